@@ -1,0 +1,1 @@
+"""Builds what ships, with the standard library alone."""

@@ -1,0 +1,87 @@
+"""`./zsbuild` builds zsmith.py and dist/; `test` and `check` first set up their own tools."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from .flatten import BuildError
+from .package import ROOT, distribution, library
+
+LINTED = ["src", "tests", "benchmarks", "examples", "zsinstall", "zsbuild"]
+
+
+def build(folder: Path, url: str = "") -> None:
+    files = distribution(library(), url)
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in folder.glob("zsmith-*.whl"):
+        old.unlink()
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    for name in ("zsmith.pyz", "zsinstall"):
+        (folder / name).chmod(0o755)
+
+
+def build_checkout(url: str = "") -> None:
+    build(ROOT / "dist", url)
+    (ROOT / "zsmith.py").write_bytes((ROOT / "dist" / "zsmith.py").read_bytes())
+
+
+def tools_python() -> str:
+    """A private environment with the test tools, one for each Python version."""
+    folder = ROOT / ".tools" / "py{}.{}".format(*sys.version_info)
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    wanted, installed = ROOT / "tests" / "requirements.txt", folder / "requirements.txt"
+    if not (python.exists() and installed.exists() and installed.read_text() == wanted.read_text()):
+        print(f"Setting up the test tools in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qq", "-r", wanted], check=True)
+        installed.write_text(wanted.read_text())
+    return str(python)
+
+
+def test(arguments: list[str]) -> None:
+    build_checkout()
+    subprocess.run([tools_python(), "-m", "pytest", *arguments], cwd=ROOT, check=True)
+
+
+def check() -> None:
+    if (ROOT / "zsmith.py").read_text(encoding="utf-8") != library():
+        raise BuildError("zsmith.py is stale. Run ./zsbuild and commit the result")
+    linted = [name for name in LINTED if (ROOT / name).exists()]
+    for command in (
+        ["ruff", "check", *linted],
+        ["ruff", "format", "--check", *linted],
+        ["mypy", "src", "zsmith.py"],
+        ["mypy", "--scripts-are-modules", "zsinstall"],
+    ):
+        subprocess.run([tools_python(), "-m", *command], cwd=ROOT, check=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="zsbuild", description=__doc__, allow_abbrev=False)
+    parser.add_argument("command", nargs="?", choices=["build", "test", "check"], default="build")
+    parser.add_argument("--url", default="", help="where dist/ will be published")
+    parser.add_argument("--out", type=Path, help="write the release here, and nothing else")
+    for_pytest = sys.argv[2:] if sys.argv[1:2] == ["test"] else []
+    options = parser.parse_args(sys.argv[1 : len(sys.argv) - len(for_pytest)])
+    try:
+        if options.command == "test":
+            test(for_pytest)
+        elif options.command == "check":
+            check()
+        elif options.out:
+            build(options.out, options.url)
+        else:
+            build_checkout(options.url)
+    except BuildError as error:
+        print(f"zsbuild: {error}.", file=sys.stderr)
+        return 1
+    except subprocess.CalledProcessError as error:
+        return error.returncode
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""The `zsmith` command. It imports the library, never the reverse."""

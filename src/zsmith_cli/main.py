@@ -1,0 +1,51 @@
+"""Finds the subcommand, and turns its end into a message and an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+
+from zsmith import CONSOLE, ZsmithError, __version__
+
+# Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
+COMMANDS = {
+    "run": ("run", "answer one prompt"),
+    "pull": ("pull.command", "fetch a local model from Hugging Face"),
+    "models": ("models", "list the local models"),
+    "trust": ("trust", "let a folder's settings name endpoints and grant permissions"),
+}
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="zsmith", description="An AI agent harness.")
+    parser.add_argument("--version", action="version", version=f"zsmith {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if arguments[:1] == [name]:
+            module = importlib.import_module(f"zsmith_cli.{module_name}")
+            command.description = module.__doc__
+            command.set_defaults(main=module.main, parser=command)
+            module.configure(command)
+            return command.parse_intermixed_args(arguments[1:])
+    if not arguments:
+        parser.print_help(sys.stderr)
+        raise SystemExit(2)
+    return parser.parse_args(arguments)
+
+
+def main() -> int:
+    # The command is not the user's script, so no folder is trusted for holding it.
+    vars(sys.modules["__main__"])["ZSMITH_COMMAND"] = True
+    try:
+        options = parse(sys.argv[1:])
+        return int(options.main(options))
+    except (ZsmithError, OSError) as error:
+        CONSOLE.progress("")
+        CONSOLE.note(f"zsmith: {error}", "error")
+        return 1
+    except KeyboardInterrupt:
+        CONSOLE.progress("")
+        CONSOLE.note("zsmith: interrupted")
+        return 130

@@ -1,0 +1,1 @@
+"""`zsmith pull`: fetching a model from Hugging Face."""

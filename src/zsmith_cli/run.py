@@ -1,0 +1,79 @@
+"""Answer one prompt and exit. Piped input is added to the prompt."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import select
+import stat
+import sys
+
+from zsmith import (
+    BUILT_IN_TOOLS,
+    CONSOLE,
+    Agent,
+    Tool,
+    ZsmithError,
+    decode_text,
+    is_terminal,
+    split_list,
+    stop_warning,
+)
+
+from .options import add_model_option, add_settings_option, settings_of
+
+MAX_PIPED_BYTES = 10_000_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
+    add_model_option(parser)
+    known = ", ".join(BUILT_IN_TOOLS)
+    parser.add_argument("--tools", metavar="a,b", type=tools_named, default=[], help=known)
+    parser.add_argument("--system", metavar="TEXT", help="the system prompt")
+    add_settings_option(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    typed = " ".join(options.prompt)
+    prompt = "\n\n".join(part for part in (typed, piped_input(bool(typed))) if part.strip())
+    if not prompt:
+        options.parser.error("give a prompt, or pipe one in")
+    with Agent(tools=options.tools, config=settings_of(options)) as agent:
+        if options.system is not None:
+            agent.with_system_prompt(options.system)
+        result = agent.run(prompt)
+    if result.text.strip():
+        CONSOLE.answer(result.text)
+    if result.stop_reason == "end_turn":
+        return 0
+    CONSOLE.warn(stop_warning(result))
+    return 1
+
+
+def tools_named(names: str) -> list[Tool]:
+    if unknown := [name for name in split_list(names) if name not in BUILT_IN_TOOLS]:
+        known = ", ".join(BUILT_IN_TOOLS)
+        raise argparse.ArgumentTypeError(f"there is no tool {unknown[0]}; choose from {known}")
+    return [BUILT_IN_TOOLS[name] for name in split_list(names)]
+
+
+def piped_input(has_prompt: bool) -> str:
+    if sys.stdin is None or is_terminal(sys.stdin):
+        return ""
+    if has_prompt and _is_silent_pipe():
+        CONSOLE.note("zsmith: waiting for piped input; if there is none, add < /dev/null", "dim")
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
+    if is_terminal(sys.stderr):  # questions and approvals can still be answered
+        with contextlib.suppress(OSError):
+            sys.stdin = open("/dev/tty", encoding="utf-8", errors="replace")  # noqa: SIM115
+    return decode_text(data)
+
+
+def _is_silent_pipe() -> bool:
+    if sys.platform == "win32" or stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode):
+        return False
+    return not select.select([sys.stdin], [], [], 2)[0]

@@ -1,0 +1,56 @@
+"""zsmith: an AI agent harness in one file, with no dependencies.
+
+    from zsmith import Agent, Tools
+
+    agent = Agent("calculator", "Answer with the calculator.").with_tools(Tools.CALCULATOR)
+    print(agent.chat("What is 42 * 17?"))
+
+The names in `__all__` are the public API. Importing this module does no I/O.
+"""
+
+from __future__ import annotations
+
+from .agent.agent import Agent
+from .agent.loop import Result
+from .core.errors import (
+    AuthError,
+    ConfigError,
+    ContextOverflowError,
+    Denied,
+    ModelError,
+    NetworkError,
+    QuotaError,
+    RefusalError,
+    ToolError,
+    ZsmithError,
+)
+from .core.events import Event
+from .core.messages import Usage
+from .core.scope import check_cancelled
+from .core.tool import Tool, tool
+from .core.user import Approval
+from .providers.scripted import ScriptedModel
+from .tools.catalog import Tools
+
+__all__ = [
+    "Agent",
+    "Approval",
+    "AuthError",
+    "ConfigError",
+    "ContextOverflowError",
+    "Denied",
+    "Event",
+    "ModelError",
+    "NetworkError",
+    "QuotaError",
+    "RefusalError",
+    "Result",
+    "ScriptedModel",
+    "Tool",
+    "ToolError",
+    "Tools",
+    "Usage",
+    "ZsmithError",
+    "check_cancelled",
+    "tool",
+]

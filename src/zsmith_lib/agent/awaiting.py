@@ -1,0 +1,64 @@
+"""Running a coroutine for synchronous code."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import ToolError
+from ..core.scope import RunScope
+
+if TYPE_CHECKING:
+    import asyncio
+
+# One loop for the process (by its id, for forks), since clients and pools stay bound to the
+# loop that they were first used on.
+_TOOL_LOOPS: dict[int, list[asyncio.AbstractEventLoop]] = {}
+_TOOL_LOOP_START = threading.Lock()
+
+
+def await_in_run(awaitable: Awaitable[Any], scope: RunScope) -> Any:
+    """The result, from the loop of `arun`'s caller or else from ours. Cancelling reaches it."""
+    import asyncio
+    import concurrent.futures
+
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # SystemExit would otherwise stop the loop itself
+            return None, error
+
+    future = asyncio.run_coroutine_threadsafe(outcome(), _loop_for(scope))
+    try:
+        with scope.cancel.on_cancel(future.cancel):
+            value, error = future.result()
+    except concurrent.futures.CancelledError:
+        scope.cancel.check()
+        raise ToolError("The tool's task was cancelled.") from None
+    finally:
+        with contextlib.suppress(RuntimeError):  # the caller's loop may be closed by now
+            future.cancel()
+    if error:
+        raise error
+    return value
+
+
+def _loop_for(scope: RunScope) -> asyncio.AbstractEventLoop:
+    import asyncio
+
+    # A run that was started with `run()` from a coroutine blocks that coroutine's loop.
+    blocked = {above.blocked_loop for above in scope.lineage()}
+    for above in scope.lineage():
+        if above.event_loop and above.event_loop not in blocked:
+            return above.event_loop
+    with _TOOL_LOOP_START:
+        loops = _TOOL_LOOPS.setdefault(os.getpid(), [])
+        if all(loop in blocked for loop in loops):
+            loops.append(asyncio.new_event_loop())
+            threading.Thread(target=loops[-1].run_forever, name="zsmith-async", daemon=True).start()
+        return next(loop for loop in loops if loop not in blocked)

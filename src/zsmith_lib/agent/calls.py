@@ -1,0 +1,185 @@
+"""Running the tool calls of one reply."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
+import itertools
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ..core.cancel import POLL_SECONDS
+from ..core.conform import Mismatch
+from ..core.errors import Denied, ToolError, ZsmithError
+from ..core.jsondata import Json
+from ..core.messages import result_block, text_of
+from ..core.scope import RunScope
+from ..core.tool import Tool
+from .awaiting import await_in_run
+from .conversation import Conversation
+from .permissions import authorize
+from .results import result_content
+
+
+class UnknownTool(ToolError):
+    pass
+
+
+class InvalidArguments(ToolError):
+    pass
+
+
+_FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_available"}
+
+
+class _Job(NamedTuple):
+    call: Json
+    work: Callable[[], Any]
+
+
+class CallRunner:
+    """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
+
+    A call that runs alone runs on the caller's thread, where the script's own objects live.
+    """
+
+    def __init__(
+        self, tools: Mapping[str, Tool], conversation: Conversation, scope: RunScope
+    ) -> None:
+        self._tools = tools
+        self._conversation = conversation
+        self._scope = scope
+        self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
+        self._most_threads = scope.config.integer("tools.max.parallel")
+        self._running: dict[str, tuple[Json, float]] = {}
+
+    def is_parallel(self, call: Json) -> bool:
+        return call["name"] in self._tools and bool(self._tools[call["name"]].parallel)
+
+    def run(self, calls: list[Json]) -> None:
+        try:
+            for parallel, group in itertools.groupby(calls, self.is_parallel):
+                wave = list(group)
+                if parallel and len(wave) > 1:
+                    self._run_together([self._admit(call) for call in wave])
+                else:
+                    for call in wave:
+                        self._perform(self._admit(call))
+        finally:
+            for call, _ in list(self._running.values()):
+                self._finish(call, None, "cancelled")
+            self._conversation.close_calls()
+
+    def _admit(self, call: Json) -> _Job:
+        """Check the call, and ask the user if need be. A refused call's work is to say why."""
+        self._scope.cancel.check()
+        try:
+            tool = self._tool_for(call)
+            work = self._bound(tool, call)
+            authorize(tool, call["input"], self._scope)
+        except ToolError as error:
+            return _Job(call, _raising(error))
+        return _Job(call, work)
+
+    def _tool_for(self, call: Json) -> Tool:
+        if "fault" in call:
+            raise InvalidArguments(call["fault"])
+        if call["name"] not in self._tools:
+            known = ", ".join(sorted(self._tools)) or "none"
+            raise UnknownTool(f"There is no tool {call['name']!r:.80}. The tools are: {known}.")
+        return self._tools[call["name"]]
+
+    @staticmethod
+    def _bound(tool: Tool, call: Json) -> Callable[[], Any]:
+        try:
+            return tool.bind(call["input"])
+        except Exception as error:  # a dataclass's own checks may raise anything
+            problem = error if isinstance(error, Mismatch) else _described(error)
+            raise InvalidArguments(f"Wrong arguments for {tool.name}: {problem}") from None
+
+    def _run_together(self, jobs: list[_Job]) -> None:
+        waiting = collections.deque(jobs)
+        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        workers = min(len(jobs), self._most_threads)
+        for _ in range(workers):
+            # Daemons: a call that ignores a cancellation is left behind, not waited for.
+            arguments = (self._work_off, waiting, ended)
+            context = contextvars.copy_context()
+            threading.Thread(
+                target=context.run, args=arguments, name="zsmith-tool", daemon=True
+            ).start()
+        while workers:
+            try:
+                error = ended.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                self._scope.cancel.check()
+                continue
+            if error:
+                raise error
+            workers -= 1
+
+    def _work_off(self, waiting: collections.deque[_Job], ended: queue.SimpleQueue[Any]) -> None:
+        try:
+            for job in _drained(waiting):
+                self._perform(job)
+        except BaseException as error:
+            ended.put(error)
+        else:
+            ended.put(None)
+
+    def _perform(self, job: _Job) -> None:
+        call, scope = job.call, self._scope
+        scope.cancel.check()
+        self._running[call["id"]] = call, time.monotonic()
+        meta = {"tool": call["name"], "tool_use_id": call["id"], "parallel": self.is_parallel(call)}
+        scope.emit("tool_start", meta, {"arguments": call["input"]})
+        self._conversation.begin_call(call)
+        try:
+            value = job.work()
+            if hasattr(value, "__await__"):
+                value = await_in_run(value, scope)
+            content = result_content(value, self._result_limit)
+        except Exception as error:
+            content = result_content("Error: " + _described(error), self._result_limit)
+            outcome = _FAILED_OUTCOMES.get(type(error), "error")
+            self._finish(call, content, outcome, type(error).__name__)
+        else:
+            self._finish(call, content, "success")
+
+    def _finish(
+        self, call: Json, content: str | list[Json] | None, outcome: str, error_type: str = ""
+    ) -> None:
+        entry = self._running.pop(call["id"], None)
+        if entry is None:  # it was left behind, and has been reported as cancelled
+            return
+        if content is not None:
+            self._conversation.answer_call(result_block(call, content, outcome != "success"))
+        text = text_of(content or "")
+        meta = {"tool": call["name"], "tool_use_id": call["id"], "outcome": outcome}
+        meta.update(
+            error_type=error_type, result_size=len(text), duration=time.monotonic() - entry[1]
+        )
+        self._scope.emit("tool_end", meta, {"text": text})
+
+
+def _drained(waiting: collections.deque[_Job]) -> Iterator[_Job]:
+    with contextlib.suppress(IndexError):
+        while True:
+            yield waiting.popleft()
+
+
+def _raising(error: Exception) -> Callable[[], Any]:
+    def work() -> None:
+        raise error
+
+    return work
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, ZsmithError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -1,0 +1,151 @@
+"""The one loop: prepare, ask, act, record."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..core.errors import Cancelled, ContextOverflowError, RefusalError, ZsmithError
+from ..core.jsondata import Json
+from ..core.messages import Usage, text_of
+from ..core.model import Model, Reply, Request
+from ..core.scope import RunScope
+from ..core.tool import Tool
+from .calls import CallRunner
+from .conversation import Conversation
+from .permissions import permission_for
+
+MAX_ITERATIONS_TEXT = "Max iterations reached"
+_MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
+
+
+class Result(NamedTuple):
+    """How a run ended. `usage` includes the runs that it delegated to.
+
+    `stop_reason` is "end_turn", "max_tokens", "refusal", "max_iterations", "budget" or
+    "cancelled".
+    """
+
+    text: str
+    output: Any
+    run_id: str
+    usage: Usage
+    stop_reason: str
+    error: ZsmithError | None = None
+
+
+class Task(NamedTuple):
+    """What one run is to do."""
+
+    system: str
+    tools: Mapping[str, Tool]
+    prompt: list[Json]
+    force_first_call: bool
+
+
+class Run:
+    def __init__(
+        self, task: Task, model: Model, conversation: Conversation, scope: RunScope
+    ) -> None:
+        config = scope.config
+        for tool in task.tools.values():
+            permission_for(tool, config)  # a misspelt level should fail before any token is spent
+        self._task = task
+        self._model = model
+        self._conversation = conversation
+        self._scope = scope
+        self._calls = CallRunner(task.tools, conversation, scope)
+        self._specs = [task.tools[name].spec for name in sorted(task.tools)]
+        self._max_iterations = config.integer("agent.max.iterations")
+        self._temperature = config.number("agent.temperature")
+        self._turns = self._cut_replies = 0
+        self._text = ""
+        self._paused = False
+        self._error: ZsmithError | None = None
+
+    def execute(self) -> Result:
+        scope, start = self._scope, len(self._conversation.messages)
+        started, stop_reason, error_type = time.monotonic(), "error", ""
+        meta: Json = {
+            "parent_run_id": scope.parent.run_id if scope.parent else "",
+            "model": self._model.name,
+        }
+        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
+        try:
+            self._conversation.add_prompt(self._task.prompt)
+            stop_reason = self._loop()
+        except Cancelled:
+            stop_reason = scope.cancel.reason or "cancelled"
+        except BaseException as error:
+            stop_reason, error_type = self._abandon(error), type(error).__name__
+            raise
+        finally:
+            self._conversation.close_calls()
+            self._conversation.withdraw_unanswered(start)
+            meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
+            meta.update(usage=scope.usage, duration=time.monotonic() - started)
+            scope.emit("run_end", meta, {"text": self._text})
+        return Result(self._text, None, scope.run_id, scope.usage, stop_reason, self._error)
+
+    def _abandon(self, error: BaseException) -> str:
+        self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
+        if isinstance(error, ContextOverflowError):
+            self._conversation.drop_newest_results()
+        return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
+
+    def _loop(self) -> str:
+        while self._turns < self._max_iterations:
+            self._scope.cancel.check()
+            if stop_reason := self._turn():
+                return stop_reason
+        self._text = MAX_ITERATIONS_TEXT
+        return "max_iterations"
+
+    def _turn(self) -> str | None:
+        """Ask once and act on the reply. Returns a stop reason if the run is over."""
+        scope, started = self._scope, time.monotonic()
+        scope.iteration, self._turns = self._turns, self._turns + 1
+        scope.emit("turn_start", {"max_iterations": self._max_iterations})
+        calls: list[Json] = []
+        stop_reason: str | None = "error"
+        try:
+            reply = self._model.complete(self._prepare(), scope)
+            calls = self._record(reply)
+            self._calls.run(calls)
+            stop_reason = self._verdict(reply, calls)
+            return stop_reason
+        except (Cancelled, KeyboardInterrupt):
+            stop_reason = scope.cancel.reason or "cancelled"
+            raise
+        finally:
+            parallel = sum(map(self._calls.is_parallel, calls))
+            meta: Json = {"stop_reason": stop_reason or "tool_use", "terminal": bool(stop_reason)}
+            meta.update(tool_calls=len(calls), parallel_calls=parallel)
+            scope.emit("turn_end", {**meta, "duration": time.monotonic() - started})
+
+    def _prepare(self) -> Request:
+        messages = self._conversation.messages
+        # Only the opening turn: forcing every turn would leave the loop no way to end.
+        forced = self._task.force_first_call and len(messages) == 1
+        choice = "any" if forced and self._specs else "auto"
+        return Request(self._task.system, messages, self._specs, choice, self._temperature)
+
+    def _record(self, reply: Reply) -> list[Json]:
+        message, text = self._conversation.add_reply(reply), text_of(reply.content)
+        calls = message.blocks("tool_use")
+        is_answer = reply.stop == "end_turn" and not calls
+        if self._paused:
+            self._text += text
+        elif text.strip() or is_answer:
+            self._text = text
+        self._paused = reply.stop == "pause"
+        return calls
+
+    def _verdict(self, reply: Reply, calls: list[Json]) -> str | None:
+        self._cut_replies = self._cut_replies + 1 if reply.stop == "max_tokens" else 0
+        if reply.stop == "refusal":
+            reason = f": {reply.refusal}" if reply.refusal else "."
+            self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
+        goes_on = self._paused or (calls and self._cut_replies < _MOST_CUT_REPLIES)
+        return None if goes_on else reply.stop

@@ -1,0 +1,213 @@
+"""One agent's view of the configuration chain."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, NoReturn
+
+from .console import CONSOLE
+from .errors import ConfigError
+from .files import checked_agent_name, home_path, read_config_file
+from .properties import read_properties, store_property
+from .settings import SETTINGS, canonical_key, key_variables, setting_of
+from .trust import is_trusted, needs_trust
+
+_ISO_DURATION = r"\+?P(?:{0}D)?(?:T(?=\d)(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+(?:[.,]\d*)?)")
+_FLAG_WORDS = {"true": True, "yes": True, "on": True, "1": True}
+_FLAG_WORDS.update({"false": False, "no": False, "off": False, "0": False})
+_LONGEST_DURATION = 30 * 86400.0  # longer timeouts overflow the system's timers
+
+
+class ConfigFile(NamedTuple):
+    path: str
+    values: dict[str, str]
+    in_working_folder: bool
+
+
+class Config:
+    """Four files, then the environment, then the values given in code; the last one wins."""
+
+    def __init__(self, agent: str | None = None, given: Mapping[str, object] | None = None) -> None:
+        if not isinstance(given, (Mapping, type(None))):
+            raise ConfigError("config= takes a dict, such as {'log.sink': 'none'}.")
+        self.folder = _working_folder()
+        self._given = {
+            canonical_key(key): _as_setting(value)
+            for key, value in (given or {}).items()
+            if value is not None
+        }
+        self._variables = {k: v for k, v in os.environ.items() if k.startswith("ZSMITH_") and v}
+        self._found: dict[str, tuple[str, str] | None] = {}
+        self._files = self._read_files()
+        if agent is None:
+            agent = self._name_from_settings()
+        self.agent = checked_agent_name(agent)
+        self._files += self._read_files(self.agent)
+        self._files, skipped = self._permitted_files()
+        if skipped:
+            CONSOLE.warn_once(
+                f"Ignoring {', '.join(skipped)} from {self.folder}, which is not a trusted "
+                "folder. To apply them, run `zsmith trust` there."
+            )
+
+    def _read_files(self, *subfolder: str) -> list[ConfigFile]:
+        own = home_path(*subfolder, "app.properties")
+        local = os.path.join(self.folder, *subfolder, "app.properties")
+        return [
+            ConfigFile(path, _read_settings(path), path != own)
+            for path in dict.fromkeys((own, local))
+        ]
+
+    def _name_from_settings(self) -> str:
+        found = self._look_up("agent.name", self._permitted_files()[0])
+        return found[0] if found and found[0] else SETTINGS["agent.name"]
+
+    def _users_value(self, key: str) -> str:
+        found = self._look_up(key, [file for file in self._files if not file.in_working_folder])
+        return found[0] if found else ""
+
+    @property
+    def trusts_folder(self) -> bool:
+        return is_trusted(self.folder, split_list(self._users_value("trusted.folders")))
+
+    def _permitted_files(self) -> tuple[list[ConfigFile], list[str]]:
+        """The files without what an untrusted folder may not set, and the keys left out."""
+        local = [file.values for file in self._files if file.in_working_folder and file.values]
+        if not local or self.trusts_folder:
+            return self._files, []
+        permitted, skipped = [], set()
+        for file in self._files:
+            values = file.values
+            if file.in_working_folder:
+                risky = {k for k, v in values.items() if needs_trust(k, v, self._users_value)}
+                values = {k: v for k, v in values.items() if k not in risky}
+                skipped |= risky
+            permitted.append(file._replace(values=values))
+        return permitted, sorted(skipped)
+
+    def _look_up(self, key: str, files: Sequence[ConfigFile]) -> tuple[str, str] | None:
+        if key in self._given:
+            return self._given[key], "the arguments"
+        for variable in key_variables(key) if self._variables else ():
+            if variable in self._variables:
+                return self._variables[variable].strip(), "$" + variable
+        return next(((f.values[key], f.path) for f in reversed(files) if key in f.values), None)
+
+    def find(self, key: str) -> tuple[str, str] | None:
+        """A key's value and the layer that set it, or None if it has its default."""
+        if key not in self._found:
+            self._found[key] = self._look_up(key.lower(), self._files)
+        return self._found[key]
+
+    def given_keys(self) -> list[str]:
+        """Every key that a file or an argument sets."""
+        return sorted({*self._given, *(key for file in self._files for key in file.values)})
+
+    def is_set(self, key: str) -> bool:
+        found = self.find(key)
+        return bool(found and found[0])
+
+    def set(self, key: str, value: object) -> None:
+        self._given[canonical_key(key)] = _as_setting(value)
+        self._found = {}
+
+    def remember(self, key: str, value: str) -> None:
+        """Set a key now, and for this agent's later runs."""
+        self.set(key, value)
+        store_property(self.agent_path("app.properties"), key, value)
+
+    def agent_path(self, *parts: str) -> str:
+        return home_path(self.agent, *parts)
+
+    def prompt_file(self) -> str | None:
+        """The text of the `system.prompt` file that takes precedence, if there is one."""
+        for folder in (self.folder, os.path.join(self.folder, self.agent), self.agent_path()):
+            text = read_config_file(os.path.join(folder, "system.prompt"))
+            if text and text.strip():
+                return text.replace("\r\n", "\n").strip()
+        return None
+
+    def text(self, key: str) -> str:
+        found = self.find(key)
+        return found[0] if found and found[0] else SETTINGS[setting_of(key)]
+
+    def items(self, key: str) -> list[str]:
+        """A comma-separated list. An empty value is an empty list, not the default."""
+        found = self.find(key)
+        return split_list(found[0] if found else self.text(key))
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        word = self.text(key).lower()
+        if word and word not in _FLAG_WORDS:
+            self.reject(key, "true or false")
+        return _FLAG_WORDS.get(word, default)
+
+    def choice(self, key: str, choices: Sequence[str]) -> str:
+        word = self.text(key).lower()
+        if word and word not in choices:
+            self.reject(key, "one of " + ", ".join(choices))
+        return word
+
+    def integer(self, key: str, default: int = 0, minimum: int = 1) -> int:
+        digits = self.text(key)
+        if not digits:
+            return default
+        if not re.fullmatch(r"[-+]?[0-9]{1,18}", digits) or int(digits) < minimum:
+            self.reject(key, f"a whole number, {minimum} or more")
+        return int(digits)
+
+    def number(self, key: str) -> float:
+        try:
+            value = float(self.text(key))
+        except ValueError:
+            value = math.nan
+        if not 0 <= value < math.inf:
+            self.reject(key, "a number such as 0.7")
+        return value
+
+    def duration(self, key: str) -> float | None:
+        """An ISO-8601 duration in seconds. None, for an unset key or `PT0S`, means no limit."""
+        text = self.text(key).upper()
+        if not text:
+            return None
+        found = re.fullmatch(_ISO_DURATION, text)
+        if not found or not any(found.groups()):
+            self.reject(key, "an ISO-8601 duration such as PT30S, PT5M or PT1H30M")
+        amounts = (float((part or "0").replace(",", ".")) for part in found.groups())
+        seconds = sum(amount * unit for amount, unit in zip(amounts, (86400, 3600, 60, 1)))
+        return min(seconds, _LONGEST_DURATION) or None
+
+    def reject(self, key: str, expected: str) -> NoReturn:
+        value, origin = self.find(key) or ("", "the defaults")
+        raise ConfigError(f"{key} is {value!r:.80} in {origin}. Set it to {expected}.")
+
+
+def split_list(text: str) -> list[str]:
+    """`a, b` or `["a", "b"]`. A comma inside an item is written `%2C`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1].replace('"', "")
+    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
+
+
+def join_list(items: Sequence[object]) -> str:
+    return ",".join(str(item).replace(",", "%2C") for item in items)
+
+
+def _as_setting(value: object) -> str:
+    if isinstance(value, (list, tuple)):
+        return join_list(value)
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
+
+
+def _read_settings(path: str) -> dict[str, str]:
+    return {canonical_key(key): value for key, value in read_properties(path).items()}
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        raise ConfigError("The working folder no longer exists. Change to another.") from None

@@ -1,0 +1,30 @@
+"""The default user interface: the person at the terminal."""
+
+from __future__ import annotations
+
+from .console import CONSOLE
+from .jsondata import dump_json
+from .scope import current_scope
+from .user import Approval
+
+_APPROVAL_WORDS = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "never": "never"}
+
+
+class ConsoleUser:
+    def tell(self, message: str) -> None:
+        CONSOLE.answer(message)
+
+    def ask(self, question: str) -> str | None:
+        return CONSOLE.read_line(question.rstrip() + "\n> ", current_scope().cancel)
+
+    def approve(self, request: Approval) -> str | None:
+        arguments = "".join(
+            f"  {dump_json(name)[1:-1]}: {dump_json(value)}\n"
+            for name, value in request.arguments.items()
+        )
+        answer = CONSOLE.read_line(
+            f"{request.agent} wants to run {request.tool}\n{arguments}"
+            "Allow? [y]es / [a]lways / [n]o / never: ",
+            current_scope().cancel,
+        )
+        return None if answer is None else _APPROVAL_WORDS.get(answer.lower(), "no")

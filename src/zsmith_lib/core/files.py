@@ -1,0 +1,130 @@
+"""zsmith's home folder, and the one way to read, write and lock a file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from .errors import ConfigError
+from .text import decode_text, marked_encoding
+
+MAX_CONFIG_BYTES = 1_000_000
+SHARED_FOLDERS = ("memory", "skills", "models", "engine", "cache", "fleet", "approvals")
+
+
+def home_path(*parts: str) -> str:
+    """A path under `~/.zsmith`, or under `ZSMITH_HOME`."""
+    return os.path.join(absolute_path(os.environ.get("ZSMITH_HOME") or "~/.zsmith"), *parts)
+
+
+def absolute_path(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Whether a resolved path is a resolved folder or lies in it, compared by components."""
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def checked_agent_name(name: object) -> str:
+    """An agent's name is also its folder's, so it must be one plain path component."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w(?:[\w .-]{0,62}\w)?", name):
+        raise ConfigError(
+            f"{name!r:.80} cannot be an agent's name, which is also its folder's name. Use up to "
+            "64 letters, digits and '_', with spaces, '.' or '-' between them. "
+            "The system prompt is the second argument."
+        )
+    if name.lower() in (*SHARED_FOLDERS, "app.properties"):
+        raise ConfigError(f"All agents share {home_path(name)}. Give the agent another name.")
+    return name
+
+
+def make_private_folder(path: str) -> str:
+    """Create a folder and its missing parents for this user alone."""
+    if not os.path.isdir(path):
+        parent = os.path.dirname(path)
+        if parent and parent != path:
+            make_private_folder(parent)
+        os.makedirs(path, 0o700, exist_ok=True)
+    return path
+
+
+def open_regular_file(path: str) -> BinaryIO:
+    """Open for reading. A pipe or a device is refused, since reading it may never end."""
+    flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    descriptor = os.open(path, flags)
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISREG(mode):
+        os.close(descriptor)
+        raise OSError(0, "it is a folder" if stat.S_ISDIR(mode) else "not a regular file", path)
+    return os.fdopen(descriptor, "rb")
+
+
+def read_config_file(path: str) -> str | None:
+    """The text of a small file that a person wrote, or None where there is no such file."""
+    try:
+        with open_regular_file(path) as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix or remove it.") from None
+    if len(data) > MAX_CONFIG_BYTES:
+        raise ConfigError(f"{path} is larger than the limit of 1 MB. Shorten or remove it.")
+    return decode_text(data)
+
+
+def marked_file_encoding(path: str) -> str:
+    """The encoding to write a file back in: that of its byte order mark, else UTF-8."""
+    with contextlib.suppress(OSError), open_regular_file(path) as file:
+        return marked_encoding(file.read(4)) or "utf-8"
+    return "utf-8"
+
+
+@contextlib.contextmanager
+def staged_file(folder: str, data: bytes, mode: int = 0o600) -> Iterator[str]:
+    """A complete temporary file in `folder`, to be renamed or linked into place."""
+    path = os.path.join(folder, f".zsmith-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+        yield path
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+
+
+def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
+    """Replace a file in one step. An existing one keeps its mode, and a link to it stays."""
+    target = os.path.realpath(path)
+    with staged_file(make_private_folder(os.path.dirname(target)), data, mode) as staged:
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(staged, stat.S_IMODE(os.stat(target).st_mode))
+        os.replace(staged, target)
+
+
+def open_for_append(path: str) -> BinaryIO:
+    """A private, unbuffered file in which each write lands whole at the end."""
+    make_private_folder(os.path.dirname(path))
+    return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+@contextlib.contextmanager
+def folder_lock(folder: str) -> Iterator[None]:
+    """Keep other threads and processes out. The system frees the lock if its holder dies."""
+    with open_for_append(os.path.join(folder, ".lock")) as file:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield

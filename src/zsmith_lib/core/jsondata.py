@@ -1,0 +1,69 @@
+"""Reading and writing JSON under the limits that every provider shares."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any, NoReturn
+
+from .text import well_formed
+
+Json = dict[str, Any]
+
+MAX_JSON_DEPTH = 100
+
+
+def _reject_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _finite_float(digits: str) -> float:
+    number = float(digits)
+    return number if math.isfinite(number) else _reject_constant(digits[:20])
+
+
+# Not strict: models put raw line breaks inside strings.
+_JSON_READER = json.JSONDecoder(
+    strict=False, parse_constant=_reject_constant, parse_float=_finite_float
+)
+_JSON_WRITER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def parse_json(text: str) -> Any:
+    """Parse JSON that can be written again. Any fault is a ValueError."""
+    try:
+        value = _JSON_READER.decode(text)
+        may_be_deep = text.count("[") + text.count("{") > MAX_JSON_DEPTH
+        if not may_be_deep or _json_depth(value) <= MAX_JSON_DEPTH:
+            return value
+    except RecursionError:
+        pass
+    raise ValueError(f"JSON is nested deeper than {MAX_JSON_DEPTH} levels")
+
+
+def _json_depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, (dict, list))]:
+        depth += 1
+        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
+    return depth
+
+
+def dump_json(value: Any) -> str:
+    """Compact JSON that is always valid Unicode."""
+    return well_formed(_JSON_WRITER.encode(value))
+
+
+def well_formed_json(value: Any) -> Any:
+    """A copy of parsed JSON with no lone surrogate in any string or key."""
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, list):
+        return [well_formed_json(item) for item in value]
+    if isinstance(value, dict):
+        return {well_formed_json(key): well_formed_json(item) for key, item in value.items()}
+    return value
+
+
+def without_none(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}

@@ -1,0 +1,103 @@
+"""A conversation's data: Anthropic-shaped blocks, whichever provider answers.
+
+Block types are `text`, `image`, `thinking`, `tool_use`, `tool_result` and `opaque`. Any block
+may have a `vendor` slot, which only the wire that wrote it reads, and only for the same issuer.
+A `tool_use` block with a `fault` must not be run.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .jsondata import Json, parse_json, well_formed_json
+from .text import one_line, well_formed
+
+CALL_WAS_CUT = (
+    "This call was cut off by the output limit, so it was not run. "
+    "Send it again with shorter arguments, or in several calls."
+)
+
+
+class Message:
+    """One turn of the history. `origin` names the model that wrote it, or whose calls it answers.
+
+    A message never changes once it is in a history, so a wire keeps its bytes in `encoded`.
+    """
+
+    __slots__ = ("content", "encoded", "encoded_for", "origin", "role")
+
+    def __init__(self, role: str, content: list[Json], origin: str = "") -> None:
+        self.role = role
+        self.content = content
+        self.origin = origin
+        self.encoded = b""
+        self.encoded_for: object = None
+
+    def blocks(self, kind: str) -> list[Json]:
+        return [block for block in self.content if block["type"] == kind]
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    def __repr__(self) -> str:
+        return f"Message({self.role!r}, {self.content!r})"
+
+
+class Usage(NamedTuple):
+    """Token counts. `input_tokens` includes those read from and written to the cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def plus(self, other: Usage) -> Usage:
+        return Usage(*map(sum, zip(self, other)))
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": well_formed(text)}
+
+
+def text_of(content: str | Iterable[Json]) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(block["text"] for block in content if block["type"] == "text")
+
+
+def new_call_id() -> str:
+    return "call_" + os.urandom(8).hex()
+
+
+def call_block(call_id: object, name: object, arguments: Any) -> Json:
+    """A tool call. Arguments that are no JSON object leave `{}` and a fault for the model."""
+    block: Json = {"type": "tool_use", "id": str(call_id or new_call_id()), "input": {}}
+    block["name"] = well_formed(str(name or "unnamed"))
+    try:
+        block["input"] = well_formed_json(_arguments_object(arguments))
+    except ValueError as error:
+        shown = well_formed(one_line(str(arguments), 200))
+        block["fault"] = (
+            f"The arguments are cut off or are not one JSON object ({error}), so the call was "
+            f"not run. Send it again, complete. Received: {shown}"
+        )
+    return block
+
+
+def _arguments_object(arguments: Any) -> Json:
+    for _ in range(2):  # some servers encode the arguments twice
+        if isinstance(arguments, str):
+            arguments = parse_json(arguments) if arguments.strip() else None
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        raise ValueError(f"found a {type(arguments).__name__}")
+    return arguments
+
+
+def result_block(call: Json, content: str | list[Json], is_error: bool = False) -> Json:
+    block = {"type": "tool_result", "tool_use_id": call["id"], "name": call["name"]}
+    return {**block, "content": content, "is_error": is_error}

@@ -1,0 +1,115 @@
+"""Every configuration key: its default, and whether a cloned folder may set it."""
+
+from __future__ import annotations
+
+import re
+
+# `*` stands for a tool's or a profile's name. A key that is read must be listed here.
+OPEN_SETTINGS = {
+    "model": "",
+    "agent.system.prompt": "You are a helpful assistant.",
+    "agent.max.iterations": "100",
+    "agent.temperature": "0.1",
+    "llm.provider": "",
+    "llm.require.first.tool.call": "true",
+    "llm.stream": "true",
+    "llm.capabilities": "",
+    "llm.max.tokens": "",
+    "llm.context.window": "",
+    "tools.permissions.default": "",
+    "tools.permissions.*": "",
+    "tools.result.max.chars": "50000",
+    "tools.max.parallel": "128",
+    "log.sink": "console",
+    "log.request": "false",
+    "log.response": "false",
+    "log.llm": "false",
+    "http.connect.timeout": "PT10S",
+    "http.request.timeout": "PT5M",
+    "http.idle.timeout": "PT90S",
+    "http.retry.attempts": "3",
+    "http.reply.max.bytes": "64000000",
+    "anthropic.version": "2023-06-01",
+    "claude.model": "",
+    "claude.max.tokens": "",
+    "claude.cache": "",
+    "claude.cache.ttl": "",
+    "claude.thinking": "",
+    "claude.thinking.display": "",
+    "claude.effort": "",
+    "claude.betas": "",
+    "claude.fallback": "",
+    "openai.model": "",
+    "openai.max.tokens": "",
+    "models.*.model": "",
+    "models.*.max_tokens": "",
+    "models.*.capabilities": "",
+    "models.*.context_window": "",
+    "models.*.anthropic_cache_control": "",
+    "models.*.anthropic_betas": "",
+    "models.*.anthropic_context_window_tokens": "",
+    "local.model": "",
+    "local.max.tokens": "4096",
+    "local.context.length": "",
+    "local.threads": "",
+    "local.gpu.layers": "999",
+    "local.seed": "",
+}
+
+# These name an endpoint, an account, a command, a library or a place, or lift a guard.
+GUARDED_SETTINGS = {
+    "agent.name": "zsmith",
+    "trusted.folders": "",
+    "http.ca.file": "",
+    "http.tls.strict": "true",
+    "anthropic.api.key": "",
+    "anthropic.auth.header": "x-api-key",
+    "anthropic.workspace.id": "",
+    "claude.scheme": "",
+    "claude.host": "",
+    "claude.port": "",
+    "claude.path": "",
+    "openai.api.key": "",
+    "openai.project": "",
+    "openai.scheme": "",
+    "openai.host": "",
+    "openai.port": "",
+    "gemini.api.key": "",
+    "meta.api.key": "",
+    "deepseek.api.key": "",
+    "openrouter.api.key": "",
+    "grok.api.key": "",
+    "groq.api.key": "",
+    "models.*.provider": "",
+    "models.*.base_url": "",
+    "models.*.api_key": "",
+    "models.*.api_key_env": "",
+    "local.library": "",
+}
+
+SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}
+KEY_ALIASES = (("lightmetal.", "local."),)
+PERMISSION_PREFIX = "tools.permissions."
+
+
+def canonical_key(key: str) -> str:
+    key = key.strip().lower()
+    for alias, prefix in KEY_ALIASES:
+        if key.startswith(alias):
+            return prefix + key[len(alias) :]
+    return key
+
+
+def setting_of(key: str) -> str:
+    """The row that a key belongs to: `models.*.model` for `models.work.model`."""
+    if key in SETTINGS:
+        return key
+    if key.startswith(PERMISSION_PREFIX):
+        return PERMISSION_PREFIX + "*"
+    return re.sub(r"^models\..+\.", "models.*.", key)
+
+
+def key_variables(key: str) -> list[str]:
+    """The environment variables that set a key: `ZSMITH_CLAUDE_MODEL` for `claude.model`."""
+    names = [key, *(old + key[len(new) :] for old, new in KEY_ALIASES if key.startswith(new))]
+    return ["ZSMITH_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in names]

@@ -1,0 +1,206 @@
+"""Tools: what a model may call."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, overload
+
+from .conform import conform
+from .docstrings import parse_docstring
+from .errors import ConfigError
+from .hints import local_types
+from .jsondata import Json, dump_json, parse_json
+from .shapes import NO_DEFAULT, Member, Shape, ShapeReader
+
+TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
+
+
+class ToolSpec(NamedTuple):
+    """A tool as the model sees it."""
+
+    name: str
+    description: str
+    schema: Json
+
+
+class Tool:
+    """A tool with state: subclass it, set `name` and write `execute`.
+
+    `execute` gets the arguments as keywords. Without a `schema`, its type hints give one, and
+    without a `description`, its docstring or the class's does. A `safe` tool runs without
+    confirmation; calls to `parallel` tools may overlap.
+    """
+
+    name = ""
+    description = ""
+    schema: Json | None = None
+    safe = False
+    parallel = False
+    execute: Callable[..., Any]
+
+    @functools.cached_property
+    def _signature(self) -> tuple[ToolSpec, Shape]:
+        if not re.fullmatch(TOOL_NAME, self.name):
+            raise ConfigError(
+                f"{self.name!r} cannot be a tool's name. Give it a `name` of up to 64 ASCII "
+                "letters, digits, '_' and '-', not starting with a digit."
+            )
+        if not callable(getattr(self, "execute", None)):
+            raise ConfigError(f"The tool {self.name} needs an `execute` method.")
+        try:
+            description, shape = self._read_signature()
+        except ConfigError as error:
+            raise ConfigError(f"Tool {self.name}, {error}.") from None
+        return ToolSpec(self.name, self.description or description, shape.schema), shape
+
+    def _read_signature(self) -> tuple[str, Shape]:
+        function = _innermost_function(self.execute)
+        own_doc = None if isinstance(self, FunctionTool) else type(self).__doc__
+        docstring = function.__doc__ or own_doc
+        if self.schema is not None:
+            return parse_docstring(docstring, ())[0], Shape(_object_schema(self.schema))
+        names = getattr(self, "_local_types", None) or local_types(function)
+        return _parameter_shape(self.execute, docstring, ShapeReader(names))
+
+    @property
+    def spec(self) -> ToolSpec:
+        return self._signature[0]
+
+    def bind(self, arguments: Json) -> Callable[[], Any]:
+        """The call, ready to run with arguments of the declared types. Raises Mismatch."""
+        shape = self._signature[1]
+        return functools.partial(self.execute, **shape.build(conform(arguments, shape.schema)))
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+
+class FunctionTool(Tool):
+    """A function as a tool. It is still called like the function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise ConfigError(
+                f"{function!r:.60} is not a tool. Give a function, a Tool or a member of Tools."
+            )
+        named = function.func if isinstance(function, functools.partial) else function
+        functools.update_wrapper(self, function, updated=())
+        self.execute = function
+        self.name = getattr(named, "__name__", type(named).__name__)
+        self._local_types = local_types(_innermost_function(function))
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.execute(*arguments, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
+        """A decorated method becomes a tool of the instance that it is read from."""
+        if instance is None or not hasattr(self.execute, "__get__"):
+            return self
+        bound = FunctionTool(self.execute.__get__(instance, owner))
+        for option in ("name", "description", "schema", "safe", "parallel", "_local_types"):
+            setattr(bound, option, getattr(self, option))
+        return bound
+
+
+@overload
+def tool(
+    fn: Callable[..., Any],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    safe: bool = False,
+    parallel: bool = False,
+) -> FunctionTool: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    safe: bool = False,
+    parallel: bool = False,
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+
+
+def tool(
+    fn: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    safe: bool = False,
+    parallel: bool = False,
+) -> Any:
+    """Make a function, sync or async, into a tool with options. Also a decorator."""
+
+    def wrap(function: Callable[..., Any]) -> FunctionTool:
+        made = FunctionTool(function.execute if isinstance(function, FunctionTool) else function)
+        made.name = name or made.name
+        made.description, made.schema = description or "", schema
+        made.safe, made.parallel = safe, parallel
+        return made
+
+    return wrap if fn is None else wrap(fn)
+
+
+def same_tool(one: Tool, other: Tool) -> bool:
+    """Adding a function or a built-in twice is no clash."""
+    return one is other or (one.execute == other.execute and one.spec == other.spec)
+
+
+def _innermost_function(function: Any) -> Any:
+    """What carries the docstring and the annotations, under partials and decorators."""
+    while isinstance(function, functools.partial) or hasattr(function, "__wrapped__"):
+        function = getattr(function, "__wrapped__", None) or function.func
+    is_instance = not hasattr(function, "__name__") and type(function).__call__.__doc__
+    return function.__call__ if is_instance else function
+
+
+def _object_schema(schema: Json) -> Json:
+    try:
+        copy = parse_json(schema if isinstance(schema, str) else dump_json(schema))
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"schema: it is not JSON ({error})") from None
+    if not isinstance(copy, dict) or copy.get("type", "object") != "object":
+        raise ConfigError('schema: it must describe an object, with "type": "object"')
+    return {"type": "object", "properties": {}, **copy}
+
+
+def _parameter_shape(
+    function: Callable[..., Any], docstring: str | None, reader: ShapeReader
+) -> tuple[str, Shape]:
+    import inspect
+
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (ValueError, NameError) as error:
+        raise ConfigError(f"its parameters cannot be read ({error}). Give it a schema") from None
+    if any(p.kind is p.POSITIONAL_ONLY for p in parameters):
+        raise ConfigError("its parameters must be usable as keywords. Wrap it in a function")
+    # What a partial has fixed is the script's decision, not the model's.
+    fixed = function.keywords if isinstance(function, functools.partial) else {}
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    description, described = parse_docstring(docstring, [p.name for p in named])
+    members = [
+        Member(
+            p.name,
+            _hint_from_default(p.default) if p.annotation is p.empty else p.annotation,
+            NO_DEFAULT if p.default is p.empty else p.default,
+            described.get(p.name, ""),
+        )
+        for p in named
+        if p.name not in fixed
+    ]
+    shape = reader.members(members, _innermost_function(function))
+    if not fixed and any(p.kind is p.VAR_KEYWORD for p in parameters):
+        shape.schema["additionalProperties"] = True
+    return description, reader.finish(shape)
+
+
+def _hint_from_default(default: Any) -> Any:
+    return type(default) if type(default) in (str, int, float, bool) else Any

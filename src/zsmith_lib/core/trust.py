@@ -1,0 +1,49 @@
+"""Which of the working folder's settings apply: a cloned folder must not take the user's key."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+from .files import absolute_path, is_inside
+from .settings import GUARDED_SETTINGS, PERMISSION_PREFIX, setting_of
+
+
+def running_script() -> str | None:
+    """The user's own script. There is none in a REPL, under `-m`, or in the zsmith command."""
+    main = sys.modules.get("__main__")
+    path = getattr(main, "__file__", None)
+    if not path or getattr(main, "__spec__", None) or getattr(main, "ZSMITH_COMMAND", False):
+        return None
+    return os.path.realpath(path) if os.path.isfile(path) else None
+
+
+def is_trusted(folder: str, trusted_folders: Iterable[str]) -> bool:
+    folder = os.path.realpath(folder)
+    script = running_script()
+    if script and is_inside(script, folder):
+        return True
+    # A relative entry would name whichever folder the user happens to stand in.
+    named = (path for path in trusted_folders if os.path.isabs(os.path.expanduser(path)))
+    return any(is_inside(folder, os.path.realpath(absolute_path(path))) for path in named)
+
+
+def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool:
+    """Whether a folder's `key=value` reaches further than the user's own settings do."""
+    if value == users_value(key):
+        return False
+    if key.startswith(PERMISSION_PREFIX):
+        current = users_value(key) or users_value(PERMISSION_PREFIX + "default")
+        stricter = ("deny",) if current.lower() == "deny" else ("deny", "confirm")
+        return value.lower() not in stricter
+    if key in ("model", "local.model"):
+        return names_model_file(value if key == "model" else "local:" + value)
+    return setting_of(key) in GUARDED_SETTINGS
+
+
+def names_model_file(spec: str) -> bool:
+    """A model file is parsed by native code, so naming one is like naming a library."""
+    spec = spec.strip().lower()
+    is_local = spec.startswith(("local:", "lightmetal:"))
+    return spec.endswith(".gguf") or (is_local and ("/" in spec or "\\" in spec))

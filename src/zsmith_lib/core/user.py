@@ -1,0 +1,28 @@
+"""The user, as an agent meets them: one replaceable interface for messages and approvals."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from .jsondata import Json
+
+
+class Approval(NamedTuple):
+    """A tool call that waits for the user's word."""
+
+    agent: str
+    tool: str
+    arguments: Json
+
+
+class UserInterface(Protocol):
+    """What `Agent.with_user` takes. Its methods are called one at a time."""
+
+    def tell(self, message: str) -> None:
+        """Show a message."""
+
+    def ask(self, question: str) -> str | None:
+        """Return the user's answer, or None if nobody is there."""
+
+    def approve(self, request: Approval) -> str | bool | None:
+        """Return "yes", "always", "no" or "never" (or a bool); None if nobody is there."""

@@ -1,0 +1,141 @@
+"""Which model an agent runs on, and why. Never a silent guess."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from ..core.config import Config
+from ..core.errors import ConfigError
+from ..core.trust import running_script
+from .local.store import gguf_files, last_pulled_model
+from .traits import full_claude_name
+from .vendors import VENDOR_ALIASES, VENDORS
+
+# The Java manual's providers, and the key that holds each one's model.
+_MODEL_KEYS = {
+    "anthropic": "claude.model",
+    "openai": "openai.model",
+    "local": "local.model",
+    "bedrock": "claude.model",
+}
+_NO_MODEL = """No model is configured. Do one of these:
+  - export an API key: {variables}
+  - run `zsmith pull` to fetch a local model, which needs no key
+  - put one .gguf file beside your script
+  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-5,
+    ollama:llama3.1, local:PATH or @profile
+  - set llm.provider in ~/.zsmith/app.properties"""
+
+
+class Choice(NamedTuple):
+    provider: str
+    model: str  # empty for the provider's default
+    reason: str
+    profile: str = ""
+    remark: str = ""
+    classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
+
+    def __str__(self) -> str:
+        return f"{'@' + self.profile if self.profile else self.provider}:{self.model}"
+
+
+def choose_model(config: Config) -> Choice:
+    for rule in (_named_model, _file_beside_script, _named_provider, _first_key, _pulled_model):
+        if choice := rule(config):
+            return choice
+    variables = ", ".join(
+        v.key_variables[0] for v in VENDORS.values() if v.default_model and v.key_variables
+    )
+    raise ConfigError(_NO_MODEL.format(variables=variables))
+
+
+def _because(config: Config, key: str) -> str:
+    return f"{key} is set in {(config.find(key) or ('', 'the defaults'))[1]}"
+
+
+def _provider_named(name: str) -> str | None:
+    name = VENDOR_ALIASES.get(name.lower(), name.lower())
+    return name if name in VENDORS or name == "local" else None
+
+
+def _checked_provider(config: Config, key: str) -> str:
+    provider = _provider_named(config.text(key))
+    return provider or config.reject(key, "one of " + ", ".join([*VENDORS, "local"]))
+
+
+def _named_model(config: Config) -> Choice | None:
+    spec, reason = config.text("model"), _because(config, "model")
+    if not spec:
+        return None
+    prefix, _, model = spec.partition(":")
+    if prefix.startswith("@"):
+        return _profile(config, prefix[1:].lower(), model, reason)
+    if provider := _provider_named(prefix):
+        return Choice(provider, model.strip(), reason)
+    if spec.lower().endswith(".gguf"):
+        return Choice("local", spec, reason)
+    return _bare_name(config, spec, reason)
+
+
+def _bare_name(config: Config, name: str, reason: str) -> Choice:
+    on_bedrock = config.text("llm.provider").lower() == "bedrock"
+    if full_claude_name(name) or name.lower().startswith("claude-"):
+        return Choice("bedrock" if on_bedrock else "anthropic", name, reason)
+    if on_bedrock and re.match(r"[a-z]+\.[a-z]", name):
+        return Choice("bedrock", name, reason)
+    for vendor in VENDORS.values():
+        if vendor.bare_names and "/" not in name and re.match(vendor.bare_names, name.lower()):
+            return Choice(vendor.name, name, reason)
+    remark = (
+        f"The name {name!r} was read as an Ollama model, since no other provider claims it; "
+        "if you meant another, add its prefix, such as openai: or local:."
+    )
+    return Choice("ollama", name, reason, remark=remark)
+
+
+def _profile(config: Config, name: str, model: str, reason: str) -> Choice:
+    key = f"models.{name}.provider"
+    if not config.is_set(key):
+        known = [k[7:-9] for k in config.given_keys() if re.fullmatch(r"models\..+\.provider", k)]
+        raise ConfigError(
+            f"There is no profile @{name} (defined: {', '.join(known) or 'none'}). "
+            f"Set {key} and models.{name}.model."
+        )
+    model = model.strip() or config.text(f"models.{name}.model")
+    return Choice(_checked_provider(config, key), model, reason, name, classic=True)
+
+
+def _file_beside_script(_config: Config) -> Choice | None:
+    script = running_script()
+    files = gguf_files(os.path.dirname(script)) if script else []
+    return Choice("local", files[0], "it lies beside the script") if len(files) == 1 else None
+
+
+def _named_provider(config: Config) -> Choice | None:
+    if config.is_set("llm.provider"):
+        provider, key = _checked_provider(config, "llm.provider"), "llm.provider"
+    else:
+        named = (item for item in _MODEL_KEYS.items() if config.is_set(item[1]))
+        provider, key = next(named, ("", ""))
+    if not provider:
+        return None
+    model = config.text(_MODEL_KEYS[provider]) if provider in _MODEL_KEYS else ""
+    default = "gpt-4o" if provider == "openai" else ""
+    return Choice(provider, model or default, _because(config, key), classic=True)
+
+
+def _first_key(config: Config) -> Choice | None:
+    for vendor in (v for v in VENDORS.values() if v.default_model and v.key_variables):
+        if config.is_set(vendor.key_setting):
+            return Choice(vendor.name, "", _because(config, vendor.key_setting))
+        for variable in vendor.key_variables:
+            if os.environ.get(variable, "").strip():
+                return Choice(vendor.name, "", f"${variable} is set")
+    return None
+
+
+def _pulled_model(_config: Config) -> Choice | None:
+    path = last_pulled_model()
+    return Choice("local", path, "it was pulled last") if path else None

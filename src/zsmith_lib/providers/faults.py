@@ -1,0 +1,136 @@
+"""Telling a service's errors apart, so that only what can succeed is tried again."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..core.errors import AuthError, ContextOverflowError, ModelError, QuotaError
+from ..core.jsondata import Json, dump_json
+from ..core.text import one_line, well_formed
+from .target import Target
+
+_OUT_OF_QUOTA = (
+    # OpenAI and Anthropic, as a code or a type
+    "insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|usage_limit_reached"
+    "|_spend_limit_exceeded|organization_usage_limit_exceeded|enforced_spend_limit_reached"
+    "|credit balance is too low"  # Anthropic, under status 400
+    '|"quotaId":"[^"]*PerDay'  # Gemini
+)
+_CONTEXT_OVERFLOW = (
+    "prompt is too long"  # Anthropic
+    "|input is too long"  # Bedrock
+    "|context_length_exceeded"  # OpenAI
+    "|maximum context length"  # DeepSeek, OpenRouter, vLLM
+    "|reduce the length of the messages"  # Groq
+    "|maximum prompt length"  # xAI
+    "|input token count"  # Gemini
+    "|exceeded max context length"  # Ollama's cloud
+    "|exceed_context_size_error"  # llama-server
+    "|context size has been exceeded|trying to keep the first"  # LM Studio
+)
+# Gemini and xAI answer a bad key with status 400.
+_BAD_KEY = "API_KEY_INVALID|api key not valid|api key expired|incorrect api key|invalid.api.key"
+# The status that an error inside a stream stands for.
+_STATUS_BY_TYPE = {
+    "overloaded_error": 529,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "timeout_error": 504,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "billing_error": 402,
+    "invalid_request_error": 400,
+}
+
+
+def service_error(
+    target: Target, status: int, payload: Any, header: Callable[[str], str]
+) -> ModelError:
+    """The typed error for a failed reply. `payload` is its JSON, or else its text."""
+    error = _error_object(payload)
+    status = status if status >= 300 else _implied_status(error)
+    whole = payload if isinstance(payload, str) else dump_json(payload)
+    kind, advice = _diagnosis(target, status, whole)
+    override = header("x-should-retry")
+    passing = status in (408, 409, 429) or status >= 500
+    host = target.issuer.split()[1]
+    label = "reported" if status == 200 else f"answered {status}"
+    return kind(
+        well_formed(f"{host} {label} for {target.model}: {error_text(payload)} {advice}"),
+        status=status,
+        retryable=kind is ModelError and (override == "true" or (passing and override != "false")),
+        retry_after=_retry_delay(header, whole),
+    )
+
+
+def _error_object(payload: Any) -> Json:
+    if isinstance(payload, list) and payload:  # Gemini wraps some errors in a list
+        payload = payload[0]
+    if not isinstance(payload, dict):
+        return {"message": payload}
+    error = payload.get("error") or payload
+    return error if isinstance(error, dict) else {**payload, "message": error}
+
+
+def error_text(payload: Any) -> str:
+    error = _error_object(payload)
+    text = error.get("message") or error.get("detail") or (payload and str(payload)) or "no details"
+    metadata = error.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter, quoting its upstream
+        text = f"{text} ({metadata['raw']})"
+    return one_line(str(text), 600).rstrip(".") + "."
+
+
+def _implied_status(error: Json) -> int:
+    code = error.get("status_code") or error.get("code")
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    return _STATUS_BY_TYPE.get(str(code)) or _STATUS_BY_TYPE.get(str(error.get("type")), 200)
+
+
+def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError], str]:
+    def says(pattern: str) -> bool:
+        return bool(re.search(pattern, whole, re.IGNORECASE))
+
+    if status == 402 or says(_OUT_OF_QUOTA):
+        return QuotaError, "Add credit or raise the account's limit, or choose another model."
+    if status == 413 or (status != 429 and says(_CONTEXT_OVERFLOW)):
+        return ContextOverflowError, "Send less, call clear_memory(), or choose a larger model."
+    if status == 401 or (status < 500 and says(_BAD_KEY)):
+        return AuthError, target.key_advice
+    if status == 403:
+        return AuthError, f"{target.key_advice} The account may also lack access to this model."
+    if status == 404:
+        pull = f" `ollama pull {target.model}` fetches it." if target.wire == "ollama" else ""
+        return ModelError, f"Check the model's name and the endpoint's path.{pull}"
+    if status == 429 or status >= 500:
+        return ModelError, "Try again later, or raise http.retry.attempts."
+    if target.wire == "openai-chat" and says("/v1/responses"):
+        return ModelError, f"Set model=openai-responses:{target.model}."
+    return ModelError, "Check the model's settings; log.request=true shows what was sent."
+
+
+def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
+    gemini = re.search(r'"retryDelay":"([\d.]+)s"', whole)
+    sources = (
+        (header("retry-after-ms"), 1e-3),
+        (header("retry-after"), 1),
+        (gemini and gemini[1], 1),
+    )
+    for text, unit in sources:
+        with contextlib.suppress(ValueError):
+            if text and 0 <= float(text) < math.inf:
+                return float(text) * unit
+    if not header("retry-after"):
+        return None
+    from email.utils import mktime_tz, parsedate_tz
+
+    date = parsedate_tz(header("retry-after"))
+    return max(0.0, mktime_tz(date) - time.time()) if date else None

@@ -1,0 +1,234 @@
+"""A model behind HTTP: one request, and the attempts that it may take."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Generator
+
+from ..core.config import Config
+from ..core.errors import ModelError, NetworkError
+from ..core.http import HttpClient, HttpResponse, Timeouts
+from ..core.jsondata import Json, dump_json, parse_json
+from ..core.model import Model, Reply, Request, reported_call
+from ..core.routes import is_loopback, split_url
+from ..core.scope import RunScope
+from .faults import service_error
+from .target import Target
+from .wires.anthropic import AnthropicWire
+from .wires.openai_chat import ChatWire
+from .wires.wire import ServiceFault, UnfinishedStream, Wire, has_field, without_fields
+
+WIRES: dict[str, type[Wire]] = {"anthropic": AnthropicWire, "openai-chat": ChatWire}
+_LONGEST_RETRY_WAIT = 120.0
+_STREAMED_REQUEST_SECONDS = 3600.0
+_OVERLOADED = 529
+# The optional fields that each issuer has turned down, for the life of the process.
+_REJECTED_FIELDS: dict[str, frozenset[str]] = {}
+
+
+class RemoteModel(Model):
+    def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
+        self.name = target.model
+        self.target = target
+        self.wire = WIRES[target.wire](target)
+        self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
+        self.takes_images = not target.traits.has("text_only")
+        self.can_search = self.wire.can_search and target.traits.has("search")
+        self.client = HttpClient(config)
+        self.stream = config.flag("llm.stream")
+        self.timeouts = _model_timeouts(config, target, self.stream)
+        self.max_attempts = config.integer("http.retry.attempts")
+        self.max_reply_bytes = config.integer("http.reply.max.bytes")
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        return _RemoteCall(self, request, scope).run()
+
+    def close(self) -> None:
+        self.client.close()
+
+
+def _model_timeouts(config: Config, target: Target, stream: bool) -> Timeouts:
+    request, idle = config.duration("http.request.timeout"), config.duration("http.idle.timeout")
+    if not config.is_set("http.idle.timeout"):
+        # A reply in one piece is silent until it is done, and so is a local server reading a
+        # long prompt on a CPU.
+        idle = request if not stream or is_loopback(split_url(target.url)[0].host) else idle
+    if stream and not config.is_set("http.request.timeout"):
+        request = _STREAMED_REQUEST_SECONDS
+    return Timeouts(
+        "http", config.duration("http.connect.timeout"), request, idle if stream else None
+    )
+
+
+class _RemoteCall:
+    def __init__(self, model: RemoteModel, request: Request, scope: RunScope) -> None:
+        self._model = model
+        self._request = request
+        self._scope = scope
+        self._wire = model.wire
+        self._envelope: Json = {}
+        self._key = ""
+        self._left_out: set[str] = set()
+        self._failures = 0
+        self._text_was_seen = False
+
+    def run(self) -> Reply:
+        attempt = 0
+        while True:
+            attempt += 1
+            target = self._wire.target
+            meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
+            try:
+                reply = reported_call(self._scope, meta, functools.partial(self._attempt, meta))
+            except (ModelError, NetworkError) as error:
+                if not self._prepare_retry(error):
+                    error.args = (f"{error} {target.remark}".strip(),)
+                    raise error.with_traceback(None) from None
+            else:
+                if self._left_out:  # only now is it known that they were the cause
+                    _REJECTED_FIELDS[self._wire.issuer] = self._unwanted_fields()
+                return reply._replace(origin=self._wire.issuer)
+
+    def _unwanted_fields(self) -> frozenset[str]:
+        return _REJECTED_FIELDS.get(self._wire.issuer, frozenset()) | self._left_out
+
+    def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
+        """Change the request or wait, and say whether another attempt should follow."""
+        status = getattr(error, "status", None)
+        if self._text_was_seen:  # a listener would get the answer's start twice
+            return False
+        if type(error) is ModelError and status in (400, 422) and not error.retryable:
+            return self._leave_out_named_field(str(error))
+        self._failures += 1
+        if not error.retryable:
+            return False
+        fallback = self._model.fallback_wire
+        if status == _OVERLOADED and fallback and fallback is not self._wire:
+            text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
+            self._scope.notice("fallback", text)
+            self._wire = fallback
+            return True
+        return self._failures < self._model.max_attempts and self._wait(error)
+
+    def _leave_out_named_field(self, message: str) -> bool:
+        complaint = message.partition(f"{self._wire.target.model}: ")[2]
+        for path, words in self._wire.optional_fields:
+            if has_field(self._envelope, path) and re.search(words, complaint, re.IGNORECASE):
+                self._left_out.add(path)
+                text = f"{self._wire.target.model} does not take `{path}`; going on without it."
+                self._scope.notice("field_rejected", text)
+                return True
+        return False
+
+    def _wait(self, error: ModelError | NetworkError) -> bool:
+        delay = getattr(error, "retry_after", None)
+        if delay is None:
+            jitter = 1 - os.urandom(1)[0] / 1024
+            delay = min(8.0, 0.5 * 2 ** min(self._failures - 1, 4)) * jitter
+        if delay > _LONGEST_RETRY_WAIT:
+            error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
+            return False
+        cause = str(error).partition(". ")[0].rstrip(".")
+        self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
+        self._scope.cancel.sleep(delay)
+        return True
+
+    def _attempt(self, meta: Json) -> Reply:
+        model, wire, log = self._model, self._wire, self._scope.log
+        envelope = wire.envelope(self._request, model.stream)
+        self._envelope = without_fields(envelope, self._unwanted_fields())
+        body, url = wire.body(self._envelope, self._request), wire.url(model.stream)
+        headers = self._headers()
+        if log.wants("llm"):
+            log.write("llm", f">> POST {wire.issuer} ({len(body):,} bytes)")
+        if log.wants("request"):
+            log.write("request", self._redacted(body.decode()))
+        cancel = self._scope.cancel
+        with model.client.open("POST", url, model.timeouts, cancel, headers, [body]) as response:
+            meta["status"] = response.status
+            log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
+            try:
+                return self._read_reply(response)
+            except ServiceFault as fault:
+                if reply := wire.recover(fault):
+                    return reply
+                error = service_error(wire.target, response.status, fault.payload, response.header)
+                error.retryable = error.retryable or fault.retryable
+        raise error
+
+    def _headers(self) -> dict[str, str]:
+        target = self._wire.target
+        headers = {
+            "Content-Type": "application/json",
+            **self._wire.headers(),
+            **dict(target.headers),
+        }
+        self._key = target.key()
+        if self._key:
+            headers[target.key_header] = target.key_prefix + self._key
+        return headers
+
+    def _read_reply(self, response: HttpResponse) -> Reply:
+        if response.status >= 300:
+            text = b"".join(self._bounded_chunks(response)).decode(errors="replace")
+            raise ServiceFault(_json_or_text(self._redacted(text)))
+        source, wire = split_url(response.url)[0], self._wire
+        try:
+            chunks = self._bounded_chunks(response)
+            try:
+                reply = wire.decoder(self._show).read(response.header("Content-Type"), chunks)
+            finally:
+                chunks.close()
+        except UnfinishedStream:
+            raise NetworkError(f"The stream from {source} ended early. Try again.") from None
+        except ServiceFault as fault:
+            fault.payload = self._redacted_json(fault.payload)
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            detail = str(error) if isinstance(error, ValueError) else repr(error)
+            raise ModelError(
+                f"The reply from {source} is not what the {wire.target.wire} API sends: "
+                f"{self._redacted(detail)}. "
+                "Check the base URL and the provider; log.response=true shows the reply."
+            ) from None
+        response.drain()
+        return reply
+
+    def _bounded_chunks(self, response: HttpResponse) -> Generator[bytes, None, None]:
+        log, limit, size = self._scope.log, self._model.max_reply_bytes, 0
+        kept: list[bytes] | None = [] if log.wants("response") else None
+        try:
+            for chunk in response.chunks():
+                size += len(chunk)
+                if size > limit:
+                    raise ModelError(
+                        f"The reply passed {limit:,} bytes. Raise http.reply.max.bytes."
+                    )
+                if kept is not None:
+                    kept.append(chunk)
+                yield chunk
+        finally:
+            if kept:
+                log.write("response", self._redacted(b"".join(kept).decode(errors="replace")))
+
+    def _show(self, kind: str, piece: str) -> None:
+        if self._scope.listeners:
+            self._text_was_seen = self._text_was_seen or kind == "text"
+            self._scope.emit(kind, {}, {"text": piece})
+
+    def _redacted(self, text: str) -> str:
+        """Some gateways quote the key that they reject. A placeholder such as `x` is no secret."""
+        secret = self._key.rpartition(" ")[2]
+        return text.replace(secret, "[key]") if len(secret) >= 8 else text
+
+    def _redacted_json(self, payload: object) -> object:
+        return _json_or_text(self._redacted(dump_json(payload)))
+
+
+def _json_or_text(text: str) -> object:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return re.sub(r"(?s)<(style|script)\b.*?</\1>|<[^<>]*>", " ", text[:20000])

@@ -1,0 +1,114 @@
+"""A model that follows a script, for testing agents offline."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..core.errors import ModelError
+from ..core.jsondata import Json, dump_json
+from ..core.messages import Message, Usage, call_block, text_block
+from ..core.model import Model, Reply, Request, reported_call
+from ..core.scope import RunScope
+from ..core.text import well_formed
+from ..core.tool import TOOL_NAME
+
+
+class ScriptedModel(Model):
+    """Gives its replies in order, and rejects a request that a real service would reject.
+
+    A reply is a text, a `ScriptedModel.call(...)`, a list of those, an exception to raise, or a
+    function that takes the request and returns a reply. `requests` keeps what was asked.
+    """
+
+    name = "scripted"
+    takes_images = True
+
+    def __init__(self, replies: Iterable[Any]) -> None:
+        self._replies = collections.deque([replies] if isinstance(replies, str) else replies)
+        self.requests: list[Request] = []
+
+    @staticmethod
+    def call(tool: str, /, **arguments: Any) -> Json:
+        """A reply that calls a tool."""
+        return {"name": tool, "arguments": arguments}
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        request = request._replace(messages=list(request.messages))
+        meta = {"provider": self.name, "model": self.name}
+        return reported_call(scope, meta, lambda: self._answer(request, scope))
+
+    def _answer(self, request: Request, scope: RunScope) -> Reply:
+        self.requests.append(request)
+        if problem := _request_problem(request):
+            raise ModelError(f"A real service would reject this request: {problem}.", status=400)
+        reply = self._next_reply(request)
+        for block in reply.content:
+            if block["type"] == "text" and block["text"]:
+                scope.emit("text", {}, {"text": block["text"]})
+        return reply._replace(origin=self.name)
+
+    def _next_reply(self, request: Request) -> Reply:
+        try:
+            step = self._replies.popleft()
+        except IndexError:
+            number = len(self.requests)
+            raise ModelError(f"The script has no reply for request {number}. Add one.") from None
+        if callable(step) and not isinstance(step, type):
+            step = step(request)
+        if isinstance(step, (BaseException, type)):
+            raise step
+        if isinstance(step, Reply):
+            return step
+        content = [
+            _scripted_block(x) for x in (step if isinstance(step, (list, tuple)) else [step])
+        ]
+        sent = len(request.system) + sum(len(str(m.content)) for m in request.messages)
+        return Reply(content, usage=Usage(sent // 4 + 1, len(dump_json(content)) // 4))
+
+
+def _scripted_block(part: Any) -> Json:
+    if isinstance(part, str):
+        return text_block(part)
+    if isinstance(part, dict) and "name" in part:
+        return call_block(part.get("id"), part["name"], part.get("arguments", part.get("input")))
+    raise ModelError(f"{part!r:.60} is no scripted reply. Use a text or ScriptedModel.call(...).")
+
+
+def _request_problem(request: Request) -> str | None:
+    names = [spec.name for spec in request.tools]
+    if len(set(names)) < len(names) or not all(re.fullmatch(TOOL_NAME, name) for name in names):
+        return "tool names must be valid and unique"
+    if request.tool_choice == "any" and not names:
+        return "a tool call is forced, but there are no tools"
+    if not request.messages or request.messages[0].role != "user":
+        return "the conversation must start with the user"
+    return _history_problem(request.messages)
+
+
+def _history_problem(messages: Sequence[Message]) -> str | None:
+    waiting: list[str] = []
+    used: set[str] = set()
+    for index, message in enumerate(messages):
+        texts = [block["text"] for block in message.blocks("text")]
+        if not message.content or not all(text.strip() for text in texts):
+            return f"message {index} is empty or has a blank text block"
+        if _has_lone_surrogate(message.content):
+            return f"message {index} holds a lone surrogate"
+        leading = [block.get("tool_use_id") for block in message.content[: len(waiting)]]
+        if leading != waiting or len(message.blocks("tool_result")) != len(waiting):
+            return f"message {index} must start with one result for each call before it"
+        waiting = [block["id"] for block in message.blocks("tool_use")]
+        if used.intersection(waiting) or len(set(waiting)) < len(waiting):
+            return f"message {index} repeats a call id"
+        used.update(waiting)
+    return "the last calls have no results" if waiting else None
+
+
+def _has_lone_surrogate(value: Any) -> bool:
+    if isinstance(value, str):
+        return value != well_formed(value)
+    items = [*value, *value.values()] if isinstance(value, dict) else value
+    return isinstance(items, list) and any(map(_has_lone_surrogate, items))

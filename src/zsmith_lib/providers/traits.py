@@ -1,0 +1,99 @@
+"""The capability table: which optional parts of a request each model takes.
+
+A model that is not listed takes none of them, since every model accepts that request.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# The words that users may add through `llm.capabilities`.
+CAPABILITIES = ("temperature", "forced_tool", "thinking", "effort", "schema", "schema_with_tools")
+
+
+class Traits(NamedTuple):
+    """`words` holds capabilities, and these quirks:
+
+    thinking_off    `thinking: disabled` is accepted
+    xhigh           effort `xhigh` is accepted
+    reasoning       an OpenAI reasoning model: `max_completion_tokens`, encrypted reasoning
+    tools_unreasoned  on Chat Completions, tools need `reasoning_effort: none`
+    echo_reasoning  every turn with calls must carry `reasoning_content`
+    signed_calls    Gemini: the first call of a turn must carry a thought signature
+    json_object     takes no schema, but can be held to JSON
+    text_only       takes no images
+    """
+
+    words: str = ""
+    max_tokens: int = 0
+    fallback: str = ""  # answers while this model is overloaded
+
+    def has(self, word: str) -> bool:
+        return f" {word} " in f" {self.words} "
+
+
+_SCHEMAS = "schema schema_with_tools"
+_CLAUDE_STRICT = f"thinking effort xhigh {_SCHEMAS}"
+_CLAUDE_FORCEABLE = f"{_CLAUDE_STRICT} forced_tool thinking_off"
+_CLAUDE_4_6 = f"temperature forced_tool thinking thinking_off effort {_SCHEMAS}"
+_CLAUDE_4_5 = f"temperature forced_tool {_SCHEMAS}"
+
+# Newest first, because a partial name means its first match.
+CLAUDE_MODELS = {
+    "opus-5-6": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-6"),
+    "sonnet-5-6": Traits(_CLAUDE_STRICT, 64000),
+    "fable-5-2": Traits(_CLAUDE_STRICT, 64000),
+    "mythos-5-2": Traits(_CLAUDE_STRICT, 64000),
+    "opus-5-5": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-5"),
+    "sonnet-5-5": Traits(_CLAUDE_STRICT, 64000),
+    "haiku-5-5": Traits(_CLAUDE_FORCEABLE, 64000),
+    "fable-5-1": Traits(_CLAUDE_STRICT, 64000),
+    "mythos-5-1": Traits(_CLAUDE_STRICT, 64000),
+    "opus-5": Traits(_CLAUDE_FORCEABLE, 64000, "claude-opus-4-8"),
+    "sonnet-5": Traits(_CLAUDE_FORCEABLE, 64000),
+    "fable-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
+    "mythos-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
+    "opus-4-8": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
+    "opus-4-7": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
+    "opus-4-6": Traits(_CLAUDE_4_6, 32000, "claude-sonnet-4-6"),
+    "sonnet-4-6": Traits(_CLAUDE_4_6, 64000),
+    "opus-4-5": Traits(f"{_CLAUDE_4_5} effort", 32000),
+    "sonnet-4-5": Traits(_CLAUDE_4_5, 64000),
+    "haiku-4-5": Traits(_CLAUDE_4_5, 64000),
+}
+_CLAUDE_ID = r"claude-([a-z]+-\d(?:-\d)?)(?:-\d{8}|-latest|-v\d|@|:|$)"
+_OPEN_WEIGHTS = "llama|qwen|mistral|ministral|devstral|gemma|smollm|phi-?\\d|gpt-oss|granite|hermes"
+
+# The first pattern that is found in a model's name, after any `vendor/` prefix, applies.
+_MODEL_FAMILIES = (
+    (r"claude-", Traits("", 32000)),
+    (r"^gpt-6[.\d]*-astra|^gpt-6\.[12]-sol", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-(5\.[46]|6)\b", Traits(f"reasoning tools_unreasoned forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-5\b|^o[1-5]\b", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-4(o|\.1)", Traits(f"temperature forced_tool {_SCHEMAS}")),
+    (r"^gpt-(4|3\.5)\b", Traits("temperature forced_tool")),
+    (r"^gemini-2\.5", Traits("temperature forced_tool thinking schema")),
+    (r"^gemini-[34]\b", Traits(f"forced_tool thinking signed_calls {_SCHEMAS}")),
+    (r"^gemini-", Traits("signed_calls")),
+    (r"^grok-[34]\b", Traits(f"temperature forced_tool {_SCHEMAS}")),
+    (r"^deepseek", Traits("echo_reasoning")),
+    (r"nemotron", Traits("temperature forced_tool", 32000)),
+    (_OPEN_WEIGHTS, Traits("temperature forced_tool schema")),
+)
+
+
+def traits_of(model: str) -> Traits:
+    name = re.sub(r"^(openai|google)\.", "", model.lower().rpartition("/")[2])
+    claude = re.search(_CLAUDE_ID, re.sub(r"(?<=\d)\.(?=\d)", "-", name))
+    if claude and claude[1] in CLAUDE_MODELS:
+        return CLAUDE_MODELS[claude[1]]
+    return next((row for pattern, row in _MODEL_FAMILIES if re.search(pattern, name)), Traits())
+
+
+def full_claude_name(part: str) -> str | None:
+    """The model that `sonnet`, `opus-4.7` or `4-7` stands for."""
+    part = part.lower().replace(".", "-").removeprefix("claude-")
+    matches = [part] if part in CLAUDE_MODELS else []
+    matches += [name for name in CLAUDE_MODELS if f"-{part}-" in f"-{name}-"]
+    return "claude-" + matches[0] if matches else None

@@ -1,0 +1,220 @@
+"""Anthropic's Messages API."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from ...core.jsondata import Json, parse_json, without_none
+from ...core.messages import Message, Usage, call_block, text_block
+from ...core.model import Reply, Request
+from ...core.text import well_formed
+from .strict import strict_schema
+from .wire import Decoder, DeltaHandler, ServiceFault, Wire, encode_items
+
+_VERSION_WITHOUT_SAMPLING = "2026-10-21"
+_ANTHROPIC_STOPS = {
+    "max_tokens": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+    "refusal": "refusal",
+    "pause_turn": "pause",
+}
+# A delta's type, and the field that carries its piece.
+_ANTHROPIC_DELTAS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+_SHOWN_FIELDS = {"text": "text", "thinking": "reasoning"}
+
+
+class AnthropicDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[int, dict[str, list[str]]] = {}
+        self._usage: Json = {}
+        self._ending: Json = {}
+
+    def take_whole(self, body: Json) -> None:
+        self._take_message({**body, "content": body["content"]})
+
+    def feed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            self._take_delta(event["index"], event["delta"])
+        elif kind == "content_block_start":
+            self._open_block(event["index"], event["content_block"])
+        elif kind == "message_start":
+            self._take_message(event["message"])
+        elif kind == "message_delta":
+            self._take_message({**event["delta"], "usage": event.get("usage")})
+        elif kind == "message_stop":
+            self.finished = self.closed = True
+
+    def _take_message(self, message: Json) -> None:
+        self._usage.update(without_none(message.get("usage") or {}))
+        self._ending.update(without_none(message))
+        for index, block in enumerate(message.get("content") or ()):
+            self._open_block(index, block)
+
+    def _open_block(self, index: int, block: Json) -> None:
+        self._blocks[index], self._pieces[index] = block, {}
+        if block["type"] in _SHOWN_FIELDS:
+            self.show(_SHOWN_FIELDS[block["type"]], block.get(block["type"]) or "")
+
+    def _take_delta(self, index: int, delta: Json) -> None:
+        if delta["type"] == "citations_delta":
+            block = self._blocks[index]
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        elif field := _ANTHROPIC_DELTAS.get(delta["type"]):
+            self._pieces[index].setdefault(field, []).append(delta[field])
+            if field in _SHOWN_FIELDS:
+                self.show(_SHOWN_FIELDS[field], delta[field])
+
+    def reply(self) -> Reply:
+        reason = self._ending.get("stop_reason", "")
+        if reason == "schema_enforcement_failed":
+            raise ServiceFault("the reply did not follow its schema", retryable=True)
+        received = [self._joined(index) for index in self._blocks]
+        details = self._ending.get("stop_details") or {}
+        return Reply(
+            [_from_anthropic(block) for block in received],
+            _ANTHROPIC_STOPS.get(reason, "end_turn"),
+            self._total_usage(),
+            refusal=details.get("explanation") or details.get("category") or "",
+            sources=[source for block in received for source in _anthropic_sources(block)],
+        )
+
+    def _joined(self, index: int) -> Json:
+        block = dict(self._blocks[index])
+        for field, pieces in self._pieces[index].items():
+            block[field] = (block.get(field) or "") + "".join(pieces)
+        return block
+
+    def _total_usage(self) -> Usage:
+        read = self._usage.get("cache_read_input_tokens", 0)
+        written = self._usage.get("cache_creation_input_tokens", 0)
+        sent = self._usage.get("input_tokens", 0) + read + written
+        return Usage(sent, self._usage.get("output_tokens", 0), read, written)
+
+
+def _from_anthropic(block: Json) -> Json:
+    streamed_input = block.pop("partial_json", "")
+    if block["type"] == "text":
+        cited = {"vendor": {"citations": block["citations"]}} if block.get("citations") else {}
+        return {**text_block(block["text"]), **cited}
+    if block["type"] == "tool_use":
+        extra = {k: v for k, v in block.items() if k not in ("type", "id", "name", "input")}
+        call = call_block(block.get("id"), block["name"], streamed_input or block.get("input"))
+        return {**call, "vendor": without_none(extra)} if extra else call
+    if block["type"] == "thinking":
+        return {"type": "thinking", "thinking": well_formed(block["thinking"]), "vendor": block}
+    if streamed_input.rstrip().endswith("}"):
+        block["input"] = parse_json(streamed_input)
+    return {"type": "opaque", "vendor": block}
+
+
+def _anthropic_sources(block: Json) -> list[tuple[str, str]]:
+    found = block.get("content") if block["type"] == "web_search_tool_result" else None
+    pages = found if isinstance(found, list) else block.get("citations") or ()
+    return [(page.get("title") or "", page["url"]) for page in pages if page.get("url")]
+
+
+class AnthropicWire(Wire):
+    decoder = AnthropicDecoder
+    can_search = True
+    optional_fields = (
+        ("tool_choice", "tool_choice"),
+        ("temperature", "temperature"),
+        ("output_config.effort", "effort"),
+        ("output_config.format", "output_config|output format|schema"),
+        ("thinking", r"^(?!.*messages\.\d).*thinking"),
+    )
+
+    def headers(self) -> dict[str, str]:
+        options = self.target.claude
+        betas = {"anthropic-beta": ",".join(options.betas)} if options.betas else {}
+        return {"anthropic-version": options.version, **betas}
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        thinking, choice = self._thinking(), self.tool_choice(request)
+        is_thinking = bool(thinking and thinking["type"] != "disabled")
+        may_sample = not is_thinking and self.target.claude.version < _VERSION_WITHOUT_SAMPLING
+        tools: list[Json] = [
+            without_none({"name": name, "description": about or None, "input_schema": schema})
+            for name, about, schema in request.tools
+        ]
+        if request.web_search:
+            tools.append({"type": "web_search_20250305", "name": "web_search", "max_uses": 5})
+        system = [self._marked(text_block(request.system))] if request.system.strip() else None
+        return without_none(
+            {
+                "model": self.target.model,
+                "max_tokens": self.target.max_tokens or 8192,
+                "stream": stream or None,
+                "temperature": self.temperature(request) if may_sample else None,
+                "thinking": thinking,
+                "output_config": self._output_config(request) or None,
+                "tool_choice": choice and {"type": choice},
+                "tools": tools or None,
+                "system": system,
+            }
+        )
+
+    def _thinking(self) -> Json | None:
+        options = self.target.claude
+        if options.thinking == "adaptive" and self.takes("thinking"):
+            return without_none({"type": "adaptive", "display": options.thinking_display or None})
+        may_stop = self.takes("thinking_off") and options.effort not in ("xhigh", "max")
+        return {"type": "disabled"} if options.thinking == "disabled" and may_stop else None
+
+    def _output_config(self, request: Request) -> Json:
+        effort = self.target.claude.effort if self.takes("effort") else ""
+        if effort == "xhigh" and not self.takes("xhigh"):
+            effort = "high"
+        schema = self.output_schema(request)
+        strict = schema and "$defs" not in schema and strict_schema(schema, all_required=False)
+        form = {"type": "json_schema", "schema": strict} if strict else None
+        return without_none({"effort": effort or None, "format": form})
+
+    def _marked(self, block: Json) -> Json:
+        options = self.target.claude
+        mark = without_none({"type": "ephemeral", "ttl": options.cache_ttl or None})
+        return {**block, "cache_control": mark} if options.cache else block
+
+    def history(self, messages: Sequence[Message]) -> list[bytes]:
+        """Mark the two newest user turns: the cache looks back only 20 blocks from a mark."""
+        encoded = super().history(messages)
+        users = (i for i in reversed(range(len(messages))) if messages[i].role == "user")
+        for index in itertools.islice(users, 2 if self.target.claude.cache else 0):
+            items = self.items(messages[index])
+            for item in items:
+                item["content"][-1] = self._marked(item["content"][-1])
+            encoded[index] = encode_items(items)
+        return encoded
+
+    def items(self, message: Message) -> list[Json]:
+        content = _to_anthropic(self.sendable(message))
+        return [{"role": message.role, "content": content}] if content else []
+
+
+def _to_anthropic(blocks: list[Json]) -> list[Json]:
+    return [sent for block in blocks if (sent := _block_to_anthropic(block))]
+
+
+def _block_to_anthropic(block: Json) -> Json | None:
+    kind, vendor = block["type"], block.get("vendor", {})
+    if kind == "text":
+        return {"type": kind, "text": block["text"], **vendor} if block["text"].strip() else None
+    if kind == "tool_use":
+        return {**{key: block[key] for key in ("type", "id", "name", "input")}, **vendor}
+    if kind == "tool_result":
+        content = block["content"]
+        content = content if isinstance(content, str) else _to_anthropic(content)
+        result = {"type": kind, "tool_use_id": block["tool_use_id"], "content": content}
+        return {**result, "is_error": True} if block["is_error"] else result
+    if kind == "thinking":
+        return vendor if vendor.get("signature") else None  # it was cut off before its signature
+    return block if kind == "image" else vendor

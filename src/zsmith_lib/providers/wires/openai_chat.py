@@ -1,0 +1,257 @@
+"""OpenAI's Chat Completions API, as OpenAI and the many compatible servers speak it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ...core.jsondata import Json, dump_json, without_none
+from ...core.messages import Message, Usage, call_block, text_block, text_of
+from ...core.model import Reply, Request
+from ...core.text import one_line, well_formed
+from ...core.tool import ToolSpec
+from .strict import openai_schema_format
+from .think import ThinkSplitter
+from .wire import (
+    UNSIGNED_GEMINI_CALL,
+    Decoder,
+    DeltaHandler,
+    ServiceFault,
+    Wire,
+    data_url,
+    images_of,
+)
+
+_CHAT_STOPS = {"length": "max_tokens", "content_filter": "refusal"}
+_DETAIL_TEXTS = ("text", "summary")
+OPENAI_TOOL_CHOICES = {"any": "required", "none": "none", None: None}
+
+
+class ChatDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._pieces: dict[str, list[str]] = {"text": [], "reasoning": [], "refusal": []}
+        self._calls: list[Json] = []
+        self._echo: Json = {}
+        self._usage: Json = {}
+        self._finish_reason = ""
+        self._splitter = ThinkSplitter(self._collect)
+
+    def take_whole(self, body: Json) -> None:
+        choice = body["choices"][0]
+        message = dict(choice.get("message") or {})
+        # Whole calls are never pieces of each other, whatever their ids and indexes say.
+        calls = enumerate(message.get("tool_calls") or ())
+        message["tool_calls"] = [{**call, "index": index} for index, call in calls]
+        self.feed({**body, "choices": [{**choice, "delta": message}]})
+
+    def take_done_marker(self) -> None:
+        self.finished = self.closed = True
+
+    def feed(self, event: Json) -> None:
+        self._usage = event.get("usage") or self._usage
+        for choice in (event.get("choices") or ())[:1]:
+            if choice.get("error") or choice.get("finish_reason") == "error":
+                raise ServiceFault({"error": choice.get("error") or "the generation failed"})
+            self._take_delta(choice.get("delta") or {})
+            if choice.get("finish_reason"):
+                self._finish_reason, self.finished = choice["finish_reason"], True
+
+    def _take_delta(self, delta: Json) -> None:
+        if delta.get("reasoning_content") is not None:
+            self._echo["reasoning_content"] = ""
+        self._collect("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
+        self._take_content(delta.get("content"))
+        self._pieces["refusal"].append(delta.get("refusal") or "")
+        for fragment in delta.get("tool_calls") or ():
+            self._take_call(fragment)
+        for fragment in delta.get("reasoning_details") or ():
+            _merge_detail(self._echo.setdefault("reasoning_details", []), fragment)
+        if delta.get("extra_content"):
+            self._echo["extra_content"] = delta["extra_content"]
+
+    def _take_content(self, content: Any) -> None:
+        for part in content if isinstance(content, list) else ():
+            if part.get("type") == "thinking":
+                self._collect("reasoning", text_of(part["thinking"]))
+            elif part.get("type") == "text":
+                self._splitter.feed(part["text"])
+        if content and isinstance(content, str):
+            self._splitter.feed(content)
+
+    def _collect(self, kind: str, piece: str) -> None:
+        if piece:
+            self._pieces[kind].append(piece)
+            self.show(kind, piece)
+
+    def _take_call(self, fragment: Json) -> None:
+        function = fragment.get("function") or {}
+        call = self._call_continued_by(fragment, function.get("name"))
+        if call is None:
+            call = {"index": fragment.get("index"), "arguments": []}
+            self._calls.append(call)
+        named = {"id": fragment.get("id"), "name": function.get("name")}
+        call.update({key: value for key, value in named.items() if value and key not in call})
+        if fragment.get("extra_content"):
+            call["vendor"] = {"extra_content": fragment["extra_content"]}
+        arguments = function.get("arguments")
+        if arguments is not None:
+            call["arguments"].append(
+                arguments if isinstance(arguments, str) else dump_json(arguments)
+            )
+
+    def _call_continued_by(self, fragment: Json, name: str | None) -> Json | None:
+        """The index may be absent or always 0, so a new id or a second name starts a call."""
+        index, call_id = fragment.get("index"), fragment.get("id")
+        call = next((c for c in reversed(self._calls) if index in (None, c["index"])), None)
+        if call is None or (call_id and call.get("id", call_id) != call_id):
+            return None
+        is_complete = name and "".join(call["arguments"]).rstrip().endswith("}")
+        return None if is_complete and not call_id and "id" not in call else call
+
+    def reply(self) -> Reply:
+        self._splitter.flush()
+        text, reasoning, refusal = ("".join(pieces) for pieces in self._pieces.values())
+        content: list[Json] = []
+        if "reasoning_content" in self._echo:
+            self._echo["reasoning_content"] = reasoning
+        if reasoning or self._echo:
+            thought = well_formed(reasoning)
+            content.append({"type": "thinking", "thinking": thought, "vendor": self._echo})
+        if text:
+            content.append(text_block(text))
+        for call in self._calls:
+            block = call_block(call.get("id"), call.get("name"), "".join(call["arguments"]))
+            content.append({**block, "vendor": call["vendor"]} if "vendor" in call else block)
+        stop = "refusal" if refusal else _CHAT_STOPS.get(self._finish_reason, "end_turn")
+        return Reply(content, stop, openai_usage(self._usage, "prompt", "completion"), "", refusal)
+
+
+def _merge_detail(details: list[Json], fragment: Json) -> None:
+    """OpenRouter streams each reasoning entry in fragments, its signature last."""
+    last = details[-1] if details else {}
+    same = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+    if not same or last.get("signature") or "data" in fragment:
+        details.append(dict(fragment))
+        return
+    for key, value in fragment.items():
+        if value:
+            last[key] = (last.get(key) or "") + value if key in _DETAIL_TEXTS else value
+
+
+def openai_usage(usage: Json, sent: str, received: str) -> Usage:
+    details = usage.get(f"{sent}_tokens_details") or {}
+    return Usage(
+        usage.get(f"{sent}_tokens") or 0,
+        usage.get(f"{received}_tokens") or 0,
+        details.get("cached_tokens") or 0,
+        details.get("cache_write_tokens") or 0,
+    )
+
+
+def function_declaration(spec: ToolSpec) -> Json:
+    return {"name": spec.name, "description": spec.description, "parameters": spec.schema}
+
+
+class ChatWire(Wire):
+    decoder = ChatDecoder
+    optional_fields = (
+        ("tool_choice", "tool.choice"),
+        ("temperature", "temperature"),
+        ("stream_options", "stream_options|include_usage"),
+        ("response_format", "response.format|json.schema"),
+        ("reasoning_effort", "reasoning.effort"),
+    )
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        # Other servers silently ignore the newer name.
+        is_openai_reasoner = self.takes("reasoning") and self.target.vendor == "openai"
+        limit = "max_completion_tokens" if is_openai_reasoner else "max_tokens"
+        unreasoned = is_openai_reasoner and request.tools and self.takes("tools_unreasoned")
+        tools = [{"type": "function", "function": function_declaration(t)} for t in request.tools]
+        return without_none(
+            {
+                "model": self.target.model,
+                limit: self.target.max_tokens or None,
+                "stream": stream or None,
+                "stream_options": {"include_usage": True} if stream else None,
+                "temperature": self.temperature(request),
+                "reasoning_effort": "none" if unreasoned else None,
+                "response_format": self._response_format(request),
+                "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
+                "tools": tools or None,
+                "messages": [{"role": "system", "content": request.system}]
+                if request.system
+                else [],
+            }
+        )
+
+    def _response_format(self, request: Request) -> Json | None:
+        if schema := self.output_schema(request):
+            return {"type": "json_schema", "json_schema": openai_schema_format(schema)}
+        tools_off = not request.tools or request.tool_choice == "none"
+        plain_json = request.output_schema and tools_off and self.takes("json_object")
+        return {"type": "json_object"} if plain_json else None
+
+    def items(self, message: Message) -> list[Json]:
+        blocks = self.sendable(message)
+        return (
+            self._assistant_items(blocks)
+            if message.role == "assistant"
+            else _chat_user_items(blocks)
+        )
+
+    def _assistant_items(self, blocks: list[Json]) -> list[Json]:
+        text = text_of(blocks)
+        item: Json = {"role": "assistant", "content": text if text.strip() else None}
+        calls = [_chat_call(block) for block in blocks if block["type"] == "tool_use"]
+        if calls:
+            item["tool_calls"] = calls
+            if self.takes("echo_reasoning"):
+                item["reasoning_content"] = ""
+        for block in blocks:
+            if block["type"] == "thinking":
+                item.update(block["vendor"])
+        if calls and self.takes("signed_calls") and "extra_content" not in {**item, **calls[0]}:
+            calls[0]["extra_content"] = {"google": {"thought_signature": UNSIGNED_GEMINI_CALL}}
+        return [item] if calls or item["content"] else []
+
+    def recover(self, fault: ServiceFault) -> Reply | None:
+        """Groq answers a malformed call with an error; the model should hear of it instead."""
+        error = fault.payload.get("error") if isinstance(fault.payload, dict) else None
+        if not isinstance(error, dict) or error.get("code") != "tool_use_failed":
+            return None
+        attempt = one_line(str(error.get("failed_generation", "")), 300)
+        name = re.search(r'(?:"name": ?"|function=)([\w-]{1,64})', attempt)
+        problem = f"This call was malformed and was not run ({error.get('message')}): {attempt}"
+        return Reply([{**call_block(None, name and name[1], {}), "fault": well_formed(problem)}])
+
+
+def _chat_call(block: Json) -> Json:
+    function = {"name": block["name"], "arguments": dump_json(block["input"])}
+    return {"id": block["id"], "type": "function", "function": function, **block.get("vendor", {})}
+
+
+def _chat_user_items(blocks: list[Json]) -> list[Json]:
+    """A tool message takes only text, so the results' images follow in a user message."""
+    items: list[Json] = []
+    rest: list[Json] = []
+    for block in blocks:
+        if block["type"] != "tool_result":
+            rest.append(block)
+            continue
+        call_id, content = block["tool_use_id"], block["content"]
+        items.append({"role": "tool", "tool_call_id": call_id, "content": text_of(content)})
+        if images := images_of(content):
+            rest += [text_block(f"Returned by the call {call_id}:"), *images]
+    if images_of(rest):
+        items.append({"role": "user", "content": [_chat_part(block) for block in rest]})
+    elif rest:
+        items.append({"role": "user", "content": "\n\n".join(block["text"] for block in rest)})
+    return items
+
+
+def _chat_part(block: Json) -> Json:
+    if block["type"] == "image":
+        return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    return {"type": "text", "text": block["text"]}

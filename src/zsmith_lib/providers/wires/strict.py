@@ -1,0 +1,64 @@
+"""Output schemas in the narrow form that providers can enforce."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...core.jsondata import Json
+
+_STRICT_KEYWORDS = ("type", "description", "enum", "const", "required", "$ref")
+
+
+class _OpenSchema(Exception):
+    """The schema leaves keys or types open, which no strict mode can express."""
+
+
+def strict_schema(schema: Json, all_required: bool) -> Json | None:
+    """Closed objects and no bounds, or None if there is no such form.
+
+    With `all_required`, an optional field becomes one that may be null. What is dropped here is
+    checked when the answer arrives.
+    """
+    try:
+        return _strict_node(schema, all_required)
+    except _OpenSchema:
+        return None
+
+
+def _strict_node(node: Any, all_required: bool) -> Json:
+    if not isinstance(node, dict) or not node.keys() & {"type", "anyOf", "$ref", "enum"}:
+        raise _OpenSchema
+    if "$ref" in node:
+        return {"$ref": node["$ref"]}
+    strict = {key: node[key] for key in _STRICT_KEYWORDS if key in node}
+    if "anyOf" in node:
+        strict["anyOf"] = [_strict_node(option, all_required) for option in node["anyOf"]]
+    if "$defs" in node:
+        strict["$defs"] = {k: _strict_node(x, all_required) for k, x in node["$defs"].items()}
+    if node.get("type") == "array":
+        strict["items"] = _strict_node(node.get("items"), all_required)
+    if node.get("type") == "object":
+        strict.update(_strict_members(node, all_required))
+    return strict
+
+
+def _strict_members(node: Json, all_required: bool) -> Json:
+    if "properties" not in node or node.get("additionalProperties"):
+        raise _OpenSchema
+    required, properties = node.get("required", []), {}
+    for name, member in node["properties"].items():
+        strict = _strict_node(member, all_required)
+        if (
+            all_required
+            and name not in required
+            and {"type": "null"} not in member.get("anyOf", ())
+        ):
+            strict = {"anyOf": [strict, {"type": "null"}]}
+        properties[name] = strict
+    required = list(properties) if all_required else required
+    return {"properties": properties, "required": required, "additionalProperties": False}
+
+
+def openai_schema_format(schema: Json) -> Json:
+    strict = strict_schema(schema, all_required=True)
+    return {"name": "answer", "schema": strict or schema, "strict": strict is not None}

@@ -1,0 +1,45 @@
+"""Markers inside streamed text, which may be cut anywhere between two pieces."""
+
+from __future__ import annotations
+
+from .wire import DeltaHandler
+
+
+class ThinkSplitter:
+    """Separates a leading `<think>...</think>` from the answer as the text streams in."""
+
+    def __init__(self, deliver: DeltaHandler) -> None:
+        self._deliver = deliver
+        self._state = "start"
+        self._held = ""
+
+    def feed(self, piece: str) -> None:
+        text, self._held = self._held + piece, ""
+        if self._state == "start":
+            if text.lstrip().startswith("<think>"):
+                self._state, text = "thinking", text.lstrip().removeprefix("<think>")
+            elif "<think>".startswith(text.lstrip()):
+                self._held = text
+                return
+            else:
+                self._state = "answer"
+        if self._state == "thinking":
+            thought, closed, text = text.partition("</think>")
+            shown, self._held = (thought, "") if closed else hold_back(thought, "</think>")
+            self._deliver("reasoning", shown)
+            self._state = "after" if closed else "thinking"
+        if self._state == "after" and (text := text.lstrip()):
+            self._state = "answer"
+        self._deliver("text", text)
+
+    def flush(self) -> None:
+        self._deliver("reasoning" if self._state == "thinking" else "text", self._held)
+        self._held = ""
+
+
+def hold_back(text: str, marker: str) -> tuple[str, str]:
+    """Split off the end of a text if it could be the start of `marker`."""
+    for size in range(min(len(marker) - 1, len(text)), 0, -1):
+        if text.endswith(marker[:size]):
+            return text[:-size], text[-size:]
+    return text, ""

@@ -1,0 +1,236 @@
+"""What the wires share. A wire turns requests into bytes and bytes into replies, without I/O."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+from ...core.jsondata import Json, dump_json, parse_json
+from ...core.messages import Message, text_block
+from ...core.model import Reply, Request
+from ...core.text import well_formed
+from ..target import Target
+from .framing import sse_events, stream_lines
+
+# Takes "text" or "reasoning", and the new piece.
+DeltaHandler = Callable[[str, str], None]
+
+# What Gemini takes in place of a signature, on a call that another model made.
+UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
+_IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
+
+
+class ServiceFault(Exception):
+    """The service answered with an error, which may well come under status 200."""
+
+    def __init__(self, payload: Any, retryable: bool = False) -> None:
+        self.payload = payload
+        self.retryable = retryable
+
+
+class UnfinishedStream(Exception):
+    """The stream ended before its end marker."""
+
+
+class Decoder:
+    """Builds one reply. A stream's events go to `feed`, a reply in one piece to `take_whole`."""
+
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        self.finished = False  # the reply is whole
+        self.closed = False  # and nothing more will come
+        self._on_delta = on_delta
+        self._half_pair = ""
+
+    def feed(self, event: Json) -> None:
+        raise NotImplementedError
+
+    def take_whole(self, body: Json) -> None:
+        self.feed(body)
+
+    def reply(self) -> Reply:
+        raise NotImplementedError
+
+    def show(self, kind: str, piece: str) -> None:
+        """Pass a piece on, keeping back half a surrogate pair until its other half comes."""
+        piece, self._half_pair = self._half_pair + piece, ""
+        if "\ud800" <= piece[-1:] <= "\udbff":
+            piece, self._half_pair = piece[:-1], piece[-1]
+        if piece:
+            self._on_delta(kind, well_formed(piece))
+
+    def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
+        """Decode a body by its content type, whichever was asked for."""
+        content_type = content_type.lower()
+        if "event-stream" in content_type:
+            self._read_events(sse_events(stream_lines(chunks)))
+        elif "ndjson" in content_type or "jsonl" in content_type:
+            self._read_events(("", line) for line in stream_lines(chunks))
+        else:
+            body = b"".join(chunks)
+            if body.lstrip().startswith((b"data:", b"event:", b":")):  # a mislabelled stream
+                return self.read("event-stream", [body])
+            self._read_whole(body.decode("utf-8-sig", "replace"))
+        return self.reply()
+
+    def _read_events(self, events: Iterator[tuple[str, str]]) -> None:
+        for name, data in events:
+            if data.strip() == "[DONE]":
+                self.take_done_marker()
+            elif name == "error" or data.lstrip().startswith("{"):
+                self._feed_checked(name, data)
+            if self.closed:
+                break
+        if not self.finished:
+            raise UnfinishedStream
+
+    def take_done_marker(self) -> None:
+        """`[DONE]` ends a reply only on Chat Completions."""
+        self.closed = True
+
+    def _feed_checked(self, name: str, data: str) -> None:
+        try:
+            event = parse_json(data)
+        except ValueError:
+            raise (ServiceFault(data) if name == "error" else UnfinishedStream) from None
+        if name == "error" or event.get("error") or event.get("type") == "error":
+            raise ServiceFault(event)
+        self.feed(event)
+
+    def _read_whole(self, text: str) -> None:
+        if not text.strip():
+            raise ValueError("it is empty")
+        try:
+            body = parse_json(text)
+        except ValueError as error:
+            raise ValueError(f"{error}; it starts with {text[:120]!r}") from None
+        if isinstance(body, dict) and body.get("error"):
+            raise ServiceFault(body)
+        self.take_whole(body)
+
+
+class Wire:
+    """One API's request format, for one target."""
+
+    decoder: type[Decoder]
+    history_field = "messages"
+    # Fields that a request can do without, each with the words by which a 400 names it.
+    optional_fields: Sequence[tuple[str, str]] = ()
+    can_search = False
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.issuer = target.issuer
+        self.takes = target.traits.has
+
+    def url(self, stream: bool) -> str:
+        return self.target.url
+
+    def headers(self) -> dict[str, str]:
+        return {}
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        """Every field but the history. The history's own field holds what precedes it."""
+        raise NotImplementedError
+
+    def items(self, message: Message) -> list[Json]:
+        """A message as this API's history entries."""
+        raise NotImplementedError
+
+    def recover(self, fault: ServiceFault) -> Reply | None:
+        """A reply to go on with, for an error that is really the model's slip."""
+        return None
+
+    def body(self, envelope: Json, request: Request) -> bytes:
+        fields = dict(envelope)
+        leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
+        history = b",".join(filter(None, itertools.chain(leading, self.history(request.messages))))
+        head = f'{dump_json(fields)[:-1]}{"," if fields else ""}"{self.history_field}":['
+        return b"".join((head.encode(), history, b"]}"))
+
+    def history(self, messages: Sequence[Message]) -> list[bytes]:
+        """Each message is encoded once, however many requests it is part of."""
+        return [m.encoded if m.encoded_for is self else self._encode_once(m) for m in messages]
+
+    def _encode_once(self, message: Message) -> bytes:
+        encoded = encode_items(self.items(message))
+        message.encoded, message.encoded_for = encoded, self
+        return encoded
+
+    def sendable(self, message: Message) -> list[Json]:
+        """A message's blocks without what this target cannot take."""
+        own = message.origin == self.issuer
+        blocks = (block if own else _without_issuer(block) for block in message.content)
+        return [self._with_visible_images(block) for block in blocks if block]
+
+    def _with_visible_images(self, block: Json) -> Json:
+        if not self.takes("text_only"):
+            return block
+        if isinstance(block.get("content"), list):
+            return {**block, "content": [*map(self._with_visible_images, block["content"])]}
+        return text_block(_IMAGE_LEFT_OUT) if block["type"] == "image" else block
+
+    def temperature(self, request: Request) -> float | None:
+        return request.temperature if self.takes("temperature") else None
+
+    def tool_choice(self, request: Request) -> str | None:
+        """Either "any" or "none", or None to leave the choice to the model."""
+        if not request.tools or request.tool_choice == "auto":
+            return None
+        return (
+            None
+            if request.tool_choice == "any" and not self.takes("forced_tool")
+            else request.tool_choice
+        )
+
+    def output_schema(self, request: Request) -> Json | None:
+        """On many servers a schema silences tool calls, so there it waits until tools are off."""
+        beside_tools = request.tools and request.tool_choice != "none"
+        usable = self.takes("schema_with_tools" if beside_tools else "schema")
+        return request.output_schema if usable else None
+
+
+def encode_items(items: list[Json]) -> bytes:
+    return dump_json(items)[1:-1].encode()
+
+
+def _without_issuer(block: Json) -> Json | None:
+    if block["type"] in ("thinking", "opaque"):
+        return None
+    block = {key: value for key, value in block.items() if key != "vendor"}
+    for key in block.keys() & {"id", "tool_use_id"}:
+        block[key] = _portable_call_id(block[key])
+    return block
+
+
+def _portable_call_id(call_id: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call_id):
+        return call_id
+    import hashlib
+
+    return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
+
+
+def images_of(content: str | Iterable[Json]) -> list[Json]:
+    return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
+
+
+def data_url(image: Json) -> str:
+    return f"data:{image['source']['media_type']};base64,{image['source']['data']}"
+
+
+def has_field(envelope: Json, path: str) -> bool:
+    name, _, rest = path.partition(".")
+    return name in envelope and (not rest or has_field(envelope[name], rest))
+
+
+def without_fields(envelope: Json, paths: Collection[str]) -> Json:
+    """A copy without the dotted paths, and without a parent that they leave empty."""
+    envelope = dict(envelope)
+    for path in paths:
+        name, _, rest = path.partition(".")
+        inner = envelope.pop(name, None)
+        if rest and inner and (inner := without_fields(inner, [rest])):
+            envelope[name] = inner
+    return envelope
