@@ -12,6 +12,7 @@ The names in `__all__` are the public API. Importing this module does no I/O.
 from __future__ import annotations
 
 import atexit
+import binascii
 import codecs
 import collections
 import contextlib
@@ -33,7 +34,7 @@ import time
 import types
 import typing
 from collections import abc
-from collections.abc import Awaitable, Callable, Collection, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, BinaryIO, Literal, NamedTuple, NoReturn, Protocol, TYPE_CHECKING, TextIO, Union, overload
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ __all__ = [
     "Event",
     "ModelError",
     "NetworkError",
+    "OutputError",
     "QuotaError",
     "RefusalError",
     "Result",
@@ -125,6 +127,10 @@ class ContextOverflowError(ModelError):
 
 class RefusalError(ModelError):
     """The model or its provider's filter declined. It is reported in `Result.error`."""
+
+
+class OutputError(ModelError):
+    """The model did not answer with the `output_type`, even when it was corrected."""
 
 
 class Cancelled(BaseException):
@@ -624,6 +630,7 @@ def store_property(path: str, key: str, value: str) -> None:
 
 def _escape_property(value: str) -> str:
     value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
     return re.sub(r"^\s|\s$", lambda found: f"\\u{ord(found[0]):04x}", value)
 
 
@@ -637,6 +644,12 @@ OPEN_SETTINGS = {
     "agent.system.prompt": "You are a helpful assistant.",
     "agent.max.iterations": "100",
     "agent.temperature": "0.1",
+    "agent.budget.tokens": "",
+    "agent.budget.duration": "",
+    "images.max.count": "20",
+    "images.max.bytes": "5242880",
+    "fetch.connect.timeout": "PT10S",
+    "fetch.request.timeout": "PT15S",
     "llm.provider": "",
     "llm.require.first.tool.call": "true",
     "llm.stream": "true",
@@ -701,6 +714,11 @@ GUARDED_SETTINGS = {
     "openai.scheme": "",
     "openai.host": "",
     "openai.port": "",
+    "bedrock.region": "",
+    "bedrock.api.key": "",
+    "bedrock.project.id": "",
+    "search.url": "",
+    "ollama.api.key": "",
     "gemini.api.key": "",
     "meta.api.key": "",
     "deepseek.api.key": "",
@@ -820,11 +838,11 @@ class Config:
             agent = self._name_from_settings()
         self.agent = checked_agent_name(agent)
         self._files += self._read_files(self.agent)
-        self._files, skipped = self._permitted_files()
-        if skipped:
+        self._files, self.skipped_keys = self._permitted_files()
+        if self.skipped_keys:
             CONSOLE.warn_once(
-                f"Ignoring {', '.join(skipped)} from {self.folder}, which is not a trusted "
-                "folder. To apply them, run `zsmith trust` there."
+                f"Ignoring {', '.join(self.skipped_keys)} from {self.folder}, which is not a "
+                "trusted folder. To apply them, run `zsmith trust` there."
             )
 
     def _read_files(self, *subfolder: str) -> list[ConfigFile]:
@@ -887,6 +905,13 @@ class Config:
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)
         self._found = {}
+
+    def overridden(self, key: str, value: object) -> Config:
+        """A copy with one key changed, which leaves an agent's forks as they were."""
+        twin = object.__new__(Config)
+        vars(twin).update(vars(self), _given=dict(self._given))
+        twin.set(key, value)
+        return twin
 
     def remember(self, key: str, value: str) -> None:
         """Set a key now, and for this agent's later runs."""
@@ -1274,6 +1299,7 @@ Listener = Callable[[Event], object]
 # A `tool_use` block with a `fault` must not be run.
 
 
+OWN_CALL_PREFIX = "call_zs"  # starts the ids that we make up
 CALL_WAS_CUT = (
     "This call was cut off by the output limit, so it was not run. "
     "Send it again with shorter arguments, or in several calls."
@@ -1329,7 +1355,7 @@ def text_of(content: str | Iterable[Json]) -> str:
 
 
 def new_call_id() -> str:
-    return "call_" + os.urandom(8).hex()
+    return OWN_CALL_PREFIX + os.urandom(8).hex()
 
 
 def call_block(call_id: object, name: object, arguments: Any) -> Json:
@@ -1488,6 +1514,9 @@ class UserInterface(Protocol):
 ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_scope", default=None
 )
+_MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
+    "zsmith_muted", default=None
+)
 # There is one user, however many agents run.
 _USER_TURN = threading.Lock()
 
@@ -1510,6 +1539,8 @@ class RunScope:
         self.run_id = _new_run_id()
         self.iteration = 0
         self.usage = Usage()
+        self.token_budget = config.integer("agent.budget.tokens")
+        self.streamed: list[str] = []  # the text of the reply that is arriving
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
         self.model: Any = None  # the run's Model, which is defined in terms of this class
@@ -1530,6 +1561,32 @@ class RunScope:
         with self._lock:
             for scope in self.lineage():
                 scope.usage = scope.usage.plus(usage)
+
+    def check_budget(self) -> None:
+        """End whichever runs, from this one up, have spent their tokens."""
+        for scope in self.lineage():
+            if 0 < scope.token_budget <= scope.usage.input_tokens + scope.usage.output_tokens:
+                scope.cancel.cancel("budget")
+        self.cancel.check()
+
+    def show(self, kind: str, piece: str) -> bool:
+        """Pass on a piece of "text" or "reasoning", and say whether a listener got it."""
+        if not piece or _MUTED_SCOPE.get() is self:
+            return False
+        if kind == "text":
+            self.streamed.append(piece)
+        if self.listeners:
+            self.emit(kind, {}, {"text": piece})
+        return bool(self.listeners)
+
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        """What a model says meanwhile, on this thread, is no part of the run's answer."""
+        token = _MUTED_SCOPE.set(self)
+        try:
+            yield
+        finally:
+            _MUTED_SCOPE.reset(token)
 
     def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
         """Deliver an event. Listeners get one at a time, and cannot fail the run."""
@@ -1901,6 +1958,13 @@ class Timeouts(NamedTuple):
     request: float | None
     idle: float | None = None
 
+    @classmethod
+    def configured(cls, config: Config, family: str) -> Timeouts:
+        connect, request = (
+            config.duration(f"{family}.{x}.timeout") for x in ("connect", "request")
+        )
+        return cls(family, connect, request)
+
 
 class _Link:
     """One connection, which another thread can break at any stage."""
@@ -2208,6 +2272,62 @@ def _redirect_target(response: HttpResponse, has_body: bool) -> tuple[str, bool]
             retryable=False,
         )
     return url, target == source
+
+
+# ========================================= core/images.py =========================================
+# Images in prompts and in tool results.
+
+
+# A file's path, or its bytes.
+ImageSource = Union[str, os.PathLike[str], bytes]
+
+
+def image_type(data: bytes) -> str | None:
+    """The media type by content, since providers reject a wrong one and file names lie."""
+    if data.startswith(b"\x89PNG\r\n\x1a\n"):
+        return "image/png"
+    if data.startswith(b"\xff\xd8\xff"):
+        return "image/jpeg"
+    if data.startswith((b"GIF87a", b"GIF89a")):
+        return "image/gif"
+    return "image/webp" if data[:4] == b"RIFF" and data[8:12] == b"WEBP" else None
+
+
+def image_blocks(sources: Sequence[ImageSource], config: Config) -> list[Json]:
+    most = config.integer("images.max.count")
+    if len(sources) > most:
+        raise ConfigError(
+            f"{len(sources)} images pass the limit of {most} a turn. Raise images.max.count."
+        )
+    return [_image_block(source, config.integer("images.max.bytes")) for source in sources]
+
+
+def _image_block(source: ImageSource, limit: int) -> Json:
+    name, data = ("The image", source) if isinstance(source, bytes) else _read_image(source, limit)
+    media_type = image_type(data)
+    if not media_type:
+        raise ConfigError(f"{name} is not a PNG, JPEG, GIF or WebP. Convert it to one of those.")
+    if len(data) > limit:
+        raise ConfigError(
+            f"{name} is larger than {limit:,} bytes. Shrink it, or raise images.max.bytes."
+        )
+    encoded = binascii.b2a_base64(data, newline=False).decode()
+    return {
+        "type": "image",
+        "source": {"type": "base64", "media_type": media_type, "data": encoded},
+    }
+
+
+def _read_image(source: object, limit: int) -> tuple[str, bytes]:
+    if not isinstance(source, (str, os.PathLike)) or "://" in str(source)[:10]:
+        raise ConfigError(f"{source!r:.80} is no image. Give a file's path, or its bytes.")
+    path = absolute_path(source)
+    try:
+        with open_regular_file(path) as file:
+            return path, file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise ConfigError(f"Cannot read the image {path:.200}: {reason}. Check its path.") from None
 
 
 # ========================================= core/shapes.py =========================================
@@ -2699,6 +2819,7 @@ class Reply(NamedTuple):
     origin: str = ""
     refusal: str = ""
     sources: Sequence[tuple[str, str]] = ()  # (title, URL) of what a web search found
+    continuation: Json | None = None  # fields that make the same request give the rest
 
 
 class Model:
@@ -2733,6 +2854,25 @@ def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> 
     finally:
         scope.spend(meta["usage"])
         scope.emit("model_call", {**meta, "duration": time.monotonic() - started})
+
+
+# ======================================= core/timestamps.py =======================================
+# ISO-8601 instants.
+
+
+_ISO_INSTANT = r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d(?::\d\d)?)(\.\d+)?([Zz]|[-+]\d\d:\d\d)?"
+
+
+def parse_instant(text: str) -> float:
+    """Seconds since the epoch; UTC where no offset is given. Raises ValueError."""
+    import datetime
+
+    found = re.fullmatch(_ISO_INSTANT, text.strip())
+    if not found:
+        raise ValueError(f"{text!r:.60} is not an ISO-8601 time")
+    offset = (found[4] or "Z").upper().replace("Z", "+00:00")
+    whole = datetime.datetime.fromisoformat(f"{found[1]}T{found[2]}{offset}")
+    return whole.timestamp() + float(found[3] or 0)
 
 
 # ==================================== providers/local/store.py ====================================
@@ -2799,6 +2939,82 @@ def _checked_gguf(path: str) -> str:
     return os.path.realpath(path) if "-of-" not in path else path
 
 
+# ====================================== providers/logins.py =======================================
+# Tokens from a vendor's own command-line login. They are read, never refreshed or written.
+#
+# Refreshing would mean posing as the vendor's program, and would log that program out.
+
+
+class Login(NamedTuple):
+    command: str
+    path: Callable[[], str]
+    tokens: Callable[[Any], list[tuple[float, str]]]  # (expiry, token) from the file's JSON
+
+    @property
+    def advice(self) -> str:
+        return f"Run `{self.command}`."
+
+    def current_token(self) -> str:
+        path = absolute_path(self.path())
+        text = read_config_file(path)
+        if text is None:
+            raise AuthError(f"There is no login at {path}. {self.advice}")
+        try:
+            expiry, token = max(self.tokens(parse_json(text)))
+            usable = token and token.isascii() and token.isprintable()
+        except (ValueError, LookupError, TypeError, AttributeError):
+            usable = False
+        if not usable:
+            raise AuthError(f"{path} holds no usable token. {self.advice}")
+        if expiry <= time.time():
+            raise AuthError(
+                f"The token in {path} has expired, and zsmith never renews it. {self.advice}"
+            )
+        return token
+
+
+def _grok_login_path() -> str:
+    return os.path.join(os.environ.get("GROK_HOME") or "~", ".grok", "auth.json")
+
+
+def _grok_tokens(entries: Any) -> list[tuple[float, str]]:
+    keyed = [entry for entry in entries.values() if isinstance(entry, dict) and entry.get("key")]
+    return [(_login_expiry(entry), entry["key"]) for entry in keyed]
+
+
+def _kimi_login_path() -> str:
+    home = os.environ.get("KIMI_CODE_HOME") or "~/.kimi-code"
+    return os.path.join(home, "credentials", "kimi-code.json")
+
+
+def _kimi_tokens(login: Any) -> list[tuple[float, str]]:
+    return [(_login_expiry(login), login["access_token"])]
+
+
+def _login_expiry(entry: Any) -> float:
+    expiry = entry.get("expires_at") or float("inf")
+    return parse_instant(expiry) if isinstance(expiry, str) else float(expiry)
+
+
+LOGINS = {
+    "grok-oauth": Login("grok login", _grok_login_path, _grok_tokens),
+    "kimi-oauth": Login("kimi login", _kimi_login_path, _kimi_tokens),
+}
+_CLAUDE_SUBSCRIPTION = (
+    "A Claude subscription serves only Anthropic's own program, and zsmith does not pose as it. "
+    "Use an API key (ANTHROPIC_API_KEY, model=sonnet), Bedrock (llm.provider=bedrock), or a local "
+    "model (`zsmith pull`)."
+)
+CLOSED_LOGINS = {
+    "claude-oauth": _CLAUDE_SUBSCRIPTION,
+    "claude-code-oauth": _CLAUDE_SUBSCRIPTION,
+    "codex-oauth": (
+        "A ChatGPT subscription serves only OpenAI's own program, and zsmith does not pose as it. "
+        "Use an API key (OPENAI_API_KEY, model=openai:gpt-5) or a local model (`zsmith pull`)."
+    ),
+}
+
+
 # ====================================== providers/traits.py =======================================
 # The capability table: which optional parts of a request each model takes.
 #
@@ -2819,6 +3035,8 @@ class Traits(NamedTuple):
     echo_reasoning  every turn with calls must carry `reasoning_content`
     signed_calls    Gemini: the first call of a turn must carry a thought signature
     json_object     takes no schema, but can be held to JSON
+    no_replay       takes no reasoning items back
+    search          has a web search of its own
     text_only       takes no images
     """
 
@@ -2908,16 +3126,16 @@ class Vendor(NamedTuple):
     base_url: str
     default_model: str = ""
     key_variables: tuple[str, ...] = ()
-    url_variable: str = ""
+    url_variables: tuple[str, ...] = ()
     bare_names: str = ""
     quirks: str = ""  # words of the capability table that hold for all of its models
+    needs_key: bool = True
 
     @property
     def key_setting(self) -> str:
         return f"{self.name}.api.key"
 
 
-# In the order in which API keys are looked for when no model is named.
 VENDORS = {
     row.name: row
     for row in (
@@ -2927,8 +3145,9 @@ VENDORS = {
             "https://api.anthropic.com/v1",
             "claude-opus-4-8",
             ("ANTHROPIC_API_KEY",),
-            "ANTHROPIC_BASE_URL",
+            ("ANTHROPIC_BASE_URL",),
             r"claude-",
+            "search",
         ),
         Vendor(
             "openai",
@@ -2936,8 +3155,9 @@ VENDORS = {
             "https://api.openai.com/v1",
             "gpt-5",
             ("OPENAI_API_KEY",),
-            "OPENAI_BASE_URL",
+            ("OPENAI_BASE_URL",),
             r"gpt-(?!oss)|o[1-5]\b",
+            "search",
         ),
         Vendor(
             "gemini",
@@ -2945,8 +3165,9 @@ VENDORS = {
             "https://generativelanguage.googleapis.com/v1beta",
             "gemini-2.5-pro",
             ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-            "GEMINI_BASE_URL",
+            ("GEMINI_BASE_URL",),
             r"gemini-",
+            "search",
         ),
         Vendor(
             "meta",
@@ -2954,7 +3175,8 @@ VENDORS = {
             "https://api.meta.ai/v1",
             "muse-spark-1.1",
             ("META_API_KEY", "MODEL_API_KEY"),
-            "META_BASE_URL",
+            ("META_BASE_URL",),
+            quirks="no_replay",
         ),
         Vendor(
             "deepseek",
@@ -2962,7 +3184,7 @@ VENDORS = {
             "https://api.deepseek.com/v1",
             "deepseek-v4-pro",
             ("DEEPSEEK_API_KEY",),
-            "DEEPSEEK_BASE_URL",
+            ("DEEPSEEK_BASE_URL",),
             r"deepseek[^:]*$",  # with a tag, as in deepseek-r1:8b, it is an Ollama name
             "echo_reasoning json_object text_only",
         ),
@@ -2972,7 +3194,7 @@ VENDORS = {
             "https://openrouter.ai/api/v1",
             "openrouter/auto",
             ("OPENROUTER_API_KEY",),
-            "OPENROUTER_BASE_URL",
+            ("OPENROUTER_BASE_URL",),
         ),
         Vendor(
             "grok",
@@ -2980,7 +3202,7 @@ VENDORS = {
             "https://api.x.ai/v1",
             "grok-4.7",
             ("GROK_API_KEY", "XAI_API_KEY"),
-            "XAI_BASE_URL",
+            ("GROK_BASE_URL", "XAI_BASE_URL"),
             r"grok",
         ),
         Vendor(
@@ -2989,10 +3211,49 @@ VENDORS = {
             "https://api.groq.com/openai/v1",
             "openai/gpt-oss-120b",
             ("GROQ_API_KEY",),
-            "GROQ_BASE_URL",
+            ("GROQ_BASE_URL",),
+        ),
+        Vendor(
+            "ollama",
+            "ollama",
+            "http://127.0.0.1:11434",
+            "",
+            ("OLLAMA_API_KEY",),
+            ("OLLAMA_HOST",),
+            quirks="temperature schema",
+            needs_key=False,
+        ),
+        Vendor(
+            "bedrock",
+            "anthropic",
+            "https://bedrock-mantle.{region}.api.aws",
+            "claude-opus-4-8",
+            ("AWS_BEARER_TOKEN_BEDROCK",),
+            ("BEDROCK_BASE_URL",),
+        ),
+        Vendor(
+            "kimi-oauth",
+            "anthropic",
+            "https://api.kimi.com/coding/v1",
+            "k3",
+            (),
+            ("KIMI_BASE_URL",),
         ),
     )
 }
+VENDORS["openai-responses"] = VENDORS["openai"]._replace(wire="openai-responses", bare_names="")
+VENDORS["grok-oauth"] = VENDORS["grok"]._replace(name="grok-oauth", key_variables=(), bare_names="")
+# The order in which API keys are looked for when no model is named.
+KEY_SEARCH_ORDER = (
+    "anthropic",
+    "openai",
+    "gemini",
+    "meta",
+    "deepseek",
+    "openrouter",
+    "grok",
+    "groq",
+)
 VENDOR_ALIASES = {"claude": "anthropic", "xai": "grok", "google": "gemini", "lightmetal": "local"}
 
 
@@ -3025,16 +3286,16 @@ class Choice(NamedTuple):
     classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
 
     def __str__(self) -> str:
-        return f"{'@' + self.profile if self.profile else self.provider}:{self.model}"
+        source = "@" + self.profile if self.profile else self.provider
+        return f"{source}:{self.model}" if self.model else source
 
 
 def choose_model(config: Config) -> Choice:
-    for rule in (_named_model, _file_beside_script, _named_provider, _first_key, _pulled_model):
+    rules = (_named_model, _file_beside_script, _named_provider, _named_host, _first_key)
+    for rule in (*rules, _pulled_model):
         if choice := rule(config):
             return choice
-    variables = ", ".join(
-        v.key_variables[0] for v in VENDORS.values() if v.default_model and v.key_variables
-    )
+    variables = ", ".join(VENDORS[name].key_variables[0] for name in KEY_SEARCH_ORDER)
     raise ConfigError(_NO_MODEL.format(variables=variables))
 
 
@@ -3049,7 +3310,10 @@ def _provider_named(name: str) -> str | None:
 
 def _checked_provider(config: Config, key: str) -> str:
     provider = _provider_named(config.text(key))
-    return provider or config.reject(key, "one of " + ", ".join([*VENDORS, "local"]))
+    if not provider or provider in LOGINS:  # a login is used only when a model's prefix asks
+        known = [name for name in (*VENDORS, "local") if name not in LOGINS]
+        config.reject(key, "one of " + ", ".join(known))
+    return provider
 
 
 def _named_model(config: Config) -> Choice | None:
@@ -3059,6 +3323,8 @@ def _named_model(config: Config) -> Choice | None:
     prefix, _, model = spec.partition(":")
     if prefix.startswith("@"):
         return _profile(config, prefix[1:].lower(), model, reason)
+    if prefix.lower() in CLOSED_LOGINS:
+        raise ConfigError(CLOSED_LOGINS[prefix.lower()])
     if provider := _provider_named(prefix):
         return Choice(provider, model.strip(), reason)
     if spec.lower().endswith(".gguf"):
@@ -3108,19 +3374,26 @@ def _named_provider(config: Config) -> Choice | None:
         provider, key = next(named, ("", ""))
     if not provider:
         return None
-    model = config.text(_MODEL_KEYS[provider]) if provider in _MODEL_KEYS else ""
+    model_key = _MODEL_KEYS.get(provider.removesuffix("-responses"))
+    model = config.text(model_key) if model_key else ""
     default = "gpt-4o" if provider == "openai" else ""
     return Choice(provider, model or default, _because(config, key), classic=True)
 
 
 def _first_key(config: Config) -> Choice | None:
-    for vendor in (v for v in VENDORS.values() if v.default_model and v.key_variables):
+    for vendor in (VENDORS[name] for name in KEY_SEARCH_ORDER):
         if config.is_set(vendor.key_setting):
             return Choice(vendor.name, "", _because(config, vendor.key_setting))
         for variable in vendor.key_variables:
             if os.environ.get(variable, "").strip():
                 return Choice(vendor.name, "", f"${variable} is set")
     return None
+
+
+def _named_host(config: Config) -> Choice | None:
+    """Claude is the Java manual's default provider, and a server of one's own needs no key."""
+    is_set = config.is_set("claude.host")
+    return Choice("anthropic", "", _because(config, "claude.host")) if is_set else None
 
 
 def _pulled_model(_config: Config) -> Choice | None:
@@ -3153,6 +3426,7 @@ class Target(NamedTuple):
     key: Callable[[], str] = str
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
+    key_source: str = ""
     key_advice: str = "Check the API key."
     headers: tuple[tuple[str, str], ...] = ()
     max_tokens: int = 0
@@ -3216,7 +3490,7 @@ DeltaHandler = Callable[[str, str], None]
 
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
-_IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
+IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
 class ServiceFault(Exception):
@@ -3239,6 +3513,7 @@ class Decoder:
         self.closed = False  # and nothing more will come
         self._on_delta = on_delta
         self._half_pair = ""
+        self._collected: dict[str, list[str]] = {}
 
     def feed(self, event: Json) -> None:
         raise NotImplementedError
@@ -3256,6 +3531,14 @@ class Decoder:
             piece, self._half_pair = piece[:-1], piece[-1]
         if piece:
             self._on_delta(kind, well_formed(piece))
+
+    def collect(self, kind: str, piece: str) -> None:
+        if piece:
+            self._collected.setdefault(kind, []).append(piece)
+            self.show(kind, piece)
+
+    def collected(self, kind: str) -> str:
+        return "".join(self._collected.get(kind, ()))
 
     def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
         """Decode a body by its content type, whichever was asked for."""
@@ -3339,6 +3622,10 @@ class Wire:
         """A reply to go on with, for an error that is really the model's slip."""
         return None
 
+    def warning(self, request: Request, reply: Reply) -> str | None:
+        """What the user should know about a reply that looks fine."""
+        return None
+
     def body(self, envelope: Json, request: Request) -> bytes:
         fields = dict(envelope)
         leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
@@ -3366,7 +3653,7 @@ class Wire:
             return block
         if isinstance(block.get("content"), list):
             return {**block, "content": [*map(self._with_visible_images, block["content"])]}
-        return text_block(_IMAGE_LEFT_OUT) if block["type"] == "image" else block
+        return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
         return request.temperature if self.takes("temperature") else None
@@ -4009,7 +4296,9 @@ def _generic_text(message: Message) -> str:
         for block in message.blocks("tool_result")
     ]
     calls = [{"name": b["name"], "arguments": b["input"]} for b in message.blocks("tool_use")]
-    texts = [block["text"] for block in message.blocks("text")]
+    texts = [
+        b.get("text", IMAGE_LEFT_OUT) for b in message.content if b["type"] in ("text", "image")
+    ]
     written = CALLS_OPEN + spaced_json(calls) + CALLS_CLOSE if calls else ""
     return "\n".join(results + texts) + written
 
@@ -4334,18 +4623,14 @@ class _Generation:
             text, trigger, _ = text.partition(CALL_TRIGGER)
             self._calling = bool(trigger)
             text, self._unshown = (text, "") if trigger else hold_back(text, CALL_TRIGGER)
-        self._show(text)
+        self._scope.show("text", text)
 
     def _is_typed_answer(self) -> bool:
         """The trigger may stand inside a JSON answer's strings, and opens no call there."""
         return bool(self._request.output_schema) and not self._written.startswith(b"<")
 
-    def _show(self, text: str) -> None:
-        if text and self._scope.listeners:
-            self._scope.emit("text", {}, {"text": text})
-
     def _reply(self, stop: str, count: int) -> Reply:
-        self._show(self._unshown)
+        self._scope.show("text", self._unshown)
         # Not final: the limit may have cut the last character in two.
         text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._written)
         self._scope.log.write("response", text)
@@ -4755,6 +5040,203 @@ def _block_to_anthropic(block: Json) -> Json | None:
     return block if kind == "image" else vendor
 
 
+# =================================== providers/wires/gemini.py ====================================
+# Google's Gemini API.
+
+
+_GEMINI_STOPS = {
+    "STOP": "end_turn",
+    "CONTINUATION": "end_turn",
+    "MAX_TOKENS": "max_tokens",
+    **dict.fromkeys(("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "SPII"), "refusal"),
+    **dict.fromkeys(("PROHIBITED_CONTENT", "MODEL_ARMOR", "ESCALATION"), "refusal"),
+}
+_GEMINI_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
+_REJECTED_KEYWORDS = ("$schema", "exclusiveMinimum", "exclusiveMaximum")
+
+
+class GeminiDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._parts: list[Json] = []
+        self._candidate: Json = {}
+        self._usage: Json = {}
+        self._blocked: Json = {}
+
+    def take_whole(self, body: Any) -> None:
+        for event in body if isinstance(body, list) else [body]:  # a stream without alt=sse
+            if event.get("error"):
+                raise ServiceFault(event)
+            self.feed(event)
+        if not self.finished:
+            raise ValueError("it has no finishReason")
+
+    def feed(self, event: Json) -> None:
+        self._usage = event.get("usageMetadata") or self._usage
+        if (event.get("promptFeedback") or {}).get("blockReason"):
+            self._blocked = event["promptFeedback"]
+        for candidate in (event.get("candidates") or ())[:1]:
+            self._candidate.update({key: value for key, value in candidate.items() if value})
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                self._take_part(part)
+        self.finished = bool(self._blocked or self._candidate.get("finishReason"))
+
+    def _take_part(self, part: Json) -> None:
+        """Pieces of text are joined, but a signature stays on the part that it came with."""
+        self.show("reasoning" if part.get("thought") else "text", part.get("text") or "")
+        last = self._parts[-1] if self._parts else {}
+        is_piece = "text" in part and part.keys() <= {"text", "thought"}
+        if is_piece and last.keys() == part.keys() and last.get("thought") == part.get("thought"):
+            last["text"] += part["text"]
+        else:
+            self._parts.append(dict(part))
+
+    def reply(self) -> Reply:
+        candidate = self._candidate
+        reason = self._blocked.get("blockReason") or candidate["finishReason"]
+        detail = self._blocked.get("blockReasonMessage") or candidate.get("finishMessage")
+        stop = (
+            "refusal" if self._blocked or reason.startswith("IMAGE_") else _GEMINI_STOPS.get(reason)
+        )
+        why = f"{reason} ({detail})" if detail else reason
+        if not stop:
+            raise ServiceFault(f"the reply ended with {why}", retryable=reason in _GEMINI_SLIPS)
+        chunks = (candidate.get("groundingMetadata") or {}).get("groundingChunks") or ()
+        pages = [chunk["web"] for chunk in chunks if chunk.get("web", {}).get("uri")]
+        token = candidate.get("continuationToken") if reason == "CONTINUATION" else None
+        return Reply(
+            [_from_gemini(part) for part in self._parts],
+            stop,
+            self._total_usage(),
+            refusal=why if stop == "refusal" else "",
+            sources=[(page.get("title") or "", page["uri"]) for page in pages],
+            continuation={"continuationToken": token} if token else None,
+        )
+
+    def _total_usage(self) -> Usage:
+        def count(*kinds: str) -> int:
+            return sum(self._usage.get(f"{kind}TokenCount") or 0 for kind in kinds)
+
+        sent, received = count("prompt", "toolUsePrompt"), count("candidates", "thoughts")
+        return Usage(sent, received, count("cachedContent"))
+
+
+def _from_gemini(part: Json) -> Json:
+    signed = (
+        {"vendor": {"thoughtSignature": part["thoughtSignature"]}}
+        if part.get("thoughtSignature")
+        else {}
+    )
+    if "functionCall" in part:
+        call = part["functionCall"]
+        return {**call_block(call.get("id"), call.get("name"), call.get("args")), **signed}
+    if "text" not in part:
+        return {"type": "opaque", "vendor": part}
+    if part.get("thought"):
+        return {"type": "thinking", "thinking": well_formed(part["text"]), **signed}
+    return {**text_block(part["text"]), **signed}
+
+
+class GeminiWire(Wire):
+    decoder = GeminiDecoder
+    history_field = "contents"
+    can_search = True
+    optional_fields = (
+        ("toolConfig", "tool.?config|function.?calling.?(config|mode)"),
+        ("generationConfig.temperature", "temperature"),
+        ("generationConfig.thinkingConfig", "thinking|include.?thoughts"),
+    )
+
+    def url(self, stream: bool) -> str:
+        from urllib.parse import quote
+
+        base, _, query = self.target.url.partition("?")
+        query = "&".join(filter(None, (query, "alt=sse" if stream else "")))
+        method = "streamGenerateContent" if stream else "generateContent"
+        model = quote(self.target.model.removeprefix("models/"), safe="")
+        return f"{base}/{model}:{method}" + ("?" + query if query else "")
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        schema, choice = self.output_schema(request), self.tool_choice(request)
+        generation = {
+            "maxOutputTokens": self.target.max_tokens or None,
+            "temperature": self.temperature(request),
+            "thinkingConfig": {"includeThoughts": True} if self.takes("thinking") else None,
+            "responseMimeType": schema and "application/json",
+            "responseJsonSchema": schema and _gemini_schema(schema),
+        }
+        # Before Gemini 3, a schema rules out even declaring functions.
+        declared = () if schema and not self.takes("schema_with_tools") else request.tools
+        functions = [
+            {
+                "name": name,
+                "description": about or name,
+                "parametersJsonSchema": _gemini_schema(shape),
+            }
+            for name, about, shape in declared
+        ]
+        tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
+        tools += [{"googleSearch": {}}] if request.web_search else []
+        mode = {"functionCallingConfig": {"mode": choice.upper()}} if choice and functions else None
+        return without_none(
+            {
+                "generationConfig": without_none(generation) or None,
+                "toolConfig": mode,
+                "tools": tools or None,
+                "systemInstruction": {"parts": [{"text": request.system}]}
+                if request.system
+                else None,
+            }
+        )
+
+    def items(self, message: Message) -> list[Json]:
+        blocks, own = self.sendable(message), message.origin == self.issuer
+        parts = [part for block in blocks if (part := _to_gemini(block, own))]
+        parts += [_to_gemini(x, own) for b in blocks for x in images_of(b.get("content", ""))]
+        first_call = next((part for part in parts if "functionCall" in part), None)
+        if first_call and self.takes("signed_calls"):
+            first_call.setdefault("thoughtSignature", UNSIGNED_GEMINI_CALL)
+        role = "model" if message.role == "assistant" else "user"
+        return [{"role": role, "parts": parts}] if parts else []
+
+
+def _to_gemini(block: Json, own: bool) -> Json:
+    kind, vendor = block["type"], block.get("vendor", {})
+    if kind == "text":
+        return {"text": block["text"], **vendor} if block["text"] or vendor else {}
+    if kind == "thinking":
+        return {"text": block["thinking"], "thought": True, **vendor} if vendor else {}
+    if kind == "image":
+        source = block["source"]
+        return {"inlineData": {"mimeType": source["media_type"], "data": source["data"]}}
+    if kind == "opaque":
+        return dict(vendor)
+    call_id = block.get("id") or block["tool_use_id"]
+    named = {"name": block["name"]}
+    if own and not call_id.startswith(OWN_CALL_PREFIX):  # only an id that Gemini gave goes back
+        named["id"] = call_id
+    if kind == "tool_use":
+        return {"functionCall": {**named, "args": block["input"]}, **vendor}
+    response = {"error" if block["is_error"] else "output": text_of(block["content"])}
+    return {"functionResponse": {**named, "response": response}}
+
+
+def _gemini_schema(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_gemini_schema(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    cleaned: Json = {}
+    for key, value in schema.items():
+        if key in ("properties", "$defs", "definitions"):  # their keys are names, not keywords
+            cleaned[key] = {name: _gemini_schema(member) for name, member in value.items()}
+        elif key == "const":
+            cleaned["enum"] = [value]
+        elif key not in _REJECTED_KEYWORDS:
+            cleaned[key] = value if key in ("enum", "default") else _gemini_schema(value)
+    return cleaned
+
+
 # ================================= providers/wires/openai_chat.py =================================
 # OpenAI's Chat Completions API, as OpenAI and the many compatible servers speak it.
 
@@ -4767,12 +5249,12 @@ OPENAI_TOOL_CHOICES = {"any": "required", "none": "none", None: None}
 class ChatDecoder(Decoder):
     def __init__(self, on_delta: DeltaHandler) -> None:
         super().__init__(on_delta)
-        self._pieces: dict[str, list[str]] = {"text": [], "reasoning": [], "refusal": []}
+        self._refusal = ""
         self._calls: list[Json] = []
         self._echo: Json = {}
         self._usage: Json = {}
         self._finish_reason = ""
-        self._splitter = ThinkSplitter(self._collect)
+        self._splitter = ThinkSplitter(self.collect)
 
     def take_whole(self, body: Json) -> None:
         choice = body["choices"][0]
@@ -4797,9 +5279,9 @@ class ChatDecoder(Decoder):
     def _take_delta(self, delta: Json) -> None:
         if delta.get("reasoning_content") is not None:
             self._echo["reasoning_content"] = ""
-        self._collect("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
+        self.collect("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
         self._take_content(delta.get("content"))
-        self._pieces["refusal"].append(delta.get("refusal") or "")
+        self._refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
         for fragment in delta.get("reasoning_details") or ():
@@ -4810,16 +5292,11 @@ class ChatDecoder(Decoder):
     def _take_content(self, content: Any) -> None:
         for part in content if isinstance(content, list) else ():
             if part.get("type") == "thinking":
-                self._collect("reasoning", text_of(part["thinking"]))
+                self.collect("reasoning", text_of(part["thinking"]))
             elif part.get("type") == "text":
                 self._splitter.feed(part["text"])
         if content and isinstance(content, str):
             self._splitter.feed(content)
-
-    def _collect(self, kind: str, piece: str) -> None:
-        if piece:
-            self._pieces[kind].append(piece)
-            self.show(kind, piece)
 
     def _take_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
@@ -4848,7 +5325,11 @@ class ChatDecoder(Decoder):
 
     def reply(self) -> Reply:
         self._splitter.flush()
-        text, reasoning, refusal = ("".join(pieces) for pieces in self._pieces.values())
+        text, reasoning, refusal = (
+            self.collected("text"),
+            self.collected("reasoning"),
+            self._refusal,
+        )
         content: list[Json] = []
         if "reasoning_content" in self._echo:
             self._echo["reasoning_content"] = reasoning
@@ -4994,14 +5475,292 @@ def _chat_part(block: Json) -> Json:
     return {"type": "text", "text": block["text"]}
 
 
+# =================================== providers/wires/ollama.py ====================================
+# Ollama's native chat API, the only one of its APIs that can size the context.
+
+
+_FIRST_OLLAMA_CONTEXT = 16384
+_LARGEST_OLLAMA_CONTEXT = 262144
+
+
+class OllamaDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._splitter = ThinkSplitter(self.collect)
+        self._calls: list[Json] = []
+        self._last: Json = {}
+
+    def take_whole(self, body: Json) -> None:
+        self.feed({**body, "message": body["message"]})
+
+    def feed(self, event: Json) -> None:
+        message = event.get("message") or {}
+        self.collect("reasoning", message.get("thinking") or "")
+        self._splitter.feed(message.get("content") or "")
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            self._calls.append(
+                call_block(call.get("id"), function["name"], function.get("arguments"))
+            )
+        self._last = event
+        self.finished = self.closed = bool(event.get("done"))
+
+    def reply(self) -> Reply:
+        self._splitter.flush()
+        thought, text = well_formed(self.collected("reasoning")), self.collected("text")
+        content = [{"type": "thinking", "thinking": thought}] if thought else []
+        content += [text_block(text)] if text else []
+        usage = Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
+        stop = "max_tokens" if self._last.get("done_reason") == "length" else "end_turn"
+        return Reply(content + self._calls, stop, usage)
+
+
+class OllamaWire(Wire):
+    decoder = OllamaDecoder
+    optional_fields = (("format", "format|json schema"),)
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        offered = () if request.tool_choice == "none" else request.tools  # it has no tool_choice
+        options = {
+            "num_ctx": self.target.context_window or _ollama_context_for(request),
+            "num_predict": self.target.max_tokens or None,
+            "temperature": self.temperature(request),
+        }
+        tools = [{"type": "function", "function": function_declaration(t)} for t in offered]
+        return without_none(
+            {
+                "model": self.target.model,
+                "stream": stream,
+                "options": without_none(options),
+                "format": self.output_schema(request),
+                "tools": tools or None,
+                "messages": [{"role": "system", "content": request.system}]
+                if request.system
+                else [],
+            }
+        )
+
+    def items(self, message: Message) -> list[Json]:
+        blocks = self.sendable(message)
+        items = [
+            {"role": "tool", "tool_name": block["name"], **_ollama_content(block["content"])}
+            for block in blocks
+            if block["type"] == "tool_result"
+        ]
+        item = {"role": message.role, **_ollama_content(blocks)}
+        for block in blocks:
+            if block["type"] == "tool_use":
+                function = {"name": block["name"], "arguments": block["input"]}
+                item.setdefault("tool_calls", []).append({"function": function})
+            elif block["type"] == "thinking":
+                item["thinking"] = block["thinking"]
+        return [*items, item] if item["content"] or len(item) > 2 else items
+
+    def warning(self, request: Request, reply: Reply) -> str | None:
+        """Ollama drops what does not fit and still answers 200."""
+        size, read = _prompt_characters(request), reply.usage.input_tokens
+        if size < 4000 or not 0 < read < size // 8:
+            return None
+        return (
+            f"Ollama read only {read:,} tokens of a prompt of about {size // 4:,}, so it dropped "
+            "a part. Send less, raise llm.context.window, or choose a model with a longer context."
+        )
+
+
+def _ollama_content(content: str | list[Json]) -> Json:
+    if isinstance(content, str):
+        return {"content": content}
+    images = [image["source"]["data"] for image in images_of(content)]
+    text = "\n\n".join(block["text"] for block in content if block["type"] == "text")
+    return without_none({"content": text, "images": images or None})
+
+
+def _prompt_characters(request: Request) -> int:
+    blocks = (block for message in request.messages for block in message.content)
+    return len(request.system) + sum(
+        len(block.get("text") or text_of(block.get("content", "")) or dump_json(block.get("input")))
+        for block in blocks
+    )
+
+
+def _ollama_context_for(request: Request) -> int:
+    """It grows by doubling, because each change makes Ollama load the model again."""
+    needed = (_prompt_characters(request) + len(dump_json(request.tools))) // 3 + 4096
+    size = _FIRST_OLLAMA_CONTEXT
+    while size < min(needed, _LARGEST_OLLAMA_CONTEXT):
+        size *= 2
+    return size
+
+
+# ============================== providers/wires/openai_responses.py ===============================
+# OpenAI's Responses API, used statelessly: every output item is sent back in order.
+
+
+_RESPONSE_DELTAS = {
+    "response.output_text.delta": "text",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+}
+_RESPONSE_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._items: list[Json] = []
+        self._response: Json = {}
+
+    def take_whole(self, body: Json) -> None:
+        self._response = body
+        for block in map(_from_responses, body["output"]):
+            kind = {"text": "text", "thinking": "reasoning"}.get(block["type"])
+            if kind:
+                self.show(kind, block[block["type"]])
+
+    def feed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind in _RESPONSE_DELTAS:
+            self.show(_RESPONSE_DELTAS[kind], event["delta"])
+        elif kind == "response.output_item.done":
+            # The final response repeats these, but with other ciphertext.
+            self._items.append(event["item"])
+        elif kind in _RESPONSE_ENDINGS:
+            self._response = {"status": kind.rpartition(".")[2], **event["response"]}
+            self.finished = self.closed = True
+
+    def reply(self) -> Reply:
+        response, status = self._response, self._response.get("status")
+        if status in ("failed", "cancelled"):
+            raise ServiceFault({"error": response.get("error") or f"the response was {status}"})
+        items = self._items or response.get("output") or []
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        stop = "max_tokens" if status == "incomplete" else "end_turn"
+        notes = [note for part in parts for note in part.get("annotations") or ()]
+        return Reply(
+            [_from_responses(item) for item in items],
+            "refusal" if refusal or reason == "content_filter" else stop,
+            openai_usage(response.get("usage") or {}, "input", "output"),
+            refusal=refusal,
+            sources=[(note.get("title") or "", note["url"]) for note in notes if note.get("url")],
+        )
+
+
+def _from_responses(item: Json) -> Json:
+    if item["type"] == "message":
+        text = "".join(part["text"] for part in item["content"] if part["type"] == "output_text")
+        return {**text_block(text), "vendor": item}
+    if item["type"] == "function_call":
+        call = call_block(item.get("call_id"), item["name"], item.get("arguments"))
+        return {**call, "vendor": {k: item[k] for k in ("id", "namespace") if item.get(k)}}
+    if item["type"] == "reasoning":
+        parts = item.get("summary") or item.get("content") or ()
+        thought = well_formed("\n\n".join(part["text"] for part in parts))
+        return {"type": "thinking", "thinking": thought, "vendor": item}
+    return {"type": "opaque", "vendor": item}
+
+
+class ResponsesWire(Wire):
+    decoder = ResponsesDecoder
+    history_field = "input"
+    can_search = True
+    optional_fields = (
+        ("tool_choice", "tool.choice"),
+        ("temperature", "temperature"),
+        ("include", "include|encrypted content is not supported"),
+        ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
+        ("text", r"text\.format|response.format|json.schema"),
+    )
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        tools = [
+            {"type": "function", **function_declaration(t), "strict": False} for t in request.tools
+        ]
+        tools += [{"type": "web_search"}] if request.web_search else []
+        schema, reasons = self.output_schema(request), self.takes("reasoning")
+        form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
+        return without_none(
+            {
+                "model": self.target.model,
+                "store": False,
+                "stream": stream or None,
+                "max_output_tokens": self.target.max_tokens or None,
+                "temperature": self.temperature(request),
+                "reasoning": {"summary": "auto"} if reasons else None,
+                "include": ["reasoning.encrypted_content"] if reasons else None,
+                "text": form,
+                "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
+                "tools": tools or None,
+                "instructions": request.system or None,
+            }
+        )
+
+    def items(self, message: Message) -> list[Json]:
+        blocks = self.sendable(message)
+        if message.role == "user":
+            results = [_responses_result(b) for b in blocks if b["type"] == "tool_result"]
+            parts = [_responses_part(b) for b in blocks if b["type"] != "tool_result"]
+            return results + (
+                [{"type": "message", "role": "user", "content": parts}] if parts else []
+            )
+        while blocks and blocks[-1]["type"] == "thinking":  # it needs the item that followed it
+            blocks.pop()
+        if not all(self._can_replay(b["vendor"]) for b in blocks if b["type"] == "thinking"):
+            # An item's id would refer to the reasoning that cannot be sent with it.
+            blocks = [{**b, "vendor": {}} for b in blocks if b["type"] in ("text", "tool_use")]
+        return [item for item in map(_responses_output, blocks) if item]
+
+    def _can_replay(self, reasoning: Json) -> bool:
+        has_state = reasoning.get("encrypted_content") or reasoning.get("content")
+        return bool(has_state) and not self.takes("no_replay")
+
+
+def _responses_output(block: Json) -> Json | None:
+    vendor: Json = block.get("vendor", {})
+    if block["type"] == "tool_use":
+        call = {
+            "call_id": block["id"],
+            "name": block["name"],
+            "arguments": dump_json(block["input"]),
+        }
+        return {"type": "function_call", **call, **vendor}
+    if vendor:
+        return without_none(vendor)
+    return (
+        {"type": "message", "role": "assistant", "content": block["text"]}
+        if block["text"].strip()
+        else None
+    )
+
+
+def _responses_result(block: Json) -> Json:
+    content = block["content"]
+    output = [*map(_responses_part, content)] if images_of(content) else text_of(content)
+    return {"type": "function_call_output", "call_id": block["tool_use_id"], "output": output}
+
+
+def _responses_part(block: Json) -> Json:
+    if block["type"] == "image":
+        return {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+    return {"type": "input_text", "text": block["text"]}
+
+
 # ====================================== providers/remote.py =======================================
 # A model behind HTTP: one request, and the attempts that it may take.
 
 
-WIRES: dict[str, type[Wire]] = {"anthropic": AnthropicWire, "openai-chat": ChatWire}
+WIRES: dict[str, type[Wire]] = {
+    "anthropic": AnthropicWire,
+    "openai-chat": ChatWire,
+    "openai-responses": ResponsesWire,
+    "gemini": GeminiWire,
+    "ollama": OllamaWire,
+}
 _LONGEST_RETRY_WAIT = 120.0
 _STREAMED_REQUEST_SECONDS = 3600.0
 _OVERLOADED = 529
+_MOST_CONTINUATIONS = 50
 # The optional fields that each issuer has turned down, for the life of the process.
 _REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 
@@ -5019,9 +5778,26 @@ class RemoteModel(Model):
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
         self.max_reply_bytes = config.integer("http.reply.max.bytes")
+        self._unsent_temperature = config.is_set("agent.temperature") and not self.wire.takes(
+            "temperature"
+        )
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
-        return _RemoteCall(self, request, scope).run()
+        if self._unsent_temperature:
+            self._unsent_temperature = False
+            scope.log.write("info", f"{self.name} is not known to take a temperature; none is sent")
+        reply = _RemoteCall(self, request, scope, {}).run()
+        for _ in range(_MOST_CONTINUATIONS):
+            if not reply.continuation:
+                break
+            scope.check_budget()
+            rest = _RemoteCall(self, request, scope, reply.continuation).run()
+            reply = rest._replace(
+                content=reply.content + rest.content, usage=reply.usage.plus(rest.usage)
+            )
+        if warning := self.wire.warning(request, reply):
+            scope.notice("truncated_prompt", warning)
+        return reply._replace(stop="max_tokens") if reply.continuation else reply
 
     def close(self) -> None:
         self.client.close()
@@ -5041,7 +5817,9 @@ def _model_timeouts(config: Config, target: Target, stream: bool) -> Timeouts:
 
 
 class _RemoteCall:
-    def __init__(self, model: RemoteModel, request: Request, scope: RunScope) -> None:
+    def __init__(self, model: RemoteModel, request: Request, scope: RunScope, extra: Json) -> None:
+        self._extra_fields = extra
+        self._attempts_left = model.max_attempts
         self._model = model
         self._request = request
         self._scope = scope
@@ -5079,7 +5857,7 @@ class _RemoteCall:
             return False
         if type(error) is ModelError and status in (400, 422) and not error.retryable:
             return self._leave_out_named_field(str(error))
-        self._failures += 1
+        self._failures, self._attempts_left = self._failures + 1, self._attempts_left - 1
         if not error.retryable:
             return False
         fallback = self._model.fallback_wire
@@ -5088,7 +5866,7 @@ class _RemoteCall:
             self._scope.notice("fallback", text)
             self._wire = fallback
             return True
-        return self._failures < self._model.max_attempts and self._wait(error)
+        return self._attempts_left > 0 and self._wait(error)
 
     def _leave_out_named_field(self, message: str) -> bool:
         complaint = message.partition(f"{self._wire.target.model}: ")[2]
@@ -5108,6 +5886,7 @@ class _RemoteCall:
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
             return False
+        self._scope.streamed.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
         self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
         self._scope.cancel.sleep(delay)
@@ -5115,7 +5894,7 @@ class _RemoteCall:
 
     def _attempt(self, meta: Json) -> Reply:
         model, wire, log = self._model, self._wire, self._scope.log
-        envelope = wire.envelope(self._request, model.stream)
+        envelope = {**wire.envelope(self._request, model.stream), **self._extra_fields}
         self._envelope = without_fields(envelope, self._unwanted_fields())
         body, url = wire.body(self._envelope, self._request), wire.url(model.stream)
         headers = self._headers()
@@ -5133,7 +5912,8 @@ class _RemoteCall:
                 if reply := wire.recover(fault):
                     return reply
                 error = service_error(wire.target, response.status, fault.payload, response.header)
-                error.retryable = error.retryable or fault.retryable
+                if fault.retryable:  # the model slipped, which is worth one more try
+                    error.retryable, self._attempts_left = True, min(self._attempts_left, 2)
         raise error
 
     def _headers(self) -> dict[str, str]:
@@ -5192,9 +5972,8 @@ class _RemoteCall:
                 log.write("response", self._redacted(b"".join(kept).decode(errors="replace")))
 
     def _show(self, kind: str, piece: str) -> None:
-        if self._scope.listeners:
-            self._text_was_seen = self._text_was_seen or kind == "text"
-            self._scope.emit(kind, {}, {"text": piece})
+        if self._scope.show(kind, piece) and kind == "text":
+            self._text_was_seen = True
 
     def _redacted(self, text: str) -> str:
         """Some gateways quote the key that they reject. A placeholder such as `x` is no secret."""
@@ -5224,6 +6003,7 @@ _WIRE_ROUTES = {
     "gemini": ("/v1beta", "/models"),
     "ollama": ("", "/api/chat"),
 }
+_BEDROCK_PATHS = {"anthropic": "/anthropic", "openai-chat": "", "openai-responses": "/openai"}
 # The prefix of the Java manual's scheme, host, port and max.tokens keys.
 _CLASSIC_PREFIXES = {"anthropic": "claude", "bedrock": "claude", "openai": "openai"}
 
@@ -5245,15 +6025,17 @@ class _TargetBuilder:
         self._choice = choice
         self._config = config
         self._vendor = VENDORS[choice.provider]
-        self._classic_prefix = "" if choice.profile else _CLASSIC_PREFIXES.get(choice.provider, "")
+        self._classic_prefix = (
+            "" if choice.profile else _CLASSIC_PREFIXES.get(self._vendor.name, "")
+        )
         self._model = self._model_name()
         self._base_url = self._checked_base_url()
-        self._at_vendor = split_url(self._base_url)[0] == split_url(self._vendor_url())[0]
+        self._at_vendor = self._is_vendors_host()
         self._wire = self._wire_name()
 
     def build(self) -> Target:
         traits = self._traits()
-        key, advice = self._key_source()
+        key, source, advice = self._key_source()
         header, prefix = self._key_header()
         return Target(
             vendor=self._vendor.name,
@@ -5264,6 +6046,7 @@ class _TargetBuilder:
             key=key,
             key_header=header,
             key_prefix=prefix,
+            key_source=source,
             key_advice=advice,
             headers=self._account_headers(),
             max_tokens=self._max_tokens(traits),
@@ -5284,13 +6067,25 @@ class _TargetBuilder:
     def _model_name(self) -> str:
         name = self._choice.model or self._vendor.default_model
         if not name:
-            raise ConfigError(f"Name the model too, as in model={self._choice}NAME.")
+            raise ConfigError(f"Name the model too, as in model={self._choice}:NAME.")
         if self._vendor.name in ("anthropic", "bedrock"):
             name = full_claude_name(name) or name
         return "anthropic." + name if self._vendor.name == "bedrock" and "." not in name else name
 
     def _vendor_url(self) -> str:
-        return self._vendor.base_url
+        if "{region}" not in self._vendor.base_url:
+            return self._vendor.base_url
+        variables = (os.environ.get(name) for name in ("AWS_REGION", "AWS_DEFAULT_REGION"))
+        region = self._config.text("bedrock.region") or next(filter(None, variables), "")
+        if not re.fullmatch(r"[a-z0-9-]+", region):
+            self._config.reject("bedrock.region", "an AWS region, such as eu-north-1")
+        return self._vendor.base_url.format(region=region)
+
+    def _is_vendors_host(self) -> bool:
+        pattern = re.escape(str(split_url(self._vendor.base_url.format(region="region"))[0]))
+        return bool(
+            re.fullmatch(pattern.replace("region", "[^.]+"), str(split_url(self._base_url)[0]))
+        )
 
     def _checked_base_url(self) -> str:
         url, source = self._configured_base_url()
@@ -5305,13 +6100,14 @@ class _TargetBuilder:
     def _configured_base_url(self) -> tuple[str, str]:
         if url := self._profile_value("base_url"):
             return url, f"models.{self._choice.profile}.base_url"
-        prefix, variable = self._classic_prefix, self._vendor.url_variable
-        if prefix and any(self._config.is_set(f"{prefix}.{x}") for x in ("scheme", "host", "port")):
+        prefix = self._classic_prefix
+        is_classic = prefix and self._vendor.name != "bedrock"  # it shares a file with those keys
+        if is_classic and any(
+            self._config.is_set(f"{prefix}.{x}") for x in ("scheme", "host", "port")
+        ):
             return self._classic_url(prefix), f"{prefix}.host and {prefix}.port"
-        url = "" if self._choice.profile else os.environ.get(variable, "").strip()
-        if url and variable == "OLLAMA_HOST":
-            url = _ollama_url(url)
-        return url or self._vendor_url(), f"${variable}"
+        url, source = _first_variable(() if self._choice.profile else self._vendor.url_variables)
+        return _ollama_url(url) if source == "$OLLAMA_HOST" else url or self._vendor_url(), source
 
     def _classic_url(self, prefix: str) -> str:
         config = self._config
@@ -5324,14 +6120,24 @@ class _TargetBuilder:
         return f"{scheme}://{host}" + (f":{port}" if port else "")
 
     def _wire_name(self) -> str:
-        return self._vendor.wire
+        if self._vendor.name == "bedrock" and "anthropic." not in self._model:
+            return "openai-responses" if traits_of(self._model).has("reasoning") else "openai-chat"
+        # On Chat Completions, OpenAI's newer models cannot use tools while they reason.
+        at_openai = self._vendor.name == "openai" and self._at_vendor
+        return "openai-responses" if at_openai and not self._choice.classic else self._vendor.wire
 
     def _route(self) -> str:
         base, mark, query = self._base_url.partition("?")
         version, route = _WIRE_ROUTES[self._wire]
         base = base.rstrip("/").removesuffix(route)
         path = split_url(base)[1]
-        if self._classic_prefix == "claude" and self._config.is_set("claude.path"):
+        if self._vendor.name == "bedrock" and path == "/":
+            return base + _BEDROCK_PATHS[self._wire] + version + route
+        if (
+            self._vendor.name == "anthropic"
+            and self._classic_prefix
+            and self._config.is_set("claude.path")
+        ):
             return f"{split_url(base)[0]}/{self._config.text('claude.path').lstrip('/')}"
         if self._wire == "ollama":
             base = base.removesuffix("/v1").removesuffix("/api")
@@ -5348,15 +6154,18 @@ class _TargetBuilder:
         row = traits_of(self._model)
         return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
 
-    def _key_source(self) -> tuple[Callable[[], str], str]:
+    def _key_source(self) -> tuple[Callable[[], str], str, str]:
+        """How to get the key, where it is from, and what to do if it is rejected."""
+        if login := LOGINS.get(self._vendor.name):
+            return login.current_token, login.path(), login.advice
         key, source = self._find_key()
         if key and not (key.isascii() and key.isprintable()):
             raise AuthError(f"The key in {source} has a character that no key has. Copy it again.")
         variables = " or ".join(self._vendor.key_variables)
         advice = f"Set {variables}, or {self._vendor.key_setting} in {home_path('app.properties')}."
-        if not key and self._at_vendor and self._vendor.key_variables:
+        if not key and self._at_vendor and self._vendor.needs_key:
             raise AuthError(f"There is no API key for {self._vendor.name}:{self._model}. {advice}")
-        return (lambda: key), f"Check the key in {source}." if key else advice
+        return (lambda: key), source, f"Check the key in {source}." if key else advice
 
     def _find_key(self) -> tuple[str, str]:
         if variable := self._profile_value("api_key_env"):
@@ -5371,10 +6180,10 @@ class _TargetBuilder:
         # A blank key says "send none", which only a server of one's own can mean.
         if found and (found[0] or not self._at_vendor):
             return found[0], setting
-        keys = (
-            (os.environ.get(name, "").strip(), f"${name}") for name in self._vendor.key_variables
-        )
-        return next((found for found in keys if found[0]), ("", ""))
+        key, source = _first_variable(self._vendor.key_variables)
+        if not key and self._vendor.name == "bedrock":
+            return self._config.text("anthropic.api.key"), "anthropic.api.key"
+        return key, source
 
     def _key_header(self) -> tuple[str, str]:
         if self._wire == "gemini":
@@ -5391,6 +6200,8 @@ class _TargetBuilder:
         if self._wire == "anthropic":
             name, key = ("anthropic-workspace-id", "anthropic.workspace.id")
         value = self._header_value(key) if self._classic_prefix else ""
+        if self._vendor.name == "bedrock":
+            value = value or self._header_value("bedrock.project.id")
         return ((name, value),) if value else ()
 
     def _header_value(self, key: str) -> str:
@@ -5425,6 +6236,11 @@ class _TargetBuilder:
             config.choice("claude.effort", ("low", "medium", "high", "xhigh", "max")),
             tuple(config.items(betas)),
         )
+
+
+def _first_variable(names: tuple[str, ...]) -> tuple[str, str]:
+    found = ((os.environ.get(name, "").strip(), f"${name}") for name in names)
+    return next((pair for pair in found if pair[0]), ("", ""))
 
 
 def _ollama_url(host: str) -> str:
@@ -5470,8 +6286,8 @@ class ScriptedModel(Model):
             raise ModelError(f"A real service would reject this request: {problem}.", status=400)
         reply = self._next_reply(request)
         for block in reply.content:
-            if block["type"] == "text" and block["text"]:
-                scope.emit("text", {}, {"text": block["text"]})
+            if block["type"] == "text":
+                scope.show("text", block["text"])
         return reply._replace(origin=self.name)
 
     def _next_reply(self, request: Request) -> Reply:
@@ -5609,6 +6425,88 @@ def _with_speaker(text: str) -> str:
     return f"[{scope.config.agent}] {text}" if scope.depth else text
 
 
+# ======================================== tools/search.py =========================================
+# `web_search`: through a SearXNG server if one is set, else through the model's provider.
+
+
+_SEARCH_BRIEF = "Search the web for the user's query. Report what you find, briefly and with dates."
+_MOST_SEARCH_RESULTS = 10
+_MOST_SEARCH_PAUSES = 4
+
+
+@tool(name="web_search", parallel=True)
+def web_search_tool(query: str) -> str:
+    """Search the web. The results name their sources."""
+    scope = current_scope()
+    if not query.strip():
+        raise ToolError("The query is empty.")
+    if scope.config.is_set("search.url"):
+        return _search_searxng(query, scope)
+    if scope.model.can_search:
+        return _search_with_provider(query, scope)
+    raise ToolError(
+        f"There is no way to search: {scope.model.name} has no search of its own here. Set "
+        "search.url to a SearXNG server, or use anthropic:, openai: or gemini: as the model."
+    )
+
+
+def _search_with_provider(query: str, scope: RunScope) -> str:
+    """A request of its own, so that search mixes with any tools and stays out of the history."""
+    messages = [Message("user", [text_block(query)])]
+    text = ""
+    sources: list[tuple[str, str]] = []
+    for _ in range(_MOST_SEARCH_PAUSES):
+        with scope.muted():
+            reply = scope.model.complete(Request(_SEARCH_BRIEF, messages, web_search=True), scope)
+        text, sources = text + text_of(reply.content), [*sources, *reply.sources]
+        if reply.stop != "pause":
+            break
+        messages = [*messages, Message("assistant", reply.content, reply.origin)]
+    if reply.stop == "refusal":
+        raise ToolError(f"The provider declined this search. {reply.refusal}")
+    return f"{text.strip()}\n\n{_source_list(sources)}".strip()
+
+
+def _source_list(sources: Iterable[tuple[str, str]]) -> str:
+    titles = {url: title for title, url in sources}
+    lines = [f"- {one_line(title, 120) or 'Untitled'}: {url}" for url, title in titles.items()]
+    return (
+        "\n".join(["Sources:", *lines])
+        if lines
+        else "No sources were given: treat this as unverified."
+    )
+
+
+def _search_searxng(query: str, scope: RunScope) -> str:
+    from urllib.parse import urlencode
+
+    config = scope.config
+    base = config.text("search.url").partition("?")[0].rstrip("/").removesuffix("/search")
+    url = f"{base}/search?{urlencode({'q': query, 'format': 'json'})}"
+    try:
+        server = split_url(url)[0]
+    except ValueError:
+        config.reject("search.url", "a SearXNG server's http(s) URL")
+    timeouts = Timeouts.configured(config, "fetch")
+    with (
+        contextlib.closing(HttpClient(config)) as client,
+        client.open("GET", url, timeouts, scope.cancel) as response,
+    ):
+        body = response.read(5_000_000)
+    try:
+        results = parse_json(body.decode(errors="replace"))["results"][:_MOST_SEARCH_RESULTS]
+        entries = [
+            f"{r.get('title')}\n{r['url']}\n{one_line(r.get('content') or '', 400)}"
+            for r in results
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ToolError(
+            f"{server} answered {response.status} without search results. Check search.url, and "
+            "that `json` is among the server's search.formats."
+        ) from None
+    return "\n\n".join(entry.strip() for entry in entries) or "Nothing was found."
+
+
 # ======================================== tools/catalog.py ========================================
 # The built-in tools by name.
 
@@ -5621,6 +6519,7 @@ class Tools(enum.Enum):
     USER_MESSAGE = "user_message"
     USER_QUESTION = "user_question"
     USER_CONFIRMATION = "user_confirmation"
+    WEB_SEARCH = "web_search"
 
 
 BUILT_IN_TOOLS: dict[str, Tool] = {
@@ -5631,8 +6530,63 @@ BUILT_IN_TOOLS: dict[str, Tool] = {
         user_message_tool,
         user_question_tool,
         user_confirmation_tool,
+        web_search_tool,
     )
 }
+
+
+# ======================================= agent/awaiting.py ========================================
+# Running a coroutine for synchronous code.
+
+
+# One loop for the process (by its id, for forks), since clients and pools stay bound to the
+# loop that they were first used on.
+_TOOL_LOOPS: dict[int, list[asyncio.AbstractEventLoop]] = {}
+_TOOL_LOOP_START = threading.Lock()
+
+
+def await_in_run(awaitable: Awaitable[Any], scope: RunScope) -> Any:
+    """The result, from the loop of `arun`'s caller or else from ours. Cancelling reaches it."""
+    import asyncio
+    import concurrent.futures
+
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # SystemExit would otherwise stop the loop itself
+            return None, error
+
+    future = asyncio.run_coroutine_threadsafe(outcome(), _loop_for(scope))
+    try:
+        with scope.cancel.on_cancel(future.cancel):
+            value, error = future.result()
+    except concurrent.futures.CancelledError:
+        scope.cancel.check()
+        raise ToolError("The tool's task was cancelled.") from None
+    finally:
+        with contextlib.suppress(RuntimeError):  # the caller's loop may be closed by now
+            future.cancel()
+    if error:
+        raise error
+    return value
+
+
+def _loop_for(scope: RunScope) -> asyncio.AbstractEventLoop:
+    import asyncio
+
+    # A run that was started with `run()` from a coroutine blocks that coroutine's loop.
+    blocked = {above.blocked_loop for above in scope.lineage()}
+    for above in scope.lineage():
+        if above.event_loop and above.event_loop not in blocked:
+            return above.event_loop
+    with _TOOL_LOOP_START:
+        loops = _TOOL_LOOPS.setdefault(os.getpid(), [])
+        if all(loop in blocked for loop in loops):
+            loops.append(asyncio.new_event_loop())
+            threading.Thread(target=loops[-1].run_forever, name="zsmith-async", daemon=True).start()
+        return next(loop for loop in loops if loop not in blocked)
 
 
 # ===================================== agent/conversation.py ======================================
@@ -5713,60 +6667,6 @@ def _shrunk_result(block: Json) -> Json:
     return block if is_small else {**block, "content": _TOO_LARGE, "is_error": True}
 
 
-# ======================================= agent/awaiting.py ========================================
-# Running a coroutine for synchronous code.
-
-
-# One loop for the process (by its id, for forks), since clients and pools stay bound to the
-# loop that they were first used on.
-_TOOL_LOOPS: dict[int, list[asyncio.AbstractEventLoop]] = {}
-_TOOL_LOOP_START = threading.Lock()
-
-
-def await_in_run(awaitable: Awaitable[Any], scope: RunScope) -> Any:
-    """The result, from the loop of `arun`'s caller or else from ours. Cancelling reaches it."""
-    import asyncio
-    import concurrent.futures
-
-    async def outcome() -> tuple[Any, BaseException | None]:
-        try:
-            return await awaitable, None
-        except asyncio.CancelledError:
-            raise
-        except BaseException as error:  # SystemExit would otherwise stop the loop itself
-            return None, error
-
-    future = asyncio.run_coroutine_threadsafe(outcome(), _loop_for(scope))
-    try:
-        with scope.cancel.on_cancel(future.cancel):
-            value, error = future.result()
-    except concurrent.futures.CancelledError:
-        scope.cancel.check()
-        raise ToolError("The tool's task was cancelled.") from None
-    finally:
-        with contextlib.suppress(RuntimeError):  # the caller's loop may be closed by now
-            future.cancel()
-    if error:
-        raise error
-    return value
-
-
-def _loop_for(scope: RunScope) -> asyncio.AbstractEventLoop:
-    import asyncio
-
-    # A run that was started with `run()` from a coroutine blocks that coroutine's loop.
-    blocked = {above.blocked_loop for above in scope.lineage()}
-    for above in scope.lineage():
-        if above.event_loop and above.event_loop not in blocked:
-            return above.event_loop
-    with _TOOL_LOOP_START:
-        loops = _TOOL_LOOPS.setdefault(os.getpid(), [])
-        if all(loop in blocked for loop in loops):
-            loops.append(asyncio.new_event_loop())
-            threading.Thread(target=loops[-1].run_forever, name="zsmith-async", daemon=True).start()
-        return next(loop for loop in loops if loop not in blocked)
-
-
 # ====================================== agent/permissions.py ======================================
 # Whether a tool call may run: by the settings, else by asking the user.
 
@@ -5816,8 +6716,21 @@ def _follow_answer(answer: str | bool | None, tool: Tool, scope: RunScope) -> No
 # From whatever a tool returns to what the model reads.
 
 
-def result_content(value: Any, limit: int) -> str | list[Json]:
-    return elide(well_formed(_result_text(value)), limit, "tools.result.max.chars")
+def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
+    """Text, with an image for each `bytes` that is one, alone or in a list."""
+    parts = value if isinstance(value, (list, tuple)) else [value]
+    images = [part for part in parts if _is_image(part)]
+    if not images:
+        return elide(well_formed(_result_text(value)), limit, "tools.result.max.chars")
+    if not scope.model.takes_images:
+        raise ToolError(f"The tool ran and returned an image, which {scope.model.name} cannot see.")
+    text = "\n".join(_result_text(part) for part in parts if not _is_image(part))
+    caption = result_content(text or "The result is an image.", limit, scope)
+    return [text_block(str(caption)), *image_blocks(images, scope.config)]
+
+
+def _is_image(value: Any) -> bool:
+    return isinstance(value, bytes) and bool(image_type(value))
 
 
 def _result_text(value: Any) -> str:
@@ -5972,9 +6885,9 @@ class CallRunner:
             value = job.work()
             if hasattr(value, "__await__"):
                 value = await_in_run(value, scope)
-            content = result_content(value, self._result_limit)
+            content = result_content(value, self._result_limit, scope)
         except Exception as error:
-            content = result_content("Error: " + _described(error), self._result_limit)
+            content = result_content("Error: " + _described(error), self._result_limit, scope)
             outcome = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, outcome, type(error).__name__)
         else:
@@ -6015,11 +6928,69 @@ def _described(error: Exception) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
+# ======================================== agent/output.py =========================================
+# Typed answers: the schema that is asked for, and reading the model's text as that type.
+
+
+class OutputType:
+    def __init__(self, hint: Any) -> None:
+        owner = _first_class(hint)
+        reader = ShapeReader(local_types(owner))
+        try:
+            shape = reader.read(hint, owner)
+        except ConfigError as error:
+            raise ConfigError(f"output_type: {error}.") from None
+        # Providers enforce only an object, so anything else travels in one.
+        is_object = shape.schema.get("type") == "object" or "$ref" in shape.schema
+        self._wrapper = (
+            "" if is_object else "items" if shape.schema.get("type") == "array" else "value"
+        )
+        if self._wrapper:
+            shape = reader.members([Member(self._wrapper, hint)], owner)
+        self._shape = reader.finish(shape)
+        self.schema: Json = self._shape.schema
+
+    def instruction(self) -> str:
+        """Goes into the prompt: not every model takes a schema, and few are shown it."""
+        return f"Give your final answer as JSON alone, in this schema:\n{dump_json(self.schema)}"
+
+    def parse(self, text: str) -> Any:
+        """The answer as the declared type. Raises Mismatch, with what the model should fix."""
+        value = well_formed_json(_json_in(text))
+        if self._wrapper and not (isinstance(value, dict) and list(value) == [self._wrapper]):
+            value = {self._wrapper: value}
+        try:
+            built = self._shape.build(conform(value, self.schema))
+        except Exception as error:  # the type's own checks may raise anything
+            raise Mismatch("", str(error) or type(error).__name__) from None
+        return built[self._wrapper] if self._wrapper else built
+
+
+def _first_class(hint: Any) -> Any:
+    arguments = [x for x in typing.get_args(hint) if x not in (str, type(None), Ellipsis)]
+    return _first_class(arguments[0]) if arguments else hint
+
+
+def _json_in(text: str) -> Any:
+    """The text as JSON; else the JSON in its code fence, or between its outermost brackets."""
+    fenced = re.findall(r"(?s)```(?:json)?\s*(.*?)```", text)[-1:]
+    brackets = [(text.find(a), text.rfind(b)) for a, b in (("{", "}"), ("[", "]")) if a in text]
+    spans = [text[start : end + 1] for start, end in sorted(brackets)]
+    problem = ""
+    for candidate in (text, *fenced, *spans):
+        try:
+            return parse_json(candidate.strip())
+        except ValueError as error:
+            problem = problem or str(error)
+    raise Mismatch("", f"it is not valid JSON ({problem})")
+
+
 # ========================================= agent/loop.py ==========================================
 # The one loop: prepare, ask, act, record.
 
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
+_MOST_CORRECTIONS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
 
 
@@ -6045,6 +7016,7 @@ class Task(NamedTuple):
     tools: Mapping[str, Tool]
     prompt: list[Json]
     force_first_call: bool
+    output: OutputType | None = None
 
 
 class Run:
@@ -6054,6 +7026,8 @@ class Run:
         config = scope.config
         for tool in task.tools.values():
             permission_for(tool, config)  # a misspelt level should fail before any token is spent
+        if not model.takes_images and any(block["type"] == "image" for block in task.prompt):
+            raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
         self._task = task
         self._model = model
         self._conversation = conversation
@@ -6062,7 +7036,9 @@ class Run:
         self._specs = [task.tools[name].spec for name in sorted(task.tools)]
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
-        self._turns = self._cut_replies = 0
+        self._time_budget = config.duration("agent.budget.duration")
+        self._turns = self._cut_replies = self._corrections = 0
+        self._output: Any = None
         self._text = ""
         self._paused = False
         self._error: ZsmithError | None = None
@@ -6077,8 +7053,10 @@ class Run:
         scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
         try:
             self._conversation.add_prompt(self._task.prompt)
-            stop_reason = self._loop()
+            with self._deadline():
+                stop_reason = self._loop()
         except Cancelled:
+            self._text = "".join(scope.streamed) or self._text
             stop_reason = scope.cancel.reason or "cancelled"
         except BaseException as error:
             stop_reason, error_type = self._abandon(error), type(error).__name__
@@ -6089,7 +7067,18 @@ class Run:
             meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
             meta.update(usage=scope.usage, duration=time.monotonic() - started)
             scope.emit("run_end", meta, {"text": self._text})
-        return Result(self._text, None, scope.run_id, scope.usage, stop_reason, self._error)
+        return Result(self._text, self._output, scope.run_id, scope.usage, stop_reason, self._error)
+
+    @contextlib.contextmanager
+    def _deadline(self) -> Iterator[None]:
+        timer = threading.Timer(self._time_budget or 0, self._scope.cancel.cancel, ["budget"])
+        if self._time_budget:
+            timer.daemon = True
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
@@ -6099,7 +7088,7 @@ class Run:
 
     def _loop(self) -> str:
         while self._turns < self._max_iterations:
-            self._scope.cancel.check()
+            self._scope.check_budget()
             if stop_reason := self._turn():
                 return stop_reason
         self._text = MAX_ITERATIONS_TEXT
@@ -6115,7 +7104,9 @@ class Run:
         try:
             reply = self._model.complete(self._prepare(), scope)
             calls = self._record(reply)
-            self._calls.run(calls)
+            if calls:
+                scope.check_budget()
+                self._calls.run(calls)
             stop_reason = self._verdict(reply, calls)
             return stop_reason
         except (Cancelled, KeyboardInterrupt):
@@ -6132,9 +7123,13 @@ class Run:
         # Only the opening turn: forcing every turn would leave the loop no way to end.
         forced = self._task.force_first_call and len(messages) == 1
         choice = "any" if forced and self._specs else "auto"
-        return Request(self._task.system, messages, self._specs, choice, self._temperature)
+        if self._corrections:  # with tools off, more servers can enforce the schema
+            choice = "none"
+        schema = self._task.output.schema if self._task.output else None
+        return Request(self._task.system, messages, self._specs, choice, self._temperature, schema)
 
     def _record(self, reply: Reply) -> list[Json]:
+        self._scope.streamed.clear()
         message, text = self._conversation.add_reply(reply), text_of(reply.content)
         calls = message.blocks("tool_use")
         is_answer = reply.stop == "end_turn" and not calls
@@ -6151,7 +7146,153 @@ class Run:
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
         goes_on = self._paused or (calls and self._cut_replies < _MOST_CUT_REPLIES)
-        return None if goes_on else reply.stop
+        if goes_on:
+            return None
+        wants_output = self._task.output and reply.stop == "end_turn"
+        return reply.stop if not wants_output or self._take_output() else None
+
+    def _take_output(self) -> bool:
+        """Read the answer as the output type, or send it back with what is wrong."""
+        assert self._task.output
+        try:
+            self._output = self._task.output.parse(self._text)
+        except Mismatch as problem:
+            if self._corrections == _MOST_CORRECTIONS:
+                raise OutputError(
+                    f"{self._model.name} gave no valid output_type in {_MOST_CORRECTIONS + 1} "
+                    f"tries: {problem}. Simplify the type, or choose a stronger model."
+                ) from None
+            self._corrections += 1
+            correction = f"That answer cannot be used: {problem}. Send the corrected JSON alone."
+            self._conversation.add_prompt([text_block(correction)])
+            return False
+        return True
+
+
+# ====================================== agent/background.py =======================================
+# The synchronous loop on a thread of its own, for `arun` and `stream`.
+
+
+# How long a cancelled run may take to end before its caller goes on without it.
+_WIND_DOWN_SECONDS = 1.0
+
+
+class Control(NamedTuple):
+    """A caller's hold on one run."""
+
+    cancel: CancelToken
+    listener: Listener | None = None
+    event_loop: asyncio.AbstractEventLoop | None = None
+
+
+Starter = Callable[[Control], Result]
+
+
+def _start_thread(
+    start: Starter, control: Control, deliver: Callable[[Any], object]
+) -> threading.Thread:
+    """`deliver` gets the result, or the exception that ended the run."""
+
+    def work() -> None:
+        try:
+            deliver(start(control))
+        except BaseException as error:
+            deliver(error)
+
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=(work,), name="zsmith-run", daemon=True)
+    thread.start()
+    return thread
+
+
+async def _items_awaited(start: Starter, with_events: bool) -> AsyncGenerator[Event | Result, None]:
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    inbox: asyncio.Queue[Any] = asyncio.Queue()
+    ended = loop.create_future()
+
+    def deliver(item: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop was closed under a cancelled run
+            loop.call_soon_threadsafe(inbox.put_nowait, item)
+            if not isinstance(item, Event):
+                loop.call_soon_threadsafe(ended.set_result, None)
+
+    control = Control(CancelToken(), deliver if with_events else None, loop)
+    _start_thread(start, control, deliver)
+    try:
+        while isinstance(item := await inbox.get(), Event):
+            yield item
+    except BaseException:
+        control.cancel.cancel()
+        await asyncio.wait([ended], timeout=_WIND_DOWN_SECONDS)
+        raise
+    yield _result_of(item)
+
+
+def _result_of(outcome: Result | BaseException) -> Result:
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
+
+
+async def run_awaited(start: Starter) -> Result:
+    (result,) = [item async for item in _items_awaited(start, with_events=False)]
+    assert isinstance(result, Result)
+    return result
+
+
+def _items_polled(start: Starter) -> Generator[Event | Result, None, None]:
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    control = Control(CancelToken(), inbox.put)
+    thread = _start_thread(start, control, inbox.put)
+    try:
+        while isinstance(item := inbox.get(), Event):
+            yield item
+    except BaseException:
+        control.cancel.cancel()
+        thread.join(_WIND_DOWN_SECONDS)
+        raise
+    yield _result_of(item)
+
+
+class EventStream:
+    """A run's events as they happen, for `for` and `async for`. Leaving early cancels the run.
+
+    Once they are exhausted, `result` is set.
+    """
+
+    def __init__(self, start: Starter) -> None:
+        self.result: Result | None = None
+        self._start = start
+        self._items = _items_polled(start)
+
+    def __iter__(self) -> Generator[Event, None, None]:
+        # Not `self`: a `break` must cancel the run even while a variable holds the stream.
+        with contextlib.closing(self._items):
+            while event := next(self, None):
+                yield event
+
+    def __next__(self) -> Event:
+        item = next(self._items)
+        if isinstance(item, Event):
+            return item
+        self.result = item
+        raise StopIteration
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        items = _items_awaited(self._start, with_events=True)
+        try:
+            async for item in items:
+                if isinstance(item, Event):
+                    yield item
+                else:
+                    self.result = item
+        finally:
+            await items.aclose()
+
+    def close(self) -> None:
+        self._items.close()
 
 
 # ========================================= agent/agent.py =========================================
@@ -6163,6 +7304,7 @@ ToolLike = Union[Tool, Tools, Callable[..., Any]]
 _STOP_WARNINGS = {
     "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
+    "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
     "cancelled": "The run was cancelled.",
 }
 
@@ -6186,12 +7328,12 @@ class Agent:
         temperature: float | None = None,
     ) -> None:
         self._config = Config(name, config)
-        self._model = model if isinstance(model, Model) else None
+        self._model: Model | None = None
         arguments = {"agent.max.iterations": max_iterations, "agent.temperature": temperature}
-        for key, value in without_none(
-            {**arguments, "model": None if self._model else model}
-        ).items():
+        for key, value in without_none(arguments).items():
             self._config.set(key, value)
+        if model is not None:
+            self.with_model(model)
         given = self._config.text("agent.system.prompt") if system_prompt is None else system_prompt
         self.with_system_prompt(self._config.prompt_file() or given)
         self._tools: dict[str, Tool] = {}
@@ -6212,6 +7354,15 @@ class Agent:
     def with_system_prompt(self, system_prompt: str) -> Agent:
         """Replace the system prompt, even one from a `system.prompt` file."""
         self._system_prompt = _checked_text(system_prompt, "system prompt")
+        return self
+
+    def with_model(self, model: str | Model) -> Agent:
+        """Go on with another model. The conversation stays, whichever provider it moves to."""
+        if isinstance(model, Model):
+            self._model = model
+        else:
+            self._config = self._config.overridden("model", _checked_text(model, "model"))
+            self._model = None
         return self
 
     def with_tool(self, tool: ToolLike) -> Agent:
@@ -6259,9 +7410,27 @@ class Agent:
             CONSOLE.answer(answer)
         return answer
 
-    def run(self, prompt: str) -> Result:
-        """Run the loop until the model has answered, and say how that went."""
-        return self._execute(self._task(prompt), CancelToken())
+    def run(
+        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
+    ) -> Result:
+        """Run the loop until the model has answered, and say how that went.
+
+        With an `output_type`, the result's `output` is the answer as that type. `images` are
+        paths or bytes.
+        """
+        return self._starter(prompt, output_type, images)(Control(CancelToken()))
+
+    async def arun(
+        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
+    ) -> Result:
+        """`run`, without blocking the event loop. Cancelling the task cancels the run."""
+        return await run_awaited(self._starter(prompt, output_type, images))
+
+    def stream(
+        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
+    ) -> EventStream:
+        """`run`, as its events while they happen."""
+        return EventStream(self._starter(prompt, output_type, images))
 
     def cancel(self) -> None:
         """Stop the run in progress, from any thread. It ends with the reason "cancelled"."""
@@ -6293,27 +7462,34 @@ class Agent:
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
 
-    def _task(self, prompt: str) -> Task:
+    def _starter(self, prompt: str, output_type: Any, images: Iterable[ImageSource]) -> Starter:
         if not _checked_text(prompt, "prompt").strip():
             raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
-        forces = self._config.flag("llm.require.first.tool.call")
-        return Task(self._system_prompt, self._tools, [text_block(prompt)], forces)
+        sources = [images] if isinstance(images, (str, bytes, os.PathLike)) else list(images)
+        content = [*image_blocks(sources, self._config), text_block(prompt)]
+        output = None if output_type is None else OutputType(output_type)
+        content += [text_block(output.instruction())] if output else []
+        forces = self._config.flag("llm.require.first.tool.call") and not output
+        task = Task(self._system_prompt, self._tools, content, forces, output)
+        return functools.partial(self._execute, task)
 
-    def _execute(self, task: Task, cancel: CancelToken) -> Result:
-        with self._turn_to_run(cancel) as scope:
+    def _execute(self, task: Task, control: Control) -> Result:
+        with self._turn_to_run(control) as scope:
             self._model = scope.model = self._model or open_model(
                 choose_model(self._config), self._config
             )
             return Run(task, self._model, self._conversation, scope).execute()
 
     @contextlib.contextmanager
-    def _turn_to_run(self, cancel: CancelToken) -> Iterator[RunScope]:
+    def _turn_to_run(self, control: Control) -> Iterator[RunScope]:
         parent = ACTIVE_SCOPE.get()
         if parent and any(above is self._scope for above in parent.lineage()):
             raise ConfigError(f"{self.name} would wait for itself. Call agent.fork() in its tools.")
         user = self._user or (parent.user if parent else ConsoleUser())
-        scope = RunScope(self._config, user, self._listeners, cancel, parent)
-        with scope.active(), cancel.holding(self._one_at_a_time):
+        listeners = [*self._listeners, *filter(None, [control.listener])]
+        scope = RunScope(self._config, user, listeners, control.cancel, parent)
+        scope.event_loop = control.event_loop
+        with scope.active(), scope.cancel.holding(self._one_at_a_time):
             self._scope = scope
             try:
                 yield scope

@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     known = ", ".join(BUILT_IN_TOOLS)
     parser.add_argument("--tools", metavar="a,b", type=tools_named, default=[], help=known)
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
+    parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
     add_settings_option(parser)
 
 
@@ -43,7 +44,7 @@ def main(options: argparse.Namespace) -> int:
     with Agent(tools=options.tools, config=settings_of(options)) as agent:
         if options.system is not None:
             agent.with_system_prompt(options.system)
-        result = agent.run(prompt)
+        result = agent.run(prompt, images=options.image)
     if result.text.strip():
         CONSOLE.answer(result.text)
     if result.stop_reason == "end_turn":

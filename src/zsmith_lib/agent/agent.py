@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Union
@@ -13,6 +15,7 @@ from ..core.console import CONSOLE
 from ..core.console_user import ConsoleUser
 from ..core.errors import ConfigError
 from ..core.events import Listener
+from ..core.images import ImageSource, image_blocks
 from ..core.jsondata import without_none
 from ..core.messages import text_block
 from ..core.model import Model
@@ -23,14 +26,17 @@ from ..core.user import UserInterface
 from ..providers.choice import choose_model
 from ..providers.connect import open_model
 from ..tools.catalog import BUILT_IN_TOOLS, Tools
+from .background import Control, EventStream, Starter, run_awaited
 from .conversation import Conversation
 from .loop import Result, Run, Task
+from .output import OutputType
 
 ToolLike = Union[Tool, Tools, Callable[..., Any]]
 
 _STOP_WARNINGS = {
     "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
+    "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
     "cancelled": "The run was cancelled.",
 }
 
@@ -54,12 +60,12 @@ class Agent:
         temperature: float | None = None,
     ) -> None:
         self._config = Config(name, config)
-        self._model = model if isinstance(model, Model) else None
+        self._model: Model | None = None
         arguments = {"agent.max.iterations": max_iterations, "agent.temperature": temperature}
-        for key, value in without_none(
-            {**arguments, "model": None if self._model else model}
-        ).items():
+        for key, value in without_none(arguments).items():
             self._config.set(key, value)
+        if model is not None:
+            self.with_model(model)
         given = self._config.text("agent.system.prompt") if system_prompt is None else system_prompt
         self.with_system_prompt(self._config.prompt_file() or given)
         self._tools: dict[str, Tool] = {}
@@ -80,6 +86,15 @@ class Agent:
     def with_system_prompt(self, system_prompt: str) -> Agent:
         """Replace the system prompt, even one from a `system.prompt` file."""
         self._system_prompt = _checked_text(system_prompt, "system prompt")
+        return self
+
+    def with_model(self, model: str | Model) -> Agent:
+        """Go on with another model. The conversation stays, whichever provider it moves to."""
+        if isinstance(model, Model):
+            self._model = model
+        else:
+            self._config = self._config.overridden("model", _checked_text(model, "model"))
+            self._model = None
         return self
 
     def with_tool(self, tool: ToolLike) -> Agent:
@@ -127,9 +142,27 @@ class Agent:
             CONSOLE.answer(answer)
         return answer
 
-    def run(self, prompt: str) -> Result:
-        """Run the loop until the model has answered, and say how that went."""
-        return self._execute(self._task(prompt), CancelToken())
+    def run(
+        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
+    ) -> Result:
+        """Run the loop until the model has answered, and say how that went.
+
+        With an `output_type`, the result's `output` is the answer as that type. `images` are
+        paths or bytes.
+        """
+        return self._starter(prompt, output_type, images)(Control(CancelToken()))
+
+    async def arun(
+        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
+    ) -> Result:
+        """`run`, without blocking the event loop. Cancelling the task cancels the run."""
+        return await run_awaited(self._starter(prompt, output_type, images))
+
+    def stream(
+        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
+    ) -> EventStream:
+        """`run`, as its events while they happen."""
+        return EventStream(self._starter(prompt, output_type, images))
 
     def cancel(self) -> None:
         """Stop the run in progress, from any thread. It ends with the reason "cancelled"."""
@@ -161,27 +194,34 @@ class Agent:
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
 
-    def _task(self, prompt: str) -> Task:
+    def _starter(self, prompt: str, output_type: Any, images: Iterable[ImageSource]) -> Starter:
         if not _checked_text(prompt, "prompt").strip():
             raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
-        forces = self._config.flag("llm.require.first.tool.call")
-        return Task(self._system_prompt, self._tools, [text_block(prompt)], forces)
+        sources = [images] if isinstance(images, (str, bytes, os.PathLike)) else list(images)
+        content = [*image_blocks(sources, self._config), text_block(prompt)]
+        output = None if output_type is None else OutputType(output_type)
+        content += [text_block(output.instruction())] if output else []
+        forces = self._config.flag("llm.require.first.tool.call") and not output
+        task = Task(self._system_prompt, self._tools, content, forces, output)
+        return functools.partial(self._execute, task)
 
-    def _execute(self, task: Task, cancel: CancelToken) -> Result:
-        with self._turn_to_run(cancel) as scope:
+    def _execute(self, task: Task, control: Control) -> Result:
+        with self._turn_to_run(control) as scope:
             self._model = scope.model = self._model or open_model(
                 choose_model(self._config), self._config
             )
             return Run(task, self._model, self._conversation, scope).execute()
 
     @contextlib.contextmanager
-    def _turn_to_run(self, cancel: CancelToken) -> Iterator[RunScope]:
+    def _turn_to_run(self, control: Control) -> Iterator[RunScope]:
         parent = ACTIVE_SCOPE.get()
         if parent and any(above is self._scope for above in parent.lineage()):
             raise ConfigError(f"{self.name} would wait for itself. Call agent.fork() in its tools.")
         user = self._user or (parent.user if parent else ConsoleUser())
-        scope = RunScope(self._config, user, self._listeners, cancel, parent)
-        with scope.active(), cancel.holding(self._one_at_a_time):
+        listeners = [*self._listeners, *filter(None, [control.listener])]
+        scope = RunScope(self._config, user, listeners, control.cancel, parent)
+        scope.event_loop = control.event_loop
+        with scope.active(), scope.cancel.holding(self._one_at_a_time):
             self._scope = scope
             try:
                 yield scope

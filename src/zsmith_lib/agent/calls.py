@@ -142,9 +142,9 @@ class CallRunner:
             value = job.work()
             if hasattr(value, "__await__"):
                 value = await_in_run(value, scope)
-            content = result_content(value, self._result_limit)
+            content = result_content(value, self._result_limit, scope)
         except Exception as error:
-            content = result_content("Error: " + _described(error), self._result_limit)
+            content = result_content("Error: " + _described(error), self._result_limit, scope)
             outcome = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, outcome, type(error).__name__)
         else:

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..core.errors import Cancelled, ContextOverflowError, RefusalError, ZsmithError
+from ..core.conform import Mismatch
+from ..core.errors import (
+    Cancelled,
+    ContextOverflowError,
+    ModelError,
+    OutputError,
+    RefusalError,
+    ZsmithError,
+)
 from ..core.jsondata import Json
-from ..core.messages import Usage, text_of
+from ..core.messages import Usage, text_block, text_of
 from ..core.model import Model, Reply, Request
 from ..core.scope import RunScope
 from ..core.tool import Tool
 from .calls import CallRunner
 from .conversation import Conversation
+from .output import OutputType
 from .permissions import permission_for
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
+_MOST_CORRECTIONS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
 
 
@@ -42,6 +54,7 @@ class Task(NamedTuple):
     tools: Mapping[str, Tool]
     prompt: list[Json]
     force_first_call: bool
+    output: OutputType | None = None
 
 
 class Run:
@@ -51,6 +64,8 @@ class Run:
         config = scope.config
         for tool in task.tools.values():
             permission_for(tool, config)  # a misspelt level should fail before any token is spent
+        if not model.takes_images and any(block["type"] == "image" for block in task.prompt):
+            raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
         self._task = task
         self._model = model
         self._conversation = conversation
@@ -59,7 +74,9 @@ class Run:
         self._specs = [task.tools[name].spec for name in sorted(task.tools)]
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
-        self._turns = self._cut_replies = 0
+        self._time_budget = config.duration("agent.budget.duration")
+        self._turns = self._cut_replies = self._corrections = 0
+        self._output: Any = None
         self._text = ""
         self._paused = False
         self._error: ZsmithError | None = None
@@ -74,8 +91,10 @@ class Run:
         scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
         try:
             self._conversation.add_prompt(self._task.prompt)
-            stop_reason = self._loop()
+            with self._deadline():
+                stop_reason = self._loop()
         except Cancelled:
+            self._text = "".join(scope.streamed) or self._text
             stop_reason = scope.cancel.reason or "cancelled"
         except BaseException as error:
             stop_reason, error_type = self._abandon(error), type(error).__name__
@@ -86,7 +105,18 @@ class Run:
             meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
             meta.update(usage=scope.usage, duration=time.monotonic() - started)
             scope.emit("run_end", meta, {"text": self._text})
-        return Result(self._text, None, scope.run_id, scope.usage, stop_reason, self._error)
+        return Result(self._text, self._output, scope.run_id, scope.usage, stop_reason, self._error)
+
+    @contextlib.contextmanager
+    def _deadline(self) -> Iterator[None]:
+        timer = threading.Timer(self._time_budget or 0, self._scope.cancel.cancel, ["budget"])
+        if self._time_budget:
+            timer.daemon = True
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
@@ -96,7 +126,7 @@ class Run:
 
     def _loop(self) -> str:
         while self._turns < self._max_iterations:
-            self._scope.cancel.check()
+            self._scope.check_budget()
             if stop_reason := self._turn():
                 return stop_reason
         self._text = MAX_ITERATIONS_TEXT
@@ -112,7 +142,9 @@ class Run:
         try:
             reply = self._model.complete(self._prepare(), scope)
             calls = self._record(reply)
-            self._calls.run(calls)
+            if calls:
+                scope.check_budget()
+                self._calls.run(calls)
             stop_reason = self._verdict(reply, calls)
             return stop_reason
         except (Cancelled, KeyboardInterrupt):
@@ -129,9 +161,13 @@ class Run:
         # Only the opening turn: forcing every turn would leave the loop no way to end.
         forced = self._task.force_first_call and len(messages) == 1
         choice = "any" if forced and self._specs else "auto"
-        return Request(self._task.system, messages, self._specs, choice, self._temperature)
+        if self._corrections:  # with tools off, more servers can enforce the schema
+            choice = "none"
+        schema = self._task.output.schema if self._task.output else None
+        return Request(self._task.system, messages, self._specs, choice, self._temperature, schema)
 
     def _record(self, reply: Reply) -> list[Json]:
+        self._scope.streamed.clear()
         message, text = self._conversation.add_reply(reply), text_of(reply.content)
         calls = message.blocks("tool_use")
         is_answer = reply.stop == "end_turn" and not calls
@@ -148,4 +184,24 @@ class Run:
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
         goes_on = self._paused or (calls and self._cut_replies < _MOST_CUT_REPLIES)
-        return None if goes_on else reply.stop
+        if goes_on:
+            return None
+        wants_output = self._task.output and reply.stop == "end_turn"
+        return reply.stop if not wants_output or self._take_output() else None
+
+    def _take_output(self) -> bool:
+        """Read the answer as the output type, or send it back with what is wrong."""
+        assert self._task.output
+        try:
+            self._output = self._task.output.parse(self._text)
+        except Mismatch as problem:
+            if self._corrections == _MOST_CORRECTIONS:
+                raise OutputError(
+                    f"{self._model.name} gave no valid output_type in {_MOST_CORRECTIONS + 1} "
+                    f"tries: {problem}. Simplify the type, or choose a stronger model."
+                ) from None
+            self._corrections += 1
+            correction = f"That answer cannot be used: {problem}. Send the corrected JSON alone."
+            self._conversation.add_prompt([text_block(correction)])
+            return False
+        return True

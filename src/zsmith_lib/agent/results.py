@@ -7,12 +7,29 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..core.errors import ToolError
+from ..core.images import image_blocks, image_type
 from ..core.jsondata import Json
+from ..core.messages import text_block
+from ..core.scope import RunScope
 from ..core.text import elide, well_formed
 
 
-def result_content(value: Any, limit: int) -> str | list[Json]:
-    return elide(well_formed(_result_text(value)), limit, "tools.result.max.chars")
+def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
+    """Text, with an image for each `bytes` that is one, alone or in a list."""
+    parts = value if isinstance(value, (list, tuple)) else [value]
+    images = [part for part in parts if _is_image(part)]
+    if not images:
+        return elide(well_formed(_result_text(value)), limit, "tools.result.max.chars")
+    if not scope.model.takes_images:
+        raise ToolError(f"The tool ran and returned an image, which {scope.model.name} cannot see.")
+    text = "\n".join(_result_text(part) for part in parts if not _is_image(part))
+    caption = result_content(text or "The result is an image.", limit, scope)
+    return [text_block(str(caption)), *image_blocks(images, scope.config)]
+
+
+def _is_image(value: Any) -> bool:
+    return isinstance(value, bytes) and bool(image_type(value))
 
 
 def _result_text(value: Any) -> str:

@@ -46,11 +46,11 @@ class Config:
             agent = self._name_from_settings()
         self.agent = checked_agent_name(agent)
         self._files += self._read_files(self.agent)
-        self._files, skipped = self._permitted_files()
-        if skipped:
+        self._files, self.skipped_keys = self._permitted_files()
+        if self.skipped_keys:
             CONSOLE.warn_once(
-                f"Ignoring {', '.join(skipped)} from {self.folder}, which is not a trusted "
-                "folder. To apply them, run `zsmith trust` there."
+                f"Ignoring {', '.join(self.skipped_keys)} from {self.folder}, which is not a "
+                "trusted folder. To apply them, run `zsmith trust` there."
             )
 
     def _read_files(self, *subfolder: str) -> list[ConfigFile]:
@@ -113,6 +113,13 @@ class Config:
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)
         self._found = {}
+
+    def overridden(self, key: str, value: object) -> Config:
+        """A copy with one key changed, which leaves an agent's forks as they were."""
+        twin = object.__new__(Config)
+        vars(twin).update(vars(self), _given=dict(self._given))
+        twin.set(key, value)
+        return twin
 
     def remember(self, key: str, value: str) -> None:
         """Set a key now, and for this agent's later runs."""

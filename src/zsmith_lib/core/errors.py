@@ -60,5 +60,9 @@ class RefusalError(ModelError):
     """The model or its provider's filter declined. It is reported in `Result.error`."""
 
 
+class OutputError(ModelError):
+    """The model did not answer with the `output_type`, even when it was corrected."""
+
+
 class Cancelled(BaseException):
     """Unwinds a cancelled run. No Exception, so that a tool's `except Exception` lets it pass."""

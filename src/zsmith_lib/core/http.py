@@ -37,6 +37,13 @@ class Timeouts(NamedTuple):
     request: float | None
     idle: float | None = None
 
+    @classmethod
+    def configured(cls, config: Config, family: str) -> Timeouts:
+        connect, request = (
+            config.duration(f"{family}.{x}.timeout") for x in ("connect", "request")
+        )
+        return cls(family, connect, request)
+
 
 class _Link:
     """One connection, which another thread can break at any stage."""

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from .jsondata import Json, parse_json, well_formed_json
 from .text import one_line, well_formed
 
+OWN_CALL_PREFIX = "call_zs"  # starts the ids that we make up
 CALL_WAS_CUT = (
     "This call was cut off by the output limit, so it was not run. "
     "Send it again with shorter arguments, or in several calls."
@@ -69,7 +70,7 @@ def text_of(content: str | Iterable[Json]) -> str:
 
 
 def new_call_id() -> str:
-    return "call_" + os.urandom(8).hex()
+    return OWN_CALL_PREFIX + os.urandom(8).hex()
 
 
 def call_block(call_id: object, name: object, arguments: Any) -> Json:

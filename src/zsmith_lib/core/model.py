@@ -33,6 +33,7 @@ class Reply(NamedTuple):
     origin: str = ""
     refusal: str = ""
     sources: Sequence[tuple[str, str]] = ()  # (title, URL) of what a web search found
+    continuation: Json | None = None  # fields that make the same request give the rest
 
 
 class Model:

@@ -91,4 +91,5 @@ def store_property(path: str, key: str, value: str) -> None:
 
 def _escape_property(value: str) -> str:
     value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
     return re.sub(r"^\s|\s$", lambda found: f"\\u{ord(found[0]):04x}", value)

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_scope", default=None
 )
+_MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
+    "zsmith_muted", default=None
+)
 # There is one user, however many agents run.
 _USER_TURN = threading.Lock()
 
@@ -49,6 +52,8 @@ class RunScope:
         self.run_id = _new_run_id()
         self.iteration = 0
         self.usage = Usage()
+        self.token_budget = config.integer("agent.budget.tokens")
+        self.streamed: list[str] = []  # the text of the reply that is arriving
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
         self.model: Any = None  # the run's Model, which is defined in terms of this class
@@ -69,6 +74,32 @@ class RunScope:
         with self._lock:
             for scope in self.lineage():
                 scope.usage = scope.usage.plus(usage)
+
+    def check_budget(self) -> None:
+        """End whichever runs, from this one up, have spent their tokens."""
+        for scope in self.lineage():
+            if 0 < scope.token_budget <= scope.usage.input_tokens + scope.usage.output_tokens:
+                scope.cancel.cancel("budget")
+        self.cancel.check()
+
+    def show(self, kind: str, piece: str) -> bool:
+        """Pass on a piece of "text" or "reasoning", and say whether a listener got it."""
+        if not piece or _MUTED_SCOPE.get() is self:
+            return False
+        if kind == "text":
+            self.streamed.append(piece)
+        if self.listeners:
+            self.emit(kind, {}, {"text": piece})
+        return bool(self.listeners)
+
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        """What a model says meanwhile, on this thread, is no part of the run's answer."""
+        token = _MUTED_SCOPE.set(self)
+        try:
+            yield
+        finally:
+            _MUTED_SCOPE.reset(token)
 
     def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
         """Deliver an event. Listeners get one at a time, and cannot fail the run."""

@@ -10,8 +10,9 @@ from ..core.config import Config
 from ..core.errors import ConfigError
 from ..core.trust import running_script
 from .local.store import gguf_files, last_pulled_model
+from .logins import CLOSED_LOGINS, LOGINS
 from .traits import full_claude_name
-from .vendors import VENDOR_ALIASES, VENDORS
+from .vendors import KEY_SEARCH_ORDER, VENDOR_ALIASES, VENDORS
 
 # The Java manual's providers, and the key that holds each one's model.
 _MODEL_KEYS = {
@@ -38,16 +39,16 @@ class Choice(NamedTuple):
     classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
 
     def __str__(self) -> str:
-        return f"{'@' + self.profile if self.profile else self.provider}:{self.model}"
+        source = "@" + self.profile if self.profile else self.provider
+        return f"{source}:{self.model}" if self.model else source
 
 
 def choose_model(config: Config) -> Choice:
-    for rule in (_named_model, _file_beside_script, _named_provider, _first_key, _pulled_model):
+    rules = (_named_model, _file_beside_script, _named_provider, _named_host, _first_key)
+    for rule in (*rules, _pulled_model):
         if choice := rule(config):
             return choice
-    variables = ", ".join(
-        v.key_variables[0] for v in VENDORS.values() if v.default_model and v.key_variables
-    )
+    variables = ", ".join(VENDORS[name].key_variables[0] for name in KEY_SEARCH_ORDER)
     raise ConfigError(_NO_MODEL.format(variables=variables))
 
 
@@ -62,7 +63,10 @@ def _provider_named(name: str) -> str | None:
 
 def _checked_provider(config: Config, key: str) -> str:
     provider = _provider_named(config.text(key))
-    return provider or config.reject(key, "one of " + ", ".join([*VENDORS, "local"]))
+    if not provider or provider in LOGINS:  # a login is used only when a model's prefix asks
+        known = [name for name in (*VENDORS, "local") if name not in LOGINS]
+        config.reject(key, "one of " + ", ".join(known))
+    return provider
 
 
 def _named_model(config: Config) -> Choice | None:
@@ -72,6 +76,8 @@ def _named_model(config: Config) -> Choice | None:
     prefix, _, model = spec.partition(":")
     if prefix.startswith("@"):
         return _profile(config, prefix[1:].lower(), model, reason)
+    if prefix.lower() in CLOSED_LOGINS:
+        raise ConfigError(CLOSED_LOGINS[prefix.lower()])
     if provider := _provider_named(prefix):
         return Choice(provider, model.strip(), reason)
     if spec.lower().endswith(".gguf"):
@@ -121,19 +127,26 @@ def _named_provider(config: Config) -> Choice | None:
         provider, key = next(named, ("", ""))
     if not provider:
         return None
-    model = config.text(_MODEL_KEYS[provider]) if provider in _MODEL_KEYS else ""
+    model_key = _MODEL_KEYS.get(provider.removesuffix("-responses"))
+    model = config.text(model_key) if model_key else ""
     default = "gpt-4o" if provider == "openai" else ""
     return Choice(provider, model or default, _because(config, key), classic=True)
 
 
 def _first_key(config: Config) -> Choice | None:
-    for vendor in (v for v in VENDORS.values() if v.default_model and v.key_variables):
+    for vendor in (VENDORS[name] for name in KEY_SEARCH_ORDER):
         if config.is_set(vendor.key_setting):
             return Choice(vendor.name, "", _because(config, vendor.key_setting))
         for variable in vendor.key_variables:
             if os.environ.get(variable, "").strip():
                 return Choice(vendor.name, "", f"${variable} is set")
     return None
+
+
+def _named_host(config: Config) -> Choice | None:
+    """Claude is the Java manual's default provider, and a server of one's own needs no key."""
+    is_set = config.is_set("claude.host")
+    return Choice("anthropic", "", _because(config, "claude.host")) if is_set else None
 
 
 def _pulled_model(_config: Config) -> Choice | None:

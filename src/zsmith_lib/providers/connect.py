@@ -13,6 +13,7 @@ from ..core.model import Model
 from ..core.routes import split_url
 from .choice import Choice
 from .local.model import LocalModel
+from .logins import LOGINS
 from .remote import RemoteModel
 from .target import ClaudeOptions, Target
 from .traits import CAPABILITIES, Traits, full_claude_name, traits_of
@@ -26,6 +27,7 @@ _WIRE_ROUTES = {
     "gemini": ("/v1beta", "/models"),
     "ollama": ("", "/api/chat"),
 }
+_BEDROCK_PATHS = {"anthropic": "/anthropic", "openai-chat": "", "openai-responses": "/openai"}
 # The prefix of the Java manual's scheme, host, port and max.tokens keys.
 _CLASSIC_PREFIXES = {"anthropic": "claude", "bedrock": "claude", "openai": "openai"}
 
@@ -47,15 +49,17 @@ class _TargetBuilder:
         self._choice = choice
         self._config = config
         self._vendor = VENDORS[choice.provider]
-        self._classic_prefix = "" if choice.profile else _CLASSIC_PREFIXES.get(choice.provider, "")
+        self._classic_prefix = (
+            "" if choice.profile else _CLASSIC_PREFIXES.get(self._vendor.name, "")
+        )
         self._model = self._model_name()
         self._base_url = self._checked_base_url()
-        self._at_vendor = split_url(self._base_url)[0] == split_url(self._vendor_url())[0]
+        self._at_vendor = self._is_vendors_host()
         self._wire = self._wire_name()
 
     def build(self) -> Target:
         traits = self._traits()
-        key, advice = self._key_source()
+        key, source, advice = self._key_source()
         header, prefix = self._key_header()
         return Target(
             vendor=self._vendor.name,
@@ -66,6 +70,7 @@ class _TargetBuilder:
             key=key,
             key_header=header,
             key_prefix=prefix,
+            key_source=source,
             key_advice=advice,
             headers=self._account_headers(),
             max_tokens=self._max_tokens(traits),
@@ -86,13 +91,25 @@ class _TargetBuilder:
     def _model_name(self) -> str:
         name = self._choice.model or self._vendor.default_model
         if not name:
-            raise ConfigError(f"Name the model too, as in model={self._choice}NAME.")
+            raise ConfigError(f"Name the model too, as in model={self._choice}:NAME.")
         if self._vendor.name in ("anthropic", "bedrock"):
             name = full_claude_name(name) or name
         return "anthropic." + name if self._vendor.name == "bedrock" and "." not in name else name
 
     def _vendor_url(self) -> str:
-        return self._vendor.base_url
+        if "{region}" not in self._vendor.base_url:
+            return self._vendor.base_url
+        variables = (os.environ.get(name) for name in ("AWS_REGION", "AWS_DEFAULT_REGION"))
+        region = self._config.text("bedrock.region") or next(filter(None, variables), "")
+        if not re.fullmatch(r"[a-z0-9-]+", region):
+            self._config.reject("bedrock.region", "an AWS region, such as eu-north-1")
+        return self._vendor.base_url.format(region=region)
+
+    def _is_vendors_host(self) -> bool:
+        pattern = re.escape(str(split_url(self._vendor.base_url.format(region="region"))[0]))
+        return bool(
+            re.fullmatch(pattern.replace("region", "[^.]+"), str(split_url(self._base_url)[0]))
+        )
 
     def _checked_base_url(self) -> str:
         url, source = self._configured_base_url()
@@ -107,13 +124,14 @@ class _TargetBuilder:
     def _configured_base_url(self) -> tuple[str, str]:
         if url := self._profile_value("base_url"):
             return url, f"models.{self._choice.profile}.base_url"
-        prefix, variable = self._classic_prefix, self._vendor.url_variable
-        if prefix and any(self._config.is_set(f"{prefix}.{x}") for x in ("scheme", "host", "port")):
+        prefix = self._classic_prefix
+        is_classic = prefix and self._vendor.name != "bedrock"  # it shares a file with those keys
+        if is_classic and any(
+            self._config.is_set(f"{prefix}.{x}") for x in ("scheme", "host", "port")
+        ):
             return self._classic_url(prefix), f"{prefix}.host and {prefix}.port"
-        url = "" if self._choice.profile else os.environ.get(variable, "").strip()
-        if url and variable == "OLLAMA_HOST":
-            url = _ollama_url(url)
-        return url or self._vendor_url(), f"${variable}"
+        url, source = _first_variable(() if self._choice.profile else self._vendor.url_variables)
+        return _ollama_url(url) if source == "$OLLAMA_HOST" else url or self._vendor_url(), source
 
     def _classic_url(self, prefix: str) -> str:
         config = self._config
@@ -126,14 +144,24 @@ class _TargetBuilder:
         return f"{scheme}://{host}" + (f":{port}" if port else "")
 
     def _wire_name(self) -> str:
-        return self._vendor.wire
+        if self._vendor.name == "bedrock" and "anthropic." not in self._model:
+            return "openai-responses" if traits_of(self._model).has("reasoning") else "openai-chat"
+        # On Chat Completions, OpenAI's newer models cannot use tools while they reason.
+        at_openai = self._vendor.name == "openai" and self._at_vendor
+        return "openai-responses" if at_openai and not self._choice.classic else self._vendor.wire
 
     def _route(self) -> str:
         base, mark, query = self._base_url.partition("?")
         version, route = _WIRE_ROUTES[self._wire]
         base = base.rstrip("/").removesuffix(route)
         path = split_url(base)[1]
-        if self._classic_prefix == "claude" and self._config.is_set("claude.path"):
+        if self._vendor.name == "bedrock" and path == "/":
+            return base + _BEDROCK_PATHS[self._wire] + version + route
+        if (
+            self._vendor.name == "anthropic"
+            and self._classic_prefix
+            and self._config.is_set("claude.path")
+        ):
             return f"{split_url(base)[0]}/{self._config.text('claude.path').lstrip('/')}"
         if self._wire == "ollama":
             base = base.removesuffix("/v1").removesuffix("/api")
@@ -150,15 +178,18 @@ class _TargetBuilder:
         row = traits_of(self._model)
         return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
 
-    def _key_source(self) -> tuple[Callable[[], str], str]:
+    def _key_source(self) -> tuple[Callable[[], str], str, str]:
+        """How to get the key, where it is from, and what to do if it is rejected."""
+        if login := LOGINS.get(self._vendor.name):
+            return login.current_token, login.path(), login.advice
         key, source = self._find_key()
         if key and not (key.isascii() and key.isprintable()):
             raise AuthError(f"The key in {source} has a character that no key has. Copy it again.")
         variables = " or ".join(self._vendor.key_variables)
         advice = f"Set {variables}, or {self._vendor.key_setting} in {home_path('app.properties')}."
-        if not key and self._at_vendor and self._vendor.key_variables:
+        if not key and self._at_vendor and self._vendor.needs_key:
             raise AuthError(f"There is no API key for {self._vendor.name}:{self._model}. {advice}")
-        return (lambda: key), f"Check the key in {source}." if key else advice
+        return (lambda: key), source, f"Check the key in {source}." if key else advice
 
     def _find_key(self) -> tuple[str, str]:
         if variable := self._profile_value("api_key_env"):
@@ -173,10 +204,10 @@ class _TargetBuilder:
         # A blank key says "send none", which only a server of one's own can mean.
         if found and (found[0] or not self._at_vendor):
             return found[0], setting
-        keys = (
-            (os.environ.get(name, "").strip(), f"${name}") for name in self._vendor.key_variables
-        )
-        return next((found for found in keys if found[0]), ("", ""))
+        key, source = _first_variable(self._vendor.key_variables)
+        if not key and self._vendor.name == "bedrock":
+            return self._config.text("anthropic.api.key"), "anthropic.api.key"
+        return key, source
 
     def _key_header(self) -> tuple[str, str]:
         if self._wire == "gemini":
@@ -193,6 +224,8 @@ class _TargetBuilder:
         if self._wire == "anthropic":
             name, key = ("anthropic-workspace-id", "anthropic.workspace.id")
         value = self._header_value(key) if self._classic_prefix else ""
+        if self._vendor.name == "bedrock":
+            value = value or self._header_value("bedrock.project.id")
         return ((name, value),) if value else ()
 
     def _header_value(self, key: str) -> str:
@@ -227,6 +260,11 @@ class _TargetBuilder:
             config.choice("claude.effort", ("low", "medium", "high", "xhigh", "max")),
             tuple(config.items(betas)),
         )
+
+
+def _first_variable(names: tuple[str, ...]) -> tuple[str, str]:
+    found = ((os.environ.get(name, "").strip(), f"${name}") for name in names)
+    return next((pair for pair in found if pair[0]), ("", ""))
 
 
 def _ollama_url(host: str) -> str:

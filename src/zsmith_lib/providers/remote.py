@@ -17,13 +17,23 @@ from ..core.scope import RunScope
 from .faults import service_error
 from .target import Target
 from .wires.anthropic import AnthropicWire
+from .wires.gemini import GeminiWire
+from .wires.ollama import OllamaWire
 from .wires.openai_chat import ChatWire
+from .wires.openai_responses import ResponsesWire
 from .wires.wire import ServiceFault, UnfinishedStream, Wire, has_field, without_fields
 
-WIRES: dict[str, type[Wire]] = {"anthropic": AnthropicWire, "openai-chat": ChatWire}
+WIRES: dict[str, type[Wire]] = {
+    "anthropic": AnthropicWire,
+    "openai-chat": ChatWire,
+    "openai-responses": ResponsesWire,
+    "gemini": GeminiWire,
+    "ollama": OllamaWire,
+}
 _LONGEST_RETRY_WAIT = 120.0
 _STREAMED_REQUEST_SECONDS = 3600.0
 _OVERLOADED = 529
+_MOST_CONTINUATIONS = 50
 # The optional fields that each issuer has turned down, for the life of the process.
 _REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 
@@ -41,9 +51,26 @@ class RemoteModel(Model):
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
         self.max_reply_bytes = config.integer("http.reply.max.bytes")
+        self._unsent_temperature = config.is_set("agent.temperature") and not self.wire.takes(
+            "temperature"
+        )
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
-        return _RemoteCall(self, request, scope).run()
+        if self._unsent_temperature:
+            self._unsent_temperature = False
+            scope.log.write("info", f"{self.name} is not known to take a temperature; none is sent")
+        reply = _RemoteCall(self, request, scope, {}).run()
+        for _ in range(_MOST_CONTINUATIONS):
+            if not reply.continuation:
+                break
+            scope.check_budget()
+            rest = _RemoteCall(self, request, scope, reply.continuation).run()
+            reply = rest._replace(
+                content=reply.content + rest.content, usage=reply.usage.plus(rest.usage)
+            )
+        if warning := self.wire.warning(request, reply):
+            scope.notice("truncated_prompt", warning)
+        return reply._replace(stop="max_tokens") if reply.continuation else reply
 
     def close(self) -> None:
         self.client.close()
@@ -63,7 +90,9 @@ def _model_timeouts(config: Config, target: Target, stream: bool) -> Timeouts:
 
 
 class _RemoteCall:
-    def __init__(self, model: RemoteModel, request: Request, scope: RunScope) -> None:
+    def __init__(self, model: RemoteModel, request: Request, scope: RunScope, extra: Json) -> None:
+        self._extra_fields = extra
+        self._attempts_left = model.max_attempts
         self._model = model
         self._request = request
         self._scope = scope
@@ -101,7 +130,7 @@ class _RemoteCall:
             return False
         if type(error) is ModelError and status in (400, 422) and not error.retryable:
             return self._leave_out_named_field(str(error))
-        self._failures += 1
+        self._failures, self._attempts_left = self._failures + 1, self._attempts_left - 1
         if not error.retryable:
             return False
         fallback = self._model.fallback_wire
@@ -110,7 +139,7 @@ class _RemoteCall:
             self._scope.notice("fallback", text)
             self._wire = fallback
             return True
-        return self._failures < self._model.max_attempts and self._wait(error)
+        return self._attempts_left > 0 and self._wait(error)
 
     def _leave_out_named_field(self, message: str) -> bool:
         complaint = message.partition(f"{self._wire.target.model}: ")[2]
@@ -130,6 +159,7 @@ class _RemoteCall:
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
             return False
+        self._scope.streamed.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
         self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
         self._scope.cancel.sleep(delay)
@@ -137,7 +167,7 @@ class _RemoteCall:
 
     def _attempt(self, meta: Json) -> Reply:
         model, wire, log = self._model, self._wire, self._scope.log
-        envelope = wire.envelope(self._request, model.stream)
+        envelope = {**wire.envelope(self._request, model.stream), **self._extra_fields}
         self._envelope = without_fields(envelope, self._unwanted_fields())
         body, url = wire.body(self._envelope, self._request), wire.url(model.stream)
         headers = self._headers()
@@ -155,7 +185,8 @@ class _RemoteCall:
                 if reply := wire.recover(fault):
                     return reply
                 error = service_error(wire.target, response.status, fault.payload, response.header)
-                error.retryable = error.retryable or fault.retryable
+                if fault.retryable:  # the model slipped, which is worth one more try
+                    error.retryable, self._attempts_left = True, min(self._attempts_left, 2)
         raise error
 
     def _headers(self) -> dict[str, str]:
@@ -214,9 +245,8 @@ class _RemoteCall:
                 log.write("response", self._redacted(b"".join(kept).decode(errors="replace")))
 
     def _show(self, kind: str, piece: str) -> None:
-        if self._scope.listeners:
-            self._text_was_seen = self._text_was_seen or kind == "text"
-            self._scope.emit(kind, {}, {"text": piece})
+        if self._scope.show(kind, piece) and kind == "text":
+            self._text_was_seen = True
 
     def _redacted(self, text: str) -> str:
         """Some gateways quote the key that they reject. A placeholder such as `x` is no secret."""

@@ -46,8 +46,8 @@ class ScriptedModel(Model):
             raise ModelError(f"A real service would reject this request: {problem}.", status=400)
         reply = self._next_reply(request)
         for block in reply.content:
-            if block["type"] == "text" and block["text"]:
-                scope.emit("text", {}, {"text": block["text"]})
+            if block["type"] == "text":
+                scope.show("text", block["text"])
         return reply._replace(origin=self.name)
 
     def _next_reply(self, request: Request) -> Reply:

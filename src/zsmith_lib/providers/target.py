@@ -29,6 +29,7 @@ class Target(NamedTuple):
     key: Callable[[], str] = str
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
+    key_source: str = ""
     key_advice: str = "Check the API key."
     headers: tuple[tuple[str, str], ...] = ()
     max_tokens: int = 0

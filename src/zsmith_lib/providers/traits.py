@@ -22,6 +22,8 @@ class Traits(NamedTuple):
     echo_reasoning  every turn with calls must carry `reasoning_content`
     signed_calls    Gemini: the first call of a turn must carry a thought signature
     json_object     takes no schema, but can be held to JSON
+    no_replay       takes no reasoning items back
+    search          has a web search of its own
     text_only       takes no images
     """
 

@@ -13,16 +13,16 @@ class Vendor(NamedTuple):
     base_url: str
     default_model: str = ""
     key_variables: tuple[str, ...] = ()
-    url_variable: str = ""
+    url_variables: tuple[str, ...] = ()
     bare_names: str = ""
     quirks: str = ""  # words of the capability table that hold for all of its models
+    needs_key: bool = True
 
     @property
     def key_setting(self) -> str:
         return f"{self.name}.api.key"
 
 
-# In the order in which API keys are looked for when no model is named.
 VENDORS = {
     row.name: row
     for row in (
@@ -32,8 +32,9 @@ VENDORS = {
             "https://api.anthropic.com/v1",
             "claude-opus-4-8",
             ("ANTHROPIC_API_KEY",),
-            "ANTHROPIC_BASE_URL",
+            ("ANTHROPIC_BASE_URL",),
             r"claude-",
+            "search",
         ),
         Vendor(
             "openai",
@@ -41,8 +42,9 @@ VENDORS = {
             "https://api.openai.com/v1",
             "gpt-5",
             ("OPENAI_API_KEY",),
-            "OPENAI_BASE_URL",
+            ("OPENAI_BASE_URL",),
             r"gpt-(?!oss)|o[1-5]\b",
+            "search",
         ),
         Vendor(
             "gemini",
@@ -50,8 +52,9 @@ VENDORS = {
             "https://generativelanguage.googleapis.com/v1beta",
             "gemini-2.5-pro",
             ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-            "GEMINI_BASE_URL",
+            ("GEMINI_BASE_URL",),
             r"gemini-",
+            "search",
         ),
         Vendor(
             "meta",
@@ -59,7 +62,8 @@ VENDORS = {
             "https://api.meta.ai/v1",
             "muse-spark-1.1",
             ("META_API_KEY", "MODEL_API_KEY"),
-            "META_BASE_URL",
+            ("META_BASE_URL",),
+            quirks="no_replay",
         ),
         Vendor(
             "deepseek",
@@ -67,7 +71,7 @@ VENDORS = {
             "https://api.deepseek.com/v1",
             "deepseek-v4-pro",
             ("DEEPSEEK_API_KEY",),
-            "DEEPSEEK_BASE_URL",
+            ("DEEPSEEK_BASE_URL",),
             r"deepseek[^:]*$",  # with a tag, as in deepseek-r1:8b, it is an Ollama name
             "echo_reasoning json_object text_only",
         ),
@@ -77,7 +81,7 @@ VENDORS = {
             "https://openrouter.ai/api/v1",
             "openrouter/auto",
             ("OPENROUTER_API_KEY",),
-            "OPENROUTER_BASE_URL",
+            ("OPENROUTER_BASE_URL",),
         ),
         Vendor(
             "grok",
@@ -85,7 +89,7 @@ VENDORS = {
             "https://api.x.ai/v1",
             "grok-4.7",
             ("GROK_API_KEY", "XAI_API_KEY"),
-            "XAI_BASE_URL",
+            ("GROK_BASE_URL", "XAI_BASE_URL"),
             r"grok",
         ),
         Vendor(
@@ -94,8 +98,47 @@ VENDORS = {
             "https://api.groq.com/openai/v1",
             "openai/gpt-oss-120b",
             ("GROQ_API_KEY",),
-            "GROQ_BASE_URL",
+            ("GROQ_BASE_URL",),
+        ),
+        Vendor(
+            "ollama",
+            "ollama",
+            "http://127.0.0.1:11434",
+            "",
+            ("OLLAMA_API_KEY",),
+            ("OLLAMA_HOST",),
+            quirks="temperature schema",
+            needs_key=False,
+        ),
+        Vendor(
+            "bedrock",
+            "anthropic",
+            "https://bedrock-mantle.{region}.api.aws",
+            "claude-opus-4-8",
+            ("AWS_BEARER_TOKEN_BEDROCK",),
+            ("BEDROCK_BASE_URL",),
+        ),
+        Vendor(
+            "kimi-oauth",
+            "anthropic",
+            "https://api.kimi.com/coding/v1",
+            "k3",
+            (),
+            ("KIMI_BASE_URL",),
         ),
     )
 }
+VENDORS["openai-responses"] = VENDORS["openai"]._replace(wire="openai-responses", bare_names="")
+VENDORS["grok-oauth"] = VENDORS["grok"]._replace(name="grok-oauth", key_variables=(), bare_names="")
+# The order in which API keys are looked for when no model is named.
+KEY_SEARCH_ORDER = (
+    "anthropic",
+    "openai",
+    "gemini",
+    "meta",
+    "deepseek",
+    "openrouter",
+    "grok",
+    "groq",
+)
 VENDOR_ALIASES = {"claude": "anthropic", "xai": "grok", "google": "gemini", "lightmetal": "local"}

@@ -12,6 +12,7 @@ from .basic import (
     user_message_tool,
     user_question_tool,
 )
+from .search import web_search_tool
 
 
 class Tools(enum.Enum):
@@ -22,6 +23,7 @@ class Tools(enum.Enum):
     USER_MESSAGE = "user_message"
     USER_QUESTION = "user_question"
     USER_CONFIRMATION = "user_confirmation"
+    WEB_SEARCH = "web_search"
 
 
 BUILT_IN_TOOLS: dict[str, Tool] = {
@@ -32,5 +34,6 @@ BUILT_IN_TOOLS: dict[str, Tool] = {
         user_message_tool,
         user_question_tool,
         user_confirmation_tool,
+        web_search_tool,
     )
 }

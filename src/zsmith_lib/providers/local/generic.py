@@ -9,6 +9,7 @@ from ...core.jsondata import Json, parse_json
 from ...core.messages import CALL_WAS_CUT, Message, call_block, text_of
 from ...core.model import Request
 from ...core.tool import ToolSpec
+from ..wires.wire import IMAGE_LEFT_OUT
 from .grammar import Grammar, gbnf_choice, gbnf_text, spaced_json
 
 # Without its `>`, which most tokenizers join to what follows.
@@ -54,7 +55,9 @@ def _generic_text(message: Message) -> str:
         for block in message.blocks("tool_result")
     ]
     calls = [{"name": b["name"], "arguments": b["input"]} for b in message.blocks("tool_use")]
-    texts = [block["text"] for block in message.blocks("text")]
+    texts = [
+        b.get("text", IMAGE_LEFT_OUT) for b in message.content if b["type"] in ("text", "image")
+    ]
     written = CALLS_OPEN + spaced_json(calls) + CALLS_CLOSE if calls else ""
     return "\n".join(results + texts) + written
 

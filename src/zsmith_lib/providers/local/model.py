@@ -142,18 +142,14 @@ class _Generation:
             text, trigger, _ = text.partition(CALL_TRIGGER)
             self._calling = bool(trigger)
             text, self._unshown = (text, "") if trigger else hold_back(text, CALL_TRIGGER)
-        self._show(text)
+        self._scope.show("text", text)
 
     def _is_typed_answer(self) -> bool:
         """The trigger may stand inside a JSON answer's strings, and opens no call there."""
         return bool(self._request.output_schema) and not self._written.startswith(b"<")
 
-    def _show(self, text: str) -> None:
-        if text and self._scope.listeners:
-            self._scope.emit("text", {}, {"text": text})
-
     def _reply(self, stop: str, count: int) -> Reply:
-        self._show(self._unshown)
+        self._scope.show("text", self._unshown)
         # Not final: the limit may have cut the last character in two.
         text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._written)
         self._scope.log.write("response", text)

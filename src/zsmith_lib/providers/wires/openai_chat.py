@@ -30,12 +30,12 @@ OPENAI_TOOL_CHOICES = {"any": "required", "none": "none", None: None}
 class ChatDecoder(Decoder):
     def __init__(self, on_delta: DeltaHandler) -> None:
         super().__init__(on_delta)
-        self._pieces: dict[str, list[str]] = {"text": [], "reasoning": [], "refusal": []}
+        self._refusal = ""
         self._calls: list[Json] = []
         self._echo: Json = {}
         self._usage: Json = {}
         self._finish_reason = ""
-        self._splitter = ThinkSplitter(self._collect)
+        self._splitter = ThinkSplitter(self.collect)
 
     def take_whole(self, body: Json) -> None:
         choice = body["choices"][0]
@@ -60,9 +60,9 @@ class ChatDecoder(Decoder):
     def _take_delta(self, delta: Json) -> None:
         if delta.get("reasoning_content") is not None:
             self._echo["reasoning_content"] = ""
-        self._collect("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
+        self.collect("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
         self._take_content(delta.get("content"))
-        self._pieces["refusal"].append(delta.get("refusal") or "")
+        self._refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
         for fragment in delta.get("reasoning_details") or ():
@@ -73,16 +73,11 @@ class ChatDecoder(Decoder):
     def _take_content(self, content: Any) -> None:
         for part in content if isinstance(content, list) else ():
             if part.get("type") == "thinking":
-                self._collect("reasoning", text_of(part["thinking"]))
+                self.collect("reasoning", text_of(part["thinking"]))
             elif part.get("type") == "text":
                 self._splitter.feed(part["text"])
         if content and isinstance(content, str):
             self._splitter.feed(content)
-
-    def _collect(self, kind: str, piece: str) -> None:
-        if piece:
-            self._pieces[kind].append(piece)
-            self.show(kind, piece)
 
     def _take_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
@@ -111,7 +106,11 @@ class ChatDecoder(Decoder):
 
     def reply(self) -> Reply:
         self._splitter.flush()
-        text, reasoning, refusal = ("".join(pieces) for pieces in self._pieces.values())
+        text, reasoning, refusal = (
+            self.collected("text"),
+            self.collected("reasoning"),
+            self._refusal,
+        )
         content: list[Json] = []
         if "reasoning_content" in self._echo:
             self._echo["reasoning_content"] = reasoning

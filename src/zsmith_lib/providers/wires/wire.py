@@ -19,7 +19,7 @@ DeltaHandler = Callable[[str, str], None]
 
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
-_IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
+IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
 class ServiceFault(Exception):
@@ -42,6 +42,7 @@ class Decoder:
         self.closed = False  # and nothing more will come
         self._on_delta = on_delta
         self._half_pair = ""
+        self._collected: dict[str, list[str]] = {}
 
     def feed(self, event: Json) -> None:
         raise NotImplementedError
@@ -59,6 +60,14 @@ class Decoder:
             piece, self._half_pair = piece[:-1], piece[-1]
         if piece:
             self._on_delta(kind, well_formed(piece))
+
+    def collect(self, kind: str, piece: str) -> None:
+        if piece:
+            self._collected.setdefault(kind, []).append(piece)
+            self.show(kind, piece)
+
+    def collected(self, kind: str) -> str:
+        return "".join(self._collected.get(kind, ()))
 
     def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
         """Decode a body by its content type, whichever was asked for."""
@@ -142,6 +151,10 @@ class Wire:
         """A reply to go on with, for an error that is really the model's slip."""
         return None
 
+    def warning(self, request: Request, reply: Reply) -> str | None:
+        """What the user should know about a reply that looks fine."""
+        return None
+
     def body(self, envelope: Json, request: Request) -> bytes:
         fields = dict(envelope)
         leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
@@ -169,7 +182,7 @@ class Wire:
             return block
         if isinstance(block.get("content"), list):
             return {**block, "content": [*map(self._with_visible_images, block["content"])]}
-        return text_block(_IMAGE_LEFT_OUT) if block["type"] == "image" else block
+        return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
         return request.temperature if self.takes("temperature") else None

@@ -1,0 +1,199 @@
+"""Show which model would answer and why, where each setting comes from, and what is wrong.
+
+It contacts no server. The exit code is 1 if something needs fixing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import os
+import platform
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+import zsmith
+from zsmith import (
+    CA_VARIABLES,
+    CONSOLE,
+    SETTINGS,
+    Config,
+    ConfigError,
+    LocalModel,
+    RemoteModel,
+    ZsmithError,
+    choose_model,
+    find_libllama,
+    home_path,
+    key_variables,
+    load_llama,
+    open_model,
+    proxy_for,
+    setting_of,
+    split_url,
+    tls_context,
+)
+
+from .options import add_model_option, add_settings_option, settings_of
+
+PROBLEM = "problem: "
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--agent", metavar="NAME", help="include this agent's own settings")
+    add_model_option(parser)
+    add_settings_option(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    config = Config(options.agent, settings_of(options))
+    problems = 0
+    for title, section in SECTIONS.items():
+        lines = list(reported(section, config))
+        problems += sum(line.startswith(PROBLEM) for line in lines)
+        CONSOLE.answer("\n  ".join([title, *(line.replace("\n", "\n  ") for line in lines)]))
+    return 1 if problems else 0
+
+
+def reported(section: Callable[[Config], Iterator[str]], config: Config) -> Iterator[str]:
+    try:
+        yield from section(config)
+    except ZsmithError as error:
+        yield PROBLEM + str(error)
+
+
+def installation(config: Config) -> Iterator[str]:
+    yield f"zsmith {zsmith.__version__} at {zsmith.__file__}"
+    yield f"Python {platform.python_version()} at {sys.executable}"
+    yield f"home: {home_path()}, agent: {config.agent}"
+    yield f"folder: {config.folder} ({'trusted' if config.trusts_folder else 'not trusted'})"
+
+
+def model(config: Config) -> Iterator[str]:
+    choice = choose_model(config)
+    yield f"{choice}, because {choice.reason}"
+    if choice.remark:
+        yield choice.remark
+    opened = open_model(choice, config)
+    if isinstance(opened, LocalModel):
+        yield f"file: {opened.options.model}"
+    elif isinstance(opened, RemoteModel):
+        target = opened.target
+        yield f"{target.model} over {target.wire} at {target.url.partition('?')[0]}"
+        yield f"key: from {target.key_source}" if target.key() else "key: none is sent"
+        yield "capabilities: " + (
+            " ".join(sorted(set(target.traits.words.split()))) or "none known"
+        )
+        proxy = proxy_for(split_url(target.url)[0])
+        yield f"proxy: {proxy.address if proxy else 'none, the connection is direct'}"
+
+
+def settings(config: Config) -> Iterator[str]:
+    keys = sorted({*config.given_keys(), *(key for key in SETTINGS if config.find(key))})
+    variables = {name for name in os.environ if name.startswith("ZSMITH_")} - {"ZSMITH_HOME"}
+    for key in keys:
+        value, origin = config.find(key) or ("", "")
+        variables -= set(key_variables(key))
+        if setting_of(key) in SETTINGS:
+            yield f"{key}={masked(key, value)}  ({origin})"
+            yield from value_problems(key, config)
+        else:  # its value is not shown: it may be a secret under a misspelt name
+            yield f"{PROBLEM}{key} in {origin} is not a key.{suggestion(key, known_like(key))}"
+    yield from map(described_variable, sorted(variables))
+    for key in config.skipped_keys:
+        yield f"{PROBLEM}{key} is ignored until you run `zsmith trust` in this folder."
+    if not (keys or variables or config.skipped_keys):
+        yield "all at their defaults"
+
+
+def value_problems(key: str, config: Config) -> Iterator[str]:
+    try:
+        read_by_kind(key, config)
+    except ConfigError as error:
+        yield PROBLEM + str(error)
+
+
+def read_by_kind(key: str, config: Config) -> None:
+    """Read a value as its default's kind, which raises if it is not one."""
+    default = SETTINGS[setting_of(key)]
+    if default.startswith("PT") or key.endswith(".duration"):
+        config.duration(key)
+    elif default in ("true", "false"):
+        config.flag(key)
+    elif default.isdigit():
+        config.integer(key, minimum=-1)
+    elif key.startswith("tools.permissions."):
+        config.choice(key, ("allow", "confirm", "deny"))
+
+
+def masked(key: str, value: str) -> str:
+    is_variable_name = key.endswith("_env") and re.fullmatch(r"[A-Z0-9_]+", value)
+    if value and re.search(r"api.key|token$|headers$", key) and not is_variable_name:
+        return f"(hidden, {len(value)} characters)"
+    return re.sub(r"(?<=://)[^/@]*(?=@)|(?<=\?).+", "...", value) if "://" in value else value
+
+
+def known_like(key: str) -> list[str]:
+    """The keys, with this key's own profile or tool name in place of `*`."""
+    parts = key.split(".")
+    profile = ".".join(parts[1:-1])
+    return [k.replace("*", profile if k.startswith("models.") else parts[-1]) for k in SETTINGS]
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, 1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def described_variable(name: str) -> str:
+    known = [variable for key in SETTINGS for variable in key_variables(key.replace("*", "any"))]
+    patterns = [variable.replace("_ANY", "_.+") for variable in known]
+    if any(re.fullmatch(pattern, name) for pattern in patterns):
+        return f"${name} is set"
+    return f"{PROBLEM}${name} names no key.{suggestion(name, known)}"
+
+
+def certificates(config: Config) -> Iterator[str]:
+    import ssl
+
+    context = tls_context(config.text("http.ca.file"), config.flag("http.tls.strict"))
+    paths, count = ssl.get_default_verify_paths(), context.cert_store_stats()["x509_ca"]
+    yield f"{count} authorities; {ssl.OPENSSL_VERSION}"
+    yield f"system store: {paths.cafile or paths.capath or 'none'}"
+    yield from (f"${name}: {os.environ[name]}" for name in CA_VARIABLES if os.environ.get(name))
+    if not count and not paths.capath:
+        yield PROBLEM + "no authority is trusted. Install ca-certificates, or set http.ca.file."
+
+
+def proxies(_config: Config) -> Iterator[str]:
+    from urllib.request import getproxies
+
+    found = {k: v for k, v in getproxies().items() if k in ("http", "https", "all", "no")}
+    yield from (f"{kind}: {re.sub(r'[^/]*@', '...@', url)}" for kind, url in sorted(found.items()))
+    if not found:
+        yield "none"
+
+
+def libllama(config: Config) -> Iterator[str]:
+    try:
+        path = find_libllama(config)
+    except ConfigError:
+        if config.is_set("local.library"):
+            raise
+        yield "not found; only local models need it (`zsinstall --local`)"
+        return
+    yield path
+    yield "works, " + (
+        "with a GPU" if load_llama(path).api.supports_gpu_offload() else "on the CPU"
+    )
+
+
+SECTIONS = {
+    "Installation": installation,
+    "Model": model,
+    "Settings": settings,
+    "Proxies": proxies,
+    "Certificates": certificates,
+    "libllama": libllama,
+}

@@ -1,0 +1,138 @@
+"""The synchronous loop on a thread of its own, for `arun` and `stream`."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import queue
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..core.cancel import CancelToken
+from ..core.events import Event, Listener
+from .loop import Result
+
+if TYPE_CHECKING:
+    import asyncio
+
+# How long a cancelled run may take to end before its caller goes on without it.
+_WIND_DOWN_SECONDS = 1.0
+
+
+class Control(NamedTuple):
+    """A caller's hold on one run."""
+
+    cancel: CancelToken
+    listener: Listener | None = None
+    event_loop: asyncio.AbstractEventLoop | None = None
+
+
+Starter = Callable[[Control], Result]
+
+
+def _start_thread(
+    start: Starter, control: Control, deliver: Callable[[Any], object]
+) -> threading.Thread:
+    """`deliver` gets the result, or the exception that ended the run."""
+
+    def work() -> None:
+        try:
+            deliver(start(control))
+        except BaseException as error:
+            deliver(error)
+
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=(work,), name="zsmith-run", daemon=True)
+    thread.start()
+    return thread
+
+
+async def _items_awaited(start: Starter, with_events: bool) -> AsyncGenerator[Event | Result, None]:
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    inbox: asyncio.Queue[Any] = asyncio.Queue()
+    ended = loop.create_future()
+
+    def deliver(item: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop was closed under a cancelled run
+            loop.call_soon_threadsafe(inbox.put_nowait, item)
+            if not isinstance(item, Event):
+                loop.call_soon_threadsafe(ended.set_result, None)
+
+    control = Control(CancelToken(), deliver if with_events else None, loop)
+    _start_thread(start, control, deliver)
+    try:
+        while isinstance(item := await inbox.get(), Event):
+            yield item
+    except BaseException:
+        control.cancel.cancel()
+        await asyncio.wait([ended], timeout=_WIND_DOWN_SECONDS)
+        raise
+    yield _result_of(item)
+
+
+def _result_of(outcome: Result | BaseException) -> Result:
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
+
+
+async def run_awaited(start: Starter) -> Result:
+    (result,) = [item async for item in _items_awaited(start, with_events=False)]
+    assert isinstance(result, Result)
+    return result
+
+
+def _items_polled(start: Starter) -> Generator[Event | Result, None, None]:
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    control = Control(CancelToken(), inbox.put)
+    thread = _start_thread(start, control, inbox.put)
+    try:
+        while isinstance(item := inbox.get(), Event):
+            yield item
+    except BaseException:
+        control.cancel.cancel()
+        thread.join(_WIND_DOWN_SECONDS)
+        raise
+    yield _result_of(item)
+
+
+class EventStream:
+    """A run's events as they happen, for `for` and `async for`. Leaving early cancels the run.
+
+    Once they are exhausted, `result` is set.
+    """
+
+    def __init__(self, start: Starter) -> None:
+        self.result: Result | None = None
+        self._start = start
+        self._items = _items_polled(start)
+
+    def __iter__(self) -> Generator[Event, None, None]:
+        # Not `self`: a `break` must cancel the run even while a variable holds the stream.
+        with contextlib.closing(self._items):
+            while event := next(self, None):
+                yield event
+
+    def __next__(self) -> Event:
+        item = next(self._items)
+        if isinstance(item, Event):
+            return item
+        self.result = item
+        raise StopIteration
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        items = _items_awaited(self._start, with_events=True)
+        try:
+            async for item in items:
+                if isinstance(item, Event):
+                    yield item
+                else:
+                    self.result = item
+        finally:
+            await items.aclose()
+
+    def close(self) -> None:
+        self._items.close()

@@ -1,0 +1,64 @@
+"""Images in prompts and in tool results."""
+
+from __future__ import annotations
+
+import binascii
+import os
+from collections.abc import Sequence
+from typing import Union
+
+from .config import Config
+from .errors import ConfigError
+from .files import absolute_path, open_regular_file
+from .jsondata import Json
+
+# A file's path, or its bytes.
+ImageSource = Union[str, os.PathLike[str], bytes]
+
+
+def image_type(data: bytes) -> str | None:
+    """The media type by content, since providers reject a wrong one and file names lie."""
+    if data.startswith(b"\x89PNG\r\n\x1a\n"):
+        return "image/png"
+    if data.startswith(b"\xff\xd8\xff"):
+        return "image/jpeg"
+    if data.startswith((b"GIF87a", b"GIF89a")):
+        return "image/gif"
+    return "image/webp" if data[:4] == b"RIFF" and data[8:12] == b"WEBP" else None
+
+
+def image_blocks(sources: Sequence[ImageSource], config: Config) -> list[Json]:
+    most = config.integer("images.max.count")
+    if len(sources) > most:
+        raise ConfigError(
+            f"{len(sources)} images pass the limit of {most} a turn. Raise images.max.count."
+        )
+    return [_image_block(source, config.integer("images.max.bytes")) for source in sources]
+
+
+def _image_block(source: ImageSource, limit: int) -> Json:
+    name, data = ("The image", source) if isinstance(source, bytes) else _read_image(source, limit)
+    media_type = image_type(data)
+    if not media_type:
+        raise ConfigError(f"{name} is not a PNG, JPEG, GIF or WebP. Convert it to one of those.")
+    if len(data) > limit:
+        raise ConfigError(
+            f"{name} is larger than {limit:,} bytes. Shrink it, or raise images.max.bytes."
+        )
+    encoded = binascii.b2a_base64(data, newline=False).decode()
+    return {
+        "type": "image",
+        "source": {"type": "base64", "media_type": media_type, "data": encoded},
+    }
+
+
+def _read_image(source: object, limit: int) -> tuple[str, bytes]:
+    if not isinstance(source, (str, os.PathLike)) or "://" in str(source)[:10]:
+        raise ConfigError(f"{source!r:.80} is no image. Give a file's path, or its bytes.")
+    path = absolute_path(source)
+    try:
+        with open_regular_file(path) as file:
+            return path, file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise ConfigError(f"Cannot read the image {path:.200}: {reason}. Check its path.") from None

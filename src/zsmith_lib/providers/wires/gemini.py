@@ -1,0 +1,203 @@
+"""Google's Gemini API."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...core.jsondata import Json, without_none
+from ...core.messages import OWN_CALL_PREFIX, Message, Usage, call_block, text_block, text_of
+from ...core.model import Reply, Request
+from ...core.text import well_formed
+from .wire import UNSIGNED_GEMINI_CALL, Decoder, DeltaHandler, ServiceFault, Wire, images_of
+
+_GEMINI_STOPS = {
+    "STOP": "end_turn",
+    "CONTINUATION": "end_turn",
+    "MAX_TOKENS": "max_tokens",
+    **dict.fromkeys(("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "SPII"), "refusal"),
+    **dict.fromkeys(("PROHIBITED_CONTENT", "MODEL_ARMOR", "ESCALATION"), "refusal"),
+}
+_GEMINI_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
+_REJECTED_KEYWORDS = ("$schema", "exclusiveMinimum", "exclusiveMaximum")
+
+
+class GeminiDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._parts: list[Json] = []
+        self._candidate: Json = {}
+        self._usage: Json = {}
+        self._blocked: Json = {}
+
+    def take_whole(self, body: Any) -> None:
+        for event in body if isinstance(body, list) else [body]:  # a stream without alt=sse
+            if event.get("error"):
+                raise ServiceFault(event)
+            self.feed(event)
+        if not self.finished:
+            raise ValueError("it has no finishReason")
+
+    def feed(self, event: Json) -> None:
+        self._usage = event.get("usageMetadata") or self._usage
+        if (event.get("promptFeedback") or {}).get("blockReason"):
+            self._blocked = event["promptFeedback"]
+        for candidate in (event.get("candidates") or ())[:1]:
+            self._candidate.update({key: value for key, value in candidate.items() if value})
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                self._take_part(part)
+        self.finished = bool(self._blocked or self._candidate.get("finishReason"))
+
+    def _take_part(self, part: Json) -> None:
+        """Pieces of text are joined, but a signature stays on the part that it came with."""
+        self.show("reasoning" if part.get("thought") else "text", part.get("text") or "")
+        last = self._parts[-1] if self._parts else {}
+        is_piece = "text" in part and part.keys() <= {"text", "thought"}
+        if is_piece and last.keys() == part.keys() and last.get("thought") == part.get("thought"):
+            last["text"] += part["text"]
+        else:
+            self._parts.append(dict(part))
+
+    def reply(self) -> Reply:
+        candidate = self._candidate
+        reason = self._blocked.get("blockReason") or candidate["finishReason"]
+        detail = self._blocked.get("blockReasonMessage") or candidate.get("finishMessage")
+        stop = (
+            "refusal" if self._blocked or reason.startswith("IMAGE_") else _GEMINI_STOPS.get(reason)
+        )
+        why = f"{reason} ({detail})" if detail else reason
+        if not stop:
+            raise ServiceFault(f"the reply ended with {why}", retryable=reason in _GEMINI_SLIPS)
+        chunks = (candidate.get("groundingMetadata") or {}).get("groundingChunks") or ()
+        pages = [chunk["web"] for chunk in chunks if chunk.get("web", {}).get("uri")]
+        token = candidate.get("continuationToken") if reason == "CONTINUATION" else None
+        return Reply(
+            [_from_gemini(part) for part in self._parts],
+            stop,
+            self._total_usage(),
+            refusal=why if stop == "refusal" else "",
+            sources=[(page.get("title") or "", page["uri"]) for page in pages],
+            continuation={"continuationToken": token} if token else None,
+        )
+
+    def _total_usage(self) -> Usage:
+        def count(*kinds: str) -> int:
+            return sum(self._usage.get(f"{kind}TokenCount") or 0 for kind in kinds)
+
+        sent, received = count("prompt", "toolUsePrompt"), count("candidates", "thoughts")
+        return Usage(sent, received, count("cachedContent"))
+
+
+def _from_gemini(part: Json) -> Json:
+    signed = (
+        {"vendor": {"thoughtSignature": part["thoughtSignature"]}}
+        if part.get("thoughtSignature")
+        else {}
+    )
+    if "functionCall" in part:
+        call = part["functionCall"]
+        return {**call_block(call.get("id"), call.get("name"), call.get("args")), **signed}
+    if "text" not in part:
+        return {"type": "opaque", "vendor": part}
+    if part.get("thought"):
+        return {"type": "thinking", "thinking": well_formed(part["text"]), **signed}
+    return {**text_block(part["text"]), **signed}
+
+
+class GeminiWire(Wire):
+    decoder = GeminiDecoder
+    history_field = "contents"
+    can_search = True
+    optional_fields = (
+        ("toolConfig", "tool.?config|function.?calling.?(config|mode)"),
+        ("generationConfig.temperature", "temperature"),
+        ("generationConfig.thinkingConfig", "thinking|include.?thoughts"),
+    )
+
+    def url(self, stream: bool) -> str:
+        from urllib.parse import quote
+
+        base, _, query = self.target.url.partition("?")
+        query = "&".join(filter(None, (query, "alt=sse" if stream else "")))
+        method = "streamGenerateContent" if stream else "generateContent"
+        model = quote(self.target.model.removeprefix("models/"), safe="")
+        return f"{base}/{model}:{method}" + ("?" + query if query else "")
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        schema, choice = self.output_schema(request), self.tool_choice(request)
+        generation = {
+            "maxOutputTokens": self.target.max_tokens or None,
+            "temperature": self.temperature(request),
+            "thinkingConfig": {"includeThoughts": True} if self.takes("thinking") else None,
+            "responseMimeType": schema and "application/json",
+            "responseJsonSchema": schema and _gemini_schema(schema),
+        }
+        # Before Gemini 3, a schema rules out even declaring functions.
+        declared = () if schema and not self.takes("schema_with_tools") else request.tools
+        functions = [
+            {
+                "name": name,
+                "description": about or name,
+                "parametersJsonSchema": _gemini_schema(shape),
+            }
+            for name, about, shape in declared
+        ]
+        tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
+        tools += [{"googleSearch": {}}] if request.web_search else []
+        mode = {"functionCallingConfig": {"mode": choice.upper()}} if choice and functions else None
+        return without_none(
+            {
+                "generationConfig": without_none(generation) or None,
+                "toolConfig": mode,
+                "tools": tools or None,
+                "systemInstruction": {"parts": [{"text": request.system}]}
+                if request.system
+                else None,
+            }
+        )
+
+    def items(self, message: Message) -> list[Json]:
+        blocks, own = self.sendable(message), message.origin == self.issuer
+        parts = [part for block in blocks if (part := _to_gemini(block, own))]
+        parts += [_to_gemini(x, own) for b in blocks for x in images_of(b.get("content", ""))]
+        first_call = next((part for part in parts if "functionCall" in part), None)
+        if first_call and self.takes("signed_calls"):
+            first_call.setdefault("thoughtSignature", UNSIGNED_GEMINI_CALL)
+        role = "model" if message.role == "assistant" else "user"
+        return [{"role": role, "parts": parts}] if parts else []
+
+
+def _to_gemini(block: Json, own: bool) -> Json:
+    kind, vendor = block["type"], block.get("vendor", {})
+    if kind == "text":
+        return {"text": block["text"], **vendor} if block["text"] or vendor else {}
+    if kind == "thinking":
+        return {"text": block["thinking"], "thought": True, **vendor} if vendor else {}
+    if kind == "image":
+        source = block["source"]
+        return {"inlineData": {"mimeType": source["media_type"], "data": source["data"]}}
+    if kind == "opaque":
+        return dict(vendor)
+    call_id = block.get("id") or block["tool_use_id"]
+    named = {"name": block["name"]}
+    if own and not call_id.startswith(OWN_CALL_PREFIX):  # only an id that Gemini gave goes back
+        named["id"] = call_id
+    if kind == "tool_use":
+        return {"functionCall": {**named, "args": block["input"]}, **vendor}
+    response = {"error" if block["is_error"] else "output": text_of(block["content"])}
+    return {"functionResponse": {**named, "response": response}}
+
+
+def _gemini_schema(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_gemini_schema(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    cleaned: Json = {}
+    for key, value in schema.items():
+        if key in ("properties", "$defs", "definitions"):  # their keys are names, not keywords
+            cleaned[key] = {name: _gemini_schema(member) for name, member in value.items()}
+        elif key == "const":
+            cleaned["enum"] = [value]
+        elif key not in _REJECTED_KEYWORDS:
+            cleaned[key] = value if key in ("enum", "default") else _gemini_schema(value)
+    return cleaned

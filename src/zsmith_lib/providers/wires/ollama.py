@@ -1,0 +1,123 @@
+"""Ollama's native chat API, the only one of its APIs that can size the context."""
+
+from __future__ import annotations
+
+from ...core.jsondata import Json, dump_json, without_none
+from ...core.messages import Message, Usage, call_block, text_block, text_of
+from ...core.model import Reply, Request
+from ...core.text import well_formed
+from .openai_chat import function_declaration
+from .think import ThinkSplitter
+from .wire import Decoder, DeltaHandler, Wire, images_of
+
+_FIRST_OLLAMA_CONTEXT = 16384
+_LARGEST_OLLAMA_CONTEXT = 262144
+
+
+class OllamaDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._splitter = ThinkSplitter(self.collect)
+        self._calls: list[Json] = []
+        self._last: Json = {}
+
+    def take_whole(self, body: Json) -> None:
+        self.feed({**body, "message": body["message"]})
+
+    def feed(self, event: Json) -> None:
+        message = event.get("message") or {}
+        self.collect("reasoning", message.get("thinking") or "")
+        self._splitter.feed(message.get("content") or "")
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            self._calls.append(
+                call_block(call.get("id"), function["name"], function.get("arguments"))
+            )
+        self._last = event
+        self.finished = self.closed = bool(event.get("done"))
+
+    def reply(self) -> Reply:
+        self._splitter.flush()
+        thought, text = well_formed(self.collected("reasoning")), self.collected("text")
+        content = [{"type": "thinking", "thinking": thought}] if thought else []
+        content += [text_block(text)] if text else []
+        usage = Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
+        stop = "max_tokens" if self._last.get("done_reason") == "length" else "end_turn"
+        return Reply(content + self._calls, stop, usage)
+
+
+class OllamaWire(Wire):
+    decoder = OllamaDecoder
+    optional_fields = (("format", "format|json schema"),)
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        offered = () if request.tool_choice == "none" else request.tools  # it has no tool_choice
+        options = {
+            "num_ctx": self.target.context_window or _ollama_context_for(request),
+            "num_predict": self.target.max_tokens or None,
+            "temperature": self.temperature(request),
+        }
+        tools = [{"type": "function", "function": function_declaration(t)} for t in offered]
+        return without_none(
+            {
+                "model": self.target.model,
+                "stream": stream,
+                "options": without_none(options),
+                "format": self.output_schema(request),
+                "tools": tools or None,
+                "messages": [{"role": "system", "content": request.system}]
+                if request.system
+                else [],
+            }
+        )
+
+    def items(self, message: Message) -> list[Json]:
+        blocks = self.sendable(message)
+        items = [
+            {"role": "tool", "tool_name": block["name"], **_ollama_content(block["content"])}
+            for block in blocks
+            if block["type"] == "tool_result"
+        ]
+        item = {"role": message.role, **_ollama_content(blocks)}
+        for block in blocks:
+            if block["type"] == "tool_use":
+                function = {"name": block["name"], "arguments": block["input"]}
+                item.setdefault("tool_calls", []).append({"function": function})
+            elif block["type"] == "thinking":
+                item["thinking"] = block["thinking"]
+        return [*items, item] if item["content"] or len(item) > 2 else items
+
+    def warning(self, request: Request, reply: Reply) -> str | None:
+        """Ollama drops what does not fit and still answers 200."""
+        size, read = _prompt_characters(request), reply.usage.input_tokens
+        if size < 4000 or not 0 < read < size // 8:
+            return None
+        return (
+            f"Ollama read only {read:,} tokens of a prompt of about {size // 4:,}, so it dropped "
+            "a part. Send less, raise llm.context.window, or choose a model with a longer context."
+        )
+
+
+def _ollama_content(content: str | list[Json]) -> Json:
+    if isinstance(content, str):
+        return {"content": content}
+    images = [image["source"]["data"] for image in images_of(content)]
+    text = "\n\n".join(block["text"] for block in content if block["type"] == "text")
+    return without_none({"content": text, "images": images or None})
+
+
+def _prompt_characters(request: Request) -> int:
+    blocks = (block for message in request.messages for block in message.content)
+    return len(request.system) + sum(
+        len(block.get("text") or text_of(block.get("content", "")) or dump_json(block.get("input")))
+        for block in blocks
+    )
+
+
+def _ollama_context_for(request: Request) -> int:
+    """It grows by doubling, because each change makes Ollama load the model again."""
+    needed = (_prompt_characters(request) + len(dump_json(request.tools))) // 3 + 4096
+    size = _FIRST_OLLAMA_CONTEXT
+    while size < min(needed, _LARGEST_OLLAMA_CONTEXT):
+        size *= 2
+    return size

@@ -1,0 +1,160 @@
+"""OpenAI's Responses API, used statelessly: every output item is sent back in order."""
+
+from __future__ import annotations
+
+from ...core.jsondata import Json, dump_json, without_none
+from ...core.messages import Message, call_block, text_block, text_of
+from ...core.model import Reply, Request
+from ...core.text import well_formed
+from .openai_chat import OPENAI_TOOL_CHOICES, function_declaration, openai_usage
+from .strict import openai_schema_format
+from .wire import Decoder, DeltaHandler, ServiceFault, Wire, data_url, images_of
+
+_RESPONSE_DELTAS = {
+    "response.output_text.delta": "text",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+}
+_RESPONSE_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesDecoder(Decoder):
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        super().__init__(on_delta)
+        self._items: list[Json] = []
+        self._response: Json = {}
+
+    def take_whole(self, body: Json) -> None:
+        self._response = body
+        for block in map(_from_responses, body["output"]):
+            kind = {"text": "text", "thinking": "reasoning"}.get(block["type"])
+            if kind:
+                self.show(kind, block[block["type"]])
+
+    def feed(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind in _RESPONSE_DELTAS:
+            self.show(_RESPONSE_DELTAS[kind], event["delta"])
+        elif kind == "response.output_item.done":
+            # The final response repeats these, but with other ciphertext.
+            self._items.append(event["item"])
+        elif kind in _RESPONSE_ENDINGS:
+            self._response = {"status": kind.rpartition(".")[2], **event["response"]}
+            self.finished = self.closed = True
+
+    def reply(self) -> Reply:
+        response, status = self._response, self._response.get("status")
+        if status in ("failed", "cancelled"):
+            raise ServiceFault({"error": response.get("error") or f"the response was {status}"})
+        items = self._items or response.get("output") or []
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        stop = "max_tokens" if status == "incomplete" else "end_turn"
+        notes = [note for part in parts for note in part.get("annotations") or ()]
+        return Reply(
+            [_from_responses(item) for item in items],
+            "refusal" if refusal or reason == "content_filter" else stop,
+            openai_usage(response.get("usage") or {}, "input", "output"),
+            refusal=refusal,
+            sources=[(note.get("title") or "", note["url"]) for note in notes if note.get("url")],
+        )
+
+
+def _from_responses(item: Json) -> Json:
+    if item["type"] == "message":
+        text = "".join(part["text"] for part in item["content"] if part["type"] == "output_text")
+        return {**text_block(text), "vendor": item}
+    if item["type"] == "function_call":
+        call = call_block(item.get("call_id"), item["name"], item.get("arguments"))
+        return {**call, "vendor": {k: item[k] for k in ("id", "namespace") if item.get(k)}}
+    if item["type"] == "reasoning":
+        parts = item.get("summary") or item.get("content") or ()
+        thought = well_formed("\n\n".join(part["text"] for part in parts))
+        return {"type": "thinking", "thinking": thought, "vendor": item}
+    return {"type": "opaque", "vendor": item}
+
+
+class ResponsesWire(Wire):
+    decoder = ResponsesDecoder
+    history_field = "input"
+    can_search = True
+    optional_fields = (
+        ("tool_choice", "tool.choice"),
+        ("temperature", "temperature"),
+        ("include", "include|encrypted content is not supported"),
+        ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
+        ("text", r"text\.format|response.format|json.schema"),
+    )
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        tools = [
+            {"type": "function", **function_declaration(t), "strict": False} for t in request.tools
+        ]
+        tools += [{"type": "web_search"}] if request.web_search else []
+        schema, reasons = self.output_schema(request), self.takes("reasoning")
+        form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
+        return without_none(
+            {
+                "model": self.target.model,
+                "store": False,
+                "stream": stream or None,
+                "max_output_tokens": self.target.max_tokens or None,
+                "temperature": self.temperature(request),
+                "reasoning": {"summary": "auto"} if reasons else None,
+                "include": ["reasoning.encrypted_content"] if reasons else None,
+                "text": form,
+                "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
+                "tools": tools or None,
+                "instructions": request.system or None,
+            }
+        )
+
+    def items(self, message: Message) -> list[Json]:
+        blocks = self.sendable(message)
+        if message.role == "user":
+            results = [_responses_result(b) for b in blocks if b["type"] == "tool_result"]
+            parts = [_responses_part(b) for b in blocks if b["type"] != "tool_result"]
+            return results + (
+                [{"type": "message", "role": "user", "content": parts}] if parts else []
+            )
+        while blocks and blocks[-1]["type"] == "thinking":  # it needs the item that followed it
+            blocks.pop()
+        if not all(self._can_replay(b["vendor"]) for b in blocks if b["type"] == "thinking"):
+            # An item's id would refer to the reasoning that cannot be sent with it.
+            blocks = [{**b, "vendor": {}} for b in blocks if b["type"] in ("text", "tool_use")]
+        return [item for item in map(_responses_output, blocks) if item]
+
+    def _can_replay(self, reasoning: Json) -> bool:
+        has_state = reasoning.get("encrypted_content") or reasoning.get("content")
+        return bool(has_state) and not self.takes("no_replay")
+
+
+def _responses_output(block: Json) -> Json | None:
+    vendor: Json = block.get("vendor", {})
+    if block["type"] == "tool_use":
+        call = {
+            "call_id": block["id"],
+            "name": block["name"],
+            "arguments": dump_json(block["input"]),
+        }
+        return {"type": "function_call", **call, **vendor}
+    if vendor:
+        return without_none(vendor)
+    return (
+        {"type": "message", "role": "assistant", "content": block["text"]}
+        if block["text"].strip()
+        else None
+    )
+
+
+def _responses_result(block: Json) -> Json:
+    content = block["content"]
+    output = [*map(_responses_part, content)] if images_of(content) else text_of(content)
+    return {"type": "function_call_output", "call_id": block["tool_use_id"], "output": output}
+
+
+def _responses_part(block: Json) -> Json:
+    if block["type"] == "image":
+        return {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+    return {"type": "input_text", "text": block["text"]}
