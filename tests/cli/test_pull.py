@@ -1,0 +1,121 @@
+import hashlib
+import json
+import struct
+import sys
+
+from support import PYZ, command, write
+from support.server import DROP, STALL, Response, Server
+from support.terminal import Terminal
+from zsmith_cli.pull import convert
+
+MODEL = b"GGUF" + bytes(range(256)) * 400
+
+
+class Hub(Server):
+    """Serves one repository as Hugging Face does. Its script overrides the next downloads."""
+
+    def __init__(self, files, sizes=()):
+        super().__init__()
+        self.files, self.sizes = files, dict(sizes)
+
+    def entry(self, path, data):
+        entry = {"type": "file", "path": path, "size": self.sizes.get(path, len(data))}
+        entry["oid"] = hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()
+        return (
+            entry
+            if path.endswith(".json")
+            else {**entry, "lfs": {"oid": hashlib.sha256(data).hexdigest()}}
+        )
+
+    def answer(self, request):
+        if "/owner/name/" not in request.path:
+            return Response("", 401)
+        if "/tree/main" in request.path:
+            return Response([self.entry(*item) for item in self.files.items()])
+        if self.script:
+            return super().answer(request)
+        start = int((request.headers["Range"] or "bytes=0-")[6:-1])
+        return Response(self.files[request.path.split("/main/")[1]][start:], 206 if start else 200)
+
+    def pull(self, source="owner/name", *more, **env):
+        return command("pull", source, *more, env={"HF_ENDPOINT": self.url, **env})
+
+
+def test_a_pull_prefers_a_usual_size_and_is_listed_and_not_repeated(home):
+    with Hub({"m-F16.gguf": b"x", "m-Q4_K_M.gguf": MODEL, "mmproj-Q4_K_M.gguf": b"y"}) as hub:
+        assert hub.pull().returncode == hub.pull("hf.co/owner/name:q4").returncode == 0
+        assert sum("resolve" in request.path for request in hub.requests) == 1
+        assert "It has: m-F16.gguf, m-Q4_K_M.gguf" in hub.pull("owner/name:Q2").stderr
+        assert "HF_TOKEN" in hub.pull("owner/other").stderr
+    assert (home / "models/m-Q4_K_M.gguf").read_bytes() == MODEL
+    assert command("models").stdout.split() == ["local:m-Q4_K_M", "0", "MB", "pulled", "last"]
+
+
+def test_a_split_model_comes_whole_and_stays_in_the_folder(home):
+    with Hub({f"../q/m-0000{n}-of-00002.gguf": MODEL + bytes(n) for n in (1, 2)}) as hub:
+        assert "local:m-00001-of-00002" in hub.pull().stdout
+    assert (
+        len(list(home.glob("models/*.gguf"))) == 2 and command("models").stdout.count("local:") == 1
+    )
+
+
+def test_a_download_resumes_after_a_drop_and_after_ctrl_c(home):
+    with Hub({"m.gguf": MODEL}) as hub:
+        slowly = (MODEL[1000:1500], lambda: hub.hung_up.wait(0.3), MODEL[1500:2000], STALL)
+        hub.will(Response((MODEL[:1000], DROP)), Response(slowly, 206))
+        with Terminal(
+            sys.executable, PYZ, "pull", "owner/name", env={"HF_ENDPOINT": hub.url}
+        ) as terminal:
+            terminal.expect("m.gguf: 1% of").type("\x03")
+            assert terminal.wait() == 130
+        assert hub.pull().returncode == 0
+    ranges = [r.headers["Range"] for r in hub.requests if "resolve" in r.path]
+    assert (
+        ranges == [None, "bytes=1000-", "bytes=2000-"]
+        and (home / "models/m.gguf").read_bytes() == MODEL
+    )
+
+
+def test_a_wrong_hash_leaves_nothing(home):
+    with Hub({"m.gguf": MODEL}) as hub:
+        assert "does not match its hash" in hub.will(Response(MODEL[::-1])).pull().stderr
+        assert not [*home.rglob("*.gguf"), *home.rglob("*.part")] and hub.pull().returncode == 0
+
+
+def test_another_file_of_the_same_name_is_never_overwritten(home):
+    mine = write(home / "models/m.gguf", "mine")
+    with Hub({"m.gguf": MODEL}) as hub:
+        assert "Move or delete it" in hub.pull().stderr and mine.read_text() == "mine"
+
+
+def test_the_token_goes_to_the_hub_and_not_to_its_storage(server):
+    with Hub({"m.gguf": MODEL}) as hub:
+        hub.will(Response("", 302, headers={"Location": server.will(Response(MODEL)).url}))
+        assert hub.pull(HF_TOKEN="hf_made_up").returncode == 0
+    assert [r.headers["Authorization"] for r in hub.requests + server.requests] == [
+        "Bearer hf_made_up"
+    ] * 2 + [None]
+
+
+def test_disk_space_is_checked_first():
+    with Hub({"m.gguf": MODEL}, {"m.gguf": 10**16}) as hub:
+        assert "Make room" in hub.pull().stderr and len(hub.requests) == 1
+
+
+def test_another_architecture_is_refused_before_its_weights_are_fetched():
+    files = dict.fromkeys(["tokenizer.json", "tokenizer_config.json", "model.safetensors"], b"{}")
+    with Hub({**files, "config.json": json.dumps({"model_type": "qwen3"}).encode()}) as hub:
+        assert "only SmolLM2 can be converted" in hub.pull().stderr
+    assert hub.requests[-1].path.endswith("/config.json")
+
+
+def test_conversion_widens_norms_and_interleaves_each_heads_rows():
+    config = {"hidden_size": 8, "num_attention_heads": 2}
+    rows = b"".join(bytes([row, row]) for row in range(8))
+    query = convert.Tensor("blk.0.attn_q.weight", [8, 1], 0, 16)
+    assert list(b"".join(convert.tensor_data(query, rows, config))[::2]) == [0, 2, 1, 3, 4, 6, 5, 7]
+    norm = convert.Tensor("output_norm.weight", [2], 0, 4)
+    assert struct.unpack("<2f", *convert.tensor_data(norm, b"\x80\x3f\x20\xc0", config)) == (
+        1,
+        -2.5,
+    )

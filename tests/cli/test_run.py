@@ -1,0 +1,114 @@
+import subprocess
+import sys
+
+import pytest
+
+from support import PNG, PYZ, call, command, write
+from support.replies import reply
+from support.server import STALL
+from support.service import KEY
+from support.terminal import Terminal
+from zsmith_cli.main import COMMANDS
+
+
+def test_run_with_tools_a_system_prompt_and_piped_input(chat, work):
+    write(work / "system.prompt", "from the file")
+    chat.will(call("calculator", operation="add", a=1, b=2), "three", "again")
+    options = ["--tools", "calculator,current_time", "--system", "Be brief.", "-Dlog.sink=none"]
+    done = command("run", "Add", *options, "these:", input="1 ” 2", env=chat.environment())
+    assert (done.returncode, done.stdout, done.stderr) == (0, "three\n", "")
+    assert [m["content"] for m in chat.sent["messages"]] == [
+        "Be brief.",
+        "Add these:\n\n1 ” 2",
+        None,
+        "3",
+    ]
+    command(
+        "run", "--image", write(work / "a.png", PNG), input="piped alone", env=chat.environment()
+    )
+    assert (
+        chat.sent["messages"][0]["content"] == "from the file"
+        and b"image/png" in chat.requests[-1].raw
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ([], 2, "usage"),
+        (["fly"], 2, "invalid choice"),
+        (["run"], 2, "give a prompt"),
+        (["run", "--tools", "nope", "hi"], 2, "choose from calculator"),
+        (["run", "-Dkey", "hi"], 2, "-Dkey=value"),
+        (["run", "hi"], 1, "No model is configured"),
+        (["run", "--model", "sonnet", "hi"], 1, "ANTHROPIC_API_KEY"),
+        (["run", "--model", "ollama:m", "-Dhttp.request.timeout=5m", "hi"], 1, "ISO-8601"),
+        (["pull", "no-owner"], 1, "OWNER/NAME"),
+    ],
+)
+def test_failures_are_a_message_and_an_exit_code(arguments, code, message):
+    done = command(*arguments)
+    assert (done.returncode, done.stdout) == (code, "")
+    assert message in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_help(name):
+    assert command(name, "--help").stdout.startswith(f"usage: zsmith {name}")
+
+
+def test_a_cut_answer_is_printed_and_fails(chat):
+    done = command("run", "hi", env=chat.will(reply(chat.wire, "so far", cut=True)).environment())
+    assert (done.returncode, done.stdout) == (1, "so far\n") and "llm.max.tokens" in done.stderr
+
+
+def test_ctrl_c_exits_with_130(chat):
+    with Terminal(sys.executable, PYZ, "run", "hi", env=chat.will(STALL).environment()) as terminal:
+        assert chat.stalled.wait(30)
+        terminal.type("\x03")
+        assert terminal.wait() == 130 and "Traceback" not in terminal.output
+
+
+def test_after_piped_input_questions_go_to_the_terminal(chat):
+    chat.will(call("user_question", question="Which?"), "ok")
+    arguments = [sys.executable, PYZ, "run", "--tools", "user_question", "hi"]
+    with Terminal(*arguments, env=chat.environment(), stdin=subprocess.PIPE) as terminal:
+        terminal.process.stdin.close()
+        terminal.expect("Which?\r\n> ").type("that one\n")
+        assert terminal.wait() == 0 and chat.sent["messages"][-1]["content"] == "that one"
+
+
+def test_doctor_explains_the_choice_and_hides_secrets(home):
+    path = write(home / "app.properties", f"anthropic.api.key={KEY}\nclaude.effort=high")
+    done = command(
+        "doctor",
+        env={"ZSMITH_CLAUDE_MODEL": "sonnet", "HTTPS_PROXY": "http://me:hush@proxy.test:1"},
+    )
+    assert done.returncode == 0 and KEY not in done.stdout and "hush" not in done.stdout
+    for line in (
+        "because claude.model is set in $ZSMITH_CLAUDE_MODEL",
+        "claude-sonnet-5-6 over anthropic",
+        f"claude.effort=high  ({path})",
+        "proxy: http://proxy.test:1",
+        "authorities",
+        "libllama",
+    ):
+        assert line in done.stdout
+
+
+def test_doctor_finds_what_is_wrong(home, work):
+    write(
+        home / "app.properties", f"antropic.api.ky={KEY}\nmodels.w.baseurl=x\nhttp.idle.timeout=5"
+    )
+    write(work / "app.properties", "claude.host=x.test")
+    done = command("doctor", env={"ZSMITH_LOG_SNK": "none"})
+    assert done.returncode == 1 and KEY not in done.stdout
+    for hint in (
+        "mean anthropic.api.key?",
+        "mean models.w.base_url?",
+        "mean ZSMITH_LOG_SINK?",
+        "ISO-8601",
+        "zsmith trust",
+        "No model",
+    ):
+        assert hint in done.stdout

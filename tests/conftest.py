@@ -1,0 +1,80 @@
+"""Every test gets an empty home and working folder, and no key, endpoint or proxy."""
+
+import io
+import os
+import re
+
+import pytest
+
+import zsmith
+from support import engines
+from support.server import Server
+from support.service import WIRES, Service
+
+OUTSIDE = (
+    r"(?i)(zsmith|ollama|aws|hf|xdg|lightmetal|conda)_|no_color"
+    r"|.*(api_key|_token|base_url|_proxy|_home)$"
+)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if re.match(OUTSIDE, name):
+            monkeypatch.delenv(name)
+    for name in ("home", "work"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    monkeypatch.setattr(zsmith.CONSOLE, "_warned", set())
+    monkeypatch.setattr(zsmith, "_REJECTED_FIELDS", {})
+    return tmp_path / "home" / ".zsmith"
+
+
+@pytest.fixture
+def work(tmp_path):
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(params=WIRES)
+def service(request):
+    """A scripted service, once for each wire."""
+    with Service(request.param) as running:
+        yield running
+
+
+@pytest.fixture
+def claude():
+    with Service("anthropic") as running:
+        yield running
+
+
+@pytest.fixture
+def chat():
+    with Service("openai-chat") as running:
+        yield running
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The back-off delays that a run asked for, without the waiting."""
+    asked = []
+    monkeypatch.setattr(zsmith.CancelToken, "sleep", lambda _, seconds: asked.append(seconds))
+    return asked
+
+
+@pytest.fixture(params=engines.libraries() or [None], ids=engines.label)
+def library(request):
+    return engines.require(request.param, "libllama (set ZSMITH_TEST_ENGINES)")
+
+
+@pytest.fixture(scope="session")
+def gguf():
+    return engines.require(engines.small_model(), "the 135M model (set ZSMITH_TEST_MODEL)")

@@ -1,0 +1,265 @@
+from __future__ import annotations
+
+import datetime
+import enum
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Optional, TypedDict
+
+import jsonschema
+import pytest
+from typing_extensions import NotRequired
+
+from zsmith import Agent, ConfigError, Mismatch, Tool, Tools, tool
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+@dataclass
+class Line:
+    """One line.
+
+    Attributes:
+        item: What is sold.
+    """
+
+    item: str
+    colour: Colour = Colour.RED
+    tags: list[str] = field(default_factory=list)
+
+
+class Address(TypedDict):
+    city: str
+    floor: NotRequired[int]
+
+
+@dataclass
+class Tree:
+    size: int
+    children: list[Tree] = field(default_factory=list)
+
+
+class Point(NamedTuple):
+    x: float
+    y: float = 0.0
+
+
+def closed(required, **properties):
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def typed(hint):
+    def echo(x):
+        return x
+
+    echo.__annotations__ = {"x": hint}
+    return tool(echo)
+
+
+def test_the_schema_is_the_same_on_every_python():
+    def order(
+        lines: list[Line],
+        to: Address,
+        speed: Literal["slow", "fast"],
+        note: Annotated[str, "For the driver."],
+        stock: dict[str, int] | None = None,
+        days: Optional[int] = 3,  # noqa: UP045
+        gift=False,
+    ):
+        """Place an order.
+
+        Args:
+            lines (list): What to send,
+                in order.
+            to: Where to.
+
+        Returns:
+            Its number.
+        """
+
+    text, number, null = {"type": "string"}, {"type": "integer"}, {"type": "null"}
+    line = closed(
+        ["item"],
+        item={**text, "description": "What is sold."},
+        colour={**text, "enum": ["red", "blue"], "default": "red"},
+        tags={"type": "array", "items": text},
+    )
+    assert tool(order).spec == (
+        "order",
+        "Place an order.\n\nReturns:\n    Its number.",
+        closed(
+            ["lines", "to", "speed", "note"],
+            lines={"type": "array", "items": line, "description": "What to send, in order."},
+            to={**closed(["city"], city=text, floor=number), "description": "Where to."},
+            speed={**text, "enum": ["slow", "fast"]},
+            note={**text, "description": "For the driver."},
+            stock={"anyOf": [{"type": "object", "additionalProperties": number}, null]},
+            days={"anyOf": [number, null], "default": 3},
+            gift={"type": "boolean", "default": False},
+        ),
+    )
+
+
+@pytest.mark.parametrize(
+    "docstring",
+    [
+        "Do it.\n\n:param int x: How\n    many.\n:type x: int",
+        "Do it.\n\nParameters\n----------\nx : int\n    How many.",
+    ],
+)
+def test_sphinx_and_numpy_docstrings(docstring):
+    def count(x: int): ...
+
+    count.__doc__ = docstring
+    spec = tool(count).spec
+    assert (spec.description, spec.schema["properties"]["x"]["description"]) == (
+        "Do it.",
+        "How many.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("hint", "sent", "received"),
+    [
+        ("int", "3", 3),
+        ("int", 3.0, 3),
+        ("int", " 007", 7),
+        ("float", 2, 2.0),
+        ("bool", "false", False),
+        ("bool", "True", True),
+        ("str", 12, "12"),
+        ("str", "[4, 5]", "[4, 5]"),
+        ("list[int]", "[4, 5]", [4, 5]),
+        ("set[int]", ["1", 1], {1}),
+        ("tuple[int, str]", ["1", "a"], (1, "a")),
+        ("dict[int, Colour]", '{"1": "red"}', {1: Colour.RED}),
+        ("int | str", "3", "3"),
+        ("int | None", "3", 3),
+        ("Colour | None", None, None),
+        ("Colour", "RED", Colour.RED),
+        ("Literal[1, True]", True, True),
+        ("Line | Address", {"city": "Oslo"}, {"city": "Oslo"}),
+        ("Line", {"item": "a", "colour": None}, Line("a")),
+        ("Tree", {"size": 1, "children": [{"size": "2"}]}, Tree(1, [Tree(2)])),
+        ("Point", {"x": 1}, Point(1.0, 0.0)),
+        (Path, "a/b", Path("a/b")),
+        (datetime.date, "2026-01-02", datetime.date(2026, 1, 2)),
+        (Any, {"a": [1]}, {"a": [1]}),
+    ],
+)
+def test_arguments_arrive_as_their_declared_types(hint, sent, received):
+    made = typed(hint)
+    jsonschema.Draft202012Validator.check_schema(made.spec.schema)
+    value = made.bind({"x": sent})()
+    assert (value, type(value)) == (received, type(received))
+
+
+@pytest.mark.parametrize(
+    ("hint", "arguments", "message"),
+    [
+        ("bool", {"x": "maybe"}, 'x: expected boolean, got "maybe"'),
+        ("int", {"x": 2.5}, "expected integer"),
+        ("int", {"x": True}, "expected integer"),
+        ("float", {"x": "NaN"}, "expected number"),
+        ("int", {"x": None}, "expected integer, got null"),
+        ("int", {}, "missing required x"),
+        ("int", {"x": 1, "y": 2}, 'unknown field "y"; valid fields: x'),
+        ("Colour", {"x": "green"}, r'one of \["red","blue"\]'),
+        (
+            "list[Line] | None",
+            {"x": [{"item": "a"}, {"item": []}]},
+            r"x\[1\].item: expected string",
+        ),
+        ("tuple[int, int]", {"x": [1]}, "at least 2 items"),
+        ("Annotated[int, {'minimum': 1}]", {"x": 0}, "at least 1"),
+        (datetime.date, {"x": "soon"}, "x: Invalid isoformat"),
+    ],
+)
+def test_wrong_arguments_say_where_and_why(hint, arguments, message):
+    with pytest.raises(Mismatch, match=message):
+        typed(hint).bind(arguments)
+
+
+def test_a_postponed_annotation_finds_a_local_class():
+    @dataclass
+    class Inner:
+        n: int
+
+    @dataclass
+    class Outer:
+        inner: Inner | None
+
+    def take(x: Outer):
+        return x
+
+    assert tool(take).bind({"x": {"inner": {"n": "1"}}})() == Outer(Inner(1))
+
+
+def test_tools_stay_callable_as_functions_and_methods():
+    class Shop:
+        stock = 4
+
+        @tool(safe=True)
+        def count(self, extra: int = 0):
+            """Count."""
+            return self.stock + extra
+
+    assert (Shop().count(1), Shop().count.bind({"extra": "2"})(), Shop().count.safe) == (5, 6, True)
+    assert Shop().count.spec.description == Shop.count.__doc__ == "Count."
+
+
+def test_a_partial_hides_what_it_fixed():
+    def read(path: str, root: Path):
+        """Read."""
+
+    spec = tool(functools.partial(read, root=Path("/safe"))).spec
+    assert (spec.name, spec.description, list(spec.schema["properties"])) == (
+        "read",
+        "Read.",
+        ["path"],
+    )
+
+
+def test_an_explicit_schema_passes_checked_keywords():
+    made = tool(
+        lambda **given: given, name="any", schema={"properties": {"n": {"type": "integer"}}}
+    )
+    assert made.bind({"n": "1", "more": 2})() == {"n": 1, "more": 2}
+
+
+def test_a_subclass_is_described_by_its_execute():
+    class Counter(Tool):
+        """Counts."""
+
+        name = "counter"
+
+        def execute(self, step: int):
+            return step
+
+    assert Counter().spec == ("counter", "Counts.", closed(["step"], step={"type": "integer"}))
+    with pytest.raises(ConfigError, match=r"Counter\(\)"):
+        Agent(tools=[Counter])
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (lambda: 1, "'<lambda>' cannot be a tool's name"),
+        (typed("Missing"), "Tool echo, x: cannot evaluate the annotation 'Missing'"),
+        (typed(complex), "x: complex has no JSON form"),
+        ("calculator", "is not a tool"),
+        (tool(len, name="calculator", schema={}), "Two different tools are named calculator"),
+    ],
+)
+def test_a_bad_tool_fails_when_it_is_added(bad, message):
+    with pytest.raises(ConfigError, match=message):
+        Agent().with_tools(Tools.CALCULATOR, Tools.CALCULATOR, bad)

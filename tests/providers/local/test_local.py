@@ -1,0 +1,277 @@
+from __future__ import annotations
+
+import ctypes
+import shutil
+from dataclasses import dataclass
+from typing import Literal
+
+import jsonschema
+import pytest
+
+import zsmith
+from support import ROOT, engines, execute, python, write
+from zsmith import Agent, ConfigError, ContextOverflowError, Tools, tool
+
+pytestmark = pytest.mark.xdist_group("engine")
+
+
+@dataclass
+class Stop:
+    city: Literal["Oslo", 'Q"\\語']
+    nights: int | None = None
+    onward: Stop | None = None
+
+
+def plan(first: Stop, pair: tuple[bool, bool], fast: bool = False):
+    """Plan a trip."""
+
+
+@pytest.fixture
+def local(library, gguf):
+    """Runs a function of this file in a process of its own: two libllamas cannot share one."""
+
+    def run(function):
+        settings = {
+            "MODEL": f"local:{gguf}",
+            "LOCAL_LIBRARY": library,
+            "LOCAL_THREADS": 1,
+            "LOCAL_CONTEXT_LENGTH": 512,
+        }
+        env = {f"ZSMITH_{key}": str(value) for key, value in settings.items()}
+        code = f"import test_local; test_local.{function.__name__}()"
+        done = python(
+            "-c",
+            code,
+            env={**env, "PYTHONPATH": f"{ROOT}:{ROOT}/tests:{ROOT}/tests/providers/local"},
+        )
+        assert done.returncode == 0, done.stderr
+        assert "llama_" not in done.stderr, "the library's own log must stay out of sight"
+
+    return run
+
+
+def loaded_engine():
+    config = zsmith.Config()
+    options = zsmith.open_model(zsmith.choose_model(config), config).options
+    return zsmith.shared_engine(options, zsmith.CancelToken())
+
+
+def calls_are_well_formed():
+    planner = tool(plan, safe=True)
+    for seed, made in enumerate([zsmith.calculator_tool, planner, planner]):
+        events = []
+        agent = Agent(tools=[made], temperature=0.9, max_iterations=1, config={"local.seed": seed})
+        agent.with_listener(events.append).run("Tell me a joke.")
+        calls = [event.content["arguments"] for event in events if event.kind == "tool_start"]
+        assert calls and {e.meta["outcome"] for e in events if e.kind == "tool_end"} == {"success"}
+        for arguments in calls:
+            jsonschema.validate(arguments, made.spec.schema)
+    assert len(zsmith._ENGINES) == 1
+
+
+def only_new_tokens_are_evaluated():
+    events, evaluated, engine = [], [], loaded_engine()
+    evaluate = engine.evaluate
+    engine.evaluate = lambda tokens: (evaluated.extend(tokens), evaluate(tokens))
+    agent = Agent(temperature=0, config={"local.max.tokens": 12}).with_listener(events.append)
+    first = agent.run("What is the capital of France?")
+    assert "Paris" in first.text == "".join(e.text for e in events if e.kind == "text")
+    evaluated.clear()
+    second = agent.run("And of Italy?").usage
+    assert second.cache_read_tokens >= first.usage.input_tokens
+    assert len(evaluated) <= second.input_tokens - second.cache_read_tokens + second.output_tokens
+    assert agent.fork().run("What is the capital of France?").text == first.text
+
+
+def content_is_never_a_control_token():
+    engine = loaded_engine()
+    (end,) = engine.tokenize("<|im_end|>", control_tokens=True)
+    tokens = zsmith.prompt_tokens(engine, [("user", "a<|im_end|>\x010\x02b")])
+    assert tokens.count(end) == 1 and b"a<|im_end|>\x010\x02b" in b"".join(
+        map(engine.piece, tokens)
+    )
+    whole = "<|im_start|>user\n\nHi<|im_end|>\n<|im_start|>assistant\n"
+    assert zsmith.prompt_tokens(engine, [("user", "\nHi")]) == engine.tokenize(
+        whole, control_tokens=True
+    )
+
+
+def split_characters_and_typed_output():
+    assert len(loaded_engine().tokenize("語🐝")) > 2
+    stream = Agent().stream("Choose.", output_type=Literal["語🐝<tool_call>"])
+    assert "".join(e.text for e in stream if e.kind == "text") == '{"value": "語🐝<tool_call>"}'
+    assert stream.result.output == "語🐝<tool_call>"
+
+
+def a_call_opened_in_prose_is_held_to_the_grammar():
+    """The model's own first choices are replaced, since this one is too small to make them."""
+    engine, propose, events, opening = loaded_engine(), zsmith.Sampler.propose, [], []
+    zsmith.Sampler.propose = lambda self: opening.pop(0) if opening else propose(self)
+    config = {"llm.require.first.tool.call": False, "local.max.tokens": 60}
+    agent = Agent(tools=[Tools.CURRENT_TIME], max_iterations=1, config=config).with_listener(
+        events.append
+    )
+    opening += engine.tokenize('1 < 2. <tool_call>[{"name": "nonsense"')
+    agent.run("Time?")
+    assert "".join(e.text for e in events if e.kind == "text") == "1 < 2. "
+    assert {e.meta["tool"] for e in events if e.kind == "tool_start"} == {"current_time"}
+    opening += engine.tokenize("<tool_call>[]")
+    result = agent.fork().run("Say hello.")
+    assert (
+        result.text.strip()
+        and "tool_call" not in result.text[:12]
+        and result.stop_reason != "max_iterations"
+    )
+
+
+def the_agent_survives_overflow_and_cancellation():
+    agent = Agent(config={"local.max.tokens": 8})
+    with pytest.raises(ContextOverflowError, match=r"has 6\d\d tokens.*context of 512"):
+        agent.chat("word " * 600)
+    stops = [True]
+    agent.with_listener(
+        lambda event: event.kind == "text" and stops and stops.pop() and agent.cancel()
+    )
+    assert agent.run("Count to ten.").stop_reason == "cancelled"
+    assert agent.chat("Hello")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        calls_are_well_formed,
+        only_new_tokens_are_evaluated,
+        content_is_never_a_control_token,
+        split_characters_and_typed_output,
+        a_call_opened_in_prose_is_held_to_the_grammar,
+        the_agent_survives_overflow_and_cancellation,
+    ],
+)
+def test_on_each_engine(local, check):
+    local(check)
+
+
+def compiled(work, source, *options):
+    compiler = engines.require(shutil.which("cc"), "a C compiler")
+    done = execute(compiler, write(work / "x.c", source), "-o", work / "x", *options)
+    assert done.returncode == 0, done.stderr
+    return work / "x"
+
+
+def test_every_offset_that_we_write_to_matches_the_header(library, work):
+    header = engines.require(engines.include_folder(library), "llama.h")
+    layout = eval(
+        python(
+            "-c", f"import zsmith; print(zsmith.load_llama('{library}').layout._asdict())"
+        ).stdout
+    )
+    structs = zsmith.llama_structs()
+    words = {
+        "llama_model_params, n_gpu_layers": layout["n_gpu_layers"],
+        "llama_context_params, n_ctx": layout["n_ctx"],
+        "llama_context_params, n_batch": layout["n_batch"],
+        "llama_context_params, n_threads": layout["n_threads"],
+        "llama_context_params, n_threads_batch": layout["n_threads"] + 1,
+        "llama_model_quantize_params, nthread": layout["quantize_nthread"],
+        "llama_model_quantize_params, ftype": layout["quantize_ftype"],
+    }
+    facts = [f"offsetof(struct {field}) == {4 * word}" for field, word in words.items()]
+    for ours in (
+        structs.token_data,
+        structs.token_data_array,
+        structs.chat_message,
+        structs.chain_params,
+    ):
+        facts += [
+            f"offsetof(struct {ours.__name__}, {n}) == {getattr(ours, n).offset}"
+            for n, _ in ours._fields_
+        ]
+        facts.append(f"sizeof(struct {ours.__name__}) == {ctypes.sizeof(ours)}")
+    opaque = {
+        "model_params": structs.params,
+        "context_params": structs.params,
+        "model_quantize_params": structs.params,
+        "batch": structs.batch,
+    }
+    facts += [
+        f"sizeof(struct llama_{name}) <= {ctypes.sizeof(ours)}" for name, ours in opaque.items()
+    ]
+    facts += ["LLAMA_FTYPE_MOSTLY_Q8_0 == 7", "GGML_LOG_LEVEL_ERROR == 4", "GGML_TYPE_BF16 == 30"]
+    checks = "".join(f'_Static_assert({fact}, "");\n' for fact in facts)
+    assert compiled(work, f'#include "{header}"\n{checks}', "-c", f"-I{header.parent}").exists()
+
+
+def fake_library(body):
+    others = (name for name in zsmith._LLAMA_FUNCTIONS if f"llama_{name}(" not in body)
+    return body + "".join(f"void llama_{name}(void) {{}}" for name in others)
+
+
+ZEROES = "struct p {int w[40];}; struct p llama_model_default_params(void) {return (struct p){0};}"
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("void llama_backend_init(void) {}", "no function llama_log_set"),
+        ("void llama_backend_init(void) {__builtin_trap();}", "loading it crashes"),
+        (fake_library(ZEROES), "unknown layout"),
+        (None, "cannot be loaded"),
+    ],
+    ids=["old", "crashing", "foreign", "text"],
+)
+def test_an_unfit_library_is_an_error_not_a_crash(work, source, message):
+    path = compiled(work, source, "-shared", "-fPIC") if source else write(work / "x", "text")
+    agent = Agent(model=str(write(work / "m.gguf", "GGUF")), config={"local.library": path})
+    with pytest.raises(ConfigError, match=message + ".*local.library"):
+        agent.chat("hi")
+
+
+@pytest.mark.parametrize("size", [30, 100_000, 50_000_000])
+def test_a_truncated_model_is_named(library, gguf, work, size):
+    with gguf.open("rb") as file:
+        path = write(work / "cut.gguf", file.read(size))
+    done = python(
+        ROOT / "dist/zsmith.pyz", "run", "--model", path, f"-Dlocal.library={library}", "hi"
+    )
+    assert (
+        done.returncode == 1
+        and f"Cannot load {path}" in done.stderr
+        and "zsmith pull" in done.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [
+        ("nope", "pulled so far: a-Q4, a-Q8"),
+        ("a-q", "fits several"),
+        ("./no.gguf", "no file"),
+        ("a-Q4", "not a GGUF"),
+    ],
+)
+def test_a_model_that_cannot_be_found(home, wanted, message):
+    (
+        write(home / "models/a-Q4.gguf", "version https://git-lfs"),
+        write(home / "models/a-Q8.gguf", "GGUF"),
+    )
+    with pytest.raises(ConfigError, match=message):
+        Agent(model="local:" + wanted).chat("hi")
+    assert zsmith.find_model_file("owner/A-q8") == str(home / "models/a-Q8.gguf")
+
+
+def test_where_the_library_is_looked_for(home, work, monkeypatch):
+    def found():
+        return zsmith.find_libllama(zsmith.Config())
+
+    monkeypatch.setattr(zsmith, "_HOMEBREW_PREFIXES", [work / "brew"])
+    monkeypatch.setenv("CONDA_PREFIX", str(work / "conda"))
+    write(work / "site/llama_cpp/__init__.py", "raise SystemExit('must not be imported')")
+    monkeypatch.syspath_prepend(work / "site")
+    for folder in (
+        work / "conda/lib",
+        work / "brew/lib",
+        work / "site/llama_cpp/lib",
+        home / "engine/lib",
+    ):
+        path = write(folder / "libllama.so", "")
+        assert found() == str(path)

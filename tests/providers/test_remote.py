@@ -1,0 +1,207 @@
+import email.utils
+import json
+import time
+
+import pytest
+
+from support import call
+from support.server import Response
+from support.service import KEY
+from zsmith import Agent, AuthError, ContextOverflowError, ModelError, QuotaError, Tools
+
+
+def error(status, message="no", headers=(), **fields):
+    return Response({"error": {"message": message, **fields}}, status, headers=headers)
+
+
+def agent_on(service, model, **settings):
+    return service.agent(Tools.CURRENT_TIME, model="@test:" + model, **settings)
+
+
+@pytest.mark.parametrize(
+    ("response", "kind", "attempts"),
+    [
+        *[(error(status), ModelError, 3) for status in (408, 409, 429, 500, 503, 529)],
+        (error(400), ModelError, 1),
+        (error(404), ModelError, 1),
+        (error(400, headers={"x-should-retry": "true"}), ModelError, 3),
+        (error(500, headers={"x-should-retry": "false"}), ModelError, 1),
+        (error(429, headers={"retry-after": "3600"}), ModelError, 1),
+        (error(401, f"bad key {KEY}"), AuthError, 1),
+        (error(403), AuthError, 1),
+        (error(400, "API key not valid", code=400), AuthError, 1),
+        (error(402), QuotaError, 1),
+        *[
+            (error(429, code=code), QuotaError, 1)
+            for code in (
+                "insufficient_quota",
+                "billing_hard_limit_reached",
+                "credit_balance_exhausted",
+                "project_spend_limit_exceeded",
+                "organization_usage_limit_exceeded",
+                "usage_limit_reached",
+            )
+        ],
+        (error(429, details={"error_code": "enforced_spend_limit_reached"}), QuotaError, 1),
+        (error(400, "Your credit balance is too low"), QuotaError, 1),
+        (
+            error(429, details=[{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]),
+            QuotaError,
+            1,
+        ),
+        *[
+            (error(400, text), ContextOverflowError, 1)
+            for text in (
+                "prompt is too long",
+                "Input is too long",
+                "maximum context length",
+                "reduce the length of the messages",
+                "maximum prompt length",
+                "The input token count",
+                "exceeded max context length",
+                "Context size has been exceeded",
+                "Trying to keep the first",
+            )
+        ],
+        (error(500, type="exceed_context_size_error"), ContextOverflowError, 1),
+        (error(200, code="context_length_exceeded"), ContextOverflowError, 1),
+    ],
+)
+def test_errors_are_told_apart_and_only_some_are_retried(
+    chat, pauses, capsys, response, kind, attempts
+):
+    agent = chat.will(*[response] * attempts, "ok").agent()
+    with pytest.raises(ModelError) as caught:
+        agent.chat("hi")
+    assert (type(caught.value), len(chat.requests)) == (kind, attempts)
+    assert KEY not in str(caught.value) + capsys.readouterr().err and agent.chat("again") == "ok"
+
+
+def test_the_service_sets_the_delay(chat, pauses):
+    date = email.utils.formatdate(time.time() + 100, usegmt=True)
+    chat.will(
+        error(429, headers={"retry-after-ms": "250", "retry-after": "9"}),
+        error(429, headers={"retry-after": "9"}),
+        error(429, details=[{"retryDelay": "48s"}]),
+        error(429, headers={"retry-after": date}),
+        error(429, headers={"retry-after": "nan"}),
+        "ok",
+    )
+    assert chat.agent(http_retry_attempts=8).chat("hi") == "ok"
+    assert pauses[:3] == [0.25, 9, 48] and 60 < pauses[3] <= 100 and 6 <= pauses[4] <= 8
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "expected"),
+    [
+        ("claude-haiku-4-5-20251001", {}, {"temperature", "tool_choice"}),
+        (
+            "claude-haiku-4-5",
+            {"claude_thinking": "adaptive", "claude_effort": "high"},
+            {"temperature", "tool_choice"},
+        ),
+        ("claude-sonnet-4-6", {"anthropic_version": "2026-10-21"}, {"tool_choice"}),
+        ("claude-sonnet-4-6", {"claude_thinking": "adaptive"}, {"tool_choice", "thinking"}),
+        ("claude-opus-4-8", {"claude_effort": "max"}, {"tool_choice", "output_config"}),
+        ("claude-opus-5", {"claude_thinking": "disabled"}, {"tool_choice", "thinking"}),
+        (
+            "claude-opus-5",
+            {"claude_thinking": "disabled", "claude_effort": "max"},
+            {"tool_choice", "output_config"},
+        ),
+        ("claude-opus-5-5", {"claude_thinking": "disabled"}, set()),
+        ("claude-fable-5-1", {}, set()),
+        ("claude-next-9", {"claude_thinking": "adaptive", "agent_temperature": 1}, set()),
+        ("own-model", {"llm_capabilities": "temperature"}, {"temperature"}),
+    ],
+)
+def test_claude_gets_only_the_fields_that_it_takes(claude, model, settings, expected):
+    agent_on(claude.will("ok"), model, **settings).chat("hi")
+    assert (
+        claude.sent.keys() - {"model", "max_tokens", "stream", "tools", "system", "messages"}
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        ("gpt-4o", {"max_tokens", "temperature", "tool_choice"}),
+        ("gpt-5", {"max_completion_tokens", "tool_choice"}),
+        ("gpt-5.6-sol", {"max_completion_tokens", "tool_choice", "reasoning_effort"}),
+        ("deepseek-v4-pro", {"max_tokens"}),
+        ("own-model", {"max_tokens"}),
+    ],
+)
+def test_chat_models_get_only_the_fields_that_they_take(chat, model, expected):
+    agent_on(chat.will(call("current_time"), "ok"), model).chat("hi")
+    assert (
+        chat.requests[0].json.keys() - {"model", "stream", "stream_options", "tools", "messages"}
+        == expected
+    )
+
+
+def test_a_rejected_field_is_left_out_and_remembered(chat):
+    chat.will(error(400, "Unsupported parameter: 'temperature'"), "one", "two")
+    assert (chat.agent().chat("hi"), chat.agent().chat("hi")) == ("one", "two")
+    assert ["temperature" in request.json for request in chat.requests] == [True, False, False]
+
+
+def test_a_field_that_was_not_the_cause_is_tried_once_and_not_remembered(chat):
+    complaint = error(400, "the tool get_temperature is invalid")
+    pytest.raises(ModelError, chat.will(complaint, complaint, "ok").agent().chat, "hi")
+    chat.agent().chat("hi")
+    assert ["temperature" in request.json for request in chat.requests] == [True, False, True]
+
+
+def test_an_overloaded_claude_falls_back_for_one_turn_without_touching_the_messages(claude, pauses):
+    claude.will(error(529), call("current_time"), "ok")
+    assert agent_on(claude, "claude-opus-4-8").chat("about claude-opus-4-8") == "ok"
+    assert [r.json["model"] for r in claude.requests] == [
+        "claude-opus-4-8",
+        "claude-sonnet-4-6",
+        "claude-opus-4-8",
+    ]
+    assert b"about claude-opus-4-8" in claude.requests[1].raw and not claude.echoed_state()
+    agent_on(claude.will(error(529), "ok"), "claude-opus-4-8", claude_fallback="none").chat("hi")
+    assert claude.sent["model"] == "claude-opus-4-8"
+
+
+def test_cache_marks_move_with_the_conversation_and_are_opt_in_on_a_gateway(claude):
+    agent = claude.will(*"abcd").agent(
+        claude_cache=True, claude_cache_ttl="1h", claude_betas="x, y"
+    )
+    for prompt in "123":
+        agent.chat(prompt)
+    mark = {"type": "ephemeral", "ttl": "1h"}
+    assert [m["content"][-1].get("cache_control") for m in claude.sent["messages"]] == [
+        None,
+        None,
+        mark,
+        None,
+        mark,
+    ]
+    assert claude.sent["system"][0]["cache_control"] == mark
+    assert claude.requests[0].headers["anthropic-beta"] == "x,y"
+    claude.agent().chat("hi")
+    assert "cache_control" not in json.dumps(claude.sent)
+
+
+def test_the_java_manuals_gateway_keys(claude):
+    endpoint = {
+        "claude.scheme": "http",
+        "claude.host": "127.0.0.1",
+        "claude.port": claude.port,
+        "claude.path": "/ai/m",
+    }
+    account = {
+        "anthropic.auth.header": "Authorization",
+        "anthropic.api.key": "Bearer t",
+        "anthropic.workspace.id": "w",
+    }
+    claude.will("ok")
+    Agent(config={**endpoint, **account, "claude.model": "haiku-4-5"}).chat("hi")
+    request = claude.requests[0]
+    assert (request.path, request.json["model"]) == ("/ai/m", "claude-haiku-4-5")
+    names = ("Authorization", "x-api-key", "anthropic-workspace-id", "anthropic-version")
+    assert [request.headers[name] for name in names] == ["Bearer t", None, "w", "2023-06-01"]

@@ -1,0 +1,47 @@
+"""The docs cannot drift: their keys, links and code are checked."""
+
+import re
+
+import pytest
+
+from support import ROOT, python, write
+from support.replies import reply
+from zsmith import BUILT_IN_TOOLS, GUARDED_SETTINGS, SETTINGS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = [
+    pytest.param(code, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"(?s)```python\n(.*?)```", page.read_text()))
+]
+
+
+def test_every_key_is_listed_with_its_default_and_its_guard():
+    listed = {}
+    for row in (ROOT / "docs/configuration.md").read_text().split("|-|-|-|\n")[1].splitlines():
+        keys, default, meaning = row.split("|")[1:4]
+        for key in re.findall("`(.+?)`", keys):
+            listed[key] = (default.strip(" `"), "**Guarded**" in meaning)
+    assert listed == {key: (default, key in GUARDED_SETTINGS) for key, default in SETTINGS.items()}
+
+
+def test_every_built_in_tool_is_listed():
+    page = (ROOT / "docs/tools.md").read_text()
+    assert [name for name in BUILT_IN_TOOLS if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("code", BLOCKS)
+def test_the_code_runs(code, chat, work):
+    chat.answer = lambda _: reply(chat.wire, '[{"name": "Oslo", "people": 700000}]')
+    done = python(write(work / "snippet.py", code), env=chat.environment())
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,93 @@
+"""The real engines and the small model, where this machine has them.
+
+ZSMITH_TEST_ENGINES lists install prefixes, ZSMITH_TEST_MODEL names the 135M GGUF, and
+ZSMITH_TEST_OLLAMA the program. With ZSMITH_TEST_REQUIRE set, what is missing fails.
+"""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from . import eventually
+
+REAL_HOME = Path.home() / ".zsmith"
+REAL_ENVIRONMENT = dict(os.environ)
+
+
+def require(thing, what):
+    if not thing:
+        (pytest.fail if REAL_ENVIRONMENT.get("ZSMITH_TEST_REQUIRE") else pytest.skip)(
+            f"needs {what}"
+        )
+    return thing
+
+
+def prefixes():
+    named = REAL_ENVIRONMENT.get("ZSMITH_TEST_ENGINES")
+    return [Path(x) for x in named.split(os.pathsep)] if named else [REAL_HOME / "engine"]
+
+
+def libraries():
+    places = ("lib/libllama.so", "lib/libllama.dylib", "llama_cpp/lib/libllama.so")
+    found = (
+        [prefix / place for place in places if (prefix / place).exists()] for prefix in prefixes()
+    )
+    return [paths[-1] for paths in found if paths]
+
+
+def label(library):
+    return library.parents[1].name if library else "none"
+
+
+def include_folder(library):
+    return next(
+        filter(None, (list(up.glob("include/llama.h")) for up in library.parents[1:3])), [None]
+    )[0]
+
+
+def small_model():
+    path = Path(
+        REAL_ENVIRONMENT.get("ZSMITH_TEST_MODEL")
+        or REAL_HOME / "models/SmolLM2-135M-Instruct-Q8_0.gguf"
+    )
+    return path if path.exists() else None
+
+
+def llama_server():
+    found = (prefix / "bin/llama-server" for prefix in prefixes())
+    return require(next(filter(Path.exists, found), None), "llama-server (set ZSMITH_TEST_ENGINES)")
+
+
+def ollama():
+    return require(
+        REAL_ENVIRONMENT.get("ZSMITH_TEST_OLLAMA") or shutil.which("ollama"),
+        "ollama (set ZSMITH_TEST_OLLAMA)",
+    )
+
+
+@contextlib.contextmanager
+def serving(command, ready_url, folder, **variables):
+    environment = {"HOME": str(folder), "PATH": os.defpath, **variables}
+    with (folder / "server.log").open("wb") as log:
+        process = subprocess.Popen(
+            [str(x) for x in command], env=environment, stdout=log, stderr=log
+        )
+
+    def answers():
+        assert process.poll() is None, (folder / "server.log").read_text()
+        with contextlib.suppress(OSError):
+            return (
+                urllib.request.build_opener(urllib.request.ProxyHandler({})).open(ready_url).read()
+            )
+
+    try:
+        eventually(answers, 120)
+        yield environment
+    finally:
+        process.terminate()
+        process.wait(30)
