@@ -17,11 +17,17 @@ import zsmith
 from zsmith import (
     CA_VARIABLES,
     CONSOLE,
+    CONSOLE_USER,
     SETTINGS,
     Config,
     ConfigError,
+    Conversation,
     LocalModel,
     RemoteModel,
+    Run,
+    RunScope,
+    ScriptedModel,
+    Task,
     ZsmithError,
     choose_model,
     find_libllama,
@@ -105,6 +111,13 @@ def settings(config: Config) -> Iterator[str]:
         yield f"{PROBLEM}{key} is ignored until you run `zsmith trust` in this folder."
     if not (keys or variables or config.skipped_keys):
         yield "all at their defaults"
+
+
+def run_settings(config: Config) -> Iterator[str]:
+    """Setting a run up, without starting it, reads its settings as a real one does."""
+    scope = RunScope(config, CONSOLE_USER)
+    Run(Task("", (), {}, [], False), ScriptedModel([]), Conversation(), scope)
+    yield f"up to {config.text('agent.max.iterations')} turns; log: {config.text('log.sink')}"
 
 
 def value_problems(key: str, config: Config) -> Iterator[str]:
@@ -193,6 +206,7 @@ SECTIONS = {
     "Installation": installation,
     "Model": model,
     "Settings": settings,
+    "Runs": run_settings,
     "Proxies": proxies,
     "Certificates": certificates,
     "libllama": libllama,

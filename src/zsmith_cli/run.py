@@ -10,10 +10,10 @@ import stat
 import sys
 
 from zsmith import (
-    BUILT_IN_TOOLS,
     CONSOLE,
     Agent,
-    Tool,
+    SandboxTools,
+    Tools,
     ZsmithError,
     decode_text,
     is_terminal,
@@ -23,13 +23,15 @@ from zsmith import (
 
 from .options import add_model_option, add_settings_option, settings_of
 
+TOOLS: dict[str, Tools | SandboxTools] = {which.value: which for which in Tools}
+TOOLS.update({which.value: which for which in SandboxTools})
 MAX_PIPED_BYTES = 10_000_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
     add_model_option(parser)
-    known = ", ".join(BUILT_IN_TOOLS)
+    known = ", ".join(TOOLS)
     parser.add_argument("--tools", metavar="a,b", type=tools_named, default=[], help=known)
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
     parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
@@ -53,11 +55,11 @@ def main(options: argparse.Namespace) -> int:
     return 1
 
 
-def tools_named(names: str) -> list[Tool]:
-    if unknown := [name for name in split_list(names) if name not in BUILT_IN_TOOLS]:
-        known = ", ".join(BUILT_IN_TOOLS)
+def tools_named(names: str) -> list[Tools | SandboxTools]:
+    if unknown := [name for name in split_list(names) if name not in TOOLS]:
+        known = ", ".join(TOOLS)
         raise argparse.ArgumentTypeError(f"there is no tool {unknown[0]}; choose from {known}")
-    return [BUILT_IN_TOOLS[name] for name in split_list(names)]
+    return [TOOLS[name] for name in split_list(names)]
 
 
 def piped_input(has_prompt: bool) -> str:

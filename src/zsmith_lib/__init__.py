@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from .agent.agent import Agent
 from .agent.loop import Result
+from .agent.subagent import SubAgentTool
 from .core.errors import (
     AuthError,
     ConfigError,
@@ -30,8 +31,12 @@ from .core.messages import Usage
 from .core.scope import check_cancelled
 from .core.tool import Tool, tool
 from .core.user import Approval
+from .memory.episodes import EpisodicMemoryStore
+from .memory.transcripts import TranscriptLog
 from .providers.scripted import ScriptedModel
+from .skills.store import SkillStore
 from .tools.catalog import Tools
+from .tools.files import SandboxTools
 
 __all__ = [
     "Agent",
@@ -40,6 +45,7 @@ __all__ = [
     "ConfigError",
     "ContextOverflowError",
     "Denied",
+    "EpisodicMemoryStore",
     "Event",
     "ModelError",
     "NetworkError",
@@ -47,10 +53,14 @@ __all__ = [
     "QuotaError",
     "RefusalError",
     "Result",
+    "SandboxTools",
     "ScriptedModel",
+    "SkillStore",
+    "SubAgentTool",
     "Tool",
     "ToolError",
     "Tools",
+    "TranscriptLog",
     "Usage",
     "ZsmithError",
     "check_cancelled",

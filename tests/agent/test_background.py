@@ -44,7 +44,8 @@ def test_a_stream_raises_the_runs_error_after_its_events():
 def test_a_stream_can_be_awaited():
     async def main():
         stream = scripted("hello")[0].stream("hi")
-        return [event.text async for event in stream if event.kind == "text"], stream.result.text
+        texts = [event.text async for event in stream if event.kind == "text"]
+        return texts + [event async for event in stream] + list(stream), stream.result.text
 
     assert asyncio.run(main()) == (["hello"], "hello")
 
@@ -91,6 +92,7 @@ def test_cancelling_arun_stops_the_tool_and_those_after_it():
             try:
                 await asyncio.sleep(100)
             finally:
+                await asyncio.sleep(0.01)
                 log.append("stopped")
 
         agent, _ = scripted([call("work")] * 2, "next", tools=[tool(work, safe=True)])

@@ -1,4 +1,5 @@
 import asyncio
+import datetime
 import threading
 import uuid
 from dataclasses import dataclass
@@ -45,6 +46,57 @@ def test_the_events_of_a_run_in_order_with_content_kept_out_of_meta():
 def test_a_failing_listener_warns_once_and_fails_nothing(capsys):
     assert scripted("ok")[0].with_listener(lambda event: 1 / 0).chat("hi") == "ok"
     assert capsys.readouterr().err.count("ZeroDivisionError") == 1
+
+
+def test_an_agent_that_a_listener_runs_does_not_report_to_it():
+    summariser, model = scripted("summary", "again")
+    scripted("ok")[0].with_listener(
+        lambda e: e.kind == "run_end" and summariser.fork().chat("Sum up")
+    ).chat("hi")
+    assert len(model.requests) == 1
+
+
+def test_an_approval_may_run_an_agent_that_talks_to_the_same_user():
+    explainer, _ = scripted(
+        call("user_message", message="It is harmless."), "", tools=[Tools.USER_MESSAGE]
+    )
+    user = User()
+    user.approve = lambda _: explainer.chat("Explain") or "yes"
+    agent, model = scripted(call("work"), "ok", tools=[tool(lambda: "ran", name="work")])
+    agent.with_user(user).chat("hi")
+    assert (results(model)[0]["content"], user.seen) == ("ran", ["[zsmith] It is harmless."])
+
+
+def test_one_users_open_question_does_not_hold_up_another_user():
+    both, answers = threading.Barrier(2, timeout=30), []
+
+    def converse():
+        user = User()
+        user.ask = lambda _: answers.append(both.wait()) or "x"
+        scripted(call("user_question", question="?"), "ok", tools=[Tools.USER_QUESTION])[
+            0
+        ].with_user(user).chat("hi")
+
+    other = threading.Thread(target=converse)
+    other.start(), converse(), other.join()
+    assert sorted(answers) == [0, 1]
+
+
+def test_async_listeners_and_interfaces_are_refused():
+    async def later(_): ...
+
+    user = User()
+    user.approve = later
+    pytest.raises(ConfigError, scripted()[0].with_listener, later)
+    pytest.raises(ConfigError, scripted()[0].with_user, user)
+
+
+def test_an_always_that_a_higher_layer_will_undo_says_so(capsys):
+    agent, _ = scripted(
+        call("work"), "ok", tools=[tool(lambda: 1, name="work")], tools_permissions_work="confirm"
+    )
+    agent.with_user(User("always")).chat("hi")
+    assert "will win again" in capsys.readouterr().err
 
 
 def test_only_the_opening_turn_of_a_conversation_is_forced():
@@ -104,6 +156,10 @@ class Row:
     n: int
 
 
+async def count_up():
+    yield 1
+
+
 def refuse():
     raise ToolError("No stock.")
 
@@ -113,6 +169,12 @@ def refuse():
     [
         (lambda: {"rows": [Row(1)], "é": {2}}, '{"rows": [{"n": 1}], "é": [2]}', False),
         (lambda: (n for n in (1, 2)), "[1, 2]", False),
+        (
+            lambda: {datetime.date(2026, 1, 2): zsmith.Approval("a", "t", {})},
+            '{"2026-01-02": {"agent": "a", "tool": "t", "arguments": {}}}',
+            False,
+        ),
+        (count_up, "[1]", False),
         (lambda: None, "Done.", False),
         (lambda: " ", "(no output)", False),
         (lambda: b"a\xfe", "a\ufffd", False),

@@ -101,13 +101,14 @@ def test_doctor_finds_what_is_wrong(home, work):
         home / "app.properties", f"antropic.api.ky={KEY}\nmodels.w.baseurl=x\nhttp.idle.timeout=5"
     )
     write(work / "app.properties", "claude.host=x.test")
-    done = command("doctor", env={"ZSMITH_LOG_SNK": "none"})
+    done = command("doctor", env={"ZSMITH_LOG_SNK": "none", "ZSMITH_AGENT_TEMPERATURE": "hot"})
     assert done.returncode == 1 and KEY not in done.stdout
     for hint in (
         "mean anthropic.api.key?",
         "mean models.w.base_url?",
         "mean ZSMITH_LOG_SINK?",
         "ISO-8601",
+        "such as 0.7",
         "zsmith trust",
         "No model",
     ):

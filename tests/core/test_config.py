@@ -147,6 +147,8 @@ RISKY = [
     "lightmetal.library=./evil.so",
     "model=local:./evil",
     "model=evil.gguf",
+    "local.model=.weights",
+    "models.mine.model=./evil",
     "http.ca.file=evil.pem",
     "agent.name=privileged",
     "tools.permissions.default=allow",
@@ -171,6 +173,18 @@ def test_an_untrusted_folder_cannot_turn_deny_into_confirm(home, work):
     write(home / "bot/app.properties", "tools.permissions.default=deny")
     write(work / "app.properties", "tools.permissions.x=confirm")
     assert not Config("bot").is_set("tools.permissions.x")
+
+
+@pytest.mark.parametrize("line", ["model=@mine: .w", "model=grok-oauth:", "agent.budget.tokens="])
+def test_an_untrusted_folder_cannot_pick_a_file_or_a_login_or_lift_a_budget(home, work, line):
+    write(home / "app.properties", "agent.budget.tokens=1000")
+    write(work / "app.properties", line)
+    assert Config().skipped_keys == [line.partition("=")[0]]
+
+
+def test_a_misspelt_argument_gets_a_warning(capsys):
+    Agent(config={"agent.max.iteratons": 1})
+    assert "agent.max.iteratons is not a key" in capsys.readouterr().err
 
 
 def test_zsmith_trust_and_its_removal(home, tmp_path, monkeypatch):

@@ -3,9 +3,19 @@ from __future__ import annotations
 import datetime
 import enum
 import functools
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Optional, TypedDict
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    Optional,
+    TypedDict,
+    TypeVar,
+)
 
 import jsonschema
 import pytest
@@ -46,6 +56,16 @@ class Tree:
 class Point(NamedTuple):
     x: float
     y: float = 0.0
+
+
+T = TypeVar("T")
+
+
+@dataclass
+class Page(Generic[T]):
+    items: list[T]
+    scale: InitVar[int] = 1
+    kind: ClassVar[str] = "page"
 
 
 def closed(required, **properties):
@@ -144,6 +164,7 @@ def test_sphinx_and_numpy_docstrings(docstring):
         ("dict[int, Colour]", '{"1": "red"}', {1: Colour.RED}),
         ("int | str", "3", "3"),
         ("int | None", "3", 3),
+        ("Annotated[int, {'minimum': 1}] | list[int] | None", "[3]", [3]),
         ("Colour | None", None, None),
         ("Colour", "RED", Colour.RED),
         ("Literal[1, True]", True, True),
@@ -151,6 +172,17 @@ def test_sphinx_and_numpy_docstrings(docstring):
         ("Line", {"item": "a", "colour": None}, Line("a")),
         ("Tree", {"size": 1, "children": [{"size": "2"}]}, Tree(1, [Tree(2)])),
         ("Point", {"x": 1}, Point(1.0, 0.0)),
+        ("datetime.date | Literal['today']", "today", "today"),
+        (
+            "datetime.date | datetime.datetime",
+            "2026-01-02T10:00:00.5",
+            datetime.datetime(2026, 1, 2, 10, 0, 0, 500000),
+        ),
+        (
+            "tuple[Page[int], Page[Colour]]",
+            [{"items": ["1"], "scale": "2"}, {"items": ["red"]}],
+            (Page([1]), Page([Colour.RED])),
+        ),
         (Path, "a/b", Path("a/b")),
         (datetime.date, "2026-01-02", datetime.date(2026, 1, 2)),
         (Any, {"a": [1]}, {"a": [1]}),
@@ -227,6 +259,34 @@ def test_a_partial_hides_what_it_fixed():
         "Read.",
         ["path"],
     )
+
+
+def test_a_partial_stays_hidden_under_a_decorator():
+    def query(text: str, user: str): ...
+
+    cached = functools.lru_cache(functools.partial(query, user="guest"))
+    with pytest.raises(Mismatch, match="unknown field"):
+        tool(cached, name="query").bind({"text": "a", "user": "admin"})
+
+
+def test_pydantic_fields_give_descriptions_bounds_and_defaults():
+    field = pytest.importorskip("pydantic").Field
+
+    def find(query: str = field(description="What."), count: int = field(5, ge=1)):
+        return query, count
+
+    made = tool(find)
+    assert made.spec.schema == closed(
+        ["query"],
+        query={"type": "string", "description": "What."},
+        count={"type": "integer", "minimum": 1},
+    )
+    assert made.bind({"query": "a"})() == ("a", 5)
+
+
+def test_renaming_a_tool_keeps_its_options():
+    renamed = tool(tool(lambda: 1, name="one", description="One.", safe=True), name="uno")
+    assert (renamed.spec[:2], renamed.safe) == (("uno", "One."), True)
 
 
 def test_an_explicit_schema_passes_checked_keywords():

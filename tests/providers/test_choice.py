@@ -38,6 +38,7 @@ def keys(monkeypatch):
     [
         ({}, ANTHROPIC, "claude-opus-4-8"),
         ({"model": "sonnet"}, ANTHROPIC, "claude-sonnet-5-6"),
+        ({"model": "claude-sonnet-4"}, ANTHROPIC, "claude-sonnet-4"),
         ({"model": "4-7"}, ANTHROPIC, "claude-opus-4-7"),
         ({"model": "opus-5"}, ANTHROPIC, "claude-opus-5"),
         ({"model": "anthropic:claude-new-9"}, ANTHROPIC, "claude-new-9"),

@@ -64,6 +64,7 @@ def agent_on(service, model, **settings):
             )
         ],
         (error(500, type="exceed_context_size_error"), ContextOverflowError, 1),
+        (Response("data: [DONE]\n\n", content_type="text/event-stream"), ContextOverflowError, 1),
         (error(200, code="context_length_exceeded"), ContextOverflowError, 1),
     ],
 )
@@ -185,6 +186,15 @@ def test_cache_marks_move_with_the_conversation_and_are_opt_in_on_a_gateway(clau
     assert claude.requests[0].headers["anthropic-beta"] == "x,y"
     claude.agent().chat("hi")
     assert "cache_control" not in json.dumps(claude.sent)
+
+
+def test_thinking_is_not_sent_back_under_another_prefix(claude):
+    agent = claude.will(*"abcd").agent()
+    agent.chat("1"), agent.chat("2")
+    assert claude.echoed_state()
+    agent.with_tool(Tools.CALCULATOR).chat("3")
+    assert not claude.echoed_state()
+    assert agent.chat("4") and claude.requests[-1].raw.count(b"signature") == 1
 
 
 def test_the_java_manuals_gateway_keys(claude):

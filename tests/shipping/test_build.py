@@ -78,7 +78,8 @@ def public_api():
             continue
         members = getattr(thing, "_fields", None) or getattr(thing, "__members__", None)
         yield f"{name}: {' '.join(members or [base.__name__ for base in thing.__bases__])}"
-        for key in sorted(vars(thing)) if not hasattr(thing, "__members__") else ():
+        own = {key for cls in thing.__mro__ if cls.__module__ == "zsmith" for key in vars(cls)}
+        for key in sorted(own) if not hasattr(thing, "__members__") else ():
             if re.match("[a-z]|__init__", key) and inspect.isroutine(getattr(thing, key)):
                 yield signature(f"{name}.{key}", getattr(thing, key))
 

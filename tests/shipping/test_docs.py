@@ -6,7 +6,7 @@ import pytest
 
 from support import ROOT, python, write
 from support.replies import reply
-from zsmith import BUILT_IN_TOOLS, GUARDED_SETTINGS, SETTINGS
+from zsmith import BUILT_IN_TOOLS, GUARDED_SETTINGS, SETTINGS, SandboxTools
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = [
@@ -27,7 +27,11 @@ def test_every_key_is_listed_with_its_default_and_its_guard():
 
 def test_every_built_in_tool_is_listed():
     page = (ROOT / "docs/tools.md").read_text()
-    assert [name for name in BUILT_IN_TOOLS if f"| `{name}` |" not in page] == []
+    assert [
+        name
+        for name in [*BUILT_IN_TOOLS, *(x.value for x in SandboxTools)]
+        if f"| `{name}` |" not in page
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, call, execute
+from support import ROOT, call, execute, write
+from support.server import Response
 
 
 @pytest.fixture
 def example(claude):
-    def run(name, *replies, input="", arguments=(), **env):
+    def run(name, *replies, input="", **env):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         env = {**claude.will(*replies).environment(), "PYTHONPATH": str(ROOT), "PATH": path, **env}
-        done = execute(ROOT / "examples" / name, *arguments, input=input, env=env)
+        done = execute(ROOT / "examples" / name, input=input, env=env)
         assert done.returncode == 0 and not claude.script, done.stderr
         blocks = [block for message in claude.sent["messages"] for block in message["content"]]
         done.results = [block["content"] for block in blocks if block["type"] == "tool_result"]
@@ -47,3 +48,91 @@ def test_current_date(example):
     )
     assert done.stdout == "Today.\n"
     assert abs(datetime.date.fromisoformat(done.results[0]) - datetime.date.today()).days <= 1
+
+
+ASK = call("user_question", question="Well?")
+
+
+def test_file_calculator(example, work):
+    source, target = write(work / "in.txt", "6 * 7"), work / "out.txt"
+    steps = [
+        ASK,
+        call("read_any_file", path=str(source)),
+        call("write_any_file", path=str(target), content="42"),
+    ]
+    done = example("file_calculator", *steps, "Done.", input="in.txt out.txt\ny\ny\n")
+    assert done.results[1] == "6 * 7" and target.read_text() == "42"
+
+
+def test_meeting_planner(example, work):
+    saving = call("save_meeting", title="Plan; then\nlunch", start="2027-01-04T10:00:00+01:00")
+    example("meeting_planner", ASK, saving, "Saved.", input="Monday at ten\nyes\n")
+    saved = (work / "meeting-2027-01-04-1000.ics").read_bytes()
+    assert b"DTSTART:20270104T090000Z\r\nDURATION:PT30M\r\nSUMMARY:Plan\\; then lunch\r\n" in saved
+
+
+def test_user_confirmation(example):
+    done = example(
+        "user_confirmation", call("user_confirmation", question="See one?"), "Bye.", input="n\n"
+    )
+    assert done.results == ["no"]
+
+
+def test_memory(example, claude):
+    example(
+        "memory",
+        ASK,
+        call("store_memory", content="Keeps bees.", type="user"),
+        "Noted.",
+        input="bees\n",
+    )
+    example("memory", "Hello again.")
+    assert "user] Keeps bees." in claude.sent["system"][0]["text"]
+
+
+def test_skills(example):
+    done = example(
+        "skills", ASK, call("load_skill", name="explain"), "It is...", input="What is DNS?\n"
+    )
+    assert done.results[1].startswith("Aim for an answer")
+
+
+def test_podcast_transcriber(example, work, server, home):
+    write(work / "bin/wl-copy", "#!/bin/sh\ncat > clipboard").chmod(0o755)
+    transcript = write(work / "show.txt", f"See {server.will(Response()).url}")
+    done = example(
+        "podcast_transcriber",
+        ASK,
+        call("read_any_file", path=str(transcript)),
+        call("delegate_to_link_checker", task=server.url),
+        call("check_link", url=server.url),
+        "It works.",
+        [
+            call("store_memory", content=server.url, type="reference"),
+            call("write_clipboard", text="Notes"),
+        ],
+        "Done.",
+        input="show.txt\n" + "y\n" * 4,
+        PATH=f"{work}/bin:{Path(sys.executable).parent}:{os.defpath}",
+        WAYLAND_DISPLAY="stand-in",
+        ZSMITH_FETCH_ALLOW_PRIVATE="true",
+    )
+    assert done.results[2] == "It works." and server.requests[0].method == "HEAD"
+    assert (
+        "link_checker wants to run check_link" in done.stderr
+        and (work / "clipboard").read_text() == "Notes"
+    )
+    assert (home / "transcriber/memory/index.html").exists()
+
+
+def test_code_reviewer(example, claude, work):
+    write(work / "a.py", "eval(input())")
+    done = example(
+        "code_reviewer", call("list_files"), call("search_files", pattern="eval"), "a.py:1 ..."
+    )
+    assert done.results == ["a.py", "a.py:1: eval(input())"] and len(claude.sent["tools"]) == 3
+    assert "## Skill: code-review" in claude.sent["system"][0]["text"]
+
+
+def test_every_example_has_a_test():
+    assert all(f"test_{path.name}" in globals() for path in (ROOT / "examples").iterdir())

@@ -46,7 +46,8 @@ def label(library):
 
 def include_folder(library):
     return next(
-        filter(None, (list(up.glob("include/llama.h")) for up in library.parents[1:3])), [None]
+        filter(None, (list(up.glob("include/llama.h")) for up in list(library.parents)[1:3])),
+        [None],
     )[0]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ToolError
@@ -17,21 +16,28 @@ if TYPE_CHECKING:
 # One loop for the process (by its id, for forks), since clients and pools stay bound to the
 # loop that they were first used on.
 _TOOL_LOOPS: dict[int, list[asyncio.AbstractEventLoop]] = {}
+_CLEAN_UP_SECONDS = 0.9  # for a cancelled tool's `finally`
 _TOOL_LOOP_START = threading.Lock()
 
 
-def await_in_run(awaitable: Awaitable[Any], scope: RunScope) -> Any:
+def await_in_run(awaitable: Any, scope: RunScope) -> Any:
     """The result, from the loop of `arun`'s caller or else from ours. Cancelling reaches it."""
     import asyncio
     import concurrent.futures
 
+    ended = threading.Event()
+
     async def outcome() -> tuple[Any, BaseException | None]:
         try:
-            return await awaitable, None
+            if hasattr(awaitable, "__await__"):
+                return await awaitable, None
+            return [item async for item in awaitable], None
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # SystemExit would otherwise stop the loop itself
             return None, error
+        finally:
+            ended.set()
 
     future = asyncio.run_coroutine_threadsafe(outcome(), _loop_for(scope))
     try:
@@ -43,6 +49,7 @@ def await_in_run(awaitable: Awaitable[Any], scope: RunScope) -> Any:
     finally:
         with contextlib.suppress(RuntimeError):  # the caller's loop may be closed by now
             future.cancel()
+        ended.wait(_CLEAN_UP_SECONDS)
     if error:
         raise error
     return value

@@ -48,7 +48,9 @@ def _start_thread(
     return thread
 
 
-async def _items_awaited(start: Starter, with_events: bool) -> AsyncGenerator[Event | Result, None]:
+async def _items_awaited(
+    start: Starter, cancel: CancelToken, with_events: bool
+) -> AsyncGenerator[Event | Result, None]:
     import asyncio
 
     loop = asyncio.get_running_loop()
@@ -61,7 +63,7 @@ async def _items_awaited(start: Starter, with_events: bool) -> AsyncGenerator[Ev
             if not isinstance(item, Event):
                 loop.call_soon_threadsafe(ended.set_result, None)
 
-    control = Control(CancelToken(), deliver if with_events else None, loop)
+    control = Control(cancel, deliver if with_events else None, loop)
     _start_thread(start, control, deliver)
     try:
         while isinstance(item := await inbox.get(), Event):
@@ -80,15 +82,19 @@ def _result_of(outcome: Result | BaseException) -> Result:
 
 
 async def run_awaited(start: Starter) -> Result:
-    (result,) = [item async for item in _items_awaited(start, with_events=False)]
+    (result,) = [item async for item in _items_awaited(start, CancelToken(), with_events=False)]
     assert isinstance(result, Result)
     return result
 
 
-def _items_polled(start: Starter) -> Generator[Event | Result, None, None]:
+def _items_polled(
+    starts: list[Starter], cancel: CancelToken
+) -> Generator[Event | Result, None, None]:
+    if not starts:
+        return
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    control = Control(CancelToken(), inbox.put)
-    thread = _start_thread(start, control, inbox.put)
+    control = Control(cancel, inbox.put)
+    thread = _start_thread(starts.pop(), control, inbox.put)
     try:
         while isinstance(item := inbox.get(), Event):
             yield item
@@ -107,8 +113,9 @@ class EventStream:
 
     def __init__(self, start: Starter) -> None:
         self.result: Result | None = None
-        self._start = start
-        self._items = _items_polled(start)
+        self._starts = [start]  # a stream runs once
+        self._cancel = CancelToken()
+        self._items = _items_polled(self._starts, self._cancel)
 
     def __iter__(self) -> Generator[Event, None, None]:
         # Not `self`: a `break` must cancel the run even while a variable holds the stream.
@@ -124,7 +131,9 @@ class EventStream:
         raise StopIteration
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        items = _items_awaited(self._start, with_events=True)
+        if not self._starts:
+            return
+        items = _items_awaited(self._starts.pop(), self._cancel, with_events=True)
         try:
             async for item in items:
                 if isinstance(item, Event):
@@ -135,4 +144,7 @@ class EventStream:
             await items.aclose()
 
     def close(self) -> None:
-        self._items.close()
+        self._cancel.cancel()
+        self._starts.clear()
+        with contextlib.suppress(ValueError):  # another thread is waiting for the next event
+            self._items.close()

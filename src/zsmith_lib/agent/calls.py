@@ -62,13 +62,15 @@ class CallRunner:
 
     def run(self, calls: list[Json]) -> None:
         try:
-            for parallel, group in itertools.groupby(calls, self.is_parallel):
-                wave = list(group)
-                if parallel and len(wave) > 1:
-                    self._run_together([self._admit(call) for call in wave])
+            done = 0
+            while done < len(calls):  # wave by wave: a sub-agent turns parallel after its first run
+                wave = list(itertools.takewhile(self.is_parallel, calls[done:])) or [calls[done]]
+                jobs = [self._admit(call) for call in wave]
+                if len(jobs) > 1:
+                    self._run_together(jobs)
                 else:
-                    for call in wave:
-                        self._perform(self._admit(call))
+                    self._perform(jobs[0])
+                done += len(wave)
         finally:
             for call, _ in list(self._running.values()):
                 self._finish(call, None, "cancelled")
@@ -140,7 +142,7 @@ class CallRunner:
         self._conversation.begin_call(call)
         try:
             value = job.work()
-            if hasattr(value, "__await__"):
+            if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, scope)
             content = result_content(value, self._result_limit, scope)
         except Exception as error:

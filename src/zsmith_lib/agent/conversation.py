@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from ..core.jsondata import Json
 from ..core.messages import CALL_WAS_CUT, Message, new_call_id, result_block, text_of
 from ..core.model import Reply
+from ..core.scope import RunScope
+
+# Gives a part of the system prompt, such as the catalogue of skills.
+PromptSection = Callable[[RunScope], str]
 
 _NOT_RUN = "Not run: the run ended before this call."
 _INTERRUPTED = "Interrupted before it finished. It may have had effects."
@@ -16,9 +22,27 @@ class Conversation:
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
+        self._sections: dict[PromptSection, str] = {}
+        self._prefix: object = None
         self._call_ids: set[str] = set()
         self._open_calls: list[Json] = []
         self._results: dict[str, Json] = {}
+
+    def system_prompt(self, base: str, sections: Sequence[PromptSection], scope: RunScope) -> str:
+        """Each section is written once a conversation: a changed prefix would void the cache."""
+        for section in sections:
+            if section not in self._sections:
+                self._sections[section] = section(scope)
+        return "\n\n".join(filter(None, [base, *(self._sections[x] for x in sections)]))
+
+    def continue_under(self, prefix: object) -> None:
+        """Newer Claude models bind their thinking to the system prompt and the tools before it.
+
+        When those change, the history goes on as another model's would: without private state.
+        """
+        if prefix != self._prefix:
+            self.messages = [Message(message.role, message.content) for message in self.messages]
+        self._prefix = prefix
 
     def add_prompt(self, content: list[Json]) -> None:
         self.close_calls()

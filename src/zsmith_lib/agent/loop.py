@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.conform import Mismatch
@@ -22,8 +22,9 @@ from ..core.messages import Usage, text_block, text_of
 from ..core.model import Model, Reply, Request
 from ..core.scope import RunScope
 from ..core.tool import Tool
+from ..memory.transcripts import save_transcript
 from .calls import CallRunner
-from .conversation import Conversation
+from .conversation import Conversation, PromptSection
 from .output import OutputType
 from .permissions import permission_for
 
@@ -51,6 +52,7 @@ class Task(NamedTuple):
     """What one run is to do."""
 
     system: str
+    sections: Sequence[PromptSection]
     tools: Mapping[str, Tool]
     prompt: list[Json]
     force_first_call: bool
@@ -74,10 +76,11 @@ class Run:
         self._specs = [task.tools[name].spec for name in sorted(task.tools)]
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
+        self._keeps_transcript = config.flag("transcripts.enabled")
         self._time_budget = config.duration("agent.budget.duration")
         self._turns = self._cut_replies = self._corrections = 0
         self._output: Any = None
-        self._text = ""
+        self._system = self._text = ""
         self._paused = False
         self._error: ZsmithError | None = None
 
@@ -90,6 +93,10 @@ class Run:
         }
         scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
         try:
+            self._system = self._conversation.system_prompt(
+                self._task.system, self._task.sections, scope
+            )
+            self._conversation.continue_under((self._system, self._specs))
             self._conversation.add_prompt(self._task.prompt)
             with self._deadline():
                 stop_reason = self._loop()
@@ -100,12 +107,20 @@ class Run:
             stop_reason, error_type = self._abandon(error), type(error).__name__
             raise
         finally:
-            self._conversation.close_calls()
-            self._conversation.withdraw_unanswered(start)
-            meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
-            meta.update(usage=scope.usage, duration=time.monotonic() - started)
-            scope.emit("run_end", meta, {"text": self._text})
+            self._close(start, stop_reason, error_type, time.monotonic() - started)
         return Result(self._text, self._output, scope.run_id, scope.usage, stop_reason, self._error)
+
+    def _close(self, start: int, stop_reason: str, error_type: str, duration: float) -> None:
+        scope, conversation = self._scope, self._conversation
+        conversation.close_calls()
+        history = list(conversation.messages) if self._keeps_transcript else None
+        conversation.withdraw_unanswered(start)
+        if history:
+            save_transcript(scope, history, stop_reason, self._turns)
+        meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
+        scope.emit(
+            "run_end", {**meta, "usage": scope.usage, "duration": duration}, {"text": self._text}
+        )
 
     @contextlib.contextmanager
     def _deadline(self) -> Iterator[None]:
@@ -164,7 +179,7 @@ class Run:
         if self._corrections:  # with tools off, more servers can enforce the schema
             choice = "none"
         schema = self._task.output.schema if self._task.output else None
-        return Request(self._task.system, messages, self._specs, choice, self._temperature, schema)
+        return Request(self._system, messages, self._specs, choice, self._temperature, schema)
 
     def _record(self, reply: Reply) -> list[Json]:
         self._scope.streamed.clear()
@@ -205,3 +220,16 @@ class Run:
             self._conversation.add_prompt([text_block(correction)])
             return False
         return True
+
+
+_STOP_WARNINGS = {
+    "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens, unless the "
+    "context is full.",
+    "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
+    "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
+    "cancelled": "The run was cancelled.",
+}
+
+
+def stop_warning(result: Result) -> str:
+    return str(result.error or _STOP_WARNINGS[result.stop_reason])

@@ -37,27 +37,36 @@ def _result_text(value: Any) -> str:
         return "Done."
     if isinstance(value, (bytes, bytearray)):
         value = value.decode(errors="replace")
-    if not isinstance(value, (str, int, float, list, tuple, dict)):
+    try:
         value = _plain_value(value)
+    except RecursionError:  # it contains itself
+        value = str(value)
     if isinstance(value, str):
         return value if value.strip() else "(no output)"  # providers reject a blank result
-    try:
-        return json.dumps(value, ensure_ascii=False, default=_plain_value)
-    except (TypeError, ValueError, RecursionError):  # odd keys, or a cycle
-        return str(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _plain_value(value: Any) -> Any:
-    """One step towards JSON."""
+    """The nearest thing that JSON has."""
     if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, type):
-        return value.__name__
-    if hasattr(value, "model_dump"):
+        return _plain_value(value.value)
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
-    if hasattr(value, "__dataclass_fields__"):
-        return {name: getattr(value, name, None) for name in value.__dataclass_fields__}
-    if isinstance(value, Mapping):
-        return dict(value)
+    fields = None if isinstance(value, type) else _fields_of(value)
+    if fields is not None:
+        return {str(_plain_value(key)): _plain_value(item) for key, item in fields.items()}
     has_own_text = any("__str__" in vars(cls) for cls in type(value).__mro__[:-1])
-    return list(value) if isinstance(value, Iterable) and not has_own_text else str(value)
+    is_list = isinstance(value, Iterable) and not has_own_text
+    return [_plain_value(item) for item in value] if is_list else str(value)
+
+
+def _fields_of(value: Any) -> Any:
+    if hasattr(value, "__dataclass_fields__"):
+        import dataclasses
+
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return value if isinstance(value, Mapping) else None

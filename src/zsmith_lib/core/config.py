@@ -39,6 +39,9 @@ class Config:
             for key, value in (given or {}).items()
             if value is not None
         }
+        for key in self._given:
+            if setting_of(key) not in SETTINGS:
+                CONSOLE.warn_once(f"{key} is not a key. `zsmith doctor -D{key}=...` suggests one.")
         self._variables = {k: v for k, v in os.environ.items() if k.startswith("ZSMITH_") and v}
         self._found: dict[str, tuple[str, str] | None] = {}
         self._files = self._read_files()
@@ -110,6 +113,12 @@ class Config:
         found = self.find(key)
         return bool(found and found[0])
 
+    def is_own(self, key: str) -> bool:
+        """Whether an argument or one of this agent's own two files sets the key."""
+        folders = (self.agent_path(), os.path.join(self.folder, self.agent))
+        own = [file.values for file in self._files if os.path.dirname(file.path) in folders]
+        return any(values.get(key) for values in (self._given, *own))
+
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)
         self._found = {}
@@ -123,8 +132,11 @@ class Config:
 
     def remember(self, key: str, value: str) -> None:
         """Set a key now, and for this agent's later runs."""
+        path, origin = self.agent_path("app.properties"), (self.find(key) or ("", ""))[1]
         self.set(key, value)
-        store_property(self.agent_path("app.properties"), key, value)
+        store_property(path, key, value)
+        if origin not in ("", path, *(file.path for file in self._files[:2])):
+            CONSOLE.warn(f"{key} is also set in {origin}, which will win again at the next start.")
 
     def agent_path(self, *parts: str) -> str:
         return home_path(self.agent, *parts)

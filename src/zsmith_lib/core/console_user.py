@@ -28,3 +28,6 @@ class ConsoleUser:
             current_scope().cancel,
         )
         return None if answer is None else _APPROVAL_WORDS.get(answer.lower(), "no")
+
+
+CONSOLE_USER = ConsoleUser()

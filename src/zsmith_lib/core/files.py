@@ -105,8 +105,15 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
     target = os.path.realpath(path)
     with staged_file(make_private_folder(os.path.dirname(target)), data, mode) as staged:
         with contextlib.suppress(FileNotFoundError):
-            os.chmod(staged, stat.S_IMODE(os.stat(target).st_mode))
+            _copy_ownership(os.stat(target), staged)
         os.replace(staged, target)
+
+
+def _copy_ownership(facts: os.stat_result, path: str) -> None:
+    if hasattr(os, "chown"):
+        with contextlib.suppress(OSError):  # only root may give a file away
+            os.chown(path, facts.st_uid, facts.st_gid)
+    os.chmod(path, stat.S_IMODE(facts.st_mode))
 
 
 def open_for_append(path: str) -> BinaryIO:

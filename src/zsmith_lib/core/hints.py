@@ -11,12 +11,21 @@ from .errors import ConfigError
 from .jsondata import Json
 
 
+class AnyOf:
+    """A union. `typing.Union` would refuse a member that is annotated with a dict."""
+
+    def __class_getitem__(cls, members: tuple[Any, ...]) -> types.GenericAlias:
+        return types.GenericAlias(cls, members)
+
+
 def evaluate_hint(hint: Any, names: Json) -> Any:
     """The type that a hint stands for, one level deep; nested strings wait for their turn."""
     while isinstance(hint, (str, typing.ForwardRef)):
         source = hint if isinstance(hint, str) else hint.__forward_arg__
+        home = sys.modules.get(getattr(hint, "__forward_module__", None) or "")
+        names = {**names, **vars(home)} if home else names  # an inherited key of a TypedDict
         try:
-            hint = eval(_with_unions_spelt_out(source), {**names, "__union__": typing.Union})
+            hint = eval(_with_unions_spelt_out(source), {**names, "__union__": AnyOf})
         except Exception as error:
             raise ConfigError(
                 f"cannot evaluate the annotation {source!r} ({error}). "
@@ -26,7 +35,7 @@ def evaluate_hint(hint: Any, names: Json) -> Any:
 
 
 def _with_unions_spelt_out(source: str) -> types.CodeType:
-    """Python 3.9 can parse `int | None` but not evaluate it, so it becomes a Union."""
+    """Python 3.9 can parse `int | None` but not evaluate it, so it becomes an AnyOf."""
     import ast
 
     class Unions(ast.NodeTransformer):

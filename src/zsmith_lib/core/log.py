@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 
 from .config import Config
 from .console import CONSOLE
@@ -94,9 +95,15 @@ def _describe_run_end(event: Event) -> str:
     return f"{event.agent}: {meta['stop_reason']} after {turns}, {describe_usage(meta['usage'])}"
 
 
-_LOG_LINES = {
+_LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
     "model_call": ("tokens", _describe_model_call),
     "tool_start": ("tool", _describe_tool_start),
     "tool_end": ("tool", _describe_tool_end),
+    "delegation": ("subagent", lambda event: "{child}: {outcome}, {mode}".format_map(event.meta)),
+    "skill_load": ("skill", lambda event: "{skill}: {outcome}".format_map(event.meta)),
+    "memory_access": (
+        "memory",
+        lambda event: "{operation} {store}: {count}".format_map(event.meta),
+    ),
     "run_end": ("agent", _describe_run_end),
 }

@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -30,8 +31,15 @@ ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
 _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_muted", default=None
 )
-# There is one user, however many agents run.
-_USER_TURN = threading.Lock()
+# What this thread is inside of: a listener, or user interfaces (by their ids). An agent that
+# is run from there must neither report to that listener nor wait for that interface.
+_IN_LISTENER = contextvars.ContextVar("zsmith_in_listener", default=False)
+_HELD_USERS: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar(
+    "zsmith_users", default=()
+)
+# One lock for each user interface in use, however many agents share it.
+_USER_LOCKS: weakref.WeakValueDictionary[int, threading.Lock] = weakref.WeakValueDictionary()
+_USER_LOCKS_CHANGE = threading.Lock()
 
 
 class RunScope:
@@ -59,9 +67,10 @@ class RunScope:
         self.model: Any = None  # the run's Model, which is defined in terms of this class
         self.event_loop: asyncio.AbstractEventLoop | None = None  # awaits this run
         self.blocked_loop = _running_loop()  # cannot turn until this run returns
-        inherited = parent.listeners if parent else []
+        reports_to = None if _IN_LISTENER.get() else parent
+        inherited = reports_to.listeners if reports_to else []
         self.listeners: list[Listener] = [x for x in listeners if x not in inherited] + inherited
-        self._lock: threading.RLock = parent._lock if parent else threading.RLock()
+        self._lock: threading.RLock = reports_to._lock if reports_to else threading.RLock()
 
     def lineage(self) -> Iterator[RunScope]:
         """This run, then each run above it."""
@@ -95,11 +104,8 @@ class RunScope:
     @contextlib.contextmanager
     def muted(self) -> Iterator[None]:
         """What a model says meanwhile, on this thread, is no part of the run's answer."""
-        token = _MUTED_SCOPE.set(self)
-        try:
+        with _set_for_now(_MUTED_SCOPE, self):
             yield
-        finally:
-            _MUTED_SCOPE.reset(token)
 
     def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
         """Deliver an event. Listeners get one at a time, and cannot fail the run."""
@@ -110,7 +116,8 @@ class RunScope:
             self.log.observe(event)
             for listener in self.listeners:
                 try:
-                    listener(event)
+                    with _set_for_now(_IN_LISTENER, True):
+                        listener(event)
                 except Exception as error:
                     name = getattr(listener, "__name__", type(listener).__name__)
                     CONSOLE.warn_once(f"The listener {name} raised {type(error).__name__}: {error}")
@@ -121,7 +128,11 @@ class RunScope:
     @contextlib.contextmanager
     def with_the_user(self) -> Iterator[UserInterface]:
         """The user's undivided attention, so that parallel tools never ask at once."""
-        with self.cancel.holding(_USER_TURN):
+        held = _HELD_USERS.get()
+        with _USER_LOCKS_CHANGE:
+            lock = _USER_LOCKS.setdefault(id(self.user), threading.Lock())
+        turn = contextlib.nullcontext() if id(self.user) in held else self.cancel.holding(lock)
+        with turn, _set_for_now(_HELD_USERS, (*held, id(self.user))):
             self.cancel.check()
             yield self.user
 
@@ -129,12 +140,18 @@ class RunScope:
     def active(self) -> Iterator[None]:
         """Make this the current run, which ends with the one above it."""
         above = self.parent.cancel if self.parent else CancelToken()
-        token = ACTIVE_SCOPE.set(self)
-        try:
-            with above.on_cancel(lambda: self.cancel.cancel(above.reason)):
-                yield
-        finally:
-            ACTIVE_SCOPE.reset(token)
+        linked = above.on_cancel(lambda: self.cancel.cancel(above.reason))
+        with linked, _set_for_now(ACTIVE_SCOPE, self), _set_for_now(_IN_LISTENER, False):
+            yield
+
+
+@contextlib.contextmanager
+def _set_for_now(variable: contextvars.ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def current_scope() -> RunScope:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import re
 import sys
 import types
 import typing
@@ -14,12 +15,26 @@ from typing import Any, NamedTuple
 from .conform import Mismatch, conform, fits_exactly
 from .docstrings import parse_docstring
 from .errors import ConfigError
-from .hints import evaluate_hint, module_names
+from .hints import AnyOf, evaluate_hint, module_names
 from .jsondata import Json, dump_json
 
 NO_DEFAULT: Any = object()
 _PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
-_UNION_FORMS = (typing.Union, getattr(types, "UnionType", typing.Union))
+_UNION_FORMS = (AnyOf, typing.Union, getattr(types, "UnionType", typing.Union))
+# The classes of hints that stand for another one (NewType is a function on 3.9), and where.
+_WRAPPING_FORMS = {
+    "NewType": "__supertype__",
+    "function": "__supertype__",
+    "TypeAliasType": "__value__",
+    "InitVar": "type",
+}
+# Bounds as Pydantic and annotated-types name them.
+_BOUND_KEYWORDS = {
+    "ge": "minimum",
+    "le": "maximum",
+    "gt": "exclusiveMinimum",
+    "lt": "exclusiveMaximum",
+}
 _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
     **dict.fromkeys((list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection), list),
     **dict.fromkeys((set, abc.Set, abc.MutableSet), set),
@@ -49,6 +64,7 @@ class Member(NamedTuple):
     hint: Any
     default: Any = NO_DEFAULT
     description: str = ""
+    owner: Any = None  # the base class that declares it, whose module its annotation is from
 
 
 class ShapeReader:
@@ -58,6 +74,7 @@ class ShapeReader:
         self._local_names = local_names
         self._root: Json = {"$defs": {}}
         self._records: dict[type, Shape | None] = {}  # None while its fields are being read
+        self._type_arguments: dict[Any, Shape] = {}
         self._recursive: set[type] = set()
 
     def finish(self, shape: Shape) -> Shape:
@@ -70,12 +87,16 @@ class ShapeReader:
 
     def members(self, members: abc.Iterable[Member], owner: Any) -> Shape:
         """An object with these members, built as a dict."""
-        properties, builders, required = {}, {}, []
+        properties, builders, required, supplied = {}, {}, [], {}
         for member in members:
             try:
-                shape = self.read(member.hint, owner)
+                shape = self.read(member.hint, member.owner or owner)
             except ConfigError as error:
                 raise ConfigError(f"{member.name}: {error}") from None
+            if hasattr(field := member.default, "get_default"):  # Pydantic's Field(...)
+                shape = _with_metadata(shape, (field,))
+                member = member._replace(default=NO_DEFAULT if field.is_required() else None)
+                supplied[member.name] = field
             properties[member.name] = _annotated_schema(shape.schema, member)
             builders[member.name] = shape.build
             if member.default is NO_DEFAULT:
@@ -83,7 +104,9 @@ class ShapeReader:
         schema = {"type": "object", "properties": properties, "required": required}
 
         def build(value: Json) -> Json:
-            return {k: _build_member(k, builders.get(k), item) for k, item in value.items()}
+            left_out = supplied.keys() - value.keys()
+            built = {k: supplied[k].get_default(call_default_factory=True) for k in left_out}
+            return built | {k: _build_member(k, builders.get(k), x) for k, x in value.items()}
 
         return Shape({**schema, "additionalProperties": False}, build)
 
@@ -92,13 +115,16 @@ class ShapeReader:
             return hint
         own = {**vars(owner), owner.__name__: owner} if isinstance(owner, type) else {}
         nested = {name: value for name, value in own.items() if isinstance(value, type)}
-        return evaluate_hint(hint, {**module_names(owner), **self._local_names, **nested})
+        variables = {x.__name__: x for x in getattr(owner, "__type_params__", ())}
+        return evaluate_hint(
+            hint, {**module_names(owner), **self._local_names, **nested, **variables}
+        )
 
     def read(self, hint: Any, owner: Any) -> Shape:
         hint = self.evaluate(hint, owner)
         form, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
         if hint in (Any, object) or isinstance(hint, typing.TypeVar):
-            return Shape({})
+            return self._type_arguments.get(hint, Shape({}))
         if hasattr(hint, "__metadata__"):
             return _with_metadata(self.read(hint.__origin__, owner), hint.__metadata__)
         if _form_name(form) in ("Required", "NotRequired", "ReadOnly", "Final"):
@@ -107,22 +133,39 @@ class ShapeReader:
             return _choice_shape(arguments)
         if form in _UNION_FORMS:
             return self._union([self.read(member, owner) for member in arguments])
-        if hasattr(hint, "__supertype__"):  # NewType
-            return self.read(hint.__supertype__, owner)
-        if type(hint).__name__ == "TypeAliasType":
-            return self.read(hint.__value__, owner)
+        if inner := _WRAPPING_FORMS.get(type(hint).__name__):
+            return self.read(getattr(hint, inner, hint.__class__), owner)
         if form in (dict, abc.Mapping, abc.MutableMapping):
             return _mapping_shape(*(self.read(x, owner) for x in arguments or (str, Any)))
         if isinstance(form, type) and form in _LIST_BUILDERS:
             return self._collection(form, arguments, owner)
-        return self._class(type(None) if hint is None else form)
+        return self._generic_class(type(None) if hint is None else form, arguments, owner)
+
+    def _generic_class(self, cls: Any, arguments: tuple[Any, ...], owner: Any) -> Shape:
+        """In `Page[Item]`, the fields of Page are read with its type variable set to Item."""
+        variables = getattr(cls, "__parameters__", ()) if isinstance(cls, type) else ()
+        given = {variable: self.read(x, owner) for variable, x in zip(variables, arguments)}
+        outer = self._type_arguments
+        self._type_arguments = given or outer
+        shape = self._class(cls)
+        self._type_arguments = outer
+        if given and cls not in self._recursive and self._records.get(cls):
+            del self._records[cls]  # its next use may have other arguments
+        return shape
 
     def _union(self, options: list[Shape]) -> Shape:
         def build(value: Any) -> Any:
             fitting = (o for o in options if fits_exactly(value, o.schema, self._root))
-            return next(fitting).build(value)
+            problems = []
+            for option in fitting:  # a date and a plain text look alike until they are built
+                try:
+                    return option.build(value)
+                except ValueError as problem:
+                    problems.append(problem)
+            raise problems[0]
 
-        return Shape({"anyOf": [option.schema for option in options]}, build)
+        nested = (o.schema["anyOf"] if list(o.schema) == ["anyOf"] else [o.schema] for o in options)
+        return Shape({"anyOf": [schema for group in nested for schema in group]}, build)
 
     def _collection(self, form: type, arguments: tuple[Any, ...], owner: Any) -> Shape:
         if form is tuple and arguments and arguments[-1] is not Ellipsis:
@@ -156,7 +199,7 @@ class ShapeReader:
     def _pydantic_model(self, cls: Any) -> Shape:
         schema = dict(cls.model_json_schema())
         self._root["$defs"].update(schema.pop("$defs", {}))
-        return Shape(schema, cls.model_validate)
+        return Shape(schema, lambda value: cls.model_validate_json(dump_json(value)))
 
     def _record(self, cls: type) -> Shape:
         """A dataclass, TypedDict or NamedTuple: written in place, unless it contains itself."""
@@ -207,20 +250,27 @@ def _dataclass_fields(cls: Any) -> list[Member]:
     import dataclasses
 
     members = []
-    for field in dataclasses.fields(cls):
+    for field in cls.__dataclass_fields__.values():  # `fields()` would leave out an InitVar
         default = NO_DEFAULT if field.default_factory is dataclasses.MISSING else None
         if field.default is not dataclasses.MISSING:
             default = field.default
-        if field.init:
+        if field.init and field._field_type.name != "_FIELD_CLASSVAR":
+            bases = (
+                x
+                for x in cls.__mro__[::-1]
+                if getattr(x, "__dataclass_fields__", {}).get(field.name) is field
+            )
             description = field.metadata.get("description", "")
-            members.append(Member(field.name, field.type, default, description))
+            members.append(Member(field.name, field.type, default, description, next(bases)))
     return members
 
 
 def _build_member(name: str, build: Callable[[Any], Any] | None, value: Any) -> Any:
     try:
         return build(value) if build else value
-    except (ValueError, TypeError, ArithmeticError) as error:
+    except ArithmeticError:
+        raise Mismatch(name, "expected a decimal number") from None
+    except (ValueError, TypeError) as error:
         raise Mismatch(name, str(error)) from None
 
 
@@ -237,7 +287,11 @@ def _annotated_schema(schema: Json, member: Member) -> Json:
 def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
     """In `Annotated`, a text is the description and a dict holds more schema keywords."""
     schema = dict(shape.schema)
-    for item in metadata:
+    size = "Items" if schema.get("type") == "array" else "Length"
+    bounds = {**_BOUND_KEYWORDS, "min_length": "min" + size, "max_length": "max" + size}
+    for item in (x for outer in metadata for x in (outer, *getattr(outer, "metadata", ()))):
+        found = {keyword: getattr(item, name, None) for name, keyword in bounds.items()}
+        schema.update({k: bound for k, bound in found.items() if isinstance(bound, (int, float))})
         description = item if isinstance(item, str) else getattr(item, "description", None)
         if isinstance(description, str):
             schema["description"] = description
@@ -269,6 +323,11 @@ def _mapping_shape(key: Shape, item: Shape) -> Shape:
     return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
 
 
+def _as_python_writes(instant: str) -> str:
+    """Before 3.11, `fromisoformat` takes no Z and only three or six digits of a fraction."""
+    return re.sub(r"\.\d+", lambda x: x[0].ljust(7, "0")[:7], instant.replace("Z", "+00:00"))
+
+
 def _text_shape(cls: Any) -> Shape | None:
     """Standard classes that JSON carries as a string."""
     name = f"{cls.__module__}.{cls.__name__}"
@@ -276,6 +335,6 @@ def _text_shape(cls: Any) -> Shape | None:
         schema = {"type": "string", "format": _TEXT_FORMATS[name]}
         if name == "uuid.UUID":
             return Shape(schema, cls)
-        return Shape(schema, lambda text: cls.fromisoformat(text.replace("Z", "+00:00")))
+        return Shape(schema, lambda text: cls.fromisoformat(_as_python_writes(text)))
     is_path = "pathlib" in sys.modules and issubclass(cls, sys.modules["pathlib"].PurePath)
     return Shape({"type": "string"}, cls) if is_path or name == "decimal.Decimal" else None

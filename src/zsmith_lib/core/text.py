@@ -45,6 +45,11 @@ def _unmarked_utf16(head: bytes) -> str | None:
     return "utf-16-be" if even > len(head) // 4 and not odd else None
 
 
+def without_cut_character(data: bytes) -> bytes:
+    """Drop the last UTF-8 character of data that was cut off, since it may not be whole."""
+    return data[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", data[-4:])
+
+
 def split_lines(text: str) -> list[str]:
     """Split at LF, CRLF and CR alone; `str.splitlines` also splits at form feeds and U+2028."""
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")

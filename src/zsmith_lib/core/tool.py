@@ -83,7 +83,8 @@ class FunctionTool(Tool):
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise ConfigError(
-                f"{function!r:.60} is not a tool. Give a function, a Tool or a member of Tools."
+                f"{function!r:.60} is not a tool. Give a function or a Tool; a name goes in "
+                "tool(name=...), and a built-in is given to the agent as a member of Tools."
             )
         named = function.func if isinstance(function, functools.partial) else function
         functools.update_wrapper(self, function, updated=())
@@ -139,10 +140,12 @@ def tool(
     """Make a function, sync or async, into a tool with options. Also a decorator."""
 
     def wrap(function: Callable[..., Any]) -> FunctionTool:
-        made = FunctionTool(function.execute if isinstance(function, FunctionTool) else function)
-        made.name = name or made.name
-        made.description, made.schema = description or "", schema
-        made.safe, made.parallel = safe, parallel
+        old = function if isinstance(function, Tool) else Tool()  # a tool keeps its own options
+        made = FunctionTool(getattr(old, "execute", function))
+        made.name = name or old.name or made.name
+        made.description = description or (old.spec.description if old.name.isidentifier() else "")
+        made.schema = old.schema if schema is None else schema
+        made.safe, made.parallel = safe or old.safe, parallel or old.parallel
         return made
 
     return wrap if fn is None else wrap(fn)
@@ -150,13 +153,24 @@ def tool(
 
 def same_tool(one: Tool, other: Tool) -> bool:
     """Adding a function or a built-in twice is no clash."""
-    return one is other or (one.execute == other.execute and one.spec == other.spec)
+    return one is other or (_work_of(one) == _work_of(other) and one.spec == other.spec)
+
+
+def _work_of(made: Tool) -> object:
+    work = made.execute
+    return (work.func, work.args, work.keywords) if isinstance(work, functools.partial) else work
+
+
+def _layers(function: Any) -> list[Any]:
+    """The function, and what lies under each of its partials and decorators."""
+    if isinstance(function, functools.partial):
+        return [function, *_layers(function.func)]
+    return [function, *(_layers(function.__wrapped__) if hasattr(function, "__wrapped__") else ())]
 
 
 def _innermost_function(function: Any) -> Any:
-    """What carries the docstring and the annotations, under partials and decorators."""
-    while isinstance(function, functools.partial) or hasattr(function, "__wrapped__"):
-        function = getattr(function, "__wrapped__", None) or function.func
+    """What carries the docstring and the annotations."""
+    function = _layers(function)[-1]
     is_instance = not hasattr(function, "__name__") and type(function).__call__.__doc__
     return function.__call__ if is_instance else function
 
@@ -183,7 +197,9 @@ def _parameter_shape(
     if any(p.kind is p.POSITIONAL_ONLY for p in parameters):
         raise ConfigError("its parameters must be usable as keywords. Wrap it in a function")
     # What a partial has fixed is the script's decision, not the model's.
-    fixed = function.keywords if isinstance(function, functools.partial) else {}
+    fixed = {
+        key for x in _layers(function) if isinstance(x, functools.partial) for key in x.keywords
+    }
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     description, described = parse_docstring(docstring, [p.name for p in named])
     members = [

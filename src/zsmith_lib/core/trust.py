@@ -37,13 +37,13 @@ def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool
         current = users_value(key) or users_value(PERMISSION_PREFIX + "default")
         stricter = ("deny",) if current.lower() == "deny" else ("deny", "confirm")
         return value.lower() not in stricter
-    if key in ("model", "local.model"):
-        return names_model_file(value if key == "model" else "local:" + value)
-    return setting_of(key) in GUARDED_SETTINGS
+    if setting_of(key) in ("model", "local.model", "models.*.model"):
+        # Native code parses a model file, so naming one is like naming a library.
+        parts = [part.strip() for part in value.lower().split(":")]
+        return parts[0].endswith("-oauth") or any(map(is_model_path, parts))
+    lifts_budget = key.startswith("agent.budget.") and bool(users_value(key))
+    return lifts_budget or setting_of(key) in GUARDED_SETTINGS
 
 
-def names_model_file(spec: str) -> bool:
-    """A model file is parsed by native code, so naming one is like naming a library."""
-    spec = spec.strip().lower()
-    is_local = spec.startswith(("local:", "lightmetal:"))
-    return spec.endswith(".gguf") or (is_local and ("/" in spec or "\\" in spec))
+def is_model_path(text: str) -> bool:
+    return text.lower().endswith(".gguf") or text.startswith(("/", ".", "~"))

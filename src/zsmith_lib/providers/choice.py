@@ -52,6 +52,11 @@ def choose_model(config: Config) -> Choice:
     raise ConfigError(_NO_MODEL.format(variables=variables))
 
 
+def names_own_model(config: Config) -> bool:
+    """Whether this one agent's settings choose a model, not those that all agents share."""
+    return any(map(config.is_own, ("model", "llm.provider", "claude.host", *_MODEL_KEYS.values())))
+
+
 def _because(config: Config, key: str) -> str:
     return f"{key} is set in {(config.find(key) or ('', 'the defaults'))[1]}"
 

@@ -95,7 +95,8 @@ def traits_of(model: str) -> Traits:
 
 def full_claude_name(part: str) -> str | None:
     """The model that `sonnet`, `opus-4.7` or `4-7` stands for."""
+    is_whole_id = re.match(r"(?i)claude-.*\d", part)  # such an id is never read as another
     part = part.lower().replace(".", "-").removeprefix("claude-")
     matches = [part] if part in CLAUDE_MODELS else []
-    matches += [name for name in CLAUDE_MODELS if f"-{part}-" in f"-{name}-"]
+    matches += [name for name in CLAUDE_MODELS if f"-{part}-" in f"-{name}-" and not is_whole_id]
     return "claude-" + matches[0] if matches else None

@@ -12,28 +12,45 @@ from .basic import (
     user_message_tool,
     user_question_tool,
 )
+from .clipboard import read_clipboard_tool, write_clipboard_tool
+from .files import read_any_file_tool, write_any_file_tool
+from .programs import execute_script_tool
 from .search import web_search_tool
+from .web import check_link_tool, fetch_url_tool
 
 
 class Tools(enum.Enum):
-    """The built-in tools. Each value is the name that the model sees."""
+    """The built-in tools that need no setting up. Each value is the name that the model sees."""
 
     CALCULATOR = "calculator"
     CURRENT_TIME = "current_time"
     USER_MESSAGE = "user_message"
     USER_QUESTION = "user_question"
     USER_CONFIRMATION = "user_confirmation"
+    READ_CLIPBOARD = "read_clipboard"
+    WRITE_CLIPBOARD = "write_clipboard"
+    READ_ANY_FILE = "read_any_file"
+    WRITE_ANY_FILE = "write_any_file"
+    EXECUTE_SCRIPT = "execute_script"
+    FETCH_URL = "fetch_url"
+    CHECK_LINK = "check_link"
+    LINK_CHECKER = CHECK_LINK  # its name in the Java version
     WEB_SEARCH = "web_search"
 
 
-BUILT_IN_TOOLS: dict[str, Tool] = {
-    made.name: made
-    for made in (
-        calculator_tool,
-        current_time_tool,
-        user_message_tool,
-        user_question_tool,
-        user_confirmation_tool,
-        web_search_tool,
-    )
-}
+# What `with_all_tools` grants. It never grows: that would widen what existing scripts may do.
+CLASSIC_TOOLS = (
+    calculator_tool,
+    current_time_tool,
+    user_message_tool,
+    user_question_tool,
+    user_confirmation_tool,
+    read_clipboard_tool,
+    write_clipboard_tool,
+    read_any_file_tool,
+    write_any_file_tool,
+    execute_script_tool,
+    fetch_url_tool,
+    check_link_tool,
+)
+BUILT_IN_TOOLS: dict[str, Tool] = {made.name: made for made in (*CLASSIC_TOOLS, web_search_tool)}

@@ -19,7 +19,12 @@ pytestmark = pytest.mark.xdist_group("engine")
 class Stop:
     city: Literal["Oslo", 'Q"\\語']
     nights: int | None = None
-    onward: Stop | None = None
+
+
+@dataclass
+class Route:
+    stops: list[Stop]
+    onward: Route | None = None
 
 
 def plan(first: Stop, pair: tuple[bool, bool], fast: bool = False):
@@ -60,13 +65,33 @@ def calls_are_well_formed():
     planner = tool(plan, safe=True)
     for seed, made in enumerate([zsmith.calculator_tool, planner, planner]):
         events = []
-        agent = Agent(tools=[made], temperature=0.9, max_iterations=1, config={"local.seed": seed})
+        agent = Agent(
+            tools=[made],
+            temperature=0.9,
+            max_iterations=1,
+            config={"local.seed": seed, "local.context.length": 2048},
+        )
         agent.with_listener(events.append).run("Tell me a joke.")
         calls = [event.content["arguments"] for event in events if event.kind == "tool_start"]
         assert calls and {e.meta["outcome"] for e in events if e.kind == "tool_end"} == {"success"}
         for arguments in calls:
             jsonschema.validate(arguments, made.spec.schema)
     assert len(zsmith._ENGINES) == 1
+
+
+def the_grammar_takes_what_the_schema_takes():
+    engine, schema = loaded_engine(), zsmith.OutputType(Route).schema
+
+    def accepts(text):
+        grammar, sampler = zsmith.Grammar(), zsmith.Sampler(engine, 0, 0)
+        sampler.constrain(grammar.text(grammar.value(schema, schema)))
+        tokens = engine.tokenize(text) + engine.tokenize("<|im_end|>", control_tokens=True)
+        return all(sampler._allows(token) and sampler.settle(token) == token for token in tokens)
+
+    assert accepts('{"stops": [{"city": "Q\\"\\\\語"}, {"city": "Oslo", "nights": -2}]}')
+    assert accepts('{"stops": [], "onward": {"stops": [], "onward": null}}')
+    for wrong in ("{}", '{"stops": [{"city": "Rome"}]}', '{"stops": [], "x": 1}', '{"stops": ['):
+        assert not accepts(wrong)
 
 
 def only_new_tokens_are_evaluated():
@@ -140,6 +165,7 @@ def the_agent_survives_overflow_and_cancellation():
     "check",
     [
         calls_are_well_formed,
+        the_grammar_takes_what_the_schema_takes,
         only_new_tokens_are_evaluated,
         content_is_never_a_control_token,
         split_characters_and_typed_output,

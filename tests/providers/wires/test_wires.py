@@ -301,7 +301,7 @@ def test_ollamas_context_grows_with_the_prompt_and_a_dropped_part_is_reported(ca
         agent = ollama.will("a", "b", "c").agent()
         agent.chat("short")
         assert "dropped" not in capsys.readouterr().err
-        agent.chat("word " * 12000)
+        agent.chat("語" * 20000)
         assert "read only 10 tokens" in capsys.readouterr().err
         ollama.agent(llm_context_window=4096).chat("short")
     assert [r.json["options"]["num_ctx"] for r in ollama.requests] == [16384, 32768, 4096]

@@ -15,8 +15,10 @@ import sys
 import types
 from typing import Any, NamedTuple
 
+from ...core.cancel import CancelToken
 from ...core.errors import ConfigError
 from ...core.files import home_path, write_atomically
+from ...core.process import run_process
 
 # A result, then the arguments. p pointer, s bytes, i int32, u uint32, f float, b bool, z size_t,
 # v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params.
@@ -202,13 +204,10 @@ def _load_in_child_first(path: str) -> None:
     stamp = home_path("cache", f"libllama-{zlib.crc32(os.fsencode(identity)):08x}.ok")
     if os.path.exists(stamp) or not sys.executable or getattr(sys, "frozen", False):
         return
-    import subprocess
-
     command = [sys.executable, "-I", "-S", "-c", _TRIAL_LOAD, path]
-    try:
-        code = subprocess.run(command, capture_output=True, input=b"", timeout=120).returncode
-    except subprocess.TimeoutExpired:
-        raise unusable_library(path, "loading it hangs") from None
+    code = run_process(command, 120, CancelToken()).code
+    if code is None:
+        raise unusable_library(path, "loading it hangs")
     if code not in (0, 1):  # 1 is an exception, which loading it here will show
         problem = f"loading it crashes (code {code}); it is damaged or built for another CPU"
         raise unusable_library(path, problem)

@@ -8,6 +8,7 @@ import re
 
 from ...core.errors import ConfigError
 from ...core.files import absolute_path, home_path, open_regular_file, read_config_file
+from ...core.trust import is_model_path
 
 LAST_PULLED_FILE = "last-pulled"
 
@@ -33,7 +34,7 @@ def last_pulled_model() -> str | None:
 
 def find_model_file(wanted: str) -> str:
     """A path, or a pulled model by its name, by a part of it, or by its repository."""
-    is_path = wanted.lower().endswith(".gguf") or wanted.startswith(("/", ".", "~"))
+    is_path = is_model_path(wanted)
     if is_path and os.path.exists(absolute_path(wanted)):
         return _checked_gguf(absolute_path(wanted))
     pulled = gguf_files(home_path("models"))

@@ -10,7 +10,7 @@ from ...core.messages import Message, Usage, call_block, text_block
 from ...core.model import Reply, Request
 from ...core.text import well_formed
 from .strict import strict_schema
-from .wire import Decoder, DeltaHandler, ServiceFault, Wire, encode_items
+from .wire import Decoder, DeltaHandler, ServiceFault, Wire, encode_items, without_issuer
 
 _VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _ANTHROPIC_STOPS = {
@@ -198,6 +198,13 @@ class AnthropicWire(Wire):
     def items(self, message: Message) -> list[Json]:
         content = _to_anthropic(self.sendable(message))
         return [{"role": message.role, "content": content}] if content else []
+
+
+def portable_messages(messages: Sequence[Message]) -> list[Json]:
+    """A history in this API's form, without any model's private state."""
+    blocks = ([x for x in map(without_issuer, message.content) if x] for message in messages)
+    pairs = zip(messages, map(_to_anthropic, blocks))
+    return [{"role": message.role, "content": content} for message, content in pairs if content]
 
 
 def _to_anthropic(blocks: list[Json]) -> list[Json]:

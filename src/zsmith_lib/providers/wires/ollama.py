@@ -53,7 +53,7 @@ class OllamaWire(Wire):
     def envelope(self, request: Request, stream: bool) -> Json:
         offered = () if request.tool_choice == "none" else request.tools  # it has no tool_choice
         options = {
-            "num_ctx": self.target.context_window or _ollama_context_for(request),
+            "num_ctx": self._context(request),
             "num_predict": self.target.max_tokens or None,
             "temperature": self.temperature(request),
         }
@@ -70,6 +70,9 @@ class OllamaWire(Wire):
                 else [],
             }
         )
+
+    def _context(self, request: Request) -> int:
+        return self.target.context_window or _ollama_context_for(request)
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
@@ -89,11 +92,12 @@ class OllamaWire(Wire):
 
     def warning(self, request: Request, reply: Reply) -> str | None:
         """Ollama drops what does not fit and still answers 200."""
-        size, read = _prompt_characters(request), reply.usage.input_tokens
-        if size < 4000 or not 0 < read < size // 8:
+        size, read = _prompt_bytes(request), reply.usage.input_tokens
+        is_full = read + 16 >= self._context(request)
+        if not (is_full or (size > 4000 and 0 < read < size // 8)):
             return None
         return (
-            f"Ollama read only {read:,} tokens of a prompt of about {size // 4:,}, so it dropped "
+            f"Ollama read only {read:,} tokens of a prompt of {size:,} bytes, so it dropped "
             "a part. Send less, raise llm.context.window, or choose a model with a longer context."
         )
 
@@ -106,17 +110,17 @@ def _ollama_content(content: str | list[Json]) -> Json:
     return without_none({"content": text, "images": images or None})
 
 
-def _prompt_characters(request: Request) -> int:
+def _prompt_bytes(request: Request) -> int:
     blocks = (block for message in request.messages for block in message.content)
-    return len(request.system) + sum(
-        len(block.get("text") or text_of(block.get("content", "")) or dump_json(block.get("input")))
-        for block in blocks
+    texts = (
+        b.get("text") or text_of(b.get("content", "")) or dump_json(b.get("input")) for b in blocks
     )
+    return sum(len(text.encode()) for text in (request.system, *texts))
 
 
 def _ollama_context_for(request: Request) -> int:
     """It grows by doubling, because each change makes Ollama load the model again."""
-    needed = (_prompt_characters(request) + len(dump_json(request.tools))) // 3 + 4096
+    needed = (_prompt_bytes(request) + len(dump_json(request.tools))) // 3 + 4096
     size = _FIRST_OLLAMA_CONTEXT
     while size < min(needed, _LARGEST_OLLAMA_CONTEXT):
         size *= 2

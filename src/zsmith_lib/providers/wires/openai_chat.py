@@ -111,6 +111,10 @@ class ChatDecoder(Decoder):
             self.collected("reasoning"),
             self._refusal,
         )
+        if not (self._finish_reason or text or reasoning or refusal or self._calls):
+            raise ServiceFault(
+                "an empty reply, as LM Studio's is when its context size has been exceeded"
+            )
         content: list[Json] = []
         if "reasoning_content" in self._echo:
             self._echo["reasoning_content"] = reasoning

@@ -174,7 +174,7 @@ class Wire:
     def sendable(self, message: Message) -> list[Json]:
         """A message's blocks without what this target cannot take."""
         own = message.origin == self.issuer
-        blocks = (block if own else _without_issuer(block) for block in message.content)
+        blocks = (block if own else without_issuer(block) for block in message.content)
         return [self._with_visible_images(block) for block in blocks if block]
 
     def _with_visible_images(self, block: Json) -> Json:
@@ -208,7 +208,7 @@ def encode_items(items: list[Json]) -> bytes:
     return dump_json(items)[1:-1].encode()
 
 
-def _without_issuer(block: Json) -> Json | None:
+def without_issuer(block: Json) -> Json | None:
     if block["type"] in ("thinking", "opaque"):
         return None
     block = {key: value for key, value in block.items() if key != "vendor"}

@@ -1,0 +1,143 @@
+"""Episodic memory: what an agent keeps from one conversation for the next."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..core.console import CONSOLE
+from ..core.errors import ConfigError
+from ..core.files import absolute_path, checked_agent_name, home_path, open_regular_file
+from ..core.jsondata import parse_json
+from ..core.text import decode_text
+from ..core.timestamps import iso_instant, now_iso, parse_instant
+from .bm25 import bm25_scores
+from .table import Fields, Table, TableKind
+
+MEMORY_TYPES = ("user", "feedback", "project", "reference")
+
+
+class Episode(NamedTuple):
+    content: str
+    timestamp: str
+    type: str | None = None
+
+
+def _episode_brief(fields: Fields) -> Fields:
+    if not fields.get("content", "").strip():
+        raise ValueError("its content is blank")
+    brief = {"content": fields["content"], "timestamp": fields.get("timestamp", "")}
+    if "type" in fields:
+        brief["type"] = fields["type"].lower()
+        if brief["type"] not in MEMORY_TYPES:
+            raise ValueError(
+                f"its type is {fields['type']!r:.40}, not one of {', '.join(MEMORY_TYPES)}"
+            )
+    return brief
+
+
+EPISODES = TableKind(
+    "episodes", _episode_brief, lambda x: (x.get("type", ""), x["content"]), ("content", "type")
+)
+
+
+class EpisodicMemoryStore:
+    """Memories as a folder of web pages.
+
+    With a `shared` folder, memories of type "user" go there instead, and those that other
+    agents put there are recalled too.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], shared: str | os.PathLike[str] | None = None
+    ) -> None:
+        self.path = absolute_path(path)
+        self._own = self._for_user = Table(self.path, EPISODES)
+        if shared is not None and absolute_path(shared) != self.path:
+            self._for_user = EpisodicMemoryStore(shared)._own
+        self._import_legacy_file()
+        self._own.refresh()
+
+    @classmethod
+    def for_agent(cls, name: str) -> EpisodicMemoryStore:
+        """The store that `with_episodic_memory()` gives the agent of this name."""
+        return cls(home_path(checked_agent_name(name), "memory"), home_path("memory"))
+
+    def store(self, content: str, type: str | None = None) -> bool:
+        """Keep a memory. False if the same text of the same type is already kept."""
+        try:
+            return self._keep(content, type, now_iso())
+        except ValueError as error:
+            raise ConfigError(f"This memory cannot be stored: {error}.") from None
+
+    def _keep(self, content: str, kind: str | None, timestamp: str) -> bool:
+        fields = {"content": content, "timestamp": timestamp}
+        if kind is not None:
+            fields["type"] = kind.lower()
+        return (self._for_user if fields.get("type") == "user" else self._own).add(fields)
+
+    def recall(self, type: str | None = None, limit: int | None = None) -> list[Episode]:
+        """The newest `limit` memories, or all; oldest first."""
+        briefs = self._briefs(type)
+        newest = (
+            briefs if limit is None else briefs[len(briefs) - min(max(limit, 0), len(briefs)) :]
+        )
+        return [Episode(**brief) for brief in newest]
+
+    def search(self, query: str, type: str | None = None, limit: int = 10) -> list[Episode]:
+        """The memories that fit best; of equal ones, the newer first."""
+        briefs = self._briefs(type)
+        scores = bm25_scores(query, [brief["content"] for brief in briefs])
+        ranked = sorted(((score, i) for i, score in enumerate(scores) if score), reverse=True)
+        return [Episode(**briefs[i]) for _, i in ranked[: max(limit, 0)]]
+
+    def _briefs(self, kind: str | None) -> list[Fields]:
+        briefs = self._from_both_scopes(lambda table: [brief for _, brief in table.records()])
+        return [brief for brief in briefs if brief.get("type") == kind.lower()] if kind else briefs
+
+    def _newest_of_each_type(self, count: int) -> list[Episode]:
+        briefs = self._from_both_scopes(lambda table: table.newest("type", count))
+        surplus = [brief for brief in briefs if brief.get("type") == "user"][:-count]
+        return [Episode(**brief) for brief in briefs if brief not in surplus]
+
+    def _from_both_scopes(self, read: Callable[[Table], list[Fields]]) -> list[Fields]:
+        briefs = read(self._own)
+        if self._for_user is not self._own:
+            known = {brief["content"] for brief in briefs if brief.get("type") == "user"}
+            shared = (brief for brief in read(self._for_user) if brief.get("type") == "user")
+            if added := [brief for brief in shared if brief["content"] not in known]:
+                briefs = sorted(briefs + added, key=lambda brief: brief["timestamp"].rstrip("Z"))
+        return briefs
+
+    def _import_legacy_file(self) -> None:
+        """From the Java version's earlier format. A repeated import adds nothing twice."""
+        path = os.path.join(self.path, "episodic-memory.json")
+        try:
+            with open_regular_file(path) as file:
+                entries = parse_json(decode_text(file.read(64_000_000)))
+            if not isinstance(entries, list):
+                raise ValueError("it is not a JSON array")
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except (OSError, ValueError) as error:
+            CONSOLE.warn_once(f"Cannot import {path}: {error}. Mend or delete it.")
+            return
+        for number, entry in enumerate(entries, 1):
+            try:
+                self._import_entry(entry)
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                CONSOLE.warn(f"Not importing entry {number} of {path}: {error}.")
+        aside = path + ".migrated"
+        while os.path.lexists(aside):
+            aside += ".again"
+        with contextlib.suppress(FileNotFoundError):  # another process was quicker
+            os.rename(path, aside)
+
+    def _import_entry(self, entry: Any) -> None:
+        timestamp = entry.get("timestamp") or now_iso()
+        instant = parse_instant(timestamp)
+        is_standard = timestamp.endswith("Z") and timestamp[10] + timestamp[16] == "T:"
+        kind = entry.get("type") or entry.get("category") or None
+        self._keep(entry["content"], kind, timestamp if is_standard else iso_instant(instant))

@@ -1,0 +1,69 @@
+"""The improvement log: an agent's reports on its own instructions, for a person to read."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from ..core.errors import ToolError
+from ..core.scope import current_scope
+from ..core.timestamps import now_iso
+from ..core.tool import Tool
+from .recall import memory_access
+from .table import Fields, Table, TableKind
+
+
+def _improvement_brief(fields: Fields) -> Fields:
+    for name in ("observation", "trigger"):
+        if not fields.get(name, "").strip():
+            raise ValueError(f"its {name} is blank")
+    artifact = fields.get("artifact", "").lower()
+    if artifact not in ("prompt", "skill", "tool", ""):
+        raise ValueError(f"its artifact is {artifact!r:.40}, not prompt, skill or tool")
+    return {**fields, "artifact": artifact, "name": fields.get("name") or "system"}
+
+
+def _improvement_entry(brief: Fields) -> tuple[str, str]:
+    return f"{brief['artifact']} {brief['name']}".strip(), brief["observation"]
+
+
+IMPROVEMENTS = TableKind(
+    "improvements", _improvement_brief, _improvement_entry, ("artifact", "name", "observation")
+)
+
+
+class ImprovementTool(Tool):
+    name = "report_improvement"
+    safe = True
+
+    def __init__(self, root: str) -> None:
+        self._table = Table(root, IMPROVEMENTS)
+        self._table.refresh()
+
+    def execute(
+        self,
+        artifact: Literal["prompt", "skill", "tool"],
+        observation: str,
+        trigger: str,
+        name: str = "system",
+        suggestion: str = "",
+    ) -> str:
+        """Report a case that your instructions did not cover. A person reads these later.
+
+        Args:
+            artifact: Which kind of instruction fell short.
+            observation: What it failed to say.
+            trigger: The input that showed the gap.
+            name: The skill's or the tool's name.
+        """
+        fields = {"artifact": artifact, "observation": observation, "trigger": trigger}
+        fields.update(name=name.strip() or "system", timestamp=now_iso())
+        if suggestion.strip():
+            fields["suggestion"] = suggestion
+        try:
+            _improvement_brief(fields)
+        except ValueError as error:
+            raise ToolError(f"The report is refused: {error}.") from None
+        with memory_access(current_scope(), "improvements", "save") as access:
+            is_new = self._table.add(fields)
+            access.update(count=int(is_new), size=sum(map(len, fields.values())))
+        return "Recorded." if is_new else "That gap is already on record."

@@ -1,0 +1,123 @@
+"""Skills: folders with a SKILL.md, in layers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..core.config import Config
+from ..core.console import CONSOLE
+from ..core.errors import ConfigError
+from ..core.files import absolute_path, home_path, read_config_file
+from ..core.jsondata import Json
+from .frontmatter import split_frontmatter
+
+_LONGEST_DESCRIPTION = 1024
+
+
+class Skill(NamedTuple):
+    """`listed` is false for one that its author keeps from models unless it is asked for."""
+
+    name: str
+    description: str
+    body: str
+    folder: str
+    listed: bool = True
+
+
+class SkillStore:
+    """The skills in some directories. A later one replaces an earlier one of the same name.
+
+    A directory holds skill folders, or is one. A broken skill is skipped with a warning.
+    """
+
+    def __init__(self, *directories: str | os.PathLike[str]) -> None:
+        self.skills: dict[str, Skill] = {}
+        self.loads: list[Json] = []  # what was read, for the `skill_load` events
+        for directory in map(absolute_path, directories):
+            if not os.path.isdir(directory):
+                raise ConfigError(f"There is no skills directory {directory}. Correct its path.")
+            for path in _skill_files(directory):
+                self._load(path)
+
+    def _load(self, path: str) -> None:
+        load = {"skill": os.path.basename(os.path.dirname(path)), "path": path, "size": 0}
+        try:
+            skill = _read_skill(path)
+        except (ConfigError, ValueError) as error:
+            CONSOLE.warn_once(f"Skipping the skill {path}: {str(error).rstrip('.')}.")
+            outcome = "parse_error" if isinstance(error, ValueError) else "io_error"
+            self.loads.append({**load, "outcome": outcome})
+        else:
+            self.skills[skill.name] = skill
+            self.loads.append(
+                {**load, "skill": skill.name, "size": len(skill.body), "outcome": "loaded"}
+            )
+
+    def named(self, names: Iterable[str]) -> list[Skill]:
+        """Those with these names, or in folders of these names. Unknown ones get a warning."""
+        by_name = {os.path.basename(skill.folder).lower(): skill for skill in self.skills.values()}
+        by_name.update({name.lower(): skill for name, skill in self.skills.items()})
+        for name in names:
+            if name.lower() not in by_name:
+                known = ", ".join(sorted(self.skills)) or "none"
+                CONSOLE.warn_once(f"There is no skill {name!r}. The skills are: {known}.")
+        return [by_name[name.lower()] for name in names if name.lower() in by_name]
+
+
+def default_skills(config: Config) -> SkillStore:
+    extra = [absolute_path(path) for path in config.items("skills.directories")]
+    for path in extra:
+        if not os.path.isdir(path):
+            CONSOLE.warn_once(f"skills.directories names {path}, which is not a directory.")
+    own = [home_path("skills"), config.agent_path("skills")]
+    local = [os.path.join(config.folder, *parts, "skills") for parts in ((), (config.agent,))]
+    return SkillStore(*filter(os.path.isdir, [*extra, *own, *local]))
+
+
+def _skill_files(directory: str) -> list[str]:
+    def names_in(folder: str) -> list[str]:
+        with contextlib.suppress(OSError):
+            return sorted(os.listdir(folder))
+        return []
+
+    def file_of(folder: str) -> list[str]:
+        return [
+            os.path.join(folder, name) for name in names_in(folder) if name.lower() == "skill.md"
+        ][:1]
+
+    folders = (os.path.join(directory, name) for name in names_in(directory))
+    return file_of(directory) or [path for folder in folders for path in file_of(folder)]
+
+
+def _read_skill(path: str) -> Skill:
+    if not os.path.realpath(path).lower().endswith(".md"):  # a cloned folder could link to a key
+        raise ValueError("it is a link to a file that is not Markdown")
+    fields, body = split_frontmatter(read_config_file(path) or "")
+    if not body.strip():
+        raise ValueError("it has no instructions")
+    if fields is None:  # the Java version's short form
+        fields = {"description": body.partition("\n")[0].lstrip("# ")}
+    if not fields.get("description"):
+        raise ValueError("its header has no `description:`, by which a model would choose it")
+    folder = os.path.dirname(path)
+    name, description = _skill_name(fields.get("name", ""), path), fields["description"]
+    if len(description) > _LONGEST_DESCRIPTION:
+        CONSOLE.warn_once(
+            f"{path}: the description is longer than {_LONGEST_DESCRIPTION} characters."
+        )
+    listed = fields.get("disable-model-invocation", "").lower() not in ("true", "yes")
+    return Skill(name, description, body, folder, listed)
+
+
+def _skill_name(given: str, path: str) -> str:
+    """A name is only ever a key, never a path. One that looks like a path is not used at all."""
+    folder_name = os.path.basename(os.path.dirname(path))
+    usable = re.fullmatch(r"\w[\w .:-]{0,99}", given)
+    name = given if usable else folder_name
+    if given and given != folder_name:
+        CONSOLE.warn_once(f"{path}: the name {given!r:.80} is unlike its folder's; using {name!r}.")
+    return name

@@ -1,0 +1,140 @@
+"""The file tools: seven that stay inside a root folder, and two that go anywhere."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from ..core.errors import ToolError
+from ..core.files import absolute_path
+from ..core.scope import current_scope
+from ..core.text import counted
+from ..core.tool import Tool, tool
+from .grep import grep_files
+from .textfiles import file_errors, read_for_model, read_start, replace_text, write_for_model
+from .tree import files_under, matching_glob, path_inside
+
+RelativePath = Annotated[str, "Relative to the root folder."]
+PositiveNumber = Annotated[int, {"minimum": 1}]
+
+
+class SandboxTools(enum.Enum):
+    """The file tools that cannot leave their root folder."""
+
+    READ_FILE = "read_file"
+    WRITE_FILE = "write_file"
+    EDIT_FILE = "edit_file"
+    LIST_FILES = "list_files"
+    LIST_FILES_ENDING = "list_files_ending"
+    FIND_FILES = "find_files"
+    SEARCH_FILES = "search_files"
+
+
+def _read_file(
+    root: str,
+    path: RelativePath,
+    offset: PositiveNumber = 1,
+    limit: PositiveNumber | None = None,
+    numbered: bool = False,
+) -> str | bytes:
+    """Read a file, or some of its lines.
+
+    Args:
+        offset: The first line, counted from 1.
+        limit: How many lines.
+        numbered: Put each line's number before it.
+    """
+    with file_errors("read", path):
+        return read_for_model(path_inside(root, path), offset, limit, numbered, sliceable=True)
+
+
+def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
+    """Create or replace a file, or append to it. Missing folders are created."""
+    with file_errors("write", path):
+        write_for_model(path_inside(root, path), content.encode(), append)
+    return _written(path, content, append)
+
+
+def _written(path: str, content: str, append: bool) -> str:
+    return f"{'Appended' if append else 'Wrote'} {counted(len(content), 'character')} to {path}."
+
+
+def _edit_file(
+    root: str, path: RelativePath, old_string: str, new_string: str, replace_all: bool = False
+) -> str:
+    """Replace an exact text in a file. It must occur once, unless replace_all is set."""
+    with file_errors("edit", path):
+        real_path = path_inside(root, path)
+        data, is_whole = read_start(real_path)
+        if not is_whole:
+            raise ValueError("it is larger than tools.file.max.bytes")
+        edited, count = replace_text(data, old_string, new_string, replace_all)
+        write_for_model(real_path, edited)
+    return f"Made {counted(count, 'replacement')} in {path}."
+
+
+def _sandboxed_files(root: str, ending: str = "") -> list[str]:
+    ignored = set(current_scope().config.items("tools.sandbox.ignore"))
+    return [path for path in files_under(root, ignored) if path.endswith(ending.lstrip("*"))]
+
+
+def _list_files(root: str) -> str:
+    """List every file under the root folder."""
+    return _list_files_ending(root, "")
+
+
+def _list_files_ending(root: str, ending: Annotated[str, "Such as .py"]) -> str:
+    """List the files whose names end in a given way."""
+    return "\n".join(_sandboxed_files(root, ending)) or "No files."
+
+
+def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/*.{c,h}"]) -> str:
+    """List the files whose name or path fits a glob pattern."""
+    with file_errors("use the pattern", pattern):
+        return "\n".join(matching_glob(_sandboxed_files(root), pattern)) or "No files."
+
+
+def _search_files(
+    root: str, pattern: str, ending: Annotated[str, "Only such files, as in .py"] = ""
+) -> str:
+    """Search the text files for a regular expression. Each match comes as path:line: text."""
+    return grep_files(root, _sandboxed_files(root, ending), pattern)
+
+
+_SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
+    SandboxTools.READ_FILE: _read_file,
+    SandboxTools.WRITE_FILE: _write_file,
+    SandboxTools.EDIT_FILE: _edit_file,
+    SandboxTools.LIST_FILES: _list_files,
+    SandboxTools.LIST_FILES_ENDING: _list_files_ending,
+    SandboxTools.FIND_FILES: _find_files,
+    SandboxTools.SEARCH_FILES: _search_files,
+}
+
+
+def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
+    writes = which in (SandboxTools.WRITE_FILE, SandboxTools.EDIT_FILE)
+    function = functools.partial(_SANDBOX_FUNCTIONS[which], root=root)
+    return tool(function, name=which.value, safe=not writes)
+
+
+@tool(name="read_any_file")
+def read_any_file_tool(path: str) -> str | bytes:
+    """Read a file anywhere on this machine."""
+    with file_errors("read", path):
+        return read_for_model(absolute_path(path))
+
+
+@tool(name="write_any_file")
+def write_any_file_tool(
+    path: Annotated[str, "An absolute path."], content: str, append: bool = False
+) -> str:
+    """Create or replace a file anywhere on this machine, or append to it."""
+    if not os.path.isabs(os.path.expanduser(path)):
+        raise ToolError(f"The path must be absolute. The working folder is {os.getcwd()}.")
+    with file_errors("write", path):
+        write_for_model(absolute_path(path), content.encode(), append)
+    return _written(path, content, append)

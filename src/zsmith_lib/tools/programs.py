@@ -1,0 +1,76 @@
+"""Tools that run a program: `execute_script`, and the one that launches an application."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+from ..core.errors import ConfigError, ToolError
+from ..core.files import absolute_path
+from ..core.process import child_environment, run_process
+from ..core.scope import current_scope
+from ..core.tool import Tool, tool
+
+_ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a second time
+
+
+def run_for_model(command: Sequence[str]) -> str:
+    """A program's output, with its exit code if that is not 0."""
+    scope = current_scope()
+    timeout = scope.config.duration("tools.process.timeout")
+    limit = max(scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS, 100)
+    environment = child_environment(scope.config)
+    try:
+        output, code = run_process(
+            command, timeout, scope.cancel, limit=limit, environment=environment
+        )
+    except OSError as error:
+        advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
+        raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None
+    if code is None:
+        raise ToolError(
+            f"It was stopped after {timeout:g} s (tools.process.timeout). Its output:\n{output}"
+        )
+    return f"{output.rstrip()}\nExit code: {code}".lstrip() if code else output
+
+
+@tool(name="execute_script")
+def execute_script_tool(path: str) -> str:
+    """Run a script, without arguments, and return what it prints."""
+    script = absolute_path(path)
+    if not os.path.isfile(script):
+        raise ToolError(f"There is no file {script}.")
+    if os.access(script, os.X_OK) and sys.platform != "win32":
+        return run_for_model([script])
+    interpreter = {".py": [sys.executable], ".sh": ["sh"]}.get(os.path.splitext(script)[1], [])
+    return run_for_model([*interpreter, script])
+
+
+class LaunchTool(Tool):
+    """The model chooses the arguments, but not the program, and no shell sees them."""
+
+    def __init__(self, name: str, description: str, command: str | Sequence[str]) -> None:
+        self.name, self.description = name, description
+        if isinstance(command, str):
+            whole = os.path.expanduser(command)
+            command = [whole] if os.path.isfile(whole) else _split_words(command, ConfigError)
+        if not command:
+            raise ConfigError("The launch tool has no command. Give one, or set launch.command.")
+        self._command = [os.path.expanduser(command[0]), *command[1:]]
+
+    def execute(self, arguments: Annotated[str, "Separated by spaces; quotes group."] = "") -> str:
+        return run_for_model([*self._command, *_split_words(arguments, ToolError)])
+
+
+def _split_words(text: str, failure: type[Exception]) -> list[str]:
+    import shlex
+
+    try:  # on Windows a backslash belongs to a path
+        return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
+    except ValueError as error:
+        raise failure(
+            f"Cannot split {text!r:.100} into words: {error}. Check its quotes."
+        ) from None

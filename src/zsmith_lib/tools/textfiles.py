@@ -1,0 +1,137 @@
+"""Reading, writing and editing a user's file for a model, without harming what else it holds."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+
+from ..core.errors import ToolError
+from ..core.files import open_regular_file, write_atomically
+from ..core.images import image_type
+from ..core.scope import current_scope
+from ..core.text import counted, decode_text, without_cut_character
+
+# With the byte order spelt out, the mark is one more character, and comes back as it was.
+_WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+@contextlib.contextmanager
+def file_errors(verb: str, shown: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason}.") from None
+
+
+def read_start(path: str) -> tuple[bytes, bool]:
+    """As much of a file as `tools.file.max.bytes` allows, and whether that is all of it."""
+    limit = current_scope().config.integer("tools.file.max.bytes")
+    with open_regular_file(path) as file:
+        data = file.read(limit + 1)
+    if len(data) <= limit:
+        return data, True
+    return without_cut_character(data[:limit]), False
+
+
+def read_for_model(
+    path: str,
+    offset: int = 1,
+    limit: int | None = None,
+    numbered: bool = False,
+    sliceable: bool = False,
+) -> str | bytes:
+    """Text, or an image's bytes. With `sliceable`, a long text comes in pages of whole lines."""
+    data, is_whole = read_start(path)
+    if image_type(data) and is_whole:
+        return data
+    text = decode_text(data)
+    if "\0" in text[:8192]:
+        raise ValueError("it is binary, not text")
+    rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+    room = current_scope().config.integer("tools.result.max.chars") - 200
+    if offset == 1 and limit is None and not numbered and (len(text) <= room or not sliceable):
+        return (text or "(The file is empty.)") + rest
+    return _line_slice(text, offset, limit, numbered, room) + rest
+
+
+def _line_slice(text: str, offset: int, limit: int | None, numbered: bool, room: int) -> str:
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if offset > len(lines):
+        raise ValueError(f"it has only {counted(len(lines), 'line')}")
+    shown: list[str] = []
+    for number, line in enumerate(lines[offset - 1 :][:limit], offset):
+        entry = f"{number:6}\t{line}" if numbered else line
+        room -= len(entry) + 1
+        if room < 0 and shown:
+            break
+        shown.append(entry)
+    last = offset + len(shown) - 1
+    more = [f"[Read on with offset={last + 1}.]"] if room < 0 and last < len(lines) else []
+    return "\n".join([f"[lines {offset}-{last} of {len(lines)}]", *shown, *more])
+
+
+def check_writable(path: str) -> None:
+    """A rename could replace a read-only file or a device, and root could write to either."""
+    with contextlib.suppress(FileNotFoundError):
+        mode = os.stat(path).st_mode
+        if not stat.S_ISREG(mode):
+            raise ValueError("it is not a regular file")
+        if not mode & 0o222 or not os.access(path, os.W_OK):
+            raise ValueError("it is read-only")
+
+
+def write_for_model(path: str, data: bytes, append: bool = False) -> None:
+    check_writable(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if not append:
+        write_atomically(path, data, 0o666)
+        return
+    with open(path, "ab") as file:
+        file.write(data)
+
+
+def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+    """The edited file and the number of replacements. Bytes outside them stay as they were."""
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if not old or old == new:
+        raise ValueError("the text to replace is empty" if not old else "nothing would change")
+    encoding, errors = _lossless_encoding(data)
+    text = data.decode(encoding, errors)
+    pattern = "\r?\n".join(map(re.escape, old.split("\n")))
+    found = re.search(pattern, text)
+    if not found:
+        raise ValueError(
+            "the text to replace is not in it; read it again and copy the text exactly"
+        )
+    second_character = found.start() + (2 if found[0].startswith("\r\n") else 1)
+    if not replace_all and re.compile(pattern).search(text, second_character):
+        raise ValueError(
+            "the text occurs more than once; add surrounding lines, or set replace_all"
+        )
+    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+
+    def replacement(match: re.Match[str]) -> str:
+        own = re.search("\r?\n", match[0])
+        return new.replace("\n", own[0] if own else usual)
+
+    edited, count = re.subn(pattern, replacement, text)
+    try:
+        return edited.encode(encoding, errors), count
+    except UnicodeEncodeError:
+        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
+
+
+def _lossless_encoding(data: bytes) -> tuple[str, str]:
+    """The encoding that the model was shown the file in, and the handler that keeps every byte."""
+    if data[:2] in _WIDE_ENCODINGS:
+        return _WIDE_ENCODINGS[data[:2]], "surrogatepass"
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "utf-8" if data.startswith(codecs.BOM_UTF8) else "cp1252", "surrogateescape"
+    return "utf-8", "strict"

@@ -1,0 +1,76 @@
+import os
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+import zsmith
+from support import eventually
+from zsmith import CancelToken, run_process
+
+
+def shell(line, timeout=60, cancel=None, **options):
+    return run_process(["sh", "-c", line], timeout, cancel or CancelToken(), **options)
+
+
+def is_gone(pid):
+    status = Path(f"/proc/{int(pid)}/status")
+    try:
+        os.kill(int(pid), 0)
+        return status.exists() and "zombie" in status.read_text()
+    except (ProcessLookupError, FileNotFoundError):
+        return True
+
+
+@pytest.mark.parametrize("prefix", ["", "setsid"])
+def test_it_returns_when_the_program_exits_not_when_the_pipe_ends(prefix):
+    output, code = shell(f"{prefix} sleep 300 & echo $!")
+    assert code == 0 and not is_gone(output)
+    os.kill(int(output), signal.SIGKILL)
+
+
+def test_a_timeout_ends_the_whole_group_even_if_it_ignores_sigterm():
+    output, code = shell("trap '' TERM; sleep 300 & echo $!; wait | cat; sleep 300", timeout=1)
+    assert code is None
+    eventually(lambda: is_gone(output))
+
+
+def test_a_cancellation_ends_the_whole_group(work):
+    cancel, note = CancelToken(), work / "pid"
+    threading.Thread(
+        target=lambda: eventually(lambda: note.exists() and note.read_text()) and cancel.cancel()
+    ).start()
+    with pytest.raises(zsmith.Cancelled):
+        shell("sleep 300 & echo $! > pid; wait", cancel=cancel)
+    eventually(lambda: is_gone(note.read_text()))
+
+
+def test_nothing_waits_for_a_person():
+    assert shell("cat; echo done") == ("done\n", 0)
+    assert shell("read x < /dev/tty").code
+    shell("git init -q && touch a && git add a")
+    commit = shell("git -c user.name=test -c user.email=test@example.test commit")
+    assert commit.code == 1 and "editor" in commit.output
+
+
+def test_a_flood_is_bounded_and_odd_bytes_are_replaced():
+    output, code = shell("echo start; yes 語", timeout=0.3, limit=1000)
+    assert code is None and output.startswith("start") and "bytes left out" in output
+    assert len(output) < 1100 and "\ufffd" not in output[:-3]
+    assert shell(r"printf 'a\376' >&2; exit 3") == ("a\ufffd", 3)
+
+
+def test_no_key_reaches_a_child(monkeypatch):
+    for name in (
+        "ANTHROPIC_API_KEY",
+        "ZSMITH_OPENAI_API_KEY",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "WORK_KEY",
+    ):
+        monkeypatch.setenv(name, "hush")
+    environment = zsmith.child_environment(
+        zsmith.Config(given={"models.w.api_key_env": "WORK_KEY"})
+    )
+    output = shell("env", environment=environment).output
+    assert "HOME=" in output and "hush" not in output
