@@ -20,7 +20,6 @@ import contextlib
 import contextvars
 import enum
 import errno
-import fnmatch
 import functools
 import io
 import itertools
@@ -44,8 +43,6 @@ from typing import Annotated, Any, BinaryIO, Literal, NamedTuple, NoReturn, Prot
 
 if TYPE_CHECKING:
     import asyncio
-    import http.client
-    import socket
     import ssl
     import subprocess
 
@@ -58,12 +55,15 @@ __all__ = [
     "Denied",
     "EpisodicMemoryStore",
     "Event",
+    "EventLog",
     "ModelError",
     "NetworkError",
     "OutputError",
     "QuotaError",
     "RefusalError",
     "Result",
+    "RunDiagnostics",
+    "RunReport",
     "SandboxTools",
     "ScriptedModel",
     "SkillStore",
@@ -683,6 +683,7 @@ OPEN_SETTINGS = {
     "zsmith.memory.injected.per_type": "5",
     "zsmith.memory.injected.max_total": "20",
     "tools.sandbox.ignore": ".git,.hg,.svn,target,build,out,bin,zbo,node_modules,.venv,__pycache__",
+    "recording.enabled": "false",
     "llm.provider": "",
     "llm.require.first.tool.call": "true",
     "llm.stream": "true",
@@ -751,6 +752,8 @@ GUARDED_SETTINGS = {
     "bedrock.api.key": "",
     "bedrock.project.id": "",
     "search.url": "",
+    "otlp.endpoint": "",
+    "otlp.headers": "",
     "fetch.allow.private": "false",
     "sandbox.path": "",
     "skills.directories": "",
@@ -772,7 +775,7 @@ GUARDED_SETTINGS = {
 }
 
 SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}
-KEY_ALIASES = (("lightmetal.", "local."),)
+KEY_ALIASES = (("lightmetal.", "local."), ("jfr.", "recording."))
 PERMISSION_PREFIX = "tools.permissions."
 
 
@@ -1571,6 +1574,7 @@ class UserInterface(Protocol):
 ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_scope", default=None
 )
+CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
 _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_muted", default=None
 )
@@ -1613,6 +1617,9 @@ class RunScope:
         reports_to = None if _IN_LISTENER.get() else parent
         inherited = reports_to.listeners if reports_to else []
         self.listeners: list[Listener] = [x for x in listeners if x not in inherited] + inherited
+        # Like listeners, but for metadata alone: they are not sent each piece of text.
+        self.observers: list[Listener] = reports_to.observers if reports_to else []
+        self.parent_call = CALL_IN_PROGRESS.get() if parent else ""
         self._lock: threading.RLock = reports_to._lock if reports_to else threading.RLock()
 
     def lineage(self) -> Iterator[RunScope]:
@@ -1634,9 +1641,13 @@ class RunScope:
                 scope.cancel.cancel("budget")
         self.cancel.check()
 
+    @property
+    def is_muted(self) -> bool:
+        return _MUTED_SCOPE.get() is self
+
     def show(self, kind: str, piece: str) -> bool:
         """Pass on a piece of "text" or "reasoning", and say whether a listener got it."""
-        if not piece or _MUTED_SCOPE.get() is self:
+        if not piece or self.is_muted:
             return False
         if kind == "text":
             self.streamed.append(piece)
@@ -1647,7 +1658,7 @@ class RunScope:
     @contextlib.contextmanager
     def muted(self) -> Iterator[None]:
         """What a model says meanwhile, on this thread, is no part of the run's answer."""
-        with _set_for_now(_MUTED_SCOPE, self):
+        with set_for_now(_MUTED_SCOPE, self):
             yield
 
     def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
@@ -1657,9 +1668,9 @@ class RunScope:
         event = Event(kind, agent, self.run_id, self.depth, time.time(), meta, content or {})
         with self._lock:
             self.log.observe(event)
-            for listener in self.listeners:
+            for listener in self.observers + self.listeners:
                 try:
-                    with _set_for_now(_IN_LISTENER, True):
+                    with set_for_now(_IN_LISTENER, True):
                         listener(event)
                 except Exception as error:
                     name = getattr(listener, "__name__", type(listener).__name__)
@@ -1675,7 +1686,7 @@ class RunScope:
         with _USER_LOCKS_CHANGE:
             lock = _USER_LOCKS.setdefault(id(self.user), threading.Lock())
         turn = contextlib.nullcontext() if id(self.user) in held else self.cancel.holding(lock)
-        with turn, _set_for_now(_HELD_USERS, (*held, id(self.user))):
+        with turn, set_for_now(_HELD_USERS, (*held, id(self.user))):
             self.cancel.check()
             yield self.user
 
@@ -1684,12 +1695,12 @@ class RunScope:
         """Make this the current run, which ends with the one above it."""
         above = self.parent.cancel if self.parent else CancelToken()
         linked = above.on_cancel(lambda: self.cancel.cancel(above.reason))
-        with linked, _set_for_now(ACTIVE_SCOPE, self), _set_for_now(_IN_LISTENER, False):
+        with linked, set_for_now(ACTIVE_SCOPE, self), set_for_now(_IN_LISTENER, False):
             yield
 
 
 @contextlib.contextmanager
-def _set_for_now(variable: contextvars.ContextVar[Any], value: object) -> Iterator[None]:
+def set_for_now(variable: contextvars.ContextVar[Any], value: object) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -1757,24 +1768,24 @@ CONSOLE_USER = ConsoleUser()
 # A tool's description and its parameters', from a Google, NumPy or Sphinx docstring.
 
 
-_DOC_SECTION = r"(Args|Arguments|Parameters|Params|Attributes|Keyword Args|Keyword Arguments):?"
+_DOC_SECTIONS = ("Args", "Arguments", "Parameters", "Params", "Attributes", "Keyword Args")
 _DOC_FIELD = r":param\s+(?:[^:]*\s)?(\w+):\s*(.*)"
 
 
 def parse_docstring(docstring: str | None, names: Container[str]) -> tuple[str, dict[str, str]]:
     """The text without its parameter entries, and each named parameter's description."""
-    import inspect
-
-    lines = inspect.cleandoc(docstring or "").splitlines()
+    first, *rest = (docstring or " ").expandtabs().splitlines()
+    margin = min((indent_of(line) for line in rest if line.strip()), default=0)
+    lines = [first.lstrip(), *(line[margin:] for line in rest)]
     kept: list[str] = []
     described: dict[str, str] = {}
     while lines:
         line = lines.pop(0)
-        if re.fullmatch(_DOC_SECTION, line.strip()):
+        if line.strip().removesuffix(":") in _DOC_SECTIONS:
             described.update(_read_doc_section(lines, names))
-        elif field := re.match(_DOC_FIELD, line.strip()):
+        elif ":param" in line and (field := re.match(_DOC_FIELD, line.strip())):
             described[field[1]] = " ".join([field[2], *_take_deeper(lines, line)]).strip()
-        elif not re.match(r":r?type\b", line.strip()):
+        elif not line.strip().startswith((":type ", ":rtype:")):
             kept.append(line)
     return re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip(), described
 
@@ -1826,7 +1837,8 @@ def evaluate_hint(hint: Any, names: Json) -> Any:
         home = sys.modules.get(getattr(hint, "__forward_module__", None) or "")
         names = {**names, **vars(home)} if home else names  # an inherited key of a TypedDict
         try:
-            hint = eval(_with_unions_spelt_out(source), {**names, "__union__": AnyOf})
+            code = _with_unions_spelt_out(source) if "|" in source else source.strip()
+            hint = eval(code, {**names, "__union__": AnyOf})
         except Exception as error:
             raise ConfigError(
                 f"cannot evaluate the annotation {source!r} ({error}). "
@@ -1878,6 +1890,118 @@ def local_types(owner: Any) -> Json:
 def _may_be_in_hint(value: Any) -> bool:
     from_typing = type(value).__module__ in ("typing", "typing_extensions")
     return from_typing or isinstance(value, (type, types.ModuleType)) or hasattr(value, "__args__")
+
+
+# ========================================= core/http1.py ==========================================
+# HTTP/1.1 as bytes, without I/O.
+#
+# `http.client` would do this too, but importing it and the e-mail parser behind it takes as long as
+# the rest of a script's start, and it cannot hold a slow header to a deadline.
+
+
+_LONGEST_HEAD = 262144
+
+
+class ProtocolError(OSError):
+    """The other side does not speak HTTP, or stopped in the middle."""
+
+
+def request_head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
+    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {x}" for name, x in headers.items())]
+    if not all(line.isascii() and line.isprintable() for line in lines):  # never quoted: keys
+        raise ValueError("an HTTP header holds a line break or a character that is not ASCII")
+    return ("\r\n".join(lines) + "\r\n\r\n").encode()
+
+
+class ResponseReader:
+    """Reads one response from `receive`, which gives the next bytes, or none at the end."""
+
+    def __init__(self, receive: Callable[[], bytes], method: str) -> None:
+        self._receive = receive
+        self._method = method
+        self._buffer = b""
+        self._place = 0  # in the buffer; what lies before it has been read
+        self._keeps_alive = self._is_done = False
+        self.status = 0
+        self.headers: dict[str, str] = {}
+
+    @property
+    def leaves_connection_usable(self) -> bool:
+        return self._is_done and self._keeps_alive and self._place == len(self._buffer)
+
+    def read_head(self) -> None:
+        while self.status < 200:  # interim responses come first
+            status_line = re.match(rb"HTTP/1\.([01]) +([1-5][0-9][0-9])\b", self._line())
+            if not status_line:
+                raise ProtocolError("the answer is not HTTP")
+            self.status, self.headers = int(status_line[2]), self._fields()
+            closes = "close" in self.headers.get("connection", "").lower()
+            self._keeps_alive = status_line[1] == b"1" and not closes
+
+    def body(self) -> Iterator[bytes]:
+        """The body's pieces, each as soon as it has arrived."""
+        length = self.headers.get("content-length")
+        if self._method == "HEAD" or self.status in (204, 304):
+            pass
+        elif "chunked" in self.headers.get("transfer-encoding", "").lower():
+            while size := _whole_number(self._line().partition(b";")[0].decode("latin-1"), 16):
+                yield from self._exactly(size)
+                if self._line():
+                    raise ProtocolError("a chunk is longer than announced")
+            self._fields()
+        elif length is not None:
+            yield from self._exactly(_whole_number(length.partition(",")[0], 10))
+        else:
+            self._keeps_alive = False
+            yield from filter(None, [self._buffer[self._place :]])
+            yield from iter(self._receive, b"")
+        self._is_done = True
+
+    def _fields(self) -> dict[str, str]:
+        fields: dict[str, str] = {}
+        name, size = "", 0
+        while line := self._line():
+            if (size := size + len(line)) > _LONGEST_HEAD:
+                raise ProtocolError("the headers are too long")
+            value = line.decode(errors="replace")
+            if line[:1] in b" \t":  # the old way to continue a line
+                fields[name] = f"{fields.get(name, '')} {value.strip()}"
+                continue
+            name, _, value = value.partition(":")
+            name, value = name.strip().lower(), value.strip()
+            fields[name] = f"{fields[name]}, {value}" if name in fields else value
+        return fields
+
+    def _line(self) -> bytes:
+        while (end := self._buffer.find(b"\n", self._place)) < 0:
+            if len(self._buffer) - self._place > _LONGEST_HEAD:
+                raise ProtocolError("a line of the answer is too long")
+            self._refill()
+        line, self._place = self._buffer[self._place : end], end + 1
+        return line.removesuffix(b"\r")
+
+    def _exactly(self, size: int) -> Iterator[bytes]:
+        while size:
+            if self._place == len(self._buffer):
+                self._refill()
+            piece = self._buffer[self._place : self._place + size]
+            self._place, size = self._place + len(piece), size - len(piece)
+            yield piece
+
+    def _refill(self) -> None:
+        data = self._receive()
+        if not data:
+            raise ProtocolError(
+                "it closed " + ("before the end" if self.status else "without an answer")
+            )
+        self._buffer, self._place = self._buffer[self._place :] + data, 0
+
+
+def _whole_number(text: str, base: int) -> int:
+    digits = text.strip().lower()
+    if not 0 < len(digits) < 20 or digits.strip("0123456789abcdef"[:base]):
+        raise ProtocolError("the answer has a length that is no number")
+    return int(digits, base)
 
 
 # ========================================= core/routes.py =========================================
@@ -1956,6 +2080,114 @@ def _parse_proxy(url: str, scheme: str) -> Proxy:
     return Proxy(address, {"Proxy-Authorization": "Basic " + base64.b64encode(login).decode()})
 
 
+# ======================================== core/version.py =========================================
+# The release number: the build reads it from here.
+
+
+__version__ = "0.1.0"
+
+
+# ========================================== core/link.py ==========================================
+# One connection to a server: direct or through a proxy, and breakable from another thread.
+
+
+USER_AGENT = f"zsmith/{__version__}"
+
+# Is shown a host and each address that it resolves to, and raises to forbid it.
+AddressGuard = Callable[[str, str], None]
+
+
+class Link:
+    def __init__(self, address: Address, tls: ssl.SSLContext | None) -> None:
+        self.address = address
+        self.tls = tls
+        self.proxy = proxy_for(address)
+        self.socket: Any = None
+        self._process = os.getpid()
+
+    def __str__(self) -> str:
+        via = f" through the proxy {self.proxy.address}" if self.proxy else ""
+        return f"{self.address}{via}"
+
+    def connect(
+        self, timeout: float | None, guard: AddressGuard | None, cancel: CancelToken
+    ) -> None:
+        if self.proxy and guard:  # it resolves the name itself; check what that means here
+            with contextlib.suppress(OSError):
+                for *_, place in _resolved(self.address):
+                    guard(self.address.host, place[0])
+        self._dial(timeout, None if self.proxy else guard, cancel)
+        if self.tls:
+            if self.proxy:
+                self._open_tunnel(self.proxy.headers)
+            self.socket = self.tls.wrap_socket(
+                self.socket, server_hostname=self.address.host, do_handshake_on_connect=False
+            )
+            cancel.check()
+            self.socket.do_handshake()
+
+    def _dial(self, timeout: float | None, guard: AddressGuard | None, cancel: CancelToken) -> None:
+        import socket
+
+        failure = OSError("the host has no address")
+        for family, kind, _, _, place in _resolved(
+            self.proxy.address if self.proxy else self.address
+        ):
+            if guard:
+                guard(self.address.host, place[0])
+            try:
+                self.socket = socket.socket(family, kind)
+                self.socket.settimeout(timeout)
+                self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                cancel.check()
+                self.socket.connect(place)
+                return
+            except OSError as error:
+                failure = error
+                self.close()
+        raise failure
+
+    def _open_tunnel(self, login: dict[str, str]) -> None:
+        host = self.address.host
+        target = f"[{host}]:{self.address.port}" if ":" in host else f"{host}:{self.address.port}"
+        headers = {"Host": target, "User-Agent": USER_AGENT, **login}
+        self.socket.sendall(request_head("CONNECT", target, headers))
+        answer = ResponseReader(lambda: self.socket.recv(65536), "CONNECT")
+        answer.read_head()
+        if answer.status >= 300:
+            raise ProtocolError(f"the proxy answered {answer.status}")
+
+    def is_reusable(self) -> bool:
+        """An idle connection that has something to read was closed by the server."""
+        import select
+
+        if self._process != os.getpid():
+            return False
+        if not hasattr(select, "poll"):
+            return not select.select([self.socket], [], [], 0)[0]
+        poller = select.poll()  # `select` cannot take descriptors past 1023
+        poller.register(self.socket, select.POLLIN)
+        return not poller.poll(0)
+
+    def interrupt(self) -> None:
+        """Wake the thread that waits on the socket. The plain method leaves TLS's state alone."""
+        import socket
+
+        with contextlib.suppress(OSError, TypeError):  # not open yet, or no longer
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if self.socket:
+            self.socket.close()
+
+
+def _resolved(address: Address) -> list[Any]:
+    import socket
+
+    # The host is ASCII already, and as a str it would load the IDNA tables.
+    return socket.getaddrinfo(address.host.encode(), address.port, type=socket.SOCK_STREAM)
+
+
 # ========================================== core/tls.py ===========================================
 # Whom to trust over TLS. Verification is never switched off.
 
@@ -2014,25 +2246,14 @@ def certificate_advice(error: ssl.SSLCertVerificationError, context: ssl.SSLCont
     return advice
 
 
-# ======================================== core/version.py =========================================
-# The release number: the build reads it from here.
-
-
-__version__ = "0.1.0"
-
-
 # ========================================== core/http.py ==========================================
 # The one way to call HTTP: kept-alive, cancellable, and bounded in time and size.
 
 
-USER_AGENT = f"zsmith/{__version__}"
 _REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 _HEADERS_FOR_ANY_HOST = ("accept", "accept-encoding", "range", "user-agent")
 _MAX_REDIRECTS = 10
 _MAX_IDLE_CONNECTIONS = 32
-
-# Is shown each address that a host resolves to, and raises to forbid it.
-AddressGuard = Callable[[str, str], None]
 
 
 class Timeouts(NamedTuple):
@@ -2051,97 +2272,33 @@ class Timeouts(NamedTuple):
         return cls(family, connect, request)
 
 
-class _Link:
-    """One connection, which another thread can break at any stage."""
-
-    def __init__(self, address: Address, proxy: Proxy | None) -> None:
-        self.address = address
-        self.proxy = proxy
-        self.process = os.getpid()
-        self.connection: http.client.HTTPConnection
-        # A second handle on the socket: TLS and http.client both take the first one away.
-        self.handle: socket.socket | None = None
-
-    def __str__(self) -> str:
-        via = f" through the proxy {self.proxy.address}" if self.proxy else ""
-        return f"{self.address}{via}"
-
-    def dial(
-        self, target: tuple[str, int], timeout: float | None, guard: AddressGuard | None
-    ) -> Any:
-        import socket
-
-        failure = OSError("the host has no address")
-        for family, kind, _, _, place in socket.getaddrinfo(*target, type=socket.SOCK_STREAM):
-            if guard and not self.proxy:
-                guard(target[0], str(place[0]))
-            try:
-                with socket.socket(family, kind) as candidate:
-                    candidate.settimeout(timeout)
-                    self.handle = candidate.dup()
-                    candidate.connect(place)
-                    return candidate.dup()
-            except OSError as error:
-                failure = error
-                self._drop_handle()
-        raise failure
-
-    def is_reusable(self) -> bool:
-        """An idle connection that has something to read was closed by the server."""
-        import selectors
-
-        if self.process != os.getpid() or not self.handle:
-            return False
-        with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
-            selector.register(self.handle, selectors.EVENT_READ)
-            return not selector.select(0)
-
-    def interrupt(self) -> None:
-        handle = self.handle
-        with contextlib.suppress(OSError):
-            if handle:
-                handle.shutdown(2)  # SHUT_RDWR wakes the thread that waits on it
-
-    def _drop_handle(self) -> None:
-        handle, self.handle = self.handle, None
-        if handle:
-            handle.close()
-
-    def close(self) -> None:
-        self._drop_handle()
-        self.connection.close()
-
-
 class HttpResponse:
     """A response whose body has yet to be read."""
 
-    def __init__(self, url: str, link: _Link, timeouts: Timeouts, cancel: CancelToken) -> None:
+    def __init__(
+        self, method: str, url: str, link: Link, timeouts: Timeouts, cancel: CancelToken
+    ) -> None:
         self.url = url
         self._link = link
         self._timeouts = timeouts
         self._cancel = cancel
         self._deadline = time.monotonic() + timeouts.request if timeouts.request else None
-        self._limit = "connect"
-        self._socket: Any = None
-        self._raw: http.client.HTTPResponse | None = None
-        self.status = 0
+        self._limit = "connect"  # the timeout that the current wait is under
+        self._reader = ResponseReader(self._receive, method)
+        self._body = self._reader.body()
+
+    @property
+    def status(self) -> int:
+        return self._reader.status
 
     def header(self, name: str) -> str:
-        return (self._raw and self._raw.getheader(name)) or ""
+        return self._reader.headers.get(name.lower(), "")
 
     def chunks(self) -> Iterator[bytes]:
         """The body as it arrives."""
-        assert self._raw
-        while not self._raw.isclosed():
-            with self._explaining_failures():
-                self._arm()
-                chunk = self._raw.read1(65536)
-                self._cancel.check()
-                if not chunk and self._raw.length:
-                    raise ConnectionError("the reply is shorter than announced")
-            if self._raw.length == 0:
-                self._raw.close()  # read1 leaves this to its caller before Python 3.13
-            if chunk:
+        with self._explaining_failures():
+            # Not `yield from`: a reader that stops early must leave the rest for `drain`.
+            while chunk := next(self._body, b""):
                 yield chunk
 
     def read(self, limit: int) -> bytes:
@@ -2159,20 +2316,22 @@ class HttpResponse:
         with contextlib.suppress(NetworkError):
             self.read(65536)
 
-    def _exchange(
-        self, method: str, path: str, headers: dict[str, str], body: Sequence[bytes]
-    ) -> None:
-        connection = self._link.connection
+    def _exchange(self, head: bytes, body: Sequence[bytes], guard: AddressGuard | None) -> None:
         with self._explaining_failures():
-            if connection.sock is None:
-                connection.connect()
-            self._cancel.check()
-            self._socket = connection.sock
-            self._arm()
-            connection.request(method, path, body or None, headers)
-            self._arm()
-            self._raw = connection.getresponse()
-            self.status = self._raw.status
+            if not self._link.socket:
+                self._link.connect(self._timeouts.connect, guard, self._cancel)
+            # A server may refuse a large body, say why and hang up before it is all sent.
+            with contextlib.suppress(ConnectionError):
+                for piece in (head + b"".join(body[:1]), *body[1:]):
+                    self._arm()
+                    self._link.socket.sendall(piece)
+            self._reader.read_head()
+
+    def _receive(self) -> bytes:
+        self._arm()
+        data: bytes = self._link.socket.recv(65536)
+        self._cancel.check()
+        return data
 
     def _arm(self) -> None:
         """Let the next wait last until the nearer of the two limits."""
@@ -2183,15 +2342,13 @@ class HttpResponse:
                 wait, self._limit = remaining, "request"
         if wait is not None and wait <= 0:
             raise TimeoutError
-        self._socket.settimeout(wait)
+        self._link.socket.settimeout(wait)
 
     @contextlib.contextmanager
     def _explaining_failures(self) -> Iterator[None]:
-        import http.client
-
         try:
             yield
-        except (OSError, http.client.HTTPException, UnicodeError) as error:
+        except (OSError, UnicodeError) as error:
             self._cancel.check()
             raise self._explain(error) from None
 
@@ -2208,8 +2365,8 @@ class HttpResponse:
                 f"If it is only slow, raise {key}.",
                 retryable=self._limit != "request",
             )
-        if isinstance(error, ssl.SSLCertVerificationError):
-            advice = certificate_advice(error, link.connection._context)  # type: ignore[attr-defined]
+        if link.tls and isinstance(error, ssl.SSLCertVerificationError):
+            advice = certificate_advice(error, link.tls)
             problem = f"The certificate of {link} was rejected: {error.verify_message}. {advice}"
             return NetworkError(problem, retryable=False)
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -2226,15 +2383,14 @@ class HttpResponse:
         )
 
     def _leaves_link_reusable(self) -> bool:
-        raw = self._raw
-        return bool(raw and raw.isclosed() and not raw.will_close and not self._cancel.cancelled)
+        return self._reader.leaves_connection_usable and not self._cancel.cancelled
 
 
 class HttpClient:
     """Sends requests from any thread, and keeps their connections for the next ones."""
 
     def __init__(self, config: Config, guard: AddressGuard | None = None) -> None:
-        self._idle: list[_Link] = []
+        self._idle: list[Link] = []
         self._config = config
         self._guard = guard
 
@@ -2249,7 +2405,7 @@ class HttpClient:
         body: Sequence[bytes] = (),
     ) -> Iterator[HttpResponse]:
         """Send a request and follow its redirects. Keys and bodies stay with the first host."""
-        sent = {"User-Agent": USER_AGENT, **(headers or {})}
+        sent = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity", **(headers or {})}
         if body:
             sent["Content-Length"] = str(sum(map(len, body)))
         for _ in range(_MAX_REDIRECTS + 1):
@@ -2274,25 +2430,24 @@ class HttpClient:
         body: Sequence[bytes],
     ) -> Iterator[HttpResponse]:
         address, path = split_url(url)
-        link = self._take_idle(address) or self._new_link(address, timeouts)
+        link = self._take_idle(address) or Link(address, self._tls_for(address))
+        headers = {"Host": str(address).partition("://")[2], **headers}
         if link.proxy and address.scheme == "http":
             path, headers = f"{address}{path}", {**headers, **link.proxy.headers}
-        response = HttpResponse(url, link, timeouts, cancel)
+        response = HttpResponse(method, url, link, timeouts, cancel)
         keep = False
         try:
             with cancel.on_cancel(link.interrupt):
-                response._exchange(method, path, headers, body)
+                response._exchange(request_head(method, path, headers), body, self._guard)
                 yield response
             keep = response._leaves_link_reusable() and len(self._idle) < _MAX_IDLE_CONNECTIONS
         finally:
-            if response._raw:
-                response._raw.close()
             if keep:
                 self._idle.append(link)
             else:
                 link.close()
 
-    def _take_idle(self, address: Address) -> _Link | None:
+    def _take_idle(self, address: Address) -> Link | None:
         with contextlib.suppress(IndexError):
             while link := self._idle.pop():
                 if link.address == address and link.is_reusable():
@@ -2300,27 +2455,10 @@ class HttpClient:
                 link.close()
         return None
 
-    def _new_link(self, address: Address, timeouts: Timeouts) -> _Link:
-        import http.client
-
-        link = _Link(address, proxy_for(address))
-        if link.proxy and self._guard:
-            _guard_behind_proxy(address, self._guard)
-        _, host, port = link.proxy.address if link.proxy else address
+    def _tls_for(self, address: Address) -> ssl.SSLContext | None:
         if address.scheme == "http":
-            link.connection = http.client.HTTPConnection(host, port)
-        else:
-            config = self._config
-            context = tls_context(config.text("http.ca.file"), config.flag("http.tls.strict"))
-            link.connection = http.client.HTTPSConnection(host, port, context=context)
-            if link.proxy:
-                tunnel_headers = {"User-Agent": USER_AGENT, **link.proxy.headers}
-                link.connection.set_tunnel(address.host, address.port, tunnel_headers)
-        guard = self._guard
-        link.connection._create_connection = (  # type: ignore[attr-defined]
-            lambda target, *_: link.dial(target, timeouts.connect, guard)
-        )
-        return link
+            return None
+        return tls_context(self._config.text("http.ca.file"), self._config.flag("http.tls.strict"))
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
@@ -2329,15 +2467,6 @@ class HttpClient:
 
     def __del__(self) -> None:
         self.close()
-
-
-def _guard_behind_proxy(address: Address, guard: AddressGuard) -> None:
-    """The proxy resolves the name, so check what it means here, if it means anything."""
-    import socket
-
-    with contextlib.suppress(socket.gaierror):
-        for *_, place in socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM):
-            guard(address.host, str(place[0]))
 
 
 def _redirect_target(response: HttpResponse, has_body: bool) -> tuple[str, bool]:
@@ -2741,6 +2870,86 @@ def _text_shape(cls: Any) -> Shape | None:
     return Shape({"type": "string"}, cls) if is_path or name == "decimal.Decimal" else None
 
 
+# ======================================= core/parameters.py =======================================
+# A function's parameters, under whatever partials and decorators it has.
+
+
+_TAKES_KEYWORDS, _IS_COROUTINE = 0x08, 0x80  # flags of a code object
+
+
+def _layers(function: Any) -> list[Any]:
+    if isinstance(function, functools.partial):
+        return [function, *_layers(function.func)]
+    return [function, *(_layers(function.__wrapped__) if hasattr(function, "__wrapped__") else ())]
+
+
+def innermost_function(function: Any) -> Any:
+    """What carries the docstring and the annotations."""
+    function = _layers(function)[-1]
+    is_instance = not hasattr(function, "__name__") and type(function).__call__.__doc__
+    return function.__call__ if is_instance else function
+
+
+def is_async(function: Any) -> bool:
+    code = getattr(innermost_function(function), "__code__", None)
+    return isinstance(code, types.CodeType) and bool(code.co_flags & _IS_COROUTINE)
+
+
+def parameters_of(function: Any) -> tuple[list[Member], bool]:
+    """Those that a model may set, and whether it may add keywords of its own."""
+    # What a partial has fixed is the script's decision, not the model's.
+    partials = [layer for layer in _layers(function) if isinstance(layer, functools.partial)]
+    fixed = {key for partial in partials for key in partial.keywords}
+    bare = function.func if partials == [function] and not function.args else function
+    try:
+        members, is_open = _plain_parameters(bare) or _inspected_parameters(function)
+    except (ValueError, NameError) as error:
+        raise ConfigError(f"its parameters cannot be read ({error}). Give it a schema") from None
+    return [member for member in members if member.name not in fixed], is_open and not fixed
+
+
+def _plain_parameters(function: Any) -> tuple[list[Member], bool] | None:
+    """Read off an ordinary function or method, since importing `inspect` slows every start."""
+    is_bound = isinstance(function, types.MethodType)
+    plain = function.__func__ if is_bound else function
+    if (
+        not isinstance(plain, types.FunctionType)
+        or vars(plain)
+        or plain.__code__.co_posonlyargcount
+    ):
+        return None
+    code = plain.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    names = code.co_varnames[
+        is_bound and bool(positional) : code.co_argcount + code.co_kwonlyargcount
+    ]
+    defaults = dict(zip(positional[::-1], (plain.__defaults__ or ())[::-1]))
+    defaults.update(plain.__kwdefaults__ or {})
+    hints = plain.__annotations__
+    members = [_parameter(x, hints.get(x, NO_DEFAULT), defaults.get(x, NO_DEFAULT)) for x in names]
+    return members, bool(code.co_flags & _TAKES_KEYWORDS)
+
+
+def _inspected_parameters(function: Any) -> tuple[list[Member], bool]:
+    import inspect
+
+    found = inspect.signature(function).parameters.values()
+    if any(p.kind is p.POSITIONAL_ONLY for p in found):
+        raise ConfigError("its parameters must be usable as keywords. Wrap it in a function")
+    members = [
+        _parameter(p.name, *(NO_DEFAULT if x is p.empty else x for x in (p.annotation, p.default)))
+        for p in found
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    ]
+    return members, any(p.kind is p.VAR_KEYWORD for p in found)
+
+
+def _parameter(name: str, hint: Any, default: Any) -> Member:
+    if hint is NO_DEFAULT:
+        hint = type(default) if type(default) in (str, int, float, bool) else Any
+    return Member(name, hint, default)
+
+
 # ========================================== core/tool.py ==========================================
 # Tools: what a model may call.
 
@@ -2787,7 +2996,7 @@ class Tool:
         return ToolSpec(self.name, self.description or description, shape.schema), shape
 
     def _read_signature(self) -> tuple[str, Shape]:
-        function = _innermost_function(self.execute)
+        function = innermost_function(self.execute)
         own_doc = None if isinstance(self, FunctionTool) else type(self).__doc__
         docstring = function.__doc__ or own_doc
         if self.schema is not None:
@@ -2821,7 +3030,7 @@ class FunctionTool(Tool):
         functools.update_wrapper(self, function, updated=())
         self.execute = function
         self.name = getattr(named, "__name__", type(named).__name__)
-        self._local_types = local_types(_innermost_function(function))
+        self._local_types = local_types(innermost_function(function))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.execute(*arguments, **keywords)
@@ -2892,20 +3101,6 @@ def _work_of(made: Tool) -> object:
     return (work.func, work.args, work.keywords) if isinstance(work, functools.partial) else work
 
 
-def _layers(function: Any) -> list[Any]:
-    """The function, and what lies under each of its partials and decorators."""
-    if isinstance(function, functools.partial):
-        return [function, *_layers(function.func)]
-    return [function, *(_layers(function.__wrapped__) if hasattr(function, "__wrapped__") else ())]
-
-
-def _innermost_function(function: Any) -> Any:
-    """What carries the docstring and the annotations."""
-    function = _layers(function)[-1]
-    is_instance = not hasattr(function, "__name__") and type(function).__call__.__doc__
-    return function.__call__ if is_instance else function
-
-
 def _object_schema(schema: Json) -> Json:
     try:
         copy = parse_json(schema if isinstance(schema, str) else dump_json(schema))
@@ -2919,38 +3114,12 @@ def _object_schema(schema: Json) -> Json:
 def _parameter_shape(
     function: Callable[..., Any], docstring: str | None, reader: ShapeReader
 ) -> tuple[str, Shape]:
-    import inspect
-
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (ValueError, NameError) as error:
-        raise ConfigError(f"its parameters cannot be read ({error}). Give it a schema") from None
-    if any(p.kind is p.POSITIONAL_ONLY for p in parameters):
-        raise ConfigError("its parameters must be usable as keywords. Wrap it in a function")
-    # What a partial has fixed is the script's decision, not the model's.
-    fixed = {
-        key for x in _layers(function) if isinstance(x, functools.partial) for key in x.keywords
-    }
-    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    description, described = parse_docstring(docstring, [p.name for p in named])
-    members = [
-        Member(
-            p.name,
-            _hint_from_default(p.default) if p.annotation is p.empty else p.annotation,
-            NO_DEFAULT if p.default is p.empty else p.default,
-            described.get(p.name, ""),
-        )
-        for p in named
-        if p.name not in fixed
-    ]
-    shape = reader.members(members, _innermost_function(function))
-    if not fixed and any(p.kind is p.VAR_KEYWORD for p in parameters):
-        shape.schema["additionalProperties"] = True
+    members, is_open = parameters_of(function)
+    description, described = parse_docstring(docstring, [member.name for member in members])
+    members = [member._replace(description=described.get(member.name, "")) for member in members]
+    shape = reader.members(members, innermost_function(function))
+    shape.schema["additionalProperties"] = is_open
     return description, reader.finish(shape)
-
-
-def _hint_from_default(default: Any) -> Any:
-    return type(default) if type(default) in (str, int, float, bool) else Any
 
 
 # ========================================= core/model.py ==========================================
@@ -3000,7 +3169,7 @@ def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> 
     """Make one attempt at a model call, count its tokens and report it, also when it fails."""
     started = time.monotonic()
     meta.setdefault("attempt", 1)
-    meta["usage"] = Usage()
+    meta.update(usage=Usage(), side=scope.is_muted)
     try:
         reply = attempt()
         has_calls = any(block["type"] == "tool_use" for block in reply.content)
@@ -3435,7 +3604,7 @@ _MODEL_FAMILIES = (
 
 def traits_of(model: str) -> Traits:
     name = re.sub(r"^(openai|google)\.", "", model.lower().rpartition("/")[2])
-    claude = re.search(_CLAUDE_ID, re.sub(r"(?<=\d)\.(?=\d)", "-", name))
+    claude = "claude" in name and re.search(_CLAUDE_ID, re.sub(r"(?<=\d)\.(?=\d)", "-", name))
     if claude and claude[1] in CLAUDE_MODELS:
         return CLAUDE_MODELS[claude[1]]
     return next((row for pattern, row in _MODEL_FAMILIES if re.search(pattern, name)), Traits())
@@ -3831,6 +4000,7 @@ DeltaHandler = Callable[[str, str], None]
 
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
+_ITEMS_PER_PIECE = 128
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
@@ -3967,12 +4137,19 @@ class Wire:
         """What the user should know about a reply that looks fine."""
         return None
 
-    def body(self, envelope: Json, request: Request) -> bytes:
+    def body(self, envelope: Json, request: Request) -> list[bytes]:
+        """In pieces: one block of megabytes costs more to allocate than to send."""
         fields = dict(envelope)
         leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
-        history = b",".join(filter(None, itertools.chain(leading, self.history(request.messages))))
+        items = [*leading, *filter(None, self.history(request.messages))]
         head = f'{dump_json(fields)[:-1]}{"," if fields else ""}"{self.history_field}":['
-        return b"".join((head.encode(), history, b"]}"))
+        pieces = []
+        for start in range(0, len(items) or 1, _ITEMS_PER_PIECE):
+            batch = items[start : start + _ITEMS_PER_PIECE] or [b""]
+            batch[0] = (b"," if start else head.encode()) + batch[0]
+            batch[-1] += b"]}" if start + _ITEMS_PER_PIECE >= len(items) else b""
+            pieces.append(b",".join(batch))
+        return pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Each message is encoded once, however many requests it is part of."""
@@ -6252,11 +6429,11 @@ class _RemoteCall:
         body, url = wire.body(self._envelope, self._request), wire.url(model.stream)
         headers = self._headers()
         if log.wants("llm"):
-            log.write("llm", f">> POST {wire.issuer} ({len(body):,} bytes)")
+            log.write("llm", f">> POST {wire.issuer} ({sum(map(len, body)):,} bytes)")
         if log.wants("request"):
-            log.write("request", self._redacted(body.decode()))
+            log.write("request", self._redacted(b"".join(body).decode()))
         cancel = self._scope.cancel
-        with model.client.open("POST", url, model.timeouts, cancel, headers, [body]) as response:
+        with model.client.open("POST", url, model.timeouts, cancel, headers, body) as response:
             meta["status"] = response.status
             log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
             try:
@@ -7590,6 +7767,631 @@ def save_transcript(scope: RunScope, history: Sequence[Message], outcome: str, t
         scope.notice("not_saved", f"The transcript was not saved. {error}")
 
 
+# ===================================== recording/recorder.py ======================================
+# Writing a recording: JSON Lines, a format line first, then one line for each event.
+
+
+RECORDING_FORMAT = {"format": "zsmith-recording", "version": 1}
+UNRECORDED_KINDS = ("text", "reasoning")  # they have nothing but content
+
+
+def record_of(event: Event) -> Json:
+    """An event without its content."""
+    record = {"kind": event.kind, "time": event.time, "agent": event.agent, "run_id": event.run_id}
+    record.update(event.meta, depth=event.depth)
+    if "usage" in record:
+        record.update(event.meta["usage"]._asdict())
+        del record["usage"]
+    return record
+
+
+class Recorder:
+    """Appends each event as it happens, so that a killed run leaves its record."""
+
+    def __init__(self, config: Config) -> None:
+        self._path = config.agent_path("recordings", f"{config.agent}-{os.getpid()}.jsonl")
+        self._has_begun = self._has_failed = False
+
+    def __call__(self, event: Event) -> None:
+        if self._has_failed or event.kind in UNRECORDED_KINDS:
+            return
+        line = dump_json(record_of(event)) + "\n"
+        try:
+            with open_for_append(self._path) as file:
+                if not self._has_begun:
+                    # A blank line parts runs, and ends a line that a full disk left unfinished.
+                    opening = (
+                        ""
+                        if file.tell()
+                        else dump_json({**RECORDING_FORMAT, "zsmith": __version__})
+                    )
+                    line, self._has_begun = f"{opening}\n{line}", True
+                file.write(line.encode())
+        except OSError as error:
+            self._has_failed = True
+            CONSOLE.warn_once(f"Cannot write {self._path} ({error.strerror}); not recording.")
+
+
+# ====================================== recording/records.py ======================================
+# Reading a recording, however it was cut or damaged.
+
+
+_LONGEST_RECORD = 1_000_000
+# Every field that the reports use, with the value that stands in where a record has none.
+_RECORD_DEFAULTS: Json = {
+    **dict.fromkeys(("agent", "parent_run_id", "model", "tool", "tool_use_id", "child"), ""),
+    **dict.fromkeys(("stop_reason", "outcome", "error_type"), ""),
+    **dict.fromkeys(("depth", "iteration", "duration", "result_size", "status"), 0),
+    **dict.fromkeys(("tool_calls", *Usage._fields), 0),
+    "attempt": 1,
+    "cache_ttl": 300,
+    "side": False,
+}
+
+
+def complete_record(record: Any) -> Json:
+    """A record with all the fields that reports use. Raises ValueError at a wrong type."""
+    if not isinstance(record, dict):
+        raise ValueError("not an object")
+    record = {**_RECORD_DEFAULTS, **record}
+    for name, default in {**_RECORD_DEFAULTS, "kind": "", "run_id": "", "time": 0}.items():
+        value = record.get(name)
+        is_amount = isinstance(value, (int, float)) and 0 <= value < 1e12
+        if not (isinstance(value, str) if isinstance(default, str) else is_amount):
+            raise ValueError(name)
+    return {**record, "iteration": int(record["iteration"]), "depth": int(record["depth"])}
+
+
+def read_records(source: str | os.PathLike[str]) -> list[Json]:
+    path = absolute_path(source)
+    try:
+        with open_regular_file(path) as file:
+            lines = iter(lambda: file.readline(_LONGEST_RECORD), b"")
+            _check_format(next(lines, b""), path)
+            return list(_sound_records(lines, path))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Name a recording.") from None
+
+
+def _check_format(line: bytes, path: str) -> None:
+    try:
+        opening = parse_json(line.decode("utf-8-sig"))
+        is_ours, version = opening["format"] == RECORDING_FORMAT["format"], opening["version"]
+    except (ValueError, LookupError, TypeError):
+        is_ours = False
+    if not is_ours:
+        raise ConfigError(
+            f"{path} is not a zsmith recording. Those are written to "
+            "~/.zsmith/<agent>/recordings when recording.enabled=true."
+        )
+    if version != RECORDING_FORMAT["version"]:
+        raise ConfigError(
+            f"{path} has the format version {version!r:.20}. Upgrade zsmith to read it."
+        )
+
+
+def _sound_records(lines: Iterable[bytes], path: str) -> Iterator[Json]:
+    damaged = 0
+    for line in filter(bytes.strip, lines):
+        try:
+            record = parse_json(line.decode())
+            if not (isinstance(record, dict) and "format" in record):  # files may be joined
+                yield complete_record(well_formed_json(record) if b"\\u" in line else record)
+        except ValueError:
+            damaged += 1
+    if damaged:
+        CONSOLE.warn(f"Skipped {counted(damaged, 'damaged or cut-off line')} of {path}.")
+
+
+def records_by_run(records: Iterable[Json]) -> dict[str, list[Json]]:
+    runs: dict[str, list[Json]] = {}
+    for record in records:
+        runs.setdefault(record["run_id"], []).append(record)
+    return runs
+
+
+def of_kind(records: Iterable[Json], kind: str) -> list[Json]:
+    return [record for record in records if record["kind"] == kind]
+
+
+def usage_in(record: Json) -> Usage:
+    return Usage(*(int(record[name]) for name in Usage._fields))
+
+
+# ====================================== recording/report.py =======================================
+# What each run cost.
+
+
+_TERMINAL_STOPS = ("end_turn", "max_tokens", "refusal")
+
+
+class RunReport(NamedTuple):
+    """One run's own figures. Those of its sub-agents are in their own reports.
+
+    `failures` counts failed tool calls by what went wrong. `stop_reason` is empty if the run was
+    killed or is still going.
+    """
+
+    run_id: str
+    parent_run_id: str
+    agent: str
+    depth: int
+    turns: int
+    tool_calls: int
+    tool_failures: int
+    failures: dict[str, int]
+    sub_agent_dispatches: int
+    api_calls: int
+    retries: int
+    usage: Usage
+    duration: float
+    stop_reason: str
+    terminal: bool
+
+    @property
+    def incomplete(self) -> bool:
+        """The model never gave its last word."""
+        return not self.terminal
+
+    def summary(self) -> str:
+        counts = counted(self.turns, "turn"), counted(self.tool_calls, "tool call")
+        ending = f"{self.stop_reason or 'no end'} after {describe_seconds(self.duration)}"
+        return f"{self.agent}: {', '.join(counts)}, {describe_usage(self.usage)}; {ending}"
+
+
+def describe_seconds(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes else f"{seconds:.{1 if seconds >= 1 else 3}f}s"
+
+
+def report_of(records: list[Json]) -> RunReport:
+    """From the records of one run."""
+    first, calls, tools = records[0], of_kind(records, "model_call"), of_kind(records, "tool_end")
+    failed = [
+        tool["error_type"] or tool["outcome"] for tool in tools if tool["outcome"] != "success"
+    ]
+    return RunReport(
+        run_id=first["run_id"],
+        parent_run_id=first["parent_run_id"],
+        agent=first["agent"],
+        depth=first["depth"],
+        turns=len(of_kind(records, "turn_start")),
+        tool_calls=len(of_kind(records, "tool_start")),
+        tool_failures=len(failed),
+        failures=dict(collections.Counter(failed)),
+        sub_agent_dispatches=len(of_kind(records, "delegation")),
+        api_calls=len(calls),
+        retries=sum(call["attempt"] > 1 for call in calls),
+        usage=functools.reduce(Usage.plus, map(usage_in, calls), Usage()),
+        duration=max(0.0, records[-1]["time"] - first["time"]),
+        stop_reason="".join(end["stop_reason"] for end in of_kind(records, "run_end")[:1]),
+        terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
+    )
+
+
+LIVE_LOGS: list[EventLog] = []
+
+
+class EventLog:
+    """Reports by run id: from a recording, or from this process as it runs."""
+
+    def __init__(self) -> None:
+        self._records: list[Json] = []
+
+    @staticmethod
+    def replay(path: str | os.PathLike[str]) -> dict[str, RunReport]:
+        return _reports_of(read_records(path))
+
+    @classmethod
+    def live(cls) -> EventLog:
+        """Follow every run that starts from now on, recorded or not, until `close()`."""
+        log = cls()
+        LIVE_LOGS.append(log)
+        return log
+
+    def reports(self) -> dict[str, RunReport]:
+        return _reports_of(list(self._records))
+
+    def __call__(self, event: Event) -> None:
+        if self in LIVE_LOGS and event.kind not in UNRECORDED_KINDS:
+            self._records.append(complete_record(record_of(event)))
+
+    def close(self) -> None:
+        with contextlib.suppress(ValueError):
+            LIVE_LOGS.remove(self)
+
+    def __enter__(self) -> EventLog:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+
+def _reports_of(records: list[Json]) -> dict[str, RunReport]:
+    return {run_id: report_of(own) for run_id, own in records_by_run(records).items()}
+
+
+# ==================================== recording/diagnostics.py ====================================
+# Whether a run's cost was avoidable. Each rule is arithmetic over recorded fields.
+
+
+GRADES = ("WARNING", "NOTE", "PASS")
+_SIGNIFICANT_PREFIX_TOKENS = 4096
+_OVERSIZED_CHARACTERS, _OVERSIZED_TURNS = 16384, 2
+_BATCHING_SAMPLE, _GOOD_BATCHING = 6, 1.5
+
+
+class Finding(NamedTuple):
+    """A verdict, with the measurements that it rests on."""
+
+    run_id: str
+    rule: str
+    grade: str
+    message: str
+    measurements: Json
+
+    def line(self) -> str:
+        return f"{self.grade:<7} {self.rule:<21} {self.message}"
+
+
+class RunDiagnostics:
+    @staticmethod
+    def diagnose(path: str | os.PathLike[str]) -> list[Finding]:
+        """The findings of a recording: by depth, then by run, the gravest first."""
+        runs = records_by_run(read_records(path)).values()
+        ordered = sorted(runs, key=lambda records: (records[0]["depth"], records[0]["run_id"]))
+        return [finding for records in ordered for finding in findings_of(records)]
+
+
+def findings_of(records: list[Json]) -> list[Finding]:
+    """From the records of one run."""
+    run = _Diagnosis(records)
+    rules = (run.cache, run.idle_gaps, run.large_results, run.batching, run.failures, run.ending)
+    return sorted((x for rule in rules for x in rule()), key=lambda x: GRADES.index(x.grade))
+
+
+class _Diagnosis:
+    def __init__(self, records: list[Json]) -> None:
+        self._records = records
+        self._report = report_of(records)
+        self._tools = of_kind(records, "tool_end")
+        # A failed attempt or a tool's own request neither reads nor renews the run's prefix.
+        calls = [x for x in of_kind(records, "model_call") if not (x["error_type"] or x["side"])]
+        self._call_pairs = list(zip(calls, calls[1:]))
+
+    def _found(self, rule: str, grade: str, message: str, **measurements: object) -> Finding:
+        return Finding(self._report.run_id, rule, grade, message, measurements)
+
+    def _pause(self, before: Json, call: Json) -> tuple[float, str]:
+        """The time between two calls, and the longest tool that ran wholly inside it."""
+        start, end = before["time"], call["time"] - call["duration"]
+        inside = [x for x in self._tools if start <= x["time"] <= call["time"]]
+        return max(0, end - start), max(inside, key=lambda x: x["duration"])[
+            "tool"
+        ] if inside else ""
+
+    def cache(self) -> Iterator[Finding]:
+        expired = [
+            (before, call)
+            for before, call in self._call_pairs
+            if not call["cache_read_tokens"]
+            and call["cache_write_tokens"] >= _SIGNIFICANT_PREFIX_TOKENS
+        ]
+        for before, call in expired:
+            turn, written = call["iteration"], call["cache_write_tokens"]
+            gap, tool = self._pause(before, call)
+            message = f"turn {turn} read nothing from the cache and wrote {written:,} tokens"
+            message += f" to it again, after {_waiting(gap, tool)}"
+            yield self._found(
+                "cache-expired",
+                "WARNING",
+                message,
+                turn=turn,
+                tokens=written,
+                seconds=gap,
+                tool=tool,
+            )
+        if not expired:
+            read = self._report.usage.cache_read_tokens
+            message = f"no prefix was written twice; {read:,} tokens were read from the cache"
+            yield self._found("cache-expired", "PASS", message, cache_read_tokens=read)
+
+    def idle_gaps(self) -> Iterator[Finding]:
+        ttl = self._records[0]["cache_ttl"]
+        gaps = [
+            call["time"] - call["duration"] - before["time"] for before, call in self._call_pairs
+        ]
+        lives = f"the cache lives {describe_seconds(ttl)}"
+        for gap, (before, call) in zip(gaps, self._call_pairs):
+            if gap > ttl:
+                turn, tool = call["iteration"], self._pause(before, call)[1]
+                message = f"{_waiting(gap, tool)} before turn {turn}; {lives}"
+                yield self._found(
+                    "idle-gap", "NOTE", message, turn=turn, seconds=gap, tool=tool, cache_ttl=ttl
+                )
+        if (longest := max([0, *gaps])) <= ttl:
+            message = f"calls were at most {describe_seconds(longest)} apart; {lives}"
+            yield self._found("idle-gap", "PASS", message, seconds=longest, cache_ttl=ttl)
+
+    def large_results(self) -> Iterator[Finding]:
+        rule, any_found = "oversized-tool-result", False
+        for result in self._tools:
+            tool, size, turn = result["tool"], result["result_size"], result["iteration"]
+            carried = self._report.turns - turn - 1
+            if size >= _OVERSIZED_CHARACTERS and carried >= _OVERSIZED_TURNS:
+                any_found = True
+                message = f"{tool} returned {size:,} characters at turn {turn}"
+                message += f", which {carried} more turns carried"
+                yield self._found(
+                    rule, "NOTE", message, tool=tool, size=size, turn=turn, carried=carried
+                )
+        if not any_found:
+            size = max([0, *(result["result_size"] for result in self._tools)])
+            message = f"no large result was carried along; the largest had {size:,} characters"
+            yield self._found(rule, "PASS", message, size=size)
+
+    def batching(self) -> Iterator[Finding]:
+        asked = [
+            end["tool_calls"] for end in of_kind(self._records, "turn_end") if end["tool_calls"]
+        ]
+        if sum(asked) >= _BATCHING_SAMPLE:  # fewer calls say nothing either way
+            rate = sum(asked) / len(asked)
+            message = f"{sum(asked)} tool calls in {counted(len(asked), 'turn')}, {rate:.1f} a turn"
+            grade = "PASS" if rate >= _GOOD_BATCHING else "NOTE"
+            advice = "" if grade == "PASS" else "; independent calls could share a turn"
+            yield self._found(
+                "batching",
+                grade,
+                message + advice,
+                calls=sum(asked),
+                turns=len(asked),
+                per_turn=rate,
+            )
+
+    def failures(self) -> Iterator[Finding]:
+        report = self._report
+        failed = [x for x in of_kind(self._records, "model_call") if x["error_type"]]
+        causes = dict(
+            collections.Counter(
+                str(x["status"]) if x["status"] >= 300 else x["error_type"] for x in failed
+            )
+        )
+        calls = counted(report.api_calls, "model call")
+        message = f"{counted(report.retries, 'repeat')} among {calls}{_tally(causes)}"
+        grade = "WARNING" if report.retries else "PASS"
+        yield self._found(
+            "retries", grade, message, retries=report.retries, calls=report.api_calls, causes=causes
+        )
+        calls = counted(report.tool_calls, "tool call")
+        message = f"{report.tool_failures} of {calls} failed{_tally(report.failures)}"
+        grade = "WARNING" if report.tool_failures else "PASS"
+        yield self._found(
+            "tool-failures",
+            grade,
+            message,
+            failures=report.tool_failures,
+            calls=report.tool_calls,
+            causes=report.failures,
+        )
+
+    def ending(self) -> Iterator[Finding]:
+        report = self._report
+        how = f"ended with {report.stop_reason}" if report.stop_reason else "breaks off"
+        message = f"the run {how} after {counted(report.turns, 'turn')}"
+        grade = "WARNING" if report.incomplete else "PASS"
+        yield self._found(
+            "incomplete", grade, message, turns=report.turns, stop_reason=report.stop_reason
+        )
+        if report.depth:
+            message = f"{report.agent} spent {describe_usage(report.usage)} for its parent"
+            yield self._found("subagent-cost", "NOTE", message, **report.usage._asdict())
+
+
+def _waiting(seconds: float, tool: str) -> str:
+    return describe_seconds(seconds) + (f" waiting on {tool}" if tool else " without a call")
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return f" ({', '.join(f'{name}: {count}' for name, count in counts.items())})" if counts else ""
+
+
+# ======================================= recording/spans.py =======================================
+# Events as OpenTelemetry spans, under its GenAI conventions and in OTLP's JSON form.
+
+
+_SPAN_INTERNAL, _SPAN_CLIENT, _STATUS_ERROR = 1, 3, 2
+_OTEL_PROVIDERS = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock", "grok": "x_ai"}
+
+
+class SpanMaker:
+    """Serves one top-level run, whose id is the trace's."""
+
+    def __init__(self) -> None:
+        self._trace_id = ""
+        self._parents: dict[str, str] = {}
+
+    def span_for(self, event: Event) -> Json | None:
+        meta, run = event.meta, _span_id(event.run_id)
+        if event.kind == "run_start":
+            if self._trace_id:  # a sub-agent hangs under the tool call that started it
+                self._parents[run] = _span_id(meta["parent_run_id"], meta["parent_tool_use_id"])
+            self._trace_id = self._trace_id or event.run_id.replace("-", "")
+        elif event.kind == "run_end":
+            about = {"gen_ai.agent.name": event.agent, "zsmith.stop_reason": meta["stop_reason"]}
+            return self._span(
+                event, f"invoke_agent {event.agent}", run, self._parents.pop(run, ""), about
+            )
+        elif event.kind == "tool_end":
+            about = {"gen_ai.tool.name": meta["tool"], "gen_ai.tool.call.id": meta["tool_use_id"]}
+            own = _span_id(event.run_id, meta["tool_use_id"])
+            return self._span(event, f"execute_tool {meta['tool']}", own, run, about)
+        elif event.kind == "model_call":
+            span = self._span(
+                event, f"chat {meta['model']}", os.urandom(8).hex(), run, _call_attributes(meta)
+            )
+            return {**span, "kind": _SPAN_CLIENT}
+        return None
+
+    def _span(self, event: Event, name: str, span_id: str, parent_id: str, about: Json) -> Json:
+        error = event.meta.get("error_type")
+        about = {"gen_ai.operation.name": name.split()[0], **about, "error.type": error or None}
+        return {
+            "traceId": self._trace_id,
+            "spanId": span_id,
+            "parentSpanId": parent_id,
+            "name": name,
+            "kind": _SPAN_INTERNAL,
+            "startTimeUnixNano": str(int((event.time - event.meta["duration"]) * 1e9)),
+            "endTimeUnixNano": str(int(event.time * 1e9)),
+            "attributes": otlp_attributes(about),
+            "status": {"code": _STATUS_ERROR} if error else {},
+        }
+
+
+def _span_id(run_id: str, tool_use_id: str = "") -> str:
+    """Derived, so that a child can name its parent's span before that span has ended."""
+    checksum = binascii.crc32(f"{run_id}{tool_use_id}".encode(errors="replace"))
+    return f"{run_id[:8]}{checksum:08x}"
+
+
+def _call_attributes(meta: Json) -> Json:
+    usage = meta["usage"]
+    return {
+        "gen_ai.provider.name": _OTEL_PROVIDERS.get(meta["provider"], meta["provider"]),
+        "gen_ai.request.model": meta["model"],
+        "gen_ai.response.finish_reasons": [meta["stop_reason"]] if "stop_reason" in meta else None,
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+        "http.response.status_code": meta.get("status"),
+        "zsmith.attempt": meta["attempt"],
+    }
+
+
+def otlp_attributes(values: Json) -> list[Json]:
+    return [{"key": key, "value": _otlp_value(x)} for key, x in values.items() if x is not None]
+
+
+def _otlp_value(value: object) -> Json:
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [_otlp_value(item) for item in value]}}
+    return {"intValue" if isinstance(value, int) else "stringValue": str(value)}
+
+
+# ======================================= recording/otlp.py ========================================
+# Sending spans to a collector over OTLP/HTTP, from a thread that no run waits for.
+
+
+_MOST_WAITING_SPANS = 10_000  # past this, the oldest are dropped
+_SPANS_PER_REQUEST = 500
+_BATCH_SECONDS = 1.0
+_FLUSH_AT_EXIT_SECONDS = 1.0
+
+
+class Collector:
+    """One destination. Its thread lives only while there is something to send."""
+
+    def __init__(self, url: str, headers: dict[str, str], config: Config) -> None:
+        self._url, self._headers = url, {"Content-Type": "application/json", **headers}
+        self._config = config
+        self._waiting: collections.deque[Json] = collections.deque(maxlen=_MOST_WAITING_SPANS)
+        self._lock = threading.Lock()
+        self._hurry = threading.Event()
+        self._thread: threading.Thread | None = None
+        atexit.register(self._flush)
+
+    def submit(self, span: Json, is_last: bool) -> None:
+        with self._lock:
+            self._waiting.append(span)
+            if not (self._thread and self._thread.is_alive()):  # also after a fork
+                self._thread = threading.Thread(target=self._work, name="zsmith-otlp", daemon=True)
+                with contextlib.suppress(RuntimeError):  # no thread to be had
+                    self._thread.start()
+        if is_last:
+            self._hurry.set()
+
+    def _work(self) -> None:
+        with contextlib.closing(HttpClient(self._config)) as client:
+            self._hurry.wait(_BATCH_SECONDS)
+            while spans := self._next_batch():
+                self._send(client, spans)
+
+    def _next_batch(self) -> list[Json]:
+        with self._lock:
+            self._hurry.clear()
+            spans = [
+                self._waiting.popleft() for _ in range(min(len(self._waiting), _SPANS_PER_REQUEST))
+            ]
+            self._thread = self._thread if spans else None
+            return spans
+
+    def _send(self, client: HttpClient, spans: list[Json]) -> None:
+        resource = {"attributes": otlp_attributes({"service.name": self._config.agent})}
+        scoped = {"scope": {"name": "zsmith", "version": __version__}, "spans": spans}
+        body = dump_json({"resourceSpans": [{"resource": resource, "scopeSpans": [scoped]}]})
+        request = "POST", self._url, Timeouts("otlp", 5, 10), CancelToken(), self._headers
+        try:
+            with client.open(*request, [body.encode()]) as response:
+                response.drain()
+            problem = f"it answered {response.status}" if response.status >= 300 else ""
+        except ZsmithError as error:
+            problem = str(error).partition(". ")[0]
+        if problem:
+            CONSOLE.warn_once(f"Spans did not reach otlp.endpoint, and were dropped: {problem}.")
+
+    def _flush(self) -> None:
+        self._hurry.set()
+        thread = self._thread
+        if thread and thread.is_alive():
+            thread.join(_FLUSH_AT_EXIT_SECONDS)
+
+
+_COLLECTORS: dict[tuple[str, ...], Collector] = {}
+
+
+class SpanExporter:
+    def __init__(self, config: Config) -> None:
+        url = config.text("otlp.endpoint").rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+        try:
+            split_url(url)
+        except ValueError:
+            config.reject("otlp.endpoint", "a collector's URL, such as http://localhost:4318")
+        key = (url, config.agent, config.text("otlp.headers"))
+        if key not in _COLLECTORS:
+            _COLLECTORS[key] = Collector(url, _otlp_headers(config), config)
+        self._collector = _COLLECTORS[key]
+        self._spans = SpanMaker()
+
+    def __call__(self, event: Event) -> None:
+        if span := self._spans.span_for(event):
+            self._collector.submit(span, is_last=not span["parentSpanId"])
+
+
+def _otlp_headers(config: Config) -> dict[str, str]:
+    pairs = [
+        re.fullmatch(r"([A-Za-z0-9_-]+) *= *([ -~]*)", x) for x in config.items("otlp.headers")
+    ]
+    if not all(pairs):  # not quoted: it holds a secret
+        raise ConfigError("otlp.headers cannot be read. Write it as name=value,name=value.")
+    return {pair[1]: pair[2] for pair in pairs if pair}
+
+
+# ===================================== recording/observers.py =====================================
+# Who records a run.
+
+
+def observers_for(config: Config, inherited: list[Listener]) -> list[Listener]:
+    """A sub-agent is recorded with its parent, and by itself only if its parent is not."""
+    observers: list[Listener] = [*inherited, *(log for log in LIVE_LOGS if log not in inherited)]
+    kinds = set(map(type, inherited))
+    if config.flag("recording.enabled") and Recorder not in kinds:
+        observers.append(Recorder(config))
+    if config.is_set("otlp.endpoint") and SpanExporter not in kinds:
+        observers.append(SpanExporter(config))
+    return observers
+
+
 # ===================================== skills/frontmatter.py ======================================
 # The top-level texts of a Markdown file's YAML header, read as leniently as people write them.
 
@@ -7852,6 +8654,8 @@ def _glob_alternatives(glob: str) -> Iterator[str]:
 
 def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
     """Part by part, with no backtracking that a pattern could exploit."""
+    import fnmatch
+
     check_cancelled()
     if len(pattern) == 1:
         return fnmatch.fnmatchcase(parts[-1], pattern[0])
@@ -8669,7 +9473,10 @@ class _PageText:
             if self._ending in ("- ", "| ")
             else len(self._ending) - len(self._ending.rstrip("\n"))
         )
-        self._add(mark[min(breaks, present) :])
+        space = (
+            " " if mark == "| " and not self._ending[-1].isspace() else ""
+        )  # `</td>` is optional
+        self._add(space + mark[min(breaks, present) :])
 
     def _add(self, text: str) -> None:
         if text:
@@ -9230,20 +10037,26 @@ class CallRunner:
         call, scope = job.call, self._scope
         scope.cancel.check()
         self._running[call["id"]] = call, time.monotonic()
-        meta = {"tool": call["name"], "tool_use_id": call["id"], "parallel": self.is_parallel(call)}
+        meta = {**self._names_of(call), "parallel": self.is_parallel(call)}
         scope.emit("tool_start", meta, {"arguments": call["input"]})
         self._conversation.begin_call(call)
         try:
-            value = job.work()
-            if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
-                value = await_in_run(value, scope)
-            content = result_content(value, self._result_limit, scope)
+            with set_for_now(CALL_IN_PROGRESS, call["id"]):
+                value = job.work()
+                if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
+                    value = await_in_run(value, scope)
+                content = result_content(value, self._result_limit, scope)
         except Exception as error:
             content = result_content("Error: " + _described(error), self._result_limit, scope)
             outcome = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, outcome, type(error).__name__)
         else:
             self._finish(call, content, "success")
+
+    def _names_of(self, call: Json) -> Json:
+        """A name that the model made up is content, and so stays out of an event's metadata."""
+        name = call["name"] if call["name"] in self._tools else "(unknown)"
+        return {"tool": name, "tool_use_id": call["id"]}
 
     def _finish(
         self, call: Json, content: str | list[Json] | None, outcome: str, error_type: str = ""
@@ -9254,7 +10067,7 @@ class CallRunner:
         if content is not None:
             self._conversation.answer_call(result_block(call, content, outcome != "success"))
         text = text_of(content or "")
-        meta = {"tool": call["name"], "tool_use_id": call["id"], "outcome": outcome}
+        meta = {**self._names_of(call), "outcome": outcome}
         meta.update(
             error_type=error_type, result_size=len(text), duration=time.monotonic() - entry[1]
         )
@@ -9400,11 +10213,7 @@ class Run:
     def execute(self) -> Result:
         scope, start = self._scope, len(self._conversation.messages)
         started, stop_reason, error_type = time.monotonic(), "error", ""
-        meta: Json = {
-            "parent_run_id": scope.parent.run_id if scope.parent else "",
-            "model": self._model.name,
-        }
-        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
+        self._announce()
         try:
             self._system = self._conversation.system_prompt(
                 self._task.system, self._task.sections, scope
@@ -9422,6 +10231,13 @@ class Run:
         finally:
             self._close(start, stop_reason, error_type, time.monotonic() - started)
         return Result(self._text, self._output, scope.run_id, scope.usage, stop_reason, self._error)
+
+    def _announce(self) -> None:
+        scope = self._scope
+        meta: Json = {"model": self._model.name, "cache_ttl": _cache_seconds(scope.config)}
+        meta["parent_run_id"] = scope.parent.run_id if scope.parent else ""
+        meta["parent_tool_use_id"] = scope.parent_call
+        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
 
     def _close(self, start: int, stop_reason: str, error_type: str, duration: float) -> None:
         scope, conversation = self._scope, self._conversation
@@ -9533,6 +10349,12 @@ class Run:
             self._conversation.add_prompt([text_block(correction)])
             return False
         return True
+
+
+def _cache_seconds(config: Config) -> int:
+    """How long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
+    ttl = re.fullmatch(r"([0-9]{1,6})([smh])", config.text("claude.cache.ttl").lower())
+    return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
 
 
 _STOP_WARNINGS = {
@@ -9859,7 +10681,7 @@ class AgentDefinition:
 
     def with_listener(self: Defined, listener: Listener) -> Defined:
         """Call `listener` with each event of this agent and of those that it delegates to."""
-        if not callable(listener) or _is_async(listener):
+        if not callable(listener) or is_async(listener):
             raise ConfigError(
                 "A listener is a plain function of one event. For async code, use stream()."
             )
@@ -9871,7 +10693,7 @@ class AgentDefinition:
         if missing := [
             name
             for name in ("tell", "ask", "approve")
-            if not hasattr(user, name) or _is_async(getattr(user, name))
+            if not hasattr(user, name) or is_async(getattr(user, name))
         ]:
             raise ConfigError(
                 f"A user interface needs these as plain methods: {', '.join(missing)}."
@@ -9981,12 +10803,6 @@ class AgentDefinition:
 
     def with_sequential_sub_agent(self: Defined, agent: Delegate) -> Defined:
         return self.with_tool(SubAgentTool(agent, parallel=False))
-
-
-def _is_async(function: object) -> bool:
-    import inspect
-
-    return inspect.iscoroutinefunction(function)
 
 
 def checked_text(text: object, what: str) -> str:
@@ -10136,6 +10952,7 @@ class Agent(AgentDefinition):
         listeners = [*self._listeners, *filter(None, [control.listener])]
         scope = RunScope(self._config, user, listeners, control.cancel, parent)
         scope.event_loop = control.event_loop
+        scope.observers = observers_for(self._config, scope.observers)
         with scope.active(), scope.cancel.holding(self._one_at_a_time):
             self._scope = scope
             try:

@@ -13,6 +13,7 @@ COMMANDS = {
     "run": ("run", "answer one prompt"),
     "pull": ("pull.command", "fetch a local model from Hugging Face"),
     "models": ("models", "list the local models"),
+    "analyze": ("analyze.command", "say what a recorded run cost, and why"),
     "doctor": ("doctor", "show the chosen model, the settings, and what is wrong with them"),
     "trust": ("trust", "let a folder's settings name endpoints and grant permissions"),
 }

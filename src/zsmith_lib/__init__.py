@@ -34,6 +34,8 @@ from .core.user import Approval
 from .memory.episodes import EpisodicMemoryStore
 from .memory.transcripts import TranscriptLog
 from .providers.scripted import ScriptedModel
+from .recording.diagnostics import RunDiagnostics
+from .recording.report import EventLog, RunReport
 from .skills.store import SkillStore
 from .tools.catalog import Tools
 from .tools.files import SandboxTools
@@ -47,12 +49,15 @@ __all__ = [
     "Denied",
     "EpisodicMemoryStore",
     "Event",
+    "EventLog",
     "ModelError",
     "NetworkError",
     "OutputError",
     "QuotaError",
     "RefusalError",
     "Result",
+    "RunDiagnostics",
+    "RunReport",
     "SandboxTools",
     "ScriptedModel",
     "SkillStore",

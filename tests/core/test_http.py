@@ -1,3 +1,4 @@
+import socket
 import ssl
 import sys
 import threading
@@ -36,7 +37,7 @@ def test_one_connection_serves_every_turn(service, stream):
 def test_a_connection_that_the_server_closed_costs_no_attempt(chat):
     agent = chat.will("one", "two").agent(http_retry_attempts=1)
     agent.chat("a")
-    agent._model.client._idle[0].handle.shutdown(0)  # reads as the server's FIN does
+    agent._model.client._idle[0].socket.shutdown(0)  # reads as the server's FIN does
     assert (agent.chat("b"), chat.connections) == ("two", 2)
 
 
@@ -94,6 +95,22 @@ def test_cancel_reaches_the_back_off(chat):
 
 def test_a_dropped_connection_is_tried_again(chat, pauses):
     assert chat.will(DROP, "ok").agent().chat("hi") == "ok"
+
+
+def test_a_refusal_that_comes_before_the_body_is_sent_is_read(work):
+    def refuse(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(1000)
+            connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 3\r\n\r\nbig")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, args=[listener]).start()
+        config = {
+            "models.p.provider": "openai",
+            "models.p.base_url": f"http://127.0.0.1:{listener.getsockname()[1]}",
+        }
+        with pytest.raises(zsmith.ContextOverflowError, match="413"):
+            Agent(model="@p:m", config=config).chat("x" * 20_000_000)
 
 
 def test_a_reply_has_a_size_limit(chat):

@@ -1,4 +1,5 @@
 import gzip
+import os
 import socket
 
 import pytest
@@ -122,7 +123,9 @@ def resolver(monkeypatch, server):
     monkeypatch.setattr(
         socket,
         "getaddrinfo",
-        lambda host, port, **_: [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (names[host], port))],
+        lambda host, port, **_: [
+            (socket.AF_INET, socket.SOCK_STREAM, 0, "", (names[os.fsdecode(host)], port))
+        ],
     )
     monkeypatch.setattr(
         socket.socket, "connect", lambda self, _: connect(self, ("127.0.0.1", server.port))

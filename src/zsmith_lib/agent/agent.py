@@ -19,6 +19,7 @@ from ..core.model import Model
 from ..core.scope import ACTIVE_SCOPE, RunScope
 from ..providers.choice import choose_model, names_own_model
 from ..providers.connect import open_model
+from ..recording.observers import observers_for
 from .background import Control, EventStream, Starter, run_awaited
 from .conversation import Conversation
 from .definition import AgentDefinition, checked_text
@@ -147,6 +148,7 @@ class Agent(AgentDefinition):
         listeners = [*self._listeners, *filter(None, [control.listener])]
         scope = RunScope(self._config, user, listeners, control.cancel, parent)
         scope.event_loop = control.event_loop
+        scope.observers = observers_for(self._config, scope.observers)
         with scope.active(), scope.cancel.holding(self._one_at_a_time):
             self._scope = scope
             try:

@@ -17,7 +17,7 @@ from ..core.conform import Mismatch
 from ..core.errors import Denied, ToolError, ZsmithError
 from ..core.jsondata import Json
 from ..core.messages import result_block, text_of
-from ..core.scope import RunScope
+from ..core.scope import CALL_IN_PROGRESS, RunScope, set_for_now
 from ..core.tool import Tool
 from .awaiting import await_in_run
 from .conversation import Conversation
@@ -137,20 +137,26 @@ class CallRunner:
         call, scope = job.call, self._scope
         scope.cancel.check()
         self._running[call["id"]] = call, time.monotonic()
-        meta = {"tool": call["name"], "tool_use_id": call["id"], "parallel": self.is_parallel(call)}
+        meta = {**self._names_of(call), "parallel": self.is_parallel(call)}
         scope.emit("tool_start", meta, {"arguments": call["input"]})
         self._conversation.begin_call(call)
         try:
-            value = job.work()
-            if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
-                value = await_in_run(value, scope)
-            content = result_content(value, self._result_limit, scope)
+            with set_for_now(CALL_IN_PROGRESS, call["id"]):
+                value = job.work()
+                if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
+                    value = await_in_run(value, scope)
+                content = result_content(value, self._result_limit, scope)
         except Exception as error:
             content = result_content("Error: " + _described(error), self._result_limit, scope)
             outcome = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, outcome, type(error).__name__)
         else:
             self._finish(call, content, "success")
+
+    def _names_of(self, call: Json) -> Json:
+        """A name that the model made up is content, and so stays out of an event's metadata."""
+        name = call["name"] if call["name"] in self._tools else "(unknown)"
+        return {"tool": name, "tool_use_id": call["id"]}
 
     def _finish(
         self, call: Json, content: str | list[Json] | None, outcome: str, error_type: str = ""
@@ -161,7 +167,7 @@ class CallRunner:
         if content is not None:
             self._conversation.answer_call(result_block(call, content, outcome != "success"))
         text = text_of(content or "")
-        meta = {"tool": call["name"], "tool_use_id": call["id"], "outcome": outcome}
+        meta = {**self._names_of(call), "outcome": outcome}
         meta.update(
             error_type=error_type, result_size=len(text), duration=time.monotonic() - entry[1]
         )

@@ -12,6 +12,7 @@ from ..core.events import Listener
 from ..core.files import absolute_path, home_path, make_private_folder
 from ..core.jsondata import without_none
 from ..core.model import Model
+from ..core.parameters import is_async
 from ..core.text import well_formed
 from ..core.tool import FunctionTool, Tool, same_tool
 from ..core.user import UserInterface
@@ -103,7 +104,7 @@ class AgentDefinition:
 
     def with_listener(self: Defined, listener: Listener) -> Defined:
         """Call `listener` with each event of this agent and of those that it delegates to."""
-        if not callable(listener) or _is_async(listener):
+        if not callable(listener) or is_async(listener):
             raise ConfigError(
                 "A listener is a plain function of one event. For async code, use stream()."
             )
@@ -115,7 +116,7 @@ class AgentDefinition:
         if missing := [
             name
             for name in ("tell", "ask", "approve")
-            if not hasattr(user, name) or _is_async(getattr(user, name))
+            if not hasattr(user, name) or is_async(getattr(user, name))
         ]:
             raise ConfigError(
                 f"A user interface needs these as plain methods: {', '.join(missing)}."
@@ -225,12 +226,6 @@ class AgentDefinition:
 
     def with_sequential_sub_agent(self: Defined, agent: Delegate) -> Defined:
         return self.with_tool(SubAgentTool(agent, parallel=False))
-
-
-def _is_async(function: object) -> bool:
-    import inspect
-
-    return inspect.iscoroutinefunction(function)
 
 
 def checked_text(text: object, what: str) -> str:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..core.config import Config
 from ..core.conform import Mismatch
 from ..core.errors import (
     Cancelled,
@@ -87,11 +89,7 @@ class Run:
     def execute(self) -> Result:
         scope, start = self._scope, len(self._conversation.messages)
         started, stop_reason, error_type = time.monotonic(), "error", ""
-        meta: Json = {
-            "parent_run_id": scope.parent.run_id if scope.parent else "",
-            "model": self._model.name,
-        }
-        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
+        self._announce()
         try:
             self._system = self._conversation.system_prompt(
                 self._task.system, self._task.sections, scope
@@ -109,6 +107,13 @@ class Run:
         finally:
             self._close(start, stop_reason, error_type, time.monotonic() - started)
         return Result(self._text, self._output, scope.run_id, scope.usage, stop_reason, self._error)
+
+    def _announce(self) -> None:
+        scope = self._scope
+        meta: Json = {"model": self._model.name, "cache_ttl": _cache_seconds(scope.config)}
+        meta["parent_run_id"] = scope.parent.run_id if scope.parent else ""
+        meta["parent_tool_use_id"] = scope.parent_call
+        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
 
     def _close(self, start: int, stop_reason: str, error_type: str, duration: float) -> None:
         scope, conversation = self._scope, self._conversation
@@ -220,6 +225,12 @@ class Run:
             self._conversation.add_prompt([text_block(correction)])
             return False
         return True
+
+
+def _cache_seconds(config: Config) -> int:
+    """How long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
+    ttl = re.fullmatch(r"([0-9]{1,6})([smh])", config.text("claude.cache.ttl").lower())
+    return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
 
 
 _STOP_WARNINGS = {

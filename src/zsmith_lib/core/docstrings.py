@@ -5,24 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
-_DOC_SECTION = r"(Args|Arguments|Parameters|Params|Attributes|Keyword Args|Keyword Arguments):?"
+_DOC_SECTIONS = ("Args", "Arguments", "Parameters", "Params", "Attributes", "Keyword Args")
 _DOC_FIELD = r":param\s+(?:[^:]*\s)?(\w+):\s*(.*)"
 
 
 def parse_docstring(docstring: str | None, names: Container[str]) -> tuple[str, dict[str, str]]:
     """The text without its parameter entries, and each named parameter's description."""
-    import inspect
-
-    lines = inspect.cleandoc(docstring or "").splitlines()
+    first, *rest = (docstring or " ").expandtabs().splitlines()
+    margin = min((indent_of(line) for line in rest if line.strip()), default=0)
+    lines = [first.lstrip(), *(line[margin:] for line in rest)]
     kept: list[str] = []
     described: dict[str, str] = {}
     while lines:
         line = lines.pop(0)
-        if re.fullmatch(_DOC_SECTION, line.strip()):
+        if line.strip().removesuffix(":") in _DOC_SECTIONS:
             described.update(_read_doc_section(lines, names))
-        elif field := re.match(_DOC_FIELD, line.strip()):
+        elif ":param" in line and (field := re.match(_DOC_FIELD, line.strip())):
             described[field[1]] = " ".join([field[2], *_take_deeper(lines, line)]).strip()
-        elif not re.match(r":r?type\b", line.strip()):
+        elif not line.strip().startswith((":type ", ":rtype:")):
             kept.append(line)
     return re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip(), described
 

@@ -25,7 +25,8 @@ def evaluate_hint(hint: Any, names: Json) -> Any:
         home = sys.modules.get(getattr(hint, "__forward_module__", None) or "")
         names = {**names, **vars(home)} if home else names  # an inherited key of a TypedDict
         try:
-            hint = eval(_with_unions_spelt_out(source), {**names, "__union__": AnyOf})
+            code = _with_unions_spelt_out(source) if "|" in source else source.strip()
+            hint = eval(code, {**names, "__union__": AnyOf})
         except Exception as error:
             raise ConfigError(
                 f"cannot evaluate the annotation {source!r} ({error}). "

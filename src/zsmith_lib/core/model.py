@@ -55,7 +55,7 @@ def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> 
     """Make one attempt at a model call, count its tokens and report it, also when it fails."""
     started = time.monotonic()
     meta.setdefault("attempt", 1)
-    meta["usage"] = Usage()
+    meta.update(usage=Usage(), side=scope.is_muted)
     try:
         reply = attempt()
         has_calls = any(block["type"] == "tool_use" for block in reply.content)

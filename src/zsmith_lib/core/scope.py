@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_scope", default=None
 )
+CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
 _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_muted", default=None
 )
@@ -70,6 +71,9 @@ class RunScope:
         reports_to = None if _IN_LISTENER.get() else parent
         inherited = reports_to.listeners if reports_to else []
         self.listeners: list[Listener] = [x for x in listeners if x not in inherited] + inherited
+        # Like listeners, but for metadata alone: they are not sent each piece of text.
+        self.observers: list[Listener] = reports_to.observers if reports_to else []
+        self.parent_call = CALL_IN_PROGRESS.get() if parent else ""
         self._lock: threading.RLock = reports_to._lock if reports_to else threading.RLock()
 
     def lineage(self) -> Iterator[RunScope]:
@@ -91,9 +95,13 @@ class RunScope:
                 scope.cancel.cancel("budget")
         self.cancel.check()
 
+    @property
+    def is_muted(self) -> bool:
+        return _MUTED_SCOPE.get() is self
+
     def show(self, kind: str, piece: str) -> bool:
         """Pass on a piece of "text" or "reasoning", and say whether a listener got it."""
-        if not piece or _MUTED_SCOPE.get() is self:
+        if not piece or self.is_muted:
             return False
         if kind == "text":
             self.streamed.append(piece)
@@ -104,7 +112,7 @@ class RunScope:
     @contextlib.contextmanager
     def muted(self) -> Iterator[None]:
         """What a model says meanwhile, on this thread, is no part of the run's answer."""
-        with _set_for_now(_MUTED_SCOPE, self):
+        with set_for_now(_MUTED_SCOPE, self):
             yield
 
     def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
@@ -114,9 +122,9 @@ class RunScope:
         event = Event(kind, agent, self.run_id, self.depth, time.time(), meta, content or {})
         with self._lock:
             self.log.observe(event)
-            for listener in self.listeners:
+            for listener in self.observers + self.listeners:
                 try:
-                    with _set_for_now(_IN_LISTENER, True):
+                    with set_for_now(_IN_LISTENER, True):
                         listener(event)
                 except Exception as error:
                     name = getattr(listener, "__name__", type(listener).__name__)
@@ -132,7 +140,7 @@ class RunScope:
         with _USER_LOCKS_CHANGE:
             lock = _USER_LOCKS.setdefault(id(self.user), threading.Lock())
         turn = contextlib.nullcontext() if id(self.user) in held else self.cancel.holding(lock)
-        with turn, _set_for_now(_HELD_USERS, (*held, id(self.user))):
+        with turn, set_for_now(_HELD_USERS, (*held, id(self.user))):
             self.cancel.check()
             yield self.user
 
@@ -141,12 +149,12 @@ class RunScope:
         """Make this the current run, which ends with the one above it."""
         above = self.parent.cancel if self.parent else CancelToken()
         linked = above.on_cancel(lambda: self.cancel.cancel(above.reason))
-        with linked, _set_for_now(ACTIVE_SCOPE, self), _set_for_now(_IN_LISTENER, False):
+        with linked, set_for_now(ACTIVE_SCOPE, self), set_for_now(_IN_LISTENER, False):
             yield
 
 
 @contextlib.contextmanager
-def _set_for_now(variable: contextvars.ContextVar[Any], value: object) -> Iterator[None]:
+def set_for_now(variable: contextvars.ContextVar[Any], value: object) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

@@ -26,6 +26,7 @@ OPEN_SETTINGS = {
     "zsmith.memory.injected.per_type": "5",
     "zsmith.memory.injected.max_total": "20",
     "tools.sandbox.ignore": ".git,.hg,.svn,target,build,out,bin,zbo,node_modules,.venv,__pycache__",
+    "recording.enabled": "false",
     "llm.provider": "",
     "llm.require.first.tool.call": "true",
     "llm.stream": "true",
@@ -94,6 +95,8 @@ GUARDED_SETTINGS = {
     "bedrock.api.key": "",
     "bedrock.project.id": "",
     "search.url": "",
+    "otlp.endpoint": "",
+    "otlp.headers": "",
     "fetch.allow.private": "false",
     "sandbox.path": "",
     "skills.directories": "",
@@ -115,7 +118,7 @@ GUARDED_SETTINGS = {
 }
 
 SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}
-KEY_ALIASES = (("lightmetal.", "local."),)
+KEY_ALIASES = (("lightmetal.", "local."), ("jfr.", "recording."))
 PERMISSION_PREFIX = "tools.permissions."
 
 

@@ -12,7 +12,8 @@ from .docstrings import parse_docstring
 from .errors import ConfigError
 from .hints import local_types
 from .jsondata import Json, dump_json, parse_json
-from .shapes import NO_DEFAULT, Member, Shape, ShapeReader
+from .parameters import innermost_function, parameters_of
+from .shapes import Shape, ShapeReader
 
 TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
 
@@ -56,7 +57,7 @@ class Tool:
         return ToolSpec(self.name, self.description or description, shape.schema), shape
 
     def _read_signature(self) -> tuple[str, Shape]:
-        function = _innermost_function(self.execute)
+        function = innermost_function(self.execute)
         own_doc = None if isinstance(self, FunctionTool) else type(self).__doc__
         docstring = function.__doc__ or own_doc
         if self.schema is not None:
@@ -90,7 +91,7 @@ class FunctionTool(Tool):
         functools.update_wrapper(self, function, updated=())
         self.execute = function
         self.name = getattr(named, "__name__", type(named).__name__)
-        self._local_types = local_types(_innermost_function(function))
+        self._local_types = local_types(innermost_function(function))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.execute(*arguments, **keywords)
@@ -161,20 +162,6 @@ def _work_of(made: Tool) -> object:
     return (work.func, work.args, work.keywords) if isinstance(work, functools.partial) else work
 
 
-def _layers(function: Any) -> list[Any]:
-    """The function, and what lies under each of its partials and decorators."""
-    if isinstance(function, functools.partial):
-        return [function, *_layers(function.func)]
-    return [function, *(_layers(function.__wrapped__) if hasattr(function, "__wrapped__") else ())]
-
-
-def _innermost_function(function: Any) -> Any:
-    """What carries the docstring and the annotations."""
-    function = _layers(function)[-1]
-    is_instance = not hasattr(function, "__name__") and type(function).__call__.__doc__
-    return function.__call__ if is_instance else function
-
-
 def _object_schema(schema: Json) -> Json:
     try:
         copy = parse_json(schema if isinstance(schema, str) else dump_json(schema))
@@ -188,35 +175,9 @@ def _object_schema(schema: Json) -> Json:
 def _parameter_shape(
     function: Callable[..., Any], docstring: str | None, reader: ShapeReader
 ) -> tuple[str, Shape]:
-    import inspect
-
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (ValueError, NameError) as error:
-        raise ConfigError(f"its parameters cannot be read ({error}). Give it a schema") from None
-    if any(p.kind is p.POSITIONAL_ONLY for p in parameters):
-        raise ConfigError("its parameters must be usable as keywords. Wrap it in a function")
-    # What a partial has fixed is the script's decision, not the model's.
-    fixed = {
-        key for x in _layers(function) if isinstance(x, functools.partial) for key in x.keywords
-    }
-    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    description, described = parse_docstring(docstring, [p.name for p in named])
-    members = [
-        Member(
-            p.name,
-            _hint_from_default(p.default) if p.annotation is p.empty else p.annotation,
-            NO_DEFAULT if p.default is p.empty else p.default,
-            described.get(p.name, ""),
-        )
-        for p in named
-        if p.name not in fixed
-    ]
-    shape = reader.members(members, _innermost_function(function))
-    if not fixed and any(p.kind is p.VAR_KEYWORD for p in parameters):
-        shape.schema["additionalProperties"] = True
+    members, is_open = parameters_of(function)
+    description, described = parse_docstring(docstring, [member.name for member in members])
+    members = [member._replace(description=described.get(member.name, "")) for member in members]
+    shape = reader.members(members, innermost_function(function))
+    shape.schema["additionalProperties"] = is_open
     return description, reader.finish(shape)
-
-
-def _hint_from_default(default: Any) -> Any:
-    return type(default) if type(default) in (str, int, float, bool) else Any

@@ -172,11 +172,11 @@ class _RemoteCall:
         body, url = wire.body(self._envelope, self._request), wire.url(model.stream)
         headers = self._headers()
         if log.wants("llm"):
-            log.write("llm", f">> POST {wire.issuer} ({len(body):,} bytes)")
+            log.write("llm", f">> POST {wire.issuer} ({sum(map(len, body)):,} bytes)")
         if log.wants("request"):
-            log.write("request", self._redacted(body.decode()))
+            log.write("request", self._redacted(b"".join(body).decode()))
         cancel = self._scope.cancel
-        with model.client.open("POST", url, model.timeouts, cancel, headers, [body]) as response:
+        with model.client.open("POST", url, model.timeouts, cancel, headers, body) as response:
             meta["status"] = response.status
             log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
             try:

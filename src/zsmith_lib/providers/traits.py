@@ -87,7 +87,7 @@ _MODEL_FAMILIES = (
 
 def traits_of(model: str) -> Traits:
     name = re.sub(r"^(openai|google)\.", "", model.lower().rpartition("/")[2])
-    claude = re.search(_CLAUDE_ID, re.sub(r"(?<=\d)\.(?=\d)", "-", name))
+    claude = "claude" in name and re.search(_CLAUDE_ID, re.sub(r"(?<=\d)\.(?=\d)", "-", name))
     if claude and claude[1] in CLAUDE_MODELS:
         return CLAUDE_MODELS[claude[1]]
     return next((row for pattern, row in _MODEL_FAMILIES if re.search(pattern, name)), Traits())

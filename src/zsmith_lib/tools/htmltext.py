@@ -70,7 +70,10 @@ class _PageText:
             if self._ending in ("- ", "| ")
             else len(self._ending) - len(self._ending.rstrip("\n"))
         )
-        self._add(mark[min(breaks, present) :])
+        space = (
+            " " if mark == "| " and not self._ending[-1].isspace() else ""
+        )  # `</td>` is optional
+        self._add(space + mark[min(breaks, present) :])
 
     def _add(self, text: str) -> None:
         if text:

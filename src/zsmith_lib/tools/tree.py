@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import os
 import re
 from collections.abc import Container, Iterator
@@ -77,6 +76,8 @@ def _glob_alternatives(glob: str) -> Iterator[str]:
 
 def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
     """Part by part, with no backtracking that a pattern could exploit."""
+    import fnmatch
+
     check_cancelled()
     if len(pattern) == 1:
         return fnmatch.fnmatchcase(parts[-1], pattern[0])

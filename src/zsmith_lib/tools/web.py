@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 
 from ..core.errors import ToolError
-from ..core.http import USER_AGENT, HttpClient, HttpResponse, Timeouts
+from ..core.http import HttpClient, HttpResponse, Timeouts
+from ..core.link import USER_AGENT
 from ..core.routes import split_url
 from ..core.scope import current_scope
 from ..core.text import decode_text, marked_encoding

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -19,6 +18,7 @@ DeltaHandler = Callable[[str, str], None]
 
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
+_ITEMS_PER_PIECE = 128
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
@@ -155,12 +155,19 @@ class Wire:
         """What the user should know about a reply that looks fine."""
         return None
 
-    def body(self, envelope: Json, request: Request) -> bytes:
+    def body(self, envelope: Json, request: Request) -> list[bytes]:
+        """In pieces: one block of megabytes costs more to allocate than to send."""
         fields = dict(envelope)
         leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
-        history = b",".join(filter(None, itertools.chain(leading, self.history(request.messages))))
+        items = [*leading, *filter(None, self.history(request.messages))]
         head = f'{dump_json(fields)[:-1]}{"," if fields else ""}"{self.history_field}":['
-        return b"".join((head.encode(), history, b"]}"))
+        pieces = []
+        for start in range(0, len(items) or 1, _ITEMS_PER_PIECE):
+            batch = items[start : start + _ITEMS_PER_PIECE] or [b""]
+            batch[0] = (b"," if start else head.encode()) + batch[0]
+            batch[-1] += b"]}" if start + _ITEMS_PER_PIECE >= len(items) else b""
+            pieces.append(b",".join(batch))
+        return pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Each message is encoded once, however many requests it is part of."""

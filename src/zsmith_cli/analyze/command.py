@@ -1,0 +1,67 @@
+"""Say what the runs in a recording cost, and whether that was avoidable.
+
+Recordings are written to ~/.zsmith/<agent>/recordings when recording.enabled=true.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+
+from zsmith import (
+    CONSOLE,
+    ConfigError,
+    Json,
+    findings_of,
+    printable,
+    read_records,
+    records_by_run,
+    report_of,
+    write_atomically,
+)
+
+from .page import render_report
+from .timeline import chrome_trace
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a recording")
+    parser.add_argument("--json", action="store_true", help="print reports and findings as JSON")
+    parser.add_argument("--html", metavar="OUT", help="write a page with a timeline")
+    parser.add_argument("--trace", metavar="OUT", help="write a Chrome trace, for Perfetto")
+
+
+def main(options: argparse.Namespace) -> int:
+    runs = list(records_by_run(read_records(options.file)).values())
+    if not runs:
+        raise ConfigError(f"{options.file} holds no run that can be read.")
+    if options.html:
+        save(options.html, render_report(os.path.basename(options.file), runs), options.file)
+    if options.trace:
+        save(options.trace, json.dumps(chrome_trace(runs)).encode(), options.file)
+    if options.json:
+        CONSOLE.answer(json.dumps({"runs": [as_json(run) for run in runs]}, indent=2))
+    else:
+        CONSOLE.answer(printable("\n\n".join(map(as_text, runs))))
+    return 0
+
+
+def save(path: str, data: bytes, recording: str) -> None:
+    if os.path.exists(path) and (os.path.samefile(path, recording) or not os.path.isfile(path)):
+        raise ConfigError(f"{path} is the recording itself, or no regular file. Name another.")
+    write_atomically(path, data)
+    CONSOLE.note(f"Wrote {path}")
+
+
+def as_text(run: list[Json]) -> str:
+    report = report_of(run)
+    parent = f", for run {report.parent_run_id}" if report.parent_run_id else ""
+    lines = [report.summary(), *(finding.line() for finding in findings_of(run))]
+    return "\n  ".join([f"run {report.run_id}{parent}", *lines])
+
+
+def as_json(run: list[Json]) -> Json:
+    report = report_of(run)
+    findings = [finding._asdict() for finding in findings_of(run)]
+    return {**report._asdict(), "usage": report.usage._asdict(), "findings": findings}

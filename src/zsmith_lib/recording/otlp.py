@@ -1,0 +1,113 @@
+"""Sending spans to a collector over OTLP/HTTP, from a thread that no run waits for."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import re
+import threading
+
+from ..core.cancel import CancelToken
+from ..core.config import Config
+from ..core.console import CONSOLE
+from ..core.errors import ConfigError, ZsmithError
+from ..core.events import Event
+from ..core.http import HttpClient, Timeouts
+from ..core.jsondata import Json, dump_json
+from ..core.routes import split_url
+from ..core.version import __version__
+from .spans import SpanMaker, otlp_attributes
+
+_MOST_WAITING_SPANS = 10_000  # past this, the oldest are dropped
+_SPANS_PER_REQUEST = 500
+_BATCH_SECONDS = 1.0
+_FLUSH_AT_EXIT_SECONDS = 1.0
+
+
+class Collector:
+    """One destination. Its thread lives only while there is something to send."""
+
+    def __init__(self, url: str, headers: dict[str, str], config: Config) -> None:
+        self._url, self._headers = url, {"Content-Type": "application/json", **headers}
+        self._config = config
+        self._waiting: collections.deque[Json] = collections.deque(maxlen=_MOST_WAITING_SPANS)
+        self._lock = threading.Lock()
+        self._hurry = threading.Event()
+        self._thread: threading.Thread | None = None
+        atexit.register(self._flush)
+
+    def submit(self, span: Json, is_last: bool) -> None:
+        with self._lock:
+            self._waiting.append(span)
+            if not (self._thread and self._thread.is_alive()):  # also after a fork
+                self._thread = threading.Thread(target=self._work, name="zsmith-otlp", daemon=True)
+                with contextlib.suppress(RuntimeError):  # no thread to be had
+                    self._thread.start()
+        if is_last:
+            self._hurry.set()
+
+    def _work(self) -> None:
+        with contextlib.closing(HttpClient(self._config)) as client:
+            self._hurry.wait(_BATCH_SECONDS)
+            while spans := self._next_batch():
+                self._send(client, spans)
+
+    def _next_batch(self) -> list[Json]:
+        with self._lock:
+            self._hurry.clear()
+            spans = [
+                self._waiting.popleft() for _ in range(min(len(self._waiting), _SPANS_PER_REQUEST))
+            ]
+            self._thread = self._thread if spans else None
+            return spans
+
+    def _send(self, client: HttpClient, spans: list[Json]) -> None:
+        resource = {"attributes": otlp_attributes({"service.name": self._config.agent})}
+        scoped = {"scope": {"name": "zsmith", "version": __version__}, "spans": spans}
+        body = dump_json({"resourceSpans": [{"resource": resource, "scopeSpans": [scoped]}]})
+        request = "POST", self._url, Timeouts("otlp", 5, 10), CancelToken(), self._headers
+        try:
+            with client.open(*request, [body.encode()]) as response:
+                response.drain()
+            problem = f"it answered {response.status}" if response.status >= 300 else ""
+        except ZsmithError as error:
+            problem = str(error).partition(". ")[0]
+        if problem:
+            CONSOLE.warn_once(f"Spans did not reach otlp.endpoint, and were dropped: {problem}.")
+
+    def _flush(self) -> None:
+        self._hurry.set()
+        thread = self._thread
+        if thread and thread.is_alive():
+            thread.join(_FLUSH_AT_EXIT_SECONDS)
+
+
+_COLLECTORS: dict[tuple[str, ...], Collector] = {}
+
+
+class SpanExporter:
+    def __init__(self, config: Config) -> None:
+        url = config.text("otlp.endpoint").rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+        try:
+            split_url(url)
+        except ValueError:
+            config.reject("otlp.endpoint", "a collector's URL, such as http://localhost:4318")
+        key = (url, config.agent, config.text("otlp.headers"))
+        if key not in _COLLECTORS:
+            _COLLECTORS[key] = Collector(url, _otlp_headers(config), config)
+        self._collector = _COLLECTORS[key]
+        self._spans = SpanMaker()
+
+    def __call__(self, event: Event) -> None:
+        if span := self._spans.span_for(event):
+            self._collector.submit(span, is_last=not span["parentSpanId"])
+
+
+def _otlp_headers(config: Config) -> dict[str, str]:
+    pairs = [
+        re.fullmatch(r"([A-Za-z0-9_-]+) *= *([ -~]*)", x) for x in config.items("otlp.headers")
+    ]
+    if not all(pairs):  # not quoted: it holds a secret
+        raise ConfigError("otlp.headers cannot be read. Write it as name=value,name=value.")
+    return {pair[1]: pair[2] for pair in pairs if pair}
