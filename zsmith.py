@@ -7176,18 +7176,18 @@ class Table:
         """The last `count` briefs for each value of a field. Only their pages are checked."""
         with self._lock:
             self.refresh()
-            self._refresh_if(self._any_changed(self._newest_keys(field, count)))
-            return [self._briefs[key] for key in self._newest_keys(field, count)]
+            keys = self._newest_keys(field, count)
+            if self._any_changed(keys):
+                self._refresh_if(True)
+                keys = self._newest_keys(field, count)
+            return [self._briefs[key] for key in keys]
 
     def _newest_keys(self, field: str, count: int) -> list[str]:
-        room: dict[str | None, int] = {}
-        keys = []
-        for _, _, key in reversed(self._order):
-            value = self._briefs[key].get(field)
-            if left := room.get(value, count):
-                room[value] = left - 1
-                keys.append(key)
-        return keys[::-1]
+        groups: dict[str | None, list[int]] = collections.defaultdict(list)
+        for place, rank in enumerate(self._order):
+            groups[self._briefs[rank[2]].get(field)].append(place)
+        places = sorted(place for group in groups.values() for place in group[-count:])
+        return [self._order[place][2] for place in places]
 
     def refresh(self) -> None:
         """Notice added and deleted pages by their names, which is quick even for many."""
@@ -9085,17 +9085,13 @@ def _grep_in_child(
     if timeout and hasattr(signal, "alarm"):
         signal.alarm(int(timeout) + 5)  # in case the parent is killed first
     regex = re.compile(pattern)
-    # One search of a whole block is far quicker than one for each line, and rules most out. Not so
-    # if the pattern could trip over what lies beyond its line, or be slowed by it.
-    looks_beyond = re.search(r"\\[AZzsWDn]|\[\^|\(\?[^:P]|[*+?}]\+", pattern.removeprefix("(?i)"))
-    in_block = re.compile("" if looks_beyond else pattern, re.MULTILINE)
     ignores_case = bool(regex.flags & re.IGNORECASE)
     for path in paths:
         before, previous = 0, b""
         for block in _text_blocks(f"{root}/{path}", os):
             before, previous = before + previous.count(b"\n"), block
             if any(map((block.lower() if ignores_case else block).__contains__, texts)):
-                for number, line in _matching_lines(block, regex, in_block):
+                for number, line in _matching_lines(block, regex):
                     os.write(1, f"{path}:{before + number}: {line}\n".encode(errors="replace"))
                     if not (most := most - 1):
                         return
@@ -9119,12 +9115,8 @@ def _text_blocks(path: str, system: Any) -> Iterator[bytes]:
         return
 
 
-def _matching_lines(
-    block: bytes, regex: re.Pattern[str], in_block: re.Pattern[str]
-) -> Iterator[tuple[int, str]]:
+def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
     text = block.decode(errors="replace").lstrip("\ufeff").replace("\r\n", "\n")
-    if not in_block.search(text):
-        return
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):
             start = max(0, found.start() - 100) if len(line) > 300 else 0

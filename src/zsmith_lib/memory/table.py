@@ -8,6 +8,7 @@ missing from the indexes.
 from __future__ import annotations
 
 import bisect
+import collections
 import contextlib
 import itertools
 import json
@@ -69,18 +70,18 @@ class Table:
         """The last `count` briefs for each value of a field. Only their pages are checked."""
         with self._lock:
             self.refresh()
-            self._refresh_if(self._any_changed(self._newest_keys(field, count)))
-            return [self._briefs[key] for key in self._newest_keys(field, count)]
+            keys = self._newest_keys(field, count)
+            if self._any_changed(keys):
+                self._refresh_if(True)
+                keys = self._newest_keys(field, count)
+            return [self._briefs[key] for key in keys]
 
     def _newest_keys(self, field: str, count: int) -> list[str]:
-        room: dict[str | None, int] = {}
-        keys = []
-        for _, _, key in reversed(self._order):
-            value = self._briefs[key].get(field)
-            if left := room.get(value, count):
-                room[value] = left - 1
-                keys.append(key)
-        return keys[::-1]
+        groups: dict[str | None, list[int]] = collections.defaultdict(list)
+        for place, rank in enumerate(self._order):
+            groups[self._briefs[rank[2]].get(field)].append(place)
+        places = sorted(place for group in groups.values() for place in group[-count:])
+        return [self._order[place][2] for place in places]
 
     def refresh(self) -> None:
         """Notice added and deleted pages by their names, which is quick even for many."""
