@@ -1518,8 +1518,7 @@ def _describe_tool_start(event: Event) -> str:
 
 
 def _describe_tool_end(event: Event) -> str:
-    outcome = "" if event.meta["outcome"] == "success" else event.meta["outcome"] + ": "
-    return f"{event.meta['tool']} -> {outcome}{one_line(event.text, 160)}"
+    return f"{event.meta['tool']} -> {one_line(event.text, 160) or event.meta['outcome']}"
 
 
 def _describe_run_end(event: Event) -> str:
