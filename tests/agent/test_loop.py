@@ -189,15 +189,16 @@ def test_what_the_model_reads_of_a_result(function, content, is_error):
     assert (results(model)[0]["content"], results(model)[0]["is_error"]) == (content, is_error)
 
 
-def test_a_long_result_keeps_its_head_and_tail():
+def test_a_long_result_keeps_its_head_and_tail_and_is_whole_on_disk(home):
     agent, model = scripted(
         call("work"), "ok", tools=[safe(lambda: "head" + "x" * 99_992 + "tail")]
     )
     agent.chat("hi")
     text = results(model)[0]["content"]
-    assert (
-        text.startswith("head") and text.endswith("tail") and "50,000 characters left out" in text
-    )
+    assert text.startswith("head") and text.endswith("tail")
+    (kept,) = home.glob("zsmith/outputs/*")
+    assert f"50,000 characters left out by tools.result.max.chars; the whole is in {kept}" in text
+    assert len(kept.read_text()) == 100_000
 
 
 @pytest.mark.parametrize(
@@ -340,17 +341,6 @@ def test_after_a_model_failure_the_next_message_works():
             agent.chat(prompt)
     assert agent.chat("third") == "ok"
     assert [m.text for m in model.requests[-1].messages] == ["kept", "", "", "third"]
-
-
-def test_after_an_overflow_the_result_that_caused_it_is_gone():
-    overflow = zsmith.ContextOverflowError("too long")
-    agent, model = scripted(call("work"), overflow, "ok", tools=[safe(lambda: "x" * 9000)])
-    with pytest.raises(zsmith.ContextOverflowError):
-        agent.chat("hi")
-    assert (
-        agent.chat("next") == "ok"
-        and "did not fit" in model.requests[-1].messages[2].content[0]["content"]
-    )
 
 
 @pytest.mark.parametrize("prompt", ["", " \n", None])

@@ -47,6 +47,34 @@ def test_a_sequential_sub_agent_stays_on_the_callers_thread(home):
     assert threads == {threading.current_thread()}
 
 
+def test_a_sequential_sub_agent_never_overlaps_even_under_parallel_callers(home):
+    write(home / "middle/.first_run_completed", "")
+    alone, overlaps = threading.Lock(), []
+
+    def work():
+        overlaps.append(alone.locked())
+        with alone:
+            time.sleep(0.05)
+
+    steps = [lambda request: delegate("x") if len(request.messages) == 1 else "ok"] * 6
+    middle, _ = scripted(*steps, name="middle", **ALLOW)
+    middle.with_sequential_sub_agent(child_using(tool(work, safe=True)))
+    top, _ = scripted([call("delegate_to_middle", task="x")] * 3, "done", **ALLOW)
+    assert top.with_sub_agent(middle).chat("go") == "done" and overlaps == [False] * 3
+
+
+def test_the_parent_gets_all_that_the_child_said_and_both_leave_transcripts():
+    child, _ = scripted(
+        ["Found: 42", call("current_time")], "Done.", name="child", tools=[Tools.CURRENT_TIME]
+    )
+    parent, model = scripted(delegate("a"), "done", transcripts_enabled=True, **ALLOW)
+    parent.with_sub_agent(child).with_sub_agent(Agent("поиск")).with_sub_agent(Agent("автор")).chat(
+        "go"
+    )
+    assert results(model)[0]["content"] == "Found: 42\n\nDone."
+    assert len(zsmith.TranscriptLog.for_agent("child").run_ids()) == 1
+
+
 def test_parallel_children_ask_one_at_a_time_and_by_name(home):
     write(home / "child/.first_run_completed", "")
     asking, seen, user = threading.Lock(), [], User()

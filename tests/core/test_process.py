@@ -30,6 +30,15 @@ def test_it_returns_when_the_program_exits_not_when_the_pipe_ends(prefix):
     os.kill(int(output), signal.SIGKILL)
 
 
+def test_a_job_in_the_background_survives_its_later_output(work):
+    assert shell("(while [ ! -e go ]; do sleep 0.05; done; echo log; touch alive) & echo up") == (
+        "up\n",
+        0,
+    )
+    (work / "go").touch()
+    eventually((work / "alive").exists)
+
+
 def test_a_timeout_ends_the_whole_group_even_if_it_ignores_sigterm():
     output, code = shell("trap '' TERM; sleep 300 & echo $!; wait | cat; sleep 300", timeout=1)
     assert code is None

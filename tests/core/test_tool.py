@@ -296,6 +296,30 @@ def test_an_explicit_schema_passes_checked_keywords():
     assert made.bind({"n": "1", "more": 2})() == {"n": 1, "more": 2}
 
 
+def test_a_callable_object_is_described_by_its_class():
+    class Double:
+        """Doubles."""
+
+        def __call__(self, n: int):
+            return 2 * n
+
+    assert tool(Double()).spec == ("Double", "Doubles.", closed(["n"], n={"type": "integer"}))
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, functools.lru_cache])
+def test_parameters_read_alike_with_and_without_inspect(wrap):
+    def mixed(a: int, b="x", *rest, c: bool, d=1.5, **more): ...
+
+    schema = tool(wrap(mixed)).spec.schema
+    assert [x["type"] for x in schema["properties"].values()] == [
+        "integer",
+        "string",
+        "boolean",
+        "number",
+    ]
+    assert (schema["required"], schema["additionalProperties"]) == (["a", "c"], True)
+
+
 def test_a_subclass_is_described_by_its_execute():
     class Counter(Tool):
         """Counts."""

@@ -111,6 +111,8 @@ def test_any_text_round_trips_and_stays_text(work):
     records, keys = read_table(work / "memory/episodes"), indexed_keys(work / "memory/episodes")
     assert [records[key]["content"] for key in keys] == contents() == legal
     assert legal[-1] in "".join(parse(work / "memory/episodes/index.html").itertext())
+    shutil.rmtree(work / "memory/episodes/older")
+    assert contents() == legal and indexed_keys(work / "memory/episodes") == keys
     (work / "memory/episodes/.cache").unlink()
     assert contents() == legal and parse(work / "memory/index.html") is not None
     assert {p.stat().st_mode & 0o077 for p in [work / "memory", *work.rglob("*")]} == {0}

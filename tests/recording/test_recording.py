@@ -145,6 +145,14 @@ def test_a_run_after_an_unfinished_line_is_whole(home):
     ]
 
 
+def test_a_recording_that_is_deleted_midway_starts_again(home):
+    remove = tool(lambda: recording(home).unlink(), name="remove", safe=True)
+    scripted(call("remove"), "ok", tools=[remove], recording_enabled=True)[0].chat("hi")
+    assert [report.stop_reason for report in EventLog.replay(recording(home)).values()] == [
+        "end_turn"
+    ]
+
+
 def spans_of(collector):
     from google.protobuf import json_format
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest

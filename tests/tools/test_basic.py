@@ -13,6 +13,7 @@ from zsmith import Agent, Tools
         ("multiply", 2**62, 3, str(3 * 2**62)),
         ("add", 0.1, 0.2, "0.3"),
         ("subtract", 1, 2.5, "-1.5"),
+        ("divide", 10**20 + 1, 2, "50000000000000000000.5"),
         ("divide", 1, 4, "0.25"),
         ("divide", 1, 0, "Error: Cannot divide by zero."),
     ],

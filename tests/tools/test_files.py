@@ -123,6 +123,8 @@ def test_a_pipe_hangs_nothing(do, root):
         (b"a\r\nb\r\n", "a", "x\ny", b"x\r\ny\r\nb\r\n"),
         (b"a\ncaf\xe9 \x81\n", "a\n", "é\n", b"\xe9\ncaf\xe9 \x81\n"),
         ("a é".encode("utf-16"), "a", "語", "語 é".encode("utf-16")),
+        ("café\n".encode() + b"x\xe9", "café", "thé", "thé\n".encode() + b"x\xe9"),
+        ("a b c".encode("utf-16-le"), "b", "é", "a é c".encode("utf-16-le")),
         (b"a.b", ".", r"\1", rb"a\1b"),
     ],
 )
@@ -152,6 +154,15 @@ def test_a_refused_edit_leaves_the_file(do, root, old, new, message):
     assert path.read_bytes() == b"aaa b \xe9"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_appending_keeps_the_encoding(do, root, encoding):
+    path = write(root / "f", "café\n".encode(encoding))
+    do("write_file", path="f", content="thé\n", append=True)
+    assert path.read_bytes() == "café\nthé\n".encode(encoding)
+    assert encoding == "utf-16" or do("search_files", pattern="thé") == "f:2: thé"
+    assert "names a folder" in do("write_file", path="new/", content="")
+
+
 def test_modes_and_links_survive_and_read_only_is_refused(do, root):
     script = write(root / "run", "a a")
     script.chmod(0o755)
@@ -179,6 +190,7 @@ def test_listing_and_finding(do, root):
     globs = {
         "*.py": "a.py src/b.py",
         "src/*": "src/b.py",
+        "./*.py": "a.py",
         "**/*.{md,txt}": "src/deep/c.md",
         "src/**.py": "src/b.py",
         "**/?.py": "a.py src/b.py",

@@ -12,7 +12,8 @@ from zsmith import Agent, ConfigError, Tools
 ALLOW = {"tools.permissions.default": "allow"}
 
 
-def test_execute_script(work):
+def test_execute_script(work, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     agent = Agent(tools=[Tools.EXECUTE_SCRIPT], config={**ALLOW, "tools.process.timeout": "PT2S"})
 
     def run(name, text, mode=0o755):
@@ -21,8 +22,9 @@ def test_execute_script(work):
 
     assert run("a b;c", "#!/bin/sh\necho out; echo err >&2; exit 3") == "out\nerr\nExit code: 3"
     assert run("plain.py", "print(6 * 7)", 0o644) == "42\n"
+    assert run("a.sh", "#!/usr/bin/env bash\n[[ -d / ]] && echo bash", 0o644) == "bash\n"
     assert "#! line" in run("bare", "echo hi")
-    assert run("slow", "#!/bin/sh\necho so far; sleep 300").endswith(
+    assert run("slow.py", "print('so far'); import time; time.sleep(300)").endswith(
         "(tools.process.timeout). Its output:\nso far\n"
     )
     assert "no file" in use("execute_script", agent=agent, path="missing")

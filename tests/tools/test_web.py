@@ -50,6 +50,9 @@ def fetch(server, *responses, **settings):
 
 def test_html_becomes_readable_text():
     assert zsmith.html_to_text(PAGE, "http://site.test/a/") == TEXT
+    odd = '<base href="/v2/"><main></main><main><![foo]><a href="p">10<sup>3</sup></a></main>'
+    assert zsmith.html_to_text(odd, "http://site.test/") == "10^3 (http://site.test/v2/p)"
+    assert zsmith._page_text(b"\x93\x80", "text/plain; charset=iso-8859-1", "") == "“€"
     assert zsmith.html_to_text("no main <b>here</b> &amp", "") == "no main here &"
 
 

@@ -50,7 +50,10 @@ def main(options: argparse.Namespace) -> int:
 def save(path: str, data: bytes, recording: str) -> None:
     if os.path.exists(path) and (os.path.samefile(path, recording) or not os.path.isfile(path)):
         raise ConfigError(f"{path} is the recording itself, or no regular file. Name another.")
-    write_atomically(path, data)
+    try:
+        write_atomically(path, data)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}. Name another place.") from None
     CONSOLE.note(f"Wrote {path}")
 
 

@@ -17,6 +17,7 @@ from ..core.images import ImageSource, image_blocks
 from ..core.messages import text_block
 from ..core.model import Model
 from ..core.scope import ACTIVE_SCOPE, RunScope
+from ..core.text import well_formed
 from ..providers.choice import choose_model, names_own_model
 from ..providers.connect import open_model
 from ..recording.observers import observers_for
@@ -25,6 +26,7 @@ from .conversation import Conversation
 from .definition import AgentDefinition, checked_text
 from .loop import Result, Run, Task, stop_warning
 from .output import OutputType
+from .session import session_path
 
 
 class Agent(AgentDefinition):
@@ -36,8 +38,25 @@ class Agent(AgentDefinition):
 
     def _start_conversation(self) -> None:
         self._conversation = Conversation()
+        self._session_path = ""
+        self._must_reopen = False
         self._one_at_a_time = threading.Lock()
         self._scope: RunScope | None = None
+
+    def with_session(self, id: str) -> Agent:
+        """Keep the conversation on disk under this id, and go on from what is already there."""
+        path = session_path(self._config, id)
+        if path != self._session_path:
+            previous, self._conversation = self._conversation, Conversation(path)
+            self._session_path, self._must_reopen = path, False
+            previous.close()
+        return self
+
+    def _current_conversation(self) -> Conversation:
+        """After `close`, another process may have added to the session, so it is read again."""
+        if self._must_reopen:
+            self._conversation, self._must_reopen = Conversation(self._session_path), False
+        return self._conversation
 
     def chat(self, prompt: str) -> str:
         """The answer. If the run stopped early, a warning on stderr and the text so far."""
@@ -75,6 +94,11 @@ class Agent(AgentDefinition):
         """`run`, as its events while they happen."""
         return EventStream(self._starter(prompt, output_type, images))
 
+    def steer(self, text: str) -> None:
+        """Add a message, from any thread, that joins the conversation at the next step."""
+        if checked_text(text, "text").strip():
+            self._current_conversation().steering.append(well_formed(text))
+
     def cancel(self) -> None:
         """Stop the run in progress, from any thread. It ends with the reason "cancelled"."""
         if scope := self._scope:
@@ -82,7 +106,7 @@ class Agent(AgentDefinition):
 
     def clear_memory(self) -> None:
         """Forget the conversation."""
-        self._conversation = Conversation()
+        self._current_conversation().clear()
 
     def fork(self) -> Agent:
         """The same definition with a fresh conversation."""
@@ -92,7 +116,9 @@ class Agent(AgentDefinition):
         return twin
 
     def close(self) -> None:
-        """Close connections. The agent can still be used afterwards."""
+        """Close connections and let go of the session. The agent can still be used afterwards."""
+        self._conversation.close()
+        self._must_reopen = bool(self._session_path)
         if self._model:
             self._model.close()
 
@@ -116,13 +142,15 @@ class Agent(AgentDefinition):
         # Forced to call its only tool, an agent would report a gap that it never met.
         forces = forces and list(self._tools) != ["report_improvement"]
         sections = list(self._sections.values())
-        task = Task(self._system_prompt, sections, self._tools, content, forces, output)
+        task = Task(
+            self._system_prompt, sections, self._tools, content, forces, output, self._hooks
+        )
         return functools.partial(self._execute, task)
 
     def _execute(self, task: Task, control: Control) -> Result:
         with self._turn_to_run(control) as scope:
             scope.model = self._opened_model()
-            return Run(task, scope.model, self._conversation, scope).execute()
+            return Run(task, scope.model, self._current_conversation(), scope).execute()
 
     def _opened_model(self) -> Model:
         self._model = self._model or open_model(choose_model(self._config), self._config)
@@ -137,7 +165,7 @@ class Agent(AgentDefinition):
         said = (
             message.text for message in twin._conversation.messages if message.role == "assistant"
         )
-        return result._replace(text=result.text.strip() or "\n\n".join(filter(None, said)))
+        return result._replace(text="\n\n".join(filter(None, said)) or result.text)
 
     @contextlib.contextmanager
     def _turn_to_run(self, control: Control) -> Iterator[RunScope]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import contextvars
+import functools
 import itertools
 import queue
 import threading
@@ -21,6 +22,7 @@ from ..core.scope import CALL_IN_PROGRESS, RunScope, set_for_now
 from ..core.tool import Tool
 from .awaiting import await_in_run
 from .conversation import Conversation
+from .hooks import Hooks
 from .permissions import authorize
 from .results import result_content
 
@@ -39,6 +41,7 @@ _FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_availab
 class _Job(NamedTuple):
     call: Json
     work: Callable[[], Any]
+    admitted: bool = True
 
 
 class CallRunner:
@@ -48,9 +51,10 @@ class CallRunner:
     """
 
     def __init__(
-        self, tools: Mapping[str, Tool], conversation: Conversation, scope: RunScope
+        self, tools: Mapping[str, Tool], conversation: Conversation, hooks: Hooks, scope: RunScope
     ) -> None:
         self._tools = tools
+        self._hooks = hooks
         self._conversation = conversation
         self._scope = scope
         self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
@@ -81,10 +85,12 @@ class CallRunner:
         self._scope.cancel.check()
         try:
             tool = self._tool_for(call)
+            # Hooks first: it is the call as they leave it that is checked and judged.
+            call = {**call, "input": self._hooks.apply("before_tool", tool.name, call["input"])}
             work = self._bound(tool, call)
             authorize(tool, call["input"], self._scope)
-        except ToolError as error:
-            return _Job(call, _raising(error))
+        except Exception as error:  # also from a hook or a user interface: then nothing runs
+            return _Job(call, _raising(error), admitted=False)
         return _Job(call, work)
 
     def _tool_for(self, call: Json) -> Tool:
@@ -140,18 +146,25 @@ class CallRunner:
         meta = {**self._names_of(call), "parallel": self.is_parallel(call)}
         scope.emit("tool_start", meta, {"arguments": call["input"]})
         self._conversation.begin_call(call)
+        with set_for_now(CALL_IN_PROGRESS, call["id"]):
+            content, error = self._outcome_of(job)
+        outcome = _FAILED_OUTCOMES.get(type(error), "error") if error else "success"
+        self._finish(call, content, outcome, type(error).__name__ if error else "")
+
+    def _outcome_of(self, job: _Job) -> tuple[str | list[Json], Exception | None]:
+        scope, limit, call = self._scope, self._result_limit, job.call
+        hooks = functools.partial(self._hooks.apply, "after_tool", call["name"], call["input"])
+        failure = None
         try:
-            with set_for_now(CALL_IN_PROGRESS, call["id"]):
-                value = job.work()
-                if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
-                    value = await_in_run(value, scope)
-                content = result_content(value, self._result_limit, scope)
+            value = job.work()
+            if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
+                value = await_in_run(value, scope)
         except Exception as error:
-            content = result_content("Error: " + _described(error), self._result_limit, scope)
-            outcome = _FAILED_OUTCOMES.get(type(error), "error")
-            self._finish(call, content, outcome, type(error).__name__)
-        else:
-            self._finish(call, content, "success")
+            value, failure = "Error: " + _described(error), error
+        try:
+            return result_content(value, limit, scope, hooks if job.admitted else str), failure
+        except Exception as error:  # a hook withheld the result, or it has no form to send
+            return result_content("Error: " + _described(error), limit, scope), error
 
     def _names_of(self, call: Json) -> Json:
         """A name that the model made up is content, and so stays out of an event's metadata."""

@@ -2,31 +2,53 @@
 
 from __future__ import annotations
 
+import binascii
+import collections
 from collections.abc import Callable, Sequence
 
-from ..core.jsondata import Json
-from ..core.messages import CALL_WAS_CUT, Message, new_call_id, result_block, text_of
+from ..core.jsondata import Json, dump_json
+from ..core.messages import (
+    CALL_WAS_CUT,
+    Message,
+    checked_block,
+    new_call_id,
+    result_block,
+    text_block,
+)
 from ..core.model import Reply
 from ..core.scope import RunScope
+from .meter import TokenMeter
+from .session import SessionFile
 
 # Gives a part of the system prompt, such as the catalogue of skills.
 PromptSection = Callable[[RunScope], str]
 
 _NOT_RUN = "Not run: the run ended before this call."
 _INTERRUPTED = "Interrupted before it finished. It may have had effects."
-_TOO_LARGE = "The call ran, but its result did not fit the context window and was dropped."
 
 
 class Conversation:
-    """Each call gets exactly one result, in the very next message."""
+    """Each call gets exactly one result, in the very next message.
 
-    def __init__(self) -> None:
+    Every change is a step, which `_apply` makes. With a session, the step is stored first, and
+    applying the stored steps again gives the same history.
+    """
+
+    def __init__(self, session_path: str = "") -> None:
         self.messages: list[Message] = []
+        self.meter = TokenMeter()
+        self.steering: collections.deque[str] = collections.deque()  # waits for the next step
         self._sections: dict[PromptSection, str] = {}
         self._prefix: object = None
         self._call_ids: set[str] = set()
         self._open_calls: list[Json] = []
         self._results: dict[str, Json] = {}
+        self._session = SessionFile(session_path, self._replay) if session_path else None
+        self.close_calls()
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
 
     def system_prompt(self, base: str, sections: Sequence[PromptSection], scope: RunScope) -> str:
         """Each section is written once a conversation: a changed prefix would void the cache."""
@@ -36,26 +58,21 @@ class Conversation:
         return "\n\n".join(filter(None, [base, *(self._sections[x] for x in sections)]))
 
     def continue_under(self, prefix: object) -> None:
-        """Newer Claude models bind their thinking to the system prompt and the tools before it.
+        """Note the system prompt and the tools that the next replies will follow."""
+        checksum = binascii.crc32(dump_json(prefix).encode())
+        if checksum != self._prefix:
+            self._step({"step": "prefix", "checksum": checksum})
 
-        When those change, the history goes on as another model's would: without private state.
-        """
-        if prefix != self._prefix:
-            self.messages = [Message(message.role, message.content) for message in self.messages]
-        self._prefix = prefix
-
-    def add_prompt(self, content: list[Json]) -> None:
-        self.close_calls()
-        self.messages.append(Message("user", content))
+    def add_prompt(self, content: list[Json]) -> Message:
+        self._step({"step": "message", "role": "user", "content": content})
+        return self.messages[-1]
 
     def add_reply(self, reply: Reply) -> Message:
         """Keep what can be sent again, and return it. Its calls are then open."""
-        content = [self._admitted(block, reply.stop) for block in reply.content]
-        message = Message("assistant", [block for block in content if block], reply.origin)
-        calls = message.blocks("tool_use")
-        if calls or message.text or reply.stop == "pause":
-            self._open_calls, self._results = calls, {}
-            self.messages.append(message)
+        content = [x for block in reply.content if (x := self._admitted(block, reply.stop))]
+        message = Message("assistant", content, reply.origin)
+        if message.blocks("tool_use") or message.text or (content and reply.stop == "pause"):
+            self._step({"step": "message", **_stored(message)})
         return message
 
     def _admitted(self, block: Json, stop: str) -> Json | None:
@@ -71,10 +88,12 @@ class Conversation:
         return {**block, "fault": CALL_WAS_CUT} if stop == "max_tokens" else block
 
     def begin_call(self, call: Json) -> None:
-        self.answer_call(result_block(call, _INTERRUPTED, is_error=True))
+        """Until its real result replaces it, the call counts as interrupted."""
+        self._step({"step": "result", "result": result_block(call, _INTERRUPTED, is_error=True)})
 
     def answer_call(self, result: Json) -> None:
-        self._results[result["tool_use_id"]] = result
+        self._results[result["tool_use_id"]] = result  # first: it is true even on a full disk
+        self._step({"step": "result", "result": result})
 
     def close_calls(self) -> None:
         """Append the results in call order: real, interrupted, or not run."""
@@ -86,19 +105,67 @@ class Conversation:
             self.messages.append(Message("user", results, self.messages[-1].origin))
         self._open_calls = []
 
-    def withdraw_unanswered(self, start: int) -> None:
+    def withdraw_if_unanswered(self, prompt: Message) -> None:
         """Take back a prompt that came to nothing: it may be what the model cannot accept."""
-        if len(self.messages) == start + 1:
-            self.messages.pop()
+        if self.messages and self.messages[-1].content is prompt.content:
+            self._step({"step": "withdraw", "messages": len(self.messages)})
 
-    def drop_newest_results(self) -> None:
-        """After an overflow, so that the next prompt does not overflow in turn."""
-        last = self.messages[-1] if self.messages else None
-        if last and last.blocks("tool_result"):
-            shrunk = [_shrunk_result(block) for block in last.content]
-            self.messages[-1] = Message("user", shrunk, last.origin)
+    def replace(self, messages: list[Message]) -> None:
+        """Start over from these messages, in which every call has its result."""
+        self._step({"step": "replace", "messages": [_stored(message) for message in messages]})
+
+    def clear(self) -> None:
+        self.replace([])
+        self._sections = {}
+
+    def _step(self, step: Json) -> None:
+        if self._session:
+            self._session.append(step)
+        self._apply(step)
+
+    def _apply(self, step: Json) -> None:
+        if step["step"] == "result":
+            self._results[step["result"]["tool_use_id"]] = step["result"]
+            return
+        self.close_calls()
+        if step["step"] == "message":
+            self._append(Message(step["role"], step["content"], step.get("origin", "")))
+        elif step["step"] == "withdraw":
+            # The count guards against taking back another message, should a line have been lost.
+            self.messages = self.messages[: -1 if step["messages"] == len(self.messages) else None]
+        elif step["step"] == "replace":
+            self.messages = _unbound([Message(x["role"], x["content"]) for x in step["messages"]])
+        else:
+            self._prefix = step["checksum"]
+            self.messages = _unbound(self.messages)
+
+    def _append(self, message: Message) -> None:
+        if not self.messages and message.role == "assistant":
+            self.messages.append(Message("user", [text_block("(The first message was lost.)")]))
+        self._open_calls, self._results = message.blocks("tool_use"), {}
+        self._call_ids.update(call["id"] for call in self._open_calls)
+        self.messages.append(message)
+
+    def _replay(self, step: Json) -> None:
+        """A stored step may be damaged, and raises if it is, before it changes anything."""
+        messages = {"message": [step], "replace": step.get("messages")}.get(step["step"], [])
+        for message in messages or ():
+            if message["role"] not in ("user", "assistant") or not [
+                *map(checked_block, message["content"])
+            ]:
+                raise ValueError("not a message")
+        if step["step"] == "result":
+            checked_block(step["result"])
+        self._apply(step)
 
 
-def _shrunk_result(block: Json) -> Json:
-    is_small = isinstance(block["content"], str) and len(text_of(block["content"])) < 200
-    return block if is_small else {**block, "content": _TOO_LARGE, "is_error": True}
+def _stored(message: Message) -> Json:
+    return {"role": message.role, "content": message.content, "origin": message.origin}
+
+
+def _unbound(messages: list[Message]) -> list[Message]:
+    """Newer Claude models bind their thinking to all that precedes it, and reject it elsewhere.
+
+    So once that has changed, the history goes on as another model's would: without private state.
+    """
+    return [Message(message.role, message.content) for message in messages]

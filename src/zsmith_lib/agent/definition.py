@@ -25,6 +25,7 @@ from ..tools.catalog import BUILT_IN_TOOLS, CLASSIC_TOOLS, Tools
 from ..tools.files import SandboxTools, sandboxed_tool
 from ..tools.programs import LaunchTool
 from .conversation import PromptSection
+from .hooks import HOOK_FIELDS, Hook
 from .subagent import Delegate, SubAgentTool
 
 ToolLike = Union[Tool, Tools, SandboxTools, Callable[..., Any]]
@@ -57,6 +58,7 @@ class AgentDefinition:
         self.with_system_prompt(self._config.prompt_file() or given)
         self._tools: dict[str, Tool] = {}
         self._listeners: list[Listener] = []
+        self._hooks: list[Hook] = []
         self._user: UserInterface | None = None
         self._skills = SkillOffer()
         self._sections: dict[str, PromptSection] = {}
@@ -94,7 +96,8 @@ class AgentDefinition:
         for tool in _as_tools(tools, self._configured_root):
             if not same_tool(added.setdefault(tool.spec.name, tool), tool):
                 raise ConfigError(
-                    f"Two different tools are named {tool.name}. Rename one: tool(fn, name=...)."
+                    f"Two different tools are named {tool.name}. Leave one out, or "
+                    "rename it with tool(it, name=...)."
                 )
         self._tools = added
         return self
@@ -109,6 +112,16 @@ class AgentDefinition:
                 "A listener is a plain function of one event. For async code, use stream()."
             )
         self._listeners = [*self._listeners, listener]
+        return self
+
+    def with_hook(self: Defined, event: str, hook: Callable[..., Any]) -> Defined:
+        """Call `hook` at each "prompt", "before_tool" or "after_tool".
+
+        It returns None to let things pass or a value to use instead, or raises `Denied`.
+        """
+        if event not in HOOK_FIELDS or not callable(hook):
+            raise ConfigError(f"A hook is a function for one of: {', '.join(HOOK_FIELDS)}.")
+        self._hooks = [*self._hooks, (event, hook)]
         return self
 
     def with_user(self: Defined, user: UserInterface) -> Defined:

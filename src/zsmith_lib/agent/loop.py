@@ -14,24 +14,27 @@ from ..core.conform import Mismatch
 from ..core.errors import (
     Cancelled,
     ContextOverflowError,
+    Denied,
     ModelError,
     OutputError,
     RefusalError,
     ZsmithError,
 )
 from ..core.jsondata import Json
-from ..core.messages import Usage, text_block, text_of
+from ..core.messages import Message, Usage, text_block, text_of
 from ..core.model import Model, Reply, Request
 from ..core.scope import RunScope
 from ..core.tool import Tool
 from ..memory.transcripts import save_transcript
 from .calls import CallRunner
+from .context import ContextKeeper
 from .conversation import Conversation, PromptSection
+from .hooks import Hook, Hooks
 from .output import OutputType
 from .permissions import permission_for
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
-_MOST_CORRECTIONS = 2
+_MOST_CORRECTIONS = _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
 
 
@@ -59,6 +62,7 @@ class Task(NamedTuple):
     prompt: list[Json]
     force_first_call: bool
     output: OutputType | None = None
+    hooks: Sequence[Hook] = ()
 
 
 class Run:
@@ -74,29 +78,27 @@ class Run:
         self._model = model
         self._conversation = conversation
         self._scope = scope
-        self._calls = CallRunner(task.tools, conversation, scope)
+        self._hooks = Hooks(task.hooks, scope)
+        self._calls = CallRunner(task.tools, conversation, self._hooks, scope)
         self._specs = [task.tools[name].spec for name in sorted(task.tools)]
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
-        self._keeps_transcript = config.flag("transcripts.enabled")
+        self._keeps_transcript = any(x.config.flag("transcripts.enabled") for x in scope.lineage())
         self._time_budget = config.duration("agent.budget.duration")
         self._turns = self._cut_replies = self._corrections = 0
         self._output: Any = None
         self._system = self._text = ""
-        self._paused = False
+        self._paused = self._is_opening = False
+        self._prompt: Message | None = None
         self._error: ZsmithError | None = None
 
     def execute(self) -> Result:
-        scope, start = self._scope, len(self._conversation.messages)
+        scope = self._scope
         started, stop_reason, error_type = time.monotonic(), "error", ""
         self._announce()
         try:
-            self._system = self._conversation.system_prompt(
-                self._task.system, self._task.sections, scope
-            )
-            self._conversation.continue_under((self._system, self._specs))
-            self._conversation.add_prompt(self._task.prompt)
             with self._deadline():
+                self._open()
                 stop_reason = self._loop()
         except Cancelled:
             self._text = "".join(scope.streamed) or self._text
@@ -105,8 +107,20 @@ class Run:
             stop_reason, error_type = self._abandon(error), type(error).__name__
             raise
         finally:
-            self._close(start, stop_reason, error_type, time.monotonic() - started)
+            self._close(stop_reason, error_type, time.monotonic() - started)
         return Result(self._text, self._output, scope.run_id, scope.usage, stop_reason, self._error)
+
+    def _open(self) -> None:
+        conversation, scope, content = self._conversation, self._scope, list(self._task.prompt)
+        place = next(i for i, block in enumerate(content) if block["type"] == "text")
+        content[place] = text_block(self._hooks.apply("prompt", content[place]["text"]))
+        self._system = conversation.system_prompt(self._task.system, self._task.sections, scope)
+        prefix = self._system, self._specs
+        self._context = ContextKeeper(conversation, prefix, scope)
+        self._is_opening = not conversation.messages
+        conversation.continue_under(prefix)
+        self._prompt = conversation.add_prompt(content)
+        self._context.task.append(self._prompt)
 
     def _announce(self) -> None:
         scope = self._scope
@@ -115,11 +129,13 @@ class Run:
         meta["parent_tool_use_id"] = scope.parent_call
         scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
 
-    def _close(self, start: int, stop_reason: str, error_type: str, duration: float) -> None:
+    def _close(self, stop_reason: str, error_type: str, duration: float) -> None:
         scope, conversation = self._scope, self._conversation
         conversation.close_calls()
         history = list(conversation.messages) if self._keeps_transcript else None
-        conversation.withdraw_unanswered(start)
+        with contextlib.suppress(ZsmithError):  # a full disk must not hide the run's own error
+            if self._prompt:
+                conversation.withdraw_if_unanswered(self._prompt)
         if history:
             save_transcript(scope, history, stop_reason, self._turns)
         meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
@@ -140,8 +156,6 @@ class Run:
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
-        if isinstance(error, ContextOverflowError):
-            self._conversation.drop_newest_results()
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
@@ -160,7 +174,7 @@ class Run:
         calls: list[Json] = []
         stop_reason: str | None = "error"
         try:
-            reply = self._model.complete(self._prepare(), scope)
+            reply = self._ask()
             calls = self._record(reply)
             if calls:
                 scope.check_budget()
@@ -176,10 +190,31 @@ class Run:
             meta.update(tool_calls=len(calls), parallel_calls=parallel)
             scope.emit("turn_end", {**meta, "duration": time.monotonic() - started})
 
+    def _ask(self) -> Reply:
+        self._join_steering()
+        self._context.make_room()
+        for _ in range(_MOST_OVERFLOWS):
+            try:
+                return self._model.complete(self._prepare(), self._scope)
+            except ContextOverflowError as error:
+                if not self._context.recover_from(error):
+                    raise
+        return self._model.complete(self._prepare(), self._scope)
+
+    def _join_steering(self) -> None:
+        steering = self._conversation.steering
+        while steering:
+            try:
+                text = self._hooks.apply("prompt", steering.popleft())
+            except Denied as veto:
+                self._scope.notice("steering_denied", str(veto))
+            else:
+                self._context.task.append(self._conversation.add_prompt([text_block(text)]))
+
     def _prepare(self) -> Request:
         messages = self._conversation.messages
         # Only the opening turn: forcing every turn would leave the loop no way to end.
-        forced = self._task.force_first_call and len(messages) == 1
+        forced = self._task.force_first_call and self._is_opening and self._turns == 1
         choice = "any" if forced and self._specs else "auto"
         if self._corrections:  # with tools off, more servers can enforce the schema
             choice = "none"
@@ -188,6 +223,7 @@ class Run:
 
     def _record(self, reply: Reply) -> list[Json]:
         self._scope.streamed.clear()
+        self._context.note_usage(reply.usage)
         message, text = self._conversation.add_reply(reply), text_of(reply.content)
         calls = message.blocks("tool_use")
         is_answer = reply.stop == "end_turn" and not calls
@@ -204,7 +240,7 @@ class Run:
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
         goes_on = self._paused or (calls and self._cut_replies < _MOST_CUT_REPLIES)
-        if goes_on:
+        if goes_on or (reply.stop == "end_turn" and self._conversation.steering):
             return None
         wants_output = self._task.output and reply.stop == "end_turn"
         return reply.stop if not wants_output or self._take_output() else None

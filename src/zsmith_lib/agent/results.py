@@ -2,30 +2,57 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import json
-from collections.abc import Iterable, Mapping
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..core.errors import ToolError
+from ..core.files import write_atomically
 from ..core.images import image_blocks, image_type
 from ..core.jsondata import Json
 from ..core.messages import text_block
 from ..core.scope import RunScope
 from ..core.text import elide, well_formed
 
+_MOST_KEPT_OUTPUTS = 100
 
-def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
+
+def result_content(
+    value: Any, limit: int, scope: RunScope, revise: Callable[[str], str] = str
+) -> str | list[Json]:
     """Text, with an image for each `bytes` that is one, alone or in a list."""
     parts = value if isinstance(value, (list, tuple)) else [value]
     images = [part for part in parts if _is_image(part)]
-    if not images:
-        return elide(well_formed(_result_text(value)), limit, "tools.result.max.chars")
-    if not scope.model.takes_images:
+    if images and not scope.model.takes_images:
         raise ToolError(f"The tool ran and returned an image, which {scope.model.name} cannot see.")
-    text = "\n".join(_result_text(part) for part in parts if not _is_image(part))
-    caption = result_content(text or "The result is an image.", limit, scope)
-    return [text_block(str(caption)), *image_blocks(images, scope.config)]
+    if images:
+        captions = (_result_text(part) for part in parts if not _is_image(part))
+        value = "\n".join(captions) or "The result is an image."
+    text = well_formed(_result_text(revise(_result_text(value))))
+    text = shortened(text, limit, "by tools.result.max.chars", scope)
+    return [text_block(text), *image_blocks(images, scope.config)] if images else text
+
+
+def shortened(text: str, limit: int, why: str, scope: RunScope) -> str:
+    """The head and the tail of a long text, and where the whole of it can be read."""
+    if len(text) <= limit:
+        return text
+    folder = scope.config.agent_path("outputs")
+    path = os.path.join(folder, f"{time.time_ns()}-{os.urandom(2).hex()}.txt")
+    try:
+        write_atomically(path, text.encode())
+    except OSError:
+        return elide(text, limit, f" {why}")
+    for old in sorted(name for name in os.listdir(folder) if name[0].isdigit())[
+        :-_MOST_KEPT_OUTPUTS
+    ]:
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(folder, old))
+    return elide(text, limit, f" {why}; the whole is in {path}")
 
 
 def _is_image(value: Any) -> bool:

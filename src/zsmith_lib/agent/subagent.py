@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import binascii
+import contextlib
 import os
 import re
+import threading
 import time
 from typing import Annotated, Protocol, runtime_checkable
 
@@ -43,7 +46,7 @@ class SubAgentTool(Tool):
     ) -> None:
         if not isinstance(agent, Delegate):
             raise ConfigError(f"A sub-agent must be an Agent, not {type(agent).__name__}.")
-        self.name = name or ("delegate_to_" + re.sub(r"[^A-Za-z0-9_-]", "_", agent.name))[:64]
+        self.name = name or _delegation_name(agent.name)
         self.description = (
             description or f"Hand a task to the agent {agent.name}, and get its answer."
         )
@@ -51,6 +54,7 @@ class SubAgentTool(Tool):
         self._max_depth = max_depth
         self._may_overlap = parallel
         self._has_run = False
+        self._one_at_a_time = threading.Lock()
 
     @property
     def parallel(self) -> bool:  # type: ignore[override]
@@ -84,7 +88,11 @@ class SubAgentTool(Tool):
         return answer
 
     def _answer(self, task: str, scope: RunScope) -> str:
-        result = self._agent._run_delegated(task, scope.model)
+        # Its callers may themselves run in parallel. Inside one of its own runs it cannot wait.
+        is_inside = any(above.config.agent == self._agent.name for above in scope.lineage())
+        may_start = self._may_overlap or is_inside
+        with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
+            result = self._agent._run_delegated(task, scope.model)
         scope.cancel.check()
         if result.stop_reason != "end_turn":
             so_far = f" Its text so far: {result.text}" if result.text else ""
@@ -95,6 +103,13 @@ class SubAgentTool(Tool):
             except OSError:  # a read-only home
                 self._has_run = True
         return result.text
+
+
+def _delegation_name(agent: str) -> str:
+    """Providers take only short ASCII names, so a checksum keeps the others apart."""
+    name = "delegate_to_" + re.sub(r"[^A-Za-z0-9_-]+", "_", agent)
+    is_whole = agent.isascii() and len(name) <= 64
+    return name if is_whole else f"{name[:55]}_{binascii.crc32(agent.encode()):08x}"
 
 
 _REFUSED_DELEGATIONS = {

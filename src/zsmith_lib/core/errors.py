@@ -53,7 +53,9 @@ class QuotaError(ModelError):
 
 
 class ContextOverflowError(ModelError):
-    """The conversation does not fit the model's context window."""
+    """The conversation does not fit the model's context window, even when shortened."""
+
+    limit = 0  # the window, where the error named it
 
 
 class RefusalError(ModelError):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from .errors import ConfigError
-from .text import decode_text, marked_encoding
+from .text import decode_text, has_byte_order_mark, text_encoding
 
 MAX_CONFIG_BYTES = 1_000_000
 SHARED_FOLDERS = ("memory", "skills", "models", "engine", "cache", "fleet", "approvals")
@@ -80,11 +80,12 @@ def read_config_file(path: str) -> str | None:
     return decode_text(data)
 
 
-def marked_file_encoding(path: str) -> str:
-    """The encoding to write a file back in: that of its byte order mark, else UTF-8."""
+def encoded_like(path: str, text: str) -> bytes:
+    """A file's new text, with the byte order mark that the file has now; without one, as UTF-8."""
     with contextlib.suppress(OSError), open_regular_file(path) as file:
-        return marked_encoding(file.read(4)) or "utf-8"
-    return "utf-8"
+        if has_byte_order_mark(head := file.read(4)):
+            return ("\ufeff" + text).encode(text_encoding(head))
+    return text.encode()
 
 
 @contextlib.contextmanager
@@ -126,12 +127,24 @@ def open_for_append(path: str) -> BinaryIO:
 def folder_lock(folder: str) -> Iterator[None]:
     """Keep other threads and processes out. The system frees the lock if its holder dies."""
     with open_for_append(os.path.join(folder, ".lock")) as file:
+        lock_file(file, wait=True)
+        yield
+
+
+def lock_file(file: BinaryIO, wait: bool) -> bool:
+    """Lock a file until it is closed. False if another holds it and we were not to wait."""
+    try:
         if sys.platform == "win32":
             import msvcrt
 
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
+            file.seek(2**30)  # a locked byte cannot be read, so lock one past any content
+            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
 
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except (BlockingIOError, PermissionError):
+        if wait:
+            raise
+        return False
+    return True

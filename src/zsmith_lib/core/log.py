@@ -104,5 +104,11 @@ _LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
         "memory",
         lambda event: "{operation} {store}: {count}".format_map(event.meta),
     ),
+    "compaction": (
+        "agent",
+        lambda event: "context {method}: {tokens_before:,} to {tokens_after:,} tokens".format_map(
+            event.meta
+        ),
+    ),
     "run_end": ("agent", _describe_run_end),
 }

@@ -15,6 +15,14 @@ from .jsondata import Json, parse_json, well_formed_json
 from .text import one_line, well_formed
 
 OWN_CALL_PREFIX = "call_zs"  # starts the ids that we make up
+_BLOCK_FIELDS: dict[str, dict[str, Any]] = {
+    "text": {"text": str},
+    "image": {"source": dict},
+    "thinking": {"thinking": str},
+    "opaque": {"vendor": dict},
+    "tool_use": {"id": str, "name": str, "input": dict},
+    "tool_result": {"tool_use_id": str, "name": str, "content": (str, list), "is_error": bool},
+}
 CALL_WAS_CUT = (
     "This call was cut off by the output limit, so it was not run. "
     "Send it again with shorter arguments, or in several calls."
@@ -97,6 +105,16 @@ def _arguments_object(arguments: Any) -> Json:
     if not isinstance(arguments, dict):
         raise ValueError(f"found a {type(arguments).__name__}")
     return arguments
+
+
+def checked_block(block: Json) -> Json:
+    """A block that was read from a file. Raises ValueError or LookupError if it is damaged."""
+    for name, kind in _BLOCK_FIELDS[block["type"]].items():
+        if not isinstance(block[name], kind):
+            raise ValueError(name)
+    for inner in block["content"] if isinstance(block.get("content"), list) else ():
+        checked_block(inner)
+    return block
 
 
 def result_block(call: Json, content: str | list[Json], is_error: bool = False) -> Json:

@@ -42,6 +42,11 @@ class Model:
     name = ""
     takes_images = False
     can_search = False
+    learnt_window = 0  # from an overflow error
+
+    def context_window(self, scope: RunScope) -> int:
+        """In tokens; 0 if it is not known."""
+        return 0
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         """Return the next reply, with one `model_call` event for each attempt at it."""

@@ -21,7 +21,7 @@ def _layers(function: Any) -> list[Any]:
 def innermost_function(function: Any) -> Any:
     """What carries the docstring and the annotations."""
     function = _layers(function)[-1]
-    is_instance = not hasattr(function, "__name__") and type(function).__call__.__doc__
+    is_instance = callable(function) and not hasattr(function, "__name__")
     return function.__call__ if is_instance else function
 
 

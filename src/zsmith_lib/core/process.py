@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,6 +25,7 @@ _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
     "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",  # or a script that is stopped takes its output with it
 }
 _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.0
@@ -102,7 +104,19 @@ def run_process(
         drained = time.monotonic() + _DRAIN_SECONDS
         while time.monotonic() < drained and (data := _read_available(pipe.fileno(), 0)):
             output.add(data)
+        if _read_available(pipe.fileno(), 0) != b"":
+            spare = os.dup(pipe.fileno())
+            threading.Thread(
+                target=_discard, args=[spare], name="zsmith-drain", daemon=True
+            ).start()
     return Finished(output.text(), code)
+
+
+def _discard(pipe: int) -> None:
+    """Keep reading for a job in the background, which a closed pipe would kill."""
+    with open(pipe, "rb", buffering=0) as file:
+        while file.read(65536):
+            time.sleep(0.01)
 
 
 def _start_process(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .errors import ConfigError
-from .files import folder_lock, marked_file_encoding, read_config_file, write_atomically
+from .files import encoded_like, folder_lock, read_config_file, write_atomically
 from .text import split_lines, well_formed
 
 _PROPERTY_LINE = r"((?:\\.|[^\\\s=:])*)\s*[=:]?\s*(.*)"
@@ -86,7 +86,7 @@ def store_property(path: str, key: str, value: str) -> None:
         place = places[-1] if places else range(len(lines) - 1, len(lines) - 1)
         lines[place.start : place.stop] = [f"{key}={_escape_property(value)}"]
         newline = "\r\n" if "\r\n" in text else "\n"
-        write_atomically(path, newline.join(lines).encode(marked_file_encoding(path)))
+        write_atomically(path, encoded_like(path, newline.join(lines)))
 
 
 def _escape_property(value: str) -> str:

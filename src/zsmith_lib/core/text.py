@@ -7,11 +7,11 @@ import re
 
 _TERMINAL_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
 
@@ -22,20 +22,22 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def marked_encoding(data: bytes) -> str | None:
-    """The encoding that a byte order mark names, if the data starts with one."""
-    return next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+def has_byte_order_mark(data: bytes) -> bool:
+    return any(data.startswith(mark) for mark, _ in _BYTE_ORDER_MARKS)
 
 
-def decode_text(data: bytes, fallback: str = "cp1252") -> str:
-    """Decode text as editors save it: by its mark, as UTF-16 or UTF-8, else in `fallback`."""
-    encoding = marked_encoding(data) or _unmarked_utf16(data[:256])
-    if encoding:
-        return data.decode(encoding, "replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode(fallback, "replace")
+def text_encoding(data: bytes) -> str:
+    """How an editor saved this. The codec keeps a byte order mark, as one more character."""
+    for mark, name in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return name
+    # One stray byte does not undo a file's UTF-8; another encoding rarely forms a valid sequence.
+    is_utf8 = data.isascii() or not data.decode(errors="ignore").isascii()
+    return _unmarked_utf16(data[:256]) or ("utf-8" if is_utf8 else "cp1252")
+
+
+def decode_text(data: bytes) -> str:
+    return data.decode(text_encoding(data), "replace").removeprefix("\ufeff")
 
 
 def _unmarked_utf16(head: bytes) -> str | None:
@@ -55,12 +57,12 @@ def split_lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
-def elide(text: str, limit: int, key: str) -> str:
+def elide(text: str, limit: int, remark: str) -> str:
     """Keep the head and the tail of an overlong text, and say what is missing between them."""
     if len(text) <= limit:
         return text
     head, tail = limit * 3 // 4, limit // 4
-    gap = f"\n[... {len(text) - head - tail:,} characters left out; the limit is {key} ...]\n"
+    gap = f"\n[... {len(text) - head - tail:,} characters left out{remark} ...]\n"
     return text[:head] + gap + text[len(text) - tail :]
 
 

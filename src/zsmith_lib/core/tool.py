@@ -58,8 +58,10 @@ class Tool:
 
     def _read_signature(self) -> tuple[str, Shape]:
         function = innermost_function(self.execute)
-        own_doc = None if isinstance(self, FunctionTool) else type(self).__doc__
-        docstring = function.__doc__ or own_doc
+        # A callable object or a subclass may be described by its class instead.
+        is_callable_object = getattr(function, "__name__", "") == "__call__"
+        described = self if is_callable_object or not isinstance(self, FunctionTool) else function
+        docstring = function.__doc__ or described.__doc__
         if self.schema is not None:
             return parse_docstring(docstring, ())[0], Shape(_object_schema(self.schema))
         names = getattr(self, "_local_types", None) or local_types(function)

@@ -128,7 +128,8 @@ class EpisodicMemoryStore:
             try:
                 self._import_entry(entry)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
-                CONSOLE.warn(f"Not importing entry {number} of {path}: {error}.")
+                why = error if isinstance(error, ValueError) else "its fields are not all texts"
+                CONSOLE.warn(f"Not importing entry {number} of {path}: {why}.")
         aside = path + ".migrated"
         while os.path.lexists(aside):
             aside += ".again"

@@ -49,6 +49,13 @@ def write_table_index(
     write_atomically(os.path.join(folder, "index.html"), page)
 
 
+def has_indexes(folder: str, records: int) -> bool:
+    older = [f"{_OLDER_PAGES}/1.html"] if records >= 2 * _ENTRIES_PER_PAGE else []
+    return all(
+        os.path.exists(os.path.join(folder, x)) for x in ("index.html", "../index.html", *older)
+    )
+
+
 def _remove_pages_after(folder: str, last: int) -> None:
     with contextlib.suppress(FileNotFoundError):
         while True:

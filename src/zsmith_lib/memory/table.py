@@ -28,7 +28,7 @@ from ..core.files import (
     write_atomically,
 )
 from ..core.jsondata import dump_json
-from .indexes import RECORD_NAME, write_root_index, write_table_index
+from .indexes import RECORD_NAME, has_indexes, write_root_index, write_table_index
 from .pages import parse_record, render_record, xml_legal
 
 Fields = dict[str, str]
@@ -105,7 +105,7 @@ class Table:
     def read(self, key: str) -> Fields:
         """All fields of one page. Raises OSError or ValueError."""
         if not re.fullmatch(RECORD_NAME, key):
-            raise FileNotFoundError(0, "no such record", key)
+            raise FileNotFoundError(0, "a page's name takes only letters, digits, '_' and '-'", key)
         with open_regular_file(self._page_path(key)) as file:
             if os.fstat(file.fileno()).st_size > _MAX_PAGE_BYTES:
                 raise ValueError("it is larger than 256 MB")
@@ -132,7 +132,7 @@ class Table:
         return os.path.join(self.folder, key + ".html")
 
     def _has_indexes(self) -> bool:
-        return all(os.path.exists(os.path.join(x, "index.html")) for x in (self.folder, self._root))
+        return has_indexes(self.folder, len(self._order))
 
     def _folder_state(self) -> object:
         """Changes with any write by us (the cache grows) or by others (the folder's time)."""

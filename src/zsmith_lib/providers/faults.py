@@ -33,6 +33,10 @@ _CONTEXT_OVERFLOW = (
     "|exceed_context_size_error"  # llama-server
     "|context size has been exceeded|trying to keep the first"  # LM Studio
 )
+# By the words before it: most messages give the request's size too, and Anthropic's gives it first.
+_NAMED_WINDOW = (
+    r'(?:tokens > |(?:context|prompt) length (?:is|of) |tokens allowed \(|"n_ctx":)(\d{3,8})\b'
+)
 # Gemini and xAI answer a bad key with status 400.
 _BAD_KEY = "API_KEY_INVALID|api key not valid|api key expired|incorrect api key|invalid.api.key"
 # The status that an error inside a stream stands for.
@@ -62,12 +66,15 @@ def service_error(
     passing = status in (408, 409, 429) or status >= 500
     host = target.issuer.split()[1]
     label = "reported" if status == 200 else f"answered {status}"
-    return kind(
+    made = kind(
         well_formed(f"{host} {label} for {target.model}: {error_text(payload)} {advice}"),
         status=status,
         retryable=kind is ModelError and (override == "true" or (passing and override != "false")),
         retry_after=_retry_delay(header, whole),
     )
+    if isinstance(made, ContextOverflowError) and (named := re.search(_NAMED_WINDOW, whole)):
+        made.limit = int(named[1])
+    return made
 
 
 def _error_object(payload: Any) -> Json:
@@ -102,7 +109,7 @@ def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError
     if status == 402 or says(_OUT_OF_QUOTA):
         return QuotaError, "Add credit or raise the account's limit, or choose another model."
     if status == 413 or (status != 429 and says(_CONTEXT_OVERFLOW)):
-        return ContextOverflowError, "Send less, call clear_memory(), or choose a larger model."
+        return ContextOverflowError, "Send less, or choose a larger model."
     if status == 401 or (status < 500 and says(_BAD_KEY)):
         return AuthError, target.key_advice
     if status == 403:

@@ -16,6 +16,7 @@ from ..core.routes import is_loopback, split_url
 from ..core.scope import RunScope
 from .faults import service_error
 from .target import Target
+from .traits import usual_window
 from .wires.anthropic import AnthropicWire
 from .wires.gemini import GeminiWire
 from .wires.ollama import OllamaWire
@@ -54,6 +55,9 @@ class RemoteModel(Model):
         self._unsent_temperature = config.is_set("agent.temperature") and not self.wire.takes(
             "temperature"
         )
+
+    def context_window(self, scope: RunScope) -> int:
+        return self.target.context_window or usual_window(self.target.model)
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         if self._unsent_temperature:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import binascii
 import collections
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..core.errors import ModelError
+from ..core.errors import ContextOverflowError, ModelError
 from ..core.jsondata import Json, dump_json
 from ..core.messages import Message, Usage, call_block, text_block
 from ..core.model import Model, Reply, Request, reported_call
@@ -21,12 +22,19 @@ class ScriptedModel(Model):
 
     A reply is a text, a `ScriptedModel.call(...)`, a list of those, an exception to raise, or a
     function that takes the request and returns a reply. `requests` keeps what was asked.
+
+    With a `context_window`, it rejects a larger request, at four characters a token. If it
+    `thinks`, it binds each reply to all that came before it, as newer Claude models do.
     """
 
     name = "scripted"
     takes_images = True
 
-    def __init__(self, replies: Iterable[Any]) -> None:
+    def __init__(
+        self, replies: Iterable[Any], *, context_window: int = 0, thinks: bool = False
+    ) -> None:
+        self._window = context_window
+        self._thinks = thinks
         self._replies = collections.deque([replies] if isinstance(replies, str) else replies)
         self.requests: list[Request] = []
 
@@ -44,11 +52,30 @@ class ScriptedModel(Model):
         self.requests.append(request)
         if problem := _request_problem(request):
             raise ModelError(f"A real service would reject this request: {problem}.", status=400)
+        if 0 < self._window < _scripted_tokens(request):
+            overflow = ContextOverflowError(f"The prompt is longer than {self._window} tokens.")
+            overflow.limit = self._window
+            raise overflow
         reply = self._next_reply(request)
+        if self._thinks:
+            state = {"signature": self._checked_signature(request)}
+            thought = {"type": "thinking", "thinking": "", "vendor": state}
+            reply = reply._replace(content=[thought, *reply.content])
         for block in reply.content:
             if block["type"] == "text":
                 scope.show("text", block["text"])
         return reply._replace(origin=self.name)
+
+    def _checked_signature(self, request: Request) -> int:
+        signature = binascii.crc32(dump_json([request.system, request.tools]).encode())
+        for message in request.messages:
+            thoughts = message.blocks("thinking") if message.origin == self.name else []
+            if any(thought["vendor"]["signature"] != signature for thought in thoughts):
+                raise ModelError(
+                    "A thinking block is bound to a different conversation.", status=400
+                )
+            signature = binascii.crc32(dump_json(message.content).encode(), signature)
+        return signature
 
     def _next_reply(self, request: Request) -> Reply:
         try:
@@ -65,8 +92,12 @@ class ScriptedModel(Model):
         content = [
             _scripted_block(x) for x in (step if isinstance(step, (list, tuple)) else [step])
         ]
-        sent = len(request.system) + sum(len(str(m.content)) for m in request.messages)
-        return Reply(content, usage=Usage(sent // 4 + 1, len(dump_json(content)) // 4))
+        return Reply(content, usage=Usage(_scripted_tokens(request), len(dump_json(content)) // 4))
+
+
+def _scripted_tokens(request: Request) -> int:
+    history = [message.content for message in request.messages]
+    return len(dump_json([request.system, request.tools, history])) // 4 + 1
 
 
 def _scripted_block(part: Any) -> Json:

@@ -85,6 +85,22 @@ _MODEL_FAMILIES = (
 )
 
 
+# Only for vendors' own models: an open one has whatever window its server was started with.
+_CONTEXT_WINDOWS = {
+    "claude-": 200_000,
+    "gpt-5": 272_000,  # its 400,000 include the output
+    "gpt-4o": 128_000,
+    "gemini-": 1_000_000,
+    "deepseek-v4": 1_000_000,
+    "muse-spark-1.1": 1_000_000,
+}
+
+
+def usual_window(model: str) -> int:
+    name = model.lower().rpartition("/")[2].removeprefix("anthropic.")
+    return next((size for start, size in _CONTEXT_WINDOWS.items() if name.startswith(start)), 0)
+
+
 def traits_of(model: str) -> Traits:
     name = re.sub(r"^(openai|google)\.", "", model.lower().rpartition("/")[2])
     claude = "claude" in name and re.search(_CLAUDE_ID, re.sub(r"(?<=\d)\.(?=\d)", "-", name))

@@ -38,14 +38,11 @@ class Recorder:
         line = dump_json(record_of(event)) + "\n"
         try:
             with open_for_append(self._path) as file:
-                if not self._has_begun:
-                    # A blank line parts runs, and ends a line that a full disk left unfinished.
-                    opening = (
-                        ""
-                        if file.tell()
-                        else dump_json({**RECORDING_FORMAT, "zsmith": __version__})
-                    )
-                    line, self._has_begun = f"{opening}\n{line}", True
+                if not file.tell():
+                    line = dump_json({**RECORDING_FORMAT, "zsmith": __version__}) + "\n" + line
+                elif not self._has_begun:
+                    line = "\n" + line  # parts runs, and ends a line that a full disk cut off
+                self._has_begun = True
                 file.write(line.encode())
         except OSError as error:
             self._has_failed = True

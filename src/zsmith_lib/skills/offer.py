@@ -58,7 +58,10 @@ class SkillOffer(Tool):
         return "\n\n".join(sections)
 
     def execute(
-        self, name: str, file: Annotated[str, "A path from the skill's list of files."] = ""
+        self,
+        name: str,
+        file: Annotated[str, "A path from the skill's list of files."] = "",
+        offset: Annotated[int, "The file's first line.", {"minimum": 1}] = 1,
     ) -> str | bytes:
         skills = {**self.on_demand, **self.inlined}
         skill = skills.get(name) or next(
@@ -71,7 +74,7 @@ class SkillOffer(Tool):
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file))
+            return read_for_model(path_inside(skill.folder, file), offset, sliceable=True)
 
 
 def _bundled_files(skill: Skill) -> list[str]:

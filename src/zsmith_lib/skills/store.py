@@ -59,6 +59,8 @@ class SkillStore:
 
     def named(self, names: Iterable[str]) -> list[Skill]:
         """Those with these names, or in folders of these names. Unknown ones get a warning."""
+        if not all(isinstance(name, str) for name in names):
+            raise ConfigError("Give each skill's name as a text, or a folder as SkillStore(path).")
         by_name = {os.path.basename(skill.folder).lower(): skill for skill in self.skills.values()}
         by_name.update({name.lower(): skill for name, skill in self.skills.items()})
         for name in names:

@@ -26,12 +26,14 @@ def calculator_tool(
     b: Annotated[Any, {"type": "number"}],
 ) -> str:
     """Add, subtract, multiply or divide two numbers."""
+    from decimal import Context
     from fractions import Fraction
 
     if operation == "divide" and b == 0:
         raise ToolError("Cannot divide by zero.")
     exact = _ARITHMETIC[operation](Fraction(str(a)), Fraction(str(b)))  # so 0.1 + 0.2 is 0.3
-    return str(exact.numerator if exact.denominator == 1 else float(exact))
+    top, bottom = exact.as_integer_ratio()
+    return str(top if bottom == 1 else Context(prec=28).divide(top, bottom))
 
 
 @tool(name="current_time", safe=True)

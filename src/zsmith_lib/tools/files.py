@@ -14,7 +14,14 @@ from ..core.scope import current_scope
 from ..core.text import counted
 from ..core.tool import Tool, tool
 from .grep import grep_files
-from .textfiles import file_errors, read_for_model, read_start, replace_text, write_for_model
+from .textfiles import (
+    file_errors,
+    read_for_model,
+    read_start,
+    replace_text,
+    write_for_model,
+    write_text_for_model,
+)
 from .tree import files_under, matching_glob, path_inside
 
 RelativePath = Annotated[str, "Relative to the root folder."]
@@ -54,8 +61,14 @@ def _read_file(
 def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
-        write_for_model(path_inside(root, path), content.encode(), append)
+        write_text_for_model(path_inside(root, _file_path(path)), content, append)
     return _written(path, content, append)
+
+
+def _file_path(path: str) -> str:
+    if path.endswith(("/", os.sep)):
+        raise ValueError("that names a folder; folders are created when a file is written in them")
+    return path
 
 
 def _written(path: str, content: str, append: bool) -> str:
@@ -82,7 +95,7 @@ def _sandboxed_files(root: str, ending: str = "") -> list[str]:
 
 
 def _list_files(root: str) -> str:
-    """List every file under the root folder."""
+    """List the files under the root folder, but not those in build or version-control folders."""
     return _list_files_ending(root, "")
 
 
@@ -136,5 +149,5 @@ def write_any_file_tool(
     if not os.path.isabs(os.path.expanduser(path)):
         raise ToolError(f"The path must be absolute. The working folder is {os.getcwd()}.")
     with file_errors("write", path):
-        write_for_model(absolute_path(path), content.encode(), append)
+        write_text_for_model(absolute_path(_file_path(path)), content, append)
     return _written(path, content, append)

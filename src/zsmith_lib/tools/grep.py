@@ -119,7 +119,14 @@ def _text_blocks(path: str, system: Any) -> Iterator[bytes]:
 
 
 def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
-    text = block.decode(errors="replace").lstrip("\ufeff").replace("\r\n", "\n")
+    is_utf8 = (
+        block.isascii() or not block.decode(errors="ignore").isascii()
+    )  # as `read_file` judges
+    text = (
+        block.decode("utf-8" if is_utf8 else "cp1252", "replace")
+        .lstrip("\ufeff")
+        .replace("\r\n", "\n")
+    )
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):
             start = max(0, found.start() - 100) if len(line) > 300 else 0

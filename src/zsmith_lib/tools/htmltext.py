@@ -19,6 +19,7 @@ _ELEMENT_MARKS = {
     **dict.fromkeys(("td", "th"), ("| ", " ")),
     "li": ("\n- ", "\n"),
     "br": ("\n", ""),
+    "sup": ("^", ""),
     "pre": ("\n\n```\n", "\n```\n\n"),
 }
 
@@ -42,6 +43,8 @@ class _PageText:
         self._in_pre = self._in_pre or tag == "pre"
         if tag == "a":
             self._link = dict(attributes).get("href") or "", len(self._pieces)
+        elif tag == "base":
+            self._url = self._resolved(dict(attributes).get("href") or "") or self._url
         elif tag == "img" and dict(attributes).get("alt"):
             self.data(f" {dict(attributes)['alt']} ")
 
@@ -53,7 +56,7 @@ class _PageText:
         if tag == "a":
             self._close_link()
         self._mark(_ELEMENT_MARKS.get(tag, ("", ""))[1])
-        self._marks.setdefault("/" + tag, len(self._pieces))
+        self._marks["/" + tag] = len(self._pieces)
 
     def data(self, text: str) -> None:
         if not self._in_pre:
@@ -80,15 +83,19 @@ class _PageText:
             self._pieces.append(text)
             self._ending = (self._ending + text)[-2:]
 
-    def _close_link(self) -> None:
+    def _resolved(self, target: str) -> str:
         from urllib.parse import urljoin
 
+        with contextlib.suppress(ValueError):
+            return urljoin(self._url, target.strip())
+        return ""
+
+    def _close_link(self) -> None:
         (target, start), self._link = self._link, ("", 0)
-        if target[:1] not in ("", "#") and start < len(self._pieces) and not self._in_pre:
-            with contextlib.suppress(ValueError):
-                url = urljoin(self._url, target.strip())
-                if url.startswith(("http:", "https:")):
-                    self._add(f"{'' if self._ending[-1].isspace() else ' '}({url})")
+        has_text = start < len(self._pieces) and not self._in_pre
+        url = self._resolved(target) if has_text and target[:1] not in ("", "#") else ""
+        if url.startswith(("http:", "https:")):
+            self._add(f"{'' if self._ending[-1].isspace() else ' '}({url})")
 
     def text(self) -> str:
         """Where the page marks its main part, that and the title: menus would fill the limit."""
@@ -106,9 +113,8 @@ def html_to_text(markup: str, url: str) -> str:
     page, parser = _PageText(url), HTMLParser()
     vars(parser).update(handle_starttag=page.start, handle_endtag=page.end, handle_data=page.data)
     # The last tag flushes the text. `close()` would too, but takes quadratic time on broken pages.
-    markup += "<br>"
-    with contextlib.suppress(AssertionError, NotImplementedError):  # at an unknown `<![` section
-        for start in range(0, len(markup), 262144):
-            check_cancelled()
-            parser.feed(markup[start : start + 262144])
+    markup = markup.replace("<![", "<!x[") + "<br>"  # it gives up at a `<![` that it does not know
+    for start in range(0, len(markup), 262144):
+        check_cancelled()
+        parser.feed(markup[start : start + 262144])
     return page.text()

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from ..core.errors import ConfigError, ToolError
-from ..core.files import absolute_path
+from ..core.files import absolute_path, open_regular_file
 from ..core.process import child_environment, run_process
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
+from .textfiles import file_errors
 
 _ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a second time
 
@@ -43,10 +44,16 @@ def execute_script_tool(path: str) -> str:
     script = absolute_path(path)
     if not os.path.isfile(script):
         raise ToolError(f"There is no file {script}.")
-    if os.access(script, os.X_OK) and sys.platform != "win32":
-        return run_for_model([script])
-    interpreter = {".py": [sys.executable], ".sh": ["sh"]}.get(os.path.splitext(script)[1], [])
-    return run_for_model([*interpreter, script])
+    return run_for_model([*_interpreter_for(script), script])
+
+
+def _interpreter_for(script: str) -> list[str]:
+    """None for what the system can start. `write_file` makes no file executable."""
+    with file_errors("read", script), open_regular_file(script) as file:
+        first_line = file.readline(256).decode(errors="replace")
+    if first_line.startswith("#!") and sys.platform != "win32":
+        return [] if os.access(script, os.X_OK) else first_line[2:].strip().split(None, 1)
+    return {".py": [sys.executable], ".sh": ["sh"]}.get(os.path.splitext(script)[1], [])
 
 
 class LaunchTool(Tool):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import os
 import re
@@ -13,10 +12,7 @@ from ..core.errors import ToolError
 from ..core.files import open_regular_file, write_atomically
 from ..core.images import image_type
 from ..core.scope import current_scope
-from ..core.text import counted, decode_text, without_cut_character
-
-# With the byte order spelt out, the mark is one more character, and comes back as it was.
-_WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+from ..core.text import counted, decode_text, text_encoding, without_cut_character
 
 
 @contextlib.contextmanager
@@ -56,13 +52,14 @@ def read_for_model(
     room = current_scope().config.integer("tools.result.max.chars") - 200
     if offset == 1 and limit is None and not numbered and (len(text) <= room or not sliceable):
         return (text or "(The file is empty.)") + rest
+    if offset > (lines := text.removesuffix("\n").count("\n") + 1):
+        within = "" if is_whole else " within tools.file.max.bytes"
+        raise ValueError(f"it has only {counted(lines, 'line')}{within}")
     return _line_slice(text, offset, limit, numbered, room) + rest
 
 
 def _line_slice(text: str, offset: int, limit: int | None, numbered: bool, room: int) -> str:
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    if offset > len(lines):
-        raise ValueError(f"it has only {counted(len(lines), 'line')}")
     shown: list[str] = []
     for number, line in enumerate(lines[offset - 1 :][:limit], offset):
         entry = f"{number:6}\t{line}" if numbered else line
@@ -85,12 +82,18 @@ def check_writable(path: str) -> None:
             raise ValueError("it is read-only")
 
 
-def write_for_model(path: str, data: bytes, append: bool = False) -> None:
+def write_for_model(path: str, data: bytes) -> None:
     check_writable(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    if not append:
-        write_atomically(path, data, 0o666)
+    write_atomically(path, data, 0o666)
+
+
+def write_text_for_model(path: str, text: str, append: bool) -> None:
+    if not (append and os.path.exists(path)):
+        write_for_model(path, text.encode())
         return
+    check_writable(path)
+    data = _encoded(text, *_lossless_encoding(read_start(path)[0]))
     with open(path, "ab") as file:
         file.write(data)
 
@@ -120,18 +123,17 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
         return new.replace("\n", own[0] if own else usual)
 
     edited, count = re.subn(pattern, replacement, text)
-    try:
-        return edited.encode(encoding, errors), count
-    except UnicodeEncodeError:
-        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
+    return _encoded(edited, encoding, errors), count
 
 
 def _lossless_encoding(data: bytes) -> tuple[str, str]:
     """The encoding that the model was shown the file in, and the handler that keeps every byte."""
-    if data[:2] in _WIDE_ENCODINGS:
-        return _WIDE_ENCODINGS[data[:2]], "surrogatepass"
+    encoding = text_encoding(data)
+    return encoding, "surrogatepass" if encoding.endswith(("-le", "-be")) else "surrogateescape"
+
+
+def _encoded(text: str, encoding: str, errors: str) -> bytes:
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "utf-8" if data.startswith(codecs.BOM_UTF8) else "cp1252", "surrogateescape"
-    return "utf-8", "strict"
+        return text.encode(encoding, errors)
+    except UnicodeEncodeError:
+        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None

@@ -18,12 +18,12 @@ def path_inside(root: str, relative: str) -> str:
     if not relative.strip() or "\0" in relative:
         raise ValueError("that is not a path")
     if re.match(r"[/\\]|[A-Za-z]:", relative) or ".." in re.split(r"[/\\]", relative):
-        raise ValueError("the path must be relative to the root folder, without '..'")
+        raise ValueError("the path must be relative to the root folder, with no drive and no '..'")
     real_root = os.path.realpath(root)
     path = os.path.realpath(os.path.join(real_root, relative))
     # On a cycle of links realpath gives up, and what it returns may still hold a link.
     if not is_inside(path, real_root) or os.path.realpath(path) != path or os.path.islink(path):
-        raise ValueError("a link leads out of the root folder")
+        raise ValueError("a link leads out of the root folder, or in a circle")
     return path
 
 
@@ -54,7 +54,8 @@ def _leads_to_file_inside(root: str, name: str) -> bool:
 
 def matching_glob(paths: list[str], glob: str) -> list[str]:
     """Those whose path or name fits. `*` stays within a folder, `**` crosses any number."""
-    patterns = [text.removeprefix("./").split("/") for text in _glob_alternatives(glob)]
+    texts = (text if "/" in text else "**/" + text for text in _glob_alternatives(glob))
+    patterns = [text.removeprefix("./").split("/") for text in texts]
     return [path for path in paths if any(_fits_glob(path.split("/"), p) for p in patterns)]
 
 
@@ -79,8 +80,6 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
     import fnmatch
 
     check_cancelled()
-    if len(pattern) == 1:
-        return fnmatch.fnmatchcase(parts[-1], pattern[0])
     reached = {0}
     for piece in pattern:
         if piece == "**":

@@ -11,7 +11,7 @@ from ..core.http import HttpClient, HttpResponse, Timeouts
 from ..core.link import USER_AGENT
 from ..core.routes import split_url
 from ..core.scope import current_scope
-from ..core.text import decode_text, marked_encoding
+from ..core.text import decode_text, has_byte_order_mark
 from ..core.tool import tool
 from .htmltext import html_to_text
 
@@ -87,9 +87,10 @@ def _unpacked(data: bytes, encoding: str, limit: int) -> bytes:
     """Some servers compress although they were not asked to."""
     import zlib
 
-    with contextlib.suppress(zlib.error):
-        if encoding.lower() in ("gzip", "deflate"):
-            return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, limit)
+    with_header, bare = zlib.MAX_WBITS | 32, -zlib.MAX_WBITS
+    for form in (with_header, bare) if encoding.lower() in ("gzip", "deflate") else ():
+        with contextlib.suppress(zlib.error):
+            return zlib.decompressobj(form).decompress(data, limit)
     return data
 
 
@@ -98,9 +99,11 @@ def _page_text(data: bytes, content_type: str, url: str) -> str:
     is_html = "html" in content_type or (not content_type and "<html" in head)
     named = re.search(r"charset=[\"']?([\w-]+)", f"{content_type} {head if is_html else ''}")
     text = None
-    if named and not marked_encoding(data):
+    if named and not has_byte_order_mark(data):
         with contextlib.suppress(LookupError, UnicodeError):
-            text = data.decode(named[1], "replace")
+            # As browsers do: pages that claim these two are written in their Windows superset.
+            charset = "cp1252" if named[1] in ("iso-8859-1", "latin1") else named[1]
+            text = data.decode(charset, "replace")
     text = decode_text(data) if text is None else text
     if "\0" in text[:8192] or data.startswith(b"%PDF"):
         return "(The content is not text.)"

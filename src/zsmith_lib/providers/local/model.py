@@ -39,6 +39,9 @@ class LocalModel(Model):
             config.integer("local.gpu.layers", minimum=0),
         )
 
+    def context_window(self, scope: RunScope) -> int:
+        return shared_engine(self.options, scope.cancel).context_length
+
     def complete(self, request: Request, scope: RunScope) -> Reply:
         meta = {"provider": "local", "model": self.name}
         return reported_call(scope, meta, lambda: self._answer(request, scope))
@@ -52,7 +55,7 @@ class LocalModel(Model):
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "
-                f"context of {engine.context_length:,}. Send less, call clear_memory(), or raise "
+                f"context of {engine.context_length:,}. Send less, or raise "
                 "local.context.length."
             )
         with scope.cancel.holding(engine.lock):

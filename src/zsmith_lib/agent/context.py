@@ -1,0 +1,142 @@
+"""Keeping a conversation inside the model's context window."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from ..core.errors import AuthError, ContextOverflowError, QuotaError, ZsmithError
+from ..core.jsondata import Json, dump_json
+from ..core.messages import Message, Usage, text_block, text_of
+from ..core.scope import RunScope
+from .conversation import Conversation
+from .meter import BYTES_PER_TOKEN, estimated_tokens
+from .results import shortened
+from .summary import SUMMARY_MARK, summarize
+
+# As shares of the window.
+_COMPACT_AT, _PRUNE_AT, _KEPT_TAIL, _SUMMARY_REQUEST = 0.65, 0.70, 0.25, 0.5
+_PRUNED_NOTE = "(Some later messages were dropped without a summary.)"
+
+
+class ContextKeeper:
+    """Serves one run. `task` holds the prompts that must survive word for word."""
+
+    def __init__(self, conversation: Conversation, prefix: object, scope: RunScope) -> None:
+        self.task: list[Message] = []
+        self._conversation = conversation
+        self._meter = conversation.meter
+        self._scope = scope
+        self._prefix_tokens = estimated_tokens(dump_json(prefix))
+        self._may_summarize = scope.config.flag("context.compact")
+        known = scope.model.context_window(scope)
+        self._declared = known or scope.config.integer("llm.context.window")
+
+    @property
+    def _window(self) -> int:
+        """0 while it is unknown."""
+        return int(min(filter(None, (self._declared, self._scope.model.learnt_window)), default=0))
+
+    def _count(self) -> float:
+        return self._meter.count(self._conversation.messages, self._prefix_tokens)
+
+    def _size(self, messages: Sequence[Message]) -> float:
+        return self._meter.scale * sum(estimated_tokens(message.content) for message in messages)
+
+    def note_usage(self, usage: Usage) -> None:
+        self._meter.anchor(usage.input_tokens)
+
+    def make_room(self) -> None:
+        count, window = self._count(), self._window
+        if window and count >= window * (_COMPACT_AT if self._may_summarize else _PRUNE_AT):
+            self._shrink(window, count)
+
+    def recover_from(self, error: ContextOverflowError) -> bool:
+        """Learn the limit, shrink, and say whether the request is worth sending again."""
+        model, count = self._scope.model, self._count()
+        window = error.limit or int(min(count, self._window or count) * 0.8)
+        self._meter.anchor(max(count, window * 1.1))
+        has_shrunk = self._shrink(window, self._count())
+        if has_shrunk or error.limit:  # a guess that did not help would only mislead later runs
+            model.learnt_window = window
+        return has_shrunk
+
+    def _shrink(self, window: int, count: float) -> bool:
+        messages, started = self._conversation.messages, time.monotonic()
+        cut = self._first_kept(messages, window * _KEPT_TAIL)
+        in_task = {id(message.content) for message in self.task}
+        task = [message for message in messages[:cut] if id(message.content) in in_task]
+        older = [message for message in messages[:cut] if id(message.content) not in in_task]
+        notes = (
+            older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
+            if older and _is_summary(older[0])
+            else ""
+        )
+        method = "elide"
+        if older:
+            notes, method = self._notes_for(older, notes, window)
+            if method == "prune" and count < window * _PRUNE_AT:
+                return False
+        tail = self._with_fitting_results(messages[cut:], window * _KEPT_TAIL)
+        if not older and tail[-1] is messages[-1]:
+            return False
+        summary = [Message("user", [text_block(f"{SUMMARY_MARK}\n{notes}")])] if notes else []
+        self._conversation.replace([*summary, *task, *tail])
+        meta = {"method": method, "window": window, "messages_dropped": len(older)}
+        sizes = {"tokens_before": round(count), "tokens_after": round(self._count())}
+        self._scope.emit(
+            "compaction", {**meta, **sizes, "duration": time.monotonic() - started}, {"text": notes}
+        )
+        return True
+
+    def _first_kept(self, messages: list[Message], room: float) -> int:
+        """The newest exchange always stays, and no cut falls between a call and its result."""
+        cut = len(messages)
+        for index in reversed(range(len(messages))):
+            room -= self._size(messages[index : index + 1])
+            if room < 0 and cut < len(messages):
+                break
+            if not messages[index].blocks("tool_result"):
+                cut = index
+        return cut
+
+    def _notes_for(self, older: list[Message], notes: str, window: int) -> tuple[str, str]:
+        if self._may_summarize:
+            room = int(window * _SUMMARY_REQUEST * BYTES_PER_TOKEN / self._meter.scale)
+            try:
+                return summarize(
+                    [*self.task[:1], *older], notes, max(room, 400), self._scope
+                ), "summary"
+            except (AuthError, QuotaError):  # the next request would fail too: lose nothing to it
+                raise
+            except ZsmithError as error:
+                self._scope.notice(
+                    "not_summarized", f"Older messages could not be summed up. {error}"
+                )
+        return f"{notes.removesuffix(_PRUNED_NOTE).strip()}\n{_PRUNED_NOTE}".strip(), "prune"
+
+    def _with_fitting_results(self, tail: list[Message], room: float) -> list[Message]:
+        """If the newest results alone are too large, each keeps its head and its tail."""
+        results = tail[-1].blocks("tool_result")
+        if not results or self._size(tail[-1:]) <= room:
+            return tail
+        share = room / self._meter.scale / len(results)
+        fitted = [self._fitted(result, share) for result in results]
+        return tail if fitted == results else [*tail[:-1], Message("user", fitted)]
+
+    def _fitted(self, result: Json, tokens: float) -> Json:
+        size = estimated_tokens(result["content"])
+        if size <= max(tokens * 1.2, 150):
+            return result
+        text = text_of(result["content"])
+        if not isinstance(result["content"], str):
+            text += "\n[Its images did not fit the context window.]"
+        limit = max(100, int(len(text) * tokens / max(estimated_tokens(text), 1)))
+        return {
+            **result,
+            "content": shortened(text, limit, "to fit the context window", self._scope),
+        }
+
+
+def _is_summary(message: Message) -> bool:
+    return message.role == "user" and message.text.startswith(SUMMARY_MARK)

@@ -1,0 +1,115 @@
+"""A conversation's file: JSON Lines, a format line first, then each step as it happens."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Callable
+from typing import BinaryIO
+
+from ..core.config import Config
+from ..core.console import CONSOLE
+from ..core.errors import ConfigError, ZsmithError
+from ..core.files import lock_file, open_for_append, open_regular_file
+from ..core.jsondata import Json, dump_json, parse_json
+from ..core.text import counted
+
+SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
+
+
+def session_path(config: Config, session_id: object) -> str:
+    if not isinstance(session_id, str) or not re.fullmatch(
+        r"[A-Za-z0-9_][\w.@-]{0,127}", session_id, re.ASCII
+    ):
+        raise ConfigError(
+            f"{session_id!r:.80} cannot be a session's id, which is also its file's name. Use up "
+            "to 128 ASCII letters, digits and '_', and after the first also '.', '@' and '-'."
+        )
+    return config.agent_path("sessions", session_id + ".jsonl")
+
+
+class SessionFile:
+    """Only ever appended to, and by one agent at a time: the lock is held until `close`."""
+
+    def __init__(self, path: str, replay: Callable[[Json], None]) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._line_is_open = False
+        try:
+            self._file: BinaryIO = open_for_append(path)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot open {path}: {error.strerror}. Check its permissions."
+            ) from None
+        try:
+            self._take_over(replay)
+        except BaseException:
+            self.close()
+            raise
+
+    def _take_over(self, replay: Callable[[Json], None]) -> None:
+        if not lock_file(self._file, wait=False):
+            raise ConfigError(
+                f"The session {self._path} is in use by another agent or process. Close that one, "
+                "or choose another id."
+            )
+        with open_regular_file(self._path) as file:
+            opening = file.readline(1000)
+            if (dump_json(SESSION_FORMAT) + "\n").encode().startswith(
+                opening
+            ) and b"\n" not in opening:
+                self._file.truncate(0)  # it is new, or was cut off within its first line
+                self.append(SESSION_FORMAT)
+            else:
+                self._check_format(opening)
+                self._replay(file, replay)
+
+    def _check_format(self, line: bytes) -> None:
+        try:
+            opening = parse_json(line.decode())
+            is_session, version = opening["format"] == SESSION_FORMAT["format"], opening["version"]
+        except (ValueError, LookupError, TypeError):
+            is_session = False
+        if not is_session:
+            raise ConfigError(f"{self._path} is not a session. Move it, or choose another id.")
+        if version != SESSION_FORMAT["version"]:
+            raise ConfigError(
+                f"{self._path} has the format version {version!r:.20}. Upgrade zsmith."
+            )
+
+    def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
+        damaged = 0
+        for line in file:
+            self._line_is_open = not line.endswith(b"\n")
+            try:
+                if line.strip():
+                    replay(json.loads(line))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                damaged += 1
+        if damaged:
+            CONSOLE.warn_once(
+                f"Skipped {counted(damaged, 'damaged or cut-off line')} of {self._path}."
+            )
+
+    def append(self, step: Json) -> None:
+        """A step that cannot be stored fails the run: going on could run a tool twice."""
+        with self._lock:
+            data = memoryview(
+                (("\n" if self._line_is_open else "") + dump_json(step) + "\n").encode()
+            )
+            self._line_is_open = True
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+            except OSError as error:
+                problem = f"Cannot write {self._path}: {error.strerror}."
+                raise ZsmithError(f"{problem} Make room, and send the message again.") from None
+            self._line_is_open = False
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self.close()
