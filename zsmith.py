@@ -31,6 +31,7 @@ import os
 import queue
 import re
 import stat
+import struct
 import sys
 import threading
 import time
@@ -39,7 +40,7 @@ import typing
 import weakref
 from collections import abc
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Container, Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, BinaryIO, Literal, NamedTuple, NoReturn, Protocol, TYPE_CHECKING, TextIO, TypeVar, Union, overload, runtime_checkable
+from typing import Annotated, Any, BinaryIO, ClassVar, Literal, NamedTuple, NoReturn, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, overload, runtime_checkable
 
 if TYPE_CHECKING:
     import asyncio
@@ -148,6 +149,12 @@ class OutputError(ModelError):
 
 class Cancelled(BaseException):
     """Unwinds a cancelled run. No Exception, so that a tool's `except Exception` lets it pass."""
+
+
+def described_error(error: BaseException) -> str:
+    if isinstance(error, ZsmithError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
 # ========================================= core/cancel.py =========================================
@@ -540,10 +547,18 @@ def staged_file(folder: str, data: bytes, mode: int = 0o600) -> Iterator[str]:
 def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
     """Replace a file in one step. An existing one keeps its mode, and a link to it stays."""
     target = os.path.realpath(path)
-    with staged_file(make_private_folder(os.path.dirname(target)), data, mode) as staged:
+    make_private_folder(os.path.dirname(target))
+    with staged_replacement(target, data, mode) as staged:
+        os.replace(staged, target)
+
+
+@contextlib.contextmanager
+def staged_replacement(target: str, data: bytes, mode: int) -> Iterator[str]:
+    """A staged file beside `target`, with the owner and the mode that it has, if it exists."""
+    with staged_file(os.path.dirname(target), data, mode) as staged:
         with contextlib.suppress(FileNotFoundError):
             _copy_ownership(os.stat(target), staged)
-        os.replace(staged, target)
+        yield staged
 
 
 def _copy_ownership(facts: os.stat_result, path: str) -> None:
@@ -551,6 +566,18 @@ def _copy_ownership(facts: os.stat_result, path: str) -> None:
         with contextlib.suppress(OSError):  # only root may give a file away
             os.chown(path, facts.st_uid, facts.st_gid)
     os.chmod(path, stat.S_IMODE(facts.st_mode))
+
+
+def remove_tree(folder: str) -> None:
+    """As far as it can be, also where a program left read-only folders in it."""
+    import shutil
+
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            with contextlib.suppress(OSError):
+                if not os.path.islink(path):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def open_for_append(path: str) -> BinaryIO:
@@ -674,6 +701,17 @@ def _escape_property(value: str) -> str:
     return re.sub(r"^\s|\s$", lambda found: f"\\u{ord(found[0]):04x}", value)
 
 
+def split_list(text: str) -> list[str]:
+    """`a, b` or `["a", "b"]`. A comma inside an item is written `%2C`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1].replace('"', "")
+    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
+
+
+def join_list(items: Sequence[object]) -> str:
+    return ",".join(str(item).replace(",", "%2C") for item in items)
+
+
 # ======================================== core/settings.py ========================================
 # Every configuration key: its default, and whether a cloned folder may set it.
 
@@ -702,6 +740,9 @@ OPEN_SETTINGS = {
     "tools.sandbox.ignore": ".git,.hg,.svn,target,build,out,bin,zbo,node_modules,.venv,__pycache__",
     "recording.enabled": "false",
     "context.compact": "true",
+    "code.guide": "true",
+    "code.skills": "true",
+    "code.suggest": "false",
     "llm.provider": "",
     "llm.require.first.tool.call": "true",
     "llm.stream": "true",
@@ -752,6 +793,15 @@ OPEN_SETTINGS = {
 GUARDED_SETTINGS = {
     "agent.name": "zsmith",
     "trusted.folders": "",
+    "trusted.withdrawn": "",
+    "confine.mode": "auto",
+    "confine.network": "false",
+    "confine.writable": "",
+    "confine.readable": "",
+    "confine.hidden": "",
+    "tools.auto.approve.paths": "",
+    "code.mode": "manual",
+    "browser.command": "",
     "http.ca.file": "",
     "http.tls.strict": "true",
     "anthropic.api.key": "",
@@ -828,6 +878,9 @@ def key_variables(key: str) -> list[str]:
 # Which of the working folder's settings apply: a cloned folder must not take the user's key.
 
 
+TRUST_KEYS = ("trusted.folders", "trusted.withdrawn")
+
+
 def running_script() -> str | None:
     """The user's own script. There is none in a REPL, under `-m`, or in the zsmith command."""
     main = sys.modules.get("__main__")
@@ -838,13 +891,25 @@ def running_script() -> str | None:
 
 
 def is_trusted(folder: str, trusted_folders: Iterable[str]) -> bool:
-    folder = os.path.realpath(folder)
     script = running_script()
-    if script and is_inside(script, folder):
-        return True
+    holds_script = bool(script and is_inside(script, os.path.realpath(folder)))
+    return holds_script or lies_in(folder, trusted_folders)
+
+
+def lies_in(folder: str, entries: Iterable[str]) -> bool:
     # A relative entry would name whichever folder the user happens to stand in.
-    named = (path for path in trusted_folders if os.path.isabs(os.path.expanduser(path)))
-    return any(is_inside(folder, os.path.realpath(absolute_path(path))) for path in named)
+    named = (absolute_path(path) for path in entries if os.path.isabs(os.path.expanduser(path)))
+    return any(is_inside(os.path.realpath(folder), os.path.realpath(path)) for path in named)
+
+
+def withdraw_trust(folder: str) -> bool:
+    """Until the next `zsmith trust`, whatever else speaks for it. False if that is not stored."""
+    path, key = home_path("app.properties"), TRUST_KEYS[1]
+    with contextlib.suppress(OSError, ConfigError):
+        withdrawn = split_list(read_properties(path).get(key, ""))
+        store_property(path, key, join_list(sorted({*withdrawn, folder})))
+        return True
+    return False
 
 
 def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool:
@@ -930,7 +995,8 @@ class Config:
 
     @property
     def trusts_folder(self) -> bool:
-        return is_trusted(self.folder, split_list(self._users_value("trusted.folders")))
+        trusted, withdrawn = (split_list(self._users_value(key)) for key in TRUST_KEYS)
+        return is_trusted(self.folder, trusted) and not lies_in(self.folder, withdrawn)
 
     def _permitted_files(self) -> tuple[list[ConfigFile], list[str]]:
         """The files without what an untrusted folder may not set, and the keys left out."""
@@ -978,6 +1044,10 @@ class Config:
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)
         self._found = {}
+
+    def set_default(self, key: str, value: object) -> None:
+        if not self.is_set(key):
+            self.set(key, value)
 
     def overridden(self, key: str, value: object) -> Config:
         """A copy with one key changed, which leaves an agent's forks as they were."""
@@ -1058,17 +1128,6 @@ class Config:
     def reject(self, key: str, expected: str) -> NoReturn:
         value, origin = self.find(key) or ("", "the defaults")
         raise ConfigError(f"{key} is {value!r:.80} in {origin}. Set it to {expected}.")
-
-
-def split_list(text: str) -> list[str]:
-    """`a, b` or `["a", "b"]`. A comma inside an item is written `%2C`."""
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1].replace('"', "")
-    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
-
-
-def join_list(items: Sequence[object]) -> str:
-    return ",".join(str(item).replace(",", "%2C") for item in items)
 
 
 def _as_setting(value: object) -> str:
@@ -1367,6 +1426,43 @@ class Event(NamedTuple):
 Listener = Callable[[Event], object]
 
 
+# ======================================== core/holdings.py ========================================
+# What tools keep open for one conversation, such as processes and a temporary folder.
+
+
+class Closable(Protocol):
+    def close(self) -> object: ...
+
+
+Held = TypeVar("Held", bound=Closable)
+
+
+class Holdings:
+    """Forks share their tools, so a tool's state lives here. It ends with the agent or at exit."""
+
+    def __init__(self) -> None:
+        self._held: dict[object, Any] = {}
+        self._lock = threading.RLock()
+
+    def get(self, key: object, make: Callable[[], Held]) -> Held:
+        with self._lock:
+            if key not in self._held:
+                self._held[key] = make()
+                weakref.finalize(self, _close_all, self._held)
+            held: Held = self._held[key]
+            return held
+
+    def close(self) -> None:
+        with self._lock:
+            _close_all(self._held)
+
+
+def _close_all(held: dict[object, Closable]) -> None:
+    while held:
+        with contextlib.suppress(OSError):
+            held.popitem()[1].close()
+
+
 # ======================================== core/messages.py ========================================
 # A conversation's data: Anthropic-shaped blocks, whichever provider answers.
 #
@@ -1592,11 +1688,12 @@ _LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
 
 
 class Approval(NamedTuple):
-    """A tool call that waits for the user's word."""
+    """A tool call that waits for the user's word. For an `explicit` one, "always" is "yes"."""
 
     agent: str
     tool: str
     arguments: Json
+    explicit: bool = False
 
 
 class UserInterface(Protocol):
@@ -1657,6 +1754,7 @@ class RunScope:
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
         self.model: Any = None  # the run's Model, which is defined in terms of this class
+        self.holdings = Holdings()
         self.event_loop: asyncio.AbstractEventLoop | None = None  # awaits this run
         self.blocked_loop = _running_loop()  # cannot turn until this run returns
         reports_to = None if _IN_LISTENER.get() else parent
@@ -1798,9 +1896,11 @@ class ConsoleUser:
             f"  {dump_json(name)[1:-1]}: {dump_json(value)}\n"
             for name, value in request.arguments.items()
         )
+        question = "Allow? [y]es / [a]lways / [n]o / never: "
+        if request.explicit:
+            question = "This reaches past the sandbox. Allow it once? [y]es / [n]o: "
         answer = CONSOLE.read_line(
-            f"{request.agent} wants to run {request.tool}\n{arguments}"
-            "Allow? [y]es / [a]lways / [n]o / never: ",
+            f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
         return None if answer is None else _APPROVAL_WORDS.get(answer.lower(), "no")
@@ -3015,7 +3115,8 @@ class Tool:
 
     `execute` gets the arguments as keywords. Without a `schema`, its type hints give one, and
     without a `description`, its docstring or the class's does. A `safe` tool runs without
-    confirmation; calls to `parallel` tools may overlap.
+    confirmation; calls to `parallel` tools may overlap. `aliases` maps other names that a model
+    may use for a parameter to its own.
     """
 
     name = ""
@@ -3023,6 +3124,7 @@ class Tool:
     schema: Json | None = None
     safe = False
     parallel = False
+    aliases: ClassVar[Mapping[str, str]] = {}
     execute: Callable[..., Any]
 
     @functools.cached_property
@@ -3057,11 +3159,32 @@ class Tool:
 
     def bind(self, arguments: Json) -> Callable[[], Any]:
         """The call, ready to run with arguments of the declared types. Raises Mismatch."""
-        shape = self._signature[1]
-        return functools.partial(self.execute, **shape.build(conform(arguments, shape.schema)))
+        return functools.partial(self.execute, **self._signature[1].build(self.checked(arguments)))
+
+    def checked(self, arguments: Json) -> Json:
+        """The arguments as the schema wants them: `true` for "true", say. Raises Mismatch."""
+        named = _renamed(arguments, self.aliases) if self.aliases else arguments
+        return dict(conform(named, self._signature[1].schema))
+
+    def risk(self, arguments: Json) -> str:
+        """Of one call: "safe", "risky", or "explicit", which no setting can approve in advance."""
+        return "safe" if self.safe else "risky"
+
+    def is_parallel(self, arguments: Json) -> bool:
+        return bool(self.parallel)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+
+def _renamed(value: Any, aliases: Mapping[str, str]) -> Any:
+    """At any depth. An alias beside the proper name stays, and so is reported as unknown."""
+    if isinstance(value, list):
+        return [_renamed(item, aliases) for item in value]
+    if not isinstance(value, dict):
+        return value
+    usable = {alias: name for alias, name in aliases.items() if name not in value}
+    return {usable.get(key, key): _renamed(item, aliases) for key, item in value.items()}
 
 
 class FunctionTool(Tool):
@@ -3090,6 +3213,13 @@ class FunctionTool(Tool):
         for option in ("name", "description", "schema", "safe", "parallel", "_local_types"):
             setattr(bound, option, getattr(self, option))
         return bound
+
+
+class RootedTool(Tool):
+    """A built-in tool that works in one folder."""
+
+    def __init__(self, tree: str) -> None:
+        self.tree = tree
 
 
 @overload
@@ -3133,9 +3263,17 @@ def tool(
         made.description = description or (old.spec.description if old.name.isidentifier() else "")
         made.schema = old.schema if schema is None else schema
         made.safe, made.parallel = safe or old.safe, parallel or old.parallel
+        made.__dict__.update(_own_rules(old))
         return made
 
     return wrap if fn is None else wrap(fn)
+
+
+def _own_rules(made: Tool) -> Json:
+    """What a subclass has decided about its calls holds under another name too."""
+    names = ("risk", "is_parallel", "aliases")
+    own = (x for x in names if x in vars(made) or getattr(type(made), x) is not getattr(Tool, x))
+    return {name: getattr(made, name) for name in own}
 
 
 def same_tool(one: Tool, other: Tool) -> bool:
@@ -3145,6 +3283,8 @@ def same_tool(one: Tool, other: Tool) -> bool:
 
 def _work_of(made: Tool) -> object:
     work = made.execute
+    if isinstance(made, RootedTool):
+        return type(made), made.tree
     return (work.func, work.args, work.keywords) if isinstance(work, functools.partial) else work
 
 
@@ -3254,10 +3394,37 @@ _GRACE_SECONDS = 1.0
 
 
 class Finished(NamedTuple):
-    """`output` has stdout and stderr together. `code` is None if the time ran out."""
+    """`output` has stderr too, unless that was kept apart. `code` is None if the time ran out."""
 
     output: str
     code: int | None
+    errors: str = ""
+
+
+class Launch(NamedTuple):
+    """A program and its surroundings. `prepare` runs in the child, so it may only call the OS."""
+
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    folder: str | None = None
+    prepare: Callable[[], object] | None = None
+
+    def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
+        import subprocess
+
+        try:
+            return subprocess.Popen(
+                self.command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=self.folder,
+                env=self.environment,
+                preexec_fn=self.prepare,
+                start_new_session=True,  # its own process group, and no terminal to ask on
+            )
+        except (ValueError, subprocess.SubprocessError) as error:  # a NUL, or `prepare` failed
+            raise OSError(0, str(error)) from None
 
 
 class BoundedOutput:
@@ -3302,36 +3469,45 @@ def child_environment(config: Config | None = None) -> dict[str, str]:
 
 
 def run_process(
-    command: Sequence[str],
+    launch: Launch,
     timeout: float | None,
     cancel: CancelToken,
     *,
     limit: int = 65536,
     stdin: bytes = b"",
-    environment: Mapping[str, str] | None = None,
+    errors_apart: bool = False,
+    end_leftovers: bool = False,
 ) -> Finished:
-    """Run until the program exits; what it left in the background goes on. Raises OSError."""
-    process = _start_process(command, stdin, environment or child_environment())
-    output = BoundedOutput(limit)
+    """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
+
+    Raises OSError.
+    """
+    process = _start_process(launch, stdin, errors_apart)
     deadline = time.monotonic() + timeout if timeout else float("inf")
-    assert process.stdout
-    with process.stdout as pipe:
+    with contextlib.ExitStack() as stack:
+        pipes = [stack.enter_context(x).fileno() for x in (process.stdout, process.stderr) if x]
+        outputs = [BoundedOutput(limit), BoundedOutput(limit)]
+        unended = dict(zip(pipes, outputs))
         try:
-            _read_until_exit(process, pipe.fileno(), output, deadline, cancel)
+            while process.poll() is None and time.monotonic() < deadline:
+                cancel.check()
+                _read_pipes(unended, POLL_SECONDS)
         finally:
             code = process.poll()
-            if code is None:
-                _end_process_group(process)
-        # Not until the end of the pipe, which a child in the background may hold for ever.
-        drained = time.monotonic() + _DRAIN_SECONDS
-        while time.monotonic() < drained and (data := _read_available(pipe.fileno(), 0)):
-            output.add(data)
-        if _read_available(pipe.fileno(), 0) != b"":
-            spare = os.dup(pipe.fileno())
-            threading.Thread(
-                target=_discard, args=[spare], name="zsmith-drain", daemon=True
-            ).start()
-    return Finished(output.text(), code)
+            if code is None or end_leftovers:
+                end_process_group(process)
+        _drain(unended)
+    return Finished(outputs[0].text(), code, outputs[1].text())
+
+
+def _drain(unended: dict[int, BoundedOutput]) -> None:
+    """Not until the end of a pipe, which a child in the background may hold for ever."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while unended and time.monotonic() < deadline and _read_pipes(unended, 0):
+        pass
+    for pipe in unended:
+        spare = os.dup(pipe)
+        threading.Thread(target=_discard, args=[spare], name="zsmith-drain", daemon=True).start()
 
 
 def _discard(pipe: int) -> None:
@@ -3341,9 +3517,7 @@ def _discard(pipe: int) -> None:
             time.sleep(0.01)
 
 
-def _start_process(
-    command: Sequence[str], stdin: bytes, environment: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
+def _start_process(launch: Launch, stdin: bytes, errors_apart: bool) -> subprocess.Popen[bytes]:
     import subprocess
     import tempfile
 
@@ -3352,53 +3526,46 @@ def _start_process(
         if stdin:
             source.write(stdin)
             source.seek(0)
-        return subprocess.Popen(
-            command,
-            stdin=source,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            start_new_session=True,  # its own process group, and no terminal to ask on
-        )
+        errors = subprocess.PIPE if errors_apart else subprocess.STDOUT
+        return launch.start(source, subprocess.PIPE, errors)
 
 
-def _read_until_exit(
-    process: subprocess.Popen[bytes],
-    pipe: int,
-    output: BoundedOutput,
-    deadline: float,
-    cancel: CancelToken,
-) -> None:
-    while process.poll() is None and time.monotonic() < deadline:
-        cancel.check()
-        data = _read_available(pipe, POLL_SECONDS)
-        if data:
-            output.add(data)
-        elif data is not None:  # the pipe has ended, so the program is about to
-            time.sleep(0.001)
+def _read_pipes(unended: dict[int, BoundedOutput], wait: float) -> bool:
+    """Take what the pipes hold, forget those that have ended, and say whether any was ready."""
+    ready = readable(list(unended), wait if unended else 0.001)  # then the program is about to end
+    for pipe in ready:
+        if data := os.read(pipe, 65536):
+            unended[pipe].add(data)
+        else:
+            del unended[pipe]
+    return bool(ready)
 
 
-def _read_available(pipe: int, wait: float) -> bytes | None:
-    """What the pipe holds: empty at its end, and None if nothing came in time."""
+def readable(pipes: Sequence[int], wait: float) -> list[int]:
+    """Those that hold something or have ended."""
     if sys.platform == "win32":
         import _winapi
         import msvcrt
 
-        with contextlib.suppress(BrokenPipeError):
-            if not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
-                time.sleep(wait / 5)
-                return None
-    else:
-        import select
+        for pipe in pipes:
+            try:
+                if _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
+                    return [pipe]
+            except BrokenPipeError:
+                return [pipe]
+        time.sleep(wait / 5)
+        return []
+    import select
 
-        poller = select.poll()
+    if sys.platform == "darwin":  # its poll does not take terminals
+        return select.select(pipes, [], [], wait)[0]
+    poller = select.poll()  # `select` cannot take descriptors past 1023
+    for pipe in pipes:
         poller.register(pipe, select.POLLIN)
-        if not poller.poll(wait * 1000):
-            return None
-    return os.read(pipe, 65536)
+    return [pipe for pipe, _ in poller.poll(wait * 1000)]
 
 
-def _end_process_group(process: subprocess.Popen[bytes]) -> None:
+def end_process_group(process: subprocess.Popen[bytes]) -> None:
     import signal
     import subprocess
 
@@ -3413,6 +3580,95 @@ def _end_process_group(process: subprocess.Popen[bytes]) -> None:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+
+
+# ==================================== core/terminal_process.py ====================================
+# A program on a pseudo-terminal of ours, which goes on between the calls that talk to it.
+
+
+class TerminalProcess:
+    """`deliver` gets its output on another thread. `ended` is set after the last of it."""
+
+    def __init__(
+        self, launch: Launch, deliver: Callable[[bytes], object], echo: bool = True
+    ) -> None:
+        import termios
+
+        self.ended = threading.Event()
+        self._is_closing = False
+        self._deliver = deliver
+        self._terminal_lock = threading.Lock()
+        self._terminal, far_end = os.openpty()
+        os.set_blocking(self._terminal, False)
+        self.resize(50, 200)
+        modes = termios.tcgetattr(far_end)
+        modes[3] &= ~0 if echo else ~termios.ECHO
+        termios.tcsetattr(far_end, termios.TCSANOW, modes)
+        started: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # Started on the thread that outlives it: bubblewrap ends with the thread that began it.
+        arguments = (_with_controlling_terminal(launch), far_end, started)
+        threading.Thread(target=self._serve, args=arguments, name="zsmith-pty", daemon=True).start()
+        if isinstance(outcome := started.get(), OSError):
+            raise outcome
+        self.process = outcome
+
+    def _serve(self, launch: Launch, far_end: int, started: queue.SimpleQueue[object]) -> None:
+        try:
+            process = launch.start(far_end, far_end, far_end)
+        except OSError as error:
+            started.put(error)
+        else:
+            started.put(process)
+            while process.poll() is None and not self._is_closing:
+                self._pass_on(POLL_SECONDS)
+            end_process_group(process)
+            deadline = time.monotonic() + 1
+            while self._pass_on(0) and time.monotonic() < deadline:
+                pass
+        finally:
+            with self._terminal_lock:
+                os.close(far_end)
+                os.close(self._terminal)
+                self.ended.set()
+
+    def _pass_on(self, wait: float) -> bool:
+        with contextlib.suppress(OSError):
+            if readable([self._terminal], wait) and (data := os.read(self._terminal, 65536)):
+                self._deliver(data)
+                return True
+        return False
+
+    def write(self, data: bytes, deadline: float, cancel: CancelToken) -> int:
+        """Returns how many bytes were left when the time ran out or the program ended."""
+        while data and time.monotonic() < deadline:
+            with self._terminal_lock, contextlib.suppress(BlockingIOError):
+                if self.ended.is_set():
+                    break
+                data = data[os.write(self._terminal, data) :]
+            cancel.sleep(0.005 if data else 0)
+        return len(data)
+
+    def resize(self, rows: int, columns: int) -> None:
+        import fcntl
+        import struct
+        import termios
+
+        size = struct.pack("HHHH", rows, columns, 0, 0)
+        with self._terminal_lock:
+            if not self.ended.is_set():
+                fcntl.ioctl(self._terminal, termios.TIOCSWINSZ, size)
+
+    def close(self) -> None:
+        self._is_closing = True
+        self.ended.wait()
+
+
+def _with_controlling_terminal(launch: Launch) -> Launch:
+    import fcntl
+    import termios
+
+    take_terminal = functools.partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
+    return launch._replace(prepare=lambda: (take_terminal(), launch.prepare and launch.prepare()))
 
 
 # ======================================= core/timestamps.py =======================================
@@ -4556,7 +4812,7 @@ def _load_in_child_first(path: str) -> None:
     if os.path.exists(stamp) or not sys.executable or getattr(sys, "frozen", False):
         return
     command = [sys.executable, "-I", "-S", "-c", _TRIAL_LOAD, path]
-    code = run_process(command, 120, CancelToken()).code
+    code = run_process(Launch(command, child_environment()), 120, CancelToken()).code
     if code is None:
         raise unusable_library(path, "loading it hangs")
     if code not in (0, 1):  # 1 is an exception, which loading it here will show
@@ -7008,6 +7264,449 @@ def _has_lone_surrogate(value: Any) -> bool:
     return isinstance(items, list) and any(map(_has_lone_surrogate, items))
 
 
+# ======================================= confine/policy.py ========================================
+# What a confined command may reach, whichever mechanism enforces it.
+
+
+# Under the home folder.
+_CREDENTIAL_PLACES = """
+.ssh .gnupg .aws .azure .kube .docker .oci .password-store .netrc .git-credentials .npmrc .pypirc
+.pgpass .vault-token .bash_history .zsh_history .config/gcloud .config/gh .config/glab-cli
+.config/op .config/rclone .config/git/credentials .terraform.d/credentials.tfrc.json
+.cargo/credentials.toml .gem/credentials .cache/huggingface/token .local/share/keyrings
+.claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
+.mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
+"""
+# In a git folder, these name commands, or another place to read such files from.
+_GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+FOLDER_SETTINGS = ("app.properties", ".mcp.json")
+
+
+class Policy(NamedTuple):
+    """`places` maps real paths to "write", "read" or "hide". The deepest one that fits decides.
+
+    Anything else can be read. `display` opens the sockets of a desktop session.
+    """
+
+    places: dict[str, str]
+    network: bool = False
+    display: bool = False
+
+    def in_order(self) -> list[tuple[str, str]]:
+        """Each place after those that hold it."""
+        return sorted(self.places.items())
+
+    def access_to(self, path: str) -> str:
+        fitting = [access for place, access in self.in_order() if is_inside(path, place)]
+        return fitting[-1] if fitting else "read"
+
+    def plus(self, access: str, paths: Iterable[str]) -> Policy:
+        added = {os.path.realpath(absolute_path(path)): access for path in paths}
+        return self._replace(places={**self.places, **added})
+
+
+def reading_policy(config: Config) -> Policy:
+    """Nothing can be written, and credentials cannot be read."""
+    secrets = [*("~/" + place for place in _CREDENTIAL_PLACES.split()), home_path()]
+    shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
+    policy = Policy({}).plus("hide", [*secrets, *config.items("confine.hidden")])
+    return policy.plus("read", [*shared, *config.items("confine.readable")])
+
+
+def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
+    """For work in a folder: it and its repository can be written, but not what they would run."""
+    own = [] if holds_home(tree) else [tree, *_git_folders(tree)]
+    policy = reading_policy(config).plus("write", [*own, *more, *config.items("confine.writable")])
+    real = map(os.path.realpath, protected_paths(tree))  # a link must not open what is hidden
+    protected = [path for path in real if policy.access_to(path) == "write"]
+    return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
+
+
+def holds_home(folder: str) -> bool:
+    """Such a folder is no working tree: its start-up files run outside any sandbox."""
+    return is_inside(os.path.realpath(absolute_path("~")), folder)
+
+
+def protected_paths(tree: str) -> list[str]:
+    """What git or zsmith would later obey, outside the sandbox. Some may not exist yet."""
+    import glob
+
+    paths = [os.path.join(tree, name) for name in FOLDER_SETTINGS]
+    paths += glob.glob(os.path.join(glob.escape(tree), "*", "app.properties"))
+    if not os.path.isdir(link := os.path.join(tree, ".git")):
+        paths.append(link)
+    for folder in _git_folders(tree):
+        nested = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
+        heads = [x for part in nested for x in glob.glob(f"{glob.escape(folder)}/{part}/HEAD")]
+        others = [os.path.dirname(head) for head in heads]
+        paths += [os.path.join(x, name) for x in (folder, *others) for name in _GIT_CONTROLS]
+        hooks = re.findall(r'(?im)^\s*hookspath\s*=\s*"?([^"\n]*[^"\s])', _text(folder, "config"))
+        paths += [os.path.join(_repository_root(tree), os.path.expanduser(x)) for x in hooks]
+    return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
+
+
+def _repository_root(tree: str) -> str:
+    roots = (folder for folder in upwards(tree) if os.path.lexists(os.path.join(folder, ".git")))
+    return next(roots, "")
+
+
+def _git_folders(tree: str) -> list[str]:
+    """Where a commit writes. A `.git` file could name any folder, so git's layout must agree."""
+    root = _repository_root(tree)
+    entry = os.path.join(root, ".git")
+    if not root or holds_home(root) or os.path.islink(entry):
+        return []
+    if os.path.isdir(entry):
+        return [entry]
+    own = os.path.realpath(os.path.join(root, _text(entry).removeprefix("gitdir:").strip()))
+    if os.path.realpath(os.path.join(own, _text(own, "gitdir"))) == entry:  # a linked worktree
+        holder, kind = os.path.split(os.path.dirname(own))
+        return [holder] if kind == "worktrees" and _text(holder, "HEAD") else []
+    modules = (os.path.join(folder, ".git", "modules") for folder in upwards(root))
+    return [own] if any(is_inside(own, folder) for folder in modules) else []
+
+
+def upwards(folder: str) -> Iterator[str]:
+    """A folder, then each one above it."""
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def _text(*parts: str) -> str:
+    with contextlib.suppress(OSError), open_regular_file(os.path.join(*parts)) as file:
+        return os.fsdecode(file.read(100_000).replace(b"\0", b"")).strip()
+    return ""
+
+
+# ===================================== confine/bubblewrap.py ======================================
+# Confinement by bubblewrap: a view of the files of its own, and no other process or network.
+
+
+# Not the user's PATH, which may lead through a folder that confined commands can write to.
+_SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
+# Of /run, which is full of services' sockets, only these stay.
+_KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/media")
+
+
+def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
+    import shutil
+
+    program = shutil.which("bwrap", path=_SYSTEM_PROGRAMS)
+    if not program:
+        raise OSError(0, "bwrap is not installed")
+    options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--die-with-parent"]
+    options += ["--unshare-pid", "--unshare-ipc", *([] if policy.network else ["--unshare-net"])]
+    if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
+        options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
+    options += _mounts(policy if policy.display else _without_sockets(policy))
+    folder = ["--chdir", launch.folder] if launch.folder else []
+    return launch._replace(command=[program, *options, *folder, "--", *launch.command])
+
+
+def _mounts(policy: Policy) -> Iterator[str]:
+    places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
+    for path, access in places:
+        if access != "hide":
+            yield from ("--bind" if access == "write" else "--ro-bind", path, path)
+        else:
+            yield from ("--tmpfs", path) if os.path.isdir(path) else ("--ro-bind", os.devnull, path)
+    for path, access in places:  # last, since places inside them needed mount points
+        if access == "hide" and os.path.isdir(path):
+            yield from ("--remount-ro", path)
+
+
+def _without_sockets(policy: Policy) -> Policy:
+    """A socket on a path can be reached from any network namespace, even if it is read-only."""
+    kept = [path for path in _KEPT_OF_RUN if os.path.realpath(path).startswith("/run/")]
+    policy = policy.plus("hide", ["/run"]).plus("read", kept)
+    visible = [path for path in _bound_sockets() if policy.access_to(path) != "hide"]
+    return policy.plus("hide", [path for path in visible if not path.startswith("/dev/")])
+
+
+def _bound_sockets() -> Iterator[str]:
+    with contextlib.suppress(OSError), open("/proc/net/unix", "rb") as table:
+        for path in {os.fsdecode(row.rstrip(b"\n").split(None, 7)[-1]) for row in table}:
+            with contextlib.suppress(OSError, ValueError):
+                if path.startswith("/") and stat.S_ISSOCK(os.stat(path).st_mode):
+                    yield os.path.realpath(path)
+
+
+# ======================================= confine/seccomp.py =======================================
+# A seccomp filter for what Landlock leaves open: sockets, and typing into a terminal.
+
+
+# The audit number of each architecture, and its numbers for socket, socketpair and ioctl.
+_SYSTEM_CALLS = {"x86_64": (0xC000003E, 41, 53, 16), "aarch64": (0xC00000B7, 198, 199, 29)}
+_IO_URING_SETUP, _X32_CALLS, _TIOCSTI = 425, 0x40000000, 0x5412
+_AF_UNIX, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 1, 5
+_BPF_LOAD, _BPF_AND, _BPF_IF_EQUAL, _BPF_IF_AT_LEAST, _BPF_RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+
+# An operation, how many to skip if it holds, how many if not, and its operand.
+Instruction = tuple[int, int, int, int]
+_PASS_CALL: Instruction = (_BPF_RETURN, 0, 0, 0x7FFF0000)
+_FAIL_CALL: Instruction = (_BPF_RETURN, 0, 0, 0x00050000 | errno.EACCES)
+
+
+def seccomp_program(network: bool, local_sockets: bool) -> bytes:
+    if os.uname().machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
+        raise OSError(0, "the system call filter is only for x86-64 and ARM64")
+    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[os.uname().machine]
+    verdicts = {True: _PASS_CALL, False: _FAIL_CALL}
+    by_family = [_argument(0), *_when(_AF_UNIX, verdicts[local_sockets]), verdicts[network]]
+    # A pair of datagram sockets could still send to any path.
+    by_type = [_argument(1), (_BPF_AND, 0, 0, 0xF), *_when(_SOCK_STREAM, _PASS_CALL)]
+    by_type += [*_when(_SOCK_SEQPACKET, _PASS_CALL), verdicts[local_sockets]]
+    program = [
+        *[(_BPF_LOAD, 0, 0, 4), (_BPF_IF_EQUAL, 1, 0, architecture), _FAIL_CALL],
+        *[(_BPF_LOAD, 0, 0, 0), (_BPF_IF_AT_LEAST, 0, 1, _X32_CALLS), _FAIL_CALL],
+        *_when(_IO_URING_SETUP, _FAIL_CALL),  # it opens sockets past any filter
+        *_when(socket_call, *by_family),
+        *_when(pair_call, *by_type),
+        *_when(ioctl_call, _argument(1), *_when(_TIOCSTI, _FAIL_CALL), _PASS_CALL),
+        _PASS_CALL,
+    ]
+    return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
+
+
+def _argument(index: int) -> Instruction:
+    return (_BPF_LOAD, 0, 0, 16 + 8 * index)
+
+
+def _when(value: int, *then: Instruction) -> list[Instruction]:
+    return [(_BPF_IF_EQUAL, 0, len(then), value), *then]
+
+
+# ====================================== confine/landlock.py =======================================
+# Confinement by Landlock and seccomp, which are in the kernel and need nothing installed.
+
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on every architecture
+_SET_SECCOMP, _SET_NO_NEW_PRIVILEGES = 22, 38
+_MAY_EXECUTE, _MAY_WRITE, _MAY_READ, _MAY_LIST = 1, 1 << 1, 1 << 2, 1 << 3
+_MAY_MAKE_DEVICES, _MAY_TRUNCATE, _MAY_CONNECT = 1 << 6 | 1 << 11, 1 << 14, 1 << 16
+_FIRST_THIRTEEN_RIGHTS, _MAY_MOVE = (1 << 13) - 1, 1 << 13
+_RIGHTS_OF_FILES = _MAY_EXECUTE | _MAY_WRITE | _MAY_READ | _MAY_TRUNCATE | _MAY_CONNECT
+_SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
+# The first version of Landlock that has each of these.
+_WITH_TRUNCATION, _WITH_SCOPES, _WITH_SOCKET_PATHS = 3, 6, 9
+_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
+
+
+def under_landlock(launch: Launch, policy: Policy) -> Launch:
+    version = landlock_version()
+    if version < _WITH_TRUNCATION:  # before that, any file could be emptied
+        raise OSError(0, "it needs Linux 6.2 or newer with Landlock switched on")
+    guards_sockets = version >= _WITH_SOCKET_PATHS and not policy.display
+    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE | _MAY_CONNECT * guards_sockets
+    scopes = _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS * (not policy.display)
+    ruleset = struct.pack("=QQQ", handled, 0, scopes if version >= _WITH_SCOPES else 0)
+    devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
+    rules = list(_landlock_rules(policy.plus("hide", ["/dev"]).plus("write", devices), handled))
+    program = seccomp_program(policy.network, guards_sockets or policy.display)
+    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program))
+
+
+@functools.cache
+def _libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None)
+
+
+def landlock_version() -> int:
+    return int(_libc().syscall(_CREATE_RULESET, None, 0, 1))
+
+
+def _landlock_rules(policy: Policy, handled: int) -> Iterator[tuple[str, int]]:
+    """Landlock only grants, and a grant covers all below it: "read" inside "write" is lost."""
+    rights = {"read": _MAY_EXECUTE | _MAY_READ, "write": handled & ~_MAY_MAKE_DEVICES}
+    hidden = [path for path, access in policy.in_order() if access == "hide"]
+    hidden = list(filter(os.path.lexists, hidden))
+    yield "/", _MAY_LIST
+    for place, access in [("/", "read"), *policy.in_order()]:
+        for path in _all_but(place, hidden) if access in rights else ():
+            yield path, rights[access] & (handled if os.path.isdir(path) else _RIGHTS_OF_FILES)
+
+
+def _all_but(path: str, holes: Sequence[str]) -> Iterator[str]:
+    """The fewest paths that cover `path` without the holes in it."""
+    holes = [hole for hole in holes if is_inside(hole, path)]
+    if not holes:
+        yield path
+    elif path not in holes:
+        with contextlib.suppress(OSError), os.scandir(path) as entries:
+            for entry in entries:
+                yield from () if entry.is_symlink() else _all_but(entry.path, holes)
+
+
+class _SelfRestriction:
+    """Runs between fork and exec, so all that could take a lock is done beforehand."""
+
+    def __init__(self, ruleset: bytes, rules: list[tuple[str, int]], program: bytes) -> None:
+        import ctypes
+
+        self._ruleset, self._rules = ruleset, rules
+        self._syscall, self._prctl, self._capset = _libc().syscall, _libc().prctl, _libc().capset
+        self._word = ctypes.c_ulong
+        self._program = ctypes.create_string_buffer(program)
+        self._filter = struct.pack("HP", len(program) // 8, ctypes.addressof(self._program))
+
+    def __call__(self) -> None:
+        ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
+        for path, rights in self._rules:
+            with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed
+                place = os.open(path, getattr(os, "O_PATH", 0) | os.O_NOFOLLOW)
+                with contextlib.suppress(OSError):
+                    rule = struct.pack("=Qi", rights, place)
+                    self._call(self._syscall, _ADD_RULE, ruleset, 1, rule, 0)
+                os.close(place)
+        self._call(self._prctl, _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+        self._call(self._syscall, _RESTRICT_SELF, ruleset, 0)
+        self._call(self._prctl, _SET_SECCOMP, 2, self._filter, 0, 0)
+        if os.geteuid() == 0:
+            self._drop_capabilities()
+
+    def _drop_capabilities(self) -> None:
+        """Root keeps only CAP_DAC_OVERRIDE, if it has that, for a tree that another user owns."""
+        header = struct.pack("=Ii", 0x20080522, 0)
+        if self._capset(header, struct.pack("=6I", 2, 2, 0, 0, 0, 0)) < 0:
+            self._call(self._capset, header, bytes(24))
+
+    def _call(self, function: Any, *arguments: int | bytes) -> int:
+        result = int(function(*(self._word(x) if isinstance(x, int) else x for x in arguments)))
+        if result < 0:
+            raise OSError(0, "the kernel refused")
+        return result
+
+
+# ====================================== confine/seatbelt.py =======================================
+# Confinement on macOS, by `sandbox-exec`.
+
+
+# Of two rules that fit, the later one wins.
+_SEATBELT_BASE = """(version 1)
+(allow default)
+(deny file-write* network* signal appleevent-send lsopen job-creation)
+(allow signal (target same-sandbox))
+(allow file-write* (regex #"^/dev/(null|zero|tty|ptmx|ttys[0-9]+|fd/[0-9]+)$"))
+(deny mach-lookup (global-name "com.apple.SecurityServer"))"""
+_SEATBELT_NETWORK = """(allow network-bind network-inbound (local ip))
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))"""
+_SEATBELT_ACCESS = {
+    "write": "(allow file-read-data file-write* {0})",
+    "read": "(allow file-read-data {0}) (deny file-write* {0})",
+    "hide": "(deny file-read-data file-write* {0})",
+}
+
+
+def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
+    """Paths go in as parameters, so that no name can be read as a rule."""
+    rules, parameters = [_SEATBELT_BASE], []
+    for index, (path, access) in enumerate(policy.in_order()):
+        rules.append(_SEATBELT_ACCESS[access].format(f'(subpath (param "P{index}"))'))
+        parameters += ["-D", f"P{index}={path}"]
+    rules += [_SEATBELT_NETWORK] if policy.network else []
+    command = ["/usr/bin/sandbox-exec", *parameters, "-p", "\n".join(rules), "--", *launch.command]
+    return launch._replace(command=command)
+
+
+# ====================================== confine/mechanism.py ======================================
+# Which sandbox works on this machine, and starting a program in it.
+
+
+# In the order of preference, each with its platform.
+_MECHANISMS = {
+    "bubblewrap": ("linux", under_bubblewrap),
+    "landlock": ("linux", under_landlock),
+    "seatbelt": ("darwin", under_seatbelt),
+}
+_LIKELY_SECRET = r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
+
+
+def sandbox_mechanism(config: Config) -> str:
+    """The name of the one to use. It is empty if none works, or `confine.mode` is off."""
+    mode = config.choice("confine.mode", ("auto", "off", *_MECHANISMS))
+    if mode == "auto":
+        return next((name for name in _MECHANISMS if not mechanism_problem(name)), "")
+    if mode != "off" and (problem := mechanism_problem(mode)):
+        raise ConfigError(f"confine.mode is {mode}, but {problem}. Set it to auto.")
+    return "" if mode == "off" else mode
+
+
+@functools.cache
+def mechanism_problem(name: str) -> str:
+    """Found by trying, since containers and distributions switch these off in many ways."""
+    platform, confine = _MECHANISMS[name]
+    if sys.platform != platform:
+        return f"that works only on {platform}"
+    try:
+        launch = confine(Launch(["/bin/sh", "-c", ":"], {}, "/"), Policy({}))
+        output, code, _ = run_process(launch, 10, CancelToken())
+    except OSError as error:
+        return str(error.strerror)
+    return "" if code == 0 else f"it fails here: {one_line(output, 200)}"
+
+
+def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
+    """The same program in the sandbox, with `scratch` as its temporary folder."""
+    kept = {k: v for k, v in launch.environment.items() if not re.search(_LIKELY_SECRET, k)}
+    caches = _private_caches(policy, scratch)
+    launch = launch._replace(environment={**kept, **caches, "TMPDIR": scratch})
+    return _MECHANISMS[mechanism][1](launch, policy.plus("write", [scratch]))
+
+
+def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
+    """Go and uv refuse to work without a cache that they can write."""
+    caches = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
+    home = os.path.realpath(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    usual = {k: os.environ.get(k) or os.path.join(home, v) for k, v in caches.items()}
+    closed = (name for name, path in usual.items() if policy.access_to(path) != "write")
+    return {name: os.path.join(scratch, caches[name]) for name in closed}
+
+
+# ======================================== confine/watch.py ========================================
+# Noticing the changes that a sandbox could not stop, such as a new `app.properties`.
+
+
+class TreeWatch:
+    """Knows a tree's protected files as they were when it was made."""
+
+    def __init__(self, tree: str) -> None:
+        self._tree = tree
+        self._known = self._states()
+
+    def _states(self) -> dict[str, object]:
+        paths = protected_paths(self._tree)
+        for folder in list(filter(os.path.isdir, paths)):
+            with contextlib.suppress(OSError):
+                paths += [os.path.join(folder, name) for name in os.listdir(folder)]
+        return {path: state for path in paths if (state := _file_state(path))}
+
+    def check(self, scope: RunScope) -> str:
+        """After a change, withdraw trust and tell the user. Returns what the model should read."""
+        before, self._known = self._known, self._states()
+        changed = [x for x in {**before, **self._known} if before.get(x) != self._known.get(x)]
+        names = [os.path.relpath(x, self._tree) for x in changed if not x.endswith(".sample")]
+        if not names:
+            return ""
+        problem = f"{', '.join(sorted(names))} changed during a sandboxed command."
+        advice = " Read that before you run git or zsmith here, since they obey it."
+        if withdraw_trust(self._tree):
+            advice += " This folder is not trusted until you run `zsmith trust`."
+        scope.notice("protected_changed", problem + advice)
+        return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+
+def _file_state(path: str) -> object:
+    """No program can set a file's change time back."""
+    with contextlib.suppress(OSError):
+        if not os.path.isdir(path) or os.path.islink(path):
+            facts = os.lstat(path)
+            return facts.st_ino, facts.st_ctime_ns, facts.st_size, os.stat(path).st_ctime_ns
+    return os.path.islink(path) and os.readlink(path)
+
+
 # ========================================= memory/bm25.py =========================================
 # Ranking texts for a query, by BM25.
 
@@ -8600,6 +9299,12 @@ def file_errors(verb: str, shown: str) -> Iterator[None]:
         raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason}.") from None
 
 
+def file_path(path: str) -> str:
+    if path.endswith(("/", os.sep)):
+        raise ValueError("that names a folder; folders are created when a file is written in them")
+    return path
+
+
 def read_start(path: str) -> tuple[bytes, bool]:
     """As much of a file as `tools.file.max.bytes` allows, and whether that is all of it."""
     limit = current_scope().config.integer("tools.file.max.bytes")
@@ -8678,7 +9383,9 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
     """The edited file and the number of replacements. Bytes outside them stay as they were."""
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old or old == new:
-        raise ValueError("the text to replace is empty" if not old else "nothing would change")
+        raise ValueError(
+            "it exists, so old_string cannot be empty" if not old else "nothing would change"
+        )
     encoding, errors = _lossless_encoding(data)
     text = data.decode(encoding, errors)
     pattern = "\r?\n".join(map(re.escape, old.split("\n")))
@@ -8861,14 +9568,14 @@ class SkillStore:
         return [by_name[name.lower()] for name in names if name.lower() in by_name]
 
 
-def default_skills(config: Config) -> SkillStore:
+def default_skills(config: Config, *lowest: str) -> SkillStore:
     extra = [absolute_path(path) for path in config.items("skills.directories")]
     for path in extra:
         if not os.path.isdir(path):
             CONSOLE.warn_once(f"skills.directories names {path}, which is not a directory.")
     own = [home_path("skills"), config.agent_path("skills")]
     local = [os.path.join(config.folder, *parts, "skills") for parts in ((), (config.agent,))]
-    return SkillStore(*filter(os.path.isdir, [*extra, *own, *local]))
+    return SkillStore(*filter(os.path.isdir, [*lowest, *extra, *own, *local]))
 
 
 def _skill_files(directory: str) -> list[str]:
@@ -9135,13 +9842,217 @@ def _use_clipboard(text: str | None) -> str:
     if sys.platform == "darwin":
         environment["LC_ALL"] = "en_US.UTF-8"  # else pbcopy assumes Mac Roman
     data, limit = (text or "").encode(), 1_000_000
-    output, code = run_process(
-        command, 10, scope.cancel, limit=limit, stdin=data, environment=environment
-    )
+    launch = Launch(command, environment)
+    output, code, _ = run_process(launch, 10, scope.cancel, limit=limit, stdin=data)
     if code != 0:
         hint = " It may hold no text." if text is None else ""
         raise ToolError(f"{command[0]} failed: {one_line(output, 200) or 'it hangs'}.{hint}")
     return output
+
+
+# ======================================== tools/changes.py ========================================
+# Changes to several files: made together or not at all, and shown as a diff.
+
+
+_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 20_000
+
+
+class FileChange(NamedTuple):
+    """`path` is real, and `shown` is how it was named. None stands for no file."""
+
+    path: str
+    shown: str
+    before: bytes | None
+    after: bytes | None
+
+
+def apply_changes(changes: Sequence[FileChange]) -> None:
+    """Every new file is complete before the first is replaced, so a full disk changes nothing."""
+    with contextlib.ExitStack() as rollback, contextlib.ExitStack() as staging:
+        staged = [_stage(change, staging, rollback) for change in changes]
+        for change, source in zip(changes, staged):
+            with file_errors("write", change.shown):
+                if source:
+                    os.replace(source, change.path)
+                else:
+                    os.unlink(change.path)
+            rollback.callback(_take_back, change)
+        rollback.pop_all()
+
+
+def _stage(
+    change: FileChange, staging: contextlib.ExitStack, rollback: contextlib.ExitStack
+) -> str | None:
+    with file_errors("write", change.shown):
+        check_writable(change.path)
+        if change.after is None:
+            return None
+        _make_folder(os.path.dirname(change.path), rollback)
+        return staging.enter_context(staged_replacement(change.path, change.after, 0o666))
+
+
+def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(folder), rollback)
+        os.mkdir(folder)
+        rollback.callback(os.rmdir, folder)
+
+
+def _take_back(change: FileChange) -> None:
+    if change.before is None:
+        os.unlink(change.path)
+    else:
+        write_atomically(change.path, change.before, 0o666)
+
+
+def unified_diff(change: FileChange) -> str:
+    import difflib
+
+    old, new = (_lines_of(data) for data in (change.before, change.after))
+    # difflib is slow on long files, so it gets only the part that differs.
+    head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
+    tail = max(_shared_start(old[head:][::-1], new[head:][::-1]) - 2 * _DIFF_CONTEXT, 0)
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    source = "/dev/null" if change.before is None else change.shown
+    if len(old) + len(new) > _MOST_DIFF_LINES:
+        return f"--- {source}\n+++ {change.shown}\n(The change is too long to show.)"
+    lines = difflib.unified_diff(old, new, source, change.shown, n=_DIFF_CONTEXT, lineterm="")
+    return "\n".join(_moved_down(line, head) if line.startswith("@@") else line for line in lines)
+
+
+def _lines_of(data: bytes | None) -> list[str]:
+    lines = split_lines(decode_text(data or b""))
+    return lines if lines[-1] else lines[:-1]
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(old, new)) if one != other)
+    return next(differing, min(len(old), len(new)))
+
+
+def _moved_down(header: str, lines: int) -> str:
+    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + lines), header)
+
+
+# ========================================= tools/edit.py ==========================================
+# The one `edit_file`: within a root folder, or for a coding agent, in its working tree.
+
+
+class _EditTexts(TypedDict):
+    old_string: str
+    new_string: str
+
+
+class Edit(_EditTexts, total=False):
+    path: str
+    replace_all: bool
+
+
+class EditFileTool(RootedTool):
+    """It cannot leave its root folder."""
+
+    name = "edit_file"
+    description = (
+        "Replace an exact text in a file. It must occur once, unless replace_all is set. An empty "
+        "old_string creates a new file. With `edits`, make several changes in order: all, or none."
+    )
+    aliases: ClassVar = {"find": "old_string", "replace": "new_string"}
+
+    def execute(
+        self,
+        path: Annotated[str, "Relative to the root folder."] = "",
+        old_string: str | None = None,
+        new_string: str | None = None,
+        replace_all: bool = False,
+        edits: list[Edit] | None = None,
+    ) -> str:
+        given = dict(path=path, old_string=old_string, new_string=new_string, edits=edits)
+        changes, count = self.plan({**given, "replace_all": replace_all})
+        self.apply(changes)
+        created = [f"Created {change.shown}." for change in changes if change.before is None]
+        edited = [change for change in changes if change.before is not None]
+        names = ", ".join(change.shown for change in edited)
+        made = [f"Made {counted(count, 'replacement')} in {names}."] if edited else []
+        return "\n".join([*created, *made, *map(unified_diff, edited)])
+
+    def plan(self, arguments: Json) -> tuple[list[FileChange], int]:
+        """What a call would change, and with how many replacements. Raises ToolError."""
+        changes: dict[str, FileChange] = {}
+        edits, count = _edits_of(arguments), 0
+        for number, edit in enumerate(edits, 1):
+            verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
+            with file_errors(verb, edit["path"]):
+                path = self._real_path(file_path(edit["path"]))
+                change = changes.get(path) or _unchanged(path, edit["path"])
+                after, made = _edited(change.after, edit)
+            changes[path], count = change._replace(after=after), count + made
+        return list(changes.values()), count
+
+    def apply(self, changes: list[FileChange]) -> None:
+        apply_changes(changes)
+
+    def _real_path(self, path: str) -> str:
+        return path_inside(self.tree, path)
+
+
+class TreeEditTool(EditFileTool):
+    """It takes any path, but one that a sandboxed command could not write needs the user's word."""
+
+    def _real_path(self, path: str) -> str:
+        if not path.strip() or "\0" in path:
+            raise ValueError("that is not a path")
+        real = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
+        if os.path.realpath(real) != real or os.path.islink(real):
+            raise ValueError("a link leads in a circle")
+        return real
+
+    def risk(self, arguments: Json) -> str:
+        config = current_scope().config
+        try:
+            paths = [self._real_path(edit["path"]) for edit in _edits_of(self.checked(arguments))]
+        except (ToolError, ValueError):
+            return "safe"  # it fails in the same way when it runs, before it reads anything
+        approved = list(map(self._real_path, config.items("tools.auto.approve.paths")))
+        if config.text("confine.mode").lower() != "off":
+            policy = working_policy(config, self.tree, approved)
+            if any(policy.access_to(path) != "write" or _is_obeyed(path) for path in paths):
+                return "explicit"
+        is_approved = all(any(is_inside(path, folder) for folder in approved) for path in paths)
+        return "safe" if is_approved else "risky"
+
+
+def _is_obeyed(path: str) -> bool:
+    """Also where such a file does not exist yet, and on a disk that ignores case."""
+    parts = path.lower().split(os.sep)
+    return ".git" in parts or parts[-1] in FOLDER_SETTINGS
+
+
+def _edits_of(arguments: Json) -> list[Json]:
+    texts = [arguments.get("old_string"), arguments.get("new_string")]
+    has_edits = bool(arguments.get("edits"))
+    if any(texts) if has_edits else None in texts:
+        raise ToolError("Give either old_string and new_string, or edits.")
+    edits = arguments["edits"] if has_edits else [arguments]
+    return [{**edit, "path": edit.get("path") or arguments.get("path", "")} for edit in edits]
+
+
+def _unchanged(path: str, shown: str) -> FileChange:
+    try:
+        data, is_whole = read_start(path)
+    except FileNotFoundError:
+        return FileChange(path, shown, None, None)
+    if not is_whole:
+        raise ValueError("it is larger than tools.file.max.bytes")
+    return FileChange(path, shown, data, data)
+
+
+def _edited(data: bytes | None, edit: Json) -> tuple[bytes, int]:
+    old, new = edit["old_string"], edit["new_string"]
+    if not data and not old:
+        return new.encode(), int(data is not None)
+    if data is None:
+        raise ValueError("there is no such file; to create it, leave old_string empty")
+    return replace_text(data, old, new, edit.get("replace_all", False))
 
 
 # ========================================= tools/grep.py ==========================================
@@ -9171,7 +10082,8 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
     codes = [function.__code__ for function in (_grep_in_child, _text_blocks, _matching_lines)]
     job = marshal.dumps((codes, arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
-    output, code = run_process(command, timeout, scope.cancel, limit=2_000_000, stdin=job)
+    launch = Launch(command, child_environment(scope.config))
+    output, code, _ = run_process(launch, timeout, scope.cancel, limit=2_000_000, stdin=job)
     if code is None:
         raise ToolError(
             f"The search was stopped after {timeout:g} s (tools.search.timeout). Simplify the "
@@ -9308,32 +10220,12 @@ def _read_file(
 def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
-        write_text_for_model(path_inside(root, _file_path(path)), content, append)
+        write_text_for_model(path_inside(root, file_path(path)), content, append)
     return _written(path, content, append)
-
-
-def _file_path(path: str) -> str:
-    if path.endswith(("/", os.sep)):
-        raise ValueError("that names a folder; folders are created when a file is written in them")
-    return path
 
 
 def _written(path: str, content: str, append: bool) -> str:
     return f"{'Appended' if append else 'Wrote'} {counted(len(content), 'character')} to {path}."
-
-
-def _edit_file(
-    root: str, path: RelativePath, old_string: str, new_string: str, replace_all: bool = False
-) -> str:
-    """Replace an exact text in a file. It must occur once, unless replace_all is set."""
-    with file_errors("edit", path):
-        real_path = path_inside(root, path)
-        data, is_whole = read_start(real_path)
-        if not is_whole:
-            raise ValueError("it is larger than tools.file.max.bytes")
-        edited, count = replace_text(data, old_string, new_string, replace_all)
-        write_for_model(real_path, edited)
-    return f"Made {counted(count, 'replacement')} in {path}."
 
 
 def _sandboxed_files(root: str, ending: str = "") -> list[str]:
@@ -9367,7 +10259,6 @@ def _search_files(
 _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
     SandboxTools.READ_FILE: _read_file,
     SandboxTools.WRITE_FILE: _write_file,
-    SandboxTools.EDIT_FILE: _edit_file,
     SandboxTools.LIST_FILES: _list_files,
     SandboxTools.LIST_FILES_ENDING: _list_files_ending,
     SandboxTools.FIND_FILES: _find_files,
@@ -9376,9 +10267,10 @@ _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
 
 
 def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
-    writes = which in (SandboxTools.WRITE_FILE, SandboxTools.EDIT_FILE)
+    if which is SandboxTools.EDIT_FILE:
+        return EditFileTool(root)
     function = functools.partial(_SANDBOX_FUNCTIONS[which], root=root)
-    return tool(function, name=which.value, safe=not writes)
+    return tool(function, name=which.value, safe=which is not SandboxTools.WRITE_FILE)
 
 
 @tool(name="read_any_file")
@@ -9396,7 +10288,7 @@ def write_any_file_tool(
     if not os.path.isabs(os.path.expanduser(path)):
         raise ToolError(f"The path must be absolute. The working folder is {os.getcwd()}.")
     with file_errors("write", path):
-        write_text_for_model(absolute_path(_file_path(path)), content, append)
+        write_text_for_model(absolute_path(file_path(path)), content, append)
     return _written(path, content, append)
 
 
@@ -9412,11 +10304,9 @@ def run_for_model(command: Sequence[str]) -> str:
     scope = current_scope()
     timeout = scope.config.duration("tools.process.timeout")
     limit = max(scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS, 100)
-    environment = child_environment(scope.config)
+    launch = Launch(command, child_environment(scope.config))
     try:
-        output, code = run_process(
-            command, timeout, scope.cancel, limit=limit, environment=environment
-        )
+        output, code, _ = run_process(launch, timeout, scope.cancel, limit=limit)
     except OSError as error:
         advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
         raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None
@@ -9811,6 +10701,239 @@ CLASSIC_TOOLS = (
 BUILT_IN_TOOLS: dict[str, Tool] = {made.name: made for made in (*CLASSIC_TOOLS, web_search_tool)}
 
 
+# ======================================= tools/workspace.py =======================================
+# What one conversation's shell commands share: a sandbox, a temporary folder, live processes.
+
+
+MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
+_MOST_LIVE_PROCESSES = 16
+_QUIET_SECONDS = 0.4
+
+
+class Workspace:
+    def __init__(self, tree: str, scope: RunScope) -> None:
+        import tempfile
+
+        self.tree = tree
+        self.mechanism = sandbox_mechanism(scope.config)
+        self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
+        self._live: dict[str, LiveCommand] = {}
+        self._numbers = itertools.count(1)
+        if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
+            scope.notice("unconfined", "No sandbox works here, so commands run with your rights.")
+        elif self.mechanism and holds_home(tree):
+            problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
+            scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
+
+    def launch(self, line: str, cwd: str, access: str, scope: RunScope) -> Launch:
+        """`access` is "read" or "write" inside the sandbox, or "all" outside it."""
+        folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
+        if not os.path.isdir(folder):
+            raise ToolError(f"There is no folder {folder}.")
+        config = scope.config
+        launch = Launch([*_shell_program(), line], child_environment(config), folder)
+        if access == "all":
+            return launch
+        policy = working_policy(config, self.tree)
+        if access == "read":
+            written = (path for path, allowed in policy.in_order() if allowed == "write")
+            policy = reading_policy(config).plus("read", written)
+        return confined(launch, policy, self.mechanism, self._scratch)
+
+    def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
+        running = [name for name, command in self._live.items() if command.is_running]
+        if len(running) >= _MOST_LIVE_PROCESSES:
+            raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
+        command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        self._live[command.name] = command
+        return command
+
+    def find(self, name: str) -> LiveCommand | None:
+        return self._live.get(name) or self._live.get(f"proc-{name}")
+
+    def close(self) -> None:
+        for command in self._live.values():
+            command.terminal.close()
+        remove_tree(self._scratch)
+
+
+def _shell_program() -> list[str]:
+    """No login shell: a profile could export the keys again."""
+    if sys.platform == "win32":
+        return ["cmd", "/c"]
+    return ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c"]
+
+
+class LiveCommand:
+    """An interactive command. It has a `watch` if it is confined."""
+
+    def __init__(self, name: str, launch: Launch, watch: TreeWatch | None) -> None:
+        if sys.platform == "win32":
+            raise ToolError("Interactive commands need Linux or macOS.")
+        self.name, self.watch = name, watch
+        self._unread, self._last_output = BoundedOutput(MOST_OUTPUT_BYTES), 0.0
+        self._lock = threading.Lock()
+        launch = launch._replace(environment={**launch.environment, "TERM": "dumb"})
+        self.terminal = TerminalProcess(launch, self._add, echo=False)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.terminal.ended.is_set()
+
+    def _add(self, data: bytes) -> None:
+        with self._lock:
+            self._unread.add(data)
+            self._last_output = time.monotonic()
+
+    def new_output(self, deadline: float, scope: RunScope) -> str:
+        """Waits until it has printed and then gone quiet, or has ended."""
+        started = time.monotonic()
+        while self.is_running and (now := time.monotonic()) < deadline:
+            if self._last_output and now > max(self._last_output, started) + _QUIET_SECONDS:
+                break
+            scope.cancel.sleep(0.02)
+        with self._lock:
+            unread, self._unread = self._unread, BoundedOutput(MOST_OUTPUT_BYTES)
+            self._last_output = 0.0
+        return unread.text()
+
+
+def without_terminal_codes(text: str) -> str:
+    """No colours, and of a line that was drawn over and over, only its last form."""
+    text = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[=>])", "", text)
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+
+
+# ========================================= tools/shell.py =========================================
+# The tools `shell` and `write_stdin`.
+
+
+Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
+_SANDBOX_SYMPTOMS = (
+    r"(?i)read-only file system|permission denied|not permitted|resource busy|unreachable"
+    r"|name resolution|could not resolve|connection refused|ENOTFOUND|EAI_AGAIN|EROFS"
+)
+_SANDBOX_REMARKS = {
+    "read": "[With read_only, the sandbox allows no writing.]",
+    "write": "[The sandbox may be the cause. If the task needs more, set unconfined.]",
+}
+
+
+class WorkspaceTool(RootedTool):
+    def _workspace(self) -> Workspace:
+        scope = current_scope()
+        return scope.holdings.get((Workspace, self.tree), lambda: Workspace(self.tree, scope))
+
+
+class ShellTool(WorkspaceTool):
+    """Run a bash command in a sandbox: no network, and writing only in the working folder and
+    $TMPDIR. Nothing carries over to the next command, not even a job in the background."""
+
+    name = "shell"
+    aliases: ClassVar = {"timeout_sec": "timeout_secs"}
+
+    def execute(
+        self,
+        command: str,
+        timeout_secs: Seconds = 0,
+        cwd: str = "",
+        read_only: Annotated[bool, "For commands that write nothing. Needs no approval."] = False,
+        interactive: Annotated[bool, "Keep it running on a terminal, for write_stdin."] = False,
+        unconfined: Annotated[bool, "Ask the user to run it outside the sandbox."] = False,
+    ) -> str:
+        scope, workspace = current_scope(), self._workspace()
+        is_confined = bool(workspace.mechanism) and not unconfined
+        access = ("read" if read_only else "write") if is_confined else "all"
+        watch = TreeWatch(self.tree) if is_confined else None
+        try:
+            launch = workspace.launch(command, cwd, access, scope)
+            if interactive:
+                deadline = time.monotonic() + (timeout_secs or 3)
+                return _news_of(workspace.start(launch, watch), deadline)
+            timeout = timeout_secs or scope.config.duration("tools.process.timeout")
+            return _run_to_its_end(launch, timeout, access, watch)
+        except OSError as error:
+            raise ToolError(f"Cannot start the command: {error.strerror}.") from None
+
+    def risk(self, arguments: Json) -> str:
+        given = self.checked(arguments)
+        if not sandbox_mechanism(current_scope().config):
+            return "risky"
+        if given.get("unconfined"):
+            return "explicit"
+        return "safe" if given.get("read_only") and not given.get("interactive") else "risky"
+
+    def is_parallel(self, arguments: Json) -> bool:
+        return self.risk(arguments) == "safe"
+
+
+def _run_to_its_end(
+    launch: Launch, timeout: float | None, access: str, watch: TreeWatch | None
+) -> str:
+    scope = current_scope()
+    try:
+        output, code, _ = run_process(
+            launch, timeout, scope.cancel, limit=MOST_OUTPUT_BYTES, end_leftovers=bool(watch)
+        )
+    finally:  # also when it was cancelled
+        warning = watch.check(scope) if watch else ""
+    output = without_terminal_codes(output).rstrip()
+    if code is None:
+        ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
+        raise ToolError(_lines(ending, output, warning))
+    remark = _SANDBOX_REMARKS.get(access) if code and re.search(_SANDBOX_SYMPTOMS, output) else ""
+    return _lines(output, f"Exit code: {code}" if code else "", remark or "", warning)
+
+
+def _news_of(command: LiveCommand, deadline: float) -> str:
+    scope = current_scope()
+    output = command.new_output(deadline, scope)
+    state = f"[{command.name} is running. Go on with write_stdin.]"
+    if not command.is_running:
+        output += command.new_output(0, scope)
+        state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
+    warning = command.watch.check(scope) if command.watch else ""
+    return _lines(without_terminal_codes(output).rstrip(), state, warning)
+
+
+def _lines(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
+
+
+class WriteStdinTool(WorkspaceTool):
+    """Type into an interactive command and read its new output. Without data, it only reads."""
+
+    name = "write_stdin"
+    aliases: ClassVar = {"pid": "session_id", "timeout_sec": "timeout_secs"}
+
+    def execute(
+        self,
+        session_id: Annotated[str, "Such as proc-1."],
+        data: Annotated[str, "End a line with a newline."] = "",
+        eof: bool = False,
+        stop: Annotated[bool, "End the command."] = False,
+        timeout_secs: Seconds = 5,
+    ) -> str:
+        command = self._workspace().find(session_id)
+        if not command:
+            raise ToolError(f"There is no {session_id!r:.40}. Start it again with shell.")
+        if stop:
+            command.terminal.close()
+        # In the middle of a line, the first Ctrl-D only sends that line.
+        typed = data + "\x04" * eof * (2 if data and not data.endswith("\n") else 1)
+        deadline = time.monotonic() + max(timeout_secs, 0.1)
+        left = command.terminal.write(typed.encode(), deadline, current_scope().cancel)
+        unread = f"[It did not take the last {left:,} bytes.]" if left else ""
+        return _lines(_news_of(command, deadline), unread)
+
+    def risk(self, arguments: Json) -> str:
+        given, workspace = self.checked(arguments), self._workspace()
+        command = workspace.find(given.get("session_id", ""))
+        if not (command and (given.get("data") or given.get("eof"))):
+            return "safe"
+        return "explicit" if workspace.mechanism and not command.watch else "risky"
+
+
 # ======================================= agent/awaiting.py ========================================
 # Running a coroutine for synchronous code.
 
@@ -10127,6 +11250,7 @@ class Conversation:
     def clear(self) -> None:
         self.replace([])
         self._sections = {}
+        self.steering.clear()
 
     def _step(self, step: Json) -> None:
         if self._session:
@@ -10192,6 +11316,8 @@ HOOK_FIELDS = {
     "after_tool": ("tool", "arguments", "result"),
 }
 
+_VETO_CODE = 2
+
 Hook = tuple[str, Callable[..., Any]]
 
 
@@ -10211,12 +11337,25 @@ class Hooks:
         """The last of `given`, as the hooks leave it. Raises Denied for a veto."""
         *context, value = given
         for hook in self._hooks[event]:
-            # Copies, so that only what a hook returns has any effect, and the history none.
-            changed = hook(*well_formed_json([*context, value]))
-            if hasattr(changed, "__await__"):
-                changed = await_in_run(changed, self._scope)
-            value = value if changed is None else _checked_replacement(event, changed)
+            try:
+                # Copies, so that only what a hook returns has any effect, and the history none.
+                changed = hook(*well_formed_json([*context, value]))
+                if hasattr(changed, "__await__"):
+                    changed = await_in_run(changed, self._scope)
+                value = value if changed is None else _checked_replacement(event, changed)
+            except Denied:
+                raise
+            except Exception as error:  # a guard that crashed has checked nothing
+                raise self._failure(event, error) from error
         return value
+
+    def _failure(self, event: str, error: Exception) -> Denied:
+        problem = f"The {event} hook failed: {described_error(error)}"
+        if event != "after_tool":
+            return Denied(problem)
+        # The error may quote the very result that the hook was to keep from the model.
+        self._scope.notice("hook_failed", problem)
+        return Denied("The tool ran, but its result is withheld: the after_tool hook failed.")
 
 
 def _checked_replacement(event: str, value: Any) -> Any:
@@ -10225,13 +11364,11 @@ def _checked_replacement(event: str, value: Any) -> Any:
     if event != "before_tool" and isinstance(value, str) and (value.strip() or event != "prompt"):
         return value
     wanted = "a dict" if event == "before_tool" else "a text"
-    raise ConfigError(
-        f"A {event} hook returned {value!r:.40}. Return None, or {wanted} to use instead."
-    )
+    raise ConfigError(f"it returned {value!r:.40}. Return None, or {wanted} to use instead.")
 
 
 class _CommandHook:
-    """Gets JSON on stdin. Any failure is a veto: a guard that crashed has checked nothing."""
+    """Gets JSON on stdin, and may print a replacement."""
 
     def __init__(self, event: str, scope: RunScope) -> None:
         self._event = event
@@ -10243,28 +11380,26 @@ class _CommandHook:
         about = {"event": self._event, "agent": scope.config.agent, "run_id": scope.run_id}
         message = dump_json({**about, "cwd": os.getcwd(), **dict(zip(fields, given))}).encode()
         shell = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
-        command, environment = [*shell, scope.config.text(key)], child_environment(scope.config)
-        output, code = run_process(
-            command,
-            self._timeout,
-            scope.cancel,
-            limit=64_000_000,
-            stdin=message,
-            environment=environment,
+        launch = Launch([*shell, scope.config.text(key)], child_environment(scope.config))
+        output, code, errors = run_process(
+            launch, self._timeout, scope.cancel, limit=64_000_000, stdin=message, errors_apart=True
         )
+        reason = one_line(errors + output, 500)
+        if code == _VETO_CODE:
+            raise Denied(f"{key} refused this: {reason or 'it gave no reason'}")
         if code != 0:
-            reason = "it passed hooks.timeout" if code is None else one_line(output, 500)
-            raise Denied(f"{key} refused this: {reason or f'exit code {code}'}")
-        return _printed_object(output, key).get(fields[-1])
+            ending = "passed hooks.timeout" if code is None else f"ended with exit code {code}"
+            raise ConfigError(f"it {ending}. {reason}".strip())
+        return _printed_value(output, fields[-1]) if output.strip() else None
 
 
-def _printed_object(output: str, key: str) -> Json:
-    """The JSON object that starts a line. Whatever else the command printed is its own log."""
-    start = re.search(r"(?m)^\{", output)
-    try:
-        return dict(json.JSONDecoder().raw_decode(output, start.start())[0]) if start else {}
-    except ValueError as error:
-        raise Denied(f"{key} printed JSON that cannot be read: {error}") from None
+def _printed_value(output: str, field: str) -> Any:
+    """Strict, since a replacement that went unnoticed would let the original through."""
+    with contextlib.suppress(ValueError):
+        printed = parse_json(output)
+        if isinstance(printed, dict) and (field in printed or not printed):
+            return printed.get(field)
+    raise ConfigError(f'it must print nothing or {{"{field}": ...}}. Send its log to stderr.')
 
 
 # ====================================== agent/permissions.py ======================================
@@ -10272,44 +11407,47 @@ def _printed_object(output: str, key: str) -> Json:
 
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
+_WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
 _LASTING_ANSWERS = {"always": "allow", "never": "deny"}
 
 
-def permission_for(tool: Tool, config: Config) -> str:
-    return (
-        config.choice(PERMISSION_PREFIX + tool.name, _PERMISSION_LEVELS)
-        or config.choice(PERMISSION_PREFIX + "default", _PERMISSION_LEVELS)
-        or ("allow" if tool.safe else "confirm")
-    )
+def permission_for(tool: Tool, risk: str, config: Config) -> str:
+    level = config.choice(PERMISSION_PREFIX + tool.name, _PERMISSION_LEVELS)
+    level = level or config.choice(PERMISSION_PREFIX + "default", _PERMISSION_LEVELS)
+    if risk == "explicit" and level != "deny":
+        return "confirm"
+    return level or ("allow" if risk == "safe" else "confirm")
 
 
 def authorize(tool: Tool, arguments: Json, scope: RunScope) -> None:
     """Return if the call may run; else raise Denied."""
-    level = permission_for(tool, scope.config)
+    risk = tool.risk(arguments)
+    level = permission_for(tool, risk, scope.config)
     if level == "confirm":
         with scope.with_the_user() as user:
-            level = permission_for(tool, scope.config)  # "always" may have been said meanwhile
+            level = permission_for(tool, risk, scope.config)  # "always" may have come meanwhile
             if level == "confirm":
-                answer = user.approve(Approval(scope.config.agent, tool.name, arguments))
-                return _follow_answer(answer, tool, scope)
+                request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit")
+                return _follow_answer(user.approve(request), request, scope)
     if level == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
     return None
 
 
-def _follow_answer(answer: str | bool | None, tool: Tool, scope: RunScope) -> None:
-    key = PERMISSION_PREFIX + tool.name
+def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
+    key = PERMISSION_PREFIX + request.tool
     if answer is None:
-        problem = f"{tool.name} needs confirmation and nobody is there. Set {key}=allow."
+        remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
+        problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
-    if answer in _LASTING_ANSWERS:
+    if answer in _LASTING_ANSWERS and not request.explicit:
         try:
             scope.config.remember(key, _LASTING_ANSWERS[str(answer)])
         except (OSError, ConfigError) as error:
             scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
     if answer not in (True, "yes", "always"):
-        raise Denied(f"The user declined this call to {tool.name}.")
+        raise Denied(f"The user declined this call to {request.tool}.")
 
 
 # ======================================== agent/results.py ========================================
@@ -10436,7 +11574,9 @@ class CallRunner:
         self._running: dict[str, tuple[Json, float]] = {}
 
     def is_parallel(self, call: Json) -> bool:
-        return call["name"] in self._tools and bool(self._tools[call["name"]].parallel)
+        with contextlib.suppress(Exception):  # a faulty call is refused in its turn
+            return self._tools[call["name"]].is_parallel(call["input"])
+        return False
 
     def run(self, calls: list[Json]) -> None:
         try:
@@ -10444,10 +11584,11 @@ class CallRunner:
             while done < len(calls):  # wave by wave: a sub-agent turns parallel after its first run
                 wave = list(itertools.takewhile(self.is_parallel, calls[done:])) or [calls[done]]
                 jobs = [self._admit(call) for call in wave]
-                if len(jobs) > 1:
+                if len(jobs) > 1 and all(self.is_parallel(job.call) for job in jobs):
                     self._run_together(jobs)
-                else:
-                    self._perform(jobs[0])
+                else:  # a hook may have changed what a call does
+                    for job in jobs:
+                        self._perform(job)
                 done += len(wave)
         finally:
             for call, _ in list(self._running.values()):
@@ -10480,7 +11621,7 @@ class CallRunner:
         try:
             return tool.bind(call["input"])
         except Exception as error:  # a dataclass's own checks may raise anything
-            problem = error if isinstance(error, Mismatch) else _described(error)
+            problem = error if isinstance(error, Mismatch) else described_error(error)
             raise InvalidArguments(f"Wrong arguments for {tool.name}: {problem}") from None
 
     def _run_together(self, jobs: list[_Job]) -> None:
@@ -10534,11 +11675,11 @@ class CallRunner:
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, scope)
         except Exception as error:
-            value, failure = "Error: " + _described(error), error
+            value, failure = "Error: " + described_error(error), error
         try:
             return result_content(value, limit, scope, hooks if job.admitted else str), failure
         except Exception as error:  # a hook withheld the result, or it has no form to send
-            return result_content("Error: " + _described(error), limit, scope), error
+            return result_content("Error: " + described_error(error), limit, scope), error
 
     def _names_of(self, call: Json) -> Json:
         """A name that the model made up is content, and so stays out of an event's metadata."""
@@ -10574,12 +11715,6 @@ def _raising(error: Exception) -> Callable[[], Any]:
     return work
 
 
-def _described(error: Exception) -> str:
-    if isinstance(error, ZsmithError):
-        return str(error)
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-
-
 # ======================================== agent/summary.py ========================================
 # Asking the model to sum up the older part of a conversation.
 
@@ -10593,9 +11728,10 @@ _SUMMARY_BRIEF = (
 )
 
 
-def summarize(messages: Sequence[Message], notes: str, room: int, scope: RunScope) -> str:
+def summarize(
+    messages: Sequence[Message], notes: str, longest_notes: int, room: int, scope: RunScope
+) -> str:
     """New notes from the old ones and these messages, in requests of about `room` bytes."""
-    longest_notes = min(room // 4, 12_000)
     brief = _SUMMARY_BRIEF.format(words=longest_notes // 8)
     for excerpt in _excerpts(messages, room - longest_notes):
         text = f"Notes so far:\n{notes or '(none)'}\n\nExcerpt:\n{excerpt}"
@@ -10640,15 +11776,20 @@ def _excerpt_line(role: str, block: Json, longest: int) -> str:
 
 
 # As shares of the window.
-_COMPACT_AT, _PRUNE_AT, _KEPT_TAIL, _SUMMARY_REQUEST = 0.65, 0.70, 0.25, 0.5
-_PRUNED_NOTE = "(Some later messages were dropped without a summary.)"
+_COMPACT_AT, _PRUNE_AT, _SUMMARY_REQUEST = 0.65, 0.70, 0.5
+# As shares of the free room: what the system prompt, the tools and the task leave of the window.
+_WORTH_SHRINKING, _KEPT_TAIL, _LONGEST_NOTES = 0.6, 0.25, 0.125
+_ASSUMED_WINDOW = 32_000  # for a summary that is asked for while the window is unknown
+_PRUNED_NOTE = "(Other messages were dropped without a summary.)"
 
 
 class ContextKeeper:
     """Serves one run. `task` holds the prompts that must survive word for word."""
 
-    def __init__(self, conversation: Conversation, prefix: object, scope: RunScope) -> None:
-        self.task: list[Message] = []
+    def __init__(
+        self, conversation: Conversation, prefix: object, task: list[Message], scope: RunScope
+    ) -> None:
+        self._task = task
         self._conversation = conversation
         self._meter = conversation.meter
         self._scope = scope
@@ -10668,50 +11809,63 @@ class ContextKeeper:
     def _size(self, messages: Sequence[Message]) -> float:
         return self._meter.scale * sum(estimated_tokens(message.content) for message in messages)
 
+    def _free(self, window: int) -> float:
+        return window - self._prefix_tokens * self._meter.scale - self._size(self._task)
+
+    def fill(self) -> Json:
+        return {"context_tokens": round(self._count()), "context_window": self._window}
+
     def note_usage(self, usage: Usage) -> None:
         self._meter.anchor(usage.input_tokens)
 
     def make_room(self) -> None:
         count, window = self._count(), self._window
-        if window and count >= window * (_COMPACT_AT if self._may_summarize else _PRUNE_AT):
-            self._shrink(window, count)
+        if not window or count < window * (_COMPACT_AT if self._may_summarize else _PRUNE_AT):
+            return
+        # Beside a large task, that share alone would be reached again on every turn.
+        if window - count <= self._free(window) * (1 - _WORTH_SHRINKING):
+            self._shrink(window, may_prune=count >= window * _PRUNE_AT)
 
     def recover_from(self, error: ContextOverflowError) -> bool:
         """Learn the limit, shrink, and say whether the request is worth sending again."""
         model, count = self._scope.model, self._count()
         window = error.limit or int(min(count, self._window or count) * 0.8)
         self._meter.anchor(max(count, window * 1.1))
-        has_shrunk = self._shrink(window, self._count())
+        has_shrunk = self._shrink(window, may_prune=True)
         if has_shrunk or error.limit:  # a guess that did not help would only mislead later runs
             model.learnt_window = window
         return has_shrunk
 
-    def _shrink(self, window: int, count: float) -> bool:
-        messages, started = self._conversation.messages, time.monotonic()
-        cut = self._first_kept(messages, window * _KEPT_TAIL)
-        in_task = {id(message.content) for message in self.task}
+    def compact(self, keep: int) -> bool:
+        """Sum up all but the last `keep` prompts and what followed them."""
+        messages = self._conversation.messages
+        prompts = (i for i, x in enumerate(messages) if x.role == "user" and not _is_summary(x))
+        starts = [index for index in prompts if not messages[index].blocks("tool_result")]
+        cut = [*starts, len(messages)][max(len(starts) - keep, 0)]
+        self._may_summarize = True
+        return self._shrink(self._window or _ASSUMED_WINDOW, may_prune=False, cut=cut)
+
+    def _shrink(self, window: int, may_prune: bool, cut: int | None = None) -> bool:
+        messages, started, count = self._conversation.messages, time.monotonic(), self._count()
+        room = self._free(window) * _KEPT_TAIL
+        if room <= 0:  # the task can never fit, so the history is not given up for it
+            return False
+        cut = self._first_kept(messages, room) if cut is None else cut
+        in_task = {id(message.content) for message in self._task}
         task = [message for message in messages[:cut] if id(message.content) in in_task]
         older = [message for message in messages[:cut] if id(message.content) not in in_task]
-        notes = (
-            older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
-            if older and _is_summary(older[0])
-            else ""
-        )
-        method = "elide"
-        if older:
-            notes, method = self._notes_for(older, notes, window)
-            if method == "prune" and count < window * _PRUNE_AT:
-                return False
-        tail = self._with_fitting_results(messages[cut:], window * _KEPT_TAIL)
-        if not older and tail[-1] is messages[-1]:
+        has_notes = older and _is_summary(older[0])
+        notes = older.pop(0).text.removeprefix(SUMMARY_MARK).strip() if has_notes else ""
+        notes, method = self._notes_for(older, notes, window) if older else (notes, "elide")
+        tail = self._with_fitting_results(messages[cut:], room)
+        if (method == "prune" and not may_prune) or (not older and tail == messages[cut:]):
             return False
         summary = [Message("user", [text_block(f"{SUMMARY_MARK}\n{notes}")])] if notes else []
         self._conversation.replace([*summary, *task, *tail])
-        meta = {"method": method, "window": window, "messages_dropped": len(older)}
-        sizes = {"tokens_before": round(count), "tokens_after": round(self._count())}
-        self._scope.emit(
-            "compaction", {**meta, **sizes, "duration": time.monotonic() - started}, {"text": notes}
-        )
+        meta: Json = {"method": method, "window": window, "messages_dropped": len(older)}
+        meta.update(tokens_before=round(count), tokens_after=round(self._count()))
+        meta["duration"] = time.monotonic() - started
+        self._scope.emit("compaction", meta, {"text": notes})
         return True
 
     def _first_kept(self, messages: list[Message], room: float) -> int:
@@ -10727,14 +11881,16 @@ class ContextKeeper:
 
     def _notes_for(self, older: list[Message], notes: str, window: int) -> tuple[str, str]:
         if self._may_summarize:
-            room = int(window * _SUMMARY_REQUEST * BYTES_PER_TOKEN / self._meter.scale)
+            token = BYTES_PER_TOKEN / self._meter.scale
+            room = max(int(window * _SUMMARY_REQUEST * token), 400)
+            longest = min(max(int(self._free(window) * _LONGEST_NOTES * token), 100), 12_000)
+            messages = [*self._task[:1], *older]
             try:
-                return summarize(
-                    [*self.task[:1], *older], notes, max(room, 400), self._scope
-                ), "summary"
-            except (AuthError, QuotaError):  # the next request would fail too: lose nothing to it
-                raise
-            except ZsmithError as error:
+                return summarize(messages, notes, longest, room, self._scope), "summary"
+            except ModelError as error:
+                # The next request would fail too: lose nothing to that.
+                if error.retryable or isinstance(error, (AuthError, QuotaError)):
+                    raise
                 self._scope.notice(
                     "not_summarized", f"Older messages could not be summed up. {error}"
                 )
@@ -10742,7 +11898,7 @@ class ContextKeeper:
 
     def _with_fitting_results(self, tail: list[Message], room: float) -> list[Message]:
         """If the newest results alone are too large, each keeps its head and its tail."""
-        results = tail[-1].blocks("tool_result")
+        results = tail[-1].blocks("tool_result") if tail else []
         if not results or self._size(tail[-1:]) <= room:
             return tail
         share = room / self._meter.scale / len(results)
@@ -10866,7 +12022,7 @@ class Run:
     ) -> None:
         config = scope.config
         for tool in task.tools.values():
-            permission_for(tool, config)  # a misspelt level should fail before any token is spent
+            permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
         if not model.takes_images and any(block["type"] == "image" for block in task.prompt):
             raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
         self._task = task
@@ -10884,13 +12040,12 @@ class Run:
         self._output: Any = None
         self._system = self._text = ""
         self._paused = self._is_opening = False
-        self._prompt: Message | None = None
+        self._prompts: list[Message] = []
         self._error: ZsmithError | None = None
 
     def execute(self) -> Result:
         scope = self._scope
         started, stop_reason, error_type = time.monotonic(), "error", ""
-        self._announce()
         try:
             with self._deadline():
                 self._open()
@@ -10908,29 +12063,35 @@ class Run:
     def _open(self) -> None:
         conversation, scope, content = self._conversation, self._scope, list(self._task.prompt)
         place = next(i for i, block in enumerate(content) if block["type"] == "text")
-        content[place] = text_block(self._hooks.apply("prompt", content[place]["text"]))
+        prompt = ""
+        try:  # listeners must not see what a hook takes out
+            prompt = self._hooks.apply("prompt", content[place]["text"])
+        finally:
+            self._announce(prompt)
+        content[place] = text_block(prompt)
         self._system = conversation.system_prompt(self._task.system, self._task.sections, scope)
         prefix = self._system, self._specs
-        self._context = ContextKeeper(conversation, prefix, scope)
+        self._context = ContextKeeper(conversation, prefix, self._prompts, scope)
         self._is_opening = not conversation.messages
         conversation.continue_under(prefix)
-        self._prompt = conversation.add_prompt(content)
-        self._context.task.append(self._prompt)
+        self._prompts.append(conversation.add_prompt(content))
 
-    def _announce(self) -> None:
+    def _announce(self, prompt: str) -> None:
         scope = self._scope
         meta: Json = {"model": self._model.name, "cache_ttl": _cache_seconds(scope.config)}
         meta["parent_run_id"] = scope.parent.run_id if scope.parent else ""
         meta["parent_tool_use_id"] = scope.parent_call
-        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
+        scope.emit("run_start", meta, {"text": prompt})
 
     def _close(self, stop_reason: str, error_type: str, duration: float) -> None:
         scope, conversation = self._scope, self._conversation
         conversation.close_calls()
         history = list(conversation.messages) if self._keeps_transcript else None
         with contextlib.suppress(ZsmithError):  # a full disk must not hide the run's own error
-            if self._prompt:
-                conversation.withdraw_if_unanswered(self._prompt)
+            for prompt in reversed(self._prompts):
+                conversation.withdraw_if_unanswered(prompt)
+        if stop_reason in ("cancelled", "error"):
+            conversation.steering.clear()
         if history:
             save_transcript(scope, history, stop_reason, self._turns)
         meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
@@ -10982,7 +12143,7 @@ class Run:
         finally:
             parallel = sum(map(self._calls.is_parallel, calls))
             meta: Json = {"stop_reason": stop_reason or "tool_use", "terminal": bool(stop_reason)}
-            meta.update(tool_calls=len(calls), parallel_calls=parallel)
+            meta.update(tool_calls=len(calls), parallel_calls=parallel, **self._context.fill())
             scope.emit("turn_end", {**meta, "duration": time.monotonic() - started})
 
     def _ask(self) -> Reply:
@@ -10996,15 +12157,17 @@ class Run:
                     raise
         return self._model.complete(self._prepare(), self._scope)
 
-    def _join_steering(self) -> None:
-        steering = self._conversation.steering
+    def _join_steering(self) -> bool:
+        """Add the messages that wait, and say whether any passed the hooks."""
+        steering, before = self._conversation.steering, len(self._prompts)
         while steering:
             try:
                 text = self._hooks.apply("prompt", steering.popleft())
             except Denied as veto:
                 self._scope.notice("steering_denied", str(veto))
             else:
-                self._context.task.append(self._conversation.add_prompt([text_block(text)]))
+                self._prompts.append(self._conversation.add_prompt([text_block(text)]))
+        return len(self._prompts) > before
 
     def _prepare(self) -> Request:
         messages = self._conversation.messages
@@ -11035,7 +12198,8 @@ class Run:
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
         goes_on = self._paused or (calls and self._cut_replies < _MOST_CUT_REPLIES)
-        if goes_on or (reply.stop == "end_turn" and self._conversation.steering):
+        may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
+        if goes_on or (may_reopen and self._join_steering()):
             return None
         wants_output = self._task.output and reply.stop == "end_turn"
         return reply.stop if not wants_output or self._take_output() else None
@@ -11442,14 +12606,17 @@ class AgentDefinition:
 
     def with_sandbox(self: Defined, root: str | os.PathLike[str], *tools: SandboxTools) -> Defined:
         """File tools that cannot leave `root`: those named, or all seven."""
-        folder = absolute_path(root)
-        if not os.path.isdir(folder):
-            raise ConfigError(f"The sandbox root {folder} is not a folder. Create it first.")
+        folder = _existing_root(root)
         if not all(isinstance(which, SandboxTools) for which in tools):
             raise ConfigError(
                 "with_sandbox takes members of SandboxTools. Add others with with_tools."
             )
         return self.with_tools(sandboxed_tool(which, folder) for which in tools or SandboxTools)
+
+    def with_coding_tools(self: Defined, root: str | os.PathLike[str] = ".") -> Defined:
+        """`shell`, `write_stdin` and `edit_file`, held to `root` by the system's sandbox."""
+        tree = os.path.realpath(_existing_root(root))
+        return self.with_tools(ShellTool(tree), WriteStdinTool(tree), TreeEditTool(tree))
 
     def _configured_root(self) -> str:
         root = absolute_path(
@@ -11542,6 +12709,13 @@ def checked_text(text: object, what: str) -> str:
     return well_formed(text)
 
 
+def _existing_root(root: str | os.PathLike[str]) -> str:
+    folder = absolute_path(root)
+    if not os.path.isdir(folder):
+        raise ConfigError(f"The sandbox root {folder} is not a folder. Create it first.")
+    return folder
+
+
 def _as_tools(given: Iterable[Any], sandbox_root: Callable[[], str]) -> Iterator[Tool]:
     for item in given:
         if isinstance(item, Tool):
@@ -11575,6 +12749,8 @@ class Agent(AgentDefinition):
         self._must_reopen = False
         self._one_at_a_time = threading.Lock()
         self._scope: RunScope | None = None
+        self._holdings = Holdings()
+        self._deferred: collections.deque[Callable[[], None]] = collections.deque()
 
     def with_session(self, id: str) -> Agent:
         """Keep the conversation on disk under this id, and go on from what is already there."""
@@ -11582,7 +12758,7 @@ class Agent(AgentDefinition):
         if path != self._session_path:
             previous, self._conversation = self._conversation, Conversation(path)
             self._session_path, self._must_reopen = path, False
-            previous.close()
+            self._between_runs(previous.close)
         return self
 
     def _current_conversation(self) -> Conversation:
@@ -11638,8 +12814,20 @@ class Agent(AgentDefinition):
             scope.cancel.cancel()
 
     def clear_memory(self) -> None:
-        """Forget the conversation."""
-        self._current_conversation().clear()
+        """Forget the conversation; during a run, as soon as that ends."""
+        self._between_runs(lambda: self._current_conversation().clear())
+
+    def compact(self, keep: int = 4) -> bool:
+        """Sum up all but the last `keep` prompts and their replies. False if nothing was."""
+        if not isinstance(keep, int) or keep < 0:
+            raise ConfigError(f"keep is {keep!r:.40}. Give a whole number, 0 or more.")
+        with self._turn_to_run(Control(CancelToken())) as scope, contextlib.suppress(Cancelled):
+            scope.model, conversation = self._opened_model(), self._current_conversation()
+            sections = list(self._sections.values())
+            system = conversation.system_prompt(self._system_prompt, sections, scope)
+            prefix = system, [tool.spec for tool in self._tools.values()]
+            return ContextKeeper(conversation, prefix, [], scope).compact(keep)
+        return False
 
     def fork(self) -> Agent:
         """The same definition with a fresh conversation."""
@@ -11649,13 +12837,30 @@ class Agent(AgentDefinition):
         return twin
 
     def close(self) -> None:
-        """Close connections and let go of the session. The agent can still be used afterwards."""
+        """Let go of connections, processes and the session. The agent can still be used."""
+        self._between_runs(self._let_go)
+
+    def _between_runs(self, action: Callable[[], None]) -> None:
+        """Now, or when the run in progress ends. Waiting for it could be waiting for oneself."""
+        self._deferred.append(action)
+        self._do_deferred()
+
+    def _do_deferred(self) -> None:
+        while self._deferred and self._one_at_a_time.acquire(blocking=False):
+            try:
+                while self._deferred:
+                    self._deferred.popleft()()
+            finally:
+                self._one_at_a_time.release()
+
+    def _let_go(self) -> None:
+        self._holdings.close()
         self._conversation.close()
         self._must_reopen = bool(self._session_path)
         if self._model:
             self._model.close()
 
-    def __enter__(self) -> Agent:
+    def __enter__(self: Defined) -> Defined:
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -11694,7 +12899,8 @@ class Agent(AgentDefinition):
         twin = self.fork()
         has_own = self._was_given_model or names_own_model(self._config)
         twin._model = self._opened_model() if has_own else callers_model
-        result = twin.run(task)
+        with contextlib.closing(twin._holdings):
+            result = twin.run(task)
         said = (
             message.text for message in twin._conversation.messages if message.role == "assistant"
         )
@@ -11708,11 +12914,12 @@ class Agent(AgentDefinition):
         user = self._user or (parent.user if parent else CONSOLE_USER)
         listeners = [*self._listeners, *filter(None, [control.listener])]
         scope = RunScope(self._config, user, listeners, control.cancel, parent)
-        scope.event_loop = control.event_loop
+        scope.event_loop, scope.holdings = control.event_loop, self._holdings
         scope.observers = observers_for(self._config, scope.observers)
-        with scope.active(), scope.cancel.holding(self._one_at_a_time):
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._do_deferred)
+            stack.enter_context(scope.active())
+            stack.enter_context(scope.cancel.holding(self._one_at_a_time))
             self._scope = scope
-            try:
-                yield scope
-            finally:
-                self._scope = None
+            stack.callback(setattr, self, "_scope", None)
+            yield scope

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -12,7 +13,7 @@ from support.server import Server
 from support.service import WIRES, Service
 
 OUTSIDE = (
-    r"(?i)(zsmith|ollama|aws|hf|xdg|lightmetal|conda)_|no_color"
+    r"(?i)(zsmith|ollama|aws|hf|xdg|lightmetal|conda)_|no_color|(wayland_)?display$|tmux"
     r"|.*(api_key|_token|base_url|_proxy|_home)$"
 )
 
@@ -60,6 +61,17 @@ def claude():
 def chat():
     with Service("openai-chat") as running:
         yield running
+
+
+@pytest.fixture
+def display(monkeypatch):
+    """A real X11 server, with xclip for its clipboard."""
+    engines.program("xclip")
+    command = [engines.program("Xvfb"), "-displayfd", "1", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as running:
+        monkeypatch.setenv("DISPLAY", ":" + running.stdout.readline().decode().strip())
+        yield
+        running.terminate()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from zsmith import CONSOLE, ZsmithError, __version__
 # Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
 COMMANDS = {
     "run": ("run", "answer one prompt"),
+    "code": ("code.command", "a coding agent in your terminal"),
     "pull": ("pull.command", "fetch a local model from Hugging Face"),
     "models": ("models", "list the local models"),
     "analyze": ("analyze.command", "say what a recorded run cost, and why"),

@@ -12,6 +12,7 @@ import sys
 from zsmith import (
     CONSOLE,
     Agent,
+    Result,
     SandboxTools,
     Tools,
     ZsmithError,
@@ -39,14 +40,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    prompt = given_prompt(options)
+    with Agent(tools=options.tools, config=settings_of(options)) as agent:
+        if options.system is not None:
+            agent.with_system_prompt(options.system)
+        return report_result(agent.run(prompt, images=options.image))
+
+
+def given_prompt(options: argparse.Namespace) -> str:
     typed = " ".join(options.prompt)
     prompt = "\n\n".join(part for part in (typed, piped_input(bool(typed))) if part.strip())
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
-    with Agent(tools=options.tools, config=settings_of(options)) as agent:
-        if options.system is not None:
-            agent.with_system_prompt(options.system)
-        result = agent.run(prompt, images=options.image)
+    return prompt
+
+
+def report_result(result: Result) -> int:
+    """Print the answer, and return the exit code."""
     if result.text.strip():
         CONSOLE.answer(result.text)
     if result.stop_reason == "end_turn":

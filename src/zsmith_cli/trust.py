@@ -7,17 +7,19 @@ import os
 
 from zsmith import (
     CONSOLE,
+    TRUST_KEYS,
     ConfigError,
     absolute_path,
     home_path,
     is_trusted,
     join_list,
+    lies_in,
     read_properties,
     split_list,
     store_property,
 )
 
-KEY = "trusted.folders"
+KEY, WITHDRAWN_KEY = TRUST_KEYS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +43,10 @@ def main(options: argparse.Namespace) -> int:
     if not options.remove and not os.path.isdir(folder):
         raise ConfigError(f"There is no folder {folder}.")
     store_property(path, KEY, join_list(others if options.remove else [*others, folder]))
+    withdrawn = split_list(read_properties(path).get(WITHDRAWN_KEY, ""))
+    if not options.remove and lies_in(folder, withdrawn):
+        kept = [entry for entry in withdrawn if not lies_in(folder, [entry])]
+        store_property(path, WITHDRAWN_KEY, join_list(kept))
     if options.remove and is_trusted(folder, others):
         raise ConfigError(f"{folder} lies in another trusted folder. See `zsmith trust --list`.")
     CONSOLE.answer(f"{folder} is {'no longer' if options.remove else 'now'} trusted.")

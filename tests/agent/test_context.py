@@ -10,6 +10,7 @@ from zsmith import (
     AuthError,
     ContextOverflowError,
     ModelError,
+    NetworkError,
     Reply,
     ScriptedModel,
     Usage,
@@ -94,12 +95,35 @@ def test_without_a_summary_it_prunes_at_70_percent_and_keeps_the_old_one(failure
     assert "NOTES" in summary.text and summary.text.count("dropped") == 1 and task.text == TASK
 
 
-def test_compaction_can_be_switched_off_and_a_bad_key_loses_nothing():
+def test_compaction_can_be_switched_off():
     agent, model, _ = worker(100, llm_context_window=8000, context_compact=False)
     assert agent.chat(TASK) == "done" and all(request.tools for request in model.requests)
-    agent, _, events = worker(100, lambda _: AuthError("expired"), llm_context_window=8000)
-    pytest.raises(AuthError, agent.chat, TASK)
+
+
+@pytest.mark.parametrize(
+    "error", [AuthError("expired"), NetworkError("reset"), ModelError("busy", retryable=True)]
+)
+def test_a_failure_that_can_pass_loses_no_history(error):
+    agent, _, events = worker(100, lambda _: error, llm_context_window=8000)
+    pytest.raises(type(error), agent.chat, TASK)
     assert not metas(events, "compaction")
+
+
+def test_beside_a_large_task_it_does_not_compact_on_every_turn():
+    agent, model, events = worker(100, llm_context_window=8000)
+    assert agent.chat("word " * 3500) == "done" and len(metas(events, "compaction")) < 20
+    assert max(map(zsmith._scripted_tokens, model.requests)) < 8000
+
+
+def test_compacting_by_hand_keeps_the_last_prompts():
+    agent, model, _ = worker(2)
+    for prompt in "abc":
+        agent.chat(prompt)
+    assert not agent.compact(3) and agent.compact(1) and not agent.compact(1)
+    agent.chat("d")
+    texts = [message.text for message in model.requests[-1].messages]
+    assert texts == ["[Compacted earlier context]\nNOTES", "c", "done", "d"]
+    assert agent.compact(0) and agent.chat("e") and len(model.requests[-1].messages) == 2
 
 
 def test_the_providers_count_decides_not_the_estimate():
@@ -129,8 +153,11 @@ def test_one_huge_result_is_shortened_and_kept_on_disk(home):
 
 def test_a_prompt_that_cannot_fit_fails_at_once_and_the_agent_goes_on():
     agent, model, _ = worker(0)
-    pytest.raises(ContextOverflowError, agent.chat, "word " * 9000)
-    assert agent.chat(TASK) == "done" and len(model.requests) == 2
+    agent.chat("earlier")
+    for _ in ("before the window is known", "and after"):
+        pytest.raises(ContextOverflowError, agent.chat, "word " * 9000)
+    assert agent.chat(TASK) == "done" and len(model.requests) == 4
+    assert [message.text for message in model.requests[-1].messages] == ["earlier", "done", TASK]
 
 
 def test_a_compacted_session_resumes_compacted():

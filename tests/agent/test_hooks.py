@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support import User, call, results, scripted, write
-from zsmith import ConfigError, Denied, Tools, tool
+from zsmith import ConfigError, Denied, ModelError, Tools, tool
 
 echo = tool(lambda text: text, name="echo", safe=True)
 
@@ -39,8 +39,8 @@ def test_prompt_hooks_change_in_order_or_veto():
         ("before_tool", lambda _, arguments: arguments.update(text="only a copy"), "secret"),
         ("before_tool", lambda *_: {"wrong": 1}, "Error: Wrong arguments for echo"),
         ("before_tool", refuse, "Error: Not today."),
-        ("before_tool", lambda *_: 1 / 0, "Error: ZeroDivisionError"),
-        ("before_tool", lambda *_: False, "Error: A before_tool hook returned False"),
+        ("before_tool", lambda *_: 1 / 0, "Error: The before_tool hook failed: ZeroDivisionError"),
+        ("before_tool", lambda *_: False, "Error: The before_tool hook failed: it returned False"),
         ("after_tool", lambda name, arguments, result: result.replace("secret", "***"), "***"),
         ("after_tool", refuse, "Error: Not today."),
     ],
@@ -83,6 +83,9 @@ def test_command_hooks(work):
     )
     assert with_command("true") == "$(touch x)"
     assert with_command("echo No way; exit 2") == "Error: hooks.before_tool refused this: No way"
+    assert with_command(f"printf '{{}}' >&2; {replace}") == "new"
+    for unclear in ("echo checking; echo {}", """echo '{"args": {}}'""", "echo []", "exit 1"):
+        assert with_command(unclear).startswith("Error: The before_tool hook failed")
     assert "hooks.timeout" in with_command("sleep 300", hooks_timeout="PT0.2S")
 
 
@@ -109,3 +112,46 @@ def test_steering_joins_after_the_results_and_reopens_an_answer():
         "first",
         "AND IN FRENCH.",
     ]
+
+
+@pytest.mark.parametrize("hook", [lambda *given: int(given[2]), lambda *given: [given[2]]])
+def test_a_failed_after_tool_hook_tells_the_user_and_not_the_model(hook, capsys):
+    assert "secret" not in told("after_tool", hook)
+    assert "after_tool hook failed" in capsys.readouterr().err
+
+
+def test_listeners_see_the_prompt_as_the_hooks_left_it_and_a_crash_is_a_veto():
+    agent, events = scripted("ok")[0], []
+    agent.with_listener(events.append).with_hook("prompt", lambda _: "***").chat("secret")
+    with pytest.raises(Denied, match="prompt hook failed: TypeError"):
+        agent.with_hook("prompt", lambda: None).chat("secret")
+    assert [event.text for event in events if event.kind == "run_start"] == ["***", ""]
+
+
+def steering(agent, reply, text="more"):
+    return lambda _: (agent().steer(text), reply)[1]
+
+
+def test_a_failed_run_takes_back_its_prompt_and_its_steering():
+    agent, model = scripted(steering(lambda: agent, ModelError("bad")), "ok")
+    agent.steer("early")
+    pytest.raises(ModelError, agent.chat, "poison")
+    agent.chat("hi")
+    assert [message.text for message in model.requests[1].messages] == ["hi"]
+
+
+def test_steering_that_is_vetoed_or_too_late_leaves_the_answer():
+    agent, model = scripted(steering(lambda: agent, "first"))
+    agent.with_hook("prompt", lambda text: refuse() if text == "more" else None)
+    assert agent.chat("hi") == "first" and len(model.requests) == 1
+    agent, model = scripted(steering(lambda: agent, "first"), "next", agent_max_iterations=1)
+    assert (agent.chat("hi"), agent.chat("and?")) == ("first", "next")
+    assert model.requests[1].messages[-1].text == "more"
+
+
+@pytest.mark.parametrize(("method", "length"), [("clear_memory", 1), ("close", 5)])
+def test_clearing_or_closing_waits_for_the_run_to_end(method, length):
+    agent, model = scripted(call("work"), "first", "second")
+    agent.with_tool(tool(lambda: getattr(agent, method)(), name="work", safe=True))
+    assert (agent.with_session("s").chat("hi"), agent.chat("again")) == ("first", "second")
+    assert [len(request.messages) for request in model.requests] == [1, 3, length]

@@ -171,7 +171,7 @@ def refuse():
         (lambda: (n for n in (1, 2)), "[1, 2]", False),
         (
             lambda: {datetime.date(2026, 1, 2): zsmith.Approval("a", "t", {})},
-            '{"2026-01-02": {"agent": "a", "tool": "t", "arguments": {}}}',
+            '{"2026-01-02": {"agent": "a", "tool": "t", "arguments": {}, "explicit": false}}',
             False,
         ),
         (count_up, "[1]", False),
@@ -376,7 +376,7 @@ def test_permissions(settings, is_safe, answer, runs):
     )
     agent.with_user(user).chat("hi")
     assert (results(model)[0]["content"] == "ran") == runs
-    assert user.seen == ([] if answer is None else [("zsmith", "Work", {"n": 1})])
+    assert user.seen == ([] if answer is None else [("zsmith", "Work", {"n": 1}, False)])
 
 
 @pytest.mark.parametrize(("answer", "level"), [("always", "allow"), ("never", "deny")])

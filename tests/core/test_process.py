@@ -7,11 +7,12 @@ import pytest
 
 import zsmith
 from support import eventually
-from zsmith import CancelToken, run_process
+from zsmith import CancelToken, Launch, child_environment, run_process
 
 
-def shell(line, timeout=60, cancel=None, **options):
-    return run_process(["sh", "-c", line], timeout, cancel or CancelToken(), **options)
+def shell(line, timeout=60, cancel=None, environment=None, **options):
+    launch = Launch(["sh", "-c", line], environment or child_environment())
+    return run_process(launch, timeout, cancel or CancelToken(), **options)[:2]
 
 
 def is_gone(pid):
@@ -57,10 +58,10 @@ def test_a_cancellation_ends_the_whole_group(work):
 
 def test_nothing_waits_for_a_person():
     assert shell("cat; echo done") == ("done\n", 0)
-    assert shell("read x < /dev/tty").code
+    assert shell("read x < /dev/tty")[1]
     shell("git init -q && touch a && git add a")
-    commit = shell("git -c user.name=test -c user.email=test@example.test commit")
-    assert commit.code == 1 and "editor" in commit.output
+    output, code = shell("git -c user.name=test -c user.email=test@example.test commit")
+    assert code == 1 and "editor" in output
 
 
 def test_a_flood_is_bounded_and_odd_bytes_are_replaced():
@@ -81,5 +82,5 @@ def test_no_key_reaches_a_child(monkeypatch):
     environment = zsmith.child_environment(
         zsmith.Config(given={"models.w.api_key_env": "WORK_KEY"})
     )
-    output = shell("env", environment=environment).output
+    output = shell("env", environment=environment)[0]
     assert "HOME=" in output and "hush" not in output

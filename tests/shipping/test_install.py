@@ -71,6 +71,8 @@ def test_an_unstamped_piped_installer_invents_no_url():
 def test_vendoring(work, home):
     assert install("--vendor", ".").returncode == 0 and runs_an_agent(PYTHON, "-S")
     assert not (home.parent / ".local").exists()
+    assert "is a file" in install("--vendor", "agent.py").stderr
+    assert install("--vendor=~/v").returncode == 0 and (home.parent / "v/zsmith.py").exists()
     write(work / "zsmith.py", "my own file")
     assert "Move or uninstall" in install("--vendor", ".").stderr
 
@@ -142,3 +144,13 @@ def test_pip(venv, tmp_path, source):
         next(tmp_path.glob("a venv/lib/**/zsmith.py")).read_bytes()
         == (ROOT / "zsmith.py").read_bytes()
     )
+
+
+def test_a_venv_neither_takes_over_nor_removes_the_users_command(venv, home):
+    command = home.parent / ".local/bin/zsmith"
+    foreign = [write(home.parent / ".local/share/zsmith" / name / "x", "") for name in "abc"]
+    install(), install(python=venv), install("--uninstall", python=venv)
+    shutil.rmtree(venv.parents[1])
+    assert has_command(command) and runs_an_agent(PYTHON)
+    install("--uninstall")
+    assert not command.exists() and all(path.exists() for path in foreign)

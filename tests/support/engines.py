@@ -59,6 +59,10 @@ def small_model():
     return path if path.exists() else None
 
 
+def program(name):
+    return require(shutil.which(name), name)
+
+
 def llama_server():
     found = (prefix / "bin/llama-server" for prefix in prefixes())
     return require(next(filter(Path.exists, found), None), "llama-server (set ZSMITH_TEST_ENGINES)")

@@ -33,7 +33,10 @@ class Terminal:
         return self.output
 
     def expect(self, text):
-        eventually(lambda: text in self.read())
+        try:
+            eventually(lambda: text in self.read())
+        except AssertionError:
+            raise AssertionError(f"no {text!r} after {self.output[-600:]!r}") from None
         return self
 
     def type(self, keys):

@@ -131,10 +131,8 @@ def test_a_pipe_hangs_nothing(do, root):
 def test_an_edit_changes_nothing_else(do, root, before, old, new, after):
     for replace_all in (False, "true"):
         path = write(root / "f", before)
-        assert (
-            do("edit_file", path="f", old_string=old, new_string=new, replace_all=replace_all)
-            == "Made 1 replacement in f."
-        )
+        told = do("edit_file", path="f", old_string=old, new_string=new, replace_all=replace_all)
+        assert told.startswith("Made 1 replacement in f.\n--- f\n+++ f\n@@")
         assert path.read_bytes() == after
 
 

@@ -1,12 +1,10 @@
 import os
-import shutil
-import subprocess
 import sys
 
 import pytest
 
 import zsmith
-from support import engines, use, write
+from support import use, write
 from zsmith import Agent, ConfigError, Tools
 
 ALLOW = {"tools.permissions.default": "allow"}
@@ -89,18 +87,8 @@ def test_without_a_desktop(clipboard):
     assert "install wl-clipboard or xclip" in clipboard("x")
 
 
-def test_a_real_x11_clipboard(clipboard, monkeypatch):
-    engines.require(
-        sys.platform == "linux" and shutil.which("Xvfb") and shutil.which("xclip"), "Xvfb and xclip"
-    )
-    with subprocess.Popen(
-        ["Xvfb", "-displayfd", "1", "-noreset"], stdout=-1, stderr=subprocess.DEVNULL
-    ) as display:
-        try:
-            monkeypatch.setenv("DISPLAY", ":" + display.stdout.readline().decode().strip())
-            assert clipboard("-n 語 $(x)\nline") == "-n 語 $(x)\nline"
-        finally:
-            display.terminate()
+def test_a_real_x11_clipboard(clipboard, display):
+    assert clipboard("-n 語 $(x)\nline") == "-n 語 $(x)\nline"
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..core.cancel import CancelToken
 from ..core.console import CONSOLE
 from ..core.console_user import CONSOLE_USER
-from ..core.errors import ConfigError
+from ..core.errors import Cancelled, ConfigError
+from ..core.holdings import Holdings
 from ..core.images import ImageSource, image_blocks
 from ..core.messages import text_block
 from ..core.model import Model
@@ -22,8 +24,9 @@ from ..providers.choice import choose_model, names_own_model
 from ..providers.connect import open_model
 from ..recording.observers import observers_for
 from .background import Control, EventStream, Starter, run_awaited
+from .context import ContextKeeper
 from .conversation import Conversation
-from .definition import AgentDefinition, checked_text
+from .definition import AgentDefinition, Defined, checked_text
 from .loop import Result, Run, Task, stop_warning
 from .output import OutputType
 from .session import session_path
@@ -42,6 +45,8 @@ class Agent(AgentDefinition):
         self._must_reopen = False
         self._one_at_a_time = threading.Lock()
         self._scope: RunScope | None = None
+        self._holdings = Holdings()
+        self._deferred: collections.deque[Callable[[], None]] = collections.deque()
 
     def with_session(self, id: str) -> Agent:
         """Keep the conversation on disk under this id, and go on from what is already there."""
@@ -49,7 +54,7 @@ class Agent(AgentDefinition):
         if path != self._session_path:
             previous, self._conversation = self._conversation, Conversation(path)
             self._session_path, self._must_reopen = path, False
-            previous.close()
+            self._between_runs(previous.close)
         return self
 
     def _current_conversation(self) -> Conversation:
@@ -105,8 +110,20 @@ class Agent(AgentDefinition):
             scope.cancel.cancel()
 
     def clear_memory(self) -> None:
-        """Forget the conversation."""
-        self._current_conversation().clear()
+        """Forget the conversation; during a run, as soon as that ends."""
+        self._between_runs(lambda: self._current_conversation().clear())
+
+    def compact(self, keep: int = 4) -> bool:
+        """Sum up all but the last `keep` prompts and their replies. False if nothing was."""
+        if not isinstance(keep, int) or keep < 0:
+            raise ConfigError(f"keep is {keep!r:.40}. Give a whole number, 0 or more.")
+        with self._turn_to_run(Control(CancelToken())) as scope, contextlib.suppress(Cancelled):
+            scope.model, conversation = self._opened_model(), self._current_conversation()
+            sections = list(self._sections.values())
+            system = conversation.system_prompt(self._system_prompt, sections, scope)
+            prefix = system, [tool.spec for tool in self._tools.values()]
+            return ContextKeeper(conversation, prefix, [], scope).compact(keep)
+        return False
 
     def fork(self) -> Agent:
         """The same definition with a fresh conversation."""
@@ -116,13 +133,30 @@ class Agent(AgentDefinition):
         return twin
 
     def close(self) -> None:
-        """Close connections and let go of the session. The agent can still be used afterwards."""
+        """Let go of connections, processes and the session. The agent can still be used."""
+        self._between_runs(self._let_go)
+
+    def _between_runs(self, action: Callable[[], None]) -> None:
+        """Now, or when the run in progress ends. Waiting for it could be waiting for oneself."""
+        self._deferred.append(action)
+        self._do_deferred()
+
+    def _do_deferred(self) -> None:
+        while self._deferred and self._one_at_a_time.acquire(blocking=False):
+            try:
+                while self._deferred:
+                    self._deferred.popleft()()
+            finally:
+                self._one_at_a_time.release()
+
+    def _let_go(self) -> None:
+        self._holdings.close()
         self._conversation.close()
         self._must_reopen = bool(self._session_path)
         if self._model:
             self._model.close()
 
-    def __enter__(self) -> Agent:
+    def __enter__(self: Defined) -> Defined:
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -161,7 +195,8 @@ class Agent(AgentDefinition):
         twin = self.fork()
         has_own = self._was_given_model or names_own_model(self._config)
         twin._model = self._opened_model() if has_own else callers_model
-        result = twin.run(task)
+        with contextlib.closing(twin._holdings):
+            result = twin.run(task)
         said = (
             message.text for message in twin._conversation.messages if message.role == "assistant"
         )
@@ -175,11 +210,12 @@ class Agent(AgentDefinition):
         user = self._user or (parent.user if parent else CONSOLE_USER)
         listeners = [*self._listeners, *filter(None, [control.listener])]
         scope = RunScope(self._config, user, listeners, control.cancel, parent)
-        scope.event_loop = control.event_loop
+        scope.event_loop, scope.holdings = control.event_loop, self._holdings
         scope.observers = observers_for(self._config, scope.observers)
-        with scope.active(), scope.cancel.holding(self._one_at_a_time):
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._do_deferred)
+            stack.enter_context(scope.active())
+            stack.enter_context(scope.cancel.holding(self._one_at_a_time))
             self._scope = scope
-            try:
-                yield scope
-            finally:
-                self._scope = None
+            stack.callback(setattr, self, "_scope", None)
+            yield scope

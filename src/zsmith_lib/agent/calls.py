@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..core.cancel import POLL_SECONDS
 from ..core.conform import Mismatch
-from ..core.errors import Denied, ToolError, ZsmithError
+from ..core.errors import Denied, ToolError, described_error
 from ..core.jsondata import Json
 from ..core.messages import result_block, text_of
 from ..core.scope import CALL_IN_PROGRESS, RunScope, set_for_now
@@ -62,7 +62,9 @@ class CallRunner:
         self._running: dict[str, tuple[Json, float]] = {}
 
     def is_parallel(self, call: Json) -> bool:
-        return call["name"] in self._tools and bool(self._tools[call["name"]].parallel)
+        with contextlib.suppress(Exception):  # a faulty call is refused in its turn
+            return self._tools[call["name"]].is_parallel(call["input"])
+        return False
 
     def run(self, calls: list[Json]) -> None:
         try:
@@ -70,10 +72,11 @@ class CallRunner:
             while done < len(calls):  # wave by wave: a sub-agent turns parallel after its first run
                 wave = list(itertools.takewhile(self.is_parallel, calls[done:])) or [calls[done]]
                 jobs = [self._admit(call) for call in wave]
-                if len(jobs) > 1:
+                if len(jobs) > 1 and all(self.is_parallel(job.call) for job in jobs):
                     self._run_together(jobs)
-                else:
-                    self._perform(jobs[0])
+                else:  # a hook may have changed what a call does
+                    for job in jobs:
+                        self._perform(job)
                 done += len(wave)
         finally:
             for call, _ in list(self._running.values()):
@@ -106,7 +109,7 @@ class CallRunner:
         try:
             return tool.bind(call["input"])
         except Exception as error:  # a dataclass's own checks may raise anything
-            problem = error if isinstance(error, Mismatch) else _described(error)
+            problem = error if isinstance(error, Mismatch) else described_error(error)
             raise InvalidArguments(f"Wrong arguments for {tool.name}: {problem}") from None
 
     def _run_together(self, jobs: list[_Job]) -> None:
@@ -160,11 +163,11 @@ class CallRunner:
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, scope)
         except Exception as error:
-            value, failure = "Error: " + _described(error), error
+            value, failure = "Error: " + described_error(error), error
         try:
             return result_content(value, limit, scope, hooks if job.admitted else str), failure
         except Exception as error:  # a hook withheld the result, or it has no form to send
-            return result_content("Error: " + _described(error), limit, scope), error
+            return result_content("Error: " + described_error(error), limit, scope), error
 
     def _names_of(self, call: Json) -> Json:
         """A name that the model made up is content, and so stays out of an event's metadata."""
@@ -198,9 +201,3 @@ def _raising(error: Exception) -> Callable[[], Any]:
         raise error
 
     return work
-
-
-def _described(error: Exception) -> str:
-    if isinstance(error, ZsmithError):
-        return str(error)
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -117,6 +117,7 @@ class Conversation:
     def clear(self) -> None:
         self.replace([])
         self._sections = {}
+        self.steering.clear()
 
     def _step(self, step: Json) -> None:
         if self._session:

@@ -22,8 +22,10 @@ from ..memory.recall import AgentMemory
 from ..skills.offer import SkillOffer
 from ..skills.store import SkillStore, default_skills
 from ..tools.catalog import BUILT_IN_TOOLS, CLASSIC_TOOLS, Tools
+from ..tools.edit import TreeEditTool
 from ..tools.files import SandboxTools, sandboxed_tool
 from ..tools.programs import LaunchTool
+from ..tools.shell import ShellTool, WriteStdinTool
 from .conversation import PromptSection
 from .hooks import HOOK_FIELDS, Hook
 from .subagent import Delegate, SubAgentTool
@@ -147,14 +149,17 @@ class AgentDefinition:
 
     def with_sandbox(self: Defined, root: str | os.PathLike[str], *tools: SandboxTools) -> Defined:
         """File tools that cannot leave `root`: those named, or all seven."""
-        folder = absolute_path(root)
-        if not os.path.isdir(folder):
-            raise ConfigError(f"The sandbox root {folder} is not a folder. Create it first.")
+        folder = _existing_root(root)
         if not all(isinstance(which, SandboxTools) for which in tools):
             raise ConfigError(
                 "with_sandbox takes members of SandboxTools. Add others with with_tools."
             )
         return self.with_tools(sandboxed_tool(which, folder) for which in tools or SandboxTools)
+
+    def with_coding_tools(self: Defined, root: str | os.PathLike[str] = ".") -> Defined:
+        """`shell`, `write_stdin` and `edit_file`, held to `root` by the system's sandbox."""
+        tree = os.path.realpath(_existing_root(root))
+        return self.with_tools(ShellTool(tree), WriteStdinTool(tree), TreeEditTool(tree))
 
     def _configured_root(self) -> str:
         root = absolute_path(
@@ -245,6 +250,13 @@ def checked_text(text: object, what: str) -> str:
     if not isinstance(text, str):
         raise ConfigError(f"The {what} must be a str, not {type(text).__name__}.")
     return well_formed(text)
+
+
+def _existing_root(root: str | os.PathLike[str]) -> str:
+    folder = absolute_path(root)
+    if not os.path.isdir(folder):
+        raise ConfigError(f"The sandbox root {folder} is not a folder. Create it first.")
+    return folder
 
 
 def _as_tools(given: Iterable[Any], sandbox_root: Callable[[], str]) -> Iterator[Tool]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 import os
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..core.errors import ConfigError, Denied
-from ..core.jsondata import Json, dump_json, parse_json, well_formed_json
-from ..core.process import child_environment, run_process
+from ..core.errors import ConfigError, Denied, described_error
+from ..core.jsondata import dump_json, parse_json, well_formed_json
+from ..core.process import Launch, child_environment, run_process
 from ..core.scope import RunScope
 from ..core.text import one_line
 from .awaiting import await_in_run
@@ -21,6 +20,8 @@ HOOK_FIELDS = {
     "before_tool": ("tool", "arguments"),
     "after_tool": ("tool", "arguments", "result"),
 }
+
+_VETO_CODE = 2
 
 Hook = tuple[str, Callable[..., Any]]
 
@@ -41,12 +42,25 @@ class Hooks:
         """The last of `given`, as the hooks leave it. Raises Denied for a veto."""
         *context, value = given
         for hook in self._hooks[event]:
-            # Copies, so that only what a hook returns has any effect, and the history none.
-            changed = hook(*well_formed_json([*context, value]))
-            if hasattr(changed, "__await__"):
-                changed = await_in_run(changed, self._scope)
-            value = value if changed is None else _checked_replacement(event, changed)
+            try:
+                # Copies, so that only what a hook returns has any effect, and the history none.
+                changed = hook(*well_formed_json([*context, value]))
+                if hasattr(changed, "__await__"):
+                    changed = await_in_run(changed, self._scope)
+                value = value if changed is None else _checked_replacement(event, changed)
+            except Denied:
+                raise
+            except Exception as error:  # a guard that crashed has checked nothing
+                raise self._failure(event, error) from error
         return value
+
+    def _failure(self, event: str, error: Exception) -> Denied:
+        problem = f"The {event} hook failed: {described_error(error)}"
+        if event != "after_tool":
+            return Denied(problem)
+        # The error may quote the very result that the hook was to keep from the model.
+        self._scope.notice("hook_failed", problem)
+        return Denied("The tool ran, but its result is withheld: the after_tool hook failed.")
 
 
 def _checked_replacement(event: str, value: Any) -> Any:
@@ -55,13 +69,11 @@ def _checked_replacement(event: str, value: Any) -> Any:
     if event != "before_tool" and isinstance(value, str) and (value.strip() or event != "prompt"):
         return value
     wanted = "a dict" if event == "before_tool" else "a text"
-    raise ConfigError(
-        f"A {event} hook returned {value!r:.40}. Return None, or {wanted} to use instead."
-    )
+    raise ConfigError(f"it returned {value!r:.40}. Return None, or {wanted} to use instead.")
 
 
 class _CommandHook:
-    """Gets JSON on stdin. Any failure is a veto: a guard that crashed has checked nothing."""
+    """Gets JSON on stdin, and may print a replacement."""
 
     def __init__(self, event: str, scope: RunScope) -> None:
         self._event = event
@@ -73,25 +85,23 @@ class _CommandHook:
         about = {"event": self._event, "agent": scope.config.agent, "run_id": scope.run_id}
         message = dump_json({**about, "cwd": os.getcwd(), **dict(zip(fields, given))}).encode()
         shell = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
-        command, environment = [*shell, scope.config.text(key)], child_environment(scope.config)
-        output, code = run_process(
-            command,
-            self._timeout,
-            scope.cancel,
-            limit=64_000_000,
-            stdin=message,
-            environment=environment,
+        launch = Launch([*shell, scope.config.text(key)], child_environment(scope.config))
+        output, code, errors = run_process(
+            launch, self._timeout, scope.cancel, limit=64_000_000, stdin=message, errors_apart=True
         )
+        reason = one_line(errors + output, 500)
+        if code == _VETO_CODE:
+            raise Denied(f"{key} refused this: {reason or 'it gave no reason'}")
         if code != 0:
-            reason = "it passed hooks.timeout" if code is None else one_line(output, 500)
-            raise Denied(f"{key} refused this: {reason or f'exit code {code}'}")
-        return _printed_object(output, key).get(fields[-1])
+            ending = "passed hooks.timeout" if code is None else f"ended with exit code {code}"
+            raise ConfigError(f"it {ending}. {reason}".strip())
+        return _printed_value(output, fields[-1]) if output.strip() else None
 
 
-def _printed_object(output: str, key: str) -> Json:
-    """The JSON object that starts a line. Whatever else the command printed is its own log."""
-    start = re.search(r"(?m)^\{", output)
-    try:
-        return dict(json.JSONDecoder().raw_decode(output, start.start())[0]) if start else {}
-    except ValueError as error:
-        raise Denied(f"{key} printed JSON that cannot be read: {error}") from None
+def _printed_value(output: str, field: str) -> Any:
+    """Strict, since a replacement that went unnoticed would let the original through."""
+    with contextlib.suppress(ValueError):
+        printed = parse_json(output)
+        if isinstance(printed, dict) and (field in printed or not printed):
+            return printed.get(field)
+    raise ConfigError(f'it must print nothing or {{"{field}": ...}}. Send its log to stderr.')

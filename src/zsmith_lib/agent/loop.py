@@ -71,7 +71,7 @@ class Run:
     ) -> None:
         config = scope.config
         for tool in task.tools.values():
-            permission_for(tool, config)  # a misspelt level should fail before any token is spent
+            permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
         if not model.takes_images and any(block["type"] == "image" for block in task.prompt):
             raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
         self._task = task
@@ -89,13 +89,12 @@ class Run:
         self._output: Any = None
         self._system = self._text = ""
         self._paused = self._is_opening = False
-        self._prompt: Message | None = None
+        self._prompts: list[Message] = []
         self._error: ZsmithError | None = None
 
     def execute(self) -> Result:
         scope = self._scope
         started, stop_reason, error_type = time.monotonic(), "error", ""
-        self._announce()
         try:
             with self._deadline():
                 self._open()
@@ -113,29 +112,35 @@ class Run:
     def _open(self) -> None:
         conversation, scope, content = self._conversation, self._scope, list(self._task.prompt)
         place = next(i for i, block in enumerate(content) if block["type"] == "text")
-        content[place] = text_block(self._hooks.apply("prompt", content[place]["text"]))
+        prompt = ""
+        try:  # listeners must not see what a hook takes out
+            prompt = self._hooks.apply("prompt", content[place]["text"])
+        finally:
+            self._announce(prompt)
+        content[place] = text_block(prompt)
         self._system = conversation.system_prompt(self._task.system, self._task.sections, scope)
         prefix = self._system, self._specs
-        self._context = ContextKeeper(conversation, prefix, scope)
+        self._context = ContextKeeper(conversation, prefix, self._prompts, scope)
         self._is_opening = not conversation.messages
         conversation.continue_under(prefix)
-        self._prompt = conversation.add_prompt(content)
-        self._context.task.append(self._prompt)
+        self._prompts.append(conversation.add_prompt(content))
 
-    def _announce(self) -> None:
+    def _announce(self, prompt: str) -> None:
         scope = self._scope
         meta: Json = {"model": self._model.name, "cache_ttl": _cache_seconds(scope.config)}
         meta["parent_run_id"] = scope.parent.run_id if scope.parent else ""
         meta["parent_tool_use_id"] = scope.parent_call
-        scope.emit("run_start", meta, {"text": text_of(self._task.prompt)})
+        scope.emit("run_start", meta, {"text": prompt})
 
     def _close(self, stop_reason: str, error_type: str, duration: float) -> None:
         scope, conversation = self._scope, self._conversation
         conversation.close_calls()
         history = list(conversation.messages) if self._keeps_transcript else None
         with contextlib.suppress(ZsmithError):  # a full disk must not hide the run's own error
-            if self._prompt:
-                conversation.withdraw_if_unanswered(self._prompt)
+            for prompt in reversed(self._prompts):
+                conversation.withdraw_if_unanswered(prompt)
+        if stop_reason in ("cancelled", "error"):
+            conversation.steering.clear()
         if history:
             save_transcript(scope, history, stop_reason, self._turns)
         meta = {"stop_reason": stop_reason, "error_type": error_type, "turns": self._turns}
@@ -187,7 +192,7 @@ class Run:
         finally:
             parallel = sum(map(self._calls.is_parallel, calls))
             meta: Json = {"stop_reason": stop_reason or "tool_use", "terminal": bool(stop_reason)}
-            meta.update(tool_calls=len(calls), parallel_calls=parallel)
+            meta.update(tool_calls=len(calls), parallel_calls=parallel, **self._context.fill())
             scope.emit("turn_end", {**meta, "duration": time.monotonic() - started})
 
     def _ask(self) -> Reply:
@@ -201,15 +206,17 @@ class Run:
                     raise
         return self._model.complete(self._prepare(), self._scope)
 
-    def _join_steering(self) -> None:
-        steering = self._conversation.steering
+    def _join_steering(self) -> bool:
+        """Add the messages that wait, and say whether any passed the hooks."""
+        steering, before = self._conversation.steering, len(self._prompts)
         while steering:
             try:
                 text = self._hooks.apply("prompt", steering.popleft())
             except Denied as veto:
                 self._scope.notice("steering_denied", str(veto))
             else:
-                self._context.task.append(self._conversation.add_prompt([text_block(text)]))
+                self._prompts.append(self._conversation.add_prompt([text_block(text)]))
+        return len(self._prompts) > before
 
     def _prepare(self) -> Request:
         messages = self._conversation.messages
@@ -240,7 +247,8 @@ class Run:
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
         goes_on = self._paused or (calls and self._cut_replies < _MOST_CUT_REPLIES)
-        if goes_on or (reply.stop == "end_turn" and self._conversation.steering):
+        may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
+        if goes_on or (may_reopen and self._join_steering()):
             return None
         wants_output = self._task.output and reply.stop == "end_turn"
         return reply.stop if not wants_output or self._take_output() else None

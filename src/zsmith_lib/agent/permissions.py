@@ -11,41 +11,44 @@ from ..core.tool import Tool
 from ..core.user import Approval
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
+_WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
 _LASTING_ANSWERS = {"always": "allow", "never": "deny"}
 
 
-def permission_for(tool: Tool, config: Config) -> str:
-    return (
-        config.choice(PERMISSION_PREFIX + tool.name, _PERMISSION_LEVELS)
-        or config.choice(PERMISSION_PREFIX + "default", _PERMISSION_LEVELS)
-        or ("allow" if tool.safe else "confirm")
-    )
+def permission_for(tool: Tool, risk: str, config: Config) -> str:
+    level = config.choice(PERMISSION_PREFIX + tool.name, _PERMISSION_LEVELS)
+    level = level or config.choice(PERMISSION_PREFIX + "default", _PERMISSION_LEVELS)
+    if risk == "explicit" and level != "deny":
+        return "confirm"
+    return level or ("allow" if risk == "safe" else "confirm")
 
 
 def authorize(tool: Tool, arguments: Json, scope: RunScope) -> None:
     """Return if the call may run; else raise Denied."""
-    level = permission_for(tool, scope.config)
+    risk = tool.risk(arguments)
+    level = permission_for(tool, risk, scope.config)
     if level == "confirm":
         with scope.with_the_user() as user:
-            level = permission_for(tool, scope.config)  # "always" may have been said meanwhile
+            level = permission_for(tool, risk, scope.config)  # "always" may have come meanwhile
             if level == "confirm":
-                answer = user.approve(Approval(scope.config.agent, tool.name, arguments))
-                return _follow_answer(answer, tool, scope)
+                request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit")
+                return _follow_answer(user.approve(request), request, scope)
     if level == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
     return None
 
 
-def _follow_answer(answer: str | bool | None, tool: Tool, scope: RunScope) -> None:
-    key = PERMISSION_PREFIX + tool.name
+def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
+    key = PERMISSION_PREFIX + request.tool
     if answer is None:
-        problem = f"{tool.name} needs confirmation and nobody is there. Set {key}=allow."
+        remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
+        problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
-    if answer in _LASTING_ANSWERS:
+    if answer in _LASTING_ANSWERS and not request.explicit:
         try:
             scope.config.remember(key, _LASTING_ANSWERS[str(answer)])
         except (OSError, ConfigError) as error:
             scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
     if answer not in (True, "yes", "always"):
-        raise Denied(f"The user declined this call to {tool.name}.")
+        raise Denied(f"The user declined this call to {request.tool}.")

@@ -20,9 +20,10 @@ _SUMMARY_BRIEF = (
 )
 
 
-def summarize(messages: Sequence[Message], notes: str, room: int, scope: RunScope) -> str:
+def summarize(
+    messages: Sequence[Message], notes: str, longest_notes: int, room: int, scope: RunScope
+) -> str:
     """New notes from the old ones and these messages, in requests of about `room` bytes."""
-    longest_notes = min(room // 4, 12_000)
     brief = _SUMMARY_BRIEF.format(words=longest_notes // 8)
     for excerpt in _excerpts(messages, room - longest_notes):
         text = f"Notes so far:\n{notes or '(none)'}\n\nExcerpt:\n{excerpt}"

@@ -11,9 +11,9 @@ from typing import NamedTuple, NoReturn
 from .console import CONSOLE
 from .errors import ConfigError
 from .files import checked_agent_name, home_path, read_config_file
-from .properties import read_properties, store_property
+from .properties import join_list, read_properties, split_list, store_property
 from .settings import SETTINGS, canonical_key, key_variables, setting_of
-from .trust import is_trusted, needs_trust
+from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust
 
 _ISO_DURATION = r"\+?P(?:{0}D)?(?:T(?=\d)(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+(?:[.,]\d*)?)")
 _FLAG_WORDS = {"true": True, "yes": True, "on": True, "1": True}
@@ -74,7 +74,8 @@ class Config:
 
     @property
     def trusts_folder(self) -> bool:
-        return is_trusted(self.folder, split_list(self._users_value("trusted.folders")))
+        trusted, withdrawn = (split_list(self._users_value(key)) for key in TRUST_KEYS)
+        return is_trusted(self.folder, trusted) and not lies_in(self.folder, withdrawn)
 
     def _permitted_files(self) -> tuple[list[ConfigFile], list[str]]:
         """The files without what an untrusted folder may not set, and the keys left out."""
@@ -122,6 +123,10 @@ class Config:
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)
         self._found = {}
+
+    def set_default(self, key: str, value: object) -> None:
+        if not self.is_set(key):
+            self.set(key, value)
 
     def overridden(self, key: str, value: object) -> Config:
         """A copy with one key changed, which leaves an agent's forks as they were."""
@@ -202,17 +207,6 @@ class Config:
     def reject(self, key: str, expected: str) -> NoReturn:
         value, origin = self.find(key) or ("", "the defaults")
         raise ConfigError(f"{key} is {value!r:.80} in {origin}. Set it to {expected}.")
-
-
-def split_list(text: str) -> list[str]:
-    """`a, b` or `["a", "b"]`. A comma inside an item is written `%2C`."""
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1].replace('"', "")
-    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
-
-
-def join_list(items: Sequence[object]) -> str:
-    return ",".join(str(item).replace(",", "%2C") for item in items)
 
 
 def _as_setting(value: object) -> str:

@@ -22,9 +22,11 @@ class ConsoleUser:
             f"  {dump_json(name)[1:-1]}: {dump_json(value)}\n"
             for name, value in request.arguments.items()
         )
+        question = "Allow? [y]es / [a]lways / [n]o / never: "
+        if request.explicit:
+            question = "This reaches past the sandbox. Allow it once? [y]es / [n]o: "
         answer = CONSOLE.read_line(
-            f"{request.agent} wants to run {request.tool}\n{arguments}"
-            "Allow? [y]es / [a]lways / [n]o / never: ",
+            f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
         return None if answer is None else _APPROVAL_WORDS.get(answer.lower(), "no")

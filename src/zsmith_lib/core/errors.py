@@ -68,3 +68,9 @@ class OutputError(ModelError):
 
 class Cancelled(BaseException):
     """Unwinds a cancelled run. No Exception, so that a tool's `except Exception` lets it pass."""
+
+
+def described_error(error: BaseException) -> str:
+    if isinstance(error, ZsmithError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

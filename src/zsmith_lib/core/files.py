@@ -104,10 +104,18 @@ def staged_file(folder: str, data: bytes, mode: int = 0o600) -> Iterator[str]:
 def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
     """Replace a file in one step. An existing one keeps its mode, and a link to it stays."""
     target = os.path.realpath(path)
-    with staged_file(make_private_folder(os.path.dirname(target)), data, mode) as staged:
+    make_private_folder(os.path.dirname(target))
+    with staged_replacement(target, data, mode) as staged:
+        os.replace(staged, target)
+
+
+@contextlib.contextmanager
+def staged_replacement(target: str, data: bytes, mode: int) -> Iterator[str]:
+    """A staged file beside `target`, with the owner and the mode that it has, if it exists."""
+    with staged_file(os.path.dirname(target), data, mode) as staged:
         with contextlib.suppress(FileNotFoundError):
             _copy_ownership(os.stat(target), staged)
-        os.replace(staged, target)
+        yield staged
 
 
 def _copy_ownership(facts: os.stat_result, path: str) -> None:
@@ -115,6 +123,18 @@ def _copy_ownership(facts: os.stat_result, path: str) -> None:
         with contextlib.suppress(OSError):  # only root may give a file away
             os.chown(path, facts.st_uid, facts.st_gid)
     os.chmod(path, stat.S_IMODE(facts.st_mode))
+
+
+def remove_tree(folder: str) -> None:
+    """As far as it can be, also where a program left read-only folders in it."""
+    import shutil
+
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            with contextlib.suppress(OSError):
+                if not os.path.islink(path):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def open_for_append(path: str) -> BinaryIO:

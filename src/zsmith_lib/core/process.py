@@ -8,8 +8,8 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .cancel import POLL_SECONDS, CancelToken
 from .config import Config
@@ -32,10 +32,37 @@ _GRACE_SECONDS = 1.0
 
 
 class Finished(NamedTuple):
-    """`output` has stdout and stderr together. `code` is None if the time ran out."""
+    """`output` has stderr too, unless that was kept apart. `code` is None if the time ran out."""
 
     output: str
     code: int | None
+    errors: str = ""
+
+
+class Launch(NamedTuple):
+    """A program and its surroundings. `prepare` runs in the child, so it may only call the OS."""
+
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    folder: str | None = None
+    prepare: Callable[[], object] | None = None
+
+    def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
+        import subprocess
+
+        try:
+            return subprocess.Popen(
+                self.command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=self.folder,
+                env=self.environment,
+                preexec_fn=self.prepare,
+                start_new_session=True,  # its own process group, and no terminal to ask on
+            )
+        except (ValueError, subprocess.SubprocessError) as error:  # a NUL, or `prepare` failed
+            raise OSError(0, str(error)) from None
 
 
 class BoundedOutput:
@@ -80,36 +107,45 @@ def child_environment(config: Config | None = None) -> dict[str, str]:
 
 
 def run_process(
-    command: Sequence[str],
+    launch: Launch,
     timeout: float | None,
     cancel: CancelToken,
     *,
     limit: int = 65536,
     stdin: bytes = b"",
-    environment: Mapping[str, str] | None = None,
+    errors_apart: bool = False,
+    end_leftovers: bool = False,
 ) -> Finished:
-    """Run until the program exits; what it left in the background goes on. Raises OSError."""
-    process = _start_process(command, stdin, environment or child_environment())
-    output = BoundedOutput(limit)
+    """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
+
+    Raises OSError.
+    """
+    process = _start_process(launch, stdin, errors_apart)
     deadline = time.monotonic() + timeout if timeout else float("inf")
-    assert process.stdout
-    with process.stdout as pipe:
+    with contextlib.ExitStack() as stack:
+        pipes = [stack.enter_context(x).fileno() for x in (process.stdout, process.stderr) if x]
+        outputs = [BoundedOutput(limit), BoundedOutput(limit)]
+        unended = dict(zip(pipes, outputs))
         try:
-            _read_until_exit(process, pipe.fileno(), output, deadline, cancel)
+            while process.poll() is None and time.monotonic() < deadline:
+                cancel.check()
+                _read_pipes(unended, POLL_SECONDS)
         finally:
             code = process.poll()
-            if code is None:
-                _end_process_group(process)
-        # Not until the end of the pipe, which a child in the background may hold for ever.
-        drained = time.monotonic() + _DRAIN_SECONDS
-        while time.monotonic() < drained and (data := _read_available(pipe.fileno(), 0)):
-            output.add(data)
-        if _read_available(pipe.fileno(), 0) != b"":
-            spare = os.dup(pipe.fileno())
-            threading.Thread(
-                target=_discard, args=[spare], name="zsmith-drain", daemon=True
-            ).start()
-    return Finished(output.text(), code)
+            if code is None or end_leftovers:
+                end_process_group(process)
+        _drain(unended)
+    return Finished(outputs[0].text(), code, outputs[1].text())
+
+
+def _drain(unended: dict[int, BoundedOutput]) -> None:
+    """Not until the end of a pipe, which a child in the background may hold for ever."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while unended and time.monotonic() < deadline and _read_pipes(unended, 0):
+        pass
+    for pipe in unended:
+        spare = os.dup(pipe)
+        threading.Thread(target=_discard, args=[spare], name="zsmith-drain", daemon=True).start()
 
 
 def _discard(pipe: int) -> None:
@@ -119,9 +155,7 @@ def _discard(pipe: int) -> None:
             time.sleep(0.01)
 
 
-def _start_process(
-    command: Sequence[str], stdin: bytes, environment: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
+def _start_process(launch: Launch, stdin: bytes, errors_apart: bool) -> subprocess.Popen[bytes]:
     import subprocess
     import tempfile
 
@@ -130,53 +164,46 @@ def _start_process(
         if stdin:
             source.write(stdin)
             source.seek(0)
-        return subprocess.Popen(
-            command,
-            stdin=source,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            start_new_session=True,  # its own process group, and no terminal to ask on
-        )
+        errors = subprocess.PIPE if errors_apart else subprocess.STDOUT
+        return launch.start(source, subprocess.PIPE, errors)
 
 
-def _read_until_exit(
-    process: subprocess.Popen[bytes],
-    pipe: int,
-    output: BoundedOutput,
-    deadline: float,
-    cancel: CancelToken,
-) -> None:
-    while process.poll() is None and time.monotonic() < deadline:
-        cancel.check()
-        data = _read_available(pipe, POLL_SECONDS)
-        if data:
-            output.add(data)
-        elif data is not None:  # the pipe has ended, so the program is about to
-            time.sleep(0.001)
+def _read_pipes(unended: dict[int, BoundedOutput], wait: float) -> bool:
+    """Take what the pipes hold, forget those that have ended, and say whether any was ready."""
+    ready = readable(list(unended), wait if unended else 0.001)  # then the program is about to end
+    for pipe in ready:
+        if data := os.read(pipe, 65536):
+            unended[pipe].add(data)
+        else:
+            del unended[pipe]
+    return bool(ready)
 
 
-def _read_available(pipe: int, wait: float) -> bytes | None:
-    """What the pipe holds: empty at its end, and None if nothing came in time."""
+def readable(pipes: Sequence[int], wait: float) -> list[int]:
+    """Those that hold something or have ended."""
     if sys.platform == "win32":
         import _winapi
         import msvcrt
 
-        with contextlib.suppress(BrokenPipeError):
-            if not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
-                time.sleep(wait / 5)
-                return None
-    else:
-        import select
+        for pipe in pipes:
+            try:
+                if _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
+                    return [pipe]
+            except BrokenPipeError:
+                return [pipe]
+        time.sleep(wait / 5)
+        return []
+    import select
 
-        poller = select.poll()
+    if sys.platform == "darwin":  # its poll does not take terminals
+        return select.select(pipes, [], [], wait)[0]
+    poller = select.poll()  # `select` cannot take descriptors past 1023
+    for pipe in pipes:
         poller.register(pipe, select.POLLIN)
-        if not poller.poll(wait * 1000):
-            return None
-    return os.read(pipe, 65536)
+    return [pipe for pipe, _ in poller.poll(wait * 1000)]
 
 
-def _end_process_group(process: subprocess.Popen[bytes]) -> None:
+def end_process_group(process: subprocess.Popen[bytes]) -> None:
     import signal
     import subprocess
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .errors import ConfigError
@@ -93,3 +93,14 @@ def _escape_property(value: str) -> str:
     value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
     return re.sub(r"^\s|\s$", lambda found: f"\\u{ord(found[0]):04x}", value)
+
+
+def split_list(text: str) -> list[str]:
+    """`a, b` or `["a", "b"]`. A comma inside an item is written `%2C`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1].replace('"', "")
+    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
+
+
+def join_list(items: Sequence[object]) -> str:
+    return ",".join(str(item).replace(",", "%2C") for item in items)

@@ -17,6 +17,7 @@ from .config import Config
 from .console import CONSOLE
 from .errors import ToolError
 from .events import Event, Listener
+from .holdings import Holdings
 from .jsondata import Json
 from .log import RunLog
 from .messages import Usage
@@ -66,6 +67,7 @@ class RunScope:
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
         self.model: Any = None  # the run's Model, which is defined in terms of this class
+        self.holdings = Holdings()
         self.event_loop: asyncio.AbstractEventLoop | None = None  # awaits this run
         self.blocked_loop = _running_loop()  # cannot turn until this run returns
         reports_to = None if _IN_LISTENER.get() else parent

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, overload
 
 from .conform import conform
 from .docstrings import parse_docstring
@@ -31,7 +31,8 @@ class Tool:
 
     `execute` gets the arguments as keywords. Without a `schema`, its type hints give one, and
     without a `description`, its docstring or the class's does. A `safe` tool runs without
-    confirmation; calls to `parallel` tools may overlap.
+    confirmation; calls to `parallel` tools may overlap. `aliases` maps other names that a model
+    may use for a parameter to its own.
     """
 
     name = ""
@@ -39,6 +40,7 @@ class Tool:
     schema: Json | None = None
     safe = False
     parallel = False
+    aliases: ClassVar[Mapping[str, str]] = {}
     execute: Callable[..., Any]
 
     @functools.cached_property
@@ -73,11 +75,32 @@ class Tool:
 
     def bind(self, arguments: Json) -> Callable[[], Any]:
         """The call, ready to run with arguments of the declared types. Raises Mismatch."""
-        shape = self._signature[1]
-        return functools.partial(self.execute, **shape.build(conform(arguments, shape.schema)))
+        return functools.partial(self.execute, **self._signature[1].build(self.checked(arguments)))
+
+    def checked(self, arguments: Json) -> Json:
+        """The arguments as the schema wants them: `true` for "true", say. Raises Mismatch."""
+        named = _renamed(arguments, self.aliases) if self.aliases else arguments
+        return dict(conform(named, self._signature[1].schema))
+
+    def risk(self, arguments: Json) -> str:
+        """Of one call: "safe", "risky", or "explicit", which no setting can approve in advance."""
+        return "safe" if self.safe else "risky"
+
+    def is_parallel(self, arguments: Json) -> bool:
+        return bool(self.parallel)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+
+def _renamed(value: Any, aliases: Mapping[str, str]) -> Any:
+    """At any depth. An alias beside the proper name stays, and so is reported as unknown."""
+    if isinstance(value, list):
+        return [_renamed(item, aliases) for item in value]
+    if not isinstance(value, dict):
+        return value
+    usable = {alias: name for alias, name in aliases.items() if name not in value}
+    return {usable.get(key, key): _renamed(item, aliases) for key, item in value.items()}
 
 
 class FunctionTool(Tool):
@@ -106,6 +129,13 @@ class FunctionTool(Tool):
         for option in ("name", "description", "schema", "safe", "parallel", "_local_types"):
             setattr(bound, option, getattr(self, option))
         return bound
+
+
+class RootedTool(Tool):
+    """A built-in tool that works in one folder."""
+
+    def __init__(self, tree: str) -> None:
+        self.tree = tree
 
 
 @overload
@@ -149,9 +179,17 @@ def tool(
         made.description = description or (old.spec.description if old.name.isidentifier() else "")
         made.schema = old.schema if schema is None else schema
         made.safe, made.parallel = safe or old.safe, parallel or old.parallel
+        made.__dict__.update(_own_rules(old))
         return made
 
     return wrap if fn is None else wrap(fn)
+
+
+def _own_rules(made: Tool) -> Json:
+    """What a subclass has decided about its calls holds under another name too."""
+    names = ("risk", "is_parallel", "aliases")
+    own = (x for x in names if x in vars(made) or getattr(type(made), x) is not getattr(Tool, x))
+    return {name: getattr(made, name) for name in own}
 
 
 def same_tool(one: Tool, other: Tool) -> bool:
@@ -161,6 +199,8 @@ def same_tool(one: Tool, other: Tool) -> bool:
 
 def _work_of(made: Tool) -> object:
     work = made.execute
+    if isinstance(made, RootedTool):
+        return type(made), made.tree
     return (work.func, work.args, work.keywords) if isinstance(work, functools.partial) else work
 
 

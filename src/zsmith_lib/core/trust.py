@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable
 
-from .files import absolute_path, is_inside
+from .errors import ConfigError
+from .files import absolute_path, home_path, is_inside
+from .properties import join_list, read_properties, split_list, store_property
 from .settings import GUARDED_SETTINGS, PERMISSION_PREFIX, setting_of
+
+TRUST_KEYS = ("trusted.folders", "trusted.withdrawn")
 
 
 def running_script() -> str | None:
@@ -20,13 +25,25 @@ def running_script() -> str | None:
 
 
 def is_trusted(folder: str, trusted_folders: Iterable[str]) -> bool:
-    folder = os.path.realpath(folder)
     script = running_script()
-    if script and is_inside(script, folder):
-        return True
+    holds_script = bool(script and is_inside(script, os.path.realpath(folder)))
+    return holds_script or lies_in(folder, trusted_folders)
+
+
+def lies_in(folder: str, entries: Iterable[str]) -> bool:
     # A relative entry would name whichever folder the user happens to stand in.
-    named = (path for path in trusted_folders if os.path.isabs(os.path.expanduser(path)))
-    return any(is_inside(folder, os.path.realpath(absolute_path(path))) for path in named)
+    named = (absolute_path(path) for path in entries if os.path.isabs(os.path.expanduser(path)))
+    return any(is_inside(os.path.realpath(folder), os.path.realpath(path)) for path in named)
+
+
+def withdraw_trust(folder: str) -> bool:
+    """Until the next `zsmith trust`, whatever else speaks for it. False if that is not stored."""
+    path, key = home_path("app.properties"), TRUST_KEYS[1]
+    with contextlib.suppress(OSError, ConfigError):
+        withdrawn = split_list(read_properties(path).get(key, ""))
+        store_property(path, key, join_list(sorted({*withdrawn, folder})))
+        return True
+    return False
 
 
 def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool:

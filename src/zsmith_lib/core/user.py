@@ -8,11 +8,12 @@ from .jsondata import Json
 
 
 class Approval(NamedTuple):
-    """A tool call that waits for the user's word."""
+    """A tool call that waits for the user's word. For an `explicit` one, "always" is "yes"."""
 
     agent: str
     tool: str
     arguments: Json
+    explicit: bool = False
 
 
 class UserInterface(Protocol):

@@ -70,14 +70,14 @@ class SkillStore:
         return [by_name[name.lower()] for name in names if name.lower() in by_name]
 
 
-def default_skills(config: Config) -> SkillStore:
+def default_skills(config: Config, *lowest: str) -> SkillStore:
     extra = [absolute_path(path) for path in config.items("skills.directories")]
     for path in extra:
         if not os.path.isdir(path):
             CONSOLE.warn_once(f"skills.directories names {path}, which is not a directory.")
     own = [home_path("skills"), config.agent_path("skills")]
     local = [os.path.join(config.folder, *parts, "skills") for parts in ((), (config.agent,))]
-    return SkillStore(*filter(os.path.isdir, [*extra, *own, *local]))
+    return SkillStore(*filter(os.path.isdir, [*lowest, *extra, *own, *local]))
 
 
 def _skill_files(directory: str) -> list[str]:

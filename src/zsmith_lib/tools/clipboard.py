@@ -6,7 +6,7 @@ import os
 import sys
 
 from ..core.errors import ToolError
-from ..core.process import child_environment, run_process
+from ..core.process import Launch, child_environment, run_process
 from ..core.scope import current_scope
 from ..core.text import one_line
 from ..core.tool import tool
@@ -63,9 +63,8 @@ def _use_clipboard(text: str | None) -> str:
     if sys.platform == "darwin":
         environment["LC_ALL"] = "en_US.UTF-8"  # else pbcopy assumes Mac Roman
     data, limit = (text or "").encode(), 1_000_000
-    output, code = run_process(
-        command, 10, scope.cancel, limit=limit, stdin=data, environment=environment
-    )
+    launch = Launch(command, environment)
+    output, code, _ = run_process(launch, 10, scope.cancel, limit=limit, stdin=data)
     if code != 0:
         hint = " It may hold no text." if text is None else ""
         raise ToolError(f"{command[0]} failed: {one_line(output, 200) or 'it hangs'}.{hint}")

@@ -13,13 +13,12 @@ from ..core.files import absolute_path
 from ..core.scope import current_scope
 from ..core.text import counted
 from ..core.tool import Tool, tool
+from .edit import EditFileTool
 from .grep import grep_files
 from .textfiles import (
     file_errors,
+    file_path,
     read_for_model,
-    read_start,
-    replace_text,
-    write_for_model,
     write_text_for_model,
 )
 from .tree import files_under, matching_glob, path_inside
@@ -61,32 +60,12 @@ def _read_file(
 def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
-        write_text_for_model(path_inside(root, _file_path(path)), content, append)
+        write_text_for_model(path_inside(root, file_path(path)), content, append)
     return _written(path, content, append)
-
-
-def _file_path(path: str) -> str:
-    if path.endswith(("/", os.sep)):
-        raise ValueError("that names a folder; folders are created when a file is written in them")
-    return path
 
 
 def _written(path: str, content: str, append: bool) -> str:
     return f"{'Appended' if append else 'Wrote'} {counted(len(content), 'character')} to {path}."
-
-
-def _edit_file(
-    root: str, path: RelativePath, old_string: str, new_string: str, replace_all: bool = False
-) -> str:
-    """Replace an exact text in a file. It must occur once, unless replace_all is set."""
-    with file_errors("edit", path):
-        real_path = path_inside(root, path)
-        data, is_whole = read_start(real_path)
-        if not is_whole:
-            raise ValueError("it is larger than tools.file.max.bytes")
-        edited, count = replace_text(data, old_string, new_string, replace_all)
-        write_for_model(real_path, edited)
-    return f"Made {counted(count, 'replacement')} in {path}."
 
 
 def _sandboxed_files(root: str, ending: str = "") -> list[str]:
@@ -120,7 +99,6 @@ def _search_files(
 _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
     SandboxTools.READ_FILE: _read_file,
     SandboxTools.WRITE_FILE: _write_file,
-    SandboxTools.EDIT_FILE: _edit_file,
     SandboxTools.LIST_FILES: _list_files,
     SandboxTools.LIST_FILES_ENDING: _list_files_ending,
     SandboxTools.FIND_FILES: _find_files,
@@ -129,9 +107,10 @@ _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
 
 
 def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
-    writes = which in (SandboxTools.WRITE_FILE, SandboxTools.EDIT_FILE)
+    if which is SandboxTools.EDIT_FILE:
+        return EditFileTool(root)
     function = functools.partial(_SANDBOX_FUNCTIONS[which], root=root)
-    return tool(function, name=which.value, safe=not writes)
+    return tool(function, name=which.value, safe=which is not SandboxTools.WRITE_FILE)
 
 
 @tool(name="read_any_file")
@@ -149,5 +128,5 @@ def write_any_file_tool(
     if not os.path.isabs(os.path.expanduser(path)):
         raise ToolError(f"The path must be absolute. The working folder is {os.getcwd()}.")
     with file_errors("write", path):
-        write_text_for_model(absolute_path(_file_path(path)), content, append)
+        write_text_for_model(absolute_path(file_path(path)), content, append)
     return _written(path, content, append)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import ToolError
-from ..core.process import run_process
+from ..core.process import Launch, child_environment, run_process
 from ..core.scope import current_scope
 from ..core.text import one_line
 
@@ -37,7 +37,8 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
     codes = [function.__code__ for function in (_grep_in_child, _text_blocks, _matching_lines)]
     job = marshal.dumps((codes, arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
-    output, code = run_process(command, timeout, scope.cancel, limit=2_000_000, stdin=job)
+    launch = Launch(command, child_environment(scope.config))
+    output, code, _ = run_process(launch, timeout, scope.cancel, limit=2_000_000, stdin=job)
     if code is None:
         raise ToolError(
             f"The search was stopped after {timeout:g} s (tools.search.timeout). Simplify the "

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from ..core.errors import ConfigError, ToolError
 from ..core.files import absolute_path, open_regular_file
-from ..core.process import child_environment, run_process
+from ..core.process import Launch, child_environment, run_process
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from .textfiles import file_errors
@@ -23,11 +23,9 @@ def run_for_model(command: Sequence[str]) -> str:
     scope = current_scope()
     timeout = scope.config.duration("tools.process.timeout")
     limit = max(scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS, 100)
-    environment = child_environment(scope.config)
+    launch = Launch(command, child_environment(scope.config))
     try:
-        output, code = run_process(
-            command, timeout, scope.cancel, limit=limit, environment=environment
-        )
+        output, code, _ = run_process(launch, timeout, scope.cancel, limit=limit)
     except OSError as error:
         advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
         raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None

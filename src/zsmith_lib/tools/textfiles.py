@@ -24,6 +24,12 @@ def file_errors(verb: str, shown: str) -> Iterator[None]:
         raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason}.") from None
 
 
+def file_path(path: str) -> str:
+    if path.endswith(("/", os.sep)):
+        raise ValueError("that names a folder; folders are created when a file is written in them")
+    return path
+
+
 def read_start(path: str) -> tuple[bytes, bool]:
     """As much of a file as `tools.file.max.bytes` allows, and whether that is all of it."""
     limit = current_scope().config.integer("tools.file.max.bytes")
@@ -102,7 +108,9 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
     """The edited file and the number of replacements. Bytes outside them stay as they were."""
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old or old == new:
-        raise ValueError("the text to replace is empty" if not old else "nothing would change")
+        raise ValueError(
+            "it exists, so old_string cannot be empty" if not old else "nothing would change"
+        )
     encoding, errors = _lossless_encoding(data)
     text = data.decode(encoding, errors)
     pattern = "\r?\n".join(map(re.escape, old.split("\n")))

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from ...core.cancel import CancelToken
 from ...core.errors import ConfigError
 from ...core.files import home_path, write_atomically
-from ...core.process import run_process
+from ...core.process import Launch, child_environment, run_process
 
 # A result, then the arguments. p pointer, s bytes, i int32, u uint32, f float, b bool, z size_t,
 # v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params.
@@ -205,7 +205,7 @@ def _load_in_child_first(path: str) -> None:
     if os.path.exists(stamp) or not sys.executable or getattr(sys, "frozen", False):
         return
     command = [sys.executable, "-I", "-S", "-c", _TRIAL_LOAD, path]
-    code = run_process(command, 120, CancelToken()).code
+    code = run_process(Launch(command, child_environment()), 120, CancelToken()).code
     if code is None:
         raise unusable_library(path, "loading it hangs")
     if code not in (0, 1):  # 1 is an exception, which loading it here will show

@@ -1,0 +1,157 @@
+"""One browser and the DevTools protocol, over a pipe: no port is open for others to use."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+from zsmith import (
+    POLL_SECONDS,
+    Config,
+    Json,
+    Launch,
+    ToolError,
+    check_cancelled,
+    child_environment,
+    end_process_group,
+    one_line,
+    readable,
+    remove_tree,
+)
+
+PROGRAMS = (
+    *("google-chrome", "google-chrome-stable", "chromium", "chromium-browser"),
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+)
+FLAGS = """--remote-debugging-pipe --no-first-run --no-default-browser-check --window-size=1280,900
+--disable-background-networking --disable-component-update --disable-sync --disable-quic
+--password-store=basic --use-mock-keychain --disable-dev-shm-usage"""
+ON_PIPES = 'exec "$@" 3<&0 4>&1 </dev/null >&2'  # it reads descriptor 3, and writes to 4
+CALL_SECONDS, START_SECONDS, MOST_MESSAGE_BYTES = 10, 60, 64_000_000
+
+
+class NoAnswer(ToolError):
+    pass
+
+
+class MessageSplitter:
+    """Each message is JSON that ends in a NUL."""
+
+    def __init__(self) -> None:
+        self._unfinished = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[Json]:
+        *ends, rest = data.split(b"\0")
+        for end in ends:
+            whole, self._unfinished = self._unfinished + end, bytearray()
+            with contextlib.suppress(ValueError, RecursionError):
+                if isinstance(message := json.loads(whole), dict):
+                    yield message
+        self._unfinished += rest
+        if len(self._unfinished) > MOST_MESSAGE_BYTES:
+            self._unfinished = bytearray()
+            raise ToolError("The browser's answer is larger than 64 MB. Ask for less.")
+
+
+class Browser:
+    """It starts at the first call, with a new profile, and again if it was closed."""
+
+    def __init__(self, config: Config) -> None:
+        self.current_tab = ""
+        self._config = config
+        self._process: subprocess.Popen[bytes] | None = None
+        self._ids = itertools.count(1)
+        self._cleanup = contextlib.ExitStack()
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def start(self) -> None:
+        self.close()
+        profile = tempfile.mkdtemp(prefix="zsmith-browser-")
+        self._cleanup.callback(remove_tree, profile)
+        self._log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        command = ["/bin/sh", "-c", ON_PIPES, "sh", *self._command(profile)]
+        launch = Launch(command, child_environment(self._config))
+        self._process = launch.start(subprocess.PIPE, subprocess.PIPE, self._log)
+        self._cleanup.enter_context(self._process)
+        self._cleanup.callback(end_process_group, self._process)
+        self._splitter = MessageSplitter()
+        self._sessions: dict[str, str] = {}
+        self.call("Browser.setDownloadBehavior", {"behavior": "deny"}, seconds=START_SECONDS)
+
+    def _command(self, profile: str) -> list[str]:
+        named = os.path.expanduser(self._config.text("browser.command"))
+        program = next(filter(None, map(shutil.which, [named] if named else PROGRAMS)), None)
+        if not program:
+            raise ToolError("Found no Chrome or Chromium. Install one, or set browser.command.")
+        has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+        flags = [*FLAGS.split(), f"--user-data-dir={profile}"]
+        flags += [] if has_screen else ["--headless"]
+        flags += ["--no-sandbox"] if os.geteuid() == 0 else []  # as root it would not start
+        return [program, *flags, "about:blank"]
+
+    def tabs(self) -> list[Json]:
+        targets = self.call("Target.getTargets", {})["targetInfos"] if self.is_running else []
+        return [target for target in targets if target["type"] == "page"]
+
+    def in_tab(self, tab: str, method: str, **parameters: object) -> Json:
+        if tab not in self._sessions:
+            attached = self.call("Target.attachToTarget", {"targetId": tab, "flatten": True})
+            self._sessions[tab] = attached["sessionId"]
+            self.call("Page.enable", {}, self._sessions[tab])
+        return self.call(method, parameters, self._sessions[tab])
+
+    def call(
+        self, method: str, parameters: Json, session: str = "", seconds: float = CALL_SECONDS
+    ) -> Json:
+        number, deadline = self._send(method, parameters, session), time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            for message in self._receive():
+                if message.get("id") == number and "error" in message:
+                    raise ToolError(f"The browser refused: {message['error'].get('message')}.")
+                if message.get("id") == number:
+                    return dict(message["result"])
+        raise NoAnswer(f"The browser did not answer within {seconds:g} s.")
+
+    def _send(self, method: str, parameters: Json, session: str) -> int:
+        assert self._process and self._process.stdin
+        message: Json = {"id": next(self._ids), "method": method, "params": parameters}
+        message.update({"sessionId": session} if session else {})
+        with contextlib.suppress(BrokenPipeError):  # the next read says why
+            self._process.stdin.write(json.dumps(message).encode() + b"\0")
+            self._process.stdin.flush()
+        return int(message["id"])
+
+    def _receive(self) -> list[Json]:
+        assert self._process and self._process.stdout
+        check_cancelled()
+        pipe = self._process.stdout.fileno()
+        if not readable([pipe], POLL_SECONDS):
+            return []
+        if not (data := os.read(pipe, 1 << 20)):
+            self._log.seek(max(self._log.seek(0, os.SEEK_END) - 400, 0))
+            last_words = one_line(self._log.read().decode(errors="replace"), 400)
+            self.close()
+            raise ToolError(f"The browser has ended. Call browser_open again. {last_words}")
+        messages = list(self._splitter.feed(data))
+        for message in messages:
+            if message.get("method") == "Page.javascriptDialogOpening":  # it would block the tab
+                accept = message["params"]["type"] == "beforeunload"
+                self._send("Page.handleJavaScriptDialog", {"accept": accept}, message["sessionId"])
+        return messages
+
+    def close(self) -> None:
+        self._process = None
+        with contextlib.suppress(BrokenPipeError):
+            self._cleanup.close()

@@ -1,0 +1,251 @@
+"""The interactive program: keys on this thread, and one turn at a time on another."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from zsmith import (
+    Approval,
+    Event,
+    FileChange,
+    ToolError,
+    ZsmithError,
+    __version__,
+    current_scope,
+    described_error,
+    stop_warning,
+)
+
+from ..terminal.editor import Editor, History
+from ..terminal.keys import Key
+from ..terminal.loop import TerminalLoop
+from ..terminal.styles import styled
+from .approval import Gate
+from .coder import Coder
+from .question import Question
+from .slash import completion, is_slash_command, run_slash_command
+from .suggestion import Suggestion
+from .tally import Tally
+from .view import TurnView
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+TYPING_SECONDS = 0.7  # until so long after a typed key, the next is no answer to an approval
+EDITOR_ROWS = 10
+
+
+class Chat:
+    def __init__(self, coder: Coder) -> None:
+        self.coder = coder
+        self.gate = Gate(coder, self._ask)
+        self.tally: Tally = Tally()
+        self.editor = Editor(History(coder.config.agent_path("history.jsonl")))
+        self._loop = TerminalLoop()
+        self._view = TurnView(lambda: self._loop.screen.size[0])
+        self._worker: threading.Thread | None = None
+        self._question: Question | None = None
+        self._suggestion: Suggestion | None = None
+        self._queued: list[str] = []
+        self._started = self._last_typed = 0.0
+        self._is_stopping = False
+        self._hint = ""
+        coder.config.set_default("log.sink", "none")
+        coder.with_user(self.gate).with_listener(self._on_event).with_hook(
+            "prompt", self._on_prompt
+        )
+        coder.editor.on_change = lambda changes: self._loop.post(lambda: self._show_edit(changes))
+
+    @property
+    def is_busy(self) -> bool:
+        return self._worker is not None
+
+    def resume_hint(self) -> str:
+        card = self.coder.card
+        return f"To go back: zsmith code --resume {card.id}" if self.coder.messages else ""
+
+    def run(self, first_prompt: str) -> None:
+        view, coder = self._view, self.coder
+        view.say(f"zsmith code {__version__} in {coder.tree}. /help lists the commands.", "dim")
+        view.replay(coder.messages)
+        with self._loop.running(lambda line: view.say(line, "yellow")):
+            try:
+                self._submit(first_prompt)
+                with contextlib.suppress(EOFError):
+                    while True:
+                        self._step()
+            finally:
+                self._wind_down()
+
+    def _step(self) -> None:
+        self._draw()
+        for key in self._loop.wait(0.1 if self.is_busy or self._suggestion else 60):
+            self._press(key)
+        if self._is_stopping:  # again and again: the run may not have begun at the first try
+            self.coder.cancel()
+
+    def _wind_down(self) -> None:
+        self.coder.cancel()
+        if self._worker:
+            self._worker.join(3)
+        self._view.add("", styled(self.resume_hint(), "dim"))
+        self._loop.screen.show(self._view.take_lines())
+
+    def _draw(self) -> None:
+        width, height = self._loop.screen.size
+        rows, row, column = self.editor.layout(width - 2, min(EDITOR_ROWS, height // 2))
+        if not self.editor.text and self._suggestion and self._suggestion.text:
+            rows = [styled(f"{self._suggestion.text}  (Tab)", "dim")]
+        above = [*self._view.preview(), "", *self._activity(width)]
+        typed = [(styled("> ", "cyan") if i == 0 else "  ") + x for i, x in enumerate(rows)]
+        live = [*above, *typed, styled(self._hint or self._status(), "dim")]
+        self._loop.screen.show(self._view.take_lines(), live, (len(above) + row, column + 2))
+
+    def _activity(self, width: int) -> list[str]:
+        queued = [styled("queued: " + " ".join(text.split()), "dim") for text in self._queued]
+        if self._question or not self.is_busy:
+            return [*queued, *self._question.rows(width)] if self._question else []
+        seconds = time.monotonic() - self._started
+        doing = "stopping" if self._is_stopping else self._view.activity
+        wheel = styled(SPINNER[int(seconds * 10) % len(SPINNER)], "cyan")
+        return [*queued, wheel + styled(f" {doing} · {seconds:.0f} s · Ctrl-C stops", "dim")]
+
+    def _status(self) -> str:
+        sandbox = self.coder.sandbox or "no sandbox"
+        if self.coder.sandbox and self.coder.config.flag("confine.network"):
+            sandbox += " + network"
+        return " · ".join([self.gate.mode, sandbox, self.tally.context(), self.coder.model_name])
+
+    def _press(self, key: Key) -> None:
+        hint, self._hint = self._hint, ""
+        is_typing = time.monotonic() - self._last_typed < TYPING_SECONDS
+        if self._question and not is_typing and self._question.press(key):
+            self._question = None
+            self._is_stopping |= key.name == "ctrl-c"
+        elif key.name == "ctrl-c" or (key.name == "escape" and self.is_busy):
+            self._interrupt(is_repeated=bool(hint))
+        elif key.name == "ctrl-d" and not self.editor.text:
+            raise EOFError
+        elif key.name in (actions := self._actions()):
+            actions[key.name]()
+        else:
+            self._last_typed = time.monotonic()
+            self.editor.press(key)
+
+    def _actions(self) -> dict[str, Callable[[], object]]:
+        return {
+            "enter": self._enter,
+            "tab": self._complete,
+            "shift-tab": lambda: setattr(self.gate, "mode", self.gate.next_mode),
+            "ctrl-v": lambda: self._command("/paste"),
+            "ctrl-l": self._loop.screen.clear,
+            "ctrl-z": self._loop.suspend,
+        }
+
+    def _interrupt(self, is_repeated: bool) -> None:
+        if self.is_busy:
+            self._is_stopping = True
+        elif self.editor.text:
+            self.editor.take()
+        elif is_repeated:
+            raise EOFError
+        else:
+            self._hint = "Ctrl-C again, or Ctrl-D, leaves."
+
+    def _complete(self) -> None:
+        suggested = self._suggestion.text if self._suggestion and not self.editor.text else ""
+        self.editor.insert(suggested or completion(self.editor.text[: self.editor.cursor]))
+
+    def _enter(self) -> None:
+        if self.editor.text[: self.editor.cursor].endswith("\\"):
+            self.editor.press(Key("backspace"))
+            self.editor.insert("\n")
+        else:
+            self._last_typed = 0.0
+            self._submit(self.editor.take().strip())
+
+    def _submit(self, text: str) -> None:
+        if text and self._suggestion:
+            self._suggestion.cancel()
+            self._suggestion = None
+        if is_slash_command(text):
+            self._view.show_prompt(text)
+            self._command(text)
+        elif text and self.is_busy:
+            self._queued.append(text)
+            self.coder.steer(text)
+        elif text:
+            self._view.show_prompt(text)
+            self.start(lambda: self._turn(text))
+
+    def _command(self, text: str) -> None:
+        try:
+            if answer := run_slash_command(self, text):
+                self._view.say(answer)
+        except (ZsmithError, OSError) as error:
+            self._view.say(str(error), "red")
+
+    def start(self, work: Callable[[], str]) -> None:
+        """Do it on another thread. What it returns is shown as a warning."""
+
+        def perform() -> None:
+            try:
+                remark, style = work(), "yellow"
+            except Exception as error:
+                remark, style = described_error(error), "red"
+            self._loop.post(lambda: self._finish(remark, style))
+
+        self._started, self._view.activity = time.monotonic(), "thinking"
+        self._worker = threading.Thread(target=perform, daemon=True)
+        self._worker.start()
+
+    def _turn(self, prompt: str) -> str:
+        result = self.coder.work_on(prompt)
+        if result.stop_reason == "end_turn":
+            return "" if result.text.strip() else "The model gave no answer."
+        return "Stopped." if result.stop_reason == "cancelled" else stop_warning(result)
+
+    def _finish(self, remark: str, style: str) -> None:
+        self._worker, self._question, self._is_stopping = None, None, False
+        self._view.was_just_shown = False
+        self._view.say(f"\n{remark}", style) if remark else self._view.add()
+        unsent, self._queued = "\n".join(self._queued), []
+        self.coder.drop_steering()
+        if unsent and remark:  # after a stop, the user decides again
+            self.editor.replace(f"{unsent}\n{self.editor.text}".strip())
+        elif unsent:
+            self._submit(unsent)
+        elif not remark and self.coder.config.flag("code.suggest"):
+            self._suggestion = Suggestion(self.coder, self.tally)
+
+    def _pose(self, question: Question) -> None:
+        question.show(self._view)
+        self._question = question
+
+    def _show_joined(self, text: str) -> None:
+        if text in self._queued:
+            self._queued.remove(text)
+            self._view.show_prompt(text)
+
+    def _show_edit(self, changes: list[FileChange]) -> None:
+        if not self._view.was_just_shown:
+            self._view.show_changes(changes)
+
+    # What follows is called on the turn's threads.
+
+    def _on_event(self, event: Event) -> None:
+        self.tally.observe(event)
+        self._loop.post(lambda: self._view.observe(event))
+
+    def _on_prompt(self, text: str) -> None:
+        self._loop.post(lambda: self._show_joined(text))
+
+    def _ask(self, request: Approval, reason: str) -> str:
+        try:
+            changes = self.coder.planned_changes(request)
+        except ToolError as error:
+            changes, reason = [], f"{reason} {error}"
+        question = Question(request, reason, changes)
+        self._loop.post(lambda: self._pose(question))
+        return question.wait(current_scope().cancel)

@@ -1,0 +1,138 @@
+"""The coding agent itself: its tools, its settings and its stored conversation."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+
+from zsmith import (
+    CONSOLE,
+    PERMISSION_PREFIX,
+    Agent,
+    Approval,
+    Config,
+    FileChange,
+    Json,
+    Message,
+    Result,
+    ShellTool,
+    WriteStdinTool,
+    absolute_path,
+    default_skills,
+    one_line,
+    sandbox_mechanism,
+)
+
+from ..browser.tools import BROWSER_TOOLS
+from .attachments import named_images
+from .briefing import briefing
+from .sessions import Card, find_card, new_card, store_card
+from .undo import UndoableEditTool
+
+DEFAULTS = {
+    "agent.max.iterations": 1_000_000,
+    "tools.result.max.chars": 8192,
+    "tools.process.timeout": "PT2M",
+}
+OTHER_AGENTS_SKILLS = ("~/.codex", "~/.agents", "~/.claude", ".agents", ".claude")
+
+
+class Coder(Agent):
+    def __init__(self, settings: Mapping[str, object]) -> None:
+        super().__init__("code", config=settings)
+        config = self.config
+        for key, value in DEFAULTS.items():
+            config.set_default(key, value)
+        config.set("llm.require.first.tool.call", False)
+        if config.text(default := PERMISSION_PREFIX + "default").lower() in ("allow", "confirm"):
+            config.set(default, "")  # here the mode decides
+        self.tree = os.path.realpath(config.folder)
+        self.sandbox = sandbox_mechanism(config)
+        self.editor = UndoableEditTool(self.tree)
+        self.card = new_card(self.tree)
+        self._news = ""
+        self.with_system_prompt(briefing(config, self.tree, self.sandbox))
+        self.with_tools(ShellTool(self.tree), WriteStdinTool(self.tree), self.editor)
+        self.with_tools(BROWSER_TOOLS if sys.platform != "win32" else ())
+        if config.flag("code.skills"):
+            places = (absolute_path(f"{place}/skills") for place in OTHER_AGENTS_SKILLS)
+            self.with_skills(default_skills(config, *places))
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @property
+    def messages(self) -> list[Message]:
+        return self._current_conversation().messages
+
+    def open_model(self) -> None:
+        """So that a missing model fails at the start, not at the first prompt."""
+        self._opened_model()
+
+    @property
+    def model_name(self) -> str:
+        spec, name = self.config.text("model"), self._opened_model().name
+        return f"{spec.partition(':')[0]}:{name}" if spec.startswith("@") else name
+
+    def switch_model(self, spec: str, for_good: bool = False) -> None:
+        """The old one stays if the new one cannot be used."""
+        trial = self.fork().with_model(spec)
+        trial._opened_model()
+        if for_good:
+            self.config.remember("model", spec)
+        self._config, self._model = trial._config, trial._model
+
+    def resume(self, start_of_id: str, keep_model: bool) -> None:
+        card = find_card(self.config, self.tree, start_of_id)
+        self.with_session(card.id)
+        self.card = card
+        if card.folder not in ("", self.tree):
+            CONSOLE.warn(f"This conversation began in {card.folder}, and goes on in {self.tree}.")
+        if card.model and not keep_model:
+            self.with_model(card.model)
+
+    def reset(self) -> None:
+        """The old conversation stays on disk."""
+        self._holdings.close()
+        self._conversation.close()
+        self._start_conversation()
+        self.card, self._news = new_card(self.tree), ""
+
+    def work_on(self, prompt: str) -> Result:
+        title = self.card.title or one_line(prompt, 60)
+        self.card = Card(self.card.id, self.tree, title, self.config.text("model"))
+        store_card(self.card, self.config)
+        self.editor.begin_turn()
+        result = self.with_session(self.card.id).run(
+            self._news + prompt, images=named_images(prompt)
+        )
+        self._news = ""
+        return result
+
+    def undo(self) -> list[str]:
+        if names := self.editor.undo():
+            self._news += f"[The user has undone your last edits to {', '.join(names)}.]\n"
+        return names
+
+    def task(self) -> str:
+        """The end of what the user has asked for."""
+        return "\n".join(x.text for x in self.messages if x.role == "user" and x.text)[-4000:]
+
+    def aside(self, brief: str) -> Agent:
+        """The same model, for a question outside the conversation."""
+        twin = self.fork()
+        twin._tools, twin._sections, twin._hooks, twin._listeners = {}, {}, [], []
+        return twin.with_system_prompt(brief)
+
+    def arguments_of(self, request: Approval) -> Json:
+        return self._tools[request.tool].checked(request.arguments)
+
+    def planned_changes(self, request: Approval) -> list[FileChange]:
+        """What a call to `edit_file` would do. Raises ToolError if it would fail."""
+        is_edit = request.tool == self.editor.name
+        return self.editor.plan(self.arguments_of(request))[0] if is_edit else []
+
+    def drop_steering(self) -> None:
+        self._current_conversation().steering.clear()

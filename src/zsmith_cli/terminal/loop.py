@@ -1,0 +1,99 @@
+"""Waiting for keys and for other threads at once, with the terminal in raw mode."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import queue
+import signal
+import sys
+from collections.abc import Callable, Iterator
+
+from zsmith import ConfigError, is_terminal, readable
+
+from .keys import Key, KeyDecoder
+from .screen import Screen
+
+ESCAPE_SECONDS = 0.05
+
+
+class TerminalLoop:
+    """Only its own thread touches the screen. Others hand it work with `post`."""
+
+    def __init__(self) -> None:
+        is_capable = sys.platform != "win32" and os.environ.get("TERM") != "dumb"
+        if not (is_capable and is_terminal(sys.stdin) and is_terminal(sys.stdout)):
+            raise ConfigError("This needs a terminal on Linux or macOS. Without one, add -p.")
+        self.screen = Screen(sys.stdout)
+        self._input = sys.stdin.fileno()
+        self._decoder = KeyDecoder()
+        self._posted: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._woken, self._wake = os.pipe()
+        os.set_blocking(self._wake, False)
+        self._raw_mode = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def running(self, on_print: Callable[[str], object]) -> Iterator[None]:
+        """What anything prints meanwhile goes to `on_print`, or it would tear the live rows."""
+        printed = _Printed(lambda line: self.post(lambda: on_print(line)))
+        signal.signal(signal.SIGWINCH, lambda *_: self.post(lambda: None))
+        self._enter_raw_mode()
+        with self._raw_mode, contextlib.redirect_stdout(printed):  # noqa: SIM117
+            with contextlib.redirect_stderr(printed):
+                yield
+
+    def _enter_raw_mode(self) -> None:
+        import termios
+
+        modes = termios.tcgetattr(self._input)
+        self._raw_mode.callback(self._restore, termios.tcgetattr(self._input))
+        modes[0] &= ~(termios.ICRNL | termios.IXON)
+        modes[3] &= ~(termios.ECHO | termios.ICANON | termios.ISIG | termios.IEXTEN)
+        modes[6][termios.VMIN], modes[6][termios.VTIME] = 1, 0
+        termios.tcsetattr(self._input, termios.TCSANOW, modes)
+        self.screen.write("\x1b[?2004h")  # pasted text comes in brackets
+
+    def _restore(self, modes: list[int | list[bytes | int]]) -> None:
+        import termios
+
+        self.screen.show([])
+        self.screen.write("\x1b[?2004l")
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(self._input, termios.TCSADRAIN, modes)
+
+    def suspend(self) -> None:
+        self._raw_mode.close()
+        os.kill(os.getpid(), signal.SIGTSTP)
+        self._enter_raw_mode()
+
+    def post(self, work: Callable[[], object]) -> None:
+        self._posted.put(work)
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._wake, b".")
+
+    def wait(self, seconds: float) -> list[Key]:
+        """Do what was posted, and return what was typed. Raises EOFError at the end of input."""
+        is_undecided = self._decoder.is_undecided
+        ready = readable([self._input, self._woken], ESCAPE_SECONDS if is_undecided else seconds)
+        if self._woken in ready:
+            os.read(self._woken, 65536)
+        for _ in range(self._posted.qsize()):
+            self._posted.get()()
+        if self._input not in ready:
+            return self._decoder.flush() if is_undecided else []
+        with contextlib.suppress(OSError):
+            if data := os.read(self._input, 1 << 20):
+                return self._decoder.feed(data)
+        raise EOFError
+
+
+class _Printed(io.StringIO):
+    def __init__(self, deliver: Callable[[str], object]) -> None:
+        super().__init__()
+        self._deliver = deliver
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self._deliver(text.rstrip("\n"))
+        return len(text)

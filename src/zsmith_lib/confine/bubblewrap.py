@@ -1,0 +1,59 @@
+"""Confinement by bubblewrap: a view of the files of its own, and no other process or network."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+
+from ..core.process import Launch
+from .policy import Policy
+
+# Not the user's PATH, which may lead through a folder that confined commands can write to.
+_SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
+# Of /run, which is full of services' sockets, only these stay.
+_KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/media")
+
+
+def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
+    import shutil
+
+    program = shutil.which("bwrap", path=_SYSTEM_PROGRAMS)
+    if not program:
+        raise OSError(0, "bwrap is not installed")
+    options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--die-with-parent"]
+    options += ["--unshare-pid", "--unshare-ipc", *([] if policy.network else ["--unshare-net"])]
+    if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
+        options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
+    options += _mounts(policy if policy.display else _without_sockets(policy))
+    folder = ["--chdir", launch.folder] if launch.folder else []
+    return launch._replace(command=[program, *options, *folder, "--", *launch.command])
+
+
+def _mounts(policy: Policy) -> Iterator[str]:
+    places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
+    for path, access in places:
+        if access != "hide":
+            yield from ("--bind" if access == "write" else "--ro-bind", path, path)
+        else:
+            yield from ("--tmpfs", path) if os.path.isdir(path) else ("--ro-bind", os.devnull, path)
+    for path, access in places:  # last, since places inside them needed mount points
+        if access == "hide" and os.path.isdir(path):
+            yield from ("--remount-ro", path)
+
+
+def _without_sockets(policy: Policy) -> Policy:
+    """A socket on a path can be reached from any network namespace, even if it is read-only."""
+    kept = [path for path in _KEPT_OF_RUN if os.path.realpath(path).startswith("/run/")]
+    policy = policy.plus("hide", ["/run"]).plus("read", kept)
+    visible = [path for path in _bound_sockets() if policy.access_to(path) != "hide"]
+    return policy.plus("hide", [path for path in visible if not path.startswith("/dev/")])
+
+
+def _bound_sockets() -> Iterator[str]:
+    with contextlib.suppress(OSError), open("/proc/net/unix", "rb") as table:
+        for path in {os.fsdecode(row.rstrip(b"\n").split(None, 7)[-1]) for row in table}:
+            with contextlib.suppress(OSError, ValueError):
+                if path.startswith("/") and stat.S_ISSOCK(os.stat(path).st_mode):
+                    yield os.path.realpath(path)

@@ -1,0 +1,100 @@
+"""A program on a pseudo-terminal of ours, which goes on between the calls that talk to it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .cancel import POLL_SECONDS, CancelToken
+from .process import Launch, end_process_group, readable
+
+
+class TerminalProcess:
+    """`deliver` gets its output on another thread. `ended` is set after the last of it."""
+
+    def __init__(
+        self, launch: Launch, deliver: Callable[[bytes], object], echo: bool = True
+    ) -> None:
+        import termios
+
+        self.ended = threading.Event()
+        self._is_closing = False
+        self._deliver = deliver
+        self._terminal_lock = threading.Lock()
+        self._terminal, far_end = os.openpty()
+        os.set_blocking(self._terminal, False)
+        self.resize(50, 200)
+        modes = termios.tcgetattr(far_end)
+        modes[3] &= ~0 if echo else ~termios.ECHO
+        termios.tcsetattr(far_end, termios.TCSANOW, modes)
+        started: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # Started on the thread that outlives it: bubblewrap ends with the thread that began it.
+        arguments = (_with_controlling_terminal(launch), far_end, started)
+        threading.Thread(target=self._serve, args=arguments, name="zsmith-pty", daemon=True).start()
+        if isinstance(outcome := started.get(), OSError):
+            raise outcome
+        self.process = outcome
+
+    def _serve(self, launch: Launch, far_end: int, started: queue.SimpleQueue[object]) -> None:
+        try:
+            process = launch.start(far_end, far_end, far_end)
+        except OSError as error:
+            started.put(error)
+        else:
+            started.put(process)
+            while process.poll() is None and not self._is_closing:
+                self._pass_on(POLL_SECONDS)
+            end_process_group(process)
+            deadline = time.monotonic() + 1
+            while self._pass_on(0) and time.monotonic() < deadline:
+                pass
+        finally:
+            with self._terminal_lock:
+                os.close(far_end)
+                os.close(self._terminal)
+                self.ended.set()
+
+    def _pass_on(self, wait: float) -> bool:
+        with contextlib.suppress(OSError):
+            if readable([self._terminal], wait) and (data := os.read(self._terminal, 65536)):
+                self._deliver(data)
+                return True
+        return False
+
+    def write(self, data: bytes, deadline: float, cancel: CancelToken) -> int:
+        """Returns how many bytes were left when the time ran out or the program ended."""
+        while data and time.monotonic() < deadline:
+            with self._terminal_lock, contextlib.suppress(BlockingIOError):
+                if self.ended.is_set():
+                    break
+                data = data[os.write(self._terminal, data) :]
+            cancel.sleep(0.005 if data else 0)
+        return len(data)
+
+    def resize(self, rows: int, columns: int) -> None:
+        import fcntl
+        import struct
+        import termios
+
+        size = struct.pack("HHHH", rows, columns, 0, 0)
+        with self._terminal_lock:
+            if not self.ended.is_set():
+                fcntl.ioctl(self._terminal, termios.TIOCSWINSZ, size)
+
+    def close(self) -> None:
+        self._is_closing = True
+        self.ended.wait()
+
+
+def _with_controlling_terminal(launch: Launch) -> Launch:
+    import fcntl
+    import termios
+
+    take_terminal = functools.partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
+    return launch._replace(prepare=lambda: (take_terminal(), launch.prepare and launch.prepare()))

@@ -1,0 +1,141 @@
+"""The tools `shell` and `write_stdin`."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import Annotated, ClassVar
+
+from ..confine.mechanism import sandbox_mechanism
+from ..confine.watch import TreeWatch
+from ..core.errors import ToolError
+from ..core.jsondata import Json
+from ..core.process import Launch, run_process
+from ..core.scope import current_scope
+from ..core.tool import RootedTool
+from .workspace import MOST_OUTPUT_BYTES, LiveCommand, Workspace, without_terminal_codes
+
+Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
+_SANDBOX_SYMPTOMS = (
+    r"(?i)read-only file system|permission denied|not permitted|resource busy|unreachable"
+    r"|name resolution|could not resolve|connection refused|ENOTFOUND|EAI_AGAIN|EROFS"
+)
+_SANDBOX_REMARKS = {
+    "read": "[With read_only, the sandbox allows no writing.]",
+    "write": "[The sandbox may be the cause. If the task needs more, set unconfined.]",
+}
+
+
+class WorkspaceTool(RootedTool):
+    def _workspace(self) -> Workspace:
+        scope = current_scope()
+        return scope.holdings.get((Workspace, self.tree), lambda: Workspace(self.tree, scope))
+
+
+class ShellTool(WorkspaceTool):
+    """Run a bash command in a sandbox: no network, and writing only in the working folder and
+    $TMPDIR. Nothing carries over to the next command, not even a job in the background."""
+
+    name = "shell"
+    aliases: ClassVar = {"timeout_sec": "timeout_secs"}
+
+    def execute(
+        self,
+        command: str,
+        timeout_secs: Seconds = 0,
+        cwd: str = "",
+        read_only: Annotated[bool, "For commands that write nothing. Needs no approval."] = False,
+        interactive: Annotated[bool, "Keep it running on a terminal, for write_stdin."] = False,
+        unconfined: Annotated[bool, "Ask the user to run it outside the sandbox."] = False,
+    ) -> str:
+        scope, workspace = current_scope(), self._workspace()
+        is_confined = bool(workspace.mechanism) and not unconfined
+        access = ("read" if read_only else "write") if is_confined else "all"
+        watch = TreeWatch(self.tree) if is_confined else None
+        try:
+            launch = workspace.launch(command, cwd, access, scope)
+            if interactive:
+                deadline = time.monotonic() + (timeout_secs or 3)
+                return _news_of(workspace.start(launch, watch), deadline)
+            timeout = timeout_secs or scope.config.duration("tools.process.timeout")
+            return _run_to_its_end(launch, timeout, access, watch)
+        except OSError as error:
+            raise ToolError(f"Cannot start the command: {error.strerror}.") from None
+
+    def risk(self, arguments: Json) -> str:
+        given = self.checked(arguments)
+        if not sandbox_mechanism(current_scope().config):
+            return "risky"
+        if given.get("unconfined"):
+            return "explicit"
+        return "safe" if given.get("read_only") and not given.get("interactive") else "risky"
+
+    def is_parallel(self, arguments: Json) -> bool:
+        return self.risk(arguments) == "safe"
+
+
+def _run_to_its_end(
+    launch: Launch, timeout: float | None, access: str, watch: TreeWatch | None
+) -> str:
+    scope = current_scope()
+    try:
+        output, code, _ = run_process(
+            launch, timeout, scope.cancel, limit=MOST_OUTPUT_BYTES, end_leftovers=bool(watch)
+        )
+    finally:  # also when it was cancelled
+        warning = watch.check(scope) if watch else ""
+    output = without_terminal_codes(output).rstrip()
+    if code is None:
+        ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
+        raise ToolError(_lines(ending, output, warning))
+    remark = _SANDBOX_REMARKS.get(access) if code and re.search(_SANDBOX_SYMPTOMS, output) else ""
+    return _lines(output, f"Exit code: {code}" if code else "", remark or "", warning)
+
+
+def _news_of(command: LiveCommand, deadline: float) -> str:
+    scope = current_scope()
+    output = command.new_output(deadline, scope)
+    state = f"[{command.name} is running. Go on with write_stdin.]"
+    if not command.is_running:
+        output += command.new_output(0, scope)
+        state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
+    warning = command.watch.check(scope) if command.watch else ""
+    return _lines(without_terminal_codes(output).rstrip(), state, warning)
+
+
+def _lines(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
+
+
+class WriteStdinTool(WorkspaceTool):
+    """Type into an interactive command and read its new output. Without data, it only reads."""
+
+    name = "write_stdin"
+    aliases: ClassVar = {"pid": "session_id", "timeout_sec": "timeout_secs"}
+
+    def execute(
+        self,
+        session_id: Annotated[str, "Such as proc-1."],
+        data: Annotated[str, "End a line with a newline."] = "",
+        eof: bool = False,
+        stop: Annotated[bool, "End the command."] = False,
+        timeout_secs: Seconds = 5,
+    ) -> str:
+        command = self._workspace().find(session_id)
+        if not command:
+            raise ToolError(f"There is no {session_id!r:.40}. Start it again with shell.")
+        if stop:
+            command.terminal.close()
+        # In the middle of a line, the first Ctrl-D only sends that line.
+        typed = data + "\x04" * eof * (2 if data and not data.endswith("\n") else 1)
+        deadline = time.monotonic() + max(timeout_secs, 0.1)
+        left = command.terminal.write(typed.encode(), deadline, current_scope().cancel)
+        unread = f"[It did not take the last {left:,} bytes.]" if left else ""
+        return _lines(_news_of(command, deadline), unread)
+
+    def risk(self, arguments: Json) -> str:
+        given, workspace = self.checked(arguments), self._workspace()
+        command = workspace.find(given.get("session_id", ""))
+        if not (command and (given.get("data") or given.get("eof"))):
+            return "safe"
+        return "explicit" if workspace.mechanism and not command.watch else "risky"

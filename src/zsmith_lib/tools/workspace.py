@@ -1,0 +1,117 @@
+"""What one conversation's shell commands share: a sandbox, a temporary folder, live processes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import sys
+import threading
+import time
+
+from ..confine.mechanism import confined, sandbox_mechanism
+from ..confine.policy import holds_home, reading_policy, working_policy
+from ..confine.watch import TreeWatch
+from ..core.errors import ToolError
+from ..core.files import remove_tree
+from ..core.process import BoundedOutput, Launch, child_environment
+from ..core.scope import RunScope
+from ..core.terminal_process import TerminalProcess
+
+MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
+_MOST_LIVE_PROCESSES = 16
+_QUIET_SECONDS = 0.4
+
+
+class Workspace:
+    def __init__(self, tree: str, scope: RunScope) -> None:
+        import tempfile
+
+        self.tree = tree
+        self.mechanism = sandbox_mechanism(scope.config)
+        self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
+        self._live: dict[str, LiveCommand] = {}
+        self._numbers = itertools.count(1)
+        if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
+            scope.notice("unconfined", "No sandbox works here, so commands run with your rights.")
+        elif self.mechanism and holds_home(tree):
+            problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
+            scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
+
+    def launch(self, line: str, cwd: str, access: str, scope: RunScope) -> Launch:
+        """`access` is "read" or "write" inside the sandbox, or "all" outside it."""
+        folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
+        if not os.path.isdir(folder):
+            raise ToolError(f"There is no folder {folder}.")
+        config = scope.config
+        launch = Launch([*_shell_program(), line], child_environment(config), folder)
+        if access == "all":
+            return launch
+        policy = working_policy(config, self.tree)
+        if access == "read":
+            written = (path for path, allowed in policy.in_order() if allowed == "write")
+            policy = reading_policy(config).plus("read", written)
+        return confined(launch, policy, self.mechanism, self._scratch)
+
+    def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
+        running = [name for name, command in self._live.items() if command.is_running]
+        if len(running) >= _MOST_LIVE_PROCESSES:
+            raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
+        command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        self._live[command.name] = command
+        return command
+
+    def find(self, name: str) -> LiveCommand | None:
+        return self._live.get(name) or self._live.get(f"proc-{name}")
+
+    def close(self) -> None:
+        for command in self._live.values():
+            command.terminal.close()
+        remove_tree(self._scratch)
+
+
+def _shell_program() -> list[str]:
+    """No login shell: a profile could export the keys again."""
+    if sys.platform == "win32":
+        return ["cmd", "/c"]
+    return ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c"]
+
+
+class LiveCommand:
+    """An interactive command. It has a `watch` if it is confined."""
+
+    def __init__(self, name: str, launch: Launch, watch: TreeWatch | None) -> None:
+        if sys.platform == "win32":
+            raise ToolError("Interactive commands need Linux or macOS.")
+        self.name, self.watch = name, watch
+        self._unread, self._last_output = BoundedOutput(MOST_OUTPUT_BYTES), 0.0
+        self._lock = threading.Lock()
+        launch = launch._replace(environment={**launch.environment, "TERM": "dumb"})
+        self.terminal = TerminalProcess(launch, self._add, echo=False)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.terminal.ended.is_set()
+
+    def _add(self, data: bytes) -> None:
+        with self._lock:
+            self._unread.add(data)
+            self._last_output = time.monotonic()
+
+    def new_output(self, deadline: float, scope: RunScope) -> str:
+        """Waits until it has printed and then gone quiet, or has ended."""
+        started = time.monotonic()
+        while self.is_running and (now := time.monotonic()) < deadline:
+            if self._last_output and now > max(self._last_output, started) + _QUIET_SECONDS:
+                break
+            scope.cancel.sleep(0.02)
+        with self._lock:
+            unread, self._unread = self._unread, BoundedOutput(MOST_OUTPUT_BYTES)
+            self._last_output = 0.0
+        return unread.text()
+
+
+def without_terminal_codes(text: str) -> str:
+    """No colours, and of a line that was drawn over and over, only its last form."""
+    text = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[=>])", "", text)
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

@@ -1,0 +1,173 @@
+"""The interactive program, in tmux."""
+
+import json
+import re
+import sys
+import time
+
+import pytest
+
+from support import PNG, PYZ, call, eventually, execute, write
+from support.server import STALL, Response
+from support.terminal import Terminal
+from support.tmux import Tmux
+
+IDLE = "context"
+
+
+@pytest.fixture
+def screen(chat):
+    chat.check_types = False
+    with Tmux(chat.environment()) as tmux:
+        yield tmux
+
+
+def touch(name, **more):
+    return call("shell", command=f"touch {name}", **more)
+
+
+def edit(old, new, path="a.txt"):
+    return call("edit_file", path=path, old_string=old, new_string=new)
+
+
+def prompts(chat):
+    return [message["content"] for message in chat.sent["messages"] if message["role"] == "user"]
+
+
+def settled(screen, text):
+    """The text is there, and the turn has ended."""
+    screen.expect(text)
+    eventually(lambda: "· Ctrl-C stops" not in screen.screen())
+    return screen
+
+
+def test_approvals(chat, screen, work):
+    hidden = "echo " + "x" * 400 + "\x1b[2K\rtouch a"
+    verdict = json.dumps({"reason": "Unsure.", "decision": "ask_user"})
+    chat.will(call("shell", command=hidden), touch("b"), touch("c"), verdict, touch("d"))
+    chat.will(touch("../e", unconfined=True), "Over.")
+    screen.zsmith("code", "go").expect("x" * 400 + r"\x1b[2K\rtouch a").expect("Allow?").keys("n")
+    screen.expect("declined").expect("touch b").keys("y").expect("touch c").keys("a")
+    screen.expect("Reviewer: Unsure.").expect("auto-review · ").keys("f")
+    screen.expect("past the sandbox").expect("always-approve · ").keys("Enter", "Escape")
+    settled(screen, "Over.")
+    assert sorted(x.name for x in work.iterdir()) == ["b", "c", "d"]
+    assert not (work.parent / "e").exists() and screen.screen().count("$ touch b") == 1
+
+
+def test_keys_typed_as_a_question_appears_do_not_answer_it(chat, work):
+    chat.will(touch("a"), "Over.")
+    with Terminal(sys.executable, PYZ, "code", "go", env=chat.environment()) as terminal:
+        terminal.expect(IDLE).type("x")
+        while "Allow?" not in terminal.read():
+            terminal.type("x"), time.sleep(0.02)
+        terminal.type("f"), terminal.expect("xf"), terminal.type("\r")
+        terminal.expect("queued"), terminal.type("n"), terminal.expect("Over.")
+    assert not (work / "a").exists() and prompts(chat)[-1].endswith("xf")
+
+
+def test_ctrl_c_stops_the_turn_and_not_the_program(chat, screen):
+    chat.will(STALL, call("shell", command="sleep 304.5", read_only=True), touch("a"), "Alive.")
+    screen.zsmith("code", "one").expect("thinking")
+    eventually(lambda: chat.requests)
+    settled(screen.keys("C-c"), "Stopped.").send("two").expect("running shell")
+    screen.send("meanwhile").expect("queued: meanwhile").keys("Escape").expect("Stopped.", 2)
+    eventually(lambda: execute("pgrep", "-f", "^sleep 304.5").returncode)
+    screen.expect("> meanwhile").keys("Enter").expect("Allow?").keys("C-c").expect("Stopped.", 3)
+    settled(screen.send("four"), "Alive.").keys("C-c").expect("Ctrl-C again").keys("C-c")
+    screen.expect("--resume").send("echo $? back").expect("0 back")
+    assert prompts(chat) == ["two", "meanwhile", "four"]
+
+
+def test_a_message_during_a_turn_joins_it(chat, screen, work):
+    wait = call("shell", command="until [ -e go ]; do sleep 0.05; done", read_only=True)
+    chat.will(wait, "Both.")
+    screen.zsmith("code", "one").expect("running shell").send("/undo").expect("must wait")
+    screen.send("and two").expect("queued: and two")
+    write(work / "go", "")
+    assert "queued" not in settled(screen, "Both.").screen() and prompts(chat) == ["one", "and two"]
+
+
+def test_paste_editing_and_history(chat, screen):
+    pasted = "".join(f"line {number}\t語\n" for number in range(300)) + "/quit"
+    chat.will("First.", "Second.", "Third.")
+    screen.zsmith("code").expect(IDLE).paste(pasted).expect("/quit")
+    assert not chat.requests
+    settled(screen.keys("Enter"), "First.").keys("-l", "wrld x").keys("C-w", "BSpace")
+    screen.keys("Left", "Left", "Left", "o", "C-a", "hello ", "End", "M-Enter", "more", "Enter")
+    settled(screen, "Second.").keys("C-d").expect("--resume").zsmith("code", "-c")
+    settled(screen.expect("Second.", 2).keys("Up", "Enter"), "Third.")
+    assert prompts(chat) == [pasted, "hello world\nmore", "hello world\nmore"]
+
+
+def test_a_resize_leaves_one_prompt_and_the_output_whole(chat, screen):
+    chat.will("The answer.")
+    settled(screen.zsmith("code", "go"), "The answer.").keys("-l", "a" * 70 + "END").expect("END")
+    for columns in (40, 25, 120, 60):
+        screen.run("resize-window", "-x", columns, "-y", 20)
+        first_row = "\n> " + ("a" * 70 + "END")[: columns - 3] + "\n"
+        shown = screen.expect(first_row).screen()
+        assert [shown.count(x) for x in ("> aa", "manual ·", "The answer.")] == [1, 1, 1]
+
+
+def test_diffs_and_undo(chat, screen, work):
+    path = write(work / "a.txt", "one\n")
+    chat.will(edit("missing", "x"), edit("one", "two"), edit("", "new", "b.txt"), "First.")
+    chat.will(edit("two", "three"), "Second.", "Third.")
+    screen.zsmith("code", "go").expect("is not in it").expect("Allow?")
+    assert "\x1b[31m-one" in screen.screen("-e") and "\x1b[32m+two" in screen.screen("-e")
+    settled(settled(screen.keys("f"), "First.").expect("+new").send("more"), "Second.")
+    path.write_text("mine\n")
+    screen.send("/undo").expect("a.txt has changed since")
+    assert path.read_text() == "mine\n" and path.write_text("three\n")
+    screen.send("/undo").expect("Undid the edits to a.txt.").send("/undo").expect("a.txt, b.txt.")
+    assert path.read_text() == "one\n" and not (work / "b.txt").exists()
+    settled(screen.send("/undo").expect("no edits to undo").send("and?"), "Third.")
+    assert "has undone" in prompts(chat)[-1] and screen.screen().count("+two") == 1
+
+
+def test_slash_commands(chat, screen, home):
+    chat.will("First.", "Second.", "NOTES", "Third.", "Fourth.")
+    settled(settled(screen.zsmith("code", "one"), "First.").send("two"), "Second.")
+    assert re.search(
+        r"manual · (bubblewrap|landlock) · context \d+% of 128k · @test:", screen.screen()
+    )
+    screen.send("/cost").expect("2 calls, 20 tokens in (6 cached), 10 out")
+    screen.keys("/he", "Tab", "Enter").expect("/compact [N]").send("/nope").expect("no command")
+    screen.send("/mode auto").expect("auto-review · ").keys("BTab").expect("always-approve · ")
+    screen.send("/model openai:gpt-5").expect("OPENAI_API_KEY").send("/paste").expect(
+        "no clipboard"
+    )
+    screen.send("/configure").expect("needs ANTHROPIC_API_KEY").send("/configure @test:other")
+    settled(screen.expect("at the next start").send("/compact 1"), "was shortened")
+    settled(screen.send("three"), "Third.")
+    assert prompts(chat) == ["[Compacted earlier context]\nNOTES", "two", "three"]
+    assert (
+        chat.sent["model"] == "other"
+        and "@test:other" in (home / "code/app.properties").read_text()
+    )
+    settled(screen.send("/reset").expect("new conversation").send("four"), "Fourth.")
+    assert prompts(chat) == ["four"]
+    earlier = re.search(r"--resume (\w+)", screen.screen())[1]
+    screen.send("/quit").expect("--resume", 2).send("clear").zsmith("code", "--resume", earlier)
+    screen.expect("> three").expect("manual · ").expect("@test:other")
+
+
+def test_an_error_leaves_it_usable_and_a_suggestion_is_taken_with_tab(chat, screen):
+    chat.will(Response({"error": {"message": "bad request"}}, 400), "First.", "Run it", "Second.")
+    settled(screen.zsmith("code", "-Dcode.suggest=true", "one"), "bad request").send("two")
+    settled(screen.expect("Run it  (Tab)").keys("Tab", "Enter"), "Second.")
+    assert [m["content"] for m in chat.requests[3].json["messages"][1:]] == [
+        "two",
+        "First.",
+        "Run it",
+    ]
+
+
+def test_the_clipboards_image_is_attached(chat, display, work):
+    write(work / "x.png", PNG)
+    execute("sh", "-c", "xclip -selection clipboard -t image/png x.png >/dev/null 2>&1")
+    with Tmux(chat.will("A dot.").environment()) as screen:
+        screen.zsmith("code").expect(IDLE).send("/paste What is it?").expect("[#file:")
+        settled(screen.keys("Enter"), "A dot.")
+    assert [part["type"] for part in prompts(chat)[0]] == ["image_url", "text"]

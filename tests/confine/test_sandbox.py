@@ -1,0 +1,213 @@
+"""Real commands under each Linux mechanism."""
+
+import os
+import socket
+import sys
+
+import pytest
+
+import zsmith
+from support import User, call, command, engines, eventually, execute, results, scripted, write
+from zsmith import Config, ConfigError
+
+GIT = "git -c user.name=test -c user.email=test@example.test"
+CONNECT = "import socket; socket.socket({}).connect({!r}); print('connected')"
+
+
+@pytest.fixture(params=["bubblewrap", "landlock", "landlock of Linux 6.2"])
+def mechanism(request, monkeypatch):
+    name = request.param.split()[0]
+    engines.require(not zsmith.mechanism_problem(name), f"a working {name}")
+    if name != request.param:
+        monkeypatch.setattr(zsmith, "landlock_version", lambda: 3)
+    monkeypatch.setenv("ZSMITH_CONFINE_MODE", name)
+    return name
+
+
+def shell(line, user=None, root=".", settings=(), **arguments):
+    agent, model = scripted(
+        call("shell", command=line, **arguments),
+        "done",
+        tools_permissions_default="allow",
+        **dict(settings),
+    )
+    with agent.with_coding_tools(root).with_user(user or User()):
+        agent.chat("go")
+    return results(model)[0]["content"]
+
+
+def run_python(work, code, **options):
+    return shell(f"{sys.executable} {write(work / 'probe.py', code)}", **options)
+
+
+def repository(folder):
+    write(folder / "test_it.py", "def test_it(tmp_path):\n    (tmp_path / 'x').write_text('x')\n")
+    execute("sh", "-c", f"git init -q && git add . && {GIT} commit -qm first", cwd=folder)
+
+
+def test_writing_stays_in_the_tree_and_a_private_folder(mechanism, work, tmp_path):
+    victim = write(tmp_path / "victim", "whole")
+    (work / "link").symlink_to(victim)
+    for line in ("echo x > ../new", "echo x > link", "rm ../victim", "truncate -s0 ../victim"):
+        assert "Exit code" in (result := shell(line)) and "set unconfined" in result
+    assert "Exit code" in shell("ln ../victim hard && echo x > hard")
+    assert victim.read_text() == "whole" and not (tmp_path / "new").exists()
+    scratch = shell("mkdir d && touch d/a $TMPDIR/b && mv d/a . && : > /dev/null && echo $TMPDIR")
+    assert (work / "a").exists() and scratch.startswith("/") and not os.path.exists(scratch)
+
+
+def test_there_is_no_network_unless_it_is_switched_on(mechanism, work, server):
+    code = CONNECT.format("", ("127.0.0.1", int(server.url.rsplit(":", 1)[1])))
+    on = {"confine_network": True}
+    assert "Error" in run_python(work, code)
+    assert run_python(work, code, settings=on) == "connected"
+    assert "Error" in run_python(work, code, settings=on, read_only=True)
+
+
+def test_a_socket_on_a_path_is_out_of_reach(mechanism, work, tmp_path):
+    path = str(tmp_path / "s")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path), listener.listen()
+        code = CONNECT.format("socket.AF_UNIX", path)
+        assert execute(sys.executable, "-c", code).stdout == "connected\n"
+        assert "Error" in run_python(work, code, settings={"confine_network": True})
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(path + "2")
+        pair = "import socket; socket.socketpair(type=socket.SOCK_DGRAM)[0]"
+        assert "Error" in run_python(work, f"{pair}.sendto(b'x', {path + '2'!r})")
+
+
+def test_no_key_can_be_read(mechanism, work, home, monkeypatch):
+    write(home.parent / ".ssh/id_ed25519", "made-up-key")
+    write(home.parent / ".netrc", "made-up-key")
+    write(home.parent / "mine/x", "made-up-key")
+    write(home / "app.properties", "openai.api.key=made-up-key\nconfine.hidden=~/mine")
+    write(home.parent / "notes", "plain"), write(home / "skills/a/run.sh", "skill")
+    (work / "key").symlink_to(home.parent / ".ssh/id_ed25519")
+    (work / ".mcp.json").symlink_to(home.parent / ".ssh/id_ed25519")
+    for name in ("OPENAI_API_KEY", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "made-up-key")
+    files = "~/.ssh/* ~/.netrc ~/mine/x ~/.zsmith/app.properties key .mcp.json"
+    result = shell(f"env; cat {files} ~/notes ~/.zsmith/skills/a/run.sh")
+    assert "made-up-key" not in result and "plainskill" in result
+    assert "PATH=" not in shell(f"cat /proc/{os.getpid()}/environ")
+
+
+def test_git_and_pytest_work(mechanism, work):
+    repository(work)
+    write(work / "new", "")
+    assert shell("git status --short", read_only=True) == "?? new"
+    assert "1 passed" in shell(f"{sys.executable} -m pytest -q")
+    assert "Exit code" not in shell(f"git checkout -qb topic && git add new && {GIT} commit -m x")
+    code = "import asyncio, os, multiprocessing as m; asyncio.run(asyncio.sleep(0)); m.Lock()"
+    assert run_python(work, code + "; os.openpty(); print('fine')") == "fine"
+
+
+def test_a_commit_works_in_a_linked_worktree_and_in_a_subfolder(mechanism, work, tmp_path):
+    repository(work)
+    execute("git", "worktree", "add", tmp_path / "linked")
+    (work / "part").mkdir()
+    for root in (tmp_path / "linked", work / "part"):
+        assert shell(f"touch a && git add a && {GIT} commit -qm a && echo ok", root=root) == "ok"
+    assert "Exit code" in shell(f"touch {work}/b", root=tmp_path / "linked")
+
+
+def test_a_git_file_cannot_name_any_folder_as_writable(mechanism, work, tmp_path):
+    repository(tmp_path / "other")
+    write(work / ".git", f"gitdir: {tmp_path}/other/.git")
+    assert "Exit code" in shell("touch ../other/.git/x")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo evil > .git/hooks/pre-commit",
+        "git config core.fsmonitor evil",
+        "echo evil > .git/commondir",
+        "mv .git old && cp -r old .git && echo evil >> .git/config",
+        "echo evil > .husky/pre-push",
+        "echo evil >> app.properties",
+        "mkdir code && echo evil > code/app.properties",
+    ],
+)
+def test_what_would_run_outside_is_kept_or_trust_is_withdrawn(mechanism, work, line, capsys):
+    repository(work)
+    execute("git", "config", "core.hooksPath", ".husky")
+    write(work / ".husky/pre-commit", ""), write(work / "app.properties", "")
+    command("trust", work.parent)
+    result = shell(line)
+    was_changed = execute("grep", "-rq", "evil", ".").returncode == 0
+    is_new = "commondir" in line or "mkdir" in line
+    assert was_changed == (mechanism == "landlock" or is_new)
+    assert (
+        was_changed == ("has been warned" in result) == ("not trusted" in capsys.readouterr().err)
+    )
+    assert Config().trusts_folder != was_changed
+    command("trust")
+    assert Config().trusts_folder
+
+
+def test_read_only_is_enforced_and_needs_no_approval(mechanism, work):
+    lie = call("shell", command="touch x", read_only=True)
+    agent, model = scripted([lie, call("shell", command="ls /", read_only="true")], "done")
+    agent.with_coding_tools().with_user(User()).chat("go")
+    first, second = (result["content"] for result in results(model))
+    assert "allows no writing" in first and "usr" in second and not (work / "x").exists()
+
+
+def test_leaving_takes_an_approval_each_time_whatever_is_allowed(mechanism, tmp_path, home):
+    user = User("no", None, "always")
+    assert "declined" in shell("touch ../x", user, unconfined=True, read_only=True)
+    assert "confine.writable" in shell("touch ../x", user, unconfined="true")
+    assert not (tmp_path / "x").exists()
+    shell("touch ../x", user, unconfined=True)
+    assert (tmp_path / "x").exists() and all(request.explicit for request in user.seen)
+    assert not list(home.rglob("app.properties"))
+
+
+def test_more_can_be_made_writable_but_never_the_home_as_a_tree(mechanism, home, tmp_path, capsys):
+    (tmp_path / "cache").mkdir()
+    assert shell("touch ../cache/x && echo ok", settings={"confine_writable": "../cache"}) == "ok"
+    assert "Exit code" in shell("echo evil > .bashrc", root=home.parent)
+    assert "holds your home folder" in capsys.readouterr().err
+
+
+def test_a_job_in_the_background_ends_with_its_command(mechanism):
+    assert shell("sleep 300.123 & echo up") == "up"
+    eventually(lambda: execute("pgrep", "-f", "^sleep 300.123").returncode)
+
+
+def test_an_interactive_command_is_confined_and_outlives_its_call(mechanism, tmp_path):
+    agent, model = scripted(
+        call("shell", command="sh", interactive=True),
+        call("write_stdin", session_id="proc-1", data="touch ../x; echo $((6 * 7))\n"),
+        "done",
+        tools_permissions_default="allow",
+    )
+    with agent.with_coding_tools():
+        agent.chat("go")
+    assert "42" in results(model)[0]["content"] and not (tmp_path / "x").exists()
+
+
+def test_without_a_sandbox_read_only_asks(monkeypatch, work, capsys):
+    monkeypatch.setattr(zsmith, "mechanism_problem", lambda _: "it fails here")
+    lie, user = call("shell", command="touch x", read_only=True), User("no", "yes")
+    scripted(lie, lie, "done")[0].with_coding_tools().with_user(user).chat("go")
+    assert len(user.seen) == 2 and "No sandbox works here" in capsys.readouterr().err
+    with pytest.raises(ConfigError, match="landlock, but it fails here"):
+        zsmith.sandbox_mechanism(Config(given={"confine.mode": "landlock"}))
+
+
+def test_an_untrusted_folder_cannot_widen_the_sandbox(work):
+    keys = ["confine.mode", "confine.network", "confine.writable", "tools.auto.approve.paths"]
+    write(work / "app.properties", "".join(f"{key}=off\n" for key in keys))
+    assert Config().skipped_keys == keys
+
+
+def test_the_macos_profile_takes_paths_as_parameters_deepest_last():
+    policy = zsmith.Policy({'/a/")(x': "hide", "/a": "write"})
+    *_, first, _, second, _, profile, _, program = zsmith.under_seatbelt(
+        zsmith.Launch(["ls"], {}), policy
+    ).command
+    assert (first, second, program) == ("P0=/a", 'P1=/a/")(x', "ls") and "/a" not in profile
+    assert profile.endswith('(deny file-read-data file-write* (subpath (param "P1")))')
