@@ -311,7 +311,7 @@ def _takes_escapes(stream: TextIO | None) -> bool:
     return is_terminal(stream) and os.environ.get("TERM") != "dumb"
 
 
-def _write_to(stream: TextIO | None, text: str) -> None:
+def write_to(stream: TextIO | None, text: str) -> None:
     """Never raises: neither a narrow encoding nor a closed pipe should end a run."""
     if stream is None:
         return
@@ -354,7 +354,7 @@ class Console:
         with self._lock:
             if self._held is None and (text or self._progress):
                 self._progress = printable(text)[: _terminal_width() - 1]
-                _write_to(sys.stderr, "\r\x1b[K" + self._styled(self._progress, "dim"))
+                write_to(sys.stderr, "\r\x1b[K" + self._styled(self._progress, "dim"))
 
     def read_line(self, prompt: str, cancel: CancelToken) -> str | None:
         """Ask for a line; None at the end of input. Other output waits until it is typed."""
@@ -363,7 +363,7 @@ class Console:
             self._held = []
         line = None
         try:
-            _write_to(sys.stderr, self._styled(printable(well_formed(prompt)), "bold"))
+            write_to(sys.stderr, self._styled(printable(well_formed(prompt)), "bold"))
             line = _read_stdin_line(cancel)
             return line
         finally:
@@ -372,7 +372,7 @@ class Console:
     def _release_output(self, echoed: bool) -> None:
         with self._lock:
             held, self._held = self._held or [], None
-            _write_to(sys.stderr, "" if echoed else "\n")
+            write_to(sys.stderr, "" if echoed else "\n")
             for stream, text in held:
                 self._print(stream, text)
 
@@ -383,7 +383,7 @@ class Console:
                 return
             progress = self._progress
             self.progress("")
-            _write_to(stream, well_formed(text) + "\n")
+            write_to(stream, well_formed(text) + "\n")
             self.progress(progress)
 
     @staticmethod
@@ -716,7 +716,7 @@ def join_list(items: Sequence[object]) -> str:
 # Every configuration key: its default, and whether a cloned folder may set it.
 
 
-# `*` stands for a tool's or a profile's name. A key that is read must be listed here.
+# `*` stands for a tool's, a role's or a profile's name. A key that is read must be listed here.
 OPEN_SETTINGS = {
     "model": "",
     "agent.system.prompt": "You are a helpful assistant.",
@@ -743,6 +743,11 @@ OPEN_SETTINGS = {
     "code.guide": "true",
     "code.skills": "true",
     "code.suggest": "false",
+    "forge.*.model": "",
+    "forge.max.parallel": "16",
+    "forge.skip.test": "false",
+    "forge.timeout": "PT2M",
+    "forge.output.max.bytes": "1000000",
     "llm.provider": "",
     "llm.require.first.tool.call": "true",
     "llm.stream": "true",
@@ -802,6 +807,11 @@ GUARDED_SETTINGS = {
     "tools.auto.approve.paths": "",
     "code.mode": "manual",
     "browser.command": "",
+    "forge.allow": "",
+    "forge.max.tools": "10",
+    "forge.tool.age.days": "30",
+    "forge.max.workflows": "10",
+    "forge.workflow.age.days": "30",
     "http.ca.file": "",
     "http.tls.strict": "true",
     "anthropic.api.key": "",
@@ -865,7 +875,7 @@ def setting_of(key: str) -> str:
         return key
     if key.startswith(PERMISSION_PREFIX):
         return PERMISSION_PREFIX + "*"
-    return re.sub(r"^models\..+\.", "models.*.", key)
+    return re.sub(r"^(models|forge)\..+\.", r"\1.*.", key)
 
 
 def key_variables(key: str) -> list[str]:
@@ -920,7 +930,7 @@ def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool
         current = users_value(key) or users_value(PERMISSION_PREFIX + "default")
         stricter = ("deny",) if current.lower() == "deny" else ("deny", "confirm")
         return value.lower() not in stricter
-    if setting_of(key) in ("model", "local.model", "models.*.model"):
+    if setting_of(key) in ("model", "local.model", "models.*.model", "forge.*.model"):
         # Native code parses a model file, so naming one is like naming a library.
         parts = [part.strip() for part in value.lower().split(":")]
         return parts[0].endswith("-oauth") or any(map(is_model_path, parts))
@@ -1750,6 +1760,7 @@ class RunScope:
         self.iteration = 0
         self.usage = Usage()
         self.token_budget = config.integer("agent.budget.tokens")
+        self._time_budget = config.duration("agent.budget.duration")
         self.streamed: list[str] = []  # the text of the reply that is arriving
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
@@ -1783,6 +1794,17 @@ class RunScope:
             if 0 < scope.token_budget <= scope.usage.input_tokens + scope.usage.output_tokens:
                 scope.cancel.cancel("budget")
         self.cancel.check()
+
+    @contextlib.contextmanager
+    def time_limit(self) -> Iterator[None]:
+        timer = threading.Timer(self._time_budget or 0, self.cancel.cancel, ["budget"])
+        if self._time_budget:
+            timer.daemon = True
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     @property
     def is_muted(self) -> bool:
@@ -1893,17 +1915,24 @@ class ConsoleUser:
 
     def approve(self, request: Approval) -> str | None:
         arguments = "".join(
-            f"  {dump_json(name)[1:-1]}: {dump_json(value)}\n"
+            f"  {dump_json(name)[1:-1]}: {_shown_value(value)}\n"
             for name, value in request.arguments.items()
         )
         question = "Allow? [y]es / [a]lways / [n]o / never: "
         if request.explicit:
-            question = "This reaches past the sandbox. Allow it once? [y]es / [n]o: "
+            question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
         answer = CONSOLE.read_line(
             f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
         return None if answer is None else _APPROVAL_WORDS.get(answer.lower(), "no")
+
+
+def _shown_value(value: object) -> str:
+    """Several lines stand behind a bar, so that none can pass for a line of the question."""
+    if isinstance(value, str) and "\n" in value.strip():
+        return "".join(f"\n    | {line}" for line in value.removesuffix("\n").split("\n"))
+    return dump_json(value)
 
 
 CONSOLE_USER = ConsoleUser()
@@ -3441,9 +3470,12 @@ class BoundedOutput:
         self._tail = (self._tail + data[room:])[-self._tail_size :]
         self._total += len(data)
 
+    @property
+    def lost(self) -> int:
+        return self._total - len(self._head) - len(self._tail)
+
     def text(self) -> str:
-        lost = self._total - len(self._head) - len(self._tail)
-        if not lost:
+        if not (lost := self.lost):
             return decode_output(self._head + self._tail)
         head = without_cut_character(self._head)
         tail = re.sub(rb"\A[\x80-\xbf]{1,3}", b"", self._tail)
@@ -3477,10 +3509,11 @@ def run_process(
     stdin: bytes = b"",
     errors_apart: bool = False,
     end_leftovers: bool = False,
+    overflow: Exception | None = None,
 ) -> Finished:
     """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
 
-    Raises OSError.
+    Raises OSError, and `overflow`, if one is given, for more output than `limit`.
     """
     process = _start_process(launch, stdin, errors_apart)
     deadline = time.monotonic() + timeout if timeout else float("inf")
@@ -3492,11 +3525,15 @@ def run_process(
             while process.poll() is None and time.monotonic() < deadline:
                 cancel.check()
                 _read_pipes(unended, POLL_SECONDS)
+                if overflow and any(output.lost for output in outputs):
+                    raise overflow
         finally:
             code = process.poll()
             if code is None or end_leftovers:
                 end_process_group(process)
         _drain(unended)
+    if overflow and outputs[0].lost:
+        raise overflow
     return Finished(outputs[0].text(), code, outputs[1].text())
 
 
@@ -7707,6 +7744,691 @@ def _file_state(path: str) -> object:
     return os.path.islink(path) and os.readlink(path)
 
 
+# ======================================= tools/textfiles.py =======================================
+# Reading, writing and editing a user's file for a model, without harming what else it holds.
+
+
+@contextlib.contextmanager
+def file_errors(verb: str, shown: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason}.") from None
+
+
+def file_path(path: str) -> str:
+    if path.endswith(("/", os.sep)):
+        raise ValueError("that names a folder; folders are created when a file is written in them")
+    return path
+
+
+def read_start(path: str) -> tuple[bytes, bool]:
+    """As much of a file as `tools.file.max.bytes` allows, and whether that is all of it."""
+    limit = current_scope().config.integer("tools.file.max.bytes")
+    with open_regular_file(path) as file:
+        data = file.read(limit + 1)
+    if len(data) <= limit:
+        return data, True
+    return without_cut_character(data[:limit]), False
+
+
+def read_for_model(
+    path: str,
+    offset: int = 1,
+    limit: int | None = None,
+    numbered: bool = False,
+    sliceable: bool = False,
+) -> str | bytes:
+    """Text, or an image's bytes. With `sliceable`, a long text comes in pages of whole lines."""
+    data, is_whole = read_start(path)
+    if image_type(data) and is_whole:
+        return data
+    text = decode_text(data)
+    if "\0" in text[:8192]:
+        raise ValueError("it is binary, not text")
+    rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+    room = current_scope().config.integer("tools.result.max.chars") - 200
+    if offset == 1 and limit is None and not numbered and (len(text) <= room or not sliceable):
+        return (text or "(The file is empty.)") + rest
+    if offset > (lines := text.removesuffix("\n").count("\n") + 1):
+        within = "" if is_whole else " within tools.file.max.bytes"
+        raise ValueError(f"it has only {counted(lines, 'line')}{within}")
+    return _line_slice(text, offset, limit, numbered, room) + rest
+
+
+def _line_slice(text: str, offset: int, limit: int | None, numbered: bool, room: int) -> str:
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    shown: list[str] = []
+    for number, line in enumerate(lines[offset - 1 :][:limit], offset):
+        entry = f"{number:6}\t{line}" if numbered else line
+        room -= len(entry) + 1
+        if room < 0 and shown:
+            break
+        shown.append(entry)
+    last = offset + len(shown) - 1
+    more = [f"[Read on with offset={last + 1}.]"] if room < 0 and last < len(lines) else []
+    return "\n".join([f"[lines {offset}-{last} of {len(lines)}]", *shown, *more])
+
+
+def check_writable(path: str) -> None:
+    """A rename could replace a read-only file or a device, and root could write to either."""
+    with contextlib.suppress(FileNotFoundError):
+        mode = os.stat(path).st_mode
+        if not stat.S_ISREG(mode):
+            raise ValueError("it is not a regular file")
+        if not mode & 0o222 or not os.access(path, os.W_OK):
+            raise ValueError("it is read-only")
+
+
+def write_for_model(path: str, data: bytes) -> None:
+    check_writable(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, data, 0o666)
+
+
+def write_text_for_model(path: str, text: str, append: bool) -> None:
+    if not (append and os.path.exists(path)):
+        write_for_model(path, text.encode())
+        return
+    check_writable(path)
+    data = _encoded(text, *_lossless_encoding(read_start(path)[0]))
+    with open(path, "ab") as file:
+        file.write(data)
+
+
+def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+    """The edited file and the number of replacements. Bytes outside them stay as they were."""
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if not old or old == new:
+        raise ValueError(
+            "it exists, so old_string cannot be empty" if not old else "nothing would change"
+        )
+    encoding, errors = _lossless_encoding(data)
+    text = data.decode(encoding, errors)
+    pattern = "\r?\n".join(map(re.escape, old.split("\n")))
+    found = re.search(pattern, text)
+    if not found:
+        raise ValueError(
+            "the text to replace is not in it; read it again and copy the text exactly"
+        )
+    second_character = found.start() + (2 if found[0].startswith("\r\n") else 1)
+    if not replace_all and re.compile(pattern).search(text, second_character):
+        raise ValueError(
+            "the text occurs more than once; add surrounding lines, or set replace_all"
+        )
+    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+
+    def replacement(match: re.Match[str]) -> str:
+        own = re.search("\r?\n", match[0])
+        return new.replace("\n", own[0] if own else usual)
+
+    edited, count = re.subn(pattern, replacement, text)
+    return _encoded(edited, encoding, errors), count
+
+
+def _lossless_encoding(data: bytes) -> tuple[str, str]:
+    """The encoding that the model was shown the file in, and the handler that keeps every byte."""
+    encoding = text_encoding(data)
+    return encoding, "surrogatepass" if encoding.endswith(("-le", "-be")) else "surrogateescape"
+
+
+def _encoded(text: str, encoding: str, errors: str) -> bytes:
+    try:
+        return text.encode(encoding, errors)
+    except UnicodeEncodeError:
+        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
+
+
+# ======================================== tools/changes.py ========================================
+# Changes to several files: made together or not at all, and shown as a diff.
+
+
+_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 20_000
+
+
+class FileChange(NamedTuple):
+    """`path` is real, and `shown` is how it was named. None stands for no file."""
+
+    path: str
+    shown: str
+    before: bytes | None
+    after: bytes | None
+
+    @classmethod
+    def to(cls, path: str, after: bytes | None) -> FileChange:
+        """From what the file holds now."""
+        try:
+            with open_regular_file(path) as file:
+                return cls(path, path, file.read(), after)
+        except FileNotFoundError:
+            return cls(path, path, None, after)
+
+
+def apply_changes(changes: Sequence[FileChange]) -> None:
+    """Every new file is complete before the first is replaced, so a full disk changes nothing."""
+    with contextlib.ExitStack() as rollback, contextlib.ExitStack() as staging:
+        staged = [_stage(change, staging, rollback) for change in changes]
+        for change, source in zip(changes, staged):
+            with file_errors("write", change.shown):
+                if source:
+                    os.replace(source, change.path)
+                else:
+                    os.unlink(change.path)
+            rollback.callback(_take_back, change)
+        rollback.pop_all()
+
+
+def _stage(
+    change: FileChange, staging: contextlib.ExitStack, rollback: contextlib.ExitStack
+) -> str | None:
+    with file_errors("write", change.shown):
+        check_writable(change.path)
+        if change.after is None:
+            return None
+        _make_folder(os.path.dirname(change.path), rollback)
+        return staging.enter_context(staged_replacement(change.path, change.after, 0o666))
+
+
+def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(folder), rollback)
+        os.mkdir(folder)
+        rollback.callback(os.rmdir, folder)
+
+
+def _take_back(change: FileChange) -> None:
+    if change.before is None:
+        os.unlink(change.path)
+    else:
+        write_atomically(change.path, change.before, 0o666)
+
+
+def unified_diff(change: FileChange) -> str:
+    import difflib
+
+    old, new = (_lines_of(data) for data in (change.before, change.after))
+    # difflib is slow on long files, so it gets only the part that differs.
+    head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
+    tail = max(_shared_start(old[head:][::-1], new[head:][::-1]) - 2 * _DIFF_CONTEXT, 0)
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    source = "/dev/null" if change.before is None else change.shown
+    if len(old) + len(new) > _MOST_DIFF_LINES:
+        return f"--- {source}\n+++ {change.shown}\n(The change is too long to show.)"
+    lines = difflib.unified_diff(old, new, source, change.shown, n=_DIFF_CONTEXT, lineterm="")
+    return "\n".join(_moved_down(line, head) if line.startswith("@@") else line for line in lines)
+
+
+def _lines_of(data: bytes | None) -> list[str]:
+    lines = split_lines(decode_text(data or b""))
+    return lines if lines[-1] else lines[:-1]
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(old, new)) if one != other)
+    return next(differing, min(len(old), len(new)))
+
+
+def _moved_down(header: str, lines: int) -> str:
+    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + lines), header)
+
+
+# ======================================= forged/toolbox.py ========================================
+# The forged tools of a folder: `tools/<name>.py`, each with its `<name>.meta.json`.
+
+
+_META_ENDING = ".meta.json"
+
+
+class ForgedScript(NamedTuple):
+    """`meta` has `description` and `args`, and may have `network`, `display` and `test`."""
+
+    name: str
+    code: str
+    meta: Json
+
+    @property
+    def file(self) -> str:
+        return self.name + ".py"
+
+    @property
+    def is_forges_own(self) -> bool:
+        """False for one that a person wrote, has changed or has pinned."""
+        return self.meta.get("forged") == text_digest(self.code) and not self.meta.get("pinned")
+
+    @property
+    def usage(self) -> str:
+        arguments = "; ".join(f"{n}. {text}" for n, text in enumerate(self.meta["args"], 1))
+        return f"{self.meta['description']} Arguments: {arguments or 'none'}"
+
+
+def text_digest(text: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def forged_name(given: str) -> str:
+    """A tool's name without its ending. It can name no other place than `tools/`."""
+    if not (name := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?", given.strip())):
+        raise ToolError(f"{given!r:.80} is no tool's name. Use letters, digits, '_' and '-'.")
+    return name[1]
+
+
+def own_path(folder: str, *parts: str) -> str:
+    """A path in forge's folders. A link, which a clone may bring, could lead anywhere."""
+    for part in parts:
+        if os.path.islink(folder := os.path.join(folder, part)):
+            raise ConfigError(f"{folder} is a link, and forge follows none. Replace or remove it.")
+    return folder
+
+
+class Toolbox:
+    def __init__(self, folder: str) -> None:
+        self.folder = os.path.realpath(folder)
+
+    def scripts(self) -> list[ForgedScript]:
+        """The one used last comes first."""
+        folder = own_path(self.folder, "tools")
+        files = os.listdir(folder) if os.path.isdir(folder) else []
+        names = sorted(x.removesuffix(_META_ENDING) for x in files if x.endswith(_META_ENDING))
+        found = []
+        for name in (name for name in names if name + ".py" in files):
+            try:
+                found.append(self.read(name))
+            except (ConfigError, ToolError) as error:
+                CONSOLE.warn_once(f"Skipping the tool {name}. {error}")
+        return sorted(found, key=lambda script: -self.last_use(script))
+
+    def read(self, given: str) -> ForgedScript:
+        name = forged_name(given)
+        with self._lock():
+            code, meta = map(read_config_file, self._paths(name))
+        if code is None or meta is None:
+            raise ToolError(f"There is no tool {name}.py in {own_path(self.folder, 'tools')}.")
+        try:
+            fields = {"args": [], **well_formed_json(parse_json(meta))}
+            if isinstance(fields["description"], str) and isinstance(fields["args"], list):
+                return ForgedScript(name, code, fields)
+        except (ValueError, LookupError, TypeError):
+            pass
+        raise ToolError(f"{name}{_META_ENDING} must be JSON with a description and a list of args.")
+
+    def is_taken(self, name: str) -> bool:
+        return any(map(os.path.lexists, self._paths(name)))
+
+    def save(self, script: ForgedScript) -> None:
+        meta = json.dumps({"name": script.file, **script.meta}, indent=2, ensure_ascii=False)
+        contents = (script.code.encode(), meta.encode() + b"\n")
+        with self._lock():
+            paths = self._paths(script.name)
+            apply_changes([FileChange.to(path, data) for path, data in zip(paths, contents)])
+
+    def remove(self, script: ForgedScript) -> None:
+        with self._lock():
+            for path in self._paths(script.name):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
+
+    def last_use(self, script: ForgedScript) -> float:
+        with contextlib.suppress(OSError):
+            return max(map(os.path.getmtime, self._paths(script.name)))
+        return 0.0
+
+    def mark_used(self, script: ForgedScript) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self._paths(script.name)[1])
+
+    def _paths(self, name: str) -> list[str]:
+        return [own_path(self.folder, "tools", name + end) for end in (".py", _META_ENDING)]
+
+    @staticmethod
+    def _lock() -> contextlib.AbstractContextManager[None]:
+        """So that nobody reads one version's code with another's metadata."""
+        return folder_lock(home_path("approvals"))
+
+
+# ======================================= forged/packages.py =======================================
+# The packages that a script declares in its PEP 723 header, and a venv that holds them.
+
+
+_SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
+_TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
+# A name, extras, versions and a marker: no address, no path and no option for pip.
+_REQUIREMENT = (
+    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
+)
+_INSTALL_SECONDS = 600
+
+
+def declared_packages(code: str) -> list[str]:
+    header = re.search(_SCRIPT_HEADER, code.replace("\r\n", "\n"))
+    toml = re.sub(r"(?m)^# ?", "", header[1]) if header else ""
+    if not (start := re.search(r"(?m)^dependencies\s*=\s*\[", toml)):
+        return []
+    packages: list[str] = []
+    for token in re.finditer(rf"{_TOML_TEXT}|#.*|[^\s,]", toml[start.end() :]):
+        if token[0] == "]":
+            return sorted(packages)
+        if not token[0].startswith("#"):
+            packages.append((token[1] or token[2] or "").strip())
+            if not re.fullmatch(_REQUIREMENT, packages[-1], re.ASCII):
+                break
+    raise ToolError('The header\'s dependencies must be a list of names, such as ["rich>=13"].')
+
+
+def venv_with(packages: list[str], scope: RunScope) -> str:
+    """Wheels only: building a source package would run its code outside the sandbox."""
+    folder = home_path("cache", "venvs", text_digest(repr([sys.executable, sys.version, packages])))
+    venv, mark = os.path.join(folder, "venv"), os.path.join(folder, "complete")
+    install = ["-m", "pip", "install", "--only-binary=:all:", "--disable-pip-version-check", "-q"]
+    steps = ([sys.executable, "-I", "-m", "venv", "--clear", venv], [venv_python(venv), "-I"])
+    with folder_lock(folder):
+        for command in () if os.path.exists(mark) else (steps[0], [*steps[1], *install, *packages]):
+            launch = Launch(command, child_environment(scope.config), folder)
+            output, code, _ = run_process(launch, _INSTALL_SECONDS, scope.cancel, limit=2000)
+            if code != 0:
+                raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
+        write_atomically(mark, b"")
+    return venv
+
+
+def venv_python(venv: str) -> str:
+    return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+# ======================================= forged/consent.py ========================================
+# What a forged tool needs beyond the bare sandbox, and the user's approval of that.
+
+
+FORGE_GRANTS = ("network", "display", "packages", "unconfined")
+
+
+def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> None:
+    """An approval is kept under the user's home, for this very code and these very needs."""
+    packages, allowed = declared_packages(script.code), scope.config.items("forge.allow")
+    if not set(allowed) <= set(FORGE_GRANTS):
+        scope.config.reject("forge.allow", "some of " + ", ".join(FORGE_GRANTS))
+    wanted = (script.meta.get("network"), script.meta.get("display"), packages, not is_confined)
+    needs = [name for name, wants in zip(FORGE_GRANTS, wanted) if wants and name not in allowed]
+    records = [home_path("approvals", text_digest(f"{need}\n{script.code}")) for need in needs]
+    if all(map(os.path.exists, records)):
+        return
+    with scope.with_the_user() as user:
+        if all(map(os.path.exists, records)):  # a parallel step has asked meanwhile
+            return
+        shown = {
+            "code": script.code,
+            "needs": needs,
+            **({"packages": packages} if packages else {}),
+        }
+        answer = user.approve(Approval(scope.config.agent, script.file, shown, explicit=True))
+        if answer is None:
+            flags = " ".join(f"--allow-{need}" for need in needs)
+            raise Denied(
+                f"{script.file} needs approval for: {', '.join(needs)}. Nobody is there to give "
+                f"it. Run `zsmith forge` in a terminal or with {flags}, or set forge.allow."
+            )
+        if answer not in (True, "yes", "always"):
+            raise Denied(f"The user did not approve {script.file}.")
+        for record in records:
+            write_atomically(record, b"")
+
+
+# ========================================= tools/tree.py ==========================================
+# A folder as a boundary: paths that stay inside it, and the files that it holds.
+
+
+_MOST_GLOB_ALTERNATIVES = 64
+
+
+def path_inside(root: str, relative: str) -> str:
+    """The real path that `relative` leads to. Raises ValueError if that is outside `root`."""
+    if not relative.strip() or "\0" in relative:
+        raise ValueError("that is not a path")
+    if re.match(r"[/\\]|[A-Za-z]:", relative) or ".." in re.split(r"[/\\]", relative):
+        raise ValueError("the path must be relative to the root folder, with no drive and no '..'")
+    real_root = os.path.realpath(root)
+    path = os.path.realpath(os.path.join(real_root, relative))
+    # On a cycle of links realpath gives up, and what it returns may still hold a link.
+    if not is_inside(path, real_root) or os.path.realpath(path) != path or os.path.islink(path):
+        raise ValueError("a link leads out of the root folder, or in a circle")
+    return path
+
+
+def files_under(root: str, ignored: Container[str]) -> list[str]:
+    """Sorted relative paths of the regular files. A link counts only if it leads to one inside."""
+    found: list[str] = []
+    waiting = [""]
+    while waiting:
+        check_cancelled()
+        folder = waiting.pop()
+        with contextlib.suppress(OSError), os.scandir(os.path.join(root, folder)) as entries:
+            for entry in entries:
+                name = folder + entry.name
+                if entry.is_file(follow_symlinks=False):
+                    found.append(name)
+                elif entry.is_symlink():
+                    found += [name] if _leads_to_file_inside(root, name) else []
+                elif entry.is_dir() and entry.name not in ignored:
+                    waiting.append(name + "/")
+    return sorted(found)
+
+
+def _leads_to_file_inside(root: str, name: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return os.path.isfile(path_inside(root, name))
+    return False
+
+
+def matching_glob(paths: list[str], glob: str) -> list[str]:
+    """Those whose path or name fits. `*` stays within a folder, `**` crosses any number."""
+    texts = (text if "/" in text else "**/" + text for text in _glob_alternatives(glob))
+    patterns = [text.removeprefix("./").split("/") for text in texts]
+    return [path for path in paths if any(_fits_glob(path.split("/"), p) for p in patterns)]
+
+
+def _glob_alternatives(glob: str) -> Iterator[str]:
+    """`a.{py,md}` as `a.py` and `a.md`."""
+    waiting, count = [re.sub(r"\*\*+(?=[^/*])", "**/*", glob)], 0
+    while waiting:
+        text = waiting.pop()
+        count += 1
+        if count > _MOST_GLOB_ALTERNATIVES or len(text) > 1000:
+            raise ValueError("it is too long or has too many alternatives")
+        if braces := re.search(r"\{([^{}]*)\}", text):
+            waiting += [
+                text[: braces.start()] + x + text[braces.end() :] for x in braces[1].split(",")
+            ]
+        else:
+            yield text
+
+
+def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
+    """Part by part, with no backtracking that a pattern could exploit."""
+    import fnmatch
+
+    check_cancelled()
+    reached = {0}
+    for piece in pattern:
+        if piece == "**":
+            reached = set(range(min(reached), len(parts) + 1))
+        else:
+            reached = {
+                i + 1 for i in reached if i < len(parts) and fnmatch.fnmatchcase(parts[i], piece)
+            }
+        if not reached:
+            return False
+    return len(parts) in reached
+
+
+# ======================================== forged/sweep.py =========================================
+# Rescuing the files that a tool left in its scratch folder. Nothing is ever overwritten.
+
+
+_LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
+
+
+def sweep_into(scratch: str, target: str) -> list[str]:
+    """The paths that they now have. Links and special files stay behind."""
+    with os.scandir(scratch) as entries:
+        kept = [x for x in entries if not (x.name.startswith(".") or x.name in _LITTER)]
+    usable = (x for x in kept if not x.is_symlink() and (x.is_file() or x.is_dir()))
+    return sorted(_rescue(entry, target) for entry in usable)
+
+
+def _rescue(entry: os.DirEntry[str], target: str) -> str:
+    import filecmp
+    import shutil
+
+    stem, ending = os.path.splitext(entry.name)
+    for number in itertools.count(1):
+        path = os.path.join(target, entry.name if number == 1 else f"{stem}-{number}{ending}")
+        with contextlib.suppress(FileExistsError):
+            if entry.is_dir():
+                os.mkdir(path)
+                sweep_into(entry.path, path)
+            else:
+                with open_regular_file(entry.path) as source, open(path, "xb") as copy:
+                    shutil.copyfileobj(source, copy)
+            break
+        if os.path.isfile(path) and not os.path.islink(path) and filecmp.cmp(entry, path, False):
+            break
+    return path
+
+
+# ======================================= forged/running.py ========================================
+# Running a forged tool in the sandbox: for real, or as a test that leaves nothing behind.
+
+
+_OUTPUT_FOLDERS = ("products", "artifacts")
+_LONGEST_TRACEBACK = 4000
+
+
+class ForgedOutput(NamedTuple):
+    text: str
+    swept: list[str]  # relative to the folder
+
+
+def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> ForgedOutput:
+    """Raises ToolError if it fails, and Denied if it was not approved."""
+    Toolbox(folder).mark_used(script)
+    with _Bench.temporary(script, folder, folder) as bench:
+        try:
+            text = bench.run(arguments)
+        except ToolError:  # what it left may be half done, but is not thrown away
+            sweep_into(bench.scratch, own_path(folder, "artifacts"))
+            raise
+        swept = sweep_into(bench.scratch, own_path(folder, "products"))
+    names = [os.path.relpath(path, folder) for path in swept]
+    return ForgedOutput(text or "\n".join(names), names)
+
+
+def try_forged(
+    script: ForgedScript, arguments: Sequence[str], files: Mapping[str, str], folder: str
+) -> None:
+    with _Bench.temporary(script, folder, None) as bench:
+        for name, content in files.items():
+            with file_errors("create the test's file", name):
+                write_atomically(path_inside(bench.scratch, name), content.encode())
+        bench.run(arguments)
+
+
+class _Bench:
+    """The folders of one run. The code is a copy, so that what runs is what was approved."""
+
+    def __init__(self, script: ForgedScript, folder: str, outputs: str, private: str) -> None:
+        self._script, self._folder = script, folder
+        self._file = os.path.join(private, script.file)
+        self.scratch, self._temp = (os.path.join(private, name) for name in ("work", "temp"))
+        self._outputs = {name: own_path(outputs, name) for name in _OUTPUT_FOLDERS}
+        for path in (self.scratch, self._temp, *self._outputs.values()):
+            os.makedirs(path, exist_ok=True)
+        write_atomically(self._file, script.code.encode())
+
+    @classmethod
+    @contextlib.contextmanager
+    def temporary(cls, script: ForgedScript, folder: str, outputs: str | None) -> Iterator[_Bench]:
+        import tempfile
+
+        private = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
+        try:
+            yield cls(script, folder, outputs or private, private)
+        finally:
+            remove_tree(private)
+
+    def run(self, arguments: Sequence[str]) -> str:
+        scope = current_scope()
+        timeout = scope.config.duration("forge.timeout")
+        launch = self._launch(arguments)
+        self._link_inputs(arguments)
+        try:
+            finished = run_process(
+                launch,
+                timeout,
+                scope.cancel,
+                limit=scope.config.integer("forge.output.max.bytes", minimum=100),
+                errors_apart=True,
+                end_leftovers=True,
+                overflow=ToolError("It was stopped: it printed more than forge.output.max.bytes."),
+            )
+        except OSError as error:
+            raise ToolError(f"Cannot start {self._script.file}: {error.strerror}.") from None
+        if finished.code != 0:
+            raise ToolError(self._failure(finished, timeout))
+        return finished.output.strip()
+
+    def _launch(self, arguments: Sequence[str]) -> Launch:
+        scope, meta = current_scope(), self._script.meta
+        mechanism = sandbox_mechanism(scope.config)
+        ensure_consent(self._script, bool(mechanism), scope)
+        packages = declared_packages(self._script.code)
+        venvs = [venv_with(packages, scope)] if packages else []
+        # Isolated, so that a tool named csv.py can import csv.
+        python = [venv_python(venvs[0]) if venvs else sys.executable, "-I", "-Bu", "-X", "utf8"]
+        places = {f"FORGE_{name.upper()}": path for name, path in self._outputs.items()}
+        environment = {**child_environment(scope.config), **places, "FORGE_FOLDER": self._folder}
+        launch = Launch([*python, self._file, *arguments], environment, self.scratch)
+        if not mechanism:
+            return launch
+        policy = reading_policy(scope.config).plus("read", [self._folder, *venvs])
+        policy = policy.plus("write", [self.scratch, *self._outputs.values()])
+        policy = policy._replace(
+            network=bool(meta.get("network")), display=bool(meta.get("display"))
+        )
+        return confined(launch, policy, mechanism, self._temp)
+
+    def _link_inputs(self, arguments: Sequence[str]) -> None:
+        """So that `data.csv` and `products/a.txt` mean what they do in the user's folder."""
+        named = (x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000)
+        links = {name: os.path.join(self._folder, name) for name in named}
+        for name, target in {**links, **self._outputs}.items():
+            with contextlib.suppress(OSError, ValueError):
+                if name and os.path.exists(target):
+                    os.symlink(target, os.path.join(self.scratch, name))
+
+    def _failure(self, finished: Finished, timeout: float | None) -> str:
+        ending = f"ended with exit code {finished.code}."
+        if finished.code is None:
+            ending = f"was stopped after {timeout:g} s (forge.timeout)."
+        said = f"{finished.output[-1000:]}{finished.errors}".replace(self._file, self._script.file)
+        return f"{self._script.file} {ending}\n{elide(said, _LONGEST_TRACEBACK, '')}".strip()
+
+
+class ForgedTool(RootedTool):
+    """One of them as an ordinary tool. Each call runs the version that is on disk then."""
+
+    parallel = True
+
+    def __init__(self, folder: str, script: ForgedScript) -> None:
+        super().__init__(folder)
+        self.name, self.description = script.name, script.usage
+
+    def execute(self, args: Annotated[list[str], "In order."] | None = None) -> str:
+        text, swept = run_forged(Toolbox(self.tree).read(self.name), args or [], self.tree)
+        return "\n".join([text, *(f"Saved {name}" for name in swept if name not in text)])
+
+
 # ========================================= memory/bm25.py =========================================
 # Ranking texts for a query, by BM25.
 
@@ -9286,229 +10008,6 @@ def _fold_lines(text: str) -> str:
     return re.sub(r"\n+", lambda breaks: breaks[0][1:] or " ", text)
 
 
-# ======================================= tools/textfiles.py =======================================
-# Reading, writing and editing a user's file for a model, without harming what else it holds.
-
-
-@contextlib.contextmanager
-def file_errors(verb: str, shown: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason}.") from None
-
-
-def file_path(path: str) -> str:
-    if path.endswith(("/", os.sep)):
-        raise ValueError("that names a folder; folders are created when a file is written in them")
-    return path
-
-
-def read_start(path: str) -> tuple[bytes, bool]:
-    """As much of a file as `tools.file.max.bytes` allows, and whether that is all of it."""
-    limit = current_scope().config.integer("tools.file.max.bytes")
-    with open_regular_file(path) as file:
-        data = file.read(limit + 1)
-    if len(data) <= limit:
-        return data, True
-    return without_cut_character(data[:limit]), False
-
-
-def read_for_model(
-    path: str,
-    offset: int = 1,
-    limit: int | None = None,
-    numbered: bool = False,
-    sliceable: bool = False,
-) -> str | bytes:
-    """Text, or an image's bytes. With `sliceable`, a long text comes in pages of whole lines."""
-    data, is_whole = read_start(path)
-    if image_type(data) and is_whole:
-        return data
-    text = decode_text(data)
-    if "\0" in text[:8192]:
-        raise ValueError("it is binary, not text")
-    rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-    room = current_scope().config.integer("tools.result.max.chars") - 200
-    if offset == 1 and limit is None and not numbered and (len(text) <= room or not sliceable):
-        return (text or "(The file is empty.)") + rest
-    if offset > (lines := text.removesuffix("\n").count("\n") + 1):
-        within = "" if is_whole else " within tools.file.max.bytes"
-        raise ValueError(f"it has only {counted(lines, 'line')}{within}")
-    return _line_slice(text, offset, limit, numbered, room) + rest
-
-
-def _line_slice(text: str, offset: int, limit: int | None, numbered: bool, room: int) -> str:
-    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    shown: list[str] = []
-    for number, line in enumerate(lines[offset - 1 :][:limit], offset):
-        entry = f"{number:6}\t{line}" if numbered else line
-        room -= len(entry) + 1
-        if room < 0 and shown:
-            break
-        shown.append(entry)
-    last = offset + len(shown) - 1
-    more = [f"[Read on with offset={last + 1}.]"] if room < 0 and last < len(lines) else []
-    return "\n".join([f"[lines {offset}-{last} of {len(lines)}]", *shown, *more])
-
-
-def check_writable(path: str) -> None:
-    """A rename could replace a read-only file or a device, and root could write to either."""
-    with contextlib.suppress(FileNotFoundError):
-        mode = os.stat(path).st_mode
-        if not stat.S_ISREG(mode):
-            raise ValueError("it is not a regular file")
-        if not mode & 0o222 or not os.access(path, os.W_OK):
-            raise ValueError("it is read-only")
-
-
-def write_for_model(path: str, data: bytes) -> None:
-    check_writable(path)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    write_atomically(path, data, 0o666)
-
-
-def write_text_for_model(path: str, text: str, append: bool) -> None:
-    if not (append and os.path.exists(path)):
-        write_for_model(path, text.encode())
-        return
-    check_writable(path)
-    data = _encoded(text, *_lossless_encoding(read_start(path)[0]))
-    with open(path, "ab") as file:
-        file.write(data)
-
-
-def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
-    """The edited file and the number of replacements. Bytes outside them stay as they were."""
-    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    if not old or old == new:
-        raise ValueError(
-            "it exists, so old_string cannot be empty" if not old else "nothing would change"
-        )
-    encoding, errors = _lossless_encoding(data)
-    text = data.decode(encoding, errors)
-    pattern = "\r?\n".join(map(re.escape, old.split("\n")))
-    found = re.search(pattern, text)
-    if not found:
-        raise ValueError(
-            "the text to replace is not in it; read it again and copy the text exactly"
-        )
-    second_character = found.start() + (2 if found[0].startswith("\r\n") else 1)
-    if not replace_all and re.compile(pattern).search(text, second_character):
-        raise ValueError(
-            "the text occurs more than once; add surrounding lines, or set replace_all"
-        )
-    usual = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-
-    def replacement(match: re.Match[str]) -> str:
-        own = re.search("\r?\n", match[0])
-        return new.replace("\n", own[0] if own else usual)
-
-    edited, count = re.subn(pattern, replacement, text)
-    return _encoded(edited, encoding, errors), count
-
-
-def _lossless_encoding(data: bytes) -> tuple[str, str]:
-    """The encoding that the model was shown the file in, and the handler that keeps every byte."""
-    encoding = text_encoding(data)
-    return encoding, "surrogatepass" if encoding.endswith(("-le", "-be")) else "surrogateescape"
-
-
-def _encoded(text: str, encoding: str, errors: str) -> bytes:
-    try:
-        return text.encode(encoding, errors)
-    except UnicodeEncodeError:
-        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
-
-
-# ========================================= tools/tree.py ==========================================
-# A folder as a boundary: paths that stay inside it, and the files that it holds.
-
-
-_MOST_GLOB_ALTERNATIVES = 64
-
-
-def path_inside(root: str, relative: str) -> str:
-    """The real path that `relative` leads to. Raises ValueError if that is outside `root`."""
-    if not relative.strip() or "\0" in relative:
-        raise ValueError("that is not a path")
-    if re.match(r"[/\\]|[A-Za-z]:", relative) or ".." in re.split(r"[/\\]", relative):
-        raise ValueError("the path must be relative to the root folder, with no drive and no '..'")
-    real_root = os.path.realpath(root)
-    path = os.path.realpath(os.path.join(real_root, relative))
-    # On a cycle of links realpath gives up, and what it returns may still hold a link.
-    if not is_inside(path, real_root) or os.path.realpath(path) != path or os.path.islink(path):
-        raise ValueError("a link leads out of the root folder, or in a circle")
-    return path
-
-
-def files_under(root: str, ignored: Container[str]) -> list[str]:
-    """Sorted relative paths of the regular files. A link counts only if it leads to one inside."""
-    found: list[str] = []
-    waiting = [""]
-    while waiting:
-        check_cancelled()
-        folder = waiting.pop()
-        with contextlib.suppress(OSError), os.scandir(os.path.join(root, folder)) as entries:
-            for entry in entries:
-                name = folder + entry.name
-                if entry.is_file(follow_symlinks=False):
-                    found.append(name)
-                elif entry.is_symlink():
-                    found += [name] if _leads_to_file_inside(root, name) else []
-                elif entry.is_dir() and entry.name not in ignored:
-                    waiting.append(name + "/")
-    return sorted(found)
-
-
-def _leads_to_file_inside(root: str, name: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return os.path.isfile(path_inside(root, name))
-    return False
-
-
-def matching_glob(paths: list[str], glob: str) -> list[str]:
-    """Those whose path or name fits. `*` stays within a folder, `**` crosses any number."""
-    texts = (text if "/" in text else "**/" + text for text in _glob_alternatives(glob))
-    patterns = [text.removeprefix("./").split("/") for text in texts]
-    return [path for path in paths if any(_fits_glob(path.split("/"), p) for p in patterns)]
-
-
-def _glob_alternatives(glob: str) -> Iterator[str]:
-    """`a.{py,md}` as `a.py` and `a.md`."""
-    waiting, count = [re.sub(r"\*\*+(?=[^/*])", "**/*", glob)], 0
-    while waiting:
-        text = waiting.pop()
-        count += 1
-        if count > _MOST_GLOB_ALTERNATIVES or len(text) > 1000:
-            raise ValueError("it is too long or has too many alternatives")
-        if braces := re.search(r"\{([^{}]*)\}", text):
-            waiting += [
-                text[: braces.start()] + x + text[braces.end() :] for x in braces[1].split(",")
-            ]
-        else:
-            yield text
-
-
-def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
-    """Part by part, with no backtracking that a pattern could exploit."""
-    import fnmatch
-
-    check_cancelled()
-    reached = {0}
-    for piece in pattern:
-        if piece == "**":
-            reached = set(range(min(reached), len(parts) + 1))
-        else:
-            reached = {
-                i + 1 for i in reached if i < len(parts) and fnmatch.fnmatchcase(parts[i], piece)
-            }
-        if not reached:
-            return False
-    return len(parts) in reached
-
-
 # ======================================== skills/store.py =========================================
 # Skills: folders with a SKILL.md, in layers.
 
@@ -9848,90 +10347,6 @@ def _use_clipboard(text: str | None) -> str:
         hint = " It may hold no text." if text is None else ""
         raise ToolError(f"{command[0]} failed: {one_line(output, 200) or 'it hangs'}.{hint}")
     return output
-
-
-# ======================================== tools/changes.py ========================================
-# Changes to several files: made together or not at all, and shown as a diff.
-
-
-_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 20_000
-
-
-class FileChange(NamedTuple):
-    """`path` is real, and `shown` is how it was named. None stands for no file."""
-
-    path: str
-    shown: str
-    before: bytes | None
-    after: bytes | None
-
-
-def apply_changes(changes: Sequence[FileChange]) -> None:
-    """Every new file is complete before the first is replaced, so a full disk changes nothing."""
-    with contextlib.ExitStack() as rollback, contextlib.ExitStack() as staging:
-        staged = [_stage(change, staging, rollback) for change in changes]
-        for change, source in zip(changes, staged):
-            with file_errors("write", change.shown):
-                if source:
-                    os.replace(source, change.path)
-                else:
-                    os.unlink(change.path)
-            rollback.callback(_take_back, change)
-        rollback.pop_all()
-
-
-def _stage(
-    change: FileChange, staging: contextlib.ExitStack, rollback: contextlib.ExitStack
-) -> str | None:
-    with file_errors("write", change.shown):
-        check_writable(change.path)
-        if change.after is None:
-            return None
-        _make_folder(os.path.dirname(change.path), rollback)
-        return staging.enter_context(staged_replacement(change.path, change.after, 0o666))
-
-
-def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:
-    if not os.path.isdir(folder):
-        _make_folder(os.path.dirname(folder), rollback)
-        os.mkdir(folder)
-        rollback.callback(os.rmdir, folder)
-
-
-def _take_back(change: FileChange) -> None:
-    if change.before is None:
-        os.unlink(change.path)
-    else:
-        write_atomically(change.path, change.before, 0o666)
-
-
-def unified_diff(change: FileChange) -> str:
-    import difflib
-
-    old, new = (_lines_of(data) for data in (change.before, change.after))
-    # difflib is slow on long files, so it gets only the part that differs.
-    head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
-    tail = max(_shared_start(old[head:][::-1], new[head:][::-1]) - 2 * _DIFF_CONTEXT, 0)
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    source = "/dev/null" if change.before is None else change.shown
-    if len(old) + len(new) > _MOST_DIFF_LINES:
-        return f"--- {source}\n+++ {change.shown}\n(The change is too long to show.)"
-    lines = difflib.unified_diff(old, new, source, change.shown, n=_DIFF_CONTEXT, lineterm="")
-    return "\n".join(_moved_down(line, head) if line.startswith("@@") else line for line in lines)
-
-
-def _lines_of(data: bytes | None) -> list[str]:
-    lines = split_lines(decode_text(data or b""))
-    return lines if lines[-1] else lines[:-1]
-
-
-def _shared_start(old: list[str], new: list[str]) -> int:
-    differing = (index for index, (one, other) in enumerate(zip(old, new)) if one != other)
-    return next(differing, min(len(old), len(new)))
-
-
-def _moved_down(header: str, lines: int) -> str:
-    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + lines), header)
 
 
 # ========================================= tools/edit.py ==========================================
@@ -12035,7 +12450,6 @@ class Run:
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(x.config.flag("transcripts.enabled") for x in scope.lineage())
-        self._time_budget = config.duration("agent.budget.duration")
         self._turns = self._cut_replies = self._corrections = 0
         self._output: Any = None
         self._system = self._text = ""
@@ -12047,7 +12461,7 @@ class Run:
         scope = self._scope
         started, stop_reason, error_type = time.monotonic(), "error", ""
         try:
-            with self._deadline():
+            with scope.time_limit():
                 self._open()
                 stop_reason = self._loop()
         except Cancelled:
@@ -12098,17 +12512,6 @@ class Run:
         scope.emit(
             "run_end", {**meta, "usage": scope.usage, "duration": duration}, {"text": self._text}
         )
-
-    @contextlib.contextmanager
-    def _deadline(self) -> Iterator[None]:
-        timer = threading.Timer(self._time_budget or 0, self._scope.cancel.cancel, ["budget"])
-        if self._time_budget:
-            timer.daemon = True
-            timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
@@ -12228,7 +12631,7 @@ def _cache_seconds(config: Config) -> int:
     return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
 
 
-_STOP_WARNINGS = {
+STOP_WARNINGS = {
     "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens, unless the "
     "context is full.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
@@ -12238,7 +12641,7 @@ _STOP_WARNINGS = {
 
 
 def stop_warning(result: Result) -> str:
-    return str(result.error or _STOP_WARNINGS[result.stop_reason])
+    return str(result.error or STOP_WARNINGS[result.stop_reason])
 
 
 # ====================================== agent/background.py =======================================
@@ -12617,6 +13020,11 @@ class AgentDefinition:
         """`shell`, `write_stdin` and `edit_file`, held to `root` by the system's sandbox."""
         tree = os.path.realpath(_existing_root(root))
         return self.with_tools(ShellTool(tree), WriteStdinTool(tree), TreeEditTool(tree))
+
+    def with_forged_tools(self: Defined, folder: str | os.PathLike[str] = ".") -> Defined:
+        """The tools that `zsmith forge` has made in that folder. They run in the sandbox."""
+        toolbox = Toolbox(_existing_root(folder))
+        return self.with_tools(ForgedTool(toolbox.folder, x) for x in toolbox.scripts())
 
     def _configured_root(self) -> str:
         root = absolute_path(

@@ -12,6 +12,7 @@ from zsmith import CONSOLE, ZsmithError, __version__
 COMMANDS = {
     "run": ("run", "answer one prompt"),
     "code": ("code.command", "a coding agent in your terminal"),
+    "forge": ("forge.command", "an agent that builds and reuses its own tools"),
     "pull": ("pull.command", "fetch a local model from Hugging Face"),
     "models": ("models", "list the local models"),
     "analyze": ("analyze.command", "say what a recorded run cost, and why"),

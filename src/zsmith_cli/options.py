@@ -10,7 +10,7 @@ def add_settings_option(parser: argparse.ArgumentParser) -> None:
         "-D",
         dest="settings",
         metavar="key=value",
-        type=_setting,
+        type=key_and_value,
         action="append",
         default=[],
         help="set a configuration key, as in -Dlog.sink=none",
@@ -28,8 +28,8 @@ def settings_of(options: argparse.Namespace) -> dict[str, object]:
     return settings
 
 
-def _setting(text: str) -> tuple[str, str]:
+def key_and_value(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key and equals):
-        raise argparse.ArgumentTypeError("write it as -Dkey=value")
+        raise argparse.ArgumentTypeError("write it as key=value")
     return key, value

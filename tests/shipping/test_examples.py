@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT, call, execute, write
+from support.forging import UPPER, cache
 from support.server import Response
 
 
@@ -132,6 +133,11 @@ def test_code_reviewer(example, claude, work):
     )
     assert done.results == ["a.py", "a.py:1: eval(input())"] and len(claude.sent["tools"]) == 3
     assert "## Skill: code-review" in claude.sent["system"][0]["text"]
+
+
+def test_forged_tools(example, work):
+    cache(work, "upper", UPPER)
+    assert example("forged_tools", call("upper", args=["hi"]), "HI", input="y\n").results == ["HI"]
 
 
 def test_every_example_has_a_test():

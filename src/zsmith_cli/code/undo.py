@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from zsmith import FileChange, ToolError, TreeEditTool, apply_changes, open_regular_file
+from zsmith import FileChange, ToolError, TreeEditTool, apply_changes
 
 MOST_TURNS = 20
 
@@ -29,7 +29,7 @@ class UndoableEditTool(TreeEditTool):
         turn = next(filter(None, reversed(self._turns)), [])
         restored: dict[str, FileChange] = {}
         for change in reversed(turn):
-            now = _content(change.path)
+            now = FileChange.to(change.path, None).before
             step = restored.get(change.path) or change._replace(before=now, after=now)
             if step.after != change.after or os.path.realpath(change.path) != change.path:
                 raise ToolError(f"{change.shown} has changed since that edit. Nothing was undone.")
@@ -37,11 +37,3 @@ class UndoableEditTool(TreeEditTool):
         apply_changes(list(restored.values()))
         turn.clear()
         return sorted(change.shown for change in restored.values())
-
-
-def _content(path: str) -> bytes | None:
-    try:
-        with open_regular_file(path) as file:
-            return file.read()
-    except FileNotFoundError:
-        return None

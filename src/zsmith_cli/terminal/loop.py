@@ -36,7 +36,7 @@ class TerminalLoop:
     @contextlib.contextmanager
     def running(self, on_print: Callable[[str], object]) -> Iterator[None]:
         """What anything prints meanwhile goes to `on_print`, or it would tear the live rows."""
-        printed = _Printed(lambda line: self.post(lambda: on_print(line)))
+        printed = Printed(lambda line: self.post(lambda: on_print(line)))
         signal.signal(signal.SIGWINCH, lambda *_: self.post(lambda: None))
         self._enter_raw_mode()
         with self._raw_mode, contextlib.redirect_stdout(printed):  # noqa: SIM117
@@ -88,7 +88,7 @@ class TerminalLoop:
         raise EOFError
 
 
-class _Printed(io.StringIO):
+class Printed(io.StringIO):
     def __init__(self, deliver: Callable[[str], object]) -> None:
         super().__init__()
         self._deliver = deliver

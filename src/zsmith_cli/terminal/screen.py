@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Sequence
 from typing import TextIO
+
+from zsmith import write_to
 
 from .styles import cropped, width_of
 
@@ -52,10 +53,7 @@ class Screen:
         self.write("\x1b[H\x1b[2J")
 
     def write(self, text: str) -> None:
-        encoding = self._stream.encoding or sys.getdefaultencoding()
-        with contextlib.suppress(OSError):  # the terminal has gone
-            self._stream.write(text.encode(encoding, "replace").decode(encoding))
-            self._stream.flush()
+        write_to(self._stream, text)
 
 
 def _moved(steps: int, direction: str) -> str:

@@ -16,6 +16,8 @@ from ..core.parameters import is_async
 from ..core.text import well_formed
 from ..core.tool import FunctionTool, Tool, same_tool
 from ..core.user import UserInterface
+from ..forged.running import ForgedTool
+from ..forged.toolbox import Toolbox
 from ..memory.episodes import EpisodicMemoryStore
 from ..memory.improvements import ImprovementTool
 from ..memory.recall import AgentMemory
@@ -160,6 +162,11 @@ class AgentDefinition:
         """`shell`, `write_stdin` and `edit_file`, held to `root` by the system's sandbox."""
         tree = os.path.realpath(_existing_root(root))
         return self.with_tools(ShellTool(tree), WriteStdinTool(tree), TreeEditTool(tree))
+
+    def with_forged_tools(self: Defined, folder: str | os.PathLike[str] = ".") -> Defined:
+        """The tools that `zsmith forge` has made in that folder. They run in the sandbox."""
+        toolbox = Toolbox(_existing_root(folder))
+        return self.with_tools(ForgedTool(toolbox.folder, x) for x in toolbox.scripts())
 
     def _configured_root(self) -> str:
         root = absolute_path(

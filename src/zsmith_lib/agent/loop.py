@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import re
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.config import Config
@@ -84,7 +83,6 @@ class Run:
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(x.config.flag("transcripts.enabled") for x in scope.lineage())
-        self._time_budget = config.duration("agent.budget.duration")
         self._turns = self._cut_replies = self._corrections = 0
         self._output: Any = None
         self._system = self._text = ""
@@ -96,7 +94,7 @@ class Run:
         scope = self._scope
         started, stop_reason, error_type = time.monotonic(), "error", ""
         try:
-            with self._deadline():
+            with scope.time_limit():
                 self._open()
                 stop_reason = self._loop()
         except Cancelled:
@@ -147,17 +145,6 @@ class Run:
         scope.emit(
             "run_end", {**meta, "usage": scope.usage, "duration": duration}, {"text": self._text}
         )
-
-    @contextlib.contextmanager
-    def _deadline(self) -> Iterator[None]:
-        timer = threading.Timer(self._time_budget or 0, self._scope.cancel.cancel, ["budget"])
-        if self._time_budget:
-            timer.daemon = True
-            timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
@@ -277,7 +264,7 @@ def _cache_seconds(config: Config) -> int:
     return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
 
 
-_STOP_WARNINGS = {
+STOP_WARNINGS = {
     "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens, unless the "
     "context is full.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
@@ -287,4 +274,4 @@ _STOP_WARNINGS = {
 
 
 def stop_warning(result: Result) -> str:
-    return str(result.error or _STOP_WARNINGS[result.stop_reason])
+    return str(result.error or STOP_WARNINGS[result.stop_reason])

@@ -28,7 +28,7 @@ def _takes_escapes(stream: TextIO | None) -> bool:
     return is_terminal(stream) and os.environ.get("TERM") != "dumb"
 
 
-def _write_to(stream: TextIO | None, text: str) -> None:
+def write_to(stream: TextIO | None, text: str) -> None:
     """Never raises: neither a narrow encoding nor a closed pipe should end a run."""
     if stream is None:
         return
@@ -71,7 +71,7 @@ class Console:
         with self._lock:
             if self._held is None and (text or self._progress):
                 self._progress = printable(text)[: _terminal_width() - 1]
-                _write_to(sys.stderr, "\r\x1b[K" + self._styled(self._progress, "dim"))
+                write_to(sys.stderr, "\r\x1b[K" + self._styled(self._progress, "dim"))
 
     def read_line(self, prompt: str, cancel: CancelToken) -> str | None:
         """Ask for a line; None at the end of input. Other output waits until it is typed."""
@@ -80,7 +80,7 @@ class Console:
             self._held = []
         line = None
         try:
-            _write_to(sys.stderr, self._styled(printable(well_formed(prompt)), "bold"))
+            write_to(sys.stderr, self._styled(printable(well_formed(prompt)), "bold"))
             line = _read_stdin_line(cancel)
             return line
         finally:
@@ -89,7 +89,7 @@ class Console:
     def _release_output(self, echoed: bool) -> None:
         with self._lock:
             held, self._held = self._held or [], None
-            _write_to(sys.stderr, "" if echoed else "\n")
+            write_to(sys.stderr, "" if echoed else "\n")
             for stream, text in held:
                 self._print(stream, text)
 
@@ -100,7 +100,7 @@ class Console:
                 return
             progress = self._progress
             self.progress("")
-            _write_to(stream, well_formed(text) + "\n")
+            write_to(stream, well_formed(text) + "\n")
             self.progress(progress)
 
     @staticmethod

@@ -19,17 +19,24 @@ class ConsoleUser:
 
     def approve(self, request: Approval) -> str | None:
         arguments = "".join(
-            f"  {dump_json(name)[1:-1]}: {dump_json(value)}\n"
+            f"  {dump_json(name)[1:-1]}: {_shown_value(value)}\n"
             for name, value in request.arguments.items()
         )
         question = "Allow? [y]es / [a]lways / [n]o / never: "
         if request.explicit:
-            question = "This reaches past the sandbox. Allow it once? [y]es / [n]o: "
+            question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
         answer = CONSOLE.read_line(
             f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
         return None if answer is None else _APPROVAL_WORDS.get(answer.lower(), "no")
+
+
+def _shown_value(value: object) -> str:
+    """Several lines stand behind a bar, so that none can pass for a line of the question."""
+    if isinstance(value, str) and "\n" in value.strip():
+        return "".join(f"\n    | {line}" for line in value.removesuffix("\n").split("\n"))
+    return dump_json(value)
 
 
 CONSOLE_USER = ConsoleUser()

@@ -79,9 +79,12 @@ class BoundedOutput:
         self._tail = (self._tail + data[room:])[-self._tail_size :]
         self._total += len(data)
 
+    @property
+    def lost(self) -> int:
+        return self._total - len(self._head) - len(self._tail)
+
     def text(self) -> str:
-        lost = self._total - len(self._head) - len(self._tail)
-        if not lost:
+        if not (lost := self.lost):
             return decode_output(self._head + self._tail)
         head = without_cut_character(self._head)
         tail = re.sub(rb"\A[\x80-\xbf]{1,3}", b"", self._tail)
@@ -115,10 +118,11 @@ def run_process(
     stdin: bytes = b"",
     errors_apart: bool = False,
     end_leftovers: bool = False,
+    overflow: Exception | None = None,
 ) -> Finished:
     """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
 
-    Raises OSError.
+    Raises OSError, and `overflow`, if one is given, for more output than `limit`.
     """
     process = _start_process(launch, stdin, errors_apart)
     deadline = time.monotonic() + timeout if timeout else float("inf")
@@ -130,11 +134,15 @@ def run_process(
             while process.poll() is None and time.monotonic() < deadline:
                 cancel.check()
                 _read_pipes(unended, POLL_SECONDS)
+                if overflow and any(output.lost for output in outputs):
+                    raise overflow
         finally:
             code = process.poll()
             if code is None or end_leftovers:
                 end_process_group(process)
         _drain(unended)
+    if overflow and outputs[0].lost:
+        raise overflow
     return Finished(outputs[0].text(), code, outputs[1].text())
 
 

@@ -63,6 +63,7 @@ class RunScope:
         self.iteration = 0
         self.usage = Usage()
         self.token_budget = config.integer("agent.budget.tokens")
+        self._time_budget = config.duration("agent.budget.duration")
         self.streamed: list[str] = []  # the text of the reply that is arriving
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
@@ -96,6 +97,17 @@ class RunScope:
             if 0 < scope.token_budget <= scope.usage.input_tokens + scope.usage.output_tokens:
                 scope.cancel.cancel("budget")
         self.cancel.check()
+
+    @contextlib.contextmanager
+    def time_limit(self) -> Iterator[None]:
+        timer = threading.Timer(self._time_budget or 0, self.cancel.cancel, ["budget"])
+        if self._time_budget:
+            timer.daemon = True
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     @property
     def is_muted(self) -> bool:

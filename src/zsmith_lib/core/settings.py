@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-# `*` stands for a tool's or a profile's name. A key that is read must be listed here.
+# `*` stands for a tool's, a role's or a profile's name. A key that is read must be listed here.
 OPEN_SETTINGS = {
     "model": "",
     "agent.system.prompt": "You are a helpful assistant.",
@@ -31,6 +31,11 @@ OPEN_SETTINGS = {
     "code.guide": "true",
     "code.skills": "true",
     "code.suggest": "false",
+    "forge.*.model": "",
+    "forge.max.parallel": "16",
+    "forge.skip.test": "false",
+    "forge.timeout": "PT2M",
+    "forge.output.max.bytes": "1000000",
     "llm.provider": "",
     "llm.require.first.tool.call": "true",
     "llm.stream": "true",
@@ -90,6 +95,11 @@ GUARDED_SETTINGS = {
     "tools.auto.approve.paths": "",
     "code.mode": "manual",
     "browser.command": "",
+    "forge.allow": "",
+    "forge.max.tools": "10",
+    "forge.tool.age.days": "30",
+    "forge.max.workflows": "10",
+    "forge.workflow.age.days": "30",
     "http.ca.file": "",
     "http.tls.strict": "true",
     "anthropic.api.key": "",
@@ -153,7 +163,7 @@ def setting_of(key: str) -> str:
         return key
     if key.startswith(PERMISSION_PREFIX):
         return PERMISSION_PREFIX + "*"
-    return re.sub(r"^models\..+\.", "models.*.", key)
+    return re.sub(r"^(models|forge)\..+\.", r"\1.*.", key)
 
 
 def key_variables(key: str) -> list[str]:

@@ -54,7 +54,7 @@ def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool
         current = users_value(key) or users_value(PERMISSION_PREFIX + "default")
         stricter = ("deny",) if current.lower() == "deny" else ("deny", "confirm")
         return value.lower() not in stricter
-    if setting_of(key) in ("model", "local.model", "models.*.model"):
+    if setting_of(key) in ("model", "local.model", "models.*.model", "forge.*.model"):
         # Native code parses a model file, so naming one is like naming a library.
         parts = [part.strip() for part in value.lower().split(":")]
         return parts[0].endswith("-oauth") or any(map(is_model_path, parts))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..core.files import staged_replacement, write_atomically
+from ..core.files import open_regular_file, staged_replacement, write_atomically
 from ..core.text import decode_text, split_lines
 from .textfiles import check_writable, file_errors
 
@@ -22,6 +22,15 @@ class FileChange(NamedTuple):
     shown: str
     before: bytes | None
     after: bytes | None
+
+    @classmethod
+    def to(cls, path: str, after: bytes | None) -> FileChange:
+        """From what the file holds now."""
+        try:
+            with open_regular_file(path) as file:
+                return cls(path, path, file.read(), after)
+        except FileNotFoundError:
+            return cls(path, path, None, after)
 
 
 def apply_changes(changes: Sequence[FileChange]) -> None:

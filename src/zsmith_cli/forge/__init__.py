@@ -1,0 +1,1 @@
+"""The agent that builds, tests, repairs and reuses its own tools."""

@@ -1,0 +1,100 @@
+"""An agent that builds, tests, repairs and reuses its own Python tools, in a sandbox."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import signal
+import sys
+
+from zsmith import CONSOLE, FORGE_GRANTS, SETTINGS, ZsmithError, __version__, is_terminal
+
+from ..options import add_model_option, add_settings_option, key_and_value, settings_of
+from ..run import given_prompt
+from .forge import Forge
+from .roles import ROLES, Roles
+
+LIMITS = {
+    "max-tools": "tools to keep",
+    "tool-age-days": "days to keep an unused tool",
+    "max-workflows": "workflows to keep",
+    "workflow-age-days": "days to keep an unused workflow",
+}
+GRANTS = ("the network", "a window", "packages to be installed", "to run where no sandbox works")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("prompt", metavar="PROMPT", nargs="*", help="handle this request and exit")
+    add("--prompt", dest="named_prompt", metavar="TEXT", help="the same")
+    add("--workflow", metavar="FILE", help="replay a workflow")
+    add("--set", metavar="NAME=VALUE", type=key_and_value, action="append", help="its parameter")
+    add("--silent", action="store_true", help="print only the result")
+    add("--skip-test", action="store_true", help="cache tools without testing them")
+    for grant, what in zip(FORGE_GRANTS, GRANTS):
+        add(f"--allow-{grant}", action="store_true", help=f"do not ask when a tool needs {what}")
+    add_model_option(parser)
+    for role in ROLES:
+        add(f"--{role}-model", metavar="MODEL", help=f"another model for the {role}")
+    for flag, what in LIMITS.items():
+        add(f"--{flag}", metavar="N", type=int, help=f"{what} ({SETTINGS[_key_of(flag)]})")
+    add("-V", "--version", action="version", version=f"zsmith {__version__}")
+    add_settings_option(parser)
+
+
+def _key_of(flag: str) -> str:
+    return "forge." + flag.replace("-", ".")
+
+
+def roles_for(options: argparse.Namespace) -> Roles:
+    flags = [*LIMITS, *(f"{role}-model" for role in ROLES)]
+    given = {_key_of(flag): getattr(options, flag.replace("-", "_")) for flag in flags}
+    given["forge.skip.test"] = options.skip_test or None
+    roles = Roles({**settings_of(options), **{k: v for k, v in given.items() if v is not None}})
+    granted = [grant for grant in FORGE_GRANTS if getattr(options, f"allow_{grant}")]
+    roles.config.set("forge.allow", [*roles.config.items("forge.allow"), *granted])
+    return roles
+
+
+def main(options: argparse.Namespace) -> int:
+    options.prompt += [options.named_prompt] if options.named_prompt is not None else []
+    if options.prompt if options.workflow else options.set:
+        options.parser.error("give either a prompt, or --workflow with any --set")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that tools end with us
+    roles = roles_for(options)
+    forge = Forge(roles, options.silent)
+    if options.workflow:
+        CONSOLE.answer(forge.replay(options.workflow, dict(options.set or ())))
+        return 0
+    for role in ROLES:
+        roles.model_of(role)  # a missing one fails now
+    forge.tidy_up()
+    if options.prompt or not is_terminal(sys.stdin):
+        answer(forge, " ".join(options.prompt).strip() or given_prompt(options))
+    else:
+        converse(forge)
+    return 0
+
+
+def answer(forge: Forge, request: str) -> None:
+    CONSOLE.answer(forge.handle(request))
+    forge.tidy_up()
+
+
+def converse(forge: Forge) -> None:
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  (it gives input() editing and history)
+
+    CONSOLE.note("What should be done? Ctrl-C stops a request, and `exit` leaves.", "dim")
+    while True:
+        try:
+            if (request := input("forge> ").strip()).lower() in ("exit", "quit"):
+                return
+            if request:
+                answer(forge, request)
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            CONSOLE.note("\nStopped.", "warning")
+        except (ZsmithError, OSError) as error:
+            CONSOLE.note(str(error), "error")

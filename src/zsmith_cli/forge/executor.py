@@ -1,0 +1,52 @@
+"""Running a workflow's steps, each as soon as its own dependencies have ended."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextvars
+
+from zsmith import current_scope
+
+from .solver import Job, Outcome, Solver
+from .workflow import FOLDER, Step, Workflow
+
+
+def run_steps(job: Job, workflow: Workflow, finished: dict[str, Outcome]) -> list[Outcome]:
+    """Adds to `finished`, and returns the failures. What depends on one of those is not started."""
+    waiting = [step for step in workflow.steps if step.id not in finished]
+    running: set[concurrent.futures.Future[Outcome]] = set()
+    failures = []
+    job.progress.plan(workflow.steps)
+    pool = concurrent.futures.ThreadPoolExecutor(job.roles.config.integer("forge.max.parallel"))
+    try:
+        while True:
+            for step in [x for x in waiting if all(name in finished for name in x.depends_on)]:
+                waiting.remove(step)
+                solver = Solver(job, step, _values_for(step, workflow, finished, job))
+                running.add(pool.submit(contextvars.copy_context().run, solver.solve))
+            if not running:
+                break
+            ended, running = concurrent.futures.wait(running, None, "FIRST_COMPLETED")
+            for outcome in (future.result() for future in ended):
+                state = "failed" if outcome.error else "done"
+                job.progress.step(outcome.step.id, state, outcome.error or outcome.result)
+                if outcome.error:
+                    failures.append(outcome)
+                else:
+                    finished[outcome.step.id] = outcome
+    except BaseException:
+        current_scope().cancel.cancel()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for step in waiting:
+        job.progress.step(step.id, "skipped", "a step before it failed")
+    return failures
+
+
+def _values_for(
+    step: Step, workflow: Workflow, finished: dict[str, Outcome], job: Job
+) -> dict[str, str]:
+    parameters = {"{{" + name + "}}": value for name, value in workflow.parameters.items()}
+    results = {f"<<{name}>>": finished[name].result for name in step.depends_on}
+    return {FOLDER: job.toolbox.folder, **parameters, **results}

@@ -1,0 +1,123 @@
+"""Telling the user what happens: the session's log, and a live view of the steps."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from zsmith import (
+    CONSOLE_USER,
+    Approval,
+    ConsoleUser,
+    is_terminal,
+    one_line,
+    open_for_append,
+    own_path,
+    printable,
+    well_formed,
+    write_to,
+)
+
+from ..terminal.loop import Printed
+from ..terminal.screen import Screen
+from ..terminal.styles import cropped, styled
+from .shelf import new_path, optional_writing
+from .workflow import Step
+
+LOG_HEADER = "zsmith forge session\n"
+MARKS = {"waiting": ("○", "dim"), "running": ("●", "cyan"), "done": ("✓", "green")}
+MARKS.update(failed=("✗", "red"), skipped=("○", "yellow"))
+
+
+class Row:
+    def __init__(self, goal: str) -> None:
+        self.goal, self.state, self.detail, self.started = goal, "waiting", "", 0.0
+
+    def line(self, name: str, width: int) -> str:
+        detail = self.detail
+        if self.state == "running":
+            detail += f" · {time.monotonic() - self.started:.0f} s"
+        goal = cropped(styled(f"{name} {one_line(self.goal, 200)}"), width // 2)
+        return cropped(f"{styled(*MARKS[self.state])} {goal}  {styled(detail, 'dim')}", width)
+
+
+class Progress(ConsoleUser):
+    """Also the user interface, since a question must have the terminal to itself."""
+
+    def __init__(self, folder: str, is_silent: bool) -> None:
+        self._folder, self._log = folder, ""
+        self._stderr, self._is_silent = sys.stderr, is_silent
+        is_live = is_terminal(sys.stderr) and os.environ.get("TERM") != "dumb" and not is_silent
+        self._screen = Screen(sys.stderr) if is_live else None
+        self._rows: dict[str, Row] = {}
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def showing(self) -> Iterator[None]:
+        ended = threading.Event()
+        painter = threading.Thread(target=self._draw_until, args=[ended], daemon=True)
+        painter.start()
+        try:
+            with contextlib.redirect_stderr(Printed(lambda line: self._print(line, "yellow"))):
+                yield
+        finally:
+            ended.set()
+            painter.join()
+            lines, self._rows = self._lines(), {}
+            if self._screen:
+                self._screen.show(lines)
+
+    def plan(self, steps: Sequence[Step]) -> None:
+        with self._lock:
+            done = {name: row for name, row in self._rows.items() if row.state == "done"}
+            self._rows = {step.id: done.get(step.id) or Row(step.goal) for step in steps}
+
+    def step(self, name: str, state: str, detail: str) -> None:
+        with self._lock:
+            row = self._rows[name]
+            row.started = row.started if row.state == state else time.monotonic()
+            row.state, row.detail = state, one_line(detail, 200)
+        self.log(f"{name} {state}: {detail}")
+        if not (self._screen or self._is_silent):
+            self._print(f"{name} {row.detail if state == 'running' else state}", "")
+
+    def note(self, text: str) -> None:
+        self.log(text)
+        if not self._is_silent:
+            self._print(text, "dim")
+
+    def log(self, text: str) -> None:
+        line = f"{time.strftime('%H:%M:%S')} {printable(well_formed(text))}\n"
+        with self._lock, optional_writing("the log"):
+            if not self._log:
+                self._log = new_path(own_path(self._folder, "logs"), "session_{}.log")
+                os.chmod(self._log, 0o600)
+                line = LOG_HEADER + line
+            with open_for_append(self._log) as file:
+                file.write(line.encode())
+
+    def _draw_until(self, ended: threading.Event) -> None:
+        while self._screen and not ended.wait(0.1):
+            with self._lock:
+                self._screen.show([], self._lines())
+
+    def _lines(self) -> list[str]:
+        width = self._screen.size[0] if self._screen else 80
+        return [row.line(name, width) for name, row in list(self._rows.items())]
+
+    def _print(self, text: str, style: str) -> None:
+        with self._lock:
+            if self._screen:
+                self._screen.show([styled(text, style)], self._lines())
+            else:
+                write_to(self._stderr, printable(well_formed(text)) + "\n")
+
+    def approve(self, request: Approval) -> str | None:
+        with self._lock, contextlib.redirect_stderr(self._stderr):
+            if self._screen:
+                self._screen.show([])
+            return CONSOLE_USER.approve(request)

@@ -1,0 +1,70 @@
+"""The six roles. Each question starts a conversation of its own, so steps share nothing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from zsmith import (
+    Agent,
+    CancelToken,
+    Config,
+    Control,
+    Model,
+    OutputError,
+    choose_model,
+    current_scope,
+    open_model,
+    permission_for,
+    stop_warning,
+    web_search_tool,
+)
+
+ROLES = ("supervisor", "router", "coder", "tester", "searcher", "assistant")
+
+
+class Roles(Agent):
+    """Models are opened at their first use, so that a replay needs none."""
+
+    def __init__(self, settings: Mapping[str, object]) -> None:
+        super().__init__("forge", config=settings)
+        self.config: Config = self._config
+        self.config.set("llm.require.first.tool.call", False)
+        self.config.set_default("log.sink", "none")
+        self._models: dict[str, Model] = {}
+        self._opening = threading.Lock()
+
+    def model_of(self, role: str) -> Model:
+        spec = self.config.text(f"forge.{role}.model") or self.config.text("model")
+        with self._opening:
+            if spec not in self._models:
+                config = self.config.overridden("model", spec)
+                self._models[spec] = open_model(choose_model(config), config)
+            return self._models[spec]
+
+    def agent_for(self, role: str, brief: str) -> Agent:
+        return self.fork().with_model(self.model_of(role)).with_system_prompt(brief)
+
+    def ask(self, role: str, brief: str, prompt: str, output_type: Any = None) -> Any:
+        return answer_of(self.agent_for(role, brief), prompt, output_type)
+
+    @property
+    def can_search(self) -> bool:
+        if permission_for(web_search_tool, "safe", self.config) == "deny":
+            return False
+        return self.config.is_set("search.url") or self.model_of("searcher").can_search
+
+    def search(self, query: str) -> str:
+        """The router has written the query, so no call is spent on deciding to search."""
+        with self.fork()._turn_to_run(Control(CancelToken())) as scope:
+            scope.model = self.model_of("searcher")
+            return str(web_search_tool(query))
+
+
+def answer_of(agent: Agent, prompt: str, output_type: Any) -> Any:
+    result = agent.run(prompt, output_type=output_type)
+    current_scope().cancel.check()
+    if result.stop_reason != "end_turn":
+        raise OutputError(stop_warning(result))
+    return result.text if output_type is None else result.output

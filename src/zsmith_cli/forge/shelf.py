@@ -1,0 +1,95 @@
+"""Workflow files: ours in `workflows/`, and any that the user names, JForge's included."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from zsmith import (
+    CONSOLE,
+    ConfigError,
+    own_path,
+    parse_json,
+    read_config_file,
+    well_formed_json,
+    write_for_model,
+)
+
+from .workflow import BadPlan, Workflow, step_from
+
+FORMAT = {"format": "zsmith-workflow", "version": 1}
+FILE_NAME = r"workflow_\d{8}_\d{6}(_\d+)?\.json"
+
+
+class Stored(NamedTuple):
+    """`is_own` if forge wrote it, and it still has the name that forge gave it."""
+
+    path: str
+    workflow: Workflow
+    failures: int = 0
+    is_own: bool = False
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+
+def read_workflow(path: str) -> Stored:
+    text = read_config_file(path)
+    if text is None:
+        raise ConfigError(f"There is no workflow {path}. Those that succeeded are in workflows/.")
+    try:
+        fields = well_formed_json(parse_json(text))
+        if not isinstance(fields, dict) or not isinstance(fields.get("steps"), list):
+            raise BadPlan('it must be an object with a list of "steps"')
+        is_ours = fields.get("format") == FORMAT["format"]
+        if is_ours and fields.get("version") != FORMAT["version"]:
+            raise BadPlan("it is from a newer zsmith")
+        parameters = {k: str(v) for k, v in dict(fields.get("parameters") or {}).items()}
+        steps = list(map(step_from, fields["steps"]))
+        workflow = Workflow(str(fields.get("goal") or ""), steps, parameters)
+        is_own = is_ours and bool(re.fullmatch(FILE_NAME, os.path.basename(path)))
+        return Stored(path, workflow, int(fields.get("failures") or 0), is_own)
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"Cannot use the workflow {path}: {error}.") from None
+
+
+def stored_workflows(folder: str) -> list[Stored]:
+    """The one used last comes first."""
+    shelf, found = own_path(folder, "workflows"), []
+    for name in os.listdir(shelf) if os.path.isdir(shelf) else ():
+        with contextlib.suppress(ConfigError):  # a repository may keep other things there
+            found += [read_workflow(own_path(shelf, name))] if name.endswith(".json") else []
+    return sorted(found, key=lambda stored: -os.path.getmtime(stored.path))
+
+
+def new_path(folder: str, pattern: str) -> str:
+    """Takes a name that nobody has. In `pattern`, `{}` stands for the time."""
+    os.makedirs(folder, exist_ok=True)
+    stamp = time.strftime("%Y%m%d_%H%M%S")
+    for number in itertools.count(1):
+        path = os.path.join(folder, pattern.format(stamp if number == 1 else f"{stamp}_{number}"))
+        with contextlib.suppress(FileExistsError), open(path, "x"):
+            break
+    return path
+
+
+def write_workflow(path: str, workflow: Workflow, failures: int = 0) -> None:
+    fields = {**FORMAT, "type": "WORKFLOW", "goal": workflow.goal, "failures": failures}
+    fields.update(parameters=workflow.parameters, steps=[x.to_json() for x in workflow.steps])
+    write_for_model(path, json.dumps(fields, indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+@contextlib.contextmanager
+def optional_writing(what: str) -> Iterator[None]:
+    """A result is not lost because its records cannot be kept."""
+    try:
+        yield
+    except (OSError, ValueError, ConfigError) as error:
+        CONSOLE.warn_once(f"Cannot save {what}: {error}")

@@ -1,0 +1,115 @@
+"""Making and changing tools. Only code that compiles and passes its test reaches the cache."""
+
+from __future__ import annotations
+
+import re
+import sys
+import threading
+from collections.abc import Callable
+
+from zsmith import (
+    Denied,
+    ForgedScript,
+    Json,
+    Toolbox,
+    ToolError,
+    declared_packages,
+    text_digest,
+    try_forged,
+)
+
+from .briefs import CODER, TESTER, Draft, Trial, sections
+from .roles import Roles
+
+
+class Smithy:
+    """Serves one request, and keeps its parallel steps from doing the same work twice."""
+
+    def __init__(self, roles: Roles, toolbox: Toolbox) -> None:
+        self._roles, self._toolbox = roles, toolbox
+        self._skips_tests = roles.config.flag("forge.skip.test")
+        self._wishes: dict[str, str] = {}
+        self._locks: dict[str, threading.Lock] = {}
+        self._lock = threading.Lock()
+
+    def wish(self, name: str, purpose: str) -> dict[str, str]:
+        """Announce a new tool. Returns those announced before it; none if it was one of them."""
+        with self._lock:
+            earlier = {} if name in self._wishes else dict(self._wishes)
+            self._wishes.setdefault(name, purpose)
+        return earlier
+
+    def lock_of(self, name: str) -> threading.Lock:
+        with self._lock:
+            return self._locks.setdefault(name, threading.Lock())
+
+    def forge(
+        self,
+        name: str,
+        old: ForgedScript | None,
+        order: str,
+        report: Callable[[str], None],
+        on_failure: Callable[[ToolError], None],
+    ) -> None:
+        """Draft, test and repair until it passes, or until `on_failure` raises."""
+        draft, problem = old, ""
+        while True:
+            report(f"{'repairing' if problem else 'writing'} {name}.py")
+            draft = self._drafted(name, draft, order, problem)
+            try:
+                _check_code(draft)
+                if not self._skips_tests:
+                    report(f"testing {name}.py")
+                    self._test(draft)
+                break
+            except Denied:
+                raise
+            except ToolError as error:
+                on_failure(error)
+                problem = str(error)
+        if old is None or old.is_forges_own:  # a person's tool stays theirs
+            draft.meta["forged"] = text_digest(draft.code)
+        self._toolbox.save(draft)
+
+    def _drafted(
+        self, name: str, last: ForgedScript | None, order: str, problem: str
+    ) -> ForgedScript:
+        kept = last.meta if last else {}
+        current = f"{last.usage}\n\n{last.code}" if last else ""
+        test = str(kept.get("test") or "")
+        prompt = sections(tool=f"{name}.py", current_version=current, its_test=test)
+        prompt += f"\n\n{order}\n\n{sections(what_went_wrong_with_this_version=problem)}"
+        brief = CODER.format(version="{}.{}".format(*sys.version_info))
+        fields = self._roles.ask("coder", brief, prompt.strip(), Draft)
+        code = re.sub(r"(?s)\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", fields.pop("code"))
+        meta = {**kept, "network": False, "display": False, **fields}
+        return ForgedScript(name, code.strip("\n") + "\n", meta)
+
+    def _test(self, draft: ForgedScript) -> None:
+        if not _is_test(draft.meta.get("test")):
+            prompt = sections(tool=draft.usage, code=draft.code)
+            trial = self._roles.ask("tester", TESTER, prompt, Trial)
+            files = {x["name"].rpartition("/")[2]: x["content"] for x in trial.get("files") or ()}
+            moved = {x["name"]: x["name"].rpartition("/")[2] for x in trial.get("files") or ()}
+            draft.meta["test"] = {"args": [moved.get(x, x) for x in trial["args"]], "files": files}
+        test = draft.meta["test"]
+        try_forged(draft, test["args"], test.get("files", {}), self._toolbox.folder)
+
+
+def _is_test(test: Json | None) -> bool:
+    if not isinstance(test, dict) or not isinstance(test.get("args"), list):
+        return False
+    files = test.get("files", {})
+    return isinstance(files, dict) and all(
+        isinstance(text, str) for text in (*test["args"], *files.values())
+    )
+
+
+def _check_code(script: ForgedScript) -> None:
+    if not script.code.strip():
+        raise ToolError(f"{script.file} has no code.")
+    try:
+        compile(script.code.encode(), script.file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ToolError(f"{script.file} does not compile: {error}") from None
+    declared_packages(script.code)

@@ -1,0 +1,45 @@
+"""What a forged tool needs beyond the bare sandbox, and the user's approval of that."""
+
+from __future__ import annotations
+
+import os
+
+from ..core.errors import Denied
+from ..core.files import home_path, write_atomically
+from ..core.scope import RunScope
+from ..core.user import Approval
+from .packages import declared_packages
+from .toolbox import ForgedScript, text_digest
+
+FORGE_GRANTS = ("network", "display", "packages", "unconfined")
+
+
+def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> None:
+    """An approval is kept under the user's home, for this very code and these very needs."""
+    packages, allowed = declared_packages(script.code), scope.config.items("forge.allow")
+    if not set(allowed) <= set(FORGE_GRANTS):
+        scope.config.reject("forge.allow", "some of " + ", ".join(FORGE_GRANTS))
+    wanted = (script.meta.get("network"), script.meta.get("display"), packages, not is_confined)
+    needs = [name for name, wants in zip(FORGE_GRANTS, wanted) if wants and name not in allowed]
+    records = [home_path("approvals", text_digest(f"{need}\n{script.code}")) for need in needs]
+    if all(map(os.path.exists, records)):
+        return
+    with scope.with_the_user() as user:
+        if all(map(os.path.exists, records)):  # a parallel step has asked meanwhile
+            return
+        shown = {
+            "code": script.code,
+            "needs": needs,
+            **({"packages": packages} if packages else {}),
+        }
+        answer = user.approve(Approval(scope.config.agent, script.file, shown, explicit=True))
+        if answer is None:
+            flags = " ".join(f"--allow-{need}" for need in needs)
+            raise Denied(
+                f"{script.file} needs approval for: {', '.join(needs)}. Nobody is there to give "
+                f"it. Run `zsmith forge` in a terminal or with {flags}, or set forge.allow."
+            )
+        if answer not in (True, "yes", "always"):
+            raise Denied(f"The user did not approve {script.file}.")
+        for record in records:
+            write_atomically(record, b"")

@@ -1,0 +1,39 @@
+"""Rescuing the files that a tool left in its scratch folder. Nothing is ever overwritten."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+
+from ..core.files import open_regular_file
+
+_LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
+
+
+def sweep_into(scratch: str, target: str) -> list[str]:
+    """The paths that they now have. Links and special files stay behind."""
+    with os.scandir(scratch) as entries:
+        kept = [x for x in entries if not (x.name.startswith(".") or x.name in _LITTER)]
+    usable = (x for x in kept if not x.is_symlink() and (x.is_file() or x.is_dir()))
+    return sorted(_rescue(entry, target) for entry in usable)
+
+
+def _rescue(entry: os.DirEntry[str], target: str) -> str:
+    import filecmp
+    import shutil
+
+    stem, ending = os.path.splitext(entry.name)
+    for number in itertools.count(1):
+        path = os.path.join(target, entry.name if number == 1 else f"{stem}-{number}{ending}")
+        with contextlib.suppress(FileExistsError):
+            if entry.is_dir():
+                os.mkdir(path)
+                sweep_into(entry.path, path)
+            else:
+                with open_regular_file(entry.path) as source, open(path, "xb") as copy:
+                    shutil.copyfileobj(source, copy)
+            break
+        if os.path.isfile(path) and not os.path.islink(path) and filecmp.cmp(entry, path, False):
+            break
+    return path

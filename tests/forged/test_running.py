@@ -1,0 +1,128 @@
+"""Forged tools as a script's ordinary tools, in the real sandbox."""
+
+import shutil
+
+import pytest
+
+import zsmith
+from support import ROOT, User, call, engines, eventually, execute, results, scripted, write
+from support.forging import UPPER, cache
+from support.server import Response
+from zsmith import ToolError, declared_packages
+
+
+def run(*args, user=None, folder=".", **settings):
+    agent, model = scripted(
+        call("it", args=list(args)), "done", tools_permissions_it="allow", **settings
+    )
+    agent.with_forged_tools(folder).with_user(user or User()).chat("go")
+    return results(model)[0]["content"]
+
+
+@pytest.mark.parametrize("mode", ["bubblewrap", "landlock"])
+def test_it_writes_only_to_its_folders_and_has_no_keys(work, home, server, monkeypatch, mode):
+    engines.require(not zsmith.mechanism_problem(mode), f"a working {mode}")
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    write(home / "app.properties", "openai.api.key=made-up")
+    cache(work, "it", "import os, sys, urllib.request\nexec(sys.argv[1])")
+    attempts = [f"open('{work}/{name}', 'w')" for name in ("x", "tools/it.py", "../x")]
+    attempts += [f"open('{home}/app.properties')", "os.environ['OPENAI_API_KEY']"]
+    attempts += [f"urllib.request.urlopen('{server.url}')", "open(__file__, 'w')", "input()"]
+    for code in attempts:
+        assert run(code, confine_mode=mode).startswith("Error: it.py ended"), code
+    code = "open('products/a', 'w'); open(os.environ['FORGE_ARTIFACTS'] + '/b', 'w')"
+    run(code, confine_mode=mode)
+    assert (work / "products/a").exists() and (work / "artifacts/b").exists()
+    assert not server.requests
+
+
+def test_the_sweep_overwrites_nothing_and_follows_no_link(work, home):
+    write(work / "products/out.txt", "mine"), write(home / "key", "made-up")
+    (work / "products/out-2.txt").symlink_to(work / "victim")
+    code = f"""import os, sys
+open('out.txt', 'w').write('new'); os.makedirs('site/css'); open('site/css/a', 'w')
+os.symlink('{home}/key', 'link'); os.symlink('{home}', 'site/link'); os.mkfifo('pipe')
+open('.hidden', 'w'); sys.exit(int(sys.argv[1]))"""
+    cache(work, "it", code)
+    assert run("0") == "products/out-3.txt\nproducts/site"
+    found = sorted(str(x.relative_to(work / "products")) for x in work.glob("products/**/*"))
+    assert [x for x in found if x != "out-2.txt"] == (
+        ["out-3.txt", "out.txt", "site", "site/css", "site/css/a"]
+    )
+    assert (work / "products/out.txt").read_text() == "mine" and not (work / "victim").exists()
+    assert "exit code 1" in run("1") and (work / "artifacts/out.txt").read_text() == "new"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("time.sleep(300)", "stopped after 1 s"), ("while 1: print('x' * 999)", "output.max.bytes")],
+)
+def test_a_hang_or_a_flood_is_stopped_with_its_children(work, body, message):
+    cache(work, "it", f"import subprocess, time\nsubprocess.Popen(['sleep', '305.5'])\n{body}")
+    assert message in run(forge_timeout="PT1S" if "sleep" in body else "PT2M")
+    eventually(lambda: execute("pgrep", "-f", "^sleep 305.5").returncode)
+
+
+def test_the_network_is_approved_once_for_each_version_and_never_by_the_folder(work, home, server):
+    code = f"import urllib.request\nprint(urllib.request.urlopen('{server.url}').status)"
+    server.will(*[Response()] * 3), cache(work, "it", code, network=True)
+    write(work / "app.properties", "forge.allow=network")
+    user = User(None, "no", "yes", "no", "no")
+    assert "--allow-network" in run(user=user) and "did not approve" in run(user=user)
+    assert run(user=user) == run() == "200" and user.seen[0].arguments["code"] == code
+    shutil.rmtree(home / "approvals")
+    assert "did not approve" in run(user=user) and run(forge_allow="network") == "200"
+    cache(work, "it", code + "\n", network=True)
+    assert "did not approve" in run(user=user) and len(server.requests) == 3
+
+
+def test_without_a_sandbox_each_version_is_shown(work, monkeypatch):
+    monkeypatch.setattr(zsmith, "mechanism_problem", lambda _: "it fails here")
+    user = User("yes", "no")
+    cache(work, "it", UPPER)
+    assert run("a", user=user) == run("a") == "A" and user.seen[0].arguments["needs"] == [
+        "unconfined"
+    ]
+    cache(work, "it", UPPER + "#")
+    assert "did not approve" in run("a", user=user)
+
+
+@pytest.mark.parametrize("mode", ["bubblewrap", "landlock"])
+def test_the_display_is_reached_only_when_declared(work, display, mode):
+    engines.require(not zsmith.mechanism_problem(mode), f"a working {mode}")
+    path = "'/tmp/.X11-unix/X' + os.environ['DISPLAY'][1:]"
+    code = f"import os, socket\nsocket.socket(socket.AF_UNIX).connect({path}); print('open')"
+    cache(work, "it", code)
+    assert run(confine_mode=mode).startswith("Error")
+    cache(work, "it", code, display=True)
+    assert run(user=User("yes"), confine_mode=mode) == "open"
+
+
+def test_packages_go_into_a_cached_venv_after_approval(work, home, monkeypatch):
+    (
+        monkeypatch.setenv("PIP_NO_INDEX", "1"),
+        monkeypatch.setenv("PIP_FIND_LINKS", str(ROOT / "dist")),
+    )
+    header = '# /// script\n# dependencies = [\n#   "zsmith>=0",  # ours\n# ]\n# ///\n'
+    cache(work, "it", header + "import zsmith; print(zsmith.__file__)")
+    assert "did not approve" in run(user=User("no")) and not (home / "cache").exists()
+    assert run(user=User("yes")).startswith(str(home / "cache/venvs"))
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    assert run().endswith("zsmith.py")
+
+
+@pytest.mark.parametrize(
+    "entry", ['"--index-url=x"', '"a @ https://x/a.zip"', '"../a"', "a", '"a"\n#']
+)
+def test_a_dependency_is_a_name_and_no_address_or_option(entry):
+    header = "# /// script\n# dependencies = [{}\n# ///\n"
+    assert declared_packages(header.format("'b[x]==1.*; os_name == \"posix\"', 'a']"))[0] == "a"
+    with pytest.raises(ToolError, match="list of names"):
+        declared_packages(header.format(entry + "]" * ("#" not in entry)))
+
+
+def test_a_tool_may_have_a_modules_name_and_a_damaged_one_is_skipped(work, capsys):
+    cache(work, "it", "import csv, sys\nprint(csv.excel.delimiter, sys.argv[1:])")
+    cache(work, "csv", "raise SystemExit(1)"), cache(work, "bad", "").write_text("[]")
+    assert run("-x", "語 $HOME") == ", ['-x', '語 $HOME']"
+    assert "Skipping the tool bad" in capsys.readouterr().err
