@@ -792,6 +792,13 @@ OPEN_SETTINGS = {
     "local.threads": "",
     "local.gpu.layers": "999",
     "local.seed": "",
+    "local.temperature": "",
+    "local.top.k": "40",
+    "local.top.p": "0.9",
+    "local.min.p": "0.05",
+    "local.thinking": "false",
+    "local.batch.size": "512",
+    "local.batch.fixed.text": "true",
 }
 
 # These name an endpoint, an account, a command, a library or a place, or lift a guard.
@@ -854,6 +861,8 @@ GUARDED_SETTINGS = {
     "models.*.api_key": "",
     "models.*.api_key_env": "",
     "local.library": "",
+    "local.template": "",
+    "local.cache.max.bytes": "2000000000",
 }
 
 SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}
@@ -1244,6 +1253,7 @@ _NUMBER_BOUNDS = (
 _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     str: ("Length", "characters"),
     list: ("Items", "items"),
+    dict: ("Properties", "fields"),
 }
 
 
@@ -1302,6 +1312,7 @@ class _Conformer:
         if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
             value = self._chosen(value, choices, path)
         _check_bounds(value, schema, path)
+        _check_form(value, schema, path)
         if isinstance(value, dict):
             return self._members(value, schema, path)
         return self._items(value, schema, path) if isinstance(value, list) else value
@@ -1398,6 +1409,21 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
         if not least <= len(value) <= most:
             bound = f"at least {least}" if len(value) < least else f"at most {most}"
             raise Mismatch(path, f"must have {bound} {unit}, got {len(value)}")
+
+
+def _check_form(value: Any, schema: Json, path: str) -> None:
+    pattern, step = schema.get("pattern"), schema.get("multipleOf")
+    if isinstance(value, str) and isinstance(pattern, str):
+        with contextlib.suppress(re.error):  # it is in JavaScript's dialect
+            if not re.search(pattern, value):
+                raise Mismatch(path, f"must match {pattern}, got {_shown(value)}")
+    elif type(value) in (int, float) and type(step) in (int, float) and step:
+        rest = abs(value % step) if type(step) is int else abs(math.remainder(value, step))
+        if rest > abs(step) * 1e-9:
+            raise Mismatch(path, f"must be a multiple of {step}, got {value}")
+    must_differ = value if isinstance(value, list) and schema.get("uniqueItems") else ()
+    if len(set(map(dump_json, must_differ))) < len(must_differ):
+        raise Mismatch(path, "must not have an item twice")
 
 
 def _spelling(value: Any) -> str:
@@ -3437,6 +3463,7 @@ class Launch(NamedTuple):
     environment: Mapping[str, str]
     folder: str | None = None
     prepare: Callable[[], object] | None = None
+    on_terminal: bool = False
 
     def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
         import subprocess
@@ -3627,13 +3654,17 @@ class TerminalProcess:
     """`deliver` gets its output on another thread. `ended` is set after the last of it."""
 
     def __init__(
-        self, launch: Launch, deliver: Callable[[bytes], object], echo: bool = True
+        self,
+        launch: Launch,
+        deliver: Callable[[bytes], object],
+        echo: bool = True,
+        on_end: Callable[[], object] = str,
     ) -> None:
         import termios
 
         self.ended = threading.Event()
         self._is_closing = False
-        self._deliver = deliver
+        self._deliver, self._on_end = deliver, on_end
         self._terminal_lock = threading.Lock()
         self._terminal, far_end = os.openpty()
         os.set_blocking(self._terminal, False)
@@ -3662,6 +3693,7 @@ class TerminalProcess:
             deadline = time.monotonic() + 1
             while self._pass_on(0) and time.monotonic() < deadline:
                 pass
+            self._on_end()
         finally:
             with self._terminal_lock:
                 os.close(far_end)
@@ -3798,7 +3830,8 @@ def _checked_gguf(path: str) -> str:
             f"{path} is not a GGUF model; a failed download or a Git LFS pointer looks like this. "
             "Fetch it again with `zsmith pull`."
         )
-    return os.path.realpath(path) if "-of-" not in path else path
+    first_part = re.sub(r"-\d{5}(?=-of-\d{5}\.gguf$)", "-00001", path)
+    return first_part if "-of-" in path and os.path.exists(first_part) else os.path.realpath(path)
 
 
 # ====================================== providers/logins.py =======================================
@@ -4285,6 +4318,1831 @@ def _pulled_model(_config: Config) -> Choice | None:
     return Choice("local", path, "it was pulled last") if path else None
 
 
+# ===================================== providers/local/abi.py =====================================
+# The ctypes shim to libllama.
+#
+# llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
+# copied from a header. Each struct is an oversized block of 32-bit words, taken from the library's
+# own defaults, and a field is found by the default values around it.
+
+
+# A result, then the arguments. p pointer, s bytes, i int32, u uint32, f float, b bool, z size_t,
+# v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params.
+_LLAMA_FUNCTIONS = {
+    "backend_init": "v",
+    "log_set": "vpp",
+    "supports_gpu_offload": "b",
+    "model_default_params": "P",
+    "context_default_params": "P",
+    "model_quantize_default_params": "P",
+    "model_quantize": "ussp",
+    "model_load_from_file": "psP",
+    "model_free": "vp",
+    "model_get_vocab": "pp",
+    "model_n_ctx_train": "ip",
+    "model_has_decoder": "bp",
+    "model_chat_template": "sps",
+    "model_n_swa": "ip",
+    "set_abort_callback": "vppp",
+    "state_seq_get_size": "zpi",
+    "state_seq_get_data": "zppzi",
+    "state_seq_set_data": "zppzi",
+    "init_from_model": "ppP",
+    "free": "vp",
+    "n_ctx": "up",
+    "n_batch": "up",
+    "n_threads": "ip",
+    "get_memory": "pp",
+    "memory_clear": "vpb",
+    "memory_seq_pos_min": "ipi",
+    "memory_seq_rm": "bpiii",
+    "tokenize": "ipsipibb",
+    "token_to_piece": "ipipiib",
+    "vocab_bos": "ip",
+    "vocab_get_add_bos": "bp",
+    "vocab_is_eog": "bpi",
+    "vocab_get_attr": "ipi",
+    "vocab_eos": "ip",
+    "batch_get_one": "Bpi",
+    "decode": "ipB",
+    "sampler_chain_default_params": "C",
+    "sampler_chain_init": "pC",
+    "sampler_chain_add": "vpp",
+    "sampler_init_grammar": "ppss",
+    "sampler_init_greedy": "p",
+    "sampler_init_top_k": "pi",
+    "sampler_init_top_p": "pfz",
+    "sampler_init_min_p": "pfz",
+    "sampler_init_temp": "pf",
+    "sampler_init_dist": "pu",
+    "sampler_sample": "ippi",
+    "sampler_apply": "vpp",
+    "sampler_accept": "vpi",
+    "sampler_free": "vp",
+}
+_TRIAL_LOAD = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).llama_backend_init()"
+_LOG_LEVEL_ERROR = 4
+
+
+class Layout(NamedTuple):
+    """Where each field that we write lies, in 32-bit words from the start of its struct."""
+
+    n_gpu_layers: int
+    n_threads: int  # n_threads_batch follows
+    n_ctx: int = 0
+    n_batch: int = 1
+    quantize_nthread: int = 0
+    quantize_ftype: int = 1
+
+
+@functools.cache
+def llama_structs() -> types.SimpleNamespace:
+    import ctypes as c
+
+    def struct(name: str, **fields: Any) -> Any:
+        return type(name, (c.Structure,), {"_fields_": list(fields.items())})
+
+    token = struct("llama_token_data", id=c.c_int32, logit=c.c_float, p=c.c_float)
+    return types.SimpleNamespace(
+        params=struct("params", words=c.c_int32 * 256),
+        batch=struct("llama_batch", words=c.c_void_p * 32),
+        chain_params=struct("llama_sampler_chain_params", no_perf=c.c_bool),
+        token_data=token,
+        token_data_array=struct(
+            "llama_token_data_array",
+            data=c.POINTER(token),
+            size=c.c_size_t,
+            selected=c.c_int64,
+            sorted=c.c_bool,
+        ),
+    )
+
+
+class Llama:
+    """One probed library. `api` has its functions, without their `llama_` prefix."""
+
+    def __init__(self, path: str) -> None:
+        import ctypes
+
+        self.path = path
+        self._errors: collections.deque[str] = collections.deque(maxlen=3)
+        _load_in_child_first(path)
+        try:
+            library = ctypes.CDLL(path)
+        except OSError as error:
+            raise unusable_library(path, f"it cannot be loaded ({error})") from None
+        self.api = self._bind(library)
+        self.layout = self._probe()
+        log_function = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
+        self._log_callback = log_function(self._keep_error)
+        self.api.log_set(ctypes.cast(self._log_callback, ctypes.c_void_p), None)
+        _load_backends(library, path)
+        self.api.backend_init()
+
+    def _bind(self, library: Any) -> types.SimpleNamespace:
+        import ctypes as c
+
+        structs = llama_structs()
+        kinds: dict[str, Any] = dict(p=c.c_void_p, s=c.c_char_p, i=c.c_int32, u=c.c_uint32)
+        kinds.update(f=c.c_float, b=c.c_bool, z=c.c_size_t, v=None)
+        kinds.update(P=structs.params, B=structs.batch, C=structs.chain_params)
+        api = types.SimpleNamespace()
+        for name, signature in _LLAMA_FUNCTIONS.items():
+            function = getattr(library, "llama_" + name, None)
+            if function is None:
+                raise unusable_library(self.path, f"it has no function llama_{name}")
+            function.restype, *arguments = (kinds[letter] for letter in signature)
+            function.argtypes = arguments
+            setattr(api, name, function)
+        return api
+
+    def _probe(self) -> Layout:
+        model = list(self.api.model_default_params().words[:12])
+        context = list(self.api.context_default_params().words[:20])
+        # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
+        layers = model.index(1) - 1 if 1 in model else -1
+        if layers < 0 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
+            raise unusable_library(self.path, "its model parameters have an unknown layout")
+        # n_ctx, n_batch and n_ubatch, and somewhere after them two thread counts of 4.
+        threads = [i for i in range(3, len(context) - 1) if context[i : i + 2] == [4, 4]]
+        sizes_fit = context[0] % 256 == 0 and context[1] >= context[2] >= 32
+        if len(threads) != 1 or not sizes_fit:
+            raise unusable_library(self.path, "its context parameters have an unknown layout")
+        return Layout(layers, threads[0])
+
+    def _keep_error(self, level: int, text: bytes | None, _user_data: object) -> None:
+        if level == _LOG_LEVEL_ERROR and text:
+            self._errors.append(text.decode(errors="replace").strip())
+
+    def take_error(self) -> str:
+        """Why the last call failed, in the library's words."""
+        errors = list(self._errors)
+        self._errors.clear()
+        return errors[0].partition(": ")[2] if errors else "no reason given"
+
+    def quantize(self, source: str, target: str, file_type: int) -> bool:
+        import ctypes
+
+        params = self.api.model_quantize_default_params()
+        # nthread 0, a file type, then two tensor types that both default to "none".
+        threads, default_type, output, embedding = params.words[:4]
+        if threads or not 0 < default_type < 64 or output != embedding:
+            raise unusable_library(self.path, "its quantize parameters have an unknown layout")
+        params.words[self.layout.quantize_nthread] = os.cpu_count() or 1
+        params.words[self.layout.quantize_ftype] = file_type
+        paths = os.fsencode(source), os.fsencode(target)
+        return bool(self.api.model_quantize(*paths, ctypes.byref(params)) == 0)
+
+
+@functools.cache
+def load_llama(path: str) -> Llama:
+    return Llama(path)
+
+
+def unusable_library(path: str, problem: str) -> ConfigError:
+    return ConfigError(
+        f"Cannot use {path}: {problem}. Install a current llama.cpp (`zsinstall --local`), or "
+        "set local.library to another build."
+    )
+
+
+def _load_in_child_first(path: str) -> None:
+    """A truncated library, or one built for another CPU, kills whichever process loads it."""
+    if problem := trial_problem(_TRIAL_LOAD, [path]):
+        raise unusable_library(path, f"{problem}; it is damaged or built for another CPU")
+
+
+def file_identity(path: str) -> str:
+    facts = os.stat(path)
+    return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
+
+
+def trial_problem(code: str, paths: list[str], check: Callable[[], object] = str) -> str:
+    """Run `check` here and `code` in a child, once for these versions of the files."""
+    identity = os.fsencode(" ".join(map(file_identity, paths)))
+    stamp = home_path("cache", f"loaded-{binascii.crc32(identity):08x}.ok")
+    if os.path.exists(stamp):
+        return ""
+    check()
+    if not sys.executable or getattr(sys, "frozen", False):
+        return ""
+    command = [sys.executable, "-I", "-S", "-c", code, *paths]
+    ending = run_process(Launch(command, child_environment()), 600, CancelToken()).code
+    if ending not in (0, 1):  # 1 is an exception, which loading it here will show
+        return "loading it hangs" if ending is None else f"loading it crashes (code {ending})"
+    with contextlib.suppress(OSError):
+        write_atomically(stamp, identity)
+    return ""
+
+
+def _load_backends(library: Any, path: str) -> None:
+    """Some builds keep the CPU and GPU back ends in files of their own."""
+    import ctypes
+
+    folder = os.path.dirname(os.path.realpath(path))
+    if sys.platform == "win32":  # a DLL does not pass on the symbols of those that it uses
+        library = ctypes.CDLL(os.path.join(folder, "ggml.dll"))
+    with contextlib.suppress(AttributeError):
+        # Without a path, ggml would also load whatever lies in the working folder.
+        for place in (folder, os.path.join(folder, "..", "bin")):
+            if not library.ggml_backend_dev_count():
+                library.ggml_backend_load_all_from_path(os.fsencode(place))
+        if not library.ggml_backend_dev_count():
+            _load_installed_backends(library, folder)
+        if not library.ggml_backend_dev_count():
+            raise unusable_library(path, "none of its ggml back ends was found")
+
+
+def _load_installed_backends(library: Any, harmless_folder: str) -> None:
+    """Only this call knows the folder that was compiled in, as Homebrew's is."""
+    previous = os.getcwd()
+    os.chdir(harmless_folder)
+    try:
+        library.ggml_backend_load_all()
+    finally:
+        os.chdir(previous)
+
+
+# ==================================== providers/local/gguf.py =====================================
+# A look at a GGUF's header, before llama.cpp allocates whatever that claims.
+
+
+# The size of each type of value. 8 is a text and 9 a list.
+_GGUF_SIZES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
+_LARGEST_HEADER, _MOST_ENTRIES, _MOST_TEXTS = 256_000_000, 100_000, 5_000_000
+
+
+class GgufHeader:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._end = min(os.fstat(file.fileno()).st_size, _LARGEST_HEADER)
+        self._texts_left = _MOST_TEXTS
+
+    def check(self) -> None:
+        """Raises ValueError unless every length in it lies within the file."""
+        _, version, tensors, values = self._numbers("<4sIQQ")
+        if version not in (2, 3) or max(tensors, values) > _MOST_ENTRIES:
+            raise ValueError("its header has an unknown version, or too many entries")
+        for _ in range(values):
+            self._skip(8)
+            (kind,) = self._numbers("<I")
+            self._skip(*(self._numbers("<IQ") if kind == 9 else (kind,)))
+        for _ in range(tensors):
+            self._skip(8)
+            self._skip(10, *self._numbers("<I"))
+            self._numbers("<IQ")
+
+    def _skip(self, kind: int, count: int = 1) -> None:
+        self._texts_left -= count * (kind == 8)
+        if self._texts_left < 0 or (kind != 8 and kind not in _GGUF_SIZES):
+            raise ValueError("its header is damaged")
+        for _ in range(count if kind == 8 else 1):
+            size = self._numbers("<Q")[0] if kind == 8 else _GGUF_SIZES[kind] * count
+            if size > self._end or self._file.seek(size, os.SEEK_CUR) > self._end:
+                raise ValueError("its header claims more than the file holds")
+
+    def _numbers(self, layout: str) -> tuple[int, ...]:
+        try:
+            return struct.unpack(layout, self._file.read(struct.calcsize(layout)))
+        except struct.error:
+            raise ValueError("its header is cut off") from None
+
+
+# =================================== providers/local/engine.py ====================================
+# A loaded model and its context: tokens in, tokens out.
+
+
+_DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
+_SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
+# llama.cpp ends its process at many an impossible value, such as a count of layers.
+_TRIAL_MODEL = """import ctypes as c, os, sys
+lib = c.CDLL(sys.argv[1])
+Params = type("Params", (c.Structure,), {"_fields_": [("words", c.c_int32 * 256)]})
+lib.llama_model_default_params.restype = Params
+lib.llama_backend_init()
+lib.llama_model_load_from_file(os.fsencode(sys.argv[2]), lib.llama_model_default_params())
+os._exit(0)"""
+
+
+class EngineOptions(NamedTuple):
+    library: str
+    model: str
+    context_length: int  # 0: the model's own, capped
+    threads: int
+    gpu_layers: int
+    batch_size: int = 512
+
+
+class Engine:
+    """Whoever evaluates holds `lock`. `tokens` is what the context has evaluated."""
+
+    def __init__(self, llama: Llama, options: EngineOptions) -> None:
+        self.llama = llama
+        self.api = api = llama.api
+        self.lock = threading.Lock()
+        self._has_forgotten = False
+        self.tokens: list[int] = []
+        self._pieces: dict[int, bytes] = {}
+        self.attributes = functools.cache(lambda token: int(api.vocab_get_attr(self.vocab, token)))
+        self.identity = (
+            f"{file_identity(options.library)} {file_identity(options.model)} {options[2:]}"
+        )
+        self.model = self._load_model(options)
+        self.vocab = api.model_get_vocab(self.model)
+        self.context = None
+        try:
+            self._open_context(options)
+        except BaseException:
+            self.close()
+            raise
+        self._batch_size: int = api.n_batch(self.context)
+        self._window: int = api.model_n_swa(self.model)
+        self._stop_flag = self._install_stop_flag()
+        atexit.register(self.close)  # Metal aborts at exit if its buffers are still in use
+
+    def _load_model(self, options: EngineOptions) -> int:
+        params = self.api.model_default_params()
+        params.words[self.llama.layout.n_gpu_layers] = options.gpu_layers
+        try:
+            with open_regular_file(options.model) as file:
+                paths = [options.library, options.model]
+                problem = trial_problem(_TRIAL_MODEL, paths, GgufHeader(file).check)
+        except ValueError as error:
+            problem = str(error)
+        model = (
+            None if problem else self.api.model_load_from_file(os.fsencode(options.model), params)
+        )
+        if not model:
+            raise ModelError(
+                f"Cannot load {options.model}: {problem or self.llama.take_error()}. If it is "
+                "truncated or damaged, fetch it again (`zsmith pull`); a new kind of model needs a "
+                "newer llama.cpp."
+            )
+        return int(model)
+
+    def _install_stop_flag(self) -> Any:
+        """llama.cpp asks a function whether to stop. `strlen` can answer that without Python."""
+        import ctypes
+
+        flag = ctypes.create_string_buffer(2)
+        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
+        self.api.set_abort_callback(self.context, ctypes.cast(strlen, ctypes.c_void_p), flag)
+        return flag
+
+    def _open_context(self, options: EngineOptions) -> None:
+        api, layout = self.api, self.llama.layout
+        trained = api.model_n_ctx_train(self.model) or _DEFAULT_CONTEXT_CAP
+        self.context_length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
+        params = api.context_default_params()
+        params.words[layout.n_ctx] = self.context_length
+        params.words[layout.n_batch] = min(options.batch_size, self.context_length)
+        params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
+        self.context = api.init_from_model(self.model, params)
+        if not self.context:
+            raise ModelError(
+                f"Cannot make a context of {self.context_length:,} tokens for {options.model}: "
+                f"{self.llama.take_error()}. Lower local.context.length or local.gpu.layers."
+            )
+        rounded_up = 0 <= api.n_ctx(self.context) - self.context_length <= 256
+        if not rounded_up or api.n_threads(self.context) != options.threads:
+            raise unusable_library(options.library, "it did not take the parameters as we set them")
+        if not (api.model_has_decoder(self.model) and api.get_memory(self.context)):
+            raise ModelError(f"{options.model} cannot generate text. Choose a chat model.")
+
+    def tokenize(self, text: str, control_tokens: bool = False) -> list[int]:
+        import ctypes
+
+        data = text.encode()
+        found = (ctypes.c_int32 * (len(data) + 8))()
+        arguments = self.vocab, data, len(data), found, len(found)
+        return found[: max(0, self.api.tokenize(*arguments, False, control_tokens))]
+
+    def piece(self, token: int) -> bytes:
+        """A token's bytes, which may be part of a character."""
+        if token not in self._pieces:
+            import ctypes
+
+            size = -self.api.token_to_piece(self.vocab, token, None, 0, 0, True)
+            buffer = ctypes.create_string_buffer(size)
+            self.api.token_to_piece(self.vocab, token, buffer, size, 0, True)
+            self._pieces[token] = buffer.raw
+        return self._pieces[token]
+
+    def is_special(self, token: int) -> bool:
+        return bool(self.attributes(token) & _SPECIAL_TOKEN)
+
+    def named_tokens(self) -> dict[str, str]:
+        named = {"bos_token": self.api.vocab_bos, "eos_token": self.api.vocab_eos}
+        tokens = {name: token_of(self.vocab) for name, token_of in named.items()}
+        return {
+            k: self.piece(x).decode(errors="replace") if x >= 0 else "" for k, x in tokens.items()
+        }
+
+    def chat_template(self) -> str:
+        """A GGUF may hold a second one for tools."""
+        found = (self.api.model_chat_template(self.model, name) for name in (b"tool_use", None))
+        return bytes(next(filter(None, found), b"")).decode(errors="replace")
+
+    @property
+    def can_rewind(self) -> bool:
+        """Not so for a recurrent model, or a sliding window: those forget early positions."""
+        return not self._window and self._first_position() <= 0 and not self._has_forgotten
+
+    def _first_position(self) -> int:
+        first = int(self.api.memory_seq_pos_min(self.api.get_memory(self.context), 0))
+        self._has_forgotten |= first > 0
+        return first
+
+    def rewind(self, length: int) -> int:
+        """Keep the first tokens, or else none. Returns how many are left."""
+        memory = self.api.get_memory(self.context)
+        is_lost = length < len(self.tokens) and self._first_position() > max(
+            length - self._window, 0
+        )
+        del self.tokens[length:]
+        if is_lost or not self.api.memory_seq_rm(memory, 0, len(self.tokens), -1):
+            self.api.memory_clear(memory, False)
+            self.tokens = []
+        return len(self.tokens)
+
+    def state_size(self) -> int:
+        return int(self.api.state_seq_get_size(self.context, 0))
+
+    def state(self) -> bytearray:
+        data = bytearray(self.state_size())
+        self.api.state_seq_get_data(self.context, _address_of(data), len(data), 0)
+        return data
+
+    def restore(self, tokens: list[int], data: bytearray) -> bool:
+        self.rewind(0)
+        if self.api.state_seq_set_data(self.context, _address_of(data), len(data), 0):
+            self.tokens = list(tokens)
+        return bool(self.rewind(len(tokens)))
+
+    def evaluate_up_to(self, prompt: list[int], cancel: CancelToken) -> bool:
+        """Go on through the tokens that the context lacks, and say whether there were any."""
+        starts = range(len(self.tokens), len(prompt), self._batch_size)
+        for start in starts:
+            self._evaluate_stoppably(prompt[start : start + self._batch_size], cancel)
+        return bool(starts)
+
+    def _evaluate_stoppably(self, tokens: list[int], cancel: CancelToken) -> None:
+        """On another thread, since Ctrl-C cannot reach one that is inside the library."""
+        import concurrent.futures
+
+        work: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+        def perform() -> None:
+            try:
+                if work.set_running_or_notify_cancel():
+                    self.evaluate(tokens)
+                    work.set_result(None)
+            except Exception as error:
+                work.set_exception(error)
+
+        try:
+            threading.Thread(target=perform, name="zsmith-prompt", daemon=True).start()
+            while not concurrent.futures.wait([work], POLL_SECONDS).done:
+                cancel.check()
+        finally:
+            self._stop_flag.value = b"!"
+            while not (work.cancel() or work.done()):
+                with contextlib.suppress(KeyboardInterrupt):  # the context must not be left in use
+                    concurrent.futures.wait([work])
+            self._stop_flag.value = b""
+        work.result()
+
+    def evaluate(self, tokens: list[int]) -> None:
+        import ctypes
+
+        array = (ctypes.c_int32 * len(tokens))(*tokens)
+        if code := self.api.decode(self.context, self.api.batch_get_one(array, len(tokens))):
+            self.rewind(len(self.tokens) if self.can_rewind else 0)
+            raise ModelError(
+                f"llama.cpp failed on the prompt (code {code}): {self.llama.take_error()}. "
+                "Lower local.context.length or local.gpu.layers."
+            )
+        self.tokens += tokens
+
+    def close(self) -> None:
+        """Frees nothing under a thread that still evaluates. The lock is kept for good."""
+        if self.lock.acquire(timeout=1):
+            if self.context:
+                self.api.free(self.context)
+            self.api.model_free(self.model)
+
+
+def _address_of(data: bytearray) -> Any:
+    import ctypes
+
+    return (ctypes.c_char * len(data)).from_buffer(data)
+
+
+_ENGINES: dict[EngineOptions, Engine] = {}
+_ENGINE_LOADING = threading.Lock()
+
+
+def shared_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
+    """Each model is loaded once, for all agents of the process."""
+    with cancel.holding(_ENGINE_LOADING):
+        if options not in _ENGINES:
+            _ENGINES[options] = Engine(load_llama(options.library), options)
+        return _ENGINES[options]
+
+
+def default_threads() -> int:
+    """The cores that we may use. Past four, half are taken to be hyperthreads or slow cores."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    count = len(affinity(0)) if affinity else os.cpu_count() or 4
+    return count if count <= 4 else max(4, count // 2)
+
+
+# ==================================== providers/local/rules.py ====================================
+# A grammar as data: written out as GBNF for llama.cpp, and followed here to see what it fixes.
+
+
+# ("text", it), ("class", what stands between [ and ]), ("rule", a name), ("all", parts),
+# ("any", options) or ("repeat", a part, at least, at most or None).
+Form = tuple[Any, ...]
+# What is left to match: a form and what follows it, or () at the end.
+_Remainder = tuple[Any, ...]
+_LONGEST_FIXED_TEXT = 400
+
+
+def all_of(*parts: Form | str) -> Form:
+    return "all", tuple(("text", part) if isinstance(part, str) else part for part in parts)
+
+
+def any_of(options: Iterable[Form | str]) -> Form:
+    return "any", tuple(("text", x) if isinstance(x, str) else x for x in options)
+
+
+def repeated(part: Form | str, least: int = 0, most: int | None = None) -> Form:
+    return "repeat", all_of(part), least, most
+
+
+def separated(item: Form, separator: str, least: int = 0, most: int | None = None) -> Form:
+    if most == 0:
+        return all_of()
+    more = repeated(all_of(separator, item), max(least - 1, 0), most and most - 1)
+    return repeated(all_of(item, more), min(least, 1), 1)
+
+
+def _escaped_characters(text: str) -> str:
+    return "".join(c if c.isalnum() and c.isascii() else f"\\U{ord(c):08x}" for c in text)
+
+
+class Rules:
+    def __init__(self) -> None:
+        self.forms: dict[str, Form] = {}
+        self._named: dict[object, Form] = {}
+
+    def add(self, form: Form) -> Form:
+        """A name for a form that is used more than once."""
+        self.forms[name := f"r{len(self.forms)}"] = form
+        return "rule", name
+
+    def once(self, key: object, make: Any) -> Form:
+        """The rule for `key`. `make` may already refer to it."""
+        if key not in self._named:
+            rule = self._named[key] = self.add(all_of())
+            self.forms[rule[1]] = make()
+        return self._named[key]
+
+    def up_to(self, mark: str, seen: int = 0) -> Form:
+        """Any text up to and with `mark`, whose first character must not be in it twice."""
+        if seen == len(mark):
+            return all_of()
+
+        def make() -> Form:
+            steps = {mark[0]: 1, mark[seen]: seen + 1}
+            other = all_of(
+                ("class", "^" + _escaped_characters("\0" + "".join(steps))), self.up_to(mark)
+            )
+            return any_of([other, *(all_of(c, self.up_to(mark, n)) for c, n in steps.items())])
+
+        return self.once((mark, seen), make)
+
+    def gbnf(self, root: Form) -> str:
+        return "".join(
+            f"{k} ::= {_gbnf(form)}\n" for k, form in {"root": root, **self.forms}.items()
+        )
+
+
+def _gbnf(form: Form) -> str:
+    kind, body = form[:2]
+    if kind == "text":
+        return f'"{_escaped_characters(body)}"'
+    if kind in ("class", "rule"):
+        return f"[{body}]" if kind == "class" else str(body)
+    if kind == "repeat":
+        return f"({_gbnf(body)}){{{form[2]},{form[3] or ''}}}" if form[3] != 0 else '""'
+    parts = list(map(_gbnf, body)) or ['""']
+    return " ".join(parts) if kind == "all" else f"({' | '.join(parts)})"
+
+
+class Follower:
+    """Where in a form some text has led. It is false once the text has left the form."""
+
+    def __init__(self, rules: Rules, form: Form) -> None:
+        self._rules = rules
+        self._places = self._opened([(form, ())])
+
+    def __bool__(self) -> bool:
+        return bool(self._places)
+
+    @property
+    def may_end(self) -> bool:
+        return () in self._places
+
+    @property
+    def must_end(self) -> bool:
+        return self._places == [()]
+
+    def feed(self, text: str) -> None:
+        for character in text:
+            self._places = self._after(self._places, character)
+
+    def fixed_text(self) -> tuple[str, bool]:
+        """What must come next, and whether nothing can come after that."""
+        text, places = "", self._places
+        while places and all(place and place[0][0] == "text" for place in places):
+            first = {place[0][1][0] for place in places}
+            if len(first) > 1 or len(text) == _LONGEST_FIXED_TEXT:
+                break
+            text += first.pop()
+            places = self._after(places, text[-1])
+        return text, places == [()]
+
+    def _after(self, places: list[_Remainder], character: str) -> list[_Remainder]:
+        moved: list[_Remainder] = []
+        for (kind, body), rest in filter(None, places):
+            if kind == "text" and body[0] == character:
+                moved.append((("text", body[1:]), rest))
+            elif kind == "class" and re.match(f"[{body}]", character):
+                moved.append(rest)
+        return self._opened(moved)
+
+    def _opened(self, waiting: list[_Remainder]) -> list[_Remainder]:
+        """Each place as far as its next character. Ambiguous forms meet again, and count once."""
+        places: list[_Remainder] = []
+        while waiting:
+            place = waiting.pop()
+            if not place or place[0][0] == "class" or (place[0][0] == "text" and place[0][1]):
+                places += [] if place in places else [place]
+            else:
+                waiting += self._unfolded(*place)
+        return places
+
+    def _unfolded(self, form: Form, rest: _Remainder) -> list[_Remainder]:
+        kind, body = form[:2]
+        if kind == "rule":
+            return [(self._rules.forms[body], rest)]
+        if kind == "any":
+            return [(option, rest) for option in body]
+        if kind == "repeat":
+            least, most = form[2:]
+            later = ("repeat", body, max(least - 1, 0), most and most - 1)
+            return [(body, (later, rest))] * (most != 0) + [rest] * (least == 0)
+        for part in reversed(body):
+            rest = (part, rest)
+        return [rest]
+
+
+# =================================== providers/local/grammar.py ===================================
+# From JSON schemas to grammars. What one cannot express is checked after generation.
+
+
+_LARGEST_REPEAT = 100  # llama.cpp spells a bounded repeat out, rule by rule
+_DIGIT: Form = ("class", "0-9")
+_WHOLE_NUMBER = any_of(["0", all_of(("class", "1-9"), repeated(_DIGIT, 0, 39))])
+_FRACTION = repeated(all_of(".", repeated(_DIGIT, 1, 20)), 0, 1)
+_EXPONENT = all_of(("class", "eE"), repeated(("class", "+\\x2d"), 0, 1), repeated(_DIGIT, 1, 2))
+_JSON_ESCAPE = any_of(
+    [("class", '"\\\\/bfnrt'), all_of("u", repeated(("class", "0-9a-fA-F"), 4, 4))]
+)
+_JSON_CHARACTER = any_of([("class", '^"\\\\\\x00-\\x1f'), all_of("\\", _JSON_ESCAPE)])
+_ANY_TYPE = ("string", "number", "boolean", "null", "array", "object")
+
+
+def spaced_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+class JsonGrammar:
+    """Values of one root schema.
+
+    Spacing is fixed as `json.dumps` writes it, so a model cannot lose itself in white space, and
+    a call comes back in the next prompt as the tokens that are already evaluated.
+    """
+
+    comma, colon = ", ", ": "
+
+    def __init__(self, rules: Rules, root: Json) -> None:
+        self.rules = rules
+        self._root = root
+
+    def literal(self, value: Any) -> str:
+        return spaced_json(value)
+
+    def key(self, name: str | None) -> Form:
+        """None stands for any key."""
+        return self.string({}) if name is None else all_of(spaced_json(name))
+
+    def string(self, schema: Json) -> Form:
+        character = self.rules.once("character", lambda: _JSON_CHARACTER)
+        return all_of('"', repeated(character, *_counts(schema, "Length")), '"')
+
+    def members(self, schema: Json) -> Json:
+        named = dict.fromkeys(schema.get("required") or (), True)
+        return {**(schema.get("properties") or {}), **named, **(schema.get("properties") or {})}
+
+    def arguments(self) -> Form:
+        """A tool without parameters takes none, though its schema may not say so."""
+        return self.value({"additionalProperties": False, **self.flattened(self._root)})
+
+    def value(self, schema: Any, inside: tuple[str, ...] = ()) -> Form:
+        """`inside` has the references that led here with no character between."""
+        try:
+            if isinstance(schema, dict) and "$ref" in schema and schema["$ref"] not in inside:
+                key, target = (
+                    (id(self._root), schema["$ref"]),
+                    resolve_reference(schema, self._root),
+                )
+                return self.rules.once(key, lambda: self.value(target, (*inside, key[1])))
+            if schema and isinstance(schema, dict) and "$ref" not in schema:
+                return self._described(self.flattened(schema), inside)
+        except (TypeError, AttributeError, RecursionError):  # the schema is malformed
+            pass
+        return self.rules.once(type(self), lambda: self._described({}, ()))
+
+    def flattened(self, schema: Any, depth: int = 0) -> Json:
+        """With its reference followed, and the parts of `allOf` as one."""
+        merged = dict(resolve_reference(schema, self._root))
+        for part in merged.pop("allOf", ()) if depth < 8 else ():
+            part = self.flattened(part, depth + 1)
+            joined = {**part.get("properties", {}), **merged.get("properties", {})}
+            required = [*part.get("required", ()), *merged.get("required", ())]
+            merged = {**part, **merged, "properties": joined, "required": required}
+        return merged
+
+    def _described(self, schema: Json, inside: tuple[str, ...]) -> Form:
+        if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
+            return any_of(map(self.literal, choices))
+        options = schema.get("anyOf") or schema.get("oneOf")
+        if options and not schema.get("properties"):
+            return any_of([self.value(option, inside) for option in options])
+        types = declared_types(schema) or (["object"] if schema.get("properties") else _ANY_TYPE)
+        nullable = ["null"] if schema.get("nullable") else []
+        return any_of([self._typed(kind, schema) for kind in (*types, *nullable)])
+
+    def _typed(self, kind: str, schema: Json) -> Form:
+        if kind in ("integer", "number"):
+            sign = all_of() if schema.get("minimum", -1) >= 0 else repeated("-", 0, 1)
+            more = [_FRACTION, repeated(_EXPONENT, 0, 1)] if kind == "number" else []
+            return all_of(sign, self.rules.once(kind, lambda: all_of(_WHOLE_NUMBER, *more)))
+        if kind in ("boolean", "null"):
+            return any_of(map(self.literal, [None] if kind == "null" else [True, False]))
+        makers = {"string": self.string, "array": self._array, "object": self._object}
+        return makers[kind](schema) if kind in makers else self.value(None)
+
+    def _array(self, schema: Json) -> Form:
+        leading = schema.get("prefixItems") or schema.get("items")
+        if isinstance(leading, list):
+            parts = [x for part in leading for x in (self.comma, self.value(part))]
+            return all_of("[", *parts[1:], "]")
+        item = self.rules.add(self.value(schema.get("items")))
+        return all_of("[", separated(item, self.comma, *_counts(schema, "Items")), "]")
+
+    def _object(self, schema: Json) -> Form:
+        others = schema.get("additionalProperties", True)
+        if not self.members(schema) and (others is not False or "patternProperties" in schema):
+            pair = self.rules.add(all_of(self.key(None), self.colon, self.value(others)))
+            return all_of("{", separated(pair, self.comma), "}")
+
+        def member(name: str, part: Any) -> Form:
+            return all_of(self.key(name), self.colon, self.value(part))
+
+        return all_of("{", self.in_order(schema, member, self.comma), "}")
+
+    def in_order(self, schema: Json, member: Callable[[str, Any], Form], comma: str) -> Form:
+        """An object's members. From the last one back: `first` has none before it, `later` has."""
+        first = later = all_of()
+        for name, part in reversed(self.members(schema).items()):
+            pair = self.rules.add(member(name, part))
+            if name in (schema.get("required") or ()):
+                first, later = all_of(pair, later), all_of(comma, pair, later)
+            else:
+                first = any_of([all_of(pair, later), first])
+                later = all_of(any_of([all_of(comma, pair), ""]), later)
+            first, later = self.rules.add(first), self.rules.add(later)
+        return first
+
+
+def _counts(schema: Json, what: str) -> tuple[int, int | None]:
+    least = min(max(int(schema.get("min" + what, 0)), 0), _LARGEST_REPEAT)
+    most = int(schema.get("max" + what, _LARGEST_REPEAT + 1))
+    return least, None if most > _LARGEST_REPEAT else max(most, least)
+
+
+# ================================== providers/local/dialects.py ===================================
+# How each family of models writes a tool call: a grammar for it, and the way back to arguments.
+
+
+_MOST_CALLS_IN_A_TURN = 8
+_GEMMA_QUOTE = '<|"|>'
+_NINE_CHARACTER_ID = repeated(("class", "a-zA-Z0-9"), 9, 9)
+
+
+class Dialect:
+    """JSON in `<tool_call>`, as Hermes, Qwen 2.5 and 3, Granite 4 and SmolLM3 write it.
+
+    `sample` finds a call to `probe` in what a template renders. `triggers` maps each text that
+    opens calls to what must follow it before the first one; a tag's `>` is left out, since most
+    tokenizers join that to what follows.
+    """
+
+    name = "hermes"
+    sample = r'<tool_call>\s*\{"name": "probe", "arguments"'
+    triggers: ClassVar[Mapping[str, str]] = {"<tool_call": ">\n"}
+    head, between, closing = (
+        '{{"name": "{}", "arguments": ',
+        "\n</tool_call>\n<tool_call>\n",
+        "\n</tool_call>",
+    )
+    most_calls = _MOST_CALLS_IN_A_TURN
+    opens_only_at_start = False
+
+    def calls(self, rules: Rules, tools: Sequence[ToolSpec]) -> Form:
+        """From the first call's head to the end."""
+        forms = [all_of(self.head.format(x.name), self._rest(rules, x.schema)) for x in tools]
+        return all_of(
+            separated(rules.add(any_of(forms)), self.between, 1, self.most_calls), self.closing
+        )
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return all_of(JsonGrammar(rules, schema).arguments(), "}")
+
+    def read(self, text: str, tools: Sequence[ToolSpec]) -> Iterator[Json]:
+        """The grammar leaves one fault: being cut off."""
+        schemas, place = {tool.name: tool.schema for tool in tools}, 0
+        head = re.compile(re.escape(self.head.format("NAME")).replace("NAME", r"([\w-]+)"))
+        while found := head.search(text, place):
+            try:
+                arguments, place = self._arguments(text, found.end(), schemas[found[1]])
+            except (ValueError, LookupError, RecursionError):
+                yield {**call_block(None, found[1], {}), "fault": CALL_WAS_CUT}
+                return
+            yield call_block(None, found[1], arguments)
+
+    def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
+        start = text.index("{", start)
+        end = json.JSONDecoder().raw_decode(text, start)[1]
+        return text[start:end], end
+
+
+class GenericDialect(Dialect):
+    """SmolLM2's own form, and ours for any model whose template has none that we know."""
+
+    name, sample = "generic", r'<tool_call>\s*\[\{"name": "probe", "arguments"'
+    triggers: ClassVar = {"<tool_call": ">["}
+    between, closing = ", ", "]</tool_call>"
+
+
+class _LlamaDialect(Dialect):
+    name, sample = "llama3", r'\n\{"name": "probe", "parameters"'
+    triggers: ClassVar = {
+        '{"name"': "",
+        '{"type": "function", "name"': "",
+        "<|python_tag|>": '{"name"',
+    }
+    head, closing = ': "{}", "parameters": ', ""
+    most_calls, opens_only_at_start = 1, True  # its template takes no more
+
+
+class _MistralDialect(Dialect):
+    name, sample = "mistral", r"\[TOOL_CALLS\]probe\[ARGS\]"
+    triggers: ClassVar = {"[TOOL_CALLS": ""}
+    head, between, closing = "]{}[", "[TOOL_CALLS", ""
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return all_of("ARGS]", JsonGrammar(rules, schema).arguments())
+
+
+class _MistralIdDialect(_MistralDialect):
+    name, sample = "mistral-id", r"\[TOOL_CALLS\]probe\[CALL_ID\]"
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return all_of("CALL_ID]", _NINE_CHARACTER_ID, "[", super()._rest(rules, schema))
+
+
+class _MistralListDialect(Dialect):
+    name, sample = "mistral-list", r'\[TOOL_CALLS\] ?\[\{"name": "probe"'
+    triggers: ClassVar = {"[TOOL_CALLS": "]["}
+    between, closing = ", ", "]"
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        call_id = repeated(all_of(', "id": "', _NINE_CHARACTER_ID, '"'), 0, 1)
+        return all_of(JsonGrammar(rules, schema).arguments(), call_id, "}")
+
+
+class _XmlDialect(Dialect):
+    """Qwen 3.5, Qwen3-Coder and Nemotron 3: a text stands bare, and any other value as JSON."""
+
+    name, sample = "xml", r"<tool_call>\n<function=probe>\n<parameter="
+    head, closing = "<function={}>\n", "\n</tool_call>"
+    _END = "\n</parameter>"
+    _PYTHON_WORDS: ClassVar = {"True": True, "False": False, "None": None}
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        grammar = JsonGrammar(rules, schema)
+
+        def parameter(name: str, part: Any) -> Form:
+            return all_of(f"<parameter={name}>\n", self._value(grammar, part, schema), "\n")
+
+        return all_of(grammar.in_order(grammar.flattened(schema), parameter, ""), "</function>")
+
+    def _value(self, grammar: JsonGrammar, part: Any, root: Json, depth: int = 0) -> Form:
+        flat = grammar.flattened(part)
+        if (options := flat.get("anyOf") or flat.get("oneOf")) and depth < 3:
+            return any_of([self._value(grammar, option, root, depth + 1) for option in options])
+        choices = [flat["const"]] if "const" in flat else flat.get("enum")
+        if choices:
+            texts = (x if isinstance(x, str) else spaced_json(x) for x in choices)
+            return all_of(any_of(texts), self._END)
+        if "string" in flat.get("type", "object" if "properties" in flat else "string"):
+            return grammar.rules.up_to(self._END)
+        words = (k for k, value in self._PYTHON_WORDS.items() if fits_exactly(value, flat, root))
+        return all_of(any_of([grammar.value(part), *words]), self._END)
+
+    def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
+        arguments, grammar = {}, JsonGrammar(Rules(), schema)
+        members = grammar.members(grammar.flattened(schema))
+        pattern = re.compile(rf"(?s)<parameter=([^\n]*)>\n(.*?){self._END}\n")
+        while found := pattern.match(text, start):
+            arguments[found[1]], start = (
+                self._typed(found[2], members[found[1]], schema),
+                found.end(),
+            )
+        if not text.startswith("</function>", start):
+            raise ValueError
+        return arguments, start
+
+    def _typed(self, text: str, part: Any, root: Json) -> Any:
+        """Where a text would fit too, only the word for nothing is read as something else."""
+        with contextlib.suppress(ValueError):
+            value = self._PYTHON_WORDS[text] if text in self._PYTHON_WORDS else parse_json(text)
+            may_be_text = fits_exactly(text, part or {}, root) and fits_exactly(
+                "", part or {}, root
+            )
+            is_plain = may_be_text and value is not None and not fits_exactly([], part or {}, root)
+            if fits_exactly(value, part or {}, root) and not (is_plain or isinstance(value, str)):
+                return value
+        return text
+
+
+class _GemmaGrammar(JsonGrammar):
+    comma, colon = ",", ":"
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{k}:{self.literal(v)}" for k, v in sorted(value.items())) + "}"
+        if isinstance(value, list):
+            return "[" + ",".join(map(self.literal, value)) + "]"
+        return _GEMMA_QUOTE + value + _GEMMA_QUOTE if isinstance(value, str) else spaced_json(value)
+
+    def key(self, name: str | None) -> Form:
+        bare = repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
+        return (
+            bare
+            if name is None
+            else all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
+        )
+
+    def string(self, schema: Json) -> Form:
+        return all_of(_GEMMA_QUOTE, self.rules.up_to(_GEMMA_QUOTE))
+
+    def members(self, schema: Json) -> Json:
+        """In the order of its template."""
+        return dict(sorted(super().members(schema).items(), key=lambda pair: pair[0].lower()))
+
+
+_GEMMA_KEY = r"[^:,{}<\[\]]+"
+
+
+class _GemmaDialect(Dialect):
+    name, sample = "gemma4", r"<\|tool_call>call:probe\{"
+    triggers: ClassVar = {"<|tool_call": ">"}
+    head, between, closing = "call:{}", "<tool_call|><|tool_call>", "<tool_call|>"
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return _GemmaGrammar(rules, schema).arguments()
+
+    def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
+        quote, depth = re.escape(_GEMMA_QUOTE), 0
+        pieces: list[str] = []
+        pattern = re.compile(rf"(?s){quote}(.*?){quote}|({_GEMMA_KEY})(?=:)|{_GEMMA_KEY}|[^<]")
+        while (depth or not pieces) and (found := pattern.match(text, start)):
+            named = found[1] if found[2] is None else found[2]
+            pieces.append(found[0] if named is None else spaced_json(named))
+            depth, start = depth + {"{": 1, "}": -1}.get(found[0], 0), found.end()
+        return parse_json("".join(pieces)), start
+
+
+HERMES_DIALECT, GENERIC_DIALECT = Dialect(), GenericDialect()
+DIALECTS = (
+    *(HERMES_DIALECT, GENERIC_DIALECT, _XmlDialect(), _GemmaDialect(), _LlamaDialect()),
+    *(_MistralDialect(), _MistralIdDialect(), _MistralListDialect()),
+)
+
+
+# ================================ providers/local/jinja/values.py =================================
+# What a chat template can hold and do with it: plain data, and work that is paid for.
+
+
+STEP_COST, _CHARACTER_COST, _ITEM_COST = 50, 4, 50
+# The only methods that exist. A template never reaches a Python attribute.
+_TEMPLATE_METHODS: dict[type, str] = {
+    str: "startswith endswith strip lstrip rstrip split rsplit splitlines lower upper title "
+    "capitalize replace find count join isdigit",
+    dict: "items keys values get",
+    list: "append pop",
+}
+_TEMPLATE_ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
+_TEMPLATE_ARITHMETIC.update({"//": operator.floordiv, "%": operator.mod})
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda a, b: a in b,
+    "not in": lambda a, b: a not in b,
+}
+
+
+class TemplateError(Exception):
+    pass
+
+
+class _Undefined:
+    def __len__(self) -> int:
+        return 0
+
+    def __iter__(self) -> Any:
+        return iter(())
+
+    def __str__(self) -> str:
+        return ""
+
+
+UNDEFINED = _Undefined()
+
+
+class TemplateObject:
+    """A namespace, or a loop's state."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.fields = fields
+
+
+class Fuel:
+    """Every step and every character costs some, so no template can hang or fill the memory."""
+
+    def __init__(self, amount: int) -> None:
+        self._left = amount
+
+    def spend(self, amount: float) -> None:
+        self._left -= int(max(amount, 0))
+        if self._left < 0:
+            raise TemplateError("it takes too many steps or makes too much text")
+
+    def made(self, value: Any) -> Any:
+        if isinstance(value, (str, list, tuple, dict)):
+            self.spend(len(value) * (_CHARACTER_COST if isinstance(value, str) else _ITEM_COST))
+        elif isinstance(value, int) and value.bit_length() > 256:
+            raise TemplateError("a number is too large")
+        return value
+
+    def weigh(self, value: Any, depth: int = 1) -> Any:
+        """Pay for all of it: a list can hold another twice, and so on, at no cost so far."""
+        if isinstance(value, (list, tuple, dict)):
+            self.spend(STEP_COST * (len(value) + 1) * depth)
+            for item in (*value, *value.values()) if isinstance(value, dict) else value:
+                self.weigh(item, depth + 1)
+        elif isinstance(value, str):
+            self.made(value)
+        return value
+
+    def scan(self, text: Any, other: Any) -> None:
+        if isinstance(text, str):
+            self.spend(len(text) * (1 + len(other) / 16 if isinstance(other, str) else 1) / 8)
+        else:
+            self.weigh(list(text) if isinstance(text, dict) else text)
+
+    def text(self, value: Any) -> str:
+        if callable(value) or isinstance(value, TemplateObject):
+            return ""
+        return value if isinstance(value, str) else str(self.weigh(value))
+
+    def compare(self, symbol: str, left: Any, right: Any) -> Any:
+        if symbol.endswith("in") or type(left) is type(right):
+            self.scan(right if symbol.endswith("in") else left, left)
+            self.scan(left, "")
+        return COMPARISONS[symbol](left, right)
+
+    def calculate(self, symbol: str, left: Any, right: Any) -> Any:
+        if symbol == "~":
+            return self.made(self.text(left) + self.text(right))
+        if symbol == "%" and isinstance(left, str):
+            raise TemplateError("formatting with % is not supported")
+        for sequence, times in ((left, right), (right, left)) if symbol == "*" else ():
+            if isinstance(sequence, (str, list, tuple)):
+                self.spend(len(sequence) * times * _ITEM_COST)
+        return self.made(_TEMPLATE_ARITHMETIC[symbol](left, right))
+
+    def call_method(self, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(owner, str):
+            self.scan(owner, arguments[0] if arguments else "")
+            self.spend(len(owner) * _ITEM_COST / 8 * ("split" in name))
+        if name == "replace":
+            self.spend(owner.count(arguments[0]) * len(arguments[1]) * _CHARACTER_COST)
+        elif name == "join":
+            self.spend(len(owner) * len(self.weigh(arguments[0])) * _CHARACTER_COST)
+        elif name in ("get", "startswith", "endswith"):
+            self.weigh(arguments[0])
+        result = getattr(owner, name)(*arguments, **keywords)
+        if name in ("get", "pop"):
+            return result
+        return self.made(list(result) if isinstance(owner, dict) else result)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        """As in Jinja, `a.b` prefers a method and `a["b"]` an item."""
+        if name in _TEMPLATE_METHODS.get(type(owner), "").split():
+            return lambda *given, **named: self.call_method(owner, name, *given, **named)
+        if isinstance(owner, str) and name == "format":
+            return lambda *given: self._formatted(owner, given)
+        return self.item(owner, name)
+
+    def _formatted(self, pattern: str, values: tuple[Any, ...]) -> Any:
+        *parts, last = pattern.split("{}")
+        texts = (self.made(part + self.text(values[index])) for index, part in enumerate(parts))
+        return self.made("".join(texts) + last)
+
+    def item(self, owner: Any, key: Any) -> Any:
+        if owner is UNDEFINED:
+            raise TemplateError(f"it reads {self.text(key):.40} of something undefined")
+        try:
+            found = (owner.fields if isinstance(owner, TemplateObject) else owner)[self.weigh(key)]
+        except (LookupError, TypeError):
+            return UNDEFINED
+        return self.made(found) if isinstance(key, slice) else found
+
+
+# ================================ providers/local/jinja/filters.py ================================
+# The filters, tests and functions that chat templates use, as Hugging Face defines them.
+
+
+_PLAIN_TESTS: dict[str, Callable[..., bool]] = {
+    "defined": lambda x: x is not UNDEFINED,
+    "undefined": lambda x: x is UNDEFINED,
+    "none": lambda x: x is None,
+    "true": lambda x: x is True,
+    "false": lambda x: x is False,
+    "boolean": lambda x: isinstance(x, bool),
+    "integer": lambda x: type(x) is int,
+    "float": lambda x: isinstance(x, float),
+    "number": lambda x: isinstance(x, (int, float)),
+    "string": lambda x: isinstance(x, str),
+    "mapping": lambda x: isinstance(x, dict),
+    "iterable": lambda x: hasattr(x, "__iter__"),
+    "sequence": lambda x: hasattr(x, "__len__"),
+    "even": lambda x: x / 2 == x // 2,
+    "odd": lambda x: x / 2 != x // 2,
+    "sameas": lambda x, other: x is other,
+}
+_COMPARING_TESTS = dict(equalto="==", eq="==", ne="!=", lt="<", le="<=", gt=">", ge=">=")
+_PLAIN_FILTERS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("length", "count"), len),
+    "safe": lambda x: x,
+    "abs": abs,
+    "first": lambda x: next(iter(x), UNDEFINED),
+    "last": lambda x: next(reversed(x or ()), UNDEFINED),
+}
+_TEXT_FILTERS = dict(trim="strip", lower="lower", upper="upper", title="title")
+_TEXT_FILTERS.update(capitalize="capitalize", replace="replace")
+
+
+def apply_test(fuel: Fuel, name: str, value: Any, *arguments: Any) -> Any:
+    if name in _PLAIN_TESTS:
+        return _PLAIN_TESTS[name](value, *arguments)
+    return fuel.compare(_COMPARING_TESTS.get(name, name), value, *arguments)
+
+
+def apply_filter(fuel: Fuel, name: str, value: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if name in _PLAIN_FILTERS:
+        return _PLAIN_FILTERS[name](value)
+    if name in _TEXT_FILTERS:
+        return fuel.call_method(fuel.text(value), _TEXT_FILTERS[name], *arguments)
+    if name in ("default", "d"):
+        return _or_default(value, *arguments, **keywords)
+    if name in ("select", "reject", "selectattr", "rejectattr"):
+        return _selected(fuel, name, value, list(arguments))
+    if name not in _PAID_FILTERS:
+        raise TemplateError(f"the filter {name:.40} is not supported")
+    return fuel.made(_PAID_FILTERS[name](fuel, value, *arguments, **keywords))
+
+
+def _or_default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    return default_value if value is UNDEFINED or (boolean and not value) else value
+
+
+def _at_path(fuel: Fuel, value: Any, path: Any) -> Any:
+    steps = fuel.made(path.split(".")) if isinstance(path, str) else [path] * (path is not None)
+    return functools.reduce(fuel.item, steps, value)
+
+
+def _listed(fuel: Fuel, values: Any) -> list[Any]:
+    fuel.spend(len(values) * 100)
+    return list(values)
+
+
+def _selected(fuel: Fuel, name: str, values: Any, arguments: list[Any]) -> list[Any]:
+    path = arguments.pop(0) if name.endswith("attr") else None
+
+    def holds(item: Any) -> bool:
+        value = _at_path(fuel, item, path)
+        return bool(apply_test(fuel, arguments[0], value, *arguments[1:]) if arguments else value)
+
+    return [x for x in _listed(fuel, values or ()) if holds(x) == name.startswith("select")]
+
+
+def _mapped(fuel: Fuel, values: Any, *arguments: Any, **keywords: Any) -> list[Any]:
+    items = _listed(fuel, values or ())
+    if arguments:
+        return [apply_filter(fuel, arguments[0], x, *arguments[1:], **keywords) for x in items]
+    found = (_at_path(fuel, item, keywords["attribute"]) for item in items)
+    return [_or_default(value, keywords.get("default", UNDEFINED)) for value in found]
+
+
+def _sorted_values(
+    fuel: Fuel,
+    values: Any,
+    reverse: bool = False,
+    case_sensitive: bool = False,
+    attribute: Any = None,
+) -> list[Any]:
+    def key(item: Any) -> Any:
+        value = fuel.weigh(_at_path(fuel, item, attribute))
+        return value.lower() if isinstance(value, str) and not case_sensitive else value
+
+    return sorted(_listed(fuel, values), key=key, reverse=reverse)
+
+
+def _unique_values(fuel: Fuel, values: Any) -> list[Any]:
+    first: dict[Any, Any] = {}
+    for value in fuel.weigh(_listed(fuel, values)):
+        first.setdefault(value.lower() if isinstance(value, str) else value, value)
+    return list(first.values())
+
+
+def _joined(fuel: Fuel, values: Any, d: str = "", attribute: Any = None) -> Any:
+    texts = [fuel.text(_at_path(fuel, value, attribute)) for value in _listed(fuel, values)]
+    return fuel.call_method(fuel.text(d), "join", texts)
+
+
+def _as_json(fuel: Fuel, value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
+    if len(fuel.text(layout.get("separators"))) > 20 or layout.get("indent") not in (
+        None,
+        *range(9),
+    ):
+        raise TemplateError("tojson has too wide a layout")
+    layout = {name: layout.get(name) for name in ("indent", "separators", "sort_keys")}
+    return json.dumps(fuel.weigh(value), ensure_ascii=ensure_ascii, **layout)
+
+
+def _indented(
+    fuel: Fuel, text: str, width: int = 4, first: bool = False, blank: bool = False
+) -> str:
+    margin = fuel.calculate("*", " ", width)
+    lines = enumerate(fuel.call_method(text + "\n", "splitlines"))
+    return "\n".join(fuel.made(margin + x) if (x or blank if i else first) else x for i, x in lines)
+
+
+def _as_number(kind: type, fuel: Fuel, value: Any, default: Any = 0) -> Any:
+    try:
+        return kind(float(fuel.made(value)))
+    except (TypeError, ValueError):
+        return kind(default)
+
+
+_PAID_FILTERS: dict[str, Callable[..., Any]] = {
+    "string": Fuel.text,
+    "list": _listed,
+    "items": lambda _, x: [] if x is UNDEFINED else list(x.items()),
+    "reverse": lambda _, x: x[::-1],
+    "map": _mapped,
+    "sort": _sorted_values,
+    "dictsort": lambda fuel, x, case_sensitive=False: _sorted_values(
+        fuel, list(x.items()), False, case_sensitive, 0
+    ),
+    "min": lambda fuel, x: _sorted_values(fuel, x)[0],
+    "max": lambda fuel, x: _sorted_values(fuel, x, True)[0],
+    "sum": lambda fuel, x, attribute=None: sum(_mapped(fuel, x, attribute=attribute)),
+    "unique": _unique_values,
+    "join": _joined,
+    "tojson": _as_json,
+    "from_json": lambda fuel, x: fuel.weigh(json.loads(fuel.made(x))),
+    "indent": _indented,
+    "int": functools.partial(_as_number, int),
+    "float": functools.partial(_as_number, float),
+}
+
+
+def template_functions(fuel: Fuel) -> dict[str, Any]:
+    def raise_exception(message: Any) -> NoReturn:
+        raise TemplateError(f"it says: {fuel.text(message):.200}")
+
+    def strftime_now(pattern: str) -> str:
+        if len(pattern) > 100 or any(map(str.isdigit, pattern)):  # a width could be anything
+            raise TemplateError("the date's format is not supported")
+        return time.strftime(pattern)
+
+    return {
+        "range": lambda *bounds: _listed(fuel, range(*bounds)),
+        "namespace": lambda given=(), **fields: TemplateObject(dict(fuel.weigh(given), **fields)),
+        "dict": lambda **fields: fields,
+        "raise_exception": raise_exception,
+        "strftime_now": strftime_now,
+    }
+
+
+# ================================= providers/local/jinja/lexer.py =================================
+# A template's text as tokens, with Jinja's `trim_blocks` and `lstrip_blocks` switched on.
+
+
+# A token is ("text", it), ("value", a constant) or ("word", a name, an operator or a delimiter).
+TemplateToken = tuple[str, Any]
+_IN_TAG = (
+    r"""(?s)\s*(?:(?P<end>[-+]?(?:%\}|\}\}))|(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    r"|(?P<number>(?<!\.)\d{1,30}\.\d+|\d{1,30})|(?P<word>\w+|[=!<>]=|//|[-+*/%~<>=|.,:()\[\]{}]))"
+)
+
+
+def template_tokens(source: str) -> Iterator[TemplateToken]:
+    source = re.sub(r"\r\n?", "\n", source).removesuffix("\n")
+    place, opening = 0, re.compile(r"\{([{%#])([-+]?)")
+    while tag := opening.search(source, place):
+        text = source[place : tag.start()]
+        head, newline, indent = text.rpartition("\n")
+        starts_line = bool(newline) or place == 0 or source[place - 1] == "\n"
+        if tag[2] == "-":
+            text = text.rstrip()
+        elif not tag[2] and tag[1] != "{" and starts_line and not indent.strip():
+            text = head + newline
+        yield "text", text
+        place = _end_of_comment(source, tag.end()) if tag[1] == "#" else tag.end()
+        if tag[1] != "#":
+            yield "word", "{" + tag[1]
+            tokens, place = _tag_tokens(source, place)
+            yield from tokens
+        place = _after_trimming(source, place)
+    yield "text", source[place:]
+
+
+def _end_of_comment(source: str, place: int) -> int:
+    if (end := source.find("#}", place)) < 0:
+        raise TemplateError("a comment is not closed")
+    return end + 2
+
+
+def _after_trimming(source: str, place: int) -> int:
+    if source[place - 3] == "-":
+        while source[place : place + 1].isspace():
+            place += 1
+        return place
+    is_block = source[place - 2] != "}" and source[place - 3] != "+"
+    return place + (is_block and source.startswith("\n", place))
+
+
+def _tag_tokens(source: str, place: int) -> tuple[list[TemplateToken], int]:
+    tokens: list[TemplateToken] = []
+    open_braces, pattern = 0, re.compile(_IN_TAG)
+    while found := pattern.match(source, place):
+        place, word = found.end(), found["word"]
+        if found["end"] == "}}" and open_braces:
+            place, word = place - 1, "}"
+        elif found["end"]:
+            return [*tokens, ("word", found["end"][-2:])], place
+        open_braces += {"{": 1, "}": -1}.get(word, 0)
+        tokens.append(("word", word) if word else ("value", _constant(found)))
+    raise TemplateError(f"it cannot be read at {source[place : place + 30]!r}")
+
+
+def _constant(found: re.Match[str]) -> Any:
+    if number := found["number"]:
+        return float(number) if "." in number else int(number)
+    # Python warns about an unknown escape, and keeps it.
+    text = re.sub(r"""(?s)\\([\\'"\nabfnrtvxuU0-7])|\\""", _kept_escape, found["text"][1:-1])
+    return text.encode("ascii", "backslashreplace").decode("unicode-escape")
+
+
+def _kept_escape(found: re.Match[str]) -> str:
+    return found[0] if found[1] else "\\\\"
+
+
+# ============================== providers/local/jinja/expressions.py ==============================
+# Jinja's expressions, read into functions of the variables.
+
+
+Variables = dict[str, Any]
+Expression = Callable[[Variables, Fuel], Any]
+_TEMPLATE_CONSTANTS = {"true": True, "false": False, "none": None}
+_BINARY_LEVELS = (("+", "-"), ("~",), ("*", "/", "//", "%"))
+
+
+def _combined(work: Callable[..., Any], *parts: Expression) -> Expression:
+    """`work` gets the fuel and the parts' values."""
+    return lambda names, fuel: work(fuel, *(part(names, fuel) for part in parts))
+
+
+def _fixed(value: Any) -> Expression:
+    return lambda names, fuel: value
+
+
+class ExpressionReader:
+    """One method for each level of precedence, the loosest first."""
+
+    def __init__(self, tokens: list[TemplateToken]) -> None:
+        self._tokens = [*tokens, ("end", "the end"), ("end", "the end")]
+        self.place = 0
+
+    def peek(self, ahead: int = 0) -> TemplateToken:
+        return self._tokens[self.place + ahead]
+
+    def take(self, *words: str) -> str:
+        """The next word if it is one of these, else nothing."""
+        kind, word = self.peek()
+        self.place += (is_taken := kind == "word" and word in words)
+        return str(word) if is_taken else ""
+
+    def need(self, word: str) -> None:
+        if not self.take(word):
+            raise TemplateError(f"it has {self.peek()[1]!r:.40} where {word} should be")
+
+    def name(self) -> str:
+        kind, word = self.peek()
+        if kind != "word" or not word.isidentifier():
+            raise TemplateError(f"it has {word!r:.40} where a name should be")
+        return self.take(word)
+
+    def several(self, closing: str, read: Callable[[], Any]) -> list[Any]:
+        found = []
+        while not self.take(closing):
+            found.append(read())
+            if self.peek() != ("word", closing):
+                self.need(",")
+        return found
+
+    def expression(self) -> Expression:
+        value = self.either()
+        if not self.take("if"):
+            return value
+        test = self.either()
+        other = self.expression() if self.take("else") else _fixed(UNDEFINED)
+        return lambda names, fuel: (value if test(names, fuel) else other)(names, fuel)
+
+    def either(self) -> Expression:
+        left = self._both()
+        right = self.either() if self.take("or") else None
+        return (lambda names, fuel: left(names, fuel) or right(names, fuel)) if right else left
+
+    def _both(self) -> Expression:
+        left = self._negation()
+        right = self._both() if self.take("and") else None
+        return (lambda names, fuel: left(names, fuel) and right(names, fuel)) if right else left
+
+    def _negation(self) -> Expression:
+        if self.take("not"):
+            return _combined(lambda _, value: not value, self._negation())
+        left = self._binary(0)
+        if self.peek(1) == ("word", "in") and self.take("not"):
+            return _combined(Fuel.compare, _fixed("not " + self.take("in")), left, self._binary(0))
+        symbol = self.take(*COMPARISONS)
+        return _combined(Fuel.compare, _fixed(symbol), left, self._binary(0)) if symbol else left
+
+    def _binary(self, level: int) -> Expression:
+        if level == len(_BINARY_LEVELS):
+            return self.filtered(self._signed())
+        value = self._binary(level + 1)
+        while symbol := self.take(*_BINARY_LEVELS[level]):
+            value = _combined(Fuel.calculate, _fixed(symbol), value, self._binary(level + 1))
+        return value
+
+    def _signed(self) -> Expression:
+        if self.take("-"):
+            return _combined(lambda _, value: -value, self._signed())
+        value = self._primary()
+        while opening := self.take(".", "[", "("):
+            if opening == "(":
+                value = self._called(lambda _, f, *given, **named: f(*given, **named), value)
+            elif opening == "[":
+                value = _combined(Fuel.item, value, self._subscript())
+            elif self.peek()[0] == "value":
+                value = _combined(Fuel.item, value, self._primary())
+            else:
+                value = _combined(Fuel.attribute, value, _fixed(self.name()))
+        return value
+
+    def filtered(self, value: Expression) -> Expression:
+        while word := self.take("|", "is"):
+            is_negated = word == "is" and self.take("not")
+            work, name = apply_filter if word == "|" else apply_test, _fixed(self.name())
+            kind, following = self.peek()
+            is_word = kind == "word" and following.isidentifier()
+            if self.take("("):
+                value = self._called(work, name, value)
+            elif word == "is" and (kind == "value" or is_word) and following not in _AFTER_A_TEST:
+                value = _combined(work, name, value, self._signed())
+            else:
+                value = _combined(work, name, value)
+            value = _combined(lambda _, holds: not holds, value) if is_negated else value
+        return value
+
+    def _called(self, work: Callable[..., Any], *leading: Expression) -> Expression:
+        arguments = self.several(")", self._argument)
+        given = [*leading, *(value for name, value in arguments if not name)]
+        named = {name: value for name, value in arguments if name}
+        return lambda names, fuel: work(
+            fuel,
+            *[value(names, fuel) for value in given],
+            **{name: value(names, fuel) for name, value in named.items()},
+        )
+
+    def _argument(self) -> tuple[str, Expression]:
+        name = self.name() if self.peek(1) == ("word", "=") else ""
+        self.take("=")
+        return name, self.expression()
+
+    def _subscript(self) -> Expression:
+        parts = [self._bound()]
+        while self.take(":"):
+            parts.append(self._bound())
+        self.need("]")
+        return _combined(lambda _, *bounds: slice(*bounds), *parts) if parts[1:] else parts[0]
+
+    def _bound(self) -> Expression:
+        return _fixed(None) if self.peek() in (("word", ":"), ("word", "]")) else self.expression()
+
+    def _primary(self) -> Expression:
+        kind, value = self.peek()
+        if kind == "value":
+            self.place += 1
+            while isinstance(value, str) and self.peek()[0] == "value":
+                value, self.place = value + self.peek()[1], self.place + 1
+            return _fixed(value)
+        if self.take("["):
+            return _combined(lambda _, *items: list(items), *self.several("]", self.expression))
+        if self.take("{"):
+            pairs = self.several("}", self._pair)
+            return _combined(lambda _, *items: dict(items), *pairs)
+        if self.take("("):
+            items = self.several(")", self.expression)
+            is_tuple = len(items) != 1 or self.peek(-2) == ("word", ",")
+            return _combined(lambda _, *values: values, *items) if is_tuple else items[0]
+        name = self.name()
+        if name in (name.lower(), name.capitalize()) and name.lower() in _TEMPLATE_CONSTANTS:
+            return _fixed(_TEMPLATE_CONSTANTS[name.lower()])
+        return functools.partial(_variable, name)
+
+    def _pair(self) -> Expression:
+        key = self.expression()
+        self.need(":")
+        return _combined(lambda fuel, name, x: (fuel.weigh(name), x), key, self.expression())
+
+
+_AFTER_A_TEST = ("and", "or", "else", "if", "is", "in", "not")
+
+
+def _variable(name: str, names: Variables, _fuel: Fuel) -> Any:
+    return names.get(name, UNDEFINED)
+
+
+# =============================== providers/local/jinja/template.py ================================
+# The part of Jinja that chat templates use. A GGUF's template is a stranger's program.
+
+
+# Adds to the output, and may return "break" or "continue".
+Statement = Callable[[Variables, Fuel, list[str]], Any]
+_LONGEST_TEMPLATE = 200_000
+
+
+class ChatTemplate:
+    """Both methods raise TemplateError."""
+
+    def __init__(self, source: str) -> None:
+        if len(source) > _LONGEST_TEMPLATE:
+            raise TemplateError(f"it is longer than {_LONGEST_TEMPLATE:,} characters")
+        self.source = source
+        with _as_template_error():
+            self._body = _StatementReader(list(template_tokens(source))).block()[0]
+
+    def render(self, variables: Mapping[str, Any], effort: int = 400_000_000) -> str:
+        fuel = Fuel(effort)
+        names = {**template_functions(fuel), **variables}
+        with _as_template_error():
+            return _captured(self._body, names, fuel)
+
+
+@contextlib.contextmanager
+def _as_template_error() -> Iterator[None]:
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as e:
+        raise TemplateError(f"{type(e).__name__}: {e!s:.200}") from None
+
+
+def _captured(body: Statement, names: Variables, fuel: Fuel) -> str:
+    output: list[str] = []
+    body(names, fuel, output)
+    return "".join(output)
+
+
+def _assign(targets: list[str], value: Any, names: Variables) -> None:
+    if targets[1:] and len(value) != len(targets):
+        raise TemplateError(f"{len(value)} values do not fit {len(targets)} names")
+    names.update(zip(targets, value if targets[1:] else [value]))
+
+
+class _StatementReader(ExpressionReader):
+    _nested = 0  # the tokens of the blocks within the current one, which pay for themselves
+
+    def block(self, *endings: str) -> tuple[Statement, str]:
+        """Up to one of the tags that end it, of which only the name is taken."""
+        statements, start, ending = [], self.place, ""
+        outer, self._nested = self._nested, 0
+        while not ending and self.peek()[0] != "end":
+            kind, text = self.peek()
+            self.place += 1
+            if kind == "text" or text == "{{":
+                statements += [self._output(text if kind == "text" else None)] if text else []
+            elif not (ending := self.take(*endings)):
+                statements.append(self._statement())
+        if endings and not ending:
+            raise TemplateError(f"{endings[-1]} is missing")
+        cost = STEP_COST + (self.place - start - self._nested) * STEP_COST // 5
+        self._nested = outer + self.place - start
+
+        def run(names: Variables, fuel: Fuel, output: list[str]) -> Any:
+            fuel.spend(cost)
+            return next(filter(None, (step(names, fuel, output) for step in statements)), None)
+
+        return run, ending
+
+    def _body(self, ending: str) -> Statement:
+        self.need("%}")
+        body = self.block(ending)[0]
+        self.need("%}")
+        return body
+
+    def _output(self, text: str | None) -> Statement:
+        if text is not None:
+            return lambda names, fuel, output: output.append(fuel.made(text))
+        value = self.expression()
+        self.need("}}")
+        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
+
+    def _statement(self) -> Statement:
+        name = self.name()
+        if name in ("break", "continue"):
+            self.need("%}")
+            return lambda *_: name
+        if name == "generation":
+            return self._body("endgeneration")
+        readers = {"if": self._if, "for": self._for, "set": self._set, "macro": self._macro}
+        readers["filter"] = self._filter
+        if name not in readers:
+            raise TemplateError(f"the tag {name:.40} is not supported there")
+        return readers[name]()
+
+    def _if(self) -> Statement:
+        test = self.expression()
+        self.need("%}")
+        then, ending = self.block("elif", "else", "endif")
+        other = self._if() if ending == "elif" else self._else(ending, "endif")
+        return lambda names, fuel, out: (then if test(names, fuel) else other)(names, fuel, out)
+
+    def _else(self, ending: str, last: str) -> Statement:
+        if ending == "else":
+            return self._body(last)
+        self.need("%}")
+        return lambda *_: None
+
+    def _targets(self) -> list[str]:
+        if self.take("("):
+            return self.several(")", self.name)
+        return [self.name(), *(self._targets() if self.take(",") else ())]
+
+    def _for(self) -> Statement:
+        targets = self._targets()
+        self.need("in")
+        source = self.either()
+        start, test = self.place, self.expression() if self.take("if") else None
+        cost = STEP_COST * (1 + self.place - start)
+        self.need("%}")
+        body, ending = self.block("else", "endfor")
+        if_empty = self._else(ending, "endfor")
+
+        def inside(item: Any, names: Variables, fuel: Fuel) -> Variables:
+            fuel.spend(cost + len(names))
+            _assign(targets, item, inner := dict(names))
+            return inner
+
+        def run(names: Variables, fuel: Fuel, output: list[str]) -> Any:
+            given = source(names, fuel)
+            fuel.spend(len(given) * STEP_COST)
+            items = [x for x in given if not test or test(inside(x, names, fuel), fuel)]
+            for index, item in enumerate(items):
+                inner = inside(item, names, fuel)
+                inner["loop"] = _loop_state(items, index)
+                if body(inner, fuel, output) == "break":
+                    break
+            return None if items else if_empty(dict(names), fuel, output)
+
+        return run
+
+    def _set(self) -> Statement:
+        targets = self._targets()
+        field = self.name() if self.take(".") else ""
+        if self.take("="):
+            value = self.expression()
+            self.need("%}")
+        else:
+            value = self._filtered_body("endset")
+
+        def run(names: Variables, fuel: Fuel, _output: list[str]) -> None:
+            if field:
+                names[targets[0]].fields[field] = value(names, fuel)
+            else:
+                _assign(targets, value(names, fuel), names)
+
+        return run
+
+    def _filtered_body(self, ending: str) -> Expression:
+        value = self.filtered(lambda names, fuel: _captured(body, fuel.made(dict(names)), fuel))
+        body = self._body(ending)
+        return value
+
+    def _filter(self) -> Statement:
+        self._tokens.insert(self.place, ("word", "|"))
+        value = self._filtered_body("endfilter")
+        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
+
+    def _macro(self) -> Statement:
+        name, start = self.name(), self.place
+        self.need("(")
+        defaults = dict(
+            self.several(")", lambda: (self.name(), self.take("=") and self.expression()))
+        )
+        cost, body = STEP_COST * (self.place - start) // 5, self._body("endmacro")
+
+        def define(names: Variables, fuel: Fuel, _output: list[str]) -> None:
+            def macro(*given: Any, **named: Any) -> str:
+                inner, known = dict(names), {**dict(zip(defaults, given)), **named}
+                fuel.spend(cost + len(inner))
+                for key, default in defaults.items():
+                    fallback = default(inner, fuel) if default and key not in known else UNDEFINED
+                    inner[key] = known.get(key, fallback)
+                return _captured(body, inner, fuel)
+
+            names[name] = macro
+
+        return define
+
+
+def _loop_state(items: list[Any], index: int) -> TemplateObject:
+    left = len(items) - index
+    state = dict(
+        index=index + 1, index0=index, revindex=left, revindex0=left - 1, length=len(items)
+    )
+    before, after = items[index - 1] if index else UNDEFINED, items[index + 1 : index + 2]
+    ends = dict(first=index == 0, last=left == 1, previtem=before, nextitem=[*after, UNDEFINED][0])
+    return TemplateObject({**state, **ends})
+
+
 # ====================================== providers/target.py =======================================
 # Everything that a request to one model at one endpoint depends on.
 
@@ -4612,6 +6470,211 @@ def without_fields(envelope: Json, paths: Collection[str]) -> Json:
     return envelope
 
 
+# ==================================== providers/local/turns.py ====================================
+# A conversation as the messages and tools that a chat template takes.
+
+
+# Control tokens start with one of these. In content they travel as noncharacters, so that only
+# the template can write one.
+_MASKS = {"<": "\ufdd0", "[": "\ufdd1"}
+_MASKING = str.maketrans({**_MASKS, **dict.fromkeys(_MASKS.values(), "\ufffd")})
+_TOOL_GUIDE = """You can call these tools:
+<tools>{tools}</tools>
+
+To call tools, reply in this form:
+<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
+Results come back inside <tool_response>. Once you have what you need, answer in plain text."""
+
+
+def masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {masked(key): masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item) for item in value]
+    return value.translate(_MASKING) if isinstance(value, str) else value
+
+
+def unmasked(text: str) -> str:
+    for character, mask in _MASKS.items():
+        text = text.replace(mask, character)
+    return text
+
+
+def template_tools(request: Request) -> list[Json]:
+    return [
+        masked({"name": name, "description": about, "parameters": _without_noise(schema)})
+        for name, about, schema in request.tools
+    ]
+
+
+def _without_noise(schema: Any) -> Any:
+    """The grammar closes objects anyway, and each prompt token costs time on a CPU."""
+    if not isinstance(schema, dict):
+        return schema
+    noise: list[Any] = [("additionalProperties", False), ("required", [])]
+    return {k: _without_noise(value) for k, value in schema.items() if (k, value) not in noise}
+
+
+def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
+    """In OpenAI's shape, with each call's arguments as an object."""
+    made: list[Json] = []
+    for message in messages:
+        for block in message.blocks("tool_result"):
+            result = {
+                "role": "tool",
+                "name": block["name"],
+                "content": _plain_text(block["content"]),
+            }
+            made.append({**result, "tool_call_id": _short_id(block["tool_use_id"])})
+        entry: Json = {"role": message.role, "content": _plain_text(message.content)}
+        if calls := message.blocks("tool_use"):
+            entry["tool_calls"] = [_native_call(call) for call in calls]
+        if message.origin == origin and (thoughts := message.blocks("thinking")):
+            entry["reasoning_content"] = thoughts[0]["thinking"]
+        made += [entry] if entry["content"] or calls else []
+    return joined_turns(masked(made))
+
+
+def _native_call(call: Json) -> Json:
+    function = {"name": call["name"], "arguments": call["input"]}
+    return {"id": _short_id(call["id"]), "type": "function", "function": function}
+
+
+def _short_id(call_id: str) -> str:
+    """Mistral's templates take nine letters or digits, and nothing else."""
+    return f"c{binascii.crc32(call_id.encode()):08x}"
+
+
+def _plain_text(content: str | list[Json]) -> str:
+    if isinstance(content, str):
+        return text_of(content)
+    return "\n".join(
+        x.get("text", IMAGE_LEFT_OUT) for x in content if x["type"] in ("text", "image")
+    )
+
+
+def joined_turns(messages: list[Json]) -> list[Json]:
+    """Many templates insist that the user and the assistant take turns."""
+    joined: list[Json] = []
+    for message in messages:
+        if joined and joined[-1]["role"] == message["role"] != "tool":
+            earlier = joined.pop()["content"]
+            message = {**message, "content": f"{earlier}\n\n{message['content']}"}
+        joined.append(message)
+    return joined
+
+
+def one_call_a_turn(messages: list[Json]) -> list[Json]:
+    """Another model may have made several, where this one's template takes one."""
+    calls = {x["id"]: x for message in messages for x in message.get("tool_calls", ())}
+    turns = []
+    for message in messages:
+        if message["role"] == "tool":
+            call = calls[message["tool_call_id"]]
+            turns.append({"role": "assistant", "content": "", "tool_calls": [call]})
+        turns += [] if "tool_calls" in message else [message]
+    return turns
+
+
+def with_calls_as_text(messages: list[Json], as_list: bool) -> list[Json]:
+    """For a template that renders neither calls nor results."""
+    plain = []
+    for message in messages:
+        role, text = message["role"], message["content"]
+        calls = [call["function"] for call in message.get("tool_calls", ())]
+        if role == "tool":
+            role, text = "user", f"<tool_response>{text}</tool_response>"
+        elif calls and as_list:
+            text += f"<tool_call>{spaced_json(calls)}</tool_call>"
+        else:
+            text += "\n".join(f"<tool_call>\n{spaced_json(x)}\n</tool_call>" for x in calls)
+        plain.append({"role": role, "content": text})
+    return joined_turns(plain)
+
+
+def tool_guide(tools: list[Json]) -> str:
+    return _TOOL_GUIDE.format(tools=spaced_json(tools)) if tools else ""
+
+
+# =================================== providers/local/format.py ====================================
+# A model's chat format: its template, and what trying that out has shown.
+
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n\n"
+)
+_THINKING_MARKS = (
+    ("<think>", "</think>"),
+    ("[THINK]", "[/THINK]"),
+    ("<|channel>thought", "<channel|>"),
+)
+_PROBE_EFFORT = 20_000_000
+_PROBE_SCHEMA = {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}
+
+
+class Rendered(NamedTuple):
+    """`text` has its content masked."""
+
+    text: str
+    dialect: Dialect
+
+
+class ChatFormat:
+    """Raises TemplateError if the template cannot render even one question."""
+
+    def __init__(self, source: str, variables: Json, origin: str = "") -> None:
+        self.template = ChatTemplate(source)
+        self._variables, self._origin = variables, origin
+        question = [{"role": "user", "content": "QUESTION"}]
+        if "QUESTION" not in self._text(question, [], _PROBE_EFFORT):
+            raise TemplateError("it leaves the user's message out")
+        self._takes_system = "BRIEF" in self._probed(
+            [{"role": "system", "content": "BRIEF"}, *question]
+        )
+        self.dialect, self._renders_calls = self._found_dialect()
+        self.thinking = next((x for x in _THINKING_MARKS if x[1] in source), _THINKING_MARKS[0])
+
+    def _probed(self, messages: list[Json], tools: list[Json] | None = None) -> str:
+        with contextlib.suppress(TemplateError):
+            return self._text(messages, tools or [], _PROBE_EFFORT)
+        return ""
+
+    def _found_dialect(self) -> tuple[Dialect | None, bool]:
+        """Read off a rendered call, since a model's name says little about its tuning."""
+        call = call_block("1", "probe", {"a": "b"})
+        history = [Message("user", [text_block("Hi")]), Message("assistant", [call])]
+        history.append(Message("user", [result_block(call, "RESULT")]))
+        tools = template_tools(Request("", [], [ToolSpec("probe", "PURPOSE", _PROBE_SCHEMA)]))
+        text = self._probed(native_messages(history, "none"), tools)
+        if "PURPOSE" not in text or "RESULT" not in text:
+            return None, False
+        found = next((dialect for dialect in DIALECTS if re.search(dialect.sample, text)), None)
+        asks_for_json = re.search(r'<tool_call>\s*\{"name": ', text)
+        return found or (HERMES_DIALECT if asks_for_json else None), bool(found)
+
+    def render(self, request: Request, natively: bool = True) -> Rendered:
+        dialect = (natively and self.dialect) or GENERIC_DIALECT
+        messages = native_messages(request.messages, self._origin)
+        system, tools = masked(request.system), template_tools(request)
+        if dialect.most_calls == 1:
+            messages = one_call_a_turn(messages)
+        if not (natively and self._renders_calls):
+            messages = with_calls_as_text(messages, as_list=dialect is GENERIC_DIALECT)
+        if not (natively and self.dialect):
+            system, tools = "\n\n".join(filter(None, (system, tool_guide(tools)))), []
+        opening = [{"role": "system" if self._takes_system else "user", "content": system}]
+        return Rendered(self._text(joined_turns(opening * bool(system) + messages), tools), dialect)
+
+    def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
+        wrapped = [{"type": "function", "function": tool} for tool in tools]
+        given = {"tools": wrapped, "xml_tools": tools} if tools else {"tools": None}
+        variables = {**self._variables, **given, "messages": messages}
+        text = self.template.render({**variables, "add_generation_prompt": True}, *effort)
+        # A template may write JSON in ASCII, and so spell a mask out.
+        return re.sub(r"(?<!\\)\\ufdd([01])", lambda found: chr(0xFDD0 + int(found[1])), text)
+
+
 # ==================================== providers/wires/think.py ====================================
 # Markers inside streamed text, which may be cut anywhere between two pieces.
 
@@ -4656,562 +6719,327 @@ def hold_back(text: str, marker: str) -> tuple[str, str]:
     return text, ""
 
 
-# ===================================== providers/local/abi.py =====================================
-# The ctypes shim to libllama.
-#
-# llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
-# copied from a header. Each struct is an oversized block of 32-bit words, taken from the library's
-# own defaults, and a field is found by the default values around it.
+# =================================== providers/local/reading.py ===================================
+# Telling a reply's thinking, prose and calls apart while its text arrives.
 
 
-# A result, then the arguments. p pointer, s bytes, i int32, u uint32, f float, b bool, z size_t,
-# v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params.
-_LLAMA_FUNCTIONS = {
-    "backend_init": "v",
-    "log_set": "vpp",
-    "supports_gpu_offload": "b",
-    "model_default_params": "P",
-    "context_default_params": "P",
-    "model_quantize_default_params": "P",
-    "model_quantize": "ussp",
-    "model_load_from_file": "psP",
-    "model_free": "vp",
-    "model_get_vocab": "pp",
-    "model_n_ctx_train": "ip",
-    "model_has_decoder": "bp",
-    "model_chat_template": "sps",
-    "chat_apply_template": "ispzbpi",
-    "init_from_model": "ppP",
-    "free": "vp",
-    "n_ctx": "up",
-    "n_batch": "up",
-    "n_threads": "ip",
-    "get_memory": "pp",
-    "memory_clear": "vpb",
-    "memory_seq_rm": "bpiii",
-    "tokenize": "ipsipibb",
-    "token_to_piece": "ipipiib",
-    "vocab_bos": "ip",
-    "vocab_get_add_bos": "bp",
-    "vocab_is_eog": "bpi",
-    "vocab_is_control": "bpi",
-    "batch_get_one": "Bpi",
-    "decode": "ipB",
-    "sampler_chain_default_params": "C",
-    "sampler_chain_init": "pC",
-    "sampler_chain_add": "vpp",
-    "sampler_init_grammar": "ppss",
-    "sampler_init_greedy": "p",
-    "sampler_init_top_k": "pi",
-    "sampler_init_top_p": "pfz",
-    "sampler_init_min_p": "pfz",
-    "sampler_init_temp": "pf",
-    "sampler_init_dist": "pu",
-    "sampler_sample": "ippi",
-    "sampler_apply": "vpp",
-    "sampler_accept": "vpi",
-    "sampler_free": "vp",
-}
-_TRIAL_LOAD = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).llama_backend_init()"
-_LOG_LEVEL_ERROR = 4
+class ReplyText:
+    """`part` is "start", "thinking", "answer", "prose", "undecided" or "calls".
+
+    "answer" is the moment at which thinking is over or has not come. `dialect` is None where no
+    call may be made.
+    """
+
+    def __init__(
+        self,
+        marks: tuple[str, str],
+        dialect: Dialect | None,
+        is_thinking: bool,
+        show: Callable[[str, str], object],
+    ) -> None:
+        self.part = "thinking" if is_thinking else "start"
+        self.thinking = self.prose = self.held = ""
+        self._marks, self._dialect, self._show = marks, dialect, show
+        self._as_calls: Follower | None = None
+
+    def decide_by(self, as_calls: Follower | None) -> None:
+        """From here a grammar holds the text. It is calls for as long as it fits `as_calls`."""
+        self.part, self.held, self._as_calls, self._dialect = "undecided", "", as_calls, None
+
+    def opening_in(self, piece: str) -> tuple[str, str] | None:
+        """If this piece would complete a trigger: that, and the piece as far as it goes."""
+        dialect, text = self._dialect, self.held + piece
+        if not dialect or self.part not in ("start", "answer", "prose"):
+            return None
+        for trigger in dialect.triggers:
+            start = text.find(trigger)
+            is_late = dialect.opens_only_at_start and (self.prose + text[:start]).strip()
+            if start >= 0 and not is_late:
+                return trigger, piece[: start + len(trigger) - len(self.held)]
+        return None
+
+    def feed(self, piece: str) -> None:
+        if opening := self.opening_in(piece):
+            before, trigger, after = (self.held + piece).partition(opening[0])
+            self._pass_on("text", before)
+            self.part, self.held = "calls", trigger + after
+            return
+        self.held += piece
+        if self.part == "undecided" and self._as_calls is not None:
+            self._as_calls.feed(piece)
+        for part, step in (("start", self._start), ("thinking", self._think)):
+            if self.part == part:
+                step()
+        if self.part in ("answer", "undecided") and self.held.strip() and not self._as_calls:
+            self.part, self.held = "prose", self.held.lstrip("\n")
+        if self.part == "prose":
+            triggers = self._dialect.triggers if self._dialect else ()
+            self._release(
+                "text", max((hold_back(self.held, x)[1] for x in triggers), key=len, default="")
+            )
+
+    def _start(self) -> None:
+        text = self.held.lstrip()
+        if text.startswith(self._marks[0]):
+            self.part, self.held = "thinking", text.removeprefix(self._marks[0])
+        elif not self._marks[0].startswith(text):
+            self.part = "answer"
+
+    def _think(self) -> None:
+        thought, closed, rest = self.held.partition(self._marks[1])
+        if closed:
+            self._pass_on("reasoning", thought)
+            self.part, self.held = "answer", rest
+        else:
+            self._release("reasoning", hold_back(thought, self._marks[1])[1])
+
+    def _release(self, kind: str, kept: str) -> None:
+        self._pass_on(kind, self.held[: len(self.held) - len(kept)])
+        self.held = kept
+
+    def _pass_on(self, kind: str, text: str) -> None:
+        if kind == "reasoning":
+            self.thinking += text
+        elif text.strip() or self.prose:
+            self.prose += text
+        else:
+            return
+        self._show(kind, text)
+
+    def finish(self) -> str:
+        """The text of the calls, if there are any."""
+        if self.part == "calls" or (self.part == "undecided" and self._as_calls):
+            return self.held
+        self._release("reasoning" if self.part == "thinking" else "text", "")
+        return ""
 
 
-class Layout(NamedTuple):
-    """Where each field that we write lies, in 32-bit words from the start of its struct."""
-
-    n_gpu_layers: int
-    n_threads: int  # n_threads_batch follows
-    n_ctx: int = 0
-    n_batch: int = 1
-    quantize_nthread: int = 0
-    quantize_ftype: int = 1
+# =================================== providers/local/sampler.py ===================================
+# Choosing the next token, freely or under a grammar.
 
 
-@functools.cache
-def llama_structs() -> types.SimpleNamespace:
-    import ctypes as c
-
-    def struct(name: str, **fields: Any) -> Any:
-        return type(name, (c.Structure,), {"_fields_": list(fields.items())})
-
-    token = struct("llama_token_data", id=c.c_int32, logit=c.c_float, p=c.c_float)
-    return types.SimpleNamespace(
-        params=struct("params", words=c.c_int32 * 256),
-        batch=struct("llama_batch", words=c.c_void_p * 32),
-        chain_params=struct("llama_sampler_chain_params", no_perf=c.c_bool),
-        token_data=token,
-        token_data_array=struct(
-            "llama_token_data_array",
-            data=c.POINTER(token),
-            size=c.c_size_t,
-            selected=c.c_int64,
-            sorted=c.c_bool,
-        ),
-        chat_message=struct("llama_chat_message", role=c.c_char_p, content=c.c_char_p),
-    )
+class Sampling(NamedTuple):
+    temperature: float = 0.0
+    seed: int = 0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
 
 
-class Llama:
-    """One probed library. `api` has its functions, without their `llama_` prefix."""
+class Sampler:
+    def __init__(self, engine: Engine, sampling: Sampling) -> None:
+        self.engine = engine
+        self._api = engine.api
+        self._sampling = sampling
+        self._free = self._chain([])
+        self._grammar: int | None = None
+        self._masked: int | None = None
 
-    def __init__(self, path: str) -> None:
+    def _chain(self, first: list[int]) -> int:
+        api = self._api
+        steps = (
+            [api.sampler_init_greedy()] if self._sampling.temperature <= 0 else self._random_steps()
+        )
+        chain: int = api.sampler_chain_init(api.sampler_chain_default_params())
+        for step in first + steps:
+            api.sampler_chain_add(chain, step)  # the chain now owns it
+        return chain
+
+    def _random_steps(self) -> list[int]:
+        api = self._api
+        return [
+            api.sampler_init_top_k(self._sampling.top_k),
+            api.sampler_init_top_p(self._sampling.top_p, 1),
+            api.sampler_init_min_p(self._sampling.min_p, 1),
+            api.sampler_init_temp(self._sampling.temperature),
+            api.sampler_init_dist(self._sampling.seed),
+        ]
+
+    def constrain(self, grammar: str) -> None:
+        """Hold all further tokens to a GBNF grammar."""
+        compiled = self._api.sampler_init_grammar(self.engine.vocab, grammar.encode(), b"root")
+        if not compiled:
+            raise ModelError(
+                f"llama.cpp rejected the grammar for the tools: {self.engine.llama.take_error()}. "
+                "Simplify their schemas."
+            )
+        if self._masked:
+            self._api.sampler_free(self._masked)
+        self._grammar, self._masked = compiled, self._chain([compiled])
+
+    def propose(self) -> int:
+        """The model's own choice, which no grammar has seen yet."""
+        return int(self._api.sampler_sample(self._free, self.engine.context, -1))
+
+    def accept(self, token: int) -> bool:
+        """Move the grammar past one token, if it allows that. This costs next to nothing."""
+        if self._grammar and not self._allows(token):
+            return False
+        if self._grammar:
+            self._api.sampler_accept(self._grammar, token)
+        return True
+
+    def best_allowed(self) -> int:
+        """Chosen and accepted with the whole vocabulary masked, which is slow."""
+        return int(self._api.sampler_sample(self._masked, self.engine.context, -1))
+
+    def _allows(self, token: int) -> bool:
         import ctypes
-
-        self.path = path
-        self._errors: collections.deque[str] = collections.deque(maxlen=3)
-        _load_in_child_first(path)
-        try:
-            library = ctypes.CDLL(path)
-        except OSError as error:
-            raise unusable_library(path, f"it cannot be loaded ({error})") from None
-        self.api = self._bind(library)
-        self.layout = self._probe()
-        log_function = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
-        self._log_callback = log_function(self._keep_error)
-        self.api.log_set(ctypes.cast(self._log_callback, ctypes.c_void_p), None)
-        _load_backends(library, path)
-        self.api.backend_init()
-
-    def _bind(self, library: Any) -> types.SimpleNamespace:
-        import ctypes as c
 
         structs = llama_structs()
-        kinds: dict[str, Any] = dict(p=c.c_void_p, s=c.c_char_p, i=c.c_int32, u=c.c_uint32)
-        kinds.update(f=c.c_float, b=c.c_bool, z=c.c_size_t, v=None)
-        kinds.update(P=structs.params, B=structs.batch, C=structs.chain_params)
-        api = types.SimpleNamespace()
-        for name, signature in _LLAMA_FUNCTIONS.items():
-            function = getattr(library, "llama_" + name, None)
-            if function is None:
-                raise unusable_library(self.path, f"it has no function llama_{name}")
-            function.restype, *arguments = (kinds[letter] for letter in signature)
-            function.argtypes = arguments
-            setattr(api, name, function)
-        return api
-
-    def _probe(self) -> Layout:
-        model = list(self.api.model_default_params().words[:12])
-        context = list(self.api.context_default_params().words[:20])
-        # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
-        layers = model.index(1) - 1 if 1 in model else -1
-        if layers < 0 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
-            raise unusable_library(self.path, "its model parameters have an unknown layout")
-        # n_ctx, n_batch and n_ubatch, and somewhere after them two thread counts of 4.
-        threads = [i for i in range(3, len(context) - 1) if context[i : i + 2] == [4, 4]]
-        sizes_fit = context[0] % 256 == 0 and context[1] >= context[2] >= 32
-        if len(threads) != 1 or not sizes_fit:
-            raise unusable_library(self.path, "its context parameters have an unknown layout")
-        return Layout(layers, threads[0])
-
-    def _keep_error(self, level: int, text: bytes | None, _user_data: object) -> None:
-        if level == _LOG_LEVEL_ERROR and text:
-            self._errors.append(text.decode(errors="replace").strip())
-
-    def take_error(self) -> str:
-        """Why the last call failed, in the library's words."""
-        errors = list(self._errors)
-        self._errors.clear()
-        return errors[0].partition(": ")[2] if errors else "no reason given"
-
-    def quantize(self, source: str, target: str, file_type: int) -> bool:
-        import ctypes
-
-        params = self.api.model_quantize_default_params()
-        # nthread 0, a file type, then two tensor types that both default to "none".
-        threads, default_type, output, embedding = params.words[:4]
-        if threads or not 0 < default_type < 64 or output != embedding:
-            raise unusable_library(self.path, "its quantize parameters have an unknown layout")
-        params.words[self.layout.quantize_nthread] = os.cpu_count() or 1
-        params.words[self.layout.quantize_ftype] = file_type
-        paths = os.fsencode(source), os.fsencode(target)
-        return bool(self.api.model_quantize(*paths, ctypes.byref(params)) == 0)
-
-
-@functools.cache
-def load_llama(path: str) -> Llama:
-    return Llama(path)
-
-
-def unusable_library(path: str, problem: str) -> ConfigError:
-    return ConfigError(
-        f"Cannot use {path}: {problem}. Install a current llama.cpp (`zsinstall --local`), or "
-        "set local.library to another build."
-    )
-
-
-def _load_in_child_first(path: str) -> None:
-    """A truncated library, or one built for another CPU, kills whichever process loads it."""
-    import zlib
-
-    facts = os.stat(path)
-    identity = f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
-    stamp = home_path("cache", f"libllama-{zlib.crc32(os.fsencode(identity)):08x}.ok")
-    if os.path.exists(stamp) or not sys.executable or getattr(sys, "frozen", False):
-        return
-    command = [sys.executable, "-I", "-S", "-c", _TRIAL_LOAD, path]
-    code = run_process(Launch(command, child_environment()), 120, CancelToken()).code
-    if code is None:
-        raise unusable_library(path, "loading it hangs")
-    if code not in (0, 1):  # 1 is an exception, which loading it here will show
-        problem = f"loading it crashes (code {code}); it is damaged or built for another CPU"
-        raise unusable_library(path, problem)
-    with contextlib.suppress(OSError):
-        write_atomically(stamp, os.fsencode(identity))
-
-
-def _load_backends(library: Any, path: str) -> None:
-    """Some builds keep the CPU and GPU back ends in files of their own."""
-    import ctypes
-
-    folder = os.path.dirname(os.path.realpath(path))
-    if sys.platform == "win32":  # a DLL does not pass on the symbols of those that it uses
-        library = ctypes.CDLL(os.path.join(folder, "ggml.dll"))
-    with contextlib.suppress(AttributeError):
-        # Without a path, ggml would also load whatever lies in the working folder.
-        for place in (folder, os.path.join(folder, "..", "bin")):
-            if not library.ggml_backend_dev_count():
-                library.ggml_backend_load_all_from_path(os.fsencode(place))
-        if not library.ggml_backend_dev_count():
-            _load_installed_backends(library, folder)
-        if not library.ggml_backend_dev_count():
-            raise unusable_library(path, "none of its ggml back ends was found")
-
-
-def _load_installed_backends(library: Any, harmless_folder: str) -> None:
-    """Only this call knows the folder that was compiled in, as Homebrew's is."""
-    previous = os.getcwd()
-    os.chdir(harmless_folder)
-    try:
-        library.ggml_backend_load_all()
-    finally:
-        os.chdir(previous)
-
-
-# =================================== providers/local/engine.py ====================================
-# A loaded model and its context: tokens in, tokens out.
-
-
-_DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
-_CPU_BATCH, _GPU_BATCH = 128, 2048  # a cancellation is noticed between batches
-
-
-class EngineOptions(NamedTuple):
-    library: str
-    model: str
-    context_length: int  # 0: the model's own, capped
-    threads: int
-    gpu_layers: int
-
-
-class Engine:
-    """Whoever evaluates holds `lock`. `tokens` is what the context has evaluated."""
-
-    def __init__(self, llama: Llama, options: EngineOptions) -> None:
-        self.llama = llama
-        self.api = api = llama.api
-        self.lock = threading.Lock()
-        self.tokens: list[int] = []
-        self._pieces: dict[int, bytes] = {}
-        self.model = self._load_model(options)
-        self.vocab = api.model_get_vocab(self.model)
-        self.context = None
-        try:
-            self._open_context(options)
-        except BaseException:
-            self.close()
-            raise
-        on_gpu = options.gpu_layers and api.supports_gpu_offload()
-        self._batch_size = min(api.n_batch(self.context), _GPU_BATCH if on_gpu else _CPU_BATCH)
-        atexit.register(self.close)  # Metal aborts at exit if its buffers are still in use
-
-    def _load_model(self, options: EngineOptions) -> int:
-        params = self.api.model_default_params()
-        params.words[self.llama.layout.n_gpu_layers] = options.gpu_layers
-        model: int | None = self.api.model_load_from_file(os.fsencode(options.model), params)
-        if not model:
-            raise ModelError(
-                f"Cannot load {options.model}: {self.llama.take_error()}. If the file is truncated "
-                "or damaged, fetch it again (`zsmith pull`); a new kind of model needs a newer "
-                "llama.cpp."
-            )
-        return model
-
-    def _open_context(self, options: EngineOptions) -> None:
-        api, layout = self.api, self.llama.layout
-        trained = api.model_n_ctx_train(self.model) or _DEFAULT_CONTEXT_CAP
-        self.context_length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
-        params = api.context_default_params()
-        params.words[layout.n_ctx] = self.context_length
-        params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
-        self.context = api.init_from_model(self.model, params)
-        if not self.context:
-            raise ModelError(
-                f"Cannot make a context of {self.context_length:,} tokens for {options.model}: "
-                f"{self.llama.take_error()}. Lower local.context.length or local.gpu.layers."
-            )
-        rounded_up = 0 <= api.n_ctx(self.context) - self.context_length <= 256
-        if not rounded_up or api.n_threads(self.context) != options.threads:
-            raise unusable_library(options.library, "it did not take the parameters as we set them")
-        if not (api.model_has_decoder(self.model) and api.get_memory(self.context)):
-            raise ModelError(f"{options.model} cannot generate text. Choose a chat model.")
-
-    def tokenize(self, text: str, control_tokens: bool = False) -> list[int]:
-        import ctypes
-
-        data = text.encode()
-        found = (ctypes.c_int32 * (len(data) + 8))()
-        arguments = self.vocab, data, len(data), found, len(found)
-        return found[: max(0, self.api.tokenize(*arguments, False, control_tokens))]
-
-    def piece(self, token: int) -> bytes:
-        """A token's bytes, which may be part of a character."""
-        if token not in self._pieces:
-            import ctypes
-
-            size = -self.api.token_to_piece(self.vocab, token, None, 0, 0, True)
-            buffer = ctypes.create_string_buffer(size)
-            self.api.token_to_piece(self.vocab, token, buffer, size, 0, True)
-            self._pieces[token] = buffer.raw
-        return self._pieces[token]
-
-    def start_from(self, prompt: list[int], cancel: CancelToken) -> int:
-        """Bring the context to this prompt, and return how many tokens it already had."""
-        # The last token is always evaluated again: its logits start the reply.
-        limit = min(len(self.tokens), len(prompt) - 1)
-        shared = next((i for i in range(limit) if self.tokens[i] != prompt[i]), limit)
-        memory = self.api.get_memory(self.context)
-        del self.tokens[shared:]
-        if not self.api.memory_seq_rm(memory, 0, shared, -1):  # some caches cannot be rewound
-            self.api.memory_clear(memory, False)
-            self.tokens, shared = [], 0
-        for start in range(shared, len(prompt), self._batch_size):
-            cancel.check()
-            self.evaluate(prompt[start : start + self._batch_size])
-        return shared
-
-    def evaluate(self, tokens: list[int]) -> None:
-        import ctypes
-
-        array = (ctypes.c_int32 * len(tokens))(*tokens)
-        code = self.api.decode(self.context, self.api.batch_get_one(array, len(tokens)))
-        if code:
-            self.tokens = []
-            raise ModelError(
-                f"llama.cpp failed on the prompt (code {code}): {self.llama.take_error()}. "
-                "Lower local.context.length or local.gpu.layers."
-            )
-        self.tokens += tokens
+        candidate = structs.token_data(token, 1.0, 0.0)
+        candidates = structs.token_data_array(ctypes.pointer(candidate), 1, -1, False)
+        self._api.sampler_apply(self._grammar, ctypes.byref(candidates))
+        return bool(candidate.logit > -math.inf)
 
     def close(self) -> None:
-        """Frees nothing under a thread that still evaluates. The lock is kept for good."""
-        if self.lock.acquire(timeout=1):
-            if self.context:
-                self.api.free(self.context)
-            self.api.model_free(self.model)
+        for chain in filter(None, (self._free, self._masked)):
+            self._api.sampler_free(chain)
 
 
-_ENGINES: dict[EngineOptions, Engine] = {}
-_ENGINE_LOADING = threading.Lock()
+# ================================= providers/local/generation.py ==================================
+# One reply. The model writes freely until it opens a call; from there a grammar holds it.
 
 
-def shared_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
-    """Each model is loaded once, for all agents of the process."""
-    with cancel.holding(_ENGINE_LOADING):
-        if options not in _ENGINES:
-            _ENGINES[options] = Engine(load_llama(options.library), options)
-        return _ENGINES[options]
+_PROSE_ONLY = all_of(("class", "^<\\x5b{\\x00-\\x20"), repeated(("class", "^\\x00")))
+# The end of a text, as far as a tokenizer could join it to whatever comes next.
+_LAST_WORD = r"(?:[\W_]?[^\W_]+| ?[^\w\s]+\s*|_+|\s+)\Z"
 
 
-def default_threads() -> int:
-    """The cores that we may use. Past four, half are taken to be hyperthreads or slow cores."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    count = len(affinity(0)) if affinity else os.cpu_count() or 4
-    return count if count <= 4 else max(4, count // 2)
+class Generation:
+    def __init__(
+        self,
+        sampler: Sampler,
+        request: Request,
+        prompt: Rendered,
+        marks: tuple[str, str],
+        scope: RunScope,
+    ) -> None:
+        self._engine: Engine = sampler.engine
+        self._sampler, self._request, self._scope = sampler, request, scope
+        self._dialect, self._marks = prompt.dialect, marks
+        self._may_call = bool(request.tools) and request.tool_choice != "none"
+        self._is_forced = self._may_call and request.tool_choice == "any"
+        is_thinking = prompt.text.rstrip().endswith(marks[0])
+        self._may_think = not is_thinking and not prompt.text.rstrip().endswith(marks[1])
+        self._text = ReplyText(
+            marks, prompt.dialect if self._may_call else None, is_thinking, scope.show
+        )
+        self._needs_opening = bool(request.output_schema) or self._is_forced or (
+            bool(request.tools) and not self._may_call
+        )  # fmt: skip
+        self._batches = scope.config.flag("local.batch.fixed.text")
+        self._rules = Rules()
+        self._follower: Follower | None = None
+        self._written = b""
+        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
 
+    def run(self, limit: int) -> Reply:
+        engine, count = self._engine, 0
+        while count < limit:
+            self._scope.cancel.check()
+            token, count = self._next_token(), count + 1
+            if token is None or engine.api.vocab_is_eog(engine.vocab, token):
+                return self._reply("end_turn", count)
+            self._take(token)
+            fixed = self._take_fixed_text(limit - count)
+            count += len(fixed)
+            if self._follower and self._follower.must_end:  # the next prompt evaluates these
+                return self._reply("end_turn", count)
+            engine.evaluate([token, *fixed])
+        return self._reply("max_tokens", count)
 
-# =================================== providers/local/grammar.py ===================================
-# From JSON schemas to llama.cpp's GBNF. What it cannot express is checked after generation.
+    def _next_token(self) -> int | None:
+        token = self._sampler.propose()
+        if self._follower is None:
+            self._constrain_at(self._engine.piece(token).decode(errors="ignore"))
+        if self._sampler.accept(token):
+            return token
+        # A family may end its calls with a token that llama.cpp does not count as an end.
+        is_complete = self._follower and self._follower.may_end
+        return None if is_complete else self._sampler.best_allowed()
 
+    def _constrain_at(self, piece: str) -> None:
+        """The grammar starts at this token, so that whatever that adds is checked too."""
+        text = self._text
+        if self._needs_opening:
+            opened = text.held + piece if text.part == "start" else ""
+            opens_thought = (
+                self._may_think and len(opened) > 2 and self._marks[0].startswith(opened)
+            )
+            if text.part != "thinking" and not opens_thought:
+                self._constrain(self._opening())
+        elif opening := text.opening_in(piece):
+            trigger, lead = opening
+            calls = self._dialect.calls(self._rules, self._request.tools)
+            if self._dialect is GENERIC_DIALECT:  # its way to say that no tool fits
+                calls = any_of([calls, self._dialect.closing])
+            self._constrain(all_of(lead, self._dialect.triggers[trigger], calls))
 
-# Spacing is fixed as `json.dumps` writes it, so a model cannot lose itself in white space, and
-# a call comes back in the next prompt as the tokens that are already evaluated.
-_JSON_RULES = r"""
-char ::= [^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4})
-string ::= "\"" char* "\""
-integer ::= "-"? ("0" | [1-9] [0-9]{0,39})
-number ::= integer ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?
-boolean ::= "true" | "false"
-null ::= "null"
-value ::= string | number | boolean | null | array | object
-array ::= "[" (value (", " value)*)? "]"
-object ::= "{" (string ": " value (", " string ": " value)*)? "}"
-"""
-_LARGEST_REPEAT = 200  # llama.cpp spells a bounded repeat out, rule by rule
+    def _opening(self) -> Form:
+        request, rules, options, as_calls = self._request, self._rules, [], None
+        space = repeated(("class", " \\n"), 0, 3) if self._written else all_of()
+        if self._may_call:
+            triggers = [trigger + rest for trigger, rest in self._dialect.triggers.items()]
+            options.append(all_of(any_of(triggers), self._dialect.calls(rules, request.tools)))
+            as_calls = Follower(rules, all_of(space, options[0]))
+        if request.output_schema and not self._is_forced:
+            options.append(JsonGrammar(rules, request.output_schema).value(request.output_schema))
+        self._text.decide_by(as_calls)
+        return all_of(space, any_of(options or [_PROSE_ONLY]))
 
+    def _constrain(self, form: Form) -> None:
+        self._sampler.constrain(self._rules.gbnf(form))
+        self._follower = Follower(self._rules, form)
 
-def spaced_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    def _take(self, token: int) -> None:
+        piece = self._engine.piece(token)
+        self._written += piece
+        text = self._characters.decode(piece)
+        if self._follower:
+            self._follower.feed(text)
+        self._text.feed(text)
 
+    def _take_fixed_text(self, most: int) -> list[int]:
+        """What the grammar leaves no choice about needs no step of its own for each token."""
+        if not (self._batches and self._follower) or self._characters.getstate()[0]:
+            return []
+        taken = []
+        for token in self._fixed_tokens(*self._follower.fixed_text())[:most]:
+            if not self._sampler.accept(token):
+                break
+            self._take(token)
+            taken.append(token)
+        return taken
 
-def gbnf_text(text: str) -> str:
-    escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in text)
-    return '"' + "".join(escaped) + '"'
+    def _fixed_tokens(self, text: str, is_last: bool) -> list[int]:
+        """Only those that the tokenizer would give at this place, whatever comes after them."""
+        if not text:
+            return []
+        engine, size = self._engine, len(text.encode())
+        before = self._written[-64:].decode(errors="ignore")
+        tokens, ends = engine.tokenize(before + text, control_tokens=True), [size]
+        while tokens[: -len(ends)] and ends[-1] > 0:
+            ends.append(ends[-1] - len(engine.piece(tokens[-len(ends)])))
+        if ends[-1] != 0:  # a token spans the start, so the model chose other bounds
+            return []
+        tokens, ends = tokens[1 - len(ends) :], ends[-2::-1]
+        open_end = None if is_last else re.search(_LAST_WORD, text)
+        sure = size - len(open_end[0].encode()) if open_end else size
+        closed = (end for token, end in zip(tokens, ends) if engine.is_special(token))
+        return [token for token, end in zip(tokens, ends) if end <= max([sure, *closed], default=0)]
 
-
-def gbnf_choice(options: Iterable[str]) -> str:
-    return "(" + " | ".join(options) + ")"
-
-
-class Grammar:
-    """Collects the rules for one or more schemas."""
-
-    def __init__(self) -> None:
-        self._rules: list[str] = []
-        self._references: dict[tuple[int, str], str] = {}
-        self._count = 0
-
-    def text(self, root: str) -> str:
-        return "\n".join([f"root ::= {root}", *self._rules]) + _JSON_RULES
-
-    def rule(self, body: str, name: str = "") -> str:
-        name = name or self._new_name()
-        self._rules.append(f"{name} ::= {body}")
-        return name
-
-    def _new_name(self) -> str:
-        self._count += 1
-        return f"r{self._count}"
-
-    def value(self, schema: Any, root: Json) -> str:
-        """An expression that matches the schema's values."""
-        if not isinstance(schema, dict):
-            return "value"
-        if "$ref" in schema:
-            return self._reference(schema, root)
-        if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
-            return gbnf_choice(gbnf_text(spaced_json(choice)) for choice in choices)
-        options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf", ())[:1]
-        if options and "properties" not in schema:
-            return gbnf_choice(self.value(option, root) for option in options)
-        types = declared_types(schema) or ["object" if "properties" in schema else "value"]
-        return gbnf_choice(self._typed(kind, schema, root) for kind in types)
-
-    def _reference(self, schema: Json, root: Json) -> str:
-        key = (id(root), str(schema["$ref"]))
-        if key not in self._references:
-            name = self._references[key] = self._new_name()
-            self.rule(self.value(resolve_reference(schema, root), root), name)
-        return self._references[key]
-
-    def _typed(self, kind: str, schema: Json, root: Json) -> str:
-        if kind == "object":
-            return self._object(schema, root)
-        if kind == "array":
-            return self._array(schema, root)
-        return kind if kind in ("string", "integer", "number", "boolean", "null") else "value"
-
-    def _array(self, schema: Json, root: Json) -> str:
-        if leading := schema.get("prefixItems"):
-            return '"[" ' + ' ", " '.join(self.value(part, root) for part in leading) + ' "]"'
-        item = self.rule(self.value(schema.get("items"), root))
-        least, most = min(schema.get("minItems", 0), _LARGEST_REPEAT), schema.get("maxItems")
-        if most == 0:
-            return '"[]"'
-        more = "" if most is None or most > _LARGEST_REPEAT else max(most, least) - 1
-        items = f'{item} (", " {item}){{{max(least - 1, 0)},{more}}}' if more != 0 else item
-        return f'"[" ({items}){"" if least else "?"} "]"'
-
-    def _object(self, schema: Json, root: Json) -> str:
-        properties, others = schema.get("properties"), schema.get("additionalProperties")
-        if not properties and (others or (properties is None and others is None)):
-            pair = self.rule(f'string ": " {self.value(others, root)}')
-            return f'"{{" ({pair} (", " {pair})*)? "}}"'
-        # Built from the last member back: `first` has nothing before it, `later` has.
-        first = later = '""'
-        for name, member in reversed((properties or {}).items()):
-            pair = self.rule(f"{gbnf_text(spaced_json(name) + ': ')} {self.value(member, root)}")
-            if name in schema.get("required", ()):
-                first, later = self.rule(f"{pair} {later}"), self.rule(f'", " {pair} {later}')
-            else:
-                first = self.rule(f"{pair} {later} | {first}")
-                later = self.rule(f'(", " {pair})? {later}')
-        return f'"{{" {first} "}}"'
-
-
-# =================================== providers/local/generic.py ===================================
-# The generic dialect: tools, calls and results as tagged JSON inside ordinary chat turns.
-
-
-# Without its `>`, which most tokenizers join to what follows.
-CALL_TRIGGER = "<tool_call"
-CALLS_OPEN, CALLS_CLOSE = "<tool_call>", "</tool_call>"
-_MOST_CALLS_IN_A_TURN = 8
-_TOOL_GUIDE = """You can call these tools:
-<tools>{tools}</tools>
-
-To call tools, reply in this form:
-<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
-Results come back inside <tool_response>. Once you have what you need, answer in plain text."""
-
-
-def generic_turns(request: Request) -> list[tuple[str, str]]:
-    """The conversation as (role, text), with users and the assistant taking turns."""
-    tools = [
-        {"name": name, "description": about, "parameters": _without_noise(schema)}
-        for name, about, schema in request.tools
-    ]
-    guide = _TOOL_GUIDE.format(tools=spaced_json(tools)) if tools else ""
-    system = "\n\n".join(filter(None, (request.system, guide)))
-    turns = [("system", system)] if system else []
-    for message in request.messages:
-        text = _generic_text(message)
-        if turns and turns[-1][0] == message.role:
-            text = turns.pop()[1] + "\n\n" + text
-        turns.append((message.role, text))
-    return turns
-
-
-def _without_noise(schema: Any) -> Any:
-    """The grammar closes objects anyway, and each prompt token costs time on a CPU."""
-    if not isinstance(schema, dict):
-        return schema
-    noise: list[Any] = [("additionalProperties", False), ("required", [])]
-    return {k: _without_noise(value) for k, value in schema.items() if (k, value) not in noise}
-
-
-def _generic_text(message: Message) -> str:
-    results = [
-        f"<tool_response>{text_of(block['content'])}</tool_response>"
-        for block in message.blocks("tool_result")
-    ]
-    calls = [{"name": b["name"], "arguments": b["input"]} for b in message.blocks("tool_use")]
-    texts = [
-        b.get("text", IMAGE_LEFT_OUT) for b in message.content if b["type"] in ("text", "image")
-    ]
-    written = CALLS_OPEN + spaced_json(calls) + CALLS_CLOSE if calls else ""
-    return "\n".join(results + texts) + written
-
-
-def calls_expression(grammar: Grammar, tools: Sequence[ToolSpec], may_be_empty: bool) -> str:
-    """What follows `CALL_TRIGGER`. Models that know this form write `[]` for "no tool fits"."""
-    forms = (
-        gbnf_text(f'{{"name": {spaced_json(name)}, "arguments": ')
-        + f' {grammar.value(schema, schema)} "}}"'
-        for name, _, schema in tools
-    )
-    call = grammar.rule(gbnf_choice(forms))
-    calls = f'({call} (", " {call}){{0,{_MOST_CALLS_IN_A_TURN - 1}}}){"?" if may_be_empty else ""}'
-    return f'">[" {calls} {gbnf_text("]" + CALLS_CLOSE)}'
-
-
-def read_calls(written: str) -> list[Json]:
-    """The calls in the text after `CALL_TRIGGER`. The grammar leaves one fault: being cut off."""
-    try:
-        calls = parse_json(written.removeprefix(">").removesuffix(CALLS_CLOSE))
-    except ValueError:
-        name = written.partition('"name": "')[2].partition('"')[0]
-        return [{**call_block(None, name, {}), "fault": CALL_WAS_CUT}]
-    return [call_block(None, call["name"], call["arguments"]) for call in calls]
+    def _reply(self, stop: str, count: int) -> Reply:
+        self._scope.log.write("response", self._written.decode(errors="replace"))
+        text, written = self._text, self._text.finish()
+        content = [{"type": "thinking", "thinking": text.thinking.strip()}] * bool(
+            text.thinking.strip()
+        )
+        content += [text_block(text.prose)] if text.prose.strip() else []
+        calls = list(self._dialect.read(written, self._request.tools))
+        if written and not calls and stop == "max_tokens":
+            calls = [{**call_block(None, "", {}), "fault": CALL_WAS_CUT}]
+        return Reply(content + calls, stop, Usage(output_tokens=count))
 
 
 # =================================== providers/local/library.py ===================================
@@ -5265,149 +7093,224 @@ def _library_under(prefix: str) -> str | None:
     return None
 
 
+# ================================= providers/local/lightmetal.py ==================================
+# LightMetal's own properties file, as a fallback for the `local.` keys.
+
+
+_LIGHTMETAL_KEYS = {
+    **{
+        name: "local." + name.replace("-", ".")
+        for name in ("max-tokens", "top-k", "top-p", "min-p")
+    },
+    **{name: "local." + name for name in ("temperature", "seed", "context.length")},
+    "context.batch.size": "local.batch.size",
+    "gemma4.enable_thinking": "local.thinking",
+}
+
+
+def with_lightmetal_defaults(config: Config) -> Config:
+    """A copy, in which `local.model` may be LightMetal's model."""
+    folder = absolute_path("~/.lightmetal")
+    theirs = read_properties(os.path.join(folder, "app.properties"))
+    given = {ours: theirs.get(name) for name, ours in _LIGHTMETAL_KEYS.items()}
+    if model := theirs.get("model"):
+        places = map(os.path.expanduser, (theirs.get("models.directory") or "models", model))
+        given["local.model"] = os.path.join(folder, *places)
+    for key, value in given.items():
+        if value and not config.is_set(key):
+            config = config.overridden(key, value)
+    return config
+
+
 # =================================== providers/local/prompt.py ====================================
-# From turns to tokens. Only the chat format makes control tokens; content never does.
+# From a rendered prompt to tokens. Only the template makes control tokens; content never does.
 
 
-_CONTENT_SLOT = "\x01{}\x02"
+_CONTROL, _USER_DEFINED, _STRIPS_AFTER = 1 << 3, 1 << 4, 1 << 8  # a token's attributes
 
 
-def prompt_tokens(engine: Engine, turns: list[tuple[str, str]]) -> list[int]:
+def prompt_tokens(engine: Engine, text: str, template: str) -> list[int]:
     tokens: list[int] = []
-    plain = ""  # text between control tokens is tokenized in one piece, as in training
-    for index, part in enumerate(re.split("\x01([0-9]+)\x02", _chat_frame(engine, turns))):
-        if index % 2:
-            plain += turns[int(part)][1]
-            continue
-        for token in _control_tokens(engine, part):
-            before, _, part = part.partition(engine.piece(token).decode())
-            tokens += [*engine.tokenize(plain + before), token]
-            plain = ""
-        plain += part
-    tokens += engine.tokenize(plain)
-    start = engine.api.vocab_bos(engine.vocab)
-    wants_start = engine.api.vocab_get_add_bos(engine.vocab) and tokens[:1] != [start]
-    return [start, *tokens] if wants_start else tokens
+    start = 0  # text between control tokens is tokenized in one piece, as in training
+    for token in engine.tokenize(text, control_tokens=True):
+        if is_markup(engine, token, template):
+            mark = engine.piece(token).decode(errors="replace")
+            if (found := text.find(mark, start)) >= 0:
+                tokens += [*_content_tokens(engine, text[start:found], template), token]
+                start = found + len(mark)
+                while (
+                    engine.attributes(token) & _STRIPS_AFTER and text[start : start + 1].isspace()
+                ):
+                    start += 1
+    tokens += _content_tokens(engine, text[start:], template)
+    first = engine.api.vocab_bos(engine.vocab)
+    wants_first = engine.api.vocab_get_add_bos(engine.vocab) and tokens[:1] != [first]
+    return [first, *tokens] if wants_first else tokens
 
 
-def _control_tokens(engine: Engine, text: str) -> list[int]:
-    tokens = engine.tokenize(text, control_tokens=True)
-    return [token for token in tokens if engine.api.vocab_is_control(engine.vocab, token)]
-
-
-def _chat_frame(engine: Engine, turns: list[tuple[str, str]]) -> str:
-    """The role markers of the model's family, or else ChatML's, around numbered slots."""
-    import ctypes
-
-    message = llama_structs().chat_message
-    slots = [
-        message(role.encode(), _CONTENT_SLOT.format(i).encode())
-        for i, (role, _) in enumerate(turns)
-    ]
-    messages = (message * len(slots))(*slots)
-    frame = ctypes.create_string_buffer(4096 + 256 * len(slots))
-    for template in (engine.api.model_chat_template(engine.model, None), b"chatml"):
-        size = engine.api.chat_apply_template(
-            template, messages, len(slots), True, frame, len(frame)
+def is_markup(engine: Engine, token: int, template: str) -> bool:
+    """Some families mark calls and thoughts with user-defined tokens, not control tokens."""
+    attributes = engine.attributes(token)
+    if not attributes & (_CONTROL | _USER_DEFINED):
+        return False
+    mark = engine.piece(token).decode(errors="replace")
+    if mark.startswith(("<", "[")):
+        return (
+            bool(attributes & _CONTROL) or mark in template or mark.replace('"', '\\"') in template
         )
-        if 0 < size <= len(frame):
-            break
-    return frame.raw[:size].decode()
+    return bool(attributes & _CONTROL and mark.strip() and mark in template)
 
 
-# =================================== providers/local/sampler.py ===================================
-# Choosing the next token, freely or under a grammar.
+def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:
+    """llama.cpp finds user-defined tokens even in plain text, so those are taken apart again."""
+    tokens = []
+    for token in engine.tokenize(unmasked(text)):
+        if is_markup(engine, token, template):
+            mark = engine.piece(token).decode(errors="replace")
+            tokens += engine.tokenize(mark[:1]) + engine.tokenize(mark[1:])
+        else:
+            tokens.append(token)
+    return tokens
 
 
-class Sampler:
-    def __init__(self, engine: Engine, temperature: float, seed: int) -> None:
+# =================================== providers/local/states.py ====================================
+# Evaluated prompts that are kept: in memory for other conversations, on disk for later starts.
+
+
+_WORTH_KEEPING = 32  # tokens
+_MOST_SNAPSHOTS = 32
+# The next turn's prompt may differ in the last few tokens of this one, which open the reply.
+_UNSETTLED_TOKENS = 8
+
+
+class _Snapshot(NamedTuple):
+    tokens: list[int]
+    data: bytearray
+
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    return next(
+        (i for i, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other))
+    )
+
+
+class PromptCache:
+    """One for each engine, used under its lock. `most_bytes` holds for memory and disk alike."""
+
+    def __init__(self, engine: Engine, most_bytes: int) -> None:
         self._engine = engine
-        self._api = engine.api
-        self._temperature = temperature
-        self._seed = seed
-        self._free = self._chain([])
-        self._grammar: int | None = None
-        self._masked: int | None = None
+        self._most_bytes = most_bytes
+        self._snapshots: list[_Snapshot] = []  # the oldest first
 
-    def _chain(self, first: list[int]) -> int:
-        api = self._api
-        steps = [api.sampler_init_greedy()] if self._temperature <= 0 else self._random_steps()
-        chain: int = api.sampler_chain_init(api.sampler_chain_default_params())
-        for step in first + steps:
-            api.sampler_chain_add(chain, step)  # the chain now owns it
-        return chain
+    def start_from(self, prompt: list[int], opening: int, cancel: CancelToken) -> int:
+        """Bring the context to this prompt, and return how many tokens needed no evaluation.
 
-    def _random_steps(self) -> list[int]:
-        api = self._api
-        return [
-            api.sampler_init_top_k(40),
-            api.sampler_init_top_p(0.9, 1),
-            api.sampler_init_min_p(0.05, 1),
-            api.sampler_init_temp(self._temperature),
-            api.sampler_init_dist(self._seed),
-        ]
+        Its first `opening` tokens are the system prompt and the tools.
+        """
+        engine, settled = self._engine, prompt[:-1]  # the last token's logits start the reply
+        self._take_best(settled)
+        is_stored = self._most_bytes > 0 and opening >= _WORTH_KEEPING
+        if is_stored and len(engine.tokens) + _WORTH_KEEPING <= opening:
+            self._load(prompt[:opening])
+        reused = len(engine.tokens)
+        # Also without a file: where a batch ends changes the last digits of what follows.
+        if engine.evaluate_up_to(prompt[:opening], cancel) and is_stored:
+            self._store()
+        if not engine.can_rewind and engine.evaluate_up_to(prompt[:-_UNSETTLED_TOKENS], cancel):
+            self._keep()
+        engine.evaluate_up_to(prompt, cancel)
+        return reused
 
-    def constrain(self, grammar: str) -> None:
-        """Hold all further tokens to a GBNF grammar."""
-        compiled = self._api.sampler_init_grammar(self._engine.vocab, grammar.encode(), b"root")
-        if not compiled:
-            raise ModelError(
-                f"llama.cpp rejected the grammar for the tools: {self._engine.llama.take_error()}. "
-                "Simplify their schemas."
+    def _take_best(self, prompt: list[int]) -> None:
+        engine = self._engine
+        best = max(
+            reversed(self._snapshots), key=lambda x: self._use(x.tokens, prompt), default=None
+        )
+        here = shared_length(engine.tokens, prompt)
+        if len(engine.tokens) - here > _WORTH_KEEPING:  # that is another conversation's work
+            self._keep()
+        usable = engine.rewind(here)
+        if best and self._use(best.tokens, prompt) > usable + engine.can_rewind * _UNSETTLED_TOKENS:
+            engine.restore(*best)
+            kept = engine.rewind(shared_length(best.tokens, prompt))
+            is_spent = engine.can_rewind and len(best.tokens) - kept <= _WORTH_KEEPING
+            self._snapshots = [x for x in self._snapshots if x is not best] + [best] * (
+                not is_spent
             )
-        if self._masked:
-            self._api.sampler_free(self._masked)
-        self._grammar, self._masked = compiled, self._chain([compiled])
 
-    def propose(self) -> int:
-        """The model's own choice, which no grammar has seen yet."""
-        return int(self._api.sampler_sample(self._free, self._engine.context, -1))
+    def _use(self, tokens: list[int], prompt: list[int]) -> int:
+        shared = shared_length(tokens, prompt)
+        return shared if self._engine.can_rewind or shared == len(tokens) else 0
 
-    def settle(self, token: int) -> int:
-        """The proposal if the grammar allows it. Only otherwise is the whole vocabulary masked."""
-        if not self._grammar:
-            return token
-        if self._allows(token):
-            self._api.sampler_accept(self._grammar, token)
-            return token
-        return int(self._api.sampler_sample(self._masked, self._engine.context, -1))
+    def _keep(self) -> None:
+        size, snapshots = self._engine.state_size(), self._snapshots
+        if size <= self._most_bytes:
+            while sum(len(x.data) for x in snapshots) + size > self._most_bytes:
+                del snapshots[0]
+            snapshots.append(_Snapshot(list(self._engine.tokens), self._engine.state()))
+            del snapshots[:-_MOST_SNAPSHOTS]
 
-    def _allows(self, token: int) -> bool:
-        import ctypes
+    def _key_and_path(self, tokens: list[int]) -> tuple[bytes, str]:
+        import hashlib
 
-        structs = llama_structs()
-        candidate = structs.token_data(token, 1.0, 0.0)
-        candidates = structs.token_data_array(ctypes.pointer(candidate), 1, -1, False)
-        self._api.sampler_apply(self._grammar, ctypes.byref(candidates))
-        return bool(candidate.logit > -math.inf)
+        key = hashlib.sha256(
+            f"1 {self._engine.identity} {tokens}".encode(errors="replace")
+        ).digest()
+        return key, home_path("cache", "prompts", key.hex()[:32] + ".state")
 
-    def close(self) -> None:
-        for chain in filter(None, (self._free, self._masked)):
-            self._api.sampler_free(chain)
+    def _load(self, tokens: list[int]) -> None:
+        """A file is its key, a checksum and llama.cpp's data, which trusts what it is given."""
+        key, path = self._key_and_path(tokens)
+        with contextlib.suppress(OSError), open_regular_file(path) as file:
+            head, size = file.read(len(key) + 4), os.fstat(file.fileno()).st_size
+            data = bytearray(min(size - len(head), self._most_bytes))
+            file.readinto(data)  # type: ignore[attr-defined]
+            if head == key + _checksum(data) and self._engine.restore(tokens, data):
+                os.utime(path)
+            else:
+                os.unlink(path)
+
+    def _store(self) -> None:
+        key, path = self._key_and_path(self._engine.tokens)
+        if not self._engine.can_rewind:
+            self._keep()
+        if os.path.exists(path) or self._engine.state_size() > self._most_bytes:
+            return
+        data = self._engine.state()
+        with contextlib.suppress(OSError):
+            write_atomically(path, key + _checksum(data) + data)
+            files = sorted(os.scandir(os.path.dirname(path)), key=lambda x: x.stat().st_mtime)
+            while sum(file.stat().st_size for file in files) > self._most_bytes:
+                os.unlink(files.pop(0))
+
+
+def _checksum(data: bytearray) -> bytes:
+    return binascii.crc32(data).to_bytes(4, "little")
 
 
 # ==================================== providers/local/model.py ====================================
 # A GGUF model that runs in this process.
 
 
-_TRIGGER_BYTES = CALL_TRIGGER.encode()
-_PROSE_ONLY = r"root ::= [^<\x00-\x20] [^\x00]*"
 _ROOM_TO_ANSWER = 16
 
 
 class LocalModel(Model):
     def __init__(self, wanted: str, config: Config) -> None:
-        path = find_model_file(wanted)
+        self._config = config = with_lightmetal_defaults(config)
+        path = find_model_file(wanted or config.text("local.model"))
         self.name = model_name(path)
         self.max_tokens = config.integer("llm.max.tokens") or config.integer("local.max.tokens")
-        self.seed = config.integer("local.seed", default=-1, minimum=0)
         self.options = EngineOptions(
             find_libllama(config),
             path,
             config.integer("local.context.length", minimum=64),
             config.integer("local.threads", default_threads()),
             config.integer("local.gpu.layers", minimum=0),
+            config.integer("local.batch.size", minimum=32),
         )
+        self._origin = "local " + self.name
+        self._format: ChatFormat | None = None
 
     def context_window(self, scope: RunScope) -> int:
         return shared_engine(self.options, scope.cancel).context_length
@@ -5416,120 +7319,112 @@ class LocalModel(Model):
         meta = {"provider": "local", "model": self.name}
         return reported_call(scope, meta, lambda: self._answer(request, scope))
 
+    def chat_format(self, engine: Engine) -> ChatFormat:
+        if self._format:
+            return self._format
+        variables = {
+            **engine.named_tokens(),
+            "enable_thinking": self._config.flag("local.thinking"),
+        }
+        named = self._config.text("local.template")
+        source = _named_template(named) if named else engine.chat_template()
+        try:
+            self._format = ChatFormat(source, variables, self._origin)
+        except TemplateError as error:
+            if named:
+                raise ConfigError(f"Cannot use {named}: {error}. Correct local.template.") from None
+            self._warn(f"cannot be used ({error if source else 'there is none'})", "ChatML")
+            self._format = ChatFormat(CHATML, variables, self._origin)
+        return self._format
+
+    def _warn(self, problem: str, remedy: str) -> None:
+        CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
+
+    def _rendered(self, form: ChatFormat, request: Request) -> Rendered:
+        if request.tools and not form.dialect and form.template.source != CHATML:
+            self._warn("has no tool format that zsmith knows", "the generic one")
+        try:
+            return form.render(request)
+        except TemplateError as error:
+            self._warn(f"rejects this conversation ({error})", "the generic tool format")
+        try:
+            return form.render(request, natively=False)
+        except TemplateError as error:
+            self._warn(f"rejects this conversation ({error})", "ChatML")
+        return ChatFormat(CHATML, {}).render(request)
+
     def _answer(self, request: Request, scope: RunScope) -> Reply:
         engine = shared_engine(self.options, scope.cancel)
-        turns = generic_turns(request)
+        form = self.chat_format(engine)
+        rendered = self._rendered(form, request)
         if scope.log.wants("request"):
-            scope.log.write("request", "\n".join(f"[{role}]\n{text}" for role, text in turns))
-        prompt = prompt_tokens(engine, turns)
+            scope.log.write("request", unmasked(rendered.text))
+        prompt = prompt_tokens(engine, rendered.text, form.template.source)
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "
                 f"context of {engine.context_length:,}. Send less, or raise "
                 "local.context.length."
             )
+        opening = shared_length(prompt[:-1], self._opening(engine, form, request))
+        generate = functools.partial(self._generate, engine, rendered, prompt, opening, scope)
         with scope.cancel.holding(engine.lock):
-            reply = self._generate(engine, prompt, request, scope)
-            if not reply.content and request.tools:  # it opened a call and then named no tool
-                again = self._generate(engine, prompt, request._replace(tool_choice="none"), scope)
+            reply = generate(request)
+            is_empty = reply.stop == "end_turn" and all(
+                x["type"] == "thinking" for x in reply.content
+            )
+            if is_empty and request.tools:  # it opened a call and then named no tool
+                again = generate(request._replace(tool_choice="none"))
                 spent = reply.usage.output_tokens + again.usage.output_tokens
                 reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
-        return reply._replace(origin="local " + self.name)
+        return reply._replace(origin=self._origin)
+
+    def _opening(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
+        """The prompt for a question that nobody asks. Real ones share its start."""
+        other = request._replace(messages=[Message("user", [text_block("\u2bd1")])])
+        return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 
     def _generate(
-        self, engine: Engine, prompt: list[int], request: Request, scope: RunScope
+        self,
+        engine: Engine,
+        rendered: Rendered,
+        prompt: list[int],
+        opening: int,
+        scope: RunScope,
+        request: Request,
     ) -> Reply:
-        reused = engine.start_from(prompt, scope.cancel)
-        seed = self.seed if self.seed >= 0 else int.from_bytes(os.urandom(3), "little")
-        sampler = Sampler(engine, request.temperature or 0.0, seed % 2**32)
-        with contextlib.closing(sampler):
-            generation = _Generation(engine, sampler, request, scope)
+        cache = _prompt_cache(engine, self._config.integer("local.cache.max.bytes", minimum=0))
+        reused = cache.start_from(prompt, opening, scope.cancel)
+        with contextlib.closing(Sampler(engine, self._sampling(request))) as sampler:
+            marks = self.chat_format(engine).thinking
+            generation = Generation(sampler, request, rendered, marks, scope)
             reply = generation.run(min(self.max_tokens, engine.context_length - len(prompt)))
-        return reply._replace(
-            usage=reply.usage._replace(input_tokens=len(prompt), cache_read_tokens=reused)
+        usage = reply.usage._replace(input_tokens=len(prompt), cache_read_tokens=reused)
+        return reply._replace(usage=usage)
+
+    def _sampling(self, request: Request) -> Sampling:
+        config = self._config
+        has_own = config.is_set("local.temperature")
+        seed = config.integer("local.seed", int.from_bytes(os.urandom(3), "little"), minimum=0)
+        return Sampling(
+            config.number("local.temperature") if has_own else request.temperature or 0.0,
+            seed % (2**32 - 1),
+            min(config.integer("local.top.k", minimum=0), 2**31 - 1),
+            config.number("local.top.p"),
+            config.number("local.min.p"),
         )
 
 
-class _Generation:
-    """One reply. The model writes freely until it opens a call; from there a grammar holds it."""
+_prompt_cache = functools.cache(PromptCache)
 
-    def __init__(self, engine: Engine, sampler: Sampler, request: Request, scope: RunScope) -> None:
-        self._engine = engine
-        self._sampler = sampler
-        self._request = request
-        self._scope = scope
-        self._may_call = bool(request.tools) and request.tool_choice != "none"
-        self._constrained = False
-        self._written = b""
-        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        self._unshown = ""
-        self._calling = False
 
-    def run(self, limit: int) -> Reply:
-        self._constrain_opening()
-        engine, count = self._engine, 0
-        while count < limit:
-            self._scope.cancel.check()
-            token = self._next_token()
-            count += 1
-            if engine.api.vocab_is_eog(engine.vocab, token):
-                return self._reply("end_turn", count)
-            self._take(engine.piece(token))
-            engine.evaluate([token])
-        return self._reply("max_tokens", count)
-
-    def _constrain_opening(self) -> None:
-        request, grammar, openings = self._request, Grammar(), []
-        forced = self._may_call and request.tool_choice == "any"
-        if request.output_schema and not forced:
-            openings.append(grammar.value(request.output_schema, request.output_schema))
-        if self._may_call and (forced or openings):
-            calls = calls_expression(grammar, request.tools, may_be_empty=False)
-            openings.append(f"{gbnf_text(CALL_TRIGGER)} {calls}")
-        if openings:
-            self._sampler.constrain(grammar.text(" | ".join(openings)))
-        elif request.tools and not self._may_call:
-            self._sampler.constrain(_PROSE_ONLY)
-        self._constrained = bool(openings)
-
-    def _next_token(self) -> int:
-        token = self._sampler.propose()
-        if self._may_call and not self._constrained:
-            tail, piece = self._written[1 - len(_TRIGGER_BYTES) :], self._engine.piece(token)
-            end = (tail + piece).find(_TRIGGER_BYTES) + len(_TRIGGER_BYTES)
-            if end >= len(_TRIGGER_BYTES):
-                # The grammar starts at this token, so that whatever it adds is checked too.
-                lead = piece[: end - len(tail)].decode(errors="ignore")
-                grammar = Grammar()
-                calls = calls_expression(grammar, self._request.tools, may_be_empty=True)
-                self._sampler.constrain(grammar.text(f"{gbnf_text(lead)} {calls}"))
-                self._constrained = True
-        return self._sampler.settle(token)
-
-    def _take(self, piece: bytes) -> None:
-        self._written += piece
-        if self._calling:
-            return
-        text = self._unshown + self._characters.decode(piece)
-        if self._may_call and not self._is_typed_answer():
-            text, trigger, _ = text.partition(CALL_TRIGGER)
-            self._calling = bool(trigger)
-            text, self._unshown = (text, "") if trigger else hold_back(text, CALL_TRIGGER)
-        self._scope.show("text", text)
-
-    def _is_typed_answer(self) -> bool:
-        """The trigger may stand inside a JSON answer's strings, and opens no call there."""
-        return bool(self._request.output_schema) and not self._written.startswith(b"<")
-
-    def _reply(self, stop: str, count: int) -> Reply:
-        self._scope.show("text", self._unshown)
-        # Not final: the limit may have cut the last character in two.
-        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._written)
-        self._scope.log.write("response", text)
-        prose, _, calls = text.partition(CALL_TRIGGER) if self._calling else (text, "", "")
-        content = [text_block(prose)] if prose.strip() else []
-        content += read_calls(calls) if self._calling else []
-        return Reply(content, stop, Usage(output_tokens=count))
+def _named_template(name: str) -> str:
+    source = CHATML if name.lower() == "chatml" else read_config_file(absolute_path(name))
+    if source is None:
+        raise ConfigError(
+            f"There is no file {name}. Set local.template to a Jinja file, or chatml."
+        )
+    return source
 
 
 # ====================================== providers/faults.py =======================================
@@ -7351,12 +9246,21 @@ def reading_policy(config: Config) -> Policy:
 
 
 def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
-    """For work in a folder: it and its repository can be written, but not what they would run."""
-    own = [] if holds_home(tree) else [tree, *_git_folders(tree)]
+    """For work in a folder: its repository can be written, but not what that would run."""
+    own = [] if holds_home(tree) else [working_tree(tree), *_git_folders(tree)]
     policy = reading_policy(config).plus("write", [*own, *more, *config.items("confine.writable")])
-    real = map(os.path.realpath, protected_paths(tree))  # a link must not open what is hidden
+    # Git could not switch branches past a read-only file that it tracks, so those are only watched.
+    fixed = [
+        x for x in protected_paths(tree) if ".git" in x.split(os.sep) or x in _settings_of(tree)
+    ]
+    real = map(os.path.realpath, fixed)  # a link must not open what is hidden
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
+
+
+def working_tree(folder: str) -> str:
+    """All of its repository: within a part of one, git would switch only that part."""
+    return _repository_root(folder) if _git_folders(folder) else folder
 
 
 def holds_home(folder: str) -> bool:
@@ -7368,18 +9272,29 @@ def protected_paths(tree: str) -> list[str]:
     """What git or zsmith would later obey, outside the sandbox. Some may not exist yet."""
     import glob
 
-    paths = [os.path.join(tree, name) for name in FOLDER_SETTINGS]
+    paths = _settings_of(tree)
     paths += glob.glob(os.path.join(glob.escape(tree), "*", "app.properties"))
-    if not os.path.isdir(link := os.path.join(tree, ".git")):
-        paths.append(link)
+    links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
+    paths += [link for link in links if not os.path.isdir(link)]
     for folder in _git_folders(tree):
         nested = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
         heads = [x for part in nested for x in glob.glob(f"{glob.escape(folder)}/{part}/HEAD")]
         others = [os.path.dirname(head) for head in heads]
         paths += [os.path.join(x, name) for x in (folder, *others) for name in _GIT_CONTROLS]
-        hooks = re.findall(r'(?im)^\s*hookspath\s*=\s*"?([^"\n]*[^"\s])', _text(folder, "config"))
-        paths += [os.path.join(_repository_root(tree), os.path.expanduser(x)) for x in hooks]
+        paths += _named_in_config(folder, _repository_root(tree))
     return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
+
+
+def _settings_of(tree: str) -> list[str]:
+    return [os.path.join(x, name) for x in {tree, working_tree(tree)} for name in FOLDER_SETTINGS]
+
+
+def _named_in_config(git_folder: str, root: str) -> Iterator[str]:
+    """Included files, and the hooks' folder. Husky's `_` passes each hook on to the one above."""
+    setting = r'(?im)^\s*(hooks)?path\s*=\s*"?([^"\n]*[^"\s])'
+    for is_hooks, value in re.findall(setting, small_text(git_folder, "config")):
+        path = os.path.join(root if is_hooks else git_folder, os.path.expanduser(value))
+        yield from {os.path.normpath(path), os.path.normpath(path).removesuffix("/_")}
 
 
 def _repository_root(tree: str) -> str:
@@ -7395,10 +9310,10 @@ def _git_folders(tree: str) -> list[str]:
         return []
     if os.path.isdir(entry):
         return [entry]
-    own = os.path.realpath(os.path.join(root, _text(entry).removeprefix("gitdir:").strip()))
-    if os.path.realpath(os.path.join(own, _text(own, "gitdir"))) == entry:  # a linked worktree
+    own = os.path.realpath(os.path.join(root, small_text(entry).removeprefix("gitdir:").strip()))
+    if os.path.realpath(os.path.join(own, small_text(own, "gitdir"))) == entry:  # a linked worktree
         holder, kind = os.path.split(os.path.dirname(own))
-        return [holder] if kind == "worktrees" and _text(holder, "HEAD") else []
+        return [holder] if kind == "worktrees" and small_text(holder, "HEAD") else []
     modules = (os.path.join(folder, ".git", "modules") for folder in upwards(root))
     return [own] if any(is_inside(own, folder) for folder in modules) else []
 
@@ -7410,7 +9325,7 @@ def upwards(folder: str) -> Iterator[str]:
         yield (folder := parent)
 
 
-def _text(*parts: str) -> str:
+def small_text(*parts: str) -> str:
     with contextlib.suppress(OSError), open_regular_file(os.path.join(*parts)) as file:
         return os.fsdecode(file.read(100_000).replace(b"\0", b"")).strip()
     return ""
@@ -7424,6 +9339,9 @@ def _text(*parts: str) -> str:
 _SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Of /run, which is full of services' sockets, only these stay.
 _KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/media")
+_WITH_USUAL_SIGNALS = """import os, signal as s, sys
+for number in s.SIGINT, s.SIGQUIT, s.SIGPIPE, s.SIGXFSZ: s.signal(number, s.SIG_DFL)
+os.execvp(sys.argv[1], sys.argv[1:])"""
 
 
 def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
@@ -7438,7 +9356,11 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
     options += _mounts(policy if policy.display else _without_sockets(policy))
     folder = ["--chdir", launch.folder] if launch.folder else []
-    return launch._replace(command=[program, *options, *folder, "--", *launch.command])
+    outside, inside = [program, *options, *folder, "--"], list(launch.command)
+    if launch.on_terminal:  # Ctrl-C is for the command. It would end bwrap, and so everything
+        outside = ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *outside]
+        inside = [sys.executable, "-I", "-S", "-c", _WITH_USUAL_SIGNALS, *inside]
+    return launch._replace(command=[*outside, *inside])
 
 
 def _mounts(policy: Policy) -> Iterator[str]:
@@ -7463,7 +9385,11 @@ def _without_sockets(policy: Policy) -> Policy:
 
 def _bound_sockets() -> Iterator[str]:
     with contextlib.suppress(OSError), open("/proc/net/unix", "rb") as table:
-        for path in {os.fsdecode(row.rstrip(b"\n").split(None, 7)[-1]) for row in table}:
+        rows = (row.rstrip(b"\n").split(None, 7) for row in list(table)[1:])
+        names = {os.fsdecode(row[7]) for row in rows if row[7:] and row[7][:1] != b"@"}
+        relative = [name for name in names if not name.startswith("/")]
+        folders = [f"/proc/{x}/cwd" for x in os.listdir("/proc") if relative and x.isdigit()]
+        for path in (*names, *(f"{folder}/{name}" for folder in folders for name in relative)):
             with contextlib.suppress(OSError, ValueError):
                 if path.startswith("/") and stat.S_ISSOCK(os.stat(path).st_mode):
                     yield os.path.realpath(path)
@@ -7527,7 +9453,7 @@ _RIGHTS_OF_FILES = _MAY_EXECUTE | _MAY_WRITE | _MAY_READ | _MAY_TRUNCATE | _MAY_
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
 # The first version of Landlock that has each of these.
 _WITH_TRUNCATION, _WITH_SCOPES, _WITH_SOCKET_PATHS = 3, 6, 9
-_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
+_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
 
 
 def under_landlock(launch: Launch, policy: Policy) -> Launch:
@@ -7539,9 +9465,19 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     scopes = _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS * (not policy.display)
     ruleset = struct.pack("=QQQ", handled, 0, scopes if version >= _WITH_SCOPES else 0)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
+    _refuse_holes(policy)
     rules = list(_landlock_rules(policy.plus("hide", ["/dev"]).plus("write", devices), handled))
     program = seccomp_program(policy.network, guards_sockets or policy.display)
     return launch._replace(prepare=_SelfRestriction(ruleset, rules, program))
+
+
+def _refuse_holes(policy: Policy) -> None:
+    """Around a hidden file, Landlock could grant only what is there now, and no new file."""
+    for hole, access in policy.in_order():
+        is_hole = access == "hide" and os.path.lexists(hole)
+        if is_hole and policy.access_to(os.path.dirname(hole)) == "write":
+            advice = "Move it out of there, or install bubblewrap"
+            raise OSError(0, f"Landlock cannot hide {hole} inside a writable folder. {advice}")
 
 
 @functools.cache
@@ -7658,7 +9594,9 @@ _MECHANISMS = {
     "landlock": ("linux", under_landlock),
     "seatbelt": ("darwin", under_seatbelt),
 }
-_LIKELY_SECRET = r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
+_LIKELY_SECRET = (
+    r"(?i)^(?!GIT_CONFIG_)(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
+)
 
 
 def sandbox_mechanism(config: Config) -> str:
@@ -7706,11 +9644,18 @@ def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
 # Noticing the changes that a sandbox could not stop, such as a new `app.properties`.
 
 
+_HARMLESS_GIT_SETTING = (
+    r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
+    r'|\[user\](name|email)|\[branch "[^"]*"\]merge) = [\w @./+-]*'
+    r'|\[branch "[^"]*"\]remote = [\w-]+'
+)
+
+
 class TreeWatch:
     """Knows a tree's protected files as they were when it was made."""
 
-    def __init__(self, tree: str) -> None:
-        self._tree = tree
+    def __init__(self, tree: str, scope: RunScope) -> None:
+        self._tree, self._scope = tree, scope
         self._known = self._states()
 
     def _states(self) -> dict[str, object]:
@@ -7720,7 +9665,7 @@ class TreeWatch:
                 paths += [os.path.join(folder, name) for name in os.listdir(folder)]
         return {path: state for path in paths if (state := _file_state(path))}
 
-    def check(self, scope: RunScope) -> str:
+    def check(self) -> str:
         """After a change, withdraw trust and tell the user. Returns what the model should read."""
         before, self._known = self._known, self._states()
         changed = [x for x in {**before, **self._known} if before.get(x) != self._known.get(x)]
@@ -7729,19 +9674,32 @@ class TreeWatch:
             return ""
         problem = f"{', '.join(sorted(names))} changed during a sandboxed command."
         advice = " Read that before you run git or zsmith here, since they obey it."
-        if withdraw_trust(self._tree):
+        if withdraw_trust(working_tree(self._tree)):
             advice += " This folder is not trusted until you run `zsmith trust`."
-        scope.notice("protected_changed", problem + advice)
+        self._scope.notice("protected_changed", problem + advice)
         return f"[{problem} The user has been warned. Ask before you change such files.]"
 
 
 def _file_state(path: str) -> object:
-    """No program can set a file's change time back."""
+    """What the file says; or else its change time, which no program can set back."""
     with contextlib.suppress(OSError):
+        if os.path.basename(path) == "config" and os.path.getsize(path) < 100_000:
+            return _commanding_lines(small_text(path))
         if not os.path.isdir(path) or os.path.islink(path):
             facts = os.lstat(path)
             return facts.st_ino, facts.st_ctime_ns, facts.st_size, os.stat(path).st_ctime_ns
     return os.path.islink(path) and os.readlink(path)
+
+
+def _commanding_lines(config: str) -> list[tuple[str, str]]:
+    """A git config without what `git init` and everyday work on branches write."""
+    section, lines = "", []
+    for line in filter(None, map(str.strip, config.split("\n"))):
+        if re.fullmatch(r'\[[\w.-]+( "[^"\\]*")?\]', line):
+            section = line
+        elif not re.fullmatch(_HARMLESS_GIT_SETTING, section + line) or "\\" in config:
+            lines.append((section, line))
+    return lines
 
 
 # ======================================= tools/textfiles.py =======================================
@@ -7884,7 +9842,7 @@ def _encoded(text: str, encoding: str, errors: str) -> bytes:
 # Changes to several files: made together or not at all, and shown as a diff.
 
 
-_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 20_000
+_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 400_000
 
 
 class FileChange(NamedTuple):
@@ -7961,7 +9919,7 @@ def unified_diff(change: FileChange) -> str:
 
 def _lines_of(data: bytes | None) -> list[str]:
     lines = split_lines(decode_text(data or b""))
-    return lines if lines[-1] else lines[:-1]
+    return [*lines[:-1], lines[-1] + "\n\\ No newline at end of file"] if lines[-1] else lines[:-1]
 
 
 def _shared_start(old: list[str], new: list[str]) -> int:
@@ -10430,6 +12388,7 @@ class TreeEditTool(EditFileTool):
         approved = list(map(self._real_path, config.items("tools.auto.approve.paths")))
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
+            policy = policy.plus("read", protected_paths(self.tree))
             if any(policy.access_to(path) != "write" or _is_obeyed(path) for path in paths):
                 return "explicit"
         is_approved = all(any(is_inside(path, folder) for folder in approved) for path in paths)
@@ -11140,13 +13099,17 @@ class Workspace:
             problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
             scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
 
-    def launch(self, line: str, cwd: str, access: str, scope: RunScope) -> Launch:
+    def launch(
+        self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
+    ) -> Launch:
         """`access` is "read" or "write" inside the sandbox, or "all" outside it."""
         folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
         if not os.path.isdir(folder):
             raise ToolError(f"There is no folder {folder}.")
         config = scope.config
-        launch = Launch([*_shell_program(), line], child_environment(config), folder)
+        launch = Launch(
+            [*_shell_program(), line], child_environment(config), folder, None, on_terminal
+        )
         if access == "all":
             return launch
         policy = working_policy(config, self.tree)
@@ -11189,11 +13152,16 @@ class LiveCommand:
         self._unread, self._last_output = BoundedOutput(MOST_OUTPUT_BYTES), 0.0
         self._lock = threading.Lock()
         launch = launch._replace(environment={**launch.environment, "TERM": "dumb"})
-        self.terminal = TerminalProcess(launch, self._add, echo=False)
+        self.terminal = TerminalProcess(launch, self._add, echo=False, on_end=self._check_tree)
 
     @property
     def is_running(self) -> bool:
         return not self.terminal.ended.is_set()
+
+    def _check_tree(self) -> None:
+        """The model may never ask about it again."""
+        if self.watch:
+            self.watch.check()
 
     def _add(self, data: bytes) -> None:
         with self._lock:
@@ -11259,9 +13227,9 @@ class ShellTool(WorkspaceTool):
         scope, workspace = current_scope(), self._workspace()
         is_confined = bool(workspace.mechanism) and not unconfined
         access = ("read" if read_only else "write") if is_confined else "all"
-        watch = TreeWatch(self.tree) if is_confined else None
+        watch = TreeWatch(self.tree, scope) if is_confined else None
         try:
-            launch = workspace.launch(command, cwd, access, scope)
+            launch = workspace.launch(command, cwd, access, interactive, scope)
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or 3)
                 return _news_of(workspace.start(launch, watch), deadline)
@@ -11291,12 +13259,12 @@ def _run_to_its_end(
             launch, timeout, scope.cancel, limit=MOST_OUTPUT_BYTES, end_leftovers=bool(watch)
         )
     finally:  # also when it was cancelled
-        warning = watch.check(scope) if watch else ""
+        warning = watch.check() if watch else ""
     output = without_terminal_codes(output).rstrip()
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
         raise ToolError(_lines(ending, output, warning))
-    remark = _SANDBOX_REMARKS.get(access) if code and re.search(_SANDBOX_SYMPTOMS, output) else ""
+    remark = _SANDBOX_REMARKS.get(access) if re.search(_SANDBOX_SYMPTOMS, output[-2000:]) else ""
     return _lines(output, f"Exit code: {code}" if code else "", remark or "", warning)
 
 
@@ -11307,7 +13275,7 @@ def _news_of(command: LiveCommand, deadline: float) -> str:
     if not command.is_running:
         output += command.new_output(0, scope)
         state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
-    warning = command.watch.check(scope) if command.watch else ""
+    warning = command.watch.check() if command.watch else ""
     return _lines(without_terminal_codes(output).rstrip(), state, warning)
 
 
@@ -12400,6 +14368,7 @@ def _json_in(text: str) -> Any:
 
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
+_STOPPED_MARK = "\n[This reply was stopped here.]"
 _MOST_CORRECTIONS = _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
 
@@ -12467,6 +14436,8 @@ class Run:
         except Cancelled:
             self._text = "".join(scope.streamed) or self._text
             stop_reason = scope.cancel.reason or "cancelled"
+            if "".join(scope.streamed).strip():  # the user has read it, and may refer to it
+                self._conversation.add_reply(Reply([text_block(self._text + _STOPPED_MARK)]))
         except BaseException as error:
             stop_reason, error_type = self._abandon(error), type(error).__name__
             raise

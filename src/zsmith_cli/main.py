@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import sys
 
 from zsmith import CONSOLE, ZsmithError, __version__
@@ -53,3 +54,8 @@ def main() -> int:
         CONSOLE.progress("")
         CONSOLE.note("zsmith: interrupted")
         return 130
+    finally:
+        try:
+            sys.stdout.flush()
+        except BrokenPipeError:  # as after `| head`; Python would complain of it at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -66,7 +66,7 @@ def test_scripts_await_fail_and_hang_without_harm(browse, server, monkeypatch):
         script("nothing.here"),
         script("Promise.reject(new Error('no'))"),
         script("while (true) {}"),
-        script("6 * 7"),
+        script("return 6 * 7"),
     )
     assert values == ['{"status": 200}', "[1]", r'"<p hidden=\"\">unseen</p>"']
     assert "ReferenceError" in thrown and "Error: no" in rejected

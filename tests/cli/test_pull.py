@@ -3,9 +3,10 @@ import json
 import struct
 import sys
 
-from support import PYZ, command, write
+from support import PYZ, command, engines, write
 from support.server import DROP, STALL, Response, Server
 from support.terminal import Terminal
+from support.toys import toy_model
 from zsmith_cli.pull import convert
 
 MODEL = b"GGUF" + bytes(range(256)) * 400
@@ -16,7 +17,7 @@ class Hub(Server):
 
     def __init__(self, files, sizes=()):
         super().__init__()
-        self.files, self.sizes = files, dict(sizes)
+        self.files, self.sizes, self.names = files, dict(sizes), ["owner/name"]
 
     def entry(self, path, data):
         entry = {"type": "file", "path": path, "size": self.sizes.get(path, len(data))}
@@ -28,7 +29,7 @@ class Hub(Server):
         )
 
     def answer(self, request):
-        if "/owner/name/" not in request.path:
+        if not any(f"/{name}/" in request.path for name in self.names):
             return Response("", 401)
         if "/tree/main" in request.path:
             return Response([self.entry(*item) for item in self.files.items()])
@@ -119,3 +120,17 @@ def test_conversion_widens_norms_and_interleaves_each_heads_rows():
         1,
         -2.5,
     )
+
+
+def test_the_default_is_tried_out_and_gives_way_to_the_fallback(work, home):
+    engine = f"-Dlocal.library={engines.require(engines.libraries(), 'libllama')[0]}"
+    with Hub({"toy-Q4_K_M.gguf": toy_model(work / "toy.gguf").read_bytes()}) as hub:
+        hub.names = ["HuggingFaceTB/SmolLM2-1.7B-Instruct"]
+        done = hub.pull(engine)
+        assert "answered 401" in done.stderr and "SmolLM2-1.7B-Instruct instead" in done.stderr
+        assert "weak with tools" in done.stderr and "Ready: local:toy" in done.stdout
+        hub.names += ["Qwen/Qwen3-4B-GGUF", "owner/name"]
+        assert 'Q4_K_M. Asked "What is' in hub.pull(engine).stderr
+        hub.files = {"cut.gguf": MODEL}
+        assert "Cannot load" in hub.pull("owner/name", engine).stderr
+    assert (home / "models/last-pulled").read_text() == "toy-Q4_K_M.gguf\n"

@@ -71,6 +71,9 @@ def test_a_socket_on_a_path_is_out_of_reach(mechanism, work, tmp_path):
         code = CONNECT.format("socket.AF_UNIX", path)
         assert execute(sys.executable, "-c", code).stdout == "connected\n"
         assert "Error" in run_python(work, code, settings={"confine_network": True})
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("../relative"), listener.listen()
+        assert "Error" in run_python(work, CONNECT.format("socket.AF_UNIX", "../relative"))
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind(path + "2")
         pair = "import socket; socket.socketpair(type=socket.SOCK_DGRAM)[0]"
@@ -98,9 +101,11 @@ def test_git_and_pytest_work(mechanism, work):
     write(work / "new", "")
     assert shell("git status --short", read_only=True) == "?? new"
     assert "1 passed" in shell(f"{sys.executable} -m pytest -q")
-    assert "Exit code" not in shell(f"git checkout -qb topic && git add new && {GIT} commit -m x")
+    write(work / "svc/app.properties", "a=1")
+    assert "Exit code" not in shell(f"git checkout -qb topic && git add . && {GIT} commit -m x")
+    assert "Exit code" not in shell("git checkout -") and not (work / "svc").exists()
     code = "import asyncio, os, multiprocessing as m; asyncio.run(asyncio.sleep(0)); m.Lock()"
-    assert run_python(work, code + "; os.openpty(); print('fine')") == "fine"
+    assert run_python(work, code + "; print('fine')") == "fine"
 
 
 def test_a_commit_works_in_a_linked_worktree_and_in_a_subfolder(mechanism, work, tmp_path):
@@ -126,18 +131,20 @@ def test_a_git_file_cannot_name_any_folder_as_writable(mechanism, work, tmp_path
         "echo evil > .git/commondir",
         "mv .git old && cp -r old .git && echo evil >> .git/config",
         "echo evil > .husky/pre-push",
+        "echo '# evil' > shared",
         "echo evil >> app.properties",
         "mkdir code && echo evil > code/app.properties",
     ],
 )
 def test_what_would_run_outside_is_kept_or_trust_is_withdrawn(mechanism, work, line, capsys):
     repository(work)
-    execute("git", "config", "core.hooksPath", ".husky")
+    execute("git", "config", "core.hooksPath", ".husky/_")
+    execute("git", "config", "include.path", "../shared")
     write(work / ".husky/pre-commit", ""), write(work / "app.properties", "")
     command("trust", work.parent)
     result = shell(line)
     was_changed = execute("grep", "-rq", "evil", ".").returncode == 0
-    is_new = "commondir" in line or "mkdir" in line
+    is_new = any(word in line for word in ("commondir", "mkdir", "husky", "shared"))
     assert was_changed == (mechanism == "landlock" or is_new)
     assert (
         was_changed == ("has been warned" in result) == ("not trusted" in capsys.readouterr().err)
@@ -187,6 +194,46 @@ def test_an_interactive_command_is_confined_and_outlives_its_call(mechanism, tmp
     with agent.with_coding_tools():
         agent.chat("go")
     assert "42" in results(model)[0]["content"] and not (tmp_path / "x").exists()
+
+
+def test_ctrl_c_on_its_terminal_is_for_the_command(mechanism):
+    agent, model = scripted(
+        call("shell", command=f"{sys.executable} -qS", interactive=True, timeout_secs=20),
+        call("write_stdin", session_id="1", data="import time; print(1); time.sleep(300)\n"),
+        call("write_stdin", session_id="1", data="\x03"),
+        "done",
+        tools_permissions_default="allow",
+    )
+    with agent.with_coding_tools():
+        agent.chat("go")
+    assert "KeyboardInterrupt\n>>>\n[proc-1 is running" in results(model)[0]["content"]
+
+
+def test_a_change_by_a_command_that_is_never_polled_is_noticed(mechanism, work):
+    command("trust")
+    line = "echo hi; until [ -e go ]; do sleep 0.05; done; touch app.properties; sleep 300"
+    agent, _ = scripted(
+        call("shell", command=line, interactive=True), "done", tools_permissions_default="allow"
+    )
+    with agent.with_coding_tools():
+        agent.chat("go"), write(work / "go", "")
+        eventually((work / "app.properties").exists)
+    assert not Config().trusts_folder
+
+
+def test_git_init_raises_no_alarm_and_gits_variables_stay(mechanism, monkeypatch):
+    for name, value in {"COUNT": "1", "KEY_0": "user.name", "VALUE_0": "test"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    assert shell("git init -qb main && git config user.name") == "test"
+
+
+def test_no_other_terminal_can_be_written_and_a_file_in_the_tree_can_be_hidden(mechanism, work):
+    ours, theirs = os.openpty()
+    assert "Exit code" in shell(f"echo x > {os.ttyname(theirs)}")
+    os.close(ours), os.close(theirs), write(work / ".env", "made-up")
+    result = shell("cat .env; touch new", settings={"confine_hidden": ".env"})
+    assert "made-up" not in result
+    assert "cannot hide" in result if mechanism == "landlock" else (work / "new").exists()
 
 
 def test_without_a_sandbox_read_only_asks(monkeypatch, work, capsys):

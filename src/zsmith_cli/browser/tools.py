@@ -99,9 +99,14 @@ def browser_screenshot(
 @tool
 def browser_eval(script: str, tab_id: str = "", url_contains: str = "") -> str:
     """Run JavaScript in a tab, and get the value of its last expression. It may use await."""
-    return json.dumps(
-        _evaluate(_chosen_tab(tab_id, url_contains)["targetId"], script), ensure_ascii=False
-    )
+    tab = _chosen_tab(tab_id, url_contains)["targetId"]
+    try:
+        value = _evaluate(tab, script)
+    except ToolError as error:
+        if "Illegal return statement" not in str(error):
+            raise
+        value = _evaluate(tab, f"(async () => {{{script}\n}})()")
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _evaluate(tab: str, script: str) -> Any:

@@ -32,7 +32,7 @@ class Verdict(TypedDict):
 class Gate:
     """The agent's user interface. It passes on to a person only what the mode leaves open."""
 
-    def __init__(self, coder: Coder, ask_person: Asker = lambda *_: None) -> None:
+    def __init__(self, coder: Coder, ask_person: Asker) -> None:
         self.mode = coder.config.choice("code.mode", MODES)
         self._coder = coder
         self._ask_person = ask_person

@@ -16,6 +16,7 @@ from zsmith import (
     __version__,
     current_scope,
     described_error,
+    estimated_tokens,
     stop_warning,
 )
 
@@ -32,7 +33,6 @@ from .tally import Tally
 from .view import TurnView
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-TYPING_SECONDS = 0.7  # until so long after a typed key, the next is no answer to an approval
 EDITOR_ROWS = 10
 
 
@@ -69,6 +69,7 @@ class Chat:
         view, coder = self._view, self.coder
         view.say(f"zsmith code {__version__} in {coder.tree}. /help lists the commands.", "dim")
         view.replay(coder.messages)
+        self.tally.context_tokens = round(sum(estimated_tokens(x.content) for x in coder.messages))
         with self._loop.running(lambda line: view.say(line, "yellow")):
             try:
                 self._submit(first_prompt)
@@ -82,6 +83,7 @@ class Chat:
         self._draw()
         for key in self._loop.wait(0.1 if self.is_busy or self._suggestion else 60):
             self._press(key)
+        self._try_to_answer(is_entered=False)
         if self._is_stopping:  # again and again: the run may not have begun at the first try
             self.coder.cancel()
 
@@ -119,10 +121,9 @@ class Chat:
 
     def _press(self, key: Key) -> None:
         hint, self._hint = self._hint, ""
-        is_typing = time.monotonic() - self._last_typed < TYPING_SECONDS
-        if self._question and not is_typing and self._question.press(key):
+        if self._question and key.name in ("escape", "ctrl-g"):
+            self._question.answer("n")
             self._question = None
-            self._is_stopping |= key.name == "ctrl-c"
         elif key.name == "ctrl-c" or (key.name == "escape" and self.is_busy):
             self._interrupt(is_repeated=bool(hint))
         elif key.name == "ctrl-d" and not self.editor.text:
@@ -161,9 +162,19 @@ class Chat:
         if self.editor.text[: self.editor.cursor].endswith("\\"):
             self.editor.press(Key("backspace"))
             self.editor.insert("\n")
+        elif self._question and not is_slash_command(self.editor.text):
+            self._try_to_answer(is_entered=True)
         else:
-            self._last_typed = 0.0
             self._submit(self.editor.take().strip())
+
+    def _try_to_answer(self, is_entered: bool) -> None:
+        question, typed = self._question, self.editor.text
+        if question and (choice := question.choice_in(typed, self._last_typed, is_entered)):
+            if choice == "n" and typed.strip().lower() not in ("n", "no"):
+                self._submit(self.editor.take().strip())
+            self.editor.replace("")
+            self._question = None
+            question.answer(choice)
 
     def _submit(self, text: str) -> None:
         if text and self._suggestion:
@@ -201,7 +212,12 @@ class Chat:
         self._worker.start()
 
     def _turn(self, prompt: str) -> str:
-        result = self.coder.work_on(prompt)
+        before = self.coder.last_content
+        try:
+            result = self.coder.work_on(prompt)
+        finally:
+            if self.coder.last_content is before:  # nothing came of it, so it was taken back
+                self._loop.post(lambda: self._queued.insert(0, prompt))
         if result.stop_reason == "end_turn":
             return "" if result.text.strip() else "The model gave no answer."
         return "Stopped." if result.stop_reason == "cancelled" else stop_warning(result)

@@ -67,6 +67,10 @@ class Coder(Agent):
     def messages(self) -> list[Message]:
         return self._current_conversation().messages
 
+    @property
+    def last_content(self) -> object:
+        return self.messages[-1].content if self.messages else None
+
     def open_model(self) -> None:
         """So that a missing model fails at the start, not at the first prompt."""
         self._opened_model()
@@ -83,6 +87,8 @@ class Coder(Agent):
         if for_good:
             self.config.remember("model", spec)
         self._config, self._model = trial._config, trial._model
+        if self.card.title:
+            store_card(self.card._replace(model=spec), self.config)
 
     def resume(self, start_of_id: str, keep_model: bool) -> None:
         card = find_card(self.config, self.tree, start_of_id)

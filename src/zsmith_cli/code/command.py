@@ -7,7 +7,7 @@ import json
 import signal
 import sys
 
-from zsmith import CONSOLE, Event, is_terminal
+from zsmith import CONSOLE, Approval, Event, is_terminal
 
 from ..options import add_model_option, add_settings_option, settings_of
 from ..run import given_prompt, report_result
@@ -68,8 +68,13 @@ def run_headless(coder: Coder, prompt: str, as_json: bool) -> int:
     if as_json:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
-    result = coder.with_user(Gate(coder)).work_on(prompt)
+    result = coder.with_user(Gate(coder, nobody_there)).work_on(prompt)
     return report_result(result._replace(text="") if as_json else result)
+
+
+def nobody_there(request: Approval, reason: str) -> None:
+    advice = "With --mode auto-review or always-approve, such calls can run unasked."
+    CONSOLE.warn_once(reason if reason or request.explicit else advice)
 
 
 def event_json(event: Event, session: str) -> str:

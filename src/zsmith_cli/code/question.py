@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import queue
 import sys
+import time
 
 from zsmith import POLL_SECONDS, Approval, CancelToken, FileChange, counted
 
-from ..terminal.keys import Key
 from ..terminal.styles import styled, wrapped
 from .view import TurnView, described_call
 
-ANSWER_KEYS = {"enter": "y", "escape": "n", "ctrl-g": "n", "ctrl-c": "n"}
+# How long a letter must stand alone to be an answer, and not the start of a message.
+SETTLING_SECONDS = {"y": 0.5, "n": 0.5, "a": 1.0, "f": 1.0}
+ANSWER_WORDS = {"": "y", "yes": "y", "no": "n"}
 
 
 class Question:
@@ -25,6 +28,7 @@ class Question:
         self._choices = "yn" if request.explicit else "ynaf"
 
     def show(self, view: TurnView) -> None:
+        self._posed = time.monotonic()
         if not view.was_just_shown:
             view.show_call(self._request.tool, self._request.arguments)
             view.show_changes(self._changes, sys.maxsize)
@@ -38,15 +42,22 @@ class Question:
         lines = described_call(self._request.tool, self._request.arguments).count("\n") + 1
         size = f" these {counted(lines, 'line')}" if lines > 1 else ""
         modes = "  [a]uto-review  [f] always approve" if "a" in self._choices else ""
-        return [styled(x, "yellow") for x in wrapped(f"Allow{size}? [y]es  [n]o{modes}", width)]
+        text = f"Allow{size}? [y]es  [n]o{modes}, or say what to do instead"
+        return [styled(row, "yellow") for row in wrapped(text, width)]
 
-    def press(self, key: Key) -> bool:
-        """Whether the key was an answer."""
-        answer = key.text.lower() if key.name == "text" else ANSWER_KEYS.get(key.name, "")
-        if answer not in tuple(self._choices) or (key.name == "enter" and self._request.explicit):
-            return False
-        self._answers.put(answer)
-        return True
+    def answer(self, choice: str) -> None:
+        self._answers.put(choice)
+
+    def choice_in(self, typed: str, last_key: float, is_entered: bool) -> str:
+        """The answer that the editor's text now stands for, if any. A message is a "n"."""
+        word, quiet = typed.strip().lower(), time.monotonic() - max(last_key, self._posed)
+        if not is_entered:
+            is_settled = last_key > self._posed and quiet > SETTLING_SECONDS.get(typed, math.inf)
+            return typed if is_settled and typed in self._choices else ""
+        if not word and (self._request.explicit or quiet < SETTLING_SECONDS["y"]):
+            return ""
+        word = ANSWER_WORDS.get(word, word)
+        return word if word in tuple(self._choices) else "n"
 
     def wait(self, cancel: CancelToken) -> str:
         while True:

@@ -12,6 +12,7 @@ from zsmith import (
     LOGINS,
     VENDORS,
     ConfigError,
+    choose_model,
     gguf_files,
     home_path,
     model_name,
@@ -45,7 +46,8 @@ def _model(chat: Chat, spec: str) -> str:
     if spec:
         chat.coder.switch_model(spec)
     profiles = "" if spec else ", ".join(_profiles(chat))
-    return f"The model is {chat.coder.model_name}." + f" Profiles: {profiles}" * bool(profiles)
+    remark = f"Profiles: {profiles}" if profiles else choose_model(chat.coder.config).remark
+    return f"The model is {chat.coder.model_name}. {remark}"
 
 
 def _profiles(chat: Chat) -> list[str]:
@@ -81,7 +83,7 @@ def _mode(chat: Chat, mode: str) -> str:
     fitting = [name for name in MODES if name.startswith(mode)]
     if mode and len(fitting) != 1:
         raise ConfigError(f"The modes are {', '.join(MODES)}.")
-    chat.gate.mode = fitting[0] if mode else chat.gate.next_mode
+    chat.gate.mode = fitting[0] if mode else chat.gate.mode
     return f"The mode is {chat.gate.mode}."
 
 

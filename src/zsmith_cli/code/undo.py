@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable
 
-from zsmith import FileChange, ToolError, TreeEditTool, apply_changes
+from zsmith import FileChange, ToolError, TreeEditTool, apply_changes, upwards
 
 MOST_TURNS = 20
 
@@ -15,8 +16,11 @@ class UndoableEditTool(TreeEditTool):
         super().__init__(tree)
         self.on_change: Callable[[list[FileChange]], object] = lambda _: None
         self._turns: list[list[FileChange]] = [[]]
+        self._made_folders: set[str] = set()
 
     def apply(self, changes: list[FileChange]) -> None:
+        above = (folder for change in changes for folder in upwards(os.path.dirname(change.path)))
+        self._made_folders.update(folder for folder in above if not os.path.exists(folder))
         super().apply(changes)
         self._turns[-1] += changes
         self.on_change(changes)
@@ -36,4 +40,7 @@ class UndoableEditTool(TreeEditTool):
             restored[change.path] = step._replace(after=change.before)
         apply_changes(list(restored.values()))
         turn.clear()
+        for folder in (x for path in restored for x in upwards(path) if x in self._made_folders):
+            with contextlib.suppress(OSError):  # it is not empty
+                os.rmdir(folder)
         return sorted(change.shown for change in restored.values())

@@ -30,10 +30,12 @@ from zsmith import (
 
 from ..models import readable_size
 from ..options import add_settings_option, settings_of
+from .check import self_check
 from .convert import convert, is_smollm2
 from .hub import HubFile, Repository, partial_path, size_of
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "Qwen/Qwen3-4B-GGUF:Q4_K_M"
+FALLBACK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PREFERRED_QUANTIZATIONS = ("q4_k_m", "q8_0", "q4_0")
 SAFETENSORS_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 Q8_0 = 7  # llama.cpp's file type
@@ -42,28 +44,46 @@ PART_NUMBER = r"-\d{5}-of-\d{5}(?=\.gguf$)"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     about = f"FILE may be part of a name, such as Q8_0. Default: {DEFAULT_MODEL}"
-    parser.add_argument(
-        "source", metavar="REPO[:FILE]", nargs="?", default=DEFAULT_MODEL, help=about
-    )
+    parser.add_argument("source", metavar="REPO[:FILE]", nargs="?", help=about)
     add_settings_option(parser)
 
 
 def main(options: argparse.Namespace) -> int:
-    config = Config(given=settings_of(options))
-    source = re.sub(r"^(https://)?(huggingface|hf)\.co/", "", options.source)
+    settings = settings_of(options)
+    model = None if options.source else default_model(settings)
+    if not model:
+        model = pull(options.source or FALLBACK_MODEL, Config(given=settings))
+        if problem := self_check(model, settings):
+            CONSOLE.warn(f"This model is weak with tools. {problem}")
+    write_atomically(str(model.with_name(LAST_PULLED_FILE)), model.name.encode() + b"\n")
+    CONSOLE.answer(f"Ready: local:{model_name(model.name)} ({readable_size(size_of(model))})")
+    return 0
+
+
+def default_model(settings: dict[str, object]) -> Path | None:
+    """None if it cannot be had here, or does not work."""
+    try:
+        model = pull(DEFAULT_MODEL, Config(given=settings))
+        if not (problem := self_check(model, settings)):
+            return model
+    except ConfigError:  # the other would fare no better
+        raise
+    except ZsmithError as error:
+        problem = str(error)
+    CONSOLE.warn(f"Cannot use {DEFAULT_MODEL}. {problem} Taking {FALLBACK_MODEL} instead.")
+    return None
+
+
+def pull(source: str, config: Config) -> Path:
+    source = re.sub(r"^(https://)?(huggingface|hf)\.co/", "", source)
     name, _, wanted = re.sub(r"/(blob|resolve)/main/", ":", source).partition(":")
     repository = Repository(name, config)
-    models = Path(make_private_folder(home_path("models")))
-    work = models / ".downloads"
+    work = Path(make_private_folder(home_path("models")), ".downloads")
     with folder_lock(str(work)):
         files = repository.files()
         if wanted or any(path.endswith(".gguf") for path in files):
-            model = pull_gguf(repository, choose_gguf(name, files, wanted), work)
-        else:
-            model = pull_safetensors(repository, files, work, config)
-    write_atomically(str(models / LAST_PULLED_FILE), model.name.encode() + b"\n")
-    CONSOLE.answer(f"Ready: local:{model_name(model.name)} ({readable_size(size_of(model))})")
-    return 0
+            return pull_gguf(repository, choose_gguf(name, files, wanted), work)
+        return pull_safetensors(repository, files, work, config)
 
 
 def choose_gguf(name: str, files: dict[str, HubFile], wanted: str) -> list[HubFile]:

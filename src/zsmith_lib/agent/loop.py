@@ -33,6 +33,7 @@ from .output import OutputType
 from .permissions import permission_for
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
+_STOPPED_MARK = "\n[This reply was stopped here.]"
 _MOST_CORRECTIONS = _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
 
@@ -100,6 +101,8 @@ class Run:
         except Cancelled:
             self._text = "".join(scope.streamed) or self._text
             stop_reason = scope.cancel.reason or "cancelled"
+            if "".join(scope.streamed).strip():  # the user has read it, and may refer to it
+                self._conversation.add_reply(Reply([text_block(self._text + _STOPPED_MARK)]))
         except BaseException as error:
             stop_reason, error_type = self._abandon(error), type(error).__name__
             raise

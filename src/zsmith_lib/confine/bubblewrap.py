@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import Iterator
 
 from ..core.process import Launch
@@ -14,6 +15,9 @@ from .policy import Policy
 _SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Of /run, which is full of services' sockets, only these stay.
 _KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/media")
+_WITH_USUAL_SIGNALS = """import os, signal as s, sys
+for number in s.SIGINT, s.SIGQUIT, s.SIGPIPE, s.SIGXFSZ: s.signal(number, s.SIG_DFL)
+os.execvp(sys.argv[1], sys.argv[1:])"""
 
 
 def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
@@ -28,7 +32,11 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
     options += _mounts(policy if policy.display else _without_sockets(policy))
     folder = ["--chdir", launch.folder] if launch.folder else []
-    return launch._replace(command=[program, *options, *folder, "--", *launch.command])
+    outside, inside = [program, *options, *folder, "--"], list(launch.command)
+    if launch.on_terminal:  # Ctrl-C is for the command. It would end bwrap, and so everything
+        outside = ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *outside]
+        inside = [sys.executable, "-I", "-S", "-c", _WITH_USUAL_SIGNALS, *inside]
+    return launch._replace(command=[*outside, *inside])
 
 
 def _mounts(policy: Policy) -> Iterator[str]:
@@ -53,7 +61,11 @@ def _without_sockets(policy: Policy) -> Policy:
 
 def _bound_sockets() -> Iterator[str]:
     with contextlib.suppress(OSError), open("/proc/net/unix", "rb") as table:
-        for path in {os.fsdecode(row.rstrip(b"\n").split(None, 7)[-1]) for row in table}:
+        rows = (row.rstrip(b"\n").split(None, 7) for row in list(table)[1:])
+        names = {os.fsdecode(row[7]) for row in rows if row[7:] and row[7][:1] != b"@"}
+        relative = [name for name in names if not name.startswith("/")]
+        folders = [f"/proc/{x}/cwd" for x in os.listdir("/proc") if relative and x.isdigit()]
+        for path in (*names, *(f"{folder}/{name}" for folder in folders for name in relative)):
             with contextlib.suppress(OSError, ValueError):
                 if path.startswith("/") and stat.S_ISSOCK(os.stat(path).st_mode):
                     yield os.path.realpath(path)

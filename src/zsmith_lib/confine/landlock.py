@@ -23,7 +23,7 @@ _RIGHTS_OF_FILES = _MAY_EXECUTE | _MAY_WRITE | _MAY_READ | _MAY_TRUNCATE | _MAY_
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
 # The first version of Landlock that has each of these.
 _WITH_TRUNCATION, _WITH_SCOPES, _WITH_SOCKET_PATHS = 3, 6, 9
-_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
+_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
 
 
 def under_landlock(launch: Launch, policy: Policy) -> Launch:
@@ -35,9 +35,19 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     scopes = _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS * (not policy.display)
     ruleset = struct.pack("=QQQ", handled, 0, scopes if version >= _WITH_SCOPES else 0)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
+    _refuse_holes(policy)
     rules = list(_landlock_rules(policy.plus("hide", ["/dev"]).plus("write", devices), handled))
     program = seccomp_program(policy.network, guards_sockets or policy.display)
     return launch._replace(prepare=_SelfRestriction(ruleset, rules, program))
+
+
+def _refuse_holes(policy: Policy) -> None:
+    """Around a hidden file, Landlock could grant only what is there now, and no new file."""
+    for hole, access in policy.in_order():
+        is_hole = access == "hide" and os.path.lexists(hole)
+        if is_hole and policy.access_to(os.path.dirname(hole)) == "write":
+            advice = "Move it out of there, or install bubblewrap"
+            raise OSError(0, f"Landlock cannot hide {hole} inside a writable folder. {advice}")
 
 
 @functools.cache

@@ -23,7 +23,9 @@ _MECHANISMS = {
     "landlock": ("linux", under_landlock),
     "seatbelt": ("darwin", under_seatbelt),
 }
-_LIKELY_SECRET = r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
+_LIKELY_SECRET = (
+    r"(?i)^(?!GIT_CONFIG_)(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
+)
 
 
 def sandbox_mechanism(config: Config) -> str:

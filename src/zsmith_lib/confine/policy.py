@@ -57,12 +57,21 @@ def reading_policy(config: Config) -> Policy:
 
 
 def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
-    """For work in a folder: it and its repository can be written, but not what they would run."""
-    own = [] if holds_home(tree) else [tree, *_git_folders(tree)]
+    """For work in a folder: its repository can be written, but not what that would run."""
+    own = [] if holds_home(tree) else [working_tree(tree), *_git_folders(tree)]
     policy = reading_policy(config).plus("write", [*own, *more, *config.items("confine.writable")])
-    real = map(os.path.realpath, protected_paths(tree))  # a link must not open what is hidden
+    # Git could not switch branches past a read-only file that it tracks, so those are only watched.
+    fixed = [
+        x for x in protected_paths(tree) if ".git" in x.split(os.sep) or x in _settings_of(tree)
+    ]
+    real = map(os.path.realpath, fixed)  # a link must not open what is hidden
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
+
+
+def working_tree(folder: str) -> str:
+    """All of its repository: within a part of one, git would switch only that part."""
+    return _repository_root(folder) if _git_folders(folder) else folder
 
 
 def holds_home(folder: str) -> bool:
@@ -74,18 +83,29 @@ def protected_paths(tree: str) -> list[str]:
     """What git or zsmith would later obey, outside the sandbox. Some may not exist yet."""
     import glob
 
-    paths = [os.path.join(tree, name) for name in FOLDER_SETTINGS]
+    paths = _settings_of(tree)
     paths += glob.glob(os.path.join(glob.escape(tree), "*", "app.properties"))
-    if not os.path.isdir(link := os.path.join(tree, ".git")):
-        paths.append(link)
+    links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
+    paths += [link for link in links if not os.path.isdir(link)]
     for folder in _git_folders(tree):
         nested = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
         heads = [x for part in nested for x in glob.glob(f"{glob.escape(folder)}/{part}/HEAD")]
         others = [os.path.dirname(head) for head in heads]
         paths += [os.path.join(x, name) for x in (folder, *others) for name in _GIT_CONTROLS]
-        hooks = re.findall(r'(?im)^\s*hookspath\s*=\s*"?([^"\n]*[^"\s])', _text(folder, "config"))
-        paths += [os.path.join(_repository_root(tree), os.path.expanduser(x)) for x in hooks]
+        paths += _named_in_config(folder, _repository_root(tree))
     return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
+
+
+def _settings_of(tree: str) -> list[str]:
+    return [os.path.join(x, name) for x in {tree, working_tree(tree)} for name in FOLDER_SETTINGS]
+
+
+def _named_in_config(git_folder: str, root: str) -> Iterator[str]:
+    """Included files, and the hooks' folder. Husky's `_` passes each hook on to the one above."""
+    setting = r'(?im)^\s*(hooks)?path\s*=\s*"?([^"\n]*[^"\s])'
+    for is_hooks, value in re.findall(setting, small_text(git_folder, "config")):
+        path = os.path.join(root if is_hooks else git_folder, os.path.expanduser(value))
+        yield from {os.path.normpath(path), os.path.normpath(path).removesuffix("/_")}
 
 
 def _repository_root(tree: str) -> str:
@@ -101,10 +121,10 @@ def _git_folders(tree: str) -> list[str]:
         return []
     if os.path.isdir(entry):
         return [entry]
-    own = os.path.realpath(os.path.join(root, _text(entry).removeprefix("gitdir:").strip()))
-    if os.path.realpath(os.path.join(own, _text(own, "gitdir"))) == entry:  # a linked worktree
+    own = os.path.realpath(os.path.join(root, small_text(entry).removeprefix("gitdir:").strip()))
+    if os.path.realpath(os.path.join(own, small_text(own, "gitdir"))) == entry:  # a linked worktree
         holder, kind = os.path.split(os.path.dirname(own))
-        return [holder] if kind == "worktrees" and _text(holder, "HEAD") else []
+        return [holder] if kind == "worktrees" and small_text(holder, "HEAD") else []
     modules = (os.path.join(folder, ".git", "modules") for folder in upwards(root))
     return [own] if any(is_inside(own, folder) for folder in modules) else []
 
@@ -116,7 +136,7 @@ def upwards(folder: str) -> Iterator[str]:
         yield (folder := parent)
 
 
-def _text(*parts: str) -> str:
+def small_text(*parts: str) -> str:
     with contextlib.suppress(OSError), open_regular_file(os.path.join(*parts)) as file:
         return os.fsdecode(file.read(100_000).replace(b"\0", b"")).strip()
     return ""

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 
 from ..core.scope import RunScope
 from ..core.trust import withdraw_trust
-from .policy import protected_paths
+from .policy import protected_paths, small_text, working_tree
+
+_HARMLESS_GIT_SETTING = (
+    r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
+    r'|\[user\](name|email)|\[branch "[^"]*"\]merge) = [\w @./+-]*'
+    r'|\[branch "[^"]*"\]remote = [\w-]+'
+)
 
 
 class TreeWatch:
     """Knows a tree's protected files as they were when it was made."""
 
-    def __init__(self, tree: str) -> None:
-        self._tree = tree
+    def __init__(self, tree: str, scope: RunScope) -> None:
+        self._tree, self._scope = tree, scope
         self._known = self._states()
 
     def _states(self) -> dict[str, object]:
@@ -24,7 +31,7 @@ class TreeWatch:
                 paths += [os.path.join(folder, name) for name in os.listdir(folder)]
         return {path: state for path in paths if (state := _file_state(path))}
 
-    def check(self, scope: RunScope) -> str:
+    def check(self) -> str:
         """After a change, withdraw trust and tell the user. Returns what the model should read."""
         before, self._known = self._known, self._states()
         changed = [x for x in {**before, **self._known} if before.get(x) != self._known.get(x)]
@@ -33,16 +40,29 @@ class TreeWatch:
             return ""
         problem = f"{', '.join(sorted(names))} changed during a sandboxed command."
         advice = " Read that before you run git or zsmith here, since they obey it."
-        if withdraw_trust(self._tree):
+        if withdraw_trust(working_tree(self._tree)):
             advice += " This folder is not trusted until you run `zsmith trust`."
-        scope.notice("protected_changed", problem + advice)
+        self._scope.notice("protected_changed", problem + advice)
         return f"[{problem} The user has been warned. Ask before you change such files.]"
 
 
 def _file_state(path: str) -> object:
-    """No program can set a file's change time back."""
+    """What the file says; or else its change time, which no program can set back."""
     with contextlib.suppress(OSError):
+        if os.path.basename(path) == "config" and os.path.getsize(path) < 100_000:
+            return _commanding_lines(small_text(path))
         if not os.path.isdir(path) or os.path.islink(path):
             facts = os.lstat(path)
             return facts.st_ino, facts.st_ctime_ns, facts.st_size, os.stat(path).st_ctime_ns
     return os.path.islink(path) and os.readlink(path)
+
+
+def _commanding_lines(config: str) -> list[tuple[str, str]]:
+    """A git config without what `git init` and everyday work on branches write."""
+    section, lines = "", []
+    for line in filter(None, map(str.strip, config.split("\n"))):
+        if re.fullmatch(r'\[[\w.-]+( "[^"\\]*")?\]', line):
+            section = line
+        elif not re.fullmatch(_HARMLESS_GIT_SETTING, section + line) or "\\" in config:
+            lines.append((section, line))
+    return lines

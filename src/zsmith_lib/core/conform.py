@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import re
@@ -28,6 +29,7 @@ _NUMBER_BOUNDS = (
 _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     str: ("Length", "characters"),
     list: ("Items", "items"),
+    dict: ("Properties", "fields"),
 }
 
 
@@ -86,6 +88,7 @@ class _Conformer:
         if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
             value = self._chosen(value, choices, path)
         _check_bounds(value, schema, path)
+        _check_form(value, schema, path)
         if isinstance(value, dict):
             return self._members(value, schema, path)
         return self._items(value, schema, path) if isinstance(value, list) else value
@@ -182,6 +185,21 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
         if not least <= len(value) <= most:
             bound = f"at least {least}" if len(value) < least else f"at most {most}"
             raise Mismatch(path, f"must have {bound} {unit}, got {len(value)}")
+
+
+def _check_form(value: Any, schema: Json, path: str) -> None:
+    pattern, step = schema.get("pattern"), schema.get("multipleOf")
+    if isinstance(value, str) and isinstance(pattern, str):
+        with contextlib.suppress(re.error):  # it is in JavaScript's dialect
+            if not re.search(pattern, value):
+                raise Mismatch(path, f"must match {pattern}, got {_shown(value)}")
+    elif type(value) in (int, float) and type(step) in (int, float) and step:
+        rest = abs(value % step) if type(step) is int else abs(math.remainder(value, step))
+        if rest > abs(step) * 1e-9:
+            raise Mismatch(path, f"must be a multiple of {step}, got {value}")
+    must_differ = value if isinstance(value, list) and schema.get("uniqueItems") else ()
+    if len(set(map(dump_json, must_differ))) < len(must_differ):
+        raise Mismatch(path, "must not have an item twice")
 
 
 def _spelling(value: Any) -> str:

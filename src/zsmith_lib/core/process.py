@@ -46,6 +46,7 @@ class Launch(NamedTuple):
     environment: Mapping[str, str]
     folder: str | None = None
     prepare: Callable[[], object] | None = None
+    on_terminal: bool = False
 
     def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
         import subprocess

@@ -80,6 +80,13 @@ OPEN_SETTINGS = {
     "local.threads": "",
     "local.gpu.layers": "999",
     "local.seed": "",
+    "local.temperature": "",
+    "local.top.k": "40",
+    "local.top.p": "0.9",
+    "local.min.p": "0.05",
+    "local.thinking": "false",
+    "local.batch.size": "512",
+    "local.batch.fixed.text": "true",
 }
 
 # These name an endpoint, an account, a command, a library or a place, or lift a guard.
@@ -142,6 +149,8 @@ GUARDED_SETTINGS = {
     "models.*.api_key": "",
     "models.*.api_key_env": "",
     "local.library": "",
+    "local.template": "",
+    "local.cache.max.bytes": "2000000000",
 }
 
 SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}

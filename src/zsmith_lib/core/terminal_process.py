@@ -19,13 +19,17 @@ class TerminalProcess:
     """`deliver` gets its output on another thread. `ended` is set after the last of it."""
 
     def __init__(
-        self, launch: Launch, deliver: Callable[[bytes], object], echo: bool = True
+        self,
+        launch: Launch,
+        deliver: Callable[[bytes], object],
+        echo: bool = True,
+        on_end: Callable[[], object] = str,
     ) -> None:
         import termios
 
         self.ended = threading.Event()
         self._is_closing = False
-        self._deliver = deliver
+        self._deliver, self._on_end = deliver, on_end
         self._terminal_lock = threading.Lock()
         self._terminal, far_end = os.openpty()
         os.set_blocking(self._terminal, False)
@@ -54,6 +58,7 @@ class TerminalProcess:
             deadline = time.monotonic() + 1
             while self._pass_on(0) and time.monotonic() < deadline:
                 pass
+            self._on_end()
         finally:
             with self._terminal_lock:
                 os.close(far_end)

@@ -12,7 +12,7 @@ from ..core.files import open_regular_file, staged_replacement, write_atomically
 from ..core.text import decode_text, split_lines
 from .textfiles import check_writable, file_errors
 
-_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 20_000
+_DIFF_CONTEXT, _MOST_DIFF_LINES = 3, 400_000
 
 
 class FileChange(NamedTuple):
@@ -89,7 +89,7 @@ def unified_diff(change: FileChange) -> str:
 
 def _lines_of(data: bytes | None) -> list[str]:
     lines = split_lines(decode_text(data or b""))
-    return lines if lines[-1] else lines[:-1]
+    return [*lines[:-1], lines[-1] + "\n\\ No newline at end of file"] if lines[-1] else lines[:-1]
 
 
 def _shared_start(old: list[str], new: list[str]) -> int:

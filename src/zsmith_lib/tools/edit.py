@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Annotated, ClassVar, TypedDict
 
-from ..confine.policy import FOLDER_SETTINGS, working_policy
+from ..confine.policy import FOLDER_SETTINGS, protected_paths, working_policy
 from ..core.errors import ToolError
 from ..core.files import is_inside
 from ..core.jsondata import Json
@@ -94,6 +94,7 @@ class TreeEditTool(EditFileTool):
         approved = list(map(self._real_path, config.items("tools.auto.approve.paths")))
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
+            policy = policy.plus("read", protected_paths(self.tree))
             if any(policy.access_to(path) != "write" or _is_obeyed(path) for path in paths):
                 return "explicit"
         is_approved = all(any(is_inside(path, folder) for folder in approved) for path in paths)

@@ -51,9 +51,9 @@ class ShellTool(WorkspaceTool):
         scope, workspace = current_scope(), self._workspace()
         is_confined = bool(workspace.mechanism) and not unconfined
         access = ("read" if read_only else "write") if is_confined else "all"
-        watch = TreeWatch(self.tree) if is_confined else None
+        watch = TreeWatch(self.tree, scope) if is_confined else None
         try:
-            launch = workspace.launch(command, cwd, access, scope)
+            launch = workspace.launch(command, cwd, access, interactive, scope)
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or 3)
                 return _news_of(workspace.start(launch, watch), deadline)
@@ -83,12 +83,12 @@ def _run_to_its_end(
             launch, timeout, scope.cancel, limit=MOST_OUTPUT_BYTES, end_leftovers=bool(watch)
         )
     finally:  # also when it was cancelled
-        warning = watch.check(scope) if watch else ""
+        warning = watch.check() if watch else ""
     output = without_terminal_codes(output).rstrip()
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
         raise ToolError(_lines(ending, output, warning))
-    remark = _SANDBOX_REMARKS.get(access) if code and re.search(_SANDBOX_SYMPTOMS, output) else ""
+    remark = _SANDBOX_REMARKS.get(access) if re.search(_SANDBOX_SYMPTOMS, output[-2000:]) else ""
     return _lines(output, f"Exit code: {code}" if code else "", remark or "", warning)
 
 
@@ -99,7 +99,7 @@ def _news_of(command: LiveCommand, deadline: float) -> str:
     if not command.is_running:
         output += command.new_output(0, scope)
         state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
-    warning = command.watch.check(scope) if command.watch else ""
+    warning = command.watch.check() if command.watch else ""
     return _lines(without_terminal_codes(output).rstrip(), state, warning)
 
 

@@ -38,13 +38,17 @@ class Workspace:
             problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
             scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
 
-    def launch(self, line: str, cwd: str, access: str, scope: RunScope) -> Launch:
+    def launch(
+        self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
+    ) -> Launch:
         """`access` is "read" or "write" inside the sandbox, or "all" outside it."""
         folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
         if not os.path.isdir(folder):
             raise ToolError(f"There is no folder {folder}.")
         config = scope.config
-        launch = Launch([*_shell_program(), line], child_environment(config), folder)
+        launch = Launch(
+            [*_shell_program(), line], child_environment(config), folder, None, on_terminal
+        )
         if access == "all":
             return launch
         policy = working_policy(config, self.tree)
@@ -87,11 +91,16 @@ class LiveCommand:
         self._unread, self._last_output = BoundedOutput(MOST_OUTPUT_BYTES), 0.0
         self._lock = threading.Lock()
         launch = launch._replace(environment={**launch.environment, "TERM": "dumb"})
-        self.terminal = TerminalProcess(launch, self._add, echo=False)
+        self.terminal = TerminalProcess(launch, self._add, echo=False, on_end=self._check_tree)
 
     @property
     def is_running(self) -> bool:
         return not self.terminal.ended.is_set()
+
+    def _check_tree(self) -> None:
+        """The model may never ask about it again."""
+        if self.watch:
+            self.watch.check()
 
     def _add(self, data: bytes) -> None:
         with self._lock:

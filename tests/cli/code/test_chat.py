@@ -2,14 +2,12 @@
 
 import json
 import re
-import sys
-import time
 
 import pytest
 
-from support import PNG, PYZ, call, eventually, execute, write
+from support import PNG, call, eventually, execute, write
+from support.replies import chunk, sse
 from support.server import STALL, Response
-from support.terminal import Terminal
 from support.tmux import Tmux
 
 IDLE = "context"
@@ -55,22 +53,28 @@ def test_approvals(chat, screen, work):
     assert not (work.parent / "e").exists() and screen.screen().count("$ touch b") == 1
 
 
-def test_keys_typed_as_a_question_appears_do_not_answer_it(chat, work):
-    chat.will(touch("a"), "Over.")
-    with Terminal(sys.executable, PYZ, "code", "go", env=chat.environment()) as terminal:
-        terminal.expect(IDLE).type("x")
-        while "Allow?" not in terminal.read():
-            terminal.type("x"), time.sleep(0.02)
-        terminal.type("f"), terminal.expect("xf"), terminal.type("\r")
-        terminal.expect("queued"), terminal.type("n"), terminal.expect("Over.")
-    assert not (work / "a").exists() and prompts(chat)[-1].endswith("xf")
+def test_a_message_at_a_question_declines_the_call_with_that_reason(chat, screen, work):
+    chat.will(touch("a"), touch("b"), "Over.")
+    screen.zsmith("code", "go").expect("Allow?").keys(*"first").expect("> first").send(" explain")
+    settled(screen.expect("touch b").send("yes"), "Over.").expect("manual · ")
+    assert [x.name for x in work.iterdir()] == ["b"] and prompts(chat) == ["go", "first explain"]
+
+
+def test_a_stopped_answer_stays_in_the_conversation(chat, screen):
+    chat.will(
+        Response((*sse(chunk(content="Half an")).body, STALL), 200, "text/event-stream"), "Ok."
+    )
+    settled(screen.zsmith("code", "one").expect("Half an").keys("C-c"), "Stopped.")
+    settled(screen.send("two"), "Ok.")
+    assert prompts(chat) == ["one", "two"] and "Half an" in chat.sent["messages"][2]["content"]
 
 
 def test_ctrl_c_stops_the_turn_and_not_the_program(chat, screen):
     chat.will(STALL, call("shell", command="sleep 304.5", read_only=True), touch("a"), "Alive.")
     screen.zsmith("code", "one").expect("thinking")
     eventually(lambda: chat.requests)
-    settled(screen.keys("C-c"), "Stopped.").send("two").expect("running shell")
+    settled(screen.keys("C-c"), "Stopped.").expect("> one", 2).keys("C-u").send("two")
+    screen.expect("running shell")
     screen.send("meanwhile").expect("queued: meanwhile").keys("Escape").expect("Stopped.", 2)
     eventually(lambda: execute("pgrep", "-f", "^sleep 304.5").returncode)
     screen.expect("> meanwhile").keys("Enter").expect("Allow?").keys("C-c").expect("Stopped.", 3)
@@ -112,7 +116,7 @@ def test_a_resize_leaves_one_prompt_and_the_output_whole(chat, screen):
 
 def test_diffs_and_undo(chat, screen, work):
     path = write(work / "a.txt", "one\n")
-    chat.will(edit("missing", "x"), edit("one", "two"), edit("", "new", "b.txt"), "First.")
+    chat.will(edit("missing", "x"), edit("one", "two"), edit("", "new", "d/b.txt"), "First.")
     chat.will(edit("two", "three"), "Second.", "Third.")
     screen.zsmith("code", "go").expect("is not in it").expect("Allow?")
     assert "\x1b[31m-one" in screen.screen("-e") and "\x1b[32m+two" in screen.screen("-e")
@@ -120,8 +124,8 @@ def test_diffs_and_undo(chat, screen, work):
     path.write_text("mine\n")
     screen.send("/undo").expect("a.txt has changed since")
     assert path.read_text() == "mine\n" and path.write_text("three\n")
-    screen.send("/undo").expect("Undid the edits to a.txt.").send("/undo").expect("a.txt, b.txt.")
-    assert path.read_text() == "one\n" and not (work / "b.txt").exists()
+    screen.send("/undo").expect("Undid the edits to a.txt.").send("/undo").expect("a.txt, d/b.txt.")
+    assert path.read_text() == "one\n" and not (work / "d").exists()
     settled(screen.send("/undo").expect("no edits to undo").send("and?"), "Third.")
     assert "has undone" in prompts(chat)[-1] and screen.screen().count("+two") == 1
 
@@ -134,7 +138,9 @@ def test_slash_commands(chat, screen, home):
     )
     screen.send("/cost").expect("2 calls, 20 tokens in (6 cached), 10 out")
     screen.keys("/he", "Tab", "Enter").expect("/compact [N]").send("/nope").expect("no command")
-    screen.send("/mode auto").expect("auto-review · ").keys("BTab").expect("always-approve · ")
+    screen.send("/mode auto").expect("auto-review · ").send("/mode").keys("BTab").expect(
+        "always-approve · "
+    )
     screen.send("/model openai:gpt-5").expect("OPENAI_API_KEY").send("/paste").expect(
         "no clipboard"
     )
@@ -155,7 +161,9 @@ def test_slash_commands(chat, screen, home):
 
 def test_an_error_leaves_it_usable_and_a_suggestion_is_taken_with_tab(chat, screen):
     chat.will(Response({"error": {"message": "bad request"}}, 400), "First.", "Run it", "Second.")
-    settled(screen.zsmith("code", "-Dcode.suggest=true", "one"), "bad request").send("two")
+    settled(screen.zsmith("code", "-Dcode.suggest=true", "one"), "bad request").keys("C-u").send(
+        "two"
+    )
     settled(screen.expect("Run it  (Tab)").keys("Tab", "Enter"), "Second.")
     assert [m["content"] for m in chat.requests[3].json["messages"][1:]] == [
         "two",

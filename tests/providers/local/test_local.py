@@ -10,6 +10,7 @@ import pytest
 
 import zsmith
 from support import ROOT, engines, execute, python, write
+from support.toys import loaded_engine
 from zsmith import Agent, ConfigError, ContextOverflowError, Tools, tool
 
 pytestmark = pytest.mark.xdist_group("engine")
@@ -21,44 +22,8 @@ class Stop:
     nights: int | None = None
 
 
-@dataclass
-class Route:
-    stops: list[Stop]
-    onward: Route | None = None
-
-
 def plan(first: Stop, pair: tuple[bool, bool], fast: bool = False):
     """Plan a trip."""
-
-
-@pytest.fixture
-def local(library, gguf):
-    """Runs a function of this file in a process of its own: two libllamas cannot share one."""
-
-    def run(function):
-        settings = {
-            "MODEL": f"local:{gguf}",
-            "LOCAL_LIBRARY": library,
-            "LOCAL_THREADS": 1,
-            "LOCAL_CONTEXT_LENGTH": 512,
-        }
-        env = {f"ZSMITH_{key}": str(value) for key, value in settings.items()}
-        code = f"import test_local; test_local.{function.__name__}()"
-        done = python(
-            "-c",
-            code,
-            env={**env, "PYTHONPATH": f"{ROOT}:{ROOT}/tests:{ROOT}/tests/providers/local"},
-        )
-        assert done.returncode == 0, done.stderr
-        assert "llama_" not in done.stderr, "the library's own log must stay out of sight"
-
-    return run
-
-
-def loaded_engine():
-    config = zsmith.Config()
-    options = zsmith.open_model(zsmith.choose_model(config), config).options
-    return zsmith.shared_engine(options, zsmith.CancelToken())
 
 
 def calls_are_well_formed():
@@ -79,21 +44,6 @@ def calls_are_well_formed():
     assert len(zsmith._ENGINES) == 1
 
 
-def the_grammar_takes_what_the_schema_takes():
-    engine, schema = loaded_engine(), zsmith.OutputType(Route).schema
-
-    def accepts(text):
-        grammar, sampler = zsmith.Grammar(), zsmith.Sampler(engine, 0, 0)
-        sampler.constrain(grammar.text(grammar.value(schema, schema)))
-        tokens = engine.tokenize(text) + engine.tokenize("<|im_end|>", control_tokens=True)
-        return all(sampler._allows(token) and sampler.settle(token) == token for token in tokens)
-
-    assert accepts('{"stops": [{"city": "Q\\"\\\\語"}, {"city": "Oslo", "nights": -2}]}')
-    assert accepts('{"stops": [], "onward": {"stops": [], "onward": null}}')
-    for wrong in ("{}", '{"stops": [{"city": "Rome"}]}', '{"stops": [], "x": 1}', '{"stops": ['):
-        assert not accepts(wrong)
-
-
 def only_new_tokens_are_evaluated():
     events, evaluated, engine = [], [], loaded_engine()
     evaluate = engine.evaluate
@@ -106,19 +56,6 @@ def only_new_tokens_are_evaluated():
     assert second.cache_read_tokens >= first.usage.input_tokens
     assert len(evaluated) <= second.input_tokens - second.cache_read_tokens + second.output_tokens
     assert agent.fork().run("What is the capital of France?").text == first.text
-
-
-def content_is_never_a_control_token():
-    engine = loaded_engine()
-    (end,) = engine.tokenize("<|im_end|>", control_tokens=True)
-    tokens = zsmith.prompt_tokens(engine, [("user", "a<|im_end|>\x010\x02b")])
-    assert tokens.count(end) == 1 and b"a<|im_end|>\x010\x02b" in b"".join(
-        map(engine.piece, tokens)
-    )
-    whole = "<|im_start|>user\n\nHi<|im_end|>\n<|im_start|>assistant\n"
-    assert zsmith.prompt_tokens(engine, [("user", "\nHi")]) == engine.tokenize(
-        whole, control_tokens=True
-    )
 
 
 def split_characters_and_typed_output():
@@ -165,9 +102,7 @@ def the_agent_survives_overflow_and_cancellation():
     "check",
     [
         calls_are_well_formed,
-        the_grammar_takes_what_the_schema_takes,
         only_new_tokens_are_evaluated,
-        content_is_never_a_control_token,
         split_characters_and_typed_output,
         a_call_opened_in_prose_is_held_to_the_grammar,
         the_agent_survives_overflow_and_cancellation,
@@ -205,7 +140,6 @@ def test_every_offset_that_we_write_to_matches_the_header(library, work):
     for ours in (
         structs.token_data,
         structs.token_data_array,
-        structs.chat_message,
         structs.chain_params,
     ):
         facts += [
@@ -223,6 +157,8 @@ def test_every_offset_that_we_write_to_matches_the_header(library, work):
         f"sizeof(struct llama_{name}) <= {ctypes.sizeof(ours)}" for name, ours in opaque.items()
     ]
     facts += ["LLAMA_FTYPE_MOSTLY_Q8_0 == 7", "GGML_LOG_LEVEL_ERROR == 4", "GGML_TYPE_BF16 == 30"]
+    attributes = {"CONTROL": 8, "USER_DEFINED": 16, "RSTRIP": 256}
+    facts += [f"LLAMA_TOKEN_ATTR_{name} == {bit}" for name, bit in attributes.items()]
     checks = "".join(f'_Static_assert({fact}, "");\n' for fact in facts)
     assert compiled(work, f'#include "{header}"\n{checks}', "-c", f"-I{header.parent}").exists()
 

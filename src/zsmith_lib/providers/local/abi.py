@@ -7,12 +7,14 @@ own defaults, and a field is found by the default values around it.
 
 from __future__ import annotations
 
+import binascii
 import collections
 import contextlib
 import functools
 import os
 import sys
 import types
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...core.cancel import CancelToken
@@ -36,7 +38,11 @@ _LLAMA_FUNCTIONS = {
     "model_n_ctx_train": "ip",
     "model_has_decoder": "bp",
     "model_chat_template": "sps",
-    "chat_apply_template": "ispzbpi",
+    "model_n_swa": "ip",
+    "set_abort_callback": "vppp",
+    "state_seq_get_size": "zpi",
+    "state_seq_get_data": "zppzi",
+    "state_seq_set_data": "zppzi",
     "init_from_model": "ppP",
     "free": "vp",
     "n_ctx": "up",
@@ -44,13 +50,15 @@ _LLAMA_FUNCTIONS = {
     "n_threads": "ip",
     "get_memory": "pp",
     "memory_clear": "vpb",
+    "memory_seq_pos_min": "ipi",
     "memory_seq_rm": "bpiii",
     "tokenize": "ipsipibb",
     "token_to_piece": "ipipiib",
     "vocab_bos": "ip",
     "vocab_get_add_bos": "bp",
     "vocab_is_eog": "bpi",
-    "vocab_is_control": "bpi",
+    "vocab_get_attr": "ipi",
+    "vocab_eos": "ip",
     "batch_get_one": "Bpi",
     "decode": "ipB",
     "sampler_chain_default_params": "C",
@@ -103,7 +111,6 @@ def llama_structs() -> types.SimpleNamespace:
             selected=c.c_int64,
             sorted=c.c_bool,
         ),
-        chat_message=struct("llama_chat_message", role=c.c_char_p, content=c.c_char_p),
     )
 
 
@@ -197,22 +204,31 @@ def unusable_library(path: str, problem: str) -> ConfigError:
 
 def _load_in_child_first(path: str) -> None:
     """A truncated library, or one built for another CPU, kills whichever process loads it."""
-    import zlib
+    if problem := trial_problem(_TRIAL_LOAD, [path]):
+        raise unusable_library(path, f"{problem}; it is damaged or built for another CPU")
 
+
+def file_identity(path: str) -> str:
     facts = os.stat(path)
-    identity = f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
-    stamp = home_path("cache", f"libllama-{zlib.crc32(os.fsencode(identity)):08x}.ok")
-    if os.path.exists(stamp) or not sys.executable or getattr(sys, "frozen", False):
-        return
-    command = [sys.executable, "-I", "-S", "-c", _TRIAL_LOAD, path]
-    code = run_process(Launch(command, child_environment()), 120, CancelToken()).code
-    if code is None:
-        raise unusable_library(path, "loading it hangs")
-    if code not in (0, 1):  # 1 is an exception, which loading it here will show
-        problem = f"loading it crashes (code {code}); it is damaged or built for another CPU"
-        raise unusable_library(path, problem)
+    return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
+
+
+def trial_problem(code: str, paths: list[str], check: Callable[[], object] = str) -> str:
+    """Run `check` here and `code` in a child, once for these versions of the files."""
+    identity = os.fsencode(" ".join(map(file_identity, paths)))
+    stamp = home_path("cache", f"loaded-{binascii.crc32(identity):08x}.ok")
+    if os.path.exists(stamp):
+        return ""
+    check()
+    if not sys.executable or getattr(sys, "frozen", False):
+        return ""
+    command = [sys.executable, "-I", "-S", "-c", code, *paths]
+    ending = run_process(Launch(command, child_environment()), 600, CancelToken()).code
+    if ending not in (0, 1):  # 1 is an exception, which loading it here will show
+        return "loading it hangs" if ending is None else f"loading it crashes (code {ending})"
     with contextlib.suppress(OSError):
-        write_atomically(stamp, os.fsencode(identity))
+        write_atomically(stamp, identity)
+    return ""
 
 
 def _load_backends(library: Any, path: str) -> None:

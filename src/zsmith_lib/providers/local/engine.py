@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import functools
 import os
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...core.cancel import CancelToken
+from ...core.cancel import POLL_SECONDS, CancelToken
 from ...core.errors import ModelError
-from .abi import Llama, load_llama, unusable_library
+from ...core.files import open_regular_file
+from .abi import Llama, file_identity, load_llama, trial_problem, unusable_library
+from .gguf import GgufHeader
 
 _DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
-_CPU_BATCH, _GPU_BATCH = 128, 2048  # a cancellation is noticed between batches
+_SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
+# llama.cpp ends its process at many an impossible value, such as a count of layers.
+_TRIAL_MODEL = """import ctypes as c, os, sys
+lib = c.CDLL(sys.argv[1])
+Params = type("Params", (c.Structure,), {"_fields_": [("words", c.c_int32 * 256)]})
+lib.llama_model_default_params.restype = Params
+lib.llama_backend_init()
+lib.llama_model_load_from_file(os.fsencode(sys.argv[2]), lib.llama_model_default_params())
+os._exit(0)"""
 
 
 class EngineOptions(NamedTuple):
@@ -21,6 +33,7 @@ class EngineOptions(NamedTuple):
     context_length: int  # 0: the model's own, capped
     threads: int
     gpu_layers: int
+    batch_size: int = 512
 
 
 class Engine:
@@ -30,8 +43,13 @@ class Engine:
         self.llama = llama
         self.api = api = llama.api
         self.lock = threading.Lock()
+        self._has_forgotten = False
         self.tokens: list[int] = []
         self._pieces: dict[int, bytes] = {}
+        self.attributes = functools.cache(lambda token: int(api.vocab_get_attr(self.vocab, token)))
+        self.identity = (
+            f"{file_identity(options.library)} {file_identity(options.model)} {options[2:]}"
+        )
         self.model = self._load_model(options)
         self.vocab = api.model_get_vocab(self.model)
         self.context = None
@@ -40,21 +58,39 @@ class Engine:
         except BaseException:
             self.close()
             raise
-        on_gpu = options.gpu_layers and api.supports_gpu_offload()
-        self._batch_size = min(api.n_batch(self.context), _GPU_BATCH if on_gpu else _CPU_BATCH)
+        self._batch_size: int = api.n_batch(self.context)
+        self._window: int = api.model_n_swa(self.model)
+        self._stop_flag = self._install_stop_flag()
         atexit.register(self.close)  # Metal aborts at exit if its buffers are still in use
 
     def _load_model(self, options: EngineOptions) -> int:
         params = self.api.model_default_params()
         params.words[self.llama.layout.n_gpu_layers] = options.gpu_layers
-        model: int | None = self.api.model_load_from_file(os.fsencode(options.model), params)
+        try:
+            with open_regular_file(options.model) as file:
+                paths = [options.library, options.model]
+                problem = trial_problem(_TRIAL_MODEL, paths, GgufHeader(file).check)
+        except ValueError as error:
+            problem = str(error)
+        model = (
+            None if problem else self.api.model_load_from_file(os.fsencode(options.model), params)
+        )
         if not model:
             raise ModelError(
-                f"Cannot load {options.model}: {self.llama.take_error()}. If the file is truncated "
-                "or damaged, fetch it again (`zsmith pull`); a new kind of model needs a newer "
-                "llama.cpp."
+                f"Cannot load {options.model}: {problem or self.llama.take_error()}. If it is "
+                "truncated or damaged, fetch it again (`zsmith pull`); a new kind of model needs a "
+                "newer llama.cpp."
             )
-        return model
+        return int(model)
+
+    def _install_stop_flag(self) -> Any:
+        """llama.cpp asks a function whether to stop. `strlen` can answer that without Python."""
+        import ctypes
+
+        flag = ctypes.create_string_buffer(2)
+        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
+        self.api.set_abort_callback(self.context, ctypes.cast(strlen, ctypes.c_void_p), flag)
+        return flag
 
     def _open_context(self, options: EngineOptions) -> None:
         api, layout = self.api, self.llama.layout
@@ -62,6 +98,7 @@ class Engine:
         self.context_length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
         params = api.context_default_params()
         params.words[layout.n_ctx] = self.context_length
+        params.words[layout.n_batch] = min(options.batch_size, self.context_length)
         params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
         self.context = api.init_from_model(self.model, params)
         if not self.context:
@@ -94,28 +131,96 @@ class Engine:
             self._pieces[token] = buffer.raw
         return self._pieces[token]
 
-    def start_from(self, prompt: list[int], cancel: CancelToken) -> int:
-        """Bring the context to this prompt, and return how many tokens it already had."""
-        # The last token is always evaluated again: its logits start the reply.
-        limit = min(len(self.tokens), len(prompt) - 1)
-        shared = next((i for i in range(limit) if self.tokens[i] != prompt[i]), limit)
+    def is_special(self, token: int) -> bool:
+        return bool(self.attributes(token) & _SPECIAL_TOKEN)
+
+    def named_tokens(self) -> dict[str, str]:
+        named = {"bos_token": self.api.vocab_bos, "eos_token": self.api.vocab_eos}
+        tokens = {name: token_of(self.vocab) for name, token_of in named.items()}
+        return {
+            k: self.piece(x).decode(errors="replace") if x >= 0 else "" for k, x in tokens.items()
+        }
+
+    def chat_template(self) -> str:
+        """A GGUF may hold a second one for tools."""
+        found = (self.api.model_chat_template(self.model, name) for name in (b"tool_use", None))
+        return bytes(next(filter(None, found), b"")).decode(errors="replace")
+
+    @property
+    def can_rewind(self) -> bool:
+        """Not so for a recurrent model, or a sliding window: those forget early positions."""
+        return not self._window and self._first_position() <= 0 and not self._has_forgotten
+
+    def _first_position(self) -> int:
+        first = int(self.api.memory_seq_pos_min(self.api.get_memory(self.context), 0))
+        self._has_forgotten |= first > 0
+        return first
+
+    def rewind(self, length: int) -> int:
+        """Keep the first tokens, or else none. Returns how many are left."""
         memory = self.api.get_memory(self.context)
-        del self.tokens[shared:]
-        if not self.api.memory_seq_rm(memory, 0, shared, -1):  # some caches cannot be rewound
+        is_lost = length < len(self.tokens) and self._first_position() > max(
+            length - self._window, 0
+        )
+        del self.tokens[length:]
+        if is_lost or not self.api.memory_seq_rm(memory, 0, len(self.tokens), -1):
             self.api.memory_clear(memory, False)
-            self.tokens, shared = [], 0
-        for start in range(shared, len(prompt), self._batch_size):
-            cancel.check()
-            self.evaluate(prompt[start : start + self._batch_size])
-        return shared
+            self.tokens = []
+        return len(self.tokens)
+
+    def state_size(self) -> int:
+        return int(self.api.state_seq_get_size(self.context, 0))
+
+    def state(self) -> bytearray:
+        data = bytearray(self.state_size())
+        self.api.state_seq_get_data(self.context, _address_of(data), len(data), 0)
+        return data
+
+    def restore(self, tokens: list[int], data: bytearray) -> bool:
+        self.rewind(0)
+        if self.api.state_seq_set_data(self.context, _address_of(data), len(data), 0):
+            self.tokens = list(tokens)
+        return bool(self.rewind(len(tokens)))
+
+    def evaluate_up_to(self, prompt: list[int], cancel: CancelToken) -> bool:
+        """Go on through the tokens that the context lacks, and say whether there were any."""
+        starts = range(len(self.tokens), len(prompt), self._batch_size)
+        for start in starts:
+            self._evaluate_stoppably(prompt[start : start + self._batch_size], cancel)
+        return bool(starts)
+
+    def _evaluate_stoppably(self, tokens: list[int], cancel: CancelToken) -> None:
+        """On another thread, since Ctrl-C cannot reach one that is inside the library."""
+        import concurrent.futures
+
+        work: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+        def perform() -> None:
+            try:
+                if work.set_running_or_notify_cancel():
+                    self.evaluate(tokens)
+                    work.set_result(None)
+            except Exception as error:
+                work.set_exception(error)
+
+        try:
+            threading.Thread(target=perform, name="zsmith-prompt", daemon=True).start()
+            while not concurrent.futures.wait([work], POLL_SECONDS).done:
+                cancel.check()
+        finally:
+            self._stop_flag.value = b"!"
+            while not (work.cancel() or work.done()):
+                with contextlib.suppress(KeyboardInterrupt):  # the context must not be left in use
+                    concurrent.futures.wait([work])
+            self._stop_flag.value = b""
+        work.result()
 
     def evaluate(self, tokens: list[int]) -> None:
         import ctypes
 
         array = (ctypes.c_int32 * len(tokens))(*tokens)
-        code = self.api.decode(self.context, self.api.batch_get_one(array, len(tokens)))
-        if code:
-            self.tokens = []
+        if code := self.api.decode(self.context, self.api.batch_get_one(array, len(tokens))):
+            self.rewind(len(self.tokens) if self.can_rewind else 0)
             raise ModelError(
                 f"llama.cpp failed on the prompt (code {code}): {self.llama.take_error()}. "
                 "Lower local.context.length or local.gpu.layers."
@@ -128,6 +233,12 @@ class Engine:
             if self.context:
                 self.api.free(self.context)
             self.api.model_free(self.model)
+
+
+def _address_of(data: bytearray) -> Any:
+    import ctypes
+
+    return (ctypes.c_char * len(data)).from_buffer(data)
 
 
 _ENGINES: dict[EngineOptions, Engine] = {}

@@ -1,114 +1,142 @@
-"""From JSON schemas to llama.cpp's GBNF. What it cannot express is checked after generation."""
+"""From JSON schemas to grammars. What one cannot express is checked after generation."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 from ...core.conform import declared_types, resolve_reference
 from ...core.jsondata import Json
+from .rules import Form, Rules, all_of, any_of, repeated, separated
 
-# Spacing is fixed as `json.dumps` writes it, so a model cannot lose itself in white space, and
-# a call comes back in the next prompt as the tokens that are already evaluated.
-_JSON_RULES = r"""
-char ::= [^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4})
-string ::= "\"" char* "\""
-integer ::= "-"? ("0" | [1-9] [0-9]{0,39})
-number ::= integer ("." [0-9]{1,20})? ([eE] [-+]? [0-9]{1,2})?
-boolean ::= "true" | "false"
-null ::= "null"
-value ::= string | number | boolean | null | array | object
-array ::= "[" (value (", " value)*)? "]"
-object ::= "{" (string ": " value (", " string ": " value)*)? "}"
-"""
-_LARGEST_REPEAT = 200  # llama.cpp spells a bounded repeat out, rule by rule
+_LARGEST_REPEAT = 100  # llama.cpp spells a bounded repeat out, rule by rule
+_DIGIT: Form = ("class", "0-9")
+_WHOLE_NUMBER = any_of(["0", all_of(("class", "1-9"), repeated(_DIGIT, 0, 39))])
+_FRACTION = repeated(all_of(".", repeated(_DIGIT, 1, 20)), 0, 1)
+_EXPONENT = all_of(("class", "eE"), repeated(("class", "+\\x2d"), 0, 1), repeated(_DIGIT, 1, 2))
+_JSON_ESCAPE = any_of(
+    [("class", '"\\\\/bfnrt'), all_of("u", repeated(("class", "0-9a-fA-F"), 4, 4))]
+)
+_JSON_CHARACTER = any_of([("class", '^"\\\\\\x00-\\x1f'), all_of("\\", _JSON_ESCAPE)])
+_ANY_TYPE = ("string", "number", "boolean", "null", "array", "object")
 
 
 def spaced_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def gbnf_text(text: str) -> str:
-    escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in text)
-    return '"' + "".join(escaped) + '"'
+class JsonGrammar:
+    """Values of one root schema.
 
+    Spacing is fixed as `json.dumps` writes it, so a model cannot lose itself in white space, and
+    a call comes back in the next prompt as the tokens that are already evaluated.
+    """
 
-def gbnf_choice(options: Iterable[str]) -> str:
-    return "(" + " | ".join(options) + ")"
+    comma, colon = ", ", ": "
 
+    def __init__(self, rules: Rules, root: Json) -> None:
+        self.rules = rules
+        self._root = root
 
-class Grammar:
-    """Collects the rules for one or more schemas."""
+    def literal(self, value: Any) -> str:
+        return spaced_json(value)
 
-    def __init__(self) -> None:
-        self._rules: list[str] = []
-        self._references: dict[tuple[int, str], str] = {}
-        self._count = 0
+    def key(self, name: str | None) -> Form:
+        """None stands for any key."""
+        return self.string({}) if name is None else all_of(spaced_json(name))
 
-    def text(self, root: str) -> str:
-        return "\n".join([f"root ::= {root}", *self._rules]) + _JSON_RULES
+    def string(self, schema: Json) -> Form:
+        character = self.rules.once("character", lambda: _JSON_CHARACTER)
+        return all_of('"', repeated(character, *_counts(schema, "Length")), '"')
 
-    def rule(self, body: str, name: str = "") -> str:
-        name = name or self._new_name()
-        self._rules.append(f"{name} ::= {body}")
-        return name
+    def members(self, schema: Json) -> Json:
+        named = dict.fromkeys(schema.get("required") or (), True)
+        return {**(schema.get("properties") or {}), **named, **(schema.get("properties") or {})}
 
-    def _new_name(self) -> str:
-        self._count += 1
-        return f"r{self._count}"
+    def arguments(self) -> Form:
+        """A tool without parameters takes none, though its schema may not say so."""
+        return self.value({"additionalProperties": False, **self.flattened(self._root)})
 
-    def value(self, schema: Any, root: Json) -> str:
-        """An expression that matches the schema's values."""
-        if not isinstance(schema, dict):
-            return "value"
-        if "$ref" in schema:
-            return self._reference(schema, root)
+    def value(self, schema: Any, inside: tuple[str, ...] = ()) -> Form:
+        """`inside` has the references that led here with no character between."""
+        try:
+            if isinstance(schema, dict) and "$ref" in schema and schema["$ref"] not in inside:
+                key, target = (
+                    (id(self._root), schema["$ref"]),
+                    resolve_reference(schema, self._root),
+                )
+                return self.rules.once(key, lambda: self.value(target, (*inside, key[1])))
+            if schema and isinstance(schema, dict) and "$ref" not in schema:
+                return self._described(self.flattened(schema), inside)
+        except (TypeError, AttributeError, RecursionError):  # the schema is malformed
+            pass
+        return self.rules.once(type(self), lambda: self._described({}, ()))
+
+    def flattened(self, schema: Any, depth: int = 0) -> Json:
+        """With its reference followed, and the parts of `allOf` as one."""
+        merged = dict(resolve_reference(schema, self._root))
+        for part in merged.pop("allOf", ()) if depth < 8 else ():
+            part = self.flattened(part, depth + 1)
+            joined = {**part.get("properties", {}), **merged.get("properties", {})}
+            required = [*part.get("required", ()), *merged.get("required", ())]
+            merged = {**part, **merged, "properties": joined, "required": required}
+        return merged
+
+    def _described(self, schema: Json, inside: tuple[str, ...]) -> Form:
         if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
-            return gbnf_choice(gbnf_text(spaced_json(choice)) for choice in choices)
-        options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf", ())[:1]
-        if options and "properties" not in schema:
-            return gbnf_choice(self.value(option, root) for option in options)
-        types = declared_types(schema) or ["object" if "properties" in schema else "value"]
-        return gbnf_choice(self._typed(kind, schema, root) for kind in types)
+            return any_of(map(self.literal, choices))
+        options = schema.get("anyOf") or schema.get("oneOf")
+        if options and not schema.get("properties"):
+            return any_of([self.value(option, inside) for option in options])
+        types = declared_types(schema) or (["object"] if schema.get("properties") else _ANY_TYPE)
+        nullable = ["null"] if schema.get("nullable") else []
+        return any_of([self._typed(kind, schema) for kind in (*types, *nullable)])
 
-    def _reference(self, schema: Json, root: Json) -> str:
-        key = (id(root), str(schema["$ref"]))
-        if key not in self._references:
-            name = self._references[key] = self._new_name()
-            self.rule(self.value(resolve_reference(schema, root), root), name)
-        return self._references[key]
+    def _typed(self, kind: str, schema: Json) -> Form:
+        if kind in ("integer", "number"):
+            sign = all_of() if schema.get("minimum", -1) >= 0 else repeated("-", 0, 1)
+            more = [_FRACTION, repeated(_EXPONENT, 0, 1)] if kind == "number" else []
+            return all_of(sign, self.rules.once(kind, lambda: all_of(_WHOLE_NUMBER, *more)))
+        if kind in ("boolean", "null"):
+            return any_of(map(self.literal, [None] if kind == "null" else [True, False]))
+        makers = {"string": self.string, "array": self._array, "object": self._object}
+        return makers[kind](schema) if kind in makers else self.value(None)
 
-    def _typed(self, kind: str, schema: Json, root: Json) -> str:
-        if kind == "object":
-            return self._object(schema, root)
-        if kind == "array":
-            return self._array(schema, root)
-        return kind if kind in ("string", "integer", "number", "boolean", "null") else "value"
+    def _array(self, schema: Json) -> Form:
+        leading = schema.get("prefixItems") or schema.get("items")
+        if isinstance(leading, list):
+            parts = [x for part in leading for x in (self.comma, self.value(part))]
+            return all_of("[", *parts[1:], "]")
+        item = self.rules.add(self.value(schema.get("items")))
+        return all_of("[", separated(item, self.comma, *_counts(schema, "Items")), "]")
 
-    def _array(self, schema: Json, root: Json) -> str:
-        if leading := schema.get("prefixItems"):
-            return '"[" ' + ' ", " '.join(self.value(part, root) for part in leading) + ' "]"'
-        item = self.rule(self.value(schema.get("items"), root))
-        least, most = min(schema.get("minItems", 0), _LARGEST_REPEAT), schema.get("maxItems")
-        if most == 0:
-            return '"[]"'
-        more = "" if most is None or most > _LARGEST_REPEAT else max(most, least) - 1
-        items = f'{item} (", " {item}){{{max(least - 1, 0)},{more}}}' if more != 0 else item
-        return f'"[" ({items}){"" if least else "?"} "]"'
+    def _object(self, schema: Json) -> Form:
+        others = schema.get("additionalProperties", True)
+        if not self.members(schema) and (others is not False or "patternProperties" in schema):
+            pair = self.rules.add(all_of(self.key(None), self.colon, self.value(others)))
+            return all_of("{", separated(pair, self.comma), "}")
 
-    def _object(self, schema: Json, root: Json) -> str:
-        properties, others = schema.get("properties"), schema.get("additionalProperties")
-        if not properties and (others or (properties is None and others is None)):
-            pair = self.rule(f'string ": " {self.value(others, root)}')
-            return f'"{{" ({pair} (", " {pair})*)? "}}"'
-        # Built from the last member back: `first` has nothing before it, `later` has.
-        first = later = '""'
-        for name, member in reversed((properties or {}).items()):
-            pair = self.rule(f"{gbnf_text(spaced_json(name) + ': ')} {self.value(member, root)}")
-            if name in schema.get("required", ()):
-                first, later = self.rule(f"{pair} {later}"), self.rule(f'", " {pair} {later}')
+        def member(name: str, part: Any) -> Form:
+            return all_of(self.key(name), self.colon, self.value(part))
+
+        return all_of("{", self.in_order(schema, member, self.comma), "}")
+
+    def in_order(self, schema: Json, member: Callable[[str, Any], Form], comma: str) -> Form:
+        """An object's members. From the last one back: `first` has none before it, `later` has."""
+        first = later = all_of()
+        for name, part in reversed(self.members(schema).items()):
+            pair = self.rules.add(member(name, part))
+            if name in (schema.get("required") or ()):
+                first, later = all_of(pair, later), all_of(comma, pair, later)
             else:
-                first = self.rule(f"{pair} {later} | {first}")
-                later = self.rule(f'(", " {pair})? {later}')
-        return f'"{{" {first} "}}"'
+                first = any_of([all_of(pair, later), first])
+                later = all_of(any_of([all_of(comma, pair), ""]), later)
+            first, later = self.rules.add(first), self.rules.add(later)
+        return first
+
+
+def _counts(schema: Json, what: str) -> tuple[int, int | None]:
+    least = min(max(int(schema.get("min" + what, 0)), 0), _LARGEST_REPEAT)
+    most = int(schema.get("max" + what, _LARGEST_REPEAT + 1))
+    return least, None if most > _LARGEST_REPEAT else max(most, least)

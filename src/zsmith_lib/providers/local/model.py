@@ -2,42 +2,48 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
+import functools
 import os
 
 from ...core.config import Config
-from ...core.errors import ContextOverflowError
-from ...core.messages import Usage, text_block
+from ...core.console import CONSOLE
+from ...core.errors import ConfigError, ContextOverflowError
+from ...core.files import absolute_path, read_config_file
+from ...core.messages import Message, text_block
 from ...core.model import Model, Reply, Request, reported_call
 from ...core.scope import RunScope
-from ..wires.think import hold_back
 from .engine import Engine, EngineOptions, default_threads, shared_engine
-from .generic import CALL_TRIGGER, calls_expression, generic_turns, read_calls
-from .grammar import Grammar, gbnf_text
+from .format import CHATML, ChatFormat, Rendered
+from .generation import Generation
+from .jinja.values import TemplateError
 from .library import find_libllama
+from .lightmetal import with_lightmetal_defaults
 from .prompt import prompt_tokens
-from .sampler import Sampler
+from .sampler import Sampler, Sampling
+from .states import PromptCache, shared_length
 from .store import find_model_file, model_name
+from .turns import unmasked
 
-_TRIGGER_BYTES = CALL_TRIGGER.encode()
-_PROSE_ONLY = r"root ::= [^<\x00-\x20] [^\x00]*"
 _ROOM_TO_ANSWER = 16
 
 
 class LocalModel(Model):
     def __init__(self, wanted: str, config: Config) -> None:
-        path = find_model_file(wanted)
+        self._config = config = with_lightmetal_defaults(config)
+        path = find_model_file(wanted or config.text("local.model"))
         self.name = model_name(path)
         self.max_tokens = config.integer("llm.max.tokens") or config.integer("local.max.tokens")
-        self.seed = config.integer("local.seed", default=-1, minimum=0)
         self.options = EngineOptions(
             find_libllama(config),
             path,
             config.integer("local.context.length", minimum=64),
             config.integer("local.threads", default_threads()),
             config.integer("local.gpu.layers", minimum=0),
+            config.integer("local.batch.size", minimum=32),
         )
+        self._origin = "local " + self.name
+        self._format: ChatFormat | None = None
 
     def context_window(self, scope: RunScope) -> int:
         return shared_engine(self.options, scope.cancel).context_length
@@ -46,117 +52,109 @@ class LocalModel(Model):
         meta = {"provider": "local", "model": self.name}
         return reported_call(scope, meta, lambda: self._answer(request, scope))
 
+    def chat_format(self, engine: Engine) -> ChatFormat:
+        if self._format:
+            return self._format
+        variables = {
+            **engine.named_tokens(),
+            "enable_thinking": self._config.flag("local.thinking"),
+        }
+        named = self._config.text("local.template")
+        source = _named_template(named) if named else engine.chat_template()
+        try:
+            self._format = ChatFormat(source, variables, self._origin)
+        except TemplateError as error:
+            if named:
+                raise ConfigError(f"Cannot use {named}: {error}. Correct local.template.") from None
+            self._warn(f"cannot be used ({error if source else 'there is none'})", "ChatML")
+            self._format = ChatFormat(CHATML, variables, self._origin)
+        return self._format
+
+    def _warn(self, problem: str, remedy: str) -> None:
+        CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
+
+    def _rendered(self, form: ChatFormat, request: Request) -> Rendered:
+        if request.tools and not form.dialect and form.template.source != CHATML:
+            self._warn("has no tool format that zsmith knows", "the generic one")
+        try:
+            return form.render(request)
+        except TemplateError as error:
+            self._warn(f"rejects this conversation ({error})", "the generic tool format")
+        try:
+            return form.render(request, natively=False)
+        except TemplateError as error:
+            self._warn(f"rejects this conversation ({error})", "ChatML")
+        return ChatFormat(CHATML, {}).render(request)
+
     def _answer(self, request: Request, scope: RunScope) -> Reply:
         engine = shared_engine(self.options, scope.cancel)
-        turns = generic_turns(request)
+        form = self.chat_format(engine)
+        rendered = self._rendered(form, request)
         if scope.log.wants("request"):
-            scope.log.write("request", "\n".join(f"[{role}]\n{text}" for role, text in turns))
-        prompt = prompt_tokens(engine, turns)
+            scope.log.write("request", unmasked(rendered.text))
+        prompt = prompt_tokens(engine, rendered.text, form.template.source)
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "
                 f"context of {engine.context_length:,}. Send less, or raise "
                 "local.context.length."
             )
+        opening = shared_length(prompt[:-1], self._opening(engine, form, request))
+        generate = functools.partial(self._generate, engine, rendered, prompt, opening, scope)
         with scope.cancel.holding(engine.lock):
-            reply = self._generate(engine, prompt, request, scope)
-            if not reply.content and request.tools:  # it opened a call and then named no tool
-                again = self._generate(engine, prompt, request._replace(tool_choice="none"), scope)
+            reply = generate(request)
+            is_empty = reply.stop == "end_turn" and all(
+                x["type"] == "thinking" for x in reply.content
+            )
+            if is_empty and request.tools:  # it opened a call and then named no tool
+                again = generate(request._replace(tool_choice="none"))
                 spent = reply.usage.output_tokens + again.usage.output_tokens
                 reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
-        return reply._replace(origin="local " + self.name)
+        return reply._replace(origin=self._origin)
+
+    def _opening(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
+        """The prompt for a question that nobody asks. Real ones share its start."""
+        other = request._replace(messages=[Message("user", [text_block("\u2bd1")])])
+        return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 
     def _generate(
-        self, engine: Engine, prompt: list[int], request: Request, scope: RunScope
+        self,
+        engine: Engine,
+        rendered: Rendered,
+        prompt: list[int],
+        opening: int,
+        scope: RunScope,
+        request: Request,
     ) -> Reply:
-        reused = engine.start_from(prompt, scope.cancel)
-        seed = self.seed if self.seed >= 0 else int.from_bytes(os.urandom(3), "little")
-        sampler = Sampler(engine, request.temperature or 0.0, seed % 2**32)
-        with contextlib.closing(sampler):
-            generation = _Generation(engine, sampler, request, scope)
+        cache = _prompt_cache(engine, self._config.integer("local.cache.max.bytes", minimum=0))
+        reused = cache.start_from(prompt, opening, scope.cancel)
+        with contextlib.closing(Sampler(engine, self._sampling(request))) as sampler:
+            marks = self.chat_format(engine).thinking
+            generation = Generation(sampler, request, rendered, marks, scope)
             reply = generation.run(min(self.max_tokens, engine.context_length - len(prompt)))
-        return reply._replace(
-            usage=reply.usage._replace(input_tokens=len(prompt), cache_read_tokens=reused)
+        usage = reply.usage._replace(input_tokens=len(prompt), cache_read_tokens=reused)
+        return reply._replace(usage=usage)
+
+    def _sampling(self, request: Request) -> Sampling:
+        config = self._config
+        has_own = config.is_set("local.temperature")
+        seed = config.integer("local.seed", int.from_bytes(os.urandom(3), "little"), minimum=0)
+        return Sampling(
+            config.number("local.temperature") if has_own else request.temperature or 0.0,
+            seed % (2**32 - 1),
+            min(config.integer("local.top.k", minimum=0), 2**31 - 1),
+            config.number("local.top.p"),
+            config.number("local.min.p"),
         )
 
 
-class _Generation:
-    """One reply. The model writes freely until it opens a call; from there a grammar holds it."""
+_prompt_cache = functools.cache(PromptCache)
 
-    def __init__(self, engine: Engine, sampler: Sampler, request: Request, scope: RunScope) -> None:
-        self._engine = engine
-        self._sampler = sampler
-        self._request = request
-        self._scope = scope
-        self._may_call = bool(request.tools) and request.tool_choice != "none"
-        self._constrained = False
-        self._written = b""
-        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        self._unshown = ""
-        self._calling = False
 
-    def run(self, limit: int) -> Reply:
-        self._constrain_opening()
-        engine, count = self._engine, 0
-        while count < limit:
-            self._scope.cancel.check()
-            token = self._next_token()
-            count += 1
-            if engine.api.vocab_is_eog(engine.vocab, token):
-                return self._reply("end_turn", count)
-            self._take(engine.piece(token))
-            engine.evaluate([token])
-        return self._reply("max_tokens", count)
-
-    def _constrain_opening(self) -> None:
-        request, grammar, openings = self._request, Grammar(), []
-        forced = self._may_call and request.tool_choice == "any"
-        if request.output_schema and not forced:
-            openings.append(grammar.value(request.output_schema, request.output_schema))
-        if self._may_call and (forced or openings):
-            calls = calls_expression(grammar, request.tools, may_be_empty=False)
-            openings.append(f"{gbnf_text(CALL_TRIGGER)} {calls}")
-        if openings:
-            self._sampler.constrain(grammar.text(" | ".join(openings)))
-        elif request.tools and not self._may_call:
-            self._sampler.constrain(_PROSE_ONLY)
-        self._constrained = bool(openings)
-
-    def _next_token(self) -> int:
-        token = self._sampler.propose()
-        if self._may_call and not self._constrained:
-            tail, piece = self._written[1 - len(_TRIGGER_BYTES) :], self._engine.piece(token)
-            end = (tail + piece).find(_TRIGGER_BYTES) + len(_TRIGGER_BYTES)
-            if end >= len(_TRIGGER_BYTES):
-                # The grammar starts at this token, so that whatever it adds is checked too.
-                lead = piece[: end - len(tail)].decode(errors="ignore")
-                grammar = Grammar()
-                calls = calls_expression(grammar, self._request.tools, may_be_empty=True)
-                self._sampler.constrain(grammar.text(f"{gbnf_text(lead)} {calls}"))
-                self._constrained = True
-        return self._sampler.settle(token)
-
-    def _take(self, piece: bytes) -> None:
-        self._written += piece
-        if self._calling:
-            return
-        text = self._unshown + self._characters.decode(piece)
-        if self._may_call and not self._is_typed_answer():
-            text, trigger, _ = text.partition(CALL_TRIGGER)
-            self._calling = bool(trigger)
-            text, self._unshown = (text, "") if trigger else hold_back(text, CALL_TRIGGER)
-        self._scope.show("text", text)
-
-    def _is_typed_answer(self) -> bool:
-        """The trigger may stand inside a JSON answer's strings, and opens no call there."""
-        return bool(self._request.output_schema) and not self._written.startswith(b"<")
-
-    def _reply(self, stop: str, count: int) -> Reply:
-        self._scope.show("text", self._unshown)
-        # Not final: the limit may have cut the last character in two.
-        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._written)
-        self._scope.log.write("response", text)
-        prose, _, calls = text.partition(CALL_TRIGGER) if self._calling else (text, "", "")
-        content = [text_block(prose)] if prose.strip() else []
-        content += read_calls(calls) if self._calling else []
-        return Reply(content, stop, Usage(output_tokens=count))
+def _named_template(name: str) -> str:
+    source = CHATML if name.lower() == "chatml" else read_config_file(absolute_path(name))
+    if source is None:
+        raise ConfigError(
+            f"There is no file {name}. Set local.template to a Jinja file, or chatml."
+        )
+    return source

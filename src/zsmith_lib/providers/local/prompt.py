@@ -1,53 +1,52 @@
-"""From turns to tokens. Only the chat format makes control tokens; content never does."""
+"""From a rendered prompt to tokens. Only the template makes control tokens; content never does."""
 
 from __future__ import annotations
 
-import re
-
-from .abi import llama_structs
 from .engine import Engine
+from .turns import unmasked
 
-_CONTENT_SLOT = "\x01{}\x02"
+_CONTROL, _USER_DEFINED, _STRIPS_AFTER = 1 << 3, 1 << 4, 1 << 8  # a token's attributes
 
 
-def prompt_tokens(engine: Engine, turns: list[tuple[str, str]]) -> list[int]:
+def prompt_tokens(engine: Engine, text: str, template: str) -> list[int]:
     tokens: list[int] = []
-    plain = ""  # text between control tokens is tokenized in one piece, as in training
-    for index, part in enumerate(re.split("\x01([0-9]+)\x02", _chat_frame(engine, turns))):
-        if index % 2:
-            plain += turns[int(part)][1]
-            continue
-        for token in _control_tokens(engine, part):
-            before, _, part = part.partition(engine.piece(token).decode())
-            tokens += [*engine.tokenize(plain + before), token]
-            plain = ""
-        plain += part
-    tokens += engine.tokenize(plain)
-    start = engine.api.vocab_bos(engine.vocab)
-    wants_start = engine.api.vocab_get_add_bos(engine.vocab) and tokens[:1] != [start]
-    return [start, *tokens] if wants_start else tokens
+    start = 0  # text between control tokens is tokenized in one piece, as in training
+    for token in engine.tokenize(text, control_tokens=True):
+        if is_markup(engine, token, template):
+            mark = engine.piece(token).decode(errors="replace")
+            if (found := text.find(mark, start)) >= 0:
+                tokens += [*_content_tokens(engine, text[start:found], template), token]
+                start = found + len(mark)
+                while (
+                    engine.attributes(token) & _STRIPS_AFTER and text[start : start + 1].isspace()
+                ):
+                    start += 1
+    tokens += _content_tokens(engine, text[start:], template)
+    first = engine.api.vocab_bos(engine.vocab)
+    wants_first = engine.api.vocab_get_add_bos(engine.vocab) and tokens[:1] != [first]
+    return [first, *tokens] if wants_first else tokens
 
 
-def _control_tokens(engine: Engine, text: str) -> list[int]:
-    tokens = engine.tokenize(text, control_tokens=True)
-    return [token for token in tokens if engine.api.vocab_is_control(engine.vocab, token)]
-
-
-def _chat_frame(engine: Engine, turns: list[tuple[str, str]]) -> str:
-    """The role markers of the model's family, or else ChatML's, around numbered slots."""
-    import ctypes
-
-    message = llama_structs().chat_message
-    slots = [
-        message(role.encode(), _CONTENT_SLOT.format(i).encode())
-        for i, (role, _) in enumerate(turns)
-    ]
-    messages = (message * len(slots))(*slots)
-    frame = ctypes.create_string_buffer(4096 + 256 * len(slots))
-    for template in (engine.api.model_chat_template(engine.model, None), b"chatml"):
-        size = engine.api.chat_apply_template(
-            template, messages, len(slots), True, frame, len(frame)
+def is_markup(engine: Engine, token: int, template: str) -> bool:
+    """Some families mark calls and thoughts with user-defined tokens, not control tokens."""
+    attributes = engine.attributes(token)
+    if not attributes & (_CONTROL | _USER_DEFINED):
+        return False
+    mark = engine.piece(token).decode(errors="replace")
+    if mark.startswith(("<", "[")):
+        return (
+            bool(attributes & _CONTROL) or mark in template or mark.replace('"', '\\"') in template
         )
-        if 0 < size <= len(frame):
-            break
-    return frame.raw[:size].decode()
+    return bool(attributes & _CONTROL and mark.strip() and mark in template)
+
+
+def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:
+    """llama.cpp finds user-defined tokens even in plain text, so those are taken apart again."""
+    tokens = []
+    for token in engine.tokenize(unmasked(text)):
+        if is_markup(engine, token, template):
+            mark = engine.piece(token).decode(errors="replace")
+            tokens += engine.tokenize(mark[:1]) + engine.tokenize(mark[1:])
+        else:
+            tokens.append(token)
+    return tokens

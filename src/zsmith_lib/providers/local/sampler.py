@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from ...core.errors import ModelError
 from .abi import llama_structs
 from .engine import Engine
 
 
+class Sampling(NamedTuple):
+    temperature: float = 0.0
+    seed: int = 0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+
+
 class Sampler:
-    def __init__(self, engine: Engine, temperature: float, seed: int) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, sampling: Sampling) -> None:
+        self.engine = engine
         self._api = engine.api
-        self._temperature = temperature
-        self._seed = seed
+        self._sampling = sampling
         self._free = self._chain([])
         self._grammar: int | None = None
         self._masked: int | None = None
 
     def _chain(self, first: list[int]) -> int:
         api = self._api
-        steps = [api.sampler_init_greedy()] if self._temperature <= 0 else self._random_steps()
+        steps = (
+            [api.sampler_init_greedy()] if self._sampling.temperature <= 0 else self._random_steps()
+        )
         chain: int = api.sampler_chain_init(api.sampler_chain_default_params())
         for step in first + steps:
             api.sampler_chain_add(chain, step)  # the chain now owns it
@@ -30,19 +40,19 @@ class Sampler:
     def _random_steps(self) -> list[int]:
         api = self._api
         return [
-            api.sampler_init_top_k(40),
-            api.sampler_init_top_p(0.9, 1),
-            api.sampler_init_min_p(0.05, 1),
-            api.sampler_init_temp(self._temperature),
-            api.sampler_init_dist(self._seed),
+            api.sampler_init_top_k(self._sampling.top_k),
+            api.sampler_init_top_p(self._sampling.top_p, 1),
+            api.sampler_init_min_p(self._sampling.min_p, 1),
+            api.sampler_init_temp(self._sampling.temperature),
+            api.sampler_init_dist(self._sampling.seed),
         ]
 
     def constrain(self, grammar: str) -> None:
         """Hold all further tokens to a GBNF grammar."""
-        compiled = self._api.sampler_init_grammar(self._engine.vocab, grammar.encode(), b"root")
+        compiled = self._api.sampler_init_grammar(self.engine.vocab, grammar.encode(), b"root")
         if not compiled:
             raise ModelError(
-                f"llama.cpp rejected the grammar for the tools: {self._engine.llama.take_error()}. "
+                f"llama.cpp rejected the grammar for the tools: {self.engine.llama.take_error()}. "
                 "Simplify their schemas."
             )
         if self._masked:
@@ -51,16 +61,19 @@ class Sampler:
 
     def propose(self) -> int:
         """The model's own choice, which no grammar has seen yet."""
-        return int(self._api.sampler_sample(self._free, self._engine.context, -1))
+        return int(self._api.sampler_sample(self._free, self.engine.context, -1))
 
-    def settle(self, token: int) -> int:
-        """The proposal if the grammar allows it. Only otherwise is the whole vocabulary masked."""
-        if not self._grammar:
-            return token
-        if self._allows(token):
+    def accept(self, token: int) -> bool:
+        """Move the grammar past one token, if it allows that. This costs next to nothing."""
+        if self._grammar and not self._allows(token):
+            return False
+        if self._grammar:
             self._api.sampler_accept(self._grammar, token)
-            return token
-        return int(self._api.sampler_sample(self._masked, self._engine.context, -1))
+        return True
+
+    def best_allowed(self) -> int:
+        """Chosen and accepted with the whole vocabulary masked, which is slow."""
+        return int(self._api.sampler_sample(self._masked, self.engine.context, -1))
 
     def _allows(self, token: int) -> bool:
         import ctypes

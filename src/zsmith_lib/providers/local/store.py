@@ -67,4 +67,5 @@ def _checked_gguf(path: str) -> str:
             f"{path} is not a GGUF model; a failed download or a Git LFS pointer looks like this. "
             "Fetch it again with `zsmith pull`."
         )
-    return os.path.realpath(path) if "-of-" not in path else path
+    first_part = re.sub(r"-\d{5}(?=-of-\d{5}\.gguf$)", "-00001", path)
+    return first_part if "-of-" in path and os.path.exists(first_part) else os.path.realpath(path)

@@ -1,0 +1,222 @@
+"""How each family of models writes a tool call: a grammar for it, and the way back to arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+from ...core.conform import fits_exactly
+from ...core.jsondata import Json, parse_json
+from ...core.messages import CALL_WAS_CUT, call_block
+from ...core.tool import ToolSpec
+from .grammar import JsonGrammar, spaced_json
+from .rules import Form, Rules, all_of, any_of, repeated, separated
+
+_MOST_CALLS_IN_A_TURN = 8
+_GEMMA_QUOTE = '<|"|>'
+_NINE_CHARACTER_ID = repeated(("class", "a-zA-Z0-9"), 9, 9)
+
+
+class Dialect:
+    """JSON in `<tool_call>`, as Hermes, Qwen 2.5 and 3, Granite 4 and SmolLM3 write it.
+
+    `sample` finds a call to `probe` in what a template renders. `triggers` maps each text that
+    opens calls to what must follow it before the first one; a tag's `>` is left out, since most
+    tokenizers join that to what follows.
+    """
+
+    name = "hermes"
+    sample = r'<tool_call>\s*\{"name": "probe", "arguments"'
+    triggers: ClassVar[Mapping[str, str]] = {"<tool_call": ">\n"}
+    head, between, closing = (
+        '{{"name": "{}", "arguments": ',
+        "\n</tool_call>\n<tool_call>\n",
+        "\n</tool_call>",
+    )
+    most_calls = _MOST_CALLS_IN_A_TURN
+    opens_only_at_start = False
+
+    def calls(self, rules: Rules, tools: Sequence[ToolSpec]) -> Form:
+        """From the first call's head to the end."""
+        forms = [all_of(self.head.format(x.name), self._rest(rules, x.schema)) for x in tools]
+        return all_of(
+            separated(rules.add(any_of(forms)), self.between, 1, self.most_calls), self.closing
+        )
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return all_of(JsonGrammar(rules, schema).arguments(), "}")
+
+    def read(self, text: str, tools: Sequence[ToolSpec]) -> Iterator[Json]:
+        """The grammar leaves one fault: being cut off."""
+        schemas, place = {tool.name: tool.schema for tool in tools}, 0
+        head = re.compile(re.escape(self.head.format("NAME")).replace("NAME", r"([\w-]+)"))
+        while found := head.search(text, place):
+            try:
+                arguments, place = self._arguments(text, found.end(), schemas[found[1]])
+            except (ValueError, LookupError, RecursionError):
+                yield {**call_block(None, found[1], {}), "fault": CALL_WAS_CUT}
+                return
+            yield call_block(None, found[1], arguments)
+
+    def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
+        start = text.index("{", start)
+        end = json.JSONDecoder().raw_decode(text, start)[1]
+        return text[start:end], end
+
+
+class GenericDialect(Dialect):
+    """SmolLM2's own form, and ours for any model whose template has none that we know."""
+
+    name, sample = "generic", r'<tool_call>\s*\[\{"name": "probe", "arguments"'
+    triggers: ClassVar = {"<tool_call": ">["}
+    between, closing = ", ", "]</tool_call>"
+
+
+class _LlamaDialect(Dialect):
+    name, sample = "llama3", r'\n\{"name": "probe", "parameters"'
+    triggers: ClassVar = {
+        '{"name"': "",
+        '{"type": "function", "name"': "",
+        "<|python_tag|>": '{"name"',
+    }
+    head, closing = ': "{}", "parameters": ', ""
+    most_calls, opens_only_at_start = 1, True  # its template takes no more
+
+
+class _MistralDialect(Dialect):
+    name, sample = "mistral", r"\[TOOL_CALLS\]probe\[ARGS\]"
+    triggers: ClassVar = {"[TOOL_CALLS": ""}
+    head, between, closing = "]{}[", "[TOOL_CALLS", ""
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return all_of("ARGS]", JsonGrammar(rules, schema).arguments())
+
+
+class _MistralIdDialect(_MistralDialect):
+    name, sample = "mistral-id", r"\[TOOL_CALLS\]probe\[CALL_ID\]"
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return all_of("CALL_ID]", _NINE_CHARACTER_ID, "[", super()._rest(rules, schema))
+
+
+class _MistralListDialect(Dialect):
+    name, sample = "mistral-list", r'\[TOOL_CALLS\] ?\[\{"name": "probe"'
+    triggers: ClassVar = {"[TOOL_CALLS": "]["}
+    between, closing = ", ", "]"
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        call_id = repeated(all_of(', "id": "', _NINE_CHARACTER_ID, '"'), 0, 1)
+        return all_of(JsonGrammar(rules, schema).arguments(), call_id, "}")
+
+
+class _XmlDialect(Dialect):
+    """Qwen 3.5, Qwen3-Coder and Nemotron 3: a text stands bare, and any other value as JSON."""
+
+    name, sample = "xml", r"<tool_call>\n<function=probe>\n<parameter="
+    head, closing = "<function={}>\n", "\n</tool_call>"
+    _END = "\n</parameter>"
+    _PYTHON_WORDS: ClassVar = {"True": True, "False": False, "None": None}
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        grammar = JsonGrammar(rules, schema)
+
+        def parameter(name: str, part: Any) -> Form:
+            return all_of(f"<parameter={name}>\n", self._value(grammar, part, schema), "\n")
+
+        return all_of(grammar.in_order(grammar.flattened(schema), parameter, ""), "</function>")
+
+    def _value(self, grammar: JsonGrammar, part: Any, root: Json, depth: int = 0) -> Form:
+        flat = grammar.flattened(part)
+        if (options := flat.get("anyOf") or flat.get("oneOf")) and depth < 3:
+            return any_of([self._value(grammar, option, root, depth + 1) for option in options])
+        choices = [flat["const"]] if "const" in flat else flat.get("enum")
+        if choices:
+            texts = (x if isinstance(x, str) else spaced_json(x) for x in choices)
+            return all_of(any_of(texts), self._END)
+        if "string" in flat.get("type", "object" if "properties" in flat else "string"):
+            return grammar.rules.up_to(self._END)
+        words = (k for k, value in self._PYTHON_WORDS.items() if fits_exactly(value, flat, root))
+        return all_of(any_of([grammar.value(part), *words]), self._END)
+
+    def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
+        arguments, grammar = {}, JsonGrammar(Rules(), schema)
+        members = grammar.members(grammar.flattened(schema))
+        pattern = re.compile(rf"(?s)<parameter=([^\n]*)>\n(.*?){self._END}\n")
+        while found := pattern.match(text, start):
+            arguments[found[1]], start = (
+                self._typed(found[2], members[found[1]], schema),
+                found.end(),
+            )
+        if not text.startswith("</function>", start):
+            raise ValueError
+        return arguments, start
+
+    def _typed(self, text: str, part: Any, root: Json) -> Any:
+        """Where a text would fit too, only the word for nothing is read as something else."""
+        with contextlib.suppress(ValueError):
+            value = self._PYTHON_WORDS[text] if text in self._PYTHON_WORDS else parse_json(text)
+            may_be_text = fits_exactly(text, part or {}, root) and fits_exactly(
+                "", part or {}, root
+            )
+            is_plain = may_be_text and value is not None and not fits_exactly([], part or {}, root)
+            if fits_exactly(value, part or {}, root) and not (is_plain or isinstance(value, str)):
+                return value
+        return text
+
+
+class _GemmaGrammar(JsonGrammar):
+    comma, colon = ",", ":"
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{k}:{self.literal(v)}" for k, v in sorted(value.items())) + "}"
+        if isinstance(value, list):
+            return "[" + ",".join(map(self.literal, value)) + "]"
+        return _GEMMA_QUOTE + value + _GEMMA_QUOTE if isinstance(value, str) else spaced_json(value)
+
+    def key(self, name: str | None) -> Form:
+        bare = repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
+        return (
+            bare
+            if name is None
+            else all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
+        )
+
+    def string(self, schema: Json) -> Form:
+        return all_of(_GEMMA_QUOTE, self.rules.up_to(_GEMMA_QUOTE))
+
+    def members(self, schema: Json) -> Json:
+        """In the order of its template."""
+        return dict(sorted(super().members(schema).items(), key=lambda pair: pair[0].lower()))
+
+
+_GEMMA_KEY = r"[^:,{}<\[\]]+"
+
+
+class _GemmaDialect(Dialect):
+    name, sample = "gemma4", r"<\|tool_call>call:probe\{"
+    triggers: ClassVar = {"<|tool_call": ">"}
+    head, between, closing = "call:{}", "<tool_call|><|tool_call>", "<tool_call|>"
+
+    def _rest(self, rules: Rules, schema: Json) -> Form:
+        return _GemmaGrammar(rules, schema).arguments()
+
+    def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
+        quote, depth = re.escape(_GEMMA_QUOTE), 0
+        pieces: list[str] = []
+        pattern = re.compile(rf"(?s){quote}(.*?){quote}|({_GEMMA_KEY})(?=:)|{_GEMMA_KEY}|[^<]")
+        while (depth or not pieces) and (found := pattern.match(text, start)):
+            named = found[1] if found[2] is None else found[2]
+            pieces.append(found[0] if named is None else spaced_json(named))
+            depth, start = depth + {"{": 1, "}": -1}.get(found[0], 0), found.end()
+        return parse_json("".join(pieces)), start
+
+
+HERMES_DIALECT, GENERIC_DIALECT = Dialect(), GenericDialect()
+DIALECTS = (
+    *(HERMES_DIALECT, GENERIC_DIALECT, _XmlDialect(), _GemmaDialect(), _LlamaDialect()),
+    *(_MistralDialect(), _MistralIdDialect(), _MistralListDialect()),
+)

@@ -1,0 +1,216 @@
+"""The part of Jinja that chat templates use. A GGUF's template is a stranger's program."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from .expressions import Expression, ExpressionReader, Variables
+from .filters import template_functions
+from .lexer import template_tokens
+from .values import STEP_COST, UNDEFINED, Fuel, TemplateError, TemplateObject
+
+# Adds to the output, and may return "break" or "continue".
+Statement = Callable[[Variables, Fuel, list[str]], Any]
+_LONGEST_TEMPLATE = 200_000
+
+
+class ChatTemplate:
+    """Both methods raise TemplateError."""
+
+    def __init__(self, source: str) -> None:
+        if len(source) > _LONGEST_TEMPLATE:
+            raise TemplateError(f"it is longer than {_LONGEST_TEMPLATE:,} characters")
+        self.source = source
+        with _as_template_error():
+            self._body = _StatementReader(list(template_tokens(source))).block()[0]
+
+    def render(self, variables: Mapping[str, Any], effort: int = 400_000_000) -> str:
+        fuel = Fuel(effort)
+        names = {**template_functions(fuel), **variables}
+        with _as_template_error():
+            return _captured(self._body, names, fuel)
+
+
+@contextlib.contextmanager
+def _as_template_error() -> Iterator[None]:
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as e:
+        raise TemplateError(f"{type(e).__name__}: {e!s:.200}") from None
+
+
+def _captured(body: Statement, names: Variables, fuel: Fuel) -> str:
+    output: list[str] = []
+    body(names, fuel, output)
+    return "".join(output)
+
+
+def _assign(targets: list[str], value: Any, names: Variables) -> None:
+    if targets[1:] and len(value) != len(targets):
+        raise TemplateError(f"{len(value)} values do not fit {len(targets)} names")
+    names.update(zip(targets, value if targets[1:] else [value]))
+
+
+class _StatementReader(ExpressionReader):
+    _nested = 0  # the tokens of the blocks within the current one, which pay for themselves
+
+    def block(self, *endings: str) -> tuple[Statement, str]:
+        """Up to one of the tags that end it, of which only the name is taken."""
+        statements, start, ending = [], self.place, ""
+        outer, self._nested = self._nested, 0
+        while not ending and self.peek()[0] != "end":
+            kind, text = self.peek()
+            self.place += 1
+            if kind == "text" or text == "{{":
+                statements += [self._output(text if kind == "text" else None)] if text else []
+            elif not (ending := self.take(*endings)):
+                statements.append(self._statement())
+        if endings and not ending:
+            raise TemplateError(f"{endings[-1]} is missing")
+        cost = STEP_COST + (self.place - start - self._nested) * STEP_COST // 5
+        self._nested = outer + self.place - start
+
+        def run(names: Variables, fuel: Fuel, output: list[str]) -> Any:
+            fuel.spend(cost)
+            return next(filter(None, (step(names, fuel, output) for step in statements)), None)
+
+        return run, ending
+
+    def _body(self, ending: str) -> Statement:
+        self.need("%}")
+        body = self.block(ending)[0]
+        self.need("%}")
+        return body
+
+    def _output(self, text: str | None) -> Statement:
+        if text is not None:
+            return lambda names, fuel, output: output.append(fuel.made(text))
+        value = self.expression()
+        self.need("}}")
+        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
+
+    def _statement(self) -> Statement:
+        name = self.name()
+        if name in ("break", "continue"):
+            self.need("%}")
+            return lambda *_: name
+        if name == "generation":
+            return self._body("endgeneration")
+        readers = {"if": self._if, "for": self._for, "set": self._set, "macro": self._macro}
+        readers["filter"] = self._filter
+        if name not in readers:
+            raise TemplateError(f"the tag {name:.40} is not supported there")
+        return readers[name]()
+
+    def _if(self) -> Statement:
+        test = self.expression()
+        self.need("%}")
+        then, ending = self.block("elif", "else", "endif")
+        other = self._if() if ending == "elif" else self._else(ending, "endif")
+        return lambda names, fuel, out: (then if test(names, fuel) else other)(names, fuel, out)
+
+    def _else(self, ending: str, last: str) -> Statement:
+        if ending == "else":
+            return self._body(last)
+        self.need("%}")
+        return lambda *_: None
+
+    def _targets(self) -> list[str]:
+        if self.take("("):
+            return self.several(")", self.name)
+        return [self.name(), *(self._targets() if self.take(",") else ())]
+
+    def _for(self) -> Statement:
+        targets = self._targets()
+        self.need("in")
+        source = self.either()
+        start, test = self.place, self.expression() if self.take("if") else None
+        cost = STEP_COST * (1 + self.place - start)
+        self.need("%}")
+        body, ending = self.block("else", "endfor")
+        if_empty = self._else(ending, "endfor")
+
+        def inside(item: Any, names: Variables, fuel: Fuel) -> Variables:
+            fuel.spend(cost + len(names))
+            _assign(targets, item, inner := dict(names))
+            return inner
+
+        def run(names: Variables, fuel: Fuel, output: list[str]) -> Any:
+            given = source(names, fuel)
+            fuel.spend(len(given) * STEP_COST)
+            items = [x for x in given if not test or test(inside(x, names, fuel), fuel)]
+            for index, item in enumerate(items):
+                inner = inside(item, names, fuel)
+                inner["loop"] = _loop_state(items, index)
+                if body(inner, fuel, output) == "break":
+                    break
+            return None if items else if_empty(dict(names), fuel, output)
+
+        return run
+
+    def _set(self) -> Statement:
+        targets = self._targets()
+        field = self.name() if self.take(".") else ""
+        if self.take("="):
+            value = self.expression()
+            self.need("%}")
+        else:
+            value = self._filtered_body("endset")
+
+        def run(names: Variables, fuel: Fuel, _output: list[str]) -> None:
+            if field:
+                names[targets[0]].fields[field] = value(names, fuel)
+            else:
+                _assign(targets, value(names, fuel), names)
+
+        return run
+
+    def _filtered_body(self, ending: str) -> Expression:
+        value = self.filtered(lambda names, fuel: _captured(body, fuel.made(dict(names)), fuel))
+        body = self._body(ending)
+        return value
+
+    def _filter(self) -> Statement:
+        self._tokens.insert(self.place, ("word", "|"))
+        value = self._filtered_body("endfilter")
+        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
+
+    def _macro(self) -> Statement:
+        name, start = self.name(), self.place
+        self.need("(")
+        defaults = dict(
+            self.several(")", lambda: (self.name(), self.take("=") and self.expression()))
+        )
+        cost, body = STEP_COST * (self.place - start) // 5, self._body("endmacro")
+
+        def define(names: Variables, fuel: Fuel, _output: list[str]) -> None:
+            def macro(*given: Any, **named: Any) -> str:
+                inner, known = dict(names), {**dict(zip(defaults, given)), **named}
+                fuel.spend(cost + len(inner))
+                for key, default in defaults.items():
+                    fallback = default(inner, fuel) if default and key not in known else UNDEFINED
+                    inner[key] = known.get(key, fallback)
+                return _captured(body, inner, fuel)
+
+            names[name] = macro
+
+        return define
+
+
+def _loop_state(items: list[Any], index: int) -> TemplateObject:
+    left = len(items) - index
+    state = dict(
+        index=index + 1, index0=index, revindex=left, revindex0=left - 1, length=len(items)
+    )
+    before, after = items[index - 1] if index else UNDEFINED, items[index + 1 : index + 2]
+    ends = dict(first=index == 0, last=left == 1, previtem=before, nextitem=[*after, UNDEFINED][0])
+    return TemplateObject({**state, **ends})

@@ -1,0 +1,151 @@
+"""What a chat template can hold and do with it: plain data, and work that is paid for."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+STEP_COST, _CHARACTER_COST, _ITEM_COST = 50, 4, 50
+# The only methods that exist. A template never reaches a Python attribute.
+_TEMPLATE_METHODS: dict[type, str] = {
+    str: "startswith endswith strip lstrip rstrip split rsplit splitlines lower upper title "
+    "capitalize replace find count join isdigit",
+    dict: "items keys values get",
+    list: "append pop",
+}
+_TEMPLATE_ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
+_TEMPLATE_ARITHMETIC.update({"//": operator.floordiv, "%": operator.mod})
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda a, b: a in b,
+    "not in": lambda a, b: a not in b,
+}
+
+
+class TemplateError(Exception):
+    pass
+
+
+class _Undefined:
+    def __len__(self) -> int:
+        return 0
+
+    def __iter__(self) -> Any:
+        return iter(())
+
+    def __str__(self) -> str:
+        return ""
+
+
+UNDEFINED = _Undefined()
+
+
+class TemplateObject:
+    """A namespace, or a loop's state."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.fields = fields
+
+
+class Fuel:
+    """Every step and every character costs some, so no template can hang or fill the memory."""
+
+    def __init__(self, amount: int) -> None:
+        self._left = amount
+
+    def spend(self, amount: float) -> None:
+        self._left -= int(max(amount, 0))
+        if self._left < 0:
+            raise TemplateError("it takes too many steps or makes too much text")
+
+    def made(self, value: Any) -> Any:
+        if isinstance(value, (str, list, tuple, dict)):
+            self.spend(len(value) * (_CHARACTER_COST if isinstance(value, str) else _ITEM_COST))
+        elif isinstance(value, int) and value.bit_length() > 256:
+            raise TemplateError("a number is too large")
+        return value
+
+    def weigh(self, value: Any, depth: int = 1) -> Any:
+        """Pay for all of it: a list can hold another twice, and so on, at no cost so far."""
+        if isinstance(value, (list, tuple, dict)):
+            self.spend(STEP_COST * (len(value) + 1) * depth)
+            for item in (*value, *value.values()) if isinstance(value, dict) else value:
+                self.weigh(item, depth + 1)
+        elif isinstance(value, str):
+            self.made(value)
+        return value
+
+    def scan(self, text: Any, other: Any) -> None:
+        if isinstance(text, str):
+            self.spend(len(text) * (1 + len(other) / 16 if isinstance(other, str) else 1) / 8)
+        else:
+            self.weigh(list(text) if isinstance(text, dict) else text)
+
+    def text(self, value: Any) -> str:
+        if callable(value) or isinstance(value, TemplateObject):
+            return ""
+        return value if isinstance(value, str) else str(self.weigh(value))
+
+    def compare(self, symbol: str, left: Any, right: Any) -> Any:
+        if symbol.endswith("in") or type(left) is type(right):
+            self.scan(right if symbol.endswith("in") else left, left)
+            self.scan(left, "")
+        return COMPARISONS[symbol](left, right)
+
+    def calculate(self, symbol: str, left: Any, right: Any) -> Any:
+        if symbol == "~":
+            return self.made(self.text(left) + self.text(right))
+        if symbol == "%" and isinstance(left, str):
+            raise TemplateError("formatting with % is not supported")
+        for sequence, times in ((left, right), (right, left)) if symbol == "*" else ():
+            if isinstance(sequence, (str, list, tuple)):
+                self.spend(len(sequence) * times * _ITEM_COST)
+        return self.made(_TEMPLATE_ARITHMETIC[symbol](left, right))
+
+    def call_method(self, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(owner, str):
+            self.scan(owner, arguments[0] if arguments else "")
+            self.spend(len(owner) * _ITEM_COST / 8 * ("split" in name))
+        if name == "replace":
+            self.spend(owner.count(arguments[0]) * len(arguments[1]) * _CHARACTER_COST)
+        elif name == "join":
+            self.spend(len(owner) * len(self.weigh(arguments[0])) * _CHARACTER_COST)
+        elif name in ("get", "startswith", "endswith"):
+            self.weigh(arguments[0])
+        result = getattr(owner, name)(*arguments, **keywords)
+        if name in ("get", "pop"):
+            return result
+        return self.made(list(result) if isinstance(owner, dict) else result)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        """As in Jinja, `a.b` prefers a method and `a["b"]` an item."""
+        if name in _TEMPLATE_METHODS.get(type(owner), "").split():
+            return lambda *given, **named: self.call_method(owner, name, *given, **named)
+        if isinstance(owner, str) and name == "format":
+            return lambda *given: self._formatted(owner, given)
+        return self.item(owner, name)
+
+    def _formatted(self, pattern: str, values: tuple[Any, ...]) -> Any:
+        *parts, last = pattern.split("{}")
+        texts = (self.made(part + self.text(values[index])) for index, part in enumerate(parts))
+        return self.made("".join(texts) + last)
+
+    def item(self, owner: Any, key: Any) -> Any:
+        if owner is UNDEFINED:
+            raise TemplateError(f"it reads {self.text(key):.40} of something undefined")
+        try:
+            found = (owner.fields if isinstance(owner, TemplateObject) else owner)[self.weigh(key)]
+        except (LookupError, TypeError):
+            return UNDEFINED
+        return self.made(found) if isinstance(key, slice) else found

@@ -1,0 +1,154 @@
+"""A grammar as data: written out as GBNF for llama.cpp, and followed here to see what it fixes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# ("text", it), ("class", what stands between [ and ]), ("rule", a name), ("all", parts),
+# ("any", options) or ("repeat", a part, at least, at most or None).
+Form = tuple[Any, ...]
+# What is left to match: a form and what follows it, or () at the end.
+_Remainder = tuple[Any, ...]
+_LONGEST_FIXED_TEXT = 400
+
+
+def all_of(*parts: Form | str) -> Form:
+    return "all", tuple(("text", part) if isinstance(part, str) else part for part in parts)
+
+
+def any_of(options: Iterable[Form | str]) -> Form:
+    return "any", tuple(("text", x) if isinstance(x, str) else x for x in options)
+
+
+def repeated(part: Form | str, least: int = 0, most: int | None = None) -> Form:
+    return "repeat", all_of(part), least, most
+
+
+def separated(item: Form, separator: str, least: int = 0, most: int | None = None) -> Form:
+    if most == 0:
+        return all_of()
+    more = repeated(all_of(separator, item), max(least - 1, 0), most and most - 1)
+    return repeated(all_of(item, more), min(least, 1), 1)
+
+
+def _escaped_characters(text: str) -> str:
+    return "".join(c if c.isalnum() and c.isascii() else f"\\U{ord(c):08x}" for c in text)
+
+
+class Rules:
+    def __init__(self) -> None:
+        self.forms: dict[str, Form] = {}
+        self._named: dict[object, Form] = {}
+
+    def add(self, form: Form) -> Form:
+        """A name for a form that is used more than once."""
+        self.forms[name := f"r{len(self.forms)}"] = form
+        return "rule", name
+
+    def once(self, key: object, make: Any) -> Form:
+        """The rule for `key`. `make` may already refer to it."""
+        if key not in self._named:
+            rule = self._named[key] = self.add(all_of())
+            self.forms[rule[1]] = make()
+        return self._named[key]
+
+    def up_to(self, mark: str, seen: int = 0) -> Form:
+        """Any text up to and with `mark`, whose first character must not be in it twice."""
+        if seen == len(mark):
+            return all_of()
+
+        def make() -> Form:
+            steps = {mark[0]: 1, mark[seen]: seen + 1}
+            other = all_of(
+                ("class", "^" + _escaped_characters("\0" + "".join(steps))), self.up_to(mark)
+            )
+            return any_of([other, *(all_of(c, self.up_to(mark, n)) for c, n in steps.items())])
+
+        return self.once((mark, seen), make)
+
+    def gbnf(self, root: Form) -> str:
+        return "".join(
+            f"{k} ::= {_gbnf(form)}\n" for k, form in {"root": root, **self.forms}.items()
+        )
+
+
+def _gbnf(form: Form) -> str:
+    kind, body = form[:2]
+    if kind == "text":
+        return f'"{_escaped_characters(body)}"'
+    if kind in ("class", "rule"):
+        return f"[{body}]" if kind == "class" else str(body)
+    if kind == "repeat":
+        return f"({_gbnf(body)}){{{form[2]},{form[3] or ''}}}" if form[3] != 0 else '""'
+    parts = list(map(_gbnf, body)) or ['""']
+    return " ".join(parts) if kind == "all" else f"({' | '.join(parts)})"
+
+
+class Follower:
+    """Where in a form some text has led. It is false once the text has left the form."""
+
+    def __init__(self, rules: Rules, form: Form) -> None:
+        self._rules = rules
+        self._places = self._opened([(form, ())])
+
+    def __bool__(self) -> bool:
+        return bool(self._places)
+
+    @property
+    def may_end(self) -> bool:
+        return () in self._places
+
+    @property
+    def must_end(self) -> bool:
+        return self._places == [()]
+
+    def feed(self, text: str) -> None:
+        for character in text:
+            self._places = self._after(self._places, character)
+
+    def fixed_text(self) -> tuple[str, bool]:
+        """What must come next, and whether nothing can come after that."""
+        text, places = "", self._places
+        while places and all(place and place[0][0] == "text" for place in places):
+            first = {place[0][1][0] for place in places}
+            if len(first) > 1 or len(text) == _LONGEST_FIXED_TEXT:
+                break
+            text += first.pop()
+            places = self._after(places, text[-1])
+        return text, places == [()]
+
+    def _after(self, places: list[_Remainder], character: str) -> list[_Remainder]:
+        moved: list[_Remainder] = []
+        for (kind, body), rest in filter(None, places):
+            if kind == "text" and body[0] == character:
+                moved.append((("text", body[1:]), rest))
+            elif kind == "class" and re.match(f"[{body}]", character):
+                moved.append(rest)
+        return self._opened(moved)
+
+    def _opened(self, waiting: list[_Remainder]) -> list[_Remainder]:
+        """Each place as far as its next character. Ambiguous forms meet again, and count once."""
+        places: list[_Remainder] = []
+        while waiting:
+            place = waiting.pop()
+            if not place or place[0][0] == "class" or (place[0][0] == "text" and place[0][1]):
+                places += [] if place in places else [place]
+            else:
+                waiting += self._unfolded(*place)
+        return places
+
+    def _unfolded(self, form: Form, rest: _Remainder) -> list[_Remainder]:
+        kind, body = form[:2]
+        if kind == "rule":
+            return [(self._rules.forms[body], rest)]
+        if kind == "any":
+            return [(option, rest) for option in body]
+        if kind == "repeat":
+            least, most = form[2:]
+            later = ("repeat", body, max(least - 1, 0), most and most - 1)
+            return [(body, (later, rest))] * (most != 0) + [rest] * (least == 0)
+        for part in reversed(body):
+            rest = (part, rest)
+        return [rest]

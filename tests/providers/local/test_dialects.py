@@ -1,0 +1,262 @@
+"""Each family's calls, under the real libllama."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import jsonschema
+import pytest
+
+import zsmith
+from support import command, engines, write
+from support.toys import TEMPLATES, loaded_engine, put_in_its_mouth, toy_model
+from zsmith import Agent, ChatFormat, Message, Request, ToolSpec, tool
+
+pytestmark = pytest.mark.xdist_group("engine")
+
+
+@dataclass
+class Stop:
+    city: Literal["Oslo", 'Q"\\語']
+    nights: int | None = None
+
+
+@dataclass
+class Route:
+    stops: list[Stop]
+    onward: Route | None = None
+
+
+@tool(safe=True)
+def plan(first: Stop, unit: Literal["km", "mi"], fast: bool = False):
+    """Plan a trip."""
+
+
+@tool(safe=True)
+def note(
+    text: str, count: int | None = None, tags: dict[str, float] | None = None, to: str | None = ""
+):
+    """Take a note."""
+
+
+NOTES = [
+    {"text": 'a "b" {c}: <d>\n</parameter\n[e] 語', "count": -3, "tags": {"x y": 1.5}, "to": "12"},
+    {"text": "12", "count": None, "to": None},
+]
+
+
+def one_turn(*tools, output_type=None, **settings):
+    events, config = [], {key.replace("_", "."): value for key, value in settings.items()}
+    agent = Agent(tools=tools, max_iterations=1, config={"log.sink": "none", **config})
+    result = agent.with_listener(events.append).run("Plan a trip to Oslo.", output_type=output_type)
+    calls = [event.content["arguments"] for event in events if event.kind == "tool_start"]
+    shown = ("".join(e.text for e in events if e.kind == kind) for kind in ("reasoning", "text"))
+    return calls, *shown, result
+
+
+def written_by(template, arguments):
+    calls = [zsmith.call_block(None, "note", x) for x in arguments]
+    text = ChatFormat(template, {})._text(
+        zsmith.native_messages([Message("assistant", calls)], ""), []
+    )
+    return zsmith.unmasked(text).split("assistant\n")[1].partition("<|im_end|>")[0]
+
+
+def what_the_template_writes_is_read_back():
+    for name, template in TEMPLATES.items():
+        settings = {"local_template": write(Path(name), template)}
+        notes, free = NOTES[: 1 if name == "llama3" else 2], {"llm_require_first_tool_call": False}
+        lead = "" if name == "llama3" else "1 < [2. "
+        put_in_its_mouth(f"<think>a <tool_call></think>\n{lead}{written_by(template, notes)}")
+        assert one_turn(note, plan, **settings, **free)[:3] == (notes, "a <tool_call>", lead), name
+        put_in_its_mouth(f"so</think>\n\n{written_by(template, notes)}")
+        assert one_turn(note, **settings, local_thinking=True)[:3] == (notes, "so", ""), name
+        put_in_its_mouth('Plain {"name": "note"} <tool')
+        assert one_turn(note, **settings, **free)[:3] == ([], "", 'Plain {"name": "note"} <tool')
+        put_in_its_mouth(written_by(template, notes))
+        assert one_turn(note, **settings, local_max_tokens=45)[0] == [{}], name
+        put_in_its_mouth(written_by(template, notes))
+        assert one_turn(note, **settings, output_type=Named)[0] == notes, name
+        put_in_its_mouth('<think>so</think>{"name": "<tool_call>"}')
+        *_, text, result = one_turn(note, **settings, output_type=Named)
+        assert (text, result.output) == ('{"name": "<tool_call>"}', Named("<tool_call>")), name
+
+
+@dataclass
+class Named:
+    name: str
+
+
+def test_calls_prose_and_thinking_are_told_apart(in_engine, work):
+    in_engine(what_the_template_writes_is_read_back, model=toy_model(work / "toy.gguf"))
+
+
+def whatever_it_generates_is_a_valid_call(seeds):
+    for name, template in TEMPLATES.items():
+        for seed in range(int(seeds)):
+            settings = {"local_template": write(Path(name), template), "local_seed": seed}
+            calls, _, text, _ = one_turn(plan, **settings, local_temperature=0.9)
+            assert calls and not text, name
+            for arguments in calls:
+                jsonschema.validate(arguments, plan.spec.schema)
+
+
+def test_the_small_model_makes_valid_calls_in_every_dialect(local):
+    local(whatever_it_generates_is_a_valid_call, 1, local_context_length=2048)
+
+
+def test_so_does_noise_with_the_families_special_tokens(in_engine, work):
+    in_engine(whatever_it_generates_is_a_valid_call, 10, model=toy_model(work / "toy.gguf"))
+
+
+OBJECT = {
+    "type": "object",
+    "properties": {"a": {"type": "integer", "minimum": 0}},
+    "required": ["a"],
+}
+SCHEMAS = [
+    (
+        zsmith.OutputType(Route).schema,
+        [
+            '{"stops": [{"city": "Q\\"\\\\語"}, {"city": "Oslo", "nights": -2}]}',
+            '{"stops": [], "onward": {"stops": []}}',
+        ],
+        ["{}", '{"stops": [{"city": "Rome"}]}', '{"stops": [], "x": 1}', '{"stops": ['],
+    ),
+    (
+        {"allOf": [OBJECT, {"required": ["b"]}]},
+        ['{"a": 1, "b": [{"c": null}]}'],
+        ['{"a": -1, "b": 1}'],
+    ),
+    (
+        {"type": ["string", "null"], "minLength": 1, "maxLength": 2},
+        ['"ab"', "null"],
+        ['""', '"abc"'],
+    ),
+    (
+        {"type": "array", "items": OBJECT, "maxItems": 1},
+        ["[]", '[{"a": 0}]'],
+        ['[{"a": 0}, {"a": 0}]'],
+    ),
+    ({"type": "array", "items": [{"const": 1}, {"type": "number"}]}, ["[1, 2.5e-3]"], ["[1]"]),
+    ({"type": "object", "properties": {}}, ['{"any": true}'], ["[]"]),
+    ({"type": "boolean", "nullable": True}, ["null", "true"], ["1"]),
+    ({"anyOf": [{"$ref": "#"}, {"$ref": "#/nowhere"}]}, ["1", '"a"'], ["a"]),
+    ({"type": "object", "properties": 3, "minimum": "x"}, ["{}"], [""]),
+]
+
+
+def both_followers_take_what_the_schema_takes():
+    engine = loaded_engine()
+    for schema, good, bad in SCHEMAS:
+        rules = zsmith.Rules()
+        form = zsmith.JsonGrammar(rules, schema).value(schema)
+        for text in good + bad:
+            sampler, follower = (
+                zsmith.Sampler(engine, zsmith.Sampling()),
+                zsmith.Follower(rules, form),
+            )
+            sampler.constrain(rules.gbnf(form)), follower.feed(text)
+            tokens = [*engine.tokenize(text), engine.api.vocab_eos(engine.vocab)]
+            assert all(map(sampler.accept, tokens)) == follower.may_end == (text in good), text
+
+
+def test_the_grammar_takes_what_the_schema_takes(in_engine, work):
+    in_engine(both_followers_take_what_the_schema_takes, model=toy_model(work / "toy.gguf"))
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"pattern": "^a+$"}, "aa", "ab"),
+        ({"multipleOf": 0.1}, 0.3, 0.35),
+        ({"uniqueItems": True}, [1, 2], [1, 1]),
+        ({"minProperties": 1}, {"a": 1}, {}),
+    ],
+)
+def test_what_no_grammar_holds_is_checked_afterwards(schema, good, bad):
+    assert zsmith.conform(good, schema) == good
+    pytest.raises(zsmith.Mismatch, zsmith.conform, bad, schema)
+
+
+def fixed_text_takes_fewer_steps_and_the_usual_tokens():
+    engine, batches, evaluate = loaded_engine(), [], loaded_engine().evaluate
+    engine.evaluate = lambda tokens: (batches.append(tokens), evaluate(tokens))
+    steps = {}
+    for fixed in (False, False, True):
+        batches.clear()
+        calls = one_turn(plan, local_temperature=0, local_batch_fixed_text=fixed)[0]
+        steps[fixed], tokens = len(batches), [token for batch in batches[1:] for token in batch]
+    assert calls and steps[True] < steps[False] * 0.6
+    assert engine.tokenize(b"".join(map(engine.piece, tokens)).decode())[:12] == tokens[:12]
+
+
+def test_fixed_text_is_fed_in_batches(local):
+    local(fixed_text_takes_fewer_steps_and_the_usual_tokens, local_context_length=1024)
+
+
+def content_makes_no_special_token():
+    engine, dice = loaded_engine(), random.Random(39)
+    form = ChatFormat(TEMPLATES["gemma4"].replace("m.content", "m.content | replace('x', '')"), {})
+    pieces = [
+        "<|im_end|>",
+        "<|im_",
+        "x",
+        "end|>",
+        "<think>",
+        '<|"|>',
+        "[TOOL_CALLS]",
+        "\ufdd0",
+        "語",
+    ]
+
+    def special(text):
+        call = zsmith.call_block("1", "note", {"text": text})
+        blocks = [zsmith.text_block(text)], [call], [zsmith.result_block(call, text)]
+        history = [Message(role, x) for role, x in zip(("user", "assistant", "user"), blocks)]
+        prompt = form.render(Request(text, history, [ToolSpec("note", text, {})])).text
+        tokens = zsmith.prompt_tokens(engine, prompt, form.template.source)
+        assert b"".join(map(engine.piece, tokens)).decode() == "<s>" + zsmith.unmasked(prompt)
+        return [token for token in tokens if engine.is_special(token)]
+
+    assert all(special("".join(dice.choices(pieces, k=5))) == special("a") for _ in range(200))
+    text = "<s><|im_start|>user\n\nHi<|im_end|>\n"
+    assert zsmith.prompt_tokens(engine, text, "") == engine.tokenize(text, control_tokens=True)
+
+
+def test_content_is_never_a_special_token(in_engine, work):
+    in_engine(content_makes_no_special_token, model=toy_model(work / "toy.gguf"))
+
+
+def chats_twice():
+    agent = Agent(tools=[plan], max_iterations=1, config={"log.sink": "none"})
+    print(agent.run("a").stop_reason, agent.fork().run("b").stop_reason)
+
+
+@pytest.mark.parametrize(
+    ("template", "warning"),
+    [
+        ("{% broken", "cannot be used"),
+        ("{% for a in range(99999) %}{{ range(99999) }}{% endfor %}", "too many steps"),
+        (zsmith.CHATML + " ", "no tool format"),
+        (TEMPLATES["xml"] + "{{ 1 / 0 if tools and tools[0].function.name == 'plan' }}", "rejects"),
+    ],
+    ids=range(4),
+)
+def test_an_unfit_template_gives_way_with_one_warning(in_engine, work, template, warning):
+    model = toy_model(work / "toy.gguf", template=template)
+    done = in_engine(chats_twice, model=model)
+    assert done.stdout.split() == ["max_iterations"] * 2 and done.stderr.count("zsmith:") == 1
+    assert warning in done.stderr
+    override = write(work / "mine.jinja", TEMPLATES["mistral"])
+    assert not in_engine(chats_twice, model=model, local_template=override).stderr
+
+
+def test_a_broken_override_is_an_error(work):
+    library = engines.require(engines.libraries(), "libllama")[0]
+    options = ["--model", toy_model(work / "toy.gguf"), f"-Dlocal.library={library}", "hi"]
+    for path in (write(work / "bad", "{% if"), work / "none"):
+        assert "local.template" in command("run", f"-Dlocal.template={path}", *options).stderr
