@@ -44,6 +44,7 @@ from typing import Annotated, Any, BinaryIO, ClassVar, Literal, NamedTuple, NoRe
 
 if TYPE_CHECKING:
     import asyncio
+    import concurrent.futures
     import ssl
     import subprocess
 
@@ -743,6 +744,11 @@ OPEN_SETTINGS = {
     "code.guide": "true",
     "code.skills": "true",
     "code.suggest": "false",
+    "fleet.tools": "",
+    "agent.map.parallel": "8",
+    "mcp.timeout": "PT2M",
+    "mcp.message.max.bytes": "32000000",
+    "mcp.stateless": "false",
     "forge.*.model": "",
     "forge.max.parallel": "16",
     "forge.skip.test": "false",
@@ -814,6 +820,14 @@ GUARDED_SETTINGS = {
     "tools.auto.approve.paths": "",
     "code.mode": "manual",
     "browser.command": "",
+    "harness.*.command": "",
+    "serve.token": "",
+    "serve.origins": "",
+    "serve.body.max.bytes": "10000000",
+    "serve.max.requests": "64",
+    "serve.max.connections": "512",
+    "serve.client.timeout": "PT30S",
+    "serve.drain.timeout": "PT25S",
     "forge.allow": "",
     "forge.max.tools": "10",
     "forge.tool.age.days": "30",
@@ -884,13 +898,18 @@ def setting_of(key: str) -> str:
         return key
     if key.startswith(PERMISSION_PREFIX):
         return PERMISSION_PREFIX + "*"
-    return re.sub(r"^(models|forge)\..+\.", r"\1.*.", key)
+    return re.sub(r"^(models|forge|harness)\..+\.", r"\1.*.", key)
 
 
 def key_variables(key: str) -> list[str]:
     """The environment variables that set a key: `ZSMITH_CLAUDE_MODEL` for `claude.model`."""
     names = [key, *(old + key[len(new) :] for old, new in KEY_ALIASES if key.startswith(new))]
     return ["ZSMITH_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in names]
+
+
+def is_secret_key(key: str) -> bool:
+    """Takes a key, or its variable."""
+    return bool(re.search(r"(?i)(api[._]key|[._]token|[._]headers)$", key))
 
 
 # ========================================= core/trust.py ==========================================
@@ -995,6 +1014,18 @@ class Config:
                 f"Ignoring {', '.join(self.skipped_keys)} from {self.folder}, which is not a "
                 "trusted folder. To apply them, run `zsmith trust` there."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without secrets: the process that takes it has its own."""
+        layers = {name: _secrets(vars(self)[name], False) for name in ("_given", "_variables")}
+        files = [file._replace(values=_secrets(file.values, False)) for file in self._files]
+        return {**vars(self), **layers, "_files": files, "_found": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        here = Config(state["agent"])
+        vars(self).update(state)
+        self._variables.update(_secrets(here._variables, True))
+        self._files += [file._replace(values=_secrets(file.values, True)) for file in here._files]
 
     def _read_files(self, *subfolder: str) -> list[ConfigFile]:
         own = home_path(*subfolder, "app.properties")
@@ -1147,6 +1178,11 @@ class Config:
     def reject(self, key: str, expected: str) -> NoReturn:
         value, origin = self.find(key) or ("", "the defaults")
         raise ConfigError(f"{key} is {value!r:.80} in {origin}. Set it to {expected}.")
+
+
+def _secrets(values: Mapping[str, str], wanted: bool) -> dict[str, str]:
+    """Those that are secrets, or those that are not."""
+    return {key: value for key, value in values.items() if is_secret_key(key) == wanted}
 
 
 def _as_setting(value: object) -> str:
@@ -1620,6 +1656,7 @@ def result_block(call: Json, content: str | list[Json], is_error: bool = False) 
 
 
 _PAYLOAD_CHANNELS = ("request", "response", "llm")
+HAS_OWN_PROGRESS = contextvars.ContextVar("zsmith_own_progress", default=False)  # as a batch has
 
 
 class RunLog:
@@ -1662,7 +1699,8 @@ class RunLog:
         elif not self._silent and event.kind in _LOG_LINES:
             channel, describe = _LOG_LINES[event.kind]
             self.write(channel, "  " * event.depth + describe(event))
-        self._show_progress(event)
+        if not HAS_OWN_PROGRESS.get():
+            self._show_progress(event)
 
     def _show_progress(self, event: Event) -> None:
         if event.kind == "model_call":
@@ -1743,6 +1781,22 @@ class UserInterface(Protocol):
 
     def approve(self, request: Approval) -> str | bool | None:
         """Return "yes", "always", "no" or "never" (or a bool); None if nobody is there."""
+
+
+class _Nobody:
+    """Where no person can be asked: in a server, or on a worker."""
+
+    def tell(self, message: str) -> None:
+        CONSOLE.note(message)
+
+    def ask(self, question: str) -> None:
+        return None
+
+    def approve(self, request: Approval) -> None:
+        return None
+
+
+NOBODY = _Nobody()
 
 
 # ========================================= core/scope.py ==========================================
@@ -2085,6 +2139,30 @@ def local_types(owner: Any) -> Json:
             found = {**visible, **found}
         frame = frame.f_back
     return found
+
+
+def hinted_names(owner: Any, known: Json) -> Json:
+    """Those that its postponed annotations use. A function that is sent by value loses them."""
+    found: Json = {}
+    waiting = [owner]
+    while waiting:
+        for word in re.findall(r"\w+", str(getattr(waiting.pop(), "__annotations__", ""))):
+            if word in known and word not in found and _may_be_in_hint(known[word]):
+                found[word] = known[word]
+                waiting += [known[word]] if isinstance(known[word], type) else []
+    return found
+
+
+class _ModuleByName(str):
+    def __reduce__(self) -> tuple[Any, ...]:
+        import importlib
+
+        return importlib.import_module, (str(self),)
+
+
+def portable_name(value: Any) -> Any:
+    """pickle takes no module."""
+    return _ModuleByName(value.__name__) if isinstance(value, types.ModuleType) else value
 
 
 def _may_be_in_hint(value: Any) -> bool:
@@ -3157,6 +3235,13 @@ def _parameter(name: str, hint: Any, default: Any) -> Member:
 TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
 
 
+def tool_name_for(text: str) -> str:
+    """Providers take only short ASCII names, so a checksum keeps the others apart."""
+    name = re.sub(r"[^A-Za-z0-9_-]+|^(?=[0-9-]|$)", "_", text)
+    is_whole = text.isascii() and len(name) <= 64
+    return name if is_whole else f"{name[:55]}_{binascii.crc32(text.encode()):08x}"
+
+
 class ToolSpec(NamedTuple):
     """A tool as the model sees it."""
 
@@ -3228,6 +3313,9 @@ class Tool:
     def is_parallel(self, arguments: Json) -> bool:
         return bool(self.parallel)
 
+    def __getstate__(self) -> Json:
+        return {name: value for name, value in vars(self).items() if name != "_signature"}
+
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
@@ -3259,6 +3347,16 @@ class FunctionTool(Tool):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.execute(*arguments, **keywords)
+
+    def __getstate__(self) -> Json:
+        function: Any = innermost_function(self.execute)
+        name, home = getattr(function, "__qualname__", ""), module_names(function)
+        # Its name in its module now stands for a tool, so pickle must look for it in that tool.
+        if isinstance(named := home.get(name), Tool) and named.execute is function:
+            function.__qualname__ = name + ".execute"
+        types = {**hinted_names(function, home), **self._local_types}
+        state = {k: x for k, x in super().__getstate__().items() if not k.startswith("__")}
+        return {**state, "_local_types": {k: portable_name(x) for k, x in types.items()}}
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """A decorated method becomes a tool of the instance that it is read from."""
@@ -3378,6 +3476,7 @@ class Request(NamedTuple):
     temperature: float | None = None
     output_schema: Json | None = None
     web_search: bool = False
+    max_tokens: int = 0  # below the configured limit; only a local model heeds it
 
 
 class Reply(NamedTuple):
@@ -3650,6 +3749,9 @@ def end_process_group(process: subprocess.Popen[bytes]) -> None:
 # A program on a pseudo-terminal of ours, which goes on between the calls that talk to it.
 
 
+_IDLE_SECONDS = 2.0  # how late an end is noticed if a job in the background holds the terminal
+
+
 class TerminalProcess:
     """`deliver` gets its output on another thread. `ended` is set after the last of it."""
 
@@ -3667,6 +3769,7 @@ class TerminalProcess:
         self._deliver, self._on_end = deliver, on_end
         self._terminal_lock = threading.Lock()
         self._terminal, far_end = os.openpty()
+        self._waker = os.pipe()
         os.set_blocking(self._terminal, False)
         self.resize(50, 200)
         modes = termios.tcgetattr(far_end)
@@ -3687,8 +3790,11 @@ class TerminalProcess:
             started.put(error)
         else:
             started.put(process)
+            os.close(far_end)  # so that the program's end wakes us, and we need not poll
+            far_end = -1
             while process.poll() is None and not self._is_closing:
-                self._pass_on(POLL_SECONDS)
+                if not self._pass_on(_IDLE_SECONDS):
+                    time.sleep(0.005)
             end_process_group(process)
             deadline = time.monotonic() + 1
             while self._pass_on(0) and time.monotonic() < deadline:
@@ -3696,13 +3802,14 @@ class TerminalProcess:
             self._on_end()
         finally:
             with self._terminal_lock:
-                os.close(far_end)
-                os.close(self._terminal)
+                for descriptor in {far_end, self._terminal, *self._waker} - {-1}:
+                    os.close(descriptor)
                 self.ended.set()
 
     def _pass_on(self, wait: float) -> bool:
         with contextlib.suppress(OSError):
-            if readable([self._terminal], wait) and (data := os.read(self._terminal, 65536)):
+            ready = readable([self._terminal, self._waker[0]], wait)
+            if self._terminal in ready and (data := os.read(self._terminal, 65536)):
                 self._deliver(data)
                 return True
         return False
@@ -3710,7 +3817,7 @@ class TerminalProcess:
     def write(self, data: bytes, deadline: float, cancel: CancelToken) -> int:
         """Returns how many bytes were left when the time ran out or the program ended."""
         while data and time.monotonic() < deadline:
-            with self._terminal_lock, contextlib.suppress(BlockingIOError):
+            with self._terminal_lock, contextlib.suppress(OSError):
                 if self.ended.is_set():
                     break
                 data = data[os.write(self._terminal, data) :]
@@ -3727,8 +3834,17 @@ class TerminalProcess:
             if not self.ended.is_set():
                 fcntl.ioctl(self._terminal, termios.TIOCSWINSZ, size)
 
+    def has_other_foreground(self) -> bool:
+        """As when a shell runs a job."""
+        with self._terminal_lock, contextlib.suppress(OSError):
+            return not self.ended.is_set() and os.tcgetpgrp(self._terminal) != self.process.pid
+        return False
+
     def close(self) -> None:
         self._is_closing = True
+        with self._terminal_lock:
+            if not self.ended.is_set():
+                os.write(self._waker[1], b".")
         self.ended.wait()
 
 
@@ -6483,7 +6599,7 @@ _TOOL_GUIDE = """You can call these tools:
 
 To call tools, reply in this form:
 <tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
-Results come back inside <tool_response>. Once you have what you need, answer in plain text."""
+When you have their results, answer in plain text."""
 
 
 def masked(value: Any) -> Any:
@@ -7396,9 +7512,9 @@ class LocalModel(Model):
         cache = _prompt_cache(engine, self._config.integer("local.cache.max.bytes", minimum=0))
         reused = cache.start_from(prompt, opening, scope.cancel)
         with contextlib.closing(Sampler(engine, self._sampling(request))) as sampler:
-            marks = self.chat_format(engine).thinking
+            marks, room = self.chat_format(engine).thinking, engine.context_length - len(prompt)
             generation = Generation(sampler, request, rendered, marks, scope)
-            reply = generation.run(min(self.max_tokens, engine.context_length - len(prompt)))
+            reply = generation.run(min(self.max_tokens, request.max_tokens or room, room))
         usage = reply.usage._replace(input_tokens=len(prompt), cache_read_tokens=reused)
         return reply._replace(usage=usage)
 
@@ -8583,6 +8699,7 @@ class RemoteModel(Model):
         self.takes_images = not target.traits.has("text_only")
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
+        self.paused_until = 0.0
         self.stream = config.flag("llm.stream")
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
@@ -8639,13 +8756,14 @@ class _RemoteCall:
         self._envelope: Json = {}
         self._key = ""
         self._left_out: set[str] = set()
-        self._failures = 0
+        self._failures, self._waited_until = 0, 0.0
         self._text_was_seen = False
 
     def run(self) -> Reply:
         attempt = 0
         while True:
             attempt += 1
+            self._join_pause()
             target = self._wire.target
             meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
@@ -8658,6 +8776,12 @@ class _RemoteCall:
                 if self._left_out:  # only now is it known that they were the cause
                     _REJECTED_FIELDS[self._wire.issuer] = self._unwanted_fields()
                 return reply._replace(origin=self._wire.issuer)
+
+    def _join_pause(self) -> None:
+        """After a 429, every conversation on this model waits, not only the one that got it."""
+        while (until := self._model.paused_until) > max(self._waited_until, time.monotonic()):
+            self._waited_until = until
+            self._scope.cancel.sleep(until - time.monotonic())
 
     def _unwanted_fields(self) -> frozenset[str]:
         return _REJECTED_FIELDS.get(self._wire.issuer, frozenset()) | self._left_out
@@ -8701,6 +8825,9 @@ class _RemoteCall:
         self._scope.streamed.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
         self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
+        if getattr(error, "status", None) == 429:
+            self._waited_until = time.monotonic() + delay
+            self._model.paused_until = max(self._model.paused_until, self._waited_until)
         self._scope.cancel.sleep(delay)
         return True
 
@@ -9167,10 +9294,10 @@ def _request_problem(request: Request) -> str | None:
         return "a tool call is forced, but there are no tools"
     if not request.messages or request.messages[0].role != "user":
         return "the conversation must start with the user"
-    return _history_problem(request.messages)
+    return history_problem(request.messages)
 
 
-def _history_problem(messages: Sequence[Message]) -> str | None:
+def history_problem(messages: Sequence[Message]) -> str | None:
     waiting: list[str] = []
     used: set[str] = set()
     for index, message in enumerate(messages):
@@ -9256,6 +9383,12 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     real = map(os.path.realpath, fixed)  # a link must not open what is hidden
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
+
+
+def looking_policy(config: Config, tree: str) -> Policy:
+    """The same places, but only to read."""
+    written = (x for x, access in working_policy(config, tree).in_order() if access == "write")
+    return reading_policy(config).plus("read", written)
 
 
 def working_tree(folder: str) -> str:
@@ -10387,6 +10520,467 @@ class ForgedTool(RootedTool):
         return "\n".join([text, *(f"Saved {name}" for name in swept if name not in text)])
 
 
+# ======================================== mcp/protocol.py =========================================
+# What both sides of the Model Context Protocol must agree on.
+
+
+MCP_HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+MCP_STATELESS = "2026-07-28"
+MCP_META = "io.modelcontextprotocol/"
+MCP_IDENTITY = {"name": "zsmith", "version": __version__}
+NO_SUCH_METHOD = -32601
+_ENCODED_HEADER = r"=\?base64\?(.*)\?="
+
+
+class RpcError(ToolError):
+    def __init__(self, message: str, code: int = -32602, data: Any = None) -> None:
+        super().__init__(message)
+        self.code, self.data = code, data
+
+    def answer_to(self, request_id: Any) -> Json:
+        error = {
+            "code": self.code,
+            "message": str(self),
+            **({"data": self.data} if self.data else {}),
+        }
+        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def answer_for_server(request: Json) -> Json:
+    """We offer a server nothing but a sign of life."""
+    if request["method"] == "ping":
+        return {"jsonrpc": "2.0", "id": request["id"], "result": {}}
+    return RpcError("Method not found", NO_SUCH_METHOD).answer_to(request["id"])
+
+
+def mcp_header(text: str) -> str:
+    is_plain = text.isascii() and text.isprintable() and text == text.strip()
+    if is_plain and not re.fullmatch(_ENCODED_HEADER, text):
+        return text
+    return f"=?base64?{binascii.b2a_base64(text.encode(), newline=False).decode()}?="
+
+
+# ========================================== mcp/pipes.py ==========================================
+# An MCP server as a child process, with one JSON message on each line.
+
+
+_PASSED_VARIABLES = """HOME PATH USER LOGNAME SHELL TERM LANG LC_ALL TMPDIR
+APPDATA LOCALAPPDATA USERPROFILE USERNAME SYSTEMROOT SYSTEMDRIVE TEMP PATHEXT"""
+
+
+class PipeChannel:
+    """Any thread may send. A failure is a NetworkError."""
+
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str], limit: int) -> None:
+        import shutil
+        import subprocess
+
+        self._limit, self._ending, self._log = limit, "", b""
+        self._waiting: dict[Any, queue.SimpleQueue[Json]] = {}
+        self._outbox: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+        usual = {x: os.environ[x] for x in _PASSED_VARIABLES.split() if x in os.environ}
+        environment = {**usual, **variables}
+        program = shutil.which(command[0], path=environment.get("PATH")) or command[0]
+        try:
+            self._process = Launch([program, *command[1:]], environment).start(
+                *[subprocess.PIPE] * 3
+            )
+        except OSError as error:
+            raise NetworkError(f"it cannot be started ({error.strerror})") from None
+        self._logger = threading.Thread(target=self._keep_log, name="zsmith-mcp", daemon=True)
+        self._logger.start()
+        for work in (self._read, self._write):
+            threading.Thread(target=work, name="zsmith-mcp", daemon=True).start()
+
+    @property
+    def is_open(self) -> bool:
+        return not self._ending and self._process.poll() is None
+
+    def notify(self, message: Json) -> None:
+        self._outbox.put(message)
+
+    def exchange(
+        self, message: Json, headers: Json, timeout: float | None, cancel: CancelToken
+    ) -> Json:
+        inbox = self._waiting[message["id"]] = queue.SimpleQueue()
+        deadline = time.monotonic() + (timeout or float("inf"))
+        try:
+            self._outbox.put(message)
+            while time.monotonic() < deadline:
+                cancel.check()
+                ending = self._ending
+                with contextlib.suppress(queue.Empty):
+                    return inbox.get(timeout=POLL_SECONDS)
+                if ending:
+                    self._logger.join(0.5)
+                    log = one_line(self._log.decode(errors="replace"), 600)
+                    raise NetworkError(f"{ending}. {log}".strip(". "))
+            raise TimeoutError
+        finally:
+            del self._waiting[message["id"]]
+
+    def _write(self) -> None:
+        """On its own thread: a server that hangs also stops reading."""
+        assert self._process.stdin
+        with contextlib.suppress(OSError), self._process.stdin as pipe:
+            while message := self._outbox.get():
+                pipe.write(dump_json(message).encode() + b"\n")
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            while (line := pipe.readline(self._limit + 1)) and len(line) <= self._limit:
+                # Whatever is no message is the server's noise.
+                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                    self._take(parse_json(line.decode(errors="replace")))
+            self._ending = "it sent more than mcp.message.max.bytes" if line else "it has ended"
+        self.close()
+
+    def _take(self, message: Json) -> None:
+        if "method" in message:
+            self._outbox.put(answer_for_server(message))
+        else:
+            self._waiting[message["id"]].put(message)
+
+    def _keep_log(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as pipe:
+            while data := os.read(pipe.fileno(), 65536):
+                self._log = (self._log + data)[-600:]
+
+    def close(self) -> None:
+        import subprocess
+
+        self._ending = self._ending or "it was closed"
+        self._outbox.put(None)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        end_process_group(self._process)
+
+
+# ======================================= mcp/streamable.py ========================================
+# An MCP server behind a URL: Streamable HTTP.
+
+
+class SessionLost(NetworkError):
+    """The server has forgotten us, and so has not acted on the request."""
+
+
+class HttpChannel:
+    def __init__(self, url: str, headers: Mapping[str, str], limit: int, config: Config) -> None:
+        self.is_open = True
+        self._url, self._limit, self._client = url, limit, HttpClient(config)
+        self._headers = {"Accept": "application/json, text/event-stream", **headers}
+        self._headers["Content-Type"] = "application/json"
+
+    def notify(self, message: Json | None) -> None:
+        """None ends the session."""
+        method, body = ("POST", [dump_json(message).encode()]) if message else ("DELETE", [])
+        request = method, self._url, Timeouts("mcp", 2, 2), CancelToken(), self._headers, body
+        with contextlib.suppress(NetworkError), self._client.open(*request) as response:
+            response.drain()
+
+    def exchange(
+        self, message: Json, headers: Json, timeout: float | None, cancel: CancelToken
+    ) -> Json:
+        sent, body = {**self._headers, **headers}, [dump_json(message).encode()]
+        limits = Timeouts("mcp", 10, timeout)
+        with self._client.open("POST", self._url, limits, cancel, sent, body) as response:
+            if response.status == 404 and "Mcp-Session-Id" in sent:
+                self.is_open = False
+                raise SessionLost("it has ended the session")
+            answer = self._answer(response, message["id"])
+            response.drain()
+        if message["method"] == "initialize" and "result" in answer:
+            self._headers["MCP-Protocol-Version"] = str(answer["result"].get("protocolVersion"))
+            if session := response.header("Mcp-Session-Id"):
+                self._headers["Mcp-Session-Id"] = session
+        return answer
+
+    def _answer(self, response: HttpResponse, request_id: int) -> Json:
+        chunks, text = self._bounded(response), ""
+        is_stream = "event-stream" in response.header("Content-Type")
+        events = (
+            sse_events(stream_lines(chunks))
+            if is_stream
+            else [("", b"".join(chunks).decode(errors="replace"))]
+        )
+        for _, text in events:
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                message = parse_json(text)
+                if "method" in message:
+                    self.notify(answer_for_server(message))
+                elif message.get("id") == request_id or isinstance(message["error"], dict):
+                    return dict(message)
+        advice = " Check its headers." if response.status in (401, 403) else ""
+        raise RpcError(f"It answered {response.status}: {one_line(text, 200)}{advice}")
+
+    def _bounded(self, response: HttpResponse) -> Iterator[bytes]:
+        size = 0
+        for chunk in response.chunks():
+            if (size := size + len(chunk)) > self._limit:
+                raise NetworkError("it sent more than mcp.message.max.bytes")
+            yield chunk
+
+    def close(self) -> None:
+        if self.is_open and "Mcp-Session-Id" in self._headers:
+            self.notify(None)
+        self.is_open = False
+        self._client.close()
+
+
+# ========================================= mcp/client.py ==========================================
+# One MCP server, as its client sees it. It is started when needed, and again if it has ended.
+
+
+_MOST_TOOL_PAGES = 100
+_STATELESS_META = {
+    MCP_META + "protocolVersion": MCP_STATELESS,
+    MCP_META + "clientCapabilities": {},
+    MCP_META + "clientInfo": MCP_IDENTITY,
+}
+
+
+class McpAddress(NamedTuple):
+    """`extras` are a program's variables or a URL's headers."""
+
+    target: str | Sequence[str]
+    extras: Mapping[str, str]
+
+    def __str__(self) -> str:
+        """Without a path or arguments, which may hold a token."""
+        return str(split_url(self.target)[0]) if isinstance(self.target, str) else self.target[0]
+
+
+class McpClient:
+    """Its methods raise ToolError."""
+
+    def __init__(self, address: McpAddress, config: Config) -> None:
+        self._address, self._config = address, config
+        self._channel: PipeChannel | HttpChannel | None = None
+        self._is_stateless = False
+        self._ids = itertools.count(1)
+        self._connecting = threading.Lock()
+        self._closer: Any = None
+        self.name = ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return McpClient, (self._address, self._config)
+
+    def tools(self) -> list[Json]:
+        found: list[Json] = []
+        paging: Json = {}
+        for _ in range(_MOST_TOOL_PAGES):
+            page = self.request("tools/list", paging, CancelToken())
+            found += page["tools"] if isinstance(page.get("tools"), list) else []
+            if not page.get("nextCursor"):
+                return found
+            paging = {"cursor": page["nextCursor"]}
+        raise ToolError(f"The MCP server {self._address} lists tools without end.")
+
+    def request(
+        self, method: str, parameters: Json, cancel: CancelToken, headers: Json | None = None
+    ) -> Json:
+        try:
+            with contextlib.suppress(SessionLost):
+                return self._send(self._connected(cancel), method, parameters, cancel, headers)
+            return self._send(self._connected(cancel), method, parameters, cancel, headers)
+        except (NetworkError, RpcError, ValueError, AttributeError) as error:
+            problem = str(error).replace("mcp.request.timeout", "mcp.timeout").rstrip(".")
+        except TimeoutError:
+            problem = "it did not answer within mcp.timeout"
+            self._end_if_stuck()
+        raise ToolError(f"The MCP server {self._address} failed: {problem}.")
+
+    def _connected(self, cancel: CancelToken) -> PipeChannel | HttpChannel:
+        with cancel.holding(self._connecting), contextlib.ExitStack() as on_failure:
+            if not (self._channel and self._channel.is_open):
+                self.close()
+                self._channel = channel = self._new_channel()
+                self._closer = weakref.finalize(self, channel.close)
+                on_failure.callback(self.close)
+                self._introduce(channel, cancel)
+                on_failure.pop_all()
+            return self._channel
+
+    def _new_channel(self) -> PipeChannel | HttpChannel:
+        target, limit = self._address.target, self._config.integer("mcp.message.max.bytes")
+        extras = {name: _expanded(value) for name, value in self._address.extras.items()}
+        if isinstance(target, str):
+            return HttpChannel(_expanded(target), extras, limit, self._config)
+        return PipeChannel(list(map(_expanded, target)), extras, limit)
+
+    def _introduce(self, channel: PipeChannel | HttpChannel, cancel: CancelToken) -> None:
+        """The handshake first: some older servers never answer a method that they do not know."""
+        self._is_stateless = self._config.flag("mcp.stateless")
+        if not self._is_stateless:
+            with contextlib.suppress(RpcError):
+                return self._shake_hands(channel, cancel)
+            self._is_stateless = True
+        found = self._send(channel, "server/discover", {}, cancel)
+        self.name = str(found.get("_meta", {}).get(MCP_META + "serverInfo", {}).get("name", ""))
+        return None
+
+    def _shake_hands(self, channel: PipeChannel | HttpChannel, cancel: CancelToken) -> None:
+        offer = dict(protocolVersion=MCP_HANDSHAKES[-1], capabilities={}, clientInfo=MCP_IDENTITY)
+        agreed = self._send(channel, "initialize", offer, cancel)
+        if (version := agreed.get("protocolVersion")) not in MCP_HANDSHAKES:
+            raise NetworkError(f"it speaks only the revision {version!r:.20}")
+        self.name = str(agreed.get("serverInfo", {}).get("name", ""))
+        channel.notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
+
+    def _send(
+        self,
+        channel: PipeChannel | HttpChannel,
+        method: str,
+        parameters: Json,
+        cancel: CancelToken,
+        headers: Json | None = None,
+        timeout: float = 0,
+    ) -> Json:
+        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": parameters}
+        routing = {}
+        if self._is_stateless:
+            message["params"] = {**parameters, "_meta": _STATELESS_META}
+            named = {"Mcp-Name": parameters["name"]} if "name" in parameters else {}
+            routing = {"MCP-Protocol-Version": MCP_STATELESS, "Mcp-Method": method, **named}
+            routing = {name: mcp_header(x) for name, x in {**routing, **(headers or {})}.items()}
+        try:
+            limit = timeout or self._config.duration("mcp.timeout")
+            answer = channel.exchange(message, routing, limit, cancel)
+        except BaseException:
+            # Without a session, closing the request's connection has cancelled it.
+            if method == "tools/call" and not (routing and isinstance(channel, HttpChannel)):
+                notice = {
+                    "method": "notifications/cancelled",
+                    "params": {"requestId": message["id"]},
+                }
+                channel.notify({"jsonrpc": "2.0", **notice})
+            raise
+        if not isinstance(answer.get("result"), dict):
+            raise RpcError(f"{answer.get('error', {}).get('message', 'it sent no result'):.1000}")
+        return dict(well_formed_json(answer["result"]))
+
+    def _end_if_stuck(self) -> None:
+        """One slow call leaves the server its state. One that answers nothing is started anew."""
+        try:
+            with contextlib.suppress(RpcError, NetworkError):
+                if self._channel and self._channel.is_open:
+                    self._send(self._channel, "ping", {}, CancelToken(), timeout=2)
+        except TimeoutError:
+            self.close()
+
+    def close(self) -> None:
+        if self._closer:
+            self._closer()
+
+
+def _expanded(text: str) -> str:
+    """`${NAME}` and `${NAME:-default}`, from the environment of the process that connects."""
+
+    def value(found: re.Match[str]) -> str:
+        if (given := os.environ.get(found[1]) or found[2]) is None:
+            raise ConfigError(f"An MCP server needs ${found[1]}. Set that variable.")
+        return given
+
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
+
+
+# ========================================== mcp/offer.py ==========================================
+# An MCP server's tools as ours.
+
+
+_MOST_ROUNDS = 10
+
+
+class McpTool(Tool):
+    """Never safe: that a tool only reads is the server's own word."""
+
+    def __init__(self, client: McpClient, listed: Json, name: str) -> None:
+        self.name, self._client, self._their_name = name, client, listed["name"]
+        self.description = str(listed.get("description") or listed.get("title") or name)
+        self.schema = listed.get("inputSchema") or {}
+        self.parallel = (listed.get("annotations") or {}).get("readOnlyHint") is True
+
+    def execute(self, /, **arguments: Any) -> list[str | bytes] | str:
+        call = {"name": self._their_name, "arguments": arguments}
+        headers = dict(_marked_for_headers(self.schema, arguments))
+        for _ in range(_MOST_ROUNDS):
+            result = self._client.request("tools/call", call, current_scope().cancel, headers)
+            if result.get("resultType") != "input_required":
+                return _result_of_call(result)
+            if result.get("inputRequests"):
+                break
+            call["requestState"] = result.get("requestState")
+        raise ToolError("The server asks for input, which zsmith does not pass on.")
+
+
+def _marked_for_headers(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(schema, dict) and isinstance(value, dict):
+        for name, member in value.items():
+            yield from _marked_for_headers(schema.get("properties", {}).get(name), member)
+    name = schema.get("x-mcp-header") if isinstance(schema, dict) else None
+    if name and value is not None and re.fullmatch(r"[\w.-]+", str(name)):
+        yield f"Mcp-Param-{name}", value if isinstance(value, str) else dump_json(value)
+
+
+def _result_of_call(result: Json) -> list[str | bytes] | str:
+    parts = [_content_part(block) for block in result.get("content") or ()]
+    texts = [part for part in parts if isinstance(part, str)]
+    if not texts and result.get("structuredContent") is not None:  # else the text repeats it
+        texts = [dump_json(result["structuredContent"])]
+    if result.get("isError"):
+        raise ToolError("\n".join(texts) or "The tool failed, and gave no reason.")
+    images = [part for part in parts if isinstance(part, bytes)]
+    return [*texts, *images] if images else "\n".join(texts)
+
+
+def _content_part(block: Json) -> str | bytes:
+    inner = block.get("resource") or block
+    if "text" in inner:
+        return str(inner["text"])
+    data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
+    if image_type(data) and current_scope().model.takes_images:
+        return data
+    about = (inner.get(field) for field in ("name", "uri", "mimeType", "description"))
+    return f"[{block.get('type')}, not shown: {', '.join(map(str, filter(None, about)))}]"
+
+
+def mcp_address(
+    server: str | Sequence[str | os.PathLike[str]], extras: Mapping[str, str]
+) -> McpAddress:
+    try:
+        if isinstance(server, str):
+            split_url(server)
+            return McpAddress(server, extras)
+        return McpAddress([os.path.expanduser(server[0]), *map(str, server[1:])], extras)
+    except (ValueError, TypeError, IndexError):
+        raise ConfigError(
+            'An MCP server is a URL, or a list such as ["uvx", "a-server"].'
+        ) from None
+
+
+def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Tool]:
+    """A name that is taken gets the server's name before it, and if need be a number after it."""
+    try:
+        listed = client.tools()
+    except ToolError as error:
+        client.close()
+        raise ConfigError(str(error)) from None
+    tools: dict[str, Tool] = {}
+    for entry in listed:
+        try:
+            own, longer = entry["name"], f"{prefix or client.name or 'mcp'}_{entry['name']}"
+            choices = [own] * (not prefix) + [longer, *(f"{longer}_{n}" for n in range(2, 100))]
+            name = next(x for x in map(tool_name_for, choices) if x not in taken and x not in tools)
+            made = McpTool(client, entry, name)
+            tools[made.spec.name] = made
+        except (ConfigError, LookupError, TypeError, AttributeError, StopIteration):
+            CONSOLE.warn(f"Skipping an MCP tool that is not well described: {entry!r:.80}")
+    return list(tools.values())
+
+
 # ========================================= memory/bm25.py =========================================
 # Ranking texts for a query, by BM25.
 
@@ -10676,6 +11270,9 @@ class Table:
         self._order: list[tuple[str, int, str]] = []
         self._seen_state: object = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self._root, self._kind)
+
     def records(self) -> list[tuple[str, Fields]]:
         """Each sound page's key and brief, oldest first, as the folder is now."""
         with self._lock:
@@ -10928,9 +11525,11 @@ def _episode_brief(fields: Fields) -> Fields:
     return brief
 
 
-EPISODES = TableKind(
-    "episodes", _episode_brief, lambda x: (x.get("type", ""), x["content"]), ("content", "type")
-)
+def _episode_identity(episode: Fields) -> tuple[str, str]:
+    return episode.get("type", ""), episode["content"]
+
+
+EPISODES = TableKind("episodes", _episode_brief, _episode_identity, ("content", "type"))
 
 
 class EpisodicMemoryStore:
@@ -13112,10 +13711,7 @@ class Workspace:
         )
         if access == "all":
             return launch
-        policy = working_policy(config, self.tree)
-        if access == "read":
-            written = (path for path, allowed in policy.in_order() if allowed == "write")
-            policy = reading_policy(config).plus("read", written)
+        policy = (looking_policy if access == "read" else working_policy)(config, self.tree)
         return confined(launch, policy, self.mechanism, self._scratch)
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
@@ -14753,6 +15349,99 @@ class EventStream:
             self._items.close()
 
 
+# ========================================= agent/batch.py =========================================
+# Many prompts, each in a conversation of its own: on threads, or on any executor.
+
+
+_BAR_WIDTH = 24
+# In a worker process: the last batch's agent, so that its prompts share connections and pauses.
+_BATCH_AGENTS: dict[bytes, Any] = {}
+
+
+class _BatchJob:
+    """One prompt. Its cancel token stays behind if it is sent to another process."""
+
+    def __init__(
+        self, agent: Any, batch: bytes, index: int, task: Any, cancel: CancelToken
+    ) -> None:
+        self.agent, self.batch, self.index, self.task = agent, batch, index, task
+        self.cancel: CancelToken | None = cancel
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cancel": None}
+
+    def __call__(self) -> Result:
+        if self.cancel is None:
+            self.agent = _BATCH_AGENTS.setdefault(self.batch, self.agent)
+            for old in list(_BATCH_AGENTS)[:-1]:
+                _BATCH_AGENTS.pop(old, None)
+        try:
+            with set_for_now(HAS_OWN_PROGRESS, True):
+                result: Result = self.agent._run_apart(*self.task, self.cancel or CancelToken())
+        except Exception as error:
+            return _failed_result(error)
+        return result
+
+
+def _failed_result(error: BaseException) -> Result:
+    typed = error if isinstance(error, ZsmithError) else ZsmithError(described_error(error))
+    return Result("", None, "", Usage(), "error", typed)
+
+
+def batch_results(
+    agent: Any,
+    tasks: Sequence[tuple[str, Any]],
+    executor: concurrent.futures.Executor | int,
+    cancel: CancelToken,
+) -> Generator[tuple[int, Result], None, None]:
+    """Each index and result as it is ready. A number stands for so many threads."""
+    import concurrent.futures
+
+    ended: queue.SimpleQueue[concurrent.futures.Future[Result]] = queue.SimpleQueue()
+    futures: dict[concurrent.futures.Future[Result], int] = {}
+    batch, failures = os.urandom(8), 0
+    with contextlib.ExitStack() as stack:
+        on_own_threads = isinstance(executor, int)
+        if isinstance(executor, int):
+            executor = concurrent.futures.ThreadPoolExecutor(executor, "zsmith-batch")
+            stack.callback(executor.shutdown, wait=False)
+        stack.callback(CONSOLE.progress, "")
+        stack.callback(cancel.cancel)
+        stack.callback(lambda: [future.cancel() for future in futures])
+        for index, task in enumerate(tasks):
+            job: Callable[..., Result] = _BatchJob(agent, batch, index, task, cancel)
+            work = (contextvars.copy_context().run, job) if on_own_threads else (job,)
+            futures[future := executor.submit(*work)] = index
+            future.add_done_callback(ended.put)
+        while futures:
+            CONSOLE.progress(_progress_bar(len(tasks) - len(futures), len(tasks), failures))
+            future = _next_ended(ended, futures if cancel.cancelled else ())
+            if future:
+                result = _result_of_future(future)
+                failures += result.stop_reason == "error"
+                yield futures.pop(future), result
+
+
+def _next_ended(ended: queue.SimpleQueue[Any], unwanted: Iterable[Any]) -> Any:
+    for future in unwanted if ended.empty() else ():
+        future.cancel()
+    with contextlib.suppress(queue.Empty):
+        return ended.get(timeout=POLL_SECONDS * 4)
+    return None
+
+
+def _result_of_future(future: concurrent.futures.Future[Result]) -> Result:
+    if future.cancelled():
+        return Result("", None, "", Usage(), "cancelled")
+    error = future.exception()  # of the executor itself, such as a worker that died
+    return _failed_result(error) if error else future.result()
+
+
+def _progress_bar(done: int, total: int, failures: int) -> str:
+    bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
+    return f"[{bar}] {done:,} of {total:,}" + f", {failures:,} failed" * bool(failures)
+
+
 # ======================================= agent/subagent.py ========================================
 # Another agent as a tool.
 
@@ -14785,7 +15474,7 @@ class SubAgentTool(Tool):
     ) -> None:
         if not isinstance(agent, Delegate):
             raise ConfigError(f"A sub-agent must be an Agent, not {type(agent).__name__}.")
-        self.name = name or _delegation_name(agent.name)
+        self.name = name or tool_name_for("delegate_to_" + agent.name)
         self.description = (
             description or f"Hand a task to the agent {agent.name}, and get its answer."
         )
@@ -14794,6 +15483,10 @@ class SubAgentTool(Tool):
         self._may_overlap = parallel
         self._has_run = False
         self._one_at_a_time = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        made = functools.partial(type(self), parallel=self._may_overlap)
+        return made, (self._agent, self.name, self.description, self._max_depth)
 
     @property
     def parallel(self) -> bool:  # type: ignore[override]
@@ -14844,13 +15537,6 @@ class SubAgentTool(Tool):
         return result.text
 
 
-def _delegation_name(agent: str) -> str:
-    """Providers take only short ASCII names, so a checksum keeps the others apart."""
-    name = "delegate_to_" + re.sub(r"[^A-Za-z0-9_-]+", "_", agent)
-    is_whole = agent.isascii() and len(name) <= 64
-    return name if is_whole else f"{name[:55]}_{binascii.crc32(agent.encode()):08x}"
-
-
 _REFUSED_DELEGATIONS = {
     "missing_task": "The task is empty.",
     "depth_exceeded": "Delegation ends at a depth of {}. Do this task yourself.",
@@ -14894,6 +15580,7 @@ class AgentDefinition:
         self._hooks: list[Hook] = []
         self._user: UserInterface | None = None
         self._skills = SkillOffer()
+        self._owned: list[Closable] = []  # what a fork shares, but does not close
         self._sections: dict[str, PromptSection] = {}
         self._start_conversation()
         self.with_tools(tools)
@@ -14996,6 +15683,21 @@ class AgentDefinition:
         """The tools that `zsmith forge` has made in that folder. They run in the sandbox."""
         toolbox = Toolbox(_existing_root(folder))
         return self.with_tools(ForgedTool(toolbox.folder, x) for x in toolbox.scripts())
+
+    def with_mcp(
+        self: Defined,
+        server: str | Sequence[str | os.PathLike[str]],
+        *,
+        name: str = "",
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Defined:
+        """Add the tools of an MCP server: a command as a list, or a URL. `name` prefixes them."""
+        address = mcp_address(server, dict((headers if isinstance(server, str) else env) or {}))
+        client = McpClient(address, self._config)
+        self.with_tools(mcp_tools(client, name, self._tools))
+        self._owned = [*self._owned, client]
+        return self
 
     def _configured_root(self) -> str:
         root = absolute_path(
@@ -15129,6 +15831,8 @@ class Agent(AgentDefinition):
         self._one_at_a_time = threading.Lock()
         self._scope: RunScope | None = None
         self._holdings = Holdings()
+        self._batches: weakref.WeakSet[CancelToken] = weakref.WeakSet()
+        self._opening = threading.Lock()
         self._deferred: collections.deque[Callable[[], None]] = collections.deque()
 
     def with_session(self, id: str) -> Agent:
@@ -15191,6 +15895,8 @@ class Agent(AgentDefinition):
         """Stop the run in progress, from any thread. It ends with the reason "cancelled"."""
         if scope := self._scope:
             scope.cancel.cancel()
+        for batch in list(self._batches):
+            batch.cancel()
 
     def clear_memory(self) -> None:
         """Forget the conversation; during a run, as soon as that ends."""
@@ -15213,7 +15919,51 @@ class Agent(AgentDefinition):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin._start_conversation()
+        twin._owned = []
         return twin
+
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        output_type: Any = None,
+    ) -> list[Result]:
+        """Run each prompt in a fresh conversation. One that fails has the stop reason "error"."""
+        if isinstance(prompts, str):
+            raise ConfigError("map takes a list of prompts. For one, use run().")
+        found = dict(self._each_result(list(prompts), executor, output_type))
+        return [found[index] for index in sorted(found)]
+
+    def _each_result(
+        self, prompts: list[str], executor: Any = None, output_type: Any = None
+    ) -> Iterator[tuple[int, Result]]:
+        if executor is None:
+            self._opened_model()  # a missing one would fail each prompt alike
+        cancel, tasks = CancelToken(), [(prompt, output_type) for prompt in prompts]
+        workers = executor or self._config.integer("agent.map.parallel")
+        self._batches.add(cancel)
+        return batch_results(self, tasks, workers, cancel)
+
+    def _run_apart(self, prompt: str, output_type: Any, batch: CancelToken) -> Result:
+        with self._opening:
+            self._opened_model()
+        own = CancelToken()
+        with self.fork() as twin, contextlib.suppress(Cancelled), batch.on_cancel(own.cancel):
+            return twin._starter(prompt, output_type, ())(Control(own))
+        return Result("", None, "", Usage(), "cancelled")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The definition alone, with no key, no listener and nobody to ask."""
+        blank = object.__new__(Agent)
+        blank._start_conversation()
+        state = {name: value for name, value in vars(self).items() if name not in vars(blank)}
+        model = None if isinstance(self._model, (RemoteModel, LocalModel)) else self._model
+        return {**state, "_model": model, "_listeners": [], "_user": NOBODY, "_owned": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_conversation()
 
     def close(self) -> None:
         """Let go of connections, processes and the session. The agent can still be used."""
@@ -15236,8 +15986,8 @@ class Agent(AgentDefinition):
         self._holdings.close()
         self._conversation.close()
         self._must_reopen = bool(self._session_path)
-        if self._model:
-            self._model.close()
+        for owned in self._owned:
+            owned.close()
 
     def __enter__(self: Defined) -> Defined:
         return self
@@ -15270,8 +16020,22 @@ class Agent(AgentDefinition):
             return Run(task, scope.model, self._current_conversation(), scope).execute()
 
     def _opened_model(self) -> Model:
-        self._model = self._model or open_model(choose_model(self._config), self._config)
+        if not self._model:
+            self._model = open_model(choose_model(self._config), self._config)
+            self._owned = [*self._owned, self._model]
         return self._model
+
+    def _continued(self, request: Request, control: Control) -> Result:
+        """Answer the last message of a conversation that someone else has kept."""
+        *history, last = request.messages
+        results = last.blocks("tool_result")
+        self._conversation.replace(history + [Message("user", results)] * bool(results))
+        prompt = last.content[len(results) :] + [text_block("Go on.")] * (not last.text)
+        system = "\n\n".join(filter(None, [self._system_prompt, request.system]))
+        sections = list(self._sections.values())
+        return self._execute(
+            Task(system, sections, self._tools, prompt, False, None, self._hooks), control
+        )
 
     def _run_delegated(self, task: str, callers_model: Model) -> Result:
         """In a fresh conversation, and on the caller's model unless this agent has its own."""

@@ -32,6 +32,7 @@ from zsmith import (
     choose_model,
     find_libllama,
     home_path,
+    is_secret_key,
     key_variables,
     load_llama,
     open_model,
@@ -142,7 +143,7 @@ def read_by_kind(key: str, config: Config) -> None:
 
 def masked(key: str, value: str) -> str:
     is_variable_name = key.endswith("_env") and re.fullmatch(r"[A-Z0-9_]+", value)
-    if value and re.search(r"api.key|token$|headers$", key) and not is_variable_name:
+    if value and is_secret_key(key.removesuffix("_env")) and not is_variable_name:
         return f"(hidden, {len(value)} characters)"
     return re.sub(r"(?<=://)[^/@]*(?=@)|(?<=\?).+", "...", value) if "://" in value else value
 

@@ -21,6 +21,12 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="such as sonnet, openai:gpt-5, local:PATH or @profile")
 
 
+def add_address_options(parser: argparse.ArgumentParser, port: int | None) -> None:
+    about = "default: 127.0.0.1; any other needs serve.token"
+    parser.add_argument("--host", metavar="H", default="127.0.0.1", help=about)
+    parser.add_argument("--port", metavar="N", type=int, default=port, help="0 takes a free one")
+
+
 def settings_of(options: argparse.Namespace) -> dict[str, object]:
     settings = dict(options.settings)
     if getattr(options, "model", None):

@@ -13,37 +13,44 @@ from zsmith import (
     CONSOLE,
     Agent,
     Result,
-    SandboxTools,
-    Tools,
     ZsmithError,
     decode_text,
     is_terminal,
-    split_list,
     stop_warning,
 )
 
 from .options import add_model_option, add_settings_option, settings_of
+from .toolsets import add_mcp_servers, add_tools_option, named_tools
 
-TOOLS: dict[str, Tools | SandboxTools] = {which.value: which for which in Tools}
-TOOLS.update({which.value: which for which in SandboxTools})
 MAX_PIPED_BYTES = 10_000_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
     add_model_option(parser)
-    known = ", ".join(TOOLS)
-    parser.add_argument("--tools", metavar="a,b", type=tools_named, default=[], help=known)
+    add_tools_option(parser)
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
     parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
+    parser.add_argument("--batch", metavar="IN.jsonl", help="run each line's prompt by itself")
+    parser.add_argument("--out", metavar="OUT.jsonl", help="its results; it goes on from those")
     add_settings_option(parser)
 
 
 def main(options: argparse.Namespace) -> int:
-    prompt = given_prompt(options)
-    with Agent(tools=options.tools, config=settings_of(options)) as agent:
+    if bool(options.batch) != bool(options.out) or (
+        options.batch and options.prompt + options.image
+    ):
+        options.parser.error("--batch goes with --out, and with no prompt or image")
+    tools, prompt = named_tools(options), "" if options.batch else given_prompt(options)
+    with Agent(tools=tools, config=settings_of(options)) as agent:
+        add_mcp_servers(agent)
         if options.system is not None:
             agent.with_system_prompt(options.system)
+        if options.batch:
+            from .batch import run_batch
+
+            agent._config.set_default("log.sink", "none")
+            return run_batch(agent, options.batch, options.out)
         return report_result(agent.run(prompt, images=options.image))
 
 
@@ -63,13 +70,6 @@ def report_result(result: Result) -> int:
         return 0
     CONSOLE.warn(stop_warning(result))
     return 1
-
-
-def tools_named(names: str) -> list[Tools | SandboxTools]:
-    if unknown := [name for name in split_list(names) if name not in TOOLS]:
-        known = ", ".join(TOOLS)
-        raise argparse.ArgumentTypeError(f"there is no tool {unknown[0]}; choose from {known}")
-    return [TOOLS[name] for name in split_list(names)]
 
 
 def piped_input(has_prompt: bool) -> str:

@@ -8,6 +8,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 
@@ -66,6 +67,15 @@ def program(name):
 def llama_server():
     found = (prefix / "bin/llama-server" for prefix in prefixes())
     return require(next(filter(Path.exists, found), None), "llama-server (set ZSMITH_TEST_ENGINES)")
+
+
+def mcp_python(generation):
+    """A Python with that major version of the official MCP SDK."""
+    if generation == 2:
+        pytest.importorskip("mcp")
+        return Path(sys.executable)
+    venv = REAL_ENVIRONMENT.get("ZSMITH_TEST_MCP1")
+    return Path(require(venv, "mcp 1.x and mcp-server-git (set ZSMITH_TEST_MCP1)"), "bin/python")
 
 
 def ollama():

@@ -11,6 +11,7 @@ from zsmith import (
     Approval,
     Event,
     FileChange,
+    Json,
     ToolError,
     ZsmithError,
     __version__,
@@ -20,9 +21,10 @@ from zsmith import (
     stop_warning,
 )
 
+from ..fleet.loops import due_prompts
 from ..terminal.editor import Editor, History
 from ..terminal.keys import Key
-from ..terminal.loop import TerminalLoop
+from ..terminal.loop import BRACKETED_PASTE, TerminalLoop
 from ..terminal.styles import styled
 from .approval import Gate
 from .coder import Coder
@@ -45,17 +47,22 @@ class Chat:
         self._loop = TerminalLoop()
         self._view = TurnView(lambda: self._loop.screen.size[0])
         self._worker: threading.Thread | None = None
-        self._question: Question | None = None
+        self.question: Question | None = None
         self._suggestion: Suggestion | None = None
         self._queued: list[str] = []
         self._started = self._last_typed = 0.0
         self._is_stopping = False
         self._hint = ""
+        self.post = self._loop.post
+        self.loops: list[Json] = []  # of /loop, outside the fleet
+        self.board: Callable[[int], list[str]] | None = None  # gives so many rows to show
+        self.on_step: list[Callable[[], object]] = []
+        self.on_remark: Callable[[str], object] = str
         coder.config.set_default("log.sink", "none")
         coder.with_user(self.gate).with_listener(self._on_event).with_hook(
             "prompt", self._on_prompt
         )
-        coder.editor.on_change = lambda changes: self._loop.post(lambda: self._show_edit(changes))
+        coder.editor.on_change = lambda changes: self.post(lambda: self._show_edit(changes))
 
     @property
     def is_busy(self) -> bool:
@@ -80,8 +87,13 @@ class Chat:
                 self._wind_down()
 
     def _step(self) -> None:
+        for prompt in due_prompts(self.loops):
+            self.send_prompt(prompt)
+        for observer in self.on_step:
+            observer()
         self._draw()
-        for key in self._loop.wait(0.1 if self.is_busy or self._suggestion else 60):
+        idle = 0.5 if self.board or self.loops or self._suggestion else 60
+        for key in self._loop.wait(0.1 if self.is_busy else idle):
             self._press(key)
         self._try_to_answer(is_entered=False)
         if self._is_stopping:  # again and again: the run may not have begun at the first try
@@ -99,15 +111,16 @@ class Chat:
         rows, row, column = self.editor.layout(width - 2, min(EDITOR_ROWS, height // 2))
         if not self.editor.text and self._suggestion and self._suggestion.text:
             rows = [styled(f"{self._suggestion.text}  (Tab)", "dim")]
-        above = [*self._view.preview(), "", *self._activity(width)]
+        board = self.board(height // 2 - 2) if self.board else []
+        above = [*self._view.preview(), *board, "", *self._activity(width)]
         typed = [(styled("> ", "cyan") if i == 0 else "  ") + x for i, x in enumerate(rows)]
         live = [*above, *typed, styled(self._hint or self._status(), "dim")]
         self._loop.screen.show(self._view.take_lines(), live, (len(above) + row, column + 2))
 
     def _activity(self, width: int) -> list[str]:
         queued = [styled("queued: " + " ".join(text.split()), "dim") for text in self._queued]
-        if self._question or not self.is_busy:
-            return [*queued, *self._question.rows(width)] if self._question else []
+        if self.question or not self.is_busy:
+            return [*queued, *self.question.rows(width)] if self.question else []
         seconds = time.monotonic() - self._started
         doing = "stopping" if self._is_stopping else self._view.activity
         wheel = styled(SPINNER[int(seconds * 10) % len(SPINNER)], "cyan")
@@ -121,9 +134,8 @@ class Chat:
 
     def _press(self, key: Key) -> None:
         hint, self._hint = self._hint, ""
-        if self._question and key.name in ("escape", "ctrl-g"):
-            self._question.answer("n")
-            self._question = None
+        if self.question and key.name in ("escape", "ctrl-g"):
+            self.answer("n")
         elif key.name == "ctrl-c" or (key.name == "escape" and self.is_busy):
             self._interrupt(is_repeated=bool(hint))
         elif key.name == "ctrl-d" and not self.editor.text:
@@ -162,19 +174,36 @@ class Chat:
         if self.editor.text[: self.editor.cursor].endswith("\\"):
             self.editor.press(Key("backspace"))
             self.editor.insert("\n")
-        elif self._question and not is_slash_command(self.editor.text):
+        elif self.question and not is_slash_command(self.editor.text):
             self._try_to_answer(is_entered=True)
         else:
             self._submit(self.editor.take().strip())
 
     def _try_to_answer(self, is_entered: bool) -> None:
-        question, typed = self._question, self.editor.text
+        question, typed = self.question, self.editor.text
         if question and (choice := question.choice_in(typed, self._last_typed, is_entered)):
             if choice == "n" and typed.strip().lower() not in ("n", "no"):
                 self._submit(self.editor.take().strip())
             self.editor.replace("")
-            self._question = None
+            self.answer(choice)
+
+    def answer(self, choice: str) -> None:
+        question, self.question = self.question, None
+        if question:
             question.answer(choice)
+
+    def stop_turn(self) -> None:
+        self._is_stopping = self.is_busy
+
+    def redraw(self) -> None:
+        """For a terminal that has seen nothing so far."""
+        self._loop.screen.clear()
+        self._loop.screen.write(BRACKETED_PASTE)
+        self._view.say("Ctrl-] detaches.", "dim")
+        self._view.replay(self.coder.messages)
+        if self.question:
+            self._view.was_just_shown = False
+            self.question.show(self._view)
 
     def _submit(self, text: str) -> None:
         if text and self._suggestion:
@@ -183,10 +212,14 @@ class Chat:
         if is_slash_command(text):
             self._view.show_prompt(text)
             self._command(text)
-        elif text and self.is_busy:
+        elif text:
+            self.send_prompt(text)
+
+    def send_prompt(self, text: str) -> None:
+        if self.is_busy:
             self._queued.append(text)
             self.coder.steer(text)
-        elif text:
+        else:
             self._view.show_prompt(text)
             self.start(lambda: self._turn(text))
 
@@ -205,7 +238,7 @@ class Chat:
                 remark, style = work(), "yellow"
             except Exception as error:
                 remark, style = described_error(error), "red"
-            self._loop.post(lambda: self._finish(remark, style))
+            self.post(lambda: self._finish(remark, style))
 
         self._started, self._view.activity = time.monotonic(), "thinking"
         self._worker = threading.Thread(target=perform, daemon=True)
@@ -217,27 +250,30 @@ class Chat:
             result = self.coder.work_on(prompt)
         finally:
             if self.coder.last_content is before:  # nothing came of it, so it was taken back
-                self._loop.post(lambda: self._queued.insert(0, prompt))
+                self.post(lambda: self._queued.insert(0, prompt))
         if result.stop_reason == "end_turn":
             return "" if result.text.strip() else "The model gave no answer."
         return "Stopped." if result.stop_reason == "cancelled" else stop_warning(result)
 
     def _finish(self, remark: str, style: str) -> None:
-        self._worker, self._question, self._is_stopping = None, None, False
+        self._worker, self.question, self._is_stopping = None, None, False
         self._view.was_just_shown = False
-        self._view.say(f"\n{remark}", style) if remark else self._view.add()
+        self._view.add()
+        if remark:
+            self._view.say(f"\n{remark}", style)
+            self.on_remark(remark)
         unsent, self._queued = "\n".join(self._queued), []
         self.coder.drop_steering()
         if unsent and remark:  # after a stop, the user decides again
             self.editor.replace(f"{unsent}\n{self.editor.text}".strip())
         elif unsent:
-            self._submit(unsent)
+            self.send_prompt(unsent)
         elif not remark and self.coder.config.flag("code.suggest"):
             self._suggestion = Suggestion(self.coder, self.tally)
 
     def _pose(self, question: Question) -> None:
         question.show(self._view)
-        self._question = question
+        self.question = question
 
     def _show_joined(self, text: str) -> None:
         if text in self._queued:
@@ -252,10 +288,10 @@ class Chat:
 
     def _on_event(self, event: Event) -> None:
         self.tally.observe(event)
-        self._loop.post(lambda: self._view.observe(event))
+        self.post(lambda: self._view.observe(event))
 
     def _on_prompt(self, text: str) -> None:
-        self._loop.post(lambda: self._show_joined(text))
+        self.post(lambda: self._show_joined(text))
 
     def _ask(self, request: Approval, reason: str) -> str:
         try:
@@ -263,5 +299,5 @@ class Chat:
         except ToolError as error:
             changes, reason = [], f"{reason} {error}"
         question = Question(request, reason, changes)
-        self._loop.post(lambda: self._pose(question))
+        self.post(lambda: self._pose(question))
         return question.wait(current_scope().cancel)

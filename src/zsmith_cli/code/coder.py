@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+import time
 from collections.abc import Mapping
 
 from zsmith import (
@@ -12,6 +14,7 @@ from zsmith import (
     Agent,
     Approval,
     Config,
+    ConfigError,
     FileChange,
     Json,
     Message,
@@ -41,7 +44,7 @@ OTHER_AGENTS_SKILLS = ("~/.codex", "~/.agents", "~/.claude", ".agents", ".claude
 class Coder(Agent):
     def __init__(self, settings: Mapping[str, object]) -> None:
         super().__init__("code", config=settings)
-        config = self.config
+        config, self.settings = self.config, settings
         for key, value in DEFAULTS.items():
             config.set_default(key, value)
         config.set("llm.require.first.tool.call", False)
@@ -77,7 +80,7 @@ class Coder(Agent):
 
     @property
     def model_name(self) -> str:
-        spec, name = self.config.text("model"), self._opened_model().name
+        spec, name = self.config.text("model"), self._model.name if self._model else "no model yet"
         return f"{spec.partition(':')[0]}:{name}" if spec.startswith("@") else name
 
     def switch_model(self, spec: str, for_good: bool = False) -> None:
@@ -98,6 +101,17 @@ class Coder(Agent):
             CONSOLE.warn(f"This conversation began in {card.folder}, and goes on in {self.tree}.")
         if card.model and not keep_model:
             self.with_model(card.model)
+
+    def take_session(self, name: str) -> None:
+        """The conversation of a fleet's session, which the process before us may still hold."""
+        self.card = new_card(self.tree)._replace(id=name)
+        for _ in range(100):
+            with contextlib.suppress(ConfigError):
+                self.with_session(name)
+                break
+            time.sleep(0.05)
+        with contextlib.suppress(ConfigError):
+            self.resume(name, keep_model=False)
 
     def reset(self) -> None:
         """The old conversation stays on disk."""

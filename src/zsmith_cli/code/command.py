@@ -9,8 +9,10 @@ import sys
 
 from zsmith import CONSOLE, Approval, Event, is_terminal
 
+from ..fleet.wire import own_session
 from ..options import add_model_option, add_settings_option, settings_of
 from ..run import given_prompt, report_result
+from ..toolsets import add_mcp_servers
 from .approval import MODES, Gate
 from .coder import Coder
 from .sessions import all_cards
@@ -22,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print each event as JSON, and exit")
     parser.add_argument("--mode", choices=MODES, help="who approves risky calls; default: manual")
     add_model_option(parser)
+    parser.add_argument("--fleet", action="store_true", help="give it the fleet's tools")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
         "-c",
@@ -39,20 +42,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     settings = settings_of(options)
     settings.update({"code.mode": options.mode} if options.mode else {})
+    with_fleet = {"fleet.tools": "on"} if options.fleet else {}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that commands end with us
-    with Coder(settings) as coder:
+    with Coder({**with_fleet, **settings}) as coder:
         if options.list:
             return list_conversations(coder)
+        add_mcp_servers(coder)
         if options.resume is not None:
             coder.resume(options.resume, keep_model="model" in settings)
         if options.print or options.json or not is_terminal(sys.stdin):
             return run_headless(coder, given_prompt(options), options.json)
-        from .chat import Chat
-
-        signal.signal(signal.SIGHUP, lambda *_: sys.exit(129))
-        coder.open_model()
-        Chat(coder).run(" ".join(options.prompt).strip())
+        run_chat(coder, " ".join(options.prompt).strip())
     return 0
+
+
+def run_chat(coder: Coder, prompt: str) -> None:
+    from .chat import Chat
+
+    signal.signal(signal.SIGHUP, lambda *_: sys.exit(129))
+    if session := own_session():
+        coder.take_session(session)
+    coder.open_model()
+    chat = Chat(coder)
+    add_fleet_tools(coder, chat.gate, by_default=bool(session))
+    if session:
+        from ..fleet.link import FleetLink
+
+        FleetLink(chat, session)
+    chat.run(prompt)
+
+
+def add_fleet_tools(coder: Coder, gate: Gate, by_default: bool = False) -> None:
+    if coder.config.flag("fleet.tools", by_default):
+        from ..fleet.tools import FleetTools
+
+        coder.with_tools(FleetTools(coder, lambda: gate.mode).tools())
 
 
 def list_conversations(coder: Coder) -> int:
@@ -68,7 +92,8 @@ def run_headless(coder: Coder, prompt: str, as_json: bool) -> int:
     if as_json:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
-    result = coder.with_user(Gate(coder, nobody_there)).work_on(prompt)
+    add_fleet_tools(coder, gate := Gate(coder, nobody_there))
+    result = coder.with_user(gate).work_on(prompt)
     return report_result(result._replace(text="") if as_json else result)
 
 

@@ -8,7 +8,7 @@ import queue
 import sys
 import time
 
-from zsmith import POLL_SECONDS, Approval, CancelToken, FileChange, counted
+from zsmith import POLL_SECONDS, Approval, CancelToken, FileChange, counted, unified_diff
 
 from ..terminal.styles import styled, wrapped
 from .view import TurnView, described_call
@@ -23,6 +23,7 @@ class Question:
 
     def __init__(self, request: Approval, reason: str, changes: list[FileChange]) -> None:
         self._request, self._reason, self._changes = request, reason, changes
+        self.number = time.monotonic_ns()
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
         # Leaving the sandbox is no matter of the mode, and takes more than a stray Enter.
         self._choices = "yn" if request.explicit else "ynaf"
@@ -37,6 +38,10 @@ class Question:
             view.say("It writes to " + ", ".join(change.path for change in self._changes), "yellow")
         if self._reason:
             view.say(self._reason, "yellow")
+
+    def whole_text(self) -> str:
+        call = described_call(self._request.tool, self._request.arguments)
+        return "\n".join([call, *map(unified_diff, self._changes), self._reason]).strip()
 
     def rows(self, width: int) -> list[str]:
         lines = described_call(self._request.tool, self._request.arguments).count("\n") + 1

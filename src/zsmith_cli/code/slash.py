@@ -18,6 +18,8 @@ from zsmith import (
     model_name,
 )
 
+from ..fleet.loops import described_loop, loop_in, new_loop
+from ..fleet.wire import ask, own_session
 from .approval import MODES
 from .attachments import clipboard_image
 
@@ -112,6 +114,21 @@ def _paste(chat: Chat, text: str) -> str:
     return ""
 
 
+def _loop(chat: Chat, words: str) -> str:
+    """In the fleet the daemon keeps it, so that it outlives this process."""
+    session = own_session()
+    if words == "stop":
+        chat.loops.clear()
+        for loop in ask("loops", id=session) if session else ():
+            ask("change_loop", loop=loop["id"], changes=None)
+    elif words and session:
+        ask("add_loop", id=session, **loop_in(words))
+    elif words:
+        chat.loops.append(new_loop(**loop_in(words)))
+    loops = ask("loops", id=session) if session else chat.loops
+    return "\n".join(map(described_loop, loops)) or "There are no loops."
+
+
 def _quit(_chat: Chat, _operand: str) -> str:
     raise EOFError
 
@@ -124,6 +141,7 @@ SLASH_COMMANDS = {
     "/undo": SlashCommand(_undo, "", "take back the last turn's edits"),
     "/reset": SlashCommand(_reset, "", "start a new conversation"),
     "/paste": SlashCommand(_paste, "", "attach the image on the clipboard (Ctrl-V)", True),
+    "/loop": SlashCommand(_loop, "[5m] TEXT", "send a prompt again and again; /loop stop", True),
     "/cost": SlashCommand(lambda chat, _: chat.tally.report(), "", "tokens used so far", True),
     "/help": SlashCommand(_help, "", "this list", True),
     "/quit": SlashCommand(_quit, "", "leave", True),

@@ -26,6 +26,10 @@ class Tally:
         calls, usage = self._models.get(event.meta["model"], (0, Usage()))
         self._models[event.meta["model"]] = calls + 1, usage.plus(event.meta["usage"])
 
+    @property
+    def tokens(self) -> int:
+        return sum(x.input_tokens + x.output_tokens for _, x in list(self._models.values()))
+
     def context(self) -> str:
         if not self.context_window:
             return f"context {self.context_tokens:,}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,7 +32,6 @@ class Roles(Agent):
         self.config.set("llm.require.first.tool.call", False)
         self.config.set_default("log.sink", "none")
         self._models: dict[str, Model] = {}
-        self._opening = threading.Lock()
 
     def model_of(self, role: str) -> Model:
         spec = self.config.text(f"forge.{role}.model") or self.config.text("model")

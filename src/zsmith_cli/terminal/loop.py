@@ -16,6 +16,7 @@ from .keys import Key, KeyDecoder
 from .screen import Screen
 
 ESCAPE_SECONDS = 0.05
+BRACKETED_PASTE = "\x1b[?2004h"
 
 
 class TerminalLoop:
@@ -52,7 +53,7 @@ class TerminalLoop:
         modes[3] &= ~(termios.ECHO | termios.ICANON | termios.ISIG | termios.IEXTEN)
         modes[6][termios.VMIN], modes[6][termios.VTIME] = 1, 0
         termios.tcsetattr(self._input, termios.TCSANOW, modes)
-        self.screen.write("\x1b[?2004h")  # pasted text comes in brackets
+        self.screen.write(BRACKETED_PASTE)
 
     def _restore(self, modes: list[int | list[bytes | int]]) -> None:
         import termios

@@ -7,8 +7,9 @@ import contextlib
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.cancel import CancelToken
 from ..core.console import CONSOLE
@@ -16,20 +17,27 @@ from ..core.console_user import CONSOLE_USER
 from ..core.errors import Cancelled, ConfigError
 from ..core.holdings import Holdings
 from ..core.images import ImageSource, image_blocks
-from ..core.messages import text_block
-from ..core.model import Model
+from ..core.messages import Message, Usage, text_block
+from ..core.model import Model, Request
 from ..core.scope import ACTIVE_SCOPE, RunScope
 from ..core.text import well_formed
+from ..core.user import NOBODY
 from ..providers.choice import choose_model, names_own_model
 from ..providers.connect import open_model
+from ..providers.local.model import LocalModel
+from ..providers.remote import RemoteModel
 from ..recording.observers import observers_for
 from .background import Control, EventStream, Starter, run_awaited
+from .batch import batch_results
 from .context import ContextKeeper
 from .conversation import Conversation
 from .definition import AgentDefinition, Defined, checked_text
 from .loop import Result, Run, Task, stop_warning
 from .output import OutputType
 from .session import session_path
+
+if TYPE_CHECKING:
+    import concurrent.futures
 
 
 class Agent(AgentDefinition):
@@ -46,6 +54,8 @@ class Agent(AgentDefinition):
         self._one_at_a_time = threading.Lock()
         self._scope: RunScope | None = None
         self._holdings = Holdings()
+        self._batches: weakref.WeakSet[CancelToken] = weakref.WeakSet()
+        self._opening = threading.Lock()
         self._deferred: collections.deque[Callable[[], None]] = collections.deque()
 
     def with_session(self, id: str) -> Agent:
@@ -108,6 +118,8 @@ class Agent(AgentDefinition):
         """Stop the run in progress, from any thread. It ends with the reason "cancelled"."""
         if scope := self._scope:
             scope.cancel.cancel()
+        for batch in list(self._batches):
+            batch.cancel()
 
     def clear_memory(self) -> None:
         """Forget the conversation; during a run, as soon as that ends."""
@@ -130,7 +142,51 @@ class Agent(AgentDefinition):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin._start_conversation()
+        twin._owned = []
         return twin
+
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        output_type: Any = None,
+    ) -> list[Result]:
+        """Run each prompt in a fresh conversation. One that fails has the stop reason "error"."""
+        if isinstance(prompts, str):
+            raise ConfigError("map takes a list of prompts. For one, use run().")
+        found = dict(self._each_result(list(prompts), executor, output_type))
+        return [found[index] for index in sorted(found)]
+
+    def _each_result(
+        self, prompts: list[str], executor: Any = None, output_type: Any = None
+    ) -> Iterator[tuple[int, Result]]:
+        if executor is None:
+            self._opened_model()  # a missing one would fail each prompt alike
+        cancel, tasks = CancelToken(), [(prompt, output_type) for prompt in prompts]
+        workers = executor or self._config.integer("agent.map.parallel")
+        self._batches.add(cancel)
+        return batch_results(self, tasks, workers, cancel)
+
+    def _run_apart(self, prompt: str, output_type: Any, batch: CancelToken) -> Result:
+        with self._opening:
+            self._opened_model()
+        own = CancelToken()
+        with self.fork() as twin, contextlib.suppress(Cancelled), batch.on_cancel(own.cancel):
+            return twin._starter(prompt, output_type, ())(Control(own))
+        return Result("", None, "", Usage(), "cancelled")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The definition alone, with no key, no listener and nobody to ask."""
+        blank = object.__new__(Agent)
+        blank._start_conversation()
+        state = {name: value for name, value in vars(self).items() if name not in vars(blank)}
+        model = None if isinstance(self._model, (RemoteModel, LocalModel)) else self._model
+        return {**state, "_model": model, "_listeners": [], "_user": NOBODY, "_owned": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_conversation()
 
     def close(self) -> None:
         """Let go of connections, processes and the session. The agent can still be used."""
@@ -153,8 +209,8 @@ class Agent(AgentDefinition):
         self._holdings.close()
         self._conversation.close()
         self._must_reopen = bool(self._session_path)
-        if self._model:
-            self._model.close()
+        for owned in self._owned:
+            owned.close()
 
     def __enter__(self: Defined) -> Defined:
         return self
@@ -187,8 +243,22 @@ class Agent(AgentDefinition):
             return Run(task, scope.model, self._current_conversation(), scope).execute()
 
     def _opened_model(self) -> Model:
-        self._model = self._model or open_model(choose_model(self._config), self._config)
+        if not self._model:
+            self._model = open_model(choose_model(self._config), self._config)
+            self._owned = [*self._owned, self._model]
         return self._model
+
+    def _continued(self, request: Request, control: Control) -> Result:
+        """Answer the last message of a conversation that someone else has kept."""
+        *history, last = request.messages
+        results = last.blocks("tool_result")
+        self._conversation.replace(history + [Message("user", results)] * bool(results))
+        prompt = last.content[len(results) :] + [text_block("Go on.")] * (not last.text)
+        system = "\n\n".join(filter(None, [self._system_prompt, request.system]))
+        sections = list(self._sections.values())
+        return self._execute(
+            Task(system, sections, self._tools, prompt, False, None, self._hooks), control
+        )
 
     def _run_delegated(self, task: str, callers_model: Model) -> Result:
         """In a fresh conversation, and on the caller's model unless this agent has its own."""

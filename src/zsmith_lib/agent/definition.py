@@ -10,6 +10,7 @@ from ..core.config import Config
 from ..core.errors import ConfigError
 from ..core.events import Listener
 from ..core.files import absolute_path, home_path, make_private_folder
+from ..core.holdings import Closable
 from ..core.jsondata import without_none
 from ..core.model import Model
 from ..core.parameters import is_async
@@ -18,6 +19,8 @@ from ..core.tool import FunctionTool, Tool, same_tool
 from ..core.user import UserInterface
 from ..forged.running import ForgedTool
 from ..forged.toolbox import Toolbox
+from ..mcp.client import McpClient
+from ..mcp.offer import mcp_address, mcp_tools
 from ..memory.episodes import EpisodicMemoryStore
 from ..memory.improvements import ImprovementTool
 from ..memory.recall import AgentMemory
@@ -65,6 +68,7 @@ class AgentDefinition:
         self._hooks: list[Hook] = []
         self._user: UserInterface | None = None
         self._skills = SkillOffer()
+        self._owned: list[Closable] = []  # what a fork shares, but does not close
         self._sections: dict[str, PromptSection] = {}
         self._start_conversation()
         self.with_tools(tools)
@@ -167,6 +171,21 @@ class AgentDefinition:
         """The tools that `zsmith forge` has made in that folder. They run in the sandbox."""
         toolbox = Toolbox(_existing_root(folder))
         return self.with_tools(ForgedTool(toolbox.folder, x) for x in toolbox.scripts())
+
+    def with_mcp(
+        self: Defined,
+        server: str | Sequence[str | os.PathLike[str]],
+        *,
+        name: str = "",
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Defined:
+        """Add the tools of an MCP server: a command as a list, or a URL. `name` prefixes them."""
+        address = mcp_address(server, dict((headers if isinstance(server, str) else env) or {}))
+        client = McpClient(address, self._config)
+        self.with_tools(mcp_tools(client, name, self._tools))
+        self._owned = [*self._owned, client]
+        return self
 
     def _configured_root(self) -> str:
         root = absolute_path(

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import binascii
 import contextlib
+import functools
 import os
-import re
 import threading
 import time
-from typing import Annotated, Protocol, runtime_checkable
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 from ..core.errors import ConfigError, ToolError
 from ..core.files import home_path, write_atomically
 from ..core.model import Model
 from ..core.scope import RunScope, current_scope
-from ..core.tool import Tool
+from ..core.tool import Tool, tool_name_for
 from .loop import Result, stop_warning
 
 
@@ -46,7 +45,7 @@ class SubAgentTool(Tool):
     ) -> None:
         if not isinstance(agent, Delegate):
             raise ConfigError(f"A sub-agent must be an Agent, not {type(agent).__name__}.")
-        self.name = name or _delegation_name(agent.name)
+        self.name = name or tool_name_for("delegate_to_" + agent.name)
         self.description = (
             description or f"Hand a task to the agent {agent.name}, and get its answer."
         )
@@ -55,6 +54,10 @@ class SubAgentTool(Tool):
         self._may_overlap = parallel
         self._has_run = False
         self._one_at_a_time = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        made = functools.partial(type(self), parallel=self._may_overlap)
+        return made, (self._agent, self.name, self.description, self._max_depth)
 
     @property
     def parallel(self) -> bool:  # type: ignore[override]
@@ -103,13 +106,6 @@ class SubAgentTool(Tool):
             except OSError:  # a read-only home
                 self._has_run = True
         return result.text
-
-
-def _delegation_name(agent: str) -> str:
-    """Providers take only short ASCII names, so a checksum keeps the others apart."""
-    name = "delegate_to_" + re.sub(r"[^A-Za-z0-9_-]+", "_", agent)
-    is_whole = agent.isascii() and len(name) <= 64
-    return name if is_whole else f"{name[:55]}_{binascii.crc32(agent.encode()):08x}"
 
 
 _REFUSED_DELEGATIONS = {

@@ -69,6 +69,12 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 
 
+def looking_policy(config: Config, tree: str) -> Policy:
+    """The same places, but only to read."""
+    written = (x for x, access in working_policy(config, tree).in_order() if access == "write")
+    return reading_policy(config).plus("read", written)
+
+
 def working_tree(folder: str) -> str:
     """All of its repository: within a part of one, git would switch only that part."""
     return _repository_root(folder) if _git_folders(folder) else folder

@@ -6,13 +6,13 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .console import CONSOLE
 from .errors import ConfigError
 from .files import checked_agent_name, home_path, read_config_file
 from .properties import join_list, read_properties, split_list, store_property
-from .settings import SETTINGS, canonical_key, key_variables, setting_of
+from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, setting_of
 from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust
 
 _ISO_DURATION = r"\+?P(?:{0}D)?(?:T(?=\d)(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+(?:[.,]\d*)?)")
@@ -55,6 +55,18 @@ class Config:
                 f"Ignoring {', '.join(self.skipped_keys)} from {self.folder}, which is not a "
                 "trusted folder. To apply them, run `zsmith trust` there."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without secrets: the process that takes it has its own."""
+        layers = {name: _secrets(vars(self)[name], False) for name in ("_given", "_variables")}
+        files = [file._replace(values=_secrets(file.values, False)) for file in self._files]
+        return {**vars(self), **layers, "_files": files, "_found": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        here = Config(state["agent"])
+        vars(self).update(state)
+        self._variables.update(_secrets(here._variables, True))
+        self._files += [file._replace(values=_secrets(file.values, True)) for file in here._files]
 
     def _read_files(self, *subfolder: str) -> list[ConfigFile]:
         own = home_path(*subfolder, "app.properties")
@@ -207,6 +219,11 @@ class Config:
     def reject(self, key: str, expected: str) -> NoReturn:
         value, origin = self.find(key) or ("", "the defaults")
         raise ConfigError(f"{key} is {value!r:.80} in {origin}. Set it to {expected}.")
+
+
+def _secrets(values: Mapping[str, str], wanted: bool) -> dict[str, str]:
+    """Those that are secrets, or those that are not."""
+    return {key: value for key, value in values.items() if is_secret_key(key) == wanted}
 
 
 def _as_setting(value: object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import types
 import typing
@@ -73,6 +74,30 @@ def local_types(owner: Any) -> Json:
             found = {**visible, **found}
         frame = frame.f_back
     return found
+
+
+def hinted_names(owner: Any, known: Json) -> Json:
+    """Those that its postponed annotations use. A function that is sent by value loses them."""
+    found: Json = {}
+    waiting = [owner]
+    while waiting:
+        for word in re.findall(r"\w+", str(getattr(waiting.pop(), "__annotations__", ""))):
+            if word in known and word not in found and _may_be_in_hint(known[word]):
+                found[word] = known[word]
+                waiting += [known[word]] if isinstance(known[word], type) else []
+    return found
+
+
+class _ModuleByName(str):
+    def __reduce__(self) -> tuple[Any, ...]:
+        import importlib
+
+        return importlib.import_module, (str(self),)
+
+
+def portable_name(value: Any) -> Any:
+    """pickle takes no module."""
+    return _ModuleByName(value.__name__) if isinstance(value, types.ModuleType) else value
 
 
 def _may_be_in_hint(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from .messages import Usage
 from .text import counted, one_line, printable, well_formed
 
 _PAYLOAD_CHANNELS = ("request", "response", "llm")
+HAS_OWN_PROGRESS = contextvars.ContextVar("zsmith_own_progress", default=False)  # as a batch has
 
 
 class RunLog:
@@ -57,7 +59,8 @@ class RunLog:
         elif not self._silent and event.kind in _LOG_LINES:
             channel, describe = _LOG_LINES[event.kind]
             self.write(channel, "  " * event.depth + describe(event))
-        self._show_progress(event)
+        if not HAS_OWN_PROGRESS.get():
+            self._show_progress(event)
 
     def _show_progress(self, event: Event) -> None:
         if event.kind == "model_call":

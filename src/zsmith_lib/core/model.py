@@ -22,6 +22,7 @@ class Request(NamedTuple):
     temperature: float | None = None
     output_schema: Json | None = None
     web_search: bool = False
+    max_tokens: int = 0  # below the configured limit; only a local model heeds it
 
 
 class Reply(NamedTuple):

@@ -31,6 +31,11 @@ OPEN_SETTINGS = {
     "code.guide": "true",
     "code.skills": "true",
     "code.suggest": "false",
+    "fleet.tools": "",
+    "agent.map.parallel": "8",
+    "mcp.timeout": "PT2M",
+    "mcp.message.max.bytes": "32000000",
+    "mcp.stateless": "false",
     "forge.*.model": "",
     "forge.max.parallel": "16",
     "forge.skip.test": "false",
@@ -102,6 +107,14 @@ GUARDED_SETTINGS = {
     "tools.auto.approve.paths": "",
     "code.mode": "manual",
     "browser.command": "",
+    "harness.*.command": "",
+    "serve.token": "",
+    "serve.origins": "",
+    "serve.body.max.bytes": "10000000",
+    "serve.max.requests": "64",
+    "serve.max.connections": "512",
+    "serve.client.timeout": "PT30S",
+    "serve.drain.timeout": "PT25S",
     "forge.allow": "",
     "forge.max.tools": "10",
     "forge.tool.age.days": "30",
@@ -172,10 +185,15 @@ def setting_of(key: str) -> str:
         return key
     if key.startswith(PERMISSION_PREFIX):
         return PERMISSION_PREFIX + "*"
-    return re.sub(r"^(models|forge)\..+\.", r"\1.*.", key)
+    return re.sub(r"^(models|forge|harness)\..+\.", r"\1.*.", key)
 
 
 def key_variables(key: str) -> list[str]:
     """The environment variables that set a key: `ZSMITH_CLAUDE_MODEL` for `claude.model`."""
     names = [key, *(old + key[len(new) :] for old, new in KEY_ALIASES if key.startswith(new))]
     return ["ZSMITH_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in names]
+
+
+def is_secret_key(key: str) -> bool:
+    """Takes a key, or its variable."""
+    return bool(re.search(r"(?i)(api[._]key|[._]token|[._]headers)$", key))

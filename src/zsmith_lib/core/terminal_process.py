@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .cancel import POLL_SECONDS, CancelToken
+from .cancel import CancelToken
 from .process import Launch, end_process_group, readable
+
+_IDLE_SECONDS = 2.0  # how late an end is noticed if a job in the background holds the terminal
 
 
 class TerminalProcess:
@@ -32,6 +34,7 @@ class TerminalProcess:
         self._deliver, self._on_end = deliver, on_end
         self._terminal_lock = threading.Lock()
         self._terminal, far_end = os.openpty()
+        self._waker = os.pipe()
         os.set_blocking(self._terminal, False)
         self.resize(50, 200)
         modes = termios.tcgetattr(far_end)
@@ -52,8 +55,11 @@ class TerminalProcess:
             started.put(error)
         else:
             started.put(process)
+            os.close(far_end)  # so that the program's end wakes us, and we need not poll
+            far_end = -1
             while process.poll() is None and not self._is_closing:
-                self._pass_on(POLL_SECONDS)
+                if not self._pass_on(_IDLE_SECONDS):
+                    time.sleep(0.005)
             end_process_group(process)
             deadline = time.monotonic() + 1
             while self._pass_on(0) and time.monotonic() < deadline:
@@ -61,13 +67,14 @@ class TerminalProcess:
             self._on_end()
         finally:
             with self._terminal_lock:
-                os.close(far_end)
-                os.close(self._terminal)
+                for descriptor in {far_end, self._terminal, *self._waker} - {-1}:
+                    os.close(descriptor)
                 self.ended.set()
 
     def _pass_on(self, wait: float) -> bool:
         with contextlib.suppress(OSError):
-            if readable([self._terminal], wait) and (data := os.read(self._terminal, 65536)):
+            ready = readable([self._terminal, self._waker[0]], wait)
+            if self._terminal in ready and (data := os.read(self._terminal, 65536)):
                 self._deliver(data)
                 return True
         return False
@@ -75,7 +82,7 @@ class TerminalProcess:
     def write(self, data: bytes, deadline: float, cancel: CancelToken) -> int:
         """Returns how many bytes were left when the time ran out or the program ended."""
         while data and time.monotonic() < deadline:
-            with self._terminal_lock, contextlib.suppress(BlockingIOError):
+            with self._terminal_lock, contextlib.suppress(OSError):
                 if self.ended.is_set():
                     break
                 data = data[os.write(self._terminal, data) :]
@@ -92,8 +99,17 @@ class TerminalProcess:
             if not self.ended.is_set():
                 fcntl.ioctl(self._terminal, termios.TIOCSWINSZ, size)
 
+    def has_other_foreground(self) -> bool:
+        """As when a shell runs a job."""
+        with self._terminal_lock, contextlib.suppress(OSError):
+            return not self.ended.is_set() and os.tcgetpgrp(self._terminal) != self.process.pid
+        return False
+
     def close(self) -> None:
         self._is_closing = True
+        with self._terminal_lock:
+            if not self.ended.is_set():
+                os.write(self._waker[1], b".")
         self.ended.wait()
 
 

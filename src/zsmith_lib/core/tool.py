@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import functools
 import re
 from collections.abc import Callable, Mapping
@@ -10,12 +11,19 @@ from typing import Any, ClassVar, NamedTuple, overload
 from .conform import conform
 from .docstrings import parse_docstring
 from .errors import ConfigError
-from .hints import local_types
+from .hints import hinted_names, local_types, module_names, portable_name
 from .jsondata import Json, dump_json, parse_json
 from .parameters import innermost_function, parameters_of
 from .shapes import Shape, ShapeReader
 
 TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
+
+
+def tool_name_for(text: str) -> str:
+    """Providers take only short ASCII names, so a checksum keeps the others apart."""
+    name = re.sub(r"[^A-Za-z0-9_-]+|^(?=[0-9-]|$)", "_", text)
+    is_whole = text.isascii() and len(name) <= 64
+    return name if is_whole else f"{name[:55]}_{binascii.crc32(text.encode()):08x}"
 
 
 class ToolSpec(NamedTuple):
@@ -89,6 +97,9 @@ class Tool:
     def is_parallel(self, arguments: Json) -> bool:
         return bool(self.parallel)
 
+    def __getstate__(self) -> Json:
+        return {name: value for name, value in vars(self).items() if name != "_signature"}
+
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
@@ -120,6 +131,16 @@ class FunctionTool(Tool):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.execute(*arguments, **keywords)
+
+    def __getstate__(self) -> Json:
+        function: Any = innermost_function(self.execute)
+        name, home = getattr(function, "__qualname__", ""), module_names(function)
+        # Its name in its module now stands for a tool, so pickle must look for it in that tool.
+        if isinstance(named := home.get(name), Tool) and named.execute is function:
+            function.__qualname__ = name + ".execute"
+        types = {**hinted_names(function, home), **self._local_types}
+        state = {k: x for k, x in super().__getstate__().items() if not k.startswith("__")}
+        return {**state, "_local_types": {k: portable_name(x) for k, x in types.items()}}
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """A decorated method becomes a tool of the instance that it is read from."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Protocol
 
+from .console import CONSOLE
 from .jsondata import Json
 
 
@@ -27,3 +28,19 @@ class UserInterface(Protocol):
 
     def approve(self, request: Approval) -> str | bool | None:
         """Return "yes", "always", "no" or "never" (or a bool); None if nobody is there."""
+
+
+class _Nobody:
+    """Where no person can be asked: in a server, or on a worker."""
+
+    def tell(self, message: str) -> None:
+        CONSOLE.note(message)
+
+    def ask(self, question: str) -> None:
+        return None
+
+    def approve(self, request: Approval) -> None:
+        return None
+
+
+NOBODY = _Nobody()

@@ -38,9 +38,11 @@ def _episode_brief(fields: Fields) -> Fields:
     return brief
 
 
-EPISODES = TableKind(
-    "episodes", _episode_brief, lambda x: (x.get("type", ""), x["content"]), ("content", "type")
-)
+def _episode_identity(episode: Fields) -> tuple[str, str]:
+    return episode.get("type", ""), episode["content"]
+
+
+EPISODES = TableKind("episodes", _episode_brief, _episode_identity, ("content", "type"))
 
 
 class EpisodicMemoryStore:

@@ -16,7 +16,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.console import CONSOLE
 from ..core.errors import ZsmithError
@@ -59,6 +59,9 @@ class Table:
         self._briefs: dict[str, Fields] = {}
         self._order: list[tuple[str, int, str]] = []
         self._seen_state: object = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self._root, self._kind)
 
     def records(self) -> list[tuple[str, Fields]]:
         """Each sound page's key and brief, oldest first, as the folder is now."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import time
 from collections.abc import Generator
 
 from ..core.config import Config
@@ -48,6 +49,7 @@ class RemoteModel(Model):
         self.takes_images = not target.traits.has("text_only")
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
+        self.paused_until = 0.0
         self.stream = config.flag("llm.stream")
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
@@ -104,13 +106,14 @@ class _RemoteCall:
         self._envelope: Json = {}
         self._key = ""
         self._left_out: set[str] = set()
-        self._failures = 0
+        self._failures, self._waited_until = 0, 0.0
         self._text_was_seen = False
 
     def run(self) -> Reply:
         attempt = 0
         while True:
             attempt += 1
+            self._join_pause()
             target = self._wire.target
             meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
@@ -123,6 +126,12 @@ class _RemoteCall:
                 if self._left_out:  # only now is it known that they were the cause
                     _REJECTED_FIELDS[self._wire.issuer] = self._unwanted_fields()
                 return reply._replace(origin=self._wire.issuer)
+
+    def _join_pause(self) -> None:
+        """After a 429, every conversation on this model waits, not only the one that got it."""
+        while (until := self._model.paused_until) > max(self._waited_until, time.monotonic()):
+            self._waited_until = until
+            self._scope.cancel.sleep(until - time.monotonic())
 
     def _unwanted_fields(self) -> frozenset[str]:
         return _REJECTED_FIELDS.get(self._wire.issuer, frozenset()) | self._left_out
@@ -166,6 +175,9 @@ class _RemoteCall:
         self._scope.streamed.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
         self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
+        if getattr(error, "status", None) == 429:
+            self._waited_until = time.monotonic() + delay
+            self._model.paused_until = max(self._model.paused_until, self._waited_until)
         self._scope.cancel.sleep(delay)
         return True
 

@@ -116,10 +116,10 @@ def _request_problem(request: Request) -> str | None:
         return "a tool call is forced, but there are no tools"
     if not request.messages or request.messages[0].role != "user":
         return "the conversation must start with the user"
-    return _history_problem(request.messages)
+    return history_problem(request.messages)
 
 
-def _history_problem(messages: Sequence[Message]) -> str | None:
+def history_problem(messages: Sequence[Message]) -> str | None:
     waiting: list[str] = []
     used: set[str] = set()
     for index, message in enumerate(messages):

@@ -10,7 +10,7 @@ import threading
 import time
 
 from ..confine.mechanism import confined, sandbox_mechanism
-from ..confine.policy import holds_home, reading_policy, working_policy
+from ..confine.policy import holds_home, looking_policy, working_policy
 from ..confine.watch import TreeWatch
 from ..core.errors import ToolError
 from ..core.files import remove_tree
@@ -51,10 +51,7 @@ class Workspace:
         )
         if access == "all":
             return launch
-        policy = working_policy(config, self.tree)
-        if access == "read":
-            written = (path for path, allowed in policy.in_order() if allowed == "write")
-            policy = reading_policy(config).plus("read", written)
+        policy = (looking_policy if access == "read" else working_policy)(config, self.tree)
         return confined(launch, policy, self.mechanism, self._scratch)
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:

@@ -129,9 +129,9 @@ class LocalModel(Model):
         cache = _prompt_cache(engine, self._config.integer("local.cache.max.bytes", minimum=0))
         reused = cache.start_from(prompt, opening, scope.cancel)
         with contextlib.closing(Sampler(engine, self._sampling(request))) as sampler:
-            marks = self.chat_format(engine).thinking
+            marks, room = self.chat_format(engine).thinking, engine.context_length - len(prompt)
             generation = Generation(sampler, request, rendered, marks, scope)
-            reply = generation.run(min(self.max_tokens, engine.context_length - len(prompt)))
+            reply = generation.run(min(self.max_tokens, request.max_tokens or room, room))
         usage = reply.usage._replace(input_tokens=len(prompt), cache_read_tokens=reused)
         return reply._replace(usage=usage)
 

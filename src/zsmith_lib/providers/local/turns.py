@@ -21,7 +21,7 @@ _TOOL_GUIDE = """You can call these tools:
 
 To call tools, reply in this form:
 <tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
-Results come back inside <tool_response>. Once you have what you need, answer in plain text."""
+When you have their results, answer in plain text."""
 
 
 def masked(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Background sessions that you and other agents can steer."""

@@ -1,0 +1,121 @@
+"""What a session leaves on disk: numbered events, its terminal's output, and its playbook."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+
+from zsmith import Json, open_for_append, open_regular_file, write_atomically
+
+from .wire import FleetError
+
+MOST_OUTPUT_BYTES, REPLAYED_BYTES, MOST_REVISIONS = 8 << 20, 256 << 10, 50
+BYTES_A_SECOND = 4 << 20  # so that one session's flood slows only that session
+
+
+def stored(path: str, kind: str) -> Json | None:
+    """Raises FleetError for a file that is damaged, or from a newer zsmith."""
+    if not os.path.exists(path):
+        return None
+    with (
+        contextlib.suppress(OSError, ValueError, LookupError, AttributeError, TypeError),
+        open_regular_file(path) as file,
+    ):
+        fields = json.load(file)
+        if (fields.pop("format"), fields.pop("format_version")) == (f"zsmith-fleet-{kind}", 1):
+            return dict(fields)
+    raise FleetError(f"{path} is damaged, or from a newer zsmith.")
+
+
+def store(path: str, kind: str, fields: Json) -> None:
+    head = {"format": f"zsmith-fleet-{kind}", "format_version": 1}
+    write_atomically(path, json.dumps({**head, **fields}).encode())
+
+
+class EventFile:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self.count = max((event["seq"] for event in self._events()), default=0)
+
+    def _events(self) -> Iterator[Json]:
+        with contextlib.suppress(OSError), open_regular_file(self._path) as file:
+            for line in file:
+                with contextlib.suppress(ValueError, LookupError, TypeError):
+                    if isinstance((event := json.loads(line))["seq"], int):
+                        yield event
+
+    def add(self, kind: str, **fields: object) -> None:
+        self.count += 1
+        event = {"seq": self.count, "time": time.time(), "kind": kind, **fields}
+        with contextlib.suppress(OSError), open_for_append(self._path) as file:
+            head = "" if file.tell() else '{"format": "zsmith-fleet-events", "version": 1}'
+            file.write(f"{head}\n{json.dumps(event)}".encode())  # it also ends a line that was cut
+
+    def read(self, start: int | None, limit: int) -> list[Json]:
+        """Without a start, the last ones."""
+        if start is None:
+            return list(collections.deque(self._events(), limit))
+        return [event for event in self._events() if start <= event["seq"] < max(start, 1) + limit]
+
+
+class Scrollback:
+    """`total` counts every byte, so that a reader can say how far it has come."""
+
+    def __init__(self, path: str | None) -> None:
+        self._path, self._recent = path, b""
+        with contextlib.suppress(OSError), open_regular_file(path or "") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - REPLAYED_BYTES, 0))
+            self._recent = file.read()
+        self.total, self.last_time = len(self._recent), 0.0
+        self._grown = threading.Condition()
+
+    def add(self, data: bytes) -> None:
+        with self._grown:
+            self._recent = (self._recent + data)[-REPLAYED_BYTES:]
+            self.total, self.last_time = self.total + len(data), time.time()
+            self._grown.notify_all()
+        if self._path:
+            with contextlib.suppress(OSError), open_for_append(self._path) as file:
+                file.write(data)
+                if file.tell() > MOST_OUTPUT_BYTES:
+                    write_atomically(self._path, self._recent)
+        time.sleep(len(data) / BYTES_A_SECOND)
+
+    def since(self, place: int, wait: float = 0) -> tuple[bytes, int]:
+        """A reader that has fallen behind skips what is gone."""
+        with self._grown:
+            self._grown.wait_for(lambda: self.total > place, wait)
+            return self._recent[max(len(self._recent) - (self.total - place), 0) :], self.total
+
+
+def read_playbook(path: str) -> Json:
+    return stored(path, "playbook") or {"markdown": "", "version": 0, "revisions": []}
+
+
+def edit_playbook(path: str, edits: list[Json], note: str) -> int:
+    """All of the edits, or none. Returns the new version."""
+    book = read_playbook(path)
+    text = book["markdown"]
+    for number, edit in enumerate(edits, 1):
+        old, new = edit["old_string"], edit["new_string"]
+        if old and (found := text.count(old)) != 1 and not (found and edit.get("replace_all")):
+            raise FleetError(
+                f"The text of edit {number} occurs {found} times. Nothing was changed."
+            )
+        if len(text) + len(new) * (text.count(old) if old else 1) > 100_000:
+            raise FleetError("A playbook may have 100,000 characters. Nothing was changed.")
+        gap = "\n" * bool(text and not text.endswith("\n"))
+        text = text.replace(old, new) if old else text + gap + new
+    earlier = {key: book.get(key) for key in ("markdown", "version", "note")}
+    revisions = [*book["revisions"], earlier][-MOST_REVISIONS:]
+    store(
+        path,
+        "playbook",
+        dict(markdown=text, version=book["version"] + 1, note=note, revisions=revisions),
+    )
+    return int(book["version"] + 1)

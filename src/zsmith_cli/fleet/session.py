@@ -1,0 +1,169 @@
+"""One session in the daemon: its record, and its process on a terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import struct
+import threading
+import time
+from collections.abc import Mapping, Sequence
+
+from zsmith import (
+    CancelToken,
+    Json,
+    Launch,
+    TerminalProcess,
+    child_environment,
+    without_terminal_codes,
+)
+
+from .harnesses import CODE
+from .logs import EventFile, Scrollback, store
+from .wire import SESSION_VARIABLE, FleetError, Line, fleet_path, own_program
+
+ENDED = ("done", "errored")
+# For so long a program must be silent to count as waiting. A shell also says whether it has a job.
+QUIET_SECONDS = {"shell": 0.5}
+USUAL_QUIET_SECONDS = 5.0
+PRIVATE = ("command", "settings", "inbox", "loops", "is_headless", "has_keys")
+
+
+class Session:
+    """Its record changes only under `lock`, which all sessions share."""
+
+    def __init__(self, record: Json, lock: threading.RLock) -> None:
+        self.record, self._lock = record, lock
+        self.id: str = record["id"]
+        self.is_code: bool = record["harness"] == CODE
+        self.events = EventFile(self.path("events.jsonl"))
+        # The coding agent's screen is mostly its spinner, and its events say all the rest.
+        self.scrollback = Scrollback(None if self.is_code else self.path("output.log"))
+        self.terminal: TerminalProcess | None = None
+        self.environment: Mapping[str, str] = os.environ
+        self._link: Line | None = None
+        self._handed_over, self._last_input, self._ending = 0, 0.0, ""
+
+    def path(self, name: str = "") -> str:
+        return fleet_path("sessions", self.id, name)
+
+    def update(self, **fields: object) -> None:
+        with self._lock:
+            if fields.get("state", self.record["state"]) != self.record["state"]:
+                self.events.add("status", text=fields["state"])
+            self.record.update(fields, updated=time.time())
+            store(self.path("session.json"), "session", self.record)
+
+    def summary(self) -> Json:
+        shown = {key: value for key, value in self.record.items() if key not in PRIVATE}
+        last = max(self.record["updated"], self.scrollback.last_time * (not self.is_code))
+        return {**shown, "state": self._state(), "updated": last, "events": self.events.count}
+
+    def _state(self) -> str:
+        state, terminal = str(self.record["state"]), self.terminal
+        if self.is_code or state != "running" or self.record["is_headless"] or not terminal:
+            return state
+        quiet = time.time() - max(self.scrollback.last_time, self._last_input)
+        has_job = self.record["harness"] == "shell" and terminal.has_other_foreground()
+        enough = QUIET_SECONDS.get(self.record["harness"], USUAL_QUIET_SECONDS)
+        return "awaiting_input" if quiet > enough and not has_job else state
+
+    def start(self, first_arguments: Sequence[str] = ()) -> None:
+        record, command = self.record, [*self.record["command"], *first_arguments]
+        if self.is_code:
+            command = [*own_program("main"), "code", "--mode", record["mode"]]
+            command += [f"-D{key}={value}" for key, value in record["settings"].items()]
+        given = self.environment if record["has_keys"] else child_environment()
+        variables = {**given, "TERM": "xterm-256color", SESSION_VARIABLE: self.id}
+        variables["ZSMITH_HOME"] = os.path.dirname(fleet_path())
+        self._ending, self._handed_over, self._last_input = "", 0, time.time()
+        try:
+            launch = Launch(command, variables, record["cwd"])
+            with self._lock:
+                self.terminal = TerminalProcess(launch, self.scrollback.add, on_end=self._ended)
+                self.update(state="pending" if self.is_code else "running", approval=None, error="")
+        except OSError as error:
+            problem = f"Cannot start {command[0]} in {record['cwd']}: {error.strerror}."
+            self.update(state="errored", error=problem)
+            raise FleetError(problem) from None
+        self.deliver()
+
+    def _ended(self) -> None:
+        end_marked_processes(self.id)
+        with self._lock, contextlib.suppress(OSError):
+            code = self.terminal.process.returncode if self.terminal else 0
+            state = self._ending or ("errored" if code else "done")
+            last_words = f"It ended with exit code {code}. {self.output()[-500:]}".strip()
+            self.terminal = self._link = None
+            self.update(state=state, approval=None, error=last_words * (state == "errored"))
+
+    def end(self, state: str, at_once: bool = False) -> None:
+        """Not under the lock, which its last update needs."""
+        self._ending = state
+        if terminal := self.terminal:
+            with contextlib.suppress(OSError):
+                os.killpg(terminal.process.pid, signal.SIGKILL if at_once else signal.SIGHUP)
+            terminal.ended.wait(5)
+            terminal.close()
+
+    def output(self) -> str:
+        return without_terminal_codes(self.scrollback.since(0)[0].decode(errors="replace"))
+
+    def send(self, text: str) -> None:
+        """A coding session that has ended goes on from its conversation."""
+        if not (self.terminal or self.is_code):
+            raise FleetError(f"The session {self.id} has ended. Start a new one.")
+        with self._lock:
+            self.update(inbox=[*self.record["inbox"], text])
+            if not self.terminal:
+                self.start()
+        self.deliver()
+
+    def deliver(self) -> None:
+        with self._lock:
+            texts = self.record["inbox"] if self._link or not self.is_code else []
+            if texts:
+                self._handed_over += len(texts)
+                self.update(inbox=[], state="running")
+            for text in texts if self.is_code else ():
+                self.tell(input=text)
+        for text in () if self.is_code else texts:
+            self.events.add("message", role="user", text=text)
+            self.type(text.encode(errors="replace"))
+            time.sleep(0.05)  # with the text, many programs would take Enter as part of a paste
+            self.type(b"\r")
+
+    def type(self, keys: bytes) -> None:
+        self._last_input, terminal = time.time(), self.terminal
+        if not terminal or terminal.write(keys, time.monotonic() + 5, CancelToken()):
+            raise FleetError(f"The session {self.id} has ended, or takes no input now.")
+
+    def tell(self, **message: object) -> None:
+        """To the coding agent, beside its terminal."""
+        with self._lock, contextlib.suppress(OSError):
+            if self._link:
+                self._link.send(message)
+
+    def listen(self, link: Line) -> None:
+        """Until the coding agent ends."""
+        link.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 2, 0))
+        self._link = link
+        self.deliver()
+        for message in link:
+            with self._lock:
+                if "event" in message:
+                    self.events.add(**message["event"])
+                elif self._link is link:
+                    is_behind = message.pop("taken") < self._handed_over
+                    self.update(**{**message, **({"state": "running"} if is_behind else {})})
+
+
+def end_marked_processes(session: str) -> None:
+    """On Linux, also those that left its process group, or outlived a daemon that was killed."""
+    mark = f"\0{SESSION_VARIABLE}={session}\0".encode()
+    for number in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with contextlib.suppress(OSError), open(f"/proc/{number}/environ", "rb") as file:
+            if mark in b"\0" + file.read():
+                os.kill(int(number), signal.SIGKILL)

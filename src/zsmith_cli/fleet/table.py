@@ -1,0 +1,36 @@
+"""The sessions as a table."""
+
+from __future__ import annotations
+
+import time
+
+from zsmith import Json, one_line, printable
+
+APPROVAL = "needs approval"
+
+
+def state_of(session: Json) -> str:
+    return APPROVAL if session["approval"] else str(session["state"]).replace("_", " ")
+
+
+def table(sessions: list[Json]) -> list[str]:
+    rows = [("ID", "STATE", "HARNESS", "IDLE", "TITLE"), *map(_cells, sessions)]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    return [printable("  ".join(map(str.ljust, row, [*widths, 0]))).rstrip() for row in rows]
+
+
+def _cells(session: Json) -> tuple[str, str, str, str, str]:
+    seconds = max(time.time() - session["updated"], 0)
+    units = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+    idle = next((f"{seconds // size:.0f}{unit}" for size, unit in units if seconds >= size), "0s")
+    marks = ["*"] * session["pinned"] + [f"[{session['group']}]"] * bool(session["group"])
+    marks += [f"(of {session['parent']})"] * bool(session["parent"])
+    about = (session["approval"] or {}).get("text") or session.get("error")
+    title = (session["title"] or session["cwd"]) + f": {about}" * bool(about)
+    return (
+        session["id"],
+        state_of(session),
+        session["harness"],
+        idle,
+        one_line(" ".join([*marks, title]), 120),
+    )

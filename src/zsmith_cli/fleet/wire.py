@@ -1,0 +1,117 @@
+"""Reaching the daemon, which is started if need be. Each message is one line of JSON."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from zsmith import Launch, ToolError, home_path, make_private_folder, open_for_append
+
+SESSION_VARIABLE = "ZSMITH_FLEET_SESSION"
+PROTOCOL, START_SECONDS, LONGEST_SOCKET_PATH = 1, 60, 100
+
+
+class FleetError(ToolError):
+    pass
+
+
+def own_session() -> str:
+    """Not for a program that was started in a session's shell, which has the variable too."""
+    session = os.environ.get(SESSION_VARIABLE, "")
+    return session if session and os.getsid(0) == os.getpid() else ""
+
+
+def fleet_path(*parts: str) -> str:
+    return home_path("fleet", *parts)
+
+
+@contextlib.contextmanager
+def socket_address() -> Iterator[str]:
+    """A socket's path must be short. On Linux, an open folder gives any folder a short one."""
+    path = os.path.join(make_private_folder(fleet_path()), "socket")
+    folder = os.open(fleet_path(), os.O_RDONLY)
+    try:
+        is_long = len(os.fsencode(path)) > LONGEST_SOCKET_PATH and sys.platform == "linux"
+        yield f"/proc/self/fd/{folder}/socket" if is_long else path
+    finally:
+        os.close(folder)
+
+
+def own_program(module: str) -> list[str]:
+    """The command that runs `main` of one of our modules, however zsmith was installed."""
+    root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    start = f"from zsmith_cli.{module} import main; sys.exit(main())"
+    code = f"import sys; sys.path.insert(0, {root!r}); {start}"
+    return [sys.executable, "-I", "-c", code]
+
+
+class Line:
+    """One connection, from either end."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket, self.file = connection, connection.makefile("rb")
+
+    def send(self, message: Any) -> None:
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def __iter__(self) -> Iterator[Any]:
+        with contextlib.suppress(OSError, ValueError):
+            yield from map(json.loads, self.file)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        self.file.close()
+        self.socket.close()
+
+
+def connected() -> Line | None:
+    if not hasattr(socket, "AF_UNIX"):
+        raise FleetError("The fleet needs Linux or macOS.")
+    connection = socket.socket(socket.AF_UNIX)
+    with socket_address() as address, contextlib.suppress(FileNotFoundError, ConnectionError):
+        connection.connect(address)
+        return Line(connection)
+    connection.close()
+    return None
+
+
+def _started() -> Line:
+    """Of two daemons that start at once, one finds the lock taken and ends."""
+    import subprocess
+
+    variables = {k: v for k, v in os.environ.items() if k != SESSION_VARIABLE}
+    launch = Launch(own_program("fleet.daemon"), {**variables, "ZSMITH_HOME": home_path()}, "/")
+    deadline, daemon = time.monotonic() + START_SECONDS, None
+    while time.monotonic() < deadline and not (daemon and daemon.poll()):
+        if not daemon or daemon.poll() == 0:  # the holder may have been on its way out
+            with open_for_append(fleet_path("daemon.log")) as log:
+                daemon = launch.start(subprocess.DEVNULL, log, log)
+        time.sleep(0.02)
+        if line := connected():
+            return line
+    raise FleetError(f"The fleet's daemon did not start. See {fleet_path('daemon.log')}.")
+
+
+def opened(operation: str, /, **arguments: Any) -> tuple[Any, Line]:
+    """The answer, and the connection for what follows it."""
+    line = connected() or _started()
+    with contextlib.suppress(OSError):
+        line.send({"protocol": PROTOCOL, "operation": operation, "arguments": arguments})
+    answer = next(iter(line), {"error": "The fleet's daemon has ended. Try again."})
+    if "error" in answer:
+        line.close()
+        raise FleetError(answer["error"])
+    return answer["result"], line
+
+
+def ask(operation: str, /, **arguments: Any) -> Any:
+    result, line = opened(operation, **arguments)
+    line.close()
+    return result

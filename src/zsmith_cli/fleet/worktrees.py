@@ -1,0 +1,80 @@
+"""A session's own git worktree, and what has changed in a folder."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+
+from zsmith import (
+    CancelToken,
+    Config,
+    Json,
+    Launch,
+    child_environment,
+    confined,
+    looking_policy,
+    one_line,
+    remove_tree,
+    run_process,
+    sandbox_mechanism,
+)
+
+from .wire import FleetError, fleet_path
+
+GIT = "git -c core.hooksPath=/dev/null -c core.fsmonitor=false"
+DIFF = f"{GIT} diff --no-ext-diff --no-textconv --no-color"
+CHANGES = f"""{DIFF} "$1" -- || exit
+git ls-files -z --others --exclude-standard |
+xargs -0 -I FILE sh -c '{DIFF} --no-index -- /dev/null "$1"; :' sh FILE"""
+UNMERGED = f"""{GIT} status --porcelain &&
+git rev-list --max-count=1 HEAD "$1" --not "$2" --exclude="$1" --branches --remotes"""
+
+
+def _git(script: str, folder: str, *values: str, only_reads: bool = False) -> str:
+    """A session may have changed what git obeys there, so reading happens in the sandbox."""
+    config = Config("code")
+    launch = Launch(["/bin/sh", "-c", script, "sh", *values], child_environment(config), folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            if only_reads and (mechanism := sandbox_mechanism(config)):
+                launch = confined(launch, looking_policy(config, folder), mechanism, scratch)
+            output, code, errors = run_process(
+                launch, 120, CancelToken(), limit=4_000_000, errors_apart=True
+            )
+        except OSError as error:
+            code, errors = 1, str(error.strerror)
+    if code != 0:
+        raise FleetError(f"git failed in {folder}: {one_line(errors, 300)}")
+    return output
+
+
+def add_worktree(folder: str, name: str) -> Json:
+    """Also has the `cwd` in it that corresponds to `folder`."""
+    facts = _git("git rev-parse --show-toplevel --verify HEAD", folder).splitlines()
+    path, branch = os.path.realpath(fleet_path("worktrees", name)), f"agentd/{name}"
+    _git(f'{GIT} worktree add -q -b "$1" "$2" "$3"', folder, branch, path, facts[1])
+    inner = os.path.normpath(os.path.join(path, os.path.relpath(folder, facts[0])))
+    tree = {"path": path, "branch": branch, "base": facts[1], "repository": facts[0]}
+    return {"worktree": tree, "cwd": inner if os.path.isdir(inner) else path}
+
+
+def changes_in(record: Json) -> str:
+    """Since its worktree began, commits and new files included; without one, since HEAD."""
+    tree = record.get("worktree") or {"path": record["cwd"], "base": "HEAD"}
+    return _git(CHANGES, tree["path"], tree["base"], only_reads=True)
+
+
+def has_unmerged_work(tree: Json) -> bool:
+    if not os.path.isdir(tree["path"]):
+        return False
+    return bool(_git(UNMERGED, tree["path"], tree["branch"], tree["base"], only_reads=True).strip())
+
+
+def remove_worktree(tree: Json) -> None:
+    is_there = os.path.isdir(tree["path"])  # else its commits were never checked, and stay
+    remove_tree(tree["path"])
+    if os.path.isdir(tree["repository"]):
+        script = (
+            f'{GIT} worktree remove --force "$1"; ' + f'{GIT} branch -qD "$2"; ' * is_there + ":"
+        )
+        _git(script, tree["repository"], tree["path"], tree["branch"])

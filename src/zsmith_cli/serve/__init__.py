@@ -1,0 +1,1 @@
+"""Agents, models and tools as services: over HTTP, and over MCP."""

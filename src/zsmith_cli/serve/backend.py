@@ -1,0 +1,96 @@
+"""What answers a request: a fork of the served agent, or its bare model."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+
+from zsmith import (
+    CONSOLE,
+    Agent,
+    CancelToken,
+    ConfigError,
+    ContextOverflowError,
+    Control,
+    Denied,
+    Event,
+    ModelError,
+    NetworkError,
+    Reply,
+    Request,
+    Result,
+    ZsmithError,
+    session_path,
+    text_block,
+)
+
+from .exchange import Refusal
+
+# By the first class that fits.
+STATUSES = {ContextOverflowError: 400, Denied: 403, ModelError: 502, NetworkError: 502}
+SESSION_PREFIX = "http-"  # so that no client can name a session of the script's own
+
+
+class Backend:
+    def __init__(self, agent: Agent, is_bare_model: bool) -> None:
+        self._agent, self._is_bare_model = agent, is_bare_model
+        self.name = agent._opened_model().name if is_bare_model else agent.name
+        self._turns: weakref.WeakValueDictionary[str, threading.Lock]
+        self._turns, self._lock = weakref.WeakValueDictionary(), threading.Lock()
+
+    def chat(self, session: str, prompt: str, cancel: CancelToken) -> Result:
+        """The conversation is read from disk for each request, so no idle one takes memory."""
+        try:
+            for name in (session, SESSION_PREFIX + session):
+                session_path(self._agent._config, name)
+        except ConfigError as error:
+            raise Refusal(400, str(error)) from None
+        with self._lock:
+            turn = self._turns.setdefault(session, threading.Lock())
+        with cancel.holding(turn), _as_refusals(), self._agent.fork() as agent:
+            try:
+                agent.with_session(SESSION_PREFIX + session)
+            except ConfigError as error:
+                CONSOLE.warn(str(error))
+                raise Refusal(409, "This session is in use elsewhere, or cannot be read.") from None
+            return _finished(agent._starter(prompt, None, ())(Control(cancel)))
+
+    def complete(
+        self, request: Request, cancel: CancelToken, show: Callable[[str], object]
+    ) -> Reply:
+        """The client has sent the whole conversation, and keeps it."""
+        said: list[str] = []
+
+        def listen(event: Event) -> None:
+            is_pause = event.kind == "turn_start" and said[-1:] not in ([], ["\n\n"])
+            if not event.depth and (is_pause or event.kind == "text"):
+                said.append(event.text or "\n\n")
+                show(said[-1])
+
+        control = Control(cancel, listen)
+        with _as_refusals(), self._agent.fork() as agent:
+            if self._is_bare_model:
+                with agent._turn_to_run(control) as scope:
+                    scope.model = model = agent._opened_model()
+                    return model.complete(request, scope)
+            result = _finished(agent._continued(request, control))
+        stop = "end_turn" if result.stop_reason == "end_turn" else "max_tokens"
+        return Reply([text_block("".join(said).rstrip("\n"))], stop, result.usage)
+
+
+def _finished(result: Result) -> Result:
+    if result.stop_reason == "cancelled":
+        raise Refusal(503, "The request was cancelled.")
+    return result
+
+
+@contextlib.contextmanager
+def _as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except ZsmithError as error:
+        CONSOLE.warn(str(error))
+        status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 500)
+        raise Refusal(status, str(error)) from None

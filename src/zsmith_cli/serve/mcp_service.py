@@ -1,0 +1,149 @@
+"""Tools over MCP, in the handshake revisions and the stateless one. No transport is known here."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from zsmith import (
+    MCP_HANDSHAKES,
+    MCP_IDENTITY,
+    MCP_META,
+    MCP_STATELESS,
+    NO_SUCH_METHOD,
+    NOBODY,
+    Agent,
+    Cancelled,
+    CancelToken,
+    Json,
+    Model,
+    RpcError,
+    RunScope,
+    authorize,
+    described_error,
+    result_content,
+    text_block,
+    well_formed_json,
+)
+
+CAPABILITIES = {"tools": {"listChanged": False}}
+CACHING = {"ttlMs": 0, "cacheScope": "private"}
+
+
+class _Client(Model):
+    """Stands where a tool's result would go to a model."""
+
+    name, takes_images = "the MCP client", True
+
+
+class McpService:
+    """Offers the tools of `host`. Any thread may ask."""
+
+    def __init__(self, host: Agent) -> None:
+        self._host = host
+        self._running: dict[tuple[str, str], CancelToken] = {}
+
+    def answer(self, message: Any, cancel: CancelToken, client: str = "") -> Json | None:
+        """None for a notification, or for a request that was cancelled."""
+        if not isinstance(message, dict) or not {"method", "result", "error"} & message.keys():
+            return RpcError("Invalid request", -32600).answer_to(None)
+        method, given = message.get("method"), well_formed_json(message.get("params") or {})
+        if not isinstance(given, dict):
+            return RpcError("params must be an object").answer_to(message.get("id"))
+        if method == "notifications/cancelled":
+            self._running.get((client, repr(given.get("requestId"))), CancelToken()).cancel()
+        if "id" not in message or method is None:
+            return None
+        try:
+            with self._cancellable((client, repr(message["id"])), cancel):
+                result = self._result(str(method), given, cancel)
+        except RpcError as error:
+            return error.answer_to(message["id"])
+        except Cancelled:
+            return None
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    @contextlib.contextmanager
+    def _cancellable(self, key: tuple[str, str], cancel: CancelToken) -> Iterator[None]:
+        self._running[key] = cancel
+        try:
+            yield
+        finally:
+            self._running.pop(key, None)
+
+    def _result(self, method: str, given: Json, cancel: CancelToken) -> Json:
+        if version := stateless_version(given):
+            if version != MCP_STATELESS:
+                known = {"supported": [MCP_STATELESS], "requested": version}
+                raise RpcError("Unsupported protocol version", -32022, known)
+            if MCP_META + "clientCapabilities" not in given["_meta"]:
+                raise RpcError(f"params._meta needs {MCP_META}clientCapabilities")
+        if method == "initialize":
+            wanted = given.get("protocolVersion")
+            agreed = wanted if wanted in MCP_HANDSHAKES else MCP_HANDSHAKES[-1]
+            return dict(protocolVersion=agreed, capabilities=CAPABILITIES, serverInfo=MCP_IDENTITY)
+        if method == "server/discover" and version:
+            result: Json = {"supportedVersions": [MCP_STATELESS], "capabilities": CAPABILITIES}
+        elif method == "tools/list":
+            result = {"tools": list(self._listed())}
+        elif method in ("tools/call", "ping"):
+            result = {} if method == "ping" else self._call(given, cancel)
+        else:
+            raise RpcError("Method not found", NO_SUCH_METHOD)
+        about = {"resultType": "complete", "_meta": {MCP_META + "serverInfo": MCP_IDENTITY}}
+        return (
+            {**result, **about, **({} if "content" in result else CACHING)} if version else result
+        )
+
+    def _listed(self) -> Iterator[Json]:
+        for tool in self._host._tools.values():
+            name, description, schema = tool.spec
+            yield {"name": name, "description": description, "inputSchema": schema}
+
+    def _call(self, given: Json, cancel: CancelToken) -> Json:
+        tool, arguments = (
+            self._host._tools.get(str(given.get("name"))),
+            given.get("arguments") or {},
+        )
+        if not tool or not isinstance(arguments, dict):
+            raise RpcError(
+                f"Give arguments as an object, to one of: {', '.join(self._host._tools)}"
+            )
+        scope = RunScope(self._host._config, NOBODY, (), cancel)
+        scope.holdings, scope.model = self._host._holdings, _Client()
+        try:
+            with scope.active(), self._one_at_a_time(tool, cancel):
+                if tool.name == "web_search" and not scope.config.is_set("search.url"):
+                    scope.model = self._host._opened_model()
+                work = tool.bind(arguments)
+                authorize(tool, arguments, scope)
+                content = result_content(
+                    work(), scope.config.integer("tools.result.max.chars"), scope
+                )
+        except Exception as error:
+            return {"content": [text_block(described_error(error))], "isError": True}
+        blocks = [text_block(content)] if isinstance(content, str) else content
+        return {"content": list(map(_mcp_block, blocks)), "isError": False}
+
+    def _one_at_a_time(
+        self, tool: Any, cancel: CancelToken
+    ) -> contextlib.AbstractContextManager[None]:
+        return (
+            contextlib.nullcontext() if tool.parallel else cancel.holding(self._host._one_at_a_time)
+        )
+
+
+def stateless_version(parameters: Any) -> Any:
+    meta = parameters.get("_meta") if isinstance(parameters, dict) else None
+    return meta.get(MCP_META + "protocolVersion") if isinstance(meta, dict) else None
+
+
+def _mcp_block(block: Json) -> Json:
+    if block["type"] != "image":
+        return block
+    return {
+        "type": "image",
+        "data": block["source"]["data"],
+        "mimeType": block["source"]["media_type"],
+    }

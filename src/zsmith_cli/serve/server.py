@@ -1,0 +1,173 @@
+"""An HTTP/1.1 server with a thread for each connection, and a bound on everything."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from zsmith import (
+    CONSOLE,
+    Cancelled,
+    Config,
+    ConfigError,
+    ProtocolError,
+    described_error,
+    readable,
+)
+
+from .exchange import Exchange, Refusal
+from .guard import Guard
+
+# By path, then by method.
+Routes = Mapping[str, Mapping[str, Callable[[Exchange], object]]]
+TICK_SECONDS, IDLE_SECONDS = 0.1, 120
+BUSY = b"HTTP/1.1 503 Busy\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+
+
+class Server:
+    def __init__(self, host: str, port: int, routes: Routes, config: Config) -> None:
+        self._routes, self._guard = routes, Guard(host, config)
+        self._timeout = config.duration("serve.client.timeout")
+        self._drain_seconds = config.duration("serve.drain.timeout") or 1e9
+        self._body_limit = config.integer("serve.body.max.bytes")
+        self._connections = threading.Semaphore(config.integer("serve.max.connections"))
+        self._places = threading.Semaphore(config.integer("serve.max.requests"))
+        self._at_work: set[Exchange] = set()
+        self._is_stopping = False
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._listener = socket.create_server((host, port), family=family, backlog=1024)
+        except (OSError, OverflowError) as error:
+            raise ConfigError(f"Cannot listen on {host}:{port} ({error}). Choose --port.") from None
+        shown = f"[{host}]" if ":" in host else host
+        self.url = f"http://{shown}:{self._listener.getsockname()[1]}"
+
+    def run(self, announcement: str) -> None:
+        """Until SIGTERM. Then the requests at work may finish."""
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_is_stopping", True))
+        CONSOLE.note(announcement)
+        try:
+            with self._listener:
+                self._listener.settimeout(TICK_SECONDS)
+                while not self._is_stopping:
+                    self._accept()
+                    self._cancel_abandoned()
+            self._wait_for_work(self._drain_seconds)
+        finally:
+            for exchange in list(self._at_work):
+                exchange.cancel.cancel()
+            self._wait_for_work(3)
+
+    def _wait_for_work(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._at_work and time.monotonic() < deadline:
+            self._cancel_abandoned()
+            time.sleep(TICK_SECONDS)
+
+    def _accept(self) -> None:
+        try:
+            connection = self._listener.accept()[0]
+        except OSError as error:  # a timeout; or no descriptor is free, which passes
+            time.sleep(0 if isinstance(error, socket.timeout) else TICK_SECONDS)
+            return
+        if self._connections.acquire(blocking=False):
+            threading.Thread(target=self._converse, args=[connection], daemon=True).start()
+        else:
+            with connection, contextlib.suppress(OSError):
+                connection.send(BUSY)
+
+    def _cancel_abandoned(self) -> None:
+        exchanges = {x.connection.fileno(): x for x in list(self._at_work)}
+        for descriptor in readable([number for number in exchanges if number >= 0], 0):
+            exchange = exchanges[descriptor]
+            with contextlib.suppress(OSError):
+                if exchange in self._at_work and exchange.connection.recv(1, socket.MSG_PEEK):
+                    continue  # the next request has come early
+            exchange.cancel.cancel()
+
+    def _converse(self, connection: socket.socket) -> None:
+        try:
+            with connection, contextlib.suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                early, wait = b"", self._timeout
+                while early := early or _first_bytes(connection, wait):
+                    exchange = Exchange(connection, early, self._timeout)
+                    self._handle(exchange)
+                    if not exchange.keeps_alive or self._is_stopping:
+                        return _linger(connection)
+                    early, wait = exchange.unread, IDLE_SECONDS
+        finally:
+            self._connections.release()
+
+    def _handle(self, exchange: Exchange) -> None:
+        try:
+            handler = self._admit(exchange)
+            with self._working_on(exchange):
+                handler(exchange)
+        except Refusal as refusal:
+            refuse(exchange, refusal)
+        except Cancelled:
+            refuse(exchange, Refusal(503, "The request was cancelled."))
+        except Exception as error:
+            CONSOLE.warn(f"{exchange.method} {exchange.path:.80} failed: {described_error(error)}")
+            refuse(exchange, Refusal(500, "The server failed. Its log says why."))
+
+    def _admit(self, exchange: Exchange) -> Callable[[Exchange], object]:
+        try:
+            exchange.read_head()
+            self._guard.check(exchange)
+            exchange.read_body(self._body_limit)
+        except socket.timeout:
+            raise Refusal(408, "The request took longer than serve.client.timeout.") from None
+        except (ProtocolError, ConnectionError):
+            raise Refusal(400, "That is not a well-formed HTTP/1.1 request.") from None
+        if not (methods := self._routes.get(exchange.path)):
+            raise Refusal(404, f"The routes are {', '.join(self._routes)}.")
+        if exchange.method == "OPTIONS":
+            return lambda _: exchange.answer("")
+        if exchange.method not in methods:
+            raise Refusal(405, f"Use {' or '.join(methods)}.", {"Allow": ", ".join(methods)})
+        return methods[exchange.method]
+
+    @contextlib.contextmanager
+    def _working_on(self, exchange: Exchange) -> Iterator[None]:
+        is_light = exchange.method == "GET"  # a health check must pass a busy server
+        if self._is_stopping or not (is_light or self._places.acquire(blocking=False)):
+            raise Refusal(503, "The server is busy or stopping. Try again.", {"Retry-After": "1"})
+        self._at_work.add(exchange)
+        try:
+            yield
+        finally:
+            self._at_work.discard(exchange)
+            if not is_light:
+                self._places.release()
+
+
+def refuse(exchange: Exchange, refusal: Refusal) -> None:
+    """In the form that the route's clients read."""
+    kind = "invalid_request_error" if refusal.status < 500 else "api_error"
+    error = {"type": "error", "error": {"type": kind, "message": str(refusal)}}
+    if exchange.has_begun:
+        exchange.send_event(error, "error")
+        exchange.end_events()
+        return
+    exchange.answer_headers.update(refusal.headers)
+    forms = {"v1": error, "invocations": {"response": str(refusal), "status": "error"}}
+    exchange.answer(forms.get(exchange.path[1:].partition("/")[0], f"{refusal}\n"), refusal.status)
+
+
+def _first_bytes(connection: socket.socket, seconds: float | None) -> bytes:
+    connection.settimeout(seconds)
+    return connection.recv(65536)
+
+
+def _linger(connection: socket.socket) -> None:
+    """Closing with a body unread would reset the connection before the answer is read."""
+    connection.shutdown(socket.SHUT_WR)
+    deadline = time.monotonic() + 2
+    while time.monotonic() < deadline and _first_bytes(connection, 0.5):
+        pass

@@ -1,0 +1,77 @@
+"""The tools that a command can be given: by name, and from MCP servers in the usual JSON."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import Any
+
+from zsmith import (
+    CONSOLE,
+    Agent,
+    ConfigError,
+    ForgedTool,
+    SandboxTools,
+    ShellTool,
+    Toolbox,
+    Tools,
+    WriteStdinTool,
+    home_path,
+    parse_json,
+    read_config_file,
+    split_list,
+)
+
+BUILT_IN = {which.value: which for group in (Tools, SandboxTools) for which in group}
+
+
+def add_tools_option(parser: argparse.ArgumentParser) -> None:
+    about = f"{', '.join(BUILT_IN)}, shell, write_stdin, browser_*, or a forged tool's name"
+    parser.add_argument("--tools", metavar="a,b", type=split_list, default=[], help=about)
+
+
+def named_tools(options: argparse.Namespace) -> list[Any]:
+    known: dict[str, Any] = dict(BUILT_IN)
+    if not known.keys() >= set(options.tools):
+        from .browser.tools import BROWSER_TOOLS
+
+        here = os.path.realpath(".")
+        forged = [ForgedTool(here, script) for script in Toolbox(here).scripts()]
+        others = (*forged, ShellTool(here), WriteStdinTool(here), *BROWSER_TOOLS)
+        known = {**{tool.name: tool for tool in others}, **known}
+    names = [name.removesuffix(".py") for name in options.tools]
+    if unknown := [name for name in names if name not in known]:
+        options.parser.error(f"there is no tool {unknown[0]}; choose from {', '.join(known)}")
+    return [known[name] for name in names]
+
+
+def add_mcp_servers(agent: Agent) -> None:
+    """The user's own, and those of a trusted folder. One that fails costs only its tools."""
+    config = agent._config
+    local, servers = os.path.join(config.folder, ".mcp.json"), _servers_in(home_path("mcp.json"))
+    if config.trusts_folder:
+        servers.update(_servers_in(local))
+    elif os.path.exists(local):
+        CONSOLE.warn(
+            f"Ignoring {local}, since its folder is not trusted. Run `zsmith trust` there."
+        )
+    for name, entry in servers.items():
+        try:
+            if not entry.get("disabled"):
+                server = entry.get("url") or [entry["command"], *entry.get("args", ())]
+                agent.with_mcp(
+                    server, name=name, env=entry.get("env"), headers=entry.get("headers")
+                )
+        except ConfigError as error:
+            CONSOLE.warn(f"Going on without {name}. {error}")
+        except (LookupError, TypeError, AttributeError):
+            CONSOLE.warn(
+                f'Going on without the MCP server {name}: it needs a "command" or a "url".'
+            )
+
+
+def _servers_in(path: str) -> dict[str, Any]:
+    try:
+        return dict(parse_json(read_config_file(path) or "{}").get("mcpServers", {}))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ConfigError(f'{path} must be JSON like {{"mcpServers": {{...}}}}: {error}.') from None

@@ -1,0 +1,95 @@
+import contextlib
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support import PNG, PYZ, ROOT, command, engines, eventually, execute, write
+from support.forging import UPPER, cache
+from support.serving import Serving
+
+META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+META["io.modelcontextprotocol/clientCapabilities"] = {}
+
+
+def request(method, number=1, **parameters):
+    return json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": parameters})
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize(
+    ("generation", "mode", "version"),
+    [(1, "", "2025-11-25"), (2, "legacy", "2025-11-25"), (2, "auto", "2026-07-28")],
+)
+def test_the_official_client(script, work, generation, mode, version, transport):
+    python, _ = engines.mcp_python(generation), cache(work, "upper", UPPER)
+    arguments = ["mcp", script, "--tools", "calculator,read_any_file,upper,browser_inspect"]
+    calls = [
+        ["echo_bot", {"prompt": "語"}],
+        ["upper", {"args": ["a"]}],
+        ["read_any_file", {"path": str(write(work / "x", PNG))}],
+        ["calculator", {"a": 1}],
+        ["echo_bot", {"prompt": "risky"}],
+    ]
+    with Serving(*arguments) if transport == "http" else contextlib.nullcontext() as server:
+        target = server.url + "/mcp" if server else [sys.executable, *map(str, [PYZ, *arguments])]
+        client = [python, "-I", ROOT / "tests/support/sdk_client.py"]
+        done = execute(*client, input=json.dumps([target, mode, calls]))
+    agreed, names, results = json.loads(done.stdout or done.stderr)
+    assert agreed == version and names == [*arguments[-1].split(","), "echo_bot"]
+    echoed, upper, image, wrong, risky = (result["content"][-1] for result in results)
+    assert (echoed["text"], upper["text"], image["mimeType"]) == ("語", "A", "image/png")
+    assert [x["isError"] for x in results] == [False, False, False, True, False]
+    assert "missing required" in wrong["text"] and "nobody is there" in risky["text"]
+
+
+def test_bad_lines_get_errors_and_nothing_else_reaches_stdout(script):
+    lines = ["{", "[]", "x" * 3000, request("nope"), request("tools/call", name="nope")]
+    lines += [request("tools/list", _meta={**META, next(iter(META)): "2099"})]
+    lines += [request("tools/list", _meta={next(iter(META)): "2026-07-28"})]
+    lines += [request("tools/call", "last", name="echo_bot", arguments={"prompt": "hi"})]
+    done = command("mcp", script, "-Dserve.body.max.bytes=1000", input="\n".join(lines))
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    codes = sorted(answer.get("error", {"code": 0})["code"] for answer in answers)
+    assert codes == [-32700, -32700, -32602, -32602, -32601, -32600, -32022, 0]
+    assert "noise at import" in done.stderr and "noise from a child" in done.stderr
+
+
+def test_a_call_can_be_cancelled(script, work):
+    with subprocess.Popen(
+        [sys.executable, PYZ, "mcp", script], stdin=-1, stdout=-1, text=True
+    ) as server:
+        print(
+            request("tools/call", 7, name="echo_bot", arguments={"prompt": "wait"}),
+            file=server.stdin,
+            flush=True,
+        )
+        eventually((work / "waiting").exists)
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
+        print(json.dumps(notice), file=server.stdin, flush=True)
+        eventually((work / "left").exists)
+        assert json.loads(server.communicate(request("ping"))[0])["id"] == 1
+
+
+def test_over_http_the_headers_must_match_the_body():
+    with Serving("mcp", "--tools", "calculator") as server:
+        headers = {"MCP_Protocol_Version": "2026-07-28", "Mcp_Method": "tools/list"}
+        assert server.ask("/mcp", request("tools/list", _meta=META), **headers).status == 200
+        wrong = server.ask("/mcp", request("tools/call", name="calculator", _meta=META), **headers)
+        assert (wrong.status, json.loads(wrong.text)["error"]["code"]) == (400, -32020)
+        assert [server.ask("/mcp", body).status for body in ("{", "[]", None)] == [400, 400, 405]
+        assert server.ask("/mcp", request("ping"), Origin="http://a.example").status == 403
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("x = 1", "defines no `agent`"),
+        ("\n1 / 0", "line 2: ZeroDivisionError"),
+        (None, "Cannot read"),
+    ],
+)
+def test_an_unfit_script_is_named(work, source, message):
+    done = command("mcp", write(work / "s", source) if source else "none")
+    assert (done.returncode, done.stdout) == (1, "") and message in done.stderr
