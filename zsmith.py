@@ -4509,6 +4509,7 @@ class Layout(NamedTuple):
     n_batch: int = 1
     quantize_nthread: int = 0
     quantize_ftype: int = 1
+    batch_logits: int = 6  # counted in pointers
 
 
 @functools.cache
@@ -4679,6 +4680,52 @@ def _load_installed_backends(library: Any, harmless_folder: str) -> None:
         os.chdir(previous)
 
 
+# ================================== providers/local/decoding.py ===================================
+# The one thread on which a context computes.
+#
+# Ctrl-C cannot reach a thread that is inside the library, so that must not be the caller's. And
+# OpenMP keeps workers for each thread that has called it, and is slow once they outnumber the cores.
+
+
+class DecodeThread:
+    def __init__(self, api: Any, context: int | None) -> None:
+        import ctypes
+
+        self.was_stopped = False
+        self._api, self._context = api, context
+        self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
+        self._stop_flag = ctypes.create_string_buffer(2)
+        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
+        api.set_abort_callback(context, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
+        threading.Thread(target=self._work, name="zsmith-model", daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            batch, outcome = self._jobs.get()
+            if outcome.set_running_or_notify_cancel():
+                outcome.set_result(self._api.decode(self._context, batch))
+
+    def decode(self, batch: Any, cancel: CancelToken) -> int:
+        """llama.cpp's code. It returns or raises only once the context is no longer in use."""
+        import concurrent.futures
+
+        outcome: concurrent.futures.Future[int] = concurrent.futures.Future()
+        self.was_stopped = True
+        try:
+            self._jobs.put((batch, outcome))
+            while not concurrent.futures.wait([outcome], POLL_SECONDS).done:
+                cancel.check()
+        finally:
+            self._stop_flag.value = b"!"
+            while not (outcome.cancel() or outcome.done()):
+                with contextlib.suppress(KeyboardInterrupt):
+                    concurrent.futures.wait([outcome])
+            self._stop_flag.value = b""
+        self.was_stopped = bool(outcome.result())
+        return outcome.result()
+
+
 # ==================================== providers/local/gguf.py =====================================
 # A look at a GGUF's header, before llama.cpp allocates whatever that claims.
 
@@ -4773,7 +4820,7 @@ class Engine:
             raise
         self._batch_size: int = api.n_batch(self.context)
         self._window: int = api.model_n_swa(self.model)
-        self._stop_flag = self._install_stop_flag()
+        self._decoder = DecodeThread(api, self.context)
         atexit.register(self.close)  # Metal aborts at exit if its buffers are still in use
 
     def _load_model(self, options: EngineOptions) -> int:
@@ -4795,15 +4842,6 @@ class Engine:
                 "newer llama.cpp."
             )
         return int(model)
-
-    def _install_stop_flag(self) -> Any:
-        """llama.cpp asks a function whether to stop. `strlen` can answer that without Python."""
-        import ctypes
-
-        flag = ctypes.create_string_buffer(2)
-        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
-        self.api.set_abort_callback(self.context, ctypes.cast(strlen, ctypes.c_void_p), flag)
-        return flag
 
     def _open_context(self, options: EngineOptions) -> None:
         api, layout = self.api, self.llama.layout
@@ -4872,6 +4910,9 @@ class Engine:
     def rewind(self, length: int) -> int:
         """Keep the first tokens, or else none. Returns how many are left."""
         memory = self.api.get_memory(self.context)
+        if self._decoder.was_stopped and not self.can_rewind:  # its state is half updated
+            length = 0
+        self._decoder.was_stopped = False
         is_lost = length < len(self.tokens) and self._first_position() > max(
             length - self._window, 0
         )
@@ -4899,41 +4940,19 @@ class Engine:
         """Go on through the tokens that the context lacks, and say whether there were any."""
         starts = range(len(self.tokens), len(prompt), self._batch_size)
         for start in starts:
-            self._evaluate_stoppably(prompt[start : start + self._batch_size], cancel)
+            self.evaluate(prompt[start : start + self._batch_size], cancel)
         return bool(starts)
 
-    def _evaluate_stoppably(self, tokens: list[int], cancel: CancelToken) -> None:
-        """On another thread, since Ctrl-C cannot reach one that is inside the library."""
-        import concurrent.futures
-
-        work: concurrent.futures.Future[None] = concurrent.futures.Future()
-
-        def perform() -> None:
-            try:
-                if work.set_running_or_notify_cancel():
-                    self.evaluate(tokens)
-                    work.set_result(None)
-            except Exception as error:
-                work.set_exception(error)
-
-        try:
-            threading.Thread(target=perform, name="zsmith-prompt", daemon=True).start()
-            while not concurrent.futures.wait([work], POLL_SECONDS).done:
-                cancel.check()
-        finally:
-            self._stop_flag.value = b"!"
-            while not (work.cancel() or work.done()):
-                with contextlib.suppress(KeyboardInterrupt):  # the context must not be left in use
-                    concurrent.futures.wait([work])
-            self._stop_flag.value = b""
-        work.result()
-
-    def evaluate(self, tokens: list[int]) -> None:
+    def evaluate(self, tokens: list[int], cancel: CancelToken, outputs: int = 1) -> None:
+        """The last `outputs` tokens get logits."""
         import ctypes
 
         array = (ctypes.c_int32 * len(tokens))(*tokens)
-        if code := self.api.decode(self.context, self.api.batch_get_one(array, len(tokens))):
-            self.rewind(len(self.tokens) if self.can_rewind else 0)
+        wanted = (ctypes.c_int8 * len(tokens))(*[0] * (len(tokens) - outputs), *[1] * outputs)
+        batch = self.api.batch_get_one(array, len(tokens))
+        batch.words[self.llama.layout.batch_logits] = ctypes.addressof(wanted)
+        # The next rewind drops whatever a stopped or failed batch has left in the cache.
+        if code := self._decoder.decode(batch, cancel):
             raise ModelError(
                 f"llama.cpp failed on the prompt (code {code}): {self.llama.take_error()}. "
                 "Lower local.context.length or local.gpu.layers."
@@ -6950,6 +6969,7 @@ class Sampler:
         self._free = self._chain([])
         self._grammar: int | None = None
         self._masked: int | None = None
+        self.place = -1  # of the logits that it reads, counted back from the last token
 
     def _chain(self, first: list[int]) -> int:
         api = self._api
@@ -6985,7 +7005,7 @@ class Sampler:
 
     def propose(self) -> int:
         """The model's own choice, which no grammar has seen yet."""
-        return int(self._api.sampler_sample(self._free, self.engine.context, -1))
+        return int(self._api.sampler_sample(self._free, self.engine.context, self.place))
 
     def accept(self, token: int) -> bool:
         """Move the grammar past one token, if it allows that. This costs next to nothing."""
@@ -6997,7 +7017,7 @@ class Sampler:
 
     def best_allowed(self) -> int:
         """Chosen and accepted with the whole vocabulary masked, which is slow."""
-        return int(self._api.sampler_sample(self._masked, self.engine.context, -1))
+        return int(self._api.sampler_sample(self._masked, self.engine.context, self.place))
 
     def _allows(self, token: int) -> bool:
         import ctypes
@@ -7048,6 +7068,7 @@ class Generation:
         self._rules = Rules()
         self._follower: Follower | None = None
         self._written = b""
+        self._guess: list[int] = []
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
 
     def run(self, limit: int) -> Reply:
@@ -7058,12 +7079,25 @@ class Generation:
             if token is None or engine.api.vocab_is_eog(engine.vocab, token):
                 return self._reply("end_turn", count)
             self._take(token)
-            fixed = self._take_fixed_text(limit - count)
+            fixed, guess = self._take_fixed_text(limit - count)
             count += len(fixed)
             if self._follower and self._follower.must_end:  # the next prompt evaluates these
                 return self._reply("end_turn", count)
-            engine.evaluate([token, *fixed])
+            self._advance(token, fixed, guess if count < limit and engine.can_rewind else [])
         return self._reply("max_tokens", count)
+
+    def _advance(self, token: int, fixed: list[int], guess: list[int]) -> None:
+        """A guess rides along in the batch. If the model then chooses it, that step is free."""
+        engine, tokens = self._engine, [token, *fixed, *guess]
+        if self._guess == [token]:
+            del tokens[0]
+        elif self._guess:
+            engine.rewind(len(engine.tokens) - 1)
+        if len(tokens) == len(guess):  # the logits that would test it are those at hand
+            tokens, guess = [], []
+        if tokens:
+            engine.evaluate(tokens, self._scope.cancel, 1 + len(guess))
+        self._guess, self._sampler.place = guess, -1 - len(guess)
 
     def _next_token(self) -> int | None:
         token = self._sampler.propose()
@@ -7116,34 +7150,33 @@ class Generation:
             self._follower.feed(text)
         self._text.feed(text)
 
-    def _take_fixed_text(self, most: int) -> list[int]:
-        """What the grammar leaves no choice about needs no step of its own for each token."""
+    def _take_fixed_text(self, most: int) -> tuple[list[int], list[int]]:
+        """The tokens that the grammar leaves no choice about, and the likely one after them."""
         if not (self._batches and self._follower) or self._characters.getstate()[0]:
-            return []
-        taken = []
-        for token in self._fixed_tokens(*self._follower.fixed_text())[:most]:
-            if not self._sampler.accept(token):
-                break
+            return [], []
+        tokens, sure = self._fixed_tokens(*self._follower.fixed_text())
+        for count, token in enumerate(tokens):
+            if count == min(sure, most) or not self._sampler.accept(token):
+                return tokens[:count], [token]
             self._take(token)
-            taken.append(token)
-        return taken
+        return tokens, []
 
-    def _fixed_tokens(self, text: str, is_last: bool) -> list[int]:
-        """Only those that the tokenizer would give at this place, whatever comes after them."""
+    def _fixed_tokens(self, text: str, is_last: bool) -> tuple[list[int], int]:
+        """As the tokenizer gives them at this place, and how many hold whatever comes next."""
         if not text:
-            return []
+            return [], 0
         engine, size = self._engine, len(text.encode())
         before = self._written[-64:].decode(errors="ignore")
         tokens, ends = engine.tokenize(before + text, control_tokens=True), [size]
         while tokens[: -len(ends)] and ends[-1] > 0:
             ends.append(ends[-1] - len(engine.piece(tokens[-len(ends)])))
         if ends[-1] != 0:  # a token spans the start, so the model chose other bounds
-            return []
+            return [], 0
         tokens, ends = tokens[1 - len(ends) :], ends[-2::-1]
         open_end = None if is_last else re.search(_LAST_WORD, text)
-        sure = size - len(open_end[0].encode()) if open_end else size
         closed = (end for token, end in zip(tokens, ends) if engine.is_special(token))
-        return [token for token, end in zip(tokens, ends) if end <= max([sure, *closed], default=0)]
+        sure = max([size - len(open_end[0].encode()) if open_end else size, *closed])
+        return tokens, sum(end <= sure for end in ends)
 
     def _reply(self, stop: str, count: int) -> Reply:
         self._scope.log.write("response", self._written.decode(errors="replace"))

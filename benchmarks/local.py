@@ -94,9 +94,9 @@ class Bench:
     def generation(self):
         options, ours, theirs = self.options, [], []
         command = [options.programs / "llama-bench", "-m", options.model, "-t", options.threads]
-        command += ["-p", 0, "-n", 64, "-d", 32, "-r", 1, "-o", "json"]
-        agent = zsmith.Agent(config={**self.settings, "local.max.tokens": 64, "local.seed": 1})
-        for _ in range(5):
+        command += ["-p", 0, "-n", 32, "-d", 32, "-r", 1, "-o", "json"]
+        agent = zsmith.Agent(config={**self.settings, "local.max.tokens": 32, "local.seed": 1})
+        for _ in range(9):
             stream = agent.fork().stream("Write a long story about a lighthouse.")
             times = [event.time for event in stream if event.kind == "text"]
             ours.append((len(times) - 1) / (times[-1] - times[0]))
@@ -113,7 +113,7 @@ class Bench:
     def call(self):
         dice, times = random.Random(1), []
         with self.server() as post:
-            for _ in range(7):
+            for _ in range(10):
                 request = request_for(
                     f"What is {dice.randrange(999, 9999)} * {dice.randrange(999, 9999)}?"
                 )

@@ -184,13 +184,13 @@ def test_what_no_grammar_holds_is_checked_afterwards(schema, good, bad):
 
 def fixed_text_takes_fewer_steps_and_the_usual_tokens():
     engine, batches, evaluate = loaded_engine(), [], loaded_engine().evaluate
-    engine.evaluate = lambda tokens: (batches.append(tokens), evaluate(tokens))
-    steps = {}
+    engine.evaluate = lambda tokens, *more: (batches.append(tokens), evaluate(tokens, *more))
+    steps, calls = {}, {}
     for fixed in (False, False, True):
         batches.clear()
-        calls = one_turn(plan, local_temperature=0, local_batch_fixed_text=fixed)[0]
-        steps[fixed], tokens = len(batches), [token for batch in batches[1:] for token in batch]
-    assert calls and steps[True] < steps[False] * 0.6
+        calls[fixed], *_, result = one_turn(plan, local_temperature=0, local_batch_fixed_text=fixed)
+        steps[fixed], tokens = len(batches), engine.tokens[result.usage.input_tokens :]
+    assert calls[True] == calls[False] != [] and steps[True] < steps[False] * 0.5
     assert engine.tokenize(b"".join(map(engine.piece, tokens)).decode())[:12] == tokens[:12]
 
 

@@ -47,7 +47,7 @@ def calls_are_well_formed():
 def only_new_tokens_are_evaluated():
     events, evaluated, engine = [], [], loaded_engine()
     evaluate = engine.evaluate
-    engine.evaluate = lambda tokens: (evaluated.extend(tokens), evaluate(tokens))
+    engine.evaluate = lambda tokens, *more: (evaluated.extend(tokens), evaluate(tokens, *more))
     agent = Agent(temperature=0, config={"local.max.tokens": 12}).with_listener(events.append)
     first = agent.run("What is the capital of France?")
     assert "Paris" in first.text == "".join(e.text for e in events if e.kind == "text")
@@ -133,6 +133,7 @@ def test_every_offset_that_we_write_to_matches_the_header(library, work):
         "llama_context_params, n_batch": layout["n_batch"],
         "llama_context_params, n_threads": layout["n_threads"],
         "llama_context_params, n_threads_batch": layout["n_threads"] + 1,
+        "llama_batch, logits": layout["batch_logits"] * 2,
         "llama_model_quantize_params, nthread": layout["quantize_nthread"],
         "llama_model_quantize_params, ftype": layout["quantize_ftype"],
     }

@@ -88,7 +88,7 @@ def ctrl_c_within_one_batch():
     def interrupted(*arguments):
         engine.api.decode = decode
         os.kill(os.getpid(), signal.SIGINT)
-        eventually(lambda: engine._stop_flag.value)
+        eventually(lambda: engine._decoder._stop_flag.value)
         outcomes.append(decode(*arguments))
         return outcomes[0]
 

@@ -89,6 +89,7 @@ class Layout(NamedTuple):
     n_batch: int = 1
     quantize_nthread: int = 0
     quantize_ftype: int = 1
+    batch_logits: int = 6  # counted in pointers
 
 
 @functools.cache

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import os
 import threading
 from typing import Any, NamedTuple
 
-from ...core.cancel import POLL_SECONDS, CancelToken
+from ...core.cancel import CancelToken
 from ...core.errors import ModelError
 from ...core.files import open_regular_file
 from .abi import Llama, file_identity, load_llama, trial_problem, unusable_library
+from .decoding import DecodeThread
 from .gguf import GgufHeader
 
 _DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
@@ -60,7 +60,7 @@ class Engine:
             raise
         self._batch_size: int = api.n_batch(self.context)
         self._window: int = api.model_n_swa(self.model)
-        self._stop_flag = self._install_stop_flag()
+        self._decoder = DecodeThread(api, self.context)
         atexit.register(self.close)  # Metal aborts at exit if its buffers are still in use
 
     def _load_model(self, options: EngineOptions) -> int:
@@ -82,15 +82,6 @@ class Engine:
                 "newer llama.cpp."
             )
         return int(model)
-
-    def _install_stop_flag(self) -> Any:
-        """llama.cpp asks a function whether to stop. `strlen` can answer that without Python."""
-        import ctypes
-
-        flag = ctypes.create_string_buffer(2)
-        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
-        self.api.set_abort_callback(self.context, ctypes.cast(strlen, ctypes.c_void_p), flag)
-        return flag
 
     def _open_context(self, options: EngineOptions) -> None:
         api, layout = self.api, self.llama.layout
@@ -159,6 +150,9 @@ class Engine:
     def rewind(self, length: int) -> int:
         """Keep the first tokens, or else none. Returns how many are left."""
         memory = self.api.get_memory(self.context)
+        if self._decoder.was_stopped and not self.can_rewind:  # its state is half updated
+            length = 0
+        self._decoder.was_stopped = False
         is_lost = length < len(self.tokens) and self._first_position() > max(
             length - self._window, 0
         )
@@ -186,41 +180,19 @@ class Engine:
         """Go on through the tokens that the context lacks, and say whether there were any."""
         starts = range(len(self.tokens), len(prompt), self._batch_size)
         for start in starts:
-            self._evaluate_stoppably(prompt[start : start + self._batch_size], cancel)
+            self.evaluate(prompt[start : start + self._batch_size], cancel)
         return bool(starts)
 
-    def _evaluate_stoppably(self, tokens: list[int], cancel: CancelToken) -> None:
-        """On another thread, since Ctrl-C cannot reach one that is inside the library."""
-        import concurrent.futures
-
-        work: concurrent.futures.Future[None] = concurrent.futures.Future()
-
-        def perform() -> None:
-            try:
-                if work.set_running_or_notify_cancel():
-                    self.evaluate(tokens)
-                    work.set_result(None)
-            except Exception as error:
-                work.set_exception(error)
-
-        try:
-            threading.Thread(target=perform, name="zsmith-prompt", daemon=True).start()
-            while not concurrent.futures.wait([work], POLL_SECONDS).done:
-                cancel.check()
-        finally:
-            self._stop_flag.value = b"!"
-            while not (work.cancel() or work.done()):
-                with contextlib.suppress(KeyboardInterrupt):  # the context must not be left in use
-                    concurrent.futures.wait([work])
-            self._stop_flag.value = b""
-        work.result()
-
-    def evaluate(self, tokens: list[int]) -> None:
+    def evaluate(self, tokens: list[int], cancel: CancelToken, outputs: int = 1) -> None:
+        """The last `outputs` tokens get logits."""
         import ctypes
 
         array = (ctypes.c_int32 * len(tokens))(*tokens)
-        if code := self.api.decode(self.context, self.api.batch_get_one(array, len(tokens))):
-            self.rewind(len(self.tokens) if self.can_rewind else 0)
+        wanted = (ctypes.c_int8 * len(tokens))(*[0] * (len(tokens) - outputs), *[1] * outputs)
+        batch = self.api.batch_get_one(array, len(tokens))
+        batch.words[self.llama.layout.batch_logits] = ctypes.addressof(wanted)
+        # The next rewind drops whatever a stopped or failed batch has left in the cache.
+        if code := self._decoder.decode(batch, cancel):
             raise ModelError(
                 f"llama.cpp failed on the prompt (code {code}): {self.llama.take_error()}. "
                 "Lower local.context.length or local.gpu.layers."

@@ -47,6 +47,7 @@ class Generation:
         self._rules = Rules()
         self._follower: Follower | None = None
         self._written = b""
+        self._guess: list[int] = []
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
 
     def run(self, limit: int) -> Reply:
@@ -57,12 +58,25 @@ class Generation:
             if token is None or engine.api.vocab_is_eog(engine.vocab, token):
                 return self._reply("end_turn", count)
             self._take(token)
-            fixed = self._take_fixed_text(limit - count)
+            fixed, guess = self._take_fixed_text(limit - count)
             count += len(fixed)
             if self._follower and self._follower.must_end:  # the next prompt evaluates these
                 return self._reply("end_turn", count)
-            engine.evaluate([token, *fixed])
+            self._advance(token, fixed, guess if count < limit and engine.can_rewind else [])
         return self._reply("max_tokens", count)
+
+    def _advance(self, token: int, fixed: list[int], guess: list[int]) -> None:
+        """A guess rides along in the batch. If the model then chooses it, that step is free."""
+        engine, tokens = self._engine, [token, *fixed, *guess]
+        if self._guess == [token]:
+            del tokens[0]
+        elif self._guess:
+            engine.rewind(len(engine.tokens) - 1)
+        if len(tokens) == len(guess):  # the logits that would test it are those at hand
+            tokens, guess = [], []
+        if tokens:
+            engine.evaluate(tokens, self._scope.cancel, 1 + len(guess))
+        self._guess, self._sampler.place = guess, -1 - len(guess)
 
     def _next_token(self) -> int | None:
         token = self._sampler.propose()
@@ -115,34 +129,33 @@ class Generation:
             self._follower.feed(text)
         self._text.feed(text)
 
-    def _take_fixed_text(self, most: int) -> list[int]:
-        """What the grammar leaves no choice about needs no step of its own for each token."""
+    def _take_fixed_text(self, most: int) -> tuple[list[int], list[int]]:
+        """The tokens that the grammar leaves no choice about, and the likely one after them."""
         if not (self._batches and self._follower) or self._characters.getstate()[0]:
-            return []
-        taken = []
-        for token in self._fixed_tokens(*self._follower.fixed_text())[:most]:
-            if not self._sampler.accept(token):
-                break
+            return [], []
+        tokens, sure = self._fixed_tokens(*self._follower.fixed_text())
+        for count, token in enumerate(tokens):
+            if count == min(sure, most) or not self._sampler.accept(token):
+                return tokens[:count], [token]
             self._take(token)
-            taken.append(token)
-        return taken
+        return tokens, []
 
-    def _fixed_tokens(self, text: str, is_last: bool) -> list[int]:
-        """Only those that the tokenizer would give at this place, whatever comes after them."""
+    def _fixed_tokens(self, text: str, is_last: bool) -> tuple[list[int], int]:
+        """As the tokenizer gives them at this place, and how many hold whatever comes next."""
         if not text:
-            return []
+            return [], 0
         engine, size = self._engine, len(text.encode())
         before = self._written[-64:].decode(errors="ignore")
         tokens, ends = engine.tokenize(before + text, control_tokens=True), [size]
         while tokens[: -len(ends)] and ends[-1] > 0:
             ends.append(ends[-1] - len(engine.piece(tokens[-len(ends)])))
         if ends[-1] != 0:  # a token spans the start, so the model chose other bounds
-            return []
+            return [], 0
         tokens, ends = tokens[1 - len(ends) :], ends[-2::-1]
         open_end = None if is_last else re.search(_LAST_WORD, text)
-        sure = size - len(open_end[0].encode()) if open_end else size
         closed = (end for token, end in zip(tokens, ends) if engine.is_special(token))
-        return [token for token, end in zip(tokens, ends) if end <= max([sure, *closed], default=0)]
+        sure = max([size - len(open_end[0].encode()) if open_end else size, *closed])
+        return tokens, sum(end <= sure for end in ends)
 
     def _reply(self, stop: str, count: int) -> Reply:
         self._scope.log.write("response", self._written.decode(errors="replace"))

@@ -26,6 +26,7 @@ class Sampler:
         self._free = self._chain([])
         self._grammar: int | None = None
         self._masked: int | None = None
+        self.place = -1  # of the logits that it reads, counted back from the last token
 
     def _chain(self, first: list[int]) -> int:
         api = self._api
@@ -61,7 +62,7 @@ class Sampler:
 
     def propose(self) -> int:
         """The model's own choice, which no grammar has seen yet."""
-        return int(self._api.sampler_sample(self._free, self.engine.context, -1))
+        return int(self._api.sampler_sample(self._free, self.engine.context, self.place))
 
     def accept(self, token: int) -> bool:
         """Move the grammar past one token, if it allows that. This costs next to nothing."""
@@ -73,7 +74,7 @@ class Sampler:
 
     def best_allowed(self) -> int:
         """Chosen and accepted with the whole vocabulary masked, which is slow."""
-        return int(self._api.sampler_sample(self._masked, self.engine.context, -1))
+        return int(self._api.sampler_sample(self._masked, self.engine.context, self.place))
 
     def _allows(self, token: int) -> bool:
         import ctypes
