@@ -6815,14 +6815,16 @@ class ChatFormat:
 
 
 class ThinkSplitter:
-    """Separates a leading `<think>...</think>` from the answer as the text streams in."""
+    """Separates a leading `<think>...</think>` from the answer as the text streams in.
 
-    def __init__(self, deliver: DeltaHandler) -> None:
-        self._deliver = deliver
+    It keeps no `deliver`: that cycle would hold a finished run until the next full collection.
+    """
+
+    def __init__(self) -> None:
         self._state = "start"
         self._held = ""
 
-    def feed(self, piece: str) -> None:
+    def feed(self, piece: str, deliver: DeltaHandler) -> None:
         text, self._held = self._held + piece, ""
         if self._state == "start":
             if text.lstrip().startswith("<think>"):
@@ -6835,14 +6837,14 @@ class ThinkSplitter:
         if self._state == "thinking":
             thought, closed, text = text.partition("</think>")
             shown, self._held = (thought, "") if closed else hold_back(thought, "</think>")
-            self._deliver("reasoning", shown)
+            deliver("reasoning", shown)
             self._state = "after" if closed else "thinking"
         if self._state == "after" and (text := text.lstrip()):
             self._state = "answer"
-        self._deliver("text", text)
+        deliver("text", text)
 
-    def flush(self) -> None:
-        self._deliver("reasoning" if self._state == "thinking" else "text", self._held)
+    def flush(self, deliver: DeltaHandler) -> None:
+        deliver("reasoning" if self._state == "thinking" else "text", self._held)
         self._held = ""
 
 
@@ -8204,7 +8206,7 @@ class ChatDecoder(Decoder):
         self._echo: Json = {}
         self._usage: Json = {}
         self._finish_reason = ""
-        self._splitter = ThinkSplitter(self.collect)
+        self._splitter = ThinkSplitter()
 
     def take_whole(self, body: Json) -> None:
         choice = body["choices"][0]
@@ -8244,9 +8246,9 @@ class ChatDecoder(Decoder):
             if part.get("type") == "thinking":
                 self.collect("reasoning", text_of(part["thinking"]))
             elif part.get("type") == "text":
-                self._splitter.feed(part["text"])
+                self._splitter.feed(part["text"], self.collect)
         if content and isinstance(content, str):
-            self._splitter.feed(content)
+            self._splitter.feed(content, self.collect)
 
     def _take_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
@@ -8274,7 +8276,7 @@ class ChatDecoder(Decoder):
         return None if is_complete and not call_id and "id" not in call else call
 
     def reply(self) -> Reply:
-        self._splitter.flush()
+        self._splitter.flush(self.collect)
         text, reasoning, refusal = (
             self.collected("text"),
             self.collected("reasoning"),
@@ -8440,7 +8442,7 @@ _LARGEST_OLLAMA_CONTEXT = 262144
 class OllamaDecoder(Decoder):
     def __init__(self, on_delta: DeltaHandler) -> None:
         super().__init__(on_delta)
-        self._splitter = ThinkSplitter(self.collect)
+        self._splitter = ThinkSplitter()
         self._calls: list[Json] = []
         self._last: Json = {}
 
@@ -8450,7 +8452,7 @@ class OllamaDecoder(Decoder):
     def feed(self, event: Json) -> None:
         message = event.get("message") or {}
         self.collect("reasoning", message.get("thinking") or "")
-        self._splitter.feed(message.get("content") or "")
+        self._splitter.feed(message.get("content") or "", self.collect)
         for call in message.get("tool_calls") or ():
             function = call["function"]
             self._calls.append(
@@ -8460,7 +8462,7 @@ class OllamaDecoder(Decoder):
         self.finished = self.closed = bool(event.get("done"))
 
     def reply(self) -> Reply:
-        self._splitter.flush()
+        self._splitter.flush(self.collect)
         thought, text = well_formed(self.collected("reasoning")), self.collected("text")
         content = [{"type": "thinking", "thinking": thought}] if thought else []
         content += [text_block(text)] if text else []

@@ -7,6 +7,7 @@ import random
 import re
 import signal
 import threading
+import weakref
 
 import pytest
 
@@ -103,3 +104,16 @@ def test_a_run_connects_only_to_its_model_and_its_key_goes_nowhere_else(service,
         and KEY.encode() not in service.requests[1].raw
     )
     assert len(list(home.rglob("*.*"))) > 4 and execute("grep", "-r", KEY, home).returncode == 1
+
+
+def test_a_finished_conversation_is_freed_without_the_cycle_collector(service):
+    service.answer = lambda request: reply(service.wire, "Done.")
+    gc.disable()
+    try:
+        agent = service.agent()
+        agent.chat("Go.")
+        model = weakref.ref(agent._opened_model())  # it holds the encoded history
+        del agent
+        assert model() is None
+    finally:
+        gc.enable()

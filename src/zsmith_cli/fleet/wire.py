@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from zsmith import Launch, ToolError, home_path, make_private_folder, open_for_append
+from zsmith import ToolError, home_path, make_private_folder, open_for_append
 
 SESSION_VARIABLE = "ZSMITH_FLEET_SESSION"
 PROTOCOL, START_SECONDS, LONGEST_SOCKET_PATH = 1, 60, 100
@@ -85,6 +85,8 @@ def connected() -> Line | None:
 def _started() -> Line:
     """Of two daemons that start at once, one finds the lock taken and ends."""
     import subprocess
+
+    from zsmith import Launch
 
     variables = {k: v for k, v in os.environ.items() if k != SESSION_VARIABLE}
     launch = Launch(own_program("fleet.daemon"), {**variables, "ZSMITH_HOME": home_path()}, "/")

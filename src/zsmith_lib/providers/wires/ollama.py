@@ -17,7 +17,7 @@ _LARGEST_OLLAMA_CONTEXT = 262144
 class OllamaDecoder(Decoder):
     def __init__(self, on_delta: DeltaHandler) -> None:
         super().__init__(on_delta)
-        self._splitter = ThinkSplitter(self.collect)
+        self._splitter = ThinkSplitter()
         self._calls: list[Json] = []
         self._last: Json = {}
 
@@ -27,7 +27,7 @@ class OllamaDecoder(Decoder):
     def feed(self, event: Json) -> None:
         message = event.get("message") or {}
         self.collect("reasoning", message.get("thinking") or "")
-        self._splitter.feed(message.get("content") or "")
+        self._splitter.feed(message.get("content") or "", self.collect)
         for call in message.get("tool_calls") or ():
             function = call["function"]
             self._calls.append(
@@ -37,7 +37,7 @@ class OllamaDecoder(Decoder):
         self.finished = self.closed = bool(event.get("done"))
 
     def reply(self) -> Reply:
-        self._splitter.flush()
+        self._splitter.flush(self.collect)
         thought, text = well_formed(self.collected("reasoning")), self.collected("text")
         content = [{"type": "thinking", "thinking": thought}] if thought else []
         content += [text_block(text)] if text else []

@@ -35,7 +35,7 @@ class ChatDecoder(Decoder):
         self._echo: Json = {}
         self._usage: Json = {}
         self._finish_reason = ""
-        self._splitter = ThinkSplitter(self.collect)
+        self._splitter = ThinkSplitter()
 
     def take_whole(self, body: Json) -> None:
         choice = body["choices"][0]
@@ -75,9 +75,9 @@ class ChatDecoder(Decoder):
             if part.get("type") == "thinking":
                 self.collect("reasoning", text_of(part["thinking"]))
             elif part.get("type") == "text":
-                self._splitter.feed(part["text"])
+                self._splitter.feed(part["text"], self.collect)
         if content and isinstance(content, str):
-            self._splitter.feed(content)
+            self._splitter.feed(content, self.collect)
 
     def _take_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
@@ -105,7 +105,7 @@ class ChatDecoder(Decoder):
         return None if is_complete and not call_id and "id" not in call else call
 
     def reply(self) -> Reply:
-        self._splitter.flush()
+        self._splitter.flush(self.collect)
         text, reasoning, refusal = (
             self.collected("text"),
             self.collected("reasoning"),

@@ -6,14 +6,16 @@ from .wire import DeltaHandler
 
 
 class ThinkSplitter:
-    """Separates a leading `<think>...</think>` from the answer as the text streams in."""
+    """Separates a leading `<think>...</think>` from the answer as the text streams in.
 
-    def __init__(self, deliver: DeltaHandler) -> None:
-        self._deliver = deliver
+    It keeps no `deliver`: that cycle would hold a finished run until the next full collection.
+    """
+
+    def __init__(self) -> None:
         self._state = "start"
         self._held = ""
 
-    def feed(self, piece: str) -> None:
+    def feed(self, piece: str, deliver: DeltaHandler) -> None:
         text, self._held = self._held + piece, ""
         if self._state == "start":
             if text.lstrip().startswith("<think>"):
@@ -26,14 +28,14 @@ class ThinkSplitter:
         if self._state == "thinking":
             thought, closed, text = text.partition("</think>")
             shown, self._held = (thought, "") if closed else hold_back(thought, "</think>")
-            self._deliver("reasoning", shown)
+            deliver("reasoning", shown)
             self._state = "after" if closed else "thinking"
         if self._state == "after" and (text := text.lstrip()):
             self._state = "answer"
-        self._deliver("text", text)
+        deliver("text", text)
 
-    def flush(self) -> None:
-        self._deliver("reasoning" if self._state == "thinking" else "text", self._held)
+    def flush(self, deliver: DeltaHandler) -> None:
+        deliver("reasoning" if self._state == "thinking" else "text", self._held)
         self._held = ""
 
 
