@@ -10170,6 +10170,8 @@ class Toolbox:
         name = forged_name(given)
         with self._lock():
             code, meta = map(read_config_file, self._paths(name))
+        if code is not None and meta is None:
+            raise ToolError(f"{name}.py needs {name}{_META_ENDING} beside it, with a description.")
         if code is None or meta is None:
             raise ToolError(f"There is no tool {name}.py in {own_path(self.folder, 'tools')}.")
         try:
@@ -10395,12 +10397,12 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
 _LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
-def sweep_into(scratch: str, target: str) -> list[str]:
-    """The paths that they now have. Links and special files stay behind."""
+def sweep_into(scratch: str, target: str) -> dict[str, str]:
+    """The path that each name now has. Links and special files stay behind."""
     with os.scandir(scratch) as entries:
         kept = [x for x in entries if not (x.name.startswith(".") or x.name in _LITTER)]
     usable = (x for x in kept if not x.is_symlink() and (x.is_file() or x.is_dir()))
-    return sorted(_rescue(entry, target) for entry in usable)
+    return dict(sorted((entry.name, _rescue(entry, target)) for entry in usable))
 
 
 def _rescue(entry: os.DirEntry[str], target: str) -> str:
@@ -10446,8 +10448,13 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
             sweep_into(bench.scratch, own_path(folder, "artifacts"))
             raise
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
-    names = [os.path.relpath(path, folder) for path in swept]
-    return ForgedOutput(text or "\n".join(names), names)
+    moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
+    # A line that names such a file must still lead the next step to it.
+    lines = (
+        moved.get(line.removeprefix(bench.scratch + os.sep).removeprefix("./"), line)
+        for line in text.split("\n")
+    )
+    return ForgedOutput("\n".join(lines if text else moved.values()), list(moved.values()))
 
 
 def try_forged(
@@ -10525,8 +10532,12 @@ class _Bench:
         return confined(launch, policy, mechanism, self._temp)
 
     def _link_inputs(self, arguments: Sequence[str]) -> None:
-        """So that `data.csv` and `products/a.txt` mean what they do in the user's folder."""
-        named = (x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000)
+        """So that `data.csv`, `*.md` and `.` mean what they do in the user's folder."""
+        import fnmatch
+
+        named = [x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000]
+        patterns = ["*"] * bool({".", "./"} & {*arguments}) + [x for x in named if "*" in x]
+        named += [y for x in patterns for y in fnmatch.filter(os.listdir(self._folder), x)]
         links = {name: os.path.join(self._folder, name) for name in named}
         for name, target in {**links, **self._outputs}.items():
             with contextlib.suppress(OSError, ValueError):

@@ -126,3 +126,11 @@ def test_a_tool_may_have_a_modules_name_and_a_damaged_one_is_skipped(work, capsy
     cache(work, "csv", "raise SystemExit(1)"), cache(work, "bad", "").write_text("[]")
     assert run("-x", "語 $HOME") == ", ['-x', '語 $HOME']"
     assert "Skipping the tool bad" in capsys.readouterr().err
+
+
+def test_patterns_find_the_users_files_and_a_printed_name_follows_its_file(work):
+    write(work / "a.md", ""), write(work / "b.txt", "")
+    cache(work, "it", "import glob; print(glob.glob('*.md'))")
+    assert run(".") == run("*.md") == "['a.md']"
+    cache(work, "it", "open('w.txt', 'w'); print('w.txt'); print('not w.txt')")
+    assert run() == "products/w.txt\nnot w.txt"

@@ -49,7 +49,7 @@ class Chat:
         self._worker: threading.Thread | None = None
         self.question: Question | None = None
         self._suggestion: Suggestion | None = None
-        self._queued: list[str] = []
+        self.queued: list[str] = []
         self._started = self._last_typed = 0.0
         self._is_stopping = False
         self._hint = ""
@@ -88,7 +88,8 @@ class Chat:
 
     def _step(self) -> None:
         for prompt in due_prompts(self.loops):
-            self.send_prompt(prompt)
+            if prompt not in self.queued:
+                self.send_prompt(prompt)
         for observer in self.on_step:
             observer()
         self._draw()
@@ -118,7 +119,7 @@ class Chat:
         self._loop.screen.show(self._view.take_lines(), live, (len(above) + row, column + 2))
 
     def _activity(self, width: int) -> list[str]:
-        queued = [styled("queued: " + " ".join(text.split()), "dim") for text in self._queued]
+        queued = [styled("queued: " + " ".join(text.split()), "dim") for text in self.queued]
         if self.question or not self.is_busy:
             return [*queued, *self.question.rows(width)] if self.question else []
         seconds = time.monotonic() - self._started
@@ -217,7 +218,7 @@ class Chat:
 
     def send_prompt(self, text: str) -> None:
         if self.is_busy:
-            self._queued.append(text)
+            self.queued.append(text)
             self.coder.steer(text)
         else:
             self._view.show_prompt(text)
@@ -250,7 +251,7 @@ class Chat:
             result = self.coder.work_on(prompt)
         finally:
             if self.coder.last_content is before:  # nothing came of it, so it was taken back
-                self.post(lambda: self._queued.insert(0, prompt))
+                self.post(lambda: self.queued.insert(0, prompt))
         if result.stop_reason == "end_turn":
             return "" if result.text.strip() else "The model gave no answer."
         return "Stopped." if result.stop_reason == "cancelled" else stop_warning(result)
@@ -262,7 +263,7 @@ class Chat:
         if remark:
             self._view.say(f"\n{remark}", style)
             self.on_remark(remark)
-        unsent, self._queued = "\n".join(self._queued), []
+        unsent, self.queued = "\n".join(self.queued), []
         self.coder.drop_steering()
         if unsent and remark:  # after a stop, the user decides again
             self.editor.replace(f"{unsent}\n{self.editor.text}".strip())
@@ -276,8 +277,8 @@ class Chat:
         self.question = question
 
     def _show_joined(self, text: str) -> None:
-        if text in self._queued:
-            self._queued.remove(text)
+        if text in self.queued:
+            self.queued.remove(text)
             self._view.show_prompt(text)
 
     def _show_edit(self, changes: list[FileChange]) -> None:

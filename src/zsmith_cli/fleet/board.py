@@ -13,7 +13,7 @@ from ..code.coder import Coder
 from ..code.command import add_fleet_tools
 from ..terminal.styles import styled
 from .table import APPROVAL, state_of, table
-from .wire import FleetError, ask
+from .wire import FleetError, ask, ask_if_running
 
 STYLES = {APPROVAL: "yellow", "awaiting input": "green", "errored": "red", "done": "dim"}
 
@@ -24,7 +24,7 @@ class Board:
         self._read_at = 0.0
 
     def rows(self, most: int) -> list[str]:
-        """Those that wait for an approval come first."""
+        """Those that wait for an approval come first, and those that are done last."""
         if time.monotonic() - self._read_at > 0.5:
             self._read_at = time.monotonic()
             with contextlib.suppress(FleetError):
@@ -33,7 +33,9 @@ class Board:
         return ["", *self._rows[:most], *hidden]
 
     def _read(self) -> list[str]:
-        sessions = sorted(ask("sessions"), key=lambda session: not session["approval"])
+        if (found := ask_if_running("sessions")) is None:
+            return [styled("The daemon has ended. Any fleet command starts it again.", "dim")]
+        sessions = sorted(found, key=lambda x: (not x["approval"], x["state"] == "done"))
         if not sessions:
             return [styled("No sessions yet. Ask for one here, or run `zsmith fleet new`.", "dim")]
         head, *rows = table(sessions)
@@ -44,6 +46,7 @@ class Board:
 
 def show_board(settings: Mapping[str, object]) -> None:
     """It works without a model too, until a prompt is sent."""
+    ask("sessions")  # starts the daemon
     with Coder(settings) as coder:
         chat = Chat(coder)
         add_fleet_tools(coder, chat.gate, by_default=True)

@@ -28,6 +28,13 @@ ACTIONS = {
     "shutdown": ": end the daemon and every session's process",
 }
 
+OWN_OPTIONS = {
+    "new": ("harness", "worktree", "title", "mode"),
+    **dict.fromkeys(("ls", "logs"), ("json",)),
+    "approve": ("deny",),
+    "rm": ("force",),
+}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add, parser.formatter_class = parser.add_argument, argparse.RawDescriptionHelpFormatter
@@ -56,6 +63,10 @@ def main(options: argparse.Namespace) -> int:
         999 if "TEXT" in needed else len(needed)
     ):
         options.parser.error(f"write it as: zsmith fleet {action} {' '.join(needed)}")
+    for name in (name for names in OWN_OPTIONS.values() for name in names):
+        is_given = getattr(options, name) != options.parser.get_default(name)
+        if is_given and name not in OWN_OPTIONS.get(action, ()):
+            options.parser.error(f"{action} has no --{name}. If it is part of a text, quote that.")
     if text := getattr(Actions(options), action)(*options.words):
         CONSOLE.answer(text.rstrip("\n"))
     return 0
@@ -116,7 +127,7 @@ class Actions:
         CONSOLE.note(approval["text"])
         is_approved = not self._options.deny
         if is_approved and is_terminal(sys.stdin):
-            typed = CONSOLE.read_line("Allow? [y]es / [n]o: ", CancelToken())
+            typed = CONSOLE.read_line("Allow? [y]es / [N]o: ", CancelToken())
             is_approved = (typed or "").lower() in ("y", "yes")
         ask("approve", id=name, number=approval["number"], is_approved=is_approved)
         return "Approved." if is_approved else "Declined."

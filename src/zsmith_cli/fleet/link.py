@@ -51,6 +51,7 @@ class FleetLink:
         state = "running" if chat.is_busy and not question else "awaiting_input"
         status: Json = {"state": state, "approval": approval, "mode": chat.gate.mode}
         status.update(taken=self._taken, tokens=chat.tally.tokens, model=chat.coder.model_name)
+        status["queued"] = list(chat.queued)
         if status != self._reported:
             if approval and approval != self._reported.get("approval"):
                 self._log("approval_request", approval["text"])

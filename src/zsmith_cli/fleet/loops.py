@@ -12,6 +12,7 @@ UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 LOOP_WORDS = (
     r"(?s)(?:every +)?(?:(\d{1,6})([smhd])(?: +|$))?(?:for +(\d{1,6})([smhd])(?: +|$))?(.*)"
 )
+MISSPELLED_TIME = r"(every +|for +)?\d[\d.]*([smhd]|sec|min|hr|hour|day)(\d\w*|s|onds?|utes?)?( |$)"
 SHORTEST, USUAL, LONGEST = 30, 600, 86400
 
 
@@ -22,7 +23,7 @@ def loop_in(words: str) -> Json:
     every, lasting = (int(found[n] or 0) * UNITS[found[n + 1] or "s"] for n in (1, 3))
     prompt = found[5] if found[1] or found[3] else words.strip()
     every = every if found[1] else USUAL
-    if not (prompt and SHORTEST <= every <= LONGEST):
+    if not (prompt and SHORTEST <= every <= LONGEST) or re.match(MISSPELLED_TIME, prompt):
         raise ConfigError("Write it like `5m for 2h Check the build`, with 30s to 24h in between.")
     return {"prompt": prompt, "interval": every, "lasting": lasting}
 

@@ -42,9 +42,13 @@ class Fleet:
                 if session.record["is_headless"]:
                     session.update(state="errored", error="The daemon ended while it ran.")
                 else:
+                    session.take_back()
                     session.start()
 
     def _pause(self) -> None:
+        for session in (x for x in self._in_order() if x.terminal):
+            with contextlib.suppress(OSError):
+                session.take_back()
         threads = [threading.Thread(target=x.end, args=["paused"]) for x in self._in_order()]
         for step in (threading.Thread.start, threading.Thread.join):
             for thread in threads:
@@ -59,7 +63,8 @@ class Fleet:
                         due_prompts(session.record["loops"]),
                     )
                     if prompts or len(session.record["loops"]) < count:
-                        session.update(inbox=[*session.record["inbox"], *prompts])
+                        new = (x for x in prompts if x not in session.waiting())
+                        session.update(inbox=[*session.record["inbox"], *new])
                 session.deliver()
 
     def _in_order(self) -> list[Session]:
@@ -187,6 +192,8 @@ class Fleet:
             session, loop = self._find(id), new_loop(prompt, interval, lasting)
             if not prompt.strip() or len(session.record["loops"]) >= MOST_LOOPS:
                 raise FleetError(f"A loop needs a prompt, and a session may have {MOST_LOOPS}.")
+            if session.record["state"] in ENDED:
+                raise FleetError(f"The session {session.id} has ended, so no loop would fire.")
             session.update(loops=[*session.record["loops"], loop])
         return {**loop, "session": session.id}
 

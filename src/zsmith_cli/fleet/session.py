@@ -28,7 +28,7 @@ ENDED = ("done", "errored")
 # For so long a program must be silent to count as waiting. A shell also says whether it has a job.
 QUIET_SECONDS = {"shell": 0.5}
 USUAL_QUIET_SECONDS = 5.0
-PRIVATE = ("command", "settings", "inbox", "loops", "is_headless", "has_keys")
+PRIVATE = ("command", "settings", "inbox", "queued", "loops", "is_headless", "has_keys")
 
 
 class Session:
@@ -121,12 +121,24 @@ class Session:
                 self.start()
         self.deliver()
 
+    def waiting(self) -> list[str]:
+        """The prompts that no model has read: those that the coding agent holds, then ours."""
+        return [*self.record.get("queued", ()), *self.record["inbox"]]
+
+    def take_back(self) -> None:
+        """When the daemon ends or has crashed: note a turn that is cut off, and lose no prompt."""
+        with self._lock:
+            if self.is_code and (self.record["state"] == "running" or self.record["approval"]):
+                self.events.add("notice", text="The daemon ended during this turn.")
+            self._link = None
+            self.update(inbox=self.waiting(), queued=[], state="paused", approval=None)
+
     def deliver(self) -> None:
         with self._lock:
             texts = self.record["inbox"] if self._link or not self.is_code else []
             if texts:
                 self._handed_over += len(texts)
-                self.update(inbox=[], state="running")
+                self.update(inbox=[], queued=self.waiting() * self.is_code, state="running")
             for text in texts if self.is_code else ():
                 self.tell(input=text)
         for text in () if self.is_code else texts:
@@ -157,7 +169,8 @@ class Session:
                     self.events.add(**message["event"])
                 elif self._link is link:
                     is_behind = message.pop("taken") < self._handed_over
-                    self.update(**{**message, **({"state": "running"} if is_behind else {})})
+                    ours = {"state": "running", "queued": self.record.get("queued", [])}
+                    self.update(**{**message, **(ours if is_behind else {})})
 
 
 def end_marked_processes(session: str) -> None:

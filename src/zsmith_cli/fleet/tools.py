@@ -145,9 +145,8 @@ class FleetTools:
             current_scope().cancel.sleep(0.25)
 
     def _outcome(self, session: Json) -> Json:
-        said = [
-            x["text"] for x in ask("events", id=session["id"]) if x["kind"] in ("message", "error")
-        ]
+        events = (x for x in ask("events", id=session["id"]) if x["kind"] in ("message", "error"))
+        said = ["" if x.get("role") == "user" else x["text"] for x in events]
         last = "".join(said[-1:]) if session["harness"] == CODE else self.get_output(session["id"])
         return {**_brief(session, "id", "state", "error"), "last": last[-2000:]}
 

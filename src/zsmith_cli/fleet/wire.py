@@ -103,7 +103,10 @@ def _started() -> Line:
 
 def opened(operation: str, /, **arguments: Any) -> tuple[Any, Line]:
     """The answer, and the connection for what follows it."""
-    line = connected() or _started()
+    return _exchanged(connected() or _started(), operation, arguments)
+
+
+def _exchanged(line: Line, operation: str, arguments: dict[str, Any]) -> tuple[Any, Line]:
     with contextlib.suppress(OSError):
         line.send({"protocol": PROTOCOL, "operation": operation, "arguments": arguments})
     answer = next(iter(line), {"error": "The fleet's daemon has ended. Try again."})
@@ -117,3 +120,11 @@ def ask(operation: str, /, **arguments: Any) -> Any:
     result, line = opened(operation, **arguments)
     line.close()
     return result
+
+
+def ask_if_running(operation: str) -> Any:
+    """None without a daemon, so that watching does not undo a shutdown."""
+    if not (line := connected()):
+        return None
+    with contextlib.closing(line):
+        return _exchanged(line, operation, {})[0]

@@ -23,7 +23,10 @@ from .wire import FleetError, fleet_path
 
 GIT = "git -c core.hooksPath=/dev/null -c core.fsmonitor=false"
 DIFF = f"{GIT} diff --no-ext-diff --no-textconv --no-color"
-CHANGES = f"""{DIFF} "$1" -- || exit
+HAS_COMMIT = """git rev-parse -q --verify HEAD >/dev/null ||
+{ echo 'This needs a git repository with a commit.' >&2; exit 1; }"""
+CHANGES = f"""{HAS_COMMIT}
+{DIFF} "$1" -- || exit
 git ls-files -z --others --exclude-standard |
 xargs -0 -I FILE sh -c '{DIFF} --no-index -- /dev/null "$1"; :' sh FILE"""
 UNMERGED = f"""{GIT} status --porcelain &&
@@ -50,7 +53,7 @@ def _git(script: str, folder: str, *values: str, only_reads: bool = False) -> st
 
 def add_worktree(folder: str, name: str) -> Json:
     """Also has the `cwd` in it that corresponds to `folder`."""
-    facts = _git("git rev-parse --show-toplevel --verify HEAD", folder).splitlines()
+    facts = _git(f"{HAS_COMMIT}; git rev-parse --show-toplevel HEAD", folder).splitlines()
     path, branch = os.path.realpath(fleet_path("worktrees", name)), f"agentd/{name}"
     _git(f'{GIT} worktree add -q -b "$1" "$2" "$3"', folder, branch, path, facts[1])
     inner = os.path.normpath(os.path.join(path, os.path.relpath(folder, facts[0])))

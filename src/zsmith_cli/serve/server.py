@@ -129,13 +129,13 @@ class Server:
             raise Refusal(404, f"The routes are {', '.join(self._routes)}.")
         if exchange.method == "OPTIONS":
             return lambda _: exchange.answer("")
-        if exchange.method not in methods:
+        if (method := exchange.method.replace("HEAD", "GET")) not in methods:
             raise Refusal(405, f"Use {' or '.join(methods)}.", {"Allow": ", ".join(methods)})
-        return methods[exchange.method]
+        return methods[method]
 
     @contextlib.contextmanager
     def _working_on(self, exchange: Exchange) -> Iterator[None]:
-        is_light = exchange.method == "GET"  # a health check must pass a busy server
+        is_light = exchange.method in ("GET", "HEAD")  # a health check must pass a busy server
         if self._is_stopping or not (is_light or self._places.acquire(blocking=False)):
             raise Refusal(503, "The server is busy or stopping. Try again.", {"Retry-After": "1"})
         self._at_work.add(exchange)

@@ -42,8 +42,13 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
             sweep_into(bench.scratch, own_path(folder, "artifacts"))
             raise
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
-    names = [os.path.relpath(path, folder) for path in swept]
-    return ForgedOutput(text or "\n".join(names), names)
+    moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
+    # A line that names such a file must still lead the next step to it.
+    lines = (
+        moved.get(line.removeprefix(bench.scratch + os.sep).removeprefix("./"), line)
+        for line in text.split("\n")
+    )
+    return ForgedOutput("\n".join(lines if text else moved.values()), list(moved.values()))
 
 
 def try_forged(
@@ -121,8 +126,12 @@ class _Bench:
         return confined(launch, policy, mechanism, self._temp)
 
     def _link_inputs(self, arguments: Sequence[str]) -> None:
-        """So that `data.csv` and `products/a.txt` mean what they do in the user's folder."""
-        named = (x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000)
+        """So that `data.csv`, `*.md` and `.` mean what they do in the user's folder."""
+        import fnmatch
+
+        named = [x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000]
+        patterns = ["*"] * bool({".", "./"} & {*arguments}) + [x for x in named if "*" in x]
+        named += [y for x in patterns for y in fnmatch.filter(os.listdir(self._folder), x)]
         links = {name: os.path.join(self._folder, name) for name in named}
         for name, target in {**links, **self._outputs}.items():
             with contextlib.suppress(OSError, ValueError):

@@ -11,12 +11,12 @@ from ..core.files import open_regular_file
 _LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
-def sweep_into(scratch: str, target: str) -> list[str]:
-    """The paths that they now have. Links and special files stay behind."""
+def sweep_into(scratch: str, target: str) -> dict[str, str]:
+    """The path that each name now has. Links and special files stay behind."""
     with os.scandir(scratch) as entries:
         kept = [x for x in entries if not (x.name.startswith(".") or x.name in _LITTER)]
     usable = (x for x in kept if not x.is_symlink() and (x.is_file() or x.is_dir()))
-    return sorted(_rescue(entry, target) for entry in usable)
+    return dict(sorted((entry.name, _rescue(entry, target)) for entry in usable))
 
 
 def _rescue(entry: os.DirEntry[str], target: str) -> str:

@@ -81,6 +81,8 @@ class Toolbox:
         name = forged_name(given)
         with self._lock():
             code, meta = map(read_config_file, self._paths(name))
+        if code is not None and meta is None:
+            raise ToolError(f"{name}.py needs {name}{_META_ENDING} beside it, with a description.")
         if code is None or meta is None:
             raise ToolError(f"There is no tool {name}.py in {own_path(self.folder, 'tools')}.")
         try:

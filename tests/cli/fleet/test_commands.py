@@ -135,5 +135,42 @@ def test_attach_approve_detach_and_the_board(fleet, work):
 def test_loop_words():
     assert loop_in("every 2h for 1d Look") == {"prompt": "Look", "interval": 7200, "lasting": 86400}
     assert loop_in("every test must pass")["prompt"] == "every test must pass"
-    for words in ("5s Look", "2d Look", "5m"):
+    for words in (
+        "5s Look",
+        "2d Look",
+        "5m",
+        "5min Look",
+        "1h30m Look",
+        "1.5h Look",
+        "5m for 2hours Look",
+    ):
         pytest.raises(zsmith.ConfigError, loop_in, words)
+
+
+@pytest.mark.parametrize("ending", ["shutdown", "crash"])
+def test_a_queued_prompt_outlives_the_daemon(fleet, ending):
+    fleet.scripts["make"] = [call("shell", command="touch made")]
+    name = fleet("new", "make")
+    eventually(lambda: fleet.sessions()[name]["approval"])
+    fleet("send", name, "second job")
+    fleet("shutdown") if ending == "shutdown" else fleet.kill()
+    fleet.logged(name, "Heard"), fleet.until(name, state="awaiting_input")
+    fleet("shutdown"), fleet.until(name, state="awaiting_input")
+    said = fleet("logs", name, "--json")
+    assert said.count('"second job"') == said.count("ended during this turn") == 1
+
+
+def test_the_board_does_not_undo_a_shutdown(fleet, home):
+    with Tmux() as screen:
+        screen.zsmith("fleet").expect("No sessions yet")
+        fleet("shutdown"), screen.expect("The daemon has ended")
+        assert not (home / "fleet/socket").exists()
+
+
+def test_what_cannot_work_is_refused(fleet):
+    name = fleet("new", "--harness", "shell", "exit")
+    fleet.until(name, state="done")
+    assert "quote" in fleet("send", name, "rm", "--force", "x", ok=False)
+    assert "no loop would fire" in fleet("loop", name, "5m", "look", ok=False)
+    for arguments in (("diff", name), ("new", "--worktree")):
+        assert "repository with a commit" in fleet(*arguments, ok=False)

@@ -44,6 +44,8 @@ def test_bad_requests_get_the_right_status_and_it_keeps_serving(script, home):
     with Serving(
         "serve", script, "-Dserve.body.max.bytes=1000", "-Dserve.client.timeout=PT1S"
     ) as server:
+        with server.raw(b"HEAD /ping HTTP/1.1\r\nHost: localhost\r\n\r\n") as connection:
+            assert status_of(connection) == 200
         answers = {
             400: [server.ask("/chat", body) for body in (" ", b"\xff")],
             403: [server.ask("/chat", "hi", Origin="http://a.example")],
