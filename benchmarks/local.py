@@ -183,7 +183,7 @@ class Bench:
 
     def bfcl(self):
         right = dict.fromkeys(["with batching", "without", "llama-server"], 0)
-        cases = list(bfcl_cases(self.options.bfcl, 40))
+        cases = list(bfcl_cases(self.options.bfcl, 30))
         with self.server() as post:
             for request, truth in cases:
                 replies = (

@@ -1,14 +1,16 @@
 """Every test gets an empty home and working folder, and no key, endpoint or proxy."""
 
+import compileall
 import io
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
 import zsmith
-from support import engines
+from support import PROGRAM, PYZ, ROOT, engines
 from support.server import Server
 from support.service import WIRES, Service
 
@@ -16,6 +18,14 @@ OUTSIDE = (
     r"(?i)(zsmith|ollama|aws|hf|xdg|lightmetal|conda)_|no_color|(wayland_)?display$|tmux"
     r"|.*(api_key|_token|base_url|_proxy|_home)$"
 )
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        shutil.rmtree(PROGRAM, ignore_errors=True)
+        shutil.unpack_archive(PYZ, PROGRAM, "zip")
+        compileall.compile_dir(PROGRAM, quiet=1)
+        compileall.compile_file(ROOT / "zsmith.py", quiet=1)
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import zsmith
-from support import PYZ, call, command, eventually, python, scripted, write
+from support import PROGRAM, call, command, eventually, python, scripted, write
 from support.replies import reply
 from support.server import STALL, Response
 from support.service import KEY
@@ -125,7 +125,7 @@ def test_the_command_resumes_where_it_stopped(chat, work):
     source, target = write(work / "in.jsonl", "\r\n".join(lines)), work / "out.jsonl"
     arguments = ["run", "--batch", source, "--out", target, "-Dagent.map.parallel=1"]
     env = chat.will("1", Response({"error": "no"}, 400), "3", STALL, "2", "4").environment()
-    with Terminal(sys.executable, PYZ, *arguments, env=env) as terminal:
+    with Terminal(sys.executable, PROGRAM, *arguments, env=env) as terminal:
         terminal.expect("3 of 4, 1 failed"), eventually(lambda: len(chat.requests) == 4)
     target.write_text(target.read_text() + '{"line":5,"te')
     done = command(*arguments, env=env)

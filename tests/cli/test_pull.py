@@ -3,7 +3,7 @@ import json
 import struct
 import sys
 
-from support import PYZ, command, engines, write
+from support import PROGRAM, command, engines, write
 from support.server import DROP, STALL, Response, Server
 from support.terminal import Terminal
 from support.toys import toy_model
@@ -65,7 +65,7 @@ def test_a_download_resumes_after_a_drop_and_after_ctrl_c(home):
         slowly = (MODEL[1000:1500], lambda: hub.hung_up.wait(0.3), MODEL[1500:2000], STALL)
         hub.will(Response((MODEL[:1000], DROP)), Response(slowly, 206))
         with Terminal(
-            sys.executable, PYZ, "pull", "owner/name", env={"HF_ENDPOINT": hub.url}
+            sys.executable, PROGRAM, "pull", "owner/name", env={"HF_ENDPOINT": hub.url}
         ) as terminal:
             terminal.expect("m.gguf: 1% of").type("\x03")
             assert terminal.wait() == 130

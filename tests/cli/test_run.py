@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from support import PNG, PYZ, call, command, write
+from support import PNG, PROGRAM, call, command, write
 from support.replies import reply
 from support.server import STALL
 from support.service import KEY
@@ -63,7 +63,9 @@ def test_a_cut_answer_is_printed_and_fails(chat):
 
 
 def test_ctrl_c_exits_with_130(chat):
-    with Terminal(sys.executable, PYZ, "run", "hi", env=chat.will(STALL).environment()) as terminal:
+    with Terminal(
+        sys.executable, PROGRAM, "run", "hi", env=chat.will(STALL).environment()
+    ) as terminal:
         assert chat.stalled.wait(30)
         terminal.type("\x03")
         assert terminal.wait() == 130 and "Traceback" not in terminal.output
@@ -71,7 +73,7 @@ def test_ctrl_c_exits_with_130(chat):
 
 def test_after_piped_input_questions_go_to_the_terminal(chat):
     chat.will(call("user_question", question="Which?"), "ok")
-    arguments = [sys.executable, PYZ, "run", "--tools", "user_question", "hi"]
+    arguments = [sys.executable, PROGRAM, "run", "--tools", "user_question", "hi"]
     with Terminal(*arguments, env=chat.environment(), stdin=subprocess.PIPE) as terminal:
         terminal.process.stdin.close()
         terminal.expect("Which?\r\n> ").type("that one\n")

@@ -11,6 +11,8 @@ from zsmith import Agent, ScriptedModel
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT.parent / "shared" / "samples"
 PYZ = ROOT / "dist" / "zsmith.pyz"
+# Unpacked and compiled, as the installer leaves it: the pyz would be compiled at every start.
+PROGRAM = ROOT / ".tools" / f"program-{sys.implementation.cache_tag}"
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
     "0000000d49444154789c63f8cfc0f01f00050001ff89993d1d0000000049454e44ae426082"
@@ -65,7 +67,7 @@ def python(*arguments, env=None, **options):
 
 
 def command(*arguments, **options):
-    return execute(sys.executable, PYZ, *arguments, **options)
+    return execute(sys.executable, PROGRAM, *arguments, **options)
 
 
 def eventually(condition, seconds=30):

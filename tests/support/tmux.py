@@ -5,7 +5,7 @@ import shlex
 import sys
 import tempfile
 
-from . import PYZ, engines, eventually, execute
+from . import PROGRAM, engines, eventually, execute
 
 
 class Tmux:
@@ -21,7 +21,7 @@ class Tmux:
         return execute(*self._base, *arguments, **options).stdout
 
     def zsmith(self, *arguments):
-        return self.send(shlex.join([sys.executable, str(PYZ), *map(str, arguments)]))
+        return self.send(shlex.join([sys.executable, str(PROGRAM), *map(str, arguments)]))
 
     def keys(self, *names):
         self.run("send-keys", *names)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import PNG, PYZ, call, command, eventually, execute, write
+from support import PNG, PROGRAM, call, command, eventually, execute, write
 
 TOUCH = call("shell", command="touch made")
 APPROVE, ASK = (json.dumps({"reason": "why", "decision": x}) for x in ("approve", "ask_user"))
@@ -115,7 +115,7 @@ def test_guides_skills_and_images_reach_the_model(chat, code, work, home):
 @pytest.mark.parametrize(("sent", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_ends_the_command_and_the_session_goes_on(chat, code, work, sent, exit_code):
     chat.will(call("shell", command="touch started; sleep 303.5"), "ok")
-    arguments = ["env", *map("=".join, chat.environment().items()), sys.executable, PYZ, "code"]
+    arguments = ["env", *map("=".join, chat.environment().items()), sys.executable, PROGRAM, "code"]
     with subprocess.Popen(
         [*arguments, "-p", "go", "--mode", "always-approve"], stdin=-3
     ) as running:

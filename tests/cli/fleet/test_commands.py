@@ -7,7 +7,7 @@ import time
 import pytest
 
 import zsmith
-from support import call, engines, eventually, execute, write
+from support import PYZ, call, engines, eventually, execute, write
 from support.tmux import Tmux
 from zsmith_cli.fleet.loops import loop_in
 
@@ -174,3 +174,7 @@ def test_what_cannot_work_is_refused(fleet):
     assert "no loop would fire" in fleet("loop", name, "5m", "look", ok=False)
     for arguments in (("diff", name), ("new", "--worktree")):
         assert "repository with a commit" in fleet(*arguments, ok=False)
+
+
+def test_the_bare_pyz_starts_its_daemon_and_sessions(fleet):
+    fleet.logged(execute(sys.executable, PYZ, "fleet", "new", "hi").stdout.strip(), "Heard hi")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import PYZ, command, write
+from support import PROGRAM, command, write
 from support.forging import SIMPLE, UPPER, cache, decide, draft, plan
 from support.server import Response, Server
 from support.terminal import Terminal
@@ -173,7 +173,7 @@ def test_on_a_terminal_it_shows_the_steps_asks_and_survives_ctrl_c(cast, work):
         "supervisor": [SIMPLE, plan(("first", "Shout"), ("second", "Repeat <<first>>"))],
         "router": [decide("execute", "slow"), RUN, RUN],
     }
-    with Terminal(sys.executable, PYZ, "forge", env=cast.service.environment()) as terminal:
+    with Terminal(sys.executable, PROGRAM, "forge", env=cast.service.environment()) as terminal:
         terminal.expect("forge> ").type("wait\n")
         terminal.expect("running slow.py").type("\x03")
         terminal.expect("Stopped.").type("go\n")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import PNG, PYZ, ROOT, command, engines, eventually, execute, write
+from support import PNG, PROGRAM, ROOT, command, engines, eventually, execute, write
 from support.forging import UPPER, cache
 from support.serving import Serving
 
@@ -33,7 +33,9 @@ def test_the_official_client(script, work, generation, mode, version, transport)
         ["echo_bot", {"prompt": "risky"}],
     ]
     with Serving(*arguments) if transport == "http" else contextlib.nullcontext() as server:
-        target = server.url + "/mcp" if server else [sys.executable, *map(str, [PYZ, *arguments])]
+        target = (
+            server.url + "/mcp" if server else [sys.executable, *map(str, [PROGRAM, *arguments])]
+        )
         client = [python, "-I", ROOT / "tests/support/sdk_client.py"]
         done = execute(*client, input=json.dumps([target, mode, calls]))
     agreed, names, results = json.loads(done.stdout or done.stderr)
@@ -58,7 +60,7 @@ def test_bad_lines_get_errors_and_nothing_else_reaches_stdout(script):
 
 def test_a_call_can_be_cancelled(script, work):
     with subprocess.Popen(
-        [sys.executable, PYZ, "mcp", script], stdin=-1, stdout=-1, text=True
+        [sys.executable, PROGRAM, "mcp", script], stdin=-1, stdout=-1, text=True
     ) as server:
         print(
             request("tools/call", 7, name="echo_bot", arguments={"prompt": "wait"}),
