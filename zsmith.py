@@ -592,7 +592,10 @@ def folder_lock(folder: str) -> Iterator[None]:
     """Keep other threads and processes out. The system frees the lock if its holder dies."""
     with open_for_append(os.path.join(folder, ".lock")) as file:
         lock_file(file, wait=True)
-        yield
+        try:
+            yield
+        finally:
+            unlock_file(file)
 
 
 def lock_file(file: BinaryIO, wait: bool) -> bool:
@@ -612,6 +615,15 @@ def lock_file(file: BinaryIO, wait: bool) -> bool:
             raise
         return False
     return True
+
+
+def unlock_file(file: BinaryIO) -> None:
+    """Closing is not enough: a child that another thread is just starting shares the lock."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError, ValueError, ImportError):  # the last, while Python exits
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 # ======================================= core/properties.py =======================================
@@ -14092,7 +14104,7 @@ class SessionFile:
     """Only ever appended to, and by one agent at a time: the lock is held until `close`."""
 
     def __init__(self, path: str, replay: Callable[[Json], None]) -> None:
-        self._path = path
+        self._path, self._process = path, os.getpid()
         self._lock = threading.Lock()
         self._line_is_open = False
         try:
@@ -14167,6 +14179,8 @@ class SessionFile:
             self._line_is_open = False
 
     def close(self) -> None:
+        if self._process == os.getpid():  # a forked child must not free its parent's lock
+            unlock_file(self._file)
         self._file.close()
 
     def __del__(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import BinaryIO
 from ..core.config import Config
 from ..core.console import CONSOLE
 from ..core.errors import ConfigError, ZsmithError
-from ..core.files import lock_file, open_for_append, open_regular_file
+from ..core.files import lock_file, open_for_append, open_regular_file, unlock_file
 from ..core.jsondata import Json, dump_json, parse_json
 from ..core.text import counted
 
@@ -33,7 +34,7 @@ class SessionFile:
     """Only ever appended to, and by one agent at a time: the lock is held until `close`."""
 
     def __init__(self, path: str, replay: Callable[[Json], None]) -> None:
-        self._path = path
+        self._path, self._process = path, os.getpid()
         self._lock = threading.Lock()
         self._line_is_open = False
         try:
@@ -108,6 +109,8 @@ class SessionFile:
             self._line_is_open = False
 
     def close(self) -> None:
+        if self._process == os.getpid():  # a forked child must not free its parent's lock
+            unlock_file(self._file)
         self._file.close()
 
     def __del__(self) -> None:

@@ -148,7 +148,10 @@ def folder_lock(folder: str) -> Iterator[None]:
     """Keep other threads and processes out. The system frees the lock if its holder dies."""
     with open_for_append(os.path.join(folder, ".lock")) as file:
         lock_file(file, wait=True)
-        yield
+        try:
+            yield
+        finally:
+            unlock_file(file)
 
 
 def lock_file(file: BinaryIO, wait: bool) -> bool:
@@ -168,3 +171,12 @@ def lock_file(file: BinaryIO, wait: bool) -> bool:
             raise
         return False
     return True
+
+
+def unlock_file(file: BinaryIO) -> None:
+    """Closing is not enough: a child that another thread is just starting shares the lock."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError, ValueError, ImportError):  # the last, while Python exits
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_UN)
