@@ -5046,7 +5046,8 @@ class Rules:
 
     def add(self, form: Form) -> Form:
         """A name for a form that is used more than once."""
-        self.forms[name := f"r{len(self.forms)}"] = form
+        name = f"r{len(self.forms)}"
+        self.forms[name] = form
         return "rule", name
 
     def once(self, key: object, make: Any) -> Form:
@@ -15471,7 +15472,8 @@ def batch_results(
         for index, task in enumerate(tasks):
             job: Callable[..., Result] = _BatchJob(agent, batch, index, task, cancel)
             work = (contextvars.copy_context().run, job) if on_own_threads else (job,)
-            futures[future := executor.submit(*work)] = index
+            future = executor.submit(*work)
+            futures[future] = index
             future.add_done_callback(ended.put)
         while futures:
             CONSOLE.progress(_progress_bar(len(tasks) - len(futures), len(tasks), failures))

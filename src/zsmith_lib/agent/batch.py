@@ -78,7 +78,8 @@ def batch_results(
         for index, task in enumerate(tasks):
             job: Callable[..., Result] = _BatchJob(agent, batch, index, task, cancel)
             work = (contextvars.copy_context().run, job) if on_own_threads else (job,)
-            futures[future := executor.submit(*work)] = index
+            future = executor.submit(*work)
+            futures[future] = index
             future.add_done_callback(ended.put)
         while futures:
             CONSOLE.progress(_progress_bar(len(tasks) - len(futures), len(tasks), failures))

@@ -44,7 +44,8 @@ class Rules:
 
     def add(self, form: Form) -> Form:
         """A name for a form that is used more than once."""
-        self.forms[name := f"r{len(self.forms)}"] = form
+        name = f"r{len(self.forms)}"
+        self.forms[name] = form
         return "rule", name
 
     def once(self, key: object, make: Any) -> Form:
