@@ -209,7 +209,7 @@ def test_a_long_result_keeps_its_head_and_tail_and_is_whole_on_disk(home):
         ('"{}"', "ran"),
         ("[1]", "found a list"),
         ('{"text":"he', "cut off"),
-        ("[" * 5000, "100 levels"),
+        pytest.param("[" * 5000 + "]" * 5000, "100 levels", id="deep"),
     ],
 )
 def test_odd_arguments(arguments, expected):

@@ -87,7 +87,8 @@ class LiveCommand:
         self.name, self.watch = name, watch
         self._unread, self._last_output = BoundedOutput(MOST_OUTPUT_BYTES), 0.0
         self._lock = threading.Lock()
-        launch = launch._replace(environment={**launch.environment, "TERM": "dumb"})
+        plain = {"TERM": "dumb", "PYTHON_BASIC_REPL": "1"}  # or Python warns of such a terminal
+        launch = launch._replace(environment={**launch.environment, **plain})
         self.terminal = TerminalProcess(launch, self._add, echo=False, on_end=self._check_tree)
 
     @property
