@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+import signal
 import sys
 
-from zsmith import CONSOLE, ZsmithError, __version__
+from zsmith import CONSOLE, ZsmithError, __version__, reason_of
 
 # Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
 COMMANDS = {
@@ -46,12 +47,15 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 def main() -> int:
     # The command is not the user's script, so no folder is trusted for holding it.
     vars(sys.modules["__main__"])["ZSMITH_COMMAND"] = True
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that our children end with us
     try:
         options = parse(sys.argv[1:])
         return int(options.main(options))
     except (ZsmithError, OSError) as error:
         CONSOLE.progress("")
-        CONSOLE.note(f"zsmith: {error}", "error")
+        path = getattr(error, "filename", None)
+        problem = f"Cannot use {path}: {reason_of(error)}." if path else reason_of(error)
+        CONSOLE.note(f"zsmith: {problem}", "error")
         return 1
     except KeyboardInterrupt:
         CONSOLE.progress("")

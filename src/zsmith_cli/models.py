@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from zsmith import CONSOLE, gguf_files, home_path, last_pulled_model, model_name
+from zsmith import CONSOLE, gguf_files, home_path, last_pulled_model, model_name, readable_size
 
 
 def configure(_parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,3 @@ def main(_options: argparse.Namespace) -> int:
         size, mark = readable_size(os.path.getsize(path)), "  pulled last" if path == last else ""
         CONSOLE.answer(f"local:{model_name(path):<{width}}  {size:>8}{mark}")
     return 0
-
-
-def readable_size(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"

@@ -11,7 +11,6 @@ The names in `__all__` are the public API. Importing this module does no I/O.
 from __future__ import annotations
 
 from .agent.agent import Agent
-from .agent.loop import Result
 from .agent.subagent import SubAgentTool
 from .core.errors import (
     AuthError,

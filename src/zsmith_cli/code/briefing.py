@@ -13,6 +13,7 @@ from zsmith import (
     holds_home,
     open_regular_file,
     path_inside,
+    reason_of,
     upwards,
 )
 
@@ -52,7 +53,7 @@ def _guide(path: str) -> str:
         with open_regular_file(path_inside(*os.path.split(path))) as file:
             data = file.read(GUIDE_BYTES + 1)
     except (OSError, ValueError) as error:
-        CONSOLE.warn(f"Skipping {path}: {getattr(error, 'strerror', None) or error}.")
+        CONSOLE.warn(f"Skipping {path}: {reason_of(error)}.")
         return ""
     if len(data) > GUIDE_BYTES:
         CONSOLE.warn(f"Only the first 32 KiB of {path} are used. Shorten it.")

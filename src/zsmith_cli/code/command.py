@@ -10,8 +10,8 @@ import sys
 from zsmith import CONSOLE, Approval, Event, is_terminal
 
 from ..fleet.wire import own_session
+from ..one_shot import given_prompt, report_result
 from ..options import add_model_option, add_settings_option, settings_of
-from ..run import given_prompt, report_result
 from ..toolsets import add_mcp_servers
 from .approval import MODES, Gate
 from .coder import Coder
@@ -43,7 +43,6 @@ def main(options: argparse.Namespace) -> int:
     settings = settings_of(options)
     settings.update({"code.mode": options.mode} if options.mode else {})
     with_fleet = {"fleet.tools": "on"} if options.fleet else {}
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that commands end with us
     with Coder({**with_fleet, **settings}) as coder:
         if options.list:
             return list_conversations(coder)

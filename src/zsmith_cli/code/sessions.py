@@ -8,7 +8,7 @@ import os
 import time
 from typing import NamedTuple
 
-from zsmith import Config, ConfigError, read_config_file, write_atomically
+from zsmith import Config, ConfigError, names_in, read_config_file, write_atomically
 
 
 class Card(NamedTuple):
@@ -35,8 +35,7 @@ def store_card(card: Card, config: Config) -> None:
 def all_cards(config: Config) -> list[Card]:
     """The newest first."""
     folder = config.agent_path("sessions")
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    cards = (_card_of(os.path.join(folder, name)) for name in names if name.endswith(".jsonl"))
+    cards = (_card_of(os.path.join(folder, x)) for x in names_in(folder) if x.endswith(".jsonl"))
     return sorted(cards, key=lambda card: -card.changed)
 
 

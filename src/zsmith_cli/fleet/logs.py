@@ -1,4 +1,4 @@
-"""What a session leaves on disk: numbered events, its terminal's output, and its playbook."""
+"""What a session has said: numbered events, and its terminal's output."""
 
 from __future__ import annotations
 
@@ -12,29 +12,8 @@ from collections.abc import Iterator
 
 from zsmith import Json, open_for_append, open_regular_file, write_atomically
 
-from .wire import FleetError
-
-MOST_OUTPUT_BYTES, REPLAYED_BYTES, MOST_REVISIONS = 8 << 20, 256 << 10, 50
+MOST_OUTPUT_BYTES, REPLAYED_BYTES = 8 << 20, 256 << 10
 BYTES_A_SECOND = 4 << 20  # so that one session's flood slows only that session
-
-
-def stored(path: str, kind: str) -> Json | None:
-    """Raises FleetError for a file that is damaged, or from a newer zsmith."""
-    if not os.path.exists(path):
-        return None
-    with (
-        contextlib.suppress(OSError, ValueError, LookupError, AttributeError, TypeError),
-        open_regular_file(path) as file,
-    ):
-        fields = json.load(file)
-        if (fields.pop("format"), fields.pop("format_version")) == (f"zsmith-fleet-{kind}", 1):
-            return dict(fields)
-    raise FleetError(f"{path} is damaged, or from a newer zsmith.")
-
-
-def store(path: str, kind: str, fields: Json) -> None:
-    head = {"format": f"zsmith-fleet-{kind}", "format_version": 1}
-    write_atomically(path, json.dumps({**head, **fields}).encode())
 
 
 class EventFile:
@@ -91,31 +70,3 @@ class Scrollback:
         with self._grown:
             self._grown.wait_for(lambda: self.total > place, wait)
             return self._recent[max(len(self._recent) - (self.total - place), 0) :], self.total
-
-
-def read_playbook(path: str) -> Json:
-    return stored(path, "playbook") or {"markdown": "", "version": 0, "revisions": []}
-
-
-def edit_playbook(path: str, edits: list[Json], note: str) -> int:
-    """All of the edits, or none. Returns the new version."""
-    book = read_playbook(path)
-    text = book["markdown"]
-    for number, edit in enumerate(edits, 1):
-        old, new = edit["old_string"], edit["new_string"]
-        if old and (found := text.count(old)) != 1 and not (found and edit.get("replace_all")):
-            raise FleetError(
-                f"The text of edit {number} occurs {found} times. Nothing was changed."
-            )
-        if len(text) + len(new) * (text.count(old) if old else 1) > 100_000:
-            raise FleetError("A playbook may have 100,000 characters. Nothing was changed.")
-        gap = "\n" * bool(text and not text.endswith("\n"))
-        text = text.replace(old, new) if old else text + gap + new
-    earlier = {key: book.get(key) for key in ("markdown", "version", "note")}
-    revisions = [*book["revisions"], earlier][-MOST_REVISIONS:]
-    store(
-        path,
-        "playbook",
-        dict(markdown=text, version=book["version"] + 1, note=note, revisions=revisions),
-    )
-    return int(book["version"] + 1)

@@ -10,10 +10,11 @@ import threading
 import time
 from typing import Any
 
-from zsmith import Json, remove_tree
+from zsmith import Json, names_in, remove_tree
 
-from .logs import edit_playbook, read_playbook, stored
 from .loops import due_prompts, new_loop
+from .playbook import edit_playbook, read_playbook
+from .records import stored
 from .session import ENDED, Session, end_marked_processes
 from .wire import FleetError, fleet_path
 from .worktrees import add_worktree, changes_in, has_unmerged_work, remove_worktree
@@ -25,9 +26,7 @@ class Fleet:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._sessions: dict[str, Session] = {}
-        for name in (
-            os.listdir(fleet_path("sessions")) if os.path.isdir(fleet_path("sessions")) else ()
-        ):
+        for name in names_in(fleet_path("sessions")):
             try:
                 if record := stored(fleet_path("sessions", name, "session.json"), "session"):
                     self._sessions[name] = Session(record, self._lock)

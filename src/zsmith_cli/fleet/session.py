@@ -17,11 +17,13 @@ from zsmith import (
     Launch,
     TerminalProcess,
     child_environment,
+    names_in,
     without_terminal_codes,
 )
 
 from .harnesses import CODE
-from .logs import EventFile, Scrollback, store
+from .logs import EventFile, Scrollback
+from .records import store
 from .wire import SESSION_VARIABLE, FleetError, Line, fleet_path, own_program
 
 ENDED = ("done", "errored")
@@ -176,7 +178,7 @@ class Session:
 def end_marked_processes(session: str) -> None:
     """On Linux, also those that left its process group, or outlived a daemon that was killed."""
     mark = f"\0{SESSION_VARIABLE}={session}\0".encode()
-    for number in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+    for number in filter(str.isdigit, names_in("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{number}/environ", "rb") as file:
             if mark in b"\0" + file.read():
                 os.kill(int(number), signal.SIGKILL)

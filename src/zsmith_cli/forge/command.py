@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import signal
 import sys
 
 from zsmith import CONSOLE, FORGE_GRANTS, SETTINGS, ZsmithError, __version__, is_terminal
 
+from ..one_shot import given_prompt
 from ..options import add_model_option, add_settings_option, key_and_value, settings_of
-from ..run import given_prompt
 from .forge import Forge
 from .roles import ROLES, Roles
 
@@ -60,7 +59,6 @@ def main(options: argparse.Namespace) -> int:
     options.prompt += [options.named_prompt] if options.named_prompt is not None else []
     if options.prompt if options.workflow else options.set:
         options.parser.error("give either a prompt, or --workflow with any --set")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that tools end with us
     roles = roles_for(options)
     forge = Forge(roles, options.silent)
     if options.workflow:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from zsmith import (
     CONSOLE,
     ConfigError,
+    names_in,
     own_path,
     parse_json,
     read_config_file,
@@ -63,9 +64,9 @@ def read_workflow(path: str) -> Stored:
 def stored_workflows(folder: str) -> list[Stored]:
     """The one used last comes first."""
     shelf, found = own_path(folder, "workflows"), []
-    for name in os.listdir(shelf) if os.path.isdir(shelf) else ():
+    for name in (name for name in names_in(shelf) if name.endswith(".json")):
         with contextlib.suppress(ConfigError):  # a repository may keep other things there
-            found += [read_workflow(own_path(shelf, name))] if name.endswith(".json") else []
+            found.append(read_workflow(own_path(shelf, name)))
     return sorted(found, key=lambda stored: -os.path.getmtime(stored.path))
 
 

@@ -25,10 +25,10 @@ from zsmith import (
     load_llama,
     make_private_folder,
     model_name,
+    readable_size,
     write_atomically,
 )
 
-from ..models import readable_size
 from ..options import add_settings_option, settings_of
 from .check import self_check
 from .convert import convert, is_smollm2

@@ -25,10 +25,9 @@ from zsmith import (
     ZsmithError,
     is_terminal,
     parse_json,
+    readable_size,
     split_url,
 )
-
-from ..models import readable_size
 
 MOST_STALLED_ATTEMPTS = 3
 

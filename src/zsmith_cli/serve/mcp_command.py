@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import functools
 import os
-import signal
 import sys
 import threading
 from typing import Annotated, BinaryIO
@@ -74,7 +73,6 @@ def main(options: argparse.Namespace) -> int:
             host.with_tool(AgentTool(served_agent(options.script, settings_of(options))))
         service = McpService(host)
         if pipes:
-            signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
             PipeServer(service, pipes[1], host).serve(pipes[0])
         else:
             routes = {"/mcp": {"POST": functools.partial(answer_post, service)}}

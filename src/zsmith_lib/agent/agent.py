@@ -32,9 +32,10 @@ from .batch import batch_results
 from .context import ContextKeeper
 from .conversation import Conversation
 from .definition import AgentDefinition, Defined, checked_text
-from .loop import Result, Run, Task, stop_warning
+from .loop import Run
 from .output import OutputType
 from .session import session_path
+from .task import Result, Task, stop_warning
 
 if TYPE_CHECKING:
     import concurrent.futures

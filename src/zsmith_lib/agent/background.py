@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.cancel import CancelToken
 from ..core.events import Event, Listener
-from .loop import Result
+from .task import Result
 
 if TYPE_CHECKING:
     import asyncio

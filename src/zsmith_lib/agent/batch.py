@@ -15,7 +15,7 @@ from ..core.errors import ZsmithError, described_error
 from ..core.log import HAS_OWN_PROGRESS
 from ..core.messages import Usage
 from ..core.scope import set_for_now
-from .loop import Result
+from .task import Result
 
 if TYPE_CHECKING:
     import concurrent.futures

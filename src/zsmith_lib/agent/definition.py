@@ -9,8 +9,9 @@ from typing import Any, TypeVar, Union
 from ..core.config import Config
 from ..core.errors import ConfigError
 from ..core.events import Listener
-from ..core.files import absolute_path, home_path, make_private_folder
+from ..core.files import absolute_path, make_private_folder
 from ..core.holdings import Closable
+from ..core.home import home_path
 from ..core.jsondata import without_none
 from ..core.model import Model
 from ..core.parameters import is_async

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.config import Config
 from ..core.conform import Mismatch
@@ -20,49 +19,21 @@ from ..core.errors import (
     ZsmithError,
 )
 from ..core.jsondata import Json
-from ..core.messages import Message, Usage, text_block, text_of
+from ..core.messages import Message, text_block, text_of
 from ..core.model import Model, Reply, Request
 from ..core.scope import RunScope
-from ..core.tool import Tool
 from ..memory.transcripts import save_transcript
 from .calls import CallRunner
 from .context import ContextKeeper
-from .conversation import Conversation, PromptSection
-from .hooks import Hook, Hooks
-from .output import OutputType
+from .conversation import Conversation
+from .hooks import Hooks
 from .permissions import permission_for
+from .task import Result, Task
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
 _MOST_CORRECTIONS = _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
-
-
-class Result(NamedTuple):
-    """How a run ended. `usage` includes the runs that it delegated to.
-
-    `stop_reason` is "end_turn", "max_tokens", "refusal", "max_iterations", "budget" or
-    "cancelled".
-    """
-
-    text: str
-    output: Any
-    run_id: str
-    usage: Usage
-    stop_reason: str
-    error: ZsmithError | None = None
-
-
-class Task(NamedTuple):
-    """What one run is to do."""
-
-    system: str
-    sections: Sequence[PromptSection]
-    tools: Mapping[str, Tool]
-    prompt: list[Json]
-    force_first_call: bool
-    output: OutputType | None = None
-    hooks: Sequence[Hook] = ()
 
 
 class Run:
@@ -265,16 +236,3 @@ def _cache_seconds(config: Config) -> int:
     """How long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
     ttl = re.fullmatch(r"([0-9]{1,6})([smh])", config.text("claude.cache.ttl").lower())
     return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
-
-
-STOP_WARNINGS = {
-    "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens, unless the "
-    "context is full.",
-    "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
-    "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
-    "cancelled": "The run was cancelled.",
-}
-
-
-def stop_warning(result: Result) -> str:
-    return str(result.error or STOP_WARNINGS[result.stop_reason])

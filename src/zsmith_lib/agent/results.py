@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..core.errors import ToolError
-from ..core.files import write_atomically
+from ..core.files import names_in, write_atomically
 from ..core.images import image_blocks, image_type
 from ..core.jsondata import Json
 from ..core.messages import text_block
@@ -47,9 +47,8 @@ def shortened(text: str, limit: int, why: str, scope: RunScope) -> str:
         write_atomically(path, text.encode())
     except OSError:
         return elide(text, limit, f" {why}")
-    for old in sorted(name for name in os.listdir(folder) if name[0].isdigit())[
-        :-_MOST_KEPT_OUTPUTS
-    ]:
+    kept = [name for name in names_in(folder) if name[0].isdigit()]
+    for old in kept[:-_MOST_KEPT_OUTPUTS]:
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(folder, old))
     return elide(text, limit, f" {why}; the whole is in {path}")

@@ -10,19 +10,17 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from ..core.config import Config
-from ..core.console import CONSOLE
 from ..core.errors import ConfigError, ZsmithError
 from ..core.files import lock_file, open_for_append, open_regular_file, unlock_file
-from ..core.jsondata import Json, dump_json, parse_json
-from ..core.text import counted
+from ..core.formats import has_format, warn_of_damage
+from ..core.jsondata import Json, dump_json
 
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
+_SESSION_ID = r"\w[\w.@-]{0,127}"
 
 
 def session_path(config: Config, session_id: object) -> str:
-    if not isinstance(session_id, str) or not re.fullmatch(
-        r"[A-Za-z0-9_][\w.@-]{0,127}", session_id, re.ASCII
-    ):
+    if not (isinstance(session_id, str) and re.fullmatch(_SESSION_ID, session_id, re.ASCII)):
         raise ConfigError(
             f"{session_id!r:.80} cannot be a session's id, which is also its file's name. Use up "
             "to 128 ASCII letters, digits and '_', and after the first also '.', '@' and '-'."
@@ -57,27 +55,14 @@ class SessionFile:
             )
         with open_regular_file(self._path) as file:
             opening = file.readline(1000)
-            if (dump_json(SESSION_FORMAT) + "\n").encode().startswith(
-                opening
-            ) and b"\n" not in opening:
+            header = (dump_json(SESSION_FORMAT) + "\n").encode()
+            if opening != header and header.startswith(opening):
                 self._file.truncate(0)  # it is new, or was cut off within its first line
                 self.append(SESSION_FORMAT)
-            else:
-                self._check_format(opening)
+            elif has_format(opening, SESSION_FORMAT, self._path):
                 self._replay(file, replay)
-
-    def _check_format(self, line: bytes) -> None:
-        try:
-            opening = parse_json(line.decode())
-            is_session, version = opening["format"] == SESSION_FORMAT["format"], opening["version"]
-        except (ValueError, LookupError, TypeError):
-            is_session = False
-        if not is_session:
-            raise ConfigError(f"{self._path} is not a session. Move it, or choose another id.")
-        if version != SESSION_FORMAT["version"]:
-            raise ConfigError(
-                f"{self._path} has the format version {version!r:.20}. Upgrade zsmith."
-            )
+            else:
+                raise ConfigError(f"{self._path} is not a session. Move it, or choose another id.")
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
         damaged = 0
@@ -88,17 +73,13 @@ class SessionFile:
                     replay(json.loads(line))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 damaged += 1
-        if damaged:
-            CONSOLE.warn_once(
-                f"Skipped {counted(damaged, 'damaged or cut-off line')} of {self._path}."
-            )
+        warn_of_damage(damaged, self._path)
 
     def append(self, step: Json) -> None:
         """A step that cannot be stored fails the run: going on could run a tool twice."""
         with self._lock:
-            data = memoryview(
-                (("\n" if self._line_is_open else "") + dump_json(step) + "\n").encode()
-            )
+            line = ("\n" if self._line_is_open else "") + dump_json(step) + "\n"
+            data = memoryview(line.encode())
             self._line_is_open = True
             try:
                 while data:

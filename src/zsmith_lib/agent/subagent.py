@@ -10,11 +10,12 @@ import time
 from typing import Annotated, Any, Protocol, runtime_checkable
 
 from ..core.errors import ConfigError, ToolError
-from ..core.files import home_path, write_atomically
+from ..core.files import write_atomically
+from ..core.home import home_path
 from ..core.model import Model
 from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool, tool_name_for
-from .loop import Result, stop_warning
+from .task import Result, stop_warning
 
 
 @runtime_checkable

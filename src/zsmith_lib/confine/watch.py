@@ -6,9 +6,10 @@ import contextlib
 import os
 import re
 
+from ..core.files import names_in, small_text
 from ..core.scope import RunScope
 from ..core.trust import withdraw_trust
-from .policy import protected_paths, small_text, working_tree
+from .repository import protected_paths, working_tree
 
 _HARMLESS_GIT_SETTING = (
     r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
@@ -26,9 +27,7 @@ class TreeWatch:
 
     def _states(self) -> dict[str, object]:
         paths = protected_paths(self._tree)
-        for folder in list(filter(os.path.isdir, paths)):
-            with contextlib.suppress(OSError):
-                paths += [os.path.join(folder, name) for name in os.listdir(folder)]
+        paths += [os.path.join(folder, name) for folder in paths for name in names_in(folder)]
         return {path: state for path in paths if (state := _file_state(path))}
 
     def check(self) -> str:

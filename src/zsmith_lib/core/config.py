@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from .console import CONSOLE
 from .errors import ConfigError
-from .files import checked_agent_name, home_path, read_config_file
+from .files import read_config_file
+from .home import checked_agent_name, home_path
 from .properties import join_list, read_properties, split_list, store_property
 from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, setting_of
 from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
+from .text import indent_of
+
 _DOC_SECTIONS = ("Args", "Arguments", "Parameters", "Params", "Attributes", "Keyword Args")
 _DOC_FIELD = r":param\s+(?:[^:]*\s)?(\w+):\s*(.*)"
 
@@ -50,7 +52,3 @@ def _take_deeper(lines: list[str], than: str) -> list[str]:
     while lines and lines[0].strip() and indent_of(lines[0]) > indent_of(than):
         taken.append(lines.pop(0).strip())
     return taken
-
-
-def indent_of(line: str) -> int:
-    return len(line) - len(line.lstrip())

@@ -74,3 +74,8 @@ def described_error(error: BaseException) -> str:
     if isinstance(error, ZsmithError):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def reason_of(error: BaseException) -> str:
+    """The cause alone, without an OSError's number and path."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,10 +1,9 @@
-"""zsmith's home folder, and the one way to read, write and lock a file."""
+"""The one way to read, write and lock a file."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterator
@@ -14,12 +13,6 @@ from .errors import ConfigError
 from .text import decode_text, has_byte_order_mark, text_encoding
 
 MAX_CONFIG_BYTES = 1_000_000
-SHARED_FOLDERS = ("memory", "skills", "models", "engine", "cache", "fleet", "approvals")
-
-
-def home_path(*parts: str) -> str:
-    """A path under `~/.zsmith`, or under `ZSMITH_HOME`."""
-    return os.path.join(absolute_path(os.environ.get("ZSMITH_HOME") or "~/.zsmith"), *parts)
 
 
 def absolute_path(path: str | os.PathLike[str]) -> str:
@@ -32,17 +25,11 @@ def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-def checked_agent_name(name: object) -> str:
-    """An agent's name is also its folder's, so it must be one plain path component."""
-    if not isinstance(name, str) or not re.fullmatch(r"\w(?:[\w .-]{0,62}\w)?", name):
-        raise ConfigError(
-            f"{name!r:.80} cannot be an agent's name, which is also its folder's name. Use up to "
-            "64 letters, digits and '_', with spaces, '.' or '-' between them. "
-            "The system prompt is the second argument."
-        )
-    if name.lower() in (*SHARED_FOLDERS, "app.properties"):
-        raise ConfigError(f"All agents share {home_path(name)}. Give the agent another name.")
-    return name
+def names_in(folder: str) -> list[str]:
+    """Sorted. A folder that is missing or cannot be read has none."""
+    with contextlib.suppress(OSError):
+        return sorted(os.listdir(folder))
+    return []
 
 
 def make_private_folder(path: str) -> str:
@@ -180,3 +167,16 @@ def unlock_file(file: BinaryIO) -> None:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def upwards(folder: str) -> Iterator[str]:
+    """A folder, then each one above it."""
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def small_text(*parts: str) -> str:
+    with contextlib.suppress(OSError), open_regular_file(os.path.join(*parts)) as file:
+        return os.fsdecode(file.read(100_000).replace(b"\0", b"")).strip()
+    return ""

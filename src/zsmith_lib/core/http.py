@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .cancel import CancelToken
 from .config import Config
-from .errors import NetworkError
+from .errors import NetworkError, reason_of
 from .http1 import ResponseReader, request_head
 from .link import USER_AGENT, AddressGuard, Link
 from .routes import Address, split_url
@@ -68,6 +68,12 @@ class HttpResponse:
             # Not `yield from`: a reader that stops early must leave the rest for `drain`.
             while chunk := next(self._body, b""):
                 yield chunk
+
+    def chunks_within(self, limit: int, overflow: Exception) -> Iterator[bytes]:
+        for chunk in self.chunks():
+            if (limit := limit - len(chunk)) < 0:
+                raise overflow
+            yield chunk
 
     def read(self, limit: int) -> bytes:
         """The body, cut off after `limit` bytes."""
@@ -137,7 +143,7 @@ class HttpResponse:
             advice = certificate_advice(error, link.tls)
             problem = f"The certificate of {link} was rejected: {error.verify_message}. {advice}"
             return NetworkError(problem, retryable=False)
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        reason = reason_of(error)
         if self._limit != "connect":
             return NetworkError(f"The connection to {link} broke: {reason}. Try again.")
         advice = "Check the address and that the server is running."

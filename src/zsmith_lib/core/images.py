@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Union
 
 from .config import Config
-from .errors import ConfigError
+from .errors import ConfigError, reason_of
 from .files import absolute_path, open_regular_file
 from .jsondata import Json
 
@@ -60,5 +60,5 @@ def _read_image(source: object, limit: int) -> tuple[str, bytes]:
         with open_regular_file(path) as file:
             return path, file.read(limit + 1)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
+        reason = reason_of(error)
         raise ConfigError(f"Cannot read the image {path:.200}: {reason}. Check its path.") from None

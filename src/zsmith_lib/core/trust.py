@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable, Iterable
 
 from .errors import ConfigError
-from .files import absolute_path, home_path, is_inside
+from .files import absolute_path, is_inside
+from .home import home_path
 from .properties import join_list, read_properties, split_list, store_property
 from .settings import GUARDED_SETTINGS, PERMISSION_PREFIX, setting_of
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 
 from ..core.errors import Denied
-from ..core.files import home_path, write_atomically
+from ..core.files import write_atomically
+from ..core.home import home_path
 from ..core.scope import RunScope
+from ..core.text import text_digest
 from ..core.user import Approval
 from .packages import declared_packages
-from .toolbox import ForgedScript, text_digest
+from .toolbox import ForgedScript
 
 FORGE_GRANTS = ("network", "display", "packages", "unconfined")
 

@@ -7,10 +7,11 @@ import re
 import sys
 
 from ..core.errors import ToolError
-from ..core.files import folder_lock, home_path, write_atomically
+from ..core.files import folder_lock, write_atomically
+from ..core.home import home_path
 from ..core.process import Launch, child_environment, run_process
 from ..core.scope import RunScope
-from .toolbox import text_digest
+from ..core.text import text_digest
 
 _SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
 _TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from ..core.console import CONSOLE
 from ..core.errors import ConfigError, ToolError
-from ..core.files import folder_lock, home_path, read_config_file
+from ..core.files import folder_lock, names_in, read_config_file
+from ..core.home import home_path
 from ..core.jsondata import Json, parse_json, well_formed_json
+from ..core.text import text_digest
 from ..tools.changes import FileChange, apply_changes
 
 _META_ENDING = ".meta.json"
@@ -39,12 +41,6 @@ class ForgedScript(NamedTuple):
         return f"{self.meta['description']} Arguments: {arguments or 'none'}"
 
 
-def text_digest(text: str) -> str:
-    import hashlib
-
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
 def forged_name(given: str) -> str:
     """A tool's name without its ending. It can name no other place than `tools/`."""
     if not (name := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?", given.strip())):
@@ -66,9 +62,8 @@ class Toolbox:
 
     def scripts(self) -> list[ForgedScript]:
         """The one used last comes first."""
-        folder = own_path(self.folder, "tools")
-        files = os.listdir(folder) if os.path.isdir(folder) else []
-        names = sorted(x.removesuffix(_META_ENDING) for x in files if x.endswith(_META_ENDING))
+        files = names_in(own_path(self.folder, "tools"))
+        names = (x.removesuffix(_META_ENDING) for x in files if x.endswith(_META_ENDING))
         found = []
         for name in (name for name in names if name + ".py" in files):
             try:

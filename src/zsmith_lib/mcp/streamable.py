@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from ..core.cancel import CancelToken
 from ..core.config import Config
@@ -51,13 +51,12 @@ class HttpChannel:
         return answer
 
     def _answer(self, response: HttpResponse, request_id: int) -> Json:
-        chunks, text = self._bounded(response), ""
-        is_stream = "event-stream" in response.header("Content-Type")
-        events = (
-            sse_events(stream_lines(chunks))
-            if is_stream
-            else [("", b"".join(chunks).decode(errors="replace"))]
-        )
+        overflow = NetworkError("it sent more than mcp.message.max.bytes")
+        chunks, text = response.chunks_within(self._limit, overflow), ""
+        if "event-stream" in response.header("Content-Type"):
+            events = sse_events(stream_lines(chunks))
+        else:
+            events = iter([("", b"".join(chunks).decode(errors="replace"))])
         for _, text in events:
             with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
                 message = parse_json(text)
@@ -67,13 +66,6 @@ class HttpChannel:
                     return dict(message)
         advice = " Check its headers." if response.status in (401, 403) else ""
         raise RpcError(f"It answered {response.status}: {one_line(text, 200)}{advice}")
-
-    def _bounded(self, response: HttpResponse) -> Iterator[bytes]:
-        size = 0
-        for chunk in response.chunks():
-            if (size := size + len(chunk)) > self._limit:
-                raise NetworkError("it sent more than mcp.message.max.bytes")
-            yield chunk
 
     def close(self) -> None:
         if self.is_open and "Mcp-Session-Id" in self._headers:

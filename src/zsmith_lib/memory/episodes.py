@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from ..core.console import CONSOLE
 from ..core.errors import ConfigError
-from ..core.files import absolute_path, checked_agent_name, home_path, open_regular_file
+from ..core.files import absolute_path, open_regular_file
+from ..core.home import checked_agent_name, home_path
 from ..core.jsondata import parse_json
 from ..core.text import decode_text
 from ..core.timestamps import iso_instant, now_iso, parse_instant

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from ..core.files import write_atomically
+from ..core.files import names_in, write_atomically
 from .pages import render_page, xml_text
 
 RECORD_NAME = r"[A-Za-z0-9_][A-Za-z0-9_-]*"
@@ -75,7 +75,7 @@ def _entry_list(keys: Sequence[str], entry: EntrySource, way_up: str) -> str:
 
 
 def write_root_index(root: str) -> None:
-    tables = [name for name in sorted(os.listdir(root)) if re.fullmatch(RECORD_NAME, name)]
+    tables = [name for name in names_in(root) if re.fullmatch(RECORD_NAME, name)]
     items = [
         f'<li><a href="{name}/index.html">{name}</a><p>{_TABLE_BLURBS.get(name, "")}</p></li>\n'
         for name in tables

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..core.console import CONSOLE
-from ..core.errors import ZsmithError
+from ..core.errors import ZsmithError, reason_of
 from ..core.files import (
     folder_lock,
     open_for_append,
@@ -192,7 +192,7 @@ class Table:
             try:
                 self._briefs[key] = self._kind.brief(self.read(key))
             except (OSError, ValueError) as error:
-                self._warn_damaged(key, getattr(error, "strerror", None) or error)
+                self._warn_damaged(key, reason_of(error))
         new = [_record_rank(key, self._briefs[key]) for key in changed & self._briefs.keys()]
         self._order = sorted([rank for rank in self._order if rank[2] not in changed] + new)
         self._stamps = stamps

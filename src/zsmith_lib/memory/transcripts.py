@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ..core.console import CONSOLE
 from ..core.errors import ZsmithError
-from ..core.files import absolute_path, checked_agent_name, home_path
+from ..core.files import absolute_path
+from ..core.home import checked_agent_name, home_path
 from ..core.jsondata import Json, dump_json, parse_json
 from ..core.messages import Message, text_of
 from ..core.scope import RunScope

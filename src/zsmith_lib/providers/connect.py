@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ..core.config import Config
 from ..core.errors import AuthError, ConfigError
-from ..core.files import home_path
+from ..core.home import home_path
 from ..core.model import Model
 from ..core.routes import split_url
 from .choice import Choice

@@ -244,15 +244,11 @@ class _RemoteCall:
         return reply
 
     def _bounded_chunks(self, response: HttpResponse) -> Generator[bytes, None, None]:
-        log, limit, size = self._scope.log, self._model.max_reply_bytes, 0
+        log, limit = self._scope.log, self._model.max_reply_bytes
+        overflow = ModelError(f"The reply passed {limit:,} bytes. Raise http.reply.max.bytes.")
         kept: list[bytes] | None = [] if log.wants("response") else None
         try:
-            for chunk in response.chunks():
-                size += len(chunk)
-                if size > limit:
-                    raise ModelError(
-                        f"The reply passed {limit:,} bytes. Raise http.reply.max.bytes."
-                    )
+            for chunk in response.chunks_within(limit, overflow):
                 if kept is not None:
                     kept.append(chunk)
                 yield chunk

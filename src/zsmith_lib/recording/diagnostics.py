@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ..core.jsondata import Json
 from ..core.log import describe_usage
-from ..core.text import counted
+from ..core.text import counted, describe_seconds
 from .records import of_kind, read_records, records_by_run
-from .report import describe_seconds, report_of
+from .report import report_of
 
 GRADES = ("WARNING", "NOTE", "PASS")
 _SIGNIFICANT_PREFIX_TOKENS = 4096

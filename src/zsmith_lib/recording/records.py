@@ -6,12 +6,11 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..core.console import CONSOLE
 from ..core.errors import ConfigError
 from ..core.files import absolute_path, open_regular_file
+from ..core.formats import has_format, warn_of_damage
 from ..core.jsondata import Json, parse_json, well_formed_json
 from ..core.messages import Usage
-from ..core.text import counted
 from .recorder import RECORDING_FORMAT
 
 _LONGEST_RECORD = 1_000_000
@@ -45,27 +44,14 @@ def read_records(source: str | os.PathLike[str]) -> list[Json]:
     try:
         with open_regular_file(path) as file:
             lines = iter(lambda: file.readline(_LONGEST_RECORD), b"")
-            _check_format(next(lines, b""), path)
+            if not has_format(next(lines, b""), RECORDING_FORMAT, path):
+                raise ConfigError(
+                    f"{path} is not a zsmith recording. Those are written to "
+                    "~/.zsmith/<agent>/recordings when recording.enabled=true."
+                )
             return list(_sound_records(lines, path))
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Name a recording.") from None
-
-
-def _check_format(line: bytes, path: str) -> None:
-    try:
-        opening = parse_json(line.decode("utf-8-sig"))
-        is_ours, version = opening["format"] == RECORDING_FORMAT["format"], opening["version"]
-    except (ValueError, LookupError, TypeError):
-        is_ours = False
-    if not is_ours:
-        raise ConfigError(
-            f"{path} is not a zsmith recording. Those are written to "
-            "~/.zsmith/<agent>/recordings when recording.enabled=true."
-        )
-    if version != RECORDING_FORMAT["version"]:
-        raise ConfigError(
-            f"{path} has the format version {version!r:.20}. Upgrade zsmith to read it."
-        )
 
 
 def _sound_records(lines: Iterable[bytes], path: str) -> Iterator[Json]:
@@ -77,8 +63,7 @@ def _sound_records(lines: Iterable[bytes], path: str) -> Iterator[Json]:
                 yield complete_record(well_formed_json(record) if b"\\u" in line else record)
         except ValueError:
             damaged += 1
-    if damaged:
-        CONSOLE.warn(f"Skipped {counted(damaged, 'damaged or cut-off line')} of {path}.")
+    warn_of_damage(damaged, path)
 
 
 def records_by_run(records: Iterable[Json]) -> dict[str, list[Json]]:

@@ -12,7 +12,7 @@ from ..core.events import Event
 from ..core.jsondata import Json
 from ..core.log import describe_usage
 from ..core.messages import Usage
-from ..core.text import counted
+from ..core.text import counted, describe_seconds
 from .recorder import UNRECORDED_KINDS, record_of
 from .records import complete_record, of_kind, read_records, records_by_run, usage_in
 
@@ -51,11 +51,6 @@ class RunReport(NamedTuple):
         counts = counted(self.turns, "turn"), counted(self.tool_calls, "tool call")
         ending = f"{self.stop_reason or 'no end'} after {describe_seconds(self.duration)}"
         return f"{self.agent}: {', '.join(counts)}, {describe_usage(self.usage)}; {ending}"
-
-
-def describe_seconds(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m {rest:02}s" if minutes else f"{seconds:.{1 if seconds >= 1 else 3}f}s"
 
 
 def report_of(records: list[Json]) -> RunReport:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -11,7 +10,8 @@ from typing import NamedTuple
 from ..core.config import Config
 from ..core.console import CONSOLE
 from ..core.errors import ConfigError
-from ..core.files import absolute_path, home_path, read_config_file
+from ..core.files import absolute_path, names_in, read_config_file
+from ..core.home import home_path
 from ..core.jsondata import Json
 from .frontmatter import split_frontmatter
 
@@ -81,15 +81,9 @@ def default_skills(config: Config, *lowest: str) -> SkillStore:
 
 
 def _skill_files(directory: str) -> list[str]:
-    def names_in(folder: str) -> list[str]:
-        with contextlib.suppress(OSError):
-            return sorted(os.listdir(folder))
-        return []
-
     def file_of(folder: str) -> list[str]:
-        return [
-            os.path.join(folder, name) for name in names_in(folder) if name.lower() == "skill.md"
-        ][:1]
+        names = [name for name in names_in(folder) if name.lower() == "skill.md"]
+        return [os.path.join(folder, name) for name in names[:1]]
 
     folders = (os.path.join(directory, name) for name in names_in(directory))
     return file_of(directory) or [path for folder in folders for path in file_of(folder)]

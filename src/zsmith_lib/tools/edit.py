@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Annotated, ClassVar, TypedDict
 
-from ..confine.policy import FOLDER_SETTINGS, protected_paths, working_policy
+from ..confine.policy import working_policy
+from ..confine.repository import FOLDER_SETTINGS, protected_paths
 from ..core.errors import ToolError
 from ..core.files import is_inside
 from ..core.jsondata import Json

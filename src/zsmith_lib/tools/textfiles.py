@@ -8,7 +8,7 @@ import re
 import stat
 from collections.abc import Iterator
 
-from ..core.errors import ToolError
+from ..core.errors import ToolError, reason_of
 from ..core.files import open_regular_file, write_atomically
 from ..core.images import image_type
 from ..core.scope import current_scope
@@ -20,8 +20,7 @@ def file_errors(verb: str, shown: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason}.") from None
+        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason_of(error)}.") from None
 
 
 def file_path(path: str) -> str:

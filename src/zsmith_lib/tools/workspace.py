@@ -10,7 +10,8 @@ import threading
 import time
 
 from ..confine.mechanism import confined, sandbox_mechanism
-from ..confine.policy import holds_home, looking_policy, working_policy
+from ..confine.policy import looking_policy, working_policy
+from ..confine.repository import holds_home
 from ..confine.watch import TreeWatch
 from ..core.errors import ToolError
 from ..core.files import remove_tree

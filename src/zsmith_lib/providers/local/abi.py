@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 
 from ...core.cancel import CancelToken
 from ...core.errors import ConfigError
-from ...core.files import home_path, write_atomically
+from ...core.files import write_atomically
+from ...core.home import home_path
 from ...core.process import Launch, child_environment, run_process
 
 # A result, then the arguments. p pointer, s bytes, i int32, u uint32, f float, b bool, z size_t,

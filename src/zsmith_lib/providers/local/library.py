@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from ...core.config import Config
 from ...core.errors import ConfigError
-from ...core.files import absolute_path, home_path
+from ...core.files import absolute_path
+from ...core.home import home_path
 
 _LIBRARY_NAMES = ("libllama.so", "libllama.dylib", "llama.dll", "libllama.dll")
 _LIBRARY_SUBFOLDERS = ("", "lib", "lib64", "llama_cpp/lib", "Library/bin", "lib/llama")

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...core.cancel import CancelToken
-from ...core.files import home_path, open_regular_file, write_atomically
+from ...core.files import open_regular_file, write_atomically
+from ...core.home import home_path
 from .engine import Engine
 
 _WORTH_KEEPING = 32  # tokens

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 
 from ...core.errors import ConfigError
-from ...core.files import absolute_path, home_path, open_regular_file, read_config_file
+from ...core.files import absolute_path, names_in, open_regular_file, read_config_file
+from ...core.home import home_path
 from ...core.trust import is_model_path
 
 LAST_PULLED_FILE = "last-pulled"
@@ -15,11 +15,9 @@ LAST_PULLED_FILE = "last-pulled"
 
 def gguf_files(folder: str) -> list[str]:
     """The models in a folder. One that is split goes by its first part."""
-    with contextlib.suppress(OSError):
-        names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".gguf"))
-        later_part = r"^\.|-(?!00001)\d{5}-of-\d{5}\.gguf$"
-        return [os.path.join(folder, name) for name in names if not re.search(later_part, name)]
-    return []
+    names = (name for name in names_in(folder) if name.lower().endswith(".gguf"))
+    later_part = r"^\.|-(?!00001)\d{5}-of-\d{5}\.gguf$"
+    return [os.path.join(folder, name) for name in names if not re.search(later_part, name)]
 
 
 def model_name(path: str) -> str:

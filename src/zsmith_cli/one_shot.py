@@ -1,0 +1,52 @@
+"""The two ends of a command that answers once: its prompt, and its exit code."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import select
+import stat
+import sys
+
+from zsmith import CONSOLE, Result, ZsmithError, decode_text, is_terminal, stop_warning
+
+MAX_PIPED_BYTES = 10_000_000
+
+
+def given_prompt(options: argparse.Namespace) -> str:
+    typed = " ".join(options.prompt)
+    prompt = "\n\n".join(part for part in (typed, piped_input(bool(typed))) if part.strip())
+    if not prompt:
+        options.parser.error("give a prompt, or pipe one in")
+    return prompt
+
+
+def report_result(result: Result) -> int:
+    """Print the answer, and return the exit code."""
+    if result.text.strip():
+        CONSOLE.answer(result.text)
+    if result.stop_reason == "end_turn":
+        return 0
+    CONSOLE.warn(stop_warning(result))
+    return 1
+
+
+def piped_input(has_prompt: bool) -> str:
+    if sys.stdin is None or is_terminal(sys.stdin):
+        return ""
+    if has_prompt and _is_silent_pipe():
+        CONSOLE.note("zsmith: waiting for piped input; if there is none, add < /dev/null", "dim")
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
+    if is_terminal(sys.stderr):  # questions and approvals can still be answered
+        with contextlib.suppress(OSError):
+            sys.stdin = open("/dev/tty", encoding="utf-8", errors="replace")  # noqa: SIM115
+    return decode_text(data)
+
+
+def _is_silent_pipe() -> bool:
+    if sys.platform == "win32" or stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode):
+        return False
+    return not select.select([sys.stdin], [], [], 2)[0]
