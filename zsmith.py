@@ -85,6 +85,10 @@ __all__ = [
 # Every exception that zsmith raises. Each message ends in what to do next.
 
 
+# What reading data of the wrong shape raises.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
 class ZsmithError(Exception):
     """The base of every error that zsmith raises."""
 
@@ -214,6 +218,10 @@ class CancelToken:
             yield
         finally:
             lock.release()
+
+
+def do_nothing(*_given: object) -> None:
+    """Stands in for a callback that nobody has given."""
 
 
 # ========================================== core/text.py ==========================================
@@ -1703,8 +1711,9 @@ def checked_block(block: Json) -> Json:
     for name, kind in _BLOCK_FIELDS[block["type"]].items():
         if not isinstance(block[name], kind):
             raise ValueError(name)
-    for inner in block["content"] if isinstance(block.get("content"), list) else ():
-        checked_block(inner)
+    if isinstance(block.get("content"), list):
+        for inner in block["content"]:
+            checked_block(inner)
     return block
 
 
@@ -2140,7 +2149,7 @@ def has_format(line: bytes, wanted: Json, path: str) -> bool:
     try:
         opening = parse_json(line.decode("utf-8-sig"))
         name, version = opening["format"], opening["version"]
-    except (ValueError, LookupError, TypeError):
+    except MALFORMED:
         return False
     if name == wanted["format"] and version != wanted["version"]:
         raise ConfigError(f"{path} has the format version {version!r:.20}. Upgrade zsmith.")
@@ -3875,7 +3884,7 @@ class TerminalProcess:
         launch: Launch,
         deliver: Callable[[bytes], object],
         echo: bool = True,
-        on_end: Callable[[], object] = str,
+        on_end: Callable[[], object] = do_nothing,
     ) -> None:
         import termios
 
@@ -4086,7 +4095,7 @@ class Login(NamedTuple):
         try:
             expiry, token = max(self.tokens(parse_json(text)))
             usable = token and token.isascii() and token.isprintable()
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except MALFORMED:
             usable = False
         if not usable:
             raise AuthError(f"{path} holds no usable token. {self.advice}")
@@ -4747,7 +4756,7 @@ def file_identity(path: str) -> str:
     return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
 
 
-def trial_problem(code: str, paths: list[str], check: Callable[[], object] = str) -> str:
+def trial_problem(code: str, paths: list[str], check: Callable[[], object] = do_nothing) -> str:
     """Run `check` here and `code` in a child, once for these versions of the files."""
     identity = os.fsencode(" ".join(map(file_identity, paths)))
     stamp = home_path("cache", f"loaded-{binascii.crc32(identity):08x}.ok")
@@ -4869,7 +4878,7 @@ class GgufHeader:
             self._numbers("<IQ")
 
     def _skip(self, kind: int, count: int = 1) -> None:
-        self._texts_left -= count * (kind == 8)
+        self._texts_left -= count if kind == 8 else 0
         if self._texts_left < 0 or (kind != 8 and kind not in _GGUF_SIZES):
             raise ValueError("its header is damaged")
         for _ in range(count if kind == 8 else 1):
@@ -5238,7 +5247,8 @@ class Follower:
         while waiting:
             place = waiting.pop()
             if not place or place[0][0] == "class" or (place[0][0] == "text" and place[0][1]):
-                places += [] if place in places else [place]
+                if place not in places:
+                    places.append(place)
             else:
                 waiting += self._unfolded(*place)
         return places
@@ -5252,7 +5262,8 @@ class Follower:
         if kind == "repeat":
             least, most = form[2:]
             later = ("repeat", body, max(least - 1, 0), most and most - 1)
-            return [(body, (later, rest))] * (most != 0) + [rest] * (least == 0)
+            again: list[_Remainder] = [] if most == 0 else [(body, (later, rest))]
+            return again if least else [*again, rest]
         for part in reversed(body):
             rest = (part, rest)
         return [rest]
@@ -5314,10 +5325,8 @@ class JsonGrammar:
         """`inside` has the references that led here with no character between."""
         try:
             if isinstance(schema, dict) and "$ref" in schema and schema["$ref"] not in inside:
-                key, target = (
-                    (id(self._root), schema["$ref"]),
-                    resolve_reference(schema, self._root),
-                )
+                key = id(self._root), schema["$ref"]
+                target = resolve_reference(schema, self._root)
                 return self.rules.once(key, lambda: self.value(target, (*inside, key[1])))
             if schema and isinstance(schema, dict) and "$ref" not in schema:
                 return self._described(self.flattened(schema), inside)
@@ -5414,11 +5423,8 @@ class Dialect:
     name = "hermes"
     sample = r'<tool_call>\s*\{"name": "probe", "arguments"'
     triggers: ClassVar[Mapping[str, str]] = {"<tool_call": ">\n"}
-    head, between, closing = (
-        '{{"name": "{}", "arguments": ',
-        "\n</tool_call>\n<tool_call>\n",
-        "\n</tool_call>",
-    )
+    head = '{{"name": "{}", "arguments": '
+    between, closing = "\n</tool_call>\n<tool_call>\n", "\n</tool_call>"
     most_calls = _MOST_CALLS_IN_A_TURN
     opens_only_at_start = False
 
@@ -5529,10 +5535,8 @@ class _XmlDialect(Dialect):
         members = grammar.members(grammar.flattened(schema))
         pattern = re.compile(rf"(?s)<parameter=([^\n]*)>\n(.*?){self._END}\n")
         while found := pattern.match(text, start):
-            arguments[found[1]], start = (
-                self._typed(found[2], members[found[1]], schema),
-                found.end(),
-            )
+            arguments[found[1]] = self._typed(found[2], members[found[1]] or {}, schema)
+            start = found.end()
         if not text.startswith("</function>", start):
             raise ValueError
         return arguments, start
@@ -5541,11 +5545,9 @@ class _XmlDialect(Dialect):
         """Where a text would fit too, only the word for nothing is read as something else."""
         with contextlib.suppress(ValueError):
             value = self._PYTHON_WORDS[text] if text in self._PYTHON_WORDS else parse_json(text)
-            may_be_text = fits_exactly(text, part or {}, root) and fits_exactly(
-                "", part or {}, root
-            )
-            is_plain = may_be_text and value is not None and not fits_exactly([], part or {}, root)
-            if fits_exactly(value, part or {}, root) and not (is_plain or isinstance(value, str)):
+            fits = functools.partial(fits_exactly, schema=part, root=root)
+            is_plain = fits(text) and fits("") and value is not None and not fits([])
+            if fits(value) and not (is_plain or isinstance(value, str)):
                 return value
         return text
 
@@ -5561,12 +5563,9 @@ class _GemmaGrammar(JsonGrammar):
         return _GEMMA_QUOTE + value + _GEMMA_QUOTE if isinstance(value, str) else spaced_json(value)
 
     def key(self, name: str | None) -> Form:
-        bare = repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
-        return (
-            bare
-            if name is None
-            else all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
-        )
+        if name is None:
+            return repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
+        return all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
 
     def string(self, schema: Json) -> Form:
         return all_of(_GEMMA_QUOTE, self.rules.up_to(_GEMMA_QUOTE))
@@ -5813,7 +5812,9 @@ def _or_default(value: Any, default_value: Any = "", boolean: bool = False) -> A
 
 
 def _at_path(fuel: Fuel, value: Any, path: Any) -> Any:
-    steps = fuel.made(path.split(".")) if isinstance(path, str) else [path] * (path is not None)
+    if path is None:
+        return value
+    steps = fuel.made(path.split(".")) if isinstance(path, str) else [path]
     return functools.reduce(fuel.item, steps, value)
 
 
@@ -5867,10 +5868,8 @@ def _joined(fuel: Fuel, values: Any, d: str = "", attribute: Any = None) -> Any:
 
 
 def _as_json(fuel: Fuel, value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
-    if len(fuel.text(layout.get("separators"))) > 20 or layout.get("indent") not in (
-        None,
-        *range(9),
-    ):
+    has_usual_indent = layout.get("indent") in (None, *range(9))
+    if len(fuel.text(layout.get("separators"))) > 20 or not has_usual_indent:
         raise TemplateError("tojson has too wide a layout")
     layout = {name: layout.get(name) for name in ("indent", "separators", "sort_keys")}
     return json.dumps(fuel.weigh(value), ensure_ascii=ensure_ascii, **layout)
@@ -6213,15 +6212,8 @@ class ChatTemplate:
 def _as_template_error() -> Iterator[None]:
     try:
         yield
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as e:
-        raise TemplateError(f"{type(e).__name__}: {e!s:.200}") from None
+    except (ArithmeticError, *MALFORMED) as error:
+        raise TemplateError(f"{described_error(error):.200}") from None
 
 
 def _captured(body: Statement, names: Variables, fuel: Fuel) -> str:
@@ -6661,11 +6653,8 @@ class Wire:
         """Either "any" or "none", or None to leave the choice to the model."""
         if not request.tools or request.tool_choice == "auto":
             return None
-        return (
-            None
-            if request.tool_choice == "any" and not self.takes("forced_tool")
-            else request.tool_choice
-        )
+        is_possible = request.tool_choice != "any" or self.takes("forced_tool")
+        return request.tool_choice if is_possible else None
 
     def output_schema(self, request: Request) -> Json | None:
         """On many servers a schema silences tool calls, so there it waits until tools are off."""
@@ -6780,7 +6769,8 @@ def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
             entry["tool_calls"] = [_native_call(call) for call in calls]
         if message.origin == origin and (thoughts := message.blocks("thinking")):
             entry["reasoning_content"] = thoughts[0]["thinking"]
-        made += [entry] if entry["content"] or calls else []
+        if entry["content"] or calls:
+            made.append(entry)
     return joined_turns(masked(made))
 
 
@@ -6796,7 +6786,7 @@ def _short_id(call_id: str) -> str:
 
 def _plain_text(content: str | list[Json]) -> str:
     if isinstance(content, str):
-        return text_of(content)
+        return content
     return "\n".join(
         x.get("text", IMAGE_LEFT_OUT) for x in content if x["type"] in ("text", "image")
     )
@@ -6821,7 +6811,8 @@ def one_call_a_turn(messages: list[Json]) -> list[Json]:
         if message["role"] == "tool":
             call = calls[message["tool_call_id"]]
             turns.append({"role": "assistant", "content": "", "tool_calls": [call]})
-        turns += [] if "tool_calls" in message else [message]
+        if "tool_calls" not in message:
+            turns.append(message)
     return turns
 
 
@@ -6912,8 +6903,11 @@ class ChatFormat:
             messages = with_calls_as_text(messages, as_list=dialect is GENERIC_DIALECT)
         if not (natively and self.dialect):
             system, tools = "\n\n".join(filter(None, (system, tool_guide(tools)))), []
-        opening = [{"role": "system" if self._takes_system else "user", "content": system}]
-        return Rendered(self._text(joined_turns(opening * bool(system) + messages), tools), dialect)
+        if system:
+            messages.insert(
+                0, {"role": "system" if self._takes_system else "user", "content": system}
+            )
+        return Rendered(self._text(joined_turns(messages), tools), dialect)
 
     def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
         wrapped = [{"type": "function", "function": tool} for tool in tools]
@@ -7177,9 +7171,8 @@ class Generation:
         self._text = ReplyText(
             marks, prompt.dialect if self._may_call else None, is_thinking, scope.show
         )
-        self._needs_opening = bool(request.output_schema) or self._is_forced or (
-            bool(request.tools) and not self._may_call
-        )  # fmt: skip
+        must_not_call = bool(request.tools) and not self._may_call
+        self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
         self._batches = scope.config.flag("local.batch.fixed.text")
         self._rules = Rules()
         self._follower: Follower | None = None
@@ -7297,10 +7290,10 @@ class Generation:
     def _reply(self, stop: str, count: int) -> Reply:
         self._scope.log.write("response", self._written.decode(errors="replace"))
         text, written = self._text, self._text.finish()
-        content = [{"type": "thinking", "thinking": text.thinking.strip()}] * bool(
-            text.thinking.strip()
-        )
-        content += [text_block(text.prose)] if text.prose.strip() else []
+        thought = text.thinking.strip()
+        content = [{"type": "thinking", "thinking": thought}] if thought else []
+        if text.prose.strip():
+            content.append(text_block(text.prose))
         calls = list(self._dialect.read(written, self._request.tools))
         if written and not calls and stop == "max_tokens":
             calls = [{**call_block(None, "", {}), "fault": CALL_WAS_CUT}]
@@ -7495,13 +7488,14 @@ class PromptCache:
         if len(engine.tokens) - here > _WORTH_KEEPING:  # that is another conversation's work
             self._keep()
         usable = engine.rewind(here)
-        if best and self._use(best.tokens, prompt) > usable + engine.can_rewind * _UNSETTLED_TOKENS:
+        margin = _UNSETTLED_TOKENS if engine.can_rewind else 0
+        if best and self._use(best.tokens, prompt) > usable + margin:
             engine.restore(*best)
             kept = engine.rewind(shared_length(best.tokens, prompt))
             is_spent = engine.can_rewind and len(best.tokens) - kept <= _WORTH_KEEPING
-            self._snapshots = [x for x in self._snapshots if x is not best] + [best] * (
-                not is_spent
-            )
+            self._snapshots = [x for x in self._snapshots if x is not best]
+            if not is_spent:
+                self._snapshots.append(best)
 
     def _use(self, tokens: list[int], prompt: list[int]) -> int:
         shared = shared_length(tokens, prompt)
@@ -7871,11 +7865,8 @@ def _strict_members(node: Json, all_required: bool) -> Json:
     required, properties = node.get("required", []), {}
     for name, member in node["properties"].items():
         strict = _strict_node(member, all_required)
-        if (
-            all_required
-            and name not in required
-            and {"type": "null"} not in member.get("anyOf", ())
-        ):
+        is_nullable = {"type": "null"} in member.get("anyOf", ())
+        if all_required and name not in required and not is_nullable:
             strict = {"anyOf": [strict, {"type": "null"}]}
         properties[name] = strict
     required = list(properties) if all_required else required
@@ -8188,11 +8179,8 @@ class GeminiDecoder(Decoder):
 
 
 def _from_gemini(part: Json) -> Json:
-    signed = (
-        {"vendor": {"thoughtSignature": part["thoughtSignature"]}}
-        if part.get("thoughtSignature")
-        else {}
-    )
+    signature = part.get("thoughtSignature")
+    signed = {"vendor": {"thoughtSignature": signature}} if signature else {}
     if "functionCall" in part:
         call = part["functionCall"]
         return {**call_block(call.get("id"), call.get("name"), call.get("args")), **signed}
@@ -8244,14 +8232,13 @@ class GeminiWire(Wire):
         tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
         tools += [{"googleSearch": {}}] if request.web_search else []
         mode = {"functionCallingConfig": {"mode": choice.upper()}} if choice and functions else None
+        system = {"parts": [{"text": request.system}]}
         return without_none(
             {
                 "generationConfig": without_none(generation) or None,
                 "toolConfig": mode,
                 "tools": tools or None,
-                "systemInstruction": {"parts": [{"text": request.system}]}
-                if request.system
-                else None,
+                "systemInstruction": system if request.system else None,
             }
         )
 
@@ -8391,11 +8378,8 @@ class ChatDecoder(Decoder):
 
     def reply(self) -> Reply:
         self._splitter.flush(self.collect)
-        text, reasoning, refusal = (
-            self.collected("text"),
-            self.collected("reasoning"),
-            self._refusal,
-        )
+        text, reasoning = self.collected("text"), self.collected("reasoning")
+        refusal = self._refusal
         if not (self._finish_reason or text or reasoning or refusal or self._calls):
             raise ServiceFault(
                 "an empty reply, as LM Studio's is when its context size has been exceeded"
@@ -8441,6 +8425,10 @@ def function_declaration(spec: ToolSpec) -> Json:
     return {"name": spec.name, "description": spec.description, "parameters": spec.schema}
 
 
+def system_messages(request: Request) -> list[Json]:
+    return [{"role": "system", "content": request.system}] if request.system else []
+
+
 class ChatWire(Wire):
     decoder = ChatDecoder
     optional_fields = (
@@ -8468,9 +8456,7 @@ class ChatWire(Wire):
                 "response_format": self._response_format(request),
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "messages": [{"role": "system", "content": request.system}]
-                if request.system
-                else [],
+                "messages": system_messages(request),
             }
         )
 
@@ -8483,11 +8469,7 @@ class ChatWire(Wire):
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
-        return (
-            self._assistant_items(blocks)
-            if message.role == "assistant"
-            else _chat_user_items(blocks)
-        )
+        return _chat_user_items(blocks) if message.role == "user" else self._assistant_items(blocks)
 
     def _assistant_items(self, blocks: list[Json]) -> list[Json]:
         text = text_of(blocks)
@@ -8604,9 +8586,7 @@ class OllamaWire(Wire):
                 "options": without_none(options),
                 "format": self.output_schema(request),
                 "tools": tools or None,
-                "messages": [{"role": "system", "content": request.system}]
-                if request.system
-                else [],
+                "messages": system_messages(request),
             }
         )
 
@@ -8801,11 +8781,8 @@ def _responses_output(block: Json) -> Json | None:
         return {"type": "function_call", **call, **vendor}
     if vendor:
         return without_none(vendor)
-    return (
-        {"type": "message", "role": "assistant", "content": block["text"]}
-        if block["text"].strip()
-        else None
-    )
+    message = {"type": "message", "role": "assistant", "content": block["text"]}
+    return message if block["text"].strip() else None
 
 
 def _responses_result(block: Json) -> Json:
@@ -9032,7 +9009,7 @@ class _RemoteCall:
         except ServiceFault as fault:
             fault.payload = self._redacted_json(fault.payload)
             raise
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except MALFORMED as error:
             detail = str(error) if isinstance(error, ValueError) else repr(error)
             raise ModelError(
                 f"The reply from {source} is not what the {wire.target.wire} API sends: "
@@ -9217,11 +9194,8 @@ class _TargetBuilder:
         path = split_url(base)[1]
         if self._vendor.name == "bedrock" and path == "/":
             return base + _BEDROCK_PATHS[self._wire] + version + route
-        if (
-            self._vendor.name == "anthropic"
-            and self._classic_prefix
-            and self._config.is_set("claude.path")
-        ):
+        is_classic = self._vendor.name == "anthropic" and self._classic_prefix
+        if is_classic and self._config.is_set("claude.path"):
             return f"{split_url(base)[0]}/{self._config.text('claude.path').lstrip('/')}"
         if self._wire == "ollama":
             base = base.removesuffix("/v1").removesuffix("/api")
@@ -9705,8 +9679,9 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     if version < _WITH_TRUNCATION:  # before that, any file could be emptied
         raise OSError(0, "it needs Linux 6.2 or newer with Landlock switched on")
     guards_sockets = version >= _WITH_SOCKET_PATHS and not policy.display
-    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE | _MAY_CONNECT * guards_sockets
-    scopes = _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS * (not policy.display)
+    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
+    handled |= _MAY_CONNECT if guards_sockets else 0
+    scopes = _SCOPE_SIGNALS | (0 if policy.display else _SCOPE_ABSTRACT_SOCKETS)
     ruleset = struct.pack("=QQQ", handled, 0, scopes if version >= _WITH_SCOPES else 0)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)
@@ -9742,7 +9717,9 @@ def _landlock_rules(policy: Policy, handled: int) -> Iterator[tuple[str, int]]:
     hidden = list(filter(os.path.lexists, hidden))
     yield "/", _MAY_LIST
     for place, access in [("/", "read"), *policy.in_order()]:
-        for path in _all_but(place, hidden) if access in rights else ():
+        if access == "hide":
+            continue
+        for path in _all_but(place, hidden):
             yield path, rights[access] & (handled if os.path.isdir(path) else _RIGHTS_OF_FILES)
 
 
@@ -9754,7 +9731,8 @@ def _all_but(path: str, holes: Sequence[str]) -> Iterator[str]:
     elif path not in holes:
         with contextlib.suppress(OSError), os.scandir(path) as entries:
             for entry in entries:
-                yield from () if entry.is_symlink() else _all_but(entry.path, holes)
+                if not entry.is_symlink():
+                    yield from _all_but(entry.path, holes)
 
 
 class _SelfRestriction:
@@ -9977,16 +9955,21 @@ def venv_with(packages: list[str], scope: RunScope) -> str:
     """Wheels only: building a source package would run its code outside the sandbox."""
     folder = home_path("cache", "venvs", text_digest(repr([sys.executable, sys.version, packages])))
     venv, mark = os.path.join(folder, "venv"), os.path.join(folder, "complete")
-    install = ["-m", "pip", "install", "--only-binary=:all:", "--disable-pip-version-check", "-q"]
-    steps = ([sys.executable, "-I", "-m", "venv", "--clear", venv], [venv_python(venv), "-I"])
     with folder_lock(folder):
-        for command in () if os.path.exists(mark) else (steps[0], [*steps[1], *install, *packages]):
-            launch = Launch(command, child_environment(scope.config), folder)
-            output, code, _ = run_process(launch, _INSTALL_SECONDS, scope.cancel, limit=2000)
-            if code != 0:
-                raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
-        write_atomically(mark, b"")
+        if not os.path.exists(mark):
+            _install_packages(packages, venv, scope)
+            write_atomically(mark, b"")
     return venv
+
+
+def _install_packages(packages: list[str], venv: str, scope: RunScope) -> None:
+    create = [sys.executable, "-I", "-m", "venv", "--clear", venv]
+    pip = [venv_python(venv), "-I", "-m", "pip", "install", "--disable-pip-version-check", "-q"]
+    for command in (create, [*pip, "--only-binary=:all:", *packages]):
+        launch = Launch(command, child_environment(scope.config), os.path.dirname(venv))
+        output, code, _ = run_process(launch, _INSTALL_SECONDS, scope.cancel, limit=2000)
+        if code != 0:
+            raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
 
 
 def venv_python(venv: str) -> str:
@@ -10293,7 +10276,7 @@ class Toolbox:
             fields = {"args": [], **well_formed_json(parse_json(meta))}
             if isinstance(fields["description"], str) and isinstance(fields["args"], list):
                 return ForgedScript(name, code, fields)
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             pass
         raise ToolError(f"{name}{_META_ENDING} must be JSON with a description and a list of args.")
 
@@ -10403,7 +10386,8 @@ def files_under(root: str, ignored: Container[str]) -> list[str]:
                 if entry.is_file(follow_symlinks=False):
                     found.append(name)
                 elif entry.is_symlink():
-                    found += [name] if _leads_to_file_inside(root, name) else []
+                    if _leads_to_file_inside(root, name):
+                        found.append(name)
                 elif entry.is_dir() and entry.name not in ignored:
                     waiting.append(name + "/")
     return sorted(found)
@@ -10602,7 +10586,7 @@ class _Bench:
         import fnmatch
 
         named = [x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000]
-        patterns = ["*"] * bool({".", "./"} & {*arguments}) + [x for x in named if "*" in x]
+        patterns = ["*"] if {".", "./"} & {*arguments} else [x for x in named if "*" in x]
         named += [y for x in patterns for y in fnmatch.filter(os.listdir(self._folder), x)]
         links = {name: os.path.join(self._folder, name) for name in named}
         for name, target in {**links, **self._outputs}.items():
@@ -10744,7 +10728,7 @@ class PipeChannel:
         with self._process.stdout as pipe:
             while (line := pipe.readline(self._limit + 1)) and len(line) <= self._limit:
                 # Whatever is no message is the server's noise.
-                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                with contextlib.suppress(*MALFORMED):
                     self._take(parse_json(line.decode(errors="replace")))
             self._ending = "it sent more than mcp.message.max.bytes" if line else "it has ended"
         self.close()
@@ -10818,7 +10802,7 @@ class HttpChannel:
         else:
             events = iter([("", b"".join(chunks).decode(errors="replace"))])
         for _, text in events:
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            with contextlib.suppress(*MALFORMED):
                 message = parse_json(text)
                 if "method" in message:
                     self.notify(answer_for_server(message))
@@ -11076,7 +11060,8 @@ def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Too
     for entry in listed:
         try:
             own, longer = entry["name"], f"{prefix or client.name or 'mcp'}_{entry['name']}"
-            choices = [own] * (not prefix) + [longer, *(f"{longer}_{n}" for n in range(2, 100))]
+            prefixed = [longer, *(f"{longer}_{n}" for n in range(2, 100))]
+            choices = prefixed if prefix else [own, *prefixed]
             name = next(x for x in map(tool_name_for, choices) if x not in taken and x not in tools)
             made = McpTool(client, entry, name)
             tools[made.spec.name] = made
@@ -11476,9 +11461,7 @@ class Table:
     def _known_stamps(self) -> dict[str, str]:
         if self._stamps is None:
             self._stamps = {}
-            with contextlib.suppress(
-                OSError, ValueError, TypeError, AttributeError, RecursionError
-            ):
+            with contextlib.suppress(OSError, *MALFORMED):
                 self._load_cache()
         return self._stamps
 
@@ -11674,9 +11657,7 @@ class EpisodicMemoryStore:
     def recall(self, type: str | None = None, limit: int | None = None) -> list[Episode]:
         """The newest `limit` memories, or all; oldest first."""
         briefs = self._briefs(type)
-        newest = (
-            briefs if limit is None else briefs[len(briefs) - min(max(limit, 0), len(briefs)) :]
-        )
+        newest = briefs if limit is None else briefs[max(len(briefs) - limit, 0) :]
         return [Episode(**brief) for brief in newest]
 
     def search(self, query: str, type: str | None = None, limit: int = 10) -> list[Episode]:
@@ -11720,7 +11701,7 @@ class EpisodicMemoryStore:
         for number, entry in enumerate(entries, 1):
             try:
                 self._import_entry(entry)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
+            except MALFORMED as error:
                 why = error if isinstance(error, ValueError) else "its fields are not all texts"
                 CONSOLE.warn(f"Not importing entry {number} of {path}: {why}.")
         aside = path + ".migrated"
@@ -12258,9 +12239,8 @@ class _Diagnosis:
         """The time between two calls, and the longest tool that ran wholly inside it."""
         start, end = before["time"], call["time"] - call["duration"]
         inside = [x for x in self._tools if start <= x["time"] <= call["time"]]
-        return max(0, end - start), max(inside, key=lambda x: x["duration"])[
-            "tool"
-        ] if inside else ""
+        longest = max(inside, key=lambda x: x["duration"], default={"tool": ""})
+        return max(0, end - start), longest["tool"]
 
     def cache(self) -> Iterator[Finding]:
         expired = [
@@ -12343,11 +12323,8 @@ class _Diagnosis:
     def failures(self) -> Iterator[Finding]:
         report = self._report
         failed = [x for x in of_kind(self._records, "model_call") if x["error_type"]]
-        causes = dict(
-            collections.Counter(
-                str(x["status"]) if x["status"] >= 300 else x["error_type"] for x in failed
-            )
-        )
+        named = (str(x["status"]) if x["status"] >= 300 else x["error_type"] for x in failed)
+        causes = dict(collections.Counter(named))
         calls = counted(report.api_calls, "model call")
         message = f"{counted(report.retries, 'repeat')} among {calls}{_tally(causes)}"
         grade = "WARNING" if report.retries else "PASS"
@@ -13158,7 +13135,7 @@ def _required_texts(pattern: str) -> list[bytes]:
     try:
         tree = parser.parse(pattern)
         texts = _texts_in(list(tree))
-    except (AttributeError, TypeError, ValueError):  # the parser is private, and may change
+    except MALFORMED:  # the parser is private, and may change
         return [b""]
     return [(text.lower() if tree.state.flags & re.IGNORECASE else text).encode() for text in texts]
 
@@ -13488,7 +13465,7 @@ def _search_searxng(query: str, scope: RunScope) -> str:
             f"{r.get('title')}\n{r['url']}\n{one_line(r.get('content') or '', 400)}"
             for r in results
         ]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except MALFORMED:
         raise ToolError(
             f"{server} answered {response.status} without search results. Check search.url, and "
             "that `json` is among the server's search.formats."
@@ -13561,15 +13538,11 @@ class _PageText:
     def _mark(self, mark: str) -> None:
         """Line breaks that the text already ends with count, and a bullet keeps its line."""
         breaks = len(mark) - len(mark.lstrip("\n"))
-        present = (
-            2
-            if self._ending in ("- ", "| ")
-            else len(self._ending) - len(self._ending.rstrip("\n"))
-        )
-        space = (
-            " " if mark == "| " and not self._ending[-1].isspace() else ""
-        )  # `</td>` is optional
-        self._add(space + mark[min(breaks, present) :])
+        ending = self._ending
+        present = 2 if ending in ("- ", "| ") else len(ending) - len(ending.rstrip("\n"))
+        if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
+            self._add(" ")
+        self._add(mark[min(breaks, present) :])
 
     def _add(self, text: str) -> None:
         if text:
@@ -13978,10 +13951,10 @@ class WriteStdinTool(WorkspaceTool):
             raise ToolError(f"There is no {session_id!r:.40}. Start it again with shell.")
         if stop:
             command.terminal.close()
-        # In the middle of a line, the first Ctrl-D only sends that line.
-        typed = data + "\x04" * eof * (2 if data and not data.endswith("\n") else 1)
+        if eof:  # in the middle of a line, the first Ctrl-D only sends that line
+            data += "\x04\x04" if data and not data.endswith("\n") else "\x04"
         deadline = time.monotonic() + max(timeout_secs, 0.1)
-        left = command.terminal.write(typed.encode(), deadline, current_scope().cancel)
+        left = command.terminal.write(data.encode(), deadline, current_scope().cancel)
         unread = f"[It did not take the last {left:,} bytes.]" if left else ""
         return _lines(_news_of(command, deadline), unread)
 
@@ -14102,7 +14075,7 @@ class SessionFile:
             try:
                 if line.strip():
                     replay(json.loads(line))
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            except MALFORMED:
                 damaged += 1
         warn_of_damage(damaged, self._path)
 
@@ -14247,7 +14220,8 @@ class Conversation:
             self._append(Message(step["role"], step["content"], step.get("origin", "")))
         elif step["step"] == "withdraw":
             # The count guards against taking back another message, should a line have been lost.
-            self.messages = self.messages[: -1 if step["messages"] == len(self.messages) else None]
+            if step["messages"] == len(self.messages):
+                self.messages = self.messages[:-1]
         elif step["step"] == "replace":
             self.messages = _unbound([Message(x["role"], x["content"]) for x in step["messages"]])
         else:
@@ -14265,9 +14239,8 @@ class Conversation:
         """A stored step may be damaged, and raises if it is, before it changes anything."""
         messages = {"message": [step], "replace": step.get("messages")}.get(step["step"], [])
         for message in messages or ():
-            if message["role"] not in ("user", "assistant") or not [
-                *map(checked_block, message["content"])
-            ]:
+            blocks = [checked_block(block) for block in message["content"]]
+            if message["role"] not in ("user", "assistant") or not blocks:
                 raise ValueError("not a message")
         if step["step"] == "result":
             checked_block(step["result"])
@@ -14459,9 +14432,8 @@ class OutputType:
             raise ConfigError(f"output_type: {error}.") from None
         # Providers enforce only an object, so anything else travels in one.
         is_object = shape.schema.get("type") == "object" or "$ref" in shape.schema
-        self._wrapper = (
-            "" if is_object else "items" if shape.schema.get("type") == "array" else "value"
-        )
+        wrapper = "items" if shape.schema.get("type") == "array" else "value"
+        self._wrapper = "" if is_object else wrapper
         if self._wrapper:
             shape = reader.members([Member(self._wrapper, hint)], owner)
         self._shape = reader.finish(shape)
@@ -14759,8 +14731,9 @@ def batch_results(
 
 
 def _next_ended(ended: queue.SimpleQueue[Any], unwanted: Iterable[Any]) -> Any:
-    for future in unwanted if ended.empty() else ():
-        future.cancel()
+    if ended.empty():
+        for future in unwanted:
+            future.cancel()
     with contextlib.suppress(queue.Empty):
         return ended.get(timeout=POLL_SECONDS * 4)
     return None
@@ -14775,7 +14748,7 @@ def _result_of_future(future: concurrent.futures.Future[Result]) -> Result:
 
 def _progress_bar(done: int, total: int, failures: int) -> str:
     bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
-    return f"[{bar}] {done:,} of {total:,}" + f", {failures:,} failed" * bool(failures)
+    return f"[{bar}] {done:,} of {total:,}" + (f", {failures:,} failed" if failures else "")
 
 
 # ======================================== agent/results.py ========================================
@@ -16072,7 +16045,8 @@ class Agent(AgentDefinition):
         sources = [images] if isinstance(images, (str, bytes, os.PathLike)) else list(images)
         content = [*image_blocks(sources, self._config), text_block(prompt)]
         output = None if output_type is None else OutputType(output_type)
-        content += [text_block(output.instruction())] if output else []
+        if output:
+            content.append(text_block(output.instruction()))
         forces = self._config.flag("llm.require.first.tool.call") and not output
         # Forced to call its only tool, an agent would report a gap that it never met.
         forces = forces and list(self._tools) != ["report_improvement"]
@@ -16097,8 +16071,8 @@ class Agent(AgentDefinition):
         """Answer the last message of a conversation that someone else has kept."""
         *history, last = request.messages
         results = last.blocks("tool_result")
-        self._conversation.replace(history + [Message("user", results)] * bool(results))
-        prompt = last.content[len(results) :] + [text_block("Go on.")] * (not last.text)
+        self._conversation.replace([*history, Message("user", results)] if results else history)
+        prompt = last.content[len(results) :] + ([] if last.text else [text_block("Go on.")])
         system = "\n\n".join(filter(None, [self._system_prompt, request.system]))
         sections = list(self._sections.values())
         return self._execute(

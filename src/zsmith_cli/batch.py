@@ -7,6 +7,7 @@ import os
 
 from zsmith import (
     CONSOLE,
+    MALFORMED,
     Agent,
     ConfigError,
     Json,
@@ -30,12 +31,10 @@ def run_batch(agent: Agent, source: str, target: str) -> int:
         if not lock_file(output, wait=False):
             raise ConfigError(f"Another batch is writing {target}. Wait for it, or choose --out.")
         rows = read_rows(target, prompts)
-        output.write(b"\n" * bool(os.path.getsize(target)))  # a kill may have cut the last line
-        todo = [
-            n
-            for n in prompts
-            if rows.get(n, {}).get("stop_reason", "error") in ("error", "cancelled")
-        ]
+        if os.path.getsize(target):
+            output.write(b"\n")  # a kill may have cut the last line
+        done = {n for n, row in rows.items() if row["stop_reason"] not in ("error", "cancelled")}
+        todo = [n for n in prompts if n not in done]
         for index, result in agent._each_result([prompts[n]["prompt"] for n in todo]):
             rows[todo[index]] = row = _row(todo[index], prompts[todo[index]], result)
             output.write(dump_json(row).encode() + b"\n")
@@ -56,9 +55,10 @@ def _lines(path: str) -> list[tuple[int, str]]:
 def read_prompts(path: str) -> dict[int, Json]:
     prompts = {}
     for number, line in _lines(path):
-        with contextlib.suppress(ValueError, TypeError, LookupError):
+        with contextlib.suppress(*MALFORMED):
             entry = {"prompt": x} if isinstance(x := parse_json(line), str) else x
-            prompts.update({number: entry} if isinstance(entry["prompt"], str) else {})
+            if isinstance(entry["prompt"], str):
+                prompts[number] = entry
         if number not in prompts:
             raise ConfigError(f'Line {number} of {path} must be a JSON text, or have a "prompt".')
     return prompts

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+MODES = ("manual", "auto-review", "always-approve")  # who approves, the strictest first
+
 
 def add_settings_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

@@ -25,9 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    if bool(options.batch) != bool(options.out) or (
-        options.batch and options.prompt + options.image
-    ):
+    has_single_task = options.prompt or options.image
+    if bool(options.batch) != bool(options.out) or (options.batch and has_single_task):
         options.parser.error("--batch goes with --out, and with no prompt or image")
     tools, prompt = named_tools(options), "" if options.batch else given_prompt(options)
     with Agent(tools=tools, config=settings_of(options)) as agent:

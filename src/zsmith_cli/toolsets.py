@@ -8,6 +8,7 @@ from typing import Any
 
 from zsmith import (
     CONSOLE,
+    MALFORMED,
     Agent,
     ConfigError,
     ForgedTool,
@@ -73,5 +74,5 @@ def add_mcp_servers(agent: Agent) -> None:
 def _servers_in(path: str) -> dict[str, Any]:
     try:
         return dict(parse_json(read_config_file(path) or "{}").get("mcpServers", {}))
-    except (ValueError, TypeError, AttributeError) as error:
+    except MALFORMED as error:
         raise ConfigError(f'{path} must be JSON like {{"mcpServers": {{...}}}}: {error}.') from None

@@ -127,7 +127,8 @@ class Browser:
     def _send(self, method: str, parameters: Json, session: str) -> int:
         assert self._process and self._process.stdin
         message: Json = {"id": next(self._ids), "method": method, "params": parameters}
-        message.update({"sessionId": session} if session else {})
+        if session:
+            message["sessionId"] = session
         with contextlib.suppress(BrokenPipeError):  # the next read says why
             self._process.stdin.write(json.dumps(message).encode() + b"\0")
             self._process.stdin.flush()

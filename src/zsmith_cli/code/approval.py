@@ -9,10 +9,10 @@ from typing import Literal, TypedDict
 
 from zsmith import PERMISSION_PREFIX, Approval, ZsmithError, current_scope
 
+from ..options import MODES
 from .coder import Coder
 from .routine import is_routine
 
-MODES = ("manual", "auto-review", "always-approve")
 LONGEST_REVIEWED = 20_000  # characters; a reviewer must never judge only a part
 REVIEW_BRIEF = """\
 You check one tool call of a coding agent before it runs. Approve it if it is ordinary, limited \

@@ -17,6 +17,7 @@ from zsmith import (
     __version__,
     current_scope,
     described_error,
+    do_nothing,
     estimated_tokens,
     stop_warning,
 )
@@ -57,7 +58,7 @@ class Chat:
         self.loops: list[Json] = []  # of /loop, outside the fleet
         self.board: Callable[[int], list[str]] | None = None  # gives so many rows to show
         self.on_step: list[Callable[[], object]] = []
-        self.on_remark: Callable[[str], object] = str
+        self.on_remark: Callable[[str], object] = do_nothing
         coder.config.set_default("log.sink", "none")
         coder.with_user(self.gate).with_listener(self._on_event).with_hook(
             "prompt", self._on_prompt

@@ -11,9 +11,9 @@ from zsmith import CONSOLE, Approval, Event, is_terminal
 
 from ..fleet.wire import own_session
 from ..one_shot import given_prompt, report_result
-from ..options import add_model_option, add_settings_option, settings_of
+from ..options import MODES, add_model_option, add_settings_option, settings_of
 from ..toolsets import add_mcp_servers
-from .approval import MODES, Gate
+from .approval import Gate
 from .coder import Coder
 from .sessions import all_cards
 
@@ -41,7 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     settings = settings_of(options)
-    settings.update({"code.mode": options.mode} if options.mode else {})
+    if options.mode:
+        settings["code.mode"] = options.mode
     with_fleet = {"fleet.tools": "on"} if options.fleet else {}
     with Coder({**with_fleet, **settings}) as coder:
         if options.list:

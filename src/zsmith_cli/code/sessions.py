@@ -8,7 +8,7 @@ import os
 import time
 from typing import NamedTuple
 
-from zsmith import Config, ConfigError, names_in, read_config_file, write_atomically
+from zsmith import MALFORMED, Config, ConfigError, names_in, read_config_file, write_atomically
 
 
 class Card(NamedTuple):
@@ -42,7 +42,7 @@ def all_cards(config: Config) -> list[Card]:
 def _card_of(session: str) -> Card:
     """A session whose card is lost can still be resumed by its id."""
     card = Card(os.path.basename(session).removesuffix(".jsonl"))
-    with contextlib.suppress(OSError, ConfigError, ValueError, LookupError, TypeError):
+    with contextlib.suppress(OSError, ConfigError, *MALFORMED):
         card = card._replace(changed=os.path.getmtime(session))
         fields = json.loads(read_config_file(session[:-1]) or "")
         folder, title, model = (str(fields[name]) for name in ("folder", "title", "model"))

@@ -20,7 +20,7 @@ from zsmith import (
 
 from ..fleet.loops import described_loop, loop_in, new_loop
 from ..fleet.wire import ask, own_session
-from .approval import MODES
+from ..options import MODES
 from .attachments import clipboard_image
 
 if TYPE_CHECKING:

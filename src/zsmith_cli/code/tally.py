@@ -15,10 +15,8 @@ class Tally:
         if event.kind == "model_call":
             self.count_call(event)
         elif event.kind == "turn_end" and not event.depth:
-            self.context_tokens, self.context_window = (
-                meta["context_tokens"],
-                meta["context_window"],
-            )
+            self.context_tokens = meta["context_tokens"]
+            self.context_window = meta["context_window"]
         elif event.kind == "compaction":
             self.context_tokens = meta["tokens_after"]
 

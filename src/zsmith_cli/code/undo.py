@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from zsmith import FileChange, ToolError, TreeEditTool, apply_changes, upwards
+from zsmith import FileChange, ToolError, TreeEditTool, apply_changes, do_nothing, upwards
 
 MOST_TURNS = 20
 
@@ -14,7 +14,7 @@ MOST_TURNS = 20
 class UndoableEditTool(TreeEditTool):
     def __init__(self, tree: str) -> None:
         super().__init__(tree)
-        self.on_change: Callable[[list[FileChange]], object] = lambda _: None
+        self.on_change: Callable[[list[FileChange]], object] = do_nothing
         self._turns: list[list[FileChange]] = [[]]
         self._made_folders: set[str] = set()
 

@@ -29,8 +29,10 @@ class Board:
             self._read_at = time.monotonic()
             with contextlib.suppress(FleetError):
                 self._rows = self._read()
-        hidden = [styled(f"… {len(self._rows) - most} more", "dim")] * (len(self._rows) > most)
-        return ["", *self._rows[:most], *hidden]
+        rows = ["", *self._rows[:most]]
+        if len(self._rows) > most:
+            rows.append(styled(f"… {len(self._rows) - most} more", "dim"))
+        return rows
 
     def _read(self) -> list[str]:
         if (found := ask_if_running("sessions")) is None:
@@ -40,8 +42,9 @@ class Board:
             return [styled("No sessions yet. Ask for one here, or run `zsmith fleet new`.", "dim")]
         head, *rows = table(sessions)
         lines = [styled(row, STYLES.get(state_of(x), "")) for x, row in zip(sessions, rows)]
-        hint = [styled("Answer with `zsmith fleet approve ID`, or `attach ID`.", "yellow")]
-        return hint * bool(sessions[0]["approval"]) + [styled(head, "bold"), *lines]
+        lines.insert(0, styled(head, "bold"))
+        hint = styled("Answer with `zsmith fleet approve ID`, or `attach ID`.", "yellow")
+        return [hint, *lines] if sessions[0]["approval"] else lines
 
 
 def show_board(settings: Mapping[str, object]) -> None:

@@ -9,7 +9,7 @@ import sys
 
 from zsmith import CONSOLE, CancelToken, Config, is_terminal, one_line
 
-from ..options import add_model_option, add_settings_option, settings_of
+from ..options import MODES, add_model_option, add_settings_option, settings_of
 from .table import table
 from .wire import FleetError, ask, connected
 
@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--harness", metavar="H", default="code", help="new: what it runs; default: code")
     add("--worktree", action="store_true", help="new: give it a git worktree of its own")
     add("--title", help="new: default: the start of the prompt")
-    add("--mode", choices=("manual", "auto-review", "always-approve"), help="new: who approves")
+    add("--mode", choices=MODES, help="new: who approves")
     add("--json", action="store_true", help="ls, logs: print JSON")
     add("--deny", action="store_true", help="approve: decline instead")
     add("--force", action="store_true", help="rm: also discard unmerged work")
@@ -54,14 +54,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    action = options.action or (
-        "board" if is_terminal(sys.stdin) and is_terminal(sys.stdout) else "ls"
-    )
+    is_watched = is_terminal(sys.stdin) and is_terminal(sys.stdout)
+    action = options.action or ("board" if is_watched else "ls")
     needed = ACTIONS.get(action, "").partition(":")[0].split()
     is_fixed = not needed or needed[0] == "ID"
-    if is_fixed and not len(needed) <= len(options.words) <= (
-        999 if "TEXT" in needed else len(needed)
-    ):
+    has_surplus = len(options.words) > len(needed) and "TEXT" not in needed
+    if is_fixed and (has_surplus or len(options.words) < len(needed)):
         options.parser.error(f"write it as: zsmith fleet {action} {' '.join(needed)}")
     for name in (name for names in OWN_OPTIONS.values() for name in names):
         is_given = getattr(options, name) != options.parser.get_default(name)
@@ -86,7 +84,6 @@ class Actions:
     def new(self, *words: str) -> str:
         from zsmith import choose_model, open_model
 
-        from ..code.approval import MODES
         from .harnesses import CODE, session_order
 
         options, prompt, settings = self._options, " ".join(words), settings_of(self._options)

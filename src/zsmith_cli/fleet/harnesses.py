@@ -25,7 +25,8 @@ def harnesses(config: Config) -> dict[str, list[str]]:
             words = shlex.split(config.text(f"harness.{name}.command"))
         except ValueError:
             config.reject(f"harness.{name}.command", "a command whose quotes are closed")
-        found.update({name: [os.path.expanduser(words[0]), *words[1:]]} if words else {})
+        if words:
+            found[name] = [os.path.expanduser(words[0]), *words[1:]]
     return found
 
 
@@ -49,18 +50,22 @@ def session_order(
     known = harnesses(config)
     if harness not in known:
         raise FleetError(f"There is no harness {harness!r:.40}. Choose from: {', '.join(known)}.")
-    command = known[harness]
-    first: list[str] = []
-    if harness == "shell":
-        first, prompt = (["-c", prompt], "") if is_headless and prompt else ([], prompt)
-    elif harness in PRESETS:
-        first, prompt = [PRESETS[harness][1]] * is_headless + ["--", prompt] * bool(prompt), ""
-    elif harness != CODE:
-        first, prompt = [prompt] * bool(prompt), ""
+    first = _first_arguments(harness, prompt, is_headless)
     secrets = {key_variables(k)[0]: str(x) for k, x in settings.items() if is_secret_key(k)}
     plain = {key: str(value) for key, value in settings.items() if not is_secret_key(key)}
-    record: Json = dict(
-        harness=harness, command=command, settings=plain, inbox=[prompt] * bool(prompt)
-    )
+    inbox = [prompt] if prompt and not first else []
+    record: Json = dict(harness=harness, command=known[harness], settings=plain, inbox=inbox)
     record["is_headless"] = is_headless and harness != CODE
     return {"record": record, "first_arguments": first, "environment": {**os.environ, **secrets}}
+
+
+def _first_arguments(harness: str, prompt: str, is_headless: bool) -> list[str]:
+    """They carry the prompt, unless the program is to get it as its first input."""
+    if harness in PRESETS:
+        mode = [PRESETS[harness][1]] if is_headless else []
+        return [*mode, "--", prompt] if prompt else mode
+    if not prompt or harness == CODE:
+        return []
+    if harness == "shell":
+        return ["-c", prompt] if is_headless else []
+    return [prompt]

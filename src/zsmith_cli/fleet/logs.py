@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from zsmith import Json, open_for_append, open_regular_file, write_atomically
+from zsmith import MALFORMED, Json, open_for_append, open_regular_file, write_atomically
 
 MOST_OUTPUT_BYTES, REPLAYED_BYTES = 8 << 20, 256 << 10
 BYTES_A_SECOND = 4 << 20  # so that one session's flood slows only that session
@@ -24,7 +24,7 @@ class EventFile:
     def _events(self) -> Iterator[Json]:
         with contextlib.suppress(OSError), open_regular_file(self._path) as file:
             for line in file:
-                with contextlib.suppress(ValueError, LookupError, TypeError):
+                with contextlib.suppress(*MALFORMED):
                     if isinstance((event := json.loads(line))["seq"], int):
                         yield event
 

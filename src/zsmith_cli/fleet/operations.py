@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any
 
-from zsmith import Json, names_in, remove_tree
+from zsmith import Json, do_nothing, names_in, remove_tree
 
 from .loops import due_prompts, new_loop
 from .playbook import edit_playbook, read_playbook
@@ -49,18 +49,17 @@ class Fleet:
             with contextlib.suppress(OSError):
                 session.take_back()
         threads = [threading.Thread(target=x.end, args=["paused"]) for x in self._in_order()]
-        for step in (threading.Thread.start, threading.Thread.join):
-            for thread in threads:
-                step(thread)
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
 
     def _fire_loops(self) -> None:
         for session in (x for x in self._in_order() if x.record["loops"] and x.terminal):
             with contextlib.suppress(FleetError, OSError):
                 with self._lock:
-                    count, prompts = (
-                        len(session.record["loops"]),
-                        due_prompts(session.record["loops"]),
-                    )
+                    count = len(session.record["loops"])
+                    prompts = due_prompts(session.record["loops"])
                     if prompts or len(session.record["loops"]) < count:
                         new = (x for x in prompts if x not in session.waiting())
                         session.update(inbox=[*session.record["inbox"], *new])
@@ -132,7 +131,10 @@ class Fleet:
 
     def interrupt(self, id: str) -> None:
         session = self._find(id)
-        session.tell(interrupt=True) if session.is_code else session.type(b"\x03")
+        if session.is_code:
+            session.tell(interrupt=True)
+        else:
+            session.type(b"\x03")
 
     def approve(self, id: str, number: int, is_approved: bool) -> None:
         session = self._find(id)
@@ -147,16 +149,11 @@ class Fleet:
     def delete(self, id: str, force: bool = False) -> None:
         """With its sub-agents. They are stopped first, so that none adds work after the check."""
         family = self._family(self._find(id))
-        for is_stopped in (False, True):
-            for session in family:
-                tree = session.record["worktree"]
-                if tree and not force and has_unmerged_work(tree):
-                    raise FleetError(
-                        f"{session.id} has unmerged work in {tree['path']}. Commit it and merge "
-                        f"{tree['branch']}, or discard it with `zsmith fleet rm --force`."
-                    )
-            for session in () if is_stopped else family:
-                session.end("done")
+        check = do_nothing if force else _refuse_unmerged_work
+        check(family)
+        for session in family:
+            session.end("done")
+        check(family)
         for session in family:
             if session.record["worktree"]:
                 remove_worktree(session.record["worktree"])
@@ -180,7 +177,8 @@ class Fleet:
             target = dict(up=max(here - 1, 0), down=here + 1, top=0, bottom=len(peers))
             peers.insert(target.get(position, here), peers.pop(here))
             for peer, place in zip(peers, places):
-                peer.update(position=place) if peer.record["position"] != place else None
+                if peer.record["position"] != place:
+                    peer.update(position=place)
 
     def loops(self, id: str = "") -> list[Json]:
         sessions = [self._find(id)] if id else self._in_order()
@@ -220,6 +218,15 @@ class Fleet:
     def edit_playbook(self, id: str, edits: list[Json], note: str) -> Json:
         with self._lock:
             return {"version": edit_playbook(self._find(id).path("playbook.json"), edits, note)}
+
+
+def _refuse_unmerged_work(sessions: list[Session]) -> None:
+    for session in sessions:
+        if (tree := session.record["worktree"]) and has_unmerged_work(tree):
+            raise FleetError(
+                f"{session.id} has unmerged work in {tree['path']}. Commit it and merge "
+                f"{tree['branch']}, or discard it with `zsmith fleet rm --force`."
+            )
 
 
 def _place(record: Json) -> tuple[bool, str, float]:

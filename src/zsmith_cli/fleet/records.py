@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 
-from zsmith import Json, open_regular_file, write_atomically
+from zsmith import MALFORMED, Json, open_regular_file, write_atomically
 
 from .wire import FleetError
 
@@ -16,7 +16,7 @@ def stored(path: str, kind: str) -> Json | None:
     if not os.path.exists(path):
         return None
     with (
-        contextlib.suppress(OSError, ValueError, LookupError, AttributeError, TypeError),
+        contextlib.suppress(OSError, *MALFORMED),
         open_regular_file(path) as file,
     ):
         fields = json.load(file)

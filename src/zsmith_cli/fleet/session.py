@@ -60,7 +60,7 @@ class Session:
 
     def summary(self) -> Json:
         shown = {key: value for key, value in self.record.items() if key not in PRIVATE}
-        last = max(self.record["updated"], self.scrollback.last_time * (not self.is_code))
+        last = max(self.record["updated"], 0 if self.is_code else self.scrollback.last_time)
         return {**shown, "state": self._state(), "updated": last, "events": self.events.count}
 
     def _state(self) -> str:
@@ -99,7 +99,7 @@ class Session:
             state = self._ending or ("errored" if code else "done")
             last_words = f"It ended with exit code {code}. {self.output()[-500:]}".strip()
             self.terminal = self._link = None
-            self.update(state=state, approval=None, error=last_words * (state == "errored"))
+            self.update(state=state, approval=None, error=last_words if state == "errored" else "")
 
     def end(self, state: str, at_once: bool = False) -> None:
         """Not under the lock, which its last update needs."""
@@ -136,14 +136,24 @@ class Session:
             self.update(inbox=self.waiting(), queued=[], state="paused", approval=None)
 
     def deliver(self) -> None:
+        if self.is_code:
+            self._hand_over_inbox()
+        else:
+            self._type_inbox()
+
+    def _hand_over_inbox(self) -> None:
         with self._lock:
-            texts = self.record["inbox"] if self._link or not self.is_code else []
-            if texts:
+            if self._link and (texts := self.record["inbox"]):
                 self._handed_over += len(texts)
-                self.update(inbox=[], queued=self.waiting() * self.is_code, state="running")
-            for text in texts if self.is_code else ():
-                self.tell(input=text)
-        for text in () if self.is_code else texts:
+                self.update(inbox=[], queued=self.waiting(), state="running")
+                for text in texts:
+                    self.tell(input=text)
+
+    def _type_inbox(self) -> None:
+        with self._lock:
+            if texts := self.record["inbox"]:
+                self.update(inbox=[], state="running")
+        for text in texts:
             self.events.add("message", role="user", text=text)
             self.type(text.encode(errors="replace"))
             time.sleep(0.05)  # with the text, many programs would take Enter as part of a paste
@@ -170,9 +180,9 @@ class Session:
                 if "event" in message:
                     self.events.add(**message["event"])
                 elif self._link is link:
-                    is_behind = message.pop("taken") < self._handed_over
-                    ours = {"state": "running", "queued": self.record.get("queued", [])}
-                    self.update(**{**message, **(ours if is_behind else {})})
+                    if message.pop("taken") < self._handed_over:  # it has yet to see a prompt
+                        message.update(state="running", queued=self.record.get("queued", []))
+                    self.update(**message)
 
 
 def end_marked_processes(session: str) -> None:

@@ -23,14 +23,12 @@ def _cells(session: Json) -> tuple[str, str, str, str, str]:
     seconds = max(time.time() - session["updated"], 0)
     units = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
     idle = next((f"{seconds // size:.0f}{unit}" for size, unit in units if seconds >= size), "0s")
-    marks = ["*"] * session["pinned"] + [f"[{session['group']}]"] * bool(session["group"])
-    marks += [f"(of {session['parent']})"] * bool(session["parent"])
+    return session["id"], state_of(session), session["harness"], idle, _title(session)
+
+
+def _title(session: Json) -> str:
+    marks = {"pinned": "*", "group": "[{}]", "parent": "(of {})"}
+    words = [mark.format(session[field]) for field, mark in marks.items() if session[field]]
+    title = " ".join([*words, session["title"] or session["cwd"]])
     about = (session["approval"] or {}).get("text") or session.get("error")
-    title = (session["title"] or session["cwd"]) + f": {about}" * bool(about)
-    return (
-        session["id"],
-        state_of(session),
-        session["harness"],
-        idle,
-        one_line(" ".join([*marks, title]), 120),
-    )
+    return one_line(f"{title}: {about}" if about else title, 120)

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from zsmith import Json, Tool, current_scope, is_inside, one_line, tool, working_tree
 
-from ..code.approval import MODES
 from ..code.coder import Coder
+from ..options import MODES
 from .harnesses import CODE, described_harnesses, session_order
 from .wire import FleetError, ask, own_session
 
@@ -176,8 +176,17 @@ class FleetTools:
         """Start a session that you own. It sees nothing but its prompt."""
         return self._create(harness, prompt, cwd, title, worktree, mode, approval_mode, self._owner)
 
-    def _create(self, *given: Any) -> Json:
-        harness, prompt, cwd, title, worktree, mode, approval_mode, parent = given
+    def _create(
+        self,
+        harness: str,
+        prompt: str,
+        cwd: str,
+        title: str,
+        worktree: bool,
+        mode: str,
+        approval_mode: str | None,
+        parent: str,
+    ) -> Json:
         self._check_mode(approval_mode := approval_mode or self._mode())
         coder = self._coder
         settings = {**coder.settings, "model": coder.config.text("model")}

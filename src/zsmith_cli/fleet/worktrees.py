@@ -77,7 +77,6 @@ def remove_worktree(tree: Json) -> None:
     is_there = os.path.isdir(tree["path"])  # else its commits were never checked, and stay
     remove_tree(tree["path"])
     if os.path.isdir(tree["repository"]):
-        script = (
-            f'{GIT} worktree remove --force "$1"; ' + f'{GIT} branch -qD "$2"; ' * is_there + ":"
-        )
+        drop_branch = f'{GIT} branch -qD "$2"' if is_there else ":"
+        script = f'{GIT} worktree remove --force "$1"; {drop_branch}; :'
         _git(script, tree["repository"], tree["path"], tree["branch"])

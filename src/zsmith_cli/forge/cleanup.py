@@ -47,7 +47,8 @@ def _remove_old_logs(folder: str) -> None:
     logs = []
     for path in glob.glob(os.path.join(glob.escape(folder), "session_*.log")):
         with contextlib.suppress(OSError), open_regular_file(path) as file:
-            logs += [path] if file.readline(100) == LOG_HEADER.encode() else []
+            if file.readline(100) == LOG_HEADER.encode():
+                logs.append(path)
     with contextlib.suppress(OSError):
         for path in sorted(logs, key=os.path.getmtime)[:-KEPT_LOGS]:
             os.unlink(path)

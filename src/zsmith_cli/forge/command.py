@@ -56,8 +56,9 @@ def roles_for(options: argparse.Namespace) -> Roles:
 
 
 def main(options: argparse.Namespace) -> int:
-    options.prompt += [options.named_prompt] if options.named_prompt is not None else []
-    if options.prompt if options.workflow else options.set:
+    if options.named_prompt is not None:
+        options.prompt.append(options.named_prompt)
+    if (options.prompt and options.workflow) or (options.set and not options.workflow):
         options.parser.error("give either a prompt, or --workflow with any --set")
     roles = roles_for(options)
     forge = Forge(roles, options.silent)

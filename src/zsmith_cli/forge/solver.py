@@ -231,8 +231,10 @@ class Solver:
         advised = [x.file for x in self._seen.values() if _advises_running(answer, x.file)]
         if advised and not self._held_answer:
             self._held_answer = answer
-            self._notes.append(f"The answer tells the user to run {advised[0]}. If that would meet "
-                               "the goal, execute it yourself. Else choose chat.")  # fmt: skip
+            self._notes.append(
+                f"The answer tells the user to run {advised[0]}. If that would meet "
+                "the goal, execute it yourself. Else choose chat."
+            )
             return None
         self._job.deeds.append(f"chat: {answer:.200}")
         return Outcome(self._step._replace(tool="", args=()), answer)

@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from zsmith import (
     CONSOLE,
+    MALFORMED,
     CancelToken,
     Config,
     ConfigError,
@@ -65,11 +66,8 @@ class Repository:
             raise ConfigError("HF_TOKEN has a character that no token has. Copy it again.")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._client = HttpClient(config)
-        connect, idle = (
-            config.duration("http.connect.timeout"),
-            config.duration("http.idle.timeout"),
-        )
-        self._timeouts = Timeouts("http", connect, None, idle)
+        limits = Timeouts.configured(config, "http")
+        self._timeouts = limits._replace(request=None, idle=config.duration("http.idle.timeout"))
 
     @contextlib.contextmanager
     def _get(self, url: str, offset: int = 0) -> Iterator[HttpResponse]:
@@ -97,7 +95,7 @@ class Repository:
         try:
             entries = [entry for entry in parse_json(page.decode()) if entry["type"] == "file"]
             return [HubFile(e["path"], int(e["size"]), (e.get("lfs") or e)["oid"]) for e in entries]
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             problem = f"{self._endpoint} did not send a list of files. Check HF_ENDPOINT."
             raise ZsmithError(problem) from None
 
@@ -124,10 +122,8 @@ class Repository:
         return partial
 
     def _append(self, file: HubFile, partial: Path) -> None:
-        url, done = (
-            f"{self._endpoint}/{self.name}/resolve/main/{quote(file.path)}",
-            size_of(partial),
-        )
+        url = f"{self._endpoint}/{self.name}/resolve/main/{quote(file.path)}"
+        done = size_of(partial)
         with self._get(url, done) as response:
             done = done if response.status == 206 else 0  # a server may ignore the range
             progress = Progress(file, done)

@@ -7,7 +7,7 @@ import contextlib
 import os
 import time
 
-from zsmith import Config, parse_json
+from zsmith import MALFORMED, Config, parse_json
 
 from ..options import add_address_options, add_model_option, add_settings_option, settings_of
 from .backend import Backend
@@ -65,6 +65,6 @@ def answer(backend: Backend, exchange: Exchange, prompt: str) -> str:
 
 def invoke(backend: Backend, exchange: Exchange) -> None:
     prompt = exchange.text()
-    with contextlib.suppress(ValueError, LookupError, TypeError):
+    with contextlib.suppress(*MALFORMED):
         prompt = given if isinstance(given := parse_json(prompt)["prompt"], str) else prompt
     exchange.answer({"response": answer(backend, exchange, prompt), "status": "success"})

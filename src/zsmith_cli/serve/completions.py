@@ -19,6 +19,7 @@ from zsmith import (
     Request,
     ToolSpec,
     call_block,
+    do_nothing,
     dump_json,
     history_problem,
     image_blocks,
@@ -51,7 +52,8 @@ class Completion:
         except (ValueError, ConfigError) as error:
             raise Refusal(400, f"The request cannot be used: {error}") from None
         streams = bool(self.body.get("stream"))
-        reply = self._backend.complete(request, self.exchange.cancel, self.show if streams else str)
+        show = self.show if streams else do_nothing
+        reply = self._backend.complete(request, self.exchange.cancel, show)
         if streams:
             self.finish_stream(reply)
             self.exchange.end_events()
@@ -191,7 +193,8 @@ class ChatCompletion(Completion):
         )
         calls = [{"id": name, "type": "function", "function": x} for name, x in functions]
         message: Json = {"role": "assistant", "content": text_of(reply.content)}
-        message.update({"tool_calls": calls} if calls else {})
+        if calls:
+            message["tool_calls"] = calls
         finish = "length" if reply.stop == "max_tokens" else "tool_calls" if calls else "stop"
         taken, given, cached, _ = reply.usage
         usage: Json = dict(prompt_tokens=taken, completion_tokens=given, total_tokens=taken + given)

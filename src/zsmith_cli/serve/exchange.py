@@ -56,7 +56,8 @@ class Exchange(ResponseReader):
 
     def read_body(self, limit: int) -> None:
         length, coding = self.header("Content-Length"), self.header("Transfer-Encoding").lower()
-        if not re.fullmatch("[0-9]{0,18}", length) or coding not in ("", "chunked" * (not length)):
+        is_clear = not coding or (coding == "chunked" and not length)
+        if not (is_clear and re.fullmatch("[0-9]{0,18}", length)):
             raise Refusal(400, "The body's length is not clear.")
         too_large = Refusal(413, f"The body is larger than {limit:,} bytes (serve.body.max.bytes).")
         if int(length or 0) > limit:
@@ -87,13 +88,13 @@ class Exchange(ResponseReader):
         data = (body if isinstance(body, str) else dump_json(body)).encode(errors="replace")
         kind = TEXT if isinstance(body, str) else JSON
         head = self._head(status, {"Content-Type": kind, "Content-Length": str(len(data))})
-        self._send(head + data * (self.method != "HEAD"))
+        self._send(head if self.method == "HEAD" else head + data)
 
     def send_event(self, data: Any, name: str = "") -> None:
         framing = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
         head = b"" if self.has_begun else self._head(200, {**framing, "Cache-Control": "no-cache"})
         text = data if isinstance(data, str) else dump_json(data)
-        event = (f"event: {name}\n" * bool(name) + f"data: {text}\n\n").encode()
+        event = ((f"event: {name}\n" if name else "") + f"data: {text}\n\n").encode()
         self._send(head + b"%x\r\n%s\r\n" % (len(event), event))
 
     def end_events(self) -> None:
@@ -102,7 +103,8 @@ class Exchange(ResponseReader):
     def _head(self, status: int, headers: dict[str, str]) -> bytes:
         self.has_begun = True
         headers.update({**self.answer_headers, "X-Content-Type-Options": "nosniff"})
-        headers.update({} if self.keeps_alive else {"Connection": "close"})
+        if not self.keeps_alive:
+            headers["Connection"] = "close"
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return f"HTTP/1.1 {status} {http.HTTPStatus(status).phrase}\r\n{lines}\r\n".encode()
 

@@ -161,6 +161,7 @@ def _header_problem(exchange: Exchange, message: Json) -> RpcError | None:
         is_known = exchange.header("MCP-Protocol-Version") in ("", *MCP_HANDSHAKES)
         return None if is_known or "id" not in message else RpcError("params._meta is missing")
     expected = {"MCP-Protocol-Version": version, "Mcp-Method": message.get("method")}
-    expected.update({"Mcp-Name": message["params"]["name"]} if "name" in message["params"] else {})
+    if "name" in message["params"]:
+        expected["Mcp-Name"] = message["params"]["name"]
     wrong = [name for name, x in expected.items() if exchange.header(name) != mcp_header(str(x))]
     return RpcError(f"The header {wrong[0]} does not match the body", -32020) if wrong else None

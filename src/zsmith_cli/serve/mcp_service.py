@@ -102,10 +102,8 @@ class McpService:
             yield {"name": name, "description": description, "inputSchema": schema}
 
     def _call(self, given: Json, cancel: CancelToken) -> Json:
-        tool, arguments = (
-            self._host._tools.get(str(given.get("name"))),
-            given.get("arguments") or {},
-        )
+        tool = self._host._tools.get(str(given.get("name")))
+        arguments = given.get("arguments") or {}
         if not tool or not isinstance(arguments, dict):
             raise RpcError(
                 f"Give arguments as an object, to one of: {', '.join(self._host._tools)}"

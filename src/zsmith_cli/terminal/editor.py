@@ -25,7 +25,8 @@ class History:
             file.seek(max(os.path.getsize(path) - HISTORY_BYTES, 0))
             for line in file:
                 with contextlib.suppress(ValueError, RecursionError):
-                    self.entries += [entry] if isinstance(entry := json.loads(line), str) else []
+                    if isinstance(entry := json.loads(line), str):
+                        self.entries.append(entry)
 
     def add(self, entry: str) -> None:
         if entry.strip() and self.entries[-1:] != [entry]:

@@ -47,7 +47,8 @@ def broken(line: str, width: int) -> list[str]:
 def cropped(line: str, width: int) -> str:
     if width_of(line) <= width:
         return line
-    return broken(line[: width * 8], width - 1)[0] + "…" + "\x1b[0m" * ("\x1b" in line)
+    start = broken(line[: width * 8], width - 1)[0] + "…"
+    return start + "\x1b[0m" if "\x1b" in line else start
 
 
 def wrapped(line: str, width: int, indent: int = 0) -> list[str]:

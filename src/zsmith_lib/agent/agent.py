@@ -228,7 +228,8 @@ class Agent(AgentDefinition):
         sources = [images] if isinstance(images, (str, bytes, os.PathLike)) else list(images)
         content = [*image_blocks(sources, self._config), text_block(prompt)]
         output = None if output_type is None else OutputType(output_type)
-        content += [text_block(output.instruction())] if output else []
+        if output:
+            content.append(text_block(output.instruction()))
         forces = self._config.flag("llm.require.first.tool.call") and not output
         # Forced to call its only tool, an agent would report a gap that it never met.
         forces = forces and list(self._tools) != ["report_improvement"]
@@ -253,8 +254,8 @@ class Agent(AgentDefinition):
         """Answer the last message of a conversation that someone else has kept."""
         *history, last = request.messages
         results = last.blocks("tool_result")
-        self._conversation.replace(history + [Message("user", results)] * bool(results))
-        prompt = last.content[len(results) :] + [text_block("Go on.")] * (not last.text)
+        self._conversation.replace([*history, Message("user", results)] if results else history)
+        prompt = last.content[len(results) :] + ([] if last.text else [text_block("Go on.")])
         system = "\n\n".join(filter(None, [self._system_prompt, request.system]))
         sections = list(self._sections.values())
         return self._execute(

@@ -91,8 +91,9 @@ def batch_results(
 
 
 def _next_ended(ended: queue.SimpleQueue[Any], unwanted: Iterable[Any]) -> Any:
-    for future in unwanted if ended.empty() else ():
-        future.cancel()
+    if ended.empty():
+        for future in unwanted:
+            future.cancel()
     with contextlib.suppress(queue.Empty):
         return ended.get(timeout=POLL_SECONDS * 4)
     return None
@@ -107,4 +108,4 @@ def _result_of_future(future: concurrent.futures.Future[Result]) -> Result:
 
 def _progress_bar(done: int, total: int, failures: int) -> str:
     bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
-    return f"[{bar}] {done:,} of {total:,}" + f", {failures:,} failed" * bool(failures)
+    return f"[{bar}] {done:,} of {total:,}" + (f", {failures:,} failed" if failures else "")

@@ -133,7 +133,8 @@ class Conversation:
             self._append(Message(step["role"], step["content"], step.get("origin", "")))
         elif step["step"] == "withdraw":
             # The count guards against taking back another message, should a line have been lost.
-            self.messages = self.messages[: -1 if step["messages"] == len(self.messages) else None]
+            if step["messages"] == len(self.messages):
+                self.messages = self.messages[:-1]
         elif step["step"] == "replace":
             self.messages = _unbound([Message(x["role"], x["content"]) for x in step["messages"]])
         else:
@@ -151,9 +152,8 @@ class Conversation:
         """A stored step may be damaged, and raises if it is, before it changes anything."""
         messages = {"message": [step], "replace": step.get("messages")}.get(step["step"], [])
         for message in messages or ():
-            if message["role"] not in ("user", "assistant") or not [
-                *map(checked_block, message["content"])
-            ]:
+            blocks = [checked_block(block) for block in message["content"]]
+            if message["role"] not in ("user", "assistant") or not blocks:
                 raise ValueError("not a message")
         if step["step"] == "result":
             checked_block(step["result"])

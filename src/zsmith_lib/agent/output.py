@@ -23,9 +23,8 @@ class OutputType:
             raise ConfigError(f"output_type: {error}.") from None
         # Providers enforce only an object, so anything else travels in one.
         is_object = shape.schema.get("type") == "object" or "$ref" in shape.schema
-        self._wrapper = (
-            "" if is_object else "items" if shape.schema.get("type") == "array" else "value"
-        )
+        wrapper = "items" if shape.schema.get("type") == "array" else "value"
+        self._wrapper = "" if is_object else wrapper
         if self._wrapper:
             shape = reader.members([Member(self._wrapper, hint)], owner)
         self._shape = reader.finish(shape)

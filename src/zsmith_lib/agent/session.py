@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from ..core.config import Config
-from ..core.errors import ConfigError, ZsmithError
+from ..core.errors import MALFORMED, ConfigError, ZsmithError
 from ..core.files import lock_file, open_for_append, open_regular_file, unlock_file
 from ..core.formats import has_format, warn_of_damage
 from ..core.jsondata import Json, dump_json
@@ -71,7 +71,7 @@ class SessionFile:
             try:
                 if line.strip():
                     replay(json.loads(line))
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            except MALFORMED:
                 damaged += 1
         warn_of_damage(damaged, self._path)
 

@@ -31,8 +31,9 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     if version < _WITH_TRUNCATION:  # before that, any file could be emptied
         raise OSError(0, "it needs Linux 6.2 or newer with Landlock switched on")
     guards_sockets = version >= _WITH_SOCKET_PATHS and not policy.display
-    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE | _MAY_CONNECT * guards_sockets
-    scopes = _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS * (not policy.display)
+    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
+    handled |= _MAY_CONNECT if guards_sockets else 0
+    scopes = _SCOPE_SIGNALS | (0 if policy.display else _SCOPE_ABSTRACT_SOCKETS)
     ruleset = struct.pack("=QQQ", handled, 0, scopes if version >= _WITH_SCOPES else 0)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)
@@ -68,7 +69,9 @@ def _landlock_rules(policy: Policy, handled: int) -> Iterator[tuple[str, int]]:
     hidden = list(filter(os.path.lexists, hidden))
     yield "/", _MAY_LIST
     for place, access in [("/", "read"), *policy.in_order()]:
-        for path in _all_but(place, hidden) if access in rights else ():
+        if access == "hide":
+            continue
+        for path in _all_but(place, hidden):
             yield path, rights[access] & (handled if os.path.isdir(path) else _RIGHTS_OF_FILES)
 
 
@@ -80,7 +83,8 @@ def _all_but(path: str, holes: Sequence[str]) -> Iterator[str]:
     elif path not in holes:
         with contextlib.suppress(OSError), os.scandir(path) as entries:
             for entry in entries:
-                yield from () if entry.is_symlink() else _all_but(entry.path, holes)
+                if not entry.is_symlink():
+                    yield from _all_but(entry.path, holes)
 
 
 class _SelfRestriction:

@@ -55,3 +55,7 @@ class CancelToken:
             yield
         finally:
             lock.release()
+
+
+def do_nothing(*_given: object) -> None:
+    """Stands in for a callback that nobody has given."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# What reading data of the wrong shape raises.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
 
 class ZsmithError(Exception):
     """The base of every error that zsmith raises."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .console import CONSOLE
-from .errors import ConfigError
+from .errors import MALFORMED, ConfigError
 from .jsondata import Json, parse_json
 from .text import counted
 
@@ -13,7 +13,7 @@ def has_format(line: bytes, wanted: Json, path: str) -> bool:
     try:
         opening = parse_json(line.decode("utf-8-sig"))
         name, version = opening["format"], opening["version"]
-    except (ValueError, LookupError, TypeError):
+    except MALFORMED:
         return False
     if name == wanted["format"] and version != wanted["version"]:
         raise ConfigError(f"{path} has the format version {version!r:.20}. Upgrade zsmith.")

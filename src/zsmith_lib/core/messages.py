@@ -112,8 +112,9 @@ def checked_block(block: Json) -> Json:
     for name, kind in _BLOCK_FIELDS[block["type"]].items():
         if not isinstance(block[name], kind):
             raise ValueError(name)
-    for inner in block["content"] if isinstance(block.get("content"), list) else ():
-        checked_block(inner)
+    if isinstance(block.get("content"), list):
+        for inner in block["content"]:
+            checked_block(inner)
     return block
 
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .cancel import CancelToken
+from .cancel import CancelToken, do_nothing
 from .process import Launch, end_process_group, readable
 
 _IDLE_SECONDS = 2.0  # how late an end is noticed if a job in the background holds the terminal
@@ -25,7 +25,7 @@ class TerminalProcess:
         launch: Launch,
         deliver: Callable[[bytes], object],
         echo: bool = True,
-        on_end: Callable[[], object] = str,
+        on_end: Callable[[], object] = do_nothing,
     ) -> None:
         import termios
 

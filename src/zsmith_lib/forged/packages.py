@@ -42,16 +42,21 @@ def venv_with(packages: list[str], scope: RunScope) -> str:
     """Wheels only: building a source package would run its code outside the sandbox."""
     folder = home_path("cache", "venvs", text_digest(repr([sys.executable, sys.version, packages])))
     venv, mark = os.path.join(folder, "venv"), os.path.join(folder, "complete")
-    install = ["-m", "pip", "install", "--only-binary=:all:", "--disable-pip-version-check", "-q"]
-    steps = ([sys.executable, "-I", "-m", "venv", "--clear", venv], [venv_python(venv), "-I"])
     with folder_lock(folder):
-        for command in () if os.path.exists(mark) else (steps[0], [*steps[1], *install, *packages]):
-            launch = Launch(command, child_environment(scope.config), folder)
-            output, code, _ = run_process(launch, _INSTALL_SECONDS, scope.cancel, limit=2000)
-            if code != 0:
-                raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
-        write_atomically(mark, b"")
+        if not os.path.exists(mark):
+            _install_packages(packages, venv, scope)
+            write_atomically(mark, b"")
     return venv
+
+
+def _install_packages(packages: list[str], venv: str, scope: RunScope) -> None:
+    create = [sys.executable, "-I", "-m", "venv", "--clear", venv]
+    pip = [venv_python(venv), "-I", "-m", "pip", "install", "--disable-pip-version-check", "-q"]
+    for command in (create, [*pip, "--only-binary=:all:", *packages]):
+        launch = Launch(command, child_environment(scope.config), os.path.dirname(venv))
+        output, code, _ = run_process(launch, _INSTALL_SECONDS, scope.cancel, limit=2000)
+        if code != 0:
+            raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
 
 
 def venv_python(venv: str) -> str:

@@ -130,7 +130,7 @@ class _Bench:
         import fnmatch
 
         named = [x.removeprefix("./").partition("/")[0] for x in arguments if 0 < len(x) < 1000]
-        patterns = ["*"] * bool({".", "./"} & {*arguments}) + [x for x in named if "*" in x]
+        patterns = ["*"] if {".", "./"} & {*arguments} else [x for x in named if "*" in x]
         named += [y for x in patterns for y in fnmatch.filter(os.listdir(self._folder), x)]
         links = {name: os.path.join(self._folder, name) for name in named}
         for name, target in {**links, **self._outputs}.items():

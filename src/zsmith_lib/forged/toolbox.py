@@ -9,7 +9,7 @@ import re
 from typing import NamedTuple
 
 from ..core.console import CONSOLE
-from ..core.errors import ConfigError, ToolError
+from ..core.errors import MALFORMED, ConfigError, ToolError
 from ..core.files import folder_lock, names_in, read_config_file
 from ..core.home import home_path
 from ..core.jsondata import Json, parse_json, well_formed_json
@@ -84,7 +84,7 @@ class Toolbox:
             fields = {"args": [], **well_formed_json(parse_json(meta))}
             if isinstance(fields["description"], str) and isinstance(fields["args"], list):
                 return ForgedScript(name, code, fields)
-        except (ValueError, LookupError, TypeError):
+        except MALFORMED:
             pass
         raise ToolError(f"{name}{_META_ENDING} must be JSON with a description and a list of args.")
 

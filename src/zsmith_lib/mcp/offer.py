@@ -98,7 +98,8 @@ def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Too
     for entry in listed:
         try:
             own, longer = entry["name"], f"{prefix or client.name or 'mcp'}_{entry['name']}"
-            choices = [own] * (not prefix) + [longer, *(f"{longer}_{n}" for n in range(2, 100))]
+            prefixed = [longer, *(f"{longer}_{n}" for n in range(2, 100))]
+            choices = prefixed if prefix else [own, *prefixed]
             name = next(x for x in map(tool_name_for, choices) if x not in taken and x not in tools)
             made = McpTool(client, entry, name)
             tools[made.spec.name] = made

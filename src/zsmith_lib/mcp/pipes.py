@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core.cancel import POLL_SECONDS, CancelToken
-from ..core.errors import NetworkError
+from ..core.errors import MALFORMED, NetworkError
 from ..core.jsondata import Json, dump_json, parse_json
 from ..core.process import Launch, end_process_group
 from ..core.text import one_line
@@ -85,7 +85,7 @@ class PipeChannel:
         with self._process.stdout as pipe:
             while (line := pipe.readline(self._limit + 1)) and len(line) <= self._limit:
                 # Whatever is no message is the server's noise.
-                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                with contextlib.suppress(*MALFORMED):
                     self._take(parse_json(line.decode(errors="replace")))
             self._ending = "it sent more than mcp.message.max.bytes" if line else "it has ended"
         self.close()

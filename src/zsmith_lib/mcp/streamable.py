@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ..core.cancel import CancelToken
 from ..core.config import Config
-from ..core.errors import NetworkError
+from ..core.errors import MALFORMED, NetworkError
 from ..core.http import HttpClient, HttpResponse, Timeouts
 from ..core.jsondata import Json, dump_json, parse_json
 from ..core.text import one_line
@@ -58,7 +58,7 @@ class HttpChannel:
         else:
             events = iter([("", b"".join(chunks).decode(errors="replace"))])
         for _, text in events:
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            with contextlib.suppress(*MALFORMED):
                 message = parse_json(text)
                 if "method" in message:
                     self.notify(answer_for_server(message))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..core.console import CONSOLE
-from ..core.errors import ConfigError
+from ..core.errors import MALFORMED, ConfigError
 from ..core.files import absolute_path, open_regular_file
 from ..core.home import checked_agent_name, home_path
 from ..core.jsondata import parse_json
@@ -84,9 +84,7 @@ class EpisodicMemoryStore:
     def recall(self, type: str | None = None, limit: int | None = None) -> list[Episode]:
         """The newest `limit` memories, or all; oldest first."""
         briefs = self._briefs(type)
-        newest = (
-            briefs if limit is None else briefs[len(briefs) - min(max(limit, 0), len(briefs)) :]
-        )
+        newest = briefs if limit is None else briefs[max(len(briefs) - limit, 0) :]
         return [Episode(**brief) for brief in newest]
 
     def search(self, query: str, type: str | None = None, limit: int = 10) -> list[Episode]:
@@ -130,7 +128,7 @@ class EpisodicMemoryStore:
         for number, entry in enumerate(entries, 1):
             try:
                 self._import_entry(entry)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
+            except MALFORMED as error:
                 why = error if isinstance(error, ValueError) else "its fields are not all texts"
                 CONSOLE.warn(f"Not importing entry {number} of {path}: {why}.")
         aside = path + ".migrated"

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..core.console import CONSOLE
-from ..core.errors import ZsmithError, reason_of
+from ..core.errors import MALFORMED, ZsmithError, reason_of
 from ..core.files import (
     folder_lock,
     open_for_append,
@@ -162,9 +162,7 @@ class Table:
     def _known_stamps(self) -> dict[str, str]:
         if self._stamps is None:
             self._stamps = {}
-            with contextlib.suppress(
-                OSError, ValueError, TypeError, AttributeError, RecursionError
-            ):
+            with contextlib.suppress(OSError, *MALFORMED):
                 self._load_cache()
         return self._stamps
 

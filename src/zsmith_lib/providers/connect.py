@@ -157,11 +157,8 @@ class _TargetBuilder:
         path = split_url(base)[1]
         if self._vendor.name == "bedrock" and path == "/":
             return base + _BEDROCK_PATHS[self._wire] + version + route
-        if (
-            self._vendor.name == "anthropic"
-            and self._classic_prefix
-            and self._config.is_set("claude.path")
-        ):
+        is_classic = self._vendor.name == "anthropic" and self._classic_prefix
+        if is_classic and self._config.is_set("claude.path"):
             return f"{split_url(base)[0]}/{self._config.text('claude.path').lstrip('/')}"
         if self._wire == "ollama":
             base = base.removesuffix("/v1").removesuffix("/api")

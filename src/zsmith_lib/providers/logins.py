@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..core.errors import AuthError
+from ..core.errors import MALFORMED, AuthError
 from ..core.files import absolute_path, read_config_file
 from ..core.jsondata import parse_json
 from ..core.timestamps import parse_instant
@@ -33,7 +33,7 @@ class Login(NamedTuple):
         try:
             expiry, token = max(self.tokens(parse_json(text)))
             usable = token and token.isascii() and token.isprintable()
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except MALFORMED:
             usable = False
         if not usable:
             raise AuthError(f"{path} holds no usable token. {self.advice}")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Generator
 
 from ..core.config import Config
-from ..core.errors import ModelError, NetworkError
+from ..core.errors import MALFORMED, ModelError, NetworkError
 from ..core.http import HttpClient, HttpResponse, Timeouts
 from ..core.jsondata import Json, dump_json, parse_json
 from ..core.model import Model, Reply, Request, reported_call
@@ -233,7 +233,7 @@ class _RemoteCall:
         except ServiceFault as fault:
             fault.payload = self._redacted_json(fault.payload)
             raise
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except MALFORMED as error:
             detail = str(error) if isinstance(error, ValueError) else repr(error)
             raise ModelError(
                 f"The reply from {source} is not what the {wire.target.wire} API sends: "

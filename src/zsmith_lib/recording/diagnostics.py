@@ -64,9 +64,8 @@ class _Diagnosis:
         """The time between two calls, and the longest tool that ran wholly inside it."""
         start, end = before["time"], call["time"] - call["duration"]
         inside = [x for x in self._tools if start <= x["time"] <= call["time"]]
-        return max(0, end - start), max(inside, key=lambda x: x["duration"])[
-            "tool"
-        ] if inside else ""
+        longest = max(inside, key=lambda x: x["duration"], default={"tool": ""})
+        return max(0, end - start), longest["tool"]
 
     def cache(self) -> Iterator[Finding]:
         expired = [
@@ -149,11 +148,8 @@ class _Diagnosis:
     def failures(self) -> Iterator[Finding]:
         report = self._report
         failed = [x for x in of_kind(self._records, "model_call") if x["error_type"]]
-        causes = dict(
-            collections.Counter(
-                str(x["status"]) if x["status"] >= 300 else x["error_type"] for x in failed
-            )
-        )
+        named = (str(x["status"]) if x["status"] >= 300 else x["error_type"] for x in failed)
+        causes = dict(collections.Counter(named))
         calls = counted(report.api_calls, "model call")
         message = f"{counted(report.retries, 'repeat')} among {calls}{_tally(causes)}"
         grade = "WARNING" if report.retries else "PASS"

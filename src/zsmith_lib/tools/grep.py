@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ..core.errors import ToolError
+from ..core.errors import MALFORMED, ToolError
 from ..core.process import Launch, child_environment, run_process
 from ..core.scope import current_scope
 from ..core.text import one_line
@@ -61,7 +61,7 @@ def _required_texts(pattern: str) -> list[bytes]:
     try:
         tree = parser.parse(pattern)
         texts = _texts_in(list(tree))
-    except (AttributeError, TypeError, ValueError):  # the parser is private, and may change
+    except MALFORMED:  # the parser is private, and may change
         return [b""]
     return [(text.lower() if tree.state.flags & re.IGNORECASE else text).encode() for text in texts]
 

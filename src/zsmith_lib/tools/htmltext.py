@@ -68,15 +68,11 @@ class _PageText:
     def _mark(self, mark: str) -> None:
         """Line breaks that the text already ends with count, and a bullet keeps its line."""
         breaks = len(mark) - len(mark.lstrip("\n"))
-        present = (
-            2
-            if self._ending in ("- ", "| ")
-            else len(self._ending) - len(self._ending.rstrip("\n"))
-        )
-        space = (
-            " " if mark == "| " and not self._ending[-1].isspace() else ""
-        )  # `</td>` is optional
-        self._add(space + mark[min(breaks, present) :])
+        ending = self._ending
+        present = 2 if ending in ("- ", "| ") else len(ending) - len(ending.rstrip("\n"))
+        if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
+            self._add(" ")
+        self._add(mark[min(breaks, present) :])
 
     def _add(self, text: str) -> None:
         if text:

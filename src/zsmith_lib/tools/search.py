@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 
-from ..core.errors import ToolError
+from ..core.errors import MALFORMED, ToolError
 from ..core.http import HttpClient, Timeouts
 from ..core.jsondata import parse_json
 from ..core.messages import Message, text_block, text_of
@@ -85,7 +85,7 @@ def _search_searxng(query: str, scope: RunScope) -> str:
             f"{r.get('title')}\n{r['url']}\n{one_line(r.get('content') or '', 400)}"
             for r in results
         ]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except MALFORMED:
         raise ToolError(
             f"{server} answered {response.status} without search results. Check search.url, and "
             "that `json` is among the server's search.formats."

@@ -126,10 +126,10 @@ class WriteStdinTool(WorkspaceTool):
             raise ToolError(f"There is no {session_id!r:.40}. Start it again with shell.")
         if stop:
             command.terminal.close()
-        # In the middle of a line, the first Ctrl-D only sends that line.
-        typed = data + "\x04" * eof * (2 if data and not data.endswith("\n") else 1)
+        if eof:  # in the middle of a line, the first Ctrl-D only sends that line
+            data += "\x04\x04" if data and not data.endswith("\n") else "\x04"
         deadline = time.monotonic() + max(timeout_secs, 0.1)
-        left = command.terminal.write(typed.encode(), deadline, current_scope().cancel)
+        left = command.terminal.write(data.encode(), deadline, current_scope().cancel)
         unread = f"[It did not take the last {left:,} bytes.]" if left else ""
         return _lines(_news_of(command, deadline), unread)
 

@@ -40,7 +40,8 @@ def files_under(root: str, ignored: Container[str]) -> list[str]:
                 if entry.is_file(follow_symlinks=False):
                     found.append(name)
                 elif entry.is_symlink():
-                    found += [name] if _leads_to_file_inside(root, name) else []
+                    if _leads_to_file_inside(root, name):
+                        found.append(name)
                 elif entry.is_dir() and entry.name not in ignored:
                     waiting.append(name + "/")
     return sorted(found)

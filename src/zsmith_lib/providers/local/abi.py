@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...core.cancel import CancelToken
+from ...core.cancel import CancelToken, do_nothing
 from ...core.errors import ConfigError
 from ...core.files import write_atomically
 from ...core.home import home_path
@@ -215,7 +215,7 @@ def file_identity(path: str) -> str:
     return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
 
 
-def trial_problem(code: str, paths: list[str], check: Callable[[], object] = str) -> str:
+def trial_problem(code: str, paths: list[str], check: Callable[[], object] = do_nothing) -> str:
     """Run `check` here and `code` in a child, once for these versions of the files."""
     identity = os.fsencode(" ".join(map(file_identity, paths)))
     stamp = home_path("cache", f"loaded-{binascii.crc32(identity):08x}.ok")

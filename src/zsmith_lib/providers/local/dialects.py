@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,11 +32,8 @@ class Dialect:
     name = "hermes"
     sample = r'<tool_call>\s*\{"name": "probe", "arguments"'
     triggers: ClassVar[Mapping[str, str]] = {"<tool_call": ">\n"}
-    head, between, closing = (
-        '{{"name": "{}", "arguments": ',
-        "\n</tool_call>\n<tool_call>\n",
-        "\n</tool_call>",
-    )
+    head = '{{"name": "{}", "arguments": '
+    between, closing = "\n</tool_call>\n<tool_call>\n", "\n</tool_call>"
     most_calls = _MOST_CALLS_IN_A_TURN
     opens_only_at_start = False
 
@@ -146,10 +144,8 @@ class _XmlDialect(Dialect):
         members = grammar.members(grammar.flattened(schema))
         pattern = re.compile(rf"(?s)<parameter=([^\n]*)>\n(.*?){self._END}\n")
         while found := pattern.match(text, start):
-            arguments[found[1]], start = (
-                self._typed(found[2], members[found[1]], schema),
-                found.end(),
-            )
+            arguments[found[1]] = self._typed(found[2], members[found[1]] or {}, schema)
+            start = found.end()
         if not text.startswith("</function>", start):
             raise ValueError
         return arguments, start
@@ -158,11 +154,9 @@ class _XmlDialect(Dialect):
         """Where a text would fit too, only the word for nothing is read as something else."""
         with contextlib.suppress(ValueError):
             value = self._PYTHON_WORDS[text] if text in self._PYTHON_WORDS else parse_json(text)
-            may_be_text = fits_exactly(text, part or {}, root) and fits_exactly(
-                "", part or {}, root
-            )
-            is_plain = may_be_text and value is not None and not fits_exactly([], part or {}, root)
-            if fits_exactly(value, part or {}, root) and not (is_plain or isinstance(value, str)):
+            fits = functools.partial(fits_exactly, schema=part, root=root)
+            is_plain = fits(text) and fits("") and value is not None and not fits([])
+            if fits(value) and not (is_plain or isinstance(value, str)):
                 return value
         return text
 
@@ -178,12 +172,9 @@ class _GemmaGrammar(JsonGrammar):
         return _GEMMA_QUOTE + value + _GEMMA_QUOTE if isinstance(value, str) else spaced_json(value)
 
     def key(self, name: str | None) -> Form:
-        bare = repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
-        return (
-            bare
-            if name is None
-            else all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
-        )
+        if name is None:
+            return repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
+        return all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
 
     def string(self, schema: Json) -> Form:
         return all_of(_GEMMA_QUOTE, self.rules.up_to(_GEMMA_QUOTE))

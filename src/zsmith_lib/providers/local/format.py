@@ -86,8 +86,11 @@ class ChatFormat:
             messages = with_calls_as_text(messages, as_list=dialect is GENERIC_DIALECT)
         if not (natively and self.dialect):
             system, tools = "\n\n".join(filter(None, (system, tool_guide(tools)))), []
-        opening = [{"role": "system" if self._takes_system else "user", "content": system}]
-        return Rendered(self._text(joined_turns(opening * bool(system) + messages), tools), dialect)
+        if system:
+            messages.insert(
+                0, {"role": "system" if self._takes_system else "user", "content": system}
+            )
+        return Rendered(self._text(joined_turns(messages), tools), dialect)
 
     def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
         wrapped = [{"type": "function", "function": tool} for tool in tools]

@@ -40,9 +40,8 @@ class Generation:
         self._text = ReplyText(
             marks, prompt.dialect if self._may_call else None, is_thinking, scope.show
         )
-        self._needs_opening = bool(request.output_schema) or self._is_forced or (
-            bool(request.tools) and not self._may_call
-        )  # fmt: skip
+        must_not_call = bool(request.tools) and not self._may_call
+        self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
         self._batches = scope.config.flag("local.batch.fixed.text")
         self._rules = Rules()
         self._follower: Follower | None = None
@@ -160,10 +159,10 @@ class Generation:
     def _reply(self, stop: str, count: int) -> Reply:
         self._scope.log.write("response", self._written.decode(errors="replace"))
         text, written = self._text, self._text.finish()
-        content = [{"type": "thinking", "thinking": text.thinking.strip()}] * bool(
-            text.thinking.strip()
-        )
-        content += [text_block(text.prose)] if text.prose.strip() else []
+        thought = text.thinking.strip()
+        content = [{"type": "thinking", "thinking": thought}] if thought else []
+        if text.prose.strip():
+            content.append(text_block(text.prose))
         calls = list(self._dialect.read(written, self._request.tools))
         if written and not calls and stop == "max_tokens":
             calls = [{**call_block(None, "", {}), "fault": CALL_WAS_CUT}]

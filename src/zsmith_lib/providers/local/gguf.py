@@ -32,7 +32,7 @@ class GgufHeader:
             self._numbers("<IQ")
 
     def _skip(self, kind: int, count: int = 1) -> None:
-        self._texts_left -= count * (kind == 8)
+        self._texts_left -= count if kind == 8 else 0
         if self._texts_left < 0 or (kind != 8 and kind not in _GGUF_SIZES):
             raise ValueError("its header is damaged")
         for _ in range(count if kind == 8 else 1):

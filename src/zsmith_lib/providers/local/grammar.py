@@ -62,10 +62,8 @@ class JsonGrammar:
         """`inside` has the references that led here with no character between."""
         try:
             if isinstance(schema, dict) and "$ref" in schema and schema["$ref"] not in inside:
-                key, target = (
-                    (id(self._root), schema["$ref"]),
-                    resolve_reference(schema, self._root),
-                )
+                key = id(self._root), schema["$ref"]
+                target = resolve_reference(schema, self._root)
                 return self.rules.once(key, lambda: self.value(target, (*inside, key[1])))
             if schema and isinstance(schema, dict) and "$ref" not in schema:
                 return self._described(self.flattened(schema), inside)

@@ -135,7 +135,8 @@ class Follower:
         while waiting:
             place = waiting.pop()
             if not place or place[0][0] == "class" or (place[0][0] == "text" and place[0][1]):
-                places += [] if place in places else [place]
+                if place not in places:
+                    places.append(place)
             else:
                 waiting += self._unfolded(*place)
         return places
@@ -149,7 +150,8 @@ class Follower:
         if kind == "repeat":
             least, most = form[2:]
             later = ("repeat", body, max(least - 1, 0), most and most - 1)
-            return [(body, (later, rest))] * (most != 0) + [rest] * (least == 0)
+            again: list[_Remainder] = [] if most == 0 else [(body, (later, rest))]
+            return again if least else [*again, rest]
         for part in reversed(body):
             rest = (part, rest)
         return [rest]

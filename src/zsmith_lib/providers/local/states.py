@@ -66,13 +66,14 @@ class PromptCache:
         if len(engine.tokens) - here > _WORTH_KEEPING:  # that is another conversation's work
             self._keep()
         usable = engine.rewind(here)
-        if best and self._use(best.tokens, prompt) > usable + engine.can_rewind * _UNSETTLED_TOKENS:
+        margin = _UNSETTLED_TOKENS if engine.can_rewind else 0
+        if best and self._use(best.tokens, prompt) > usable + margin:
             engine.restore(*best)
             kept = engine.rewind(shared_length(best.tokens, prompt))
             is_spent = engine.can_rewind and len(best.tokens) - kept <= _WORTH_KEEPING
-            self._snapshots = [x for x in self._snapshots if x is not best] + [best] * (
-                not is_spent
-            )
+            self._snapshots = [x for x in self._snapshots if x is not best]
+            if not is_spent:
+                self._snapshots.append(best)
 
     def _use(self, tokens: list[int], prompt: list[int]) -> int:
         shared = shared_length(tokens, prompt)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.jsondata import Json
-from ...core.messages import Message, text_of
+from ...core.messages import Message
 from ...core.model import Request
 from ..wires.wire import IMAGE_LEFT_OUT
 from .grammar import spaced_json
@@ -69,7 +69,8 @@ def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
             entry["tool_calls"] = [_native_call(call) for call in calls]
         if message.origin == origin and (thoughts := message.blocks("thinking")):
             entry["reasoning_content"] = thoughts[0]["thinking"]
-        made += [entry] if entry["content"] or calls else []
+        if entry["content"] or calls:
+            made.append(entry)
     return joined_turns(masked(made))
 
 
@@ -85,7 +86,7 @@ def _short_id(call_id: str) -> str:
 
 def _plain_text(content: str | list[Json]) -> str:
     if isinstance(content, str):
-        return text_of(content)
+        return content
     return "\n".join(
         x.get("text", IMAGE_LEFT_OUT) for x in content if x["type"] in ("text", "image")
     )
@@ -110,7 +111,8 @@ def one_call_a_turn(messages: list[Json]) -> list[Json]:
         if message["role"] == "tool":
             call = calls[message["tool_call_id"]]
             turns.append({"role": "assistant", "content": "", "tool_calls": [call]})
-        turns += [] if "tool_calls" in message else [message]
+        if "tool_calls" not in message:
+            turns.append(message)
     return turns
 
 

@@ -88,11 +88,8 @@ class GeminiDecoder(Decoder):
 
 
 def _from_gemini(part: Json) -> Json:
-    signed = (
-        {"vendor": {"thoughtSignature": part["thoughtSignature"]}}
-        if part.get("thoughtSignature")
-        else {}
-    )
+    signature = part.get("thoughtSignature")
+    signed = {"vendor": {"thoughtSignature": signature}} if signature else {}
     if "functionCall" in part:
         call = part["functionCall"]
         return {**call_block(call.get("id"), call.get("name"), call.get("args")), **signed}
@@ -144,14 +141,13 @@ class GeminiWire(Wire):
         tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
         tools += [{"googleSearch": {}}] if request.web_search else []
         mode = {"functionCallingConfig": {"mode": choice.upper()}} if choice and functions else None
+        system = {"parts": [{"text": request.system}]}
         return without_none(
             {
                 "generationConfig": without_none(generation) or None,
                 "toolConfig": mode,
                 "tools": tools or None,
-                "systemInstruction": {"parts": [{"text": request.system}]}
-                if request.system
-                else None,
+                "systemInstruction": system if request.system else None,
             }
         )
 

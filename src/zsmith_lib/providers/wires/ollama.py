@@ -6,7 +6,7 @@ from ...core.jsondata import Json, dump_json, without_none
 from ...core.messages import Message, Usage, call_block, text_block, text_of
 from ...core.model import Reply, Request
 from ...core.text import well_formed
-from .openai_chat import function_declaration
+from .openai_chat import function_declaration, system_messages
 from .think import ThinkSplitter
 from .wire import Decoder, DeltaHandler, Wire, images_of
 
@@ -65,9 +65,7 @@ class OllamaWire(Wire):
                 "options": without_none(options),
                 "format": self.output_schema(request),
                 "tools": tools or None,
-                "messages": [{"role": "system", "content": request.system}]
-                if request.system
-                else [],
+                "messages": system_messages(request),
             }
         )
 

@@ -106,11 +106,8 @@ class ChatDecoder(Decoder):
 
     def reply(self) -> Reply:
         self._splitter.flush(self.collect)
-        text, reasoning, refusal = (
-            self.collected("text"),
-            self.collected("reasoning"),
-            self._refusal,
-        )
+        text, reasoning = self.collected("text"), self.collected("reasoning")
+        refusal = self._refusal
         if not (self._finish_reason or text or reasoning or refusal or self._calls):
             raise ServiceFault(
                 "an empty reply, as LM Studio's is when its context size has been exceeded"
@@ -156,6 +153,10 @@ def function_declaration(spec: ToolSpec) -> Json:
     return {"name": spec.name, "description": spec.description, "parameters": spec.schema}
 
 
+def system_messages(request: Request) -> list[Json]:
+    return [{"role": "system", "content": request.system}] if request.system else []
+
+
 class ChatWire(Wire):
     decoder = ChatDecoder
     optional_fields = (
@@ -183,9 +184,7 @@ class ChatWire(Wire):
                 "response_format": self._response_format(request),
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "messages": [{"role": "system", "content": request.system}]
-                if request.system
-                else [],
+                "messages": system_messages(request),
             }
         )
 
@@ -198,11 +197,7 @@ class ChatWire(Wire):
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
-        return (
-            self._assistant_items(blocks)
-            if message.role == "assistant"
-            else _chat_user_items(blocks)
-        )
+        return _chat_user_items(blocks) if message.role == "user" else self._assistant_items(blocks)
 
     def _assistant_items(self, blocks: list[Json]) -> list[Json]:
         text = text_of(blocks)

@@ -141,11 +141,8 @@ def _responses_output(block: Json) -> Json | None:
         return {"type": "function_call", **call, **vendor}
     if vendor:
         return without_none(vendor)
-    return (
-        {"type": "message", "role": "assistant", "content": block["text"]}
-        if block["text"].strip()
-        else None
-    )
+    message = {"type": "message", "role": "assistant", "content": block["text"]}
+    return message if block["text"].strip() else None
 
 
 def _responses_result(block: Json) -> Json:

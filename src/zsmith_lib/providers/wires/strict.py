@@ -48,11 +48,8 @@ def _strict_members(node: Json, all_required: bool) -> Json:
     required, properties = node.get("required", []), {}
     for name, member in node["properties"].items():
         strict = _strict_node(member, all_required)
-        if (
-            all_required
-            and name not in required
-            and {"type": "null"} not in member.get("anyOf", ())
-        ):
+        is_nullable = {"type": "null"} in member.get("anyOf", ())
+        if all_required and name not in required and not is_nullable:
             strict = {"anyOf": [strict, {"type": "null"}]}
         properties[name] = strict
     required = list(properties) if all_required else required

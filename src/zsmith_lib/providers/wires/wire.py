@@ -198,11 +198,8 @@ class Wire:
         """Either "any" or "none", or None to leave the choice to the model."""
         if not request.tools or request.tool_choice == "auto":
             return None
-        return (
-            None
-            if request.tool_choice == "any" and not self.takes("forced_tool")
-            else request.tool_choice
-        )
+        is_possible = request.tool_choice != "any" or self.takes("forced_tool")
+        return request.tool_choice if is_possible else None
 
     def output_schema(self, request: Request) -> Json | None:
         """On many servers a schema silences tool calls, so there it waits until tools are off."""

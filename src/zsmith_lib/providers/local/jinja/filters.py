@@ -65,7 +65,9 @@ def _or_default(value: Any, default_value: Any = "", boolean: bool = False) -> A
 
 
 def _at_path(fuel: Fuel, value: Any, path: Any) -> Any:
-    steps = fuel.made(path.split(".")) if isinstance(path, str) else [path] * (path is not None)
+    if path is None:
+        return value
+    steps = fuel.made(path.split(".")) if isinstance(path, str) else [path]
     return functools.reduce(fuel.item, steps, value)
 
 
@@ -119,10 +121,8 @@ def _joined(fuel: Fuel, values: Any, d: str = "", attribute: Any = None) -> Any:
 
 
 def _as_json(fuel: Fuel, value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
-    if len(fuel.text(layout.get("separators"))) > 20 or layout.get("indent") not in (
-        None,
-        *range(9),
-    ):
+    has_usual_indent = layout.get("indent") in (None, *range(9))
+    if len(fuel.text(layout.get("separators"))) > 20 or not has_usual_indent:
         raise TemplateError("tojson has too wide a layout")
     layout = {name: layout.get(name) for name in ("indent", "separators", "sort_keys")}
     return json.dumps(fuel.weigh(value), ensure_ascii=ensure_ascii, **layout)

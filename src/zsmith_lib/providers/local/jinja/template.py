@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ....core.errors import MALFORMED, described_error
 from .expressions import Expression, ExpressionReader, Variables
 from .filters import template_functions
 from .lexer import template_tokens
@@ -37,15 +38,8 @@ class ChatTemplate:
 def _as_template_error() -> Iterator[None]:
     try:
         yield
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as e:
-        raise TemplateError(f"{type(e).__name__}: {e!s:.200}") from None
+    except (ArithmeticError, *MALFORMED) as error:
+        raise TemplateError(f"{described_error(error):.200}") from None
 
 
 def _captured(body: Statement, names: Variables, fuel: Fuel) -> str:
