@@ -324,6 +324,19 @@ def readable_size(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
+def without_terminal_codes(text: str) -> str:
+    """No colours, and of a line that was drawn over and over, only its last form."""
+    text = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[=>])", "", text)
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name, known, 1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
 # ======================================== core/console.py =========================================
 # The terminal: the one place that prints, and that reads a typed line.
 
@@ -982,6 +995,13 @@ def is_secret_key(key: str) -> bool:
     return bool(re.search(r"(?i)(api[._]key|[._]token|[._]headers)$", key))
 
 
+def keys_like(key: str) -> list[str]:
+    """The keys, with this key's own profile or tool name in place of `*`."""
+    parts = key.split(".")
+    profile = ".".join(parts[1:-1])
+    return [k.replace("*", profile if k.startswith("models.") else parts[-1]) for k in SETTINGS]
+
+
 # ========================================= core/trust.py ==========================================
 # Which of the working folder's settings apply: a cloned folder must not take the user's key.
 
@@ -1070,7 +1090,7 @@ class Config:
         }
         for key in self._given:
             if setting_of(key) not in SETTINGS:
-                CONSOLE.warn_once(f"{key} is not a key. `zsmith doctor -D{key}=...` suggests one.")
+                CONSOLE.warn_once(f"{key} is not a key.{did_you_mean(key, keys_like(key))}")
         self._variables = {k: v for k, v in os.environ.items() if k.startswith("ZSMITH_") and v}
         self._found: dict[str, tuple[str, str] | None] = {}
         self._files = self._read_files()
@@ -1155,11 +1175,11 @@ class Config:
         found = self.find(key)
         return bool(found and found[0])
 
-    def is_own(self, key: str) -> bool:
-        """Whether an argument or one of this agent's own two files sets the key."""
+    def own_keys(self) -> list[str]:
+        """Those that an argument or one of this agent's own two files sets."""
         folders = (self.agent_path(), os.path.join(self.folder, self.agent))
         own = [file.values for file in self._files if os.path.dirname(file.path) in folders]
-        return any(values.get(key) for values in (self._given, *own))
+        return [key for values in (self._given, *own) for key, value in values.items() if value]
 
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)
@@ -1662,7 +1682,7 @@ class Usage(NamedTuple):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
-    def plus(self, other: Usage) -> Usage:
+    def __add__(self, other: Usage) -> Usage:  # type: ignore[override]
         return Usage(*map(sum, zip(self, other)))
 
 
@@ -1775,7 +1795,7 @@ class RunLog:
 
     def _show_progress(self, event: Event) -> None:
         if event.kind == "model_call":
-            self._usage = self._usage.plus(event.meta["usage"])
+            self._usage += event.meta["usage"]
         elif event.kind == "turn_start":
             turn = f"turn {event.meta['iteration'] + 1}/{event.meta['max_iterations']}"
             CONSOLE.progress(f"{event.agent}: {turn}, {describe_usage(self._usage)}")
@@ -1826,6 +1846,227 @@ _LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
     ),
     "run_end": ("agent", _describe_run_end),
 }
+
+
+# ======================================== core/process.py =========================================
+# The one way to run a program: without keys or a terminal, and bounded in time and output.
+
+
+_SECRET_VARIABLE = r".*_API_KEY|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK|ZSMITH_.*(TOKEN|HEADERS)"
+# Nobody is there to page, edit or type a password. An editor that fails stops an interactive
+# rebase, where one that succeeded would let it run unedited.
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",  # or a script that is stopped takes its output with it
+}
+_DRAIN_SECONDS = 0.2
+_GRACE_SECONDS = 1.0
+
+
+class Finished(NamedTuple):
+    """`output` has stderr too, unless that was kept apart. `code` is None if the time ran out."""
+
+    output: str
+    code: int | None
+    errors: str = ""
+
+
+class Launch(NamedTuple):
+    """A program and its surroundings. `prepare` runs in the child, so it may only call the OS."""
+
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    folder: str | None = None
+    prepare: Callable[[], object] | None = None
+    on_terminal: bool = False
+
+    def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
+        import subprocess
+
+        try:
+            return subprocess.Popen(
+                self.command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=self.folder,
+                env=self.environment,
+                preexec_fn=self.prepare,
+                start_new_session=True,  # its own process group, and no terminal to ask on
+            )
+        except (ValueError, subprocess.SubprocessError) as error:  # a NUL, or `prepare` failed
+            raise OSError(0, str(error)) from None
+
+
+class BoundedOutput:
+    """Keeps the head and the tail of any amount of output."""
+
+    def __init__(self, limit: int) -> None:
+        self._head_size, self._tail_size = limit * 3 // 4, limit // 4
+        self._head = self._tail = b""
+        self._total = 0
+
+    def add(self, data: bytes) -> None:
+        room = self._head_size - len(self._head)
+        self._head += data[:room]
+        self._tail = (self._tail + data[room:])[-self._tail_size :]
+        self._total += len(data)
+
+    @property
+    def lost(self) -> int:
+        return self._total - len(self._head) - len(self._tail)
+
+    def last(self, size: int) -> str:
+        return decode_output((self._head[-size:] + self._tail[-size:])[-size:])
+
+    def text(self) -> str:
+        if not (lost := self.lost):
+            return decode_output(self._head + self._tail)
+        head = without_cut_character(self._head)
+        tail = re.sub(rb"\A[\x80-\xbf]{1,3}", b"", self._tail)
+        return decode_output(head + f"\n[... {lost:,} bytes left out ...]\n".encode() + tail)
+
+
+def decode_output(data: bytes) -> str:
+    """UTF-8 if all of it is; else, on Windows, the console's code page."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("oem" if sys.platform == "win32" else "utf-8", "replace")
+
+
+def child_environment(config: Config | None = None) -> dict[str, str]:
+    """Ours, without any model's key."""
+    keys = config.given_keys() if config else ()
+    named = {config.text(key) for key in keys if config and key.endswith(".api_key_env")}
+    named |= {value for name, value in os.environ.items() if name.endswith("_API_KEY_ENV")}
+    kept = (name for name in os.environ if name not in named)
+    plain = {name: os.environ[name] for name in kept if not re.fullmatch(_SECRET_VARIABLE, name)}
+    return {**plain, **_UNATTENDED}
+
+
+def run_process(
+    launch: Launch,
+    timeout: float | None,
+    cancel: CancelToken,
+    *,
+    limit: int = 65536,
+    stdin: bytes = b"",
+    errors_apart: bool = False,
+    end_leftovers: bool = False,
+    overflow: Exception | None = None,
+    share: Callable[[BoundedOutput], object] = do_nothing,
+) -> Finished:
+    """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
+
+    Raises OSError, and `overflow`, if one is given, for more output than `limit`. `share` gets
+    the output while it still grows.
+    """
+    process = _start_process(launch, stdin, errors_apart)
+    deadline = time.monotonic() + timeout if timeout else float("inf")
+    with contextlib.ExitStack() as stack:
+        pipes = [stack.enter_context(x).fileno() for x in (process.stdout, process.stderr) if x]
+        outputs = [BoundedOutput(limit), BoundedOutput(limit)]
+        unended = dict(zip(pipes, outputs))
+        share(outputs[0])
+        try:
+            while process.poll() is None and time.monotonic() < deadline:
+                cancel.check()
+                _read_pipes(unended, POLL_SECONDS)
+                if overflow and any(output.lost for output in outputs):
+                    raise overflow
+        finally:
+            code = process.poll()
+            if code is None or end_leftovers:
+                end_process_group(process)
+        _drain(unended)
+    if overflow and outputs[0].lost:
+        raise overflow
+    return Finished(outputs[0].text(), code, outputs[1].text())
+
+
+def _drain(unended: dict[int, BoundedOutput]) -> None:
+    """Not until the end of a pipe, which a child in the background may hold for ever."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while unended and time.monotonic() < deadline and _read_pipes(unended, 0):
+        pass
+    for pipe in unended:
+        spare = os.dup(pipe)
+        threading.Thread(target=_discard, args=[spare], name="zsmith-drain", daemon=True).start()
+
+
+def _discard(pipe: int) -> None:
+    """Keep reading for a job in the background, which a closed pipe would kill."""
+    with open(pipe, "rb", buffering=0) as file:
+        while file.read(65536):
+            time.sleep(0.01)
+
+
+def _start_process(launch: Launch, stdin: bytes, errors_apart: bool) -> subprocess.Popen[bytes]:
+    import subprocess
+    import tempfile
+
+    # A file, not a pipe: nothing has to be written while the program runs.
+    with tempfile.TemporaryFile() if stdin else open(os.devnull, "r+b") as source:
+        if stdin:
+            source.write(stdin)
+            source.seek(0)
+        errors = subprocess.PIPE if errors_apart else subprocess.STDOUT
+        return launch.start(source, subprocess.PIPE, errors)
+
+
+def _read_pipes(unended: dict[int, BoundedOutput], wait: float) -> bool:
+    """Take what the pipes hold, forget those that have ended, and say whether any was ready."""
+    ready = readable(list(unended), wait if unended else 0.001)  # then the program is about to end
+    for pipe in ready:
+        if data := os.read(pipe, 65536):
+            unended[pipe].add(data)
+        else:
+            del unended[pipe]
+    return bool(ready)
+
+
+def readable(pipes: Sequence[int], wait: float) -> list[int]:
+    """Those that hold something or have ended."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        for pipe in pipes:
+            try:
+                if _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
+                    return [pipe]
+            except BrokenPipeError:
+                return [pipe]
+        time.sleep(wait / 5)
+        return []
+    import select
+
+    if sys.platform == "darwin":  # its poll does not take terminals
+        return select.select(pipes, [], [], wait)[0]
+    poller = select.poll()  # `select` cannot take descriptors past 1023
+    for pipe in pipes:
+        poller.register(pipe, select.POLLIN)
+    return [pipe for pipe, _ in poller.poll(wait * 1000)]
+
+
+def end_process_group(process: subprocess.Popen[bytes]) -> None:
+    import signal
+    import subprocess
+
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
+    else:
+        try:
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGTERM)
+                process.wait(_GRACE_SECONDS)
+        finally:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 # ========================================== core/user.py ==========================================
@@ -1913,6 +2154,7 @@ class RunScope:
         self.token_budget = config.integer("agent.budget.tokens")
         self._time_budget = config.duration("agent.budget.duration")
         self.streamed: list[str] = []  # the text of the reply that is arriving
+        self.printing: dict[str, BoundedOutput] = {}  # the programs of running calls, by their ids
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
         self.model: Any = None  # the run's Model, which is defined in terms of this class
@@ -1937,7 +2179,7 @@ class RunScope:
     def spend(self, usage: Usage) -> None:
         with self._lock:
             for scope in self.lineage():
-                scope.usage = scope.usage.plus(usage)
+                scope.usage += usage
 
     def check_budget(self) -> None:
         """End whichever runs, from this one up, have spent their tokens."""
@@ -1991,6 +2233,14 @@ class RunScope:
                 except Exception as error:
                     name = getattr(listener, "__name__", type(listener).__name__)
                     CONSOLE.warn_once(f"The listener {name} raised {type(error).__name__}: {error}")
+
+    def share_output(self, output: BoundedOutput) -> None:
+        """To be shown while the call runs, and told to the model if it is interrupted."""
+        self.printing[CALL_IN_PROGRESS.get()] = output
+
+    def printed_by(self, call_id: str) -> str:
+        output = self.printing.get(call_id)
+        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
 
     def notice(self, topic: str, text: str) -> None:
         self.emit("notice", {"topic": topic}, {"text": text})
@@ -2445,7 +2695,11 @@ def is_loopback(host: str) -> bool:
 
 def proxy_for(address: Address) -> Proxy | None:
     """The proxy that the environment or the system's settings name. Loopback goes direct."""
-    if is_loopback(address.host):
+    # Linux has no system settings, and urllib would take as long to import as the rest of a start.
+    may_have_proxy = sys.platform != "linux" or any(
+        x.lower().endswith("_proxy") for x in os.environ
+    )
+    if is_loopback(address.host) or not may_have_proxy:
         return None
     from urllib.request import getproxies, proxy_bypass
 
@@ -3393,6 +3647,10 @@ class Tool:
 
     @functools.cached_property
     def _signature(self) -> tuple[ToolSpec, Shape]:
+        for option in ("name", "description", "schema", "safe", "parallel"):
+            if callable(getattr(self, option)):  # `def safe(self): return False` would be true
+                owner = type(self).__name__
+                raise ConfigError(f"{owner}.{option} is a method. Make it an attribute.")
         if not re.fullmatch(TOOL_NAME, self.name):
             raise ConfigError(
                 f"{self.name!r} cannot be a tool's name. Give it a `name` of up to 64 ASCII "
@@ -3418,14 +3676,14 @@ class Tool:
         return _parameter_shape(self.execute, docstring, ShapeReader(names))
 
     @property
-    def spec(self) -> ToolSpec:
+    def _spec(self) -> ToolSpec:
         return self._signature[0]
 
-    def bind(self, arguments: Json) -> Callable[[], Any]:
+    def _bind(self, arguments: Json) -> Callable[[], Any]:
         """The call, ready to run with arguments of the declared types. Raises Mismatch."""
-        return functools.partial(self.execute, **self._signature[1].build(self.checked(arguments)))
+        return functools.partial(self.execute, **self._signature[1].build(self._checked(arguments)))
 
-    def checked(self, arguments: Json) -> Json:
+    def _checked(self, arguments: Json) -> Json:
         """The arguments as the schema wants them: `true` for "true", say. Raises Mismatch."""
         named = _renamed(arguments, self.aliases) if self.aliases else arguments
         return dict(conform(named, self._signature[1].schema))
@@ -3435,7 +3693,8 @@ class Tool:
         return "safe" if self.safe else "risky"
 
     def is_parallel(self, arguments: Json) -> bool:
-        return bool(self.parallel)
+        """Like `risk`, it gets arguments that fit the schema."""
+        return self.parallel
 
     def __getstate__(self) -> Json:
         return {name: value for name, value in vars(self).items() if name != "_signature"}
@@ -3456,6 +3715,8 @@ def _renamed(value: Any, aliases: Mapping[str, str]) -> Any:
 
 class FunctionTool(Tool):
     """A function as a tool. It is still called like the function."""
+
+    _is_static = False
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
@@ -3484,7 +3745,7 @@ class FunctionTool(Tool):
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """A decorated method becomes a tool of the instance that it is read from."""
-        if instance is None or not hasattr(self.execute, "__get__"):
+        if instance is None or self._is_static or not hasattr(self.execute, "__get__"):
             return self
         bound = FunctionTool(self.execute.__get__(instance, owner))
         for option in ("name", "description", "schema", "safe", "parallel", "_local_types"):
@@ -3506,8 +3767,8 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
-    safe: bool = False,
-    parallel: bool = False,
+    safe: bool | None = None,
+    parallel: bool | None = None,
 ) -> FunctionTool: ...
 
 
@@ -3517,8 +3778,8 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
-    safe: bool = False,
-    parallel: bool = False,
+    safe: bool | None = None,
+    parallel: bool | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 
 
@@ -3528,18 +3789,22 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
-    safe: bool = False,
-    parallel: bool = False,
+    safe: bool | None = None,
+    parallel: bool | None = None,
 ) -> Any:
     """Make a function, sync or async, into a tool with options. Also a decorator."""
 
     def wrap(function: Callable[..., Any]) -> FunctionTool:
         old = function if isinstance(function, Tool) else Tool()  # a tool keeps its own options
-        made = FunctionTool(getattr(old, "execute", function))
+        # Before Python 3.10, a staticmethod cannot be called.
+        plain = function.__func__ if isinstance(function, staticmethod) else function
+        made = FunctionTool(getattr(old, "execute", plain))
+        made._is_static = plain is not function
         made.name = name or old.name or made.name
-        made.description = description or (old.spec.description if old.name.isidentifier() else "")
+        made.description = description or (old._spec.description if old.name.isidentifier() else "")
         made.schema = old.schema if schema is None else schema
-        made.safe, made.parallel = safe or old.safe, parallel or old.parallel
+        made.safe = old.safe if safe is None else safe
+        made.parallel = old.parallel if parallel is None else parallel
         made.__dict__.update(_own_rules(old))
         return made
 
@@ -3555,7 +3820,7 @@ def _own_rules(made: Tool) -> Json:
 
 def same_tool(one: Tool, other: Tool) -> bool:
     """Adding a function or a built-in twice is no clash."""
-    return one is other or (_work_of(one) == _work_of(other) and one.spec == other.spec)
+    return one is other or (_work_of(one) == _work_of(other) and one._spec == other._spec)
 
 
 def _work_of(made: Tool) -> object:
@@ -3652,221 +3917,6 @@ def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> 
     finally:
         scope.spend(meta["usage"])
         scope.emit("model_call", {**meta, "duration": time.monotonic() - started})
-
-
-# ======================================== core/process.py =========================================
-# The one way to run a program: without keys or a terminal, and bounded in time and output.
-
-
-_SECRET_VARIABLE = r".*_API_KEY|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK|ZSMITH_.*(TOKEN|HEADERS)"
-# Nobody is there to page, edit or type a password. An editor that fails stops an interactive
-# rebase, where one that succeeded would let it run unedited.
-_UNATTENDED = {
-    **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
-    "GIT_TERMINAL_PROMPT": "0",
-    "PYTHONUNBUFFERED": "1",  # or a script that is stopped takes its output with it
-}
-_DRAIN_SECONDS = 0.2
-_GRACE_SECONDS = 1.0
-
-
-class Finished(NamedTuple):
-    """`output` has stderr too, unless that was kept apart. `code` is None if the time ran out."""
-
-    output: str
-    code: int | None
-    errors: str = ""
-
-
-class Launch(NamedTuple):
-    """A program and its surroundings. `prepare` runs in the child, so it may only call the OS."""
-
-    command: Sequence[str]
-    environment: Mapping[str, str]
-    folder: str | None = None
-    prepare: Callable[[], object] | None = None
-    on_terminal: bool = False
-
-    def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
-        import subprocess
-
-        try:
-            return subprocess.Popen(
-                self.command,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                cwd=self.folder,
-                env=self.environment,
-                preexec_fn=self.prepare,
-                start_new_session=True,  # its own process group, and no terminal to ask on
-            )
-        except (ValueError, subprocess.SubprocessError) as error:  # a NUL, or `prepare` failed
-            raise OSError(0, str(error)) from None
-
-
-class BoundedOutput:
-    """Keeps the head and the tail of any amount of output."""
-
-    def __init__(self, limit: int) -> None:
-        self._head_size, self._tail_size = limit * 3 // 4, limit // 4
-        self._head = self._tail = b""
-        self._total = 0
-
-    def add(self, data: bytes) -> None:
-        room = self._head_size - len(self._head)
-        self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-self._tail_size :]
-        self._total += len(data)
-
-    @property
-    def lost(self) -> int:
-        return self._total - len(self._head) - len(self._tail)
-
-    def text(self) -> str:
-        if not (lost := self.lost):
-            return decode_output(self._head + self._tail)
-        head = without_cut_character(self._head)
-        tail = re.sub(rb"\A[\x80-\xbf]{1,3}", b"", self._tail)
-        return decode_output(head + f"\n[... {lost:,} bytes left out ...]\n".encode() + tail)
-
-
-def decode_output(data: bytes) -> str:
-    """UTF-8 if all of it is; else, on Windows, the console's code page."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("oem" if sys.platform == "win32" else "utf-8", "replace")
-
-
-def child_environment(config: Config | None = None) -> dict[str, str]:
-    """Ours, without any model's key."""
-    keys = config.given_keys() if config else ()
-    named = {config.text(key) for key in keys if config and key.endswith(".api_key_env")}
-    named |= {value for name, value in os.environ.items() if name.endswith("_API_KEY_ENV")}
-    kept = (name for name in os.environ if name not in named)
-    plain = {name: os.environ[name] for name in kept if not re.fullmatch(_SECRET_VARIABLE, name)}
-    return {**plain, **_UNATTENDED}
-
-
-def run_process(
-    launch: Launch,
-    timeout: float | None,
-    cancel: CancelToken,
-    *,
-    limit: int = 65536,
-    stdin: bytes = b"",
-    errors_apart: bool = False,
-    end_leftovers: bool = False,
-    overflow: Exception | None = None,
-) -> Finished:
-    """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
-
-    Raises OSError, and `overflow`, if one is given, for more output than `limit`.
-    """
-    process = _start_process(launch, stdin, errors_apart)
-    deadline = time.monotonic() + timeout if timeout else float("inf")
-    with contextlib.ExitStack() as stack:
-        pipes = [stack.enter_context(x).fileno() for x in (process.stdout, process.stderr) if x]
-        outputs = [BoundedOutput(limit), BoundedOutput(limit)]
-        unended = dict(zip(pipes, outputs))
-        try:
-            while process.poll() is None and time.monotonic() < deadline:
-                cancel.check()
-                _read_pipes(unended, POLL_SECONDS)
-                if overflow and any(output.lost for output in outputs):
-                    raise overflow
-        finally:
-            code = process.poll()
-            if code is None or end_leftovers:
-                end_process_group(process)
-        _drain(unended)
-    if overflow and outputs[0].lost:
-        raise overflow
-    return Finished(outputs[0].text(), code, outputs[1].text())
-
-
-def _drain(unended: dict[int, BoundedOutput]) -> None:
-    """Not until the end of a pipe, which a child in the background may hold for ever."""
-    deadline = time.monotonic() + _DRAIN_SECONDS
-    while unended and time.monotonic() < deadline and _read_pipes(unended, 0):
-        pass
-    for pipe in unended:
-        spare = os.dup(pipe)
-        threading.Thread(target=_discard, args=[spare], name="zsmith-drain", daemon=True).start()
-
-
-def _discard(pipe: int) -> None:
-    """Keep reading for a job in the background, which a closed pipe would kill."""
-    with open(pipe, "rb", buffering=0) as file:
-        while file.read(65536):
-            time.sleep(0.01)
-
-
-def _start_process(launch: Launch, stdin: bytes, errors_apart: bool) -> subprocess.Popen[bytes]:
-    import subprocess
-    import tempfile
-
-    # A file, not a pipe: nothing has to be written while the program runs.
-    with tempfile.TemporaryFile() if stdin else open(os.devnull, "r+b") as source:
-        if stdin:
-            source.write(stdin)
-            source.seek(0)
-        errors = subprocess.PIPE if errors_apart else subprocess.STDOUT
-        return launch.start(source, subprocess.PIPE, errors)
-
-
-def _read_pipes(unended: dict[int, BoundedOutput], wait: float) -> bool:
-    """Take what the pipes hold, forget those that have ended, and say whether any was ready."""
-    ready = readable(list(unended), wait if unended else 0.001)  # then the program is about to end
-    for pipe in ready:
-        if data := os.read(pipe, 65536):
-            unended[pipe].add(data)
-        else:
-            del unended[pipe]
-    return bool(ready)
-
-
-def readable(pipes: Sequence[int], wait: float) -> list[int]:
-    """Those that hold something or have ended."""
-    if sys.platform == "win32":
-        import _winapi
-        import msvcrt
-
-        for pipe in pipes:
-            try:
-                if _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]:
-                    return [pipe]
-            except BrokenPipeError:
-                return [pipe]
-        time.sleep(wait / 5)
-        return []
-    import select
-
-    if sys.platform == "darwin":  # its poll does not take terminals
-        return select.select(pipes, [], [], wait)[0]
-    poller = select.poll()  # `select` cannot take descriptors past 1023
-    for pipe in pipes:
-        poller.register(pipe, select.POLLIN)
-    return [pipe for pipe, _ in poller.poll(wait * 1000)]
-
-
-def end_process_group(process: subprocess.Popen[bytes]) -> None:
-    import signal
-    import subprocess
-
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
-    else:
-        try:
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, signal.SIGTERM)
-                process.wait(_GRACE_SECONDS)
-        finally:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 # ==================================== core/terminal_process.py ====================================
@@ -4451,7 +4501,8 @@ def choose_model(config: Config) -> Choice:
 
 def names_own_model(config: Config) -> bool:
     """Whether this one agent's settings choose a model, not those that all agents share."""
-    return any(map(config.is_own, ("model", "llm.provider", "claude.host", *_MODEL_KEYS.values())))
+    choosing = {"model", "llm.provider", "claude.host", *_MODEL_KEYS.values()}
+    return not choosing.isdisjoint(config.own_keys())
 
 
 def _because(config: Config, key: str) -> str:
@@ -4515,9 +4566,11 @@ def _profile(config: Config, name: str, model: str, reason: str) -> Choice:
     return Choice(_checked_provider(config, key), model, reason, name, classic=True)
 
 
-def _file_beside_script(_config: Config) -> Choice | None:
+def _file_beside_script(config: Config) -> Choice | None:
     script = running_script()
     files = gguf_files(os.path.dirname(script)) if script else []
+    if len(files) > 1 and not config.is_set("local.model"):
+        CONSOLE.warn_once("Several .gguf files lie beside the script, so none is used. Set model.")
     return Choice("local", files[0], "it lies beside the script") if len(files) == 1 else None
 
 
@@ -6536,7 +6589,8 @@ class Decoder:
             if body.lstrip().startswith((b"data:", b"event:", b":")):  # a mislabelled stream
                 return self.read("event-stream", [body])
             self._read_whole(body.decode("utf-8-sig", "replace"))
-        return self.reply()
+        reply = self.reply()
+        return reply._replace(usage=Usage(*map(_token_count, reply.usage)))
 
     def _read_events(self, events: Iterator[tuple[str, str]]) -> None:
         for name, data in events:
@@ -6572,6 +6626,11 @@ class Decoder:
         if isinstance(body, dict) and body.get("error"):
             raise ServiceFault(body)
         self.take_whole(body)
+
+
+def _token_count(reported: object) -> int:
+    """A count that makes no sense is no reason to lose the reply."""
+    return int(reported) if isinstance(reported, (int, float)) and 0 < reported < 1e12 else 0
 
 
 class Wire:
@@ -7556,7 +7615,7 @@ _ROOM_TO_ANSWER = 16
 
 class LocalModel(Model):
     def __init__(self, wanted: str, config: Config) -> None:
-        self._config = config = with_lightmetal_defaults(config)
+        self.config = config = with_lightmetal_defaults(config)
         path = find_model_file(wanted or config.text("local.model"))
         self.name = model_name(path)
         self.max_tokens = config.integer("llm.max.tokens") or config.integer("local.max.tokens")
@@ -7583,9 +7642,9 @@ class LocalModel(Model):
             return self._format
         variables = {
             **engine.named_tokens(),
-            "enable_thinking": self._config.flag("local.thinking"),
+            "enable_thinking": self.config.flag("local.thinking"),
         }
-        named = self._config.text("local.template")
+        named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:
             self._format = ChatFormat(source, variables, self._origin)
@@ -7600,7 +7659,8 @@ class LocalModel(Model):
         CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
 
     def _rendered(self, form: ChatFormat, request: Request) -> Rendered:
-        if request.tools and not form.dialect and form.template.source != CHATML:
+        is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
+        if request.tools and not form.dialect and not is_expected:
             self._warn("has no tool format that zsmith knows", "the generic one")
         try:
             return form.render(request)
@@ -7652,7 +7712,7 @@ class LocalModel(Model):
         scope: RunScope,
         request: Request,
     ) -> Reply:
-        cache = _prompt_cache(engine, self._config.integer("local.cache.max.bytes", minimum=0))
+        cache = _prompt_cache(engine, self.config.integer("local.cache.max.bytes", minimum=0))
         reused = cache.start_from(prompt, opening, scope.cancel)
         with contextlib.closing(Sampler(engine, self._sampling(request))) as sampler:
             marks, room = self.chat_format(engine).thinking, engine.context_length - len(prompt)
@@ -7662,7 +7722,7 @@ class LocalModel(Model):
         return reply._replace(usage=usage)
 
     def _sampling(self, request: Request) -> Sampling:
-        config = self._config
+        config = self.config
         has_own = config.is_set("local.temperature")
         seed = config.integer("local.seed", int.from_bytes(os.urandom(3), "little"), minimum=0)
         return Sampling(
@@ -8819,7 +8879,7 @@ _REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 class RemoteModel(Model):
     def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
         self.name = target.model
-        self.target = target
+        self.target, self.config = target, config
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
         self.takes_images = not target.traits.has("text_only")
@@ -8848,8 +8908,11 @@ class RemoteModel(Model):
             scope.check_budget()
             rest = _RemoteCall(self, request, scope, reply.continuation).run()
             reply = rest._replace(
-                content=reply.content + rest.content, usage=reply.usage.plus(rest.usage)
+                content=reply.content + rest.content, usage=reply.usage + rest.usage
             )
+        is_unforced = request.tool_choice == "any" and not self.wire.tool_choice(request)
+        if is_unforced and all(block["type"] != "tool_use" for block in reply.content):
+            scope.log.write("info", f"{self.name} called no tool, and is not known to take forcing")
         if warning := self.wire.warning(request, reply):
             scope.notice("truncated_prompt", warning)
         return reply._replace(stop="max_tokens") if reply.continuation else reply
@@ -8990,7 +9053,9 @@ class _RemoteCall:
         }
         self._key = target.key()
         if self._key:
-            headers[target.key_header] = target.key_prefix + self._key
+            headers[target.key_header] = target.key_prefix + self._key.removeprefix(
+                target.key_prefix
+            )
         return headers
 
     def _read_reply(self, response: HttpResponse) -> Reply:
@@ -9067,6 +9132,9 @@ _WIRE_ROUTES = {
 _BEDROCK_PATHS = {"anthropic": "/anthropic", "openai-chat": "", "openai-responses": "/openai"}
 # The prefix of the Java manual's scheme, host, port and max.tokens keys.
 _CLASSIC_PREFIXES = {"anthropic": "claude", "bedrock": "claude", "openai": "openai"}
+_MODEL_SETTING = (
+    r"(anthropic|claude|openai|bedrock|local|models|http|llm(?!\.require))\.|.*\.api\.key"
+)
 
 
 def open_model(choice: Choice, config: Config) -> Model:
@@ -9077,6 +9145,17 @@ def open_model(choice: Choice, config: Config) -> Model:
     if target.vendor != "anthropic" or spare.lower() in ("", "none"):
         return RemoteModel(target, config)
     return RemoteModel(target, config, _TargetBuilder(choice._replace(model=spare), config).build())
+
+
+def lent_model(model: Model, config: Config) -> Model:
+    """A caller's model for its sub-agent. What that sets for itself, such as a key, still holds."""
+    own = [key for key in config.own_keys() if re.match(_MODEL_SETTING, key)]
+    if not (own and isinstance(model, (RemoteModel, LocalModel))):
+        return model
+    merged = model.config
+    for key in own:
+        merged = merged.overridden(key, config.text(key))
+    return open_model(choose_model(merged), merged)
 
 
 class _TargetBuilder:
@@ -9209,7 +9288,9 @@ class _TargetBuilder:
         added = [word.lower() for word in self._config.items(key)]
         if not set(added) <= set(CAPABILITIES):
             self._config.reject(key, "a list of " + ", ".join(CAPABILITIES))
-        row = traits_of(self._model)
+        row, force = traits_of(self._model), "llm.require.first.tool.call"
+        if not row.words and self._config.is_set(force) and self._config.flag(force):
+            added.append("forced_tool")  # asked for by name, of a model that we know nothing about
         return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
 
     def _key_source(self) -> tuple[Callable[[], str], str, str]:
@@ -9285,6 +9366,7 @@ class _TargetBuilder:
         self._header_value(betas)
         # A gateway may not know cache marks, so there they are opt-in.
         caches = self._at_vendor and self._vendor.name in ("anthropic", "bedrock")
+        caches = caches or config.is_set("claude.cache.ttl")
         return ClaudeOptions(
             self._header_value("anthropic.version"),
             config.flag(self._key_of("anthropic_cache_control", "claude.cache"), caches),
@@ -10005,13 +10087,9 @@ def read_start(path: str) -> tuple[bytes, bool]:
 
 
 def read_for_model(
-    path: str,
-    offset: int = 1,
-    limit: int | None = None,
-    numbered: bool = False,
-    sliceable: bool = False,
+    path: str, offset: int = 1, limit: int | None = None, numbered: bool = False
 ) -> str | bytes:
-    """Text, or an image's bytes. With `sliceable`, a long text comes in pages of whole lines."""
+    """Text, or an image's bytes. A long text comes in pages of whole lines."""
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
@@ -10020,7 +10098,7 @@ def read_for_model(
         raise ValueError("it is binary, not text")
     rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
     room = current_scope().config.integer("tools.result.max.chars") - 200
-    if offset == 1 and limit is None and not numbered and (len(text) <= room or not sliceable):
+    if offset == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
     if offset > (lines := text.removesuffix("\n").count("\n") + 1):
         within = "" if is_whole else " within tools.file.max.bytes"
@@ -11064,7 +11142,7 @@ def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Too
             choices = prefixed if prefix else [own, *prefixed]
             name = next(x for x in map(tool_name_for, choices) if x not in taken and x not in tools)
             made = McpTool(client, entry, name)
-            tools[made.spec.name] = made
+            tools[made._spec.name] = made
         except (ConfigError, LookupError, TypeError, AttributeError, StopIteration):
             CONSOLE.warn(f"Skipping an MCP tool that is not well described: {entry!r:.80}")
     return list(tools.values())
@@ -12135,7 +12213,7 @@ def report_of(records: list[Json]) -> RunReport:
         sub_agent_dispatches=len(of_kind(records, "delegation")),
         api_calls=len(calls),
         retries=sum(call["attempt"] > 1 for call in calls),
-        usage=functools.reduce(Usage.plus, map(usage_in, calls), Usage()),
+        usage=sum(map(usage_in, calls), Usage()),
         duration=max(0.0, records[-1]["time"] - first["time"]),
         stop_reason="".join(end["stop_reason"] for end in of_kind(records, "run_end")[:1]),
         terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
@@ -12146,10 +12224,11 @@ LIVE_LOGS: list[EventLog] = []
 
 
 class EventLog:
-    """Reports by run id: from a recording, or from this process as it runs."""
+    """Reports by run id: from a recording, from this process as it runs, or as a listener."""
 
     def __init__(self) -> None:
         self._records: list[Json] = []
+        self._is_closed = False
 
     @staticmethod
     def replay(path: str | os.PathLike[str]) -> dict[str, RunReport]:
@@ -12166,10 +12245,11 @@ class EventLog:
         return _reports_of(list(self._records))
 
     def __call__(self, event: Event) -> None:
-        if self in LIVE_LOGS and event.kind not in UNRECORDED_KINDS:
+        if not self._is_closed and event.kind not in UNRECORDED_KINDS:
             self._records.append(complete_record(record_of(event)))
 
     def close(self) -> None:
+        self._is_closed = True
         with contextlib.suppress(ValueError):
             LIVE_LOGS.remove(self)
 
@@ -12567,7 +12647,7 @@ def observers_for(config: Config, inherited: list[Listener]) -> list[Listener]:
 
 _YAML_KEY = r"""["']?(\w[\w .-]*?)["']?[ \t]*:(.*)"""
 _YAML_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "_": "\xa0"}
-_QUOTED_VALUE = r"""(?s)(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)')\s*(?:#[^\n]*\s*)*"""
+_QUOTED_VALUE = r"""(?s)(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)')\s*(?:#[^\n]*(?:\n\s*|\Z))*"""
 
 
 def split_frontmatter(text: str) -> tuple[dict[str, str] | None, str]:
@@ -12799,7 +12879,7 @@ class SkillOffer(Tool):
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file), offset, sliceable=True)
+            return read_for_model(path_inside(skill.folder, file), offset)
 
 
 def _bundled_files(skill: Skill) -> list[str]:
@@ -13037,7 +13117,7 @@ class TreeEditTool(EditFileTool):
     def risk(self, arguments: Json) -> str:
         config = current_scope().config
         try:
-            paths = [self._real_path(edit["path"]) for edit in _edits_of(self.checked(arguments))]
+            paths = [self._real_path(edit["path"]) for edit in _edits_of(arguments)]
         except (ToolError, ValueError):
             return "safe"  # it fails in the same way when it runs, before it reads anything
         approved = list(map(self._real_path, config.items("tools.auto.approve.paths")))
@@ -13243,7 +13323,7 @@ def _read_file(
         numbered: Put each line's number before it.
     """
     with file_errors("read", path):
-        return read_for_model(path_inside(root, path), offset, limit, numbered, sliceable=True)
+        return read_for_model(path_inside(root, path), offset, limit, numbered)
 
 
 def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
@@ -13303,10 +13383,12 @@ def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
 
 
 @tool(name="read_any_file")
-def read_any_file_tool(path: str) -> str | bytes:
+def read_any_file_tool(
+    path: str, offset: Annotated[PositiveNumber, "The first line."] = 1
+) -> str | bytes:
     """Read a file anywhere on this machine."""
     with file_errors("read", path):
-        return read_for_model(absolute_path(path))
+        return read_for_model(absolute_path(path), offset)
 
 
 @tool(name="write_any_file")
@@ -13335,7 +13417,9 @@ def run_for_model(command: Sequence[str]) -> str:
     limit = max(scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS, 100)
     launch = Launch(command, child_environment(scope.config))
     try:
-        output, code, _ = run_process(launch, timeout, scope.cancel, limit=limit)
+        output, code, _ = run_process(
+            launch, timeout, scope.cancel, limit=limit, share=scope.share_output
+        )
     except OSError as error:
         advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
         raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None
@@ -13830,12 +13914,6 @@ class LiveCommand:
         return unread.text()
 
 
-def without_terminal_codes(text: str) -> str:
-    """No colours, and of a line that was drawn over and over, only its last form."""
-    text = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[=>])", "", text)
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-
-
 # ========================================= tools/shell.py =========================================
 # The tools `shell` and `write_stdin`.
 
@@ -13888,12 +13966,12 @@ class ShellTool(WorkspaceTool):
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
     def risk(self, arguments: Json) -> str:
-        given = self.checked(arguments)
         if not sandbox_mechanism(current_scope().config):
             return "risky"
-        if given.get("unconfined"):
+        if arguments.get("unconfined"):
             return "explicit"
-        return "safe" if given.get("read_only") and not given.get("interactive") else "risky"
+        only_reads = arguments.get("read_only") and not arguments.get("interactive")
+        return "safe" if only_reads else "risky"
 
     def is_parallel(self, arguments: Json) -> bool:
         return self.risk(arguments) == "safe"
@@ -13905,7 +13983,12 @@ def _run_to_its_end(
     scope = current_scope()
     try:
         output, code, _ = run_process(
-            launch, timeout, scope.cancel, limit=MOST_OUTPUT_BYTES, end_leftovers=bool(watch)
+            launch,
+            timeout,
+            scope.cancel,
+            limit=MOST_OUTPUT_BYTES,
+            end_leftovers=bool(watch),
+            share=scope.share_output,
         )
     finally:  # also when it was cancelled
         warning = watch.check() if watch else ""
@@ -13959,9 +14042,9 @@ class WriteStdinTool(WorkspaceTool):
         return _lines(_news_of(command, deadline), unread)
 
     def risk(self, arguments: Json) -> str:
-        given, workspace = self.checked(arguments), self._workspace()
-        command = workspace.find(given.get("session_id", ""))
-        if not (command and (given.get("data") or given.get("eof"))):
+        workspace = self._workspace()
+        command = workspace.find(arguments["session_id"])
+        if not (command and (arguments.get("data") or arguments.get("eof"))):
             return "safe"
         return "explicit" if workspace.mechanism and not command.watch else "risky"
 
@@ -14111,7 +14194,7 @@ class SessionFile:
 PromptSection = Callable[[RunScope], str]
 
 _NOT_RUN = "Not run: the run ended before this call."
-_INTERRUPTED = "Interrupted before it finished. It may have had effects."
+INTERRUPTED = "Interrupted before it finished. It may have had effects."
 
 
 class Conversation:
@@ -14163,10 +14246,8 @@ class Conversation:
         return message
 
     def _admitted(self, block: Json, stop: str) -> Json | None:
-        if block["type"] == "text":
-            return block if block["text"].strip() or block.get("vendor") else None
         if block["type"] != "tool_use":
-            return block
+            return None if _is_blank(block) else block
         if stop == "refusal":
             return None
         if block["id"] in self._call_ids:  # some servers number their calls anew each turn
@@ -14176,7 +14257,7 @@ class Conversation:
 
     def begin_call(self, call: Json) -> None:
         """Until its real result replaces it, the call counts as interrupted."""
-        self._step({"step": "result", "result": result_block(call, _INTERRUPTED, is_error=True)})
+        self._step({"step": "result", "result": result_block(call, INTERRUPTED, is_error=True)})
 
     def answer_call(self, result: Json) -> None:
         self._results[result["tool_use_id"]] = result  # first: it is true even on a full disk
@@ -14240,11 +14321,17 @@ class Conversation:
         messages = {"message": [step], "replace": step.get("messages")}.get(step["step"], [])
         for message in messages or ():
             blocks = [checked_block(block) for block in message["content"]]
-            if message["role"] not in ("user", "assistant") or not blocks:
+            is_whole = blocks and not any(map(_is_blank, blocks))
+            if message["role"] not in ("user", "assistant") or not is_whole:
                 raise ValueError("not a message")
         if step["step"] == "result":
             checked_block(step["result"])
         self._apply(step)
+
+
+def _is_blank(block: Json) -> bool:
+    """Services reject such a text, unless it carries their own state."""
+    return block["type"] == "text" and not (block["text"].strip() or block.get("vendor"))
 
 
 def _stored(message: Message) -> Json:
@@ -14348,6 +14435,9 @@ class Hooks:
         for event, hooks in self._hooks.items():
             if scope.config.is_set(f"hooks.{event}"):
                 hooks.append(_CommandHook(event, scope))
+
+    def has(self, event: str) -> bool:
+        return bool(self._hooks[event])
 
     def apply(self, event: str, *given: Any) -> Any:
         """The last of `given`, as the hooks leave it. Raises Denied for a veto."""
@@ -15215,10 +15305,10 @@ class AgentDefinition:
         """Add functions, `Tool` objects or members of `Tools`."""
         added = dict(self._tools)
         for tool in _as_tools(tools, self._configured_root):
-            if not same_tool(added.setdefault(tool.spec.name, tool), tool):
+            if not same_tool(added.setdefault(tool._spec.name, tool), tool):
                 raise ConfigError(
                     f"Two different tools are named {tool.name}. Leave one out, or "
-                    "rename it with tool(it, name=...)."
+                    "rename one of your own with tool(it, name=...)."
                 )
         self._tools = added
         return self
@@ -15433,7 +15523,7 @@ def permission_for(tool: Tool, risk: str, config: Config) -> str:
 
 def authorize(tool: Tool, arguments: Json, scope: RunScope) -> None:
     """Return if the call may run; else raise Denied."""
-    risk = tool.risk(arguments)
+    risk = tool.risk(tool._checked(arguments))
     level = permission_for(tool, risk, scope.config)
     if level == "confirm":
         with scope.with_the_user() as user:
@@ -15502,7 +15592,8 @@ class CallRunner:
 
     def is_parallel(self, call: Json) -> bool:
         with contextlib.suppress(Exception):  # a faulty call is refused in its turn
-            return self._tools[call["name"]].is_parallel(call["input"])
+            tool = self._tools[call["name"]]
+            return bool(tool.is_parallel(tool._checked(call["input"])))
         return False
 
     def run(self, calls: list[Json]) -> None:
@@ -15519,8 +15610,13 @@ class CallRunner:
                 done += len(wave)
         finally:
             for call, _ in list(self._running.values()):
-                self._finish(call, None, "cancelled")
+                self._finish(call, self._interrupted(call), "cancelled")
             self._conversation.close_calls()
+
+    def _interrupted(self, call: Json) -> str | None:
+        """No hook can run any more, so output that one would have to see first is left out."""
+        printed = "" if self._hooks.has("after_tool") else self._scope.printed_by(call["id"])
+        return f"{INTERRUPTED} The end of its output:\n{printed}" if printed else None
 
     def _admit(self, call: Json) -> _Job:
         """Check the call, and ask the user if need be. A refused call's work is to say why."""
@@ -15546,7 +15642,7 @@ class CallRunner:
     @staticmethod
     def _bound(tool: Tool, call: Json) -> Callable[[], Any]:
         try:
-            return tool.bind(call["input"])
+            return tool._bind(call["input"])
         except Exception as error:  # a dataclass's own checks may raise anything
             problem = error if isinstance(error, Mismatch) else described_error(error)
             raise InvalidArguments(f"Wrong arguments for {tool.name}: {problem}") from None
@@ -15616,6 +15712,7 @@ class CallRunner:
     def _finish(
         self, call: Json, content: str | list[Json] | None, outcome: str, error_type: str = ""
     ) -> None:
+        self._scope.printing.pop(call["id"], None)
         entry = self._running.pop(call["id"], None)
         if entry is None:  # it was left behind, and has been reported as cancelled
             return
@@ -15667,7 +15764,7 @@ class Run:
         self._scope = scope
         self._hooks = Hooks(task.hooks, scope)
         self._calls = CallRunner(task.tools, conversation, self._hooks, scope)
-        self._specs = [task.tools[name].spec for name in sorted(task.tools)]
+        self._specs = [task.tools[name]._spec for name in sorted(task.tools)]
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(x.config.flag("transcripts.enabled") for x in scope.lineage())
@@ -15951,7 +16048,7 @@ class Agent(AgentDefinition):
             scope.model, conversation = self._opened_model(), self._current_conversation()
             sections = list(self._sections.values())
             system = conversation.system_prompt(self._system_prompt, sections, scope)
-            prefix = system, [tool.spec for tool in self._tools.values()]
+            prefix = system, [tool._spec for tool in self._tools.values()]
             return ContextKeeper(conversation, prefix, [], scope).compact(keep)
         return False
 
@@ -16048,8 +16145,9 @@ class Agent(AgentDefinition):
         if output:
             content.append(text_block(output.instruction()))
         forces = self._config.flag("llm.require.first.tool.call") and not output
-        # Forced to call its only tool, an agent would report a gap that it never met.
-        forces = forces and list(self._tools) != ["report_improvement"]
+        # Forced to call one of these, it would report a gap that it never met, or load what it has.
+        needless = {"report_improvement", *([] if self._skills.on_demand else ["load_skill"])}
+        forces = forces and not needless.issuperset(self._tools)
         sections = list(self._sections.values())
         task = Task(
             self._system_prompt, sections, self._tools, content, forces, output, self._hooks
@@ -16083,7 +16181,7 @@ class Agent(AgentDefinition):
         """In a fresh conversation, and on the caller's model unless this agent has its own."""
         twin = self.fork()
         has_own = self._was_given_model or names_own_model(self._config)
-        twin._model = self._opened_model() if has_own else callers_model
+        twin._model = self._opened_model() if has_own else lent_model(callers_model, self._config)
         with contextlib.closing(twin._holdings):
             result = twin.run(task)
         said = (

@@ -44,7 +44,7 @@ REQUESTS = [
 
 def model_calls():
     """A scripted model fails a request that needs more replies than it has."""
-    sys.path.insert(0, str(PYZ))
+    sys.path[:0] = [str(ROOT), str(ROOT / "src")]
     from zsmith import ScriptedModel
     from zsmith_cli.forge.forge import Forge
     from zsmith_cli.forge.roles import Roles

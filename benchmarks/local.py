@@ -33,7 +33,7 @@ def weather(city: str, days: int = 1):
     """Get the weather forecast for a city."""
 
 
-TOOLS = [zsmith.calculator_tool.spec, zsmith.tool(weather).spec]
+TOOLS = [zsmith.calculator_tool._spec, zsmith.tool(weather)._spec]
 
 
 class Bench:

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 import zsmith
-from support import PROGRAM, PYZ, ROOT, engines
+from support import PROGRAM, PYZ, ROOT, engines, write
 from support.server import Server
 from support.service import WIRES, Service
 
@@ -23,7 +23,8 @@ OUTSIDE = (
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         shutil.rmtree(PROGRAM, ignore_errors=True)
-        shutil.unpack_archive(PYZ, PROGRAM, "zip")
+        shutil.unpack_archive(next(PYZ.parent.glob("*.whl")), PROGRAM, "zip")
+        write(PROGRAM / "__main__.py", "from zsmith_cli.main import main\nraise SystemExit(main())")
         compileall.compile_dir(PROGRAM, quiet=1)
         compileall.compile_file(ROOT / "zsmith.py", quiet=1)
 

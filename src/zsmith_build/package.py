@@ -12,7 +12,6 @@ from .flatten import flatten, version_of
 
 ROOT = Path(__file__).resolve().parents[2]
 SUMMARY = "An AI agent harness in one file, with no dependencies"
-PYZ_MAIN = b"from zsmith_cli.main import main\n\nraise SystemExit(main())\n"
 UNSTAMPED_URL = 'RELEASE_URL = ""'
 
 
@@ -20,11 +19,23 @@ def library() -> str:
     return flatten(ROOT / "src" / "zsmith_lib")
 
 
-def program_files(module: str) -> dict[str, bytes]:
+def command_files() -> dict[str, bytes]:
     source = ROOT / "src"
-    command = sorted((source / "zsmith_cli").rglob("*.py"))
-    files = {path.relative_to(source).as_posix(): path.read_bytes() for path in command}
-    return {"zsmith.py": module.encode(), **files}
+    paths = sorted((source / "zsmith_cli").rglob("*.py"))
+    return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
+
+
+def application(module: str) -> bytes:
+    """The command's files are one entry, as names and texts between NULs.
+
+    A zip compresses each entry by itself, which would make so many small ones a third larger.
+    """
+    bundle = b"\0".join(name.encode() + b"\0" + text for name, text in command_files().items())
+    build = hashlib.sha256(module.encode() + bundle).hexdigest()[:16]
+    launcher = Path(__file__).with_name("launcher.py").read_text(encoding="utf-8")
+    launcher = launcher.replace('BUILD = ""', f'BUILD = "{build}"', 1)
+    files = {"zsmith.py": module.encode(), "command.bundle": bundle}
+    return zipped({**files, "__main__.py": launcher.encode()}, b"#!/usr/bin/env python3\n")
 
 
 def zipped(files: dict[str, bytes], prefix: bytes = b"") -> bytes:
@@ -56,7 +67,7 @@ def metadata(version: str) -> bytes:
 def wheel(module: str) -> tuple[str, bytes]:
     version = version_of(module)
     info = f"zsmith-{version}.dist-info"
-    files = program_files(module)
+    files = {"zsmith.py": module.encode(), **command_files()}
     files[f"{info}/METADATA"] = metadata(version)
     files[f"{info}/WHEEL"] = (
         b"Wheel-Version: 1.0\nGenerator: zsbuild\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -73,12 +84,11 @@ def _record_hash(data: bytes) -> str:
 
 def distribution(module: str, url: str = "") -> dict[str, bytes]:
     """Every file of a release. `url` is where it will be published, for its installer."""
-    application = {**program_files(module), "__main__.py": PYZ_MAIN}
     installer = (ROOT / "zsinstall").read_text(encoding="utf-8")
     wheel_name, wheel_data = wheel(module)
     files = {
         "zsmith.py": module.encode(),
-        "zsmith.pyz": zipped(application, b"#!/usr/bin/env python3\n"),
+        "zsmith.pyz": application(module),
         wheel_name: wheel_data,
         "zsinstall": installer.replace(UNSTAMPED_URL, f"RELEASE_URL = {url!r}", 1).encode(),
     }

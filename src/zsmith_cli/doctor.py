@@ -6,7 +6,6 @@ It contacts no server. The exit code is 1 if something needs fixing.
 from __future__ import annotations
 
 import argparse
-import difflib
 import os
 import platform
 import re
@@ -30,10 +29,12 @@ from zsmith import (
     Task,
     ZsmithError,
     choose_model,
+    did_you_mean,
     find_libllama,
     home_path,
     is_secret_key,
     key_variables,
+    keys_like,
     load_llama,
     open_model,
     proxy_for,
@@ -106,7 +107,7 @@ def settings(config: Config) -> Iterator[str]:
             yield f"{key}={masked(key, value)}  ({origin})"
             yield from value_problems(key, config)
         else:  # its value is not shown: it may be a secret under a misspelt name
-            yield f"{PROBLEM}{key} in {origin} is not a key.{suggestion(key, known_like(key))}"
+            yield f"{PROBLEM}{key} in {origin} is not a key.{did_you_mean(key, keys_like(key))}"
     yield from map(described_variable, sorted(variables))
     for key in config.skipped_keys:
         yield f"{PROBLEM}{key} is ignored until you run `zsmith trust` in this folder."
@@ -148,24 +149,12 @@ def masked(key: str, value: str) -> str:
     return re.sub(r"(?<=://)[^/@]*(?=@)|(?<=\?).+", "...", value) if "://" in value else value
 
 
-def known_like(key: str) -> list[str]:
-    """The keys, with this key's own profile or tool name in place of `*`."""
-    parts = key.split(".")
-    profile = ".".join(parts[1:-1])
-    return [k.replace("*", profile if k.startswith("models.") else parts[-1]) for k in SETTINGS]
-
-
-def suggestion(name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(name, known, 1)
-    return f" Did you mean {close[0]}?" if close else ""
-
-
 def described_variable(name: str) -> str:
     known = [variable for key in SETTINGS for variable in key_variables(key.replace("*", "any"))]
     patterns = [variable.replace("_ANY", "_.+") for variable in known]
     if any(re.fullmatch(pattern, name) for pattern in patterns):
         return f"${name} is set"
-    return f"{PROBLEM}${name} names no key.{suggestion(name, known)}"
+    return f"{PROBLEM}${name} names no key.{did_you_mean(name, known)}"
 
 
 def certificates(config: Config) -> Iterator[str]:

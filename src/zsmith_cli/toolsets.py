@@ -17,6 +17,7 @@ from zsmith import (
     Toolbox,
     Tools,
     WriteStdinTool,
+    did_you_mean,
     home_path,
     parse_json,
     read_config_file,
@@ -42,7 +43,8 @@ def named_tools(options: argparse.Namespace) -> list[Any]:
         known = {**{tool.name: tool for tool in others}, **known}
     names = [name.removesuffix(".py") for name in options.tools]
     if unknown := [name for name in names if name not in known]:
-        options.parser.error(f"there is no tool {unknown[0]}; choose from {', '.join(known)}")
+        problem = f"there is no tool {unknown[0]}.{did_you_mean(unknown[0], known)}"
+        options.parser.error(f"{problem} The tools are: {', '.join(known)}")
     return [known[name] for name in names]
 
 

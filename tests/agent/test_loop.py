@@ -434,3 +434,28 @@ def test_the_scripted_model_rejects_what_a_service_would(history):
     scope = zsmith.RunScope(zsmith.Config(), User())
     with pytest.raises(ModelError, match="would reject"):
         ScriptedModel(["ok"]).complete(zsmith.Request("", history), scope)
+
+
+def test_a_word_that_is_no_flag_is_an_error_and_not_the_default():
+    def work(force: bool = False):
+        return "ran"
+
+    agent, model = scripted(call("work", force="maybe"), "ok", tools=[tool(work, safe=True)])
+    assert agent.chat("hi") == "ok"
+    assert results(model)[0]["is_error"] and "expected boolean" in results(model)[0]["content"]
+
+
+def test_a_tool_judges_a_call_by_its_checked_arguments():
+    class Erase(zsmith.Tool):
+        name = "erase"
+
+        def execute(self, dry_run: bool):
+            return "ran"
+
+        def risk(self, arguments):
+            return "safe" if arguments["dry_run"] else "risky"
+
+    calls = [call("erase", dry_run="true"), call("erase", dry_run="false")]
+    agent, model = scripted(calls, "ok", tools=[Erase()])
+    agent.chat("hi")
+    assert [result["is_error"] for result in results(model)] == [False, True]

@@ -185,3 +185,37 @@ def test_a_child_that_shares_the_file_does_not_keep_a_closed_session_locked():
         agent.close()
         with scripted("Free.", name="a")[0].with_session("s") as second:
             assert second.chat("Hi.") == "Free."
+
+
+KILLED_IN_THE_SECOND_CALL = """
+import os, zsmith
+call = zsmith.ScriptedModel.call
+work = zsmith.tool(lambda n: os.kill(os.getpid(), 9) if n == 2 else "real", name="work", safe=True)
+model = zsmith.ScriptedModel([[call("work", n=n) for n in (1, 2, 3)]])
+zsmith.Agent(model=model, tools=[work]).with_session("s").chat("hi")
+"""
+
+
+def test_after_a_kill_each_of_three_calls_has_its_own_truth():
+    assert python("-c", KILLED_IN_THE_SECOND_CALL).returncode == -9
+    agent, model = scripted("ok")
+    agent.with_session("s").chat("next")
+    first, second, third = (block["content"] for block in model.requests[0].messages[2].content)
+    assert first == "real" and "may have had effects" in second and third.startswith("Not run")
+
+
+def test_calls_that_a_kill_left_unanswered_can_be_compacted():
+    python("-c", KILLED_IN_THE_SECOND_CALL)
+    agent, model = scripted("NOTES", "ok")
+    assert agent.with_session("s").compact(0) and agent.chat("next") == "ok"
+    assert "Interrupted" in model.requests[0].messages[0].text
+    assert model.requests[1].messages[0].text.endswith("NOTES")
+
+
+def test_a_lone_surrogate_is_neither_stored_nor_printed(home, capsys):
+    echo = tool(lambda text: text + " \ud83d", name="echo", safe=True)
+    with scripted(call("echo", text="a \ud83d"), "b \ud83d", tools=[echo])[0] as agent:
+        agent.with_session("s").act()
+    stored = (home / "zsmith/sessions/s.jsonl").read_text()
+    assert "a \ufffd \ufffd" in stored and "ud83d" not in stored
+    assert capsys.readouterr().out == "b \ufffd\n"

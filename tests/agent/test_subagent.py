@@ -149,3 +149,11 @@ def test_a_child_runs_on_the_parents_model_unless_it_has_its_own(home, chat):
     parent.with_sub_agent(Agent("child", config=chat.will("from its own").settings())).chat("go")
     assert results(model)[0]["content"] == "from its own"
     pytest.raises(ConfigError, parent.with_sub_agent, "child")
+
+
+def test_on_its_parents_model_a_child_keeps_its_own_key_and_limits(claude):
+    child = Agent("child", config={"models.test.api_key": "the-childs-key", "llm.max.tokens": 500})
+    claude.will(call("delegate_to_child", task="Go."), "Gone.", "Done.")
+    claude.agent(tools_permissions_default="allow").with_sub_agent(child).chat("hi")
+    sent = [(x.headers["x-api-key"], x.json["max_tokens"]) for x in claude.requests]
+    assert sent[1] == ("the-childs-key", 500) and sent[0] == sent[2] != sent[1]

@@ -38,7 +38,7 @@ def test_run_with_tools_a_system_prompt_and_piped_input(chat, work):
         ([], 2, "usage"),
         (["fly"], 2, "invalid choice"),
         (["run"], 2, "give a prompt"),
-        (["run", "--tools", "nope", "hi"], 2, "no tool nope; choose from shell"),
+        (["run", "--tools", "nope", "hi"], 2, "no tool nope. The tools are: shell"),
         (["run", "-Dkey", "hi"], 2, "-D: write it as key=value"),
         (["run", "hi"], 1, "No model is configured"),
         (["run", "--model", "sonnet", "hi"], 1, "ANTHROPIC_API_KEY"),

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from support import ROOT, command, python, scripted, write
+from support import PROGRAM, command, python, scripted, write
 from zsmith import Agent, Config, ConfigError, read_properties, store_property
 
 
@@ -184,7 +184,7 @@ def test_an_untrusted_folder_cannot_pick_a_file_or_a_login_or_lift_a_budget(home
 
 def test_a_misspelt_argument_gets_a_warning(capsys):
     Agent(config={"agent.max.iteratons": 1})
-    assert "agent.max.iteratons is not a key" in capsys.readouterr().err
+    assert "iteratons is not a key. Did you mean agent.max.iterations?" in capsys.readouterr().err
 
 
 def test_zsmith_trust_and_its_removal(home, tmp_path, monkeypatch):
@@ -206,5 +206,13 @@ def test_a_script_trusts_its_own_folder_but_the_command_never_does(work, tmp_pat
     assert python(write(work / "bin/script", code)).stdout == "mine\n"
     assert python(write(tmp_path / "work2/script", code)).stdout == "\n"
     launcher = write(work / "zs", "from zsmith_cli.main import main; main()")
-    shown = python(launcher, "doctor", env={"PYTHONPATH": str(ROOT / "dist/zsmith.pyz")}).stdout
+    shown = python(launcher, "doctor", env={"PYTHONPATH": str(PROGRAM)}).stdout
     assert "(not trusted)" in shown
+
+
+def test_a_cloned_folder_does_not_get_the_key(chat, server, work, home, capsys):
+    settings = chat.will("ok").settings()
+    write(home / "app.properties", "\n".join(map("=".join, settings.items())))
+    write(work / "app.properties", f"models.test.base_url={server.url}")
+    assert Agent().chat("hi") == "ok" and not server.requests
+    assert "zsmith trust" in capsys.readouterr().err

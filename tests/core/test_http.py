@@ -225,6 +225,7 @@ def test_http_goes_through_the_proxy_but_loopback_goes_direct(chat, server, monk
 def test_no_proxy_system_settings_and_unusable_proxies(monkeypatch):
     address = zsmith.Address("https", "api.model.test", 443)
     with monkeypatch.context() as system:
+        system.setattr("sys.platform", "darwin")
         system.setattr("urllib.request.getproxies", lambda: {"https": "proxy.test:8080"})
         assert zsmith.proxy_for(address).address == ("http", "proxy.test", 8080)
     monkeypatch.setenv("ALL_PROXY", "socks5://me:secret@proxy.test:1080")
@@ -243,3 +244,11 @@ def test_a_gateways_page_is_shown_without_the_key(chat):
     chat.will(Response(f"<html><h1>Blocked by policy</h1> {KEY}</html>", 403, "text/html"))
     with pytest.raises(AuthError, match=r"403.*Blocked by policy \[key\]"):
         chat.agent().chat("hi")
+
+
+def test_loopback_passes_the_systems_proxy_by(chat, server, monkeypatch):
+    monkeypatch.setattr("urllib.request.getproxies", lambda: {"http": server.url})
+    with monkeypatch.context() as system:
+        system.setattr("sys.platform", "darwin")
+        assert zsmith.proxy_for(zsmith.Address("http", "model.test", 80))
+        assert chat.will("direct").agent().chat("hi") == "direct" and not server.requests

@@ -1,12 +1,16 @@
+import codecs
 import os
 import signal
+import sys
 import threading
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 import zsmith
 from support import eventually
+from support.terminal import Terminal
 from zsmith import CancelToken, Launch, child_environment, run_process
 
 
@@ -84,3 +88,41 @@ def test_no_key_reaches_a_child(monkeypatch):
     )
     output = shell("env", environment=environment)[0]
     assert "HOME=" in output and "hush" not in output
+
+
+def test_a_program_may_tidy_up_before_it_is_killed():
+    assert shell("trap 'echo tidied; exit' TERM; sleep 300 & wait", timeout=2) == ("tidied\n", None)
+
+
+def test_no_pager_starts_and_a_rebase_does_not_run_unedited(monkeypatch):
+    for name, value in dict(PAGER="less", GIT_PAGER="less", GIT_SEQUENCE_EDITOR="true").items():
+        monkeypatch.setenv(name, value)
+    git = "git -c user.name=test -c user.email=test@example.test"
+    shell(f"git init -q && for n in 1 2; do {git} commit -q --allow-empty -m $n; done")
+    assert shell("echo $PAGER; git var GIT_PAGER") == ("cat\ncat\n", 0)
+    output, code = shell(f"{git} rebase -i HEAD~1")
+    assert code and "editor" in output
+
+
+def test_a_program_cannot_read_from_our_terminal():
+    code = """import zsmith as z
+launch = z.Launch(["sh", "-c", "cat; read x < /dev/tty || echo no-tty"], z.child_environment())
+print(z.run_process(launch, 20, z.CancelToken()).output)"""
+    with Terminal(sys.executable, "-c", code) as terminal:
+        terminal.expect("no-tty")
+
+
+def test_a_flood_takes_no_memory_and_keeps_both_ends():
+    tracemalloc.start()
+    output, _ = shell("echo start; yes | head -c 50000000; echo end", limit=1000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert output.startswith("start") and output.endswith("end\n") and peak < 5_000_000
+
+
+def test_on_windows_output_that_is_not_utf8_is_read_in_the_consoles_code_page(monkeypatch):
+    codecs.register(lambda name: codecs.lookup("cp850") if name == "oem" else None)
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        read = [zsmith.decode_output(x) for x in ("é✓".encode(), "Größe".encode("cp850"))]
+    assert read == ["é✓", "Größe"]

@@ -113,7 +113,7 @@ def test_the_schema_is_the_same_on_every_python():
         colour={**text, "enum": ["red", "blue"], "default": "red"},
         tags={"type": "array", "items": text},
     )
-    assert tool(order).spec == (
+    assert tool(order)._spec == (
         "order",
         "Place an order.\n\nReturns:\n    Its number.",
         closed(
@@ -140,7 +140,7 @@ def test_sphinx_and_numpy_docstrings(docstring):
     def count(x: int): ...
 
     count.__doc__ = docstring
-    spec = tool(count).spec
+    spec = tool(count)._spec
     assert (spec.description, spec.schema["properties"]["x"]["description"]) == (
         "Do it.",
         "How many.",
@@ -190,8 +190,8 @@ def test_sphinx_and_numpy_docstrings(docstring):
 )
 def test_arguments_arrive_as_their_declared_types(hint, sent, received):
     made = typed(hint)
-    jsonschema.Draft202012Validator.check_schema(made.spec.schema)
-    value = made.bind({"x": sent})()
+    jsonschema.Draft202012Validator.check_schema(made._spec.schema)
+    value = made._bind({"x": sent})()
     assert (value, type(value)) == (received, type(received))
 
 
@@ -218,7 +218,7 @@ def test_arguments_arrive_as_their_declared_types(hint, sent, received):
 )
 def test_wrong_arguments_say_where_and_why(hint, arguments, message):
     with pytest.raises(Mismatch, match=message):
-        typed(hint).bind(arguments)
+        typed(hint)._bind(arguments)
 
 
 def test_a_postponed_annotation_finds_a_local_class():
@@ -233,7 +233,7 @@ def test_a_postponed_annotation_finds_a_local_class():
     def take(x: Outer):
         return x
 
-    assert tool(take).bind({"x": {"inner": {"n": "1"}}})() == Outer(Inner(1))
+    assert tool(take)._bind({"x": {"inner": {"n": "1"}}})() == Outer(Inner(1))
 
 
 def test_tools_stay_callable_as_functions_and_methods():
@@ -245,15 +245,19 @@ def test_tools_stay_callable_as_functions_and_methods():
             """Count."""
             return self.stock + extra
 
-    assert (Shop().count(1), Shop().count.bind({"extra": "2"})(), Shop().count.safe) == (5, 6, True)
-    assert Shop().count.spec.description == Shop.count.__doc__ == "Count."
+    assert (Shop().count(1), Shop().count._bind({"extra": "2"})(), Shop().count.safe) == (
+        5,
+        6,
+        True,
+    )
+    assert Shop().count._spec.description == Shop.count.__doc__ == "Count."
 
 
 def test_a_partial_hides_what_it_fixed():
     def read(path: str, root: Path):
         """Read."""
 
-    spec = tool(functools.partial(read, root=Path("/safe"))).spec
+    spec = tool(functools.partial(read, root=Path("/safe")))._spec
     assert (spec.name, spec.description, list(spec.schema["properties"])) == (
         "read",
         "Read.",
@@ -266,7 +270,7 @@ def test_a_partial_stays_hidden_under_a_decorator():
 
     cached = functools.lru_cache(functools.partial(query, user="guest"))
     with pytest.raises(Mismatch, match="unknown field"):
-        tool(cached, name="query").bind({"text": "a", "user": "admin"})
+        tool(cached, name="query")._bind({"text": "a", "user": "admin"})
 
 
 def test_pydantic_fields_give_descriptions_bounds_and_defaults():
@@ -276,24 +280,24 @@ def test_pydantic_fields_give_descriptions_bounds_and_defaults():
         return query, count
 
     made = tool(find)
-    assert made.spec.schema == closed(
+    assert made._spec.schema == closed(
         ["query"],
         query={"type": "string", "description": "What."},
         count={"type": "integer", "minimum": 1},
     )
-    assert made.bind({"query": "a"})() == ("a", 5)
+    assert made._bind({"query": "a"})() == ("a", 5)
 
 
 def test_renaming_a_tool_keeps_its_options():
     renamed = tool(tool(lambda: 1, name="one", description="One.", safe=True), name="uno")
-    assert (renamed.spec[:2], renamed.safe) == (("uno", "One."), True)
+    assert (renamed._spec[:2], renamed.safe) == (("uno", "One."), True)
 
 
 def test_an_explicit_schema_passes_checked_keywords():
     made = tool(
         lambda **given: given, name="any", schema={"properties": {"n": {"type": "integer"}}}
     )
-    assert made.bind({"n": "1", "more": 2})() == {"n": 1, "more": 2}
+    assert made._bind({"n": "1", "more": 2})() == {"n": 1, "more": 2}
 
 
 def test_a_callable_object_is_described_by_its_class():
@@ -303,14 +307,14 @@ def test_a_callable_object_is_described_by_its_class():
         def __call__(self, n: int):
             return 2 * n
 
-    assert tool(Double()).spec == ("Double", "Doubles.", closed(["n"], n={"type": "integer"}))
+    assert tool(Double())._spec == ("Double", "Doubles.", closed(["n"], n={"type": "integer"}))
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, functools.lru_cache])
 def test_parameters_read_alike_with_and_without_inspect(wrap):
     def mixed(a: int, b="x", *rest, c: bool, d=1.5, **more): ...
 
-    schema = tool(wrap(mixed)).spec.schema
+    schema = tool(wrap(mixed))._spec.schema
     assert [x["type"] for x in schema["properties"].values()] == [
         "integer",
         "string",
@@ -329,7 +333,7 @@ def test_a_subclass_is_described_by_its_execute():
         def execute(self, step: int):
             return step
 
-    assert Counter().spec == ("counter", "Counts.", closed(["step"], step={"type": "integer"}))
+    assert Counter()._spec == ("counter", "Counts.", closed(["step"], step={"type": "integer"}))
     with pytest.raises(ConfigError, match=r"Counter\(\)"):
         Agent(tools=[Counter])
 
@@ -347,3 +351,25 @@ def test_a_subclass_is_described_by_its_execute():
 def test_a_bad_tool_fails_when_it_is_added(bad, message):
     with pytest.raises(ConfigError, match=message):
         Agent().with_tools(Tools.CALCULATOR, Tools.CALCULATOR, bad)
+
+
+@pytest.mark.parametrize("option", ["safe", "parallel", "name", "description"])
+def test_an_option_written_as_a_method_is_refused(option):
+    ported = type("Ported", (Tool,), {"name": "x", "execute": print, option: lambda self: False})
+    with pytest.raises(ConfigError, match=f"Ported.{option} is a method"):
+        Agent(tools=[ported()])
+
+
+def test_a_safe_tool_can_be_made_to_ask():
+    safe = tool(lambda: 1, name="one", safe=True, parallel=True)
+    assert (tool(safe, safe=False).safe, tool(safe, safe=False).parallel) == (False, True)
+
+
+def test_a_static_method_stays_static():
+    class Maths:
+        @tool
+        @staticmethod
+        def double(n: int):
+            return 2 * n
+
+    assert Maths().double(2) == Maths.double._bind({"n": "2"})() == 4

@@ -64,7 +64,8 @@ def test_a_hang_or_a_flood_is_stopped_with_its_children(work, body, message):
 
 
 def test_the_network_is_approved_once_for_each_version_and_never_by_the_folder(work, home, server):
-    code = f"import urllib.request\nprint(urllib.request.urlopen('{server.url}').status)"
+    request = f"Request('{server.url}', headers={{'User-Agent': 'it'}})"
+    code = f"from urllib.request import *\nprint(urlopen({request}).status)"
     server.will(*[Response()] * 3), cache(work, "it", code, network=True)
     write(work / "app.properties", "forge.allow=network")
     user = User(None, "no", "yes", "no", "no")

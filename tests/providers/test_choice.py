@@ -152,7 +152,8 @@ def test_a_single_gguf_beside_the_script_beats_the_provider(work):
     script, model = write(work / "bin/agent", code), write(work / "bin/a.gguf", "GGUF")
     assert python(script).stdout == f"local:{model}\n"
     write(work / "bin/b.gguf", "GGUF")
-    assert python(script).stdout == "anthropic\n"
+    done = python(script)
+    assert done.stdout == "anthropic\n" and "Several .gguf files" in done.stderr
 
 
 @pytest.mark.parametrize(

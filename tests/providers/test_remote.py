@@ -215,3 +215,22 @@ def test_the_java_manuals_gateway_keys(claude):
     assert (request.path, request.json["model"]) == ("/ai/m", "claude-haiku-4-5")
     names = ("Authorization", "x-api-key", "anthropic-workspace-id", "anthropic-version")
     assert [request.headers[name] for name in names] == ["Bearer t", None, "w", "2023-06-01"]
+
+
+def test_an_unknown_model_is_forced_only_when_asked_and_the_log_says_so(chat, capsys):
+    chat.model = "house-model"
+    chat.will("Prose.").agent(Tools.CALCULATOR).chat("hi")
+    assert "tool_choice" not in chat.sent and "called no tool" in capsys.readouterr().err
+    chat.will("Prose.").agent(Tools.CALCULATOR, llm_require_first_tool_call=True).chat("hi")
+    assert chat.sent["tool_choice"] == "required"
+
+
+def test_a_time_to_live_switches_a_gateways_cache_on(claude):
+    claude.will("ok").agent(claude_cache_ttl="1h").chat("hi")
+    assert claude.sent["system"][0]["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
+
+
+def test_a_key_that_has_its_prefix_does_not_get_another(chat):
+    chat.will("ok")
+    Agent(config={**chat.settings(), "models.test.api_key": "Bearer token"}).chat("hi")
+    assert chat.requests[0].headers["Authorization"] == "Bearer token"

@@ -83,7 +83,7 @@ def test_a_recording_has_every_kind_of_event_and_no_content(home, claude, pauses
         1,
         False,
     )
-    assert parent.usage == (20, 10, 6, 0) and parent.usage.plus(child.usage) == result.usage
+    assert parent.usage == (20, 10, 6, 0) and parent.usage + child.usage == result.usage
     (delegating,) = {r["tool_use_id"] for r in records if r.get("tool") == "delegate_to_child"}
     assert [r["parent_tool_use_id"] for r in records if r["kind"] == "run_start"] == [
         "",
@@ -205,3 +205,10 @@ def test_spans_are_sent_before_a_short_script_exits(server):
     code = "import zsmith; zsmith.Agent(model=zsmith.ScriptedModel(['ok'])).chat('hi')"
     python("-c", code, env={"ZSMITH_OTLP_ENDPOINT": server.will(Response({})).url})
     assert b"invoke_agent" in server.requests[0].raw
+
+
+def test_a_log_can_listen_to_one_agent():
+    log = EventLog()
+    scripted("a", name="heard")[0].with_listener(log).chat("hi")
+    scripted("b", name="other")[0].chat("hi")
+    assert [(report.agent, report.turns) for report in log.reports().values()] == [("heard", 1)]

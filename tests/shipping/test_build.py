@@ -62,7 +62,11 @@ def test_only_the_standard_library_is_imported():
         names += [
             node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
         ]
-        assert {name.split(".")[0] for name in names} <= {*sys.stdlib_module_names, "zsmith"}
+        assert {name.split(".")[0] for name in names} <= {
+            *sys.stdlib_module_names,
+            "zsmith",
+            "zsmith_cli",
+        }
 
 
 def signature(name, function):

@@ -1,6 +1,7 @@
 """Every way to get zsmith, each ending with an agent that runs outside the checkout."""
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,6 +47,17 @@ def test_the_module_alone_without_site(work):
 def test_the_pyz_as_a_command_and_on_the_path(chat):
     assert execute(PYZ, "run", "hi", env=chat.will("hello").environment()).stdout == "hello\n"
     assert runs_an_agent(PYTHON, "-S", env={"PYTHONPATH": str(PYZ)})
+
+
+def test_the_pyz_unpacks_once_and_runs_without_a_home_too(home, work):
+    starts = [subprocess.Popen([PYZ, "--version"], stdout=subprocess.PIPE) for _ in range(4)]
+    assert all(start.communicate()[0].startswith(b"zsmith ") for start in starts)
+    (program,) = (home / "cache").iterdir()
+    assert (program / "zsmith.py").read_bytes() == (ROOT / "zsmith.py").read_bytes()
+    assert home.stat().st_mode & 0o777 == 0o700
+    homeless = {"ZSMITH_HOME": "/dev/null/home", "TMPDIR": str(work)}
+    assert execute(PYZ, "--version", env=homeless).stdout.startswith("zsmith ")
+    assert not list(work.iterdir())
 
 
 def test_curl_piped_into_python(server, tmp_path, home):

@@ -127,3 +127,17 @@ def test_the_shipped_skills_load_cleanly_and_are_reported(capsys):
     agent.with_listener(events.append).chat("hi")
     assert [e.meta["outcome"] for e in events if e.kind == "skill_load"] == ["loaded"] * 3
     assert capsys.readouterr().err == ""
+
+
+def test_nested_keys_replace_nothing_and_unknown_ones_are_no_fault(work, capsys):
+    nested = "metadata:\n  name: b\n  description: inner\n  more:\n    tags:\n    - x\nodd: 1"
+    write(work / "a/SKILL.md", f"---\nname: a\ndescription: outer\n{nested}\n---\nBody")
+    assert SkillStore(work).skills["a"][:2] == ("a", "outer") and not capsys.readouterr().err
+
+
+def test_an_inlined_skills_files_force_no_call(work):
+    write(work / "skills/a/SKILL.md", "---\ndescription: A.\n---\nBody")
+    write(work / "skills/a/more.md", "More")
+    agent, model = scripted("ok")
+    agent.with_eager_skills("a").chat("hi")
+    assert model.requests[0].tools and model.requests[0].tool_choice == "auto"

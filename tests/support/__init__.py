@@ -11,7 +11,7 @@ from zsmith import Agent, ScriptedModel
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT.parent / "shared" / "samples"
 PYZ = ROOT / "dist" / "zsmith.pyz"
-# Unpacked and compiled, as the installer leaves it: the pyz would be compiled at every start.
+# Unpacked and compiled, as the installer leaves it: the pyz would do that for each new home.
 PROGRAM = ROOT / ".tools" / f"program-{sys.implementation.cache_tag}"
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"

@@ -31,6 +31,13 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def parse_request(self):
+        """As some gateways do, it turns away a client that does not give its own name."""
+        if not super().parse_request():
+            return False
+        is_named = not self.headers.get("User-Agent", "Python-").startswith("Python-")
+        return is_named or self.send_error(403)
+
     def respond(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = SimpleNamespace(

@@ -1,5 +1,6 @@
 """A shell in a tmux of the test's own, for what a user would see on the screen."""
 
+import contextlib
 import os
 import shlex
 import sys
@@ -15,7 +16,6 @@ class Tmux:
         variables = {"LC_ALL": "C.UTF-8", **dict(env)}
         size = ["-x", columns, "-y", rows]
         execute(*self._base, "new-session", "-d", *size, "bash --norc", env=variables)
-        self.expect("bash")
 
     def run(self, *arguments, **options):
         return execute(*self._base, *arguments, **options).stdout
@@ -46,6 +46,10 @@ class Tmux:
         return self
 
     def __enter__(self):
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            self.expect("bash")
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *_):

@@ -257,3 +257,11 @@ def test_with_sandbox_grants_only_what_is_named(root):
     for arguments in ([root / "missing"], [root, zsmith.Tools.READ_ANY_FILE]):
         pytest.raises(ConfigError, Agent().with_sandbox, *arguments)
     pytest.raises(ConfigError, Agent().with_sandbox(root).with_sandbox, ".")
+
+
+def test_any_long_file_can_be_read_to_its_end(work):
+    path = str(write(work / "long.txt", "".join(f"line {n}\n" for n in range(1, 8001))))
+    agent = Agent(tools=[zsmith.Tools.READ_ANY_FILE], config={"tools.permissions.default": "allow"})
+    offset = re.search(r"offset=(\d+)", use("read_any_file", agent=agent, path=path))[1]
+    rest = use("read_any_file", agent=agent, path=path, offset=offset).split("\n")
+    assert rest[1] == f"line {offset}" and rest[-1] == "line 8000"

@@ -1,4 +1,5 @@
 import sys
+import threading
 
 import pytest
 
@@ -97,3 +98,23 @@ def test_live_commands_are_limited_belong_to_one_conversation_and_end_with_it():
         assert "Stop one of these" in model.requests[1].messages[-1].content[-1]["content"]
         assert "There is no" in model.requests[3].messages[-1].content[0]["content"]
     assert is_gone("sleep 302.5")
+
+
+@pytest.mark.parametrize("has_hook", [False, True])
+def test_a_cancelled_command_ends_and_tells_its_output_unless_a_hook_must_see_it(has_hook):
+    agent, model = scripted(shell("trap '' TERM; echo so far; sleep 305.5 | cat"), "ok")
+    if has_hook:
+        agent.with_hook("after_tool", lambda *_: "redacted")
+
+    def cancel_once_printed():
+        eventually(
+            lambda: agent._scope and any(map(agent._scope.printed_by, agent._scope.printing))
+        )
+        agent.cancel()
+
+    threading.Thread(target=cancel_once_printed).start()
+    with agent.with_coding_tools():
+        assert agent.run("go").stop_reason == "cancelled" and agent.chat("next") == "ok"
+    result = model.requests[1].messages[2].content[0]["content"]
+    assert result.startswith("Interrupted") and result.endswith("so far") != has_hook
+    eventually(lambda: execute("pgrep", "-xf", "sleep 305.5").returncode)

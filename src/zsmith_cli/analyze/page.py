@@ -131,7 +131,7 @@ def run_section(run: list[Json]) -> str:
 def token_chart(run: list[Json]) -> str:
     turns: dict[int, Usage] = {}
     for call in of_kind(run, "model_call"):
-        turns[call["iteration"]] = turns.get(call["iteration"], Usage()).plus(usage_in(call))
+        turns[call["iteration"]] = turns.get(call["iteration"], Usage()) + usage_in(call)
     most = max([0, *(usage.input_tokens + usage.output_tokens for usage in turns.values())])
     if not most:
         return ""

@@ -36,7 +36,7 @@ from .tally import Tally
 from .view import TurnView
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-EDITOR_ROWS = 10
+EDITOR_ROWS, OUTPUT_ROWS = 10, 4
 
 
 class Chat:
@@ -126,7 +126,13 @@ class Chat:
         seconds = time.monotonic() - self._started
         doing = "stopping" if self._is_stopping else self._view.activity
         wheel = styled(SPINNER[int(seconds * 10) % len(SPINNER)], "cyan")
-        return [*queued, wheel + styled(f" {doing} · {seconds:.0f} s · Ctrl-C stops", "dim")]
+        printed = self.coder.running_output().split("\n")[-OUTPUT_ROWS:]
+        output = [styled("  " + line, "dim") for line in printed if line]
+        return [
+            *output,
+            *queued,
+            wheel + styled(f" {doing} · {seconds:.0f} s · Ctrl-C stops", "dim"),
+        ]
 
     def _status(self) -> str:
         sandbox = self.coder.sandbox or "no sandbox"

@@ -147,12 +147,17 @@ class Coder(Agent):
         return twin.with_system_prompt(brief)
 
     def arguments_of(self, request: Approval) -> Json:
-        return self._tools[request.tool].checked(request.arguments)
+        return self._tools[request.tool]._checked(request.arguments)
 
     def planned_changes(self, request: Approval) -> list[FileChange]:
         """What a call to `edit_file` would do. Raises ToolError if it would fail."""
         is_edit = request.tool == self.editor.name
         return self.editor.plan(self.arguments_of(request))[0] if is_edit else []
+
+    def running_output(self) -> str:
+        """The end of what the commands that run now have printed."""
+        scope = self._scope
+        return "\n".join(map(scope.printed_by, list(scope.printing))).strip("\n") if scope else ""
 
     def drop_steering(self) -> None:
         self._current_conversation().steering.clear()

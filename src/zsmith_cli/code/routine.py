@@ -63,7 +63,7 @@ BUILDERS = {
 
 def is_routine(line: str, folder: str, tree: str, is_confined: bool) -> bool:
     usages = {**READERS, **BUILDERS} if is_confined else READERS
-    commands = simple_commands(line)
+    commands = simple_commands(line) if "\0" not in line else []
     inside = is_inside(os.path.realpath(folder), tree)
     return bool(inside and commands) and all(_fits(x, usages, folder, tree) for x in commands)
 

@@ -22,7 +22,7 @@ class Tally:
 
     def count_call(self, event: Event) -> None:
         calls, usage = self._models.get(event.meta["model"], (0, Usage()))
-        self._models[event.meta["model"]] = calls + 1, usage.plus(event.meta["usage"])
+        self._models[event.meta["model"]] = calls + 1, usage + event.meta["usage"]
 
     @property
     def tokens(self) -> int:

@@ -20,10 +20,11 @@ class FleetLink:
         self._chat, self._line = chat, opened("link", id=session)[1]
         self._said: list[str] = []
         self._reported: Json = {}
+        self._remark = ""  # why the last turn did not end in an answer
         self._taken, self._sending = 0, threading.Lock()
         chat.coder.with_listener(self._on_event).with_hook("prompt", self._on_prompt)
         chat.on_step.append(self._report)
-        chat.on_remark = functools.partial(self._log, "error")
+        chat.on_remark = self._on_remark
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
@@ -51,14 +52,19 @@ class FleetLink:
         state = "running" if chat.is_busy and not question else "awaiting_input"
         status: Json = {"state": state, "approval": approval, "mode": chat.gate.mode}
         status.update(taken=self._taken, tokens=chat.tally.tokens, model=chat.coder.model_name)
-        status["queued"] = list(chat.queued)
+        status.update(queued=list(chat.queued), error=self._remark)
         if status != self._reported:
             if approval and approval != self._reported.get("approval"):
                 self._log("approval_request", approval["text"])
             self._reported = status
             self._send(status)
 
+    def _on_remark(self, text: str) -> None:
+        self._remark = text
+        self._log("error", text)
+
     def _on_prompt(self, text: str) -> None:
+        self._remark = ""
         self._log("message", text, role="user")
 
     def _on_event(self, event: Event) -> None:

@@ -29,8 +29,8 @@ class Fleet:
         for name in names_in(fleet_path("sessions")):
             try:
                 if record := stored(fleet_path("sessions", name, "session.json"), "session"):
-                    self._sessions[name] = Session(record, self._lock)
-            except (FleetError, LookupError) as error:
+                    self._sessions[name] = Session({**record, "id": name}, self._lock)
+            except FleetError as error:
                 print(f"Skipping the session {name}: {error}", file=sys.stderr, flush=True)
 
     def _resume(self) -> None:
@@ -116,7 +116,8 @@ class Fleet:
             return session.output()
         said = (x for x in session.events.read(None, 500) if x["kind"] != "status")
         lines = [f"[{event.get('role', event['kind'])}] {event['text']}" for event in said]
-        return "\n".join([*lines, session.record.get("error", "")]).strip()
+        last_words = session.record.get("error", "") if session.record["state"] in ENDED else ""
+        return "\n".join([*lines, last_words]).strip()
 
     def diff(self, id: str) -> str:
         return changes_in(self._find(id).record)

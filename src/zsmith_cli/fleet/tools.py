@@ -49,7 +49,7 @@ class FleetTools:
             made = tool(getattr(self, name), name=f"agentd_{name}", safe=is_safe, parallel=is_safe)
             vars(made)["aliases"] = {"from": "start"}
             if name.endswith(("create", "create_session", "input", "keys", "enqueue", "update")):
-                vars(made)["risk"] = lambda given, made=made: self._reach(made.checked(given))
+                vars(made)["risk"] = self._reach
             yield made
 
     def _reach(self, given: Json) -> str:

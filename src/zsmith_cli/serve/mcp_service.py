@@ -98,7 +98,7 @@ class McpService:
 
     def _listed(self) -> Iterator[Json]:
         for tool in self._host._tools.values():
-            name, description, schema = tool.spec
+            name, description, schema = tool._spec
             yield {"name": name, "description": description, "inputSchema": schema}
 
     def _call(self, given: Json, cancel: CancelToken) -> Json:
@@ -114,7 +114,7 @@ class McpService:
             with scope.active(), self._one_at_a_time(tool, cancel):
                 if tool.name == "web_search" and not scope.config.is_set("search.url"):
                     scope.model = self._host._opened_model()
-                work = tool.bind(arguments)
+                work = tool._bind(arguments)
                 authorize(tool, arguments, scope)
                 content = result_content(
                     work(), scope.config.integer("tools.result.max.chars"), scope

@@ -23,7 +23,7 @@ from ..core.scope import ACTIVE_SCOPE, RunScope
 from ..core.text import well_formed
 from ..core.user import NOBODY
 from ..providers.choice import choose_model, names_own_model
-from ..providers.connect import open_model
+from ..providers.connect import lent_model, open_model
 from ..providers.local.model import LocalModel
 from ..providers.remote import RemoteModel
 from ..recording.observers import observers_for
@@ -134,7 +134,7 @@ class Agent(AgentDefinition):
             scope.model, conversation = self._opened_model(), self._current_conversation()
             sections = list(self._sections.values())
             system = conversation.system_prompt(self._system_prompt, sections, scope)
-            prefix = system, [tool.spec for tool in self._tools.values()]
+            prefix = system, [tool._spec for tool in self._tools.values()]
             return ContextKeeper(conversation, prefix, [], scope).compact(keep)
         return False
 
@@ -231,8 +231,9 @@ class Agent(AgentDefinition):
         if output:
             content.append(text_block(output.instruction()))
         forces = self._config.flag("llm.require.first.tool.call") and not output
-        # Forced to call its only tool, an agent would report a gap that it never met.
-        forces = forces and list(self._tools) != ["report_improvement"]
+        # Forced to call one of these, it would report a gap that it never met, or load what it has.
+        needless = {"report_improvement", *([] if self._skills.on_demand else ["load_skill"])}
+        forces = forces and not needless.issuperset(self._tools)
         sections = list(self._sections.values())
         task = Task(
             self._system_prompt, sections, self._tools, content, forces, output, self._hooks
@@ -266,7 +267,7 @@ class Agent(AgentDefinition):
         """In a fresh conversation, and on the caller's model unless this agent has its own."""
         twin = self.fork()
         has_own = self._was_given_model or names_own_model(self._config)
-        twin._model = self._opened_model() if has_own else callers_model
+        twin._model = self._opened_model() if has_own else lent_model(callers_model, self._config)
         with contextlib.closing(twin._holdings):
             result = twin.run(task)
         said = (

@@ -21,7 +21,7 @@ from ..core.messages import result_block, text_of
 from ..core.scope import CALL_IN_PROGRESS, RunScope, set_for_now
 from ..core.tool import Tool
 from .awaiting import await_in_run
-from .conversation import Conversation
+from .conversation import INTERRUPTED, Conversation
 from .hooks import Hooks
 from .permissions import authorize
 from .results import result_content
@@ -63,7 +63,8 @@ class CallRunner:
 
     def is_parallel(self, call: Json) -> bool:
         with contextlib.suppress(Exception):  # a faulty call is refused in its turn
-            return self._tools[call["name"]].is_parallel(call["input"])
+            tool = self._tools[call["name"]]
+            return bool(tool.is_parallel(tool._checked(call["input"])))
         return False
 
     def run(self, calls: list[Json]) -> None:
@@ -80,8 +81,13 @@ class CallRunner:
                 done += len(wave)
         finally:
             for call, _ in list(self._running.values()):
-                self._finish(call, None, "cancelled")
+                self._finish(call, self._interrupted(call), "cancelled")
             self._conversation.close_calls()
+
+    def _interrupted(self, call: Json) -> str | None:
+        """No hook can run any more, so output that one would have to see first is left out."""
+        printed = "" if self._hooks.has("after_tool") else self._scope.printed_by(call["id"])
+        return f"{INTERRUPTED} The end of its output:\n{printed}" if printed else None
 
     def _admit(self, call: Json) -> _Job:
         """Check the call, and ask the user if need be. A refused call's work is to say why."""
@@ -107,7 +113,7 @@ class CallRunner:
     @staticmethod
     def _bound(tool: Tool, call: Json) -> Callable[[], Any]:
         try:
-            return tool.bind(call["input"])
+            return tool._bind(call["input"])
         except Exception as error:  # a dataclass's own checks may raise anything
             problem = error if isinstance(error, Mismatch) else described_error(error)
             raise InvalidArguments(f"Wrong arguments for {tool.name}: {problem}") from None
@@ -177,6 +183,7 @@ class CallRunner:
     def _finish(
         self, call: Json, content: str | list[Json] | None, outcome: str, error_type: str = ""
     ) -> None:
+        self._scope.printing.pop(call["id"], None)
         entry = self._running.pop(call["id"], None)
         if entry is None:  # it was left behind, and has been reported as cancelled
             return

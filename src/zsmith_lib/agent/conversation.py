@@ -24,7 +24,7 @@ from .session import SessionFile
 PromptSection = Callable[[RunScope], str]
 
 _NOT_RUN = "Not run: the run ended before this call."
-_INTERRUPTED = "Interrupted before it finished. It may have had effects."
+INTERRUPTED = "Interrupted before it finished. It may have had effects."
 
 
 class Conversation:
@@ -76,10 +76,8 @@ class Conversation:
         return message
 
     def _admitted(self, block: Json, stop: str) -> Json | None:
-        if block["type"] == "text":
-            return block if block["text"].strip() or block.get("vendor") else None
         if block["type"] != "tool_use":
-            return block
+            return None if _is_blank(block) else block
         if stop == "refusal":
             return None
         if block["id"] in self._call_ids:  # some servers number their calls anew each turn
@@ -89,7 +87,7 @@ class Conversation:
 
     def begin_call(self, call: Json) -> None:
         """Until its real result replaces it, the call counts as interrupted."""
-        self._step({"step": "result", "result": result_block(call, _INTERRUPTED, is_error=True)})
+        self._step({"step": "result", "result": result_block(call, INTERRUPTED, is_error=True)})
 
     def answer_call(self, result: Json) -> None:
         self._results[result["tool_use_id"]] = result  # first: it is true even on a full disk
@@ -153,11 +151,17 @@ class Conversation:
         messages = {"message": [step], "replace": step.get("messages")}.get(step["step"], [])
         for message in messages or ():
             blocks = [checked_block(block) for block in message["content"]]
-            if message["role"] not in ("user", "assistant") or not blocks:
+            is_whole = blocks and not any(map(_is_blank, blocks))
+            if message["role"] not in ("user", "assistant") or not is_whole:
                 raise ValueError("not a message")
         if step["step"] == "result":
             checked_block(step["result"])
         self._apply(step)
+
+
+def _is_blank(block: Json) -> bool:
+    """Services reject such a text, unless it carries their own state."""
+    return block["type"] == "text" and not (block["text"].strip() or block.get("vendor"))
 
 
 def _stored(message: Message) -> Json:

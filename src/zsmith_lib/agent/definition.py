@@ -103,10 +103,10 @@ class AgentDefinition:
         """Add functions, `Tool` objects or members of `Tools`."""
         added = dict(self._tools)
         for tool in _as_tools(tools, self._configured_root):
-            if not same_tool(added.setdefault(tool.spec.name, tool), tool):
+            if not same_tool(added.setdefault(tool._spec.name, tool), tool):
                 raise ConfigError(
                     f"Two different tools are named {tool.name}. Leave one out, or "
-                    "rename it with tool(it, name=...)."
+                    "rename one of your own with tool(it, name=...)."
                 )
         self._tools = added
         return self

@@ -38,6 +38,9 @@ class Hooks:
             if scope.config.is_set(f"hooks.{event}"):
                 hooks.append(_CommandHook(event, scope))
 
+    def has(self, event: str) -> bool:
+        return bool(self._hooks[event])
+
     def apply(self, event: str, *given: Any) -> Any:
         """The last of `given`, as the hooks leave it. Raises Denied for a veto."""
         *context, value = given

@@ -51,7 +51,7 @@ class Run:
         self._scope = scope
         self._hooks = Hooks(task.hooks, scope)
         self._calls = CallRunner(task.tools, conversation, self._hooks, scope)
-        self._specs = [task.tools[name].spec for name in sorted(task.tools)]
+        self._specs = [task.tools[name]._spec for name in sorted(task.tools)]
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(x.config.flag("transcripts.enabled") for x in scope.lineage())

@@ -25,7 +25,7 @@ def permission_for(tool: Tool, risk: str, config: Config) -> str:
 
 def authorize(tool: Tool, arguments: Json, scope: RunScope) -> None:
     """Return if the call may run; else raise Denied."""
-    risk = tool.risk(arguments)
+    risk = tool.risk(tool._checked(arguments))
     level = permission_for(tool, risk, scope.config)
     if level == "confirm":
         with scope.with_the_user() as user:

@@ -13,7 +13,8 @@ from .errors import ConfigError
 from .files import read_config_file
 from .home import checked_agent_name, home_path
 from .properties import join_list, read_properties, split_list, store_property
-from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, setting_of
+from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, keys_like, setting_of
+from .text import did_you_mean
 from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust
 
 _ISO_DURATION = r"\+?P(?:{0}D)?(?:T(?=\d)(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+(?:[.,]\d*)?)")
@@ -42,7 +43,7 @@ class Config:
         }
         for key in self._given:
             if setting_of(key) not in SETTINGS:
-                CONSOLE.warn_once(f"{key} is not a key. `zsmith doctor -D{key}=...` suggests one.")
+                CONSOLE.warn_once(f"{key} is not a key.{did_you_mean(key, keys_like(key))}")
         self._variables = {k: v for k, v in os.environ.items() if k.startswith("ZSMITH_") and v}
         self._found: dict[str, tuple[str, str] | None] = {}
         self._files = self._read_files()
@@ -127,11 +128,11 @@ class Config:
         found = self.find(key)
         return bool(found and found[0])
 
-    def is_own(self, key: str) -> bool:
-        """Whether an argument or one of this agent's own two files sets the key."""
+    def own_keys(self) -> list[str]:
+        """Those that an argument or one of this agent's own two files sets."""
         folders = (self.agent_path(), os.path.join(self.folder, self.agent))
         own = [file.values for file in self._files if os.path.dirname(file.path) in folders]
-        return any(values.get(key) for values in (self._given, *own))
+        return [key for values in (self._given, *own) for key, value in values.items() if value]
 
     def set(self, key: str, value: object) -> None:
         self._given[canonical_key(key)] = _as_setting(value)

@@ -64,7 +64,7 @@ class RunLog:
 
     def _show_progress(self, event: Event) -> None:
         if event.kind == "model_call":
-            self._usage = self._usage.plus(event.meta["usage"])
+            self._usage += event.meta["usage"]
         elif event.kind == "turn_start":
             turn = f"turn {event.meta['iteration'] + 1}/{event.meta['max_iterations']}"
             CONSOLE.progress(f"{event.agent}: {turn}, {describe_usage(self._usage)}")

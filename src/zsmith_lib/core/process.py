@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .cancel import POLL_SECONDS, CancelToken
+from .cancel import POLL_SECONDS, CancelToken, do_nothing
 from .config import Config
 from .text import without_cut_character
 
@@ -84,6 +84,9 @@ class BoundedOutput:
     def lost(self) -> int:
         return self._total - len(self._head) - len(self._tail)
 
+    def last(self, size: int) -> str:
+        return decode_output((self._head[-size:] + self._tail[-size:])[-size:])
+
     def text(self) -> str:
         if not (lost := self.lost):
             return decode_output(self._head + self._tail)
@@ -120,10 +123,12 @@ def run_process(
     errors_apart: bool = False,
     end_leftovers: bool = False,
     overflow: Exception | None = None,
+    share: Callable[[BoundedOutput], object] = do_nothing,
 ) -> Finished:
     """Run until the program exits. What it left in the background goes on, unless `end_leftovers`.
 
-    Raises OSError, and `overflow`, if one is given, for more output than `limit`.
+    Raises OSError, and `overflow`, if one is given, for more output than `limit`. `share` gets
+    the output while it still grows.
     """
     process = _start_process(launch, stdin, errors_apart)
     deadline = time.monotonic() + timeout if timeout else float("inf")
@@ -131,6 +136,7 @@ def run_process(
         pipes = [stack.enter_context(x).fileno() for x in (process.stdout, process.stderr) if x]
         outputs = [BoundedOutput(limit), BoundedOutput(limit)]
         unended = dict(zip(pipes, outputs))
+        share(outputs[0])
         try:
             while process.poll() is None and time.monotonic() < deadline:
                 cancel.check()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import sys
 from typing import NamedTuple
 
 from .errors import ConfigError
@@ -49,7 +51,11 @@ def is_loopback(host: str) -> bool:
 
 def proxy_for(address: Address) -> Proxy | None:
     """The proxy that the environment or the system's settings name. Loopback goes direct."""
-    if is_loopback(address.host):
+    # Linux has no system settings, and urllib would take as long to import as the rest of a start.
+    may_have_proxy = sys.platform != "linux" or any(
+        x.lower().endswith("_proxy") for x in os.environ
+    )
+    if is_loopback(address.host) or not may_have_proxy:
         return None
     from urllib.request import getproxies, proxy_bypass
 

@@ -21,6 +21,8 @@ from .holdings import Holdings
 from .jsondata import Json
 from .log import RunLog
 from .messages import Usage
+from .process import BoundedOutput
+from .text import without_terminal_codes
 from .user import UserInterface
 
 if TYPE_CHECKING:
@@ -65,6 +67,7 @@ class RunScope:
         self.token_budget = config.integer("agent.budget.tokens")
         self._time_budget = config.duration("agent.budget.duration")
         self.streamed: list[str] = []  # the text of the reply that is arriving
+        self.printing: dict[str, BoundedOutput] = {}  # the programs of running calls, by their ids
         self.depth: int = parent.depth + 1 if parent else 0
         self.log: RunLog = parent.log if parent else RunLog(config)
         self.model: Any = None  # the run's Model, which is defined in terms of this class
@@ -89,7 +92,7 @@ class RunScope:
     def spend(self, usage: Usage) -> None:
         with self._lock:
             for scope in self.lineage():
-                scope.usage = scope.usage.plus(usage)
+                scope.usage += usage
 
     def check_budget(self) -> None:
         """End whichever runs, from this one up, have spent their tokens."""
@@ -143,6 +146,14 @@ class RunScope:
                 except Exception as error:
                     name = getattr(listener, "__name__", type(listener).__name__)
                     CONSOLE.warn_once(f"The listener {name} raised {type(error).__name__}: {error}")
+
+    def share_output(self, output: BoundedOutput) -> None:
+        """To be shown while the call runs, and told to the model if it is interrupted."""
+        self.printing[CALL_IN_PROGRESS.get()] = output
+
+    def printed_by(self, call_id: str) -> str:
+        output = self.printing.get(call_id)
+        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
 
     def notice(self, topic: str, text: str) -> None:
         self.emit("notice", {"topic": topic}, {"text": text})

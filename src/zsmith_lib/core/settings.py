@@ -197,3 +197,10 @@ def key_variables(key: str) -> list[str]:
 def is_secret_key(key: str) -> bool:
     """Takes a key, or its variable."""
     return bool(re.search(r"(?i)(api[._]key|[._]token|[._]headers)$", key))
+
+
+def keys_like(key: str) -> list[str]:
+    """The keys, with this key's own profile or tool name in place of `*`."""
+    parts = key.split(".")
+    profile = ".".join(parts[1:-1])
+    return [k.replace("*", profile if k.startswith("models.") else parts[-1]) for k in SETTINGS]

@@ -53,6 +53,10 @@ class Tool:
 
     @functools.cached_property
     def _signature(self) -> tuple[ToolSpec, Shape]:
+        for option in ("name", "description", "schema", "safe", "parallel"):
+            if callable(getattr(self, option)):  # `def safe(self): return False` would be true
+                owner = type(self).__name__
+                raise ConfigError(f"{owner}.{option} is a method. Make it an attribute.")
         if not re.fullmatch(TOOL_NAME, self.name):
             raise ConfigError(
                 f"{self.name!r} cannot be a tool's name. Give it a `name` of up to 64 ASCII "
@@ -78,14 +82,14 @@ class Tool:
         return _parameter_shape(self.execute, docstring, ShapeReader(names))
 
     @property
-    def spec(self) -> ToolSpec:
+    def _spec(self) -> ToolSpec:
         return self._signature[0]
 
-    def bind(self, arguments: Json) -> Callable[[], Any]:
+    def _bind(self, arguments: Json) -> Callable[[], Any]:
         """The call, ready to run with arguments of the declared types. Raises Mismatch."""
-        return functools.partial(self.execute, **self._signature[1].build(self.checked(arguments)))
+        return functools.partial(self.execute, **self._signature[1].build(self._checked(arguments)))
 
-    def checked(self, arguments: Json) -> Json:
+    def _checked(self, arguments: Json) -> Json:
         """The arguments as the schema wants them: `true` for "true", say. Raises Mismatch."""
         named = _renamed(arguments, self.aliases) if self.aliases else arguments
         return dict(conform(named, self._signature[1].schema))
@@ -95,7 +99,8 @@ class Tool:
         return "safe" if self.safe else "risky"
 
     def is_parallel(self, arguments: Json) -> bool:
-        return bool(self.parallel)
+        """Like `risk`, it gets arguments that fit the schema."""
+        return self.parallel
 
     def __getstate__(self) -> Json:
         return {name: value for name, value in vars(self).items() if name != "_signature"}
@@ -116,6 +121,8 @@ def _renamed(value: Any, aliases: Mapping[str, str]) -> Any:
 
 class FunctionTool(Tool):
     """A function as a tool. It is still called like the function."""
+
+    _is_static = False
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
@@ -144,7 +151,7 @@ class FunctionTool(Tool):
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """A decorated method becomes a tool of the instance that it is read from."""
-        if instance is None or not hasattr(self.execute, "__get__"):
+        if instance is None or self._is_static or not hasattr(self.execute, "__get__"):
             return self
         bound = FunctionTool(self.execute.__get__(instance, owner))
         for option in ("name", "description", "schema", "safe", "parallel", "_local_types"):
@@ -166,8 +173,8 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
-    safe: bool = False,
-    parallel: bool = False,
+    safe: bool | None = None,
+    parallel: bool | None = None,
 ) -> FunctionTool: ...
 
 
@@ -177,8 +184,8 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
-    safe: bool = False,
-    parallel: bool = False,
+    safe: bool | None = None,
+    parallel: bool | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 
 
@@ -188,18 +195,22 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
-    safe: bool = False,
-    parallel: bool = False,
+    safe: bool | None = None,
+    parallel: bool | None = None,
 ) -> Any:
     """Make a function, sync or async, into a tool with options. Also a decorator."""
 
     def wrap(function: Callable[..., Any]) -> FunctionTool:
         old = function if isinstance(function, Tool) else Tool()  # a tool keeps its own options
-        made = FunctionTool(getattr(old, "execute", function))
+        # Before Python 3.10, a staticmethod cannot be called.
+        plain = function.__func__ if isinstance(function, staticmethod) else function
+        made = FunctionTool(getattr(old, "execute", plain))
+        made._is_static = plain is not function
         made.name = name or old.name or made.name
-        made.description = description or (old.spec.description if old.name.isidentifier() else "")
+        made.description = description or (old._spec.description if old.name.isidentifier() else "")
         made.schema = old.schema if schema is None else schema
-        made.safe, made.parallel = safe or old.safe, parallel or old.parallel
+        made.safe = old.safe if safe is None else safe
+        made.parallel = old.parallel if parallel is None else parallel
         made.__dict__.update(_own_rules(old))
         return made
 
@@ -215,7 +226,7 @@ def _own_rules(made: Tool) -> Json:
 
 def same_tool(one: Tool, other: Tool) -> bool:
     """Adding a function or a built-in twice is no clash."""
-    return one is other or (_work_of(one) == _work_of(other) and one.spec == other.spec)
+    return one is other or (_work_of(one) == _work_of(other) and one._spec == other._spec)
 
 
 def _work_of(made: Tool) -> object:

@@ -102,7 +102,7 @@ def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Too
             choices = prefixed if prefix else [own, *prefixed]
             name = next(x for x in map(tool_name_for, choices) if x not in taken and x not in tools)
             made = McpTool(client, entry, name)
-            tools[made.spec.name] = made
+            tools[made._spec.name] = made
         except (ConfigError, LookupError, TypeError, AttributeError, StopIteration):
             CONSOLE.warn(f"Skipping an MCP tool that is not well described: {entry!r:.80}")
     return list(tools.values())

@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 from ..core.config import Config
+from ..core.console import CONSOLE
 from ..core.errors import ConfigError
 from ..core.trust import running_script
 from .local.store import gguf_files, last_pulled_model
@@ -54,7 +55,8 @@ def choose_model(config: Config) -> Choice:
 
 def names_own_model(config: Config) -> bool:
     """Whether this one agent's settings choose a model, not those that all agents share."""
-    return any(map(config.is_own, ("model", "llm.provider", "claude.host", *_MODEL_KEYS.values())))
+    choosing = {"model", "llm.provider", "claude.host", *_MODEL_KEYS.values()}
+    return not choosing.isdisjoint(config.own_keys())
 
 
 def _because(config: Config, key: str) -> str:
@@ -118,9 +120,11 @@ def _profile(config: Config, name: str, model: str, reason: str) -> Choice:
     return Choice(_checked_provider(config, key), model, reason, name, classic=True)
 
 
-def _file_beside_script(_config: Config) -> Choice | None:
+def _file_beside_script(config: Config) -> Choice | None:
     script = running_script()
     files = gguf_files(os.path.dirname(script)) if script else []
+    if len(files) > 1 and not config.is_set("local.model"):
+        CONSOLE.warn_once("Several .gguf files lie beside the script, so none is used. Set model.")
     return Choice("local", files[0], "it lies beside the script") if len(files) == 1 else None
 
 

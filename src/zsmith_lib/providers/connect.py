@@ -11,7 +11,7 @@ from ..core.errors import AuthError, ConfigError
 from ..core.home import home_path
 from ..core.model import Model
 from ..core.routes import split_url
-from .choice import Choice
+from .choice import Choice, choose_model
 from .local.model import LocalModel
 from .logins import LOGINS
 from .remote import RemoteModel
@@ -30,6 +30,9 @@ _WIRE_ROUTES = {
 _BEDROCK_PATHS = {"anthropic": "/anthropic", "openai-chat": "", "openai-responses": "/openai"}
 # The prefix of the Java manual's scheme, host, port and max.tokens keys.
 _CLASSIC_PREFIXES = {"anthropic": "claude", "bedrock": "claude", "openai": "openai"}
+_MODEL_SETTING = (
+    r"(anthropic|claude|openai|bedrock|local|models|http|llm(?!\.require))\.|.*\.api\.key"
+)
 
 
 def open_model(choice: Choice, config: Config) -> Model:
@@ -40,6 +43,17 @@ def open_model(choice: Choice, config: Config) -> Model:
     if target.vendor != "anthropic" or spare.lower() in ("", "none"):
         return RemoteModel(target, config)
     return RemoteModel(target, config, _TargetBuilder(choice._replace(model=spare), config).build())
+
+
+def lent_model(model: Model, config: Config) -> Model:
+    """A caller's model for its sub-agent. What that sets for itself, such as a key, still holds."""
+    own = [key for key in config.own_keys() if re.match(_MODEL_SETTING, key)]
+    if not (own and isinstance(model, (RemoteModel, LocalModel))):
+        return model
+    merged = model.config
+    for key in own:
+        merged = merged.overridden(key, config.text(key))
+    return open_model(choose_model(merged), merged)
 
 
 class _TargetBuilder:
@@ -172,7 +186,9 @@ class _TargetBuilder:
         added = [word.lower() for word in self._config.items(key)]
         if not set(added) <= set(CAPABILITIES):
             self._config.reject(key, "a list of " + ", ".join(CAPABILITIES))
-        row = traits_of(self._model)
+        row, force = traits_of(self._model), "llm.require.first.tool.call"
+        if not row.words and self._config.is_set(force) and self._config.flag(force):
+            added.append("forced_tool")  # asked for by name, of a model that we know nothing about
         return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
 
     def _key_source(self) -> tuple[Callable[[], str], str, str]:
@@ -248,6 +264,7 @@ class _TargetBuilder:
         self._header_value(betas)
         # A gateway may not know cache marks, so there they are opt-in.
         caches = self._at_vendor and self._vendor.name in ("anthropic", "bedrock")
+        caches = caches or config.is_set("claude.cache.ttl")
         return ClaudeOptions(
             self._header_value("anthropic.version"),
             config.flag(self._key_of("anthropic_cache_control", "claude.cache"), caches),

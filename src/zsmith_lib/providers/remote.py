@@ -43,7 +43,7 @@ _REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 class RemoteModel(Model):
     def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
         self.name = target.model
-        self.target = target
+        self.target, self.config = target, config
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
         self.takes_images = not target.traits.has("text_only")
@@ -72,8 +72,11 @@ class RemoteModel(Model):
             scope.check_budget()
             rest = _RemoteCall(self, request, scope, reply.continuation).run()
             reply = rest._replace(
-                content=reply.content + rest.content, usage=reply.usage.plus(rest.usage)
+                content=reply.content + rest.content, usage=reply.usage + rest.usage
             )
+        is_unforced = request.tool_choice == "any" and not self.wire.tool_choice(request)
+        if is_unforced and all(block["type"] != "tool_use" for block in reply.content):
+            scope.log.write("info", f"{self.name} called no tool, and is not known to take forcing")
         if warning := self.wire.warning(request, reply):
             scope.notice("truncated_prompt", warning)
         return reply._replace(stop="max_tokens") if reply.continuation else reply
@@ -214,7 +217,9 @@ class _RemoteCall:
         }
         self._key = target.key()
         if self._key:
-            headers[target.key_header] = target.key_prefix + self._key
+            headers[target.key_header] = target.key_prefix + self._key.removeprefix(
+                target.key_prefix
+            )
         return headers
 
     def _read_reply(self, response: HttpResponse) -> Reply:

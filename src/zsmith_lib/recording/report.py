@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import functools
 import os
 from typing import NamedTuple
 
@@ -71,7 +70,7 @@ def report_of(records: list[Json]) -> RunReport:
         sub_agent_dispatches=len(of_kind(records, "delegation")),
         api_calls=len(calls),
         retries=sum(call["attempt"] > 1 for call in calls),
-        usage=functools.reduce(Usage.plus, map(usage_in, calls), Usage()),
+        usage=sum(map(usage_in, calls), Usage()),
         duration=max(0.0, records[-1]["time"] - first["time"]),
         stop_reason="".join(end["stop_reason"] for end in of_kind(records, "run_end")[:1]),
         terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
@@ -82,10 +81,11 @@ LIVE_LOGS: list[EventLog] = []
 
 
 class EventLog:
-    """Reports by run id: from a recording, or from this process as it runs."""
+    """Reports by run id: from a recording, from this process as it runs, or as a listener."""
 
     def __init__(self) -> None:
         self._records: list[Json] = []
+        self._is_closed = False
 
     @staticmethod
     def replay(path: str | os.PathLike[str]) -> dict[str, RunReport]:
@@ -102,10 +102,11 @@ class EventLog:
         return _reports_of(list(self._records))
 
     def __call__(self, event: Event) -> None:
-        if self in LIVE_LOGS and event.kind not in UNRECORDED_KINDS:
+        if not self._is_closed and event.kind not in UNRECORDED_KINDS:
             self._records.append(complete_record(record_of(event)))
 
     def close(self) -> None:
+        self._is_closed = True
         with contextlib.suppress(ValueError):
             LIVE_LOGS.remove(self)
 

@@ -8,7 +8,7 @@ from ..core.text import indent_of, split_lines, well_formed
 
 _YAML_KEY = r"""["']?(\w[\w .-]*?)["']?[ \t]*:(.*)"""
 _YAML_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "_": "\xa0"}
-_QUOTED_VALUE = r"""(?s)(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)')\s*(?:#[^\n]*\s*)*"""
+_QUOTED_VALUE = r"""(?s)(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)')\s*(?:#[^\n]*(?:\n\s*|\Z))*"""
 
 
 def split_frontmatter(text: str) -> tuple[dict[str, str] | None, str]:

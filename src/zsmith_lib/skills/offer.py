@@ -74,7 +74,7 @@ class SkillOffer(Tool):
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file), offset, sliceable=True)
+            return read_for_model(path_inside(skill.folder, file), offset)
 
 
 def _bundled_files(skill: Skill) -> list[str]:

@@ -89,7 +89,7 @@ class TreeEditTool(EditFileTool):
     def risk(self, arguments: Json) -> str:
         config = current_scope().config
         try:
-            paths = [self._real_path(edit["path"]) for edit in _edits_of(self.checked(arguments))]
+            paths = [self._real_path(edit["path"]) for edit in _edits_of(arguments)]
         except (ToolError, ValueError):
             return "safe"  # it fails in the same way when it runs, before it reads anything
         approved = list(map(self._real_path, config.items("tools.auto.approve.paths")))

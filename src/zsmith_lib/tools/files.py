@@ -54,7 +54,7 @@ def _read_file(
         numbered: Put each line's number before it.
     """
     with file_errors("read", path):
-        return read_for_model(path_inside(root, path), offset, limit, numbered, sliceable=True)
+        return read_for_model(path_inside(root, path), offset, limit, numbered)
 
 
 def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
@@ -114,10 +114,12 @@ def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
 
 
 @tool(name="read_any_file")
-def read_any_file_tool(path: str) -> str | bytes:
+def read_any_file_tool(
+    path: str, offset: Annotated[PositiveNumber, "The first line."] = 1
+) -> str | bytes:
     """Read a file anywhere on this machine."""
     with file_errors("read", path):
-        return read_for_model(absolute_path(path))
+        return read_for_model(absolute_path(path), offset)
 
 
 @tool(name="write_any_file")

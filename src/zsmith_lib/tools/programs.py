@@ -25,7 +25,9 @@ def run_for_model(command: Sequence[str]) -> str:
     limit = max(scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS, 100)
     launch = Launch(command, child_environment(scope.config))
     try:
-        output, code, _ = run_process(launch, timeout, scope.cancel, limit=limit)
+        output, code, _ = run_process(
+            launch, timeout, scope.cancel, limit=limit, share=scope.share_output
+        )
     except OSError as error:
         advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
         raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None

@@ -12,8 +12,9 @@ from ..core.errors import ToolError
 from ..core.jsondata import Json
 from ..core.process import Launch, run_process
 from ..core.scope import current_scope
+from ..core.text import without_terminal_codes
 from ..core.tool import RootedTool
-from .workspace import MOST_OUTPUT_BYTES, LiveCommand, Workspace, without_terminal_codes
+from .workspace import MOST_OUTPUT_BYTES, LiveCommand, Workspace
 
 Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
 _SANDBOX_SYMPTOMS = (
@@ -63,12 +64,12 @@ class ShellTool(WorkspaceTool):
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
     def risk(self, arguments: Json) -> str:
-        given = self.checked(arguments)
         if not sandbox_mechanism(current_scope().config):
             return "risky"
-        if given.get("unconfined"):
+        if arguments.get("unconfined"):
             return "explicit"
-        return "safe" if given.get("read_only") and not given.get("interactive") else "risky"
+        only_reads = arguments.get("read_only") and not arguments.get("interactive")
+        return "safe" if only_reads else "risky"
 
     def is_parallel(self, arguments: Json) -> bool:
         return self.risk(arguments) == "safe"
@@ -80,7 +81,12 @@ def _run_to_its_end(
     scope = current_scope()
     try:
         output, code, _ = run_process(
-            launch, timeout, scope.cancel, limit=MOST_OUTPUT_BYTES, end_leftovers=bool(watch)
+            launch,
+            timeout,
+            scope.cancel,
+            limit=MOST_OUTPUT_BYTES,
+            end_leftovers=bool(watch),
+            share=scope.share_output,
         )
     finally:  # also when it was cancelled
         warning = watch.check() if watch else ""
@@ -134,8 +140,8 @@ class WriteStdinTool(WorkspaceTool):
         return _lines(_news_of(command, deadline), unread)
 
     def risk(self, arguments: Json) -> str:
-        given, workspace = self.checked(arguments), self._workspace()
-        command = workspace.find(given.get("session_id", ""))
-        if not (command and (given.get("data") or given.get("eof"))):
+        workspace = self._workspace()
+        command = workspace.find(arguments["session_id"])
+        if not (command and (arguments.get("data") or arguments.get("eof"))):
             return "safe"
         return "explicit" if workspace.mechanism and not command.watch else "risky"

@@ -40,13 +40,9 @@ def read_start(path: str) -> tuple[bytes, bool]:
 
 
 def read_for_model(
-    path: str,
-    offset: int = 1,
-    limit: int | None = None,
-    numbered: bool = False,
-    sliceable: bool = False,
+    path: str, offset: int = 1, limit: int | None = None, numbered: bool = False
 ) -> str | bytes:
-    """Text, or an image's bytes. With `sliceable`, a long text comes in pages of whole lines."""
+    """Text, or an image's bytes. A long text comes in pages of whole lines."""
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
@@ -55,7 +51,7 @@ def read_for_model(
         raise ValueError("it is binary, not text")
     rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
     room = current_scope().config.integer("tools.result.max.chars") - 200
-    if offset == 1 and limit is None and not numbered and (len(text) <= room or not sliceable):
+    if offset == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
     if offset > (lines := text.removesuffix("\n").count("\n") + 1):
         within = "" if is_whole else " within tools.file.max.bytes"

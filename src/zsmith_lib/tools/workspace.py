@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 import sys
 import threading
 import time
@@ -117,9 +116,3 @@ class LiveCommand:
             unread, self._unread = self._unread, BoundedOutput(MOST_OUTPUT_BYTES)
             self._last_output = 0.0
         return unread.text()
-
-
-def without_terminal_codes(text: str) -> str:
-    """No colours, and of a line that was drawn over and over, only its last form."""
-    text = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[=>])", "", text)
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

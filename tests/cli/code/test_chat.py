@@ -179,3 +179,10 @@ def test_the_clipboards_image_is_attached(chat, display, work):
         screen.zsmith("code").expect(IDLE).send("/paste What is it?").expect("[#file:")
         settled(screen.keys("Enter"), "A dot.")
     assert [part["type"] for part in prompts(chat)[0]] == ["image_url", "text"]
+
+
+def test_a_running_command_shows_the_end_of_its_output(chat, screen):
+    chat.will(call("shell", command="seq 100 120; sleep 300", read_only=True))
+    screen.zsmith("code", "go").expect("  119").expect("running shell")
+    assert "  116" not in screen.screen()
+    settled(screen.keys("C-c"), "Stopped.")

@@ -8,6 +8,7 @@ import pytest
 
 import zsmith
 from support import PYZ, call, engines, eventually, execute, write
+from support.server import Response
 from support.tmux import Tmux
 from zsmith_cli.fleet.loops import loop_in
 
@@ -178,3 +179,14 @@ def test_what_cannot_work_is_refused(fleet):
 
 def test_the_bare_pyz_starts_its_daemon_and_sessions(fleet):
     fleet.logged(execute(sys.executable, PYZ, "fleet", "new", "hi").stdout.strip(), "Heard hi")
+
+
+def test_the_list_says_why_a_turn_failed(fleet):
+    answer = fleet.service.answer
+    fleet.service.answer = lambda _: Response({"error": {"message": "Bad key"}}, 401)
+    name = fleet("new", "one")
+    eventually(lambda: "Bad key" in fleet("ls"))
+    assert fleet("logs", name).count("Bad key") == 1
+    fleet.service.answer = answer
+    fleet("send", name, "two"), fleet.logged(name, "Heard two")
+    assert "Bad key" not in fleet("ls")

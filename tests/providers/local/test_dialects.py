@@ -101,7 +101,7 @@ def whatever_it_generates_is_a_valid_call(seeds):
             calls, _, text, _ = one_turn(plan, **settings, local_temperature=0.9)
             assert calls and not text, name
             for arguments in calls:
-                jsonschema.validate(arguments, plan.spec.schema)
+                jsonschema.validate(arguments, plan._spec.schema)
 
 
 def test_the_small_model_makes_valid_calls_in_every_dialect(local):
@@ -260,3 +260,12 @@ def test_a_broken_override_is_an_error(work):
     options = ["--model", toy_model(work / "toy.gguf"), f"-Dlocal.library={library}", "hi"]
     for path in (write(work / "bad", "{% if"), work / "none"):
         assert "local.template" in command("run", f"-Dlocal.template={path}", *options).stderr
+
+
+def has_context(size):
+    assert loaded_engine().context_length == int(size)
+
+
+@pytest.mark.parametrize(("trained", "size"), [(512, 512), (100_000, 16384)])
+def test_the_context_is_the_models_own_up_to_a_cap(in_engine, work, trained, size):
+    in_engine(has_context, size, model=toy_model(work / "toy.gguf", context_length=trained))

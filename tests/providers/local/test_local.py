@@ -40,7 +40,7 @@ def calls_are_well_formed():
         calls = [event.content["arguments"] for event in events if event.kind == "tool_start"]
         assert calls and {e.meta["outcome"] for e in events if e.kind == "tool_end"} == {"success"}
         for arguments in calls:
-            jsonschema.validate(arguments, made.spec.schema)
+            jsonschema.validate(arguments, made._spec.schema)
     assert len(zsmith._ENGINES) == 1
 
 

@@ -30,7 +30,7 @@ _ROOM_TO_ANSWER = 16
 
 class LocalModel(Model):
     def __init__(self, wanted: str, config: Config) -> None:
-        self._config = config = with_lightmetal_defaults(config)
+        self.config = config = with_lightmetal_defaults(config)
         path = find_model_file(wanted or config.text("local.model"))
         self.name = model_name(path)
         self.max_tokens = config.integer("llm.max.tokens") or config.integer("local.max.tokens")
@@ -57,9 +57,9 @@ class LocalModel(Model):
             return self._format
         variables = {
             **engine.named_tokens(),
-            "enable_thinking": self._config.flag("local.thinking"),
+            "enable_thinking": self.config.flag("local.thinking"),
         }
-        named = self._config.text("local.template")
+        named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:
             self._format = ChatFormat(source, variables, self._origin)
@@ -74,7 +74,8 @@ class LocalModel(Model):
         CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
 
     def _rendered(self, form: ChatFormat, request: Request) -> Rendered:
-        if request.tools and not form.dialect and form.template.source != CHATML:
+        is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
+        if request.tools and not form.dialect and not is_expected:
             self._warn("has no tool format that zsmith knows", "the generic one")
         try:
             return form.render(request)
@@ -126,7 +127,7 @@ class LocalModel(Model):
         scope: RunScope,
         request: Request,
     ) -> Reply:
-        cache = _prompt_cache(engine, self._config.integer("local.cache.max.bytes", minimum=0))
+        cache = _prompt_cache(engine, self.config.integer("local.cache.max.bytes", minimum=0))
         reused = cache.start_from(prompt, opening, scope.cancel)
         with contextlib.closing(Sampler(engine, self._sampling(request))) as sampler:
             marks, room = self.chat_format(engine).thinking, engine.context_length - len(prompt)
@@ -136,7 +137,7 @@ class LocalModel(Model):
         return reply._replace(usage=usage)
 
     def _sampling(self, request: Request) -> Sampling:
-        config = self._config
+        config = self.config
         has_own = config.is_set("local.temperature")
         seed = config.integer("local.seed", int.from_bytes(os.urandom(3), "little"), minimum=0)
         return Sampling(

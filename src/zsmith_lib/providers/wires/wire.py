@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...core.jsondata import Json, dump_json, parse_json
-from ...core.messages import Message, text_block
+from ...core.messages import Message, Usage, text_block
 from ...core.model import Reply, Request
 from ...core.text import well_formed
 from ..target import Target
@@ -81,7 +81,8 @@ class Decoder:
             if body.lstrip().startswith((b"data:", b"event:", b":")):  # a mislabelled stream
                 return self.read("event-stream", [body])
             self._read_whole(body.decode("utf-8-sig", "replace"))
-        return self.reply()
+        reply = self.reply()
+        return reply._replace(usage=Usage(*map(_token_count, reply.usage)))
 
     def _read_events(self, events: Iterator[tuple[str, str]]) -> None:
         for name, data in events:
@@ -117,6 +118,11 @@ class Decoder:
         if isinstance(body, dict) and body.get("error"):
             raise ServiceFault(body)
         self.take_whole(body)
+
+
+def _token_count(reported: object) -> int:
+    """A count that makes no sense is no reason to lose the reply."""
+    return int(reported) if isinstance(reported, (int, float)) and 0 < reported < 1e12 else 0
 
 
 class Wire:
