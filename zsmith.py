@@ -330,10 +330,10 @@ def without_terminal_codes(text: str) -> str:
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     import difflib
 
-    close = difflib.get_close_matches(name, known, 1)
+    close = difflib.get_close_matches(name, known, 1, likeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 
@@ -1088,9 +1088,6 @@ class Config:
             for key, value in (given or {}).items()
             if value is not None
         }
-        for key in self._given:
-            if setting_of(key) not in SETTINGS:
-                CONSOLE.warn_once(f"{key} is not a key.{did_you_mean(key, keys_like(key))}")
         self._variables = {k: v for k, v in os.environ.items() if k.startswith("ZSMITH_") and v}
         self._found: dict[str, tuple[str, str] | None] = {}
         self._files = self._read_files()
@@ -1098,6 +1095,7 @@ class Config:
             agent = self._name_from_settings()
         self.agent = checked_agent_name(agent)
         self._files += self._read_files(self.agent)
+        self._warn_of_unknown_keys()
         self._files, self.skipped_keys = self._permitted_files()
         if self.skipped_keys:
             CONSOLE.warn_once(
@@ -1124,6 +1122,15 @@ class Config:
             ConfigFile(path, _read_settings(path), path != own)
             for path in dict.fromkeys((own, local))
         ]
+
+    def _warn_of_unknown_keys(self) -> None:
+        """A file may also be another program's, so there only what looks like a slip counts."""
+        for key in (x for x in self._given if setting_of(x) not in SETTINGS):
+            CONSOLE.warn_once(f"{key} is not a key.{did_you_mean(key, keys_like(key))}")
+        for file in self._files:
+            for key in [x for x in file.values if setting_of(x) not in SETTINGS][:10]:
+                if guess := did_you_mean(key, keys_like(key), 0.8):
+                    CONSOLE.warn_once(f"{key} in {file.path} is not a key.{guess}")
 
     def _name_from_settings(self) -> str:
         found = self._look_up("agent.name", self._permitted_files()[0])
@@ -9358,7 +9365,9 @@ class _TargetBuilder:
 
     def _context_window(self) -> int:
         general = self._key_of("context_window", "llm.context.window")
-        return self._config.integer(self._key_of("anthropic_context_window_tokens", general))
+        given = self._config.integer(self._key_of("anthropic_context_window_tokens", general))
+        betas = self._config.text(self._key_of("anthropic_betas", "claude.betas"))
+        return given or (1_000_000 if self._wire == "anthropic" and "context-1m" in betas else 0)
 
     def _claude_options(self) -> ClaudeOptions:
         config = self._config
@@ -10313,7 +10322,7 @@ class ForgedScript(NamedTuple):
 
 def forged_name(given: str) -> str:
     """A tool's name without its ending. It can name no other place than `tools/`."""
-    if not (name := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?", given.strip())):
+    if not (name := re.fullmatch(r"([A-Za-z0-9_][A-Za-z0-9_-]{0,59})(\.py)?", given.strip())):
         raise ToolError(f"{given!r:.80} is no tool's name. Use letters, digits, '_' and '-'.")
     return name[1]
 
@@ -10533,6 +10542,19 @@ def sweep_into(scratch: str, target: str) -> dict[str, str]:
     return dict(sorted((entry.name, _rescue(entry, target)) for entry in usable))
 
 
+def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
+    """So that "Saved out.csv" leads to this run's file, and not to an older one of that name."""
+
+    def replaced(found: re.Match[str]) -> str:
+        is_path = found[1] or "." in found[2] or found[3]  # any other name may be a plain word
+        return moved[found[2]] if is_path else found[0]
+
+    names = "|".join(map(re.escape, sorted(moved, key=len, reverse=True)))
+    mention = rf"(?<![\w./-])({re.escape(scratch)}/|\./)?({names})(?![\w-]|\.\w)(?=(/)?)"
+    lines = (moved.get(line) or re.sub(mention, replaced, line) for line in text.split("\n"))
+    return "\n".join(lines) if moved else text
+
+
 def _rescue(entry: os.DirEntry[str], target: str) -> str:
     import filecmp
     import shutil
@@ -10577,12 +10599,8 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
             raise
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
     moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
-    # A line that names such a file must still lead the next step to it.
-    lines = (
-        moved.get(line.removeprefix(bench.scratch + os.sep).removeprefix("./"), line)
-        for line in text.split("\n")
-    )
-    return ForgedOutput("\n".join(lines if text else moved.values()), list(moved.values()))
+    text = with_new_paths(text, bench.scratch, moved) or "\n".join(moved.values())
+    return ForgedOutput(text, list(moved.values()))
 
 
 def try_forged(

@@ -38,6 +38,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             command.set_defaults(main=module.main, parser=command)
             module.configure(command)
             return command.parse_intermixed_args(arguments[1:])
+    if arguments[:1] == ["help"]:
+        return parse([*arguments[1:2], "--help"])
     if not arguments:
         parser.print_help(sys.stderr)
         raise SystemExit(2)

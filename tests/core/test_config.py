@@ -216,3 +216,10 @@ def test_a_cloned_folder_does_not_get_the_key(chat, server, work, home, capsys):
     write(work / "app.properties", f"models.test.base_url={server.url}")
     assert Agent().chat("hi") == "ok" and not server.requests
     assert "zsmith trust" in capsys.readouterr().err
+
+
+def test_a_slip_in_a_file_is_named_but_not_another_programs_key(work, capsys):
+    write(work / "app.properties", "claude.modle=x\nserver.port=80\nspring.datasource.url=y")
+    Config()
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "claude.modle in" in warning and "Did you mean claude.model?" in warning

@@ -133,5 +133,11 @@ def test_patterns_find_the_users_files_and_a_printed_name_follows_its_file(work)
     write(work / "a.md", ""), write(work / "b.txt", "")
     cache(work, "it", "import glob; print(glob.glob('*.md'))")
     assert run(".") == run("*.md") == "['a.md']"
-    cache(work, "it", "open('w.txt', 'w'); print('w.txt'); print('not w.txt')")
-    assert run() == "products/w.txt\nnot w.txt"
+    code = "import os, sys; open('w.txt', 'w').write(sys.argv[1]); os.mkdir('site')\n"
+    said = "Saved w.txt.\nsite\nOne site, site/a, neww.txt, w.txt.bak"
+    cache(work, "it", f"{code}print({said!r}, os.path.abspath('w.txt'))")
+    assert run("old").startswith("Saved products/w.txt.\nproducts/site\n")
+    assert run("new") == (
+        "Saved products/w-2.txt.\nproducts/site-2\n"
+        "One site, products/site-2/a, neww.txt, w.txt.bak products/w-2.txt"
+    )

@@ -241,3 +241,9 @@ def test_a_kimi_login_is_never_refreshed(work, claude, monkeypatch):
             agent.chat("hi")
         assert path.read_text() == text
     assert len(claude.requests) == 2
+
+
+def test_the_long_context_beta_widens_the_window():
+    settings = {"anthropic.api.key": "made-up", "claude.betas": "context-1m-2025-08-07"}
+    model = Agent(model="sonnet-4-6", config=settings)._opened_model()
+    assert model.context_window(None) == 1_000_000

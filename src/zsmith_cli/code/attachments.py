@@ -10,12 +10,16 @@ import sys
 import time
 
 from zsmith import (
+    CONSOLE,
     CancelToken,
     Config,
+    ConfigError,
     Launch,
+    Model,
     ToolError,
     absolute_path,
     child_environment,
+    image_blocks,
     image_type,
     make_private_folder,
     open_regular_file,
@@ -34,13 +38,28 @@ IMAGE_CLIPBOARDS = (
 )
 
 
-def named_images(prompt: str) -> list[str]:
-    paths = []
+def named_images(prompt: str) -> dict[str, bool]:
+    """Each path, and whether it was marked as an attachment, and not merely mentioned."""
+    paths: dict[str, bool] = {}
     for marked, single, double, bare in re.findall(MENTION, prompt):
         name = marked or single or double or re.sub(r"\\(.)", r"\1", bare).rstrip(".,;:!?)")
         if marked or (re.fullmatch(IMAGE_NAME, name) and os.path.isfile(absolute_path(name))):
-            paths.append(absolute_path(name))
-    return list(dict.fromkeys(paths))
+            paths[absolute_path(name)] = bool(marked) or paths.get(absolute_path(name), False)
+    return paths
+
+
+def images_for(prompt: str, model: Model, config: Config) -> list[str]:
+    """A mention such as "delete big.png" must not fail the prompt, so it costs only a warning."""
+    chosen: list[str] = []
+    for path, is_marked in named_images(prompt).items():
+        try:
+            if not (is_marked or model.takes_images):
+                raise ConfigError(f"{model.name} takes no images.")
+            image_blocks([] if is_marked else [*chosen, path], config)
+            chosen.append(path)
+        except ConfigError as error:
+            CONSOLE.warn(f"{os.path.basename(path)} is not attached. {error}")
+    return chosen
 
 
 def clipboard_image(config: Config) -> str:

@@ -28,6 +28,7 @@ from ..terminal.keys import Key
 from ..terminal.loop import BRACKETED_PASTE, TerminalLoop
 from ..terminal.styles import styled
 from .approval import Gate
+from .attachments import named_images
 from .coder import Coder
 from .question import Question
 from .slash import completion, is_slash_command, run_slash_command
@@ -53,7 +54,7 @@ class Chat:
         self.queued: list[str] = []
         self._started = self._last_typed = 0.0
         self._is_stopping = False
-        self._hint = ""
+        self._hint = self._taken_back = ""
         self.post = self._loop.post
         self.loops: list[Json] = []  # of /loop, outside the fleet
         self.board: Callable[[int], list[str]] | None = None  # gives so many rows to show
@@ -208,7 +209,7 @@ class Chat:
         self._loop.screen.clear()
         self._loop.screen.write(BRACKETED_PASTE)
         self._view.say("Ctrl-] detaches.", "dim")
-        self._view.replay(self.coder.messages)
+        self._view.replay(self.coder.messages, with_open_calls=not self.question)
         if self.question:
             self._view.was_just_shown = False
             self.question.show(self._view)
@@ -226,7 +227,8 @@ class Chat:
     def send_prompt(self, text: str) -> None:
         if self.is_busy:
             self.queued.append(text)
-            self.coder.steer(text)
+            if not named_images("\n".join(self.queued)):  # else it waits for a turn of its own
+                self.coder.steer(text)
         else:
             self._view.show_prompt(text)
             self.start(lambda: self._turn(text))
@@ -258,7 +260,7 @@ class Chat:
             result = self.coder.work_on(prompt)
         finally:
             if self.coder.last_content is before:  # nothing came of it, so it was taken back
-                self.post(lambda: self.queued.insert(0, prompt))
+                self._taken_back = prompt
         if result.stop_reason == "end_turn":
             return "" if result.text.strip() else "The model gave no answer."
         return "Stopped." if result.stop_reason == "cancelled" else stop_warning(result)
@@ -272,9 +274,12 @@ class Chat:
             self.on_remark(remark)
         unsent, self.queued = "\n".join(self.queued), []
         self.coder.drop_steering()
-        if unsent and remark:  # after a stop, the user decides again
-            self.editor.replace(f"{unsent}\n{self.editor.text}".strip())
-        elif unsent:
+        # After a stop the user decides again, but in the fleet nobody may be watching.
+        goes_on = not remark or self.coder.is_in_fleet
+        to_edit, self._taken_back = [self._taken_back, "" if goes_on else unsent], ""
+        if any(to_edit):
+            self.editor.replace("\n".join(filter(None, [*to_edit, self.editor.text])))
+        if unsent and goes_on:
             self.send_prompt(unsent)
         elif not remark and self.coder.config.flag("code.suggest"):
             self._suggestion = Suggestion(self.coder, self.tally)

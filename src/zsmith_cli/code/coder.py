@@ -22,13 +22,14 @@ from zsmith import (
     ShellTool,
     WriteStdinTool,
     absolute_path,
+    choose_model,
     default_skills,
     one_line,
     sandbox_mechanism,
 )
 
 from ..browser.tools import BROWSER_TOOLS
-from .attachments import named_images
+from .attachments import images_for
 from .briefing import briefing
 from .sessions import Card, find_card, new_card, store_card
 from .undo import UndoableEditTool
@@ -54,6 +55,7 @@ class Coder(Agent):
         self.sandbox = sandbox_mechanism(config)
         self.editor = UndoableEditTool(self.tree)
         self.card = new_card(self.tree)
+        self.is_in_fleet = False
         self._news = ""
         self.with_system_prompt(briefing(config, self.tree, self.sandbox))
         self.with_tools(ShellTool(self.tree), WriteStdinTool(self.tree), self.editor)
@@ -88,7 +90,7 @@ class Coder(Agent):
         trial = self.fork().with_model(spec)
         trial._opened_model()
         if for_good:
-            self.config.remember("model", spec)
+            Config(self.name, self.settings).remember("model", spec)
         self._config, self._model = trial._config, trial._model
         if self.card.title:
             store_card(self.card._replace(model=spec), self.config)
@@ -104,7 +106,7 @@ class Coder(Agent):
 
     def take_session(self, name: str) -> None:
         """The conversation of a fleet's session, which the process before us may still hold."""
-        self.card = new_card(self.tree)._replace(id=name)
+        self.card, self.is_in_fleet = new_card(self.tree)._replace(id=name), True
         for _ in range(100):
             with contextlib.suppress(ConfigError):
                 self.with_session(name)
@@ -114,22 +116,31 @@ class Coder(Agent):
             self.resume(name, keep_model=False)
 
     def reset(self) -> None:
-        """The old conversation stays on disk."""
+        """The old conversation stays on disk. In the fleet the id must stay too."""
         self._holdings.close()
+        self._news = ""
+        if self.is_in_fleet:
+            self.clear_memory()
+            return
         self._conversation.close()
         self._start_conversation()
-        self.card, self._news = new_card(self.tree), ""
+        self.card = new_card(self.tree)
 
-    def work_on(self, prompt: str) -> Result:
+    def work_on(self, prompt: str, typed: str | None = None) -> Result:
+        """Only the `typed` part of a prompt can name images: piped text is not the user's own."""
+        images = images_for(prompt if typed is None else typed, self._opened_model(), self.config)
         title = self.card.title or one_line(prompt, 60)
-        self.card = Card(self.card.id, self.tree, title, self.config.text("model"))
+        self.card = Card(self.card.id, self.tree, title, self._model_to_resume())
         store_card(self.card, self.config)
         self.editor.begin_turn()
-        result = self.with_session(self.card.id).run(
-            self._news + prompt, images=named_images(prompt)
-        )
+        result = self.with_session(self.card.id).run(self._news + prompt, images=images)
         self._news = ""
         return result
+
+    def _model_to_resume(self) -> str:
+        """Also one that a key chose, or a new key would send the conversation to another vendor."""
+        choice = choose_model(self.config)
+        return self.config.text("model") or ("" if choice.classic else str(choice))
 
     def undo(self) -> list[str]:
         if names := self.editor.undo():

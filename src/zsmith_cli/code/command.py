@@ -51,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
         if options.resume is not None:
             coder.resume(options.resume, keep_model="model" in settings)
         if options.print or options.json or not is_terminal(sys.stdin):
-            return run_headless(coder, given_prompt(options), options.json)
+            return run_headless(coder, options)
         run_chat(coder, " ".join(options.prompt).strip())
     return 0
 
@@ -88,12 +88,13 @@ def list_conversations(coder: Coder) -> int:
     return 0
 
 
-def run_headless(coder: Coder, prompt: str, as_json: bool) -> int:
+def run_headless(coder: Coder, options: argparse.Namespace) -> int:
+    prompt, as_json = given_prompt(options), options.json
     if as_json:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
     add_fleet_tools(coder, gate := Gate(coder, nobody_there))
-    result = coder.with_user(gate).work_on(prompt)
+    result = coder.with_user(gate).work_on(prompt, " ".join(options.prompt) or None)
     return report_result(result._replace(text="") if as_json else result)
 
 

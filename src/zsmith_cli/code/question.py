@@ -57,8 +57,9 @@ class Question:
         """The answer that the editor's text now stands for, if any. A message is a "n"."""
         word, quiet = typed.strip().lower(), time.monotonic() - max(last_key, self._posed)
         if not is_entered:
-            is_settled = last_key > self._posed and quiet > SETTLING_SECONDS.get(typed, math.inf)
-            return typed if is_settled and typed in self._choices else ""
+            letter = typed.lower()
+            is_settled = last_key > self._posed and quiet > SETTLING_SECONDS.get(letter, math.inf)
+            return letter if is_settled and letter in self._choices else ""
         if not word and (self._request.explicit or quiet < SETTLING_SECONDS["y"]):
             return ""
         word = ANSWER_WORDS.get(word, word)

@@ -13,6 +13,7 @@ from zsmith import (
     VENDORS,
     ConfigError,
     choose_model,
+    did_you_mean,
     gguf_files,
     home_path,
     model_name,
@@ -98,7 +99,7 @@ def _compact(chat: Chat, keep: str) -> str:
 
 
 def _reset(chat: Chat, _operand: str) -> str:
-    hint = chat.resume_hint()
+    hint = "" if chat.coder.is_in_fleet else chat.resume_hint()
     chat.coder.reset()
     chat.tally.context_tokens = 0
     return f"This is a new conversation. {hint}"
@@ -158,7 +159,8 @@ def run_slash_command(chat: Chat, text: str) -> str:
     name, *operand = text.split(None, 1)
     command = SLASH_COMMANDS.get({"/exit": "/quit", "/?": "/help"}.get(name, name))
     if not command:
-        raise ConfigError(f"There is no command {name}. /help lists them.")
+        guess = did_you_mean(name, SLASH_COMMANDS)
+        raise ConfigError(f"There is no command {name}.{guess} /help lists them.")
     if chat.is_busy and not command.during_a_turn:
         raise ConfigError(f"{name} must wait for the turn to end. Ctrl-C stops it.")
     return command.run(chat, "".join(operand).strip())

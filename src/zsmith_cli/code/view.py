@@ -54,14 +54,15 @@ class TurnView:
     def show_call(self, tool: str, arguments: Json) -> None:
         self.add("", styled("● ", "cyan") + styled(described_call(tool, arguments), "bold"))
 
-    def replay(self, messages: Sequence[Message]) -> None:
+    def replay(self, messages: Sequence[Message], with_open_calls: bool = True) -> None:
         if len(messages) > REPLAYED_MESSAGES:
             self.say(f"… {counted(len(messages) - REPLAYED_MESSAGES, 'earlier message')}", "dim")
         for message in messages[-REPLAYED_MESSAGES:]:
             if message.text:
                 (self.show_prompt if message.role == "user" else self._stream)(message.text)
-            for call in message.blocks("tool_use"):
-                self.show_call(call["name"], call["input"])
+            if with_open_calls or message is not messages[-1]:
+                for call in message.blocks("tool_use"):
+                    self.show_call(call["name"], call["input"])
         self.add()
 
     def observe(self, event: Event) -> None:

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any
 
-from zsmith import Json, do_nothing, names_in, remove_tree
+from zsmith import Json, do_nothing, home_path, names_in, remove_tree
 
 from .loops import due_prompts, new_loop
 from .playbook import edit_playbook, read_playbook
@@ -161,6 +161,9 @@ class Fleet:
             with self._lock:
                 self._sessions.pop(session.id, None)
                 remove_tree(session.path())
+            for ending in (".jsonl", ".json"):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(home_path("code", "sessions", session.id + ending))
 
     def _family(self, parent: Session) -> list[Session]:
         children = (x for x in self._in_order() if x.record["parent"] == parent.id)
@@ -226,7 +229,7 @@ def _refuse_unmerged_work(sessions: list[Session]) -> None:
         if (tree := session.record["worktree"]) and has_unmerged_work(tree):
             raise FleetError(
                 f"{session.id} has unmerged work in {tree['path']}. Commit it and merge "
-                f"{tree['branch']}, or discard it with `zsmith fleet rm --force`."
+                f"{tree['branch']}, or discard it with `zsmith fleet rm --force {sessions[0].id}`."
             )
 
 

@@ -18,6 +18,7 @@ from zsmith import (
     TerminalProcess,
     child_environment,
     names_in,
+    one_line,
     without_terminal_codes,
 )
 
@@ -118,7 +119,8 @@ class Session:
         if not (self.terminal or self.is_code):
             raise FleetError(f"The session {self.id} has ended. Start a new one.")
         with self._lock:
-            self.update(inbox=[*self.record["inbox"], text])
+            title = self.record["title"] or (one_line(text, 60) if self.is_code else "")
+            self.update(inbox=[*self.record["inbox"], text], title=title)
             if not self.terminal:
                 self.start()
         self.deliver()

@@ -30,5 +30,6 @@ def _title(session: Json) -> str:
     marks = {"pinned": "*", "group": "[{}]", "parent": "(of {})"}
     words = [mark.format(session[field]) for field, mark in marks.items() if session[field]]
     title = " ".join([*words, session["title"] or session["cwd"]])
-    about = (session["approval"] or {}).get("text") or session.get("error")
+    call = session["approval"] and session["approval"]["text"].partition("\n--- ")[0]  # no diff
+    about = call or session.get("error")
     return one_line(f"{title}: {about}" if about else title, 120)

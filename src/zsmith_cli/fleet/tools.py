@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, TypedDict
 
-from zsmith import Json, Tool, current_scope, is_inside, one_line, tool, working_tree
+from zsmith import EditFileTool, Json, Tool, current_scope, is_inside, one_line, tool, working_tree
 
 from ..code.coder import Coder
 from ..options import MODES
@@ -47,7 +47,7 @@ class FleetTools:
         for name in (*SAFE.split(), *RISKY.split()):
             is_safe = name in SAFE.split()
             made = tool(getattr(self, name), name=f"agentd_{name}", safe=is_safe, parallel=is_safe)
-            vars(made)["aliases"] = {"from": "start"}
+            vars(made)["aliases"] = {"from": "start", **EditFileTool.aliases}
             if name.endswith(("create", "create_session", "input", "keys", "enqueue", "update")):
                 vars(made)["risk"] = self._reach
             yield made

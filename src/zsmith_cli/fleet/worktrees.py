@@ -23,7 +23,7 @@ from .wire import FleetError, fleet_path
 
 GIT = "git -c core.hooksPath=/dev/null -c core.fsmonitor=false"
 DIFF = f"{GIT} diff --no-ext-diff --no-textconv --no-color"
-HAS_COMMIT = """git rev-parse -q --verify HEAD >/dev/null ||
+HAS_COMMIT = """git rev-parse -q --verify HEAD >/dev/null 2>&1 ||
 { echo 'This needs a git repository with a commit.' >&2; exit 1; }"""
 CHANGES = f"""{HAS_COMMIT}
 {DIFF} "$1" -- || exit

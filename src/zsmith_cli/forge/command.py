@@ -69,7 +69,7 @@ def main(options: argparse.Namespace) -> int:
         roles.model_of(role)  # a missing one fails now
     forge.tidy_up()
     if options.prompt or not is_terminal(sys.stdin):
-        answer(forge, " ".join(options.prompt).strip() or given_prompt(options))
+        answer(forge, given_prompt(options))
     else:
         converse(forge)
     return 0

@@ -24,7 +24,14 @@ from .executor import run_steps
 from .history import History
 from .progress import Progress
 from .roles import Roles
-from .shelf import Stored, new_path, optional_writing, read_workflow, write_workflow
+from .shelf import (
+    Stored,
+    new_path,
+    optional_writing,
+    read_workflow,
+    stored_workflows,
+    write_workflow,
+)
 from .smithy import Smithy
 from .solver import Job, Outcome
 from .supervisor import Assignment, planned, replanned, with_parameters
@@ -124,9 +131,13 @@ class Forge:
             write_workflow(
                 source.path, kept._replace(parameters=defaults), source.failures + has_failed
             )
-        elif solved and not (source and _calls(solved) == _calls(source.workflow)):
+        elif solved and not (source and self._is_known(solved, source)):
             write_workflow(path := new_path(shelf, "workflow_{}.json"), solved)
             self._progress.note(f"To replay: zsmith forge --workflow {os.path.relpath(path)}")
+
+    def _is_known(self, solved: Workflow, source: Stored) -> bool:
+        known = (x.workflow for x in (source, *stored_workflows(self._folder)))
+        return any((x.goal, _calls(x)) == (solved.goal, _calls(solved)) for x in known)
 
 
 def _calls(workflow: Workflow) -> list[tuple[str, str, list[str]]]:

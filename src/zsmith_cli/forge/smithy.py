@@ -39,6 +39,10 @@ class Smithy:
             self._wishes.setdefault(name, purpose)
         return earlier
 
+    def give_up(self, name: str) -> None:
+        with self._lock:
+            self._wishes.pop(name, None)
+
     def lock_of(self, name: str) -> threading.Lock:
         with self._lock:
             return self._locks.setdefault(name, threading.Lock())
@@ -60,12 +64,14 @@ class Smithy:
                 _check_code(draft)
                 if not self._skips_tests:
                     report(f"testing {name}.py")
-                    self._test(draft)
+                    self._test(draft, problem)
                 break
             except Denied:
                 raise
             except ToolError as error:
                 on_failure(error)
+                if problem and not (old and draft.meta.get("test") == old.meta.get("test")):
+                    draft.meta.pop("test", None)  # it has never passed, and may be at fault itself
                 problem = str(error)
         if old is None or old.is_forges_own:  # a person's tool stays theirs
             draft.meta["forged"] = text_digest(draft.code)
@@ -83,11 +89,13 @@ class Smithy:
         fields = self._roles.ask("coder", brief, prompt.strip(), Draft)
         code = re.sub(r"(?s)\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", fields.pop("code"))
         meta = {**kept, "network": False, "display": False, **fields}
+        if last and len(fields["args"]) != len(kept["args"]) and self._skips_tests:
+            meta.pop("test", None)  # it no longer fits, and would hold up every later edit
         return ForgedScript(name, code.strip("\n") + "\n", meta)
 
-    def _test(self, draft: ForgedScript) -> None:
+    def _test(self, draft: ForgedScript, problem: str) -> None:
         if not _is_test(draft.meta.get("test")):
-            prompt = sections(tool=draft.usage, code=draft.code)
+            prompt = sections(tool=draft.usage, code=draft.code, what_went_wrong_before=problem)
             trial = self._roles.ask("tester", TESTER, prompt, Trial)
             files = {x["name"].rpartition("/")[2]: x["content"] for x in trial.get("files") or ()}
             moved = {x["name"]: x["name"].rpartition("/")[2] for x in trial.get("files") or ()}

@@ -75,7 +75,7 @@ class Solver:
         self._notes: list[str] = []
         self._searches: list[str] = []
         self._failures = 0
-        self._crash = self._held_answer = ""
+        self._crash = self._crash_before_search = self._held_answer = ""
         self._knows_other_wishes = self._has_created = False
 
     def solve(self) -> Outcome:
@@ -188,6 +188,7 @@ class Solver:
             if not self._job.toolbox.is_taken(name):
                 self._forge(name, None, decision["text"])
             elif name not in (script.name for script in self._job.toolbox.scripts()):
+                smithy.give_up(name)
                 raise ToolError(f"Another file has the name {name}.py. Choose another.")
         self._job.toolbox.mark_used(self._job.toolbox.read(name))
         self._has_created = True
@@ -220,13 +221,15 @@ class Solver:
         self._searches.append(f"Query: {query}\n")
         self._searches[-1] += elide(self._job.roles.search(query), SHOWN_OF_SEARCH, "")
         self._job.deeds.append(f"searched: {query}")
+        self._crash_before_search = self._crash
 
     def _chat(self, decision: Json) -> Outcome | None:
         self._report("answering")
         answer = self._held_answer or str(
             self._job.roles.ask("assistant", ASSISTANT, self._situation(SHOWN_TO_ASSISTANT)).strip()
         )
-        if self._crash or not answer:  # an explanation must not flow on as a result
+        is_excuse = self._crash and self._crash != self._crash_before_search
+        if is_excuse or not answer:  # an explanation must not flow on as a result
             raise GaveUp(answer or "The assistant gave no answer.")
         advised = [x.file for x in self._seen.values() if _advises_running(answer, x.file)]
         if advised and not self._held_answer:

@@ -41,9 +41,6 @@ class Config:
             for key, value in (given or {}).items()
             if value is not None
         }
-        for key in self._given:
-            if setting_of(key) not in SETTINGS:
-                CONSOLE.warn_once(f"{key} is not a key.{did_you_mean(key, keys_like(key))}")
         self._variables = {k: v for k, v in os.environ.items() if k.startswith("ZSMITH_") and v}
         self._found: dict[str, tuple[str, str] | None] = {}
         self._files = self._read_files()
@@ -51,6 +48,7 @@ class Config:
             agent = self._name_from_settings()
         self.agent = checked_agent_name(agent)
         self._files += self._read_files(self.agent)
+        self._warn_of_unknown_keys()
         self._files, self.skipped_keys = self._permitted_files()
         if self.skipped_keys:
             CONSOLE.warn_once(
@@ -77,6 +75,15 @@ class Config:
             ConfigFile(path, _read_settings(path), path != own)
             for path in dict.fromkeys((own, local))
         ]
+
+    def _warn_of_unknown_keys(self) -> None:
+        """A file may also be another program's, so there only what looks like a slip counts."""
+        for key in (x for x in self._given if setting_of(x) not in SETTINGS):
+            CONSOLE.warn_once(f"{key} is not a key.{did_you_mean(key, keys_like(key))}")
+        for file in self._files:
+            for key in [x for x in file.values if setting_of(x) not in SETTINGS][:10]:
+                if guess := did_you_mean(key, keys_like(key), 0.8):
+                    CONSOLE.warn_once(f"{key} in {file.path} is not a key.{guess}")
 
     def _name_from_settings(self) -> str:
         found = self._look_up("agent.name", self._permitted_files()[0])

@@ -20,7 +20,7 @@ from ..tools.textfiles import file_errors
 from ..tools.tree import path_inside
 from .consent import ensure_consent
 from .packages import declared_packages, venv_python, venv_with
-from .sweep import sweep_into
+from .sweep import sweep_into, with_new_paths
 from .toolbox import ForgedScript, Toolbox, own_path
 
 _OUTPUT_FOLDERS = ("products", "artifacts")
@@ -43,12 +43,8 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
             raise
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
     moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
-    # A line that names such a file must still lead the next step to it.
-    lines = (
-        moved.get(line.removeprefix(bench.scratch + os.sep).removeprefix("./"), line)
-        for line in text.split("\n")
-    )
-    return ForgedOutput("\n".join(lines if text else moved.values()), list(moved.values()))
+    text = with_new_paths(text, bench.scratch, moved) or "\n".join(moved.values())
+    return ForgedOutput(text, list(moved.values()))
 
 
 def try_forged(

@@ -256,7 +256,9 @@ class _TargetBuilder:
 
     def _context_window(self) -> int:
         general = self._key_of("context_window", "llm.context.window")
-        return self._config.integer(self._key_of("anthropic_context_window_tokens", general))
+        given = self._config.integer(self._key_of("anthropic_context_window_tokens", general))
+        betas = self._config.text(self._key_of("anthropic_betas", "claude.betas"))
+        return given or (1_000_000 if self._wire == "anthropic" and "context-1m" in betas else 0)
 
     def _claude_options(self) -> ClaudeOptions:
         config = self._config

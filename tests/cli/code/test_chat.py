@@ -186,3 +186,13 @@ def test_a_running_command_shows_the_end_of_its_output(chat, screen):
     screen.zsmith("code", "go").expect("  119").expect("running shell")
     assert "  116" not in screen.screen()
     settled(screen.keys("C-c"), "Stopped.")
+
+
+def test_an_image_that_is_named_during_a_turn_gets_a_turn_of_its_own(chat, screen, work):
+    write(work / "p.png", PNG)
+    wait = call("shell", command="until [ -e go ]; do sleep 0.1; done")
+    chat.will(wait, "First.", "Seen.")
+    screen.zsmith("code", "go").expect("Allow?").keys("Y").expect("running shell")
+    screen.send("Describe p.png").expect("queued: Describe"), write(work / "go", "")
+    settled(screen, "Seen.")
+    assert [part["type"] for part in prompts(chat)[1]] == ["image_url", "text"]

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support import PNG, PROGRAM, call, command, eventually, execute, write
+from support.replies import reply
 
 TOUCH = call("shell", command="touch made")
 APPROVE, ASK = (json.dumps({"reason": "why", "decision": x}) for x in ("approve", "ask_user"))
@@ -129,3 +130,20 @@ def test_a_signal_ends_the_command_and_the_session_goes_on(chat, code, work, sen
 def test_without_a_model_or_a_prompt_it_says_so():
     assert "No model is configured" in command("code", "-p", "hi").stderr
     assert command("code", "-p").returncode == 2
+
+
+def test_a_mention_of_an_image_never_fails_a_prompt_and_piped_text_names_none(chat, code, work):
+    write(work / "pointer.png", "version 1"), write(work / "real.png", PNG)
+    chat.will("ok", "ok")
+    done = code("-p", "Why is pointer.png broken?", input="real.png [#file:gone.png]")
+    assert done.stdout == "ok\n" and "pointer.png is not attached" in done.stderr
+    assert isinstance(chat.sent["messages"][1]["content"], str)
+    assert "not a PNG" in code("-p", "[#file:pointer.png]").stderr and len(chat.requests) == 1
+
+
+def test_a_new_key_does_not_move_a_conversation_to_another_vendor(chat, claude):
+    first = {"OPENAI_API_KEY": "made-up", "OPENAI_BASE_URL": f"{chat.url}/v1"}
+    both = {**first, "ANTHROPIC_API_KEY": "made-up", "ANTHROPIC_BASE_URL": claude.url}
+    chat.answer = lambda _: reply(chat.wire, "ok")
+    command("code", "-p", "one", env=first), command("code", "-cp", "two", env=both)
+    assert (len(chat.requests), claude.requests) == (2, [])

@@ -2,6 +2,7 @@ import concurrent.futures
 import json
 import os
 import sys
+import threading
 import time
 
 import pytest
@@ -30,6 +31,7 @@ def test_a_coding_session_from_start_to_removal(fleet, work, home):
     assert (home / "fleet/socket").stat().st_mode & 0o077 == 0
     fleet("rm", name)
     assert not fleet.sessions() and "No session" in fleet("logs", name, ok=False)
+    assert not list((home / "code/sessions").iterdir())
 
 
 def test_harnesses_and_presets_run_stand_ins(fleet, work, home, monkeypatch):
@@ -181,12 +183,26 @@ def test_the_bare_pyz_starts_its_daemon_and_sessions(fleet):
     fleet.logged(execute(sys.executable, PYZ, "fleet", "new", "hi").stdout.strip(), "Heard hi")
 
 
-def test_the_list_says_why_a_turn_failed(fleet):
-    answer = fleet.service.answer
-    fleet.service.answer = lambda _: Response({"error": {"message": "Bad key"}}, 401)
-    name = fleet("new", "one")
-    eventually(lambda: "Bad key" in fleet("ls"))
-    assert fleet("logs", name).count("Bad key") == 1
+def test_the_list_says_why_a_turn_failed_and_a_queued_prompt_goes_on(fleet):
+    answer, may_fail = fleet.service.answer, threading.Event()
+    failure = Response({"error": {"message": "Bad key"}}, 401)
+    fleet.service.answer = lambda _: may_fail.wait(30) and failure
+    name = fleet("new")
+    fleet("send", name, "one"), eventually(lambda: fleet.service.requests)
+    fleet("send", name, "two"), may_fail.set(), fleet.logged(name, "Bad key", times=2)
+    eventually(lambda: "one: " in fleet("ls") and "Bad key" in fleet("ls"))
+    assert fleet.service.sent["messages"][-1]["content"] == "two"
     fleet.service.answer = answer
-    fleet("send", name, "two"), fleet.logged(name, "Heard two")
+    fleet("send", name, "three"), fleet.logged(name, "Heard three")
     assert "Bad key" not in fleet("ls")
+
+
+def test_a_reset_lasts_when_the_session_is_taken_up_again(fleet):
+    name = fleet("new", "one")
+    fleet.logged(name, "Heard one")
+    with Tmux() as screen:
+        screen.zsmith("fleet", "attach", name).expect("detaches").send("/reset")
+        screen.expect("new conversation").send("two").expect("Heard two")
+    fleet("stop", name), fleet("send", name, "three"), fleet.logged(name, "Heard three")
+    said = [message["content"] for message in fleet.service.sent["messages"][1:]]
+    assert said == ["two", "Heard two", "three"]

@@ -34,7 +34,7 @@ def test_create_test_run_then_reuse_after_a_restart(cast, work):
 def test_only_what_compiles_and_passes_enters_the_cache(cast, work):
     drafts = [draft("def ("), draft(CRASH), draft(UPPER)]
     assert cast.forge("go", router=[CREATE, RUN], coder=drafts).stdout == "HI\n"
-    assert "does not compile" in cast.prompts["coder"][1] and len(cast.prompts["tester"]) == 1
+    assert "does not compile" in cast.prompts["coder"][1]
     assert 'File "upper.py", line 1' in cast.prompts["coder"][2]
     done = cast.forge("go", router=[decide("create", "bad")], coder=lambda _: draft(CRASH))
     assert (done.returncode, done.stdout, len(cast.prompts["coder"])) == (1, "", 3)
@@ -180,3 +180,30 @@ def test_on_a_terminal_it_shows_the_steps_asks_and_survives_ctrl_c(cast, work):
         terminal.expect("| print(sys.argv[1].upper())").expect("Allow it?").type("y\n")
         terminal.expect("✓\x1b[0m second").expect("HI\r\nforge> ").type("exit\n")
         assert terminal.wait() == 0 and terminal.output.count("Allow it?") == 1
+
+
+def test_a_test_that_never_passed_is_made_anew(cast):
+    double, trials = draft("import sys\nprint(int(sys.argv[1]) * 2)"), [{"args": ["abc"]}]
+    router = [decide("create", "2x"), decide("execute", "2x", "21")]
+    done = cast.forge(
+        "go", router=router, coder=lambda _: double, tester=[*trials, {"args": ["1"]}]
+    )
+    assert done.stdout == "42\n" and "invalid literal" in cast.prompts["tester"][1]
+
+
+def test_an_untested_change_of_arguments_takes_the_old_test_with_it(cast, work):
+    cache(work, "upper", UPPER, args=["a text"], test={"args": ["x"]})
+    both = draft("import sys\nprint(sys.argv[2])", args=["one", "two"])
+    router = [decide("edit", "upper"), decide("execute", "upper", "a", "b")]
+    cast.forge("go", "--skip-test", router=list(router), coder=[both])
+    done = cast.forge("go", router=router, coder=[both], tester=[{"args": ["x", "y"]}])
+    assert done.stdout == "b\n"
+
+
+def test_a_search_can_make_up_for_a_crash_and_piped_text_joins_the_request(cast, work):
+    cache(work, "upper", CRASH)
+    with Server() as searxng:
+        searxng.answer = lambda _: Response({"results": [{"url": "u", "content": "FOUND"}]})
+        option, router = f"-Dsearch.url={searxng.url}", [RUN, decide("search"), CHAT]
+        done = cast.forge("News?", option, input="PIPED", router=router, assistant=["Yes."])
+    assert done.stdout == "Yes.\n" and "News?\n\nPIPED" in cast.prompts["router"][0]

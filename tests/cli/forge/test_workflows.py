@@ -158,5 +158,7 @@ def test_jforges_file_loads_and_a_model_serves_only_steps_that_need_one(cast, wo
     path = workflow_file(work, step("s1", "upper")) if path.read_text() == before else None
     done = replay(path)
     assert done.returncode == 1 and "IndexError" in done.stderr and "No model" in done.stderr
-    assert cast.forge("--workflow", path, router=[decide("execute", "upper", "a")]).stdout == "A\n"
-    assert replay(next(work.glob("workflows/*"))).stdout == "A\n"
+    for _ in range(2):
+        done = cast.forge("--workflow", path, router=[decide("execute", "upper", "a")])
+    (saved,) = work.glob("workflows/*")
+    assert done.stdout == replay(saved).stdout == "A\n"
