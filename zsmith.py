@@ -3729,7 +3729,7 @@ class FunctionTool(Tool):
         if not callable(function):
             raise ConfigError(
                 f"{function!r:.60} is not a tool. Give a function or a Tool; a name goes in "
-                "tool(name=...), and a built-in is given to the agent as a member of Tools."
+                "tool(name=...), and a built-in is given like Tools.CALCULATOR."
             )
         named = function.func if isinstance(function, functools.partial) else function
         functools.update_wrapper(self, function, updated=())
@@ -7253,6 +7253,8 @@ class Generation:
             token, count = self._next_token(), count + 1
             if token is None or engine.api.vocab_is_eog(engine.vocab, token):
                 return self._reply("end_turn", count)
+            if self._echoes_a_result(token):
+                return Reply([], "end_turn", Usage(output_tokens=count))
             self._take(token)
             fixed, guess = self._take_fixed_text(limit - count)
             count += len(fixed)
@@ -7260,6 +7262,11 @@ class Generation:
                 return self._reply("end_turn", count)
             self._advance(token, fixed, guess if count < limit and engine.can_rewind else [])
         return self._reply("max_tokens", count)
+
+    def _echoes_a_result(self, token: int) -> bool:
+        """Up to this token, `<tool_response>` could have been a call, so none of it was shown."""
+        start = self._written[:20] + self._engine.piece(token)
+        return self._may_call and start.lstrip().startswith(b"<tool_r")
 
     def _advance(self, token: int, fixed: list[int], guess: list[int]) -> None:
         """A guess rides along in the batch. If the model then chooses it, that step is free."""
@@ -7696,10 +7703,7 @@ class LocalModel(Model):
         generate = functools.partial(self._generate, engine, rendered, prompt, opening, scope)
         with scope.cancel.holding(engine.lock):
             reply = generate(request)
-            is_empty = reply.stop == "end_turn" and all(
-                x["type"] == "thinking" for x in reply.content
-            )
-            if is_empty and request.tools:  # it opened a call and then named no tool
+            if request.tools and _leads_nowhere(reply, request.messages):
                 again = generate(request._replace(tool_choice="none"))
                 spent = reply.usage.output_tokens + again.usage.output_tokens
                 reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
@@ -7739,6 +7743,18 @@ class LocalModel(Model):
             config.number("local.top.p"),
             config.number("local.min.p"),
         )
+
+
+def _leads_nowhere(reply: Reply, history: Sequence[Message]) -> bool:
+    """It is empty, or makes the calls again that have just given the same results twice."""
+    if all(block["type"] == "thinking" for block in reply.content):
+        return reply.stop == "end_turn"
+    turns = [*(message.content for message in history[-4:]), reply.content]
+    gists = [
+        [(x["name"], x.get("input"), x.get("content")) for x in turn if "name" in x]
+        for turn in turns
+    ]
+    return len(gists) == 5 and all(gists) and gists[:3] == gists[2:]
 
 
 _prompt_cache = functools.cache(PromptCache)

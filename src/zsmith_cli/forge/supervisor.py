@@ -35,8 +35,8 @@ def planned(job: Job) -> Assignment | None:
     )
 
     def read(plan: Json) -> Assignment | None:
-        if plan["type"] == "workflow":
-            steps = list(map(step_from, plan.get("steps") or ()))
+        if plan["type"] == "workflow" and plan.get("steps"):  # small models leave them out
+            steps = list(map(step_from, plan["steps"]))
             return Assignment(Workflow(job.request, steps, _parameters(plan)).checked())
         source = offered.get(plan.get("workflow") or "") if plan["type"] == "reuse" else None
         return source and Assignment(with_parameters(source.workflow, _parameters(plan)), source)
@@ -84,9 +84,9 @@ def with_parameters(workflow: Workflow, given: dict[str, str]) -> Workflow:
 
 
 def _consult(job: Job, prompt: str, read: Callable[[Json], Read], fallback: str) -> Read | None:
-    job.progress.note("Planning")
     supervisor = job.roles.agent_for("supervisor", SUPERVISOR)
-    for _ in range(MOST_TRIES):
+    for attempt in range(MOST_TRIES):
+        job.progress.note(f"Planning again. {prompt}" if attempt else "Planning")
         try:
             return read(answer_of(supervisor, prompt, Plan))
         except BadPlan as problem:
@@ -96,7 +96,7 @@ def _consult(job: Job, prompt: str, read: Callable[[Json], Read], fallback: str)
         except (OutputError, ModelError, NetworkError) as error:
             prompt = str(error)
             break
-    job.progress.note(f"There is no valid plan. {prompt} {fallback}")
+    job.progress.note(f"{prompt} {fallback}")
     return None
 
 

@@ -32,7 +32,7 @@ from zsmith import (
 from ..options import add_settings_option, settings_of
 from .check import self_check
 from .convert import convert, is_smollm2
-from .hub import HubFile, Repository, partial_path, size_of
+from .hub import NO_ACCESS_ADVICE, HubFile, Repository, partial_path, size_of
 
 DEFAULT_MODEL = "Qwen/Qwen3-4B-GGUF:Q4_K_M"
 FALLBACK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -70,7 +70,8 @@ def default_model(settings: dict[str, object]) -> Path | None:
         raise
     except ZsmithError as error:
         problem = str(error)
-    CONSOLE.warn(f"Cannot use {DEFAULT_MODEL}. {problem} Taking {FALLBACK_MODEL} instead.")
+    cause = problem.removesuffix(NO_ACCESS_ADVICE).strip()  # the user has not named it
+    CONSOLE.warn(f"Cannot use {DEFAULT_MODEL}. {cause} Taking {FALLBACK_MODEL} instead.")
     return None
 
 

@@ -31,6 +31,7 @@ from zsmith import (
 )
 
 MOST_STALLED_ATTEMPTS = 3
+NO_ACCESS_ADVICE = "Check its name. A private or gated model needs HF_TOKEN."
 
 
 class HubFile(NamedTuple):
@@ -75,8 +76,7 @@ class Repository:
         with self._client.open("GET", url, self._timeouts, CancelToken(), headers) as response:
             problem = f"{self._endpoint} answered {response.status} for {self.name}."
             if response.status in (401, 403, 404):
-                advice = "Check its name. A private or gated model needs HF_TOKEN."
-                raise ZsmithError(f"{problem} {advice}")
+                raise ZsmithError(f"{problem} {NO_ACCESS_ADVICE}")
             if response.status not in (200, 206):
                 raise NetworkError(f"{problem} Try again later.")
             yield response

@@ -128,7 +128,7 @@ class FunctionTool(Tool):
         if not callable(function):
             raise ConfigError(
                 f"{function!r:.60} is not a tool. Give a function or a Tool; a name goes in "
-                "tool(name=...), and a built-in is given to the agent as a member of Tools."
+                "tool(name=...), and a built-in is given like Tools.CALCULATOR."
             )
         named = function.func if isinstance(function, functools.partial) else function
         functools.update_wrapper(self, function, updated=())

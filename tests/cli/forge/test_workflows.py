@@ -113,7 +113,7 @@ BAD_PLANS = [
     ([("a", "x"), ("a", "y")], "two steps have the id a"),
     ([("a", "x", "zz")], "depends on zz"),
     ([("a", "{{city}}")], "{{city}}, which has no value"),
-    ([], "1 to 200 steps"),
+    ([(f"s{number}", "x") for number in range(201)], "1 to 200 steps"),
 ]
 
 
@@ -129,7 +129,7 @@ def test_a_bad_plan_goes_back_or_is_refused_by_name(cast, work, steps, problem):
 @pytest.mark.parametrize("reply", ["Let me think.", plan(), {"type": "reuse", "workflow": "../x"}])
 def test_without_a_valid_plan_the_router_takes_over(cast, reply):
     done = cast.forge("go", supervisor=lambda _: reply, router=[decide("chat")], assistant=["Hi."])
-    assert done.stdout == "Hi.\n"
+    assert done.stdout == "Hi.\n" and (isinstance(reply, str) or cast.calls == 3)
 
 
 @pytest.mark.parametrize(

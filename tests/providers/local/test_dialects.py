@@ -94,6 +94,28 @@ def test_calls_prose_and_thinking_are_told_apart(in_engine, work):
     in_engine(what_the_template_writes_is_read_back, model=toy_model(work / "toy.gguf"))
 
 
+def a_stuck_model_is_made_to_answer():
+    config = {"log.sink": "none", "local.template": "chatml", "llm.require.first.tool.call": False}
+    again, counts, shown = '<tool_call>[{"name": "count", "arguments": {}}]</tool_call>', [], []
+
+    def run(*results):
+        counts[:] = results
+        count = tool(lambda: counts.pop(0), name="count", safe=True)
+        agent = Agent(tools=[count], config=config)
+        return agent.with_listener(lambda x: x.kind == "text" and shown.append(x.text)).chat("Go")
+
+    put_in_its_mouth(again, again, again, "Twelve.")
+    assert run(12, 12, 12) == "Twelve." and counts == [12]
+    put_in_its_mouth(again, again, again, "Rising.")
+    assert run(1, 2, 3) == "Rising." and counts == []
+    put_in_its_mouth(again, "<tool_response>7</tool_response>", "Seven.")
+    assert run(7) == "Seven." and "".join(shown) == "Twelve.Rising.Seven."
+
+
+def test_repeating_calls_or_copying_a_result_ends_in_an_answer(in_engine, work):
+    in_engine(a_stuck_model_is_made_to_answer, model=toy_model(work / "toy.gguf"))
+
+
 def whatever_it_generates_is_a_valid_call(seeds):
     for name, template in TEMPLATES.items():
         for seed in range(int(seeds)):

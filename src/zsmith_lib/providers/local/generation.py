@@ -56,6 +56,8 @@ class Generation:
             token, count = self._next_token(), count + 1
             if token is None or engine.api.vocab_is_eog(engine.vocab, token):
                 return self._reply("end_turn", count)
+            if self._echoes_a_result(token):
+                return Reply([], "end_turn", Usage(output_tokens=count))
             self._take(token)
             fixed, guess = self._take_fixed_text(limit - count)
             count += len(fixed)
@@ -63,6 +65,11 @@ class Generation:
                 return self._reply("end_turn", count)
             self._advance(token, fixed, guess if count < limit and engine.can_rewind else [])
         return self._reply("max_tokens", count)
+
+    def _echoes_a_result(self, token: int) -> bool:
+        """Up to this token, `<tool_response>` could have been a call, so none of it was shown."""
+        start = self._written[:20] + self._engine.piece(token)
+        return self._may_call and start.lstrip().startswith(b"<tool_r")
 
     def _advance(self, token: int, fixed: list[int], guess: list[int]) -> None:
         """A guess rides along in the batch. If the model then chooses it, that step is free."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+from collections.abc import Sequence
 
 from ...core.config import Config
 from ...core.console import CONSOLE
@@ -104,10 +105,7 @@ class LocalModel(Model):
         generate = functools.partial(self._generate, engine, rendered, prompt, opening, scope)
         with scope.cancel.holding(engine.lock):
             reply = generate(request)
-            is_empty = reply.stop == "end_turn" and all(
-                x["type"] == "thinking" for x in reply.content
-            )
-            if is_empty and request.tools:  # it opened a call and then named no tool
+            if request.tools and _leads_nowhere(reply, request.messages):
                 again = generate(request._replace(tool_choice="none"))
                 spent = reply.usage.output_tokens + again.usage.output_tokens
                 reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
@@ -147,6 +145,18 @@ class LocalModel(Model):
             config.number("local.top.p"),
             config.number("local.min.p"),
         )
+
+
+def _leads_nowhere(reply: Reply, history: Sequence[Message]) -> bool:
+    """It is empty, or makes the calls again that have just given the same results twice."""
+    if all(block["type"] == "thinking" for block in reply.content):
+        return reply.stop == "end_turn"
+    turns = [*(message.content for message in history[-4:]), reply.content]
+    gists = [
+        [(x["name"], x.get("input"), x.get("content")) for x in turn if "name" in x]
+        for turn in turns
+    ]
+    return len(gists) == 5 and all(gists) and gists[:3] == gists[2:]
 
 
 _prompt_cache = functools.cache(PromptCache)
