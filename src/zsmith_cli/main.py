@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -27,29 +28,34 @@ COMMANDS = {
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
+    if arguments and arguments[0] in COMMANDS:
+        return command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
+    if arguments[:1] == ["help"]:
+        return parse([*arguments[1:2], "--help"])
     parser = argparse.ArgumentParser(prog="zsmith", description="An AI agent harness.")
     parser.add_argument("--version", action="version", version=f"zsmith {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (module_name, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary)
-        if arguments[:1] == [name]:
-            module = importlib.import_module(f"zsmith_cli.{module_name}")
-            command.description = module.__doc__
-            command.set_defaults(main=module.main, parser=command)
-            module.configure(command)
-            return command.parse_intermixed_args(arguments[1:])
-    if arguments[:1] == ["help"]:
-        return parse([*arguments[1:2], "--help"])
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
     if not arguments:
         parser.print_help(sys.stderr)
         raise SystemExit(2)
     return parser.parse_args(arguments)
 
 
+def command_parser(name: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"zsmith_cli.{COMMANDS[name][0]}")
+    parser = argparse.ArgumentParser(prog=f"zsmith {name}", description=module.__doc__)
+    parser.set_defaults(main=module.main, parser=parser)
+    module.configure(parser)
+    return parser
+
+
 def main() -> int:
     # The command is not the user's script, so no folder is trusted for holding it.
     vars(sys.modules["__main__"])["ZSMITH_COMMAND"] = True
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that our children end with us
+    gc.freeze()  # what was imported stays, so no collection, not even the last, need look at it
     try:
         options = parse(sys.argv[1:])
         return int(options.main(options))

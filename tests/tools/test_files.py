@@ -227,18 +227,33 @@ def test_pathological_patterns_end(do, root):
 
 
 def test_the_shortcut_never_rules_out_a_match():
-    dice, pieces = (
-        random.Random(4),
-        ["a", "b", "AB", "c?", "a*", "|", ".", "(b|ca)", "(?:a|)", "[ab]", "(?i:c)", "(?!a)", "é"],
-    )
-    for _ in range(3000):
+    dice = random.Random(4)
+    pieces = [
+        "a",
+        "b",
+        "AB",
+        "c?",
+        "a*",
+        "|",
+        ".",
+        "(b|ca)",
+        "(?:a|)",
+        "[ab]",
+        "(?i:c)",
+        "(?!a)",
+        "é",
+        "[ab]{2}",
+        "[^aB]{3,}",
+        "\\w{3}",
+    ]
+    for _ in range(10_000):
         pattern = dice.choice(["", "(?i)"]) + "".join(dice.choices(pieces, k=3))
-        line = "".join(dice.choices("abcABCÉé", k=6))
-        seen = line.encode().lower() if pattern.startswith("(?i)") else line.encode()
-        assert not re.search(pattern, line) or any(
-            text in seen for text in zsmith._required_texts(pattern)
-        )
-    assert zsmith._required_texts(r"def \w+_(?:load|save)\(|class") == [b"def ", b"class"]
+        line = "".join(dice.choices("abcABCÉé ", k=8))
+        table, texts = zsmith._shortcut(pattern)
+        seen = line.encode().translate(table)
+        assert not re.search(pattern, line) or any(text in seen for text in texts), (pattern, line)
+    assert zsmith._shortcut(r"def \w+_(?:load|save)\(|class") == (None, [b"def ", b"class"])
+    assert zsmith._shortcut(r"\d{4}-")[1] == [b"\1" * 4]
 
 
 def test_the_unconfined_tools_and_the_default_root(home, work):

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from zsmith import CancelToken, Json, ProtocolError, ResponseReader, dump_json, parse_json
+from zsmith import CancelToken, Json, ProtocolError, ResponseReader, dump_json, parse_json, received
 
 TEXT, JSON = "text/plain; charset=utf-8", "application/json"
 
@@ -37,7 +37,7 @@ class Exchange(ResponseReader):
     def _receive_in_time(self) -> bytes:
         """One deadline for all of it, or a byte now and then would hold a thread for ever."""
         self.connection.settimeout(max(self._deadline - time.monotonic(), 0.001))
-        return self.connection.recv(65536)
+        return received(self.connection)
 
     @property
     def unread(self) -> bytes:

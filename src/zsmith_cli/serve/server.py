@@ -17,6 +17,7 @@ from zsmith import (
     ProtocolError,
     described_error,
     readable,
+    received,
 )
 
 from .exchange import Exchange, Refusal
@@ -95,8 +96,8 @@ class Server:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 early, wait = b"", self._timeout
                 while early := early or _first_bytes(connection, wait):
-                    exchange = Exchange(connection, early, self._timeout)
-                    self._handle(exchange)
+                    with contextlib.closing(Exchange(connection, early, self._timeout)) as exchange:
+                        self._handle(exchange)
                     if not exchange.keeps_alive or self._is_stopping:
                         return _linger(connection)
                     early, wait = exchange.unread, IDLE_SECONDS
@@ -161,8 +162,9 @@ def refuse(exchange: Exchange, refusal: Refusal) -> None:
 
 
 def _first_bytes(connection: socket.socket, seconds: float | None) -> bytes:
+    """It waits without a buffer, since most connections are idle most of the time."""
     connection.settimeout(seconds)
-    return connection.recv(65536)
+    return connection.recv(1, socket.MSG_PEEK) and received(connection)
 
 
 def _linger(connection: socket.socket) -> None:

@@ -11,7 +11,7 @@ from .cancel import CancelToken
 from .config import Config
 from .errors import NetworkError, reason_of
 from .http1 import ResponseReader, request_head
-from .link import USER_AGENT, AddressGuard, Link
+from .link import USER_AGENT, AddressGuard, Link, received
 from .routes import Address, split_url
 from .tls import certificate_advice, tls_context
 
@@ -103,7 +103,7 @@ class HttpResponse:
 
     def _receive(self) -> bytes:
         self._arm()
-        data: bytes = self._link.socket.recv(65536)
+        data = received(self._link.socket)
         self._cancel.check()
         return data
 
@@ -216,6 +216,7 @@ class HttpClient:
                 yield response
             keep = response._leaves_link_reusable() and len(self._idle) < _MAX_IDLE_CONNECTIONS
         finally:
+            response._reader.close()
             if keep:
                 self._idle.append(link)
             else:

@@ -39,6 +39,10 @@ class ResponseReader:
     def leaves_connection_usable(self) -> bool:
         return self._is_done and self._keeps_alive and self._place == len(self._buffer)
 
+    def close(self) -> None:
+        """`receive` is its owner's method, a cycle that would keep both until a full collection."""
+        self._receive = bytes
+
     def read_head(self) -> None:
         while self.status < 200:  # interim responses come first
             status_line = re.match(rb"HTTP/1\.([01]) +([1-5][0-9][0-9])\b", self._line())

@@ -76,7 +76,7 @@ class Link:
         target = f"[{host}]:{self.address.port}" if ":" in host else f"{host}:{self.address.port}"
         headers = {"Host": target, "User-Agent": USER_AGENT, **login}
         self.socket.sendall(request_head("CONNECT", target, headers))
-        answer = ResponseReader(lambda: self.socket.recv(65536), "CONNECT")
+        answer = ResponseReader(lambda: received(self.socket), "CONNECT")
         answer.read_head()
         if answer.status >= 300:
             raise ProtocolError(f"the proxy answered {answer.status}")
@@ -103,6 +103,12 @@ class Link:
     def close(self) -> None:
         if self.socket:
             self.socket.close()
+
+
+def received(connection: Any) -> bytes:
+    """`recv` shrinks a large buffer in place, which leaves a server's heap ever fuller of holes."""
+    buffer = bytearray(65536)
+    return bytes(buffer[: connection.recv_into(buffer)])
 
 
 def _resolved(address: Address) -> list[Any]:

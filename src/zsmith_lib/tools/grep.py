@@ -33,7 +33,7 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
         raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
     scope = current_scope()
     timeout = scope.config.duration("tools.search.timeout")
-    arguments = (root, paths, pattern, _required_texts(pattern), MOST_SEARCH_HITS + 1, timeout)
+    arguments = (root, paths, pattern, _shortcut(pattern), MOST_SEARCH_HITS + 1, timeout)
     codes = [function.__code__ for function in (_grep_in_child, _text_blocks, _matching_lines)]
     job = marshal.dumps((codes, arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
@@ -52,18 +52,26 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
     return "\n".join(hits) or "No matches."
 
 
-def _required_texts(pattern: str) -> list[bytes]:
-    """Plain texts of which every match holds one, in lower case if the pattern ignores case.
+def _shortcut(pattern: str) -> tuple[bytes | None, list[bytes]]:
+    """A table for `bytes.translate`, and texts of which every match then holds one.
 
     Looking for those first is many times faster than `re`. An empty text rules out nothing.
     """
     parser: Any = getattr(re, "_parser", None) or vars(re)["sre_parse"]
+    compiler: Any = getattr(re, "_compiler", None) or vars(re)["sre_compile"]
     try:
         tree = parser.parse(pattern)
-        texts = _texts_in(list(tree))
-    except MALFORMED:  # the parser is private, and may change
-        return [b""]
-    return [(text.lower() if tree.state.flags & re.IGNORECASE else text).encode() for text in texts]
+        texts = [text.encode() for text in _texts_in(list(tree))]
+        for kind, value in tree:  # a run of one class, such as [0-9]{12}, may say more
+            is_run = kind.name == "MAX_REPEAT" and [x.name for x, _ in value[2]] == ["IN"]
+            if is_run and value[0] > 2 * min(map(len, texts)):
+                fits = compiler.compile(value[2]).match
+                table = bytes(code > 127 or bool(fits(chr(code))) for code in range(256))
+                return table, [b"\1" * min(value[0], 100)]
+    except MALFORMED:  # those modules are private, and may change
+        return None, [b""]
+    table = bytes(range(256)).lower() if tree.state.flags & re.IGNORECASE else b""
+    return table or None, [text.translate(table or None) for text in texts]
 
 
 def _texts_in(nodes: list[Any]) -> list[str]:
@@ -80,7 +88,7 @@ def _texts_in(nodes: list[Any]) -> list[str]:
 
 # The next three functions run alone in the child, where no other name of this module exists.
 def _grep_in_child(
-    root: str, paths: list[str], pattern: str, texts: list[bytes], most: int, timeout: float | None
+    root: str, paths: list[str], pattern: str, shortcut: Any, most: int, timeout: float | None
 ) -> None:
     import os
     import re
@@ -88,13 +96,12 @@ def _grep_in_child(
 
     if timeout and hasattr(signal, "alarm"):
         signal.alarm(int(timeout) + 5)  # in case the parent is killed first
-    regex = re.compile(pattern)
-    ignores_case = bool(regex.flags & re.IGNORECASE)
+    regex, (table, texts) = re.compile(pattern), shortcut
     for path in paths:
         before, previous = 0, b""
         for block in _text_blocks(f"{root}/{path}", os):
             before, previous = before + previous.count(b"\n"), block
-            if any(map((block.lower() if ignores_case else block).__contains__, texts)):
+            if any(map((block.translate(table) if table else block).__contains__, texts)):
                 for number, line in _matching_lines(block, regex):
                     os.write(1, f"{path}:{before + number}: {line}\n".encode(errors="replace"))
                     if not (most := most - 1):
@@ -120,14 +127,10 @@ def _text_blocks(path: str, system: Any) -> Iterator[bytes]:
 
 
 def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
-    is_utf8 = (
-        block.isascii() or not block.decode(errors="ignore").isascii()
-    )  # as `read_file` judges
-    text = (
-        block.decode("utf-8" if is_utf8 else "cp1252", "replace")
-        .lstrip("\ufeff")
-        .replace("\r\n", "\n")
-    )
+    # As `read_file` judges it.
+    is_utf8 = block.isascii() or not block.decode(errors="ignore").isascii()
+    text = block.decode("utf-8" if is_utf8 else "cp1252", "replace")
+    text = text.lstrip("\ufeff").replace("\r\n", "\n")
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):
             start = max(0, found.start() - 100) if len(line) > 300 else 0
