@@ -81,7 +81,7 @@ __all__ = [
 ]
 
 
-# ========================================= core/errors.py =========================================
+# ======================================== core/errors.py
 # Every exception that zsmith raises. Each message ends in what to do next.
 
 
@@ -167,7 +167,7 @@ def reason_of(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-# ========================================= core/cancel.py =========================================
+# ======================================== core/cancel.py
 # The token that stops a run wherever it waits.
 
 
@@ -224,7 +224,7 @@ def do_nothing(*_given: object) -> None:
     """Stands in for a callback that nobody has given."""
 
 
-# ========================================== core/text.py ==========================================
+# ======================================== core/text.py
 # Making text safe to store, send and show.
 
 
@@ -337,7 +337,7 @@ def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-# ======================================== core/console.py =========================================
+# ======================================== core/console.py
 # The terminal: the one place that prints, and that reads a typed line.
 
 
@@ -498,7 +498,7 @@ def _read_buffered_line(stdin: TextIO) -> str:
 CONSOLE = Console()
 
 
-# ========================================= core/files.py ==========================================
+# ======================================== core/files.py
 # The one way to read, write and lock a file.
 
 
@@ -672,7 +672,7 @@ def small_text(*parts: str) -> str:
     return ""
 
 
-# ========================================== core/home.py ==========================================
+# ======================================== core/home.py
 # zsmith's home folder, and the names that an agent's own folder may have in it.
 
 
@@ -697,7 +697,7 @@ def checked_agent_name(name: object) -> str:
     return name
 
 
-# ======================================= core/properties.py =======================================
+# ======================================== core/properties.py
 # Java's properties format, read as people really write it.
 
 
@@ -796,7 +796,7 @@ def join_list(items: Sequence[object]) -> str:
     return ",".join(str(item).replace(",", "%2C") for item in items)
 
 
-# ======================================== core/settings.py ========================================
+# ======================================== core/settings.py
 # Every configuration key: its default, and whether a cloned folder may set it.
 
 
@@ -1002,7 +1002,7 @@ def keys_like(key: str) -> list[str]:
     return [k.replace("*", profile if k.startswith("models.") else parts[-1]) for k in SETTINGS]
 
 
-# ========================================= core/trust.py ==========================================
+# ======================================== core/trust.py
 # Which of the working folder's settings apply: a cloned folder must not take the user's key.
 
 
@@ -1060,7 +1060,7 @@ def is_model_path(text: str) -> bool:
     return text.lower().endswith(".gguf") or text.startswith(("/", ".", "~"))
 
 
-# ========================================= core/config.py =========================================
+# ======================================== core/config.py
 # One agent's view of the configuration chain.
 
 
@@ -1299,7 +1299,7 @@ def _working_folder() -> str:
         raise ConfigError("The working folder no longer exists. Change to another.") from None
 
 
-# ======================================== core/jsondata.py ========================================
+# ======================================== core/jsondata.py
 # Reading and writing JSON under the limits that every provider shares.
 
 
@@ -1364,7 +1364,7 @@ def without_none(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-# ======================================== core/conform.py =========================================
+# ======================================== core/conform.py
 # Checking a model's JSON against a schema, and converting what it plainly meant.
 
 
@@ -1567,7 +1567,7 @@ def _shown(value: Any) -> str:
     return one_line(dump_json(value), 80)
 
 
-# ========================================= core/events.py =========================================
+# ======================================== core/events.py
 # The one stream of events that feeds the console, the log and the user's listeners.
 
 
@@ -1595,7 +1595,7 @@ class Event(NamedTuple):
 Listener = Callable[[Event], object]
 
 
-# ======================================== core/holdings.py ========================================
+# ======================================== core/holdings.py
 # What tools keep open for one conversation, such as processes and a temporary folder.
 
 
@@ -1632,7 +1632,7 @@ def _close_all(held: dict[object, Closable]) -> None:
             held.popitem()[1].close()
 
 
-# ======================================== core/messages.py ========================================
+# ======================================== core/messages.py
 # A conversation's data: Anthropic-shaped blocks, whichever provider answers.
 #
 # Block types are `text`, `image`, `thinking`, `tool_use`, `tool_result` and `opaque`. Any block
@@ -1749,7 +1749,7 @@ def result_block(call: Json, content: str | list[Json], is_error: bool = False) 
     return {**block, "content": content, "is_error": is_error}
 
 
-# ========================================== core/log.py ===========================================
+# ======================================== core/log.py
 # Reporting about a run: log lines by channel and sink, and the progress line.
 
 
@@ -1855,7 +1855,7 @@ _LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
 }
 
 
-# ======================================== core/process.py =========================================
+# ======================================== core/process.py
 # The one way to run a program: without keys or a terminal, and bounded in time and output.
 
 
@@ -2076,7 +2076,7 @@ def end_process_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-# ========================================== core/user.py ==========================================
+# ======================================== core/user.py
 # The user, as an agent meets them: one replaceable interface for messages and approvals.
 
 
@@ -2118,7 +2118,7 @@ class _Nobody:
 NOBODY = _Nobody()
 
 
-# ========================================= core/scope.py ==========================================
+# ======================================== core/scope.py
 # What a model or a tool may know of the run that called it.
 
 
@@ -2307,7 +2307,7 @@ def _new_run_id() -> str:
     return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-{'89ab'[int(x[16], 16) % 4]}{x[17:20]}-{x[20:]}"
 
 
-# ====================================== core/console_user.py ======================================
+# ======================================== core/console_user.py
 # The default user interface: the person at the terminal.
 
 
@@ -2346,7 +2346,7 @@ def _shown_value(value: object) -> str:
 CONSOLE_USER = ConsoleUser()
 
 
-# ======================================= core/docstrings.py =======================================
+# ======================================== core/docstrings.py
 # A tool's description and its parameters', from a Google, NumPy or Sphinx docstring.
 
 
@@ -2397,7 +2397,7 @@ def _take_deeper(lines: list[str], than: str) -> list[str]:
     return taken
 
 
-# ======================================== core/formats.py =========================================
+# ======================================== core/formats.py
 # What our JSON Lines files share: a first line with their format, and damage that is skipped.
 
 
@@ -2418,7 +2418,7 @@ def warn_of_damage(lines: int, path: str) -> None:
         CONSOLE.warn_once(f"Skipped {counted(lines, 'damaged or cut-off line')} of {path}.")
 
 
-# ========================================= core/hints.py ==========================================
+# ======================================== core/hints.py
 # Evaluating postponed annotations alike on every supported Python.
 
 
@@ -2515,7 +2515,7 @@ def _may_be_in_hint(value: Any) -> bool:
     return from_typing or isinstance(value, (type, types.ModuleType)) or hasattr(value, "__args__")
 
 
-# ======================================== core/history.py =========================================
+# ======================================== core/history.py
 # What every provider demands of a history.
 
 
@@ -2545,7 +2545,7 @@ def _has_lone_surrogate(value: Any) -> bool:
     return isinstance(items, list) and any(map(_has_lone_surrogate, items))
 
 
-# ========================================= core/http1.py ==========================================
+# ======================================== core/http1.py
 # HTTP/1.1 as bytes, without I/O.
 #
 # `http.client` would do this too, but importing it and the e-mail parser behind it takes as long as
@@ -2661,7 +2661,7 @@ def _whole_number(text: str, base: int) -> int:
     return int(digits, base)
 
 
-# ========================================= core/routes.py =========================================
+# ======================================== core/routes.py
 # How a URL is reached: directly or through a proxy.
 
 
@@ -2741,14 +2741,14 @@ def _parse_proxy(url: str, scheme: str) -> Proxy:
     return Proxy(address, {"Proxy-Authorization": "Basic " + base64.b64encode(login).decode()})
 
 
-# ======================================== core/version.py =========================================
+# ======================================== core/version.py
 # The release number: the build reads it from here.
 
 
 __version__ = "0.1.0"
 
 
-# ========================================== core/link.py ==========================================
+# ======================================== core/link.py
 # One connection to a server: direct or through a proxy, and breakable from another thread.
 
 
@@ -2855,7 +2855,7 @@ def _resolved(address: Address) -> list[Any]:
     return socket.getaddrinfo(address.host.encode(), address.port, type=socket.SOCK_STREAM)
 
 
-# ========================================== core/tls.py ===========================================
+# ======================================== core/tls.py
 # Whom to trust over TLS. Verification is never switched off.
 
 
@@ -2913,7 +2913,7 @@ def certificate_advice(error: ssl.SSLCertVerificationError, context: ssl.SSLCont
     return advice
 
 
-# ========================================== core/http.py ==========================================
+# ======================================== core/http.py
 # The one way to call HTTP: kept-alive, cancellable, and bounded in time and size.
 
 
@@ -3162,7 +3162,7 @@ def _redirect_target(response: HttpResponse, has_body: bool) -> tuple[str, bool]
     return url, target == source
 
 
-# ========================================= core/images.py =========================================
+# ======================================== core/images.py
 # Images in prompts and in tool results.
 
 
@@ -3218,7 +3218,7 @@ def _read_image(source: object, limit: int) -> tuple[str, bytes]:
         raise ConfigError(f"Cannot read the image {path:.200}: {reason}. Check its path.") from None
 
 
-# ========================================= core/shapes.py =========================================
+# ======================================== core/shapes.py
 # From type hints to a JSON schema, and from checked JSON to values of those types.
 
 
@@ -3544,7 +3544,7 @@ def _text_shape(cls: Any) -> Shape | None:
     return Shape({"type": "string"}, cls) if is_path or name == "decimal.Decimal" else None
 
 
-# ======================================= core/parameters.py =======================================
+# ======================================== core/parameters.py
 # A function's parameters, under whatever partials and decorators it has.
 
 
@@ -3624,7 +3624,7 @@ def _parameter(name: str, hint: Any, default: Any) -> Member:
     return Member(name, hint, default)
 
 
-# ========================================== core/tool.py ==========================================
+# ======================================== core/tool.py
 # Tools: what a model may call.
 
 
@@ -3869,7 +3869,7 @@ def _parameter_shape(
     return description, reader.finish(shape)
 
 
-# ========================================= core/model.py ==========================================
+# ======================================== core/model.py
 # What the loop asks of a model, whatever runs it.
 
 
@@ -3937,7 +3937,7 @@ def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> 
         scope.emit("model_call", {**meta, "duration": time.monotonic() - started})
 
 
-# ==================================== core/terminal_process.py ====================================
+# ======================================== core/terminal_process.py
 # A program on a pseudo-terminal of ours, which goes on between the calls that talk to it.
 
 
@@ -4048,7 +4048,7 @@ def _with_controlling_terminal(launch: Launch) -> Launch:
     return launch._replace(prepare=lambda: (take_terminal(), launch.prepare and launch.prepare()))
 
 
-# ======================================= core/timestamps.py =======================================
+# ======================================== core/timestamps.py
 # ISO-8601 instants.
 
 
@@ -4077,7 +4077,7 @@ def now_iso() -> str:
     return iso_instant(time.time())
 
 
-# ==================================== providers/local/store.py ====================================
+# ======================================== providers/local/store.py
 # The models in `~/.zsmith/models`.
 
 
@@ -4140,7 +4140,7 @@ def _checked_gguf(path: str) -> str:
     return first_part if "-of-" in path and os.path.exists(first_part) else os.path.realpath(path)
 
 
-# ====================================== providers/logins.py =======================================
+# ======================================== providers/logins.py
 # Tokens from a vendor's own command-line login. They are read, never refreshed or written.
 #
 # Refreshing would mean posing as the vendor's program, and would log that program out.
@@ -4216,7 +4216,7 @@ CLOSED_LOGINS = {
 }
 
 
-# ====================================== providers/traits.py =======================================
+# ======================================== providers/traits.py
 # The capability table: which optional parts of a request each model takes.
 #
 # A model that is not listed takes none of them, since every model accepts that request.
@@ -4332,7 +4332,7 @@ def full_claude_name(part: str) -> str | None:
     return "claude-" + matches[0] if matches else None
 
 
-# ====================================== providers/vendors.py ======================================
+# ======================================== providers/vendors.py
 # The vendors, as data: another one that speaks a known wire costs one row.
 
 
@@ -4475,7 +4475,7 @@ KEY_SEARCH_ORDER = (
 VENDOR_ALIASES = {"claude": "anthropic", "xai": "grok", "google": "gemini", "lightmetal": "local"}
 
 
-# ====================================== providers/choice.py =======================================
+# ======================================== providers/choice.py
 # Which model an agent runs on, and why. Never a silent guess.
 
 
@@ -4627,7 +4627,7 @@ def _pulled_model(_config: Config) -> Choice | None:
     return Choice("local", path, "it was pulled last") if path else None
 
 
-# ===================================== providers/local/abi.py =====================================
+# ======================================== providers/local/abi.py
 # The ctypes shim to libllama.
 #
 # llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
@@ -4873,7 +4873,7 @@ def _load_installed_backends(library: Any, harmless_folder: str) -> None:
         os.chdir(previous)
 
 
-# ================================== providers/local/decoding.py ===================================
+# ======================================== providers/local/decoding.py
 # The one thread on which a context computes.
 #
 # Ctrl-C cannot reach a thread that is inside the library, so that must not be the caller's. And
@@ -4919,7 +4919,7 @@ class DecodeThread:
         return outcome.result()
 
 
-# ==================================== providers/local/gguf.py =====================================
+# ======================================== providers/local/gguf.py
 # A look at a GGUF's header, before llama.cpp allocates whatever that claims.
 
 
@@ -4964,7 +4964,7 @@ class GgufHeader:
             raise ValueError("its header is cut off") from None
 
 
-# =================================== providers/local/engine.py ====================================
+# ======================================== providers/local/engine.py
 # A loaded model and its context: tokens in, tokens out.
 
 
@@ -5185,7 +5185,7 @@ def default_threads() -> int:
     return count if count <= 4 else max(4, count // 2)
 
 
-# ==================================== providers/local/rules.py ====================================
+# ======================================== providers/local/rules.py
 # A grammar as data: written out as GBNF for llama.cpp, and followed here to see what it fixes.
 
 
@@ -5340,7 +5340,7 @@ class Follower:
         return [rest]
 
 
-# =================================== providers/local/grammar.py ===================================
+# ======================================== providers/local/grammar.py
 # From JSON schemas to grammars. What one cannot express is checked after generation.
 
 
@@ -5474,7 +5474,7 @@ def _counts(schema: Json, what: str) -> tuple[int, int | None]:
     return least, None if most > _LARGEST_REPEAT else max(most, least)
 
 
-# ================================== providers/local/dialects.py ===================================
+# ======================================== providers/local/dialects.py
 # How each family of models writes a tool call: a grammar for it, and the way back to arguments.
 
 
@@ -5675,7 +5675,7 @@ DIALECTS = (
 )
 
 
-# ================================ providers/local/jinja/values.py =================================
+# ======================================== providers/local/jinja/values.py
 # What a chat template can hold and do with it: plain data, and work that is paid for.
 
 
@@ -5824,7 +5824,7 @@ class Fuel:
         return self.made(found) if isinstance(key, slice) else found
 
 
-# ================================ providers/local/jinja/filters.py ================================
+# ======================================== providers/local/jinja/filters.py
 # The filters, tests and functions that chat templates use, as Hugging Face defines them.
 
 
@@ -6002,7 +6002,7 @@ def template_functions(fuel: Fuel) -> dict[str, Any]:
     }
 
 
-# ================================= providers/local/jinja/lexer.py =================================
+# ======================================== providers/local/jinja/lexer.py
 # A template's text as tokens, with Jinja's `trim_blocks` and `lstrip_blocks` switched on.
 
 
@@ -6076,7 +6076,7 @@ def _kept_escape(found: re.Match[str]) -> str:
     return found[0] if found[1] else "\\\\"
 
 
-# ============================== providers/local/jinja/expressions.py ==============================
+# ======================================== providers/local/jinja/expressions.py
 # Jinja's expressions, read into functions of the variables.
 
 
@@ -6253,7 +6253,7 @@ def _variable(name: str, names: Variables, _fuel: Fuel) -> Any:
     return names.get(name, UNDEFINED)
 
 
-# =============================== providers/local/jinja/template.py ================================
+# ======================================== providers/local/jinja/template.py
 # The part of Jinja that chat templates use. A GGUF's template is a stranger's program.
 
 
@@ -6455,7 +6455,7 @@ def _loop_state(items: list[Any], index: int) -> TemplateObject:
     return TemplateObject({**state, **ends})
 
 
-# ====================================== providers/target.py =======================================
+# ======================================== providers/target.py
 # Everything that a request to one model at one endpoint depends on.
 
 
@@ -6495,7 +6495,7 @@ class Target(NamedTuple):
         return f"{self.wire} {host} {self.model}"
 
 
-# =================================== providers/wires/framing.py ===================================
+# ======================================== providers/wires/framing.py
 # Cutting a byte stream into lines and server-sent events, wherever its chunks end.
 
 
@@ -6535,7 +6535,7 @@ def sse_events(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
         yield name, "\n".join(data)
 
 
-# ==================================== providers/wires/wire.py =====================================
+# ======================================== providers/wires/wire.py
 # What the wires share. A wire turns requests into bytes and bytes into replies, without I/O.
 
 
@@ -6785,7 +6785,7 @@ def without_fields(envelope: Json, paths: Collection[str]) -> Json:
     return envelope
 
 
-# ==================================== providers/local/turns.py ====================================
+# ======================================== providers/local/turns.py
 # A conversation as the messages and tools that a chat template takes.
 
 
@@ -6913,7 +6913,7 @@ def tool_guide(tools: list[Json]) -> str:
     return _TOOL_GUIDE.format(tools=spaced_json(tools)) if tools else ""
 
 
-# =================================== providers/local/format.py ====================================
+# ======================================== providers/local/format.py
 # A model's chat format: its template, and what trying that out has shown.
 
 
@@ -6995,7 +6995,7 @@ class ChatFormat:
         return re.sub(r"(?<!\\)\\ufdd([01])", lambda found: chr(0xFDD0 + int(found[1])), text)
 
 
-# ==================================== providers/wires/think.py ====================================
+# ======================================== providers/wires/think.py
 # Markers inside streamed text, which may be cut anywhere between two pieces.
 
 
@@ -7041,7 +7041,7 @@ def hold_back(text: str, marker: str) -> tuple[str, str]:
     return text, ""
 
 
-# =================================== providers/local/reading.py ===================================
+# ======================================== providers/local/reading.py
 # Telling a reply's thinking, prose and calls apart while its text arrives.
 
 
@@ -7136,7 +7136,7 @@ class ReplyText:
         return ""
 
 
-# =================================== providers/local/sampler.py ===================================
+# ======================================== providers/local/sampler.py
 # Choosing the next token, freely or under a grammar.
 
 
@@ -7220,7 +7220,7 @@ class Sampler:
             self._api.sampler_free(chain)
 
 
-# ================================= providers/local/generation.py ==================================
+# ======================================== providers/local/generation.py
 # One reply. The model writes freely until it opens a call; from there a grammar holds it.
 
 
@@ -7384,7 +7384,7 @@ class Generation:
         return Reply(content + calls, stop, Usage(output_tokens=count))
 
 
-# =================================== providers/local/library.py ===================================
+# ======================================== providers/local/library.py
 # Finding libllama on this machine.
 
 
@@ -7435,7 +7435,7 @@ def _library_under(prefix: str) -> str | None:
     return None
 
 
-# ================================= providers/local/lightmetal.py ==================================
+# ======================================== providers/local/lightmetal.py
 # LightMetal's own properties file, as a fallback for the `local.` keys.
 
 
@@ -7464,7 +7464,7 @@ def with_lightmetal_defaults(config: Config) -> Config:
     return config
 
 
-# =================================== providers/local/prompt.py ====================================
+# ======================================== providers/local/prompt.py
 # From a rendered prompt to tokens. Only the template makes control tokens; content never does.
 
 
@@ -7515,7 +7515,7 @@ def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:
     return tokens
 
 
-# =================================== providers/local/states.py ====================================
+# ======================================== providers/local/states.py
 # Evaluated prompts that are kept: in memory for other conversations, on disk for later starts.
 
 
@@ -7631,7 +7631,7 @@ def _checksum(data: bytearray) -> bytes:
     return binascii.crc32(data).to_bytes(4, "little")
 
 
-# ==================================== providers/local/model.py ====================================
+# ======================================== providers/local/model.py
 # A GGUF model that runs in this process.
 
 
@@ -7780,7 +7780,7 @@ def _named_template(name: str) -> str:
     return source
 
 
-# ====================================== providers/faults.py =======================================
+# ======================================== providers/faults.py
 # Telling a service's errors apart, so that only what can succeed is tried again.
 
 
@@ -7913,7 +7913,7 @@ def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
     return max(0.0, mktime_tz(date) - time.time()) if date else None
 
 
-# =================================== providers/wires/strict.py ====================================
+# ======================================== providers/wires/strict.py
 # Output schemas in the narrow form that providers can enforce.
 
 
@@ -7972,7 +7972,7 @@ def openai_schema_format(schema: Json) -> Json:
     return {"name": "answer", "schema": strict or schema, "strict": strict is not None}
 
 
-# ================================== providers/wires/anthropic.py ==================================
+# ======================================== providers/wires/anthropic.py
 # Anthropic's Messages API.
 
 
@@ -8191,7 +8191,7 @@ def _block_to_anthropic(block: Json) -> Json | None:
     return block if kind == "image" else vendor
 
 
-# =================================== providers/wires/gemini.py ====================================
+# ======================================== providers/wires/gemini.py
 # Google's Gemini API.
 
 
@@ -8384,7 +8384,7 @@ def _gemini_schema(schema: Any) -> Any:
     return cleaned
 
 
-# ================================= providers/wires/openai_chat.py =================================
+# ======================================== providers/wires/openai_chat.py
 # OpenAI's Chat Completions API, as OpenAI and the many compatible servers speak it.
 
 
@@ -8621,7 +8621,7 @@ def _chat_part(block: Json) -> Json:
     return {"type": "text", "text": block["text"]}
 
 
-# =================================== providers/wires/ollama.py ====================================
+# ======================================== providers/wires/ollama.py
 # Ollama's native chat API, the only one of its APIs that can size the context.
 
 
@@ -8740,7 +8740,7 @@ def _ollama_context_for(request: Request) -> int:
     return size
 
 
-# ============================== providers/wires/openai_responses.py ===============================
+# ======================================== providers/wires/openai_responses.py
 # OpenAI's Responses API, used statelessly: every output item is sent back in order.
 
 
@@ -8891,7 +8891,7 @@ def _responses_part(block: Json) -> Json:
     return {"type": "input_text", "text": block["text"]}
 
 
-# ====================================== providers/remote.py =======================================
+# ======================================== providers/remote.py
 # A model behind HTTP: one request, and the attempts that it may take.
 
 
@@ -9151,7 +9151,7 @@ def _json_or_text(text: str) -> object:
         return re.sub(r"(?s)<(style|script)\b.*?</\1>|<[^<>]*>", " ", text[:20000])
 
 
-# ====================================== providers/connect.py ======================================
+# ======================================== providers/connect.py
 # From a chosen model and the settings to something that answers.
 
 
@@ -9428,7 +9428,7 @@ def _ollama_url(host: str) -> str:
     return re.sub(r"://(0\.0\.0\.0)?(?=:|/|$)", "://127.0.0.1", host, count=1)
 
 
-# ===================================== providers/scripted.py ======================================
+# ======================================== providers/scripted.py
 # A model that follows a script, for testing agents offline.
 
 
@@ -9534,7 +9534,7 @@ def _request_problem(request: Request) -> str | None:
     return history_problem(request.messages)
 
 
-# ===================================== confine/repository.py ======================================
+# ======================================== confine/repository.py
 # A working tree's layout: where git writes, and the files that git or zsmith would obey.
 
 
@@ -9603,7 +9603,7 @@ def git_folders(tree: str) -> list[str]:
     return [own] if any(is_inside(own, folder) for folder in modules) else []
 
 
-# ======================================= confine/policy.py ========================================
+# ======================================== confine/policy.py
 # What a confined command may reach, whichever mechanism enforces it.
 
 
@@ -9667,7 +9667,7 @@ def looking_policy(config: Config, tree: str) -> Policy:
     return reading_policy(config).plus("read", written)
 
 
-# ===================================== confine/bubblewrap.py ======================================
+# ======================================== confine/bubblewrap.py
 # Confinement by bubblewrap: a view of the files of its own, and no other process or network.
 
 
@@ -9731,7 +9731,7 @@ def _bound_sockets() -> Iterator[str]:
                     yield os.path.realpath(path)
 
 
-# ======================================= confine/seccomp.py =======================================
+# ======================================== confine/seccomp.py
 # A seccomp filter for what Landlock leaves open: sockets, and typing into a terminal.
 
 
@@ -9776,7 +9776,7 @@ def _when(value: int, *then: Instruction) -> list[Instruction]:
     return [(_BPF_IF_EQUAL, 0, len(then), value), *then]
 
 
-# ====================================== confine/landlock.py =======================================
+# ======================================== confine/landlock.py
 # Confinement by Landlock and seccomp, which are in the kernel and need nothing installed.
 
 
@@ -9893,7 +9893,7 @@ class _SelfRestriction:
         return result
 
 
-# ====================================== confine/seatbelt.py =======================================
+# ======================================== confine/seatbelt.py
 # Confinement on macOS, by `sandbox-exec`.
 
 
@@ -9924,7 +9924,7 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
     return launch._replace(command=command)
 
 
-# ====================================== confine/mechanism.py ======================================
+# ======================================== confine/mechanism.py
 # Which sandbox works on this machine, and starting a program in it.
 
 
@@ -9980,7 +9980,7 @@ def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
     return {name: os.path.join(scratch, caches[name]) for name in closed}
 
 
-# ======================================== confine/watch.py ========================================
+# ======================================== confine/watch.py
 # Noticing the changes that a sandbox could not stop, such as a new `app.properties`.
 
 
@@ -10040,7 +10040,7 @@ def _commanding_lines(config: str) -> list[tuple[str, str]]:
     return lines
 
 
-# ======================================= forged/packages.py =======================================
+# ======================================== forged/packages.py
 # The packages that a script declares in its PEP 723 header, and a venv that holds them.
 
 
@@ -10094,7 +10094,7 @@ def venv_python(venv: str) -> str:
     return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-# ======================================= tools/textfiles.py =======================================
+# ======================================== tools/textfiles.py
 # Reading, writing and editing a user's file for a model, without harming what else it holds.
 
 
@@ -10225,7 +10225,7 @@ def _encoded(text: str, encoding: str, errors: str) -> bytes:
         raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
 
 
-# ======================================== tools/changes.py ========================================
+# ======================================== tools/changes.py
 # Changes to several files: made together or not at all, and shown as a diff.
 
 
@@ -10318,7 +10318,7 @@ def _moved_down(header: str, lines: int) -> str:
     return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + lines), header)
 
 
-# ======================================= forged/toolbox.py ========================================
+# ======================================== forged/toolbox.py
 # The forged tools of a folder: `tools/<name>.py`, each with its `<name>.meta.json`.
 
 
@@ -10428,7 +10428,7 @@ class Toolbox:
         return folder_lock(home_path("approvals"))
 
 
-# ======================================= forged/consent.py ========================================
+# ======================================== forged/consent.py
 # What a forged tool needs beyond the bare sandbox, and the user's approval of that.
 
 
@@ -10466,7 +10466,7 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
             write_atomically(record, b"")
 
 
-# ========================================= tools/tree.py ==========================================
+# ======================================== tools/tree.py
 # A folder as a boundary: paths that stay inside it, and the files that it holds.
 
 
@@ -10554,7 +10554,7 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
     return len(parts) in reached
 
 
-# ======================================== forged/sweep.py =========================================
+# ======================================== forged/sweep.py
 # Rescuing the files that a tool left in its scratch folder. Nothing is ever overwritten.
 
 
@@ -10602,7 +10602,7 @@ def _rescue(entry: os.DirEntry[str], target: str) -> str:
     return path
 
 
-# ======================================= forged/running.py ========================================
+# ======================================== forged/running.py
 # Running a forged tool in the sandbox: for real, or as a test that leaves nothing behind.
 
 
@@ -10739,7 +10739,7 @@ class ForgedTool(RootedTool):
         return "\n".join([text, *(f"Saved {name}" for name in swept if name not in text)])
 
 
-# ======================================== mcp/protocol.py =========================================
+# ======================================== mcp/protocol.py
 # What both sides of the Model Context Protocol must agree on.
 
 
@@ -10779,7 +10779,7 @@ def mcp_header(text: str) -> str:
     return f"=?base64?{binascii.b2a_base64(text.encode(), newline=False).decode()}?="
 
 
-# ========================================== mcp/pipes.py ==========================================
+# ======================================== mcp/pipes.py
 # An MCP server as a child process, with one JSON message on each line.
 
 
@@ -10878,7 +10878,7 @@ class PipeChannel:
         end_process_group(self._process)
 
 
-# ======================================= mcp/streamable.py ========================================
+# ======================================== mcp/streamable.py
 # An MCP server behind a URL: Streamable HTTP.
 
 
@@ -10941,7 +10941,7 @@ class HttpChannel:
         self._client.close()
 
 
-# ========================================= mcp/client.py ==========================================
+# ======================================== mcp/client.py
 # One MCP server, as its client sees it. It is started when needed, and again if it has ended.
 
 
@@ -11098,7 +11098,7 @@ def _expanded(text: str) -> str:
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
 
 
-# ========================================== mcp/offer.py ==========================================
+# ======================================== mcp/offer.py
 # An MCP server's tools as ours.
 
 
@@ -11193,7 +11193,7 @@ def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Too
     return list(tools.values())
 
 
-# ========================================= memory/bm25.py =========================================
+# ======================================== memory/bm25.py
 # Ranking texts for a query, by BM25.
 
 
@@ -11218,7 +11218,7 @@ def bm25_scores(query: str, texts: Sequence[str]) -> list[float]:
     return scores
 
 
-# ======================================== memory/pages.py =========================================
+# ======================================== memory/pages.py
 # The Java version's record format: XHTML pages whose `dt` and `dd` pairs are the fields.
 
 
@@ -11324,7 +11324,7 @@ def parse_record(data: bytes) -> dict[str, str]:
     return {"".join(name): "".join(value) for name, value in zip(texts["dt"], texts["dd"])}
 
 
-# ================================== memory/conversation_view.py ===================================
+# ======================================== memory/conversation_view.py
 # A conversation as markup that reads like a chat.
 
 
@@ -11366,7 +11366,7 @@ def _call_markup(call: Json, result: Json) -> str:
     )
 
 
-# ======================================= memory/indexes.py ========================================
+# ======================================== memory/indexes.py
 # The index pages, which are for people: records are never read from them.
 
 
@@ -11445,7 +11445,7 @@ def write_root_index(root: str) -> None:
     write_atomically(os.path.join(root, "index.html"), page)
 
 
-# ======================================== memory/table.py =========================================
+# ======================================== memory/table.py
 # A folder of record pages that many processes share.
 #
 # The pages are the truth. A disposable cache, `.cache` in the folder, only spares parsing those
@@ -11709,7 +11709,7 @@ def _claim_path(staged: str, path: str) -> None:
         os.rename(staged, path)  # this file system has no links
 
 
-# ======================================= memory/episodes.py =======================================
+# ======================================== memory/episodes.py
 # Episodic memory: what an agent keeps from one conversation for the next.
 
 
@@ -11841,7 +11841,7 @@ class EpisodicMemoryStore:
         self._keep(entry["content"], kind, timestamp if is_standard else iso_instant(instant))
 
 
-# ======================================== memory/recall.py ========================================
+# ======================================== memory/recall.py
 # Memory as a model meets it: three tools, and the newest memories in its system prompt.
 
 
@@ -11933,7 +11933,7 @@ def _injected_line(episode: Episode) -> str:
     return f"- [{episode.timestamp[:10]} {episode.type or 'other'}] {text}"
 
 
-# ===================================== memory/improvements.py =====================================
+# ======================================== memory/improvements.py
 # The improvement log: an agent's reports on its own instructions, for a person to read.
 
 
@@ -11994,7 +11994,7 @@ class ImprovementTool(Tool):
         return "Recorded." if is_new else "That gap is already on record."
 
 
-# ===================================== memory/transcripts.py ======================================
+# ======================================== memory/transcripts.py
 # Transcripts: each run's whole conversation, as a page under its run id.
 
 
@@ -12085,7 +12085,7 @@ def save_transcript(scope: RunScope, history: Sequence[Message], outcome: str, t
         scope.notice("not_saved", f"The transcript was not saved. {error}")
 
 
-# ===================================== recording/recorder.py ======================================
+# ======================================== recording/recorder.py
 # Writing a recording: JSON Lines, a format line first, then one line for each event.
 
 
@@ -12127,7 +12127,7 @@ class Recorder:
             CONSOLE.warn_once(f"Cannot write {self._path} ({error.strerror}); not recording.")
 
 
-# ====================================== recording/records.py ======================================
+# ======================================== recording/records.py
 # Reading a recording, however it was cut or damaged.
 
 
@@ -12199,7 +12199,7 @@ def usage_in(record: Json) -> Usage:
     return Usage(*(int(record[name]) for name in Usage._fields))
 
 
-# ====================================== recording/report.py =======================================
+# ======================================== recording/report.py
 # What each run cost.
 
 
@@ -12309,7 +12309,7 @@ def _reports_of(records: list[Json]) -> dict[str, RunReport]:
     return {run_id: report_of(own) for run_id, own in records_by_run(records).items()}
 
 
-# ==================================== recording/diagnostics.py ====================================
+# ======================================== recording/diagnostics.py
 # Whether a run's cost was avoidable. Each rule is arithmetic over recorded fields.
 
 
@@ -12489,7 +12489,7 @@ def _tally(counts: dict[str, int]) -> str:
     return f" ({', '.join(f'{name}: {count}' for name, count in counts.items())})" if counts else ""
 
 
-# ======================================= recording/spans.py =======================================
+# ======================================== recording/spans.py
 # Events as OpenTelemetry spans, under its GenAI conventions and in OTLP's JSON form.
 
 
@@ -12573,7 +12573,7 @@ def _otlp_value(value: object) -> Json:
     return {"intValue" if isinstance(value, int) else "stringValue": str(value)}
 
 
-# ======================================= recording/otlp.py ========================================
+# ======================================== recording/otlp.py
 # Sending spans to a collector over OTLP/HTTP, from a thread that no run waits for.
 
 
@@ -12671,7 +12671,7 @@ def _otlp_headers(config: Config) -> dict[str, str]:
     return {pair[1]: pair[2] for pair in pairs if pair}
 
 
-# ===================================== recording/observers.py =====================================
+# ======================================== recording/observers.py
 # Who records a run.
 
 
@@ -12686,7 +12686,7 @@ def observers_for(config: Config, inherited: list[Listener]) -> list[Listener]:
     return observers
 
 
-# ===================================== skills/frontmatter.py ======================================
+# ======================================== skills/frontmatter.py
 # The top-level texts of a Markdown file's YAML header, read as leniently as people write them.
 
 
@@ -12752,7 +12752,7 @@ def _fold_lines(text: str) -> str:
     return re.sub(r"\n+", lambda breaks: breaks[0][1:] or " ", text)
 
 
-# ======================================== skills/store.py =========================================
+# ======================================== skills/store.py
 # Skills: folders with a SKILL.md, in layers.
 
 
@@ -12860,7 +12860,7 @@ def _skill_name(given: str, path: str) -> str:
     return name
 
 
-# ======================================== skills/offer.py =========================================
+# ======================================== skills/offer.py
 # Skills as a model meets them: a catalogue and `load_skill`, or their whole text.
 
 
@@ -12950,7 +12950,7 @@ def _instructions(skill: Skill) -> str:
     )
 
 
-# ========================================= tools/basic.py =========================================
+# ======================================== tools/basic.py
 # The built-in tools that need nothing but the user.
 
 
@@ -13023,7 +13023,7 @@ def _with_speaker(text: str) -> str:
     return f"[{scope.config.agent}] {text}" if scope.depth else text
 
 
-# ======================================= tools/clipboard.py =======================================
+# ======================================== tools/clipboard.py
 # The system clipboard, through whichever program this desktop has for it.
 
 
@@ -13087,7 +13087,7 @@ def _use_clipboard(text: str | None) -> str:
     return output
 
 
-# ========================================= tools/edit.py ==========================================
+# ======================================== tools/edit.py
 # The one `edit_file`: within a root folder, or for a coding agent, in its working tree.
 
 
@@ -13209,7 +13209,7 @@ def _edited(data: bytes | None, edit: Json) -> tuple[bytes, int]:
     return replace_text(data, old, new, edit.get("replace_all", False))
 
 
-# ========================================= tools/grep.py ==========================================
+# ======================================== tools/grep.py
 # Searching files for a regular expression.
 #
 # `re` has no timeout and holds the interpreter's lock, so the search runs in a child process.
@@ -13336,7 +13336,7 @@ def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int,
             yield number, line[start : start + 300].strip()
 
 
-# ========================================= tools/files.py =========================================
+# ======================================== tools/files.py
 # The file tools: seven that stay inside a root folder, and two that go anywhere.
 
 
@@ -13451,7 +13451,7 @@ def write_any_file_tool(
     return _written(path, content, append)
 
 
-# ======================================= tools/programs.py ========================================
+# ======================================== tools/programs.py
 # Tools that run a program: `execute_script`, and the one that launches an application.
 
 
@@ -13523,7 +13523,7 @@ def _split_words(text: str, failure: type[Exception]) -> list[str]:
         ) from None
 
 
-# ======================================== tools/search.py =========================================
+# ======================================== tools/search.py
 # `web_search`: through a SearXNG server if one is set, else through the model's provider.
 
 
@@ -13605,7 +13605,7 @@ def _search_searxng(query: str, scope: RunScope) -> str:
     return "\n\n".join(entry.strip() for entry in entries) or "Nothing was found."
 
 
-# ======================================= tools/htmltext.py ========================================
+# ======================================== tools/htmltext.py
 # A web page as readable text: headings, lists, tables and links, without the machinery.
 
 
@@ -13718,7 +13718,7 @@ def html_to_text(markup: str, url: str) -> str:
     return page.text()
 
 
-# ========================================== tools/web.py ==========================================
+# ======================================== tools/web.py
 # `fetch_url` and `check_link`. A model chooses their URLs, so they keep to the public web.
 
 
@@ -13817,7 +13817,7 @@ def _page_text(data: bytes, content_type: str, url: str) -> str:
     return html_to_text(text, url) if is_html else text
 
 
-# ======================================== tools/catalog.py ========================================
+# ======================================== tools/catalog.py
 # The built-in tools by name.
 
 
@@ -13858,7 +13858,7 @@ CLASSIC_TOOLS = (
 BUILT_IN_TOOLS: dict[str, Tool] = {made.name: made for made in (*CLASSIC_TOOLS, web_search_tool)}
 
 
-# ======================================= tools/workspace.py =======================================
+# ======================================== tools/workspace.py
 # What one conversation's shell commands share: a sandbox, a temporary folder, live processes.
 
 
@@ -13962,7 +13962,7 @@ class LiveCommand:
         return unread.text()
 
 
-# ========================================= tools/shell.py =========================================
+# ======================================== tools/shell.py
 # The tools `shell` and `write_stdin`.
 
 
@@ -14097,7 +14097,7 @@ class WriteStdinTool(WorkspaceTool):
         return "explicit" if workspace.mechanism and not command.watch else "risky"
 
 
-# ========================================= agent/meter.py =========================================
+# ======================================== agent/meter.py
 # How many tokens the next request will have.
 
 
@@ -14146,7 +14146,7 @@ class TokenMeter:
             self._correction = tokens - self._estimate * self.scale
 
 
-# ======================================== agent/session.py ========================================
+# ======================================== agent/session.py
 # A conversation's file: JSON Lines, a format line first, then each step as it happens.
 
 
@@ -14234,7 +14234,7 @@ class SessionFile:
             self.close()
 
 
-# ===================================== agent/conversation.py ======================================
+# ======================================== agent/conversation.py
 # A history that stays valid, however a run ends.
 
 
@@ -14394,7 +14394,7 @@ def _unbound(messages: list[Message]) -> list[Message]:
     return [Message(message.role, message.content) for message in messages]
 
 
-# ======================================= agent/awaiting.py ========================================
+# ======================================== agent/awaiting.py
 # Running a coroutine for synchronous code.
 
 
@@ -14456,7 +14456,7 @@ def _loop_for(scope: RunScope) -> asyncio.AbstractEventLoop:
         return next(loop for loop in loops if loop not in blocked)
 
 
-# ========================================= agent/hooks.py =========================================
+# ======================================== agent/hooks.py
 # Hooks: functions and commands that watch, change or veto a prompt or a tool call.
 
 
@@ -14556,7 +14556,7 @@ def _printed_value(output: str, field: str) -> Any:
     raise ConfigError(f'it must print nothing or {{"{field}": ...}}. Send its log to stderr.')
 
 
-# ======================================== agent/output.py =========================================
+# ======================================== agent/output.py
 # Typed answers: the schema that is asked for, and reading the model's text as that type.
 
 
@@ -14612,7 +14612,7 @@ def _json_in(text: str) -> Any:
     raise Mismatch("", f"it is not valid JSON ({problem})")
 
 
-# ========================================= agent/task.py ==========================================
+# ======================================== agent/task.py
 # What goes into a run, and what comes out of it.
 
 
@@ -14656,7 +14656,7 @@ def stop_warning(result: Result) -> str:
     return str(result.error or STOP_WARNINGS[result.stop_reason])
 
 
-# ====================================== agent/background.py =======================================
+# ======================================== agent/background.py
 # The synchronous loop on a thread of its own, for `arun` and `stream`.
 
 
@@ -14794,7 +14794,7 @@ class EventStream:
             self._items.close()
 
 
-# ========================================= agent/batch.py =========================================
+# ======================================== agent/batch.py
 # Many prompts, each in a conversation of its own: on threads, or on any executor.
 
 
@@ -14889,7 +14889,7 @@ def _progress_bar(done: int, total: int, failures: int) -> str:
     return f"[{bar}] {done:,} of {total:,}" + (f", {failures:,} failed" if failures else "")
 
 
-# ======================================== agent/results.py ========================================
+# ======================================== agent/results.py
 # From whatever a tool returns to what the model reads.
 
 
@@ -14973,7 +14973,7 @@ def _fields_of(value: Any) -> Any:
     return value if isinstance(value, Mapping) else None
 
 
-# ======================================== agent/summary.py ========================================
+# ======================================== agent/summary.py
 # Asking the model to sum up the older part of a conversation.
 
 
@@ -15029,7 +15029,7 @@ def _excerpt_line(role: str, block: Json, longest: int) -> str:
     return f"{role}: {elide(text, longest, '')}" if text else ""
 
 
-# ======================================== agent/context.py ========================================
+# ======================================== agent/context.py
 # Keeping a conversation inside the model's context window.
 
 
@@ -15181,7 +15181,7 @@ def _is_summary(message: Message) -> bool:
     return message.role == "user" and message.text.startswith(SUMMARY_MARK)
 
 
-# ======================================= agent/subagent.py ========================================
+# ======================================== agent/subagent.py
 # Another agent as a tool.
 
 
@@ -15282,7 +15282,7 @@ _REFUSED_DELEGATIONS = {
 }
 
 
-# ====================================== agent/definition.py =======================================
+# ======================================== agent/definition.py
 # What an agent is made of, apart from any conversation with it.
 
 
@@ -15552,7 +15552,7 @@ def _as_tools(given: Iterable[Any], sandbox_root: Callable[[], str]) -> Iterator
             yield FunctionTool(item)
 
 
-# ====================================== agent/permissions.py ======================================
+# ======================================== agent/permissions.py
 # Whether a tool call may run: by the settings, else by asking the user.
 
 
@@ -15600,7 +15600,7 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
         raise Denied(f"The user declined this call to {request.tool}.")
 
 
-# ========================================= agent/calls.py =========================================
+# ======================================== agent/calls.py
 # Running the tool calls of one reply.
 
 
@@ -15787,7 +15787,7 @@ def _raising(error: Exception) -> Callable[[], Any]:
     return work
 
 
-# ========================================= agent/loop.py ==========================================
+# ======================================== agent/loop.py
 # The one loop: prepare, ask, act, record.
 
 
@@ -15999,7 +15999,7 @@ def _cache_seconds(config: Config) -> int:
     return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
 
 
-# ========================================= agent/agent.py =========================================
+# ======================================== agent/agent.py
 # The agent: one conversation with a definition.
 
 

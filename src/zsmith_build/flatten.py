@@ -79,7 +79,7 @@ class Part:
 
     def section(self) -> str:
         about = "".join(f"# {line}".rstrip() + "\n" for line in self.docstring.splitlines())
-        return f"# {f' {self.name} ':=^98}\n{about}\n\n{self.code()}\n"
+        return f"# {'=' * 40} {self.name}\n{about}\n\n{self.code()}\n"
 
 
 def _defined_names(node: ast.stmt) -> Iterator[str]:

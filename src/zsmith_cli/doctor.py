@@ -90,9 +90,8 @@ def model(config: Config) -> Iterator[str]:
         target = opened.target
         yield f"{target.model} over {target.wire} at {target.url.partition('?')[0]}"
         yield f"key: from {target.key_source}" if target.key() else "key: none is sent"
-        yield "capabilities: " + (
-            " ".join(sorted(set(target.traits.words.split()))) or "none known"
-        )
+        words = sorted(set(target.traits.words.split()))
+        yield f"capabilities: {' '.join(words) or 'none known'}"
         proxy = proxy_for(split_url(target.url)[0])
         yield f"proxy: {proxy.address if proxy else 'none, the connection is direct'}"
 
@@ -187,9 +186,8 @@ def libllama(config: Config) -> Iterator[str]:
         yield "not found; only local models need it (`zsinstall --local`)"
         return
     yield path
-    yield "works, " + (
-        "with a GPU" if load_llama(path).api.supports_gpu_offload() else "on the CPU"
-    )
+    has_gpu = load_llama(path).api.supports_gpu_offload()
+    yield "works, with a GPU" if has_gpu else "works, on the CPU"
 
 
 SECTIONS = {

@@ -56,6 +56,7 @@ def main() -> int:
     vars(sys.modules["__main__"])["ZSMITH_COMMAND"] = True
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that our children end with us
     gc.freeze()  # what was imported stays, so no collection, not even the last, need look at it
+    gc.enable()
     try:
         options = parse(sys.argv[1:])
         return int(options.main(options))

@@ -228,24 +228,8 @@ def test_pathological_patterns_end(do, root):
 
 def test_the_shortcut_never_rules_out_a_match():
     dice = random.Random(4)
-    pieces = [
-        "a",
-        "b",
-        "AB",
-        "c?",
-        "a*",
-        "|",
-        ".",
-        "(b|ca)",
-        "(?:a|)",
-        "[ab]",
-        "(?i:c)",
-        "(?!a)",
-        "é",
-        "[ab]{2}",
-        "[^aB]{3,}",
-        "\\w{3}",
-    ]
+    pieces = ["a", "b", "AB", "c?", "a*", "|", ".", "(b|ca)", "(?:a|)", "[ab]", "(?i:c)", "(?!a)"]
+    pieces += ["é", "[ab]{2}", "[^aB]{3,}", r"\w{3}"]
     for _ in range(10_000):
         pattern = dice.choice(["", "(?i)"]) + "".join(dice.choices(pieces, k=3))
         line = "".join(dice.choices("abcABCÉé ", k=8))
