@@ -7665,10 +7665,7 @@ class LocalModel(Model):
     def chat_format(self, engine: Engine) -> ChatFormat:
         if self._format:
             return self._format
-        variables = {
-            **engine.named_tokens(),
-            "enable_thinking": self.config.flag("local.thinking"),
-        }
+        variables = {**engine.named_tokens(), "enable_thinking": self.config.flag("local.thinking")}
         named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:

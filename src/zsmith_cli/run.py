@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from zsmith import (
-    Agent,
-)
+from zsmith import Agent
 
 from .one_shot import given_prompt, report_result
 from .options import add_model_option, add_settings_option, settings_of

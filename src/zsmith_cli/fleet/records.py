@@ -49,10 +49,7 @@ def stored(path: str, kind: str) -> Json | None:
     """Raises FleetError for a file that is damaged, or from a newer zsmith."""
     if not os.path.exists(path):
         return None
-    with (
-        contextlib.suppress(OSError, *MALFORMED),
-        open_regular_file(path) as file,
-    ):
+    with contextlib.suppress(OSError, *MALFORMED), open_regular_file(path) as file:
         fields = json.load(file)
         head = fields.pop("format"), fields.pop("format_version")
         if head == (f"zsmith-fleet-{kind}", 1) and fits_exactly(fields, _SCHEMAS[kind], {}):

@@ -15,12 +15,7 @@ from ..core.text import counted
 from ..core.tool import Tool, tool
 from .edit import EditFileTool
 from .grep import grep_files
-from .textfiles import (
-    file_errors,
-    file_path,
-    read_for_model,
-    write_text_for_model,
-)
+from .textfiles import file_errors, file_path, read_for_model, write_text_for_model
 from .tree import files_under, matching_glob, path_inside
 
 RelativePath = Annotated[str, "Relative to the root folder."]
