@@ -14202,7 +14202,8 @@ class SessionFile:
             self._line_is_open = not line.endswith(b"\n")
             try:
                 if line.strip():
-                    replay(json.loads(line))
+                    step = json.loads(line.decode())
+                    replay(well_formed_json(step) if b"\\u" in line else step)
             except MALFORMED:
                 damaged += 1
         warn_of_damage(damaged, self._path)

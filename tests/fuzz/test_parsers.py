@@ -209,6 +209,8 @@ def test_damaged_input(name):
         ("frontmatter", b"---\na: 'b' " + b"# " * 200 + b"\n  c\n---\n"),
         ("shell_lines", b'cat "a\0b"'),
         ("sessions", TARGETS["sessions"][1][0].replace(b'"text":"', b'"text":"","was":"')),
+        ("sessions", TARGETS["sessions"][1][0].replace(b"bees", rb"\ud83d")),
+        ("sessions", TARGETS["sessions"][1][0].replace(b"bees", b"\xed\xa0\xbd")),
         ("fleet_records", TARGETS["fleet_records"][1][0].replace(b'"168f500c"', rb'"\ud83d"')),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -13,7 +13,7 @@ from ..core.config import Config
 from ..core.errors import MALFORMED, ConfigError, ZsmithError
 from ..core.files import lock_file, open_for_append, open_regular_file, unlock_file
 from ..core.formats import has_format, warn_of_damage
-from ..core.jsondata import Json, dump_json
+from ..core.jsondata import Json, dump_json, well_formed_json
 
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
 _SESSION_ID = r"\w[\w.@-]{0,127}"
@@ -70,7 +70,8 @@ class SessionFile:
             self._line_is_open = not line.endswith(b"\n")
             try:
                 if line.strip():
-                    replay(json.loads(line))
+                    step = json.loads(line.decode())
+                    replay(well_formed_json(step) if b"\\u" in line else step)
             except MALFORMED:
                 damaged += 1
         warn_of_damage(damaged, self._path)
