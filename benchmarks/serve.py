@@ -31,12 +31,13 @@ class SlowEcho(Handler):
 
 
 def converse(port, number, start):
+    """Two conversations in a row. The second tells a leak from what longer histories take."""
     connection, times, wrong = http.client.HTTPConnection("127.0.0.1", port), [], 0
-    for turn in range(TURNS):
+    for turn in range(2 * TURNS):
         time.sleep(max(start + INTERVAL * (turn + number / CONVERSATIONS) - time.monotonic(), 0))
-        began = time.monotonic()
-        connection.request("POST", "/chat", f"c{number}", {"X-Session-Id": f"c{number}"})
-        wrong += connection.getresponse().read().decode() != f"{turn + 1} ['c{number}']"
+        began, name = time.monotonic(), f"c{number}-{turn // TURNS}"
+        connection.request("POST", "/chat", name, {"X-Session-Id": name})
+        wrong += connection.getresponse().read().decode() != f"{turn % TURNS + 1} ['{name}']"
         times.append(time.monotonic() - began)
     return times, wrong
 
@@ -50,7 +51,7 @@ def load(server, model_port):
     with concurrent.futures.ThreadPoolExecutor(CONVERSATIONS) as pool:
         runs = [pool.submit(converse, port, number, start) for number in range(CONVERSATIONS)]
         memory = []
-        for share in (0.1, 0.5, 0.98):
+        for share in (0.1, 0.5, 0.98, 1.5, 1.98):
             time.sleep(start + INTERVAL * TURNS * share - time.monotonic())
             memory.append(f"{resident_megabytes(server.pid):.0f}")
     times = sorted(x for run in runs for x in run.result()[0])
@@ -68,7 +69,7 @@ def load(server, model_port):
         "The model alone",
         "Median",
         "99th percentile",
-        "MB at 1,000, 5,000, 9,800",
+        "MB at 1,000, 5,000, 9,800, 15,000, 19,800",
     )
     shown = [f"{x * 1000:.0f} ms ({x / floor:.2f}x)" for x in (median, slow)]
     row(

@@ -15,6 +15,7 @@ from zsmith import ToolError, home_path, make_private_folder, open_for_append
 
 SESSION_VARIABLE = "ZSMITH_FLEET_SESSION"
 PROTOCOL, START_SECONDS, LONGEST_SOCKET_PATH = 1, 60, 100
+DAEMON_ENDED = "The fleet's daemon has ended. Try again."
 
 
 class FleetError(ToolError):
@@ -88,6 +89,8 @@ def _started() -> Line:
 
     from zsmith import Launch
 
+    if own_session():  # it would undo the shutdown that is about to end this process
+        raise FleetError(DAEMON_ENDED)
     variables = {k: v for k, v in os.environ.items() if k != SESSION_VARIABLE}
     launch = Launch(own_program("fleet.daemon"), {**variables, "ZSMITH_HOME": home_path()}, "/")
     deadline, daemon = time.monotonic() + START_SECONDS, None
@@ -109,7 +112,7 @@ def opened(operation: str, /, **arguments: Any) -> tuple[Any, Line]:
 def _exchanged(line: Line, operation: str, arguments: dict[str, Any]) -> tuple[Any, Line]:
     with contextlib.suppress(OSError):
         line.send({"protocol": PROTOCOL, "operation": operation, "arguments": arguments})
-    answer = next(iter(line), {"error": "The fleet's daemon has ended. Try again."})
+    answer = next(iter(line), {"error": DAEMON_ENDED})
     if "error" in answer:
         line.close()
         raise FleetError(answer["error"])

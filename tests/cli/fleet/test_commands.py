@@ -8,7 +8,7 @@ import time
 import pytest
 
 import zsmith
-from support import PYZ, call, engines, eventually, execute, write
+from support import PYZ, call, command, engines, eventually, execute, write
 from support.server import Response
 from support.tmux import Tmux
 from zsmith_cli.fleet.loops import loop_in
@@ -206,3 +206,8 @@ def test_a_reset_lasts_when_the_session_is_taken_up_again(fleet):
     fleet("stop", name), fleet("send", name, "three"), fleet.logged(name, "Heard three")
     said = [message["content"] for message in fleet.service.sent["messages"][1:]]
     assert said == ["two", "Heard two", "three"]
+
+
+def test_a_session_that_starts_during_a_shutdown_starts_no_daemon(fleet):
+    done = command("fleet", "ls", env={"ZSMITH_FLEET_SESSION": "0a1b"}, start_new_session=True)
+    assert "daemon has ended" in done.stderr and not fleet.processes()
