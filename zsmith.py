@@ -1888,6 +1888,7 @@ class Launch(NamedTuple):
     folder: str | None = None
     prepare: Callable[[], object] | None = None
     on_terminal: bool = False
+    renewed: Callable[[str], Launch | None] = do_nothing  # for what a failed start has printed
 
     def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
         import subprocess
@@ -1991,7 +1992,12 @@ def run_process(
         _drain(unended)
     if overflow and outputs[0].lost:
         raise overflow
-    return Finished(outputs[0].text(), code, outputs[1].text())
+    output, errors = (x.text() for x in outputs)
+    if code == 1 and (again := launch.renewed(errors or output)):
+        options: Any = dict(limit=limit, stdin=stdin, errors_apart=errors_apart, share=share)
+        options.update(end_leftovers=end_leftovers, overflow=overflow)
+        return run_process(again, timeout, cancel, **options)
+    return Finished(output, code, errors)
 
 
 def _drain(unended: dict[int, BoundedOutput]) -> None:
@@ -9687,13 +9693,20 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     options += ["--unshare-pid", "--unshare-ipc", *([] if policy.network else ["--unshare-net"])]
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
-    options += _mounts(policy if policy.display else _without_sockets(policy))
+    sockets = list(_bound_sockets())
+    options += _mounts(policy if policy.display else _without_sockets(policy, sockets))
     folder = ["--chdir", launch.folder] if launch.folder else []
     outside, inside = [program, *options, *folder, "--"], list(launch.command)
     if launch.on_terminal:  # Ctrl-C is for the command. It would end bwrap, and so everything
         outside = ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *outside]
         inside = [sys.executable, "-I", "-S", "-c", _WITH_USUAL_SIGNALS, *inside]
-    return launch._replace(command=[*outside, *inside])
+
+    def renewed(said: str) -> Launch | None:
+        """bwrap cannot cover a socket that has just gone, and then runs nothing."""
+        is_stale = any(f" {path}: " in said and not os.path.exists(path) for path in sockets)
+        return under_bubblewrap(launch, policy) if is_stale and said.startswith("bwrap:") else None
+
+    return launch._replace(command=[*outside, *inside], renewed=renewed)
 
 
 def _mounts(policy: Policy) -> Iterator[str]:
@@ -9708,11 +9721,11 @@ def _mounts(policy: Policy) -> Iterator[str]:
             yield from ("--remount-ro", path)
 
 
-def _without_sockets(policy: Policy) -> Policy:
+def _without_sockets(policy: Policy, sockets: list[str]) -> Policy:
     """A socket on a path can be reached from any network namespace, even if it is read-only."""
     kept = [path for path in _KEPT_OF_RUN if os.path.realpath(path).startswith("/run/")]
     policy = policy.plus("hide", ["/run"]).plus("read", kept)
-    visible = [path for path in _bound_sockets() if policy.access_to(path) != "hide"]
+    visible = [path for path in sockets if policy.access_to(path) != "hide"]
     return policy.plus("hide", [path for path in visible if not path.startswith("/dev/")])
 
 

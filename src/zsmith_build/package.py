@@ -21,7 +21,7 @@ def library() -> str:
 
 def command_files() -> dict[str, bytes]:
     source = ROOT / "src"
-    paths = sorted((source / "zsmith_cli").rglob("*.py"))
+    paths = sorted((source / "zsmith_cli").rglob("*.py"), key=lambda x: (len(x.parts), x))
     return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
 
 

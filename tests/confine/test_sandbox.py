@@ -1,6 +1,7 @@
 """Real commands under each Linux mechanism."""
 
 import os
+import shutil
 import socket
 import sys
 
@@ -62,6 +63,25 @@ def test_there_is_no_network_unless_it_is_switched_on(mechanism, work, server):
     assert "Error" in run_python(work, code)
     assert run_python(work, code, settings=on) == "connected"
     assert "Error" in run_python(work, code, settings=on, read_only=True)
+
+
+@pytest.mark.parametrize("mechanism", ["bubblewrap"], indirect=True)
+@pytest.mark.parametrize("with_its_folder", [False, True])
+def test_a_socket_that_goes_as_a_command_starts_does_not_fail_it(
+    mechanism, tmp_path, work, monkeypatch, with_its_folder
+):
+    (folder := tmp_path / "service").mkdir()
+    start = zsmith.Launch.start
+
+    def start_too_late(launch, *streams):
+        (folder / "s").unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True) if with_its_folder else None
+        return start(launch, *streams)
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "s"))
+        monkeypatch.setattr(zsmith.Launch, "start", start_too_late)
+        assert shell("echo once >> log; cat log") == "once"
 
 
 def test_a_socket_on_a_path_is_out_of_reach(mechanism, work, tmp_path):

@@ -1,1 +1,0 @@
-"""`zsmith analyze`: what a recorded run cost, and why."""

@@ -1,1 +1,0 @@
-"""Tools that drive Chrome or Chromium."""

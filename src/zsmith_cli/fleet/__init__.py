@@ -1,1 +1,0 @@
-"""Background sessions that you and other agents can steer."""

@@ -1,1 +1,0 @@
-"""The agent that builds, tests, repairs and reuses its own tools."""

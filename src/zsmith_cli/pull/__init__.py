@@ -1,1 +1,0 @@
-"""`zsmith pull`: fetching a model from Hugging Face."""

@@ -1,1 +1,0 @@
-"""Agents, models and tools as services: over HTTP, and over MCP."""

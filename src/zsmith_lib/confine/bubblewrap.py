@@ -30,13 +30,20 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     options += ["--unshare-pid", "--unshare-ipc", *([] if policy.network else ["--unshare-net"])]
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
-    options += _mounts(policy if policy.display else _without_sockets(policy))
+    sockets = list(_bound_sockets())
+    options += _mounts(policy if policy.display else _without_sockets(policy, sockets))
     folder = ["--chdir", launch.folder] if launch.folder else []
     outside, inside = [program, *options, *folder, "--"], list(launch.command)
     if launch.on_terminal:  # Ctrl-C is for the command. It would end bwrap, and so everything
         outside = ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *outside]
         inside = [sys.executable, "-I", "-S", "-c", _WITH_USUAL_SIGNALS, *inside]
-    return launch._replace(command=[*outside, *inside])
+
+    def renewed(said: str) -> Launch | None:
+        """bwrap cannot cover a socket that has just gone, and then runs nothing."""
+        is_stale = any(f" {path}: " in said and not os.path.exists(path) for path in sockets)
+        return under_bubblewrap(launch, policy) if is_stale and said.startswith("bwrap:") else None
+
+    return launch._replace(command=[*outside, *inside], renewed=renewed)
 
 
 def _mounts(policy: Policy) -> Iterator[str]:
@@ -51,11 +58,11 @@ def _mounts(policy: Policy) -> Iterator[str]:
             yield from ("--remount-ro", path)
 
 
-def _without_sockets(policy: Policy) -> Policy:
+def _without_sockets(policy: Policy, sockets: list[str]) -> Policy:
     """A socket on a path can be reached from any network namespace, even if it is read-only."""
     kept = [path for path in _KEPT_OF_RUN if os.path.realpath(path).startswith("/run/")]
     policy = policy.plus("hide", ["/run"]).plus("read", kept)
-    visible = [path for path in _bound_sockets() if policy.access_to(path) != "hide"]
+    visible = [path for path in sockets if policy.access_to(path) != "hide"]
     return policy.plus("hide", [path for path in visible if not path.startswith("/dev/")])
 
 

@@ -47,6 +47,7 @@ class Launch(NamedTuple):
     folder: str | None = None
     prepare: Callable[[], object] | None = None
     on_terminal: bool = False
+    renewed: Callable[[str], Launch | None] = do_nothing  # for what a failed start has printed
 
     def start(self, stdin: Any, stdout: Any, stderr: Any) -> subprocess.Popen[bytes]:
         import subprocess
@@ -150,7 +151,12 @@ def run_process(
         _drain(unended)
     if overflow and outputs[0].lost:
         raise overflow
-    return Finished(outputs[0].text(), code, outputs[1].text())
+    output, errors = (x.text() for x in outputs)
+    if code == 1 and (again := launch.renewed(errors or output)):
+        options: Any = dict(limit=limit, stdin=stdin, errors_apart=errors_apart, share=share)
+        options.update(end_leftovers=end_leftovers, overflow=overflow)
+        return run_process(again, timeout, cancel, **options)
+    return Finished(output, code, errors)
 
 
 def _drain(unended: dict[int, BoundedOutput]) -> None:
