@@ -157,7 +157,7 @@ def main():
         chat = {
             "Floor": bench.contestant("floor_chat.py"),
             "zsmith": bench.contestant("with_zsmith.py", "openai:gpt-4o"),
-            "zsmith, bare pyz": bench.contestant(
+            "zsmith, imported from the pyz": bench.contestant(
                 "with_zsmith.py", "openai:gpt-4o", PYTHONPATH=str(ROOT / "dist/zsmith.pyz")
             ),
         }

@@ -8,6 +8,7 @@ import pytest
 import zsmith
 from support import command, scripted, write
 from zsmith_cli.fleet.operations import Fleet
+from zsmith_cli.terminal.editor import History
 
 SAMPLE = json.loads(Path(__file__).with_name("stored_v1.json").read_text(encoding="utf-8"))
 
@@ -67,3 +68,9 @@ def test_a_fleet_session_and_its_conversation(chat):
     assert "Heard hello" in fleet.output(name)
     done = command("code", "--resume", name, "-p", "more", env=chat.will("ok").environment())
     assert done.stdout == "ok\n" and b"Heard hello" in chat.requests[0].raw, done.stderr
+
+
+def test_the_prompt_history_and_the_last_pull(home):
+    assert History(str(home / "code/history.jsonl")).entries == ["hello", "two\nlines"]
+    write(home / "models/b.gguf", ""), write(home / "models/c.gguf", "")
+    assert zsmith.last_pulled_model() == str(home / "models/b.gguf")

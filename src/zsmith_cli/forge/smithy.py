@@ -39,10 +39,6 @@ class Smithy:
             self._wishes.setdefault(name, purpose)
         return earlier
 
-    def give_up(self, name: str) -> None:
-        with self._lock:
-            self._wishes.pop(name, None)
-
     def lock_of(self, name: str) -> threading.Lock:
         with self._lock:
             return self._locks.setdefault(name, threading.Lock())

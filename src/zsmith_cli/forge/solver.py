@@ -169,9 +169,11 @@ class Solver:
             raise GaveUp(f"{error}\nIt still failed after {MOST_REPAIRS} repairs.")
 
     def _create(self, decision: Json) -> None:
-        name, smithy = forged_name(decision["tool"]), self._job.smithy
+        name, smithy, toolbox = forged_name(decision["tool"]), self._job.smithy, self._job.toolbox
         if name in self._seen:
             raise ToolError(f"{name}.py exists. Execute it, or edit it.")
+        if toolbox.is_taken(name) and name not in (script.name for script in toolbox.scripts()):
+            raise ToolError(f"Another file has the name {name}.py. Choose another.")
         others = {
             k: v for k, v in smithy.wish(name, decision["text"]).items() if k not in self._seen
         }
@@ -185,12 +187,9 @@ class Solver:
             return
         self._report(f"waiting for {name}.py")
         with current_scope().cancel.holding(smithy.lock_of(name)):
-            if not self._job.toolbox.is_taken(name):
+            if not toolbox.is_taken(name):  # else another step has just made it
                 self._forge(name, None, decision["text"])
-            elif name not in (script.name for script in self._job.toolbox.scripts()):
-                smithy.give_up(name)
-                raise ToolError(f"Another file has the name {name}.py. Choose another.")
-        self._job.toolbox.mark_used(self._job.toolbox.read(name))
+        toolbox.mark_used(toolbox.read(name))
         self._has_created = True
         self._notes.append(f"{name}.py is ready. Execute it now.")
 

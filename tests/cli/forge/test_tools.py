@@ -102,6 +102,8 @@ def test_no_name_or_link_leaves_tools_and_the_router_is_cut_off(cast, work):
     router += [decide("create", x) for x in ("../new", "theirs", "upper", "a b", "", "x.sh")]
     done = cast.forge("go", router=router)
     assert done.returncode == 1 and "in 10 decisions" in done.stderr and cast.calls == 11
+    router = [decide("create", "theirs"), decide("create", "ours"), decide("execute", "ours", "a")]
+    assert cast.forge("go", router=router, coder=[draft(UPPER)]).stdout == "A\n"
     done = cast.forge("go", router=[decide("edit", "link")])
     assert "is a link" in done.stderr and "SECRET" not in done.stdout + str(cast.prompts)
     assert (work / "tools/theirs.py").read_text() == "mine" and not (work / "new.py").exists()
