@@ -13275,12 +13275,12 @@ def _shortcut(pattern: str) -> tuple[bytes | None, list[bytes]]:
             is_run = kind.name == "MAX_REPEAT" and [x.name for x, _ in value[2]] == ["IN"]
             if is_run and value[0] > 2 * min(map(len, texts)):
                 fits = compiler.compile(value[2]).match
-                table = bytes(code > 127 or bool(fits(chr(code))) for code in range(256))
-                return table, [b"\1" * min(value[0], 100)]
+                members = bytes(code > 127 or bool(fits(chr(code))) for code in range(256))
+                return members, [b"\1" * min(value[0], 100)]
     except MALFORMED:  # those modules are private, and may change
         return None, [b""]
-    table = bytes(range(256)).lower() if tree.state.flags & re.IGNORECASE else b""
-    return table or None, [text.translate(table or None) for text in texts]
+    table = bytes(range(256)).lower() if tree.state.flags & re.IGNORECASE else None
+    return table, [text.translate(table) for text in texts]
 
 
 def _texts_in(nodes: list[Any]) -> list[str]:

@@ -7,9 +7,7 @@ BUILD = ""  # the build puts the archive's checksum here
 
 
 def unpack(folder: str) -> None:
-    import zipimport
-
-    read = zipimport.zipimporter(os.path.dirname(__file__)).get_data
+    read = globals()["__loader__"].get_data
     parts = [b"zsmith.py", read("zsmith.py"), *read("command.bundle").split(b"\0")]
     for name, text in zip(parts[::2], parts[1::2]):
         path = os.path.join(folder, name.decode())

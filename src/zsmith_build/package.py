@@ -21,7 +21,9 @@ def library() -> str:
 
 def command_files() -> dict[str, bytes]:
     source = ROOT / "src"
-    paths = sorted((source / "zsmith_cli").rglob("*.py"), key=lambda x: (len(x.parts), x))
+    # The subcommands' entry files are alike, and compress better side by side.
+    patterns = ("*.py", "*/command.py", "**/*.py")
+    paths = [path for pattern in patterns for path in sorted((source / "zsmith_cli").glob(pattern))]
     return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
 
 

@@ -55,7 +55,7 @@ def main() -> int:
     # The command is not the user's script, so no folder is trusted for holding it.
     vars(sys.modules["__main__"])["ZSMITH_COMMAND"] = True
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that our children end with us
-    gc.freeze()  # what was imported stays, so no collection, not even the last, need look at it
+    gc.freeze()  # what was imported need not be scanned again
     gc.enable()
     try:
         options = parse(sys.argv[1:])

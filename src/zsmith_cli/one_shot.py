@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import os
-import select
-import stat
 import sys
 
-from zsmith import CONSOLE, Result, ZsmithError, decode_text, is_terminal, stop_warning
+from zsmith import CONSOLE, Result, ZsmithError, decode_text, is_terminal, readable, stop_warning
 
 MAX_PIPED_BYTES = 10_000_000
 
@@ -47,6 +44,4 @@ def piped_input(has_prompt: bool) -> str:
 
 
 def _is_silent_pipe() -> bool:
-    if sys.platform == "win32" or stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode):
-        return False
-    return not select.select([sys.stdin], [], [], 2)[0]
+    return sys.platform != "win32" and not readable([sys.stdin.fileno()], 2)

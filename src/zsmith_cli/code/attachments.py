@@ -39,12 +39,12 @@ IMAGE_CLIPBOARDS = (
 
 
 def named_images(prompt: str) -> dict[str, bool]:
-    """Each path, and whether it was marked as an attachment, and not merely mentioned."""
+    """Each path, and whether it was marked as an attachment."""
     paths: dict[str, bool] = {}
     for marked, single, double, bare in re.findall(MENTION, prompt):
         name = marked or single or double or re.sub(r"\\(.)", r"\1", bare).rstrip(".,;:!?)")
         if marked or (re.fullmatch(IMAGE_NAME, name) and os.path.isfile(absolute_path(name))):
-            paths[absolute_path(name)] = bool(marked) or paths.get(absolute_path(name), False)
+            paths[absolute_path(name)] = bool(marked)
     return paths
 
 

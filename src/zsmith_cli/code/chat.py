@@ -71,8 +71,8 @@ class Chat:
         return self._worker is not None
 
     def resume_hint(self) -> str:
-        card = self.coder.card
-        return f"To go back: zsmith code --resume {card.id}" if self.coder.messages else ""
+        is_resumable = self.coder.messages and not self.coder.is_in_fleet
+        return f"To go back: zsmith code --resume {self.coder.card.id}" if is_resumable else ""
 
     def run(self, first_prompt: str) -> None:
         view, coder = self._view, self.coder

@@ -89,13 +89,13 @@ def list_conversations(coder: Coder) -> int:
 
 
 def run_headless(coder: Coder, options: argparse.Namespace) -> int:
-    prompt, as_json = given_prompt(options), options.json
-    if as_json:
+    prompt = given_prompt(options)
+    if options.json:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
     add_fleet_tools(coder, gate := Gate(coder, nobody_there))
     result = coder.with_user(gate).work_on(prompt, " ".join(options.prompt) or None)
-    return report_result(result._replace(text="") if as_json else result)
+    return report_result(result._replace(text="") if options.json else result)
 
 
 def nobody_there(request: Approval, reason: str) -> None:

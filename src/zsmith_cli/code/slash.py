@@ -99,7 +99,7 @@ def _compact(chat: Chat, keep: str) -> str:
 
 
 def _reset(chat: Chat, _operand: str) -> str:
-    hint = "" if chat.coder.is_in_fleet else chat.resume_hint()
+    hint = chat.resume_hint()
     chat.coder.reset()
     chat.tally.context_tokens = 0
     return f"This is a new conversation. {hint}"

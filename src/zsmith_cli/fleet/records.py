@@ -12,7 +12,7 @@ from .wire import FleetError
 
 
 def _object(nullable: bool = False, **fields: str | Json) -> Json:
-    """The schema of an object with these fields, each given as a type or a schema."""
+    """Each field is a type or a schema."""
     members = {name: {"type": x} if isinstance(x, str) else x for name, x in fields.items()}
     types = ["object", "null"] if nullable else "object"
     return {"type": types, "properties": members, "required": list(fields)}

@@ -22,9 +22,8 @@ def self_check(model: Path, settings: Mapping[str, object]) -> str:
     given.update({"llm.require.first.tool.call": True, "tools.permissions.calculator": "allow"})
     agent = Agent(tools=[Tools.CALCULATOR], config=given, max_iterations=1, temperature=0)
     events: list[Event] = []
-    agent.with_system_prompt("You are a helpful assistant.").with_listener(events.append).run(
-        QUESTION
-    )
+    agent.with_system_prompt("You are a helpful assistant.").with_listener(events.append)
+    agent.run(QUESTION)
     if any(event.kind == "tool_end" and event.text == ANSWER for event in events):
         return ""
     calls = [event.content["arguments"] for event in events if event.kind == "tool_start"]
