@@ -115,3 +115,7 @@ def test_doctor_finds_what_is_wrong(home, work):
         "No model",
     ):
         assert hint in done.stdout
+
+
+def test_help_is_also_a_word():
+    assert command("help", "run").stdout == command("run", "--help").stdout != ""

@@ -94,7 +94,7 @@ def run_headless(coder: Coder, options: argparse.Namespace) -> int:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
     add_fleet_tools(coder, gate := Gate(coder, nobody_there))
-    result = coder.with_user(gate).work_on(prompt, " ".join(options.prompt) or None)
+    result = coder.with_user(gate).work_on(prompt, " ".join(options.prompt))
     return report_result(result._replace(text="") if options.json else result)
 
 

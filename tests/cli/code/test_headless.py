@@ -139,6 +139,8 @@ def test_a_mention_of_an_image_never_fails_a_prompt_and_piped_text_names_none(ch
     assert done.stdout == "ok\n" and "pointer.png is not attached" in done.stderr
     assert isinstance(chat.sent["messages"][1]["content"], str)
     assert "not a PNG" in code("-p", "[#file:pointer.png]").stderr and len(chat.requests) == 1
+    assert code(input="real.png").stdout == "ok\n"
+    assert chat.sent["messages"][1]["content"] == "real.png"
 
 
 def test_a_new_key_does_not_move_a_conversation_to_another_vendor(chat, claude):

@@ -127,6 +127,7 @@ def test_attach_approve_detach_and_the_board(fleet, work):
         screen.expect("> make").expect("$ touch made").expect("Allow?").keys("y").expect(
             "Heard make"
         )
+        assert screen.screen().rpartition("detaches")[2].count("$ touch made") == 1
         screen.send("/loop 5m for 1h again").expect("every 300 s").keys("C-]").expect(
             "in the background"
         )
