@@ -127,7 +127,7 @@ class Coder(Agent):
         self.card = new_card(self.tree)
 
     def work_on(self, prompt: str, typed: str | None = None) -> Result:
-        """Only the `typed` part of a prompt can name images: piped text is not the user's own."""
+        """Only the `typed` part of a prompt can name images, not what was piped in."""
         images = images_for(prompt if typed is None else typed, self._opened_model(), self.config)
         title = self.card.title or one_line(prompt, 60)
         self.card = Card(self.card.id, self.tree, title, self._model_to_resume())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
 
 from ...core.config import Config
 from ...core.console import CONSOLE
@@ -102,9 +101,11 @@ class LocalModel(Model):
         generate = functools.partial(self._generate, engine, rendered, prompt, opening, scope)
         with scope.cancel.holding(engine.lock):
             reply = generate(request)
-            if request.tools and _leads_nowhere(reply, request.messages):
-                again = generate(request._replace(tool_choice="none"))
-                spent = reply.usage.output_tokens + again.usage.output_tokens
+            spent = reply.usage.output_tokens
+            if request.tools and spent != request.max_tokens and _leads_nowhere(reply, request):
+                left = request.max_tokens and request.max_tokens - spent
+                again = generate(request._replace(tool_choice="none", max_tokens=left))
+                spent += again.usage.output_tokens
                 reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
         return reply._replace(origin=self._origin)
 
@@ -144,11 +145,11 @@ class LocalModel(Model):
         )
 
 
-def _leads_nowhere(reply: Reply, history: Sequence[Message]) -> bool:
+def _leads_nowhere(reply: Reply, request: Request) -> bool:
     """It is empty, or makes the calls again that have just given the same results twice."""
     if all(block["type"] == "thinking" for block in reply.content):
         return reply.stop == "end_turn"
-    turns = [*(message.content for message in history[-4:]), reply.content]
+    turns = [*(message.content for message in request.messages[-4:]), reply.content]
     gists = [
         [(x["name"], x.get("input"), x.get("content")) for x in turn if "name" in x]
         for turn in turns
