@@ -2589,7 +2589,7 @@ class ResponseReader:
         return self._is_done and self._keeps_alive and self._place == len(self._buffer)
 
     def close(self) -> None:
-        """`receive` is its owner's method, a cycle that would keep both until a full collection."""
+        """`receive` is its owner's method, so this breaks a cycle."""
         self._receive = bytes
 
     def read_head(self) -> None:
@@ -2849,7 +2849,7 @@ class Link:
 
 
 def received(connection: Any) -> bytes:
-    """`recv` shrinks a large buffer in place, which leaves a server's heap ever fuller of holes."""
+    """`recv` shrinks its buffer in place, which fragments a server's heap."""
     buffer = bytearray(65536)
     return bytes(buffer[: connection.recv_into(buffer)])
 

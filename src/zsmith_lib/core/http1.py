@@ -40,7 +40,7 @@ class ResponseReader:
         return self._is_done and self._keeps_alive and self._place == len(self._buffer)
 
     def close(self) -> None:
-        """`receive` is its owner's method, a cycle that would keep both until a full collection."""
+        """`receive` is its owner's method, so this breaks a cycle."""
         self._receive = bytes
 
     def read_head(self) -> None:

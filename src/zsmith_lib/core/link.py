@@ -106,7 +106,7 @@ class Link:
 
 
 def received(connection: Any) -> bytes:
-    """`recv` shrinks a large buffer in place, which leaves a server's heap ever fuller of holes."""
+    """`recv` shrinks its buffer in place, which fragments a server's heap."""
     buffer = bytearray(65536)
     return bytes(buffer[: connection.recv_into(buffer)])
 
