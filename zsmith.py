@@ -10361,8 +10361,8 @@ class ForgedScript(NamedTuple):
 
 def forged_name(given: str) -> str:
     """A tool's name without its ending. It can name no other place than `tools/`."""
-    if not (name := re.fullmatch(r"([A-Za-z0-9_][A-Za-z0-9_-]{0,59})(\.py)?", given.strip())):
-        raise ToolError(f"{given!r:.80} is no tool's name. Use letters, digits, '_' and '-'.")
+    if not (name := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?", given.strip())):
+        raise ToolError(f"{given!r:.80} is no tool's name. Use snake_case, a letter first.")
     return name[1]
 
 

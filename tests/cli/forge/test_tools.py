@@ -186,11 +186,12 @@ def test_on_a_terminal_it_shows_the_steps_asks_and_survives_ctrl_c(cast, work):
 
 def test_a_test_that_never_passed_is_made_anew(cast):
     double, trials = draft("import sys\nprint(int(sys.argv[1]) * 2)"), [{"args": ["abc"]}]
-    router = [decide("create", "2x"), decide("execute", "2x", "21")]
+    router = [decide("create", "2x"), decide("create", "x2"), decide("execute", "x2", "21")]
     done = cast.forge(
         "go", router=router, coder=lambda _: double, tester=[*trials, {"args": ["1"]}]
     )
     assert done.stdout == "42\n" and "invalid literal" in cast.prompts["tester"][1]
+    assert "a letter first" in cast.prompts["router"][1]
 
 
 def test_an_untested_change_of_arguments_takes_the_old_test_with_it(cast, work):
