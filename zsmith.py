@@ -2513,6 +2513,7 @@ OPEN_SETTINGS = {
     "agent.system.prompt": "You are a helpful assistant.",
     "agent.max.iterations": "100",
     "agent.temperature": "0.1",
+    "agent.guidance": "",
     "agent.budget.tokens": "",
     "agent.budget.duration": "",
     "images.max.count": "20",
@@ -4945,6 +4946,15 @@ def _parameter_shape(
 _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
 
 
+class Constraints(Record):
+    """What holds a reply token by token, which only a model in this process can do."""
+
+    tools: Sequence[str] = ()  # only these may be called, though the prompt lists all
+    lead: str = ""  # words that the reply starts with, and that are no part of it
+    ends_after: Callable[[list[Json]], bool] | None = None  # gets the calls so far
+    one_line: bool = False
+
+
 class Request(NamedTuple):
     """What a model is asked. It may ignore an option that it cannot honour.
 
@@ -4959,6 +4969,7 @@ class Request(NamedTuple):
             it too, and the harness checks the answer.
         web_search: Whether to use the provider's own search. Set only if the model `can_search`.
         max_tokens: A limit on the reply below the configured one, or 0.
+        constraints: For the built-in local model: what holds its reply while it is written.
     """
 
     system: str
@@ -4969,6 +4980,7 @@ class Request(NamedTuple):
     output_schema: Json | None = None
     web_search: bool = False
     max_tokens: int = 0
+    constraints: Constraints | None = None
 
 
 class Reply(NamedTuple):
@@ -5014,6 +5026,7 @@ class Model:
     takes_images = False
     can_search = False
     learnt_window = 0  # the harness sets it after an overflow error
+    _takes_constraints = False
     _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
 
     def __init_subclass__(cls, **options: object) -> None:
@@ -9278,10 +9291,11 @@ class ChatFormat:
     Making one raises TemplateError if the template cannot render even one question.
     """
 
-    def __init__(self, source: str, variables: Json, origin: str = "") -> None:
+    def __init__(self, source: str, variables: Json, origin: str = "", wraps_results: bool = False) -> None:
         self.template = ChatTemplate(source)
         self._variables = variables
         self._origin = origin
+        self._wraps_results = wraps_results
         question = [{"role": "user", "content": "QUESTION"}]
         if "QUESTION" not in self._text(question, [], _PROBE_EFFORT):
             raise TemplateError("it leaves the user's message out")
@@ -9335,7 +9349,9 @@ class ChatFormat:
         if dialect.most_calls == 1:
             messages = one_call_a_turn(messages)
         if not (natively and self._renders_calls):
-            messages = with_calls_as_text(messages, dialect.written, dialect.has_tool_role)
+            # A template that has a known dialect was seen to render results, in its own way.
+            keeps_role = dialect.has_tool_role or (native_dialect and not self._wraps_results)
+            messages = with_calls_as_text(messages, dialect.written, bool(keeps_role))
         if not native_dialect:
             system = "\n\n".join(filter(None, (system, tool_guide(tools))))
             tools = []
@@ -9643,10 +9659,16 @@ class ReplyText:
             return
         self._show(kind, text)
 
+    @property
+    def calls(self) -> str:
+        """The text of the calls so far."""
+        has_calls = self.part == "calls" or (self.part == "undecided" and self._as_calls)
+        return self.held if has_calls else ""
+
     def finish(self) -> str:
         """Return the text of the calls. If there are none, pass on what is still held."""
-        if self.part == "calls" or (self.part == "undecided" and self._as_calls):
-            return self.held
+        if self.calls:
+            return self.calls
         self._release("reasoning" if self.part == "thinking" else "text", "")
         return ""
 
@@ -9793,13 +9815,17 @@ class Generation:
         self._engine = engine
         self._plan = plan
         self._dialect = plan.rendered.dialect
+        self._constraints = request.constraints or Constraints()
+        callable_names = self._constraints.tools
+        self._tools = [spec for spec in request.tools if spec.name in callable_names] or request.tools
+        self._calls_judged = 0
         self._sampler = Sampler(engine, plan.sampling)
         self._drafter = Drafter(memory, plan.prompt, engine.piece)
         self._may_call = bool(request.tools) and request.tool_choice != "none"
         self._is_forced = self._may_call and request.tool_choice == "any"
         is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
         has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = not (is_thinking or has_thought)
+        self._may_think = not (is_thinking or has_thought or self._constraints.lead)
         self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
         must_not_call = bool(request.tools) and not self._may_call
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
@@ -9807,6 +9833,8 @@ class Generation:
         self._follower: Follower | None = None
         self._likely: int | None = None
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
+        if self._constraints.one_line:
+            self._needs_opening = False
         if has_thought and self._needs_opening:  # its fixed start joins the prompt's batch
             self._constrain(self._opening())
             self._take_fixed_text()
@@ -9870,7 +9898,7 @@ class Generation:
                 self._constrain(self._opening())
         elif opening := text.opening_in(piece):
             trigger, lead = opening
-            calls = self._dialect.calls(self._rules, self._plan.request.tools)
+            calls = self._dialect.calls(self._rules, self._tools)
             if self._dialect is GENERIC_DIALECT:  # its way to say that no tool fits
                 calls = any_of([calls, self._dialect.closing])
             self._constrain(all_of(lead, self._dialect.triggers[trigger], calls))
@@ -9884,7 +9912,7 @@ class Generation:
         space = repeated(("class", " \\n"), 0, 3) if self.written else all_of()
         if self._may_call:
             triggers = [trigger + rest for trigger, rest in self._dialect.triggers.items()]
-            options.append(all_of(any_of(triggers), self._dialect.calls(rules, request.tools)))
+            options.append(all_of(any_of(triggers), self._dialect.calls(rules, self._tools)))
             as_calls = Follower(rules, all_of(space, options[0]))
         if request.output_schema and not self._is_forced:
             options.append(JsonGrammar(rules, request.output_schema).value(request.output_schema))
@@ -9917,8 +9945,21 @@ class Generation:
             self._take(token)
         if self._follower and self._follower.must_end:  # the next prompt evaluates the last tokens
             self._finish("end_turn")
+        elif self._has_last_wanted_call() or (self._constraints.one_line and b"\n" in self.written.lstrip()):
+            self._finish("end_turn")
         elif not self._tokens_left:
             self._finish("max_tokens")
+
+    def _has_last_wanted_call(self) -> bool:
+        """Say whether a call has just been completed, after which the asker wants no other."""
+        ends_after = self._constraints.ends_after
+        if not ends_after:
+            return False
+        read = self._dialect.read(self._text.calls, self._tools)
+        calls = [call for call in read if "fault" not in call]
+        is_new = len(calls) > self._calls_judged
+        self._calls_judged = len(calls)
+        return is_new and ends_after(calls)
 
     def _fixed_tokens(self, follower: Follower | None, written: bytes) -> _FixedTokens:
         """Tokenize the grammar's fixed text as the tokenizer would after what is written."""
@@ -10266,6 +10307,11 @@ class BatchCosts:
         units = (seconds / typical_cost(other) for other, seconds in known.items())
         return typical_cost(size) * min(units, default=1.0)
 
+    def worth_batching(self, replies: int) -> int:
+        """Count the replies to decode at once. Two batches of four may cost less than one of eight."""
+        sizes = [replies, *range(_KERNEL_WIDTH, replies, _KERNEL_WIDTH)]
+        return min(sizes, key=lambda size: self.cost(size) / size)
+
     def worth_trying(self, certain: int, replies: int, draft: Sequence[DraftedToken]) -> int:
         """Count the drafted tokens that give the most sampled tokens for the time.
 
@@ -10482,6 +10528,7 @@ class ReplyJob:
         self.is_withdrawn = False
         self.generation: Generation | None = None  # from when it first gets a slot
         self.reused_tokens = 0
+        self.last_batched = 0.0  # so that replies take turns where a batch holds only some
 
     @property
     def tokens(self) -> list[int]:
@@ -10551,15 +10598,21 @@ def planned_batch(
     running: Sequence[RunningJob], context: LlamaContext, costs: BatchCosts
 ) -> list[BatchShare]:
     """Fill one batch: first with replies under way, then with prompts, then with drafts."""
+    if any(one.job.plan.is_repeatable for one in running):
+        costs = BatchCosts()
+    queued = sorted(running, key=lambda one: one.is_reading_prompt)
+    if not queued[-1].is_reading_prompt:
+        queued.sort(key=lambda one: one.job.last_batched)
+        del queued[costs.worth_batching(len(queued)) :]
     shares = []
     room = context.batch_size
-    for one in sorted(running, key=lambda one: one.is_reading_prompt):
+    for one in queued:
         if room:
             shares.append(BatchShare(one, room))
             room -= len(shares[-1])
+            one.job.last_batched = time.perf_counter()
     if context.can_rewind:  # or a wrong guess could not be taken back
-        is_repeatable = any(one.job.plan.is_repeatable for one in running)
-        _add_drafts(shares, context, BatchCosts() if is_repeatable else costs)
+        _add_drafts(shares, context, costs)
     return shares
 
 
@@ -10838,6 +10891,7 @@ _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 
 class LocalModel(Model):
     provider = "local"
+    _takes_constraints = True
 
     def __init__(self, wanted: str, config: Config) -> None:
         config = with_lightmetal_defaults(config)
@@ -10869,7 +10923,8 @@ class LocalModel(Model):
         named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:
-            self._format = ChatFormat(source, variables, self._origin)
+            wraps_results = not self.config.flag("agent.guidance", default=True)
+            self._format = ChatFormat(source, variables, self._origin, wraps_results)
         except TemplateError as error:
             if named:
                 raise ConfigError(f"Cannot use {named}: {error}. Correct local.template.") from None
@@ -10900,7 +10955,7 @@ class LocalModel(Model):
         plan = self._plan(scheduler.engine, request, scope)
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
-        if request.tools and spent != request.max_tokens and _leads_nowhere(reply, request):
+        if request.tools and spent != request.max_tokens and _is_empty(reply):
             without_tools = plan._replace(request=request._replace(tool_choice="none"))
             if request.max_tokens:
                 left = min(plan.most_tokens, request.max_tokens - spent)
@@ -10919,9 +10974,10 @@ class LocalModel(Model):
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
         form = self.chat_format(engine)
         rendered = self._rendered(form, request)
+        lead = masked(request.constraints.lead) if request.constraints else ""
         if scope.log.wants("request"):
-            scope.log.write("request", unmasked(rendered.text))
-        prompt = prompt_tokens(engine, rendered.text, form.template.source)
+            scope.log.write("request", unmasked(rendered.text + lead))
+        prompt = prompt_tokens(engine, rendered.text + lead, form.template.source)
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "
@@ -10962,29 +11018,9 @@ class LocalModel(Model):
         )
 
 
-def _leads_nowhere(reply: Reply, request: Request) -> bool:
-    """Say whether a reply is empty, or only goes round in a circle."""
-    if all(block["type"] == "thinking" for block in reply.content):
-        return reply.stop == "end_turn"
-    return _repeats_last_two_turns(reply, request)
-
-
-def _repeats_last_two_turns(reply: Reply, request: Request) -> bool:
-    """Say whether a reply makes the calls again that have just given the same results twice."""
-    if len(request.messages) < 4:
-        return False
-    first_calls, first_results, second_calls, second_results = (
-        _calls_and_results(message.content) for message in request.messages[-4:]
-    )
-    calls = _calls_and_results(reply.content)
-    is_repeat = calls == first_calls == second_calls and first_results == second_results
-    return bool(calls and first_results and is_repeat)
-
-
-def _calls_and_results(content: list[Json]) -> list[tuple[object, ...]]:
-    """Reduce a message's calls and results to what can be compared: all but their ids."""
-    named = [block for block in content if "name" in block]
-    return [(block["name"], block.get("input"), block.get("content")) for block in named]
+def _is_empty(reply: Reply) -> bool:
+    has_only_thoughts = all(block["type"] == "thinking" for block in reply.content)
+    return has_only_thoughts and reply.stop == "end_turn"
 
 
 def _named_template(name: str) -> str:
@@ -14609,6 +14645,573 @@ class ForgedTool(RootedTool):
         return "\n".join([text, *unmentioned])
 
 
+# ======================================== guidance/__init__.py
+# Helping a small model through a job of several steps.
+
+
+
+
+
+# ======================================== guidance/grounding.py
+# Finding the ids, paths and numbers in a call that the conversation does not hold.
+
+
+_ID_PARAMETER = r"(?i:(?:^|[_-])(?:id|uuid|key|sku|email|url)s?)$|[a-z]I[dD]s?$"
+_PATH_LIKE = r"[\w~.:\\-]*[/\\][\w./\\-]*|[\w-]+\.[A-Za-z]\w{0,4}"
+_ID_LIKE = r"(?=.*\d\d)[\w#:.-]+|\S+@\S+"
+_DATE_OR_TIME = r"\d{1,4}([-./])\d\d?\1\d{1,4}(T.*)?|\d\d?:\d\d\S*"
+_WRITTEN_NUMBER = r"(\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d{1,2}\b)?) ?(%|percent|k\b|[a-z]+illion)?"
+_NUMBER_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "million": 1e6, "billion": 1e9}
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_LONGEST_CHECKED_TEXT = 300
+_DEEPEST_OPTIONS = 8
+
+
+class ArgumentValue(Record):
+    """One text or number in a call. `kind` is "id", "path", "number" or "text"."""
+
+    parameter: str
+    value: str | float
+    kind: str
+    is_required: bool
+
+
+class KnownValues:
+    """What a conversation has told the model. What it has made up itself does not count."""
+
+    def __init__(self, system: str, messages: Sequence[Message]) -> None:
+        self._text = "\n".join([system, *_told_texts(messages)]).casefold()
+        self._words = set(re.findall(r"[^\W\d_]+", self._text))
+        self._digit_runs = {run.lstrip("0") for run in re.findall(r"\d+", self._text)}
+        self._numbers = {_rounded(number) for number in _numbers_in(self._text)}
+        spelt = (n for n, word in enumerate(_NUMBER_WORDS.split()) if word in self._words)
+        self._numbers.update(map(_rounded, spelt))
+
+    def holds(self, argument: ArgumentValue) -> bool:
+        """Say whether a value stands in the conversation, or is plainly made of what does."""
+        value = argument.value
+        if not isinstance(value, str):
+            return _rounded(value) in self._numbers or str(abs(value)) in self._digit_runs
+        text = value.casefold().strip().removeprefix("./")
+        if re.search(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", self._text):
+            return True
+        digit_runs = {run.lstrip("0") for run in re.findall(r"\d+", text)}
+        words = re.findall(r"[^\W\d_]+", text)
+        if argument.kind == "text":  # free text may be reworded
+            known_words = sum(word in self._words for word in words)
+            has_known_words = 2 * known_words >= len(words)
+            return has_known_words and (" " in text or "_" not in text)
+        if argument.kind == "id" and digit_runs:  # as where a prefix was added to a number
+            return digit_runs <= self._digit_runs and len(max(digit_runs, key=len)) > 1
+        return not words or (text in self._text and argument.kind == "path")
+
+    def invented(self, arguments: Json, schema: Json) -> list[ArgumentValue]:
+        """List the ids, paths and numbers of a call that appear nowhere."""
+        values = argument_values(arguments, schema)
+        return [value for value in values if _needs_a_source(value) and not self.holds(value)]
+
+
+def _needs_a_source(argument: ArgumentValue) -> bool:
+    """Leave out what a model is free to choose: texts, and limits, offsets and the like."""
+    if argument.kind == "number":
+        return argument.is_required and argument.value not in (0, 1)
+    return argument.kind != "text"
+
+
+def _told_texts(messages: Sequence[Message]) -> Iterator[str]:
+    """Yield the prompts, the answers, and the calls that succeeded with all results."""
+    calls: dict[str, Json] = {}
+    for message in messages:
+        made = message.blocks("tool_use")
+        calls.update((call["id"], call["input"]) for call in made)
+        if not made:
+            yield message.text
+        for result in message.blocks("tool_result"):
+            arguments = calls.get(result["tool_use_id"], {})
+            text = text_of(result["content"])
+            if result["is_error"]:  # it may echo a value that was made up
+                for argument in argument_values(arguments, {}):
+                    text = re.sub(rf"\b{re.escape(str(argument.value))}\b", " ", text)
+            else:
+                yield dump_json(arguments)
+            yield re.sub(r"\\[nt]", " ", text)  # in JSON, a line's first word follows an "n"
+
+
+def _numbers_in(text: str) -> Iterator[float]:
+    for digits, scale in re.findall(_WRITTEN_NUMBER, text):
+        number = float(digits.replace(",", ""))
+        yield number
+        yield number * _NUMBER_SCALES.get(scale, 1)
+    for whole, fraction in re.findall(r"(\d+),(\d+)", text):  # with a decimal comma
+        yield float(f"{whole}.{fraction}")
+
+
+def _rounded(number: float) -> str:
+    """Spell a number so that 0.07 and 7 * 0.01 are alike. Its sign may be in the words."""
+    return str(abs(number)) if isinstance(number, int) else f"{abs(number):.15g}"
+
+
+def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
+    """Yield each text and number of a call, but for those that its schema offers as choices."""
+
+    def walk(value: Any, part: Any, parameter: str, is_required: bool) -> Iterator[ArgumentValue]:
+        options = list(_schema_options(part, schema))
+        if any(_is_offered(value, option) for option in options):
+            return
+        if isinstance(value, dict):
+            for name, item in value.items():
+                members = [option.get("properties", {}).get(name) for option in options]
+                is_needed = any(name in option.get("required", ()) for option in options)
+                yield from walk(item, {"anyOf": members}, name, is_required and is_needed)
+        elif isinstance(value, list):
+            items = {"anyOf": [option.get("items") for option in options]}
+            for item in value:
+                yield from walk(item, items, parameter, is_required)
+        elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
+            yield ArgumentValue(parameter, value, _kind_of(parameter, value), is_required)
+
+    return walk(arguments, schema, "", True)
+
+
+def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
+    """Yield a schema and all its alternatives. A foreign one may be malformed."""
+    if not isinstance(part, dict) or depth == _DEEPEST_OPTIONS:
+        return
+    part = resolve_reference(part, root)
+    shapes = {"properties": dict, "required": list, "enum": list}
+    yield {key: item for key, item in part.items() if isinstance(item, shapes.get(key, object))}
+    for key in ("anyOf", "oneOf", "allOf"):
+        if isinstance(part.get(key), list):
+            for option in part[key]:
+                yield from _schema_options(option, root, depth + 1)
+
+
+def _is_offered(value: Any, schema: Json) -> bool:
+    named = [schema[key] for key in ("const", "default") if key in schema]
+    return value in [*named, *schema.get("enum", ())]
+
+
+def _kind_of(parameter: str, value: str | float) -> str:
+    is_id_parameter = re.search(_ID_PARAMETER, parameter)
+    if not isinstance(value, str):
+        return "id" if is_id_parameter else "number"
+    if len(value) > _LONGEST_CHECKED_TEXT or re.fullmatch(_DATE_OR_TIME, value):
+        return "text"
+    if is_id_parameter:
+        return "id"
+    if re.fullmatch(_PATH_LIKE, value):
+        return "path"
+    return "id" if re.fullmatch(_ID_LIKE, value) else "text"
+
+
+# ======================================== guidance/markup.py
+# Recognising a call that a model has written into its prose, where nothing runs it.
+
+
+_CALL_TAGS = (
+    r"</?tool_(?:call|response)|<\|tool_call|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
+)
+
+
+def call_markup_start(text: str, request: Request) -> int | None:
+    """Return where a text starts to write a call, or None.
+
+    Markup that the conversation holds is its subject, and may be quoted.
+    """
+    names = "|".join(re.escape(spec.name) for spec in request.tools)
+    as_json = rf'\{{\s*"name":\s*"(?:{names})",\s*"(?:arguments|parameters)"'
+    lead_in = r"(?:```\w*\s*)?(?:\[\s*)?"
+    for found in re.finditer(rf"{lead_in}({_CALL_TAGS}|{as_json})", text):
+        if not _is_mentioned(found[1], request):
+            return found.start()
+    return None
+
+
+def _is_mentioned(markup: str, request: Request) -> bool:
+    for message in request.messages:
+        results = (text_of(result["content"]) for result in message.blocks("tool_result"))
+        texts = (message.text, *results) if message.role == "user" else ()
+        if any(markup.strip("</|") in text for text in texts):
+            return True
+    return False
+
+
+# ======================================== guidance/repeats.py
+# Telling a retry and a poll from a model that goes round in a circle.
+
+
+_PASSING_FAULT = (
+    r"(?i)time[d ]*out|(try|call)\b.{0,20}\bagain|retry|temporar|transient|busy|unavailable"
+    r"|rate.?limit|too many requests|connection|\b(429|50[234])\b"
+)
+_UNFINISHED_WORK = (
+    r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
+)
+_LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
+
+
+class EarlierCall(Record):
+    name: str
+    arguments: Json
+    result: str
+    has_failed: bool
+
+    @property
+    def has_passing_fault(self) -> bool:
+        return self.has_failed and bool(re.search(_PASSING_FAULT, self.result[:_LONGEST_STATUS]))
+
+    @property
+    def is_unfinished(self) -> bool:
+        is_status = not self.has_failed and len(self.result) <= _LONGEST_STATUS
+        return is_status and bool(re.search(_UNFINISHED_WORK, self.result))
+
+
+def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
+    """List the calls since the user last spoke, in their order."""
+    earlier: list[EarlierCall] = []
+    calls: dict[str, Json] = {}
+    for message in messages:
+        calls.update((call["id"], call) for call in message.blocks("tool_use"))
+        for result in message.blocks("tool_result"):
+            call = calls[result["tool_use_id"]]
+            text = text_of(result["content"])
+            has_failed = result["is_error"] or bool(re.match(r'(?i)\W*error"?:', text))
+            earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
+        if message.role == "user" and message.text:
+            earlier = []
+    return earlier
+
+
+def fruitless_repeats(call: Json, earlier: list[EarlierCall]) -> list[EarlierCall]:
+    """List the earlier runs of this very call that gave its latest result, with no news since.
+
+    News is a success that had not been seen before, which may have changed what the call gives.
+    """
+    repeats: list[EarlierCall] = []
+    for index, other in enumerate(earlier):
+        if (other.name, other.arguments) == (call["name"], call["input"]):
+            repeats = [*repeats, other] if other in repeats else [other]
+        elif not other.has_failed and other not in earlier[:index]:
+            repeats = []
+    return repeats
+
+
+# ======================================== guidance/shortlist.py
+# Choosing the few tools that fit a conversation, out of more than a small model should read.
+
+
+_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
+_TOOLS_FOR_A_PROMPT = 6
+_TOOLS_FOR_A_SEARCH = 4
+_PROMPTS_CONSIDERED = 3
+_LONGEST_NAME_LIST = 1200  # characters
+_NAME_WEIGHT = 3
+_STEM_LENGTH = 5
+_SEARCH_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}},
+    "required": ["query"],
+}
+
+
+class ToolShortlist:
+    """The tools of one run that are on offer, and the search that adds to them."""
+
+    def __init__(self, specs: Sequence[ToolSpec], search_name: str) -> None:
+        self._specs = specs
+        self._search_name = search_name
+        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
+        self.is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
+        self._terms = {spec.name: _tool_terms(spec) for spec in specs if self.is_needed}
+        self._added: list[str] = []
+
+    def offered(self, request: Request) -> list[ToolSpec]:
+        """List the tools to show. They change rarely, since each change voids the prompt cache."""
+        if not self.is_needed:
+            return list(self._specs)
+        prompts = [message.text for message in request.messages if message.role == "user"]
+        names = set(self._added)
+        for prompt in list(filter(None, prompts))[-_PROMPTS_CONSIDERED:]:
+            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
+        for message in request.messages:
+            names.update(call["name"] for call in message.blocks("tool_use"))
+        shown = [spec for spec in self._specs if spec.name in names]
+        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
+        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
+        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
+
+    def add(self, names: Sequence[str]) -> None:
+        self._added += names
+
+    def search(self, query: str) -> list[str]:
+        """Put the tools that fit a query on offer, and name them."""
+        named = [name for name in re.findall(r"[\w-]+", query) if name in self._terms]
+        found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
+        self.add(found)
+        return found
+
+    def _ranked(self, text: str, background: str = "") -> list[str]:
+        """Name the tools that share words with a text, the best first. Rare words count most."""
+        wanted = {**dict.fromkeys(_stems(background), 0.3), **dict.fromkeys(_stems(text), 1.0)}
+        spread = collections.Counter(stem for terms in self._terms.values() for stem in terms)
+        scores = {
+            name: sum(
+                wanted.get(stem, 0) * weight * math.log(len(self._terms) / spread[stem])
+                for stem, weight in terms.items()
+            )
+            for name, terms in self._terms.items()
+        }
+        return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
+
+
+def _tool_terms(spec: ToolSpec) -> dict[str, int]:
+    """Weigh the stems of a tool's name, description and parameters."""
+    parameters = " ".join(spec.schema.get("properties") or ())
+    terms = dict.fromkeys(_stems(f"{spec.description} {parameters}"), 1)
+    return {**terms, **dict.fromkeys(_stems(spec.name), _NAME_WEIGHT)}
+
+
+def _stems(text: str) -> list[str]:
+    """Split a text into words, also at "_" and inside camelCase, and cut their endings off."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
+    words = re.findall(r"[^\W\d_]{3,}", spaced)
+    return [word.removesuffix("s")[:_STEM_LENGTH] for word in words]
+
+
+# ======================================== guidance/guide.py
+# Asking a small model for one step, and asking again where that step would go wrong.
+
+
+X = os.environ.get
+_MOST_OBJECTIONS = 4  # in one step
+_MOST_RETRIES = 3  # of a call with a passing fault
+_MOST_POLLS = 30
+_MOST_REPEATS = 3
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+_ANSWER_PURPOSE = (
+    "Write your reply to the user. Use it once every part of the request is done, "
+    "or if no other tool is needed."
+)
+
+
+class Objection(Record):
+    """Why a reply is not taken, and what the model is told instead."""
+
+    rule: str
+    advice: str
+    ruled_out: str = ""  # a tool that the next try cannot call
+    needs_call: bool = False
+
+
+class Guide:
+    """Stands between one run's loop and its model."""
+
+    def __init__(self, tools: Mapping[str, Tool], specs: Sequence[ToolSpec], scope: RunScope) -> None:
+        self._tools = tools
+        self._scope = scope
+        self._answer_name = _unused_name(X("ZN", "answer"), tools)
+        self._search_name = _unused_name("find_tools", tools)
+        self.shortlist = ToolShortlist(specs, self._search_name)
+        self.offers_choice = scope.model._takes_constraints and X("ZC", "1") == "1"
+
+    def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
+        """Return the next reply. Its stop is "stuck" if the model found no way on."""
+        if not request.tools:
+            return ask_model(request, self._scope)
+        review = StepReview(request, self._tools, self._answer_name)
+        aside: list[Message] = []
+        objection = None
+        for _ in range(_MOST_OBJECTIONS + 1):
+            reply = self._attempt(request, aside, review, objection, barred)
+            objection = self._search(reply) or review.objection_to(reply)
+            if not objection:
+                kept = review.without_guesses(reply)
+                if kept is not reply:
+                    self._scope.emit("guidance", {"rule": "guess"}, {"text": dump_json(_gist(_calls_of(reply)[len(_calls_of(kept))]))})
+                return kept
+            self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
+            aside += _exchange(reply, objection.advice, request)
+        stop = Message("user", [text_block("Stop here. Say what you have done, and what you could not do.")])
+        reply = self._answer(request._replace(output_schema=None), [stop])
+        text = text_of(reply.content)
+        return reply._replace(content=[text_block(text[: call_markup_start(text, request)])], stop="stuck")
+
+    def _shown(self, request: Request, aside: list[Message]) -> Request:
+        tools = self.shortlist.offered(request)
+        if self.offers_choice:
+            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, _NO_PARAMETERS))
+        system = "\n\n".join(filter(None, [request.system, X("ZS", "")]))
+        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
+
+    def _attempt(self, request: Request, aside: list[Message], review: StepReview, objection: Objection | None, barred: Collection[str]) -> Reply:
+        shown = self._shown(request, aside)
+        if request.tool_choice == "none":
+            return ask_model(shown, self._scope)
+        needs_call = request.tool_choice == "any" or bool(objection and objection.needs_call)
+        excluded = {*barred, objection.ruled_out if objection else ""}
+        if needs_call:
+            excluded.add(self._answer_name)
+        names = [spec.name for spec in shown.tools if spec.name not in excluded]
+        lead = ""
+        if X("ZT") and not needs_call:
+            lead = self._thought(shown, review)
+            self._scope.emit("guidance", {"rule": "thought"}, {"text": lead})
+        choice = "any" if needs_call or self.offers_choice else "auto"
+        constraints = Constraints(names, lead, review.ends_reply)
+        reply = ask_model(shown._replace(tool_choice=choice, constraints=constraints), self._scope)
+        calls = _calls_of(reply)
+        if calls and calls[0]["name"] == self._answer_name:
+            return self._answer(request, [])
+        return reply
+
+    def _thought(self, shown: Request, review: StepReview) -> str:
+        start = X("ZT", "")
+        asked = shown._replace(tool_choice="none", output_schema=None, max_tokens=48, constraints=Constraints(lead=start, one_line=True))
+        with self._scope.muted():
+            return start + text_of(ask_model(asked, self._scope).content).rstrip() + "\n"
+
+    def _answer(self, request: Request, aside: list[Message]) -> Reply:
+        return ask_model(self._shown(request, aside)._replace(tool_choice="none"), self._scope)
+
+    def _search(self, reply: Reply) -> Objection | None:
+        for call in _calls_of(reply)[:1]:
+            if call["name"] == self._search_name and self.shortlist.is_needed:
+                found = self.shortlist.search(str(call["input"].get("query", "")))
+                advice = f"You can now call: {', '.join(found)}." if found else "No tool fits that."
+                return Objection("search", advice)
+        return None
+
+
+class StepReview:
+    """Judges the replies to one request."""
+
+    def __init__(self, request: Request, tools: Mapping[str, Tool], answer_name: str) -> None:
+        self._request = request
+        self._tools = tools
+        self._known = KnownValues(request.system, request.messages)
+        self._earlier = calls_since_the_prompt(request.messages)
+        self._questioned: list[object] = []
+
+    def objection_to(self, reply: Reply) -> Objection | None:
+        calls = _calls_of(reply)
+        if reply.stop != "end_turn":
+            return None
+        if not calls:
+            return self._markup(reply) or self._gives_up()
+        objection = self._call_objection(calls[0])
+        if objection:
+            self._questioned.append(_gist(calls[0]))
+        return objection
+
+    def _call_objection(self, call: Json) -> Objection | None:
+        if call["name"] not in self._tools or "fault" in call:
+            return None
+        return self._repeat(call) or self._invention(call)
+
+    def _markup(self, reply: Reply) -> Objection | None:
+        if call_markup_start(text_of(reply.content), self._request) is None:
+            return None
+        return Objection("markup", "A call written into your text does not run. Make it as a tool call, or answer without it.")
+
+    def _gives_up(self) -> Objection | None:
+        if not self._earlier or "gives_up" in self._questioned or self._request.tool_choice == "none":
+            return None
+        last = self._earlier[-1]
+        if last.has_passing_fault and self._earlier.count(last) == 1 and self._is_safe(last.name, last.arguments):
+            self._questioned.append("gives_up")
+            return Objection("retry", f"That fault may have passed. Call {last.name} again.", needs_call=True)
+        return None
+
+    def _repeat(self, call: Json) -> Objection | None:
+        repeats = fruitless_repeats(call, self._earlier)
+        if not repeats:
+            return None
+        last = repeats[-1]
+        name = call["name"]
+        if last.has_passing_fault and len(repeats) <= _MOST_RETRIES:
+            return None
+        if last.is_unfinished and len(repeats) < _MOST_POLLS:
+            return None
+        ruled_out = name if _gist(call) in self._questioned else ""
+        if last.has_failed:
+            advice = f"Not run: this same call has just failed with: {one_line(last.result, 200)}\nChange its arguments, use another tool, or tell the user."
+            return Objection("repeat", advice, ruled_out)
+        if ruled_out and len(repeats) < _MOST_REPEATS:
+            return None
+        advice = f"Not run: you have made this call already, and it gave: {one_line(last.result, 200)}\nGo on with the next step."
+        return Objection("repeat", advice, ruled_out)
+
+    def _invention(self, call: Json) -> Objection | None:
+        name = call["name"]
+        invented = self._known.invented(call["input"], self._tools[name]._spec.schema)
+        if not invented:
+            return None
+        value = invented[0]
+        times = self._questioned.count(_gist(call))
+        has_id = any(each.kind == "id" for each in invented)
+        if times >= (2 if has_id else 1):
+            return None
+        advice = f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this conversation. Do not guess: first get it with another tool."
+        if not has_id:
+            advice += " If you worked it out yourself, repeat the call."
+        return Objection("invention", advice, name if has_id and self._questioned else "")
+
+    def _is_safe(self, name: str, arguments: Json) -> bool:
+        try:
+            tool = self._tools[name]
+            return tool.risk(tool._checked(arguments)) == "safe"
+        except Exception:
+            return False
+
+    def _is_guess(self, call: Json, before: list[Json]) -> bool:
+        """Say whether a call may depend on the results of those before it in its reply."""
+        name = call["name"]
+        if name not in self._tools or _gist(call) in map(_gist, before) or self._repeat(call):
+            return True
+        first = next((other for other in before if other["name"] == name), None)
+        if any(other["name"] != name for other in before) and not self._is_safe(name, call["input"]):
+            return True
+        return not self._unknown_parameters(call) <= (self._unknown_parameters(first) if first else set())
+
+    def _unknown_parameters(self, call: Json) -> set[str]:
+        values = argument_values(call["input"], self._tools[call["name"]]._spec.schema)
+        return {value.parameter for value in values if not self._known.holds(value)}
+
+    def ends_reply(self, calls: list[Json]) -> bool:
+        if len(calls) == 1:
+            return calls[0]["name"] not in self._tools or bool(self._call_objection(calls[0]))
+        return self._is_guess(calls[-1], calls[:-1])
+
+    def without_guesses(self, reply: Reply) -> Reply:
+        calls = _calls_of(reply)
+        for index, call in enumerate(calls[1:], 1):
+            if self._is_guess(call, calls[:index]):
+                place = next(i for i, block in enumerate(reply.content) if block is call)
+                return reply._replace(content=reply.content[:place])
+        return reply
+
+
+def _gist(call: Json) -> object:
+    return call["name"], call["input"]
+
+
+def _calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
+
+
+def _exchange(reply: Reply, advice: str, request: Request) -> list[Message]:
+    calls = _calls_of(reply)[:1]
+    if not calls:
+        return [Message("user", [text_block(advice)])]
+    return [Message("assistant", calls), Message("user", [result_block(calls[0], advice, True)])]
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
 # ======================================== mcp/__init__.py
 # A client for the Model Context Protocol.
 
@@ -16371,6 +16974,10 @@ def _describe_tool_end(event: Event) -> str:
     return f"{event.meta['tool']} -> {result}"
 
 
+def _describe_guidance(event: Event) -> str:
+    return f"{event.meta['rule']}: {one_line(event.text, _LOGGED_TOOL_CHARACTERS)}"
+
+
 def _describe_delegation(event: Event) -> str:
     return "{child}: {outcome}, {mode}".format_map(event.meta)
 
@@ -16398,6 +17005,7 @@ _LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
     "model_call": ("tokens", _describe_model_call),
     "tool_start": ("tool", _describe_tool_start),
     "tool_end": ("tool", _describe_tool_end),
+    "guidance": ("guide", _describe_guidance),
     "delegation": ("subagent", _describe_delegation),
     "skill_load": ("skill", _describe_skill_load),
     "memory_access": ("memory", _describe_memory_access),
@@ -19362,7 +19970,7 @@ def _result_text(value: Any) -> str:
     if isinstance(value, (bytes, bytearray)):
         value = value.decode(errors="replace")
     try:
-        value = _plain_value(value)
+        value = plain_value(value)
     except RecursionError:  # it contains itself
         value = str(value)
     if isinstance(value, str):
@@ -19370,21 +19978,21 @@ def _result_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _plain_value(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Return the nearest thing to a value that JSON has."""
     if isinstance(value, enum.Enum):
-        return _plain_value(value.value)
+        return plain_value(value.value)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
     fields = None if isinstance(value, type) else _fields_of(value)
     if fields is not None:
-        return {str(_plain_value(key)): _plain_value(item) for key, item in fields.items()}
+        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
     classes_below_object = type(value).__mro__[:-1]
     has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
     if isinstance(value, Iterable) and not has_own_text:
-        return [_plain_value(item) for item in value]
+        return [plain_value(item) for item in value]
     return str(value)
 
 
@@ -19881,6 +20489,11 @@ def _printed_value(output: str, field: str) -> Any:
 # What an agent is made of, apart from any conversation with it.
 
 
+class FinalTool(Record):
+    name: str
+    after: tuple[str, ...]  # the tools that must have succeeded before it
+
+
 class Definition(Record):
     """An immutable record. Each `with_` method replaces it, and forks share it.
 
@@ -19898,6 +20511,7 @@ class Definition(Record):
     user: UserInterface | None = None  # None: the caller's, or else the terminal
     model: Model | None = None  # None: the one that `config` chooses
     was_given_model: bool = False  # as a sub-agent, it then keeps that model
+    final: FinalTool | None = None
 
     def tool_specs(self) -> list[ToolSpec]:
         """List the tools as a model sees them, in the order in which they were added."""
@@ -20028,6 +20642,7 @@ class CallOutcome(Record):
 
     value: Any
     error: Exception | None = None
+    returned: Any = None  # the tool's own object, unless a hook has changed its text
 
     @property
     def problem(self) -> str:
@@ -20110,7 +20725,8 @@ class CallPipeline:
                 return failed_outcome(error)
         if revised is text and isinstance(outcome.value, str):
             return outcome
-        return outcome._replace(value=[revised, *images] if images else revised)
+        value = [revised, *images] if images else revised
+        return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
 
     def _perform(self, call_id: str, work: Callable[[], Any]) -> CallOutcome:
         self._scope.progress.calls_at_work.add(call_id)
@@ -20122,7 +20738,7 @@ class CallPipeline:
             return failed_outcome(error)
         finally:
             self._scope.progress.calls_at_work.discard(call_id)
-        return CallOutcome(value)
+        return CallOutcome(value, returned=value)
 
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
@@ -20144,6 +20760,56 @@ def _wrong_arguments(tool: Tool, error: Exception) -> InvalidArguments:
     return InvalidArguments(f"Wrong arguments for {tool.name}: {problem}")
 
 
+# ======================================== agent/final.py
+# A run that ends with a call to one tool, and not with prose.
+
+
+_MOST_REMINDERS = 3  # in a row
+
+
+class FinalStep:
+    """Follows one run's calls, until its final tool has returned."""
+
+    def __init__(self, definition: Definition) -> None:
+        assert definition.final
+        self.name, after = definition.final
+        for name in after:
+            if name not in definition.tools or name == self.name:
+                others = ", ".join(sorted(definition.tools.keys() - {self.name})) or "none"
+                raise ConfigError(
+                    f"with_final_tool waits for {name}, which is not one of the other tools: "
+                    f"{others}. Add it, or correct `after`."
+                )
+        self.missing = list(after)  # the tools that must still succeed
+        self.has_returned = False
+        self.value: Any = None
+        self.text = ""
+        self.reminders = 0
+
+    def checked(self, call: PreparedCall) -> PreparedCall:
+        """Refuse a final call that was written before the results that it must wait for."""
+        if call.name != self.name or not self.missing:
+            return call
+        problem = f"Not run: call {' and '.join(self.missing)} first, and {self.name} after that."
+        return call._replace(tool=None, refusal=ToolError(problem))
+
+    def note_success(self, name: str, value: Any, text: str) -> None:
+        self.reminders = 0
+        self.missing = [other for other in self.missing if other != name]
+        if name == self.name:
+            self.has_returned = True
+            self.value = value
+            self.text = text
+
+    def reminder(self) -> str:
+        """Return what answers a reply without calls, or nothing if enough have been sent."""
+        if self.reminders == _MOST_REMINDERS:
+            return ""
+        self.reminders += 1
+        steps = ", then ".join(filter(None, [" and ".join(self.missing), self.name]))
+        return f"A reply in text does not finish this task. Call {steps}."
+
+
 # ======================================== agent/calls.py
 # Running the tool calls of one reply: in which order, on which threads, and into the history.
 
@@ -20157,9 +20823,10 @@ class CallRunner:
     A call that runs alone runs on the caller's thread, where the script's own objects live.
     """
 
-    def __init__(self, pipeline: CallPipeline, history: History, scope: RunScope) -> None:
+    def __init__(self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope) -> None:
         self._pipeline = pipeline
         self._history = history
+        self._final = final
         self._scope = scope
         self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
         self._most_threads = scope.config.integer("tools.max.parallel")
@@ -20168,7 +20835,9 @@ class CallRunner:
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
         try:
-            for wave in _waves(calls):
+            for wave in _waves(calls, self._final.name if self._final else ""):
+                if self._final and self._final.has_returned:
+                    return
                 admitted = [self._pipeline.admit(call) for call in wave]
                 # A hook may have changed what a call does.
                 if len(admitted) > 1 and all(call.is_parallel for call in admitted):
@@ -20237,6 +20906,8 @@ class CallRunner:
             self._finish(call, content, verdict, type(error).__name__)
         else:
             self._finish(call, content, "success")
+            if self._final:
+                self._final.note_success(call.name, outcome.returned, text_of(content))
 
     def _content_of(self, outcome: CallOutcome) -> tuple[str | list[Json], Exception | None]:
         """Put an outcome into the form that the model reads. Having no such form is a failure."""
@@ -20282,11 +20953,15 @@ class CallRunner:
         self._scope.emit("tool_end", meta, {"text": text})
 
 
-def _waves(calls: list[PreparedCall]) -> Iterator[list[PreparedCall]]:
+def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[PreparedCall]]:
     """Group the calls as they come up, since a sub-agent turns parallel after its first run."""
+
+    def may_overlap(call: PreparedCall) -> bool:
+        return call.is_parallel and call.name != final_tool
+
     done = 0
     while done < len(calls):
-        parallel = list(itertools.takewhile(lambda call: call.is_parallel, calls[done:]))
+        parallel = list(itertools.takewhile(may_overlap, calls[done:]))
         wave = parallel or [calls[done]]
         yield wave
         done += len(wave)
@@ -20404,6 +21079,11 @@ def new_task(
     forces_a_call = _forces_first_call(definition)
     if output_type is None:
         return Task(definition, content, forces_a_call)
+    if definition.final:
+        raise ConfigError(
+            f"The output of this agent is what {definition.final.name} returns. Leave output_type "
+            "out, and give that tool's parameters the types."
+        )
     output = OutputType(output_type)
     return Task(definition, [*content, text_block(output.instruction())], False, output)
 
@@ -20429,11 +21109,12 @@ class Result(NamedTuple):
 
     Args:
         text: The answer, or what there was of it when the run stopped.
-        output: The answer as the `output_type`, if one was given; else None.
+        output: The answer as the `output_type`, if one was given, or what the final tool returned;
+            else None.
         run_id: Names the run in events, recordings and transcripts.
         usage: Its tokens, with those of the runs that it delegated to.
-        stop_reason: "end_turn", "max_tokens", "refusal", "max_iterations", "budget" or
-            "cancelled". In `map`, a run that raised has "error".
+        stop_reason: "end_turn", "max_tokens", "refusal", "max_iterations", "stuck", "budget"
+            or "cancelled". In `map`, a run that raised has "error".
         error: The refusal, or in `map` what was raised; else None.
     """
 
@@ -20454,6 +21135,7 @@ STOP_WARNINGS = {
     "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens, unless the "
     "context is full.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
+    "stuck": "The model got stuck, and did not finish. Split the task, or use a stronger model.",
     "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
     "cancelled": "The run was cancelled.",
 }
@@ -20492,8 +21174,11 @@ class Run:
         self._scope = scope
         self._pipeline = CallPipeline(definition, scope)
         self._hooks = self._pipeline.hooks
-        self._calls = CallRunner(self._pipeline, history, scope)
+        self._final = FinalStep(definition) if definition.final else None
+        self._calls = CallRunner(self._pipeline, history, self._final, scope)
         self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
+        is_guided = config.flag("agent.guidance", default=model._takes_constraints)
+        self._guide = Guide(definition.tools, self._specs, scope) if is_guided else None
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(
@@ -20502,7 +21187,7 @@ class Run:
         self._system = ""
         self._is_opening = False  # the conversation was empty before this run
         self._prompts: list[Message] = []  # the task, and what steering has added
-        self._corrections: list[Message] = []  # of answers that did not fit the output type
+        self._corrections: list[Message] = []  # of answers that could not end the run
         self._turns = 0
         self._cut_replies = 0
         self._paused = False
@@ -20553,10 +21238,17 @@ class Run:
             definition.system_prompt, definition.sections, self._scope
         )
         prefix = self._system, self._specs
-        self._context = ContextKeeper(history, prefix, self._prompts, self._scope)
         self._is_opening = not history.messages
         history.continue_under(prefix)
+        sent = self._system, self._offered_tools(content)
+        self._context = ContextKeeper(history, sent, self._prompts, self._scope)
         self._prompts.append(history.add_prompt(content))
+
+    def _offered_tools(self, prompt: list[Json]) -> list[ToolSpec]:
+        if not self._guide:
+            return self._specs
+        messages = [*self._history.messages, Message("user", prompt)]
+        return self._guide.shortlist.offered(Request(self._system, messages))
 
     def _announce(self, prompt: str) -> None:
         scope = self._scope
@@ -20618,7 +21310,7 @@ class Run:
         stop_reason: str | None = "error"
         try:
             reply = self._ask()
-            calls = [self._pipeline.prepare(block) for block in self._record(reply)]
+            calls = [self._prepared_call(block) for block in self._record(reply)]
             if calls:
                 scope.budget.check()
                 self._calls.run(calls)
@@ -20638,16 +21330,27 @@ class Run:
             }
             scope.emit("turn_end", meta)
 
+    def _prepared_call(self, block: Json) -> PreparedCall:
+        call = self._pipeline.prepare(block)
+        return self._final.checked(call) if self._final else call
+
     def _ask(self) -> Reply:
         self._join_steering()
         self._context.make_room()
         for _ in range(_MOST_OVERFLOWS):
             try:
-                return ask_model(self._prepare(), self._scope)
+                return self._ask_once()
             except ContextOverflowError as error:
                 if not self._context.recover_from(error):
                     raise
-        return ask_model(self._prepare(), self._scope)
+        return self._ask_once()
+
+    def _ask_once(self) -> Reply:
+        request = self._prepare()
+        if not self._guide:
+            return ask_model(request, self._scope)
+        final = self._final
+        return self._guide.ask(request, [final.name] if final and final.missing else [])
 
     def _join_steering(self) -> bool:
         """Add the messages that wait, and say whether any passed the hooks."""
@@ -20664,20 +21367,27 @@ class Run:
 
     def _prepare(self) -> Request:
         messages = self._history.messages
-        # Only the opening turn: forcing every turn would leave the loop no way to end.
-        forced = self._task.force_first_call and self._is_opening and self._turns == 1
-        choice = "any" if forced and self._specs else "auto"
-        if self._corrections:  # with tools off, more servers can enforce the schema
-            choice = "none"
+        choice = "any" if self._specs and self._must_call() else "auto"
         schema = self._task.output.schema if self._task.output else None
+        if schema and self._corrections:  # with tools off, more servers can enforce the schema
+            choice = "none"
         return Request(self._system, messages, self._specs, choice, self._temperature, schema)
+
+    def _must_call(self) -> bool:
+        offers_choice = bool(self._guide and self._guide.offers_choice)
+        if self._final and (offers_choice or self._final.reminders):
+            return True
+        if offers_choice and not self._scope.config.is_set("llm.require.first.tool.call"):
+            return False
+        # Only the opening turn: forcing every turn would leave the loop no way to end.
+        return self._task.force_first_call and self._is_opening and self._turns == 1
 
     def _record(self, reply: Reply) -> list[Json]:
         self._scope.progress.streamed.clear()
         self._context.note_usage(reply.usage)
         calls = self._history.add_reply(reply).blocks("tool_use")
         text = text_of(reply.content)
-        is_answer = reply.stop == "end_turn" and not calls
+        is_answer = reply.stop in ("end_turn", "stuck") and not calls
         if self._paused:
             self._text += text
         elif text.strip() or is_answer:
@@ -20691,14 +21401,28 @@ class Run:
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
+        if self._final and self._final.has_returned:
+            self._output = self._final.value
+            self._text = self._final.text
+            return "end_turn"
         goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
         may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
         if goes_on or (may_reopen and self._join_steering()):
             return None
+        if self._final and reply.stop == "end_turn":
+            return self._remind_of(self._final)
         wants_output = self._task.output and reply.stop == "end_turn"
         if wants_output and not self._take_output():
             return None
         return reply.stop
+
+    def _remind_of(self, final: FinalStep) -> str | None:
+        """Send prose back, since only the final tool ends this run. At last the run is stuck."""
+        reminder = final.reminder()
+        if not reminder:
+            return "stuck"
+        self._corrections.append(self._history.add_prompt([text_block(reminder)]))
+        return None
 
     def _take_output(self) -> bool:
         """Read the answer as the output type, or send it back with what is wrong."""
@@ -21298,23 +22022,8 @@ class _BatchJob:
         return _BatchJob, (self.agent, self.batch_id, self.prompt, self.output_type)
 
     def __call__(self) -> Result:
-        try:
-            with set_for_now(HAS_OWN_PROGRESS, True):
-                return self._run_in_a_fork()
-        except Cancelled:
-            return result_without_a_run("cancelled")
-        except Exception as error:
-            return _failed_result(error)
-
-    def _run_in_a_fork(self) -> Result:
-        original = self.agent if self.cancel else self._shared_in_this_worker()
-        original._conversation.open_model()
-        own = CancelToken()  # a run that fails cancels its token, which must not end the batch
-        batch = self.cancel or CancelToken()
-        with contextlib.closing(original.fork()) as fork, batch.on_cancel(own.cancel):
-            conversation = fork._conversation
-            task = new_task(conversation.definition, self.prompt, self.output_type)
-            return conversation.run(task, Control(own))
+        agent = self.agent if self.cancel else self._shared_in_this_worker()
+        return run_in_a_fork(agent, self.prompt, self.output_type, self.cancel or CancelToken())
 
     def _shared_in_this_worker(self) -> Delegate:
         shared = _BATCH_AGENTS.setdefault(self.batch_id, self.agent)
@@ -21323,7 +22032,30 @@ class _BatchJob:
         return shared
 
 
-def _failed_result(error: BaseException) -> Result:
+def run_in_a_fork(
+    agent: Delegate,
+    prompt: str,
+    output_type: Any,
+    batch: CancelToken,
+    listener: Listener | None = None,
+) -> Result:
+    """Run one prompt of a batch in a fresh conversation. What it raises is in its result."""
+    own = CancelToken()  # a run that fails cancels its token, which must not end the batch
+    try:
+        agent._conversation.open_model()
+        fork = agent.fork()
+        quietly = set_for_now(HAS_OWN_PROGRESS, True)
+        with quietly, contextlib.closing(fork), batch.on_cancel(own.cancel):
+            conversation = fork._conversation
+            task = new_task(conversation.definition, prompt, output_type)
+            return conversation.run(task, Control(own, listener))
+    except Cancelled:
+        return result_without_a_run("cancelled")
+    except Exception as error:
+        return failed_result(error)
+
+
+def failed_result(error: BaseException) -> Result:
     typed = error if isinstance(error, ZsmithError) else ZsmithError(described_error(error))
     return result_without_a_run("error", typed)
 
@@ -21335,26 +22067,37 @@ def batch_results(
     output_type: Any = None,
 ) -> Generator[tuple[int, Result], None, None]:
     """Run each prompt in a fork of the agent, and yield its index and result when ready."""
-    import concurrent.futures
-
     conversation = agent._conversation
     cancel = conversation.new_batch()
     batch_id = os.urandom(8)
+    jobs = [_BatchJob(agent, batch_id, prompt, output_type, cancel) for prompt in prompts]
+    if executor is None:
+        conversation.open_model()  # a missing one would fail each prompt alike
+    yield from job_results(jobs, cancel, conversation.definition.config, executor)
+
+
+def job_results(
+    jobs: Sequence[Callable[[], Result]],
+    cancel: CancelToken,
+    config: Config,
+    executor: concurrent.futures.Executor | None = None,
+) -> Generator[tuple[int, Result], None, None]:
+    """Run the jobs with a progress bar, and yield the index and result of each when ready."""
+    import concurrent.futures
+
     ended: queue.SimpleQueue[concurrent.futures.Future[Result]] = queue.SimpleQueue()
     futures: dict[concurrent.futures.Future[Result], int] = {}
     failures = 0
     on_own_threads = executor is None
     with contextlib.ExitStack() as stack:
         if executor is None:
-            conversation.open_model()  # a missing one would fail each prompt alike
-            threads = conversation.definition.config.integer("agent.map.parallel")
+            threads = config.integer("agent.map.parallel")
             executor = concurrent.futures.ThreadPoolExecutor(threads, "zsmith-batch")
             stack.callback(executor.shutdown, wait=False)
         stack.callback(CONSOLE.progress, "")
         stack.callback(cancel.cancel)
         stack.callback(lambda: [future.cancel() for future in futures])
-        for index, prompt in enumerate(prompts):
-            job = _BatchJob(agent, batch_id, prompt, output_type, cancel)
+        for index, job in enumerate(jobs):
             if on_own_threads:
                 future = executor.submit(contextvars.copy_context().run, job)
             else:
@@ -21362,7 +22105,7 @@ def batch_results(
             futures[future] = index
             future.add_done_callback(ended.put)
         while futures:
-            CONSOLE.progress(_progress_bar(len(prompts) - len(futures), len(prompts), failures))
+            CONSOLE.progress(_progress_bar(len(jobs) - len(futures), len(jobs), failures))
             future = _next_ended(ended, futures if cancel.cancelled else ())
             if future:
                 result = _result_of_future(future)
@@ -21383,7 +22126,7 @@ def _result_of_future(future: concurrent.futures.Future[Result]) -> Result:
     if future.cancelled():
         return result_without_a_run("cancelled")
     error = future.exception()  # of the executor itself, such as a worker that died
-    return _failed_result(error) if error else future.result()
+    return failed_result(error) if error else future.result()
 
 
 def _progress_bar(done: int, total: int, failures: int) -> str:
@@ -21479,6 +22222,29 @@ class AgentBuilder:
                     "rename one of your own with tool(it, name=...)."
                 )
         return self._redefine(tools=merged)
+
+    def with_final_tool(
+        self: SomeAgent, tool: ToolLike | str, after: Iterable[ToolLike | str] = ()
+    ) -> SomeAgent:
+        """End each run when this tool returns, with its value as `output`. Prose does not end one.
+
+        Args:
+            tool: A function or a `Tool`, which is added; or the name of a tool that the agent has.
+            after: Tools, or their names. It is refused until each has succeeded in the same run.
+        """
+        is_one_tool = isinstance(after, str) or not isinstance(after, Iterable)
+        needed: list[Any] = [after] if is_one_tool else list(after)
+        name = self._name_of_added(tool)
+        if name not in self._definition.tools:
+            raise ConfigError(f"There is no tool {name} yet. Add it first, or give the function.")
+        return self._redefine(final=FinalTool(name, tuple(map(self._name_of_added, needed))))
+
+    def _name_of_added(self, tool: ToolLike | str) -> str:
+        if isinstance(tool, str):
+            return tool
+        made = next(_as_tools([tool], self._definition.config))
+        self.with_tool(made)
+        return made.name
 
     def with_user_io_tools(self: SomeAgent) -> SomeAgent:
         """Add the tools with which the model tells the user something, or asks them."""

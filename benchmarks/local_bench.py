@@ -84,29 +84,32 @@ class Bench:
     @contextlib.contextmanager
     def server(self, *more, slots=1):
         """Yields a function that posts a request, once the model is loaded."""
+        with self.server_url(*more, slots=slots) as url:
+
+            def post(request):
+                with contextlib.suppress(urllib.error.HTTPError):  # it cannot read its own output
+                    return completion(url, request)["choices"][0]["message"]
+                return {}
+
+            yield post
+
+    @contextlib.contextmanager
+    def server_url(self, *more, slots=1, context=CONTEXT):
+        """Start llama-server, and yield its base URL once the model is loaded."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         options = self.options
         command = [options.programs / "llama-server", "-m", options.model, "--port", port, *more]
-        command += ["-np", slots, "-t", options.threads, "-c", CONTEXT]
+        command += ["-np", slots, "-t", options.threads, "-c", context]
         command += ["--jinja", "--chat-template-file", self.template()]
-
-        def post(request):
-            url = f"http://127.0.0.1:{port}/v1/chat/completions"
-            body = json.dumps({**request, "chat_template_kwargs": {"enable_thinking": False}})
-            with contextlib.suppress(urllib.error.HTTPError):  # it could not read its own output
-                return json.load(urllib.request.urlopen(url, body.encode()))["choices"][0][
-                    "message"
-                ]
-            return {}
-
+        command += ["--chat-template-kwargs", '{"enable_thinking": false}']
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(list(map(str, command)), **quiet) as process:
             try:
                 while not answers(f"http://127.0.0.1:{port}/health"):
                     assert process.poll() is None, "llama-server did not start"
                     time.sleep(0.02)
-                yield post
+                yield f"http://127.0.0.1:{port}/v1"
             finally:
                 process.terminate()
 
@@ -119,6 +122,12 @@ class Bench:
 def reply_of(model, request):
     with zsmith.Conversation(zsmith.Definition(model.config, model=model)).scope() as scope:
         return model.complete(request, scope)
+
+
+def completion(url, request):
+    body = json.dumps(request).encode()
+    with urllib.request.urlopen(f"{url}/chat/completions", body) as response:
+        return json.load(response)
 
 
 def answers(url):
@@ -149,21 +158,50 @@ def parsed(calls):
     return [(block["name"], None if "fault" in block else block["input"]) for block in blocks]
 
 
-def run_cases(about, cases, **more_options):
-    """Run the cases that the command line names, in an empty home. Each gets a Bench."""
-    parser = argparse.ArgumentParser(description=about)
-    parser.add_argument("cases", nargs="+", choices=list(cases))
+def bench_parser(about):
+    """A parser with the options that a Bench needs."""
+    parser = argparse.ArgumentParser(
+        description=about, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     places = {"model": "a GGUF", "library": "libllama", "programs": "llama-server's folder"}
     for name, what in places.items():
         parser.add_argument(f"--{name}", type=lambda x: Path(x).resolve(), required=True, help=what)
-    parser.add_argument("--python", help="one that has llama-cpp-python, to compare with that too")
     parser.add_argument("--threads", type=int, default=zsmith.default_threads())
-    for name, what in more_options.items():
-        parser.add_argument(f"--{name}", help=what)
-    options = parser.parse_args()
+    return parser
+
+
+@contextlib.contextmanager
+def empty_home():
+    """Go on without the user's keys, settings and caches."""
     with installed() as (_, environment):
         os.environ.clear()
         os.environ.update(environment)
+        yield
+
+
+class Journal:
+    """Results as JSON Lines, so that a long run goes on where it was stopped."""
+
+    def __init__(self, path):
+        self._path = Path(path)
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        self.rows = {(row["harness"], row["id"]): row for row in map(json.loads, lines)}
+
+    def add(self, row):
+        self.rows[row["harness"], row["id"]] = row
+        with self._path.open("a") as file:
+            file.write(json.dumps(row, default=repr) + "\n")
+
+
+def run_cases(about, cases, **more_options):
+    """Run the cases that the command line names, in an empty home. Each gets a Bench."""
+    parser = bench_parser(about)
+    parser.add_argument("cases", nargs="+", choices=list(cases))
+    parser.add_argument("--python", help="one that has llama-cpp-python, to compare with that too")
+    for name, what in more_options.items():
+        parser.add_argument(f"--{name}", help=what)
+    options = parser.parse_args()
+    with empty_home():
         heading("Case", "zsmith", "Peer", "Ratio")
         for case in options.cases:
             cases[case](Bench(options))

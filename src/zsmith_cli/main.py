@@ -24,6 +24,7 @@ COMMANDS = {
     "engine": ("engine.command", "get a llama.cpp library that uses this machine"),
     "pull": ("pull.command", "fetch a local model from Hugging Face"),
     "models": ("models", "list the local models"),
+    "eval": ("evaluation.command", "score an agent on cases, across models and prompts"),
     "analyze": ("analyze.command", "say what a recorded run cost, and why"),
     "doctor": ("doctor", "show the chosen model, the settings, and what is wrong with them"),
     "trust": ("trust", "let a folder's settings name endpoints and grant permissions"),

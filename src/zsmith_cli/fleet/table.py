@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 
-from zsmith import Json, one_line, printable
+from zsmith import Json, one_line
+
+from ..columns import aligned
 
 APPROVAL = "needs approval"
 HEADINGS = ("ID", "STATE", "HARNESS", "IDLE", "TITLE")
@@ -21,14 +23,7 @@ def state_of(session: Json) -> str:
 
 def table(sessions: list[Json]) -> list[str]:
     """Return a line of headings, and a line for each session."""
-    rows = [HEADINGS, *map(_cells, sessions)]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    widths[-1] = 0  # the last column needs no padding
-    lines = []
-    for row in rows:
-        padded = [cell.ljust(width) for cell, width in zip(row, widths)]
-        lines.append(printable("  ".join(padded)).rstrip())
-    return lines
+    return aligned([HEADINGS, *map(_cells, sessions)])
 
 
 def _cells(session: Json) -> tuple[str, str, str, str, str]:

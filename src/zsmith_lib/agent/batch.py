@@ -6,12 +6,14 @@ import contextlib
 import contextvars
 import os
 import queue
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..base.cancel import POLL_SECONDS, CancelToken
 from ..base.context import set_for_now
 from ..base.errors import Cancelled, ZsmithError, described_error
+from ..config.config import Config
+from ..core.events import Listener
 from ..recording.log import HAS_OWN_PROGRESS
 from ..system.console import CONSOLE
 from .conversation import Control
@@ -47,23 +49,8 @@ class _BatchJob:
         return _BatchJob, (self.agent, self.batch_id, self.prompt, self.output_type)
 
     def __call__(self) -> Result:
-        try:
-            with set_for_now(HAS_OWN_PROGRESS, True):
-                return self._run_in_a_fork()
-        except Cancelled:
-            return result_without_a_run("cancelled")
-        except Exception as error:
-            return _failed_result(error)
-
-    def _run_in_a_fork(self) -> Result:
-        original = self.agent if self.cancel else self._shared_in_this_worker()
-        original._conversation.open_model()
-        own = CancelToken()  # a run that fails cancels its token, which must not end the batch
-        batch = self.cancel or CancelToken()
-        with contextlib.closing(original.fork()) as fork, batch.on_cancel(own.cancel):
-            conversation = fork._conversation
-            task = new_task(conversation.definition, self.prompt, self.output_type)
-            return conversation.run(task, Control(own))
+        agent = self.agent if self.cancel else self._shared_in_this_worker()
+        return run_in_a_fork(agent, self.prompt, self.output_type, self.cancel or CancelToken())
 
     def _shared_in_this_worker(self) -> Delegate:
         shared = _BATCH_AGENTS.setdefault(self.batch_id, self.agent)
@@ -72,7 +59,30 @@ class _BatchJob:
         return shared
 
 
-def _failed_result(error: BaseException) -> Result:
+def run_in_a_fork(
+    agent: Delegate,
+    prompt: str,
+    output_type: Any,
+    batch: CancelToken,
+    listener: Listener | None = None,
+) -> Result:
+    """Run one prompt of a batch in a fresh conversation. What it raises is in its result."""
+    own = CancelToken()  # a run that fails cancels its token, which must not end the batch
+    try:
+        agent._conversation.open_model()
+        fork = agent.fork()
+        quietly = set_for_now(HAS_OWN_PROGRESS, True)
+        with quietly, contextlib.closing(fork), batch.on_cancel(own.cancel):
+            conversation = fork._conversation
+            task = new_task(conversation.definition, prompt, output_type)
+            return conversation.run(task, Control(own, listener))
+    except Cancelled:
+        return result_without_a_run("cancelled")
+    except Exception as error:
+        return failed_result(error)
+
+
+def failed_result(error: BaseException) -> Result:
     typed = error if isinstance(error, ZsmithError) else ZsmithError(described_error(error))
     return result_without_a_run("error", typed)
 
@@ -84,26 +94,37 @@ def batch_results(
     output_type: Any = None,
 ) -> Generator[tuple[int, Result], None, None]:
     """Run each prompt in a fork of the agent, and yield its index and result when ready."""
-    import concurrent.futures
-
     conversation = agent._conversation
     cancel = conversation.new_batch()
     batch_id = os.urandom(8)
+    jobs = [_BatchJob(agent, batch_id, prompt, output_type, cancel) for prompt in prompts]
+    if executor is None:
+        conversation.open_model()  # a missing one would fail each prompt alike
+    yield from job_results(jobs, cancel, conversation.definition.config, executor)
+
+
+def job_results(
+    jobs: Sequence[Callable[[], Result]],
+    cancel: CancelToken,
+    config: Config,
+    executor: concurrent.futures.Executor | None = None,
+) -> Generator[tuple[int, Result], None, None]:
+    """Run the jobs with a progress bar, and yield the index and result of each when ready."""
+    import concurrent.futures
+
     ended: queue.SimpleQueue[concurrent.futures.Future[Result]] = queue.SimpleQueue()
     futures: dict[concurrent.futures.Future[Result], int] = {}
     failures = 0
     on_own_threads = executor is None
     with contextlib.ExitStack() as stack:
         if executor is None:
-            conversation.open_model()  # a missing one would fail each prompt alike
-            threads = conversation.definition.config.integer("agent.map.parallel")
+            threads = config.integer("agent.map.parallel")
             executor = concurrent.futures.ThreadPoolExecutor(threads, "zsmith-batch")
             stack.callback(executor.shutdown, wait=False)
         stack.callback(CONSOLE.progress, "")
         stack.callback(cancel.cancel)
         stack.callback(lambda: [future.cancel() for future in futures])
-        for index, prompt in enumerate(prompts):
-            job = _BatchJob(agent, batch_id, prompt, output_type, cancel)
+        for index, job in enumerate(jobs):
             if on_own_threads:
                 future = executor.submit(contextvars.copy_context().run, job)
             else:
@@ -111,7 +132,7 @@ def batch_results(
             futures[future] = index
             future.add_done_callback(ended.put)
         while futures:
-            CONSOLE.progress(_progress_bar(len(prompts) - len(futures), len(prompts), failures))
+            CONSOLE.progress(_progress_bar(len(jobs) - len(futures), len(jobs), failures))
             future = _next_ended(ended, futures if cancel.cancelled else ())
             if future:
                 result = _result_of_future(future)
@@ -132,7 +153,7 @@ def _result_of_future(future: concurrent.futures.Future[Result]) -> Result:
     if future.cancelled():
         return result_without_a_run("cancelled")
     error = future.exception()  # of the executor itself, such as a worker that died
-    return _failed_result(error) if error else future.result()
+    return failed_result(error) if error else future.result()
 
 
 def _progress_bar(done: int, total: int, failures: int) -> str:

@@ -31,7 +31,7 @@ from ..tools.files import SandboxTools, sandboxed_tool
 from ..tools.programs import LaunchTool
 from ..tools.shell import ShellTool, WriteStdinTool
 from .conversation import Conversation
-from .definition import Definition
+from .definition import Definition, FinalTool
 from .hooks import HOOK_FIELDS
 from .subagent import Delegate, SubAgentTool
 from .task import checked_text
@@ -120,6 +120,29 @@ class AgentBuilder:
                     "rename one of your own with tool(it, name=...)."
                 )
         return self._redefine(tools=merged)
+
+    def with_final_tool(
+        self: SomeAgent, tool: ToolLike | str, after: Iterable[ToolLike | str] = ()
+    ) -> SomeAgent:
+        """End each run when this tool returns, with its value as `output`. Prose does not end one.
+
+        Args:
+            tool: A function or a `Tool`, which is added; or the name of a tool that the agent has.
+            after: Tools, or their names. It is refused until each has succeeded in the same run.
+        """
+        is_one_tool = isinstance(after, str) or not isinstance(after, Iterable)
+        needed: list[Any] = [after] if is_one_tool else list(after)
+        name = self._name_of_added(tool)
+        if name not in self._definition.tools:
+            raise ConfigError(f"There is no tool {name} yet. Add it first, or give the function.")
+        return self._redefine(final=FinalTool(name, tuple(map(self._name_of_added, needed))))
+
+    def _name_of_added(self, tool: ToolLike | str) -> str:
+        if isinstance(tool, str):
+            return tool
+        made = next(_as_tools([tool], self._definition.config))
+        self.with_tool(made)
+        return made.name
 
     def with_user_io_tools(self: SomeAgent) -> SomeAgent:
         """Add the tools with which the model tells the user something, or asks them."""

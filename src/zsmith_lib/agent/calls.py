@@ -17,6 +17,7 @@ from ..base.errors import Denied, ToolError
 from ..base.jsondata import Json
 from ..core.messages import images_of, result_block, text_of
 from ..core.scope import CALL_IN_PROGRESS, RunScope
+from .final import FinalStep
 from .history import INTERRUPTED, History
 from .pipeline import CallOutcome, CallPipeline, PreparedCall, UnknownTool, failed_outcome
 from .results import result_content
@@ -30,9 +31,10 @@ class CallRunner:
     A call that runs alone runs on the caller's thread, where the script's own objects live.
     """
 
-    def __init__(self, pipeline: CallPipeline, history: History, scope: RunScope) -> None:
+    def __init__(self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope) -> None:
         self._pipeline = pipeline
         self._history = history
+        self._final = final
         self._scope = scope
         self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
         self._most_threads = scope.config.integer("tools.max.parallel")
@@ -41,7 +43,9 @@ class CallRunner:
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
         try:
-            for wave in _waves(calls):
+            for wave in _waves(calls, self._final.name if self._final else ""):
+                if self._final and self._final.has_returned:
+                    return
                 admitted = [self._pipeline.admit(call) for call in wave]
                 # A hook may have changed what a call does.
                 if len(admitted) > 1 and all(call.is_parallel for call in admitted):
@@ -110,6 +114,8 @@ class CallRunner:
             self._finish(call, content, verdict, type(error).__name__)
         else:
             self._finish(call, content, "success")
+            if self._final:
+                self._final.note_success(call.name, outcome.returned, text_of(content))
 
     def _content_of(self, outcome: CallOutcome) -> tuple[str | list[Json], Exception | None]:
         """Put an outcome into the form that the model reads. Having no such form is a failure."""
@@ -155,11 +161,15 @@ class CallRunner:
         self._scope.emit("tool_end", meta, {"text": text})
 
 
-def _waves(calls: list[PreparedCall]) -> Iterator[list[PreparedCall]]:
+def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[PreparedCall]]:
     """Group the calls as they come up, since a sub-agent turns parallel after its first run."""
+
+    def may_overlap(call: PreparedCall) -> bool:
+        return call.is_parallel and call.name != final_tool
+
     done = 0
     while done < len(calls):
-        parallel = list(itertools.takewhile(lambda call: call.is_parallel, calls[done:]))
+        parallel = list(itertools.takewhile(may_overlap, calls[done:]))
         wave = parallel or [calls[done]]
         yield wave
         done += len(wave)

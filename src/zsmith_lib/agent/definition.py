@@ -17,6 +17,11 @@ from .history import PromptSection
 from .hooks import Hook
 
 
+class FinalTool(Record):
+    name: str
+    after: tuple[str, ...]  # the tools that must have succeeded before it
+
+
 class Definition(Record):
     """An immutable record. Each `with_` method replaces it, and forks share it.
 
@@ -34,6 +39,7 @@ class Definition(Record):
     user: UserInterface | None = None  # None: the caller's, or else the terminal
     model: Model | None = None  # None: the one that `config` chooses
     was_given_model: bool = False  # as a sub-agent, it then keeps that model
+    final: FinalTool | None = None
 
     def tool_specs(self) -> list[ToolSpec]:
         """List the tools as a model sees them, in the order in which they were added."""

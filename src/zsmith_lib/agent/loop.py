@@ -21,10 +21,13 @@ from ..config.config import Config
 from ..core.messages import Message, images_of, text_block, text_of
 from ..core.model import Model, Reply, Request, ask_model
 from ..core.scope import RunScope
+from ..core.tool import ToolSpec
+from ..guidance.guide import Guide
 from ..memory.transcripts import save_transcript
 from ..schema.conform import Mismatch
 from .calls import CallRunner
 from .context import ContextKeeper
+from .final import FinalStep
 from .history import History
 from .permissions import permission_for
 from .pipeline import CallPipeline, PreparedCall
@@ -54,8 +57,11 @@ class Run:
         self._scope = scope
         self._pipeline = CallPipeline(definition, scope)
         self._hooks = self._pipeline.hooks
-        self._calls = CallRunner(self._pipeline, history, scope)
+        self._final = FinalStep(definition) if definition.final else None
+        self._calls = CallRunner(self._pipeline, history, self._final, scope)
         self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
+        is_guided = config.flag("agent.guidance", default=model._takes_constraints)
+        self._guide = Guide(definition.tools, self._specs, scope) if is_guided else None
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(
@@ -64,7 +70,7 @@ class Run:
         self._system = ""
         self._is_opening = False  # the conversation was empty before this run
         self._prompts: list[Message] = []  # the task, and what steering has added
-        self._corrections: list[Message] = []  # of answers that did not fit the output type
+        self._corrections: list[Message] = []  # of answers that could not end the run
         self._turns = 0
         self._cut_replies = 0
         self._paused = False
@@ -115,10 +121,17 @@ class Run:
             definition.system_prompt, definition.sections, self._scope
         )
         prefix = self._system, self._specs
-        self._context = ContextKeeper(history, prefix, self._prompts, self._scope)
         self._is_opening = not history.messages
         history.continue_under(prefix)
+        sent = self._system, self._offered_tools(content)
+        self._context = ContextKeeper(history, sent, self._prompts, self._scope)
         self._prompts.append(history.add_prompt(content))
+
+    def _offered_tools(self, prompt: list[Json]) -> list[ToolSpec]:
+        if not self._guide:
+            return self._specs
+        messages = [*self._history.messages, Message("user", prompt)]
+        return self._guide.shortlist.offered(Request(self._system, messages))
 
     def _announce(self, prompt: str) -> None:
         scope = self._scope
@@ -180,7 +193,7 @@ class Run:
         stop_reason: str | None = "error"
         try:
             reply = self._ask()
-            calls = [self._pipeline.prepare(block) for block in self._record(reply)]
+            calls = [self._prepared_call(block) for block in self._record(reply)]
             if calls:
                 scope.budget.check()
                 self._calls.run(calls)
@@ -200,16 +213,27 @@ class Run:
             }
             scope.emit("turn_end", meta)
 
+    def _prepared_call(self, block: Json) -> PreparedCall:
+        call = self._pipeline.prepare(block)
+        return self._final.checked(call) if self._final else call
+
     def _ask(self) -> Reply:
         self._join_steering()
         self._context.make_room()
         for _ in range(_MOST_OVERFLOWS):
             try:
-                return ask_model(self._prepare(), self._scope)
+                return self._ask_once()
             except ContextOverflowError as error:
                 if not self._context.recover_from(error):
                     raise
-        return ask_model(self._prepare(), self._scope)
+        return self._ask_once()
+
+    def _ask_once(self) -> Reply:
+        request = self._prepare()
+        if not self._guide:
+            return ask_model(request, self._scope)
+        final = self._final
+        return self._guide.ask(request, [final.name] if final and final.missing else [])
 
     def _join_steering(self) -> bool:
         """Add the messages that wait, and say whether any passed the hooks."""
@@ -226,20 +250,27 @@ class Run:
 
     def _prepare(self) -> Request:
         messages = self._history.messages
-        # Only the opening turn: forcing every turn would leave the loop no way to end.
-        forced = self._task.force_first_call and self._is_opening and self._turns == 1
-        choice = "any" if forced and self._specs else "auto"
-        if self._corrections:  # with tools off, more servers can enforce the schema
-            choice = "none"
+        choice = "any" if self._specs and self._must_call() else "auto"
         schema = self._task.output.schema if self._task.output else None
+        if schema and self._corrections:  # with tools off, more servers can enforce the schema
+            choice = "none"
         return Request(self._system, messages, self._specs, choice, self._temperature, schema)
+
+    def _must_call(self) -> bool:
+        offers_choice = bool(self._guide and self._guide.offers_choice)
+        if self._final and (offers_choice or self._final.reminders):
+            return True
+        if offers_choice and not self._scope.config.is_set("llm.require.first.tool.call"):
+            return False
+        # Only the opening turn: forcing every turn would leave the loop no way to end.
+        return self._task.force_first_call and self._is_opening and self._turns == 1
 
     def _record(self, reply: Reply) -> list[Json]:
         self._scope.progress.streamed.clear()
         self._context.note_usage(reply.usage)
         calls = self._history.add_reply(reply).blocks("tool_use")
         text = text_of(reply.content)
-        is_answer = reply.stop == "end_turn" and not calls
+        is_answer = reply.stop in ("end_turn", "stuck") and not calls
         if self._paused:
             self._text += text
         elif text.strip() or is_answer:
@@ -253,14 +284,28 @@ class Run:
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
             self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
+        if self._final and self._final.has_returned:
+            self._output = self._final.value
+            self._text = self._final.text
+            return "end_turn"
         goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
         may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
         if goes_on or (may_reopen and self._join_steering()):
             return None
+        if self._final and reply.stop == "end_turn":
+            return self._remind_of(self._final)
         wants_output = self._task.output and reply.stop == "end_turn"
         if wants_output and not self._take_output():
             return None
         return reply.stop
+
+    def _remind_of(self, final: FinalStep) -> str | None:
+        """Send prose back, since only the final tool ends this run. At last the run is stuck."""
+        reminder = final.reminder()
+        if not reminder:
+            return "stuck"
+        self._corrections.append(self._history.add_prompt([text_block(reminder)]))
+        return None
 
     def _take_output(self) -> bool:
         """Read the answer as the output type, or send it back with what is wrong."""

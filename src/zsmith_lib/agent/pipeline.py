@@ -68,6 +68,7 @@ class CallOutcome(Record):
 
     value: Any
     error: Exception | None = None
+    returned: Any = None  # the tool's own object, unless a hook has changed its text
 
     @property
     def problem(self) -> str:
@@ -150,7 +151,8 @@ class CallPipeline:
                 return failed_outcome(error)
         if revised is text and isinstance(outcome.value, str):
             return outcome
-        return outcome._replace(value=[revised, *images] if images else revised)
+        value = [revised, *images] if images else revised
+        return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
 
     def _perform(self, call_id: str, work: Callable[[], Any]) -> CallOutcome:
         self._scope.progress.calls_at_work.add(call_id)
@@ -162,7 +164,7 @@ class CallPipeline:
             return failed_outcome(error)
         finally:
             self._scope.progress.calls_at_work.discard(call_id)
-        return CallOutcome(value)
+        return CallOutcome(value, returned=value)
 
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:

@@ -64,7 +64,7 @@ def _result_text(value: Any) -> str:
     if isinstance(value, (bytes, bytearray)):
         value = value.decode(errors="replace")
     try:
-        value = _plain_value(value)
+        value = plain_value(value)
     except RecursionError:  # it contains itself
         value = str(value)
     if isinstance(value, str):
@@ -72,21 +72,21 @@ def _result_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _plain_value(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Return the nearest thing to a value that JSON has."""
     if isinstance(value, enum.Enum):
-        return _plain_value(value.value)
+        return plain_value(value.value)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
     fields = None if isinstance(value, type) else _fields_of(value)
     if fields is not None:
-        return {str(_plain_value(key)): _plain_value(item) for key, item in fields.items()}
+        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
     classes_below_object = type(value).__mro__[:-1]
     has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
     if isinstance(value, Iterable) and not has_own_text:
-        return [_plain_value(item) for item in value]
+        return [plain_value(item) for item in value]
     return str(value)
 
 

@@ -40,6 +40,11 @@ def new_task(
     forces_a_call = _forces_first_call(definition)
     if output_type is None:
         return Task(definition, content, forces_a_call)
+    if definition.final:
+        raise ConfigError(
+            f"The output of this agent is what {definition.final.name} returns. Leave output_type "
+            "out, and give that tool's parameters the types."
+        )
     output = OutputType(output_type)
     return Task(definition, [*content, text_block(output.instruction())], False, output)
 
@@ -65,11 +70,12 @@ class Result(NamedTuple):
 
     Args:
         text: The answer, or what there was of it when the run stopped.
-        output: The answer as the `output_type`, if one was given; else None.
+        output: The answer as the `output_type`, if one was given, or what the final tool returned;
+            else None.
         run_id: Names the run in events, recordings and transcripts.
         usage: Its tokens, with those of the runs that it delegated to.
-        stop_reason: "end_turn", "max_tokens", "refusal", "max_iterations", "budget" or
-            "cancelled". In `map`, a run that raised has "error".
+        stop_reason: "end_turn", "max_tokens", "refusal", "max_iterations", "stuck", "budget"
+            or "cancelled". In `map`, a run that raised has "error".
         error: The refusal, or in `map` what was raised; else None.
     """
 
@@ -90,6 +96,7 @@ STOP_WARNINGS = {
     "max_tokens": "The answer was cut off at the output limit. Raise llm.max.tokens, unless the "
     "context is full.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
+    "stuck": "The model got stuck, and did not finish. Split the task, or use a stronger model.",
     "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
     "cancelled": "The run was cancelled.",
 }

@@ -10,6 +10,7 @@ OPEN_SETTINGS = {
     "agent.system.prompt": "You are a helpful assistant.",
     "agent.max.iterations": "100",
     "agent.temperature": "0.1",
+    "agent.guidance": "",
     "agent.budget.tokens": "",
     "agent.budget.duration": "",
     "images.max.count": "20",

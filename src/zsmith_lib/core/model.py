@@ -8,11 +8,21 @@ from typing import NamedTuple
 
 from ..base.errors import MALFORMED, ModelError, described_error
 from ..base.jsondata import Json, dump_json, well_formed_json
+from ..base.records import Record
 from .messages import Message, Usage, call_block, checked_block, estimated_tokens, text_of
 from .scope import RunScope
 from .tool import ToolSpec
 
 _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
+
+
+class Constraints(Record):
+    """What holds a reply token by token, which only a model in this process can do."""
+
+    tools: Sequence[str] = ()  # only these may be called, though the prompt lists all
+    lead: str = ""  # words that the reply starts with, and that are no part of it
+    ends_after: Callable[[list[Json]], bool] | None = None  # gets the calls so far
+    one_line: bool = False
 
 
 class Request(NamedTuple):
@@ -29,6 +39,7 @@ class Request(NamedTuple):
             it too, and the harness checks the answer.
         web_search: Whether to use the provider's own search. Set only if the model `can_search`.
         max_tokens: A limit on the reply below the configured one, or 0.
+        constraints: For the built-in local model: what holds its reply while it is written.
     """
 
     system: str
@@ -39,6 +50,7 @@ class Request(NamedTuple):
     output_schema: Json | None = None
     web_search: bool = False
     max_tokens: int = 0
+    constraints: Constraints | None = None
 
 
 class Reply(NamedTuple):
@@ -84,6 +96,7 @@ class Model:
     takes_images = False
     can_search = False
     learnt_window = 0  # the harness sets it after an overflow error
+    _takes_constraints = False
     _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
 
     def __init_subclass__(cls, **options: object) -> None:

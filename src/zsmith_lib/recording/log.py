@@ -97,6 +97,10 @@ def _describe_tool_end(event: Event) -> str:
     return f"{event.meta['tool']} -> {result}"
 
 
+def _describe_guidance(event: Event) -> str:
+    return f"{event.meta['rule']}: {one_line(event.text, _LOGGED_TOOL_CHARACTERS)}"
+
+
 def _describe_delegation(event: Event) -> str:
     return "{child}: {outcome}, {mode}".format_map(event.meta)
 
@@ -124,6 +128,7 @@ _LOG_LINES: dict[str, tuple[str, Callable[[Event], str]]] = {
     "model_call": ("tokens", _describe_model_call),
     "tool_start": ("tool", _describe_tool_start),
     "tool_end": ("tool", _describe_tool_end),
+    "guidance": ("guide", _describe_guidance),
     "delegation": ("subagent", _describe_delegation),
     "skill_load": ("skill", _describe_skill_load),
     "memory_access": ("memory", _describe_memory_access),

@@ -50,10 +50,11 @@ class ChatFormat:
     Making one raises TemplateError if the template cannot render even one question.
     """
 
-    def __init__(self, source: str, variables: Json, origin: str = "") -> None:
+    def __init__(self, source: str, variables: Json, origin: str = "", wraps_results: bool = False) -> None:
         self.template = ChatTemplate(source)
         self._variables = variables
         self._origin = origin
+        self._wraps_results = wraps_results
         question = [{"role": "user", "content": "QUESTION"}]
         if "QUESTION" not in self._text(question, [], _PROBE_EFFORT):
             raise TemplateError("it leaves the user's message out")
@@ -107,7 +108,9 @@ class ChatFormat:
         if dialect.most_calls == 1:
             messages = one_call_a_turn(messages)
         if not (natively and self._renders_calls):
-            messages = with_calls_as_text(messages, dialect.written, dialect.has_tool_role)
+            # A template that has a known dialect was seen to render results, in its own way.
+            keeps_role = dialect.has_tool_role or (native_dialect and not self._wraps_results)
+            messages = with_calls_as_text(messages, dialect.written, bool(keeps_role))
         if not native_dialect:
             system = "\n\n".join(filter(None, (system, tool_guide(tools))))
             tools = []

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ...base.records import Record
 from ...core.messages import CALL_WAS_CUT, Usage, call_block, text_block
-from ...core.model import Reply, Request
+from ...core.model import Constraints, Reply, Request
 from .dialects import GENERIC_DIALECT
 from .drafting import DraftedToken, Drafter, DraftMemory, Evidence, Guess
 from .engine import Engine
@@ -70,13 +70,17 @@ class Generation:
         self._engine = engine
         self._plan = plan
         self._dialect = plan.rendered.dialect
+        self._constraints = request.constraints or Constraints()
+        callable_names = self._constraints.tools
+        self._tools = [spec for spec in request.tools if spec.name in callable_names] or request.tools
+        self._calls_judged = 0
         self._sampler = Sampler(engine, plan.sampling)
         self._drafter = Drafter(memory, plan.prompt, engine.piece)
         self._may_call = bool(request.tools) and request.tool_choice != "none"
         self._is_forced = self._may_call and request.tool_choice == "any"
         is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
         has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = not (is_thinking or has_thought)
+        self._may_think = not (is_thinking or has_thought or self._constraints.lead)
         self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
         must_not_call = bool(request.tools) and not self._may_call
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
@@ -84,6 +88,8 @@ class Generation:
         self._follower: Follower | None = None
         self._likely: int | None = None
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
+        if self._constraints.one_line:
+            self._needs_opening = False
         if has_thought and self._needs_opening:  # its fixed start joins the prompt's batch
             self._constrain(self._opening())
             self._take_fixed_text()
@@ -147,7 +153,7 @@ class Generation:
                 self._constrain(self._opening())
         elif opening := text.opening_in(piece):
             trigger, lead = opening
-            calls = self._dialect.calls(self._rules, self._plan.request.tools)
+            calls = self._dialect.calls(self._rules, self._tools)
             if self._dialect is GENERIC_DIALECT:  # its way to say that no tool fits
                 calls = any_of([calls, self._dialect.closing])
             self._constrain(all_of(lead, self._dialect.triggers[trigger], calls))
@@ -161,7 +167,7 @@ class Generation:
         space = repeated(("class", " \\n"), 0, 3) if self.written else all_of()
         if self._may_call:
             triggers = [trigger + rest for trigger, rest in self._dialect.triggers.items()]
-            options.append(all_of(any_of(triggers), self._dialect.calls(rules, request.tools)))
+            options.append(all_of(any_of(triggers), self._dialect.calls(rules, self._tools)))
             as_calls = Follower(rules, all_of(space, options[0]))
         if request.output_schema and not self._is_forced:
             options.append(JsonGrammar(rules, request.output_schema).value(request.output_schema))
@@ -194,8 +200,21 @@ class Generation:
             self._take(token)
         if self._follower and self._follower.must_end:  # the next prompt evaluates the last tokens
             self._finish("end_turn")
+        elif self._has_last_wanted_call() or (self._constraints.one_line and b"\n" in self.written.lstrip()):
+            self._finish("end_turn")
         elif not self._tokens_left:
             self._finish("max_tokens")
+
+    def _has_last_wanted_call(self) -> bool:
+        """Say whether a call has just been completed, after which the asker wants no other."""
+        ends_after = self._constraints.ends_after
+        if not ends_after:
+            return False
+        read = self._dialect.read(self._text.calls, self._tools)
+        calls = [call for call in read if "fault" not in call]
+        is_new = len(calls) > self._calls_judged
+        self._calls_judged = len(calls)
+        return is_new and ends_after(calls)
 
     def _fixed_tokens(self, follower: Follower | None, written: bytes) -> _FixedTokens:
         """Tokenize the grammar's fixed text as the tokenizer would after what is written."""

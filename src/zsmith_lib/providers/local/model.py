@@ -25,7 +25,7 @@ from .scheduler import Scheduler, shared_scheduler
 from .slots import EngineOptions
 from .states import shared_length
 from .store import find_local_model
-from .turns import unmasked
+from .turns import masked, unmasked
 
 _ROOM_TO_ANSWER = 16
 _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
@@ -33,6 +33,7 @@ _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 
 class LocalModel(Model):
     provider = "local"
+    _takes_constraints = True
 
     def __init__(self, wanted: str, config: Config) -> None:
         config = with_lightmetal_defaults(config)
@@ -64,7 +65,8 @@ class LocalModel(Model):
         named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:
-            self._format = ChatFormat(source, variables, self._origin)
+            wraps_results = not self.config.flag("agent.guidance", default=True)
+            self._format = ChatFormat(source, variables, self._origin, wraps_results)
         except TemplateError as error:
             if named:
                 raise ConfigError(f"Cannot use {named}: {error}. Correct local.template.") from None
@@ -95,7 +97,7 @@ class LocalModel(Model):
         plan = self._plan(scheduler.engine, request, scope)
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
-        if request.tools and spent != request.max_tokens and _leads_nowhere(reply, request):
+        if request.tools and spent != request.max_tokens and _is_empty(reply):
             without_tools = plan._replace(request=request._replace(tool_choice="none"))
             if request.max_tokens:
                 left = min(plan.most_tokens, request.max_tokens - spent)
@@ -114,9 +116,10 @@ class LocalModel(Model):
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
         form = self.chat_format(engine)
         rendered = self._rendered(form, request)
+        lead = masked(request.constraints.lead) if request.constraints else ""
         if scope.log.wants("request"):
-            scope.log.write("request", unmasked(rendered.text))
-        prompt = prompt_tokens(engine, rendered.text, form.template.source)
+            scope.log.write("request", unmasked(rendered.text + lead))
+        prompt = prompt_tokens(engine, rendered.text + lead, form.template.source)
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "
@@ -157,29 +160,9 @@ class LocalModel(Model):
         )
 
 
-def _leads_nowhere(reply: Reply, request: Request) -> bool:
-    """Say whether a reply is empty, or only goes round in a circle."""
-    if all(block["type"] == "thinking" for block in reply.content):
-        return reply.stop == "end_turn"
-    return _repeats_last_two_turns(reply, request)
-
-
-def _repeats_last_two_turns(reply: Reply, request: Request) -> bool:
-    """Say whether a reply makes the calls again that have just given the same results twice."""
-    if len(request.messages) < 4:
-        return False
-    first_calls, first_results, second_calls, second_results = (
-        _calls_and_results(message.content) for message in request.messages[-4:]
-    )
-    calls = _calls_and_results(reply.content)
-    is_repeat = calls == first_calls == second_calls and first_results == second_results
-    return bool(calls and first_results and is_repeat)
-
-
-def _calls_and_results(content: list[Json]) -> list[tuple[object, ...]]:
-    """Reduce a message's calls and results to what can be compared: all but their ids."""
-    named = [block for block in content if "name" in block]
-    return [(block["name"], block.get("input"), block.get("content")) for block in named]
+def _is_empty(reply: Reply) -> bool:
+    has_only_thoughts = all(block["type"] == "thinking" for block in reply.content)
+    return has_only_thoughts and reply.stop == "end_turn"
 
 
 def _named_template(name: str) -> str:

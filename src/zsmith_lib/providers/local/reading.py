@@ -107,9 +107,15 @@ class ReplyText:
             return
         self._show(kind, text)
 
+    @property
+    def calls(self) -> str:
+        """The text of the calls so far."""
+        has_calls = self.part == "calls" or (self.part == "undecided" and self._as_calls)
+        return self.held if has_calls else ""
+
     def finish(self) -> str:
         """Return the text of the calls. If there are none, pass on what is still held."""
-        if self.part == "calls" or (self.part == "undecided" and self._as_calls):
-            return self.held
+        if self.calls:
+            return self.calls
         self._release("reasoning" if self.part == "thinking" else "text", "")
         return ""

@@ -1,0 +1,1 @@
+"""`zsmith eval`: scoring an agent on cases."""

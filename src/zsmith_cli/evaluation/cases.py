@@ -1,0 +1,159 @@
+"""A file of cases: each line a prompt, and what must hold of its run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from zsmith import (
+    Agent,
+    ConfigError,
+    Json,
+    did_you_mean,
+    is_async,
+    open_regular_file,
+    parse_json,
+    split_lines,
+)
+
+EXPECTATIONS = ("contains", "excludes", "matches", "output", "calls", "no_calls", "check")
+FIELDS = ("prompt", "id", "note", "agent", "output_type", *EXPECTATIONS)
+PLAIN_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
+EXAMPLE = '{"prompt": "What is 6 * 7?", "contains": "42"}'
+
+
+class CallPattern(NamedTuple):
+    """Fits a call to `tool` that has these arguments, and maybe others. No tool fits any."""
+
+    tool: str
+    arguments: Json
+
+
+class Case(NamedTuple):
+    id: str
+    fields: Json  # as the line has them
+    agent: Agent | Callable[[], Agent]
+    output_type: Any
+    contains: list[str]
+    excludes: list[str]
+    patterns: list[re.Pattern[str]]
+    calls: list[CallPattern]
+    no_calls: list[CallPattern]
+    checks: dict[str, Callable[..., Any]]
+
+
+def read_cases(path: str, names: Mapping[str, Any]) -> list[Case]:
+    """Read all cases, or refuse the file with the line that is wrong.
+
+    `names` are what the script defines.
+    """
+    with open_regular_file(path) as file:
+        try:
+            text = file.read().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise ConfigError(f"{path} is not UTF-8 ({error}). Save it as UTF-8.") from None
+    cases: dict[str, Case] = {}
+    for number, line in enumerate(split_lines(text), 1):
+        if not line.strip():
+            continue
+        try:
+            case = _case(_fields(line), f"line {number}", names)
+            if cases.setdefault(case.id, case) is not case:
+                raise ValueError(f'an earlier case has the id "{case.id}". Give it another')
+        except ValueError as error:
+            raise ConfigError(f"{path}, line {number}: {str(error).rstrip('.')}.") from None
+    if not cases:
+        raise ConfigError(f"{path} has no cases. Write one on each line, like {EXAMPLE}.")
+    return list(cases.values())
+
+
+def _fields(line: str) -> Json:
+    advice = f"Write each case on one line, like {EXAMPLE}"
+    try:
+        fields = parse_json(line)
+    except ValueError as error:
+        raise ValueError(f"it is not JSON ({getattr(error, 'msg', error)}). {advice}") from None
+    if not isinstance(fields, dict):
+        raise ValueError(f"it is not an object. {advice}")
+    for name in fields:
+        if name not in FIELDS:
+            known = f"The fields are: {', '.join(FIELDS)}"
+            raise ValueError(f'there is no field "{name}".{did_you_mean(name, FIELDS)} {known}')
+    if not (isinstance(fields.get("prompt"), str) and fields["prompt"].strip()):
+        raise ValueError('it needs a "prompt", which is a text')
+    if "output" not in fields and not any(map(fields.get, EXPECTATIONS)):
+        raise ValueError(f"nothing must hold, so it cannot fail. Add {', '.join(EXPECTATIONS)}")
+    return fields
+
+
+def _case(fields: Json, default_id: str, names: Mapping[str, Any]) -> Case:
+    no_calls = fields.get("no_calls")
+    return Case(
+        id=str(fields.get("id", default_id)),
+        fields=fields,
+        agent=_agent(fields.get("agent", "agent"), names),
+        output_type=_output_type(fields.get("output_type"), names),
+        contains=_texts(fields, "contains"),
+        excludes=_texts(fields, "excludes"),
+        patterns=[_pattern(text) for text in _texts(fields, "matches")],
+        calls=_call_patterns(fields, "calls"),
+        no_calls=[CallPattern("", {})] if no_calls is True else _call_patterns(fields, "no_calls"),
+        checks={name: _function(name, names) for name in _texts(fields, "check")},
+    )
+
+
+def _listed(fields: Json, name: str) -> list[Any]:
+    value = fields.get(name, [])
+    return value if isinstance(value, list) else [value]
+
+
+def _texts(fields: Json, name: str) -> list[str]:
+    texts = _listed(fields, name)
+    if not all(isinstance(text, str) and text for text in texts):
+        raise ValueError(f'"{name}" takes a text in quotes, or a list of them. None may be empty')
+    return texts
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise ValueError(f'"matches" is no regular expression: {error}') from None
+
+
+def _call_patterns(fields: Json, name: str) -> list[CallPattern]:
+    patterns = []
+    for item in _listed(fields, name):
+        parts = item if isinstance(item, dict) else {"tool": item}
+        tool = parts.get("tool")
+        arguments = parts.get("arguments", {})
+        is_whole = tool and isinstance(tool, str) and isinstance(arguments, dict)
+        if not is_whole or parts.keys() - CallPattern._fields:
+            raise ValueError(f'"{name}" lists tools by name, or as {{"tool": ..., "arguments": {{}}}}')
+        patterns.append(CallPattern(str(tool), arguments))
+    return patterns
+
+
+def _defined(name: object, names: Mapping[str, Any]) -> Any:
+    if not isinstance(name, str) or name not in names:
+        raise ValueError(f"no script defines `{name}`.{did_you_mean(str(name), names)}")
+    return names[name]
+
+
+def _agent(name: object, names: Mapping[str, Any]) -> Any:
+    agent = _defined(name, names)
+    if not (isinstance(agent, Agent) or callable(agent)):
+        raise ValueError(f"`{name}` must be an Agent, or a function that returns one")
+    return agent
+
+
+def _output_type(name: object, names: Mapping[str, Any]) -> Any:
+    return None if name is None else _defined(name, {**PLAIN_TYPES, **names})
+
+
+def _function(name: str, names: Mapping[str, Any]) -> Any:
+    function = _defined(name, names)
+    if not callable(function) or is_async(function):
+        raise ValueError(f"`{name}` must be a plain function of a result and its calls")
+    return function

@@ -1,0 +1,138 @@
+"""Score an agent on cases, for each model and system prompt.
+
+Each line of CASES is like {"prompt": "What is 6 * 7?", "contains": "42", "calls": ["calculator"]}.
+Other things that may have to hold: excludes, matches, output, no_calls, and check, which names a
+function in SCRIPT. The script defines `agent`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import functools
+import sys
+from typing import Any
+
+from zsmith import (
+    CONSOLE,
+    Agent,
+    CancelToken,
+    Config,
+    Json,
+    counted,
+    dump_json,
+    job_results,
+    open_regular_file,
+    text_digest,
+)
+
+from ..options import add_settings_option
+from ..scripts import load_script
+from ..toolsets import add_mcp_servers, add_tools_option, named_tools
+from .cases import Case, read_cases
+from .report import failure_lines, score_of, score_table
+from .stored import StoredResults
+from .trials import RunTrace, Trial, Variant
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cases", metavar="CASES", help="a file of JSON Lines")
+    parser.add_argument("script", metavar="SCRIPT", nargs="?", help="default: a plain agent")
+    parser.add_argument("--model", action="append", help="repeat it to compare models")
+    about = "a system prompt; repeat it to compare prompts"
+    parser.add_argument("--system", metavar="TEXT", action="append", help=about)
+    parser.add_argument("--runs", metavar="N", type=_count, default=1, help="of each case")
+    about = "exit with 1 under this pass rate, such as 80%%; default: 100%%"
+    parser.add_argument("--threshold", metavar="RATE", type=_rate, default=1.0, help=about)
+    parser.add_argument("--out", metavar="FILE", help="keep results there, and go on from them")
+    parser.add_argument("--json", action="store_true", help="print the scores and each run as JSON")
+    add_tools_option(parser)
+    add_settings_option(parser)
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def _rate(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= rate <= 1:
+            return rate
+    raise argparse.ArgumentTypeError("write it like 80% or 0.8")
+
+
+def main(options: argparse.Namespace) -> int:
+    if options.script and options.tools:
+        options.parser.error("--tools is for the plain agent. A script names its own")
+    settings = dict(options.settings)
+    variants = [
+        Variant(model, system, settings)
+        for model in dict.fromkeys(options.model or [settings.get("model")])
+        for system in dict.fromkeys(options.system or [None])
+    ]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # what scripts and tools print
+        cases = read_cases(options.cases, _defined_names(options, stack))
+        source = _script_source(options.script)
+        plans = [_trials(cases, variant, source, options) for variant in variants]
+        stored = stack.enter_context(contextlib.closing(StoredResults(options.out)))
+        _run_missing(plans, stored, Config(given=settings))
+    groups = [[stored.rows[trial.digest] for trial in trials] for trials in plans]
+    scores = [score_of(rows) for rows in groups]
+    _print_report(scores, [row for rows in groups for row in rows], options)
+    return 0 if all(score["pass_rate"] >= options.threshold for score in scores) else 1
+
+
+def _defined_names(options: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, Any]:
+    if options.script:
+        return vars(load_script(options.script))
+    agent = stack.enter_context(Agent(tools=named_tools(options), config=dict(options.settings)))
+    add_mcp_servers(agent)
+    return {"agent": agent}
+
+
+def _script_source(path: str | None) -> str:
+    if not path:
+        return ""
+    with open_regular_file(path) as file:
+        return text_digest(file.read().hex())
+
+
+def _trials(
+    cases: list[Case], variant: Variant, source: str, options: argparse.Namespace
+) -> list[Trial]:
+    """List a variant's trials. Whatever could change a result is in its digest."""
+    setup = [source, options.tools, variant.model, variant.system, sorted(variant.settings.items())]
+    trials = []
+    for run in range(1, options.runs + 1):
+        for case in cases:
+            variant.prepare(case)
+            digest = text_digest(dump_json([setup, variant.model_of(case), case.id, case.fields, run]))
+            trials.append(Trial(case, variant, run, digest, RunTrace()))
+    return trials
+
+
+def _run_missing(plans: list[list[Trial]], stored: StoredResults, config: Config) -> None:
+    """Run one variant after another, so that none slows another down."""
+    if known := sum(trial.digest in stored.rows for trials in plans for trial in trials):
+        CONSOLE.note(f"Going on from {counted(known, 'stored result')}.")
+    for trials in plans:
+        todo = [trial for trial in trials if trial.digest not in stored.rows]
+        cancel = CancelToken()
+        jobs = [functools.partial(trial.perform, cancel) for trial in todo]
+        with contextlib.closing(job_results(jobs, cancel, config)) as results:
+            for index, result in results:
+                stored.add(todo[index].row(result))
+
+
+def _print_report(scores: list[Json], rows: list[Json], options: argparse.Namespace) -> None:
+    if options.json:
+        CONSOLE.answer(dump_json({"scores": scores, "results": rows}))
+        return
+    for row in rows:
+        if not row["passed"]:
+            CONSOLE.answer("\n".join([*failure_lines(row, options.runs > 1), ""]))
+    CONSOLE.answer("\n".join(score_table(scores)))

@@ -1,0 +1,72 @@
+"""Scores, and the failures behind them, as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from zsmith import Json, one_line, printable
+
+from ..columns import aligned
+from .verdicts import LONGEST_VALUE, shown
+
+LONGEST_SYSTEM = 40
+LONGEST_RESULT = 80
+MOST_CALLS_SHOWN = 8
+
+
+def score_of(rows: list[Json]) -> Json:
+    """Sum up the runs of one variant. Turns, tokens and seconds are means of a run."""
+    count = len(rows)
+    passed = sum(row["passed"] for row in rows)
+    models = dict.fromkeys(row["model"] for row in rows if row["model"])
+    return {
+        "model": ", ".join(models),
+        "system": rows[0]["system"],
+        "runs": count,
+        "passed": passed,
+        "pass_rate": passed / count,
+        "turns": sum(row["turns"] for row in rows) / count,
+        "input_tokens": sum(row["usage"]["input_tokens"] for row in rows) / count,
+        "output_tokens": sum(row["usage"]["output_tokens"] for row in rows) / count,
+        "seconds": sum(row["seconds"] for row in rows) / count,
+    }
+
+
+def score_table(scores: list[Json]) -> list[str]:
+    rows = [
+        {
+            "MODEL": score["model"],
+            **_system_cell(score),
+            "PASSED": f"{score['passed']:,} of {score['runs']:,}",
+            "RATE": f"{score['pass_rate']:.1%}",
+            "TURNS": f"{score['turns']:.1f}",
+            "TOKENS IN": f"{score['input_tokens']:,.0f}",
+            "TOKENS OUT": f"{score['output_tokens']:,.0f}",
+            "TIME": f"{score['seconds']:.1f} s",
+        }
+        for score in scores
+    ]
+    return aligned([list(rows[0]), *(list(row.values()) for row in rows)])
+
+
+def _system_cell(row: Json) -> dict[str, str]:
+    return {} if row["system"] is None else {"SYSTEM": one_line(row["system"], LONGEST_SYSTEM)}
+
+
+def failure_lines(row: Json, has_several_runs: bool) -> Iterator[str]:
+    """Say why a run failed, what it called and what it answered."""
+    labels = [row["model"], *_system_cell(row).values()]
+    if has_several_runs:
+        labels.append(f"run {row['run']}")
+    yield printable(f"FAILED {row['case']} ({', '.join(filter(None, labels)) or 'not run'})")
+    details = list(row["problems"])
+    calls = row["calls"]
+    for call in calls[:MOST_CALLS_SHOWN]:
+        result = one_line(call["result"], LONGEST_RESULT)
+        details.append(f"call: {call['tool']} {shown(call['arguments'])} -> {result}")
+    if len(calls) > MOST_CALLS_SHOWN:
+        details.append(f"and {len(calls) - MOST_CALLS_SHOWN:,} more, which --json shows")
+    if row["text"]:
+        details.append(f"answer: {one_line(row['text'], LONGEST_VALUE)}")
+    for detail in details:
+        yield printable(f"  {detail}")

@@ -1,0 +1,138 @@
+"""Running one case once, under one model and system prompt."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from zsmith import (
+    NOBODY,
+    Agent,
+    CancelToken,
+    ConfigError,
+    Event,
+    Json,
+    Result,
+    Usage,
+    conversation_of,
+    failed_result,
+    run_in_a_fork,
+)
+
+from .cases import Case
+from .verdicts import problems_of
+
+
+class Variant:
+    """One line of the table. A model or a system prompt that is None stays the agent's own."""
+
+    def __init__(
+        self, model: str | None, system: str | None, settings: Mapping[str, object]
+    ) -> None:
+        self.model = model
+        self.system = system
+        self.settings = settings
+        self._shared: dict[Agent, Agent] = {}
+
+    def prepare(self, case: Case) -> None:
+        """Open the model of a case's agent. One that is missing would fail every case alike."""
+        if isinstance(case.agent, Agent) and case.agent not in self._shared:
+            agent = self._adapted(case.agent)
+            conversation_of(agent).open_model()
+            self._shared[case.agent] = agent
+
+    def model_of(self, case: Case) -> str:
+        """Name the model that the settings give a prepared case, as far as is known before it runs."""
+        if isinstance(case.agent, Agent):
+            return conversation_of(self._shared[case.agent]).open_model().name
+        return ""
+
+    @contextlib.contextmanager
+    def agent_for(self, case: Case) -> Iterator[Agent]:
+        """Give the case's agent. Where a function makes it, it is new and is closed afterwards."""
+        if isinstance(case.agent, Agent):
+            yield self._shared[case.agent]
+            return
+        made = case.agent()
+        if not isinstance(made, Agent):
+            raise ConfigError(f"The function that makes the agent returned {made!r:.60}.")
+        with made, self._adapted(made) as agent:
+            yield agent
+
+    def _adapted(self, original: Agent) -> Agent:
+        agent = original.fork()
+        conversation = conversation_of(agent)
+        definition = conversation.definition
+        config = definition.config
+        for key, value in {"log.sink": "none", **self.settings}.items():
+            config = config.overridden(key, value)
+        conversation.definition = definition._replace(config=config, user=definition.user or NOBODY)
+        if self.model is not None:
+            agent.with_model(self.model)
+        if self.system is not None:
+            agent.with_system_prompt(self.system)
+        return agent
+
+
+class RunTrace:
+    """What the events of one run have told."""
+
+    def __init__(self) -> None:
+        self.model = ""
+        self.turns = 0
+        self.seconds = 0.0
+        self.usage = Usage()
+        self.calls: dict[tuple[str, str], Json] = {}  # with those of its sub-agents
+
+    def listen(self, event: Event) -> None:
+        meta = event.meta
+        if event.kind == "tool_start":
+            call = {"tool": meta["tool"], "arguments": event.content["arguments"], "result": ""}
+            self.calls[event.run_id, meta["tool_use_id"]] = call
+        elif event.kind == "tool_end":
+            self.calls[event.run_id, meta["tool_use_id"]]["result"] = event.text
+        elif event.kind == "run_start" and not event.depth:
+            self.model = meta["model"]
+        elif event.kind == "run_end" and not event.depth:
+            self.turns = meta["turns"]
+            self.seconds = meta["duration"]
+            self.usage = meta["usage"]
+
+
+class Trial(NamedTuple):
+    case: Case
+    variant: Variant
+    run: int
+    digest: str  # of all that its result depends on
+    trace: RunTrace
+
+    def perform(self, cancel: CancelToken) -> Result:
+        case = self.case
+        try:
+            with self.variant.agent_for(case) as agent:
+                prompt = case.fields["prompt"]
+                return run_in_a_fork(agent, prompt, case.output_type, cancel, self.trace.listen)
+        except (Exception, SystemExit) as error:  # from the script's function
+            return failed_result(error)
+
+    def row(self, result: Result) -> Json:
+        """Judge the result, and return all that is reported and stored of it."""
+        trace = self.trace
+        calls = list(trace.calls.values())
+        problems = problems_of(self.case, result, calls)
+        return {
+            "case": self.case.id,
+            "model": self.variant.model or trace.model,
+            "system": self.variant.system,
+            "run": self.run,
+            "passed": not problems,
+            "problems": problems,
+            "text": result.text,
+            "calls": calls,
+            "stop_reason": result.stop_reason,
+            "turns": trace.turns,
+            "usage": trace.usage._asdict(),
+            "seconds": round(trace.seconds, 3),
+            "digest": self.digest,
+        }

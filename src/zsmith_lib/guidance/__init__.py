@@ -1,0 +1,1 @@
+"""Helping a small model through a job of several steps."""
