@@ -4481,6 +4481,7 @@ class RunProgress:
         self.has_ended = False
         self.calls_at_work: set[str] = set()  # by id; a stopped run may leave some behind
         self.streamed: list[str] = []  # the text of the reply that is arriving
+        self.screen: Callable[[str], str] | None = None  # returns what may be shown of that text
         self.outputs: dict[str, BoundedOutput] = {}  # of the programs that calls run, by call id
 
     def share_output(self, output: BoundedOutput) -> None:
@@ -4561,9 +4562,11 @@ class RunScope:
         """Stream a piece of a reply's "text" or "reasoning", and say whether a listener got it."""
         if not piece or self.is_muted:
             return False
+        progress = self.progress
         if kind == "text":
-            self.progress.streamed.append(piece)
-        if self.audience.listeners:
+            piece = progress.screen(piece) if progress.screen else piece
+            progress.streamed.append(piece)
+        if piece and self.audience.listeners:
             self.emit(kind, {}, {"text": piece})
         return bool(self.audience.listeners)
 
@@ -4950,9 +4953,7 @@ class Constraints(Record):
     """What holds a reply token by token, which only a model in this process can do."""
 
     tools: Sequence[str] = ()  # only these may be called, though the prompt lists all
-    lead: str = ""  # words that the reply starts with, and that are no part of it
     ends_after: Callable[[list[Json]], bool] | None = None  # gets the calls so far
-    one_line: bool = False
 
 
 class Request(NamedTuple):
@@ -9291,7 +9292,9 @@ class ChatFormat:
     Making one raises TemplateError if the template cannot render even one question.
     """
 
-    def __init__(self, source: str, variables: Json, origin: str = "", wraps_results: bool = False) -> None:
+    def __init__(
+        self, source: str, variables: Json, origin: str = "", wraps_results: bool = False
+    ) -> None:
         self.template = ChatTemplate(source)
         self._variables = variables
         self._origin = origin
@@ -9816,8 +9819,8 @@ class Generation:
         self._plan = plan
         self._dialect = plan.rendered.dialect
         self._constraints = request.constraints or Constraints()
-        callable_names = self._constraints.tools
-        self._tools = [spec for spec in request.tools if spec.name in callable_names] or request.tools
+        allowed = [spec for spec in request.tools if spec.name in self._constraints.tools]
+        self._tools = allowed or request.tools
         self._calls_judged = 0
         self._sampler = Sampler(engine, plan.sampling)
         self._drafter = Drafter(memory, plan.prompt, engine.piece)
@@ -9825,7 +9828,7 @@ class Generation:
         self._is_forced = self._may_call and request.tool_choice == "any"
         is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
         has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = not (is_thinking or has_thought or self._constraints.lead)
+        self._may_think = not (is_thinking or has_thought)
         self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
         must_not_call = bool(request.tools) and not self._may_call
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
@@ -9833,8 +9836,6 @@ class Generation:
         self._follower: Follower | None = None
         self._likely: int | None = None
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        if self._constraints.one_line:
-            self._needs_opening = False
         if has_thought and self._needs_opening:  # its fixed start joins the prompt's batch
             self._constrain(self._opening())
             self._take_fixed_text()
@@ -9943,9 +9944,8 @@ class Generation:
                 self._likely = None
                 break
             self._take(token)
-        if self._follower and self._follower.must_end:  # the next prompt evaluates the last tokens
-            self._finish("end_turn")
-        elif self._has_last_wanted_call() or (self._constraints.one_line and b"\n" in self.written.lstrip()):
+        must_end = self._follower and self._follower.must_end
+        if must_end or self._has_last_wanted_call():  # the next prompt evaluates the last tokens
             self._finish("end_turn")
         elif not self._tokens_left:
             self._finish("max_tokens")
@@ -10308,7 +10308,7 @@ class BatchCosts:
         return typical_cost(size) * min(units, default=1.0)
 
     def worth_batching(self, replies: int) -> int:
-        """Count the replies to decode at once. Two batches of four may cost less than one of eight."""
+        """Count the replies to decode at once. Twice four may cost less than eight."""
         sizes = [replies, *range(_KERNEL_WIDTH, replies, _KERNEL_WIDTH)]
         return min(sizes, key=lambda size: self.cost(size) / size)
 
@@ -10974,10 +10974,9 @@ class LocalModel(Model):
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
         form = self.chat_format(engine)
         rendered = self._rendered(form, request)
-        lead = masked(request.constraints.lead) if request.constraints else ""
         if scope.log.wants("request"):
-            scope.log.write("request", unmasked(rendered.text + lead))
-        prompt = prompt_tokens(engine, rendered.text + lead, form.template.source)
+            scope.log.write("request", unmasked(rendered.text))
+        prompt = prompt_tokens(engine, rendered.text, form.template.source)
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "
@@ -14656,13 +14655,15 @@ class ForgedTool(RootedTool):
 # Finding the ids, paths and numbers in a call that the conversation does not hold.
 
 
-_ID_PARAMETER = r"(?i:(?:^|[_-])(?:id|uuid|key|sku|email|url)s?)$|[a-z]I[dD]s?$"
+ID_PARAMETER = r"(?i:(?:^|[_-])(?:id|uuid|key|sku|email|url)s?)$|[a-z]I[dD]s?$"
 _PATH_LIKE = r"[\w~.:\\-]*[/\\][\w./\\-]*|[\w-]+\.[A-Za-z]\w{0,4}"
-_ID_LIKE = r"(?=.*\d\d)[\w#:.-]+|\S+@\S+"
+ID_LIKE = r"(?=.*\d\d)[\w#:.-]+|\S+@\S+"
 _DATE_OR_TIME = r"\d{1,4}([-./])\d\d?\1\d{1,4}(T.*)?|\d\d?:\d\d\S*"
 _WRITTEN_NUMBER = r"(\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d{1,2}\b)?) ?(%|percent|k\b|[a-z]+illion)?"
 _NUMBER_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "million": 1e6, "billion": 1e9}
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_UNIT_FACTORS = (60, 100, 1000, 3600)
+_MOST_OPERANDS = 12  # with more, nearly any number would be the result of some two
 _LONGEST_CHECKED_TEXT = 300
 _DEEPEST_OPTIONS = 8
 
@@ -14683,7 +14684,9 @@ class KnownValues:
         self._text = "\n".join([system, *_told_texts(messages)]).casefold()
         self._words = set(re.findall(r"[^\W\d_]+", self._text))
         self._digit_runs = {run.lstrip("0") for run in re.findall(r"\d+", self._text)}
-        self._numbers = {_rounded(number) for number in _numbers_in(self._text)}
+        written = list(_numbers_in(self._text))
+        self._operands = list(dict.fromkeys(reversed(written)))[:_MOST_OPERANDS]
+        self._numbers = set(map(_rounded, written))
         spelt = (n for n, word in enumerate(_NUMBER_WORDS.split()) if word in self._words)
         self._numbers.update(map(_rounded, spelt))
 
@@ -14704,6 +14707,24 @@ class KnownValues:
         if argument.kind == "id" and digit_runs:  # as where a prefix was added to a number
             return digit_runs <= self._digit_runs and len(max(digit_runs, key=len)) > 1
         return not words or (text in self._text and argument.kind == "path")
+
+    def can_derive(self, argument: ArgumentValue) -> bool:
+        """Say whether a value is made of known words, and of one step of arithmetic."""
+        results = set(map(_rounded, self._one_step_results()))
+        if not isinstance(argument.value, str):
+            return _rounded(argument.value) in results
+        text = argument.value.casefold()
+        runs = {run.lstrip("0") for run in re.findall(r"\d+", text)}
+        words = set(re.findall(r"[^\W\d_]+", text))
+        return words <= self._words and runs <= self._digit_runs | results
+
+    def _one_step_results(self) -> Iterator[float]:
+        for first, second in itertools.permutations(self._operands, 2):
+            yield from (first + second, first - second, first * second, second and first / second)
+        for number in self._operands:
+            yield from (number - 1, number + 1)
+            for factor in _UNIT_FACTORS:
+                yield from (number * factor, number / factor)
 
     def invented(self, arguments: Json, schema: Json) -> list[ArgumentValue]:
         """List the ids, paths and numbers of a call that appear nowhere."""
@@ -14792,7 +14813,7 @@ def _is_offered(value: Any, schema: Json) -> bool:
 
 
 def _kind_of(parameter: str, value: str | float) -> str:
-    is_id_parameter = re.search(_ID_PARAMETER, parameter)
+    is_id_parameter = re.search(ID_PARAMETER, parameter)
     if not isinstance(value, str):
         return "id" if is_id_parameter else "number"
     if len(value) > _LONGEST_CHECKED_TEXT or re.fullmatch(_DATE_OR_TIME, value):
@@ -14801,16 +14822,15 @@ def _kind_of(parameter: str, value: str | float) -> str:
         return "id"
     if re.fullmatch(_PATH_LIKE, value):
         return "path"
-    return "id" if re.fullmatch(_ID_LIKE, value) else "text"
+    return "id" if re.fullmatch(ID_LIKE, value) else "text"
 
 
 # ======================================== guidance/markup.py
 # Recognising a call that a model has written into its prose, where nothing runs it.
 
 
-_CALL_TAGS = (
-    r"</?tool_(?:call|response)|<\|tool_call|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
-)
+_CALL_TAGS = r"</?tool_(?:call|response)|<\|tool_call|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
+_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
 
 
 def call_markup_start(text: str, request: Request) -> int | None:
@@ -14825,6 +14845,28 @@ def call_markup_start(text: str, request: Request) -> int | None:
         if not _is_mentioned(found[1], request):
             return found.start()
     return None
+
+
+class MarkupScreen:
+    """Passes a streamed text on, up to the place where it starts to write a call."""
+
+    def __init__(self, request: Request) -> None:
+        self.held = ""
+        self.is_closed = False
+        self._request = request
+
+    def passed(self, piece: str) -> str:
+        """Take a piece, and return the text that is now known to come before any call."""
+        if self.is_closed:
+            return ""
+        text = self.held + piece
+        end = call_markup_start(text, self._request)
+        self.is_closed = end is not None
+        if end is None:
+            opener = re.search(_POSSIBLE_START, text)
+            end = opener.start() if opener else len(text)
+        self.held = "" if self.is_closed else text[end:]
+        return text[:end]
 
 
 def _is_mentioned(markup: str, request: Request) -> bool:
@@ -14847,10 +14889,14 @@ _PASSING_FAULT = (
 _UNFINISHED_WORK = (
     r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
 )
+_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
+_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
 _LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
 
 
 class EarlierCall(Record):
+    """A call with its result. What kind of result that is, only its words can tell."""
+
     name: str
     arguments: Json
     result: str
@@ -14858,7 +14904,18 @@ class EarlierCall(Record):
 
     @property
     def has_passing_fault(self) -> bool:
-        return self.has_failed and bool(re.search(_PASSING_FAULT, self.result[:_LONGEST_STATUS]))
+        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
+
+    @property
+    def was_refused(self) -> bool:
+        return self._has_failed_with(_REFUSAL)
+
+    @property
+    def found_nothing(self) -> bool:
+        return self._has_failed_with(_NOTHING_FOUND)
+
+    def _has_failed_with(self, pattern: str) -> bool:
+        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
 
     @property
     def is_unfinished(self) -> bool:
@@ -14952,7 +15009,10 @@ class ToolShortlist:
 
     def _ranked(self, text: str, background: str = "") -> list[str]:
         """Name the tools that share words with a text, the best first. Rare words count most."""
-        wanted = {**dict.fromkeys(_stems(background), 0.3), **dict.fromkeys(_stems(text), 1.0)}
+        wanted = {
+            **dict.fromkeys(word_stems(background), 0.3),
+            **dict.fromkeys(word_stems(text), 1.0),
+        }
         spread = collections.Counter(stem for terms in self._terms.values() for stem in terms)
         scores = {
             name: sum(
@@ -14967,31 +15027,112 @@ class ToolShortlist:
 def _tool_terms(spec: ToolSpec) -> dict[str, int]:
     """Weigh the stems of a tool's name, description and parameters."""
     parameters = " ".join(spec.schema.get("properties") or ())
-    terms = dict.fromkeys(_stems(f"{spec.description} {parameters}"), 1)
-    return {**terms, **dict.fromkeys(_stems(spec.name), _NAME_WEIGHT)}
+    terms = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1)
+    return {**terms, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
 
 
-def _stems(text: str) -> list[str]:
+def word_stems(text: str) -> list[str]:
     """Split a text into words, also at "_" and inside camelCase, and cut their endings off."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = re.findall(r"[^\W\d_]{3,}", spaced)
     return [word.removesuffix("s")[:_STEM_LENGTH] for word in words]
 
 
-# ======================================== guidance/guide.py
-# Asking a small model for one step, and asking again where that step would go wrong.
+# ======================================== guidance/leads.py
+# Finding the look-ups that a conversation has the values for, and has not tried.
+#
+# A small model tends to call the tool that has the final answer with whatever id is at hand. The
+# word before an id, such as "invoice" or `"customer_id":`, tells which parameter it is really for.
 
 
-X = os.environ.get
-_MOST_OBJECTIONS = 4  # in one step
+_TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
+_VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid", "the"}
+_NO_VALUES = ("null", "None", "true", "false")
+_LONGEST_TEXT = 2000  # characters of one result; the ids of a long list are no advice
+
+
+class NamedValue(Record):
+    """A value, with the stem of the word that says what it is."""
+
+    text: str
+    label: str
+    is_id: bool  # by the key that it stood under
+    source: str  # the tool that gave it, or "" for the user
+
+
+class Lead(Record):
+    """A call that could be made next."""
+
+    tool: str
+    parameter: str
+    value: str
+
+
+def named_values(messages: Sequence[Message]) -> list[NamedValue]:
+    """List the values in prompts and in good results, those of the latest message first."""
+    values: list[NamedValue] = []
+    for message in reversed(messages):
+        if message.role == "user":
+            values += _values_in(message.text, "")
+        for result in message.blocks("tool_result"):
+            if not result["is_error"]:
+                values += _values_in(text_of(result["content"]), result["name"])
+    return values
+
+
+def _values_in(text: str, source: str) -> Iterator[NamedValue]:
+    label = _subject(source)  # of a bare list or a bare "id"
+    key = ""
+    for token, sign in re.findall(_TOKEN_AND_SIGN, text[:_LONGEST_TEXT]):
+        is_value = not sign and token not in _NO_VALUES and (key or re.fullmatch(ID_LIKE, token))
+        if is_value:
+            is_id = bool(re.search(ID_PARAMETER, key))
+            yield NamedValue(token, "email" if "@" in token else label, is_id, source)
+        else:
+            label = _subject(token) or label
+        key = token if sign else ""
+
+
+def _subject(name: str) -> str:
+    """Return the last telling stem of a name: "order" for both `order_id` and `list_orders`."""
+    return next((stem for stem in reversed(word_stems(name)) if stem not in _VAGUE_STEMS), "")
+
+
+def is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
+    """Say whether a parameter is named after a value. A bare `id` is named by its tool."""
+    return bool(value.label) and value.label == (_subject(parameter) or _subject(tool))
+
+
+def open_leads(
+    values: list[NamedValue], specs: Sequence[ToolSpec], earlier: list[EarlierCall]
+) -> list[Lead]:
+    """List the untried calls to tools that need one value, which the conversation has."""
+    takers = {
+        spec.name: str(required[0])
+        for spec in specs
+        if isinstance(required := spec.schema.get("required"), list) and len(required) == 1
+    }
+    leads: list[Lead] = []
+    for value in values:
+        names = [name for name in takers if is_meant_for(value, name, takers[name])]
+        if not names and value.is_id and re.search(ID_PARAMETER, takers.get(value.source, "")):
+            names = [value.source]  # a record that points to another of its kind, as its parent
+        leads += (Lead(name, takers[name], value.text) for name in names)
+    tried = {(call.name, str(value)) for call in earlier for value in call.arguments.values()}
+    return [lead for lead in dict.fromkeys(leads) if (lead.tool, lead.value) not in tried]
+
+
+# ======================================== guidance/review.py
+# Judging a small model's reply before anything in it is run or shown as the answer.
+
+
 _MOST_RETRIES = 3  # of a call with a passing fault
 _MOST_POLLS = 30
-_MOST_REPEATS = 3
-_NO_PARAMETERS = {"type": "object", "properties": {}}
-_ANSWER_PURPOSE = (
-    "Write your reply to the user. Use it once every part of the request is done, "
-    "or if no other tool is needed."
-)
+_MOST_REPEATS = 3  # of a call that succeeds, if the model insists
+_MOST_SECOND_TRIES = 4  # in one run, after the model has given up
+_MOST_LEADS_NAMED = 3
+_LONGEST_QUOTE = 200
+_CREATING_TOOL = r"(?i)(^|_)(create|new|add|register|save|store|put|set|write|make)"
 
 
 class Objection(Record):
@@ -14999,211 +15140,320 @@ class Objection(Record):
 
     rule: str
     advice: str
-    ruled_out: str = ""  # a tool that the next try cannot call
-    needs_call: bool = False
-
-
-class Guide:
-    """Stands between one run's loop and its model."""
-
-    def __init__(self, tools: Mapping[str, Tool], specs: Sequence[ToolSpec], scope: RunScope) -> None:
-        self._tools = tools
-        self._scope = scope
-        self._answer_name = _unused_name(X("ZN", "answer"), tools)
-        self._search_name = _unused_name("find_tools", tools)
-        self.shortlist = ToolShortlist(specs, self._search_name)
-        self.offers_choice = scope.model._takes_constraints and X("ZC", "1") == "1"
-
-    def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
-        """Return the next reply. Its stop is "stuck" if the model found no way on."""
-        if not request.tools:
-            return ask_model(request, self._scope)
-        review = StepReview(request, self._tools, self._answer_name)
-        aside: list[Message] = []
-        objection = None
-        for _ in range(_MOST_OBJECTIONS + 1):
-            reply = self._attempt(request, aside, review, objection, barred)
-            objection = self._search(reply) or review.objection_to(reply)
-            if not objection:
-                kept = review.without_guesses(reply)
-                if kept is not reply:
-                    self._scope.emit("guidance", {"rule": "guess"}, {"text": dump_json(_gist(_calls_of(reply)[len(_calls_of(kept))]))})
-                return kept
-            self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
-            aside += _exchange(reply, objection.advice, request)
-        stop = Message("user", [text_block("Stop here. Say what you have done, and what you could not do.")])
-        reply = self._answer(request._replace(output_schema=None), [stop])
-        text = text_of(reply.content)
-        return reply._replace(content=[text_block(text[: call_markup_start(text, request)])], stop="stuck")
-
-    def _shown(self, request: Request, aside: list[Message]) -> Request:
-        tools = self.shortlist.offered(request)
-        if self.offers_choice:
-            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, _NO_PARAMETERS))
-        system = "\n\n".join(filter(None, [request.system, X("ZS", "")]))
-        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
-
-    def _attempt(self, request: Request, aside: list[Message], review: StepReview, objection: Objection | None, barred: Collection[str]) -> Reply:
-        shown = self._shown(request, aside)
-        if request.tool_choice == "none":
-            return ask_model(shown, self._scope)
-        needs_call = request.tool_choice == "any" or bool(objection and objection.needs_call)
-        excluded = {*barred, objection.ruled_out if objection else ""}
-        if needs_call:
-            excluded.add(self._answer_name)
-        names = [spec.name for spec in shown.tools if spec.name not in excluded]
-        lead = ""
-        if X("ZT") and not needs_call:
-            lead = self._thought(shown, review)
-            self._scope.emit("guidance", {"rule": "thought"}, {"text": lead})
-        choice = "any" if needs_call or self.offers_choice else "auto"
-        constraints = Constraints(names, lead, review.ends_reply)
-        reply = ask_model(shown._replace(tool_choice=choice, constraints=constraints), self._scope)
-        calls = _calls_of(reply)
-        if calls and calls[0]["name"] == self._answer_name:
-            return self._answer(request, [])
-        return reply
-
-    def _thought(self, shown: Request, review: StepReview) -> str:
-        start = X("ZT", "")
-        asked = shown._replace(tool_choice="none", output_schema=None, max_tokens=48, constraints=Constraints(lead=start, one_line=True))
-        with self._scope.muted():
-            return start + text_of(ask_model(asked, self._scope).content).rstrip() + "\n"
-
-    def _answer(self, request: Request, aside: list[Message]) -> Reply:
-        return ask_model(self._shown(request, aside)._replace(tool_choice="none"), self._scope)
-
-    def _search(self, reply: Reply) -> Objection | None:
-        for call in _calls_of(reply)[:1]:
-            if call["name"] == self._search_name and self.shortlist.is_needed:
-                found = self.shortlist.search(str(call["input"].get("query", "")))
-                advice = f"You can now call: {', '.join(found)}." if found else "No tool fits that."
-                return Objection("search", advice)
-        return None
+    ruled_out: str = ""  # a tool that cannot be called again in this step
+    wanted: Sequence[str] = ()  # the next try must call one of these tools
 
 
 class StepReview:
-    """Judges the replies to one request."""
+    """Judges the replies to one request, and remembers what it has objected to."""
 
-    def __init__(self, request: Request, tools: Mapping[str, Tool], answer_name: str) -> None:
+    def __init__(self, request: Request, tools: Mapping[str, Tool]) -> None:
         self._request = request
         self._tools = tools
         self._known = KnownValues(request.system, request.messages)
         self._earlier = calls_since_the_prompt(request.messages)
+        self._values = named_values(request.messages)
+        leads = open_leads(self._values, request.tools, self._earlier)
+        self._leads = [x for x in leads if self._is_safe(x.tool, {x.parameter: x.value})]
         self._questioned: list[object] = []
+        self._has_asked_to_go_on = False
 
     def objection_to(self, reply: Reply) -> Objection | None:
-        calls = _calls_of(reply)
+        """Judge a reply by its first call, or by its prose if it has none."""
         if reply.stop != "end_turn":
             return None
+        calls = calls_of(reply)
         if not calls:
-            return self._markup(reply) or self._gives_up()
+            return self._markup(reply) or self.objection_to_answering()
         objection = self._call_objection(calls[0])
         if objection:
             self._questioned.append(_gist(calls[0]))
         return objection
 
     def _call_objection(self, call: Json) -> Objection | None:
-        if call["name"] not in self._tools or "fault" in call:
+        if call["name"] not in self._tools or "fault" in call:  # the loop reports these
             return None
         return self._repeat(call) or self._invention(call)
 
     def _markup(self, reply: Reply) -> Objection | None:
         if call_markup_start(text_of(reply.content), self._request) is None:
             return None
-        return Objection("markup", "A call written into your text does not run. Make it as a tool call, or answer without it.")
+        advice = "A call written into your text does not run. Make a tool call, or leave it out."
+        return Objection("markup", advice)
 
-    def _gives_up(self) -> Objection | None:
-        if not self._earlier or "gives_up" in self._questioned or self._request.tool_choice == "none":
+    def objection_to_answering(self) -> Objection | None:
+        """Ask once for another try, if the model gives up on an error that has a way round it."""
+        failures = sum(call.has_failed for call in self._earlier)
+        may_call = self._request.tool_choice != "none"
+        if self._has_asked_to_go_on or not (may_call and 0 < failures <= _MOST_SECOND_TRIES):
             return None
         last = self._earlier[-1]
-        if last.has_passing_fault and self._earlier.count(last) == 1 and self._is_safe(last.name, last.arguments):
-            self._questioned.append("gives_up")
-            return Objection("retry", f"That fault may have passed. Call {last.name} again.", needs_call=True)
+        self._has_asked_to_go_on = True
+        return self._second_try(last) if last.has_failed and not last.was_refused else None
+
+    def _second_try(self, failed: EarlierCall) -> Objection | None:
+        name = failed.name
+        is_first = [call.result for call in self._earlier].count(failed.result) == 1
+        may_call_again = is_first and self._is_safe(name, failed.arguments)
+        if failed.has_passing_fault:
+            advice = f"That fault may have passed. Call {name} again."
+            return Objection("retry", advice, wanted=[name]) if may_call_again else None
+        if self._leads and not self._has_fitting_value(failed):
+            advice = f"That may have been the wrong tool for this value.{self._untried()}"
+            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._leads])
+        if may_call_again and failed.arguments and not failed.found_nothing:
+            advice = f"Call {name} again, with its arguments corrected as the error says."
+            return Objection("correction", advice, wanted=[name])
         return None
+
+    def _has_fitting_value(self, call: EarlierCall) -> bool:
+        return any(
+            value.text == str(given) and is_meant_for(value, call.name, parameter)
+            for parameter, given in call.arguments.items()
+            for value in self._values
+        )
+
+    def _untried(self) -> str:
+        named = [f"{x.tool} with {x.parameter} {x.value}" for x in self._leads[:_MOST_LEADS_NAMED]]
+        return f" Not tried yet: {'; '.join(named)}." if named else ""
 
     def _repeat(self, call: Json) -> Objection | None:
         repeats = fruitless_repeats(call, self._earlier)
         if not repeats:
             return None
         last = repeats[-1]
-        name = call["name"]
         if last.has_passing_fault and len(repeats) <= _MOST_RETRIES:
             return None
         if last.is_unfinished and len(repeats) < _MOST_POLLS:
             return None
-        ruled_out = name if _gist(call) in self._questioned else ""
+        insists = _gist(call) in self._questioned
+        if insists and not last.has_failed and len(repeats) < _MOST_REPEATS:
+            return None  # a die or a sensor may give the same twice
+        result = one_line(last.result, _LONGEST_QUOTE)
         if last.has_failed:
-            advice = f"Not run: this same call has just failed with: {one_line(last.result, 200)}\nChange its arguments, use another tool, or tell the user."
-            return Objection("repeat", advice, ruled_out)
-        if ruled_out and len(repeats) < _MOST_REPEATS:
-            return None
-        advice = f"Not run: you have made this call already, and it gave: {one_line(last.result, 200)}\nGo on with the next step."
-        return Objection("repeat", advice, ruled_out)
+            advice = f"this same call has failed with: {result}\nTry another way, or tell the user."
+        else:
+            advice = f"you have made this call, and it gave: {result}\nGo on with the next step."
+        ruled_out = call["name"] if insists else ""
+        return Objection("repeat", f"Not run: {advice}{self._untried()}", ruled_out)
 
     def _invention(self, call: Json) -> Objection | None:
         name = call["name"]
         invented = self._known.invented(call["input"], self._tools[name]._spec.schema)
-        if not invented:
+        insists = _gist(call) in self._questioned
+        value = next((x for x in invented if not self._gets_through(x, call, insists)), None)
+        if not value:
             return None
-        value = invented[0]
-        times = self._questioned.count(_gist(call))
-        has_id = any(each.kind == "id" for each in invented)
-        if times >= (2 if has_id else 1):
-            return None
-        advice = f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this conversation. Do not guess: first get it with another tool."
-        if not has_id:
-            advice += " If you worked it out yourself, repeat the call."
-        return Objection("invention", advice, name if has_id and self._questioned else "")
+        advice = (
+            f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this "
+            f"conversation. Do not guess: first get it with another tool.{self._untried()}"
+        )
+        if value.kind != "id":
+            return Objection("invention", f"{advice} If you worked it out, repeat the call.")
+        return Objection("invention", advice, name if self._questioned else "")
+
+    def _gets_through(self, value: ArgumentValue, call: Json, insists: bool) -> bool:
+        """Say whether a value that appears nowhere may be used. A made-up id is never acted on."""
+        creates = bool(re.search(_CREATING_TOOL, call["name"]))
+        if value.kind == "number":
+            return insists or self._known.can_derive(value)
+        if value.kind == "path":  # a new file's name is the model's to choose
+            return insists or creates
+        is_harmless = creates or self._is_safe(call["name"], call["input"])
+        return insists and (is_harmless or self._known.can_derive(value))
 
     def _is_safe(self, name: str, arguments: Json) -> bool:
         try:
             tool = self._tools[name]
             return tool.risk(tool._checked(arguments)) == "safe"
-        except Exception:
+        except Exception:  # wrong arguments, or a fault in the tool's own judgement
             return False
 
+    def ends_reply(self, calls: list[Json]) -> bool:
+        """Say whether it is no use to write more calls after these."""
+        if len(calls) == 1:
+            return calls[0]["name"] not in self._tools or bool(self._call_objection(calls[0]))
+        return self._is_guess(calls[-1], calls[:-1])
+
+    def first_guess(self, reply: Reply) -> Json | None:
+        """Return the first call that may depend on the results of those before it."""
+        calls = calls_of(reply)
+        later = range(1, len(calls))
+        return next((calls[n] for n in later if self._is_guess(calls[n], calls[:n])), None)
+
     def _is_guess(self, call: Json, before: list[Json]) -> bool:
-        """Say whether a call may depend on the results of those before it in its reply."""
         name = call["name"]
         if name not in self._tools or _gist(call) in map(_gist, before) or self._repeat(call):
             return True
-        first = next((other for other in before if other["name"] == name), None)
-        if any(other["name"] != name for other in before) and not self._is_safe(name, call["input"]):
+        follows_another_tool = any(other["name"] != name for other in before)
+        if follows_another_tool and not self._is_safe(name, call["input"]):
             return True
-        return not self._unknown_parameters(call) <= (self._unknown_parameters(first) if first else set())
+        # Where the first call to this tool has chosen a value freely, its like may do so too.
+        first = next((other for other in before if other["name"] == name), None)
+        free = self._unknown_parameters(first) if first else set()
+        return not self._unknown_parameters(call) <= free
 
     def _unknown_parameters(self, call: Json) -> set[str]:
         values = argument_values(call["input"], self._tools[call["name"]]._spec.schema)
         return {value.parameter for value in values if not self._known.holds(value)}
 
-    def ends_reply(self, calls: list[Json]) -> bool:
-        if len(calls) == 1:
-            return calls[0]["name"] not in self._tools or bool(self._call_objection(calls[0]))
-        return self._is_guess(calls[-1], calls[:-1])
 
-    def without_guesses(self, reply: Reply) -> Reply:
-        calls = _calls_of(reply)
-        for index, call in enumerate(calls[1:], 1):
-            if self._is_guess(call, calls[:index]):
-                place = next(i for i, block in enumerate(reply.content) if block is call)
-                return reply._replace(content=reply.content[:place])
-        return reply
+def calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
 
 
 def _gist(call: Json) -> object:
     return call["name"], call["input"]
 
 
-def _calls_of(reply: Reply) -> list[Json]:
-    return [block for block in reply.content if block["type"] == "tool_use"]
+# ======================================== guidance/guide.py
+# Asking a small model for one step, and asking again where that step would go wrong.
 
 
-def _exchange(reply: Reply, advice: str, request: Request) -> list[Message]:
-    calls = _calls_of(reply)[:1]
-    if not calls:
+_MOST_OBJECTIONS = 4  # in one step
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+_WORKING_METHOD = (
+    "Work step by step, with one tool after another. Use only ids and values that the user or a "
+    "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
+    "for what a tool can find. If no tool is needed, answer from your own knowledge."
+)
+_ANSWER_PURPOSE = (
+    "Write your reply to the user. Use it once every part of the request is done, "
+    "or if no other tool is needed."
+)
+_GIVE_UP = "Stop here. Say what you have done, and what you could not do."
+
+
+def is_guided(model: Model, config: Config) -> bool:
+    """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
+    return config.flag("agent.guidance", default=model._takes_constraints)
+
+
+class Guide:
+    """Stands between one run's loop and its model.
+
+    A reply that it objects to, and its advice, are an aside: the model sees them for the rest of
+    that step, and the history never does. `required` names the tools that the run must call.
+    """
+
+    def __init__(
+        self,
+        tools: Mapping[str, Tool],
+        specs: Sequence[ToolSpec],
+        required: Sequence[str],
+        scope: RunScope,
+    ) -> None:
+        self._tools = tools
+        self._scope = scope
+        self._answer_name = _unused_name("answer", tools)
+        self._search_name = _unused_name("find_tools", tools)
+        self.shortlist = ToolShortlist(specs, self._search_name)
+        self.shortlist.add(required)
+        # A model that thinks would think once for the choice, and again for the answer.
+        thinks = scope.config.flag("local.thinking")
+        self._offers_answer = scope.model._takes_constraints and not (required or thinks)
+
+    def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
+        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        review = StepReview(request, self._tools)
+        aside: list[Message] = []
+        excluded = set(barred)
+        wanted: Sequence[str] = ()
+        for _ in range(_MOST_OBJECTIONS + 1):
+            shown = self._shown(request, aside)
+            reply = self._ask_model(self._constrained(shown, review, excluded, wanted))
+            objection = self._search(reply)
+            if self._chose_to_answer(reply):
+                objection = review.objection_to_answering()
+                if not objection:
+                    reply = self._answer(request)
+            objection = objection or review.objection_to(reply)
+            if not objection:
+                kept = self._without_guesses(reply, review)
+                # Signed thinking holds only after the very messages that it was written for.
+                return kept._replace(origin="") if aside else kept
+            self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
+            aside += _exchange(reply, objection.advice, len(aside))
+            excluded.add(objection.ruled_out)
+            wanted = objection.wanted
+            self.shortlist.add(wanted)
+        return self._give_up(request)
+
+    def _shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
+        """Make the request as the model sees it."""
+        tools = self.shortlist.offered(request)
+        if self._offers_answer:
+            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, _NO_PARAMETERS))
+        system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
+        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
+
+    def _constrained(
+        self, shown: Request, review: StepReview, excluded: Collection[str], wanted: Sequence[str]
+    ) -> Request:
+        """Say which tools may be called, with answering as one of them."""
+        if shown.tool_choice == "none" or not self._scope.model._takes_constraints:
+            return shown
+        names = [name for name in wanted or [x.name for x in shown.tools] if name not in excluded]
+        if shown.tool_choice == "any" and names != [self._answer_name]:
+            names = [name for name in names if name != self._answer_name]
+        choice = "any" if wanted or self._offers_answer else shown.tool_choice
+        constraints = Constraints(names, review.ends_reply)
+        return shown._replace(tool_choice=choice, constraints=constraints)
+
+    def _ask_model(self, request: Request) -> Reply:
+        """Get a reply, and stream only the text that comes before any call markup."""
+        scope = self._scope
+        screen = MarkupScreen(request)
+        scope.progress.screen = screen.passed
+        try:
+            reply = ask_model(request, scope)
+        finally:
+            scope.progress.screen = None
+        scope.show("text", screen.held)
+        return reply
+
+    def _chose_to_answer(self, reply: Reply) -> bool:
+        return self._offers_answer and _first_tool(reply) == self._answer_name
+
+    def _answer(self, request: Request) -> Reply:
+        return self._ask_model(self._shown(request)._replace(tool_choice="none"))
+
+    def _search(self, reply: Reply) -> Objection | None:
+        """Answer a call for more tools, which is no step of the run."""
+        if not (self.shortlist.is_needed and _first_tool(reply) == self._search_name):
+            return None
+        found = self.shortlist.search(str(calls_of(reply)[0]["input"].get("query", "")))
+        advice = f"You can now call: {', '.join(found)}." if found else "No tool fits that."
+        return Objection("search", advice)
+
+    def _without_guesses(self, reply: Reply, review: StepReview) -> Reply:
+        guess = review.first_guess(reply)
+        if not guess:
+            return reply
+        if guess["name"] in self._tools:
+            text = f"Left for later: {guess['name']} {dump_json(guess['input'])}"
+            self._scope.emit("guidance", {"rule": "guess"}, {"text": text})
+        end = next(place for place, block in enumerate(reply.content) if block is guess)
+        return reply._replace(content=reply.content[:end])
+
+    def _give_up(self, request: Request) -> Reply:
+        shown = self._shown(request, [Message("user", [text_block(_GIVE_UP)])])
+        reply = self._ask_model(shown._replace(tool_choice="none", output_schema=None))
+        text = text_of(reply.content)
+        prose = text[: call_markup_start(text, request)]
+        return reply._replace(content=[text_block(prose)], stop="stuck", origin="")
+
+
+def _first_tool(reply: Reply) -> str:
+    return next((call["name"] for call in calls_of(reply)), "")
+
+
+def _exchange(reply: Reply, advice: str, number: int) -> list[Message]:
+    """Make the messages that show a model its first call, and the objection as the result."""
+    if not calls_of(reply):
         return [Message("user", [text_block(advice)])]
-    return [Message("assistant", calls), Message("user", [result_block(calls[0], advice, True)])]
+    call = {**calls_of(reply)[0], "id": f"aside{number:04}"}
+    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:
@@ -20823,7 +21073,9 @@ class CallRunner:
     A call that runs alone runs on the caller's thread, where the script's own objects live.
     """
 
-    def __init__(self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope) -> None:
+    def __init__(
+        self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope
+    ) -> None:
         self._pipeline = pipeline
         self._history = history
         self._final = final
@@ -21177,8 +21429,10 @@ class Run:
         self._final = FinalStep(definition) if definition.final else None
         self._calls = CallRunner(self._pipeline, history, self._final, scope)
         self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
-        is_guided = config.flag("agent.guidance", default=model._takes_constraints)
-        self._guide = Guide(definition.tools, self._specs, scope) if is_guided else None
+        self._guide = None
+        if self._specs and is_guided(model, config):
+            required = [self._final.name, *self._final.missing] if self._final else []
+            self._guide = Guide(definition.tools, self._specs, required, scope)
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(
@@ -21374,10 +21628,11 @@ class Run:
         return Request(self._system, messages, self._specs, choice, self._temperature, schema)
 
     def _must_call(self) -> bool:
-        offers_choice = bool(self._guide and self._guide.offers_choice)
-        if self._final and (offers_choice or self._final.reminders):
+        has_grammar = bool(self._guide and self._model._takes_constraints)
+        if self._final and (has_grammar or self._final.reminders):
             return True
-        if offers_choice and not self._scope.config.is_set("llm.require.first.tool.call"):
+        # There each step is a choice, and a forced call would spoil a question that needs none.
+        if has_grammar and not self._scope.config.is_set("llm.require.first.tool.call"):
             return False
         # Only the opening turn: forcing every turn would leave the loop no way to end.
         return self._task.force_first_call and self._is_opening and self._turns == 1

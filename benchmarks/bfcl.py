@@ -165,7 +165,9 @@ def run_category(category, harness, conversation, journal):
 
 
 def score(journal, harness, category):
-    rows = [x for x in journal.rows.values() if (x["harness"], x["category"]) == (harness, category)]
+    rows = [
+        x for x in journal.rows.values() if (x["harness"], x["category"]) == (harness, category)
+    ]
     return f"{sum(x['passed'] for x in rows)} of {len(rows)}"
 
 

@@ -10,12 +10,10 @@ forge-guardrails  its WorkflowRunner on llama-server; needs that package, and so
 import asyncio
 import concurrent.futures
 import contextlib
-import dataclasses
 import functools
 import importlib
 import os
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -38,7 +36,20 @@ CONTEXT = 16384
 MOST_TURNS = 12
 SAMPLING = {"temperature": 0.1, "top_k": 40, "top_p": 0.9, "min_p": 0.05}  # zsmith's defaults
 # How each of zsmith's techniques is taken out, to see what it adds.
-WITHOUT = {}
+NEVER = mock.Mock(return_value=None)
+WITHOUT = {
+    "bare-results": mock.patch.object(
+        zsmith, "ChatFormat", lambda *given, made=zsmith.ChatFormat: made(*given[:3], True)
+    ),
+    "choice": mock.patch.object(
+        zsmith.Guide, "_offers_answer", mock.PropertyMock(return_value=False), create=True
+    ),
+    "guesses": mock.patch.object(zsmith.StepReview, "_is_guess", NEVER),
+    "inventions": mock.patch.object(zsmith.StepReview, "_invention", NEVER),
+    "repeats": mock.patch.object(zsmith.StepReview, "_repeat", NEVER),
+    "second-tries": mock.patch.object(zsmith.StepReview, "_second_try", NEVER),
+    "shortlist": mock.patch.object(zsmith, "_MOST_TOOL_TOKENS", float("inf")),
+}
 
 
 @contextlib.contextmanager
@@ -107,7 +118,7 @@ def plain_loop(bench):
 
 @contextlib.contextmanager
 def forge_guardrails(bench):
-    """Its `respond` tool ends a run, as it advises for small models. A typed task ends in its type."""
+    """A run ends with its `respond` tool, as it advises for small models, or with the type."""
     import forge
     from forge.tools.respond import respond_tool
 

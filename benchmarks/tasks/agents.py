@@ -1,4 +1,4 @@
-"""The script for `zsmith eval tuning.jsonl agents.py`: an agent for each world, types and checks."""
+"""The script for `zsmith eval tuning.jsonl agents.py`: the agents, types and checks."""
 
 import functools
 import re

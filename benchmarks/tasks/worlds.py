@@ -36,9 +36,24 @@ class Shop(World):
     def __init__(self):
         self.customers = {"mira@example.com": "C-4471", "jon@example.org": "C-9038"}
         self.orders = {
-            "A-20931": {"customer_id": "C-4471", "sku": "LMP-17", "quantity": 3, "parcel": "PX88120"},
-            "A-57204": {"customer_id": "C-9038", "sku": "KTL-52", "quantity": 2, "parcel": "PX30467"},
-            "A-61877": {"customer_id": "C-9038", "sku": "RUG-08", "quantity": 1, "parcel": "PX71953"},
+            "A-20931": {
+                "customer_id": "C-4471",
+                "sku": "LMP-17",
+                "quantity": 3,
+                "parcel": "PX88120",
+            },
+            "A-57204": {
+                "customer_id": "C-9038",
+                "sku": "KTL-52",
+                "quantity": 2,
+                "parcel": "PX30467",
+            },
+            "A-61877": {
+                "customer_id": "C-9038",
+                "sku": "RUG-08",
+                "quantity": 1,
+                "parcel": "PX71953",
+            },
         }
         self.products = {
             "LMP-17": {"name": "desk lamp", "price": 37.45, "supplier_id": "S-310"},

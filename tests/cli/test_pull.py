@@ -198,7 +198,7 @@ def test_the_default_is_tried_out_and_gives_way_to_the_fallback(work, home):
         assert "answered 401" in done.stderr and "SmolLM3-3B instead" in done.stderr
         assert "weak with tools" in done.stderr and "Ready: local:toy" in done.stdout
         hub.names += ["unsloth/Qwen3-4B-Instruct-2507-GGUF", "owner/name"]
-        assert 'Q4_K_M. Asked "What is' in hub.pull(engine).stderr
+        assert 'Q4_K_M. Asked "Multiply' in hub.pull(engine).stderr
         hub.files = {"cut.gguf": MODEL}
         assert "Cannot load" in hub.pull("owner/name", engine).stderr
     assert (home / "models/last-pulled").read_text() == "toy-Q4_K_M.gguf\n"

@@ -62,7 +62,8 @@ def read_cases(path: str, names: Mapping[str, Any]) -> list[Case]:
             if cases.setdefault(case.id, case) is not case:
                 raise ValueError(f'an earlier case has the id "{case.id}". Give it another')
         except ValueError as error:
-            raise ConfigError(f"{path}, line {number}: {str(error).rstrip('.')}.") from None
+            ending = "" if str(error).endswith((".", "?")) else "."
+            raise ConfigError(f"{path}, line {number}: {error}{ending}") from None
     if not cases:
         raise ConfigError(f"{path} has no cases. Write one on each line, like {EXAMPLE}.")
     return list(cases.values())
@@ -130,7 +131,9 @@ def _call_patterns(fields: Json, name: str) -> list[CallPattern]:
         arguments = parts.get("arguments", {})
         is_whole = tool and isinstance(tool, str) and isinstance(arguments, dict)
         if not is_whole or parts.keys() - CallPattern._fields:
-            raise ValueError(f'"{name}" lists tools by name, or as {{"tool": ..., "arguments": {{}}}}')
+            raise ValueError(
+                f'"{name}" lists tools by name, or as {{"tool": ..., "arguments": {{}}}}'
+            )
         patterns.append(CallPattern(str(tool), arguments))
     return patterns
 

@@ -110,7 +110,9 @@ def _trials(
     for run in range(1, options.runs + 1):
         for case in cases:
             variant.prepare(case)
-            digest = text_digest(dump_json([setup, variant.model_of(case), case.id, case.fields, run]))
+            digest = text_digest(
+                dump_json([setup, variant.model_of(case), case.id, case.fields, run])
+            )
             trials.append(Trial(case, variant, run, digest, RunTrace()))
     return trials
 

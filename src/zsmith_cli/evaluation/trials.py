@@ -43,7 +43,7 @@ class Variant:
             self._shared[case.agent] = agent
 
     def model_of(self, case: Case) -> str:
-        """Name the model that the settings give a prepared case, as far as is known before it runs."""
+        """Name the model of a prepared case, unless that is known only once it runs."""
         if isinstance(case.agent, Agent):
             return conversation_of(self._shared[case.agent]).open_model().name
         return ""

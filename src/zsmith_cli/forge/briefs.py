@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from types import GenericAlias
 from typing import Literal, TypedDict
+
+MOST_NUMBERED_STEPS = 9
 
 SUPERVISOR = """\
 You plan how a request is handled. Others will solve each step with small Python tools, a web \
@@ -92,6 +95,22 @@ class _Trial(TypedDict):
 
 class Trial(_Trial, total=False):
     files: list[SampleFile]
+
+
+def numbered_plan_type(workflows: list[str]) -> object:
+    """Return a plan's type in which every id is one of a few, and only a listed workflow is named.
+
+    Left free, a small model makes steps depend on file names, tools and sentences.
+    """
+    step_id = Literal.__getitem__(tuple(f"s{n}" for n in range(1, MOST_NUMBERED_STEPS + 1)))
+    step_fields = {"id": step_id, "goal": str, "dependsOn": GenericAlias(list, step_id)}
+    step = TypedDict("Step", step_fields)  # type: ignore[misc]
+    kinds = ("simple", "workflow", "reuse") if workflows else ("simple", "workflow")
+    fields: dict[str, object] = {"type": Literal.__getitem__(kinds)}
+    if workflows:
+        fields["workflow"] = Literal.__getitem__(("", *workflows))
+    fields.update(parameters=list[Parameter], steps=GenericAlias(list, step))
+    return TypedDict("Plan", fields)  # type: ignore[operator]
 
 
 def decision_type(actions: list[str]) -> object:

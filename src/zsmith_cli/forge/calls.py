@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from zsmith import (
@@ -45,10 +47,25 @@ class StepTool(ForgedTool):
         self._on_saved = on_saved
 
     def execute(self, args: list[str] | None = None) -> str:
+        saved_before = _saved_files(self.tree)
         text, swept = run_forged(self._script, args or [], self.tree)
+        if not text and _saved_files(self.tree) == saved_before:
+            raise ToolError(
+                f"{self._script.file} printed nothing and saved nothing. It must print its result."
+            )
         for name in swept:
             self._on_saved(name)
         return text
+
+
+def _saved_files(folder: str) -> dict[str, int]:
+    """Return when each file in the tools' output folders was last written."""
+    written = {}
+    for name in ("products", "artifacts"):
+        for path in Path(folder, name).rglob("*"):
+            with contextlib.suppress(OSError):  # a parallel step may have removed it
+                written[str(path)] = path.lstat().st_mtime_ns
+    return written
 
 
 class TrialTool(ForgedTool):

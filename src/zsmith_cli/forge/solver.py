@@ -24,6 +24,7 @@ from .briefs import ASSISTANT, ROUTER, decision_type, sections
 from .calls import StepTool, call_tool
 from .progress import Progress
 from .roles import Roles
+from .samples import file_samples
 from .smithy import Smithy
 from .workflow import FOLDER, Step, filled, placeholders_in, replayable
 
@@ -255,8 +256,12 @@ class Solver:
             for placeholder, value in self._values.items()
             if placeholder != FOLDER
         ]
+        named = "\n".join([self._step.goal, *self._values.values(), self._job.request])
         order = sections(
             search_results="\n\n".join(self._searches),
+            first_lines_of_its_files=file_samples(
+                named, self._job.toolbox.folder, self._job.roles.config
+            ),
             first_use="\n".join([self._step.goal, *inputs]),
             last_failure=self._crash,
             task=purpose or self._step.goal,

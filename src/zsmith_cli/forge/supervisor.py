@@ -5,9 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from zsmith import AuthError, Json, ModelError, NetworkError, OutputError, QuotaError, elide
+from zsmith import (
+    AuthError,
+    Json,
+    ModelError,
+    NetworkError,
+    OutputError,
+    QuotaError,
+    elide,
+    is_guided,
+)
 
-from .briefs import SUPERVISOR, Plan, sections
+from .briefs import SUPERVISOR, Plan, numbered_plan_type, sections
 from .roles import answer_of
 from .shelf import Stored, stored_workflows
 from .solver import Job, Outcome, listing
@@ -48,7 +57,7 @@ def planned(job: Job) -> Assignment | None:
             return Assignment(with_parameters(source.workflow, _parameters(plan)), source)
         return None
 
-    return _consult(job, prompt, read, "The router takes the request instead.")
+    return _consult(job, prompt, list(offered), read, "The router takes the request instead.")
 
 
 def replanned(
@@ -84,7 +93,7 @@ def replanned(
         steps = [*(outcome.step for outcome in finished.values()), *added]
         return Workflow(old.goal, steps, {**_parameters(plan), **old.parameters}).checked()
 
-    return _consult(job, prompt, read, "")
+    return _consult(job, prompt, [], read, "")
 
 
 def with_parameters(workflow: Workflow, given: dict[str, str]) -> Workflow:
@@ -101,16 +110,20 @@ def with_parameters(workflow: Workflow, given: dict[str, str]) -> Workflow:
     return changed
 
 
-def _consult(job: Job, prompt: str, read: Callable[[Json], Read], fallback: str) -> Read | None:
+def _consult(
+    job: Job, prompt: str, workflows: list[str], read: Callable[[Json], Read], fallback: str
+) -> Read | None:
     """Return what `read` makes of the supervisor's plan, and ask again while it raises BadPlan.
 
     If no plan can be had, tell the user why and the `fallback`, and return None.
     """
     supervisor = job.roles.agent_for("supervisor", SUPERVISOR)
+    is_small = is_guided(job.roles.model_of("supervisor"), job.roles.config)
+    form = numbered_plan_type(workflows) if is_small else Plan
     for attempt in range(MOST_TRIES):
         job.progress.note(f"Planning again. {prompt}" if attempt else "Planning")
         try:
-            return read(answer_of(supervisor, prompt, Plan))
+            return read(answer_of(supervisor, prompt, form))
         except BadPlan as problem:
             prompt = f"That plan cannot be used: {problem}."
         except (AuthError, QuotaError):

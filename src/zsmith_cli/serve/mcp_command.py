@@ -32,6 +32,7 @@ from zsmith import (
 )
 
 from ..options import add_address_options, add_model_option, add_settings_option, settings_of
+from ..scripts import MODULE
 from ..toolsets import add_tools_option, named_tools
 from .exchange import Exchange
 from .mcp_service import (
@@ -42,7 +43,7 @@ from .mcp_service import (
     McpService,
     stateless_version,
 )
-from .script import MODULE, served_agent
+from .script import served_agent
 from .server import Server
 
 UNREADABLE = RpcError(

@@ -31,7 +31,9 @@ class CallRunner:
     A call that runs alone runs on the caller's thread, where the script's own objects live.
     """
 
-    def __init__(self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope) -> None:
+    def __init__(
+        self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope
+    ) -> None:
         self._pipeline = pipeline
         self._history = history
         self._final = final

@@ -22,7 +22,7 @@ from ..core.messages import Message, images_of, text_block, text_of
 from ..core.model import Model, Reply, Request, ask_model
 from ..core.scope import RunScope
 from ..core.tool import ToolSpec
-from ..guidance.guide import Guide
+from ..guidance.guide import Guide, is_guided
 from ..memory.transcripts import save_transcript
 from ..schema.conform import Mismatch
 from .calls import CallRunner
@@ -60,8 +60,10 @@ class Run:
         self._final = FinalStep(definition) if definition.final else None
         self._calls = CallRunner(self._pipeline, history, self._final, scope)
         self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
-        is_guided = config.flag("agent.guidance", default=model._takes_constraints)
-        self._guide = Guide(definition.tools, self._specs, scope) if is_guided else None
+        self._guide = None
+        if self._specs and is_guided(model, config):
+            required = [self._final.name, *self._final.missing] if self._final else []
+            self._guide = Guide(definition.tools, self._specs, required, scope)
         self._max_iterations = config.integer("agent.max.iterations")
         self._temperature = config.number("agent.temperature")
         self._keeps_transcript = any(
@@ -257,10 +259,11 @@ class Run:
         return Request(self._system, messages, self._specs, choice, self._temperature, schema)
 
     def _must_call(self) -> bool:
-        offers_choice = bool(self._guide and self._guide.offers_choice)
-        if self._final and (offers_choice or self._final.reminders):
+        has_grammar = bool(self._guide and self._model._takes_constraints)
+        if self._final and (has_grammar or self._final.reminders):
             return True
-        if offers_choice and not self._scope.config.is_set("llm.require.first.tool.call"):
+        # There each step is a choice, and a forced call would spoil a question that needs none.
+        if has_grammar and not self._scope.config.is_set("llm.require.first.tool.call"):
             return False
         # Only the opening turn: forcing every turn would leave the loop no way to end.
         return self._task.force_first_call and self._is_opening and self._turns == 1

@@ -20,9 +20,7 @@ class Constraints(Record):
     """What holds a reply token by token, which only a model in this process can do."""
 
     tools: Sequence[str] = ()  # only these may be called, though the prompt lists all
-    lead: str = ""  # words that the reply starts with, and that are no part of it
     ends_after: Callable[[list[Json]], bool] | None = None  # gets the calls so far
-    one_line: bool = False
 
 
 class Request(NamedTuple):

@@ -42,6 +42,7 @@ class RunProgress:
         self.has_ended = False
         self.calls_at_work: set[str] = set()  # by id; a stopped run may leave some behind
         self.streamed: list[str] = []  # the text of the reply that is arriving
+        self.screen: Callable[[str], str] | None = None  # returns what may be shown of that text
         self.outputs: dict[str, BoundedOutput] = {}  # of the programs that calls run, by call id
 
     def share_output(self, output: BoundedOutput) -> None:
@@ -122,9 +123,11 @@ class RunScope:
         """Stream a piece of a reply's "text" or "reasoning", and say whether a listener got it."""
         if not piece or self.is_muted:
             return False
+        progress = self.progress
         if kind == "text":
-            self.progress.streamed.append(piece)
-        if self.audience.listeners:
+            piece = progress.screen(piece) if progress.screen else piece
+            progress.streamed.append(piece)
+        if piece and self.audience.listeners:
             self.emit(kind, {}, {"text": piece})
         return bool(self.audience.listeners)
 

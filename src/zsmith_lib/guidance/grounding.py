@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,13 +12,15 @@ from ..base.records import Record
 from ..core.messages import Message, text_of
 from ..schema.conform import resolve_reference
 
-_ID_PARAMETER = r"(?i:(?:^|[_-])(?:id|uuid|key|sku|email|url)s?)$|[a-z]I[dD]s?$"
+ID_PARAMETER = r"(?i:(?:^|[_-])(?:id|uuid|key|sku|email|url)s?)$|[a-z]I[dD]s?$"
 _PATH_LIKE = r"[\w~.:\\-]*[/\\][\w./\\-]*|[\w-]+\.[A-Za-z]\w{0,4}"
-_ID_LIKE = r"(?=.*\d\d)[\w#:.-]+|\S+@\S+"
+ID_LIKE = r"(?=.*\d\d)[\w#:.-]+|\S+@\S+"
 _DATE_OR_TIME = r"\d{1,4}([-./])\d\d?\1\d{1,4}(T.*)?|\d\d?:\d\d\S*"
 _WRITTEN_NUMBER = r"(\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d{1,2}\b)?) ?(%|percent|k\b|[a-z]+illion)?"
 _NUMBER_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "million": 1e6, "billion": 1e9}
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_UNIT_FACTORS = (60, 100, 1000, 3600)
+_MOST_OPERANDS = 12  # with more, nearly any number would be the result of some two
 _LONGEST_CHECKED_TEXT = 300
 _DEEPEST_OPTIONS = 8
 
@@ -38,7 +41,9 @@ class KnownValues:
         self._text = "\n".join([system, *_told_texts(messages)]).casefold()
         self._words = set(re.findall(r"[^\W\d_]+", self._text))
         self._digit_runs = {run.lstrip("0") for run in re.findall(r"\d+", self._text)}
-        self._numbers = {_rounded(number) for number in _numbers_in(self._text)}
+        written = list(_numbers_in(self._text))
+        self._operands = list(dict.fromkeys(reversed(written)))[:_MOST_OPERANDS]
+        self._numbers = set(map(_rounded, written))
         spelt = (n for n, word in enumerate(_NUMBER_WORDS.split()) if word in self._words)
         self._numbers.update(map(_rounded, spelt))
 
@@ -59,6 +64,24 @@ class KnownValues:
         if argument.kind == "id" and digit_runs:  # as where a prefix was added to a number
             return digit_runs <= self._digit_runs and len(max(digit_runs, key=len)) > 1
         return not words or (text in self._text and argument.kind == "path")
+
+    def can_derive(self, argument: ArgumentValue) -> bool:
+        """Say whether a value is made of known words, and of one step of arithmetic."""
+        results = set(map(_rounded, self._one_step_results()))
+        if not isinstance(argument.value, str):
+            return _rounded(argument.value) in results
+        text = argument.value.casefold()
+        runs = {run.lstrip("0") for run in re.findall(r"\d+", text)}
+        words = set(re.findall(r"[^\W\d_]+", text))
+        return words <= self._words and runs <= self._digit_runs | results
+
+    def _one_step_results(self) -> Iterator[float]:
+        for first, second in itertools.permutations(self._operands, 2):
+            yield from (first + second, first - second, first * second, second and first / second)
+        for number in self._operands:
+            yield from (number - 1, number + 1)
+            for factor in _UNIT_FACTORS:
+                yield from (number * factor, number / factor)
 
     def invented(self, arguments: Json, schema: Json) -> list[ArgumentValue]:
         """List the ids, paths and numbers of a call that appear nowhere."""
@@ -147,7 +170,7 @@ def _is_offered(value: Any, schema: Json) -> bool:
 
 
 def _kind_of(parameter: str, value: str | float) -> str:
-    is_id_parameter = re.search(_ID_PARAMETER, parameter)
+    is_id_parameter = re.search(ID_PARAMETER, parameter)
     if not isinstance(value, str):
         return "id" if is_id_parameter else "number"
     if len(value) > _LONGEST_CHECKED_TEXT or re.fullmatch(_DATE_OR_TIME, value):
@@ -156,4 +179,4 @@ def _kind_of(parameter: str, value: str | float) -> str:
         return "id"
     if re.fullmatch(_PATH_LIKE, value):
         return "path"
-    return "id" if re.fullmatch(_ID_LIKE, value) else "text"
+    return "id" if re.fullmatch(ID_LIKE, value) else "text"

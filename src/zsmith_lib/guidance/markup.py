@@ -7,9 +7,8 @@ import re
 from ..core.messages import text_of
 from ..core.model import Request
 
-_CALL_TAGS = (
-    r"</?tool_(?:call|response)|<\|tool_call|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
-)
+_CALL_TAGS = r"</?tool_(?:call|response)|<\|tool_call|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
+_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
 
 
 def call_markup_start(text: str, request: Request) -> int | None:
@@ -24,6 +23,28 @@ def call_markup_start(text: str, request: Request) -> int | None:
         if not _is_mentioned(found[1], request):
             return found.start()
     return None
+
+
+class MarkupScreen:
+    """Passes a streamed text on, up to the place where it starts to write a call."""
+
+    def __init__(self, request: Request) -> None:
+        self.held = ""
+        self.is_closed = False
+        self._request = request
+
+    def passed(self, piece: str) -> str:
+        """Take a piece, and return the text that is now known to come before any call."""
+        if self.is_closed:
+            return ""
+        text = self.held + piece
+        end = call_markup_start(text, self._request)
+        self.is_closed = end is not None
+        if end is None:
+            opener = re.search(_POSSIBLE_START, text)
+            end = opener.start() if opener else len(text)
+        self.held = "" if self.is_closed else text[end:]
+        return text[:end]
 
 
 def _is_mentioned(markup: str, request: Request) -> bool:

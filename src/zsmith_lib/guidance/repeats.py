@@ -16,10 +16,14 @@ _PASSING_FAULT = (
 _UNFINISHED_WORK = (
     r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
 )
+_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
+_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
 _LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
 
 
 class EarlierCall(Record):
+    """A call with its result. What kind of result that is, only its words can tell."""
+
     name: str
     arguments: Json
     result: str
@@ -27,7 +31,18 @@ class EarlierCall(Record):
 
     @property
     def has_passing_fault(self) -> bool:
-        return self.has_failed and bool(re.search(_PASSING_FAULT, self.result[:_LONGEST_STATUS]))
+        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
+
+    @property
+    def was_refused(self) -> bool:
+        return self._has_failed_with(_REFUSAL)
+
+    @property
+    def found_nothing(self) -> bool:
+        return self._has_failed_with(_NOTHING_FOUND)
+
+    def _has_failed_with(self, pattern: str) -> bool:
+        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
 
     @property
     def is_unfinished(self) -> bool:

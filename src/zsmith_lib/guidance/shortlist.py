@@ -65,7 +65,10 @@ class ToolShortlist:
 
     def _ranked(self, text: str, background: str = "") -> list[str]:
         """Name the tools that share words with a text, the best first. Rare words count most."""
-        wanted = {**dict.fromkeys(_stems(background), 0.3), **dict.fromkeys(_stems(text), 1.0)}
+        wanted = {
+            **dict.fromkeys(word_stems(background), 0.3),
+            **dict.fromkeys(word_stems(text), 1.0),
+        }
         spread = collections.Counter(stem for terms in self._terms.values() for stem in terms)
         scores = {
             name: sum(
@@ -80,11 +83,11 @@ class ToolShortlist:
 def _tool_terms(spec: ToolSpec) -> dict[str, int]:
     """Weigh the stems of a tool's name, description and parameters."""
     parameters = " ".join(spec.schema.get("properties") or ())
-    terms = dict.fromkeys(_stems(f"{spec.description} {parameters}"), 1)
-    return {**terms, **dict.fromkeys(_stems(spec.name), _NAME_WEIGHT)}
+    terms = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1)
+    return {**terms, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
 
 
-def _stems(text: str) -> list[str]:
+def word_stems(text: str) -> list[str]:
     """Split a text into words, also at "_" and inside camelCase, and cut their endings off."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = re.findall(r"[^\W\d_]{3,}", spaced)

@@ -31,6 +31,41 @@ def test_create_test_run_then_reuse_after_a_restart(cast, work):
         assert all(x in cast.prompts[role][0] for x in ("upper.py: A tool.", "user: Shout hi"))
 
 
+def test_the_coder_sees_the_first_lines_of_named_files_and_of_no_others(cast, work, home):
+    write(
+        work / "data/my sales.csv", ("city;sum\r\n" + "Köln;1\r\n" * 4 + "SIXTH").encode("utf-16")
+    )
+    write(work / "rates.tsv", "from\tto")
+    for name in "other.csv", ".keys.env", "private/pay.csv", "../outside.csv":
+        write(work / name, "SECRET")
+    write(work / "photo.jpg", b"\0\1\2SECRET\0\0\0\0\xff")
+    (work / "link.csv").symlink_to("../outside.csv")
+    unseen = ".keys.env private/pay.csv ../outside.csv link.csv photo.jpg absent.csv"
+    request = f"{unseen}: total 'data/my sales.csv' by rates.tsv."
+    cast.forge(request, "-Dconfine.hidden=private", router=[CREATE, RUN], coder=[draft(UPPER)])
+    (prompt,) = cast.prompts["coder"]
+    assert "data/my sales.csv:\ncity;sum\nKöln;1\n" in prompt and "rates.tsv:\nfrom\tto" in prompt
+    assert "SIXTH" not in prompt and "SECRET" not in prompt
+
+
+def test_a_tool_that_prints_and_saves_nothing_has_failed(cast, work):
+    cache(work, "upper", "pass")
+    done = cast.forge("go", router=lambda _: RUN)
+    assert done.returncode == 1 and "printed nothing and saved nothing" in done.stderr
+    cache(work, "upper", "open('products/quiet.txt', 'w').close()")
+    assert cast.forge("go", router=[RUN]).returncode == 0
+
+
+def test_a_small_models_plan_is_held_to_valid_ids(cast, work):
+    cache(work, "upper", UPPER)
+    plans = [plan(("s1", "Shout", "sales.csv")), plan(("s1", "Shout"))]
+    assert (
+        cast.forge("go", "-Dagent.guidance=true", supervisor=plans, router=[RUN]).stdout == "HI\n"
+    )
+    assert '"s9"' in cast.prompts["supervisor"][0] and "reuse" not in cast.prompts["supervisor"][0]
+    assert "dependsOn" in cast.prompts["supervisor"][1]
+
+
 def test_only_what_compiles_and_passes_enters_the_cache(cast, work):
     drafts = [draft("def ("), draft(CRASH), draft(UPPER)]
     assert cast.forge("go", router=[CREATE, RUN], coder=drafts).stdout == "HI\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import random
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,11 +134,12 @@ def test_python_and_cdata_spellings_fit_the_grammar_and_are_read(name, written, 
     assert "fault" in next(dialect(name).read(written[:-20], tools))
 
 
-def after_a_call(template, **arguments):
+def after_a_call(template, wraps_results=False, **arguments):
     call = zsmith.call_block("1", "note", arguments)
     blocks = [zsmith.text_block("Hi")], [call], [zsmith.result_block(call, "Noted")]
     history = [Message(role, x) for role, x in zip(("user", "assistant", "user"), blocks)]
-    return zsmith.unmasked(ChatFormat(template, {}).render(Request("", history, [note._spec])).text)
+    form = ChatFormat(template, {}, wraps_results=wraps_results)
+    return zsmith.unmasked(form.render(Request("", history, [note._spec])).text)
 
 
 def test_earlier_calls_are_shown_in_the_familys_form_where_its_template_cannot():
@@ -150,26 +152,42 @@ def test_earlier_calls_are_shown_in_the_familys_form_where_its_template_cannot()
         ) in after_a_call(template, text='it\'s "so"', to=None)
 
 
-def a_stuck_model_is_made_to_answer():
-    config = {"log.sink": "none", "local.template": "chatml", "llm.require.first.tool.call": False}
-    again, counts, shown = '<tool_call>[{"name": "count", "arguments": {}}]</tool_call>', [], []
+def a_model_is_guided_under_the_real_grammar():
+    config = {"log.sink": "none", "local.template": "chatml"}
+    shown, ran = [], []
 
-    def run(*results):
-        counts[:] = results
-        count = tool(lambda: counts.pop(0), name="count", safe=True)
-        agent = Agent(tools=[count], config=config)
-        return agent.with_listener(lambda x: x.kind == "text" and shown.append(x.text)).chat("Go")
+    def calls(*made):
+        written = (json.dumps({"name": name, "arguments": given}) for name, given in made)
+        return f"<tool_call>[{', '.join(written)}]</tool_call>"
 
-    put_in_its_mouth(again, again, again, "Twelve.")
-    assert run(12, 12, 12) == "Twelve." and counts == [12]
-    put_in_its_mouth(again, again, again, "Rising.")
-    assert run(1, 2, 3) == "Rising." and counts == []
-    put_in_its_mouth(again, "<tool_response>7</tool_response>", "Seven.")
-    assert run(7) == "Seven." and "".join(shown) == "Twelve.Rising.Seven."
+    def get(key: str):
+        ran.append(key)
+        return "B-22"
+
+    def run(prompt, **settings):
+        agent = Agent(tools=[tool(get, safe=True)], config={**config, **settings})
+        return agent.with_listener(lambda x: x.kind == "text" and shown.append(x.text)).run(prompt)
+
+    first, guess, second = (("get", {"key": key}) for key in ("A-11", "next", "B-22"))
+    answer = calls(("answer", {}))
+    put_in_its_mouth(calls(first, guess, *[first] * 6), calls(second), answer, "Done.")
+    result = run("Follow A-11")
+    assert (result.text, ran) == ("Done.", ["A-11", "B-22"])
+    assert result.usage.output_tokens < len(calls(*[first] * 8)), "it wrote on after the guess"
+    put_in_its_mouth(calls(first), "<tool_response>7</tool_response>", "Seven.")
+    assert run("Go", **{"agent.guidance": False}).text == "Seven."
+    assert "".join(shown) == "Done.Seven."
 
 
-def test_repeating_calls_or_copying_a_result_ends_in_an_answer(in_engine, work):
-    in_engine(a_stuck_model_is_made_to_answer, model=toy_model(work / "toy.gguf"))
+def test_a_guess_ends_the_reply_and_a_copied_result_ends_in_an_answer(in_engine, work):
+    in_engine(a_model_is_guided_under_the_real_grammar, model=toy_model(work / "toy.gguf"))
+
+
+@pytest.mark.parametrize(("wraps", "shown"), [(False, "Noted"), (True, "<tool_response>Noted")])
+def test_a_template_that_renders_no_calls_still_renders_results_itself(wraps, shown):
+    hint = 'Call as <tool_call>\n{"name": ...}\n</tool_call> {{ tools | tojson }}'
+    template = hint + zsmith.CHATML.replace("m.role", 'm.role | replace("tool", "user")')
+    assert f"user\n{shown}" in after_a_call(template, wraps, text="a")
 
 
 def whatever_it_generates_is_a_valid_call(seeds):

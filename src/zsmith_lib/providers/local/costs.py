@@ -52,7 +52,7 @@ class BatchCosts:
         return typical_cost(size) * min(units, default=1.0)
 
     def worth_batching(self, replies: int) -> int:
-        """Count the replies to decode at once. Two batches of four may cost less than one of eight."""
+        """Count the replies to decode at once. Twice four may cost less than eight."""
         sizes = [replies, *range(_KERNEL_WIDTH, replies, _KERNEL_WIDTH)]
         return min(sizes, key=lambda size: self.cost(size) / size)
 

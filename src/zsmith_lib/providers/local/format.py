@@ -50,7 +50,9 @@ class ChatFormat:
     Making one raises TemplateError if the template cannot render even one question.
     """
 
-    def __init__(self, source: str, variables: Json, origin: str = "", wraps_results: bool = False) -> None:
+    def __init__(
+        self, source: str, variables: Json, origin: str = "", wraps_results: bool = False
+    ) -> None:
         self.template = ChatTemplate(source)
         self._variables = variables
         self._origin = origin

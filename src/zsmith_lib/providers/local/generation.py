@@ -71,8 +71,8 @@ class Generation:
         self._plan = plan
         self._dialect = plan.rendered.dialect
         self._constraints = request.constraints or Constraints()
-        callable_names = self._constraints.tools
-        self._tools = [spec for spec in request.tools if spec.name in callable_names] or request.tools
+        allowed = [spec for spec in request.tools if spec.name in self._constraints.tools]
+        self._tools = allowed or request.tools
         self._calls_judged = 0
         self._sampler = Sampler(engine, plan.sampling)
         self._drafter = Drafter(memory, plan.prompt, engine.piece)
@@ -80,7 +80,7 @@ class Generation:
         self._is_forced = self._may_call and request.tool_choice == "any"
         is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
         has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = not (is_thinking or has_thought or self._constraints.lead)
+        self._may_think = not (is_thinking or has_thought)
         self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
         must_not_call = bool(request.tools) and not self._may_call
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
@@ -88,8 +88,6 @@ class Generation:
         self._follower: Follower | None = None
         self._likely: int | None = None
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        if self._constraints.one_line:
-            self._needs_opening = False
         if has_thought and self._needs_opening:  # its fixed start joins the prompt's batch
             self._constrain(self._opening())
             self._take_fixed_text()
@@ -198,9 +196,8 @@ class Generation:
                 self._likely = None
                 break
             self._take(token)
-        if self._follower and self._follower.must_end:  # the next prompt evaluates the last tokens
-            self._finish("end_turn")
-        elif self._has_last_wanted_call() or (self._constraints.one_line and b"\n" in self.written.lstrip()):
+        must_end = self._follower and self._follower.must_end
+        if must_end or self._has_last_wanted_call():  # the next prompt evaluates the last tokens
             self._finish("end_turn")
         elif not self._tokens_left:
             self._finish("max_tokens")

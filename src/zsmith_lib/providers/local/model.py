@@ -6,7 +6,6 @@ import os
 
 from ...base.errors import ConfigError, ContextOverflowError
 from ...base.files import absolute_path, read_config_file
-from ...base.jsondata import Json
 from ...config.config import Config
 from ...core.messages import Message, text_block
 from ...core.model import Model, Reply, Request
@@ -25,7 +24,7 @@ from .scheduler import Scheduler, shared_scheduler
 from .slots import EngineOptions
 from .states import shared_length
 from .store import find_local_model
-from .turns import masked, unmasked
+from .turns import unmasked
 
 _ROOM_TO_ANSWER = 16
 _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
@@ -116,10 +115,9 @@ class LocalModel(Model):
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
         form = self.chat_format(engine)
         rendered = self._rendered(form, request)
-        lead = masked(request.constraints.lead) if request.constraints else ""
         if scope.log.wants("request"):
-            scope.log.write("request", unmasked(rendered.text + lead))
-        prompt = prompt_tokens(engine, rendered.text + lead, form.template.source)
+            scope.log.write("request", unmasked(rendered.text))
+        prompt = prompt_tokens(engine, rendered.text, form.template.source)
         if len(prompt) + _ROOM_TO_ANSWER > engine.context_length:
             raise ContextOverflowError(
                 f"The prompt has {len(prompt):,} tokens, which leaves no room to answer in a "

@@ -1,0 +1,54 @@
+"""The first lines of the files that a request names, so that no role has to guess their form."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+
+from zsmith import (
+    Config,
+    decode_text,
+    open_regular_file,
+    path_inside,
+    reading_policy,
+    split_lines,
+    text_looks_binary,
+)
+
+MOST_FILES = 3
+MOST_LINES = 5
+LONGEST_LINE = 200
+BYTES_READ = 8192
+# In quotes, a name may have spaces.
+NAME_PATTERNS = (r"""["'`]([^"'`\n]{1,200})["'`]""", r"[\w./\\-]*\w\.\w+")
+
+
+def file_samples(text: str, folder: str, config: Config) -> str:
+    """Show the start of each text file in `folder` that a text names, if a tool could read it."""
+    samples: dict[str, str] = {}
+    for name in _possible_names(text, folder):
+        with contextlib.suppress(OSError, ValueError):  # most words that have a dot are no file
+            path = path_inside(folder, name)
+            is_hidden = reading_policy(config).access_to(path) == "hide"
+            is_dotfile = os.path.basename(path).startswith(".")  # such as .env
+            if not (is_hidden or is_dotfile):
+                samples.setdefault(path, f"{name}:\n{_first_lines(path)}")
+        if len(samples) == MOST_FILES:
+            break
+    return "\n\n".join(samples.values())
+
+
+def _possible_names(text: str, folder: str) -> Iterator[str]:
+    relative = text.replace(folder + os.sep, "")
+    for pattern in NAME_PATTERNS:
+        yield from dict.fromkeys(re.findall(pattern, relative))
+
+
+def _first_lines(path: str) -> str:
+    with open_regular_file(path) as file:
+        start = decode_text(file.read(BYTES_READ))
+    if text_looks_binary(start):
+        raise ValueError("it is not text")
+    return "\n".join(line[:LONGEST_LINE] for line in split_lines(start)[:MOST_LINES]).rstrip()

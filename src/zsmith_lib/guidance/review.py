@@ -1,0 +1,196 @@
+"""Judging a small model's reply before anything in it is run or shown as the answer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from ..base.jsondata import Json, dump_json
+from ..base.records import Record
+from ..base.text import one_line
+from ..core.messages import text_of
+from ..core.model import Reply, Request
+from ..core.tool import Tool
+from .grounding import ArgumentValue, KnownValues, argument_values
+from .leads import is_meant_for, named_values, open_leads
+from .markup import call_markup_start
+from .repeats import EarlierCall, calls_since_the_prompt, fruitless_repeats
+
+_MOST_RETRIES = 3  # of a call with a passing fault
+_MOST_POLLS = 30
+_MOST_REPEATS = 3  # of a call that succeeds, if the model insists
+_MOST_SECOND_TRIES = 4  # in one run, after the model has given up
+_MOST_LEADS_NAMED = 3
+_LONGEST_QUOTE = 200
+_CREATING_TOOL = r"(?i)(^|_)(create|new|add|register|save|store|put|set|write|make)"
+
+
+class Objection(Record):
+    """Why a reply is not taken, and what the model is told instead."""
+
+    rule: str
+    advice: str
+    ruled_out: str = ""  # a tool that cannot be called again in this step
+    wanted: Sequence[str] = ()  # the next try must call one of these tools
+
+
+class StepReview:
+    """Judges the replies to one request, and remembers what it has objected to."""
+
+    def __init__(self, request: Request, tools: Mapping[str, Tool]) -> None:
+        self._request = request
+        self._tools = tools
+        self._known = KnownValues(request.system, request.messages)
+        self._earlier = calls_since_the_prompt(request.messages)
+        self._values = named_values(request.messages)
+        leads = open_leads(self._values, request.tools, self._earlier)
+        self._leads = [x for x in leads if self._is_safe(x.tool, {x.parameter: x.value})]
+        self._questioned: list[object] = []
+        self._has_asked_to_go_on = False
+
+    def objection_to(self, reply: Reply) -> Objection | None:
+        """Judge a reply by its first call, or by its prose if it has none."""
+        if reply.stop != "end_turn":
+            return None
+        calls = calls_of(reply)
+        if not calls:
+            return self._markup(reply) or self.objection_to_answering()
+        objection = self._call_objection(calls[0])
+        if objection:
+            self._questioned.append(_gist(calls[0]))
+        return objection
+
+    def _call_objection(self, call: Json) -> Objection | None:
+        if call["name"] not in self._tools or "fault" in call:  # the loop reports these
+            return None
+        return self._repeat(call) or self._invention(call)
+
+    def _markup(self, reply: Reply) -> Objection | None:
+        if call_markup_start(text_of(reply.content), self._request) is None:
+            return None
+        advice = "A call written into your text does not run. Make a tool call, or leave it out."
+        return Objection("markup", advice)
+
+    def objection_to_answering(self) -> Objection | None:
+        """Ask once for another try, if the model gives up on an error that has a way round it."""
+        failures = sum(call.has_failed for call in self._earlier)
+        may_call = self._request.tool_choice != "none"
+        if self._has_asked_to_go_on or not (may_call and 0 < failures <= _MOST_SECOND_TRIES):
+            return None
+        last = self._earlier[-1]
+        self._has_asked_to_go_on = True
+        return self._second_try(last) if last.has_failed and not last.was_refused else None
+
+    def _second_try(self, failed: EarlierCall) -> Objection | None:
+        name = failed.name
+        is_first = [call.result for call in self._earlier].count(failed.result) == 1
+        may_call_again = is_first and self._is_safe(name, failed.arguments)
+        if failed.has_passing_fault:
+            advice = f"That fault may have passed. Call {name} again."
+            return Objection("retry", advice, wanted=[name]) if may_call_again else None
+        if self._leads and not self._has_fitting_value(failed):
+            advice = f"That may have been the wrong tool for this value.{self._untried()}"
+            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._leads])
+        if may_call_again and failed.arguments and not failed.found_nothing:
+            advice = f"Call {name} again, with its arguments corrected as the error says."
+            return Objection("correction", advice, wanted=[name])
+        return None
+
+    def _has_fitting_value(self, call: EarlierCall) -> bool:
+        return any(
+            value.text == str(given) and is_meant_for(value, call.name, parameter)
+            for parameter, given in call.arguments.items()
+            for value in self._values
+        )
+
+    def _untried(self) -> str:
+        named = [f"{x.tool} with {x.parameter} {x.value}" for x in self._leads[:_MOST_LEADS_NAMED]]
+        return f" Not tried yet: {'; '.join(named)}." if named else ""
+
+    def _repeat(self, call: Json) -> Objection | None:
+        repeats = fruitless_repeats(call, self._earlier)
+        if not repeats:
+            return None
+        last = repeats[-1]
+        if last.has_passing_fault and len(repeats) <= _MOST_RETRIES:
+            return None
+        if last.is_unfinished and len(repeats) < _MOST_POLLS:
+            return None
+        insists = _gist(call) in self._questioned
+        if insists and not last.has_failed and len(repeats) < _MOST_REPEATS:
+            return None  # a die or a sensor may give the same twice
+        result = one_line(last.result, _LONGEST_QUOTE)
+        if last.has_failed:
+            advice = f"this same call has failed with: {result}\nTry another way, or tell the user."
+        else:
+            advice = f"you have made this call, and it gave: {result}\nGo on with the next step."
+        ruled_out = call["name"] if insists else ""
+        return Objection("repeat", f"Not run: {advice}{self._untried()}", ruled_out)
+
+    def _invention(self, call: Json) -> Objection | None:
+        name = call["name"]
+        invented = self._known.invented(call["input"], self._tools[name]._spec.schema)
+        insists = _gist(call) in self._questioned
+        value = next((x for x in invented if not self._gets_through(x, call, insists)), None)
+        if not value:
+            return None
+        advice = (
+            f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this "
+            f"conversation. Do not guess: first get it with another tool.{self._untried()}"
+        )
+        if value.kind != "id":
+            return Objection("invention", f"{advice} If you worked it out, repeat the call.")
+        return Objection("invention", advice, name if self._questioned else "")
+
+    def _gets_through(self, value: ArgumentValue, call: Json, insists: bool) -> bool:
+        """Say whether a value that appears nowhere may be used. A made-up id is never acted on."""
+        creates = bool(re.search(_CREATING_TOOL, call["name"]))
+        if value.kind == "number":
+            return insists or self._known.can_derive(value)
+        if value.kind == "path":  # a new file's name is the model's to choose
+            return insists or creates
+        is_harmless = creates or self._is_safe(call["name"], call["input"])
+        return insists and (is_harmless or self._known.can_derive(value))
+
+    def _is_safe(self, name: str, arguments: Json) -> bool:
+        try:
+            tool = self._tools[name]
+            return tool.risk(tool._checked(arguments)) == "safe"
+        except Exception:  # wrong arguments, or a fault in the tool's own judgement
+            return False
+
+    def ends_reply(self, calls: list[Json]) -> bool:
+        """Say whether it is no use to write more calls after these."""
+        if len(calls) == 1:
+            return calls[0]["name"] not in self._tools or bool(self._call_objection(calls[0]))
+        return self._is_guess(calls[-1], calls[:-1])
+
+    def first_guess(self, reply: Reply) -> Json | None:
+        """Return the first call that may depend on the results of those before it."""
+        calls = calls_of(reply)
+        later = range(1, len(calls))
+        return next((calls[n] for n in later if self._is_guess(calls[n], calls[:n])), None)
+
+    def _is_guess(self, call: Json, before: list[Json]) -> bool:
+        name = call["name"]
+        if name not in self._tools or _gist(call) in map(_gist, before) or self._repeat(call):
+            return True
+        follows_another_tool = any(other["name"] != name for other in before)
+        if follows_another_tool and not self._is_safe(name, call["input"]):
+            return True
+        # Where the first call to this tool has chosen a value freely, its like may do so too.
+        first = next((other for other in before if other["name"] == name), None)
+        free = self._unknown_parameters(first) if first else set()
+        return not self._unknown_parameters(call) <= free
+
+    def _unknown_parameters(self, call: Json) -> set[str]:
+        values = argument_values(call["input"], self._tools[call["name"]]._spec.schema)
+        return {value.parameter for value in values if not self._known.holds(value)}
+
+
+def calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
+
+
+def _gist(call: Json) -> object:
+    return call["name"], call["input"]
