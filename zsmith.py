@@ -14878,81 +14878,6 @@ def _is_mentioned(markup: str, request: Request) -> bool:
     return False
 
 
-# ======================================== guidance/repeats.py
-# Telling a retry and a poll from a model that goes round in a circle.
-
-
-_PASSING_FAULT = (
-    r"(?i)time[d ]*out|(try|call)\b.{0,20}\bagain|retry|temporar|transient|busy|unavailable"
-    r"|rate.?limit|too many requests|connection|\b(429|50[234])\b"
-)
-_UNFINISHED_WORK = (
-    r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
-)
-_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
-_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
-_LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
-
-
-class EarlierCall(Record):
-    """A call with its result. What kind of result that is, only its words can tell."""
-
-    name: str
-    arguments: Json
-    result: str
-    has_failed: bool
-
-    @property
-    def has_passing_fault(self) -> bool:
-        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
-
-    @property
-    def was_refused(self) -> bool:
-        return self._has_failed_with(_REFUSAL)
-
-    @property
-    def found_nothing(self) -> bool:
-        return self._has_failed_with(_NOTHING_FOUND)
-
-    def _has_failed_with(self, pattern: str) -> bool:
-        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
-
-    @property
-    def is_unfinished(self) -> bool:
-        is_status = not self.has_failed and len(self.result) <= _LONGEST_STATUS
-        return is_status and bool(re.search(_UNFINISHED_WORK, self.result))
-
-
-def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
-    """List the calls since the user last spoke, in their order."""
-    earlier: list[EarlierCall] = []
-    calls: dict[str, Json] = {}
-    for message in messages:
-        calls.update((call["id"], call) for call in message.blocks("tool_use"))
-        for result in message.blocks("tool_result"):
-            call = calls[result["tool_use_id"]]
-            text = text_of(result["content"])
-            has_failed = result["is_error"] or bool(re.match(r'(?i)\W*error"?:', text))
-            earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
-        if message.role == "user" and message.text:
-            earlier = []
-    return earlier
-
-
-def fruitless_repeats(call: Json, earlier: list[EarlierCall]) -> list[EarlierCall]:
-    """List the earlier runs of this very call that gave its latest result, with no news since.
-
-    News is a success that had not been seen before, which may have changed what the call gives.
-    """
-    repeats: list[EarlierCall] = []
-    for index, other in enumerate(earlier):
-        if (other.name, other.arguments) == (call["name"], call["input"]):
-            repeats = [*repeats, other] if other in repeats else [other]
-        elif not other.has_failed and other not in earlier[:index]:
-            repeats = []
-    return repeats
-
-
 # ======================================== guidance/shortlist.py
 # Choosing the few tools that fit a conversation, out of more than a small model should read.
 
@@ -15065,10 +14990,60 @@ class Lead(Record):
 
     tool: str
     parameter: str
-    value: str
+    value: NamedValue
 
 
-def named_values(messages: Sequence[Message]) -> list[NamedValue]:
+class Leads:
+    """The named values of a conversation, and the calls that they make possible."""
+
+    def __init__(self, request: Request) -> None:
+        messages = request.messages
+        self._values = _named_values(messages)
+        calls = [call for message in messages for call in message.blocks("tool_use")]
+        self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
+        prompts = (message.text for message in reversed(messages) if message.role == "user")
+        self._asked_about = set(word_stems(next(filter(None, prompts), "")))
+        self._parameters = {
+            spec.name: str(required[0])
+            for spec in request.tools
+            if isinstance(required := spec.schema.get("required"), list) and len(required) == 1
+        }
+
+    def untried(self) -> list[Lead]:
+        """List the calls not made yet, to tools that need one value which the conversation has."""
+        leads: dict[tuple[str, str], Lead] = {}
+        for value in self._values:
+            for tool in self._tools_taking(value):
+                leads.setdefault((tool, value.text), Lead(tool, self._parameters[tool], value))
+        return [lead for call, lead in leads.items() if call not in self._tried]
+
+    def _tools_taking(self, value: NamedValue) -> list[str]:
+        parameters = self._parameters
+        tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
+        if not tools and value.is_id and re.search(ID_PARAMETER, parameters.get(value.source, "")):
+            return [value.source]  # a record that points to another of its kind, as its parent
+        return tools
+
+    def is_asked_for(self, lead: Lead) -> bool:
+        """Say whether the prompt names what a lead looks up, and none of its kind has been."""
+        used = {value for _, value in self._tried}
+        label = lead.value.label
+        if any(value.label == label and value.text in used for value in self._values):
+            return False
+        is_new_tool = all(tool != lead.tool for tool, _ in self._tried)
+        named = {label, _subject(lead.tool)} if is_new_tool else {label}
+        return bool(named & self._asked_about)
+
+    def had_fitting_value(self, tool: str, arguments: Json) -> bool:
+        """Say whether a call has passed a value to the parameter that it is meant for."""
+        return any(
+            value.text == str(given) and _is_meant_for(value, tool, parameter)
+            for parameter, given in arguments.items()
+            for value in self._values
+        )
+
+
+def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
     """List the values in prompts and in good results, those of the latest message first."""
     values: list[NamedValue] = []
     for message in reversed(messages):
@@ -15098,28 +15073,84 @@ def _subject(name: str) -> str:
     return next((stem for stem in reversed(word_stems(name)) if stem not in _VAGUE_STEMS), "")
 
 
-def is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
+def _is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
     """Say whether a parameter is named after a value. A bare `id` is named by its tool."""
     return bool(value.label) and value.label == (_subject(parameter) or _subject(tool))
 
 
-def open_leads(
-    values: list[NamedValue], specs: Sequence[ToolSpec], earlier: list[EarlierCall]
-) -> list[Lead]:
-    """List the untried calls to tools that need one value, which the conversation has."""
-    takers = {
-        spec.name: str(required[0])
-        for spec in specs
-        if isinstance(required := spec.schema.get("required"), list) and len(required) == 1
-    }
-    leads: list[Lead] = []
-    for value in values:
-        names = [name for name in takers if is_meant_for(value, name, takers[name])]
-        if not names and value.is_id and re.search(ID_PARAMETER, takers.get(value.source, "")):
-            names = [value.source]  # a record that points to another of its kind, as its parent
-        leads += (Lead(name, takers[name], value.text) for name in names)
-    tried = {(call.name, str(value)) for call in earlier for value in call.arguments.values()}
-    return [lead for lead in dict.fromkeys(leads) if (lead.tool, lead.value) not in tried]
+# ======================================== guidance/repeats.py
+# Telling a retry and a poll from a model that goes round in a circle.
+
+
+_PASSING_FAULT = (
+    r"(?i)time[d ]*out|(try|call)\b.{0,20}\bagain|retry|temporar|transient|busy|unavailable"
+    r"|rate.?limit|too many requests|connection|\b(429|50[234])\b"
+)
+_UNFINISHED_WORK = (
+    r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
+)
+_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
+_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
+_LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
+
+
+class EarlierCall(Record):
+    """A call with its result. What kind of result that is, only its words can tell."""
+
+    name: str
+    arguments: Json
+    result: str
+    has_failed: bool
+
+    @property
+    def has_passing_fault(self) -> bool:
+        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
+
+    @property
+    def was_refused(self) -> bool:
+        return self._has_failed_with(_REFUSAL)
+
+    @property
+    def found_nothing(self) -> bool:
+        return self._has_failed_with(_NOTHING_FOUND)
+
+    def _has_failed_with(self, pattern: str) -> bool:
+        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
+
+    @property
+    def is_unfinished(self) -> bool:
+        is_status = not self.has_failed and len(self.result) <= _LONGEST_STATUS
+        return is_status and bool(re.search(_UNFINISHED_WORK, self.result))
+
+
+def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
+    """List the calls since the user last spoke, in their order."""
+    earlier: list[EarlierCall] = []
+    calls: dict[str, Json] = {}
+    for message in messages:
+        calls.update((call["id"], call) for call in message.blocks("tool_use"))
+        for result in message.blocks("tool_result"):
+            call = calls[result["tool_use_id"]]
+            text = text_of(result["content"])
+            has_failed = result["is_error"] or bool(re.match(r'(?i)\W*error"?:', text))
+            earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
+        if message.role == "user" and message.text:
+            earlier = []
+    return earlier
+
+
+def fruitless_repeats(call: Json, earlier: list[EarlierCall]) -> list[EarlierCall]:
+    """List the earlier runs of this very call that gave its latest result, with no news since.
+
+    News is a success that had not been seen before, which may have changed what the call gives.
+    """
+    repeats: list[EarlierCall] = []
+    for index, other in enumerate(earlier):
+        if (other.name, other.arguments) == (call["name"], call["input"]):
+            repeats = [*repeats, other] if other in repeats else [other]
+        elif not other.has_failed and other not in earlier[:index]:
+            repeats = []
+    return repeats
 
 
 # ======================================== guidance/review.py
@@ -15152,9 +15183,12 @@ class StepReview:
         self._tools = tools
         self._known = KnownValues(request.system, request.messages)
         self._earlier = calls_since_the_prompt(request.messages)
-        self._values = named_values(request.messages)
-        leads = open_leads(self._values, request.tools, self._earlier)
-        self._leads = [x for x in leads if self._is_safe(x.tool, {x.parameter: x.value})]
+        self._leads = Leads(request)
+        self._look_ups = [
+            lead
+            for lead in self._leads.untried()
+            if self._is_safe(lead.tool, {lead.parameter: lead.value.text})
+        ]
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -15182,40 +15216,39 @@ class StepReview:
         return Objection("markup", advice)
 
     def objection_to_answering(self) -> Objection | None:
-        """Ask once for another try, if the model gives up on an error that has a way round it."""
+        """Ask for one more call, if the model ends too early. It is asked once in a step."""
         failures = sum(call.has_failed for call in self._earlier)
-        may_call = self._request.tool_choice != "none"
-        if self._has_asked_to_go_on or not (may_call and 0 < failures <= _MOST_SECOND_TRIES):
+        was_refused = any(call.was_refused for call in self._earlier)
+        may_call = self._request.tool_choice != "none" and failures <= _MOST_SECOND_TRIES
+        if self._has_asked_to_go_on or was_refused or not may_call:
             return None
-        last = self._earlier[-1]
         self._has_asked_to_go_on = True
-        return self._second_try(last) if last.has_failed and not last.was_refused else None
+        if self._earlier and self._earlier[-1].has_failed:
+            return self._second_try(self._earlier[-1])
+        return self._missing_look_up()
 
     def _second_try(self, failed: EarlierCall) -> Objection | None:
+        """Object to giving up on an error that has a way round it."""
         name = failed.name
         is_first = [call.result for call in self._earlier].count(failed.result) == 1
         may_call_again = is_first and self._is_safe(name, failed.arguments)
         if failed.has_passing_fault:
             advice = f"That fault may have passed. Call {name} again."
             return Objection("retry", advice, wanted=[name]) if may_call_again else None
-        if self._leads and not self._has_fitting_value(failed):
-            advice = f"That may have been the wrong tool for this value.{self._untried()}"
-            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._leads])
+        if self._look_ups and not self._leads.had_fitting_value(name, failed.arguments):
+            advice = f"That may have been the wrong tool for this value.{_untried(self._look_ups)}"
+            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._look_ups])
         if may_call_again and failed.arguments and not failed.found_nothing:
             advice = f"Call {name} again, with its arguments corrected as the error says."
             return Objection("correction", advice, wanted=[name])
         return None
 
-    def _has_fitting_value(self, call: EarlierCall) -> bool:
-        return any(
-            value.text == str(given) and is_meant_for(value, call.name, parameter)
-            for parameter, given in call.arguments.items()
-            for value in self._values
-        )
-
-    def _untried(self) -> str:
-        named = [f"{x.tool} with {x.parameter} {x.value}" for x in self._leads[:_MOST_LEADS_NAMED]]
-        return f" Not tried yet: {'; '.join(named)}." if named else ""
+    def _missing_look_up(self) -> Objection | None:
+        missing = list(filter(self._leads.is_asked_for, self._look_ups))
+        if not missing:
+            return None
+        advice = f"Do not answer from a guess.{_untried(missing)}"
+        return Objection("look_up", advice, wanted=[lead.tool for lead in missing])
 
     def _repeat(self, call: Json) -> Objection | None:
         repeats = fruitless_repeats(call, self._earlier)
@@ -15235,7 +15268,7 @@ class StepReview:
         else:
             advice = f"you have made this call, and it gave: {result}\nGo on with the next step."
         ruled_out = call["name"] if insists else ""
-        return Objection("repeat", f"Not run: {advice}{self._untried()}", ruled_out)
+        return Objection("repeat", f"Not run: {advice}{_untried(self._look_ups)}", ruled_out)
 
     def _invention(self, call: Json) -> Objection | None:
         name = call["name"]
@@ -15246,7 +15279,7 @@ class StepReview:
             return None
         advice = (
             f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this "
-            f"conversation. Do not guess: first get it with another tool.{self._untried()}"
+            f"conversation. Do not guess: first get it with another tool.{_untried(self._look_ups)}"
         )
         if value.kind != "id":
             return Objection("invention", f"{advice} If you worked it out, repeat the call.")
@@ -15300,6 +15333,11 @@ class StepReview:
 
 def calls_of(reply: Reply) -> list[Json]:
     return [block for block in reply.content if block["type"] == "tool_use"]
+
+
+def _untried(leads: list[Lead]) -> str:
+    named = [f"{x.tool} with {x.parameter} {x.value.text}" for x in leads[:_MOST_LEADS_NAMED]]
+    return f" Not tried yet: {'; '.join(named)}." if named else ""
 
 
 def _gist(call: Json) -> object:

@@ -198,6 +198,13 @@ def test_an_id_given_to_the_wrong_tool_leads_to_the_right_one(desk):
     assert desk.model.requests[2].constraints.tools == ["get_ticket"]
 
 
+def test_an_answer_waits_for_the_look_up_that_the_prompt_asks_for(desk):
+    owner = call("get_owner", owner_id="U-77")
+    result = desk.run("Who is the owner of T-4410?", get("T-4410"), "Sam.", owner, "Kim.")
+    assert (result.text, desk.rules) == ("Kim.", ["look_up"])
+    assert desk.run("Is there a ticket T-4410?", get("T-4410"), "Yes.").text == "Yes."
+
+
 def test_a_repeat_is_told_of_the_ids_that_it_has_not_followed(desk):
     desk.run("Show ticket T-4410.", get("T-4410"), get("T-4410"), "Here.")
     untried = "get_owner with owner_id U-77; get_ticket with ticket_id T-3300."

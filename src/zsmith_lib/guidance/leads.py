@@ -9,11 +9,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from ..base.jsondata import Json
 from ..base.records import Record
 from ..core.messages import Message, text_of
-from ..core.tool import ToolSpec
+from ..core.model import Request
 from .grounding import ID_LIKE, ID_PARAMETER
-from .repeats import EarlierCall
 from .shortlist import word_stems
 
 _TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
@@ -36,10 +36,60 @@ class Lead(Record):
 
     tool: str
     parameter: str
-    value: str
+    value: NamedValue
 
 
-def named_values(messages: Sequence[Message]) -> list[NamedValue]:
+class Leads:
+    """The named values of a conversation, and the calls that they make possible."""
+
+    def __init__(self, request: Request) -> None:
+        messages = request.messages
+        self._values = _named_values(messages)
+        calls = [call for message in messages for call in message.blocks("tool_use")]
+        self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
+        prompts = (message.text for message in reversed(messages) if message.role == "user")
+        self._asked_about = set(word_stems(next(filter(None, prompts), "")))
+        self._parameters = {
+            spec.name: str(required[0])
+            for spec in request.tools
+            if isinstance(required := spec.schema.get("required"), list) and len(required) == 1
+        }
+
+    def untried(self) -> list[Lead]:
+        """List the calls not made yet, to tools that need one value which the conversation has."""
+        leads: dict[tuple[str, str], Lead] = {}
+        for value in self._values:
+            for tool in self._tools_taking(value):
+                leads.setdefault((tool, value.text), Lead(tool, self._parameters[tool], value))
+        return [lead for call, lead in leads.items() if call not in self._tried]
+
+    def _tools_taking(self, value: NamedValue) -> list[str]:
+        parameters = self._parameters
+        tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
+        if not tools and value.is_id and re.search(ID_PARAMETER, parameters.get(value.source, "")):
+            return [value.source]  # a record that points to another of its kind, as its parent
+        return tools
+
+    def is_asked_for(self, lead: Lead) -> bool:
+        """Say whether the prompt names what a lead looks up, and none of its kind has been."""
+        used = {value for _, value in self._tried}
+        label = lead.value.label
+        if any(value.label == label and value.text in used for value in self._values):
+            return False
+        is_new_tool = all(tool != lead.tool for tool, _ in self._tried)
+        named = {label, _subject(lead.tool)} if is_new_tool else {label}
+        return bool(named & self._asked_about)
+
+    def had_fitting_value(self, tool: str, arguments: Json) -> bool:
+        """Say whether a call has passed a value to the parameter that it is meant for."""
+        return any(
+            value.text == str(given) and _is_meant_for(value, tool, parameter)
+            for parameter, given in arguments.items()
+            for value in self._values
+        )
+
+
+def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
     """List the values in prompts and in good results, those of the latest message first."""
     values: list[NamedValue] = []
     for message in reversed(messages):
@@ -69,25 +119,6 @@ def _subject(name: str) -> str:
     return next((stem for stem in reversed(word_stems(name)) if stem not in _VAGUE_STEMS), "")
 
 
-def is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
+def _is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
     """Say whether a parameter is named after a value. A bare `id` is named by its tool."""
     return bool(value.label) and value.label == (_subject(parameter) or _subject(tool))
-
-
-def open_leads(
-    values: list[NamedValue], specs: Sequence[ToolSpec], earlier: list[EarlierCall]
-) -> list[Lead]:
-    """List the untried calls to tools that need one value, which the conversation has."""
-    takers = {
-        spec.name: str(required[0])
-        for spec in specs
-        if isinstance(required := spec.schema.get("required"), list) and len(required) == 1
-    }
-    leads: list[Lead] = []
-    for value in values:
-        names = [name for name in takers if is_meant_for(value, name, takers[name])]
-        if not names and value.is_id and re.search(ID_PARAMETER, takers.get(value.source, "")):
-            names = [value.source]  # a record that points to another of its kind, as its parent
-        leads += (Lead(name, takers[name], value.text) for name in names)
-    tried = {(call.name, str(value)) for call in earlier for value in call.arguments.values()}
-    return [lead for lead in dict.fromkeys(leads) if (lead.tool, lead.value) not in tried]

@@ -12,7 +12,7 @@ from ..core.messages import text_of
 from ..core.model import Reply, Request
 from ..core.tool import Tool
 from .grounding import ArgumentValue, KnownValues, argument_values
-from .leads import is_meant_for, named_values, open_leads
+from .leads import Lead, Leads
 from .markup import call_markup_start
 from .repeats import EarlierCall, calls_since_the_prompt, fruitless_repeats
 
@@ -42,9 +42,12 @@ class StepReview:
         self._tools = tools
         self._known = KnownValues(request.system, request.messages)
         self._earlier = calls_since_the_prompt(request.messages)
-        self._values = named_values(request.messages)
-        leads = open_leads(self._values, request.tools, self._earlier)
-        self._leads = [x for x in leads if self._is_safe(x.tool, {x.parameter: x.value})]
+        self._leads = Leads(request)
+        self._look_ups = [
+            lead
+            for lead in self._leads.untried()
+            if self._is_safe(lead.tool, {lead.parameter: lead.value.text})
+        ]
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -72,40 +75,39 @@ class StepReview:
         return Objection("markup", advice)
 
     def objection_to_answering(self) -> Objection | None:
-        """Ask once for another try, if the model gives up on an error that has a way round it."""
+        """Ask for one more call, if the model ends too early. It is asked once in a step."""
         failures = sum(call.has_failed for call in self._earlier)
-        may_call = self._request.tool_choice != "none"
-        if self._has_asked_to_go_on or not (may_call and 0 < failures <= _MOST_SECOND_TRIES):
+        was_refused = any(call.was_refused for call in self._earlier)
+        may_call = self._request.tool_choice != "none" and failures <= _MOST_SECOND_TRIES
+        if self._has_asked_to_go_on or was_refused or not may_call:
             return None
-        last = self._earlier[-1]
         self._has_asked_to_go_on = True
-        return self._second_try(last) if last.has_failed and not last.was_refused else None
+        if self._earlier and self._earlier[-1].has_failed:
+            return self._second_try(self._earlier[-1])
+        return self._missing_look_up()
 
     def _second_try(self, failed: EarlierCall) -> Objection | None:
+        """Object to giving up on an error that has a way round it."""
         name = failed.name
         is_first = [call.result for call in self._earlier].count(failed.result) == 1
         may_call_again = is_first and self._is_safe(name, failed.arguments)
         if failed.has_passing_fault:
             advice = f"That fault may have passed. Call {name} again."
             return Objection("retry", advice, wanted=[name]) if may_call_again else None
-        if self._leads and not self._has_fitting_value(failed):
-            advice = f"That may have been the wrong tool for this value.{self._untried()}"
-            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._leads])
+        if self._look_ups and not self._leads.had_fitting_value(name, failed.arguments):
+            advice = f"That may have been the wrong tool for this value.{_untried(self._look_ups)}"
+            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._look_ups])
         if may_call_again and failed.arguments and not failed.found_nothing:
             advice = f"Call {name} again, with its arguments corrected as the error says."
             return Objection("correction", advice, wanted=[name])
         return None
 
-    def _has_fitting_value(self, call: EarlierCall) -> bool:
-        return any(
-            value.text == str(given) and is_meant_for(value, call.name, parameter)
-            for parameter, given in call.arguments.items()
-            for value in self._values
-        )
-
-    def _untried(self) -> str:
-        named = [f"{x.tool} with {x.parameter} {x.value}" for x in self._leads[:_MOST_LEADS_NAMED]]
-        return f" Not tried yet: {'; '.join(named)}." if named else ""
+    def _missing_look_up(self) -> Objection | None:
+        missing = list(filter(self._leads.is_asked_for, self._look_ups))
+        if not missing:
+            return None
+        advice = f"Do not answer from a guess.{_untried(missing)}"
+        return Objection("look_up", advice, wanted=[lead.tool for lead in missing])
 
     def _repeat(self, call: Json) -> Objection | None:
         repeats = fruitless_repeats(call, self._earlier)
@@ -125,7 +127,7 @@ class StepReview:
         else:
             advice = f"you have made this call, and it gave: {result}\nGo on with the next step."
         ruled_out = call["name"] if insists else ""
-        return Objection("repeat", f"Not run: {advice}{self._untried()}", ruled_out)
+        return Objection("repeat", f"Not run: {advice}{_untried(self._look_ups)}", ruled_out)
 
     def _invention(self, call: Json) -> Objection | None:
         name = call["name"]
@@ -136,7 +138,7 @@ class StepReview:
             return None
         advice = (
             f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this "
-            f"conversation. Do not guess: first get it with another tool.{self._untried()}"
+            f"conversation. Do not guess: first get it with another tool.{_untried(self._look_ups)}"
         )
         if value.kind != "id":
             return Objection("invention", f"{advice} If you worked it out, repeat the call.")
@@ -190,6 +192,11 @@ class StepReview:
 
 def calls_of(reply: Reply) -> list[Json]:
     return [block for block in reply.content if block["type"] == "tool_use"]
+
+
+def _untried(leads: list[Lead]) -> str:
+    named = [f"{x.tool} with {x.parameter} {x.value.text}" for x in leads[:_MOST_LEADS_NAMED]]
+    return f" Not tried yet: {'; '.join(named)}." if named else ""
 
 
 def _gist(call: Json) -> object:
