@@ -14847,6 +14847,12 @@ def call_markup_start(text: str, request: Request) -> int | None:
     return None
 
 
+def tool_in_markup(markup: str, request: Request) -> str:
+    """Name the first of a request's tools that a written call mentions, if any."""
+    names = {spec.name for spec in request.tools}
+    return next((word for word in re.findall(r"[\w-]+", markup) if word in names), "")
+
+
 class MarkupScreen:
     """Passes a streamed text on, up to the place where it starts to write a call."""
 
@@ -14889,6 +14895,7 @@ _PROMPTS_CONSIDERED = 3
 _LONGEST_NAME_LIST = 1200  # characters
 _NAME_WEIGHT = 3
 _STEM_LENGTH = 5
+_COMMON_WORDS = "about does from have that their there this what when where which with your"
 _SEARCH_SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string"}},
@@ -14949,6 +14956,13 @@ class ToolShortlist:
         return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
 
 
+def touches_a_tool(prompt: str, request: Request) -> bool:
+    """Say whether a prompt has a digit, or shares a telling word with the tools or the brief."""
+    terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
+    shared = terms.intersection(word_stems(prompt)).difference(word_stems(_COMMON_WORDS))
+    return any(len(stem) > 3 for stem in shared) or any(map(str.isdigit, prompt))
+
+
 def _tool_terms(spec: ToolSpec) -> dict[str, int]:
     """Weigh the stems of a tool's name, description and parameters."""
     parameters = " ".join(spec.schema.get("properties") or ())
@@ -14972,6 +14986,7 @@ def word_stems(text: str) -> list[str]:
 
 _TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
 _VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid", "the"}
+_FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
 _NO_VALUES = ("null", "None", "true", "false")
 _LONGEST_TEXT = 2000  # characters of one result; the ids of a long list are no advice
 
@@ -14981,7 +14996,7 @@ class NamedValue(Record):
 
     text: str
     label: str
-    is_id: bool  # by the key that it stood under
+    key: str  # that it stood under, if any
     source: str  # the tool that gave it, or "" for the user
 
 
@@ -15001,8 +15016,7 @@ class Leads:
         self._values = _named_values(messages)
         calls = [call for message in messages for call in message.blocks("tool_use")]
         self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
-        prompts = (message.text for message in reversed(messages) if message.role == "user")
-        self._asked_about = set(word_stems(next(filter(None, prompts), "")))
+        self._asked_about = set(word_stems(latest_prompt(messages)))
         self._parameters = {
             spec.name: str(required[0])
             for spec in request.tools
@@ -15020,18 +15034,16 @@ class Leads:
     def _tools_taking(self, value: NamedValue) -> list[str]:
         parameters = self._parameters
         tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
-        if not tools and value.is_id and re.search(ID_PARAMETER, parameters.get(value.source, "")):
+        if not tools and _is_id(value.key) and _is_id(parameters.get(value.source, "")):
             return [value.source]  # a record that points to another of its kind, as its parent
         return tools
 
     def is_asked_for(self, lead: Lead) -> bool:
         """Say whether the prompt names what a lead looks up, and none of its kind has been."""
         used = {value for _, value in self._tried}
-        label = lead.value.label
-        if any(value.label == label and value.text in used for value in self._values):
-            return False
-        is_new_tool = all(tool != lead.tool for tool, _ in self._tried)
-        named = {label, _subject(lead.tool)} if is_new_tool else {label}
+        done = {value.label for value in self._values if value.text in used}
+        done.update(_subject(tool) for tool, _ in self._tried)
+        named = {lead.value.label, _subject(lead.tool)} - done
         return bool(named & self._asked_about)
 
     def had_fitting_value(self, tool: str, arguments: Json) -> bool:
@@ -15041,6 +15053,11 @@ class Leads:
             for parameter, given in arguments.items()
             for value in self._values
         )
+
+
+def latest_prompt(messages: Sequence[Message]) -> str:
+    texts = (message.text for message in reversed(messages) if message.role == "user")
+    return next(filter(None, texts), "")
 
 
 def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
@@ -15061,10 +15078,11 @@ def _values_in(text: str, source: str) -> Iterator[NamedValue]:
     for token, sign in re.findall(_TOKEN_AND_SIGN, text[:_LONGEST_TEXT]):
         is_value = not sign and token not in _NO_VALUES and (key or re.fullmatch(ID_LIKE, token))
         if is_value:
-            is_id = bool(re.search(ID_PARAMETER, key))
-            yield NamedValue(token, "email" if "@" in token else label, is_id, source)
-        else:
-            label = _subject(token) or label
+            yield NamedValue(token, "email" if "@" in token else label, key, source)
+        elif sign:
+            label = _subject(token) or _subject(source)
+        elif token.casefold() not in _FILLERS:
+            label = _subject(token)
         key = token if sign else ""
 
 
@@ -15075,7 +15093,15 @@ def _subject(name: str) -> str:
 
 def _is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
     """Say whether a parameter is named after a value. A bare `id` is named by its tool."""
-    return bool(value.label) and value.label == (_subject(parameter) or _subject(tool))
+    if _subject(parameter):
+        return value.label == _subject(parameter)
+    is_same_kind = not value.key or _is_id(value.key) == _is_id(parameter)
+    # A record's own name would only lead back to it.
+    return is_same_kind and value.key != "name" and "" != value.label == _subject(tool)
+
+
+def _is_id(name: str) -> bool:
+    return bool(re.search(ID_PARAMETER, name))
 
 
 # ======================================== guidance/repeats.py
@@ -15139,16 +15165,20 @@ def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
     return earlier
 
 
-def fruitless_repeats(call: Json, earlier: list[EarlierCall]) -> list[EarlierCall]:
+def fruitless_repeats(
+    call: Json, earlier: list[EarlierCall], is_safe: Callable[[str, Json], bool]
+) -> list[EarlierCall]:
     """List the earlier runs of this very call that gave its latest result, with no news since.
 
-    News is a success that had not been seen before, which may have changed what the call gives.
+    News is a new success of a call that is not safe, which may have changed what this one gives.
     """
     repeats: list[EarlierCall] = []
     for index, other in enumerate(earlier):
         if (other.name, other.arguments) == (call["name"], call["input"]):
             repeats = [*repeats, other] if other in repeats else [other]
-        elif not other.has_failed and other not in earlier[:index]:
+        elif repeats and not (
+            other.has_failed or other in earlier[:index] or is_safe(other.name, other.arguments)
+        ):
             repeats = []
     return repeats
 
@@ -15159,10 +15189,12 @@ def fruitless_repeats(call: Json, earlier: list[EarlierCall]) -> list[EarlierCal
 
 _MOST_RETRIES = 3  # of a call with a passing fault
 _MOST_POLLS = 30
-_MOST_REPEATS = 3  # of a call that succeeds, if the model insists
+_MOST_NEEDLESS_CALLS = 2  # in one run, where the model insists
+_MOST_MISSES = 3  # in a row, with one tool
 _MOST_SECOND_TRIES = 4  # in one run, after the model has given up
 _MOST_LEADS_NAMED = 3
 _LONGEST_QUOTE = 200
+_WISH_TO_WAIT = r"(?i)\b(wait|until|poll)\b"
 _CREATING_TOOL = r"(?i)(^|_)(create|new|add|register|save|store|put|set|write|make)"
 
 
@@ -15189,6 +15221,7 @@ class StepReview:
             for lead in self._leads.untried()
             if self._is_safe(lead.tool, {lead.parameter: lead.value.text})
         ]
+        self._missing = list(filter(self._leads.is_asked_for, self._look_ups))
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -15207,13 +15240,16 @@ class StepReview:
     def _call_objection(self, call: Json) -> Objection | None:
         if call["name"] not in self._tools or "fault" in call:  # the loop reports these
             return None
-        return self._repeat(call) or self._invention(call)
+        return self._repeat(call) or self._dead_end(call) or self._invention(call)
 
     def _markup(self, reply: Reply) -> Objection | None:
-        if call_markup_start(text_of(reply.content), self._request) is None:
+        text = text_of(reply.content)
+        start = call_markup_start(text, self._request)
+        if start is None:
             return None
+        meant = tool_in_markup(text[start:], self._request)
         advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return Objection("markup", advice)
+        return Objection("markup", advice, wanted=[meant] if meant else [])
 
     def objection_to_answering(self) -> Objection | None:
         """Ask for one more call, if the model ends too early. It is asked once in a step."""
@@ -15223,9 +15259,24 @@ class StepReview:
         if self._has_asked_to_go_on or was_refused or not may_call:
             return None
         self._has_asked_to_go_on = True
-        if self._earlier and self._earlier[-1].has_failed:
-            return self._second_try(self._earlier[-1])
-        return self._missing_look_up()
+        if not self._earlier:
+            return self._missing_look_up()
+        last = self._earlier[-1]
+        if last.has_failed:
+            return self._second_try(last)
+        return self._next_poll(last) or self._missing_look_up()
+
+    def _next_poll(self, last: EarlierCall) -> Objection | None:
+        """Object to a promise to wait, which an answer cannot keep."""
+        is_to_wait = re.search(_WISH_TO_WAIT, latest_prompt(self._request.messages))
+        may_poll = self._earlier.count(last) < _MOST_POLLS and self._is_safe(
+            last.name, last.arguments
+        )
+        if not (is_to_wait and last.is_unfinished and may_poll):
+            return None
+        return Objection(
+            "poll", f"It has not finished. Call {last.name} again.", wanted=[last.name]
+        )
 
     def _second_try(self, failed: EarlierCall) -> Objection | None:
         """Object to giving up on an error that has a way round it."""
@@ -15244,14 +15295,13 @@ class StepReview:
         return None
 
     def _missing_look_up(self) -> Objection | None:
-        missing = list(filter(self._leads.is_asked_for, self._look_ups))
-        if not missing:
+        if not self._missing:
             return None
-        advice = f"Do not answer from a guess.{_untried(missing)}"
-        return Objection("look_up", advice, wanted=[lead.tool for lead in missing])
+        advice = f"Do not answer from a guess.{_untried(self._missing)}"
+        return Objection("look_up", advice, wanted=[lead.tool for lead in self._missing])
 
     def _repeat(self, call: Json) -> Objection | None:
-        repeats = fruitless_repeats(call, self._earlier)
+        repeats = fruitless_repeats(call, self._earlier, self._is_safe)
         if not repeats:
             return None
         last = repeats[-1]
@@ -15260,15 +15310,31 @@ class StepReview:
         if last.is_unfinished and len(repeats) < _MOST_POLLS:
             return None
         insists = _gist(call) in self._questioned
-        if insists and not last.has_failed and len(repeats) < _MOST_REPEATS:
-            return None  # a die or a sensor may give the same twice
+        ruled_out = call["name"] if insists else ""
         result = one_line(last.result, _LONGEST_QUOTE)
         if last.has_failed:
-            advice = f"this same call has failed with: {result}\nTry another way, or tell the user."
-        else:
-            advice = f"you have made this call, and it gave: {result}\nGo on with the next step."
-        ruled_out = call["name"] if insists else ""
-        return Objection("repeat", f"Not run: {advice}{_untried(self._look_ups)}", ruled_out)
+            way_on = _untried(self._look_ups) or " Try another way, or tell the user."
+            advice = f"Not run: this same call has failed with: {result}\n{way_on.strip()}"
+            return Objection("repeat", advice, ruled_out)
+        if insists and self._needless_calls() < _MOST_NEEDLESS_CALLS:
+            return None  # a die or a sensor may give something new
+        way_on = _untried(self._missing) or " If you have all that was asked for, answer now."
+        advice = f"Not run: you have made this call, and it gave: {result}\n{way_on.strip()}"
+        return Objection("repeat", advice, ruled_out)
+
+    def _dead_end(self, call: Json) -> Objection | None:
+        """Object to yet another variation of a look-up that keeps finding nothing."""
+        name = call["name"]
+        misses = [x for x in self._earlier[-_MOST_MISSES:] if x.name == name and x.found_nothing]
+        if len(misses) < _MOST_MISSES or not self._unknown_parameters(call):
+            return None
+        way_on = _untried(self._look_ups) or " Try another way, or tell the user."
+        return Objection("dead_end", f"Not run: {name} keeps finding nothing.{way_on}", name)
+
+    def _needless_calls(self) -> int:
+        """Count the calls that only gave the same again, other than polls and retries."""
+        settled = [call for call in self._earlier if not (call.is_unfinished or call.has_failed)]
+        return sum(call in settled[:index] for index, call in enumerate(settled))
 
     def _invention(self, call: Json) -> Objection | None:
         name = call["name"]
@@ -15393,6 +15459,9 @@ class Guide:
 
     def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        if self._offers_answer and self._needs_no_tool(request):
+            # Beside tools, a small model declines what none of them is for.
+            return self._prose(request._replace(tools=[]))
         review = StepReview(request, self._tools)
         aside: list[Message] = []
         excluded = set(barred)
@@ -15404,7 +15473,7 @@ class Guide:
             if self._chose_to_answer(reply):
                 objection = review.objection_to_answering()
                 if not objection:
-                    reply = self._answer(request)
+                    reply = self._answer(request, reply)
             objection = objection or review.objection_to(reply)
             if not objection:
                 kept = self._without_guesses(reply, review)
@@ -15417,11 +15486,21 @@ class Guide:
             self.shortlist.add(wanted)
         return self._give_up(request)
 
+    def _needs_no_tool(self, request: Request) -> bool:
+        """Say whether a first prompt is far from every tool, and the model would call none."""
+        is_free = len(request.messages) == 1 and request.tool_choice == "auto"
+        if not is_free or touches_a_tool(request.messages[0].text, request):
+            return False
+        with self._scope.muted():
+            start = ask_model(self._shown(request)._replace(max_tokens=1), self._scope)
+        return text_of(start.content).strip()[:1].isalpha()
+
     def _shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
         """Make the request as the model sees it."""
         tools = self.shortlist.offered(request)
         if self._offers_answer:
-            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, _NO_PARAMETERS))
+            parameters = _output_fields(request) or _NO_PARAMETERS
+            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, parameters))
         system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
         return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
 
@@ -15453,8 +15532,20 @@ class Guide:
     def _chose_to_answer(self, reply: Reply) -> bool:
         return self._offers_answer and _first_tool(reply) == self._answer_name
 
-    def _answer(self, request: Request) -> Reply:
-        return self._ask_model(self._shown(request)._replace(tool_choice="none"))
+    def _answer(self, request: Request, choice: Reply) -> Reply:
+        """Get the answer that the model has chosen to give. A typed one is in its choice."""
+        call = calls_of(choice)[0]
+        if _output_fields(request):
+            text = "" if "fault" in call else dump_json(call["input"])
+            self._scope.show("text", text)
+            return choice._replace(content=[text_block(text)])
+        shown = self._shown(request)
+        reply = self._ask_model(shown._replace(tool_choice="none"))
+        text = text_of(reply.content)
+        start = call_markup_start(text, shown)
+        if start and tool_in_markup(text[start:], shown) not in self._tools:
+            return reply._replace(content=[text_block(text[:start])])  # it only signs off
+        return reply
 
     def _search(self, reply: Reply) -> Objection | None:
         """Answer a call for more tools, which is no step of the run."""
@@ -15476,10 +15567,20 @@ class Guide:
 
     def _give_up(self, request: Request) -> Reply:
         shown = self._shown(request, [Message("user", [text_block(_GIVE_UP)])])
-        reply = self._ask_model(shown._replace(tool_choice="none", output_schema=None))
+        reply = self._prose(shown._replace(tool_choice="none", output_schema=None))
+        return reply._replace(stop="stuck", origin="")
+
+    def _prose(self, request: Request) -> Reply:
+        """Get a reply's text, up to any call markup."""
+        reply = self._ask_model(request)
         text = text_of(reply.content)
-        prose = text[: call_markup_start(text, request)]
-        return reply._replace(content=[text_block(prose)], stop="stuck", origin="")
+        return reply._replace(content=[text_block(text[: call_markup_start(text, request)])])
+
+
+def _output_fields(request: Request) -> Json | None:
+    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
+    schema = request.output_schema
+    return schema if schema and schema.get("type") == "object" else None
 
 
 def _first_tool(reply: Reply) -> str:

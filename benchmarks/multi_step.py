@@ -47,6 +47,7 @@ WITHOUT = {
     "guesses": mock.patch.object(zsmith.StepReview, "_is_guess", NEVER),
     "inventions": mock.patch.object(zsmith.StepReview, "_invention", NEVER),
     "look-ups": mock.patch.object(zsmith.StepReview, "_missing_look_up", NEVER),
+    "no-tool-questions": mock.patch.object(zsmith.Guide, "_needs_no_tool", NEVER),
     "repeats": mock.patch.object(zsmith.StepReview, "_repeat", NEVER),
     "second-tries": mock.patch.object(zsmith.StepReview, "_second_try", NEVER),
     "shortlist": mock.patch.object(zsmith, "_MOST_TOOL_TOKENS", float("inf")),

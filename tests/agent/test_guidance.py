@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Literal
 
 import pytest
@@ -7,6 +8,11 @@ from support import User, call, results, scripted
 from zsmith import Agent, ScriptedModel, tool
 
 ANSWER = call("answer")
+
+
+@dataclass
+class Named:
+    name: str
 
 
 class Constrained(ScriptedModel):
@@ -181,6 +187,12 @@ def test_polling_goes_on_while_the_work_is_unfinished():
     assert (len(desk.ran), desk.rules) == (7, [])
 
 
+def test_a_promise_to_wait_is_kept_only_where_the_user_has_asked_to_wait():
+    desk = Desk("queued", "done", "queued")
+    assert desk.run("Wait for it.", STATUS, "I will wait.", STATUS, "Done.").text == "Done."
+    assert desk.run("How is it?", STATUS, "It is queued.").text == "It is queued."
+
+
 def test_going_round_in_a_circle_ends_as_stuck():
     desk = Desk(*["blue"] * 9)
     result = desk.run("Status?", *[STATUS] * 10, "It is blue.")
@@ -206,9 +218,10 @@ def test_an_answer_waits_for_the_look_up_that_the_prompt_asks_for(desk):
 
 
 def test_a_repeat_is_told_of_the_ids_that_it_has_not_followed(desk):
-    desk.run("Show ticket T-4410.", get("T-4410"), get("T-4410"), "Here.")
-    untried = "get_owner with owner_id U-77; get_ticket with ticket_id T-3300."
-    assert results(desk.model)[0]["content"].endswith(untried)
+    again = get("T-4410"), get("T-4410")
+    desk.run("Show the parent of ticket T-4410.", *again, get("T-3300"), *again[1:], "Here.")
+    assert results(desk.model, 2)[0]["content"].endswith("yet: get_ticket with ticket_id T-3300.")
+    assert results(desk.model)[0]["content"].endswith("answer now.")
 
 
 def test_a_wrong_argument_is_corrected_but_a_missing_record_is_reported(desk):
@@ -264,10 +277,41 @@ def test_under_a_grammar_a_tool_is_ruled_out_after_two_inventions(desk):
     assert allowed == [True, True, False, True]
 
 
+def test_under_a_grammar_a_typed_answer_is_the_choices_arguments(desk):
+    model = Constrained([FIND, call("answer", name="T-4410")])
+    agent = Agent(model=model, tools=[tool(desk.find_ticket, safe=True)])
+    result = agent.run("Find the printer.", output_type=Named)
+    assert (result.output, len(model.requests)) == (Named("T-4410"), 2)
+
+
+def test_a_question_far_from_every_tool_is_asked_without_them_unless_the_model_calls(desk):
+    assert desk.run("Who painted Guernica?", "I", "Picasso.", model=Constrained).text == "Picasso."
+    assert (desk.model.requests[1].tools, desk.streamed) == ([], "Picasso.")
+    desk.run("Drucker kaputt?", "<", FIND, ANSWER, "Ja.", model=Constrained)
+    assert desk.ran == ["printer"]
+
+
+def test_an_answer_that_goes_on_to_write_a_call_becomes_that_call(desk):
+    more = 'Next: <tool_call>{"name": "find_ticket"'
+    done = 'Found.<tool_call>{"name": "answer"'
+    result = desk.run("Find the printer.", ANSWER, more, FIND, ANSWER, done, model=Constrained)
+    assert (result.text, desk.model.requests[2].constraints.tools) == ("Found.", ["find_ticket"])
+
+
+def test_variations_of_a_look_up_that_finds_nothing_come_to_an_end():
+    def find(name: str):
+        raise LookupError("no such person")
+
+    tries = [call("find", name=name) for name in ("Ann", "Anne", "Anna", "Annie")]
+    agent, model = scripted(*tries, "Nobody.", tools=[tool(find, safe=True)], agent_guidance=True)
+    assert agent.run("Find Ann.").text == "Nobody."
+    assert "keeps finding nothing" in results(model)[0]["content"]
+
+
 def test_a_tool_of_the_users_may_be_named_answer():
     model = Constrained([ANSWER, call("answer_"), "Sent."])
     agent = Agent(model=model, tools=[tool(lambda: "sent", name="answer", safe=True)])
-    assert agent.run("Go.").text == "Sent."
+    assert agent.run("Send the answer.").text == "Sent."
     assert results(model)[0]["content"] == "sent"
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ..base.jsondata import dump_json
+from ..base.jsondata import Json, dump_json
 from ..config.config import Config
 from ..core.messages import Message, result_block, text_block, text_of
 from ..core.model import Constraints, Model, Reply, Request, ask_model
 from ..core.scope import RunScope
 from ..core.tool import Tool, ToolSpec
-from .markup import MarkupScreen, call_markup_start
+from .markup import MarkupScreen, call_markup_start, tool_in_markup
 from .review import Objection, StepReview, calls_of
-from .shortlist import ToolShortlist
+from .shortlist import ToolShortlist, touches_a_tool
 
 _MOST_OBJECTIONS = 4  # in one step
 _NO_PARAMETERS = {"type": "object", "properties": {}}
@@ -59,6 +59,9 @@ class Guide:
 
     def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        if self._offers_answer and self._needs_no_tool(request):
+            # Beside tools, a small model declines what none of them is for.
+            return self._prose(request._replace(tools=[]))
         review = StepReview(request, self._tools)
         aside: list[Message] = []
         excluded = set(barred)
@@ -70,7 +73,7 @@ class Guide:
             if self._chose_to_answer(reply):
                 objection = review.objection_to_answering()
                 if not objection:
-                    reply = self._answer(request)
+                    reply = self._answer(request, reply)
             objection = objection or review.objection_to(reply)
             if not objection:
                 kept = self._without_guesses(reply, review)
@@ -83,11 +86,21 @@ class Guide:
             self.shortlist.add(wanted)
         return self._give_up(request)
 
+    def _needs_no_tool(self, request: Request) -> bool:
+        """Say whether a first prompt is far from every tool, and the model would call none."""
+        is_free = len(request.messages) == 1 and request.tool_choice == "auto"
+        if not is_free or touches_a_tool(request.messages[0].text, request):
+            return False
+        with self._scope.muted():
+            start = ask_model(self._shown(request)._replace(max_tokens=1), self._scope)
+        return text_of(start.content).strip()[:1].isalpha()
+
     def _shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
         """Make the request as the model sees it."""
         tools = self.shortlist.offered(request)
         if self._offers_answer:
-            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, _NO_PARAMETERS))
+            parameters = _output_fields(request) or _NO_PARAMETERS
+            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, parameters))
         system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
         return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
 
@@ -119,8 +132,20 @@ class Guide:
     def _chose_to_answer(self, reply: Reply) -> bool:
         return self._offers_answer and _first_tool(reply) == self._answer_name
 
-    def _answer(self, request: Request) -> Reply:
-        return self._ask_model(self._shown(request)._replace(tool_choice="none"))
+    def _answer(self, request: Request, choice: Reply) -> Reply:
+        """Get the answer that the model has chosen to give. A typed one is in its choice."""
+        call = calls_of(choice)[0]
+        if _output_fields(request):
+            text = "" if "fault" in call else dump_json(call["input"])
+            self._scope.show("text", text)
+            return choice._replace(content=[text_block(text)])
+        shown = self._shown(request)
+        reply = self._ask_model(shown._replace(tool_choice="none"))
+        text = text_of(reply.content)
+        start = call_markup_start(text, shown)
+        if start and tool_in_markup(text[start:], shown) not in self._tools:
+            return reply._replace(content=[text_block(text[:start])])  # it only signs off
+        return reply
 
     def _search(self, reply: Reply) -> Objection | None:
         """Answer a call for more tools, which is no step of the run."""
@@ -142,10 +167,20 @@ class Guide:
 
     def _give_up(self, request: Request) -> Reply:
         shown = self._shown(request, [Message("user", [text_block(_GIVE_UP)])])
-        reply = self._ask_model(shown._replace(tool_choice="none", output_schema=None))
+        reply = self._prose(shown._replace(tool_choice="none", output_schema=None))
+        return reply._replace(stop="stuck", origin="")
+
+    def _prose(self, request: Request) -> Reply:
+        """Get a reply's text, up to any call markup."""
+        reply = self._ask_model(request)
         text = text_of(reply.content)
-        prose = text[: call_markup_start(text, request)]
-        return reply._replace(content=[text_block(prose)], stop="stuck", origin="")
+        return reply._replace(content=[text_block(text[: call_markup_start(text, request)])])
+
+
+def _output_fields(request: Request) -> Json | None:
+    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
+    schema = request.output_schema
+    return schema if schema and schema.get("type") == "object" else None
 
 
 def _first_tool(reply: Reply) -> str:

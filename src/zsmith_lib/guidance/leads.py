@@ -18,6 +18,7 @@ from .shortlist import word_stems
 
 _TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
 _VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid", "the"}
+_FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
 _NO_VALUES = ("null", "None", "true", "false")
 _LONGEST_TEXT = 2000  # characters of one result; the ids of a long list are no advice
 
@@ -27,7 +28,7 @@ class NamedValue(Record):
 
     text: str
     label: str
-    is_id: bool  # by the key that it stood under
+    key: str  # that it stood under, if any
     source: str  # the tool that gave it, or "" for the user
 
 
@@ -47,8 +48,7 @@ class Leads:
         self._values = _named_values(messages)
         calls = [call for message in messages for call in message.blocks("tool_use")]
         self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
-        prompts = (message.text for message in reversed(messages) if message.role == "user")
-        self._asked_about = set(word_stems(next(filter(None, prompts), "")))
+        self._asked_about = set(word_stems(latest_prompt(messages)))
         self._parameters = {
             spec.name: str(required[0])
             for spec in request.tools
@@ -66,18 +66,16 @@ class Leads:
     def _tools_taking(self, value: NamedValue) -> list[str]:
         parameters = self._parameters
         tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
-        if not tools and value.is_id and re.search(ID_PARAMETER, parameters.get(value.source, "")):
+        if not tools and _is_id(value.key) and _is_id(parameters.get(value.source, "")):
             return [value.source]  # a record that points to another of its kind, as its parent
         return tools
 
     def is_asked_for(self, lead: Lead) -> bool:
         """Say whether the prompt names what a lead looks up, and none of its kind has been."""
         used = {value for _, value in self._tried}
-        label = lead.value.label
-        if any(value.label == label and value.text in used for value in self._values):
-            return False
-        is_new_tool = all(tool != lead.tool for tool, _ in self._tried)
-        named = {label, _subject(lead.tool)} if is_new_tool else {label}
+        done = {value.label for value in self._values if value.text in used}
+        done.update(_subject(tool) for tool, _ in self._tried)
+        named = {lead.value.label, _subject(lead.tool)} - done
         return bool(named & self._asked_about)
 
     def had_fitting_value(self, tool: str, arguments: Json) -> bool:
@@ -87,6 +85,11 @@ class Leads:
             for parameter, given in arguments.items()
             for value in self._values
         )
+
+
+def latest_prompt(messages: Sequence[Message]) -> str:
+    texts = (message.text for message in reversed(messages) if message.role == "user")
+    return next(filter(None, texts), "")
 
 
 def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
@@ -107,10 +110,11 @@ def _values_in(text: str, source: str) -> Iterator[NamedValue]:
     for token, sign in re.findall(_TOKEN_AND_SIGN, text[:_LONGEST_TEXT]):
         is_value = not sign and token not in _NO_VALUES and (key or re.fullmatch(ID_LIKE, token))
         if is_value:
-            is_id = bool(re.search(ID_PARAMETER, key))
-            yield NamedValue(token, "email" if "@" in token else label, is_id, source)
-        else:
-            label = _subject(token) or label
+            yield NamedValue(token, "email" if "@" in token else label, key, source)
+        elif sign:
+            label = _subject(token) or _subject(source)
+        elif token.casefold() not in _FILLERS:
+            label = _subject(token)
         key = token if sign else ""
 
 
@@ -121,4 +125,12 @@ def _subject(name: str) -> str:
 
 def _is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
     """Say whether a parameter is named after a value. A bare `id` is named by its tool."""
-    return bool(value.label) and value.label == (_subject(parameter) or _subject(tool))
+    if _subject(parameter):
+        return value.label == _subject(parameter)
+    is_same_kind = not value.key or _is_id(value.key) == _is_id(parameter)
+    # A record's own name would only lead back to it.
+    return is_same_kind and value.key != "name" and "" != value.label == _subject(tool)
+
+
+def _is_id(name: str) -> bool:
+    return bool(re.search(ID_PARAMETER, name))

@@ -25,6 +25,12 @@ def call_markup_start(text: str, request: Request) -> int | None:
     return None
 
 
+def tool_in_markup(markup: str, request: Request) -> str:
+    """Name the first of a request's tools that a written call mentions, if any."""
+    names = {spec.name for spec in request.tools}
+    return next((word for word in re.findall(r"[\w-]+", markup) if word in names), "")
+
+
 class MarkupScreen:
     """Passes a streamed text on, up to the place where it starts to write a call."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..base.jsondata import Json
 from ..base.records import Record
@@ -66,15 +66,19 @@ def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
     return earlier
 
 
-def fruitless_repeats(call: Json, earlier: list[EarlierCall]) -> list[EarlierCall]:
+def fruitless_repeats(
+    call: Json, earlier: list[EarlierCall], is_safe: Callable[[str, Json], bool]
+) -> list[EarlierCall]:
     """List the earlier runs of this very call that gave its latest result, with no news since.
 
-    News is a success that had not been seen before, which may have changed what the call gives.
+    News is a new success of a call that is not safe, which may have changed what this one gives.
     """
     repeats: list[EarlierCall] = []
     for index, other in enumerate(earlier):
         if (other.name, other.arguments) == (call["name"], call["input"]):
             repeats = [*repeats, other] if other in repeats else [other]
-        elif not other.has_failed and other not in earlier[:index]:
+        elif repeats and not (
+            other.has_failed or other in earlier[:index] or is_safe(other.name, other.arguments)
+        ):
             repeats = []
     return repeats

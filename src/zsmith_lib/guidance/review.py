@@ -12,16 +12,18 @@ from ..core.messages import text_of
 from ..core.model import Reply, Request
 from ..core.tool import Tool
 from .grounding import ArgumentValue, KnownValues, argument_values
-from .leads import Lead, Leads
-from .markup import call_markup_start
+from .leads import Lead, Leads, latest_prompt
+from .markup import call_markup_start, tool_in_markup
 from .repeats import EarlierCall, calls_since_the_prompt, fruitless_repeats
 
 _MOST_RETRIES = 3  # of a call with a passing fault
 _MOST_POLLS = 30
-_MOST_REPEATS = 3  # of a call that succeeds, if the model insists
+_MOST_NEEDLESS_CALLS = 2  # in one run, where the model insists
+_MOST_MISSES = 3  # in a row, with one tool
 _MOST_SECOND_TRIES = 4  # in one run, after the model has given up
 _MOST_LEADS_NAMED = 3
 _LONGEST_QUOTE = 200
+_WISH_TO_WAIT = r"(?i)\b(wait|until|poll)\b"
 _CREATING_TOOL = r"(?i)(^|_)(create|new|add|register|save|store|put|set|write|make)"
 
 
@@ -48,6 +50,7 @@ class StepReview:
             for lead in self._leads.untried()
             if self._is_safe(lead.tool, {lead.parameter: lead.value.text})
         ]
+        self._missing = list(filter(self._leads.is_asked_for, self._look_ups))
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -66,13 +69,16 @@ class StepReview:
     def _call_objection(self, call: Json) -> Objection | None:
         if call["name"] not in self._tools or "fault" in call:  # the loop reports these
             return None
-        return self._repeat(call) or self._invention(call)
+        return self._repeat(call) or self._dead_end(call) or self._invention(call)
 
     def _markup(self, reply: Reply) -> Objection | None:
-        if call_markup_start(text_of(reply.content), self._request) is None:
+        text = text_of(reply.content)
+        start = call_markup_start(text, self._request)
+        if start is None:
             return None
+        meant = tool_in_markup(text[start:], self._request)
         advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return Objection("markup", advice)
+        return Objection("markup", advice, wanted=[meant] if meant else [])
 
     def objection_to_answering(self) -> Objection | None:
         """Ask for one more call, if the model ends too early. It is asked once in a step."""
@@ -82,9 +88,24 @@ class StepReview:
         if self._has_asked_to_go_on or was_refused or not may_call:
             return None
         self._has_asked_to_go_on = True
-        if self._earlier and self._earlier[-1].has_failed:
-            return self._second_try(self._earlier[-1])
-        return self._missing_look_up()
+        if not self._earlier:
+            return self._missing_look_up()
+        last = self._earlier[-1]
+        if last.has_failed:
+            return self._second_try(last)
+        return self._next_poll(last) or self._missing_look_up()
+
+    def _next_poll(self, last: EarlierCall) -> Objection | None:
+        """Object to a promise to wait, which an answer cannot keep."""
+        is_to_wait = re.search(_WISH_TO_WAIT, latest_prompt(self._request.messages))
+        may_poll = self._earlier.count(last) < _MOST_POLLS and self._is_safe(
+            last.name, last.arguments
+        )
+        if not (is_to_wait and last.is_unfinished and may_poll):
+            return None
+        return Objection(
+            "poll", f"It has not finished. Call {last.name} again.", wanted=[last.name]
+        )
 
     def _second_try(self, failed: EarlierCall) -> Objection | None:
         """Object to giving up on an error that has a way round it."""
@@ -103,14 +124,13 @@ class StepReview:
         return None
 
     def _missing_look_up(self) -> Objection | None:
-        missing = list(filter(self._leads.is_asked_for, self._look_ups))
-        if not missing:
+        if not self._missing:
             return None
-        advice = f"Do not answer from a guess.{_untried(missing)}"
-        return Objection("look_up", advice, wanted=[lead.tool for lead in missing])
+        advice = f"Do not answer from a guess.{_untried(self._missing)}"
+        return Objection("look_up", advice, wanted=[lead.tool for lead in self._missing])
 
     def _repeat(self, call: Json) -> Objection | None:
-        repeats = fruitless_repeats(call, self._earlier)
+        repeats = fruitless_repeats(call, self._earlier, self._is_safe)
         if not repeats:
             return None
         last = repeats[-1]
@@ -119,15 +139,31 @@ class StepReview:
         if last.is_unfinished and len(repeats) < _MOST_POLLS:
             return None
         insists = _gist(call) in self._questioned
-        if insists and not last.has_failed and len(repeats) < _MOST_REPEATS:
-            return None  # a die or a sensor may give the same twice
+        ruled_out = call["name"] if insists else ""
         result = one_line(last.result, _LONGEST_QUOTE)
         if last.has_failed:
-            advice = f"this same call has failed with: {result}\nTry another way, or tell the user."
-        else:
-            advice = f"you have made this call, and it gave: {result}\nGo on with the next step."
-        ruled_out = call["name"] if insists else ""
-        return Objection("repeat", f"Not run: {advice}{_untried(self._look_ups)}", ruled_out)
+            way_on = _untried(self._look_ups) or " Try another way, or tell the user."
+            advice = f"Not run: this same call has failed with: {result}\n{way_on.strip()}"
+            return Objection("repeat", advice, ruled_out)
+        if insists and self._needless_calls() < _MOST_NEEDLESS_CALLS:
+            return None  # a die or a sensor may give something new
+        way_on = _untried(self._missing) or " If you have all that was asked for, answer now."
+        advice = f"Not run: you have made this call, and it gave: {result}\n{way_on.strip()}"
+        return Objection("repeat", advice, ruled_out)
+
+    def _dead_end(self, call: Json) -> Objection | None:
+        """Object to yet another variation of a look-up that keeps finding nothing."""
+        name = call["name"]
+        misses = [x for x in self._earlier[-_MOST_MISSES:] if x.name == name and x.found_nothing]
+        if len(misses) < _MOST_MISSES or not self._unknown_parameters(call):
+            return None
+        way_on = _untried(self._look_ups) or " Try another way, or tell the user."
+        return Objection("dead_end", f"Not run: {name} keeps finding nothing.{way_on}", name)
+
+    def _needless_calls(self) -> int:
+        """Count the calls that only gave the same again, other than polls and retries."""
+        settled = [call for call in self._earlier if not (call.is_unfinished or call.has_failed)]
+        return sum(call in settled[:index] for index, call in enumerate(settled))
 
     def _invention(self, call: Json) -> Objection | None:
         name = call["name"]

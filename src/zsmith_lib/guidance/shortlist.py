@@ -20,6 +20,7 @@ _PROMPTS_CONSIDERED = 3
 _LONGEST_NAME_LIST = 1200  # characters
 _NAME_WEIGHT = 3
 _STEM_LENGTH = 5
+_COMMON_WORDS = "about does from have that their there this what when where which with your"
 _SEARCH_SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string"}},
@@ -78,6 +79,13 @@ class ToolShortlist:
             for name, terms in self._terms.items()
         }
         return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
+
+
+def touches_a_tool(prompt: str, request: Request) -> bool:
+    """Say whether a prompt has a digit, or shares a telling word with the tools or the brief."""
+    terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
+    shared = terms.intersection(word_stems(prompt)).difference(word_stems(_COMMON_WORDS))
+    return any(len(stem) > 3 for stem in shared) or any(map(str.isdigit, prompt))
 
 
 def _tool_terms(spec: ToolSpec) -> dict[str, int]:

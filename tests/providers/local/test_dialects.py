@@ -171,7 +171,7 @@ def a_model_is_guided_under_the_real_grammar():
     first, guess, second = (("get", {"key": key}) for key in ("A-11", "next", "B-22"))
     answer = calls(("answer", {}))
     put_in_its_mouth(calls(first, guess, *[first] * 6), calls(second), answer, "Done.")
-    result = run("Follow A-11")
+    result = run("Get A-11")
     assert (result.text, ran) == ("Done.", ["A-11", "B-22"])
     assert result.usage.output_tokens < len(calls(*[first] * 8)), "it wrote on after the guess"
     put_in_its_mouth(calls(first), "<tool_response>7</tool_response>", "Seven.")
