@@ -14895,7 +14895,9 @@ _PROMPTS_CONSIDERED = 3
 _LONGEST_NAME_LIST = 1200  # characters
 _NAME_WEIGHT = 3
 _STEM_LENGTH = 5
-_COMMON_WORDS = "about does from have that their there this what when where which with your"
+_COMMON_WORDS = (
+    "about|and|does|for|from|have|that|the|their|there|this|what|when|where|which|with|you|your"
+)
 _SEARCH_SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string"}},
@@ -14959,7 +14961,7 @@ class ToolShortlist:
 def touches_a_tool(prompt: str, request: Request) -> bool:
     """Say whether a prompt has a digit, or shares a telling word with the tools or the brief."""
     terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
-    shared = terms.intersection(word_stems(prompt)).difference(word_stems(_COMMON_WORDS))
+    shared = terms.intersection(word_stems(prompt))
     return any(len(stem) > 3 for stem in shared) or any(map(str.isdigit, prompt))
 
 
@@ -14974,7 +14976,8 @@ def word_stems(text: str) -> list[str]:
     """Split a text into words, also at "_" and inside camelCase, and cut their endings off."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = re.findall(r"[^\W\d_]{3,}", spaced)
-    return [word.removesuffix("s")[:_STEM_LENGTH] for word in words]
+    telling = (word for word in words if not re.fullmatch(_COMMON_WORDS, word))
+    return [word.removesuffix("s")[:_STEM_LENGTH] for word in telling]
 
 
 # ======================================== guidance/leads.py
@@ -14985,7 +14988,7 @@ def word_stems(text: str) -> list[str]:
 
 
 _TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
-_VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid", "the"}
+_VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid"}
 _FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
 _NO_VALUES = ("null", "None", "true", "false")
 _LONGEST_TEXT = 2000  # characters of one result; the ids of a long list are no advice
@@ -15016,6 +15019,9 @@ class Leads:
         self._values = _named_values(messages)
         calls = [call for message in messages for call in message.blocks("tool_use")]
         self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
+        results = (result for message in messages for result in message.blocks("tool_result"))
+        good = {result["tool_use_id"] for result in results if not result["is_error"]}
+        self._accepted = {str(v) for x in calls if x["id"] in good for v in x["input"].values()}
         self._asked_about = set(word_stems(latest_prompt(messages)))
         self._parameters = {
             spec.name: str(required[0])
@@ -15033,6 +15039,9 @@ class Leads:
 
     def _tools_taking(self, value: NamedValue) -> list[str]:
         parameters = self._parameters
+        if not (value.label or value.source or value.text in self._accepted):
+            # Nothing says what the user's id is, so it may be of any kind that they speak of.
+            return [tool for tool in parameters if _subject(tool) in self._asked_about]
         tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
         if not tools and _is_id(value.key) and _is_id(parameters.get(value.source, "")):
             return [value.source]  # a record that points to another of its kind, as its parent

@@ -210,6 +210,12 @@ def test_an_id_given_to_the_wrong_tool_leads_to_the_right_one(desk):
     assert desk.model.requests[2].constraints.tools == ["get_ticket"]
 
 
+def test_an_id_of_unknown_kind_is_tried_with_the_other_things_that_the_prompt_names(desk):
+    wrong = call("get_owner", owner_id="T-4410")
+    desk.run("The owner of the ticket filed as T-4410?", wrong, "Nobody.", get("T-4410"), "U-77.")
+    assert "get_ticket with ticket_id T-4410" in desk.model.requests[2].messages[-1].text
+
+
 def test_an_answer_waits_for_the_look_up_that_the_prompt_asks_for(desk):
     owner = call("get_owner", owner_id="U-77")
     result = desk.run("Who is the owner of T-4410?", get("T-4410"), "Sam.", owner, "Kim.")

@@ -17,7 +17,7 @@ from .grounding import ID_LIKE, ID_PARAMETER
 from .shortlist import word_stems
 
 _TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
-_VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid", "the"}
+_VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid"}
 _FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
 _NO_VALUES = ("null", "None", "true", "false")
 _LONGEST_TEXT = 2000  # characters of one result; the ids of a long list are no advice
@@ -48,6 +48,9 @@ class Leads:
         self._values = _named_values(messages)
         calls = [call for message in messages for call in message.blocks("tool_use")]
         self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
+        results = (result for message in messages for result in message.blocks("tool_result"))
+        good = {result["tool_use_id"] for result in results if not result["is_error"]}
+        self._accepted = {str(v) for x in calls if x["id"] in good for v in x["input"].values()}
         self._asked_about = set(word_stems(latest_prompt(messages)))
         self._parameters = {
             spec.name: str(required[0])
@@ -65,6 +68,9 @@ class Leads:
 
     def _tools_taking(self, value: NamedValue) -> list[str]:
         parameters = self._parameters
+        if not (value.label or value.source or value.text in self._accepted):
+            # Nothing says what the user's id is, so it may be of any kind that they speak of.
+            return [tool for tool in parameters if _subject(tool) in self._asked_about]
         tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
         if not tools and _is_id(value.key) and _is_id(parameters.get(value.source, "")):
             return [value.source]  # a record that points to another of its kind, as its parent

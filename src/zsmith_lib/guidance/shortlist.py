@@ -20,7 +20,9 @@ _PROMPTS_CONSIDERED = 3
 _LONGEST_NAME_LIST = 1200  # characters
 _NAME_WEIGHT = 3
 _STEM_LENGTH = 5
-_COMMON_WORDS = "about does from have that their there this what when where which with your"
+_COMMON_WORDS = (
+    "about|and|does|for|from|have|that|the|their|there|this|what|when|where|which|with|you|your"
+)
 _SEARCH_SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string"}},
@@ -84,7 +86,7 @@ class ToolShortlist:
 def touches_a_tool(prompt: str, request: Request) -> bool:
     """Say whether a prompt has a digit, or shares a telling word with the tools or the brief."""
     terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
-    shared = terms.intersection(word_stems(prompt)).difference(word_stems(_COMMON_WORDS))
+    shared = terms.intersection(word_stems(prompt))
     return any(len(stem) > 3 for stem in shared) or any(map(str.isdigit, prompt))
 
 
@@ -99,4 +101,5 @@ def word_stems(text: str) -> list[str]:
     """Split a text into words, also at "_" and inside camelCase, and cut their endings off."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     words = re.findall(r"[^\W\d_]{3,}", spaced)
-    return [word.removesuffix("s")[:_STEM_LENGTH] for word in words]
+    telling = (word for word in words if not re.fullmatch(_COMMON_WORDS, word))
+    return [word.removesuffix("s")[:_STEM_LENGTH] for word in telling]
