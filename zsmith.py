@@ -14763,7 +14763,7 @@ def _numbers_in(text: str) -> Iterator[float]:
         number = float(digits.replace(",", ""))
         yield number
         yield number * _NUMBER_SCALES.get(scale, 1)
-    for whole, fraction in re.findall(r"(\d+),(\d+)", text):  # with a decimal comma
+    for whole, fraction in re.findall(r"(?<!\d)(\d+),(\d+)", text):  # with a decimal comma
         yield float(f"{whole}.{fraction}")
 
 
@@ -14959,10 +14959,13 @@ class ToolShortlist:
 
 
 def touches_a_tool(prompt: str, request: Request) -> bool:
-    """Say whether a prompt has a digit, or shares a telling word with the tools or the brief."""
+    """Say whether a prompt may be about a tool: it has a digit, or a word of theirs or the brief's.
+
+    A prompt of a word or two, such as "go", leaves the task to the system prompt.
+    """
     terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
-    shared = terms.intersection(word_stems(prompt))
-    return any(len(stem) > 3 for stem in shared) or any(map(str.isdigit, prompt))
+    shares_a_word = any(len(stem) > 3 for stem in terms.intersection(word_stems(prompt)))
+    return shares_a_word or len(prompt.split()) < 3 or any(map(str.isdigit, prompt))
 
 
 def _tool_terms(spec: ToolSpec) -> dict[str, int]:
@@ -14987,7 +14990,8 @@ def word_stems(text: str) -> list[str]:
 # word before an id, such as "invoice" or `"customer_id":`, tells which parameter it is really for.
 
 
-_TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
+# A token is a word, or a JSON text of a few words, such as a title.
+_TOKEN_AND_SIGN = r"""((?<=: ")[^"\\]{1,80}(?=")|[\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
 _VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid"}
 _FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
 _NO_VALUES = ("null", "None", "true", "false")
@@ -15167,7 +15171,8 @@ def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
         for result in message.blocks("tool_result"):
             call = calls[result["tool_use_id"]]
             text = text_of(result["content"])
-            has_failed = result["is_error"] or bool(re.match(r'(?i)\W*error"?:', text))
+            says_error = len(text) <= _LONGEST_STATUS and re.match(r'(?i)\W*error"?:', text)
+            has_failed = result["is_error"] or bool(says_error)
             earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
         if message.role == "user" and message.text:
             earlier = []
@@ -15179,16 +15184,16 @@ def fruitless_repeats(
 ) -> list[EarlierCall]:
     """List the earlier runs of this very call that gave its latest result, with no news since.
 
-    News is a new success of a call that is not safe, which may have changed what this one gives.
+    News is a success that had not been seen before. Any may have mended what failed, but only a
+    call that is not safe can have changed a good result.
     """
     repeats: list[EarlierCall] = []
     for index, other in enumerate(earlier):
         if (other.name, other.arguments) == (call["name"], call["input"]):
             repeats = [*repeats, other] if other in repeats else [other]
-        elif repeats and not (
-            other.has_failed or other in earlier[:index] or is_safe(other.name, other.arguments)
-        ):
-            repeats = []
+        elif repeats and not other.has_failed and other not in earlier[:index]:
+            is_news = repeats[-1].has_failed or not is_safe(other.name, other.arguments)
+            repeats = [] if is_news else repeats
     return repeats
 
 
@@ -15204,7 +15209,12 @@ _MOST_SECOND_TRIES = 4  # in one run, after the model has given up
 _MOST_LEADS_NAMED = 3
 _LONGEST_QUOTE = 200
 _WISH_TO_WAIT = r"(?i)\b(wait|until|poll)\b"
-_CREATING_TOOL = r"(?i)(^|_)(create|new|add|register|save|store|put|set|write|make)"
+_PROHIBITION = r"(?i)\b(do not|don.t|never|without)\b"
+_CREATING_VERBS = "create new add register save store put set write make "
+_CHANGING_VERBS = (
+    "cancel delete remove drop clear reset update edit change move rename close stop start run "
+    "send post submit publish pay refund buy book"
+)
 
 
 class Objection(Record):
@@ -15222,15 +15232,18 @@ class StepReview:
     def __init__(self, request: Request, tools: Mapping[str, Tool]) -> None:
         self._request = request
         self._tools = tools
-        self._known = KnownValues(request.system, request.messages)
+        described = dump_json([spec.description for spec in request.tools])
+        self._known = KnownValues(f"{request.system}\n{described}", request.messages)
         self._earlier = calls_since_the_prompt(request.messages)
         self._leads = Leads(request)
         self._look_ups = [
             lead
             for lead in self._leads.untried()
-            if self._is_safe(lead.tool, {lead.parameter: lead.value.text})
+            if self._only_looks(lead.tool, {lead.parameter: lead.value.text})
         ]
-        self._missing = list(filter(self._leads.is_asked_for, self._look_ups))
+        self._prompt = latest_prompt(request.messages)
+        asked_for = filter(self._leads.is_asked_for, self._look_ups)
+        self._missing = [] if re.search(_PROHIBITION, self._prompt) else list(asked_for)
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -15262,12 +15275,16 @@ class StepReview:
 
     def objection_to_answering(self) -> Objection | None:
         """Ask for one more call, if the model ends too early. It is asked once in a step."""
+        objection = self.reason_to_go_on()
+        self._has_asked_to_go_on = True
+        return objection
+
+    def reason_to_go_on(self) -> Objection | None:
         failures = sum(call.has_failed for call in self._earlier)
         was_refused = any(call.was_refused for call in self._earlier)
         may_call = self._request.tool_choice != "none" and failures <= _MOST_SECOND_TRIES
         if self._has_asked_to_go_on or was_refused or not may_call:
             return None
-        self._has_asked_to_go_on = True
         if not self._earlier:
             return self._missing_look_up()
         last = self._earlier[-1]
@@ -15277,8 +15294,8 @@ class StepReview:
 
     def _next_poll(self, last: EarlierCall) -> Objection | None:
         """Object to a promise to wait, which an answer cannot keep."""
-        is_to_wait = re.search(_WISH_TO_WAIT, latest_prompt(self._request.messages))
-        may_poll = self._earlier.count(last) < _MOST_POLLS and self._is_safe(
+        is_to_wait = re.search(_WISH_TO_WAIT, self._prompt)
+        may_poll = self._earlier.count(last) < _MOST_POLLS and self._only_looks(
             last.name, last.arguments
         )
         if not (is_to_wait and last.is_unfinished and may_poll):
@@ -15291,7 +15308,7 @@ class StepReview:
         """Object to giving up on an error that has a way round it."""
         name = failed.name
         is_first = [call.result for call in self._earlier].count(failed.result) == 1
-        may_call_again = is_first and self._is_safe(name, failed.arguments)
+        may_call_again = is_first and self._only_looks(name, failed.arguments)
         if failed.has_passing_fault:
             advice = f"That fault may have passed. Call {name} again."
             return Objection("retry", advice, wanted=[name]) if may_call_again else None
@@ -15325,7 +15342,7 @@ class StepReview:
             way_on = _untried(self._look_ups) or " Try another way, or tell the user."
             advice = f"Not run: this same call has failed with: {result}\n{way_on.strip()}"
             return Objection("repeat", advice, ruled_out)
-        if insists and self._needless_calls() < _MOST_NEEDLESS_CALLS:
+        if insists and self._needless_calls() < self._most_needless_calls():
             return None  # a die or a sensor may give something new
         way_on = _untried(self._missing) or " If you have all that was asked for, answer now."
         advice = f"Not run: you have made this call, and it gave: {result}\n{way_on.strip()}"
@@ -15339,6 +15356,12 @@ class StepReview:
             return None
         way_on = _untried(self._look_ups) or " Try another way, or tell the user."
         return Objection("dead_end", f"Not run: {name} keeps finding nothing.{way_on}", name)
+
+    def _most_needless_calls(self) -> int:
+        """Allow more where the prompt has a count, as in "go five steps"."""
+        told = KnownValues(self._prompt, [])
+        counts = (n for n in range(_MOST_POLLS) if told.holds(ArgumentValue("", n, "number", True)))
+        return max([_MOST_NEEDLESS_CALLS, *counts])
 
     def _needless_calls(self) -> int:
         """Count the calls that only gave the same again, other than polls and retries."""
@@ -15362,13 +15385,25 @@ class StepReview:
 
     def _gets_through(self, value: ArgumentValue, call: Json, insists: bool) -> bool:
         """Say whether a value that appears nowhere may be used. A made-up id is never acted on."""
-        creates = bool(re.search(_CREATING_TOOL, call["name"]))
+        creates = _has_verb(call["name"], _CREATING_VERBS)
         if value.kind == "number":
             return insists or self._known.can_derive(value)
         if value.kind == "path":  # a new file's name is the model's to choose
             return insists or creates
         is_harmless = creates or self._is_safe(call["name"], call["input"])
-        return insists and (is_harmless or self._known.can_derive(value))
+        # A word such as "primary", or a year as an answer, is no record's id.
+        is_record_id = re.search(ID_PARAMETER, value.parameter) and re.search(
+            r"[\d@]", str(value.value)
+        )
+        has_seen_images = any(images_of(message.content) for message in self._request.messages)
+        has_source = has_seen_images or self._known.can_derive(value)
+        return insists and (is_harmless or has_source or not is_record_id)
+
+    def _only_looks(self, name: str, arguments: Json) -> bool:
+        """Say whether a call may be urged on the model. A safe tool can still be one that acts."""
+        return self._is_safe(name, arguments) and not _has_verb(
+            name, _CREATING_VERBS + _CHANGING_VERBS
+        )
 
     def _is_safe(self, name: str, arguments: Json) -> bool:
         try:
@@ -15413,6 +15448,12 @@ def calls_of(reply: Reply) -> list[Json]:
 def _untried(leads: list[Lead]) -> str:
     named = [f"{x.tool} with {x.parameter} {x.value.text}" for x in leads[:_MOST_LEADS_NAMED]]
     return f" Not tried yet: {'; '.join(named)}." if named else ""
+
+
+def _has_verb(tool: str, verbs: str) -> bool:
+    """Say whether a tool is named after one of these verbs, perhaps behind its server's name."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool).lower().replace("-", "_").split("_")
+    return not set(verbs.split()).isdisjoint(words[:-1] or words)
 
 
 def _gist(call: Json) -> object:
@@ -15477,7 +15518,9 @@ class Guide:
         wanted: Sequence[str] = ()
         for _ in range(_MOST_OBJECTIONS + 1):
             shown = self._shown(request, aside)
-            reply = self._ask_model(self._constrained(shown, review, excluded, wanted))
+            asked = self._constrained(shown, review, excluded, wanted)
+            may_answer = not review.reason_to_go_on()
+            reply = self._ask_model(asked, is_shown=may_answer)
             objection = self._search(reply)
             if self._chose_to_answer(reply):
                 objection = review.objection_to_answering()
@@ -15486,6 +15529,8 @@ class Guide:
             objection = objection or review.objection_to(reply)
             if not objection:
                 kept = self._without_guesses(reply, review)
+                if not may_answer:
+                    self._scope.show("text", text_of(kept.content))
                 # Signed thinking holds only after the very messages that it was written for.
                 return kept._replace(origin="") if aside else kept
             self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
@@ -15526,10 +15571,11 @@ class Guide:
         constraints = Constraints(names, review.ends_reply)
         return shown._replace(tool_choice=choice, constraints=constraints)
 
-    def _ask_model(self, request: Request) -> Reply:
+    def _ask_model(self, request: Request, is_shown: bool = True) -> Reply:
         """Get a reply, and stream only the text that comes before any call markup."""
         scope = self._scope
         screen = MarkupScreen(request)
+        screen.is_closed = not is_shown  # an answer would be sent back, so nobody should read it
         scope.progress.screen = screen.passed
         try:
             reply = ask_model(request, scope)
@@ -21552,6 +21598,7 @@ def stop_warning(result: Result) -> str:
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
+_QUESTION_TOOLS = ("user_question", "user_confirmation")
 _MOST_CORRECTIONS = 2
 _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
@@ -21780,7 +21827,9 @@ class Run:
         if self._final and (has_grammar or self._final.reminders):
             return True
         # There each step is a choice, and a forced call would spoil a question that needs none.
-        if has_grammar and not self._scope.config.is_set("llm.require.first.tool.call"):
+        can_ask = any(spec.name in _QUESTION_TOOLS for spec in self._specs)
+        is_demanded = self._scope.config.is_set("llm.require.first.tool.call")
+        if has_grammar and not (can_ask or is_demanded):
             return False
         # Only the opening turn: forcing every turn would leave the loop no way to end.
         return self._task.force_first_call and self._is_opening and self._turns == 1
@@ -21807,7 +21856,9 @@ class Run:
         if self._final and self._final.has_returned:
             self._output = self._final.value
             self._text = self._final.text
-            return "end_turn"
+            is_steered = self._turns < self._max_iterations and self._join_steering()
+            self._final.has_returned = not is_steered
+            return None if is_steered else "end_turn"
         goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
         may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
         if goes_on or (may_reopen and self._join_steering()):
@@ -22384,6 +22435,8 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     conversation.definition = conversation.definition._replace(model=model)
     with contextlib.closing(conversation):
         result = fork.run(task)
+    if definition.final and result.stop_reason == "end_turn":
+        return result
     replies = [message for message in conversation.history.messages if message.role == "assistant"]
     said = "\n\n".join(reply.text for reply in replies if reply.text)
     return result._replace(text=said or result.text)

@@ -74,6 +74,24 @@ def test_calls_after_the_final_one_do_not_run():
     assert [event.meta["tool"] for event in events if event.kind == "tool_start"] == ["submit"]
 
 
+def test_a_parent_gets_the_value_and_not_the_words_before_it():
+    child, _ = reviewer(["Let me see.", SUBMIT], name="judge")
+    parent, model = scripted(
+        call("delegate_to_judge", task="Judge it."), "ok", tools_permissions_default="allow"
+    )
+    parent.with_sub_agent(child).run("Ask.")
+    assert results(model)[0]["content"] == '{"score": 3}'
+
+
+def test_steering_during_the_final_call_belongs_to_this_run():
+    def steered(request):
+        agent.steer("Be kinder.")
+        return SUBMIT
+
+    agent, _ = reviewer(steered, call("submit", score=4))
+    assert agent.run("Judge it.").output == Verdict(4)
+
+
 def test_map_gives_each_runs_value():
     agent, _ = reviewer(SUBMIT, SUBMIT)
     assert [result.output for result in agent.map(["a", "b"])] == [Verdict(3)] * 2

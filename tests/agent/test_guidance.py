@@ -141,12 +141,47 @@ def test_an_error_that_echoes_a_guess_does_not_make_it_known(desk):
         ("Refund 7% of 310, and 4 more.", call("refund", amount=25.7), 2),
         ("Close ticket 4410.", close("T-4410"), 1),
         ("Close the one after T-4409.", close("T-4410"), 2),
+        ("Close the usual one.", close("primary"), 2),
         ("Note that down.", call("write_note", path="notes/today.md"), 1),
     ],
 )
 def test_a_value_that_was_worked_out_gets_through(desk, prompt, made, tries):
     assert desk.run(prompt, *[made] * tries, "Done.").text == "Done."
     assert (len(desk.ran), len(desk.rules)) == (1, tries - 1)
+
+
+def test_a_final_tool_takes_an_answer_that_only_looks_like_an_id():
+    agent, _ = scripted(*[call("submit", answer="1969")] * 2, agent_guidance=True)
+    agent.with_final_tool(tool(lambda answer: answer, name="submit"))
+    agent.with_user(User("yes"))
+    assert agent.run("When did people first land on the Moon?").output == "1969"
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt"),
+    [("cancel_order", "Is order 1234 fine?"), ("get_order", "Never open order 1234.")],
+)
+def test_no_call_is_urged_that_acts_or_that_the_user_may_have_forbidden(name, prompt):
+    tools = [tool(lambda order_id: "done", name=name, safe=True)]
+    assert scripted("Fine.", tools=tools, agent_guidance=True)[0].run(prompt).text == "Fine."
+
+
+def test_a_failed_call_may_be_repeated_after_something_else_has_happened():
+    desk = Desk(ValueError("out of paper"), "printed")
+    assert desk.run("Print.", STATUS, FIND, STATUS, "Done.").text == "Done."
+    assert desk.ran == ["status", "printer", "status"]
+
+
+def test_an_action_is_repeated_as_often_as_the_prompt_counts():
+    desk = Desk(*["ok"] * 5)
+    assert desk.run("Do it five times.", *[STATUS] * 9, "Done.").text == "Done."
+    assert len(desk.ran) == 5
+
+
+def test_an_agent_that_can_ask_the_user_must_still_start_with_a_call():
+    model = Constrained([call("user_question", question="Name?"), ANSWER, "Hello."])
+    Agent(model=model).with_user_io_tools().with_user(User("Kim")).act()
+    assert "answer" not in model.requests[0].constraints.tools
 
 
 def test_a_choice_that_the_schema_offers_needs_no_source():
@@ -178,7 +213,7 @@ def test_a_failed_call_is_not_run_again(desk):
 def test_a_passing_fault_is_tried_again_even_if_the_model_gives_up():
     desk = Desk(TimeoutError("timed out"), TimeoutError("timed out"), "fine")
     assert desk.run("Status?", STATUS, "It failed.", STATUS, STATUS, "Fine.").text == "Fine."
-    assert (len(desk.ran), desk.rules) == (3, ["retry"])
+    assert (len(desk.ran), desk.rules, desk.streamed) == (3, ["retry"], "Fine.")
 
 
 def test_polling_goes_on_while_the_work_is_unfinished():
@@ -293,7 +328,7 @@ def test_under_a_grammar_a_typed_answer_is_the_choices_arguments(desk):
 def test_a_question_far_from_every_tool_is_asked_without_them_unless_the_model_calls(desk):
     assert desk.run("Who painted Guernica?", "I", "Picasso.", model=Constrained).text == "Picasso."
     assert (desk.model.requests[1].tools, desk.streamed) == ([], "Picasso.")
-    desk.run("Drucker kaputt?", "<", FIND, ANSWER, "Ja.", model=Constrained)
+    desk.run("Ist der Drucker kaputt?", "<", FIND, ANSWER, "Ja.", model=Constrained)
     assert desk.ran == ["printer"]
 
 

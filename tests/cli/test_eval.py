@@ -89,6 +89,11 @@ def test_each_kind_of_expectation(evaluate):
     assert problems(done) == [[problem] if problem else [] for _, problem in EXPECTATIONS]
 
 
+def test_a_call_that_was_denied_does_not_count_as_made(evaluate):
+    done = evaluate([{"prompt": "add", "calls": "add"}], "--json", "-Dtools.permissions.add=deny")
+    assert problems(done) == [["its call to add was denied"]]
+
+
 def test_the_table_the_failures_and_the_threshold(evaluate):
     cases = [HELLO, {"id": "sum", "prompt": "add", "contains": "3"}]
     done = evaluate(cases, "--runs", "2")

@@ -119,7 +119,7 @@ def _texts(fields: Json, name: str) -> list[str]:
 def _pattern(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f'"matches" is no regular expression: {error}') from None
 
 

@@ -10,13 +10,17 @@ from zsmith import (
     NOBODY,
     Agent,
     CancelToken,
+    Config,
     ConfigError,
     Event,
     Json,
     Result,
     Usage,
+    ZsmithError,
+    choose_model,
     conversation_of,
     failed_result,
+    open_model,
     run_in_a_fork,
 )
 
@@ -43,9 +47,13 @@ class Variant:
             self._shared[case.agent] = agent
 
     def model_of(self, case: Case) -> str:
-        """Name the model of a prepared case, unless that is known only once it runs."""
+        """Name the model of a prepared case. For an agent not yet made, it is the settings' own."""
         if isinstance(case.agent, Agent):
             return conversation_of(self._shared[case.agent]).open_model().name
+        with contextlib.suppress(ZsmithError):  # the function may name a model itself
+            config = Config(given=self.settings)
+            with contextlib.closing(open_model(choose_model(config), config)) as model:
+                return model.name
         return ""
 
     @contextlib.contextmanager
@@ -91,7 +99,8 @@ class RunTrace:
             call = {"tool": meta["tool"], "arguments": event.content["arguments"], "result": ""}
             self.calls[event.run_id, meta["tool_use_id"]] = call
         elif event.kind == "tool_end":
-            self.calls[event.run_id, meta["tool_use_id"]]["result"] = event.text
+            call = self.calls[event.run_id, meta["tool_use_id"]]
+            call.update(result=event.text, outcome=meta["outcome"])
         elif event.kind == "run_start" and not event.depth:
             self.model = meta["model"]
         elif event.kind == "run_end" and not event.depth:

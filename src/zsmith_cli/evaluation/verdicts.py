@@ -42,9 +42,12 @@ def _answer_problems(case: Case, result: Result) -> Iterator[str]:
 
 def _call_problems(case: Case, calls: list[Json]) -> Iterator[str]:
     for pattern in case.calls:
-        if not any(_is_call(call, pattern) for call in calls):
+        made = [call for call in calls if _is_call(call, pattern)]
+        if not made:
             arguments = f" with {shown(pattern.arguments)}" if pattern.arguments else ""
             yield f"it did not call {pattern.tool}{arguments}"
+        elif all(call.get("outcome") == "denied" for call in made):
+            yield f"its call to {pattern.tool} was denied"
     for call in calls:
         if any(_is_call(call, pattern) for pattern in case.no_calls):
             yield f"it called {call['tool']} with {shown(call['arguments'])}"

@@ -32,7 +32,8 @@ def file_samples(text: str, folder: str, config: Config) -> str:
         with contextlib.suppress(OSError, ValueError):  # most words that have a dot are no file
             path = path_inside(folder, name)
             is_hidden = reading_policy(config).access_to(path) == "hide"
-            is_dotfile = os.path.basename(path).startswith(".")  # such as .env
+            parts = os.path.relpath(path, os.path.realpath(folder)).split(os.sep)
+            is_dotfile = any(part.startswith(".") for part in parts)  # such as .env
             if not (is_hidden or is_dotfile):
                 samples.setdefault(path, f"{name}:\n{_first_lines(path)}")
         if len(samples) == MOST_FILES:

@@ -35,6 +35,7 @@ from .task import Result, Task
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
+_QUESTION_TOOLS = ("user_question", "user_confirmation")
 _MOST_CORRECTIONS = 2
 _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
@@ -263,7 +264,9 @@ class Run:
         if self._final and (has_grammar or self._final.reminders):
             return True
         # There each step is a choice, and a forced call would spoil a question that needs none.
-        if has_grammar and not self._scope.config.is_set("llm.require.first.tool.call"):
+        can_ask = any(spec.name in _QUESTION_TOOLS for spec in self._specs)
+        is_demanded = self._scope.config.is_set("llm.require.first.tool.call")
+        if has_grammar and not (can_ask or is_demanded):
             return False
         # Only the opening turn: forcing every turn would leave the loop no way to end.
         return self._task.force_first_call and self._is_opening and self._turns == 1
@@ -290,7 +293,9 @@ class Run:
         if self._final and self._final.has_returned:
             self._output = self._final.value
             self._text = self._final.text
-            return "end_turn"
+            is_steered = self._turns < self._max_iterations and self._join_steering()
+            self._final.has_returned = not is_steered
+            return None if is_steered else "end_turn"
         goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
         may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
         if goes_on or (may_reopen and self._join_steering()):

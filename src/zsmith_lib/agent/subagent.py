@@ -148,6 +148,8 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     conversation.definition = conversation.definition._replace(model=model)
     with contextlib.closing(conversation):
         result = fork.run(task)
+    if definition.final and result.stop_reason == "end_turn":
+        return result
     replies = [message for message in conversation.history.messages if message.role == "assistant"]
     said = "\n\n".join(reply.text for reply in replies if reply.text)
     return result._replace(text=said or result.text)

@@ -120,7 +120,7 @@ def _numbers_in(text: str) -> Iterator[float]:
         number = float(digits.replace(",", ""))
         yield number
         yield number * _NUMBER_SCALES.get(scale, 1)
-    for whole, fraction in re.findall(r"(\d+),(\d+)", text):  # with a decimal comma
+    for whole, fraction in re.findall(r"(?<!\d)(\d+),(\d+)", text):  # with a decimal comma
         yield float(f"{whole}.{fraction}")
 
 

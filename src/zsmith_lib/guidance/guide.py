@@ -68,7 +68,9 @@ class Guide:
         wanted: Sequence[str] = ()
         for _ in range(_MOST_OBJECTIONS + 1):
             shown = self._shown(request, aside)
-            reply = self._ask_model(self._constrained(shown, review, excluded, wanted))
+            asked = self._constrained(shown, review, excluded, wanted)
+            may_answer = not review.reason_to_go_on()
+            reply = self._ask_model(asked, is_shown=may_answer)
             objection = self._search(reply)
             if self._chose_to_answer(reply):
                 objection = review.objection_to_answering()
@@ -77,6 +79,8 @@ class Guide:
             objection = objection or review.objection_to(reply)
             if not objection:
                 kept = self._without_guesses(reply, review)
+                if not may_answer:
+                    self._scope.show("text", text_of(kept.content))
                 # Signed thinking holds only after the very messages that it was written for.
                 return kept._replace(origin="") if aside else kept
             self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
@@ -117,10 +121,11 @@ class Guide:
         constraints = Constraints(names, review.ends_reply)
         return shown._replace(tool_choice=choice, constraints=constraints)
 
-    def _ask_model(self, request: Request) -> Reply:
+    def _ask_model(self, request: Request, is_shown: bool = True) -> Reply:
         """Get a reply, and stream only the text that comes before any call markup."""
         scope = self._scope
         screen = MarkupScreen(request)
+        screen.is_closed = not is_shown  # an answer would be sent back, so nobody should read it
         scope.progress.screen = screen.passed
         try:
             reply = ask_model(request, scope)

@@ -16,7 +16,8 @@ from ..core.model import Request
 from .grounding import ID_LIKE, ID_PARAMETER
 from .shortlist import word_stems
 
-_TOKEN_AND_SIGN = r"""([\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
+# A token is a word, or a JSON text of a few words, such as a title.
+_TOKEN_AND_SIGN = r"""((?<=: ")[^"\\]{1,80}(?=")|[\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
 _VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid"}
 _FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
 _NO_VALUES = ("null", "None", "true", "false")

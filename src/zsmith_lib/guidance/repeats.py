@@ -59,7 +59,8 @@ def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
         for result in message.blocks("tool_result"):
             call = calls[result["tool_use_id"]]
             text = text_of(result["content"])
-            has_failed = result["is_error"] or bool(re.match(r'(?i)\W*error"?:', text))
+            says_error = len(text) <= _LONGEST_STATUS and re.match(r'(?i)\W*error"?:', text)
+            has_failed = result["is_error"] or bool(says_error)
             earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
         if message.role == "user" and message.text:
             earlier = []
@@ -71,14 +72,14 @@ def fruitless_repeats(
 ) -> list[EarlierCall]:
     """List the earlier runs of this very call that gave its latest result, with no news since.
 
-    News is a new success of a call that is not safe, which may have changed what this one gives.
+    News is a success that had not been seen before. Any may have mended what failed, but only a
+    call that is not safe can have changed a good result.
     """
     repeats: list[EarlierCall] = []
     for index, other in enumerate(earlier):
         if (other.name, other.arguments) == (call["name"], call["input"]):
             repeats = [*repeats, other] if other in repeats else [other]
-        elif repeats and not (
-            other.has_failed or other in earlier[:index] or is_safe(other.name, other.arguments)
-        ):
-            repeats = []
+        elif repeats and not other.has_failed and other not in earlier[:index]:
+            is_news = repeats[-1].has_failed or not is_safe(other.name, other.arguments)
+            repeats = [] if is_news else repeats
     return repeats

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from ..base.jsondata import Json, dump_json
 from ..base.records import Record
 from ..base.text import one_line
-from ..core.messages import text_of
+from ..core.messages import images_of, text_of
 from ..core.model import Reply, Request
 from ..core.tool import Tool
-from .grounding import ArgumentValue, KnownValues, argument_values
+from .grounding import ID_PARAMETER, ArgumentValue, KnownValues, argument_values
 from .leads import Lead, Leads, latest_prompt
 from .markup import call_markup_start, tool_in_markup
 from .repeats import EarlierCall, calls_since_the_prompt, fruitless_repeats
@@ -24,7 +24,12 @@ _MOST_SECOND_TRIES = 4  # in one run, after the model has given up
 _MOST_LEADS_NAMED = 3
 _LONGEST_QUOTE = 200
 _WISH_TO_WAIT = r"(?i)\b(wait|until|poll)\b"
-_CREATING_TOOL = r"(?i)(^|_)(create|new|add|register|save|store|put|set|write|make)"
+_PROHIBITION = r"(?i)\b(do not|don.t|never|without)\b"
+_CREATING_VERBS = "create new add register save store put set write make "
+_CHANGING_VERBS = (
+    "cancel delete remove drop clear reset update edit change move rename close stop start run "
+    "send post submit publish pay refund buy book"
+)
 
 
 class Objection(Record):
@@ -42,15 +47,18 @@ class StepReview:
     def __init__(self, request: Request, tools: Mapping[str, Tool]) -> None:
         self._request = request
         self._tools = tools
-        self._known = KnownValues(request.system, request.messages)
+        described = dump_json([spec.description for spec in request.tools])
+        self._known = KnownValues(f"{request.system}\n{described}", request.messages)
         self._earlier = calls_since_the_prompt(request.messages)
         self._leads = Leads(request)
         self._look_ups = [
             lead
             for lead in self._leads.untried()
-            if self._is_safe(lead.tool, {lead.parameter: lead.value.text})
+            if self._only_looks(lead.tool, {lead.parameter: lead.value.text})
         ]
-        self._missing = list(filter(self._leads.is_asked_for, self._look_ups))
+        self._prompt = latest_prompt(request.messages)
+        asked_for = filter(self._leads.is_asked_for, self._look_ups)
+        self._missing = [] if re.search(_PROHIBITION, self._prompt) else list(asked_for)
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -82,12 +90,16 @@ class StepReview:
 
     def objection_to_answering(self) -> Objection | None:
         """Ask for one more call, if the model ends too early. It is asked once in a step."""
+        objection = self.reason_to_go_on()
+        self._has_asked_to_go_on = True
+        return objection
+
+    def reason_to_go_on(self) -> Objection | None:
         failures = sum(call.has_failed for call in self._earlier)
         was_refused = any(call.was_refused for call in self._earlier)
         may_call = self._request.tool_choice != "none" and failures <= _MOST_SECOND_TRIES
         if self._has_asked_to_go_on or was_refused or not may_call:
             return None
-        self._has_asked_to_go_on = True
         if not self._earlier:
             return self._missing_look_up()
         last = self._earlier[-1]
@@ -97,8 +109,8 @@ class StepReview:
 
     def _next_poll(self, last: EarlierCall) -> Objection | None:
         """Object to a promise to wait, which an answer cannot keep."""
-        is_to_wait = re.search(_WISH_TO_WAIT, latest_prompt(self._request.messages))
-        may_poll = self._earlier.count(last) < _MOST_POLLS and self._is_safe(
+        is_to_wait = re.search(_WISH_TO_WAIT, self._prompt)
+        may_poll = self._earlier.count(last) < _MOST_POLLS and self._only_looks(
             last.name, last.arguments
         )
         if not (is_to_wait and last.is_unfinished and may_poll):
@@ -111,7 +123,7 @@ class StepReview:
         """Object to giving up on an error that has a way round it."""
         name = failed.name
         is_first = [call.result for call in self._earlier].count(failed.result) == 1
-        may_call_again = is_first and self._is_safe(name, failed.arguments)
+        may_call_again = is_first and self._only_looks(name, failed.arguments)
         if failed.has_passing_fault:
             advice = f"That fault may have passed. Call {name} again."
             return Objection("retry", advice, wanted=[name]) if may_call_again else None
@@ -145,7 +157,7 @@ class StepReview:
             way_on = _untried(self._look_ups) or " Try another way, or tell the user."
             advice = f"Not run: this same call has failed with: {result}\n{way_on.strip()}"
             return Objection("repeat", advice, ruled_out)
-        if insists and self._needless_calls() < _MOST_NEEDLESS_CALLS:
+        if insists and self._needless_calls() < self._most_needless_calls():
             return None  # a die or a sensor may give something new
         way_on = _untried(self._missing) or " If you have all that was asked for, answer now."
         advice = f"Not run: you have made this call, and it gave: {result}\n{way_on.strip()}"
@@ -159,6 +171,12 @@ class StepReview:
             return None
         way_on = _untried(self._look_ups) or " Try another way, or tell the user."
         return Objection("dead_end", f"Not run: {name} keeps finding nothing.{way_on}", name)
+
+    def _most_needless_calls(self) -> int:
+        """Allow more where the prompt has a count, as in "go five steps"."""
+        told = KnownValues(self._prompt, [])
+        counts = (n for n in range(_MOST_POLLS) if told.holds(ArgumentValue("", n, "number", True)))
+        return max([_MOST_NEEDLESS_CALLS, *counts])
 
     def _needless_calls(self) -> int:
         """Count the calls that only gave the same again, other than polls and retries."""
@@ -182,13 +200,25 @@ class StepReview:
 
     def _gets_through(self, value: ArgumentValue, call: Json, insists: bool) -> bool:
         """Say whether a value that appears nowhere may be used. A made-up id is never acted on."""
-        creates = bool(re.search(_CREATING_TOOL, call["name"]))
+        creates = _has_verb(call["name"], _CREATING_VERBS)
         if value.kind == "number":
             return insists or self._known.can_derive(value)
         if value.kind == "path":  # a new file's name is the model's to choose
             return insists or creates
         is_harmless = creates or self._is_safe(call["name"], call["input"])
-        return insists and (is_harmless or self._known.can_derive(value))
+        # A word such as "primary", or a year as an answer, is no record's id.
+        is_record_id = re.search(ID_PARAMETER, value.parameter) and re.search(
+            r"[\d@]", str(value.value)
+        )
+        has_seen_images = any(images_of(message.content) for message in self._request.messages)
+        has_source = has_seen_images or self._known.can_derive(value)
+        return insists and (is_harmless or has_source or not is_record_id)
+
+    def _only_looks(self, name: str, arguments: Json) -> bool:
+        """Say whether a call may be urged on the model. A safe tool can still be one that acts."""
+        return self._is_safe(name, arguments) and not _has_verb(
+            name, _CREATING_VERBS + _CHANGING_VERBS
+        )
 
     def _is_safe(self, name: str, arguments: Json) -> bool:
         try:
@@ -233,6 +263,12 @@ def calls_of(reply: Reply) -> list[Json]:
 def _untried(leads: list[Lead]) -> str:
     named = [f"{x.tool} with {x.parameter} {x.value.text}" for x in leads[:_MOST_LEADS_NAMED]]
     return f" Not tried yet: {'; '.join(named)}." if named else ""
+
+
+def _has_verb(tool: str, verbs: str) -> bool:
+    """Say whether a tool is named after one of these verbs, perhaps behind its server's name."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool).lower().replace("-", "_").split("_")
+    return not set(verbs.split()).isdisjoint(words[:-1] or words)
 
 
 def _gist(call: Json) -> object:

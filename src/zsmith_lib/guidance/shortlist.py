@@ -84,10 +84,13 @@ class ToolShortlist:
 
 
 def touches_a_tool(prompt: str, request: Request) -> bool:
-    """Say whether a prompt has a digit, or shares a telling word with the tools or the brief."""
+    """Say whether a prompt may be about a tool: it has a digit, or a word of theirs or the brief's.
+
+    A prompt of a word or two, such as "go", leaves the task to the system prompt.
+    """
     terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
-    shared = terms.intersection(word_stems(prompt))
-    return any(len(stem) > 3 for stem in shared) or any(map(str.isdigit, prompt))
+    shares_a_word = any(len(stem) > 3 for stem in terms.intersection(word_stems(prompt)))
+    return shares_a_word or len(prompt.split()) < 3 or any(map(str.isdigit, prompt))
 
 
 def _tool_terms(spec: ToolSpec) -> dict[str, int]:

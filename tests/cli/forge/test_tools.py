@@ -36,11 +36,11 @@ def test_the_coder_sees_the_first_lines_of_named_files_and_of_no_others(cast, wo
         work / "data/my sales.csv", ("city;sum\r\n" + "Köln;1\r\n" * 4 + "SIXTH").encode("utf-16")
     )
     write(work / "rates.tsv", "from\tto")
-    for name in "other.csv", ".keys.env", "private/pay.csv", "../outside.csv":
+    for name in "other.csv", ".keys.env", ".keys/a.txt", "private/pay.csv", "../outside.csv":
         write(work / name, "SECRET")
     write(work / "photo.jpg", b"\0\1\2SECRET\0\0\0\0\xff")
     (work / "link.csv").symlink_to("../outside.csv")
-    unseen = ".keys.env private/pay.csv ../outside.csv link.csv photo.jpg absent.csv"
+    unseen = ".keys.env .keys/a.txt private/pay.csv ../outside.csv link.csv photo.jpg absent.csv"
     request = f"{unseen}: total 'data/my sales.csv' by rates.tsv."
     cast.forge(request, "-Dconfine.hidden=private", router=[CREATE, RUN], coder=[draft(UPPER)])
     (prompt,) = cast.prompts["coder"]
