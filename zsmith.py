@@ -15209,6 +15209,7 @@ _MOST_SECOND_TRIES = 4  # in one run, after the model has given up
 _MOST_LEADS_NAMED = 3
 _LONGEST_QUOTE = 200
 _WISH_TO_WAIT = r"(?i)\b(wait|until|poll)\b"
+_SEQUENCE = r"(?i)\b(then|afterwards|after that|result)\b"
 _PROHIBITION = r"(?i)\b(do not|don.t|never|without)\b"
 _CREATING_VERBS = "create new add register save store put set write make "
 _CHANGING_VERBS = (
@@ -15431,6 +15432,10 @@ class StepReview:
         follows_another_tool = any(other["name"] != name for other in before)
         if follows_another_tool and not self._is_safe(name, call["input"]):
             return True
+        # In "do this, then that", a number used again mostly stands in for a result.
+        is_sequence = re.search(_SEQUENCE, self._prompt)
+        if is_sequence and any(_numbers_of(call) & _numbers_of(other) for other in before):
+            return True
         # Where the first call to this tool has chosen a value freely, its like may do so too.
         first = next((other for other in before if other["name"] == name), None)
         free = self._unknown_parameters(first) if first else set()
@@ -15454,6 +15459,10 @@ def _has_verb(tool: str, verbs: str) -> bool:
     """Say whether a tool is named after one of these verbs, perhaps behind its server's name."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool).lower().replace("-", "_").split("_")
     return not set(verbs.split()).isdisjoint(words[:-1] or words)
+
+
+def _numbers_of(call: Json) -> set[object]:
+    return {value.value for value in argument_values(call["input"], {}) if value.kind == "number"}
 
 
 def _gist(call: Json) -> object:

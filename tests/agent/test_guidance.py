@@ -205,6 +205,14 @@ def test_a_reply_ends_before_a_call_that_guesses_at_a_result(desk, guess):
     assert (desk.ran, desk.rules) == (["printer"], ["guess"])
 
 
+@pytest.mark.parametrize(("joint", "together"), [("then", 1), ("and", 2)])
+def test_in_a_sequence_a_number_used_again_is_a_guess(joint, together):
+    calls = [call("calculator", operation=name, a=31, b=7) for name in ("multiply", "add")]
+    agent, model = scripted(calls, "ok", tools=[zsmith.Tools.CALCULATOR], agent_guidance=True)
+    agent.run(f"Multiply 31 by 7 {joint} add 7.")
+    assert len(results(model)) == together
+
+
 def test_a_failed_call_is_not_run_again(desk):
     desk.run("Show T-9000.", get("T-9000"), get("T-9000"), "There is none.")
     assert (desk.ran, desk.rules) == (["T-9000"], ["repeat"])

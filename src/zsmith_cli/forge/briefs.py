@@ -42,9 +42,22 @@ it opens a window. The user is asked about both.
 - When you change a tool, give all of its code. Its test must still pass, so new arguments are \
 optional and come last."""
 
+# A small model tries to use every folder and rule that it is told of.
+SHORT_CODER = """\
+You write one short Python {version} script, with the standard library and no comments.
+- Take each input by position, as sys.argv[1] and so on, and name each in `args`. Use no options.
+- Open a file by the very path that is passed.
+- Use plain loops, with one statement on a line. Print the result as plain text.
+- Set `network` only if it must connect to something, and `display` only if it opens a window."""
+
 TESTER = """\
 You give one harmless, realistic call that shows whether a tool runs: its `args` in order, one \
 text each. If it reads files, make up small ones in `files`, and pass their names."""
+
+# Asked to make up a file, a small model may never come to its end.
+TESTER_WITH_FILES = """\
+You give one harmless, realistic call that shows whether a tool runs: its `args` in order, one \
+text each. Where it takes a file, pass the name of one that is shown."""
 
 ASSISTANT = """\
 You answer the goal for the user, briefly. Rest on the inputs and search results, name their \
@@ -89,11 +102,11 @@ class SampleFile(TypedDict):
     content: str
 
 
-class _Trial(TypedDict):
+class BareTrial(TypedDict):
     args: list[str]
 
 
-class Trial(_Trial, total=False):
+class Trial(BareTrial, total=False):
     files: list[SampleFile]
 
 

@@ -17,6 +17,7 @@ from zsmith import (
     choose_model,
     conversation_of,
     current_scope,
+    is_guided,
     open_model,
     permission_for,
     stop_warning,
@@ -52,6 +53,9 @@ class Roles(Agent):
                 config = self.config.overridden("model", spec)
                 self._models[spec] = open_model(choose_model(config), config)
             return self._models[spec]
+
+    def is_small(self, role: str) -> bool:
+        return is_guided(self.model_of(role), self.config)
 
     def agent_for(self, role: str, brief: str) -> Agent:
         return self.fork().with_model(self.model_of(role)).with_system_prompt(brief)

@@ -17,7 +17,7 @@ from zsmith import (
     text_digest,
 )
 
-from .briefs import CODER, TESTER, Draft, Trial, sections
+from .briefs import CODER, SHORT_CODER, TESTER, TESTER_WITH_FILES, BareTrial, Draft, Trial, sections
 from .calls import TrialTool, call_tool
 from .roles import Roles
 
@@ -52,21 +52,27 @@ class Smithy:
         name: str,
         old: ForgedScript | None,
         order: str,
+        samples: str,
         report: Callable[[str], None],
         on_failure: Callable[[ToolError], None],
     ) -> None:
-        """Draft, test and repair until it passes, or until `on_failure` raises."""
+        """Draft, test and repair until it passes, or until `on_failure` raises.
+
+        `order` is what the coder is told, and `samples` show the files that the request names.
+        """
         draft = old
         problem = ""
         while True:
             activity = "repairing" if problem else "writing"
             report(f"{activity} {name}.py")
+            if self._roles.is_small("coder"):  # shown its own faulty draft, it copies that
+                draft = old
             draft = self._drafted(name, draft, order, problem)
             try:
                 _check_code(draft)
                 if not self._skips_tests:
                     report(f"testing {name}.py")
-                    self._test(draft, problem)
+                    self._test(draft, samples, problem)
                 break
             except Denied:
                 raise
@@ -89,7 +95,8 @@ class Smithy:
         test = str(kept.get("test") or "")
         prompt = sections(tool=f"{name}.py", current_version=current, its_test=test)
         prompt += f"\n\n{order}\n\n{sections(what_went_wrong_with_this_version=problem)}"
-        brief = CODER.format(version="{}.{}".format(*sys.version_info))
+        template = SHORT_CODER if self._roles.is_small("coder") else CODER
+        brief = template.format(version="{}.{}".format(*sys.version_info))
         fields = self._roles.ask("coder", brief, prompt.strip(), Draft)
         code = re.sub(FENCED_CODE, r"\1", fields.pop("code"))
         meta = {**kept, "network": False, "display": False, **fields}
@@ -97,11 +104,19 @@ class Smithy:
             meta.pop("test", None)  # it no longer fits, and would hold up every later edit
         return ForgedScript(name, code.strip("\n") + "\n", meta)
 
-    def _test(self, draft: ForgedScript, problem: str) -> None:
+    def _test(self, draft: ForgedScript, samples: str, problem: str) -> None:
         """Run a draft's test, which the tester writes if it has none. Raises ToolError."""
         if not _is_test(draft.meta.get("test")):
-            prompt = sections(tool=draft.usage, code=draft.code, what_went_wrong_before=problem)
-            trial = self._roles.ask("tester", TESTER, prompt, Trial)
+            prompt = sections(
+                tool=draft.usage,
+                code=draft.code,
+                first_lines_of_its_files=samples,
+                what_went_wrong_before=problem,
+            )
+            if samples and self._roles.is_small("tester"):
+                trial = self._roles.ask("tester", TESTER_WITH_FILES, prompt, BareTrial)
+            else:
+                trial = self._roles.ask("tester", TESTER, prompt, Trial)
             draft.meta["test"] = _test_from(trial)
         test = draft.meta["test"]
         trial_tool = TrialTool(self._toolbox.folder, draft, test.get("files", {}))

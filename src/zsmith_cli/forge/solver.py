@@ -257,17 +257,16 @@ class Solver:
             if placeholder != FOLDER
         ]
         named = "\n".join([self._step.goal, *self._values.values(), self._job.request])
+        samples = file_samples(named, self._job.toolbox.folder, self._job.roles.config)
         order = sections(
             search_results="\n\n".join(self._searches),
-            first_lines_of_its_files=file_samples(
-                named, self._job.toolbox.folder, self._job.roles.config
-            ),
+            first_lines_of_its_files=samples,
             first_use="\n".join([self._step.goal, *inputs]),
             last_failure=self._crash,
             task=purpose or self._step.goal,
         )
         crash = self._crash
-        self._job.smithy.forge(name, old, order, self._report, self._failed)
+        self._job.smithy.forge(name, old, order, samples, self._report, self._failed)
         self._crash = crash  # the failures of its drafts are repaired now
         deed = "Changed" if old else "Forged"
         self._job.progress.note(f"{deed} tools/{name}.py")

@@ -13,14 +13,13 @@ from zsmith import (
     OutputError,
     QuotaError,
     elide,
-    is_guided,
 )
 
 from .briefs import SUPERVISOR, Plan, numbered_plan_type, sections
 from .roles import answer_of
 from .shelf import Stored, stored_workflows
 from .solver import Job, Outcome, listing
-from .workflow import BadPlan, Workflow, step_from
+from .workflow import BadPlan, Step, Workflow, step_from
 
 OFFERED_WORKFLOWS = 3
 MOST_TRIES = 3
@@ -51,7 +50,11 @@ def planned(job: Job) -> Assignment | None:
     def read(plan: Json) -> Assignment | None:
         if plan["type"] == "workflow" and plan.get("steps"):  # small models leave them out
             steps = list(map(step_from, plan["steps"]))
-            return Assignment(Workflow(job.request, steps, _parameters(plan)).checked())
+            workflow = Workflow(job.request, steps, _parameters(plan)).checked()
+            if job.roles.is_small("supervisor") and _is_a_straight_line(workflow.steps):
+                # It makes a step of each line of one program, and each step costs it minutes.
+                workflow = Workflow(job.request, [Step("s1", job.request)], {})
+            return Assignment(workflow)
         if plan["type"] == "reuse" and plan.get("workflow") in offered:
             source = offered[plan["workflow"]]
             return Assignment(with_parameters(source.workflow, _parameters(plan)), source)
@@ -118,8 +121,7 @@ def _consult(
     If no plan can be had, tell the user why and the `fallback`, and return None.
     """
     supervisor = job.roles.agent_for("supervisor", SUPERVISOR)
-    is_small = is_guided(job.roles.model_of("supervisor"), job.roles.config)
-    form = numbered_plan_type(workflows) if is_small else Plan
+    form = numbered_plan_type(workflows) if job.roles.is_small("supervisor") else Plan
     for attempt in range(MOST_TRIES):
         job.progress.note(f"Planning again. {prompt}" if attempt else "Planning")
         try:
@@ -133,6 +135,11 @@ def _consult(
             break
     job.progress.note(f"{prompt} {fallback}")
     return None
+
+
+def _is_a_straight_line(steps: list[Step]) -> bool:
+    """Say whether there are several steps, and each waits for the one before."""
+    return len(steps) > 1 and all(a.id in b.depends_on for a, b in zip(steps, steps[1:]))
 
 
 def _parameters(plan: Json) -> dict[str, str]:

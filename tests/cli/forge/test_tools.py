@@ -66,6 +66,20 @@ def test_a_small_models_plan_is_held_to_valid_ids(cast, work):
     assert "dependsOn" in cast.prompts["supervisor"][1]
 
 
+def test_a_small_models_straight_plan_is_one_step_tested_on_the_named_file(cast, work):
+    write(work / "a.txt", "hello")
+    scripts = {
+        "supervisor": [plan(("s1", "Read"), ("s2", "Shout", "s1"))],
+        "router": [CREATE, decide("execute", "upper.py", "a.txt")],
+        "coder": [draft("import sys\nprint(open(sys.argv[1]).read().upper())")],
+        "tester": [{"args": ["a.txt"]}],
+    }
+    assert cast.forge("Shout a.txt", "-Dagent.guidance=true", **scripts).stdout == "HELLO\n"
+    assert (
+        "a.txt:\nhello" in cast.prompts["tester"][0] and '"files"' not in cast.prompts["tester"][0]
+    )
+
+
 def test_only_what_compiles_and_passes_enters_the_cache(cast, work):
     drafts = [draft("def ("), draft(CRASH), draft(UPPER)]
     assert cast.forge("go", router=[CREATE, RUN], coder=drafts).stdout == "HI\n"
