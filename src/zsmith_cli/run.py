@@ -17,7 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_tools_option(parser)
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
     parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
-    parser.add_argument("--batch", metavar="IN.jsonl", help="run each line's prompt by itself")
+    about = "run each prompt in it by itself: JSON Lines, a JSON array, CSV or lines; - is stdin"
+    parser.add_argument("--batch", metavar="FILE", help=about)
     parser.add_argument("--out", metavar="OUT.jsonl", help="its results; it goes on from those")
     add_settings_option(parser)
 

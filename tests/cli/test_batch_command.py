@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from support import command, write
+from support.replies import reply
+from support.server import Response
+
+
+@pytest.fixture
+def batch(chat, work):
+    """Runs a batch on a model that says each conversation back, and returns it with the rows."""
+    chat.check_types = False
+
+    def say_back(request):
+        return reply(chat.wire, "|".join(each["content"] for each in request.json["messages"]))
+
+    chat.answer = say_back
+
+    def run(name, content, *more):
+        piped = content if name == "-" else ""
+        if not piped:
+            write(work / name, content)
+        options = "--batch", name, "--out", "out.jsonl", "--system", "S", *more
+        done = command("run", *options, input=piped, env=chat.environment())
+        out = work / "out.jsonl"
+        return done, list(map(json.loads, out.read_text().splitlines())) if out.exists() else []
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("in.jsonl", '"a, b"\n{"prompt": "ü"}'),
+        ("in.txt", '"a, b"\n"ü"'),
+        ("in.json", '[\n  "a, b",\n  {"prompt": "ü"}\n]'),
+        ("in.txt", "a, b\r\n\r\nü\r\n"),
+        ("in.csv", '"prompt"\n"a, b"\n"ü"\n'),
+        ("in.csv", "\ufeffid;Prompt;\r\n1;a, b;\r\n;;\r\n2;ü;\r\n"),
+        ("in.tsv", "prompt\tid\na, b\t1\nü\t2".encode("utf-16")),
+        ("-", 'id,prompt\n1,"a, b"\n2,ü'),
+        ("-", '["a, b", "ü"]'),
+        ("-", "a, b\nü\n"),
+    ],
+)
+def test_what_people_have_is_read(batch, name, content):
+    done, rows = batch(name, content)
+    assert (done.returncode, [row["text"] for row in rows]) == (0, ["S|a, b", "S|ü"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("in.csv", "question\nWhy?", 'name the columns, one "prompt"'),
+        ("in.csv", "prompt\na, b", "Line 2 has a cell under no heading"),
+        ("in.csv", 'prompt\nfine\n"open\nmore', "Line 3 has a quote"),
+        ("in.jsonl", '{"custom_id": 1, "body": {}}', "It has: custom_id, body"),
+        ("in.json", '[\n"a",\n"b" "c"]', "Line 3 is not JSON"),
+        ("in.xlsx", b"PK\3\4\0\0\0\0\xff", "is not text"),
+        ("in.txt", "\n", "no prompts"),
+    ],
+)
+def test_what_cannot_be_read_is_named_and_nothing_runs(batch, chat, name, content, cause):
+    done, _ = batch(name, content)
+    assert (done.returncode, chat.requests) == (1, []) and cause in done.stderr
+
+
+def test_other_fields_go_through_and_system_is_used(batch):
+    _, (row,) = batch("in.csv", 'custom_id,system,text,prompt\n007,Be brief,t,"two\nlines"')
+    assert (
+        row.items()
+        >= {"custom_id": "007", "input_text": "t", "text": "Be brief|two\nlines"}.items()
+    )
+
+
+def test_after_an_edit_only_new_prompts_run_and_no_result_is_lost(batch, chat, work):
+    batch("in.txt", "one\ntwu\nthree")
+    _, rows = batch("in.txt", "zero\none\ntwo\nthree")
+    assert [(row["line"], row["text"][2:]) for row in rows] == list(
+        enumerate(["zero", "one", "two", "three"], 1)
+    )
+    assert len(chat.requests) == 5 and "S|twu" in (work / "out.jsonl.old").read_text()
+
+
+def test_a_row_that_did_not_finish_is_tried_again(batch, chat, work):
+    _, (row,) = batch("in.txt", "one")
+    write(work / "out.jsonl", json.dumps({**row, "stop_reason": "max_iterations"}))
+    assert batch("in.txt", "one")[0].returncode == 0 and len(chat.requests) == 2
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_an_error_that_every_row_would_get_stops_it(batch, chat, status):
+    chat.answer = lambda _: Response({"error": {"message": "not for you"}}, status)
+    done, _ = batch("in.txt", "\n".join(f"row {n}" for n in range(500)))
+    assert "Stopping" in done.stderr and "not for you" in done.stderr
+    assert done.returncode == 1 and len(chat.requests) < 250
