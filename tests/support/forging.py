@@ -12,8 +12,9 @@ from . import command, write
 from .replies import reply
 from .server import Response
 
-BRIEFS = {role: getattr(briefs, role.upper())[:30] for role in
-          ("supervisor", "router", "coder", "tester", "assistant")}  # fmt: skip
+ROLES = {getattr(briefs, role.upper())[:30]: role for role in
+         ("supervisor", "router", "coder", "tester", "assistant")}  # fmt: skip
+ROLES[briefs.SHORT_CODER[:20]] = "coder"
 SIMPLE = {"type": "simple"}
 UPPER = "import sys\nprint(sys.argv[1].upper())\n"
 
@@ -60,7 +61,7 @@ class Cast:
     def _answer(self, request):
         self.service.check(request)
         system, *_, prompt = (message["content"] for message in request.json["messages"])
-        role = next(role for role, start in BRIEFS.items() if system.startswith(start))
+        role = next(role for start, role in ROLES.items() if system.startswith(start))
         with self._lock:
             self.prompts[role].append(prompt)
         script = self.scripts.get(role) or [Response({"error": f"no reply for the {role}"}, 400)]

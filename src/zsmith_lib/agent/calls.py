@@ -32,7 +32,11 @@ class CallRunner:
     """
 
     def __init__(
-        self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope
+        self,
+        pipeline: CallPipeline,
+        history: History,
+        scope: RunScope,
+        final: FinalStep | None = None,
     ) -> None:
         self._pipeline = pipeline
         self._history = history

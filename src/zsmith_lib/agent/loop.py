@@ -59,7 +59,7 @@ class Run:
         self._pipeline = CallPipeline(definition, scope)
         self._hooks = self._pipeline.hooks
         self._final = FinalStep(definition) if definition.final else None
-        self._calls = CallRunner(self._pipeline, history, self._final, scope)
+        self._calls = CallRunner(self._pipeline, history, scope, self._final)
         self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
         self._guide = None
         if self._specs and is_guided(model, config):

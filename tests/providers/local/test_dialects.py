@@ -57,6 +57,8 @@ NOTES = [
 
 
 def one_turn(*tools, output_type=None, **settings):
+    """One reply as the model writes it, with no guidance."""
+    settings["agent_guidance"] = False
     events, config = [], {key.replace("_", "."): value for key, value in settings.items()}
     agent = Agent(tools=tools, max_iterations=1, config={"log.sink": "none", **config})
     result = agent.with_listener(events.append).run("Plan a trip to Oslo.", output_type=output_type)
@@ -65,8 +67,8 @@ def one_turn(*tools, output_type=None, **settings):
     return calls, *shown, result
 
 
-def written_by(template, arguments):
-    calls = [zsmith.call_block(None, "note", x) for x in arguments]
+def written_by(template, arguments, name="note"):
+    calls = [zsmith.call_block(None, name, x) for x in arguments]
     text = ChatFormat(template, {})._text(
         zsmith.native_messages([Message("assistant", calls)], ""), []
     )
@@ -177,6 +179,20 @@ def a_model_is_guided_under_the_real_grammar():
     put_in_its_mouth(calls(first), "<tool_response>7</tool_response>", "Seven.")
     assert run("Go", **{"agent.guidance": False}).text == "Seven."
     assert "".join(shown) == "Done.Seven."
+
+
+def each_family_can_choose_a_tool_and_then_to_answer():
+    for name, template in TEMPLATES.items():
+        config = {"log.sink": "none", "local.template": write(Path(name), template)}
+        notes, events = NOTES[: 1 if name == "llama3" else 2], []
+        put_in_its_mouth(written_by(template, notes), written_by(template, [{}], "answer"), "Done.")
+        agent = Agent(tools=[note], config=config).with_listener(events.append)
+        assert agent.chat("Note 12 and -3.") == "Done.", name
+        assert [x.content["arguments"] for x in events if x.kind == "tool_start"] == notes, name
+
+
+def test_the_choice_works_in_every_dialect(in_engine, work):
+    in_engine(each_family_can_choose_a_tool_and_then_to_answer, model=toy_model(work / "toy.gguf"))
 
 
 def test_a_guess_ends_the_reply_and_a_copied_result_ends_in_an_answer(in_engine, work):
@@ -331,7 +347,8 @@ def test_content_is_never_a_special_token(in_engine, work):
 
 
 def chats_twice():
-    agent = Agent(tools=[plan], max_iterations=1, config={"log.sink": "none"})
+    config = {"log.sink": "none", "agent.guidance": False}  # so that noise must make a call
+    agent = Agent(tools=[plan], max_iterations=1, config=config)
     print(agent.run("a").stop_reason, agent.fork().run("b").stop_reason)
 
 

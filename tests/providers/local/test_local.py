@@ -35,7 +35,7 @@ def calls_are_well_formed():
             tools=[made],
             temperature=0.9,
             max_iterations=1,
-            config={"local.seed": seed, "local.context.length": 2048},
+            config={"local.seed": seed, "local.context.length": 2048, "agent.guidance": False},
         )
         agent.with_listener(events.append).run("Tell me a joke.")
         calls = [event.content["arguments"] for event in events if event.kind == "tool_start"]
@@ -70,7 +70,7 @@ def a_call_opened_in_prose_is_held_to_the_grammar():
     """The model's own first choices are replaced, since this one is too small to make them."""
     engine, propose, events, opening = loaded_engine(), zsmith.Sampler.propose, [], []
     zsmith.Sampler.propose = lambda self, row: opening.pop(0) if opening else propose(self, row)
-    config = {"llm.require.first.tool.call": False, "local.max.tokens": 60}
+    config = {"llm.require.first.tool.call": False, "local.max.tokens": 60, "agent.guidance": False}
     agent = Agent(tools=[Tools.CURRENT_TIME], max_iterations=1, config=config).with_listener(
         events.append
     )
