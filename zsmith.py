@@ -308,6 +308,8 @@ _TERMINAL_ESCAPE_SEQUENCE = (
     r"|[=>]"  # keypad modes
     r")"
 )
+_PROGRESS_FORM = r"\d ?%|^\s*$"
+_ERASE_LINE = r"\r\x1b\[[02]?K|\x1b\[2K\r"
 _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
 _UTF16_SAMPLE_BYTES = 256
@@ -434,9 +436,18 @@ def readable_size(size: float) -> str:
 
 
 def without_terminal_codes(text: str) -> str:
-    """Remove colours, and keep only the last form of a line that was drawn over and over."""
-    lines = re.sub(_TERMINAL_ESCAPE_SEQUENCE, "", text).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    """Remove colours, and keep only the last form of a progress line."""
+    lines = (_last_form(line.rstrip("\r")) for line in text.split("\n"))
+    return re.sub(_TERMINAL_ESCAPE_SEQUENCE, "", "\n".join(lines))
+
+
+def _last_form(line: str) -> str:
+    """A carriage return may also be data, so only a percentage or an erased line is dropped."""
+    *earlier, last = line.split("\r")
+    if not earlier:
+        return line
+    is_progress = all(re.search(_PROGRESS_FORM, form) for form in earlier)
+    return last if is_progress or re.search(_ERASE_LINE, line) else line
 
 
 def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
@@ -571,10 +582,30 @@ def remove_tree(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+class _AppendFile(io.FileIO):
+    """On a full disk, a plain file takes a part of a write and reports no error."""
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError:
+            self._take_back(len(data) - len(rest))
+            raise
+        return len(data)
+
+    def _take_back(self, size: int) -> None:
+        with contextlib.suppress(OSError):
+            end = self.tell()
+            if size and end == os.fstat(self.fileno()).st_size:  # nobody has written after us
+                self.truncate(end - size)
+
+
 def open_for_append(path: str) -> BinaryIO:
-    """Open a private, unbuffered file in which each write lands whole at the end."""
+    """Open a private, unbuffered file in which each write lands whole at the end, or raises."""
     make_private_folder(os.path.dirname(path))
-    return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+    return _AppendFile(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 @contextlib.contextmanager
@@ -1777,14 +1808,28 @@ def _takes_escapes(stream: TextIO | None) -> bool:
 
 def write_to(stream: TextIO | None, text: str) -> None:
     """Write and flush, but never raise: no narrow encoding or closed pipe should end a run."""
+    with contextlib.suppress(OSError, ValueError):
+        _write_and_flush(stream, text)
+
+
+def _write_answer(stream: TextIO | None, text: str) -> None:
+    """Write what must not be lost. A reader that has had enough, such as `head`, is no error."""
+    try:
+        _write_and_flush(stream, text)
+    except BrokenPipeError:
+        pass
+    except (OSError, ValueError) as error:
+        raise ZsmithError(f"Cannot write the answer to stdout: {reason_of(error)}.") from None
+
+
+def _write_and_flush(stream: TextIO | None, text: str) -> None:
     if stream is None:
         return
-    with contextlib.suppress(OSError, ValueError):
-        try:
-            stream.write(text)
-        except UnicodeEncodeError:
-            stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
-        stream.flush()
+    try:
+        stream.write(text)
+    except UnicodeEncodeError:
+        stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
+    stream.flush()
 
 
 class Console:
@@ -1799,6 +1844,8 @@ class Console:
 
     def answer(self, text: str) -> None:
         """Print a line to stdout. Only on a terminal are its control characters spelt out."""
+        if sys.stdout is None and os.name == "posix":  # on Windows, a program may have no console
+            raise ZsmithError("Cannot write the answer: stdout is closed.")
         self._print(sys.stdout, printable(text) if is_terminal(sys.stdout) else text)
 
     def note(self, text: str, style: str = "") -> None:
@@ -1824,17 +1871,33 @@ class Console:
                 write_to(sys.stderr, _ERASE_CONSOLE_LINE + self._styled(self._progress, "dim"))
 
     def read_line(self, prompt: str, cancel: CancelToken) -> str | None:
-        """Ask for a line; None at the end of input. Other output waits until it is typed."""
+        """Ask for a line on stdin, or at the terminal once a pipe has ended. None is no answer."""
+        return self._read_reply(prompt, cancel, prefers_terminal=False)[0]
+
+    def read_approval(self, prompt: str, cancel: CancelToken) -> tuple[str | None, bool]:
+        """Ask at the terminal if there is one. Return the line, and whether a person typed it."""
+        return self._read_reply(prompt, cancel, prefers_terminal=True)
+
+    def _read_reply(
+        self, prompt: str, cancel: CancelToken, prefers_terminal: bool
+    ) -> tuple[str | None, bool]:
+        """Other output waits until the line has been typed."""
         with self._lock:
             self.progress("")
             self._held = []
         line = None
+        at_terminal = is_terminal(sys.stdin)
         try:
             write_to(sys.stderr, self._styled(printable(well_formed(prompt)), "bold"))
-            line = _read_stdin_line(cancel)
-            return line
+            with _terminal_beside_a_pipe() as terminal:
+                if not (terminal and prefers_terminal):
+                    line = _read_input_line(sys.stdin, cancel)
+                if terminal and line is None:
+                    at_terminal = True
+                    line = _read_input_line(terminal, cancel)
+            return line, at_terminal or not _has_builtin_input()
         finally:
-            self._release_output(echoed=line is not None and is_terminal(sys.stdin))
+            self._release_output(echoed=line is not None and at_terminal)
 
     def _release_output(self, echoed: bool) -> None:
         """Print what waited for a typed line. The prompt's line is ended unless its echo did so."""
@@ -1852,7 +1915,8 @@ class Console:
                 return
             progress = self._progress
             self.progress("")
-            write_to(stream, well_formed(text) + "\n")
+            write = _write_answer if stream is sys.stdout else write_to
+            write(stream, well_formed(text) + "\n")
             self.progress(progress)
 
     @staticmethod
@@ -1870,15 +1934,29 @@ def _terminal_width() -> int:
     return _FALLBACK_CONSOLE_COLUMNS
 
 
-def _read_stdin_line(cancel: CancelToken) -> str | None:
-    stdin = sys.stdin
+@contextlib.contextmanager
+def _terminal_beside_a_pipe() -> Iterator[TextIO | None]:
+    """Open the terminal that shows our questions, if stdin is something else."""
+    with contextlib.ExitStack() as stack:
+        terminal = None
+        if is_terminal(sys.stderr) and not is_terminal(sys.stdin) and _has_builtin_input():
+            with contextlib.suppress(OSError):
+                terminal = stack.enter_context(open("/dev/tty", encoding="utf-8", errors="replace"))
+        yield terminal
+
+
+def _has_builtin_input() -> bool:
+    """Say whether `input` is Python's own. A notebook replaces it, to ask its user."""
+    return isinstance(input, type(len))
+
+
+def _read_input_line(stdin: TextIO, cancel: CancelToken) -> str | None:
     if isinstance(stdin, io.TextIOWrapper) and not is_terminal(stdin):
         with contextlib.suppress(OSError, ValueError):  # too late once the script has read
             stdin.reconfigure(encoding="utf-8", errors="replace")
     try:
-        # A notebook replaces input() itself, and Windows cannot wait on its console.
-        has_builtin_input = isinstance(input, type(len))
-        can_wait = sys.platform != "win32" and has_builtin_input and _has_fileno(stdin)
+        # Windows cannot wait on its console.
+        can_wait = sys.platform != "win32" and _has_builtin_input() and _has_fileno(stdin)
         line = _wait_for_line(stdin, cancel) if can_wait else input() + "\n"
     except (EOFError, OSError, ValueError, RuntimeError):
         return None
@@ -2355,6 +2433,28 @@ def _with_controlling_terminal(launch: Launch) -> Launch:
 
 
 
+# ======================================== config/folder.py
+# The one reader for files taken from a working folder, whose links may lead to private files.
+
+
+def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
+    """Say whether a file in a folder may be read, and warn if a link takes it elsewhere.
+
+    A trusted folder may link to a shared file of the same name, which a key file never has.
+    """
+    target = os.path.realpath(path)
+    is_shared = is_trusted and os.path.basename(target) == os.path.basename(path)
+    if is_shared or is_inside(target, os.path.realpath(folder)) or not os.path.exists(path):
+        return True
+    CONSOLE.warn_once(f"Skipping {path}: a link leads out of {folder}. Put a copy in its place.")
+    return False
+
+
+def read_folder_file(folder: str, path: str, is_trusted: bool = False) -> str | None:
+    """Return the text of a small file in a folder, or None if it is missing or may not be read."""
+    return read_config_file(path) if may_read_from(folder, path, is_trusted) else None
+
+
 # ======================================== config/home.py
 # zsmith's home folder, and the names that an agent's own folder may have in it.
 
@@ -2468,13 +2568,23 @@ def read_properties(path: str) -> dict[str, str]:
 
 def store_property(path: str, key: str, value: str) -> None:
     """Set one key in a file. Its comments, other lines, line ends and encoding stay."""
+    _change_property(path, key, lambda _: value)
+
+
+def change_list_property(path: str, key: str, change: Callable[[list[str]], list[str]]) -> None:
+    """Change a list in a file, starting from what it holds once the file is locked."""
+    _change_property(path, key, lambda value: join_list(change(split_list(value))))
+
+
+def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
     with folder_lock(os.path.dirname(path)):
         text = read_config_file(path) or ""
         lines = split_lines(text)
         if lines[-1]:
             lines.append("")
-        new_line = f"{key}={_escape_property(value)}"
         entries = [entry for entry in parse_properties(text, path) if entry.key == key.lower()]
+        value = change(entries[-1].value if entries else "")
+        new_line = f"{key}={_escape_property(value)}"
         if entries:
             place = entries[-1].lines
             lines[place.start : place.stop] = [new_line]
@@ -2754,7 +2864,6 @@ def is_trusted(folder: str, trusted_folders: Iterable[str]) -> bool:
 
 
 def lies_in(folder: str, entries: Iterable[str]) -> bool:
-    # A relative entry would name whichever folder the user happens to stand in.
     """Say whether a folder is, or is inside, one of those that a setting lists."""
     for entry in entries:
         # A relative entry would name whichever folder the user happens to stand in.
@@ -2774,8 +2883,7 @@ def withdraw_trust(folder: str) -> bool:
     path = home_path("app.properties")
     _, withdrawn_key = TRUST_KEYS
     with contextlib.suppress(OSError, ConfigError):
-        withdrawn = split_list(read_properties(path).get(withdrawn_key, ""))
-        store_property(path, withdrawn_key, join_list(sorted({*withdrawn, folder})))
+        change_list_property(path, withdrawn_key, lambda others: sorted({*others, folder}))
         return True
     return False
 
@@ -2851,11 +2959,12 @@ class Config:
             if name.startswith("ZSMITH_") and value
         }
         self._found: dict[str, tuple[str, str] | None] = {}
-        self._files = self._read_files()
+        self._files: list[ConfigFile] = []
+        self._add_files()
         if agent is None:
             agent = self._name_from_settings()
         self.agent = checked_agent_name(agent)
-        self._files += self._read_files(self.agent)
+        self._add_files(self.agent)
         self._warn_of_unknown_keys()
         self._files, self.skipped_keys = self._permitted_files()
         if self.skipped_keys:
@@ -2888,14 +2997,21 @@ class Config:
         twin.__dict__ = {**self.__dict__, "_given": dict(self._given), "_found": {}}
         return twin
 
-    def _read_files(self, *subfolder: str) -> list[ConfigFile]:
+    def _add_files(self, *subfolder: str) -> None:
         """Read the home folder's file, and then the working folder's unless it is the same."""
         own = home_path(*subfolder, "app.properties")
         local = os.path.join(self.folder, *subfolder, "app.properties")
-        files = [ConfigFile(own, _read_settings(own), in_working_folder=False)]
+        self._files.append(_settings_file(own, read_config_file(own), in_working_folder=False))
         if local != own:
-            files.append(ConfigFile(local, _read_settings(local), in_working_folder=True))
-        return files
+            self._files.append(
+                _settings_file(local, self.folder_file(local), in_working_folder=True)
+            )
+
+    def folder_file(self, path: str) -> str | None:
+        """Return the text of a file in the working folder, if it is there and may be read."""
+        if not os.path.lexists(path):
+            return None
+        return read_folder_file(self.folder, path, self.trusts_folder)
 
     def _warn_of_unknown_keys(self) -> None:
         """Warn of keys that zsmith does not have.
@@ -3014,8 +3130,10 @@ class Config:
 
     def prompt_file(self) -> str | None:
         """Return the text of the `system.prompt` file that takes precedence, if there is one."""
-        for folder in (self.folder, os.path.join(self.folder, self.agent), self.agent_path()):
-            text = read_config_file(os.path.join(folder, "system.prompt"))
+        own = self.agent_path()
+        for folder in (self.folder, os.path.join(self.folder, self.agent), own):
+            path = os.path.join(folder, "system.prompt")
+            text = read_config_file(path) if folder == own else self.folder_file(path)
             if text and text.strip():
                 return text.replace("\r\n", "\n").strip()
         return None
@@ -3100,8 +3218,10 @@ def _as_setting(value: object) -> str:
     return str(value).strip()
 
 
-def _read_settings(path: str) -> dict[str, str]:
-    return {canonical_key(key): value for key, value in read_properties(path).items()}
+def _settings_file(path: str, text: str | None, in_working_folder: bool) -> ConfigFile:
+    entries = parse_properties(text or "", path)
+    values = {canonical_key(entry.key): entry.value for entry in entries}
+    return ConfigFile(path, values, in_working_folder)
 
 
 def _working_folder() -> str:
@@ -3277,6 +3397,7 @@ class ResponseReader:
             if size > _LONGEST_HEAD:
                 raise ProtocolError("the headers are too long")
             text = line.decode(errors="replace")
+            self.check_header_line(text)
             if text.startswith((" ", "\t")):  # the old way to continue a line
                 fields[name] = f"{fields.get(name, '')} {text.strip()}"
                 continue
@@ -3285,6 +3406,9 @@ class ResponseReader:
             value = value.strip()
             fields[name] = f"{fields[name]}, {value}" if name in fields else value
         return fields
+
+    def check_header_line(self, line: str) -> None:
+        """Raise ProtocolError for a header line that is not taken. A client takes any."""
 
     def read_line(self) -> bytes:
         """Return the next line without its end. Raises ProtocolError if it is cut or too long."""
@@ -13930,7 +14054,7 @@ def write_text_for_model(path: str, text: str, append: bool) -> None:
     start, _ = read_start(path)
     encoding, errors = _lossless_encoding(start)
     data = _encoded(text, encoding, errors)
-    with open(path, "ab") as file:
+    with open_for_append(path) as file:
         file.write(data)
 
 
@@ -18412,7 +18536,13 @@ def default_skills(config: Config, *lowest: str) -> SkillStore:
         os.path.join(config.folder, "skills"),
         os.path.join(config.folder, config.agent, "skills"),
     ]
-    return SkillStore(*filter(os.path.isdir, [*lowest, *extra, *own, *local]))
+    store = SkillStore()
+    for directory in map(absolute_path, [*lowest, *extra, *own, *local]):
+        is_from_folder = directory not in (*extra, *own) and is_inside(directory, config.folder)
+        for path in _skill_files(directory):
+            if not is_from_folder or may_read_from(config.folder, path, config.trusts_folder):
+                store._load(path)
+    return store
 
 
 def _skill_files(directory: str) -> list[str]:
@@ -19980,6 +20110,7 @@ class WriteStdinTool(WorkspaceTool):
 
 
 _APPROVAL_WORDS = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "never": "never"}
+_PIPED_APPROVALS = ("y", "yes", "always")
 
 
 class ConsoleUser:
@@ -19998,12 +20129,14 @@ class ConsoleUser:
         question = "Allow? [y]es / [a]lways / [n]o / never: "
         if request.explicit:
             question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
-        answer = CONSOLE.read_line(
+        answer, was_typed = CONSOLE.read_approval(
             f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
         if answer is None:
             return None
+        if not was_typed:  # piped data may be anything, so it decides no more than this call
+            return "yes" if answer.lower() in _PIPED_APPROVALS else "no"
         return _APPROVAL_WORDS.get(answer.lower(), "no")
 
 
@@ -20142,12 +20275,9 @@ class SessionFile:
             line = dump_json(step) + "\n"
             if self._line_is_open:
                 line = "\n" + line
-            data = memoryview(line.encode())
             self._line_is_open = True
             try:
-                while data:
-                    written = self._file.write(data)
-                    data = data[written:]
+                self._file.write(line.encode())
             except OSError as error:
                 problem = f"Cannot write {self._path}: {error.strerror}."
                 raise ZsmithError(f"{problem} Make room, and send the message again.") from None
@@ -20377,6 +20507,7 @@ def _unbound(messages: list[Message]) -> list[Message]:
 
 
 _MOST_KEPT_OUTPUTS = 100
+_ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
 
 
 def split_result(value: Any) -> tuple[str, list[bytes]]:
@@ -20439,6 +20570,8 @@ def plain_value(value: Any) -> Any:
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
+    if not isinstance(value, type) and (data := _table_data(value)) is not None:
+        return plain_value(data)
     fields = None if isinstance(value, type) else _fields_of(value)
     if fields is not None:
         return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
@@ -20447,6 +20580,18 @@ def plain_value(value: Any) -> Any:
     if isinstance(value, Iterable) and not has_own_text:
         return [plain_value(item) for item in value]
     return str(value)
+
+
+def _table_data(value: Any) -> Any:
+    """Return all of a table or an array, whose own text leaves most of it out; else None."""
+    if hasattr(type(value), "to_csv") and hasattr(value, "iloc"):  # pandas' frames and series
+        only_counts_rows = value.index.name is None and list(value.index) == list(range(len(value)))
+        return value.to_csv(index=not only_counts_rows).replace(os.linesep, "\n")
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        value = value.astype(str)  # `tolist` would turn these times into bare numbers
+    method = next((name for name in _ARRAY_METHODS if hasattr(type(value), name)), None)
+    data = getattr(value, method)() if method else None
+    return None if type(data) is type(value) else data
 
 
 def _fields_of(value: Any) -> Any:
@@ -21277,7 +21422,11 @@ class CallRunner:
     """
 
     def __init__(
-        self, pipeline: CallPipeline, history: History, final: FinalStep | None, scope: RunScope
+        self,
+        pipeline: CallPipeline,
+        history: History,
+        scope: RunScope,
+        final: FinalStep | None = None,
     ) -> None:
         self._pipeline = pipeline
         self._history = history
@@ -21631,7 +21780,7 @@ class Run:
         self._pipeline = CallPipeline(definition, scope)
         self._hooks = self._pipeline.hooks
         self._final = FinalStep(definition) if definition.final else None
-        self._calls = CallRunner(self._pipeline, history, self._final, scope)
+        self._calls = CallRunner(self._pipeline, history, scope, self._final)
         self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
         self._guide = None
         if self._specs and is_guided(model, config):

@@ -77,7 +77,13 @@ def main() -> int:
         CONSOLE.note("zsmith: interrupted")
         return 130
     finally:
-        try:
+        _drop_unwritten_output()
+
+
+def _drop_unwritten_output() -> None:
+    """Keep Python from complaining at exit: the error is reported, or `head` has had enough."""
+    try:
+        if sys.stdout:
             sys.stdout.flush()
-        except BrokenPipeError:  # as after `| head`; Python would complain of it at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import sys
 
 from zsmith import CONSOLE, Result, ZsmithError, decode_text, is_terminal, readable, stop_warning
@@ -33,7 +32,7 @@ def report_result(result: Result) -> int:
 
 
 def piped_input(has_prompt: bool) -> str:
-    """Read all that is piped in, and then point stdin at the terminal, if there is one."""
+    """Read all that is piped in."""
     if sys.stdin is None or is_terminal(sys.stdin):
         return ""
     if has_prompt and _is_silent_pipe():
@@ -41,9 +40,6 @@ def piped_input(has_prompt: bool) -> str:
     data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
-    if is_terminal(sys.stderr):  # questions and approvals can still be answered
-        with contextlib.suppress(OSError):
-            sys.stdin = open("/dev/tty", encoding="utf-8", errors="replace")  # noqa: SIM115
     return decode_text(data)
 
 

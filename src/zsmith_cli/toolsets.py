@@ -59,10 +59,11 @@ def _other_tools() -> dict[str, Any]:
 def add_mcp_servers(agent: Agent) -> None:
     """Connect the user's MCP servers and a trusted folder's. A failure costs only its tools."""
     config = conversation_of(agent).definition.config
-    servers = _servers_in(home_path("mcp.json"))
+    own = home_path("mcp.json")
+    servers = _servers_in(own, read_config_file(own))
     local = os.path.join(config.folder, ".mcp.json")
     if config.trusts_folder:
-        servers.update(_servers_in(local))
+        servers.update(_servers_in(local, config.folder_file(local)))
     elif os.path.exists(local):
         CONSOLE.warn(
             f"Ignoring {local}, since its folder is not trusted. Run `zsmith trust` there."
@@ -82,8 +83,8 @@ def add_mcp_servers(agent: Agent) -> None:
             )
 
 
-def _servers_in(path: str) -> dict[str, Any]:
+def _servers_in(path: str, text: str | None) -> dict[str, Any]:
     try:
-        return dict(parse_json(read_config_file(path) or "{}").get("mcpServers", {}))
+        return dict(parse_json(text or "{}").get("mcpServers", {}))
     except MALFORMED as error:
         raise ConfigError(f'{path} must be JSON like {{"mcpServers": {{...}}}}: {error}.') from None

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Callable
 
 from zsmith import (
     CONSOLE,
     TRUST_KEYS,
     ConfigError,
     absolute_path,
+    change_list_property,
     home_path,
     is_trusted,
-    join_list,
     lies_in,
     read_properties,
     split_list,
-    store_property,
 )
 
 KEY, WITHDRAWN_KEY = TRUST_KEYS
@@ -32,36 +32,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    path = home_path("app.properties")
-    trusted = split_list(read_properties(path).get(KEY, ""))
-    if options.list:
-        for entry in trusted:
-            CONSOLE.answer(entry)
-        return 0
     folder = os.path.realpath(absolute_path(options.folder))
-    others = [entry for entry in trusted if os.path.realpath(absolute_path(entry)) != folder]
-    if options.remove:
-        _stop_trusting(folder, others, path)
+    if options.list:
+        for entry in _listed(KEY):
+            CONSOLE.answer(entry)
+    elif options.remove:
+        _stop_trusting(folder)
     else:
-        _trust(folder, others, path)
+        _trust(folder)
     return 0
 
 
-def _trust(folder: str, others: list[str], path: str) -> None:
+def _listed(key: str) -> list[str]:
+    return split_list(read_properties(home_path("app.properties")).get(key, ""))
+
+
+def _change(key: str, change: Callable[[list[str]], list[str]]) -> None:
+    change_list_property(home_path("app.properties"), key, change)
+
+
+def _without(folder: str, entries: list[str]) -> list[str]:
+    return [entry for entry in entries if os.path.realpath(absolute_path(entry)) != folder]
+
+
+def _trust(folder: str) -> None:
     """Store the folder with the other trusted ones, and lift each withdrawal that covers it."""
     if not os.path.isdir(folder):
         raise ConfigError(f"There is no folder {folder}.")
-    store_property(path, KEY, join_list([*others, folder]))
-    withdrawn = split_list(read_properties(path).get(WITHDRAWN_KEY, ""))
-    if lies_in(folder, withdrawn):
-        kept = [entry for entry in withdrawn if not lies_in(folder, [entry])]
-        store_property(path, WITHDRAWN_KEY, join_list(kept))
+    _change(KEY, lambda entries: [*_without(folder, entries), folder])
+    if lies_in(folder, _listed(WITHDRAWN_KEY)):
+        _change(WITHDRAWN_KEY, lambda entries: [x for x in entries if not lies_in(folder, [x])])
     CONSOLE.answer(f"{folder} is now trusted.")
 
 
-def _stop_trusting(folder: str, others: list[str], path: str) -> None:
+def _stop_trusting(folder: str) -> None:
     """Store only the other folders. Raises ConfigError if one of them still covers this one."""
-    store_property(path, KEY, join_list(others))
-    if is_trusted(folder, others):
+    _change(KEY, lambda entries: _without(folder, entries))
+    if is_trusted(folder, _listed(KEY)):
         raise ConfigError(f"{folder} lies in another trusted folder. See `zsmith trust --list`.")
     CONSOLE.answer(f"{folder} is no longer trusted.")

@@ -11,8 +11,8 @@ from zsmith import (
     Config,
     decode_text,
     holds_home,
+    may_read_from,
     open_regular_file,
-    path_inside,
     reason_of,
     upwards,
 )
@@ -56,10 +56,12 @@ def guide_files(tree: str) -> list[str]:
 
 def _guide(path: str) -> str:
     """Return a guide as a section of the prompt, or warn and return "" if it cannot be read."""
-    try:  # a cloned link must not send a private file to the model
-        with open_regular_file(path_inside(*os.path.split(path))) as file:
+    if not may_read_from(os.path.dirname(path), path):
+        return ""
+    try:
+        with open_regular_file(path) as file:
             data = file.read(GUIDE_BYTES + 1)
-    except (OSError, ValueError) as error:
+    except OSError as error:
         CONSOLE.warn(f"Skipping {path}: {reason_of(error)}.")
         return ""
     if len(data) > GUIDE_BYTES:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from zsmith import (
     CONSOLE,
     ConfigError,
+    dump_json,
     names_in,
     own_path,
     parse_json,
@@ -41,6 +42,13 @@ class Stored(NamedTuple):
         return os.path.basename(self.path)
 
 
+def _parameter_text(name: str, value: object) -> str:
+    """Spell a parameter's value as its file does."""
+    if value is None:
+        raise BadPlan(f"the parameter {name} is null; give it a value, or leave it out")
+    return value if isinstance(value, str) else dump_json(value)
+
+
 def read_workflow(path: str) -> Stored:
     text = read_config_file(path)
     if text is None:
@@ -53,7 +61,7 @@ def read_workflow(path: str) -> Stored:
         if is_ours and fields.get("version") != FORMAT["version"]:
             raise BadPlan("it is from a newer zsmith")
         given = dict(fields.get("parameters") or {})
-        parameters = {name: str(value) for name, value in given.items()}
+        parameters = {name: _parameter_text(name, value) for name, value in given.items()}
         steps = list(map(step_from, fields["steps"]))
         workflow = Workflow(str(fields.get("goal") or ""), steps, parameters)
         is_own = is_ours and bool(re.fullmatch(FILE_NAME, os.path.basename(path)))

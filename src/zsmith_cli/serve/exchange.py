@@ -16,6 +16,7 @@ TEXT = "text/plain; charset=utf-8"
 JSON = "application/json"
 
 _REQUEST_LINE = rb"([A-Z]+) (/[!-~]*) HTTP/1\.([01])"
+_HEADER_LINE = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+:[^\r\0]*"
 _CONTENT_LENGTH = "[0-9]{0,18}"  # empty if there is no such header
 _UNLIMITED_SECONDS = 1e9
 _SHORTEST_WAIT_SECONDS = 0.001  # a timeout of 0 would make the socket non-blocking
@@ -75,6 +76,11 @@ class Exchange(ResponseReader):
         self.method = method.decode()
         self.path = target.decode().partition("?")[0]
         self.read_headers(int(minor_version))
+
+    def check_header_line(self, line: str) -> None:
+        """Refuse a line that a proxy before us might read in another way."""
+        if not re.fullmatch(_HEADER_LINE, line):
+            raise ProtocolError("a header line does not have the form `Name: value`")
 
     def header(self, name: str) -> str:
         return self.headers.get(name.lower(), "")

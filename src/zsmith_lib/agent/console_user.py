@@ -8,6 +8,7 @@ from ..core.user import Approval
 from ..system.console import CONSOLE
 
 _APPROVAL_WORDS = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "never": "never"}
+_PIPED_APPROVALS = ("y", "yes", "always")
 
 
 class ConsoleUser:
@@ -26,12 +27,14 @@ class ConsoleUser:
         question = "Allow? [y]es / [a]lways / [n]o / never: "
         if request.explicit:
             question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
-        answer = CONSOLE.read_line(
+        answer, was_typed = CONSOLE.read_approval(
             f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
         if answer is None:
             return None
+        if not was_typed:  # piped data may be anything, so it decides no more than this call
+            return "yes" if answer.lower() in _PIPED_APPROVALS else "no"
         return _APPROVAL_WORDS.get(answer.lower(), "no")
 
 

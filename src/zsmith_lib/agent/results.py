@@ -18,6 +18,7 @@ from ..core.messages import text_block
 from ..core.scope import RunScope
 
 _MOST_KEPT_OUTPUTS = 100
+_ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
 
 
 def split_result(value: Any) -> tuple[str, list[bytes]]:
@@ -80,6 +81,8 @@ def plain_value(value: Any) -> Any:
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
+    if not isinstance(value, type) and (data := _table_data(value)) is not None:
+        return plain_value(data)
     fields = None if isinstance(value, type) else _fields_of(value)
     if fields is not None:
         return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
@@ -88,6 +91,18 @@ def plain_value(value: Any) -> Any:
     if isinstance(value, Iterable) and not has_own_text:
         return [plain_value(item) for item in value]
     return str(value)
+
+
+def _table_data(value: Any) -> Any:
+    """Return all of a table or an array, whose own text leaves most of it out; else None."""
+    if hasattr(type(value), "to_csv") and hasattr(value, "iloc"):  # pandas' frames and series
+        only_counts_rows = value.index.name is None and list(value.index) == list(range(len(value)))
+        return value.to_csv(index=not only_counts_rows).replace(os.linesep, "\n")
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        value = value.astype(str)  # `tolist` would turn these times into bare numbers
+    method = next((name for name in _ARRAY_METHODS if hasattr(type(value), name)), None)
+    data = getattr(value, method)() if method else None
+    return None if type(data) is type(value) else data
 
 
 def _fields_of(value: Any) -> Any:

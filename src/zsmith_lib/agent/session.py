@@ -90,12 +90,9 @@ class SessionFile:
             line = dump_json(step) + "\n"
             if self._line_is_open:
                 line = "\n" + line
-            data = memoryview(line.encode())
             self._line_is_open = True
             try:
-                while data:
-                    written = self._file.write(data)
-                    data = data[written:]
+                self._file.write(line.encode())
             except OSError as error:
                 problem = f"Cannot write {self._path}: {error.strerror}."
                 raise ZsmithError(f"{problem} Make room, and send the message again.") from None

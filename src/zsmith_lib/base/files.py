@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import stat
 import sys
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from .errors import ConfigError
 from .text import decode_text, has_byte_order_mark, text_encoding
@@ -132,10 +133,30 @@ def remove_tree(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+class _AppendFile(io.FileIO):
+    """On a full disk, a plain file takes a part of a write and reports no error."""
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError:
+            self._take_back(len(data) - len(rest))
+            raise
+        return len(data)
+
+    def _take_back(self, size: int) -> None:
+        with contextlib.suppress(OSError):
+            end = self.tell()
+            if size and end == os.fstat(self.fileno()).st_size:  # nobody has written after us
+                self.truncate(end - size)
+
+
 def open_for_append(path: str) -> BinaryIO:
-    """Open a private, unbuffered file in which each write lands whole at the end."""
+    """Open a private, unbuffered file in which each write lands whole at the end, or raises."""
     make_private_folder(os.path.dirname(path))
-    return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
+    return _AppendFile(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 @contextlib.contextmanager

@@ -14,6 +14,8 @@ _TERMINAL_ESCAPE_SEQUENCE = (
     r"|[=>]"  # keypad modes
     r")"
 )
+_PROGRESS_FORM = r"\d ?%|^\s*$"
+_ERASE_LINE = r"\r\x1b\[[02]?K|\x1b\[2K\r"
 _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
 _UTF16_SAMPLE_BYTES = 256
@@ -140,9 +142,18 @@ def readable_size(size: float) -> str:
 
 
 def without_terminal_codes(text: str) -> str:
-    """Remove colours, and keep only the last form of a line that was drawn over and over."""
-    lines = re.sub(_TERMINAL_ESCAPE_SEQUENCE, "", text).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+    """Remove colours, and keep only the last form of a progress line."""
+    lines = (_last_form(line.rstrip("\r")) for line in text.split("\n"))
+    return re.sub(_TERMINAL_ESCAPE_SEQUENCE, "", "\n".join(lines))
+
+
+def _last_form(line: str) -> str:
+    """A carriage return may also be data, so only a percentage or an erased line is dropped."""
+    *earlier, last = line.split("\r")
+    if not earlier:
+        return line
+    is_progress = all(re.search(_PROGRESS_FORM, form) for form in earlier)
+    return last if is_progress or re.search(_ERASE_LINE, line) else line
 
 
 def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:

@@ -13,8 +13,9 @@ from ..base.files import read_config_file
 from ..base.records import Record
 from ..base.text import did_you_mean
 from ..system.console import CONSOLE
+from .folder import read_folder_file
 from .home import checked_agent_name, home_path
-from .properties import join_list, read_properties, split_list, store_property
+from .properties import join_list, parse_properties, split_list, store_property
 from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, keys_like, setting_of
 from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust
 
@@ -64,11 +65,12 @@ class Config:
             if name.startswith("ZSMITH_") and value
         }
         self._found: dict[str, tuple[str, str] | None] = {}
-        self._files = self._read_files()
+        self._files: list[ConfigFile] = []
+        self._add_files()
         if agent is None:
             agent = self._name_from_settings()
         self.agent = checked_agent_name(agent)
-        self._files += self._read_files(self.agent)
+        self._add_files(self.agent)
         self._warn_of_unknown_keys()
         self._files, self.skipped_keys = self._permitted_files()
         if self.skipped_keys:
@@ -101,14 +103,21 @@ class Config:
         twin.__dict__ = {**self.__dict__, "_given": dict(self._given), "_found": {}}
         return twin
 
-    def _read_files(self, *subfolder: str) -> list[ConfigFile]:
+    def _add_files(self, *subfolder: str) -> None:
         """Read the home folder's file, and then the working folder's unless it is the same."""
         own = home_path(*subfolder, "app.properties")
         local = os.path.join(self.folder, *subfolder, "app.properties")
-        files = [ConfigFile(own, _read_settings(own), in_working_folder=False)]
+        self._files.append(_settings_file(own, read_config_file(own), in_working_folder=False))
         if local != own:
-            files.append(ConfigFile(local, _read_settings(local), in_working_folder=True))
-        return files
+            self._files.append(
+                _settings_file(local, self.folder_file(local), in_working_folder=True)
+            )
+
+    def folder_file(self, path: str) -> str | None:
+        """Return the text of a file in the working folder, if it is there and may be read."""
+        if not os.path.lexists(path):
+            return None
+        return read_folder_file(self.folder, path, self.trusts_folder)
 
     def _warn_of_unknown_keys(self) -> None:
         """Warn of keys that zsmith does not have.
@@ -227,8 +236,10 @@ class Config:
 
     def prompt_file(self) -> str | None:
         """Return the text of the `system.prompt` file that takes precedence, if there is one."""
-        for folder in (self.folder, os.path.join(self.folder, self.agent), self.agent_path()):
-            text = read_config_file(os.path.join(folder, "system.prompt"))
+        own = self.agent_path()
+        for folder in (self.folder, os.path.join(self.folder, self.agent), own):
+            path = os.path.join(folder, "system.prompt")
+            text = read_config_file(path) if folder == own else self.folder_file(path)
             if text and text.strip():
                 return text.replace("\r\n", "\n").strip()
         return None
@@ -313,8 +324,10 @@ def _as_setting(value: object) -> str:
     return str(value).strip()
 
 
-def _read_settings(path: str) -> dict[str, str]:
-    return {canonical_key(key): value for key, value in read_properties(path).items()}
+def _settings_file(path: str, text: str | None, in_working_folder: bool) -> ConfigFile:
+    entries = parse_properties(text or "", path)
+    values = {canonical_key(entry.key): entry.value for entry in entries}
+    return ConfigFile(path, values, in_working_folder)
 
 
 def _working_folder() -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..base.errors import ConfigError
 from ..base.files import encoded_like, folder_lock, read_config_file, write_atomically
@@ -91,13 +91,23 @@ def read_properties(path: str) -> dict[str, str]:
 
 def store_property(path: str, key: str, value: str) -> None:
     """Set one key in a file. Its comments, other lines, line ends and encoding stay."""
+    _change_property(path, key, lambda _: value)
+
+
+def change_list_property(path: str, key: str, change: Callable[[list[str]], list[str]]) -> None:
+    """Change a list in a file, starting from what it holds once the file is locked."""
+    _change_property(path, key, lambda value: join_list(change(split_list(value))))
+
+
+def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
     with folder_lock(os.path.dirname(path)):
         text = read_config_file(path) or ""
         lines = split_lines(text)
         if lines[-1]:
             lines.append("")
-        new_line = f"{key}={_escape_property(value)}"
         entries = [entry for entry in parse_properties(text, path) if entry.key == key.lower()]
+        value = change(entries[-1].value if entries else "")
+        new_line = f"{key}={_escape_property(value)}"
         if entries:
             place = entries[-1].lines
             lines[place.start : place.stop] = [new_line]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from ..base.errors import ConfigError
 from ..base.files import absolute_path, is_inside
 from .home import home_path
-from .properties import join_list, read_properties, split_list, store_property
+from .properties import change_list_property
 from .settings import GUARDED_SETTINGS, PERMISSION_PREFIX, setting_of
 
 TRUST_KEYS = ("trusted.folders", "trusted.withdrawn")
@@ -34,7 +34,6 @@ def is_trusted(folder: str, trusted_folders: Iterable[str]) -> bool:
 
 
 def lies_in(folder: str, entries: Iterable[str]) -> bool:
-    # A relative entry would name whichever folder the user happens to stand in.
     """Say whether a folder is, or is inside, one of those that a setting lists."""
     for entry in entries:
         # A relative entry would name whichever folder the user happens to stand in.
@@ -54,8 +53,7 @@ def withdraw_trust(folder: str) -> bool:
     path = home_path("app.properties")
     _, withdrawn_key = TRUST_KEYS
     with contextlib.suppress(OSError, ConfigError):
-        withdrawn = split_list(read_properties(path).get(withdrawn_key, ""))
-        store_property(path, withdrawn_key, join_list(sorted({*withdrawn, folder})))
+        change_list_property(path, withdrawn_key, lambda others: sorted({*others, folder}))
         return True
     return False
 

@@ -126,6 +126,7 @@ class ResponseReader:
             if size > _LONGEST_HEAD:
                 raise ProtocolError("the headers are too long")
             text = line.decode(errors="replace")
+            self.check_header_line(text)
             if text.startswith((" ", "\t")):  # the old way to continue a line
                 fields[name] = f"{fields.get(name, '')} {text.strip()}"
                 continue
@@ -134,6 +135,9 @@ class ResponseReader:
             value = value.strip()
             fields[name] = f"{fields[name]}, {value}" if name in fields else value
         return fields
+
+    def check_header_line(self, line: str) -> None:
+        """Raise ProtocolError for a header line that is not taken. A client takes any."""
 
     def read_line(self) -> bytes:
         """Return the next line without its end. Raises ProtocolError if it is cut or too long."""

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable
 
 from ..base.errors import ConfigError
-from ..base.files import absolute_path, names_in, read_config_file
+from ..base.files import absolute_path, is_inside, names_in, read_config_file
 from ..base.jsondata import Json
 from ..base.records import Record
 from ..config.config import Config
+from ..config.folder import may_read_from
 from ..config.home import home_path
 from ..system.console import CONSOLE
 from .frontmatter import split_frontmatter
@@ -98,7 +99,13 @@ def default_skills(config: Config, *lowest: str) -> SkillStore:
         os.path.join(config.folder, "skills"),
         os.path.join(config.folder, config.agent, "skills"),
     ]
-    return SkillStore(*filter(os.path.isdir, [*lowest, *extra, *own, *local]))
+    store = SkillStore()
+    for directory in map(absolute_path, [*lowest, *extra, *own, *local]):
+        is_from_folder = directory not in (*extra, *own) and is_inside(directory, config.folder)
+        for path in _skill_files(directory):
+            if not is_from_folder or may_read_from(config.folder, path, config.trusts_folder):
+                store._load(path)
+    return store
 
 
 def _skill_files(directory: str) -> list[str]:

@@ -7,9 +7,11 @@ import io
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import TextIO
 
 from ..base.cancel import POLL_SECONDS, CancelToken
+from ..base.errors import ZsmithError, reason_of
 from ..base.text import printable, well_formed
 
 _ANSI_STYLES = {"dim": "2", "bold": "1", "warning": "33", "error": "31"}
@@ -33,14 +35,28 @@ def _takes_escapes(stream: TextIO | None) -> bool:
 
 def write_to(stream: TextIO | None, text: str) -> None:
     """Write and flush, but never raise: no narrow encoding or closed pipe should end a run."""
+    with contextlib.suppress(OSError, ValueError):
+        _write_and_flush(stream, text)
+
+
+def _write_answer(stream: TextIO | None, text: str) -> None:
+    """Write what must not be lost. A reader that has had enough, such as `head`, is no error."""
+    try:
+        _write_and_flush(stream, text)
+    except BrokenPipeError:
+        pass
+    except (OSError, ValueError) as error:
+        raise ZsmithError(f"Cannot write the answer to stdout: {reason_of(error)}.") from None
+
+
+def _write_and_flush(stream: TextIO | None, text: str) -> None:
     if stream is None:
         return
-    with contextlib.suppress(OSError, ValueError):
-        try:
-            stream.write(text)
-        except UnicodeEncodeError:
-            stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
-        stream.flush()
+    try:
+        stream.write(text)
+    except UnicodeEncodeError:
+        stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
+    stream.flush()
 
 
 class Console:
@@ -55,6 +71,8 @@ class Console:
 
     def answer(self, text: str) -> None:
         """Print a line to stdout. Only on a terminal are its control characters spelt out."""
+        if sys.stdout is None and os.name == "posix":  # on Windows, a program may have no console
+            raise ZsmithError("Cannot write the answer: stdout is closed.")
         self._print(sys.stdout, printable(text) if is_terminal(sys.stdout) else text)
 
     def note(self, text: str, style: str = "") -> None:
@@ -80,17 +98,33 @@ class Console:
                 write_to(sys.stderr, _ERASE_CONSOLE_LINE + self._styled(self._progress, "dim"))
 
     def read_line(self, prompt: str, cancel: CancelToken) -> str | None:
-        """Ask for a line; None at the end of input. Other output waits until it is typed."""
+        """Ask for a line on stdin, or at the terminal once a pipe has ended. None is no answer."""
+        return self._read_reply(prompt, cancel, prefers_terminal=False)[0]
+
+    def read_approval(self, prompt: str, cancel: CancelToken) -> tuple[str | None, bool]:
+        """Ask at the terminal if there is one. Return the line, and whether a person typed it."""
+        return self._read_reply(prompt, cancel, prefers_terminal=True)
+
+    def _read_reply(
+        self, prompt: str, cancel: CancelToken, prefers_terminal: bool
+    ) -> tuple[str | None, bool]:
+        """Other output waits until the line has been typed."""
         with self._lock:
             self.progress("")
             self._held = []
         line = None
+        at_terminal = is_terminal(sys.stdin)
         try:
             write_to(sys.stderr, self._styled(printable(well_formed(prompt)), "bold"))
-            line = _read_stdin_line(cancel)
-            return line
+            with _terminal_beside_a_pipe() as terminal:
+                if not (terminal and prefers_terminal):
+                    line = _read_input_line(sys.stdin, cancel)
+                if terminal and line is None:
+                    at_terminal = True
+                    line = _read_input_line(terminal, cancel)
+            return line, at_terminal or not _has_builtin_input()
         finally:
-            self._release_output(echoed=line is not None and is_terminal(sys.stdin))
+            self._release_output(echoed=line is not None and at_terminal)
 
     def _release_output(self, echoed: bool) -> None:
         """Print what waited for a typed line. The prompt's line is ended unless its echo did so."""
@@ -108,7 +142,8 @@ class Console:
                 return
             progress = self._progress
             self.progress("")
-            write_to(stream, well_formed(text) + "\n")
+            write = _write_answer if stream is sys.stdout else write_to
+            write(stream, well_formed(text) + "\n")
             self.progress(progress)
 
     @staticmethod
@@ -126,15 +161,29 @@ def _terminal_width() -> int:
     return _FALLBACK_CONSOLE_COLUMNS
 
 
-def _read_stdin_line(cancel: CancelToken) -> str | None:
-    stdin = sys.stdin
+@contextlib.contextmanager
+def _terminal_beside_a_pipe() -> Iterator[TextIO | None]:
+    """Open the terminal that shows our questions, if stdin is something else."""
+    with contextlib.ExitStack() as stack:
+        terminal = None
+        if is_terminal(sys.stderr) and not is_terminal(sys.stdin) and _has_builtin_input():
+            with contextlib.suppress(OSError):
+                terminal = stack.enter_context(open("/dev/tty", encoding="utf-8", errors="replace"))
+        yield terminal
+
+
+def _has_builtin_input() -> bool:
+    """Say whether `input` is Python's own. A notebook replaces it, to ask its user."""
+    return isinstance(input, type(len))
+
+
+def _read_input_line(stdin: TextIO, cancel: CancelToken) -> str | None:
     if isinstance(stdin, io.TextIOWrapper) and not is_terminal(stdin):
         with contextlib.suppress(OSError, ValueError):  # too late once the script has read
             stdin.reconfigure(encoding="utf-8", errors="replace")
     try:
-        # A notebook replaces input() itself, and Windows cannot wait on its console.
-        has_builtin_input = isinstance(input, type(len))
-        can_wait = sys.platform != "win32" and has_builtin_input and _has_fileno(stdin)
+        # Windows cannot wait on its console.
+        can_wait = sys.platform != "win32" and _has_builtin_input() and _has_fileno(stdin)
         line = _wait_for_line(stdin, cancel) if can_wait else input() + "\n"
     except (EOFError, OSError, ValueError, RuntimeError):
         return None

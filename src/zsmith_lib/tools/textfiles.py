@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator
 
 from ..base.errors import ToolError, reason_of
-from ..base.files import open_regular_file, write_atomically
+from ..base.files import open_for_append, open_regular_file, write_atomically
 from ..base.text import counted, decode_text, text_encoding, without_cut_character
 from ..core.images import image_type
 from ..core.scope import current_scope
@@ -118,7 +118,7 @@ def write_text_for_model(path: str, text: str, append: bool) -> None:
     start, _ = read_start(path)
     encoding, errors = _lossless_encoding(start)
     data = _encoded(text, encoding, errors)
-    with open(path, "ab") as file:
+    with open_for_append(path) as file:
         file.write(data)
 
 

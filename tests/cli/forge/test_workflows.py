@@ -162,3 +162,12 @@ def test_jforges_file_loads_and_a_model_serves_only_steps_that_need_one(cast, wo
         done = cast.forge("--workflow", path, router=[decide("execute", "upper", "a")])
     (saved,) = work.glob("workflows/*")
     assert done.stdout == replay(saved).stdout == "A\n"
+
+
+def test_parameters_are_spelt_as_in_their_file_and_null_is_refused(work):
+    cache(work, "echo", "import sys\nprint(*sys.argv[1:])")
+    echo = step("s1", "echo.py", "{{flag}}", "{{items}}")
+    path = workflow_file(work, echo, parameters={"flag": True, "items": ["a"]})
+    assert replay(path).stdout == 'true ["a"]\n'
+    path = workflow_file(work, echo, parameters={"flag": None, "items": 1})
+    assert "the parameter flag is null" in replay(path).stderr

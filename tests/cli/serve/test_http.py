@@ -64,6 +64,8 @@ def test_bad_requests_get_the_right_status_and_it_keeps_serving(script, home):
         assert {k: {x.status for x in found} for k, found in answers.items()} == {
             k: {k} for k in answers
         }
+        for line in b"Transfer-Encoding : chunked", b"no colon", b"A: b\r\n folded":
+            assert status_of(server.raw(b"GET /health HTTP/1.1\r\n%s\r\n\r\n" % line)) == 400
         assert [status_of(server.raw(data)) for data in (b"hello\r\n\r\n", WAIT[:-2])] == [400, 408]
         assert (
             server.raw(b"").recv(9) == b"" and server.ask("/chat", iter([b"o", b"k"])).text == "ok"
