@@ -10431,11 +10431,6 @@ class BatchCosts:
         units = (seconds / typical_cost(other) for other, seconds in known.items())
         return typical_cost(size) * min(units, default=1.0)
 
-    def worth_batching(self, replies: int) -> int:
-        """Count the replies to decode at once. Twice four may cost less than eight."""
-        sizes = [replies, *range(_KERNEL_WIDTH, replies, _KERNEL_WIDTH)]
-        return min(sizes, key=lambda size: self.cost(size) / size)
-
     def worth_trying(self, certain: int, replies: int, draft: Sequence[DraftedToken]) -> int:
         """Count the drafted tokens that give the most sampled tokens for the time.
 
@@ -10652,7 +10647,6 @@ class ReplyJob:
         self.is_withdrawn = False
         self.generation: Generation | None = None  # from when it first gets a slot
         self.reused_tokens = 0
-        self.last_batched = 0.0  # so that replies take turns where a batch holds only some
 
     @property
     def tokens(self) -> list[int]:
@@ -10722,21 +10716,15 @@ def planned_batch(
     running: Sequence[RunningJob], context: LlamaContext, costs: BatchCosts
 ) -> list[BatchShare]:
     """Fill one batch: first with replies under way, then with prompts, then with drafts."""
-    if any(one.job.plan.is_repeatable for one in running):
-        costs = BatchCosts()
-    queued = sorted(running, key=lambda one: one.is_reading_prompt)
-    if not queued[-1].is_reading_prompt:
-        queued.sort(key=lambda one: one.job.last_batched)
-        del queued[costs.worth_batching(len(queued)) :]
     shares = []
     room = context.batch_size
-    for one in queued:
+    for one in sorted(running, key=lambda one: one.is_reading_prompt):
         if room:
             shares.append(BatchShare(one, room))
             room -= len(shares[-1])
-            one.job.last_batched = time.perf_counter()
     if context.can_rewind:  # or a wrong guess could not be taken back
-        _add_drafts(shares, context, costs)
+        is_repeatable = any(one.job.plan.is_repeatable for one in running)
+        _add_drafts(shares, context, BatchCosts() if is_repeatable else costs)
     return shares
 
 

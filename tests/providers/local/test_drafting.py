@@ -73,11 +73,6 @@ def test_a_draft_is_cut_or_padded_to_what_pays(timings, certain, chances, count)
     assert costs_of(timings).worth_trying(certain, 1, draft) == count
 
 
-@pytest.mark.parametrize(("timings", "count"), [({**CPU, 8: 560}, 4), (CPU, 8), (GPU, 8)])
-def test_replies_are_decoded_in_the_batches_that_cost_least(timings, count):
-    assert costs_of(timings).worth_batching(8) == count
-
-
 def test_a_size_that_was_slow_at_a_busy_moment_gets_another_try():
     costs = costs_of({1: 124, 4: 5000})
     draft = [DraftedToken(0, 0.9)] * 3

@@ -51,11 +51,6 @@ class BatchCosts:
         units = (seconds / typical_cost(other) for other, seconds in known.items())
         return typical_cost(size) * min(units, default=1.0)
 
-    def worth_batching(self, replies: int) -> int:
-        """Count the replies to decode at once. Twice four may cost less than eight."""
-        sizes = [replies, *range(_KERNEL_WIDTH, replies, _KERNEL_WIDTH)]
-        return min(sizes, key=lambda size: self.cost(size) / size)
-
     def worth_trying(self, certain: int, replies: int, draft: Sequence[DraftedToken]) -> int:
         """Count the drafted tokens that give the most sampled tokens for the time.
 
