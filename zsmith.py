@@ -15631,8 +15631,7 @@ class Guide:
     def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
         if self._offers_answer and self._needs_no_tool(request):
-            # Beside tools, a small model declines what none of them is for.
-            return self._prose(request._replace(tools=[]))
+            return self._answer_without_tools(request)
         review = StepReview(request, self._tools)
         aside: list[Message] = []
         excluded = set(barred)
@@ -15663,8 +15662,7 @@ class Guide:
 
     def _needs_no_tool(self, request: Request) -> bool:
         """Say whether a first prompt is far from every tool, and the model would call none."""
-        is_free = len(request.messages) == 1 and request.tool_choice == "auto"
-        if not is_free or touches_a_tool(request.messages[0].text, request):
+        if not _is_far_from_the_tools(request):
             return False
         with self._scope.muted():
             start = ask_model(self._shown(request)._replace(max_tokens=1), self._scope)
@@ -15715,6 +15713,8 @@ class Guide:
             text = "" if "fault" in call else dump_json(call["input"])
             self._scope.show("text", text)
             return choice._replace(content=[text_block(text)])
+        if _is_far_from_the_tools(request):
+            return self._answer_without_tools(request)
         shown = self._shown(request)
         reply = self._ask_model(shown._replace(tool_choice="none"))
         text = text_of(reply.content)
@@ -15722,6 +15722,10 @@ class Guide:
         if start and tool_in_markup(text[start:], shown) not in self._tools:
             return reply._replace(content=[text_block(text[:start])])  # it only signs off
         return reply
+
+    def _answer_without_tools(self, request: Request) -> Reply:
+        """Leave the tools out. Beside them, a small model declines what none of them is for."""
+        return self._prose(request._replace(tools=[]))
 
     def _search(self, reply: Reply) -> Objection | None:
         """Answer a call for more tools, which is no step of the run."""
@@ -15751,6 +15755,11 @@ class Guide:
         reply = self._ask_model(request)
         text = text_of(reply.content)
         return reply._replace(content=[text_block(text[: call_markup_start(text, request)])])
+
+
+def _is_far_from_the_tools(request: Request) -> bool:
+    is_free = len(request.messages) == 1 and request.tool_choice == "auto"
+    return is_free and not touches_a_tool(request.messages[0].text, request)
 
 
 def _output_fields(request: Request) -> Json | None:

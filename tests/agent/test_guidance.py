@@ -336,6 +336,8 @@ def test_under_a_grammar_a_typed_answer_is_the_choices_arguments(desk):
 def test_a_question_far_from_every_tool_is_asked_without_them_unless_the_model_calls(desk):
     assert desk.run("Who painted Guernica?", "I", "Picasso.", model=Constrained).text == "Picasso."
     assert (desk.model.requests[1].tools, desk.streamed) == ([], "Picasso.")
+    desk.run("Who painted Guernica?", "<", ANSWER, "Picasso.", model=Constrained)
+    assert desk.model.requests[2].tools == []
     desk.run("Ist der Drucker kaputt?", "<", FIND, ANSWER, "Ja.", model=Constrained)
     assert desk.ran == ["printer"]
 
