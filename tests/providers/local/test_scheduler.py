@@ -197,7 +197,7 @@ def wrong_drafts_leave_no_trace():
 
 def a_second_call_is_drafted_from_the_first():
     batches, steps = watched_batches(), []
-    config = {**GREEDY, "local.max.tokens": 60, "local.seed": None}
+    config = {**GREEDY, "local.max.tokens": 60, "local.seed": None, "agent.guidance": False}
     zsmith.BatchCosts.record = lambda *_: None  # so the typical costs decide, and no timing
     for question in ("Hello.", "What is 12 + 30?", "What is 12 + 30?"):
         if len(steps) < 2:
