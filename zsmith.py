@@ -15349,14 +15349,14 @@ class StepReview:
         self._known = KnownValues(f"{request.system}\n{described}", request.messages)
         self._earlier = calls_since_the_prompt(request.messages)
         self._leads = Leads(request)
+        self._prompt = latest_prompt(request.messages)
+        may_urge = not re.search(_PROHIBITION, self._prompt)
         self._look_ups = [
             lead
             for lead in self._leads.untried()
-            if self._only_looks(lead.tool, {lead.parameter: lead.value.text})
+            if may_urge and self._only_looks(lead.tool, {lead.parameter: lead.value.text})
         ]
-        self._prompt = latest_prompt(request.messages)
-        asked_for = filter(self._leads.is_asked_for, self._look_ups)
-        self._missing = [] if re.search(_PROHIBITION, self._prompt) else list(asked_for)
+        self._missing = list(filter(self._leads.is_asked_for, self._look_ups))
         self._questioned: list[object] = []
         self._has_asked_to_go_on = False
 
@@ -15393,6 +15393,7 @@ class StepReview:
         return objection
 
     def reason_to_go_on(self) -> Objection | None:
+        """Return the objection that an answer would get now, without using it up."""
         failures = sum(call.has_failed for call in self._earlier)
         was_refused = any(call.was_refused for call in self._earlier)
         may_call = self._request.tool_choice != "none" and failures <= _MOST_SECOND_TRIES
@@ -15408,14 +15409,12 @@ class StepReview:
     def _next_poll(self, last: EarlierCall) -> Objection | None:
         """Object to a promise to wait, which an answer cannot keep."""
         is_to_wait = re.search(_WISH_TO_WAIT, self._prompt)
-        may_poll = self._earlier.count(last) < _MOST_POLLS and self._only_looks(
-            last.name, last.arguments
-        )
+        has_polls_left = self._earlier.count(last) < _MOST_POLLS
+        may_poll = has_polls_left and self._only_looks(last.name, last.arguments)
         if not (is_to_wait and last.is_unfinished and may_poll):
             return None
-        return Objection(
-            "poll", f"It has not finished. Call {last.name} again.", wanted=[last.name]
-        )
+        advice = f"It has not finished. Call {last.name} again."
+        return Objection("poll", advice, wanted=[last.name])
 
     def _second_try(self, failed: EarlierCall) -> Objection | None:
         """Object to giving up on an error that has a way round it."""
@@ -15505,18 +15504,16 @@ class StepReview:
             return insists or creates
         is_harmless = creates or self._is_safe(call["name"], call["input"])
         # A word such as "primary", or a year as an answer, is no record's id.
-        is_record_id = re.search(ID_PARAMETER, value.parameter) and re.search(
-            r"[\d@]", str(value.value)
-        )
+        has_digit_or_at = re.search(r"[\d@]", str(value.value))
+        is_record_id = has_digit_or_at and re.search(ID_PARAMETER, value.parameter)
         has_seen_images = any(images_of(message.content) for message in self._request.messages)
         has_source = has_seen_images or self._known.can_derive(value)
         return insists and (is_harmless or has_source or not is_record_id)
 
     def _only_looks(self, name: str, arguments: Json) -> bool:
         """Say whether a call may be urged on the model. A safe tool can still be one that acts."""
-        return self._is_safe(name, arguments) and not _has_verb(
-            name, _CREATING_VERBS + _CHANGING_VERBS
-        )
+        acts = _has_verb(name, _CREATING_VERBS + _CHANGING_VERBS)
+        return not acts and self._is_safe(name, arguments)
 
     def _is_safe(self, name: str, arguments: Json) -> bool:
         try:

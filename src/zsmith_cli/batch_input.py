@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from zsmith import (
+    CONSOLE,
     ConfigError,
     Json,
     decode_text,
@@ -38,7 +39,7 @@ def read_prompts(path: str) -> dict[int, Json]:
     except ValueError as error:
         raise ConfigError(f"Cannot use {name}. {error}") from None
     if not prompts:
-        raise ConfigError(f"There are no prompts in {name}.")
+        CONSOLE.warn(f"There are no prompts in {name}.")
     return prompts
 
 

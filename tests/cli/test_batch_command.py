@@ -58,12 +58,16 @@ def test_what_people_have_is_read(batch, name, content):
         ("in.jsonl", '{"custom_id": 1, "body": {}}', "It has: custom_id, body"),
         ("in.json", '[\n"a",\n"b" "c"]', "Line 3 is not JSON"),
         ("in.xlsx", b"PK\3\4\0\0\0\0\xff", "is not text"),
-        ("in.txt", "\n", "no prompts"),
     ],
 )
 def test_what_cannot_be_read_is_named_and_nothing_runs(batch, chat, name, content, cause):
     done, _ = batch(name, content)
     assert (done.returncode, chat.requests) == (1, []) and cause in done.stderr
+
+
+def test_an_empty_batch_succeeds_with_a_warning(batch):
+    done, rows = batch("in.jsonl", "\n")
+    assert (done.returncode, rows) == (0, []) and "no prompts" in done.stderr
 
 
 def test_other_fields_go_through_and_system_is_used(batch):

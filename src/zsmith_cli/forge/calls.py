@@ -49,7 +49,8 @@ class StepTool(ForgedTool):
     def execute(self, args: list[str] | None = None) -> str:
         saved_before = _saved_files(self.tree)
         text, swept = run_forged(self._script, args or [], self.tree)
-        if not text and _saved_files(self.tree) == saved_before:
+        acts_elsewhere = self._script.meta.get("network") or self._script.meta.get("display")
+        if not (text or acts_elsewhere) and _saved_files(self.tree) == saved_before:
             raise ToolError(
                 f"{self._script.file} printed nothing and saved nothing. It must print its result."
             )

@@ -52,6 +52,8 @@ def test_a_tool_that_prints_and_saves_nothing_has_failed(cast, work):
     cache(work, "upper", "pass")
     done = cast.forge("go", router=lambda _: RUN)
     assert done.returncode == 1 and "printed nothing and saved nothing" in done.stderr
+    cache(work, "upper", "pass", network=True)
+    assert cast.forge("go", "--allow-network", router=[RUN]).returncode == 0
     cache(work, "upper", "open('products/quiet.txt', 'w').close()")
     assert cast.forge("go", router=[RUN]).returncode == 0
 
