@@ -34,6 +34,7 @@ from zsmith_cli.evaluation.verdicts import problems_of
 FIRST_RELEASE = "a9bd1a8"
 CONTEXT = 16384
 MOST_TURNS = 12
+MOST_CALLS = 16  # the longest task needs 6, and a model that loops would take a quarter of an hour
 SAMPLING = {"temperature": 0.1, "top_k": 40, "top_p": 0.9, "min_p": 0.05}  # zsmith's defaults
 # How each of zsmith's techniques is taken out, to see what it adds.
 NEVER = mock.Mock(return_value=None)
@@ -165,13 +166,24 @@ HARNESSES = {
 }
 
 
+class TooManyCalls(BaseException):
+    """It is no Exception, which a harness would hand to the model as a tool's error."""
+
+
+class Calls(list):
+    def append(self, call):
+        if len(self) == MOST_CALLS:
+            raise TooManyCalls(f"more than {MOST_CALLS}")
+        super().append(call)
+
+
 def attempt(run, case):
-    calls = []
+    calls = Calls()
     remarks = []
     started = time.perf_counter()
     try:
         result = run(case, calls, remarks)
-    except Exception as error:
+    except (Exception, TooManyCalls) as error:
         result = peer_result(None)._replace(error=f"{type(error).__name__}: {error}")
     seconds = time.perf_counter() - started
     problems = problems_of(case, result, calls)

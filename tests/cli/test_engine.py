@@ -11,7 +11,7 @@ import tarfile
 import pytest
 
 import zsmith
-from support import ROOT, command, execute, shims, write
+from support import ROOT, command, engines, execute, shims, write
 from support.server import DROP, Response, Server
 from support.shims import shim
 from support.toys import toy_model
@@ -75,6 +75,10 @@ class Releases(Server):
 def archive(loadable, tmp_path):
     """Its CPU back end is a variant, beside one that this CPU cannot run."""
     folder = shutil.copytree(loadable.parent, tmp_path / "release", symlinks=True)
+    if engines.report(loadable).missing_kernels:
+        # A real release has a variant for each CPU. Ours has one for AVX2, and claims the others.
+        shutil.rmtree(folder)
+        shim(write(folder / "LICENSE", "").parent, loadable, shims.with_kernels(zsmith.cpu_kernels()))
     for backend in folder.glob("libggml-cpu.so"):
         backend.rename(folder / "libggml-cpu-haswell.so")
     future = (

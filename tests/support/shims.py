@@ -4,7 +4,13 @@ import shutil
 
 from . import engines, execute, write
 
-SLOW = 'const char *llama_print_system_info(void) {return "CPU : SSE3 = 1 | OPENMP = 1 | ";}'
+
+def with_kernels(names):
+    flags = "".join(f"{name} = 1 | " for name in names)
+    return f'const char *llama_print_system_info(void) {{return "CPU : {flags}";}}'
+
+
+SLOW = with_kernels(["SSE3", "OPENMP"])
 # It loads, and dies only when it computes, as a library for a newer CPU does.
 FOR_ANOTHER_CPU = "int ggml_backend_graph_compute(void *b, void *g) {__builtin_trap();}"
 STALE = "void llama_backend_init(void) {}"
