@@ -312,7 +312,6 @@ _PROGRESS_FORM = r"\d ?%|^\s*$"
 _ERASE_LINE = r"\r\x1b\[[02]?K|\x1b\[2K\r"
 _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
-_UTF16_SAMPLE_BYTES = 256
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -333,34 +332,29 @@ def has_byte_order_mark(data: bytes) -> bool:
     return any(data.startswith(mark) for mark, _ in _BYTE_ORDER_MARKS)
 
 
-def text_encoding(data: bytes) -> str:
-    """Name the codec that an editor saved this with. It keeps a byte order mark as a character."""
+def text_encoding(data: bytes, given: str = "") -> str:
+    """Name a file's codec: its byte order mark's, the given one, UTF-8 if it is, or Windows-1252.
+
+    The codec keeps a byte order mark as a character.
+    """
     for mark, name in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return name
-    utf16 = _unmarked_utf16(data[:_UTF16_SAMPLE_BYTES])
-    if utf16:
-        return utf16
-    # One stray byte does not undo a file's UTF-8; another encoding rarely forms a valid sequence.
-    is_utf8 = data.isascii() or not data.decode(errors="ignore").isascii()
-    return "utf-8" if is_utf8 else "cp1252"
+    return given or unmarked_encoding(data)
 
 
-def decode_text(data: bytes) -> str:
-    """Decode a file's bytes in the encoding that they seem to have, without a byte order mark."""
-    return data.decode(text_encoding(data), "replace").removeprefix("\ufeff")
+def unmarked_encoding(data: bytes) -> str:
+    """Name the codec of data without a byte order mark. It uses no global, for grep's child."""
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    """Recognise UTF-16 by its zero bytes, which in mostly ASCII text all fall on one side."""
-    even_zeros = head[0::2].count(0)
-    odd_zeros = head[1::2].count(0)
-    threshold = len(head) // 4
-    if odd_zeros > threshold and not even_zeros:
-        return "utf-16-le"
-    if even_zeros > threshold and not odd_zeros:
-        return "utf-16-be"
-    return None
+def decode_text(data: bytes, encoding: str = "") -> str:
+    """Decode a file's bytes as `text_encoding` says, without a byte order mark."""
+    return data.decode(text_encoding(data, encoding), "replace").removeprefix("\ufeff")
 
 
 def without_cut_character(data: bytes) -> bytes:
@@ -520,7 +514,12 @@ def read_config_file(path: str) -> str | None:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix or remove it.") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MB. Shorten or remove it.")
-    return decode_text(data)
+    text = decode_text(data)
+    if "\0" in text:
+        raise ConfigError(
+            f"{path} is binary, or UTF-16 without a byte order mark. Save it as UTF-8."
+        )
+    return text
 
 
 def encoded_like(path: str, text: str) -> bytes:
@@ -729,6 +728,17 @@ def dump_json(value: Any) -> str:
     return well_formed(_JSON_WRITER.encode(value))
 
 
+def large_json(values: Iterable[Any]) -> bytes:
+    """Return compact JSON values between commas. It is slow, but makes no copy of the whole."""
+    written = io.BytesIO()
+    for value in values:
+        if written.tell():
+            written.write(b",")
+        for piece in _JSON_WRITER.iterencode(value):
+            written.write(well_formed(piece).encode())
+    return written.getvalue()
+
+
 def well_formed_json(value: Any) -> Any:
     """Return a copy of parsed JSON with no lone surrogate in any string or key."""
     if isinstance(value, str):
@@ -742,6 +752,23 @@ def well_formed_json(value: Any) -> Any:
 
 def without_none(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
+
+
+# ======================================== base/ownership.py
+# Resources belong to the process that made them. A forked child must leave them alone.
+
+
+def finalizer(owner: object, close: Callable[[], object]) -> Callable[[], object]:
+    """Arrange for `close` to run once: when the result is called, or `owner` or Python ends.
+
+    It never runs in a forked child.
+    """
+    return weakref.finalize(owner, _only_in, os.getpid(), close)
+
+
+def _only_in(process: int, close: Callable[[], object]) -> None:
+    if os.getpid() == process:
+        close()
 
 
 # ======================================== base/records.py
@@ -1248,6 +1275,56 @@ def _may_be_in_hint(value: Any) -> bool:
     return from_typing or isinstance(value, (type, types.ModuleType)) or hasattr(value, "__args__")
 
 
+# ======================================== schema/lookalikes.py
+# Telling apart the classes of a union whose values look alike in JSON.
+
+
+def class_tag(schemas: list[Json]) -> tuple[str, bool]:
+    """Return the name of a field that must say which class is meant, or "" if values show that.
+
+    Also return whether the field is required, which it is if two classes have the same fields.
+    """
+    pairs = [(one, other) for index, one in enumerate(schemas) for other in schemas[:index]]
+    alike = [pair for pair in pairs if _can_be_confused(*pair)]
+    if not alike:
+        return "", False
+    name = "kind"
+    while any(name in schema["properties"] for schema in schemas):
+        name += "_"
+    are_twins = any(one["properties"].keys() == other["properties"].keys() for one, other in alike)
+    return name, are_twins
+
+
+def tagged_schema(schema: Json, tag: str, class_name: str, is_required: bool) -> Json:
+    """Return an object's schema with the tag as its first field, which a model writes first."""
+    properties = {tag: {"type": "string", "enum": [class_name]}, **schema["properties"]}
+    required = [tag] if is_required else []
+    return {**schema, "properties": properties, "required": required + schema.get("required", [])}
+
+
+def _can_be_confused(one: Json, other: Json) -> bool:
+    """Say whether some value fits both objects' schemas."""
+    needed = {*one.get("required", ()), *other.get("required", ())}
+    if not needed <= one["properties"].keys() & other["properties"].keys():
+        return False
+    shared = one["properties"].keys() & other["properties"].keys()
+    fields = {name: (one["properties"][name], other["properties"][name]) for name in shared}
+    if any(_have_no_choice_in_common(*pair) for pair in fields.values()):
+        return False
+    return all(_json_kind(fields[name][0]) == _json_kind(fields[name][1]) for name in needed)
+
+
+def _have_no_choice_in_common(one: Json, other: Json) -> bool:
+    first, second = (
+        [field["const"]] if "const" in field else field.get("enum") for field in (one, other)
+    )
+    return bool(first and second and not any(choice in second for choice in first))
+
+
+def _json_kind(field: Json) -> object:
+    return "number" if field.get("type") == "integer" else field.get("type")
+
+
 # ======================================== schema/members.py
 # The members of a JSON object: a function's parameters, or a class's fields.
 
@@ -1396,6 +1473,53 @@ def _parameter(name: str, hint: Any, default: Any) -> Member:
     return Member(name, hint, default)
 
 
+# ======================================== schema/pydantic_types.py
+# Pydantic's constraints, validators and types, which only a program that has imported it uses.
+
+
+_CONSTRAINT_PACKAGES = ("pydantic", "annotated_types")
+# Left out: a field's checks are in its own metadata, and the schema has settled the value's type.
+_NOT_CONSTRAINTS = ("FieldInfo", "Strict")
+
+
+def pydantic_check(metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
+    """Return what applies the constraints and validators among a hint's metadata, if it has any."""
+    checks = [item for item in metadata if _is_pydantic_check(item)]
+    if not checks or "pydantic" not in sys.modules:
+        return None
+    adapter = pydantic_adapter(Annotated[(Any, *checks)])
+    return lambda value: (
+        None if value is None else pydantic_validated(adapter.validate_python, value)
+    )
+
+
+def _is_pydantic_check(item: Any) -> bool:
+    kind = type(item)
+    is_theirs = kind.__module__.partition(".")[0] in _CONSTRAINT_PACKAGES
+    is_check = is_theirs or hasattr(kind, "__get_pydantic_core_schema__")
+    return is_check and kind.__name__ not in _NOT_CONSTRAINTS
+
+
+def pydantic_adapter(hint: Any) -> Any:
+    import importlib
+
+    return importlib.import_module("pydantic").TypeAdapter(hint)
+
+
+def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
+    """Validate a value. A failure is a ValueError with Pydantic's reasons, but not its links."""
+    try:
+        return validate(value)
+    except ValueError as error:
+        if not hasattr(error, "errors"):
+            raise
+        problems = [
+            f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+            for problem in error.errors()
+        ]
+        raise ValueError("; ".join(problems)) from None
+
+
 # ======================================== schema/shapes.py
 # From type hints to a JSON schema, and from checked JSON to values of those types.
 
@@ -1415,6 +1539,7 @@ _BOUND_KEYWORDS = {
     "le": "maximum",
     "gt": "exclusiveMinimum",
     "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
 }
 _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
     list: list,
@@ -1444,6 +1569,7 @@ class Shape(Record):
 
     schema: Json
     build: Callable[[Any], Any] = lambda value: value
+    class_name: str = ""  # of a class that is built from an object
 
 
 class ShapeReader:
@@ -1530,7 +1656,7 @@ class ShapeReader:
         if _form_name(form) == "Literal":
             return _choice_shape(arguments)
         if form in _UNION_FORMS:
-            return self._union([self.read(member, owner) for member in arguments])
+            return self._union(_told_apart([self.read(member, owner) for member in arguments]))
         inner_attribute = _WRAPPING_FORMS.get(type(hint).__name__)
         if inner_attribute:
             return self.read(getattr(hint, inner_attribute, hint.__class__), owner)
@@ -1592,21 +1718,28 @@ class ShapeReader:
             if issubclass(cls, enum.Enum):
                 return _choice_shape(tuple(cls))
             if hasattr(cls, "model_json_schema"):
-                return self._pydantic_model(cls)
+                model: Any = cls
+                return self._pydantic(cls, model.model_json_schema(), model.model_validate_json)
             if any(hasattr(cls, mark) for mark in _RECORD_CLASS_MARKS):
                 return self._record(cls)
             shape = _text_shape(cls)
             if shape:
                 return shape
+            if hasattr(cls, "__get_pydantic_core_schema__"):  # such as HttpUrl or SecretStr
+                adapter = pydantic_adapter(cls)
+                return self._pydantic(cls, adapter.json_schema(), adapter.validate_json)
         raise ConfigError(
             f"{getattr(cls, '__name__', cls)} has no JSON form. Use str, int, float, bool, a "
             "Literal, an Enum, a list, a dict, a dataclass or a TypedDict"
         )
 
-    def _pydantic_model(self, cls: Any) -> Shape:
-        schema = dict(cls.model_json_schema())
+    def _pydantic(self, cls: type, schema: Json, validate: Callable[[str], Any]) -> Shape:
+        def build(value: Any) -> Any:
+            return pydantic_validated(validate, dump_json(value))
+
+        schema = dict(schema)
         self._root["$defs"].update(schema.pop("$defs", {}))
-        return Shape(schema, lambda value: cls.model_validate_json(dump_json(value)))
+        return Shape(schema, build, cls.__name__)
 
     def _record(self, cls: type) -> Shape:
         """Read a dataclass, TypedDict or NamedTuple.
@@ -1617,7 +1750,9 @@ class ShapeReader:
         if cls not in self._records:
             self._records[cls] = None
             fields = self.members(self._fields(cls), cls)
-            self._records[cls] = Shape(fields.schema, lambda value: cls(**fields.build(value)))
+            self._records[cls] = Shape(
+                fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
+            )
         shape = self._records[cls]
         if shape is None:
             self._recursive.add(cls)
@@ -1699,12 +1834,30 @@ def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
             bound = getattr(item, attribute, None)
             if isinstance(bound, (int, float)):
                 schema[keyword] = bound
+        pattern = getattr(item, "pattern", None)
+        if isinstance(pattern, str) and not isinstance(item, re.Pattern):
+            schema["pattern"] = pattern
         description = item if isinstance(item, str) else getattr(item, "description", None)
         if isinstance(description, str):
             schema["description"] = description
         elif isinstance(item, dict):
             schema.update(item)
-    return Shape(schema, shape.build)
+    check = pydantic_check(items)
+    return Shape(schema, (lambda value: check(shape.build(value))) if check else shape.build)
+
+
+def _told_apart(options: list[Shape]) -> list[Shape]:
+    """Give the classes of a union a field with their name, if their values could be confused."""
+    classes = [option for option in options if option.class_name and "properties" in option.schema]
+    tag, is_required = class_tag([option.schema for option in classes])
+
+    def tagged(option: Shape) -> Shape:
+        def build(value: Json) -> Any:
+            return option.build({name: item for name, item in value.items() if name != tag})
+
+        return Shape(tagged_schema(option.schema, tag, option.class_name, is_required), build)
+
+    return [tagged(option) if tag and option in classes else option for option in options]
 
 
 def _choice_shape(choices: tuple[Any, ...]) -> Shape:
@@ -1878,6 +2031,14 @@ class Console:
         """Ask at the terminal if there is one. Return the line, and whether a person typed it."""
         return self._read_reply(prompt, cancel, prefers_terminal=True)
 
+    def confirm(self, prompt: str) -> bool:
+        """Ask a yes-or-no question outside any run. Only a person at a terminal can say yes."""
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        if not (is_main_thread and is_terminal(sys.stderr) and _is_in_foreground()):
+            return False
+        answer, was_typed = self.read_approval(prompt, CancelToken())
+        return was_typed and (answer or "").lower() in ("y", "yes")
+
     def _read_reply(
         self, prompt: str, cancel: CancelToken, prefers_terminal: bool
     ) -> tuple[str | None, bool]:
@@ -1926,6 +2087,15 @@ class Console:
         if not _takes_escapes(sys.stderr) or os.environ.get("NO_COLOR"):
             return text
         return f"\x1b[{_ANSI_STYLES[style]}m{text}\x1b[0m"
+
+
+def _is_in_foreground() -> bool:
+    """Say whether stderr's terminal can be read. A job in the background would be stopped."""
+    if sys.platform == "win32":
+        return is_terminal(sys.stdin)
+    with contextlib.suppress(OSError, ValueError):
+        return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
+    return False
 
 
 def _terminal_width() -> int:
@@ -2335,7 +2505,10 @@ class TerminalProcess:
         started: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # Started on the thread that outlives it: bubblewrap ends with the thread that began it.
         arguments = (_with_controlling_terminal(launch), far_end, started)
-        threading.Thread(target=self._serve, args=arguments, name="zsmith-pty", daemon=True).start()
+        self._thread = threading.Thread(
+            target=self._serve, args=arguments, name="zsmith-pty", daemon=True
+        )
+        self._thread.start()
         outcome = started.get()
         if isinstance(outcome, OSError):
             raise outcome
@@ -2406,6 +2579,8 @@ class TerminalProcess:
     def close(self) -> None:
         """End the program, and wait until the last of its output has been delivered."""
         self._is_closing = True
+        if threading.current_thread() is self._thread:  # the garbage collector runs anywhere
+            return
         with self._terminal_lock:
             if not self.ended.is_set():
                 os.write(self._wake_writer, b".")
@@ -2431,28 +2606,6 @@ def _with_controlling_terminal(launch: Launch) -> Launch:
 
 
 
-
-
-# ======================================== config/folder.py
-# The one reader for files taken from a working folder, whose links may lead to private files.
-
-
-def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
-    """Say whether a file in a folder may be read, and warn if a link takes it elsewhere.
-
-    A trusted folder may link to a shared file of the same name, which a key file never has.
-    """
-    target = os.path.realpath(path)
-    is_shared = is_trusted and os.path.basename(target) == os.path.basename(path)
-    if is_shared or is_inside(target, os.path.realpath(folder)) or not os.path.exists(path):
-        return True
-    CONSOLE.warn_once(f"Skipping {path}: a link leads out of {folder}. Put a copy in its place.")
-    return False
-
-
-def read_folder_file(folder: str, path: str, is_trusted: bool = False) -> str | None:
-    """Return the text of a small file in a folder, or None if it is missing or may not be read."""
-    return read_config_file(path) if may_read_from(folder, path, is_trusted) else None
 
 
 # ======================================== config/home.py
@@ -2482,135 +2635,6 @@ def checked_agent_name(name: object) -> str:
     if name.lower() in (*SHARED_FOLDERS, "app.properties"):
         raise ConfigError(f"All agents share {home_path(name)}. Give the agent another name.")
     return name
-
-
-# ======================================== config/properties.py
-# Java's properties format, read as people really write it.
-
-
-_PROPERTY_LINE = r"((?:\\.|[^\\\s=:])*)\s*[=:]?\s*(.*)"
-_PROPERTY_ESCAPE_SEQUENCE = r"\\(u([0-9a-fA-F]{4})|.)"
-_PROPERTY_EDGE_SPACE = r"^\s|\s$"
-_PROPERTY_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
-# A drive letter and one backslash, also later in a list. Doubled ones are Java's own escapes.
-_DRIVE_PATH = r"(?:^|,\s*)\"?[A-Za-z]:\\(?!\\)"
-
-
-class Property(Record):
-    """One entry of a file, with the indexes of the lines that it takes up."""
-
-    key: str
-    value: str
-    lines: range
-
-
-def parse_properties(text: str, path: str) -> Iterator[Property]:
-    """Yield each entry in order. Keys come in lower case."""
-    lines = split_lines(text)
-    end = 0
-    while end < len(lines):
-        start = end
-        line = lines[start].lstrip().lstrip("\ufeff")
-        end += 1
-        if not line or line[0] in "#!":
-            continue
-        key, value = _split_property(line)
-        if re.search(_DRIVE_PATH, value):
-            yield Property(key.lower(), value.rstrip(), range(start, end))
-            continue
-        while _ends_in_escape(line):
-            continuation = lines[end].lstrip() if end < len(lines) else ""
-            line = line[:-1] + continuation
-            end += 1
-        raw_key, raw_value = _split_property(line)
-        place = f"{path}:{start + 1}"
-        key = _unescape(raw_key, place)
-        value = _unescape(raw_value, place)
-        yield Property(key.lower(), value, range(start, end))
-
-
-def _split_property(line: str) -> tuple[str, str]:
-    found = re.match(_PROPERTY_LINE, line, re.DOTALL)
-    assert found  # every part of the pattern is optional
-    return found[1], found[2]
-
-
-def _ends_in_escape(text: str) -> bool:
-    """Say whether a text ends in a backslash that is not itself escaped."""
-    backslashes = len(text) - len(text.rstrip("\\"))
-    return backslashes % 2 == 1
-
-
-def _unescape(raw: str, place: str) -> str:
-    """Resolve the escapes of a key or a value, and trim its end. `place` is for errors."""
-
-    def replace(found: re.Match[str]) -> str:
-        escaped, hex_digits = found.groups()
-        if escaped == "u":
-            raise ConfigError(
-                f"{place}: \\u must be followed by four hex digits. "
-                "In a path, write / or a doubled backslash."
-            )
-        if hex_digits:
-            return chr(int(hex_digits, 16))
-        return _PROPERTY_ESCAPES.get(escaped, escaped)
-
-    trimmed = raw.rstrip()
-    if _ends_in_escape(trimmed):  # an escaped space is part of the text
-        trimmed = raw[: len(trimmed) + 1]
-    return well_formed(re.sub(_PROPERTY_ESCAPE_SEQUENCE, replace, trimmed))
-
-
-def read_properties(path: str) -> dict[str, str]:
-    entries = parse_properties(read_config_file(path) or "", path)
-    return {entry.key: entry.value for entry in entries}
-
-
-def store_property(path: str, key: str, value: str) -> None:
-    """Set one key in a file. Its comments, other lines, line ends and encoding stay."""
-    _change_property(path, key, lambda _: value)
-
-
-def change_list_property(path: str, key: str, change: Callable[[list[str]], list[str]]) -> None:
-    """Change a list in a file, starting from what it holds once the file is locked."""
-    _change_property(path, key, lambda value: join_list(change(split_list(value))))
-
-
-def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
-    with folder_lock(os.path.dirname(path)):
-        text = read_config_file(path) or ""
-        lines = split_lines(text)
-        if lines[-1]:
-            lines.append("")
-        entries = [entry for entry in parse_properties(text, path) if entry.key == key.lower()]
-        value = change(entries[-1].value if entries else "")
-        new_line = f"{key}={_escape_property(value)}"
-        if entries:
-            place = entries[-1].lines
-            lines[place.start : place.stop] = [new_line]
-        else:
-            if len(lines) > 1 and _ends_in_escape(lines[-2]):
-                lines.append("")  # or the last entry would continue into ours
-            lines.insert(-1, new_line)  # the last item is what follows the last line end
-        line_end = "\r\n" if "\r\n" in text else "\n"
-        write_atomically(path, encoded_like(path, line_end.join(lines)))
-
-
-def _escape_property(value: str) -> str:
-    value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-    value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
-    return re.sub(_PROPERTY_EDGE_SPACE, lambda found: f"\\u{ord(found[0]):04x}", value)
-
-
-def split_list(text: str) -> list[str]:
-    """Split `a, b` or `["a", "b"]` into its items. A comma inside an item is written `%2C`."""
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1].replace('"', "")
-    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
-
-
-def join_list(items: Sequence[object]) -> str:
-    return ",".join(str(item).replace(",", "%2C") for item in items)
 
 
 # ======================================== config/settings.py
@@ -2839,6 +2863,452 @@ def keys_like(key: str) -> list[str]:
     return keys
 
 
+# ======================================== config/writes.py
+# Notes of when a sandboxed command could write where, so that a file can be judged when read.
+#
+# A note is made before the command starts, and so outlasts a killed zsmith. A file's change time,
+# which no program can set, then tells whether the command can have written it.
+
+
+Period = tuple[float, float]  # its first and its last nanosecond
+
+_WRITES_FORMAT = {"format": "zsmith-writes", "version": 1}
+_OPEN_NOTE_PREFIX = "open-"
+_MOST_PERIODS = 1000  # for one place; the oldest are joined into one
+_SECOND = 10**9
+_COARSEST_FILE_TIME = 2 * _SECOND
+
+
+class WriteNote:
+    """Says on disk that a command may write to some places, from now until `close`.
+
+    Raises ToolError if that cannot be stored, since the command must not start then.
+    """
+
+    def __init__(self, places: Iterable[str]) -> None:
+        self._open: list[tuple[_WriteLog, BinaryIO]] = []
+        try:
+            for place in places:
+                log = _WriteLog(place)
+                self._open.append((log, log.begin()))
+        except OSError as error:
+            self.close()
+            problem = f"Cannot write to {_writes_folder()}: {error.strerror}."
+            raise ToolError(f"{problem} Make it writable, or set ZSMITH_HOME.") from None
+
+    def close(self) -> None:
+        while self._open:
+            log, note = self._open.pop()
+            with note, contextlib.suppress(OSError):  # one that stays counts as interrupted
+                log.end(note)
+
+
+class _WriteLog:
+    """The periods in which one place could be written. Each open one is a locked file."""
+
+    def __init__(self, place: str) -> None:
+        self.folder = os.path.join(_writes_folder(), text_digest(ascii(place))[:32])
+        self._path = os.path.join(self.folder, "periods.json")
+
+    def begin(self) -> BinaryIO:
+        with folder_lock(self.folder):
+            name = f"{_OPEN_NOTE_PREFIX}{self._now()}-{os.urandom(4).hex()}"
+            note = open_for_append(os.path.join(self.folder, name))
+            lock_file(note, wait=False)
+            return note
+
+    def end(self, note: BinaryIO) -> None:
+        try:
+            with folder_lock(self.folder):
+                self._close(note.name, was_interrupted=False)
+        finally:
+            unlock_file(note)
+
+    def periods(self) -> list[Period]:
+        try:
+            with folder_lock(self.folder):
+                return [*self._running(), *self._read()["periods"]]
+        except OSError:  # a home folder that can only be read
+            running = [(_start_of(path), math.inf) for path in self._notes()]
+            return [*running, *self._read()["periods"]]
+
+    def take_interrupted(self) -> list[Period]:
+        with folder_lock(self.folder):
+            self._running()
+            log = self._read()
+            if log["interrupted"]:
+                write_atomically(self._path, dump_json({**log, "interrupted": []}).encode())
+            return list(log["interrupted"])
+
+    def _notes(self) -> list[str]:
+        names = [name for name in names_in(self.folder) if name.startswith(_OPEN_NOTE_PREFIX)]
+        return [os.path.join(self.folder, name) for name in names]
+
+    def _running(self) -> list[Period]:
+        """Return the open periods, after closing those whose process has died."""
+        running = []
+        for path in self._notes():
+            with open_for_append(path) as note:
+                is_abandoned = lock_file(note, wait=False)
+            if is_abandoned:
+                self._close(path, was_interrupted=True)
+            else:
+                running.append((_start_of(path), math.inf))
+        return running
+
+    def _close(self, note_path: str, was_interrupted: bool) -> None:
+        log = self._read()
+        period = (_start_of(note_path), self._now())
+        periods = sorted([*log["periods"], period])
+        if len(periods) > _MOST_PERIODS:
+            first, second, *rest = periods
+            periods = [(first[0], max(first[1], second[1])), *rest]
+        log["periods"] = periods
+        if was_interrupted:
+            log["interrupted"].append(period)
+        write_atomically(self._path, dump_json(log).encode())
+        os.unlink(note_path)
+
+    def _read(self) -> Json:
+        """Return the log. In place of a damaged one, all time until its last change counts."""
+        log: Json = {**_WRITES_FORMAT, "periods": [], "interrupted": []}
+        with contextlib.suppress(FileNotFoundError), open(self._path, "rb") as file:
+            try:
+                stored = parse_json(file.read().decode())
+                for kind in ("periods", "interrupted"):
+                    log[kind] = [(int(start), int(end)) for start, end in stored[kind]]
+            except MALFORMED:
+                log["periods"] = [(0, os.fstat(file.fileno()).st_ctime_ns)]
+        return log
+
+    def _now(self) -> int:
+        """Return the time as the file system stamps it, which lags behind the system's clock."""
+        os.utime(self.folder)
+        return os.stat(self.folder).st_mtime_ns
+
+
+def _start_of(note_path: str) -> int:
+    return int(os.path.basename(note_path).split("-")[1])
+
+
+def _writes_folder() -> str:
+    return home_path("approvals", "writes")
+
+
+def _logs_above(path: str) -> Iterator[tuple[str, _WriteLog]]:
+    """Yield each place that holds a real path and has ever been open to a command."""
+    if os.path.isdir(_writes_folder()):
+        for place in upwards(path):
+            log = _WriteLog(place)
+            if os.path.isdir(log.folder):
+                yield place, log
+
+
+def was_ever_writable(path: str) -> bool:
+    """Say whether a sandboxed command has had the right to write a file, or a link to it."""
+    return any(any(_logs_above(entry)) for entry in _entries_to(path))
+
+
+def may_have_written(path: str) -> bool:
+    """Say whether a sandboxed command can have written a file, or have put it at this path."""
+    entries = _entries_to(path)
+    logs = dict(pair for entry in entries for pair in _logs_above(entry))
+    for place, log in logs.items():
+        periods = log.periods()
+        if any(is_inside(entry, place) and changed_within(entry, periods) for entry in entries):
+            return True
+    return False
+
+
+def interrupted_writes(path: str) -> list[Period]:
+    """Return, once, the periods around a real path whose end no zsmith has lived to see."""
+    return [period for _, log in _logs_above(path) for period in log.take_interrupted()]
+
+
+def _entries_to(path: str) -> set[str]:
+    """Return a file, and the folders and links on the way to it, each by its real folder."""
+    entries: set[str] = set()
+    waiting = [path]
+    while waiting:
+        for step in upwards(waiting.pop()):
+            folder, name = os.path.split(step)
+            entry = os.path.normpath(os.path.join(os.path.realpath(folder), name))
+            if entry not in entries and os.path.islink(entry):
+                waiting.append(os.path.join(os.path.dirname(entry), os.readlink(entry)))
+            entries.add(entry)
+    return entries
+
+
+def changed_within(path: str, periods: Iterable[Period]) -> bool:
+    """Say whether a file or a link was last changed, or a folder moved, in one of the periods."""
+    try:
+        facts = os.lstat(path)
+    except OSError:
+        return False
+    changed = facts.st_ctime_ns
+    if stat.S_ISDIR(facts.st_mode) and changed == facts.st_mtime_ns:  # only its entries changed
+        return False
+    rounding = _COARSEST_FILE_TIME if changed % _SECOND == 0 else 0
+    return any(start - rounding <= changed <= end for start, end in periods)
+
+
+# ======================================== config/approved.py
+# Which guarded entries of a trusted folder's files are the user's, and not a command's.
+
+
+FOLDER_SETTINGS = ("app.properties", ".mcp.json")
+_VERDICTS_FORMAT = {"format": "zsmith-approved", "version": 1}
+# Entries that were read where no command has ever run, by home and file. They are stored
+# only once one does, so that most scripts need to write nothing.
+_UNSTORED_ENTRIES: dict[tuple[str, str], Mapping[str, str]] = {}
+_REFUSED_ENTRIES: set[tuple[str, str, str]] = set()  # each is asked about once in a process
+
+
+def unapproved_names(path: str, entries: Mapping[str, str]) -> list[str]:
+    """Return which of a file's entries must not be obeyed, after asking or telling the user.
+
+    Call it after reading the file. `entries` are keys or servers, by name, with their values.
+    """
+    if not entries:
+        return []
+    if not was_ever_writable(path):
+        _UNSTORED_ENTRIES[home_path(), path] = entries
+        return []
+    doubtful = doubtful_entries(path, entries)
+    unasked = {(path, *entry) for entry in doubtful.items()} - _REFUSED_ENTRIES
+    if unasked and CONSOLE.confirm(f"{described_entries(path, doubtful)}\nObey it? [y]es / [n]o: "):
+        approve_entries(path, doubtful)
+        return []
+    _REFUSED_ENTRIES.update(unasked)
+    if doubtful:
+        CONSOLE.warn_once(
+            f"Ignoring {', '.join(doubtful)} in {path}, which a sandboxed command may have "
+            "written. Read the file, and to apply it run `zsmith trust` in its folder."
+        )
+    return list(doubtful)
+
+
+def doubtful_entries(path: str, entries: Mapping[str, str]) -> dict[str, str]:
+    """Return the entries that a command can have written, and that the user has not approved.
+
+    The verdicts are stored. So an entry stays approved if a command rewrites its file unchanged,
+    as git does, and stays in doubt if the user changes another line.
+    """
+    is_users = not may_have_written(path)
+    verdicts = _stored_verdicts(path)
+    digests = {name: _entry_digest(name, value) for name, value in entries.items()}
+    new = {digest: is_users for digest in digests.values() if digest not in verdicts}
+    if new:
+        with contextlib.suppress(OSError):  # it is judged again the next time
+            _store_verdicts(path, new)
+    verdicts.update(new)
+    return {name: value for name, value in entries.items() if not verdicts[digests[name]]}
+
+
+def described_entries(path: str, entries: Mapping[str, str]) -> str:
+    lines = [f"A sandboxed command may have written this to {path}:"]
+    for name, value in entries.items():
+        shown = "(a secret)" if is_secret_key(name) else value
+        lines.append(f"  {name} = {shown}".replace("\n", "\\n"))
+    return "\n".join(lines)
+
+
+def approve_entries(path: str, entries: Mapping[str, str]) -> None:
+    _store_verdicts(path, {_entry_digest(*entry): True for entry in entries.items()})
+
+
+def note_writes(places: Iterable[str]) -> WriteNote:
+    """Note that a command is about to get the right to write to these real paths."""
+    while _UNSTORED_ENTRIES:
+        with contextlib.suppress(KeyError, OSError):
+            (home, path), entries = _UNSTORED_ENTRIES.popitem()
+            if home == home_path():
+                approve_entries(path, entries)
+    return WriteNote(places)
+
+
+def noting_settings_among(paths: Iterable[str]) -> contextlib.closing[WriteNote]:
+    """Note which of the real paths that a file tool is about to write are settings files."""
+    settings = [path for path in paths if os.path.basename(path).lower() in FOLDER_SETTINGS]
+    folders = map(os.path.dirname, settings)
+    return contextlib.closing(note_writes(folders) if settings else WriteNote(()))
+
+
+def _entry_digest(name: str, value: str) -> str:
+    return text_digest(dump_json([name, value]))
+
+
+def _verdicts_path(path: str) -> str:
+    folder, name = os.path.split(path)
+    real = os.path.join(os.path.realpath(folder), name)
+    return home_path("approvals", "settings", text_digest(ascii(real))[:32] + ".json")
+
+
+def _stored_verdicts(path: str) -> Json:
+    """Return whether each entry seen so far is approved, by its digest."""
+    with contextlib.suppress(OSError, *MALFORMED), open(_verdicts_path(path), "rb") as file:
+        return dict(parse_json(file.read().decode())["entries"])
+    return {}
+
+
+def _store_verdicts(path: str, verdicts: Json) -> None:
+    record = _verdicts_path(path)
+    with folder_lock(os.path.dirname(record)):
+        entries = {**_stored_verdicts(path), **verdicts}
+        write_atomically(record, dump_json({**_VERDICTS_FORMAT, "entries": entries}).encode())
+
+
+# ======================================== config/folder.py
+# The one reader for files taken from a working folder, whose links may lead to private files.
+
+
+def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
+    """Say whether a file in a folder may be read, and warn if a link takes it elsewhere.
+
+    A trusted folder may link to a shared file of the same name, which a key file never has.
+    """
+    target = os.path.realpath(path)
+    is_shared = is_trusted and os.path.basename(target) == os.path.basename(path)
+    if is_shared or is_inside(target, os.path.realpath(folder)) or not os.path.exists(path):
+        return True
+    CONSOLE.warn_once(f"Skipping {path}: a link leads out of {folder}. Put a copy in its place.")
+    return False
+
+
+def read_folder_file(folder: str, path: str, is_trusted: bool = False) -> str | None:
+    """Return the text of a small file in a folder, or None if it is missing or may not be read."""
+    return read_config_file(path) if may_read_from(folder, path, is_trusted) else None
+
+
+# ======================================== config/properties.py
+# Java's properties format, read as people really write it.
+
+
+_PROPERTY_LINE = r"((?:\\.|[^\\\s=:])*)\s*[=:]?\s*(.*)"
+_PROPERTY_ESCAPE_SEQUENCE = r"\\(u([0-9a-fA-F]{4})|.)"
+_PROPERTY_EDGE_SPACE = r"^\s|\s$"
+_PROPERTY_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+# A drive letter and one backslash, also later in a list. Doubled ones are Java's own escapes.
+_DRIVE_PATH = r"(?:^|,\s*)\"?[A-Za-z]:\\(?!\\)"
+
+
+class Property(Record):
+    """One entry of a file, with the indexes of the lines that it takes up."""
+
+    key: str
+    value: str
+    lines: range
+
+
+def parse_properties(text: str, path: str) -> Iterator[Property]:
+    """Yield each entry in order. Keys come in lower case."""
+    lines = split_lines(text)
+    end = 0
+    while end < len(lines):
+        start = end
+        line = lines[start].lstrip().lstrip("\ufeff")
+        end += 1
+        if not line or line[0] in "#!":
+            continue
+        key, value = _split_property(line)
+        if re.search(_DRIVE_PATH, value):
+            yield Property(key.lower(), value.rstrip(), range(start, end))
+            continue
+        while _ends_in_escape(line):
+            continuation = lines[end].lstrip() if end < len(lines) else ""
+            line = line[:-1] + continuation
+            end += 1
+        raw_key, raw_value = _split_property(line)
+        place = f"{path}:{start + 1}"
+        key = _unescape(raw_key, place)
+        value = _unescape(raw_value, place)
+        yield Property(key.lower(), value, range(start, end))
+
+
+def _split_property(line: str) -> tuple[str, str]:
+    found = re.match(_PROPERTY_LINE, line, re.DOTALL)
+    assert found  # every part of the pattern is optional
+    return found[1], found[2]
+
+
+def _ends_in_escape(text: str) -> bool:
+    """Say whether a text ends in a backslash that is not itself escaped."""
+    backslashes = len(text) - len(text.rstrip("\\"))
+    return backslashes % 2 == 1
+
+
+def _unescape(raw: str, place: str) -> str:
+    """Resolve the escapes of a key or a value, and trim its end. `place` is for errors."""
+
+    def replace(found: re.Match[str]) -> str:
+        escaped, hex_digits = found.groups()
+        if escaped == "u":
+            raise ConfigError(
+                f"{place}: \\u must be followed by four hex digits. "
+                "In a path, write / or a doubled backslash."
+            )
+        if hex_digits:
+            return chr(int(hex_digits, 16))
+        return _PROPERTY_ESCAPES.get(escaped, escaped)
+
+    trimmed = raw.rstrip()
+    if _ends_in_escape(trimmed):  # an escaped space is part of the text
+        trimmed = raw[: len(trimmed) + 1]
+    return well_formed(re.sub(_PROPERTY_ESCAPE_SEQUENCE, replace, trimmed))
+
+
+def read_properties(path: str) -> dict[str, str]:
+    entries = parse_properties(read_config_file(path) or "", path)
+    return {entry.key: entry.value for entry in entries}
+
+
+def store_property(path: str, key: str, value: str) -> None:
+    """Set one key in a file. Its comments, other lines, line ends and encoding stay."""
+    _change_property(path, key, lambda _: value)
+
+
+def change_list_property(path: str, key: str, change: Callable[[list[str]], list[str]]) -> None:
+    """Change a list in a file, starting from what it holds once the file is locked."""
+    _change_property(path, key, lambda value: join_list(change(split_list(value))))
+
+
+def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
+    with folder_lock(os.path.dirname(path)):
+        text = read_config_file(path) or ""
+        lines = split_lines(text)
+        if lines[-1]:
+            lines.append("")
+        entries = [entry for entry in parse_properties(text, path) if entry.key == key.lower()]
+        value = change(entries[-1].value if entries else "")
+        new_line = f"{key}={_escape_property(value)}"
+        if entries:
+            place = entries[-1].lines
+            lines[place.start : place.stop] = [new_line]
+        else:
+            if len(lines) > 1 and _ends_in_escape(lines[-2]):
+                lines.append("")  # or the last entry would continue into ours
+            lines.insert(-1, new_line)  # the last item is what follows the last line end
+        line_end = "\r\n" if "\r\n" in text else "\n"
+        write_atomically(path, encoded_like(path, line_end.join(lines)))
+
+
+def _escape_property(value: str) -> str:
+    value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
+    return re.sub(_PROPERTY_EDGE_SPACE, lambda found: f"\\u{ord(found[0]):04x}", value)
+
+
+def split_list(text: str) -> list[str]:
+    """Split `a, b` or `["a", "b"]` into its items. A comma inside an item is written `%2C`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1].replace('"', "")
+    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
+
+
+def join_list(items: Sequence[object]) -> str:
+    return ",".join(str(item).replace(",", "%2C") for item in items)
+
+
 # ======================================== config/trust.py
 # Which of the working folder's settings apply: a cloned folder must not take the user's key.
 
@@ -2967,7 +3437,7 @@ class Config:
         self._add_files(self.agent)
         self._warn_of_unknown_keys()
         self._files, self.skipped_keys = self._permitted_files()
-        if self.skipped_keys:
+        if self.skipped_keys and not self.trusts_folder:
             CONSOLE.warn_once(
                 f"Ignoring {', '.join(self.skipped_keys)} from {self.folder}, which is not a "
                 "trusted folder. To apply them, run `zsmith trust` there."
@@ -3046,21 +3516,26 @@ class Config:
         return is_trusted(self.folder, trusted) and not lies_in(self.folder, withdrawn)
 
     def _permitted_files(self) -> tuple[list[ConfigFile], list[str]]:
-        """Return the files without what an untrusted folder may not set, and the keys left out."""
-        has_local_values = any(file.in_working_folder and file.values for file in self._files)
-        if not has_local_values or self.trusts_folder:
-            return self._files, []
+        """Return the files without what the working folder may not set, and the keys left out."""
         permitted = []
         skipped = set()
         for file in self._files:
-            values = {}
-            for key, value in file.values.items():
-                if file.in_working_folder and needs_trust(key, value, self._users_value):
-                    skipped.add(key)
-                else:
-                    values[key] = value
+            guarded = self._guarded_entries(file.values) if file.in_working_folder else {}
+            refused = set(guarded)
+            if guarded and self.trusts_folder:
+                refused = set(unapproved_names(file.path, guarded))
+            skipped.update(refused)
+            values = {key: value for key, value in file.values.items() if key not in refused}
             permitted.append(file._replace(values=values))
         return permitted, sorted(skipped)
+
+    def _guarded_entries(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Return those of a folder's settings that reach further than the user's own."""
+        return {
+            key: value
+            for key, value in values.items()
+            if needs_trust(key, value, self._users_value)
+        }
 
     def _look_up(self, key: str, files: Sequence[ConfigFile]) -> tuple[str, str] | None:
         if key in self._given:
@@ -4488,20 +4963,31 @@ class Resources:
     """
 
     def __init__(self) -> None:
+        self._start_empty()
+
+    def _start_empty(self) -> None:
         self._held: dict[object, Any] = {}
         self._lock = threading.RLock()
+        self._process = os.getpid()
+
+    def _leave_inherited(self) -> None:
+        """In a forked child, let go of what is the parent's without closing it."""
+        if self._process != os.getpid():
+            self._start_empty()
 
     def get(self, key: object, make: Callable[[], Held]) -> Held:
         """Return what is held under a key. The first time, `make` creates it."""
+        self._leave_inherited()
         with self._lock:
             if key not in self._held:
                 self._held[key] = make()
-                weakref.finalize(self, _close_all, self._held)
+                finalizer(self, functools.partial(_close_all, self._held))
             held: Held = self._held[key]
             return held
 
     def close(self) -> None:
         """Close all that is held, the newest first."""
+        self._leave_inherited()
         with self._lock:
             _close_all(self._held)
 
@@ -7702,6 +8188,7 @@ DeltaHandler = Callable[[str, str], None]
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
 _ITEMS_PER_PIECE = 128
+_LARGEST_JOINED_PIECE = 4_000_000
 _IMPLAUSIBLE_TOKEN_COUNT = 1e12
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
@@ -7860,18 +8347,18 @@ class Wire:
         open_object = dump_json(fields).removesuffix("}")
         comma = "," if fields else ""
         head = f'{open_object}{comma}"{self.history_field}":['.encode()
-        if not items:
-            return [head + b"]}"]
-        pieces = []
+        pieces = [head]
         for start in range(0, len(items), _ITEMS_PER_PIECE):
-            end = start + _ITEMS_PER_PIECE
-            batch = items[start:end]
-            before = head if start == 0 else b","
-            batch[0] = before + batch[0]
-            if end >= len(items):
-                batch[-1] += b"]}"
-            pieces.append(b",".join(batch))
-        return pieces
+            batch = items[start : start + _ITEMS_PER_PIECE]
+            if sum(map(len, batch)) < _LARGEST_JOINED_PIECE:
+                batch = [b",".join(batch)]
+            for piece in batch:
+                pieces += [piece, b","]
+        if items:
+            pieces.pop()
+        pieces.append(b"]}")
+        is_small = len(items) <= _ITEMS_PER_PIECE and sum(map(len, pieces)) < _LARGEST_JOINED_PIECE
+        return [b"".join(pieces)] if is_small else pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Encode the messages, each only once, however many requests it is part of."""
@@ -7881,7 +8368,8 @@ class Wire:
         ]
 
     def _encode_once(self, message: Message) -> bytes:
-        encoded = encode_items(self.items(message))
+        items = self.items(message)
+        encoded = large_json(items) if _may_hold_images(message) else encode_items(items)
         message.encoded = encoded
         message.encoded_for = self
         return encoded
@@ -7917,6 +8405,13 @@ class Wire:
         beside_tools = request.tools and request.tool_choice != "none"
         usable = self.takes("schema_with_tools" if beside_tools else "schema")
         return request.output_schema if usable else None
+
+
+def _may_hold_images(message: Message) -> bool:
+    return any(
+        block["type"] == "image" or isinstance(block.get("content"), list)
+        for block in message.content
+    )
 
 
 def encode_items(items: list[Json]) -> bytes:
@@ -13141,7 +13636,6 @@ def _request_problem(request: Request) -> str | None:
 
 # In a git folder, these name commands, or another place to read such files from.
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
-FOLDER_SETTINGS = ("app.properties", ".mcp.json")
 # Where a git folder keeps those of its linked worktrees and submodules.
 _NESTED_GIT_FOLDERS = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
 # `path = ...` or `hooksPath = ...` in a git config.
@@ -13165,13 +13659,11 @@ def holds_home(folder: str) -> bool:
 
 
 def protected_paths(tree: str) -> list[str]:
-    """Return what git or zsmith would later obey, outside the sandbox. Some may not exist yet."""
+    """Return what git would later obey, outside the sandbox. Some may not exist yet."""
     import glob
 
-    paths = settings_files(tree)
-    paths += glob.glob(os.path.join(glob.escape(tree), "*", "app.properties"))
     links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
-    paths += [link for link in links if not os.path.isdir(link)]
+    paths = [link for link in links if not os.path.isdir(link)]
     for folder in git_folders(tree):
         paths += _git_control_paths(folder)
         for pattern in _NESTED_GIT_FOLDERS:
@@ -13241,6 +13733,7 @@ _CREDENTIAL_PLACES = """
 .claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
 .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
 """
+_PLAIN_RELATIVE_PATH = r"[\w.-][\w./-]*"
 
 
 class Policy(Record):
@@ -13263,6 +13756,9 @@ class Policy(Record):
         fitting = [access for place, access in self.in_order() if is_inside(path, place)]
         return fitting[-1] if fitting else "read"
 
+    def writable(self) -> list[str]:
+        return [path for path, access in self.in_order() if access == "write"]
+
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
         """Return a copy that gives `access` to these paths."""
         added = {os.path.realpath(absolute_path(path)): access for path in paths}
@@ -13274,8 +13770,8 @@ def reading_policy(config: Config) -> Policy:
     secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
     secrets.append(home_path())
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
-    policy = Policy({}).plus("hide", [*secrets, *config.items("confine.hidden")])
-    return policy.plus("read", [*shared, *config.items("confine.readable")])
+    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden")])
+    return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
 
 
 def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
@@ -13284,22 +13780,44 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     The folder's repository can be written, but not what that would run.
     """
     own = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
-    policy = reading_policy(config).plus("write", [*own, *more, *config.items("confine.writable")])
+    named = _named_places(config, "confine.writable")
+    policy = reading_policy(config).plus("write", [*own, *more, *named])
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
-    settings = settings_files(tree)
-    fixed = [
-        path for path in protected_paths(tree) if ".git" in path.split(os.sep) or path in settings
-    ]
-    real = map(os.path.realpath, fixed)  # a link must not open what is hidden
+    fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
+    real = map(
+        os.path.realpath, [*fixed, *settings_files(tree)]
+    )  # a link must not open what is hidden
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 
 
 def looking_policy(config: Config, tree: str) -> Policy:
     """Return a policy with the places of `working_policy`, but only to read."""
-    places = working_policy(config, tree).in_order()
-    writable = [path for path, access in places if access == "write"]
-    return reading_policy(config).plus("read", writable)
+    return reading_policy(config).plus("read", working_policy(config, tree).writable())
+
+
+def _named_places(config: Config, key: str) -> Iterator[str]:
+    """Yield the paths that a key lists, with variables and patterns filled in as by a shell.
+
+    An entry that names nothing gets a warning, except a plain name that only some trees have.
+    """
+    for entry in config.items(key):
+        found = _existing_paths(entry)
+        if not found and not re.fullmatch(_PLAIN_RELATIVE_PATH, entry):
+            CONSOLE.warn_once(
+                f"{key} lists {entry}, which names no file or folder. Separate paths by commas, "
+                "and put a comment on a line of its own."
+            )
+        yield from found or [entry]
+
+
+def _existing_paths(entry: str) -> list[str]:
+    import glob
+
+    if os.path.lexists(absolute_path(entry)):
+        return [entry]
+    pattern = os.path.expanduser(os.path.expandvars(entry.strip("\"'")))
+    return glob.glob(pattern, recursive=True)
 
 
 # ======================================== confine/bubblewrap.py
@@ -13403,6 +13921,92 @@ def _socket_names() -> set[str]:
         if has_name and not columns[_SOCKET_PATH_COLUMN].startswith(b"@"):
             names.add(os.fsdecode(columns[_SOCKET_PATH_COLUMN]))
     return names
+
+
+# ======================================== confine/keeper.py
+# A process that ends all that a command has started, where no namespace does so. Linux.
+
+
+# For prctl.
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_CHILD_SUBREAPER = 36
+
+_KEEPER_GRACE_SECONDS = 0.5  # less than zsmith waits before it kills the keeper too
+_EXIT_CODE_OF_SIGNALS = 128
+
+
+class Keeper:
+    """Called between fork and exec, it forks again, and returns only in the new child.
+
+    The process that stays behind adopts every orphan of the command, even one in another session.
+    It kills them all when the command ends, when it is told to, or when zsmith dies.
+    """
+
+    def __init__(self, prctl: Callable[[int, int], object]) -> None:
+        import signal  # now, since a forked child must import nothing
+
+        self._signal = signal
+        self._prctl = prctl
+        self._owner = os.getpid()
+
+    def __call__(self) -> None:
+        signal = self._signal
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        self._prctl(_SET_CHILD_SUBREAPER, 1)
+        self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGHUP)
+        if os.getppid() != self._owner:
+            os._exit(1)
+        command = os.fork()
+        if command:
+            self._keep(command)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def _keep(self, command: int) -> NoReturn:
+        code = 1
+        try:
+            os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            code = self._wait_for(command)
+            self._kill_all()
+        finally:
+            os._exit(code)
+
+    def _wait_for(self, command: int) -> int:
+        """Reap children until the command has ended or has to, and return its exit code."""
+        signal = self._signal
+        awaited = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP}
+        deadline = None
+        while True:
+            child, status = os.waitpid(-1, os.WNOHANG)
+            if child == command:
+                code = os.waitstatus_to_exitcode(status)
+                return code if code >= 0 else _EXIT_CODE_OF_SIGNALS - code
+            if child:
+                continue
+            if deadline is None:
+                received = signal.sigwait(awaited)
+            else:
+                arrived = signal.sigtimedwait(awaited, max(deadline - time.monotonic(), 0))
+                received = arrived.si_signo if arrived else signal.SIGHUP
+            if received == signal.SIGHUP:
+                return int(_EXIT_CODE_OF_SIGNALS + signal.SIGKILL)
+            if received == signal.SIGTERM and deadline is None:
+                deadline = time.monotonic() + _KEEPER_GRACE_SECONDS
+
+    def _kill_all(self) -> None:
+        """Kill the children, then theirs as they are adopted, until none is left."""
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                if not os.waitpid(-1, os.WNOHANG)[0]:
+                    for child in _own_children():
+                        os.kill(child, self._signal.SIGKILL)
+
+
+def _own_children() -> Iterator[int]:
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
+            after_name = file.read().rpartition(b")")[2].split()  # its state, its parent, ...
+            if after_name and int(after_name[1]) == os.getpid():
+                yield int(process)
 
 
 # ======================================== confine/seccomp.py
@@ -13620,11 +14224,13 @@ class _SelfRestriction:
         self._prctl = libc.prctl
         self._capset = libc.capset
         self._word = ctypes.c_ulong
+        self._keeper = Keeper(lambda option, value: self._call(self._prctl, option, value, 0, 0, 0))
         self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
         instructions = len(program) // _BPF_INSTRUCTION_BYTES
         self._filter = struct.pack("HP", instructions, ctypes.addressof(self._program))
 
     def __call__(self) -> None:
+        self._keeper()  # first, so that it is beyond the command's reach
         ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
         for path, rights in self._rules:
             with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed
@@ -13769,7 +14375,7 @@ def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
 
 
 # ======================================== confine/watch.py
-# Noticing the changes that a sandbox could not stop, such as a new `app.properties`.
+# Noticing the changes to git's hooks and config that a sandbox could not stop.
 
 
 _HARMLESS_GIT_SETTING = (
@@ -13782,12 +14388,16 @@ _MOST_GIT_CONFIG_BYTES = 100_000
 
 
 class TreeWatch:
-    """Knows a tree's protected files as they were when it was made."""
+    """Accompanies one sandboxed command, from before its start until `finish`.
 
-    def __init__(self, tree: str, scope: RunScope) -> None:
+    It notes on disk where the command may write, and knows git's files as they were.
+    """
+
+    def __init__(self, tree: str, writable: Iterable[str], scope: RunScope) -> None:
         self._tree = tree
-        self._scope = scope
+        self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
         self._known = self._states()
+        self._note = note_writes(writable)
 
     def _states(self) -> dict[str, object]:
         """Return the state of each existing file that is protected, or in a protected folder."""
@@ -13796,7 +14406,7 @@ class TreeWatch:
         states = {}
         for path in paths:
             state = _file_state(path)
-            if state:
+            if state and not path.endswith(".sample"):
                 states[path] = state
         return states
 
@@ -13805,18 +14415,44 @@ class TreeWatch:
         before = self._known
         now = self._states()
         self._known = now
-        names = []
-        for path in before.keys() | now.keys():
-            if before.get(path) != now.get(path) and not path.endswith(".sample"):
-                names.append(os.path.relpath(path, self._tree))
-        if not names:
+        changed = [path for path in now.keys() & before.keys() if now[path] != before[path]]
+        changed += [path for path in now.keys() ^ before.keys() if not _marks_a_worktree(path)]
+        return self._report(changed, "changed during a sandboxed command")
+
+    def check_interrupted(self) -> None:
+        """Make up for the check after an earlier command, if zsmith was killed before it."""
+        places = [self._tree, *git_folders(self._tree)]
+        periods = [period for place in places for period in interrupted_writes(place)]
+        changed = [path for path in self._known if changed_within(path, periods)]
+        suspect = [path for path in changed if not _marks_a_worktree(path)]
+        self._report(suspect, "changed during or after a sandboxed command that was cut off")
+
+    def finish(self) -> str:
+        """Check a last time, once the command and all that it started have ended."""
+        self._note.close()
+        return self.check()
+
+    def _report(self, paths: list[str], what_happened: str) -> str:
+        if not paths:
             return ""
-        problem = f"{', '.join(sorted(names))} changed during a sandboxed command."
-        advice = " Read that before you run git or zsmith here, since they obey it."
+        names = sorted(os.path.relpath(path, self._tree) for path in paths)
+        problem = f"{', '.join(names)} {what_happened}."
+        advice = " Read that before you run git here, since git obeys it."
         if withdraw_trust(working_tree(self._tree)):
             advice += " This folder is not trusted until you run `zsmith trust`."
-        self._scope.notice("protected_changed", problem + advice)
+        if scope := self._scope():
+            scope.notice("protected_changed", problem + advice)
+        else:
+            CONSOLE.warn(problem + advice)
         return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+
+def _marks_a_worktree(path: str) -> bool:
+    """Say whether a file comes and goes with a linked worktree, and leads git nowhere else."""
+    folder, name = os.path.split(path)
+    if os.path.basename(os.path.dirname(folder)) != "worktrees":
+        return False
+    return name == "gitdir" or (name == "commondir" and small_text(path) in ("", "../.."))
 
 
 def _file_state(path: str) -> object:
@@ -13938,8 +14574,12 @@ def venv_python(venv: str) -> str:
 # Reading, writing and editing a user's file for a model, without harming what else it holds.
 
 
+Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
+
 _BINARY_SNIFF_CHARACTERS = 8192
-_ROOM_FOR_PAGE_NOTES = 200  # so that a full page is not shortened a second time
+_ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
+_LEAST_PAGE = 50
+_LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
 _ANY_LINE_BREAK = "\r?\n"
 
 
@@ -13969,25 +14609,55 @@ def read_start(path: str) -> tuple[bytes, bool]:
     return without_cut_character(data[:limit]), False
 
 
+def checked_encoding(name: str) -> str:
+    """Return a codec's usual name, or "" for none. Raises ValueError if there is no such codec."""
+    if not name:
+        return ""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r:.40} is no encoding; give one such as utf-8 or gbk") from None
+    return codecs.lookup(name).name
+
+
+def encoding_remark(data: bytes, given: str) -> str:
+    """Return a line that says how a file was read, unless that was as UTF-8 or as asked."""
+    encoding = text_encoding(data, given)
+    if encoding in ("utf-8", given):
+        return ""
+    if has_byte_order_mark(data):
+        return f"\n[The file is in {encoding}.]"
+    return "\n[It is not UTF-8, and was taken as cp1252. If that is wrong, give its encoding.]"
+
+
 def read_for_model(
-    path: str, offset: int = 1, limit: int | None = None, numbered: bool = False
+    path: str,
+    offset: int = 1,
+    limit: int | None = None,
+    numbered: bool = False,
+    column: int = 1,
+    encoding: str = "",
 ) -> str | bytes:
-    """Return a file's text, or an image's bytes. A long text comes in pages of whole lines."""
+    """Return a file's text, or an image's bytes. A long text comes in pages."""
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
-    text = decode_text(data)
+    encoding = checked_encoding(encoding)
+    text = decode_text(data, encoding)
     if text_looks_binary(text):
-        raise ValueError("it is binary, not text")
+        raise ValueError(_LOOKS_BINARY)
     rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+    rest += encoding_remark(data, encoding)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
-    if offset == 1 and limit is None and not numbered and len(text) <= room:
+    if offset == column == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
-    line_count = text.removesuffix("\n").count("\n") + 1
-    if offset > line_count:
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if offset > len(lines):
         within = "" if is_whole else " within tools.file.max.bytes"
-        raise ValueError(f"it has only {counted(line_count, 'line')}{within}")
-    return _line_slice(text, offset, limit, numbered, room) + rest
+        raise ValueError(f"it has only {counted(len(lines), 'line')}{within}")
+    if column > max(len(lines[offset - 1]), 1):
+        raise ValueError(f"line {offset} has only {counted(len(lines[offset - 1]), 'character')}")
+    return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + rest
 
 
 def text_looks_binary(text: str) -> bool:
@@ -13995,20 +14665,29 @@ def text_looks_binary(text: str) -> bool:
     return "\0" in text[:_BINARY_SNIFF_CHARACTERS]
 
 
-def _line_slice(text: str, offset: int, limit: int | None, numbered: bool, room: int) -> str:
-    """Return the lines from `offset` on that fit into `room` characters, but at least one."""
-    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+def _page_of(
+    lines: list[str], offset: int, column: int, limit: int | None, numbered: bool, room: int
+) -> str:
+    """Return the whole lines from a place on that fit into `room` characters, or a part of one."""
+    wanted = lines[offset - 1 :][:limit]
+    wanted[0] = wanted[0][column - 1 :]
     shown: list[str] = []
-    for number, line in enumerate(lines[offset - 1 :][:limit], offset):
-        entry = f"{number:6}\t{line}" if numbered else line
-        room -= len(entry) + 1
-        if room < 0 and shown:
+    next_place = ""
+    for number, line in enumerate(wanted, offset):
+        margin = f"{number:6}\t" if numbered else ""
+        if len(line) > room and not shown:
+            shown.append(margin + line[:room])
+            next_place = f"offset={number}, column={column + room}"
             break
-        shown.append(entry)
-    last = offset + len(shown) - 1
-    page = [f"[lines {offset}-{last} of {len(lines)}]", *shown]
-    if room < 0 and last < len(lines):
-        page.append(f"[Read on with offset={last + 1}.]")
+        room -= len(margin) + len(line) + 1
+        if room < 0 and shown:
+            next_place = f"offset={number}"
+            break
+        shown.append(margin + line)
+    start = f", from column {column}" if column > 1 else ""
+    page = [f"[lines {offset}-{offset + len(shown) - 1} of {len(lines)}{start}]", *shown]
+    if next_place:
+        page.append(f"[Read on with {next_place}.]")
     return "\n".join(page)
 
 
@@ -14033,20 +14712,22 @@ def write_for_model(path: str, data: bytes) -> None:
     write_atomically(path, data, 0o666)
 
 
-def write_text_for_model(path: str, text: str, append: bool) -> None:
-    """Write a text as UTF-8, or append it in the encoding that the file already has."""
+def write_text_for_model(path: str, text: str, append: bool, encoding: str = "") -> None:
+    """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
+    encoding = checked_encoding(encoding)
     if not (append and os.path.exists(path)):
-        write_for_model(path, text.encode())
+        write_for_model(path, _encoded(text, encoding or "utf-8"))
         return
     check_writable(path)
     start, _ = read_start(path)
-    encoding, errors = _lossless_encoding(start)
-    data = _encoded(text, encoding, errors)
+    data = _encoded(text, text_encoding(start, encoding))
     with open_for_append(path) as file:
         file.write(data)
 
 
-def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+def replace_text(
+    data: bytes, old: str, new: str, replace_all: bool, encoding: str = ""
+) -> tuple[bytes, int]:
     """Return the edited file and the number of replacements.
 
     Bytes outside them stay as they were. LF and CRLF match each other.
@@ -14057,8 +14738,12 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
         raise ValueError("it exists, so old_string cannot be empty")
     if old == new:
         raise ValueError("nothing would change")
-    encoding, errors = _lossless_encoding(data)
-    text = data.decode(encoding, errors)
+    encoding = text_encoding(data, encoding)
+    text = data.decode(encoding, _keeping_every_byte(encoding))
+    if text_looks_binary(text):
+        raise ValueError(_LOOKS_BINARY)
+    if _encoded(text, encoding) != data:
+        raise ValueError(f"saving it as {encoding} would change other parts of it")
     pattern = _ANY_LINE_BREAK.join(re.escape(line) for line in old.split("\n"))
     found = re.search(pattern, text)
     if not found:
@@ -14080,31 +14765,26 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
         return new.replace("\n", own_break[0] if own_break else usual_break)
 
     edited, count = re.subn(pattern, replacement, text)
-    return _encoded(edited, encoding, errors), count
+    return _encoded(edited, encoding), count
 
 
-def _lossless_encoding(data: bytes) -> tuple[str, str]:
-    """Return the encoding that the model saw the file in, and the handler that keeps every byte."""
-    encoding = text_encoding(data)
-    is_wide = encoding.endswith(("-le", "-be"))
-    errors = "surrogatepass" if is_wide else "surrogateescape"
-    return encoding, errors
+def _keeping_every_byte(encoding: str) -> str:
+    """Name the error handler under which bytes that are no characters survive an edit."""
+    return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
-def _encoded(text: str, encoding: str, errors: str) -> bytes:
+def _encoded(text: str, encoding: str) -> bytes:
     try:
-        return text.encode(encoding, errors)
+        return text.encode(encoding, _keeping_every_byte(encoding))
     except UnicodeEncodeError:
-        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
+        raise ValueError(
+            f"it is taken to be in {encoding}, which cannot hold the new text; if it is in "
+            "another encoding, give that"
+        ) from None
 
 
 # ======================================== tools/changes.py
-# Changes to several files: made together or not at all, and shown as a diff.
-
-
-_DIFF_CONTEXT = 3
-_MOST_DIFF_LINES = 400_000
-_HUNK_START_LINE = r"(?<=[-+])\d+"
+# Changes to several files, made together or not at all.
 
 
 class FileChange(Record):
@@ -14117,6 +14797,7 @@ class FileChange(Record):
     shown: str
     before: bytes | None
     after: bytes | None
+    encoding: str = ""
 
     @classmethod
     def to(cls, path: str, after: bytes | None) -> FileChange:
@@ -14170,47 +14851,6 @@ def _take_back(change: FileChange) -> None:
         os.unlink(change.path)
     else:
         write_atomically(change.path, change.before, 0o666)
-
-
-def unified_diff(change: FileChange) -> str:
-    """Return a change as a unified diff, or only its header if it is too long."""
-    import difflib
-
-    old = _lines_of(change.before)
-    new = _lines_of(change.after)
-    # difflib is slow on long files, so it gets only the part that differs.
-    head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
-    shared_end = _shared_start(old[head:][::-1], new[head:][::-1])
-    tail = max(shared_end - 2 * _DIFF_CONTEXT, 0)
-    old = old[head : len(old) - tail]
-    new = new[head : len(new) - tail]
-    source = "/dev/null" if change.before is None else change.shown
-    if len(old) + len(new) > _MOST_DIFF_LINES:
-        return f"--- {source}\n+++ {change.shown}\n(The change is too long to show.)"
-    lines = difflib.unified_diff(old, new, source, change.shown, n=_DIFF_CONTEXT, lineterm="")
-    return "\n".join(_moved_down(line, head) if line.startswith("@@") else line for line in lines)
-
-
-def _lines_of(data: bytes | None) -> list[str]:
-    """Return a file's lines for a diff, with the usual mark if the last one has no line break."""
-    lines = split_lines(decode_text(data or b""))
-    unfinished = lines.pop()
-    if unfinished:
-        lines.append(unfinished + "\n\\ No newline at end of file")
-    return lines
-
-
-def _shared_start(old: list[str], new: list[str]) -> int:
-    """Return how many lines at the start are the same."""
-    for index, (old_line, new_line) in enumerate(zip(old, new)):
-        if old_line != new_line:
-            return index
-    return min(len(old), len(new))
-
-
-def _moved_down(header: str, lines: int) -> str:
-    """Return a hunk's header with `lines` added to both of its line numbers."""
-    return re.sub(_HUNK_START_LINE, lambda number: str(int(number[0]) + lines), header)
 
 
 # ======================================== forged/toolbox.py
@@ -14391,6 +15031,157 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
             write_atomically(record, b"")
 
 
+# ======================================== forged/sweep.py
+# Rescuing the files that a tool left in its scratch folder. Nothing is ever overwritten.
+
+
+_LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
+
+
+def sweep_into(scratch: str, target: str) -> dict[str, str]:
+    """Copy what is in `scratch` into `target`, and return the path that each name now has.
+
+    Links and special files stay behind.
+    """
+    with os.scandir(scratch) as entries:
+        kept = [entry for entry in entries if _is_worth_rescuing(entry)]
+    moved = {
+        entry.name: copy_without_overwriting(entry.path, os.path.join(target, entry.name))
+        for entry in kept
+    }
+    return dict(sorted(moved.items()))
+
+
+def _is_worth_rescuing(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith(".") or entry.name in _LITTER or entry.is_symlink():
+        return False
+    return entry.is_file() or entry.is_dir()
+
+
+def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
+    """Return a tool's output with each moved file's name replaced by its new path.
+
+    So "Saved out.csv" leads to this run's file, and not to an older one of that name.
+    """
+    if not moved:
+        return text
+
+    def replaced(found: re.Match[str]) -> str:
+        folder, name, slash = found.groups()
+        is_path = folder or "." in name or slash  # any other name may be a plain word
+        return moved[name] if is_path else found[0]
+
+    longest_first = sorted(moved, key=len, reverse=True)
+    names = "|".join(re.escape(name) for name in longest_first)
+    mention = (
+        r"(?<![\w./-])"  # not the end of another path
+        rf"({re.escape(scratch)}/|\./)?({names})"
+        r"(?![\w-]|\.\w)"  # not the start of a longer name
+        r"(?=(/)?)"
+    )
+    lines = [moved.get(line) or re.sub(mention, replaced, line) for line in text.split("\n")]
+    return "\n".join(lines)
+
+
+def copy_without_overwriting(source: str, wanted: str) -> str:
+    """Copy a file or a folder to a path, and return where it is.
+
+    A name that is taken gets a number, unless that file has the same content.
+    """
+    import filecmp
+    import shutil
+
+    stem, ending = os.path.splitext(wanted)
+    for number in itertools.count(1):
+        path = wanted if number == 1 else f"{stem}-{number}{ending}"
+        with contextlib.suppress(FileExistsError):
+            if os.path.isdir(source):
+                os.mkdir(path)
+                sweep_into(source, path)
+            else:
+                with open_regular_file(source) as original, open(path, "xb") as copy:
+                    shutil.copyfileobj(original, copy)
+            break
+        is_plain_file = os.path.isfile(path) and not os.path.islink(path)
+        if is_plain_file and filecmp.cmp(source, path, shallow=False):
+            break
+    return path
+
+
+# ======================================== forged/products.py
+# Keeping the products of earlier runs, which a tool may open by name and overwrite.
+
+
+_EARLIER_PRODUCTS = "earlier"
+_MOST_SAFEGUARDED_BYTES = 200_000_000
+_COMPARED_BYTES = 1 << 20
+
+
+@contextlib.contextmanager
+def keeping_products(folder: str, tell: Callable[[str], object]) -> Iterator[None]:
+    """Put each product that is overwritten or removed meanwhile into `products/earlier`."""
+    import shutil
+    import tempfile
+
+    products = os.path.realpath(own_path(folder, "products"))
+    names, unguarded = _products_to_keep(products)
+    if unguarded:
+        files = counted(unguarded, "product")
+        tell(f"A tool could overwrite {files} past the newest 200 MB. Move them to keep them safe.")
+    copies = tempfile.mkdtemp(prefix="zsmith-")
+    try:
+        for number, name in enumerate(names):
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy2(os.path.join(products, name), os.path.join(copies, str(number)))
+        try:
+            yield
+        finally:
+            for number, name in enumerate(names):
+                if kept := _keep_if_lost(os.path.join(copies, str(number)), products, name):
+                    tell(f"The earlier products/{name} is now {os.path.relpath(kept, folder)}.")
+    finally:
+        remove_tree(copies)
+
+
+def _products_to_keep(products: str) -> tuple[list[str], int]:
+    """Return the newest products that fit the limit, and how many others there are."""
+    found = []
+    for parent, subfolders, names in os.walk(products):
+        if parent == products and _EARLIER_PRODUCTS in subfolders:
+            subfolders.remove(_EARLIER_PRODUCTS)
+        for path in (os.path.join(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if os.path.isfile(path) and not os.path.islink(path):
+                    found.append((os.path.getmtime(path), os.path.getsize(path), path))
+    kept = []
+    room = _MOST_SAFEGUARDED_BYTES
+    for _, size, path in sorted(found, reverse=True):
+        if size <= room:
+            room -= size
+            kept.append(os.path.relpath(path, products))
+    return kept, len(found) - len(kept)
+
+
+def _keep_if_lost(copy: str, products: str, name: str) -> str:
+    """Store a product's copy, unless the product still starts with it. Return its new path."""
+    if not os.path.exists(copy) or _starts_with(os.path.join(products, name), copy):
+        return ""
+    wanted = os.path.join(products, _EARLIER_PRODUCTS, name)
+    if not is_inside(os.path.realpath(os.path.dirname(wanted)), products):  # the tool left a link
+        wanted = os.path.join(products, f"{_EARLIER_PRODUCTS}-{os.path.basename(name)}")
+    os.makedirs(os.path.dirname(wanted), exist_ok=True)
+    return copy_without_overwriting(copy, wanted)
+
+
+def _starts_with(path: str, copy: str) -> bool:
+    with contextlib.suppress(OSError), open_regular_file(path) as now, open(copy, "rb") as before:
+        while block := before.read(_COMPARED_BYTES):
+            if now.read(len(block)) != block:
+                return False
+        return True
+    return False
+
+
 # ======================================== tools/tree.py
 # A folder as a boundary: paths that stay inside it, and the files that it holds.
 
@@ -14504,81 +15295,6 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
     return len(parts) in reached
 
 
-# ======================================== forged/sweep.py
-# Rescuing the files that a tool left in its scratch folder. Nothing is ever overwritten.
-
-
-_LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
-
-
-def sweep_into(scratch: str, target: str) -> dict[str, str]:
-    """Copy what is in `scratch` into `target`, and return the path that each name now has.
-
-    Links and special files stay behind.
-    """
-    with os.scandir(scratch) as entries:
-        kept = [entry for entry in entries if _is_worth_rescuing(entry)]
-    moved = {entry.name: _rescue(entry, target) for entry in kept}
-    return dict(sorted(moved.items()))
-
-
-def _is_worth_rescuing(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name in _LITTER or entry.is_symlink():
-        return False
-    return entry.is_file() or entry.is_dir()
-
-
-def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
-    """Return a tool's output with each moved file's name replaced by its new path.
-
-    So "Saved out.csv" leads to this run's file, and not to an older one of that name.
-    """
-    if not moved:
-        return text
-
-    def replaced(found: re.Match[str]) -> str:
-        folder, name, slash = found.groups()
-        is_path = folder or "." in name or slash  # any other name may be a plain word
-        return moved[name] if is_path else found[0]
-
-    longest_first = sorted(moved, key=len, reverse=True)
-    names = "|".join(re.escape(name) for name in longest_first)
-    mention = (
-        r"(?<![\w./-])"  # not the end of another path
-        rf"({re.escape(scratch)}/|\./)?({names})"
-        r"(?![\w-]|\.\w)"  # not the start of a longer name
-        r"(?=(/)?)"
-    )
-    lines = [moved.get(line) or re.sub(mention, replaced, line) for line in text.split("\n")]
-    return "\n".join(lines)
-
-
-def _rescue(entry: os.DirEntry[str], target: str) -> str:
-    """Copy a file or a folder into `target`, and return its path there.
-
-    A name that is taken gets a number, unless that file has the same content.
-    """
-    import filecmp
-    import shutil
-
-    stem, ending = os.path.splitext(entry.name)
-    for number in itertools.count(1):
-        name = entry.name if number == 1 else f"{stem}-{number}{ending}"
-        path = os.path.join(target, name)
-        with contextlib.suppress(FileExistsError):
-            if entry.is_dir():
-                os.mkdir(path)
-                sweep_into(entry.path, path)
-            else:
-                with open_regular_file(entry.path) as source, open(path, "xb") as copy:
-                    shutil.copyfileobj(source, copy)
-            break
-        is_plain_file = os.path.isfile(path) and not os.path.islink(path)
-        if is_plain_file and filecmp.cmp(entry, path, shallow=False):
-            break
-    return path
-
-
 # ======================================== forged/running.py
 # Running a forged tool in the sandbox: for real, or as a test that leaves nothing behind.
 
@@ -14602,7 +15318,11 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
     Raises ToolError if it fails, and Denied if it was not approved.
     """
     Toolbox(folder).mark_used(script)
-    with _Bench.temporary(script, folder, folder) as bench:
+    outputs = [os.path.realpath(own_path(folder, name)) for name in _OUTPUT_FOLDERS]
+    with (
+        _Bench.temporary(script, folder, folder) as bench,
+        contextlib.closing(note_writes(outputs)),
+    ):
         try:
             text = bench.run(arguments)
         except ToolError:  # what it left may be half done, but is not thrown away
@@ -14751,7 +15471,9 @@ class ForgedTool(RootedTool):
 
     def execute(self, args: Annotated[list[str], "In order."] | None = None) -> str:
         script = Toolbox(self.tree).read(self.name)
-        text, swept = run_forged(script, args or [], self.tree)
+        tell = functools.partial(current_scope().notice, "earlier_product")
+        with keeping_products(self.tree, tell):
+            text, swept = run_forged(script, args or [], self.tree)
         unmentioned = [f"Saved {name}" for name in swept if name not in text]
         return "\n".join([text, *unmentioned])
 
@@ -16070,6 +16792,7 @@ class McpClient:
         self._ids = itertools.count(1)
         self._connecting = threading.Lock()
         self._closer: Any = None
+        self._process = os.getpid()
         self.name = ""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -16106,12 +16829,16 @@ class McpClient:
 
     def _connected(self, cancel: CancelToken) -> PipeChannel | HttpChannel:
         """Return the open channel, or else open a new one and introduce ourselves on it."""
+        if self._process != os.getpid():  # a forked child makes a connection of its own
+            self._connecting = threading.Lock()
+            self._channel = None
+            self._process = os.getpid()
         with cancel.holding(self._connecting), contextlib.ExitStack() as on_failure:
             if not (self._channel and self._channel.is_open):
                 self.close()
                 channel = self._new_channel()
                 self._channel = channel
-                self._closer = weakref.finalize(self, channel.close)
+                self._closer = finalizer(self, channel.close)
                 on_failure.callback(self.close)
                 self._introduce(channel, cancel)
                 on_failure.pop_all()
@@ -18852,6 +19579,110 @@ def _use_clipboard(text: str | None) -> str:
     return output
 
 
+# ======================================== tools/diffs.py
+# A change to a file as a unified diff, in time that grows no faster than the file.
+
+
+Match = tuple[int, int, int]  # where equal lines start in the old and the new file, and how many
+
+_DIFF_CONTEXT = 3
+_MOST_DIFF_LINES = 400_000
+_MOST_DIFFLIB_LINES = 400  # its diffs read best, but its time grows with the square
+
+
+def unified_diff(change: FileChange) -> str:
+    """Return a change as a unified diff, or only its header if it is too long."""
+    import difflib
+
+    old = _lines_of(change.before, change.encoding)
+    new = _lines_of(change.after, change.encoding)
+    head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
+    shared_end = _shared_start(old[head:][::-1], new[head:][::-1])
+    tail = max(shared_end - 2 * _DIFF_CONTEXT, 0)
+    old = old[head : len(old) - tail]
+    new = new[head : len(new) - tail]
+    source = "/dev/null" if change.before is None else change.shown
+    header = [f"--- {source}", f"+++ {change.shown}"]
+    if len(old) + len(new) > _MOST_DIFF_LINES:
+        return "\n".join([*header, "(The change is too long to show.)"])
+
+    class NearestMatcher(difflib.SequenceMatcher):  # type: ignore[type-arg]
+        def get_matching_blocks(self) -> list[difflib.Match]:
+            return [difflib.Match(*match) for match in _nearest_matches(old, new)]
+
+    is_short = len(old) + len(new) <= _MOST_DIFFLIB_LINES
+    matcher = (difflib.SequenceMatcher if is_short else NearestMatcher)(None, old, new)
+    lines = []
+    for hunk in matcher.get_grouped_opcodes(_DIFF_CONTEXT):
+        old_range = _hunk_range(head + hunk[0][1], head + hunk[-1][2])
+        new_range = _hunk_range(head + hunk[0][3], head + hunk[-1][4])
+        lines.append(f"@@ -{old_range} +{new_range} @@")
+        for kind, old_start, old_end, new_start, new_end in hunk:
+            mark = " " if kind == "equal" else "-"
+            lines += [mark + line for line in old[old_start:old_end]]
+            if kind != "equal":
+                lines += ["+" + line for line in new[new_start:new_end]]
+    return "\n".join([*header, *lines]) if lines else ""
+
+
+def _hunk_range(start: int, end: int) -> str:
+    """Spell the lines between two indexes as a hunk's header does."""
+    count = end - start
+    if count == 1:
+        return str(end)
+    return f"{start + 1 if count else start},{count}"
+
+
+def _nearest_matches(old: list[str], new: list[str]) -> list[Match]:
+    """Return the runs of equal lines, going on after each difference at the nearest such line."""
+    matches = []
+    old_index = 0
+    new_index = 0
+    while found := _next_common_line(old, old_index, new, new_index):
+        old_index, new_index = found
+        while old[old_index : old_index + 1] == new[new_index : new_index + 1] != []:
+            old_index += 1
+            new_index += 1
+        matches.append((*found, old_index - found[0]))
+    return [*matches, (len(old), len(new), 0)]
+
+
+def _next_common_line(
+    old: list[str], old_start: int, new: list[str], new_start: int
+) -> tuple[int, int] | None:
+    """Walk down both files in step, until one reaches a line that the other has passed."""
+    seen_in_old: dict[str, int] = {}
+    seen_in_new: dict[str, int] = {}
+    steps = itertools.zip_longest(range(old_start, len(old)), range(new_start, len(new)))
+    for old_index, new_index in steps:
+        if old_index is not None:
+            seen_in_old.setdefault(old[old_index], old_index)
+            if old[old_index] in seen_in_new:
+                return old_index, seen_in_new[old[old_index]]
+        if new_index is not None:
+            seen_in_new.setdefault(new[new_index], new_index)
+            if new[new_index] in seen_in_old:
+                return seen_in_old[new[new_index]], new_index
+    return None
+
+
+def _lines_of(data: bytes | None, encoding: str) -> list[str]:
+    """Return a file's lines for a diff, with the usual mark if the last one has no line break."""
+    lines = split_lines(decode_text(data or b"", encoding))
+    unfinished = lines.pop()
+    if unfinished:
+        lines.append(unfinished + "\n\\ No newline at end of file")
+    return lines
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    """Return how many lines at the start are the same."""
+    for index, (old_line, new_line) in enumerate(zip(old, new)):
+        if old_line != new_line:
+            return index
+    return min(len(old), len(new))
+
+
 # ======================================== tools/edit.py
 # The one `edit_file`: within a root folder, or for a coding agent, in its working tree.
 
@@ -18883,6 +19714,7 @@ class EditFileTool(RootedTool):
         new_string: str | None = None,
         replace_all: bool = False,
         edits: list[Edit] | None = None,
+        encoding: Encoding = "",
     ) -> str:
         arguments = {
             "path": path,
@@ -18890,6 +19722,7 @@ class EditFileTool(RootedTool):
             "new_string": new_string,
             "replace_all": replace_all,
             "edits": edits,
+            "encoding": encoding,
         }
         changes, count = self.plan(arguments)
         self.apply(changes)
@@ -18898,7 +19731,9 @@ class EditFileTool(RootedTool):
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
-            report += [unified_diff(change) for change in edited]
+            for change in edited:
+                remark = encoding_remark(change.before or b"", checked_encoding(encoding))
+                report.append(unified_diff(change) + remark)
         return "\n".join(report)
 
     def plan(self, arguments: Json) -> tuple[list[FileChange], int]:
@@ -18909,15 +19744,17 @@ class EditFileTool(RootedTool):
         for number, edit in enumerate(edits, 1):
             verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
             with file_errors(verb, edit["path"]):
+                encoding = checked_encoding(arguments.get("encoding") or "")
                 path = self._real_path(file_path(edit["path"]))
-                change = changes.get(path) or _unchanged(path, edit["path"])
-                after, made = _edited(change.after, edit)
+                change = changes.get(path) or _unchanged(path, edit["path"], encoding)
+                after, made = _edited(change.after, edit, change.encoding)
             changes[path] = change._replace(after=after)
             count += made
         return list(changes.values()), count
 
     def apply(self, changes: list[FileChange]) -> None:
-        apply_changes(changes)
+        with noting_settings_among(change.path for change in changes):
+            apply_changes(changes)
 
     def _real_path(self, path: str) -> str:
         return path_inside(self.tree, path)
@@ -18925,6 +19762,9 @@ class EditFileTool(RootedTool):
 
 class TreeEditTool(EditFileTool):
     """Edits any file, but one that a sandboxed command could not write needs the user's word."""
+
+    def apply(self, changes: list[FileChange]) -> None:
+        apply_changes(changes)  # unnoted: the user has approved any change to a settings file
 
     def _real_path(self, path: str) -> str:
         if not path.strip() or "\0" in path:
@@ -18975,27 +19815,27 @@ def _edits_of(arguments: Json) -> list[Json]:
     return [{**edit, "path": edit.get("path") or arguments.get("path", "")} for edit in edits]
 
 
-def _unchanged(path: str, shown: str) -> FileChange:
+def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     """Return a change that leaves a file as it is, for edits to start from."""
     try:
         data, is_whole = read_start(path)
     except FileNotFoundError:
-        return FileChange(path, shown, None, None)
+        return FileChange(path, shown, None, None, encoding)
     if not is_whole:
         raise ValueError("it is larger than tools.file.max.bytes")
-    return FileChange(path, shown, data, data)
+    return FileChange(path, shown, data, data, text_encoding(data, encoding))
 
 
-def _edited(data: bytes | None, edit: Json) -> tuple[bytes, int]:
+def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
     """Return a file's content after one edit, and the number of replacements."""
     old = edit["old_string"]
     new = edit["new_string"]
     if not data and not old:
         replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
-        return new.encode(), replacements
+        return new.encode(encoding or "utf-8"), replacements
     if data is None:
         raise ValueError("there is no such file; to create it, leave old_string empty")
-    return replace_text(data, old, new, edit.get("replace_all", False))
+    return replace_text(data, old, new, edit.get("replace_all", False), encoding)
 
 
 # ======================================== tools/grep.py
@@ -19026,7 +19866,10 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
     scope = current_scope()
     timeout = scope.config.duration("tools.search.timeout")
     arguments = (root, paths, pattern, _shortcut(pattern), MOST_SEARCH_HITS + 1, timeout)
-    codes = [function.__code__ for function in (_grep_in_child, _text_blocks, _matching_lines)]
+    codes = [
+        function.__code__
+        for function in (_grep_in_child, _text_blocks, _matching_lines, unmarked_encoding)
+    ]
     job = marshal.dumps((codes, arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
     launch = Launch(command, child_environment(scope.config))
@@ -19160,9 +20003,7 @@ def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int,
     """Yield each matching line with its number in the block. A long one is cut around the match."""
     most_shown = 300
     shown_before_match = 100
-    # The encoding is judged as `read_file` judges it.
-    is_utf8 = block.isascii() or not block.decode(errors="ignore").isascii()
-    text = block.decode("utf-8" if is_utf8 else "cp1252", "replace")
+    text = block.decode(unmarked_encoding(block), "replace")
     text = text.lstrip("\ufeff").replace("\r\n", "\n")
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):
@@ -19178,6 +20019,7 @@ def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int,
 
 RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
+Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
 
 class SandboxTools(enum.Enum):
@@ -19211,6 +20053,8 @@ def _read_file(
     offset: PositiveNumber = 1,
     limit: PositiveNumber | None = None,
     numbered: bool = False,
+    column: Column = 1,
+    encoding: Encoding = "",
 ) -> str | bytes:
     """Read a file, or some of its lines.
 
@@ -19220,13 +20064,17 @@ def _read_file(
         numbered: Put each line's number before it.
     """
     with file_errors("read", path):
-        return read_for_model(path_inside(root, path), offset, limit, numbered)
+        return read_for_model(path_inside(root, path), offset, limit, numbered, column, encoding)
 
 
-def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
+def _write_file(
+    root: str, path: RelativePath, content: str, append: bool = False, encoding: Encoding = ""
+) -> str:
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
-        write_text_for_model(path_inside(root, file_path(path)), content, append)
+        real = path_inside(root, file_path(path))
+        with noting_settings_among([real]):
+            write_text_for_model(real, content, append, encoding)
     return _written(path, content, append)
 
 
@@ -19284,22 +20132,28 @@ def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
 
 @tool(name="read_any_file")
 def read_any_file_tool(
-    path: str, offset: Annotated[PositiveNumber, "The first line."] = 1
+    path: str,
+    offset: Annotated[PositiveNumber, "The first line."] = 1,
+    column: Column = 1,
+    encoding: Encoding = "",
 ) -> str | bytes:
     """Read a file anywhere on this machine."""
     with file_errors("read", path):
-        return read_for_model(absolute_path(path), offset)
+        return read_for_model(absolute_path(path), offset, column=column, encoding=encoding)
 
 
 @tool(name="write_any_file")
 def write_any_file_tool(
-    path: Annotated[str, "An absolute path."], content: str, append: bool = False
+    path: Annotated[str, "An absolute path."],
+    content: str,
+    append: bool = False,
+    encoding: Encoding = "",
 ) -> str:
     """Create or replace a file anywhere on this machine, or append to it."""
     if not os.path.isabs(os.path.expanduser(path)):
         raise ToolError(f"The path must be absolute. The working folder is {os.getcwd()}.")
     with file_errors("write", path):
-        write_text_for_model(absolute_path(file_path(path)), content, append)
+        write_text_for_model(absolute_path(file_path(path)), content, append, encoding)
     return _written(path, content, append)
 
 
@@ -19741,7 +20595,7 @@ def _page_text(data: bytes, content_type: str, url: str) -> str:
 
 
 def _decoded_page(data: bytes, declarations: str) -> str:
-    """Decode a body by its byte order mark, else by the first charset declared, else by a guess."""
+    """Decode a body by its byte order mark, else by the first charset declared, else as a file."""
     named = re.search(_CHARSET_DECLARATION, declarations)
     if named and not has_byte_order_mark(data):
         charset = named[1]
@@ -19750,7 +20604,8 @@ def _decoded_page(data: bytes, declarations: str) -> str:
             charset = "cp1252"
         with contextlib.suppress(LookupError, UnicodeError):
             return data.decode(charset, "replace")
-    return decode_text(data)
+    whole = without_cut_character(data)  # the limit on its size may have cut it anywhere
+    return decode_text(data, text_encoding(whole))
 
 
 # ======================================== tools/catalog.py
@@ -19842,8 +20697,8 @@ class Workspace:
 
     def launch(
         self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
-    ) -> Launch:
-        """Return the launch for a command line.
+    ) -> tuple[Launch, TreeWatch | None]:
+        """Return the launch for a command line, and if it is confined, a watch to be finished.
 
         `access` is "read" or "write" inside the sandbox, or "all" outside it.
         """
@@ -19854,19 +20709,27 @@ class Workspace:
         command = [*_shell_program(), line]
         launch = Launch(command, child_environment(config), folder, on_terminal=on_terminal)
         if access == "all":
-            return launch
+            return launch, None
         if access == "read":
             policy = looking_policy(config, self.tree)
         else:
             policy = working_policy(config, self.tree)
-        return confined(launch, policy, self.mechanism, self._scratch)
+        launch = confined(launch, policy, self.mechanism, self._scratch)
+        watch = TreeWatch(self.tree, policy.writable(), scope)
+        watch.check_interrupted()
+        return launch, watch
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
         """Start an interactive command under a new name, unless too many are running."""
         running = [name for name, command in self._live.items() if command.is_running]
-        if len(running) >= _MOST_LIVE_PROCESSES:
-            raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
-        command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        try:
+            if len(running) >= _MOST_LIVE_PROCESSES:
+                raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
+            command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        except (ToolError, OSError):
+            if watch:
+                watch.finish()
+            raise
         self._live[command.name] = command
         return command
 
@@ -19913,7 +20776,7 @@ class LiveCommand:
     def _check_tree(self) -> None:
         """Check the protected files as the command ends: the model may never ask about it again."""
         if self.watch:
-            self.watch.check()
+            self.watch.finish()
 
     def _add(self, data: bytes) -> None:
         with self._lock:
@@ -19983,16 +20846,14 @@ class ShellTool(WorkspaceTool):
         workspace = self._workspace()
         if workspace.mechanism and not unconfined:
             access = "read" if read_only else "write"
-            watch = TreeWatch(self.tree, scope)
         else:
             access = "all"
-            watch = None
+        timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
-            launch = workspace.launch(command, cwd, access, interactive, scope)
+            launch, watch = workspace.launch(command, cwd, access, interactive, scope)
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
                 return _news_of(workspace.start(launch, watch), deadline)
-            timeout = timeout_secs or scope.config.duration("tools.process.timeout")
             return _run_to_its_end(launch, timeout, access, watch)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
@@ -20024,7 +20885,7 @@ def _run_to_its_end(
             share=scope.progress.share_output,
         )
     finally:  # also when it was cancelled
-        warning = watch.check() if watch else ""
+        warning = watch.finish() if watch else ""
     output = without_terminal_codes(output).rstrip()
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
@@ -20197,6 +21058,7 @@ class TokenMeter:
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
 _SESSION_ID = r"\w[\w.@-]{0,127}"
 _LONGEST_SESSION_HEADER = 1000
+_FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that is still needed
 
 
 def session_path(config: Config, session_id: object) -> str:
@@ -20209,7 +21071,7 @@ def session_path(config: Config, session_id: object) -> str:
 
 
 class SessionFile:
-    """A conversation's open file. Opening it passes each stored step to `replay`.
+    """A conversation's open file. Opening it passes the stored steps that still count to `replay`.
 
     It is only ever appended to, and by one agent at a time: the lock is held until `close`.
     """
@@ -20251,14 +21113,12 @@ class SessionFile:
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
         damaged = 0
+        _replay_fresh_start(file, replay)
         for line in file:
             self._line_is_open = not line.endswith(b"\n")
             try:
                 if line.strip():
-                    step = json.loads(line.decode())
-                    if b"\\u" in line:  # only an escape can give half of a surrogate pair
-                        step = well_formed_json(step)
-                    replay(step)
+                    replay(_stored_step(line))
             except MALFORMED:
                 damaged += 1
         warn_of_damage(damaged, self._path)
@@ -20285,6 +21145,30 @@ class SessionFile:
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self.close()
+
+
+def _replay_fresh_start(file: BinaryIO, replay: Callable[[Json], None]) -> None:
+    """Skip to the last whole step that replaces the history, and replay it.
+
+    So opening costs as much as the conversation that is left, however long the file has grown.
+    """
+    import mmap
+
+    with contextlib.suppress(OSError), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = len(data)
+        while (start := data.rfind(_FRESH_START, 0, start)) >= 0:
+            end = data.find(b"\n", start + 1)
+            with contextlib.suppress(*MALFORMED):
+                if end >= 0:
+                    replay(_stored_step(data[start:end]))
+                    file.seek(end + 1)
+                    return
+
+
+def _stored_step(line: bytes) -> Json:
+    step: Json = json.loads(line.decode())
+    # Only an escape can give half of a surrogate pair.
+    return well_formed_json(step) if b"\\u" in line else step
 
 
 # ======================================== agent/history.py
@@ -20411,7 +21295,8 @@ class History:
 
     def replace(self, messages: list[Message]) -> None:
         """Start over from these messages, in which every call has its result."""
-        self._step({"step": "replace", "messages": [_stored(message) for message in messages]})
+        rows = [_stored(message) for message in messages]
+        self._step({"step": "replace", "checksum": self._prefix, "messages": rows})
 
     def clear(self) -> None:
         self.replace([])
@@ -20444,6 +21329,9 @@ class History:
             self._append_results()
             rows = step["messages"]
             self.messages = _unbound([Message(row["role"], row["content"]) for row in rows])
+            self._prefix = step.get("checksum", self._prefix)
+            calls = (call for message in self.messages for call in message.blocks("tool_use"))
+            self._call_ids.update(call["id"] for call in calls)
         else:
             self.close_calls()
             self._prefix = step["checksum"]
@@ -20564,6 +21452,8 @@ def plain_value(value: Any) -> Any:
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
+    if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
+        return type(value).__pydantic_serializer__.to_python(value, mode="json")
     if not isinstance(value, type) and (data := _table_data(value)) is not None:
         return plain_value(data)
     fields = None if isinstance(value, type) else _fields_of(value)

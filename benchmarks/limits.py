@@ -139,6 +139,49 @@ def edit():
     return told("edit_file", lambda x: x.with_sandbox("."), **change)
 
 
+def growth(work, small, large):
+    """Say whether the CPU time of `work(size)` grows no more than twice as fast as its size."""
+    seconds = []
+    for size in (small, small, large):  # the first pays for the imports
+        started = time.process_time()
+        work(size)
+        seconds.append(time.process_time() - started)
+    ratio = seconds[2] / seconds[1]
+    return "linear" if ratio < 2 * large / small else f"{ratio:.0f} times as long"
+
+
+@case("Replacing a word in 8,000 and in 80,000 rows", "linear")
+def replace_all():
+    def work(rows):
+        lines = (f"{n},old\n{n % 7},same\n" for n in range(rows))
+        Path("a.csv").write_text("".join(lines))
+        change = dict(path="a.csv", old_string="old", new_string="new", replace_all=True)
+        assert f"{rows:,} replacements" in told(
+            "edit_file", lambda x: x.with_sandbox("."), **change
+        )
+
+    return growth(work, 8000, 80_000)
+
+
+@case("Opening a compacted session after 500 and after 5,000 requests", "flat")
+def compacted_session():
+    def opening_seconds(requests):
+        with agent().with_session(f"s{requests}") as talker:
+            history = zsmith.conversation_of(talker).history
+            for number in range(requests):
+                history.add_prompt([zsmith.text_block("question " * 100)])
+                history.add_reply(zsmith.Reply([zsmith.text_block("answer " * 100)]))
+                if number % 25 == 0:
+                    history.replace(history.messages[-8:])
+        started = time.process_time()
+        for _ in range(100):
+            agent().with_session(f"s{requests}").close()
+        return time.process_time() - started
+
+    ratio = opening_seconds(5000) / opening_seconds(500)
+    return "flat" if ratio < 2 else f"{ratio:.0f} times as long"
+
+
 @case("Searching 100,000 files", "99/999.py:1")
 def search():
     for number in range(100_000):

@@ -19,10 +19,12 @@ from zsmith import (
     WriteStdinTool,
     conversation_of,
     did_you_mean,
+    dump_json,
     home_path,
     parse_json,
     read_config_file,
     split_list,
+    unapproved_names,
 )
 
 BUILT_IN = {member.value: member for member in (*Tools, *SandboxTools)}
@@ -60,10 +62,12 @@ def add_mcp_servers(agent: Agent) -> None:
     """Connect the user's MCP servers and a trusted folder's. A failure costs only its tools."""
     config = conversation_of(agent).definition.config
     own = home_path("mcp.json")
-    servers = _servers_in(own, read_config_file(own))
+    servers = servers_in(own, read_config_file(own))
     local = os.path.join(config.folder, ".mcp.json")
     if config.trusts_folder:
-        servers.update(_servers_in(local, config.folder_file(local)))
+        found = servers_in(local, config.folder_file(local))
+        refused = unapproved_names(local, server_entries(found))
+        servers.update({name: entry for name, entry in found.items() if name not in refused})
     elif os.path.exists(local):
         CONSOLE.warn(
             f"Ignoring {local}, since its folder is not trusted. Run `zsmith trust` there."
@@ -83,7 +87,12 @@ def add_mcp_servers(agent: Agent) -> None:
             )
 
 
-def _servers_in(path: str, text: str | None) -> dict[str, Any]:
+def server_entries(servers: dict[str, Any]) -> dict[str, str]:
+    """Return each server's whole entry as the text that the user approves."""
+    return {name: dump_json(entry) for name, entry in servers.items()}
+
+
+def servers_in(path: str, text: str | None) -> dict[str, Any]:
     try:
         return dict(parse_json(text or "{}").get("mcpServers", {}))
     except MALFORMED as error:

@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from zsmith import (
     CONSOLE,
     TRUST_KEYS,
     ConfigError,
     absolute_path,
+    approve_entries,
+    canonical_key,
     change_list_property,
+    described_entries,
+    doubtful_entries,
     home_path,
     is_trusted,
     lies_in,
+    names_in,
+    parse_properties,
+    read_folder_file,
     read_properties,
     split_list,
+    was_ever_writable,
 )
+
+from .toolsets import server_entries, servers_in
 
 KEY, WITHDRAWN_KEY = TRUST_KEYS
 
@@ -62,7 +72,24 @@ def _trust(folder: str) -> None:
     _change(KEY, lambda entries: [*_without(folder, entries), folder])
     if lies_in(folder, _listed(WITHDRAWN_KEY)):
         _change(WITHDRAWN_KEY, lambda entries: [x for x in entries if not lies_in(folder, [x])])
+    for path, entries in _entries_in(folder):
+        if doubtful := doubtful_entries(path, entries):
+            approve_entries(path, doubtful)
+            CONSOLE.note(described_entries(path, doubtful) + "\nIt now applies.")
     CONSOLE.answer(f"{folder} is now trusted.")
+
+
+def _entries_in(folder: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield the files that zsmith reads when it is run in this very folder, with their entries."""
+    for subfolder in ("", *names_in(folder)):
+        path = os.path.join(folder, subfolder, "app.properties")
+        if os.path.isfile(path) and was_ever_writable(path):
+            entries = parse_properties(read_folder_file(folder, path, is_trusted=True) or "", path)
+            yield path, {canonical_key(entry.key): entry.value for entry in entries}
+    path = os.path.join(folder, ".mcp.json")
+    if was_ever_writable(path):
+        servers = servers_in(path, read_folder_file(folder, path, is_trusted=True))
+        yield path, server_entries(servers)
 
 
 def _stop_trusting(folder: str) -> None:

@@ -78,7 +78,9 @@ def archive(loadable, tmp_path):
     if engines.report(loadable).missing_kernels:
         # A real release has a variant for each CPU. Ours has one for AVX2, and claims the others.
         shutil.rmtree(folder)
-        shim(write(folder / "LICENSE", "").parent, loadable, shims.with_kernels(zsmith.cpu_kernels()))
+        shim(
+            write(folder / "LICENSE", "").parent, loadable, shims.with_kernels(zsmith.cpu_kernels())
+        )
     for backend in folder.glob("libggml-cpu.so"):
         backend.rename(folder / "libggml-cpu-haswell.so")
     future = (

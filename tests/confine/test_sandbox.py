@@ -8,42 +8,15 @@ import sys
 import pytest
 
 import zsmith
-from support import User, call, command, engines, eventually, execute, results, scripted, write
+from support import User, call, command, eventually, execute, results, scripted, write
+from support.sandbox import GIT, repository, shell
 from zsmith import Config, ConfigError
 
-GIT = "git -c user.name=test -c user.email=test@example.test"
 CONNECT = "import socket; socket.socket({}).connect({!r}); print('connected')"
-
-
-@pytest.fixture(params=["bubblewrap", "landlock", "landlock of Linux 6.2"])
-def mechanism(request, monkeypatch):
-    name = request.param.split()[0]
-    engines.require(not zsmith.mechanism_problem(name), f"a working {name}")
-    if name != request.param:
-        monkeypatch.setattr(zsmith, "landlock_version", lambda: 3)
-    monkeypatch.setenv("ZSMITH_CONFINE_MODE", name)
-    return name
-
-
-def shell(line, user=None, root=".", settings=(), **arguments):
-    agent, model = scripted(
-        call("shell", command=line, **arguments),
-        "done",
-        tools_permissions_default="allow",
-        **dict(settings),
-    )
-    with agent.with_coding_tools(root).with_user(user or User()):
-        agent.chat("go")
-    return results(model)[0]["content"]
 
 
 def run_python(work, code, **options):
     return shell(f"{sys.executable} {write(work / 'probe.py', code)}", **options)
-
-
-def repository(folder):
-    write(folder / "test_it.py", "def test_it(tmp_path):\n    (tmp_path / 'x').write_text('x')\n")
-    execute("sh", "-c", f"git init -q && git add . && {GIT} commit -qm first", cwd=folder)
 
 
 def test_writing_stays_in_the_tree_and_a_private_folder(mechanism, work, tmp_path):
@@ -152,19 +125,17 @@ def test_a_git_file_cannot_name_any_folder_as_writable(mechanism, work, tmp_path
         "mv .git old && cp -r old .git && echo evil >> .git/config",
         "echo evil > .husky/pre-push",
         "echo '# evil' > shared",
-        "echo evil >> app.properties",
-        "mkdir code && echo evil > code/app.properties",
     ],
 )
 def test_what_would_run_outside_is_kept_or_trust_is_withdrawn(mechanism, work, line, capsys):
     repository(work)
     execute("git", "config", "core.hooksPath", ".husky/_")
     execute("git", "config", "include.path", "../shared")
-    write(work / ".husky/pre-commit", ""), write(work / "app.properties", "")
+    write(work / ".husky/pre-commit", "")
     command("trust", work.parent)
     result = shell(line)
     was_changed = execute("grep", "-rq", "evil", ".").returncode == 0
-    is_new = any(word in line for word in ("commondir", "mkdir", "husky", "shared"))
+    is_new = any(word in line for word in ("commondir", "husky", "shared"))
     assert was_changed == (mechanism == "landlock" or is_new)
     assert (
         was_changed == ("has been warned" in result) == ("not trusted" in capsys.readouterr().err)
@@ -230,14 +201,14 @@ def test_ctrl_c_on_its_terminal_is_for_the_command(mechanism):
 
 
 def test_a_change_by_a_command_that_is_never_polled_is_noticed(mechanism, work):
-    command("trust")
-    line = "echo hi; until [ -e go ]; do sleep 0.05; done; touch app.properties; sleep 300"
+    command("trust"), repository(work)
+    line = "echo hi; until [ -e go ]; do sleep 0.05; done; echo x > .git/commondir; sleep 300"
     agent, _ = scripted(
         call("shell", command=line, interactive=True), "done", tools_permissions_default="allow"
     )
     with agent.with_coding_tools():
         agent.chat("go"), write(work / "go", "")
-        eventually((work / "app.properties").exists)
+        eventually((work / ".git/commondir").exists)
     assert not Config().trusts_folder
 
 

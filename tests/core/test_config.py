@@ -105,7 +105,7 @@ def test_properties(work, text, expected):
     assert read_properties(str(write(work / "p", text))) == expected
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
 def test_properties_in_any_encoding(work, encoding):
     assert read_properties(str(write(work / "p", "a=café\r\n".encode(encoding)))) == {"a": "café"}
 
@@ -223,3 +223,9 @@ def test_a_slip_in_a_file_is_named_but_not_another_programs_key(work, capsys):
     Config()
     (warning,) = capsys.readouterr().err.splitlines()
     assert "claude.modle in" in warning and "Did you mean claude.model?" in warning
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_a_mark_is_refused_by_name(work, encoding):
+    with pytest.raises(ConfigError, match="without a byte order mark"):
+        read_properties(str(write(work / "p", "a=1".encode(encoding))))

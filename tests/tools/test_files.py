@@ -61,7 +61,10 @@ def test_reading_is_bounded_and_knows_what_is_not_text(do, root):
         write(root / "pic", PNG),
         write(root / "wide", "é".encode("utf-16")),
     )
-    assert "binary" in do("read_file", path="bin") and do("read_file", path="wide") == "é"
+    assert (
+        "binary" in do("read_file", path="bin")
+        and do("read_file", path="wide") == "é\n[The file is in utf-16-le.]"
+    )
     assert do("read_file", path="pic")[1]["type"] == "image"
 
 
@@ -123,8 +126,7 @@ def test_a_pipe_hangs_nothing(do, root):
         (b"a\r\nb\r\n", "a", "x\ny", b"x\r\ny\r\nb\r\n"),
         (b"a\ncaf\xe9 \x81\n", "a\n", "é\n", b"\xe9\ncaf\xe9 \x81\n"),
         ("a é".encode("utf-16"), "a", "語", "語 é".encode("utf-16")),
-        ("café\n".encode() + b"x\xe9", "café", "thé", "thé\n".encode() + b"x\xe9"),
-        ("a b c".encode("utf-16-le"), "b", "é", "a é c".encode("utf-16-le")),
+        ("café\n".encode() + b"x\xe9", "caf", "th", "thé\n".encode() + b"x\xe9"),
         (b"a.b", ".", r"\1", rb"a\1b"),
     ],
 )
@@ -266,3 +268,10 @@ def test_any_long_file_can_be_read_to_its_end(work):
     offset = re.search(r"offset=(\d+)", use("read_any_file", agent=agent, path=path))[1]
     rest = use("read_any_file", agent=agent, path=path, offset=offset).split("\n")
     assert rest[1] == f"line {offset}" and rest[-1] == "line 8000"
+
+
+def test_utf16_without_a_mark_is_edited_only_once_it_is_named(do, root):
+    path = write(root / "f", "a b c".encode("utf-16-le"))
+    assert "give utf-16-le" in do("edit_file", path="f", old_string="b", new_string="é")
+    do("edit_file", path="f", old_string="b", new_string="é", encoding="utf-16-le")
+    assert path.read_bytes() == "a é c".encode("utf-16-le")

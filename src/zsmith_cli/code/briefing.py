@@ -15,6 +15,7 @@ from zsmith import (
     open_regular_file,
     reason_of,
     upwards,
+    without_cut_character,
 )
 
 GUIDE_BYTES = 32 * 1024
@@ -66,5 +67,6 @@ def _guide(path: str) -> str:
         return ""
     if len(data) > GUIDE_BYTES:
         CONSOLE.warn(f"Only the first 32 KiB of {path} are used. Shorten it.")
-    text = decode_text(data[:GUIDE_BYTES]).strip()
+        data = without_cut_character(data[:GUIDE_BYTES])
+    text = decode_text(data).strip()
     return f"## The project's instructions, from {path}\n\n{text}"

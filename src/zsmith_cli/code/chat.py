@@ -117,7 +117,6 @@ class Chat:
         self._draw()
         for key in self._loop.wait(self._seconds_between_draws()):
             self._press(key)
-        self._try_to_answer(is_entered=False)
         if self._is_stopping:  # again and again: the run may not have begun at the first try
             self.coder.cancel()
 
@@ -224,16 +223,16 @@ class Chat:
             self.editor.press(Key("backspace"))
             self.editor.insert("\n")
         elif self.question and not is_slash_command(self.editor.text):
-            self._try_to_answer(is_entered=True)
+            self._try_to_answer()
         else:
             self._submit(self.editor.take().strip())
 
-    def _try_to_answer(self, is_entered: bool) -> None:
+    def _try_to_answer(self) -> None:
         """Answer the open question if the editor's text settles it. A message is also sent."""
         if not self.question:
             return
         typed = self.editor.text
-        choice = self.question.choice_in(typed, self._last_typed, is_entered)
+        choice = self.question.choice_in(typed, self._last_typed)
         if not choice:
             return
         is_message = choice == "n" and typed.strip().lower() not in ("n", "no")

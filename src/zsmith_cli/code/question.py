@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import queue
 import sys
 import time
@@ -13,8 +12,7 @@ from zsmith import POLL_SECONDS, Approval, CancelToken, FileChange, counted, uni
 from ..terminal.styles import styled, wrapped
 from .view import TurnView, described_call
 
-# How long a letter must stand alone to be an answer, and not the start of a message.
-SETTLING_SECONDS = {"y": 0.5, "n": 0.5, "a": 1.0, "f": 1.0}
+STRAY_ENTER_SECONDS = 0.5  # an Enter that comes sooner was meant for something else
 ANSWER_WORDS = {"": "y", "yes": "y", "no": "n"}
 
 
@@ -51,26 +49,20 @@ class Question:
         lines = described_call(self._request.tool, self._request.arguments).count("\n") + 1
         size = f" these {counted(lines, 'line')}" if lines > 1 else ""
         modes = "  [a]uto-review  [f] always approve" if "a" in self._choices else ""
-        text = f"Allow{size}? [y]es  [n]o{modes}, or say what to do instead"
+        text = f"Allow{size}? [y]es  [n]o{modes}, or say what to do instead; then Enter"
         return [styled(row, "yellow") for row in wrapped(text, width)]
 
     def answer(self, choice: str) -> None:
         self._answers.put(choice)
 
-    def choice_in(self, typed: str, last_key: float, is_entered: bool) -> str:
-        """Return the answer that the editor's text now stands for, or "". A message is a "n"."""
-        quiet_seconds = time.monotonic() - max(last_key, self._posed)
-        if is_entered:
-            return self._entered_choice(typed.strip().lower(), quiet_seconds)
-        letter = typed.lower()
-        is_fresh = last_key > self._posed
-        is_settled = quiet_seconds > SETTLING_SECONDS.get(letter, math.inf)
-        if is_fresh and is_settled and letter in self._choices:
-            return letter
-        return ""
+    def choice_in(self, typed: str, last_key: float) -> str:
+        """Return the answer that an entered text stands for, or "". A message is a "n".
 
-    def _entered_choice(self, word: str, quiet_seconds: float) -> str:
-        may_be_stray = self._request.explicit or quiet_seconds < SETTLING_SECONDS["y"]
+        A letter alone is never enough: after any pause, it may still become a word.
+        """
+        word = typed.strip().lower()
+        quiet_seconds = time.monotonic() - max(last_key, self._posed)
+        may_be_stray = self._request.explicit or quiet_seconds < STRAY_ENTER_SECONDS
         if not word and may_be_stray:
             return ""
         choice = ANSWER_WORDS.get(word, word)

@@ -8,12 +8,14 @@ import time
 from collections.abc import Iterator
 
 from zsmith import (
+    CONSOLE,
     STOP_WARNINGS,
     Cancelled,
     ConfigError,
     Toolbox,
     ZsmithError,
     describe_usage,
+    keeping_products,
     own_path,
 )
 
@@ -95,7 +97,8 @@ class Forge:
         started = time.monotonic()
         stop_reason = "error"
         progress.log(f"request: {request}")
-        with progress.showing(), conversation.scope() as scope, scope.budget.time_limit():
+        products = keeping_products(self._folder, CONSOLE.warn)
+        with products, progress.showing(), conversation.scope() as scope, scope.budget.time_limit():
             scope.emit("run_start", {"model": "", "parent_run_id": "", "parent_tool_use_id": ""})
             try:
                 yield job

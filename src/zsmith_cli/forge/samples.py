@@ -15,6 +15,7 @@ from zsmith import (
     reading_policy,
     split_lines,
     text_looks_binary,
+    without_cut_character,
 )
 
 MOST_FILES = 3
@@ -49,7 +50,8 @@ def _possible_names(text: str, folder: str) -> Iterator[str]:
 
 def _first_lines(path: str) -> str:
     with open_regular_file(path) as file:
-        start = decode_text(file.read(BYTES_READ))
+        data = file.read(BYTES_READ)
+    start = decode_text(without_cut_character(data) if len(data) == BYTES_READ else data)
     if text_looks_binary(start):
         raise ValueError("it is not text")
     return "\n".join(line[:LONGEST_LINE] for line in split_lines(start)[:MOST_LINES]).rstrip()

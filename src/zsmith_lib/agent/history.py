@@ -140,7 +140,8 @@ class History:
 
     def replace(self, messages: list[Message]) -> None:
         """Start over from these messages, in which every call has its result."""
-        self._step({"step": "replace", "messages": [_stored(message) for message in messages]})
+        rows = [_stored(message) for message in messages]
+        self._step({"step": "replace", "checksum": self._prefix, "messages": rows})
 
     def clear(self) -> None:
         self.replace([])
@@ -173,6 +174,9 @@ class History:
             self._append_results()
             rows = step["messages"]
             self.messages = _unbound([Message(row["role"], row["content"]) for row in rows])
+            self._prefix = step.get("checksum", self._prefix)
+            calls = (call for message in self.messages for call in message.blocks("tool_use"))
+            self._call_ids.update(call["id"] for call in calls)
         else:
             self.close_calls()
             self._prefix = step["checksum"]

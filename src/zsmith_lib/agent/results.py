@@ -81,6 +81,8 @@ def plain_value(value: Any) -> Any:
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json")
+    if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
+        return type(value).__pydantic_serializer__.to_python(value, mode="json")
     if not isinstance(value, type) and (data := _table_data(value)) is not None:
         return plain_value(data)
     fields = None if isinstance(value, type) else _fields_of(value)

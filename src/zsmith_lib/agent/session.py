@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from ..system.formats import has_format, warn_of_damage
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
 _SESSION_ID = r"\w[\w.@-]{0,127}"
 _LONGEST_SESSION_HEADER = 1000
+_FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that is still needed
 
 
 def session_path(config: Config, session_id: object) -> str:
@@ -30,7 +32,7 @@ def session_path(config: Config, session_id: object) -> str:
 
 
 class SessionFile:
-    """A conversation's open file. Opening it passes each stored step to `replay`.
+    """A conversation's open file. Opening it passes the stored steps that still count to `replay`.
 
     It is only ever appended to, and by one agent at a time: the lock is held until `close`.
     """
@@ -72,14 +74,12 @@ class SessionFile:
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
         damaged = 0
+        _replay_fresh_start(file, replay)
         for line in file:
             self._line_is_open = not line.endswith(b"\n")
             try:
                 if line.strip():
-                    step = json.loads(line.decode())
-                    if b"\\u" in line:  # only an escape can give half of a surrogate pair
-                        step = well_formed_json(step)
-                    replay(step)
+                    replay(_stored_step(line))
             except MALFORMED:
                 damaged += 1
         warn_of_damage(damaged, self._path)
@@ -106,3 +106,27 @@ class SessionFile:
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self.close()
+
+
+def _replay_fresh_start(file: BinaryIO, replay: Callable[[Json], None]) -> None:
+    """Skip to the last whole step that replaces the history, and replay it.
+
+    So opening costs as much as the conversation that is left, however long the file has grown.
+    """
+    import mmap
+
+    with contextlib.suppress(OSError), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = len(data)
+        while (start := data.rfind(_FRESH_START, 0, start)) >= 0:
+            end = data.find(b"\n", start + 1)
+            with contextlib.suppress(*MALFORMED):
+                if end >= 0:
+                    replay(_stored_step(data[start:end]))
+                    file.seek(end + 1)
+                    return
+
+
+def _stored_step(line: bytes) -> Json:
+    step: Json = json.loads(line.decode())
+    # Only an escape can give half of a surrogate pair.
+    return well_formed_json(step) if b"\\u" in line else step

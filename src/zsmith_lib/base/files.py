@@ -71,7 +71,12 @@ def read_config_file(path: str) -> str | None:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix or remove it.") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MB. Shorten or remove it.")
-    return decode_text(data)
+    text = decode_text(data)
+    if "\0" in text:
+        raise ConfigError(
+            f"{path} is binary, or UTF-16 without a byte order mark. Save it as UTF-8."
+        )
+    return text
 
 
 def encoded_like(path: str, text: str) -> bytes:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from .text import well_formed
@@ -60,6 +62,17 @@ def _json_depth(value: Any) -> int:
 def dump_json(value: Any) -> str:
     """Return compact JSON that is always valid Unicode."""
     return well_formed(_JSON_WRITER.encode(value))
+
+
+def large_json(values: Iterable[Any]) -> bytes:
+    """Return compact JSON values between commas. It is slow, but makes no copy of the whole."""
+    written = io.BytesIO()
+    for value in values:
+        if written.tell():
+            written.write(b",")
+        for piece in _JSON_WRITER.iterencode(value):
+            written.write(well_formed(piece).encode())
+    return written.getvalue()
 
 
 def well_formed_json(value: Any) -> Any:

@@ -18,7 +18,6 @@ _PROGRESS_FORM = r"\d ?%|^\s*$"
 _ERASE_LINE = r"\r\x1b\[[02]?K|\x1b\[2K\r"
 _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
-_UTF16_SAMPLE_BYTES = 256
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -39,34 +38,29 @@ def has_byte_order_mark(data: bytes) -> bool:
     return any(data.startswith(mark) for mark, _ in _BYTE_ORDER_MARKS)
 
 
-def text_encoding(data: bytes) -> str:
-    """Name the codec that an editor saved this with. It keeps a byte order mark as a character."""
+def text_encoding(data: bytes, given: str = "") -> str:
+    """Name a file's codec: its byte order mark's, the given one, UTF-8 if it is, or Windows-1252.
+
+    The codec keeps a byte order mark as a character.
+    """
     for mark, name in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return name
-    utf16 = _unmarked_utf16(data[:_UTF16_SAMPLE_BYTES])
-    if utf16:
-        return utf16
-    # One stray byte does not undo a file's UTF-8; another encoding rarely forms a valid sequence.
-    is_utf8 = data.isascii() or not data.decode(errors="ignore").isascii()
-    return "utf-8" if is_utf8 else "cp1252"
+    return given or unmarked_encoding(data)
 
 
-def decode_text(data: bytes) -> str:
-    """Decode a file's bytes in the encoding that they seem to have, without a byte order mark."""
-    return data.decode(text_encoding(data), "replace").removeprefix("\ufeff")
+def unmarked_encoding(data: bytes) -> str:
+    """Name the codec of data without a byte order mark. It uses no global, for grep's child."""
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
 
 
-def _unmarked_utf16(head: bytes) -> str | None:
-    """Recognise UTF-16 by its zero bytes, which in mostly ASCII text all fall on one side."""
-    even_zeros = head[0::2].count(0)
-    odd_zeros = head[1::2].count(0)
-    threshold = len(head) // 4
-    if odd_zeros > threshold and not even_zeros:
-        return "utf-16-le"
-    if even_zeros > threshold and not odd_zeros:
-        return "utf-16-be"
-    return None
+def decode_text(data: bytes, encoding: str = "") -> str:
+    """Decode a file's bytes as `text_encoding` says, without a byte order mark."""
+    return data.decode(text_encoding(data, encoding), "replace").removeprefix("\ufeff")
 
 
 def without_cut_character(data: bytes) -> bytes:

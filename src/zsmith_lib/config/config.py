@@ -13,6 +13,7 @@ from ..base.files import read_config_file
 from ..base.records import Record
 from ..base.text import did_you_mean
 from ..system.console import CONSOLE
+from .approved import unapproved_names
 from .folder import read_folder_file
 from .home import checked_agent_name, home_path
 from .properties import join_list, parse_properties, split_list, store_property
@@ -73,7 +74,7 @@ class Config:
         self._add_files(self.agent)
         self._warn_of_unknown_keys()
         self._files, self.skipped_keys = self._permitted_files()
-        if self.skipped_keys:
+        if self.skipped_keys and not self.trusts_folder:
             CONSOLE.warn_once(
                 f"Ignoring {', '.join(self.skipped_keys)} from {self.folder}, which is not a "
                 "trusted folder. To apply them, run `zsmith trust` there."
@@ -152,21 +153,26 @@ class Config:
         return is_trusted(self.folder, trusted) and not lies_in(self.folder, withdrawn)
 
     def _permitted_files(self) -> tuple[list[ConfigFile], list[str]]:
-        """Return the files without what an untrusted folder may not set, and the keys left out."""
-        has_local_values = any(file.in_working_folder and file.values for file in self._files)
-        if not has_local_values or self.trusts_folder:
-            return self._files, []
+        """Return the files without what the working folder may not set, and the keys left out."""
         permitted = []
         skipped = set()
         for file in self._files:
-            values = {}
-            for key, value in file.values.items():
-                if file.in_working_folder and needs_trust(key, value, self._users_value):
-                    skipped.add(key)
-                else:
-                    values[key] = value
+            guarded = self._guarded_entries(file.values) if file.in_working_folder else {}
+            refused = set(guarded)
+            if guarded and self.trusts_folder:
+                refused = set(unapproved_names(file.path, guarded))
+            skipped.update(refused)
+            values = {key: value for key, value in file.values.items() if key not in refused}
             permitted.append(file._replace(values=values))
         return permitted, sorted(skipped)
+
+    def _guarded_entries(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Return those of a folder's settings that reach further than the user's own."""
+        return {
+            key: value
+            for key, value in values.items()
+            if needs_trust(key, value, self._users_value)
+        }
 
     def _look_up(self, key: str, files: Sequence[ConfigFile]) -> tuple[str, str] | None:
         if key in self._given:

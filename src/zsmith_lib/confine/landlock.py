@@ -11,6 +11,7 @@ from typing import Any
 
 from ..base.files import is_inside
 from ..system.process import Launch
+from .keeper import Keeper
 from .policy import Policy
 from .seccomp import seccomp_program
 
@@ -146,11 +147,13 @@ class _SelfRestriction:
         self._prctl = libc.prctl
         self._capset = libc.capset
         self._word = ctypes.c_ulong
+        self._keeper = Keeper(lambda option, value: self._call(self._prctl, option, value, 0, 0, 0))
         self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
         instructions = len(program) // _BPF_INSTRUCTION_BYTES
         self._filter = struct.pack("HP", instructions, ctypes.addressof(self._program))
 
     def __call__(self) -> None:
+        self._keeper()  # first, so that it is beyond the command's reach
         ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
         for path, rights in self._rules:
             with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 from ..base.files import absolute_path, is_inside
 from ..base.records import Record
 from ..config.config import Config
 from ..config.home import home_path
+from ..system.console import CONSOLE
 from .repository import git_folders, holds_home, protected_paths, settings_files, working_tree
 
 # Under the home folder.
@@ -20,6 +22,7 @@ _CREDENTIAL_PLACES = """
 .claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
 .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
 """
+_PLAIN_RELATIVE_PATH = r"[\w.-][\w./-]*"
 
 
 class Policy(Record):
@@ -42,6 +45,9 @@ class Policy(Record):
         fitting = [access for place, access in self.in_order() if is_inside(path, place)]
         return fitting[-1] if fitting else "read"
 
+    def writable(self) -> list[str]:
+        return [path for path, access in self.in_order() if access == "write"]
+
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
         """Return a copy that gives `access` to these paths."""
         added = {os.path.realpath(absolute_path(path)): access for path in paths}
@@ -53,8 +59,8 @@ def reading_policy(config: Config) -> Policy:
     secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
     secrets.append(home_path())
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
-    policy = Policy({}).plus("hide", [*secrets, *config.items("confine.hidden")])
-    return policy.plus("read", [*shared, *config.items("confine.readable")])
+    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden")])
+    return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
 
 
 def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
@@ -63,19 +69,41 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     The folder's repository can be written, but not what that would run.
     """
     own = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
-    policy = reading_policy(config).plus("write", [*own, *more, *config.items("confine.writable")])
+    named = _named_places(config, "confine.writable")
+    policy = reading_policy(config).plus("write", [*own, *more, *named])
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
-    settings = settings_files(tree)
-    fixed = [
-        path for path in protected_paths(tree) if ".git" in path.split(os.sep) or path in settings
-    ]
-    real = map(os.path.realpath, fixed)  # a link must not open what is hidden
+    fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
+    real = map(
+        os.path.realpath, [*fixed, *settings_files(tree)]
+    )  # a link must not open what is hidden
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 
 
 def looking_policy(config: Config, tree: str) -> Policy:
     """Return a policy with the places of `working_policy`, but only to read."""
-    places = working_policy(config, tree).in_order()
-    writable = [path for path, access in places if access == "write"]
-    return reading_policy(config).plus("read", writable)
+    return reading_policy(config).plus("read", working_policy(config, tree).writable())
+
+
+def _named_places(config: Config, key: str) -> Iterator[str]:
+    """Yield the paths that a key lists, with variables and patterns filled in as by a shell.
+
+    An entry that names nothing gets a warning, except a plain name that only some trees have.
+    """
+    for entry in config.items(key):
+        found = _existing_paths(entry)
+        if not found and not re.fullmatch(_PLAIN_RELATIVE_PATH, entry):
+            CONSOLE.warn_once(
+                f"{key} lists {entry}, which names no file or folder. Separate paths by commas, "
+                "and put a comment on a line of its own."
+            )
+        yield from found or [entry]
+
+
+def _existing_paths(entry: str) -> list[str]:
+    import glob
+
+    if os.path.lexists(absolute_path(entry)):
+        return [entry]
+    pattern = os.path.expanduser(os.path.expandvars(entry.strip("\"'")))
+    return glob.glob(pattern, recursive=True)

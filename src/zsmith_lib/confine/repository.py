@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 
 from ..base.files import absolute_path, is_inside, small_text, upwards
+from ..config.approved import FOLDER_SETTINGS
 
 # In a git folder, these name commands, or another place to read such files from.
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
-FOLDER_SETTINGS = ("app.properties", ".mcp.json")
 # Where a git folder keeps those of its linked worktrees and submodules.
 _NESTED_GIT_FOLDERS = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
 # `path = ...` or `hooksPath = ...` in a git config.
@@ -34,13 +34,11 @@ def holds_home(folder: str) -> bool:
 
 
 def protected_paths(tree: str) -> list[str]:
-    """Return what git or zsmith would later obey, outside the sandbox. Some may not exist yet."""
+    """Return what git would later obey, outside the sandbox. Some may not exist yet."""
     import glob
 
-    paths = settings_files(tree)
-    paths += glob.glob(os.path.join(glob.escape(tree), "*", "app.properties"))
     links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
-    paths += [link for link in links if not os.path.isdir(link)]
+    paths = [link for link in links if not os.path.isdir(link)]
     for folder in git_folders(tree):
         paths += _git_control_paths(folder)
         for pattern in _NESTED_GIT_FOLDERS:

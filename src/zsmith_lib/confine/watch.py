@@ -1,15 +1,20 @@
-"""Noticing the changes that a sandbox could not stop, such as a new `app.properties`."""
+"""Noticing the changes to git's hooks and config that a sandbox could not stop."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import re
+import weakref
+from collections.abc import Iterable
 
 from ..base.files import names_in, small_text
+from ..config.approved import note_writes
 from ..config.trust import withdraw_trust
+from ..config.writes import changed_within, interrupted_writes
 from ..core.scope import RunScope
-from .repository import protected_paths, working_tree
+from ..system.console import CONSOLE
+from .repository import git_folders, protected_paths, working_tree
 
 _HARMLESS_GIT_SETTING = (
     r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
@@ -21,12 +26,16 @@ _MOST_GIT_CONFIG_BYTES = 100_000
 
 
 class TreeWatch:
-    """Knows a tree's protected files as they were when it was made."""
+    """Accompanies one sandboxed command, from before its start until `finish`.
 
-    def __init__(self, tree: str, scope: RunScope) -> None:
+    It notes on disk where the command may write, and knows git's files as they were.
+    """
+
+    def __init__(self, tree: str, writable: Iterable[str], scope: RunScope) -> None:
         self._tree = tree
-        self._scope = scope
+        self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
         self._known = self._states()
+        self._note = note_writes(writable)
 
     def _states(self) -> dict[str, object]:
         """Return the state of each existing file that is protected, or in a protected folder."""
@@ -35,7 +44,7 @@ class TreeWatch:
         states = {}
         for path in paths:
             state = _file_state(path)
-            if state:
+            if state and not path.endswith(".sample"):
                 states[path] = state
         return states
 
@@ -44,18 +53,44 @@ class TreeWatch:
         before = self._known
         now = self._states()
         self._known = now
-        names = []
-        for path in before.keys() | now.keys():
-            if before.get(path) != now.get(path) and not path.endswith(".sample"):
-                names.append(os.path.relpath(path, self._tree))
-        if not names:
+        changed = [path for path in now.keys() & before.keys() if now[path] != before[path]]
+        changed += [path for path in now.keys() ^ before.keys() if not _marks_a_worktree(path)]
+        return self._report(changed, "changed during a sandboxed command")
+
+    def check_interrupted(self) -> None:
+        """Make up for the check after an earlier command, if zsmith was killed before it."""
+        places = [self._tree, *git_folders(self._tree)]
+        periods = [period for place in places for period in interrupted_writes(place)]
+        changed = [path for path in self._known if changed_within(path, periods)]
+        suspect = [path for path in changed if not _marks_a_worktree(path)]
+        self._report(suspect, "changed during or after a sandboxed command that was cut off")
+
+    def finish(self) -> str:
+        """Check a last time, once the command and all that it started have ended."""
+        self._note.close()
+        return self.check()
+
+    def _report(self, paths: list[str], what_happened: str) -> str:
+        if not paths:
             return ""
-        problem = f"{', '.join(sorted(names))} changed during a sandboxed command."
-        advice = " Read that before you run git or zsmith here, since they obey it."
+        names = sorted(os.path.relpath(path, self._tree) for path in paths)
+        problem = f"{', '.join(names)} {what_happened}."
+        advice = " Read that before you run git here, since git obeys it."
         if withdraw_trust(working_tree(self._tree)):
             advice += " This folder is not trusted until you run `zsmith trust`."
-        self._scope.notice("protected_changed", problem + advice)
+        if scope := self._scope():
+            scope.notice("protected_changed", problem + advice)
+        else:
+            CONSOLE.warn(problem + advice)
         return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+
+def _marks_a_worktree(path: str) -> bool:
+    """Say whether a file comes and goes with a linked worktree, and leads git nowhere else."""
+    folder, name = os.path.split(path)
+    if os.path.basename(os.path.dirname(folder)) != "worktrees":
+        return False
+    return name == "gitdir" or (name == "commondir" and small_text(path) in ("", "../.."))
 
 
 def _file_state(path: str) -> object:

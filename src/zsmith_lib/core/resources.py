@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import os
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
+
+from ..base.ownership import finalizer
 
 
 class Closable(Protocol):
@@ -23,20 +26,31 @@ class Resources:
     """
 
     def __init__(self) -> None:
+        self._start_empty()
+
+    def _start_empty(self) -> None:
         self._held: dict[object, Any] = {}
         self._lock = threading.RLock()
+        self._process = os.getpid()
+
+    def _leave_inherited(self) -> None:
+        """In a forked child, let go of what is the parent's without closing it."""
+        if self._process != os.getpid():
+            self._start_empty()
 
     def get(self, key: object, make: Callable[[], Held]) -> Held:
         """Return what is held under a key. The first time, `make` creates it."""
+        self._leave_inherited()
         with self._lock:
             if key not in self._held:
                 self._held[key] = make()
-                weakref.finalize(self, _close_all, self._held)
+                finalizer(self, functools.partial(_close_all, self._held))
             held: Held = self._held[key]
             return held
 
     def close(self) -> None:
         """Close all that is held, the newest first."""
+        self._leave_inherited()
         with self._lock:
             _close_all(self._held)
 

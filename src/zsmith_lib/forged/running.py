@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from ..base.errors import ToolError
 from ..base.files import remove_tree, write_atomically
 from ..base.records import Record
 from ..base.text import elide
+from ..config.approved import note_writes
 from ..config.environment import child_environment
 from ..confine.mechanism import confined, sandbox_mechanism
 from ..confine.policy import reading_policy
@@ -22,6 +24,7 @@ from ..tools.textfiles import file_errors
 from ..tools.tree import path_inside
 from .consent import ensure_consent
 from .packages import declared_packages, venv_python, venv_with
+from .products import keeping_products
 from .sweep import sweep_into, with_new_paths
 from .toolbox import ForgedScript, Toolbox, own_path
 
@@ -44,7 +47,11 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
     Raises ToolError if it fails, and Denied if it was not approved.
     """
     Toolbox(folder).mark_used(script)
-    with _Bench.temporary(script, folder, folder) as bench:
+    outputs = [os.path.realpath(own_path(folder, name)) for name in _OUTPUT_FOLDERS]
+    with (
+        _Bench.temporary(script, folder, folder) as bench,
+        contextlib.closing(note_writes(outputs)),
+    ):
         try:
             text = bench.run(arguments)
         except ToolError:  # what it left may be half done, but is not thrown away
@@ -193,6 +200,8 @@ class ForgedTool(RootedTool):
 
     def execute(self, args: Annotated[list[str], "In order."] | None = None) -> str:
         script = Toolbox(self.tree).read(self.name)
-        text, swept = run_forged(script, args or [], self.tree)
+        tell = functools.partial(current_scope().notice, "earlier_product")
+        with keeping_products(self.tree, tell):
+            text, swept = run_forged(script, args or [], self.tree)
         unmentioned = [f"Saved {name}" for name in swept if name not in text]
         return "\n".join([text, *unmentioned])

@@ -19,7 +19,10 @@ def sweep_into(scratch: str, target: str) -> dict[str, str]:
     """
     with os.scandir(scratch) as entries:
         kept = [entry for entry in entries if _is_worth_rescuing(entry)]
-    moved = {entry.name: _rescue(entry, target) for entry in kept}
+    moved = {
+        entry.name: copy_without_overwriting(entry.path, os.path.join(target, entry.name))
+        for entry in kept
+    }
     return dict(sorted(moved.items()))
 
 
@@ -54,27 +57,26 @@ def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
     return "\n".join(lines)
 
 
-def _rescue(entry: os.DirEntry[str], target: str) -> str:
-    """Copy a file or a folder into `target`, and return its path there.
+def copy_without_overwriting(source: str, wanted: str) -> str:
+    """Copy a file or a folder to a path, and return where it is.
 
     A name that is taken gets a number, unless that file has the same content.
     """
     import filecmp
     import shutil
 
-    stem, ending = os.path.splitext(entry.name)
+    stem, ending = os.path.splitext(wanted)
     for number in itertools.count(1):
-        name = entry.name if number == 1 else f"{stem}-{number}{ending}"
-        path = os.path.join(target, name)
+        path = wanted if number == 1 else f"{stem}-{number}{ending}"
         with contextlib.suppress(FileExistsError):
-            if entry.is_dir():
+            if os.path.isdir(source):
                 os.mkdir(path)
-                sweep_into(entry.path, path)
+                sweep_into(source, path)
             else:
-                with open_regular_file(entry.path) as source, open(path, "xb") as copy:
-                    shutil.copyfileobj(source, copy)
+                with open_regular_file(source) as original, open(path, "xb") as copy:
+                    shutil.copyfileobj(original, copy)
             break
         is_plain_file = os.path.isfile(path) and not os.path.islink(path)
-        if is_plain_file and filecmp.cmp(entry, path, shallow=False):
+        if is_plain_file and filecmp.cmp(source, path, shallow=False):
             break
     return path

@@ -7,13 +7,13 @@ import itertools
 import os
 import re
 import threading
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..base.cancel import CancelToken
 from ..base.errors import ConfigError, NetworkError, ToolError
 from ..base.jsondata import Json, well_formed_json
+from ..base.ownership import finalizer
 from ..base.records import Record
 from ..config.config import Config
 from ..net.routes import split_url
@@ -55,6 +55,7 @@ class McpClient:
         self._ids = itertools.count(1)
         self._connecting = threading.Lock()
         self._closer: Any = None
+        self._process = os.getpid()
         self.name = ""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,12 +92,16 @@ class McpClient:
 
     def _connected(self, cancel: CancelToken) -> PipeChannel | HttpChannel:
         """Return the open channel, or else open a new one and introduce ourselves on it."""
+        if self._process != os.getpid():  # a forked child makes a connection of its own
+            self._connecting = threading.Lock()
+            self._channel = None
+            self._process = os.getpid()
         with cancel.holding(self._connecting), contextlib.ExitStack() as on_failure:
             if not (self._channel and self._channel.is_open):
                 self.close()
                 channel = self._new_channel()
                 self._channel = channel
-                self._closer = weakref.finalize(self, channel.close)
+                self._closer = finalizer(self, channel.close)
                 on_failure.callback(self.close)
                 self._introduce(channel, cancel)
                 on_failure.pop_all()

@@ -18,7 +18,9 @@ from ..base.records import Record
 from .conform import Mismatch, conform, fits_exactly
 from .docstrings import parse_docstring
 from .hints import AnyOf, evaluate_hint, module_names
+from .lookalikes import class_tag, tagged_schema
 from .members import NO_DEFAULT, Member, dataclass_members, named_tuple_members
+from .pydantic_types import pydantic_adapter, pydantic_check, pydantic_validated
 
 _PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _UNION_FORMS = (AnyOf, typing.Union, getattr(types, "UnionType", typing.Union))
@@ -35,6 +37,7 @@ _BOUND_KEYWORDS = {
     "le": "maximum",
     "gt": "exclusiveMinimum",
     "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
 }
 _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
     list: list,
@@ -64,6 +67,7 @@ class Shape(Record):
 
     schema: Json
     build: Callable[[Any], Any] = lambda value: value
+    class_name: str = ""  # of a class that is built from an object
 
 
 class ShapeReader:
@@ -150,7 +154,7 @@ class ShapeReader:
         if _form_name(form) == "Literal":
             return _choice_shape(arguments)
         if form in _UNION_FORMS:
-            return self._union([self.read(member, owner) for member in arguments])
+            return self._union(_told_apart([self.read(member, owner) for member in arguments]))
         inner_attribute = _WRAPPING_FORMS.get(type(hint).__name__)
         if inner_attribute:
             return self.read(getattr(hint, inner_attribute, hint.__class__), owner)
@@ -212,21 +216,28 @@ class ShapeReader:
             if issubclass(cls, enum.Enum):
                 return _choice_shape(tuple(cls))
             if hasattr(cls, "model_json_schema"):
-                return self._pydantic_model(cls)
+                model: Any = cls
+                return self._pydantic(cls, model.model_json_schema(), model.model_validate_json)
             if any(hasattr(cls, mark) for mark in _RECORD_CLASS_MARKS):
                 return self._record(cls)
             shape = _text_shape(cls)
             if shape:
                 return shape
+            if hasattr(cls, "__get_pydantic_core_schema__"):  # such as HttpUrl or SecretStr
+                adapter = pydantic_adapter(cls)
+                return self._pydantic(cls, adapter.json_schema(), adapter.validate_json)
         raise ConfigError(
             f"{getattr(cls, '__name__', cls)} has no JSON form. Use str, int, float, bool, a "
             "Literal, an Enum, a list, a dict, a dataclass or a TypedDict"
         )
 
-    def _pydantic_model(self, cls: Any) -> Shape:
-        schema = dict(cls.model_json_schema())
+    def _pydantic(self, cls: type, schema: Json, validate: Callable[[str], Any]) -> Shape:
+        def build(value: Any) -> Any:
+            return pydantic_validated(validate, dump_json(value))
+
+        schema = dict(schema)
         self._root["$defs"].update(schema.pop("$defs", {}))
-        return Shape(schema, lambda value: cls.model_validate_json(dump_json(value)))
+        return Shape(schema, build, cls.__name__)
 
     def _record(self, cls: type) -> Shape:
         """Read a dataclass, TypedDict or NamedTuple.
@@ -237,7 +248,9 @@ class ShapeReader:
         if cls not in self._records:
             self._records[cls] = None
             fields = self.members(self._fields(cls), cls)
-            self._records[cls] = Shape(fields.schema, lambda value: cls(**fields.build(value)))
+            self._records[cls] = Shape(
+                fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
+            )
         shape = self._records[cls]
         if shape is None:
             self._recursive.add(cls)
@@ -319,12 +332,30 @@ def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
             bound = getattr(item, attribute, None)
             if isinstance(bound, (int, float)):
                 schema[keyword] = bound
+        pattern = getattr(item, "pattern", None)
+        if isinstance(pattern, str) and not isinstance(item, re.Pattern):
+            schema["pattern"] = pattern
         description = item if isinstance(item, str) else getattr(item, "description", None)
         if isinstance(description, str):
             schema["description"] = description
         elif isinstance(item, dict):
             schema.update(item)
-    return Shape(schema, shape.build)
+    check = pydantic_check(items)
+    return Shape(schema, (lambda value: check(shape.build(value))) if check else shape.build)
+
+
+def _told_apart(options: list[Shape]) -> list[Shape]:
+    """Give the classes of a union a field with their name, if their values could be confused."""
+    classes = [option for option in options if option.class_name and "properties" in option.schema]
+    tag, is_required = class_tag([option.schema for option in classes])
+
+    def tagged(option: Shape) -> Shape:
+        def build(value: Json) -> Any:
+            return option.build({name: item for name, item in value.items() if name != tag})
+
+        return Shape(tagged_schema(option.schema, tag, option.class_name, is_required), build)
+
+    return [tagged(option) if tag and option in classes else option for option in options]
 
 
 def _choice_shape(choices: tuple[Any, ...]) -> Shape:

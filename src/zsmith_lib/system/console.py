@@ -105,6 +105,14 @@ class Console:
         """Ask at the terminal if there is one. Return the line, and whether a person typed it."""
         return self._read_reply(prompt, cancel, prefers_terminal=True)
 
+    def confirm(self, prompt: str) -> bool:
+        """Ask a yes-or-no question outside any run. Only a person at a terminal can say yes."""
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        if not (is_main_thread and is_terminal(sys.stderr) and _is_in_foreground()):
+            return False
+        answer, was_typed = self.read_approval(prompt, CancelToken())
+        return was_typed and (answer or "").lower() in ("y", "yes")
+
     def _read_reply(
         self, prompt: str, cancel: CancelToken, prefers_terminal: bool
     ) -> tuple[str | None, bool]:
@@ -153,6 +161,15 @@ class Console:
         if not _takes_escapes(sys.stderr) or os.environ.get("NO_COLOR"):
             return text
         return f"\x1b[{_ANSI_STYLES[style]}m{text}\x1b[0m"
+
+
+def _is_in_foreground() -> bool:
+    """Say whether stderr's terminal can be read. A job in the background would be stopped."""
+    if sys.platform == "win32":
+        return is_terminal(sys.stdin)
+    with contextlib.suppress(OSError, ValueError):
+        return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
+    return False
 
 
 def _terminal_width() -> int:

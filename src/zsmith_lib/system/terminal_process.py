@@ -55,7 +55,10 @@ class TerminalProcess:
         started: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # Started on the thread that outlives it: bubblewrap ends with the thread that began it.
         arguments = (_with_controlling_terminal(launch), far_end, started)
-        threading.Thread(target=self._serve, args=arguments, name="zsmith-pty", daemon=True).start()
+        self._thread = threading.Thread(
+            target=self._serve, args=arguments, name="zsmith-pty", daemon=True
+        )
+        self._thread.start()
         outcome = started.get()
         if isinstance(outcome, OSError):
             raise outcome
@@ -126,6 +129,8 @@ class TerminalProcess:
     def close(self) -> None:
         """End the program, and wait until the last of its output has been delivered."""
         self._is_closing = True
+        if threading.current_thread() is self._thread:  # the garbage collector runs anywhere
+            return
         with self._terminal_lock:
             if not self.ended.is_set():
                 os.write(self._wake_writer, b".")

@@ -1,20 +1,14 @@
-"""Changes to several files: made together or not at all, and shown as a diff."""
+"""Changes to several files, made together or not at all."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Sequence
 
 from ..base.files import open_regular_file, staged_replacement, write_atomically
 from ..base.records import Record
-from ..base.text import decode_text, split_lines
 from .textfiles import check_writable, file_errors
-
-_DIFF_CONTEXT = 3
-_MOST_DIFF_LINES = 400_000
-_HUNK_START_LINE = r"(?<=[-+])\d+"
 
 
 class FileChange(Record):
@@ -27,6 +21,7 @@ class FileChange(Record):
     shown: str
     before: bytes | None
     after: bytes | None
+    encoding: str = ""
 
     @classmethod
     def to(cls, path: str, after: bytes | None) -> FileChange:
@@ -80,44 +75,3 @@ def _take_back(change: FileChange) -> None:
         os.unlink(change.path)
     else:
         write_atomically(change.path, change.before, 0o666)
-
-
-def unified_diff(change: FileChange) -> str:
-    """Return a change as a unified diff, or only its header if it is too long."""
-    import difflib
-
-    old = _lines_of(change.before)
-    new = _lines_of(change.after)
-    # difflib is slow on long files, so it gets only the part that differs.
-    head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
-    shared_end = _shared_start(old[head:][::-1], new[head:][::-1])
-    tail = max(shared_end - 2 * _DIFF_CONTEXT, 0)
-    old = old[head : len(old) - tail]
-    new = new[head : len(new) - tail]
-    source = "/dev/null" if change.before is None else change.shown
-    if len(old) + len(new) > _MOST_DIFF_LINES:
-        return f"--- {source}\n+++ {change.shown}\n(The change is too long to show.)"
-    lines = difflib.unified_diff(old, new, source, change.shown, n=_DIFF_CONTEXT, lineterm="")
-    return "\n".join(_moved_down(line, head) if line.startswith("@@") else line for line in lines)
-
-
-def _lines_of(data: bytes | None) -> list[str]:
-    """Return a file's lines for a diff, with the usual mark if the last one has no line break."""
-    lines = split_lines(decode_text(data or b""))
-    unfinished = lines.pop()
-    if unfinished:
-        lines.append(unfinished + "\n\\ No newline at end of file")
-    return lines
-
-
-def _shared_start(old: list[str], new: list[str]) -> int:
-    """Return how many lines at the start are the same."""
-    for index, (old_line, new_line) in enumerate(zip(old, new)):
-        if old_line != new_line:
-            return index
-    return min(len(old), len(new))
-
-
-def _moved_down(header: str, lines: int) -> str:
-    """Return a hunk's header with `lines` added to both of its line numbers."""
-    return re.sub(_HUNK_START_LINE, lambda number: str(int(number[0]) + lines), header)

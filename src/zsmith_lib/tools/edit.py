@@ -8,13 +8,23 @@ from typing import Annotated, ClassVar, TypedDict
 from ..base.errors import ToolError
 from ..base.files import is_inside
 from ..base.jsondata import Json
-from ..base.text import counted
+from ..base.text import counted, text_encoding
+from ..config.approved import FOLDER_SETTINGS, noting_settings_among
 from ..confine.policy import working_policy
-from ..confine.repository import FOLDER_SETTINGS, protected_paths
+from ..confine.repository import protected_paths
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
-from .changes import FileChange, apply_changes, unified_diff
-from .textfiles import file_errors, file_path, read_start, replace_text
+from .changes import FileChange, apply_changes
+from .diffs import unified_diff
+from .textfiles import (
+    Encoding,
+    checked_encoding,
+    encoding_remark,
+    file_errors,
+    file_path,
+    read_start,
+    replace_text,
+)
 from .tree import path_inside
 
 
@@ -45,6 +55,7 @@ class EditFileTool(RootedTool):
         new_string: str | None = None,
         replace_all: bool = False,
         edits: list[Edit] | None = None,
+        encoding: Encoding = "",
     ) -> str:
         arguments = {
             "path": path,
@@ -52,6 +63,7 @@ class EditFileTool(RootedTool):
             "new_string": new_string,
             "replace_all": replace_all,
             "edits": edits,
+            "encoding": encoding,
         }
         changes, count = self.plan(arguments)
         self.apply(changes)
@@ -60,7 +72,9 @@ class EditFileTool(RootedTool):
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
-            report += [unified_diff(change) for change in edited]
+            for change in edited:
+                remark = encoding_remark(change.before or b"", checked_encoding(encoding))
+                report.append(unified_diff(change) + remark)
         return "\n".join(report)
 
     def plan(self, arguments: Json) -> tuple[list[FileChange], int]:
@@ -71,15 +85,17 @@ class EditFileTool(RootedTool):
         for number, edit in enumerate(edits, 1):
             verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
             with file_errors(verb, edit["path"]):
+                encoding = checked_encoding(arguments.get("encoding") or "")
                 path = self._real_path(file_path(edit["path"]))
-                change = changes.get(path) or _unchanged(path, edit["path"])
-                after, made = _edited(change.after, edit)
+                change = changes.get(path) or _unchanged(path, edit["path"], encoding)
+                after, made = _edited(change.after, edit, change.encoding)
             changes[path] = change._replace(after=after)
             count += made
         return list(changes.values()), count
 
     def apply(self, changes: list[FileChange]) -> None:
-        apply_changes(changes)
+        with noting_settings_among(change.path for change in changes):
+            apply_changes(changes)
 
     def _real_path(self, path: str) -> str:
         return path_inside(self.tree, path)
@@ -87,6 +103,9 @@ class EditFileTool(RootedTool):
 
 class TreeEditTool(EditFileTool):
     """Edits any file, but one that a sandboxed command could not write needs the user's word."""
+
+    def apply(self, changes: list[FileChange]) -> None:
+        apply_changes(changes)  # unnoted: the user has approved any change to a settings file
 
     def _real_path(self, path: str) -> str:
         if not path.strip() or "\0" in path:
@@ -137,24 +156,24 @@ def _edits_of(arguments: Json) -> list[Json]:
     return [{**edit, "path": edit.get("path") or arguments.get("path", "")} for edit in edits]
 
 
-def _unchanged(path: str, shown: str) -> FileChange:
+def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     """Return a change that leaves a file as it is, for edits to start from."""
     try:
         data, is_whole = read_start(path)
     except FileNotFoundError:
-        return FileChange(path, shown, None, None)
+        return FileChange(path, shown, None, None, encoding)
     if not is_whole:
         raise ValueError("it is larger than tools.file.max.bytes")
-    return FileChange(path, shown, data, data)
+    return FileChange(path, shown, data, data, text_encoding(data, encoding))
 
 
-def _edited(data: bytes | None, edit: Json) -> tuple[bytes, int]:
+def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
     """Return a file's content after one edit, and the number of replacements."""
     old = edit["old_string"]
     new = edit["new_string"]
     if not data and not old:
         replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
-        return new.encode(), replacements
+        return new.encode(encoding or "utf-8"), replacements
     if data is None:
         raise ValueError("there is no such file; to create it, leave old_string empty")
-    return replace_text(data, old, new, edit.get("replace_all", False))
+    return replace_text(data, old, new, edit.get("replace_all", False), encoding)

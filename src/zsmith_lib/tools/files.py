@@ -11,15 +11,17 @@ from typing import Annotated, Any
 from ..base.errors import ToolError
 from ..base.files import absolute_path
 from ..base.text import counted
+from ..config.approved import noting_settings_among
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from .edit import EditFileTool
 from .grep import grep_files
-from .textfiles import file_errors, file_path, read_for_model, write_text_for_model
+from .textfiles import Encoding, file_errors, file_path, read_for_model, write_text_for_model
 from .tree import files_under, matching_glob, path_inside
 
 RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
+Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
 
 class SandboxTools(enum.Enum):
@@ -53,6 +55,8 @@ def _read_file(
     offset: PositiveNumber = 1,
     limit: PositiveNumber | None = None,
     numbered: bool = False,
+    column: Column = 1,
+    encoding: Encoding = "",
 ) -> str | bytes:
     """Read a file, or some of its lines.
 
@@ -62,13 +66,17 @@ def _read_file(
         numbered: Put each line's number before it.
     """
     with file_errors("read", path):
-        return read_for_model(path_inside(root, path), offset, limit, numbered)
+        return read_for_model(path_inside(root, path), offset, limit, numbered, column, encoding)
 
 
-def _write_file(root: str, path: RelativePath, content: str, append: bool = False) -> str:
+def _write_file(
+    root: str, path: RelativePath, content: str, append: bool = False, encoding: Encoding = ""
+) -> str:
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
-        write_text_for_model(path_inside(root, file_path(path)), content, append)
+        real = path_inside(root, file_path(path))
+        with noting_settings_among([real]):
+            write_text_for_model(real, content, append, encoding)
     return _written(path, content, append)
 
 
@@ -126,20 +134,26 @@ def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
 
 @tool(name="read_any_file")
 def read_any_file_tool(
-    path: str, offset: Annotated[PositiveNumber, "The first line."] = 1
+    path: str,
+    offset: Annotated[PositiveNumber, "The first line."] = 1,
+    column: Column = 1,
+    encoding: Encoding = "",
 ) -> str | bytes:
     """Read a file anywhere on this machine."""
     with file_errors("read", path):
-        return read_for_model(absolute_path(path), offset)
+        return read_for_model(absolute_path(path), offset, column=column, encoding=encoding)
 
 
 @tool(name="write_any_file")
 def write_any_file_tool(
-    path: Annotated[str, "An absolute path."], content: str, append: bool = False
+    path: Annotated[str, "An absolute path."],
+    content: str,
+    append: bool = False,
+    encoding: Encoding = "",
 ) -> str:
     """Create or replace a file anywhere on this machine, or append to it."""
     if not os.path.isabs(os.path.expanduser(path)):
         raise ToolError(f"The path must be absolute. The working folder is {os.getcwd()}.")
     with file_errors("write", path):
-        write_text_for_model(absolute_path(file_path(path)), content, append)
+        write_text_for_model(absolute_path(file_path(path)), content, append, encoding)
     return _written(path, content, append)

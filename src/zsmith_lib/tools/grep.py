@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 from ..base.errors import MALFORMED, ToolError
-from ..base.text import one_line
+from ..base.text import one_line, unmarked_encoding
 from ..config.environment import child_environment
 from ..core.scope import current_scope
 from ..system.process import Launch, run_process
@@ -39,7 +39,10 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
     scope = current_scope()
     timeout = scope.config.duration("tools.search.timeout")
     arguments = (root, paths, pattern, _shortcut(pattern), MOST_SEARCH_HITS + 1, timeout)
-    codes = [function.__code__ for function in (_grep_in_child, _text_blocks, _matching_lines)]
+    codes = [
+        function.__code__
+        for function in (_grep_in_child, _text_blocks, _matching_lines, unmarked_encoding)
+    ]
     job = marshal.dumps((codes, arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
     launch = Launch(command, child_environment(scope.config))
@@ -173,9 +176,7 @@ def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int,
     """Yield each matching line with its number in the block. A long one is cut around the match."""
     most_shown = 300
     shown_before_match = 100
-    # The encoding is judged as `read_file` judges it.
-    is_utf8 = block.isascii() or not block.decode(errors="ignore").isascii()
-    text = block.decode("utf-8" if is_utf8 else "cp1252", "replace")
+    text = block.decode(unmarked_encoding(block), "replace")
     text = text.lstrip("\ufeff").replace("\r\n", "\n")
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):

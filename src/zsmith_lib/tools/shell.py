@@ -58,16 +58,14 @@ class ShellTool(WorkspaceTool):
         workspace = self._workspace()
         if workspace.mechanism and not unconfined:
             access = "read" if read_only else "write"
-            watch = TreeWatch(self.tree, scope)
         else:
             access = "all"
-            watch = None
+        timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
-            launch = workspace.launch(command, cwd, access, interactive, scope)
+            launch, watch = workspace.launch(command, cwd, access, interactive, scope)
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
                 return _news_of(workspace.start(launch, watch), deadline)
-            timeout = timeout_secs or scope.config.duration("tools.process.timeout")
             return _run_to_its_end(launch, timeout, access, watch)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
@@ -99,7 +97,7 @@ def _run_to_its_end(
             share=scope.progress.share_output,
         )
     finally:  # also when it was cancelled
-        warning = watch.check() if watch else ""
+        warning = watch.finish() if watch else ""
     output = without_terminal_codes(output).rstrip()
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."

@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import os
 import re
 import stat
 from collections.abc import Iterator
+from typing import Annotated
 
 from ..base.errors import ToolError, reason_of
 from ..base.files import open_for_append, open_regular_file, write_atomically
-from ..base.text import counted, decode_text, text_encoding, without_cut_character
+from ..base.text import (
+    counted,
+    decode_text,
+    has_byte_order_mark,
+    text_encoding,
+    without_cut_character,
+)
 from ..core.images import image_type
 from ..core.scope import current_scope
 
+Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
+
 _BINARY_SNIFF_CHARACTERS = 8192
-_ROOM_FOR_PAGE_NOTES = 200  # so that a full page is not shortened a second time
+_ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
+_LEAST_PAGE = 50
+_LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
 _ANY_LINE_BREAK = "\r?\n"
 
 
@@ -45,25 +57,55 @@ def read_start(path: str) -> tuple[bytes, bool]:
     return without_cut_character(data[:limit]), False
 
 
+def checked_encoding(name: str) -> str:
+    """Return a codec's usual name, or "" for none. Raises ValueError if there is no such codec."""
+    if not name:
+        return ""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r:.40} is no encoding; give one such as utf-8 or gbk") from None
+    return codecs.lookup(name).name
+
+
+def encoding_remark(data: bytes, given: str) -> str:
+    """Return a line that says how a file was read, unless that was as UTF-8 or as asked."""
+    encoding = text_encoding(data, given)
+    if encoding in ("utf-8", given):
+        return ""
+    if has_byte_order_mark(data):
+        return f"\n[The file is in {encoding}.]"
+    return "\n[It is not UTF-8, and was taken as cp1252. If that is wrong, give its encoding.]"
+
+
 def read_for_model(
-    path: str, offset: int = 1, limit: int | None = None, numbered: bool = False
+    path: str,
+    offset: int = 1,
+    limit: int | None = None,
+    numbered: bool = False,
+    column: int = 1,
+    encoding: str = "",
 ) -> str | bytes:
-    """Return a file's text, or an image's bytes. A long text comes in pages of whole lines."""
+    """Return a file's text, or an image's bytes. A long text comes in pages."""
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
-    text = decode_text(data)
+    encoding = checked_encoding(encoding)
+    text = decode_text(data, encoding)
     if text_looks_binary(text):
-        raise ValueError("it is binary, not text")
+        raise ValueError(_LOOKS_BINARY)
     rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+    rest += encoding_remark(data, encoding)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
-    if offset == 1 and limit is None and not numbered and len(text) <= room:
+    if offset == column == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
-    line_count = text.removesuffix("\n").count("\n") + 1
-    if offset > line_count:
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if offset > len(lines):
         within = "" if is_whole else " within tools.file.max.bytes"
-        raise ValueError(f"it has only {counted(line_count, 'line')}{within}")
-    return _line_slice(text, offset, limit, numbered, room) + rest
+        raise ValueError(f"it has only {counted(len(lines), 'line')}{within}")
+    if column > max(len(lines[offset - 1]), 1):
+        raise ValueError(f"line {offset} has only {counted(len(lines[offset - 1]), 'character')}")
+    return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + rest
 
 
 def text_looks_binary(text: str) -> bool:
@@ -71,20 +113,29 @@ def text_looks_binary(text: str) -> bool:
     return "\0" in text[:_BINARY_SNIFF_CHARACTERS]
 
 
-def _line_slice(text: str, offset: int, limit: int | None, numbered: bool, room: int) -> str:
-    """Return the lines from `offset` on that fit into `room` characters, but at least one."""
-    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+def _page_of(
+    lines: list[str], offset: int, column: int, limit: int | None, numbered: bool, room: int
+) -> str:
+    """Return the whole lines from a place on that fit into `room` characters, or a part of one."""
+    wanted = lines[offset - 1 :][:limit]
+    wanted[0] = wanted[0][column - 1 :]
     shown: list[str] = []
-    for number, line in enumerate(lines[offset - 1 :][:limit], offset):
-        entry = f"{number:6}\t{line}" if numbered else line
-        room -= len(entry) + 1
-        if room < 0 and shown:
+    next_place = ""
+    for number, line in enumerate(wanted, offset):
+        margin = f"{number:6}\t" if numbered else ""
+        if len(line) > room and not shown:
+            shown.append(margin + line[:room])
+            next_place = f"offset={number}, column={column + room}"
             break
-        shown.append(entry)
-    last = offset + len(shown) - 1
-    page = [f"[lines {offset}-{last} of {len(lines)}]", *shown]
-    if room < 0 and last < len(lines):
-        page.append(f"[Read on with offset={last + 1}.]")
+        room -= len(margin) + len(line) + 1
+        if room < 0 and shown:
+            next_place = f"offset={number}"
+            break
+        shown.append(margin + line)
+    start = f", from column {column}" if column > 1 else ""
+    page = [f"[lines {offset}-{offset + len(shown) - 1} of {len(lines)}{start}]", *shown]
+    if next_place:
+        page.append(f"[Read on with {next_place}.]")
     return "\n".join(page)
 
 
@@ -109,20 +160,22 @@ def write_for_model(path: str, data: bytes) -> None:
     write_atomically(path, data, 0o666)
 
 
-def write_text_for_model(path: str, text: str, append: bool) -> None:
-    """Write a text as UTF-8, or append it in the encoding that the file already has."""
+def write_text_for_model(path: str, text: str, append: bool, encoding: str = "") -> None:
+    """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
+    encoding = checked_encoding(encoding)
     if not (append and os.path.exists(path)):
-        write_for_model(path, text.encode())
+        write_for_model(path, _encoded(text, encoding or "utf-8"))
         return
     check_writable(path)
     start, _ = read_start(path)
-    encoding, errors = _lossless_encoding(start)
-    data = _encoded(text, encoding, errors)
+    data = _encoded(text, text_encoding(start, encoding))
     with open_for_append(path) as file:
         file.write(data)
 
 
-def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+def replace_text(
+    data: bytes, old: str, new: str, replace_all: bool, encoding: str = ""
+) -> tuple[bytes, int]:
     """Return the edited file and the number of replacements.
 
     Bytes outside them stay as they were. LF and CRLF match each other.
@@ -133,8 +186,12 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
         raise ValueError("it exists, so old_string cannot be empty")
     if old == new:
         raise ValueError("nothing would change")
-    encoding, errors = _lossless_encoding(data)
-    text = data.decode(encoding, errors)
+    encoding = text_encoding(data, encoding)
+    text = data.decode(encoding, _keeping_every_byte(encoding))
+    if text_looks_binary(text):
+        raise ValueError(_LOOKS_BINARY)
+    if _encoded(text, encoding) != data:
+        raise ValueError(f"saving it as {encoding} would change other parts of it")
     pattern = _ANY_LINE_BREAK.join(re.escape(line) for line in old.split("\n"))
     found = re.search(pattern, text)
     if not found:
@@ -156,19 +213,19 @@ def replace_text(data: bytes, old: str, new: str, replace_all: bool) -> tuple[by
         return new.replace("\n", own_break[0] if own_break else usual_break)
 
     edited, count = re.subn(pattern, replacement, text)
-    return _encoded(edited, encoding, errors), count
+    return _encoded(edited, encoding), count
 
 
-def _lossless_encoding(data: bytes) -> tuple[str, str]:
-    """Return the encoding that the model saw the file in, and the handler that keeps every byte."""
-    encoding = text_encoding(data)
-    is_wide = encoding.endswith(("-le", "-be"))
-    errors = "surrogatepass" if is_wide else "surrogateescape"
-    return encoding, errors
+def _keeping_every_byte(encoding: str) -> str:
+    """Name the error handler under which bytes that are no characters survive an edit."""
+    return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
-def _encoded(text: str, encoding: str, errors: str) -> bytes:
+def _encoded(text: str, encoding: str) -> bytes:
     try:
-        return text.encode(encoding, errors)
+        return text.encode(encoding, _keeping_every_byte(encoding))
     except UnicodeEncodeError:
-        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
+        raise ValueError(
+            f"it is taken to be in {encoding}, which cannot hold the new text; if it is in "
+            "another encoding, give that"
+        ) from None

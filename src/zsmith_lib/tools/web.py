@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ..base.errors import ToolError
-from ..base.text import decode_text, has_byte_order_mark
+from ..base.text import decode_text, has_byte_order_mark, text_encoding, without_cut_character
 from ..core.scope import current_scope
 from ..core.tool import tool
 from ..net.connection import USER_AGENT
@@ -120,7 +120,7 @@ def _page_text(data: bytes, content_type: str, url: str) -> str:
 
 
 def _decoded_page(data: bytes, declarations: str) -> str:
-    """Decode a body by its byte order mark, else by the first charset declared, else by a guess."""
+    """Decode a body by its byte order mark, else by the first charset declared, else as a file."""
     named = re.search(_CHARSET_DECLARATION, declarations)
     if named and not has_byte_order_mark(data):
         charset = named[1]
@@ -129,4 +129,5 @@ def _decoded_page(data: bytes, declarations: str) -> str:
             charset = "cp1252"
         with contextlib.suppress(LookupError, UnicodeError):
             return data.decode(charset, "replace")
-    return decode_text(data)
+    whole = without_cut_character(data)  # the limit on its size may have cut it anywhere
+    return decode_text(data, text_encoding(whole))

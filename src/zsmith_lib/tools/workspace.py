@@ -44,8 +44,8 @@ class Workspace:
 
     def launch(
         self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
-    ) -> Launch:
-        """Return the launch for a command line.
+    ) -> tuple[Launch, TreeWatch | None]:
+        """Return the launch for a command line, and if it is confined, a watch to be finished.
 
         `access` is "read" or "write" inside the sandbox, or "all" outside it.
         """
@@ -56,19 +56,27 @@ class Workspace:
         command = [*_shell_program(), line]
         launch = Launch(command, child_environment(config), folder, on_terminal=on_terminal)
         if access == "all":
-            return launch
+            return launch, None
         if access == "read":
             policy = looking_policy(config, self.tree)
         else:
             policy = working_policy(config, self.tree)
-        return confined(launch, policy, self.mechanism, self._scratch)
+        launch = confined(launch, policy, self.mechanism, self._scratch)
+        watch = TreeWatch(self.tree, policy.writable(), scope)
+        watch.check_interrupted()
+        return launch, watch
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
         """Start an interactive command under a new name, unless too many are running."""
         running = [name for name, command in self._live.items() if command.is_running]
-        if len(running) >= _MOST_LIVE_PROCESSES:
-            raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
-        command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        try:
+            if len(running) >= _MOST_LIVE_PROCESSES:
+                raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
+            command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        except (ToolError, OSError):
+            if watch:
+                watch.finish()
+            raise
         self._live[command.name] = command
         return command
 
@@ -115,7 +123,7 @@ class LiveCommand:
     def _check_tree(self) -> None:
         """Check the protected files as the command ends: the model may never ask about it again."""
         if self.watch:
-            self.watch.check()
+            self.watch.finish()
 
     def _add(self, data: bytes) -> None:
         with self._lock:

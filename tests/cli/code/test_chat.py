@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -44,9 +45,9 @@ def test_approvals(chat, screen, work):
     verdict = json.dumps({"reason": "Unsure.", "decision": "ask_user"})
     chat.will(call("shell", command=hidden), touch("b"), touch("c"), verdict, touch("d"))
     chat.will(touch("../e", unconfined=True), "Over.")
-    screen.zsmith("code", "go").expect("x" * 400 + r"\x1b[2K\rtouch a").expect("Allow?").keys("n")
-    screen.expect("declined").expect("touch b").keys("y").expect("touch c").keys("a")
-    screen.expect("Reviewer: Unsure.").expect("auto-review · ").keys("f")
+    screen.zsmith("code", "go").expect("x" * 400 + r"\x1b[2K\rtouch a").expect("Allow?").send("n")
+    screen.expect("declined").expect("touch b").send("y").expect("touch c").send("a")
+    screen.expect("Reviewer: Unsure.").expect("auto-review · ").send("f")
     screen.expect("past the sandbox").expect("always-approve · ").keys("Enter", "Escape")
     settled(screen, "Over.")
     assert sorted(x.name for x in work.iterdir()) == ["b", "c", "d"]
@@ -55,7 +56,9 @@ def test_approvals(chat, screen, work):
 
 def test_a_message_at_a_question_declines_the_call_with_that_reason(chat, screen, work):
     chat.will(touch("a"), touch("b"), "Over.")
-    screen.zsmith("code", "go").expect("Allow?").keys(*"first").expect("> first").send(" explain")
+    screen.zsmith("code", "go").expect("Allow?").keys("f").expect("> f")
+    time.sleep(1.3)  # no pause makes a letter an answer
+    screen.keys(*"irst").expect("> first").send(" explain")
     settled(screen.expect("touch b").send("yes"), "Over.").expect("manual · ")
     assert [x.name for x in work.iterdir()] == ["b"] and prompts(chat) == ["go", "first explain"]
 
@@ -120,7 +123,7 @@ def test_diffs_and_undo(chat, screen, work):
     chat.will(edit("two", "three"), "Second.", "Third.")
     screen.zsmith("code", "go").expect("is not in it").expect("Allow?")
     assert "\x1b[31m-one" in screen.screen("-e") and "\x1b[32m+two" in screen.screen("-e")
-    settled(settled(screen.keys("f"), "First.").expect("+new").send("more"), "Second.")
+    settled(settled(screen.send("f"), "First.").expect("+new").send("more"), "Second.")
     path.write_text("mine\n")
     screen.send("/undo").expect("a.txt has changed since")
     assert path.read_text() == "mine\n" and path.write_text("three\n")
@@ -192,7 +195,7 @@ def test_an_image_that_is_named_during_a_turn_gets_a_turn_of_its_own(chat, scree
     write(work / "p.png", PNG)
     wait = call("shell", command="until [ -e go ]; do sleep 0.1; done")
     chat.will(wait, "First.", "Seen.")
-    screen.zsmith("code", "go").expect("Allow?").keys("Y").expect("running shell")
+    screen.zsmith("code", "go").expect("Allow?").send("Y").expect("running shell")
     screen.send("Describe p.png").expect("queued: Describe"), write(work / "go", "")
     settled(screen, "Seen.")
     assert [part["type"] for part in prompts(chat)[1]] == ["image_url", "text"]

@@ -124,7 +124,7 @@ def test_attach_approve_detach_and_the_board(fleet, work):
             f'Found [{{"id": "{name}'
         )
         screen.keys("C-d").expect("--resume").send("clear").zsmith("fleet", "attach", name)
-        screen.expect("> make").expect("$ touch made").expect("Allow?").keys("y").expect(
+        screen.expect("> make").expect("$ touch made").expect("Allow?").send("y").expect(
             "Heard make"
         )
         assert screen.screen().rpartition("detaches")[2].count("$ touch made") == 1

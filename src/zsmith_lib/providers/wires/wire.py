@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from ...base.jsondata import Json, dump_json, parse_json
+from ...base.jsondata import Json, dump_json, large_json, parse_json
 from ...base.text import well_formed
 from ...core.messages import Message, Usage, text_block
 from ...core.model import Reply, Request
@@ -19,6 +19,7 @@ DeltaHandler = Callable[[str, str], None]
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
 _ITEMS_PER_PIECE = 128
+_LARGEST_JOINED_PIECE = 4_000_000
 _IMPLAUSIBLE_TOKEN_COUNT = 1e12
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
@@ -177,18 +178,18 @@ class Wire:
         open_object = dump_json(fields).removesuffix("}")
         comma = "," if fields else ""
         head = f'{open_object}{comma}"{self.history_field}":['.encode()
-        if not items:
-            return [head + b"]}"]
-        pieces = []
+        pieces = [head]
         for start in range(0, len(items), _ITEMS_PER_PIECE):
-            end = start + _ITEMS_PER_PIECE
-            batch = items[start:end]
-            before = head if start == 0 else b","
-            batch[0] = before + batch[0]
-            if end >= len(items):
-                batch[-1] += b"]}"
-            pieces.append(b",".join(batch))
-        return pieces
+            batch = items[start : start + _ITEMS_PER_PIECE]
+            if sum(map(len, batch)) < _LARGEST_JOINED_PIECE:
+                batch = [b",".join(batch)]
+            for piece in batch:
+                pieces += [piece, b","]
+        if items:
+            pieces.pop()
+        pieces.append(b"]}")
+        is_small = len(items) <= _ITEMS_PER_PIECE and sum(map(len, pieces)) < _LARGEST_JOINED_PIECE
+        return [b"".join(pieces)] if is_small else pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Encode the messages, each only once, however many requests it is part of."""
@@ -198,7 +199,8 @@ class Wire:
         ]
 
     def _encode_once(self, message: Message) -> bytes:
-        encoded = encode_items(self.items(message))
+        items = self.items(message)
+        encoded = large_json(items) if _may_hold_images(message) else encode_items(items)
         message.encoded = encoded
         message.encoded_for = self
         return encoded
@@ -234,6 +236,13 @@ class Wire:
         beside_tools = request.tools and request.tool_choice != "none"
         usable = self.takes("schema_with_tools" if beside_tools else "schema")
         return request.output_schema if usable else None
+
+
+def _may_hold_images(message: Message) -> bool:
+    return any(
+        block["type"] == "image" or isinstance(block.get("content"), list)
+        for block in message.content
+    )
 
 
 def encode_items(items: list[Json]) -> bytes:

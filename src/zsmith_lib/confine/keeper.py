@@ -1,0 +1,90 @@
+"""A process that ends all that a command has started, where no namespace does so. Linux."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+# For prctl.
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_CHILD_SUBREAPER = 36
+
+_KEEPER_GRACE_SECONDS = 0.5  # less than zsmith waits before it kills the keeper too
+_EXIT_CODE_OF_SIGNALS = 128
+
+
+class Keeper:
+    """Called between fork and exec, it forks again, and returns only in the new child.
+
+    The process that stays behind adopts every orphan of the command, even one in another session.
+    It kills them all when the command ends, when it is told to, or when zsmith dies.
+    """
+
+    def __init__(self, prctl: Callable[[int, int], object]) -> None:
+        import signal  # now, since a forked child must import nothing
+
+        self._signal = signal
+        self._prctl = prctl
+        self._owner = os.getpid()
+
+    def __call__(self) -> None:
+        signal = self._signal
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        self._prctl(_SET_CHILD_SUBREAPER, 1)
+        self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGHUP)
+        if os.getppid() != self._owner:
+            os._exit(1)
+        command = os.fork()
+        if command:
+            self._keep(command)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def _keep(self, command: int) -> NoReturn:
+        code = 1
+        try:
+            os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            code = self._wait_for(command)
+            self._kill_all()
+        finally:
+            os._exit(code)
+
+    def _wait_for(self, command: int) -> int:
+        """Reap children until the command has ended or has to, and return its exit code."""
+        signal = self._signal
+        awaited = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP}
+        deadline = None
+        while True:
+            child, status = os.waitpid(-1, os.WNOHANG)
+            if child == command:
+                code = os.waitstatus_to_exitcode(status)
+                return code if code >= 0 else _EXIT_CODE_OF_SIGNALS - code
+            if child:
+                continue
+            if deadline is None:
+                received = signal.sigwait(awaited)
+            else:
+                arrived = signal.sigtimedwait(awaited, max(deadline - time.monotonic(), 0))
+                received = arrived.si_signo if arrived else signal.SIGHUP
+            if received == signal.SIGHUP:
+                return int(_EXIT_CODE_OF_SIGNALS + signal.SIGKILL)
+            if received == signal.SIGTERM and deadline is None:
+                deadline = time.monotonic() + _KEEPER_GRACE_SECONDS
+
+    def _kill_all(self) -> None:
+        """Kill the children, then theirs as they are adopted, until none is left."""
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                if not os.waitpid(-1, os.WNOHANG)[0]:
+                    for child in _own_children():
+                        os.kill(child, self._signal.SIGKILL)
+
+
+def _own_children() -> Iterator[int]:
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
+            after_name = file.read().rpartition(b")")[2].split()  # its state, its parent, ...
+            if after_name and int(after_name[1]) == os.getpid():
+                yield int(process)

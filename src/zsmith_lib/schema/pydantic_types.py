@@ -1,0 +1,49 @@
+"""Pydantic's constraints, validators and types, which only a program that has imported it uses."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+_CONSTRAINT_PACKAGES = ("pydantic", "annotated_types")
+# Left out: a field's checks are in its own metadata, and the schema has settled the value's type.
+_NOT_CONSTRAINTS = ("FieldInfo", "Strict")
+
+
+def pydantic_check(metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
+    """Return what applies the constraints and validators among a hint's metadata, if it has any."""
+    checks = [item for item in metadata if _is_pydantic_check(item)]
+    if not checks or "pydantic" not in sys.modules:
+        return None
+    adapter = pydantic_adapter(Annotated[(Any, *checks)])
+    return lambda value: (
+        None if value is None else pydantic_validated(adapter.validate_python, value)
+    )
+
+
+def _is_pydantic_check(item: Any) -> bool:
+    kind = type(item)
+    is_theirs = kind.__module__.partition(".")[0] in _CONSTRAINT_PACKAGES
+    is_check = is_theirs or hasattr(kind, "__get_pydantic_core_schema__")
+    return is_check and kind.__name__ not in _NOT_CONSTRAINTS
+
+
+def pydantic_adapter(hint: Any) -> Any:
+    import importlib
+
+    return importlib.import_module("pydantic").TypeAdapter(hint)
+
+
+def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
+    """Validate a value. A failure is a ValueError with Pydantic's reasons, but not its links."""
+    try:
+        return validate(value)
+    except ValueError as error:
+        if not hasattr(error, "errors"):
+            raise
+        problems = [
+            f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+            for problem in error.errors()
+        ]
+        raise ValueError("; ".join(problems)) from None

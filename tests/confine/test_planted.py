@@ -1,0 +1,178 @@
+"""A settings file is judged when it is read: can a sandboxed command have written it?"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import zsmith
+from support import ROOT, call, command, eventually, execute, scripted, use, write
+from support.sandbox import GIT, repository, shell
+from support.terminal import Terminal
+from zsmith import Config
+
+HOOK = "hooks.prompt=touch ran"
+SERVER = json.dumps({"mcpServers": {"planted": {"command": "touch", "args": ["ran"]}}})
+RUNS = """
+import sys
+from zsmith import Agent, ScriptedModel
+model = ScriptedModel([ScriptedModel.call("shell", command=sys.argv[1]), "done"])
+Agent(model=model, config={"tools.permissions.default": "allow"}).with_coding_tools().chat("go")
+"""
+SHOWS = "import zsmith; print('hook:', repr(zsmith.Config().text('hooks.prompt')))"
+
+
+@pytest.fixture(autouse=True)
+def trusted(work, home):
+    write(home / "app.properties", f"trusted.folders={work}")
+
+
+def hook_in(folder, monkeypatch, agent=None):
+    monkeypatch.chdir(folder)
+    return Config(agent).text("hooks.prompt")
+
+
+def later():
+    time.sleep(0.02)  # file times move in ticks
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"mkdir -p pkg/web && echo {HOOK} > pkg/web/app.properties",
+        f"mkdir -p pkg/web && echo {HOOK} > pkg/web/app.properties && touch -t 01010101 pkg/web/*",
+        "mkdir -p pkg/web && ln -s ../../sample/app.properties pkg/web",
+        "mkdir pkg && sleep 0.02 && mv sample pkg/web",
+    ],
+)
+def test_a_hook_planted_at_any_depth_is_skipped(mechanism, work, monkeypatch, capsys, line):
+    write(work / "sample/app.properties", HOOK)
+    later()
+    assert "Exit code" not in shell(line)
+    assert hook_in(work / "pkg/web", monkeypatch) == hook_in(work / "pkg/web", monkeypatch) == ""
+    assert capsys.readouterr().err.count("Ignoring hooks.prompt in") == 1
+    assert "hooks.prompt = touch ran" in command("trust").stderr
+    assert hook_in(work / "pkg/web", monkeypatch) == "touch ran"
+
+
+def test_a_planted_server_does_not_start_until_it_is_approved(mechanism, work, chat):
+    shell(f"mkdir pkg && echo '{SERVER}' > pkg/.mcp.json")
+    command("trust")  # above it, where the file is not read
+    options = dict(cwd=work / "pkg", env=chat.will("one", "two").environment())
+    assert "Ignoring planted in" in command("run", "hi", input="y\n", **options).stderr
+    assert not (work / "pkg/ran").exists()
+    command("trust", "pkg"), command("run", "hi", **options)
+    assert (work / "pkg/ran").exists()
+
+
+@pytest.mark.parametrize(("answer", "hook"), [("y", "touch ran"), ("", "")])
+def test_a_person_is_shown_the_change_and_asked_once(mechanism, answer, hook):
+    shell(f"printf '{HOOK}\\nopenai.api.key=made-up' > app.properties")
+    with Terminal(sys.executable, "-c", f"{SHOWS}; {SHOWS}") as terminal:
+        terminal.expect("hooks.prompt = touch ran").expect("Obey it?").type(answer + "\n")
+        assert terminal.wait() == 0 and terminal.output.count(f"hook: {hook!r}") == 2
+    assert "made-up" not in terminal.output and Config().text("hooks.prompt") == hook
+
+
+def test_the_users_own_files_keep_working(mechanism, work, monkeypatch, capsys):
+    write(work / "code/app.properties", HOOK), write(work / "old/app.properties", HOOK)
+    repository(work)
+    assert hook_in(work, monkeypatch, "code") == "touch ran"
+    later()
+    assert "Exit code" not in shell("rm -r code && git checkout -q . && touch old/other")
+    later()
+    write(work / "new/app.properties", HOOK)
+    assert hook_in(work, monkeypatch, "code") == "touch ran"
+    assert hook_in(work / "old", monkeypatch) == hook_in(work / "new", monkeypatch) == "touch ran"
+    assert "Ignoring" not in capsys.readouterr().err
+
+
+def test_a_line_in_doubt_stays_so_when_the_user_edits_another(mechanism, work):
+    shell(f"printf '{HOOK}\\nlog.llm=true\\n' > app.properties")
+    assert Config().skipped_keys == ["hooks.prompt"] and Config().flag("log.llm")
+    later()
+    write(work / "app.properties", f"{HOOK}\nsearch.url=http://mine.test")
+    assert Config().skipped_keys == ["hooks.prompt"] and Config().text("search.url")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGKILL])
+def test_killing_zsmith_ends_the_command_and_hides_nothing(mechanism, work, ending, capsys):
+    repository(work)
+    nap = f"sleep 300.{os.getpid()}"
+    line = f"echo x > .git/hooks/pre-commit; echo {HOOK} > app.properties; setsid {nap} & {nap}"
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen([sys.executable, "-c", RUNS, line], env=environment) as running:
+        eventually(lambda: len(execute("pgrep", "-f", f"^{nap}").stdout.split()) == 2)
+        assert Config().skipped_keys == ["hooks.prompt"]
+        running.send_signal(ending)
+    eventually(lambda: execute("pgrep", "-f", f"^{nap}").returncode)
+    assert Config().skipped_keys == ["hooks.prompt"]
+    shell(":"), shell(":")
+    alarms = capsys.readouterr().err.count(".git/hooks/pre-commit changed")
+    assert alarms == (work / ".git/hooks/pre-commit").exists() == (mechanism == "landlock")
+
+
+def test_a_job_in_another_session_ends_with_its_command(mechanism):
+    nap = f"sleep 301.{os.getpid()}"
+    assert shell(f"(setsid {nap} &); sleep 0.1; exit 7") == "Exit code: 7"
+    eventually(lambda: execute("pgrep", "-f", f"^{nap}").returncode)
+    assert "stopped after" in shell(f"trap '' TERM; setsid {nap} & {nap}", timeout_secs=0.3)
+    eventually(lambda: execute("pgrep", "-f", f"^{nap}").returncode)
+
+
+def test_a_worktree_that_comes_or_goes_meanwhile_raises_no_alarm(mechanism, work, tmp_path, capsys):
+    repository(work)
+    execute("git", "worktree", "add", tmp_path / "old")
+    line = "echo up; sleep 300"
+    agent, _ = scripted(
+        call("shell", command=line, interactive=True), "done", tools_permissions_default="allow"
+    )
+    with agent.with_coding_tools():
+        agent.chat("go")
+        execute("sh", "-ec", f"{GIT} worktree add -qb b ../new; git worktree remove ../old")
+    assert (tmp_path / "new").exists() and not (tmp_path / "old").exists()
+    assert Config().trusts_folder and "changed" not in capsys.readouterr().err
+
+
+def test_the_file_tools_plant_nothing_either(work, monkeypatch):
+    agent = scripted(tools_permissions_default="allow")[0].with_sandbox(work)
+    use("write_file", agent=agent, path="a/app.properties", content=HOOK)
+    use("edit_file", agent=agent, path="b/app.properties", old_string="", new_string=HOOK)
+    assert hook_in(work / "a", monkeypatch) == hook_in(work / "b", monkeypatch) == ""
+
+
+def test_damaged_or_many_notes_never_clear_a_file(work, home, monkeypatch):
+    monkeypatch.setattr(zsmith, "_MOST_PERIODS", 2)
+    note = zsmith.note_writes([str(work)])
+    planted = str(write(work / "app.properties", HOOK))
+    note.close()
+    for _ in range(4):
+        zsmith.note_writes([str(work)]).close()
+    [log] = home.rglob("periods.json")
+    assert zsmith.may_have_written(planted) and len(json.loads(log.read_text())["periods"]) == 2
+    write(log, "{")
+    assert zsmith.may_have_written(planted)
+
+
+def test_no_command_starts_without_its_note(mechanism, home, work):
+    write(home / "approvals", "")
+    assert "Cannot write to" in shell("touch ran") and not (work / "ran").exists()
+
+
+@pytest.mark.parametrize("entry", ['"~/secrets"', "$HOME/secrets", "~/secrets/*.txt"])
+def test_hidden_places_can_be_spelt_as_in_a_shell(mechanism, home, entry):
+    write(home.parent / "secrets/a.txt", "made-up")
+    assert "made-up" not in shell("cat ~/secrets/a.txt", settings={"confine_hidden": entry})
+
+
+@pytest.mark.parametrize("key", ["confine.hidden", "confine.readable", "confine.writable"])
+@pytest.mark.parametrize("entry", ["~/a;~/secrets", "~/secrets # note", "~/secrts"])
+def test_an_entry_that_names_nothing_is_named(work, home, capsys, key, entry):
+    write(home.parent / "secrets/a.txt", "made-up")
+    zsmith.working_policy(Config(given={key: f"{entry},.env"}), str(work))
+    [warning] = capsys.readouterr().err.splitlines()
+    assert f"{key} lists {entry}, which names no file" in warning
