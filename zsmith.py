@@ -185,6 +185,7 @@ class ContextOverflowError(ModelError):
     """
 
     limit = 0
+    _is_guess = False  # only the request's size speaks for an overflow
 
 
 class RefusalError(ModelError):
@@ -694,7 +695,24 @@ def _finite_float(digits: str) -> float:
 _JSON_READER = json.JSONDecoder(
     strict=False, parse_constant=_reject_constant, parse_float=_finite_float
 )
-_JSON_WRITER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+class JoinedText:
+    """A JSON string that is put together only while it is written, since its parts are large."""
+
+    def __init__(self, *parts: str) -> None:
+        self.parts = parts
+
+
+def _as_json_value(value: object) -> str:
+    if not isinstance(value, JoinedText):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return "".join(value.parts)
+
+
+_JSON_WRITER = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_as_json_value
+)
 
 
 def parse_json(text: str) -> Any:
@@ -1005,7 +1023,7 @@ class _Conformer:
 
     def _members(self, value: Json, schema: Json, path: str) -> Json:
         known = schema.get("properties") or {}
-        required = schema.get("required") or ()
+        required = schema["required"] if isinstance(schema.get("required"), list) else ()
         others = schema.get("additionalProperties", True)
         members = {}
         for name, member in value.items():
@@ -2269,6 +2287,11 @@ class Launch(Record):
             raise OSError(0, str(error)) from None
 
 
+def shell_command(line: str) -> list[str]:
+    """Return the words that run a command line of the user's in the system's shell."""
+    return ["cmd", "/c", line] if sys.platform == "win32" else ["/bin/sh", "-c", line]
+
+
 class BoundedOutput:
     """Keeps the head and the tail of any amount of output."""
 
@@ -2641,7 +2664,7 @@ def checked_agent_name(name: object) -> str:
 # Every configuration key: its default, and whether a cloned folder may set it.
 
 
-# `*` stands for a tool's, a role's or a profile's name. A key that is read must be listed here.
+# `*` stands for a tool's, a role's, a header's or a profile's name. Every key is listed here.
 OPEN_SETTINGS = {
     "model": "",
     "agent.system.prompt": "You are a helpful assistant.",
@@ -2777,6 +2800,17 @@ GUARDED_SETTINGS = {
     "bedrock.region": "",
     "bedrock.api.key": "",
     "bedrock.project.id": "",
+    "bedrock.profile": "",
+    "azure.resource": "",
+    "azure.api.key": "",
+    "azure.api.version": "",
+    "vertex.project": "",
+    "vertex.location": "",
+    "vertex.api.key": "",
+    "llm.effort": "",
+    "llm.headers.*": "",
+    "llm.body": "",
+    "llm.api_key_command": "",
     "search.url": "",
     "hooks.prompt": "",
     "hooks.before_tool": "",
@@ -2801,6 +2835,10 @@ GUARDED_SETTINGS = {
     "models.*.base_url": "",
     "models.*.api_key": "",
     "models.*.api_key_env": "",
+    "models.*.api_key_command": "",
+    "models.*.effort": "",
+    "models.*.headers.*": "",
+    "models.*.body": "",
     "local.library": "",
     "local.releases.url": "https://api.github.com/repos/ggml-org/llama.cpp/releases",
     "local.template": "",
@@ -2811,7 +2849,8 @@ SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}
 KEY_ALIASES = (("lightmetal.", "local."), ("jfr.", "recording."))
 PERMISSION_PREFIX = "tools.permissions."
 _KEY_WITH_OWN_NAME = r"^(models|forge|harness)\..+\."
-_SECRET_KEY_ENDING = r"(?i)(api[._]key|[._]token|[._]headers)$"
+_SECRET_KEY_ENDING = r"(?i)(api[._]key|[._]token|[._]headers([._].+)?)$"
+_KEY_OF_HEADER = r"(llm|models\..+?)\.headers\..+"
 
 
 def permission_key(tool: str) -> str:
@@ -2834,6 +2873,8 @@ def setting_of(key: str) -> str:
         return key
     if key.startswith(PERMISSION_PREFIX):
         return PERMISSION_PREFIX + "*"
+    if header := re.fullmatch(_KEY_OF_HEADER, key):
+        return "llm.headers.*" if header[1] == "llm" else "models.*.headers.*"
     return re.sub(_KEY_WITH_OWN_NAME, r"\1.*.", key)
 
 
@@ -2929,7 +2970,7 @@ class _WriteLog:
             with folder_lock(self.folder):
                 return [*self._running(), *self._read()["periods"]]
         except OSError:  # a home folder that can only be read
-            running = [(_start_of(path), math.inf) for path in self._notes()]
+            running: list[Period] = [(_start_of(path), math.inf) for path in self._notes()]
             return [*running, *self._read()["periods"]]
 
     def take_interrupted(self) -> list[Period]:
@@ -2946,7 +2987,7 @@ class _WriteLog:
 
     def _running(self) -> list[Period]:
         """Return the open periods, after closing those whose process has died."""
-        running = []
+        running: list[Period] = []
         for path in self._notes():
             with open_for_append(path) as note:
                 is_abandoned = lock_file(note, wait=False)
@@ -3396,6 +3437,7 @@ _FLAG_WORDS = {
     "off": False,
     "0": False,
 }
+_KEYS_THAT_TAKE_QUOTES = r"^(hooks|confine)\.|command$"  # as a shell does
 _UNKNOWN_KEYS_EXAMINED = 10  # in each file
 _LONGEST_DURATION = 30 * 86400.0  # longer timeouts overflow the system's timers
 
@@ -3497,6 +3539,12 @@ class Config:
                 guess = did_you_mean(key, keys_like(key), likeness=0.8)
                 if guess:
                     CONSOLE.warn_once(f"{key} in {file.path} is not a key.{guess}")
+            for key, value in file.values.items():
+                is_quoted = (
+                    len(value) > 1 and value[0] == value[-1] == '"' and value.count('"') == 2
+                )
+                if is_quoted and key not in unknown and not re.search(_KEYS_THAT_TAKE_QUOTES, key):
+                    CONSOLE.warn_once(f"The quotes of {key} in {file.path} are part of its value.")
 
     def _name_from_settings(self) -> str:
         files, _skipped = self._permitted_files()
@@ -3561,6 +3609,15 @@ class Config:
         for file in self._files:
             keys.update(file.values)
         return sorted(keys)
+
+    def names_under(self, prefix: str) -> list[str]:
+        """Return what follows a prefix in the keys that are set. A variable's `_` reads as `-`."""
+        names = {key.removeprefix(prefix) for key in self.given_keys() if key.startswith(prefix)}
+        start = key_variables(prefix)[0]
+        for variable in self._variables:
+            if variable.startswith(start):
+                names.add(variable.removeprefix(start).lower().replace("_", "-"))
+        return sorted(names)
 
     def is_set(self, key: str) -> bool:
         """Say whether a key has been given a value that is not empty."""
@@ -3688,6 +3745,8 @@ def _as_setting(value: object) -> str:
     """Spell a value from code as a file would."""
     if isinstance(value, (list, tuple)):
         return join_list(value)
+    if isinstance(value, dict):
+        return dump_json(value)
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).strip()
@@ -3710,7 +3769,10 @@ def _working_folder() -> str:
 # The environment that a child process gets.
 
 
-_SECRET_VARIABLE = r".*_API_KEY|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK|ZSMITH_.*(TOKEN|HEADERS)"
+_SECRET_VARIABLE = (
+    r".*_API_KEY|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK|ANTHROPIC_AUTH_TOKEN|AZURE_OPENAI_AD_TOKEN"
+    r"|ZSMITH_.*(TOKEN|HEADERS.*)"
+)
 # Nobody is there to page, edit or type a password. An editor that fails stops an interactive
 # rebase, where one that succeeded would let it run unedited.
 _UNATTENDED = {
@@ -5813,6 +5875,1372 @@ def _portable_call_id(call_id: str) -> str:
 
 
 
+# ======================================== providers/model_table.py
+# The vendors' models: their limits, prices and retirement. `traits.py` adds what each takes.
+#
+# Before a release, `scripts/compare_models.py` shows where other projects' tables differ.
+
+
+MODEL_TABLE_DATE = "2026-12-26"
+# The window holds the input alone. Prices are US dollars for a million tokens, in the lowest tier:
+# input, output, and input that is read from or written to the cache. An open model has the window
+# and the price of its host, whose name stands before it.
+MODEL_TABLE = """
+name                      window  output   in  out  read write  retires    successor
+claude-fable-5-2         1000000  128000    8   40   0.2    10
+claude-mythos-5-2        1000000  128000    8   40   0.2    10
+claude-opus-5-5          1000000  128000    4   20   0.2     5
+claude-sonnet-5-5        1000000  128000    2   10   0.1   2.5
+claude-haiku-5-5         1000000  128000  0.1  0.5  0.01 0.125
+claude-fable-5-1         1000000  128000   10   50  0.25  12.5
+claude-mythos-5-1        1000000  128000   10   50  0.25  12.5
+claude-opus-5            1000000  128000    5   25   0.5  6.25
+claude-sonnet-5          1000000  128000    2   10   0.2   2.5
+claude-fable-5           1000000  128000   10   50     1  12.5
+claude-mythos-5          1000000  128000   10   50     1  12.5
+claude-opus-4-8          1000000  128000    5   25   0.5  6.25
+claude-opus-4-7          1000000  128000    5   25   0.5  6.25
+claude-opus-4-6          1000000  128000    5   25   0.5  6.25
+claude-sonnet-4-6        1000000  128000    3   15   0.3  3.75
+claude-opus-4-5           200000   64000    5   25   0.5  6.25  2027-01-22 claude-opus-5-5
+claude-sonnet-4-5         200000   64000    3   15   0.3  3.75  2026-11-30 claude-sonnet-5-5
+claude-haiku-4-5          200000   64000    1    5   0.1  1.25
+gpt-6.3-astra             922000  128000    8   40   0.4    10
+gpt-6.2-astra             922000  128000    8   40   0.4    10
+gpt-6.2-sol               922000  128000    2   10   0.1   2.5
+gpt-6.1-sol               922000  128000    2   10   0.1   2.5
+gpt-6.1-terra             922000  128000    1    5  0.05  1.25
+gpt-6-astra               922000  128000   10   50     1  12.5
+gpt-6-sol                 922000  128000    2   10   0.2   2.5
+gpt-6-luna                922000  128000  0.1  0.5  0.01 0.125
+gpt-5.6                   922000  128000    5   30   0.5  6.25
+gpt-5.6-sol               922000  128000    5   30   0.5  6.25
+gpt-5.6-terra             922000  128000    2   12   0.2   2.5
+gpt-5.6-luna              922000  128000  0.2  1.2  0.02  0.25
+gpt-5.5                   922000  128000    5   30   0.5     -
+gpt-5.4                   922000  128000  2.5   15  0.25     -
+gpt-5.4-mini              272000  128000 0.75  4.5 0.075     -
+gpt-5.4-nano              272000  128000  0.2 1.25  0.02     -  2027-04-01 gpt-6-luna
+gpt-5.3-codex             272000  128000 1.75   14 0.175     -  2027-04-01 gpt-6-sol
+gpt-5.2                   272000  128000 1.75   14 0.175     -
+gpt-5.1                   272000  128000 1.25   10 0.125     -  2027-04-01 gpt-6-sol
+gpt-5                     272000  128000 1.25   10 0.125     -  2026-12-11 gpt-6.1-sol
+gpt-5-mini                272000  128000 0.25    2 0.025     -  2026-12-11 gpt-6.1-terra
+gpt-5-nano                272000  128000 0.05  0.4 0.005     -  2026-12-11 gpt-6-luna
+gpt-4.1                  1047576   32768    2    8   0.5     -  2027-01-14 gpt-6-luna
+gpt-4.1-mini             1047576   32768  0.4  1.6   0.1     -  2027-01-14 gpt-6-luna
+gpt-4o                    128000   16384  2.5   10  1.25     -  2027-01-14 gpt-6-luna
+gpt-4o-mini               128000   16384 0.15  0.6 0.075     -  2027-01-14 gpt-6-luna
+gpt-4-turbo               128000    4096   10   30     -     -  2026-10-23 gpt-5.6-sol
+gpt-4                       8192    4096   30   60     -     -  2026-10-23 gpt-5.6-sol
+gpt-3.5-turbo              16385    4096  0.5  1.5     -     -  2026-10-23 gpt-5.6-terra
+o4-mini                   200000  100000  1.1  4.4 0.275     -  2026-10-23 gpt-5.6-terra
+o3                        200000  100000    2    8   0.5     -  2026-12-11 gpt-6.1-sol
+o3-mini                   200000  100000  1.1  4.4  0.55     -  2026-10-23 gpt-5.6-sol
+o1                        200000  100000   15   60   7.5     -  2026-10-23 gpt-5.6-sol
+gemini-4-carbon          1048576 1048576    4   20   0.2     -
+gemini-4-hydrogen        1048576 1048576  1.5  7.5 0.075     -
+gemini-4-neon            1048576 1048576    3   15  0.15     -
+gemini-3.8-flash         1048576   65536 0.75 3.75 0.075     -
+gemini-3.5-flash         1048576   65536  1.5    9  0.15     -
+gemini-3.5-flash-lite    1048576   65536  0.3  2.5  0.03     -
+gemini-3.1-pro-preview   1048576   65536    2   12   0.2     -
+gemini-2.5-pro           1048576   65536 1.25   10 0.125     -  2026-12-01 gemini-3.8-flash
+gemini-2.5-flash         1048576   65536  0.3  2.5  0.03     -  2026-12-01 gemini-3.5-flash-lite
+grok-4.7                  500000  500000    2    6   0.5     -
+grok-4.6                  500000  500000    2    6   0.5     -
+grok-4.5                  500000  500000    2    6   0.3     -
+grok-4.3                 1000000 1000000 1.25  2.5   0.2     -
+deepseek-v4-pro          1000000  393216 1.32 3.96 0.044     -
+deepseek-v4-flash        1000000  393216  0.3  1.2 0.006     -
+deepseek-flash           1000000  393216  0.3  1.2 0.006     -
+deepseek-chat             131072    8192 0.28 0.42 0.028     -  2026-07-24 deepseek-flash
+deepseek-reasoner         131072   65536 0.28 0.42 0.028     -  2026-07-24 deepseek-flash
+muse-spark-1.3           1048576  131072 1.25 4.25  0.15     -
+muse-spark-1.2           1048576  131072 1.25 4.25  0.15     -
+muse-spark-1.1           1048576  131072 1.25 4.25  0.15     -
+groq/openai/gpt-oss-120b  131072   65536 0.33 0.71 0.165     -
+groq/openai/gpt-oss-20b   131072   65536 0.17 0.36  0.09     -
+groq/qwen/qwen3.8-27b     131072   16384  0.8    4     -     -
+"""
+_HOSTED_PREFIX = r"^((us|eu|apac|global)\.)?(anthropic|openai|google)\."
+_SNAPSHOT_SUFFIX = r"([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d(:\d)?)?$"
+_TOKENS_PER_PRICE = 1_000_000
+
+
+class Price(Record):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    def of(self, usage: Usage) -> float:
+        uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        total = uncached * self.input + usage.output_tokens * self.output
+        total += usage.cache_read_tokens * self.cache_read
+        total += usage.cache_write_tokens * self.cache_write
+        return total / _TOKENS_PER_PRICE
+
+
+class ModelFacts(Record):
+    """One row of the table. What is not known is 0, None or empty."""
+
+    window: int = 0
+    output_limit: int = 0
+    price: Price | None = None
+    retires: str = ""
+    successor: str = ""
+
+
+def plain_model_name(model: str) -> str:
+    """Return a model's name without what gateways and clouds put before it."""
+    name = re.sub(_HOSTED_PREFIX, "", model.lower().rpartition("/")[2])
+    return name.replace(".", "-") if name.startswith("claude") else name
+
+
+def facts_of(model: str, vendor: str = "") -> ModelFacts:
+    """Return the row of a model, or of the one that it is a dated snapshot of."""
+    undated = re.sub(_SNAPSHOT_SUFFIX, "", plain_model_name(model), count=1)
+    for name in (f"{vendor}/{model.lower()}", undated):
+        start = MODEL_TABLE.find(f"\n{name} ")
+        if start > 0:  # the first line is the heading
+            return _facts_in(MODEL_TABLE[start + 1 :].partition("\n")[0])
+    return ModelFacts()
+
+
+def _facts_in(row: str) -> ModelFacts:
+    _, window, output_limit, sent, received, read, written, *retirement = row.split()
+    prices = (sent if figure == "-" else figure for figure in (sent, received, read, written))
+    return ModelFacts(int(window), int(output_limit), Price(*map(float, prices)), *retirement)
+
+
+# ======================================== providers/traits.py
+# The capability table: which optional parts of a request each model takes.
+#
+# A model that is not listed takes none of them, since every model accepts that request.
+
+
+# The words that users may add through `llm.capabilities`.
+CAPABILITIES = (
+    "temperature",
+    "forced_tool",
+    "thinking",
+    "effort",
+    "schema",
+    "schema_with_tools",
+    "images",
+)
+
+
+class Traits(Record):
+    """What one model takes. `words` holds capabilities, and these quirks:
+
+    thinking_off    `thinking: disabled` is accepted
+    xhigh           effort `xhigh` is accepted
+    reasoning       an OpenAI reasoning model: `max_completion_tokens`, encrypted reasoning
+    tools_unreasoned  on Chat Completions, tools need `reasoning_effort: none`
+    echo_reasoning  every turn with calls must carry `reasoning_content`
+    signed_calls    Gemini: the first call of a turn must carry a thought signature
+    json_object     takes no schema, but can be held to JSON
+    no_replay       takes no reasoning items back
+    search          has a web search of its own
+    text_only       takes no images, unless it also has `images`
+    no_effort       refuses any effort
+    strict_turns    roles must alternate, and call ids are nine letters or digits
+    late_instructions  Responses: `instructions` would stand after the input, and not be cached
+    thinking_budget Gemini: effort is a number of tokens, not a level
+
+    A refusal can add `strict_turns`, `completion_tokens`, `blind` and `loose:<tool>`.
+    """
+
+    words: str = ""
+    max_tokens: int = 0
+    fallback: str = ""  # answers while this model is overloaded
+
+    def has(self, word: str) -> bool:
+        return f" {word} " in f" {self.words} "
+
+    @property
+    def takes_images(self) -> bool:
+        return not self.has("blind") and (self.has("images") or not self.has("text_only"))
+
+
+_SCHEMAS = "schema schema_with_tools"
+_CLAUDE_STRICT = f"thinking effort xhigh {_SCHEMAS}"
+_CLAUDE_FORCEABLE = f"{_CLAUDE_STRICT} forced_tool thinking_off"
+_CLAUDE_4_6 = f"temperature forced_tool thinking thinking_off effort {_SCHEMAS}"
+_CLAUDE_4_5 = f"temperature forced_tool {_SCHEMAS}"
+
+# Newest first, because a partial name means its first match.
+CLAUDE_MODELS = {
+    "opus-5-6": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-6"),
+    "sonnet-5-6": Traits(_CLAUDE_STRICT, 64000),
+    "fable-5-2": Traits(_CLAUDE_STRICT, 64000),
+    "mythos-5-2": Traits(_CLAUDE_STRICT, 64000),
+    "opus-5-5": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-5"),
+    "sonnet-5-5": Traits(_CLAUDE_STRICT, 64000),
+    "haiku-5-5": Traits(_CLAUDE_FORCEABLE, 64000),
+    "fable-5-1": Traits(_CLAUDE_STRICT, 64000),
+    "mythos-5-1": Traits(_CLAUDE_STRICT, 64000),
+    "opus-5": Traits(_CLAUDE_FORCEABLE, 64000, "claude-opus-4-8"),
+    "sonnet-5": Traits(_CLAUDE_FORCEABLE, 64000),
+    "fable-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
+    "mythos-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
+    "opus-4-8": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
+    "opus-4-7": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
+    "opus-4-6": Traits(_CLAUDE_4_6, 32000, "claude-sonnet-4-6"),
+    "sonnet-4-6": Traits(_CLAUDE_4_6, 64000),
+    "opus-4-5": Traits(f"{_CLAUDE_4_5} effort", 32000),
+    "sonnet-4-5": Traits(f"{_CLAUDE_4_5} no_effort", 64000),
+    "haiku-4-5": Traits(f"{_CLAUDE_4_5} no_effort", 64000),
+}
+_CLAUDE_ID = r"claude-([a-z]+-\d(?:-\d)?)(?:-\d{8}|-latest|-v\d|@|:|$)"
+_DOT_IN_VERSION = r"(?<=\d)\.(?=\d)"
+_HOSTED_VENDOR_PREFIX = r"^(openai|google)\."
+_OPEN_WEIGHTS = "llama|qwen|mistral|ministral|devstral|gemma|smollm|phi-?\\d|granite|hermes"
+
+# The first pattern that is found in a model's name, after any `vendor/` prefix, applies.
+_MODEL_FAMILIES = (
+    (r"claude-", Traits("", 32000)),
+    (r"^gpt-6\.[23]-", Traits(f"reasoning late_instructions forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-6[.\d]*-astra|^gpt-6\.1-sol", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-(5\.[46]|6)\b", Traits(f"reasoning tools_unreasoned forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-5\b|^o[1-5]\b", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
+    (r"^gpt-4(o|\.1)", Traits(f"temperature forced_tool no_effort {_SCHEMAS}")),
+    (r"^gpt-(4|3\.5)\b", Traits("temperature forced_tool no_effort")),
+    (r"^gemini-2\.5", Traits("temperature forced_tool thinking thinking_budget schema")),
+    (r"^gemini-[34]\b", Traits(f"forced_tool thinking signed_calls {_SCHEMAS}")),
+    (r"^gemini-", Traits("signed_calls")),
+    (r"^grok-[34]\b", Traits(f"temperature forced_tool {_SCHEMAS}")),
+    (r"^deepseek-(v4[.\d]*-)?flash", Traits("echo_reasoning images")),
+    (r"^deepseek", Traits("echo_reasoning")),
+    (r"nemotron", Traits("temperature forced_tool", 32000)),
+    (r"gpt-oss", Traits("temperature forced_tool schema text_only")),
+    (
+        r"^(mi(ni|x)?|dev|code|magi|pix)s?tral",
+        Traits("temperature forced_tool schema strict_turns"),
+    ),
+    (_OPEN_WEIGHTS, Traits("temperature forced_tool schema")),
+)
+
+
+# For a vendor's own model that the model table lacks. An open one has its server's window.
+_CONTEXT_WINDOWS = {
+    "claude-opus-5": 1_000_000,
+    "claude-sonnet-5": 1_000_000,
+    "claude-": 200_000,
+    "gpt-5": 272_000,  # its 400,000 include the output
+    "gpt-6": 922_000,
+    "gpt-4o": 128_000,
+    "grok-4": 256_000,
+    "gemini-": 1_000_000,
+    "deepseek-v4": 1_000_000,
+    "muse-": 1_000_000,
+}
+
+
+def usual_window(model: str) -> int:
+    """Return the context window of a vendor's own model, or 0 if it is not known."""
+    name = plain_model_name(model)
+    for start, size in _CONTEXT_WINDOWS.items():
+        if name.startswith(start):
+            return size
+    return 0
+
+
+def traits_of(model: str) -> Traits:
+    """Return a model's row of the table, or an empty row if it has none."""
+    name = model.lower().rpartition("/")[2]
+    name = re.sub(_HOSTED_VENDOR_PREFIX, "", name)
+    if "claude" in name:
+        claude = re.search(_CLAUDE_ID, re.sub(_DOT_IN_VERSION, "-", name))
+        if claude and claude[1] in CLAUDE_MODELS:
+            return CLAUDE_MODELS[claude[1]]
+    for pattern, row in _MODEL_FAMILIES:
+        if re.search(pattern, name):
+            return row
+    return Traits()
+
+
+def full_claude_name(part: str) -> str | None:
+    """Return the model that `sonnet`, `opus-4.7` or `4-7` stands for."""
+    is_whole_id = re.match(r"(?i)claude-.*\d", part)  # such an id is never read as another
+    part = part.lower().replace(".", "-").removeprefix("claude-")
+    if part in CLAUDE_MODELS:
+        return "claude-" + part
+    if is_whole_id:
+        return None
+    for name in CLAUDE_MODELS:
+        if f"-{part}-" in f"-{name}-":
+            return "claude-" + name
+    return None
+
+
+# ======================================== providers/target.py
+# Everything that a request to one model at one endpoint depends on.
+
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+class ClaudeOptions(Record):
+    """The settings that only Anthropic's wire reads."""
+
+    version: str = "2023-06-01"
+    cache: bool = False
+    cache_ttl: str = ""
+    thinking: str = ""
+    thinking_display: str = ""
+    effort: str = ""
+    betas: tuple[str, ...] = ()
+
+
+class Target(Record):
+    """One model at one endpoint.
+
+    `url` is the wire's route. `key` is asked before each request, since logins expire, and
+    `forget_key` makes it fetch a new one. `sign` gets a URL and a body, and returns headers.
+    `own_headers` and `body` are the user's additions to each request.
+    """
+
+    vendor: str
+    wire: str
+    url: str
+    model: str
+    traits: Traits = Traits()
+    key: Callable[[], str] = str
+    key_header: str = "Authorization"
+    key_prefix: str = "Bearer "
+    key_source: str = ""
+    key_advice: str = "Check the API key."
+    headers: tuple[tuple[str, str], ...] = ()
+    max_tokens: int = 0
+    context_window: int = 0
+    claude: ClaudeOptions = ClaudeOptions()
+    facts: ModelFacts = ModelFacts()
+    effort: str = ""
+    own_headers: tuple[tuple[str, str], ...] = ()
+    body: Json | None = None
+    forget_key: Callable[[], object] | None = None
+    sign: Callable[[str, Sequence[bytes]], dict[str, str]] | None = None
+    advice_if_gone: str = ""
+    remark: str = ""  # added to every error: how a name was read, where that may surprise
+
+    @property
+    def issuer(self) -> str:
+        """The wire, host and model. Opaque state goes back only where all three are the same."""
+        authority = self.url.split("/")[2]
+        host = authority.rpartition("@")[2]
+        return f"{self.wire} {host} {self.model}"
+
+
+# ======================================== providers/faults.py
+# Telling a service's errors apart, so that only what can succeed is tried again.
+
+
+_OUT_OF_QUOTA = (
+    # OpenAI and Anthropic, as a code or a type
+    "insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|usage_limit_reached"
+    "|_spend_limit_exceeded|organization_usage_limit_exceeded|enforced_spend_limit_reached"
+    "|credit balance is too low"  # Anthropic, under status 400
+    '|"quotaId":"[^"]*PerDay'  # Gemini
+)
+_CONTEXT_OVERFLOW = (
+    "prompt is too long"  # Anthropic
+    "|input is too long"  # Bedrock
+    "|context_length_exceeded"  # OpenAI
+    "|maximum context length"  # DeepSeek, OpenRouter, vLLM
+    "|reduce the length of the messages"  # Groq
+    "|maximum prompt length"  # xAI
+    "|input token count"  # Gemini
+    "|exceeded max context length"  # Ollama's cloud
+    "|exceed_context_size_error"  # llama-server
+    "|context size has been exceeded|trying to keep the first"  # LM Studio
+    "|exceeded model token limit"  # Kimi
+    "|longer than the model.s context length|`inputs` tokens \\+"  # Together, TGI
+    "|range of input length should be"  # DashScope
+    "|prompt (too long|exceeds max length)|model_context_window_exceeded"  # z.ai
+    "|context window exceeds limit"  # MiniMax
+    "|prompt token count of \\d+ exceeds"  # GitHub Copilot
+    "|exceeds? (the )?(model.s |available |maximum )*context|context.?window.?exceeded"  # gateways
+    "|too large for model with"  # Mistral
+)
+# By the words before it: most messages give the request's size too, and Anthropic's gives it first.
+_NAMED_WINDOW = (
+    r'(?:tokens > |(?:context|prompt) length (?:is |of |\()|tokens allowed \(|"n_ctx":'
+    r"|token limit: |should be \[1, |\+ \d+ > |must be <= |exceeds the limit of |model with )"
+    r"(\d{3,8})\b"
+)
+# What an error that no pattern knows may still say of a request's size.
+_SPEAKS_OF_SIZE = r"token|length|too (long|large|big)|exceed|limit|size|no details|长|超"
+_MODEL_IS_GONE = (
+    r"model.{0,80}(not.found|not exist|deprecated|retired|decommissioned|no longer)"
+    r"|(unknown|invalid|unsupported) model"
+)
+# Gemini and xAI answer a bad key with status 400.
+_BAD_KEY = "API_KEY_INVALID|api key not valid|api key expired|incorrect api key|invalid.api.key"
+_GEMINI_RETRY_DELAY = r'"retryDelay":"([\d.]+)s"'
+_CHECK_THE_MODEL = "Check the model's name and the endpoint's path."
+_LONGEST_SERVICE_MESSAGE = 600
+# The status that an error inside a stream stands for.
+_STATUS_BY_TYPE = {
+    "overloaded_error": 529,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "api_error": 500,
+    "server_error": 500,
+    "server_is_overloaded": 503,
+    "service_unavailable_error": 503,
+    "slow_down": 503,
+    "too_many_requests": 429,
+    "no_capacity": 429,
+    "RESOURCE_EXHAUSTED": 429,
+    "UNAVAILABLE": 503,
+    "timeout_error": 504,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "billing_error": 402,
+    "invalid_request_error": 400,
+}
+
+
+def service_error(
+    target: Target, status: int, payload: Any, header: Callable[[str], str]
+) -> ModelError:
+    """Return the typed error for a failed reply. `payload` is its JSON, or else its text."""
+    if status < 300:
+        status = _implied_status(_error_object(payload))
+    whole = payload if isinstance(payload, str) else dump_json(payload)
+    kind, advice = _diagnosis(target, status, whole)
+    host = target.issuer.split()[1]
+    label = "reported" if status == 200 else f"answered {status}"
+    made = kind(
+        well_formed(f"{host} {label} for {target.model}: {error_text(payload)} {advice}"),
+        status=status,
+        retryable=kind is ModelError and _may_pass(status, header("x-should-retry")),
+        retry_after=_retry_delay(header, whole),
+    )
+    if isinstance(made, ContextOverflowError):
+        made.limit = named_window(whole)
+    return made
+
+
+def named_window(complaint: str) -> int:
+    """Return the context window that an error names, or 0."""
+    named = re.search(_NAMED_WINDOW, complaint)
+    return int(named[1]) if named else 0
+
+
+def possible_overflow(error: ModelError, complaint: str) -> ModelError:
+    """Return an error to the largest request so far as an overflow, if its words allow that."""
+    is_unexplained = type(error) is ModelError and error.status in (400, 422)
+    if not (is_unexplained and re.search(_SPEAKS_OF_SIZE, complaint, re.IGNORECASE)):
+        return error
+    overflow = ContextOverflowError(f"{error} It may also be too long.", status=error.status)
+    overflow._is_guess = True
+    return overflow
+
+
+def _may_pass(status: int, should_retry: str) -> bool:
+    """Say whether a failure may be a passing one. The service's own word outranks the status."""
+    if should_retry in ("true", "false"):
+        return should_retry == "true"
+    return status in (408, 409, 429) or status >= 500
+
+
+def _error_object(payload: Any) -> Json:
+    """Return the object that describes the error, however the service has wrapped it."""
+    if isinstance(payload, list) and payload:  # Gemini wraps some errors in a list
+        payload = payload[0]
+    if not isinstance(payload, dict):
+        return {"message": payload}
+    error = payload.get("error") or payload
+    return error if isinstance(error, dict) else {**payload, "message": error}
+
+
+def error_text(payload: Any) -> str:
+    """Return what the service said, on one line and with a full stop."""
+    error = _error_object(payload)
+    text = error.get("message") or error.get("detail") or payload or "no details"
+    metadata = error.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter, quoting its upstream
+        text = f"{text} ({metadata['raw']})"
+    return one_line(str(text), _LONGEST_SERVICE_MESSAGE).rstrip(".") + "."
+
+
+def _implied_status(error: Json) -> int:
+    """Return the status that an error inside a reply stands for, or 200 if it is unknown."""
+    code = error.get("status_code") or error.get("code")
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    for word in (code, error.get("type"), error.get("status")):
+        if str(word) in _STATUS_BY_TYPE:
+            return _STATUS_BY_TYPE[str(word)]
+    return 503 if "overloaded" in str(error.get("message")).lower() else 200
+
+
+def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError], str]:
+    """Return the error's class and the advice for it. `whole` is all of the payload as text."""
+
+    def says(pattern: str) -> bool:
+        return bool(re.search(pattern, whole, re.IGNORECASE))
+
+    if status == 402 or says(_OUT_OF_QUOTA):
+        return QuotaError, "Add credit or raise the account's limit, or choose another model."
+    if status == 413 or (status != 429 and says(_CONTEXT_OVERFLOW)):
+        return ContextOverflowError, "Send less, or choose a larger model."
+    if status == 401 or (status < 500 and says(_BAD_KEY)):
+        return AuthError, target.key_advice
+    if status == 403:
+        return AuthError, f"{target.key_advice} The account may also lack access to this model."
+    if target.advice_if_gone and (status == 410 or (status < 500 and says(_MODEL_IS_GONE))):
+        return ModelError, target.advice_if_gone
+    if status == 404:
+        pull = f" `ollama pull {target.model}` fetches it." if target.wire == "ollama" else ""
+        return (
+            ModelError,
+            f"{_CHECK_THE_MODEL}{pull} {target.advice_if_gone}".strip(),
+        )
+    if status == 429 or status >= 500:
+        return ModelError, "Try again later, or raise http.retry.attempts."
+    if target.wire == "openai-chat" and says("/v1/responses"):
+        return ModelError, f"Set model=openai-responses:{target.model}."
+    return ModelError, "Check the model's settings; log.request=true shows what was sent."
+
+
+def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
+    """Return the seconds that the service asks us to wait, if it names any."""
+    gemini = re.search(_GEMINI_RETRY_DELAY, whole)
+    sources = (
+        (header("retry-after-ms"), 1e-3),
+        (header("retry-after"), 1),
+        (gemini and gemini[1], 1),
+    )
+    for text, unit in sources:
+        with contextlib.suppress(ValueError):
+            if text and 0 <= float(text) < math.inf:
+                return float(text) * unit
+    if not header("retry-after"):
+        return None
+    from email.utils import mktime_tz, parsedate_tz
+
+    date = parsedate_tz(header("retry-after"))
+    return max(0.0, mktime_tz(date) - time.time()) if date else None
+
+
+# ======================================== providers/wires/schemas.py
+# Making a tool's schema from elsewhere fit what every service accepts.
+#
+# Only what the model is shown changes. Its arguments are still checked against the original.
+
+
+_COMBINING_KEYWORDS = ("anyOf", "oneOf", "allOf")
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_SINGLE_SCHEMAS = ("items", "not")
+_REFUSED_AT_ROOT = (*_COMBINING_KEYWORDS, "enum", "const", "not", "$ref")
+_DEFINITION_REFERENCE = r"#/(\$defs|definitions)/[^/]+"
+_ANTHROPIC_PROPERTY_NAME = r"[A-Za-z0-9_.-]{1,64}"
+_DEEPEST_INLINING = 3  # references may form a loop
+
+
+def fitted_tool(spec: ToolSpec, *, is_gemini: bool, is_claude: bool) -> ToolSpec:
+    """Return a tool whose schema is one plain object, and otherwise says as much as it can."""
+    schema = _SchemaFitter(spec.schema, is_gemini).node(_as_one_object(spec.schema))
+    properties = schema["properties"]
+    odd = [name for name in properties if not re.fullmatch(_ANTHROPIC_PROPERTY_NAME, name)]
+    if not (is_claude and odd):
+        return spec._replace(schema=schema)
+    further = {name: properties.pop(name) for name in odd}
+    schema["required"] = [name for name in schema.get("required", ()) if name in properties]
+    schema["additionalProperties"] = True
+    description = f"{spec.description}\nIt also takes these arguments: {dump_json(further)}"
+    return ToolSpec(spec.name, description, schema)
+
+
+def loose_tool(spec: ToolSpec) -> ToolSpec:
+    """Return a tool that takes any object, with its schema in its description."""
+    description = f"{spec.description}\nIts arguments, as a JSON schema: {dump_json(spec.schema)}"
+    return ToolSpec(spec.name, description, {"type": "object", "properties": {}})
+
+
+def _as_one_object(root: Json) -> Json:
+    """Merge the alternatives at a schema's root, which Anthropic and OpenAI refuse there."""
+    whole = {**resolve_reference(root, root), **root}
+    merged = {key: value for key, value in whole.items() if key not in _REFUSED_AT_ROOT}
+    properties = dict(whole.get("properties") or {})
+    required = list(_required_names(whole))
+    for keyword in _COMBINING_KEYWORDS:
+        options = [resolve_reference(option, root) for option in whole.get(keyword) or ()]
+        forms: dict[str, list[Any]] = {}
+        for option in options:
+            for name, member in (option.get("properties") or {}).items():
+                if member not in forms.setdefault(name, []):
+                    forms[name].append(member)
+        for name, members in forms.items():
+            properties.setdefault(name, members[0] if len(members) == 1 else {"anyOf": members})
+        needs = [_required_names(option) for option in options]
+        holds = any if keyword == "allOf" else all
+        if needs:
+            required += [name for name in properties if holds(name in need for need in needs)]
+    merged.update(type="object", properties=properties)
+    if required:
+        merged["required"] = list(dict.fromkeys(required))
+    return merged
+
+
+def _required_names(schema: Json) -> list[str]:
+    required = schema.get("required")
+    return required if isinstance(required, list) else []
+
+
+class _SchemaFitter:
+    def __init__(self, root: Json, is_gemini: bool) -> None:
+        self._root = root
+        self._is_gemini = is_gemini
+
+    def node(self, schema: Any, depth: int = 0) -> Json:
+        """Return a fitted copy. `depth` counts the references that were written out to get here."""
+        if not isinstance(schema, dict):  # `true`, or the list of items of an old draft
+            return {}
+        reference = schema.get("$ref")
+        if isinstance(reference, str) and not self._may_stay(schema):
+            rest = {key: value for key, value in schema.items() if key != "$ref"}
+            target = resolve_reference(schema, self._root) if depth < _DEEPEST_INLINING else {}
+            return self.node({**target, **rest}, depth + 1)
+        fitted = {key: self._value(key, value, depth) for key, value in schema.items()}
+        if "array" in declared_types(fitted):
+            fitted.setdefault("items", {})
+        if "required" in fitted:
+            known = fitted.get("properties") or {}
+            fitted["required"] = [name for name in _required_names(fitted) if name in known]
+            if not fitted["required"] and schema["required"] != []:
+                del fitted["required"]
+        if self._is_gemini and isinstance(fitted.get("type"), list):
+            return _one_type_each(fitted)
+        return fitted
+
+    def _may_stay(self, schema: Json) -> bool:
+        """Say whether a reference is one that services follow: to a definition that exists."""
+        has_siblings = schema.keys() - {"$ref", "description", "default"}
+        is_definition = re.fullmatch(_DEFINITION_REFERENCE, schema["$ref"])
+        exists = resolve_reference(schema, self._root)
+        return bool(is_definition and exists) and not (self._is_gemini and has_siblings)
+
+    def _value(self, keyword: str, value: Any, depth: int) -> Any:
+        if keyword in _NAMED_SCHEMAS:
+            members = value if isinstance(value, dict) else {}  # PHP writes an empty one as []
+            return {name: self.node(member, depth) for name, member in members.items()}
+        if keyword in (*_COMBINING_KEYWORDS, "prefixItems") and isinstance(value, list):
+            return [self.node(option, depth) for option in value]
+        is_schema = keyword == "additionalProperties" and isinstance(value, dict)
+        return self.node(value, depth) if is_schema or keyword in _SINGLE_SCHEMAS else value
+
+
+def _one_type_each(schema: Json) -> Json:
+    """Spell a list of types as alternatives, since Gemini's compatible route refuses the list."""
+    notes: Json = {key: schema[key] for key in ("description", "default") if key in schema}
+    rules = {key: value for key, value in schema.items() if key not in notes}
+    options = []
+    for kind in schema["type"]:
+        option = {"type": kind} if kind == "null" else {**rules, "type": kind}
+        if kind != "array":
+            option.pop("items", None)
+        options.append(option)
+    return {**notes, "anyOf": options}
+
+
+# ======================================== providers/wires/wire.py
+# What the wires share. A wire turns requests into bytes and bytes into replies, without I/O.
+
+
+# Takes "text" or "reasoning", and the new piece.
+DeltaHandler = Callable[[str, str], None]
+
+# What Gemini takes in place of a signature, on a call that another model made.
+UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
+_ITEMS_PER_PIECE = 128
+_CACHE_MARKED_TURNS = 2
+_MOST_FITTED_TOOLS = 1000
+_LARGEST_JOINED_PIECE = 4_000_000
+_IMPLAUSIBLE_TOKEN_COUNT = 1e12
+# For APIs that have only three levels.
+THREE_EFFORTS = {
+    "none": "low",
+    "minimal": "low",
+    "low": "low",
+    "medium": "medium",
+    "high": "high",
+    "xhigh": "high",
+    "max": "high",
+}
+IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
+
+
+class ServiceFault(Exception):
+    """The service answered with an error, which may well come under status 200."""
+
+    def __init__(self, payload: Any, retryable: bool = False) -> None:
+        self.payload = payload
+        self.retryable = retryable
+
+
+class UnfinishedStream(Exception):
+    """The stream ended before its end marker."""
+
+
+class Decoder:
+    """Builds one reply. A stream's events go to `feed`, a reply in one piece to `take_whole`."""
+
+    def __init__(self, on_delta: DeltaHandler) -> None:
+        self.finished = False  # the reply is whole
+        self.closed = False  # and nothing more will come
+        self._on_delta = on_delta
+        self._half_pair = ""
+        self._collected: dict[str, list[str]] = {}
+
+    def feed(self, event: Json) -> None:
+        raise NotImplementedError
+
+    def take_whole(self, body: Json) -> None:
+        self.feed(body)
+
+    def reply(self) -> Reply:
+        raise NotImplementedError
+
+    def show(self, kind: str, piece: str) -> None:
+        """Pass a piece on, keeping back half a surrogate pair until its other half comes."""
+        piece = self._half_pair + piece
+        self._half_pair = ""
+        if "\ud800" <= piece[-1:] <= "\udbff":
+            self._half_pair = piece[-1]
+            piece = piece[:-1]
+        if piece:
+            self._on_delta(kind, well_formed(piece))
+
+    def collect(self, kind: str, piece: str) -> None:
+        """Show a piece, and keep it for `collected`."""
+        if piece:
+            self._collected.setdefault(kind, []).append(piece)
+            self.show(kind, piece)
+
+    def collected(self, kind: str) -> str:
+        return "".join(self._collected.get(kind, ()))
+
+    def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
+        """Decode a body by its content type, whichever was asked for."""
+        content_type = content_type.lower()
+        if "event-stream" in content_type:
+            self._read_events(sse_events(stream_lines(chunks)))
+        elif "ndjson" in content_type or "jsonl" in content_type:
+            self._read_events(("", line) for line in stream_lines(chunks))
+        else:
+            body = b"".join(chunks)
+            if body.lstrip().startswith((b"data:", b"event:", b":")):  # a mislabelled stream
+                return self.read("event-stream", [body])
+            self._read_whole(body.decode("utf-8-sig", "replace"))
+        reply = self.reply()
+        return reply._replace(usage=Usage(*map(_token_count, reply.usage)))
+
+    def _read_events(self, events: Iterator[tuple[str, str]]) -> None:
+        for name, data in events:
+            if data.strip() == "[DONE]":
+                self.take_done_marker()
+            elif name == "error" or data.lstrip().startswith("{"):
+                self._feed_checked(name, data)
+            if self.closed:
+                break
+        if not self.finished:
+            raise UnfinishedStream
+
+    def take_done_marker(self) -> None:
+        """Stop reading at `[DONE]`. Only on Chat Completions does it also finish the reply."""
+        self.closed = True
+
+    def _feed_checked(self, name: str, data: str) -> None:
+        try:
+            event = parse_json(data)
+        except ValueError:
+            if name == "error":
+                raise ServiceFault(data) from None
+            raise UnfinishedStream from None
+        if name == "error" or event.get("error") or event.get("type") == "error":
+            raise ServiceFault(event)
+        self.feed(event)
+
+    def _read_whole(self, text: str) -> None:
+        if not text.strip():
+            raise ValueError("it is empty")
+        try:
+            body = parse_json(text)
+        except ValueError as error:
+            raise ValueError(f"{error}; it starts with {text[:120]!r}") from None
+        if isinstance(body, dict) and body.get("error"):
+            raise ServiceFault(body)
+        self.take_whole(body)
+
+
+def _token_count(reported: object) -> int:
+    """Return a reported count, or 0 if it makes no sense: that is no reason to lose the reply."""
+    if isinstance(reported, (int, float)) and 0 < reported < _IMPLAUSIBLE_TOKEN_COUNT:
+        return int(reported)
+    return 0
+
+
+class Wire:
+    """One API's request format, for one target."""
+
+    decoder: type[Decoder]
+    history_field = "messages"
+    # Fields that a request can do without, each with the words by which a 400 names it.
+    optional_fields: Sequence[tuple[str, str]] = ()
+    schema_fields: Sequence[str] = ()  # those of them that a refusal rules out for one schema only
+    limit_fields: Sequence[str] = ()  # that hold the output limit
+    needs_limit = False
+    can_search = False
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.issuer = target.issuer
+        self.takes = target.traits.has
+        self.sends_images = target.traits.takes_images
+        self._fitted: dict[int, tuple[ToolSpec, ToolSpec]] = {}  # by the id of the original
+
+    def having(self, word: str) -> Wire:
+        """Return a wire for the same target, with one more quirk."""
+        traits = self.target.traits
+        added = traits._replace(words=f"{traits.words} {word}")
+        return type(self)(self.target._replace(traits=added))
+
+    def tools(self, request: Request) -> list[ToolSpec]:
+        """Return the request's tools, with schemas that this target accepts."""
+        known = self._fitted
+        fitted = [known.get(id(spec)) or (spec, self._fit(spec)) for spec in request.tools]
+        if len(known) > _MOST_FITTED_TOOLS:  # a server's clients bring new ones each time
+            known.clear()
+        known.update((id(pair[0]), pair) for pair in fitted)
+        return [spec for _, spec in fitted]
+
+    def _fit(self, spec: ToolSpec) -> ToolSpec:
+        if self.takes(f"loose:{spec.name}"):
+            return loose_tool(spec)
+        names = f"{self.target.wire} {self.target.model}".lower()
+        is_claude = "claude" in names or "anthropic" in names
+        try:
+            return fitted_tool(spec, is_gemini="gemini" in names, is_claude=is_claude)
+        except MALFORMED:
+            return loose_tool(spec)
+
+    @property
+    def effort(self) -> str:
+        """The effort to ask for. It is tried on any model that is not known to refuse it."""
+        return "" if self.takes("no_effort") else self.target.effort
+
+    def notices(self, request: Request) -> list[str]:
+        """Return what the user should know of the ways in which a request falls short."""
+        notices = []
+        if self.target.effort and not self.effort:
+            notices.append(f"{self.target.model} takes no effort, so llm.effort is not sent.")
+        return notices
+
+    def url(self, stream: bool) -> str:
+        return self.target.url
+
+    def headers(self) -> dict[str, str]:
+        return {}
+
+    def envelope(self, request: Request, stream: bool) -> Json:
+        """Return every field but the history. The history's own field holds what precedes it."""
+        raise NotImplementedError
+
+    def items(self, message: Message) -> list[Json]:
+        """Return a message as this API's history entries."""
+        raise NotImplementedError
+
+    def recover(self, fault: ServiceFault) -> Reply | None:
+        """Return a reply to go on with, for an error that is really the model's slip."""
+        return None
+
+    def warning(self, request: Request, reply: Reply) -> str | None:
+        """Return what the user should know about a reply that looks fine."""
+        return None
+
+    def body(self, envelope: Json, request: Request) -> list[bytes]:
+        """Encode a request in pieces: a block of megabytes costs more to allocate than to send."""
+        fields = dict(envelope)
+        leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
+        items = [*leading, *filter(None, self.history(request.messages))]
+        open_object = dump_json(fields).removesuffix("}")
+        comma = "," if fields else ""
+        head = f'{open_object}{comma}"{self.history_field}":['.encode()
+        pieces = [head]
+        for start in range(0, len(items), _ITEMS_PER_PIECE):
+            batch = items[start : start + _ITEMS_PER_PIECE]
+            if sum(map(len, batch)) < _LARGEST_JOINED_PIECE:
+                batch = [b",".join(batch)]
+            for piece in batch:
+                pieces += [piece, b","]
+        if items:
+            pieces.pop()
+        pieces.append(b"]}")
+        is_small = len(items) <= _ITEMS_PER_PIECE and sum(map(len, pieces)) < _LARGEST_JOINED_PIECE
+        return [b"".join(pieces)] if is_small else pieces
+
+    def history(self, messages: Sequence[Message]) -> list[bytes]:
+        """Encode the messages, each only once, however many requests it is part of.
+
+        For Claude's cache, the two newest user turns get a mark. One would not do: the cache looks
+        back only 20 blocks from a mark.
+        """
+        marked: list[int] = []
+        if self.target.claude.cache:
+            newest_first = reversed(range(len(messages)))
+            user_turns = (index for index in newest_first if messages[index].role == "user")
+            marked = list(itertools.islice(user_turns, _CACHE_MARKED_TURNS))
+        start = min(marked, default=len(messages))
+        encoded = [
+            message.encoded if message.encoded_for is self else self._encode_once(message)
+            for message in messages[:start]
+        ]
+        for index, message in enumerate(messages[start:], start):
+            items = self.items(message)
+            if items and index in marked:
+                items[-1] = self.with_cache_mark(items[-1])
+            encoded.append(_encoded_items(items, message))
+        return encoded
+
+    def with_cache_mark(self, item: Json) -> Json:
+        """Return a history entry that ends in a cache mark, where this API has those."""
+        return item
+
+    def marked(self, block: Json) -> Json:
+        """Return a block with Claude's cache mark, if caching is on."""
+        options = self.target.claude
+        mark = without_none({"type": "ephemeral", "ttl": options.cache_ttl or None})
+        return {**block, "cache_control": mark} if options.cache else block
+
+    def _encode_once(self, message: Message) -> bytes:
+        encoded = _encoded_items(self.items(message), message)
+        message.encoded = encoded
+        message.encoded_for = self
+        return encoded
+
+    def sendable(self, message: Message) -> list[Json]:
+        """Return a message's blocks without what this target cannot take."""
+        own = message.origin == self.issuer
+        blocks = (block if own else without_issuer(block) for block in message.content)
+        return [self._with_visible_images(block) for block in blocks if block]
+
+    def _with_visible_images(self, block: Json) -> Json:
+        if self.sends_images:
+            return block
+        if isinstance(block.get("content"), list):
+            return {**block, "content": [*map(self._with_visible_images, block["content"])]}
+        return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
+
+    def temperature(self, request: Request) -> float | None:
+        return request.temperature if self.takes("temperature") else None
+
+    def tool_choice(self, request: Request) -> str | None:
+        """Return "any" or "none", or None to leave the choice to the model."""
+        if not request.tools or request.tool_choice == "auto":
+            return None
+        is_possible = request.tool_choice != "any" or self.takes("forced_tool")
+        return request.tool_choice if is_possible else None
+
+    def output_schema(self, request: Request) -> Json | None:
+        """Return the schema for the answer, if this request can carry it.
+
+        On many servers a schema silences tool calls, so there it waits until tools are off.
+        """
+        beside_tools = request.tools and request.tool_choice != "none"
+        usable = self.takes("schema_with_tools" if beside_tools else "schema")
+        return request.output_schema if usable else None
+
+
+def _encoded_items(items: list[Json], message: Message) -> bytes:
+    return large_json(items) if _may_hold_images(message) else encode_items(items)
+
+
+def _may_hold_images(message: Message) -> bool:
+    return any(
+        block["type"] == "image" or isinstance(block.get("content"), list)
+        for block in message.content
+    )
+
+
+def encode_items(items: list[Json]) -> bytes:
+    """Encode history entries as the inside of a JSON list, without its brackets."""
+    return dump_json(items)[1:-1].encode()
+
+
+def data_url(image: Json) -> JoinedText:
+    source = image["source"]
+    return JoinedText(f"data:{source['media_type']};base64,", source["data"])
+
+
+def has_field(envelope: Json, path: str) -> bool:
+    """Say whether the envelope has a field at this dotted path."""
+    name, _, rest = path.partition(".")
+    return name in envelope and (not rest or has_field(envelope[name], rest))
+
+
+def with_fields(envelope: Json, added: Json) -> Json:
+    """Return a copy with another object merged in, at any depth. A null there removes a field."""
+    merged = dict(envelope)
+    for name, value in added.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
+            merged[name] = with_fields(merged[name], value)
+        else:
+            merged[name] = value
+    return merged
+
+
+def without_fields(envelope: Json, paths: Collection[str]) -> Json:
+    """Return a copy without the dotted paths, and without a parent that they leave empty."""
+    envelope = dict(envelope)
+    for path in paths:
+        name, _, rest = path.partition(".")
+        inner = envelope.pop(name, None)
+        if rest and inner:
+            remaining = without_fields(inner, [rest])
+            if remaining:
+                envelope[name] = remaining
+    return envelope
+
+
+# ======================================== providers/adapting.py
+# Changing a request that a service has refused, by what its complaint says.
+
+
+_REFUSING_STATUSES = (400, 404, 422)  # OpenRouter has 404 for a model that takes no images
+_LEAST_USEFUL_OUTPUT = 256
+
+_WANTS_COMPLETION_TOKENS = r"max_tokens.{0,40}(not|un)\s?supported|use .?max_completion_tokens"
+_WANTS_STRICT_TURNS = (
+    r"unexpected role .user. after role .tool"  # Mistral
+    r"|tool call id was|expected last role"
+    r"|roles must alternate"  # the templates of Gemma and Mistral, on vLLM and llama-server
+)
+_TAKES_NO_IMAGES = (
+    r"(not|n't) support.{0,30}(image|vision|multimodal)|(image|vision).{0,40}(not|un)\s?supported"
+    r"|image_url is only supported|unknown variant .image_url|support image input"
+    r"|content.{0,10} must be a string|not a multimodal model"
+)
+_BAD_IMAGE = (
+    r"(process|invalid|decode|unsupported).{0,20}image|image.{0,60}(exceed|too large|invalid)"
+)
+_NAMES_OUTPUT_LIMIT = (
+    r"max_?(completion_|output_?|new_)?tokens|(in|for) the (completion|output)|output tokens"
+)
+_NAMED_INPUT_SIZE = (
+    r"(\d+) (?:in the messages|in your prompt|input tokens|of text input)|limit: (\d+) \+"
+)
+_NAMED_OUTPUT_LIMIT = r"max_tokens: \d+ > (\d+)"
+_NAMES_A_SCHEMA = r"schema|parameters"
+_NAMED_TOOL_INDEX = r"(?:function_?declarations|tools)[.\[](\d+)"
+_FORCING_FAILED = "model did not call a tool"  # Groq
+
+
+class Adaptation(Record):
+    """What to try next: another wire, or the same one without a field.
+
+    If `is_lasting`, a success shows that later requests need the change too.
+    """
+
+    notice: str
+    wire: Wire
+    left_out: str = ""
+    is_lasting: bool = True
+
+
+def adaptation_for(
+    error: ModelError, complaint: str, wire: Wire, envelope: Json, request: Request
+) -> Adaptation | None:
+    """Return how to get round an error, or None. `envelope` has the fields that were sent."""
+    if error.retryable or error.status not in _REFUSING_STATUSES:
+        return None
+    refusal = _Refusal(complaint, wire, envelope, request)
+    if isinstance(error, ContextOverflowError):
+        return refusal.with_less_output()
+    if type(error) is not ModelError:
+        return None
+    if error.status == 404:
+        return refusal.without_images()
+    return (
+        refusal.with_other_limit_name()
+        or refusal.with_strict_turns()
+        or refusal.without_images()
+        or refusal.without_tool_schema()
+        or refusal.without_named_field()
+        or refusal.with_less_output()
+    )
+
+
+class _Refusal:
+    def __init__(self, complaint: str, wire: Wire, envelope: Json, request: Request) -> None:
+        self._complaint = complaint
+        self._wire = wire
+        self._envelope = envelope
+        self._request = request
+        self._model = wire.target.model
+
+    def _says(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self._complaint, re.IGNORECASE))
+
+    def with_other_limit_name(self) -> Adaptation | None:
+        is_chat = self._wire.target.wire == "openai-chat"
+        if is_chat and "max_tokens" in self._envelope and self._says(_WANTS_COMPLETION_TOKENS):
+            notice = f"{self._model} wants `max_completion_tokens`; going on with that."
+            return Adaptation(notice, self._wire.having("completion_tokens"))
+        return None
+
+    def with_strict_turns(self) -> Adaptation | None:
+        if self._wire.takes("strict_turns") or not self._says(_WANTS_STRICT_TURNS):
+            return None
+        notice = f"{self._model} is strict about turns and call ids; the history is shaped for it."
+        return Adaptation(notice, self._wire.having("strict_turns"))
+
+    def without_images(self) -> Adaptation | None:
+        """An image in the newest prompt stays, since the question is about it."""
+        messages = self._request.messages
+        blocks = (block for message in messages for block in message.content)
+        has_images = any(
+            images_of([block]) or images_of(block.get("content", "")) for block in blocks
+        )
+        if not has_images or images_of(messages[-1].content) or not self._wire.sends_images:
+            return None
+        is_blind = self._says(_TAKES_NO_IMAGES)
+        if not (is_blind or self._says(_BAD_IMAGE)):
+            return None
+        notice = f"{self._model} refused an image; a note stands in the place of each."
+        return Adaptation(notice, self._wire.having("blind"), is_lasting=is_blind)
+
+    def without_tool_schema(self) -> Adaptation | None:
+        if not self._says(_NAMES_A_SCHEMA):
+            return None
+        tools = self._request.tools
+        named = [tool for tool in tools if f"function '{tool.name}'" in self._complaint]
+        indexes = re.findall(_NAMED_TOOL_INDEX, self._complaint, re.IGNORECASE)
+        if indexes and not named:
+            named = list(tools[int(indexes[-1]) :][:1])
+        if not named or self._wire.takes(f"loose:{named[0].name}"):
+            return None
+        notice = f"{self._model} refused the schema of {named[0].name}; it now gets that as text."
+        return Adaptation(notice, self._wire.having(f"loose:{named[0].name}"))
+
+    def without_named_field(self) -> Adaptation | None:
+        for path, words in self._wire.optional_fields:
+            if has_field(self._envelope, path) and self._says(words):
+                if self._says(_FORCING_FAILED):
+                    notice = f"{self._model} called no tool; it is asked again, and need not."
+                    return Adaptation(notice, self._wire, path, is_lasting=False)
+                notice = f"{self._model} does not take `{path}`; going on without it."
+                return Adaptation(notice, self._wire, path)
+        return None
+
+    def with_less_output(self) -> Adaptation | None:
+        """Leave the output limit to the server, or lower it where the wire needs one."""
+        wire = self._wire
+        field = next((path for path in wire.limit_fields if has_field(self._envelope, path)), "")
+        if not (field and self._says(_NAMES_OUTPUT_LIMIT)):
+            return None
+        window = named_window(self._complaint)
+        sent = re.search(_NAMED_INPUT_SIZE, self._complaint)
+        room = window - int(sent[1] or sent[2]) if window and sent else None
+        if room is not None and room < _LEAST_USEFUL_OUTPUT:
+            return None
+        notice = f"The output limit is too high for {self._model} here; going on with a lower one."
+        if not wire.needs_limit:
+            return Adaptation(notice, wire, field, is_lasting=not window)
+        most = re.search(_NAMED_OUTPUT_LIMIT, self._complaint)
+        limit = int(most[1]) if most else room
+        if not limit or limit >= self._envelope[field]:
+            return None
+        lowered = type(wire)(wire.target._replace(max_tokens=limit))
+        return Adaptation(notice, lowered, is_lasting=bool(most))
+
+
+# ======================================== providers/key_command.py
+# Short-lived credentials, which a program of the user's prints.
+
+
+_KEY_COMMAND_SECONDS = 60
+
+
+class KeyCommand:
+    """Runs a command line when its output is first needed, and again once that is rejected."""
+
+    def __init__(self, line: str, source: str) -> None:
+        self._line = line
+        self._source = source
+        self._output = ""
+        self._lock = threading.Lock()
+
+    def output(self) -> str:
+        scope = ACTIVE_SCOPE.get()
+        cancel = scope.cancel if scope else CancelToken()
+        with cancel.holding(self._lock):
+            if not self._output:
+                self._output = self._run(cancel)
+            return self._output
+
+    def token(self) -> str:
+        token = self.output()
+        if not (token.isascii() and token.isprintable()):
+            self.forget()
+            raise AuthError(f"{self._source} must print the token alone, on one line. Change it.")
+        return token
+
+    def forget(self) -> None:
+        self._output = ""
+
+    def _run(self, cancel: CancelToken) -> str:
+        launch = Launch(shell_command(self._line), os.environ)  # it may need the cloud's own keys
+        output, code, errors = run_process(launch, _KEY_COMMAND_SECONDS, cancel, errors_apart=True)
+        if code == 0 and output.strip():
+            return output.strip()
+        if code is None:
+            ending = f"did not end within {_KEY_COMMAND_SECONDS} s"
+        else:
+            ending = f"ended with exit code {code}" if code else "printed nothing"
+        said = f" ({one_line(errors, 300)})" if errors.strip() else ""
+        raise AuthError(
+            f"{self._source} {ending}{said}. Try it in a terminal, and log in if it asks."
+        )
+
+
+# ======================================== providers/aws.py
+# AWS credentials from the environment or a profile, and Signature Version 4.
+
+
+_AWS_PROFILE_NAME = r"[\w.+@-]+"
+# Settings of a profile whose credentials only the AWS CLI can work out.
+_INDIRECT_CREDENTIALS = ("role_arn", "sso_session", "sso_start_url", "login_session")
+
+
+class AwsCredentials(Record):
+    key_id: str
+    secret: str
+    session_token: str = ""
+
+
+class AwsLogin(Record):
+    """Where credentials come from. `forget` makes `get` fetch them anew."""
+
+    get: Callable[[], AwsCredentials]
+    source: str
+    forget: Callable[[], object] | None = None
+
+
+def aws_profile(name: str) -> dict[str, str]:
+    """Return a profile's settings from AWS's two files. It is empty if they lack the profile."""
+    import configparser
+
+    settings: dict[str, str] = {}
+    config_section = name if name == "default" else f"profile {name}"
+    for variable, usual, section in (
+        ("AWS_CONFIG_FILE", "~/.aws/config", config_section),
+        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", name),
+    ):
+        path = absolute_path(os.environ.get(variable) or usual)
+        parser = configparser.RawConfigParser(strict=False)
+        try:
+            parser.read_string(read_config_file(path) or "")
+        except configparser.Error:  # its message would quote a line, which may hold a key
+            raise ConfigError(f"{path} cannot be read. Check it with `aws configure`.") from None
+        if parser.has_section(section):
+            settings.update(parser[section])
+    return settings
+
+
+def aws_login(profile_name: str) -> AwsLogin | None:
+    """Find credentials: a named profile's, else the environment's, else the usual profile's."""
+    variables = {name.lower(): value for name, value in os.environ.items()}
+    if not profile_name and variables.get("aws_access_key_id"):
+        return _fixed_login(variables, "$AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
+    name = profile_name or os.environ.get("AWS_PROFILE") or "default"
+    profile = aws_profile(name)
+    source = f"the AWS profile {name}"
+    line = profile.get("credential_process")
+    if profile.keys() & set(_INDIRECT_CREDENTIALS) and re.fullmatch(_AWS_PROFILE_NAME, name):
+        line = f"aws configure export-credentials --format process --profile={name}"
+    elif profile.get("aws_access_key_id"):
+        return _fixed_login(profile, source)
+    if line:
+        command = KeyCommand(line, f"The command of {source}")
+        return AwsLogin(lambda: _printed_credentials(command, source), source, command.forget)
+    if name != "default":
+        raise AuthError(f"There are no credentials in {source}. Run `aws configure`.")
+    return None
+
+
+def _fixed_login(settings: Mapping[str, str], source: str) -> AwsLogin:
+    names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+    credentials = _checked_credentials([settings.get(name, "") for name in names], source)
+    return AwsLogin(lambda: credentials, source)
+
+
+def _printed_credentials(command: KeyCommand, source: str) -> AwsCredentials:
+    try:
+        printed = parse_json(command.output())
+        names = ("AccessKeyId", "SecretAccessKey", "SessionToken")
+        return _checked_credentials([printed.get(name) or "" for name in names], source)
+    except MALFORMED:
+        raise AuthError(f"The command of {source} must print credentials as JSON.") from None
+
+
+def _checked_credentials(parts: list[str], source: str) -> AwsCredentials:
+    credentials = AwsCredentials(*(part.strip() for part in parts))
+    whole = "".join(credentials)
+    if not (credentials.key_id and credentials.secret and whole.isascii() and whole.isprintable()):
+        raise AuthError(f"The key in {source} is incomplete or damaged. Copy it again.")
+    return credentials
+
+
+def signature_headers(
+    credentials: AwsCredentials, region: str, service: str, url: str, body: Sequence[bytes]
+) -> dict[str, str]:
+    """Return the headers that sign a POST request, made now."""
+    import hashlib
+    import hmac
+    from urllib.parse import quote
+
+    address, target = split_url(url)
+    path, _, query = target.partition("?")
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    headers = {"x-amz-date": stamp}
+    if credentials.session_token:
+        headers["x-amz-security-token"] = credentials.session_token
+    signed = {"host": str(address).partition("://")[2], **headers}  # in alphabetical order
+    content = hashlib.sha256()
+    for piece in body:
+        content.update(piece)
+    canonical_request = [
+        "POST",
+        quote(path, safe="/~"),
+        "&".join(sorted(query.split("&"))),
+        "".join(f"{name}:{value}\n" for name, value in signed.items()),
+        ";".join(signed),
+        content.hexdigest(),
+    ]
+    scope = f"{stamp[:8]}/{region}/{service}/aws4_request"
+    key = f"AWS4{credentials.secret}".encode()
+    for part in scope.split("/"):
+        key = hmac.digest(key, part.encode(), "sha256")
+    request_digest = hashlib.sha256("\n".join(canonical_request).encode()).hexdigest()
+    text = f"AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{request_digest}"
+    signature = hmac.digest(key, text.encode(), "sha256").hex()
+    headers["Authorization"] = (
+        f"AWS4-HMAC-SHA256 Credential={credentials.key_id}/{scope}, "
+        f"SignedHeaders={';'.join(signed)}, Signature={signature}"
+    )
+    return headers
+
+
 # ======================================== providers/local/gguf.py
 # GGUF files: their names, and a look at a header before llama.cpp allocates what it claims.
 
@@ -6122,146 +7550,167 @@ CLOSED_LOGINS = {
     "claude-code-oauth": _CLAUDE_SUBSCRIPTION,
     "codex-oauth": (
         "A ChatGPT subscription serves only OpenAI's own program, and zsmith does not pose as it. "
-        "Use an API key (OPENAI_API_KEY, model=openai:gpt-5) or a local model (`zsmith pull`)."
+        "Use an API key (OPENAI_API_KEY, model=openai) or a local model (`zsmith pull`)."
     ),
 }
 
 
-# ======================================== providers/traits.py
-# The capability table: which optional parts of a request each model takes.
-#
-# A model that is not listed takes none of them, since every model accepts that request.
+# ======================================== providers/clouds.py
+# What Azure, Vertex and Bedrock add to a vendor's usual wire: routes and credentials.
 
 
-# The words that users may add through `llm.capabilities`.
-CAPABILITIES = ("temperature", "forced_tool", "thinking", "effort", "schema", "schema_with_tools")
+VERTEX_URL = "https://aiplatform.googleapis.com"
+_VERTEX_MULTI_REGIONS = ("us", "eu")
+_CLAUDE_VERSION_ON_VERTEX = "2026-10-21"  # as Anthropic's SDK sends it there
+_GCLOUD_TOKEN = "gcloud auth application-default print-access-token"
+_CLOUD_NAME = r"[a-z0-9][a-z0-9-]*"
+_VERTEX_PROJECT = r"[a-z0-9][a-z0-9.:-]*"  # older ones start with a domain
+_AZURE_API_VERSION = r"[\w-]+"
+_MANTLE_REGION = r"//bedrock-mantle\.([a-z0-9-]+)\."
 
 
-class Traits(Record):
-    """What one model takes. `words` holds capabilities, and these quirks:
-
-    thinking_off    `thinking: disabled` is accepted
-    xhigh           effort `xhigh` is accepted
-    reasoning       an OpenAI reasoning model: `max_completion_tokens`, encrypted reasoning
-    tools_unreasoned  on Chat Completions, tools need `reasoning_effort: none`
-    echo_reasoning  every turn with calls must carry `reasoning_content`
-    signed_calls    Gemini: the first call of a turn must carry a thought signature
-    json_object     takes no schema, but can be held to JSON
-    no_replay       takes no reasoning items back
-    search          has a web search of its own
-    text_only       takes no images
-    """
-
-    words: str = ""
-    max_tokens: int = 0
-    fallback: str = ""  # answers while this model is overloaded
-
-    def has(self, word: str) -> bool:
-        return f" {word} " in f" {self.words} "
+def first_variable(names: Sequence[str]) -> tuple[str, str]:
+    """Return the value and the `$NAME` of the first variable that is set, or two empty texts."""
+    for name in names:
+        if value := os.environ.get(name, "").strip():
+            return value, f"${name}"
+    return "", ""
 
 
-_SCHEMAS = "schema schema_with_tools"
-_CLAUDE_STRICT = f"thinking effort xhigh {_SCHEMAS}"
-_CLAUDE_FORCEABLE = f"{_CLAUDE_STRICT} forced_tool thinking_off"
-_CLAUDE_4_6 = f"temperature forced_tool thinking thinking_off effort {_SCHEMAS}"
-_CLAUDE_4_5 = f"temperature forced_tool {_SCHEMAS}"
+def _setting_or_variable(config: Config, key: str, *variables: str) -> str:
+    return config.text(key) or first_variable(variables)[0]
 
-# Newest first, because a partial name means its first match.
-CLAUDE_MODELS = {
-    "opus-5-6": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-6"),
-    "sonnet-5-6": Traits(_CLAUDE_STRICT, 64000),
-    "fable-5-2": Traits(_CLAUDE_STRICT, 64000),
-    "mythos-5-2": Traits(_CLAUDE_STRICT, 64000),
-    "opus-5-5": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-5"),
-    "sonnet-5-5": Traits(_CLAUDE_STRICT, 64000),
-    "haiku-5-5": Traits(_CLAUDE_FORCEABLE, 64000),
-    "fable-5-1": Traits(_CLAUDE_STRICT, 64000),
-    "mythos-5-1": Traits(_CLAUDE_STRICT, 64000),
-    "opus-5": Traits(_CLAUDE_FORCEABLE, 64000, "claude-opus-4-8"),
-    "sonnet-5": Traits(_CLAUDE_FORCEABLE, 64000),
-    "fable-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
-    "mythos-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
-    "opus-4-8": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
-    "opus-4-7": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
-    "opus-4-6": Traits(_CLAUDE_4_6, 32000, "claude-sonnet-4-6"),
-    "sonnet-4-6": Traits(_CLAUDE_4_6, 64000),
-    "opus-4-5": Traits(f"{_CLAUDE_4_5} effort", 32000),
-    "sonnet-4-5": Traits(_CLAUDE_4_5, 64000),
-    "haiku-4-5": Traits(_CLAUDE_4_5, 64000),
+
+def on_azure(target: Target, config: Config) -> Target:
+    """With an API version, use the older routes, which name the deployment."""
+    from urllib.parse import quote
+
+    version = _setting_or_variable(config, "azure.api.version", "OPENAI_API_VERSION")
+    base, is_usual, route = target.url.partition("/openai/v1/")
+    if not (version and is_usual) or version in ("v1", "preview"):
+        return target
+    if not re.fullmatch(_AZURE_API_VERSION, version):
+        config.reject("azure.api.version", "a date such as 2024-10-21, or leave it out")
+    if target.wire == "openai-chat":
+        route = f"deployments/{quote(target.model, safe='')}/{route}"
+    return target._replace(url=f"{base}/openai/{route}?api-version={version}")
+
+
+def on_vertex(target: Target, config: Config) -> Target:
+    """Put the project and the location into the route, and by default ask gcloud for a token."""
+    project = _setting_or_variable(
+        config, "vertex.project", "GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"
+    )
+    location = _setting_or_variable(
+        config, "vertex.location", "GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"
+    )
+    location = location or "global"
+    if not re.fullmatch(_VERTEX_PROJECT, project):
+        config.reject("vertex.project", "your project's id, or export GOOGLE_CLOUD_PROJECT")
+    if not re.fullmatch(_CLOUD_NAME, location):
+        config.reject("vertex.location", "a location such as global or europe-west4")
+    base = re.sub(r"/v1\w*/(messages|models)$", "", target.url)
+    if base == VERTEX_URL:
+        base = _vertex_host(location)
+    version, publisher = (
+        ("v1", "anthropic") if target.wire == "anthropic" else ("v1beta1", "google")
+    )
+    url = f"{base}/{version}/projects/{project}/locations/{location}/publishers/{publisher}/models"
+    target = target._replace(url=url)
+    if not config.is_set("anthropic.version"):
+        target = target._replace(claude=target.claude._replace(version=_CLAUDE_VERSION_ON_VERTEX))
+    if target.key_source:
+        return target
+    command = KeyCommand(_GCLOUD_TOKEN, f"`{_GCLOUD_TOKEN}`")
+    advice = "Run `gcloud auth application-default login`, or set llm.api_key_command."
+    return target._replace(
+        key=command.token, forget_key=command.forget, key_source="gcloud", key_advice=advice
+    )
+
+
+def _vertex_host(location: str) -> str:
+    if location == "global":
+        return VERTEX_URL
+    if location in _VERTEX_MULTI_REGIONS:
+        return f"https://aiplatform.{location}.rep.googleapis.com"
+    return f"https://{location}-aiplatform.googleapis.com"
+
+
+def bedrock_region(config: Config) -> str:
+    region = _setting_or_variable(config, "bedrock.region", "AWS_REGION", "AWS_DEFAULT_REGION")
+    name = _setting_or_variable(config, "bedrock.profile", "AWS_PROFILE") or "default"
+    return region or aws_profile(name).get("region", "")
+
+
+def on_bedrock(target: Target, config: Config) -> Target:
+    """Without an API key, sign each request with AWS credentials, if there are any."""
+    if target.key_source:
+        return target
+    in_host = re.search(_MANTLE_REGION, target.url)
+    region = in_host[1] if in_host else bedrock_region(config)
+    login = aws_login(config.text("bedrock.profile")) if re.fullmatch(_CLOUD_NAME, region) else None
+    if not login:
+        return target
+
+    def sign(url: str, body: Sequence[bytes]) -> dict[str, str]:
+        return signature_headers(login.get(), region, "bedrock-mantle", url, body)
+
+    advice = f"Check {login.source}."
+    return target._replace(
+        sign=sign, forget_key=login.forget, key_source=login.source, key_advice=advice
+    )
+
+
+CLOUDS: dict[str, Callable[[Target, Config], Target]] = {
+    "azure": on_azure,
+    "vertex": on_vertex,
+    "bedrock": on_bedrock,
 }
-_CLAUDE_ID = r"claude-([a-z]+-\d(?:-\d)?)(?:-\d{8}|-latest|-v\d|@|:|$)"
-_DOT_IN_VERSION = r"(?<=\d)\.(?=\d)"
-_HOSTED_VENDOR_PREFIX = r"^(openai|google)\."
-_OPEN_WEIGHTS = "llama|qwen|mistral|ministral|devstral|gemma|smollm|phi-?\\d|gpt-oss|granite|hermes"
-
-# The first pattern that is found in a model's name, after any `vendor/` prefix, applies.
-_MODEL_FAMILIES = (
-    (r"claude-", Traits("", 32000)),
-    (r"^gpt-6[.\d]*-astra|^gpt-6\.[12]-sol", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-(5\.[46]|6)\b", Traits(f"reasoning tools_unreasoned forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-5\b|^o[1-5]\b", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-4(o|\.1)", Traits(f"temperature forced_tool {_SCHEMAS}")),
-    (r"^gpt-(4|3\.5)\b", Traits("temperature forced_tool")),
-    (r"^gemini-2\.5", Traits("temperature forced_tool thinking schema")),
-    (r"^gemini-[34]\b", Traits(f"forced_tool thinking signed_calls {_SCHEMAS}")),
-    (r"^gemini-", Traits("signed_calls")),
-    (r"^grok-[34]\b", Traits(f"temperature forced_tool {_SCHEMAS}")),
-    (r"^deepseek", Traits("echo_reasoning")),
-    (r"nemotron", Traits("temperature forced_tool", 32000)),
-    (_OPEN_WEIGHTS, Traits("temperature forced_tool schema")),
-)
 
 
-# Only for vendors' own models: an open one has whatever window its server was started with.
-_CONTEXT_WINDOWS = {
-    "claude-": 200_000,
-    "gpt-5": 272_000,  # its 400,000 include the output
-    "gpt-4o": 128_000,
-    "gemini-": 1_000_000,
-    "deepseek-v4": 1_000_000,
-    "muse-spark-1.1": 1_000_000,
+# ======================================== providers/endpoints.py
+# The wires' endpoints, as data: where each API lies below a base URL, and what it calls a key.
+
+
+BEARER = ("Authorization", "Bearer ")
+
+
+class Endpoint(Record):
+    version: str  # added to a base URL that has none
+    route: str  # below the version
+    key_header: tuple[str, str] = BEARER  # its name and its prefix
+    account_header: str = "openai-project"
+    account_setting: str = "openai.project"
+    takes_any_base_path: bool = False  # gateways put it anywhere, so a given path is complete
+    stray_suffixes: tuple[str, ...] = ()  # that users paste from other clients' settings
+    takes_claude_options: bool = False
+
+
+ENDPOINTS = {
+    "anthropic": Endpoint(
+        "/v1",
+        "/messages",
+        account_header="anthropic-workspace-id",
+        account_setting="anthropic.workspace.id",
+        takes_claude_options=True,
+    ),
+    "openai-chat": Endpoint("/v1", "/chat/completions", takes_any_base_path=True),
+    "openai-responses": Endpoint("/v1", "/responses", takes_any_base_path=True),
+    "gemini": Endpoint("/v1beta", "/models", key_header=("x-goog-api-key", "")),
+    "ollama": Endpoint("", "/api/chat", stray_suffixes=("/v1", "/api")),
 }
-
-
-def usual_window(model: str) -> int:
-    """Return the context window of a vendor's own model, or 0 if it is not known."""
-    name = model.lower().rpartition("/")[2].removeprefix("anthropic.")
-    for start, size in _CONTEXT_WINDOWS.items():
-        if name.startswith(start):
-            return size
-    return 0
-
-
-def traits_of(model: str) -> Traits:
-    """Return a model's row of the table, or an empty row if it has none."""
-    name = model.lower().rpartition("/")[2]
-    name = re.sub(_HOSTED_VENDOR_PREFIX, "", name)
-    if "claude" in name:
-        claude = re.search(_CLAUDE_ID, re.sub(_DOT_IN_VERSION, "-", name))
-        if claude and claude[1] in CLAUDE_MODELS:
-            return CLAUDE_MODELS[claude[1]]
-    for pattern, row in _MODEL_FAMILIES:
-        if re.search(pattern, name):
-            return row
-    return Traits()
-
-
-def full_claude_name(part: str) -> str | None:
-    """Return the model that `sonnet`, `opus-4.7` or `4-7` stands for."""
-    is_whole_id = re.match(r"(?i)claude-.*\d", part)  # such an id is never read as another
-    part = part.lower().replace(".", "-").removeprefix("claude-")
-    if part in CLAUDE_MODELS:
-        return "claude-" + part
-    if is_whole_id:
-        return None
-    for name in CLAUDE_MODELS:
-        if f"-{part}-" in f"-{name}-":
-            return "claude-" + name
-    return None
 
 
 # ======================================== providers/vendors.py
 # The vendors, as data: another one that speaks a known wire costs one row.
+
+
+def _openai_wire(model: str) -> str:
+    return "openai-responses" if traits_of(model).has("reasoning") else "openai-chat"
+
+
+def _bedrock_wire(model: str) -> str:
+    return "anthropic" if "anthropic." in model else _openai_wire(model)
 
 
 def _ollama_url(host: str) -> str:
@@ -6297,13 +7746,16 @@ class Vendor(Record):
     key_header: tuple[str, str] | None = None  # a name and a prefix, in place of its wire's
     spare_key_setting: str = ""  # read if it has no key of its own
     project_setting: str = ""
-    region_setting: str = ""
-    region_variables: tuple[str, ...] = ()
+    region_setting: str = ""  # fills `{region}` in the base URL
+    region_example: str = ""
+    token_variable: str = ""  # holds a bearer token, which is used if there is no key
+    wire_of_model: Callable[[str], str] | None = None
     url_of_variable: Callable[[str], str] = str
     classic: ClassicKeys = ClassicKeys()
     serves_claude: bool = False  # it takes Claude's short names, and knows cache marks
+    caches_claude: bool = False  # it passes cache marks on to Claude
     has_fallback: bool = False  # another model takes a turn while this one is overloaded
-    namespace: str = ""  # of its own wire's models; any other model speaks an OpenAI wire
+    namespace: str = ""  # goes before a model's name that has none
     wire_at_own_host: str = ""
     wire_paths: Mapping[str, str] = {}  # where each wire is, below a base URL without a path
     max_tokens: Mapping[str, int] = {}  # by wire, for a model that the table does not know
@@ -6329,12 +7781,13 @@ VENDORS = {
             classic=ClassicKeys("claude", path="claude.path", auth_header="anthropic.auth.header"),
             serves_claude=True,
             has_fallback=True,
+            token_variable="ANTHROPIC_AUTH_TOKEN",
         ),
         Vendor(
             "openai",
             "openai-chat",
             "https://api.openai.com/v1",
-            "gpt-5",
+            "gpt-6.1-sol",
             ("OPENAI_API_KEY",),
             ("OPENAI_BASE_URL",),
             r"gpt-(?!oss)|o[1-5]\b",
@@ -6348,7 +7801,7 @@ VENDORS = {
             "gemini",
             "gemini",
             "https://generativelanguage.googleapis.com/v1beta",
-            "gemini-2.5-pro",
+            "gemini-3.8-flash",
             ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
             ("GEMINI_BASE_URL",),
             r"gemini-",
@@ -6380,6 +7833,7 @@ VENDORS = {
             "openrouter/auto",
             ("OPENROUTER_API_KEY",),
             ("OPENROUTER_BASE_URL",),
+            caches_claude=True,
         ),
         Vendor(
             "grok",
@@ -6419,7 +7873,8 @@ VENDORS = {
             spare_key_setting="anthropic.api.key",
             project_setting="bedrock.project.id",
             region_setting="bedrock.region",
-            region_variables=("AWS_REGION", "AWS_DEFAULT_REGION"),
+            region_example="an AWS region, such as eu-north-1",
+            wire_of_model=_bedrock_wire,
             # It shares a file with Anthropic's keys, whose address is not meant for it.
             classic=ClassicKeys("claude", has_address=False),
             serves_claude=True,
@@ -6429,6 +7884,31 @@ VENDORS = {
                 "openai-chat": "",
                 "openai-responses": "/openai",
             },
+        ),
+        Vendor(
+            "azure",
+            "openai-chat",
+            "https://{region}.openai.azure.com",
+            "",
+            ("AZURE_OPENAI_API_KEY",),
+            ("AZURE_OPENAI_ENDPOINT",),
+            key_header=("api-key", ""),
+            region_setting="azure.resource",
+            region_example="your resource's name, or export AZURE_OPENAI_ENDPOINT",
+            token_variable="AZURE_OPENAI_AD_TOKEN",
+            wire_of_model=_openai_wire,
+            wire_paths={"openai-chat": "/openai", "openai-responses": "/openai"},
+        ),
+        Vendor(
+            "vertex",
+            "gemini",
+            VERTEX_URL,
+            "gemini-3.8-flash",
+            (),
+            ("VERTEX_BASE_URL",),
+            key_header=BEARER,
+            serves_claude=True,
+            wire_of_model=lambda model: "anthropic" if "claude" in model else "gemini",
         ),
         Vendor(
             "kimi-oauth",
@@ -6467,13 +7947,14 @@ _MODEL_KEYS = {
     "local": "local.model",
     "bedrock": "claude.model",
 }
+_CHAT_DEFAULT_MODEL = "gpt-6-luna"  # unlike the usual default, it takes tools on Chat Completions
 _BEDROCK_MODEL_ID = r"[a-z]+\.[a-z]"
 _PROFILE_PROVIDER_KEY = r"models\.(.+)\.provider"
 _NO_MODEL = """No model is configured. Do one of these:
   - export an API key: {variables}
   - run `zsmith pull` to fetch a local model, which needs no key
   - put one .gguf file beside your script
-  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-5,
+  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-6.1-sol,
     ollama:llama3.1, local:PATH or @profile
   - set llm.provider in ~/.zsmith/app.properties"""
 
@@ -6487,6 +7968,7 @@ class Choice(Record):
     profile: str = ""
     remark: str = ""
     classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
+    is_default: bool = False  # the user has not named this model
 
     def __str__(self) -> str:
         source = "@" + self.profile if self.profile else self.provider
@@ -6601,15 +8083,17 @@ def _named_provider(config: Config) -> Choice | None:
         return None
     model_key = _MODEL_KEYS.get(provider.removesuffix("-responses"))
     model = config.text(model_key) if model_key else ""
-    default = "gpt-4o" if provider == "openai" else ""
-    return Choice(provider, model or default, _because(config, key), classic=True)
+    choice = Choice(provider, model, _because(config, key), classic=True)
+    if provider == "openai" and not model:
+        return choice._replace(model=_CHAT_DEFAULT_MODEL, is_default=True)
+    return choice
 
 
 def _first_key(config: Config) -> Choice | None:
     for vendor in (VENDORS[name] for name in KEY_SEARCH_ORDER):
         if config.is_set(vendor.key_setting):
             return Choice(vendor.name, "", _because(config, vendor.key_setting))
-        for variable in vendor.key_variables:
+        for variable in filter(None, (*vendor.key_variables, vendor.token_variable)):
             if os.environ.get(variable, "").strip():
                 return Choice(vendor.name, "", f"${variable} is set")
     return None
@@ -6628,36 +8112,6 @@ def _named_host(config: Config) -> Choice | None:
 def _pulled_model(_config: Config) -> Choice | None:
     path = last_pulled_model()
     return Choice("local", path, "it was pulled last") if path else None
-
-
-# ======================================== providers/endpoints.py
-# The wires' endpoints, as data: where each API lies below a base URL, and what it calls a key.
-
-
-class Endpoint(Record):
-    version: str  # added to a base URL that has none
-    route: str  # below the version
-    key_header: tuple[str, str] = ("Authorization", "Bearer ")  # its name and its prefix
-    account_header: str = "openai-project"
-    account_setting: str = "openai.project"
-    takes_any_base_path: bool = False  # gateways put it anywhere, so a given path is complete
-    stray_suffixes: tuple[str, ...] = ()  # that users paste from other clients' settings
-    takes_claude_options: bool = False
-
-
-ENDPOINTS = {
-    "anthropic": Endpoint(
-        "/v1",
-        "/messages",
-        account_header="anthropic-workspace-id",
-        account_setting="anthropic.workspace.id",
-        takes_claude_options=True,
-    ),
-    "openai-chat": Endpoint("/v1", "/chat/completions", takes_any_base_path=True),
-    "openai-responses": Endpoint("/v1", "/responses", takes_any_base_path=True),
-    "gemini": Endpoint("/v1beta", "/models", key_header=("x-goog-api-key", "")),
-    "ollama": Endpoint("", "/api/chat", stray_suffixes=("/v1", "/api")),
-}
 
 
 # ======================================== providers/local/abi.py
@@ -8130,316 +9584,6 @@ def _token_as_json(token: str) -> str:
 
 def _escape_as_json(found: re.Match[str]) -> str:
     return {'"': '\\"', "\\'": "'", "\\x": "\\u00"}.get(found[0], found[0])
-
-
-# ======================================== providers/target.py
-# Everything that a request to one model at one endpoint depends on.
-
-
-class ClaudeOptions(Record):
-    """The settings that only Anthropic's wire reads."""
-
-    version: str = "2023-06-01"
-    cache: bool = False
-    cache_ttl: str = ""
-    thinking: str = ""
-    thinking_display: str = ""
-    effort: str = ""
-    betas: tuple[str, ...] = ()
-
-
-class Target(Record):
-    """One model at one endpoint.
-
-    `url` is the wire's route. `key` is asked before each request, since logins expire.
-    """
-
-    vendor: str
-    wire: str
-    url: str
-    model: str
-    traits: Traits = Traits()
-    key: Callable[[], str] = str
-    key_header: str = "Authorization"
-    key_prefix: str = "Bearer "
-    key_source: str = ""
-    key_advice: str = "Check the API key."
-    headers: tuple[tuple[str, str], ...] = ()
-    max_tokens: int = 0
-    context_window: int = 0
-    claude: ClaudeOptions = ClaudeOptions()
-    remark: str = ""  # added to every error: how a name was read, where that may surprise
-
-    @property
-    def issuer(self) -> str:
-        """The wire, host and model. Opaque state goes back only where all three are the same."""
-        authority = self.url.split("/")[2]
-        host = authority.rpartition("@")[2]
-        return f"{self.wire} {host} {self.model}"
-
-
-# ======================================== providers/wires/wire.py
-# What the wires share. A wire turns requests into bytes and bytes into replies, without I/O.
-
-
-# Takes "text" or "reasoning", and the new piece.
-DeltaHandler = Callable[[str, str], None]
-
-# What Gemini takes in place of a signature, on a call that another model made.
-UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
-_ITEMS_PER_PIECE = 128
-_LARGEST_JOINED_PIECE = 4_000_000
-_IMPLAUSIBLE_TOKEN_COUNT = 1e12
-IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
-
-
-class ServiceFault(Exception):
-    """The service answered with an error, which may well come under status 200."""
-
-    def __init__(self, payload: Any, retryable: bool = False) -> None:
-        self.payload = payload
-        self.retryable = retryable
-
-
-class UnfinishedStream(Exception):
-    """The stream ended before its end marker."""
-
-
-class Decoder:
-    """Builds one reply. A stream's events go to `feed`, a reply in one piece to `take_whole`."""
-
-    def __init__(self, on_delta: DeltaHandler) -> None:
-        self.finished = False  # the reply is whole
-        self.closed = False  # and nothing more will come
-        self._on_delta = on_delta
-        self._half_pair = ""
-        self._collected: dict[str, list[str]] = {}
-
-    def feed(self, event: Json) -> None:
-        raise NotImplementedError
-
-    def take_whole(self, body: Json) -> None:
-        self.feed(body)
-
-    def reply(self) -> Reply:
-        raise NotImplementedError
-
-    def show(self, kind: str, piece: str) -> None:
-        """Pass a piece on, keeping back half a surrogate pair until its other half comes."""
-        piece = self._half_pair + piece
-        self._half_pair = ""
-        if "\ud800" <= piece[-1:] <= "\udbff":
-            self._half_pair = piece[-1]
-            piece = piece[:-1]
-        if piece:
-            self._on_delta(kind, well_formed(piece))
-
-    def collect(self, kind: str, piece: str) -> None:
-        """Show a piece, and keep it for `collected`."""
-        if piece:
-            self._collected.setdefault(kind, []).append(piece)
-            self.show(kind, piece)
-
-    def collected(self, kind: str) -> str:
-        return "".join(self._collected.get(kind, ()))
-
-    def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
-        """Decode a body by its content type, whichever was asked for."""
-        content_type = content_type.lower()
-        if "event-stream" in content_type:
-            self._read_events(sse_events(stream_lines(chunks)))
-        elif "ndjson" in content_type or "jsonl" in content_type:
-            self._read_events(("", line) for line in stream_lines(chunks))
-        else:
-            body = b"".join(chunks)
-            if body.lstrip().startswith((b"data:", b"event:", b":")):  # a mislabelled stream
-                return self.read("event-stream", [body])
-            self._read_whole(body.decode("utf-8-sig", "replace"))
-        reply = self.reply()
-        return reply._replace(usage=Usage(*map(_token_count, reply.usage)))
-
-    def _read_events(self, events: Iterator[tuple[str, str]]) -> None:
-        for name, data in events:
-            if data.strip() == "[DONE]":
-                self.take_done_marker()
-            elif name == "error" or data.lstrip().startswith("{"):
-                self._feed_checked(name, data)
-            if self.closed:
-                break
-        if not self.finished:
-            raise UnfinishedStream
-
-    def take_done_marker(self) -> None:
-        """Stop reading at `[DONE]`. Only on Chat Completions does it also finish the reply."""
-        self.closed = True
-
-    def _feed_checked(self, name: str, data: str) -> None:
-        try:
-            event = parse_json(data)
-        except ValueError:
-            if name == "error":
-                raise ServiceFault(data) from None
-            raise UnfinishedStream from None
-        if name == "error" or event.get("error") or event.get("type") == "error":
-            raise ServiceFault(event)
-        self.feed(event)
-
-    def _read_whole(self, text: str) -> None:
-        if not text.strip():
-            raise ValueError("it is empty")
-        try:
-            body = parse_json(text)
-        except ValueError as error:
-            raise ValueError(f"{error}; it starts with {text[:120]!r}") from None
-        if isinstance(body, dict) and body.get("error"):
-            raise ServiceFault(body)
-        self.take_whole(body)
-
-
-def _token_count(reported: object) -> int:
-    """Return a reported count, or 0 if it makes no sense: that is no reason to lose the reply."""
-    if isinstance(reported, (int, float)) and 0 < reported < _IMPLAUSIBLE_TOKEN_COUNT:
-        return int(reported)
-    return 0
-
-
-class Wire:
-    """One API's request format, for one target."""
-
-    decoder: type[Decoder]
-    history_field = "messages"
-    # Fields that a request can do without, each with the words by which a 400 names it.
-    optional_fields: Sequence[tuple[str, str]] = ()
-    can_search = False
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self.issuer = target.issuer
-        self.takes = target.traits.has
-
-    def url(self, stream: bool) -> str:
-        return self.target.url
-
-    def headers(self) -> dict[str, str]:
-        return {}
-
-    def envelope(self, request: Request, stream: bool) -> Json:
-        """Return every field but the history. The history's own field holds what precedes it."""
-        raise NotImplementedError
-
-    def items(self, message: Message) -> list[Json]:
-        """Return a message as this API's history entries."""
-        raise NotImplementedError
-
-    def recover(self, fault: ServiceFault) -> Reply | None:
-        """Return a reply to go on with, for an error that is really the model's slip."""
-        return None
-
-    def warning(self, request: Request, reply: Reply) -> str | None:
-        """Return what the user should know about a reply that looks fine."""
-        return None
-
-    def body(self, envelope: Json, request: Request) -> list[bytes]:
-        """Encode a request in pieces: a block of megabytes costs more to allocate than to send."""
-        fields = dict(envelope)
-        leading = [dump_json(item).encode() for item in fields.pop(self.history_field, ())]
-        items = [*leading, *filter(None, self.history(request.messages))]
-        open_object = dump_json(fields).removesuffix("}")
-        comma = "," if fields else ""
-        head = f'{open_object}{comma}"{self.history_field}":['.encode()
-        pieces = [head]
-        for start in range(0, len(items), _ITEMS_PER_PIECE):
-            batch = items[start : start + _ITEMS_PER_PIECE]
-            if sum(map(len, batch)) < _LARGEST_JOINED_PIECE:
-                batch = [b",".join(batch)]
-            for piece in batch:
-                pieces += [piece, b","]
-        if items:
-            pieces.pop()
-        pieces.append(b"]}")
-        is_small = len(items) <= _ITEMS_PER_PIECE and sum(map(len, pieces)) < _LARGEST_JOINED_PIECE
-        return [b"".join(pieces)] if is_small else pieces
-
-    def history(self, messages: Sequence[Message]) -> list[bytes]:
-        """Encode the messages, each only once, however many requests it is part of."""
-        return [
-            message.encoded if message.encoded_for is self else self._encode_once(message)
-            for message in messages
-        ]
-
-    def _encode_once(self, message: Message) -> bytes:
-        items = self.items(message)
-        encoded = large_json(items) if _may_hold_images(message) else encode_items(items)
-        message.encoded = encoded
-        message.encoded_for = self
-        return encoded
-
-    def sendable(self, message: Message) -> list[Json]:
-        """Return a message's blocks without what this target cannot take."""
-        own = message.origin == self.issuer
-        blocks = (block if own else without_issuer(block) for block in message.content)
-        return [self._with_visible_images(block) for block in blocks if block]
-
-    def _with_visible_images(self, block: Json) -> Json:
-        if not self.takes("text_only"):
-            return block
-        if isinstance(block.get("content"), list):
-            return {**block, "content": [*map(self._with_visible_images, block["content"])]}
-        return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
-
-    def temperature(self, request: Request) -> float | None:
-        return request.temperature if self.takes("temperature") else None
-
-    def tool_choice(self, request: Request) -> str | None:
-        """Return "any" or "none", or None to leave the choice to the model."""
-        if not request.tools or request.tool_choice == "auto":
-            return None
-        is_possible = request.tool_choice != "any" or self.takes("forced_tool")
-        return request.tool_choice if is_possible else None
-
-    def output_schema(self, request: Request) -> Json | None:
-        """Return the schema for the answer, if this request can carry it.
-
-        On many servers a schema silences tool calls, so there it waits until tools are off.
-        """
-        beside_tools = request.tools and request.tool_choice != "none"
-        usable = self.takes("schema_with_tools" if beside_tools else "schema")
-        return request.output_schema if usable else None
-
-
-def _may_hold_images(message: Message) -> bool:
-    return any(
-        block["type"] == "image" or isinstance(block.get("content"), list)
-        for block in message.content
-    )
-
-
-def encode_items(items: list[Json]) -> bytes:
-    """Encode history entries as the inside of a JSON list, without its brackets."""
-    return dump_json(items)[1:-1].encode()
-
-
-def data_url(image: Json) -> str:
-    return f"data:{image['source']['media_type']};base64,{image['source']['data']}"
-
-
-def has_field(envelope: Json, path: str) -> bool:
-    """Say whether the envelope has a field at this dotted path."""
-    name, _, rest = path.partition(".")
-    return name in envelope and (not rest or has_field(envelope[name], rest))
-
-
-def without_fields(envelope: Json, paths: Collection[str]) -> Json:
-    """Return a copy without the dotted paths, and without a parent that they leave empty."""
-    envelope = dict(envelope)
-    for path in paths:
-        name, _, rest = path.partition(".")
-        inner = envelope.pop(name, None)
-        if rest and inner:
-            remaining = without_fields(inner, [rest])
-            if remaining:
-                envelope[name] = remaining
-    return envelope
 
 
 # ======================================== providers/local/turns.py
@@ -10130,6 +11274,9 @@ def _continuations(text: str, length: int) -> list[int]:
 # Markers inside streamed text, which may be cut anywhere between two pieces.
 
 
+_STRAY_THINK_END = r"""(?<![`'" ])</think>(?![`'"])\s*"""  # an answer may also quote the tag
+
+
 class ThinkSplitter:
     """Separates a leading `<think>...</think>` from the answer as the text streams in.
 
@@ -10169,6 +11316,12 @@ class ThinkSplitter:
         """Deliver what was held back, now that no more will come."""
         deliver("reasoning" if self._state == "thinking" else "text", self._held)
         self._held = ""
+
+
+def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
+    """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
+    end = None if reasoning or "<think>" in text else re.search(_STRAY_THINK_END, text)
+    return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
 
 
 def hold_back(text: str, marker: str) -> tuple[str, str]:
@@ -11638,152 +12791,6 @@ def _named_template(name: str) -> str:
     return source
 
 
-# ======================================== providers/faults.py
-# Telling a service's errors apart, so that only what can succeed is tried again.
-
-
-_OUT_OF_QUOTA = (
-    # OpenAI and Anthropic, as a code or a type
-    "insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|usage_limit_reached"
-    "|_spend_limit_exceeded|organization_usage_limit_exceeded|enforced_spend_limit_reached"
-    "|credit balance is too low"  # Anthropic, under status 400
-    '|"quotaId":"[^"]*PerDay'  # Gemini
-)
-_CONTEXT_OVERFLOW = (
-    "prompt is too long"  # Anthropic
-    "|input is too long"  # Bedrock
-    "|context_length_exceeded"  # OpenAI
-    "|maximum context length"  # DeepSeek, OpenRouter, vLLM
-    "|reduce the length of the messages"  # Groq
-    "|maximum prompt length"  # xAI
-    "|input token count"  # Gemini
-    "|exceeded max context length"  # Ollama's cloud
-    "|exceed_context_size_error"  # llama-server
-    "|context size has been exceeded|trying to keep the first"  # LM Studio
-)
-# By the words before it: most messages give the request's size too, and Anthropic's gives it first.
-_NAMED_WINDOW = (
-    r'(?:tokens > |(?:context|prompt) length (?:is|of) |tokens allowed \(|"n_ctx":)(\d{3,8})\b'
-)
-# Gemini and xAI answer a bad key with status 400.
-_BAD_KEY = "API_KEY_INVALID|api key not valid|api key expired|incorrect api key|invalid.api.key"
-_GEMINI_RETRY_DELAY = r'"retryDelay":"([\d.]+)s"'
-_LONGEST_SERVICE_MESSAGE = 600
-# The status that an error inside a stream stands for.
-_STATUS_BY_TYPE = {
-    "overloaded_error": 529,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "api_error": 500,
-    "server_error": 500,
-    "timeout_error": 504,
-    "authentication_error": 401,
-    "permission_error": 403,
-    "billing_error": 402,
-    "invalid_request_error": 400,
-}
-
-
-def service_error(
-    target: Target, status: int, payload: Any, header: Callable[[str], str]
-) -> ModelError:
-    """Return the typed error for a failed reply. `payload` is its JSON, or else its text."""
-    if status < 300:
-        status = _implied_status(_error_object(payload))
-    whole = payload if isinstance(payload, str) else dump_json(payload)
-    kind, advice = _diagnosis(target, status, whole)
-    host = target.issuer.split()[1]
-    label = "reported" if status == 200 else f"answered {status}"
-    made = kind(
-        well_formed(f"{host} {label} for {target.model}: {error_text(payload)} {advice}"),
-        status=status,
-        retryable=kind is ModelError and _may_pass(status, header("x-should-retry")),
-        retry_after=_retry_delay(header, whole),
-    )
-    if isinstance(made, ContextOverflowError) and (named := re.search(_NAMED_WINDOW, whole)):
-        made.limit = int(named[1])
-    return made
-
-
-def _may_pass(status: int, should_retry: str) -> bool:
-    """Say whether a failure may be a passing one. The service's own word outranks the status."""
-    if should_retry in ("true", "false"):
-        return should_retry == "true"
-    return status in (408, 409, 429) or status >= 500
-
-
-def _error_object(payload: Any) -> Json:
-    """Return the object that describes the error, however the service has wrapped it."""
-    if isinstance(payload, list) and payload:  # Gemini wraps some errors in a list
-        payload = payload[0]
-    if not isinstance(payload, dict):
-        return {"message": payload}
-    error = payload.get("error") or payload
-    return error if isinstance(error, dict) else {**payload, "message": error}
-
-
-def error_text(payload: Any) -> str:
-    """Return what the service said, on one line and with a full stop."""
-    error = _error_object(payload)
-    text = error.get("message") or error.get("detail") or payload or "no details"
-    metadata = error.get("metadata")
-    if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter, quoting its upstream
-        text = f"{text} ({metadata['raw']})"
-    return one_line(str(text), _LONGEST_SERVICE_MESSAGE).rstrip(".") + "."
-
-
-def _implied_status(error: Json) -> int:
-    """Return the status that an error inside a reply stands for, or 200 if it is unknown."""
-    code = error.get("status_code") or error.get("code")
-    if isinstance(code, int) and 400 <= code < 600:
-        return code
-    return _STATUS_BY_TYPE.get(str(code)) or _STATUS_BY_TYPE.get(str(error.get("type")), 200)
-
-
-def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError], str]:
-    """Return the error's class and the advice for it. `whole` is all of the payload as text."""
-
-    def says(pattern: str) -> bool:
-        return bool(re.search(pattern, whole, re.IGNORECASE))
-
-    if status == 402 or says(_OUT_OF_QUOTA):
-        return QuotaError, "Add credit or raise the account's limit, or choose another model."
-    if status == 413 or (status != 429 and says(_CONTEXT_OVERFLOW)):
-        return ContextOverflowError, "Send less, or choose a larger model."
-    if status == 401 or (status < 500 and says(_BAD_KEY)):
-        return AuthError, target.key_advice
-    if status == 403:
-        return AuthError, f"{target.key_advice} The account may also lack access to this model."
-    if status == 404:
-        pull = f" `ollama pull {target.model}` fetches it." if target.wire == "ollama" else ""
-        return ModelError, f"Check the model's name and the endpoint's path.{pull}"
-    if status == 429 or status >= 500:
-        return ModelError, "Try again later, or raise http.retry.attempts."
-    if target.wire == "openai-chat" and says("/v1/responses"):
-        return ModelError, f"Set model=openai-responses:{target.model}."
-    return ModelError, "Check the model's settings; log.request=true shows what was sent."
-
-
-def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
-    """Return the seconds that the service asks us to wait, if it names any."""
-    gemini = re.search(_GEMINI_RETRY_DELAY, whole)
-    sources = (
-        (header("retry-after-ms"), 1e-3),
-        (header("retry-after"), 1),
-        (gemini and gemini[1], 1),
-    )
-    for text, unit in sources:
-        with contextlib.suppress(ValueError):
-            if text and 0 <= float(text) < math.inf:
-                return float(text) * unit
-    if not header("retry-after"):
-        return None
-    from email.utils import mktime_tz, parsedate_tz
-
-    date = parsedate_tz(header("retry-after"))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
-
-
 # ======================================== providers/wires/strict.py
 # Output schemas in the narrow form that providers can enforce.
 
@@ -11855,7 +12862,6 @@ def openai_schema_format(schema: Json) -> Json:
 
 _VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _ANTHROPIC_DEFAULT_MAX_TOKENS = 8192
-_CACHE_MARKED_TURNS = 2
 _ANTHROPIC_CALL_FIELDS = ("type", "id", "name", "input")
 _ANTHROPIC_STOPS = {
     "max_tokens": "max_tokens",
@@ -11986,6 +12992,23 @@ class AnthropicWire(Wire):
         ("thinking", r"^(?!.*messages\.\d).*thinking"),
     )
 
+    schema_fields = ("output_config.format",)
+    limit_fields = ("max_tokens",)
+    needs_limit = True
+
+    def url(self, stream: bool) -> str:
+        if self.target.vendor != "vertex":
+            return self.target.url
+        from urllib.parse import quote
+
+        method = "streamRawPredict" if stream else "rawPredict"
+        return f"{self.target.url}/{quote(self.target.model, safe='@')}:{method}"
+
+    def tool_choice(self, request: Request) -> str | None:
+        """A forced call would turn off the thinking that the user has asked for."""
+        choice = super().tool_choice(request)
+        return None if choice == "any" and self._is_thinking() else choice
+
     def headers(self) -> dict[str, str]:
         options = self.target.claude
         headers = {"anthropic-version": options.version}
@@ -11994,24 +13017,25 @@ class AnthropicWire(Wire):
         return headers
 
     def envelope(self, request: Request, stream: bool) -> Json:
-        thinking = self._thinking()
         choice = self.tool_choice(request)
-        is_thinking = bool(thinking and thinking["type"] != "disabled")
-        may_sample = not is_thinking and self.target.claude.version < _VERSION_WITHOUT_SAMPLING
+        on_vertex = self.target.vendor == "vertex"
+        may_sample = self.target.claude.version < _VERSION_WITHOUT_SAMPLING
+        may_sample = may_sample and not self._is_thinking()
         tools: list[Json] = [
             without_none({"name": name, "description": about or None, "input_schema": schema})
-            for name, about, schema in request.tools
+            for name, about, schema in self.tools(request)
         ]
         if request.web_search:
             tools.append({"type": "web_search_20250305", "name": "web_search", "max_uses": 5})
-        system = [self._marked(text_block(request.system))] if request.system.strip() else None
+        system = [self.marked(text_block(request.system))] if request.system.strip() else None
         return without_none(
             {
-                "model": self.target.model,
+                "model": None if on_vertex else self.target.model,
+                "anthropic_version": self.target.claude.version if on_vertex else None,
                 "max_tokens": self.target.max_tokens or _ANTHROPIC_DEFAULT_MAX_TOKENS,
                 "stream": stream or None,
                 "temperature": self.temperature(request) if may_sample else None,
-                "thinking": thinking,
+                "thinking": self._thinking(),
                 "output_config": self._output_config(request) or None,
                 "tool_choice": choice and {"type": choice},
                 "tools": tools or None,
@@ -12021,13 +13045,25 @@ class AnthropicWire(Wire):
 
     def _thinking(self) -> Json | None:
         options = self.target.claude
-        if options.thinking == "adaptive" and self.takes("thinking"):
+        wanted = options.thinking
+        if self.effort and not wanted:
+            wanted = "disabled" if self.effort == "none" else "adaptive"
+        if wanted == "adaptive" and self.takes("thinking"):
             return without_none({"type": "adaptive", "display": options.thinking_display or None})
-        may_stop = self.takes("thinking_off") and options.effort not in ("xhigh", "max")
-        return {"type": "disabled"} if options.thinking == "disabled" and may_stop else None
+        may_stop = self.takes("thinking_off") and self._effort_level() not in ("xhigh", "max")
+        return {"type": "disabled"} if wanted == "disabled" and may_stop else None
+
+    def _is_thinking(self) -> bool:
+        thinking = self._thinking()
+        return bool(thinking and thinking["type"] != "disabled")
+
+    def _effort_level(self) -> str:
+        if self.effort:
+            return "low" if self.effort in ("none", "minimal") else self.effort
+        return self.target.claude.effort if self.takes("effort") else ""
 
     def _output_config(self, request: Request) -> Json:
-        effort = self.target.claude.effort if self.takes("effort") else ""
+        effort = self._effort_level()
         if effort == "xhigh" and not self.takes("xhigh"):
             effort = "high"
         schema = self.output_schema(request)
@@ -12038,28 +13074,9 @@ class AnthropicWire(Wire):
                 output_format = {"type": "json_schema", "schema": strict}
         return without_none({"effort": effort or None, "format": output_format})
 
-    def _marked(self, block: Json) -> Json:
-        """Return the block with a cache mark, if caching is on."""
-        options = self.target.claude
-        mark = without_none({"type": "ephemeral", "ttl": options.cache_ttl or None})
-        return {**block, "cache_control": mark} if options.cache else block
-
-    def history(self, messages: Sequence[Message]) -> list[bytes]:
-        """Encode the messages, with a cache mark on the two newest user turns.
-
-        One would not do: the cache looks back only 20 blocks from a mark.
-        """
-        encoded = super().history(messages)
-        if not self.target.claude.cache:
-            return encoded
-        newest_first = reversed(range(len(messages)))
-        user_turns = (index for index in newest_first if messages[index].role == "user")
-        for index in itertools.islice(user_turns, _CACHE_MARKED_TURNS):
-            items = self.items(messages[index])
-            for item in items:
-                item["content"][-1] = self._marked(item["content"][-1])
-            encoded[index] = encode_items(items)
-        return encoded
+    def with_cache_mark(self, item: Json) -> Json:
+        *earlier, last = item["content"]
+        return {**item, "content": [*earlier, self.marked(last)]}
 
     def items(self, message: Message) -> list[Json]:
         content = anthropic_blocks(self.sendable(message))
@@ -12084,6 +13101,7 @@ _GEMINI_STOPS = {
     "ESCALATION": "refusal",
 }
 _GEMINI_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
+_THINKING_BUDGETS = {"low": 1024, "medium": 8192, "high": 24576}
 _REJECTED_KEYWORDS = ("$schema", "exclusiveMinimum", "exclusiveMaximum")
 
 
@@ -12177,7 +13195,10 @@ class GeminiWire(Wire):
         ("toolConfig", "tool.?config|function.?calling.?(config|mode)"),
         ("generationConfig.temperature", "temperature"),
         ("generationConfig.thinkingConfig", "thinking|include.?thoughts"),
+        ("generationConfig.responseJsonSchema", "response.?(json.?)?schema"),
     )
+    schema_fields = ("generationConfig.responseJsonSchema",)
+    limit_fields = ("generationConfig.maxOutputTokens",)
 
     def url(self, stream: bool) -> str:
         from urllib.parse import quote
@@ -12197,12 +13218,12 @@ class GeminiWire(Wire):
         generation = {
             "maxOutputTokens": self.target.max_tokens or None,
             "temperature": self.temperature(request),
-            "thinkingConfig": {"includeThoughts": True} if self.takes("thinking") else None,
+            "thinkingConfig": self._thinking() or None,
             "responseMimeType": schema and "application/json",
             "responseJsonSchema": schema and _gemini_schema(schema),
         }
         # Before Gemini 3, a schema rules out even declaring functions.
-        declared = () if schema and not self.takes("schema_with_tools") else request.tools
+        declared = () if schema and not self.takes("schema_with_tools") else self.tools(request)
         functions = [
             {
                 "name": name,
@@ -12224,6 +13245,14 @@ class GeminiWire(Wire):
                 "systemInstruction": system if request.system else None,
             }
         )
+
+    def _thinking(self) -> Json:
+        thinking: Json = {"includeThoughts": True} if self.takes("thinking") else {}
+        if self.effort and self.takes("thinking_budget"):
+            thinking["thinkingBudget"] = _THINKING_BUDGETS[THREE_EFFORTS[self.effort]]
+        elif self.effort:
+            thinking["thinkingLevel"] = THREE_EFFORTS[self.effort].upper()
+        return thinking
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
@@ -12285,11 +13314,128 @@ def _gemini_schema(schema: Any) -> Any:
     return cleaned
 
 
+# ======================================== providers/wires/fragments.py
+# Putting the tool calls of a Chat Completions stream together, however a server numbers them.
+
+
+class _StreamedCall:
+    def __init__(self, index: object) -> None:
+        self.index = index
+        self.id = ""
+        self.name = ""
+        self.pieces: list[str] = []
+        self.vendor: Json = {}
+
+    @property
+    def arguments(self) -> str:
+        """The pieces joined; or the last, where a server sends all of them again in it."""
+        joined = "".join(self.pieces)
+        if len(self.pieces) < 2 or _is_whole_json(joined):
+            return joined
+        *earlier, last = self.pieces
+        repeats_all = last.startswith("".join(earlier))
+        if _is_whole_json(last) and (repeats_all or all(map(last.startswith, earlier))):
+            return last
+        return joined.removeprefix("{}")  # some open a call with an empty object
+
+    @property
+    def is_complete(self) -> bool:
+        has_end = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+        return has_end and _is_whole_json(self.arguments)
+
+    def is_repeated_by(self, other: _StreamedCall) -> bool:
+        is_same = bool(self.id) and (self.id, self.name) == (other.id, other.name)
+        return is_same and other.arguments.startswith(self.arguments)
+
+
+class CallAssembler:
+    """Takes the entries of `tool_calls` from each delta, and gives whole calls."""
+
+    def __init__(self) -> None:
+        self._calls: list[_StreamedCall] = []
+
+    def take(self, fragment: Json, is_whole: bool = False) -> None:
+        function = fragment.get("function") or {}
+        name = function.get("name") or ""
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else dump_json(arguments)
+        call = None if is_whole else self._continued_call(fragment, name, arguments)
+        if call is None:
+            call = _StreamedCall(fragment.get("index"))
+            self._calls.append(call)
+        call.id = call.id or fragment.get("id") or ""
+        if name != call.name and not (call.name and call.pieces):  # a name may come in pieces too
+            call.name += name
+        if arguments:
+            call.pieces.append(arguments)
+        if fragment.get("extra_content"):
+            call.vendor = {"extra_content": fragment["extra_content"]}
+
+    def _continued_call(self, fragment: Json, name: str, arguments: str) -> _StreamedCall | None:
+        """Return the call that a fragment belongs to, or None if it starts one.
+
+        An index may be absent, always 0 or change midway, and so may an id. Only a name can start
+        a call, and only once the one before it could be whole.
+        """
+        index = fragment.get("index")
+        call_id = fragment.get("id")
+        in_place = [call for call in self._calls if index is None or call.index == index]
+        by_id = [call for call in in_place if call_id and call.id == call_id]
+        if by_id:
+            return by_id[-1]
+        if not in_place:
+            is_stray = self._calls and not (name or call_id)
+            return self._calls[-1] if is_stray else None
+        call = in_place[-1]
+        if not (name and call.name):
+            return call
+        has_new_id = bool(call_id and call.id)
+        if has_new_id and (name != call.name or not (call.pieces or arguments)):
+            return None
+        only_repeats = not call_id and call.id and name == call.name
+        return None if call.is_complete and not only_repeats else call
+
+    def blocks(self) -> list[Json]:
+        """Return the calls. One that came again under the same id counts once."""
+        kept: list[_StreamedCall] = []
+        for call in self._calls:
+            if not any(map(call.is_repeated_by, kept)):
+                kept = [earlier for earlier in kept if not earlier.is_repeated_by(call)]
+                kept.append(call)
+        blocks = []
+        for call in kept:
+            block = call_block(call.id, call.name, call.arguments)
+            blocks.append({**block, "vendor": call.vendor} if call.vendor else block)
+        return blocks
+
+
+def _is_whole_json(text: str) -> bool:
+    try:
+        parse_json(text)
+    except ValueError:
+        return False
+    return True
+
+
 # ======================================== providers/wires/openai_chat.py
 # OpenAI's Chat Completions API, as OpenAI and the many compatible servers speak it.
 
 
-_CHAT_STOPS = {"length": "max_tokens", "content_filter": "refusal"}
+_CHAT_STOPS = {
+    "length": "max_tokens",
+    "content_filter": "refusal",
+    "sensitive": "refusal",
+    "model_length": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+}
+# Endings of a reply that the server has given up on: DeepSeek's, vLLM's, z.ai's and Gemini's.
+_CHAT_ABORTS = r"(?i)insufficient_system_resource|abort|network_error|malformed_|unexpected_tool"
+_STRICT_CALL_ID = r"[A-Za-z0-9]{9}"
+_FILLER_TURNS = {
+    "assistant": {"role": "assistant", "content": "(I stopped here.)"},
+    "user": {"role": "user", "content": "Go on."},
+}
 _DETAIL_TEXTS = ("text", "summary")
 _ATTEMPTED_TOOL_NAME = r'(?:"name": ?"|function=)([\w-]{1,64})'
 OPENAI_TOOL_CHOICES = {"any": "required", "none": "none", None: None}
@@ -12299,7 +13445,7 @@ class ChatDecoder(Decoder):
     def __init__(self, on_delta: DeltaHandler) -> None:
         super().__init__(on_delta)
         self._refusal = ""
-        self._calls: list[Json] = []
+        self._calls = CallAssembler()
         self._echo: Json = {}
         self._usage: Json = {}
         self._finish_reason = ""
@@ -12308,9 +13454,8 @@ class ChatDecoder(Decoder):
     def take_whole(self, body: Json) -> None:
         choice = body["choices"][0]
         message = dict(choice.get("message") or {})
-        # Whole calls are never pieces of each other, whatever their ids and indexes say.
-        calls = enumerate(message.get("tool_calls") or ())
-        message["tool_calls"] = [{**call, "index": index} for index, call in calls]
+        for call in message.pop("tool_calls", None) or ():
+            self._calls.take(call, is_whole=True)
         self.feed({**body, "choices": [{**choice, "delta": message}]})
 
     def take_done_marker(self) -> None:
@@ -12335,7 +13480,7 @@ class ChatDecoder(Decoder):
         self._take_content(delta.get("content"))
         self._refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
-            self._take_call(fragment)
+            self._calls.take(fragment)
         for fragment in delta.get("reasoning_details") or ():
             _merge_detail(self._echo.setdefault("reasoning_details", []), fragment)
         if delta.get("extra_content"):
@@ -12351,50 +13496,14 @@ class ChatDecoder(Decoder):
         elif content and isinstance(content, str):
             self._splitter.feed(content, self.collect)
 
-    def _take_call(self, fragment: Json) -> None:
-        function = fragment.get("function") or {}
-        call = self._call_continued_by(fragment, function.get("name"))
-        if call is None:
-            call = {"index": fragment.get("index"), "arguments": []}
-            self._calls.append(call)
-        if fragment.get("id"):
-            call.setdefault("id", fragment["id"])
-        if function.get("name"):
-            call.setdefault("name", function["name"])
-        if fragment.get("extra_content"):
-            call["vendor"] = {"extra_content": fragment["extra_content"]}
-        arguments = function.get("arguments")
-        if isinstance(arguments, str):
-            call["arguments"].append(arguments)
-        elif arguments is not None:
-            call["arguments"].append(dump_json(arguments))
-
-    def _call_continued_by(self, fragment: Json, name: str | None) -> Json | None:
-        """Return the call that a fragment belongs to, or None if it starts one.
-
-        The index may be absent or always 0, so a new id or a second name starts a call.
-        """
-        index = fragment.get("index")
-        call_id = fragment.get("id")
-        for call in reversed(self._calls):
-            if index is None or index == call["index"]:
-                break
-        else:
-            return None
-        if "id" in call:
-            has_new_id = call_id and call_id != call["id"]
-            return None if has_new_id else call
-        if name and not call_id:
-            is_complete = "".join(call["arguments"]).rstrip().endswith("}")
-            return None if is_complete else call
-        return call
-
     def reply(self) -> Reply:
         self._splitter.flush(self.collect)
-        text = self.collected("text")
-        reasoning = self.collected("reasoning")
+        reasoning, text = parted_at_stray_end(self.collected("reasoning"), self.collected("text"))
         refusal = self._refusal
-        if not (self._finish_reason or text or reasoning or refusal or self._calls):
+        calls = self._calls.blocks()
+        if re.search(_CHAT_ABORTS, self._finish_reason):
+            raise ServiceFault(f"the reply ended with {self._finish_reason}", retryable=True)
+        if not (self._finish_reason or text or reasoning or refusal or calls):
             raise ServiceFault(
                 "an empty reply, as LM Studio's is when its context size has been exceeded"
             )
@@ -12406,11 +13515,7 @@ class ChatDecoder(Decoder):
             content.append({"type": "thinking", "thinking": thought, "vendor": self._echo})
         if text:
             content.append(text_block(text))
-        for call in self._calls:
-            block = call_block(call.get("id"), call.get("name"), "".join(call["arguments"]))
-            if "vendor" in call:
-                block["vendor"] = call["vendor"]
-            content.append(block)
+        content += calls
         stop = "refusal" if refusal else _CHAT_STOPS.get(self._finish_reason, "end_turn")
         usage = openai_usage(self._usage, "prompt", "completion")
         return Reply(content, stop, usage, refusal=refusal)
@@ -12438,9 +13543,15 @@ def _merge_detail(details: list[Json], fragment: Json) -> None:
 def openai_usage(usage: Json, sent: str, received: str) -> Usage:
     """Read the token counts. `sent` and `received` are this API's words for the two ways."""
     details = usage.get(f"{sent}_tokens_details") or {}
+    input_tokens = usage.get(f"{sent}_tokens") or 0
+    output_tokens = usage.get(f"{received}_tokens") or 0
+    reasoning = (usage.get(f"{received}_tokens_details") or {}).get("reasoning_tokens")
+    with contextlib.suppress(TypeError):
+        if input_tokens + output_tokens + reasoning == usage.get("total_tokens"):
+            output_tokens += reasoning  # xAI counts it apart
     return Usage(
-        usage.get(f"{sent}_tokens") or 0,
-        usage.get(f"{received}_tokens") or 0,
+        input_tokens,
+        output_tokens,
         details.get("cached_tokens") or 0,
         details.get("cache_write_tokens") or 0,
     )
@@ -12463,14 +13574,19 @@ class ChatWire(Wire):
         ("response_format", "response.format|json.schema"),
         ("reasoning_effort", "reasoning.effort"),
     )
+    schema_fields = ("response_format",)
+    limit_fields = ("max_tokens", "max_completion_tokens")
 
     def envelope(self, request: Request, stream: bool) -> Json:
         # Other servers silently ignore the newer name.
-        is_openai_reasoner = self.takes("reasoning") and self.target.vendor == "openai"
-        limit = "max_completion_tokens" if is_openai_reasoner else "max_tokens"
-        unreasoned = is_openai_reasoner and request.tools and self.takes("tools_unreasoned")
+        has_newer_name = self._is_openai_reasoner() or self.takes("completion_tokens")
+        limit = "max_completion_tokens" if has_newer_name else "max_tokens"
+        system = system_messages(request)
+        if self.target.claude.cache:
+            system = [self.with_cache_mark(item) for item in system]
         tools = [
-            {"type": "function", "function": function_declaration(spec)} for spec in request.tools
+            {"type": "function", "function": function_declaration(spec)}
+            for spec in self.tools(request)
         ]
         return without_none(
             {
@@ -12479,13 +13595,51 @@ class ChatWire(Wire):
                 "stream": stream or None,
                 "stream_options": {"include_usage": True} if stream else None,
                 "temperature": self.temperature(request),
-                "reasoning_effort": "none" if unreasoned else None,
+                "reasoning_effort": "none"
+                if self._must_not_reason(request)
+                else self.effort or None,
                 "response_format": self._response_format(request),
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "messages": system_messages(request),
+                "messages": system,
             }
         )
+
+    def _is_openai_reasoner(self) -> bool:
+        return self.takes("reasoning") and self.target.vendor == "openai"
+
+    def _must_not_reason(self, request: Request) -> bool:
+        return bool(request.tools) and self._is_openai_reasoner() and self.takes("tools_unreasoned")
+
+    def notices(self, request: Request) -> list[str]:
+        notices = super().notices(request)
+        if self._must_not_reason(request) and self.effort != "none":
+            notices.append(
+                f"On Chat Completions, {self.target.model} cannot reason while it has tools. Set "
+                f"model=openai-responses:{self.target.model}, or llm.effort=none to accept that."
+            )
+        return notices
+
+    def with_cache_mark(self, item: Json) -> Json:
+        content = item["content"]
+        *earlier, last = [text_block(content)] if isinstance(content, str) else content
+        return {**item, "content": [*earlier, self.marked(last)]}
+
+    def history(self, messages: Sequence[Message]) -> list[bytes]:
+        """Encode the messages. Where roles must alternate, a filler stands between two alike."""
+        encoded = super().history(messages)
+        if not self.takes("strict_turns"):
+            return encoded
+        alternating = []
+        last_role = ""
+        for message, entry in zip(messages, encoded):
+            if entry and message.role == last_role:
+                other = "user" if last_role == "assistant" else "assistant"
+                alternating.append(encode_items([_FILLER_TURNS[other]]))
+            if entry:
+                alternating.append(entry)
+                last_role = message.role
+        return alternating
 
     def _response_format(self, request: Request) -> Json | None:
         if schema := self.output_schema(request):
@@ -12496,7 +13650,15 @@ class ChatWire(Wire):
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
-        return _chat_user_items(blocks) if message.role == "user" else self._assistant_items(blocks)
+        is_strict = self.takes("strict_turns")
+        if is_strict:
+            blocks = [_with_strict_id(block) for block in blocks]
+        if message.role == "assistant":
+            return self._assistant_items(blocks)
+        items = _chat_user_items(blocks)
+        if is_strict and len(items) > 1 and items[-1]["role"] == "user":
+            items.insert(-1, _FILLER_TURNS["assistant"])
+        return items
 
     def _assistant_items(self, blocks: list[Json]) -> list[Json]:
         text = text_of(blocks)
@@ -12520,11 +13682,20 @@ class ChatWire(Wire):
         error = fault.payload.get("error") if isinstance(fault.payload, dict) else None
         if not isinstance(error, dict) or error.get("code") != "tool_use_failed":
             return None
+        if "did not call a tool" in str(error.get("message")):
+            return None
         attempt = one_line(str(error.get("failed_generation", "")), 300)
         found = re.search(_ATTEMPTED_TOOL_NAME, attempt)
         name = found[1] if found else None
         problem = f"This call was malformed and was not run ({error.get('message')}): {attempt}"
         return Reply([{**call_block(None, name, {}), "fault": well_formed(problem)}])
+
+
+def _with_strict_id(block: Json) -> Json:
+    field = {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"])
+    if not field or re.fullmatch(_STRICT_CALL_ID, block[field]):
+        return block
+    return {**block, field: text_digest(block[field])[:9]}
 
 
 def _chat_call(block: Json) -> Json:
@@ -12599,11 +13770,10 @@ class OllamaDecoder(Decoder):
 
     def reply(self) -> Reply:
         self._splitter.flush(self.collect)
-        thought = well_formed(self.collected("reasoning"))
-        text = self.collected("text")
+        thought, text = parted_at_stray_end(self.collected("reasoning"), self.collected("text"))
         content: list[Json] = []
         if thought:
-            content.append({"type": "thinking", "thinking": thought})
+            content.append({"type": "thinking", "thinking": well_formed(thought)})
         if text:
             content.append(text_block(text))
         usage = Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
@@ -12613,10 +13783,12 @@ class OllamaDecoder(Decoder):
 
 class OllamaWire(Wire):
     decoder = OllamaDecoder
-    optional_fields = (("format", "format|json schema"),)
+    optional_fields = (("format", "format|json schema"), ("think", "think"))
+    schema_fields = ("format",)
 
     def envelope(self, request: Request, stream: bool) -> Json:
-        offered = () if request.tool_choice == "none" else request.tools  # it has no tool_choice
+        # It has no tool_choice.
+        offered = () if request.tool_choice == "none" else self.tools(request)
         options = {
             "num_ctx": self._context(request),
             "num_predict": self.target.max_tokens or None,
@@ -12628,10 +13800,19 @@ class OllamaWire(Wire):
                 "model": self.target.model,
                 "stream": stream,
                 "options": without_none(options),
+                "think": self._think(),
                 "format": self.output_schema(request),
                 "tools": tools or None,
                 "messages": system_messages(request),
             }
+        )
+
+    def _think(self) -> bool | str | None:
+        """Most models only turn their thinking on or off. gpt-oss has levels, and no off."""
+        if not self.effort:
+            return None
+        return (
+            THREE_EFFORTS[self.effort] if "gpt-oss" in self.target.model else self.effort != "none"
         )
 
     def _context(self, request: Request) -> int:
@@ -12785,19 +13966,25 @@ class ResponsesWire(Wire):
         ("tool_choice", "tool.choice"),
         ("temperature", "temperature"),
         ("include", "include|encrypted content is not supported"),
+        ("reasoning.effort", r"reasoning\.effort|supported values are"),
         ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
         ("text", r"text\.format|response.format|json.schema"),
     )
+    schema_fields = ("text",)
+    limit_fields = ("max_output_tokens",)
 
     def envelope(self, request: Request, stream: bool) -> Json:
         tools = [
             {"type": "function", **function_declaration(spec), "strict": False}
-            for spec in request.tools
+            for spec in self.tools(request)
         ]
         if request.web_search:
             tools.append({"type": "web_search"})
         schema = self.output_schema(request)
         reasons = self.takes("reasoning")
+        reasoning = {"summary": "auto" if reasons else None, "effort": self.effort or None}
+        as_input = request.system and self.takes("late_instructions")
+        leading = [{"type": "message", "role": "developer", "content": request.system}]
         form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
         return without_none(
             {
@@ -12806,12 +13993,13 @@ class ResponsesWire(Wire):
                 "stream": stream or None,
                 "max_output_tokens": self.target.max_tokens or None,
                 "temperature": self.temperature(request),
-                "reasoning": {"summary": "auto"} if reasons else None,
+                "reasoning": without_none(reasoning) or None,
                 "include": ["reasoning.encrypted_content"] if reasons else None,
                 "text": form,
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "instructions": request.system or None,
+                "instructions": None if as_input else request.system or None,
+                "input": leading if as_input else None,
             }
         )
 
@@ -12888,6 +14076,7 @@ _MOST_CONTINUATIONS = 50
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_BACKOFF_DOUBLINGS = 4
 _SHORTEST_SECRET_KEY = 8
+_SMALLEST_OVERFLOW_BYTES = 8000  # a smaller request fits any window
 _LONGEST_ERROR_PAGE = 20000
 _ERROR_PAGE_MARKUP = r"(?s)<(style|script)\b.*?</\1>|<[^<>]*>"
 # The optional fields that each issuer has turned down, for the life of the process.
@@ -12905,10 +14094,12 @@ class RemoteModel(Model):
         self.config = config
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
-        self.takes_images = not target.traits.has("text_only")
+        self.takes_images = target.traits.takes_images
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
         self.paused_until = 0.0
+        self.largest_request = 0  # in bytes, of those that have worked
+        self._told: set[str] = set()
         self.stream = config.flag("llm.stream")
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
@@ -12917,12 +14108,22 @@ class RemoteModel(Model):
         self._unsent_temperature = wants_temperature and not self.wire.takes("temperature")
 
     def context_window(self, scope: RunScope) -> int:
-        return self.target.context_window or usual_window(self.target.model)
+        target = self.target
+        if target.context_window or target.vendor == "ollama":
+            return target.context_window or usual_window(target.model)
+        return target.facts.window or usual_window(target.model)
+
+    def notify_once(self, scope: RunScope, topic: str, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            scope.notice(topic, text)
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         if self._unsent_temperature:
             self._unsent_temperature = False
             scope.log.write("info", f"{self.name} is not known to take a temperature; none is sent")
+        for notice in self.wire.notices(request):
+            self.notify_once(scope, "not_sent", notice)
         reply = _RemoteCall(self, request, scope, {}).run()
         for _ in range(_MOST_CONTINUATIONS):
             if not reply.continuation:
@@ -12969,8 +14170,11 @@ class _RemoteCall:
         self._scope = scope
         self._wire = model.wire
         self._envelope: Json = {}
-        self._key = ""
-        self._left_out: set[str] = set()
+        self._size = 0  # of the last request, in bytes
+        self._complaint = ""  # what the service said of it
+        self._secrets: list[str] = []
+        self._has_renewed_key = False
+        self._changes: list[Adaptation] = []
         self._failures = 0
         self._waited_until = 0.0
         self._text_was_seen = False
@@ -12984,14 +14188,45 @@ class _RemoteCall:
             meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
                 reply = reported_call(self._scope, meta, functools.partial(self._attempt, meta))
+                self._refuse_emptiness(reply)
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
-                    error.args = (f"{error} {target.remark}".strip(),)
-                    raise error.with_traceback(None) from None
+                    raise self._final_error(error).with_traceback(None) from None
             else:
-                if self._left_out:  # only now is it known that they were the cause
-                    _REJECTED_FIELDS[self._wire.issuer] = self._unwanted_fields()
+                self._learn_from_success()
                 return reply._replace(origin=self._wire.issuer)
+
+    def _refuse_emptiness(self, reply: Reply) -> None:
+        """Raise for a reply with nothing in it, unless the model has just had its say."""
+        if reply.stop != "end_turn" or reply.continuation or self._extra_fields:
+            return
+        if _says_something(reply.content, any_call=True):
+            return
+        messages = self._request.messages
+        answers_calls = len(messages) > 1 and messages[-1].content[-1]["type"] == "tool_result"
+        if not (answers_calls and _says_something(messages[-2].content, any_call=False)):
+            problem = f"{self._wire.target.model} gave an empty reply."
+            raise ModelError(f"{problem} Try again, or choose another model.", retryable=True)
+
+    def _learn_from_success(self) -> None:
+        """Keep the changes that the service has asked for. Only now is it known that they help."""
+        model = self._model
+        model.largest_request = max(model.largest_request, self._size)
+        for change in self._changes:
+            if change.left_out and change.is_lasting:
+                key = self._rejection_key(change.left_out)
+                _REJECTED_FIELDS[key] = _REJECTED_FIELDS.get(key, frozenset()) | {change.left_out}
+        rewired = [change for change in self._changes if not change.left_out]
+        lasting = list(itertools.takewhile(lambda change: change.is_lasting, rewired))
+        if lasting and lasting[-1].wire.issuer == model.wire.issuer:
+            model.wire = lasting[-1].wire
+
+    def _final_error(self, error: ModelError | NetworkError) -> ModelError | NetworkError:
+        is_largest = self._size > max(self._model.largest_request, _SMALLEST_OVERFLOW_BYTES)
+        if is_largest and isinstance(error, ModelError):
+            error = possible_overflow(error, self._complaint)
+        error.args = (f"{error} {self._wire.target.remark}".strip(),)
+        return error
 
     def _join_pause(self) -> None:
         """Wait out a 429, which holds every conversation on this model, whichever one got it."""
@@ -12999,16 +14234,26 @@ class _RemoteCall:
             self._waited_until = until
             self._scope.cancel.sleep(until - time.monotonic())
 
-    def _unwanted_fields(self) -> frozenset[str]:
-        return _REJECTED_FIELDS.get(self._wire.issuer, frozenset()) | self._left_out
+    def _rejection_key(self, field: str) -> str:
+        """Name what a field's refusal holds for: the model, or the model with this one schema."""
+        if field in self._wire.schema_fields:
+            return f"{self._wire.issuer} {dump_json(self._request.output_schema)}"
+        return self._wire.issuer
+
+    def _unwanted_fields(self) -> set[str]:
+        unwanted = {change.left_out for change in self._changes if change.left_out}
+        if _REJECTED_FIELDS:
+            for field in ("", *self._wire.schema_fields):
+                unwanted.update(_REJECTED_FIELDS.get(self._rejection_key(field), ()))
+        return unwanted
 
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
         if self._text_was_seen:  # a listener would get the answer's start twice
             return False
-        if type(error) is ModelError and status in (400, 422) and not error.retryable:
-            return self._leave_out_named_field(str(error))
+        if isinstance(error, ModelError) and (self._renew_key(error) or self._adapt(error)):
+            return True
         self._failures += 1
         self._attempts_left -= 1
         if not error.retryable:
@@ -13021,16 +14266,26 @@ class _RemoteCall:
             return True
         return self._attempts_left > 0 and self._wait(error)
 
-    def _leave_out_named_field(self, message: str) -> bool:
-        """Drop the optional field that an error complains of, and say whether there was one."""
-        complaint = message.partition(f"{self._wire.target.model}: ")[2]
-        for path, words in self._wire.optional_fields:
-            if has_field(self._envelope, path) and re.search(words, complaint, re.IGNORECASE):
-                self._left_out.add(path)
-                text = f"{self._wire.target.model} does not take `{path}`; going on without it."
-                self._scope.notice("field_rejected", text)
-                return True
-        return False
+    def _renew_key(self, error: ModelError) -> bool:
+        """Fetch a short-lived key anew after it was rejected, once."""
+        forget = self._wire.target.forget_key
+        if not (forget and isinstance(error, AuthError) and error.status) or self._has_renewed_key:
+            return False
+        self._has_renewed_key = True
+        forget()
+        return True
+
+    def _adapt(self, error: ModelError) -> bool:
+        """Change what an error complains of, and say whether there was such a thing."""
+        change = adaptation_for(error, self._complaint, self._wire, self._envelope, self._request)
+        if not change:
+            return False
+        self._changes.append(change)
+        self._wire = change.wire
+        self._model.notify_once(self._scope, "field_rejected", change.notice)
+        if isinstance(error, ContextOverflowError) and error.limit:
+            self._model.learnt_window = error.limit
+        return True
 
     def _wait(self, error: ModelError | NetworkError) -> bool:
         """Sleep until the next attempt is due. Return False at once if that is too far off."""
@@ -13057,11 +14312,13 @@ class _RemoteCall:
         log = self._scope.log
         envelope = {**wire.envelope(self._request, model.stream), **self._extra_fields}
         self._envelope = without_fields(envelope, self._unwanted_fields())
-        body = wire.body(self._envelope, self._request)
+        # The user's own fields come last, so that none of them is ever left out.
+        body = wire.body(with_fields(self._envelope, wire.target.body or {}), self._request)
+        self._size = sum(map(len, body))
         url = wire.url(model.stream)
-        headers = self._headers()
+        headers = self._headers(url, body)
         if log.wants("llm"):
-            log.write("llm", f">> POST {wire.issuer} ({sum(map(len, body)):,} bytes)")
+            log.write("llm", f">> POST {wire.issuer} ({self._size:,} bytes)")
         if log.wants("request"):
             log.write("request", self._redacted(b"".join(body).decode()))
         cancel = self._scope.cancel
@@ -13073,24 +14330,29 @@ class _RemoteCall:
             except ServiceFault as fault:
                 if reply := wire.recover(fault):
                     return reply
+                self._complaint = error_text(fault.payload)
                 error = service_error(wire.target, response.status, fault.payload, response.header)
                 if fault.retryable:  # the model slipped, which is worth one more try
                     error.retryable = True
                     self._attempts_left = min(self._attempts_left, 2)
         raise error
 
-    def _headers(self) -> dict[str, str]:
+    def _headers(self, url: str, body: list[bytes]) -> dict[str, str]:
         target = self._wire.target
         headers = {
             "Content-Type": "application/json",
             **self._wire.headers(),
             **dict(target.headers),
         }
-        self._key = target.key()
-        if self._key:
-            bare_key = self._key.removeprefix(target.key_prefix)
-            headers[target.key_header] = target.key_prefix + bare_key
-        return headers
+        key = target.key()
+        if key:
+            headers[target.key_header] = target.key_prefix + key.removeprefix(target.key_prefix)
+        signature = target.sign(url, body) if target.sign else {}
+        own = dict(target.own_headers)
+        self._secrets = [key, signature.get("x-amz-security-token", ""), *own.values()]
+        spelling = {name.lower(): name for name in (*headers, "User-Agent")}
+        own = {spelling.get(name, name): value for name, value in own.items()}
+        return {**headers, **signature, **own}
 
     def _read_reply(self, response: HttpResponse) -> Reply:
         if response.status >= 300:
@@ -13143,11 +14405,24 @@ class _RemoteCall:
 
         A placeholder such as `x` is no secret, and stays.
         """
-        secret = self._key.rpartition(" ")[2]
-        return text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET_KEY else text
+        for value in self._secrets:
+            secret = value.rpartition(" ")[2]
+            if len(secret) >= _SHORTEST_SECRET_KEY:
+                text = text.replace(secret, "[key]")
+        return text
 
     def _redacted_json(self, payload: object) -> object:
         return _json_or_text(self._redacted(dump_json(payload)))
+
+
+def _says_something(content: list[Json], any_call: bool) -> bool:
+    """Say whether blocks hold text, or a call: any, or else one that speaks to the user."""
+    for block in content:
+        if block["type"] == "text" and block["text"].strip():
+            return True
+        if block["type"] == "tool_use" and (any_call or block["name"] == "user_message"):
+            return True
+    return False
 
 
 def _json_or_text(text: str) -> object:
@@ -13163,13 +14438,15 @@ def _json_or_text(text: str) -> object:
 
 
 BUILT_IN_MODELS = (RemoteModel, LocalModel)
-_AWS_REGION_NAME = r"[a-z0-9-]+"
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "accept-encoding", "host")
+_REGION_NAME = r"[a-z0-9-]+"
 _ENDS_IN_API_VERSION = r"/v\d\w*$"
 _PLAUSIBLE_VARIABLE_NAME = r"[A-Z0-9_]+"
 _KEY_HEADER_NAME = r"[A-Za-z0-9_-]+"
 _CLAUDE_LONG_CONTEXT = 1_000_000
 _MODEL_SETTING = (
-    r"(anthropic|claude|openai|bedrock|local|models|http|llm(?!\.require))\.|.*\.api\.key"
+    r"(anthropic|claude|openai|bedrock|azure|vertex|local|models|http|llm(?!\.require))\."
+    r"|.*\.api\.key"
 )
 
 
@@ -13215,25 +14492,74 @@ class _TargetBuilder:
 
     def build(self) -> Target:
         traits = self._traits()
-        key, source, advice = self._key_source()
-        header, prefix = self._key_header()
-        return Target(
+        facts = facts_of(self._model, self._vendor.name)
+        target = Target(
             vendor=self._vendor.name,
             wire=self._wire,
             url=self._route(),
             model=self._model,
             traits=traits,
-            key=key,
-            key_header=header,
-            key_prefix=prefix,
-            key_source=source,
-            key_advice=advice,
+            facts=facts,
             headers=self._account_headers(),
+            own_headers=self._own_headers(),
+            body=self._own_body(),
+            effort=self._config.choice(self._key_of("effort", "llm.effort"), EFFORTS),
             max_tokens=self._max_tokens(traits),
             context_window=self._context_window(),
             claude=self._claude_options(),
+            advice_if_gone=self._advice_if_gone(facts),
             remark=self._choice.remark,
         )
+        target = self._with_key(target)
+        if on_cloud := CLOUDS.get(self._vendor.name):
+            target = on_cloud(target, self._config)
+        has_way_in = target.key_source or target.own_headers
+        if self._at_vendor and self._vendor.needs_key and not has_way_in:
+            name = f"{self._vendor.name}:{self._model}"
+            raise AuthError(f"There is no API key for {name}. {target.key_advice}")
+        return target
+
+    def _advice_if_gone(self, facts: ModelFacts) -> str:
+        choice = self._choice
+        if facts.successor:
+            publisher, slash, _ = self._model.rpartition("/")  # as a gateway names its models
+            successor = choice._replace(model=publisher + slash + facts.successor)
+            return (
+                f"Its retirement date is {facts.retires}. For its successor, set model={successor}."
+            )
+        if choice.is_default or not choice.model:
+            current = choice._replace(model="NAME")
+            return (
+                f"That was zsmith's default on {MODEL_TABLE_DATE}. Name a current model with "
+                f"model={current}, or upgrade zsmith."
+            )
+        return ""
+
+    def _own_headers(self) -> tuple[tuple[str, str], ...]:
+        prefixes = ["llm.headers."]
+        if self._choice.profile:
+            prefixes.append(f"models.{self._choice.profile}.headers.")
+        headers = {}
+        for prefix in prefixes:
+            for name in self._config.names_under(prefix):
+                value = self._config.text(prefix + name)
+                if not re.fullmatch(_KEY_HEADER_NAME, name) or name in _FRAMING_HEADERS:
+                    raise ConfigError(f"{prefix}{name} names no header that can be set. Remove it.")
+                if not (value.isascii() and value.isprintable()):  # not quoted: it may be a secret
+                    raise ConfigError(f"Set {prefix}{name} to plain ASCII text on one line.")
+                headers[name] = value
+        return tuple((name, value) for name, value in headers.items() if value)
+
+    def _own_body(self) -> Json | None:
+        key = self._key_of("body", "llm.body")
+        try:
+            body = parse_json(self._config.text(key) or "{}")
+        except ValueError:
+            body = None
+        if not isinstance(body, dict) or body.keys() & {"stream", WIRES[self._wire].history_field}:
+            example = '{"top_p": 0.9}'
+            self._config.reject(key, f"a JSON object such as {example}, without stream or messages")
+        return body or None
 
     def _key_of(self, profile_option: str, general_key: str) -> str:
         """Name the profile's own key where it is set, else the general one."""
@@ -13256,10 +14582,11 @@ class _TargetBuilder:
         vendor = self._vendor
         if not vendor.region_setting:
             return vendor.base_url
-        from_variable, _ = _first_variable(vendor.region_variables)
-        region = self._config.text(vendor.region_setting) or from_variable
-        if not re.fullmatch(_AWS_REGION_NAME, region):
-            self._config.reject(vendor.region_setting, "an AWS region, such as eu-north-1")
+        region = self._config.text(vendor.region_setting)
+        if vendor.name == "bedrock":
+            region = bedrock_region(self._config)
+        if not re.fullmatch(_REGION_NAME, region):
+            self._config.reject(vendor.region_setting, vendor.region_example)
         return vendor.base_url.format(region=region)
 
     def _is_vendors_host(self) -> bool:
@@ -13288,7 +14615,7 @@ class _TargetBuilder:
             if any(map(self._config.is_set, keys)):
                 return self._classic_url(prefix), f"{prefix}.host and {prefix}.port"
         variables = () if self._choice.profile else self._vendor.url_variables
-        url, source = _first_variable(variables)
+        url, source = first_variable(variables)
         if url:
             return self._vendor.url_of_variable(url), source
         return self._vendor_url(), source
@@ -13310,8 +14637,8 @@ class _TargetBuilder:
 
     def _wire_name(self) -> str:
         vendor = self._vendor
-        if vendor.namespace not in self._model:
-            return "openai-responses" if traits_of(self._model).has("reasoning") else "openai-chat"
+        if vendor.wire_of_model:
+            return vendor.wire_of_model(self._model)
         if vendor.wire_at_own_host and self._at_vendor and not self._choice.classic:
             return vendor.wire_at_own_host
         return vendor.wire
@@ -13344,20 +14671,39 @@ class _TargetBuilder:
             added.append("forced_tool")  # asked for by name, of a model that we know nothing about
         return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
 
-    def _key_source(self) -> tuple[Callable[[], str], str, str]:
-        """Return how to get the key, where it is from, and what to do if it is rejected."""
+    def _with_key(self, target: Target) -> Target:
+        """Add how to get the key and send it. `key_source` stays empty if there is none."""
+        header, prefix = self._key_header()
+        target = target._replace(key_header=header, key_prefix=prefix)
         if login := LOGINS.get(self._vendor.name):
-            return login.current_token, login.path(), login.advice
+            return target._replace(
+                key=login.current_token, key_source=login.path(), key_advice=login.advice
+            )
+        as_bearer = target
+        if self._vendor.token_variable and not self._config.is_set("anthropic.auth.header"):
+            as_bearer = target._replace(key_header=BEARER[0], key_prefix=BEARER[1])
+        setting = self._key_of("api_key_command", "llm.api_key_command")
+        has_own_key = self._profile_value("api_key") or self._profile_value("api_key_env")
+        if self._config.is_set(setting) and not (has_own_key and setting.startswith("llm.")):
+            command = KeyCommand(self._config.text(setting), setting)
+            return as_bearer._replace(
+                key=command.token,
+                forget_key=command.forget,
+                key_source=setting,
+                key_advice=f"Check what {setting} prints.",
+            )
         key, source = self._find_key()
-        if key and not (key.isascii() and key.isprintable()):
+        if not source and self._vendor.token_variable:
+            key, source = first_variable([self._vendor.token_variable])
+            target = as_bearer if key else target
+        if not key:
+            variables = " or ".join(self._vendor.key_variables) or "llm.api_key_command"
+            place = f"{self._vendor.key_setting} in {home_path('app.properties')}"
+            return target._replace(key_advice=f"Set {variables}, or {place}.")
+        if not (key.isascii() and key.isprintable()):
             raise AuthError(f"The key in {source} has a character that no key has. Copy it again.")
-        variables = " or ".join(self._vendor.key_variables)
-        advice = f"Set {variables}, or {self._vendor.key_setting} in {home_path('app.properties')}."
-        if not key and self._at_vendor and self._vendor.needs_key:
-            raise AuthError(f"There is no API key for {self._vendor.name}:{self._model}. {advice}")
-        if key:
-            advice = f"Check the key in {source}."
-        return (lambda: key), source, advice
+        advice = f"Check the key in {source}."
+        return target._replace(key=lambda: key, key_source=source, key_advice=advice)
 
     def _find_key(self) -> tuple[str, str]:
         """Return the API key, which may be empty, and the name of the place that it is from."""
@@ -13374,7 +14720,7 @@ class _TargetBuilder:
         # A blank key says "send none", which only a server of one's own can mean.
         if found and (found[0] or not self._at_vendor):
             return found[0], setting
-        key, source = _first_variable(self._vendor.key_variables)
+        key, source = first_variable(self._vendor.key_variables)
         spare = self._vendor.spare_key_setting
         if spare and not key:
             return self._config.text(spare), spare
@@ -13421,13 +14767,13 @@ class _TargetBuilder:
         return given
 
     def _claude_options(self) -> ClaudeOptions:
-        if not self._endpoint.takes_claude_options:
+        if not (self._endpoint.takes_claude_options or "claude" in self._model.lower()):
             return ClaudeOptions()
         config = self._config
         betas = self._key_of("anthropic_betas", "claude.betas")
         self._header_value(betas)  # only for its check
         # A gateway may not know cache marks, so there they are opt-in.
-        caches = self._at_vendor and self._vendor.serves_claude
+        caches = self._at_vendor and (self._vendor.serves_claude or self._vendor.caches_claude)
         caches = caches or config.is_set("claude.cache.ttl")
         return ClaudeOptions(
             version=self._header_value("anthropic.version"),
@@ -13438,14 +14784,6 @@ class _TargetBuilder:
             effort=config.choice("claude.effort", ("low", "medium", "high", "xhigh", "max")),
             betas=tuple(config.items(betas)),
         )
-
-
-def _first_variable(names: tuple[str, ...]) -> tuple[str, str]:
-    """Return the value and the `$NAME` of the first variable that is set, or two empty texts."""
-    for name in names:
-        if value := os.environ.get(name, "").strip():
-            return value, f"${name}"
-    return "", ""
 
 
 # ======================================== providers/local/__init__.py
@@ -16572,7 +17910,9 @@ _MCP_EXIT_SECONDS = 1
 class PipeChannel:
     """Starts a server and talks to it. Any thread may send. A failure is a NetworkError."""
 
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str], limit: int) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], limit: int, folder: str | None
+    ) -> None:
         import shutil
         import subprocess
 
@@ -16584,7 +17924,7 @@ class PipeChannel:
         usual = {name: os.environ[name] for name in _PASSED_VARIABLES.split() if name in os.environ}
         environment = {**usual, **variables}
         program = shutil.which(command[0], path=environment.get("PATH")) or command[0]
-        launch = Launch([program, *command[1:]], environment)
+        launch = Launch([program, *command[1:]], environment, folder)
         try:
             self._process = launch.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
         except OSError as error:
@@ -16674,6 +18014,10 @@ class PipeChannel:
 
 _MCP_CONNECT_SECONDS = 10
 _MCP_NOTIFY_SECONDS = 2
+_OLD_TRANSPORT_ADVICE = (
+    " It seems to speak only the old SSE transport, which zsmith does not. Give its Streamable "
+    "HTTP address, which often ends in /mcp, or start it as a command"
+)
 
 
 class SessionLost(NetworkError):
@@ -16745,6 +18089,8 @@ class HttpChannel:
                 elif message.get("id") == request_id or isinstance(message["error"], dict):
                     return dict(message)
         advice = " Check its headers." if response.status in (401, 403) else ""
+        if response.status == 405 or (response.status == 404 and "/sse" in self._url):
+            advice = _OLD_TRANSPORT_ADVICE
         raise RpcError(f"It answered {response.status}: {one_line(text, 200)}{advice}")
 
     def close(self) -> None:
@@ -16758,9 +18104,9 @@ class HttpChannel:
 # One MCP server, as its client sees it. It is started when needed, and again if it has ended.
 
 
-_MOST_TOOL_PAGES = 100
+_MOST_LISTED_PAGES = 100
 _MCP_PING_SECONDS = 2
-_VARIABLE_WITH_DEFAULT = r"\$\{(\w+)(?::-([^}]*))?\}"
+_VARIABLE_WITH_DEFAULT = r"\$\{(env:|input:)?(\w[\w-]*)(?::-([^}]*))?\}"
 _STATELESS_META = {
     MCP_META + "protocolVersion": MCP_STATELESS,
     MCP_META + "clientCapabilities": {},
@@ -16773,11 +18119,12 @@ class McpAddress(Record):
 
     target: str | Sequence[str]
     extras: Mapping[str, str]
+    folder: str = ""  # in which a command starts
 
     def __str__(self) -> str:
         """Return only the host or the program: a path or arguments may hold a token."""
         if isinstance(self.target, str):
-            return str(split_url(self.target)[0])
+            return str(split_url(with_variables(self.target, ""))[0])
         return self.target[0]
 
 
@@ -16794,23 +18141,55 @@ class McpClient:
         self._closer: Any = None
         self._process = os.getpid()
         self.name = ""
+        self.instructions = ""
+        self.capabilities: Json = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the address and the settings. A copy makes its own connection."""
         return McpClient, (self._address, self._config)
 
+    @property
+    def title(self) -> str:
+        return f"the MCP server {self.name}".strip()
+
     def tools(self) -> list[Json]:
-        """Return the server's descriptions of its tools, from all pages."""
+        """Return the server's descriptions of its tools. It may offer only other things."""
+        try:
+            return self._listed("tools/list", "tools", CancelToken())
+        except ToolError:
+            if self.capabilities and "tools" not in self.capabilities:
+                return []
+            raise
+
+    def resources(self, cancel: CancelToken) -> list[Json]:
+        """Return the descriptions of its resources and their templates."""
+        listed = self._if_offered("resources", "resources/list", "resources", cancel)
+        templates = "resources/templates/list", "resourceTemplates"
+        return listed + self._if_offered("resources", *templates, cancel)
+
+    def prompts(self) -> list[Json]:
+        return self._if_offered("prompts", "prompts/list", "prompts", CancelToken())
+
+    def _if_offered(
+        self, capability: str, method: str, field: str, cancel: CancelToken
+    ) -> list[Json]:
+        with contextlib.suppress(ToolError):  # servers declare more than they have
+            if capability in self.capabilities:
+                return [row for row in self._listed(method, field, cancel) if isinstance(row, dict)]
+        return []
+
+    def _listed(self, method: str, field: str, cancel: CancelToken) -> list[Json]:
+        """Return the entries of a list, from all its pages."""
         found: list[Json] = []
         paging: Json = {}
-        for _ in range(_MOST_TOOL_PAGES):
-            page = self.request("tools/list", paging, CancelToken())
-            if isinstance(page.get("tools"), list):
-                found += page["tools"]
+        for _ in range(_MOST_LISTED_PAGES):
+            page = self.request(method, paging, cancel)
+            if isinstance(page.get(field), list):
+                found += page[field]
             if not page.get("nextCursor"):
                 return found
             paging = {"cursor": page["nextCursor"]}
-        raise ToolError(f"The MCP server {self._address} lists tools without end.")
+        raise ToolError(f"The MCP server {self._address} lists {field} without end.")
 
     def request(
         self, method: str, parameters: Json, cancel: CancelToken, headers: Json | None = None
@@ -16847,10 +18226,14 @@ class McpClient:
     def _new_channel(self) -> PipeChannel | HttpChannel:
         target = self._address.target
         limit = self._config.integer("mcp.message.max.bytes")
-        extras = {name: _expanded(value) for name, value in self._address.extras.items()}
+        filled = functools.partial(with_variables, folder=self._config.folder)
+        extras = {name: filled(value) for name, value in self._address.extras.items()}
         if isinstance(target, str):
-            return HttpChannel(_expanded(target), extras, limit, self._config)
-        return PipeChannel([_expanded(word) for word in target], extras, limit)
+            return HttpChannel(filled(target), extras, limit, self._config)
+        folder = os.path.expanduser(filled(self._address.folder))
+        if folder and not os.path.isdir(folder):
+            raise ConfigError(f"An MCP server is to start in {folder}, which is not a folder.")
+        return PipeChannel([filled(word) for word in target], extras, limit, folder or None)
 
     def _introduce(self, channel: PipeChannel | HttpChannel, cancel: CancelToken) -> None:
         """Find out which form of the protocol the server speaks, and its name.
@@ -16864,8 +18247,12 @@ class McpClient:
                 return
             self._is_stateless = True
         found = self._send(channel, "server/discover", {}, cancel)
-        server = found.get("_meta", {}).get(MCP_META + "serverInfo", {})
+        self._take_description(found, found.get("_meta", {}).get(MCP_META + "serverInfo", {}))
+
+    def _take_description(self, answer: Json, server: Json) -> None:
         self.name = str(server.get("name", ""))
+        self.instructions = str(answer.get("instructions") or "").strip()
+        self.capabilities = dict(answer.get("capabilities") or {})
 
     def _shake_hands(self, channel: PipeChannel | HttpChannel, cancel: CancelToken) -> None:
         offer = dict(protocolVersion=MCP_HANDSHAKES[-1], capabilities={}, clientInfo=MCP_IDENTITY)
@@ -16873,7 +18260,7 @@ class McpClient:
         version = agreed.get("protocolVersion")
         if version not in MCP_HANDSHAKES:
             raise NetworkError(f"it speaks only the revision {version!r:.20}")
-        self.name = str(agreed.get("serverInfo", {}).get("name", ""))
+        self._take_description(agreed, agreed.get("serverInfo", {}))
         channel.notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
     def _send(
@@ -16930,19 +18317,26 @@ class McpClient:
 def _routing_headers(method: str, parameters: Json, further: Json) -> Json:
     """Return the encoded headers in which a stateless request repeats parts of its body."""
     headers = {"MCP-Protocol-Version": MCP_STATELESS, "Mcp-Method": method}
-    if "name" in parameters:
-        headers["Mcp-Name"] = parameters["name"]
+    if name := parameters.get("name") or parameters.get("uri"):
+        headers["Mcp-Name"] = name
     headers.update(further)
     return {name: mcp_header(value) for name, value in headers.items()}
 
 
-def _expanded(text: str) -> str:
-    """Fill in `${NAME}` and `${NAME:-default}` from the environment of the connecting process."""
+def with_variables(text: str, folder: str) -> str:
+    """Fill in `${NAME}`, `${NAME:-default}` and the editors' `${env:NAME}` and the like."""
+    predefined = {
+        "workspaceFolder": folder,
+        "workspaceFolderBasename": os.path.basename(folder),
+        "userHome": os.path.expanduser("~"),
+        "pathSeparator": os.sep,
+    }
 
     def value(found: re.Match[str]) -> str:
-        name = found[1]
-        default = found[2]
-        given = os.environ.get(name) or default
+        source, name, default = found.groups()
+        if source == "input:":
+            raise ConfigError(f"Only VS Code asks for {found[0]}. Write ${{env:NAME}} there.")
+        given = predefined.get(name) or os.environ.get(name) or default
         if given is None:
             raise ConfigError(f"An MCP server needs ${name}. Set that variable.")
         return given
@@ -16950,11 +18344,126 @@ def _expanded(text: str) -> str:
     return re.sub(_VARIABLE_WITH_DEFAULT, value, text)
 
 
+# ======================================== mcp/content.py
+# The content that an MCP server returns, as a tool's result.
+
+
+def result_of_call(result: Json) -> list[str | bytes] | str:
+    """Return a call's text, or its texts and images. Raises ToolError if the tool failed."""
+    parts = content_parts(result.get("content") or ())
+    texts = [part for part in parts if isinstance(part, str)]
+    data = result.get("structuredContent")
+    if data is not None and not _is_repeated(data, texts):
+        texts.append(dump_json(data))
+    if result.get("isError"):
+        raise ToolError("\n".join(texts) or "The tool failed, and gave no reason.")
+    return joined_parts([*texts, *(part for part in parts if isinstance(part, bytes))])
+
+
+def _is_repeated(data: Any, texts: list[str]) -> bool:
+    """Say whether texts hold all the data. SDKs wrap a plain value in an object of one field."""
+    values = []
+    for text in texts:
+        with contextlib.suppress(ValueError):
+            values.append(parse_json(text))
+    forms = [*texts, *values, texts, values]
+    if isinstance(data, dict) and len(data) == 1 and texts and next(iter(data.values())) in forms:
+        return True
+    return data in values
+
+
+def joined_parts(parts: list[str | bytes]) -> list[str | bytes] | str:
+    texts = [part for part in parts if isinstance(part, str)]
+    return "\n".join(texts) if len(texts) == len(parts) else parts
+
+
+def content_parts(blocks: Iterable[Json]) -> list[str | bytes]:
+    return [_content_part(block) for block in blocks]
+
+
+def _content_part(block: Json) -> str | bytes:
+    """Return a block's text, or its image if the model takes those, or else a note about it."""
+    inner = block.get("resource") or block
+    if "text" in inner:
+        return str(inner["text"])
+    data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
+    if image_type(data) and current_scope().model.takes_images:
+        return data
+    fields = ("name", "uri", "mimeType", "description")
+    about = ", ".join(str(inner[field]) for field in fields if inner.get(field))
+    return f"[{block.get('type', 'resource')}, not shown: {about}]"
+
+
+# ======================================== mcp/context.py
+# An MCP server's resources and prompts, each kind as one tool.
+
+
+_LONGEST_LISTED_DESCRIPTION = 200
+
+
+class McpResourceTool(Tool):
+    """Read one of an MCP server's resources. Without a uri, list them."""
+
+    parallel = True
+
+    def __init__(self, client: McpClient, name: str) -> None:
+        self.name = name
+        self.description = f"Read a resource of {client.title}. Without a uri, list them."
+        self._client = client
+
+    def execute(self, uri: str = "") -> list[str | bytes] | str:
+        cancel = current_scope().cancel
+        if uri:
+            result = self._client.request("resources/read", {"uri": uri}, cancel)
+            return joined_parts(content_parts(result.get("contents") or ()))
+        resources = self._client.resources(cancel)
+        return "\n".join(
+            _listing_line(row.get("uri") or row.get("uriTemplate"), row) for row in resources
+        )
+
+
+class McpPromptTool(Tool):
+    """Get one of an MCP server's prompts. `prompts` holds their descriptions by name."""
+
+    parallel = True
+
+    def __init__(self, client: McpClient, name: str, prompts: list[Json]) -> None:
+        self.name = name
+        self.description = f"Get a prompt of {client.title}. Without a name, list them."
+        self.prompts = {str(prompt.get("name")): prompt for prompt in prompts}
+        self.client = client
+
+    def execute(
+        self, name: str = "", arguments: Annotated[dict[str, str], "By name."] | None = None
+    ) -> list[str | bytes] | str:
+        if not name:
+            return "\n".join(
+                _listing_line(self.usage(each), row) for each, row in self.prompts.items()
+            )
+        asked = {"name": name, "arguments": arguments or {}}
+        result = self.client.request("prompts/get", asked, current_scope().cancel)
+        return joined_parts(content_parts(row["content"] for row in result.get("messages") or ()))
+
+    def argument_names(self, name: str) -> list[str]:
+        return [str(argument["name"]) for argument in self.prompts[name].get("arguments") or ()]
+
+    def usage(self, name: str) -> str:
+        return f"{name}({', '.join(self.argument_names(name))})"
+
+
+def _listing_line(label: object, row: Json) -> str:
+    about = str(row.get("description") or row.get("title") or row.get("name") or "")
+    return f"{label}: {one_line(about, _LONGEST_LISTED_DESCRIPTION)}"
+
+
 # ======================================== mcp/offer.py
 # An MCP server's tools as ours.
 
 
+ToolMaker = tuple[str, Callable[[str], Tool]]  # the server's name for a tool, and what takes ours
+
 _MOST_ROUNDS = 10
+_LONGEST_INSTRUCTIONS = 8000
 _HIGHEST_NAME_NUMBER = 99
 _MCP_HEADER_NAME = r"[\w.-]+"
 
@@ -16977,7 +18486,7 @@ class McpTool(Tool):
         for _ in range(_MOST_ROUNDS):
             result = self._client.request("tools/call", call, current_scope().cancel, headers)
             if result.get("resultType") != "input_required":
-                return _result_of_call(result)
+                return result_of_call(result)
             if result.get("inputRequests"):
                 break
             call["requestState"] = result.get("requestState")
@@ -16997,66 +18506,82 @@ def _marked_for_headers(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
         yield f"Mcp-Param-{name}", text
 
 
-def _result_of_call(result: Json) -> list[str | bytes] | str:
-    """Return a call's text, or its texts and images. Raises ToolError if the tool failed."""
-    parts = [_content_part(block) for block in result.get("content") or ()]
-    texts = [part for part in parts if isinstance(part, str)]
-    if not texts and result.get("structuredContent") is not None:  # else the text repeats it
-        texts = [dump_json(result["structuredContent"])]
-    if result.get("isError"):
-        raise ToolError("\n".join(texts) or "The tool failed, and gave no reason.")
-    images = [part for part in parts if isinstance(part, bytes)]
-    return [*texts, *images] if images else "\n".join(texts)
-
-
-def _content_part(block: Json) -> str | bytes:
-    """Return a block's text, or its image if the model takes those, or else a note about it."""
-    inner = block.get("resource") or block
-    if "text" in inner:
-        return str(inner["text"])
-    data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
-    if image_type(data) and current_scope().model.takes_images:
-        return data
-    fields = ("name", "uri", "mimeType", "description")
-    about = ", ".join(str(inner[field]) for field in fields if inner.get(field))
-    return f"[{block.get('type')}, not shown: {about}]"
-
-
 def mcp_address(
-    server: str | Sequence[str | os.PathLike[str]], extras: Mapping[str, str]
+    server: str | Sequence[str | os.PathLike[str]], extras: Mapping[str, object], folder: str = ""
 ) -> McpAddress:
     """Return the address for a URL or a command. Raises ConfigError if `server` is neither."""
+    texts = {name: _as_word(value) for name, value in extras.items() if value is not None}
     try:
         if isinstance(server, str):
-            split_url(server)
-            return McpAddress(server, extras)
-        return McpAddress([os.path.expanduser(server[0]), *map(str, server[1:])], extras)
+            split_url(with_variables(server, ""))
+            return McpAddress(server, texts)
+        words = [os.path.expanduser(server[0]), *map(_as_word, server[1:])]
+        return McpAddress(words, texts, folder)
     except (ValueError, TypeError, IndexError):
         raise ConfigError(
             'An MCP server is a URL, or a list such as ["uvx", "a-server"].'
         ) from None
 
 
-def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Tool]:
-    """Return a server's tools, under names that are not `taken`.
+def _as_word(value: object) -> str:
+    return dump_json(value) if isinstance(value, bool) else str(value)
+
+
+class McpInstructions(Record):
+    """What a server says of its own use, as a section of the system prompt."""
+
+    title: str
+    text: str
+
+    def __call__(self, _scope: RunScope) -> str:
+        return f"## Notes from {self.title}\n\n{elide(self.text, _LONGEST_INSTRUCTIONS, '')}"
+
+
+def mcp_tools(
+    client: McpClient, prefix: str, taken: Container[str], wanted: Iterable[str] | None = None
+) -> list[Tool]:
+    """Return a server's tools, or the `wanted` ones, under names that are not `taken`.
 
     A name that is taken gets the server's name before it, and if need be a number after it.
     """
     try:
-        listed = client.tools()
-    except ToolError as error:
+        makers = _chosen(_tool_makers(client), wanted)
+    except (ToolError, ConfigError) as error:
         client.close()
         raise ConfigError(str(error)) from None
     tools: dict[str, Tool] = {}
-    for entry in listed:
+    for own_name, make in makers:
         try:
-            choices = _mcp_name_choices(entry["name"], prefix, client.name)
+            choices = _mcp_name_choices(own_name, prefix, client.name)
             name = next(choice for choice in choices if choice not in taken and choice not in tools)
-            made = McpTool(client, entry, name)
+            made = make(name)
             tools[made._spec.name] = made
         except (ConfigError, LookupError, TypeError, AttributeError, StopIteration):
-            CONSOLE.warn(f"Skipping an MCP tool that is not well described: {entry!r:.80}")
+            CONSOLE.warn(f"Skipping an MCP tool that is not well described: {own_name!r:.80}")
     return list(tools.values())
+
+
+def _tool_makers(client: McpClient) -> list[ToolMaker]:
+    makers: list[ToolMaker] = []
+    for entry in client.tools():
+        own_name: Any = entry.get("name") if isinstance(entry, dict) else None
+        makers.append((own_name, functools.partial(McpTool, client, entry)))
+    if client.resources(CancelToken()):
+        makers.append(("read_resource", functools.partial(McpResourceTool, client)))
+    if prompts := client.prompts():
+        makers.append(("get_prompt", functools.partial(McpPromptTool, client, prompts=prompts)))
+    return makers
+
+
+def _chosen(makers: list[ToolMaker], wanted: Iterable[str] | None) -> list[ToolMaker]:
+    if wanted is None:
+        return makers
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    known = [str(name) for name, _ in makers]
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"The MCP server has no tool {name}. It has: {', '.join(known)}.")
+    return [maker for maker in makers if maker[0] in names]
 
 
 def _mcp_name_choices(own: str, prefix: str, server_name: str) -> Iterator[str]:
@@ -19011,6 +20536,8 @@ class Collector:
             ) as response:
                 response.drain()
             problem = f"it answered {response.status}" if response.status >= 300 else ""
+            if response.status == 415:
+                problem += ", so it takes only protobuf. Put an OpenTelemetry Collector before it"
         except ZsmithError as error:
             problem = str(error).partition(". ")[0]  # its first sentence
         if problem:
@@ -19175,6 +20702,7 @@ def _fold_lines(text: str) -> str:
 
 
 _LONGEST_DESCRIPTION = 1024
+_DEEPEST_SKILL_FOLDER = 5
 _USABLE_SKILL_NAME = r"\w[\w .:-]{0,99}"
 
 
@@ -19258,21 +20786,26 @@ def default_skills(config: Config, *lowest: str) -> SkillStore:
         os.path.join(config.folder, config.agent, "skills"),
     ]
     store = SkillStore()
+    root = working_tree(config.folder)
     for directory in map(absolute_path, [*lowest, *extra, *own, *local]):
-        is_from_folder = directory not in (*extra, *own) and is_inside(directory, config.folder)
+        is_from_folder = directory not in (*extra, *own) and is_inside(directory, root)
         for path in _skill_files(directory):
-            if not is_from_folder or may_read_from(config.folder, path, config.trusts_folder):
+            if not is_from_folder or may_read_from(root, path, config.trusts_folder):
                 store._load(path)
     return store
 
 
-def _skill_files(directory: str) -> list[str]:
-    """Return the directory's own SKILL.md, or else that of each folder in it."""
+def _skill_files(directory: str, depth: int = _DEEPEST_SKILL_FOLDER) -> list[str]:
+    """Return the directory's own SKILL.md, or else those in the folders below it."""
     own_file = _skill_file_in(directory)
     if own_file:
         return [own_file]
-    paths = [_skill_file_in(os.path.join(directory, name)) for name in names_in(directory)]
-    return [path for path in paths if path]
+    paths = []
+    for name in names_in(directory) if depth else ():
+        # A hidden folder may be a skill, but those below it are a program's own.
+        is_apart = name.startswith(".") or name == "node_modules"
+        paths += _skill_files(os.path.join(directory, name), 0 if is_apart else depth - 1)
+    return paths
 
 
 def _skill_file_in(folder: str) -> str | None:
@@ -21586,6 +23119,7 @@ _RESULT_SHARE_SLACK = 1.2
 _SHORTEST_FITTED_CHARACTERS = 100
 _ASSUMED_WINDOW = 32_000  # for a summary that is asked for while the window is unknown
 _PRUNED_NOTE = "(Other messages were dropped without a summary.)"
+_SKILLS_NOTE = "The text of these skills is gone. Call load_skill again before you follow one: "
 
 
 class ContextKeeper:
@@ -21681,8 +23215,11 @@ class ContextKeeper:
         if older and _is_summary(older[0]):
             notes = older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
         method = "elide"
+        notes, _, skills = notes.partition(_SKILLS_NOTE)
         if older:
-            notes, method = self._notes_for(older, notes, window)
+            notes, method = self._notes_for(older, notes.strip(), window)
+        if skills := ", ".join(dict.fromkeys([*split_list(skills), *_loaded_skills(older)])):
+            notes = f"{notes.strip()}\n{_SKILLS_NOTE}{skills}"
 
         tail = self._with_fitting_results(messages[cut:], room)
         if method == "prune" and not may_prune:
@@ -21761,6 +23298,12 @@ class ContextKeeper:
         limit = max(_SHORTEST_FITTED_CHARACTERS, int(len(text) * tokens / text_tokens))
         content = shortened(text, limit, "to fit the context window", self._scope)
         return {**result, "content": content}
+
+
+def _loaded_skills(messages: Sequence[Message]) -> list[str]:
+    calls = (call for message in messages for call in message.blocks("tool_use"))
+    loads = [call["input"] for call in calls if call["name"] == SkillOffer.name]
+    return [str(load["name"]) for load in loads if "name" in load]
 
 
 def _is_user_prompt(message: Message) -> bool:
@@ -21936,8 +23479,7 @@ class _CommandHook:
             **dict(zip(fields, given)),
         }
         message = dump_json(about).encode()
-        shell = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
-        launch = Launch([*shell, scope.config.text(key)], child_environment(scope.config))
+        launch = Launch(shell_command(scope.config.text(key)), child_environment(scope.config))
         output, code, errors = run_process(
             launch,
             self._timeout,
@@ -22388,7 +23930,7 @@ class CallRunner:
         self._history.begin_call(call.block)
         outcome = self._pipeline.run(call)
         with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
-            content, error = self._content_of(outcome)
+            content, error = self._content_of(outcome, self._limit_for(call))
         if error:
             verdict = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, verdict, type(error).__name__)
@@ -22397,15 +23939,20 @@ class CallRunner:
             if self._final:
                 self._final.note_success(call.name, outcome.returned, text_of(content))
 
-    def _content_of(self, outcome: CallOutcome) -> tuple[str | list[Json], Exception | None]:
+    def _limit_for(self, call: PreparedCall) -> int:
+        """A skill with its middle left out would be followed all the same, so it comes whole."""
+        return sys.maxsize if isinstance(call.tool, SkillOffer) else self._result_limit
+
+    def _content_of(
+        self, outcome: CallOutcome, limit: int
+    ) -> tuple[str | list[Json], Exception | None]:
         """Put an outcome into the form that the model reads. Having no such form is a failure."""
         model = self._scope.model
         try:
-            content = result_content(outcome.value, self._result_limit, self._scope)
+            content = result_content(outcome.value, limit, self._scope)
             if images_of(content) and not model.takes_images:
-                raise ToolError(
-                    f"The tool ran and returned an image, which {model.name} cannot see."
-                )
+                note = f"[The tool returned an image, which {model.name} cannot see.]"
+                content = f"{text_of(content)}\n{note}"
         except Exception as error:
             report = failed_outcome(error).value
             return result_content(report, self._result_limit, self._scope), error
@@ -22489,7 +24036,7 @@ class OutputType:
 
         Not every model takes a schema, and few are shown it.
         """
-        return f"Give your final answer as JSON alone, in this schema:\n{dump_json(self.schema)}"
+        return schema_instruction(self.schema)
 
     def parse(self, text: str) -> Any:
         """Return the answer as the declared type. Raises Mismatch, with what the model must fix."""
@@ -22502,6 +24049,10 @@ class OutputType:
         except Exception as error:  # the type's own checks may raise anything
             raise Mismatch("", str(error) or type(error).__name__) from None
         return built[self._wrapper] if self._wrapper else built
+
+
+def schema_instruction(schema: Json) -> str:
+    return f"Give your final answer as JSON alone, in this schema:\n{dump_json(schema)}"
 
 
 def _answer_wrapper(schema: Json) -> str:
@@ -22832,9 +24383,24 @@ class Run:
             try:
                 return self._ask_once()
             except ContextOverflowError as error:
+                if error._is_guess:
+                    return self._ask_with_less(error)
                 if not self._context.recover_from(error):
                     raise
         return self._ask_once()
+
+    def _ask_with_less(self, error: ContextOverflowError) -> Reply:
+        """Try whether a shorter history helps. If not, the error had another cause: put it back."""
+        messages = list(self._history.messages)
+        window = self._model.learnt_window
+        if not self._context.recover_from(error):
+            raise error
+        try:
+            return self._ask_once()
+        except ModelError:
+            self._history.replace(messages)
+            self._model.learnt_window = window
+            raise error from None
 
     def _ask_once(self) -> Reply:
         request = self._prepare()
@@ -23691,7 +25257,7 @@ class AgentBuilder:
         """Go on with another model. The conversation stays, whichever provider it moves to.
 
         Args:
-            model: A name such as "openai:gpt-5", or a `Model`.
+            model: A name such as "openai:gpt-6.1-sol", or a `Model`.
         """
         if isinstance(model, Model):
             return self._redefine(model=model, was_given_model=True)
@@ -23839,6 +25405,8 @@ class AgentBuilder:
         name: str = "",
         env: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        tools: Iterable[str] | None = None,
     ) -> SomeAgent:
         """Connect to an MCP server, and add its tools.
 
@@ -23847,11 +25415,19 @@ class AgentBuilder:
             name: A prefix for the names of its tools.
             env: Further environment variables, for a command.
             headers: Further HTTP headers, for a URL.
+            cwd: The folder in which a command starts.
+            tools: Only these of its tools, by the server's own names. Its resources and prompts
+                are "read_resource" and "get_prompt".
         """
         extras = headers if isinstance(server, str) else env
-        client = McpClient(mcp_address(server, dict(extras or {})), self._definition.config)
-        self.with_tools(mcp_tools(client, name, self._definition.tools))
+        address = mcp_address(server, dict(extras or {}), os.fspath(cwd or ""))
+        client = McpClient(address, self._definition.config)
+        self.with_tools(mcp_tools(client, name, self._definition.tools, tools))
         self._conversation.close_later(client)
+        if client.instructions:
+            sections = self._definition.sections
+            notes = McpInstructions(client.title, client.instructions)
+            self._redefine(sections={**sections, f"mcp {len(sections)}": notes})
         return self
 
     def with_launch_app_tool(

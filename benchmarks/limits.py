@@ -71,8 +71,19 @@ class Flood(Handler):
     do_POST = do_GET
 
 
-def flooding_url():
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Flood)
+class Drain(Handler):
+    """Keeps nothing of a request, since it shares the cap on memory with its client."""
+
+    def do_POST(self):
+        left = int(self.headers["Content-Length"])
+        while left:
+            left -= len(self.rfile.read(min(left, MEGABYTE)))
+        self.wfile.write(b'HTTP/1.1 200 OK\r\n\r\n{"choices":[{"message":{"content":"done"}}]}')
+        self.close_connection = True
+
+
+def url_of(handler):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}"
 
@@ -96,8 +107,7 @@ def image():
 @case("Twenty images of 5 MB, the most allowed", "done")
 def images():
     path = large_file("a.png", 5, b"\x89PNG\r\n\x1a\n")
-    with scripted_server() as url:
-        return Agent(model=model_at(f"{url}/0"), config=SETTINGS).run("See", images=[path] * 20)
+    return Agent(model=model_at(url_of(Drain)), config=SETTINGS).run("See", images=[path] * 20)
 
 
 @case("Settings of 10 MB", "1 MB")
@@ -108,12 +118,12 @@ def settings():
 
 @case("A reply that never ends", "http.reply.max.bytes")
 def endless_reply():
-    return Agent(model=model_at(flooding_url()), config=SETTINGS).chat("go")
+    return Agent(model=model_at(url_of(Flood)), config=SETTINGS).chat("go")
 
 
 @case("A page that never ends", "xxxx")
 def endless_page():
-    return told("fetch_url", lambda x: x.with_tool(Tools.FETCH_URL), url=flooding_url())
+    return told("fetch_url", lambda x: x.with_tool(Tools.FETCH_URL), url=url_of(Flood))
 
 
 @case("A tool's result of 50 MB", "outputs")

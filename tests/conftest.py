@@ -15,7 +15,7 @@ from support.server import Server
 from support.service import WIRES, Service
 
 OUTSIDE = (
-    r"(?i)(zsmith|ollama|aws|hf|xdg|lightmetal|conda)_|no_color|(wayland_)?display$|tmux"
+    r"(?i)(zsmith|ollama|aws|azure|google|cloud_ml|anthropic|openai|hf|xdg|lightmetal|conda)_|no_color|(wayland_)?display$|tmux"
     r"|.*(api_key|_token|base_url|_proxy|_home)$"
 )
 

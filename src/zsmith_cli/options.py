@@ -23,7 +23,9 @@ def add_settings_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help="such as sonnet, openai:gpt-5, local:PATH or @profile")
+    parser.add_argument(
+        "--model", help="such as sonnet, openai:gpt-6.1-sol, local:PATH or @profile"
+    )
 
 
 def add_address_options(parser: argparse.ArgumentParser, port: int | None) -> None:

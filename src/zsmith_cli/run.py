@@ -6,9 +6,10 @@ import argparse
 
 from zsmith import Agent, conversation_of
 
+from .mcp_files import add_mcp_servers
 from .one_shot import given_prompt, report_result
 from .options import add_model_option, add_settings_option, settings_of
-from .toolsets import add_mcp_servers, add_tools_option, named_tools
+from .toolsets import add_tools_option, named_tools
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -27,7 +27,7 @@ from zsmith import (
     was_ever_writable,
 )
 
-from .toolsets import server_entries, servers_in
+from .mcp_files import server_entries, servers_in
 
 KEY, WITHDRAWN_KEY = TRUST_KEYS
 

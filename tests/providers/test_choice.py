@@ -46,7 +46,7 @@ def keys(monkeypatch):
         ({"claude.model": "haiku"}, ANTHROPIC, "claude-haiku-5-5"),
         ({"model": "o3", "llm.provider": "claude"}, OPENAI + "responses", "o3"),
         ({"model": "openai:gpt-5-mini"}, OPENAI + "responses", "gpt-5-mini"),
-        ({"llm.provider": "openai"}, OPENAI + "chat/completions", "gpt-4o"),
+        ({"llm.provider": "openai"}, OPENAI + "chat/completions", "gpt-6-luna"),
         (
             {
                 "openai.model": "m",

@@ -102,7 +102,7 @@ def test_the_service_sets_the_delay(chat, pauses):
             {"temperature", "tool_choice"},
         ),
         ("claude-sonnet-4-6", {"anthropic_version": "2026-10-21"}, {"tool_choice"}),
-        ("claude-sonnet-4-6", {"claude_thinking": "adaptive"}, {"tool_choice", "thinking"}),
+        ("claude-sonnet-4-6", {"claude_thinking": "adaptive"}, {"thinking"}),
         ("claude-opus-4-8", {"claude_effort": "max"}, {"tool_choice", "output_config"}),
         ("claude-opus-5", {"claude_thinking": "disabled"}, {"tool_choice", "thinking"}),
         (

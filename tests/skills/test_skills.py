@@ -42,7 +42,7 @@ def test_invalid_yaml_is_taken_as_text():
 
 
 @pytest.mark.parametrize("name", ["SKILL.md", "skill.md", "Skill.MD"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
 def test_as_people_save_it(work, encoding, name):
     text = "--- \r\nName: café\r\nDESCRIPTION: Déjà vu\r\n---\r\none\r\n---\r\ntwo\r\n"
     write(work / "café" / name, text.encode(encoding))

@@ -20,9 +20,45 @@ WIRES = {
 }
 
 
+def check_schema(schema, name_pattern=".*", is_gemini=False):
+    """The rules for a tool's schema, from the vendors' error messages."""
+    assert not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}, "not at the top level"
+    assert schema["type"] == "object"
+    assert all(re.fullmatch(name_pattern, name) for name in schema["properties"]), "property keys"
+    waiting = [schema]
+    while waiting:
+        node = waiting.pop()
+        assert isinstance(node, dict), "a schema must be an object"
+        kinds = node.get("type", [])
+        assert "array" not in kinds or "items" in node, "array schema missing items"
+        assert isinstance(node.get("required", []), list)
+        assert set(node.get("required", ())) <= set(node.get("properties", ())), "not defined"
+        if "$ref" in node:
+            _, place, name = node["$ref"].split("/")
+            assert place in ("$defs", "definitions") and name in schema[place], "undefined"
+            assert not is_gemini or node.keys() <= {"$ref", "description", "default"}
+        assert not (is_gemini and "type" in node) or isinstance(kinds, str), "cannot start list"
+        for keyword in ("properties", "$defs", "definitions"):
+            assert isinstance(node.get(keyword, {}), dict)
+            waiting += node.get(keyword, {}).values()
+        waiting += [x for keyword in ("anyOf", "oneOf", "allOf") for x in node.get(keyword, ())]
+        waiting += [node["items"]] if "items" in node else []
+
+
+def check_strict_turns(messages):
+    """As Mistral's API and the templates of its models do."""
+    roles = " ".join(message["role"] for message in messages)
+    assert not re.search("tool user|user user|assistant assistant", roles), "unexpected role"
+    calls = [call["id"] for message in messages for call in message.get("tool_calls", ())]
+    assert all(re.fullmatch("[A-Za-z0-9]{9}", call) for call in calls), "tool call id"
+
+
 def check_anthropic(body):
     waiting, seen = [], []
     assert body["messages"][0]["role"] == "user"
+    for tool in body.get("tools", ()):
+        if "input_schema" in tool:
+            check_schema(tool["input_schema"], r"[a-zA-Z0-9_.-]{1,64}")
     assert json.dumps(body).count('"cache_control"') <= 4
     for message in body["messages"]:
         blocks = message["content"]
@@ -43,9 +79,14 @@ def check_anthropic(body):
 
 def check_openai_chat(body):
     waiting = []
+    for tool in body.get("tools", ()):
+        check_schema(tool["function"]["parameters"], is_gemini="gemini" in body["model"])
+    if "mistral" in body["model"]:
+        check_strict_turns(body["messages"])
     for message in body["messages"]:
         if message["role"] == "tool":
-            assert message["tool_call_id"] == waiting.pop(0) and isinstance(message["content"], str)
+            assert message["tool_call_id"] == waiting.pop(0)
+            assert isinstance(message["content"], str) or "claude" in body["model"]
             continue
         assert not waiting, "missing result"
         assert message.get("tool_calls") != [] and (message["content"] or message.get("tool_calls"))
@@ -62,6 +103,9 @@ def check_openai_chat(body):
 
 def check_openai_responses(body):
     items = body["input"]
+    for tool in body.get("tools", ()):
+        if "parameters" in tool:
+            check_schema(tool["parameters"])
     calls = [item["call_id"] for item in items if item["type"] == "function_call"]
     assert calls == [item["call_id"] for item in items if item["type"] == "function_call_output"]
     assert body["store"] is False and all(
@@ -74,6 +118,9 @@ def check_openai_responses(body):
 def check_gemini(body):
     waiting = []
     assert not re.search(r'"(\$schema|exclusiveM\w+|const)":', json.dumps(body.get("tools")))
+    for tool in body.get("tools", ()):
+        for function in tool.get("functionDeclarations", ()):
+            check_schema(function["parametersJsonSchema"], is_gemini=True)
     for content in body["contents"]:
         parts = content["parts"]
         assert (
@@ -88,6 +135,8 @@ def check_gemini(body):
 
 def check_ollama(body):
     assert body["options"]["num_ctx"] > 0 and "tool_choice" not in body
+    for tool in body.get("tools", ()):
+        check_schema(tool["function"]["parameters"])
     calls = [call["function"]["name"] for m in body["messages"] for call in m.get("tool_calls", ())]
     assert calls == [m["tool_name"] for m in body["messages"] if m["role"] == "tool"]
 

@@ -216,7 +216,9 @@ class Chat:
             self._hint = "Ctrl-C again, or Ctrl-D, leaves."
 
     def _complete(self) -> None:
-        self.editor.insert(self._suggested_prompt() or completion(self.editor.before_cursor))
+        self.editor.insert(
+            self._suggested_prompt() or completion(self.coder, self.editor.before_cursor)
+        )
 
     def _enter(self) -> None:
         if self.editor.before_cursor.endswith("\\"):
@@ -279,7 +281,7 @@ class Chat:
                 self.coder.steer(text)
         else:
             self._view.show_prompt(text)
-            self.start(lambda: self._turn(text))
+            self.start(lambda: self.work_on(text))
 
     def _command(self, text: str) -> None:
         try:
@@ -305,7 +307,7 @@ class Chat:
         self._worker = threading.Thread(target=perform, daemon=True)
         self._worker.start()
 
-    def _turn(self, prompt: str) -> str:
+    def work_on(self, prompt: str) -> str:
         """Work on a prompt, and return a warning, or "" if the turn ended well."""
         before = self.coder.last_content
         try:

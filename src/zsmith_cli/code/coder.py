@@ -25,8 +25,11 @@ from zsmith import (
     choose_model,
     conversation_of,
     default_skills,
+    is_inside,
     one_line,
     sandbox_mechanism,
+    upwards,
+    working_tree,
 )
 
 from ..browser.tools import BROWSER_TOOLS
@@ -40,7 +43,7 @@ DEFAULTS = {
     "tools.result.max.chars": 8192,
     "tools.process.timeout": "PT2M",
 }
-OTHER_AGENTS_SKILLS = ("~/.codex", "~/.agents", "~/.claude", ".agents", ".claude")
+OTHER_PROGRAMS = (".codex", ".agents", ".claude")
 TITLE_CHARS = 60
 TASK_CHARS = 4000
 TAKEOVER_TRIES = 100
@@ -70,8 +73,16 @@ class Coder(Agent):
         self.with_tools(ShellTool(self.tree), WriteStdinTool(self.tree), self.editor)
         self.with_tools(BROWSER_TOOLS if sys.platform != "win32" else ())
         if config.flag("code.skills"):
-            places = (absolute_path(f"{place}/skills") for place in OTHER_AGENTS_SKILLS)
-            self.with_skills(default_skills(config, *places))
+            self.with_skills(default_skills(config, *self._other_programs_skills()))
+
+    def _other_programs_skills(self) -> list[str]:
+        """List where they are kept: at home, then from the repository's root down to here."""
+        root = working_tree(self.tree)
+        within = [folder for folder in upwards(self.tree) if is_inside(folder, root)]
+        folders = [absolute_path("~"), *reversed(within)]
+        return [
+            os.path.join(folder, name, "skills") for folder in folders for name in OTHER_PROGRAMS
+        ]
 
     @property
     def conversation(self) -> Conversation:

@@ -10,9 +10,9 @@ import sys
 from zsmith import CONSOLE, Approval, Event, is_terminal
 
 from ..fleet.wire import own_session
+from ..mcp_files import add_mcp_servers
 from ..one_shot import given_prompt, report_result
 from ..options import MODES, add_model_option, add_settings_option, settings_of
-from ..toolsets import add_mcp_servers
 from .approval import Gate
 from .coder import Coder
 from .sessions import all_cards

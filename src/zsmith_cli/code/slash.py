@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -13,9 +14,12 @@ from zsmith import (
     VENDORS,
     ConfigError,
     Json,
+    McpPromptTool,
     choose_model,
     did_you_mean,
     local_models,
+    one_line,
+    split_result,
 )
 
 from ..fleet.loops import described_loop, loop_in, new_loop
@@ -32,9 +36,10 @@ Enter sends, also during a turn. Alt-Enter or Ctrl-J starts a new line.
 Ctrl-C or Esc stops the turn. Shift-Tab changes the mode. Ctrl-D leaves.
 Up and Down go through the history. Tab completes a command or a path."""
 ALIASES = {"/exit": "/quit", "/?": "/help"}
-COMMAND_WORD = r"/[A-Za-z?]*(?=\s|$)"
+COMMAND_WORD = r"/([A-Za-z?]*|[\w-]+:[\w.-]+)(?=\s|$)"
 PROFILE_KEY = r"models\.(.+)\.provider"
 OPTIONAL_COUNT = "[0-9]{0,6}"
+LONGEST_SUMMARY = 60
 KEPT_PROMPTS = 4  # by /compact without a number
 
 
@@ -54,6 +59,8 @@ class CommandTarget(Protocol):
 
     def start(self, work: Callable[[], str]) -> None: ...
 
+    def work_on(self, prompt: str) -> str: ...
+
 
 class SlashCommand(NamedTuple):
     """A command and its row in /help. `run` gets the text after the name, and returns the reply."""
@@ -64,9 +71,37 @@ class SlashCommand(NamedTuple):
     during_a_turn: bool = False
 
 
-def _help(_chat: CommandTarget, _operand: str) -> str:
+def commands_of(coder: Coder) -> dict[str, SlashCommand]:
+    """Return the built-in commands, and `/server:prompt` for each prompt of an MCP server."""
+    commands = dict(SLASH_COMMANDS)
+    for tool in coder.conversation.definition.tools.values():
+        if isinstance(tool, McpPromptTool):
+            for name, prompt in tool.prompts.items():
+                run = functools.partial(_send_server_prompt, tool, name)
+                operands = " ".join(tool.argument_names(name)).upper()
+                summary = one_line(str(prompt.get("description") or ""), LONGEST_SUMMARY)
+                server = tool.name.removesuffix("_get_prompt")
+                commands[f"/{server}:{name}"] = SlashCommand(run, operands, summary)
+    return commands
+
+
+def _send_server_prompt(tool: McpPromptTool, name: str, chat: CommandTarget, operand: str) -> str:
+    """Fetch a prompt and send it. Each word is one argument, and the last takes the rest."""
+    names = tool.argument_names(name)
+    arguments = dict(zip(names, operand.split(None, len(names) - 1)))
+
+    def fetch_and_send() -> str:
+        with chat.coder.conversation.scope():
+            text, _ = split_result(tool.execute(name, arguments))
+        return chat.work_on(text)
+
+    chat.start(fetch_and_send)
+    return ""
+
+
+def _help(chat: CommandTarget, _operand: str) -> str:
     rows = []
-    for name, command in SLASH_COMMANDS.items():
+    for name, command in commands_of(chat.coder).items():
         usage = f"{name} {command.operand}"
         rows.append(f"{usage:<15} {command.summary}")
     return "\n".join([*rows, "", KEYS])
@@ -222,21 +257,22 @@ def is_slash_command(text: str) -> bool:
 def run_slash_command(chat: CommandTarget, text: str) -> str:
     """Run a command, and return its reply. Raises ConfigError if it is unknown or must wait."""
     name, *operand = text.split(None, 1)
-    command = SLASH_COMMANDS.get(ALIASES.get(name, name))
+    commands = commands_of(chat.coder)
+    command = commands.get(ALIASES.get(name, name))
     if not command:
-        guess = did_you_mean(name, SLASH_COMMANDS)
+        guess = did_you_mean(name, commands)
         raise ConfigError(f"There is no command {name}.{guess} /help lists them.")
     if chat.is_busy and not command.during_a_turn:
         raise ConfigError(f"{name} must wait for the turn to end. Ctrl-C stops it.")
     return command.run(chat, "".join(operand).strip())
 
 
-def completion(before_cursor: str) -> str:
+def completion(coder: Coder, before_cursor: str) -> str:
     """Return what Tab adds: as much as all fitting commands, or else paths, have in common."""
     word = re.split(r"\s", before_cursor)[-1]
     if not word or "\0" in word:
         return ""
-    fitting = [name + " " for name in SLASH_COMMANDS if name.startswith(before_cursor)]
+    fitting = [name + " " for name in commands_of(coder) if name.startswith(before_cursor)]
     if not fitting:
         word = os.path.expanduser(word)
         fitting = _paths_starting_with(word)

@@ -26,9 +26,10 @@ from zsmith import (
     text_digest,
 )
 
+from ..mcp_files import add_mcp_servers
 from ..options import add_settings_option
 from ..scripts import load_script
-from ..toolsets import add_mcp_servers, add_tools_option, named_tools
+from ..toolsets import add_tools_option, named_tools
 from .cases import Case, read_cases
 from .report import failure_lines, score_of, score_table
 from .stored import StoredResults

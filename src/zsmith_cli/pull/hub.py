@@ -7,11 +7,28 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from zsmith import MALFORMED, Config, ConfigError, Json, ZsmithError, parse_json, split_url
+from zsmith import (
+    MALFORMED,
+    Config,
+    ConfigError,
+    Json,
+    ZsmithError,
+    absolute_path,
+    parse_json,
+    small_text,
+    split_url,
+)
 
 from ..downloads import Downloader, RemoteFile
 
-NO_ACCESS_ADVICE = "Check its name. A private or gated model needs HF_TOKEN."
+NO_ACCESS_ADVICE = "Check its name. A private or gated model needs HF_TOKEN or `hf auth login`."
+
+
+def _saved_token() -> str:
+    """Return the token that `hf auth login` has stored, or an empty text."""
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    home = os.environ.get("HF_HOME") or os.path.join(cache, "huggingface")
+    return small_text(absolute_path(os.environ.get("HF_TOKEN_PATH") or os.path.join(home, "token")))
 
 
 class Repository:
@@ -24,7 +41,7 @@ class Repository:
             split_url(self._endpoint)
         except ValueError as error:
             raise ConfigError(f"HF_ENDPOINT cannot be used: {error}.") from None
-        token = os.environ.get("HF_TOKEN", "").strip()
+        token = os.environ.get("HF_TOKEN", "").strip() or _saved_token()
         if not (token.isascii() and token.isprintable()):
             raise ConfigError("HF_TOKEN has a character that no token has. Copy it again.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}

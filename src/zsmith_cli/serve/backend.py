@@ -6,6 +6,7 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from typing import Annotated, Any
 
 from zsmith import (
     CONSOLE,
@@ -20,6 +21,7 @@ from zsmith import (
     Message,
     ModelError,
     NetworkError,
+    OutputType,
     Reply,
     Request,
     Result,
@@ -27,7 +29,9 @@ from zsmith import (
     ZsmithError,
     ask_model,
     conversation_of,
+    dump_json,
     new_task,
+    schema_instruction,
     session_path,
     text_block,
 )
@@ -43,7 +47,7 @@ PARAGRAPH_BREAK = "\n\n"
 class Backend:
     def __init__(self, agent: Agent, is_bare_model: bool) -> None:
         self._agent = agent
-        self._is_bare_model = is_bare_model
+        self.is_bare_model = is_bare_model
         self.config = conversation_of(agent).definition.config
         self.name = conversation_of(agent).open_model().name if is_bare_model else agent.name
         self._turns: weakref.WeakValueDictionary[str, threading.Lock]
@@ -93,13 +97,23 @@ class Backend:
         control = Control(cancel, listen)
         with _as_refusals(), self._agent.fork() as agent:
             conversation = conversation_of(agent)
-            if self._is_bare_model:
+            if self.is_bare_model:
                 with conversation.scope(control) as scope:
-                    return ask_model(request, scope)
+                    return ask_model(_with_stated_schema(request), scope)
             result = _finished(_continued(conversation, request, control))
         stop = "end_turn" if result.stop_reason == "end_turn" else "max_tokens"
         text = "".join(said).rstrip("\n")
+        if request.output_schema and stop == "end_turn":
+            text = dump_json(result.output)
         return Reply([text_block(text)], stop, result.usage)
+
+
+def _with_stated_schema(request: Request) -> Request:
+    """Put the answer's schema into the system prompt too, since not every model takes one."""
+    if not request.output_schema:
+        return request
+    instruction = schema_instruction(request.output_schema)
+    return request._replace(system=f"{request.system}\n\n{instruction}".strip())
 
 
 def _continued(conversation: Conversation, request: Request, control: Control) -> Result:
@@ -114,7 +128,12 @@ def _continued(conversation: Conversation, request: Request, control: Control) -
         prompt.append(text_block("Go on."))
     definition = conversation.definition
     system = "\n\n".join(filter(None, [definition.system_prompt, request.system]))
-    return conversation.run(Task(definition._replace(system_prompt=system), prompt), control)
+    output = None
+    if request.output_schema:
+        output = OutputType(Annotated[Any, request.output_schema])
+        prompt.append(text_block(output.instruction()))
+    task = Task(definition._replace(system_prompt=system), prompt, output=output)
+    return conversation.run(task, control)
 
 
 def _finished(result: Result) -> Result:

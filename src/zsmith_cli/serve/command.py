@@ -38,6 +38,7 @@ def main(options: argparse.Namespace) -> int:
 
 def routes(backend: Backend, config: Config) -> Routes:
     started = int(time.time())
+    model = {"id": backend.name, "object": "model", "created": started, "owned_by": "zsmith"}
 
     def chat(exchange: Exchange) -> None:
         exchange.answer(answer(backend, exchange, exchange.text()))
@@ -55,8 +56,10 @@ def routes(backend: Backend, config: Config) -> Routes:
     def messages(exchange: Exchange) -> None:
         MessagesCompletion(exchange, backend, config).serve()
 
+    def count_tokens(exchange: Exchange) -> None:
+        MessagesCompletion(exchange, backend, config).count_tokens()
+
     def models(exchange: Exchange) -> None:
-        model = {"id": backend.name, "object": "model", "created": started, "owned_by": "zsmith"}
         exchange.answer({"object": "list", "data": [model]})
 
     return {
@@ -66,7 +69,9 @@ def routes(backend: Backend, config: Config) -> Routes:
         "/ping": {"GET": ping},
         "/v1/chat/completions": {"POST": chat_completions},
         "/v1/messages": {"POST": messages},
+        "/v1/messages/count_tokens": {"POST": count_tokens},
         "/v1/models": {"GET": models},
+        f"/v1/models/{backend.name}": {"GET": lambda exchange: exchange.answer(model)},
     }
 
 

@@ -21,6 +21,7 @@ from zsmith import (
     call_block,
     do_nothing,
     dump_json,
+    estimated_tokens,
     history_problem,
     image_blocks,
     result_block,
@@ -31,6 +32,13 @@ from zsmith import (
 
 from .backend import Backend
 from .exchange import Exchange, Refusal
+from .wishes import (
+    cut_at_stop,
+    refuse_what_cannot_be_given,
+    stop_sequences,
+    unused_fields,
+    wanted_schema,
+)
 
 SYSTEM_ROLES = ("system", "developer")
 # Our word for each of the clients' words.
@@ -48,20 +56,40 @@ class Completion:
         self.body = well_formed_json(exchange.json())
         self.head: Json = {"id": "zs-" + os.urandom(12).hex(), "model": backend.name}
         self._calls: dict[str, Json] = {}  # those read so far, by id
+        self._stops: list[str] = []
+        self.stopped_by: str | None = None  # a stop sequence
 
-    def serve(self) -> None:
+    def count_tokens(self) -> None:
+        """Answer with an estimate of the request's size."""
+        request = self._checked_request()
+        tokens = estimated_tokens(dump_json([request.system, request.tools]))
+        tokens += sum(estimated_tokens(message.content) for message in request.messages)
+        self.exchange.answer({"input_tokens": round(tokens)})
+
+    def _checked_request(self) -> Request:
         try:
-            request = self._request()
+            refuse_what_cannot_be_given(self.body)
+            self._stops = stop_sequences(self.body)
+            if unused := unused_fields(self.body, self._backend.is_bare_model):
+                self.exchange.answer_headers["X-Unused-Fields"] = ", ".join(unused)[:1000]
+            return self._request()
         except (LookupError, TypeError, AttributeError) as error:
             raise Refusal(
                 400, f"The request has a field that is missing or wrong: {error}"
             ) from None
         except (ValueError, ConfigError) as error:
             raise Refusal(400, f"The request cannot be used: {error}") from None
+
+    def serve(self) -> None:
+        request = self._checked_request()
         streams = bool(self.body.get("stream"))
-        show = self.show if streams else do_nothing
+        may_change = bool(self._stops or request.output_schema)  # so it is sent once it is whole
+        show = self.show if streams and not may_change else do_nothing
         reply = self._backend.complete(request, self.exchange.cancel, show)
+        reply, self.stopped_by = cut_at_stop(reply, self._stops)
         if streams:
+            if may_change and text_of(reply.content):
+                self.show(text_of(reply.content))
             self.finish_stream(reply)
             self.exchange.end_events()
         else:
@@ -71,9 +99,7 @@ class Completion:
         body = self.body
         system = self._system_prompt()
         messages = self._messages()
-        response_format = body.get("response_format") or {}
-        json_schema = response_format.get("json_schema") or {}
-        schema = json_schema.get("schema")
+        schema = wanted_schema(body)
         max_tokens = int(body.get("max_completion_tokens") or body.get("max_tokens") or 0)
         temperature = 1.0 if body.get("temperature") is None else float(body["temperature"])
         tools, choice = self._tools()
@@ -286,7 +312,7 @@ class MessagesCompletion(Completion):
             self._send("content_block_start", index=index, content_block={**call, "input": {}})
             self._send("content_block_delta", index=index, delta=delta)
             self._send("content_block_stop", index=index)
-        ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
+        ending = {"stop_reason": whole["stop_reason"], "stop_sequence": self.stopped_by}
         self._send("message_delta", delta=ending, usage=whole["usage"])
         self._send("message_stop")
 
@@ -309,6 +335,6 @@ class MessagesCompletion(Completion):
             "role": "assistant",
             "content": content,
             "usage": usage,
-            "stop_reason": stop,
-            "stop_sequence": None,
+            "stop_reason": "stop_sequence" if self.stopped_by else stop,
+            "stop_sequence": self.stopped_by,
         }

@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from urllib.parse import unquote
 
 from zsmith import (
     CONSOLE,
@@ -138,7 +139,7 @@ class Server:
             raise Refusal(408, "The request took longer than serve.client.timeout.") from None
         except (ProtocolError, ConnectionError):
             raise Refusal(400, "That is not a well-formed HTTP/1.1 request.") from None
-        methods = self._routes.get(exchange.path)
+        methods = self._routes.get(unquote(exchange.path))
         if not methods:
             raise Refusal(404, f"The routes are {', '.join(self._routes)}.")
         if exchange.method == "OPTIONS":

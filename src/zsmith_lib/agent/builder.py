@@ -18,7 +18,7 @@ from ..core.user import UserInterface
 from ..forged.running import ForgedTool
 from ..forged.toolbox import Toolbox
 from ..mcp.client import McpClient
-from ..mcp.offer import mcp_address, mcp_tools
+from ..mcp.offer import McpInstructions, mcp_address, mcp_tools
 from ..memory.episodes import EpisodicMemoryStore
 from ..memory.improvements import ImprovementTool
 from ..memory.recall import AgentMemory
@@ -91,7 +91,7 @@ class AgentBuilder:
         """Go on with another model. The conversation stays, whichever provider it moves to.
 
         Args:
-            model: A name such as "openai:gpt-5", or a `Model`.
+            model: A name such as "openai:gpt-6.1-sol", or a `Model`.
         """
         if isinstance(model, Model):
             return self._redefine(model=model, was_given_model=True)
@@ -239,6 +239,8 @@ class AgentBuilder:
         name: str = "",
         env: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        tools: Iterable[str] | None = None,
     ) -> SomeAgent:
         """Connect to an MCP server, and add its tools.
 
@@ -247,11 +249,19 @@ class AgentBuilder:
             name: A prefix for the names of its tools.
             env: Further environment variables, for a command.
             headers: Further HTTP headers, for a URL.
+            cwd: The folder in which a command starts.
+            tools: Only these of its tools, by the server's own names. Its resources and prompts
+                are "read_resource" and "get_prompt".
         """
         extras = headers if isinstance(server, str) else env
-        client = McpClient(mcp_address(server, dict(extras or {})), self._definition.config)
-        self.with_tools(mcp_tools(client, name, self._definition.tools))
+        address = mcp_address(server, dict(extras or {}), os.fspath(cwd or ""))
+        client = McpClient(address, self._definition.config)
+        self.with_tools(mcp_tools(client, name, self._definition.tools, tools))
         self._conversation.close_later(client)
+        if client.instructions:
+            sections = self._definition.sections
+            notes = McpInstructions(client.title, client.instructions)
+            self._redefine(sections={**sections, f"mcp {len(sections)}": notes})
         return self
 
     def with_launch_app_tool(

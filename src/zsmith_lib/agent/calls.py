@@ -7,16 +7,18 @@ import contextlib
 import contextvars
 import itertools
 import queue
+import sys
 import threading
 import time
 from collections.abc import Iterator
 
 from ..base.cancel import POLL_SECONDS
 from ..base.context import set_for_now
-from ..base.errors import Denied, ToolError
+from ..base.errors import Denied
 from ..base.jsondata import Json
 from ..core.messages import images_of, result_block, text_of
 from ..core.scope import CALL_IN_PROGRESS, RunScope
+from ..skills.offer import SkillOffer
 from .final import FinalStep
 from .history import INTERRUPTED, History
 from .pipeline import CallOutcome, CallPipeline, PreparedCall, UnknownTool, failed_outcome
@@ -114,7 +116,7 @@ class CallRunner:
         self._history.begin_call(call.block)
         outcome = self._pipeline.run(call)
         with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
-            content, error = self._content_of(outcome)
+            content, error = self._content_of(outcome, self._limit_for(call))
         if error:
             verdict = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, verdict, type(error).__name__)
@@ -123,15 +125,20 @@ class CallRunner:
             if self._final:
                 self._final.note_success(call.name, outcome.returned, text_of(content))
 
-    def _content_of(self, outcome: CallOutcome) -> tuple[str | list[Json], Exception | None]:
+    def _limit_for(self, call: PreparedCall) -> int:
+        """A skill with its middle left out would be followed all the same, so it comes whole."""
+        return sys.maxsize if isinstance(call.tool, SkillOffer) else self._result_limit
+
+    def _content_of(
+        self, outcome: CallOutcome, limit: int
+    ) -> tuple[str | list[Json], Exception | None]:
         """Put an outcome into the form that the model reads. Having no such form is a failure."""
         model = self._scope.model
         try:
-            content = result_content(outcome.value, self._result_limit, self._scope)
+            content = result_content(outcome.value, limit, self._scope)
             if images_of(content) and not model.takes_images:
-                raise ToolError(
-                    f"The tool ran and returned an image, which {model.name} cannot see."
-                )
+                note = f"[The tool returned an image, which {model.name} cannot see.]"
+                content = f"{text_of(content)}\n{note}"
         except Exception as error:
             report = failed_outcome(error).value
             return result_content(report, self._result_limit, self._scope), error

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from ..base.errors import AuthError, ContextOverflowError, ModelError, QuotaError
 from ..base.jsondata import Json, dump_json
+from ..config.properties import split_list
 from ..core.messages import BYTES_PER_TOKEN, Message, Usage, estimated_tokens, text_block, text_of
 from ..core.scope import RunScope
+from ..skills.offer import SkillOffer
 from .history import History
 from .results import shortened
 from .summary import SUMMARY_MARK, summarize
@@ -38,6 +40,7 @@ _RESULT_SHARE_SLACK = 1.2
 _SHORTEST_FITTED_CHARACTERS = 100
 _ASSUMED_WINDOW = 32_000  # for a summary that is asked for while the window is unknown
 _PRUNED_NOTE = "(Other messages were dropped without a summary.)"
+_SKILLS_NOTE = "The text of these skills is gone. Call load_skill again before you follow one: "
 
 
 class ContextKeeper:
@@ -133,8 +136,11 @@ class ContextKeeper:
         if older and _is_summary(older[0]):
             notes = older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
         method = "elide"
+        notes, _, skills = notes.partition(_SKILLS_NOTE)
         if older:
-            notes, method = self._notes_for(older, notes, window)
+            notes, method = self._notes_for(older, notes.strip(), window)
+        if skills := ", ".join(dict.fromkeys([*split_list(skills), *_loaded_skills(older)])):
+            notes = f"{notes.strip()}\n{_SKILLS_NOTE}{skills}"
 
         tail = self._with_fitting_results(messages[cut:], room)
         if method == "prune" and not may_prune:
@@ -213,6 +219,12 @@ class ContextKeeper:
         limit = max(_SHORTEST_FITTED_CHARACTERS, int(len(text) * tokens / text_tokens))
         content = shortened(text, limit, "to fit the context window", self._scope)
         return {**result, "content": content}
+
+
+def _loaded_skills(messages: Sequence[Message]) -> list[str]:
+    calls = (call for message in messages for call in message.blocks("tool_use"))
+    loads = [call["input"] for call in calls if call["name"] == SkillOffer.name]
+    return [str(load["name"]) for load in loads if "name" in load]
 
 
 def _is_user_prompt(message: Message) -> bool:

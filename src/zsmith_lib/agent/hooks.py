@@ -12,7 +12,7 @@ from ..base.jsondata import dump_json, parse_json, well_formed_json
 from ..base.text import one_line
 from ..config.environment import child_environment
 from ..core.scope import RunScope
-from ..system.process import Launch, run_process
+from ..system.process import Launch, run_process, shell_command
 from .awaiting import await_in_run
 
 # What each event's hooks are given. The last is the value that they may replace.
@@ -106,8 +106,7 @@ class _CommandHook:
             **dict(zip(fields, given)),
         }
         message = dump_json(about).encode()
-        shell = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
-        launch = Launch([*shell, scope.config.text(key)], child_environment(scope.config))
+        launch = Launch(shell_command(scope.config.text(key)), child_environment(scope.config))
         output, code, errors = run_process(
             launch,
             self._timeout,

@@ -227,9 +227,24 @@ class Run:
             try:
                 return self._ask_once()
             except ContextOverflowError as error:
+                if error._is_guess:
+                    return self._ask_with_less(error)
                 if not self._context.recover_from(error):
                     raise
         return self._ask_once()
+
+    def _ask_with_less(self, error: ContextOverflowError) -> Reply:
+        """Try whether a shorter history helps. If not, the error had another cause: put it back."""
+        messages = list(self._history.messages)
+        window = self._model.learnt_window
+        if not self._context.recover_from(error):
+            raise error
+        try:
+            return self._ask_once()
+        except ModelError:
+            self._history.replace(messages)
+            self._model.learnt_window = window
+            raise error from None
 
     def _ask_once(self) -> Reply:
         request = self._prepare()

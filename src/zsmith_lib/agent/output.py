@@ -37,7 +37,7 @@ class OutputType:
 
         Not every model takes a schema, and few are shown it.
         """
-        return f"Give your final answer as JSON alone, in this schema:\n{dump_json(self.schema)}"
+        return schema_instruction(self.schema)
 
     def parse(self, text: str) -> Any:
         """Return the answer as the declared type. Raises Mismatch, with what the model must fix."""
@@ -50,6 +50,10 @@ class OutputType:
         except Exception as error:  # the type's own checks may raise anything
             raise Mismatch("", str(error) or type(error).__name__) from None
         return built[self._wrapper] if self._wrapper else built
+
+
+def schema_instruction(schema: Json) -> str:
+    return f"Give your final answer as JSON alone, in this schema:\n{dump_json(schema)}"
 
 
 def _answer_wrapper(schema: Json) -> str:

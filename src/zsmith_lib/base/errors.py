@@ -90,6 +90,7 @@ class ContextOverflowError(ModelError):
     """
 
     limit = 0
+    _is_guess = False  # only the request's size speaks for an overflow
 
 
 class RefusalError(ModelError):

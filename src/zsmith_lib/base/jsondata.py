@@ -30,7 +30,24 @@ def _finite_float(digits: str) -> float:
 _JSON_READER = json.JSONDecoder(
     strict=False, parse_constant=_reject_constant, parse_float=_finite_float
 )
-_JSON_WRITER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+class JoinedText:
+    """A JSON string that is put together only while it is written, since its parts are large."""
+
+    def __init__(self, *parts: str) -> None:
+        self.parts = parts
+
+
+def _as_json_value(value: object) -> str:
+    if not isinstance(value, JoinedText):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return "".join(value.parts)
+
+
+_JSON_WRITER = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_as_json_value
+)
 
 
 def parse_json(text: str) -> Any:

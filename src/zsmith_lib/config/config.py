@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from ..base.errors import ConfigError
 from ..base.files import read_config_file
+from ..base.jsondata import dump_json
 from ..base.records import Record
 from ..base.text import did_you_mean
 from ..system.console import CONSOLE
@@ -33,6 +34,7 @@ _FLAG_WORDS = {
     "off": False,
     "0": False,
 }
+_KEYS_THAT_TAKE_QUOTES = r"^(hooks|confine)\.|command$"  # as a shell does
 _UNKNOWN_KEYS_EXAMINED = 10  # in each file
 _LONGEST_DURATION = 30 * 86400.0  # longer timeouts overflow the system's timers
 
@@ -134,6 +136,12 @@ class Config:
                 guess = did_you_mean(key, keys_like(key), likeness=0.8)
                 if guess:
                     CONSOLE.warn_once(f"{key} in {file.path} is not a key.{guess}")
+            for key, value in file.values.items():
+                is_quoted = (
+                    len(value) > 1 and value[0] == value[-1] == '"' and value.count('"') == 2
+                )
+                if is_quoted and key not in unknown and not re.search(_KEYS_THAT_TAKE_QUOTES, key):
+                    CONSOLE.warn_once(f"The quotes of {key} in {file.path} are part of its value.")
 
     def _name_from_settings(self) -> str:
         files, _skipped = self._permitted_files()
@@ -198,6 +206,15 @@ class Config:
         for file in self._files:
             keys.update(file.values)
         return sorted(keys)
+
+    def names_under(self, prefix: str) -> list[str]:
+        """Return what follows a prefix in the keys that are set. A variable's `_` reads as `-`."""
+        names = {key.removeprefix(prefix) for key in self.given_keys() if key.startswith(prefix)}
+        start = key_variables(prefix)[0]
+        for variable in self._variables:
+            if variable.startswith(start):
+                names.add(variable.removeprefix(start).lower().replace("_", "-"))
+        return sorted(names)
 
     def is_set(self, key: str) -> bool:
         """Say whether a key has been given a value that is not empty."""
@@ -325,6 +342,8 @@ def _as_setting(value: object) -> str:
     """Spell a value from code as a file would."""
     if isinstance(value, (list, tuple)):
         return join_list(value)
+    if isinstance(value, dict):
+        return dump_json(value)
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).strip()

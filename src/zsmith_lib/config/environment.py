@@ -7,7 +7,10 @@ import re
 
 from .config import Config
 
-_SECRET_VARIABLE = r".*_API_KEY|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK|ZSMITH_.*(TOKEN|HEADERS)"
+_SECRET_VARIABLE = (
+    r".*_API_KEY|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK|ANTHROPIC_AUTH_TOKEN|AZURE_OPENAI_AD_TOKEN"
+    r"|ZSMITH_.*(TOKEN|HEADERS.*)"
+)
 # Nobody is there to page, edit or type a password. An editor that fails stops an interactive
 # rebase, where one that succeeded would let it run unedited.
 _UNATTENDED = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-# `*` stands for a tool's, a role's or a profile's name. A key that is read must be listed here.
+# `*` stands for a tool's, a role's, a header's or a profile's name. Every key is listed here.
 OPEN_SETTINGS = {
     "model": "",
     "agent.system.prompt": "You are a helpful assistant.",
@@ -140,6 +140,17 @@ GUARDED_SETTINGS = {
     "bedrock.region": "",
     "bedrock.api.key": "",
     "bedrock.project.id": "",
+    "bedrock.profile": "",
+    "azure.resource": "",
+    "azure.api.key": "",
+    "azure.api.version": "",
+    "vertex.project": "",
+    "vertex.location": "",
+    "vertex.api.key": "",
+    "llm.effort": "",
+    "llm.headers.*": "",
+    "llm.body": "",
+    "llm.api_key_command": "",
     "search.url": "",
     "hooks.prompt": "",
     "hooks.before_tool": "",
@@ -164,6 +175,10 @@ GUARDED_SETTINGS = {
     "models.*.base_url": "",
     "models.*.api_key": "",
     "models.*.api_key_env": "",
+    "models.*.api_key_command": "",
+    "models.*.effort": "",
+    "models.*.headers.*": "",
+    "models.*.body": "",
     "local.library": "",
     "local.releases.url": "https://api.github.com/repos/ggml-org/llama.cpp/releases",
     "local.template": "",
@@ -174,7 +189,8 @@ SETTINGS = {**OPEN_SETTINGS, **GUARDED_SETTINGS}
 KEY_ALIASES = (("lightmetal.", "local."), ("jfr.", "recording."))
 PERMISSION_PREFIX = "tools.permissions."
 _KEY_WITH_OWN_NAME = r"^(models|forge|harness)\..+\."
-_SECRET_KEY_ENDING = r"(?i)(api[._]key|[._]token|[._]headers)$"
+_SECRET_KEY_ENDING = r"(?i)(api[._]key|[._]token|[._]headers([._].+)?)$"
+_KEY_OF_HEADER = r"(llm|models\..+?)\.headers\..+"
 
 
 def permission_key(tool: str) -> str:
@@ -197,6 +213,8 @@ def setting_of(key: str) -> str:
         return key
     if key.startswith(PERMISSION_PREFIX):
         return PERMISSION_PREFIX + "*"
+    if header := re.fullmatch(_KEY_OF_HEADER, key):
+        return "llm.headers.*" if header[1] == "llm" else "models.*.headers.*"
     return re.sub(_KEY_WITH_OWN_NAME, r"\1.*.", key)
 
 

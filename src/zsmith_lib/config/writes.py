@@ -87,7 +87,7 @@ class _WriteLog:
             with folder_lock(self.folder):
                 return [*self._running(), *self._read()["periods"]]
         except OSError:  # a home folder that can only be read
-            running = [(_start_of(path), math.inf) for path in self._notes()]
+            running: list[Period] = [(_start_of(path), math.inf) for path in self._notes()]
             return [*running, *self._read()["periods"]]
 
     def take_interrupted(self) -> list[Period]:
@@ -104,7 +104,7 @@ class _WriteLog:
 
     def _running(self) -> list[Period]:
         """Return the open periods, after closing those whose process has died."""
-        running = []
+        running: list[Period] = []
         for path in self._notes():
             with open_for_append(path) as note:
                 is_abandoned = lock_file(note, wait=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -21,9 +22,9 @@ from .pipes import PipeChannel
 from .protocol import MCP_HANDSHAKES, MCP_IDENTITY, MCP_META, MCP_STATELESS, RpcError, mcp_header
 from .streamable import HttpChannel, SessionLost
 
-_MOST_TOOL_PAGES = 100
+_MOST_LISTED_PAGES = 100
 _MCP_PING_SECONDS = 2
-_VARIABLE_WITH_DEFAULT = r"\$\{(\w+)(?::-([^}]*))?\}"
+_VARIABLE_WITH_DEFAULT = r"\$\{(env:|input:)?(\w[\w-]*)(?::-([^}]*))?\}"
 _STATELESS_META = {
     MCP_META + "protocolVersion": MCP_STATELESS,
     MCP_META + "clientCapabilities": {},
@@ -36,11 +37,12 @@ class McpAddress(Record):
 
     target: str | Sequence[str]
     extras: Mapping[str, str]
+    folder: str = ""  # in which a command starts
 
     def __str__(self) -> str:
         """Return only the host or the program: a path or arguments may hold a token."""
         if isinstance(self.target, str):
-            return str(split_url(self.target)[0])
+            return str(split_url(with_variables(self.target, ""))[0])
         return self.target[0]
 
 
@@ -57,23 +59,55 @@ class McpClient:
         self._closer: Any = None
         self._process = os.getpid()
         self.name = ""
+        self.instructions = ""
+        self.capabilities: Json = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the address and the settings. A copy makes its own connection."""
         return McpClient, (self._address, self._config)
 
+    @property
+    def title(self) -> str:
+        return f"the MCP server {self.name}".strip()
+
     def tools(self) -> list[Json]:
-        """Return the server's descriptions of its tools, from all pages."""
+        """Return the server's descriptions of its tools. It may offer only other things."""
+        try:
+            return self._listed("tools/list", "tools", CancelToken())
+        except ToolError:
+            if self.capabilities and "tools" not in self.capabilities:
+                return []
+            raise
+
+    def resources(self, cancel: CancelToken) -> list[Json]:
+        """Return the descriptions of its resources and their templates."""
+        listed = self._if_offered("resources", "resources/list", "resources", cancel)
+        templates = "resources/templates/list", "resourceTemplates"
+        return listed + self._if_offered("resources", *templates, cancel)
+
+    def prompts(self) -> list[Json]:
+        return self._if_offered("prompts", "prompts/list", "prompts", CancelToken())
+
+    def _if_offered(
+        self, capability: str, method: str, field: str, cancel: CancelToken
+    ) -> list[Json]:
+        with contextlib.suppress(ToolError):  # servers declare more than they have
+            if capability in self.capabilities:
+                return [row for row in self._listed(method, field, cancel) if isinstance(row, dict)]
+        return []
+
+    def _listed(self, method: str, field: str, cancel: CancelToken) -> list[Json]:
+        """Return the entries of a list, from all its pages."""
         found: list[Json] = []
         paging: Json = {}
-        for _ in range(_MOST_TOOL_PAGES):
-            page = self.request("tools/list", paging, CancelToken())
-            if isinstance(page.get("tools"), list):
-                found += page["tools"]
+        for _ in range(_MOST_LISTED_PAGES):
+            page = self.request(method, paging, cancel)
+            if isinstance(page.get(field), list):
+                found += page[field]
             if not page.get("nextCursor"):
                 return found
             paging = {"cursor": page["nextCursor"]}
-        raise ToolError(f"The MCP server {self._address} lists tools without end.")
+        raise ToolError(f"The MCP server {self._address} lists {field} without end.")
 
     def request(
         self, method: str, parameters: Json, cancel: CancelToken, headers: Json | None = None
@@ -110,10 +144,14 @@ class McpClient:
     def _new_channel(self) -> PipeChannel | HttpChannel:
         target = self._address.target
         limit = self._config.integer("mcp.message.max.bytes")
-        extras = {name: _expanded(value) for name, value in self._address.extras.items()}
+        filled = functools.partial(with_variables, folder=self._config.folder)
+        extras = {name: filled(value) for name, value in self._address.extras.items()}
         if isinstance(target, str):
-            return HttpChannel(_expanded(target), extras, limit, self._config)
-        return PipeChannel([_expanded(word) for word in target], extras, limit)
+            return HttpChannel(filled(target), extras, limit, self._config)
+        folder = os.path.expanduser(filled(self._address.folder))
+        if folder and not os.path.isdir(folder):
+            raise ConfigError(f"An MCP server is to start in {folder}, which is not a folder.")
+        return PipeChannel([filled(word) for word in target], extras, limit, folder or None)
 
     def _introduce(self, channel: PipeChannel | HttpChannel, cancel: CancelToken) -> None:
         """Find out which form of the protocol the server speaks, and its name.
@@ -127,8 +165,12 @@ class McpClient:
                 return
             self._is_stateless = True
         found = self._send(channel, "server/discover", {}, cancel)
-        server = found.get("_meta", {}).get(MCP_META + "serverInfo", {})
+        self._take_description(found, found.get("_meta", {}).get(MCP_META + "serverInfo", {}))
+
+    def _take_description(self, answer: Json, server: Json) -> None:
         self.name = str(server.get("name", ""))
+        self.instructions = str(answer.get("instructions") or "").strip()
+        self.capabilities = dict(answer.get("capabilities") or {})
 
     def _shake_hands(self, channel: PipeChannel | HttpChannel, cancel: CancelToken) -> None:
         offer = dict(protocolVersion=MCP_HANDSHAKES[-1], capabilities={}, clientInfo=MCP_IDENTITY)
@@ -136,7 +178,7 @@ class McpClient:
         version = agreed.get("protocolVersion")
         if version not in MCP_HANDSHAKES:
             raise NetworkError(f"it speaks only the revision {version!r:.20}")
-        self.name = str(agreed.get("serverInfo", {}).get("name", ""))
+        self._take_description(agreed, agreed.get("serverInfo", {}))
         channel.notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
     def _send(
@@ -193,19 +235,26 @@ class McpClient:
 def _routing_headers(method: str, parameters: Json, further: Json) -> Json:
     """Return the encoded headers in which a stateless request repeats parts of its body."""
     headers = {"MCP-Protocol-Version": MCP_STATELESS, "Mcp-Method": method}
-    if "name" in parameters:
-        headers["Mcp-Name"] = parameters["name"]
+    if name := parameters.get("name") or parameters.get("uri"):
+        headers["Mcp-Name"] = name
     headers.update(further)
     return {name: mcp_header(value) for name, value in headers.items()}
 
 
-def _expanded(text: str) -> str:
-    """Fill in `${NAME}` and `${NAME:-default}` from the environment of the connecting process."""
+def with_variables(text: str, folder: str) -> str:
+    """Fill in `${NAME}`, `${NAME:-default}` and the editors' `${env:NAME}` and the like."""
+    predefined = {
+        "workspaceFolder": folder,
+        "workspaceFolderBasename": os.path.basename(folder),
+        "userHome": os.path.expanduser("~"),
+        "pathSeparator": os.sep,
+    }
 
     def value(found: re.Match[str]) -> str:
-        name = found[1]
-        default = found[2]
-        given = os.environ.get(name) or default
+        source, name, default = found.groups()
+        if source == "input:":
+            raise ConfigError(f"Only VS Code asks for {found[0]}. Write ${{env:NAME}} there.")
+        given = predefined.get(name) or os.environ.get(name) or default
         if given is None:
             raise ConfigError(f"An MCP server needs ${name}. Set that variable.")
         return given

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import binascii
+import functools
 import os
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from ..base.cancel import CancelToken
 from ..base.errors import ConfigError, ToolError
 from ..base.jsondata import Json, dump_json
-from ..core.images import image_type
-from ..core.scope import current_scope
+from ..base.records import Record
+from ..base.text import elide
+from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool, tool_name_for
 from ..net.routes import split_url
 from ..system.console import CONSOLE
-from .client import McpAddress, McpClient
+from .client import McpAddress, McpClient, with_variables
+from .content import result_of_call
+from .context import McpPromptTool, McpResourceTool
+
+ToolMaker = tuple[str, Callable[[str], Tool]]  # the server's name for a tool, and what takes ours
 
 _MOST_ROUNDS = 10
+_LONGEST_INSTRUCTIONS = 8000
 _HIGHEST_NAME_NUMBER = 99
 _MCP_HEADER_NAME = r"[\w.-]+"
 
@@ -40,7 +47,7 @@ class McpTool(Tool):
         for _ in range(_MOST_ROUNDS):
             result = self._client.request("tools/call", call, current_scope().cancel, headers)
             if result.get("resultType") != "input_required":
-                return _result_of_call(result)
+                return result_of_call(result)
             if result.get("inputRequests"):
                 break
             call["requestState"] = result.get("requestState")
@@ -60,66 +67,82 @@ def _marked_for_headers(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
         yield f"Mcp-Param-{name}", text
 
 
-def _result_of_call(result: Json) -> list[str | bytes] | str:
-    """Return a call's text, or its texts and images. Raises ToolError if the tool failed."""
-    parts = [_content_part(block) for block in result.get("content") or ()]
-    texts = [part for part in parts if isinstance(part, str)]
-    if not texts and result.get("structuredContent") is not None:  # else the text repeats it
-        texts = [dump_json(result["structuredContent"])]
-    if result.get("isError"):
-        raise ToolError("\n".join(texts) or "The tool failed, and gave no reason.")
-    images = [part for part in parts if isinstance(part, bytes)]
-    return [*texts, *images] if images else "\n".join(texts)
-
-
-def _content_part(block: Json) -> str | bytes:
-    """Return a block's text, or its image if the model takes those, or else a note about it."""
-    inner = block.get("resource") or block
-    if "text" in inner:
-        return str(inner["text"])
-    data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
-    if image_type(data) and current_scope().model.takes_images:
-        return data
-    fields = ("name", "uri", "mimeType", "description")
-    about = ", ".join(str(inner[field]) for field in fields if inner.get(field))
-    return f"[{block.get('type')}, not shown: {about}]"
-
-
 def mcp_address(
-    server: str | Sequence[str | os.PathLike[str]], extras: Mapping[str, str]
+    server: str | Sequence[str | os.PathLike[str]], extras: Mapping[str, object], folder: str = ""
 ) -> McpAddress:
     """Return the address for a URL or a command. Raises ConfigError if `server` is neither."""
+    texts = {name: _as_word(value) for name, value in extras.items() if value is not None}
     try:
         if isinstance(server, str):
-            split_url(server)
-            return McpAddress(server, extras)
-        return McpAddress([os.path.expanduser(server[0]), *map(str, server[1:])], extras)
+            split_url(with_variables(server, ""))
+            return McpAddress(server, texts)
+        words = [os.path.expanduser(server[0]), *map(_as_word, server[1:])]
+        return McpAddress(words, texts, folder)
     except (ValueError, TypeError, IndexError):
         raise ConfigError(
             'An MCP server is a URL, or a list such as ["uvx", "a-server"].'
         ) from None
 
 
-def mcp_tools(client: McpClient, prefix: str, taken: Container[str]) -> list[Tool]:
-    """Return a server's tools, under names that are not `taken`.
+def _as_word(value: object) -> str:
+    return dump_json(value) if isinstance(value, bool) else str(value)
+
+
+class McpInstructions(Record):
+    """What a server says of its own use, as a section of the system prompt."""
+
+    title: str
+    text: str
+
+    def __call__(self, _scope: RunScope) -> str:
+        return f"## Notes from {self.title}\n\n{elide(self.text, _LONGEST_INSTRUCTIONS, '')}"
+
+
+def mcp_tools(
+    client: McpClient, prefix: str, taken: Container[str], wanted: Iterable[str] | None = None
+) -> list[Tool]:
+    """Return a server's tools, or the `wanted` ones, under names that are not `taken`.
 
     A name that is taken gets the server's name before it, and if need be a number after it.
     """
     try:
-        listed = client.tools()
-    except ToolError as error:
+        makers = _chosen(_tool_makers(client), wanted)
+    except (ToolError, ConfigError) as error:
         client.close()
         raise ConfigError(str(error)) from None
     tools: dict[str, Tool] = {}
-    for entry in listed:
+    for own_name, make in makers:
         try:
-            choices = _mcp_name_choices(entry["name"], prefix, client.name)
+            choices = _mcp_name_choices(own_name, prefix, client.name)
             name = next(choice for choice in choices if choice not in taken and choice not in tools)
-            made = McpTool(client, entry, name)
+            made = make(name)
             tools[made._spec.name] = made
         except (ConfigError, LookupError, TypeError, AttributeError, StopIteration):
-            CONSOLE.warn(f"Skipping an MCP tool that is not well described: {entry!r:.80}")
+            CONSOLE.warn(f"Skipping an MCP tool that is not well described: {own_name!r:.80}")
     return list(tools.values())
+
+
+def _tool_makers(client: McpClient) -> list[ToolMaker]:
+    makers: list[ToolMaker] = []
+    for entry in client.tools():
+        own_name: Any = entry.get("name") if isinstance(entry, dict) else None
+        makers.append((own_name, functools.partial(McpTool, client, entry)))
+    if client.resources(CancelToken()):
+        makers.append(("read_resource", functools.partial(McpResourceTool, client)))
+    if prompts := client.prompts():
+        makers.append(("get_prompt", functools.partial(McpPromptTool, client, prompts=prompts)))
+    return makers
+
+
+def _chosen(makers: list[ToolMaker], wanted: Iterable[str] | None) -> list[ToolMaker]:
+    if wanted is None:
+        return makers
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    known = [str(name) for name, _ in makers]
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"The MCP server has no tool {name}. It has: {', '.join(known)}.")
+    return [maker for maker in makers if maker[0] in names]
 
 
 def _mcp_name_choices(own: str, prefix: str, server_name: str) -> Iterator[str]:

@@ -28,7 +28,9 @@ _MCP_EXIT_SECONDS = 1
 class PipeChannel:
     """Starts a server and talks to it. Any thread may send. A failure is a NetworkError."""
 
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str], limit: int) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], limit: int, folder: str | None
+    ) -> None:
         import shutil
         import subprocess
 
@@ -40,7 +42,7 @@ class PipeChannel:
         usual = {name: os.environ[name] for name in _PASSED_VARIABLES.split() if name in os.environ}
         environment = {**usual, **variables}
         program = shutil.which(command[0], path=environment.get("PATH")) or command[0]
-        launch = Launch([program, *command[1:]], environment)
+        launch = Launch([program, *command[1:]], environment, folder)
         try:
             self._process = launch.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
         except OSError as error:

@@ -16,6 +16,10 @@ from .protocol import RpcError, answer_for_server
 
 _MCP_CONNECT_SECONDS = 10
 _MCP_NOTIFY_SECONDS = 2
+_OLD_TRANSPORT_ADVICE = (
+    " It seems to speak only the old SSE transport, which zsmith does not. Give its Streamable "
+    "HTTP address, which often ends in /mcp, or start it as a command"
+)
 
 
 class SessionLost(NetworkError):
@@ -87,6 +91,8 @@ class HttpChannel:
                 elif message.get("id") == request_id or isinstance(message["error"], dict):
                     return dict(message)
         advice = " Check its headers." if response.status in (401, 403) else ""
+        if response.status == 405 or (response.status == 404 and "/sse" in self._url):
+            advice = _OLD_TRANSPORT_ADVICE
         raise RpcError(f"It answered {response.status}: {one_line(text, 200)}{advice}")
 
     def close(self) -> None:

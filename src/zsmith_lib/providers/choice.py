@@ -23,13 +23,14 @@ _MODEL_KEYS = {
     "local": "local.model",
     "bedrock": "claude.model",
 }
+_CHAT_DEFAULT_MODEL = "gpt-6-luna"  # unlike the usual default, it takes tools on Chat Completions
 _BEDROCK_MODEL_ID = r"[a-z]+\.[a-z]"
 _PROFILE_PROVIDER_KEY = r"models\.(.+)\.provider"
 _NO_MODEL = """No model is configured. Do one of these:
   - export an API key: {variables}
   - run `zsmith pull` to fetch a local model, which needs no key
   - put one .gguf file beside your script
-  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-5,
+  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-6.1-sol,
     ollama:llama3.1, local:PATH or @profile
   - set llm.provider in ~/.zsmith/app.properties"""
 
@@ -43,6 +44,7 @@ class Choice(Record):
     profile: str = ""
     remark: str = ""
     classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
+    is_default: bool = False  # the user has not named this model
 
     def __str__(self) -> str:
         source = "@" + self.profile if self.profile else self.provider
@@ -157,15 +159,17 @@ def _named_provider(config: Config) -> Choice | None:
         return None
     model_key = _MODEL_KEYS.get(provider.removesuffix("-responses"))
     model = config.text(model_key) if model_key else ""
-    default = "gpt-4o" if provider == "openai" else ""
-    return Choice(provider, model or default, _because(config, key), classic=True)
+    choice = Choice(provider, model, _because(config, key), classic=True)
+    if provider == "openai" and not model:
+        return choice._replace(model=_CHAT_DEFAULT_MODEL, is_default=True)
+    return choice
 
 
 def _first_key(config: Config) -> Choice | None:
     for vendor in (VENDORS[name] for name in KEY_SEARCH_ORDER):
         if config.is_set(vendor.key_setting):
             return Choice(vendor.name, "", _because(config, vendor.key_setting))
-        for variable in vendor.key_variables:
+        for variable in filter(None, (*vendor.key_variables, vendor.token_variable)):
             if os.environ.get(variable, "").strip():
                 return Choice(vendor.name, "", f"${variable} is set")
     return None

@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 
 from ..base.errors import AuthError, ConfigError
+from ..base.jsondata import Json, parse_json
 from ..config.config import Config
 from ..config.home import home_path
 from ..core.model import Model
 from ..net.routes import split_url
 from .choice import Choice, choose_model
-from .endpoints import ENDPOINTS
+from .clouds import CLOUDS, bedrock_region, first_variable
+from .endpoints import BEARER, ENDPOINTS
+from .key_command import KeyCommand
 from .local.model import LocalModel
 from .logins import LOGINS
-from .remote import RemoteModel
-from .target import ClaudeOptions, Target
+from .model_table import MODEL_TABLE_DATE, ModelFacts, facts_of
+from .remote import WIRES, RemoteModel
+from .target import EFFORTS, ClaudeOptions, Target
 from .traits import CAPABILITIES, Traits, full_claude_name, traits_of
 from .vendors import VENDORS, ClassicKeys
 
 BUILT_IN_MODELS = (RemoteModel, LocalModel)
-_AWS_REGION_NAME = r"[a-z0-9-]+"
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "accept-encoding", "host")
+_REGION_NAME = r"[a-z0-9-]+"
 _ENDS_IN_API_VERSION = r"/v\d\w*$"
 _PLAUSIBLE_VARIABLE_NAME = r"[A-Z0-9_]+"
 _KEY_HEADER_NAME = r"[A-Za-z0-9_-]+"
 _CLAUDE_LONG_CONTEXT = 1_000_000
 _MODEL_SETTING = (
-    r"(anthropic|claude|openai|bedrock|local|models|http|llm(?!\.require))\.|.*\.api\.key"
+    r"(anthropic|claude|openai|bedrock|azure|vertex|local|models|http|llm(?!\.require))\."
+    r"|.*\.api\.key"
 )
 
 
@@ -73,25 +78,74 @@ class _TargetBuilder:
 
     def build(self) -> Target:
         traits = self._traits()
-        key, source, advice = self._key_source()
-        header, prefix = self._key_header()
-        return Target(
+        facts = facts_of(self._model, self._vendor.name)
+        target = Target(
             vendor=self._vendor.name,
             wire=self._wire,
             url=self._route(),
             model=self._model,
             traits=traits,
-            key=key,
-            key_header=header,
-            key_prefix=prefix,
-            key_source=source,
-            key_advice=advice,
+            facts=facts,
             headers=self._account_headers(),
+            own_headers=self._own_headers(),
+            body=self._own_body(),
+            effort=self._config.choice(self._key_of("effort", "llm.effort"), EFFORTS),
             max_tokens=self._max_tokens(traits),
             context_window=self._context_window(),
             claude=self._claude_options(),
+            advice_if_gone=self._advice_if_gone(facts),
             remark=self._choice.remark,
         )
+        target = self._with_key(target)
+        if on_cloud := CLOUDS.get(self._vendor.name):
+            target = on_cloud(target, self._config)
+        has_way_in = target.key_source or target.own_headers
+        if self._at_vendor and self._vendor.needs_key and not has_way_in:
+            name = f"{self._vendor.name}:{self._model}"
+            raise AuthError(f"There is no API key for {name}. {target.key_advice}")
+        return target
+
+    def _advice_if_gone(self, facts: ModelFacts) -> str:
+        choice = self._choice
+        if facts.successor:
+            publisher, slash, _ = self._model.rpartition("/")  # as a gateway names its models
+            successor = choice._replace(model=publisher + slash + facts.successor)
+            return (
+                f"Its retirement date is {facts.retires}. For its successor, set model={successor}."
+            )
+        if choice.is_default or not choice.model:
+            current = choice._replace(model="NAME")
+            return (
+                f"That was zsmith's default on {MODEL_TABLE_DATE}. Name a current model with "
+                f"model={current}, or upgrade zsmith."
+            )
+        return ""
+
+    def _own_headers(self) -> tuple[tuple[str, str], ...]:
+        prefixes = ["llm.headers."]
+        if self._choice.profile:
+            prefixes.append(f"models.{self._choice.profile}.headers.")
+        headers = {}
+        for prefix in prefixes:
+            for name in self._config.names_under(prefix):
+                value = self._config.text(prefix + name)
+                if not re.fullmatch(_KEY_HEADER_NAME, name) or name in _FRAMING_HEADERS:
+                    raise ConfigError(f"{prefix}{name} names no header that can be set. Remove it.")
+                if not (value.isascii() and value.isprintable()):  # not quoted: it may be a secret
+                    raise ConfigError(f"Set {prefix}{name} to plain ASCII text on one line.")
+                headers[name] = value
+        return tuple((name, value) for name, value in headers.items() if value)
+
+    def _own_body(self) -> Json | None:
+        key = self._key_of("body", "llm.body")
+        try:
+            body = parse_json(self._config.text(key) or "{}")
+        except ValueError:
+            body = None
+        if not isinstance(body, dict) or body.keys() & {"stream", WIRES[self._wire].history_field}:
+            example = '{"top_p": 0.9}'
+            self._config.reject(key, f"a JSON object such as {example}, without stream or messages")
+        return body or None
 
     def _key_of(self, profile_option: str, general_key: str) -> str:
         """Name the profile's own key where it is set, else the general one."""
@@ -114,10 +168,11 @@ class _TargetBuilder:
         vendor = self._vendor
         if not vendor.region_setting:
             return vendor.base_url
-        from_variable, _ = _first_variable(vendor.region_variables)
-        region = self._config.text(vendor.region_setting) or from_variable
-        if not re.fullmatch(_AWS_REGION_NAME, region):
-            self._config.reject(vendor.region_setting, "an AWS region, such as eu-north-1")
+        region = self._config.text(vendor.region_setting)
+        if vendor.name == "bedrock":
+            region = bedrock_region(self._config)
+        if not re.fullmatch(_REGION_NAME, region):
+            self._config.reject(vendor.region_setting, vendor.region_example)
         return vendor.base_url.format(region=region)
 
     def _is_vendors_host(self) -> bool:
@@ -146,7 +201,7 @@ class _TargetBuilder:
             if any(map(self._config.is_set, keys)):
                 return self._classic_url(prefix), f"{prefix}.host and {prefix}.port"
         variables = () if self._choice.profile else self._vendor.url_variables
-        url, source = _first_variable(variables)
+        url, source = first_variable(variables)
         if url:
             return self._vendor.url_of_variable(url), source
         return self._vendor_url(), source
@@ -168,8 +223,8 @@ class _TargetBuilder:
 
     def _wire_name(self) -> str:
         vendor = self._vendor
-        if vendor.namespace not in self._model:
-            return "openai-responses" if traits_of(self._model).has("reasoning") else "openai-chat"
+        if vendor.wire_of_model:
+            return vendor.wire_of_model(self._model)
         if vendor.wire_at_own_host and self._at_vendor and not self._choice.classic:
             return vendor.wire_at_own_host
         return vendor.wire
@@ -202,20 +257,39 @@ class _TargetBuilder:
             added.append("forced_tool")  # asked for by name, of a model that we know nothing about
         return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
 
-    def _key_source(self) -> tuple[Callable[[], str], str, str]:
-        """Return how to get the key, where it is from, and what to do if it is rejected."""
+    def _with_key(self, target: Target) -> Target:
+        """Add how to get the key and send it. `key_source` stays empty if there is none."""
+        header, prefix = self._key_header()
+        target = target._replace(key_header=header, key_prefix=prefix)
         if login := LOGINS.get(self._vendor.name):
-            return login.current_token, login.path(), login.advice
+            return target._replace(
+                key=login.current_token, key_source=login.path(), key_advice=login.advice
+            )
+        as_bearer = target
+        if self._vendor.token_variable and not self._config.is_set("anthropic.auth.header"):
+            as_bearer = target._replace(key_header=BEARER[0], key_prefix=BEARER[1])
+        setting = self._key_of("api_key_command", "llm.api_key_command")
+        has_own_key = self._profile_value("api_key") or self._profile_value("api_key_env")
+        if self._config.is_set(setting) and not (has_own_key and setting.startswith("llm.")):
+            command = KeyCommand(self._config.text(setting), setting)
+            return as_bearer._replace(
+                key=command.token,
+                forget_key=command.forget,
+                key_source=setting,
+                key_advice=f"Check what {setting} prints.",
+            )
         key, source = self._find_key()
-        if key and not (key.isascii() and key.isprintable()):
+        if not source and self._vendor.token_variable:
+            key, source = first_variable([self._vendor.token_variable])
+            target = as_bearer if key else target
+        if not key:
+            variables = " or ".join(self._vendor.key_variables) or "llm.api_key_command"
+            place = f"{self._vendor.key_setting} in {home_path('app.properties')}"
+            return target._replace(key_advice=f"Set {variables}, or {place}.")
+        if not (key.isascii() and key.isprintable()):
             raise AuthError(f"The key in {source} has a character that no key has. Copy it again.")
-        variables = " or ".join(self._vendor.key_variables)
-        advice = f"Set {variables}, or {self._vendor.key_setting} in {home_path('app.properties')}."
-        if not key and self._at_vendor and self._vendor.needs_key:
-            raise AuthError(f"There is no API key for {self._vendor.name}:{self._model}. {advice}")
-        if key:
-            advice = f"Check the key in {source}."
-        return (lambda: key), source, advice
+        advice = f"Check the key in {source}."
+        return target._replace(key=lambda: key, key_source=source, key_advice=advice)
 
     def _find_key(self) -> tuple[str, str]:
         """Return the API key, which may be empty, and the name of the place that it is from."""
@@ -232,7 +306,7 @@ class _TargetBuilder:
         # A blank key says "send none", which only a server of one's own can mean.
         if found and (found[0] or not self._at_vendor):
             return found[0], setting
-        key, source = _first_variable(self._vendor.key_variables)
+        key, source = first_variable(self._vendor.key_variables)
         spare = self._vendor.spare_key_setting
         if spare and not key:
             return self._config.text(spare), spare
@@ -279,13 +353,13 @@ class _TargetBuilder:
         return given
 
     def _claude_options(self) -> ClaudeOptions:
-        if not self._endpoint.takes_claude_options:
+        if not (self._endpoint.takes_claude_options or "claude" in self._model.lower()):
             return ClaudeOptions()
         config = self._config
         betas = self._key_of("anthropic_betas", "claude.betas")
         self._header_value(betas)  # only for its check
         # A gateway may not know cache marks, so there they are opt-in.
-        caches = self._at_vendor and self._vendor.serves_claude
+        caches = self._at_vendor and (self._vendor.serves_claude or self._vendor.caches_claude)
         caches = caches or config.is_set("claude.cache.ttl")
         return ClaudeOptions(
             version=self._header_value("anthropic.version"),
@@ -296,11 +370,3 @@ class _TargetBuilder:
             effort=config.choice("claude.effort", ("low", "medium", "high", "xhigh", "max")),
             betas=tuple(config.items(betas)),
         )
-
-
-def _first_variable(names: tuple[str, ...]) -> tuple[str, str]:
-    """Return the value and the `$NAME` of the first variable that is set, or two empty texts."""
-    for name in names:
-        if value := os.environ.get(name, "").strip():
-            return value, f"${name}"
-    return "", ""

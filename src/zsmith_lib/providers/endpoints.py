@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from ..base.records import Record
 
+BEARER = ("Authorization", "Bearer ")
+
 
 class Endpoint(Record):
     version: str  # added to a base URL that has none
     route: str  # below the version
-    key_header: tuple[str, str] = ("Authorization", "Bearer ")  # its name and its prefix
+    key_header: tuple[str, str] = BEARER  # its name and its prefix
     account_header: str = "openai-project"
     account_setting: str = "openai.project"
     takes_any_base_path: bool = False  # gateways put it anywhere, so a given path is complete

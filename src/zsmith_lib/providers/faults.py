@@ -32,14 +32,31 @@ _CONTEXT_OVERFLOW = (
     "|exceeded max context length"  # Ollama's cloud
     "|exceed_context_size_error"  # llama-server
     "|context size has been exceeded|trying to keep the first"  # LM Studio
+    "|exceeded model token limit"  # Kimi
+    "|longer than the model.s context length|`inputs` tokens \\+"  # Together, TGI
+    "|range of input length should be"  # DashScope
+    "|prompt (too long|exceeds max length)|model_context_window_exceeded"  # z.ai
+    "|context window exceeds limit"  # MiniMax
+    "|prompt token count of \\d+ exceeds"  # GitHub Copilot
+    "|exceeds? (the )?(model.s |available |maximum )*context|context.?window.?exceeded"  # gateways
+    "|too large for model with"  # Mistral
 )
 # By the words before it: most messages give the request's size too, and Anthropic's gives it first.
 _NAMED_WINDOW = (
-    r'(?:tokens > |(?:context|prompt) length (?:is|of) |tokens allowed \(|"n_ctx":)(\d{3,8})\b'
+    r'(?:tokens > |(?:context|prompt) length (?:is |of |\()|tokens allowed \(|"n_ctx":'
+    r"|token limit: |should be \[1, |\+ \d+ > |must be <= |exceeds the limit of |model with )"
+    r"(\d{3,8})\b"
+)
+# What an error that no pattern knows may still say of a request's size.
+_SPEAKS_OF_SIZE = r"token|length|too (long|large|big)|exceed|limit|size|no details|长|超"
+_MODEL_IS_GONE = (
+    r"model.{0,80}(not.found|not exist|deprecated|retired|decommissioned|no longer)"
+    r"|(unknown|invalid|unsupported) model"
 )
 # Gemini and xAI answer a bad key with status 400.
 _BAD_KEY = "API_KEY_INVALID|api key not valid|api key expired|incorrect api key|invalid.api.key"
 _GEMINI_RETRY_DELAY = r'"retryDelay":"([\d.]+)s"'
+_CHECK_THE_MODEL = "Check the model's name and the endpoint's path."
 _LONGEST_SERVICE_MESSAGE = 600
 # The status that an error inside a stream stands for.
 _STATUS_BY_TYPE = {
@@ -48,6 +65,13 @@ _STATUS_BY_TYPE = {
     "rate_limit_exceeded": 429,
     "api_error": 500,
     "server_error": 500,
+    "server_is_overloaded": 503,
+    "service_unavailable_error": 503,
+    "slow_down": 503,
+    "too_many_requests": 429,
+    "no_capacity": 429,
+    "RESOURCE_EXHAUSTED": 429,
+    "UNAVAILABLE": 503,
     "timeout_error": 504,
     "authentication_error": 401,
     "permission_error": 403,
@@ -72,9 +96,25 @@ def service_error(
         retryable=kind is ModelError and _may_pass(status, header("x-should-retry")),
         retry_after=_retry_delay(header, whole),
     )
-    if isinstance(made, ContextOverflowError) and (named := re.search(_NAMED_WINDOW, whole)):
-        made.limit = int(named[1])
+    if isinstance(made, ContextOverflowError):
+        made.limit = named_window(whole)
     return made
+
+
+def named_window(complaint: str) -> int:
+    """Return the context window that an error names, or 0."""
+    named = re.search(_NAMED_WINDOW, complaint)
+    return int(named[1]) if named else 0
+
+
+def possible_overflow(error: ModelError, complaint: str) -> ModelError:
+    """Return an error to the largest request so far as an overflow, if its words allow that."""
+    is_unexplained = type(error) is ModelError and error.status in (400, 422)
+    if not (is_unexplained and re.search(_SPEAKS_OF_SIZE, complaint, re.IGNORECASE)):
+        return error
+    overflow = ContextOverflowError(f"{error} It may also be too long.", status=error.status)
+    overflow._is_guess = True
+    return overflow
 
 
 def _may_pass(status: int, should_retry: str) -> bool:
@@ -109,7 +149,10 @@ def _implied_status(error: Json) -> int:
     code = error.get("status_code") or error.get("code")
     if isinstance(code, int) and 400 <= code < 600:
         return code
-    return _STATUS_BY_TYPE.get(str(code)) or _STATUS_BY_TYPE.get(str(error.get("type")), 200)
+    for word in (code, error.get("type"), error.get("status")):
+        if str(word) in _STATUS_BY_TYPE:
+            return _STATUS_BY_TYPE[str(word)]
+    return 503 if "overloaded" in str(error.get("message")).lower() else 200
 
 
 def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError], str]:
@@ -126,9 +169,14 @@ def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError
         return AuthError, target.key_advice
     if status == 403:
         return AuthError, f"{target.key_advice} The account may also lack access to this model."
+    if target.advice_if_gone and (status == 410 or (status < 500 and says(_MODEL_IS_GONE))):
+        return ModelError, target.advice_if_gone
     if status == 404:
         pull = f" `ollama pull {target.model}` fetches it." if target.wire == "ollama" else ""
-        return ModelError, f"Check the model's name and the endpoint's path.{pull}"
+        return (
+            ModelError,
+            f"{_CHECK_THE_MODEL}{pull} {target.advice_if_gone}".strip(),
+        )
     if status == 429 or status >= 500:
         return ModelError, "Try again later, or raise http.retry.attempts."
     if target.wire == "openai-chat" and says("/v1/responses"):

@@ -85,6 +85,6 @@ CLOSED_LOGINS = {
     "claude-code-oauth": _CLAUDE_SUBSCRIPTION,
     "codex-oauth": (
         "A ChatGPT subscription serves only OpenAI's own program, and zsmith does not pose as it. "
-        "Use an API key (OPENAI_API_KEY, model=openai:gpt-5) or a local model (`zsmith pull`)."
+        "Use an API key (OPENAI_API_KEY, model=openai) or a local model (`zsmith pull`)."
     ),
 }

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 import time
 from collections.abc import Generator
 
-from ..base.errors import MALFORMED, ModelError, NetworkError
+from ..base.errors import MALFORMED, AuthError, ContextOverflowError, ModelError, NetworkError
 from ..base.jsondata import Json, dump_json, parse_json
 from ..config.config import Config
 from ..core.model import Model, Reply, Request, reported_call
 from ..core.scope import RunScope
 from ..net.http import HttpClient, HttpResponse, Timeouts
 from ..net.routes import is_loopback, split_url
-from .faults import service_error
+from .adapting import Adaptation, adaptation_for
+from .faults import error_text, possible_overflow, service_error
 from .target import Target
 from .traits import usual_window
 from .wires.anthropic import AnthropicWire
@@ -23,7 +25,7 @@ from .wires.gemini import GeminiWire
 from .wires.ollama import OllamaWire
 from .wires.openai_chat import ChatWire
 from .wires.openai_responses import ResponsesWire
-from .wires.wire import ServiceFault, UnfinishedStream, Wire, has_field, without_fields
+from .wires.wire import ServiceFault, UnfinishedStream, Wire, with_fields, without_fields
 
 WIRES: dict[str, type[Wire]] = {
     "anthropic": AnthropicWire,
@@ -39,6 +41,7 @@ _MOST_CONTINUATIONS = 50
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_BACKOFF_DOUBLINGS = 4
 _SHORTEST_SECRET_KEY = 8
+_SMALLEST_OVERFLOW_BYTES = 8000  # a smaller request fits any window
 _LONGEST_ERROR_PAGE = 20000
 _ERROR_PAGE_MARKUP = r"(?s)<(style|script)\b.*?</\1>|<[^<>]*>"
 # The optional fields that each issuer has turned down, for the life of the process.
@@ -56,10 +59,12 @@ class RemoteModel(Model):
         self.config = config
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
-        self.takes_images = not target.traits.has("text_only")
+        self.takes_images = target.traits.takes_images
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
         self.paused_until = 0.0
+        self.largest_request = 0  # in bytes, of those that have worked
+        self._told: set[str] = set()
         self.stream = config.flag("llm.stream")
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
@@ -68,12 +73,22 @@ class RemoteModel(Model):
         self._unsent_temperature = wants_temperature and not self.wire.takes("temperature")
 
     def context_window(self, scope: RunScope) -> int:
-        return self.target.context_window or usual_window(self.target.model)
+        target = self.target
+        if target.context_window or target.vendor == "ollama":
+            return target.context_window or usual_window(target.model)
+        return target.facts.window or usual_window(target.model)
+
+    def notify_once(self, scope: RunScope, topic: str, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            scope.notice(topic, text)
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         if self._unsent_temperature:
             self._unsent_temperature = False
             scope.log.write("info", f"{self.name} is not known to take a temperature; none is sent")
+        for notice in self.wire.notices(request):
+            self.notify_once(scope, "not_sent", notice)
         reply = _RemoteCall(self, request, scope, {}).run()
         for _ in range(_MOST_CONTINUATIONS):
             if not reply.continuation:
@@ -120,8 +135,11 @@ class _RemoteCall:
         self._scope = scope
         self._wire = model.wire
         self._envelope: Json = {}
-        self._key = ""
-        self._left_out: set[str] = set()
+        self._size = 0  # of the last request, in bytes
+        self._complaint = ""  # what the service said of it
+        self._secrets: list[str] = []
+        self._has_renewed_key = False
+        self._changes: list[Adaptation] = []
         self._failures = 0
         self._waited_until = 0.0
         self._text_was_seen = False
@@ -135,14 +153,45 @@ class _RemoteCall:
             meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
                 reply = reported_call(self._scope, meta, functools.partial(self._attempt, meta))
+                self._refuse_emptiness(reply)
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
-                    error.args = (f"{error} {target.remark}".strip(),)
-                    raise error.with_traceback(None) from None
+                    raise self._final_error(error).with_traceback(None) from None
             else:
-                if self._left_out:  # only now is it known that they were the cause
-                    _REJECTED_FIELDS[self._wire.issuer] = self._unwanted_fields()
+                self._learn_from_success()
                 return reply._replace(origin=self._wire.issuer)
+
+    def _refuse_emptiness(self, reply: Reply) -> None:
+        """Raise for a reply with nothing in it, unless the model has just had its say."""
+        if reply.stop != "end_turn" or reply.continuation or self._extra_fields:
+            return
+        if _says_something(reply.content, any_call=True):
+            return
+        messages = self._request.messages
+        answers_calls = len(messages) > 1 and messages[-1].content[-1]["type"] == "tool_result"
+        if not (answers_calls and _says_something(messages[-2].content, any_call=False)):
+            problem = f"{self._wire.target.model} gave an empty reply."
+            raise ModelError(f"{problem} Try again, or choose another model.", retryable=True)
+
+    def _learn_from_success(self) -> None:
+        """Keep the changes that the service has asked for. Only now is it known that they help."""
+        model = self._model
+        model.largest_request = max(model.largest_request, self._size)
+        for change in self._changes:
+            if change.left_out and change.is_lasting:
+                key = self._rejection_key(change.left_out)
+                _REJECTED_FIELDS[key] = _REJECTED_FIELDS.get(key, frozenset()) | {change.left_out}
+        rewired = [change for change in self._changes if not change.left_out]
+        lasting = list(itertools.takewhile(lambda change: change.is_lasting, rewired))
+        if lasting and lasting[-1].wire.issuer == model.wire.issuer:
+            model.wire = lasting[-1].wire
+
+    def _final_error(self, error: ModelError | NetworkError) -> ModelError | NetworkError:
+        is_largest = self._size > max(self._model.largest_request, _SMALLEST_OVERFLOW_BYTES)
+        if is_largest and isinstance(error, ModelError):
+            error = possible_overflow(error, self._complaint)
+        error.args = (f"{error} {self._wire.target.remark}".strip(),)
+        return error
 
     def _join_pause(self) -> None:
         """Wait out a 429, which holds every conversation on this model, whichever one got it."""
@@ -150,16 +199,26 @@ class _RemoteCall:
             self._waited_until = until
             self._scope.cancel.sleep(until - time.monotonic())
 
-    def _unwanted_fields(self) -> frozenset[str]:
-        return _REJECTED_FIELDS.get(self._wire.issuer, frozenset()) | self._left_out
+    def _rejection_key(self, field: str) -> str:
+        """Name what a field's refusal holds for: the model, or the model with this one schema."""
+        if field in self._wire.schema_fields:
+            return f"{self._wire.issuer} {dump_json(self._request.output_schema)}"
+        return self._wire.issuer
+
+    def _unwanted_fields(self) -> set[str]:
+        unwanted = {change.left_out for change in self._changes if change.left_out}
+        if _REJECTED_FIELDS:
+            for field in ("", *self._wire.schema_fields):
+                unwanted.update(_REJECTED_FIELDS.get(self._rejection_key(field), ()))
+        return unwanted
 
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
         if self._text_was_seen:  # a listener would get the answer's start twice
             return False
-        if type(error) is ModelError and status in (400, 422) and not error.retryable:
-            return self._leave_out_named_field(str(error))
+        if isinstance(error, ModelError) and (self._renew_key(error) or self._adapt(error)):
+            return True
         self._failures += 1
         self._attempts_left -= 1
         if not error.retryable:
@@ -172,16 +231,26 @@ class _RemoteCall:
             return True
         return self._attempts_left > 0 and self._wait(error)
 
-    def _leave_out_named_field(self, message: str) -> bool:
-        """Drop the optional field that an error complains of, and say whether there was one."""
-        complaint = message.partition(f"{self._wire.target.model}: ")[2]
-        for path, words in self._wire.optional_fields:
-            if has_field(self._envelope, path) and re.search(words, complaint, re.IGNORECASE):
-                self._left_out.add(path)
-                text = f"{self._wire.target.model} does not take `{path}`; going on without it."
-                self._scope.notice("field_rejected", text)
-                return True
-        return False
+    def _renew_key(self, error: ModelError) -> bool:
+        """Fetch a short-lived key anew after it was rejected, once."""
+        forget = self._wire.target.forget_key
+        if not (forget and isinstance(error, AuthError) and error.status) or self._has_renewed_key:
+            return False
+        self._has_renewed_key = True
+        forget()
+        return True
+
+    def _adapt(self, error: ModelError) -> bool:
+        """Change what an error complains of, and say whether there was such a thing."""
+        change = adaptation_for(error, self._complaint, self._wire, self._envelope, self._request)
+        if not change:
+            return False
+        self._changes.append(change)
+        self._wire = change.wire
+        self._model.notify_once(self._scope, "field_rejected", change.notice)
+        if isinstance(error, ContextOverflowError) and error.limit:
+            self._model.learnt_window = error.limit
+        return True
 
     def _wait(self, error: ModelError | NetworkError) -> bool:
         """Sleep until the next attempt is due. Return False at once if that is too far off."""
@@ -208,11 +277,13 @@ class _RemoteCall:
         log = self._scope.log
         envelope = {**wire.envelope(self._request, model.stream), **self._extra_fields}
         self._envelope = without_fields(envelope, self._unwanted_fields())
-        body = wire.body(self._envelope, self._request)
+        # The user's own fields come last, so that none of them is ever left out.
+        body = wire.body(with_fields(self._envelope, wire.target.body or {}), self._request)
+        self._size = sum(map(len, body))
         url = wire.url(model.stream)
-        headers = self._headers()
+        headers = self._headers(url, body)
         if log.wants("llm"):
-            log.write("llm", f">> POST {wire.issuer} ({sum(map(len, body)):,} bytes)")
+            log.write("llm", f">> POST {wire.issuer} ({self._size:,} bytes)")
         if log.wants("request"):
             log.write("request", self._redacted(b"".join(body).decode()))
         cancel = self._scope.cancel
@@ -224,24 +295,29 @@ class _RemoteCall:
             except ServiceFault as fault:
                 if reply := wire.recover(fault):
                     return reply
+                self._complaint = error_text(fault.payload)
                 error = service_error(wire.target, response.status, fault.payload, response.header)
                 if fault.retryable:  # the model slipped, which is worth one more try
                     error.retryable = True
                     self._attempts_left = min(self._attempts_left, 2)
         raise error
 
-    def _headers(self) -> dict[str, str]:
+    def _headers(self, url: str, body: list[bytes]) -> dict[str, str]:
         target = self._wire.target
         headers = {
             "Content-Type": "application/json",
             **self._wire.headers(),
             **dict(target.headers),
         }
-        self._key = target.key()
-        if self._key:
-            bare_key = self._key.removeprefix(target.key_prefix)
-            headers[target.key_header] = target.key_prefix + bare_key
-        return headers
+        key = target.key()
+        if key:
+            headers[target.key_header] = target.key_prefix + key.removeprefix(target.key_prefix)
+        signature = target.sign(url, body) if target.sign else {}
+        own = dict(target.own_headers)
+        self._secrets = [key, signature.get("x-amz-security-token", ""), *own.values()]
+        spelling = {name.lower(): name for name in (*headers, "User-Agent")}
+        own = {spelling.get(name, name): value for name, value in own.items()}
+        return {**headers, **signature, **own}
 
     def _read_reply(self, response: HttpResponse) -> Reply:
         if response.status >= 300:
@@ -294,11 +370,24 @@ class _RemoteCall:
 
         A placeholder such as `x` is no secret, and stays.
         """
-        secret = self._key.rpartition(" ")[2]
-        return text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET_KEY else text
+        for value in self._secrets:
+            secret = value.rpartition(" ")[2]
+            if len(secret) >= _SHORTEST_SECRET_KEY:
+                text = text.replace(secret, "[key]")
+        return text
 
     def _redacted_json(self, payload: object) -> object:
         return _json_or_text(self._redacted(dump_json(payload)))
+
+
+def _says_something(content: list[Json], any_call: bool) -> bool:
+    """Say whether blocks hold text, or a call: any, or else one that speaks to the user."""
+    for block in content:
+        if block["type"] == "text" and block["text"].strip():
+            return True
+        if block["type"] == "tool_use" and (any_call or block["name"] == "user_message"):
+            return True
+    return False
 
 
 def _json_or_text(text: str) -> object:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from ..base.jsondata import Json
 from ..base.records import Record
+from .model_table import ModelFacts
 from .traits import Traits
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ClaudeOptions(Record):
@@ -23,7 +27,9 @@ class ClaudeOptions(Record):
 class Target(Record):
     """One model at one endpoint.
 
-    `url` is the wire's route. `key` is asked before each request, since logins expire.
+    `url` is the wire's route. `key` is asked before each request, since logins expire, and
+    `forget_key` makes it fetch a new one. `sign` gets a URL and a body, and returns headers.
+    `own_headers` and `body` are the user's additions to each request.
     """
 
     vendor: str
@@ -40,6 +46,13 @@ class Target(Record):
     max_tokens: int = 0
     context_window: int = 0
     claude: ClaudeOptions = ClaudeOptions()
+    facts: ModelFacts = ModelFacts()
+    effort: str = ""
+    own_headers: tuple[tuple[str, str], ...] = ()
+    body: Json | None = None
+    forget_key: Callable[[], object] | None = None
+    sign: Callable[[str, Sequence[bytes]], dict[str, str]] | None = None
+    advice_if_gone: str = ""
     remark: str = ""  # added to every error: how a name was read, where that may surprise
 
     @property

@@ -6,6 +6,17 @@ import re
 from collections.abc import Callable, Mapping
 
 from ..base.records import Record
+from .clouds import VERTEX_URL
+from .endpoints import BEARER
+from .traits import traits_of
+
+
+def _openai_wire(model: str) -> str:
+    return "openai-responses" if traits_of(model).has("reasoning") else "openai-chat"
+
+
+def _bedrock_wire(model: str) -> str:
+    return "anthropic" if "anthropic." in model else _openai_wire(model)
 
 
 def _ollama_url(host: str) -> str:
@@ -41,13 +52,16 @@ class Vendor(Record):
     key_header: tuple[str, str] | None = None  # a name and a prefix, in place of its wire's
     spare_key_setting: str = ""  # read if it has no key of its own
     project_setting: str = ""
-    region_setting: str = ""
-    region_variables: tuple[str, ...] = ()
+    region_setting: str = ""  # fills `{region}` in the base URL
+    region_example: str = ""
+    token_variable: str = ""  # holds a bearer token, which is used if there is no key
+    wire_of_model: Callable[[str], str] | None = None
     url_of_variable: Callable[[str], str] = str
     classic: ClassicKeys = ClassicKeys()
     serves_claude: bool = False  # it takes Claude's short names, and knows cache marks
+    caches_claude: bool = False  # it passes cache marks on to Claude
     has_fallback: bool = False  # another model takes a turn while this one is overloaded
-    namespace: str = ""  # of its own wire's models; any other model speaks an OpenAI wire
+    namespace: str = ""  # goes before a model's name that has none
     wire_at_own_host: str = ""
     wire_paths: Mapping[str, str] = {}  # where each wire is, below a base URL without a path
     max_tokens: Mapping[str, int] = {}  # by wire, for a model that the table does not know
@@ -73,12 +87,13 @@ VENDORS = {
             classic=ClassicKeys("claude", path="claude.path", auth_header="anthropic.auth.header"),
             serves_claude=True,
             has_fallback=True,
+            token_variable="ANTHROPIC_AUTH_TOKEN",
         ),
         Vendor(
             "openai",
             "openai-chat",
             "https://api.openai.com/v1",
-            "gpt-5",
+            "gpt-6.1-sol",
             ("OPENAI_API_KEY",),
             ("OPENAI_BASE_URL",),
             r"gpt-(?!oss)|o[1-5]\b",
@@ -92,7 +107,7 @@ VENDORS = {
             "gemini",
             "gemini",
             "https://generativelanguage.googleapis.com/v1beta",
-            "gemini-2.5-pro",
+            "gemini-3.8-flash",
             ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
             ("GEMINI_BASE_URL",),
             r"gemini-",
@@ -124,6 +139,7 @@ VENDORS = {
             "openrouter/auto",
             ("OPENROUTER_API_KEY",),
             ("OPENROUTER_BASE_URL",),
+            caches_claude=True,
         ),
         Vendor(
             "grok",
@@ -163,7 +179,8 @@ VENDORS = {
             spare_key_setting="anthropic.api.key",
             project_setting="bedrock.project.id",
             region_setting="bedrock.region",
-            region_variables=("AWS_REGION", "AWS_DEFAULT_REGION"),
+            region_example="an AWS region, such as eu-north-1",
+            wire_of_model=_bedrock_wire,
             # It shares a file with Anthropic's keys, whose address is not meant for it.
             classic=ClassicKeys("claude", has_address=False),
             serves_claude=True,
@@ -173,6 +190,31 @@ VENDORS = {
                 "openai-chat": "",
                 "openai-responses": "/openai",
             },
+        ),
+        Vendor(
+            "azure",
+            "openai-chat",
+            "https://{region}.openai.azure.com",
+            "",
+            ("AZURE_OPENAI_API_KEY",),
+            ("AZURE_OPENAI_ENDPOINT",),
+            key_header=("api-key", ""),
+            region_setting="azure.resource",
+            region_example="your resource's name, or export AZURE_OPENAI_ENDPOINT",
+            token_variable="AZURE_OPENAI_AD_TOKEN",
+            wire_of_model=_openai_wire,
+            wire_paths={"openai-chat": "/openai", "openai-responses": "/openai"},
+        ),
+        Vendor(
+            "vertex",
+            "gemini",
+            VERTEX_URL,
+            "gemini-3.8-flash",
+            (),
+            ("VERTEX_BASE_URL",),
+            key_header=BEARER,
+            serves_claude=True,
+            wire_of_model=lambda model: "anthropic" if "claude" in model else "gemini",
         ),
         Vendor(
             "kimi-oauth",

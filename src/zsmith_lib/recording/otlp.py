@@ -77,6 +77,8 @@ class Collector:
             ) as response:
                 response.drain()
             problem = f"it answered {response.status}" if response.status >= 300 else ""
+            if response.status == 415:
+                problem += ", so it takes only protobuf. Put an OpenTelemetry Collector before it"
         except ZsmithError as error:
             problem = str(error).partition(". ")[0]  # its first sentence
         if problem:

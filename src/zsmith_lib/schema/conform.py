@@ -147,7 +147,7 @@ class _Conformer:
 
     def _members(self, value: Json, schema: Json, path: str) -> Json:
         known = schema.get("properties") or {}
-        required = schema.get("required") or ()
+        required = schema["required"] if isinstance(schema.get("required"), list) else ()
         others = schema.get("additionalProperties", True)
         members = {}
         for name, member in value.items():

@@ -13,10 +13,12 @@ from ..base.records import Record
 from ..config.config import Config
 from ..config.folder import may_read_from
 from ..config.home import home_path
+from ..confine.repository import working_tree
 from ..system.console import CONSOLE
 from .frontmatter import split_frontmatter
 
 _LONGEST_DESCRIPTION = 1024
+_DEEPEST_SKILL_FOLDER = 5
 _USABLE_SKILL_NAME = r"\w[\w .:-]{0,99}"
 
 
@@ -100,21 +102,26 @@ def default_skills(config: Config, *lowest: str) -> SkillStore:
         os.path.join(config.folder, config.agent, "skills"),
     ]
     store = SkillStore()
+    root = working_tree(config.folder)
     for directory in map(absolute_path, [*lowest, *extra, *own, *local]):
-        is_from_folder = directory not in (*extra, *own) and is_inside(directory, config.folder)
+        is_from_folder = directory not in (*extra, *own) and is_inside(directory, root)
         for path in _skill_files(directory):
-            if not is_from_folder or may_read_from(config.folder, path, config.trusts_folder):
+            if not is_from_folder or may_read_from(root, path, config.trusts_folder):
                 store._load(path)
     return store
 
 
-def _skill_files(directory: str) -> list[str]:
-    """Return the directory's own SKILL.md, or else that of each folder in it."""
+def _skill_files(directory: str, depth: int = _DEEPEST_SKILL_FOLDER) -> list[str]:
+    """Return the directory's own SKILL.md, or else those in the folders below it."""
     own_file = _skill_file_in(directory)
     if own_file:
         return [own_file]
-    paths = [_skill_file_in(os.path.join(directory, name)) for name in names_in(directory)]
-    return [path for path in paths if path]
+    paths = []
+    for name in names_in(directory) if depth else ():
+        # A hidden folder may be a skill, but those below it are a program's own.
+        is_apart = name.startswith(".") or name == "node_modules"
+        paths += _skill_files(os.path.join(directory, name), 0 if is_apart else depth - 1)
+    return paths
 
 
 def _skill_file_in(folder: str) -> str | None:

@@ -74,6 +74,11 @@ class Launch(Record):
             raise OSError(0, str(error)) from None
 
 
+def shell_command(line: str) -> list[str]:
+    """Return the words that run a command line of the user's in the system's shell."""
+    return ["cmd", "/c", line] if sys.platform == "win32" else ["/bin/sh", "-c", line]
+
+
 class BoundedOutput:
     """Keeps the head and the tail of any amount of output."""
 

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
-
 from ...base.jsondata import Json, parse_json, without_none
 from ...base.text import well_formed
 from ...core.messages import Message, Usage, call_block, text_block
 from ...core.model import Reply, Request
 from ...core.portable import anthropic_blocks
 from .strict import strict_schema
-from .wire import Decoder, DeltaHandler, ServiceFault, Wire, encode_items
+from .wire import Decoder, DeltaHandler, ServiceFault, Wire
 
 _VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _ANTHROPIC_DEFAULT_MAX_TOKENS = 8192
-_CACHE_MARKED_TURNS = 2
 _ANTHROPIC_CALL_FIELDS = ("type", "id", "name", "input")
 _ANTHROPIC_STOPS = {
     "max_tokens": "max_tokens",
@@ -146,6 +142,23 @@ class AnthropicWire(Wire):
         ("thinking", r"^(?!.*messages\.\d).*thinking"),
     )
 
+    schema_fields = ("output_config.format",)
+    limit_fields = ("max_tokens",)
+    needs_limit = True
+
+    def url(self, stream: bool) -> str:
+        if self.target.vendor != "vertex":
+            return self.target.url
+        from urllib.parse import quote
+
+        method = "streamRawPredict" if stream else "rawPredict"
+        return f"{self.target.url}/{quote(self.target.model, safe='@')}:{method}"
+
+    def tool_choice(self, request: Request) -> str | None:
+        """A forced call would turn off the thinking that the user has asked for."""
+        choice = super().tool_choice(request)
+        return None if choice == "any" and self._is_thinking() else choice
+
     def headers(self) -> dict[str, str]:
         options = self.target.claude
         headers = {"anthropic-version": options.version}
@@ -154,24 +167,25 @@ class AnthropicWire(Wire):
         return headers
 
     def envelope(self, request: Request, stream: bool) -> Json:
-        thinking = self._thinking()
         choice = self.tool_choice(request)
-        is_thinking = bool(thinking and thinking["type"] != "disabled")
-        may_sample = not is_thinking and self.target.claude.version < _VERSION_WITHOUT_SAMPLING
+        on_vertex = self.target.vendor == "vertex"
+        may_sample = self.target.claude.version < _VERSION_WITHOUT_SAMPLING
+        may_sample = may_sample and not self._is_thinking()
         tools: list[Json] = [
             without_none({"name": name, "description": about or None, "input_schema": schema})
-            for name, about, schema in request.tools
+            for name, about, schema in self.tools(request)
         ]
         if request.web_search:
             tools.append({"type": "web_search_20250305", "name": "web_search", "max_uses": 5})
-        system = [self._marked(text_block(request.system))] if request.system.strip() else None
+        system = [self.marked(text_block(request.system))] if request.system.strip() else None
         return without_none(
             {
-                "model": self.target.model,
+                "model": None if on_vertex else self.target.model,
+                "anthropic_version": self.target.claude.version if on_vertex else None,
                 "max_tokens": self.target.max_tokens or _ANTHROPIC_DEFAULT_MAX_TOKENS,
                 "stream": stream or None,
                 "temperature": self.temperature(request) if may_sample else None,
-                "thinking": thinking,
+                "thinking": self._thinking(),
                 "output_config": self._output_config(request) or None,
                 "tool_choice": choice and {"type": choice},
                 "tools": tools or None,
@@ -181,13 +195,25 @@ class AnthropicWire(Wire):
 
     def _thinking(self) -> Json | None:
         options = self.target.claude
-        if options.thinking == "adaptive" and self.takes("thinking"):
+        wanted = options.thinking
+        if self.effort and not wanted:
+            wanted = "disabled" if self.effort == "none" else "adaptive"
+        if wanted == "adaptive" and self.takes("thinking"):
             return without_none({"type": "adaptive", "display": options.thinking_display or None})
-        may_stop = self.takes("thinking_off") and options.effort not in ("xhigh", "max")
-        return {"type": "disabled"} if options.thinking == "disabled" and may_stop else None
+        may_stop = self.takes("thinking_off") and self._effort_level() not in ("xhigh", "max")
+        return {"type": "disabled"} if wanted == "disabled" and may_stop else None
+
+    def _is_thinking(self) -> bool:
+        thinking = self._thinking()
+        return bool(thinking and thinking["type"] != "disabled")
+
+    def _effort_level(self) -> str:
+        if self.effort:
+            return "low" if self.effort in ("none", "minimal") else self.effort
+        return self.target.claude.effort if self.takes("effort") else ""
 
     def _output_config(self, request: Request) -> Json:
-        effort = self.target.claude.effort if self.takes("effort") else ""
+        effort = self._effort_level()
         if effort == "xhigh" and not self.takes("xhigh"):
             effort = "high"
         schema = self.output_schema(request)
@@ -198,28 +224,9 @@ class AnthropicWire(Wire):
                 output_format = {"type": "json_schema", "schema": strict}
         return without_none({"effort": effort or None, "format": output_format})
 
-    def _marked(self, block: Json) -> Json:
-        """Return the block with a cache mark, if caching is on."""
-        options = self.target.claude
-        mark = without_none({"type": "ephemeral", "ttl": options.cache_ttl or None})
-        return {**block, "cache_control": mark} if options.cache else block
-
-    def history(self, messages: Sequence[Message]) -> list[bytes]:
-        """Encode the messages, with a cache mark on the two newest user turns.
-
-        One would not do: the cache looks back only 20 blocks from a mark.
-        """
-        encoded = super().history(messages)
-        if not self.target.claude.cache:
-            return encoded
-        newest_first = reversed(range(len(messages)))
-        user_turns = (index for index in newest_first if messages[index].role == "user")
-        for index in itertools.islice(user_turns, _CACHE_MARKED_TURNS):
-            items = self.items(messages[index])
-            for item in items:
-                item["content"][-1] = self._marked(item["content"][-1])
-            encoded[index] = encode_items(items)
-        return encoded
+    def with_cache_mark(self, item: Json) -> Json:
+        *earlier, last = item["content"]
+        return {**item, "content": [*earlier, self.marked(last)]}
 
     def items(self, message: Message) -> list[Json]:
         content = anthropic_blocks(self.sendable(message))

@@ -16,7 +16,7 @@ from ...core.messages import (
     text_of,
 )
 from ...core.model import Reply, Request
-from .wire import UNSIGNED_GEMINI_CALL, Decoder, DeltaHandler, ServiceFault, Wire
+from .wire import THREE_EFFORTS, UNSIGNED_GEMINI_CALL, Decoder, DeltaHandler, ServiceFault, Wire
 
 _GEMINI_STOPS = {
     "STOP": "end_turn",
@@ -32,6 +32,7 @@ _GEMINI_STOPS = {
     "ESCALATION": "refusal",
 }
 _GEMINI_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
+_THINKING_BUDGETS = {"low": 1024, "medium": 8192, "high": 24576}
 _REJECTED_KEYWORDS = ("$schema", "exclusiveMinimum", "exclusiveMaximum")
 
 
@@ -125,7 +126,10 @@ class GeminiWire(Wire):
         ("toolConfig", "tool.?config|function.?calling.?(config|mode)"),
         ("generationConfig.temperature", "temperature"),
         ("generationConfig.thinkingConfig", "thinking|include.?thoughts"),
+        ("generationConfig.responseJsonSchema", "response.?(json.?)?schema"),
     )
+    schema_fields = ("generationConfig.responseJsonSchema",)
+    limit_fields = ("generationConfig.maxOutputTokens",)
 
     def url(self, stream: bool) -> str:
         from urllib.parse import quote
@@ -145,12 +149,12 @@ class GeminiWire(Wire):
         generation = {
             "maxOutputTokens": self.target.max_tokens or None,
             "temperature": self.temperature(request),
-            "thinkingConfig": {"includeThoughts": True} if self.takes("thinking") else None,
+            "thinkingConfig": self._thinking() or None,
             "responseMimeType": schema and "application/json",
             "responseJsonSchema": schema and _gemini_schema(schema),
         }
         # Before Gemini 3, a schema rules out even declaring functions.
-        declared = () if schema and not self.takes("schema_with_tools") else request.tools
+        declared = () if schema and not self.takes("schema_with_tools") else self.tools(request)
         functions = [
             {
                 "name": name,
@@ -172,6 +176,14 @@ class GeminiWire(Wire):
                 "systemInstruction": system if request.system else None,
             }
         )
+
+    def _thinking(self) -> Json:
+        thinking: Json = {"includeThoughts": True} if self.takes("thinking") else {}
+        if self.effort and self.takes("thinking_budget"):
+            thinking["thinkingBudget"] = _THINKING_BUDGETS[THREE_EFFORTS[self.effort]]
+        elif self.effort:
+            thinking["thinkingLevel"] = THREE_EFFORTS[self.effort].upper()
+        return thinking
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)

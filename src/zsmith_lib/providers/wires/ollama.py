@@ -7,8 +7,8 @@ from ...base.text import well_formed
 from ...core.messages import Message, Usage, call_block, images_of, text_block, text_of
 from ...core.model import Reply, Request
 from .openai_chat import function_declaration, system_messages
-from .think import ThinkSplitter
-from .wire import Decoder, DeltaHandler, Wire
+from .think import ThinkSplitter, parted_at_stray_end
+from .wire import THREE_EFFORTS, Decoder, DeltaHandler, Wire
 
 _FIRST_OLLAMA_CONTEXT = 16384
 _LARGEST_OLLAMA_CONTEXT = 262144
@@ -44,11 +44,10 @@ class OllamaDecoder(Decoder):
 
     def reply(self) -> Reply:
         self._splitter.flush(self.collect)
-        thought = well_formed(self.collected("reasoning"))
-        text = self.collected("text")
+        thought, text = parted_at_stray_end(self.collected("reasoning"), self.collected("text"))
         content: list[Json] = []
         if thought:
-            content.append({"type": "thinking", "thinking": thought})
+            content.append({"type": "thinking", "thinking": well_formed(thought)})
         if text:
             content.append(text_block(text))
         usage = Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
@@ -58,10 +57,12 @@ class OllamaDecoder(Decoder):
 
 class OllamaWire(Wire):
     decoder = OllamaDecoder
-    optional_fields = (("format", "format|json schema"),)
+    optional_fields = (("format", "format|json schema"), ("think", "think"))
+    schema_fields = ("format",)
 
     def envelope(self, request: Request, stream: bool) -> Json:
-        offered = () if request.tool_choice == "none" else request.tools  # it has no tool_choice
+        # It has no tool_choice.
+        offered = () if request.tool_choice == "none" else self.tools(request)
         options = {
             "num_ctx": self._context(request),
             "num_predict": self.target.max_tokens or None,
@@ -73,10 +74,19 @@ class OllamaWire(Wire):
                 "model": self.target.model,
                 "stream": stream,
                 "options": without_none(options),
+                "think": self._think(),
                 "format": self.output_schema(request),
                 "tools": tools or None,
                 "messages": system_messages(request),
             }
+        )
+
+    def _think(self) -> bool | str | None:
+        """Most models only turn their thinking on or off. gpt-oss has levels, and no off."""
+        if not self.effort:
+            return None
+        return (
+            THREE_EFFORTS[self.effort] if "gpt-oss" in self.target.model else self.effort != "none"
         )
 
     def _context(self, request: Request) -> int:

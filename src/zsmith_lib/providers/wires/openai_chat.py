@@ -2,19 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ...base.jsondata import Json, dump_json, without_none
-from ...base.text import one_line, well_formed
+from ...base.text import one_line, text_digest, well_formed
 from ...core.messages import Message, Usage, call_block, images_of, text_block, text_of
 from ...core.model import Reply, Request
 from ...core.tool import ToolSpec
+from .fragments import CallAssembler
 from .strict import openai_schema_format
-from .think import ThinkSplitter
-from .wire import UNSIGNED_GEMINI_CALL, Decoder, DeltaHandler, ServiceFault, Wire, data_url
+from .think import ThinkSplitter, parted_at_stray_end
+from .wire import (
+    UNSIGNED_GEMINI_CALL,
+    Decoder,
+    DeltaHandler,
+    ServiceFault,
+    Wire,
+    data_url,
+    encode_items,
+)
 
-_CHAT_STOPS = {"length": "max_tokens", "content_filter": "refusal"}
+_CHAT_STOPS = {
+    "length": "max_tokens",
+    "content_filter": "refusal",
+    "sensitive": "refusal",
+    "model_length": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+}
+# Endings of a reply that the server has given up on: DeepSeek's, vLLM's, z.ai's and Gemini's.
+_CHAT_ABORTS = r"(?i)insufficient_system_resource|abort|network_error|malformed_|unexpected_tool"
+_STRICT_CALL_ID = r"[A-Za-z0-9]{9}"
+_FILLER_TURNS = {
+    "assistant": {"role": "assistant", "content": "(I stopped here.)"},
+    "user": {"role": "user", "content": "Go on."},
+}
 _DETAIL_TEXTS = ("text", "summary")
 _ATTEMPTED_TOOL_NAME = r'(?:"name": ?"|function=)([\w-]{1,64})'
 OPENAI_TOOL_CHOICES = {"any": "required", "none": "none", None: None}
@@ -24,7 +48,7 @@ class ChatDecoder(Decoder):
     def __init__(self, on_delta: DeltaHandler) -> None:
         super().__init__(on_delta)
         self._refusal = ""
-        self._calls: list[Json] = []
+        self._calls = CallAssembler()
         self._echo: Json = {}
         self._usage: Json = {}
         self._finish_reason = ""
@@ -33,9 +57,8 @@ class ChatDecoder(Decoder):
     def take_whole(self, body: Json) -> None:
         choice = body["choices"][0]
         message = dict(choice.get("message") or {})
-        # Whole calls are never pieces of each other, whatever their ids and indexes say.
-        calls = enumerate(message.get("tool_calls") or ())
-        message["tool_calls"] = [{**call, "index": index} for index, call in calls]
+        for call in message.pop("tool_calls", None) or ():
+            self._calls.take(call, is_whole=True)
         self.feed({**body, "choices": [{**choice, "delta": message}]})
 
     def take_done_marker(self) -> None:
@@ -60,7 +83,7 @@ class ChatDecoder(Decoder):
         self._take_content(delta.get("content"))
         self._refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
-            self._take_call(fragment)
+            self._calls.take(fragment)
         for fragment in delta.get("reasoning_details") or ():
             _merge_detail(self._echo.setdefault("reasoning_details", []), fragment)
         if delta.get("extra_content"):
@@ -76,50 +99,14 @@ class ChatDecoder(Decoder):
         elif content and isinstance(content, str):
             self._splitter.feed(content, self.collect)
 
-    def _take_call(self, fragment: Json) -> None:
-        function = fragment.get("function") or {}
-        call = self._call_continued_by(fragment, function.get("name"))
-        if call is None:
-            call = {"index": fragment.get("index"), "arguments": []}
-            self._calls.append(call)
-        if fragment.get("id"):
-            call.setdefault("id", fragment["id"])
-        if function.get("name"):
-            call.setdefault("name", function["name"])
-        if fragment.get("extra_content"):
-            call["vendor"] = {"extra_content": fragment["extra_content"]}
-        arguments = function.get("arguments")
-        if isinstance(arguments, str):
-            call["arguments"].append(arguments)
-        elif arguments is not None:
-            call["arguments"].append(dump_json(arguments))
-
-    def _call_continued_by(self, fragment: Json, name: str | None) -> Json | None:
-        """Return the call that a fragment belongs to, or None if it starts one.
-
-        The index may be absent or always 0, so a new id or a second name starts a call.
-        """
-        index = fragment.get("index")
-        call_id = fragment.get("id")
-        for call in reversed(self._calls):
-            if index is None or index == call["index"]:
-                break
-        else:
-            return None
-        if "id" in call:
-            has_new_id = call_id and call_id != call["id"]
-            return None if has_new_id else call
-        if name and not call_id:
-            is_complete = "".join(call["arguments"]).rstrip().endswith("}")
-            return None if is_complete else call
-        return call
-
     def reply(self) -> Reply:
         self._splitter.flush(self.collect)
-        text = self.collected("text")
-        reasoning = self.collected("reasoning")
+        reasoning, text = parted_at_stray_end(self.collected("reasoning"), self.collected("text"))
         refusal = self._refusal
-        if not (self._finish_reason or text or reasoning or refusal or self._calls):
+        calls = self._calls.blocks()
+        if re.search(_CHAT_ABORTS, self._finish_reason):
+            raise ServiceFault(f"the reply ended with {self._finish_reason}", retryable=True)
+        if not (self._finish_reason or text or reasoning or refusal or calls):
             raise ServiceFault(
                 "an empty reply, as LM Studio's is when its context size has been exceeded"
             )
@@ -131,11 +118,7 @@ class ChatDecoder(Decoder):
             content.append({"type": "thinking", "thinking": thought, "vendor": self._echo})
         if text:
             content.append(text_block(text))
-        for call in self._calls:
-            block = call_block(call.get("id"), call.get("name"), "".join(call["arguments"]))
-            if "vendor" in call:
-                block["vendor"] = call["vendor"]
-            content.append(block)
+        content += calls
         stop = "refusal" if refusal else _CHAT_STOPS.get(self._finish_reason, "end_turn")
         usage = openai_usage(self._usage, "prompt", "completion")
         return Reply(content, stop, usage, refusal=refusal)
@@ -163,9 +146,15 @@ def _merge_detail(details: list[Json], fragment: Json) -> None:
 def openai_usage(usage: Json, sent: str, received: str) -> Usage:
     """Read the token counts. `sent` and `received` are this API's words for the two ways."""
     details = usage.get(f"{sent}_tokens_details") or {}
+    input_tokens = usage.get(f"{sent}_tokens") or 0
+    output_tokens = usage.get(f"{received}_tokens") or 0
+    reasoning = (usage.get(f"{received}_tokens_details") or {}).get("reasoning_tokens")
+    with contextlib.suppress(TypeError):
+        if input_tokens + output_tokens + reasoning == usage.get("total_tokens"):
+            output_tokens += reasoning  # xAI counts it apart
     return Usage(
-        usage.get(f"{sent}_tokens") or 0,
-        usage.get(f"{received}_tokens") or 0,
+        input_tokens,
+        output_tokens,
         details.get("cached_tokens") or 0,
         details.get("cache_write_tokens") or 0,
     )
@@ -188,14 +177,19 @@ class ChatWire(Wire):
         ("response_format", "response.format|json.schema"),
         ("reasoning_effort", "reasoning.effort"),
     )
+    schema_fields = ("response_format",)
+    limit_fields = ("max_tokens", "max_completion_tokens")
 
     def envelope(self, request: Request, stream: bool) -> Json:
         # Other servers silently ignore the newer name.
-        is_openai_reasoner = self.takes("reasoning") and self.target.vendor == "openai"
-        limit = "max_completion_tokens" if is_openai_reasoner else "max_tokens"
-        unreasoned = is_openai_reasoner and request.tools and self.takes("tools_unreasoned")
+        has_newer_name = self._is_openai_reasoner() or self.takes("completion_tokens")
+        limit = "max_completion_tokens" if has_newer_name else "max_tokens"
+        system = system_messages(request)
+        if self.target.claude.cache:
+            system = [self.with_cache_mark(item) for item in system]
         tools = [
-            {"type": "function", "function": function_declaration(spec)} for spec in request.tools
+            {"type": "function", "function": function_declaration(spec)}
+            for spec in self.tools(request)
         ]
         return without_none(
             {
@@ -204,13 +198,51 @@ class ChatWire(Wire):
                 "stream": stream or None,
                 "stream_options": {"include_usage": True} if stream else None,
                 "temperature": self.temperature(request),
-                "reasoning_effort": "none" if unreasoned else None,
+                "reasoning_effort": "none"
+                if self._must_not_reason(request)
+                else self.effort or None,
                 "response_format": self._response_format(request),
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "messages": system_messages(request),
+                "messages": system,
             }
         )
+
+    def _is_openai_reasoner(self) -> bool:
+        return self.takes("reasoning") and self.target.vendor == "openai"
+
+    def _must_not_reason(self, request: Request) -> bool:
+        return bool(request.tools) and self._is_openai_reasoner() and self.takes("tools_unreasoned")
+
+    def notices(self, request: Request) -> list[str]:
+        notices = super().notices(request)
+        if self._must_not_reason(request) and self.effort != "none":
+            notices.append(
+                f"On Chat Completions, {self.target.model} cannot reason while it has tools. Set "
+                f"model=openai-responses:{self.target.model}, or llm.effort=none to accept that."
+            )
+        return notices
+
+    def with_cache_mark(self, item: Json) -> Json:
+        content = item["content"]
+        *earlier, last = [text_block(content)] if isinstance(content, str) else content
+        return {**item, "content": [*earlier, self.marked(last)]}
+
+    def history(self, messages: Sequence[Message]) -> list[bytes]:
+        """Encode the messages. Where roles must alternate, a filler stands between two alike."""
+        encoded = super().history(messages)
+        if not self.takes("strict_turns"):
+            return encoded
+        alternating = []
+        last_role = ""
+        for message, entry in zip(messages, encoded):
+            if entry and message.role == last_role:
+                other = "user" if last_role == "assistant" else "assistant"
+                alternating.append(encode_items([_FILLER_TURNS[other]]))
+            if entry:
+                alternating.append(entry)
+                last_role = message.role
+        return alternating
 
     def _response_format(self, request: Request) -> Json | None:
         if schema := self.output_schema(request):
@@ -221,7 +253,15 @@ class ChatWire(Wire):
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
-        return _chat_user_items(blocks) if message.role == "user" else self._assistant_items(blocks)
+        is_strict = self.takes("strict_turns")
+        if is_strict:
+            blocks = [_with_strict_id(block) for block in blocks]
+        if message.role == "assistant":
+            return self._assistant_items(blocks)
+        items = _chat_user_items(blocks)
+        if is_strict and len(items) > 1 and items[-1]["role"] == "user":
+            items.insert(-1, _FILLER_TURNS["assistant"])
+        return items
 
     def _assistant_items(self, blocks: list[Json]) -> list[Json]:
         text = text_of(blocks)
@@ -245,11 +285,20 @@ class ChatWire(Wire):
         error = fault.payload.get("error") if isinstance(fault.payload, dict) else None
         if not isinstance(error, dict) or error.get("code") != "tool_use_failed":
             return None
+        if "did not call a tool" in str(error.get("message")):
+            return None
         attempt = one_line(str(error.get("failed_generation", "")), 300)
         found = re.search(_ATTEMPTED_TOOL_NAME, attempt)
         name = found[1] if found else None
         problem = f"This call was malformed and was not run ({error.get('message')}): {attempt}"
         return Reply([{**call_block(None, name, {}), "fault": well_formed(problem)}])
+
+
+def _with_strict_id(block: Json) -> Json:
+    field = {"tool_use": "id", "tool_result": "tool_use_id"}.get(block["type"])
+    if not field or re.fullmatch(_STRICT_CALL_ID, block[field]):
+        return block
+    return {**block, field: text_digest(block[field])[:9]}
 
 
 def _chat_call(block: Json) -> Json:

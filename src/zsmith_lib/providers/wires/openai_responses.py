@@ -92,19 +92,25 @@ class ResponsesWire(Wire):
         ("tool_choice", "tool.choice"),
         ("temperature", "temperature"),
         ("include", "include|encrypted content is not supported"),
+        ("reasoning.effort", r"reasoning\.effort|supported values are"),
         ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
         ("text", r"text\.format|response.format|json.schema"),
     )
+    schema_fields = ("text",)
+    limit_fields = ("max_output_tokens",)
 
     def envelope(self, request: Request, stream: bool) -> Json:
         tools = [
             {"type": "function", **function_declaration(spec), "strict": False}
-            for spec in request.tools
+            for spec in self.tools(request)
         ]
         if request.web_search:
             tools.append({"type": "web_search"})
         schema = self.output_schema(request)
         reasons = self.takes("reasoning")
+        reasoning = {"summary": "auto" if reasons else None, "effort": self.effort or None}
+        as_input = request.system and self.takes("late_instructions")
+        leading = [{"type": "message", "role": "developer", "content": request.system}]
         form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
         return without_none(
             {
@@ -113,12 +119,13 @@ class ResponsesWire(Wire):
                 "stream": stream or None,
                 "max_output_tokens": self.target.max_tokens or None,
                 "temperature": self.temperature(request),
-                "reasoning": {"summary": "auto"} if reasons else None,
+                "reasoning": without_none(reasoning) or None,
                 "include": ["reasoning.encrypted_content"] if reasons else None,
                 "text": form,
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "instructions": request.system or None,
+                "instructions": None if as_input else request.system or None,
+                "input": leading if as_input else None,
             }
         )
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from .wire import DeltaHandler
+
+_STRAY_THINK_END = r"""(?<![`'" ])</think>(?![`'"])\s*"""  # an answer may also quote the tag
 
 
 class ThinkSplitter:
@@ -44,6 +48,12 @@ class ThinkSplitter:
         """Deliver what was held back, now that no more will come."""
         deliver("reasoning" if self._state == "thinking" else "text", self._held)
         self._held = ""
+
+
+def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
+    """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
+    end = None if reasoning or "<think>" in text else re.search(_STRAY_THINK_END, text)
+    return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
 
 
 def hold_back(text: str, marker: str) -> tuple[str, str]:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from ...base.jsondata import Json, dump_json, large_json, parse_json
+from ...base.errors import MALFORMED
+from ...base.jsondata import JoinedText, Json, dump_json, large_json, parse_json, without_none
 from ...base.text import well_formed
 from ...core.messages import Message, Usage, text_block
 from ...core.model import Reply, Request
 from ...core.portable import without_issuer
+from ...core.tool import ToolSpec
 from ...net.framing import sse_events, stream_lines
 from ..target import Target
+from .schemas import fitted_tool, loose_tool
 
 # Takes "text" or "reasoning", and the new piece.
 DeltaHandler = Callable[[str, str], None]
@@ -19,8 +23,20 @@ DeltaHandler = Callable[[str, str], None]
 # What Gemini takes in place of a signature, on a call that another model made.
 UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
 _ITEMS_PER_PIECE = 128
+_CACHE_MARKED_TURNS = 2
+_MOST_FITTED_TOOLS = 1000
 _LARGEST_JOINED_PIECE = 4_000_000
 _IMPLAUSIBLE_TOKEN_COUNT = 1e12
+# For APIs that have only three levels.
+THREE_EFFORTS = {
+    "none": "low",
+    "minimal": "low",
+    "low": "low",
+    "medium": "medium",
+    "high": "high",
+    "xhigh": "high",
+    "max": "high",
+}
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
@@ -141,12 +157,54 @@ class Wire:
     history_field = "messages"
     # Fields that a request can do without, each with the words by which a 400 names it.
     optional_fields: Sequence[tuple[str, str]] = ()
+    schema_fields: Sequence[str] = ()  # those of them that a refusal rules out for one schema only
+    limit_fields: Sequence[str] = ()  # that hold the output limit
+    needs_limit = False
     can_search = False
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.issuer = target.issuer
         self.takes = target.traits.has
+        self.sends_images = target.traits.takes_images
+        self._fitted: dict[int, tuple[ToolSpec, ToolSpec]] = {}  # by the id of the original
+
+    def having(self, word: str) -> Wire:
+        """Return a wire for the same target, with one more quirk."""
+        traits = self.target.traits
+        added = traits._replace(words=f"{traits.words} {word}")
+        return type(self)(self.target._replace(traits=added))
+
+    def tools(self, request: Request) -> list[ToolSpec]:
+        """Return the request's tools, with schemas that this target accepts."""
+        known = self._fitted
+        fitted = [known.get(id(spec)) or (spec, self._fit(spec)) for spec in request.tools]
+        if len(known) > _MOST_FITTED_TOOLS:  # a server's clients bring new ones each time
+            known.clear()
+        known.update((id(pair[0]), pair) for pair in fitted)
+        return [spec for _, spec in fitted]
+
+    def _fit(self, spec: ToolSpec) -> ToolSpec:
+        if self.takes(f"loose:{spec.name}"):
+            return loose_tool(spec)
+        names = f"{self.target.wire} {self.target.model}".lower()
+        is_claude = "claude" in names or "anthropic" in names
+        try:
+            return fitted_tool(spec, is_gemini="gemini" in names, is_claude=is_claude)
+        except MALFORMED:
+            return loose_tool(spec)
+
+    @property
+    def effort(self) -> str:
+        """The effort to ask for. It is tried on any model that is not known to refuse it."""
+        return "" if self.takes("no_effort") else self.target.effort
+
+    def notices(self, request: Request) -> list[str]:
+        """Return what the user should know of the ways in which a request falls short."""
+        notices = []
+        if self.target.effort and not self.effort:
+            notices.append(f"{self.target.model} takes no effort, so llm.effort is not sent.")
+        return notices
 
     def url(self, stream: bool) -> str:
         return self.target.url
@@ -192,15 +250,40 @@ class Wire:
         return [b"".join(pieces)] if is_small else pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
-        """Encode the messages, each only once, however many requests it is part of."""
-        return [
+        """Encode the messages, each only once, however many requests it is part of.
+
+        For Claude's cache, the two newest user turns get a mark. One would not do: the cache looks
+        back only 20 blocks from a mark.
+        """
+        marked: list[int] = []
+        if self.target.claude.cache:
+            newest_first = reversed(range(len(messages)))
+            user_turns = (index for index in newest_first if messages[index].role == "user")
+            marked = list(itertools.islice(user_turns, _CACHE_MARKED_TURNS))
+        start = min(marked, default=len(messages))
+        encoded = [
             message.encoded if message.encoded_for is self else self._encode_once(message)
-            for message in messages
+            for message in messages[:start]
         ]
+        for index, message in enumerate(messages[start:], start):
+            items = self.items(message)
+            if items and index in marked:
+                items[-1] = self.with_cache_mark(items[-1])
+            encoded.append(_encoded_items(items, message))
+        return encoded
+
+    def with_cache_mark(self, item: Json) -> Json:
+        """Return a history entry that ends in a cache mark, where this API has those."""
+        return item
+
+    def marked(self, block: Json) -> Json:
+        """Return a block with Claude's cache mark, if caching is on."""
+        options = self.target.claude
+        mark = without_none({"type": "ephemeral", "ttl": options.cache_ttl or None})
+        return {**block, "cache_control": mark} if options.cache else block
 
     def _encode_once(self, message: Message) -> bytes:
-        items = self.items(message)
-        encoded = large_json(items) if _may_hold_images(message) else encode_items(items)
+        encoded = _encoded_items(self.items(message), message)
         message.encoded = encoded
         message.encoded_for = self
         return encoded
@@ -212,7 +295,7 @@ class Wire:
         return [self._with_visible_images(block) for block in blocks if block]
 
     def _with_visible_images(self, block: Json) -> Json:
-        if not self.takes("text_only"):
+        if self.sends_images:
             return block
         if isinstance(block.get("content"), list):
             return {**block, "content": [*map(self._with_visible_images, block["content"])]}
@@ -238,6 +321,10 @@ class Wire:
         return request.output_schema if usable else None
 
 
+def _encoded_items(items: list[Json], message: Message) -> bytes:
+    return large_json(items) if _may_hold_images(message) else encode_items(items)
+
+
 def _may_hold_images(message: Message) -> bool:
     return any(
         block["type"] == "image" or isinstance(block.get("content"), list)
@@ -250,14 +337,28 @@ def encode_items(items: list[Json]) -> bytes:
     return dump_json(items)[1:-1].encode()
 
 
-def data_url(image: Json) -> str:
-    return f"data:{image['source']['media_type']};base64,{image['source']['data']}"
+def data_url(image: Json) -> JoinedText:
+    source = image["source"]
+    return JoinedText(f"data:{source['media_type']};base64,", source["data"])
 
 
 def has_field(envelope: Json, path: str) -> bool:
     """Say whether the envelope has a field at this dotted path."""
     name, _, rest = path.partition(".")
     return name in envelope and (not rest or has_field(envelope[name], rest))
+
+
+def with_fields(envelope: Json, added: Json) -> Json:
+    """Return a copy with another object merged in, at any depth. A null there removes a field."""
+    merged = dict(envelope)
+    for name, value in added.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
+            merged[name] = with_fields(merged[name], value)
+        else:
+            merged[name] = value
+    return merged
 
 
 def without_fields(envelope: Json, paths: Collection[str]) -> Json:

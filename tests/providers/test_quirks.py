@@ -1,0 +1,381 @@
+"""Services that refuse, abort or garble, each in its own words."""
+
+import contextlib
+import json
+import random
+
+import pytest
+
+import zsmith
+from support import PNG, ROOT, call, engines, execute
+from support.replies import chunk, reply, sse
+from support.server import DROP, Response
+from support.service import WIRES, Service, check_strict_turns
+from zsmith import Agent, ContextOverflowError, ModelError, tool
+
+TEXT = {"type": "string"}
+FOREIGN_SCHEMAS = {
+    "any of at the root": {
+        "anyOf": [{"properties": {"a": TEXT}, "required": ["a"]}, {"$ref": "#/$defs/B"}],
+        "$defs": {"B": {"properties": {"b": TEXT}, "required": ["b"]}},
+    },
+    "one of beside properties": {"properties": {"a": TEXT}, "oneOf": [{"required": ["a"]}]},
+    "no items": {"properties": {"a": TEXT, "b": {"anyOf": [{"type": "array"}, TEXT]}}},
+    "old tuple": {"properties": {"a": TEXT, "b": {"type": "array", "items": [TEXT]}}},
+    "reference to a property": {"properties": {"a": TEXT, "b": {"$ref": "#/properties/a"}}},
+    "reference to nothing": {"properties": {"a": TEXT, "b": {"$ref": "#/$defs/Gone"}}},
+    "reference to itself": {"properties": {"a": TEXT, "b": {"$ref": "#"}}},
+    "reference with siblings": {
+        "properties": {"a": {"$ref": "#/$defs/A", "title": "A"}},
+        "$defs": {"A": TEXT},
+    },
+    "list of types": {"properties": {"a": TEXT, "b": {"type": ["null", "array"]}}},
+    "required, but not defined": {"properties": {"a": TEXT, "b": {"required": ["type"]}}},
+    "required as a flag": {"properties": {"a": TEXT, "b": {"type": "object", "required": True}}},
+    "empty list for an object": {"properties": {"a": TEXT, "b": {"properties": []}}},
+    "true for a schema": {"properties": {"a": TEXT, "b": True}},
+    "odd name": {"properties": {"a": TEXT, "filter[name]": TEXT}},
+}
+OVERFLOWS = {
+    "Invalid request: Your request exceeded model token limit: 8192": 8192,
+    "The input (9000 tokens) is longer than the model's context length (8192 tokens).": 8192,
+    "`inputs` tokens + `max_new_tokens` must be <= 8193. Given: 9000 `inputs` tokens": 8193,
+    "Range of input length should be [1, 8192]": 8192,
+    "Prompt exceeds max length": 0,
+    "invalid params, context window exceeds limit (2013)": 0,
+    "prompt token count of 9000 exceeds the limit of 8192": 8192,
+    "litellm.ContextWindowExceededError: try again with less": 0,
+    "Prompt tokens (9000) exceeds context size (8192)": 0,
+    "Prompt contains 9000 tokens, too large for model with 8192 maximum context length": 8192,
+}
+
+
+def refusal(message, status=400, **more):
+    return Response({"error": {"message": message, **more}}, status)
+
+
+def enforcing(service, complaint):
+    """Have a service refuse each request for which `complaint(body)` has words."""
+    answer = service.answer
+
+    def checked(request):
+        words = complaint(request.json)
+        return refusal(words) if words else answer(request)
+
+    service.answer = checked
+    return service
+
+
+@tool(safe=True)
+def look():
+    return ["A dot.", PNG]
+
+
+@pytest.mark.parametrize("kind", FOREIGN_SCHEMAS)
+def test_a_foreign_schema_fits_every_wire_and_still_checks(service, kind):
+    seen = []
+    schema = FOREIGN_SCHEMAS[kind]
+    foreign = tool(lambda **given: seen.append(given), name="it", schema=schema, safe=True)
+    service.will(call("it", a=[]), call("it", a="x"), "done")
+    assert service.agent(foreign).chat("go") == "done"
+    assert seen == [{"a": "x"}] and len(service.requests) == 3
+    assert kind != "odd name" or b"filter[name]" in service.requests[0].raw
+
+
+def test_a_schema_that_is_refused_all_the_same_costs_only_its_form(chat, capsys):
+    odd = tool(lambda **_: "ran", name="odd", schema={"properties": {"a": {"format": "x"}}})
+    enforcing(chat, lambda body: "a" in body["tools"][1]["function"]["parameters"]["properties"]
+              and "Invalid schema for function 'odd': 'x' is not a valid format.")  # fmt: skip
+    agent = chat.will("one", "two").agent(look, odd)
+    assert (agent.chat("1"), agent.chat("2"), len(chat.requests)) == ("one", "two", 3)
+    assert capsys.readouterr().err.count("refused the schema of odd") == 1
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        sse({"error": {"code": "server_is_overloaded", "message": "Later."}}),
+        sse({"error": {"type": "too_many_requests", "message": "Later."}}),
+        sse(chunk("stop", content="")),
+        sse(chunk("stop", reasoning="only thoughts")),
+        sse(chunk("insufficient_system_resource")),
+        sse(chunk("MALFORMED_RESPONSE")),
+        sse(chunk("abort")),
+    ],
+)
+def test_a_reply_that_is_no_answer_is_retried_and_then_an_error(chat, pauses, failure):
+    assert chat.will(failure, "done").agent().chat("go") == "done"
+    agent = chat.will(*[failure] * 3).agent()
+    with pytest.raises(ModelError):
+        agent.chat("go")
+    assert not zsmith.conversation_of(agent).history.messages
+
+
+def test_emptiness_counts_on_every_wire_unless_the_model_has_spoken(service, pauses):
+    assert service.will("", "done").agent().chat("go") == "done"
+    assert service.will(["Bye.", call("look")], "").agent(look).run("go").stop_reason == "end_turn"
+    assert len(service.requests) == 4
+
+
+@pytest.mark.parametrize("words", OVERFLOWS)
+def test_an_overflow_is_known_in_each_wording(chat, words):
+    chat.answer = lambda _: refusal(words)
+    with pytest.raises(ContextOverflowError) as raised:
+        chat.agent().chat("go")
+    assert raised.value.limit == OVERFLOWS[words]
+
+
+@pytest.mark.parametrize("is_the_cause", [True, False])
+def test_an_unknown_wording_is_judged_by_the_size_and_by_trying(chat, is_the_cause):
+    agent = chat.will(*["word " * 800] * 4, *["Short."] * 20).agent()
+    for _ in range(4):
+        agent.chat("more")
+    most = len(chat.requests[-1].raw)
+
+    def complaint(body):
+        is_refused = len(json.dumps(body)) > most if is_the_cause else "last" in str(body)
+        return is_refused and "E77: payload over the limit"
+
+    enforcing(chat, complaint)
+    history = zsmith.conversation_of(agent).history
+    if is_the_cause:
+        assert agent.run("last").stop_reason == "end_turn" and len(history.messages) < 8
+    else:
+        with pytest.raises(ModelError, match="E77"):
+            agent.run("last")
+        assert [len(message.text) for message in history.messages] == [4, 4000] * 4
+
+
+def test_the_output_limit_gets_the_name_that_is_wanted(chat):
+    words = "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens'."
+    agent = enforcing(chat, lambda body: "max_tokens" in body and words).will("1", "2").agent()
+    assert (agent.chat("a"), agent.chat("b"), len(chat.requests)) == ("1", "2", 3)
+    assert chat.sent["max_completion_tokens"] == 4096
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "This model's maximum context length is 8192 tokens. However, you requested 8596 tokens "
+        "(4500 in the messages, 4096 in the completion). Please reduce the length.",
+        "'max_tokens' is too large: 4096. This model's maximum context length is 8192 tokens and "
+        "your request has 4500 input tokens (4096 > 8192 - 4500).",
+        "max_tokens is too large: 4096. This model supports at most 2048 completion tokens.",
+    ],
+)
+def test_an_output_limit_that_does_not_fit_is_left_to_the_server(chat, words):
+    enforcing(chat, lambda body: "max_tokens" in body and words)
+    assert chat.will("done").agent().chat("go") == "done" and len(chat.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "limit"),
+    [
+        ("input length and max_tokens exceed context limit: 190000 + 64000 > 200000", 10000),
+        ("max_tokens: 64000 > 8192, which is the maximum allowed number of output tokens", 8192),
+    ],
+)
+def test_claudes_output_limit_is_lowered(claude, words, limit):
+    enforcing(claude, lambda body: body["max_tokens"] > limit and words)
+    assert claude.will("done").agent().chat("go") == "done" and claude.sent["max_tokens"] == limit
+
+
+@pytest.mark.parametrize(("model", "requests"), [("openai/gpt-oss-120b", 3), ("unknown", 4)])
+def test_an_image_that_cannot_be_sent_leaves_a_note(chat, model, requests):
+    enforcing(chat, lambda body: "image_url" in str(body) and "content must be a string")
+    agent = chat.will(call("look"), "1", "2").agent(look, models_test_model=model)
+    assert (agent.chat("a"), agent.chat("b"), len(chat.requests)) == ("1", "2", requests)
+    assert "A dot." in str(chat.sent) and "cannot see" in str(chat.sent)
+
+
+def test_a_prompts_own_image_is_never_dropped(chat):
+    enforcing(chat, lambda body: "image_url" in str(body) and "This model does not support images")
+    agent = chat.will("done").agent()
+    with pytest.raises(ModelError, match="does not support images"):
+        agent.run("What is this?", images=[PNG])
+    assert agent.chat("Then in words") == "done"
+
+
+def test_groq_is_asked_again_when_its_model_would_not_be_forced(chat):
+    failed = refusal(
+        "Tool choice is required, but model did not call a tool", code="tool_use_failed"
+    )
+    agent = chat.will(failed, "1", "2").agent(look)
+    assert agent.chat("a") == "1" and "unnamed" not in str(chat.sent)
+    assert agent.fork().chat("b") == "2" and chat.sent["tool_choice"] == "required"
+
+
+@pytest.mark.parametrize("model", ["mistral-large-latest", "a-gateways-alias"])
+def test_a_history_is_shaped_for_strict_roles_and_ids(chat, model):
+    def complaint(body):
+        try:
+            check_strict_turns(body["messages"])
+        except AssertionError:
+            return "Unexpected role 'user' after role 'tool'"
+
+    stop = tool(lambda: agent.cancel(), name="stop", safe=True)
+    agent = Agent(model=zsmith.ScriptedModel([call("stop")]), tools=[stop], config=chat.settings())
+    assert agent.run("go").stop_reason == "cancelled"
+    enforcing(chat, complaint).will("done")
+    assert agent.with_model(f"@test:{model}").chat("again") == "done"
+    assert len(chat.requests) == (1 if "mistral" in model else 2)
+
+
+def fragment(index, call_id=None, name=None, arguments=""):
+    function = {"name": name, "arguments": arguments}
+    return chunk(tool_calls=[{"index": index, "id": call_id, "function": function}])
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        [(0, "a", "note", '{"x"'), (0, "b", None, ":1}")],
+        [(0, "a", "note", ""), (0, "b", "note", '{"x"'), (0, "c", "note", ":1}")],
+        [(0, "a", "note", '{"x":1}'), (1, "a", "note", '{"x":1}')],
+        [(0, "a", "note", '{"x"'), (1, "a", "note", '{"x":1}')],
+        [(2, "a", "note", ""), (1, None, None, '{"x":1}')],
+        [(0, "a", "note", '{"x":1}'), (0, None, None, '{"x":1}')],
+        [(0, "a", "note", '{"x":1}'), (0, None, "note", '{"x":1}')],
+        [(0, "a", "note", '{"'), (0, None, None, '{"x"'), (0, None, None, '{"x":1}')],
+        [(0, "a", "note", "{}"), (0, None, None, '{"x"'), (0, None, None, ":1}")],
+        [(0, "a", "no", ""), (0, None, "te", '{"x":1}')],
+    ],
+)
+def test_a_streams_fragments_make_one_call(chat, fragments):
+    seen = []
+    note = tool(lambda x: seen.append(x), name="note", safe=True)
+    chat.will(sse(*(fragment(*parts) for parts in fragments), chunk("tool_calls")), "done")
+    assert chat.agent(note).chat("go") == "done" and seen == [1]
+    assert len(chat.sent["messages"][2]["tool_calls"]) == 1
+
+
+@pytest.mark.parametrize("wire", ["openai-chat", "ollama"])
+def test_reasoning_with_only_its_closing_tag_is_no_part_of_the_answer(wire):
+    def answer_to(text):
+        choices = [{"message": {"content": text}, "finish_reason": "stop"}]
+        whole = {"message": {"content": text}, "done": True, "choices": choices}
+        with Service(wire) as service:
+            return service.will(Response(whole)).agent().chat("go")
+
+    assert answer_to("Let me see.\n</think>\n\nFour.") == "Four."
+    assert answer_to("Strip `</think>` first.") == "Strip `</think>` first."
+
+
+def test_a_refused_schema_rules_out_only_that_schema(chat):
+    enforcing(
+        chat, lambda body: "integer" in str(body.get("response_format")) and "Bad json_schema"
+    )
+    agent = chat.will("[1]", "[2]", '["a"]').agent()
+    assert [agent.fork().run("go", output_type=list[x]).output for x in (int, int, str)][2] == ["a"]
+    assert ["response_format" in x.json for x in chat.requests] == [True, False, False, True]
+
+
+def test_claude_is_cached_through_a_chat_gateway(chat):
+    chat.check_types = False  # OpenAI's types know no cache marks
+    model = "anthropic/claude-sonnet-5.5"
+    chat.will(call("look"), "done").agent(look, models_test_model=model, claude_cache=True).chat(
+        "go"
+    )
+    assert chat.requests[-1].raw.count(b'"cache_control"') == 3
+    config = zsmith.Config(given={"model": f"openrouter:{model}", "openrouter.api.key": "made-up"})
+    assert zsmith.open_model(zsmith.choose_model(config), config).target.claude.cache
+
+
+def test_reasoning_is_on_or_the_user_is_told(chat, claude, capsys):
+    agent = chat.will("1", "2").agent(look, models_test_model="gpt-5.6")
+    agent.chat("a"), agent.chat("b")
+    assert capsys.readouterr().err.count("cannot reason while it has tools") == 1
+    claude.will("done").agent(look, claude_thinking="adaptive").chat("go")
+    assert claude.sent["thinking"] == {"type": "adaptive"} and "tool_choice" not in claude.sent
+
+
+def test_what_vendors_count_and_cache_in_their_own_way(chat):
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 52}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 40}
+    assert (
+        chat.will(sse({**chunk("stop", content="x"), "usage": usage})).agent().run("go").usage[1]
+        == 42
+    )
+    flash = dict(models_test_provider="deepseek", models_test_model="deepseek-flash")
+    assert chat.will("A dot.").agent(**flash).run("See", images=[PNG]).text == "A dot."
+    with Service("openai-responses") as service:
+        service.will("done").agent(models_test_model="gpt-6.2-sol").chat("go")
+    assert "instructions" not in service.sent and service.sent["input"][0]["role"] == "developer"
+
+
+def opened(model):
+    keys = {f"{name}.api.key": "made-up" for name in zsmith.KEY_SEARCH_ORDER}
+    config = zsmith.Config(given={"model": model, **keys})
+    return zsmith.open_model(zsmith.choose_model(config), config)
+
+
+def test_no_default_has_a_retirement_date_and_windows_are_current():
+    defaults = [opened(name).target for name in zsmith.KEY_SEARCH_ORDER if name != "openrouter"]
+    assert all(target.facts.window and not target.facts.retires for target in defaults)
+    windows = {
+        "claude-opus-4-8": 1_000_000,
+        "gpt-6.2-sol": 922_000,
+        "grok": 500_000,
+        "groq": 131_072,
+    }
+    assert {name: opened(name).context_window(None) for name in windows} == windows
+    assert zsmith.facts_of("us.anthropic.claude-haiku-4-5-20251001-v1:0").output_limit == 64_000
+
+
+@pytest.mark.parametrize(
+    ("model", "advice"),
+    [
+        ("gpt-5", "2026-12-11. For its successor, set model=@test:gpt-6.1-sol"),
+        ("", "model=@test:NAME"),
+    ],
+)
+def test_a_model_that_is_gone_names_the_way_on(chat, model, advice):
+    chat.will(refusal("The model does not exist or you do not have access to it.", 404))
+    with pytest.raises(ModelError, match=advice):
+        chat.agent(models_test_model=model).chat("go")
+
+
+def test_the_model_table_agrees_with_the_pinned_tables_of_others():
+    venv = engines.REAL_ENVIRONMENT.get("ZSMITH_TEST_MODEL_TABLES")
+    engines.require(venv, "other projects' model tables (set ZSMITH_TEST_MODEL_TABLES)")
+    done = execute(f"{venv}/bin/python", ROOT / "scripts/compare_models.py")
+    assert done.stdout.startswith("0 differences"), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_request_is_valid_whatever_befalls_a_conversation(seed, pauses):
+    chance = random.Random(seed)
+    services = {wire: Service(wire) for wire in WIRES}
+    settings = {"log.sink": "none", "agent.max.iterations": 4}
+    stop = tool(lambda: agent.cancel(), name="stop", safe=True)
+    steer = tool(lambda: agent.steer("Also this."), name="steer", safe=True)
+    calls = [call("look"), call("stop"), call("steer"), call("unknown"), call("look", odd=1)]
+    rejected = []
+
+    def answer(service, request):
+        try:
+            service.check(request)
+        except (AssertionError, LookupError, ValueError) as error:
+            rejected.append((service.wire, repr(error), request.json))
+        parts = chance.choice([["Text."], [""], chance.sample(calls, 2), ["So.", calls[0]]])
+        response = reply(service.wire, *parts, cut=chance.random() < 0.15)
+        if chance.random() < 0.15:
+            response.body = (*response.body[: chance.randrange(len(response.body))], DROP)
+        return response
+
+    for wire, service in services.items():
+        service.answer = lambda request, service=service: answer(service, request)
+        own = {key: value for key, value in service.settings().items() if key != "model"}
+        settings.update({key.replace(".test.", f".{wire}."): value for key, value in own.items()})
+    models = [f"@{wire}" for wire in WIRES]
+    models += ["@openai-chat:mistral-large-latest", "@openai-chat:deepseek-v4-pro"]
+    agent = Agent(model=models[0], tools=[look, stop, steer], config=settings)
+    with contextlib.ExitStack() as stack:
+        for service in services.values():
+            stack.enter_context(service)
+        for _ in range(30):
+            if chance.random() < 0.5:
+                agent.with_model(chance.choice(models))
+            with contextlib.suppress(zsmith.ZsmithError):
+                agent.compact(chance.randrange(3)) if chance.random() < 0.2 else agent.run("Go.")
+    assert not rejected and sum(len(x.requests) for x in services.values()) > 40
