@@ -40,11 +40,13 @@ import typing
 import weakref
 from collections import abc
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Container, Generator, Iterable, Iterator, Mapping, Sequence, Sized
-from typing import Annotated, Any, BinaryIO, ClassVar, Literal, NamedTuple, NoReturn, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, overload, runtime_checkable
+from typing import Annotated, Any, BinaryIO, ClassVar, Generic, Literal, NamedTuple, NoReturn, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, cast, overload, runtime_checkable
 
 if TYPE_CHECKING:
+    import argparse
     import asyncio
     import concurrent.futures
+    import logging
     import ssl
     import subprocess
 
@@ -64,10 +66,12 @@ __all__ = [
     "NetworkError",
     "OutputError",
     "QuotaError",
+    "RecordedModel",
     "RefusalError",
     "Reply",
     "Request",
     "Result",
+    "RunContext",
     "RunDiagnostics",
     "RunInProgressError",
     "RunReport",
@@ -76,6 +80,7 @@ __all__ = [
     "SkillStore",
     "SubAgentTool",
     "Tool",
+    "ToolCall",
     "ToolError",
     "Tools",
     "TranscriptLog",
@@ -102,7 +107,15 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class ZsmithError(Exception):
-    """The base of every error that zsmith raises."""
+    """The base of every error that zsmith raises.
+
+    Attributes:
+        run_id: The run that it ended, or "" if there was none.
+        usage: The `Usage` of that run until then, or None.
+    """
+
+    run_id = ""
+    usage: Any = None
 
 
 class ConfigError(ZsmithError):
@@ -111,6 +124,10 @@ class ConfigError(ZsmithError):
 
 class RunInProgressError(ConfigError):
     """A session was closed during a run, which still holds it. `close(wait=True)` waits for it."""
+
+
+class RealCallForbidden(ConfigError):
+    """A test has ruled out real models. It passes through tools, so that the test fails."""
 
 
 class ToolError(ZsmithError):
@@ -804,8 +821,11 @@ else:
         """Subclass it as you would `typing.NamedTuple`."""
 
         def __init_subclass__(cls):
-            cls._fields = tuple(cls.__annotations__)
-            cls._defaults = {name: vars(cls)[name] for name in cls._fields if name in vars(cls)}
+            super().__init_subclass__()  # for Generic, which NamedTuple refuses before Python 3.11
+            cls._fields = cls.__match_args__ = tuple(cls.__annotations__)
+            cls._field_defaults = {
+                name: vars(cls)[name] for name in cls._fields if name in vars(cls)
+            }
             for position, name in enumerate(cls._fields):
                 setattr(cls, name, property(operator.itemgetter(position)))
 
@@ -818,10 +838,14 @@ else:
         def _completed(cls, values, named):
             """Add the values that are given by name, and the defaults."""
             rest = cls._fields[len(values) :]
-            known = {**cls._defaults, **named}
+            known = {**cls._field_defaults, **named}
             if len(values) > len(cls._fields) or named.keys() - rest or rest - known.keys():
                 raise TypeError(f"{cls.__name__} takes {', '.join(cls._fields)}")
             return (*values, *map(known.get, rest))
+
+        @classmethod
+        def _make(cls, values):
+            return cls(*values)
 
         def __getnewargs__(self):
             return tuple(self)
@@ -2200,33 +2224,6 @@ def _read_buffered_line(stdin: TextIO) -> str:
 CONSOLE = Console()
 
 
-# ======================================== system/formats.py
-# What our JSON Lines files share: a first line with their format, and damage that is skipped.
-
-
-def has_format(line: bytes, wanted: Json, path: str) -> bool:
-    """Say whether a file's first line names the wanted format.
-
-    Raises ConfigError for a version that only a newer zsmith knows.
-    """
-    try:
-        opening = parse_json(line.decode("utf-8-sig"))
-        name = opening["format"]
-        version = opening["version"]
-    except MALFORMED:
-        return False
-    if name != wanted["format"]:
-        return False
-    if version != wanted["version"]:
-        raise ConfigError(f"{path} has the format version {version!r:.20}. Upgrade zsmith.")
-    return True
-
-
-def warn_of_damage(lines: int, path: str) -> None:
-    if lines:
-        CONSOLE.warn_once(f"Skipped {counted(lines, 'damaged or cut-off line')} of {path}.")
-
-
 # ======================================== system/process.py
 # The one way to run a program: without keys or a terminal, and bounded in time and output.
 
@@ -2483,6 +2480,148 @@ def end_process_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
+# ======================================== system/command_line.py
+# What every command of ours shares, a user's script included: input, options and exit codes.
+
+
+MAX_PIPED_BYTES = 10_000_000
+_SILENT_PIPE_SECONDS = 2  # before the user is told that a pipe is being waited for
+
+
+def exit_code_of(command: Callable[[], int], program: str) -> int:
+    """Run a command. An error that is the user's to mend becomes one line and the code 1."""
+    import signal
+
+    with contextlib.suppress(ValueError):  # not on the main thread
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so our children end with us
+    try:
+        return command()
+    except (ZsmithError, OSError) as error:
+        CONSOLE.progress("")
+        path = getattr(error, "filename", None)
+        problem = f"Cannot use {path}: {reason_of(error)}." if path else reason_of(error)
+        CONSOLE.note(f"{program}: {problem}", "error")
+        return 1
+    except KeyboardInterrupt:
+        CONSOLE.progress("")
+        CONSOLE.note(f"{program}: interrupted")
+        return 130
+    finally:
+        _drop_unwritten_output()
+
+
+def _drop_unwritten_output() -> None:
+    """Keep Python from complaining at exit: the error is reported, or `head` has had enough."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def given_prompt(options: argparse.Namespace) -> str:
+    """Return the typed prompt, followed by any piped input. Having neither is a usage error."""
+    typed = " ".join(options.prompt)
+    piped = piped_input(has_prompt=bool(typed))
+    prompt = "\n\n".join(part for part in (typed, piped) if part.strip())
+    if not prompt:
+        options.parser.error("give a prompt, or pipe one in")
+    return prompt
+
+
+def piped_input(has_prompt: bool) -> str:
+    """Read all that is piped in."""
+    if not hasattr(sys.stdin, "buffer") or is_terminal(sys.stdin):
+        return ""
+    if has_prompt and _is_silent_pipe():
+        CONSOLE.note("zsmith: waiting for piped input; if there is none, add < /dev/null", "dim")
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
+    return decode_text(data)
+
+
+def _is_silent_pipe() -> bool:
+    return sys.platform != "win32" and not readable([sys.stdin.fileno()], _SILENT_PIPE_SECONDS)
+
+
+def add_settings_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-D",
+        dest="settings",
+        metavar="key=value",
+        type=key_and_value,
+        action="append",
+        default=[],
+        help="set a configuration key, as in -Dlog.sink=none",
+    )
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", help="such as sonnet, openai:gpt-6.1-sol, local:PATH or @profile"
+    )
+
+
+def settings_of(options: argparse.Namespace) -> dict[str, object]:
+    """Return the settings that -D and --model give. --model wins."""
+    settings = dict(options.settings)
+    if getattr(options, "model", None):
+        settings["model"] = options.model
+    return settings
+
+
+def key_and_value(text: str) -> tuple[str, str]:
+    """Split an argument of the form key=value. The value may be empty."""
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        import argparse
+
+        raise argparse.ArgumentTypeError("write it as key=value")
+    return key, value
+
+
+def help_formatter(
+    kind: type[argparse.HelpFormatter] | None = None,
+) -> Callable[..., argparse.HelpFormatter]:
+    """Tell a formatter the terminal's width, for which argparse would import `shutil`."""
+    import argparse
+
+    try:
+        columns = int(os.environ.get("COLUMNS") or os.get_terminal_size(1).columns)
+    except (OSError, ValueError):
+        columns = 0
+    return functools.partial(kind or argparse.HelpFormatter, width=(columns or 80) - 2)
+
+
+# ======================================== system/formats.py
+# What our JSON Lines files share: a first line with their format, and damage that is skipped.
+
+
+def has_format(line: bytes, wanted: Json, path: str) -> bool:
+    """Say whether a file's first line names the wanted format.
+
+    Raises ConfigError for a version that only a newer zsmith knows.
+    """
+    try:
+        opening = parse_json(line.decode("utf-8-sig"))
+        name = opening["format"]
+        version = opening["version"]
+    except MALFORMED:
+        return False
+    if name != wanted["format"]:
+        return False
+    if version != wanted["version"]:
+        raise ConfigError(f"{path} has the format version {version!r:.20}. Upgrade zsmith.")
+    return True
+
+
+def warn_of_damage(lines: int, path: str) -> None:
+    if lines:
+        CONSOLE.warn_once(f"Skipped {counted(lines, 'damaged or cut-off line')} of {path}.")
+
+
 # ======================================== system/terminal_process.py
 # A program on a pseudo-terminal of ours, which goes on between the calls that talk to it.
 
@@ -2673,6 +2812,8 @@ OPEN_SETTINGS = {
     "agent.guidance": "",
     "agent.budget.tokens": "",
     "agent.budget.duration": "",
+    "agent.budget.cost": "",
+    "tools.errors.raise": "false",
     "images.max.count": "20",
     "images.max.bytes": "5242880",
     "fetch.connect.timeout": "PT10S",
@@ -2807,6 +2948,9 @@ GUARDED_SETTINGS = {
     "vertex.project": "",
     "vertex.location": "",
     "vertex.api.key": "",
+    "llm.forbid.real": "false",
+    "llm.price": "",
+    "models.*.price": "",
     "llm.effort": "",
     "llm.headers.*": "",
     "llm.body": "",
@@ -3425,7 +3569,10 @@ def is_model_path(text: str) -> bool:
 
 
 _ISO_DURATION = r"\+?P(?:{0}D)?(?:T(?=\d)(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+(?:[.,]\d*)?)")
-_DURATION_UNIT_SECONDS = (86400, 3600, 60, 1)  # of that pattern's groups: D, H, M and S
+_PLAIN_DURATION = r"(?:{0}D *)?(?:{0}H *)?(?:{0}M *)?(?:{0}S?)?(?:{0}MS)?".format(
+    r"(?<![\d.])(\d+(?:\.\d+)?) *"
+)
+_DURATION_UNIT_SECONDS = (86400, 3600, 60, 1, 0.001)  # of those patterns' groups
 _INTEGER_SETTING = r"[-+]?[0-9]{1,18}"
 _FLAG_WORDS = {
     "true": True,
@@ -3660,13 +3807,15 @@ class Config:
         """Return a path in this agent's folder under zsmith's home."""
         return home_path(self.agent, *parts)
 
-    def prompt_file(self) -> str | None:
+    def prompt_file(self, overrides_code: bool = False) -> str | None:
         """Return the text of the `system.prompt` file that takes precedence, if there is one."""
         own = self.agent_path()
         for folder in (self.folder, os.path.join(self.folder, self.agent), own):
             path = os.path.join(folder, "system.prompt")
             text = read_config_file(path) if folder == own else self.folder_file(path)
             if text and text.strip():
+                if overrides_code and folder == self.folder:
+                    CONSOLE.warn_once(f"{path} replaces the system prompt that the script gives.")
                 return text.replace("\r\n", "\n").strip()
         return None
 
@@ -3711,13 +3860,13 @@ class Config:
         return value
 
     def duration(self, key: str) -> float | None:
-        """Return an ISO-8601 duration in seconds. None, for an unset key or `PT0S`, is no limit."""
+        """Return `300`, `5m` or `PT5M` in seconds. None, for an unset key or zero, is no limit."""
         text = self.text(key).upper()
         if not text:
             return None
-        found = re.fullmatch(_ISO_DURATION, text)
+        found = re.fullmatch(_ISO_DURATION if "P" in text else _PLAIN_DURATION, text)
         if not found or not any(found.groups()):
-            self.reject(key, "an ISO-8601 duration such as PT30S, PT5M or PT1H30M")
+            self.reject(key, "a duration such as 30, 30s, 5m, 1h30m or PT5M")
         amounts = [float(part.replace(",", ".")) for part in found.groups(default="0")]
         seconds = sum(amount * unit for amount, unit in zip(amounts, _DURATION_UNIT_SECONDS))
         return min(seconds, _LONGEST_DURATION) or None
@@ -3745,6 +3894,8 @@ def _as_setting(value: object) -> str:
     """Spell a value from code as a file would."""
     if isinstance(value, (list, tuple)):
         return join_list(value)
+    if hasattr(value, "total_seconds"):  # a timedelta
+        return f"{value.total_seconds():f}"
     if isinstance(value, dict):
         return dump_json(value)
     if isinstance(value, bool):
@@ -4700,6 +4851,10 @@ class Usage(NamedTuple):
     def __add__(self, other: Usage) -> Usage:  # type: ignore[override]
         return Usage(*map(sum, zip(self, other)))
 
+    def to_dict(self) -> dict[str, int]:
+        """Return the counts by their names, ready for JSON."""
+        return self._asdict()
+
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": well_formed(text)}
@@ -4775,27 +4930,87 @@ def result_block(call: Json, content: str | list[Json], is_error: bool = False) 
     return {**block, "content": content, "is_error": is_error}
 
 
+# ======================================== core/prices.py
+# What tokens cost.
+
+
+_TOKENS_PER_PRICE = 1_000_000
+
+
+class Price(Record):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    def of(self, usage: Usage) -> float:
+        uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        total = uncached * self.input + usage.output_tokens * self.output
+        total += usage.cache_read_tokens * self.cache_read
+        total += usage.cache_write_tokens * self.cache_write
+        return total / _TOKENS_PER_PRICE
+
+
+FREE = Price(0, 0, 0, 0)
+
+
+def configured_price(config: Config, key: str = "llm.price") -> Price | None:
+    """Return the price that a key lists. Cached tokens cost as much as others, unless it says."""
+    if not config.is_set(key):
+        return None
+    try:
+        figures = [float(item) for item in config.items(key)]
+    except ValueError:
+        figures = []
+    if not (2 <= len(figures) <= 4 and all(0 <= figure < math.inf for figure in figures)):
+        config.reject(key, "the dollars for a million tokens in and out, such as 2.5,10")
+    return Price(*figures, *[figures[0]] * (4 - len(figures)))
+
+
+def added_costs(one: float | None, other: float | None) -> float | None:
+    """Add two costs. If either is unknown, so is their sum."""
+    return None if one is None or other is None else one + other
+
+
+def describe_cost(cost: float | None) -> str:
+    """Return a cost such as "$0.0042" or "$1.20", or "" if it is unknown."""
+    if cost is None:
+        return ""
+    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
+
+
 # ======================================== core/budget.py
 # What a run has spent, and how much it may.
 
 
 class Budget:
-    """One run's tokens and time. What it spends also counts for each run above it."""
+    """One run's tokens, dollars and time. What it spends also counts for each run above it."""
 
     def __init__(self, config: Config, cancel: CancelToken, parent: Budget | None) -> None:
         self.usage = Usage()
+        self.cost: float | None = 0.0  # in dollars; None once a call's price was unknown
+        self._most_cost = (
+            config.number("agent.budget.cost") if config.is_set("agent.budget.cost") else 0
+        )
         self._most_tokens = config.integer("agent.budget.tokens")
         self._most_seconds = config.duration("agent.budget.duration")
         self._cancel = cancel
         self._parent = parent
         self._lock = threading.Lock()
 
-    def spend(self, usage: Usage) -> None:
-        """Count a model call's tokens."""
+    def spend(self, usage: Usage, cost: float | None) -> None:
+        """Count a model call's tokens and dollars."""
         with self._lock:
             self.usage += usage
+            self.cost = added_costs(self.cost, cost)
         if self._parent:
-            self._parent.spend(usage)
+            self._parent.spend(usage, cost)
+
+    @property
+    def limits_cost(self) -> bool:
+        return bool(self._most_cost or (self._parent and self._parent.limits_cost))
 
     def check(self) -> None:
         """End whichever runs, from this one up, have spent their tokens. Raises Cancelled."""
@@ -4804,7 +5019,7 @@ class Budget:
 
     def _cancel_if_spent(self) -> None:
         spent = self.usage.input_tokens + self.usage.output_tokens
-        if 0 < self._most_tokens <= spent:
+        if 0 < self._most_tokens <= spent or 0 < self._most_cost <= (self.cost or 0):
             self._cancel.cancel("budget")
         if self._parent:
             self._parent._cancel_if_spent()
@@ -4828,6 +5043,25 @@ class Budget:
 # The one stream of events that feeds the console, the log and the user's listeners.
 
 
+EventKind = Literal[
+    "run_start",
+    "turn_start",
+    "reasoning",
+    "text",
+    "model_call",
+    "guidance",
+    "tool_start",
+    "tool_end",
+    "turn_end",
+    "run_end",
+    "delegation",
+    "skill_load",
+    "compaction",
+    "memory_access",
+    "notice",
+]
+
+
 class Event(NamedTuple):
     """Something that happened in a run.
 
@@ -4841,7 +5075,7 @@ class Event(NamedTuple):
         content: What the user, the model or a tool said. This is never recorded.
     """
 
-    kind: str
+    kind: EventKind
     agent: str
     run_id: str
     depth: int
@@ -4853,6 +5087,13 @@ class Event(NamedTuple):
     def text(self) -> str:
         """The event's prompt, piece of text, tool result, answer or notice."""
         return str(self.content.get("text", ""))
+
+    def to_dict(self) -> Json:
+        """Return the event by its fields' names, ready for JSON."""
+        meta = dict(self.meta)
+        if "usage" in meta:
+            meta["usage"] = meta["usage"].to_dict()
+        return {**self._asdict(), "meta": meta}
 
 
 Listener = Callable[[Event], object]
@@ -4870,6 +5111,9 @@ class Log(Protocol):
 
     def write(self, channel: str, text: str) -> None:
         """Add one line."""
+
+    def tool_failed(self, name: str, error: Exception) -> None:
+        """Report an exception that a tool did not mean to raise."""
 
     def observe(self, event: Event) -> None:
         """Add the line for an event, if it has one."""
@@ -5083,12 +5327,14 @@ class Approval(NamedTuple):
         tool: The name of the tool.
         arguments: What the tool will get, after the check and the hooks.
         explicit: No setting can approve it in advance, so "always" counts as "yes".
+        call_id: Names the call, for `Agent.resume`.
     """
 
     agent: str
     tool: str
     arguments: Json
     explicit: bool = False
+    call_id: str = ""
 
 
 class UserInterface(Protocol):
@@ -5101,7 +5347,17 @@ class UserInterface(Protocol):
         """Return the user's answer, or None if nobody is there."""
 
     def approve(self, request: Approval) -> str | bool | None:
-        """Return "yes", "always", "no" or "never" (or a bool); None if nobody is there."""
+        """Return "yes", "conversation", "always", "no", "never" or a bool; None for nobody."""
+
+
+class AnyUserInterface(Protocol):
+    """A `UserInterface` whose methods may also be async."""
+
+    def tell(self, message: str, /) -> object: ...
+
+    def ask(self, question: str, /) -> object: ...
+
+    def approve(self, request: Approval, /) -> object: ...
 
 
 @contextlib.contextmanager
@@ -5151,6 +5407,10 @@ class RunProgress:
     def __init__(self) -> None:
         self.iteration = 0
         self.has_ended = False
+        self.answered_by = ""  # the model of the last reply
+        self.defers = False  # a call that needs confirmation pauses the run
+        # For each delegation that goes on: its stored rows, and the decisions for it.
+        self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
         self.calls_at_work: set[str] = set()  # by id; a stopped run may leave some behind
         self.streamed: list[str] = []  # the text of the reply that is arriving
         self.screen: Callable[[str], str] | None = None  # returns what may be shown of that text
@@ -5184,11 +5444,13 @@ class RunScope:
         cancel: CancelToken,
         parent: RunScope | None,
         event_loop: asyncio.AbstractEventLoop | None,
+        context: Any = None,
     ) -> None:
         self.run_id = _new_run_id()
         self.parent = parent
         self.parent_call = CALL_IN_PROGRESS.get() if parent else ""
         self.depth: int = parent.depth + 1 if parent else 0
+        self.context: Any = parent.context if parent and context is None else context
         self.config = config
         self.user = user
         self.resources = resources
@@ -5219,7 +5481,7 @@ class RunScope:
             yield scope
             scope = scope.parent
 
-    def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
+    def emit(self, kind: EventKind, meta: Json, content: Json | None = None) -> None:
         """Send an event. `meta` may be recorded, and `content` never is."""
         meta = {"iteration": self.progress.iteration, **meta}
         agent = self.config.agent
@@ -5239,7 +5501,7 @@ class RunScope:
             piece = progress.screen(piece) if progress.screen else piece
             progress.streamed.append(piece)
         if piece and self.audience.listeners:
-            self.emit(kind, {}, {"text": piece})
+            self.emit("text" if kind == "text" else "reasoning", {}, {"text": piece})
         return bool(self.audience.listeners)
 
     @property
@@ -5306,6 +5568,44 @@ def _new_run_id() -> str:
     digits = os.urandom(16).hex()
     variant = "89ab"[int(digits[16], 16) % 4]
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+
+
+# ======================================== core/run_context.py
+# What a tool or a system prompt may be told of the run that it serves.
+
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Context = typing_extensions.TypeVar("Context", default=Any)
+else:
+    Context = typing.TypeVar("Context")
+
+
+class RunContext(Record, Generic[Context]):
+    """A tool's parameter of this type is filled in by zsmith, and hidden from the model.
+
+    Args:
+        context: What was given as `run(..., context=...)`, also to the agent that delegated.
+        run_id: Names the run in events and results.
+        call_id: Names this call of the tool. It is empty for a system prompt.
+    """
+
+    context: Context
+    run_id: str = ""
+    call_id: str = ""
+
+
+def run_context(scope: RunScope, in_call: bool = True) -> RunContext:
+    return RunContext(scope.context, scope.run_id, CALL_IN_PROGRESS.get() if in_call else "")
+
+
+def is_run_context(hint: Any) -> bool:
+    """Say whether an evaluated hint is `RunContext`, with an argument or in a union with None."""
+    if (typing.get_origin(hint) or hint) is RunContext:
+        return True
+    members = typing.get_args(hint)
+    return type(None) in members and any(map(is_run_context, members))
 
 
 # ======================================== core/tool.py
@@ -5394,7 +5694,9 @@ class Tool:
             description, _ = parse_docstring(docstring, ())
             return description, Shape(_object_schema(self.schema))
         names = getattr(self, "_local_types", None) or local_types(function)
-        return _parameter_shape(self.execute, docstring, ShapeReader(names))
+        return _parameter_shape(
+            self.execute, docstring, ShapeReader(names), self._context_parameters
+        )
 
     @property
     def _spec(self) -> ToolSpec:
@@ -5403,7 +5705,24 @@ class Tool:
     def _bind(self, arguments: Json) -> Callable[[], Any]:
         """Make a call of checked arguments, as the declared types. Their own checks may raise."""
         _, shape = self._signature
-        return functools.partial(self.execute, **shape.build(arguments))
+        call = functools.partial(self.execute, **shape.build(arguments))
+        names = self._context_parameters
+        if not names:
+            return call
+        return lambda: call(**dict.fromkeys(names, run_context(current_scope())))
+
+    @functools.cached_property
+    def _context_parameters(self) -> list[str]:
+        """The parameters that are annotated `RunContext`."""
+        function = innermost_function(self.execute)
+        reader = ShapeReader(getattr(self, "_local_types", None) or local_types(function))
+        names = []
+        with contextlib.suppress(ConfigError):  # a tool with its own schema needs no hints
+            for member in parameters_of(self.execute)[0]:
+                with contextlib.suppress(ConfigError):
+                    if is_run_context(reader.evaluate(member.hint, function)):
+                        names.append(member.name)
+        return names
 
     def _checked(self, arguments: Json) -> Json:
         """Return the arguments as the schema wants them: `true` for "true". Raises Mismatch."""
@@ -5499,16 +5818,55 @@ class RootedTool(Tool):
         self.tree = tree
 
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Parameters = typing_extensions.ParamSpec("Parameters")
+    BoundParameters = typing_extensions.ParamSpec("BoundParameters")
+    Returned = TypeVar("Returned")
+
+    class TypedTool(Tool, Generic[Parameters, Returned]):
+        """A `FunctionTool` as type checkers see it: with its function's signature."""
+
+        def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
+            raise NotImplementedError
+
+        @overload
+        def __get__(self, instance: None, owner: type) -> TypedTool[Parameters, Returned]: ...
+
+        @overload
+        def __get__(
+            self: TypedTool[typing_extensions.Concatenate[Any, BoundParameters], Returned],
+            instance: object,
+            owner: type,
+        ) -> TypedTool[BoundParameters, Returned]: ...
+
+        def __get__(self, instance: object, owner: type) -> Any:
+            raise NotImplementedError
+
+
 @overload
 def tool(
-    fn: Callable[..., Any],
+    fn: Callable[Parameters, Returned],
     *,
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
     safe: bool | None = None,
     parallel: bool | None = None,
-) -> FunctionTool: ...
+) -> TypedTool[Parameters, Returned]: ...
+
+
+@overload
+def tool(
+    fn: Tool,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    safe: bool | None = None,
+    parallel: bool | None = None,
+) -> Tool: ...
 
 
 @overload
@@ -5519,11 +5877,11 @@ def tool(
     schema: Json | None = None,
     safe: bool | None = None,
     parallel: bool | None = None,
-) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+) -> Callable[[Callable[Parameters, Returned]], TypedTool[Parameters, Returned]]: ...
 
 
 def tool(
-    fn: Callable[..., Any] | None = None,
+    fn: Any = None,
     *,
     name: str | None = None,
     description: str | None = None,
@@ -5603,12 +5961,16 @@ def _object_schema(schema: Json) -> Json:
 
 
 def _parameter_shape(
-    function: Callable[..., Any], docstring: str | None, reader: ShapeReader
+    function: Callable[..., Any], docstring: str | None, reader: ShapeReader, hidden: list[str]
 ) -> tuple[str, Shape]:
     """Return a function's description, and the shape of its arguments."""
     members, is_open = parameters_of(function)
     description, described = parse_docstring(docstring, [member.name for member in members])
-    members = [member._replace(description=described.get(member.name, "")) for member in members]
+    members = [
+        member._replace(description=described.get(member.name, ""))
+        for member in members
+        if member.name not in hidden
+    ]
     shape = reader.members(members, innermost_function(function))
     shape.schema["additionalProperties"] = is_open
     return description, reader.finish(shape)
@@ -5700,6 +6062,8 @@ class Model:
     can_search = False
     learnt_window = 0  # the harness sets it after an overflow error
     _takes_constraints = False
+    _is_real = False  # one of the built-in providers
+    _price: Price | None = None
     _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
 
     def __init_subclass__(cls, **options: object) -> None:
@@ -5734,7 +6098,15 @@ class Model:
 
 def ask_model(request: Request, scope: RunScope) -> Reply:
     """Get one reply from the run's model, and count, stream and report it."""
-    model: Model = scope.model
+    return ask_of(scope.model, request, scope)
+
+
+def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
+    if model._is_real and any(run.config.flag("llm.forbid.real") for run in scope.lineage()):
+        raise RealCallForbidden(
+            f"{scope.config.agent} would call {model.name}, but llm.forbid.real is set. Give it a "
+            "ScriptedModel or a RecordedModel."
+        )
     if model._reports_attempts:
         return model.complete(request, scope)
 
@@ -5747,7 +6119,8 @@ def ask_model(request: Request, scope: RunScope) -> Reply:
             return reply
         return reply._replace(usage=_estimated_usage(request, reply))
 
-    return reported_call(scope, {"provider": model.provider, "model": model.name}, attempt)
+    meta = {"provider": model.provider, "model": model.name}
+    return reported_call(scope, meta, attempt, configured_price(scope.config) or model._price)
 
 
 def _checked_reply(reply: Reply, model: Model) -> Reply:
@@ -5782,23 +6155,82 @@ def _estimated_usage(request: Request, reply: Reply) -> Usage:
     return Usage(round(prefix + history), round(estimated_tokens(reply.content)))
 
 
-def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> Reply:
+def reported_call(
+    scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Price | None
+) -> Reply:
     """Make one attempt at a model call, count its tokens and report it, also when it fails."""
+    if not price and scope.budget.limits_cost:
+        raise ConfigError(f"agent.budget.cost needs the price of {meta['model']}. Set llm.price.")
     started = time.monotonic()
     meta.setdefault("attempt", 1)
-    meta.update(usage=Usage(), side=scope.is_muted)
+    meta.update(usage=Usage(), cost=0.0, side=scope.is_muted)
     try:
         reply = attempt()
         has_calls = any(block["type"] == "tool_use" for block in reply.content)
         stop = "tool_use" if has_calls and reply.stop == "end_turn" else reply.stop
-        meta.update(usage=reply.usage, stop_reason=stop)
+        cost = price.of(reply.usage) if price else None
+        meta.update(usage=reply.usage, cost=cost, stop_reason=stop)
+        if not scope.is_muted:
+            scope.progress.answered_by = meta["model"]
         return reply
     except BaseException as error:
         meta["error_type"] = type(error).__name__
         raise
     finally:
-        scope.budget.spend(meta["usage"])
+        scope.budget.spend(meta["usage"], meta["cost"])
         scope.emit("model_call", {**meta, "duration": time.monotonic() - started})
+
+
+# ======================================== core/plain.py
+# From any Python value to the nearest thing that JSON has.
+
+
+_ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
+
+
+def plain_value(value: Any) -> Any:
+    """Return the nearest thing to a value that JSON has."""
+    if isinstance(value, enum.Enum):
+        return plain_value(value.value)
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(mode="json")
+    if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
+        return type(value).__pydantic_serializer__.to_python(value, mode="json")
+    if not isinstance(value, type) and (data := _table_data(value)) is not None:
+        return plain_value(data)
+    fields = None if isinstance(value, type) else _fields_of(value)
+    if fields is not None:
+        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
+    classes_below_object = type(value).__mro__[:-1]
+    has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
+    if isinstance(value, Iterable) and not has_own_text:
+        return [plain_value(item) for item in value]
+    return str(value)
+
+
+def _table_data(value: Any) -> Any:
+    """Return all of a table or an array, whose own text leaves most of it out; else None."""
+    if hasattr(type(value), "to_csv") and hasattr(value, "iloc"):  # pandas' frames and series
+        only_counts_rows = value.index.name is None and list(value.index) == list(range(len(value)))
+        return value.to_csv(index=not only_counts_rows).replace(os.linesep, "\n")
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        value = value.astype(str)  # `tolist` would turn these times into bare numbers
+    method = next((name for name in _ARRAY_METHODS if hasattr(type(value), name)), None)
+    data = getattr(value, method)() if method else None
+    return None if type(data) is type(value) else data
+
+
+def _fields_of(value: Any) -> Any:
+    """Return the fields of a dataclass, a named tuple or a mapping, or None for anything else."""
+    if hasattr(value, "__dataclass_fields__"):
+        import dataclasses
+
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return value if isinstance(value, Mapping) else None
 
 
 # ======================================== core/portable.py
@@ -5965,23 +6397,6 @@ groq/qwen/qwen3.8-27b     131072   16384  0.8    4     -     -
 """
 _HOSTED_PREFIX = r"^((us|eu|apac|global)\.)?(anthropic|openai|google)\."
 _SNAPSHOT_SUFFIX = r"([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d(:\d)?)?$"
-_TOKENS_PER_PRICE = 1_000_000
-
-
-class Price(Record):
-    """US dollars for a million tokens."""
-
-    input: float
-    output: float
-    cache_read: float
-    cache_write: float
-
-    def of(self, usage: Usage) -> float:
-        uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
-        total = uncached * self.input + usage.output_tokens * self.output
-        total += usage.cache_read_tokens * self.cache_read
-        total += usage.cache_write_tokens * self.cache_write
-        return total / _TOKENS_PER_PRICE
 
 
 class ModelFacts(Record):
@@ -12652,6 +13067,8 @@ _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 class LocalModel(Model):
     provider = "local"
     _takes_constraints = True
+    _is_real = True
+    _price = FREE
 
     def __init__(self, wanted: str, config: Config) -> None:
         config = with_lightmetal_defaults(config)
@@ -13545,7 +13962,7 @@ def openai_usage(usage: Json, sent: str, received: str) -> Usage:
     details = usage.get(f"{sent}_tokens_details") or {}
     input_tokens = usage.get(f"{sent}_tokens") or 0
     output_tokens = usage.get(f"{received}_tokens") or 0
-    reasoning = (usage.get(f"{received}_tokens_details") or {}).get("reasoning_tokens")
+    reasoning = (usage.get(f"{received}_tokens_details") or {}).get("reasoning_tokens") or 0
     with contextlib.suppress(TypeError):
         if input_tokens + output_tokens + reasoning == usage.get("total_tokens"):
             output_tokens += reasoning  # xAI counts it apart
@@ -14087,6 +14504,7 @@ class RemoteModel(Model):
     """A model behind one of the built-in wires."""
 
     _reports_attempts = True
+    _is_real = True
 
     def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
         self.name = target.model
@@ -14109,9 +14527,7 @@ class RemoteModel(Model):
 
     def context_window(self, scope: RunScope) -> int:
         target = self.target
-        if target.context_window or target.vendor == "ollama":
-            return target.context_window or usual_window(target.model)
-        return target.facts.window or usual_window(target.model)
+        return target.context_window or target.facts.window or usual_window(target.model)
 
     def notify_once(self, scope: RunScope, topic: str, text: str) -> None:
         if text not in self._told:
@@ -14187,7 +14603,8 @@ class _RemoteCall:
             target = self._wire.target
             meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
-                reply = reported_call(self._scope, meta, functools.partial(self._attempt, meta))
+                attempt_call = functools.partial(self._attempt, meta)
+                reply = reported_call(self._scope, meta, attempt_call, target.facts.price)
                 self._refuse_emptiness(reply)
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
@@ -14204,7 +14621,12 @@ class _RemoteCall:
             return
         messages = self._request.messages
         answers_calls = len(messages) > 1 and messages[-1].content[-1]["type"] == "tool_result"
-        if not (answers_calls and _says_something(messages[-2].content, any_call=False)):
+        # Claude is known to end a turn in this way, once its calls have done the job.
+        is_claude = "claude" in self._wire.target.model
+        has_spoken = answers_calls and (
+            is_claude or _says_something(messages[-2].content, any_call=False)
+        )
+        if not has_spoken:
             problem = f"{self._wire.target.model} gave an empty reply."
             raise ModelError(f"{problem} Try again, or choose another model.", retryable=True)
 
@@ -14492,7 +14914,7 @@ class _TargetBuilder:
 
     def build(self) -> Target:
         traits = self._traits()
-        facts = facts_of(self._model, self._vendor.name)
+        facts = self._facts()
         target = Target(
             vendor=self._vendor.name,
             wire=self._wire,
@@ -14518,6 +14940,14 @@ class _TargetBuilder:
             name = f"{self._vendor.name}:{self._model}"
             raise AuthError(f"There is no API key for {name}. {target.key_advice}")
         return target
+
+    def _facts(self) -> ModelFacts:
+        facts = facts_of(self._model, self._vendor.name)
+        if self._vendor.name == "ollama":  # whatever its name, the model is the user's own copy
+            is_own = self._at_vendor and not self._model.endswith("cloud")
+            facts = ModelFacts(price=FREE if is_own else None)
+        price = configured_price(self._config, self._key_of("price", "llm.price"))
+        return facts._replace(price=price or facts.price)
 
     def _advice_if_gone(self, facts: ModelFacts) -> str:
         choice = self._choice
@@ -14832,18 +15262,134 @@ def _quantize_here(
         raise _quantizing_failed(llama.take_error())
 
 
+# ======================================== providers/recorded.py
+# A model that records a real one's replies once, and then replays them.
+
+
+_REPLIES_FORMAT = {"format": "zsmith-replies", "version": 1}
+_SHOWN_BEFORE_DIFFERENCE = 40
+_SHOWN_OF_DIFFERENCE = 120
+
+
+class RecordedModel(Model):
+    """Records a real model's replies if its file does not exist yet, and else replays them.
+
+    A replay needs no key and no network. It fails on a request that was not recorded, so a changed
+    prompt or tool is noticed. To record again, delete the file.
+
+    Args:
+        path: A JSON Lines file. It holds the requests and replies in full, but no key.
+        model: The real model, as a name or a `Model`. By default, the one that the settings choose.
+    """
+
+    name = "recorded"
+    provider = "recorded"
+    takes_images = True
+
+    def __init__(self, path: str | os.PathLike[str], model: str | Model | None = None) -> None:
+        self._path = absolute_path(path)
+        self._real = model
+        self._lock = threading.Lock()
+        self._is_recording = not os.path.exists(self._path)
+        self._reports_attempts = self._is_recording  # the real model's calls are reported
+        self._unplayed: dict[str, collections.deque[Reply]] = {}
+        if not self._is_recording:
+            self._load()
+
+    def _load(self) -> None:
+        try:
+            with open_regular_file(self._path) as file:
+                if not has_format(file.readline(), _REPLIES_FORMAT, self._path):
+                    raise ValueError("it is no recording of replies")
+                for line in filter(bytes.strip, file):
+                    row = parse_json(line.decode())
+                    reply = Reply(**row["reply"])
+                    replies = self._unplayed.setdefault(
+                        dump_json(row["request"]), collections.deque()
+                    )
+                    replies.append(reply._replace(usage=Usage(**row["reply"]["usage"])))
+        except (OSError, *MALFORMED) as error:
+            problem = f"Cannot replay {self._path}: {reason_of(error)}."
+            raise ConfigError(f"{problem} Delete it to record again.") from None
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        """Return the recorded reply to a request, or the real model's while recording.
+
+        Args:
+            request: The system prompt, the conversation and the tools.
+            scope: The run that asks.
+        """
+        asked = _recorded_form(request)
+        if self._is_recording:
+            reply = ask_of(self._real_model(scope), request, scope)
+            self._store(
+                {"request": asked, "reply": {**reply._asdict(), "usage": reply.usage.to_dict()}}
+            )
+            return reply
+        with self._lock:
+            replies = self._unplayed.get(dump_json(asked))
+            if replies:
+                return replies.popleft()
+            raise ModelError(
+                f"{self._path} has no reply to this request. {self._difference(dump_json(asked))} "
+                "If the change is meant, delete the file to record again."
+            )
+
+    def _real_model(self, scope: RunScope) -> Model:
+        with self._lock:
+            if not isinstance(self._real, Model):
+                config = (
+                    scope.config.overridden("model", self._real) if self._real else scope.config
+                )
+                self._real = open_model(choose_model(config), config)
+            return self._real
+
+    def _store(self, row: Json) -> None:
+        with self._lock, open_for_append(self._path) as file:
+            rows = [row] if file.tell() else [_REPLIES_FORMAT, row]
+            file.write("".join(dump_json(each) + "\n" for each in rows).encode())
+
+    def _difference(self, asked: str) -> str:
+        """Say where a request parts from the most similar one that is left."""
+        left = [recorded for recorded, replies in self._unplayed.items() if replies]
+        if not left:
+            return "All of its replies have been given."
+        shared, nearest = max((len(os.path.commonprefix([asked, each])), each) for each in left)  # noqa: RUF071
+        start = max(shared - _SHOWN_BEFORE_DIFFERENCE, 0)
+        now, before = (one_line(text[start:], _SHOWN_OF_DIFFERENCE) for text in (asked, nearest))
+        return f"It has `{now}` where the recording has `{before}`."
+
+
+def _recorded_form(request: Request) -> Json:
+    """Return what identifies a request. Calls' ids are left out, since some are made up anew."""
+    messages: Any = portable_messages(request.messages)
+    for message in messages:
+        for block in message["content"]:
+            block.pop("id", None)
+            block.pop("tool_use_id", None)
+    return {
+        "system": request.system,
+        "tools": [tool._asdict() for tool in request.tools],
+        "output_schema": request.output_schema,
+        "messages": messages,
+        "tool_choice": request.tool_choice,
+    }
+
+
 # ======================================== providers/scripted.py
 # A model that follows a script, for testing agents offline.
 
 
 _SCRIPTED_CHARACTERS_PER_TOKEN = 4
+_SCRIPTED_CALL_FIELDS = {"id", "name", "arguments", "input", "type"}
 
 
 class ScriptedModel(Model):
     """Gives its replies in order, and rejects a request that a real service would reject.
 
     A reply is a text, a `ScriptedModel.call(...)`, a list of those, an exception to raise, or a
-    function that takes the request and returns a reply. `requests` keeps what was asked.
+    function that takes the request and returns a reply. Any other dict, a dataclass or a list of
+    them is sent as JSON, for `output_type`. `requests` keeps what was asked.
 
     Args:
         replies: What it answers, one for each request.
@@ -14923,6 +15469,8 @@ class ScriptedModel(Model):
         if isinstance(step, Reply):
             return step
         parts = step if isinstance(step, (list, tuple)) else [step]
+        if hasattr(step, "_fields") or not any(map(_is_text_or_call, parts)):
+            parts = [dump_json(plain_value(step))] if parts else []
         content = [_scripted_block(part) for part in parts]
         output_tokens = len(dump_json(content)) // _SCRIPTED_CHARACTERS_PER_TOKEN
         return Reply(content, usage=Usage(_scripted_tokens(request), output_tokens))
@@ -14932,6 +15480,11 @@ def _scripted_tokens(request: Request) -> int:
     history = [message.content for message in request.messages]
     prompt = dump_json([request.system, request.tools, history])
     return len(prompt) // _SCRIPTED_CHARACTERS_PER_TOKEN + 1
+
+
+def _is_text_or_call(part: Any) -> bool:
+    is_call = isinstance(part, dict) and "name" in part and part.keys() <= _SCRIPTED_CALL_FIELDS
+    return is_call or isinstance(part, str)
 
 
 def _scripted_block(part: Any) -> Json:
@@ -16363,7 +16916,7 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
                 f"{script.file} needs approval for: {', '.join(needs)}. Nobody is there to give "
                 f"it. Run `zsmith forge` in a terminal or with {flags}, or set forge.allow."
             )
-        if answer not in (True, "yes", "always"):
+        if answer not in (True, "yes", "always", "conversation"):
             raise Denied(f"The user did not approve {script.file}.")
         for record in records:
             write_atomically(record, b"")
@@ -19724,8 +20277,9 @@ class RunLog:
     """Writes the log and the progress line for one top-level run and those it delegates to."""
 
     def __init__(self, config: Config) -> None:
-        sink = config.choice("log.sink", ("console", "file", "both", "none"))
+        sink = config.choice("log.sink", ("console", "file", "both", "logging", "none"))
         self._to_console = sink in ("console", "both")
+        self._logger = _zsmith_logger() if sink == "logging" else None
         self._path = None
         if sink in ("file", "both"):
             self._path = config.agent_path("logs", f"{config.agent}-{os.getpid()}.log")
@@ -19740,8 +20294,15 @@ class RunLog:
     def write(self, channel: str, text: str) -> None:
         if self.wants(channel):
             self._append(channel, text)
+            if self._logger:
+                log = self._logger.debug if channel in _PAYLOAD_CHANNELS else self._logger.info
+                log("%s %s", channel, printable(text))
             if self._to_console:
                 CONSOLE.note(f"{channel:<8} {text}", "dim")
+
+    def tool_failed(self, name: str, error: Exception) -> None:
+        if self._logger:
+            self._logger.error("The tool %s raised an exception.", name, exc_info=error)
 
     def _append(self, channel: str, text: str) -> None:
         if not self._path:
@@ -19757,13 +20318,15 @@ class RunLog:
 
     def observe(self, event: Event) -> None:
         """Log an event and update the progress line. A notice is shown whatever the sink."""
-        if event.kind == "notice":
+        if event.kind == "notice" and self._logger:
+            self._logger.warning("%s", printable(event.text))
+        elif event.kind == "notice":
             CONSOLE.warn(event.text)
             self._append("warning", event.text)
         elif not self._silent and event.kind in _LOG_LINES:
             channel, describe = _LOG_LINES[event.kind]
             self.write(channel, "  " * event.depth + describe(event))
-        if not HAS_OWN_PROGRESS.get():
+        if not (HAS_OWN_PROGRESS.get() or self._logger):
             self._show_progress(event)
 
     def _show_progress(self, event: Event) -> None:
@@ -19776,9 +20339,16 @@ class RunLog:
             CONSOLE.progress("")  # a tool or the script may print next
 
 
-def describe_usage(usage: Usage) -> str:
+def _zsmith_logger() -> logging.Logger:
+    import logging
+
+    return logging.getLogger("zsmith")
+
+
+def describe_usage(usage: Usage, cost: float | None = None) -> str:
     cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
-    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+    price = f", {describe_cost(cost)}" if cost else ""
+    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{price}"
 
 
 def _describe_model_call(event: Event) -> str:
@@ -20010,6 +20580,7 @@ class RunReport(NamedTuple):
         stop_reason: Why it ended. Empty if the run was killed or is still going.
         terminal: Whether the model gave its last word: it ended a turn by itself, reached its
             limit of output tokens, or refused.
+        cost: The US dollars for `usage`, or None if a price was unknown.
     """
 
     run_id: str
@@ -20027,6 +20598,7 @@ class RunReport(NamedTuple):
     duration: float
     stop_reason: str
     terminal: bool
+    cost: float | None = None
 
     @property
     def incomplete(self) -> bool:
@@ -20038,7 +20610,8 @@ class RunReport(NamedTuple):
         turns = counted(self.turns, "turn")
         tool_calls = counted(self.tool_calls, "tool call")
         ending = f"{self.stop_reason or 'no end'} after {describe_seconds(self.duration)}"
-        return f"{self.agent}: {turns}, {tool_calls}, {describe_usage(self.usage)}; {ending}"
+        spent = describe_usage(self.usage, self.cost)
+        return f"{self.agent}: {turns}, {tool_calls}, {spent}; {ending}"
 
 
 def report_of(records: list[Json]) -> RunReport:
@@ -20047,8 +20620,11 @@ def report_of(records: list[Json]) -> RunReport:
     calls = of_kind(records, "model_call")
     tools = of_kind(records, "tool_end")
     run_ends = of_kind(records, "run_end")
+    costs: list[Any] = [call.get("cost") for call in calls]
     failed = [
-        tool["error_type"] or tool["outcome"] for tool in tools if tool["outcome"] != "success"
+        tool["error_type"] or tool["outcome"]
+        for tool in tools
+        if tool["outcome"] not in ("success", "paused")
     ]
     return RunReport(
         run_id=first["run_id"],
@@ -20066,6 +20642,7 @@ def report_of(records: list[Json]) -> RunReport:
         duration=max(0.0, records[-1]["time"] - first["time"]),
         stop_reason=run_ends[0]["stop_reason"] if run_ends else "",
         terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
+        cost=sum(costs) if all(isinstance(cost, (int, float)) for cost in costs) else None,
     )
 
 
@@ -22497,7 +23074,15 @@ class WriteStdinTool(WorkspaceTool):
 # The default user interface: the person at the terminal.
 
 
-_APPROVAL_WORDS = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "never": "never"}
+_APPROVAL_WORDS = {
+    "y": "yes",
+    "yes": "yes",
+    "a": "always",
+    "always": "always",
+    "never": "never",
+    "c": "conversation",
+    "conversation": "conversation",
+}
 _PIPED_APPROVALS = ("y", "yes", "always")
 
 
@@ -22514,7 +23099,7 @@ class ConsoleUser:
         for name, value in request.arguments.items():
             escaped_name = dump_json(name)[1:-1]  # without its quotes
             arguments += f"  {escaped_name}: {_shown_value(value)}\n"
-        question = "Allow? [y]es / [a]lways / [n]o / never: "
+        question = "Allow? [y]es / [a]lways / [n]o / never / for this [c]onversation: "
         if request.explicit:
             question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
         answer, was_typed = CONSOLE.read_approval(
@@ -22590,17 +23175,25 @@ class TokenMeter:
 
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
 _SESSION_ID = r"\w[\w.@-]{0,127}"
+_LONGEST_SESSION_ID = 1000
 _LONGEST_SESSION_HEADER = 1000
 _FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that is still needed
 
 
 def session_path(config: Config, session_id: object) -> str:
-    if not (isinstance(session_id, str) and re.fullmatch(_SESSION_ID, session_id, re.ASCII)):
+    """Return a session's file. An id that is no plain name becomes one, with a digest."""
+    is_number = isinstance(session_id, int) and not isinstance(session_id, bool)
+    is_id = is_number or isinstance(session_id, str) or type(session_id).__name__ == "UUID"
+    name = str(session_id)
+    if not (is_id and name.strip() and name.isprintable() and len(name) <= _LONGEST_SESSION_ID):
         raise ConfigError(
-            f"{session_id!r:.80} cannot be a session's id, which is also its file's name. Use up "
-            "to 128 ASCII letters, digits and '_', and after the first also '.', '@' and '-'."
+            f"{session_id!r:.80} cannot be a session's id. Give a number, a UUID, or a text on one "
+            "line of up to 1,000 characters."
         )
-    return config.agent_path("sessions", session_id + ".jsonl")
+    if not re.fullmatch(_SESSION_ID, name, re.ASCII):
+        readable_part = re.sub(r"[^A-Za-z0-9]", "_", name[:40])
+        name = f"{readable_part}~{text_digest(name)[:32]}"
+    return config.agent_path("sessions", name + ".jsonl")
 
 
 class SessionFile:
@@ -22789,6 +23382,19 @@ class History:
     def held_calls(self) -> list[Json]:
         return list(self._held.values())
 
+    @property
+    def results_so_far(self) -> list[Json]:
+        """The results of those calls of the last reply that have one."""
+        return list(self._results.values())
+
+    def reopen(self, reply: Message, results: list[Json], held: list[Json]) -> None:
+        """Add a reply at which a run was paused, with its calls as they stood."""
+        self._step({"step": "message", **_stored(reply)})
+        for result in results:
+            self.answer_call(result)
+        for call in held:
+            self.hold_call(call)
+
     def begin_call(self, call: Json) -> None:
         """Note that a call starts. Until its real result comes, it counts as interrupted."""
         self._step({"step": "result", "result": result_block(call, INTERRUPTED, is_error=True)})
@@ -22922,7 +23528,6 @@ def _unbound(messages: list[Message]) -> list[Message]:
 
 
 _MOST_KEPT_OUTPUTS = 100
-_ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
 
 
 def split_result(value: Any) -> tuple[str, list[bytes]]:
@@ -22975,51 +23580,6 @@ def _result_text(value: Any) -> str:
     if isinstance(value, str):
         return value if value.strip() else "(no output)"  # providers reject a blank result
     return json.dumps(value, ensure_ascii=False)
-
-
-def plain_value(value: Any) -> Any:
-    """Return the nearest thing to a value that JSON has."""
-    if isinstance(value, enum.Enum):
-        return plain_value(value.value)
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    if hasattr(value, "model_dump") and not isinstance(value, type):
-        return value.model_dump(mode="json")
-    if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
-        return type(value).__pydantic_serializer__.to_python(value, mode="json")
-    if not isinstance(value, type) and (data := _table_data(value)) is not None:
-        return plain_value(data)
-    fields = None if isinstance(value, type) else _fields_of(value)
-    if fields is not None:
-        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
-    classes_below_object = type(value).__mro__[:-1]
-    has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
-    if isinstance(value, Iterable) and not has_own_text:
-        return [plain_value(item) for item in value]
-    return str(value)
-
-
-def _table_data(value: Any) -> Any:
-    """Return all of a table or an array, whose own text leaves most of it out; else None."""
-    if hasattr(type(value), "to_csv") and hasattr(value, "iloc"):  # pandas' frames and series
-        only_counts_rows = value.index.name is None and list(value.index) == list(range(len(value)))
-        return value.to_csv(index=not only_counts_rows).replace(os.linesep, "\n")
-    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
-        value = value.astype(str)  # `tolist` would turn these times into bare numbers
-    method = next((name for name in _ARRAY_METHODS if hasattr(type(value), name)), None)
-    data = getattr(value, method)() if method else None
-    return None if type(data) is type(value) else data
-
-
-def _fields_of(value: Any) -> Any:
-    """Return the fields of a dataclass, a named tuple or a mapping, or None for anything else."""
-    if hasattr(value, "__dataclass_fields__"):
-        import dataclasses
-
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(value, "_asdict"):
-        return value._asdict()
-    return value if isinstance(value, Mapping) else None
 
 
 # ======================================== agent/summary.py
@@ -23187,7 +23747,7 @@ class ContextKeeper:
     def compact(self, keep: int) -> bool:
         """Sum up all but the last `keep` prompts and what followed them."""
         messages = self._history.messages
-        starts = [index for index, message in enumerate(messages) if _is_user_prompt(message)]
+        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
         kept = min(keep, len(starts))
         cut = starts[-kept] if kept else len(messages)
         self._may_summarize = True
@@ -23306,7 +23866,7 @@ def _loaded_skills(messages: Sequence[Message]) -> list[str]:
     return [str(load["name"]) for load in loads if "name" in load]
 
 
-def _is_user_prompt(message: Message) -> bool:
+def is_user_prompt(message: Message) -> bool:
     """Say whether the user wrote a message. Summaries and tool results have that role too."""
     return message.role == "user" and not _is_summary(message) and not message.blocks("tool_result")
 
@@ -23513,6 +24073,9 @@ def _printed_value(output: str, field: str) -> Any:
 # What an agent is made of, apart from any conversation with it.
 
 
+SystemPrompt = Union[str, Callable[["RunContext[Any]"], str]]
+
+
 class FinalTool(Record):
     name: str
     after: tuple[str, ...]  # the tools that must have succeeded before it
@@ -23526,7 +24089,7 @@ class Definition(Record):
     """
 
     config: Config
-    system_prompt: str = ""
+    system_prompt: SystemPrompt = ""
     sections: Mapping[str, PromptSection] = {}  # follow the system prompt
     tools: Mapping[str, Tool] = {}
     skills: SkillOffer = SkillOffer()
@@ -23536,6 +24099,16 @@ class Definition(Record):
     model: Model | None = None  # None: the one that `config` chooses
     was_given_model: bool = False  # as a sub-agent, it then keeps that model
     final: FinalTool | None = None
+    defers: bool = False  # a call that needs confirmation pauses the run
+
+    def prompt_for(self, scope: RunScope) -> str:
+        """Return the system prompt of one run, without its sections."""
+        if isinstance(self.system_prompt, str):
+            return self.system_prompt
+        text = self.system_prompt(run_context(scope, in_call=False))
+        if not isinstance(text, str):
+            raise ConfigError("A system prompt's function must be plain, and return a str.")
+        return well_formed(text)
 
     def tool_specs(self) -> list[ToolSpec]:
         """List the tools as a model sees them, in the order in which they were added."""
@@ -23555,6 +24128,56 @@ class Definition(Record):
         if isinstance(self.model, BUILT_IN_MODELS):
             memo[id(self.model)] = self.model
         return Definition(**copy.deepcopy(self._asdict(), memo))
+
+
+# ======================================== agent/pausing.py
+# Calls that wait for an approval which comes later, maybe in another process.
+#
+# A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
+# that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
+# neither only waits for its turn.
+
+
+class Deferred(Denied):
+    """A call cannot go on until these approvals have come."""
+
+    def __init__(self, approvals: Sequence[Approval], inner: list[Json] | None = None) -> None:
+        super().__init__(f"{approvals[0].tool} needs an approval, which cannot be awaited here.")
+        self.approvals = approvals
+        self.inner = inner
+
+    def held(self, call: Json) -> Json:
+        held = {**call, "pending": [approval._asdict() for approval in self.approvals]}
+        return {**held, "inner": self.inner} if self.inner else held
+
+
+def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
+    """Return what held calls wait for. A call's own approval shows what it will really get."""
+    approvals = []
+    for call in held_calls:
+        for stored in call.get("pending", ()):
+            approval = Approval(**stored)
+            if "inner" not in call:
+                approval = approval._replace(tool=call["name"], arguments=call["input"])
+            approvals.append(approval)
+    return tuple(approvals)
+
+
+def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:
+    """Raise ConfigError unless there is one decision for each pending approval, and no other."""
+    waiting = [approval.call_id for approval in approvals_in(held_calls)]
+    listed = f"These wait: {', '.join(waiting)}." if waiting else "Nothing waits for one."
+    if not isinstance(decisions, Mapping):
+        raise ConfigError(f"resume takes a dict of each call's id and True or False. {listed}")
+    for call_id, decision in decisions.items():
+        if call_id not in waiting:
+            raise ConfigError(f"The approval {call_id!r:.80} is unknown or decided. {listed}")
+        if not isinstance(decision, bool):
+            raise ConfigError(f"The decision on {call_id} is {decision!r:.40}. Give True or False.")
+    if not held_calls:
+        raise ConfigError("This conversation is not paused. Open its session or messages first.")
+    if len(decisions) < len(waiting):
+        raise ConfigError(f"Decide on every pending call at once. {listed}")
 
 
 # ======================================== agent/permissions.py
@@ -23580,21 +24203,41 @@ def permission_for(tool: Tool, risk: str, config: Config) -> str:
     return "allow" if risk == "safe" else "confirm"
 
 
-def authorize(tool: Tool, arguments: Json, scope: RunScope) -> None:
-    """Return if a call with these checked arguments may run; else raise Denied."""
+class _Granted(set[str]):
+    """The tools that the user has allowed for one conversation."""
+
+    def close(self) -> None:
+        self.clear()
+
+
+def authorize(
+    tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
+) -> None:
+    """Return if a call with these checked arguments may run; else raise Denied or Deferred."""
     risk = tool.risk(arguments)
-    level = permission_for(tool, risk, scope.config)
-    if level == "confirm":
+    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id)
+
+    def level() -> str:
+        found = permission_for(tool, risk, scope.config)
+        if found != "confirm":
+            return found
+        is_granted = not request.explicit and tool.name in scope.resources.get(_Granted, _Granted)
+        return "allow" if is_approved or is_granted else found
+
+    found = level()
+    if found == "confirm" and scope.progress.defers:
+        raise Deferred([request])
+    if found == "confirm":
         with scope.with_the_user() as user:
-            level = permission_for(tool, risk, scope.config)  # "always" may have come meanwhile
-            if level == "confirm":
-                request = Approval(
-                    scope.config.agent, tool.name, arguments, explicit=risk == "explicit"
-                )
+            found = level()  # "always" may have come meanwhile
+            if found == "confirm":
                 _follow_answer(user.approve(request), request, scope)
-                return
-    if level == "deny":
+    if found == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
+
+
+def declined(tool_name: str) -> Denied:
+    return Denied(f"The user declined this call to {tool_name}.")
 
 
 def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
@@ -23610,8 +24253,10 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
             scope.config.remember(key, _LASTING_ANSWERS[str(answer)])
         except (OSError, ConfigError) as error:
             scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
-    if answer not in (True, "yes", "always"):
-        raise Denied(f"The user declined this call to {request.tool}.")
+    if answer == "conversation" and not request.explicit:
+        scope.resources.get(_Granted, _Granted).add(request.tool)
+    if answer not in (True, "yes", "always", "conversation"):
+        raise declined(request.tool)
 
 
 # ======================================== agent/pipeline.py
@@ -23644,6 +24289,8 @@ class PreparedCall(Record):
     tool: Tool | None = None
     refusal: Exception | None = None  # why it must not run
     work: Callable[[], Any] | None = None  # once it has been admitted
+    was_held: bool = False  # the hooks saw it then, and must not change it again
+    is_approved: bool = False
 
     @property
     def block(self) -> Json:
@@ -23708,11 +24355,11 @@ class CallPipeline:
         if not tool:
             return call
         try:
-            call = self._after_hooks(call, tool)
+            call = call if call.was_held else self._after_hooks(call, tool)
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
-            authorize(tool, call.arguments, self._scope)
+            authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
         except Exception as error:  # also from a hook or a user interface: then nothing runs
             return call._replace(refusal=error)
         return call._replace(work=work)
@@ -23739,8 +24386,8 @@ class CallPipeline:
         if not call.work:
             return failed_outcome(call.refusal or ToolError("The call was not admitted."))
         with set_for_now(CALL_IN_PROGRESS, call.id):
-            outcome = self._perform(call.id, call.work)
-            if not self.hooks.of("after_tool"):
+            outcome = self._perform(call, call.work)
+            if isinstance(outcome.error, Deferred) or not self.hooks.of("after_tool"):
                 return outcome
             try:
                 text, images = split_result(outcome.value)
@@ -23752,17 +24399,25 @@ class CallPipeline:
         value = [revised, *images] if images else revised
         return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
 
-    def _perform(self, call_id: str, work: Callable[[], Any]) -> CallOutcome:
-        self._scope.progress.calls_at_work.add(call_id)
+    def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
+        self._scope.progress.calls_at_work.add(call.id)
         try:
             value = work()
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, self._scope)
+        except ToolError as error:
+            return failed_outcome(error)
         except Exception as error:
+            if isinstance(error, RealCallForbidden) or self._raises_bugs():
+                raise
+            self._scope.log.tool_failed(call.name, error)
             return failed_outcome(error)
         finally:
-            self._scope.progress.calls_at_work.discard(call_id)
+            self._scope.progress.calls_at_work.discard(call.id)
         return CallOutcome(value, returned=value)
+
+    def _raises_bugs(self) -> bool:
+        return any(run.config.flag("tools.errors.raise") for run in self._scope.lineage())
 
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
@@ -23825,6 +24480,11 @@ class FinalStep:
             self.value = value
             self.text = text
 
+    def note_earlier(self, results: Iterable[Json]) -> None:
+        """Count the tools that had succeeded before the run was paused."""
+        succeeded = {result["name"] for result in results if not result["is_error"]}
+        self.missing = [name for name in self.missing if name not in succeeded]
+
     def reminder(self) -> str:
         """Return what answers a reply without calls, or nothing if enough have been sent."""
         if self.reminders == _MOST_REMINDERS:
@@ -23832,180 +24492,6 @@ class FinalStep:
         self.reminders += 1
         steps = ", then ".join(filter(None, [" and ".join(self.missing), self.name]))
         return f"A reply in text does not finish this task. Call {steps}."
-
-
-# ======================================== agent/calls.py
-# Running the tool calls of one reply: in which order, on which threads, and into the history.
-
-
-_FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_available"}
-
-
-class CallRunner:
-    """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
-
-    A call that runs alone runs on the caller's thread, where the script's own objects live.
-    """
-
-    def __init__(
-        self,
-        pipeline: CallPipeline,
-        history: History,
-        scope: RunScope,
-        final: FinalStep | None = None,
-    ) -> None:
-        self._pipeline = pipeline
-        self._history = history
-        self._final = final
-        self._scope = scope
-        self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
-        self._most_threads = scope.config.integer("tools.max.parallel")
-        self._running: dict[str, tuple[PreparedCall, float]] = {}  # with the time of its start
-
-    def run(self, calls: list[PreparedCall]) -> None:
-        """Run the calls. However that ends, each has a result in the history afterwards."""
-        try:
-            for wave in _waves(calls, self._final.name if self._final else ""):
-                if self._final and self._final.has_returned:
-                    return
-                admitted = [self._pipeline.admit(call) for call in wave]
-                # A hook may have changed what a call does.
-                if len(admitted) > 1 and all(call.is_parallel for call in admitted):
-                    self._run_together(admitted)
-                else:
-                    for call in admitted:
-                        self._perform(call)
-        finally:
-            for call, _ in list(self._running.values()):
-                self._finish(call, self._interruption_report(call), "cancelled")
-            self._history.close_calls()
-
-    def _interruption_report(self, call: PreparedCall) -> str | None:
-        """Quote what an interrupted call has printed, unless a hook would have to see it first."""
-        printed = self._scope.progress.printed_by(call.id)
-        if not printed or self._pipeline.hooks.of("after_tool"):
-            return None
-        return f"{INTERRUPTED} The end of its output:\n{printed}"
-
-    def _run_together(self, calls: list[PreparedCall]) -> None:
-        waiting = collections.deque(calls)
-        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-        workers = min(len(calls), self._most_threads)
-        for _ in range(workers):
-            # Daemons: a call that ignores a cancellation is left behind, not waited for.
-            arguments = (self._work_off, waiting, ended)
-            context = contextvars.copy_context()
-            threading.Thread(
-                target=context.run, args=arguments, name="zsmith-tool", daemon=True
-            ).start()
-        while workers:
-            try:
-                error = ended.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                self._scope.cancel.check()
-                continue
-            if error:
-                raise error
-            workers -= 1
-
-    def _work_off(
-        self,
-        waiting: collections.deque[PreparedCall],
-        ended: queue.SimpleQueue[BaseException | None],
-    ) -> None:
-        try:
-            for call in _drained(waiting):
-                self._perform(call)
-        except BaseException as error:
-            ended.put(error)
-        else:
-            ended.put(None)
-
-    def _perform(self, call: PreparedCall) -> None:
-        scope = self._scope
-        scope.cancel.check()
-        self._running[call.id] = call, time.monotonic()
-        meta = {**self._names_of(call), "parallel": call.is_parallel}
-        scope.emit("tool_start", meta, {"arguments": call.arguments})
-        self._history.begin_call(call.block)
-        outcome = self._pipeline.run(call)
-        with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
-            content, error = self._content_of(outcome, self._limit_for(call))
-        if error:
-            verdict = _FAILED_OUTCOMES.get(type(error), "error")
-            self._finish(call, content, verdict, type(error).__name__)
-        else:
-            self._finish(call, content, "success")
-            if self._final:
-                self._final.note_success(call.name, outcome.returned, text_of(content))
-
-    def _limit_for(self, call: PreparedCall) -> int:
-        """A skill with its middle left out would be followed all the same, so it comes whole."""
-        return sys.maxsize if isinstance(call.tool, SkillOffer) else self._result_limit
-
-    def _content_of(
-        self, outcome: CallOutcome, limit: int
-    ) -> tuple[str | list[Json], Exception | None]:
-        """Put an outcome into the form that the model reads. Having no such form is a failure."""
-        model = self._scope.model
-        try:
-            content = result_content(outcome.value, limit, self._scope)
-            if images_of(content) and not model.takes_images:
-                note = f"[The tool returned an image, which {model.name} cannot see.]"
-                content = f"{text_of(content)}\n{note}"
-        except Exception as error:
-            report = failed_outcome(error).value
-            return result_content(report, self._result_limit, self._scope), error
-        return content, outcome.error
-
-    def _names_of(self, call: PreparedCall) -> Json:
-        """Name a call in an event's metadata. A name that the model made up is content."""
-        name = call.name if call.name in self._pipeline.tools else "(unknown)"
-        return {"tool": name, "tool_use_id": call.id}
-
-    def _finish(
-        self,
-        call: PreparedCall,
-        content: str | list[Json] | None,
-        verdict: str,
-        error_type: str = "",
-    ) -> None:
-        self._scope.progress.outputs.pop(call.id, None)
-        entry = self._running.pop(call.id, None)
-        if entry is None:  # it was left behind, and has been reported as cancelled
-            return
-        _, started = entry
-        if content is not None:
-            self._history.answer_call(result_block(call.block, content, verdict != "success"))
-        text = text_of(content or "")
-        meta = {
-            **self._names_of(call),
-            "outcome": verdict,
-            "error_type": error_type,
-            "result_size": len(text),
-            "duration": time.monotonic() - started,
-        }
-        self._scope.emit("tool_end", meta, {"text": text})
-
-
-def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[PreparedCall]]:
-    """Group the calls as they come up, since a sub-agent turns parallel after its first run."""
-
-    def may_overlap(call: PreparedCall) -> bool:
-        return call.is_parallel and call.name != final_tool
-
-    done = 0
-    while done < len(calls):
-        parallel = list(itertools.takewhile(may_overlap, calls[done:]))
-        wave = parallel or [calls[done]]
-        yield wave
-        done += len(wave)
-
-
-def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]:
-    with contextlib.suppress(IndexError):
-        while True:
-            yield waiting.popleft()
 
 
 # ======================================== agent/output.py
@@ -24094,6 +24580,26 @@ def _json_in(text: str) -> Any:
 # What goes into a run, and what comes out of it.
 
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any)
+else:
+    Output = TypeVar("Output")
+
+StopReason = Literal[
+    "end_turn",
+    "paused",
+    "max_tokens",
+    "refusal",
+    "max_iterations",
+    "stuck",
+    "budget",
+    "cancelled",
+    "error",
+]
+
+
 class Task(Record):
     """What one run is to do, with the definition as it stood when that was asked."""
 
@@ -24101,6 +24607,8 @@ class Task(Record):
     prompt: list[Json]
     force_first_call: bool = False
     output: OutputType | None = None
+    context: Any = None
+    decisions: Mapping[str, bool] | None = None  # with them it resumes a run, and has no prompt
 
 
 def new_task(
@@ -24127,6 +24635,11 @@ def new_task(
     return Task(definition, [*content, text_block(output.instruction())], False, output)
 
 
+def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
+    output = None if output_type is None else OutputType(output_type)
+    return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
+
+
 def _forces_first_call(definition: Definition) -> bool:
     # Forced to call these, a model would report a gap that it never met, or load what it has.
     needless = {"report_improvement"}
@@ -24143,7 +24656,25 @@ def checked_text(text: object, what: str) -> str:
     return well_formed(text)
 
 
-class Result(NamedTuple):
+class ToolCall(Record):
+    """A call that a run has made.
+
+    Args:
+        tool: The tool's name.
+        arguments: What the tool got.
+        result: The text that the model read.
+        outcome: "success", "error", "denied", "not_available" or "cancelled".
+        call_id: Names it in the messages and in events.
+    """
+
+    tool: str
+    arguments: Json
+    result: str
+    outcome: str
+    call_id: str
+
+
+class Result(Record, Generic[Output]):
     """How a run ended.
 
     Args:
@@ -24152,22 +24683,39 @@ class Result(NamedTuple):
             else None.
         run_id: Names the run in events, recordings and transcripts.
         usage: Its tokens, with those of the runs that it delegated to.
-        stop_reason: "end_turn", "max_tokens", "refusal", "max_iterations", "stuck", "budget"
-            or "cancelled". In `map`, a run that raised has "error".
+        stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
+            "budget" or "cancelled". In `map`, a run that raised has "error".
         error: The refusal, or in `map` what was raised; else None.
+        pending: The approvals that a paused run waits for.
+        model: The name of the model that gave the last reply.
+        cost: The US dollars for `usage`, or None if a price is unknown.
+        calls: The tool calls that this agent made, in the order in which they ended.
+        duration: How many seconds it took.
     """
 
     text: str
-    output: Any
+    output: Output
     run_id: str
     usage: Usage
-    stop_reason: str
+    stop_reason: StopReason
     error: ZsmithError | None = None
+    pending: tuple[Approval, ...] = ()
+    model: str = ""
+    cost: float | None = None
+    calls: tuple[ToolCall, ...] = ()
+    duration: float = 0.0
+
+    def to_dict(self) -> Json:
+        """Return the result by its fields' names, ready for JSON."""
+        error = str(self.error) if self.error else None
+        return dict(plain_value({**self._asdict(), "error": error}))
 
 
 def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> Result:
-    """Make the result of a run that never began, or that left nothing to report."""
-    return Result("", None, "", Usage(), stop_reason, error)
+    """Make the result of a run that never began, or that has left only an error to report."""
+    run_id = error.run_id if error else ""
+    usage = (error and error.usage) or Usage()
+    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error)
 
 
 STOP_WARNINGS = {
@@ -24175,14 +24723,226 @@ STOP_WARNINGS = {
     "context is full.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
     "stuck": "The model got stuck, and did not finish. Split the task, or use a stronger model.",
-    "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
+    "budget": "The run used up its budget. Raise agent.budget.tokens, .cost or .duration.",
     "cancelled": "The run was cancelled.",
+    "paused": "The run waits for an approval. Use run(), and pass your decisions to resume().",
 }
 
 
 def stop_warning(result: Result) -> str:
     """Say why a run ended without an answer, and what to do about it."""
     return str(result.error or STOP_WARNINGS[result.stop_reason])
+
+
+# ======================================== agent/calls.py
+# Running the tool calls of one reply: in which order, on which threads, and into the history.
+
+
+_FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_available"}
+
+
+class CallRunner:
+    """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
+
+    A call that runs alone runs on the caller's thread, where the script's own objects live.
+    """
+
+    def __init__(
+        self,
+        pipeline: CallPipeline,
+        history: History,
+        scope: RunScope,
+        final: FinalStep | None = None,
+    ) -> None:
+        self._pipeline = pipeline
+        self._history = history
+        self._final = final
+        self._scope = scope
+        self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
+        self._most_threads = scope.config.integer("tools.max.parallel")
+        self._running: dict[str, tuple[PreparedCall, float]] = {}  # with the time of its start
+        self.has_paused = False
+        self.made: list[ToolCall] = []
+
+    def run(self, calls: list[PreparedCall]) -> None:
+        """Run the calls. However that ends, each has a result in the history afterwards."""
+        try:
+            for wave in _waves(calls, self._final.name if self._final else ""):
+                if self._final and self._final.has_returned:
+                    return
+                admitted = self._not_held([self._pipeline.admit(call) for call in wave])
+                # A hook may have changed what a call does.
+                if len(admitted) > 1 and all(call.is_parallel for call in admitted):
+                    self._run_together(admitted)
+                else:
+                    for call in admitted:
+                        self._perform(call)
+        finally:
+            for call, _ in list(self._running.values()):
+                self._finish(call, self._interruption_report(call), "cancelled")
+            self._history.close_calls()
+
+    def resume(self, decisions: Mapping[str, bool]) -> None:
+        """Go on with the held calls of the last reply."""
+        calls = []
+        for held in self._history.held_calls:
+            own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
+            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=bool(own))
+            if "inner" in held:
+                self._scope.progress.resumed[call.id] = held["inner"], own
+            elif not all(own.values()):
+                call = call._replace(refusal=declined(call.name))
+            calls.append(call)
+        self.run(calls)
+
+    def _not_held(self, calls: list[PreparedCall]) -> list[PreparedCall]:
+        """Hold each call that waits for an approval, and those after it, which may build on it."""
+        free = []
+        for call in calls:
+            if isinstance(call.refusal, Deferred):
+                self._hold(call.refusal.held(call.block))
+            elif not (self.has_paused and call.work):
+                free.append(call)
+            elif not call.was_held:  # else it is held still, and is asked about again
+                self._hold(call.block)
+        return free
+
+    def _hold(self, call: Json) -> None:
+        self.has_paused = True
+        self._history.hold_call(call)
+
+    def _interruption_report(self, call: PreparedCall) -> str | None:
+        """Quote what an interrupted call has printed, unless a hook would have to see it first."""
+        printed = self._scope.progress.printed_by(call.id)
+        if not printed or self._pipeline.hooks.of("after_tool"):
+            return None
+        return f"{INTERRUPTED} The end of its output:\n{printed}"
+
+    def _run_together(self, calls: list[PreparedCall]) -> None:
+        waiting = collections.deque(calls)
+        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        workers = min(len(calls), self._most_threads)
+        for _ in range(workers):
+            # Daemons: a call that ignores a cancellation is left behind, not waited for.
+            arguments = (self._work_off, waiting, ended)
+            context = contextvars.copy_context()
+            threading.Thread(
+                target=context.run, args=arguments, name="zsmith-tool", daemon=True
+            ).start()
+        while workers:
+            try:
+                error = ended.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                self._scope.cancel.check()
+                continue
+            if error:
+                raise error
+            workers -= 1
+
+    def _work_off(
+        self,
+        waiting: collections.deque[PreparedCall],
+        ended: queue.SimpleQueue[BaseException | None],
+    ) -> None:
+        try:
+            for call in _drained(waiting):
+                self._perform(call)
+        except BaseException as error:
+            ended.put(error)
+        else:
+            ended.put(None)
+
+    def _perform(self, call: PreparedCall) -> None:
+        scope = self._scope
+        scope.cancel.check()
+        self._running[call.id] = call, time.monotonic()
+        meta = {**self._names_of(call), "parallel": call.is_parallel}
+        scope.emit("tool_start", meta, {"arguments": call.arguments})
+        self._history.begin_call(call.block)
+        outcome = self._pipeline.run(call)
+        if call.work and isinstance(outcome.error, Deferred):  # inside a sub-agent
+            self._hold(outcome.error.held(call.block))
+            self._finish(call, None, "paused")
+            return
+        with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
+            content, error = self._content_of(outcome, self._limit_for(call))
+        if error:
+            verdict = _FAILED_OUTCOMES.get(type(error), "error")
+            self._finish(call, content, verdict, type(error).__name__)
+        else:
+            self._finish(call, content, "success")
+            if self._final:
+                self._final.note_success(call.name, outcome.returned, text_of(content))
+
+    def _limit_for(self, call: PreparedCall) -> int:
+        """A skill with its middle left out would be followed all the same, so it comes whole."""
+        return sys.maxsize if isinstance(call.tool, SkillOffer) else self._result_limit
+
+    def _content_of(
+        self, outcome: CallOutcome, limit: int
+    ) -> tuple[str | list[Json], Exception | None]:
+        """Put an outcome into the form that the model reads. Having no such form is a failure."""
+        model = self._scope.model
+        try:
+            content = result_content(outcome.value, limit, self._scope)
+            if images_of(content) and not model.takes_images:
+                note = f"[The tool returned an image, which {model.name} cannot see.]"
+                content = f"{text_of(content)}\n{note}"
+        except Exception as error:
+            report = failed_outcome(error).value
+            return result_content(report, self._result_limit, self._scope), error
+        return content, outcome.error
+
+    def _names_of(self, call: PreparedCall) -> Json:
+        """Name a call in an event's metadata. A name that the model made up is content."""
+        name = call.name if call.name in self._pipeline.tools else "(unknown)"
+        return {"tool": name, "tool_use_id": call.id}
+
+    def _finish(
+        self,
+        call: PreparedCall,
+        content: str | list[Json] | None,
+        verdict: str,
+        error_type: str = "",
+    ) -> None:
+        self._scope.progress.outputs.pop(call.id, None)
+        entry = self._running.pop(call.id, None)
+        if entry is None:  # it was left behind, and has been reported as cancelled
+            return
+        _, started = entry
+        if content is not None:
+            self._history.answer_call(result_block(call.block, content, verdict != "success"))
+        text = text_of(content or "")
+        if verdict != "paused":
+            self.made.append(ToolCall(call.name, call.arguments, text, verdict, call.id))
+        meta = {
+            **self._names_of(call),
+            "outcome": verdict,
+            "error_type": error_type,
+            "result_size": len(text),
+            "duration": time.monotonic() - started,
+        }
+        self._scope.emit("tool_end", meta, {"text": text})
+
+
+def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[PreparedCall]]:
+    """Group the calls as they come up, since a sub-agent turns parallel after its first run."""
+
+    def may_overlap(call: PreparedCall) -> bool:
+        return call.is_parallel and call.name != final_tool
+
+    done = 0
+    while done < len(calls):
+        parallel = list(itertools.takewhile(may_overlap, calls[done:]))
+        wave = parallel or [calls[done]]
+        yield wave
+        done += len(wave)
+
+
+def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]:
+    with contextlib.suppress(IndexError):
+        while True:
+            yield waiting.popleft()
 
 
 # ======================================== agent/loop.py
@@ -24208,6 +24968,9 @@ class Run:
             permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
         if images_of(task.prompt) and not model.takes_images:
             raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+        if task.decisions is not None:
+            check_decisions(task.decisions, history.held_calls)
+        scope.progress.defers = definition.defers
         self._task = task
         self._model = model
         self._history = history
@@ -24244,8 +25007,11 @@ class Run:
         error_type = ""
         try:
             with scope.budget.time_limit():
-                self._open()
-                stop_reason = self._loop()
+                if self._task.decisions is None:
+                    self._open()
+                    stop_reason = self._loop()
+                else:
+                    stop_reason = self._resume(self._task.decisions) or self._loop()
         except Cancelled:
             stop_reason = scope.cancel.reason or "cancelled"
             self._keep_partial_reply()
@@ -24255,8 +25021,19 @@ class Run:
             raise
         finally:
             self._close(stop_reason, error_type, time.monotonic() - started)
-        usage = scope.budget.usage
-        return Result(self._text, self._output, scope.run_id, usage, stop_reason, self._error)
+        return Result(
+            text=self._text,
+            output=self._output,
+            run_id=scope.run_id,
+            usage=scope.budget.usage,
+            stop_reason=cast("StopReason", stop_reason),
+            error=self._error,
+            pending=approvals_in(self._history.held_calls),
+            model=scope.progress.answered_by or self._model.name,
+            cost=scope.budget.cost,
+            calls=tuple(self._calls.made),
+            duration=time.monotonic() - started,
+        )
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
@@ -24266,8 +25043,6 @@ class Run:
             self._history.add_reply(Reply([text_block(streamed + _STOPPED_MARK)]))
 
     def _open(self) -> None:
-        history = self._history
-        definition = self._task.definition
         content = list(self._task.prompt)
         place = next(index for index, block in enumerate(content) if block["type"] == "text")
         prompt = ""
@@ -24276,15 +25051,34 @@ class Run:
         finally:
             self._announce(prompt)
         content[place] = text_block(prompt)
-        self._system = history.system_prompt(
-            definition.system_prompt, definition.sections, self._scope
-        )
-        prefix = self._system, self._specs
-        self._is_opening = not history.messages
-        history.continue_under(prefix)
-        sent = self._system, self._offered_tools(content)
+        self._is_opening = not self._history.messages
+        self._set_up(content)
+        self._prompts.append(self._history.add_prompt(content))
+
+    def _set_up(self, prompt: list[Json]) -> None:
+        history = self._history
+        definition = self._task.definition
+        base = definition.prompt_for(self._scope)
+        self._system = history.system_prompt(base, definition.sections, self._scope)
+        history.continue_under((self._system, self._specs))
+        sent = self._system, self._offered_tools(prompt)
         self._context = ContextKeeper(history, sent, self._prompts, self._scope)
-        self._prompts.append(history.add_prompt(content))
+
+    def _resume(self, decisions: Mapping[str, bool]) -> str | None:
+        """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
+        messages = self._history.messages
+        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
+        start = max(starts, default=0)
+        self._announce("")
+        self._set_up(messages[start].content)
+        self._prompts.append(messages[start])
+        if self._final:
+            results = (
+                block for message in messages[start:] for block in message.blocks("tool_result")
+            )
+            self._final.note_earlier([*results, *self._history.results_so_far])
+        self._calls.resume(decisions)
+        return self._verdict(Reply([]), has_calls=True)
 
     def _offered_tools(self, prompt: list[Json]) -> list[ToolSpec]:
         if not self._guide:
@@ -24318,19 +25112,23 @@ class Run:
             "error_type": error_type,
             "turns": self._turns,
             "usage": scope.budget.usage,
+            "cost": scope.budget.cost,
             "duration": duration,
         }
         scope.emit("run_end", meta, {"text": self._text})
 
     def _withdraw_what_came_to_nothing(self, stop_reason: str) -> None:
         """A demand for corrected JSON would otherwise bear on the next prompt."""
-        if self._corrections and stop_reason != "end_turn":
+        if self._corrections and stop_reason not in ("end_turn", "paused"):
             self._history.withdraw_from(self._corrections[0])
         for message in reversed([*self._prompts, *self._corrections]):
             self._history.withdraw_if_unanswered(message)
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
+        if isinstance(error, ZsmithError):
+            error.run_id = self._scope.run_id
+            error.usage = self._scope.budget.usage
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
@@ -24457,6 +25255,8 @@ class Run:
 
     def _verdict(self, reply: Reply, has_calls: bool) -> str | None:
         """Return the stop reason if the run ends with this reply."""
+        if self._calls.has_paused:
+            return "paused"
         self._cut_replies = self._cut_replies + 1 if reply.stop == "max_tokens" else 0
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
@@ -24509,6 +25309,126 @@ def _cache_seconds(config: Config) -> int:
     return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
 
 
+# ======================================== agent/rows.py
+# A conversation as plain rows, which the user keeps wherever they like.
+
+
+_ROWS_VERSION = 1
+
+
+class StoredConversation(Record):
+    """Checked rows. If they were paused, the last message's calls are `held` or have `results`."""
+
+    messages: list[Message]
+    held: list[Json]
+    results: list[Json]
+
+    def put_into(self, history: History) -> None:
+        if not self.held:
+            history.replace(self.messages)
+            return
+        history.replace(self.messages[:-1])
+        history.reopen(self.messages[-1], self.results, self.held)
+
+
+def rows_of(history: History) -> list[Json]:
+    """Return a copy of a history, without any model's private state."""
+    rows: list[Json] = []
+    for message in list(history.messages):
+        content = _public_blocks(message.content)
+        if content:
+            rows.append({"role": message.role, "content": content, "version": _ROWS_VERSION})
+    if history.held_calls:
+        rows[-1]["paused"] = {"held": history.held_calls, "results": history.results_so_far}
+    return list(parse_json(dump_json(rows)))
+
+
+def _public_blocks(blocks: Iterable[Json]) -> list[Json]:
+    public = [
+        {key: value for key, value in block.items() if key != "vendor"}
+        for block in blocks
+        if block["type"] not in ("thinking", "opaque")
+    ]
+    return [block for block in public if block["type"] != "text" or block["text"].strip()]
+
+
+def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
+    """Check and repair rows. Raises ConfigError, which names the first that cannot be used."""
+    if isinstance(rows, (str, bytes, Mapping)) or not isinstance(rows, Iterable):
+        raise ConfigError("with_messages takes a list of dicts. Read JSON text with json.loads.")
+    messages: list[Message] = []
+    held: list[Json] = []
+    results: list[Json] = []
+    for index, given in enumerate(rows):
+        try:
+            row = well_formed_json(parse_json(dump_json(dict(given))))
+            _add_row(messages, row, results)
+            held, results = _pause_in(row, messages)
+        except MALFORMED as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else described_error(error)
+            problem = problem.removeprefix("ValueError: ")
+            raise ConfigError(f"Row {index} of the messages cannot be used: {problem}.") from None
+    closing = _answers(messages, [], results)
+    whole = [*messages, Message("user", closing)] if closing else messages
+    if flaw := history_problem(whole):
+        raise ConfigError(f"The messages cannot be used: {flaw}.")
+    return StoredConversation(messages if held else whole, held, results)
+
+
+def _add_row(messages: list[Message], row: Json, earlier_results: list[Json]) -> None:
+    if row.get("version", _ROWS_VERSION) != _ROWS_VERSION:
+        raise ValueError(f"it has the format version {row['version']!r:.20}; upgrade zsmith")
+    role = row["role"]
+    if role == "system":
+        raise ValueError("give a system message as the agent's system prompt")
+    if role not in ("user", "assistant") or row.get("tool_calls"):
+        raise ValueError('a row is the "user"\'s or the "assistant"\'s, with calls in its content')
+    content = row["content"]
+    blocks = _public_blocks([text_block(content)] if isinstance(content, str) else content)
+    given = [block for block in blocks if block["type"] == "tool_result"]
+    others = [checked_block(block) for block in blocks if block["type"] != "tool_result"]
+    if role == "user" and any(block["type"] == "tool_use" for block in others):
+        raise ValueError("only the assistant can call a tool")
+    answers = _answers(messages, given, earlier_results)
+    if role == "user":
+        others = answers + others
+    elif answers:
+        messages.append(Message("user", answers))
+    elif others and not messages:
+        messages.append(Message("user", [text_block("(The conversation begins.)")]))
+    if others:
+        messages.append(Message(role, others))
+
+
+def _answers(messages: list[Message], given: list[Json], earlier: list[Json]) -> list[Json]:
+    """Return a result for each call of the last message. A missing one counts as interrupted."""
+    calls = messages[-1].blocks("tool_use") if messages else []
+    by_id = {result["tool_use_id"]: result for result in [*earlier, *given]}
+    if strays := by_id.keys() - {call["id"] for call in calls}:
+        raise ValueError(f"no call before it has the id {min(strays)!r:.60}")
+    answers = []
+    for call in calls:
+        result = by_id.get(call["id"]) or {"content": INTERRUPTED, "is_error": True}
+        block = result_block(call, result["content"] or "(no output)", bool(result.get("is_error")))
+        answers.append(checked_block(block))
+    return answers
+
+
+def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json]]:
+    """Return the held calls and the results so far of a row that a run was paused at."""
+    if not row.get("paused"):
+        return [], []
+    held = [checked_block(call) for call in row["paused"]["held"]]
+    results = [checked_block(result) for result in row["paused"]["results"]]
+    approvals_in(held)  # only for its checks
+    _answers(messages, results, [])
+    if not {call["id"] for call in held} <= {
+        call["id"] for call in messages[-1].blocks("tool_use")
+    }:
+        raise ValueError("it holds a call that it does not make")
+    return held, results
+
+
 # ======================================== agent/conversation.py
 # A running conversation: its history, its lock, its resources and its model.
 
@@ -24522,6 +25442,7 @@ class Control(Record):
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
+    context: Any = None
 
 
 class _OpenedModel(Record):
@@ -24577,11 +25498,16 @@ class Conversation:
             self._must_reopen = False
         return self._history
 
-    def open_session(self, session_id: str) -> None:
+    def open_session(self, session_id: object) -> None:
         """Replace the history with the stored one of this id, and store what follows there."""
         path = session_path(self.definition.config, session_id)
         if path != self._session_path:
             self._replace_history(_stored_history(path), path)
+
+    def take_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Replace the history, also the stored one; during a run, as soon as that ends."""
+        stored = read_rows(rows)
+        self._between_runs(lambda: stored.put_into(self.history))
 
     def start_over(self) -> None:
         """Go on with an empty history and new resources. A session's file stays as it is."""
@@ -24625,7 +25551,7 @@ class Conversation:
     def run(self, task: Task, control: Control) -> Result:
         """Wait for the conversation's turn, then run the loop until it stops."""
         try:
-            with self.scope(control) as scope:
+            with self.scope(control._replace(context=task.context)) as scope:
                 return Run(task, self.history, scope).execute()
         except Cancelled:  # before its turn came
             return result_without_a_run(control.cancel.reason or "cancelled")
@@ -24635,7 +25561,10 @@ class Conversation:
         definition = self.definition
         with contextlib.suppress(Cancelled), self.scope() as scope:
             history = self.history
-            system = history.system_prompt(definition.system_prompt, definition.sections, scope)
+            if history.held_calls:
+                return False
+            base = definition.system_prompt if isinstance(definition.system_prompt, str) else ""
+            system = history.system_prompt(base, definition.sections, scope)  # only for its size
             prefix = system, definition.tool_specs()
             return ContextKeeper(history, prefix, [], scope).compact(keep)
         return False
@@ -24688,6 +25617,7 @@ class Conversation:
             cancel=control.cancel,
             parent=parent,
             event_loop=control.event_loop,
+            context=control.context,
         )
 
     @contextlib.contextmanager
@@ -24865,14 +25795,14 @@ def _items_polled(
     yield _result_of(item)
 
 
-class EventStream:
+class EventStream(Generic[Output]):
     """A run's events as they happen, for `for` and `async for`. Leaving early cancels the run.
 
     Once they are exhausted, `result` is set.
     """
 
     def __init__(self, start: Starter) -> None:
-        self.result: Result | None = None
+        self.result: Result[Output] | None = None
         self._starts = [start]  # a stream runs once
         self._cancel = CancelToken()
         self._items = _items_polled(self._starts, self._cancel)
@@ -25004,6 +25934,9 @@ class SubAgentTool(Tool):
                 raise ToolError(_REFUSED_DELEGATIONS[outcome].format(self._max_depth))
             answer = self._answer(task, scope)
             outcome = "success"
+        except Deferred:
+            outcome = "paused"
+            raise
         finally:
             scope.emit(
                 "delegation", {**meta, "outcome": outcome, "duration": time.monotonic() - started}
@@ -25040,9 +25973,20 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
         model = inherited_model(caller.model, definition.config)
     fork = agent.fork()
     conversation = fork._conversation
-    conversation.definition = conversation.definition._replace(model=model)
+    definition = definition._replace(model=model, defers=caller.progress.defers)
+    conversation.definition = definition
+    prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
     with contextlib.closing(conversation):
-        result = fork.run(task)
+        if resumed := caller.progress.resumed.pop(CALL_IN_PROGRESS.get(), None):
+            rows, decisions = resumed
+            conversation.take_rows(rows)
+            own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
+            result = conversation.run(resuming_task(definition, own, None), Control(CancelToken()))
+        else:
+            result = fork.run(task)
+    if result.stop_reason == "paused":
+        pending = [each._replace(call_id=prefix + each.call_id) for each in result.pending]
+        raise Deferred(pending, rows_of(conversation.history))
     if definition.final and result.stop_reason == "end_turn":
         return result
     replies = [message for message in conversation.history.messages if message.role == "assistant"]
@@ -25198,11 +26142,36 @@ def _progress_bar(done: int, total: int, failures: int) -> str:
     return f"[{bar}] {done:,} of {total:,}" + (f", {failures:,} failed" if failures else "")
 
 
+# ======================================== agent/awaited_user.py
+# A user interface whose methods may be async.
+
+
+class AwaitedUser:
+    """Calls another interface, and awaits what it returns on the loop of the run's caller."""
+
+    def __init__(self, user: Any) -> None:
+        self._user = user
+
+    def tell(self, message: str) -> None:
+        _settled(self._user.tell(message))
+
+    def ask(self, question: str) -> Any:
+        return _settled(self._user.ask(question))
+
+    def approve(self, request: Approval) -> Any:
+        return _settled(self._user.approve(request))
+
+
+def _settled(value: Any) -> Any:
+    return await_in_run(value, current_scope()) if hasattr(value, "__await__") else value
+
+
 # ======================================== agent/builder.py
 # Building an agent's definition, one `with_` method after another.
 
 
 ToolLike = Union[Tool, Tools, SandboxTools, Callable[..., Any]]
+HookName = Literal["prompt", "before_tool", "after_tool"]
 SomeAgent = TypeVar("SomeAgent", bound="AgentBuilder")
 
 
@@ -25212,7 +26181,7 @@ class AgentBuilder:
     def __init__(
         self,
         name: str | None = None,
-        system_prompt: str | None = None,
+        system_prompt: SystemPrompt | None = None,
         *,
         model: str | Model | None = None,
         tools: Iterable[ToolLike] = (),
@@ -25227,9 +26196,10 @@ class AgentBuilder:
         self._conversation = Conversation(Definition(settings))
         if model is not None:
             self.with_model(model)
+        from_file = settings.prompt_file(overrides_code=system_prompt is not None)
         if system_prompt is None:
             system_prompt = settings.text("agent.system.prompt")
-        self.with_system_prompt(settings.prompt_file() or system_prompt)
+        self.with_system_prompt(from_file or system_prompt)
         self.with_tools(tools)
 
     @property
@@ -25245,13 +26215,24 @@ class AgentBuilder:
         """The agent's name, which is also that of its folder."""
         return self._definition.config.agent
 
-    def with_system_prompt(self: SomeAgent, system_prompt: str) -> SomeAgent:
+    def with_system_prompt(self: SomeAgent, system_prompt: SystemPrompt) -> SomeAgent:
         """Replace the system prompt, even one from a `system.prompt` file.
 
         Args:
-            system_prompt: The agent's instructions.
+            system_prompt: The agent's instructions, or a function that gets each run's
+                `RunContext` and returns them.
         """
-        return self._redefine(system_prompt=checked_text(system_prompt, "system prompt"))
+        if not callable(system_prompt):
+            system_prompt = checked_text(system_prompt, "system prompt")
+        return self._redefine(system_prompt=system_prompt)
+
+    def with_deferred_approval(self: SomeAgent) -> SomeAgent:
+        """Pause a run at a call that needs confirmation, instead of asking at once.
+
+        Its result then has the stop reason "paused", and lists the calls in `pending`. `resume`
+        goes on, in any process that has the session or the messages.
+        """
+        return self._redefine(defers=True)
 
     def with_model(self: SomeAgent, model: str | Model) -> SomeAgent:
         """Go on with another model. The conversation stays, whichever provider it moves to.
@@ -25326,7 +26307,7 @@ class AgentBuilder:
             )
         return self._redefine(listeners=(*self._definition.listeners, listener))
 
-    def with_hook(self: SomeAgent, event: str, hook: Callable[..., Any]) -> SomeAgent:
+    def with_hook(self: SomeAgent, event: HookName, hook: Callable[..., Any]) -> SomeAgent:
         """Watch, change or veto prompts or tool calls.
 
         Args:
@@ -25338,23 +26319,18 @@ class AgentBuilder:
             raise ConfigError(f"A hook is a function for one of: {', '.join(HOOK_FIELDS)}.")
         return self._redefine(hooks=(*self._definition.hooks, (event, hook)))
 
-    def with_user(self: SomeAgent, user: UserInterface) -> SomeAgent:
+    def with_user(self: SomeAgent, user: AnyUserInterface) -> SomeAgent:
         """Send messages, questions and approvals somewhere else than the terminal.
 
         Args:
-            user: An object with the plain methods `tell(message)`, `ask(question)` and
-                `approve(request)`. The last gets an `Approval`.
+            user: An object with the methods `tell(message)`, `ask(question)` and
+                `approve(request)`, plain or async. The last gets an `Approval`.
         """
-        missing = [
-            name
-            for name in ("tell", "ask", "approve")
-            if not hasattr(user, name) or is_async(getattr(user, name))
-        ]
-        if missing:
-            raise ConfigError(
-                f"A user interface needs these as plain methods: {', '.join(missing)}."
-            )
-        return self._redefine(user=user)
+        names = ("tell", "ask", "approve")
+        if missing := [name for name in names if not hasattr(user, name)]:
+            raise ConfigError(f"A user interface needs these methods: {', '.join(missing)}.")
+        has_async = any(is_async(getattr(user, name)) for name in names)
+        return self._redefine(user=AwaitedUser(user) if has_async else user)
 
     def with_all_tools(self: SomeAgent) -> SomeAgent:
         """Add the twelve classic members of `Tools`. They can read, write and run any file."""
@@ -25584,8 +26560,120 @@ def _as_tools(given: Iterable[Any], config: Config) -> Iterator[Tool]:
             yield FunctionTool(item)
 
 
+# ======================================== agent/command.py
+# An agent as a Unix command: what `Agent.main` and `zsmith run` share.
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
+    add_model_option(parser)
+    parser.add_argument("--session", metavar="ID", help="go on with this stored conversation")
+    parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
+    parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    add_settings_option(parser)
+
+
+def script_name() -> str:
+    return os.path.basename(sys.argv[0]) or "zsmith"
+
+
+def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) -> int:
+    """Read a script's arguments, do what they ask, and return the exit code."""
+    import argparse
+
+    parser = argparse.ArgumentParser(
+        prog=script_name(),
+        description=sys.modules["__main__"].__doc__,
+        formatter_class=help_formatter(argparse.RawDescriptionHelpFormatter),
+    )
+    parser.set_defaults(parser=parser)
+    add_agent_options(parser)
+    options = parser.parse_intermixed_args(argv)
+    conversation = conversation_of(agent)
+    config = conversation.definition.config
+    for key, value in settings_of(options).items():
+        config = config.overridden(key, value)
+    # A command has its user at hand, so nothing is put off.
+    conversation.definition = conversation.definition._replace(config=config, defers=False)
+    if "model" in settings_of(options):
+        agent.with_model(config.text("model"))
+    with contextlib.closing(conversation):
+        return serve_command_line(agent, options, drives)
+
+
+def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:
+    """Answer the prompt. Without one, say "go" if the system prompt `drives`, or else converse."""
+    if options.session:
+        conversation_of(agent).open_session(options.session)
+    if drives:  # its stdin holds the answers to its questions
+        return _answer_once(agent, " ".join(options.prompt) or "go", options)
+    if options.prompt or not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+        return _answer_once(agent, given_prompt(options), options)
+    _converse(agent, options)
+    return 0
+
+
+def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
+    conversation = conversation_of(agent)
+    task = new_task(conversation.definition, prompt, images=options.image)
+    options.image = []
+    return report_result(conversation.run(task, Control(CancelToken())), options.json)
+
+
+def _converse(agent: AgentBuilder, options: argparse.Namespace) -> None:
+    """Answer prompts until the user leaves. One that fails or is stopped does not end it."""
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  (it gives input() editing and history)
+
+    conversation_of(agent).open_model()  # a missing one fails now
+    CONSOLE.note("Ctrl-C stops an answer, and Ctrl-D leaves.", "dim")
+    while True:
+        try:
+            prompt = input("> ")
+        except EOFError:
+            CONSOLE.note("")
+            return
+        try:
+            if prompt.strip():
+                _answer_once(agent, prompt, options)
+        except KeyboardInterrupt:
+            CONSOLE.note("\nStopped.", "warning")
+        except ZsmithError as error:
+            CONSOLE.note(str(error), "error")
+
+
+def report_result(result: Result, as_json: bool = False) -> int:
+    """Print the answer, and return the exit code."""
+    if as_json:
+        CONSOLE.answer(dump_json(result.to_dict()))
+    elif result.text.strip():
+        CONSOLE.answer(result.text)
+    if result.stop_reason == "end_turn":
+        return 0
+    CONSOLE.warn(stop_warning(result))
+    return 1
+
+
 # ======================================== agent/agent.py
 # The agent: a thin front over a definition and one conversation with it.
+
+
+if TYPE_CHECKING:
+    import concurrent.futures
+    import uuid
+
+    yielding_property = property
+else:
+
+    class yielding_property:
+        """A property that gives way to a subclass's own attribute of the same name."""
+
+        def __init__(self, read):
+            self._read = read
+            self.__doc__ = read.__doc__
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else self._read(instance)
 
 
 class Agent(AgentBuilder):
@@ -25596,7 +26684,8 @@ class Agent(AgentBuilder):
 
     Args:
         name: Names its folder under `~/.zsmith`, which holds its own settings and stored data.
-        system_prompt: Its instructions. A `system.prompt` file takes precedence.
+        system_prompt: Its instructions, or a function of a `RunContext`. A `system.prompt`
+            file takes precedence.
         model: A name such as "anthropic:sonnet" or "local:smollm3", or a `Model`.
         tools: Functions, `Tool` objects, and members of `Tools` or `SandboxTools`.
         config: Settings by their keys, such as {"log.sink": "none"}. They beat files and variables.
@@ -25604,14 +26693,33 @@ class Agent(AgentBuilder):
         temperature: The sampling temperature, for models that take one.
     """
 
-    def with_session(self, id: str) -> Agent:
+    def with_session(self: SomeAgent, id: str | int | uuid.UUID) -> SomeAgent:
         """Replace the history with the stored one of this id, and store what follows there.
 
         Args:
-            id: Up to 128 ASCII letters, digits, "_", ".", "@" and "-". A new id starts empty.
+            id: A text, a number or a UUID. A new id starts empty.
         """
         self._conversation.open_session(id)
         return self
+
+    def with_messages(self: SomeAgent, rows: Iterable[Mapping[str, Any]]) -> SomeAgent:
+        """Replace the history. A call without a result counts as interrupted.
+
+        Args:
+            rows: What `messages` gave, or plain ones such as {"role": "user", "content": "Hi"}.
+        """
+        self._conversation.take_rows(rows)
+        return self
+
+    @yielding_property
+    def messages(self) -> list[Json]:
+        """A copy of the conversation as dicts that are ready for JSON, with any pause in it."""
+        return rows_of(self._conversation.history)
+
+    @yielding_property
+    def pending(self) -> tuple[Approval, ...]:
+        """The approvals that this conversation waits for, if it is paused."""
+        return approvals_in(self._conversation.history.held_calls)
 
     def chat(self, prompt: str) -> str:
         """Return the answer. If the run stops early, warn on stderr and return the text so far.
@@ -25631,9 +26739,34 @@ class Agent(AgentBuilder):
             CONSOLE.answer(answer)
         return answer
 
+    @overload
     def run(
-        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
-    ) -> Result:
+        self,
+        prompt: str,
+        *,
+        output_type: type[Output],
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Output]: ...
+
+    @overload
+    def run(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]: ...
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]:
         """Run the loop until the model has answered, and say how that went.
 
         Args:
@@ -25641,24 +26774,77 @@ class Agent(AgentBuilder):
             output_type: A type, such as a dataclass or `list[int]`. The result's `output` is then
                 the answer as that type.
             images: Paths or bytes of images to send with the prompt.
+            context: Anything that tools and the system prompt need, such as the current user. They
+                get it in a `RunContext`, and the model never sees it.
         """
-        return self._starter(prompt, output_type, images)(Control(CancelToken()))
+        return self._starter(prompt, output_type, images, context)(Control(CancelToken()))
+
+    @overload
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        output_type: type[Output],
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Output]: ...
+
+    @overload
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]: ...
 
     async def arun(
-        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
-    ) -> Result:
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]:
         """Run without blocking the event loop. Cancelling the task cancels the run.
 
         Args:
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
             images: Paths or bytes of images to send with the prompt.
+            context: Anything that tools and the system prompt need, as for `run`.
         """
-        return await run_awaited(self._starter(prompt, output_type, images))
+        return await run_awaited(self._starter(prompt, output_type, images, context))
+
+    @overload
+    def stream(
+        self,
+        prompt: str,
+        *,
+        output_type: type[Output],
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> EventStream[Output]: ...
+
+    @overload
+    def stream(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> EventStream[Any]: ...
 
     def stream(
-        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
-    ) -> EventStream:
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> EventStream[Any]:
         """Run, and give the events while they happen, for `for` or `async for`.
 
         Leaving the loop early cancels the run. After the last event, the stream's `result` is set.
@@ -25667,12 +26853,95 @@ class Agent(AgentBuilder):
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
             images: Paths or bytes of images to send with the prompt.
+            context: Anything that tools and the system prompt need, as for `run`.
         """
-        return EventStream(self._starter(prompt, output_type, images))
+        return EventStream(self._starter(prompt, output_type, images, context))
 
-    def _starter(self, prompt: str, output_type: Any, images: Iterable[ImageSource]) -> Starter:
+    def _starter(
+        self, prompt: str, output_type: Any, images: Iterable[ImageSource], context: Any
+    ) -> Starter:
         task = new_task(self._definition, prompt, output_type, images)
-        return functools.partial(self._conversation.run, task)
+        return functools.partial(self._conversation.run, task._replace(context=context))
+
+    @overload
+    def resume(
+        self, decisions: Mapping[str, bool], *, output_type: type[Output], context: Any = None
+    ) -> Result[Output]: ...
+
+    @overload
+    def resume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]: ...
+
+    def resume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]:
+        """Go on with a paused run. An approved call runs with the arguments that were shown.
+
+        Args:
+            decisions: For the `call_id` of each pending approval, whether its call may run.
+            output_type: As for the run that was paused; it is not stored.
+            context: As for the run that was paused; it is not stored.
+        """
+        return self._resumer(decisions, output_type, context)(Control(CancelToken()))
+
+    @overload
+    async def aresume(
+        self, decisions: Mapping[str, bool], *, output_type: type[Output], context: Any = None
+    ) -> Result[Output]: ...
+
+    @overload
+    async def aresume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]: ...
+
+    async def aresume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]:
+        """Go on with a paused run, without blocking the event loop.
+
+        Args:
+            decisions: For the `call_id` of each pending approval, whether its call may run.
+            output_type: As for the run that was paused; it is not stored.
+            context: As for the run that was paused; it is not stored.
+        """
+        return await run_awaited(self._resumer(decisions, output_type, context))
+
+    def _resumer(self, decisions: Mapping[str, bool], output_type: Any, context: Any) -> Starter:
+        task = resuming_task(self._definition, decisions, output_type)
+        return functools.partial(self._conversation.run, task._replace(context=context))
+
+    def main(self, argv: Sequence[str] | None = None, *, act: bool = False) -> NoReturn:
+        """Run the agent as a Unix command, and exit. `--help` lists its options.
+
+        The prompt is the arguments and what is piped in. With neither, a terminal gets a
+        conversation.
+
+        Args:
+            argv: The arguments, by default those of the process.
+            act: Whether the system prompt drives, so that the prompt is "go" if none is given.
+                It does so anyway for an agent that has `Tools.USER_QUESTION`.
+        """
+        drives = act or Tools.USER_QUESTION.value in self._definition.tools
+        raise SystemExit(exit_code_of(lambda: run_script(self, argv, drives), script_name()))
+
+    @overload
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        output_type: type[Output],
+    ) -> list[Result[Output]]: ...
+
+    @overload
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        output_type: Any = None,
+    ) -> list[Result[Any]]: ...
 
     def map(
         self,
@@ -25755,6 +27024,14 @@ class Agent(AgentBuilder):
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    async def __aenter__(self: SomeAgent) -> SomeAgent:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"

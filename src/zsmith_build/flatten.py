@@ -70,8 +70,7 @@ class Part:
         self._dropped.update(range(node.lineno - 1, node.end_lineno or node.lineno))
 
     def _imported(self, node: ast.stmt) -> set[tuple[str, str]]:
-        if not isinstance(node, (ast.Import, ast.ImportFrom)):
-            raise BuildError(f"{self.name}:{node.lineno}: only imports go under TYPE_CHECKING")
+        assert isinstance(node, (ast.Import, ast.ImportFrom))
         self._check_plain(node)
         if isinstance(node, ast.Import):
             return {(alias.name, "") for alias in node.names}
@@ -95,7 +94,9 @@ class Part:
 
 
 def _is_for_type_checkers_alone(node: ast.If) -> bool:
-    return ast.unparse(node.test) == "TYPE_CHECKING" and not node.orelse
+    """Say whether a block holds only imports for type checkers. Any other stays where it is."""
+    only_imports = all(isinstance(inner, (ast.Import, ast.ImportFrom)) for inner in node.body)
+    return ast.unparse(node.test) == "TYPE_CHECKING" and only_imports and not node.orelse
 
 
 def _defined_names(node: ast.stmt) -> Iterator[str]:

@@ -99,6 +99,8 @@ def wheel(module: str) -> tuple[str, bytes]:
     version = version_of(module)
     info = f"zsmith-{version}.dist-info"
     files = {"zsmith.py": module.encode(), **command_files()}
+    # Type checkers read no installed single module, but they do read a package of stubs.
+    files["zsmith-stubs/__init__.pyi"] = files["zsmith.py"]
     files[f"{info}/METADATA"] = metadata(version)
     files[f"{info}/WHEEL"] = (
         b"Wheel-Version: 1.0\nGenerator: zsbuild\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

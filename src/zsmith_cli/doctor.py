@@ -30,6 +30,8 @@ from zsmith import (
     ScriptedModel,
     Task,
     ZsmithError,
+    add_model_option,
+    add_settings_option,
     choose_model,
     did_you_mean,
     gpu_interfaces,
@@ -43,12 +45,11 @@ from zsmith import (
     open_model,
     proxy_for,
     setting_of,
+    settings_of,
     split_url,
     tls_context,
     unusable_library,
 )
-
-from .options import add_model_option, add_settings_option, settings_of
 
 PROBLEM = "problem: "
 

@@ -5,17 +5,14 @@ from __future__ import annotations
 import argparse
 import gc
 import importlib
-import os
-import signal
 import sys
 
-from zsmith import CONSOLE, ZsmithError, __version__, reason_of
-
-from .options import help_formatter
+from zsmith import __version__, exit_code_of, help_formatter
 
 # Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
 COMMANDS = {
     "run": ("run", "answer one prompt"),
+    "new": ("new", "write an agent script to start from"),
     "code": ("code.command", "a coding agent in your terminal"),
     "forge": ("forge.command", "an agent that builds and reuses its own tools"),
     "fleet": ("fleet.command", "background sessions that you and other agents can steer"),
@@ -60,30 +57,11 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 def main() -> int:
     # The command is not the user's script, so no folder is trusted for holding it.
     vars(sys.modules["__main__"])["ZSMITH_COMMAND"] = True
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that our children end with us
     gc.freeze()  # what was imported need not be scanned again
     gc.enable()
-    try:
-        options = parse(sys.argv[1:])
-        return int(options.main(options))
-    except (ZsmithError, OSError) as error:
-        CONSOLE.progress("")
-        path = getattr(error, "filename", None)
-        problem = f"Cannot use {path}: {reason_of(error)}." if path else reason_of(error)
-        CONSOLE.note(f"zsmith: {problem}", "error")
-        return 1
-    except KeyboardInterrupt:
-        CONSOLE.progress("")
-        CONSOLE.note("zsmith: interrupted")
-        return 130
-    finally:
-        _drop_unwritten_output()
+    return exit_code_of(_run_command, "zsmith")
 
 
-def _drop_unwritten_output() -> None:
-    """Keep Python from complaining at exit: the error is reported, or `head` has had enough."""
-    try:
-        if sys.stdout:
-            sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _run_command() -> int:
+    options = parse(sys.argv[1:])
+    return int(options.main(options))

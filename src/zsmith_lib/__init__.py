@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from .agent.agent import Agent
 from .agent.subagent import SubAgentTool
-from .agent.task import Result
+from .agent.task import Result, ToolCall
 from .base.errors import (
     AuthError,
     ConfigError,
@@ -30,11 +30,13 @@ from .base.errors import (
 from .core.events import Event
 from .core.messages import Message, Usage
 from .core.model import Model, Reply, Request
+from .core.run_context import RunContext
 from .core.scope import check_cancelled
 from .core.tool import Tool, tool
 from .core.user import Approval
 from .memory.episodes import EpisodicMemoryStore
 from .memory.transcripts import TranscriptLog
+from .providers.recorded import RecordedModel
 from .providers.scripted import ScriptedModel
 from .recording.diagnostics import RunDiagnostics
 from .recording.report import EventLog, RunReport
@@ -58,10 +60,12 @@ __all__ = [
     "NetworkError",
     "OutputError",
     "QuotaError",
+    "RecordedModel",
     "RefusalError",
     "Reply",
     "Request",
     "Result",
+    "RunContext",
     "RunDiagnostics",
     "RunInProgressError",
     "RunReport",
@@ -70,6 +74,7 @@ __all__ = [
     "SkillStore",
     "SubAgentTool",
     "Tool",
+    "ToolCall",
     "ToolError",
     "Tools",
     "TranscriptLog",

@@ -133,7 +133,8 @@ def public_api():
         yield f"{name}: {' '.join(members or [base.__name__ for base in thing.__bases__])}"
         own = {key for cls in thing.__mro__ if cls.__module__ == "zsmith" for key in vars(cls)}
         for key in sorted(own) if not hasattr(thing, "__members__") else ():
-            if re.match("[a-z]|__init__", key) and inspect.isroutine(getattr(thing, key)):
+            member = getattr(thing, key, None)
+            if re.match("[a-z]|__init__", key) and inspect.isroutine(member) and callable(member):
                 yield signature(f"{name}.{key}", getattr(thing, key))
 
 

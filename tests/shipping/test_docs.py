@@ -47,7 +47,9 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("code", BLOCKS)
 def test_the_code_runs(code, chat, work):
     chat.answer = lambda _: reply(chat.wire, '[{"name": "Oslo", "people": 700000}]')
-    done = python(write(work / "snippet.py", code), env=chat.environment())
+    done = python(
+        write(work / "snippet.py", code), *["hello"] * (".main()" in code), env=chat.environment()
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -86,7 +86,7 @@ class Chat:
 
     def resume_hint(self) -> str:
         """Return how to come back to this conversation, or "" if it cannot be resumed."""
-        if not self.coder.messages or self.coder.is_in_fleet:
+        if not self.coder.history or self.coder.is_in_fleet:
             return ""
         return f"To go back: zsmith code --resume {self.coder.card.id}"
 
@@ -95,8 +95,8 @@ class Chat:
         view = self._view
         coder = self.coder
         view.say(f"zsmith code {__version__} in {coder.tree}. /help lists the commands.", "dim")
-        view.replay(coder.messages)
-        tokens = sum(estimated_tokens(message.content) for message in coder.messages)
+        view.replay(coder.history)
+        tokens = sum(estimated_tokens(message.content) for message in coder.history)
         self.tally.context_tokens = round(tokens)
         with self._loop.running(lambda line: view.say(line, "yellow")):
             try:
@@ -258,7 +258,7 @@ class Chat:
         self._loop.screen.clear()
         self._loop.screen.write(BRACKETED_PASTE)
         self._view.say("Ctrl-] detaches.", "dim")
-        self._view.replay(self.coder.messages, with_open_calls=not self.question)
+        self._view.replay(self.coder.history, with_open_calls=not self.question)
         if self.question:
             self._view.was_just_shown = False
             self.question.show(self._view)

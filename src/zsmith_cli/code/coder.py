@@ -93,12 +93,12 @@ class Coder(Agent):
         return self.conversation.definition.config
 
     @property
-    def messages(self) -> list[Message]:
+    def history(self) -> list[Message]:
         return self.conversation.history.messages
 
     @property
     def last_content(self) -> object:
-        return self.messages[-1].content if self.messages else None
+        return self.history[-1].content if self.history else None
 
     def open_model(self) -> None:
         """Open the model now, so that a missing one fails at the start, not at the first prompt."""
@@ -124,7 +124,7 @@ class Coder(Agent):
         if self.card.title:
             store_card(self.card._replace(model=spec), self.config)
 
-    def resume(self, start_of_id: str, keep_model: bool) -> None:
+    def take_up(self, start_of_id: str, keep_model: bool) -> None:
         """Go on with a stored conversation, and unless `keep_model`, with the model it had."""
         card = find_card(self.config, self.tree, start_of_id)
         self.with_session(card.id)
@@ -147,7 +147,7 @@ class Coder(Agent):
                 break
             time.sleep(TAKEOVER_PAUSE_SECONDS)
         with contextlib.suppress(ConfigError):
-            self.resume(name, keep_model=False)
+            self.take_up(name, keep_model=False)
 
     def reset(self) -> None:
         """Start a new conversation.
@@ -194,7 +194,7 @@ class Coder(Agent):
 
     def task(self) -> str:
         """Return the end of what the user has asked for."""
-        prompts = [message.text for message in self.messages if message.role == "user"]
+        prompts = [message.text for message in self.history if message.role == "user"]
         return "\n".join(prompt for prompt in prompts if prompt)[-TASK_CHARS:]
 
     def aside(self, brief: str) -> Agent:

@@ -7,12 +7,21 @@ import json
 import signal
 import sys
 
-from zsmith import CONSOLE, Approval, Event, is_terminal
+from zsmith import (
+    CONSOLE,
+    Approval,
+    Event,
+    add_model_option,
+    add_settings_option,
+    given_prompt,
+    is_terminal,
+    report_result,
+    settings_of,
+)
 
 from ..fleet.wire import own_session
 from ..mcp_files import add_mcp_servers
-from ..one_shot import given_prompt, report_result
-from ..options import MODES, add_model_option, add_settings_option, settings_of
+from ..options import MODES
 from .approval import Gate
 from .coder import Coder
 from .sessions import all_cards
@@ -51,7 +60,7 @@ def main(options: argparse.Namespace) -> int:
             return list_conversations(coder)
         add_mcp_servers(coder)
         if options.resume is not None:
-            coder.resume(options.resume, keep_model="model" in settings)
+            coder.take_up(options.resume, keep_model="model" in settings)
         if options.print or options.json or not is_terminal(sys.stdin):
             return run_headless(coder, options)
         run_chat(coder, " ".join(options.prompt).strip())
@@ -116,7 +125,4 @@ def nobody_there(request: Approval, reason: str) -> None:
 
 def event_json(event: Event, session: str) -> str:
     """Return an event as one line of JSON, in which records are objects."""
-    meta = {}
-    for name, value in event.meta.items():
-        meta[name] = value._asdict() if hasattr(value, "_asdict") else value
-    return json.dumps({**event._asdict(), "meta": meta, "session": session})
+    return json.dumps({**event.to_dict(), "session": session})

@@ -239,7 +239,7 @@ SLASH_COMMANDS = {
     "/loop": SlashCommand(
         _loop, "[5m] TEXT", "send a prompt again and again; /loop stop", during_a_turn=True
     ),
-    "/cost": SlashCommand(_cost, "", "tokens used so far", during_a_turn=True),
+    "/cost": SlashCommand(_cost, "", "tokens and dollars so far", during_a_turn=True),
     "/help": SlashCommand(_help, "", "this list", during_a_turn=True),
     "/quit": SlashCommand(_quit, "", "leave", during_a_turn=True),
 }

@@ -30,7 +30,7 @@ class Suggestion:
         self.text = ""
         self._agent = coder.aside(SUGGESTION_BRIEF).with_listener(count_usage)
         task = coder.task()[-SHOWN_TASK_CHARS:]
-        answer = coder.messages[-1].text[-SHOWN_ANSWER_CHARS:]
+        answer = coder.history[-1].text[-SHOWN_ANSWER_CHARS:]
         case = f"User: {task}\n\nAgent: {answer}"
         threading.Thread(target=self._guess, args=[case], daemon=True).start()
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from zsmith import Event, Usage, counted, describe_usage
+from zsmith import Event, Usage, added_costs, counted, describe_usage
 
 
 class Tally:
     def __init__(self) -> None:
         self.context_tokens = 0
         self.context_window = 0
-        self._models: dict[str, tuple[int, Usage]] = {}  # each one's calls, and their usage
+        self._models: dict[str, tuple[int, Usage, float | None]] = {}  # calls, usage and cost
 
     def observe(self, event: Event) -> None:
         meta = event.meta
@@ -23,14 +23,15 @@ class Tally:
 
     def count_call(self, event: Event) -> None:
         model = event.meta["model"]
-        calls, usage = self._models.get(model, (0, Usage()))
-        self._models[model] = (calls + 1, usage + event.meta["usage"])
+        calls, usage, cost = self._models.get(model, (0, Usage(), 0.0))
+        cost = added_costs(cost, event.meta["cost"])
+        self._models[model] = (calls + 1, usage + event.meta["usage"], cost)
 
     @property
     def tokens(self) -> int:
         """The input and output tokens of all models together."""
         totals = list(self._models.values())  # a copy, since the turn's threads add to it
-        return sum(usage.input_tokens + usage.output_tokens for _, usage in totals)
+        return sum(usage.input_tokens + usage.output_tokens for _, usage, _ in totals)
 
     def context(self) -> str:
         """Describe how full the context is, for the status row."""
@@ -42,6 +43,6 @@ class Tally:
     def report(self) -> str:
         """Describe the calls and tokens so far, one model a line."""
         lines = []
-        for model, (calls, usage) in list(self._models.items()):
-            lines.append(f"{model}: {counted(calls, 'call')}, {describe_usage(usage)}")
+        for model, (calls, usage, cost) in list(self._models.items()):
+            lines.append(f"{model}: {counted(calls, 'call')}, {describe_usage(usage, cost)}")
         return "\n".join(lines) or "No model has been called yet."

@@ -21,6 +21,7 @@ from zsmith import (
     LibraryReport,
     TrialRecord,
     ZsmithError,
+    add_settings_option,
     folder_lock,
     gpu_interfaces,
     home_path,
@@ -31,9 +32,9 @@ from zsmith import (
     named_libllama,
     reason_of,
     remove_tree,
+    settings_of,
 )
 
-from ..options import add_settings_option, settings_of
 from .build import build_library, can_build_for
 from .release import Release
 from .steps import run_step

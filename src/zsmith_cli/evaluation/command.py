@@ -19,6 +19,7 @@ from zsmith import (
     CancelToken,
     Config,
     Json,
+    add_settings_option,
     counted,
     dump_json,
     job_results,
@@ -27,7 +28,6 @@ from zsmith import (
 )
 
 from ..mcp_files import add_mcp_servers
-from ..options import add_settings_option
 from ..scripts import load_script
 from ..toolsets import add_tools_option, named_tools
 from .cases import Case, read_cases

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
-from zsmith import Json, one_line, printable
+from zsmith import Json, describe_cost, one_line, printable
 
 from ..columns import aligned
 from .verdicts import LONGEST_VALUE, shown
@@ -15,9 +16,10 @@ MOST_CALLS_SHOWN = 8
 
 
 def score_of(rows: list[Json]) -> Json:
-    """Sum up the runs of one variant. Turns, tokens and seconds are means of a run."""
+    """Sum up the runs of one variant. Turns, tokens, cost and seconds are means of a run."""
     count = len(rows)
     passed = sum(row["passed"] for row in rows)
+    costs: list[Any] = [row.get("cost") for row in rows]
     models = dict.fromkeys(row["model"] for row in rows if row["model"])
     return {
         "model": ", ".join(models),
@@ -28,11 +30,13 @@ def score_of(rows: list[Json]) -> Json:
         "turns": sum(row["turns"] for row in rows) / count,
         "input_tokens": sum(row["usage"]["input_tokens"] for row in rows) / count,
         "output_tokens": sum(row["usage"]["output_tokens"] for row in rows) / count,
+        "cost": None if None in costs else sum(costs) / count,
         "seconds": sum(row["seconds"] for row in rows) / count,
     }
 
 
 def score_table(scores: list[Json]) -> list[str]:
+    has_costs = any(score["cost"] for score in scores)
     rows = [
         {
             "MODEL": score["model"],
@@ -42,6 +46,7 @@ def score_table(scores: list[Json]) -> list[str]:
             "TURNS": f"{score['turns']:.1f}",
             "TOKENS IN": f"{score['input_tokens']:,.0f}",
             "TOKENS OUT": f"{score['output_tokens']:,.0f}",
+            **({"COST": describe_cost(score["cost"]) or "?"} if has_costs else {}),
             "TIME": f"{score['seconds']:.1f} s",
         }
         for score in scores

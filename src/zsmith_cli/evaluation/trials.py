@@ -91,6 +91,7 @@ class RunTrace:
         self.turns = 0
         self.seconds = 0.0
         self.usage = Usage()
+        self.cost: float | None = None
         self.calls: dict[tuple[str, str], Json] = {}  # with those of its sub-agents
 
     def listen(self, event: Event) -> None:
@@ -107,6 +108,7 @@ class RunTrace:
             self.turns = meta["turns"]
             self.seconds = meta["duration"]
             self.usage = meta["usage"]
+            self.cost = meta["cost"]
 
 
 class Trial(NamedTuple):
@@ -142,6 +144,7 @@ class Trial(NamedTuple):
             "stop_reason": result.stop_reason,
             "turns": trace.turns,
             "usage": trace.usage._asdict(),
+            "cost": trace.cost,
             "seconds": round(trace.seconds, 3),
             "digest": self.digest,
         }

@@ -6,9 +6,16 @@ import argparse
 import json
 import sys
 
-from zsmith import CONSOLE, is_terminal
+from zsmith import (
+    CONSOLE,
+    add_model_option,
+    add_settings_option,
+    help_formatter,
+    is_terminal,
+    settings_of,
+)
 
-from ..options import MODES, add_model_option, add_settings_option, help_formatter, settings_of
+from ..options import MODES
 from .table import table
 from .wire import FleetError, ask, connected
 

@@ -6,10 +6,20 @@ import argparse
 import contextlib
 import sys
 
-from zsmith import CONSOLE, FORGE_GRANTS, SETTINGS, ZsmithError, __version__, is_terminal
+from zsmith import (
+    CONSOLE,
+    FORGE_GRANTS,
+    SETTINGS,
+    ZsmithError,
+    __version__,
+    add_model_option,
+    add_settings_option,
+    given_prompt,
+    is_terminal,
+    key_and_value,
+    settings_of,
+)
 
-from ..one_shot import given_prompt
-from ..options import add_model_option, add_settings_option, key_and_value, settings_of
 from .forge import Forge
 from .roles import ROLES, Roles
 

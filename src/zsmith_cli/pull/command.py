@@ -15,16 +15,17 @@ from zsmith import (
     Config,
     ConfigError,
     ZsmithError,
+    add_settings_option,
     folder_lock,
     home_path,
     make_private_folder,
     model_name,
     readable_size,
+    settings_of,
     write_atomically,
 )
 
 from ..downloads import RemoteFile, check_space, remaining_bytes, size_of
-from ..options import add_settings_option, settings_of
 from .check import self_check
 from .hub import NO_ACCESS_ADVICE, Repository
 from .safetensors import pull_safetensors

@@ -28,9 +28,11 @@ from zsmith import (
     Task,
     ZsmithError,
     ask_model,
+    check_decisions,
     conversation_of,
     dump_json,
     new_task,
+    resuming_task,
     schema_instruction,
     session_path,
     text_block,
@@ -54,8 +56,8 @@ class Backend:
         self._turns = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def chat(self, session: str, prompt: str, cancel: CancelToken) -> Result:
-        """Answer a prompt in a stored session, whose requests take turns.
+    def chat(self, session: str, prompt: str | dict[str, bool], cancel: CancelToken) -> Result:
+        """Answer a prompt, or resume with decisions, in a stored session. Its requests take turns.
 
         The conversation is read from disk for each request, so no idle one takes memory.
         """
@@ -73,7 +75,14 @@ class Backend:
                 CONSOLE.warn(str(error))
                 raise Refusal(409, "This session is in use elsewhere, or cannot be read.") from None
             conversation = conversation_of(agent)
-            task = new_task(conversation.definition, prompt)
+            if isinstance(prompt, str):
+                task = new_task(conversation.definition, prompt)
+            else:
+                try:
+                    check_decisions(prompt, conversation.history.held_calls)
+                except ConfigError as error:
+                    raise Refusal(409, str(error)) from None
+                task = resuming_task(conversation.definition, prompt, None)
             return _finished(conversation.run(task, Control(cancel)))
 
     def complete(
@@ -127,12 +136,12 @@ def _continued(conversation: Conversation, request: Request, control: Control) -
     if not last.text:
         prompt.append(text_block("Go on."))
     definition = conversation.definition
-    system = "\n\n".join(filter(None, [definition.system_prompt, request.system]))
+    sections = {**definition.sections, "client": lambda _: request.system}
     output = None
     if request.output_schema:
         output = OutputType(Annotated[Any, request.output_schema])
         prompt.append(text_block(output.instruction()))
-    task = Task(definition._replace(system_prompt=system), prompt, output=output)
+    task = Task(definition._replace(sections=sections, defers=False), prompt, output=output)
     return conversation.run(task, control)
 
 

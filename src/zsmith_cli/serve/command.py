@@ -7,9 +7,18 @@ import contextlib
 import os
 import time
 
-from zsmith import MALFORMED, Config, parse_json
+from zsmith import (
+    MALFORMED,
+    Config,
+    Json,
+    Result,
+    add_model_option,
+    add_settings_option,
+    parse_json,
+    settings_of,
+)
 
-from ..options import add_address_options, add_model_option, add_settings_option, settings_of
+from ..options import add_address_options
 from .backend import Backend
 from .completions import ChatCompletion, MessagesCompletion
 from .exchange import Exchange, Refusal
@@ -41,11 +50,17 @@ def routes(backend: Backend, config: Config) -> Routes:
     model = {"id": backend.name, "object": "model", "created": started, "owned_by": "zsmith"}
 
     def chat(exchange: Exchange) -> None:
-        exchange.answer(answer(backend, exchange, exchange.text()))
+        send_result(exchange, answer(backend, exchange, exchange.text()))
 
     def act(exchange: Exchange) -> None:
         prompt = exchange.text().strip() or "go"
-        exchange.answer(answer(backend, exchange, prompt))
+        send_result(exchange, answer(backend, exchange, prompt))
+
+    def resume(exchange: Exchange) -> None:
+        decisions = exchange.json()
+        if not isinstance(decisions, dict):
+            raise Refusal(400, 'Send the decisions as JSON, such as {"call_1": true}.')
+        send_result(exchange, answer(backend, exchange, decisions))
 
     def ping(exchange: Exchange) -> None:
         exchange.answer({"status": "Healthy", "time_of_last_update": started})
@@ -65,6 +80,7 @@ def routes(backend: Backend, config: Config) -> Routes:
     return {
         "/chat": {"POST": chat},
         "/act": {"POST": act},
+        "/resume": {"POST": resume},
         "/invocations": {"POST": lambda exchange: invoke(backend, exchange)},
         "/ping": {"GET": ping},
         "/v1/chat/completions": {"POST": chat_completions},
@@ -75,9 +91,9 @@ def routes(backend: Backend, config: Config) -> Routes:
     }
 
 
-def answer(backend: Backend, exchange: Exchange, prompt: str) -> str:
-    """Return the agent's answer, in the session that the request names or else in a new one."""
-    if not prompt.strip():
+def answer(backend: Backend, exchange: Exchange, prompt: str | dict[str, bool]) -> Result:
+    """Run the agent, in the session that the request names or else in a new one."""
+    if isinstance(prompt, str) and not prompt.strip():
         raise Refusal(400, "The prompt is empty. Send it as the body.")
     named = exchange.header(AGENTCORE_SESSION) or exchange.header("X-Session-Id")
     session = named or os.urandom(16).hex()
@@ -85,7 +101,14 @@ def answer(backend: Backend, exchange: Exchange, prompt: str) -> str:
         exchange.answer_headers["X-Session-Id"] = session
     result = backend.chat(session, prompt, exchange.cancel)
     exchange.answer_headers["X-Stop-Reason"] = result.stop_reason
-    return result.text
+    return result
+
+
+def send_result(exchange: Exchange, result: Result) -> None:
+    if result.stop_reason == "paused":
+        exchange.answer({"pending": result.to_dict()["pending"]}, 202)
+    else:
+        exchange.answer(result.text)
 
 
 def invoke(backend: Backend, exchange: Exchange) -> None:
@@ -95,4 +118,8 @@ def invoke(backend: Backend, exchange: Exchange) -> None:
         given = parse_json(prompt)["prompt"]
         if isinstance(given, str):
             prompt = given
-    exchange.answer({"response": answer(backend, exchange, prompt), "status": "success"})
+    result = answer(backend, exchange, prompt)
+    body: Json = {"response": result.text, "status": "success"}
+    if result.stop_reason == "paused":
+        body.update(status="paused", pending=result.to_dict()["pending"])
+    exchange.answer(body)

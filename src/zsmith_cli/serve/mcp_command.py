@@ -22,16 +22,19 @@ from zsmith import (
     RpcError,
     Tool,
     ToolError,
+    add_model_option,
+    add_settings_option,
     check_cancelled,
     conversation_of,
     dump_json,
     mcp_header,
     parse_json,
+    settings_of,
     stop_warning,
     tool_name_for,
 )
 
-from ..options import add_address_options, add_model_option, add_settings_option, settings_of
+from ..options import add_address_options
 from ..scripts import MODULE
 from ..toolsets import add_tools_option, named_tools
 from .exchange import Exchange

@@ -3,21 +3,42 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from ..base.cancel import CancelToken
 from ..base.errors import ConfigError
+from ..base.jsondata import Json
 from ..core.images import ImageSource
+from ..core.user import Approval
+from ..system.command_line import exit_code_of
 from ..system.console import CONSOLE
+from ..tools.catalog import Tools
 from .background import EventStream, Starter, run_awaited
 from .batch import batch_results
 from .builder import AgentBuilder, SomeAgent
+from .command import run_script, script_name
 from .conversation import Control
-from .task import Result, checked_text, new_task, stop_warning
+from .pausing import approvals_in
+from .rows import rows_of
+from .task import Output, Result, checked_text, new_task, resuming_task, stop_warning
 
 if TYPE_CHECKING:
     import concurrent.futures
+    import uuid
+
+    yielding_property = property
+else:
+
+    class yielding_property:
+        """A property that gives way to a subclass's own attribute of the same name."""
+
+        def __init__(self, read):
+            self._read = read
+            self.__doc__ = read.__doc__
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else self._read(instance)
 
 
 class Agent(AgentBuilder):
@@ -28,7 +49,8 @@ class Agent(AgentBuilder):
 
     Args:
         name: Names its folder under `~/.zsmith`, which holds its own settings and stored data.
-        system_prompt: Its instructions. A `system.prompt` file takes precedence.
+        system_prompt: Its instructions, or a function of a `RunContext`. A `system.prompt`
+            file takes precedence.
         model: A name such as "anthropic:sonnet" or "local:smollm3", or a `Model`.
         tools: Functions, `Tool` objects, and members of `Tools` or `SandboxTools`.
         config: Settings by their keys, such as {"log.sink": "none"}. They beat files and variables.
@@ -36,14 +58,33 @@ class Agent(AgentBuilder):
         temperature: The sampling temperature, for models that take one.
     """
 
-    def with_session(self, id: str) -> Agent:
+    def with_session(self: SomeAgent, id: str | int | uuid.UUID) -> SomeAgent:
         """Replace the history with the stored one of this id, and store what follows there.
 
         Args:
-            id: Up to 128 ASCII letters, digits, "_", ".", "@" and "-". A new id starts empty.
+            id: A text, a number or a UUID. A new id starts empty.
         """
         self._conversation.open_session(id)
         return self
+
+    def with_messages(self: SomeAgent, rows: Iterable[Mapping[str, Any]]) -> SomeAgent:
+        """Replace the history. A call without a result counts as interrupted.
+
+        Args:
+            rows: What `messages` gave, or plain ones such as {"role": "user", "content": "Hi"}.
+        """
+        self._conversation.take_rows(rows)
+        return self
+
+    @yielding_property
+    def messages(self) -> list[Json]:
+        """A copy of the conversation as dicts that are ready for JSON, with any pause in it."""
+        return rows_of(self._conversation.history)
+
+    @yielding_property
+    def pending(self) -> tuple[Approval, ...]:
+        """The approvals that this conversation waits for, if it is paused."""
+        return approvals_in(self._conversation.history.held_calls)
 
     def chat(self, prompt: str) -> str:
         """Return the answer. If the run stops early, warn on stderr and return the text so far.
@@ -63,9 +104,34 @@ class Agent(AgentBuilder):
             CONSOLE.answer(answer)
         return answer
 
+    @overload
     def run(
-        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
-    ) -> Result:
+        self,
+        prompt: str,
+        *,
+        output_type: type[Output],
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Output]: ...
+
+    @overload
+    def run(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]: ...
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]:
         """Run the loop until the model has answered, and say how that went.
 
         Args:
@@ -73,24 +139,77 @@ class Agent(AgentBuilder):
             output_type: A type, such as a dataclass or `list[int]`. The result's `output` is then
                 the answer as that type.
             images: Paths or bytes of images to send with the prompt.
+            context: Anything that tools and the system prompt need, such as the current user. They
+                get it in a `RunContext`, and the model never sees it.
         """
-        return self._starter(prompt, output_type, images)(Control(CancelToken()))
+        return self._starter(prompt, output_type, images, context)(Control(CancelToken()))
+
+    @overload
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        output_type: type[Output],
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Output]: ...
+
+    @overload
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]: ...
 
     async def arun(
-        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
-    ) -> Result:
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> Result[Any]:
         """Run without blocking the event loop. Cancelling the task cancels the run.
 
         Args:
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
             images: Paths or bytes of images to send with the prompt.
+            context: Anything that tools and the system prompt need, as for `run`.
         """
-        return await run_awaited(self._starter(prompt, output_type, images))
+        return await run_awaited(self._starter(prompt, output_type, images, context))
+
+    @overload
+    def stream(
+        self,
+        prompt: str,
+        *,
+        output_type: type[Output],
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> EventStream[Output]: ...
+
+    @overload
+    def stream(
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> EventStream[Any]: ...
 
     def stream(
-        self, prompt: str, *, output_type: Any = None, images: Iterable[ImageSource] = ()
-    ) -> EventStream:
+        self,
+        prompt: str,
+        *,
+        output_type: Any = None,
+        images: Iterable[ImageSource] = (),
+        context: Any = None,
+    ) -> EventStream[Any]:
         """Run, and give the events while they happen, for `for` or `async for`.
 
         Leaving the loop early cancels the run. After the last event, the stream's `result` is set.
@@ -99,12 +218,95 @@ class Agent(AgentBuilder):
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
             images: Paths or bytes of images to send with the prompt.
+            context: Anything that tools and the system prompt need, as for `run`.
         """
-        return EventStream(self._starter(prompt, output_type, images))
+        return EventStream(self._starter(prompt, output_type, images, context))
 
-    def _starter(self, prompt: str, output_type: Any, images: Iterable[ImageSource]) -> Starter:
+    def _starter(
+        self, prompt: str, output_type: Any, images: Iterable[ImageSource], context: Any
+    ) -> Starter:
         task = new_task(self._definition, prompt, output_type, images)
-        return functools.partial(self._conversation.run, task)
+        return functools.partial(self._conversation.run, task._replace(context=context))
+
+    @overload
+    def resume(
+        self, decisions: Mapping[str, bool], *, output_type: type[Output], context: Any = None
+    ) -> Result[Output]: ...
+
+    @overload
+    def resume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]: ...
+
+    def resume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]:
+        """Go on with a paused run. An approved call runs with the arguments that were shown.
+
+        Args:
+            decisions: For the `call_id` of each pending approval, whether its call may run.
+            output_type: As for the run that was paused; it is not stored.
+            context: As for the run that was paused; it is not stored.
+        """
+        return self._resumer(decisions, output_type, context)(Control(CancelToken()))
+
+    @overload
+    async def aresume(
+        self, decisions: Mapping[str, bool], *, output_type: type[Output], context: Any = None
+    ) -> Result[Output]: ...
+
+    @overload
+    async def aresume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]: ...
+
+    async def aresume(
+        self, decisions: Mapping[str, bool], *, output_type: Any = None, context: Any = None
+    ) -> Result[Any]:
+        """Go on with a paused run, without blocking the event loop.
+
+        Args:
+            decisions: For the `call_id` of each pending approval, whether its call may run.
+            output_type: As for the run that was paused; it is not stored.
+            context: As for the run that was paused; it is not stored.
+        """
+        return await run_awaited(self._resumer(decisions, output_type, context))
+
+    def _resumer(self, decisions: Mapping[str, bool], output_type: Any, context: Any) -> Starter:
+        task = resuming_task(self._definition, decisions, output_type)
+        return functools.partial(self._conversation.run, task._replace(context=context))
+
+    def main(self, argv: Sequence[str] | None = None, *, act: bool = False) -> NoReturn:
+        """Run the agent as a Unix command, and exit. `--help` lists its options.
+
+        The prompt is the arguments and what is piped in. With neither, a terminal gets a
+        conversation.
+
+        Args:
+            argv: The arguments, by default those of the process.
+            act: Whether the system prompt drives, so that the prompt is "go" if none is given.
+                It does so anyway for an agent that has `Tools.USER_QUESTION`.
+        """
+        drives = act or Tools.USER_QUESTION.value in self._definition.tools
+        raise SystemExit(exit_code_of(lambda: run_script(self, argv, drives), script_name()))
+
+    @overload
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        output_type: type[Output],
+    ) -> list[Result[Output]]: ...
+
+    @overload
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        output_type: Any = None,
+    ) -> list[Result[Any]]: ...
 
     def map(
         self,
@@ -187,6 +389,14 @@ class Agent(AgentBuilder):
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    async def __aenter__(self: SomeAgent) -> SomeAgent:
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"

@@ -7,12 +7,12 @@ import contextvars
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
 from ..base.cancel import CancelToken
 from ..core.events import Event
 from .conversation import Control
-from .task import Result
+from .task import Output, Result
 
 if TYPE_CHECKING:
     import asyncio
@@ -104,14 +104,14 @@ def _items_polled(
     yield _result_of(item)
 
 
-class EventStream:
+class EventStream(Generic[Output]):
     """A run's events as they happen, for `for` and `async for`. Leaving early cancels the run.
 
     Once they are exhausted, `result` is set.
     """
 
     def __init__(self, start: Starter) -> None:
-        self.result: Result | None = None
+        self.result: Result[Output] | None = None
         self._starts = [start]  # a stream runs once
         self._cancel = CancelToken()
         self._items = _items_polled(self._starts, self._cancel)

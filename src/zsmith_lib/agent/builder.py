@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, Union
+from typing import Any, Literal, TypeVar, Union
 
 from ..base.errors import ConfigError
 from ..base.files import absolute_path, make_private_folder
@@ -14,7 +14,7 @@ from ..config.home import home_path
 from ..core.events import Listener
 from ..core.model import Model
 from ..core.tool import FunctionTool, Tool, same_tool
-from ..core.user import UserInterface
+from ..core.user import AnyUserInterface
 from ..forged.running import ForgedTool
 from ..forged.toolbox import Toolbox
 from ..mcp.client import McpClient
@@ -30,13 +30,15 @@ from ..tools.edit import TreeEditTool
 from ..tools.files import SandboxTools, sandboxed_tool
 from ..tools.programs import LaunchTool
 from ..tools.shell import ShellTool, WriteStdinTool
+from .awaited_user import AwaitedUser
 from .conversation import Conversation
-from .definition import Definition, FinalTool
+from .definition import Definition, FinalTool, SystemPrompt
 from .hooks import HOOK_FIELDS
 from .subagent import Delegate, SubAgentTool
 from .task import checked_text
 
 ToolLike = Union[Tool, Tools, SandboxTools, Callable[..., Any]]
+HookName = Literal["prompt", "before_tool", "after_tool"]
 SomeAgent = TypeVar("SomeAgent", bound="AgentBuilder")
 
 
@@ -46,7 +48,7 @@ class AgentBuilder:
     def __init__(
         self,
         name: str | None = None,
-        system_prompt: str | None = None,
+        system_prompt: SystemPrompt | None = None,
         *,
         model: str | Model | None = None,
         tools: Iterable[ToolLike] = (),
@@ -61,9 +63,10 @@ class AgentBuilder:
         self._conversation = Conversation(Definition(settings))
         if model is not None:
             self.with_model(model)
+        from_file = settings.prompt_file(overrides_code=system_prompt is not None)
         if system_prompt is None:
             system_prompt = settings.text("agent.system.prompt")
-        self.with_system_prompt(settings.prompt_file() or system_prompt)
+        self.with_system_prompt(from_file or system_prompt)
         self.with_tools(tools)
 
     @property
@@ -79,13 +82,24 @@ class AgentBuilder:
         """The agent's name, which is also that of its folder."""
         return self._definition.config.agent
 
-    def with_system_prompt(self: SomeAgent, system_prompt: str) -> SomeAgent:
+    def with_system_prompt(self: SomeAgent, system_prompt: SystemPrompt) -> SomeAgent:
         """Replace the system prompt, even one from a `system.prompt` file.
 
         Args:
-            system_prompt: The agent's instructions.
+            system_prompt: The agent's instructions, or a function that gets each run's
+                `RunContext` and returns them.
         """
-        return self._redefine(system_prompt=checked_text(system_prompt, "system prompt"))
+        if not callable(system_prompt):
+            system_prompt = checked_text(system_prompt, "system prompt")
+        return self._redefine(system_prompt=system_prompt)
+
+    def with_deferred_approval(self: SomeAgent) -> SomeAgent:
+        """Pause a run at a call that needs confirmation, instead of asking at once.
+
+        Its result then has the stop reason "paused", and lists the calls in `pending`. `resume`
+        goes on, in any process that has the session or the messages.
+        """
+        return self._redefine(defers=True)
 
     def with_model(self: SomeAgent, model: str | Model) -> SomeAgent:
         """Go on with another model. The conversation stays, whichever provider it moves to.
@@ -160,7 +174,7 @@ class AgentBuilder:
             )
         return self._redefine(listeners=(*self._definition.listeners, listener))
 
-    def with_hook(self: SomeAgent, event: str, hook: Callable[..., Any]) -> SomeAgent:
+    def with_hook(self: SomeAgent, event: HookName, hook: Callable[..., Any]) -> SomeAgent:
         """Watch, change or veto prompts or tool calls.
 
         Args:
@@ -172,23 +186,18 @@ class AgentBuilder:
             raise ConfigError(f"A hook is a function for one of: {', '.join(HOOK_FIELDS)}.")
         return self._redefine(hooks=(*self._definition.hooks, (event, hook)))
 
-    def with_user(self: SomeAgent, user: UserInterface) -> SomeAgent:
+    def with_user(self: SomeAgent, user: AnyUserInterface) -> SomeAgent:
         """Send messages, questions and approvals somewhere else than the terminal.
 
         Args:
-            user: An object with the plain methods `tell(message)`, `ask(question)` and
-                `approve(request)`. The last gets an `Approval`.
+            user: An object with the methods `tell(message)`, `ask(question)` and
+                `approve(request)`, plain or async. The last gets an `Approval`.
         """
-        missing = [
-            name
-            for name in ("tell", "ask", "approve")
-            if not hasattr(user, name) or is_async(getattr(user, name))
-        ]
-        if missing:
-            raise ConfigError(
-                f"A user interface needs these as plain methods: {', '.join(missing)}."
-            )
-        return self._redefine(user=user)
+        names = ("tell", "ask", "approve")
+        if missing := [name for name in names if not hasattr(user, name)]:
+            raise ConfigError(f"A user interface needs these methods: {', '.join(missing)}.")
+        has_async = any(is_async(getattr(user, name)) for name in names)
+        return self._redefine(user=AwaitedUser(user) if has_async else user)
 
     def with_all_tools(self: SomeAgent) -> SomeAgent:
         """Add the twelve classic members of `Tools`. They can read, write and run any file."""

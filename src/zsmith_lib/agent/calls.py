@@ -10,7 +10,7 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ..base.cancel import POLL_SECONDS
 from ..base.context import set_for_now
@@ -21,8 +21,11 @@ from ..core.scope import CALL_IN_PROGRESS, RunScope
 from ..skills.offer import SkillOffer
 from .final import FinalStep
 from .history import INTERRUPTED, History
+from .pausing import Deferred
+from .permissions import declined
 from .pipeline import CallOutcome, CallPipeline, PreparedCall, UnknownTool, failed_outcome
 from .results import result_content
+from .task import ToolCall
 
 _FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_available"}
 
@@ -47,6 +50,8 @@ class CallRunner:
         self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
         self._most_threads = scope.config.integer("tools.max.parallel")
         self._running: dict[str, tuple[PreparedCall, float]] = {}  # with the time of its start
+        self.has_paused = False
+        self.made: list[ToolCall] = []
 
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
@@ -54,7 +59,7 @@ class CallRunner:
             for wave in _waves(calls, self._final.name if self._final else ""):
                 if self._final and self._final.has_returned:
                     return
-                admitted = [self._pipeline.admit(call) for call in wave]
+                admitted = self._not_held([self._pipeline.admit(call) for call in wave])
                 # A hook may have changed what a call does.
                 if len(admitted) > 1 and all(call.is_parallel for call in admitted):
                     self._run_together(admitted)
@@ -65,6 +70,35 @@ class CallRunner:
             for call, _ in list(self._running.values()):
                 self._finish(call, self._interruption_report(call), "cancelled")
             self._history.close_calls()
+
+    def resume(self, decisions: Mapping[str, bool]) -> None:
+        """Go on with the held calls of the last reply."""
+        calls = []
+        for held in self._history.held_calls:
+            own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
+            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=bool(own))
+            if "inner" in held:
+                self._scope.progress.resumed[call.id] = held["inner"], own
+            elif not all(own.values()):
+                call = call._replace(refusal=declined(call.name))
+            calls.append(call)
+        self.run(calls)
+
+    def _not_held(self, calls: list[PreparedCall]) -> list[PreparedCall]:
+        """Hold each call that waits for an approval, and those after it, which may build on it."""
+        free = []
+        for call in calls:
+            if isinstance(call.refusal, Deferred):
+                self._hold(call.refusal.held(call.block))
+            elif not (self.has_paused and call.work):
+                free.append(call)
+            elif not call.was_held:  # else it is held still, and is asked about again
+                self._hold(call.block)
+        return free
+
+    def _hold(self, call: Json) -> None:
+        self.has_paused = True
+        self._history.hold_call(call)
 
     def _interruption_report(self, call: PreparedCall) -> str | None:
         """Quote what an interrupted call has printed, unless a hook would have to see it first."""
@@ -115,6 +149,10 @@ class CallRunner:
         scope.emit("tool_start", meta, {"arguments": call.arguments})
         self._history.begin_call(call.block)
         outcome = self._pipeline.run(call)
+        if call.work and isinstance(outcome.error, Deferred):  # inside a sub-agent
+            self._hold(outcome.error.held(call.block))
+            self._finish(call, None, "paused")
+            return
         with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
             content, error = self._content_of(outcome, self._limit_for(call))
         if error:
@@ -164,6 +202,8 @@ class CallRunner:
         if content is not None:
             self._history.answer_call(result_block(call.block, content, verdict != "success"))
         text = text_of(content or "")
+        if verdict != "paused":
+            self.made.append(ToolCall(call.name, call.arguments, text, verdict, call.id))
         meta = {
             **self._names_of(call),
             "outcome": verdict,

@@ -7,7 +7,15 @@ from ..core.scope import current_scope
 from ..core.user import Approval
 from ..system.console import CONSOLE
 
-_APPROVAL_WORDS = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "never": "never"}
+_APPROVAL_WORDS = {
+    "y": "yes",
+    "yes": "yes",
+    "a": "always",
+    "always": "always",
+    "never": "never",
+    "c": "conversation",
+    "conversation": "conversation",
+}
 _PIPED_APPROVALS = ("y", "yes", "always")
 
 
@@ -24,7 +32,7 @@ class ConsoleUser:
         for name, value in request.arguments.items():
             escaped_name = dump_json(name)[1:-1]  # without its quotes
             arguments += f"  {escaped_name}: {_shown_value(value)}\n"
-        question = "Allow? [y]es / [a]lways / [n]o / never: "
+        question = "Allow? [y]es / [a]lways / [n]o / never / for this [c]onversation: "
         if request.explicit:
             question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
         answer, was_typed = CONSOLE.read_approval(

@@ -108,7 +108,7 @@ class ContextKeeper:
     def compact(self, keep: int) -> bool:
         """Sum up all but the last `keep` prompts and what followed them."""
         messages = self._history.messages
-        starts = [index for index, message in enumerate(messages) if _is_user_prompt(message)]
+        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
         kept = min(keep, len(starts))
         cut = starts[-kept] if kept else len(messages)
         self._may_summarize = True
@@ -227,7 +227,7 @@ def _loaded_skills(messages: Sequence[Message]) -> list[str]:
     return [str(load["name"]) for load in loads if "name" in load]
 
 
-def _is_user_prompt(message: Message) -> bool:
+def is_user_prompt(message: Message) -> bool:
     """Say whether the user wrote a message. Summaries and tool results have that role too."""
     return message.role == "user" and not _is_summary(message) and not message.blocks("tool_result")
 

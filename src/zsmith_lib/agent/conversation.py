@@ -6,7 +6,7 @@ import collections
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..base.cancel import CancelToken
@@ -26,6 +26,7 @@ from .context import ContextKeeper
 from .definition import Definition
 from .history import History
 from .loop import Run
+from .rows import read_rows
 from .session import session_path
 from .task import Result, Task, result_without_a_run
 
@@ -41,6 +42,7 @@ class Control(Record):
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
+    context: Any = None
 
 
 class _OpenedModel(Record):
@@ -96,11 +98,16 @@ class Conversation:
             self._must_reopen = False
         return self._history
 
-    def open_session(self, session_id: str) -> None:
+    def open_session(self, session_id: object) -> None:
         """Replace the history with the stored one of this id, and store what follows there."""
         path = session_path(self.definition.config, session_id)
         if path != self._session_path:
             self._replace_history(_stored_history(path), path)
+
+    def take_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Replace the history, also the stored one; during a run, as soon as that ends."""
+        stored = read_rows(rows)
+        self._between_runs(lambda: stored.put_into(self.history))
 
     def start_over(self) -> None:
         """Go on with an empty history and new resources. A session's file stays as it is."""
@@ -144,7 +151,7 @@ class Conversation:
     def run(self, task: Task, control: Control) -> Result:
         """Wait for the conversation's turn, then run the loop until it stops."""
         try:
-            with self.scope(control) as scope:
+            with self.scope(control._replace(context=task.context)) as scope:
                 return Run(task, self.history, scope).execute()
         except Cancelled:  # before its turn came
             return result_without_a_run(control.cancel.reason or "cancelled")
@@ -154,7 +161,10 @@ class Conversation:
         definition = self.definition
         with contextlib.suppress(Cancelled), self.scope() as scope:
             history = self.history
-            system = history.system_prompt(definition.system_prompt, definition.sections, scope)
+            if history.held_calls:
+                return False
+            base = definition.system_prompt if isinstance(definition.system_prompt, str) else ""
+            system = history.system_prompt(base, definition.sections, scope)  # only for its size
             prefix = system, definition.tool_specs()
             return ContextKeeper(history, prefix, [], scope).compact(keep)
         return False
@@ -207,6 +217,7 @@ class Conversation:
             cancel=control.cancel,
             parent=parent,
             event_loop=control.event_loop,
+            context=control.context,
         )
 
     @contextlib.contextmanager

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Union
 
+from ..base.errors import ConfigError
 from ..base.records import Record
+from ..base.text import well_formed
 from ..config.config import Config
 from ..core.events import Listener
 from ..core.model import Model
+from ..core.run_context import RunContext, run_context
+from ..core.scope import RunScope
 from ..core.tool import Tool, ToolSpec
 from ..core.user import NOBODY, UserInterface
 from ..providers.connect import BUILT_IN_MODELS
 from ..skills.offer import SkillOffer
 from .history import PromptSection
 from .hooks import Hook
+
+SystemPrompt = Union[str, Callable[["RunContext[Any]"], str]]
 
 
 class FinalTool(Record):
@@ -30,7 +36,7 @@ class Definition(Record):
     """
 
     config: Config
-    system_prompt: str = ""
+    system_prompt: SystemPrompt = ""
     sections: Mapping[str, PromptSection] = {}  # follow the system prompt
     tools: Mapping[str, Tool] = {}
     skills: SkillOffer = SkillOffer()
@@ -40,6 +46,16 @@ class Definition(Record):
     model: Model | None = None  # None: the one that `config` chooses
     was_given_model: bool = False  # as a sub-agent, it then keeps that model
     final: FinalTool | None = None
+    defers: bool = False  # a call that needs confirmation pauses the run
+
+    def prompt_for(self, scope: RunScope) -> str:
+        """Return the system prompt of one run, without its sections."""
+        if isinstance(self.system_prompt, str):
+            return self.system_prompt
+        text = self.system_prompt(run_context(scope, in_call=False))
+        if not isinstance(text, str):
+            raise ConfigError("A system prompt's function must be plain, and return a str.")
+        return well_formed(text)
 
     def tool_specs(self) -> list[ToolSpec]:
         """List the tools as a model sees them, in the order in which they were added."""

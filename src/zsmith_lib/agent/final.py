@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..base.errors import ConfigError, ToolError
+from ..base.jsondata import Json
 from .definition import Definition
 from .pipeline import PreparedCall
 
@@ -44,6 +46,11 @@ class FinalStep:
             self.has_returned = True
             self.value = value
             self.text = text
+
+    def note_earlier(self, results: Iterable[Json]) -> None:
+        """Count the tools that had succeeded before the run was paused."""
+        succeeded = {result["name"] for result in results if not result["is_error"]}
+        self.missing = [name for name in self.missing if name not in succeeded]
 
     def reminder(self) -> str:
         """Return what answers a reply without calls, or nothing if enough have been sent."""

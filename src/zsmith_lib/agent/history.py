@@ -101,6 +101,19 @@ class History:
     def held_calls(self) -> list[Json]:
         return list(self._held.values())
 
+    @property
+    def results_so_far(self) -> list[Json]:
+        """The results of those calls of the last reply that have one."""
+        return list(self._results.values())
+
+    def reopen(self, reply: Message, results: list[Json], held: list[Json]) -> None:
+        """Add a reply at which a run was paused, with its calls as they stood."""
+        self._step({"step": "message", **_stored(reply)})
+        for result in results:
+            self.answer_call(result)
+        for call in held:
+            self.hold_call(call)
+
     def begin_call(self, call: Json) -> None:
         """Note that a call starts. Until its real result comes, it counts as interrupted."""
         self._step({"step": "result", "result": result_block(call, INTERRUPTED, is_error=True)})

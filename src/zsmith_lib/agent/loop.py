@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 from ..base.errors import (
     Cancelled,
@@ -26,12 +27,13 @@ from ..guidance.guide import Guide, is_guided
 from ..memory.transcripts import save_transcript
 from ..schema.conform import Mismatch
 from .calls import CallRunner
-from .context import ContextKeeper
+from .context import ContextKeeper, is_user_prompt
 from .final import FinalStep
 from .history import History
+from .pausing import approvals_in, check_decisions
 from .permissions import permission_for
 from .pipeline import CallPipeline, PreparedCall
-from .task import Result, Task
+from .task import Result, StopReason, Task
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
@@ -52,6 +54,9 @@ class Run:
             permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
         if images_of(task.prompt) and not model.takes_images:
             raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+        if task.decisions is not None:
+            check_decisions(task.decisions, history.held_calls)
+        scope.progress.defers = definition.defers
         self._task = task
         self._model = model
         self._history = history
@@ -88,8 +93,11 @@ class Run:
         error_type = ""
         try:
             with scope.budget.time_limit():
-                self._open()
-                stop_reason = self._loop()
+                if self._task.decisions is None:
+                    self._open()
+                    stop_reason = self._loop()
+                else:
+                    stop_reason = self._resume(self._task.decisions) or self._loop()
         except Cancelled:
             stop_reason = scope.cancel.reason or "cancelled"
             self._keep_partial_reply()
@@ -99,8 +107,19 @@ class Run:
             raise
         finally:
             self._close(stop_reason, error_type, time.monotonic() - started)
-        usage = scope.budget.usage
-        return Result(self._text, self._output, scope.run_id, usage, stop_reason, self._error)
+        return Result(
+            text=self._text,
+            output=self._output,
+            run_id=scope.run_id,
+            usage=scope.budget.usage,
+            stop_reason=cast("StopReason", stop_reason),
+            error=self._error,
+            pending=approvals_in(self._history.held_calls),
+            model=scope.progress.answered_by or self._model.name,
+            cost=scope.budget.cost,
+            calls=tuple(self._calls.made),
+            duration=time.monotonic() - started,
+        )
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
@@ -110,8 +129,6 @@ class Run:
             self._history.add_reply(Reply([text_block(streamed + _STOPPED_MARK)]))
 
     def _open(self) -> None:
-        history = self._history
-        definition = self._task.definition
         content = list(self._task.prompt)
         place = next(index for index, block in enumerate(content) if block["type"] == "text")
         prompt = ""
@@ -120,15 +137,34 @@ class Run:
         finally:
             self._announce(prompt)
         content[place] = text_block(prompt)
-        self._system = history.system_prompt(
-            definition.system_prompt, definition.sections, self._scope
-        )
-        prefix = self._system, self._specs
-        self._is_opening = not history.messages
-        history.continue_under(prefix)
-        sent = self._system, self._offered_tools(content)
+        self._is_opening = not self._history.messages
+        self._set_up(content)
+        self._prompts.append(self._history.add_prompt(content))
+
+    def _set_up(self, prompt: list[Json]) -> None:
+        history = self._history
+        definition = self._task.definition
+        base = definition.prompt_for(self._scope)
+        self._system = history.system_prompt(base, definition.sections, self._scope)
+        history.continue_under((self._system, self._specs))
+        sent = self._system, self._offered_tools(prompt)
         self._context = ContextKeeper(history, sent, self._prompts, self._scope)
-        self._prompts.append(history.add_prompt(content))
+
+    def _resume(self, decisions: Mapping[str, bool]) -> str | None:
+        """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
+        messages = self._history.messages
+        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
+        start = max(starts, default=0)
+        self._announce("")
+        self._set_up(messages[start].content)
+        self._prompts.append(messages[start])
+        if self._final:
+            results = (
+                block for message in messages[start:] for block in message.blocks("tool_result")
+            )
+            self._final.note_earlier([*results, *self._history.results_so_far])
+        self._calls.resume(decisions)
+        return self._verdict(Reply([]), has_calls=True)
 
     def _offered_tools(self, prompt: list[Json]) -> list[ToolSpec]:
         if not self._guide:
@@ -162,19 +198,23 @@ class Run:
             "error_type": error_type,
             "turns": self._turns,
             "usage": scope.budget.usage,
+            "cost": scope.budget.cost,
             "duration": duration,
         }
         scope.emit("run_end", meta, {"text": self._text})
 
     def _withdraw_what_came_to_nothing(self, stop_reason: str) -> None:
         """A demand for corrected JSON would otherwise bear on the next prompt."""
-        if self._corrections and stop_reason != "end_turn":
+        if self._corrections and stop_reason not in ("end_turn", "paused"):
             self._history.withdraw_from(self._corrections[0])
         for message in reversed([*self._prompts, *self._corrections]):
             self._history.withdraw_if_unanswered(message)
 
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
+        if isinstance(error, ZsmithError):
+            error.run_id = self._scope.run_id
+            error.usage = self._scope.budget.usage
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
@@ -301,6 +341,8 @@ class Run:
 
     def _verdict(self, reply: Reply, has_calls: bool) -> str | None:
         """Return the stop reason if the run ends with this reply."""
+        if self._calls.has_paused:
+            return "paused"
         self._cut_replies = self._cut_replies + 1 if reply.stop == "max_tokens" else 0
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."

@@ -9,6 +9,7 @@ from ..config.settings import PERMISSION_PREFIX, permission_key
 from ..core.scope import RunScope
 from ..core.tool import Tool
 from ..core.user import Approval
+from .pausing import Deferred
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
 _WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
@@ -29,21 +30,41 @@ def permission_for(tool: Tool, risk: str, config: Config) -> str:
     return "allow" if risk == "safe" else "confirm"
 
 
-def authorize(tool: Tool, arguments: Json, scope: RunScope) -> None:
-    """Return if a call with these checked arguments may run; else raise Denied."""
+class _Granted(set[str]):
+    """The tools that the user has allowed for one conversation."""
+
+    def close(self) -> None:
+        self.clear()
+
+
+def authorize(
+    tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
+) -> None:
+    """Return if a call with these checked arguments may run; else raise Denied or Deferred."""
     risk = tool.risk(arguments)
-    level = permission_for(tool, risk, scope.config)
-    if level == "confirm":
+    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id)
+
+    def level() -> str:
+        found = permission_for(tool, risk, scope.config)
+        if found != "confirm":
+            return found
+        is_granted = not request.explicit and tool.name in scope.resources.get(_Granted, _Granted)
+        return "allow" if is_approved or is_granted else found
+
+    found = level()
+    if found == "confirm" and scope.progress.defers:
+        raise Deferred([request])
+    if found == "confirm":
         with scope.with_the_user() as user:
-            level = permission_for(tool, risk, scope.config)  # "always" may have come meanwhile
-            if level == "confirm":
-                request = Approval(
-                    scope.config.agent, tool.name, arguments, explicit=risk == "explicit"
-                )
+            found = level()  # "always" may have come meanwhile
+            if found == "confirm":
                 _follow_answer(user.approve(request), request, scope)
-                return
-    if level == "deny":
+    if found == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
+
+
+def declined(tool_name: str) -> Denied:
+    return Denied(f"The user declined this call to {tool_name}.")
 
 
 def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
@@ -59,5 +80,7 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
             scope.config.remember(key, _LASTING_ANSWERS[str(answer)])
         except (OSError, ConfigError) as error:
             scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
-    if answer not in (True, "yes", "always"):
-        raise Denied(f"The user declined this call to {request.tool}.")
+    if answer == "conversation" and not request.explicit:
+        scope.resources.get(_Granted, _Granted).add(request.tool)
+    if answer not in (True, "yes", "always", "conversation"):
+        raise declined(request.tool)

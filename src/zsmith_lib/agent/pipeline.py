@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..base.context import set_for_now
-from ..base.errors import ToolError, described_error
+from ..base.errors import RealCallForbidden, ToolError, described_error
 from ..base.jsondata import Json, well_formed_json
 from ..base.records import Record
 from ..core.messages import call_block
@@ -19,6 +19,7 @@ from ..schema.conform import Mismatch
 from .awaiting import await_in_run
 from .definition import Definition
 from .hooks import Hooks
+from .pausing import Deferred
 from .permissions import authorize
 from .results import split_result
 
@@ -46,6 +47,8 @@ class PreparedCall(Record):
     tool: Tool | None = None
     refusal: Exception | None = None  # why it must not run
     work: Callable[[], Any] | None = None  # once it has been admitted
+    was_held: bool = False  # the hooks saw it then, and must not change it again
+    is_approved: bool = False
 
     @property
     def block(self) -> Json:
@@ -110,11 +113,11 @@ class CallPipeline:
         if not tool:
             return call
         try:
-            call = self._after_hooks(call, tool)
+            call = call if call.was_held else self._after_hooks(call, tool)
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
-            authorize(tool, call.arguments, self._scope)
+            authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
         except Exception as error:  # also from a hook or a user interface: then nothing runs
             return call._replace(refusal=error)
         return call._replace(work=work)
@@ -141,8 +144,8 @@ class CallPipeline:
         if not call.work:
             return failed_outcome(call.refusal or ToolError("The call was not admitted."))
         with set_for_now(CALL_IN_PROGRESS, call.id):
-            outcome = self._perform(call.id, call.work)
-            if not self.hooks.of("after_tool"):
+            outcome = self._perform(call, call.work)
+            if isinstance(outcome.error, Deferred) or not self.hooks.of("after_tool"):
                 return outcome
             try:
                 text, images = split_result(outcome.value)
@@ -154,17 +157,25 @@ class CallPipeline:
         value = [revised, *images] if images else revised
         return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
 
-    def _perform(self, call_id: str, work: Callable[[], Any]) -> CallOutcome:
-        self._scope.progress.calls_at_work.add(call_id)
+    def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
+        self._scope.progress.calls_at_work.add(call.id)
         try:
             value = work()
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, self._scope)
+        except ToolError as error:
+            return failed_outcome(error)
         except Exception as error:
+            if isinstance(error, RealCallForbidden) or self._raises_bugs():
+                raise
+            self._scope.log.tool_failed(call.name, error)
             return failed_outcome(error)
         finally:
-            self._scope.progress.calls_at_work.discard(call_id)
+            self._scope.progress.calls_at_work.discard(call.id)
         return CallOutcome(value, returned=value)
+
+    def _raises_bugs(self) -> bool:
+        return any(run.config.flag("tools.errors.raise") for run in self._scope.lineage())
 
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:

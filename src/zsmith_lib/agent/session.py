@@ -13,22 +13,31 @@ from typing import BinaryIO
 from ..base.errors import MALFORMED, ConfigError, ZsmithError
 from ..base.files import lock_file, open_for_append, open_regular_file, unlock_file
 from ..base.jsondata import Json, dump_json, well_formed_json
+from ..base.text import text_digest
 from ..config.config import Config
 from ..system.formats import has_format, warn_of_damage
 
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
 _SESSION_ID = r"\w[\w.@-]{0,127}"
+_LONGEST_SESSION_ID = 1000
 _LONGEST_SESSION_HEADER = 1000
 _FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that is still needed
 
 
 def session_path(config: Config, session_id: object) -> str:
-    if not (isinstance(session_id, str) and re.fullmatch(_SESSION_ID, session_id, re.ASCII)):
+    """Return a session's file. An id that is no plain name becomes one, with a digest."""
+    is_number = isinstance(session_id, int) and not isinstance(session_id, bool)
+    is_id = is_number or isinstance(session_id, str) or type(session_id).__name__ == "UUID"
+    name = str(session_id)
+    if not (is_id and name.strip() and name.isprintable() and len(name) <= _LONGEST_SESSION_ID):
         raise ConfigError(
-            f"{session_id!r:.80} cannot be a session's id, which is also its file's name. Use up "
-            "to 128 ASCII letters, digits and '_', and after the first also '.', '@' and '-'."
+            f"{session_id!r:.80} cannot be a session's id. Give a number, a UUID, or a text on one "
+            "line of up to 1,000 characters."
         )
-    return config.agent_path("sessions", session_id + ".jsonl")
+    if not re.fullmatch(_SESSION_ID, name, re.ASCII):
+        readable_part = re.sub(r"[^A-Za-z0-9]", "_", name[:40])
+        name = f"{readable_part}~{text_digest(name)[:32]}"
+    return config.agent_path("sessions", name + ".jsonl")
 
 
 class SessionFile:

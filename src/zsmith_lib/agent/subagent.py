@@ -8,16 +8,19 @@ import threading
 import time
 from typing import Annotated, Protocol, runtime_checkable
 
+from ..base.cancel import CancelToken
 from ..base.errors import ConfigError, ToolError
 from ..base.files import write_atomically
 from ..base.jsondata import Json
 from ..config.home import home_path
-from ..core.scope import RunScope, current_scope
+from ..core.scope import CALL_IN_PROGRESS, RunScope, current_scope
 from ..core.tool import Tool, tool_name_for
 from ..providers.choice import names_own_model
 from ..providers.connect import inherited_model
-from .conversation import Conversation
-from .task import Result, stop_warning
+from .conversation import Control, Conversation
+from .pausing import Deferred
+from .rows import rows_of
+from .task import Result, resuming_task, stop_warning
 
 
 @runtime_checkable
@@ -109,6 +112,9 @@ class SubAgentTool(Tool):
                 raise ToolError(_REFUSED_DELEGATIONS[outcome].format(self._max_depth))
             answer = self._answer(task, scope)
             outcome = "success"
+        except Deferred:
+            outcome = "paused"
+            raise
         finally:
             scope.emit(
                 "delegation", {**meta, "outcome": outcome, "duration": time.monotonic() - started}
@@ -145,9 +151,20 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
         model = inherited_model(caller.model, definition.config)
     fork = agent.fork()
     conversation = fork._conversation
-    conversation.definition = conversation.definition._replace(model=model)
+    definition = definition._replace(model=model, defers=caller.progress.defers)
+    conversation.definition = definition
+    prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
     with contextlib.closing(conversation):
-        result = fork.run(task)
+        if resumed := caller.progress.resumed.pop(CALL_IN_PROGRESS.get(), None):
+            rows, decisions = resumed
+            conversation.take_rows(rows)
+            own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
+            result = conversation.run(resuming_task(definition, own, None), Control(CancelToken()))
+        else:
+            result = fork.run(task)
+    if result.stop_reason == "paused":
+        pending = [each._replace(call_id=prefix + each.call_id) for each in result.pending]
+        raise Deferred(pending, rows_of(conversation.history))
     if definition.final and result.stop_reason == "end_turn":
         return result
     replies = [message for message in conversation.history.messages if message.role == "assistant"]

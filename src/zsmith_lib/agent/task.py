@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 from ..base.errors import ConfigError, ZsmithError
 from ..base.jsondata import Json
@@ -12,8 +12,29 @@ from ..base.records import Record
 from ..base.text import well_formed
 from ..core.images import ImageSource, image_blocks
 from ..core.messages import Usage, text_block
+from ..core.plain import plain_value
+from ..core.user import Approval
 from .definition import Definition
 from .output import OutputType
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any)
+else:
+    Output = TypeVar("Output")
+
+StopReason = Literal[
+    "end_turn",
+    "paused",
+    "max_tokens",
+    "refusal",
+    "max_iterations",
+    "stuck",
+    "budget",
+    "cancelled",
+    "error",
+]
 
 
 class Task(Record):
@@ -23,6 +44,8 @@ class Task(Record):
     prompt: list[Json]
     force_first_call: bool = False
     output: OutputType | None = None
+    context: Any = None
+    decisions: Mapping[str, bool] | None = None  # with them it resumes a run, and has no prompt
 
 
 def new_task(
@@ -49,6 +72,11 @@ def new_task(
     return Task(definition, [*content, text_block(output.instruction())], False, output)
 
 
+def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
+    output = None if output_type is None else OutputType(output_type)
+    return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
+
+
 def _forces_first_call(definition: Definition) -> bool:
     # Forced to call these, a model would report a gap that it never met, or load what it has.
     needless = {"report_improvement"}
@@ -65,7 +93,25 @@ def checked_text(text: object, what: str) -> str:
     return well_formed(text)
 
 
-class Result(NamedTuple):
+class ToolCall(Record):
+    """A call that a run has made.
+
+    Args:
+        tool: The tool's name.
+        arguments: What the tool got.
+        result: The text that the model read.
+        outcome: "success", "error", "denied", "not_available" or "cancelled".
+        call_id: Names it in the messages and in events.
+    """
+
+    tool: str
+    arguments: Json
+    result: str
+    outcome: str
+    call_id: str
+
+
+class Result(Record, Generic[Output]):
     """How a run ended.
 
     Args:
@@ -74,22 +120,39 @@ class Result(NamedTuple):
             else None.
         run_id: Names the run in events, recordings and transcripts.
         usage: Its tokens, with those of the runs that it delegated to.
-        stop_reason: "end_turn", "max_tokens", "refusal", "max_iterations", "stuck", "budget"
-            or "cancelled". In `map`, a run that raised has "error".
+        stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
+            "budget" or "cancelled". In `map`, a run that raised has "error".
         error: The refusal, or in `map` what was raised; else None.
+        pending: The approvals that a paused run waits for.
+        model: The name of the model that gave the last reply.
+        cost: The US dollars for `usage`, or None if a price is unknown.
+        calls: The tool calls that this agent made, in the order in which they ended.
+        duration: How many seconds it took.
     """
 
     text: str
-    output: Any
+    output: Output
     run_id: str
     usage: Usage
-    stop_reason: str
+    stop_reason: StopReason
     error: ZsmithError | None = None
+    pending: tuple[Approval, ...] = ()
+    model: str = ""
+    cost: float | None = None
+    calls: tuple[ToolCall, ...] = ()
+    duration: float = 0.0
+
+    def to_dict(self) -> Json:
+        """Return the result by its fields' names, ready for JSON."""
+        error = str(self.error) if self.error else None
+        return dict(plain_value({**self._asdict(), "error": error}))
 
 
 def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> Result:
-    """Make the result of a run that never began, or that left nothing to report."""
-    return Result("", None, "", Usage(), stop_reason, error)
+    """Make the result of a run that never began, or that has left only an error to report."""
+    run_id = error.run_id if error else ""
+    usage = (error and error.usage) or Usage()
+    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error)
 
 
 STOP_WARNINGS = {
@@ -97,8 +160,9 @@ STOP_WARNINGS = {
     "context is full.",
     "max_iterations": "The run reached its limit of turns. Raise agent.max.iterations.",
     "stuck": "The model got stuck, and did not finish. Split the task, or use a stronger model.",
-    "budget": "The run used up its budget. Raise agent.budget.tokens or agent.budget.duration.",
+    "budget": "The run used up its budget. Raise agent.budget.tokens, .cost or .duration.",
     "cancelled": "The run was cancelled.",
+    "paused": "The run waits for an approval. Use run(), and pass your decisions to resume().",
 }
 
 

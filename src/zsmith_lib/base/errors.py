@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 # What reading data of the wrong shape raises.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class ZsmithError(Exception):
-    """The base of every error that zsmith raises."""
+    """The base of every error that zsmith raises.
+
+    Attributes:
+        run_id: The run that it ended, or "" if there was none.
+        usage: The `Usage` of that run until then, or None.
+    """
+
+    run_id = ""
+    usage: Any = None
 
 
 class ConfigError(ZsmithError):
@@ -16,6 +26,10 @@ class ConfigError(ZsmithError):
 
 class RunInProgressError(ConfigError):
     """A session was closed during a run, which still holds it. `close(wait=True)` waits for it."""
+
+
+class RealCallForbidden(ConfigError):
+    """A test has ruled out real models. It passes through tools, so that the test fails."""
 
 
 class ToolError(ZsmithError):

@@ -17,8 +17,11 @@ else:
         """Subclass it as you would `typing.NamedTuple`."""
 
         def __init_subclass__(cls):
-            cls._fields = tuple(cls.__annotations__)
-            cls._defaults = {name: vars(cls)[name] for name in cls._fields if name in vars(cls)}
+            super().__init_subclass__()  # for Generic, which NamedTuple refuses before Python 3.11
+            cls._fields = cls.__match_args__ = tuple(cls.__annotations__)
+            cls._field_defaults = {
+                name: vars(cls)[name] for name in cls._fields if name in vars(cls)
+            }
             for position, name in enumerate(cls._fields):
                 setattr(cls, name, property(operator.itemgetter(position)))
 
@@ -31,10 +34,14 @@ else:
         def _completed(cls, values, named):
             """Add the values that are given by name, and the defaults."""
             rest = cls._fields[len(values) :]
-            known = {**cls._defaults, **named}
+            known = {**cls._field_defaults, **named}
             if len(values) > len(cls._fields) or named.keys() - rest or rest - known.keys():
                 raise TypeError(f"{cls.__name__} takes {', '.join(cls._fields)}")
             return (*values, *map(known.get, rest))
+
+        @classmethod
+        def _make(cls, values):
+            return cls(*values)
 
         def __getnewargs__(self):
             return tuple(self)

@@ -22,7 +22,10 @@ from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, key
 from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust
 
 _ISO_DURATION = r"\+?P(?:{0}D)?(?:T(?=\d)(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+(?:[.,]\d*)?)")
-_DURATION_UNIT_SECONDS = (86400, 3600, 60, 1)  # of that pattern's groups: D, H, M and S
+_PLAIN_DURATION = r"(?:{0}D *)?(?:{0}H *)?(?:{0}M *)?(?:{0}S?)?(?:{0}MS)?".format(
+    r"(?<![\d.])(\d+(?:\.\d+)?) *"
+)
+_DURATION_UNIT_SECONDS = (86400, 3600, 60, 1, 0.001)  # of those patterns' groups
 _INTEGER_SETTING = r"[-+]?[0-9]{1,18}"
 _FLAG_WORDS = {
     "true": True,
@@ -257,13 +260,15 @@ class Config:
         """Return a path in this agent's folder under zsmith's home."""
         return home_path(self.agent, *parts)
 
-    def prompt_file(self) -> str | None:
+    def prompt_file(self, overrides_code: bool = False) -> str | None:
         """Return the text of the `system.prompt` file that takes precedence, if there is one."""
         own = self.agent_path()
         for folder in (self.folder, os.path.join(self.folder, self.agent), own):
             path = os.path.join(folder, "system.prompt")
             text = read_config_file(path) if folder == own else self.folder_file(path)
             if text and text.strip():
+                if overrides_code and folder == self.folder:
+                    CONSOLE.warn_once(f"{path} replaces the system prompt that the script gives.")
                 return text.replace("\r\n", "\n").strip()
         return None
 
@@ -308,13 +313,13 @@ class Config:
         return value
 
     def duration(self, key: str) -> float | None:
-        """Return an ISO-8601 duration in seconds. None, for an unset key or `PT0S`, is no limit."""
+        """Return `300`, `5m` or `PT5M` in seconds. None, for an unset key or zero, is no limit."""
         text = self.text(key).upper()
         if not text:
             return None
-        found = re.fullmatch(_ISO_DURATION, text)
+        found = re.fullmatch(_ISO_DURATION if "P" in text else _PLAIN_DURATION, text)
         if not found or not any(found.groups()):
-            self.reject(key, "an ISO-8601 duration such as PT30S, PT5M or PT1H30M")
+            self.reject(key, "a duration such as 30, 30s, 5m, 1h30m or PT5M")
         amounts = [float(part.replace(",", ".")) for part in found.groups(default="0")]
         seconds = sum(amount * unit for amount, unit in zip(amounts, _DURATION_UNIT_SECONDS))
         return min(seconds, _LONGEST_DURATION) or None
@@ -342,6 +347,8 @@ def _as_setting(value: object) -> str:
     """Spell a value from code as a file would."""
     if isinstance(value, (list, tuple)):
         return join_list(value)
+    if hasattr(value, "total_seconds"):  # a timedelta
+        return f"{value.total_seconds():f}"
     if isinstance(value, dict):
         return dump_json(value)
     if isinstance(value, bool):

@@ -5,11 +5,29 @@ from __future__ import annotations
 import contextvars
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from ..base.context import set_for_now
 from ..base.jsondata import Json
 from ..system.console import CONSOLE
+
+EventKind = Literal[
+    "run_start",
+    "turn_start",
+    "reasoning",
+    "text",
+    "model_call",
+    "guidance",
+    "tool_start",
+    "tool_end",
+    "turn_end",
+    "run_end",
+    "delegation",
+    "skill_load",
+    "compaction",
+    "memory_access",
+    "notice",
+]
 
 
 class Event(NamedTuple):
@@ -25,7 +43,7 @@ class Event(NamedTuple):
         content: What the user, the model or a tool said. This is never recorded.
     """
 
-    kind: str
+    kind: EventKind
     agent: str
     run_id: str
     depth: int
@@ -37,6 +55,13 @@ class Event(NamedTuple):
     def text(self) -> str:
         """The event's prompt, piece of text, tool result, answer or notice."""
         return str(self.content.get("text", ""))
+
+    def to_dict(self) -> Json:
+        """Return the event by its fields' names, ready for JSON."""
+        meta = dict(self.meta)
+        if "usage" in meta:
+            meta["usage"] = meta["usage"].to_dict()
+        return {**self._asdict(), "meta": meta}
 
 
 Listener = Callable[[Event], object]
@@ -54,6 +79,9 @@ class Log(Protocol):
 
     def write(self, channel: str, text: str) -> None:
         """Add one line."""
+
+    def tool_failed(self, name: str, error: Exception) -> None:
+        """Report an exception that a tool did not mean to raise."""
 
     def observe(self, event: Event) -> None:
         """Add the line for an event, if it has one."""

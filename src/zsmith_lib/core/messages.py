@@ -93,6 +93,10 @@ class Usage(NamedTuple):
     def __add__(self, other: Usage) -> Usage:  # type: ignore[override]
         return Usage(*map(sum, zip(self, other)))
 
+    def to_dict(self) -> dict[str, int]:
+        """Return the counts by their names, ready for JSON."""
+        return self._asdict()
+
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": well_formed(text)}

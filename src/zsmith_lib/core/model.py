@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..base.errors import MALFORMED, ModelError, described_error
+from ..base.errors import MALFORMED, ConfigError, ModelError, RealCallForbidden, described_error
 from ..base.jsondata import Json, dump_json, well_formed_json
 from ..base.records import Record
 from .messages import Message, Usage, call_block, checked_block, estimated_tokens, text_of
+from .prices import Price, configured_price
 from .scope import RunScope
 from .tool import ToolSpec
 
@@ -95,6 +96,8 @@ class Model:
     can_search = False
     learnt_window = 0  # the harness sets it after an overflow error
     _takes_constraints = False
+    _is_real = False  # one of the built-in providers
+    _price: Price | None = None
     _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
 
     def __init_subclass__(cls, **options: object) -> None:
@@ -129,7 +132,15 @@ class Model:
 
 def ask_model(request: Request, scope: RunScope) -> Reply:
     """Get one reply from the run's model, and count, stream and report it."""
-    model: Model = scope.model
+    return ask_of(scope.model, request, scope)
+
+
+def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
+    if model._is_real and any(run.config.flag("llm.forbid.real") for run in scope.lineage()):
+        raise RealCallForbidden(
+            f"{scope.config.agent} would call {model.name}, but llm.forbid.real is set. Give it a "
+            "ScriptedModel or a RecordedModel."
+        )
     if model._reports_attempts:
         return model.complete(request, scope)
 
@@ -142,7 +153,8 @@ def ask_model(request: Request, scope: RunScope) -> Reply:
             return reply
         return reply._replace(usage=_estimated_usage(request, reply))
 
-    return reported_call(scope, {"provider": model.provider, "model": model.name}, attempt)
+    meta = {"provider": model.provider, "model": model.name}
+    return reported_call(scope, meta, attempt, configured_price(scope.config) or model._price)
 
 
 def _checked_reply(reply: Reply, model: Model) -> Reply:
@@ -177,20 +189,27 @@ def _estimated_usage(request: Request, reply: Reply) -> Usage:
     return Usage(round(prefix + history), round(estimated_tokens(reply.content)))
 
 
-def reported_call(scope: RunScope, meta: Json, attempt: Callable[[], Reply]) -> Reply:
+def reported_call(
+    scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Price | None
+) -> Reply:
     """Make one attempt at a model call, count its tokens and report it, also when it fails."""
+    if not price and scope.budget.limits_cost:
+        raise ConfigError(f"agent.budget.cost needs the price of {meta['model']}. Set llm.price.")
     started = time.monotonic()
     meta.setdefault("attempt", 1)
-    meta.update(usage=Usage(), side=scope.is_muted)
+    meta.update(usage=Usage(), cost=0.0, side=scope.is_muted)
     try:
         reply = attempt()
         has_calls = any(block["type"] == "tool_use" for block in reply.content)
         stop = "tool_use" if has_calls and reply.stop == "end_turn" else reply.stop
-        meta.update(usage=reply.usage, stop_reason=stop)
+        cost = price.of(reply.usage) if price else None
+        meta.update(usage=reply.usage, cost=cost, stop_reason=stop)
+        if not scope.is_muted:
+            scope.progress.answered_by = meta["model"]
         return reply
     except BaseException as error:
         meta["error_type"] = type(error).__name__
         raise
     finally:
-        scope.budget.spend(meta["usage"])
+        scope.budget.spend(meta["usage"], meta["cost"])
         scope.emit("model_call", {**meta, "duration": time.monotonic() - started})

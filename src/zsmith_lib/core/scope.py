@@ -18,7 +18,7 @@ from ..base.text import without_terminal_codes
 from ..config.config import Config
 from ..system.process import BoundedOutput
 from .budget import Budget
-from .events import IN_LISTENER, Audience, Event, Log
+from .events import IN_LISTENER, Audience, Event, EventKind, Log
 from .resources import Resources
 from .user import UserInterface, undivided_attention
 
@@ -40,6 +40,10 @@ class RunProgress:
     def __init__(self) -> None:
         self.iteration = 0
         self.has_ended = False
+        self.answered_by = ""  # the model of the last reply
+        self.defers = False  # a call that needs confirmation pauses the run
+        # For each delegation that goes on: its stored rows, and the decisions for it.
+        self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
         self.calls_at_work: set[str] = set()  # by id; a stopped run may leave some behind
         self.streamed: list[str] = []  # the text of the reply that is arriving
         self.screen: Callable[[str], str] | None = None  # returns what may be shown of that text
@@ -73,11 +77,13 @@ class RunScope:
         cancel: CancelToken,
         parent: RunScope | None,
         event_loop: asyncio.AbstractEventLoop | None,
+        context: Any = None,
     ) -> None:
         self.run_id = _new_run_id()
         self.parent = parent
         self.parent_call = CALL_IN_PROGRESS.get() if parent else ""
         self.depth: int = parent.depth + 1 if parent else 0
+        self.context: Any = parent.context if parent and context is None else context
         self.config = config
         self.user = user
         self.resources = resources
@@ -108,7 +114,7 @@ class RunScope:
             yield scope
             scope = scope.parent
 
-    def emit(self, kind: str, meta: Json, content: Json | None = None) -> None:
+    def emit(self, kind: EventKind, meta: Json, content: Json | None = None) -> None:
         """Send an event. `meta` may be recorded, and `content` never is."""
         meta = {"iteration": self.progress.iteration, **meta}
         agent = self.config.agent
@@ -128,7 +134,7 @@ class RunScope:
             piece = progress.screen(piece) if progress.screen else piece
             progress.streamed.append(piece)
         if piece and self.audience.listeners:
-            self.emit(kind, {}, {"text": piece})
+            self.emit("text" if kind == "text" else "reasoning", {}, {"text": piece})
         return bool(self.audience.listeners)
 
     @property

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import binascii
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, overload
 
 from ..base.errors import ConfigError
 from ..base.jsondata import Json, dump_json, parse_json
@@ -16,6 +17,8 @@ from ..schema.docstrings import parse_docstring
 from ..schema.hints import hinted_names, local_types, module_names, portable_name
 from ..schema.parameters import innermost_function, parameters_of
 from ..schema.shapes import Shape, ShapeReader
+from .run_context import is_run_context, run_context
+from .scope import current_scope
 
 TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
 _LONGEST_TOOL_NAME = 64
@@ -99,7 +102,9 @@ class Tool:
             description, _ = parse_docstring(docstring, ())
             return description, Shape(_object_schema(self.schema))
         names = getattr(self, "_local_types", None) or local_types(function)
-        return _parameter_shape(self.execute, docstring, ShapeReader(names))
+        return _parameter_shape(
+            self.execute, docstring, ShapeReader(names), self._context_parameters
+        )
 
     @property
     def _spec(self) -> ToolSpec:
@@ -108,7 +113,24 @@ class Tool:
     def _bind(self, arguments: Json) -> Callable[[], Any]:
         """Make a call of checked arguments, as the declared types. Their own checks may raise."""
         _, shape = self._signature
-        return functools.partial(self.execute, **shape.build(arguments))
+        call = functools.partial(self.execute, **shape.build(arguments))
+        names = self._context_parameters
+        if not names:
+            return call
+        return lambda: call(**dict.fromkeys(names, run_context(current_scope())))
+
+    @functools.cached_property
+    def _context_parameters(self) -> list[str]:
+        """The parameters that are annotated `RunContext`."""
+        function = innermost_function(self.execute)
+        reader = ShapeReader(getattr(self, "_local_types", None) or local_types(function))
+        names = []
+        with contextlib.suppress(ConfigError):  # a tool with its own schema needs no hints
+            for member in parameters_of(self.execute)[0]:
+                with contextlib.suppress(ConfigError):
+                    if is_run_context(reader.evaluate(member.hint, function)):
+                        names.append(member.name)
+        return names
 
     def _checked(self, arguments: Json) -> Json:
         """Return the arguments as the schema wants them: `true` for "true". Raises Mismatch."""
@@ -204,16 +226,55 @@ class RootedTool(Tool):
         self.tree = tree
 
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Parameters = typing_extensions.ParamSpec("Parameters")
+    BoundParameters = typing_extensions.ParamSpec("BoundParameters")
+    Returned = TypeVar("Returned")
+
+    class TypedTool(Tool, Generic[Parameters, Returned]):
+        """A `FunctionTool` as type checkers see it: with its function's signature."""
+
+        def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
+            raise NotImplementedError
+
+        @overload
+        def __get__(self, instance: None, owner: type) -> TypedTool[Parameters, Returned]: ...
+
+        @overload
+        def __get__(
+            self: TypedTool[typing_extensions.Concatenate[Any, BoundParameters], Returned],
+            instance: object,
+            owner: type,
+        ) -> TypedTool[BoundParameters, Returned]: ...
+
+        def __get__(self, instance: object, owner: type) -> Any:
+            raise NotImplementedError
+
+
 @overload
 def tool(
-    fn: Callable[..., Any],
+    fn: Callable[Parameters, Returned],
     *,
     name: str | None = None,
     description: str | None = None,
     schema: Json | None = None,
     safe: bool | None = None,
     parallel: bool | None = None,
-) -> FunctionTool: ...
+) -> TypedTool[Parameters, Returned]: ...
+
+
+@overload
+def tool(
+    fn: Tool,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    safe: bool | None = None,
+    parallel: bool | None = None,
+) -> Tool: ...
 
 
 @overload
@@ -224,11 +285,11 @@ def tool(
     schema: Json | None = None,
     safe: bool | None = None,
     parallel: bool | None = None,
-) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+) -> Callable[[Callable[Parameters, Returned]], TypedTool[Parameters, Returned]]: ...
 
 
 def tool(
-    fn: Callable[..., Any] | None = None,
+    fn: Any = None,
     *,
     name: str | None = None,
     description: str | None = None,
@@ -308,12 +369,16 @@ def _object_schema(schema: Json) -> Json:
 
 
 def _parameter_shape(
-    function: Callable[..., Any], docstring: str | None, reader: ShapeReader
+    function: Callable[..., Any], docstring: str | None, reader: ShapeReader, hidden: list[str]
 ) -> tuple[str, Shape]:
     """Return a function's description, and the shape of its arguments."""
     members, is_open = parameters_of(function)
     description, described = parse_docstring(docstring, [member.name for member in members])
-    members = [member._replace(description=described.get(member.name, "")) for member in members]
+    members = [
+        member._replace(description=described.get(member.name, ""))
+        for member in members
+        if member.name not in hidden
+    ]
     shape = reader.members(members, innermost_function(function))
     shape.schema["additionalProperties"] = is_open
     return description, reader.finish(shape)

@@ -32,12 +32,14 @@ class Approval(NamedTuple):
         tool: The name of the tool.
         arguments: What the tool will get, after the check and the hooks.
         explicit: No setting can approve it in advance, so "always" counts as "yes".
+        call_id: Names the call, for `Agent.resume`.
     """
 
     agent: str
     tool: str
     arguments: Json
     explicit: bool = False
+    call_id: str = ""
 
 
 class UserInterface(Protocol):
@@ -50,7 +52,17 @@ class UserInterface(Protocol):
         """Return the user's answer, or None if nobody is there."""
 
     def approve(self, request: Approval) -> str | bool | None:
-        """Return "yes", "always", "no" or "never" (or a bool); None if nobody is there."""
+        """Return "yes", "conversation", "always", "no", "never" or a bool; None for nobody."""
+
+
+class AnyUserInterface(Protocol):
+    """A `UserInterface` whose methods may also be async."""
+
+    def tell(self, message: str, /) -> object: ...
+
+    def ask(self, question: str, /) -> object: ...
+
+    def approve(self, request: Approval, /) -> object: ...
 
 
 @contextlib.contextmanager

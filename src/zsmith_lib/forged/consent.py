@@ -48,7 +48,7 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
                 f"{script.file} needs approval for: {', '.join(needs)}. Nobody is there to give "
                 f"it. Run `zsmith forge` in a terminal or with {flags}, or set forge.allow."
             )
-        if answer not in (True, "yes", "always"):
+        if answer not in (True, "yes", "always", "conversation"):
             raise Denied(f"The user did not approve {script.file}.")
         for record in records:
             write_atomically(record, b"")

@@ -10,6 +10,7 @@ from ..base.jsondata import Json, parse_json
 from ..config.config import Config
 from ..config.home import home_path
 from ..core.model import Model
+from ..core.prices import FREE, configured_price
 from ..net.routes import split_url
 from .choice import Choice, choose_model
 from .clouds import CLOUDS, bedrock_region, first_variable
@@ -78,7 +79,7 @@ class _TargetBuilder:
 
     def build(self) -> Target:
         traits = self._traits()
-        facts = facts_of(self._model, self._vendor.name)
+        facts = self._facts()
         target = Target(
             vendor=self._vendor.name,
             wire=self._wire,
@@ -104,6 +105,14 @@ class _TargetBuilder:
             name = f"{self._vendor.name}:{self._model}"
             raise AuthError(f"There is no API key for {name}. {target.key_advice}")
         return target
+
+    def _facts(self) -> ModelFacts:
+        facts = facts_of(self._model, self._vendor.name)
+        if self._vendor.name == "ollama":  # whatever its name, the model is the user's own copy
+            is_own = self._at_vendor and not self._model.endswith("cloud")
+            facts = ModelFacts(price=FREE if is_own else None)
+        price = configured_price(self._config, self._key_of("price", "llm.price"))
+        return facts._replace(price=price or facts.price)
 
     def _advice_if_gone(self, facts: ModelFacts) -> str:
         choice = self._choice

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from ..base.records import Record
-from ..core.messages import Usage
+from ..core.prices import Price
 
 MODEL_TABLE_DATE = "2026-12-26"
 # The window holds the input alone. Prices are US dollars for a million tokens, in the lowest tier:
@@ -94,23 +94,6 @@ groq/qwen/qwen3.8-27b     131072   16384  0.8    4     -     -
 """
 _HOSTED_PREFIX = r"^((us|eu|apac|global)\.)?(anthropic|openai|google)\."
 _SNAPSHOT_SUFFIX = r"([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d(:\d)?)?$"
-_TOKENS_PER_PRICE = 1_000_000
-
-
-class Price(Record):
-    """US dollars for a million tokens."""
-
-    input: float
-    output: float
-    cache_read: float
-    cache_write: float
-
-    def of(self, usage: Usage) -> float:
-        uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
-        total = uncached * self.input + usage.output_tokens * self.output
-        total += usage.cache_read_tokens * self.cache_read
-        total += usage.cache_write_tokens * self.cache_write
-        return total / _TOKENS_PER_PRICE
 
 
 class ModelFacts(Record):

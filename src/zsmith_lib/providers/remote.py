@@ -52,6 +52,7 @@ class RemoteModel(Model):
     """A model behind one of the built-in wires."""
 
     _reports_attempts = True
+    _is_real = True
 
     def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
         self.name = target.model
@@ -74,9 +75,7 @@ class RemoteModel(Model):
 
     def context_window(self, scope: RunScope) -> int:
         target = self.target
-        if target.context_window or target.vendor == "ollama":
-            return target.context_window or usual_window(target.model)
-        return target.facts.window or usual_window(target.model)
+        return target.context_window or target.facts.window or usual_window(target.model)
 
     def notify_once(self, scope: RunScope, topic: str, text: str) -> None:
         if text not in self._told:
@@ -152,7 +151,8 @@ class _RemoteCall:
             target = self._wire.target
             meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
-                reply = reported_call(self._scope, meta, functools.partial(self._attempt, meta))
+                attempt_call = functools.partial(self._attempt, meta)
+                reply = reported_call(self._scope, meta, attempt_call, target.facts.price)
                 self._refuse_emptiness(reply)
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
@@ -169,7 +169,12 @@ class _RemoteCall:
             return
         messages = self._request.messages
         answers_calls = len(messages) > 1 and messages[-1].content[-1]["type"] == "tool_result"
-        if not (answers_calls and _says_something(messages[-2].content, any_call=False)):
+        # Claude is known to end a turn in this way, once its calls have done the job.
+        is_claude = "claude" in self._wire.target.model
+        has_spoken = answers_calls and (
+            is_claude or _says_something(messages[-2].content, any_call=False)
+        )
+        if not has_spoken:
             problem = f"{self._wire.target.model} gave an empty reply."
             raise ModelError(f"{problem} Try again, or choose another model.", retryable=True)
 

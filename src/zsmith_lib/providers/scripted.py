@@ -13,17 +13,20 @@ from ..base.jsondata import Json, dump_json
 from ..core.history_rules import history_problem
 from ..core.messages import Usage, call_block, text_block
 from ..core.model import Model, Reply, Request
+from ..core.plain import plain_value
 from ..core.scope import RunScope
 from ..core.tool import TOOL_NAME
 
 _SCRIPTED_CHARACTERS_PER_TOKEN = 4
+_SCRIPTED_CALL_FIELDS = {"id", "name", "arguments", "input", "type"}
 
 
 class ScriptedModel(Model):
     """Gives its replies in order, and rejects a request that a real service would reject.
 
     A reply is a text, a `ScriptedModel.call(...)`, a list of those, an exception to raise, or a
-    function that takes the request and returns a reply. `requests` keeps what was asked.
+    function that takes the request and returns a reply. Any other dict, a dataclass or a list of
+    them is sent as JSON, for `output_type`. `requests` keeps what was asked.
 
     Args:
         replies: What it answers, one for each request.
@@ -103,6 +106,8 @@ class ScriptedModel(Model):
         if isinstance(step, Reply):
             return step
         parts = step if isinstance(step, (list, tuple)) else [step]
+        if hasattr(step, "_fields") or not any(map(_is_text_or_call, parts)):
+            parts = [dump_json(plain_value(step))] if parts else []
         content = [_scripted_block(part) for part in parts]
         output_tokens = len(dump_json(content)) // _SCRIPTED_CHARACTERS_PER_TOKEN
         return Reply(content, usage=Usage(_scripted_tokens(request), output_tokens))
@@ -112,6 +117,11 @@ def _scripted_tokens(request: Request) -> int:
     history = [message.content for message in request.messages]
     prompt = dump_json([request.system, request.tools, history])
     return len(prompt) // _SCRIPTED_CHARACTERS_PER_TOKEN + 1
+
+
+def _is_text_or_call(part: Any) -> bool:
+    is_call = isinstance(part, dict) and "name" in part and part.keys() <= _SCRIPTED_CALL_FIELDS
+    return is_call or isinstance(part, str)
 
 
 def _scripted_block(part: Any) -> Json:

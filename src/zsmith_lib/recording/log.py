@@ -6,6 +6,7 @@ import contextvars
 import os
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..base.files import open_for_append
 from ..base.jsondata import dump_json
@@ -13,7 +14,11 @@ from ..base.text import counted, one_line, printable, well_formed
 from ..config.config import Config
 from ..core.events import Event
 from ..core.messages import Usage
+from ..core.prices import describe_cost
 from ..system.console import CONSOLE
+
+if TYPE_CHECKING:
+    import logging
 
 _PAYLOAD_CHANNELS = ("request", "response", "llm")  # each is off unless its `log.` key is set
 _LOGGED_TOOL_CHARACTERS = 160  # of a call's arguments, and of its result
@@ -24,8 +29,9 @@ class RunLog:
     """Writes the log and the progress line for one top-level run and those it delegates to."""
 
     def __init__(self, config: Config) -> None:
-        sink = config.choice("log.sink", ("console", "file", "both", "none"))
+        sink = config.choice("log.sink", ("console", "file", "both", "logging", "none"))
         self._to_console = sink in ("console", "both")
+        self._logger = _zsmith_logger() if sink == "logging" else None
         self._path = None
         if sink in ("file", "both"):
             self._path = config.agent_path("logs", f"{config.agent}-{os.getpid()}.log")
@@ -40,8 +46,15 @@ class RunLog:
     def write(self, channel: str, text: str) -> None:
         if self.wants(channel):
             self._append(channel, text)
+            if self._logger:
+                log = self._logger.debug if channel in _PAYLOAD_CHANNELS else self._logger.info
+                log("%s %s", channel, printable(text))
             if self._to_console:
                 CONSOLE.note(f"{channel:<8} {text}", "dim")
+
+    def tool_failed(self, name: str, error: Exception) -> None:
+        if self._logger:
+            self._logger.error("The tool %s raised an exception.", name, exc_info=error)
 
     def _append(self, channel: str, text: str) -> None:
         if not self._path:
@@ -57,13 +70,15 @@ class RunLog:
 
     def observe(self, event: Event) -> None:
         """Log an event and update the progress line. A notice is shown whatever the sink."""
-        if event.kind == "notice":
+        if event.kind == "notice" and self._logger:
+            self._logger.warning("%s", printable(event.text))
+        elif event.kind == "notice":
             CONSOLE.warn(event.text)
             self._append("warning", event.text)
         elif not self._silent and event.kind in _LOG_LINES:
             channel, describe = _LOG_LINES[event.kind]
             self.write(channel, "  " * event.depth + describe(event))
-        if not HAS_OWN_PROGRESS.get():
+        if not (HAS_OWN_PROGRESS.get() or self._logger):
             self._show_progress(event)
 
     def _show_progress(self, event: Event) -> None:
@@ -76,9 +91,16 @@ class RunLog:
             CONSOLE.progress("")  # a tool or the script may print next
 
 
-def describe_usage(usage: Usage) -> str:
+def _zsmith_logger() -> logging.Logger:
+    import logging
+
+    return logging.getLogger("zsmith")
+
+
+def describe_usage(usage: Usage, cost: float | None = None) -> str:
     cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
-    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+    price = f", {describe_cost(cost)}" if cost else ""
+    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{price}"
 
 
 def _describe_model_call(event: Event) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..base.jsondata import Json
 from ..base.text import counted, describe_seconds
@@ -38,6 +38,7 @@ class RunReport(NamedTuple):
         stop_reason: Why it ended. Empty if the run was killed or is still going.
         terminal: Whether the model gave its last word: it ended a turn by itself, reached its
             limit of output tokens, or refused.
+        cost: The US dollars for `usage`, or None if a price was unknown.
     """
 
     run_id: str
@@ -55,6 +56,7 @@ class RunReport(NamedTuple):
     duration: float
     stop_reason: str
     terminal: bool
+    cost: float | None = None
 
     @property
     def incomplete(self) -> bool:
@@ -66,7 +68,8 @@ class RunReport(NamedTuple):
         turns = counted(self.turns, "turn")
         tool_calls = counted(self.tool_calls, "tool call")
         ending = f"{self.stop_reason or 'no end'} after {describe_seconds(self.duration)}"
-        return f"{self.agent}: {turns}, {tool_calls}, {describe_usage(self.usage)}; {ending}"
+        spent = describe_usage(self.usage, self.cost)
+        return f"{self.agent}: {turns}, {tool_calls}, {spent}; {ending}"
 
 
 def report_of(records: list[Json]) -> RunReport:
@@ -75,8 +78,11 @@ def report_of(records: list[Json]) -> RunReport:
     calls = of_kind(records, "model_call")
     tools = of_kind(records, "tool_end")
     run_ends = of_kind(records, "run_end")
+    costs: list[Any] = [call.get("cost") for call in calls]
     failed = [
-        tool["error_type"] or tool["outcome"] for tool in tools if tool["outcome"] != "success"
+        tool["error_type"] or tool["outcome"]
+        for tool in tools
+        if tool["outcome"] not in ("success", "paused")
     ]
     return RunReport(
         run_id=first["run_id"],
@@ -94,6 +100,7 @@ def report_of(records: list[Json]) -> RunReport:
         duration=max(0.0, records[-1]["time"] - first["time"]),
         stop_reason=run_ends[0]["stop_reason"] if run_ends else "",
         terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
+        cost=sum(costs) if all(isinstance(cost, (int, float)) for cost in costs) else None,
     )
 
 

@@ -9,6 +9,7 @@ from ...base.files import absolute_path, read_config_file
 from ...config.config import Config
 from ...core.messages import Message, text_block
 from ...core.model import Model, Reply, Request
+from ...core.prices import FREE
 from ...core.scope import RunScope
 from ...system.console import CONSOLE
 from .engine import Engine
@@ -33,6 +34,8 @@ _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 class LocalModel(Model):
     provider = "local"
     _takes_constraints = True
+    _is_real = True
+    _price = FREE
 
     def __init__(self, wanted: str, config: Config) -> None:
         config = with_lightmetal_defaults(config)

@@ -148,7 +148,7 @@ def openai_usage(usage: Json, sent: str, received: str) -> Usage:
     details = usage.get(f"{sent}_tokens_details") or {}
     input_tokens = usage.get(f"{sent}_tokens") or 0
     output_tokens = usage.get(f"{received}_tokens") or 0
-    reasoning = (usage.get(f"{received}_tokens_details") or {}).get("reasoning_tokens")
+    reasoning = (usage.get(f"{received}_tokens_details") or {}).get("reasoning_tokens") or 0
     with contextlib.suppress(TypeError):
         if input_tokens + output_tokens + reasoning == usage.get("total_tokens"):
             output_tokens += reasoning  # xAI counts it apart

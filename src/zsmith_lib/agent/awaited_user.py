@@ -1,0 +1,29 @@
+"""A user interface whose methods may be async."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..core.scope import current_scope
+from ..core.user import Approval
+from .awaiting import await_in_run
+
+
+class AwaitedUser:
+    """Calls another interface, and awaits what it returns on the loop of the run's caller."""
+
+    def __init__(self, user: Any) -> None:
+        self._user = user
+
+    def tell(self, message: str) -> None:
+        _settled(self._user.tell(message))
+
+    def ask(self, question: str) -> Any:
+        return _settled(self._user.ask(question))
+
+    def approve(self, request: Approval) -> Any:
+        return _settled(self._user.approve(request))
+
+
+def _settled(value: Any) -> Any:
+    return await_in_run(value, current_scope()) if hasattr(value, "__await__") else value

@@ -1,0 +1,117 @@
+"""An agent as a Unix command: what `Agent.main` and `zsmith run` share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..base.cancel import CancelToken
+from ..base.errors import ZsmithError
+from ..base.jsondata import dump_json
+from ..system.command_line import (
+    add_model_option,
+    add_settings_option,
+    given_prompt,
+    help_formatter,
+    settings_of,
+)
+from ..system.console import CONSOLE, is_terminal
+from .builder import AgentBuilder, conversation_of
+from .conversation import Control
+from .task import Result, new_task, stop_warning
+
+if TYPE_CHECKING:
+    import argparse
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
+    add_model_option(parser)
+    parser.add_argument("--session", metavar="ID", help="go on with this stored conversation")
+    parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
+    parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    add_settings_option(parser)
+
+
+def script_name() -> str:
+    return os.path.basename(sys.argv[0]) or "zsmith"
+
+
+def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) -> int:
+    """Read a script's arguments, do what they ask, and return the exit code."""
+    import argparse
+
+    parser = argparse.ArgumentParser(
+        prog=script_name(),
+        description=sys.modules["__main__"].__doc__,
+        formatter_class=help_formatter(argparse.RawDescriptionHelpFormatter),
+    )
+    parser.set_defaults(parser=parser)
+    add_agent_options(parser)
+    options = parser.parse_intermixed_args(argv)
+    conversation = conversation_of(agent)
+    config = conversation.definition.config
+    for key, value in settings_of(options).items():
+        config = config.overridden(key, value)
+    # A command has its user at hand, so nothing is put off.
+    conversation.definition = conversation.definition._replace(config=config, defers=False)
+    if "model" in settings_of(options):
+        agent.with_model(config.text("model"))
+    with contextlib.closing(conversation):
+        return serve_command_line(agent, options, drives)
+
+
+def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:
+    """Answer the prompt. Without one, say "go" if the system prompt `drives`, or else converse."""
+    if options.session:
+        conversation_of(agent).open_session(options.session)
+    if drives:  # its stdin holds the answers to its questions
+        return _answer_once(agent, " ".join(options.prompt) or "go", options)
+    if options.prompt or not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+        return _answer_once(agent, given_prompt(options), options)
+    _converse(agent, options)
+    return 0
+
+
+def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
+    conversation = conversation_of(agent)
+    task = new_task(conversation.definition, prompt, images=options.image)
+    options.image = []
+    return report_result(conversation.run(task, Control(CancelToken())), options.json)
+
+
+def _converse(agent: AgentBuilder, options: argparse.Namespace) -> None:
+    """Answer prompts until the user leaves. One that fails or is stopped does not end it."""
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  (it gives input() editing and history)
+
+    conversation_of(agent).open_model()  # a missing one fails now
+    CONSOLE.note("Ctrl-C stops an answer, and Ctrl-D leaves.", "dim")
+    while True:
+        try:
+            prompt = input("> ")
+        except EOFError:
+            CONSOLE.note("")
+            return
+        try:
+            if prompt.strip():
+                _answer_once(agent, prompt, options)
+        except KeyboardInterrupt:
+            CONSOLE.note("\nStopped.", "warning")
+        except ZsmithError as error:
+            CONSOLE.note(str(error), "error")
+
+
+def report_result(result: Result, as_json: bool = False) -> int:
+    """Print the answer, and return the exit code."""
+    if as_json:
+        CONSOLE.answer(dump_json(result.to_dict()))
+    elif result.text.strip():
+        CONSOLE.answer(result.text)
+    if result.stop_reason == "end_turn":
+        return 0
+    CONSOLE.warn(stop_warning(result))
+    return 1

@@ -1,0 +1,55 @@
+"""From any Python value to the nearest thing that JSON has."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
+
+
+def plain_value(value: Any) -> Any:
+    """Return the nearest thing to a value that JSON has."""
+    if isinstance(value, enum.Enum):
+        return plain_value(value.value)
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(mode="json")
+    if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
+        return type(value).__pydantic_serializer__.to_python(value, mode="json")
+    if not isinstance(value, type) and (data := _table_data(value)) is not None:
+        return plain_value(data)
+    fields = None if isinstance(value, type) else _fields_of(value)
+    if fields is not None:
+        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
+    classes_below_object = type(value).__mro__[:-1]
+    has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
+    if isinstance(value, Iterable) and not has_own_text:
+        return [plain_value(item) for item in value]
+    return str(value)
+
+
+def _table_data(value: Any) -> Any:
+    """Return all of a table or an array, whose own text leaves most of it out; else None."""
+    if hasattr(type(value), "to_csv") and hasattr(value, "iloc"):  # pandas' frames and series
+        only_counts_rows = value.index.name is None and list(value.index) == list(range(len(value)))
+        return value.to_csv(index=not only_counts_rows).replace(os.linesep, "\n")
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+        value = value.astype(str)  # `tolist` would turn these times into bare numbers
+    method = next((name for name in _ARRAY_METHODS if hasattr(type(value), name)), None)
+    data = getattr(value, method)() if method else None
+    return None if type(data) is type(value) else data
+
+
+def _fields_of(value: Any) -> Any:
+    """Return the fields of a dataclass, a named tuple or a mapping, or None for anything else."""
+    if hasattr(value, "__dataclass_fields__"):
+        import dataclasses
+
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return value if isinstance(value, Mapping) else None

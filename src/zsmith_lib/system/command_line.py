@@ -1,0 +1,128 @@
+"""What every command of ours shares, a user's script included: input, options and exit codes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..base.errors import ZsmithError, reason_of
+from ..base.text import decode_text
+from .console import CONSOLE, is_terminal
+from .process import readable
+
+if TYPE_CHECKING:
+    import argparse
+
+MAX_PIPED_BYTES = 10_000_000
+_SILENT_PIPE_SECONDS = 2  # before the user is told that a pipe is being waited for
+
+
+def exit_code_of(command: Callable[[], int], program: str) -> int:
+    """Run a command. An error that is the user's to mend becomes one line and the code 1."""
+    import signal
+
+    with contextlib.suppress(ValueError):  # not on the main thread
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so our children end with us
+    try:
+        return command()
+    except (ZsmithError, OSError) as error:
+        CONSOLE.progress("")
+        path = getattr(error, "filename", None)
+        problem = f"Cannot use {path}: {reason_of(error)}." if path else reason_of(error)
+        CONSOLE.note(f"{program}: {problem}", "error")
+        return 1
+    except KeyboardInterrupt:
+        CONSOLE.progress("")
+        CONSOLE.note(f"{program}: interrupted")
+        return 130
+    finally:
+        _drop_unwritten_output()
+
+
+def _drop_unwritten_output() -> None:
+    """Keep Python from complaining at exit: the error is reported, or `head` has had enough."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def given_prompt(options: argparse.Namespace) -> str:
+    """Return the typed prompt, followed by any piped input. Having neither is a usage error."""
+    typed = " ".join(options.prompt)
+    piped = piped_input(has_prompt=bool(typed))
+    prompt = "\n\n".join(part for part in (typed, piped) if part.strip())
+    if not prompt:
+        options.parser.error("give a prompt, or pipe one in")
+    return prompt
+
+
+def piped_input(has_prompt: bool) -> str:
+    """Read all that is piped in."""
+    if not hasattr(sys.stdin, "buffer") or is_terminal(sys.stdin):
+        return ""
+    if has_prompt and _is_silent_pipe():
+        CONSOLE.note("zsmith: waiting for piped input; if there is none, add < /dev/null", "dim")
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
+    return decode_text(data)
+
+
+def _is_silent_pipe() -> bool:
+    return sys.platform != "win32" and not readable([sys.stdin.fileno()], _SILENT_PIPE_SECONDS)
+
+
+def add_settings_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-D",
+        dest="settings",
+        metavar="key=value",
+        type=key_and_value,
+        action="append",
+        default=[],
+        help="set a configuration key, as in -Dlog.sink=none",
+    )
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", help="such as sonnet, openai:gpt-6.1-sol, local:PATH or @profile"
+    )
+
+
+def settings_of(options: argparse.Namespace) -> dict[str, object]:
+    """Return the settings that -D and --model give. --model wins."""
+    settings = dict(options.settings)
+    if getattr(options, "model", None):
+        settings["model"] = options.model
+    return settings
+
+
+def key_and_value(text: str) -> tuple[str, str]:
+    """Split an argument of the form key=value. The value may be empty."""
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        import argparse
+
+        raise argparse.ArgumentTypeError("write it as key=value")
+    return key, value
+
+
+def help_formatter(
+    kind: type[argparse.HelpFormatter] | None = None,
+) -> Callable[..., argparse.HelpFormatter]:
+    """Tell a formatter the terminal's width, for which argparse would import `shutil`."""
+    import argparse
+
+    try:
+        columns = int(os.environ.get("COLUMNS") or os.get_terminal_size(1).columns)
+    except (OSError, ValueError):
+        columns = 0
+    return functools.partial(kind or argparse.HelpFormatter, width=(columns or 80) - 2)
