@@ -1524,15 +1524,22 @@ _CONSTRAINT_PACKAGES = ("pydantic", "annotated_types")
 _NOT_CONSTRAINTS = ("FieldInfo", "Strict")
 
 
-def pydantic_check(metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
+def pydantic_check(hint: Any, metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
     """Return what applies the constraints and validators among a hint's metadata, if it has any."""
     checks = [item for item in metadata if _is_pydantic_check(item)]
     if not checks or "pydantic" not in sys.modules:
         return None
-    adapter = pydantic_adapter(Annotated[(Any, *checks)])
-    return lambda value: (
-        None if value is None else pydantic_validated(adapter.validate_python, value)
-    )
+    # Pydantic cannot read every hint that we can, such as one with names that are local.
+    for base in (hint, Any):
+        with contextlib.suppress(Exception):
+            adapter = pydantic_adapter(Annotated[(base, *checks)])
+            if getattr(adapter, "pydantic_complete", True):
+                return functools.partial(_checked_by, adapter)
+    return None
+
+
+def _checked_by(adapter: Any, value: Any) -> Any:
+    return None if value is None else pydantic_validated(adapter.validate_python, value)
 
 
 def _is_pydantic_check(item: Any) -> bool:
@@ -1646,7 +1653,9 @@ class ShapeReader:
                 raise ConfigError(f"{member.name}: {error}") from None
             if hasattr(member.default, "get_default"):  # Pydantic's Field(...)
                 field = member.default
-                shape = _with_metadata(shape, (field,))
+                shape = _with_metadata(
+                    shape, self.evaluate(member.hint, member.owner or owner), (field,)
+                )
                 member = member._replace(default=NO_DEFAULT if field.is_required() else None)
                 pydantic_fields[member.name] = field
             properties[member.name] = _annotated_schema(shape.schema, member)
@@ -1692,7 +1701,8 @@ class ShapeReader:
         if hint in (Any, object) or isinstance(hint, typing.TypeVar):
             return self._type_arguments.get(hint, Shape({}))
         if hasattr(hint, "__metadata__"):
-            return _with_metadata(self.read(hint.__origin__, owner), hint.__metadata__)
+            bare = hint.__origin__
+            return _with_metadata(self.read(bare, owner), bare, hint.__metadata__)
         if _form_name(form) in ("Required", "NotRequired", "ReadOnly", "Final"):
             return self.read(arguments[0], owner)
         if _form_name(form) == "Literal":
@@ -1862,7 +1872,7 @@ def _annotated_schema(schema: Json, member: Member) -> Json:
     return schema
 
 
-def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
+def _with_metadata(shape: Shape, hint: Any, metadata: tuple[Any, ...]) -> Shape:
     """Add what `Annotated` holds: a text is the description, and a dict has more keywords."""
     schema = dict(shape.schema)
     size = "Items" if schema.get("type") == "array" else "Length"
@@ -1884,7 +1894,7 @@ def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
             schema["description"] = description
         elif isinstance(item, dict):
             schema.update(item)
-    check = pydantic_check(items)
+    check = pydantic_check(hint, items)
     return Shape(schema, (lambda value: check(shape.build(value))) if check else shape.build)
 
 
@@ -2954,7 +2964,7 @@ GUARDED_SETTINGS = {
     "llm.effort": "",
     "llm.headers.*": "",
     "llm.body": "",
-    "llm.api_key_command": "",
+    "*.api_key_command": "",
     "search.url": "",
     "hooks.prompt": "",
     "hooks.before_tool": "",
@@ -3019,6 +3029,8 @@ def setting_of(key: str) -> str:
         return PERMISSION_PREFIX + "*"
     if header := re.fullmatch(_KEY_OF_HEADER, key):
         return "llm.headers.*" if header[1] == "llm" else "models.*.headers.*"
+    if re.fullmatch(r"[\w-]+\.api_key_command", key):
+        return "*.api_key_command"
     return re.sub(_KEY_WITH_OWN_NAME, r"\1.*.", key)
 
 
@@ -3293,7 +3305,8 @@ def doubtful_entries(path: str, entries: Mapping[str, str]) -> dict[str, str]:
 def described_entries(path: str, entries: Mapping[str, str]) -> str:
     lines = [f"A sandboxed command may have written this to {path}:"]
     for name, value in entries.items():
-        shown = "(a secret)" if is_secret_key(name) else value
+        is_secret = path.endswith(".properties") and is_secret_key(name)
+        shown = "(a secret)" if is_secret else value
         lines.append(f"  {name} = {shown}".replace("\n", "\\n"))
     return "\n".join(lines)
 
@@ -3312,11 +3325,17 @@ def note_writes(places: Iterable[str]) -> WriteNote:
     return WriteNote(places)
 
 
-def noting_settings_among(paths: Iterable[str]) -> contextlib.closing[WriteNote]:
-    """Note which of the real paths that a file tool is about to write are settings files."""
-    settings = [path for path in paths if os.path.basename(path).lower() in FOLDER_SETTINGS]
-    folders = map(os.path.dirname, settings)
-    return contextlib.closing(note_writes(folders) if settings else WriteNote(()))
+def noting_file_writes(root: str, paths: Iterable[str]) -> contextlib.closing[WriteNote]:
+    """Note that a file tool writes below a folder. Any file may be where a settings link leads.
+
+    Without a home folder to note that in, only a settings file itself cannot be written.
+    """
+    try:
+        return contextlib.closing(note_writes([os.path.realpath(root)]))
+    except ToolError:
+        if any(os.path.basename(path).lower() in FOLDER_SETTINGS for path in paths):
+            raise
+    return contextlib.closing(WriteNote(()))
 
 
 def _entry_digest(name: str, value: str) -> str:
@@ -6932,6 +6951,11 @@ class _SchemaFitter:
             fitted["required"] = [name for name in _required_names(fitted) if name in known]
             if not fitted["required"] and schema["required"] != []:
                 del fitted["required"]
+        # Alternatives that only required other fields are empty now, and nothing would fit them.
+        if {} in fitted.get("oneOf", ()):
+            del fitted["oneOf"]
+        if fitted.get("not") == {}:
+            del fitted["not"]
         if self._is_gemini and isinstance(fitted.get("type"), list):
             return _one_type_each(fitted)
         return fitted
@@ -8037,7 +8061,7 @@ def on_vertex(target: Target, config: Config) -> Target:
     if target.key_source:
         return target
     command = KeyCommand(_GCLOUD_TOKEN, f"`{_GCLOUD_TOKEN}`")
-    advice = "Run `gcloud auth application-default login`, or set llm.api_key_command."
+    advice = "Run `gcloud auth application-default login`, or set vertex.api_key_command."
     return target._replace(
         key=command.token, forget_key=command.forget, key_source="gcloud", key_advice=advice
     )
@@ -13800,7 +13824,8 @@ class CallAssembler:
         in_place = [call for call in self._calls if index is None or call.index == index]
         by_id = [call for call in in_place if call_id and call.id == call_id]
         if by_id:
-            return by_id[-1]
+            is_another = name and name != by_id[-1].name and by_id[-1].is_complete
+            return None if is_another else by_id[-1]
         if not in_place:
             is_stray = self._calls and not (name or call_id)
             return self._calls[-1] if is_stray else None
@@ -14490,6 +14515,7 @@ _LONGEST_RETRY_WAIT = 120.0
 _STREAMED_REQUEST_SECONDS = 3600.0
 _OVERLOADED = 529
 _MOST_CONTINUATIONS = 50
+_MOST_ADAPTATIONS = 12
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_BACKOFF_DOUBLINGS = 4
 _SHORTEST_SECRET_KEY = 8
@@ -14590,6 +14616,7 @@ class _RemoteCall:
         self._complaint = ""  # what the service said of it
         self._secrets: list[str] = []
         self._has_renewed_key = False
+        self._has_fallen_back = False
         self._changes: list[Adaptation] = []
         self._failures = 0
         self._waited_until = 0.0
@@ -14681,10 +14708,11 @@ class _RemoteCall:
         if not error.retryable:
             return False
         fallback = self._model.fallback_wire
-        if status == _OVERLOADED and fallback and fallback is not self._wire:
+        if status == _OVERLOADED and fallback and not self._has_fallen_back:
             text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
             self._scope.notice("fallback", text)
             self._wire = fallback
+            self._has_fallen_back = True
             return True
         return self._attempts_left > 0 and self._wait(error)
 
@@ -14700,7 +14728,7 @@ class _RemoteCall:
     def _adapt(self, error: ModelError) -> bool:
         """Change what an error complains of, and say whether there was such a thing."""
         change = adaptation_for(error, self._complaint, self._wire, self._envelope, self._request)
-        if not change:
+        if not change or len(self._changes) == _MOST_ADAPTATIONS:
             return False
         self._changes.append(change)
         self._wire = change.wire
@@ -14868,7 +14896,7 @@ _KEY_HEADER_NAME = r"[A-Za-z0-9_-]+"
 _CLAUDE_LONG_CONTEXT = 1_000_000
 _MODEL_SETTING = (
     r"(anthropic|claude|openai|bedrock|azure|vertex|local|models|http|llm(?!\.require))\."
-    r"|.*\.api\.key"
+    r"|.*\.api(\.key|_key_command)"
 )
 
 
@@ -15112,9 +15140,9 @@ class _TargetBuilder:
         as_bearer = target
         if self._vendor.token_variable and not self._config.is_set("anthropic.auth.header"):
             as_bearer = target._replace(key_header=BEARER[0], key_prefix=BEARER[1])
-        setting = self._key_of("api_key_command", "llm.api_key_command")
+        setting = self._key_of("api_key_command", f"{self._vendor.name}.api_key_command")
         has_own_key = self._profile_value("api_key") or self._profile_value("api_key_env")
-        if self._config.is_set(setting) and not (has_own_key and setting.startswith("llm.")):
+        if self._config.is_set(setting) and (setting.startswith("models.") or not has_own_key):
             command = KeyCommand(self._config.text(setting), setting)
             return as_bearer._replace(
                 key=command.token,
@@ -15127,7 +15155,7 @@ class _TargetBuilder:
             key, source = first_variable([self._vendor.token_variable])
             target = as_bearer if key else target
         if not key:
-            variables = " or ".join(self._vendor.key_variables) or "llm.api_key_command"
+            variables = " or ".join(self._vendor.key_variables) or setting
             place = f"{self._vendor.key_setting} in {home_path('app.properties')}"
             return target._replace(key_advice=f"Set {variables}, or {place}.")
         if not (key.isascii() and key.isprintable()):
@@ -15624,7 +15652,7 @@ _CREDENTIAL_PLACES = """
 .claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
 .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
 """
-_PLAIN_RELATIVE_PATH = r"[\w.-][\w./-]*"
+_PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
 
 
 class Policy(Record):
@@ -15656,12 +15684,12 @@ class Policy(Record):
         return self._replace(places={**self.places, **added})
 
 
-def reading_policy(config: Config) -> Policy:
+def reading_policy(config: Config, tree: str = "") -> Policy:
     """Return a policy under which nothing can be written, and credentials cannot be read."""
     secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
     secrets.append(home_path())
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
-    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden")])
+    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden", tree)])
     return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
 
 
@@ -15672,7 +15700,7 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     """
     own = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
     named = _named_places(config, "confine.writable")
-    policy = reading_policy(config).plus("write", [*own, *more, *named])
+    policy = reading_policy(config, tree).plus("write", [*own, *more, *named])
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
     fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
     real = map(
@@ -15684,16 +15712,17 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
 
 def looking_policy(config: Config, tree: str) -> Policy:
     """Return a policy with the places of `working_policy`, but only to read."""
-    return reading_policy(config).plus("read", working_policy(config, tree).writable())
+    return reading_policy(config, tree).plus("read", working_policy(config, tree).writable())
 
 
-def _named_places(config: Config, key: str) -> Iterator[str]:
+def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
     """Yield the paths that a key lists, with variables and patterns filled in as by a shell.
 
     An entry that names nothing gets a warning, except a plain name that only some trees have.
+    A relative one starts at the working folder, and at `tree` too if that is given.
     """
     for entry in config.items(key):
-        found = _existing_paths(entry)
+        found = [path for start in {"", tree} for path in _existing_paths(entry, start)]
         if not found and not re.fullmatch(_PLAIN_RELATIVE_PATH, entry):
             CONSOLE.warn_once(
                 f"{key} lists {entry}, which names no file or folder. Separate paths by commas, "
@@ -15702,13 +15731,14 @@ def _named_places(config: Config, key: str) -> Iterator[str]:
         yield from found or [entry]
 
 
-def _existing_paths(entry: str) -> list[str]:
+def _existing_paths(entry: str, start: str) -> list[str]:
     import glob
 
-    if os.path.lexists(absolute_path(entry)):
-        return [entry]
+    literal = os.path.join(start, os.path.expanduser(entry))
+    if os.path.lexists(literal):
+        return [literal]
     pattern = os.path.expanduser(os.path.expandvars(entry.strip("\"'")))
-    return glob.glob(pattern, recursive=True)
+    return glob.glob(os.path.join(glob.escape(start), pattern), recursive=True)
 
 
 # ======================================== confine/bubblewrap.py
@@ -16288,6 +16318,7 @@ class TreeWatch:
         self._tree = tree
         self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
         self._known = self._states()
+        self._settings = {path: small_text(path) for path in _nearby_settings(tree)}
         self._note = note_writes(writable)
 
     def _states(self) -> dict[str, object]:
@@ -16316,26 +16347,44 @@ class TreeWatch:
         periods = [period for place in places for period in interrupted_writes(place)]
         changed = [path for path in self._known if changed_within(path, periods)]
         suspect = [path for path in changed if not _marks_a_worktree(path)]
-        self._report(suspect, "changed during or after a sandboxed command that was cut off")
+        happened = "changed during or after a sandboxed command that was cut off"
+        self._report(suspect, happened, is_certain=False)
 
     def finish(self) -> str:
         """Check a last time, once the command and all that it started have ended."""
         self._note.close()
+        self._report_lost_settings()
         return self.check()
 
-    def _report(self, paths: list[str], what_happened: str) -> str:
+    def _report_lost_settings(self) -> None:
+        """What a command adds is judged when it is read. What it removes may have been a guard."""
+        for path, before in self._settings.items():
+            if set(before.splitlines()) - set(small_text(path).splitlines()):
+                name = os.path.relpath(path, self._tree)
+                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+
+    def _tell(self, text: str) -> None:
+        if scope := self._scope():
+            scope.notice("protected_changed", text)
+        else:
+            CONSOLE.warn(text)
+
+    def _report(self, paths: list[str], what_happened: str, is_certain: bool = True) -> str:
         if not paths:
             return ""
         names = sorted(os.path.relpath(path, self._tree) for path in paths)
         problem = f"{', '.join(names)} {what_happened}."
         advice = " Read that before you run git here, since git obeys it."
-        if withdraw_trust(working_tree(self._tree)):
+        if is_certain and withdraw_trust(working_tree(self._tree)):
             advice += " This folder is not trusted until you run `zsmith trust`."
-        if scope := self._scope():
-            scope.notice("protected_changed", problem + advice)
-        else:
-            CONSOLE.warn(problem + advice)
+        self._tell(problem + advice)
         return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+
+def _nearby_settings(tree: str) -> list[str]:
+    """Return the settings files that zsmith reads in a tree, those of each agent included."""
+    of_agents = [os.path.join(tree, name, "app.properties") for name in names_in(tree)]
+    return list(filter(os.path.isfile, [*settings_files(tree), *of_agents]))
 
 
 def _marks_a_worktree(path: str) -> bool:
@@ -16611,7 +16660,7 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
         return
     check_writable(path)
     start, _ = read_start(path)
-    data = _encoded(text, text_encoding(start, encoding))
+    data = _encoded(text, text_encoding(start, encoding).removesuffix("-sig"))
     with open_for_append(path) as file:
         file.write(data)
 
@@ -17020,17 +17069,28 @@ def keeping_products(folder: str, tell: Callable[[str], object]) -> Iterator[Non
         files = counted(unguarded, "product")
         tell(f"A tool could overwrite {files} past the newest 200 MB. Move them to keep them safe.")
     copies = tempfile.mkdtemp(prefix="zsmith-")
-    try:
-        for number, name in enumerate(names):
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copy2(os.path.join(products, name), os.path.join(copies, str(number)))
+    for name in names:
         try:
-            yield
-        finally:
-            for number, name in enumerate(names):
-                if kept := _keep_if_lost(os.path.join(copies, str(number)), products, name):
-                    tell(f"The earlier products/{name} is now {os.path.relpath(kept, folder)}.")
+            os.makedirs(os.path.dirname(os.path.join(copies, name)), exist_ok=True)
+            shutil.copy2(os.path.join(products, name), os.path.join(copies, name))
+        except OSError as error:
+            tell(f"A tool could overwrite products/{name}, which has no copy: {reason_of(error)}.")
+    try:
+        yield
     finally:
+        _put_back(names, copies, products, tell)
+
+
+def _put_back(names: list[str], copies: str, products: str, tell: Callable[[str], object]) -> None:
+    """Store the copies of what was lost. They are removed only if all of that has worked."""
+    try:
+        for name in names:
+            if kept := _keep_if_lost(os.path.join(copies, name), products, name):
+                new_name = os.path.relpath(kept, products)
+                tell(f"The earlier products/{name} is now products/{new_name}.")
+    except OSError as error:
+        tell(f"Earlier products cannot be put back ({reason_of(error)}). They are in {copies}.")
+    else:
         remove_tree(copies)
 
 
@@ -20467,6 +20527,7 @@ _RECORDED_AMOUNT_LIMIT = 1e12  # no sound count, size or time reaches it
 _RECORD_DEFAULTS: Json = {
     "agent": "",
     "parent_run_id": "",
+    "parent_tool_use_id": "",
     "model": "",
     "tool": "",
     "tool_use_id": "",
@@ -21718,7 +21779,7 @@ def unified_diff(change: FileChange) -> str:
 
     class NearestMatcher(difflib.SequenceMatcher):  # type: ignore[type-arg]
         def get_matching_blocks(self) -> list[difflib.Match]:
-            return [difflib.Match(*match) for match in _nearest_matches(old, new)]
+            return [difflib.Match(*match) for match in _anchored_matches(old, new)]
 
     is_short = len(old) + len(new) <= _MOST_DIFFLIB_LINES
     matcher = (difflib.SequenceMatcher if is_short else NearestMatcher)(None, old, new)
@@ -21743,6 +21804,52 @@ def _hunk_range(start: int, end: int) -> str:
     return f"{start + 1 if count else start},{count}"
 
 
+def _anchored_matches(old: list[str], new: list[str]) -> list[Match]:
+    """Return the runs of equal lines. Lines that each file has once keep the two aligned."""
+    matches: list[Match] = []
+    old_start = 0
+    new_start = 0
+    for old_end, new_end in [*_anchors(old, new), (len(old), len(new))]:
+        gap = _nearest_matches(old[old_start:old_end], new[new_start:new_end])
+        found = [(old_start + one, new_start + other, size) for one, other, size in gap]
+        for one, other, size in [*found, (old_end, new_end, int(old_end < len(old)))]:
+            _add_match(matches, one, other, size)
+        old_start = old_end + 1
+        new_start = new_end + 1
+    return [*matches, (len(old), len(new), 0)]
+
+
+def _add_match(matches: list[Match], old_index: int, new_index: int, size: int) -> None:
+    """Add a run, or lengthen the last if this one follows it directly."""
+    old_start, new_start, earlier = matches[-1] if matches else (-1, -1, 0)
+    if (old_start + earlier, new_start + earlier) == (old_index, new_index):
+        matches[-1] = old_start, new_start, earlier + size
+    elif size:
+        matches.append((old_index, new_index, size))
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Return the longest series of such lines that both files have in the same order."""
+    import bisect
+
+    counts = collections.Counter(old), collections.Counter(new)
+    place_in_new = {line: index for index, line in enumerate(new)}
+    ends: list[int] = []  # for each length, the earliest place at which a series of it ends
+    series: list[Any] = []  # each as its last pair, and the series before that
+    for index, line in enumerate(old):
+        if counts[0][line] == counts[1][line] == 1:
+            length = bisect.bisect(ends, place_in_new[line])
+            ends[length : length + 1] = [place_in_new[line]]
+            before = series[length - 1] if length else None
+            series[length : length + 1] = [((index, place_in_new[line]), before)]
+    pairs = []
+    link = series[-1] if series else None
+    while link:
+        pair, link = link
+        pairs.append(pair)
+    return pairs[::-1]
+
+
 def _nearest_matches(old: list[str], new: list[str]) -> list[Match]:
     """Return the runs of equal lines, going on after each difference at the nearest such line."""
     matches = []
@@ -21754,7 +21861,7 @@ def _nearest_matches(old: list[str], new: list[str]) -> list[Match]:
             old_index += 1
             new_index += 1
         matches.append((*found, old_index - found[0]))
-    return [*matches, (len(old), len(new), 0)]
+    return matches
 
 
 def _next_common_line(
@@ -21863,7 +21970,7 @@ class EditFileTool(RootedTool):
         return list(changes.values()), count
 
     def apply(self, changes: list[FileChange]) -> None:
-        with noting_settings_among(change.path for change in changes):
+        with noting_file_writes(self.tree, [change.path for change in changes]):
             apply_changes(changes)
 
     def _real_path(self, path: str) -> str:
@@ -21893,8 +22000,10 @@ class TreeEditTool(EditFileTool):
         approved = [self._real_path(path) for path in config.items("tools.auto.approve.paths")]
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
-            policy = policy.plus("read", protected_paths(self.tree))
-            if any(policy.access_to(path) != "write" or _is_obeyed(path) for path in paths):
+            protected = protected_paths(self.tree)
+            if any(
+                policy.access_to(path) != "write" or _is_obeyed(path, protected) for path in paths
+            ):
                 return "explicit"
         for path in paths:
             if not any(is_inside(path, folder) for folder in approved):
@@ -21902,13 +22011,14 @@ class TreeEditTool(EditFileTool):
         return "safe"
 
 
-def _is_obeyed(path: str) -> bool:
+def _is_obeyed(path: str, protected: list[str]) -> bool:
     """Say whether git or zsmith would obey a file.
 
     This holds also where such a file does not exist yet, and on a disk that ignores case.
     """
     parts = path.lower().split(os.sep)
-    return ".git" in parts or parts[-1] in FOLDER_SETTINGS
+    is_protected = any(is_inside(path.lower(), place.lower()) for place in protected)
+    return is_protected or ".git" in parts or parts[-1] in FOLDER_SETTINGS
 
 
 def _edits_of(arguments: Json) -> list[Json]:
@@ -22183,7 +22293,7 @@ def _write_file(
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
         real = path_inside(root, file_path(path))
-        with noting_settings_among([real]):
+        with noting_file_writes(root, [real]):
             write_text_for_model(real, content, append, encoding)
     return _written(path, content, append)
 
@@ -23142,6 +23252,7 @@ class TokenMeter:
 
     def __init__(self) -> None:
         self.scale = 1.0  # how much denser than the estimate this conversation has proved
+        self.guessed_window = 0  # from an error that only may have been an overflow
         self._history: list[Message] | None = None
         self._counted = 0  # how many messages of that history are in the estimate
         self._estimate = 0.0
@@ -23304,7 +23415,7 @@ def _stored_step(line: bytes) -> Json:
 # Gives a part of the system prompt, such as the catalogue of skills.
 PromptSection = Callable[[RunScope], str]
 
-_NOT_RUN = "Not run: the run ended before this call."
+NOT_RUN = "Not run: the run ended before this call."
 INTERRUPTED = "Interrupted before it finished. It may have had effects."
 
 
@@ -23380,7 +23491,7 @@ class History:
 
     @property
     def held_calls(self) -> list[Json]:
-        return list(self._held.values())
+        return [self._held[call["id"]] for call in self._open_calls if call["id"] in self._held]
 
     @property
     def results_so_far(self) -> list[Json]:
@@ -23412,7 +23523,7 @@ class History:
         """Give each open call its result, in call order: real, interrupted, or not run."""
         if self._open_calls and self.messages[-1].role == "assistant":
             results = [
-                self._results.get(call["id"]) or result_block(call, _NOT_RUN, is_error=True)
+                self._results.get(call["id"]) or result_block(call, NOT_RUN, is_error=True)
                 for call in self._open_calls
             ]
             self.messages.append(Message("user", results, self.messages[-1].origin))
@@ -23700,7 +23811,8 @@ class ContextKeeper:
     @property
     def _window(self) -> int:
         """The smaller of the declared window and the learnt one, or 0 while both are unknown."""
-        known = [size for size in (self._declared, self._scope.model.learnt_window) if size]
+        sizes = (self._declared, self._scope.model.learnt_window, self._meter.guessed_window)
+        known = [size for size in sizes if size]
         return int(min(known, default=0))
 
     def _count(self) -> float:
@@ -23740,7 +23852,9 @@ class ContextKeeper:
         window = error.limit or int(too_large * _GUESSED_WINDOW_SHARE)
         self._meter.anchor(max(count, window * _LEAST_OVERFLOW))
         has_shrunk = self._shrink(window, may_prune=True)
-        if has_shrunk or error.limit:  # a guess that did not help would only mislead later runs
+        if error._is_guess:  # it holds for this conversation, and not for all on the model
+            self._meter.guessed_window = window if has_shrunk else 0
+        elif has_shrunk or error.limit:  # a size that did not help would mislead later runs
             model.learnt_window = window
         return has_shrunk
 
@@ -24152,14 +24266,14 @@ class Deferred(Denied):
 
 
 def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
-    """Return what held calls wait for. A call's own approval shows what it will really get."""
+    """Return what held calls wait for. Each has a copy of what its tool will really get."""
     approvals = []
     for call in held_calls:
         for stored in call.get("pending", ()):
             approval = Approval(**stored)
             if "inner" not in call:
                 approval = approval._replace(tool=call["name"], arguments=call["input"])
-            approvals.append(approval)
+            approvals.append(approval._replace(arguments=well_formed_json(approval.arguments)))
     return tuple(approvals)
 
 
@@ -24480,10 +24594,10 @@ class FinalStep:
             self.value = value
             self.text = text
 
-    def note_earlier(self, results: Iterable[Json]) -> None:
+    def note_earlier(self, missing: Iterable[str], results: Iterable[Json]) -> None:
         """Count the tools that had succeeded before the run was paused."""
         succeeded = {result["name"] for result in results if not result["is_error"]}
-        self.missing = [name for name in self.missing if name not in succeeded]
+        self.missing = [name for name in missing if name not in succeeded]
 
     def reminder(self) -> str:
         """Return what answers a reply without calls, or nothing if enough have been sent."""
@@ -24769,6 +24883,8 @@ class CallRunner:
         try:
             for wave in _waves(calls, self._final.name if self._final else ""):
                 if self._final and self._final.has_returned:
+                    for held in self._history.held_calls:
+                        self._history.answer_call(result_block(held, NOT_RUN, is_error=True))
                     return
                 admitted = self._not_held([self._pipeline.admit(call) for call in wave])
                 # A hook may have changed what a call does.
@@ -24787,7 +24903,10 @@ class CallRunner:
         calls = []
         for held in self._history.held_calls:
             own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
-            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=bool(own))
+            is_approved = bool(own) or held.get("is_approved") is True
+            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
+            if self._final and "final_waits_for" in held:
+                self._final.note_earlier(held["final_waits_for"], self._history.results_so_far)
             if "inner" in held:
                 self._scope.progress.resumed[call.id] = held["inner"], own
             elif not all(own.values()):
@@ -24803,12 +24922,14 @@ class CallRunner:
                 self._hold(call.refusal.held(call.block))
             elif not (self.has_paused and call.work):
                 free.append(call)
-            elif not call.was_held:  # else it is held still, and is asked about again
-                self._hold(call.block)
+            elif call.id not in self._scope.progress.resumed:  # else it is asked about again
+                self._hold({**call.block, "is_approved": call.is_approved})
         return free
 
     def _hold(self, call: Json) -> None:
         self.has_paused = True
+        if self._final:
+            call = {**call, "final_waits_for": self._final.missing}
         self._history.hold_call(call)
 
     def _interruption_report(self, call: PreparedCall) -> str | None:
@@ -25072,11 +25193,6 @@ class Run:
         self._announce("")
         self._set_up(messages[start].content)
         self._prompts.append(messages[start])
-        if self._final:
-            results = (
-                block for message in messages[start:] for block in message.blocks("tool_result")
-            )
-            self._final.note_earlier([*results, *self._history.results_so_far])
         self._calls.resume(decisions)
         return self._verdict(Reply([]), has_calls=True)
 
@@ -25190,15 +25306,16 @@ class Run:
     def _ask_with_less(self, error: ContextOverflowError) -> Reply:
         """Try whether a shorter history helps. If not, the error had another cause: put it back."""
         messages = list(self._history.messages)
-        window = self._model.learnt_window
         if not self._context.recover_from(error):
             raise error
         try:
             return self._ask_once()
-        except ModelError:
+        except BaseException as failure:
             self._history.replace(messages)
-            self._model.learnt_window = window
-            raise error from None
+            self._history.meter.guessed_window = 0
+            if isinstance(failure, ModelError):
+                raise error from None
+            raise
 
     def _ask_once(self) -> Reply:
         request = self._prepare()
@@ -25362,7 +25479,8 @@ def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
     for index, given in enumerate(rows):
         try:
             row = well_formed_json(parse_json(dump_json(dict(given))))
-            _add_row(messages, row, results)
+            dropped = [result_block(call, NOT_RUN, True) for call in held]
+            _add_row(messages, row, [*dropped, *results])
             held, results = _pause_in(row, messages)
         except MALFORMED as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else described_error(error)
@@ -25973,10 +26091,10 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
         model = inherited_model(caller.model, definition.config)
     fork = agent.fork()
     conversation = fork._conversation
-    definition = definition._replace(model=model, defers=caller.progress.defers)
+    definition = conversation.definition._replace(model=model, defers=caller.progress.defers)
     conversation.definition = definition
     prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
-    with contextlib.closing(conversation):
+    with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
         if resumed := caller.progress.resumed.pop(CALL_IN_PROGRESS.get(), None):
             rows, decisions = resumed
             conversation.take_rows(rows)
@@ -25992,6 +26110,20 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     replies = [message for message in conversation.history.messages if message.role == "assistant"]
     said = "\n\n".join(reply.text for reply in replies if reply.text)
     return result._replace(text=said or result.text)
+
+
+@contextlib.contextmanager
+def _naming_calls_on_failure(conversation: Conversation) -> Iterator[None]:
+    """Say what a sub-agent had done before its model failed, so that it is not done again."""
+    try:
+        yield
+    except (ModelError, NetworkError) as error:
+        messages = conversation.history.messages
+        results = [block for message in messages for block in message.blocks("tool_result")]
+        done = dict.fromkeys(result["name"] for result in results if not result["is_error"])
+        if done:
+            error.args = (f"{error} Before that, it had run: {', '.join(done)}.",)
+        raise
 
 
 _REFUSED_DELEGATIONS = {

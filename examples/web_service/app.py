@@ -15,7 +15,7 @@ from zsmith import Agent, ConfigError, RunContext, tool
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS chats (user TEXT PRIMARY KEY, messages TEXT, busy INTEGER);
-CREATE TABLE IF NOT EXISTS refunds (call_id TEXT PRIMARY KEY, user TEXT, order_id TEXT);
+CREATE TABLE IF NOT EXISTS refunds (call_id TEXT, user TEXT, order_id TEXT, UNIQUE (user, call_id));
 """
 
 

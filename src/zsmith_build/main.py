@@ -12,7 +12,7 @@ from .flatten import BuildError
 from .package import ROOT, distribution, library
 from .privacy import private_uses
 
-LINTED = ["src", "tests", "benchmarks", "examples", "zsinstall", "zsbuild"]
+LINTED = ["src", "tests", "benchmarks", "examples", "scripts", "zsinstall", "zsbuild"]
 
 
 def build(folder: Path, url: str = "") -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from collections.abc import Callable, Iterator
 
 from zsmith import (
@@ -17,6 +18,7 @@ from zsmith import (
     described_entries,
     doubtful_entries,
     home_path,
+    is_terminal,
     is_trusted,
     lies_in,
     names_in,
@@ -74,9 +76,16 @@ def _trust(folder: str) -> None:
         _change(WITHDRAWN_KEY, lambda entries: [x for x in entries if not lies_in(folder, [x])])
     for path, entries in _entries_in(folder):
         if doubtful := doubtful_entries(path, entries):
-            approve_entries(path, doubtful)
-            CONSOLE.note(described_entries(path, doubtful) + "\nIt now applies.")
+            _approve(path, doubtful)
     CONSOLE.answer(f"{folder} is now trusted.")
+
+
+def _approve(path: str, entries: dict[str, str]) -> None:
+    """Show what a command may have written. At a terminal, ask whether it is to apply."""
+    CONSOLE.note(described_entries(path, entries))
+    if not is_terminal(sys.stderr) or CONSOLE.confirm("Obey it? [y]es / [n]o: "):
+        approve_entries(path, entries)
+        CONSOLE.note("It now applies.")
 
 
 def _entries_in(folder: str) -> Iterator[tuple[str, dict[str, str]]]:

@@ -100,7 +100,8 @@ def test_a_task_that_outlives_its_failed_run_can_run_another_agent():
         has_failed.set()
         return await tasks[0]
 
-    assert asyncio.run(main())[::4] == ("fine", "end_turn")
+    result = asyncio.run(main())
+    assert (result.text, result.stop_reason) == ("fine", "end_turn")
 
 
 def in_a_slow_tool(*more):

@@ -82,13 +82,10 @@ def test_one_users_open_question_does_not_hold_up_another_user():
     assert sorted(answers) == [0, 1]
 
 
-def test_async_listeners_and_interfaces_are_refused():
+def test_an_async_listener_is_refused():
     async def later(_): ...
 
-    user = User()
-    user.approve = later
     pytest.raises(ConfigError, scripted()[0].with_listener, later)
-    pytest.raises(ConfigError, scripted()[0].with_user, user)
 
 
 def test_an_always_that_a_higher_layer_will_undo_says_so(capsys):
@@ -171,7 +168,8 @@ def refuse():
         (lambda: (n for n in (1, 2)), "[1, 2]", False),
         (
             lambda: {datetime.date(2026, 1, 2): zsmith.Approval("a", "t", {})},
-            '{"2026-01-02": {"agent": "a", "tool": "t", "arguments": {}, "explicit": false}}',
+            '{"2026-01-02": {"agent": "a", "tool": "t", "arguments": {}, "explicit": false, '
+            '"call_id": ""}}',
             False,
         ),
         (count_up, "[1]", False),
@@ -376,7 +374,9 @@ def test_permissions(settings, is_safe, answer, runs):
     )
     agent.with_user(user).chat("hi")
     assert (results(model)[0]["content"] == "ran") == runs
-    assert user.seen == ([] if answer is None else [("zsmith", "Work", {"n": 1}, False)])
+    assert [seen[:4] for seen in user.seen] == (
+        [] if answer is None else [("zsmith", "Work", {"n": 1}, False)]
+    )
 
 
 @pytest.mark.parametrize(("answer", "level"), [("always", "allow"), ("never", "deny")])

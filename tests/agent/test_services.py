@@ -148,12 +148,14 @@ def test_no_tool_runs_twice_or_unapproved_wherever_a_run_is_stored(seed):
 
     with opened([]) as agent:
         result = agent.run("go")
+        rows = stored(agent)
     while result.stop_reason == "paused":
-        with opened(stored(agent)) as agent:
+        with opened(rows) as agent:
             assert agent.pending == result.pending
             decisions = {x.call_id: chance.random() < 0.7 for x in agent.pending}
             approved |= {x.arguments.get("n") for x in agent.pending if decisions[x.call_id]}
             result = agent.resume(decisions)
+            rows = stored(agent)
         assert set(ran) <= approved | harmless
     assert result.stop_reason == "end_turn" and set(ran.values()) <= {1}
     assert set(ran) == (approved | harmless) - {None}
@@ -284,3 +286,40 @@ def test_scripted_replies_may_be_data():
     agent, _ = scripted({"name": "Oslo", "people": 1}, [City("Oslo", 1)])
     assert agent.run("a", output_type=City).output == City("Oslo", 1)
     assert agent.run("b", output_type=list[City]).output == [City("Oslo", 1)]
+
+
+def test_approved_calls_keep_their_order_and_are_asked_about_once():
+    ran = []
+    pay = tool(lambda n: ran.append(n), name="pay")
+    child = Agent(
+        "child", model=ScriptedModel([call("pay", n=1), call("pay", n=2), "ok"]), tools=[pay]
+    )
+    agent, _ = scripted(
+        [call("delegate_to_child", task="t"), call("pay", n=3)], "done", tools=[pay]
+    )
+    result = agent.with_sub_agent(child).with_deferred_approval().run("go")
+    asked = []
+    while result.pending:
+        asked += [each.call_id for each in result.pending]
+        result.pending[0].arguments["n"] = "masked for display"
+        result = agent.resume({each.call_id: True for each in result.pending})
+    assert ran == [1, 2, 3] and len(asked) == len(set(asked)) == 4
+
+
+def test_a_final_tool_leaves_nothing_pending_and_forgets_nothing_over_a_reminder():
+    ship, pay, end = (tool(lambda: 1, name=x, safe=x == "ship") for x in ("ship", "pay", "end"))
+    agent, _ = scripted(
+        call("ship"), "Prose.", call("pay"), [call("end"), call("pay")], tools=[pay]
+    )
+    result = agent.with_final_tool(end, after=[ship]).with_deferred_approval().run("go")
+    for _ in range(2):
+        result = agent.resume({each.call_id: True for each in result.pending})
+    assert (result.stop_reason, result.output, result.pending) == ("end_turn", 1, ())
+
+
+def test_a_sub_agent_that_fails_says_what_it_had_done():
+    model = ScriptedModel([call("pay"), ModelError("503.")])
+    child = Agent("child", model=model, tools=[tool(lambda: 1, name="pay", safe=True)])
+    agent, _ = scripted(call("delegate_to_child", task="t"), "ok")
+    [made] = agent.with_sub_agent(child).with_user(User("yes")).run("go").calls
+    assert made.result.endswith("it had run: pay.")

@@ -159,9 +159,16 @@ def test_a_call_that_cannot_be_stored_is_not_run(monkeypatch):
     assert not ran
 
 
-@pytest.mark.parametrize("session_id", ["", "..", "../up", "a/b", "a\n", "x" * 129, None])
-def test_an_id_cannot_name_a_path(session_id):
+@pytest.mark.parametrize("session_id", ["", "a\n", "x" * 1001, None])
+def test_what_is_no_id_is_refused(session_id):
     pytest.raises(ConfigError, scripted()[0].with_session, session_id)
+
+
+@pytest.mark.parametrize("session_id", ["..", "../up", "a/b", "x" * 129])
+def test_an_id_cannot_name_a_path(session_id, home):
+    scripted("ok")[0].with_session(session_id).chat("hi")
+    [stored] = home.parent.rglob("*.jsonl")
+    assert stored.parent == home / "zsmith/sessions"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,12 @@ from support.service import KEY
 from support.terminal import Terminal
 from zsmith_cli.main import COMMANDS
 
+CLOSED_PORT = [
+    "-Dmodels.m.provider=ollama",
+    "-Dmodels.m.model=m",
+    "-Dmodels.m.base_url=http://127.0.0.1:9",
+]
+
 
 def test_run_with_tools_a_system_prompt_and_piped_input(chat, work):
     write(work / "system.prompt", "from the file")
@@ -42,7 +48,11 @@ def test_run_with_tools_a_system_prompt_and_piped_input(chat, work):
         (["run", "-Dkey", "hi"], 2, "-D: write it as key=value"),
         (["run", "hi"], 1, "No model is configured"),
         (["run", "--model", "sonnet", "hi"], 1, "ANTHROPIC_API_KEY"),
-        (["run", "--model", "ollama:m", "-Dhttp.request.timeout=5m", "hi"], 1, "ISO-8601"),
+        (
+            ["run", "--model", "@m", *CLOSED_PORT, "-Dhttp.request.timeout=soon", "hi"],
+            1,
+            "30s",
+        ),
         (["pull", "no-owner"], 1, "OWNER/NAME"),
     ],
 )
@@ -100,7 +110,8 @@ def test_doctor_explains_the_choice_and_hides_secrets(home):
 
 def test_doctor_finds_what_is_wrong(home, work):
     write(
-        home / "app.properties", f"antropic.api.ky={KEY}\nmodels.w.baseurl=x\nhttp.idle.timeout=5"
+        home / "app.properties",
+        f"antropic.api.ky={KEY}\nmodels.w.baseurl=x\nhttp.idle.timeout=soon",
     )
     write(work / "app.properties", "claude.host=x.test")
     done = command("doctor", env={"ZSMITH_LOG_SNK": "none", "ZSMITH_AGENT_TEMPERATURE": "hot"})
@@ -109,7 +120,7 @@ def test_doctor_finds_what_is_wrong(home, work):
         "mean anthropic.api.key?",
         "mean models.w.base_url?",
         "mean ZSMITH_LOG_SINK?",
-        "ISO-8601",
+        "a duration such as",
         "such as 0.7",
         "zsmith trust",
         "No model",

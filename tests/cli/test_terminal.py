@@ -42,4 +42,4 @@ def test_markdown_wraps_prose_keeps_code_and_passes_no_escape(monkeypatch):
 def test_a_zero_is_shown_in_a_call_and_a_nul_completes_to_nothing():
     assert "count" in described_call("resize", {"count": 0, "force": False})
     assert "force" not in described_call("resize", {"count": 0, "force": False})
-    assert completion("~a\0b") == ""
+    assert completion(None, "~a\0b") == ""

@@ -58,10 +58,10 @@ def test_durations(text, seconds):
     assert Config(given={"http.idle.timeout": text}).duration("http.idle.timeout") == seconds
 
 
-@pytest.mark.parametrize("text", ["10", "10s", "P", "PT", "P1M", "PT-5S", "P1DT"])
+@pytest.mark.parametrize("text", ["soon", "10x", "P", "PT", "P1M", "PT-5S", "P1DT"])
 def test_a_bad_duration_names_its_key_its_file_and_a_good_one(home, text):
     path = write(home / "app.properties", f"http.idle.timeout={text}")
-    with pytest.raises(ConfigError, match=f"http.idle.timeout is '{text}' in {path}.*PT30S"):
+    with pytest.raises(ConfigError, match=f"http.idle.timeout is '{text}' in {path}.*30s"):
         Config().duration("http.idle.timeout")
 
 

@@ -167,3 +167,21 @@ def test_an_overwritten_product_is_kept(work):
     assert "products/earlier/out-3.txt" in done.stderr
     kept = {path.name: path.read_text() for path in (work / "products/earlier").iterdir()}
     assert kept == {"out.txt": "first and more", "out-2.txt": "second", "out-3.txt": "third"}
+
+
+def test_the_diff_of_a_long_file_stays_aligned():
+    functions = [f"def f{n}():\n    return {n}\n\n\n" for n in range(300)]
+    before = "".join(functions[2:]) + "end\n"
+    after = "".join(functions) + "END\n"
+    diff = zsmith.unified_diff(FileChange("a", "a", before.encode(), after.encode()))
+    assert [line for line in diff.split("\n")[2:] if line.startswith("-")] == ["-end"]
+
+
+def test_a_product_that_cannot_be_put_back_is_not_thrown_away(work):
+    write(work / "products/r.txt", "first"), write(work / "products/earlier", "a file")
+    told = []
+    with zsmith.keeping_products(str(work), told.append):
+        write(work / "products/r.txt", "second")
+    copies = told[0].rpartition(" ")[2][:-1]
+    assert (work / copies / "r.txt").read_text() == "first"
+    zsmith.remove_tree(copies)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import uuid
 from typing import Annotated, Union
 
 import pytest
@@ -11,6 +12,7 @@ from support import scripted, use
 
 pydantic = pytest.importorskip("pydantic")
 Field = pydantic.Field
+RANDOM_ID = uuid.UUID(int=1, version=4)
 
 
 def allowed(tool):
@@ -27,6 +29,9 @@ def even(number):
     ("hint", "bad", "why", "good", "built"),
     [
         (Annotated[str, Field(pattern=r"^A\d$")], "B1", "must match", "A1", "A1"),
+        (Annotated[float, Field(multiple_of=0.1)], 0.35, "multiple of", 0.3, 0.3),
+        (pydantic.UUID4, str(uuid.UUID(int=1)), "version 4", str(RANDOM_ID), RANDOM_ID),
+        (pydantic.Base64Str, "a", "Base64", "YQ==", "a"),
         (Annotated[int, Field(multiple_of=5)], 7, "multiple of 5", 10, 10),
         (Annotated[int, pydantic.AfterValidator(even)], 3, "must be even", "4", 4),
         (list[Annotated[int, pydantic.AfterValidator(even)]], [2, 3], "must be even", [2], [2]),

@@ -57,7 +57,7 @@ def test_effort_headers_and_body_reach_every_wire(service, prefix):
 
 def test_they_are_guarded_and_a_header_is_a_secret(chat, work, home, monkeypatch):
     keys = [
-        "llm.api_key_command",
+        "azure.api_key_command",
         "llm.body",
         "llm.effort",
         "llm.headers.x",

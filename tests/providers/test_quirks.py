@@ -379,3 +379,19 @@ def test_every_request_is_valid_whatever_befalls_a_conversation(seed, pauses):
             with contextlib.suppress(zsmith.ZsmithError):
                 agent.compact(chance.randrange(3)) if chance.random() < 0.2 else agent.run("Go.")
     assert not rejected and sum(len(x.requests) for x in services.values()) > 40
+
+
+def test_a_fallback_that_is_adapted_is_not_tried_for_ever(claude, pauses):
+    too_much = refusal("max_tokens: 64000 > 1000")
+    claude.answer = lambda x: too_much if x.json["max_tokens"] == 64000 else refusal("busy", 529)
+    with pytest.raises(ModelError):
+        claude.agent(models_test_model="claude-opus-4-8").chat("go")
+    assert len(claude.requests) == 4
+
+
+def test_a_key_command_serves_only_its_own_provider(chat):
+    chat.will("done")
+    settings = {**chat.settings(), "azure.api_key_command": "echo azures"}
+    del settings["models.test.api_key"]
+    Agent(config=settings).chat("go")
+    assert chat.requests[0].headers["Authorization"] is None

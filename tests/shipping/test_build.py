@@ -104,7 +104,9 @@ def test_import_does_nothing(home):
 @pytest.mark.skipif(sys.version_info < (3, 10), reason="needs sys.stdlib_module_names")
 def test_only_the_standard_library_is_imported():
     for path in [ROOT / "zsmith.py", ROOT / "zsinstall", *ROOT.glob("src/zsmith_[cb]*/**/*.py")]:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        tree = ast.parse(path.read_bytes())
+        tree.body = [x for x in tree.body if not ast.unparse(x).startswith("if TYPE_CHECKING:")]
+        nodes = list(ast.walk(tree))
         names = [
             alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
         ]

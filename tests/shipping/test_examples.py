@@ -137,8 +137,10 @@ def test_code_reviewer(example, claude, work):
 
 def test_forged_tools(example, work):
     cache(work, "upper", UPPER)
-    assert example("forged_tools", call("upper", args=["hi"]), "HI", input="y\n").results == ["HI"]
+    allowed = {"ZSMITH_TOOLS_PERMISSIONS_UPPER": "allow"}
+    assert example("forged_tools", call("upper", args=["hi"]), "HI", **allowed).results == ["HI"]
 
 
 def test_every_example_has_a_test():
-    assert all(f"test_{path.name}" in globals() for path in (ROOT / "examples").iterdir())
+    untested = [x.name for x in (ROOT / "examples").iterdir() if f"test_{x.name}" not in globals()]
+    assert untested == ["web_service"]  # which test_as_a_product.py starts and kills

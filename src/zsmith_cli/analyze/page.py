@@ -107,7 +107,7 @@ def timeline(family: list[list[Json]]) -> str:
         indent = INDENT * min(first["depth"], MOST_INDENTS)
         parts.append(label(8 + indent, top + BASELINE + 1, first["agent"], "name"))
         children = [other for other in family if other[0]["parent_run_id"] == first["run_id"]]
-        delegating = {child[0].get("parent_tool_use_id") for child in children}
+        delegating = {child[0]["parent_tool_use_id"] for child in children}
         for lane in lanes_of(run):
             top += LANE
             parts.append(label(LABEL_EDGE, top + BASELINE, lane[0].kind, anchor="end"))

@@ -20,7 +20,7 @@ from ..core.messages import images_of, result_block, text_of
 from ..core.scope import CALL_IN_PROGRESS, RunScope
 from ..skills.offer import SkillOffer
 from .final import FinalStep
-from .history import INTERRUPTED, History
+from .history import INTERRUPTED, NOT_RUN, History
 from .pausing import Deferred
 from .permissions import declined
 from .pipeline import CallOutcome, CallPipeline, PreparedCall, UnknownTool, failed_outcome
@@ -58,6 +58,8 @@ class CallRunner:
         try:
             for wave in _waves(calls, self._final.name if self._final else ""):
                 if self._final and self._final.has_returned:
+                    for held in self._history.held_calls:
+                        self._history.answer_call(result_block(held, NOT_RUN, is_error=True))
                     return
                 admitted = self._not_held([self._pipeline.admit(call) for call in wave])
                 # A hook may have changed what a call does.
@@ -76,7 +78,10 @@ class CallRunner:
         calls = []
         for held in self._history.held_calls:
             own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
-            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=bool(own))
+            is_approved = bool(own) or held.get("is_approved") is True
+            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
+            if self._final and "final_waits_for" in held:
+                self._final.note_earlier(held["final_waits_for"], self._history.results_so_far)
             if "inner" in held:
                 self._scope.progress.resumed[call.id] = held["inner"], own
             elif not all(own.values()):
@@ -92,12 +97,14 @@ class CallRunner:
                 self._hold(call.refusal.held(call.block))
             elif not (self.has_paused and call.work):
                 free.append(call)
-            elif not call.was_held:  # else it is held still, and is asked about again
-                self._hold(call.block)
+            elif call.id not in self._scope.progress.resumed:  # else it is asked about again
+                self._hold({**call.block, "is_approved": call.is_approved})
         return free
 
     def _hold(self, call: Json) -> None:
         self.has_paused = True
+        if self._final:
+            call = {**call, "final_waits_for": self._final.missing}
         self._history.hold_call(call)
 
     def _interruption_report(self, call: PreparedCall) -> str | None:

@@ -61,7 +61,8 @@ class ContextKeeper:
     @property
     def _window(self) -> int:
         """The smaller of the declared window and the learnt one, or 0 while both are unknown."""
-        known = [size for size in (self._declared, self._scope.model.learnt_window) if size]
+        sizes = (self._declared, self._scope.model.learnt_window, self._meter.guessed_window)
+        known = [size for size in sizes if size]
         return int(min(known, default=0))
 
     def _count(self) -> float:
@@ -101,7 +102,9 @@ class ContextKeeper:
         window = error.limit or int(too_large * _GUESSED_WINDOW_SHARE)
         self._meter.anchor(max(count, window * _LEAST_OVERFLOW))
         has_shrunk = self._shrink(window, may_prune=True)
-        if has_shrunk or error.limit:  # a guess that did not help would only mislead later runs
+        if error._is_guess:  # it holds for this conversation, and not for all on the model
+            self._meter.guessed_window = window if has_shrunk else 0
+        elif has_shrunk or error.limit:  # a size that did not help would mislead later runs
             model.learnt_window = window
         return has_shrunk
 

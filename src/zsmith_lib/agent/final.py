@@ -47,10 +47,10 @@ class FinalStep:
             self.value = value
             self.text = text
 
-    def note_earlier(self, results: Iterable[Json]) -> None:
+    def note_earlier(self, missing: Iterable[str], results: Iterable[Json]) -> None:
         """Count the tools that had succeeded before the run was paused."""
         succeeded = {result["name"] for result in results if not result["is_error"]}
-        self.missing = [name for name in self.missing if name not in succeeded]
+        self.missing = [name for name in missing if name not in succeeded]
 
     def reminder(self) -> str:
         """Return what answers a reply without calls, or nothing if enough have been sent."""

@@ -23,7 +23,7 @@ from .session import SessionFile
 # Gives a part of the system prompt, such as the catalogue of skills.
 PromptSection = Callable[[RunScope], str]
 
-_NOT_RUN = "Not run: the run ended before this call."
+NOT_RUN = "Not run: the run ended before this call."
 INTERRUPTED = "Interrupted before it finished. It may have had effects."
 
 
@@ -99,7 +99,7 @@ class History:
 
     @property
     def held_calls(self) -> list[Json]:
-        return list(self._held.values())
+        return [self._held[call["id"]] for call in self._open_calls if call["id"] in self._held]
 
     @property
     def results_so_far(self) -> list[Json]:
@@ -131,7 +131,7 @@ class History:
         """Give each open call its result, in call order: real, interrupted, or not run."""
         if self._open_calls and self.messages[-1].role == "assistant":
             results = [
-                self._results.get(call["id"]) or result_block(call, _NOT_RUN, is_error=True)
+                self._results.get(call["id"]) or result_block(call, NOT_RUN, is_error=True)
                 for call in self._open_calls
             ]
             self.messages.append(Message("user", results, self.messages[-1].origin))

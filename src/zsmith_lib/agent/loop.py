@@ -158,11 +158,6 @@ class Run:
         self._announce("")
         self._set_up(messages[start].content)
         self._prompts.append(messages[start])
-        if self._final:
-            results = (
-                block for message in messages[start:] for block in message.blocks("tool_result")
-            )
-            self._final.note_earlier([*results, *self._history.results_so_far])
         self._calls.resume(decisions)
         return self._verdict(Reply([]), has_calls=True)
 
@@ -276,15 +271,16 @@ class Run:
     def _ask_with_less(self, error: ContextOverflowError) -> Reply:
         """Try whether a shorter history helps. If not, the error had another cause: put it back."""
         messages = list(self._history.messages)
-        window = self._model.learnt_window
         if not self._context.recover_from(error):
             raise error
         try:
             return self._ask_once()
-        except ModelError:
+        except BaseException as failure:
             self._history.replace(messages)
-            self._model.learnt_window = window
-            raise error from None
+            self._history.meter.guessed_window = 0
+            if isinstance(failure, ModelError):
+                raise error from None
+            raise
 
     def _ask_once(self) -> Reply:
         request = self._prepare()

@@ -15,6 +15,7 @@ class TokenMeter:
 
     def __init__(self) -> None:
         self.scale = 1.0  # how much denser than the estimate this conversation has proved
+        self.guessed_window = 0  # from an error that only may have been an overflow
         self._history: list[Message] | None = None
         self._counted = 0  # how many messages of that history are in the estimate
         self._estimate = 0.0

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..base.errors import ConfigError, Denied
-from ..base.jsondata import Json
+from ..base.jsondata import Json, well_formed_json
 from ..core.user import Approval
 
 
@@ -28,14 +28,14 @@ class Deferred(Denied):
 
 
 def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
-    """Return what held calls wait for. A call's own approval shows what it will really get."""
+    """Return what held calls wait for. Each has a copy of what its tool will really get."""
     approvals = []
     for call in held_calls:
         for stored in call.get("pending", ()):
             approval = Approval(**stored)
             if "inner" not in call:
                 approval = approval._replace(tool=call["name"], arguments=call["input"])
-            approvals.append(approval)
+            approvals.append(approval._replace(arguments=well_formed_json(approval.arguments)))
     return tuple(approvals)
 
 

@@ -10,7 +10,7 @@ from ..base.jsondata import Json, dump_json, parse_json, well_formed_json
 from ..base.records import Record
 from ..core.history_rules import history_problem
 from ..core.messages import Message, checked_block, result_block, text_block
-from .history import INTERRUPTED, History
+from .history import INTERRUPTED, NOT_RUN, History
 from .pausing import approvals_in
 
 _ROWS_VERSION = 1
@@ -62,7 +62,8 @@ def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
     for index, given in enumerate(rows):
         try:
             row = well_formed_json(parse_json(dump_json(dict(given))))
-            _add_row(messages, row, results)
+            dropped = [result_block(call, NOT_RUN, True) for call in held]
+            _add_row(messages, row, [*dropped, *results])
             held, results = _pause_in(row, messages)
         except MALFORMED as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else described_error(error)

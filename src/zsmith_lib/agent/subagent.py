@@ -6,10 +6,11 @@ import contextlib
 import os
 import threading
 import time
+from collections.abc import Iterator
 from typing import Annotated, Protocol, runtime_checkable
 
 from ..base.cancel import CancelToken
-from ..base.errors import ConfigError, ToolError
+from ..base.errors import ConfigError, ModelError, NetworkError, ToolError
 from ..base.files import write_atomically
 from ..base.jsondata import Json
 from ..config.home import home_path
@@ -151,10 +152,10 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
         model = inherited_model(caller.model, definition.config)
     fork = agent.fork()
     conversation = fork._conversation
-    definition = definition._replace(model=model, defers=caller.progress.defers)
+    definition = conversation.definition._replace(model=model, defers=caller.progress.defers)
     conversation.definition = definition
     prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
-    with contextlib.closing(conversation):
+    with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
         if resumed := caller.progress.resumed.pop(CALL_IN_PROGRESS.get(), None):
             rows, decisions = resumed
             conversation.take_rows(rows)
@@ -170,6 +171,20 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     replies = [message for message in conversation.history.messages if message.role == "assistant"]
     said = "\n\n".join(reply.text for reply in replies if reply.text)
     return result._replace(text=said or result.text)
+
+
+@contextlib.contextmanager
+def _naming_calls_on_failure(conversation: Conversation) -> Iterator[None]:
+    """Say what a sub-agent had done before its model failed, so that it is not done again."""
+    try:
+        yield
+    except (ModelError, NetworkError) as error:
+        messages = conversation.history.messages
+        results = [block for message in messages for block in message.blocks("tool_result")]
+        done = dict.fromkeys(result["name"] for result in results if not result["is_error"])
+        if done:
+            error.args = (f"{error} Before that, it had run: {', '.join(done)}.",)
+        raise
 
 
 _REFUSED_DELEGATIONS = {

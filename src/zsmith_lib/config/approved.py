@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Mapping
 
-from ..base.errors import MALFORMED
+from ..base.errors import MALFORMED, ToolError
 from ..base.files import folder_lock, write_atomically
 from ..base.jsondata import Json, dump_json, parse_json
 from ..base.text import text_digest
@@ -67,7 +67,8 @@ def doubtful_entries(path: str, entries: Mapping[str, str]) -> dict[str, str]:
 def described_entries(path: str, entries: Mapping[str, str]) -> str:
     lines = [f"A sandboxed command may have written this to {path}:"]
     for name, value in entries.items():
-        shown = "(a secret)" if is_secret_key(name) else value
+        is_secret = path.endswith(".properties") and is_secret_key(name)
+        shown = "(a secret)" if is_secret else value
         lines.append(f"  {name} = {shown}".replace("\n", "\\n"))
     return "\n".join(lines)
 
@@ -86,11 +87,17 @@ def note_writes(places: Iterable[str]) -> WriteNote:
     return WriteNote(places)
 
 
-def noting_settings_among(paths: Iterable[str]) -> contextlib.closing[WriteNote]:
-    """Note which of the real paths that a file tool is about to write are settings files."""
-    settings = [path for path in paths if os.path.basename(path).lower() in FOLDER_SETTINGS]
-    folders = map(os.path.dirname, settings)
-    return contextlib.closing(note_writes(folders) if settings else WriteNote(()))
+def noting_file_writes(root: str, paths: Iterable[str]) -> contextlib.closing[WriteNote]:
+    """Note that a file tool writes below a folder. Any file may be where a settings link leads.
+
+    Without a home folder to note that in, only a settings file itself cannot be written.
+    """
+    try:
+        return contextlib.closing(note_writes([os.path.realpath(root)]))
+    except ToolError:
+        if any(os.path.basename(path).lower() in FOLDER_SETTINGS for path in paths):
+            raise
+    return contextlib.closing(WriteNote(()))
 
 
 def _entry_digest(name: str, value: str) -> str:

@@ -155,7 +155,7 @@ GUARDED_SETTINGS = {
     "llm.effort": "",
     "llm.headers.*": "",
     "llm.body": "",
-    "llm.api_key_command": "",
+    "*.api_key_command": "",
     "search.url": "",
     "hooks.prompt": "",
     "hooks.before_tool": "",
@@ -220,6 +220,8 @@ def setting_of(key: str) -> str:
         return PERMISSION_PREFIX + "*"
     if header := re.fullmatch(_KEY_OF_HEADER, key):
         return "llm.headers.*" if header[1] == "llm" else "models.*.headers.*"
+    if re.fullmatch(r"[\w-]+\.api_key_command", key):
+        return "*.api_key_command"
     return re.sub(_KEY_WITH_OWN_NAME, r"\1.*.", key)
 
 

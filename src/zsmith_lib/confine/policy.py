@@ -22,7 +22,7 @@ _CREDENTIAL_PLACES = """
 .claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
 .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
 """
-_PLAIN_RELATIVE_PATH = r"[\w.-][\w./-]*"
+_PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
 
 
 class Policy(Record):
@@ -54,12 +54,12 @@ class Policy(Record):
         return self._replace(places={**self.places, **added})
 
 
-def reading_policy(config: Config) -> Policy:
+def reading_policy(config: Config, tree: str = "") -> Policy:
     """Return a policy under which nothing can be written, and credentials cannot be read."""
     secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
     secrets.append(home_path())
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
-    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden")])
+    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden", tree)])
     return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
 
 
@@ -70,7 +70,7 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     """
     own = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
     named = _named_places(config, "confine.writable")
-    policy = reading_policy(config).plus("write", [*own, *more, *named])
+    policy = reading_policy(config, tree).plus("write", [*own, *more, *named])
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
     fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
     real = map(
@@ -82,16 +82,17 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
 
 def looking_policy(config: Config, tree: str) -> Policy:
     """Return a policy with the places of `working_policy`, but only to read."""
-    return reading_policy(config).plus("read", working_policy(config, tree).writable())
+    return reading_policy(config, tree).plus("read", working_policy(config, tree).writable())
 
 
-def _named_places(config: Config, key: str) -> Iterator[str]:
+def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
     """Yield the paths that a key lists, with variables and patterns filled in as by a shell.
 
     An entry that names nothing gets a warning, except a plain name that only some trees have.
+    A relative one starts at the working folder, and at `tree` too if that is given.
     """
     for entry in config.items(key):
-        found = _existing_paths(entry)
+        found = [path for start in {"", tree} for path in _existing_paths(entry, start)]
         if not found and not re.fullmatch(_PLAIN_RELATIVE_PATH, entry):
             CONSOLE.warn_once(
                 f"{key} lists {entry}, which names no file or folder. Separate paths by commas, "
@@ -100,10 +101,11 @@ def _named_places(config: Config, key: str) -> Iterator[str]:
         yield from found or [entry]
 
 
-def _existing_paths(entry: str) -> list[str]:
+def _existing_paths(entry: str, start: str) -> list[str]:
     import glob
 
-    if os.path.lexists(absolute_path(entry)):
-        return [entry]
+    literal = os.path.join(start, os.path.expanduser(entry))
+    if os.path.lexists(literal):
+        return [literal]
     pattern = os.path.expanduser(os.path.expandvars(entry.strip("\"'")))
-    return glob.glob(pattern, recursive=True)
+    return glob.glob(os.path.join(glob.escape(start), pattern), recursive=True)

@@ -14,7 +14,7 @@ from ..config.trust import withdraw_trust
 from ..config.writes import changed_within, interrupted_writes
 from ..core.scope import RunScope
 from ..system.console import CONSOLE
-from .repository import git_folders, protected_paths, working_tree
+from .repository import git_folders, protected_paths, settings_files, working_tree
 
 _HARMLESS_GIT_SETTING = (
     r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
@@ -35,6 +35,7 @@ class TreeWatch:
         self._tree = tree
         self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
         self._known = self._states()
+        self._settings = {path: small_text(path) for path in _nearby_settings(tree)}
         self._note = note_writes(writable)
 
     def _states(self) -> dict[str, object]:
@@ -63,26 +64,44 @@ class TreeWatch:
         periods = [period for place in places for period in interrupted_writes(place)]
         changed = [path for path in self._known if changed_within(path, periods)]
         suspect = [path for path in changed if not _marks_a_worktree(path)]
-        self._report(suspect, "changed during or after a sandboxed command that was cut off")
+        happened = "changed during or after a sandboxed command that was cut off"
+        self._report(suspect, happened, is_certain=False)
 
     def finish(self) -> str:
         """Check a last time, once the command and all that it started have ended."""
         self._note.close()
+        self._report_lost_settings()
         return self.check()
 
-    def _report(self, paths: list[str], what_happened: str) -> str:
+    def _report_lost_settings(self) -> None:
+        """What a command adds is judged when it is read. What it removes may have been a guard."""
+        for path, before in self._settings.items():
+            if set(before.splitlines()) - set(small_text(path).splitlines()):
+                name = os.path.relpath(path, self._tree)
+                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+
+    def _tell(self, text: str) -> None:
+        if scope := self._scope():
+            scope.notice("protected_changed", text)
+        else:
+            CONSOLE.warn(text)
+
+    def _report(self, paths: list[str], what_happened: str, is_certain: bool = True) -> str:
         if not paths:
             return ""
         names = sorted(os.path.relpath(path, self._tree) for path in paths)
         problem = f"{', '.join(names)} {what_happened}."
         advice = " Read that before you run git here, since git obeys it."
-        if withdraw_trust(working_tree(self._tree)):
+        if is_certain and withdraw_trust(working_tree(self._tree)):
             advice += " This folder is not trusted until you run `zsmith trust`."
-        if scope := self._scope():
-            scope.notice("protected_changed", problem + advice)
-        else:
-            CONSOLE.warn(problem + advice)
+        self._tell(problem + advice)
         return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+
+def _nearby_settings(tree: str) -> list[str]:
+    """Return the settings files that zsmith reads in a tree, those of each agent included."""
+    of_agents = [os.path.join(tree, name, "app.properties") for name in names_in(tree)]
+    return list(filter(os.path.isfile, [*settings_files(tree), *of_agents]))
 
 
 def _marks_a_worktree(path: str) -> bool:

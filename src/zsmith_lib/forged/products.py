@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 
+from ..base.errors import reason_of
 from ..base.files import is_inside, open_regular_file, remove_tree
 from ..base.text import counted
 from .sweep import copy_without_overwriting
@@ -28,17 +29,28 @@ def keeping_products(folder: str, tell: Callable[[str], object]) -> Iterator[Non
         files = counted(unguarded, "product")
         tell(f"A tool could overwrite {files} past the newest 200 MB. Move them to keep them safe.")
     copies = tempfile.mkdtemp(prefix="zsmith-")
-    try:
-        for number, name in enumerate(names):
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copy2(os.path.join(products, name), os.path.join(copies, str(number)))
+    for name in names:
         try:
-            yield
-        finally:
-            for number, name in enumerate(names):
-                if kept := _keep_if_lost(os.path.join(copies, str(number)), products, name):
-                    tell(f"The earlier products/{name} is now {os.path.relpath(kept, folder)}.")
+            os.makedirs(os.path.dirname(os.path.join(copies, name)), exist_ok=True)
+            shutil.copy2(os.path.join(products, name), os.path.join(copies, name))
+        except OSError as error:
+            tell(f"A tool could overwrite products/{name}, which has no copy: {reason_of(error)}.")
+    try:
+        yield
     finally:
+        _put_back(names, copies, products, tell)
+
+
+def _put_back(names: list[str], copies: str, products: str, tell: Callable[[str], object]) -> None:
+    """Store the copies of what was lost. They are removed only if all of that has worked."""
+    try:
+        for name in names:
+            if kept := _keep_if_lost(os.path.join(copies, name), products, name):
+                new_name = os.path.relpath(kept, products)
+                tell(f"The earlier products/{name} is now products/{new_name}.")
+    except OSError as error:
+        tell(f"Earlier products cannot be put back ({reason_of(error)}). They are in {copies}.")
+    else:
         remove_tree(copies)
 
 

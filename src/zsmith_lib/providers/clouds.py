@@ -74,7 +74,7 @@ def on_vertex(target: Target, config: Config) -> Target:
     if target.key_source:
         return target
     command = KeyCommand(_GCLOUD_TOKEN, f"`{_GCLOUD_TOKEN}`")
-    advice = "Run `gcloud auth application-default login`, or set llm.api_key_command."
+    advice = "Run `gcloud auth application-default login`, or set vertex.api_key_command."
     return target._replace(
         key=command.token, forget_key=command.forget, key_source="gcloud", key_advice=advice
     )

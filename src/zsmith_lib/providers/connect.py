@@ -33,7 +33,7 @@ _KEY_HEADER_NAME = r"[A-Za-z0-9_-]+"
 _CLAUDE_LONG_CONTEXT = 1_000_000
 _MODEL_SETTING = (
     r"(anthropic|claude|openai|bedrock|azure|vertex|local|models|http|llm(?!\.require))\."
-    r"|.*\.api\.key"
+    r"|.*\.api(\.key|_key_command)"
 )
 
 
@@ -277,9 +277,9 @@ class _TargetBuilder:
         as_bearer = target
         if self._vendor.token_variable and not self._config.is_set("anthropic.auth.header"):
             as_bearer = target._replace(key_header=BEARER[0], key_prefix=BEARER[1])
-        setting = self._key_of("api_key_command", "llm.api_key_command")
+        setting = self._key_of("api_key_command", f"{self._vendor.name}.api_key_command")
         has_own_key = self._profile_value("api_key") or self._profile_value("api_key_env")
-        if self._config.is_set(setting) and not (has_own_key and setting.startswith("llm.")):
+        if self._config.is_set(setting) and (setting.startswith("models.") or not has_own_key):
             command = KeyCommand(self._config.text(setting), setting)
             return as_bearer._replace(
                 key=command.token,
@@ -292,7 +292,7 @@ class _TargetBuilder:
             key, source = first_variable([self._vendor.token_variable])
             target = as_bearer if key else target
         if not key:
-            variables = " or ".join(self._vendor.key_variables) or "llm.api_key_command"
+            variables = " or ".join(self._vendor.key_variables) or setting
             place = f"{self._vendor.key_setting} in {home_path('app.properties')}"
             return target._replace(key_advice=f"Set {variables}, or {place}.")
         if not (key.isascii() and key.isprintable()):

@@ -38,6 +38,7 @@ _LONGEST_RETRY_WAIT = 120.0
 _STREAMED_REQUEST_SECONDS = 3600.0
 _OVERLOADED = 529
 _MOST_CONTINUATIONS = 50
+_MOST_ADAPTATIONS = 12
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_BACKOFF_DOUBLINGS = 4
 _SHORTEST_SECRET_KEY = 8
@@ -138,6 +139,7 @@ class _RemoteCall:
         self._complaint = ""  # what the service said of it
         self._secrets: list[str] = []
         self._has_renewed_key = False
+        self._has_fallen_back = False
         self._changes: list[Adaptation] = []
         self._failures = 0
         self._waited_until = 0.0
@@ -229,10 +231,11 @@ class _RemoteCall:
         if not error.retryable:
             return False
         fallback = self._model.fallback_wire
-        if status == _OVERLOADED and fallback and fallback is not self._wire:
+        if status == _OVERLOADED and fallback and not self._has_fallen_back:
             text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
             self._scope.notice("fallback", text)
             self._wire = fallback
+            self._has_fallen_back = True
             return True
         return self._attempts_left > 0 and self._wait(error)
 
@@ -248,7 +251,7 @@ class _RemoteCall:
     def _adapt(self, error: ModelError) -> bool:
         """Change what an error complains of, and say whether there was such a thing."""
         change = adaptation_for(error, self._complaint, self._wire, self._envelope, self._request)
-        if not change:
+        if not change or len(self._changes) == _MOST_ADAPTATIONS:
             return False
         self._changes.append(change)
         self._wire = change.wire

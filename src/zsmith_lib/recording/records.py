@@ -19,6 +19,7 @@ _RECORDED_AMOUNT_LIMIT = 1e12  # no sound count, size or time reaches it
 _RECORD_DEFAULTS: Json = {
     "agent": "",
     "parent_run_id": "",
+    "parent_tool_use_id": "",
     "model": "",
     "tool": "",
     "tool_use_id": "",

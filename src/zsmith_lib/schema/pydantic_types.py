@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
@@ -11,15 +13,22 @@ _CONSTRAINT_PACKAGES = ("pydantic", "annotated_types")
 _NOT_CONSTRAINTS = ("FieldInfo", "Strict")
 
 
-def pydantic_check(metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
+def pydantic_check(hint: Any, metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
     """Return what applies the constraints and validators among a hint's metadata, if it has any."""
     checks = [item for item in metadata if _is_pydantic_check(item)]
     if not checks or "pydantic" not in sys.modules:
         return None
-    adapter = pydantic_adapter(Annotated[(Any, *checks)])
-    return lambda value: (
-        None if value is None else pydantic_validated(adapter.validate_python, value)
-    )
+    # Pydantic cannot read every hint that we can, such as one with names that are local.
+    for base in (hint, Any):
+        with contextlib.suppress(Exception):
+            adapter = pydantic_adapter(Annotated[(base, *checks)])
+            if getattr(adapter, "pydantic_complete", True):
+                return functools.partial(_checked_by, adapter)
+    return None
+
+
+def _checked_by(adapter: Any, value: Any) -> Any:
+    return None if value is None else pydantic_validated(adapter.validate_python, value)
 
 
 def _is_pydantic_check(item: Any) -> bool:

@@ -102,7 +102,9 @@ class ShapeReader:
                 raise ConfigError(f"{member.name}: {error}") from None
             if hasattr(member.default, "get_default"):  # Pydantic's Field(...)
                 field = member.default
-                shape = _with_metadata(shape, (field,))
+                shape = _with_metadata(
+                    shape, self.evaluate(member.hint, member.owner or owner), (field,)
+                )
                 member = member._replace(default=NO_DEFAULT if field.is_required() else None)
                 pydantic_fields[member.name] = field
             properties[member.name] = _annotated_schema(shape.schema, member)
@@ -148,7 +150,8 @@ class ShapeReader:
         if hint in (Any, object) or isinstance(hint, typing.TypeVar):
             return self._type_arguments.get(hint, Shape({}))
         if hasattr(hint, "__metadata__"):
-            return _with_metadata(self.read(hint.__origin__, owner), hint.__metadata__)
+            bare = hint.__origin__
+            return _with_metadata(self.read(bare, owner), bare, hint.__metadata__)
         if _form_name(form) in ("Required", "NotRequired", "ReadOnly", "Final"):
             return self.read(arguments[0], owner)
         if _form_name(form) == "Literal":
@@ -318,7 +321,7 @@ def _annotated_schema(schema: Json, member: Member) -> Json:
     return schema
 
 
-def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
+def _with_metadata(shape: Shape, hint: Any, metadata: tuple[Any, ...]) -> Shape:
     """Add what `Annotated` holds: a text is the description, and a dict has more keywords."""
     schema = dict(shape.schema)
     size = "Items" if schema.get("type") == "array" else "Length"
@@ -340,7 +343,7 @@ def _with_metadata(shape: Shape, metadata: tuple[Any, ...]) -> Shape:
             schema["description"] = description
         elif isinstance(item, dict):
             schema.update(item)
-    check = pydantic_check(items)
+    check = pydantic_check(hint, items)
     return Shape(schema, (lambda value: check(shape.build(value))) if check else shape.build)
 
 

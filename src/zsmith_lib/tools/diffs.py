@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
+from typing import Any
 
 from ..base.text import decode_text, split_lines
 from .changes import FileChange
@@ -32,7 +34,7 @@ def unified_diff(change: FileChange) -> str:
 
     class NearestMatcher(difflib.SequenceMatcher):  # type: ignore[type-arg]
         def get_matching_blocks(self) -> list[difflib.Match]:
-            return [difflib.Match(*match) for match in _nearest_matches(old, new)]
+            return [difflib.Match(*match) for match in _anchored_matches(old, new)]
 
     is_short = len(old) + len(new) <= _MOST_DIFFLIB_LINES
     matcher = (difflib.SequenceMatcher if is_short else NearestMatcher)(None, old, new)
@@ -57,6 +59,52 @@ def _hunk_range(start: int, end: int) -> str:
     return f"{start + 1 if count else start},{count}"
 
 
+def _anchored_matches(old: list[str], new: list[str]) -> list[Match]:
+    """Return the runs of equal lines. Lines that each file has once keep the two aligned."""
+    matches: list[Match] = []
+    old_start = 0
+    new_start = 0
+    for old_end, new_end in [*_anchors(old, new), (len(old), len(new))]:
+        gap = _nearest_matches(old[old_start:old_end], new[new_start:new_end])
+        found = [(old_start + one, new_start + other, size) for one, other, size in gap]
+        for one, other, size in [*found, (old_end, new_end, int(old_end < len(old)))]:
+            _add_match(matches, one, other, size)
+        old_start = old_end + 1
+        new_start = new_end + 1
+    return [*matches, (len(old), len(new), 0)]
+
+
+def _add_match(matches: list[Match], old_index: int, new_index: int, size: int) -> None:
+    """Add a run, or lengthen the last if this one follows it directly."""
+    old_start, new_start, earlier = matches[-1] if matches else (-1, -1, 0)
+    if (old_start + earlier, new_start + earlier) == (old_index, new_index):
+        matches[-1] = old_start, new_start, earlier + size
+    elif size:
+        matches.append((old_index, new_index, size))
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Return the longest series of such lines that both files have in the same order."""
+    import bisect
+
+    counts = collections.Counter(old), collections.Counter(new)
+    place_in_new = {line: index for index, line in enumerate(new)}
+    ends: list[int] = []  # for each length, the earliest place at which a series of it ends
+    series: list[Any] = []  # each as its last pair, and the series before that
+    for index, line in enumerate(old):
+        if counts[0][line] == counts[1][line] == 1:
+            length = bisect.bisect(ends, place_in_new[line])
+            ends[length : length + 1] = [place_in_new[line]]
+            before = series[length - 1] if length else None
+            series[length : length + 1] = [((index, place_in_new[line]), before)]
+    pairs = []
+    link = series[-1] if series else None
+    while link:
+        pair, link = link
+        pairs.append(pair)
+    return pairs[::-1]
+
+
 def _nearest_matches(old: list[str], new: list[str]) -> list[Match]:
     """Return the runs of equal lines, going on after each difference at the nearest such line."""
     matches = []
@@ -68,7 +116,7 @@ def _nearest_matches(old: list[str], new: list[str]) -> list[Match]:
             old_index += 1
             new_index += 1
         matches.append((*found, old_index - found[0]))
-    return [*matches, (len(old), len(new), 0)]
+    return matches
 
 
 def _next_common_line(

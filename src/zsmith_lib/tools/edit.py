@@ -9,7 +9,7 @@ from ..base.errors import ToolError
 from ..base.files import is_inside
 from ..base.jsondata import Json
 from ..base.text import counted, text_encoding
-from ..config.approved import FOLDER_SETTINGS, noting_settings_among
+from ..config.approved import FOLDER_SETTINGS, noting_file_writes
 from ..confine.policy import working_policy
 from ..confine.repository import protected_paths
 from ..core.scope import current_scope
@@ -94,7 +94,7 @@ class EditFileTool(RootedTool):
         return list(changes.values()), count
 
     def apply(self, changes: list[FileChange]) -> None:
-        with noting_settings_among(change.path for change in changes):
+        with noting_file_writes(self.tree, [change.path for change in changes]):
             apply_changes(changes)
 
     def _real_path(self, path: str) -> str:
@@ -124,8 +124,10 @@ class TreeEditTool(EditFileTool):
         approved = [self._real_path(path) for path in config.items("tools.auto.approve.paths")]
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
-            policy = policy.plus("read", protected_paths(self.tree))
-            if any(policy.access_to(path) != "write" or _is_obeyed(path) for path in paths):
+            protected = protected_paths(self.tree)
+            if any(
+                policy.access_to(path) != "write" or _is_obeyed(path, protected) for path in paths
+            ):
                 return "explicit"
         for path in paths:
             if not any(is_inside(path, folder) for folder in approved):
@@ -133,13 +135,14 @@ class TreeEditTool(EditFileTool):
         return "safe"
 
 
-def _is_obeyed(path: str) -> bool:
+def _is_obeyed(path: str, protected: list[str]) -> bool:
     """Say whether git or zsmith would obey a file.
 
     This holds also where such a file does not exist yet, and on a disk that ignores case.
     """
     parts = path.lower().split(os.sep)
-    return ".git" in parts or parts[-1] in FOLDER_SETTINGS
+    is_protected = any(is_inside(path.lower(), place.lower()) for place in protected)
+    return is_protected or ".git" in parts or parts[-1] in FOLDER_SETTINGS
 
 
 def _edits_of(arguments: Json) -> list[Json]:

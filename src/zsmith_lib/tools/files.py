@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from ..base.errors import ToolError
 from ..base.files import absolute_path
 from ..base.text import counted
-from ..config.approved import noting_settings_among
+from ..config.approved import noting_file_writes
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from .edit import EditFileTool
@@ -75,7 +75,7 @@ def _write_file(
     """Create or replace a file, or append to it. Missing folders are created."""
     with file_errors("write", path):
         real = path_inside(root, file_path(path))
-        with noting_settings_among([real]):
+        with noting_file_writes(root, [real]):
             write_text_for_model(real, content, append, encoding)
     return _written(path, content, append)
 

@@ -168,7 +168,7 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
         return
     check_writable(path)
     start, _ = read_start(path)
-    data = _encoded(text, text_encoding(start, encoding))
+    data = _encoded(text, text_encoding(start, encoding).removesuffix("-sig"))
     with open_for_append(path) as file:
         file.write(data)
 

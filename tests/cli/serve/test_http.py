@@ -55,9 +55,7 @@ def test_bad_requests_get_the_right_status_and_it_keeps_serving(script, home):
             421: [server.ask("/chat", "hi", Host="a.example")],
             500: [server.ask("/chat", "crash")],
         }
-        answers[400] += [
-            server.ask("/chat", "hi", X_Session_Id=x) for x in ("../a", "a/b", "x" * 128)
-        ]
+        answers[400] += [server.ask("/chat", "hi", X_Session_Id=x) for x in ("a\tb", "x" * 1001)]
         bodies = ["[", {}, {"messages": 3}, {"messages": []}, {"messages": HI, "tool_choice": "x"}]
         bodies += [{"messages": [{"role": "tool", "tool_call_id": "a", "content": "b"}]}]
         answers[400] += [server.ask("/v1/chat/completions", json.dumps(body)) for body in bodies]

@@ -71,7 +71,8 @@ class CallAssembler:
         in_place = [call for call in self._calls if index is None or call.index == index]
         by_id = [call for call in in_place if call_id and call.id == call_id]
         if by_id:
-            return by_id[-1]
+            is_another = name and name != by_id[-1].name and by_id[-1].is_complete
+            return None if is_another else by_id[-1]
         if not in_place:
             is_stray = self._calls and not (name or call_id)
             return self._calls[-1] if is_stray else None

@@ -93,6 +93,11 @@ class _SchemaFitter:
             fitted["required"] = [name for name in _required_names(fitted) if name in known]
             if not fitted["required"] and schema["required"] != []:
                 del fitted["required"]
+        # Alternatives that only required other fields are empty now, and nothing would fit them.
+        if {} in fitted.get("oneOf", ()):
+            del fitted["oneOf"]
+        if fitted.get("not") == {}:
+            del fitted["not"]
         if self._is_gemini and isinstance(fitted.get("type"), list):
             return _one_type_each(fitted)
         return fitted
