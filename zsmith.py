@@ -2843,6 +2843,8 @@ OPEN_SETTINGS = {
     "code.guide": "true",
     "code.skills": "true",
     "code.suggest": "false",
+    "code.bell": "true",
+    "http.retry.patient": "false",
     "fleet.tools": "",
     "agent.map.parallel": "8",
     "mcp.timeout": "PT2M",
@@ -2920,6 +2922,7 @@ GUARDED_SETTINGS = {
     "confine.hidden": "",
     "tools.auto.approve.paths": "",
     "code.mode": "manual",
+    "code.interactive.mode": "",
     "browser.command": "",
     "harness.*.command": "",
     "serve.token": "",
@@ -8393,9 +8396,13 @@ _NO_MODEL = """No model is configured. Do one of these:
   - export an API key: {variables}
   - run `zsmith pull` to fetch a local model, which needs no key
   - put one .gguf file beside your script
-  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-6.1-sol,
-    ollama:llama3.1, local:PATH or @profile
+  - name a model with --model or the key `model`: sonnet, openai:gpt-6.1-sol, ollama:llama3.1,
+    local:PATH or @profile
   - set llm.provider in ~/.zsmith/app.properties"""
+
+
+class NoModelError(ConfigError):
+    """Nothing says which model to use."""
 
 
 class Choice(Record):
@@ -8428,7 +8435,7 @@ def choose_model(config: Config) -> Choice:
         if choice := rule(config):
             return choice
     variables = ", ".join(VENDORS[name].key_variables[0] for name in KEY_SEARCH_ORDER)
-    raise ConfigError(_NO_MODEL.format(variables=variables))
+    raise NoModelError(_NO_MODEL.format(variables=variables))
 
 
 def names_own_model(config: Config) -> bool:
@@ -14518,6 +14525,9 @@ _MOST_CONTINUATIONS = 50
 _MOST_ADAPTATIONS = 12
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_BACKOFF_DOUBLINGS = 4
+# Together with the usual attempts, these outlast a limit that counts by the minute.
+_MOST_PATIENT_PAUSES = 5
+_PATIENT_BACKOFF_FACTOR = 4
 _SHORTEST_SECRET_KEY = 8
 _SMALLEST_OVERFLOW_BYTES = 8000  # a smaller request fits any window
 _LONGEST_ERROR_PAGE = 20000
@@ -14547,6 +14557,7 @@ class RemoteModel(Model):
         self.stream = config.flag("llm.stream")
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
+        self.is_patient = config.flag("http.retry.patient")
         self.max_reply_bytes = config.integer("http.reply.max.bytes")
         wants_temperature = config.is_set("agent.temperature")
         self._unsent_temperature = wants_temperature and not self.wire.takes("temperature")
@@ -14699,12 +14710,14 @@ class _RemoteCall:
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
-        if self._text_was_seen:  # a listener would get the answer's start twice
+        is_patient = self._model.is_patient
+        if self._text_was_seen and not is_patient:  # a listener would get the answer's start twice
             return False
         if isinstance(error, ModelError) and (self._renew_key(error) or self._adapt(error)):
             return True
         self._failures += 1
-        self._attempts_left -= 1
+        if not (is_patient and status == 429 and self._failures < _MOST_PATIENT_PAUSES):
+            self._attempts_left -= 1
         if not error.retryable:
             return False
         fallback = self._model.fallback_wire
@@ -14744,12 +14757,15 @@ class _RemoteCall:
             jitter = 1 - os.urandom(1)[0] / 1024  # up to a quarter less
             doublings = min(self._failures - 1, _MOST_BACKOFF_DOUBLINGS)
             delay = _FIRST_BACKOFF_SECONDS * 2**doublings * jitter
+            if self._model.is_patient and getattr(error, "status", None) == 429:
+                delay *= _PATIENT_BACKOFF_FACTOR
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
             return False
         self._scope.progress.streamed.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
-        self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
+        text = f"{cause}. Trying again in {delay:.1f} s."
+        self._scope.emit("notice", {"topic": "retry", "seconds": delay}, {"text": text})
         if getattr(error, "status", None) == 429:
             self._waited_until = time.monotonic() + delay
             self._model.paused_until = max(self._model.paused_until, self._waited_until)
@@ -15659,12 +15675,14 @@ class Policy(Record):
     """What a confined command may reach.
 
     `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
-    anything else can be read. `display` opens the sockets of a desktop session.
+    anything else can be read. `display` opens the sockets of a desktop session. Without a
+    `network`, a command has a loopback of its own, or the one that `network_entrance` leads to.
     """
 
     places: dict[str, str]
     network: bool = False
     display: bool = False
+    network_entrance: tuple[str, ...] = ()
 
     def in_order(self) -> list[tuple[str, str]]:
         """Return the places with their access, each after those that hold it."""
@@ -15703,9 +15721,8 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     policy = reading_policy(config, tree).plus("write", [*own, *more, *named])
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
     fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
-    real = map(
-        os.path.realpath, [*fixed, *settings_files(tree)]
-    )  # a link must not open what is hidden
+    # By their real paths, since a link must not open what is hidden.
+    real = map(os.path.realpath, [*fixed, *settings_files(tree)])
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 
@@ -15755,16 +15772,22 @@ os.execvp(sys.argv[1], sys.argv[1:])"""
 _SOCKET_PATH_COLUMN = 7  # in /proc/net/unix
 
 
-def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
-    """Return a launch that runs the same command under bwrap. Raises OSError if it is missing."""
+def system_program(name: str) -> str:
+    """Return the path of one of the system's own programs. Raises OSError if it is missing."""
     import shutil
 
-    program = shutil.which("bwrap", path=_SYSTEM_PROGRAMS)
+    program = shutil.which(name, path=_SYSTEM_PROGRAMS)
     if not program:
-        raise OSError(0, "bwrap is not installed")
+        raise OSError(0, f"{name} is not installed")
+    return program
+
+
+def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
+    """Return a launch that runs the same command under bwrap. Raises OSError if it is missing."""
+    program = system_program("bwrap")
     options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--die-with-parent"]
     options += ["--unshare-pid", "--unshare-ipc"]
-    if not policy.network:
+    if not (policy.network or policy.network_entrance):
         options.append("--unshare-net")
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
@@ -15772,7 +15795,7 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     options += _mounts(policy if policy.display else _without_sockets(policy, sockets))
     if launch.folder:
         options += ["--chdir", launch.folder]
-    outside = [program, *options, "--"]
+    outside = [*policy.network_entrance, program, *options, "--"]
     inside = list(launch.command)
     if launch.on_terminal:  # Ctrl-C is for the command. It would end bwrap, and so everything
         outside = ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *outside]
@@ -16183,6 +16206,55 @@ class _SelfRestriction:
         return result
 
 
+# ======================================== confine/loopback.py
+# One private loopback network for several commands under bubblewrap.
+
+
+_LOOPBACK_TRIAL_SECONDS = 10
+
+
+class SharedLoopback:
+    """Holds a network namespace open.
+
+    `entrance` has the words that run a program in it, or none if that does not work here.
+    """
+
+    def __init__(self) -> None:
+        self.entrance: tuple[str, ...] = ()
+        self._held = contextlib.ExitStack()
+        with contextlib.suppress(OSError, ValueError):
+            entrance = self._make()
+            trial = Launch(["/bin/sh", "-c", ":"], {}, "/")
+            trial = under_bubblewrap(trial, Policy({}, network_entrance=entrance))
+            if run_process(trial, _LOOPBACK_TRIAL_SECONDS, CancelToken()).code == 0:
+                self.entrance = entrance
+
+    def _make(self) -> tuple[str, ...]:
+        """Have bwrap make the namespace. Our descriptors keep it once that process has gone."""
+        import subprocess
+
+        entrance = [system_program("nsenter")]
+        waiting = ["/bin/sh", "-c", "echo $$; read line"]
+        command = [system_program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", *waiting]
+        pipe = subprocess.PIPE
+        with Launch(command, {}, "/").start(pipe, pipe, subprocess.DEVNULL) as maker:
+            assert maker.stdout
+            inside = int(maker.stdout.readline())
+            for kind in ("user", "net"):
+                path = f"/proc/{inside}/ns/{kind}"
+                if not os.path.samefile(path, f"/proc/self/ns/{kind}"):
+                    descriptor = os.open(path, os.O_RDONLY)
+                    self._held.callback(os.close, descriptor)
+                    entrance.append(f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}")
+                elif kind == "net":
+                    raise OSError(0, "bwrap made no network of its own")
+        return (*entrance, "--preserve-credentials", "--")
+
+    def close(self) -> None:
+        self.entrance = ()
+        self._held.close()
+
+
 # ======================================== confine/seatbelt.py
 # Confinement on macOS, by `sandbox-exec`.
 
@@ -16235,6 +16307,8 @@ _LIKELY_SECRET = (
 _SANDBOX_TRIAL_SECONDS = 10
 # The variable that names each cache, and its usual folder among the user's caches.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
+# Without a network, these programs would try for minutes before they say so.
+_WITHOUT_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "0", "CARGO_NET_RETRY": "0"}
 
 
 def sandbox_mechanism(config: Config) -> str:
@@ -16276,7 +16350,8 @@ def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> La
         if not re.search(_LIKELY_SECRET, name)
     }
     caches = _private_caches(policy, scratch)
-    launch = launch._replace(environment={**kept, **caches, "TMPDIR": scratch})
+    offline = {} if policy.network else _WITHOUT_RETRIES
+    launch = launch._replace(environment={**kept, **caches, **offline, "TMPDIR": scratch})
     _, confine = _MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))
 
@@ -16510,6 +16585,72 @@ def venv_python(venv: str) -> str:
     return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
+# ======================================== tools/near_misses.py
+# Finding the text that an edit means, when the model's copy differs in spaces or quotes.
+
+
+# Each class's characters stand for one another.
+_LOOKALIKE_CHARACTERS = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
+_ANY_SPACES = "[ \t\u00a0\u202f]"
+_LINES_AROUND_NEAREST = 2
+_MOST_LINES_COMPARED = 20_000
+
+
+def loose_pattern(old: str) -> str:
+    """Return a pattern for a text with any spaces and quotes. Indented lines stay indented."""
+    patterns = []
+    lines = old.split("\n")
+    for number, line in enumerate(lines):
+        words = re.split(f"{_ANY_SPACES}+", line.strip(" \t\u00a0\u202f"))
+        pattern = f"{_ANY_SPACES}+".join("".join(map(_any_alike, word)) for word in words)
+        if line.strip() and line[0].isspace():
+            pattern = f"(?<!{_ANY_SPACES}){_ANY_SPACES}+{pattern}"
+        if number < len(lines) - 1:
+            pattern += f"{_ANY_SPACES}*"
+        elif line.strip() and line[-1].isspace():
+            pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
+        patterns.append(pattern)
+    return "\r?\n".join(patterns)
+
+
+def _any_alike(character: str) -> str:
+    for alike in _LOOKALIKE_CHARACTERS:
+        if character in alike:
+            return f"[{re.escape(alike)}]"
+    return re.escape(character)
+
+
+def reindented(new: str, old: str, found: str) -> str:
+    """Indent a replacement as the file indents the lines that the model has copied as `old`."""
+    pairs = zip(old.split("\n"), found.split("\n"))
+    indents = {_indent(theirs): _indent(ours) for theirs, ours in pairs if _indent(theirs)}
+    lines = []
+    for line in new.split("\n"):
+        known = max(filter(_indent(line).startswith, indents), key=len, default="")
+        lines.append(indents.get(known, "") + line.removeprefix(known))
+    return "\n".join(lines)
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())] if line.strip() else ""
+
+
+def nearest_lines(text: str, old: str) -> str:
+    """Return a remark with the part of a text that is most like `old`, or "" if none is."""
+    import difflib
+
+    lines = text.split("\n")[:_MOST_LINES_COMPARED]
+    wanted = old.split("\n")
+    longest = max(wanted, key=lambda line: len(line.strip()))
+    short = [line[:200] for line in lines]
+    close = difflib.get_close_matches(longest[:200], short, n=1, cutoff=0.7)
+    if not close:
+        return ""
+    start = max(short.index(close[0]) - wanted.index(longest), 0)
+    shown = lines[start : start + len(wanted) + _LINES_AROUND_NEAREST]
+    return f". The nearest, from line {start + 1}, is:\n" + "\n".join(shown)[:2000]
+
+
 # ======================================== tools/textfiles.py
 # Reading, writing and editing a user's file for a model, without harming what else it holds.
 
@@ -16529,7 +16670,9 @@ def file_errors(verb: str, shown: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason_of(error)}.") from None
+        problem = f"Cannot {verb} {shown!r:.200}: {reason_of(error)}"
+        quotes_lines = "\n" in problem  # a full stop would pass for a part of them
+        raise ToolError(problem if quotes_lines else problem + ".") from None
 
 
 def file_path(path: str) -> str:
@@ -16656,11 +16799,11 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
     """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
     encoding = checked_encoding(encoding)
     if not (append and os.path.exists(path)):
-        write_for_model(path, _encoded(text, encoding or "utf-8"))
+        write_for_model(path, encoded_text(text, encoding or "utf-8"))
         return
     check_writable(path)
     start, _ = read_start(path)
-    data = _encoded(text, text_encoding(start, encoding).removesuffix("-sig"))
+    data = encoded_text(text, text_encoding(start, encoding).removesuffix("-sig"))
     with open_for_append(path) as file:
         file.write(data)
 
@@ -16670,7 +16813,8 @@ def replace_text(
 ) -> tuple[bytes, int]:
     """Return the edited file and the number of replacements.
 
-    Bytes outside them stay as they were. LF and CRLF match each other.
+    Bytes outside them stay as they were. LF and CRLF match each other. Where the text is not in
+    the file, the one place that differs from it only in spaces or quotes is taken.
     """
     old = old.replace("\r\n", "\n")
     new = new.replace("\r\n", "\n")
@@ -16679,17 +16823,13 @@ def replace_text(
     if old == new:
         raise ValueError("nothing would change")
     encoding = text_encoding(data, encoding)
-    text = data.decode(encoding, _keeping_every_byte(encoding))
-    if text_looks_binary(text):
-        raise ValueError(_LOOKS_BINARY)
-    if _encoded(text, encoding) != data:
-        raise ValueError(f"saving it as {encoding} would change other parts of it")
+    text = editable_text(data, encoding)
     pattern = _ANY_LINE_BREAK.join(re.escape(line) for line in old.split("\n"))
     found = re.search(pattern, text)
     if not found:
-        raise ValueError(
-            "the text to replace is not in it; read it again and copy the text exactly"
-        )
+        pattern = loose_pattern(old)
+        found = _only_near_miss(pattern, old, text)
+        new = reindented(new, old, found[0])
     # A second match may overlap the first. CRLF counts as one character, or its LF would match.
     first_width = 2 if found[0].startswith("\r\n") else 1
     second_character = found.start() + first_width
@@ -16705,7 +16845,25 @@ def replace_text(
         return new.replace("\n", own_break[0] if own_break else usual_break)
 
     edited, count = re.subn(pattern, replacement, text)
-    return _encoded(edited, encoding), count
+    return encoded_text(edited, encoding), count
+
+
+def _only_near_miss(pattern: str, old: str, text: str) -> re.Match[str]:
+    near = list(itertools.islice(re.finditer(pattern, text), 2)) if old.strip() else []
+    if len(near) != 1:
+        nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
+        raise ValueError(f"the text to replace is not in it{nearest}")
+    return near[0]
+
+
+def editable_text(data: bytes, encoding: str) -> str:
+    """Decode a file so that `encoded_text` gives the same bytes again. Raises ValueError."""
+    text = data.decode(encoding, _keeping_every_byte(encoding))
+    if text_looks_binary(text):
+        raise ValueError(_LOOKS_BINARY)
+    if encoded_text(text, encoding) != data:
+        raise ValueError(f"saving it as {encoding} would change other parts of it")
+    return text
 
 
 def _keeping_every_byte(encoding: str) -> str:
@@ -16713,7 +16871,7 @@ def _keeping_every_byte(encoding: str) -> str:
     return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
-def _encoded(text: str, encoding: str) -> bytes:
+def encoded_text(text: str, encoding: str) -> bytes:
     try:
         return text.encode(encoding, _keeping_every_byte(encoding))
     except UnicodeEncodeError:
@@ -21900,6 +22058,121 @@ def _shared_start(old: list[str], new: list[str]) -> int:
     return min(len(old), len(new))
 
 
+# ======================================== tools/patches.py
+# Reading the patch format that OpenAI's models are trained on, as a list of edits.
+
+
+_PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
+_PATCH_HEREDOC = (
+    r"""(?s)\s*(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""
+    r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n(?P<patch>.*)\n\s*(?P=end)\s*"""
+)
+
+
+def patch_in_command(command: str, cwd: str) -> Json | None:
+    """Return the `patch` and the `cwd` of a line that only feeds a heredoc to `apply_patch`."""
+    found = re.fullmatch(_PATCH_HEREDOC, command)
+    if not found:
+        return None
+    folder = (found["folder"] or "").strip("'\"")
+    return {"patch": found["patch"], "cwd": os.path.join(cwd, os.path.expanduser(folder))}
+
+
+def edits_in_patch(patch: str) -> list[Json]:
+    """Return one edit for each file of a patch. Raises ToolError, with the line that is wrong."""
+    lines = patch.strip().replace("\r\n", "\n").split("\n")
+    if lines[0].strip() != "*** Begin Patch" or lines[-1].strip() != "*** End Patch":
+        raise ToolError('A patch goes from a line "*** Begin Patch" to a line "*** End Patch".')
+    edits: list[Json] = []
+    for number, line in enumerate(lines[1:-1], 2):
+        if header := re.fullmatch(_PATCH_HEADER, line):
+            edits.append(_opened_edit(header[1], header[2].strip()))
+        elif not (edits and _take_patch_line(edits[-1], line)):
+            raise ToolError(f"Line {number} of the patch is not understood: {line!r:.80}")
+    if not edits:
+        raise ToolError('The patch names no file. Start one with "*** Update File: PATH".')
+    return edits
+
+
+def _opened_edit(action: str, path: str) -> Json:
+    if action == "Add":
+        return {"path": path, "content": ""}
+    return {"path": path, "delete": True} if action == "Delete" else {"path": path, "hunks": []}
+
+
+def _take_patch_line(edit: Json, line: str) -> bool:
+    """Add a line to its file's edit, and say whether it can stand there."""
+    if "content" in edit and line.startswith("+"):
+        edit["content"] += line[1:] + "\n"
+        return True
+    if "hunks" not in edit:
+        return not line.strip()
+    hunks = edit["hunks"]
+    if line.startswith("*** Move to: "):
+        edit["move_to"] = line.partition(": ")[2].strip()
+        return True
+    if line.startswith("@@") or not hunks:
+        anchor = line[2:].strip() if line.startswith("@@") else ""
+        hunks.append({"after": anchor, "lines": [], "at_end": False})
+    if line.strip() == "*** End of File":
+        hunks[-1]["at_end"] = True
+    elif not line.startswith("@@"):
+        hunks[-1]["lines"].append(line or " ")
+        return line[:1] in " +-"
+    return True
+
+
+def with_hunks(text: str, hunks: list[Json]) -> str:
+    """Apply hunks in order, each at the first place after the last. Raises ValueError."""
+    if text.startswith("\ufeff"):
+        return "\ufeff" + with_hunks(text[1:], hunks)
+    ending = "\r" if 2 * text.count("\r\n") > text.count("\n") else ""
+    has_last_break = text.endswith("\n") or not text
+    lines = text.removesuffix("\n").split("\n") if text else []
+    position = 0
+    for number, hunk in enumerate(hunks, 1):
+        try:
+            position = _apply_hunk(lines, hunk, position, ending)
+        except LookupError:
+            old = "\n".join(line[1:] for line in hunk["lines"] if line[0] != "+") or hunk["after"]
+            raise ValueError(f"hunk {number} is not in it{nearest_lines(text, old)}") from None
+    return "\n".join(lines) + ("\n" if has_last_break and lines else "")
+
+
+def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int:
+    """Change the lines in place, and return where the next hunk may start."""
+    if hunk["after"]:
+        stripped = [line.strip() for line in lines]
+        position = _place_of([hunk["after"]], stripped, position)
+    old = [line[1:] for line in hunk["lines"] if line[0] != "+"]
+    if hunk["at_end"]:
+        position = max(position, len(lines) - len(old))
+    if old:
+        position = _place_of(old, lines, position)
+    else:
+        position = position + 1 if hunk["after"] else len(lines)
+    for line in hunk["lines"]:
+        if line[0] == "-":
+            del lines[position]
+            continue
+        if line[0] == "+":
+            lines.insert(position, line[1:] + ending)
+        position += 1
+    return position
+
+
+def _place_of(wanted: list[str], lines: list[str], start: int) -> int:
+    """Return where some lines first stand, exactly or else nearly. Raises LookupError."""
+    exact = [re.escape(line) + "\r?" for line in wanted]
+    loose = [loose_pattern(line.rstrip()) + r"\s*" for line in wanted]
+    for patterns in (exact, loose):
+        compiled = [re.compile(pattern) for pattern in patterns]
+        for index in range(start, len(lines) - len(wanted) + 1):
+            if all(each.fullmatch(lines[index + step]) for step, each in enumerate(compiled)):
+                return index
+    raise LookupError
+
+
 # ======================================== tools/edit.py
 # The one `edit_file`: within a root folder, or for a coding agent, in its working tree.
 
@@ -21941,33 +22214,68 @@ class EditFileTool(RootedTool):
             "edits": edits,
             "encoding": encoding,
         }
+        return self.carry_out(arguments)
+
+    def carry_out(self, arguments: Json) -> str:
+        """Make the changes that `plan` finds, and report them."""
         changes, count = self.plan(arguments)
         self.apply(changes)
         report = [f"Created {change.shown}." for change in changes if change.before is None]
-        edited = [change for change in changes if change.before is not None]
+        report += [f"Deleted {change.shown}." for change in changes if change.after is None]
+        edited = [change for change in changes if None not in (change.before, change.after)]
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
+            encoding = checked_encoding(arguments.get("encoding") or "")
             for change in edited:
-                remark = encoding_remark(change.before or b"", checked_encoding(encoding))
-                report.append(unified_diff(change) + remark)
-        return "\n".join(report)
+                report.append(
+                    unified_diff(change) + encoding_remark(change.before or b"", encoding)
+                )
+        return "\n".join(report) or "Nothing has changed."
 
-    def plan(self, arguments: Json) -> tuple[list[FileChange], int]:
-        """Return what a call would change, and with how many replacements. Raises ToolError."""
+    def plan(
+        self, arguments: Json, earlier: Sequence[FileChange] = ()
+    ) -> tuple[list[FileChange], int]:
+        """Return what a call would change, and with how many replacements. Raises ToolError.
+
+        Args:
+            arguments: Those of `execute`, or a `patch` and the `cwd` at which its paths start.
+            earlier: Changes that are taken as made.
+        """
+        made = {change.path: change._replace(before=change.after) for change in earlier}
         changes: dict[str, FileChange] = {}
+
+        def so_far(name: str) -> FileChange:
+            encoding = checked_encoding(arguments.get("encoding") or "")
+            path = self._real_path(file_path(name))
+            known = changes.get(path) or made.get(path)
+            return known._replace(shown=name) if known else _unchanged(path, name, encoding)
+
         edits = _edits_of(arguments)
         count = 0
         for number, edit in enumerate(edits, 1):
             verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
             with file_errors(verb, edit["path"]):
-                encoding = checked_encoding(arguments.get("encoding") or "")
-                path = self._real_path(file_path(edit["path"]))
-                change = changes.get(path) or _unchanged(path, edit["path"], encoding)
-                after, made = _edited(change.after, edit, change.encoding)
-            changes[path] = change._replace(after=after)
-            count += made
-        return list(changes.values()), count
+                change = so_far(edit["path"])
+                if edit.get("delete") or "move_to" in edit:
+                    self._refuse_link(edit["path"])
+                after, replacements = _edited(change.after, edit, change.encoding)
+                if "move_to" in edit:
+                    changes[change.path] = change._replace(after=None)
+                    change = so_far(edit["move_to"])
+                    if change.after is not None:
+                        raise ValueError(f"{edit['move_to']} exists already")
+            changes[change.path] = change._replace(after=after)
+            count += replacements
+        real = [
+            change for change in changes.values() if (change.before, change.after) != (None, None)
+        ]
+        return real, count
+
+    def _refuse_link(self, path: str) -> None:
+        """Removing a link's real path would remove the file that it leads to."""
+        if os.path.islink(os.path.join(self.tree, os.path.expanduser(path))):
+            raise ValueError("it is a link; use rm or mv")
 
     def apply(self, changes: list[FileChange]) -> None:
         with noting_file_writes(self.tree, [change.path for change in changes]):
@@ -21979,6 +22287,34 @@ class EditFileTool(RootedTool):
 
 class TreeEditTool(EditFileTool):
     """Edits any file, but one that a sandboxed command could not write needs the user's word."""
+
+    description = (
+        "Replace an exact text in a file. It must occur once, unless replace_all is set. With "
+        "`edits`, make several such changes: all, or none. Or give `content`, or `delete`."
+    )
+
+    def execute(
+        self,
+        path: Annotated[str, "Relative to the working folder."] = "",
+        old_string: str | None = None,
+        new_string: str | None = None,
+        replace_all: bool = False,
+        edits: list[Edit] | None = None,
+        encoding: Encoding = "",
+        content: Annotated[str | None, "The whole text, to create or overwrite the file."] = None,
+        delete: bool = False,
+    ) -> str:
+        arguments = {
+            "path": path,
+            "old_string": old_string,
+            "new_string": new_string,
+            "replace_all": replace_all,
+            "edits": edits,
+            "encoding": encoding,
+            "content": content,
+            "delete": delete,
+        }
+        return self.carry_out(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
         apply_changes(changes)  # unnoted: the user has approved any change to a settings file
@@ -21994,9 +22330,14 @@ class TreeEditTool(EditFileTool):
     def risk(self, arguments: Json) -> str:
         config = current_scope().config
         try:
-            paths = [self._real_path(edit["path"]) for edit in _edits_of(arguments)]
-        except (ToolError, ValueError):
+            edits = _edits_of(arguments)
+            names = [edit[key] for edit in edits for key in ("path", "move_to") if key in edit]
+        except ToolError:
             return "safe"  # it fails in the same way when it runs, before it reads anything
+        paths = []
+        for name in names:
+            with contextlib.suppress(ValueError):  # the call fails there, after the other paths
+                paths.append(self._real_path(name))
         approved = [self._real_path(path) for path in config.items("tools.auto.approve.paths")]
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
@@ -22022,8 +22363,18 @@ def _is_obeyed(path: str, protected: list[str]) -> bool:
 
 
 def _edits_of(arguments: Json) -> list[Json]:
-    """Return a call's edits, each with its path, in whichever of the two forms it gives them."""
+    """Return a call's edits, each with its path, in whichever form it gives them."""
+    if "patch" in arguments:
+        return _within(arguments.get("cwd", ""), edits_in_patch(arguments["patch"]))
     texts = [arguments.get("old_string"), arguments.get("new_string")]
+    # Some models fill every parameter, the unused ones with empty values.
+    replaces = arguments.get("edits") or any(texts)
+    if replaces and (arguments.get("content") or arguments.get("delete")):
+        raise ToolError("Give one of these: old_string and new_string, edits, content, or delete.")
+    if arguments.get("delete") and not arguments.get("content"):
+        return [{"path": arguments.get("path", ""), "delete": True}]
+    if arguments.get("content") is not None and not replaces:
+        return [{"path": arguments.get("path", ""), "content": arguments["content"]}]
     if arguments.get("edits"):
         edits = arguments["edits"]
         is_valid = not any(texts)
@@ -22032,7 +22383,15 @@ def _edits_of(arguments: Json) -> list[Json]:
         is_valid = None not in texts
     if not is_valid:
         raise ToolError("Give either old_string and new_string, or edits.")
-    return [{**edit, "path": edit.get("path") or arguments.get("path", "")} for edit in edits]
+    path = arguments.get("path", "")
+    return [{**edit, "path": edit.get("path") or path} for edit in edits]
+
+
+def _within(folder: str, edits: list[Json]) -> list[Json]:
+    for edit in edits:
+        for key in edit.keys() & {"path", "move_to"}:
+            edit[key] = os.path.join(folder, edit[key])
+    return edits
 
 
 def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
@@ -22046,8 +22405,10 @@ def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     return FileChange(path, shown, data, data, text_encoding(data, encoding))
 
 
-def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
-    """Return a file's content after one edit, and the number of replacements."""
+def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
+    """Return a file's content after one edit, or None for no file, and the replacements made."""
+    if "old_string" not in edit:
+        return _rewritten(data, edit, encoding or "utf-8")
     old = edit["old_string"]
     new = edit["new_string"]
     if not data and not old:
@@ -22056,6 +22417,30 @@ def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
     if data is None:
         raise ValueError("there is no such file; to create it, leave old_string empty")
     return replace_text(data, old, new, edit.get("replace_all", False), encoding)
+
+
+def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
+    """Do what `_edited` does, for an edit with the whole content, with hunks, or that deletes."""
+    if "content" in edit:
+        return _in_the_form_of(data or b"", edit["content"], encoding), int(data is not None)
+    if data is None:
+        raise ValueError("there is no such file")
+    if "delete" in edit:
+        return None, 0
+    if not edit["hunks"]:
+        return data, 0
+    text = with_hunks(editable_text(data, encoding), edit["hunks"])
+    return encoded_text(text, encoding), len(edit["hunks"])
+
+
+def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
+    """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
+    old = data.decode(encoding, "replace")
+    if 2 * old.count("\r\n") > old.count("\n"):
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    if old.startswith("\ufeff"):
+        text = "\ufeff" + text.removeprefix("\ufeff")
+    return encoded_text(text, encoding)
 
 
 # ======================================== tools/grep.py
@@ -22909,6 +23294,7 @@ class Workspace:
         self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
         self._live: dict[str, LiveCommand] = {}
         self._numbers = itertools.count(1)
+        self._loopback: SharedLoopback | None = None
         if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
             scope.notice("unconfined", "No sandbox works here, so commands run with your rights.")
         elif self.mechanism and holds_home(tree):
@@ -22933,11 +23319,26 @@ class Workspace:
         if access == "read":
             policy = looking_policy(config, self.tree)
         else:
-            policy = working_policy(config, self.tree)
+            policy = self._with_loopback(working_policy(config, self.tree), on_terminal)
         launch = confined(launch, policy, self.mechanism, self._scratch)
         watch = TreeWatch(self.tree, policy.writable(), scope)
         watch.check_interrupted()
         return launch, watch
+
+    def _with_loopback(self, policy: Policy, may_serve: bool) -> Policy:
+        """From the first command that may be a server on, give commands one loopback network."""
+        if policy.network or self.mechanism != "bubblewrap":
+            return policy
+        if may_serve and not self._loopback:
+            self._loopback = SharedLoopback()
+        return policy._replace(network_entrance=self._loopback.entrance if self._loopback else ())
+
+    @property
+    def can_reach_servers(self) -> bool:
+        """Whether, without a network, a command can reach a server that another has started."""
+        return self.mechanism == "bubblewrap" and bool(
+            not self._loopback or self._loopback.entrance
+        )
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
         """Start an interactive command under a new name, unless too many are running."""
@@ -22960,6 +23361,8 @@ class Workspace:
     def close(self) -> None:
         for command in self._live.values():
             command.terminal.close()
+        if self._loopback:
+            self._loopback.close()
         remove_tree(self._scratch)
 
 
@@ -23025,14 +23428,12 @@ class LiveCommand:
 
 
 Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
-_SANDBOX_SYMPTOMS = (
-    r"(?i)read-only file system|permission denied|not permitted|resource busy|unreachable"
-    r"|name resolution|could not resolve|connection refused|ENOTFOUND|EAI_AGAIN|EROFS"
+_FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
+_NETWORK_SYMPTOMS = (
+    r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
+    r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
 )
-_SANDBOX_REMARKS = {
-    "read": "[With read_only, the sandbox allows no writing.]",
-    "write": "[The sandbox may be the cause. If the task needs more, set unconfined.]",
-}
+_SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"
 _SYMPTOM_TAIL_CHARACTERS = 2000  # how much of the output's end is searched for symptoms
 _FIRST_OUTPUT_SECONDS = 3
 _LEAST_TYPING_SECONDS = 0.1
@@ -23048,10 +23449,22 @@ class WorkspaceTool(RootedTool):
 
 class ShellTool(WorkspaceTool):
     """Run a bash command in a sandbox: no network, and writing only in the working folder and
-    $TMPDIR. Nothing carries over to the next command, not even a job in the background."""
+    $TMPDIR. Jobs in the background end with their command, so start a server as interactive."""
 
     name = "shell"
-    aliases: ClassVar = {"timeout_sec": "timeout_secs"}
+    aliases: ClassVar = {
+        "timeout_sec": "timeout_secs",
+        "cmd": "command",
+        "workdir": "cwd",
+        "justification": "reason",
+    }
+
+    def _checked(self, arguments: Json) -> Json:
+        """Take a command as a list of words too, which is how some models were taught."""
+        for name in ("command", "cmd"):
+            if isinstance(arguments.get(name), list):
+                arguments = {**arguments, name: _command_line([*map(str, arguments[name])])}
+        return super()._checked(arguments)
 
     def execute(
         self,
@@ -23061,6 +23474,7 @@ class ShellTool(WorkspaceTool):
         read_only: Annotated[bool, "For commands that write nothing. Needs no approval."] = False,
         interactive: Annotated[bool, "Keep it running on a terminal, for write_stdin."] = False,
         unconfined: Annotated[bool, "Ask the user to run it outside the sandbox."] = False,
+        reason: Annotated[str, "With unconfined: why, for the user."] = "",
     ) -> str:
         scope = current_scope()
         workspace = self._workspace()
@@ -23074,7 +23488,7 @@ class ShellTool(WorkspaceTool):
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
                 return _news_of(workspace.start(launch, watch), deadline)
-            return _run_to_its_end(launch, timeout, access, watch)
+            return _run_to_its_end(launch, timeout, watch, _sandbox_remarks(workspace, access))
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
@@ -23090,8 +23504,41 @@ class ShellTool(WorkspaceTool):
         return self.risk(arguments) == "safe"
 
 
+def _command_line(words: list[str]) -> str:
+    import shlex
+
+    if len(words) == 1 or (
+        len(words) == 3 and re.fullmatch(_SHELL_WITH_A_LINE, " ".join(words[:2]))
+    ):
+        return words[-1]
+    if len(words) == 2 and words[0] == "apply_patch":
+        return f"apply_patch <<'PATCH'\n{words[1]}\nPATCH"
+    return shlex.join(words)
+
+
+def _sandbox_remarks(workspace: Workspace, access: str) -> dict[str, str]:
+    """Return what the model is told of the sandbox, by the symptoms that call for it."""
+    if access == "all":
+        return {}
+    if access == "read":
+        remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
+        return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
+    ask = "If the task needs more, set unconfined and give a reason."
+    cause = f"[The sandbox may be the cause. {ask}]"
+    if current_scope().config.flag("confine.network"):
+        return {_FILE_SYMPTOMS: cause}
+    if workspace.can_reach_servers:
+        servers = "Only a server that you have started as interactive can be reached."
+    else:
+        servers = "Not even a server of your own can be reached."
+    offline = f"The network is off in the sandbox. {servers} {ask}"
+    if workspace.mechanism != "bubblewrap":  # these refuse a socket in the same words as a file
+        cause = f"[The sandbox may be the cause. {offline}]"
+    return {_NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
+
+
 def _run_to_its_end(
-    launch: Launch, timeout: float | None, access: str, watch: TreeWatch | None
+    launch: Launch, timeout: float | None, watch: TreeWatch | None, remarks: dict[str, str]
 ) -> str:
     """Run a command, and return its output with remarks. Raises ToolError after `timeout`."""
     scope = current_scope()
@@ -23109,12 +23556,11 @@ def _run_to_its_end(
     output = without_terminal_codes(output).rstrip()
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
-        raise ToolError(_lines(ending, output, warning))
+        raise ToolError(_lines(ending, output, remarks.get(_NETWORK_SYMPTOMS, ""), warning))
     status = f"Exit code: {code}" if code else ""
-    remark = ""
-    if re.search(_SANDBOX_SYMPTOMS, output[-_SYMPTOM_TAIL_CHARACTERS:]):
-        remark = _SANDBOX_REMARKS.get(access, "")
-    return _lines(output, status, remark, warning)
+    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
+    fitting = (remark for symptoms, remark in remarks.items() if re.search(symptoms, tail))
+    return _lines(output, status, next(fitting, ""), warning)
 
 
 def _news_of(command: LiveCommand, deadline: float) -> str:
@@ -24991,7 +25437,8 @@ class CallRunner:
             verdict = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, verdict, type(error).__name__)
         else:
-            self._finish(call, content, "success")
+            lines = outcome.value.count("\n") + 1 if isinstance(outcome.value, str) else 0
+            self._finish(call, content, "success", lines=lines)
             if self._final:
                 self._final.note_success(call.name, outcome.returned, text_of(content))
 
@@ -25025,7 +25472,9 @@ class CallRunner:
         content: str | list[Json] | None,
         verdict: str,
         error_type: str = "",
+        lines: int = 0,
     ) -> None:
+        """Store and report a call's end. `lines` counts those of a text before it was shortened."""
         self._scope.progress.outputs.pop(call.id, None)
         entry = self._running.pop(call.id, None)
         if entry is None:  # it was left behind, and has been reported as cancelled
@@ -25041,6 +25490,7 @@ class CallRunner:
             "outcome": verdict,
             "error_type": error_type,
             "result_size": len(text),
+            "result_lines": lines or text.count("\n") + 1,
             "duration": time.monotonic() - started,
         }
         self._scope.emit("tool_end", meta, {"text": text})

@@ -29,6 +29,16 @@ def pytest_configure(config):
         compileall.compile_file(ROOT / "zsmith.py", quiet=1)
 
 
+def pytest_collection_modifyitems(items):
+    """Run a slow test on the first engine alone, if what it checks does not depend on the build."""
+
+    def is_repeat(item):
+        is_marked = item.get_closest_marker("one_engine")
+        return is_marked and item.callspec.params["library"] in engines.libraries()[1:]
+
+    items[:] = [item for item in items if not is_repeat(item)]
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):

@@ -14,6 +14,7 @@ COMMANDS = {
     "run": ("run", "answer one prompt"),
     "new": ("new", "write an agent script to start from"),
     "code": ("code.command", "a coding agent in your terminal"),
+    "acp": ("acp.command", "the coding agent, or your own, inside an editor"),
     "forge": ("forge.command", "an agent that builds and reuses its own tools"),
     "fleet": ("fleet.command", "background sessions that you and other agents can steer"),
     "serve": ("serve.command", "serve an agent or a model over HTTP"),
@@ -30,9 +31,12 @@ COMMANDS = {
 
 def parse(arguments: list[str]) -> argparse.Namespace:
     if arguments and arguments[0] in COMMANDS:
-        return command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
+        parser = command_parser(arguments[0])
+        if narrow_help := parser.get_default("narrow_help"):
+            narrow_help(arguments[1:2])
+        return parser.parse_intermixed_args(arguments[1:])
     if arguments[:1] == ["help"]:
-        return parse([*arguments[1:2], "--help"])
+        return parse([*arguments[1:3], "--help"])
     parser = argparse.ArgumentParser(prog="zsmith", description="An AI agent harness.")
     parser.add_argument("--version", action="version", version=f"zsmith {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-MODES = ("manual", "auto-review", "always-approve")  # who approves, the strictest first
+# Who approves, the strictest first.
+MODES = ("manual", "auto-review", "workspace", "always-approve")
 
 
 def add_address_options(parser: argparse.ArgumentParser, port: int | None) -> None:

@@ -27,7 +27,8 @@ class Order:
 
 @tool(safe=True)
 def double(order: typing.Optional[Order]) -> str:
-    if order.number == 57 and sys_kill and not os.path.exists("killed"):
+    # At once, since Dask's executor can fail on a result that is lost just as it is fetched.
+    if order.number == 0 and sys_kill and not os.path.exists("killed"):
         open("killed", "w"), os.kill(os.getpid(), 9)
     time.sleep(0.01)
     return f"{order.number * 2} {os.getpid()}"

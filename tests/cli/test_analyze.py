@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import pytest
@@ -114,3 +115,13 @@ def test_damaged_records_never_crash_a_report(recording):
         write(recording, "\n".join(map(json.dumps, [opening, *chosen])))
         runs = list(zsmith.records_by_run(zsmith.read_records(recording)).values())
         assert all(map(analyze.as_text, runs)) and render_report("x", runs) and chrome_trace(runs)
+
+
+def test_without_a_file_the_latest_recording_is_read(recording):
+    older = write(recording.parents[2] / "other/recordings/z.jsonl", "not one")
+    os.utime(older, (0, 0))
+    assert command("analyze").stdout == command("analyze", recording).stdout != ""
+
+
+def test_without_any_recording_it_says_how_to_get_one():
+    assert "recording.enabled" in command("analyze").stderr

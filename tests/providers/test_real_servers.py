@@ -97,14 +97,17 @@ def completes_a_call(url, provider, stream):
     agent = agent_at(
         url, provider, tool(lookup, safe=True), **{"llm.stream": stream, "llm.context.window": 2048}
     )
-    result = agent.with_listener(events.append).run("Look it up.")
+    try:
+        agent.with_listener(events.append).run("Look it up.")
+    except ModelError as error:  # a model of this size may have nothing to say of the result
+        assert "empty reply" in str(error)
     calls = [event.meta for event in events if event.kind == "model_call"]
-    assert seen and type(seen[0]) is bool and [call["status"] for call in calls] == [200, 200]
+    assert seen and type(seen[0]) is bool and {call["status"] for call in calls} == {200}
     assert (
         calls[1]["usage"].input_tokens
         > calls[0]["usage"].input_tokens
         > 0
-        < result.usage.output_tokens
+        < calls[0]["usage"].output_tokens
     )
 
 

@@ -138,7 +138,9 @@ def test_code_reviewer(example, claude, work):
 def test_forged_tools(example, work):
     cache(work, "upper", UPPER)
     allowed = {"ZSMITH_TOOLS_PERMISSIONS_UPPER": "allow"}
-    assert example("forged_tools", call("upper", args=["hi"]), "HI", **allowed).results == ["HI"]
+    assert example(
+        "forged_tools", call("upper", args=["hi"]), "HI", input="Shout.", **allowed
+    ).results == ["HI"]
 
 
 def test_every_example_has_a_test():

@@ -67,7 +67,8 @@ def test_both_manuals_names_work_and_the_model_sees_one_set(work):
     edit(path="a", find="one", replace="two"), edit(path="a", old_string="two", new_string="3")
     assert (work / "a").read_text() == "3" and "Give either" in edit(path="a", find="3")
     within_root = zsmith.sandboxed_tool(zsmith.SandboxTools.EDIT_FILE, str(work))
-    assert within_root._spec == zsmith.TreeEditTool(str(work))._spec
+    in_tree = zsmith.TreeEditTool(str(work))._spec.schema["properties"]
+    assert list(in_tree) == [*within_root._spec.schema["properties"], "content", "delete"]
     assert "'find'" not in str(within_root._spec) and "old_string" in str(within_root._spec)
 
 

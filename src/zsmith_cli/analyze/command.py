@@ -6,6 +6,7 @@ Recordings are written to ~/.zsmith/<agent>/recordings when recording.enabled=tr
 from __future__ import annotations
 
 import argparse
+import glob
 import json
 import os
 
@@ -14,6 +15,7 @@ from zsmith import (
     ConfigError,
     Json,
     findings_of,
+    home_path,
     printable,
     read_records,
     records_by_run,
@@ -26,13 +28,14 @@ from .timeline import chrome_trace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a recording")
+    parser.add_argument("file", metavar="FILE", nargs="?", help="a recording; default: the latest")
     parser.add_argument("--json", action="store_true", help="print reports and findings as JSON")
     parser.add_argument("--html", metavar="OUT", help="write a page with a timeline")
     parser.add_argument("--trace", metavar="OUT", help="write a Chrome trace, for Perfetto")
 
 
 def main(options: argparse.Namespace) -> int:
+    options.file = options.file or latest_recording()
     runs = list(records_by_run(read_records(options.file)).values())
     if not runs:
         raise ConfigError(f"{options.file} holds no run that can be read.")
@@ -47,6 +50,15 @@ def main(options: argparse.Namespace) -> int:
     else:
         CONSOLE.answer(printable("\n\n".join(map(as_text, runs))))
     return 0
+
+
+def latest_recording() -> str:
+    paths = glob.glob(os.path.join(glob.escape(home_path()), "*", "recordings", "*.jsonl"))
+    if not paths:
+        raise ConfigError("There is no recording yet. Run an agent with -Drecording.enabled=true.")
+    latest = max(paths, key=os.path.getmtime)
+    CONSOLE.note(f"Reading {latest}", "dim")
+    return latest
 
 
 def save(path: str, data: bytes, recording: str) -> None:

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 
 from zsmith import (
-    Approval,
+    CALL_IN_PROGRESS,
     Event,
     FileChange,
     Json,
-    ToolError,
+    NoModelError,
     ZsmithError,
     __version__,
     current_scope,
@@ -27,15 +27,17 @@ from ..terminal.editor import Editor, History
 from ..terminal.keys import Key
 from ..terminal.loop import BRACKETED_PASTE, TerminalLoop
 from ..terminal.styles import styled
-from .approval import Gate
+from .approval import Gate, Proposal
 from .attachments import named_images
 from .coder import Coder
 from .question import Question
-from .slash import completion, is_slash_command, run_slash_command
+from .shortcuts import Menu, edited_outside
+from .slash import SlashCommand, completion, is_slash_command, loaded_files, run_slash_command
 from .suggestion import Suggestion
 from .tally import Tally
 from .view import TurnView
 
+NO_MODEL = "There is no model yet. /configure lists the ways to get one."
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPINNER_FRAMES_PER_SECOND = 10
 EDITOR_ROWS = 10
@@ -47,6 +49,8 @@ BUSY_SECONDS = 0.1
 WATCHING_SECONDS = 0.5  # for a board, a loop or a suggestion
 IDLE_SECONDS = 60
 
+BELL = "\a"
+BELL_AFTER_SECONDS = 10  # who waits less is still looking
 WIND_DOWN_SECONDS = 3  # how long a cancelled turn may delay leaving
 
 
@@ -55,9 +59,11 @@ class Chat:
 
     def __init__(self, coder: Coder) -> None:
         self.coder = coder
-        self.gate = Gate(coder, self._ask)
+        self.gate = Gate(coder, self.ask)
         self.tally: Tally = Tally()
         self.editor = Editor(History(coder.config.agent_path("history.jsonl")))
+        self.own_commands: dict[str, SlashCommand] = {}  # besides the usual ones
+        self._menu = Menu(self)
         self._loop = TerminalLoop()
         self._view = TurnView(lambda: self._loop.screen.size[0])
         self._worker: threading.Thread | None = None
@@ -78,7 +84,7 @@ class Chat:
         coder.with_user(self.gate)
         coder.with_listener(self._on_event)
         coder.with_hook("prompt", self._on_prompt)
-        coder.editor.on_change = lambda changes: self.post(lambda: self._show_edit(changes))
+        coder.editor.on_change = self._on_change
 
     @property
     def is_busy(self) -> bool:
@@ -95,6 +101,10 @@ class Chat:
         view = self._view
         coder = self.coder
         view.say(f"zsmith code {__version__} in {coder.tree}. /help lists the commands.", "dim")
+        if loaded := loaded_files(coder):
+            view.say(f"Loaded {loaded}.", "dim")
+        if not coder.conversation.opened_model:
+            view.say(NO_MODEL, "yellow")
         view.replay(coder.history)
         tokens = sum(estimated_tokens(message.content) for message in coder.history)
         self.tally.context_tokens = round(tokens)
@@ -141,11 +151,12 @@ class Chat:
         if suggested := self._suggested_prompt():
             rows = [styled(f"{suggested}  (Tab)", "dim")]
         board = self.board(height // 2 - 2) if self.board else []
+        lines = self._view.take_lines()
         above = [*self._view.preview(), *board, "", *self._activity(width)]
-        status = styled(self._hint or self._status(), "dim")
-        live = [*above, *_with_margin(rows), status]
+        below = [styled(row, "dim") for row in self._menu.rows() or [self._hint or self._status()]]
+        live = [*above, *_with_margin(rows), *below]
         cursor = (len(above) + cursor_row, MARGIN + cursor_column)
-        self._loop.screen.show(self._view.take_lines(), live, cursor)
+        self._loop.screen.show(lines, live, cursor)
 
     def _suggested_prompt(self) -> str:
         """Return the suggestion that is on offer, which it is only while nothing is typed."""
@@ -173,12 +184,14 @@ class Chat:
         sandbox = self.coder.sandbox or "no sandbox"
         if self.coder.sandbox and self.coder.config.flag("confine.network"):
             sandbox += " + network"
-        return " · ".join([self.gate.mode, sandbox, self.tally.context(), self.coder.model_name])
+        return " · ".join([self.coder.mode, sandbox, self.tally.context(), self.coder.model_name])
 
     def _press(self, key: Key) -> None:
         had_hint = bool(self._hint)
         self._hint = ""
         actions = self._actions()
+        if self._menu.press(key):
+            return
         if self.question and key.name in ("escape", "ctrl-g"):
             self.answer("n")
         elif key.name == "ctrl-c" or (key.name == "escape" and self.is_busy):
@@ -199,10 +212,21 @@ class Chat:
             "ctrl-v": lambda: self._command("/paste"),
             "ctrl-l": self._loop.screen.clear,
             "ctrl-z": self._loop.suspend,
+            "ctrl-o": self._view.expand,
+            "ctrl-g": self._edit_outside,
         }
 
     def _switch_mode(self) -> None:
-        self.gate.mode = self.gate.next_mode
+        modes = self.coder.modes
+        self.coder.mode = modes[(modes.index(self.coder.mode) + 1) % len(modes)]
+
+    def _edit_outside(self) -> None:
+        with self._loop.lent():
+            self.editor.replace(edited_outside(self.editor.whole_text))
+
+    def _ring(self) -> None:
+        if self.coder.config.flag("code.bell"):
+            self._loop.screen.write(BELL)
 
     def _interrupt(self, is_repeated: bool) -> None:
         """Stop the turn, or else empty the editor, or else leave at the second try."""
@@ -216,9 +240,7 @@ class Chat:
             self._hint = "Ctrl-C again, or Ctrl-D, leaves."
 
     def _complete(self) -> None:
-        self.editor.insert(
-            self._suggested_prompt() or completion(self.coder, self.editor.before_cursor)
-        )
+        self.editor.insert(self._suggested_prompt() or completion(self, self.editor.before_cursor))
 
     def _enter(self) -> None:
         if self.editor.before_cursor.endswith("\\"):
@@ -230,21 +252,19 @@ class Chat:
             self._submit(self.editor.take().strip())
 
     def _try_to_answer(self) -> None:
-        """Answer the open question if the editor's text settles it. A message is also sent."""
+        """Answer the open question if the editor's text settles it. A message is queued."""
         if not self.question:
             return
-        typed = self.editor.text
-        choice = self.question.choice_in(typed, self._last_typed)
-        if not choice:
-            return
-        is_message = choice == "n" and typed.strip().lower() not in ("n", "no")
-        if is_message:
-            self._submit(self.editor.take().strip())
-        self.editor.replace("")
-        self.answer(choice)
+        choice, message = self.question.read(self.editor.whole_text, self._last_typed)
+        if message:
+            self.editor.take()
+            self.send_prompt(message)
+        if choice:
+            self.editor.replace("")
+            self.answer(choice)
 
     def answer(self, choice: str) -> None:
-        """Close the open question, if there is one, with "y", "n", "a" or "f"."""
+        """Close the open question, if there is one, with the letter of one of its choices."""
         question = self.question
         self.question = None
         if question:
@@ -260,7 +280,7 @@ class Chat:
         self._view.say("Ctrl-] detaches.", "dim")
         self._view.replay(self.coder.history, with_open_calls=not self.question)
         if self.question:
-            self._view.was_just_shown = False
+            self._view.asked_about.clear()
             self.question.show(self._view)
 
     def _submit(self, text: str) -> None:
@@ -270,8 +290,27 @@ class Chat:
         if is_slash_command(text):
             self._view.show_prompt(text)
             self._command(text)
+        elif text.startswith("!") and not text.startswith("!["):
+            self._run_own_command(text)
         elif text:
             self.send_prompt(text)
+
+    def _run_own_command(self, typed: str) -> None:
+        def run() -> str:
+            output = self.coder.run_own_command(typed[1:].strip())
+            self.post(lambda: self._view.say(output))
+            return ""
+
+        if self.is_busy:
+            self.editor.replace(typed)
+            self._hint = "A command must wait for the turn to end. Ctrl-C stops it."
+        else:
+            self._view.show_prompt(typed)
+            self.start(run, "running")
+
+    def show(self, *lines: str) -> None:
+        """Print lines that are styled already."""
+        self._view.add(*lines)
 
     def send_prompt(self, text: str) -> None:
         """Start a turn with a prompt, or queue it to join the turn that is running."""
@@ -290,7 +329,7 @@ class Chat:
         except (ZsmithError, OSError) as error:
             self._view.say(str(error), "red")
 
-    def start(self, work: Callable[[], str]) -> None:
+    def start(self, work: Callable[[], str], doing: str = "thinking") -> None:
         """Do the work on another thread. What it returns is shown as a warning."""
 
         def perform() -> None:
@@ -303,7 +342,7 @@ class Chat:
             self.post(lambda: self._finish(remark, style))
 
         self._started = time.monotonic()
-        self._view.activity = "thinking"
+        self._view.doing = doing
         self._worker = threading.Thread(target=perform, daemon=True)
         self._worker.start()
 
@@ -312,6 +351,8 @@ class Chat:
         before = self.coder.last_content
         try:
             result = self.coder.work_on(prompt)
+        except NoModelError:
+            return NO_MODEL
         finally:
             if self.coder.last_content is before:  # nothing came of it, so it was taken back
                 self._taken_back = prompt
@@ -326,8 +367,9 @@ class Chat:
         self._worker = None
         self.question = None
         self._is_stopping = False
-        self._view.was_just_shown = False
-        self._view.add()
+        self._view.end_turn()
+        if time.monotonic() - self._started > BELL_AFTER_SECONDS:
+            self._ring()
         if remark:
             self._view.say(f"\n{remark}", style)
             self.on_remark(remark)
@@ -342,7 +384,7 @@ class Chat:
         self._taken_back = ""
         if unsent and goes_on:
             self.send_prompt(unsent)
-        elif not remark and self.coder.config.flag("code.suggest"):
+        elif not remark and self.coder.history and self.coder.config.flag("code.suggest"):
             self._suggestion = Suggestion(self.coder, self.tally)
 
     def _return_to_editor(self, prompt: str) -> None:
@@ -355,6 +397,7 @@ class Chat:
     def _pose(self, question: Question) -> None:
         question.show(self._view)
         self.question = question
+        self._ring()
 
     def _show_joined(self, text: str) -> None:
         """Show a queued prompt, now that it has joined the turn."""
@@ -362,8 +405,8 @@ class Chat:
             self.queued.remove(text)
             self._view.show_prompt(text)
 
-    def _show_edit(self, changes: list[FileChange]) -> None:
-        if not self._view.was_just_shown:
+    def _show_edit(self, call_id: str, changes: list[FileChange]) -> None:
+        if call_id not in self._view.asked_about:
             self._view.show_changes(changes)
 
     # What follows is called on the turn's threads.
@@ -375,13 +418,13 @@ class Chat:
     def _on_prompt(self, text: str) -> None:
         self.post(lambda: self._show_joined(text))
 
-    def _ask(self, request: Approval, reason: str) -> str:
-        try:
-            changes = self.coder.planned_changes(request)
-        except ToolError as error:
-            changes = []
-            reason = f"{reason} {error}"
-        question = Question(request, reason, changes)
+    def _on_change(self, changes: list[FileChange]) -> None:
+        call_id = CALL_IN_PROGRESS.get()
+        self.post(lambda: self._show_edit(call_id, changes))
+
+    def ask(self, proposal: Proposal) -> str:
+        """Put a question to the user, and wait for the letter of the answer."""
+        question = Question(proposal, self.coder.modes)
         self.post(lambda: self._pose(question))
         return question.wait(current_scope().cancel)
 

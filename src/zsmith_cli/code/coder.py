@@ -4,28 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from zsmith import (
     CONSOLE,
     PERMISSION_PREFIX,
     Agent,
     Approval,
+    Cancelled,
+    CancelToken,
     Config,
     ConfigError,
+    Control,
     Conversation,
     FileChange,
     Message,
     Result,
     ShellTool,
-    WriteStdinTool,
+    Tool,
     absolute_path,
     choose_model,
     conversation_of,
     default_skills,
+    elide,
+    is_guided,
     is_inside,
+    new_task,
     one_line,
     sandbox_mechanism,
     upwards,
@@ -33,16 +40,32 @@ from zsmith import (
 )
 
 from ..browser.tools import BROWSER_TOOLS
+from ..options import MODES
 from .attachments import images_for
-from .briefing import briefing
+from .briefing import SMALL_BRIEF, read_guides, usual_brief
 from .sessions import Card, find_card, new_card, store_card
-from .undo import UndoableEditTool
+from .tools import (
+    NotedEditTool,
+    NotedShellTool,
+    NotedStdinTool,
+    PatchTool,
+    ReadFileTool,
+    ViewImageTool,
+    edit_in,
+)
+from .undo import Journal, listed
 
 DEFAULTS = {
     "agent.max.iterations": 1_000_000,
-    "tools.result.max.chars": 8192,
+    "http.retry.patient": True,
     "tools.process.timeout": "PT2M",
 }
+# A result has as many characters as the window has tokens, so it fills about a quarter.
+MOST_RESULT_CHARS = 60_000
+LEAST_RESULT_CHARS = 8192
+TRAINED_ON_PATCHES = r"gpt-(?!3|4o|4-|4$)|codex"
+OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's command
+OWN_COMMAND_SECONDS = 600
 OTHER_PROGRAMS = (".codex", ".agents", ".claude")
 TITLE_CHARS = 60
 TASK_CHARS = 4000
@@ -65,13 +88,19 @@ class Coder(Agent):
             config.set(default_permission, "")  # here the mode decides
         self.tree = os.path.realpath(config.folder)
         self.sandbox = sandbox_mechanism(config)
-        self.editor = UndoableEditTool(self.tree)
+        self.modes = [mode for mode in MODES if self.sandbox or mode != "workspace"]
+        self.mode = "manual"
+        self.switch_mode(config.choice("code.mode", MODES))
+        self.journal = Journal(self.tree, config)
+        self.editor = NotedEditTool(self.tree, self.journal)
+        self.guides = read_guides(self.tree) if config.flag("code.guide") else []
         self.card = new_card(self.tree)
         self.is_in_fleet = False
         self._news = ""  # what the model is told before the next prompt
-        self.with_system_prompt(briefing(config, self.tree, self.sandbox))
-        self.with_tools(ShellTool(self.tree), WriteStdinTool(self.tree), self.editor)
-        self.with_tools(BROWSER_TOOLS if sys.platform != "win32" else ())
+        self._shell = NotedShellTool(self.editor, self.journal)
+        self._fitted_tools: list[Tool] = []  # those that depend on the model
+        self._fits_results = not config.is_set("tools.result.max.chars")
+        self.with_tools(self._shell, self.editor)
         if config.flag("code.skills"):
             self.with_skills(default_skills(config, *self._other_programs_skills()))
 
@@ -114,6 +143,27 @@ class Coder(Agent):
             return f"{profile}:{name}"
         return name
 
+    def switch_mode(self, mode: str) -> None:
+        if mode not in self.modes:
+            raise ConfigError(
+                f"The mode {mode} needs a sandbox, and there is none. `zsmith doctor` says why."
+            )
+        self.mode = mode
+
+    def switch_effort(self, effort: str) -> None:
+        """Change how much the model reasons. If that cannot be, all stays as it was."""
+        conversation = self.conversation
+        before = conversation.definition
+        config = self.config.overridden("llm.effort", effort)
+        if profile := re.match("@([^:]+)", config.text("model")):
+            config.set(f"models.{profile[1]}.effort", effort)
+        conversation.definition = before._replace(config=config)
+        try:
+            self.open_model()
+        except ConfigError:
+            conversation.definition = before
+            raise
+
     def switch_model(self, spec: str, for_good: bool = False) -> None:
         """Change the model, and with `for_good` the default. If it is unusable, the old stays."""
         with self.fork().with_model(spec) as trial:
@@ -129,6 +179,7 @@ class Coder(Agent):
         card = find_card(self.config, self.tree, start_of_id)
         self.with_session(card.id)
         self.card = card
+        self.journal.open(card.id)
         if card.folder not in ("", self.tree):
             CONSOLE.warn(f"This conversation began in {card.folder}, and goes on in {self.tree}.")
         if card.model and not keep_model:
@@ -161,19 +212,67 @@ class Coder(Agent):
         else:
             self.conversation.start_over()
             self.card = new_card(self.tree)
+            self.journal.open(self.card.id)
 
-    def work_on(self, prompt: str, typed: str | None = None) -> Result:
+    def work_on(
+        self,
+        prompt: str,
+        typed: str | None = None,
+        images: Sequence[bytes] = (),
+        cancel: CancelToken | None = None,
+    ) -> Result:
         """Run one turn. Only the `typed` part of a prompt can name images, not piped input."""
         if typed is None:
             typed = prompt
-        images = images_for(typed, self.conversation.open_model(), self.config)
+        named = images_for(typed, self.conversation.open_model(), self.config)
         title = self.card.title or one_line(prompt, TITLE_CHARS)
         self.card = Card(self.card.id, self.tree, title, self._model_to_resume())
         store_card(self.card, self.config)
-        self.editor.begin_turn()
-        result = self.with_session(self.card.id).run(self._news + prompt, images=images)
+        self.journal.open(self.card.id)
+        self.journal.begin_turn()
+        self.with_session(self.card.id)._fit_to_model()
+        task = new_task(self.conversation.definition, self._news + prompt, images=[*images, *named])
+        result = self.conversation.run(task, Control(cancel or CancelToken()))
         self._news = ""
         return result
+
+    def _fit_to_model(self) -> None:
+        """Choose the size of a result, the tools and the system prompt for the model of now."""
+        conversation = self.conversation
+        config = self.config
+        model = conversation.open_model()
+        if self._fits_results:
+            with conversation.scope(takes_turn=False) as scope:
+                window = model.context_window(scope) or config.integer("llm.context.window")
+            config.set(
+                "tools.result.max.chars", min(max(window, LEAST_RESULT_CHARS), MOST_RESULT_CHARS)
+            )
+        if is_guided(model, config):
+            brief = SMALL_BRIEF
+            fitted: list[Tool] = [ReadFileTool(self.tree)]
+        else:
+            patches = [PatchTool(self.editor)] if re.search(TRAINED_ON_PATCHES, model.name) else []
+            editor = [*patches, self.editor][0].name
+            brief = usual_brief(config, self.tree, self.sandbox, self.mode, editor)
+            fitted = [*patches, NotedStdinTool(self.tree, self.journal)]
+            fitted += BROWSER_TOOLS if sys.platform != "win32" else ()
+        fitted += [ViewImageTool(self.tree)] if model.takes_images else []
+        tools = conversation.definition.tools
+        kept = {name: tool for name, tool in tools.items() if tool not in self._fitted_tools}
+        self._fitted_tools = [tool for tool in fitted if tool.name not in kept]
+        conversation.definition = conversation.definition._replace(tools=kept)
+        self.with_tools(self._fitted_tools)
+        self.with_system_prompt("\n\n".join([brief, *(guide.section for guide in self.guides)]))
+
+    def run_own_command(self, line: str) -> str:
+        """Run a command that the user has typed, with their rights. The next prompt tells of it."""
+        try:
+            with self.conversation.scope():
+                output = ShellTool(self.tree).execute(line, OWN_COMMAND_SECONDS, unconfined=True)
+        except Cancelled:
+            return "Stopped."
+        self._news += f"[The user has run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}]\n"
+        return output
 
     def _model_to_resume(self) -> str:
         """Return the model to note on the card.
@@ -187,9 +286,9 @@ class Coder(Agent):
         return "" if choice.classic else str(choice)
 
     def undo(self) -> list[str]:
-        """Take back the last turn's edits, and name the files. The next prompt tells the model."""
-        if names := self.editor.undo():
-            self._news += f"[The user has undone your last edits to {', '.join(names)}.]\n"
+        """Take back the last turn's changes, and name the files. The next prompt tells of it."""
+        if names := self.journal.undo():
+            self._news += f"[The user has undone your last changes to {listed(names)}.]\n"
         return names
 
     def task(self) -> str:
@@ -205,12 +304,12 @@ class Coder(Agent):
         )
         return twin.with_system_prompt(brief)
 
-    def planned_changes(self, request: Approval) -> list[FileChange]:
-        """Return what a call to `edit_file` would do. Raises ToolError if it would fail."""
-        if request.tool != self.editor.name:
-            return []
-        changes, _ = self.editor.plan(request.arguments)
-        return changes
+    def planned_changes(
+        self, request: Approval, earlier: Sequence[FileChange] = ()
+    ) -> list[FileChange]:
+        """Return what an edit would do after earlier ones. Raises ToolError if it would fail."""
+        edit = edit_in(request.tool, request.arguments)
+        return self.editor.plan(edit, earlier)[0] if edit else []
 
     def running_output(self) -> str:
         """Return the end of what the commands that run now have printed."""

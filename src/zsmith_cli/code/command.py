@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import signal
 import sys
 
 from zsmith import (
     CONSOLE,
-    Approval,
     Event,
+    NoModelError,
     add_model_option,
     add_settings_option,
     given_prompt,
@@ -22,10 +23,12 @@ from zsmith import (
 from ..fleet.wire import own_session
 from ..mcp_files import add_mcp_servers
 from ..options import MODES
-from .approval import Gate
+from .approval import Gate, Proposal
 from .coder import Coder
 from .sessions import all_cards
+from .starting import choose_interactive_mode, picked_conversation
 
+PICK_ONE = "?"  # for --resume without an id
 HANGUP_EXIT_CODE = 129  # 128 + SIGHUP, as shells report it
 
 
@@ -45,7 +48,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         const="",
         help="go on with this folder's last conversation",
     )
-    earlier.add_argument("--resume", metavar="ID", help="go on with that conversation")
+    earlier.add_argument(
+        "--resume",
+        metavar="ID",
+        nargs="?",
+        const=PICK_ONE,
+        help="go on with that conversation, or with one that you pick",
+    )
     earlier.add_argument("--list", action="store_true", help="list this folder's conversations")
     add_settings_option(parser)
 
@@ -59,6 +68,8 @@ def main(options: argparse.Namespace) -> int:
         if options.list:
             return list_conversations(coder)
         add_mcp_servers(coder)
+        if options.resume == PICK_ONE:
+            options.resume = picked_conversation(coder)
         if options.resume is not None:
             coder.take_up(options.resume, keep_model="model" in settings)
         if options.print or options.json or not is_terminal(sys.stdin):
@@ -74,9 +85,13 @@ def run_chat(coder: Coder, prompt: str) -> None:
     session = own_session()
     if session:
         coder.take_session(session)
-    coder.open_model()
+        coder.open_model()
+    else:
+        with contextlib.suppress(NoModelError):  # /configure gets one
+            coder.open_model()
+        choose_interactive_mode(coder)
     chat = Chat(coder)
-    add_fleet_tools(coder, chat.gate, by_default=bool(session))
+    add_fleet_tools(coder, by_default=bool(session))
     if session:
         from ..fleet.link import FleetLink
 
@@ -84,12 +99,12 @@ def run_chat(coder: Coder, prompt: str) -> None:
     chat.run(prompt)
 
 
-def add_fleet_tools(coder: Coder, gate: Gate, by_default: bool = False) -> None:
+def add_fleet_tools(coder: Coder, by_default: bool = False) -> None:
     """Give the coder the fleet's tools if `fleet.tools` is on, or is unset and `by_default`."""
     if coder.config.flag("fleet.tools", by_default):
         from ..fleet.tools import FleetTools
 
-        coder.with_tools(FleetTools(coder, lambda: gate.mode).tools())
+        coder.with_tools(FleetTools(coder, lambda: coder.mode).tools())
 
 
 def list_conversations(coder: Coder) -> int:
@@ -108,19 +123,19 @@ def run_headless(coder: Coder, options: argparse.Namespace) -> int:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
     gate = Gate(coder, nobody_there)
-    add_fleet_tools(coder, gate)
+    add_fleet_tools(coder)
     result = coder.with_user(gate).work_on(prompt, typed=" ".join(options.prompt))
     if options.json:
         result = result._replace(text="")  # the events have carried it
     return report_result(result)
 
 
-def nobody_there(request: Approval, reason: str) -> None:
+def nobody_there(proposal: Proposal) -> None:
     """Leave an approval unanswered, and warn once why it was needed or how to avoid it."""
-    if reason or request.explicit:
-        CONSOLE.warn_once(reason)
+    if proposal.reason:
+        CONSOLE.warn_once(proposal.reason)
     else:
-        CONSOLE.warn_once("With --mode auto-review or always-approve, such calls can run unasked.")
+        CONSOLE.warn_once("With --mode workspace or auto-review, such calls can run unasked.")
 
 
 def event_json(event: Event, session: str) -> str:

@@ -4,69 +4,91 @@ from __future__ import annotations
 
 import contextlib
 import queue
+import re
 import sys
 import time
+from collections.abc import Sequence
 
-from zsmith import POLL_SECONDS, Approval, CancelToken, FileChange, counted, unified_diff
+from zsmith import POLL_SECONDS, Approval, CancelToken, counted, unified_diff
 
 from ..terminal.styles import styled, wrapped
+from .approval import MODE_OF_ANSWER, Proposal
 from .view import TurnView, described_call
 
 STRAY_ENTER_SECONDS = 0.5  # an Enter that comes sooner was meant for something else
 ANSWER_WORDS = {"": "y", "yes": "y", "no": "n"}
+NO_WITH_A_MESSAGE = r"(?is)no?[,:]\s*(\S.*)"
+MODE_LABELS = {"a": "[a]uto-review", "w": "[w]orkspace mode", "f": "[f] approve all"}
 
 
 class Question:
     """An approval that is asked on the run's thread, and answered on the terminal's."""
 
-    def __init__(self, request: Approval, reason: str, changes: list[FileChange]) -> None:
-        self._request = request
-        self._reason = reason
-        self._changes = changes
+    def __init__(self, proposal: Proposal, modes: Sequence[str]) -> None:
+        self._proposal = proposal
+        self._request = proposal.approval
         self.number = time.monotonic_ns()
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
-        # Leaving the sandbox is no matter of the mode, and takes more than a stray Enter.
-        self._choices = ("y", "n") if request.explicit else ("y", "n", "a", "f")
+        self._labels = {"y": "[y]es", "n": "[n]o"}
+        if proposal.kinds:
+            self._labels["p"] = f"[p] always {', '.join(proposal.kinds)} in this project"
+        if not self._request.explicit:  # leaving the sandbox is no matter of the mode
+            for answer, mode in MODE_OF_ANSWER.items():
+                if mode in modes:
+                    self._labels[answer] = MODE_LABELS[answer]
+
+    def _calls(self) -> list[Approval]:
+        return [edit.approval for edit in self._proposal.edits] or [self._request]
 
     def show(self, view: TurnView) -> None:
         self._posed = time.monotonic()
-        if not view.was_just_shown:
-            view.show_call(self._request.tool, self._request.arguments)
-            view.show_changes(self._changes, sys.maxsize)
-        view.was_just_shown = True
-        if self._request.explicit and self._changes:
-            view.say("It writes to " + ", ".join(change.path for change in self._changes), "yellow")
-        if self._reason:
-            view.say(self._reason, "yellow")
+        changes = {edit.approval.call_id: edit.changes for edit in self._proposal.edits}
+        for call in self._calls():
+            if call.call_id not in view.asked_about:
+                view.asked_about.add(call.call_id)
+                view.show_call(call.tool, call.arguments)
+                view.show_changes(changes.get(call.call_id, ()), sys.maxsize)
+        if self._request.explicit and changes:
+            paths = ", ".join(change.path for change in self._proposal.changes)
+            view.say(f"It writes to {paths}", "yellow")
+        if self._proposal.reason:
+            view.say(self._proposal.reason, "yellow")
 
     def whole_text(self) -> str:
-        """Return the call, its diffs and the reason for asking, as plain text."""
-        call = described_call(self._request.tool, self._request.arguments)
-        return "\n".join([call, *map(unified_diff, self._changes), self._reason]).strip()
+        """Return the calls, their diffs and the reason for asking, as plain text."""
+        calls = [described_call(call.tool, call.arguments) for call in self._calls()]
+        diffs = map(unified_diff, self._proposal.changes)
+        return "\n".join([*calls, *diffs, self._proposal.reason]).strip()
 
     def rows(self, width: int) -> list[str]:
         """Return the rows that offer the choices."""
         lines = described_call(self._request.tool, self._request.arguments).count("\n") + 1
-        size = f" these {counted(lines, 'line')}" if lines > 1 else ""
-        modes = "  [a]uto-review  [f] always approve" if "a" in self._choices else ""
-        text = f"Allow{size}? [y]es  [n]o{modes}, or say what to do instead; then Enter"
-        return [styled(row, "yellow") for row in wrapped(text, width)]
+        what = ""
+        if len(self._proposal.edits) > 1:
+            what = f" these {len(self._proposal.edits)} edits"
+        elif lines > 1:
+            what = f" these {counted(lines, 'line')}"
+        rows = wrapped(f"Allow{what}? {'  '.join(self._labels.values())}", width)
+        advice = styled('Then Enter. "no, ..." also says what to do instead.', "dim")
+        return [*(styled(row, "yellow") for row in rows), advice]
 
     def answer(self, choice: str) -> None:
         self._answers.put(choice)
 
-    def choice_in(self, typed: str, last_key: float) -> str:
-        """Return the answer that an entered text stands for, or "". A message is a "n".
+    def read(self, typed: str, last_key: float) -> tuple[str, str]:
+        """Return the answer in an entered text, and the message for the model. Either may be "".
 
-        A letter alone is never enough: after any pause, it may still become a word.
+        A message alone is no answer: it may have been typed before the question came.
         """
-        word = typed.strip().lower()
+        typed = typed.strip()
         quiet_seconds = time.monotonic() - max(last_key, self._posed)
         may_be_stray = self._request.explicit or quiet_seconds < STRAY_ENTER_SECONDS
-        if not word and may_be_stray:
-            return ""
-        choice = ANSWER_WORDS.get(word, word)
-        return choice if choice in self._choices else "n"
+        if not typed and may_be_stray:
+            return "", ""
+        if declined := re.fullmatch(NO_WITH_A_MESSAGE, typed):
+            return "n", declined[1]
+        choice = ANSWER_WORDS.get(typed.lower(), typed.lower())
+        return (choice, "") if choice in self._labels else ("", typed)
 
     def wait(self, cancel: CancelToken) -> str:
         """Block until the answer comes, and return it. Raises Cancelled if the run stops first."""

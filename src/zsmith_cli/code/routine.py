@@ -17,7 +17,8 @@ STDERR_REDIRECTION = r"2>(?:&1|/dev/null)(?![^ \t\n;|])"
 SEPARATOR = r"&&|\|\||[;|\n]"
 TOKEN = rf"[ \t]*(?:{STDERR_REDIRECTION}|(?P<separator>{SEPARATOR})|(?P<word>(?:{WORD_PIECE})+))"
 QUOTATION = r"""'([^']*)'|"([^"]*)\""""
-SED_PRINT_RANGE = r"\d+(,\d+)?p"
+SED_PRINT_RANGE = r"\d+(,(\d+|\$))?p(; ?\d+(,\d+)?p)*"
+MOST_FOLDERS = 16
 MOST_NAME_WORDS = 3  # as in "python -m pytest"
 SECRET_NAME = r"(?i)(^|[/:=])\.env|\.(pem|key|p12|properties)$|id_(rsa|ed25519)|secret|credential"
 
@@ -44,6 +45,17 @@ READERS = {
     "grep": Usage(r"-[rnilLcvwEFHho]+|-[ABC]\d*|--(include|exclude|exclude-dir)=.*"),
     "rg": Usage(r"-[nilcvwFSgt]+|-[ABC]\d*|--files"),
     "find": Usage("-(i?name|path|type|maxdepth|mindepth|not|o|print)"),
+    "nl": Usage("-ba"),
+    "cut": Usage(r"-[cdf][^/]*"),
+    "tr": Usage("-[ds]"),
+    "echo": Usage("-[ne]"),
+    "true": Usage(),
+    "which": Usage(),
+    "stat": Usage(),
+    "tree": Usage("-[adL]"),
+    "du": Usage("-[sh]+"),
+    "diff": Usage("-[uqr]+"),
+    "git grep": Usage("-[nilcwEF]+"),
     "git status": Usage("-[sb]+|--(short|branch|porcelain)"),
     "git log": Usage(GIT_VIEW),
     "git diff": Usage(GIT_VIEW),
@@ -73,7 +85,18 @@ def is_routine(line: str, folder: str, tree: str, is_confined: bool) -> bool:
     commands = simple_commands(line) if "\0" not in line else []
     if not is_inside(os.path.realpath(folder), tree) or not commands:
         return False
-    return all(_fits(words, usages, folder, tree) for words in commands)
+    # A `cd` may fail, or stand in a pipe, so what follows is judged from each folder so far.
+    folders = {folder}
+    for words in commands:
+        if words[0] == "cd" and len(words) == 2 and not words[1].startswith("-"):
+            if ".." in words[1] or len(folders) > MOST_FOLDERS:  # bash's `..` ignores links
+                return False
+            folders |= {os.path.join(start, words[1]) for start in folders}
+            if not all(is_inside(os.path.realpath(each), tree) for each in folders):
+                return False
+        elif not all(_fits(words, usages, each, tree) for each in folders):
+            return False
+    return True
 
 
 def simple_commands(line: str) -> list[list[str]]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from zsmith import (
+    EFFORTS,
     KEY_SEARCH_ORDER,
     LOGINS,
     VENDORS,
@@ -16,6 +17,7 @@ from zsmith import (
     Json,
     McpPromptTool,
     choose_model,
+    counted,
     did_you_mean,
     local_models,
     one_line,
@@ -24,18 +26,32 @@ from zsmith import (
 
 from ..fleet.loops import described_loop, loop_in, new_loop
 from ..fleet.wire import ask, own_session
+from ..fleet.worktrees import changes_since
 from ..options import MODES
 from ..terminal.editor import Editor
+from ..terminal.styles import coloured_diff
 from .approval import Gate
 from .attachments import clipboard_image
 from .coder import Coder
 from .tally import Tally
+from .undo import listed
 
 KEYS = """\
 Enter sends, also during a turn. Alt-Enter or Ctrl-J starts a new line.
 Ctrl-C or Esc stops the turn. Shift-Tab changes the mode. Ctrl-D leaves.
-Up and Down go through the history. Tab completes a command or a path."""
-ALIASES = {"/exit": "/quit", "/?": "/help"}
+Up and Down go through the history, and Ctrl-R searches it. Tab completes.
+@ finds a file. ! runs a command of your own, outside the sandbox.
+Ctrl-O shows what was last cut. Ctrl-G opens the prompt in $EDITOR."""
+REVIEW_PROMPT = """\
+Review {subject}. Change nothing. Look for bugs, then for missing tests. List what you find, the \
+worst first, each with its file and line and the input that would show it. If you find nothing, \
+say so."""
+INIT_PROMPT = """\
+Look through this project, and write an AGENTS.md for the coding agents that will work on it, or \
+improve the one that is there. In under 40 lines, give the commands to build, test and lint it, \
+where things are, and the conventions that the code does not make plain. State only what you have \
+seen."""
+ALIASES = {"/exit": "/quit", "/reset": "/new", "/?": "/help"}
 COMMAND_WORD = r"/([A-Za-z?]*|[\w-]+:[\w.-]+)(?=\s|$)"
 PROFILE_KEY = r"models\.(.+)\.provider"
 OPTIONAL_COUNT = "[0-9]{0,6}"
@@ -51,6 +67,7 @@ class CommandTarget(Protocol):
     tally: Tally
     editor: Editor
     loops: list[Json]
+    own_commands: dict[str, SlashCommand]
 
     @property
     def is_busy(self) -> bool: ...
@@ -60,6 +77,8 @@ class CommandTarget(Protocol):
     def start(self, work: Callable[[], str]) -> None: ...
 
     def work_on(self, prompt: str) -> str: ...
+
+    def show(self, *lines: str) -> None: ...
 
 
 class SlashCommand(NamedTuple):
@@ -71,10 +90,10 @@ class SlashCommand(NamedTuple):
     during_a_turn: bool = False
 
 
-def commands_of(coder: Coder) -> dict[str, SlashCommand]:
+def commands_of(chat: CommandTarget) -> dict[str, SlashCommand]:
     """Return the built-in commands, and `/server:prompt` for each prompt of an MCP server."""
-    commands = dict(SLASH_COMMANDS)
-    for tool in coder.conversation.definition.tools.values():
+    commands = {**SLASH_COMMANDS, **chat.own_commands}
+    for tool in chat.coder.conversation.definition.tools.values():
         if isinstance(tool, McpPromptTool):
             for name, prompt in tool.prompts.items():
                 run = functools.partial(_send_server_prompt, tool, name)
@@ -101,7 +120,7 @@ def _send_server_prompt(tool: McpPromptTool, name: str, chat: CommandTarget, ope
 
 def _help(chat: CommandTarget, _operand: str) -> str:
     rows = []
-    for name, command in commands_of(chat.coder).items():
+    for name, command in commands_of(chat).items():
         usage = f"{name} {command.operand}"
         rows.append(f"{usage:<15} {command.summary}")
     return "\n".join([*rows, "", KEYS])
@@ -164,8 +183,8 @@ def _mode(chat: CommandTarget, start_of_name: str) -> str:
         fitting = [name for name in MODES if name.startswith(start_of_name)]
         if len(fitting) != 1:
             raise ConfigError(f"The modes are {', '.join(MODES)}.")
-        chat.gate.mode = fitting[0]
-    return f"The mode is {chat.gate.mode}."
+        chat.coder.switch_mode(fitting[0])
+    return f"The mode is {chat.coder.mode}."
 
 
 def _compact(chat: CommandTarget, operand: str) -> str:
@@ -191,7 +210,7 @@ def _reset(chat: CommandTarget, _operand: str) -> str:
 
 def _undo(chat: CommandTarget, _operand: str) -> str:
     names = chat.coder.undo()
-    return f"Undid the edits to {', '.join(names)}." if names else "There are no edits to undo."
+    return f"Undid the changes to {listed(names)}." if names else "There is nothing to undo."
 
 
 def _paste(chat: CommandTarget, text: str) -> str:
@@ -222,6 +241,60 @@ def _cost(chat: CommandTarget, _operand: str) -> str:
     return chat.tally.report()
 
 
+def _diff(chat: CommandTarget, _operand: str) -> str:
+    diff = changes_since("HEAD", chat.coder.tree).rstrip("\n")
+    if not diff:
+        return "Nothing has changed since the last commit."
+    chat.show(*coloured_diff(diff).split("\n"))
+    return ""
+
+
+def _effort(chat: CommandTarget, effort: str) -> str:
+    if effort and effort not in EFFORTS:
+        raise ConfigError(f"The efforts are {', '.join(EFFORTS)}.")
+    if effort:
+        chat.coder.switch_effort(effort)
+    return f"The effort is {chat.coder.config.text('llm.effort') or 'the usual one'}."
+
+
+def _status(chat: CommandTarget, _operand: str) -> str:
+    coder = chat.coder
+    has_network = not coder.sandbox or coder.config.flag("confine.network")
+    facts = {
+        "folder": coder.tree,
+        "model": coder.model_name,
+        "effort": coder.config.text("llm.effort"),
+        "mode": coder.mode,
+        "sandbox": f"{coder.sandbox or 'none'}, network {'on' if has_network else 'off'}",
+        "allowed": ", ".join(chat.gate.allowed.kinds()),
+        "loaded": loaded_files(coder),
+        "context": chat.tally.context().removeprefix("context "),
+        "to undo": counted(coder.journal.changed_files, "file"),
+        "id": coder.card.id,
+    }
+    if facts["allowed"]:
+        facts["allowed"] += f" (in {chat.gate.allowed.path})"
+    return "\n".join(f"{name:<9}{value}" for name, value in facts.items() if value)
+
+
+def loaded_files(coder: Coder) -> str:
+    """Name the guides that the model has been given, and count its skills."""
+    names = [guide.path.removeprefix(coder.tree + os.sep) for guide in coder.guides]
+    skills = len(coder.conversation.definition.skills.on_demand)
+    return ", ".join([*names, counted(skills, "skill")] if skills else names)
+
+
+def _review(chat: CommandTarget, subject: str) -> str:
+    subject = subject or "the changes that are not committed, new files included"
+    chat.start(lambda: chat.work_on(REVIEW_PROMPT.format(subject=subject)))
+    return ""
+
+
+def _init(chat: CommandTarget, _operand: str) -> str:
+    chat.start(lambda: chat.work_on(INIT_PROMPT))
+    return ""
+
+
 def _quit(_chat: CommandTarget, _operand: str) -> str:
     raise EOFError
 
@@ -231,8 +304,13 @@ SLASH_COMMANDS = {
     "/configure": SlashCommand(_configure, "[N]", "list the providers, or set the default model"),
     "/mode": SlashCommand(_mode, "[MODE]", ", ".join(MODES), during_a_turn=True),
     "/compact": SlashCommand(_compact, "[N]", "sum up all but the last N prompts (4)"),
-    "/undo": SlashCommand(_undo, "", "take back the last turn's edits"),
-    "/reset": SlashCommand(_reset, "", "start a new conversation"),
+    "/undo": SlashCommand(_undo, "", "take back what the last turn did to files"),
+    "/diff": SlashCommand(_diff, "", "show what is not committed", during_a_turn=True),
+    "/review": SlashCommand(_review, "[WHAT]", "have the model look for bugs in your changes"),
+    "/init": SlashCommand(_init, "", "have the model write an AGENTS.md"),
+    "/status": SlashCommand(_status, "", "the model, the mode and more", during_a_turn=True),
+    "/effort": SlashCommand(_effort, "[LEVEL]", "show or change how much the model reasons"),
+    "/new": SlashCommand(_reset, "", "start a new conversation"),
     "/paste": SlashCommand(
         _paste, "", "attach the image on the clipboard (Ctrl-V)", during_a_turn=True
     ),
@@ -251,13 +329,13 @@ def is_slash_command(text: str) -> bool:
     if not found:
         return False
     word = found[0]
-    return word in SLASH_COMMANDS or not os.path.exists(word)
+    return word in SLASH_COMMANDS or word in ALIASES or not os.path.exists(word)
 
 
 def run_slash_command(chat: CommandTarget, text: str) -> str:
     """Run a command, and return its reply. Raises ConfigError if it is unknown or must wait."""
     name, *operand = text.split(None, 1)
-    commands = commands_of(chat.coder)
+    commands = commands_of(chat)
     command = commands.get(ALIASES.get(name, name))
     if not command:
         guess = did_you_mean(name, commands)
@@ -267,12 +345,12 @@ def run_slash_command(chat: CommandTarget, text: str) -> str:
     return command.run(chat, "".join(operand).strip())
 
 
-def completion(coder: Coder, before_cursor: str) -> str:
+def completion(chat: CommandTarget, before_cursor: str) -> str:
     """Return what Tab adds: as much as all fitting commands, or else paths, have in common."""
     word = re.split(r"\s", before_cursor)[-1]
     if not word or "\0" in word:
         return ""
-    fitting = [name + " " for name in commands_of(coder) if name.startswith(before_cursor)]
+    fitting = [name + " " for name in commands_of(chat) if name.startswith(before_cursor)]
     if not fitting:
         word = os.path.expanduser(word)
         fitting = _paths_starting_with(word)

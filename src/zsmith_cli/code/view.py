@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import json
+import re
+import time
 from collections.abc import Callable, Sequence
 
-from zsmith import Event, FileChange, Json, Message, counted, one_line, unified_diff
+from zsmith import Event, FileChange, Json, Message, counted, unified_diff
 
 from ..terminal.markdown import MarkdownStream
 from ..terminal.styles import coloured_diff, cropped, styled, wrapped
+from .tools import edit_in
 
 OUTPUT_HEAD = 2  # the lines shown from the start of a call's result
 OUTPUT_TAIL = 6  # and from its end
 DIFF_LINES = 60
 REPLAYED_MESSAGES = 12
-CALL_LABEL_CHARS = 200
+PROMPT_LINES = 12
+THOUGHT_ROWS = 3
+THOUGHT_CHARS = 1000
+PATCHED_PATH = r"(?m)^\*\*\* \w+ (?:File|to): (.+)"
 ERROR_LINE_CHARS = 1000
 
 
@@ -22,29 +28,47 @@ class TurnView:
     """Gathers finished lines until the screen takes them."""
 
     def __init__(self, width: Callable[[], int]) -> None:
-        self.activity = ""
-        self.was_just_shown = False  # the call that starts next, at its approval
+        self.doing = ""
+        self.asked_about: set[str] = set()  # the calls that a question has shown, by id
         self._width = width
         self._lines: list[str] = []
         self._answer = MarkdownStream()
         self._is_answering = False
-        self._running: dict[str, str] = {}  # the calls that may overlap
-        self._announced = ""  # the id of the last call shown, while nothing has followed it
+        self._thought = ""  # the end of what the model is thinking
+        self._retry_at = 0.0
+        # The headings of the calls that may overlap. Each is printed with its result.
+        self._overlapping: dict[str, str] = {}
+        self._edits: set[str] = set()
+        self._left_out: list[str] = []  # the whole of what was last cut
+
+    @property
+    def activity(self) -> str:
+        seconds = self._retry_at - time.monotonic()
+        return f"trying again in {seconds + 0.5:.0f} s" if seconds > 0 else self.doing
+
+    def end_turn(self) -> None:
+        self.asked_about.clear()
+        self._retry_at = 0.0
+        self.add()
 
     def take_lines(self) -> list[str]:
-        lines = self._lines
+        lines = self._lines + self._answer.settled(self._width())
         self._lines = []
         return lines
 
     def preview(self) -> list[str]:
-        """Return the rows of the answer's unfinished line."""
-        return self._answer.preview(self._width())
+        """Return the rows of what is unfinished: a thought, the answer's line, or some calls."""
+        width = self._width()
+        thought = wrapped(" ".join(styled(self._thought).split()), width) if self._thought else []
+        calls = [heading.partition("\n")[0] for heading in self._overlapping.values()]
+        thinking = [styled(row, "dim", "italic") for row in thought[-THOUGHT_ROWS:]]
+        return [*thinking, *self._answer.preview(width), *calls]
 
     def add(self, *lines: str) -> None:
         """End the answer that is streaming, and add lines that are styled already."""
         self._lines += [*self._answer.finish(self._width()), *lines]
         self._is_answering = False
-        self._announced = ""
+        self._thought = ""
 
     def say(self, text: str, style: str = "") -> None:
         """Add plain text, in a style and wrapped to the screen."""
@@ -54,18 +78,36 @@ class TurnView:
         self.add(*rows)
 
     def show_prompt(self, text: str) -> None:
-        self.add("", styled("> " + text.replace("\n", "\n  "), "bold"))
+        lines = styled("> " + text.replace("\n", "\n  "), "bold").split("\n")
+        self.add("", *self._shortened(lines, PROMPT_LINES - 2, 2))
+
+    def _shortened(self, lines: list[str], head: int, tail: int, total: int = 0) -> list[str]:
+        """Return the first and the last lines of a long text, and keep the whole for `expand`."""
+        hidden = (total or len(lines)) - head - tail
+        if hidden <= 1 or len(lines) <= head + tail:
+            return lines
+        self._left_out = lines
+        gap = styled(f"  … {counted(hidden, 'more line')} (Ctrl-O)", "dim")
+        return [*lines[:head], gap, *lines[len(lines) - tail :]]
+
+    def expand(self) -> None:
+        """Show the whole of what was last cut."""
+        self.add("", *(self._left_out or [styled("Nothing has been cut.", "dim")]))
 
     def show_changes(self, changes: Sequence[FileChange], most_lines: int = DIFF_LINES) -> None:
         for change in changes:
             lines = coloured_diff(unified_diff(change)).split("\n")
-            hidden = len(lines) - most_lines
-            if hidden > 0:
-                lines[most_lines:] = [styled(f"… {counted(hidden, 'more line')}", "dim")]
-            self.add(*lines)
+            self.add(*self._shortened(lines, most_lines, 0))
 
     def show_call(self, tool: str, arguments: Json) -> None:
-        self.add("", styled("● ", "cyan") + styled(described_call(tool, arguments), "bold"))
+        self.add("", _heading(tool, arguments))
+
+    def show_output(self, text: str, total_lines: int = 0) -> None:
+        lines = [styled("  " + line, "dim") for line in text.rstrip().split("\n")]
+        shown = self._shortened(lines, OUTPUT_HEAD, OUTPUT_TAIL, total_lines)
+        if any(cropped(line, self._width()) != line for line in shown):
+            self._left_out = lines
+        self.add(*(cropped(line, self._width()) for line in shown))
 
     def replay(self, messages: Sequence[Message], with_open_calls: bool = True) -> None:
         """Show the end of a conversation. `with_open_calls` includes the last message's calls."""
@@ -84,11 +126,14 @@ class TurnView:
 
     def observe(self, event: Event) -> None:
         if event.depth:
-            self.activity = "reviewing"
+            self.doing = "reviewing"
         elif event.kind == "text":
             self._stream(event.text)
         elif event.kind in ("turn_start", "reasoning"):
-            self.activity = "thinking"
+            self.doing = "thinking"
+            self._thought = (self._thought + event.text)[-THOUGHT_CHARS:]
+        elif event.kind == "notice" and event.meta["topic"] == "retry":
+            self._retry_at = time.monotonic() + event.meta["seconds"]
         elif event.kind == "tool_start":
             self._start_call(event)
         elif event.kind == "tool_end":
@@ -103,7 +148,7 @@ class TurnView:
             if not text:
                 return
             self.add("")
-        self.activity = "writing"
+        self.doing = "writing"
         self._is_answering = True
         self._lines += self._answer.add(text, self._width())
 
@@ -111,39 +156,42 @@ class TurnView:
         tool = event.meta["tool"]
         call_id = event.meta["tool_use_id"]
         arguments = event.content["arguments"]
-        if not self.was_just_shown:
-            self.show_call(tool, arguments)
-        self.activity = f"running {tool}"
-        self._announced = call_id
+        self.doing = f"running {tool}"
+        self._thought = ""
+        if edit_in(tool, arguments):
+            self._edits.add(call_id)
         if event.meta["parallel"]:
-            self._running[call_id] = described_call(tool, arguments)
+            self._overlapping[call_id] = _heading(tool, arguments)
+        elif call_id not in self.asked_about:
+            self.show_call(tool, arguments)
 
     def _end_call(self, event: Event) -> None:
         call_id = event.meta["tool_use_id"]
         outcome = event.meta["outcome"]
-        parallel_call = self._running.pop(call_id, "")
-        self.was_just_shown = False
-        if event.meta["tool"] == "edit_file" and outcome == "success":
-            return  # its diff has been shown
-        lines = (event.text or outcome).rstrip().split("\n")
-        hidden = len(lines) - OUTPUT_HEAD - OUTPUT_TAIL
-        if hidden > 1:
-            lines[OUTPUT_HEAD:-OUTPUT_TAIL] = [f"… {counted(hidden, 'more line')}"]
-        if parallel_call and call_id != self._announced:  # the result is not right below its call
-            lines.insert(0, f"[{one_line(parallel_call, CALL_LABEL_CHARS)}]")
-        if outcome == "success":
-            rows = [cropped(styled("  " + line, "dim"), self._width()) for line in lines]
-            self.add(*rows)
-        else:
-            self.say("\n".join("  " + line[:ERROR_LINE_CHARS] for line in lines), "red")
+        if heading := self._overlapping.pop(call_id, ""):
+            self.add("", heading)
+        if outcome != "success":
+            lines = (event.text or outcome).rstrip().split("\n")
+            red = [styled("  " + line[:ERROR_LINE_CHARS], "red") for line in lines]
+            for line in self._shortened(red, OUTPUT_HEAD, OUTPUT_TAIL):
+                self.add(*wrapped(line, self._width(), 2))
+        elif call_id not in self._edits:  # whose diff has been shown
+            self.show_output(event.text, event.meta["result_lines"])
+        self._edits.discard(call_id)
+
+
+def _heading(tool: str, arguments: Json) -> str:
+    return styled("● ", "cyan") + styled(described_call(tool, arguments), "bold")
 
 
 def described_call(tool: str, arguments: Json) -> str:
     """Describe a call in full, except for an edit's texts, which its diff shows."""
     given = {name: value for name, value in arguments.items() if not _is_unset(value)}
-    if tool == "edit_file":
-        return "edit " + ", ".join(_edited_paths(given))
+    if edit := edit_in(tool, arguments):
+        verb = "delete " if edit.get("delete") is True else "edit "
+        return verb + ", ".join(_edited_paths(edit))
     if tool == "shell":
+        given.pop("reason", None)  # a question shows it
         command = given.pop("command", "")
         head = f"$ {command}".replace("\n", "\n    ")
     else:
@@ -159,7 +207,9 @@ def _is_unset(value: object) -> bool:
 
 
 def _edited_paths(arguments: Json) -> list[str]:
-    """Return each path that a call to `edit_file` names, once. The call may be malformed."""
+    """Return each path that an edit names, once. It may be malformed."""
+    if "patch" in arguments:
+        return re.findall(PATCHED_PATH, str(arguments["patch"]))
     edits = [arguments]
     if isinstance(arguments.get("edits"), list):
         edits += arguments["edits"]

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import time
 from collections.abc import Mapping
 
-from zsmith import Json, ZsmithError
+from zsmith import Approval, Cancelled, Json, ZsmithError
 
+from ..code.approval import Proposal
 from ..code.chat import Chat
 from ..code.coder import Coder
 from ..code.command import add_fleet_tools
+from ..code.slash import SlashCommand
 from ..terminal.styles import styled
-from .table import APPROVAL, state_of, table
+from .table import APPROVAL, FAILED, state_of, table
 from .wire import FleetError, ask, ask_if_running
 
-STYLES = {APPROVAL: "yellow", "awaiting input": "green", "errored": "red", "done": "dim"}
+STYLES = {
+    APPROVAL: "yellow",
+    "awaiting input": "green",
+    FAILED: "red",
+    "errored": "red",
+    "done": "dim",
+}
 REFRESH_SECONDS = 0.5
 
 
@@ -47,7 +56,7 @@ class Board:
         heading, *rows = table(sessions)
         lines = []
         if sessions[0]["approval"]:
-            lines.append(styled("Answer with `zsmith fleet approve ID`, or `attach ID`.", "yellow"))
+            lines.append(styled("/approve shows the call that waits, and asks you.", "yellow"))
         lines.append(styled(heading, "bold"))
         for session, row in zip(sessions, rows):
             lines.append(styled(row, STYLES.get(state_of(session), "")))
@@ -59,13 +68,36 @@ def _urgency(session: Json) -> tuple[bool, bool]:
     return not session["approval"], session["state"] == "done"
 
 
+def _ask_for_session(chat: Chat, start_of_id: str) -> str:
+    """Show the whole of what a session waits for, and pass the user's answer on."""
+    sessions = [each for each in ask("sessions") if each["id"].startswith(start_of_id)]
+    waiting = next((session for session in sessions if session["approval"]), None)
+    if not waiting:
+        return "No such session waits for an approval."
+
+    def ask_user() -> str:
+        # As an explicit one, so that it takes a typed answer and offers no mode of ours.
+        request = Approval("code", f"session {waiting['id']}", {}, True, os.urandom(4).hex())
+        with contextlib.suppress(Cancelled), chat.coder.conversation.scope():
+            is_approved = chat.ask(Proposal(request, waiting["approval"]["text"])) == "y"
+            number = waiting["approval"]["number"]
+            ask("approve", id=waiting["id"], number=number, is_approved=is_approved)
+        return ""
+
+    chat.start(ask_user)
+    return ""
+
+
 def show_board(settings: Mapping[str, object]) -> None:
     """Show the table and the prompt. It works without a model, until a prompt is sent."""
     ask("sessions")  # starts the daemon
     with Coder(settings) as coder:
         chat = Chat(coder)
-        add_fleet_tools(coder, chat.gate, by_default=True)
+        add_fleet_tools(coder, by_default=True)
         with contextlib.suppress(ZsmithError):
             coder.open_model()
         chat.board = Board().rows
+        chat.own_commands["/approve"] = SlashCommand(
+            lambda _chat, name: _ask_for_session(chat, name), "[ID]", "answer a session's approval"
+        )
         chat.run("")

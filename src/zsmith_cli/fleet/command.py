@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from typing import Any
 
 from zsmith import (
     CONSOLE,
@@ -28,6 +29,7 @@ ACTIONS = {
     "logs": "ID: print what it has said",
     "diff": "ID: print what it has changed",
     "approve": "ID: answer the approval that it waits for",
+    "merge": "ID: commit its worktree, and merge that into your branch",
     "stop": "ID: end it",
     "rm": "ID: delete it, with its sub-agents and worktrees",
     "loop": "[ID [5m] [for 2h] PROMPT | stop LOOP]: list, add or end repeated prompts",
@@ -49,7 +51,12 @@ ALL_EVENTS = 10**9
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = help_formatter(argparse.RawDescriptionHelpFormatter)
     parser.epilog = "\n".join(_help_line(action) for action in ACTIONS)
-    add = parser.add_argument
+    options: list[argparse.Action] = []
+
+    def add(*names: str, **details: Any) -> None:
+        options.append(parser.add_argument(*names, **details))
+
+    parser.set_defaults(narrow_help=lambda words: _narrow_help(parser, options, "".join(words)))
     add("action", nargs="?", choices=ACTIONS, metavar="ACTION", help="one of those below")
     add("words", nargs="*", metavar="...")
     add("--harness", metavar="H", default="code", help="new: what it runs; default: code")
@@ -61,6 +68,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="rm: also discard unmerged work")
     add_model_option(parser)
     add_settings_option(parser)
+
+
+def _narrow_help(
+    parser: argparse.ArgumentParser, options: list[argparse.Action], action: str
+) -> None:
+    """Make the help and the usage those of one action, if one is named."""
+    if action not in ACTIONS:
+        return
+    words, summary = ACTIONS[action].split(": ", 1)
+    parser.usage = f"zsmith fleet {action} [options] {words}".rstrip()
+    parser.description = f"{summary[0].upper()}{summary[1:]}."
+    parser.epilog = None
+    for option in options:
+        is_own = option.dest in OWN_OPTIONS.get(action, ())
+        option.help = str(option.help).partition(": ")[2] if is_own else argparse.SUPPRESS
 
 
 def _help_line(action: str) -> str:
@@ -123,9 +145,10 @@ class Actions:
     def new(self, *words: str) -> str:
         import os
 
-        from zsmith import Config, choose_model, one_line, open_model
+        from zsmith import Config, choose_model, counted, one_line, open_model
 
         from .harnesses import CODE, TITLE_LENGTH, session_order
+        from .worktrees import uncommitted_files
 
         options = self._options
         prompt = " ".join(words)
@@ -140,10 +163,20 @@ class Actions:
         record["title"] = options.title or one_line(prompt, TITLE_LENGTH)
         record["mode"] = options.mode or config.choice("code.mode", MODES)
         session = ask("create", **order, worktree=options.worktree)
+        if options.worktree and (left_behind := uncommitted_files(record["cwd"])):
+            CONSOLE.warn(
+                "The worktree starts from your last commit, without your uncommitted changes to "
+                f"{counted(left_behind, 'file')}."
+            )
         return str(session["id"])
 
     def ls(self) -> str:
         sessions = ask("sessions")
+        for session in sessions:
+            if session["worktree"]:
+                from .worktrees import change_summary
+
+                session["changes"] = change_summary(session["worktree"])
         if self._options.json:
             return json.dumps(sessions, indent=1)
         return "\n".join(table(sessions))
@@ -164,6 +197,18 @@ class Actions:
 
     def diff(self, name: str) -> str:
         return str(ask("diff", id=name))
+
+    def merge(self, name: str) -> str:
+        from .worktrees import merge_worktree
+
+        session = ask("session", id=name)
+        if not session["worktree"]:
+            raise FleetError(f"{name} has no worktree: it works in {session['cwd']} itself.")
+        is_at_work = session["state"] in ("pending", "running") or session["approval"]
+        if is_at_work:
+            raise FleetError(f"{name} is still at work. Wait for it, or stop it first.")
+        account = merge_worktree(session["worktree"], session["title"] or f"The work of {name}")
+        return f"{account}`zsmith fleet rm {name}` now removes the session and its branch."
 
     def approve(self, name: str) -> str:
         from zsmith import CancelToken

@@ -61,7 +61,7 @@ class FleetLink:
         status: Json = {
             "state": "running" if chat.is_busy and not question else "awaiting_input",
             "approval": approval,
-            "mode": chat.gate.mode,
+            "mode": chat.coder.mode,
             "taken": self._taken,
             "tokens": chat.tally.tokens,
             "model": chat.coder.model_name,

@@ -224,7 +224,7 @@ class Fleet:
             with self._lock:
                 self._sessions.pop(session.id, None)
                 remove_tree(session.path())
-            for ending in (".jsonl", ".json"):
+            for ending in (".jsonl", ".json", ".undo"):
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(home_path("code", "sessions", session.id + ending))
 

@@ -9,7 +9,9 @@ from zsmith import Json, one_line
 from ..columns import aligned
 
 APPROVAL = "needs approval"
-HEADINGS = ("ID", "STATE", "HARNESS", "IDLE", "TITLE")
+FAILED = "turn failed"
+WORKTREE_HEADINGS = ("BRANCH", "CHANGES")  # shown only if a session has one
+HEADINGS = ("ID", "STATE", "HARNESS", "IDLE", *WORKTREE_HEADINGS, "TITLE")
 TIME_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 LONGEST_TITLE = 120
 
@@ -18,17 +20,33 @@ def state_of(session: Json) -> str:
     """Return a session's state in the words that the user sees."""
     if session["approval"]:
         return APPROVAL
+    if session["state"] == "awaiting_input" and session.get("error", "") not in ("", "Stopped."):
+        return FAILED
     return str(session["state"]).replace("_", " ")
 
 
 def table(sessions: list[Json]) -> list[str]:
     """Return a line of headings, and a line for each session."""
-    return aligned([HEADINGS, *map(_cells, sessions)])
+    rows = [list(HEADINGS), *map(_cells, sessions)]
+    columns = [
+        column for column in zip(*rows) if column[0] not in WORKTREE_HEADINGS or any(column[1:])
+    ]
+    return aligned(list(zip(*columns)))
 
 
-def _cells(session: Json) -> tuple[str, str, str, str, str]:
+def _cells(session: Json) -> list[str]:
     idle = _short_duration(time.time() - session["updated"])
-    return session["id"], state_of(session), session["harness"], idle, _title(session)
+    branch = session["worktree"]["branch"] if session["worktree"] else ""
+    changes = session.get("changes", "")
+    return [
+        session["id"],
+        state_of(session),
+        session["harness"],
+        idle,
+        branch,
+        changes,
+        _title(session),
+    ]
 
 
 def _short_duration(seconds: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 
@@ -12,11 +13,13 @@ from zsmith import (
     Launch,
     child_environment,
     confined,
+    counted,
     looking_policy,
     one_line,
     remove_tree,
     run_process,
     sandbox_mechanism,
+    working_policy,
 )
 
 from .wire import FleetError, fleet_path
@@ -31,22 +34,38 @@ CHANGES = f"""{HAS_COMMIT}
 {DIFF} "$1" -- || exit
 git ls-files -z --others --exclude-standard |
 xargs -0 -I FILE sh -c '{DIFF} --no-index -- /dev/null "$1"; :' sh FILE"""
+CHANGED_NAMES = f'{DIFF} --name-only "$1" -- && {GIT} ls-files --others --exclude-standard'
+COMMIT_ALL = f"""[ "$(git symbolic-ref -q --short HEAD)" = "$2" ] ||
+{{ echo "The worktree is no longer on $2. Merge its work yourself." >&2; exit 1; }}
+{GIT} add -A && {{ {GIT} diff --cached --quiet || {GIT} commit -qm "$1"; }}"""
+MERGE = f"""git rev-parse -q --verify MERGE_HEAD >/dev/null &&
+{{ echo 'Another merge is unfinished there.' >&2; exit 1; }}
+{GIT} diff --cached --quiet || {{ echo 'Commit or unstage your own changes first.' >&2; exit 1; }}
+{GIT} merge --no-edit --no-autostash "$1" && exit
+conflicts=$({GIT} diff --name-only --diff-filter=U)
+{GIT} merge --abort 2>/dev/null
+echo "${{conflicts:+There are conflicts in $conflicts.}} Nothing was merged." >&2
+echo "To do it by hand, run: git merge $1" >&2
+exit 1"""
 UNMERGED = f"""{GIT} status --porcelain &&
 git rev-list --max-count=1 HEAD "$1" --not "$2" --exclude="$1" --branches --remotes"""
 
 
-def _git(script: str, folder: str, *values: str, only_reads: bool = False) -> str:
+def _git(
+    script: str, folder: str, *values: str, only_reads: bool = False, is_confined: bool = False
+) -> str:
     """Run a shell script in `folder`, with `values` as $1 and so on, and return its output.
 
-    A session may have changed what git obeys there, so reading happens in the sandbox.
+    A session may have changed what git obeys there, so work on its files happens in the sandbox.
     """
     config = Config("code")
     launch = Launch(["/bin/sh", "-c", script, "sh", *values], child_environment(config), folder)
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            mechanism = sandbox_mechanism(config) if only_reads else None
+            mechanism = sandbox_mechanism(config) if only_reads or is_confined else None
             if mechanism:
-                launch = confined(launch, looking_policy(config, folder), mechanism, scratch)
+                policy = (looking_policy if only_reads else working_policy)(config, folder)
+                launch = confined(launch, policy, mechanism, scratch)
             output, code, errors = run_process(
                 launch, GIT_SECONDS, CancelToken(), limit=LONGEST_GIT_OUTPUT, errors_apart=True
             )
@@ -54,7 +73,7 @@ def _git(script: str, folder: str, *values: str, only_reads: bool = False) -> st
             code = 1
             errors = str(error.strerror)
     if code != 0:
-        raise FleetError(f"git failed in {folder}: {one_line(errors, 300)}")
+        raise FleetError(f"git failed in {folder}: {one_line(errors, 600)}")
     return output
 
 
@@ -80,7 +99,34 @@ def changes_in(record: Json) -> str:
     That is since its worktree began, with the commits there. Without one, it is since HEAD.
     """
     tree = record.get("worktree") or {"path": record["cwd"], "base": "HEAD"}
-    return _git(CHANGES, tree["path"], tree["base"], only_reads=True)
+    return changes_since(tree["base"], tree["path"])
+
+
+def changes_since(commit: str, folder: str) -> str:
+    return _git(CHANGES, folder, commit, only_reads=True)
+
+
+def change_summary(tree: Json) -> str:
+    """Count the files that have changed in a worktree, or return "" if git cannot."""
+    with contextlib.suppress(FleetError):
+        names = _git(CHANGED_NAMES, tree["path"], tree["base"], only_reads=True)
+        return counted(len(names.splitlines()), "file")
+    return ""
+
+
+def uncommitted_files(folder: str) -> int:
+    """Count the files that are changed or new, and that a new worktree would not have."""
+    return len(_git(f"{GIT} status --porcelain -uall", folder, only_reads=True).splitlines())
+
+
+def merge_worktree(tree: Json, message: str) -> str:
+    """Commit what is left in a worktree, and merge its branch into the repository's current one.
+
+    A merge that fails is taken back. Returns git's account of it.
+    """
+    if os.path.isdir(tree["path"]):
+        _git(COMMIT_ALL, tree["path"], message, tree["branch"], is_confined=True)
+    return _git(MERGE, tree["repository"], tree["branch"])
 
 
 def has_unmerged_work(tree: Json) -> bool:

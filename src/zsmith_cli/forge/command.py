@@ -10,6 +10,7 @@ from zsmith import (
     CONSOLE,
     FORGE_GRANTS,
     SETTINGS,
+    Toolbox,
     ZsmithError,
     __version__,
     add_model_option,
@@ -20,8 +21,10 @@ from zsmith import (
     settings_of,
 )
 
+from ..columns import aligned
 from .forge import Forge
 from .roles import ROLES, Roles
+from .shelf import stored_workflows
 
 LIMITS = {
     "max-tools": "tools to keep",
@@ -39,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--prompt", dest="named_prompt", metavar="TEXT", help="the same")
     add("--workflow", metavar="FILE", help="replay a workflow")
     add("--set", metavar="NAME=VALUE", type=key_and_value, action="append", help="its parameter")
+    add("--list", action="store_true", help="list this folder's tools and workflows")
     add("--silent", action="store_true", help="print only the result")
     add("--skip-test", action="store_true", help="cache tools without testing them")
     for grant, what in zip(FORGE_GRANTS, GRANTS):
@@ -78,6 +82,9 @@ def main(options: argparse.Namespace) -> int:
     if (options.prompt and options.workflow) or (options.set and not options.workflow):
         options.parser.error("give either a prompt, or --workflow with any --set")
     roles = roles_for(options)
+    if options.list:
+        CONSOLE.answer(inventory(roles.config.folder))
+        return 0
     forge = Forge(roles, options.silent)
     if options.workflow:
         CONSOLE.answer(forge.replay(options.workflow, dict(options.set or ())))
@@ -90,6 +97,18 @@ def main(options: argparse.Namespace) -> int:
     else:
         converse(forge)
     return 0
+
+
+def inventory(folder: str) -> str:
+    """List the tools and the workflows, each with what it does, those used last first."""
+    toolbox = Toolbox(folder)
+    rows = [(f"tools/{script.file}", script.usage) for script in toolbox.scripts()]
+    for stored in stored_workflows(toolbox.folder):
+        settable = "".join(f" [--set {name}=...]" for name in stored.workflow.parameters)
+        rows.append((f"workflows/{stored.name}", stored.workflow.goal + settable))
+    if not rows:
+        return f"There are no tools or workflows in {folder} yet."
+    return "\n".join(aligned([(name, " ".join(about.split())) for name, about in rows]))
 
 
 def answer(forge: Forge, request: str) -> None:

@@ -7,12 +7,16 @@ import json
 import os
 import re
 
-from zsmith import open_for_append, open_regular_file
+from zsmith import counted, open_for_append, open_regular_file
 
 from .keys import Key
 from .styles import broken, styled, width_of
 
 HISTORY_BYTES = 500_000
+# A longer paste is shown as one item.
+LONGEST_PASTE_LINES = 8
+LONGEST_PASTE_CHARS = 1000
+PASTE_ITEM = r"\[paste \d+: [\d,]+ \w+\]"
 NEXT_WORD = r"\s*\S*"
 # Each key removes the text from the cursor to where a movement would go. Ctrl-Y restores a kill.
 DELETIONS = {"backspace": "left", "delete": "right", "ctrl-d": "right"}
@@ -49,10 +53,20 @@ class Editor:
     def __init__(self, history: History) -> None:
         self.text = ""
         self.cursor = 0
-        self._history = history
+        self.history = history
         self._steps_back = 0  # into the history
         self._draft = ""  # what was being typed before the first step back
         self._killed = ""
+        self._pastes: dict[str, str] = {}  # by the item that stands for each
+
+    @property
+    def is_recalling(self) -> bool:
+        return self._steps_back > 0
+
+    @property
+    def whole_text(self) -> str:
+        """The text, with each paste in the place of its item."""
+        return re.sub(PASTE_ITEM, lambda item: self._pastes.get(item[0], item[0]), self.text)
 
     @property
     def before_cursor(self) -> str:
@@ -68,9 +82,9 @@ class Editor:
 
     def take(self) -> str:
         """Move the text into the history, and return it."""
-        text = self.text
+        text = self.whole_text
         self._steps_back = 0
-        self._history.add(text)
+        self.history.add(text)
         self.replace("")
         return text
 
@@ -93,15 +107,27 @@ class Editor:
         elif key.name == "ctrl-y":
             self.insert(self._killed)
         else:
-            self.insert(key.text)
+            self.insert(self._as_item(key.text) if key.name == "paste" else key.text)
+
+    def _as_item(self, pasted: str) -> str:
+        """Return what stands for a paste in the text: itself, unless it is long."""
+        lines = pasted.rstrip("\n").count("\n") + 1
+        if lines <= LONGEST_PASTE_LINES and len(pasted) <= LONGEST_PASTE_CHARS:
+            return pasted
+        size = counted(lines, "line") if lines > 1 else counted(len(pasted), "character")
+        item = f"[paste {len(self._pastes) + 1}: {size}]"
+        self._pastes[item] = pasted
+        return item
 
     def _places(self) -> dict[str, int]:
         """Return where each movement key would put the cursor."""
         before = self.before_cursor
         after = self.text[self.cursor :]
+        step_left = max([1, *map(len, filter(before.endswith, self._pastes))])
+        step_right = max([1, *map(len, filter(after.startswith, self._pastes))])
         return {
-            "left": max(self.cursor - 1, 0),
-            "right": min(self.cursor + 1, len(self.text)),
+            "left": max(self.cursor - step_left, 0),
+            "right": min(self.cursor + step_right, len(self.text)),
             "home": before.rfind("\n") + 1,
             "end": self.cursor + _end_of_first_line(after),
             "word-left": self.cursor - _end_of_first_word(before[::-1]),
@@ -136,7 +162,7 @@ class Editor:
 
     def _recall(self, steps_back: int) -> None:
         """Show an entry of the history, or with no steps back, the draft."""
-        entries = self._history.entries
+        entries = self.history.entries
         if not 0 <= steps_back <= len(entries):
             return
         if self._steps_back == 0:

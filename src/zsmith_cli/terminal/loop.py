@@ -77,9 +77,17 @@ class TerminalLoop:
 
     def suspend(self) -> None:
         """Hand the terminal back to the shell, as Ctrl-Z does, until the process is continued."""
+        with self.lent():
+            os.kill(os.getpid(), signal.SIGTSTP)
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Leave the terminal to another program meanwhile."""
         self._raw_mode.close()
-        os.kill(os.getpid(), signal.SIGTSTP)
-        self._enter_raw_mode()
+        try:
+            yield
+        finally:
+            self._enter_raw_mode()
 
     def post(self, work: Callable[[], object]) -> None:
         """Have the loop's thread do the work soon. Any thread may call this."""

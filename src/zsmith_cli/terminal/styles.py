@@ -8,7 +8,16 @@ import unicodedata
 
 from zsmith import printable, well_formed
 
-CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+CODES = {
+    "bold": 1,
+    "dim": 2,
+    "italic": 3,
+    "underline": 4,
+    "red": 31,
+    "green": 32,
+    "yellow": 33,
+    "cyan": 36,
+}
 RESET = "\x1b[0m"
 STYLE_CODE = r"\x1b\[\d+m"
 CODE_OR_CHARACTER = f"{STYLE_CODE}|."
@@ -17,16 +26,20 @@ TAB_COLUMNS = 4
 ZERO_WIDTH_CATEGORIES = ("Mn", "Me", "Cf")  # combining marks and format characters
 DOUBLE_WIDTHS = ("W", "F")  # wide and full-width
 MOST_CHARS_PER_CELL = 8  # leaves room for codes and marks, yet spares reading a huge line
-DIFF_HEADER_LINES = 2
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def styled(text: str, style: str = "") -> str:
-    """Return the text in a style of CODES, and made harmless: only we send control characters."""
+def styles_are_on() -> bool:
+    return not os.environ.get("NO_COLOR")
+
+
+def styled(text: str, *styles: str) -> str:
+    """Return the text in styles of CODES, and made harmless: only we send control characters."""
     text = printable(well_formed(text)).expandtabs(TAB_COLUMNS)
-    if not style or not text or os.environ.get("NO_COLOR"):
+    codes = "".join(f"\x1b[{CODES[style]}m" for style in styles if style)
+    if not (codes and text and styles_are_on()):
         return text
-    return "\n".join(f"\x1b[{CODES[style]}m{line}{RESET}" for line in text.split("\n"))
+    return "\n".join(codes + line + RESET for line in text.split("\n"))
 
 
 def width_of(text: str) -> int:
@@ -86,6 +99,9 @@ def wrapped(line: str, width: int, indent: int = 0) -> list[str]:
 
 def coloured_diff(diff: str) -> str:
     lines = diff.split("\n")
-    header = [styled(line, "bold") for line in lines[:DIFF_HEADER_LINES]]
-    hunks = [styled(line, DIFF_STYLES.get(line[:1], "")) for line in lines[DIFF_HEADER_LINES:]]
-    return "\n".join(header + hunks)
+    is_header = True
+    shown = []
+    for line in lines:
+        is_header = line.startswith("diff ") or (is_header and not line.startswith("@@"))
+        shown.append(styled(line, "bold" if is_header else DIFF_STYLES.get(line[:1], "")))
+    return "\n".join(shown)

@@ -166,7 +166,8 @@ class CallRunner:
             verdict = _FAILED_OUTCOMES.get(type(error), "error")
             self._finish(call, content, verdict, type(error).__name__)
         else:
-            self._finish(call, content, "success")
+            lines = outcome.value.count("\n") + 1 if isinstance(outcome.value, str) else 0
+            self._finish(call, content, "success", lines=lines)
             if self._final:
                 self._final.note_success(call.name, outcome.returned, text_of(content))
 
@@ -200,7 +201,9 @@ class CallRunner:
         content: str | list[Json] | None,
         verdict: str,
         error_type: str = "",
+        lines: int = 0,
     ) -> None:
+        """Store and report a call's end. `lines` counts those of a text before it was shortened."""
         self._scope.progress.outputs.pop(call.id, None)
         entry = self._running.pop(call.id, None)
         if entry is None:  # it was left behind, and has been reported as cancelled
@@ -216,6 +219,7 @@ class CallRunner:
             "outcome": verdict,
             "error_type": error_type,
             "result_size": len(text),
+            "result_lines": lines or text.count("\n") + 1,
             "duration": time.monotonic() - started,
         }
         self._scope.emit("tool_end", meta, {"text": text})

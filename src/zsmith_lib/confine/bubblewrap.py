@@ -21,16 +21,22 @@ os.execvp(sys.argv[1], sys.argv[1:])"""
 _SOCKET_PATH_COLUMN = 7  # in /proc/net/unix
 
 
-def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
-    """Return a launch that runs the same command under bwrap. Raises OSError if it is missing."""
+def system_program(name: str) -> str:
+    """Return the path of one of the system's own programs. Raises OSError if it is missing."""
     import shutil
 
-    program = shutil.which("bwrap", path=_SYSTEM_PROGRAMS)
+    program = shutil.which(name, path=_SYSTEM_PROGRAMS)
     if not program:
-        raise OSError(0, "bwrap is not installed")
+        raise OSError(0, f"{name} is not installed")
+    return program
+
+
+def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
+    """Return a launch that runs the same command under bwrap. Raises OSError if it is missing."""
+    program = system_program("bwrap")
     options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--die-with-parent"]
     options += ["--unshare-pid", "--unshare-ipc"]
-    if not policy.network:
+    if not (policy.network or policy.network_entrance):
         options.append("--unshare-net")
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
@@ -38,7 +44,7 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     options += _mounts(policy if policy.display else _without_sockets(policy, sockets))
     if launch.folder:
         options += ["--chdir", launch.folder]
-    outside = [program, *options, "--"]
+    outside = [*policy.network_entrance, program, *options, "--"]
     inside = list(launch.command)
     if launch.on_terminal:  # Ctrl-C is for the command. It would end bwrap, and so everything
         outside = ["/bin/sh", "-c", 'trap "" INT QUIT; exec "$@"', "sh", *outside]

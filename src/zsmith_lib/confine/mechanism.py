@@ -29,6 +29,8 @@ _LIKELY_SECRET = (
 _SANDBOX_TRIAL_SECONDS = 10
 # The variable that names each cache, and its usual folder among the user's caches.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
+# Without a network, these programs would try for minutes before they say so.
+_WITHOUT_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "0", "CARGO_NET_RETRY": "0"}
 
 
 def sandbox_mechanism(config: Config) -> str:
@@ -70,7 +72,8 @@ def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> La
         if not re.search(_LIKELY_SECRET, name)
     }
     caches = _private_caches(policy, scratch)
-    launch = launch._replace(environment={**kept, **caches, "TMPDIR": scratch})
+    offline = {} if policy.network else _WITHOUT_RETRIES
+    launch = launch._replace(environment={**kept, **caches, **offline, "TMPDIR": scratch})
     _, confine = _MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))
 

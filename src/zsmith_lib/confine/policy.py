@@ -29,12 +29,14 @@ class Policy(Record):
     """What a confined command may reach.
 
     `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
-    anything else can be read. `display` opens the sockets of a desktop session.
+    anything else can be read. `display` opens the sockets of a desktop session. Without a
+    `network`, a command has a loopback of its own, or the one that `network_entrance` leads to.
     """
 
     places: dict[str, str]
     network: bool = False
     display: bool = False
+    network_entrance: tuple[str, ...] = ()
 
     def in_order(self) -> list[tuple[str, str]]:
         """Return the places with their access, each after those that hold it."""
@@ -73,9 +75,8 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
     policy = reading_policy(config, tree).plus("write", [*own, *more, *named])
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
     fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
-    real = map(
-        os.path.realpath, [*fixed, *settings_files(tree)]
-    )  # a link must not open what is hidden
+    # By their real paths, since a link must not open what is hidden.
+    real = map(os.path.realpath, [*fixed, *settings_files(tree)])
     protected = [path for path in real if policy.access_to(path) == "write"]
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 

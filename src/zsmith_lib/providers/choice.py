@@ -30,9 +30,13 @@ _NO_MODEL = """No model is configured. Do one of these:
   - export an API key: {variables}
   - run `zsmith pull` to fetch a local model, which needs no key
   - put one .gguf file beside your script
-  - name a model with Agent(model=...), --model or the key `model`: sonnet, openai:gpt-6.1-sol,
-    ollama:llama3.1, local:PATH or @profile
+  - name a model with --model or the key `model`: sonnet, openai:gpt-6.1-sol, ollama:llama3.1,
+    local:PATH or @profile
   - set llm.provider in ~/.zsmith/app.properties"""
+
+
+class NoModelError(ConfigError):
+    """Nothing says which model to use."""
 
 
 class Choice(Record):
@@ -65,7 +69,7 @@ def choose_model(config: Config) -> Choice:
         if choice := rule(config):
             return choice
     variables = ", ".join(VENDORS[name].key_variables[0] for name in KEY_SEARCH_ORDER)
-    raise ConfigError(_NO_MODEL.format(variables=variables))
+    raise NoModelError(_NO_MODEL.format(variables=variables))
 
 
 def names_own_model(config: Config) -> bool:

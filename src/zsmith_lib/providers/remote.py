@@ -41,6 +41,9 @@ _MOST_CONTINUATIONS = 50
 _MOST_ADAPTATIONS = 12
 _FIRST_BACKOFF_SECONDS = 0.5
 _MOST_BACKOFF_DOUBLINGS = 4
+# Together with the usual attempts, these outlast a limit that counts by the minute.
+_MOST_PATIENT_PAUSES = 5
+_PATIENT_BACKOFF_FACTOR = 4
 _SHORTEST_SECRET_KEY = 8
 _SMALLEST_OVERFLOW_BYTES = 8000  # a smaller request fits any window
 _LONGEST_ERROR_PAGE = 20000
@@ -70,6 +73,7 @@ class RemoteModel(Model):
         self.stream = config.flag("llm.stream")
         self.timeouts = _model_timeouts(config, target, self.stream)
         self.max_attempts = config.integer("http.retry.attempts")
+        self.is_patient = config.flag("http.retry.patient")
         self.max_reply_bytes = config.integer("http.reply.max.bytes")
         wants_temperature = config.is_set("agent.temperature")
         self._unsent_temperature = wants_temperature and not self.wire.takes("temperature")
@@ -222,12 +226,14 @@ class _RemoteCall:
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
-        if self._text_was_seen:  # a listener would get the answer's start twice
+        is_patient = self._model.is_patient
+        if self._text_was_seen and not is_patient:  # a listener would get the answer's start twice
             return False
         if isinstance(error, ModelError) and (self._renew_key(error) or self._adapt(error)):
             return True
         self._failures += 1
-        self._attempts_left -= 1
+        if not (is_patient and status == 429 and self._failures < _MOST_PATIENT_PAUSES):
+            self._attempts_left -= 1
         if not error.retryable:
             return False
         fallback = self._model.fallback_wire
@@ -267,12 +273,15 @@ class _RemoteCall:
             jitter = 1 - os.urandom(1)[0] / 1024  # up to a quarter less
             doublings = min(self._failures - 1, _MOST_BACKOFF_DOUBLINGS)
             delay = _FIRST_BACKOFF_SECONDS * 2**doublings * jitter
+            if self._model.is_patient and getattr(error, "status", None) == 429:
+                delay *= _PATIENT_BACKOFF_FACTOR
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
             return False
         self._scope.progress.streamed.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
-        self._scope.notice("retry", f"{cause}. Trying again in {delay:.1f} s.")
+        text = f"{cause}. Trying again in {delay:.1f} s."
+        self._scope.emit("notice", {"topic": "retry", "seconds": delay}, {"text": text})
         if getattr(error, "status", None) == 429:
             self._waited_until = time.monotonic() + delay
             self._model.paused_until = max(self._model.paused_until, self._waited_until)

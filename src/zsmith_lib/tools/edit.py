@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, TypedDict
 
 from ..base.errors import ToolError
@@ -16,9 +18,12 @@ from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from .changes import FileChange, apply_changes
 from .diffs import unified_diff
+from .patches import edits_in_patch, with_hunks
 from .textfiles import (
     Encoding,
     checked_encoding,
+    editable_text,
+    encoded_text,
     encoding_remark,
     file_errors,
     file_path,
@@ -65,33 +70,68 @@ class EditFileTool(RootedTool):
             "edits": edits,
             "encoding": encoding,
         }
+        return self.carry_out(arguments)
+
+    def carry_out(self, arguments: Json) -> str:
+        """Make the changes that `plan` finds, and report them."""
         changes, count = self.plan(arguments)
         self.apply(changes)
         report = [f"Created {change.shown}." for change in changes if change.before is None]
-        edited = [change for change in changes if change.before is not None]
+        report += [f"Deleted {change.shown}." for change in changes if change.after is None]
+        edited = [change for change in changes if None not in (change.before, change.after)]
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
+            encoding = checked_encoding(arguments.get("encoding") or "")
             for change in edited:
-                remark = encoding_remark(change.before or b"", checked_encoding(encoding))
-                report.append(unified_diff(change) + remark)
-        return "\n".join(report)
+                report.append(
+                    unified_diff(change) + encoding_remark(change.before or b"", encoding)
+                )
+        return "\n".join(report) or "Nothing has changed."
 
-    def plan(self, arguments: Json) -> tuple[list[FileChange], int]:
-        """Return what a call would change, and with how many replacements. Raises ToolError."""
+    def plan(
+        self, arguments: Json, earlier: Sequence[FileChange] = ()
+    ) -> tuple[list[FileChange], int]:
+        """Return what a call would change, and with how many replacements. Raises ToolError.
+
+        Args:
+            arguments: Those of `execute`, or a `patch` and the `cwd` at which its paths start.
+            earlier: Changes that are taken as made.
+        """
+        made = {change.path: change._replace(before=change.after) for change in earlier}
         changes: dict[str, FileChange] = {}
+
+        def so_far(name: str) -> FileChange:
+            encoding = checked_encoding(arguments.get("encoding") or "")
+            path = self._real_path(file_path(name))
+            known = changes.get(path) or made.get(path)
+            return known._replace(shown=name) if known else _unchanged(path, name, encoding)
+
         edits = _edits_of(arguments)
         count = 0
         for number, edit in enumerate(edits, 1):
             verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
             with file_errors(verb, edit["path"]):
-                encoding = checked_encoding(arguments.get("encoding") or "")
-                path = self._real_path(file_path(edit["path"]))
-                change = changes.get(path) or _unchanged(path, edit["path"], encoding)
-                after, made = _edited(change.after, edit, change.encoding)
-            changes[path] = change._replace(after=after)
-            count += made
-        return list(changes.values()), count
+                change = so_far(edit["path"])
+                if edit.get("delete") or "move_to" in edit:
+                    self._refuse_link(edit["path"])
+                after, replacements = _edited(change.after, edit, change.encoding)
+                if "move_to" in edit:
+                    changes[change.path] = change._replace(after=None)
+                    change = so_far(edit["move_to"])
+                    if change.after is not None:
+                        raise ValueError(f"{edit['move_to']} exists already")
+            changes[change.path] = change._replace(after=after)
+            count += replacements
+        real = [
+            change for change in changes.values() if (change.before, change.after) != (None, None)
+        ]
+        return real, count
+
+    def _refuse_link(self, path: str) -> None:
+        """Removing a link's real path would remove the file that it leads to."""
+        if os.path.islink(os.path.join(self.tree, os.path.expanduser(path))):
+            raise ValueError("it is a link; use rm or mv")
 
     def apply(self, changes: list[FileChange]) -> None:
         with noting_file_writes(self.tree, [change.path for change in changes]):
@@ -103,6 +143,34 @@ class EditFileTool(RootedTool):
 
 class TreeEditTool(EditFileTool):
     """Edits any file, but one that a sandboxed command could not write needs the user's word."""
+
+    description = (
+        "Replace an exact text in a file. It must occur once, unless replace_all is set. With "
+        "`edits`, make several such changes: all, or none. Or give `content`, or `delete`."
+    )
+
+    def execute(
+        self,
+        path: Annotated[str, "Relative to the working folder."] = "",
+        old_string: str | None = None,
+        new_string: str | None = None,
+        replace_all: bool = False,
+        edits: list[Edit] | None = None,
+        encoding: Encoding = "",
+        content: Annotated[str | None, "The whole text, to create or overwrite the file."] = None,
+        delete: bool = False,
+    ) -> str:
+        arguments = {
+            "path": path,
+            "old_string": old_string,
+            "new_string": new_string,
+            "replace_all": replace_all,
+            "edits": edits,
+            "encoding": encoding,
+            "content": content,
+            "delete": delete,
+        }
+        return self.carry_out(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
         apply_changes(changes)  # unnoted: the user has approved any change to a settings file
@@ -118,9 +186,14 @@ class TreeEditTool(EditFileTool):
     def risk(self, arguments: Json) -> str:
         config = current_scope().config
         try:
-            paths = [self._real_path(edit["path"]) for edit in _edits_of(arguments)]
-        except (ToolError, ValueError):
+            edits = _edits_of(arguments)
+            names = [edit[key] for edit in edits for key in ("path", "move_to") if key in edit]
+        except ToolError:
             return "safe"  # it fails in the same way when it runs, before it reads anything
+        paths = []
+        for name in names:
+            with contextlib.suppress(ValueError):  # the call fails there, after the other paths
+                paths.append(self._real_path(name))
         approved = [self._real_path(path) for path in config.items("tools.auto.approve.paths")]
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
@@ -146,8 +219,18 @@ def _is_obeyed(path: str, protected: list[str]) -> bool:
 
 
 def _edits_of(arguments: Json) -> list[Json]:
-    """Return a call's edits, each with its path, in whichever of the two forms it gives them."""
+    """Return a call's edits, each with its path, in whichever form it gives them."""
+    if "patch" in arguments:
+        return _within(arguments.get("cwd", ""), edits_in_patch(arguments["patch"]))
     texts = [arguments.get("old_string"), arguments.get("new_string")]
+    # Some models fill every parameter, the unused ones with empty values.
+    replaces = arguments.get("edits") or any(texts)
+    if replaces and (arguments.get("content") or arguments.get("delete")):
+        raise ToolError("Give one of these: old_string and new_string, edits, content, or delete.")
+    if arguments.get("delete") and not arguments.get("content"):
+        return [{"path": arguments.get("path", ""), "delete": True}]
+    if arguments.get("content") is not None and not replaces:
+        return [{"path": arguments.get("path", ""), "content": arguments["content"]}]
     if arguments.get("edits"):
         edits = arguments["edits"]
         is_valid = not any(texts)
@@ -156,7 +239,15 @@ def _edits_of(arguments: Json) -> list[Json]:
         is_valid = None not in texts
     if not is_valid:
         raise ToolError("Give either old_string and new_string, or edits.")
-    return [{**edit, "path": edit.get("path") or arguments.get("path", "")} for edit in edits]
+    path = arguments.get("path", "")
+    return [{**edit, "path": edit.get("path") or path} for edit in edits]
+
+
+def _within(folder: str, edits: list[Json]) -> list[Json]:
+    for edit in edits:
+        for key in edit.keys() & {"path", "move_to"}:
+            edit[key] = os.path.join(folder, edit[key])
+    return edits
 
 
 def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
@@ -170,8 +261,10 @@ def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     return FileChange(path, shown, data, data, text_encoding(data, encoding))
 
 
-def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
-    """Return a file's content after one edit, and the number of replacements."""
+def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
+    """Return a file's content after one edit, or None for no file, and the replacements made."""
+    if "old_string" not in edit:
+        return _rewritten(data, edit, encoding or "utf-8")
     old = edit["old_string"]
     new = edit["new_string"]
     if not data and not old:
@@ -180,3 +273,27 @@ def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
     if data is None:
         raise ValueError("there is no such file; to create it, leave old_string empty")
     return replace_text(data, old, new, edit.get("replace_all", False), encoding)
+
+
+def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
+    """Do what `_edited` does, for an edit with the whole content, with hunks, or that deletes."""
+    if "content" in edit:
+        return _in_the_form_of(data or b"", edit["content"], encoding), int(data is not None)
+    if data is None:
+        raise ValueError("there is no such file")
+    if "delete" in edit:
+        return None, 0
+    if not edit["hunks"]:
+        return data, 0
+    text = with_hunks(editable_text(data, encoding), edit["hunks"])
+    return encoded_text(text, encoding), len(edit["hunks"])
+
+
+def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
+    """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
+    old = data.decode(encoding, "replace")
+    if 2 * old.count("\r\n") > old.count("\n"):
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    if old.startswith("\ufeff"):
+        text = "\ufeff" + text.removeprefix("\ufeff")
+    return encoded_text(text, encoding)

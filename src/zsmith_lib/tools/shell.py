@@ -17,14 +17,12 @@ from ..system.process import Launch, run_process
 from .workspace import MOST_OUTPUT_BYTES, LiveCommand, Workspace
 
 Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
-_SANDBOX_SYMPTOMS = (
-    r"(?i)read-only file system|permission denied|not permitted|resource busy|unreachable"
-    r"|name resolution|could not resolve|connection refused|ENOTFOUND|EAI_AGAIN|EROFS"
+_FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
+_NETWORK_SYMPTOMS = (
+    r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
+    r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
 )
-_SANDBOX_REMARKS = {
-    "read": "[With read_only, the sandbox allows no writing.]",
-    "write": "[The sandbox may be the cause. If the task needs more, set unconfined.]",
-}
+_SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"
 _SYMPTOM_TAIL_CHARACTERS = 2000  # how much of the output's end is searched for symptoms
 _FIRST_OUTPUT_SECONDS = 3
 _LEAST_TYPING_SECONDS = 0.1
@@ -40,10 +38,22 @@ class WorkspaceTool(RootedTool):
 
 class ShellTool(WorkspaceTool):
     """Run a bash command in a sandbox: no network, and writing only in the working folder and
-    $TMPDIR. Nothing carries over to the next command, not even a job in the background."""
+    $TMPDIR. Jobs in the background end with their command, so start a server as interactive."""
 
     name = "shell"
-    aliases: ClassVar = {"timeout_sec": "timeout_secs"}
+    aliases: ClassVar = {
+        "timeout_sec": "timeout_secs",
+        "cmd": "command",
+        "workdir": "cwd",
+        "justification": "reason",
+    }
+
+    def _checked(self, arguments: Json) -> Json:
+        """Take a command as a list of words too, which is how some models were taught."""
+        for name in ("command", "cmd"):
+            if isinstance(arguments.get(name), list):
+                arguments = {**arguments, name: _command_line([*map(str, arguments[name])])}
+        return super()._checked(arguments)
 
     def execute(
         self,
@@ -53,6 +63,7 @@ class ShellTool(WorkspaceTool):
         read_only: Annotated[bool, "For commands that write nothing. Needs no approval."] = False,
         interactive: Annotated[bool, "Keep it running on a terminal, for write_stdin."] = False,
         unconfined: Annotated[bool, "Ask the user to run it outside the sandbox."] = False,
+        reason: Annotated[str, "With unconfined: why, for the user."] = "",
     ) -> str:
         scope = current_scope()
         workspace = self._workspace()
@@ -66,7 +77,7 @@ class ShellTool(WorkspaceTool):
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
                 return _news_of(workspace.start(launch, watch), deadline)
-            return _run_to_its_end(launch, timeout, access, watch)
+            return _run_to_its_end(launch, timeout, watch, _sandbox_remarks(workspace, access))
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
@@ -82,8 +93,41 @@ class ShellTool(WorkspaceTool):
         return self.risk(arguments) == "safe"
 
 
+def _command_line(words: list[str]) -> str:
+    import shlex
+
+    if len(words) == 1 or (
+        len(words) == 3 and re.fullmatch(_SHELL_WITH_A_LINE, " ".join(words[:2]))
+    ):
+        return words[-1]
+    if len(words) == 2 and words[0] == "apply_patch":
+        return f"apply_patch <<'PATCH'\n{words[1]}\nPATCH"
+    return shlex.join(words)
+
+
+def _sandbox_remarks(workspace: Workspace, access: str) -> dict[str, str]:
+    """Return what the model is told of the sandbox, by the symptoms that call for it."""
+    if access == "all":
+        return {}
+    if access == "read":
+        remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
+        return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
+    ask = "If the task needs more, set unconfined and give a reason."
+    cause = f"[The sandbox may be the cause. {ask}]"
+    if current_scope().config.flag("confine.network"):
+        return {_FILE_SYMPTOMS: cause}
+    if workspace.can_reach_servers:
+        servers = "Only a server that you have started as interactive can be reached."
+    else:
+        servers = "Not even a server of your own can be reached."
+    offline = f"The network is off in the sandbox. {servers} {ask}"
+    if workspace.mechanism != "bubblewrap":  # these refuse a socket in the same words as a file
+        cause = f"[The sandbox may be the cause. {offline}]"
+    return {_NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
+
+
 def _run_to_its_end(
-    launch: Launch, timeout: float | None, access: str, watch: TreeWatch | None
+    launch: Launch, timeout: float | None, watch: TreeWatch | None, remarks: dict[str, str]
 ) -> str:
     """Run a command, and return its output with remarks. Raises ToolError after `timeout`."""
     scope = current_scope()
@@ -101,12 +145,11 @@ def _run_to_its_end(
     output = without_terminal_codes(output).rstrip()
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
-        raise ToolError(_lines(ending, output, warning))
+        raise ToolError(_lines(ending, output, remarks.get(_NETWORK_SYMPTOMS, ""), warning))
     status = f"Exit code: {code}" if code else ""
-    remark = ""
-    if re.search(_SANDBOX_SYMPTOMS, output[-_SYMPTOM_TAIL_CHARACTERS:]):
-        remark = _SANDBOX_REMARKS.get(access, "")
-    return _lines(output, status, remark, warning)
+    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
+    fitting = (remark for symptoms, remark in remarks.items() if re.search(symptoms, tail))
+    return _lines(output, status, next(fitting, ""), warning)
 
 
 def _news_of(command: LiveCommand, deadline: float) -> str:

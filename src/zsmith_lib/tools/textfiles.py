@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import itertools
 import os
 import re
 import stat
@@ -21,6 +22,7 @@ from ..base.text import (
 )
 from ..core.images import image_type
 from ..core.scope import current_scope
+from .near_misses import loose_pattern, nearest_lines, reindented
 
 Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
 
@@ -37,7 +39,9 @@ def file_errors(verb: str, shown: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise ToolError(f"Cannot {verb} {shown!r:.200}: {reason_of(error)}.") from None
+        problem = f"Cannot {verb} {shown!r:.200}: {reason_of(error)}"
+        quotes_lines = "\n" in problem  # a full stop would pass for a part of them
+        raise ToolError(problem if quotes_lines else problem + ".") from None
 
 
 def file_path(path: str) -> str:
@@ -164,11 +168,11 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
     """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
     encoding = checked_encoding(encoding)
     if not (append and os.path.exists(path)):
-        write_for_model(path, _encoded(text, encoding or "utf-8"))
+        write_for_model(path, encoded_text(text, encoding or "utf-8"))
         return
     check_writable(path)
     start, _ = read_start(path)
-    data = _encoded(text, text_encoding(start, encoding).removesuffix("-sig"))
+    data = encoded_text(text, text_encoding(start, encoding).removesuffix("-sig"))
     with open_for_append(path) as file:
         file.write(data)
 
@@ -178,7 +182,8 @@ def replace_text(
 ) -> tuple[bytes, int]:
     """Return the edited file and the number of replacements.
 
-    Bytes outside them stay as they were. LF and CRLF match each other.
+    Bytes outside them stay as they were. LF and CRLF match each other. Where the text is not in
+    the file, the one place that differs from it only in spaces or quotes is taken.
     """
     old = old.replace("\r\n", "\n")
     new = new.replace("\r\n", "\n")
@@ -187,17 +192,13 @@ def replace_text(
     if old == new:
         raise ValueError("nothing would change")
     encoding = text_encoding(data, encoding)
-    text = data.decode(encoding, _keeping_every_byte(encoding))
-    if text_looks_binary(text):
-        raise ValueError(_LOOKS_BINARY)
-    if _encoded(text, encoding) != data:
-        raise ValueError(f"saving it as {encoding} would change other parts of it")
+    text = editable_text(data, encoding)
     pattern = _ANY_LINE_BREAK.join(re.escape(line) for line in old.split("\n"))
     found = re.search(pattern, text)
     if not found:
-        raise ValueError(
-            "the text to replace is not in it; read it again and copy the text exactly"
-        )
+        pattern = loose_pattern(old)
+        found = _only_near_miss(pattern, old, text)
+        new = reindented(new, old, found[0])
     # A second match may overlap the first. CRLF counts as one character, or its LF would match.
     first_width = 2 if found[0].startswith("\r\n") else 1
     second_character = found.start() + first_width
@@ -213,7 +214,25 @@ def replace_text(
         return new.replace("\n", own_break[0] if own_break else usual_break)
 
     edited, count = re.subn(pattern, replacement, text)
-    return _encoded(edited, encoding), count
+    return encoded_text(edited, encoding), count
+
+
+def _only_near_miss(pattern: str, old: str, text: str) -> re.Match[str]:
+    near = list(itertools.islice(re.finditer(pattern, text), 2)) if old.strip() else []
+    if len(near) != 1:
+        nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
+        raise ValueError(f"the text to replace is not in it{nearest}")
+    return near[0]
+
+
+def editable_text(data: bytes, encoding: str) -> str:
+    """Decode a file so that `encoded_text` gives the same bytes again. Raises ValueError."""
+    text = data.decode(encoding, _keeping_every_byte(encoding))
+    if text_looks_binary(text):
+        raise ValueError(_LOOKS_BINARY)
+    if encoded_text(text, encoding) != data:
+        raise ValueError(f"saving it as {encoding} would change other parts of it")
+    return text
 
 
 def _keeping_every_byte(encoding: str) -> str:
@@ -221,7 +240,7 @@ def _keeping_every_byte(encoding: str) -> str:
     return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
-def _encoded(text: str, encoding: str) -> bytes:
+def encoded_text(text: str, encoding: str) -> bytes:
     try:
         return text.encode(encoding, _keeping_every_byte(encoding))
     except UnicodeEncodeError:

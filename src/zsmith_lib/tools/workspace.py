@@ -11,8 +11,9 @@ import time
 from ..base.errors import ToolError
 from ..base.files import remove_tree
 from ..config.environment import child_environment
+from ..confine.loopback import SharedLoopback
 from ..confine.mechanism import confined, sandbox_mechanism
-from ..confine.policy import looking_policy, working_policy
+from ..confine.policy import Policy, looking_policy, working_policy
 from ..confine.repository import holds_home
 from ..confine.watch import TreeWatch
 from ..core.scope import RunScope
@@ -36,6 +37,7 @@ class Workspace:
         self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
         self._live: dict[str, LiveCommand] = {}
         self._numbers = itertools.count(1)
+        self._loopback: SharedLoopback | None = None
         if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
             scope.notice("unconfined", "No sandbox works here, so commands run with your rights.")
         elif self.mechanism and holds_home(tree):
@@ -60,11 +62,26 @@ class Workspace:
         if access == "read":
             policy = looking_policy(config, self.tree)
         else:
-            policy = working_policy(config, self.tree)
+            policy = self._with_loopback(working_policy(config, self.tree), on_terminal)
         launch = confined(launch, policy, self.mechanism, self._scratch)
         watch = TreeWatch(self.tree, policy.writable(), scope)
         watch.check_interrupted()
         return launch, watch
+
+    def _with_loopback(self, policy: Policy, may_serve: bool) -> Policy:
+        """From the first command that may be a server on, give commands one loopback network."""
+        if policy.network or self.mechanism != "bubblewrap":
+            return policy
+        if may_serve and not self._loopback:
+            self._loopback = SharedLoopback()
+        return policy._replace(network_entrance=self._loopback.entrance if self._loopback else ())
+
+    @property
+    def can_reach_servers(self) -> bool:
+        """Whether, without a network, a command can reach a server that another has started."""
+        return self.mechanism == "bubblewrap" and bool(
+            not self._loopback or self._loopback.entrance
+        )
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
         """Start an interactive command under a new name, unless too many are running."""
@@ -87,6 +104,8 @@ class Workspace:
     def close(self) -> None:
         for command in self._live.values():
             command.terminal.close()
+        if self._loopback:
+            self._loopback.close()
         remove_tree(self._scratch)
 
 

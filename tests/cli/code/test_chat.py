@@ -4,40 +4,11 @@ import json
 import re
 import time
 
-import pytest
-
 from support import PNG, call, eventually, execute, write
+from support.coding import IDLE, edit, prompts, settled, touch
 from support.replies import chunk, sse
 from support.server import STALL, Response
 from support.tmux import Tmux
-
-IDLE = "context"
-
-
-@pytest.fixture
-def screen(chat):
-    chat.check_types = False
-    with Tmux(chat.environment()) as tmux:
-        yield tmux
-
-
-def touch(name, **more):
-    return call("shell", command=f"touch {name}", **more)
-
-
-def edit(old, new, path="a.txt"):
-    return call("edit_file", path=path, old_string=old, new_string=new)
-
-
-def prompts(chat):
-    return [message["content"] for message in chat.sent["messages"] if message["role"] == "user"]
-
-
-def settled(screen, text):
-    """The text is there, and the turn has ended."""
-    screen.expect(text)
-    eventually(lambda: "· Ctrl-C stops" not in screen.screen())
-    return screen
 
 
 def test_approvals(chat, screen, work):
@@ -56,9 +27,9 @@ def test_approvals(chat, screen, work):
 
 def test_a_message_at_a_question_declines_the_call_with_that_reason(chat, screen, work):
     chat.will(touch("a"), touch("b"), "Over.")
-    screen.zsmith("code", "go").expect("Allow?").keys("f").expect("> f")
+    screen.zsmith("code", "go").expect("Allow?").keys("n").expect("> n")
     time.sleep(1.3)  # no pause makes a letter an answer
-    screen.keys(*"irst").expect("> first").send(" explain")
+    screen.keys(*"o,").expect("> no,").send(" first explain")
     settled(screen.expect("touch b").send("yes"), "Over.").expect("manual · ")
     assert [x.name for x in work.iterdir()] == ["b"] and prompts(chat) == ["go", "first explain"]
 
@@ -98,7 +69,7 @@ def test_a_message_during_a_turn_joins_it(chat, screen, work):
 def test_paste_editing_and_history(chat, screen):
     pasted = "".join(f"line {number}\t語\n" for number in range(300)) + "/quit"
     chat.will("First.", "Second.", "Third.")
-    screen.zsmith("code").expect(IDLE).paste(pasted).expect("/quit")
+    screen.zsmith("code").expect(IDLE).paste(pasted).expect("301 lines]")
     assert not chat.requests
     settled(screen.keys("Enter"), "First.").keys("-l", "wrld x").keys("C-w", "BSpace")
     screen.keys("Left", "Left", "Left", "o", "C-a", "hello ", "End", "M-Enter", "more", "Enter")
@@ -127,9 +98,11 @@ def test_diffs_and_undo(chat, screen, work):
     path.write_text("mine\n")
     screen.send("/undo").expect("a.txt has changed since")
     assert path.read_text() == "mine\n" and path.write_text("three\n")
-    screen.send("/undo").expect("Undid the edits to a.txt.").send("/undo").expect("a.txt, d/b.txt.")
+    screen.send("/undo").expect("Undid the changes to a.txt.").send("/undo").expect(
+        "a.txt, d/b.txt."
+    )
     assert path.read_text() == "one\n" and not (work / "d").exists()
-    settled(screen.send("/undo").expect("no edits to undo").send("and?"), "Third.")
+    settled(screen.send("/undo").expect("nothing to undo").send("and?"), "Third.")
     assert "has undone" in prompts(chat)[-1] and screen.screen().count("+two") == 1
 
 
@@ -142,7 +115,7 @@ def test_slash_commands(chat, screen, home):
     screen.send("/cost").expect("2 calls, 20 tokens in (6 cached), 10 out")
     screen.keys("/he", "Tab", "Enter").expect("/compact [N]").send("/nope").expect("no command")
     screen.send("/mode auto").expect("auto-review · ").send("/mode").keys("BTab").expect(
-        "always-approve · "
+        "workspace · "
     )
     screen.send("/model openai:gpt-5").expect("OPENAI_API_KEY").send("/paste").expect(
         "no clipboard"
@@ -179,7 +152,9 @@ def test_the_clipboards_image_is_attached(chat, display, work):
     write(work / "x.png", PNG)
     execute("sh", "-c", "xclip -selection clipboard -t image/png x.png >/dev/null 2>&1")
     with Tmux(chat.will("A dot.").environment()) as screen:
-        screen.zsmith("code").expect(IDLE).send("/paste What is it?").expect("[#file:")
+        screen.zsmith("code", "--mode", "manual").expect(IDLE).send("/paste What is it?").expect(
+            "[#file:"
+        )
         settled(screen.keys("Enter"), "A dot.")
     assert [part["type"] for part in prompts(chat)[0]] == ["image_url", "text"]
 

@@ -6,23 +6,11 @@ import sys
 import pytest
 
 from support import PNG, PROGRAM, call, command, eventually, execute, write
+from support.coding import told
 from support.replies import reply
 
 TOUCH = call("shell", command="touch made")
 APPROVE, ASK = (json.dumps({"reason": "why", "decision": x}) for x in ("approve", "ask_user"))
-
-
-@pytest.fixture
-def code(chat):
-    def run(*arguments, **options):
-        return command("code", *arguments, env=chat.environment(), **options)
-
-    chat.check_types = False
-    return run
-
-
-def told(chat):
-    return [message["content"] for message in chat.sent["messages"] if message["role"] == "tool"]
 
 
 def test_it_fixes_a_failing_test_in_a_repository(chat, code, work):
@@ -78,10 +66,10 @@ def test_no_mode_leaves_the_sandbox_and_a_folder_sets_none(chat, code, work):
     assert "Ignoring code.mode" in code("-p", "go").stderr and not (work / "made").exists()
 
 
-def test_a_long_task_passes_100_turns_and_results_are_8_kib(chat, code):
-    look = call("shell", command="seq 9000", read_only=True)
+def test_a_long_task_passes_100_turns_and_results_are_cut(chat, code):
+    look = call("shell", command="seq 90000", read_only=True)
     chat.will(look, *[call("write_stdin", session_id="none")] * 101, "done")
-    assert code("-p", "go").stdout == "done\n" and 8192 < len(told(chat)[0]) < 8500
+    assert code("-p", "go").stdout == "done\n" and 60_000 < len(told(chat)[0]) < 60_300
 
 
 def test_json_events_continue_resume_and_list(chat, code, tmp_path):

@@ -15,6 +15,8 @@ def routine(line, work, confined=True):
     "line",
     [
         "ls -la",
+        "cd src && git status",
+        "nl -ba a.py | sed -n '1,40p'",
         "git status --short && git diff HEAD~1 -- src | head -n 40",
         "grep -rn 'a; b > $c' src 2>/dev/null; wc -l a.py\npwd",
         "sed -n '10,20p' a.py",
@@ -30,6 +32,7 @@ def test_routine(work, line):
     "line",
     [
         *(f"ls{joint}touch x" for joint in (";", " && ", " & ", "|", "\n", " || ", "\r", "&")),
+        *("cd .. && ls", "cd / && ls", "cd && ls", "cd - && ls", "cd ~ && ls", "cd a; cat ../x"),
         *('ls "$(touch x)"', "ls `touch x`", "ls > x", "ls >&2x", "ls 2>/dev/nullx", "cat <(ls)"),
         *(
             "PATH=. ls",

@@ -192,6 +192,7 @@ def test_the_list_says_why_a_turn_failed_and_a_queued_prompt_goes_on(fleet):
     fleet("send", name, "one"), eventually(lambda: fleet.service.requests)
     fleet("send", name, "two"), may_fail.set(), fleet.logged(name, "Bad key", times=2)
     eventually(lambda: "one: " in fleet("ls") and "Bad key" in fleet("ls"))
+    eventually(lambda: "turn failed" in fleet("ls"))
     assert fleet.service.sent["messages"][-1]["content"] == "two"
     fleet.service.answer = answer
     fleet("send", name, "three"), fleet.logged(name, "Heard three")
@@ -212,3 +213,33 @@ def test_a_reset_lasts_when_the_session_is_taken_up_again(fleet):
 def test_a_session_that_starts_during_a_shutdown_starts_no_daemon(fleet):
     done = command("fleet", "ls", env={"ZSMITH_FLEET_SESSION": "0a1b"}, start_new_session=True)
     assert "daemon has ended" in done.stderr and not fleet.processes()
+
+
+def test_merge_and_what_the_list_says_of_a_worktree(fleet, repository, work):
+    write(work / "mine.txt", "not committed")
+    fleet.scripts["go"] = [call("shell", command="echo two >> a.txt; echo b > b.txt")]
+    started = command("fleet", "new", "--worktree", "--mode", "always-approve", "go")
+    assert "uncommitted changes to 1 file" in started.stderr
+    name, rival = started.stdout.strip(), fleet("new", "--harness", "shell", "--worktree")
+    fleet("send", rival, "echo other >> a.txt"), fleet.logged(name, "Heard go")
+    fleet.until(name, state="awaiting_input"), eventually(lambda: fleet("diff", rival))
+    assert f"agentd/{name}  2 files" in fleet("ls")
+    assert "b.txt" in fleet("merge", name) and (work / "a.txt").read_text() == "one\ntwo\n"
+    fleet("rm", name), fleet("stop", rival)
+    assert "conflicts in a.txt. Nothing was merged" in fleet("merge", rival, ok=False)
+    assert execute("git", "status", "-s").stdout == "?? mine.txt\n"
+
+
+def test_approving_on_the_board(fleet, work):
+    fleet.scripts["make"] = [call("shell", command="touch made")]
+    name = fleet("new", "make")
+    with Tmux() as screen:
+        screen.zsmith("fleet").expect("needs approval").send("/approve").expect("Allow?")
+        screen.expect("\n$ touch made").send("y"), fleet.logged(name, "Heard make")
+    assert (work / "made").exists()
+
+
+def test_each_action_has_its_own_help():
+    page = command("fleet", "new", "--help").stdout
+    assert "zsmith fleet new [options] [PROMPT]" in page and "--worktree" in page
+    assert "--force" not in page and "shutdown" not in page

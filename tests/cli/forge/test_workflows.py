@@ -171,3 +171,11 @@ def test_parameters_are_spelt_as_in_their_file_and_null_is_refused(work):
     assert replay(path).stdout == 'true ["a"]\n'
     path = workflow_file(work, echo, parameters={"flag": None, "items": 1})
     assert "the parameter flag is null" in replay(path).stderr
+
+
+def test_the_list_needs_no_model(work):
+    assert "no tools or workflows" in command("forge", "--list").stdout
+    cache(work, "upper", UPPER)
+    write(work / "workflows/a.json", '{"goal": "Shout", "steps": [], "parameters": {"w": "hi"}}')
+    tool, workflow = command("forge", "--list").stdout.splitlines()
+    assert tool.startswith("tools/upper.py") and workflow.endswith("Shout [--set w=...]")

@@ -100,6 +100,7 @@ class Named:
     name: str
 
 
+@pytest.mark.one_engine
 def test_calls_prose_and_thinking_are_told_apart(in_engine, work):
     in_engine(what_the_template_writes_is_read_back, model=toy_model(work / "toy.gguf"))
 
@@ -216,10 +217,12 @@ def whatever_it_generates_is_a_valid_call(seeds):
                 jsonschema.validate(arguments, plan._spec.schema)
 
 
+@pytest.mark.one_engine
 def test_the_small_model_makes_valid_calls_in_every_dialect(local):
     local(whatever_it_generates_is_a_valid_call, 1, local_context_length=2048)
 
 
+@pytest.mark.one_engine
 def test_so_does_noise_with_the_families_special_tokens(in_engine, work):
     in_engine(whatever_it_generates_is_a_valid_call, 10, model=toy_model(work / "toy.gguf"))
 
@@ -309,6 +312,7 @@ def fixed_text_takes_fewer_steps_and_the_usual_tokens():
     assert engine.tokenize(b"".join(map(engine.piece, tokens)).decode())[:12] == tokens[:12]
 
 
+@pytest.mark.one_engine
 def test_fixed_text_is_fed_in_batches(local):
     local(fixed_text_takes_fewer_steps_and_the_usual_tokens, local_context_length=1024)
 
@@ -362,6 +366,7 @@ def chats_twice():
     ],
     ids=range(4),
 )
+@pytest.mark.one_engine
 def test_an_unfit_template_gives_way_with_one_warning(in_engine, work, template, warning):
     model = toy_model(work / "toy.gguf", template=template)
     done = in_engine(chats_twice, model=model)

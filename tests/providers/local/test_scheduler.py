@@ -211,6 +211,7 @@ def a_second_call_is_drafted_from_the_first():
 @pytest.mark.parametrize(
     "check", [wrong_drafts_leave_no_trace, a_second_call_is_drafted_from_the_first]
 )
+@pytest.mark.one_engine
 def test_drafts_on_the_small_model(local, check):
     local(check)
 

@@ -37,6 +37,7 @@ def test_a_second_start_skips_the_system_prompt_and_says_the_same(local, home):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.one_engine
 def test_a_damaged_or_foreign_state_is_discarded_and_the_folder_is_capped(
     in_engine, work, home, kind
 ):
@@ -74,6 +75,7 @@ def agents_take_turns():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.one_engine
 def test_parallel_agents_keep_their_prompts_and_get_their_own_answers(in_engine, work, kind):
     model = toy_model(work / "toy.gguf", kind)
     assert in_engine(agents_take_turns, model=model).stdout.count(" True ") == 3

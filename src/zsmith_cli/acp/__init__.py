@@ -1,0 +1,1 @@
+"""`zsmith acp`: an agent inside an editor, by the Agent Client Protocol."""

@@ -1,0 +1,155 @@
+"""The coding agent's tools. Each notes what it changes, so that it can be undone."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar
+
+from zsmith import (
+    FileChange,
+    Json,
+    PositiveNumber,
+    RootedTool,
+    ShellTool,
+    Tool,
+    TreeEditTool,
+    WriteStdinTool,
+    current_scope,
+    do_nothing,
+    file_errors,
+    image_type,
+    is_inside,
+    looking_policy,
+    patch_in_command,
+    read_for_model,
+    read_start,
+    sandbox_mechanism,
+)
+
+from .undo import Journal
+
+# What these do stays inside the sandbox, unless their risk is "explicit".
+CONFINED_TOOLS = ("shell", "write_stdin", "edit_file", "apply_patch")
+OWN_TO_A_SANDBOX = ("/proc", "/run", "/dev")  # ours would show more, such as the keys
+
+
+class NotedEditTool(TreeEditTool):
+    def __init__(self, tree: str, journal: Journal) -> None:
+        super().__init__(tree)
+        self.on_change: Callable[[list[FileChange]], object] = do_nothing
+        self._journal = journal
+
+    def apply(self, changes: list[FileChange]) -> None:
+        with self._journal.noting_edits(changes):
+            super().apply(changes)
+        self.on_change(changes)
+
+
+def edit_in(tool: str, arguments: Json) -> Json | None:
+    """Return what a call asks of the editor, or None if it is no edit."""
+    if tool == NotedEditTool.name:
+        return arguments
+    if tool == PatchTool.name:
+        return {"patch": arguments.get("input", "")}
+    if tool != ShellTool.name:
+        return None
+    return patch_in_command(str(arguments.get("command")), str(arguments.get("cwd", "")))
+
+
+class PatchTool(Tool):
+    """Add, change, move and delete files with a patch, from `*** Begin Patch` to `*** End Patch`.
+    It makes all of its changes, or none."""
+
+    name = "apply_patch"
+    aliases: ClassVar = {"patch": "input"}
+
+    def __init__(self, editor: NotedEditTool) -> None:
+        self._editor = editor
+
+    def execute(self, input: str) -> str:
+        return self._editor.carry_out({"patch": input})
+
+    def risk(self, arguments: Json) -> str:
+        return self._editor.risk({"patch": arguments["input"]})
+
+
+class NotedShellTool(ShellTool):
+    __doc__ = ShellTool.__doc__
+
+    def __init__(self, editor: NotedEditTool, journal: Journal) -> None:
+        super().__init__(editor.tree)
+        self._editor = editor
+        self._journal = journal
+
+    @functools.wraps(ShellTool.execute)
+    def execute(self, **arguments: Any) -> str:  # type: ignore[override]
+        if edit := edit_in(self.name, arguments):
+            return self._editor.carry_out(edit)
+        only_reads = self.risk(arguments) == "safe"
+        with contextlib.nullcontext() if only_reads else self._journal.noting_command():
+            return super().execute(**arguments)
+
+    def risk(self, arguments: Json) -> str:
+        edit = edit_in(self.name, arguments)
+        return self._editor.risk(edit) if edit else super().risk(arguments)
+
+    def is_parallel(self, arguments: Json) -> bool:
+        return not edit_in(self.name, arguments) and super().is_parallel(arguments)
+
+
+class NotedStdinTool(WriteStdinTool):
+    __doc__ = WriteStdinTool.__doc__
+
+    def __init__(self, tree: str, journal: Journal) -> None:
+        super().__init__(tree)
+        self._journal = journal
+
+    @functools.wraps(WriteStdinTool.execute)
+    def execute(self, **arguments: Any) -> str:  # type: ignore[override]
+        with self._journal.noting_command():
+            return super().execute(**arguments)
+
+
+class ReadingTool(RootedTool):
+    """Reads what a sandboxed command could read."""
+
+    safe = True
+    parallel = True
+
+    def risk(self, arguments: Json) -> str:
+        return "safe" if sandbox_mechanism(current_scope().config) else "risky"
+
+    def _readable(self, path: str) -> str:
+        real = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
+        is_hidden = looking_policy(current_scope().config, self.tree).access_to(real) == "hide"
+        if is_hidden or any(is_inside(real, folder) for folder in OWN_TO_A_SANDBOX):
+            raise ValueError("the sandbox hides it")
+        return real
+
+
+class ViewImageTool(ReadingTool):
+    """Look at a PNG, JPEG, GIF or WebP file."""
+
+    name = "view_image"
+
+    def execute(self, path: str) -> bytes:
+        with file_errors("show", path):
+            data, is_whole = read_start(self._readable(path))
+            if not (image_type(data) and is_whole):
+                raise ValueError("it is no PNG, JPEG, GIF or WebP within tools.file.max.bytes")
+            return data
+
+
+class ReadFileTool(ReadingTool):
+    """Read a file."""
+
+    name = "read_file"
+
+    def execute(
+        self, path: str, offset: Annotated[PositiveNumber, "The first line."] = 1
+    ) -> str | bytes:
+        with file_errors("read", path):
+            return read_for_model(self._readable(path), offset)

@@ -1,0 +1,66 @@
+"""Finding the text that an edit means, when the model's copy differs in spaces or quotes."""
+
+from __future__ import annotations
+
+import re
+
+# Each class's characters stand for one another.
+_LOOKALIKE_CHARACTERS = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
+_ANY_SPACES = "[ \t\u00a0\u202f]"
+_LINES_AROUND_NEAREST = 2
+_MOST_LINES_COMPARED = 20_000
+
+
+def loose_pattern(old: str) -> str:
+    """Return a pattern for a text with any spaces and quotes. Indented lines stay indented."""
+    patterns = []
+    lines = old.split("\n")
+    for number, line in enumerate(lines):
+        words = re.split(f"{_ANY_SPACES}+", line.strip(" \t\u00a0\u202f"))
+        pattern = f"{_ANY_SPACES}+".join("".join(map(_any_alike, word)) for word in words)
+        if line.strip() and line[0].isspace():
+            pattern = f"(?<!{_ANY_SPACES}){_ANY_SPACES}+{pattern}"
+        if number < len(lines) - 1:
+            pattern += f"{_ANY_SPACES}*"
+        elif line.strip() and line[-1].isspace():
+            pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
+        patterns.append(pattern)
+    return "\r?\n".join(patterns)
+
+
+def _any_alike(character: str) -> str:
+    for alike in _LOOKALIKE_CHARACTERS:
+        if character in alike:
+            return f"[{re.escape(alike)}]"
+    return re.escape(character)
+
+
+def reindented(new: str, old: str, found: str) -> str:
+    """Indent a replacement as the file indents the lines that the model has copied as `old`."""
+    pairs = zip(old.split("\n"), found.split("\n"))
+    indents = {_indent(theirs): _indent(ours) for theirs, ours in pairs if _indent(theirs)}
+    lines = []
+    for line in new.split("\n"):
+        known = max(filter(_indent(line).startswith, indents), key=len, default="")
+        lines.append(indents.get(known, "") + line.removeprefix(known))
+    return "\n".join(lines)
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())] if line.strip() else ""
+
+
+def nearest_lines(text: str, old: str) -> str:
+    """Return a remark with the part of a text that is most like `old`, or "" if none is."""
+    import difflib
+
+    lines = text.split("\n")[:_MOST_LINES_COMPARED]
+    wanted = old.split("\n")
+    longest = max(wanted, key=lambda line: len(line.strip()))
+    short = [line[:200] for line in lines]
+    close = difflib.get_close_matches(longest[:200], short, n=1, cutoff=0.7)
+    if not close:
+        return ""
+    start = max(short.index(close[0]) - wanted.index(longest), 0)
+    shown = lines[start : start + len(wanted) + _LINES_AROUND_NEAREST]
+    return f". The nearest, from line {start + 1}, is:\n" + "\n".join(shown)[:2000]

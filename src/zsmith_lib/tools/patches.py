@@ -1,0 +1,120 @@
+"""Reading the patch format that OpenAI's models are trained on, as a list of edits."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ..base.errors import ToolError
+from ..base.jsondata import Json
+from .near_misses import loose_pattern, nearest_lines
+
+_PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
+_PATCH_HEREDOC = (
+    r"""(?s)\s*(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""
+    r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n(?P<patch>.*)\n\s*(?P=end)\s*"""
+)
+
+
+def patch_in_command(command: str, cwd: str) -> Json | None:
+    """Return the `patch` and the `cwd` of a line that only feeds a heredoc to `apply_patch`."""
+    found = re.fullmatch(_PATCH_HEREDOC, command)
+    if not found:
+        return None
+    folder = (found["folder"] or "").strip("'\"")
+    return {"patch": found["patch"], "cwd": os.path.join(cwd, os.path.expanduser(folder))}
+
+
+def edits_in_patch(patch: str) -> list[Json]:
+    """Return one edit for each file of a patch. Raises ToolError, with the line that is wrong."""
+    lines = patch.strip().replace("\r\n", "\n").split("\n")
+    if lines[0].strip() != "*** Begin Patch" or lines[-1].strip() != "*** End Patch":
+        raise ToolError('A patch goes from a line "*** Begin Patch" to a line "*** End Patch".')
+    edits: list[Json] = []
+    for number, line in enumerate(lines[1:-1], 2):
+        if header := re.fullmatch(_PATCH_HEADER, line):
+            edits.append(_opened_edit(header[1], header[2].strip()))
+        elif not (edits and _take_patch_line(edits[-1], line)):
+            raise ToolError(f"Line {number} of the patch is not understood: {line!r:.80}")
+    if not edits:
+        raise ToolError('The patch names no file. Start one with "*** Update File: PATH".')
+    return edits
+
+
+def _opened_edit(action: str, path: str) -> Json:
+    if action == "Add":
+        return {"path": path, "content": ""}
+    return {"path": path, "delete": True} if action == "Delete" else {"path": path, "hunks": []}
+
+
+def _take_patch_line(edit: Json, line: str) -> bool:
+    """Add a line to its file's edit, and say whether it can stand there."""
+    if "content" in edit and line.startswith("+"):
+        edit["content"] += line[1:] + "\n"
+        return True
+    if "hunks" not in edit:
+        return not line.strip()
+    hunks = edit["hunks"]
+    if line.startswith("*** Move to: "):
+        edit["move_to"] = line.partition(": ")[2].strip()
+        return True
+    if line.startswith("@@") or not hunks:
+        anchor = line[2:].strip() if line.startswith("@@") else ""
+        hunks.append({"after": anchor, "lines": [], "at_end": False})
+    if line.strip() == "*** End of File":
+        hunks[-1]["at_end"] = True
+    elif not line.startswith("@@"):
+        hunks[-1]["lines"].append(line or " ")
+        return line[:1] in " +-"
+    return True
+
+
+def with_hunks(text: str, hunks: list[Json]) -> str:
+    """Apply hunks in order, each at the first place after the last. Raises ValueError."""
+    if text.startswith("\ufeff"):
+        return "\ufeff" + with_hunks(text[1:], hunks)
+    ending = "\r" if 2 * text.count("\r\n") > text.count("\n") else ""
+    has_last_break = text.endswith("\n") or not text
+    lines = text.removesuffix("\n").split("\n") if text else []
+    position = 0
+    for number, hunk in enumerate(hunks, 1):
+        try:
+            position = _apply_hunk(lines, hunk, position, ending)
+        except LookupError:
+            old = "\n".join(line[1:] for line in hunk["lines"] if line[0] != "+") or hunk["after"]
+            raise ValueError(f"hunk {number} is not in it{nearest_lines(text, old)}") from None
+    return "\n".join(lines) + ("\n" if has_last_break and lines else "")
+
+
+def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int:
+    """Change the lines in place, and return where the next hunk may start."""
+    if hunk["after"]:
+        stripped = [line.strip() for line in lines]
+        position = _place_of([hunk["after"]], stripped, position)
+    old = [line[1:] for line in hunk["lines"] if line[0] != "+"]
+    if hunk["at_end"]:
+        position = max(position, len(lines) - len(old))
+    if old:
+        position = _place_of(old, lines, position)
+    else:
+        position = position + 1 if hunk["after"] else len(lines)
+    for line in hunk["lines"]:
+        if line[0] == "-":
+            del lines[position]
+            continue
+        if line[0] == "+":
+            lines.insert(position, line[1:] + ending)
+        position += 1
+    return position
+
+
+def _place_of(wanted: list[str], lines: list[str], start: int) -> int:
+    """Return where some lines first stand, exactly or else nearly. Raises LookupError."""
+    exact = [re.escape(line) + "\r?" for line in wanted]
+    loose = [loose_pattern(line.rstrip()) + r"\s*" for line in wanted]
+    for patterns in (exact, loose):
+        compiled = [re.compile(pattern) for pattern in patterns]
+        for index in range(start, len(lines) - len(wanted) + 1):
+            if all(each.fullmatch(lines[index + step]) for step, each in enumerate(compiled)):
+                return index
+    raise LookupError

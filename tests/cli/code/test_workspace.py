@@ -1,0 +1,145 @@
+"""The mode `workspace`, approvals that last, and /undo."""
+
+import sys
+
+import pytest
+
+import zsmith
+from support import call, command, engines, execute, write
+from support.coding import IDLE, edit, prompts, settled, told, touch
+from support.sandbox import GIT, repository
+from support.tmux import Tmux
+from zsmith_cli.code.allowed import kinds_of
+
+TEST = f"{sys.executable} -B -m pytest -q -p no:cacheprovider"
+
+
+@pytest.fixture(autouse=True)
+def sandbox():
+    engines.require(not zsmith.mechanism_problem("bubblewrap"), "a working bubblewrap")
+
+
+def git(*arguments):
+    return execute("git", *arguments).stdout
+
+
+def test_a_fix_a_test_and_a_commit_need_no_approval_and_are_undone_after_a_resume(chat, work, home):
+    write(work / "sums.py", "def add(a, b):\n    return a - b\n")
+    write(work / "old.sh", "echo old\n").chmod(0o755)
+    repository(work)
+    write(work / "mine.txt", "not committed\n")
+    test = "from sums import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n"
+    chat.will(call("edit_file", path="tests/test_sums.py", content=test))
+    chat.will(edit("a - b", "a + b", "sums.py"), call("shell", command=TEST))
+    chat.will(
+        call("shell", command=f"git rm -q old.sh && git add sums.py tests && {GIT} commit -m fix")
+    )
+    chat.will(call("shell", command="mkdir -p made/deep && echo x > made/deep/x"), "Fixed.")
+    with Tmux(chat.environment(), 80, 24) as screen:
+        screen.zsmith("code", "Fix add.").expect("Work in this mode").send("y")
+        settled(screen, "Fixed.").expect("workspace · ").keys("C-d").expect("--resume")
+        assert "Allow" not in screen.screen() and "2 passed" in told(chat)[2]
+        history, index = git("log", "--all"), (work / ".git/index").read_bytes()
+        screen.send("clear").zsmith("code", "-c").expect("workspace · ").send("/undo")
+        screen.expect("Undid the changes to made/deep/x, old.sh, sums.py, tests/test_sums.py.")
+    assert "fix" in history and (work / ".git/index").read_bytes() == index
+    assert git("log", "--all") == history and "a - b" in (work / "sums.py").read_text()
+    names = [".git", "mine.txt", "old.sh", "sums.py", "test_it.py"]
+    assert sorted(x.name for x in work.iterdir()) == names
+    assert (work / "old.sh").stat().st_mode & 0o777 == 0o755
+    assert "code.interactive.mode=workspace" in (home / "code/app.properties").read_text()
+
+
+def test_what_is_remembered_does_not_count_without_a_terminal(chat, code, work, home):
+    write(home / "code/app.properties", "code.interactive.mode=workspace")
+    chat.will(touch("a"), "done")
+    assert code("-p", "go").returncode == 0 and not (work / "a").exists()
+
+
+def test_leaving_the_sandbox_asks_with_the_models_reason(chat, screen, work):
+    leave = touch("../e", unconfined=True, reason="The cache lies outside.")
+    chat.will(touch("a"), leave, call("browser_open", url="http://127.0.0.1:9"), "Over.")
+    screen.zsmith("code", "--mode", "workspace", "go").expect("The model says: The cache lies")
+    screen.expect("Allow?").send("n").expect("works outside the sandbox").send("n")
+    settled(screen, "Over.")
+    assert (work / "a").exists() and not (work.parent / "e").exists()
+    assert "runs unasked" in chat.sent["messages"][0]["content"]
+
+
+def test_there_is_no_such_mode_without_a_sandbox(code):
+    done = code("-p", "go", "--mode", "workspace", "-Dconfine.mode=off")
+    assert done.returncode == 1 and "needs a sandbox" in done.stderr
+
+
+def test_commands_of_one_kind_are_allowed_for_one_project(chat, screen, work, tmp_path):
+    both = call("shell", command="touch c && rm a")
+    chat.will(touch("a"), touch("b"), both, touch("../d", unconfined=True), "Over.")
+    screen.zsmith("code", "go").expect("always touch in this project").send("p")
+    screen.expect("always touch, rm in").send("n").expect("past the sandbox").send("n")
+    settled(screen, "Over.").send("/status").expect("allowed  touch")
+    assert sorted(x.name for x in work.iterdir()) == ["a", "b"]
+    other = write(tmp_path / "other/x", "").parent
+    for folder in (work, other):
+        command("code", "-p", "go", env=chat.will(touch("e"), "ok").environment(), cwd=folder)
+    assert (work / "e").exists() and not (other / "e").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "kinds"),
+    [
+        ("cd src && git commit -m 'a b' | tail -3", ["git commit", "tail"]),
+        (".venv/bin/python -m pytest -q", [".venv/bin/python -m pytest"]),
+        *((x, []) for x in ("bash -c x", "python x.py", "A=1 make", "git -c a=b log", "ls $(x)")),
+    ],
+)
+def test_the_kind_of_a_command(line, kinds):
+    assert kinds_of(line) == kinds
+
+
+@pytest.mark.parametrize(("answer", "text"), [("y", "three\n"), ("n", "one\n")])
+def test_one_question_covers_the_edits_of_a_reply(chat, screen, work, answer, text):
+    write(work / "a.txt", "one\n")
+    chat.will([edit("one", "two"), edit("two", "three"), edit("", "x", "b"), touch("c")], "Over.")
+    screen.zsmith("code", "go").expect("Allow these 3 edits?").expect("+three").send(answer)
+    settled(screen.expect("$ touch c").expect("Allow?").send("n"), "Over.")
+    assert (work / "a.txt").read_text() == text and (work / "b").exists() == (answer == "y")
+    assert screen.screen().count("+three") == 1
+
+
+def test_undo_leaves_alone_what_was_only_ignored_before(chat, screen, work):
+    write(work / ".gitignore", "data\n"), repository(work), write(work / "data", "precious")
+    chat.will(call("shell", command="rm .gitignore"), "Over.", "Ok.")
+    settled(screen.zsmith("code", "--mode", "workspace", "go"), "Over.").send("/undo")
+    settled(screen.expect("Undid the changes to .gitignore.").expect(IDLE).send("and?"), "Ok.")
+    assert (work / "data").read_text() == "precious" and "undone" in prompts(chat)[-1]
+
+
+SERVER = f"{sys.executable} -u -m http.server 8123 --bind 127.0.0.1"
+FETCH = f"{sys.executable} -c \"import urllib.request as u; print(u.urlopen('%s').read())\""
+
+
+def test_a_server_is_reached_by_the_next_command_and_nothing_else_is(chat, code, work):
+    write(work / "page", "served")
+    own = FETCH % "http://127.0.0.1:8123/page"
+    chat.will(call("shell", command=SERVER, interactive=True, timeout_secs=30))
+    chat.will(call("shell", command=own), call("shell", command=FETCH % chat.url))
+    chat.will(call("shell", command=own, read_only=True), "done")
+    code("-p", "go", "--mode", "workspace")
+    _, reached, outside, reading = told(chat)
+    assert reached == "b'served'" and "The network is off" in outside
+    assert "reaches no server" in reading and len(chat.requests) == 5
+
+
+def test_under_landlock_the_model_is_told_that_no_server_runs(chat, code):
+    engines.require(not zsmith.mechanism_problem("landlock"), "a working landlock")
+    chat.will(call("shell", command=FETCH % chat.url), "done")
+    code("-p", "go", "--mode", "workspace", "-Dconfine.mode=landlock")
+    assert "Not even a server of your own" in told(chat)[0]
+    assert "no server can run" in chat.sent["messages"][0]["content"]
+
+
+def test_a_command_that_hangs_is_told_of_the_network(chat, code):
+    chat.will(call("shell", command="echo $PIP_RETRIES; sleep 9", timeout_secs=1), "done")
+    code("-p", "go", "--mode", "workspace")
+    assert "\n0\n" in told(chat)[0] and "network is off" in told(chat)[0]
+    assert "set unconfined" in told(chat)[0]
