@@ -21,6 +21,7 @@ import contextvars
 import enum
 import errno
 import functools
+import importlib
 import io
 import itertools
 import json
@@ -28,6 +29,7 @@ import marshal
 import math
 import operator
 import os
+import posixpath
 import queue
 import re
 import stat
@@ -47,8 +49,10 @@ if TYPE_CHECKING:
     import asyncio
     import concurrent.futures
     import logging
+    import sqlite3
     import ssl
     import subprocess
+    from xml.etree.ElementTree import Element
 
 __all__ = [
     "Agent",
@@ -2824,6 +2828,7 @@ OPEN_SETTINGS = {
     "agent.budget.duration": "",
     "agent.budget.cost": "",
     "tools.errors.raise": "false",
+    "documents.max.bytes": "64000000",
     "images.max.count": "20",
     "images.max.bytes": "5242880",
     "fetch.connect.timeout": "PT10S",
@@ -4812,7 +4817,8 @@ class Message:
 
     Each block is a dict with a "type" and these fields:
 
-        text         text
+        text         text; an attached document's also has a `file`: its `name`, and for a PDF
+                     its `media_type` and base64 `data`
         image        source, a dict with the `media_type` and the base64 `data`
         thinking     thinking
         tool_use     id, name, input (a dict); with a `fault`, the call is refused with that text
@@ -4941,6 +4947,8 @@ def checked_block(block: Json) -> Json:
     for name, kind in _BLOCK_FIELDS[block["type"]].items():
         if not isinstance(block[name], kind):
             raise ValueError(name)
+    if not all(isinstance(value, str) for value in dict(block.get("file", {})).values()):
+        raise ValueError("file")
     if isinstance(block.get("content"), list):
         for inner in block["content"]:
             checked_block(inner)
@@ -6084,6 +6092,7 @@ class Model:
     can_search = False
     learnt_window = 0  # the harness sets it after an overflow error
     _takes_constraints = False
+    _takes_pdfs = False
     _is_real = False  # one of the built-in providers
     _price: Price | None = None
     _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
@@ -6298,7 +6307,7 @@ def _block_to_anthropic(block: Json) -> Json | None:
         return result
     if kind == "thinking" and not vendor.get("signature"):  # it was cut off before its signature
         return None
-    if kind == "image":
+    if kind in ("image", "document"):
         return block
     return vendor
 
@@ -6489,7 +6498,7 @@ class Traits(Record):
     late_instructions  Responses: `instructions` would stand after the input, and not be cached
     thinking_budget Gemini: effort is a number of tokens, not a level
 
-    A refusal can add `strict_turns`, `completion_tokens`, `blind` and `loose:<tool>`.
+    A refusal can add `strict_turns`, `completion_tokens`, `blind`, `no_pdfs` and `loose:<tool>`.
     """
 
     words: str = ""
@@ -7017,6 +7026,14 @@ THREE_EFFORTS = {
     "xhigh": "high",
     "max": "high",
 }
+_OPENAI_PDF_READERS = ("gpt-4o", "gpt-4.1", "gpt-5", "gpt-6")
+# For each wire, parts of the names of the models that take a PDF as it is.
+_PDF_READERS = {
+    "anthropic": ("claude",),
+    "gemini": ("gemini",),
+    "openai-chat": _OPENAI_PDF_READERS,
+    "openai-responses": _OPENAI_PDF_READERS,
+}
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
@@ -7147,7 +7164,14 @@ class Wire:
         self.issuer = target.issuer
         self.takes = target.traits.has
         self.sends_images = target.traits.takes_images
+        self.sends_pdfs = self._is_known_to_take_pdfs() and not self.takes("no_pdfs")
         self._fitted: dict[int, tuple[ToolSpec, ToolSpec]] = {}  # by the id of the original
+
+    def _is_known_to_take_pdfs(self) -> bool:
+        model = self.target.model.rpartition("/")[2]
+        return self.sends_images and any(
+            map(model.__contains__, _PDF_READERS.get(self.target.wire, ()))
+        )
 
     def having(self, word: str) -> Wire:
         """Return a wire for the same target, with one more quirk."""
@@ -7272,13 +7296,18 @@ class Wire:
         """Return a message's blocks without what this target cannot take."""
         own = message.origin == self.issuer
         blocks = (block if own else without_issuer(block) for block in message.content)
-        return [self._with_visible_images(block) for block in blocks if block]
+        return [self._in_the_form_taken(block) for block in blocks if block]
 
-    def _with_visible_images(self, block: Json) -> Json:
+    def _in_the_form_taken(self, block: Json) -> Json:
+        """Put a PDF in the place of its text, or a note in the place of an image, where need be."""
+        if self.sends_pdfs and "data" in block.get("file", ()):
+            file = block["file"]
+            source = {"type": "base64", "media_type": "application/pdf", "data": file["data"]}
+            return {"type": "document", "source": source, "title": file.get("name", "a.pdf")}
         if self.sends_images:
             return block
         if isinstance(block.get("content"), list):
-            return {**block, "content": [*map(self._with_visible_images, block["content"])]}
+            return {**block, "content": [*map(self._in_the_form_taken, block["content"])]}
         return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
@@ -7302,12 +7331,12 @@ class Wire:
 
 
 def _encoded_items(items: list[Json], message: Message) -> bytes:
-    return large_json(items) if _may_hold_images(message) else encode_items(items)
+    return large_json(items) if _may_hold_files(message) else encode_items(items)
 
 
-def _may_hold_images(message: Message) -> bool:
+def _may_hold_files(message: Message) -> bool:
     return any(
-        block["type"] == "image" or isinstance(block.get("content"), list)
+        block["type"] == "image" or "file" in block or isinstance(block.get("content"), list)
         for block in message.content
     )
 
@@ -7317,8 +7346,8 @@ def encode_items(items: list[Json]) -> bytes:
     return dump_json(items)[1:-1].encode()
 
 
-def data_url(image: Json) -> JoinedText:
-    source = image["source"]
+def data_url(block: Json) -> JoinedText:
+    source = block["source"]
     return JoinedText(f"data:{source['media_type']};base64,", source["data"])
 
 
@@ -7372,6 +7401,7 @@ _TAKES_NO_IMAGES = (
     r"|image_url is only supported|unknown variant .image_url|support image input"
     r"|content.{0,10} must be a string|not a multimodal model"
 )
+_NAMES_A_PDF = r"pdf|\bdocument|\bfile|input_file"
 _BAD_IMAGE = (
     r"(process|invalid|decode|unsupported).{0,20}image|image.{0,60}(exceed|too large|invalid)"
 )
@@ -7415,6 +7445,7 @@ def adaptation_for(
     return (
         refusal.with_other_limit_name()
         or refusal.with_strict_turns()
+        or refusal.with_pdfs_as_text()
         or refusal.without_images()
         or refusal.without_tool_schema()
         or refusal.without_named_field()
@@ -7445,6 +7476,15 @@ class _Refusal:
             return None
         notice = f"{self._model} is strict about turns and call ids; the history is shaped for it."
         return Adaptation(notice, self._wire.having("strict_turns"))
+
+    def with_pdfs_as_text(self) -> Adaptation | None:
+        if not (self._wire.sends_pdfs and self._says(_NAMES_A_PDF)):
+            return None
+        blocks = (block for message in self._request.messages for block in message.content)
+        if not any("data" in block.get("file", ()) for block in blocks):
+            return None
+        notice = f"{self._model} refused a PDF; its text is sent instead."
+        return Adaptation(notice, self._wire.having("no_pdfs"), is_lasting=False)
 
     def without_images(self) -> Adaptation | None:
         """An image in the newest prompt stays, since the question is about it."""
@@ -13727,7 +13767,7 @@ def _to_gemini(block: Json, own: bool) -> Json:
         return {"text": block["text"], **vendor} if block["text"] or vendor else {}
     if kind == "thinking":
         return {"text": block["thinking"], "thought": True, **vendor} if vendor else {}
-    if kind == "image":
+    if kind in ("image", "document"):
         source = block["source"]
         return {"inlineData": {"mimeType": source["media_type"], "data": source["data"]}}
     if kind == "opaque":
@@ -14168,7 +14208,7 @@ def _chat_user_items(blocks: list[Json]) -> list[Json]:
         items.append({"role": "tool", "tool_call_id": call_id, "content": text_of(content)})
         if images := images_of(content):
             rest += [text_block(f"Returned by the call {call_id}:"), *images]
-    if images_of(rest):
+    if any(block["type"] != "text" for block in rest):
         items.append({"role": "user", "content": [_chat_part(block) for block in rest]})
     elif rest:
         items.append({"role": "user", "content": "\n\n".join(block["text"] for block in rest)})
@@ -14178,6 +14218,8 @@ def _chat_user_items(blocks: list[Json]) -> list[Json]:
 def _chat_part(block: Json) -> Json:
     if block["type"] == "image":
         return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    if block["type"] == "document":
+        return {"type": "file", "file": {"filename": block["title"], "file_data": data_url(block)}}
     return {"type": "text", "text": block["text"]}
 
 
@@ -14504,6 +14546,8 @@ def _responses_result(block: Json) -> Json:
 def _responses_part(block: Json) -> Json:
     if block["type"] == "image":
         return {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+    if block["type"] == "document":
+        return {"type": "input_file", "filename": block["title"], "file_data": data_url(block)}
     return {"type": "input_text", "text": block["text"]}
 
 
@@ -14549,6 +14593,7 @@ class RemoteModel(Model):
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
         self.takes_images = target.traits.takes_images
+        self._takes_pdfs = self.wire.sends_pdfs
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
         self.paused_until = 0.0
@@ -16503,86 +16548,1263 @@ def _commanding_lines(config: str) -> list[tuple[str, str]]:
     return lines
 
 
-# ======================================== forged/__init__.py
-# Storing and running the tools that `zsmith forge` has made.
+# ======================================== documents/__init__.py
+# The user's own documents: reading their formats, an index of them, and the tools.
 
 
 
 
 
-# ======================================== forged/packages.py
-# The packages that a script declares in its PEP 723 header, and a venv that holds them.
+# ======================================== documents/collection.py
+# The files under the paths that an agent was given, and the names that it knows them by.
 
 
-_SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
-_TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
-_HEADER_LINE_PREFIX = r"(?m)^# ?"
-_DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
-# In a TOML list: a quoted text, a comment, or any other character that is no separator.
-_TOML_LIST_TOKEN = rf"{_TOML_TEXT}|#.*|[^\s,]"
-# A name, extras, versions and a marker: no address, no path and no option for pip.
-_REQUIREMENT = (
-    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
-)
-_INSTALL_SECONDS = 600
-_MOST_INSTALL_OUTPUT = 2000
+_NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
+_HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
 
 
-def declared_packages(code: str) -> list[str]:
-    """Return the sorted requirements in a script's header. Raises ToolError if one is not plain."""
-    header = re.search(_SCRIPT_HEADER, code.replace("\r\n", "\n"))
-    if not header:
-        return []
-    toml = re.sub(_HEADER_LINE_PREFIX, "", header[1])
-    start = re.search(_DEPENDENCIES_START, toml)
-    if not start:
-        return []
-    packages: list[str] = []
-    for token in re.finditer(_TOML_LIST_TOKEN, toml[start.end() :]):
-        if token[0] == "]":
-            return sorted(packages)
-        if token[0].startswith("#"):
-            continue
-        double_quoted, single_quoted = token.groups()
-        requirement = (double_quoted or single_quoted or "").strip()
-        if not re.fullmatch(_REQUIREMENT, requirement, re.ASCII):
-            break
-        packages.append(requirement)
-    raise ToolError('The header\'s dependencies must be a list of names, such as ["rich>=13"].')
+class FoundFile(Record):
+    """A file's `stamp` changes when it does. One with a `problem` is not to be opened."""
+
+    path: str
+    stamp: str
+    problem: str = ""
 
 
-def venv_with(packages: list[str], scope: RunScope) -> str:
-    """Return the path of a venv that holds these packages. It is built once, and then cached."""
-    key = text_digest(repr([sys.executable, sys.version, packages]))
-    folder = home_path("cache", "venvs", key)
-    venv = os.path.join(folder, "venv")
-    mark = os.path.join(folder, "complete")
-    with folder_lock(folder):
-        if not os.path.exists(mark):
-            _install_packages(packages, venv, scope)
-            write_atomically(mark, b"")
-    return venv
+class DocumentCollection:
+    """With one folder, names are relative to it. With several, each starts with its folder's."""
+
+    def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
+        self.roots = list(dict.fromkeys(os.path.realpath(absolute_path(path)) for path in paths))
+        if not self.roots:
+            raise ConfigError('Name the documents, as in with_documents("~/Documents").')
+        for root in self.roots:
+            if not os.path.exists(root):
+                raise ConfigError(f"There are no documents at {root}. Check the path.")
+        names = [os.path.basename(root) for root in self.roots]
+        if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
+            names = [""]
+        elif len(set(names)) < len(names):
+            names = self.roots
+        self._named_roots = dict(zip(names, self.roots))
+
+    def files(self) -> dict[str, FoundFile]:
+        """Return each file by its name."""
+        found: dict[str, FoundFile] = {}
+        for name, root in self._named_roots.items():
+            if os.path.isdir(root):
+                found.update(self._files_in(root, name and name + "/"))
+            else:
+                found[name] = self._found(root)
+        return found
+
+    def _files_in(self, folder: str, prefix: str) -> Iterator[tuple[str, FoundFile]]:
+        check_cancelled()
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            yield prefix or "./", FoundFile(folder, "", reason_of(error))
+            return
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.name.startswith(_HIDDEN_STARTS) or entry.name in _NO_DOCUMENTS_IN:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._files_in(entry.path, name + "/")
+            elif not entry.is_symlink():
+                yield name, self._found(entry.path)
+            elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
+                yield name, FoundFile(entry.path, "", "it is a link that leads elsewhere")
+
+    @staticmethod
+    def _found(path: str) -> FoundFile:
+        try:
+            facts = os.stat(path)
+        except OSError as error:
+            return FoundFile(path, "", reason_of(error))
+        return FoundFile(path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}")
+
+    def _holds(self, real_path: str) -> bool:
+        for root in self.roots:
+            parts = real_path[len(root) :].split(os.sep)
+            is_hidden = any(part.startswith(_HIDDEN_STARTS) for part in parts)
+            if is_inside(real_path, root) and not is_hidden:
+                return True
+        return False
+
+    def path_of(self, name: str) -> str:
+        """Return a document's real path. Raises ValueError if the name leads to none."""
+        for start, root in self._named_roots.items():
+            if start and not f"{name}/".startswith(f"{start}/"):
+                continue
+            within = name[len(start) + 1 :] if start else name
+            path = os.path.realpath(os.path.join(root, within))
+            if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
+                return path
+        raise ValueError("there is no such document; give a name that search_documents has shown")
 
 
-def _install_packages(packages: list[str], venv: str, scope: RunScope) -> None:
-    """Create a venv and install wheels into it.
+# ======================================== tools/htmltext.py
+# A web page as readable text: headings, lists, tables and links, without the machinery.
 
-    Building a source package would run its code outside the sandbox.
+
+_UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
+# What an element starts and ends with.
+_ELEMENT_MARKS = {
+    **dict.fromkeys(
+        ("p", "table", "ul", "ol", "dl", "blockquote", "hr", "title"), ("\n\n", "\n\n")
+    ),
+    **dict.fromkeys(("div", "section", "article", "header", "footer", "nav", "main"), ("\n", "\n")),
+    **dict.fromkeys(("tr", "dt", "dd", "figure", "form", "aside", "summary"), ("\n", "\n")),
+    **{f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)},
+    **dict.fromkeys(("td", "th"), ("| ", " ")),
+    "li": ("\n- ", "\n"),
+    "br": ("\n", ""),
+    "sup": ("^", ""),
+    "pre": ("\n\n```\n", "\n```\n\n"),
+}
+_NO_ELEMENT_MARKS = ("", "")
+_HTML_CHUNK_CHARACTERS = 256 * 1024
+
+
+class _PageText:
+    """Collects a page's text from the events of an HTML parser."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pieces: list[str] = []
+        self._ending = "\n\n"  # the last two characters of the text so far
+        self._unseen = ""  # the element whose content is being skipped
+        self._in_pre = False
+        self._link_target = ""
+        self._link_start = 0
+        # Among the pieces, where each tag first opens and, under "/tag", where it last closes.
+        self._positions: dict[str, int] = {}
+
+    def start(self, tag: str, attributes: list[tuple[str, str | None]]) -> None:
+        if self._unseen:
+            return
+        if tag in _UNSEEN_ELEMENTS:
+            self._unseen = tag
+            return
+        self._positions.setdefault(tag, len(self._pieces))
+        opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        self._mark(opening)
+        if tag == "pre":
+            self._in_pre = True
+        elif tag == "a":
+            self._link_target = dict(attributes).get("href") or ""
+            self._link_start = len(self._pieces)
+        elif tag == "base":
+            target = dict(attributes).get("href") or ""
+            self._url = self._resolved(target) or self._url
+        elif tag == "img":
+            description = dict(attributes).get("alt")
+            if description:
+                self.data(f" {description} ")
+
+    def end(self, tag: str) -> None:
+        if self._unseen:
+            if tag == self._unseen:
+                self._unseen = ""
+            return
+        if tag == "pre":
+            self._in_pre = False
+        elif tag == "a":
+            self._close_link()
+        _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        self._mark(closing)
+        self._positions["/" + tag] = len(self._pieces)
+
+    def data(self, text: str) -> None:
+        if self._unseen:
+            return
+        if not self._in_pre:
+            text = re.sub(r"\s+", " ", text)
+            if self._ending[-1].isspace():
+                text = text.lstrip()
+        self._add(text)
+
+    def _mark(self, mark: str) -> None:
+        """Add an element's mark, without the line breaks that the text already ends with."""
+        breaks = len(mark) - len(mark.lstrip("\n"))
+        ending = self._ending
+        present = len(ending) - len(ending.rstrip("\n"))
+        if ending in ("- ", "| "):  # a bullet or a cell keeps its line
+            present = breaks
+        if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
+            self._add(" ")
+        self._add(mark[min(breaks, present) :])
+
+    def _add(self, text: str) -> None:
+        if text:
+            self._pieces.append(text)
+            self._ending = (self._ending + text)[-2:]
+
+    def _resolved(self, target: str) -> str:
+        """Return a link's absolute URL, or an empty text if it is malformed."""
+        from urllib.parse import urljoin
+
+        with contextlib.suppress(ValueError):
+            return urljoin(self._url, target.strip())
+        return ""
+
+    def _close_link(self) -> None:
+        """Put a link's URL after its text, if it has text and leads to another web page."""
+        target = self._link_target
+        has_text = self._link_start < len(self._pieces)
+        self._link_target = ""
+        self._link_start = 0
+        if not has_text or self._in_pre or not target or target.startswith("#"):
+            return
+        url = self._resolved(target)
+        if url.startswith(("http:", "https:")):
+            space = "" if self._ending[-1].isspace() else " "
+            self._add(f"{space}({url})")
+
+    def text(self) -> str:
+        """Return the page's text.
+
+        Where the page marks its main part, return only that and the title: menus would fill the
+        limit.
+        """
+        pieces = self._pieces
+        main_start = self._positions.get("main", len(pieces))
+        main_end = self._positions.get("/main")
+        main = "".join(pieces[main_start:main_end])
+        if main.strip():
+            title_end = min(self._positions.get("/title", 0), main_start)
+            pieces = [*pieces[:title_end], main.lstrip("\n")]
+        lines = "".join(pieces).split("\n")
+        return "\n".join(line.rstrip() for line in lines).strip()
+
+
+def html_to_text(markup: str, url: str) -> str:
+    """Return a page as readable text. Its links are resolved against `url`."""
+    from html.parser import HTMLParser
+
+    page = _PageText(url)
+    parser = HTMLParser()
+    # In place of a subclass, which would need `html.parser` as soon as this module is imported.
+    vars(parser).update(handle_starttag=page.start, handle_endtag=page.end, handle_data=page.data)
+    markup = markup.replace("<![", "<!x[")  # the parser gives up at a `<![` that it does not know
+    # The last tag flushes the text. `close()` would too, but takes quadratic time on broken pages.
+    markup += "<br>"
+    for start in range(0, len(markup), _HTML_CHUNK_CHARACTERS):
+        check_cancelled()
+        parser.feed(markup[start : start + _HTML_CHUNK_CHARACTERS])
+    return page.text()
+
+
+# ======================================== documents/sections.py
+# A document's text, in the parts that an answer can cite.
+
+
+_PASSAGE_CHARACTERS = 1200
+_LONGEST_PLACE = 100
+_LONGEST_TABLE_HEADER = 400
+_MARKDOWN_HEADING = r"#{1,6} +(.*\S)"
+_FIELD_BORDER = r"[,;\t|]"
+# Where a passage is best ended, from the most to the least wanted.
+_PASSAGE_ENDS = ("\n\n", "\n", ". ", "\u3002", " ")
+
+
+class UnreadableDocument(ValueError):
+    """A file gives no text. The message is a clause that says why, and what would help."""
+
+
+class Section(Record):
+    """A page, a slide, a sheet, or what stands under one heading.
+
+    Attributes:
+        place: Such as "page 3", or "" for a text that has no parts.
+        header: A table's row of column names, which each of its passages repeats.
+        is_heading: Whether the text starts with its place, and so needs no label.
     """
-    create = [sys.executable, "-I", "-m", "venv", "--clear", venv]
-    pip = [venv_python(venv), "-I", "-m", "pip", "install", "--disable-pip-version-check", "-q"]
-    install = [*pip, "--only-binary=:all:", *packages]
-    for command in (create, install):
-        launch = Launch(command, child_environment(scope.config), os.path.dirname(venv))
-        output, code, _ = run_process(
-            launch, _INSTALL_SECONDS, scope.cancel, limit=_MOST_INSTALL_OUTPUT
+
+    place: str
+    text: str
+    header: str = ""
+    is_heading: bool = False
+
+    @property
+    def labelled(self) -> str:
+        return f"[{self.place}]\n{self.text}" if self.place and not self.is_heading else self.text
+
+
+class Passage(Record):
+    """What a search returns. `offset` is where it starts in `whole_text`."""
+
+    place: str
+    offset: int
+    text: str
+
+
+def whole_text(sections: Iterable[Section]) -> str:
+    return "\n\n".join(section.labelled for section in sections)
+
+
+def sections_by_heading(text: str) -> list[Section]:
+    """Split Markdown at its headings. One with nothing under it stays with the next."""
+    parts: list[tuple[str, list[str]]] = [("", [])]
+    in_code = False
+    has_body = False
+    for line in text.split("\n"):
+        in_code ^= line.lstrip().startswith(("```", "~~~"))
+        heading = None if in_code else re.match(_MARKDOWN_HEADING, line)
+        if heading:
+            earlier = [] if has_body else parts.pop()[1]
+            parts.append((heading[1][:_LONGEST_PLACE], earlier))
+        has_body = not heading and (has_body or bool(line.strip()))
+        parts[-1][1].append(line)
+    return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
+
+
+def table_section(place: str, text: str) -> Section:
+    """Make a table's section. Its header is the first row with two values, and so not a title."""
+    for row in text.split("\n", 20)[:20]:
+        if sum(bool(field.strip(' "')) for field in re.split(_FIELD_BORDER, row)) > 1:
+            return Section(place, text, row[:_LONGEST_TABLE_HEADER])
+    return Section(place, text)
+
+
+def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
+    """Cut sections into passages. Those of a long text without parts are placed by their line."""
+    offset = 0
+    for section in sections:
+        text = section.text
+        label_size = len(section.labelled) - len(text)
+        start = 0
+        line = 1
+        while start < len(text):
+            end = _passage_end(text, start)
+            piece = text[start:end].strip("\n")
+            is_placed = section.place or section.is_heading or len(piece) >= len(text.strip("\n"))
+            if piece.strip():
+                header = f"{section.header}\n" if start and section.header else ""
+                place = section.place if is_placed else f"line {line}"
+                yield Passage(place, offset + (start and start + label_size), header + piece)
+            line += text.count("\n", start, end)
+            start = end
+        offset += label_size + len(text) + len("\n\n")
+
+
+def _passage_end(text: str, start: int) -> int:
+    """Find the end of the passage that starts here, so that the last one is not a mere scrap."""
+    if len(text) - start <= _PASSAGE_CHARACTERS * 3 // 2:
+        return len(text)
+    limit = start + _PASSAGE_CHARACTERS
+    for mark in _PASSAGE_ENDS:
+        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, limit)
+        if found >= 0:
+            return found + len(mark)
+    return limit
+
+
+# ======================================== documents/package.py
+# The zip of XML parts that a Word, Excel or PowerPoint file is.
+
+
+_PROLOG_CHUNK_BYTES = 512
+_ZIP_ENCRYPTED_FLAG = 1
+
+
+def local_name(name: str) -> str:
+    """Drop the namespace, which differs between the format's strict and usual forms."""
+    return name.rpartition("}")[2]
+
+
+def xml_attribute(element: Element | None, name: str) -> str:
+    """Return an attribute of any namespace, or "" if it or the element is missing."""
+    pairs = () if element is None else element.items()
+    return next((value for key, value in pairs if local_name(key) == name), "")
+
+
+def relation_id(element: Element) -> str:
+    """Return `r:id`, beside which there may be a plain `id`."""
+    return next(value for key, value in element.items() if key.endswith("}id"))
+
+
+class OfficePackage:
+    """Reads parts, while together they stay within a limit."""
+
+    def __init__(self, data: bytes, limit: int) -> None:
+        import zipfile
+
+        self._archive = zipfile.ZipFile(io.BytesIO(data))
+        self._entries = {entry.filename.lower(): entry for entry in self._archive.infolist()}
+        self._limit = limit
+        self._unpacked = 0
+
+    def related(self, part: str, kind: str) -> dict[str, str]:
+        """Return the parts of one kind that a part refers to, by id. "" is the package itself."""
+        folder, name = posixpath.split(part)
+        listing = posixpath.join(folder, "_rels", name + ".rels")
+        if listing.lower() not in self._entries:
+            return {}
+        found = {}
+        for relation in self.tree(listing):
+            if relation.get("Type", "").endswith("/" + kind):
+                target = posixpath.join("/", folder, relation.get("Target", ""))
+                found[relation.get("Id", "")] = posixpath.normpath(target).lstrip("/")
+        return found
+
+    def tree(self, part: str) -> Element:
+        from xml.etree import ElementTree
+
+        return ElementTree.fromstring(self._checked_xml(part))
+
+    def elements(self, part: str, name: str) -> Iterator[Element]:
+        """Yield each element of one name, and then empty it, so that a large part stays small."""
+        from xml.etree import ElementTree
+
+        ending = "}" + name
+        for _, element in ElementTree.iterparse(io.BytesIO(self._checked_xml(part))):
+            if element.tag.endswith(ending):
+                check_cancelled()
+                yield element
+                element.clear()
+
+    def check_size(self, size: int) -> None:
+        if size > self._limit:
+            raise UnreadableDocument(f"it unpacks past documents.max.bytes, {self._limit:,}")
+
+    def _checked_xml(self, part: str) -> bytes:
+        check_cancelled()
+        entry = self._entries[part.lower()]
+        if entry.flag_bits & _ZIP_ENCRYPTED_FLAG:
+            raise UnreadableDocument("it is encrypted; save a copy without the password")
+        self._unpacked += entry.file_size
+        self.check_size(self._unpacked)
+        with self._archive.open(entry) as file:
+            data = file.read(entry.file_size)  # which bounds it, if the stated size is a lie
+        _refuse_entities(data)
+        return data
+
+
+def _refuse_entities(data: bytes) -> None:
+    """Read up to the first element. Only a DOCTYPE before it could declare entities."""
+    from xml.parsers import expat
+
+    def refuse(*_: object) -> None:
+        raise UnreadableDocument("its XML has a DOCTYPE, whose entities could expand without end")
+
+    begun: list[object] = []
+    parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = refuse
+    parser.StartElementHandler = lambda name, _: begun.append(name)
+    start = 0
+    while start < len(data) and not begun:
+        end = 2 * start + _PROLOG_CHUNK_BYTES
+        parser.Parse(data[start:end])
+        start = end
+
+
+# ======================================== documents/office.py
+# The text of Word and PowerPoint files, which name paragraphs and tables alike.
+
+
+_OFFICE_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+# Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
+_UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
+_HEADING_STYLE = r"(?i)heading ([1-9])|title"
+_DEEPEST_HEADING = 6
+_WORD_EXTRAS = ("footnotes", "endnotes", "comments", "header", "footer")
+
+
+def word_sections(package: OfficePackage, main: str) -> list[Section]:
+    """Return the text under each heading, and then the notes, comments, headers and footers."""
+    levels = _heading_levels(package, main)
+    sections = sections_by_heading("\n".join(_office_lines(package.tree(main), levels)))
+    for kind in _WORD_EXTRAS:
+        parts = package.related(main, kind).values()
+        texts = dict.fromkeys(_office_text(package.tree(part)) for part in parts)
+        sections += [Section(kind, text) for text in texts if text]
+    return sections
+
+
+def slide_sections(package: OfficePackage, main: str) -> list[Section]:
+    """Return each slide's text, with its diagrams and the speaker's notes."""
+    slides = package.related(main, "slide")
+    sections = []
+    for number, entry in enumerate(package.tree(main).iterfind("{*}sldIdLst/{*}sldId"), 1):
+        slide = slides[relation_id(entry)]
+        parts = [slide]
+        for kind in ("diagramData", "notesSlide"):
+            parts += package.related(slide, kind).values()
+        texts = (_office_text(package.tree(part)) for part in parts)
+        sections.append(Section(f"slide {number}", "\n".join(filter(None, texts))))
+    return sections
+
+
+def _heading_levels(package: OfficePackage, main: str) -> dict[str, int]:
+    """Return the level of each heading style by its id, which is in the writer's language."""
+    levels = {}
+    for part in package.related(main, "styles").values():
+        for style in package.tree(part).iterfind("{*}style"):
+            name = xml_attribute(style.find("{*}name"), "val")
+            if heading := re.fullmatch(_HEADING_STYLE, name):
+                level = min(int(heading[1] or 1), _DEEPEST_HEADING)
+                levels[xml_attribute(style, "styleId")] = level
+    return levels
+
+
+def _office_text(element: Element) -> str:
+    return "\n".join(_office_lines(element, {}))
+
+
+def _office_lines(element: Element, levels: Mapping[str, int]) -> Iterator[str]:
+    """Yield each paragraph and each table row below an element, with headings as in Markdown."""
+    for child in element:
+        name = local_name(child.tag)
+        if name == "tr":
+            yield " | ".join(_row_cells(child))
+        elif name == "p":
+            text = "".join(_inline_texts(child)).strip()
+            if text:
+                yield _paragraph_mark(child, levels) + text
+        elif name not in _UNSEEN_OFFICE_ELEMENTS:
+            yield from _office_lines(child, levels)
+
+
+def _row_cells(element: Element) -> Iterator[str]:
+    """Yield a row's cells. One that spans columns is followed by empty ones, so the rest align."""
+    for child in element:
+        if local_name(child.tag) != "tc":
+            yield from _row_cells(child)
+            continue
+        yield _office_text(child).replace("\n", " / ")
+        span = xml_attribute(child.find("{*}tcPr/{*}gridSpan"), "val")
+        yield from [""] * (int(span[:2] or 1) - 1)
+
+
+def _paragraph_mark(paragraph: Element, levels: Mapping[str, int]) -> str:
+    style = xml_attribute(paragraph.find("{*}pPr/{*}pStyle"), "val")
+    if style in levels:
+        return "#" * levels[style] + " "
+    return "" if paragraph.find("{*}pPr/{*}numPr") is None else "- "
+
+
+def _inline_texts(element: Element) -> Iterator[str]:
+    for child in element:
+        name = local_name(child.tag)
+        if name == "t":
+            yield child.text or ""
+        elif name in _OFFICE_CHARACTERS:
+            yield _OFFICE_CHARACTERS[name]
+        elif name == "txbxContent":
+            yield f"\n{_office_text(child)}\n"
+        elif name not in _UNSEEN_OFFICE_ELEMENTS and child.get("type") != "slidenum":
+            yield from _inline_texts(child)
+
+
+# ======================================== documents/pdf.py
+# The text of a PDF, from `pdftotext` or else from pypdf.
+
+
+_PDF_IS_ENCRYPTED = "it is encrypted; save a copy without the password"
+_PDF_SECONDS = 120
+
+
+def pdf_reader() -> str:
+    """Return the path of `pdftotext`, or "pypdf", or "" if neither is installed."""
+    import importlib.util
+    import shutil
+
+    return shutil.which("pdftotext") or ("pypdf" if importlib.util.find_spec("pypdf") else "")
+
+
+def pdf_sections(data: bytes, config: Config) -> list[Section]:
+    """Return a section for each page."""
+    reader = pdf_reader()
+    if not reader:
+        raise UnreadableDocument(
+            "reading a PDF needs pdftotext (the package poppler-utils, or poppler on macOS) or "
+            "`pip install pypdf`"
         )
-        if code != 0:
-            raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
+    pages = _pypdf_pages(data) if reader == "pypdf" else _pdftotext_pages(reader, data, config)
+    if not any(page.strip() for page in pages):
+        raise UnreadableDocument("it has no text, as with a scan; add some with an OCR program")
+    return [Section(f"page {number}", _squeezed(page)) for number, page in enumerate(pages, 1)]
 
 
-def venv_python(venv: str) -> str:
-    return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
+def _squeezed(page: str) -> str:
+    """Shorten the padding between columns, which costs tokens."""
+    lines = (re.sub(" {3,}", "   ", line.strip()) for line in page.split("\n"))
+    return re.sub("\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+def _pdftotext_pages(program: str, data: bytes, config: Config) -> list[str]:
+    import tempfile
+
+    scope = ACTIVE_SCOPE.get()
+    limit = config.integer("documents.max.bytes")
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "document.pdf")
+        with open(path, "wb") as file:
+            file.write(data)
+        # Without -layout, a table comes column by column, and its numbers lose their rows.
+        command = [program, "-layout", "-enc", "UTF-8", "-eol", "unix", path, "-"]
+        output, code, errors = run_process(
+            Launch(command, child_environment(config)),
+            _PDF_SECONDS,
+            scope.cancel if scope else CancelToken(),
+            limit=limit,
+            errors_apart=True,
+            overflow=UnreadableDocument(f"its text passes documents.max.bytes, {limit:,}"),
+        )
+    if code is None:
+        raise UnreadableDocument(f"pdftotext did not finish it in {_PDF_SECONDS} s")
+    if code and "password" in errors.lower():
+        raise UnreadableDocument(_PDF_IS_ENCRYPTED)
+    if code:
+        raise UnreadableDocument(f"it is damaged ({one_line(errors, 100)})")
+    return output.removesuffix("\f").split("\f")
+
+
+def _pypdf_pages(data: bytes) -> list[str]:
+    pypdf = importlib.import_module("pypdf")
+    pages = []
+    try:
+        for page in pypdf.PdfReader(io.BytesIO(data)).pages:
+            check_cancelled()
+            pages.append(page.extract_text())
+    except pypdf.errors.FileNotDecryptedError:
+        raise UnreadableDocument(_PDF_IS_ENCRYPTED) from None
+    except Exception as error:  # a damaged file can make it raise anything
+        problem = one_line(described_error(error), 100)
+        raise UnreadableDocument(f"it is damaged, or pypdf cannot read it ({problem})") from None
+    return pages
+
+
+# ======================================== documents/number_formats.py
+# A number as a spreadsheet shows it, by a format code such as `#,##0.00` or `d mmm yyyy`.
+#
+# The codes are those of ECMA-376, part 1, 18.8.31. Separators and names are the English ones.
+
+
+# A date whose form depends on the reader's country is written as in ISO 8601, which all read alike.
+BUILT_IN_NUMBER_FORMATS = {
+    **dict.fromkeys((14, *range(27, 32), 36, *range(50, 59)), "yyyy-mm-dd"),
+    **dict.fromkeys((21, 32, 33, 34, 35), "h:mm:ss"),
+    **dict.fromkeys((5, 6, 37, 38, 41, 42), "#,##0;(#,##0)"),
+    **dict.fromkeys((7, 8, 39, 40, 43, 44), "#,##0.00;(#,##0.00)"),
+    1: "0",
+    2: "0.00",
+    3: "#,##0",
+    4: "#,##0.00",
+    9: "0%",
+    10: "0.00%",
+    11: "0.00E+00",
+    12: "# ?/?",
+    13: "# ??/??",
+    15: "d-mmm-yy",
+    16: "d-mmm",
+    17: "mmm-yy",
+    18: "h:mm AM/PM",
+    19: "h:mm:ss AM/PM",
+    20: "h:mm",
+    22: "yyyy-mm-dd h:mm",
+    45: "mm:ss",
+    46: "[h]:mm:ss",
+    47: "mm:ss.0",
+    48: "##0.0E+0",
+}
+_FORMAT_TOKEN = (
+    r'(?is)"[^"]*"|\\.|[_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]0+|y+|m+|d+|h+|s+'
+    r"|(?:[#0]+ +)?[?#0]+/(?:[1-9]\d*|[?#0]+)|[#0?][#0?,]*(?:\.[#0?]*,*)?|\.[#0?]+,*|."
+)
+_DATE_TOKEN = r"(?i)y+|m+|d+|h+|s+|\[(h+|m+|s+)\]"
+_DIGITS_TOKEN = r"[#0?.][#0?,.]*(?<!^\.)"
+_FRACTION_TOKEN = r"([#0]+ +)?[?#0]+/(.+)"
+_FORMAT_CONDITION = r"\[([<>=]+)(-?[\d.]+)\]"
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+    "<>": operator.ne,
+}
+_SECONDS_OF = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_MONTH_NAMES = (
+    "January February March April May June July August September October November December"
+)
+_DAY_NAMES = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+_DAY_THAT_NEVER_WAS = 60  # spreadsheets count a 29 February 1900
+_LONGEST_FORMAT = 255
+
+
+def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str:
+    tokens, needs_sign = _section_for(value, _format_sections(code[:_LONGEST_FORMAT]))
+    if any(re.fullmatch(_DATE_TOKEN, token) for token in tokens):
+        return _shown_date(value, tokens, counts_from_1904)
+    return ("-" if needs_sign else "") + _shown_amount(abs(value), tokens).strip()
+
+
+@functools.lru_cache(maxsize=256)
+def _format_sections(code: str) -> list[list[str]]:
+    sections: list[list[str]] = [[]]
+    for token in re.findall(_FORMAT_TOKEN, code.replace("\\ ?", " ?") or "General"):
+        if token == ";":
+            sections.append([])
+        else:
+            sections[-1].append(token)
+    return [tokens for tokens in sections[:3] if "@" not in tokens] or [["General"]]
+
+
+def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
+    """Choose among the parts between semicolons, and say whether a minus must be added."""
+    conditions = [re.search(_FORMAT_CONDITION, "".join(tokens)) for tokens in sections]
+    if conditions[0]:
+        for tokens, condition in zip(sections, conditions):
+            compare = _COMPARISONS.get(condition[1] if condition else "")
+            if not (condition and compare) or compare(value, float(condition[2])):
+                return tokens, value < 0 and "-" not in map(_literal_of, tokens[:3])
+        return ["General"], value < 0
+    if value < 0 and len(sections) > 1:
+        # Where only a colour marks it as negative, a text needs the sign.
+        marks = "".join(_literal_of(token) for token in sections[1])
+        return sections[1], marks == "".join(_literal_of(token) for token in sections[0])
+    return sections[2 if value == 0 and len(sections) > 2 else 0], value < 0
+
+
+def _literal_of(token: str) -> str:
+    """Return the text that a token shows, if it stands for no part of the value."""
+    if token.startswith("[$"):  # a currency and its locale, as in [$€-407]
+        return token[2:-1].partition("-")[0]
+    if token[0] in "[_*":  # a colour, a condition or padding
+        return ""
+    if token[0] == "\\":
+        return token[1:]
+    return token.strip('"')
+
+
+def _shown_amount(value: float, tokens: list[str]) -> str:
+    value *= 100 ** tokens.count("%")
+    places = [index for index, token in enumerate(tokens) if re.fullmatch(_DIGITS_TOKEN, token)]
+    shown = [_literal_of(token) for token in tokens]
+    for index, token in enumerate(tokens):
+        if token.lower() == "general":
+            shown[index] = f"{value:.15g}".upper()
+        elif fraction := re.fullmatch(_FRACTION_TOKEN, token):
+            shown[index] = _shown_fraction(value, bool(fraction[1]), fraction[2])
+        elif re.fullmatch(r"(?i)e[+-]0+", token) and places:
+            value, power = _mantissa_and_power(value, tokens[places[0]])
+            sign = "-" if power < 0 else token[1].strip("-")
+            shown[index] = f"{token[0]}{sign}{abs(power):0{len(token) - 2}}"
+    digits = _shown_digits(value, "".join(tokens[index] for index in places)) if places else ""
+    for index in reversed(places):  # as in 000-0000, each group takes its share from the right
+        share = len(digits) if index == places[0] else len(tokens[index])
+        shown[index] = digits[-share:] if share else ""
+        digits = digits[:-share]
+    return "".join(shown)
+
+
+def _mantissa_and_power(value: float, pattern: str) -> tuple[float, int]:
+    whole, _, decimals = pattern.partition(".")
+    power = int(f"{value:.{len(decimals)}e}".partition("e")[2])
+    power -= power % max(len(whole), 1)
+    return value / 10.0**power, power
+
+
+def _shown_digits(value: float, pattern: str) -> str:
+    """Write a number by a pattern such as `#,##0.0#`. Each comma at its end divides by 1,000."""
+    import decimal
+
+    thousands = len(pattern) - len(pattern.rstrip(","))
+    whole, point, decimals = pattern.rstrip(",").partition(".")
+    exact = decimal.Decimal(f"{value:.15g}") / 1000**thousands
+    rounded = exact.quantize(decimal.Decimal(10) ** -len(decimals), decimal.ROUND_HALF_UP)
+    before, _, after = f"{rounded:f}".partition(".")
+    before = before.lstrip("0").zfill(whole.count("0"))
+    if "," in whole:
+        before = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", before)
+    after = after.rstrip("0").ljust(decimals.count("0"), "0")
+    return before + point + after if after else before
+
+
+def _shown_fraction(value: float, is_mixed: bool, denominator: str) -> str:
+    import fractions
+
+    if denominator[0] in "?#0":
+        nearest = fractions.Fraction(value).limit_denominator(10 ** len(denominator) - 1)
+        parts = nearest.denominator
+    else:
+        parts = int(denominator)
+    count = round(value * parts)
+    if not is_mixed:
+        return f"{count}/{parts}"
+    whole, rest = divmod(count, parts)
+    return f"{whole or ''} {rest}/{parts}".strip() if rest else str(whole)
+
+
+def _shown_date(days: float, tokens: list[str], counts_from_1904: bool) -> str:
+    import datetime
+
+    if days < 0 and any(token.lower() in ("[h]", "[hh]", "[m]", "[mm]") for token in tokens):
+        return "-" + _shown_date(-days, tokens, counts_from_1904)
+    if counts_from_1904:
+        start = datetime.datetime(1904, 1, 1)
+    else:
+        start = datetime.datetime(1899, 12, 31 if 0 <= days < _DAY_THAT_NEVER_WAS else 30)
+    decimals = sum(len(token) - 1 for token in tokens if re.fullmatch(r"\.0+", token))
+    seconds = round(days * _SECONDS_OF["d"], decimals)
+    moment = start + datetime.timedelta(seconds=seconds)
+    has_half_days = any(token.lower() in ("am/pm", "a/p") for token in tokens)
+    month = _MONTH_NAMES.split()[moment.month - 1]
+    day = _DAY_NAMES.split()[moment.weekday()]
+    half = "AM" if moment.hour < 12 else "PM"
+    hour = (moment.hour % 12 or 12) if has_half_days else moment.hour
+    numbers = {
+        "m": moment.month,
+        "d": moment.day,
+        "h": hour,
+        "n": moment.minute,
+        "s": moment.second,
+    }
+    words = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": day[:3], "dddd": day}
+    words.update({"am/pm": half, "a/p": half[0], "yy": f"{moment.year % 100:02}"})
+    shown = []
+    for token, key in zip(tokens, _with_minutes_as_n(tokens)):
+        if key in words:
+            shown.append(words[key])
+        elif re.fullmatch(r"\.0+", key):
+            shown.append(f".{moment.microsecond:06}"[: len(key)])
+        elif not re.fullmatch(_DATE_TOKEN, token):
+            shown.append(_literal_of(token))
+        elif key[0] == "[":  # a duration, which does not start again after a day
+            shown.append(f"{int(seconds // _SECONDS_OF[key[1]]):0{len(key) - 2}}")
+        else:
+            shown.append(f"{numbers.get(key[0], moment.year):0{min(len(key), 2)}}")
+    return "".join(shown)
+
+
+def _with_minutes_as_n(tokens: list[str]) -> list[str]:
+    """Return the tokens in lower case. An `m` after hours or before seconds is minutes: an `n`."""
+    keys = [token.lower() for token in tokens]
+    places = [index for index, key in enumerate(keys) if re.fullmatch(_DATE_TOKEN, key)]
+    units = ["", *(keys[index].lstrip("[")[0] for index in places), ""]
+    for before, index, after in zip(units, places, units[2:]):
+        if keys[index] in ("m", "mm") and (before == "h" or after == "s"):
+            keys[index] = "n" * len(keys[index])
+    return keys
+
+
+# ======================================== documents/workbooks.py
+# The text of an Excel file: each sheet as rows of the values that it shows.
+
+
+_ESCAPED_IN_CELL = r"_x([0-9A-Fa-f]{4})_"
+_CELL_BORDER = " | "
+_LETTERS = 26
+
+
+class WorkbookReader:
+    def __init__(self, package: OfficePackage, main: str) -> None:
+        self._package = package
+        self._main = main
+        self._workbook = package.tree(main)
+        settings = self._workbook.find("{*}workbookPr")
+        self._counts_from_1904 = xml_attribute(settings, "date1904") in ("1", "true")
+        self._strings = [
+            _cell_string(item)
+            for part in package.related(main, "sharedStrings").values()
+            for item in package.elements(part, "si")
+        ]
+        self._formats = dict(enumerate(self._style_formats()))
+        self._size = 0  # of the text so far: one shared string can fill a million cells
+
+    def _style_formats(self) -> list[str]:
+        """Return the number format of each cell style."""
+        for part in self._package.related(self._main, "styles").values():
+            styles = self._package.tree(part)
+            codes = dict(BUILT_IN_NUMBER_FORMATS)
+            for own in styles.iterfind("{*}numFmts/{*}numFmt"):
+                codes[int(own.attrib["numFmtId"])] = own.attrib["formatCode"]
+            used = styles.iterfind("{*}cellXfs/{*}xf")
+            return [codes.get(int(style.get("numFmtId", 0)), "General") for style in used]
+        return []
+
+    def sections(self) -> list[Section]:
+        parts = self._package.related(self._main, "worksheet")
+        sections = []
+        for sheet in self._workbook.iterfind("{*}sheets/{*}sheet"):
+            if part := parts.get(relation_id(sheet)):  # a chart's sheet has no cells
+                hidden = "" if sheet.get("state", "visible") == "visible" else " (hidden)"
+                place = f"sheet {sheet.get('name')}{hidden}"
+                sections.append(table_section(place, self._sheet_text(part)))
+        return sections
+
+    def _sheet_text(self, part: str) -> str:
+        """Return the rows, without those rows and columns that are empty."""
+        rows = [cells for row in self._package.elements(part, "row") if (cells := self._cells(row))]
+        used = sorted({column for cells in rows for column in cells})
+        places = {column: place for place, column in enumerate(used)}
+        lines = []
+        for cells in rows:
+            columns = used[: places[max(cells)] + 1]
+            self._count(len(_CELL_BORDER) * len(columns))
+            lines.append(_CELL_BORDER.join(cells.get(column, "") for column in columns))
+        return "\n".join(lines)
+
+    def _count(self, characters: int) -> None:
+        self._size += characters
+        self._package.check_size(self._size)
+
+    def _cells(self, row: Element) -> dict[int, str]:
+        """Return the texts of a row's cells by column."""
+        cells = {}
+        column = 0
+        for cell in row.iterfind("{*}c"):
+            column = _column_number(cell.get("r", "")) or column + 1
+            text = self._shown(cell).strip()
+            self._count(len(text))
+            if text:
+                cells[column] = " / ".join(text.splitlines())
+        return cells
+
+    def _shown(self, cell: Element) -> str:
+        kind = cell.get("t", "n")
+        if kind == "inlineStr":
+            return "".join(map(_cell_string, cell.iterfind("{*}is")))
+        value = cell.findtext("{*}v")
+        if not value:  # a formula has none until a spreadsheet program has calculated it
+            formula = cell.findtext("{*}f") if kind != "str" else ""
+            return f"={formula}" if formula else ""
+        if kind == "s":
+            return self._strings[int(value)]
+        if kind == "b":
+            return "TRUE" if value in ("1", "true") else "FALSE"
+        if kind == "n":
+            code = self._formats.get(int(cell.get("s", 0)), "General")
+            with contextlib.suppress(ArithmeticError, ValueError):  # such as a date out of range
+                return shown_number(float(value), code, self._counts_from_1904)
+        return value
+
+
+def _cell_string(item: Element) -> str:
+    """Return a text that may be in runs, without the phonetic guide that Japanese ones have."""
+    pieces = [*item.iterfind("{*}t"), *item.iterfind("{*}r/{*}t")]
+    text = "".join(piece.text or "" for piece in pieces)
+    return re.sub(_ESCAPED_IN_CELL, lambda found: chr(int(found[1], 16)), text)
+
+
+def _column_number(reference: str) -> int:
+    """Return 28 for "AB7", and 0 for ""."""
+    number = 0
+    for letter in reference.rstrip("0123456789")[:3]:
+        number = number * _LETTERS + ord(letter.upper()) - ord("A") + 1
+    return number
+
+
+# ======================================== documents/formats.py
+# Which format a file has, and its text.
+
+
+PACKED_ENDINGS = (".pdf", ".docx", ".xlsx", ".pptx")
+_PDF_SIGNATURE = b"%PDF-"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has it too
+_UNKNOWN_TYPE = "it is binary, of a type that cannot be read; save it as PDF, docx, xlsx or UTF-8"
+# By the folder of a package's main part.
+_OFFICE_READERS: dict[str, Callable[[OfficePackage, str], list[Section]]] = {
+    "word": word_sections,
+    "ppt": slide_sections,
+    "xl": lambda package, main: WorkbookReader(package, main).sections(),
+}
+
+
+def is_pdf(data: bytes) -> bool:
+    return data[:16].lstrip().startswith(_PDF_SIGNATURE)
+
+
+def is_packed(data: bytes) -> bool:
+    """Say whether a file's text needs more than decoding. Its content tells, since names lie."""
+    return is_pdf(data) or data.startswith((_ZIP_SIGNATURE, _OLD_OFFICE_SIGNATURE))
+
+
+def document_bytes(path: str, config: Config) -> bytes:
+    """Read a file. Raises OSError, or UnreadableDocument if it is too large."""
+    limit = config.integer("documents.max.bytes")
+    with open_regular_file(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise UnreadableDocument(f"it is larger than documents.max.bytes, {limit:,}")
+        return file.read()
+
+
+def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
+    """Return a document's text. Raises UnreadableDocument."""
+    if data.startswith(_OLD_OFFICE_SIGNATURE):
+        raise UnreadableDocument(
+            "it is encrypted, or in an old Office format; save it as docx, xlsx or pptx without a "
+            "password"
+        )
+    if is_pdf(data):
+        sections = pdf_sections(data, config)
+    elif data.startswith(_ZIP_SIGNATURE):
+        sections = _office_sections(data, config.integer("documents.max.bytes"))
+    else:
+        sections = _text_sections(data, os.path.splitext(name)[1].lower())
+    if not any(section.text.strip() for section in sections):
+        raise UnreadableDocument("it has no text")
+    return [section._replace(text=well_formed(section.text)) for section in sections]
+
+
+def _office_sections(data: bytes, limit: int) -> list[Section]:
+    try:
+        package = OfficePackage(data, limit)
+        main = next(iter(package.related("", "officeDocument").values()), "")
+        read = _OFFICE_READERS.get(posixpath.dirname(main))
+        if not read:
+            raise UnreadableDocument(_UNKNOWN_TYPE)
+        return read(package, main)
+    except UnreadableDocument:
+        raise
+    except Exception as error:  # zipfile, zlib and the XML parser each have errors of their own
+        raise UnreadableDocument(
+            f"it is damaged ({one_line(described_error(error), 100)})"
+        ) from None
+
+
+def _text_sections(data: bytes, ending: str) -> list[Section]:
+    if image_type(data):
+        raise UnreadableDocument("it is an image")
+    text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+    if ending in PACKED_ENDINGS:
+        raise UnreadableDocument(f"it is damaged, or not a {ending} file")
+    if "\0" in text or text.startswith("{\\rtf"):
+        raise UnreadableDocument(_UNKNOWN_TYPE)
+    if ending in (".html", ".htm", ".xhtml"):
+        return sections_by_heading(html_to_text(text, ""))
+    if ending in (".md", ".markdown"):
+        return sections_by_heading(text)
+    return [table_section("", text) if ending in (".csv", ".tsv") else Section("", text)]
+
+
+# ======================================== documents/terms.py
+# The words of a text and of a query, as SQLite's FTS5 gets them.
+
+
+# Chinese, Japanese and Korean, where spaces do not part the words.
+_UNSPACED_RUN = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
+_QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
+_MOST_QUERY_WORDS = 64
+_STOP_WORDS = """
+a about an and any are as at be been by can could did do does for from had has have how i if in into
+is it its many me much my of on or our s should so such than that the their them then there these
+they this those to us was we were what when where which who why will with would you your
+"""
+
+
+def searchable(text: str) -> str:
+    """Fold the case and odd forms of letters, and write unspaced scripts as pairs of characters.
+
+    FTS5 then takes off accents and English endings.
+    """
+    if text.isascii():
+        return text
+    import unicodedata
+
+    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u00ad", "")
+    return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
+
+
+def _character_pairs(run: str) -> list[str]:
+    """Return "ab", "bc" and "c" for "abc", so that each character starts one."""
+    return [run[start : start + 2] for start in range(len(run))]
+
+
+def query_words(query: str) -> list[str]:
+    """Return the words to look for. None has a quote, so each can be quoted as mere text."""
+    words = list(dict.fromkeys(re.findall(_QUERY_WORD, searchable(query).lower())))
+    common = _STOP_WORDS.split()
+    telling = [word for word in words if word not in common and not _ends_a_pair(word, words)]
+    return (telling or words)[:_MOST_QUERY_WORDS]
+
+
+def _ends_a_pair(word: str, words: list[str]) -> bool:
+    return is_one_unspaced_character(word) and any(other[1:] == word for other in words)
+
+
+def is_one_unspaced_character(word: str) -> bool:
+    return len(word) == 1 and not word.isascii() and bool(re.match(_UNSPACED_RUN, word))
+
+
+# ======================================== documents/index.py
+# A full-text index of some documents. It holds nothing that cannot be made again.
+
+
+Outcome = TypeVar("Outcome")
+
+_INDEX_FILE = "index-1.sqlite"  # a new layout, or a change to what is read, takes a new number
+_INDEX_TABLES = """
+CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT);
+CREATE TABLE IF NOT EXISTS passages (
+    id INTEGER PRIMARY KEY, name BLOB, place TEXT, start INTEGER, text TEXT);
+CREATE INDEX IF NOT EXISTS passages_by_name ON passages (name);
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+    title, body, content='', tokenize='porter unicode61 remove_diacritics 2');
+"""
+_BEST_PASSAGES = """
+SELECT name, place, start, text FROM (
+    SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
+) AS best JOIN passages ON id = best.rowid ORDER BY score
+"""
+_INDEX_BUSY_SECONDS = 60
+_INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
+_SHORTEST_STEM = 4
+_LONGEST_WORD_ENDING = 2
+_MOST_PAGES_NAMED = 60  # characters
+
+
+class Hit(Record):
+    name: str
+    passage: Passage
+
+
+class DocumentIndex:
+    """Any thread or process may use it: each operation has a connection of its own."""
+
+    def __init__(self, collection: DocumentCollection, config: Config) -> None:
+        self._collection = collection
+        self._config = config
+        self._folder = home_path("documents", text_digest(ascii(collection.roots))[:32])
+        self.path = os.path.join(self._folder, _INDEX_FILE)
+
+    def refresh(self) -> dict[str, str]:
+        """Index what has changed. Return the files that cannot be read whole, with the reasons."""
+        with folder_lock(self._folder):
+            return self._using(self._refresh)
+
+    def search(self, query: str, most: int) -> list[Hit]:
+        """Return the passages that fit best, as of the last `refresh`."""
+        return self._using(lambda database: self._search(database, query, most))
+
+    def _using(self, work: Callable[[sqlite3.Connection], Outcome]) -> Outcome:
+        """Work on the database. A damaged one is made afresh."""
+        try:
+            import sqlite3
+        except ImportError:
+            raise ToolError("This Python lacks sqlite3. Use one from python.org.") from None
+        try:
+            try:
+                with self._connected() as database:
+                    return work(database)
+            except sqlite3.DatabaseError as error:
+                if type(error) is not sqlite3.DatabaseError:  # not damage, but a full disk or such
+                    raise
+            os.unlink(self.path)
+            with self._connected() as database:
+                self._refresh(database)
+                return work(database)
+        except sqlite3.Error as error:
+            if "fts5" in str(error):
+                raise ToolError(
+                    "This Python's SQLite lacks FTS5, which searching needs. Use a Python from "
+                    "python.org, or your system's own."
+                ) from None
+            raise ToolError(f"Cannot use the index {self.path}: {error}.") from None
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        import sqlite3
+
+        if not os.path.exists(self.path):
+            open_for_append(self.path).close()  # which makes it private
+        with contextlib.closing(sqlite3.connect(self.path, _INDEX_BUSY_SECONDS)) as database:
+            yield database
+
+    def _refresh(self, database: sqlite3.Connection) -> dict[str, str]:
+        database.executescript(_INDEX_TABLES)
+        found = self._collection.files()
+        rows = database.execute("SELECT name, stamp FROM files")
+        known = {os.fsdecode(name): stamp for name, stamp in rows}
+        # A file that could not be read is tried again once the means have changed.
+        means = f" {pdf_reader()} {self._config.integer('documents.max.bytes')}"
+        changed = [
+            name
+            for name, file in found.items()
+            if known.get(name) != file.stamp and known.get(name) != file.stamp + means
+        ]
+        for name in known.keys() - found.keys():
+            self._forget(database, name)
+        committed = time.monotonic()
+        try:
+            for done, name in enumerate(changed):
+                check_cancelled()
+                CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
+                if name in known:
+                    self._forget(database, name)
+                problem = self._add(database, name, found[name])
+                stamp = found[name].stamp + (means if problem else "")
+                row = (os.fsencode(name), stamp, well_formed(problem))
+                database.execute("INSERT INTO files VALUES (?, ?, ?)", row)
+                if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
+                    database.commit()
+                    committed = time.monotonic()
+        finally:
+            CONSOLE.progress("")
+        database.commit()
+        rows = database.execute("SELECT name, problem FROM files WHERE problem != '' ORDER BY name")
+        return {os.fsdecode(name): problem for name, problem in rows}
+
+    def _add(self, database: sqlite3.Connection, name: str, file: FoundFile) -> str:
+        """Index a file, and return what of it cannot be read, or ""."""
+        if file.problem:
+            return file.problem
+        try:
+            sections = sections_of(document_bytes(file.path, self._config), name, self._config)
+        except (OSError, UnreadableDocument) as error:
+            return reason_of(error)
+        for passage in passages_of(sections):
+            row = (os.fsencode(name), *passage)
+            number = database.execute(
+                "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", row
+            ).lastrowid
+            words = _indexed_words(name, passage.place, passage.text)
+            database.execute(
+                "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (number, *words)
+            )
+        blank = [each.place for each in sections if each.place and not each.text]
+        pages = [place for place in blank if place.startswith("page ")]
+        return (
+            f"no text, as in a scan, on {one_line(', '.join(pages), _MOST_PAGES_NAMED)}"
+            if pages
+            else ""
+        )
+
+    def _forget(self, database: sqlite3.Connection, name: str) -> None:
+        key = [os.fsencode(name)]
+        rows = database.execute("SELECT id, place, text FROM passages WHERE name = ?", key)
+        for number, place, text in rows.fetchall():
+            row = (number, *_indexed_words(name, place, text))
+            database.execute(
+                "INSERT INTO words (words, rowid, title, body) VALUES ('delete', ?, ?, ?)", row
+            )
+        database.execute("DELETE FROM passages WHERE name = ?", key)
+        database.execute("DELETE FROM files WHERE name = ?", key)
+
+    def _search(self, database: sqlite3.Connection, query: str, most: int) -> list[Hit]:
+        terms = [_query_term(database, word) for word in query_words(well_formed(query))]
+        rows = database.execute(_BEST_PASSAGES, (" OR ".join(terms), most)) if terms else ()
+        return [Hit(os.fsdecode(name), Passage(*passage)) for name, *passage in rows]
+
+
+def _indexed_words(name: str, place: str, text: str) -> tuple[str, str]:
+    return searchable(well_formed(f"{name} {place}")), searchable(text)
+
+
+def _query_term(database: sqlite3.Connection, word: str) -> str:
+    """Quote a word. FTS5 knows only English endings, so an unknown word is tried by its start."""
+    term = f'"{word}"'
+    if is_one_unspaced_character(word):
+        return term + "*"
+    if len(word) <= _SHORTEST_STEM or not word.isalpha():
+        return term
+    if database.execute("SELECT 1 FROM words WHERE words MATCH ? LIMIT 1", [term]).fetchone():
+        return term
+    return f'"{word[: max(len(word) - _LONGEST_WORD_ENDING, _SHORTEST_STEM)]}"*'
 
 
 # ======================================== tools/near_misses.py
@@ -16721,16 +17943,22 @@ def read_for_model(
     column: int = 1,
     encoding: str = "",
 ) -> str | bytes:
-    """Return a file's text, or an image's bytes. A long text comes in pages."""
+    """Return a file's or a document's text, or an image's bytes. A long text comes in pages."""
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
     encoding = checked_encoding(encoding)
-    text = decode_text(data, encoding)
+    if is_packed(data):
+        config = current_scope().config
+        text = whole_text(sections_of(document_bytes(path, config), path, config))
+        is_whole = True
+        rest = ""
+    else:
+        text = decode_text(data, encoding)
+        rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+        rest += encoding_remark(data, encoding)
     if text_looks_binary(text):
         raise ValueError(_LOOKS_BINARY)
-    rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-    rest += encoding_remark(data, encoding)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
     if offset == column == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
@@ -16859,6 +18087,8 @@ def _only_near_miss(pattern: str, old: str, text: str) -> re.Match[str]:
 def editable_text(data: bytes, encoding: str) -> str:
     """Decode a file so that `encoded_text` gives the same bytes again. Raises ValueError."""
     text = data.decode(encoding, _keeping_every_byte(encoding))
+    if is_packed(data):
+        raise ValueError("it is a PDF, an Office file or an archive, and only text can be edited")
     if text_looks_binary(text):
         raise ValueError(_LOOKS_BINARY)
     if encoded_text(text, encoding) != data:
@@ -16879,6 +18109,219 @@ def encoded_text(text: str, encoding: str) -> bytes:
             f"it is taken to be in {encoding}, which cannot hold the new text; if it is in "
             "another encoding, give that"
         ) from None
+
+
+# ======================================== documents/offer.py
+# The tools `search_documents` and `read_document`.
+
+
+_DOCUMENTS_BRIEF = (
+    "Answer questions from the user's documents: call search_documents first. End each answer with "
+    "its source, as in (Source: report.pdf, page 3). If the documents do not say, tell the user so."
+)
+_MOST_PASSAGES = 5
+_MOST_SKIPS_NAMED = 5  # to the model; the user is told of more
+_MOST_SKIPS_TOLD = 20
+_ROOM_FOR_DOCUMENT_NOTES = 200
+_LEAST_DOCUMENT_ROOM = 300
+
+
+def documents_brief(_scope: RunScope) -> str:
+    return _DOCUMENTS_BRIEF
+
+
+def _room_for_documents() -> int:
+    """Return how many characters a result may have: about a seventh of the model's window."""
+    scope = current_scope()
+    limit = scope.config.integer("tools.result.max.chars")
+    window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
+    return max(min(limit, window // 2 or limit) - _ROOM_FOR_DOCUMENT_NOTES, _LEAST_DOCUMENT_ROOM)
+
+
+class _Freshness:
+    """What one conversation knows of the index: the run that checked it, and what was skipped."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.run_id = ""
+        self.skipped: dict[str, str] = {}
+
+    def close(self) -> None:
+        """There is nothing to free."""
+
+
+class SearchDocumentsTool(Tool):
+    """Search the user's documents. Gives the best passages, each under its file and place."""
+
+    name = "search_documents"
+    safe = True
+    parallel = True
+
+    def __init__(self, collection: DocumentCollection) -> None:
+        self.collection = collection
+
+    def execute(self, query: Annotated[str, "Words that the passage would have."]) -> str:
+        scope = current_scope()
+        index = DocumentIndex(self.collection, scope.config)
+        skipped = self._refreshed(index, scope)
+        room = _room_for_documents()
+        remark = _skips_named(skipped, _MOST_SKIPS_NAMED)[: room // 3]
+        room -= len(remark)
+        shown: list[str] = []
+        for hit in index.search(query, _MOST_PASSAGES):
+            text = _cited(hit)
+            if len(text) > room and shown:
+                break
+            shown.append(text if len(text) <= room else text[:room] + " [...]")
+            room -= len(text) + len("\n\n")
+        found = "\n\n".join(shown) or "No passage has these words. Try others."
+        return f"{found}\n\n{remark}".rstrip()
+
+    def _refreshed(self, index: DocumentIndex, scope: RunScope) -> dict[str, str]:
+        """Bring the index up to date, once in a run, and return the files that it lacks."""
+        state = scope.resources.get((_Freshness, index.path), _Freshness)
+        with state.lock:
+            if state.run_id != scope.run_id:
+                skipped = index.refresh()
+                if news := dict(skipped.items() - state.skipped.items()):
+                    scope.notice("documents_skipped", _skips_named(news, _MOST_SKIPS_TOLD))
+                state.skipped = skipped
+                state.run_id = scope.run_id
+            return state.skipped
+
+
+def _cited(hit: Hit) -> str:
+    passage = hit.passage
+    source = f"{hit.name}, {passage.place}" if passage.place else hit.name
+    offset = f" (offset {passage.offset})" if passage.offset else ""
+    return f"[{source}]{offset}\n{passage.text}"
+
+
+def _skips_named(skipped: dict[str, str], most: int) -> str:
+    """Name the files that were not searched, by their reasons. Of each, `most` are named."""
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in sorted(skipped.items()):
+        by_reason.setdefault(reason, []).append(name)
+    lines = []
+    for reason, names in list(by_reason.items())[:most]:
+        more = f" and {len(names) - most:,} more" if len(names) > most else ""
+        lines.append(f"Not searched: {', '.join(names[:most])}{more}: {reason}.")
+    if others := sum(map(len, list(by_reason.values())[most:])):
+        lines.append(f"Not searched, for other reasons: {others:,} more.")
+    return "\n".join(lines)
+
+
+class ReadDocumentTool(Tool):
+    """Read one of the user's documents, a part at a time."""
+
+    name = "read_document"
+    safe = True
+    parallel = True
+
+    def __init__(self, collection: DocumentCollection) -> None:
+        self.collection = collection
+
+    def execute(
+        self,
+        path: Annotated[str, "Its name, as search_documents shows it."],
+        offset: Annotated[int, {"minimum": 0}, "The character to start at."] = 0,
+    ) -> str:
+        config = current_scope().config
+        with file_errors("read", path):
+            real = self.collection.path_of(path)
+            sections = sections_of(document_bytes(real, config), real, config)
+        text = whole_text(sections)
+        if offset >= len(text):
+            raise ToolError(f"{path} has only {len(text):,} characters.")
+        end = offset + _room_for_documents()
+        if end < len(text):
+            end = text.rfind("\n", (offset + end) // 2, end) + 1 or end
+        places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
+        source = f"{path}, {places[-1]}" if places and places[-1] else path
+        rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
+        return f"[{source}]\n{text[offset:end].rstrip()}{rest}"
+
+
+# ======================================== forged/__init__.py
+# Storing and running the tools that `zsmith forge` has made.
+
+
+
+
+
+# ======================================== forged/packages.py
+# The packages that a script declares in its PEP 723 header, and a venv that holds them.
+
+
+_SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
+_TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
+_HEADER_LINE_PREFIX = r"(?m)^# ?"
+_DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
+# In a TOML list: a quoted text, a comment, or any other character that is no separator.
+_TOML_LIST_TOKEN = rf"{_TOML_TEXT}|#.*|[^\s,]"
+# A name, extras, versions and a marker: no address, no path and no option for pip.
+_REQUIREMENT = (
+    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
+)
+_INSTALL_SECONDS = 600
+_MOST_INSTALL_OUTPUT = 2000
+
+
+def declared_packages(code: str) -> list[str]:
+    """Return the sorted requirements in a script's header. Raises ToolError if one is not plain."""
+    header = re.search(_SCRIPT_HEADER, code.replace("\r\n", "\n"))
+    if not header:
+        return []
+    toml = re.sub(_HEADER_LINE_PREFIX, "", header[1])
+    start = re.search(_DEPENDENCIES_START, toml)
+    if not start:
+        return []
+    packages: list[str] = []
+    for token in re.finditer(_TOML_LIST_TOKEN, toml[start.end() :]):
+        if token[0] == "]":
+            return sorted(packages)
+        if token[0].startswith("#"):
+            continue
+        double_quoted, single_quoted = token.groups()
+        requirement = (double_quoted or single_quoted or "").strip()
+        if not re.fullmatch(_REQUIREMENT, requirement, re.ASCII):
+            break
+        packages.append(requirement)
+    raise ToolError('The header\'s dependencies must be a list of names, such as ["rich>=13"].')
+
+
+def venv_with(packages: list[str], scope: RunScope) -> str:
+    """Return the path of a venv that holds these packages. It is built once, and then cached."""
+    key = text_digest(repr([sys.executable, sys.version, packages]))
+    folder = home_path("cache", "venvs", key)
+    venv = os.path.join(folder, "venv")
+    mark = os.path.join(folder, "complete")
+    with folder_lock(folder):
+        if not os.path.exists(mark):
+            _install_packages(packages, venv, scope)
+            write_atomically(mark, b"")
+    return venv
+
+
+def _install_packages(packages: list[str], venv: str, scope: RunScope) -> None:
+    """Create a venv and install wheels into it.
+
+    Building a source package would run its code outside the sandbox.
+    """
+    create = [sys.executable, "-I", "-m", "venv", "--clear", venv]
+    pip = [venv_python(venv), "-I", "-m", "pip", "install", "--disable-pip-version-check", "-q"]
+    install = [*pip, "--only-binary=:all:", *packages]
+    for command in (create, install):
+        launch = Launch(command, child_environment(scope.config), os.path.dirname(venv))
+        output, code, _ = run_process(
+            launch, _INSTALL_SECONDS, scope.cancel, limit=_MOST_INSTALL_OUTPUT
+        )
+        if code != 0:
+            raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
+
+
+def venv_python(venv: str) -> str:
+    return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 # ======================================== tools/changes.py
@@ -22626,6 +24069,8 @@ RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
 Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
+_PACKED_NAMES_CHARACTERS = 400
+
 
 class SandboxTools(enum.Enum):
     """The file tools that cannot leave their root folder.
@@ -22713,8 +24158,15 @@ def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/
 def _search_files(
     root: str, pattern: str, ending: Annotated[str, "Only such files, as in .py"] = ""
 ) -> str:
-    """Search the text files for a regular expression. Each match comes as path:line: text."""
-    return grep_files(root, _sandboxed_files(root, ending), pattern)
+    """Search the text files for a regular expression; start it with (?i) to ignore case. Each match
+    comes as path:line: text."""
+    paths = _sandboxed_files(root, ending)
+    packed = [path for path in paths if path.lower().endswith(PACKED_ENDINGS)]
+    if not packed:
+        return grep_files(root, paths, pattern)
+    found = grep_files(root, sorted(set(paths) - set(packed)), pattern)
+    names = one_line(", ".join(packed), _PACKED_NAMES_CHARACTERS)
+    return f"{found}\n[Not searched, but read_file reads them: {names}]"
 
 
 _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
@@ -22938,158 +24390,6 @@ def _search_searxng(query: str, scope: RunScope) -> str:
 def _searxng_entry(result: Json) -> str:
     excerpt = one_line(result.get("content") or "", 400)
     return f"{result.get('title')}\n{result['url']}\n{excerpt}".strip()
-
-
-# ======================================== tools/htmltext.py
-# A web page as readable text: headings, lists, tables and links, without the machinery.
-
-
-_UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
-# What an element starts and ends with.
-_ELEMENT_MARKS = {
-    **dict.fromkeys(
-        ("p", "table", "ul", "ol", "dl", "blockquote", "hr", "title"), ("\n\n", "\n\n")
-    ),
-    **dict.fromkeys(("div", "section", "article", "header", "footer", "nav", "main"), ("\n", "\n")),
-    **dict.fromkeys(("tr", "dt", "dd", "figure", "form", "aside", "summary"), ("\n", "\n")),
-    **{f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)},
-    **dict.fromkeys(("td", "th"), ("| ", " ")),
-    "li": ("\n- ", "\n"),
-    "br": ("\n", ""),
-    "sup": ("^", ""),
-    "pre": ("\n\n```\n", "\n```\n\n"),
-}
-_NO_ELEMENT_MARKS = ("", "")
-_HTML_CHUNK_CHARACTERS = 256 * 1024
-
-
-class _PageText:
-    """Collects a page's text from the events of an HTML parser."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._pieces: list[str] = []
-        self._ending = "\n\n"  # the last two characters of the text so far
-        self._unseen = ""  # the element whose content is being skipped
-        self._in_pre = False
-        self._link_target = ""
-        self._link_start = 0
-        # Among the pieces, where each tag first opens and, under "/tag", where it last closes.
-        self._positions: dict[str, int] = {}
-
-    def start(self, tag: str, attributes: list[tuple[str, str | None]]) -> None:
-        if self._unseen:
-            return
-        if tag in _UNSEEN_ELEMENTS:
-            self._unseen = tag
-            return
-        self._positions.setdefault(tag, len(self._pieces))
-        opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
-        self._mark(opening)
-        if tag == "pre":
-            self._in_pre = True
-        elif tag == "a":
-            self._link_target = dict(attributes).get("href") or ""
-            self._link_start = len(self._pieces)
-        elif tag == "base":
-            target = dict(attributes).get("href") or ""
-            self._url = self._resolved(target) or self._url
-        elif tag == "img":
-            description = dict(attributes).get("alt")
-            if description:
-                self.data(f" {description} ")
-
-    def end(self, tag: str) -> None:
-        if self._unseen:
-            if tag == self._unseen:
-                self._unseen = ""
-            return
-        if tag == "pre":
-            self._in_pre = False
-        elif tag == "a":
-            self._close_link()
-        _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
-        self._mark(closing)
-        self._positions["/" + tag] = len(self._pieces)
-
-    def data(self, text: str) -> None:
-        if self._unseen:
-            return
-        if not self._in_pre:
-            text = re.sub(r"\s+", " ", text)
-            if self._ending[-1].isspace():
-                text = text.lstrip()
-        self._add(text)
-
-    def _mark(self, mark: str) -> None:
-        """Add an element's mark, without the line breaks that the text already ends with."""
-        breaks = len(mark) - len(mark.lstrip("\n"))
-        ending = self._ending
-        present = len(ending) - len(ending.rstrip("\n"))
-        if ending in ("- ", "| "):  # a bullet or a cell keeps its line
-            present = breaks
-        if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
-            self._add(" ")
-        self._add(mark[min(breaks, present) :])
-
-    def _add(self, text: str) -> None:
-        if text:
-            self._pieces.append(text)
-            self._ending = (self._ending + text)[-2:]
-
-    def _resolved(self, target: str) -> str:
-        """Return a link's absolute URL, or an empty text if it is malformed."""
-        from urllib.parse import urljoin
-
-        with contextlib.suppress(ValueError):
-            return urljoin(self._url, target.strip())
-        return ""
-
-    def _close_link(self) -> None:
-        """Put a link's URL after its text, if it has text and leads to another web page."""
-        target = self._link_target
-        has_text = self._link_start < len(self._pieces)
-        self._link_target = ""
-        self._link_start = 0
-        if not has_text or self._in_pre or not target or target.startswith("#"):
-            return
-        url = self._resolved(target)
-        if url.startswith(("http:", "https:")):
-            space = "" if self._ending[-1].isspace() else " "
-            self._add(f"{space}({url})")
-
-    def text(self) -> str:
-        """Return the page's text.
-
-        Where the page marks its main part, return only that and the title: menus would fill the
-        limit.
-        """
-        pieces = self._pieces
-        main_start = self._positions.get("main", len(pieces))
-        main_end = self._positions.get("/main")
-        main = "".join(pieces[main_start:main_end])
-        if main.strip():
-            title_end = min(self._positions.get("/title", 0), main_start)
-            pieces = [*pieces[:title_end], main.lstrip("\n")]
-        lines = "".join(pieces).split("\n")
-        return "\n".join(line.rstrip() for line in lines).strip()
-
-
-def html_to_text(markup: str, url: str) -> str:
-    """Return a page as readable text. Its links are resolved against `url`."""
-    from html.parser import HTMLParser
-
-    page = _PageText(url)
-    parser = HTMLParser()
-    # In place of a subclass, which would need `html.parser` as soon as this module is imported.
-    vars(parser).update(handle_starttag=page.start, handle_endtag=page.end, handle_data=page.data)
-    markup = markup.replace("<![", "<!x[")  # the parser gives up at a `<![` that it does not know
-    # The last tag flushes the text. `close()` would too, but takes quadratic time on broken pages.
-    markup += "<br>"
-    for start in range(0, len(markup), _HTML_CHUNK_CHARACTERS):
-        check_cancelled()
-        parser.feed(markup[start : start + _HTML_CHUNK_CHARACTERS])
-    return page.text()
 
 
 # ======================================== tools/web.py
@@ -23624,6 +24924,73 @@ class WriteStdinTool(WorkspaceTool):
 
 
 
+
+
+# ======================================== agent/attachments.py
+# The files that go with a prompt.
+
+
+# A file's path, or its bytes.
+Attachment = Union[str, os.PathLike[str], bytes]
+
+_LARGEST_NATIVE_PDF = 20_000_000  # as base64, a larger one passes the vendors' limits on a request
+
+
+def attachment_blocks(
+    files: Iterable[Attachment], images: Iterable[Attachment], config: Config
+) -> list[Json]:
+    """Return a block for each attachment. Only `images` must all be images."""
+    pictures = _as_sources(images)
+    documents = []
+    for source in _as_sources(files):
+        name, data = _name_and_bytes(source, config)
+        if image_type(data):
+            pictures.append(source)
+        else:
+            documents.append(_document_block(name, data, config))
+    return [*image_blocks(pictures, config), *documents]
+
+
+def _as_sources(sources: Any) -> list[Attachment]:
+    return [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
+
+
+def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
+    if isinstance(source, bytes):
+        return "attachment.pdf" if is_pdf(source) else "attachment", source
+    if not isinstance(source, (str, os.PathLike)):
+        raise ConfigError(f"{source!r:.80} is no file. Give a path, or bytes.")
+    path = absolute_path(source)
+    try:
+        return well_formed(os.path.basename(path)), document_bytes(path, config)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot attach {path:.200}: {reason_of(error)}.") from None
+
+
+def _document_block(name: str, data: bytes, config: Config) -> Json:
+    """Make a text block, which any model can read. A wire that takes a PDF sends its `file`."""
+    file: Json = {"name": name}
+    if is_pdf(data) and len(data) <= _LARGEST_NATIVE_PDF:
+        file.update(
+            media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
+        )
+    try:
+        text = whole_text(sections_of(data, name, config))
+    except UnreadableDocument as error:
+        file["problem"] = f"Cannot attach {name}: {error}."
+        if "data" not in file:
+            raise ConfigError(file["problem"]) from None
+        text = f"(It cannot be shown: {error}.)"
+    return {**text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n"), "file": file}
+
+
+def check_attachments(prompt: list[Json], model: Model) -> None:
+    """Raise ModelError if the model would get nothing of an attachment."""
+    if images_of(prompt) and not model.takes_images:
+        raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+    for block in prompt:
+        if (problem := block.get("file", {}).get("problem")) and not model._takes_pdfs:
+            raise ModelError(f"{problem} {model.name} takes a PDF only as text.")
 
 
 # ======================================== agent/console_user.py
@@ -25175,14 +26542,13 @@ def new_task(
     definition: Definition,
     prompt: str,
     output_type: Any = None,
-    images: Iterable[ImageSource] = (),
+    images: Iterable[Attachment] = (),
+    files: Iterable[Attachment] = (),
 ) -> Task:
     """Check a caller's arguments, and make a task of them."""
     if not checked_text(prompt, "prompt").strip():
         raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
-    is_one_image = isinstance(images, (str, bytes, os.PathLike))
-    sources: list[Any] = [images] if is_one_image else list(images)
-    content = [*image_blocks(sources, definition.config), text_block(prompt)]
+    content = [*attachment_blocks(files, images, definition.config), text_block(prompt)]
     forces_a_call = _forces_first_call(definition)
     if output_type is None:
         return Task(definition, content, forces_a_call)
@@ -25537,8 +26903,7 @@ class Run:
         model: Model = scope.model
         for tool in definition.tools.values():
             permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
-        if images_of(task.prompt) and not model.takes_images:
-            raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+        check_attachments(task.prompt, model)
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
         scope.progress.defers = definition.defers
@@ -25615,7 +26980,8 @@ class Run:
 
     def _open(self) -> None:
         content = list(self._task.prompt)
-        place = next(index for index, block in enumerate(content) if block["type"] == "text")
+        is_typed = [block["type"] == "text" and "file" not in block for block in content]
+        place = is_typed.index(True)
         prompt = ""
         try:  # listeners must not see what a hook takes out
             prompt = self._hooks.apply("prompt", content[place]["text"])
@@ -26938,6 +28304,22 @@ class AgentBuilder:
             )
         return self.with_tools(sandboxed_tool(which, folder) for which in tools or SandboxTools)
 
+    def with_documents(self: SomeAgent, *paths: str | os.PathLike[str]) -> SomeAgent:
+        """Let the model search and read your documents, and have it cite them.
+
+        Args:
+            paths: Folders and files. They join those that the agent has been given before.
+        """
+        definition = self._definition
+        earlier = definition.tools.get(SearchDocumentsTool.name)
+        tools = dict(definition.tools)
+        if isinstance(earlier, SearchDocumentsTool):
+            paths = (*earlier.collection.roots, *paths)
+            del tools[SearchDocumentsTool.name], tools[ReadDocumentTool.name]
+        collection = DocumentCollection(paths)
+        self._redefine(tools=tools, sections={**definition.sections, "documents": documents_brief})
+        return self.with_tools(SearchDocumentsTool(collection), ReadDocumentTool(collection))
+
     def with_coding_tools(self: SomeAgent, root: str | os.PathLike[str] = ".") -> SomeAgent:
         """Add `shell`, `write_stdin` and `edit_file`, confined by the system's sandbox.
 
@@ -27150,7 +28532,12 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
     add_model_option(parser)
     parser.add_argument("--session", metavar="ID", help="go on with this stored conversation")
-    parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
+    many: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--file", help="attach an image, a PDF, an Office file or a text", **many)
+    parser.add_argument("--image", metavar="FILE", help="the same, for an image", **many)
+    parser.add_argument(
+        "--documents", metavar="PATH", help="answer from this folder or file", **many
+    )
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     add_settings_option(parser)
 
@@ -27179,6 +28566,8 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     conversation.definition = conversation.definition._replace(config=config, defers=False)
     if "model" in settings_of(options):
         agent.with_model(config.text("model"))
+    if options.documents:
+        agent.with_documents(*options.documents)
     with contextlib.closing(conversation):
         return serve_command_line(agent, options, drives)
 
@@ -27197,7 +28586,8 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
 
 def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
     conversation = conversation_of(agent)
-    task = new_task(conversation.definition, prompt, images=options.image)
+    task = new_task(conversation.definition, prompt, images=options.image, files=options.file)
+    options.file = []
     options.image = []
     return report_result(conversation.run(task, Control(CancelToken())), options.json)
 
@@ -27327,8 +28717,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: type[Output],
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Output]: ...
 
     @overload
@@ -27337,8 +28728,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]: ...
 
     def run(
@@ -27346,8 +28738,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]:
         """Run the loop until the model has answered, and say how that went.
 
@@ -27355,11 +28748,12 @@ class Agent(AgentBuilder):
             prompt: What to ask.
             output_type: A type, such as a dataclass or `list[int]`. The result's `output` is then
                 the answer as that type.
-            images: Paths or bytes of images to send with the prompt.
+            files: Paths or bytes to send with the prompt: images, PDFs, Office files or text.
+            images: The same, for images alone.
             context: Anything that tools and the system prompt need, such as the current user. They
                 get it in a `RunContext`, and the model never sees it.
         """
-        return self._starter(prompt, output_type, images, context)(Control(CancelToken()))
+        return self._starter(prompt, output_type, images, files, context)(Control(CancelToken()))
 
     @overload
     async def arun(
@@ -27367,8 +28761,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: type[Output],
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Output]: ...
 
     @overload
@@ -27377,8 +28772,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]: ...
 
     async def arun(
@@ -27386,18 +28782,20 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]:
         """Run without blocking the event loop. Cancelling the task cancels the run.
 
         Args:
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
-            images: Paths or bytes of images to send with the prompt.
+            files: Paths or bytes to send with the prompt: images, PDFs, Office files or text.
+            images: The same, for images alone.
             context: Anything that tools and the system prompt need, as for `run`.
         """
-        return await run_awaited(self._starter(prompt, output_type, images, context))
+        return await run_awaited(self._starter(prompt, output_type, images, files, context))
 
     @overload
     def stream(
@@ -27405,8 +28803,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: type[Output],
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> EventStream[Output]: ...
 
     @overload
@@ -27415,8 +28814,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> EventStream[Any]: ...
 
     def stream(
@@ -27424,8 +28824,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> EventStream[Any]:
         """Run, and give the events while they happen, for `for` or `async for`.
 
@@ -27434,15 +28835,21 @@ class Agent(AgentBuilder):
         Args:
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
-            images: Paths or bytes of images to send with the prompt.
+            files: Paths or bytes to send with the prompt: images, PDFs, Office files or text.
+            images: The same, for images alone.
             context: Anything that tools and the system prompt need, as for `run`.
         """
-        return EventStream(self._starter(prompt, output_type, images, context))
+        return EventStream(self._starter(prompt, output_type, images, files, context))
 
     def _starter(
-        self, prompt: str, output_type: Any, images: Iterable[ImageSource], context: Any
+        self,
+        prompt: str,
+        output_type: Any,
+        images: Iterable[Attachment],
+        files: Iterable[Attachment],
+        context: Any,
     ) -> Starter:
-        task = new_task(self._definition, prompt, output_type, images)
+        task = new_task(self._definition, prompt, output_type, images, files)
         return functools.partial(self._conversation.run, task._replace(context=context))
 
     @overload

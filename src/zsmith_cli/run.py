@@ -26,13 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    has_single_task = options.prompt or options.image or options.session
+    has_single_task = options.prompt or options.image or options.file or options.session
     is_half_a_batch = bool(options.batch) != bool(options.out)
     if is_half_a_batch or (options.batch and has_single_task):
         options.parser.error("--batch goes with --out, and with no prompt, attachment or session")
     tools = named_tools(options)
     with Agent(tools=tools, config=settings_of(options)) as agent:
         add_mcp_servers(agent)
+        if options.documents:
+            agent.with_documents(*options.documents)
         if options.system is not None:
             agent.with_system_prompt(options.system)
         if options.batch:

@@ -11,6 +11,7 @@ import pytest
 
 import zsmith
 from support import ROOT, call, scripted, write
+from support.documents import workbook_bytes
 from support.fuzzing import cut_up, variations
 from support.replies import reply
 from support.server import encoded
@@ -191,6 +192,27 @@ def fleet_records(data):
 @fuzzed('<base href="/a"><main><h1>T&eacute;</h1><a href="b">c</a><pre>d</pre><td>e<img alt=f>')
 def web_pages(data):
     assert isinstance(zsmith._page_text(data, "text/html", "http://a.test/"), str)
+
+
+@fuzzed("0.0,,%;[Red](#,##0.00 [$€-407]);# ?/8", "[<9]0.0E+00;d mmmm yy [h]:mm:ss.0 AM/PM")
+def number_formats(data):
+    with contextlib.suppress(ArithmeticError, ValueError):  # the cell then shows its raw value
+        for value in (-1.5, 0, 45356.6):
+            assert isinstance(zsmith.shown_number(value, data.decode(errors="replace")), str)
+
+
+@fuzzed('<row><c r="B1" t="s"><v>0</v></c><c s="0"><f>A1</f><v>1.5</v></c></row>')
+def workbooks(data):
+    for book in (workbook_bytes(data, "<si><t>a</t></si>"), b"PK\3\4" + data):
+        with contextlib.suppress(zsmith.UnreadableDocument):
+            assert is_sound(zsmith.whole_text(zsmith.sections_of(book, "a.xlsx", zsmith.Config())))
+
+
+@fuzzed("*** Begin Patch\n*** Update File: a\n@@ a\n b\n-c\n+d\n*** End of File\n*** End Patch")
+def patches(data):
+    with contextlib.suppress(zsmith.ToolError, ValueError):
+        for edit in zsmith.edits_in_patch(data.decode(errors="replace")):
+            assert isinstance(zsmith.with_hunks("a\nb\nc\n", edit.get("hunks", [])), str)
 
 
 @pytest.mark.parametrize("name", TARGETS)

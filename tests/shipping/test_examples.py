@@ -143,6 +143,13 @@ def test_forged_tools(example, work):
     ).results == ["HI"]
 
 
+def test_ask_documents(example, work):
+    write(work / "rules.txt", "Vacation is 25 days.")
+    steps = [call("search_documents", query="vacations"), "25 days (Source: rules.txt)"]
+    done = example("ask_documents", *steps, input="How long?")
+    assert done.results == ["[rules.txt]\nVacation is 25 days."]
+
+
 def test_every_example_has_a_test():
     untested = [x.name for x in (ROOT / "examples").iterdir() if f"test_{x.name}" not in globals()]
     assert untested == ["web_service"]  # which test_as_a_product.py starts and kills

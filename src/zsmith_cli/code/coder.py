@@ -52,6 +52,7 @@ from .tools import (
     ReadFileTool,
     ViewImageTool,
     edit_in,
+    simplified,
 )
 from .undo import Journal, listed
 
@@ -64,6 +65,8 @@ DEFAULTS = {
 MOST_RESULT_CHARS = 60_000
 LEAST_RESULT_CHARS = 8192
 TRAINED_ON_PATCHES = r"gpt-(?!3|4o|4-|4$)|codex"
+SIMPLE_SHELL = "Run a bash command in the project's folder. It has no network."
+SIMPLE_EDITOR = "Replace an exact text in a file. An empty old_string creates a new file."
 OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's command
 OWN_COMMAND_SECONDS = 600
 OTHER_PROGRAMS = (".codex", ".agents", ".claude")
@@ -98,9 +101,9 @@ class Coder(Agent):
         self.is_in_fleet = False
         self._news = ""  # what the model is told before the next prompt
         self._shell = NotedShellTool(self.editor, self.journal)
-        self._fitted_tools: list[Tool] = []  # those that depend on the model
+        self._fitted_tools: list[Tool] = [self._shell, self.editor]  # they depend on the model
         self._fits_results = not config.is_set("tools.result.max.chars")
-        self.with_tools(self._shell, self.editor)
+        self.with_tools(self._fitted_tools)
         if config.flag("code.skills"):
             self.with_skills(default_skills(config, *self._other_programs_skills()))
 
@@ -249,12 +252,16 @@ class Coder(Agent):
             )
         if is_guided(model, config):
             brief = SMALL_BRIEF
-            fitted: list[Tool] = [ReadFileTool(self.tree)]
+            fitted: list[Tool] = [
+                ReadFileTool(self.tree),
+                simplified(self._shell, SIMPLE_SHELL, "command"),
+                simplified(self.editor, SIMPLE_EDITOR, "path", "old_string", "new_string"),
+            ]
         else:
             patches = [PatchTool(self.editor)] if re.search(TRAINED_ON_PATCHES, model.name) else []
             editor = [*patches, self.editor][0].name
             brief = usual_brief(config, self.tree, self.sandbox, self.mode, editor)
-            fitted = [*patches, NotedStdinTool(self.tree, self.journal)]
+            fitted = [self._shell, self.editor, *patches, NotedStdinTool(self.tree, self.journal)]
             fitted += BROWSER_TOOLS if sys.platform != "win32" else ()
         fitted += [ViewImageTool(self.tree)] if model.takes_images else []
         tools = conversation.definition.tools

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import os
 from collections.abc import Callable
@@ -57,6 +58,15 @@ def edit_in(tool: str, arguments: Json) -> Json | None:
     if tool != ShellTool.name:
         return None
     return patch_in_command(str(arguments.get("command")), str(arguments.get("cwd", "")))
+
+
+def simplified(tool: Tool, description: str, *names: str) -> Tool:
+    """Return a tool with only some texts as parameters. A small model fills any that it sees."""
+    simple = copy.copy(tool)
+    simple.description = description
+    properties = {name: {"type": "string"} for name in names}
+    simple.schema = {"properties": properties, "required": names, "additionalProperties": False}
+    return simple
 
 
 class PatchTool(Tool):

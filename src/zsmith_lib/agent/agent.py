@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 from ..base.cancel import CancelToken
 from ..base.errors import ConfigError
 from ..base.jsondata import Json
-from ..core.images import ImageSource
 from ..core.user import Approval
 from ..system.command_line import exit_code_of
 from ..system.console import CONSOLE
 from ..tools.catalog import Tools
+from .attachments import Attachment
 from .background import EventStream, Starter, run_awaited
 from .batch import batch_results
 from .builder import AgentBuilder, SomeAgent
@@ -110,8 +110,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: type[Output],
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Output]: ...
 
     @overload
@@ -120,8 +121,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]: ...
 
     def run(
@@ -129,8 +131,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]:
         """Run the loop until the model has answered, and say how that went.
 
@@ -138,11 +141,12 @@ class Agent(AgentBuilder):
             prompt: What to ask.
             output_type: A type, such as a dataclass or `list[int]`. The result's `output` is then
                 the answer as that type.
-            images: Paths or bytes of images to send with the prompt.
+            files: Paths or bytes to send with the prompt: images, PDFs, Office files or text.
+            images: The same, for images alone.
             context: Anything that tools and the system prompt need, such as the current user. They
                 get it in a `RunContext`, and the model never sees it.
         """
-        return self._starter(prompt, output_type, images, context)(Control(CancelToken()))
+        return self._starter(prompt, output_type, images, files, context)(Control(CancelToken()))
 
     @overload
     async def arun(
@@ -150,8 +154,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: type[Output],
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Output]: ...
 
     @overload
@@ -160,8 +165,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]: ...
 
     async def arun(
@@ -169,18 +175,20 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> Result[Any]:
         """Run without blocking the event loop. Cancelling the task cancels the run.
 
         Args:
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
-            images: Paths or bytes of images to send with the prompt.
+            files: Paths or bytes to send with the prompt: images, PDFs, Office files or text.
+            images: The same, for images alone.
             context: Anything that tools and the system prompt need, as for `run`.
         """
-        return await run_awaited(self._starter(prompt, output_type, images, context))
+        return await run_awaited(self._starter(prompt, output_type, images, files, context))
 
     @overload
     def stream(
@@ -188,8 +196,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: type[Output],
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> EventStream[Output]: ...
 
     @overload
@@ -198,8 +207,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> EventStream[Any]: ...
 
     def stream(
@@ -207,8 +217,9 @@ class Agent(AgentBuilder):
         prompt: str,
         *,
         output_type: Any = None,
-        images: Iterable[ImageSource] = (),
+        images: Iterable[Attachment] = (),
         context: Any = None,
+        files: Iterable[Attachment] = (),
     ) -> EventStream[Any]:
         """Run, and give the events while they happen, for `for` or `async for`.
 
@@ -217,15 +228,21 @@ class Agent(AgentBuilder):
         Args:
             prompt: What to ask.
             output_type: The type of the result's `output`, as for `run`.
-            images: Paths or bytes of images to send with the prompt.
+            files: Paths or bytes to send with the prompt: images, PDFs, Office files or text.
+            images: The same, for images alone.
             context: Anything that tools and the system prompt need, as for `run`.
         """
-        return EventStream(self._starter(prompt, output_type, images, context))
+        return EventStream(self._starter(prompt, output_type, images, files, context))
 
     def _starter(
-        self, prompt: str, output_type: Any, images: Iterable[ImageSource], context: Any
+        self,
+        prompt: str,
+        output_type: Any,
+        images: Iterable[Attachment],
+        files: Iterable[Attachment],
+        context: Any,
     ) -> Starter:
-        task = new_task(self._definition, prompt, output_type, images)
+        task = new_task(self._definition, prompt, output_type, images, files)
         return functools.partial(self._conversation.run, task._replace(context=context))
 
     @overload

@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..base.cancel import CancelToken
 from ..base.errors import ZsmithError
@@ -31,7 +31,12 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
     add_model_option(parser)
     parser.add_argument("--session", metavar="ID", help="go on with this stored conversation")
-    parser.add_argument("--image", metavar="FILE", action="append", default=[], help="attach it")
+    many: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--file", help="attach an image, a PDF, an Office file or a text", **many)
+    parser.add_argument("--image", metavar="FILE", help="the same, for an image", **many)
+    parser.add_argument(
+        "--documents", metavar="PATH", help="answer from this folder or file", **many
+    )
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     add_settings_option(parser)
 
@@ -60,6 +65,8 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     conversation.definition = conversation.definition._replace(config=config, defers=False)
     if "model" in settings_of(options):
         agent.with_model(config.text("model"))
+    if options.documents:
+        agent.with_documents(*options.documents)
     with contextlib.closing(conversation):
         return serve_command_line(agent, options, drives)
 
@@ -78,7 +85,8 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
 
 def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
     conversation = conversation_of(agent)
-    task = new_task(conversation.definition, prompt, images=options.image)
+    task = new_task(conversation.definition, prompt, images=options.image, files=options.file)
+    options.file = []
     options.image = []
     return report_result(conversation.run(task, Control(CancelToken())), options.json)
 

@@ -19,13 +19,14 @@ from ..base.errors import (
 )
 from ..base.jsondata import Json
 from ..config.config import Config
-from ..core.messages import Message, images_of, text_block, text_of
+from ..core.messages import Message, text_block, text_of
 from ..core.model import Model, Reply, Request, ask_model
 from ..core.scope import RunScope
 from ..core.tool import ToolSpec
 from ..guidance.guide import Guide, is_guided
 from ..memory.transcripts import save_transcript
 from ..schema.conform import Mismatch
+from .attachments import check_attachments
 from .calls import CallRunner
 from .context import ContextKeeper, is_user_prompt
 from .final import FinalStep
@@ -52,8 +53,7 @@ class Run:
         model: Model = scope.model
         for tool in definition.tools.values():
             permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
-        if images_of(task.prompt) and not model.takes_images:
-            raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+        check_attachments(task.prompt, model)
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
         scope.progress.defers = definition.defers
@@ -130,7 +130,8 @@ class Run:
 
     def _open(self) -> None:
         content = list(self._task.prompt)
-        place = next(index for index, block in enumerate(content) if block["type"] == "text")
+        is_typed = [block["type"] == "text" and "file" not in block for block in content]
+        place = is_typed.index(True)
         prompt = ""
         try:  # listeners must not see what a hook takes out
             prompt = self._hooks.apply("prompt", content[place]["text"])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
@@ -10,10 +9,10 @@ from ..base.errors import ConfigError, ZsmithError
 from ..base.jsondata import Json
 from ..base.records import Record
 from ..base.text import well_formed
-from ..core.images import ImageSource, image_blocks
 from ..core.messages import Usage, text_block
 from ..core.plain import plain_value
 from ..core.user import Approval
+from .attachments import Attachment, attachment_blocks
 from .definition import Definition
 from .output import OutputType
 
@@ -52,14 +51,13 @@ def new_task(
     definition: Definition,
     prompt: str,
     output_type: Any = None,
-    images: Iterable[ImageSource] = (),
+    images: Iterable[Attachment] = (),
+    files: Iterable[Attachment] = (),
 ) -> Task:
     """Check a caller's arguments, and make a task of them."""
     if not checked_text(prompt, "prompt").strip():
         raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
-    is_one_image = isinstance(images, (str, bytes, os.PathLike))
-    sources: list[Any] = [images] if is_one_image else list(images)
-    content = [*image_blocks(sources, definition.config), text_block(prompt)]
+    content = [*attachment_blocks(files, images, definition.config), text_block(prompt)]
     forces_a_call = _forces_first_call(definition)
     if output_type is None:
         return Task(definition, content, forces_a_call)

@@ -15,6 +15,7 @@ OPEN_SETTINGS = {
     "agent.budget.duration": "",
     "agent.budget.cost": "",
     "tools.errors.raise": "false",
+    "documents.max.bytes": "64000000",
     "images.max.count": "20",
     "images.max.bytes": "5242880",
     "fetch.connect.timeout": "PT10S",

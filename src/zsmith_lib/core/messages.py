@@ -32,7 +32,8 @@ class Message:
 
     Each block is a dict with a "type" and these fields:
 
-        text         text
+        text         text; an attached document's also has a `file`: its `name`, and for a PDF
+                     its `media_type` and base64 `data`
         image        source, a dict with the `media_type` and the base64 `data`
         thinking     thinking
         tool_use     id, name, input (a dict); with a `fault`, the call is refused with that text
@@ -161,6 +162,8 @@ def checked_block(block: Json) -> Json:
     for name, kind in _BLOCK_FIELDS[block["type"]].items():
         if not isinstance(block[name], kind):
             raise ValueError(name)
+    if not all(isinstance(value, str) for value in dict(block.get("file", {})).values()):
+        raise ValueError("file")
     if isinstance(block.get("content"), list):
         for inner in block["content"]:
             checked_block(inner)

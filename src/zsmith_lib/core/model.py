@@ -96,6 +96,7 @@ class Model:
     can_search = False
     learnt_window = 0  # the harness sets it after an overflow error
     _takes_constraints = False
+    _takes_pdfs = False
     _is_real = False  # one of the built-in providers
     _price: Price | None = None
     _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself

@@ -47,7 +47,7 @@ def _block_to_anthropic(block: Json) -> Json | None:
         return result
     if kind == "thinking" and not vendor.get("signature"):  # it was cut off before its signature
         return None
-    if kind == "image":
+    if kind in ("image", "document"):
         return block
     return vendor
 

@@ -26,6 +26,7 @@ _TAKES_NO_IMAGES = (
     r"|image_url is only supported|unknown variant .image_url|support image input"
     r"|content.{0,10} must be a string|not a multimodal model"
 )
+_NAMES_A_PDF = r"pdf|\bdocument|\bfile|input_file"
 _BAD_IMAGE = (
     r"(process|invalid|decode|unsupported).{0,20}image|image.{0,60}(exceed|too large|invalid)"
 )
@@ -69,6 +70,7 @@ def adaptation_for(
     return (
         refusal.with_other_limit_name()
         or refusal.with_strict_turns()
+        or refusal.with_pdfs_as_text()
         or refusal.without_images()
         or refusal.without_tool_schema()
         or refusal.without_named_field()
@@ -99,6 +101,15 @@ class _Refusal:
             return None
         notice = f"{self._model} is strict about turns and call ids; the history is shaped for it."
         return Adaptation(notice, self._wire.having("strict_turns"))
+
+    def with_pdfs_as_text(self) -> Adaptation | None:
+        if not (self._wire.sends_pdfs and self._says(_NAMES_A_PDF)):
+            return None
+        blocks = (block for message in self._request.messages for block in message.content)
+        if not any("data" in block.get("file", ()) for block in blocks):
+            return None
+        notice = f"{self._model} refused a PDF; its text is sent instead."
+        return Adaptation(notice, self._wire.having("no_pdfs"), is_lasting=False)
 
     def without_images(self) -> Adaptation | None:
         """An image in the newest prompt stays, since the question is about it."""

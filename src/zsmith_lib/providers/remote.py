@@ -65,6 +65,7 @@ class RemoteModel(Model):
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
         self.takes_images = target.traits.takes_images
+        self._takes_pdfs = self.wire.sends_pdfs
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
         self.paused_until = 0.0

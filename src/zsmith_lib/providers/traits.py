@@ -40,7 +40,7 @@ class Traits(Record):
     late_instructions  Responses: `instructions` would stand after the input, and not be cached
     thinking_budget Gemini: effort is a number of tokens, not a level
 
-    A refusal can add `strict_turns`, `completion_tokens`, `blind` and `loose:<tool>`.
+    A refusal can add `strict_turns`, `completion_tokens`, `blind`, `no_pdfs` and `loose:<tool>`.
     """
 
     words: str = ""

@@ -10,10 +10,11 @@ from typing import Annotated, Any
 
 from ..base.errors import ToolError
 from ..base.files import absolute_path
-from ..base.text import counted
+from ..base.text import counted, one_line
 from ..config.approved import noting_file_writes
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
+from ..documents.formats import PACKED_ENDINGS
 from .edit import EditFileTool
 from .grep import grep_files
 from .textfiles import Encoding, file_errors, file_path, read_for_model, write_text_for_model
@@ -22,6 +23,8 @@ from .tree import files_under, matching_glob, path_inside
 RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
 Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
+
+_PACKED_NAMES_CHARACTERS = 400
 
 
 class SandboxTools(enum.Enum):
@@ -110,8 +113,15 @@ def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/
 def _search_files(
     root: str, pattern: str, ending: Annotated[str, "Only such files, as in .py"] = ""
 ) -> str:
-    """Search the text files for a regular expression. Each match comes as path:line: text."""
-    return grep_files(root, _sandboxed_files(root, ending), pattern)
+    """Search the text files for a regular expression; start it with (?i) to ignore case. Each match
+    comes as path:line: text."""
+    paths = _sandboxed_files(root, ending)
+    packed = [path for path in paths if path.lower().endswith(PACKED_ENDINGS)]
+    if not packed:
+        return grep_files(root, paths, pattern)
+    found = grep_files(root, sorted(set(paths) - set(packed)), pattern)
+    names = one_line(", ".join(packed), _PACKED_NAMES_CHARACTERS)
+    return f"{found}\n[Not searched, but read_file reads them: {names}]"
 
 
 _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {

@@ -22,6 +22,8 @@ from ..base.text import (
 )
 from ..core.images import image_type
 from ..core.scope import current_scope
+from ..documents.formats import document_bytes, is_packed, sections_of
+from ..documents.sections import whole_text
 from .near_misses import loose_pattern, nearest_lines, reindented
 
 Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
@@ -90,16 +92,22 @@ def read_for_model(
     column: int = 1,
     encoding: str = "",
 ) -> str | bytes:
-    """Return a file's text, or an image's bytes. A long text comes in pages."""
+    """Return a file's or a document's text, or an image's bytes. A long text comes in pages."""
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
     encoding = checked_encoding(encoding)
-    text = decode_text(data, encoding)
+    if is_packed(data):
+        config = current_scope().config
+        text = whole_text(sections_of(document_bytes(path, config), path, config))
+        is_whole = True
+        rest = ""
+    else:
+        text = decode_text(data, encoding)
+        rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+        rest += encoding_remark(data, encoding)
     if text_looks_binary(text):
         raise ValueError(_LOOKS_BINARY)
-    rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-    rest += encoding_remark(data, encoding)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
     if offset == column == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
@@ -228,6 +236,8 @@ def _only_near_miss(pattern: str, old: str, text: str) -> re.Match[str]:
 def editable_text(data: bytes, encoding: str) -> str:
     """Decode a file so that `encoded_text` gives the same bytes again. Raises ValueError."""
     text = data.decode(encoding, _keeping_every_byte(encoding))
+    if is_packed(data):
+        raise ValueError("it is a PDF, an Office file or an archive, and only text can be edited")
     if text_looks_binary(text):
         raise ValueError(_LOOKS_BINARY)
     if encoded_text(text, encoding) != data:

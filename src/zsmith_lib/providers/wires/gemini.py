@@ -210,7 +210,7 @@ def _to_gemini(block: Json, own: bool) -> Json:
         return {"text": block["text"], **vendor} if block["text"] or vendor else {}
     if kind == "thinking":
         return {"text": block["thinking"], "thought": True, **vendor} if vendor else {}
-    if kind == "image":
+    if kind in ("image", "document"):
         source = block["source"]
         return {"inlineData": {"mimeType": source["media_type"], "data": source["data"]}}
     if kind == "opaque":

@@ -322,7 +322,7 @@ def _chat_user_items(blocks: list[Json]) -> list[Json]:
         items.append({"role": "tool", "tool_call_id": call_id, "content": text_of(content)})
         if images := images_of(content):
             rest += [text_block(f"Returned by the call {call_id}:"), *images]
-    if images_of(rest):
+    if any(block["type"] != "text" for block in rest):
         items.append({"role": "user", "content": [_chat_part(block) for block in rest]})
     elif rest:
         items.append({"role": "user", "content": "\n\n".join(block["text"] for block in rest)})
@@ -332,4 +332,6 @@ def _chat_user_items(blocks: list[Json]) -> list[Json]:
 def _chat_part(block: Json) -> Json:
     if block["type"] == "image":
         return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    if block["type"] == "document":
+        return {"type": "file", "file": {"filename": block["title"], "file_data": data_url(block)}}
     return {"type": "text", "text": block["text"]}

@@ -181,4 +181,6 @@ def _responses_result(block: Json) -> Json:
 def _responses_part(block: Json) -> Json:
     if block["type"] == "image":
         return {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+    if block["type"] == "document":
+        return {"type": "input_file", "filename": block["title"], "file_data": data_url(block)}
     return {"type": "input_text", "text": block["text"]}

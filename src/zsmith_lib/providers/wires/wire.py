@@ -37,6 +37,14 @@ THREE_EFFORTS = {
     "xhigh": "high",
     "max": "high",
 }
+_OPENAI_PDF_READERS = ("gpt-4o", "gpt-4.1", "gpt-5", "gpt-6")
+# For each wire, parts of the names of the models that take a PDF as it is.
+_PDF_READERS = {
+    "anthropic": ("claude",),
+    "gemini": ("gemini",),
+    "openai-chat": _OPENAI_PDF_READERS,
+    "openai-responses": _OPENAI_PDF_READERS,
+}
 IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
@@ -167,7 +175,14 @@ class Wire:
         self.issuer = target.issuer
         self.takes = target.traits.has
         self.sends_images = target.traits.takes_images
+        self.sends_pdfs = self._is_known_to_take_pdfs() and not self.takes("no_pdfs")
         self._fitted: dict[int, tuple[ToolSpec, ToolSpec]] = {}  # by the id of the original
+
+    def _is_known_to_take_pdfs(self) -> bool:
+        model = self.target.model.rpartition("/")[2]
+        return self.sends_images and any(
+            map(model.__contains__, _PDF_READERS.get(self.target.wire, ()))
+        )
 
     def having(self, word: str) -> Wire:
         """Return a wire for the same target, with one more quirk."""
@@ -292,13 +307,18 @@ class Wire:
         """Return a message's blocks without what this target cannot take."""
         own = message.origin == self.issuer
         blocks = (block if own else without_issuer(block) for block in message.content)
-        return [self._with_visible_images(block) for block in blocks if block]
+        return [self._in_the_form_taken(block) for block in blocks if block]
 
-    def _with_visible_images(self, block: Json) -> Json:
+    def _in_the_form_taken(self, block: Json) -> Json:
+        """Put a PDF in the place of its text, or a note in the place of an image, where need be."""
+        if self.sends_pdfs and "data" in block.get("file", ()):
+            file = block["file"]
+            source = {"type": "base64", "media_type": "application/pdf", "data": file["data"]}
+            return {"type": "document", "source": source, "title": file.get("name", "a.pdf")}
         if self.sends_images:
             return block
         if isinstance(block.get("content"), list):
-            return {**block, "content": [*map(self._with_visible_images, block["content"])]}
+            return {**block, "content": [*map(self._in_the_form_taken, block["content"])]}
         return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
@@ -322,12 +342,12 @@ class Wire:
 
 
 def _encoded_items(items: list[Json], message: Message) -> bytes:
-    return large_json(items) if _may_hold_images(message) else encode_items(items)
+    return large_json(items) if _may_hold_files(message) else encode_items(items)
 
 
-def _may_hold_images(message: Message) -> bool:
+def _may_hold_files(message: Message) -> bool:
     return any(
-        block["type"] == "image" or isinstance(block.get("content"), list)
+        block["type"] == "image" or "file" in block or isinstance(block.get("content"), list)
         for block in message.content
     )
 
@@ -337,8 +357,8 @@ def encode_items(items: list[Json]) -> bytes:
     return dump_json(items)[1:-1].encode()
 
 
-def data_url(image: Json) -> JoinedText:
-    source = image["source"]
+def data_url(block: Json) -> JoinedText:
+    source = block["source"]
     return JoinedText(f"data:{source['media_type']};base64,", source["data"])
 
 

@@ -1,0 +1,1 @@
+"""The user's own documents: reading their formats, an index of them, and the tools."""

@@ -1,0 +1,95 @@
+"""The files under the paths that an agent was given, and the names that it knows them by."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from ..base.errors import ConfigError, reason_of
+from ..base.files import absolute_path, is_inside
+from ..base.records import Record
+from ..core.scope import check_cancelled
+
+_NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
+_HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
+
+
+class FoundFile(Record):
+    """A file's `stamp` changes when it does. One with a `problem` is not to be opened."""
+
+    path: str
+    stamp: str
+    problem: str = ""
+
+
+class DocumentCollection:
+    """With one folder, names are relative to it. With several, each starts with its folder's."""
+
+    def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
+        self.roots = list(dict.fromkeys(os.path.realpath(absolute_path(path)) for path in paths))
+        if not self.roots:
+            raise ConfigError('Name the documents, as in with_documents("~/Documents").')
+        for root in self.roots:
+            if not os.path.exists(root):
+                raise ConfigError(f"There are no documents at {root}. Check the path.")
+        names = [os.path.basename(root) for root in self.roots]
+        if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
+            names = [""]
+        elif len(set(names)) < len(names):
+            names = self.roots
+        self._named_roots = dict(zip(names, self.roots))
+
+    def files(self) -> dict[str, FoundFile]:
+        """Return each file by its name."""
+        found: dict[str, FoundFile] = {}
+        for name, root in self._named_roots.items():
+            if os.path.isdir(root):
+                found.update(self._files_in(root, name and name + "/"))
+            else:
+                found[name] = self._found(root)
+        return found
+
+    def _files_in(self, folder: str, prefix: str) -> Iterator[tuple[str, FoundFile]]:
+        check_cancelled()
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            yield prefix or "./", FoundFile(folder, "", reason_of(error))
+            return
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.name.startswith(_HIDDEN_STARTS) or entry.name in _NO_DOCUMENTS_IN:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._files_in(entry.path, name + "/")
+            elif not entry.is_symlink():
+                yield name, self._found(entry.path)
+            elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
+                yield name, FoundFile(entry.path, "", "it is a link that leads elsewhere")
+
+    @staticmethod
+    def _found(path: str) -> FoundFile:
+        try:
+            facts = os.stat(path)
+        except OSError as error:
+            return FoundFile(path, "", reason_of(error))
+        return FoundFile(path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}")
+
+    def _holds(self, real_path: str) -> bool:
+        for root in self.roots:
+            parts = real_path[len(root) :].split(os.sep)
+            is_hidden = any(part.startswith(_HIDDEN_STARTS) for part in parts)
+            if is_inside(real_path, root) and not is_hidden:
+                return True
+        return False
+
+    def path_of(self, name: str) -> str:
+        """Return a document's real path. Raises ValueError if the name leads to none."""
+        for start, root in self._named_roots.items():
+            if start and not f"{name}/".startswith(f"{start}/"):
+                continue
+            within = name[len(start) + 1 :] if start else name
+            path = os.path.realpath(os.path.join(root, within))
+            if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
+                return path
+        raise ValueError("there is no such document; give a name that search_documents has shown")

@@ -1,0 +1,108 @@
+"""A document's text, in the parts that an answer can cite."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ..base.records import Record
+
+_PASSAGE_CHARACTERS = 1200
+_LONGEST_PLACE = 100
+_LONGEST_TABLE_HEADER = 400
+_MARKDOWN_HEADING = r"#{1,6} +(.*\S)"
+_FIELD_BORDER = r"[,;\t|]"
+# Where a passage is best ended, from the most to the least wanted.
+_PASSAGE_ENDS = ("\n\n", "\n", ". ", "\u3002", " ")
+
+
+class UnreadableDocument(ValueError):
+    """A file gives no text. The message is a clause that says why, and what would help."""
+
+
+class Section(Record):
+    """A page, a slide, a sheet, or what stands under one heading.
+
+    Attributes:
+        place: Such as "page 3", or "" for a text that has no parts.
+        header: A table's row of column names, which each of its passages repeats.
+        is_heading: Whether the text starts with its place, and so needs no label.
+    """
+
+    place: str
+    text: str
+    header: str = ""
+    is_heading: bool = False
+
+    @property
+    def labelled(self) -> str:
+        return f"[{self.place}]\n{self.text}" if self.place and not self.is_heading else self.text
+
+
+class Passage(Record):
+    """What a search returns. `offset` is where it starts in `whole_text`."""
+
+    place: str
+    offset: int
+    text: str
+
+
+def whole_text(sections: Iterable[Section]) -> str:
+    return "\n\n".join(section.labelled for section in sections)
+
+
+def sections_by_heading(text: str) -> list[Section]:
+    """Split Markdown at its headings. One with nothing under it stays with the next."""
+    parts: list[tuple[str, list[str]]] = [("", [])]
+    in_code = False
+    has_body = False
+    for line in text.split("\n"):
+        in_code ^= line.lstrip().startswith(("```", "~~~"))
+        heading = None if in_code else re.match(_MARKDOWN_HEADING, line)
+        if heading:
+            earlier = [] if has_body else parts.pop()[1]
+            parts.append((heading[1][:_LONGEST_PLACE], earlier))
+        has_body = not heading and (has_body or bool(line.strip()))
+        parts[-1][1].append(line)
+    return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
+
+
+def table_section(place: str, text: str) -> Section:
+    """Make a table's section. Its header is the first row with two values, and so not a title."""
+    for row in text.split("\n", 20)[:20]:
+        if sum(bool(field.strip(' "')) for field in re.split(_FIELD_BORDER, row)) > 1:
+            return Section(place, text, row[:_LONGEST_TABLE_HEADER])
+    return Section(place, text)
+
+
+def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
+    """Cut sections into passages. Those of a long text without parts are placed by their line."""
+    offset = 0
+    for section in sections:
+        text = section.text
+        label_size = len(section.labelled) - len(text)
+        start = 0
+        line = 1
+        while start < len(text):
+            end = _passage_end(text, start)
+            piece = text[start:end].strip("\n")
+            is_placed = section.place or section.is_heading or len(piece) >= len(text.strip("\n"))
+            if piece.strip():
+                header = f"{section.header}\n" if start and section.header else ""
+                place = section.place if is_placed else f"line {line}"
+                yield Passage(place, offset + (start and start + label_size), header + piece)
+            line += text.count("\n", start, end)
+            start = end
+        offset += label_size + len(text) + len("\n\n")
+
+
+def _passage_end(text: str, start: int) -> int:
+    """Find the end of the passage that starts here, so that the last one is not a mere scrap."""
+    if len(text) - start <= _PASSAGE_CHARACTERS * 3 // 2:
+        return len(text)
+    limit = start + _PASSAGE_CHARACTERS
+    for mark in _PASSAGE_ENDS:
+        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, limit)
+        if found >= 0:
+            return found + len(mark)
+    return limit

@@ -1,0 +1,187 @@
+import csv
+import datetime
+import shutil
+
+import pytest
+
+import zsmith
+from support import PNG, engines, execute, scripted, use, write
+from support.documents import pdf, word, word_bytes, workbook_bytes, zipped
+
+DAY = 45356.6255  # 5 March 2024, 15:00:43.2
+SHOWN = [
+    (1234.5, "General", "1234.5"),
+    (0.1 + 0.2, "General", "0.3"),
+    (123456789012, "General", "123456789012"),
+    (2.675, "0.00", "2.68"),
+    (0.5, "0", "1"),
+    (-1234567.891, "#,##0.00", "-1,234,567.89"),
+    (0.125, "0.0%", "12.5%"),
+    (0.07, "0%", "7%"),
+    (-1200, '"$"#,##0_);[Red]("$"#,##0)', "($1,200)"),
+    (-5, '"$"0.00', "-$5.00"),
+    (19.9, "#,##0.00\\ [$€-407]", "19.90 €"),
+    (0, '_(* #,##0_);_(* (#,##0);_(* "-"_);_(@_)', "-"),
+    (501, "00000", "00501"),
+    (5551234, "000-0000", "555-1234"),
+    (2125551234, "[<=9999999]###-####;(###) ###-####", "(212) 555-1234"),
+    (2500000, '0.0,,"M"', "2.5M"),
+    (12345.678, "0.00E+00", "1.23E+04"),
+    (0.00012, "##0.0E+0", "120.0E-6"),
+    (1.75, "# ?/?", "1 3/4"),
+    (12, '0 "days"', "12 days"),
+    (42, "@", "42"),
+    (DAY, "yyyy-mm-dd", "2024-03-05"),
+    (DAY, "DD.MM.YYYY hh:mm:ss", "05.03.2024 15:00:43"),
+    (DAY, "dddd, mmmm d, yyyy", "Tuesday, March 5, 2024"),
+    (DAY, "[$-409]d-mmm-yy;@", "5-Mar-24"),
+    (DAY, "h:mm AM/PM", "3:00 PM"),
+    (DAY, "mm:ss.0", "00:43.2"),
+    (DAY, 'yyyy"年"m"月"d"日"', "2024年3月5日"),
+    (1.5, "[h]:mm", "36:00"),
+]
+
+
+def read(path, **settings):
+    agent, _ = scripted(**settings)
+    return use("read_file", agent=agent.with_sandbox(path.parent), path=path.name)
+
+
+@pytest.mark.parametrize(("value", "code", "shown"), [*SHOWN, (-3, "0;[Red]0", "-3")])
+def test_a_number_reads_as_it_is_shown(value, code, shown):
+    assert zsmith.shown_number(value, code) == shown
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+def test_libreoffice_shows_the_same_and_what_it_saves_is_read(work):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row, (value, code, _) in enumerate(SHOWN, 1):
+        book.active.cell(row, 1, value).number_format = code
+    book.save(work / "a.xlsx")
+    for kind in ("csv:Text - txt - csv (StarCalc):44,34,76,1,,1033,false,true,true", "xlsx"):
+        execute("soffice", "--headless", "--convert-to", kind, "--outdir", "saved", "a.xlsx")
+    with open(work / "saved/a.csv", encoding="utf-8") as file:
+        theirs = [row[0].strip() for row in csv.reader(file)]
+    assert theirs == [shown for *_, shown in SHOWN]
+    assert read(work / "saved/a.xlsx").split("\n")[1:] == theirs
+
+
+@pytest.mark.parametrize("year", [1900, 1904])
+def test_a_workbook(work, year):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.epoch = datetime.datetime(1904, 1, 1) if year == 1904 else book.epoch
+    sheet = book.active
+    sheet["B1"] = "Staff"
+    sheet.append([]), sheet.append([None, "Name", "Since", "Lead", "Sum"])
+    sheet.append([None, "two\nlines", datetime.date(2021, 2, 1), True, "=1+1"])
+    sheet.append([None, "語", None, False])
+    book.create_sheet("Old").sheet_state = "hidden"
+    book["Old"]["A1"] = 7
+    book.save(work / "a.xlsx")
+    assert read(work / "a.xlsx").split("\n") == [
+        "[sheet Sheet]",
+        "Staff",
+        "Name | Since | Lead | Sum",
+        "two / lines | 2021-02-01 | TRUE | =1+1",
+        "語 |  | FALSE",
+        "",
+        "[sheet Old (hidden)]",
+        "7",
+    ]
+
+
+def test_cells_as_excel_writes_them(work):
+    strings = "<si><r><t>東</t></r><r><t>京_x000D_</t></r><rPh><t>トウ</t></rPh></si>"
+    row = b'<row><c t="s"><v>0</v></c><c s="1"><v>45356</v></c><c t="e"><v>#N/A</v></c></row>'
+    styles = '<cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs>'
+    path = write(work / "a.xlsx", workbook_bytes(row, strings, styles))
+    assert read(path) == "[sheet S]\n東京 | 2024-03-05 | #N/A"
+
+
+def test_a_word_file(work):
+    document = pytest.importorskip("docx").Document()
+    document.add_heading("Leave", 2)
+    document.add_paragraph("Take ").add_run("25\tdays").bold = True
+    table = document.add_table(2, 3)
+    for cell, text in zip([*table.rows[0].cells, *table.rows[1].cells], "abcd f"):
+        cell.text = text
+    table.cell(1, 0).merge(table.cell(1, 1))
+    document.sections[0].footer.paragraphs[0].text = "Internal"
+    document.save(work / "a.docx")
+    assert (
+        read(work / "a.docx")
+        == "## Leave\nTake 25\tdays\na | b | c\nd |  | f\n\n[footer]\nInternal"
+    )
+
+
+def test_tracked_changes_and_text_boxes(work):
+    box = "<txbxContent><p><r><t>Boxed</t></r></p></txbxContent>"
+    body = "<p><del><r><t>20</t></r></del><ins><r><t>25</t></r></ins><r><t> days</t></r>"
+    body += (
+        f"<AlternateContent><Choice>{box}</Choice><Fallback>{box}</Fallback></AlternateContent></p>"
+    )
+    assert read(word(work / "a.docx", body)) == "25 days\nBoxed"
+
+
+def test_slides_come_in_their_order_with_their_notes(work):
+    deck = pytest.importorskip("pptx").Presentation()
+    for title in ("Second", "First"):
+        slide = deck.slides.add_slide(deck.slide_layouts[0])
+        slide.shapes.title.text = title
+    slide.notes_slide.notes_text_frame.text = "Speak up"
+    deck.slides._sldIdLst.insert(0, deck.slides._sldIdLst[1])
+    deck.save(work / "a.pptx")
+    assert read(work / "a.pptx") == "[slide 1]\nFirst\nSpeak up\n\n[slide 2]\nSecond"
+
+
+@pytest.mark.parametrize("reader", ["pdftotext", "pypdf"])
+def test_a_pdf_and_what_can_be_wrong_with_one(work, monkeypatch, reader):
+    if reader == "pypdf":
+        pytest.importorskip("pypdf"), monkeypatch.setenv("PATH", "")
+    else:
+        engines.program("pdftotext")
+    good = pdf(work / "a.pdf", "Café one", "Two")
+    assert read(good) == "[page 1]\nCafé one\n\n[page 2]\nTwo"
+    assert "a scan" in read(pdf(work / "b.pdf", ""))
+    assert "encrypted" in read(pdf(work / "c.pdf", "x", encrypt="word"))
+    assert "damaged" in read(write(work / "d.pdf", good.read_bytes()[:200]))
+
+
+def test_without_a_pdf_reader_it_says_what_to_install(work, monkeypatch):
+    monkeypatch.setattr(zsmith, "pdf_reader", lambda: "")
+    assert "pip install pypdf" in read(write(work / "a.pdf", "%PDF-1.3"))
+
+
+ENTITIES = '<!DOCTYPE d [<!ENTITY a "x">]><d>&a;</d>'
+LONG_STRING = f"<si><t>{'x' * 30_000}</t></si>"
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (word_bytes(ENTITIES), "entities"),
+        (word_bytes(f"<!--{' ' * 5000}-->{ENTITIES}".encode("utf-16")), "entities"),
+        (word_bytes("<d>" + " " * 2_000_000 + "</d>"), "unpacks past documents.max.bytes"),
+        (workbook_bytes(b'<row><c t="s"><v>0</v></c></row>' * 99, LONG_STRING), "unpacks past"),
+        (word_bytes("<d>" + "<a>" * 5000 + "</a>" * 5000 + "</d>"), "damaged"),
+        (word_bytes("<d/>")[:-30], "damaged"),
+        (word_bytes("<d>"), "damaged"),
+        (zipped({"a.txt": "x"}), "of a type that cannot be read"),
+        (b"\xd0\xcf\x11\xe0" + b"\0" * 99, "encrypted, or in an old"),
+        (b"<html>Sign in</html>", "not a .docx"),
+        (PNG, "an image"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_refused_with_the_cause(data, reason):
+    config = zsmith.Config(given={"documents.max.bytes": 1_000_000})
+    with pytest.raises(zsmith.UnreadableDocument, match=reason):
+        zsmith.sections_of(data, "a.docx", config)
+
+
+def test_the_file_tools_name_what_they_did_not_search_and_edit_no_pdf(work):
+    word(work / "a.docx", "<p><t>Vacation</t></p>"), write(work / "b.pdf", "%PDF-1.3 Vacation")
+    agent = scripted(tools_permissions_default="allow")[0].with_sandbox(work)
+    found = use("search_files", agent=agent, pattern="Vacation")
+    assert found == "No matches.\n[Not searched, but read_file reads them: a.docx, b.pdf]"
+    assert "only text" in use("edit_file", agent=agent, path="b.pdf", find="Vac", replace="x")

@@ -1,0 +1,145 @@
+import os
+import pickle
+import re
+import sqlite3
+
+import pytest
+
+import zsmith
+from support import call, command, scripted, use, write
+from support.documents import word
+from zsmith import Agent, ConfigError
+
+
+@pytest.fixture
+def docs(work):
+    return write(work / "docs/rules.md", "# Rules\n\n## Leave\nVacation is 25 days.\n").parent
+
+
+def search(query, *paths, **settings):
+    return use(
+        "search_documents", agent=scripted(**settings)[0].with_documents(*paths), query=query
+    )
+
+
+def read(root, path, **more):
+    agent = scripted(llm_context_window=4000)[0].with_documents(root)
+    return use("read_document", agent=agent, path=path, **more)
+
+
+def sources(result):
+    return re.findall(r"(?m)^\[(.+?)\]", result)
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("Parking permits", "PARKED permit"),
+        ("Résumé für Zoë", "resume"),
+        ("resume", "re\u0301sume\u0301"),
+        ("Die Straße", "STRASSE"),
+        ("o\ufb03ce", "office"),
+        ("Alle Rechnungen", "Rechnung"),
+        ("Условия отпуска", "отпуск"),
+        ("员工每年有十五天年假。", "年假有几天？"),
+        ("有給休暇は二十日です", "休暇"),
+        ("我的猫", "猫"),
+        ("연차휴가는 15일", "휴가"),
+        ("Invoice INV-2291", "inv-2291"),
+    ],
+)
+def test_what_is_found(docs, text, query):
+    write(docs / "a.txt", text)
+    assert search(query, docs) == f"[a.txt]\n{text}"
+
+
+@pytest.mark.parametrize(
+    "query", ['"', "a AND (", "body:x NEAR(", "*", "' OR 1;--", "\0", "²", "€"]
+)
+def test_a_query_is_only_text(docs, query):
+    assert search(query, docs).startswith("No passage")
+    assert sources(search(f"{query} vacation", docs)) == ["rules.md, Leave"]
+
+
+def test_passages_are_ranked_and_placed_and_a_table_keeps_its_header(docs):
+    rows = "".join(f"n{number};{number}\n" for number in range(900))
+    write(docs / "t.csv", f"Stock list;\nName;Count\n{rows}")
+    write(
+        docs / "p.html", "<h2>Pay</h2><p>Salary comes monthly, not in vacation.<script>x</script>"
+    )
+    assert sources(search("salary vacation", docs)) == ["p.html, Pay", "rules.md, Leave"]
+    found = search("n700", docs)
+    assert re.match(r"\[t.csv, line \d+\] \(offset \d+\)\nName;Count\nn\d+;", found)
+    offset = int(re.search(r"offset (\d+)", found)[1])
+    assert read(docs, "t.csv", offset=offset).split("\n")[1] == found.split("\n")[2]
+
+
+def test_results_fit_the_window_and_paging_loses_nothing(docs):
+    text = "".join(f"Line {number} is about tea.\n" for number in range(2000))
+    write(docs / "long.txt", text)
+    assert 1000 < len(search("tea", docs, llm_context_window=4000)) <= 2000
+    pages, offset = [], 0
+    while offset is not None:
+        page = read(docs, "long.txt", offset=offset)
+        more = re.search(r"\n\[Read on with offset=(\d+).*", page)
+        assert len(page) <= 2000
+        pages.append(page[: more and more.start()].partition("\n")[2])
+        offset = more and int(more[1])
+    assert "\n".join(pages) == text.rstrip() and "has only" in read(docs, "long.txt", offset=10**6)
+
+
+def test_only_changed_files_are_read_again_and_the_index_is_private(docs, home, monkeypatch):
+    word(docs / "a.docx", "<p><t>apples</t></p>"), write(docs / "b.txt", "pears")
+    assert sorted(sources(search("apples pears", docs))) == ["a.docx", "b.txt"]
+    opened, real = [], zsmith.document_bytes
+    monkeypatch.setattr(zsmith, "document_bytes", lambda *x: opened.append(x[0]) or real(*x))
+    (docs / "a.docx").unlink(), write(docs / "b.txt", "plums")
+    assert search("apples pears", docs).startswith("No passage") and opened == [str(docs / "b.txt")]
+    [index] = home.glob("documents/*/*.sqlite")
+    assert index.stat().st_mode & 0o077 == index.parent.stat().st_mode & 0o077 == 0
+    for damage in (b"no database" * 99, index.read_bytes()[:5000]):
+        index.write_bytes(damage)
+        assert sources(search("plums", docs)) == ["b.txt"]
+
+
+def test_skipped_files_are_named_to_the_model_and_the_user(docs, work, capsys):
+    write(docs / "old.doc", b"\xd0\xcf\x11\xe0"), write(docs / "x.bin", b"\0\1")
+    write(docs / ".env", "secret"), write(docs / "~$a.docx", "lock"), os.mkfifo(docs / "pipe")
+    (docs / "out").symlink_to(write(work / "outside.txt", "secret"))
+    for _ in range(2):  # also when the index has them already
+        found = search("secret", docs, log_sink="none")
+        for text in (found, capsys.readouterr().err):
+            assert re.findall(r"Not searched: (.+?):", text) == ["old.doc", "out", "pipe", "x.bin"]
+    assert found.startswith("No passage")
+    for name in ("out", ".env", "../outside.txt", str(work / "outside.txt"), "a\0", ""):
+        assert read(docs, name).startswith("Error: Cannot read")
+
+
+def test_a_file_is_tried_again_when_its_limit_is_raised(docs):
+    assert "larger than documents.max.bytes" in search("leave", docs, documents_max_bytes=9)
+    assert sources(search("leave", docs)) == ["rules.md, Leave"]
+
+
+def test_several_paths_and_odd_names(docs, work):
+    note = write(work / "note.txt", "vacation")
+    write(docs / os.fsdecode(b"caf\xe9.txt"), "coffee")
+    agent = pickle.loads(pickle.dumps(Agent().with_documents(docs).with_documents(note)))
+    found = sources(use("search_documents", agent=agent, query="vacation coffee"))
+    assert sorted(found) == ["docs/caf\ufffd.txt", "docs/rules.md, Leave", "note.txt"]
+    assert use("read_document", agent=agent, path="note.txt") == "[note.txt]\nvacation"
+    assert "25 days" in use("read_document", agent=agent, path="docs/rules.md")
+    pytest.raises(ConfigError, Agent().with_documents, "absent")
+
+
+def test_without_fts5_it_says_so(docs, monkeypatch):
+    with pytest.raises(sqlite3.OperationalError, match="no such module: fts5x"):
+        sqlite3.connect(":memory:").execute("CREATE VIRTUAL TABLE a USING fts5x(b)")
+    monkeypatch.setattr(zsmith, "_INDEX_TABLES", zsmith._INDEX_TABLES.replace("fts5", "fts5x"))
+    assert "lacks FTS5" in search("leave", docs)
+
+
+def test_the_command_asks_for_sources(chat, docs):
+    chat.will(call("search_documents", query="vacation"), "25 days.")
+    done = command("run", "--documents", docs, "How long?", env=chat.environment())
+    assert done.stdout == "25 days.\n" and "Source:" in chat.sent["messages"][0]["content"]
+    assert "25 days" in chat.sent["messages"][-1]["content"]
