@@ -16563,12 +16563,9 @@ _NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
 _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
 
 
-class FoundFile(Record):
-    """A file's `stamp` changes when it does. One with a `problem` is not to be opened."""
-
-    path: str
-    stamp: str
-    problem: str = ""
+# A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
+# It is a plain tuple, since one is made for every file before each run's first search.
+FoundFile = tuple[str, str, str]
 
 
 class DocumentCollection:
@@ -16603,7 +16600,7 @@ class DocumentCollection:
         try:
             entries = list(os.scandir(folder))
         except OSError as error:
-            yield prefix or "./", FoundFile(folder, "", reason_of(error))
+            yield prefix or "./", (folder, "", reason_of(error))
             return
         for entry in entries:
             name = prefix + entry.name
@@ -16614,15 +16611,15 @@ class DocumentCollection:
             elif not entry.is_symlink():
                 yield name, self._found(entry.path)
             elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
-                yield name, FoundFile(entry.path, "", "it is a link that leads elsewhere")
+                yield name, (entry.path, "", "it is a link that leads elsewhere")
 
     @staticmethod
     def _found(path: str) -> FoundFile:
         try:
             facts = os.stat(path)
         except OSError as error:
-            return FoundFile(path, "", reason_of(error))
-        return FoundFile(path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}")
+            return (path, "", reason_of(error))
+        return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
 
     def _holds(self, real_path: str) -> bool:
         for root in self.roots:
@@ -17007,6 +17004,7 @@ def _refuse_entities(data: bytes) -> None:
 _OFFICE_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
 _UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
+_FORMULA_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
 _HEADING_STYLE = r"(?i)heading ([1-9])|title"
 _DEEPEST_HEADING = 6
 _WORD_EXTRAS = ("footnotes", "endnotes", "comments", "header", "footer")
@@ -17092,6 +17090,9 @@ def _inline_texts(element: Element) -> Iterator[str]:
             yield child.text or ""
         elif name in _OFFICE_CHARACTERS:
             yield _OFFICE_CHARACTERS[name]
+        elif name in _FORMULA_PARTS:
+            inner = "".join(_inline_texts(child))
+            yield _FORMULA_PARTS[name].format(inner) if inner else ""
         elif name == "txbxContent":
             yield f"\n{_office_text(child)}\n"
         elif name not in _UNSEEN_OFFICE_ELEMENTS and child.get("type") != "slidenum":
@@ -17551,6 +17552,16 @@ def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
     return [section._replace(text=well_formed(section.text)) for section in sections]
 
 
+def lost_parts(data: bytes, sections: list[Section]) -> str:
+    """Name what a document may have that its sections lack, or return ""."""
+    if is_pdf(data):
+        blank = one_line(", ".join(page.place for page in sections if not page.text), 60)
+        return blank and f"{blank}, without text, as in a scan"
+    if not is_packed(data) and text_encoding(data) == "cp1252":
+        return "any letters outside Windows-1252, since the file is not in UTF-8"
+    return ""
+
+
 def _office_sections(data: bytes, limit: int) -> list[Section]:
     try:
         package = OfficePackage(data, limit)
@@ -17655,7 +17666,6 @@ _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
 _SHORTEST_STEM = 4
 _LONGEST_WORD_ENDING = 2
-_MOST_PAGES_NAMED = 60  # characters
 
 
 class Hit(Record):
@@ -17724,8 +17734,8 @@ class DocumentIndex:
         means = f" {pdf_reader()} {self._config.integer('documents.max.bytes')}"
         changed = [
             name
-            for name, file in found.items()
-            if known.get(name) != file.stamp and known.get(name) != file.stamp + means
+            for name, (_, stamp, _) in found.items()
+            if known.get(name) != stamp and known.get(name) != stamp + means
         ]
         for name in known.keys() - found.keys():
             self._forget(database, name)
@@ -17736,8 +17746,9 @@ class DocumentIndex:
                 CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
                 if name in known:
                     self._forget(database, name)
-                problem = self._add(database, name, found[name])
-                stamp = found[name].stamp + (means if problem else "")
+                path, stamp, problem = found[name]
+                problem = problem or self._add(database, name, path)
+                stamp += means if problem else ""
                 row = (os.fsencode(name), stamp, well_formed(problem))
                 database.execute("INSERT INTO files VALUES (?, ?, ?)", row)
                 if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
@@ -17749,12 +17760,11 @@ class DocumentIndex:
         rows = database.execute("SELECT name, problem FROM files WHERE problem != '' ORDER BY name")
         return {os.fsdecode(name): problem for name, problem in rows}
 
-    def _add(self, database: sqlite3.Connection, name: str, file: FoundFile) -> str:
+    def _add(self, database: sqlite3.Connection, name: str, path: str) -> str:
         """Index a file, and return what of it cannot be read, or ""."""
-        if file.problem:
-            return file.problem
         try:
-            sections = sections_of(document_bytes(file.path, self._config), name, self._config)
+            data = document_bytes(path, self._config)
+            sections = sections_of(data, name, self._config)
         except (OSError, UnreadableDocument) as error:
             return reason_of(error)
         for passage in passages_of(sections):
@@ -17766,13 +17776,7 @@ class DocumentIndex:
             database.execute(
                 "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (number, *words)
             )
-        blank = [each.place for each in sections if each.place and not each.text]
-        pages = [place for place in blank if place.startswith("page ")]
-        return (
-            f"no text, as in a scan, on {one_line(', '.join(pages), _MOST_PAGES_NAMED)}"
-            if pages
-            else ""
-        )
+        return lost_parts(data, sections)
 
     def _forget(self, database: sqlite3.Connection, name: str) -> None:
         key = [os.fsencode(name)]
@@ -18229,7 +18233,8 @@ class ReadDocumentTool(Tool):
         config = current_scope().config
         with file_errors("read", path):
             real = self.collection.path_of(path)
-            sections = sections_of(document_bytes(real, config), real, config)
+            data = document_bytes(real, config)
+            sections = sections_of(data, real, config)
         text = whole_text(sections)
         if offset >= len(text):
             raise ToolError(f"{path} has only {len(text):,} characters.")
@@ -18239,6 +18244,8 @@ class ReadDocumentTool(Tool):
         places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
         source = f"{path}, {places[-1]}" if places and places[-1] else path
         rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
+        if lost := lost_parts(data, sections):
+            rest += f"\n[Not read: {lost}.]"
         return f"[{source}]\n{text[offset:end].rstrip()}{rest}"
 
 
@@ -24788,7 +24795,9 @@ class ShellTool(WorkspaceTool):
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
                 return _news_of(workspace.start(launch, watch), deadline)
-            return _run_to_its_end(launch, timeout, watch, _sandbox_remarks(workspace, access))
+            may_leave = "unconfined" in self._spec.schema["properties"]
+            remarks = _sandbox_remarks(workspace, access, may_leave)
+            return _run_to_its_end(launch, timeout, watch, remarks)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
@@ -24816,14 +24825,15 @@ def _command_line(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def _sandbox_remarks(workspace: Workspace, access: str) -> dict[str, str]:
+def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict[str, str]:
     """Return what the model is told of the sandbox, by the symptoms that call for it."""
     if access == "all":
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
         return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
-    ask = "If the task needs more, set unconfined and give a reason."
+    way_out = "set unconfined and give a reason" if may_leave else "tell the user"
+    ask = f"If the task needs more, {way_out}."
     cause = f"[The sandbox may be the cause. {ask}]"
     if current_scope().config.flag("confine.network"):
         return {_FILE_SYMPTOMS: cause}
@@ -24975,7 +24985,10 @@ def _document_block(name: str, data: bytes, config: Config) -> Json:
             media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
         )
     try:
-        text = whole_text(sections_of(data, name, config))
+        sections = sections_of(data, name, config)
+        text = whole_text(sections)
+        if lost := lost_parts(data, sections):
+            text += f"\n[Not read: {lost}.]"
     except UnreadableDocument as error:
         file["problem"] = f"Cannot attach {name}: {error}."
         if "data" not in file:

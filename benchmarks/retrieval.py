@@ -17,7 +17,7 @@ from pathlib import Path
 
 from measure import ROOT, heading, installed, medians, row, seconds
 
-sys.path.insert(0, str(ROOT))
+sys.path.append(str(ROOT))  # after the compiled copy, where there is one
 
 import zsmith
 
@@ -60,9 +60,10 @@ def recalls(home, abstracts, queries, relevant):
 
     index = index_of(saved(abstracts, home / "cranfield"))
     index.refresh()
-    ours = [[int(hit.name[:-4]) for hit in index.search(query, BEST)] for query in queries]
+    ours = [[int(hit.name[:-4]) for hit in index.search(query, 3 * BEST)] for query in queries]
     heading("Search", f"Recall at {BEST}")
-    row("zsmith", f"{recall(ours):.3f}")
+    row("zsmith, passages", f"{recall(found[:BEST] for found in ours):.3f}")
+    row("zsmith, documents", f"{recall([*dict.fromkeys(found)][:BEST] for found in ours):.3f}")
     for name, stemmer in (("bm25s", None), ("bm25s with a stemmer", Stemmer.Stemmer("english"))):
         options = {"stopwords": "en", "stemmer": stemmer, "show_progress": False}
         peer = bm25s.BM25()
@@ -85,7 +86,9 @@ def speeds(home, abstracts, queries):
     for count in (1000, 10_000):
         texts = [" .".join(dice.sample(sentences, 7)) for _ in range(count)]
         folder = saved(texts, home / str(count))
-        took, peak = json.loads(subprocess.check_output([sys.executable, __file__, "-", folder]))
+        command = [sys.executable, __file__, "-", folder]
+        places = [{"PYTHONPATH": home, "ZSMITH_HOME": home / f"try{number}"} for number in range(5)]
+        took, peak = sorted(json.loads(subprocess.check_output(command, env=x)) for x in places)[2]
         index = index_of(folder)
         bare = sqlite3.connect(home / f"{count}.sqlite")
         bare.execute("CREATE VIRTUAL TABLE t USING fts5(body, tokenize=porter)")

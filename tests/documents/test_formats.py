@@ -123,6 +123,11 @@ def test_tracked_changes_and_text_boxes(work):
     assert read(word(work / "a.docx", body)) == "25 days\nBoxed"
 
 
+def test_a_formula_keeps_its_numbers_apart(work):
+    body = "<p><f><num><t>10</t><sup><t>6</t></sup></num><den><t>2</t></den></f></p>"
+    assert read(word(work / "a.docx", body)) == "(10^(6))/(2)"
+
+
 def test_slides_come_in_their_order_with_their_notes(work):
     deck = pytest.importorskip("pptx").Presentation()
     for title in ("Second", "First"):

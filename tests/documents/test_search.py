@@ -7,7 +7,7 @@ import pytest
 
 import zsmith
 from support import call, command, scripted, use, write
-from support.documents import word
+from support.documents import pdf, word
 from zsmith import Agent, ConfigError
 
 
@@ -113,6 +113,14 @@ def test_skipped_files_are_named_to_the_model_and_the_user(docs, work, capsys):
     assert found.startswith("No passage")
     for name in ("out", ".env", "../outside.txt", str(work / "outside.txt"), "a\0", ""):
         assert read(docs, name).startswith("Error: Cannot read")
+
+
+def test_what_is_lost_of_a_file_is_named(docs):
+    write(docs / "a.csv", "名前,tea".encode("shift_jis")), pdf(docs / "b.pdf", "tea", "")
+    found = search("tea", docs)
+    assert sorted(sources(found)) == ["a.csv", "b.pdf, page 1"]
+    assert "a.csv: any letters outside" in found and "b.pdf: page 2, without text" in found
+    assert "not in UTF-8" in read(docs, "a.csv")
 
 
 def test_a_file_is_tried_again_when_its_limit_is_raised(docs):

@@ -15,7 +15,7 @@ from ..config.config import Config
 from ..core.images import image_blocks, image_type
 from ..core.messages import images_of, text_block
 from ..core.model import Model
-from ..documents.formats import document_bytes, is_pdf, sections_of
+from ..documents.formats import document_bytes, is_pdf, lost_parts, sections_of
 from ..documents.sections import UnreadableDocument, whole_text
 
 # A file's path, or its bytes.
@@ -63,7 +63,10 @@ def _document_block(name: str, data: bytes, config: Config) -> Json:
             media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
         )
     try:
-        text = whole_text(sections_of(data, name, config))
+        sections = sections_of(data, name, config)
+        text = whole_text(sections)
+        if lost := lost_parts(data, sections):
+            text += f"\n[Not read: {lost}.]"
     except UnreadableDocument as error:
         file["problem"] = f"Cannot attach {name}: {error}."
         if "data" not in file:

@@ -7,19 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from ..base.errors import ConfigError, reason_of
 from ..base.files import absolute_path, is_inside
-from ..base.records import Record
 from ..core.scope import check_cancelled
 
 _NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
 _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
 
 
-class FoundFile(Record):
-    """A file's `stamp` changes when it does. One with a `problem` is not to be opened."""
-
-    path: str
-    stamp: str
-    problem: str = ""
+# A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
+# It is a plain tuple, since one is made for every file before each run's first search.
+FoundFile = tuple[str, str, str]
 
 
 class DocumentCollection:
@@ -54,7 +50,7 @@ class DocumentCollection:
         try:
             entries = list(os.scandir(folder))
         except OSError as error:
-            yield prefix or "./", FoundFile(folder, "", reason_of(error))
+            yield prefix or "./", (folder, "", reason_of(error))
             return
         for entry in entries:
             name = prefix + entry.name
@@ -65,15 +61,15 @@ class DocumentCollection:
             elif not entry.is_symlink():
                 yield name, self._found(entry.path)
             elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
-                yield name, FoundFile(entry.path, "", "it is a link that leads elsewhere")
+                yield name, (entry.path, "", "it is a link that leads elsewhere")
 
     @staticmethod
     def _found(path: str) -> FoundFile:
         try:
             facts = os.stat(path)
         except OSError as error:
-            return FoundFile(path, "", reason_of(error))
-        return FoundFile(path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}")
+            return (path, "", reason_of(error))
+        return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
 
     def _holds(self, real_path: str) -> bool:
         for root in self.roots:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ..base.errors import described_error
 from ..base.files import open_regular_file
-from ..base.text import decode_text, one_line, well_formed
+from ..base.text import decode_text, one_line, text_encoding, well_formed
 from ..config.config import Config
 from ..core.images import image_type
 from ..tools.htmltext import html_to_text
@@ -65,6 +65,16 @@ def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
     if not any(section.text.strip() for section in sections):
         raise UnreadableDocument("it has no text")
     return [section._replace(text=well_formed(section.text)) for section in sections]
+
+
+def lost_parts(data: bytes, sections: list[Section]) -> str:
+    """Name what a document may have that its sections lack, or return ""."""
+    if is_pdf(data):
+        blank = one_line(", ".join(page.place for page in sections if not page.text), 60)
+        return blank and f"{blank}, without text, as in a scan"
+    if not is_packed(data) and text_encoding(data) == "cp1252":
+        return "any letters outside Windows-1252, since the file is not in UTF-8"
+    return ""
 
 
 def _office_sections(data: bytes, limit: int) -> list[Section]:

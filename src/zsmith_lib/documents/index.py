@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 from ..base.errors import ToolError, reason_of
 from ..base.files import folder_lock, open_for_append
 from ..base.records import Record
-from ..base.text import one_line, text_digest, well_formed
+from ..base.text import text_digest, well_formed
 from ..config.config import Config
 from ..config.home import home_path
 from ..core.scope import check_cancelled
 from ..system.console import CONSOLE
-from .collection import DocumentCollection, FoundFile
-from .formats import document_bytes, sections_of
+from .collection import DocumentCollection
+from .formats import document_bytes, lost_parts, sections_of
 from .pdf import pdf_reader
 from .sections import Passage, UnreadableDocument, passages_of
 from .terms import is_one_unspaced_character, query_words, searchable
@@ -45,7 +45,6 @@ _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
 _SHORTEST_STEM = 4
 _LONGEST_WORD_ENDING = 2
-_MOST_PAGES_NAMED = 60  # characters
 
 
 class Hit(Record):
@@ -114,8 +113,8 @@ class DocumentIndex:
         means = f" {pdf_reader()} {self._config.integer('documents.max.bytes')}"
         changed = [
             name
-            for name, file in found.items()
-            if known.get(name) != file.stamp and known.get(name) != file.stamp + means
+            for name, (_, stamp, _) in found.items()
+            if known.get(name) != stamp and known.get(name) != stamp + means
         ]
         for name in known.keys() - found.keys():
             self._forget(database, name)
@@ -126,8 +125,9 @@ class DocumentIndex:
                 CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
                 if name in known:
                     self._forget(database, name)
-                problem = self._add(database, name, found[name])
-                stamp = found[name].stamp + (means if problem else "")
+                path, stamp, problem = found[name]
+                problem = problem or self._add(database, name, path)
+                stamp += means if problem else ""
                 row = (os.fsencode(name), stamp, well_formed(problem))
                 database.execute("INSERT INTO files VALUES (?, ?, ?)", row)
                 if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
@@ -139,12 +139,11 @@ class DocumentIndex:
         rows = database.execute("SELECT name, problem FROM files WHERE problem != '' ORDER BY name")
         return {os.fsdecode(name): problem for name, problem in rows}
 
-    def _add(self, database: sqlite3.Connection, name: str, file: FoundFile) -> str:
+    def _add(self, database: sqlite3.Connection, name: str, path: str) -> str:
         """Index a file, and return what of it cannot be read, or ""."""
-        if file.problem:
-            return file.problem
         try:
-            sections = sections_of(document_bytes(file.path, self._config), name, self._config)
+            data = document_bytes(path, self._config)
+            sections = sections_of(data, name, self._config)
         except (OSError, UnreadableDocument) as error:
             return reason_of(error)
         for passage in passages_of(sections):
@@ -156,13 +155,7 @@ class DocumentIndex:
             database.execute(
                 "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (number, *words)
             )
-        blank = [each.place for each in sections if each.place and not each.text]
-        pages = [place for place in blank if place.startswith("page ")]
-        return (
-            f"no text, as in a scan, on {one_line(', '.join(pages), _MOST_PAGES_NAMED)}"
-            if pages
-            else ""
-        )
+        return lost_parts(data, sections)
 
     def _forget(self, database: sqlite3.Connection, name: str) -> None:
         key = [os.fsencode(name)]

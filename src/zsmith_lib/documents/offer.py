@@ -10,7 +10,7 @@ from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool
 from ..tools.textfiles import file_errors
 from .collection import DocumentCollection
-from .formats import document_bytes, sections_of
+from .formats import document_bytes, lost_parts, sections_of
 from .index import DocumentIndex, Hit
 from .sections import passages_of, whole_text
 
@@ -128,7 +128,8 @@ class ReadDocumentTool(Tool):
         config = current_scope().config
         with file_errors("read", path):
             real = self.collection.path_of(path)
-            sections = sections_of(document_bytes(real, config), real, config)
+            data = document_bytes(real, config)
+            sections = sections_of(data, real, config)
         text = whole_text(sections)
         if offset >= len(text):
             raise ToolError(f"{path} has only {len(text):,} characters.")
@@ -138,4 +139,6 @@ class ReadDocumentTool(Tool):
         places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
         source = f"{path}, {places[-1]}" if places and places[-1] else path
         rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
+        if lost := lost_parts(data, sections):
+            rest += f"\n[Not read: {lost}.]"
         return f"[{source}]\n{text[offset:end].rstrip()}{rest}"

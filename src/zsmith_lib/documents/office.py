@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _OFFICE_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
 _UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
+_FORMULA_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
 _HEADING_STYLE = r"(?i)heading ([1-9])|title"
 _DEEPEST_HEADING = 6
 _WORD_EXTRAS = ("footnotes", "endnotes", "comments", "header", "footer")
@@ -100,6 +101,9 @@ def _inline_texts(element: Element) -> Iterator[str]:
             yield child.text or ""
         elif name in _OFFICE_CHARACTERS:
             yield _OFFICE_CHARACTERS[name]
+        elif name in _FORMULA_PARTS:
+            inner = "".join(_inline_texts(child))
+            yield _FORMULA_PARTS[name].format(inner) if inner else ""
         elif name == "txbxContent":
             yield f"\n{_office_text(child)}\n"
         elif name not in _UNSEEN_OFFICE_ELEMENTS and child.get("type") != "slidenum":

@@ -77,7 +77,9 @@ class ShellTool(WorkspaceTool):
             if interactive:
                 deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
                 return _news_of(workspace.start(launch, watch), deadline)
-            return _run_to_its_end(launch, timeout, watch, _sandbox_remarks(workspace, access))
+            may_leave = "unconfined" in self._spec.schema["properties"]
+            remarks = _sandbox_remarks(workspace, access, may_leave)
+            return _run_to_its_end(launch, timeout, watch, remarks)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
@@ -105,14 +107,15 @@ def _command_line(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def _sandbox_remarks(workspace: Workspace, access: str) -> dict[str, str]:
+def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict[str, str]:
     """Return what the model is told of the sandbox, by the symptoms that call for it."""
     if access == "all":
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
         return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
-    ask = "If the task needs more, set unconfined and give a reason."
+    way_out = "set unconfined and give a reason" if may_leave else "tell the user"
+    ask = f"If the task needs more, {way_out}."
     cause = f"[The sandbox may be the cause. {ask}]"
     if current_scope().config.flag("confine.network"):
         return {_FILE_SYMPTOMS: cause}
