@@ -481,6 +481,8 @@ def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
 MAX_CONFIG_BYTES = 1_000_000
 _SMALL_TEXT_BYTES = 100_000
 _LONGEST_BYTE_ORDER_MARK = 4
+_WINDOWS_RETRY_SECONDS = 0.02
+_WINDOWS_REPLACE_TRIES = 250
 _WINDOWS_LOCK_OFFSET = 2**30  # a locked byte cannot be read, so this one is past any content
 
 
@@ -571,7 +573,16 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
     target = os.path.realpath(path)
     make_private_folder(os.path.dirname(target))
     with staged_replacement(target, data, mode) as staged:
-        os.replace(staged, target)
+        replace_file(staged, target)
+
+
+def replace_file(source: str, target: str) -> None:
+    """Rename a file over another. Windows refuses that while anyone reads it, so there it waits."""
+    for _ in range(_WINDOWS_REPLACE_TRIES if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(_WINDOWS_RETRY_SECONDS)
+    return os.replace(source, target)
 
 
 @contextlib.contextmanager
@@ -647,7 +658,11 @@ def lock_file(file: BinaryIO, wait: bool) -> bool:
             import msvcrt
 
             file.seek(_WINDOWS_LOCK_OFFSET)
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+            while wait:  # LK_LOCK would give up after ten seconds
+                if lock_file(file, wait=False):
+                    return True
+                time.sleep(_WINDOWS_RETRY_SECONDS)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
 
@@ -901,7 +916,7 @@ def now_iso() -> str:
 # The release number: the build reads it from here.
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 # ======================================== schema/__init__.py
@@ -2244,6 +2259,7 @@ CONSOLE = Console()
 
 _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.0
+_TASKKILL_SECONDS = 10
 _EXIT_POLL_SECONDS = 0.001  # a program whose pipes have all ended is about to end too
 _DISCARD_PAUSE_SECONDS = 0.01
 _LEADING_CONTINUATION_BYTES = rb"\A[\x80-\xbf]{1,3}"  # the rest of a cut UTF-8 character
@@ -2298,9 +2314,11 @@ class Launch(Record):
             raise OSError(0, str(error)) from None
 
 
-def shell_command(line: str) -> list[str]:
-    """Return the words that run a command line of the user's in the system's shell."""
-    return ["cmd", "/c", line] if sys.platform == "win32" else ["/bin/sh", "-c", line]
+def shell_command(line: str) -> Sequence[str]:
+    """Return the command that runs a line of the user's in the system's shell."""
+    if sys.platform == "win32":  # one text, since cmd does not read quotes as Popen writes them
+        return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
+    return ["/bin/sh", "-c", line]
 
 
 class BoundedOutput:
@@ -2482,7 +2500,10 @@ def end_process_group(process: subprocess.Popen[bytes]) -> None:
     import subprocess
 
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            whole_tree = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
+            subprocess.run(whole_tree, capture_output=True, timeout=_TASKKILL_SECONDS)
+        process.kill()  # in case that has failed
     else:
         try:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
@@ -15712,7 +15733,10 @@ _CREDENTIAL_PLACES = """
 .cargo/credentials.toml .gem/credentials .cache/huggingface/token .local/share/keyrings
 .claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
 .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
+Library/Safari Library/Mail Library/Messages Library/Containers/com.apple.Safari
 """
+# In macOS's ~/Library/Application Support.
+_BROWSER_PROFILES = ("Google", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc")
 _PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
 
 
@@ -15751,6 +15775,8 @@ def reading_policy(config: Config, tree: str = "") -> Policy:
     """Return a policy under which nothing can be written, and credentials cannot be read."""
     secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
     secrets.append(home_path())
+    if sys.platform == "darwin":
+        secrets += [f"~/Library/Application Support/{name}" for name in _BROWSER_PROFILES]
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
     policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden", tree)])
     return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
@@ -16304,15 +16330,45 @@ class SharedLoopback:
 # Confinement on macOS, by `sandbox-exec`.
 
 
-# Of two rules that fit, the later one wins.
-_SEATBELT_BASE = """(version 1)
-(allow default)
-(deny file-write* network* signal appleevent-send lsopen job-creation)
-(allow signal (target same-sandbox))
-(allow file-write* (regex #"^/dev/(null|zero|tty|ptmx|ttys[0-9]+|fd/[0-9]+)$"))
-(deny mach-lookup (global-name "com.apple.SecurityServer"))"""
-_SEATBELT_NETWORK = """(allow network-bind network-inbound (local ip))
-(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))"""
+# All is denied but what follows. Of two rules that fit, the later one wins.
+_SEATBELT_BASE = r"""(version 1)
+(deny default)
+; Running programs, and knowing of those in this sandbox alone.
+(allow process-fork process-exec)
+(allow process-info* signal (target same-sandbox))
+; Reading files, settings, and facts about the machine. Other programs' arguments may hold keys.
+(allow file-read* user-preference-read mach-host* sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow sysctl-write (sysctl-name "kern.grade_cputype")) ; how Java asks for the CPU's type
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow ipc-posix-sem)
+; The services that name users and groups, and the user's temporary folder.
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.bsd.dirhelper"))
+(allow file-write-data file-ioctl (regex #"^/dev/(null|zero|tty|fd/[0-9]+)$"))
+; Terminals that the command has opened itself.
+(allow pseudo-tty)
+(allow file-write* file-ioctl (literal "/dev/ptmx"))
+(allow file-write* file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+; Apple's mktemp ignores TMPDIR.
+(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/tmp\."))"""
+# Its terminal is opened later, so it cannot be named.
+_SEATBELT_TERMINAL = '(allow file-write-data file-ioctl (regex #"^/dev/ttys[0-9]+$"))'
+_SEATBELT_NETWORK = """(allow system-socket)
+(allow network-bind network-inbound (local ip))
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+; Looking names up, and checking certificates.
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.networkd")
+  (global-name "com.apple.SecurityServer")
+  (global-name "com.apple.trustd.agent")
+  (global-name "com.apple.ocspd"))"""
+_SEATBELT_DISPLAY = "(allow mach-lookup iokit-open iokit-get-properties ipc-posix-shm)"
 _SEATBELT_ACCESS = {
     "write": "(allow file-read-data file-write* {0})",
     "read": "(allow file-read-data {0}) (deny file-write* {0})",
@@ -16325,15 +16381,33 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
 
     Paths go in as parameters, so that no name can be read as a rule.
     """
+    parameters: list[str] = []
+
+    def parameter(path: str) -> str:
+        name = f"P{len(parameters) // 2}"
+        parameters.extend(["-D", f"{name}={path}"])
+        return f'(param "{name}")'
+
     rules = [_SEATBELT_BASE]
-    parameters = []
-    for index, (path, access) in enumerate(policy.in_order()):
-        rules.append(_SEATBELT_ACCESS[access].format(f'(subpath (param "P{index}"))'))
-        parameters += ["-D", f"P{index}={path}"]
+    if launch.on_terminal:
+        rules.append(_SEATBELT_TERMINAL)
     if policy.network:
         rules.append(_SEATBELT_NETWORK)
+    if policy.display:
+        rules.append(_SEATBELT_DISPLAY)
+    for path, access in policy.in_order():
+        rules.append(_SEATBELT_ACCESS[access].format(f"(subpath {parameter(path)})"))
+    for folder in _folders_that_must_stay(policy):
+        rules.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
     command = ["/usr/bin/sandbox-exec", *parameters, "-p", "\n".join(rules), "--", *launch.command]
     return launch._replace(command=command)
+
+
+def _folders_that_must_stay(policy: Policy) -> list[str]:
+    """List the writable folders above protected places. Renaming one would free what it holds."""
+    protected = [path for path, access in policy.in_order() if access != "write"]
+    above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
+    return sorted(folder for folder in above if policy.access_to(folder) == "write")
 
 
 # ======================================== confine/mechanism.py
@@ -16341,7 +16415,7 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
 
 
 # In the order of preference, each with its platform.
-_MECHANISMS = {
+SANDBOX_MECHANISMS = {
     "bubblewrap": ("linux", under_bubblewrap),
     "landlock": ("linux", under_landlock),
     "seatbelt": ("darwin", under_seatbelt),
@@ -16349,7 +16423,8 @@ _MECHANISMS = {
 _LIKELY_SECRET = (
     r"(?i)^(?!GIT_CONFIG_)(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
 )
-_SANDBOX_TRIAL_SECONDS = 10
+_SANDBOX_TRIAL_SECONDS = 30
+_PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writable/made"
 # The variable that names each cache, and its usual folder among the user's caches.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
 # Without a network, these programs would try for minutes before they say so.
@@ -16358,11 +16433,11 @@ _WITHOUT_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "0", "CARGO_
 
 def sandbox_mechanism(config: Config) -> str:
     """Return the name of the mechanism to use: empty if none works, or `confine.mode` is off."""
-    mode = config.choice("confine.mode", ("auto", "off", *_MECHANISMS))
+    mode = config.choice("confine.mode", ("auto", "off", *SANDBOX_MECHANISMS))
     if mode == "off":
         return ""
     if mode == "auto":
-        working = (name for name in _MECHANISMS if not mechanism_problem(name))
+        working = (name for name in SANDBOX_MECHANISMS if not mechanism_problem(name))
         return next(working, "")
     problem = mechanism_problem(mode)
     if problem:
@@ -16374,17 +16449,37 @@ def sandbox_mechanism(config: Config) -> str:
 def mechanism_problem(name: str) -> str:
     """Return why a mechanism does not work here, or an empty text if it does.
 
-    This is found by trying, since containers and distributions switch these off in many ways.
+    No sandbox is believed until it has been tried: containers and distributions switch them off in
+    many ways, and a profile may not mean on this system what it meant on another.
     """
-    platform, confine = _MECHANISMS[name]
+    import tempfile
+
+    platform, confine = SANDBOX_MECHANISMS[name]
     if sys.platform != platform:
         return f"that works only on {platform}"
     try:
-        launch = confine(Launch(["/bin/sh", "-c", ":"], {}, "/"), Policy({}))
-        output, code, _ = run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken())
+        with tempfile.TemporaryDirectory(prefix="zsmith-") as folder:
+            return _probe(confine, os.path.realpath(folder))
     except OSError as error:
         return str(error.strerror)
-    return "" if code == 0 else f"it fails here: {one_line(output, 200)}"
+
+
+def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
+    """Run a command that does an allowed thing and two forbidden ones, and say what went wrong."""
+    writable = os.path.join(folder, "writable")
+    hidden = os.path.join(folder, "hidden")
+    os.mkdir(writable)
+    write_atomically(os.path.join(hidden, "secret"), b"leaked")
+    policy = Policy({folder: "read", writable: "write", hidden: "hide"})
+    launch = confine(Launch(["/bin/sh", "-c", _PROBE_SCRIPT], {"PATH": os.defpath}, folder), policy)
+    output, _, _ = run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken())
+    if os.path.exists(os.path.join(folder, "forbidden")):
+        return "it lets a command write where it must not"
+    if "leaked" in output:
+        return "it lets a command read what is hidden"
+    if small_text(writable, "made") != "allowed":
+        return f"it fails here: {one_line(output, 200)}"
+    return ""
 
 
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
@@ -16397,7 +16492,7 @@ def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> La
     caches = _private_caches(policy, scratch)
     offline = {} if policy.network else _WITHOUT_RETRIES
     launch = launch._replace(environment={**kept, **caches, **offline, "TMPDIR": scratch})
-    _, confine = _MECHANISMS[mechanism]
+    _, confine = SANDBOX_MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))
 
 
@@ -17836,7 +17931,9 @@ def loose_pattern(old: str) -> str:
         elif line.strip() and line[-1].isspace():
             pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
         patterns.append(pattern)
-    return "\r?\n".join(patterns)
+    start = r"(?<!\w)" if re.match(r"\w", old) else ""
+    end = r"(?!\w)" if re.match(r"\w", old[-1:]) else ""
+    return start + "\r?\n".join(patterns) + end
 
 
 def _any_alike(character: str) -> str:
@@ -17846,15 +17943,29 @@ def _any_alike(character: str) -> str:
     return re.escape(character)
 
 
-def reindented(new: str, old: str, found: str) -> str:
-    """Indent a replacement as the file indents the lines that the model has copied as `old`."""
-    pairs = zip(old.split("\n"), found.split("\n"))
-    indents = {_indent(theirs): _indent(ours) for theirs, ours in pairs if _indent(theirs)}
-    lines = []
-    for line in new.split("\n"):
-        known = max(filter(_indent(line).startswith, indents), key=len, default="")
-        lines.append(indents.get(known, "") + line.removeprefix(known))
-    return "\n".join(lines)
+def reindented(new: str, old: str, found: str) -> str | None:
+    """Indent a replacement as the file indents the lines that the model has copied as `old`.
+
+    Returns None where that takes a guess: indentation can change what code means.
+    """
+    lines = list(zip(old.split("\n"), found.split("\n")))
+    starts_within_line = not _indent(lines[0][0])
+    whole_lines = lines[1:] if starts_within_line else lines
+    pairs = {(_indent(copy), _indent(real)) for copy, real in whole_lines if copy.strip()}
+    if all(copy == real for copy, real in pairs):
+        return new
+    indents = dict(pairs)
+    if not len(pairs) == len(indents) == len(set(indents.values())):
+        return None
+    shifted = []
+    for number, line in enumerate(new.split("\n")):
+        if not line.strip() or (number == 0 and starts_within_line):
+            shifted.append(line)
+        elif _indent(line) in indents:
+            shifted.append(indents[_indent(line)] + line.lstrip())
+        else:
+            return None
+    return "\n".join(shifted)
 
 
 def _indent(line: str) -> str:
@@ -18060,8 +18171,7 @@ def replace_text(
     found = re.search(pattern, text)
     if not found:
         pattern = loose_pattern(old)
-        found = _only_near_miss(pattern, old, text)
-        new = reindented(new, old, found[0])
+        found, new = _only_near_miss(pattern, old, new, text)
     # A second match may overlap the first. CRLF counts as one character, or its LF would match.
     first_width = 2 if found[0].startswith("\r\n") else 1
     second_character = found.start() + first_width
@@ -18080,12 +18190,14 @@ def replace_text(
     return encoded_text(edited, encoding), count
 
 
-def _only_near_miss(pattern: str, old: str, text: str) -> re.Match[str]:
+def _only_near_miss(pattern: str, old: str, new: str, text: str) -> tuple[re.Match[str], str]:
+    """Return the one place that nearly fits, and `new` as it is indented there."""
     near = list(itertools.islice(re.finditer(pattern, text), 2)) if old.strip() else []
-    if len(near) != 1:
+    fitted = reindented(new, old, near[0][0]) if len(near) == 1 else None
+    if fitted is None:
         nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
         raise ValueError(f"the text to replace is not in it{nearest}")
-    return near[0]
+    return near[0], fitted
 
 
 def editable_text(data: bytes, encoding: str) -> str:
@@ -18346,6 +18458,7 @@ class FileChange(Record):
     before: bytes | None
     after: bytes | None
     encoding: str = ""
+    mode: int = 0o666  # for a new file
 
     @classmethod
     def to(cls, path: str, after: bytes | None) -> FileChange:
@@ -18367,7 +18480,7 @@ def apply_changes(changes: Sequence[FileChange]) -> None:
         for change, source in zip(changes, staged):
             with file_errors("write", change.shown):
                 if source:
-                    os.replace(source, change.path)
+                    replace_file(source, change.path)
                 else:
                     os.unlink(change.path)
             rollback.callback(_take_back, change)
@@ -18383,7 +18496,7 @@ def _stage(
         if change.after is None:
             return None
         _make_folder(os.path.dirname(change.path), rollback)
-        return staging.enter_context(staged_replacement(change.path, change.after, 0o666))
+        return staging.enter_context(staged_replacement(change.path, change.after, change.mode))
 
 
 def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:
@@ -23531,17 +23644,29 @@ def patch_in_command(command: str, cwd: str) -> Json | None:
 def edits_in_patch(patch: str) -> list[Json]:
     """Return one edit for each file of a patch. Raises ToolError, with the line that is wrong."""
     lines = patch.strip().replace("\r\n", "\n").split("\n")
+    gaps = _gaps_before_headers(lines)
     if lines[0].strip() != "*** Begin Patch" or lines[-1].strip() != "*** End Patch":
         raise ToolError('A patch goes from a line "*** Begin Patch" to a line "*** End Patch".')
     edits: list[Json] = []
     for number, line in enumerate(lines[1:-1], 2):
         if header := re.fullmatch(_PATCH_HEADER, line):
             edits.append(_opened_edit(header[1], header[2].strip()))
-        elif not (edits and _take_patch_line(edits[-1], line)):
+        elif number not in gaps and not (edits and _take_patch_line(edits[-1], line)):
             raise ToolError(f"Line {number} of the patch is not understood: {line!r:.80}")
     if not edits:
         raise ToolError('The patch names no file. Start one with "*** Update File: PATH".')
     return edits
+
+
+def _gaps_before_headers(lines: list[str]) -> set[int]:
+    """Return the numbers of the empty lines that only part one file from the next."""
+    gaps = set()
+    for number in range(len(lines) - 1, 0, -1):
+        following = lines[number]
+        is_last = number + 1 in gaps or re.match(r"\*\*\* (?!End of File)", following)
+        if is_last and not lines[number - 1]:
+            gaps.add(number)
+    return gaps
 
 
 def _opened_edit(action: str, path: str) -> Json:
@@ -23552,7 +23677,7 @@ def _opened_edit(action: str, path: str) -> Json:
 
 def _take_patch_line(edit: Json, line: str) -> bool:
     """Add a line to its file's edit, and say whether it can stand there."""
-    if "content" in edit and line.startswith("+"):
+    if "content" in edit and line[:1] in ("+", ""):
         edit["content"] += line[1:] + "\n"
         return True
     if "hunks" not in edit:
@@ -23578,7 +23703,8 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
         return "\ufeff" + with_hunks(text[1:], hunks)
     ending = "\r" if 2 * text.count("\r\n") > text.count("\n") else ""
     has_last_break = text.endswith("\n") or not text
-    lines = text.removesuffix("\n").split("\n") if text else []
+    whole = text if has_last_break else f"{text}{ending}\n"
+    lines = whole.split("\n")[:-1]
     position = 0
     for number, hunk in enumerate(hunks, 1):
         try:
@@ -23586,7 +23712,8 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
         except LookupError:
             old = "\n".join(line[1:] for line in hunk["lines"] if line[0] != "+") or hunk["after"]
             raise ValueError(f"hunk {number} is not in it{nearest_lines(text, old)}") from None
-    return "\n".join(lines) + ("\n" if has_last_break and lines else "")
+    edited = "".join(line + "\n" for line in lines)
+    return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
 
 
 def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int:
@@ -23601,14 +23728,25 @@ def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int
         position = _place_of(old, lines, position)
     else:
         position = position + 1 if hunk["after"] else len(lines)
+    added = _added_lines(hunk, old, lines[position : position + len(old)])
     for line in hunk["lines"]:
         if line[0] == "-":
             del lines[position]
             continue
         if line[0] == "+":
-            lines.insert(position, line[1:] + ending)
+            lines.insert(position, next(added) + ending)
         position += 1
     return position
+
+
+def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
+    """Yield a hunk's new lines, indented as the file is. Raises LookupError if that is unclear."""
+    added = [line[1:] for line in hunk["lines"] if line[0] == "+"]
+    # With an empty line first, each is known to be whole.
+    fitted = reindented(*("\n".join(["", *lines]) for lines in (added, old, found)))
+    if fitted is None:
+        raise LookupError
+    return iter(fitted.split("\n")[1:])
 
 
 def _place_of(wanted: list[str], lines: list[str], start: int) -> int:
@@ -23712,7 +23850,8 @@ class EditFileTool(RootedTool):
                 after, replacements = _edited(change.after, edit, change.encoding)
                 if "move_to" in edit:
                     changes[change.path] = change._replace(after=None)
-                    change = so_far(edit["move_to"])
+                    mode = os.stat(change.path).st_mode if change.before else change.mode
+                    change = so_far(edit["move_to"])._replace(mode=mode & 0o777)
                     if change.after is not None:
                         raise ValueError(f"{edit['move_to']} exists already")
             changes[change.path] = change._replace(after=after)
@@ -24603,7 +24742,8 @@ class Workspace:
         self._numbers = itertools.count(1)
         self._loopback: SharedLoopback | None = None
         if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
-            scope.notice("unconfined", "No sandbox works here, so commands run with your rights.")
+            problem = "No sandbox works here, so commands run with your rights."
+            scope.notice("unconfined", f"{problem} `zsmith doctor --test` says why.")
         elif self.mechanism and holds_home(tree):
             problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
             scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
@@ -24619,8 +24759,9 @@ class Workspace:
         if not os.path.isdir(folder):
             raise ToolError(f"There is no folder {folder}.")
         config = scope.config
-        command = [*_shell_program(), line]
-        launch = Launch(command, child_environment(config), folder, on_terminal=on_terminal)
+        launch = Launch(
+            _bash_command(line), child_environment(config), folder, on_terminal=on_terminal
+        )
         if access == "all":
             return launch, None
         if access == "read":
@@ -24673,15 +24814,13 @@ class Workspace:
         remove_tree(self._scratch)
 
 
-def _shell_program() -> list[str]:
-    """Return the words that run a command line.
+def _bash_command(line: str) -> Sequence[str]:
+    """Return what runs a command line, in bash where there is one.
 
     It is no login shell: a profile could export the keys again.
     """
-    if sys.platform == "win32":
-        return ["cmd", "/c"]
-    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    return [shell, "-c"]
+    has_bash = sys.platform != "win32" and os.path.exists("/bin/bash")
+    return ["/bin/bash", "-c", line] if has_bash else shell_command(line)
 
 
 class LiveCommand:
@@ -24740,6 +24879,7 @@ _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
     r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
 )
+_WINDOWS_SHELL = "Run a command in Windows' cmd.exe. There is no sandbox: it has the user's rights."
 _SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"
 _SYMPTOM_TAIL_CHARACTERS = 2000  # how much of the output's end is searched for symptoms
 _FIRST_OUTPUT_SECONDS = 3
@@ -24759,6 +24899,7 @@ class ShellTool(WorkspaceTool):
     $TMPDIR. Jobs in the background end with their command, so start a server as interactive."""
 
     name = "shell"
+    description = _WINDOWS_SHELL if sys.platform == "win32" else ""
     aliases: ClassVar = {
         "timeout_sec": "timeout_secs",
         "cmd": "command",

@@ -46,7 +46,8 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in ("home", "work"):
         (tmp_path / name).mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setattr("sys.stdin", io.StringIO())
     monkeypatch.setattr(zsmith.CONSOLE, "_warned", set())

@@ -1,6 +1,6 @@
 """Show which model would answer and why, where each setting comes from, and what is wrong.
 
-It contacts no server. The exit code is 1 if something needs fixing.
+Without --test, it contacts no server. The exit code is 1 if something needs fixing.
 """
 
 from __future__ import annotations
@@ -51,11 +51,16 @@ from zsmith import (
     unusable_library,
 )
 
+from .trials import sandbox_trial, tool_call_trial
+
 PROBLEM = "problem: "
+PLAIN_VALUE = r"true|false|[\d.]{0,9}"  # which can be no secret
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--agent", metavar="NAME", help="include this agent's own settings")
+    about = "also try the sandbox and a tool call, and leave out what a bug report should not have"
+    parser.add_argument("--test", action="store_true", help=about)
     add_model_option(parser)
     add_settings_option(parser)
 
@@ -63,11 +68,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     config = Config(options.agent, settings_of(options))
     problems = 0
-    for title, section in SECTIONS.items():
+    sections = dict(SECTIONS)
+    if options.test:
+        sections["Settings"] = lambda config: settings(config, shows_texts=False)
+        sections["Sandbox"] = sandbox_trial
+        sections["A tool call"] = lambda _: tool_call_trial(options.agent, settings_of(options))
+    for title, section in sections.items():
         lines = list(reported(section, config))
         problems += sum(line.startswith(PROBLEM) for line in lines)
-        CONSOLE.answer("\n  ".join([title, *(line.replace("\n", "\n  ") for line in lines)]))
+        text = "\n  ".join([title, *(line.replace("\n", "\n  ") for line in lines)])
+        CONSOLE.answer(without_home(text) if options.test else text)
     return 1 if problems else 0
+
+
+def without_home(text: str) -> str:
+    home = os.path.expanduser("~")
+    return text.replace(home, "~") if len(home) > 1 else text
 
 
 def reported(section: Callable[[Config], Iterator[str]], config: Config) -> Iterator[str]:
@@ -80,6 +96,7 @@ def reported(section: Callable[[Config], Iterator[str]], config: Config) -> Iter
 def installation(config: Config) -> Iterator[str]:
     yield f"zsmith {zsmith.__version__} at {zsmith.__file__}"
     yield f"Python {platform.python_version()} at {sys.executable}"
+    yield f"system: {platform.platform()}"
     yield f"home: {home_path()}, agent: {config.agent}"
     yield f"folder: {config.folder} ({'trusted' if config.trusts_folder else 'not trusted'})"
 
@@ -102,14 +119,15 @@ def model(config: Config) -> Iterator[str]:
         yield f"proxy: {proxy.address if proxy else 'none, the connection is direct'}"
 
 
-def settings(config: Config) -> Iterator[str]:
+def settings(config: Config, shows_texts: bool = True) -> Iterator[str]:
     keys = sorted({*config.given_keys(), *(key for key in SETTINGS if config.find(key))})
     variables = {name for name in os.environ if name.startswith("ZSMITH_")} - {"ZSMITH_HOME"}
     for key in keys:
         value, origin = config.find(key) or ("", "")
         variables -= set(key_variables(key))
         if setting_of(key) in SETTINGS:
-            yield f"{key}={masked(key, value)}  ({origin})"
+            is_shown = shows_texts or key == "model" or re.fullmatch(PLAIN_VALUE, value)
+            yield f"{key}={masked(key, value) if is_shown else '...'}  ({origin})"
             yield from value_problems(key, config)
         else:  # its value is not shown: it may be a secret under a misspelt name
             yield f"{PROBLEM}{key} in {origin} is not a key.{did_you_mean(key, keys_like(key))}"
@@ -217,7 +235,7 @@ def described_library(report: LibraryReport) -> Iterator[str]:
         yield "This machine seems to have a GPU. `zsmith engine` looks for a library that uses it."
 
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[[Config], Iterator[str]]] = {
     "Installation": installation,
     "Model": model,
     "Settings": settings,

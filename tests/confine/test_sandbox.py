@@ -1,6 +1,7 @@
 """Real commands under each Linux mechanism."""
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -242,10 +243,40 @@ def test_an_untrusted_folder_cannot_widen_the_sandbox(work):
     assert Config().skipped_keys == keys
 
 
-def test_the_macos_profile_takes_paths_as_parameters_deepest_last():
-    policy = zsmith.Policy({'/a/")(x': "hide", "/a": "write"})
-    *_, first, _, second, _, profile, _, program = zsmith.under_seatbelt(
-        zsmith.Launch(["ls"], {}), policy
-    ).command
-    assert (first, second, program) == ("P0=/a", 'P1=/a/")(x', "ls") and "/a" not in profile
-    assert profile.endswith('(deny file-read-data file-write* (subpath (param "P1")))')
+def test_the_macos_profile():
+    def made(on_terminal=False, **options):
+        policy = zsmith.Policy({'/a/.git/")(x': "hide", "/a": "write"}, **options)
+        launch = zsmith.Launch(["ls"], {}, on_terminal=on_terminal)
+        *options, _, profile, _, _ = zsmith.under_seatbelt(launch, policy).command
+        return options[2::2], re.sub(";.*", "", profile)
+
+    parameters, profile = made()
+    assert (
+        parameters == ["P0=/a", 'P1=/a/.git/")(x', "P2=/a", "P3=/a/.git"] and "/a/" not in profile
+    )
+    assert profile.split("\n")[-3:] == [
+        '(deny file-read-data file-write* (subpath (param "P1")))',
+        '(deny file-write-unlink (literal (param "P2")))',
+        '(deny file-write-unlink (literal (param "P3")))',
+    ]
+    _, widest = made(on_terminal=True, network=True, display=True)
+    assert profile.startswith("(version 1)\n(deny default)") and widest.count("(") == widest.count(
+        ")"
+    )
+    assert "network" not in profile and "trustd" in widest and "trustd" not in profile
+    assert widest.count("ttys") == profile.count("ttys") + 1
+
+
+@pytest.mark.parametrize(
+    ("loosened", "problem"),
+    [
+        (lambda places: dict.fromkeys(places, "write"), "write where it must not"),
+        (lambda places: {k: v for k, v in places.items() if v != "hide"}, "read what is hidden"),
+        (lambda places: {k: v for k, v in places.items() if v != "write"}, "it fails here"),
+    ],
+)
+def test_a_sandbox_that_fails_its_probe_is_not_believed(mechanism, monkeypatch, loosened, problem):
+    system, confine = zsmith.SANDBOX_MECHANISMS[mechanism]
+    faulty = system, lambda launch, policy: confine(launch, zsmith.Policy(loosened(policy.places)))
+    monkeypatch.setitem(zsmith.SANDBOX_MECHANISMS, mechanism, faulty)
+    assert problem in zsmith.mechanism_problem.__wrapped__(mechanism)

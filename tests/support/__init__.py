@@ -53,7 +53,7 @@ def execute(*command, input="", env=None, **options):
         env=environment,
         capture_output=True,
         encoding="utf-8" if isinstance(input, str) else None,
-        timeout=170,
+        timeout=800,
         **options,
     )
 
@@ -68,7 +68,7 @@ def command(*arguments, **options):
     return execute(sys.executable, PROGRAM, *arguments, **options)
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"

@@ -124,7 +124,11 @@ class Session:
         content = _diffs_of(request.changes)
         if request.reason:
             content.append({"type": "content", "content": text_block(request.reason)})
-        call = {"toolCallId": approval.call_id, "content": content}
+        call: Json = {"toolCallId": approval.call_id, "content": content}
+        if len(request.edits) > 1:  # the answer holds for all of them
+            verbs = {True: "delete", False: "edit"}
+            named = (f"{verbs[each.after is None]} {each.shown}" for each in request.changes)
+            call["title"] = ", ".join(dict.fromkeys(named))
         asked = {"sessionId": self.id, "toolCall": call, "options": options}
         answer = self._connection.ask("session/request_permission", asked, current_scope().cancel)
         outcome = (answer.get("result") or {}).get("outcome") or {}

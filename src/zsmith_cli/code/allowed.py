@@ -34,6 +34,9 @@ def _kind_of(words: list[str]) -> str:
         return ""
     if os.path.basename(program).startswith("python") and second == "-m":
         return " ".join(words[:3])
+    if program in WITH_SUBCOMMANDS.split() and second in ("run", "exec", "dlx", "tool"):
+        inner = _kind_of(words[2:]) if words[2:] and not words[2].startswith("-") else ""
+        return inner and f"{program} {second} {inner}"
     if program in WITH_SUBCOMMANDS.split():
         return f"{program} {second}".strip() if re.fullmatch(f"{SUBCOMMAND}|", second) else ""
     return "" if re.fullmatch(RUN_ANYTHING, os.path.basename(program)) else program

@@ -116,6 +116,11 @@ class Gate:
     def _why_a_person_must_decide(self, request: Approval) -> str:
         """Return the reason why no mode can approve a call, or "" if there is none."""
         key = permission_key(request.tool)
+        if edit := edit_in(request.tool, request.arguments):
+            editor = self._coder.editor
+            is_wanted = self._coder.config.text(permission_key(editor.name)).lower() == "confirm"
+            if is_wanted and editor.risk(edit) != "explicit":
+                return f"{permission_key(editor.name)} asks for this."
         if request.explicit:
             stated = request.arguments.get("reason") if request.tool == "shell" else ""
             return "This reaches past the sandbox." + (

@@ -65,7 +65,7 @@ DEFAULTS = {
 MOST_RESULT_CHARS = 60_000
 LEAST_RESULT_CHARS = 8192
 TRAINED_ON_PATCHES = r"gpt-(?!3|4o|4-|4$)|codex"
-SIMPLE_SHELL = "Run a bash command in the project's folder. It has no network."
+SIMPLE_SHELL = "Run a command in the project's folder."
 SIMPLE_EDITOR = "Replace an exact text in a file. An empty old_string creates a new file."
 OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's command
 OWN_COMMAND_SECONDS = 600
@@ -149,7 +149,7 @@ class Coder(Agent):
     def switch_mode(self, mode: str) -> None:
         if mode not in self.modes:
             raise ConfigError(
-                f"The mode {mode} needs a sandbox, and there is none. `zsmith doctor` says why."
+                f"The mode {mode} needs a sandbox, and there is none. See `zsmith doctor --test`."
             )
         self.mode = mode
 

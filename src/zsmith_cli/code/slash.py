@@ -209,8 +209,9 @@ def _reset(chat: CommandTarget, _operand: str) -> str:
 
 
 def _undo(chat: CommandTarget, _operand: str) -> str:
+    turn = " That was an earlier turn." if chat.coder.journal.has_quiet_last_turn else ""
     names = chat.coder.undo()
-    return f"Undid the changes to {listed(names)}." if names else "There is nothing to undo."
+    return f"Undid the changes to {listed(names)}.{turn}" if names else "There is nothing to undo."
 
 
 def _paste(chat: CommandTarget, text: str) -> str:

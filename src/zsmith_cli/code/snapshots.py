@@ -70,7 +70,8 @@ class Copies:
 class FileState(NamedTuple):
     """A file as it was seen. One that is too large to keep, or no plain file, has no digest."""
 
-    stamp: tuple[int, int, int]
+    stamp: tuple[int, int, int]  # its inode, its size, and when anything about it last changed
+    written: int  # in nanoseconds; moving the file keeps it
     mode: int
     digest: str | None
 
@@ -123,4 +124,4 @@ class Snapshots:
         if is_plain and facts.st_size <= LARGEST_FILE:
             with contextlib.suppress(OSError), open_regular_file(path) as file:
                 digest = self._copies.keep(file.read())
-        return FileState(stamp, stat.S_IMODE(facts.st_mode), digest)
+        return FileState(stamp, facts.st_mtime_ns, stat.S_IMODE(facts.st_mode), digest)

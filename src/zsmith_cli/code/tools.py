@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 from zsmith import (
+    Denied,
     FileChange,
     Json,
     PositiveNumber,
@@ -25,6 +26,7 @@ from zsmith import (
     is_inside,
     looking_policy,
     patch_in_command,
+    permission_key,
     read_for_model,
     read_start,
     sandbox_mechanism,
@@ -42,6 +44,13 @@ class NotedEditTool(TreeEditTool):
         super().__init__(tree)
         self.on_change: Callable[[list[FileChange]], object] = do_nothing
         self._journal = journal
+
+    def risk_of_patch(self, arguments: Json) -> str:
+        """Rate a patch that comes through another tool. This tool's permission holds for it too."""
+        permission = current_scope().config.text(permission_key(self.name)).lower()
+        if permission == "deny":
+            raise Denied("The user's settings do not permit edits.")
+        return "explicit" if permission == "confirm" else self.risk(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
         with self._journal.noting_edits(changes):
@@ -83,7 +92,7 @@ class PatchTool(Tool):
         return self._editor.carry_out({"patch": input})
 
     def risk(self, arguments: Json) -> str:
-        return self._editor.risk({"patch": arguments["input"]})
+        return self._editor.risk_of_patch({"patch": arguments["input"]})
 
 
 class NotedShellTool(ShellTool):
@@ -104,7 +113,7 @@ class NotedShellTool(ShellTool):
 
     def risk(self, arguments: Json) -> str:
         edit = edit_in(self.name, arguments)
-        return self._editor.risk(edit) if edit else super().risk(arguments)
+        return self._editor.risk_of_patch(edit) if edit else super().risk(arguments)
 
     def is_parallel(self, arguments: Json) -> bool:
         return not edit_in(self.name, arguments) and super().is_parallel(arguments)

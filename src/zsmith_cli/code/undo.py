@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from .snapshots import Copies, FileState, Snapshots
 
 MOST_TURNS = 20
 MOST_NAMES = 12
+FILE_CLOCK_LAG_NANOSECONDS = 10_000_000
 JOURNAL_FORMAT = {"format": "zsmith-undo", "version": 1}
 
 
@@ -87,13 +89,14 @@ class Journal:
     def noting_command(self) -> Iterator[None]:
         """Note what changes in the tree meanwhile."""
         before = None if holds_home(self._tree) else self._snapshots.take()
+        started = time.time_ns() - FILE_CLOCK_LAG_NANOSECONDS
         try:
             yield
         finally:
             after = None if before is None else self._snapshots.take()
             if before is not None and after is not None and before != after:
                 with self._noting():
-                    self._turns[-1] += _steps_between(before, after)
+                    self._turns[-1] += _steps_between(before, after, started)
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:
@@ -105,6 +108,11 @@ class Journal:
                 )
         except OSError as error:
             CONSOLE.warn_once(f"Changes cannot be noted for /undo: {reason_of(error)}.")
+
+    @property
+    def has_quiet_last_turn(self) -> bool:
+        """Whether the newest turn has no changes that could be undone."""
+        return not self._turns[-1]
 
     def undo(self) -> list[str]:
         """Restore the files of the last turn that changed any, and name them. All, or none."""
@@ -131,8 +139,8 @@ class Journal:
             shown = os.path.relpath(step.path, self._tree)
             on_disk = FileChange.to(step.path, None).before
             reversal = reversals.get(step.path) or FileChange(step.path, shown, on_disk, on_disk)
-            is_as_left = reversal.after == self._copies.read(step.after)
-            if not is_as_left or os.path.realpath(step.path) != step.path:
+            own_states = (self._copies.read(step.after), self._copies.read(step.before))
+            if reversal.after not in own_states or os.path.realpath(step.path) != step.path:
                 raise ToolError(f"{shown} has changed since that turn. Nothing was undone.")
             reversals[step.path] = reversal._replace(after=self._copies.read(step.before))
         return list(reversals.values())
@@ -152,8 +160,15 @@ def _missing_folders(path: str) -> int:
     return sum(not os.path.exists(folder) for folder in upwards(os.path.dirname(path)))
 
 
-def _steps_between(before: dict[str, FileState], after: dict[str, FileState]) -> Iterator[Step]:
-    # Under other rules, a file that was there all along could pass for a new one.
+def _steps_between(
+    before: dict[str, FileState], after: dict[str, FileState], started: int
+) -> Iterator[Step]:
+    """Yield what a command has changed.
+
+    A file that was there all along can come into view, as by `git add -f` or other ignore rules.
+    So one counts as new only if it was written meanwhile, or if it is a copy of one that is kept.
+    """
+    kept = {state.digest for state in before.values()}
     rules = [path for path in before if os.path.basename(path) == ".gitignore"]
     sees_more = any(before[path] != after.get(path) for path in rules)
     folders = {folder for path in before for folder in upwards(os.path.dirname(path))}
@@ -162,10 +177,13 @@ def _steps_between(before: dict[str, FileState], after: dict[str, FileState]) ->
         new = after.get(path)
         if (old and not old.digest) or (new and not new.digest):
             continue
-        if old and new and old[1:] != new[1:]:
+        if old and new and (old.mode, old.digest) != (new.mode, new.digest):
             yield Step(path, old.digest, new.digest, old.mode)
         elif old and not new and not os.path.lexists(path):
             yield Step(path, old.digest, None, old.mode)
-        elif new and not old and not sees_more:
+        elif new and not old:
+            was_moved_or_copied = new.digest in kept and new.stamp[2] >= started
+            if not (was_moved_or_copied or (new.written >= started and not sees_more)):
+                continue
             made = sum(folder not in folders for folder in upwards(os.path.dirname(path)))
             yield Step(path, None, new.digest, made_folders=made if before else 0)

@@ -43,15 +43,17 @@ def fleet_path(*parts: str) -> str:
 def socket_address() -> Iterator[str]:
     """Yield the path of the daemon's socket, which holds inside the `with` block.
 
-    A socket's path must be short. On Linux, an open folder gives any folder a short one.
+    A socket's path must be short. A link in a private temporary folder gives any folder one.
     """
     path = os.path.join(make_private_folder(fleet_path()), "socket")
-    folder = os.open(fleet_path(), os.O_RDONLY)
-    try:
-        is_long = len(os.fsencode(path)) > LONGEST_SOCKET_PATH and sys.platform == "linux"
-        yield f"/proc/self/fd/{folder}/socket" if is_long else path
-    finally:
-        os.close(folder)
+    if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
+        yield path
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # $TMPDIR may itself be too long
+        os.symlink(fleet_path(), os.path.join(short, "fleet"))
+        yield os.path.join(short, "fleet", "socket")
 
 
 def own_program(module: str) -> list[str]:

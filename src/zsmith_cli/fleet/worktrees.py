@@ -35,19 +35,29 @@ CHANGES = f"""{HAS_COMMIT}
 git ls-files -z --others --exclude-standard |
 xargs -0 -I FILE sh -c '{DIFF} --no-index -- /dev/null "$1"; :' sh FILE"""
 CHANGED_NAMES = f'{DIFF} --name-only "$1" -- && {GIT} ls-files --others --exclude-standard'
-COMMIT_ALL = f"""[ "$(git symbolic-ref -q --short HEAD)" = "$2" ] ||
+# A commit would hold only the name of such a folder, and removing the worktree would lose the rest.
+NESTED_REPOSITORIES = f"""{{ {GIT} ls-files --others --exclude-standard | grep '/"*$'
+{DIFF} --raw --diff-filter=A "$base" -- | grep '^:000000 160000' | cut -f2; }}"""
+COMMIT_ALL = f"""base=$3; nested=$({NESTED_REPOSITORIES})
+[ -z "$nested" ] ||
+{{ echo "$nested is a repository of its own. Move it out, or remove its .git." >&2; exit 1; }}
+[ -z "$({GIT} ls-files --unmerged)" ] ||
+{{ echo 'The worktree has conflicts. Have them resolved first.' >&2; exit 1; }}
+[ "$(git symbolic-ref -q --short HEAD)" = "$2" ] ||
 {{ echo "The worktree is no longer on $2. Merge its work yourself." >&2; exit 1; }}
 {GIT} add -A && {{ {GIT} diff --cached --quiet || {GIT} commit -qm "$1"; }}"""
 MERGE = f"""git rev-parse -q --verify MERGE_HEAD >/dev/null &&
 {{ echo 'Another merge is unfinished there.' >&2; exit 1; }}
 {GIT} diff --cached --quiet || {{ echo 'Commit or unstage your own changes first.' >&2; exit 1; }}
-{GIT} merge --no-edit --no-autostash "$1" && exit
+{GIT} merge --no-overwrite-ignore --no-edit --no-autostash "$1" && exit
 conflicts=$({GIT} diff --name-only --diff-filter=U)
 {GIT} merge --abort 2>/dev/null
 echo "${{conflicts:+There are conflicts in $conflicts.}} Nothing was merged." >&2
 echo "To do it by hand, run: git merge $1" >&2
 exit 1"""
-UNMERGED = f"""{GIT} status --porcelain &&
+ADDED_NAMES = f'{DIFF} -z --name-only --no-renames --diff-filter=A HEAD "$1" --'
+UNMERGED = f"""base=$2; {NESTED_REPOSITORIES}
+{GIT} status --porcelain -uall &&
 git rev-list --max-count=1 HEAD "$1" --not "$2" --exclude="$1" --branches --remotes"""
 
 
@@ -125,7 +135,12 @@ def merge_worktree(tree: Json, message: str) -> str:
     A merge that fails is taken back. Returns git's account of it.
     """
     if os.path.isdir(tree["path"]):
-        _git(COMMIT_ALL, tree["path"], message, tree["branch"], is_confined=True)
+        _git(COMMIT_ALL, tree["path"], message, tree["branch"], tree["base"], is_confined=True)
+    # Git would overwrite a file of the user's that it ignores.
+    for name in _git(ADDED_NAMES, tree["repository"], tree["branch"]).split("\0")[:-1]:
+        path = os.path.join(tree["repository"], name)
+        if os.path.isfile(path) or os.path.islink(path):
+            raise FleetError(f"The merge would replace your own {name}. Move that away first.")
     return _git(MERGE, tree["repository"], tree["branch"])
 
 

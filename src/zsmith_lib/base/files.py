@@ -7,6 +7,7 @@ import io
 import os
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -16,6 +17,8 @@ from .text import decode_text, has_byte_order_mark, text_encoding
 MAX_CONFIG_BYTES = 1_000_000
 _SMALL_TEXT_BYTES = 100_000
 _LONGEST_BYTE_ORDER_MARK = 4
+_WINDOWS_RETRY_SECONDS = 0.02
+_WINDOWS_REPLACE_TRIES = 250
 _WINDOWS_LOCK_OFFSET = 2**30  # a locked byte cannot be read, so this one is past any content
 
 
@@ -106,7 +109,16 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600) -> None:
     target = os.path.realpath(path)
     make_private_folder(os.path.dirname(target))
     with staged_replacement(target, data, mode) as staged:
-        os.replace(staged, target)
+        replace_file(staged, target)
+
+
+def replace_file(source: str, target: str) -> None:
+    """Rename a file over another. Windows refuses that while anyone reads it, so there it waits."""
+    for _ in range(_WINDOWS_REPLACE_TRIES if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(_WINDOWS_RETRY_SECONDS)
+    return os.replace(source, target)
 
 
 @contextlib.contextmanager
@@ -182,7 +194,11 @@ def lock_file(file: BinaryIO, wait: bool) -> bool:
             import msvcrt
 
             file.seek(_WINDOWS_LOCK_OFFSET)
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+            while wait:  # LK_LOCK would give up after ten seconds
+                if lock_file(file, wait=False):
+                    return True
+                time.sleep(_WINDOWS_RETRY_SECONDS)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
 

@@ -6,9 +6,11 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 
 from ..base.cancel import CancelToken
 from ..base.errors import ConfigError
+from ..base.files import small_text, write_atomically
 from ..base.text import one_line
 from ..config.config import Config
 from ..system.process import Launch, run_process
@@ -18,7 +20,7 @@ from .policy import Policy
 from .seatbelt import under_seatbelt
 
 # In the order of preference, each with its platform.
-_MECHANISMS = {
+SANDBOX_MECHANISMS = {
     "bubblewrap": ("linux", under_bubblewrap),
     "landlock": ("linux", under_landlock),
     "seatbelt": ("darwin", under_seatbelt),
@@ -26,7 +28,8 @@ _MECHANISMS = {
 _LIKELY_SECRET = (
     r"(?i)^(?!GIT_CONFIG_)(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
 )
-_SANDBOX_TRIAL_SECONDS = 10
+_SANDBOX_TRIAL_SECONDS = 30
+_PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writable/made"
 # The variable that names each cache, and its usual folder among the user's caches.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
 # Without a network, these programs would try for minutes before they say so.
@@ -35,11 +38,11 @@ _WITHOUT_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "0", "CARGO_
 
 def sandbox_mechanism(config: Config) -> str:
     """Return the name of the mechanism to use: empty if none works, or `confine.mode` is off."""
-    mode = config.choice("confine.mode", ("auto", "off", *_MECHANISMS))
+    mode = config.choice("confine.mode", ("auto", "off", *SANDBOX_MECHANISMS))
     if mode == "off":
         return ""
     if mode == "auto":
-        working = (name for name in _MECHANISMS if not mechanism_problem(name))
+        working = (name for name in SANDBOX_MECHANISMS if not mechanism_problem(name))
         return next(working, "")
     problem = mechanism_problem(mode)
     if problem:
@@ -51,17 +54,37 @@ def sandbox_mechanism(config: Config) -> str:
 def mechanism_problem(name: str) -> str:
     """Return why a mechanism does not work here, or an empty text if it does.
 
-    This is found by trying, since containers and distributions switch these off in many ways.
+    No sandbox is believed until it has been tried: containers and distributions switch them off in
+    many ways, and a profile may not mean on this system what it meant on another.
     """
-    platform, confine = _MECHANISMS[name]
+    import tempfile
+
+    platform, confine = SANDBOX_MECHANISMS[name]
     if sys.platform != platform:
         return f"that works only on {platform}"
     try:
-        launch = confine(Launch(["/bin/sh", "-c", ":"], {}, "/"), Policy({}))
-        output, code, _ = run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken())
+        with tempfile.TemporaryDirectory(prefix="zsmith-") as folder:
+            return _probe(confine, os.path.realpath(folder))
     except OSError as error:
         return str(error.strerror)
-    return "" if code == 0 else f"it fails here: {one_line(output, 200)}"
+
+
+def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
+    """Run a command that does an allowed thing and two forbidden ones, and say what went wrong."""
+    writable = os.path.join(folder, "writable")
+    hidden = os.path.join(folder, "hidden")
+    os.mkdir(writable)
+    write_atomically(os.path.join(hidden, "secret"), b"leaked")
+    policy = Policy({folder: "read", writable: "write", hidden: "hide"})
+    launch = confine(Launch(["/bin/sh", "-c", _PROBE_SCRIPT], {"PATH": os.defpath}, folder), policy)
+    output, _, _ = run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken())
+    if os.path.exists(os.path.join(folder, "forbidden")):
+        return "it lets a command write where it must not"
+    if "leaked" in output:
+        return "it lets a command read what is hidden"
+    if small_text(writable, "made") != "allowed":
+        return f"it fails here: {one_line(output, 200)}"
+    return ""
 
 
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
@@ -74,7 +97,7 @@ def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> La
     caches = _private_caches(policy, scratch)
     offline = {} if policy.network else _WITHOUT_RETRIES
     launch = launch._replace(environment={**kept, **caches, **offline, "TMPDIR": scratch})
-    _, confine = _MECHANISMS[mechanism]
+    _, confine = SANDBOX_MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))
 
 

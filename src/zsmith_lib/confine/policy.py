@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 
 from ..base.files import absolute_path, is_inside
@@ -21,7 +22,10 @@ _CREDENTIAL_PLACES = """
 .cargo/credentials.toml .gem/credentials .cache/huggingface/token .local/share/keyrings
 .claude.json .claude/.credentials.json .codex/auth.json .gemini .grok .kimi-code .zsmith .lightmetal
 .mozilla .config/google-chrome .config/chromium Library/Keychains Library/Cookies
+Library/Safari Library/Mail Library/Messages Library/Containers/com.apple.Safari
 """
+# In macOS's ~/Library/Application Support.
+_BROWSER_PROFILES = ("Google", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc")
 _PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
 
 
@@ -60,6 +64,8 @@ def reading_policy(config: Config, tree: str = "") -> Policy:
     """Return a policy under which nothing can be written, and credentials cannot be read."""
     secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
     secrets.append(home_path())
+    if sys.platform == "darwin":
+        secrets += [f"~/Library/Application Support/{name}" for name in _BROWSER_PROFILES]
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
     policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden", tree)])
     return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])

@@ -2,18 +2,51 @@
 
 from __future__ import annotations
 
+import os
+
+from ..base.files import upwards
 from ..system.process import Launch
 from .policy import Policy
 
-# Of two rules that fit, the later one wins.
-_SEATBELT_BASE = """(version 1)
-(allow default)
-(deny file-write* network* signal appleevent-send lsopen job-creation)
-(allow signal (target same-sandbox))
-(allow file-write* (regex #"^/dev/(null|zero|tty|ptmx|ttys[0-9]+|fd/[0-9]+)$"))
-(deny mach-lookup (global-name "com.apple.SecurityServer"))"""
-_SEATBELT_NETWORK = """(allow network-bind network-inbound (local ip))
-(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))"""
+# All is denied but what follows. Of two rules that fit, the later one wins.
+_SEATBELT_BASE = r"""(version 1)
+(deny default)
+; Running programs, and knowing of those in this sandbox alone.
+(allow process-fork process-exec)
+(allow process-info* signal (target same-sandbox))
+; Reading files, settings, and facts about the machine. Other programs' arguments may hold keys.
+(allow file-read* user-preference-read mach-host* sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow sysctl-write (sysctl-name "kern.grade_cputype")) ; how Java asks for the CPU's type
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow ipc-posix-sem)
+; The services that name users and groups, and the user's temporary folder.
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.bsd.dirhelper"))
+(allow file-write-data file-ioctl (regex #"^/dev/(null|zero|tty|fd/[0-9]+)$"))
+; Terminals that the command has opened itself.
+(allow pseudo-tty)
+(allow file-write* file-ioctl (literal "/dev/ptmx"))
+(allow file-write* file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+; Apple's mktemp ignores TMPDIR.
+(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/tmp\."))"""
+# Its terminal is opened later, so it cannot be named.
+_SEATBELT_TERMINAL = '(allow file-write-data file-ioctl (regex #"^/dev/ttys[0-9]+$"))'
+_SEATBELT_NETWORK = """(allow system-socket)
+(allow network-bind network-inbound (local ip))
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+; Looking names up, and checking certificates.
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.networkd")
+  (global-name "com.apple.SecurityServer")
+  (global-name "com.apple.trustd.agent")
+  (global-name "com.apple.ocspd"))"""
+_SEATBELT_DISPLAY = "(allow mach-lookup iokit-open iokit-get-properties ipc-posix-shm)"
 _SEATBELT_ACCESS = {
     "write": "(allow file-read-data file-write* {0})",
     "read": "(allow file-read-data {0}) (deny file-write* {0})",
@@ -26,12 +59,30 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
 
     Paths go in as parameters, so that no name can be read as a rule.
     """
+    parameters: list[str] = []
+
+    def parameter(path: str) -> str:
+        name = f"P{len(parameters) // 2}"
+        parameters.extend(["-D", f"{name}={path}"])
+        return f'(param "{name}")'
+
     rules = [_SEATBELT_BASE]
-    parameters = []
-    for index, (path, access) in enumerate(policy.in_order()):
-        rules.append(_SEATBELT_ACCESS[access].format(f'(subpath (param "P{index}"))'))
-        parameters += ["-D", f"P{index}={path}"]
+    if launch.on_terminal:
+        rules.append(_SEATBELT_TERMINAL)
     if policy.network:
         rules.append(_SEATBELT_NETWORK)
+    if policy.display:
+        rules.append(_SEATBELT_DISPLAY)
+    for path, access in policy.in_order():
+        rules.append(_SEATBELT_ACCESS[access].format(f"(subpath {parameter(path)})"))
+    for folder in _folders_that_must_stay(policy):
+        rules.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
     command = ["/usr/bin/sandbox-exec", *parameters, "-p", "\n".join(rules), "--", *launch.command]
     return launch._replace(command=command)
+
+
+def _folders_that_must_stay(policy: Policy) -> list[str]:
+    """List the writable folders above protected places. Renaming one would free what it holds."""
+    protected = [path for path, access in policy.in_order() if access != "write"]
+    above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
+    return sorted(folder for folder in above if policy.access_to(folder) == "write")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.0
+_TASKKILL_SECONDS = 10
 _EXIT_POLL_SECONDS = 0.001  # a program whose pipes have all ended is about to end too
 _DISCARD_PAUSE_SECONDS = 0.01
 _LEADING_CONTINUATION_BYTES = rb"\A[\x80-\xbf]{1,3}"  # the rest of a cut UTF-8 character
@@ -74,9 +75,11 @@ class Launch(Record):
             raise OSError(0, str(error)) from None
 
 
-def shell_command(line: str) -> list[str]:
-    """Return the words that run a command line of the user's in the system's shell."""
-    return ["cmd", "/c", line] if sys.platform == "win32" else ["/bin/sh", "-c", line]
+def shell_command(line: str) -> Sequence[str]:
+    """Return the command that runs a line of the user's in the system's shell."""
+    if sys.platform == "win32":  # one text, since cmd does not read quotes as Popen writes them
+        return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /s /c "{line}"'
+    return ["/bin/sh", "-c", line]
 
 
 class BoundedOutput:
@@ -258,7 +261,10 @@ def end_process_group(process: subprocess.Popen[bytes]) -> None:
     import subprocess
 
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            whole_tree = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
+            subprocess.run(whole_tree, capture_output=True, timeout=_TASKKILL_SECONDS)
+        process.kill()  # in case that has failed
     else:
         try:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-from ..base.files import open_regular_file, staged_replacement, write_atomically
+from ..base.files import open_regular_file, replace_file, staged_replacement, write_atomically
 from ..base.records import Record
 from .textfiles import check_writable, file_errors
 
@@ -22,6 +22,7 @@ class FileChange(Record):
     before: bytes | None
     after: bytes | None
     encoding: str = ""
+    mode: int = 0o666  # for a new file
 
     @classmethod
     def to(cls, path: str, after: bytes | None) -> FileChange:
@@ -43,7 +44,7 @@ def apply_changes(changes: Sequence[FileChange]) -> None:
         for change, source in zip(changes, staged):
             with file_errors("write", change.shown):
                 if source:
-                    os.replace(source, change.path)
+                    replace_file(source, change.path)
                 else:
                     os.unlink(change.path)
             rollback.callback(_take_back, change)
@@ -59,7 +60,7 @@ def _stage(
         if change.after is None:
             return None
         _make_folder(os.path.dirname(change.path), rollback)
-        return staging.enter_context(staged_replacement(change.path, change.after, 0o666))
+        return staging.enter_context(staged_replacement(change.path, change.after, change.mode))
 
 
 def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:

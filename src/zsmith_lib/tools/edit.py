@@ -118,7 +118,8 @@ class EditFileTool(RootedTool):
                 after, replacements = _edited(change.after, edit, change.encoding)
                 if "move_to" in edit:
                     changes[change.path] = change._replace(after=None)
-                    change = so_far(edit["move_to"])
+                    mode = os.stat(change.path).st_mode if change.before else change.mode
+                    change = so_far(edit["move_to"])._replace(mode=mode & 0o777)
                     if change.after is not None:
                         raise ValueError(f"{edit['move_to']} exists already")
             changes[change.path] = change._replace(after=after)

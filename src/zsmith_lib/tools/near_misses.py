@@ -25,7 +25,9 @@ def loose_pattern(old: str) -> str:
         elif line.strip() and line[-1].isspace():
             pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
         patterns.append(pattern)
-    return "\r?\n".join(patterns)
+    start = r"(?<!\w)" if re.match(r"\w", old) else ""
+    end = r"(?!\w)" if re.match(r"\w", old[-1:]) else ""
+    return start + "\r?\n".join(patterns) + end
 
 
 def _any_alike(character: str) -> str:
@@ -35,15 +37,29 @@ def _any_alike(character: str) -> str:
     return re.escape(character)
 
 
-def reindented(new: str, old: str, found: str) -> str:
-    """Indent a replacement as the file indents the lines that the model has copied as `old`."""
-    pairs = zip(old.split("\n"), found.split("\n"))
-    indents = {_indent(theirs): _indent(ours) for theirs, ours in pairs if _indent(theirs)}
-    lines = []
-    for line in new.split("\n"):
-        known = max(filter(_indent(line).startswith, indents), key=len, default="")
-        lines.append(indents.get(known, "") + line.removeprefix(known))
-    return "\n".join(lines)
+def reindented(new: str, old: str, found: str) -> str | None:
+    """Indent a replacement as the file indents the lines that the model has copied as `old`.
+
+    Returns None where that takes a guess: indentation can change what code means.
+    """
+    lines = list(zip(old.split("\n"), found.split("\n")))
+    starts_within_line = not _indent(lines[0][0])
+    whole_lines = lines[1:] if starts_within_line else lines
+    pairs = {(_indent(copy), _indent(real)) for copy, real in whole_lines if copy.strip()}
+    if all(copy == real for copy, real in pairs):
+        return new
+    indents = dict(pairs)
+    if not len(pairs) == len(indents) == len(set(indents.values())):
+        return None
+    shifted = []
+    for number, line in enumerate(new.split("\n")):
+        if not line.strip() or (number == 0 and starts_within_line):
+            shifted.append(line)
+        elif _indent(line) in indents:
+            shifted.append(indents[_indent(line)] + line.lstrip())
+        else:
+            return None
+    return "\n".join(shifted)
 
 
 def _indent(line: str) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
 from ..base.errors import ToolError
 from ..base.jsondata import Json
-from .near_misses import loose_pattern, nearest_lines
+from .near_misses import loose_pattern, nearest_lines, reindented
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
 _PATCH_HEREDOC = (
@@ -28,17 +29,29 @@ def patch_in_command(command: str, cwd: str) -> Json | None:
 def edits_in_patch(patch: str) -> list[Json]:
     """Return one edit for each file of a patch. Raises ToolError, with the line that is wrong."""
     lines = patch.strip().replace("\r\n", "\n").split("\n")
+    gaps = _gaps_before_headers(lines)
     if lines[0].strip() != "*** Begin Patch" or lines[-1].strip() != "*** End Patch":
         raise ToolError('A patch goes from a line "*** Begin Patch" to a line "*** End Patch".')
     edits: list[Json] = []
     for number, line in enumerate(lines[1:-1], 2):
         if header := re.fullmatch(_PATCH_HEADER, line):
             edits.append(_opened_edit(header[1], header[2].strip()))
-        elif not (edits and _take_patch_line(edits[-1], line)):
+        elif number not in gaps and not (edits and _take_patch_line(edits[-1], line)):
             raise ToolError(f"Line {number} of the patch is not understood: {line!r:.80}")
     if not edits:
         raise ToolError('The patch names no file. Start one with "*** Update File: PATH".')
     return edits
+
+
+def _gaps_before_headers(lines: list[str]) -> set[int]:
+    """Return the numbers of the empty lines that only part one file from the next."""
+    gaps = set()
+    for number in range(len(lines) - 1, 0, -1):
+        following = lines[number]
+        is_last = number + 1 in gaps or re.match(r"\*\*\* (?!End of File)", following)
+        if is_last and not lines[number - 1]:
+            gaps.add(number)
+    return gaps
 
 
 def _opened_edit(action: str, path: str) -> Json:
@@ -49,7 +62,7 @@ def _opened_edit(action: str, path: str) -> Json:
 
 def _take_patch_line(edit: Json, line: str) -> bool:
     """Add a line to its file's edit, and say whether it can stand there."""
-    if "content" in edit and line.startswith("+"):
+    if "content" in edit and line[:1] in ("+", ""):
         edit["content"] += line[1:] + "\n"
         return True
     if "hunks" not in edit:
@@ -75,7 +88,8 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
         return "\ufeff" + with_hunks(text[1:], hunks)
     ending = "\r" if 2 * text.count("\r\n") > text.count("\n") else ""
     has_last_break = text.endswith("\n") or not text
-    lines = text.removesuffix("\n").split("\n") if text else []
+    whole = text if has_last_break else f"{text}{ending}\n"
+    lines = whole.split("\n")[:-1]
     position = 0
     for number, hunk in enumerate(hunks, 1):
         try:
@@ -83,7 +97,8 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
         except LookupError:
             old = "\n".join(line[1:] for line in hunk["lines"] if line[0] != "+") or hunk["after"]
             raise ValueError(f"hunk {number} is not in it{nearest_lines(text, old)}") from None
-    return "\n".join(lines) + ("\n" if has_last_break and lines else "")
+    edited = "".join(line + "\n" for line in lines)
+    return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
 
 
 def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int:
@@ -98,14 +113,25 @@ def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int
         position = _place_of(old, lines, position)
     else:
         position = position + 1 if hunk["after"] else len(lines)
+    added = _added_lines(hunk, old, lines[position : position + len(old)])
     for line in hunk["lines"]:
         if line[0] == "-":
             del lines[position]
             continue
         if line[0] == "+":
-            lines.insert(position, line[1:] + ending)
+            lines.insert(position, next(added) + ending)
         position += 1
     return position
+
+
+def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
+    """Yield a hunk's new lines, indented as the file is. Raises LookupError if that is unclear."""
+    added = [line[1:] for line in hunk["lines"] if line[0] == "+"]
+    # With an empty line first, each is known to be whole.
+    fitted = reindented(*("\n".join(["", *lines]) for lines in (added, old, found)))
+    if fitted is None:
+        raise LookupError
+    return iter(fitted.split("\n")[1:])
 
 
 def _place_of(wanted: list[str], lines: list[str], start: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import time
 from typing import Annotated, ClassVar
 
@@ -22,6 +23,7 @@ _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
     r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
 )
+_WINDOWS_SHELL = "Run a command in Windows' cmd.exe. There is no sandbox: it has the user's rights."
 _SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"
 _SYMPTOM_TAIL_CHARACTERS = 2000  # how much of the output's end is searched for symptoms
 _FIRST_OUTPUT_SECONDS = 3
@@ -41,6 +43,7 @@ class ShellTool(WorkspaceTool):
     $TMPDIR. Jobs in the background end with their command, so start a server as interactive."""
 
     name = "shell"
+    description = _WINDOWS_SHELL if sys.platform == "win32" else ""
     aliases: ClassVar = {
         "timeout_sec": "timeout_secs",
         "cmd": "command",

@@ -205,8 +205,7 @@ def replace_text(
     found = re.search(pattern, text)
     if not found:
         pattern = loose_pattern(old)
-        found = _only_near_miss(pattern, old, text)
-        new = reindented(new, old, found[0])
+        found, new = _only_near_miss(pattern, old, new, text)
     # A second match may overlap the first. CRLF counts as one character, or its LF would match.
     first_width = 2 if found[0].startswith("\r\n") else 1
     second_character = found.start() + first_width
@@ -225,12 +224,14 @@ def replace_text(
     return encoded_text(edited, encoding), count
 
 
-def _only_near_miss(pattern: str, old: str, text: str) -> re.Match[str]:
+def _only_near_miss(pattern: str, old: str, new: str, text: str) -> tuple[re.Match[str], str]:
+    """Return the one place that nearly fits, and `new` as it is indented there."""
     near = list(itertools.islice(re.finditer(pattern, text), 2)) if old.strip() else []
-    if len(near) != 1:
+    fitted = reindented(new, old, near[0][0]) if len(near) == 1 else None
+    if fitted is None:
         nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
         raise ValueError(f"the text to replace is not in it{nearest}")
-    return near[0]
+    return near[0], fitted
 
 
 def editable_text(data: bytes, encoding: str) -> str:

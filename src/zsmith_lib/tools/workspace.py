@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 
 from ..base.errors import ToolError
 from ..base.files import remove_tree
@@ -17,7 +18,7 @@ from ..confine.policy import Policy, looking_policy, working_policy
 from ..confine.repository import holds_home
 from ..confine.watch import TreeWatch
 from ..core.scope import RunScope
-from ..system.process import BoundedOutput, Launch
+from ..system.process import BoundedOutput, Launch, shell_command
 from ..system.terminal_process import TerminalProcess
 
 MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
@@ -39,7 +40,8 @@ class Workspace:
         self._numbers = itertools.count(1)
         self._loopback: SharedLoopback | None = None
         if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
-            scope.notice("unconfined", "No sandbox works here, so commands run with your rights.")
+            problem = "No sandbox works here, so commands run with your rights."
+            scope.notice("unconfined", f"{problem} `zsmith doctor --test` says why.")
         elif self.mechanism and holds_home(tree):
             problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
             scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
@@ -55,8 +57,9 @@ class Workspace:
         if not os.path.isdir(folder):
             raise ToolError(f"There is no folder {folder}.")
         config = scope.config
-        command = [*_shell_program(), line]
-        launch = Launch(command, child_environment(config), folder, on_terminal=on_terminal)
+        launch = Launch(
+            _bash_command(line), child_environment(config), folder, on_terminal=on_terminal
+        )
         if access == "all":
             return launch, None
         if access == "read":
@@ -109,15 +112,13 @@ class Workspace:
         remove_tree(self._scratch)
 
 
-def _shell_program() -> list[str]:
-    """Return the words that run a command line.
+def _bash_command(line: str) -> Sequence[str]:
+    """Return what runs a command line, in bash where there is one.
 
     It is no login shell: a profile could export the keys again.
     """
-    if sys.platform == "win32":
-        return ["cmd", "/c"]
-    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    return [shell, "-c"]
+    has_bash = sys.platform != "win32" and os.path.exists("/bin/bash")
+    return ["/bin/bash", "-c", line] if has_bash else shell_command(line)
 
 
 class LiveCommand:

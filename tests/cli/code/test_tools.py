@@ -145,3 +145,43 @@ def test_the_global_guide_and_claude_md(chat, calls, work, home):
     assert system.index("GLOBAL") < system.index("OTHER")
     write(work / "AGENTS.md", "OWN"), calls()
     assert "OTHER" not in str(chat.sent) and "OWN" in str(chat.sent)
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        ("max_retries = 30\n", "retries  = 3", "retries = 5"),
+        (
+            "    if x:\n        log(x)\n",
+            "if x:\n    log(x)",
+            "if x:\n    log(x)\nelse:\n    skip()",
+        ),
+        ("    log(x)\n  save(x)\n", " log(x)\n save(x)", " log(y)\n save(y)"),
+    ],
+)
+def test_a_near_miss_that_takes_a_guess_is_refused(calls, work, text, old, new):
+    write(work / "a.txt", text)
+    assert "not in it" in calls(edit(old, new))[0] and (work / "a.txt").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "hunk", "after"),
+    [
+        ("all:\n\tb\n", "-    b\n+    c", "all:\n\tc\n"),
+        ("f\n\ng\n", "@@\n+h\n", "f\n\ng\nh\n"),
+        ("a\r\nb", " b\n+c", "a\r\nb\r\nc"),
+    ],
+)
+def test_a_patch_keeps_a_files_form_and_mode(calls, work, text, hunk, after):
+    write(work / "a", text).chmod(0o700)
+    patch = f"*** Begin Patch\n*** Update File: a\n*** Move to: b\n{hunk}\n*** End Patch"
+    calls(call("shell", command=["apply_patch", patch]))
+    assert files(work) == {"b": after.encode()} and (work / "b").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("level", ["deny", "confirm"])
+def test_the_editors_permission_holds_for_a_patch(calls, work, level):
+    patch = "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch"
+    options = ["--model", "@test:gpt-5", f"-Dtools.permissions.edit_file={level}"]
+    calls(call("apply_patch", input=patch), call("shell", cmd=["apply_patch", patch]), more=options)
+    assert not files(work)

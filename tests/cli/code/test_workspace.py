@@ -89,7 +89,19 @@ def test_commands_of_one_kind_are_allowed_for_one_project(chat, screen, work, tm
     [
         ("cd src && git commit -m 'a b' | tail -3", ["git commit", "tail"]),
         (".venv/bin/python -m pytest -q", [".venv/bin/python -m pytest"]),
-        *((x, []) for x in ("bash -c x", "python x.py", "A=1 make", "git -c a=b log", "ls $(x)")),
+        ("uv run pytest -q", ["uv run pytest"]),
+        *(
+            (x, [])
+            for x in (
+                "uv run python x.py",
+                "npm exec -- x",
+                "bash -c x",
+                "python x.py",
+                "A=1 make",
+                "git -c a=b log",
+                "ls $(x)",
+            )
+        ),
     ],
 )
 def test_the_kind_of_a_command(line, kinds):
@@ -106,12 +118,15 @@ def test_one_question_covers_the_edits_of_a_reply(chat, screen, work, answer, te
     assert screen.screen().count("+three") == 1
 
 
-def test_undo_leaves_alone_what_was_only_ignored_before(chat, screen, work):
+@pytest.mark.parametrize("line", ["rm .gitignore", "git add -f data", "mv data shown"])
+def test_undo_leaves_alone_what_was_only_ignored_before(chat, screen, work, line):
     write(work / ".gitignore", "data\n"), repository(work), write(work / "data", "precious")
-    chat.will(call("shell", command="rm .gitignore"), "Over.", "Ok.")
+    chat.will(call("shell", command=f"{line}; mv test_it.py moved.py"), "Over.", "Ok.")
     settled(screen.zsmith("code", "--mode", "workspace", "go"), "Over.").send("/undo")
-    settled(screen.expect("Undid the changes to .gitignore.").expect(IDLE).send("and?"), "Ok.")
-    assert (work / "data").read_text() == "precious" and "undone" in prompts(chat)[-1]
+    settled(screen.expect("moved.py, test_it.py.").expect(IDLE).send("and?"), "Ok.")
+    assert not (work / "moved.py").exists() and (work / "test_it.py").exists()
+    assert (work / line.split()[-1].replace(".gitignore", "data")).read_text() == "precious"
+    assert "undone" in prompts(chat)[-1]
 
 
 SERVER = f"{sys.executable} -u -m http.server 8123 --bind 127.0.0.1"

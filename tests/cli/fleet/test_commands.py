@@ -243,3 +243,23 @@ def test_each_action_has_its_own_help():
     page = command("fleet", "new", "--help").stdout
     assert "zsmith fleet new [options] [PROMPT]" in page and "--worktree" in page
     assert "--force" not in page and "shutdown" not in page
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("git init -q app; touch app/x", "a repository of its own"),
+        ("echo theirs > local.cfg", "replace your own local.cfg"),
+        (
+            "echo 2 > a.txt; git stash -q; echo 3 > a.txt; git commit -qam x; git stash pop",
+            "conflicts",
+        ),
+    ],
+)
+def test_a_merge_that_would_lose_something_is_refused(fleet, repository, work, line, said):
+    execute("git", "config", "status.showUntrackedFiles", "no")
+    write(work / ".gitignore", "local.cfg"), write(work / "local.cfg", "mine")
+    name = fleet("new", "--harness", "shell", "--worktree", f"{line}; echo $((40 + 2))done")
+    fleet.logged(name, "42done"), fleet("stop", name)
+    assert "unmerged work" in fleet("rm", name, ok=False) and said in fleet("merge", name, ok=False)
+    assert (work / "local.cfg").read_text() == "mine" and (work / "a.txt").read_text() == "one\n"
