@@ -653,27 +653,34 @@ def folder_lock(folder: str) -> Iterator[None]:
 
 def lock_file(file: BinaryIO, wait: bool) -> bool:
     """Lock a file until it is closed. Return False if another holds it and `wait` is false."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(_WINDOWS_LOCK_OFFSET)
-            while wait:  # LK_LOCK would give up after ten seconds
-                if lock_file(file, wait=False):
-                    return True
-                time.sleep(_WINDOWS_RETRY_SECONDS)
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            operation = fcntl.LOCK_EX
+    if sys.platform == "win32":
+        while not _try_windows_lock(file):  # its own waiting would give up after ten seconds
             if not wait:
-                operation |= fcntl.LOCK_NB
-            fcntl.flock(file, operation)
+                return False
+            time.sleep(_WINDOWS_RETRY_SECONDS)
+        return True
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         if wait:
             raise
         return False
+    return True
+
+
+def _try_windows_lock(file: BinaryIO) -> bool:
+    if sys.platform == "win32":
+        import msvcrt
+
+        file.seek(_WINDOWS_LOCK_OFFSET)
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except OSError as error:
+            if error.errno and not isinstance(error, PermissionError):  # Wine gives no number
+                raise
+            return False
     return True
 
 
@@ -2530,6 +2537,10 @@ def exit_code_of(command: Callable[[], int], program: str) -> int:
     with contextlib.suppress(ValueError):  # not on the main thread
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so our children end with us
+    if sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING"):
+        for stream in (sys.stdout, sys.stderr):  # in a pipe, the code page would lose letters
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8")
     try:
         return command()
     except (ZsmithError, OSError) as error:
@@ -3548,6 +3559,7 @@ def join_list(items: Sequence[object]) -> str:
 
 TRUST_KEYS = ("trusted.folders", "trusted.withdrawn")
 _SETTINGS_NAMING_A_MODEL = ("model", "local.model", "models.*.model", "forge.*.model")
+_START_OF_A_PATH = r"[/.~\\]|[A-Za-z]:[/\\]"
 
 
 def running_script() -> str | None:
@@ -3609,7 +3621,7 @@ def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool
 
 def is_model_path(text: str) -> bool:
     """Say whether a model's name is spelt like the path of a file."""
-    return text.lower().endswith(".gguf") or text.startswith(("/", ".", "~"))
+    return text.lower().endswith(".gguf") or bool(re.match(_START_OF_A_PATH, text))
 
 
 # ======================================== config/config.py
@@ -4913,6 +4925,11 @@ def text_of(content: str | Iterable[Json]) -> str:
     if isinstance(content, str):
         return content
     return "".join(block["text"] for block in content if block["type"] == "text")
+
+
+def typed_text(content: Iterable[Json]) -> str:
+    """Return the text of a prompt's blocks, without the documents that are attached to it."""
+    return text_of(block for block in content if "file" not in block)
 
 
 def images_of(content: str | Iterable[Json]) -> list[Json]:
@@ -16724,9 +16741,13 @@ class DocumentCollection:
                 return True
         return False
 
-    def path_of(self, name: str) -> str:
+    def path_of(self, given: str) -> str:
         """Return a document's real path. Raises ValueError if the name leads to none."""
-        for start, root in self._named_roots.items():
+        import unicodedata
+
+        # An accent may be spelt in two ways, which look the same.
+        spellings = [given, *(unicodedata.normalize(form, given) for form in ("NFD", "NFC"))]
+        for name, (start, root) in itertools.product(spellings, self._named_roots.items()):
             if start and not f"{name}/".startswith(f"{start}/"):
                 continue
             within = name[len(start) + 1 :] if start else name
@@ -16854,24 +16875,24 @@ class _PageText:
             space = "" if self._ending[-1].isspace() else " "
             self._add(f"{space}({url})")
 
-    def text(self) -> str:
+    def text(self, whole: bool) -> str:
         """Return the page's text.
 
-        Where the page marks its main part, return only that and the title: menus would fill the
-        limit.
+        Unless `whole`, a page that marks its main part gives only that and the title: menus would
+        fill the limit.
         """
         pieces = self._pieces
         main_start = self._positions.get("main", len(pieces))
         main_end = self._positions.get("/main")
         main = "".join(pieces[main_start:main_end])
-        if main.strip():
+        if main.strip() and not whole:
             title_end = min(self._positions.get("/title", 0), main_start)
             pieces = [*pieces[:title_end], main.lstrip("\n")]
         lines = "".join(pieces).split("\n")
         return "\n".join(line.rstrip() for line in lines).strip()
 
 
-def html_to_text(markup: str, url: str) -> str:
+def html_to_text(markup: str, url: str, whole: bool = False) -> str:
     """Return a page as readable text. Its links are resolved against `url`."""
     from html.parser import HTMLParser
 
@@ -16885,18 +16906,19 @@ def html_to_text(markup: str, url: str) -> str:
     for start in range(0, len(markup), _HTML_CHUNK_CHARACTERS):
         check_cancelled()
         parser.feed(markup[start : start + _HTML_CHUNK_CHARACTERS])
-    return page.text()
+    return page.text(whole)
 
 
 # ======================================== documents/sections.py
 # A document's text, in the parts that an answer can cite.
 
 
-_PASSAGE_CHARACTERS = 1200
-_LONGEST_PLACE = 100
+PASSAGE_CHARACTERS = 1200
+LONGEST_PLACE = 100
 _LONGEST_TABLE_HEADER = 400
-_MARKDOWN_HEADING = r"#{1,6} +(.*\S)"
-_FIELD_BORDER = r"[,;\t|]"
+_MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
+_FIELD_BORDER = r"[,;\t]"
+_TOP_ROWS = 10
 # Where a passage is best ended, from the most to the least wanted.
 _PASSAGE_ENDS = ("\n\n", "\n", ". ", "\u3002", " ")
 
@@ -16946,18 +16968,24 @@ def sections_by_heading(text: str) -> list[Section]:
         heading = None if in_code else re.match(_MARKDOWN_HEADING, line)
         if heading:
             earlier = [] if has_body else parts.pop()[1]
-            parts.append((heading[1][:_LONGEST_PLACE], earlier))
+            parts.append((heading[1].rstrip()[:LONGEST_PLACE], earlier))
         has_body = not heading and (has_body or bool(line.strip()))
         parts[-1][1].append(line)
     return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
 
 
-def table_section(place: str, text: str) -> Section:
-    """Make a table's section. Its header is the first row with two values, and so not a title."""
-    for row in text.split("\n", 20)[:20]:
-        if sum(bool(field.strip(' "')) for field in re.split(_FIELD_BORDER, row)) > 1:
-            return Section(place, text, row[:_LONGEST_TABLE_HEADER])
-    return Section(place, text)
+def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section:
+    """Make a table's section. Its header is the first of the fullest top rows, and so no title."""
+
+    def filled(row: str) -> int:
+        fields = re.split(border, re.sub('"[^"]+"', "x", row))
+        return sum(bool(field.strip(' "')) for field in fields)
+
+    top = [row[:_LONGEST_TABLE_HEADER] for row in text.split("\n", _TOP_ROWS)[:_TOP_ROWS]]
+    fullest = max(map(filled, top))
+    # One short is enough: the column of row names often has no name itself.
+    fitting = (row for row in top if filled(row) >= max(fullest - 1, 2))
+    return Section(place, text, next(fitting, ""))
 
 
 def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
@@ -16983,11 +17011,11 @@ def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
 
 def _passage_end(text: str, start: int) -> int:
     """Find the end of the passage that starts here, so that the last one is not a mere scrap."""
-    if len(text) - start <= _PASSAGE_CHARACTERS * 3 // 2:
+    if len(text) - start <= PASSAGE_CHARACTERS * 3 // 2:
         return len(text)
-    limit = start + _PASSAGE_CHARACTERS
+    limit = start + PASSAGE_CHARACTERS
     for mark in _PASSAGE_ENDS:
-        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, limit)
+        found = text.rfind(mark, start + PASSAGE_CHARACTERS // 2, limit)
         if found >= 0:
             return found + len(mark)
     return limit
@@ -17096,10 +17124,12 @@ def _refuse_entities(data: bytes) -> None:
 # The text of Word and PowerPoint files, which name paragraphs and tables alike.
 
 
-_OFFICE_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_OFFICE_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
 _UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
 _FORMULA_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
+# The font Symbol has these in the place of letters. Any other symbol reads as unknown.
+_SYMBOL_FONT = dict(zip(b"-m\xb0\xb1\xb4\xb3\xa3abDpW\xb7\xae", "-µ°±\u00d7≥≤\u03b1βΔπΩ•→"))
 _HEADING_STYLE = r"(?i)heading ([1-9])|title"
 _DEEPEST_HEADING = 6
 _WORD_EXTRAS = ("footnotes", "endnotes", "comments", "header", "footer")
@@ -17108,12 +17138,33 @@ _WORD_EXTRAS = ("footnotes", "endnotes", "comments", "header", "footer")
 def word_sections(package: OfficePackage, main: str) -> list[Section]:
     """Return the text under each heading, and then the notes, comments, headers and footers."""
     levels = _heading_levels(package, main)
-    sections = sections_by_heading("\n".join(_office_lines(package.tree(main), levels)))
+    sections = list(_body_sections(_office_blocks(package.tree(main), levels)))
     for kind in _WORD_EXTRAS:
         parts = package.related(main, kind).values()
         texts = dict.fromkeys(_office_text(package.tree(part)) for part in parts)
         sections += [Section(kind, text) for text in texts if text]
     return sections
+
+
+def _body_sections(blocks: Iterator[tuple[str, str]]) -> Iterator[Section]:
+    """Start a section at each heading. A long table is one too, so that its header is repeated."""
+    place = ""
+    texts: list[str] = []
+    has_body = False
+    for kind, text in blocks:
+        is_long_table = kind == "table" and len(text) > PASSAGE_CHARACTERS
+        if texts and (is_long_table or (kind == "heading" and has_body)):
+            yield Section(place, "\n".join(texts), is_heading=True)
+            texts = []
+        has_body = kind != "heading"
+        if kind == "heading":
+            place = " ".join(text.split()[1:])[:LONGEST_PLACE]
+        if is_long_table:
+            yield table_section(place, text, r" \| ")._replace(is_heading=True)
+        else:
+            texts.append(text)
+    if texts:
+        yield Section(place, "\n".join(texts), is_heading=True)
 
 
 def slide_sections(package: OfficePackage, main: str) -> list[Section]:
@@ -17143,21 +17194,23 @@ def _heading_levels(package: OfficePackage, main: str) -> dict[str, int]:
 
 
 def _office_text(element: Element) -> str:
-    return "\n".join(_office_lines(element, {}))
+    return "\n".join(text for _, text in _office_blocks(element, {}))
 
 
-def _office_lines(element: Element, levels: Mapping[str, int]) -> Iterator[str]:
-    """Yield each paragraph and each table row below an element, with headings as in Markdown."""
+def _office_blocks(element: Element, levels: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    """Yield each "heading", "paragraph" and "table" below an element, with its text."""
     for child in element:
         name = local_name(child.tag)
-        if name == "tr":
-            yield " | ".join(_row_cells(child))
+        if name == "tbl":
+            yield "table", _office_text(child)
+        elif name == "tr":
+            yield "table", " | ".join(_row_cells(child))
         elif name == "p":
-            text = "".join(_inline_texts(child)).strip()
-            if text:
-                yield _paragraph_mark(child, levels) + text
+            mark = _paragraph_mark(child, levels)
+            if text := "".join(_inline_texts(child)).strip():
+                yield "heading" if "#" in mark else "paragraph", mark + text
         elif name not in _UNSEEN_OFFICE_ELEMENTS:
-            yield from _office_lines(child, levels)
+            yield from _office_blocks(child, levels)
 
 
 def _row_cells(element: Element) -> Iterator[str]:
@@ -17185,13 +17238,41 @@ def _inline_texts(element: Element) -> Iterator[str]:
             yield child.text or ""
         elif name in _OFFICE_CHARACTERS:
             yield _OFFICE_CHARACTERS[name]
-        elif name in _FORMULA_PARTS:
+        elif name == "sym":
+            is_known = xml_attribute(child, "font") == "Symbol"
+            code = int(xml_attribute(child, "char")[-2:], 16) if is_known else 0
+            yield _SYMBOL_FONT.get(code, "\ufffd")
+        elif name == "checkBox":
+            state = "checked" if child.find("{*}checked") is not None else "default"
+            yield "[x]" if _is_on(child, state) else "[ ]"
+        elif name == "r" or name in _FORMULA_PARTS:
             inner = "".join(_inline_texts(child))
-            yield _FORMULA_PARTS[name].format(inner) if inner else ""
+            form = _FORMULA_PARTS.get(name) or _form_of_run(child, inner)
+            yield form.format(inner) if inner else ""
         elif name == "txbxContent":
             yield f"\n{_office_text(child)}\n"
         elif name not in _UNSEEN_OFFICE_ELEMENTS and child.get("type") != "slidenum":
             yield from _inline_texts(child)
+
+
+def _form_of_run(run: Element, text: str) -> str:
+    """Return a template that keeps the formatting which changes what a text says."""
+    settings = run.find("{*}rPr")
+    if settings is None:
+        return "{}"
+    if _is_on(settings, "vanish"):
+        return ""
+    is_struck = settings.get("strike", "noStrike") != "noStrike"  # as a slide has it
+    if is_struck or _is_on(settings, "strike") or _is_on(settings, "dstrike"):
+        return "~~{}~~"
+    is_raised = xml_attribute(settings.find("{*}vertAlign"), "val") == "superscript"
+    is_raised = is_raised or settings.get("baseline", "0")[0] not in "-0"
+    return "^{}" if is_raised and not text.strip().isalpha() else "{}"
+
+
+def _is_on(settings: Element, name: str) -> bool:
+    flag = settings.find("{*}" + name)
+    return flag is not None and xml_attribute(flag, "val") not in ("0", "false", "off")
 
 
 # ======================================== documents/pdf.py
@@ -17221,13 +17302,17 @@ def pdf_sections(data: bytes, config: Config) -> list[Section]:
     pages = _pypdf_pages(data) if reader == "pypdf" else _pdftotext_pages(reader, data, config)
     if not any(page.strip() for page in pages):
         raise UnreadableDocument("it has no text, as with a scan; add some with an OCR program")
-    return [Section(f"page {number}", _squeezed(page)) for number, page in enumerate(pages, 1)]
+    return [
+        Section(f"page {number}", _without_margins(page)) for number, page in enumerate(pages, 1)
+    ]
 
 
-def _squeezed(page: str) -> str:
-    """Shorten the padding between columns, which costs tokens."""
-    lines = (re.sub(" {3,}", "   ", line.strip()) for line in page.split("\n"))
-    return re.sub("\n{3,}", "\n\n", "\n".join(lines)).strip()
+def _without_margins(page: str) -> str:
+    """The padding within a line stays, since it says which column a number is in."""
+    import textwrap
+
+    lines = "\n".join(line.rstrip() for line in page.split("\n"))
+    return re.sub("\n{3,}", "\n\n", textwrap.dedent(lines)).strip("\n")
 
 
 def _pdftotext_pages(program: str, data: bytes, config: Config) -> list[str]:
@@ -17313,6 +17398,8 @@ _FORMAT_TOKEN = (
 _DATE_TOKEN = r"(?i)y+|m+|d+|h+|s+|\[(h+|m+|s+)\]"
 _DIGITS_TOKEN = r"[#0?.][#0?,.]*(?<!^\.)"
 _FRACTION_TOKEN = r"([#0]+ +)?[?#0]+/(.+)"
+_SPACE_BEFORE_FRACTION = r'(?:\\ |" ")(?=[?#0]+/)'
+_YEAR_OF_AN_ERA = r"(?i)g+|e"
 _FORMAT_CONDITION = r"\[([<>=]+)(-?[\d.]+)\]"
 _COMPARISONS = {
     "<": operator.lt,
@@ -17334,14 +17421,18 @@ _LONGEST_FORMAT = 255
 def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str:
     tokens, needs_sign = _section_for(value, _format_sections(code[:_LONGEST_FORMAT]))
     if any(re.fullmatch(_DATE_TOKEN, token) for token in tokens):
+        if any(re.fullmatch(_YEAR_OF_AN_ERA, token) for token in tokens):
+            tokens = ["yyyy", "-", "mm", "-", "dd"]
         return _shown_date(value, tokens, counts_from_1904)
-    return ("-" if needs_sign else "") + _shown_amount(abs(value), tokens).strip()
+    amount = _shown_amount(abs(value), tokens).strip()
+    is_zero = amount == _shown_amount(0, tokens).strip() if needs_sign else False
+    return f"-{amount}" if needs_sign and not is_zero else amount
 
 
 @functools.lru_cache(maxsize=256)
 def _format_sections(code: str) -> list[list[str]]:
     sections: list[list[str]] = [[]]
-    for token in re.findall(_FORMAT_TOKEN, code.replace("\\ ?", " ?") or "General"):
+    for token in re.findall(_FORMAT_TOKEN, re.sub(_SPACE_BEFORE_FRACTION, " ", code) or "General"):
         if token == ";":
             sections.append([])
         else:
@@ -17413,7 +17504,7 @@ def _shown_digits(value: float, pattern: str) -> str:
     exact = decimal.Decimal(f"{value:.15g}") / 1000**thousands
     rounded = exact.quantize(decimal.Decimal(10) ** -len(decimals), decimal.ROUND_HALF_UP)
     before, _, after = f"{rounded:f}".partition(".")
-    before = before.lstrip("0").zfill(whole.count("0"))
+    before = before.lstrip("0").zfill(len(whole.replace(",", "").lstrip("#?")))
     if "," in whole:
         before = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", before)
     after = after.rstrip("0").ljust(decimals.count("0"), "0")
@@ -17529,8 +17620,17 @@ class WorkbookReader:
             if part := parts.get(relation_id(sheet)):  # a chart's sheet has no cells
                 hidden = "" if sheet.get("state", "visible") == "visible" else " (hidden)"
                 place = f"sheet {sheet.get('name')}{hidden}"
-                sections.append(table_section(place, self._sheet_text(part)))
+                sections.append(table_section(place, self._sheet_text(part), r" \| "))
+                if comments := self._comments_on(part):
+                    sections.append(Section(f"comments on {place}", comments))
         return sections
+
+    def _comments_on(self, sheet: str) -> str:
+        return "\n".join(
+            f"{comment.get('ref')}: {''.join(map(_cell_string, comment.iterfind('{*}text')))}"
+            for part in self._package.related(sheet, "comments").values()
+            for comment in self._package.elements(part, "comment")
+        )
 
     def _sheet_text(self, part: str) -> str:
         """Return the rows, without those rows and columns that are empty."""
@@ -17602,6 +17702,7 @@ PACKED_ENDINGS = (".pdf", ".docx", ".xlsx", ".pptx")
 _PDF_SIGNATURE = b"%PDF-"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has it too
+_LONGEST_STAMP = 80
 _UNKNOWN_TYPE = "it is binary, of a type that cannot be read; save it as PDF, docx, xlsx or UTF-8"
 # By the folder of a package's main part.
 _OFFICE_READERS: dict[str, Callable[[OfficePackage, str], list[Section]]] = {
@@ -17650,8 +17751,13 @@ def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
 def lost_parts(data: bytes, sections: list[Section]) -> str:
     """Name what a document may have that its sections lack, or return ""."""
     if is_pdf(data):
-        blank = one_line(", ".join(page.place for page in sections if not page.text), 60)
-        return blank and f"{blank}, without text, as in a scan"
+        # A scanner's app may stamp the same words on each page.
+        counts = collections.Counter(page.text for page in sections)
+        stamps = [
+            text for text, count in counts.items() if count > 1 and len(text) < _LONGEST_STAMP
+        ]
+        blank = [page.place for page in sections if not page.text or page.text in stamps]
+        return f"{one_line(', '.join(blank), 60)}, without text, as in a scan" if blank else ""
     if not is_packed(data) and text_encoding(data) == "cp1252":
         return "any letters outside Windows-1252, since the file is not in UTF-8"
     return ""
@@ -17682,7 +17788,7 @@ def _text_sections(data: bytes, ending: str) -> list[Section]:
     if "\0" in text or text.startswith("{\\rtf"):
         raise UnreadableDocument(_UNKNOWN_TYPE)
     if ending in (".html", ".htm", ".xhtml"):
-        return sections_by_heading(html_to_text(text, ""))
+        return sections_by_heading(html_to_text(text, "", whole=True))
     if ending in (".md", ".markdown"):
         return sections_by_heading(text)
     return [table_section("", text) if ending in (".csv", ".tsv") else Section("", text)]
@@ -17692,9 +17798,13 @@ def _text_sections(data: bytes, ending: str) -> list[Section]:
 # The words of a text and of a query, as SQLite's FTS5 gets them.
 
 
-# Chinese, Japanese and Korean, where spaces do not part the words.
-_UNSPACED_RUN = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
+# Thai, Chinese, Japanese and Korean, where spaces do not part the words.
+_UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
 _QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
+_WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
+_THOUSANDS_COMMA = r",(?<=\d,)(?=\d{3}\b)"
+_ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
+_LETTERS_WITH_STROKES = str.maketrans("łøđ\u0131", "lodi")
 _MOST_QUERY_WORDS = 64
 _STOP_WORDS = """
 a about an and any are as at be been by can could did do does for from had has have how i if in into
@@ -17704,15 +17814,20 @@ they this those to us was we were what when where which who why will with would 
 
 
 def searchable(text: str) -> str:
-    """Fold the case and odd forms of letters, and write unspaced scripts as pairs of characters.
+    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
 
-    FTS5 then takes off accents and English endings.
+    FTS5 then takes off English endings.
     """
+    if "-\n" in text:  # it may be one word or two
+        text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
+    text = re.sub(_THOUSANDS_COMMA, "", text)
     if text.isascii():
         return text
     import unicodedata
 
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u00ad", "")
+    apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
+    bare = re.sub(_ACCENTS, "", apart).translate(_LETTERS_WITH_STROKES)
+    folded = unicodedata.normalize("NFC", bare)
     return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
 
 
@@ -17757,6 +17872,7 @@ SELECT name, place, start, text FROM (
     SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
 ) AS best JOIN passages ON id = best.rowid ORDER BY score
 """
+_INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
 _SHORTEST_STEM = 4
@@ -17797,7 +17913,10 @@ class DocumentIndex:
                 with self._connected() as database:
                     return work(database)
             except sqlite3.DatabaseError as error:
-                if type(error) is not sqlite3.DatabaseError:  # not damage, but a full disk or such
+                is_damaged = type(error) is sqlite3.DatabaseError or re.match(
+                    _INDEX_IS_LOST, str(error)
+                )
+                if not is_damaged:  # but on a full disk, or the like
                     raise
             os.unlink(self.path)
             with self._connected() as database:
@@ -18065,9 +18184,10 @@ def read_for_model(
     encoding = checked_encoding(encoding)
     if is_packed(data):
         config = current_scope().config
-        text = whole_text(sections_of(document_bytes(path, config), path, config))
+        sections = sections_of(document_bytes(path, config), path, config)
+        text = whole_text(sections)
         is_whole = True
-        rest = ""
+        rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
     else:
         text = decode_text(data, encoding)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
@@ -18236,6 +18356,7 @@ _DOCUMENTS_BRIEF = (
     "its source, as in (Source: report.pdf, page 3). If the documents do not say, tell the user so."
 )
 _MOST_PASSAGES = 5
+_MATCHED_WORD_START = 5  # characters, so that its ending does not matter
 _MOST_SKIPS_NAMED = 5  # to the model; the user is told of more
 _MOST_SKIPS_TOLD = 20
 _ROOM_FOR_DOCUMENT_NOTES = 200
@@ -18288,7 +18409,7 @@ class SearchDocumentsTool(Tool):
             text = _cited(hit)
             if len(text) > room and shown:
                 break
-            shown.append(text if len(text) <= room else text[:room] + " [...]")
+            shown.append(text if len(text) <= room else _cited(_cut_around(hit, query, room)))
             room -= len(text) + len("\n\n")
         found = "\n\n".join(shown) or "No passage has these words. Try others."
         return f"{found}\n\n{remark}".rstrip()
@@ -18311,6 +18432,19 @@ def _cited(hit: Hit) -> str:
     source = f"{hit.name}, {passage.place}" if passage.place else hit.name
     offset = f" (offset {passage.offset})" if passage.offset else ""
     return f"[{source}]{offset}\n{passage.text}"
+
+
+def _cut_around(hit: Hit, query: str, room: int) -> Hit:
+    """Shorten a passage to the part with the query's longest word."""
+    text = hit.passage.text
+    room = max(room - len(_cited(hit)) + len(text), _LEAST_DOCUMENT_ROOM // 2)
+    words = sorted(query_words(query), key=len, reverse=True)
+    places = (text.lower().find(word[:_MATCHED_WORD_START]) for word in words)
+    middle = next((place for place in places if place >= 0), 0)
+    start = max(min(middle - room // 2, len(text) - room), 0)
+    return hit._replace(
+        passage=hit.passage._replace(text=f"[...] {text[start : start + room]} [...]")
+    )
 
 
 def _skips_named(skipped: dict[str, str], most: int) -> str:
@@ -19575,7 +19709,9 @@ class Leads:
 
 
 def latest_prompt(messages: Sequence[Message]) -> str:
-    texts = (message.text for message in reversed(messages) if message.role == "user")
+    texts = (
+        typed_text(message.content) for message in reversed(messages) if message.role == "user"
+    )
     return next(filter(None, texts), "")
 
 
@@ -19584,7 +19720,7 @@ def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
     values: list[NamedValue] = []
     for message in reversed(messages):
         if message.role == "user":
-            values += _values_in(message.text, "")
+            values += _values_in(typed_text(message.content), "")
         for result in message.blocks("tool_result"):
             if not result["is_error"]:
                 values += _values_in(text_of(result["content"]), result["name"])
@@ -20150,7 +20286,7 @@ class Guide:
 
 def _is_far_from_the_tools(request: Request) -> bool:
     is_free = len(request.messages) == 1 and request.tool_choice == "auto"
-    return is_free and not touches_a_tool(request.messages[0].text, request)
+    return is_free and not touches_a_tool(typed_text(request.messages[0].content), request)
 
 
 def _output_fields(request: Request) -> Json | None:
@@ -25317,7 +25453,8 @@ class SessionFile:
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
         damaged = 0
-        _replay_fresh_start(file, replay)
+        if end := _replay_fresh_start(self._path, replay):
+            file.seek(end)
         for line in file:
             self._line_is_open = not line.endswith(b"\n")
             try:
@@ -25351,22 +25488,26 @@ class SessionFile:
             self.close()
 
 
-def _replay_fresh_start(file: BinaryIO, replay: Callable[[Json], None]) -> None:
-    """Skip to the last whole step that replaces the history, and replay it.
+def _replay_fresh_start(path: str, replay: Callable[[Json], None]) -> int:
+    """Replay the last whole step that replaces the history, and return where it ends, or 0.
 
     So opening costs as much as the conversation that is left, however long the file has grown.
     """
     import mmap
 
-    with contextlib.suppress(OSError), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with (
+        contextlib.suppress(OSError),
+        open_regular_file(path) as file,  # its own, since on Windows mapping moves the position
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
         start = len(data)
         while (start := data.rfind(_FRESH_START, 0, start)) >= 0:
             end = data.find(b"\n", start + 1)
             with contextlib.suppress(*MALFORMED):
                 if end >= 0:
                     replay(_stored_step(data[start:end]))
-                    file.seek(end + 1)
-                    return
+                    return end + 1
+    return 0
 
 
 def _stored_step(line: bytes) -> Json:

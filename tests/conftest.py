@@ -18,6 +18,13 @@ OUTSIDE = (
     r"(?i)(zsmith|ollama|aws|azure|google|cloud_ml|anthropic|openai|hf|xdg|lightmetal|conda)_|no_color|(wayland_)?display$|tmux"
     r"|.*(api_key|_token|base_url|_proxy|_home)$"
 )
+NOT_ON_WINDOWS = {
+    "test_a_session_resumes_with_its_images_and_its_signatures": "it checks a file's Unix mode",
+    "test_killed_at_fifty_points_nothing_finished_is_lost_and_nothing_runs_twice": "needs SIGKILL",
+    "test_after_a_kill_each_of_three_calls_has_its_own_truth": "needs SIGKILL",
+    "test_a_child_that_shares_the_file_does_not_keep_a_closed_session_locked": "needs pass_fds",
+    "test_a_time_budget_interrupts_a_tool_and_leaves_no_timer": "pytest-timeout has a timer there",
+}
 
 
 def pytest_configure(config):
@@ -37,6 +44,9 @@ def pytest_collection_modifyitems(items):
         return is_marked and item.callspec.params["library"] in engines.libraries()[1:]
 
     items[:] = [item for item in items if not is_repeat(item)]
+    for item in items if os.name == "nt" else ():
+        if reason := NOT_ON_WINDOWS.get(item.originalname):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(autouse=True)

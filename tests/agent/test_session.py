@@ -225,6 +225,6 @@ def test_a_lone_surrogate_is_neither_stored_nor_printed(home, capsys):
     echo = tool(lambda text: text + " \ud83d", name="echo", safe=True)
     with scripted(call("echo", text="a \ud83d"), "b \ud83d", tools=[echo])[0] as agent:
         agent.with_session("s").act()
-    stored = (home / "zsmith/sessions/s.jsonl").read_text()
+    stored = (home / "zsmith/sessions/s.jsonl").read_text(encoding="utf-8")
     assert "a \ufffd \ufffd" in stored and "ud83d" not in stored
     assert capsys.readouterr().out == "b \ufffd\n"

@@ -29,6 +29,9 @@ SHOWN = [
     (12345.678, "0.00E+00", "1.23E+04"),
     (0.00012, "##0.0E+0", "120.0E-6"),
     (1.75, "# ?/?", "1 3/4"),
+    (1.25, '#" "?/?', "1 1/4"),
+    (612345678, '0#" "##" "##" "##" "##', "06 12 34 56 78"),
+    (-0.001, "0.00", "0.00"),
     (12, '0 "days"', "12 days"),
     (42, "@", "42"),
     (DAY, "yyyy-mm-dd", "2024-03-05"),
@@ -47,7 +50,9 @@ def read(path, **settings):
     return use("read_file", agent=agent.with_sandbox(path.parent), path=path.name)
 
 
-@pytest.mark.parametrize(("value", "code", "shown"), [*SHOWN, (-3, "0;[Red]0", "-3")])
+@pytest.mark.parametrize(
+    ("value", "code", "shown"), [*SHOWN, (-3, "0;[Red]0", "-3"), (DAY, "ggge年m月", "2024-03-05")]
+)
 def test_a_number_reads_as_it_is_shown(value, code, shown):
     assert zsmith.shown_number(value, code) == shown
 
@@ -77,6 +82,7 @@ def test_a_workbook(work, year):
     sheet.append([None, "語", None, False])
     book.create_sheet("Old").sheet_state = "hidden"
     book["Old"]["A1"] = 7
+    book["Old"]["A1"].comment = pytest.importorskip("openpyxl.comments").Comment("Why?", "")
     book.save(work / "a.xlsx")
     assert read(work / "a.xlsx").split("\n") == [
         "[sheet Sheet]",
@@ -87,6 +93,9 @@ def test_a_workbook(work, year):
         "",
         "[sheet Old (hidden)]",
         "7",
+        "",
+        "[comments on sheet Old (hidden)]",
+        "A1: Why?",
     ]
 
 
@@ -128,6 +137,19 @@ def test_a_formula_keeps_its_numbers_apart(work):
     assert read(word(work / "a.docx", body)) == "(10^(6))/(2)"
 
 
+def test_formatting_that_changes_the_meaning(work):
+    runs = [("<strike/>", "900"), ('<strike val="0"/>', "950 or 10"), ("<vanish/>", "x")]
+    runs.append(('<vertAlign val="superscript"/>', "6"))
+    body = "".join(f"<r><rPr>{form}</rPr><t>{text}</t></r>" for form, text in runs)
+    body += '<r><sym font="Symbol" char="F06D"/><checkBox><default val="1"/></checkBox></r>'
+    assert read(word(work / "a.docx", f"<p>{body}</p>")) == "~~900~~950 or 10^6µ[x]"
+
+
+def test_a_title_with_a_comma_is_no_header():
+    text = '"Acme, Inc.",,\nItem,Net,Gross\na,1,2'
+    assert zsmith.table_section("", text).header == "Item,Net,Gross"
+
+
 def test_slides_come_in_their_order_with_their_notes(work):
     deck = pytest.importorskip("pptx").Presentation()
     for title in ("Second", "First"):
@@ -147,6 +169,7 @@ def test_a_pdf_and_what_can_be_wrong_with_one(work, monkeypatch, reader):
         engines.program("pdftotext")
     good = pdf(work / "a.pdf", "Café one", "Two")
     assert read(good) == "[page 1]\nCafé one\n\n[page 2]\nTwo"
+    assert "page 1, page 2, without text" in read(pdf(work / "e.pdf", "Scanned", "Scanned"))
     assert "a scan" in read(pdf(work / "b.pdf", ""))
     assert "encrypted" in read(pdf(work / "c.pdf", "x", encrypt="word"))
     assert "damaged" in read(write(work / "d.pdf", good.read_bytes()[:200]))

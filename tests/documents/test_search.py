@@ -45,6 +45,12 @@ def sources(result):
         ("有給休暇は二十日です", "休暇"),
         ("我的猫", "猫"),
         ("연차휴가는 15일", "휴가"),
+        ("It costs 12,500.00", "12500"),
+        ("Acme™", "acme"),
+        ("a reim-\nbursement", "reimbursement"),
+        ("ΑΔΕΙΑ", "άδεια"),
+        ("Łódź", "lodz"),
+        ("พนักงานลาพักร้อนได้", "พักร้อน"),
         ("Invoice INV-2291", "inv-2291"),
     ],
 )
@@ -65,7 +71,8 @@ def test_passages_are_ranked_and_placed_and_a_table_keeps_its_header(docs):
     rows = "".join(f"n{number};{number}\n" for number in range(900))
     write(docs / "t.csv", f"Stock list;\nName;Count\n{rows}")
     write(
-        docs / "p.html", "<h2>Pay</h2><p>Salary comes monthly, not in vacation.<script>x</script>"
+        docs / "p.html",
+        "<main>Hi</main><h2>Pay</h2><p>Salary comes monthly, not in vacation.<script>x</script>",
     )
     assert sources(search("salary vacation", docs)) == ["p.html, Pay", "rules.md, Leave"]
     found = search("n700", docs)
@@ -151,3 +158,24 @@ def test_the_command_asks_for_sources(chat, docs):
     done = command("run", "--documents", docs, "How long?", env=chat.environment())
     assert done.stdout == "25 days.\n" and "Source:" in chat.sent["messages"][0]["content"]
     assert "25 days" in chat.sent["messages"][-1]["content"]
+
+
+def test_a_long_word_table_keeps_its_header_and_is_no_heading(docs):
+    rows = [("#", "Item"), *((n, f"item{n}") for n in range(400))]
+    cells = "".join(
+        f"<tr><tc><p><t>{a}</t></p></tc><tc><p><t>{b}</t></p></tc></tr>" for a, b in rows
+    )
+    word(docs / "a.docx", f"<tbl>{cells}</tbl>")
+    assert re.match(r"\[a.docx\] \(offset \d+\)\n# \| Item\n", search("item300", docs))
+
+
+def test_a_cut_passage_keeps_the_match_and_an_accent_has_two_spellings(docs):
+    write(docs / "e\u0301.txt", "filler " * 230 + "zebra is 42")
+    assert "zebra is 42" in search("zebra", docs, llm_context_window=2048)
+    assert "filler" in read(docs, "\u00e9.txt")
+
+
+def test_an_index_that_is_deleted_during_a_run_is_made_again(docs):
+    index = zsmith.DocumentIndex(zsmith.DocumentCollection([docs]), zsmith.Config())
+    index.refresh(), os.unlink(index.path)
+    assert [hit.name for hit in index.search("leave", 5)] == ["rules.md"]

@@ -83,7 +83,8 @@ class SessionFile:
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
         damaged = 0
-        _replay_fresh_start(file, replay)
+        if end := _replay_fresh_start(self._path, replay):
+            file.seek(end)
         for line in file:
             self._line_is_open = not line.endswith(b"\n")
             try:
@@ -117,22 +118,26 @@ class SessionFile:
             self.close()
 
 
-def _replay_fresh_start(file: BinaryIO, replay: Callable[[Json], None]) -> None:
-    """Skip to the last whole step that replaces the history, and replay it.
+def _replay_fresh_start(path: str, replay: Callable[[Json], None]) -> int:
+    """Replay the last whole step that replaces the history, and return where it ends, or 0.
 
     So opening costs as much as the conversation that is left, however long the file has grown.
     """
     import mmap
 
-    with contextlib.suppress(OSError), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with (
+        contextlib.suppress(OSError),
+        open_regular_file(path) as file,  # its own, since on Windows mapping moves the position
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
         start = len(data)
         while (start := data.rfind(_FRESH_START, 0, start)) >= 0:
             end = data.find(b"\n", start + 1)
             with contextlib.suppress(*MALFORMED):
                 if end >= 0:
                     replay(_stored_step(data[start:end]))
-                    file.seek(end + 1)
-                    return
+                    return end + 1
+    return 0
 
 
 def _stored_step(line: bytes) -> Json:

@@ -189,27 +189,34 @@ def folder_lock(folder: str) -> Iterator[None]:
 
 def lock_file(file: BinaryIO, wait: bool) -> bool:
     """Lock a file until it is closed. Return False if another holds it and `wait` is false."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(_WINDOWS_LOCK_OFFSET)
-            while wait:  # LK_LOCK would give up after ten seconds
-                if lock_file(file, wait=False):
-                    return True
-                time.sleep(_WINDOWS_RETRY_SECONDS)
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            operation = fcntl.LOCK_EX
+    if sys.platform == "win32":
+        while not _try_windows_lock(file):  # its own waiting would give up after ten seconds
             if not wait:
-                operation |= fcntl.LOCK_NB
-            fcntl.flock(file, operation)
+                return False
+            time.sleep(_WINDOWS_RETRY_SECONDS)
+        return True
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         if wait:
             raise
         return False
+    return True
+
+
+def _try_windows_lock(file: BinaryIO) -> bool:
+    if sys.platform == "win32":
+        import msvcrt
+
+        file.seek(_WINDOWS_LOCK_OFFSET)
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except OSError as error:
+            if error.errno and not isinstance(error, PermissionError):  # Wine gives no number
+                raise
+            return False
     return True
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 
@@ -15,6 +16,7 @@ from .settings import GUARDED_SETTINGS, PERMISSION_PREFIX, setting_of
 
 TRUST_KEYS = ("trusted.folders", "trusted.withdrawn")
 _SETTINGS_NAMING_A_MODEL = ("model", "local.model", "models.*.model", "forge.*.model")
+_START_OF_A_PATH = r"[/.~\\]|[A-Za-z]:[/\\]"
 
 
 def running_script() -> str | None:
@@ -76,4 +78,4 @@ def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool
 
 def is_model_path(text: str) -> bool:
     """Say whether a model's name is spelt like the path of a file."""
-    return text.lower().endswith(".gguf") or text.startswith(("/", ".", "~"))
+    return text.lower().endswith(".gguf") or bool(re.match(_START_OF_A_PATH, text))

@@ -109,6 +109,11 @@ def text_of(content: str | Iterable[Json]) -> str:
     return "".join(block["text"] for block in content if block["type"] == "text")
 
 
+def typed_text(content: Iterable[Json]) -> str:
+    """Return the text of a prompt's blocks, without the documents that are attached to it."""
+    return text_of(block for block in content if "file" not in block)
+
+
 def images_of(content: str | Iterable[Json]) -> list[Json]:
     return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -79,9 +80,13 @@ class DocumentCollection:
                 return True
         return False
 
-    def path_of(self, name: str) -> str:
+    def path_of(self, given: str) -> str:
         """Return a document's real path. Raises ValueError if the name leads to none."""
-        for start, root in self._named_roots.items():
+        import unicodedata
+
+        # An accent may be spelt in two ways, which look the same.
+        spellings = [given, *(unicodedata.normalize(form, given) for form in ("NFD", "NFC"))]
+        for name, (start, root) in itertools.product(spellings, self._named_roots.items()):
             if start and not f"{name}/".startswith(f"{start}/"):
                 continue
             within = name[len(start) + 1 :] if start else name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 import posixpath
 from collections.abc import Callable
@@ -22,6 +23,7 @@ PACKED_ENDINGS = (".pdf", ".docx", ".xlsx", ".pptx")
 _PDF_SIGNATURE = b"%PDF-"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has it too
+_LONGEST_STAMP = 80
 _UNKNOWN_TYPE = "it is binary, of a type that cannot be read; save it as PDF, docx, xlsx or UTF-8"
 # By the folder of a package's main part.
 _OFFICE_READERS: dict[str, Callable[[OfficePackage, str], list[Section]]] = {
@@ -70,8 +72,13 @@ def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
 def lost_parts(data: bytes, sections: list[Section]) -> str:
     """Name what a document may have that its sections lack, or return ""."""
     if is_pdf(data):
-        blank = one_line(", ".join(page.place for page in sections if not page.text), 60)
-        return blank and f"{blank}, without text, as in a scan"
+        # A scanner's app may stamp the same words on each page.
+        counts = collections.Counter(page.text for page in sections)
+        stamps = [
+            text for text, count in counts.items() if count > 1 and len(text) < _LONGEST_STAMP
+        ]
+        blank = [page.place for page in sections if not page.text or page.text in stamps]
+        return f"{one_line(', '.join(blank), 60)}, without text, as in a scan" if blank else ""
     if not is_packed(data) and text_encoding(data) == "cp1252":
         return "any letters outside Windows-1252, since the file is not in UTF-8"
     return ""
@@ -102,7 +109,7 @@ def _text_sections(data: bytes, ending: str) -> list[Section]:
     if "\0" in text or text.startswith("{\\rtf"):
         raise UnreadableDocument(_UNKNOWN_TYPE)
     if ending in (".html", ".htm", ".xhtml"):
-        return sections_by_heading(html_to_text(text, ""))
+        return sections_by_heading(html_to_text(text, "", whole=True))
     if ending in (".md", ".markdown"):
         return sections_by_heading(text)
     return [table_section("", text) if ending in (".csv", ".tsv") else Section("", text)]

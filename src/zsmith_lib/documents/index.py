@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -41,6 +42,7 @@ SELECT name, place, start, text FROM (
     SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
 ) AS best JOIN passages ON id = best.rowid ORDER BY score
 """
+_INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
 _SHORTEST_STEM = 4
@@ -81,7 +83,10 @@ class DocumentIndex:
                 with self._connected() as database:
                     return work(database)
             except sqlite3.DatabaseError as error:
-                if type(error) is not sqlite3.DatabaseError:  # not damage, but a full disk or such
+                is_damaged = type(error) is sqlite3.DatabaseError or re.match(
+                    _INDEX_IS_LOST, str(error)
+                )
+                if not is_damaged:  # but on a full disk, or the like
                     raise
             os.unlink(self.path)
             with self._connected() as database:

@@ -43,6 +43,8 @@ _FORMAT_TOKEN = (
 _DATE_TOKEN = r"(?i)y+|m+|d+|h+|s+|\[(h+|m+|s+)\]"
 _DIGITS_TOKEN = r"[#0?.][#0?,.]*(?<!^\.)"
 _FRACTION_TOKEN = r"([#0]+ +)?[?#0]+/(.+)"
+_SPACE_BEFORE_FRACTION = r'(?:\\ |" ")(?=[?#0]+/)'
+_YEAR_OF_AN_ERA = r"(?i)g+|e"
 _FORMAT_CONDITION = r"\[([<>=]+)(-?[\d.]+)\]"
 _COMPARISONS = {
     "<": operator.lt,
@@ -64,14 +66,18 @@ _LONGEST_FORMAT = 255
 def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str:
     tokens, needs_sign = _section_for(value, _format_sections(code[:_LONGEST_FORMAT]))
     if any(re.fullmatch(_DATE_TOKEN, token) for token in tokens):
+        if any(re.fullmatch(_YEAR_OF_AN_ERA, token) for token in tokens):
+            tokens = ["yyyy", "-", "mm", "-", "dd"]
         return _shown_date(value, tokens, counts_from_1904)
-    return ("-" if needs_sign else "") + _shown_amount(abs(value), tokens).strip()
+    amount = _shown_amount(abs(value), tokens).strip()
+    is_zero = amount == _shown_amount(0, tokens).strip() if needs_sign else False
+    return f"-{amount}" if needs_sign and not is_zero else amount
 
 
 @functools.lru_cache(maxsize=256)
 def _format_sections(code: str) -> list[list[str]]:
     sections: list[list[str]] = [[]]
-    for token in re.findall(_FORMAT_TOKEN, code.replace("\\ ?", " ?") or "General"):
+    for token in re.findall(_FORMAT_TOKEN, re.sub(_SPACE_BEFORE_FRACTION, " ", code) or "General"):
         if token == ";":
             sections.append([])
         else:
@@ -143,7 +149,7 @@ def _shown_digits(value: float, pattern: str) -> str:
     exact = decimal.Decimal(f"{value:.15g}") / 1000**thousands
     rounded = exact.quantize(decimal.Decimal(10) ** -len(decimals), decimal.ROUND_HALF_UP)
     before, _, after = f"{rounded:f}".partition(".")
-    before = before.lstrip("0").zfill(whole.count("0"))
+    before = before.lstrip("0").zfill(len(whole.replace(",", "").lstrip("#?")))
     if "," in whole:
         before = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", before)
     after = after.rstrip("0").ljust(decimals.count("0"), "0")

@@ -13,12 +13,14 @@ from .collection import DocumentCollection
 from .formats import document_bytes, lost_parts, sections_of
 from .index import DocumentIndex, Hit
 from .sections import passages_of, whole_text
+from .terms import query_words
 
 _DOCUMENTS_BRIEF = (
     "Answer questions from the user's documents: call search_documents first. End each answer with "
     "its source, as in (Source: report.pdf, page 3). If the documents do not say, tell the user so."
 )
 _MOST_PASSAGES = 5
+_MATCHED_WORD_START = 5  # characters, so that its ending does not matter
 _MOST_SKIPS_NAMED = 5  # to the model; the user is told of more
 _MOST_SKIPS_TOLD = 20
 _ROOM_FOR_DOCUMENT_NOTES = 200
@@ -71,7 +73,7 @@ class SearchDocumentsTool(Tool):
             text = _cited(hit)
             if len(text) > room and shown:
                 break
-            shown.append(text if len(text) <= room else text[:room] + " [...]")
+            shown.append(text if len(text) <= room else _cited(_cut_around(hit, query, room)))
             room -= len(text) + len("\n\n")
         found = "\n\n".join(shown) or "No passage has these words. Try others."
         return f"{found}\n\n{remark}".rstrip()
@@ -94,6 +96,19 @@ def _cited(hit: Hit) -> str:
     source = f"{hit.name}, {passage.place}" if passage.place else hit.name
     offset = f" (offset {passage.offset})" if passage.offset else ""
     return f"[{source}]{offset}\n{passage.text}"
+
+
+def _cut_around(hit: Hit, query: str, room: int) -> Hit:
+    """Shorten a passage to the part with the query's longest word."""
+    text = hit.passage.text
+    room = max(room - len(_cited(hit)) + len(text), _LEAST_DOCUMENT_ROOM // 2)
+    words = sorted(query_words(query), key=len, reverse=True)
+    places = (text.lower().find(word[:_MATCHED_WORD_START]) for word in words)
+    middle = next((place for place in places if place >= 0), 0)
+    start = max(min(middle - room // 2, len(text) - room), 0)
+    return hit._replace(
+        passage=hit.passage._replace(text=f"[...] {text[start : start + room]} [...]")
+    )
 
 
 def _skips_named(skipped: dict[str, str], most: int) -> str:

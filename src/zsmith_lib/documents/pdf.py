@@ -39,13 +39,17 @@ def pdf_sections(data: bytes, config: Config) -> list[Section]:
     pages = _pypdf_pages(data) if reader == "pypdf" else _pdftotext_pages(reader, data, config)
     if not any(page.strip() for page in pages):
         raise UnreadableDocument("it has no text, as with a scan; add some with an OCR program")
-    return [Section(f"page {number}", _squeezed(page)) for number, page in enumerate(pages, 1)]
+    return [
+        Section(f"page {number}", _without_margins(page)) for number, page in enumerate(pages, 1)
+    ]
 
 
-def _squeezed(page: str) -> str:
-    """Shorten the padding between columns, which costs tokens."""
-    lines = (re.sub(" {3,}", "   ", line.strip()) for line in page.split("\n"))
-    return re.sub("\n{3,}", "\n\n", "\n".join(lines)).strip()
+def _without_margins(page: str) -> str:
+    """The padding within a line stays, since it says which column a number is in."""
+    import textwrap
+
+    lines = "\n".join(line.rstrip() for line in page.split("\n"))
+    return re.sub("\n{3,}", "\n\n", textwrap.dedent(lines)).strip("\n")
 
 
 def _pdftotext_pages(program: str, data: bytes, config: Config) -> list[str]:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 
 from ..base.records import Record
 
-_PASSAGE_CHARACTERS = 1200
-_LONGEST_PLACE = 100
+PASSAGE_CHARACTERS = 1200
+LONGEST_PLACE = 100
 _LONGEST_TABLE_HEADER = 400
-_MARKDOWN_HEADING = r"#{1,6} +(.*\S)"
-_FIELD_BORDER = r"[,;\t|]"
+_MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
+_FIELD_BORDER = r"[,;\t]"
+_TOP_ROWS = 10
 # Where a passage is best ended, from the most to the least wanted.
 _PASSAGE_ENDS = ("\n\n", "\n", ". ", "\u3002", " ")
 
@@ -61,18 +62,24 @@ def sections_by_heading(text: str) -> list[Section]:
         heading = None if in_code else re.match(_MARKDOWN_HEADING, line)
         if heading:
             earlier = [] if has_body else parts.pop()[1]
-            parts.append((heading[1][:_LONGEST_PLACE], earlier))
+            parts.append((heading[1].rstrip()[:LONGEST_PLACE], earlier))
         has_body = not heading and (has_body or bool(line.strip()))
         parts[-1][1].append(line)
     return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
 
 
-def table_section(place: str, text: str) -> Section:
-    """Make a table's section. Its header is the first row with two values, and so not a title."""
-    for row in text.split("\n", 20)[:20]:
-        if sum(bool(field.strip(' "')) for field in re.split(_FIELD_BORDER, row)) > 1:
-            return Section(place, text, row[:_LONGEST_TABLE_HEADER])
-    return Section(place, text)
+def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section:
+    """Make a table's section. Its header is the first of the fullest top rows, and so no title."""
+
+    def filled(row: str) -> int:
+        fields = re.split(border, re.sub('"[^"]+"', "x", row))
+        return sum(bool(field.strip(' "')) for field in fields)
+
+    top = [row[:_LONGEST_TABLE_HEADER] for row in text.split("\n", _TOP_ROWS)[:_TOP_ROWS]]
+    fullest = max(map(filled, top))
+    # One short is enough: the column of row names often has no name itself.
+    fitting = (row for row in top if filled(row) >= max(fullest - 1, 2))
+    return Section(place, text, next(fitting, ""))
 
 
 def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
@@ -98,11 +105,11 @@ def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
 
 def _passage_end(text: str, start: int) -> int:
     """Find the end of the passage that starts here, so that the last one is not a mere scrap."""
-    if len(text) - start <= _PASSAGE_CHARACTERS * 3 // 2:
+    if len(text) - start <= PASSAGE_CHARACTERS * 3 // 2:
         return len(text)
-    limit = start + _PASSAGE_CHARACTERS
+    limit = start + PASSAGE_CHARACTERS
     for mark in _PASSAGE_ENDS:
-        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, limit)
+        found = text.rfind(mark, start + PASSAGE_CHARACTERS // 2, limit)
         if found >= 0:
             return found + len(mark)
     return limit

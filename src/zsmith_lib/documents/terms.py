@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 
-# Chinese, Japanese and Korean, where spaces do not part the words.
-_UNSPACED_RUN = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
+# Thai, Chinese, Japanese and Korean, where spaces do not part the words.
+_UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
 _QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
+_WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
+_THOUSANDS_COMMA = r",(?<=\d,)(?=\d{3}\b)"
+_ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
+_LETTERS_WITH_STROKES = str.maketrans("łøđ\u0131", "lodi")
 _MOST_QUERY_WORDS = 64
 _STOP_WORDS = """
 a about an and any are as at be been by can could did do does for from had has have how i if in into
@@ -16,15 +20,20 @@ they this those to us was we were what when where which who why will with would 
 
 
 def searchable(text: str) -> str:
-    """Fold the case and odd forms of letters, and write unspaced scripts as pairs of characters.
+    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
 
-    FTS5 then takes off accents and English endings.
+    FTS5 then takes off English endings.
     """
+    if "-\n" in text:  # it may be one word or two
+        text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
+    text = re.sub(_THOUSANDS_COMMA, "", text)
     if text.isascii():
         return text
     import unicodedata
 
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u00ad", "")
+    apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
+    bare = re.sub(_ACCENTS, "", apart).translate(_LETTERS_WITH_STROKES)
+    folded = unicodedata.normalize("NFC", bare)
     return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
 
 

@@ -51,8 +51,17 @@ class WorkbookReader:
             if part := parts.get(relation_id(sheet)):  # a chart's sheet has no cells
                 hidden = "" if sheet.get("state", "visible") == "visible" else " (hidden)"
                 place = f"sheet {sheet.get('name')}{hidden}"
-                sections.append(table_section(place, self._sheet_text(part)))
+                sections.append(table_section(place, self._sheet_text(part), r" \| "))
+                if comments := self._comments_on(part):
+                    sections.append(Section(f"comments on {place}", comments))
         return sections
+
+    def _comments_on(self, sheet: str) -> str:
+        return "\n".join(
+            f"{comment.get('ref')}: {''.join(map(_cell_string, comment.iterfind('{*}text')))}"
+            for part in self._package.related(sheet, "comments").values()
+            for comment in self._package.elements(part, "comment")
+        )
 
     def _sheet_text(self, part: str) -> str:
         """Return the rows, without those rows and columns that are empty."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ..base.jsondata import Json, dump_json
 from ..config.config import Config
-from ..core.messages import Message, result_block, text_block, text_of
+from ..core.messages import Message, result_block, text_block, text_of, typed_text
 from ..core.model import Constraints, Model, Reply, Request, ask_model
 from ..core.scope import RunScope
 from ..core.tool import Tool, ToolSpec
@@ -188,7 +188,7 @@ class Guide:
 
 def _is_far_from_the_tools(request: Request) -> bool:
     is_free = len(request.messages) == 1 and request.tool_choice == "auto"
-    return is_free and not touches_a_tool(request.messages[0].text, request)
+    return is_free and not touches_a_tool(typed_text(request.messages[0].content), request)
 
 
 def _output_fields(request: Request) -> Json | None:

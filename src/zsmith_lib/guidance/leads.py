@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from ..base.jsondata import Json
 from ..base.records import Record
-from ..core.messages import Message, text_of
+from ..core.messages import Message, text_of, typed_text
 from ..core.model import Request
 from .grounding import ID_LIKE, ID_PARAMETER
 from .shortlist import word_stems
@@ -95,7 +95,9 @@ class Leads:
 
 
 def latest_prompt(messages: Sequence[Message]) -> str:
-    texts = (message.text for message in reversed(messages) if message.role == "user")
+    texts = (
+        typed_text(message.content) for message in reversed(messages) if message.role == "user"
+    )
     return next(filter(None, texts), "")
 
 
@@ -104,7 +106,7 @@ def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
     values: list[NamedValue] = []
     for message in reversed(messages):
         if message.role == "user":
-            values += _values_in(message.text, "")
+            values += _values_in(typed_text(message.content), "")
         for result in message.blocks("tool_result"):
             if not result["is_error"]:
                 values += _values_in(text_of(result["content"]), result["name"])

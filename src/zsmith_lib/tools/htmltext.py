@@ -121,24 +121,24 @@ class _PageText:
             space = "" if self._ending[-1].isspace() else " "
             self._add(f"{space}({url})")
 
-    def text(self) -> str:
+    def text(self, whole: bool) -> str:
         """Return the page's text.
 
-        Where the page marks its main part, return only that and the title: menus would fill the
-        limit.
+        Unless `whole`, a page that marks its main part gives only that and the title: menus would
+        fill the limit.
         """
         pieces = self._pieces
         main_start = self._positions.get("main", len(pieces))
         main_end = self._positions.get("/main")
         main = "".join(pieces[main_start:main_end])
-        if main.strip():
+        if main.strip() and not whole:
             title_end = min(self._positions.get("/title", 0), main_start)
             pieces = [*pieces[:title_end], main.lstrip("\n")]
         lines = "".join(pieces).split("\n")
         return "\n".join(line.rstrip() for line in lines).strip()
 
 
-def html_to_text(markup: str, url: str) -> str:
+def html_to_text(markup: str, url: str, whole: bool = False) -> str:
     """Return a page as readable text. Its links are resolved against `url`."""
     from html.parser import HTMLParser
 
@@ -152,4 +152,4 @@ def html_to_text(markup: str, url: str) -> str:
     for start in range(0, len(markup), _HTML_CHUNK_CHARACTERS):
         check_cancelled()
         parser.feed(markup[start : start + _HTML_CHUNK_CHARACTERS])
-    return page.text()
+    return page.text(whole)

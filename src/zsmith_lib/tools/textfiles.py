@@ -22,7 +22,7 @@ from ..base.text import (
 )
 from ..core.images import image_type
 from ..core.scope import current_scope
-from ..documents.formats import document_bytes, is_packed, sections_of
+from ..documents.formats import document_bytes, is_packed, lost_parts, sections_of
 from ..documents.sections import whole_text
 from .near_misses import loose_pattern, nearest_lines, reindented
 
@@ -99,9 +99,10 @@ def read_for_model(
     encoding = checked_encoding(encoding)
     if is_packed(data):
         config = current_scope().config
-        text = whole_text(sections_of(document_bytes(path, config), path, config))
+        sections = sections_of(document_bytes(path, config), path, config)
+        text = whole_text(sections)
         is_whole = True
-        rest = ""
+        rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
     else:
         text = decode_text(data, encoding)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
