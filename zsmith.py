@@ -5729,6 +5729,7 @@ class Tool:
     parallel = False
     aliases: ClassVar[Mapping[str, str]] = {}
     execute: Callable[..., Any]
+    _comes_first = False  # a small model must call it before anything else, for each prompt
 
     @functools.cached_property
     def _signature(self) -> tuple[ToolSpec, Shape]:
@@ -18351,9 +18352,10 @@ def encoded_text(text: str, encoding: str) -> bytes:
 # The tools `search_documents` and `read_document`.
 
 
-_DOCUMENTS_BRIEF = (
+_DOCUMENTS_BRIEF = (  # without an example, which a small model would give as its source
     "Answer questions from the user's documents: call search_documents first. End each answer with "
-    "its source, as in (Source: report.pdf, page 3). If the documents do not say, tell the user so."
+    "its source: the file's name and the place in it. If the documents do not say, "
+    "tell the user so."
 )
 _MOST_PASSAGES = 5
 _MATCHED_WORD_START = 5  # characters, so that its ending does not matter
@@ -18393,6 +18395,7 @@ class SearchDocumentsTool(Tool):
     name = "search_documents"
     safe = True
     parallel = True
+    _comes_first = True  # given the choice, a small model answers from what it thinks it knows
 
     def __init__(self, collection: DocumentCollection) -> None:
         self.collection = collection
@@ -19524,6 +19527,86 @@ def _is_mentioned(markup: str, request: Request) -> bool:
     return False
 
 
+# ======================================== guidance/repeats.py
+# Telling a retry and a poll from a model that goes round in a circle.
+
+
+_PASSING_FAULT = (
+    r"(?i)time[d ]*out|(try|call)\b.{0,20}\bagain|retry|temporar|transient|busy|unavailable"
+    r"|rate.?limit|too many requests|connection|\b(429|50[234])\b"
+)
+_UNFINISHED_WORK = (
+    r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
+)
+_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
+_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
+_LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
+
+
+class EarlierCall(Record):
+    """A call with its result. What kind of result that is, only its words can tell."""
+
+    name: str
+    arguments: Json
+    result: str
+    has_failed: bool
+
+    @property
+    def has_passing_fault(self) -> bool:
+        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
+
+    @property
+    def was_refused(self) -> bool:
+        return self._has_failed_with(_REFUSAL)
+
+    @property
+    def found_nothing(self) -> bool:
+        return self._has_failed_with(_NOTHING_FOUND)
+
+    def _has_failed_with(self, pattern: str) -> bool:
+        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
+
+    @property
+    def is_unfinished(self) -> bool:
+        is_status = not self.has_failed and len(self.result) <= _LONGEST_STATUS
+        return is_status and bool(re.search(_UNFINISHED_WORK, self.result))
+
+
+def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
+    """List the calls since the user last spoke, in their order."""
+    earlier: list[EarlierCall] = []
+    calls: dict[str, Json] = {}
+    for message in messages:
+        calls.update((call["id"], call) for call in message.blocks("tool_use"))
+        for result in message.blocks("tool_result"):
+            call = calls[result["tool_use_id"]]
+            text = text_of(result["content"])
+            says_error = len(text) <= _LONGEST_STATUS and re.match(r'(?i)\W*error"?:', text)
+            has_failed = result["is_error"] or bool(says_error)
+            earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
+        if message.role == "user" and message.text:
+            earlier = []
+    return earlier
+
+
+def fruitless_repeats(
+    call: Json, earlier: list[EarlierCall], is_safe: Callable[[str, Json], bool]
+) -> list[EarlierCall]:
+    """List the earlier runs of this very call that gave its latest result, with no news since.
+
+    News is a success that had not been seen before. Any may have mended what failed, but only a
+    call that is not safe can have changed a good result.
+    """
+    repeats: list[EarlierCall] = []
+    for index, other in enumerate(earlier):
+        if (other.name, other.arguments) == (call["name"], call["input"]):
+            repeats = [*repeats, other] if other in repeats else [other]
+        elif repeats and not other.has_failed and other not in earlier[:index]:
+            is_news = repeats[-1].has_failed or not is_safe(other.name, other.arguments)
+            repeats = [] if is_news else repeats
+    return repeats
+
+
 # ======================================== guidance/shortlist.py
 # Choosing the few tools that fit a conversation, out of more than a small model should read.
 
@@ -19757,86 +19840,6 @@ def _is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
 
 def _is_id(name: str) -> bool:
     return bool(re.search(ID_PARAMETER, name))
-
-
-# ======================================== guidance/repeats.py
-# Telling a retry and a poll from a model that goes round in a circle.
-
-
-_PASSING_FAULT = (
-    r"(?i)time[d ]*out|(try|call)\b.{0,20}\bagain|retry|temporar|transient|busy|unavailable"
-    r"|rate.?limit|too many requests|connection|\b(429|50[234])\b"
-)
-_UNFINISHED_WORK = (
-    r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
-)
-_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
-_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
-_LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
-
-
-class EarlierCall(Record):
-    """A call with its result. What kind of result that is, only its words can tell."""
-
-    name: str
-    arguments: Json
-    result: str
-    has_failed: bool
-
-    @property
-    def has_passing_fault(self) -> bool:
-        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
-
-    @property
-    def was_refused(self) -> bool:
-        return self._has_failed_with(_REFUSAL)
-
-    @property
-    def found_nothing(self) -> bool:
-        return self._has_failed_with(_NOTHING_FOUND)
-
-    def _has_failed_with(self, pattern: str) -> bool:
-        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
-
-    @property
-    def is_unfinished(self) -> bool:
-        is_status = not self.has_failed and len(self.result) <= _LONGEST_STATUS
-        return is_status and bool(re.search(_UNFINISHED_WORK, self.result))
-
-
-def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
-    """List the calls since the user last spoke, in their order."""
-    earlier: list[EarlierCall] = []
-    calls: dict[str, Json] = {}
-    for message in messages:
-        calls.update((call["id"], call) for call in message.blocks("tool_use"))
-        for result in message.blocks("tool_result"):
-            call = calls[result["tool_use_id"]]
-            text = text_of(result["content"])
-            says_error = len(text) <= _LONGEST_STATUS and re.match(r'(?i)\W*error"?:', text)
-            has_failed = result["is_error"] or bool(says_error)
-            earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
-        if message.role == "user" and message.text:
-            earlier = []
-    return earlier
-
-
-def fruitless_repeats(
-    call: Json, earlier: list[EarlierCall], is_safe: Callable[[str, Json], bool]
-) -> list[EarlierCall]:
-    """List the earlier runs of this very call that gave its latest result, with no news since.
-
-    News is a success that had not been seen before. Any may have mended what failed, but only a
-    call that is not safe can have changed a good result.
-    """
-    repeats: list[EarlierCall] = []
-    for index, other in enumerate(earlier):
-        if (other.name, other.arguments) == (call["name"], call["input"]):
-            repeats = [*repeats, other] if other in repeats else [other]
-        elif repeats and not other.has_failed and other not in earlier[:index]:
-            is_news = repeats[-1].has_failed or not is_safe(other.name, other.arguments)
-            repeats = [] if is_news else repeats
-    return repeats
 
 
 # ======================================== guidance/review.py
@@ -20150,19 +20153,20 @@ class Guide:
         self._answer_name = _unused_name("answer", tools)
         self._search_name = _unused_name("find_tools", tools)
         self.shortlist = ToolShortlist(specs, self._search_name)
-        self.shortlist.add(required)
+        self._first = [name for name, tool in tools.items() if tool._comes_first]
+        self.shortlist.add([*required, *self._first])
         # A model that thinks would think once for the choice, and again for the answer.
         thinks = scope.config.flag("local.thinking")
         self._offers_answer = scope.model._takes_constraints and not (required or thinks)
 
     def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
-        if self._offers_answer and self._needs_no_tool(request):
+        wanted: Sequence[str] = () if calls_since_the_prompt(request.messages) else self._first
+        if self._offers_answer and not wanted and self._needs_no_tool(request):
             return self._answer_without_tools(request)
         review = StepReview(request, self._tools)
         aside: list[Message] = []
         excluded = set(barred)
-        wanted: Sequence[str] = ()
         for _ in range(_MOST_OBJECTIONS + 1):
             shown = self._shown(request, aside)
             asked = self._constrained(shown, review, excluded, wanted)

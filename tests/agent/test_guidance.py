@@ -103,6 +103,18 @@ FIND = call("find_ticket", title="printer")
 STATUS = call("status")
 
 
+def test_each_question_about_documents_starts_with_a_search(work):
+    (work / "rules.txt").write_text("Vacation is 25 days. Parking is free.")
+    search = call("search_documents", query="vacation parking")
+    model = Constrained([search, ANSWER, "25 days.", search, ANSWER, "It is free."])
+    agent = Agent(model=model).with_documents(work)
+    assert agent.chat("How long may I be away?") == "25 days."
+    assert agent.chat("And parking?") == "It is free."
+    allowed = [each.constraints.tools for each in model.requests if each.tool_choice == "any"]
+    assert allowed[0] == allowed[2] == ["search_documents"]
+    assert "answer" in allowed[1]
+
+
 def test_other_models_are_asked_as_they_are_and_the_key_turns_it_off():
     for model, config in (ScriptedModel, {}), (Constrained, {"agent.guidance": False}):
         desk = Desk()

@@ -156,7 +156,7 @@ def test_without_fts5_it_says_so(docs, monkeypatch):
 def test_the_command_asks_for_sources(chat, docs):
     chat.will(call("search_documents", query="vacation"), "25 days.")
     done = command("run", "--documents", docs, "How long?", env=chat.environment())
-    assert done.stdout == "25 days.\n" and "Source:" in chat.sent["messages"][0]["content"]
+    assert done.stdout == "25 days.\n" and "its source" in chat.sent["messages"][0]["content"]
     assert "25 days" in chat.sent["messages"][-1]["content"]
 
 

@@ -69,6 +69,7 @@ class Tool:
     parallel = False
     aliases: ClassVar[Mapping[str, str]] = {}
     execute: Callable[..., Any]
+    _comes_first = False  # a small model must call it before anything else, for each prompt
 
     @functools.cached_property
     def _signature(self) -> tuple[ToolSpec, Shape]:

@@ -15,9 +15,10 @@ from .index import DocumentIndex, Hit
 from .sections import passages_of, whole_text
 from .terms import query_words
 
-_DOCUMENTS_BRIEF = (
+_DOCUMENTS_BRIEF = (  # without an example, which a small model would give as its source
     "Answer questions from the user's documents: call search_documents first. End each answer with "
-    "its source, as in (Source: report.pdf, page 3). If the documents do not say, tell the user so."
+    "its source: the file's name and the place in it. If the documents do not say, "
+    "tell the user so."
 )
 _MOST_PASSAGES = 5
 _MATCHED_WORD_START = 5  # characters, so that its ending does not matter
@@ -57,6 +58,7 @@ class SearchDocumentsTool(Tool):
     name = "search_documents"
     safe = True
     parallel = True
+    _comes_first = True  # given the choice, a small model answers from what it thinks it knows
 
     def __init__(self, collection: DocumentCollection) -> None:
         self.collection = collection

@@ -11,6 +11,7 @@ from ..core.model import Constraints, Model, Reply, Request, ask_model
 from ..core.scope import RunScope
 from ..core.tool import Tool, ToolSpec
 from .markup import MarkupScreen, call_markup_start, tool_in_markup
+from .repeats import calls_since_the_prompt
 from .review import Objection, StepReview, calls_of
 from .shortlist import ToolShortlist, touches_a_tool
 
@@ -52,19 +53,20 @@ class Guide:
         self._answer_name = _unused_name("answer", tools)
         self._search_name = _unused_name("find_tools", tools)
         self.shortlist = ToolShortlist(specs, self._search_name)
-        self.shortlist.add(required)
+        self._first = [name for name, tool in tools.items() if tool._comes_first]
+        self.shortlist.add([*required, *self._first])
         # A model that thinks would think once for the choice, and again for the answer.
         thinks = scope.config.flag("local.thinking")
         self._offers_answer = scope.model._takes_constraints and not (required or thinks)
 
     def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
-        if self._offers_answer and self._needs_no_tool(request):
+        wanted: Sequence[str] = () if calls_since_the_prompt(request.messages) else self._first
+        if self._offers_answer and not wanted and self._needs_no_tool(request):
             return self._answer_without_tools(request)
         review = StepReview(request, self._tools)
         aside: list[Message] = []
         excluded = set(barred)
-        wanted: Sequence[str] = ()
         for _ in range(_MOST_OBJECTIONS + 1):
             shown = self._shown(request, aside)
             asked = self._constrained(shown, review, excluded, wanted)
