@@ -11,7 +11,7 @@ import pytest
 
 import zsmith
 from support import ROOT, call, scripted, write
-from support.documents import workbook_bytes
+from support.documents import word_bytes, workbook_bytes
 from support.fuzzing import cut_up, variations
 from support.replies import reply
 from support.server import encoded
@@ -20,12 +20,15 @@ from support.toys import TEMPLATES
 from zsmith import Agent, ConfigError, Tools, ZsmithError
 from zsmith_cli.analyze.page import render_report
 from zsmith_cli.analyze.timeline import chrome_trace
+from zsmith_cli.batch_input import read_prompts
 from zsmith_cli.browser.devtools import MessageSplitter
 from zsmith_cli.code.routine import is_routine, simple_commands
+from zsmith_cli.evaluation.cases import read_cases
 from zsmith_cli.fleet.operations import Fleet
 from zsmith_cli.fleet.table import table
 from zsmith_cli.forge.shelf import read_workflow
 from zsmith_cli.forge.workflow import BadPlan
+from zsmith_cli.mcp_files import servers_in
 from zsmith_cli.pull.convert import Tensor, write_header
 
 CASES = int(os.environ.get("ZSMITH_TEST_FUZZ_CASES", 300))
@@ -213,6 +216,69 @@ def patches(data):
     with contextlib.suppress(zsmith.ToolError, ValueError):
         for edit in zsmith.edits_in_patch(data.decode(errors="replace")):
             assert isinstance(zsmith.with_hunks("a\nb\nc\n", edit.get("hunks", [])), str)
+
+
+@fuzzed(
+    '<p><pPr><numPr/></pPr><r><rPr baseline="9"/><t>a</t><sym font="Symbol" char="F06D"/></r></p>',
+    '<tbl><tr><tc><tcPr><gridSpan val="2"/></tcPr><p><r><t>b</t></r></p></tc></tr></tbl>',
+)
+def word_files(data):
+    document = word_bytes(b'<document xmlns="w"><body>%s</body></document>' % data)
+    with contextlib.suppress(zsmith.UnreadableDocument):
+        assert is_sound(zsmith.whole_text(zsmith.sections_of(document, "a.docx", zsmith.Config())))
+
+
+@fuzzed('vacation "days" NEAR(a b) -x col:y* 休暇 Łódź 1,000 hand-\nbook')
+def document_queries(data):
+    is_first = not Path("papers").exists()
+    write(Path("papers/a.txt"), "Vacation days")
+    index = zsmith.DocumentIndex(zsmith.DocumentCollection(["papers"]), zsmith.Config())
+    if is_first:
+        index.refresh()
+    hits = index.search(data.decode(errors="surrogateescape"), 5)
+    assert [hit.name for hit in hits] in ([], ["a.txt"])
+
+
+@fuzzed(
+    'id;Prompt;system\r\n1;"a ""b""\nc";d\r\n2;e;\r\n',
+    '{"prompt": "a", "system": "b", "id": 1}\n"c"\n',
+    '[{"prompt": "a", "more": [1]}, "b"]',
+)
+def batches(data):
+    with contextlib.suppress(ConfigError):
+        entries = read_prompts(str(write(Path("batch.txt"), data)))
+        assert all(isinstance(entry["prompt"], str) for entry in entries.values())
+
+
+@fuzzed(
+    '{"id": 1, "prompt": "a", "contains": ["b"], "matches": "(c|d){2}", "output_type": "int"}',
+    '{"prompt": "a", "calls": [{"tool": "t", "arguments": {}}], "no_calls": true, "check": "f"}',
+)
+def evaluation_cases(data):
+    with contextlib.suppress(ConfigError):
+        cases = read_cases(str(write(Path("cases.jsonl"), data)), {"agent": Agent, "f": all})
+        assert all(case.fields["prompt"].strip() for case in cases)
+
+
+@fuzzed('// a\n{"servers": {"b": {"url": "http://c/*"}, /* d */ "e": {"args": ["\\"",],},}}')
+def mcp_files(data):
+    with contextlib.suppress(ConfigError):
+        assert all(isinstance(name, str) for name in servers_in("m.json", zsmith.decode_text(data)))
+
+
+@fuzzed(
+    '[{"role": "user", "content": "a"}, {"role": "assistant", "version": 1, "content": ['
+    '{"type": "text", "text": "b"}, {"type": "tool_use", "id": "c", "name": "d", "input": {}}]},'
+    '{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "e"}]}]'
+)
+def message_rows(data):
+    """The scripted model rejects a history that a service would."""
+    try:
+        rows = zsmith.parse_json(data.decode())
+    except ValueError:
+        return
+    with scripted("ok", log_sink="none")[0] as agent, contextlib.suppress(ConfigError):
+        assert agent.with_messages(rows).chat("hi") == "ok"
 
 
 @pytest.mark.parametrize("name", TARGETS)
