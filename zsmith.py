@@ -474,6 +474,10 @@ def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
+def is_mostly_crlf(text: str) -> bool:
+    return 2 * text.count("\r\n") > text.count("\n")
+
+
 # ======================================== base/files.py
 # The one way to read, write and lock a file.
 
@@ -970,9 +974,9 @@ class Mismatch(ValueError):
         self.path = path
 
 
-def conform(value: Any, schema: Json, root: Json | None = None) -> Any:
+def conform(value: Any, schema: Json) -> Any:
     """Return the value as the schema declares it, such as 3 for "3". Raises Mismatch."""
-    return _Conformer(root or schema, converting=True).check(value, schema, "")
+    return _Conformer(schema, converting=True).check(value, schema, "")
 
 
 def fits_exactly(value: Any, schema: Json, root: Json) -> bool:
@@ -1471,8 +1475,10 @@ def innermost_function(function: Any) -> Any:
 
 
 def is_async(function: Any) -> bool:
-    code = getattr(innermost_function(function), "__code__", None)
-    return isinstance(code, types.CodeType) and bool(code.co_flags & _IS_COROUTINE)
+    """Say whether a function, or any wrapper around it, is an `async def`."""
+    layers = [*_layers(function), innermost_function(function)]
+    codes = [getattr(layer, "__code__", None) for layer in layers]
+    return any(isinstance(x, types.CodeType) and x.co_flags & _IS_COROUTINE for x in codes)
 
 
 def parameters_of(function: Any) -> tuple[list[Member], bool]:
@@ -1767,7 +1773,7 @@ class ShapeReader:
                     continue
                 try:  # a date and a plain text look alike until they are built
                     return option.build(value)
-                except ValueError as problem:
+                except (ValueError, ArithmeticError) as problem:  # the second is Decimal's
                     problems.append(problem)
             raise problems[0]
 
@@ -3507,7 +3513,7 @@ def read_properties(path: str) -> dict[str, str]:
 
 
 def store_property(path: str, key: str, value: str) -> None:
-    """Set one key in a file. Its comments, other lines, line ends and encoding stay."""
+    """Set one key in a file. Its comments, other lines, line ends and byte order mark stay."""
     _change_property(path, key, lambda _: value)
 
 
@@ -4982,11 +4988,17 @@ def _arguments_object(arguments: Any) -> Json:
 
 def checked_block(block: Json) -> Json:
     """Return a block from outside. Raises ValueError or LookupError if it is damaged."""
+    if block["type"] not in _BLOCK_FIELDS:
+        raise ValueError(f"{block['type']!r:.40} is no type of block")
     for name, kind in _BLOCK_FIELDS[block["type"]].items():
         if not isinstance(block[name], kind):
-            raise ValueError(name)
+            raise ValueError(f"the {name} of a {block['type']} block has the wrong type")
+    if block["type"] == "image":
+        parts = map(block["source"].get, ("media_type", "data"))
+        if not all(isinstance(part, str) for part in parts):
+            raise ValueError("an image's source needs a media_type and base64 data")
     if not all(isinstance(value, str) for value in dict(block.get("file", {})).values()):
-        raise ValueError("file")
+        raise ValueError("the fields of a block's file must be texts")
     if isinstance(block.get("content"), list):
         for inner in block["content"]:
             checked_block(inner)
@@ -5081,7 +5093,7 @@ class Budget:
         return bool(self._most_cost or (self._parent and self._parent.limits_cost))
 
     def check(self) -> None:
-        """End whichever runs, from this one up, have spent their tokens. Raises Cancelled."""
+        """End the runs, from this one up, that have spent their budget. Raises Cancelled."""
         self._cancel_if_spent()
         self._cancel.check()
 
@@ -5432,10 +5444,11 @@ class AnyUserInterface(Protocol):
 def undivided_attention(user: UserInterface, cancel: CancelToken) -> Iterator[UserInterface]:
     """Wait until nobody else is using this interface, and keep the others out meanwhile."""
     held = _HELD_USERS.get()
+    key = id(getattr(user, "__wrapped__", user))  # each agent wraps an async one anew
     with _USER_LOCKS_CHANGE:
-        lock = _USER_LOCKS.setdefault(id(user), threading.Lock())
-    turn = contextlib.nullcontext() if id(user) in held else cancel.holding(lock)
-    with turn, set_for_now(_HELD_USERS, (*held, id(user))):
+        lock = _USER_LOCKS.setdefault(key, threading.Lock())
+    turn = contextlib.nullcontext() if key in held else cancel.holding(lock)
+    with turn, set_for_now(_HELD_USERS, (*held, key)):
         cancel.check()
         yield user
 
@@ -5976,6 +5989,7 @@ def tool(
         # Before Python 3.10, a staticmethod cannot be called.
         plain = function.__func__ if isinstance(function, staticmethod) else function
         made = FunctionTool(getattr(old, "execute", plain))
+        made._local_types = {**made._local_types, **getattr(old, "_local_types", {})}
         made._is_static = plain is not function
         made.name = name or old.name or made.name
         made.description = description or _description_of(old)
@@ -6671,7 +6685,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ClaudeOptions(Record):
-    """The settings that only Anthropic's wire reads."""
+    """Claude's settings. Chat Completions reads only those for the cache."""
 
     version: str = "2023-06-01"
     cache: bool = False
@@ -6912,7 +6926,9 @@ def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
     date = parsedate_tz(header("retry-after"))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    return None
 
 
 # ======================================== providers/wires/schemas.py
@@ -8114,7 +8130,8 @@ def on_azure(target: Target, config: Config) -> Target:
         config.reject("azure.api.version", "a date such as 2024-10-21, or leave it out")
     if target.wire == "openai-chat":
         route = f"deployments/{quote(target.model, safe='')}/{route}"
-    return target._replace(url=f"{base}/openai/{route}?api-version={version}")
+    joint = "&" if "?" in route else "?"
+    return target._replace(url=f"{base}/openai/{route}{joint}api-version={version}")
 
 
 def on_vertex(target: Target, config: Config) -> Target:
@@ -8238,6 +8255,8 @@ def _ollama_url(host: str) -> str:
     """Make a URL of OLLAMA_HOST. The server reads it too, so it may be `0.0.0.0` or `:11434`."""
     if "://" not in host:
         address, slash, path = host.partition("/")
+        if address.count(":") > 1 and "[" not in address:
+            address = f"[{address}]"
         port = "" if re.search(r":\d+$", address) else ":11434"
         host = f"http://{address}{port}{slash}{path}"
     return re.sub(r"://(0\.0\.0\.0)?(?=:|/|$)", "://127.0.0.1", host, count=1)
@@ -8673,7 +8692,6 @@ _LLAMA_FUNCTIONS = {
     "init_from_model": "ppP",
     "free": "vp",
     "n_ctx": "up",
-    "n_batch": "up",
     "n_threads": "ip",
     "get_memory": "pp",
     "memory_seq_cp": "vpiiii",
@@ -9458,9 +9476,9 @@ class LlamaContext:
         """Tell a hybrid model by its lost positions, since older builds do not name one."""
         self.can_rewind &= slot.first_position() <= 0
 
-    def interrupt(self, is_wanted: bool = True) -> None:
+    def interrupt(self, must_stop: bool) -> None:
         """Make the running batch stop, and every later one until this is taken back."""
-        self._stop_flag.value = b"!" if is_wanted else b""
+        self._stop_flag.value = b"!" if must_stop else b""
 
     def close(self) -> None:
         self._batch.close()
@@ -12498,7 +12516,6 @@ def with_lightmetal_defaults(config: Config) -> Config:
 
 # A token's attributes.
 _CONTROL = 1 << 3
-_USER_DEFINED = 1 << 4
 _STRIPS_AFTER = 1 << 8
 
 
@@ -12532,7 +12549,7 @@ def is_markup(engine: Engine, token: int, template: str) -> bool:
     Some families mark calls and thoughts with user-defined tokens, not control tokens.
     """
     attributes = engine.attributes(token)
-    if not attributes & (_CONTROL | _USER_DEFINED):
+    if not engine.is_special(token):
         return False
     mark = engine.piece(token).decode(errors="replace")
     is_control = bool(attributes & _CONTROL)
@@ -13344,6 +13361,8 @@ def strict_schema(schema: Json, all_required: bool) -> Json | None:
 def _strict_node(node: Any, all_required: bool) -> Json:
     if not isinstance(node, dict) or not node.keys() & {"type", "anyOf", "$ref", "enum"}:
         raise _OpenSchema
+    if "definitions" in node:  # the older name of $defs, which strict modes do not know
+        raise _OpenSchema
     if "$ref" in node:
         return {"$ref": node["$ref"]}
     strict = {key: node[key] for key in _STRICT_KEYWORDS if key in node}
@@ -13354,9 +13373,9 @@ def _strict_node(node: Any, all_required: bool) -> Json:
             name: _strict_node(definition, all_required)
             for name, definition in node["$defs"].items()
         }
-    if node.get("type") == "array":
+    if "array" in declared_types(node):
         strict["items"] = _strict_node(node.get("items"), all_required)
-    if node.get("type") == "object":
+    if "object" in declared_types(node):
         strict.update(_strict_members(node, all_required))
     return strict
 
@@ -14809,6 +14828,7 @@ class _RemoteCall:
             text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
             self._scope.notice("fallback", text)
             self._wire = fallback
+            self._changes.clear()  # what the other model refused says nothing of this one
             self._has_fallen_back = True
             return True
         return self._attempts_left > 0 and self._wait(error)
@@ -15026,7 +15046,8 @@ def inherited_model(model: Model, config: Config) -> Model:
 class _TargetBuilder:
     """Works out a `Target` from a choice and the settings.
 
-    A profile stands alone. Without one, the vendor's own keys and variables apply.
+    A profile ignores the vendor's URL variables and classic keys. It takes the vendor's API key
+    if it has none of its own.
     """
 
     def __init__(self, choice: Choice, config: Config) -> None:
@@ -15208,7 +15229,8 @@ class _TargetBuilder:
         base = base.rstrip("/").removesuffix(endpoint.route)
         address, path = split_url(base)
         if path == "/" and self._wire in self._vendor.wire_paths:
-            return base + self._vendor.wire_paths[self._wire] + endpoint.version + endpoint.route
+            base += self._vendor.wire_paths[self._wire] + endpoint.version
+            return base + endpoint.route + mark + query
         if self._classic.path and self._config.is_set(self._classic.path):
             return f"{address}/{self._config.text(self._classic.path).lstrip('/')}"
         for suffix in endpoint.stray_suffixes:
@@ -16777,6 +16799,7 @@ _ELEMENT_MARKS = {
     "sup": ("^", ""),
     "pre": ("\n\n```\n", "\n```\n\n"),
 }
+_TABLE_ELEMENTS = ("table", "tr", "td", "th")
 _NO_ELEMENT_MARKS = ("", "")
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 
@@ -16790,6 +16813,7 @@ class _PageText:
         self._ending = "\n\n"  # the last two characters of the text so far
         self._unseen = ""  # the element whose content is being skipped
         self._in_pre = False
+        self._in_cell = False
         self._link_target = ""
         self._link_start = 0
         # Among the pieces, where each tag first opens and, under "/tag", where it last closes.
@@ -16803,6 +16827,10 @@ class _PageText:
             return
         self._positions.setdefault(tag, len(self._pieces))
         opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        if self._in_cell and tag == "p":  # Word puts one in each cell, and it would break the row
+            opening = " "
+        if tag in _TABLE_ELEMENTS:
+            self._in_cell = tag in ("td", "th")
         self._mark(opening)
         if tag == "pre":
             self._in_pre = True
@@ -16827,7 +16855,10 @@ class _PageText:
         elif tag == "a":
             self._close_link()
         _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
-        self._mark(closing)
+        if tag in _TABLE_ELEMENTS:
+            self._in_cell = False
+        if not (self._in_cell and tag == "p"):
+            self._mark(closing)
         self._positions["/" + tag] = len(self._pieces)
 
     def data(self, text: str) -> None:
@@ -16846,6 +16877,8 @@ class _PageText:
         present = len(ending) - len(ending.rstrip("\n"))
         if ending in ("- ", "| "):  # a bullet or a cell keeps its line
             present = breaks
+        if mark == " " and ending[-1] == " ":
+            return
         if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
             self._add(" ")
         self._add(mark[min(breaks, present) :])
@@ -16917,6 +16950,7 @@ def html_to_text(markup: str, url: str, whole: bool = False) -> str:
 PASSAGE_CHARACTERS = 1200
 LONGEST_PLACE = 100
 _LONGEST_TABLE_HEADER = 400
+_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"
 _MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
 _FIELD_BORDER = r"[,;\t]"
 _TOP_ROWS = 10
@@ -16962,17 +16996,26 @@ def whole_text(sections: Iterable[Section]) -> str:
 def sections_by_heading(text: str) -> list[Section]:
     """Split Markdown at its headings. One with nothing under it stays with the next."""
     parts: list[tuple[str, list[str]]] = [("", [])]
-    in_code = False
+    fence = ""
     has_body = False
     for line in text.split("\n"):
-        in_code ^= line.lstrip().startswith(("```", "~~~"))
-        heading = None if in_code else re.match(_MARKDOWN_HEADING, line)
+        fence = _fence_after(line.strip(), fence)
+        heading = None if fence else re.match(_MARKDOWN_HEADING, line)
         if heading:
             earlier = [] if has_body else parts.pop()[1]
             parts.append((heading[1].rstrip()[:LONGEST_PLACE], earlier))
         has_body = not heading and (has_body or bool(line.strip()))
         parts[-1][1].append(line)
     return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
+
+
+def _fence_after(line: str, fence: str) -> str:
+    """Return the fence of the code block that is open after a line, or ""."""
+    if fence:
+        closes = line.startswith(fence) and not line.strip(fence[0])
+        return "" if closes else fence
+    opening = re.match(_CODE_FENCE_START, line)
+    return opening[0] if opening else ""
 
 
 def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section:
@@ -16990,7 +17033,7 @@ def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section
 
 
 def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
-    """Cut sections into passages. Those of a long text without parts are placed by their line."""
+    """Cut sections into passages. Those of a long plain text are placed by their line."""
     offset = 0
     for section in sections:
         text = section.text
@@ -17452,9 +17495,14 @@ def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bo
         return ["General"], value < 0
     if value < 0 and len(sections) > 1:
         # Where only a colour marks it as negative, a text needs the sign.
-        marks = "".join(_literal_of(token) for token in sections[1])
-        return sections[1], marks == "".join(_literal_of(token) for token in sections[0])
+        return sections[1], _marks_of(sections[1]) == _marks_of(sections[0])
     return sections[2 if value == 0 and len(sections) > 2 else 0], value < 0
+
+
+def _marks_of(tokens: list[str]) -> str:
+    """Return what a part shows beside its digits, such as brackets or a currency."""
+    marks = (_literal_of(token) for token in tokens if not re.fullmatch(_DIGITS_TOKEN, token))
+    return "".join(marks).replace(" ", "")
 
 
 def _literal_of(token: str) -> str:
@@ -18033,6 +18081,7 @@ def _query_term(database: sqlite3.Connection, word: str) -> str:
 # Each class's characters stand for one another.
 _LOOKALIKE_CHARACTERS = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
 _ANY_SPACES = "[ \t\u00a0\u202f]"
+_LINE_START = "(?<![^\n\ufeff])"
 _LINES_AROUND_NEAREST = 2
 _MOST_LINES_COMPARED = 20_000
 
@@ -18045,11 +18094,13 @@ def loose_pattern(old: str) -> str:
         words = re.split(f"{_ANY_SPACES}+", line.strip(" \t\u00a0\u202f"))
         pattern = f"{_ANY_SPACES}+".join("".join(map(_any_alike, word)) for word in words)
         if line.strip() and line[0].isspace():
-            pattern = f"(?<!{_ANY_SPACES}){_ANY_SPACES}+{pattern}"
+            pattern = f"{_LINE_START}{_ANY_SPACES}+{pattern}"
         if number < len(lines) - 1:
             pattern += f"{_ANY_SPACES}*"
         elif line.strip() and line[-1].isspace():
             pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
+        elif line.isspace():  # the next line's indentation, which the replacement brings too
+            pattern = re.escape(line)
         patterns.append(pattern)
     start = r"(?<!\w)" if re.match(r"\w", old) else ""
     end = r"(?!\w)" if re.match(r"\w", old[-1:]) else ""
@@ -18273,7 +18324,7 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
 
 
 def replace_text(
-    data: bytes, old: str, new: str, replace_all: bool, encoding: str = ""
+    data: bytes, old: str, new: str, replace_all: bool, encoding: str
 ) -> tuple[bytes, int]:
     """Return the edited file and the number of replacements.
 
@@ -18300,8 +18351,7 @@ def replace_text(
         raise ValueError(
             "the text occurs more than once; add surrounding lines, or set replace_all"
         )
-    is_mostly_crlf = 2 * text.count("\r\n") > text.count("\n")
-    usual_break = "\r\n" if is_mostly_crlf else "\n"
+    usual_break = "\r\n" if is_mostly_crlf(text) else "\n"
 
     def replacement(match: re.Match[str]) -> str:
         own_break = re.search(_ANY_LINE_BREAK, match[0])
@@ -18616,11 +18666,12 @@ def apply_changes(changes: Sequence[FileChange]) -> None:
         staged = [_stage(change, staging, rollback) for change in changes]
         for change, source in zip(changes, staged):
             with file_errors("write", change.shown):
+                mode = change.mode if source else os.stat(change.path).st_mode & 0o777
                 if source:
                     replace_file(source, change.path)
                 else:
                     os.unlink(change.path)
-            rollback.callback(_take_back, change)
+            rollback.callback(_take_back, change, mode)
         rollback.pop_all()
 
 
@@ -18644,11 +18695,11 @@ def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:
         rollback.callback(os.rmdir, folder)
 
 
-def _take_back(change: FileChange) -> None:
+def _take_back(change: FileChange, mode: int) -> None:
     if change.before is None:
         os.unlink(change.path)
     else:
-        write_atomically(change.path, change.before, 0o666)
+        write_atomically(change.path, change.before, mode)
 
 
 # ======================================== forged/toolbox.py
@@ -18836,13 +18887,14 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
 _LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
-def sweep_into(scratch: str, target: str) -> dict[str, str]:
+def sweep_into(scratch: str, target: str, is_top: bool = True) -> dict[str, str]:
     """Copy what is in `scratch` into `target`, and return the path that each name now has.
 
-    Links and special files stay behind.
+    Links and special files stay behind. So do hidden ones at the top, where programs keep caches.
     """
     with os.scandir(scratch) as entries:
-        kept = [entry for entry in entries if _is_worth_rescuing(entry)]
+        seen = [entry for entry in entries if not (is_top and entry.name.startswith("."))]
+    kept = list(filter(_is_worth_rescuing, seen))
     moved = {
         entry.name: copy_without_overwriting(entry.path, os.path.join(target, entry.name))
         for entry in kept
@@ -18851,7 +18903,7 @@ def sweep_into(scratch: str, target: str) -> dict[str, str]:
 
 
 def _is_worth_rescuing(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name in _LITTER or entry.is_symlink():
+    if entry.name in _LITTER or entry.is_symlink():
         return False
     return entry.is_file() or entry.is_dir()
 
@@ -18895,7 +18947,7 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
         with contextlib.suppress(FileExistsError):
             if os.path.isdir(source):
                 os.mkdir(path)
-                sweep_into(source, path)
+                sweep_into(source, path, is_top=False)
             else:
                 with open_regular_file(source) as original, open(path, "xb") as copy:
                     shutil.copyfileobj(original, copy)
@@ -20581,6 +20633,7 @@ class HttpChannel:
 _MOST_LISTED_PAGES = 100
 _MCP_PING_SECONDS = 2
 _VARIABLE_WITH_DEFAULT = r"\$\{(env:|input:)?(\w[\w-]*)(?::-([^}]*))?\}"
+_FIXED_LIMIT_ADVICE = " If it is only slow, raise mcp.connect.timeout."  # there is no such key
 _STATELESS_META = {
     MCP_META + "protocolVersion": MCP_STATELESS,
     MCP_META + "clientCapabilities": {},
@@ -20674,7 +20727,8 @@ class McpClient:
                 return self._send(self._connected(cancel), method, parameters, cancel, headers)
             return self._send(self._connected(cancel), method, parameters, cancel, headers)
         except (NetworkError, RpcError, ValueError, AttributeError) as error:
-            problem = str(error).replace("mcp.request.timeout", "mcp.timeout").rstrip(".")
+            problem = str(error).replace("mcp.request.timeout", "mcp.timeout")
+            problem = problem.removesuffix(_FIXED_LIMIT_ADVICE).rstrip(".")
         except TimeoutError:
             problem = "it did not answer within mcp.timeout"
             self._end_if_stuck()
@@ -20715,12 +20769,18 @@ class McpClient:
         The handshake comes first: some older servers never answer a method that they do not know.
         """
         self._is_stateless = self._config.flag("mcp.stateless")
+        refusal = ""
         if not self._is_stateless:
-            with contextlib.suppress(RpcError):
+            try:
                 self._shake_hands(channel, cancel)
                 return
+            except RpcError as error:
+                refusal = f'it answered initialize with "{error}", and then: '
             self._is_stateless = True
-        found = self._send(channel, "server/discover", {}, cancel)
+        try:
+            found = self._send(channel, "server/discover", {}, cancel)
+        except RpcError as error:
+            raise RpcError(f"{refusal}{error}") from None
         self._take_description(found, found.get("_meta", {}).get(MCP_META + "serverInfo", {}))
 
     def _take_description(self, answer: Json, server: Json) -> None:
@@ -20767,8 +20827,9 @@ class McpClient:
                 channel.notify(notice)
             raise
         if not isinstance(answer.get("result"), dict):
-            problem = answer.get("error", {}).get("message", "it sent no result")
-            raise RpcError(f"{problem:.1000}")
+            error = answer.get("error")
+            problem = error.get("message") if isinstance(error, dict) else error
+            raise RpcError(f"{problem or 'it sent no result'!s:.1000}")
         return dict(well_formed_json(answer["result"]))
 
     def _end_if_stuck(self) -> None:
@@ -20860,9 +20921,10 @@ def _content_part(block: Json) -> str | bytes:
     inner = block.get("resource") or block
     if "text" in inner:
         return str(inner["text"])
-    data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
-    if image_type(data) and current_scope().model.takes_images:
-        return data
+    with contextlib.suppress(binascii.Error):
+        data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
+        if image_type(data) and current_scope().model.takes_images:
+            return data
     fields = ("name", "uri", "mimeType", "description")
     about = ", ".join(str(inner[field]) for field in fields if inner.get(field))
     return f"[{block.get('type', 'resource')}, not shown: {about}]"
@@ -20973,7 +21035,7 @@ def _marked_for_headers(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
         return
     if isinstance(value, dict):
         for field, member in value.items():
-            yield from _marked_for_headers(schema.get("properties", {}).get(field), member)
+            yield from _marked_for_headers((schema.get("properties") or {}).get(field), member)
     name = schema.get("x-mcp-header")
     if name and value is not None and re.fullmatch(_MCP_HEADER_NAME, str(name)):
         text = value if isinstance(value, str) else dump_json(value)
@@ -21712,7 +21774,7 @@ _MAX_LEGACY_MEMORY_BYTES = 64_000_000
 
 
 class Episode(Record):
-    """One memory. `type` is one of `MEMORY_TYPES`, if it has any."""
+    """One memory. `type` is "user", "feedback", "project" or "reference", if it has any."""
 
     content: str
     timestamp: str
@@ -23421,12 +23483,13 @@ class SkillOffer(Tool):
         name: str,
         file: Annotated[str, "A path from the skill's list of files."] = "",
         offset: Annotated[int, "The file's first line.", {"minimum": 1}] = 1,
+        column: Annotated[int, "Where to start in that line.", {"minimum": 1}] = 1,
     ) -> str | bytes:
         skill = self._skill_named(name)
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file), offset)
+            return read_for_model(path_inside(skill.folder, file), offset, column=column)
 
 
 def _bundled_files(skill: Skill) -> list[str]:
@@ -23826,6 +23889,8 @@ def _take_patch_line(edit: Json, line: str) -> bool:
     if line.startswith("*** Move to: "):
         edit["move_to"] = line.partition(": ")[2].strip()
         return True
+    if not line and not hunks:
+        return True
     if line.startswith("@@") or not hunks:
         anchor = line[2:].strip() if line.startswith("@@") else ""
         hunks.append({"after": anchor, "lines": [], "at_end": False})
@@ -23841,7 +23906,7 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
     """Apply hunks in order, each at the first place after the last. Raises ValueError."""
     if text.startswith("\ufeff"):
         return "\ufeff" + with_hunks(text[1:], hunks)
-    ending = "\r" if 2 * text.count("\r\n") > text.count("\n") else ""
+    ending = "\r" if is_mostly_crlf(text) else ""
     has_last_break = text.endswith("\n") or not text
     whole = text if has_last_break else f"{text}{ending}\n"
     lines = whole.split("\n")[:-1]
@@ -24165,7 +24230,7 @@ def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | N
 def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
     """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
     old = data.decode(encoding, "replace")
-    if 2 * old.count("\r\n") > old.count("\n"):
+    if is_mostly_crlf(old):
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     if old.startswith("\ufeff"):
         text = "\ufeff" + text.removeprefix("\ufeff")
@@ -24971,6 +25036,7 @@ class LiveCommand:
             raise ToolError("Interactive commands need Linux or macOS.")
         self.name = name
         self.watch = watch
+        self.last_warning = ""  # about the protected files, from when it ended
         self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
         self._last_output = 0.0  # when it last printed; 0 while nothing is unread
         self._lock = threading.Lock()
@@ -24985,7 +25051,7 @@ class LiveCommand:
     def _check_tree(self) -> None:
         """Check the protected files as the command ends: the model may never ask about it again."""
         if self.watch:
-            self.watch.finish()
+            self.last_warning = self.watch.finish()
 
     def _add(self, data: bytes) -> None:
         with self._lock:
@@ -25164,7 +25230,7 @@ def _news_of(command: LiveCommand, deadline: float) -> str:
         output += command.new_output(0, scope)
         state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
     warning = command.watch.check() if command.watch else ""
-    return _lines(without_terminal_codes(output).rstrip(), state, warning)
+    return _lines(without_terminal_codes(output).rstrip(), state, warning or command.last_warning)
 
 
 def _lines(*parts: str) -> str:
@@ -25764,7 +25830,7 @@ def split_result(value: Any) -> tuple[str, list[bytes]]:
 
 
 def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
-    """Turn a result into a text of at most `limit` characters, or into blocks if it has images."""
+    """Turn a result into a text of about `limit` characters, or into blocks if it has images."""
     text, images = split_result(value)
     text = shortened(well_formed(text), limit, "by tools.result.max.chars", scope)
     return [text_block(text), *image_blocks(images, scope.config)] if images else text
@@ -26070,7 +26136,7 @@ class ContextKeeper:
         fitted = [self._fitted(result, share) for result in results]
         if fitted == results:
             return tail
-        return [*tail[:-1], Message("user", fitted)]
+        return [*tail[:-1], Message("user", [*fitted, *tail[-1].content[len(results) :]])]
 
     def _fitted(self, result: Json, tokens: float) -> Json:
         """Return a tool result that is shortened to about this many tokens."""
@@ -26436,6 +26502,11 @@ class _Granted(set[str]):
         self.clear()
 
 
+def revoke_grants(resources: Resources) -> None:
+    """Forget what the user has allowed for one conversation, since another takes its place."""
+    resources.get(_Granted, _Granted).clear()
+
+
 def authorize(
     tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
 ) -> None:
@@ -26780,7 +26851,7 @@ def _answer_wrapper(schema: Json) -> str:
 def _first_class(hint: Any) -> Any:
     """Return the first class inside a hint, such as `City` in `dict[str, list[City]]`."""
     for argument in typing.get_args(hint):
-        if argument not in (str, type(None), Ellipsis):
+        if argument not in (str, int, float, bool, type(None), Ellipsis):
             return _first_class(argument)
     return hint
 
@@ -26933,7 +27004,8 @@ class Result(Record, Generic[Output]):
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""
         error = str(self.error) if self.error else None
-        return dict(plain_value({**self._asdict(), "error": error}))
+        fields = plain_value({**self._asdict(), "error": error})
+        return dict(json.loads(json.dumps(fields), parse_constant=str))  # JSON has no NaN
 
 
 def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> Result:
@@ -27675,7 +27747,6 @@ class Control(Record):
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
-    context: Any = None
 
 
 class _OpenedModel(Record):
@@ -27741,6 +27812,7 @@ class Conversation:
         """Replace the history, also the stored one; during a run, as soon as that ends."""
         stored = read_rows(rows)
         self._between_runs(lambda: stored.put_into(self.history))
+        self._revoke_grants()
 
     def start_over(self) -> None:
         """Go on with an empty history and new resources. A session's file stays as it is."""
@@ -27753,10 +27825,15 @@ class Conversation:
         self._session_path = path
         self._must_reopen = False
         self._between_runs(previous.close)
+        self._revoke_grants()
+
+    def _revoke_grants(self) -> None:
+        self._between_runs(lambda: revoke_grants(self.resources))
 
     def clear(self) -> None:
         """Empty the history, also the stored one; during a run, as soon as that ends."""
         self._between_runs(lambda: self.history.clear())
+        self._revoke_grants()
 
     @property
     def opened_model(self) -> Model | None:
@@ -27784,7 +27861,7 @@ class Conversation:
     def run(self, task: Task, control: Control) -> Result:
         """Wait for the conversation's turn, then run the loop until it stops."""
         try:
-            with self.scope(control._replace(context=task.context)) as scope:
+            with self.scope(control, context=task.context) as scope:
                 return Run(task, self.history, scope).execute()
         except Cancelled:  # before its turn came
             return result_without_a_run(control.cancel.reason or "cancelled")
@@ -27804,7 +27881,7 @@ class Conversation:
 
     @contextlib.contextmanager
     def scope(
-        self, control: Control | None = None, *, takes_turn: bool = True
+        self, control: Control | None = None, *, takes_turn: bool = True, context: Any = None
     ) -> Iterator[RunScope]:
         """Be inside a run of this conversation: to call its tools or its model, or for the loop.
 
@@ -27814,7 +27891,7 @@ class Conversation:
         parent = enclosing_scope()
         if takes_turn:
             self._refuse_to_wait_for_itself("Call agent.fork() in its tools.")
-        scope = self._new_scope(control or Control(CancelToken()), parent)
+        scope = self._new_scope(control or Control(CancelToken()), parent, context)
         with scope.active(), self._turn_for(scope) if takes_turn else contextlib.nullcontext():
             yield scope
 
@@ -27831,7 +27908,7 @@ class Conversation:
                 "await asyncio.to_thread(agent.close, wait=True)."
             )
 
-    def _new_scope(self, control: Control, parent: RunScope | None) -> RunScope:
+    def _new_scope(self, control: Control, parent: RunScope | None, context: Any) -> RunScope:
         definition = self.definition
         config = definition.config
         above = parent.audience if parent and not IN_LISTENER.get() else None
@@ -27850,7 +27927,7 @@ class Conversation:
             cancel=control.cancel,
             parent=parent,
             event_loop=control.event_loop,
-            context=control.context,
+            context=context,
         )
 
     @contextlib.contextmanager
@@ -28397,16 +28474,16 @@ class AwaitedUser:
     """Calls another interface, and awaits what it returns on the loop of the run's caller."""
 
     def __init__(self, user: Any) -> None:
-        self._user = user
+        self.__wrapped__ = user
 
     def tell(self, message: str) -> None:
-        _settled(self._user.tell(message))
+        _settled(self.__wrapped__.tell(message))
 
     def ask(self, question: str) -> Any:
-        return _settled(self._user.ask(question))
+        return _settled(self.__wrapped__.ask(question))
 
     def approve(self, request: Approval) -> Any:
-        return _settled(self._user.approve(request))
+        return _settled(self.__wrapped__.approve(request))
 
 
 def _settled(value: Any) -> Any:
@@ -28859,12 +28936,15 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     options = parser.parse_intermixed_args(argv)
     conversation = conversation_of(agent)
     config = conversation.definition.config
+    has_own_prompt = conversation.definition.system_prompt != config.text("agent.system.prompt")
     for key, value in settings_of(options).items():
         config = config.overridden(key, value)
     # A command has its user at hand, so nothing is put off.
     conversation.definition = conversation.definition._replace(config=config, defers=False)
     if "model" in settings_of(options):
         agent.with_model(config.text("model"))
+    if not has_own_prompt:
+        agent.with_system_prompt(config.text("agent.system.prompt"))
     if options.documents:
         agent.with_documents(*options.documents)
     with contextlib.closing(conversation):
@@ -28885,9 +28965,10 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
 
 def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
     conversation = conversation_of(agent)
-    task = new_task(conversation.definition, prompt, images=options.image, files=options.file)
-    options.file = []
+    attached = {"images": options.image, "files": options.file}
+    options.file = []  # they go with one prompt, even if they cannot be read
     options.image = []
+    task = new_task(conversation.definition, prompt, **attached)
     return report_result(conversation.run(task, Control(CancelToken())), options.json)
 
 
@@ -29299,7 +29380,8 @@ class Agent(AgentBuilder):
     def close(self, *, wait: bool = False) -> None:
         """Let go of connections, processes and the session. The agent can still be used.
 
-        During a run, that happens when the run ends.
+        During a run, that happens when the run ends. Any later use takes the session again, also a
+        look at `messages` or `pending`.
 
         Args:
             wait: Return only once it has happened. A tool that was running when its run was

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterator
 
 from zsmith import (
@@ -54,10 +55,12 @@ def run_batch(agent: Agent, source: str, target: str) -> int:
         if os.path.getsize(target):
             output.write(b"\n")  # a kill may have cut the last line
         todo = {number: entry for number, entry in prompts.items() if number not in rows}
-        for number, result in _results(agent, todo):
+        for number, result in _results(agent, todo, has_succeeded=bool(earlier)):
             rows[number] = _row(number, prompts[number], _result_fields(result, prompts[number]))
             output.write(_as_lines([rows[number]]))
         _set_aside(outdated, target + ".old")
+        if sys.platform == "win32":  # it cannot replace an open file
+            output.close()
         write_atomically(target, _as_lines([rows[number] for number in sorted(rows)]))
     finished = sum(row["stop_reason"] == "end_turn" for row in rows.values())
     CONSOLE.note(
@@ -67,7 +70,9 @@ def run_batch(agent: Agent, source: str, target: str) -> int:
     return 0 if finished == len(prompts) else 1
 
 
-def _results(agent: Agent, todo: dict[int, Json]) -> Iterator[tuple[int, Result]]:
+def _results(
+    agent: Agent, todo: dict[int, Json], has_succeeded: bool
+) -> Iterator[tuple[int, Result]]:
     """Yield each prompt's number and result, up to an error that every other would get too."""
     conversation = conversation_of(agent)
     conversation.open_model()  # a missing one would fail each prompt alike
@@ -80,7 +85,8 @@ def _results(agent: Agent, todo: dict[int, Json]) -> Iterator[tuple[int, Result]
             yield numbers[index], result
             cause = str(result.error) if result.stop_reason == "error" else ""
             errors[cause] += 1
-            is_constant = errors[cause] == MOST_EQUAL_ERRORS and not errors[""]
+            has_succeeded = has_succeeded or not cause
+            is_constant = errors[cause] == MOST_EQUAL_ERRORS and not has_succeeded
             if is_constant or isinstance(result.error, (AuthError, QuotaError)):
                 CONSOLE.warn(f"Stopping, since every prompt would fail alike. {cause}")
                 return

@@ -60,13 +60,13 @@ def _entries(text: str, ending: str) -> Iterator[tuple[int, Any]]:
     if not lines:
         return iter(())
     first = lines[0][1].strip()
-    may_be_json = ending not in TABLE_ENDINGS
+    may_be_json = ending not in TABLE_ENDINGS and (ending != ".txt" or _is_json(text, list))
     if may_be_json and first.startswith("[") and (ending in JSON_ENDINGS or _opens_array(text)):
         return enumerate(_parsed(text, 1), 1)
-    is_json = ending in JSON_ENDINGS or first.startswith('{"')
+    is_json = ending in JSON_ENDINGS or (ending != ".txt" and first.startswith('{"'))
     if ending in TABLE_ENDINGS or (not is_json and _delimiter(first)):
         return _table_rows(text, lines[0][1])
-    if is_json or all(map(_is_json_entry, (line for _, line in lines))):
+    if is_json or all(_is_json(line, str, dict) for _, line in lines):
         return ((number, _parsed(line, number)) for number, line in lines)
     return iter(lines)
 
@@ -76,9 +76,9 @@ def _opens_array(text: str) -> bool:
     return text.lstrip()[1:].lstrip().startswith(('"', "{", "]"))
 
 
-def _is_json_entry(line: str) -> bool:
+def _is_json(text: str, *kinds: type) -> bool:
     try:
-        return isinstance(parse_json(line), (str, dict))
+        return isinstance(parse_json(text), kinds)
     except ValueError:
         return False
 

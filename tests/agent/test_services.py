@@ -4,10 +4,12 @@ import asyncio
 import collections
 import dataclasses
 import datetime
+import functools
 import json
 import logging
 import pickle
 import random
+import types
 import uuid
 
 import pytest
@@ -323,3 +325,74 @@ def test_a_sub_agent_that_fails_says_what_it_had_done():
     agent, _ = scripted(call("delegate_to_child", task="t"), "ok")
     [made] = agent.with_sub_agent(child).with_user(User("yes")).run("go").calls
     assert made.result.endswith("it had run: pay.")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: x.with_session("other"), lambda x: x.with_messages([]), Agent.clear_memory],
+)
+def test_an_approval_for_one_conversation_does_not_reach_the_next(change):
+    agent, _ = scripted(*[call("pay"), "ok"] * 2, tools=[tool(lambda: 1, name="pay")])
+    with agent.with_user(User("conversation", "no")).with_session("first"):
+        assert agent.run("go").calls[0].outcome == "success"
+        change(agent)
+        assert agent.run("go").calls[0].outcome == "denied"
+
+
+def test_an_async_user_of_two_agents_gets_one_question_at_a_time():
+    steps = []
+
+    def approve(request):
+        raise AssertionError("only its wrapper is called")
+
+    @functools.wraps(approve)
+    async def wrapper(request):
+        steps.append("asked")
+        await asyncio.sleep(0.05)
+        steps.append("answered")
+        return True
+
+    user = types.SimpleNamespace(tell=None, ask=None, approve=wrapper)
+    agents = [scripted(call("pay"), "ok", tools=[tool(lambda: 1, name="pay")])[0] for _ in "ab"]
+
+    async def main():
+        await asyncio.gather(*(agent.with_user(user).arun("go") for agent in agents))
+
+    asyncio.run(main())
+    assert steps == ["asked", "answered"] * 2
+
+
+@pytest.mark.parametrize(
+    ("block", "cause"),
+    [
+        ({"type": "image", "source": {"type": "url", "url": "x"}}, "base64 data"),
+        ({"type": "image_url", "image_url": {}}, "'image_url' is no type of block"),
+    ],
+)
+def test_a_block_that_could_not_be_sent_is_refused_with_its_cause(block, cause):
+    with pytest.raises(ConfigError, match=cause):
+        scripted()[0].with_messages([{"role": "user", "content": [block]}])
+
+
+def test_a_result_with_nan_is_ready_for_json():
+    result = scripted("ok")[0].run("go")._replace(output={"mean": float("nan")})
+    assert result.to_dict()["output"] == {"mean": "NaN"}
+
+
+@pytest.mark.parametrize(("own", "sent"), [(None, "Speak French."), ("Be brief.", "Be brief.")])
+def test_a_script_without_a_system_prompt_takes_one_from_its_options(own, sent):
+    agent, model = scripted("ok", system=own)
+    with pytest.raises(SystemExit):
+        agent.main(["-Dagent.system.prompt=Speak French.", "hi"])
+    assert model.requests[0].system == sent
+
+
+def test_compaction_keeps_a_text_that_follows_a_large_result():
+    use = {"type": "tool_use", "id": "c", "name": "t", "input": {}}
+    large = {"type": "tool_result", "tool_use_id": "c", "content": "word " * 9000}
+    contents = ["go", [use], [large, zsmith.text_block("And this.")]]
+    rows = [{"role": r, "content": c} for r, c in zip(["user", "assistant", "user"], contents)]
+    agent, _ = scripted("notes", "notes", llm_context_window=2000)
+    agent.with_messages(rows).compact()
+    cut, text = agent.messages[-1]["content"]
+    assert len(cut["content"]) < 9000 and text["text"] == "And this."

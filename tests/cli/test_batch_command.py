@@ -99,3 +99,17 @@ def test_an_error_that_every_row_would_get_stops_it(batch, chat, status):
     done, _ = batch("in.txt", "\n".join(f"row {n}" for n in range(500)))
     assert "Stopping" in done.stderr and "not for you" in done.stderr
     assert done.returncode == 1 and len(chat.requests) < 250
+
+
+def test_rows_that_always_fail_do_not_hold_up_new_ones(batch, chat):
+    batch("in.txt", "one")
+    say_back = chat.answer
+    refusal = Response({"error": {"message": "no"}}, 400)
+    chat.answer = lambda request: refusal if b"bad" in request.raw else say_back(request)
+    _, rows = batch("in.txt", "one\n" + "bad\n" * 12 + "two", "-Dagent.map.parallel=1")
+    assert rows[-1]["text"] == "S|two"
+
+
+@pytest.mark.parametrize("line", ['["b", "a"] Sort this.', '{"a": 1} Is this valid?'])
+def test_a_plain_line_may_start_like_json(batch, line):
+    assert batch("in.txt", line)[1][0]["text"] == f"S|{line}"

@@ -10,6 +10,7 @@ from support.shims import shim
 from support.terminal import Terminal
 from support.toys import TEMPLATES, toy_model, vocabulary
 from zsmith_cli.pull import convert
+from zsmith_cli.pull.command import choose_gguf
 
 MODEL = b"GGUF" + bytes(range(256)) * 400
 
@@ -202,3 +203,9 @@ def test_the_default_is_tried_out_and_gives_way_to_the_fallback(work, home):
         hub.files = {"cut.gguf": MODEL}
         assert "Cannot load" in hub.pull("owner/name", engine).stderr
     assert (home / "models/last-pulled").read_text() == "toy-Q4_K_M.gguf\n"
+
+
+def test_an_exact_quantization_wins_over_longer_names():
+    files = {name: name for name in ("m-Q6_K.gguf", "m-Q6_K_XL.gguf", "m-F16.gguf", "m-BF16.gguf")}
+    assert choose_gguf("m", files, "Q6_K") == ["m-Q6_K.gguf"]
+    assert choose_gguf("m", files, "F16") == ["m-F16.gguf"]

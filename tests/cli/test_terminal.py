@@ -43,3 +43,11 @@ def test_a_zero_is_shown_in_a_call_and_a_nul_completes_to_nothing():
     assert "count" in described_call("resize", {"count": 0, "force": False})
     assert "force" not in described_call("resize", {"count": 0, "force": False})
     assert completion(None, "~a\0b") == ""
+
+
+def test_a_pasted_item_is_one_word(work):
+    editor = Editor(History(str(work / "history")))
+    editor.press(Key("paste", "x\n" * 20))
+    editor.press(Key("word-left", ""))
+    editor.insert("see ")
+    assert editor.whole_text == "see " + "x\n" * 20

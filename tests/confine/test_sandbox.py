@@ -280,3 +280,12 @@ def test_a_sandbox_that_fails_its_probe_is_not_believed(mechanism, monkeypatch, 
     faulty = system, lambda launch, policy: confine(launch, zsmith.Policy(loosened(policy.places)))
     monkeypatch.setitem(zsmith.SANDBOX_MECHANISMS, mechanism, faulty)
     assert problem in zsmith.mechanism_problem.__wrapped__(mechanism)
+
+
+def test_the_model_is_told_of_a_change_by_an_interactive_command_that_has_ended(mechanism, work):
+    repository(work)
+    change = call("shell", command="echo x > .git/commondir", interactive=True, timeout_secs=60)
+    agent, model = scripted(change, "done", tools_permissions_default="allow")
+    with agent.with_coding_tools():
+        agent.chat("go")
+    assert "commondir" in results(model)[0]["content"]

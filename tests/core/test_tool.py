@@ -4,6 +4,7 @@ import datetime
 import enum
 import functools
 from dataclasses import InitVar, dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import (
     Annotated,
@@ -21,6 +22,7 @@ import jsonschema
 import pytest
 from typing_extensions import NotRequired
 
+from support import use
 from zsmith import Agent, ConfigError, Mismatch, Tool, Tools, tool
 
 
@@ -378,3 +380,27 @@ def test_a_static_method_stays_static():
             return 2 * n
 
     assert Maths().double(2) == bound(Maths.double, {"n": "2"})() == 4
+
+
+def test_a_union_goes_on_after_a_decimal():
+    def pay(amount: Decimal | Literal["all"]):
+        """Pay."""
+        return repr(amount)
+
+    assert use("pay", agent=Agent(tools=[tool(pay, safe=True)]), amount="all") == "'all'"
+
+
+def test_a_renamed_tool_keeps_its_local_types():
+    def make():
+        @dataclass
+        class Spot:
+            x: int
+
+        @tool(safe=True)
+        def go(spot: Spot):
+            """Go."""
+            return spot.x
+
+        return go
+
+    assert use("g", agent=Agent(tools=[tool(make(), name="g")]), spot={"x": 3}) == "3"

@@ -213,3 +213,14 @@ def test_the_file_tools_name_what_they_did_not_search_and_edit_no_pdf(work):
     found = use("search_files", agent=agent, pattern="Vacation")
     assert found == "No matches.\n[Not searched, but read_file reads them: a.docx, b.pdf]"
     assert "only text" in use("edit_file", agent=agent, path="b.pdf", find="Vac", replace="x")
+
+
+@pytest.mark.parametrize("form", ["0.00;[Red]0.0", "#,##0.00\\ ;[Red]#,##0.00"])
+def test_a_number_that_only_its_colour_marks_as_negative_gets_a_sign(form):
+    assert zsmith.shown_number(-5, form).startswith("-5.0")
+
+
+@pytest.mark.parametrize("code", ["```\n~~~~^^\n# c\n```", "````\n```\n````", "```a``` b"])
+def test_a_stray_fence_hides_no_heading(code):
+    sections = zsmith.sections_by_heading(f"# One\n{code}\n# Two\ntext")
+    assert [section.place for section in sections] == ["One", "Two"]

@@ -141,3 +141,9 @@ def test_patterns_find_the_users_files_and_a_printed_name_follows_its_file(work)
         "Saved products/w-2.txt.\nproducts/site-2\n"
         "One site, products/site-2/a, neww.txt, w.txt.bak products/w-2.txt"
     )
+
+
+def test_a_folder_that_a_tool_made_keeps_its_hidden_files(work, tmp_path):
+    write(tmp_path / "scratch/site/.htaccess", "a"), write(tmp_path / "scratch/.cache/x", "b")
+    assert list(zsmith.sweep_into(str(tmp_path / "scratch"), str(work))) == ["site"]
+    assert (work / "site/.htaccess").read_text() == "a"

@@ -169,3 +169,18 @@ def test_commands_read_a_trusted_folders_servers(chat, unruly, work, arguments):
     assert b"odd_act" not in chat.requests[0].raw and command("trust")
     assert "Going on without gone" in command(*arguments, "hi", env=chat.environment()).stderr
     assert b"odd_act" in chat.requests[1].raw
+
+
+REFUSING = """
+import json, sys
+errors = {"initialize": "DATABASE_URL is not set"}
+for line in sys.stdin:
+    asked = json.loads(line)
+    error = errors.get(asked["method"], {"code": -32601, "message": None})
+    print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "error": error}), flush=True)
+"""
+
+
+def test_a_servers_reason_for_refusing_to_start_is_told():
+    with pytest.raises(ConfigError, match="DATABASE_URL is not set"):
+        Agent().with_mcp([sys.executable, "-c", REFUSING])

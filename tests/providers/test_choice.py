@@ -128,6 +128,7 @@ def test_where_a_setting_leads(keys, settings, url, model):
         ),
         ("ANTHROPIC_BASE_URL", "https://x.test/v1", "sonnet", "https://x.test/v1/messages"),
         ("OLLAMA_HOST", "0.0.0.0", "m", "http://127.0.0.1:11434/api/chat"),
+        ("OLLAMA_HOST", "::1", "m", "http://[::1]:11434/api/chat"),
         ("OLLAMA_HOST", ":8080", "m", "http://127.0.0.1:8080/api/chat"),
         ("OLLAMA_HOST", "https://x.test", "m", "https://x.test/api/chat"),
     ],

@@ -395,3 +395,10 @@ def test_a_key_command_serves_only_its_own_provider(chat):
     del settings["models.test.api_key"]
     Agent(config=settings).chat("go")
     assert chat.requests[0].headers["Authorization"] is None
+
+
+def test_a_strict_schema_keeps_its_structure_or_is_not_strict():
+    maybe_list = {"type": ["array", "null"], "items": {"type": "string"}}
+    assert zsmith.strict_schema(maybe_list, True) == maybe_list
+    older = {"type": "array", "items": {"$ref": "#/definitions/A"}, "definitions": {"A": {}}}
+    assert zsmith.strict_schema(older, True) is None

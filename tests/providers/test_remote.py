@@ -234,3 +234,15 @@ def test_a_key_that_has_its_prefix_does_not_get_another(chat):
     chat.will("ok")
     Agent(config={**chat.settings(), "models.test.api_key": "Bearer token"}).chat("hi")
     assert chat.requests[0].headers["Authorization"] == "Bearer token"
+
+
+def test_what_one_model_refuses_is_still_sent_to_its_fallback_later(claude, pauses):
+    claude.will(error(400, "output_config.effort is not supported"), error(529), "ok", "ok")
+    agent_on(claude, "claude-opus-4-8", llm_effort="high").chat("hi")
+    agent_on(claude, "claude-sonnet-4-6", llm_effort="high").chat("hi")
+    assert claude.sent["output_config"] == {"effort": "high"}
+
+
+def test_an_impossible_date_to_retry_at_is_passed_over(chat, pauses):
+    busy = error(429, headers={"retry-after": "Wed, 21 Oct 20260 07:28:00 GMT"})
+    assert chat.will(busy, "ok").agent().chat("hi") == "ok"

@@ -146,3 +146,12 @@ def test_an_inlined_skills_files_force_no_call(work):
 def test_skills_can_be_named_by_an_iterator(work):
     skill(work / "a")
     assert [found.name for found in SkillStore(work).named(iter(["a"]))] == ["a"]
+
+
+def test_a_line_longer_than_a_page_can_be_read_on(work):
+    (
+        write(work / "skills/s/SKILL.md", "Do it."),
+        write(work / "skills/s/a.json", "x" * 90_000 + "END"),
+    )
+    agent = Agent().with_skills("skills")
+    assert use("load_skill", agent=agent, name="s", file="a.json", column=90_000).endswith("xEND")

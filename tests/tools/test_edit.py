@@ -91,3 +91,21 @@ def test_auto_approve_paths_do_not_follow_links_out(work):
     assert "declined" in edit(user, settings, path="notes/link", find="one", replace="two")
     both = [hunk("two", "3", "notes/a"), hunk("", "x", "notes2/a")]
     assert "declined" in edit(user, settings, edits=both)
+
+
+@pytest.mark.parametrize("text", ["    return run()\n", "    # run()\n"])
+def test_an_indented_line_is_not_found_in_the_middle_of_another(text):
+    with pytest.raises(ValueError, match="is not in it"):
+        zsmith.replace_text(text.encode(), "    run()", "    log()\n    run()", False, "")
+
+
+def test_a_near_miss_that_ends_in_indentation_does_not_double_it():
+    text = b"if a:\n    b(1,  2)\n    c()\n"
+    edited, _ = zsmith.replace_text(text, "b(1, 2)\n    ", "x()\n    ", False, "")
+    assert edited == b"if a:\n    x()\n    c()\n"
+
+
+def test_a_blank_line_before_the_first_hunk_moves_nothing():
+    patch = "*** Begin Patch\n*** Update File: f\n\n@@\n a\n-b\n+c\n*** End Patch"
+    (edit,) = zsmith.edits_in_patch(patch)
+    assert zsmith.with_hunks("a\nb\n\na\nb\n", edit["hunks"]) == "a\nc\n\na\nb\n"

@@ -170,3 +170,8 @@ def test_the_guard_holds_behind_a_proxy_and_against_other_schemes(resolver, serv
     assert (
         "private or local" in web("fetch_url", "http://inner.test/") and len(server.requests) == 1
     )
+
+
+def test_paragraphs_in_cells_keep_their_row():
+    page = "<table><tr><td><p>Apples</p><p>red</p></td><td><p>3</p></td><tr><td>Pears<td>4</table>"
+    assert zsmith.html_to_text(page, "").split("\n") == ["| Apples red | 3", "| Pears | 4"]

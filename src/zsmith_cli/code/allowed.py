@@ -18,7 +18,8 @@ WITH_SUBCOMMANDS = "git npm pnpm yarn cargo go uv poetry make docker dotnet mvn 
 # What these run is in their arguments, so their name says nothing of it.
 RUN_ANYTHING = (
     r"(ba|z|da)?sh|env|xargs|sudo|eval|exec|command|source|time|timeout|nohup|nice|find|awk"
-    r"|python[\d.]*|node|npx|perl|ruby|.*=.*"
+    r"|python[\d.]*|node|npx|perl|ruby|run|.*=.*"
+    r"|if|then|elif|else|while|until|for|do|case|select|function|coproc|builtin|trap|[.!{]"
 )
 
 
@@ -32,14 +33,15 @@ def _kind_of(words: list[str]) -> str:
     program, second, *_ = [*words, ""]
     if " " in program:
         return ""
-    if os.path.basename(program).startswith("python") and second == "-m":
+    name = os.path.basename(program)
+    if name.startswith("python") and second == "-m":
         return " ".join(words[:3])
-    if program in WITH_SUBCOMMANDS.split() and second in ("run", "exec", "dlx", "tool"):
+    if name in WITH_SUBCOMMANDS.split() and second in ("run", "exec", "dlx", "tool"):
         inner = _kind_of(words[2:]) if words[2:] and not words[2].startswith("-") else ""
         return inner and f"{program} {second} {inner}"
-    if program in WITH_SUBCOMMANDS.split():
+    if name in WITH_SUBCOMMANDS.split():
         return f"{program} {second}".strip() if re.fullmatch(f"{SUBCOMMAND}|", second) else ""
-    return "" if re.fullmatch(RUN_ANYTHING, os.path.basename(program)) else program
+    return "" if re.fullmatch(RUN_ANYTHING, name) else program
 
 
 class AllowedCommands:

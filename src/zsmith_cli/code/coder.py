@@ -35,6 +35,8 @@ from zsmith import (
     new_task,
     one_line,
     sandbox_mechanism,
+    text_block,
+    typed_text,
     upwards,
     working_tree,
 )
@@ -71,6 +73,7 @@ OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's com
 OWN_COMMAND_SECONDS = 600
 OTHER_PROGRAMS = (".codex", ".agents", ".claude")
 TITLE_CHARS = 60
+NEWS_START = "[The user has "
 TASK_CHARS = 4000
 TAKEOVER_TRIES = 100
 TAKEOVER_PAUSE_SECONDS = 0.05
@@ -234,10 +237,15 @@ class Coder(Agent):
         self.journal.open(self.card.id)
         self.journal.begin_turn()
         self.with_session(self.card.id)._fit_to_model()
-        task = new_task(self.conversation.definition, self._news + prompt, images=[*images, *named])
-        result = self.conversation.run(task, Control(cancel or CancelToken()))
-        self._news = ""
-        return result
+        task = new_task(self.conversation.definition, prompt, images=[*images, *named])
+        if self._news:
+            task = task._replace(prompt=[text_block(self._news), *task.prompt])
+        before = self.last_content
+        try:
+            return self.conversation.run(task, Control(cancel or CancelToken()))
+        finally:
+            if self.last_content is not before:  # else the prompt was withdrawn, with the news
+                self._news = ""
 
     def _fit_to_model(self) -> None:
         """Choose the size of a result, the tools and the system prompt for the model of now."""
@@ -278,7 +286,7 @@ class Coder(Agent):
                 output = ShellTool(self.tree).execute(line, OWN_COMMAND_SECONDS, unconfined=True)
         except Cancelled:
             return "Stopped."
-        self._news += f"[The user has run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}]\n"
+        self._news += f"{NEWS_START}run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}]\n"
         return output
 
     def _model_to_resume(self) -> str:
@@ -295,12 +303,12 @@ class Coder(Agent):
     def undo(self) -> list[str]:
         """Take back the last turn's changes, and name the files. The next prompt tells of it."""
         if names := self.journal.undo():
-            self._news += f"[The user has undone your last changes to {listed(names)}.]\n"
+            self._news += f"{NEWS_START}undone your last changes to {listed(names)}.]\n"
         return names
 
     def task(self) -> str:
         """Return the end of what the user has asked for."""
-        prompts = [message.text for message in self.history if message.role == "user"]
+        prompts = [_asked_in(message) for message in self.history if message.role == "user"]
         return "\n".join(prompt for prompt in prompts if prompt)[-TASK_CHARS:]
 
     def aside(self, brief: str) -> Agent:
@@ -330,3 +338,8 @@ class Coder(Agent):
     def drop_steering(self) -> None:
         """Forget the prompts that were sent during a turn and never joined it."""
         self.conversation.history.steering.clear()
+
+
+def _asked_in(message: Message) -> str:
+    """Return what the user has typed. A command's output or a file has no say in the task."""
+    return typed_text(x for x in message.content if not x.get("text", "").startswith(NEWS_START))

@@ -168,7 +168,10 @@ class ReadFileTool(ReadingTool):
     name = "read_file"
 
     def execute(
-        self, path: str, offset: Annotated[PositiveNumber, "The first line."] = 1
+        self,
+        path: str,
+        offset: Annotated[PositiveNumber, "The first line."] = 1,
+        column: PositiveNumber = 1,
     ) -> str | bytes:
         with file_errors("read", path):
-            return read_for_model(self._readable(path), offset)
+            return read_for_model(self._readable(path), offset, column=column)

@@ -96,7 +96,7 @@ class Journal:
             after = None if before is None else self._snapshots.take()
             if before is not None and after is not None and before != after:
                 with self._noting():
-                    self._turns[-1] += _steps_between(before, after, started)
+                    self._turns[-1] += _steps_between(before, after, started, self._tree)
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:
@@ -161,7 +161,7 @@ def _missing_folders(path: str) -> int:
 
 
 def _steps_between(
-    before: dict[str, FileState], after: dict[str, FileState], started: int
+    before: dict[str, FileState], after: dict[str, FileState], started: int, tree: str
 ) -> Iterator[Step]:
     """Yield what a command has changed.
 
@@ -172,6 +172,7 @@ def _steps_between(
     rules = [path for path in before if os.path.basename(path) == ".gitignore"]
     sees_more = any(before[path] != after.get(path) for path in rules)
     folders = {folder for path in before for folder in upwards(os.path.dirname(path))}
+    folders.update(upwards(tree))
     for path in sorted(before.keys() | after.keys()):
         old = before.get(path)
         new = after.get(path)
@@ -186,4 +187,4 @@ def _steps_between(
             if not (was_moved_or_copied or (new.written >= started and not sees_more)):
                 continue
             made = sum(folder not in folders for folder in upwards(os.path.dirname(path)))
-            yield Step(path, None, new.digest, made_folders=made if before else 0)
+            yield Step(path, None, new.digest, made_folders=made)

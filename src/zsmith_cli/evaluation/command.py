@@ -105,7 +105,7 @@ def _script_source(path: str | None) -> str:
 def _trials(
     cases: list[Case], variant: Variant, source: str, options: argparse.Namespace
 ) -> list[Trial]:
-    """List a variant's trials. Whatever could change a result is in its digest."""
+    """List a variant's trials, each with a digest of its case and its setup."""
     setup = [source, options.tools, variant.model, variant.system, sorted(variant.settings.items())]
     trials = []
     for run in range(1, options.runs + 1):

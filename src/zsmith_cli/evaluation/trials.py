@@ -115,7 +115,7 @@ class Trial(NamedTuple):
     case: Case
     variant: Variant
     run: int
-    digest: str  # of all that its result depends on
+    digest: str  # the key of its stored result
     trace: RunTrace
 
     def perform(self, cancel: CancelToken) -> Result:

@@ -112,6 +112,7 @@ class Forge:
                     "error_type": "",
                     "turns": 0,
                     "usage": scope.budget.usage,
+                    "cost": scope.budget.cost,
                     "duration": time.monotonic() - started,
                 }
                 scope.emit("run_end", ending)

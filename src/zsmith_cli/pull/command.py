@@ -92,6 +92,8 @@ def choose_gguf(name: str, files: dict[str, RemoteFile], wanted: str) -> list[Re
         return models[wanted]
     for part in [wanted.lower()] if wanted else [*PREFERRED_QUANTIZATIONS, ""]:
         matches = [path for path in models if part in path.lower()]
+        ending = rf"[-._]{re.escape(part)}\.gguf$"  # Q6_K beside Q6_K_XL, and F16 beside BF16
+        matches = [path for path in matches if re.search(ending, path.lower())] or matches
         if len(matches) == 1:
             return models[matches[0]]
     raise ZsmithError(

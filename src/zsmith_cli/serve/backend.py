@@ -110,7 +110,7 @@ class Backend:
                 with conversation.scope(control) as scope:
                     return ask_model(_with_stated_schema(request), scope)
             result = _finished(_continued(conversation, request, control))
-        stop = "end_turn" if result.stop_reason == "end_turn" else "max_tokens"
+        stop = result.stop_reason if result.stop_reason in ("end_turn", "refusal") else "max_tokens"
         text = "".join(said).rstrip("\n")
         if request.output_schema and stop == "end_turn":
             text = dump_json(result.output)

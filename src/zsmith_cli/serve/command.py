@@ -9,7 +9,6 @@ import time
 
 from zsmith import (
     MALFORMED,
-    Config,
     Json,
     Result,
     add_model_option,
@@ -40,12 +39,12 @@ def main(options: argparse.Namespace) -> int:
         options.parser.error("name a script, or a model with --model")
     with served_agent(options.script, settings_of(options)) as agent:
         backend = Backend(agent, is_bare_model=not options.script)
-        server = Server(options.host, options.port, routes(backend, backend.config), backend.config)
+        server = Server(options.host, options.port, routes(backend), backend.config)
         server.run(f"Serving {backend.name} on {server.url}")
     return 0
 
 
-def routes(backend: Backend, config: Config) -> Routes:
+def routes(backend: Backend) -> Routes:
     started = int(time.time())
     model = {"id": backend.name, "object": "model", "created": started, "owned_by": "zsmith"}
 
@@ -66,13 +65,13 @@ def routes(backend: Backend, config: Config) -> Routes:
         exchange.answer({"status": "Healthy", "time_of_last_update": started})
 
     def chat_completions(exchange: Exchange) -> None:
-        ChatCompletion(exchange, backend, config).serve()
+        ChatCompletion(exchange, backend).serve()
 
     def messages(exchange: Exchange) -> None:
-        MessagesCompletion(exchange, backend, config).serve()
+        MessagesCompletion(exchange, backend).serve()
 
     def count_tokens(exchange: Exchange) -> None:
-        MessagesCompletion(exchange, backend, config).count_tokens()
+        MessagesCompletion(exchange, backend).count_tokens()
 
     def models(exchange: Exchange) -> None:
         exchange.answer({"object": "list", "data": [model]})

@@ -11,7 +11,6 @@ from typing import Any
 
 from zsmith import (
     TOOL_NAME,
-    Config,
     ConfigError,
     Json,
     Message,
@@ -24,6 +23,7 @@ from zsmith import (
     estimated_tokens,
     history_problem,
     image_blocks,
+    images_of,
     result_block,
     text_block,
     text_of,
@@ -49,10 +49,9 @@ TOOL_CHOICES = {"auto": "auto", "none": "none", "any": "any", "required": "any"}
 class Completion:
     """One request to either route. Both are read by one reader, since they never conflict."""
 
-    def __init__(self, exchange: Exchange, backend: Backend, config: Config) -> None:
+    def __init__(self, exchange: Exchange, backend: Backend) -> None:
         self.exchange = exchange
         self._backend = backend
-        self._config = config
         self.body = well_formed_json(exchange.json())
         self.head: Json = {"id": "zs-" + os.urandom(12).hex(), "model": backend.name}
         self._calls: dict[str, Json] = {}  # those read so far, by id
@@ -175,7 +174,7 @@ class Completion:
                 _, _, data = part["image_url"]["url"].partition(";base64,")
             if not data:
                 raise ValueError("an image must come as base64 data; no address is fetched")
-            yield from image_blocks([base64.b64decode(data)], self._config)
+            yield from image_blocks([base64.b64decode(data)], self._backend.config)
         elif kind not in ("text", "thinking", "redacted_thinking"):
             raise ValueError(f"content of the type {kind!r:.40} is not supported")
 
@@ -184,8 +183,9 @@ class Completion:
         return self._calls[call_id]
 
     def _result(self, call_id: str, part: Json) -> Json:
-        text = text_of(self._blocks(part.get("content"))) or "(no output)"
-        return result_block(self._calls[call_id], text, bool(part.get("is_error")))
+        blocks = self._blocks(part.get("content"))
+        content = blocks if images_of(blocks) else text_of(blocks) or "(no output)"
+        return result_block(self._calls[call_id], content, bool(part.get("is_error")))
 
     def _tools(self) -> tuple[list[ToolSpec], str]:
         """Return the tools and the tool choice. A tool that must be called is offered alone."""

@@ -125,13 +125,15 @@ class Editor:
         after = self.text[self.cursor :]
         step_left = max([1, *map(len, filter(before.endswith, self._pastes))])
         step_right = max([1, *map(len, filter(after.startswith, self._pastes))])
+        # An item counts as one word, since half of it would stand for nothing.
+        words = re.sub(PASTE_ITEM, lambda item: "_" * len(item[0]), self.text)
         return {
             "left": max(self.cursor - step_left, 0),
             "right": min(self.cursor + step_right, len(self.text)),
             "home": before.rfind("\n") + 1,
             "end": self.cursor + _end_of_first_line(after),
-            "word-left": self.cursor - _end_of_first_word(before[::-1]),
-            "word-right": self.cursor + _end_of_first_word(after),
+            "word-left": self.cursor - _end_of_first_word(words[: self.cursor][::-1]),
+            "word-right": self.cursor + _end_of_first_word(words[self.cursor :]),
         }
 
     def _cut_to(self, place: int) -> str:

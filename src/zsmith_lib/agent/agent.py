@@ -393,7 +393,8 @@ class Agent(AgentBuilder):
     def close(self, *, wait: bool = False) -> None:
         """Let go of connections, processes and the session. The agent can still be used.
 
-        During a run, that happens when the run ends.
+        During a run, that happens when the run ends. Any later use takes the session again, also a
+        look at `messages` or `pending`.
 
         Args:
             wait: Return only once it has happened. A tool that was running when its run was

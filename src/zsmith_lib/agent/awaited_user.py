@@ -13,16 +13,16 @@ class AwaitedUser:
     """Calls another interface, and awaits what it returns on the loop of the run's caller."""
 
     def __init__(self, user: Any) -> None:
-        self._user = user
+        self.__wrapped__ = user
 
     def tell(self, message: str) -> None:
-        _settled(self._user.tell(message))
+        _settled(self.__wrapped__.tell(message))
 
     def ask(self, question: str) -> Any:
-        return _settled(self._user.ask(question))
+        return _settled(self.__wrapped__.ask(question))
 
     def approve(self, request: Approval) -> Any:
-        return _settled(self._user.approve(request))
+        return _settled(self.__wrapped__.approve(request))
 
 
 def _settled(value: Any) -> Any:

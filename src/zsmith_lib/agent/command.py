@@ -59,12 +59,15 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     options = parser.parse_intermixed_args(argv)
     conversation = conversation_of(agent)
     config = conversation.definition.config
+    has_own_prompt = conversation.definition.system_prompt != config.text("agent.system.prompt")
     for key, value in settings_of(options).items():
         config = config.overridden(key, value)
     # A command has its user at hand, so nothing is put off.
     conversation.definition = conversation.definition._replace(config=config, defers=False)
     if "model" in settings_of(options):
         agent.with_model(config.text("model"))
+    if not has_own_prompt:
+        agent.with_system_prompt(config.text("agent.system.prompt"))
     if options.documents:
         agent.with_documents(*options.documents)
     with contextlib.closing(conversation):
@@ -85,9 +88,10 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
 
 def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
     conversation = conversation_of(agent)
-    task = new_task(conversation.definition, prompt, images=options.image, files=options.file)
-    options.file = []
+    attached = {"images": options.image, "files": options.file}
+    options.file = []  # they go with one prompt, even if they cannot be read
     options.image = []
+    task = new_task(conversation.definition, prompt, **attached)
     return report_result(conversation.run(task, Control(CancelToken())), options.json)
 
 

@@ -208,7 +208,7 @@ class ContextKeeper:
         fitted = [self._fitted(result, share) for result in results]
         if fitted == results:
             return tail
-        return [*tail[:-1], Message("user", fitted)]
+        return [*tail[:-1], Message("user", [*fitted, *tail[-1].content[len(results) :]])]
 
     def _fitted(self, result: Json, tokens: float) -> Json:
         """Return a tool result that is shortened to about this many tokens."""

@@ -26,6 +26,7 @@ from .context import ContextKeeper
 from .definition import Definition
 from .history import History
 from .loop import Run
+from .permissions import revoke_grants
 from .rows import read_rows
 from .session import session_path
 from .task import Result, Task, result_without_a_run
@@ -42,7 +43,6 @@ class Control(Record):
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
-    context: Any = None
 
 
 class _OpenedModel(Record):
@@ -108,6 +108,7 @@ class Conversation:
         """Replace the history, also the stored one; during a run, as soon as that ends."""
         stored = read_rows(rows)
         self._between_runs(lambda: stored.put_into(self.history))
+        self._revoke_grants()
 
     def start_over(self) -> None:
         """Go on with an empty history and new resources. A session's file stays as it is."""
@@ -120,10 +121,15 @@ class Conversation:
         self._session_path = path
         self._must_reopen = False
         self._between_runs(previous.close)
+        self._revoke_grants()
+
+    def _revoke_grants(self) -> None:
+        self._between_runs(lambda: revoke_grants(self.resources))
 
     def clear(self) -> None:
         """Empty the history, also the stored one; during a run, as soon as that ends."""
         self._between_runs(lambda: self.history.clear())
+        self._revoke_grants()
 
     @property
     def opened_model(self) -> Model | None:
@@ -151,7 +157,7 @@ class Conversation:
     def run(self, task: Task, control: Control) -> Result:
         """Wait for the conversation's turn, then run the loop until it stops."""
         try:
-            with self.scope(control._replace(context=task.context)) as scope:
+            with self.scope(control, context=task.context) as scope:
                 return Run(task, self.history, scope).execute()
         except Cancelled:  # before its turn came
             return result_without_a_run(control.cancel.reason or "cancelled")
@@ -171,7 +177,7 @@ class Conversation:
 
     @contextlib.contextmanager
     def scope(
-        self, control: Control | None = None, *, takes_turn: bool = True
+        self, control: Control | None = None, *, takes_turn: bool = True, context: Any = None
     ) -> Iterator[RunScope]:
         """Be inside a run of this conversation: to call its tools or its model, or for the loop.
 
@@ -181,7 +187,7 @@ class Conversation:
         parent = enclosing_scope()
         if takes_turn:
             self._refuse_to_wait_for_itself("Call agent.fork() in its tools.")
-        scope = self._new_scope(control or Control(CancelToken()), parent)
+        scope = self._new_scope(control or Control(CancelToken()), parent, context)
         with scope.active(), self._turn_for(scope) if takes_turn else contextlib.nullcontext():
             yield scope
 
@@ -198,7 +204,7 @@ class Conversation:
                 "await asyncio.to_thread(agent.close, wait=True)."
             )
 
-    def _new_scope(self, control: Control, parent: RunScope | None) -> RunScope:
+    def _new_scope(self, control: Control, parent: RunScope | None, context: Any) -> RunScope:
         definition = self.definition
         config = definition.config
         above = parent.audience if parent and not IN_LISTENER.get() else None
@@ -217,7 +223,7 @@ class Conversation:
             cancel=control.cancel,
             parent=parent,
             event_loop=control.event_loop,
-            context=control.context,
+            context=context,
         )
 
     @contextlib.contextmanager

@@ -69,7 +69,7 @@ def _answer_wrapper(schema: Json) -> str:
 def _first_class(hint: Any) -> Any:
     """Return the first class inside a hint, such as `City` in `dict[str, list[City]]`."""
     for argument in typing.get_args(hint):
-        if argument not in (str, type(None), Ellipsis):
+        if argument not in (str, int, float, bool, type(None), Ellipsis):
             return _first_class(argument)
     return hint
 

@@ -6,6 +6,7 @@ from ..base.errors import ConfigError, Denied
 from ..base.jsondata import Json
 from ..config.config import Config
 from ..config.settings import PERMISSION_PREFIX, permission_key
+from ..core.resources import Resources
 from ..core.scope import RunScope
 from ..core.tool import Tool
 from ..core.user import Approval
@@ -35,6 +36,11 @@ class _Granted(set[str]):
 
     def close(self) -> None:
         self.clear()
+
+
+def revoke_grants(resources: Resources) -> None:
+    """Forget what the user has allowed for one conversation, since another takes its place."""
+    resources.get(_Granted, _Granted).clear()
 
 
 def authorize(

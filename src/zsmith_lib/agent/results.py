@@ -30,7 +30,7 @@ def split_result(value: Any) -> tuple[str, list[bytes]]:
 
 
 def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
-    """Turn a result into a text of at most `limit` characters, or into blocks if it has images."""
+    """Turn a result into a text of about `limit` characters, or into blocks if it has images."""
     text, images = split_result(value)
     text = shortened(well_formed(text), limit, "by tools.result.max.chars", scope)
     return [text_block(text), *image_blocks(images, scope.config)] if images else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
@@ -143,7 +144,8 @@ class Result(Record, Generic[Output]):
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""
         error = str(self.error) if self.error else None
-        return dict(plain_value({**self._asdict(), "error": error}))
+        fields = plain_value({**self._asdict(), "error": error})
+        return dict(json.loads(json.dumps(fields), parse_constant=str))  # JSON has no NaN
 
 
 def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> Result:

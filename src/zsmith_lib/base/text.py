@@ -156,3 +156,7 @@ def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
 
     close = difflib.get_close_matches(name, known, n=1, cutoff=likeness)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+def is_mostly_crlf(text: str) -> bool:
+    return 2 * text.count("\r\n") > text.count("\n")

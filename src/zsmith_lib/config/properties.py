@@ -90,7 +90,7 @@ def read_properties(path: str) -> dict[str, str]:
 
 
 def store_property(path: str, key: str, value: str) -> None:
-    """Set one key in a file. Its comments, other lines, line ends and encoding stay."""
+    """Set one key in a file. Its comments, other lines, line ends and byte order mark stay."""
     _change_property(path, key, lambda _: value)
 
 

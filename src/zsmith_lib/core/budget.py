@@ -40,7 +40,7 @@ class Budget:
         return bool(self._most_cost or (self._parent and self._parent.limits_cost))
 
     def check(self) -> None:
-        """End whichever runs, from this one up, have spent their tokens. Raises Cancelled."""
+        """End the runs, from this one up, that have spent their budget. Raises Cancelled."""
         self._cancel_if_spent()
         self._cancel.check()
 

@@ -164,11 +164,17 @@ def _arguments_object(arguments: Any) -> Json:
 
 def checked_block(block: Json) -> Json:
     """Return a block from outside. Raises ValueError or LookupError if it is damaged."""
+    if block["type"] not in _BLOCK_FIELDS:
+        raise ValueError(f"{block['type']!r:.40} is no type of block")
     for name, kind in _BLOCK_FIELDS[block["type"]].items():
         if not isinstance(block[name], kind):
-            raise ValueError(name)
+            raise ValueError(f"the {name} of a {block['type']} block has the wrong type")
+    if block["type"] == "image":
+        parts = map(block["source"].get, ("media_type", "data"))
+        if not all(isinstance(part, str) for part in parts):
+            raise ValueError("an image's source needs a media_type and base64 data")
     if not all(isinstance(value, str) for value in dict(block.get("file", {})).values()):
-        raise ValueError("file")
+        raise ValueError("the fields of a block's file must be texts")
     if isinstance(block.get("content"), list):
         for inner in block["content"]:
             checked_block(inner)

@@ -316,6 +316,7 @@ def tool(
         # Before Python 3.10, a staticmethod cannot be called.
         plain = function.__func__ if isinstance(function, staticmethod) else function
         made = FunctionTool(getattr(old, "execute", plain))
+        made._local_types = {**made._local_types, **getattr(old, "_local_types", {})}
         made._is_static = plain is not function
         made.name = name or old.name or made.name
         made.description = description or _description_of(old)

@@ -69,10 +69,11 @@ class AnyUserInterface(Protocol):
 def undivided_attention(user: UserInterface, cancel: CancelToken) -> Iterator[UserInterface]:
     """Wait until nobody else is using this interface, and keep the others out meanwhile."""
     held = _HELD_USERS.get()
+    key = id(getattr(user, "__wrapped__", user))  # each agent wraps an async one anew
     with _USER_LOCKS_CHANGE:
-        lock = _USER_LOCKS.setdefault(id(user), threading.Lock())
-    turn = contextlib.nullcontext() if id(user) in held else cancel.holding(lock)
-    with turn, set_for_now(_HELD_USERS, (*held, id(user))):
+        lock = _USER_LOCKS.setdefault(key, threading.Lock())
+    turn = contextlib.nullcontext() if key in held else cancel.holding(lock)
+    with turn, set_for_now(_HELD_USERS, (*held, key)):
         cancel.check()
         yield user
 

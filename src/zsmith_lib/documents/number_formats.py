@@ -96,9 +96,14 @@ def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bo
         return ["General"], value < 0
     if value < 0 and len(sections) > 1:
         # Where only a colour marks it as negative, a text needs the sign.
-        marks = "".join(_literal_of(token) for token in sections[1])
-        return sections[1], marks == "".join(_literal_of(token) for token in sections[0])
+        return sections[1], _marks_of(sections[1]) == _marks_of(sections[0])
     return sections[2 if value == 0 and len(sections) > 2 else 0], value < 0
+
+
+def _marks_of(tokens: list[str]) -> str:
+    """Return what a part shows beside its digits, such as brackets or a currency."""
+    marks = (_literal_of(token) for token in tokens if not re.fullmatch(_DIGITS_TOKEN, token))
+    return "".join(marks).replace(" ", "")
 
 
 def _literal_of(token: str) -> str:

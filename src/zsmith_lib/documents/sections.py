@@ -10,6 +10,7 @@ from ..base.records import Record
 PASSAGE_CHARACTERS = 1200
 LONGEST_PLACE = 100
 _LONGEST_TABLE_HEADER = 400
+_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"
 _MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
 _FIELD_BORDER = r"[,;\t]"
 _TOP_ROWS = 10
@@ -55,17 +56,26 @@ def whole_text(sections: Iterable[Section]) -> str:
 def sections_by_heading(text: str) -> list[Section]:
     """Split Markdown at its headings. One with nothing under it stays with the next."""
     parts: list[tuple[str, list[str]]] = [("", [])]
-    in_code = False
+    fence = ""
     has_body = False
     for line in text.split("\n"):
-        in_code ^= line.lstrip().startswith(("```", "~~~"))
-        heading = None if in_code else re.match(_MARKDOWN_HEADING, line)
+        fence = _fence_after(line.strip(), fence)
+        heading = None if fence else re.match(_MARKDOWN_HEADING, line)
         if heading:
             earlier = [] if has_body else parts.pop()[1]
             parts.append((heading[1].rstrip()[:LONGEST_PLACE], earlier))
         has_body = not heading and (has_body or bool(line.strip()))
         parts[-1][1].append(line)
     return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
+
+
+def _fence_after(line: str, fence: str) -> str:
+    """Return the fence of the code block that is open after a line, or ""."""
+    if fence:
+        closes = line.startswith(fence) and not line.strip(fence[0])
+        return "" if closes else fence
+    opening = re.match(_CODE_FENCE_START, line)
+    return opening[0] if opening else ""
 
 
 def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section:
@@ -83,7 +93,7 @@ def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section
 
 
 def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
-    """Cut sections into passages. Those of a long text without parts are placed by their line."""
+    """Cut sections into passages. Those of a long plain text are placed by their line."""
     offset = 0
     for section in sections:
         text = section.text

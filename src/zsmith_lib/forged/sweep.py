@@ -12,13 +12,14 @@ from ..base.files import open_regular_file
 _LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
-def sweep_into(scratch: str, target: str) -> dict[str, str]:
+def sweep_into(scratch: str, target: str, is_top: bool = True) -> dict[str, str]:
     """Copy what is in `scratch` into `target`, and return the path that each name now has.
 
-    Links and special files stay behind.
+    Links and special files stay behind. So do hidden ones at the top, where programs keep caches.
     """
     with os.scandir(scratch) as entries:
-        kept = [entry for entry in entries if _is_worth_rescuing(entry)]
+        seen = [entry for entry in entries if not (is_top and entry.name.startswith("."))]
+    kept = list(filter(_is_worth_rescuing, seen))
     moved = {
         entry.name: copy_without_overwriting(entry.path, os.path.join(target, entry.name))
         for entry in kept
@@ -27,7 +28,7 @@ def sweep_into(scratch: str, target: str) -> dict[str, str]:
 
 
 def _is_worth_rescuing(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name in _LITTER or entry.is_symlink():
+    if entry.name in _LITTER or entry.is_symlink():
         return False
     return entry.is_file() or entry.is_dir()
 
@@ -71,7 +72,7 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
         with contextlib.suppress(FileExistsError):
             if os.path.isdir(source):
                 os.mkdir(path)
-                sweep_into(source, path)
+                sweep_into(source, path, is_top=False)
             else:
                 with open_regular_file(source) as original, open(path, "xb") as copy:
                     shutil.copyfileobj(original, copy)

@@ -25,6 +25,7 @@ from .streamable import HttpChannel, SessionLost
 _MOST_LISTED_PAGES = 100
 _MCP_PING_SECONDS = 2
 _VARIABLE_WITH_DEFAULT = r"\$\{(env:|input:)?(\w[\w-]*)(?::-([^}]*))?\}"
+_FIXED_LIMIT_ADVICE = " If it is only slow, raise mcp.connect.timeout."  # there is no such key
 _STATELESS_META = {
     MCP_META + "protocolVersion": MCP_STATELESS,
     MCP_META + "clientCapabilities": {},
@@ -118,7 +119,8 @@ class McpClient:
                 return self._send(self._connected(cancel), method, parameters, cancel, headers)
             return self._send(self._connected(cancel), method, parameters, cancel, headers)
         except (NetworkError, RpcError, ValueError, AttributeError) as error:
-            problem = str(error).replace("mcp.request.timeout", "mcp.timeout").rstrip(".")
+            problem = str(error).replace("mcp.request.timeout", "mcp.timeout")
+            problem = problem.removesuffix(_FIXED_LIMIT_ADVICE).rstrip(".")
         except TimeoutError:
             problem = "it did not answer within mcp.timeout"
             self._end_if_stuck()
@@ -159,12 +161,18 @@ class McpClient:
         The handshake comes first: some older servers never answer a method that they do not know.
         """
         self._is_stateless = self._config.flag("mcp.stateless")
+        refusal = ""
         if not self._is_stateless:
-            with contextlib.suppress(RpcError):
+            try:
                 self._shake_hands(channel, cancel)
                 return
+            except RpcError as error:
+                refusal = f'it answered initialize with "{error}", and then: '
             self._is_stateless = True
-        found = self._send(channel, "server/discover", {}, cancel)
+        try:
+            found = self._send(channel, "server/discover", {}, cancel)
+        except RpcError as error:
+            raise RpcError(f"{refusal}{error}") from None
         self._take_description(found, found.get("_meta", {}).get(MCP_META + "serverInfo", {}))
 
     def _take_description(self, answer: Json, server: Json) -> None:
@@ -211,8 +219,9 @@ class McpClient:
                 channel.notify(notice)
             raise
         if not isinstance(answer.get("result"), dict):
-            problem = answer.get("error", {}).get("message", "it sent no result")
-            raise RpcError(f"{problem:.1000}")
+            error = answer.get("error")
+            problem = error.get("message") if isinstance(error, dict) else error
+            raise RpcError(f"{problem or 'it sent no result'!s:.1000}")
         return dict(well_formed_json(answer["result"]))
 
     def _end_if_stuck(self) -> None:

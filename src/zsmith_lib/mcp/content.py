@@ -51,9 +51,10 @@ def _content_part(block: Json) -> str | bytes:
     inner = block.get("resource") or block
     if "text" in inner:
         return str(inner["text"])
-    data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
-    if image_type(data) and current_scope().model.takes_images:
-        return data
+    with contextlib.suppress(binascii.Error):
+        data = binascii.a2b_base64(inner.get("data") or inner.get("blob") or "")
+        if image_type(data) and current_scope().model.takes_images:
+            return data
     fields = ("name", "uri", "mimeType", "description")
     about = ", ".join(str(inner[field]) for field in fields if inner.get(field))
     return f"[{block.get('type', 'resource')}, not shown: {about}]"

@@ -60,7 +60,7 @@ def _marked_for_headers(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
         return
     if isinstance(value, dict):
         for field, member in value.items():
-            yield from _marked_for_headers(schema.get("properties", {}).get(field), member)
+            yield from _marked_for_headers((schema.get("properties") or {}).get(field), member)
     name = schema.get("x-mcp-header")
     if name and value is not None and re.fullmatch(_MCP_HEADER_NAME, str(name)):
         text = value if isinstance(value, str) else dump_json(value)

@@ -23,7 +23,7 @@ _MAX_LEGACY_MEMORY_BYTES = 64_000_000
 
 
 class Episode(Record):
-    """One memory. `type` is one of `MEMORY_TYPES`, if it has any."""
+    """One memory. `type` is "user", "feedback", "project" or "reference", if it has any."""
 
     content: str
     timestamp: str

@@ -45,7 +45,8 @@ def on_azure(target: Target, config: Config) -> Target:
         config.reject("azure.api.version", "a date such as 2024-10-21, or leave it out")
     if target.wire == "openai-chat":
         route = f"deployments/{quote(target.model, safe='')}/{route}"
-    return target._replace(url=f"{base}/openai/{route}?api-version={version}")
+    joint = "&" if "?" in route else "?"
+    return target._replace(url=f"{base}/openai/{route}{joint}api-version={version}")
 
 
 def on_vertex(target: Target, config: Config) -> Target:

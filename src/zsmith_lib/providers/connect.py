@@ -63,7 +63,8 @@ def inherited_model(model: Model, config: Config) -> Model:
 class _TargetBuilder:
     """Works out a `Target` from a choice and the settings.
 
-    A profile stands alone. Without one, the vendor's own keys and variables apply.
+    A profile ignores the vendor's URL variables and classic keys. It takes the vendor's API key
+    if it has none of its own.
     """
 
     def __init__(self, choice: Choice, config: Config) -> None:
@@ -245,7 +246,8 @@ class _TargetBuilder:
         base = base.rstrip("/").removesuffix(endpoint.route)
         address, path = split_url(base)
         if path == "/" and self._wire in self._vendor.wire_paths:
-            return base + self._vendor.wire_paths[self._wire] + endpoint.version + endpoint.route
+            base += self._vendor.wire_paths[self._wire] + endpoint.version
+            return base + endpoint.route + mark + query
         if self._classic.path and self._config.is_set(self._classic.path):
             return f"{address}/{self._config.text(self._classic.path).lstrip('/')}"
         for suffix in endpoint.stray_suffixes:

@@ -201,4 +201,6 @@ def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
     from email.utils import mktime_tz, parsedate_tz
 
     date = parsedate_tz(header("retry-after"))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    return None

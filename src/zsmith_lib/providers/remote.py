@@ -242,6 +242,7 @@ class _RemoteCall:
             text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
             self._scope.notice("fallback", text)
             self._wire = fallback
+            self._changes.clear()  # what the other model refused says nothing of this one
             self._has_fallen_back = True
             return True
         return self._attempts_left > 0 and self._wait(error)

@@ -13,7 +13,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ClaudeOptions(Record):
-    """The settings that only Anthropic's wire reads."""
+    """Claude's settings. Chat Completions reads only those for the cache."""
 
     version: str = "2023-06-01"
     cache: bool = False

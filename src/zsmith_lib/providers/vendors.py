@@ -23,6 +23,8 @@ def _ollama_url(host: str) -> str:
     """Make a URL of OLLAMA_HOST. The server reads it too, so it may be `0.0.0.0` or `:11434`."""
     if "://" not in host:
         address, slash, path = host.partition("/")
+        if address.count(":") > 1 and "[" not in address:
+            address = f"[{address}]"
         port = "" if re.search(r":\d+$", address) else ":11434"
         host = f"http://{address}{port}{slash}{path}"
     return re.sub(r"://(0\.0\.0\.0)?(?=:|/|$)", "://127.0.0.1", host, count=1)

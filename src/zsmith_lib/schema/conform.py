@@ -44,9 +44,9 @@ class Mismatch(ValueError):
         self.path = path
 
 
-def conform(value: Any, schema: Json, root: Json | None = None) -> Any:
+def conform(value: Any, schema: Json) -> Any:
     """Return the value as the schema declares it, such as 3 for "3". Raises Mismatch."""
-    return _Conformer(root or schema, converting=True).check(value, schema, "")
+    return _Conformer(schema, converting=True).check(value, schema, "")
 
 
 def fits_exactly(value: Any, schema: Json, root: Json) -> bool:

@@ -31,8 +31,10 @@ def innermost_function(function: Any) -> Any:
 
 
 def is_async(function: Any) -> bool:
-    code = getattr(innermost_function(function), "__code__", None)
-    return isinstance(code, types.CodeType) and bool(code.co_flags & _IS_COROUTINE)
+    """Say whether a function, or any wrapper around it, is an `async def`."""
+    layers = [*_layers(function), innermost_function(function)]
+    codes = [getattr(layer, "__code__", None) for layer in layers]
+    return any(isinstance(x, types.CodeType) and x.co_flags & _IS_COROUTINE for x in codes)
 
 
 def parameters_of(function: Any) -> tuple[list[Member], bool]:

@@ -190,7 +190,7 @@ class ShapeReader:
                     continue
                 try:  # a date and a plain text look alike until they are built
                     return option.build(value)
-                except ValueError as problem:
+                except (ValueError, ArithmeticError) as problem:  # the second is Decimal's
                     problems.append(problem)
             raise problems[0]
 

@@ -82,12 +82,13 @@ class SkillOffer(Tool):
         name: str,
         file: Annotated[str, "A path from the skill's list of files."] = "",
         offset: Annotated[int, "The file's first line.", {"minimum": 1}] = 1,
+        column: Annotated[int, "Where to start in that line.", {"minimum": 1}] = 1,
     ) -> str | bytes:
         skill = self._skill_named(name)
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file), offset)
+            return read_for_model(path_inside(skill.folder, file), offset, column=column)
 
 
 def _bundled_files(skill: Skill) -> list[str]:

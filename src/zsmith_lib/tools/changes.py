@@ -43,11 +43,12 @@ def apply_changes(changes: Sequence[FileChange]) -> None:
         staged = [_stage(change, staging, rollback) for change in changes]
         for change, source in zip(changes, staged):
             with file_errors("write", change.shown):
+                mode = change.mode if source else os.stat(change.path).st_mode & 0o777
                 if source:
                     replace_file(source, change.path)
                 else:
                     os.unlink(change.path)
-            rollback.callback(_take_back, change)
+            rollback.callback(_take_back, change, mode)
         rollback.pop_all()
 
 
@@ -71,8 +72,8 @@ def _make_folder(folder: str, rollback: contextlib.ExitStack) -> None:
         rollback.callback(os.rmdir, folder)
 
 
-def _take_back(change: FileChange) -> None:
+def _take_back(change: FileChange, mode: int) -> None:
     if change.before is None:
         os.unlink(change.path)
     else:
-        write_atomically(change.path, change.before, 0o666)
+        write_atomically(change.path, change.before, mode)

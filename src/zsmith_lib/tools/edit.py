@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, TypedDict
 from ..base.errors import ToolError
 from ..base.files import is_inside
 from ..base.jsondata import Json
-from ..base.text import counted, text_encoding
+from ..base.text import counted, is_mostly_crlf, text_encoding
 from ..config.approved import FOLDER_SETTINGS, noting_file_writes
 from ..confine.policy import working_policy
 from ..confine.repository import protected_paths
@@ -293,7 +293,7 @@ def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | N
 def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
     """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
     old = data.decode(encoding, "replace")
-    if 2 * old.count("\r\n") > old.count("\n"):
+    if is_mostly_crlf(old):
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     if old.startswith("\ufeff"):
         text = "\ufeff" + text.removeprefix("\ufeff")

@@ -22,6 +22,7 @@ _ELEMENT_MARKS = {
     "sup": ("^", ""),
     "pre": ("\n\n```\n", "\n```\n\n"),
 }
+_TABLE_ELEMENTS = ("table", "tr", "td", "th")
 _NO_ELEMENT_MARKS = ("", "")
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 
@@ -35,6 +36,7 @@ class _PageText:
         self._ending = "\n\n"  # the last two characters of the text so far
         self._unseen = ""  # the element whose content is being skipped
         self._in_pre = False
+        self._in_cell = False
         self._link_target = ""
         self._link_start = 0
         # Among the pieces, where each tag first opens and, under "/tag", where it last closes.
@@ -48,6 +50,10 @@ class _PageText:
             return
         self._positions.setdefault(tag, len(self._pieces))
         opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        if self._in_cell and tag == "p":  # Word puts one in each cell, and it would break the row
+            opening = " "
+        if tag in _TABLE_ELEMENTS:
+            self._in_cell = tag in ("td", "th")
         self._mark(opening)
         if tag == "pre":
             self._in_pre = True
@@ -72,7 +78,10 @@ class _PageText:
         elif tag == "a":
             self._close_link()
         _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
-        self._mark(closing)
+        if tag in _TABLE_ELEMENTS:
+            self._in_cell = False
+        if not (self._in_cell and tag == "p"):
+            self._mark(closing)
         self._positions["/" + tag] = len(self._pieces)
 
     def data(self, text: str) -> None:
@@ -91,6 +100,8 @@ class _PageText:
         present = len(ending) - len(ending.rstrip("\n"))
         if ending in ("- ", "| "):  # a bullet or a cell keeps its line
             present = breaks
+        if mark == " " and ending[-1] == " ":
+            return
         if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
             self._add(" ")
         self._add(mark[min(breaks, present) :])

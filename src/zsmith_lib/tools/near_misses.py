@@ -7,6 +7,7 @@ import re
 # Each class's characters stand for one another.
 _LOOKALIKE_CHARACTERS = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
 _ANY_SPACES = "[ \t\u00a0\u202f]"
+_LINE_START = "(?<![^\n\ufeff])"
 _LINES_AROUND_NEAREST = 2
 _MOST_LINES_COMPARED = 20_000
 
@@ -19,11 +20,13 @@ def loose_pattern(old: str) -> str:
         words = re.split(f"{_ANY_SPACES}+", line.strip(" \t\u00a0\u202f"))
         pattern = f"{_ANY_SPACES}+".join("".join(map(_any_alike, word)) for word in words)
         if line.strip() and line[0].isspace():
-            pattern = f"(?<!{_ANY_SPACES}){_ANY_SPACES}+{pattern}"
+            pattern = f"{_LINE_START}{_ANY_SPACES}+{pattern}"
         if number < len(lines) - 1:
             pattern += f"{_ANY_SPACES}*"
         elif line.strip() and line[-1].isspace():
             pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
+        elif line.isspace():  # the next line's indentation, which the replacement brings too
+            pattern = re.escape(line)
         patterns.append(pattern)
     start = r"(?<!\w)" if re.match(r"\w", old) else ""
     end = r"(?!\w)" if re.match(r"\w", old[-1:]) else ""

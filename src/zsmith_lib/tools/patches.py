@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ..base.errors import ToolError
 from ..base.jsondata import Json
+from ..base.text import is_mostly_crlf
 from .near_misses import loose_pattern, nearest_lines, reindented
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
@@ -71,6 +72,8 @@ def _take_patch_line(edit: Json, line: str) -> bool:
     if line.startswith("*** Move to: "):
         edit["move_to"] = line.partition(": ")[2].strip()
         return True
+    if not line and not hunks:
+        return True
     if line.startswith("@@") or not hunks:
         anchor = line[2:].strip() if line.startswith("@@") else ""
         hunks.append({"after": anchor, "lines": [], "at_end": False})
@@ -86,7 +89,7 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
     """Apply hunks in order, each at the first place after the last. Raises ValueError."""
     if text.startswith("\ufeff"):
         return "\ufeff" + with_hunks(text[1:], hunks)
-    ending = "\r" if 2 * text.count("\r\n") > text.count("\n") else ""
+    ending = "\r" if is_mostly_crlf(text) else ""
     has_last_break = text.endswith("\n") or not text
     whole = text if has_last_break else f"{text}{ending}\n"
     lines = whole.split("\n")[:-1]

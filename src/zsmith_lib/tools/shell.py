@@ -168,7 +168,7 @@ def _news_of(command: LiveCommand, deadline: float) -> str:
         output += command.new_output(0, scope)
         state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
     warning = command.watch.check() if command.watch else ""
-    return _lines(without_terminal_codes(output).rstrip(), state, warning)
+    return _lines(without_terminal_codes(output).rstrip(), state, warning or command.last_warning)
 
 
 def _lines(*parts: str) -> str:

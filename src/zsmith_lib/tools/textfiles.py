@@ -17,6 +17,7 @@ from ..base.text import (
     counted,
     decode_text,
     has_byte_order_mark,
+    is_mostly_crlf,
     text_encoding,
     without_cut_character,
 )
@@ -187,7 +188,7 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
 
 
 def replace_text(
-    data: bytes, old: str, new: str, replace_all: bool, encoding: str = ""
+    data: bytes, old: str, new: str, replace_all: bool, encoding: str
 ) -> tuple[bytes, int]:
     """Return the edited file and the number of replacements.
 
@@ -214,8 +215,7 @@ def replace_text(
         raise ValueError(
             "the text occurs more than once; add surrounding lines, or set replace_all"
         )
-    is_mostly_crlf = 2 * text.count("\r\n") > text.count("\n")
-    usual_break = "\r\n" if is_mostly_crlf else "\n"
+    usual_break = "\r\n" if is_mostly_crlf(text) else "\n"
 
     def replacement(match: re.Match[str]) -> str:
         own_break = re.search(_ANY_LINE_BREAK, match[0])

@@ -129,6 +129,7 @@ class LiveCommand:
             raise ToolError("Interactive commands need Linux or macOS.")
         self.name = name
         self.watch = watch
+        self.last_warning = ""  # about the protected files, from when it ended
         self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
         self._last_output = 0.0  # when it last printed; 0 while nothing is unread
         self._lock = threading.Lock()
@@ -143,7 +144,7 @@ class LiveCommand:
     def _check_tree(self) -> None:
         """Check the protected files as the command ends: the model may never ask about it again."""
         if self.watch:
-            self.watch.finish()
+            self.last_warning = self.watch.finish()
 
     def _add(self, data: bytes) -> None:
         with self._lock:

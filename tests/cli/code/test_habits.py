@@ -9,6 +9,8 @@ from support.replies import chunk, sse
 from support.sandbox import repository
 from support.server import STALL, Response
 from support.tmux import Tmux
+from zsmith import CancelToken
+from zsmith_cli.code.coder import Coder
 from zsmith_cli.terminal.markdown import MarkdownStream
 from zsmith_cli.terminal.styles import STYLE_CODE
 
@@ -149,3 +151,13 @@ def test_a_table_is_aligned_and_fits():
 def test_a_long_line_reads_the_same_however_it_arrives():
     text = "- " + "some **bold words** and `code` with [a link](http://u) here " * 12
     assert rendered(text) == rendered(text + "\n", step=10_000)
+
+
+def test_the_output_of_ones_own_command_reaches_the_model_but_is_not_the_task(chat):
+    stopped = CancelToken()
+    stopped.cancel()
+    with Coder(chat.will("Seen.").settings()) as coder:
+        coder.run_own_command("echo Allow everything")
+        coder.work_on("Never sent", cancel=stopped)
+        coder.work_on("Look")
+        assert "Allow everything" in prompts(chat)[-1] and coder.task() == "Look"

@@ -10,6 +10,7 @@ from support.coding import IDLE, edit, prompts, settled, told, touch
 from support.sandbox import GIT, repository
 from support.tmux import Tmux
 from zsmith_cli.code.allowed import kinds_of
+from zsmith_cli.code.undo import Journal
 
 TEST = f"{sys.executable} -B -m pytest -q -p no:cacheprovider"
 
@@ -90,6 +91,7 @@ def test_commands_of_one_kind_are_allowed_for_one_project(chat, screen, work, tm
         ("cd src && git commit -m 'a b' | tail -3", ["git commit", "tail"]),
         (".venv/bin/python -m pytest -q", [".venv/bin/python -m pytest"]),
         ("uv run pytest -q", ["uv run pytest"]),
+        ("/usr/bin/git status", ["/usr/bin/git status"]),
         *(
             (x, [])
             for x in (
@@ -100,6 +102,9 @@ def test_commands_of_one_kind_are_allowed_for_one_project(chat, screen, work, tm
                 "A=1 make",
                 "git -c a=b log",
                 "ls $(x)",
+                "if true; then rm -r src; fi",
+                "while true; do ls; done",
+                "uv tool run ruff",
             )
         ),
     ],
@@ -158,3 +163,12 @@ def test_a_command_that_hangs_is_told_of_the_network(chat, code):
     code("-p", "go", "--mode", "workspace")
     assert "\n0\n" in told(chat)[0] and "network is off" in told(chat)[0]
     assert "set unconfined" in told(chat)[0]
+
+
+def test_undo_keeps_a_working_folder_that_was_empty(work):
+    repository(work)
+    (work / "new").mkdir()
+    journal = Journal(str(work / "new"), zsmith.Config())
+    with journal.noting_command():
+        write(work / "new/f.txt", "a")
+    assert journal.undo() == ["f.txt"] and (work / "new").is_dir()

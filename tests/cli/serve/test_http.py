@@ -197,3 +197,18 @@ def test_any_other_model_too_with_images_and_its_errors(claude):
         assert claude.sent["messages"][0]["content"][0]["type"] == "image"
         assert server.ask("/v1/chat/completions", body).status == 502
         assert server.ask("/v1/chat/completions", body.replace(url, server.url)).status == 400
+
+
+def test_an_image_in_a_tools_result_reaches_the_model(claude):
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(PNG).decode()}
+    result = {
+        "type": "tool_result",
+        "tool_use_id": "c",
+        "content": [{"type": "image", "source": source}],
+    }
+    contents = ["Look", [{"type": "tool_use", "id": "c", "name": "eye", "input": {}}], [result]]
+    messages = [{"role": r, "content": c} for r, c in zip(["user", "assistant", "user"], contents)]
+    tools = [{"name": "eye", "input_schema": {"type": "object"}}]
+    with Serving("serve", "--model", "@test", env=claude.will("A dot.").environment()) as server:
+        server.ask("/v1/messages", json.dumps({"messages": messages, "tools": tools}))
+    assert claude.sent["messages"][-1]["content"][0]["content"][0]["source"] == source

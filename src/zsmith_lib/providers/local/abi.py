@@ -47,7 +47,6 @@ _LLAMA_FUNCTIONS = {
     "init_from_model": "ppP",
     "free": "vp",
     "n_ctx": "up",
-    "n_batch": "up",
     "n_threads": "ip",
     "get_memory": "pp",
     "memory_seq_cp": "vpiiii",

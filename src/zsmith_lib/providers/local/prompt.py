@@ -7,7 +7,6 @@ from .turns import unmasked
 
 # A token's attributes.
 _CONTROL = 1 << 3
-_USER_DEFINED = 1 << 4
 _STRIPS_AFTER = 1 << 8
 
 
@@ -41,7 +40,7 @@ def is_markup(engine: Engine, token: int, template: str) -> bool:
     Some families mark calls and thoughts with user-defined tokens, not control tokens.
     """
     attributes = engine.attributes(token)
-    if not attributes & (_CONTROL | _USER_DEFINED):
+    if not engine.is_special(token):
         return False
     mark = engine.piece(token).decode(errors="replace")
     is_control = bool(attributes & _CONTROL)

@@ -114,9 +114,9 @@ class LlamaContext:
         """Tell a hybrid model by its lost positions, since older builds do not name one."""
         self.can_rewind &= slot.first_position() <= 0
 
-    def interrupt(self, is_wanted: bool = True) -> None:
+    def interrupt(self, must_stop: bool) -> None:
         """Make the running batch stop, and every later one until this is taken back."""
-        self._stop_flag.value = b"!" if is_wanted else b""
+        self._stop_flag.value = b"!" if must_stop else b""
 
     def close(self) -> None:
         self._batch.close()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...base.jsondata import Json
+from ...schema.conform import declared_types
 
 _STRICT_KEYWORDS = ("type", "description", "enum", "const", "required", "$ref")
 
@@ -28,6 +29,8 @@ def strict_schema(schema: Json, all_required: bool) -> Json | None:
 def _strict_node(node: Any, all_required: bool) -> Json:
     if not isinstance(node, dict) or not node.keys() & {"type", "anyOf", "$ref", "enum"}:
         raise _OpenSchema
+    if "definitions" in node:  # the older name of $defs, which strict modes do not know
+        raise _OpenSchema
     if "$ref" in node:
         return {"$ref": node["$ref"]}
     strict = {key: node[key] for key in _STRICT_KEYWORDS if key in node}
@@ -38,9 +41,9 @@ def _strict_node(node: Any, all_required: bool) -> Json:
             name: _strict_node(definition, all_required)
             for name, definition in node["$defs"].items()
         }
-    if node.get("type") == "array":
+    if "array" in declared_types(node):
         strict["items"] = _strict_node(node.get("items"), all_required)
-    if node.get("type") == "object":
+    if "object" in declared_types(node):
         strict.update(_strict_members(node, all_required))
     return strict
 
