@@ -139,7 +139,7 @@ def test_base_url_variables(monkeypatch, variable, value, model, url):
 
 
 def test_the_order_of_the_rules(home, monkeypatch):
-    with pytest.raises(ConfigError, match=r"(?s)ANTHROPIC_API_KEY.*zsmith pull.*\.gguf.*model="):
+    with pytest.raises(ConfigError, match=r"(?s)ANTHROPIC_API_KEY.*zsmith pull.*\.gguf.*--model"):
         Agent().chat("hi")
     write(home / "models/m.gguf", "GGUF"), write(home / "models/last-pulled", "m.gguf\n")
     assert choose_model(Config()).provider == "local"
