@@ -88,8 +88,8 @@ def test_resources_and_prompts_are_tools_and_commands(reference, chat):
         start = staticmethod(lambda work: work())
         work_on = sent.append
 
-    Chat.coder = coder
-    commands_of(coder)["/all:args-prompt"].run(Chat, "Albany New York")
+    Chat.coder, Chat.own_commands = coder, {}
+    commands_of(Chat)["/all:args-prompt"].run(Chat, "Albany New York")
     assert is_slash_command("/all:args-prompt Albany") and "Albany, New York" in sent[0]
 
 
