@@ -239,7 +239,7 @@ class Coder(Agent):
         self.with_session(self.card.id)._fit_to_model()
         task = new_task(self.conversation.definition, prompt, images=[*images, *named])
         if self._news:
-            task = task._replace(prompt=[text_block(self._news), *task.prompt])
+            task = task._replace(prompt=[text_block(self._news.rstrip()), *task.prompt])
         before = self.last_content
         try:
             return self.conversation.run(task, Control(cancel or CancelToken()))

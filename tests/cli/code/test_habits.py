@@ -80,7 +80,7 @@ def test_a_command_of_ones_own_and_the_editor(chat, work):
         screen.zsmith("code", "--mode", "manual").expect(IDLE).send("!echo $((6*7)) | tee ../out")
         settled(screen, "\n42").keys("draft", "C-g").expect("> draft edited").keys("Enter")
         settled(screen, "Seen.")
-    assert (work.parent / "out").exists() and prompts(chat)[0].endswith("42]\ndraft edited")
+    assert (work.parent / "out").exists() and prompts(chat)[0].endswith("42]\n\ndraft edited")
 
 
 def test_a_long_paste_is_one_item(screen):
