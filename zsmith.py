@@ -17160,7 +17160,7 @@ def _refuse_entities(data: bytes) -> None:
     start = 0
     while start < len(data) and not begun:
         end = 2 * start + _PROLOG_CHUNK_BYTES
-        parser.Parse(data[start:end])
+        parser.Parse(data[start:end], end >= len(data))  # newer expats put work off until the end
         start = end
 
 
@@ -17985,7 +17985,9 @@ class DocumentIndex:
 
         if not os.path.exists(self.path):
             open_for_append(self.path).close()  # which makes it private
-        with contextlib.closing(sqlite3.connect(self.path, _INDEX_BUSY_SECONDS)) as database:
+        with contextlib.closing(
+            sqlite3.connect(self.path, timeout=_INDEX_BUSY_SECONDS)
+        ) as database:
             yield database
 
     def _refresh(self, database: sqlite3.Connection) -> dict[str, str]:

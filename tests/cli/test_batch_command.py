@@ -24,7 +24,7 @@ def batch(chat, work):
         options = "--batch", name, "--out", "out.jsonl", "--system", "S", *more
         done = command("run", *options, input=piped, env=chat.environment())
         out = work / "out.jsonl"
-        return done, list(map(json.loads, out.read_text().splitlines())) if out.exists() else []
+        return done, list(map(json.loads, out.read_bytes().splitlines())) if out.exists() else []
 
     return run
 

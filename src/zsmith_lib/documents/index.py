@@ -106,7 +106,9 @@ class DocumentIndex:
 
         if not os.path.exists(self.path):
             open_for_append(self.path).close()  # which makes it private
-        with contextlib.closing(sqlite3.connect(self.path, _INDEX_BUSY_SECONDS)) as database:
+        with contextlib.closing(
+            sqlite3.connect(self.path, timeout=_INDEX_BUSY_SECONDS)
+        ) as database:
             yield database
 
     def _refresh(self, database: sqlite3.Connection) -> dict[str, str]:

@@ -104,5 +104,5 @@ def _refuse_entities(data: bytes) -> None:
     start = 0
     while start < len(data) and not begun:
         end = 2 * start + _PROLOG_CHUNK_BYTES
-        parser.Parse(data[start:end])
+        parser.Parse(data[start:end], end >= len(data))  # newer expats put work off until the end
         start = end
