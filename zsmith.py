@@ -5489,6 +5489,8 @@ class RunProgress:
         self.iteration = 0
         self.has_ended = False
         self.answered_by = ""  # the model of the last reply
+        # The last messages whose tokens no model has counted, and our estimate of them.
+        self.estimated: tuple[Sequence[object], float] = [], 0.0
         self.defers = False  # a call that needs confirmation pauses the run
         # For each delegation that goes on: its stored rows, and the decisions for it.
         self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
@@ -6201,7 +6203,7 @@ def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
             scope.show("text", text_of(reply.content))
         if any(reply.usage):
             return reply
-        return reply._replace(usage=_estimated_usage(request, reply))
+        return reply._replace(usage=_estimated_usage(request, reply, scope))
 
     meta = {"provider": model.provider, "model": model.name}
     return reported_call(scope, meta, attempt, configured_price(scope.config) or model._price)
@@ -6233,9 +6235,15 @@ def _completed_block(block: Json) -> Json:
     return {**block, **call_block(block.get("id"), block["name"], block.get("input"))}
 
 
-def _estimated_usage(request: Request, reply: Reply) -> Usage:
+def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
+    """Estimate only the messages that are new, or a long run would get ever slower."""
     prefix = estimated_tokens(dump_json([request.system, request.tools]))
-    history = sum(estimated_tokens(message.content) for message in request.messages)
+    messages = list(request.messages)
+    counted, history = scope.progress.estimated
+    if messages[: len(counted)] != counted:
+        counted, history = [], 0.0
+    history += sum(estimated_tokens(message.content) for message in messages[len(counted) :])
+    scope.progress.estimated = messages, history
     return Usage(round(prefix + history), round(estimated_tokens(reply.content)))
 
 

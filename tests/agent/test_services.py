@@ -396,3 +396,19 @@ def test_compaction_keeps_a_text_that_follows_a_large_result():
     agent.with_messages(rows).compact()
     cut, text = agent.messages[-1]["content"]
     assert len(cut["content"]) < 9000 and text["text"] == "And this."
+
+
+def test_a_model_without_usage_has_each_message_estimated_once(monkeypatch):
+    class Silent(zsmith.Model):
+        def complete(self, request, scope):
+            sizes.append(sum(estimate(message.content) for message in request.messages))
+            more = len(sizes) < 50
+            return zsmith.Reply(
+                [zsmith.call_block(None, "look", {}) if more else zsmith.text_block("ok")]
+            )
+
+    sizes, estimated, estimate = [], [], zsmith.estimated_tokens
+    monkeypatch.setattr(zsmith, "estimated_tokens", lambda x: estimated.append(x) or estimate(x))
+    agent = Agent(model=Silent(), tools=[tool(lambda: "x" * 999, name="look", safe=True)])
+    assert agent.run("go").usage.input_tokens == pytest.approx(sum(sizes), rel=0.02)
+    assert sum(isinstance(x, list) for x in estimated) < 10 * 50

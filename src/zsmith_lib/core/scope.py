@@ -7,7 +7,7 @@ import contextvars
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..base.cancel import CancelToken
@@ -41,6 +41,8 @@ class RunProgress:
         self.iteration = 0
         self.has_ended = False
         self.answered_by = ""  # the model of the last reply
+        # The last messages whose tokens no model has counted, and our estimate of them.
+        self.estimated: tuple[Sequence[object], float] = [], 0.0
         self.defers = False  # a call that needs confirmation pauses the run
         # For each delegation that goes on: its stored rows, and the decisions for it.
         self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
