@@ -9150,6 +9150,14 @@ _GRAPH_FUNCTIONS = {
     "backend_init_by_type": "pis",
     "backend_graph_compute": "ipp",
 }
+_BUFFER_FUNCTIONS = {
+    "backend_get_device": "pp",
+    "backend_dev_backend_reg": "pp",
+    "backend_reg_get_proc_address": "pps",
+    "backend_buft_name": "sp",
+    "backend_alloc_ctx_tensors_from_buft": "ppp",
+    "backend_buffer_clear": "vpi",
+}
 _WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
 
 
@@ -9307,7 +9315,30 @@ def _multiply_matrices(llama: Llama) -> None:
             weights = ggml.new_tensor_2d(context, weight_type, 256, 16)
             inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
             ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
+    if weights := _weights_for_amx(llama, backend):
+        inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, 8)
+        ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
     ggml.backend_graph_compute(backend, graph)
+
+
+def _weights_for_amx(llama: Llama, backend: int) -> int | None:
+    """Make weights in the buffer that AMX kernels need, if the library uses those here."""
+    import ctypes
+
+    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    device = ggml.backend_get_device(backend)
+    registry = ggml.backend_dev_backend_reg(device)
+    address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
+    if not address:
+        return None
+    extra_buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)(address)
+    preferred = extra_buffer_types(device)[0]
+    if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
+        return None
+    context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
+    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
+    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
+    return int(weights)
 
 
 # ======================================== providers/local/batches.py

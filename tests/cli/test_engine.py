@@ -15,6 +15,7 @@ from support import ROOT, command, engines, execute, shims, write
 from support.server import DROP, Response, Server
 from support.shims import shim
 from support.toys import toy_model
+from zsmith_cli.engine import build
 from zsmith_cli.engine import command as engine_command
 from zsmith_cli.engine.release import Release
 
@@ -149,6 +150,27 @@ def test_a_failed_build_names_its_log_and_conda_forge_comes_last(tuned, home, tm
     steps = ["has no cpu archive", "Fetching the source failed", "from conda-forge", "is slow"]
     assert sorted(steps, key=done.stderr.index) == steps and done.returncode == 0
     assert "llama-cpp-python" in (home / "cache/engine.log").read_text()
+
+
+# As in GCC 12.2's header, the load declares the first 8 bytes and reads on. Any x86-64 runs this.
+FAULTY_TILE_LOAD = """static int rows;
+static inline void _tile_loadconfig(const void *settings) {
+    __asm__ volatile("movzbl 48(%1), %0" : "=r"(rows) : "r"(settings), "m"(*(void **)settings));
+}
+int main(void) {
+    struct {char before[48], rows[16];} tc = {{1}};
+    tc.rows[0] = 93;
+    _tile_loadconfig(&tc);
+    return rows;
+}"""
+
+
+@pytest.mark.skipif(MACHINE != "x64", reason="AMX is Intel's")
+def test_the_build_keeps_the_tile_settings_that_gcc_would_drop(work):
+    source = write(work / "ggml/src/ggml-cpu/amx/mmq.cpp", FAULTY_TILE_LOAD)
+    build._keep_tile_settings(work)
+    assert execute(engines.program("c++"), "-O3", source, "-o", "tiles").returncode == 0
+    assert execute(work / "tiles").returncode == 93
 
 
 def test_a_good_library_elsewhere_is_enough_unless_a_new_one_is_forced(archive, tuned, tmp_path):

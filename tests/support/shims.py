@@ -13,6 +13,13 @@ def with_kernels(names):
 SLOW = with_kernels(["SSE3", "OPENMP"])
 # It loads, and dies only when it computes, as a library for a newer CPU does.
 FOR_ANOTHER_CPU = "int ggml_backend_graph_compute(void *b, void *g) {__builtin_trap();}"
+# It needs ggml.h. Only weights in the buffer for AMX reach the faulty kernels.
+BROKEN_AMX = """const char *ggml_backend_buft_name(void *type) {return "AMX";}
+int ggml_backend_graph_compute(void *backend, struct ggml_cgraph *graph) {
+    for (int node = 0; node < ggml_graph_n_nodes(graph); node++)
+        if (ggml_graph_node(graph, node)->src[0]->buffer) *(volatile int *)0 = 0;
+    return 0;
+}"""
 STALE = "void llama_backend_init(void) {}"
 # Its one device is a CPU while the probe computes, and a GPU when the probe then describes it.
 WITH_GPU = """static int type;

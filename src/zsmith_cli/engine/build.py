@@ -25,6 +25,13 @@ _BUILD_SPACE = 600_000_000
 _UNWANTED_PARTS = ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")
 # The compiler that each GPU interface needs. Metal is on by default where it exists.
 _GPU_COMPILERS = {"cuda": "nvcc", "vulkan": "glslc", "metal": "c++"}
+_AMX_SOURCE = "ggml/src/ggml-cpu/amx/mmq.cpp"
+_TILE_LOAD = b"_tile_loadconfig(&tc);"
+_MEMORY_BARRIER = b"""
+#ifdef __GNUC__
+__asm__ volatile("" : : "r"(&tc) : "memory");
+#endif
+"""
 
 
 def can_build_for(gpu: str) -> bool:
@@ -39,6 +46,7 @@ def build_library(edition: str, work: Path, target: Path) -> None:
         )
     check_space(work, _BUILD_SPACE)
     source = _fetch_source(work)
+    _keep_tile_settings(source)
     cmake, generator = _find_cmake(work)
     build = work / "build"
     run_step(
@@ -97,6 +105,16 @@ def _fetch_source(work: Path) -> Path:
                 (source / name).parent.mkdir(parents=True, exist_ok=True)
                 (source / name).write_bytes(content.read())
     return source
+
+
+def _keep_tile_settings(source: Path) -> None:
+    """Work round a fault of GCC that crashes every model on a CPU with AMX.
+
+    GCC 12.2, which Debian 12 has, thinks that `_tile_loadconfig` reads only 8 of its 64 bytes, and
+    optimizes the stores to the others away. A barrier before the call keeps them.
+    """
+    file = source / _AMX_SOURCE
+    file.write_bytes(file.read_bytes().replace(_TILE_LOAD, _MEMORY_BARRIER + _TILE_LOAD))
 
 
 def _find_cmake(work: Path) -> tuple[str, list[str]]:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import zsmith
-from support import command, python, shims, write
+from support import command, engines, python, shims, write
 from support.shims import shared_object, shim
 from support.toys import toy_model
 
@@ -107,6 +107,16 @@ def test_so_is_one_that_dies_only_on_a_model(tuned, home, work):
     done = command("run", "--model", toy_model(work / "toy.gguf"), "hi")
     assert done.returncode == 1 and f"Cannot use {library}" in done.stderr
     assert "an instruction that this CPU lacks" in done.stderr
+
+
+def test_a_library_whose_amx_kernels_crash_is_passed_over(tuned, home, tmp_path, monkeypatch):
+    header = engines.include_folder(tuned).with_name("ggml.h")
+    shim(home / "engine/lib", tuned, f'#include "{header}"\n{shims.BROKEN_AMX}')
+    with pytest.raises(zsmith.ZsmithError, match=r"Cannot use .*libllama.so: loading it crashes"):
+        zsmith.load_llama(str(home / "engine/lib/libllama.so"))
+    monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
+    slow = shim(tmp_path / "conda/lib", tuned, shims.SLOW)
+    assert found() == str(slow)
 
 
 @pytest.mark.parametrize("has_backends", [True, False])
