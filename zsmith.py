@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     import sqlite3
     import ssl
     import subprocess
+    import uuid
     from xml.etree.ElementTree import Element
 
 __all__ = [
@@ -116,10 +117,12 @@ class ZsmithError(Exception):
     Attributes:
         run_id: The run that it ended, or "" if there was none.
         usage: The `Usage` of that run until then, or None.
+        cost: The US dollars for that usage, or None if they are not known.
     """
 
     run_id = ""
     usage: Any = None
+    cost: float | None = None
 
 
 class ConfigError(ZsmithError):
@@ -725,17 +728,28 @@ def small_text(*parts: str) -> str:
 Json = dict[str, Any]
 
 MAX_JSON_DEPTH = 100
+_EXACT_FLOAT_DIGITS = 15
 
 
 def _reject_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
+class LongNumber(float):
+    """A JSON number that may have more digits than a float holds. `digits` has them all."""
+
+    digits = ""
+
+
 def _finite_float(digits: str) -> float:
     number = float(digits)
     if not math.isfinite(number):
         _reject_constant(digits[:20])
-    return number
+    if len(digits) <= _EXACT_FLOAT_DIGITS or repr(number) == digits:
+        return number
+    long_number = LongNumber(number)
+    long_number.digits = digits
+    return long_number
 
 
 # Not strict: models put raw line breaks inside strings.
@@ -945,6 +959,7 @@ _JSON_TYPES = {
     bool: "boolean",
     int: "integer",
     float: "number",
+    LongNumber: "number",
     str: "string",
     list: "array",
     dict: "object",
@@ -1041,6 +1056,8 @@ class _Conformer:
 
         An option that fits as it is beats one that needs a conversion.
         """
+        if isinstance(value, LongNumber) and any(map(_is_any_text, options)):
+            value = value.digits  # Pydantic's Decimal takes both, and only a text keeps them all
         problems: list[Mismatch] = []
         rounds = (False, True) if self._converting else (False,)
         for converting in rounds:
@@ -1108,8 +1125,8 @@ class _Conformer:
 
 def _convert_json(value: Any, wanted: str) -> Any:
     """Convert a value to a JSON type, or raise ValueError if that would be a guess."""
-    if wanted == "string" and type(value) in (int, float):
-        return str(value)
+    if wanted == "string" and _is_number(value):
+        return _as_written(value)
     if isinstance(value, str):
         text = value.strip()
         is_word = wanted in ("boolean", "null")
@@ -1118,11 +1135,33 @@ def _convert_json(value: Any, wanted: str) -> Any:
     actual = _JSON_TYPES.get(type(value))
     if actual == wanted or (actual == "integer" and wanted == "number"):
         return value
-    if actual == "number" and wanted == "integer" and value == math.floor(value):
-        return int(value)
+    if actual == "number" and wanted == "integer":
+        return _whole(value)
     if actual == "integer" and wanted == "boolean" and value in (0, 1):
         return bool(value)
     raise ValueError
+
+
+def _is_any_text(schema: Any) -> bool:
+    return isinstance(schema, dict) and schema.get("type") == "string" and "enum" not in schema
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float, LongNumber)
+
+
+def _as_written(number: float) -> str:
+    return number.digits if isinstance(number, LongNumber) else str(number)
+
+
+def _whole(number: float) -> int:
+    """Return the integer that a number's digits spell. Raises ValueError if it has a fraction."""
+    from decimal import Decimal
+
+    exact = Decimal(_as_written(number))
+    if exact != int(exact):
+        raise ValueError
+    return int(exact)
 
 
 def _plain_number(text: str) -> str:
@@ -1132,7 +1171,7 @@ def _plain_number(text: str) -> str:
 
 def _check_bounds(value: Any, schema: Json, path: str) -> None:
     """Raise Mismatch for a number or a size that is out of range."""
-    if type(value) in (int, float):
+    if _is_number(value):
         for keyword, holds, words in _NUMBER_BOUNDS:
             limit = schema.get(keyword)
             if type(limit) in (int, float) and not holds(value, schema[keyword]):
@@ -1154,7 +1193,7 @@ def _check_form(value: Any, schema: Json, path: str) -> None:
         with contextlib.suppress(re.error):  # it is in JavaScript's dialect
             if not re.search(pattern, value):
                 raise Mismatch(path, f"must match {pattern}, got {_shown(value)}")
-    elif type(value) in (int, float) and type(step) in (int, float) and step:
+    elif _is_number(value) and type(step) in (int, float) and step:
         rest = abs(value % step) if type(step) is int else abs(math.remainder(value, step))
         if rest > abs(step) * _MULTIPLE_OF_TOLERANCE:
             raise Mismatch(path, f"must be a multiple of {step}, got {value}")
@@ -1601,6 +1640,93 @@ def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
         raise ValueError("; ".join(problems)) from None
 
 
+def refuse_dropped_fields(built: Any, given: Any) -> None:
+    """Raise ValueError where a model has its default for a value given under another of its names.
+
+    Pydantic ignores a field's own name where it expects an alias.
+    """
+    if isinstance(given, list) and isinstance(built, (list, tuple)):
+        for pair in zip(built, given):
+            refuse_dropped_fields(*pair)
+    elif isinstance(given, dict) and isinstance(built, dict):
+        for pair in zip(built.values(), given.values()):
+            refuse_dropped_fields(*pair)
+    elif isinstance(given, dict) and hasattr(built, "model_fields_set"):
+        _refuse_dropped_members(built, given)
+
+
+def _refuse_dropped_members(built: Any, given: dict[str, Any]) -> None:
+    fields = type(built).model_fields
+    expected = {}
+    for name, field in fields.items():
+        alias = field.validation_alias
+        expected[name] = alias if isinstance(alias, str) else name
+    for name, field in fields.items():
+        if name in built.model_fields_set:
+            refuse_dropped_fields(getattr(built, name), given.get(expected[name], given.get(name)))
+            continue
+        for other_name in (name, field.serialization_alias):
+            if other_name in given and other_name not in expected.values():
+                raise ValueError(f"write {other_name} as {expected[name]}")
+
+
+# ======================================== schema/text_types.py
+# The standard library's types that JSON carries as strings: times, UUIDs, decimals and paths.
+
+
+# Each with its `format` and the form that is wanted. They are known by name, so that none of their
+# modules has to be imported.
+_TEXT_TYPES = {
+    "datetime.datetime": ("date-time", "a date and time as YYYY-MM-DDTHH:MM:SS"),
+    "datetime.date": ("date", "a date as YYYY-MM-DD"),
+    "datetime.time": ("time", "a time as HH:MM:SS"),
+    "uuid.UUID": ("uuid", "a UUID"),
+    "decimal.Decimal": ("", "a decimal number in digits, with a point and no other marks"),
+}
+_FRACTION_OF_A_SECOND = r"(?<=:\d\d:\d\d)\.(\d+)"
+
+
+def text_type(cls: Any) -> tuple[Json, Callable[[str], Any]] | None:
+    """Return such a type's schema and what reads it from a text, or None for any other type."""
+    if "pathlib" in sys.modules and issubclass(cls, sys.modules["pathlib"].PurePath):
+        return {"type": "string"}, cls
+    name = f"{cls.__module__}.{cls.__name__}"
+    if name not in _TEXT_TYPES:
+        return None
+    text_format, wanted = _TEXT_TYPES[name]
+
+    def read(text: str) -> Any:
+        try:
+            return _from_text(cls, text)
+        except (ValueError, ArithmeticError):  # the second is Decimal's
+            raise ValueError(f"expected {wanted}, got {one_line(dump_json(text), 80)}") from None
+
+    if not text_format:
+        return {"type": "string"}, read
+    return {"type": "string", "format": text_format}, read
+
+
+def _from_text(cls: Any, text: str) -> Any:
+    if hasattr(cls, "fromisoformat"):
+        return cls.fromisoformat(_as_python_writes(text))
+    value = cls(text)
+    if hasattr(value, "is_finite") and not value.is_finite():
+        raise ValueError(text)
+    return value
+
+
+def _as_python_writes(instant: str) -> str:
+    """Rewrite an ISO time for `fromisoformat`.
+
+    Before 3.11, that takes no Z and only three or six digits of a fraction.
+    """
+
+    def six_digits(fraction: re.Match[str]) -> str:
+        return "." + fraction[1].ljust(6, "0")[:6]
+
+    return re.sub(_FRACTION_OF_A_SECOND, six_digits, instant.replace("Z", "+00:00"))
+
+
 # ======================================== schema/shapes.py
 # From type hints to a JSON schema, and from checked JSON to values of those types.
 
@@ -1636,13 +1762,6 @@ _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
 }
 # The attributes by which a dataclass, a TypedDict and a NamedTuple are known.
 _RECORD_CLASS_MARKS = ("__dataclass_fields__", "__total__", "_fields")
-# Known by name, so that none of their modules has to be imported.
-_TEXT_FORMATS = {
-    "datetime.datetime": "date-time",
-    "datetime.date": "date",
-    "datetime.time": "time",
-    "uuid.UUID": "uuid",
-}
 
 
 class Shape(Record):
@@ -1773,7 +1892,7 @@ class ShapeReader:
                     continue
                 try:  # a date and a plain text look alike until they are built
                     return option.build(value)
-                except (ValueError, ArithmeticError) as problem:  # the second is Decimal's
+                except ValueError as problem:
                     problems.append(problem)
             raise problems[0]
 
@@ -1806,9 +1925,8 @@ class ShapeReader:
                 return self._pydantic(cls, model.model_json_schema(), model.model_validate_json)
             if any(hasattr(cls, mark) for mark in _RECORD_CLASS_MARKS):
                 return self._record(cls)
-            shape = _text_shape(cls)
-            if shape:
-                return shape
+            if schema_and_reader := text_type(cls):
+                return Shape(*schema_and_reader)
             if hasattr(cls, "__get_pydantic_core_schema__"):  # such as HttpUrl or SecretStr
                 adapter = pydantic_adapter(cls)
                 return self._pydantic(cls, adapter.json_schema(), adapter.validate_json)
@@ -1819,7 +1937,9 @@ class ShapeReader:
 
     def _pydantic(self, cls: type, schema: Json, validate: Callable[[str], Any]) -> Shape:
         def build(value: Any) -> Any:
-            return pydantic_validated(validate, dump_json(value))
+            built = pydantic_validated(validate, dump_json(value))
+            refuse_dropped_fields(built, value)
+            return built
 
         schema = dict(schema)
         self._root["$defs"].update(schema.pop("$defs", {}))
@@ -1887,9 +2007,7 @@ def _build_member(name: str, build: Callable[[Any], Any] | None, value: Any) -> 
     """Build a member's value, and report a failure as a Mismatch under its name."""
     try:
         return build(value) if build else value
-    except ArithmeticError:
-        raise Mismatch(name, "expected a decimal number") from None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
         raise Mismatch(name, str(error)) from None
 
 
@@ -1985,32 +2103,6 @@ def _mapping_shape(key: Shape, item: Shape) -> Shape:
         }
 
     return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
-
-
-def _as_python_writes(instant: str) -> str:
-    """Rewrite an ISO time for `fromisoformat`.
-
-    Before 3.11, that takes no Z and only three or six digits of a fraction.
-    """
-
-    def six_digits(fraction: re.Match[str]) -> str:
-        return "." + fraction[1].ljust(6, "0")[:6]
-
-    return re.sub(r"\.(\d+)", six_digits, instant.replace("Z", "+00:00"))
-
-
-def _text_shape(cls: Any) -> Shape | None:
-    """Return the shape of a standard class that JSON carries as a string, or else None."""
-    name = f"{cls.__module__}.{cls.__name__}"
-    if name in _TEXT_FORMATS:
-        schema = {"type": "string", "format": _TEXT_FORMATS[name]}
-        if name == "uuid.UUID":
-            return Shape(schema, cls)
-        return Shape(schema, lambda text: cls.fromisoformat(_as_python_writes(text)))
-    is_path = "pathlib" in sys.modules and issubclass(cls, sys.modules["pathlib"].PurePath)
-    if is_path or name == "decimal.Decimal":
-        return Shape({"type": "string"}, cls)
-    return None
 
 
 # ======================================== system/__init__.py
@@ -2572,11 +2664,14 @@ def _drop_unwritten_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def given_prompt(options: argparse.Namespace) -> str:
-    """Return the typed prompt, followed by any piped input. Having neither is a usage error."""
+def given_prompt(options: argparse.Namespace, default: str = "") -> str:
+    """Return the typed prompt, followed by any piped input.
+
+    Having neither is a usage error, unless there is a `default`.
+    """
     typed = " ".join(options.prompt)
-    piped = piped_input(has_prompt=bool(typed))
-    prompt = "\n\n".join(part for part in (typed, piped) if part.strip())
+    piped = piped_input(has_prompt=bool(typed or default))
+    prompt = "\n\n".join(part for part in (typed, piped) if part.strip()) or default
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
     return prompt
@@ -2592,6 +2687,16 @@ def piped_input(has_prompt: bool) -> str:
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
     return decode_text(data)
+
+
+def has_unread_input() -> bool:
+    """Say whether something was piped in that nobody has read. This does not wait for more."""
+    if not hasattr(sys.stdin, "buffer") or is_terminal(sys.stdin):
+        return False
+    with contextlib.suppress(OSError, ValueError):
+        descriptor = sys.stdin.fileno()
+        return bool(readable([descriptor], 0) and os.read(descriptor, 1))
+    return False
 
 
 def _is_silent_pipe() -> bool:
@@ -5065,17 +5170,44 @@ def describe_cost(cost: float | None) -> str:
 # What a run has spent, and how much it may.
 
 
+class Spent(Record):
+    """What a run has used up. Its cost is in dollars, and None once a call's price was unknown."""
+
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    seconds: float = 0.0
+    turns: int = 0
+
+    def to_json(self) -> Json:
+        return {**self._asdict(), "usage": self.usage.to_dict()}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Spent:
+        """Read what `to_json` gave. Raises one of `MALFORMED` for anything else."""
+        usage = Usage(**{name: int(count) for name, count in stored["usage"].items()})
+        cost = None if stored["cost"] is None else float(stored["cost"])
+        return cls(usage, cost, float(stored["seconds"]), int(stored["turns"]))
+
+
 class Budget:
-    """One run's tokens, dollars and time. What it spends also counts for each run above it."""
+    """One run's tokens, dollars and time. What it spends also counts for each run above it.
+
+    Attributes:
+        usage, cost, turns: What it has spent since it started or was resumed.
+        earlier: What it had spent when it was paused. The limits hold for the sum.
+    """
 
     def __init__(self, config: Config, cancel: CancelToken, parent: Budget | None) -> None:
         self.usage = Usage()
-        self.cost: float | None = 0.0  # in dollars; None once a call's price was unknown
+        self.cost: float | None = 0.0
+        self.turns = 0
+        self.earlier = Spent()
         self._most_cost = (
             config.number("agent.budget.cost") if config.is_set("agent.budget.cost") else 0
         )
         self._most_tokens = config.integer("agent.budget.tokens")
         self._most_seconds = config.duration("agent.budget.duration")
+        self._started = time.monotonic()
         self._cancel = cancel
         self._parent = parent
         self._lock = threading.Lock()
@@ -5089,6 +5221,17 @@ class Budget:
             self._parent.spend(usage, cost)
 
     @property
+    def total(self) -> Spent:
+        """What the whole run has spent, across its pauses."""
+        earlier = self.earlier
+        return Spent(
+            earlier.usage + self.usage,
+            added_costs(earlier.cost, self.cost),
+            earlier.seconds + time.monotonic() - self._started,
+            earlier.turns + self.turns,
+        )
+
+    @property
     def limits_cost(self) -> bool:
         return bool(self._most_cost or (self._parent and self._parent.limits_cost))
 
@@ -5098,19 +5241,23 @@ class Budget:
         self._cancel.check()
 
     def _cancel_if_spent(self) -> None:
-        spent = self.usage.input_tokens + self.usage.output_tokens
-        if 0 < self._most_tokens <= spent or 0 < self._most_cost <= (self.cost or 0):
-            self._cancel.cancel("budget")
+        if self._most_tokens or self._most_cost:
+            total = self.total
+            tokens = total.usage.input_tokens + total.usage.output_tokens
+            if 0 < self._most_tokens <= tokens or 0 < self._most_cost <= (total.cost or 0):
+                self._cancel.cancel("budget")
         if self._parent:
             self._parent._cancel_if_spent()
 
     @contextlib.contextmanager
     def time_limit(self) -> Iterator[None]:
-        """Cancel the run if it is still inside when its time is up."""
+        """Cancel the run if it is still inside when its time is up. Its clock starts here."""
+        self._started = time.monotonic()
         if not self._most_seconds:
             yield
             return
-        timer = threading.Timer(self._most_seconds, self._cancel.cancel, ["budget"])
+        seconds_left = self._most_seconds - self.earlier.seconds
+        timer = threading.Timer(seconds_left, self._cancel.cancel, ["budget"])
         timer.daemon = True
         timer.start()
         try:
@@ -6250,7 +6397,10 @@ def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
 def reported_call(
     scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Price | None
 ) -> Reply:
-    """Make one attempt at a model call, count its tokens and report it, also when it fails."""
+    """Make one attempt at a model call, count its tokens and report it, also when it fails.
+
+    An attempt that fails puts the usage that was reported until then into `meta`.
+    """
     if not price and scope.budget.limits_cost:
         raise ConfigError(f"agent.budget.cost needs the price of {meta['model']}. Set llm.price.")
     started = time.monotonic()
@@ -6267,6 +6417,8 @@ def reported_call(
         return reply
     except BaseException as error:
         meta["error_type"] = type(error).__name__
+        if any(meta["usage"]):
+            meta["cost"] = price.of(meta["usage"]) if price else None
         raise
     finally:
         scope.budget.spend(meta["usage"], meta["cost"])
@@ -6280,25 +6432,28 @@ def reported_call(
 _ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
 
 
-def plain_value(value: Any) -> Any:
-    """Return the nearest thing to a value that JSON has."""
+def plain_value(value: Any, by_alias: bool = False) -> Any:
+    """Return the nearest thing to a value that JSON has.
+
+    With `by_alias`, Pydantic's fields have the names under which a model passes them back.
+    """
     if isinstance(value, enum.Enum):
-        return plain_value(value.value)
+        return plain_value(value.value, by_alias)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
-        return value.model_dump(mode="json")
+        return value.model_dump(mode="json", by_alias=by_alias)
     if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
-        return type(value).__pydantic_serializer__.to_python(value, mode="json")
+        return type(value).__pydantic_serializer__.to_python(value, mode="json", by_alias=by_alias)
     if not isinstance(value, type) and (data := _table_data(value)) is not None:
-        return plain_value(data)
+        return plain_value(data, by_alias)
     fields = None if isinstance(value, type) else _fields_of(value)
     if fields is not None:
-        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
+        return {str(plain_value(key)): plain_value(item, by_alias) for key, item in fields.items()}
     classes_below_object = type(value).__mro__[:-1]
     has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
     if isinstance(value, Iterable) and not has_own_text:
-        return [plain_value(item) for item in value]
+        return [plain_value(item, by_alias) for item in value]
     return str(value)
 
 
@@ -7130,6 +7285,16 @@ class Decoder:
 
     def reply(self) -> Reply:
         raise NotImplementedError
+
+    def reported_usage(self) -> Usage:
+        """Return the latest counts, as the service has sent them."""
+        raise NotImplementedError
+
+    def usage_so_far(self) -> Usage:
+        """Return the tokens that have been reported, also of a reply that is not whole."""
+        with contextlib.suppress(*MALFORMED):
+            return Usage(*map(_token_count, self.reported_usage()))
+        return Usage()
 
     def show(self, kind: str, piece: str) -> None:
         """Pass a piece on, keeping back half a surrogate pair until its other half comes."""
@@ -13519,7 +13684,7 @@ class AnthropicDecoder(Decoder):
         return Reply(
             [_from_anthropic(block) for block in received],
             _ANTHROPIC_STOPS.get(reason, "end_turn"),
-            self._total_usage(),
+            self.reported_usage(),
             refusal=details.get("explanation") or details.get("category") or "",
             sources=[source for block in received for source in _anthropic_sources(block)],
         )
@@ -13531,7 +13696,7 @@ class AnthropicDecoder(Decoder):
             block[field] = (block.get(field) or "") + "".join(pieces)
         return block
 
-    def _total_usage(self) -> Usage:
+    def reported_usage(self) -> Usage:
         read = self._usage.get("cache_read_input_tokens", 0)
         written = self._usage.get("cache_creation_input_tokens", 0)
         sent = self._usage.get("input_tokens", 0) + read + written
@@ -13744,13 +13909,13 @@ class GeminiDecoder(Decoder):
         return Reply(
             [_from_gemini(part) for part in self._parts],
             stop,
-            self._total_usage(),
+            self.reported_usage(),
             refusal=why if stop == "refusal" else "",
             sources=[(page.get("title") or "", page["uri"]) for page in pages],
             continuation={"continuationToken": token} if token else None,
         )
 
-    def _total_usage(self) -> Usage:
+    def reported_usage(self) -> Usage:
         def count(*kinds: str) -> int:
             return sum(self._usage.get(f"{kind}TokenCount") or 0 for kind in kinds)
 
@@ -14103,8 +14268,10 @@ class ChatDecoder(Decoder):
             content.append(text_block(text))
         content += calls
         stop = "refusal" if refusal else _CHAT_STOPS.get(self._finish_reason, "end_turn")
-        usage = openai_usage(self._usage, "prompt", "completion")
-        return Reply(content, stop, usage, refusal=refusal)
+        return Reply(content, stop, self.reported_usage(), refusal=refusal)
+
+    def reported_usage(self) -> Usage:
+        return openai_usage(self._usage, "prompt", "completion")
 
 
 def _merge_detail(details: list[Json], fragment: Json) -> None:
@@ -14364,9 +14531,11 @@ class OllamaDecoder(Decoder):
             content.append({"type": "thinking", "thinking": well_formed(thought)})
         if text:
             content.append(text_block(text))
-        usage = Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
         stop = "max_tokens" if self._last.get("done_reason") == "length" else "end_turn"
-        return Reply(content + self._calls, stop, usage)
+        return Reply(content + self._calls, stop, self.reported_usage())
+
+    def reported_usage(self) -> Usage:
+        return Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
 
 
 class OllamaWire(Wire):
@@ -14525,10 +14694,13 @@ class ResponsesDecoder(Decoder):
         return Reply(
             [_from_responses(item) for item in items],
             stop,
-            openai_usage(response.get("usage") or {}, "input", "output"),
+            self.reported_usage(),
             refusal=refusal,
             sources=[(note.get("title") or "", note["url"]) for note in notes if note.get("url")],
         )
+
+    def reported_usage(self) -> Usage:
+        return openai_usage(self._response.get("usage") or {}, "input", "output")
 
 
 def _from_responses(item: Json) -> Json:
@@ -14789,6 +14961,7 @@ class _RemoteCall:
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
                     raise self._final_error(error).with_traceback(None) from None
+                self._scope.budget.check()
             else:
                 self._learn_from_success()
                 return reply._replace(origin=self._wire.issuer)
@@ -14934,16 +15107,19 @@ class _RemoteCall:
         with model.client.open("POST", url, model.timeouts, cancel, headers, body) as response:
             meta["status"] = response.status
             log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
+            decoder = wire.decoder(self._show)
             try:
-                return self._read_reply(response)
+                return self._read_reply(response, decoder)
             except ServiceFault as fault:
                 if reply := wire.recover(fault):
-                    return reply
+                    return reply._replace(usage=decoder.usage_so_far())
                 self._complaint = error_text(fault.payload)
                 error = service_error(wire.target, response.status, fault.payload, response.header)
                 if fault.retryable:  # the model slipped, which is worth one more try
                     error.retryable = True
                     self._attempts_left = min(self._attempts_left, 2)
+            finally:  # a stream that is cut or cancelled is paid for too
+                meta["usage"] = decoder.usage_so_far()
         raise error
 
     def _headers(self, url: str, body: list[bytes]) -> dict[str, str]:
@@ -14963,7 +15139,7 @@ class _RemoteCall:
         own = {spelling.get(name, name): value for name, value in own.items()}
         return {**headers, **signature, **own}
 
-    def _read_reply(self, response: HttpResponse) -> Reply:
+    def _read_reply(self, response: HttpResponse, decoder: Decoder) -> Reply:
         if response.status >= 300:
             text = b"".join(self._bounded_chunks(response)).decode(errors="replace")
             raise ServiceFault(_json_or_text(self._redacted(text)))
@@ -14972,7 +15148,7 @@ class _RemoteCall:
         try:
             chunks = self._bounded_chunks(response)
             try:
-                reply = wire.decoder(self._show).read(response.header("Content-Type"), chunks)
+                reply = decoder.read(response.header("Content-Type"), chunks)
             finally:
                 chunks.close()
         except UnfinishedStream:
@@ -15493,9 +15669,8 @@ class RecordedModel(Model):
                 for line in filter(bytes.strip, file):
                     row = parse_json(line.decode())
                     reply = Reply(**row["reply"])
-                    replies = self._unplayed.setdefault(
-                        dump_json(row["request"]), collections.deque()
-                    )
+                    key = _replay_key(row["request"])
+                    replies = self._unplayed.setdefault(key, collections.deque())
                     replies.append(reply._replace(usage=Usage(**row["reply"]["usage"])))
         except (OSError, *MALFORMED) as error:
             problem = f"Cannot replay {self._path}: {reason_of(error)}."
@@ -15515,12 +15690,13 @@ class RecordedModel(Model):
                 {"request": asked, "reply": {**reply._asdict(), "usage": reply.usage.to_dict()}}
             )
             return reply
+        key = _replay_key(asked)
         with self._lock:
-            replies = self._unplayed.get(dump_json(asked))
+            replies = self._unplayed.get(key)
             if replies:
                 return replies.popleft()
             raise ModelError(
-                f"{self._path} has no reply to this request. {self._difference(dump_json(asked))} "
+                f"{self._path} has no reply to this request. {self._difference(key)} "
                 "If the change is meant, delete the file to record again."
             )
 
@@ -15547,6 +15723,13 @@ class RecordedModel(Model):
         start = max(shared - _SHOWN_BEFORE_DIFFERENCE, 0)
         now, before = (one_line(text[start:], _SHOWN_OF_DIFFERENCE) for text in (asked, nearest))
         return f"It has `{now}` where the recording has `{before}`."
+
+
+def _replay_key(asked: Json) -> str:
+    """Return what a reply is found by. Whether a call was forced is the harness's own choice."""
+    if asked["tool_choice"] == "any":
+        asked = {**asked, "tool_choice": "auto"}
+    return dump_json(asked)
 
 
 def _recorded_form(request: Request) -> Json:
@@ -25904,7 +26087,7 @@ def _result_text(value: Any) -> str:
     if isinstance(value, (bytes, bytearray)):
         value = value.decode(errors="replace")
     try:
-        value = plain_value(value)
+        value = plain_value(value, by_alias=True)
     except RecursionError:  # it contains itself
         value = str(value)
     if isinstance(value, str):
@@ -26468,7 +26651,7 @@ class Definition(Record):
 #
 # A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
 # that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
-# neither only waits for its turn.
+# neither only waits for its turn. Under "spent", the first has what the run had used up by then.
 
 
 class Deferred(Denied):
@@ -26496,6 +26679,12 @@ def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
     return tuple(approvals)
 
 
+def spent_before(held_calls: Sequence[Json]) -> Spent:
+    """Return what a run had used up when it was paused at these calls."""
+    stored = held_calls[0].get("spent") if held_calls else None
+    return Spent.from_json(stored) if stored else Spent()
+
+
 def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:
     """Raise ConfigError unless there is one decision for each pending approval, and no other."""
     waiting = [approval.call_id for approval in approvals_in(held_calls)]
@@ -26519,7 +26708,7 @@ def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
 _WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
-_LASTING_ANSWERS = {"always": "allow", "never": "deny"}
+_LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
 
 
 def permission_for(tool: Tool, risk: str, config: Config) -> str:
@@ -26536,16 +26725,16 @@ def permission_for(tool: Tool, risk: str, config: Config) -> str:
     return "allow" if risk == "safe" else "confirm"
 
 
-class _Granted(set[str]):
-    """The tools that the user has allowed for one conversation."""
+class _Answered(dict[str, str]):
+    """The level that the user has given each tool for one conversation."""
 
     def close(self) -> None:
         self.clear()
 
 
 def revoke_grants(resources: Resources) -> None:
-    """Forget what the user has allowed for one conversation, since another takes its place."""
-    resources.get(_Granted, _Granted).clear()
+    """Forget what the user has answered for one conversation, since another takes its place."""
+    resources.get(_Answered, _Answered).clear()
 
 
 def authorize(
@@ -26559,8 +26748,11 @@ def authorize(
         found = permission_for(tool, risk, scope.config)
         if found != "confirm":
             return found
-        is_granted = not request.explicit and tool.name in scope.resources.get(_Granted, _Granted)
-        return "allow" if is_approved or is_granted else found
+        if is_approved:
+            return "allow"
+        if request.explicit:
+            return found
+        return scope.resources.get(_Answered, _Answered).get(tool.name, found)
 
     found = level()
     if found == "confirm" and scope.progress.defers:
@@ -26579,7 +26771,7 @@ def declined(tool_name: str) -> Denied:
 
 
 def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
-    """Save an answer that is meant to last, and raise Denied unless it approves the call."""
+    """Keep an answer that is meant to last, and raise Denied unless it approves the call."""
     key = permission_key(request.tool)
     if answer is None:
         remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
@@ -26587,14 +26779,25 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
     if answer in _LASTING_ANSWERS and not request.explicit:
-        try:
-            scope.config.remember(key, _LASTING_ANSWERS[str(answer)])
-        except (OSError, ConfigError) as error:
-            scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
-    if answer == "conversation" and not request.explicit:
-        scope.resources.get(_Granted, _Granted).add(request.tool)
+        _keep_answer(request.tool, str(answer), scope)
     if answer not in (True, "yes", "always", "conversation"):
         raise declined(request.tool)
+
+
+def _keep_answer(tool_name: str, answer: str, scope: RunScope) -> None:
+    """Save an answer of the person at the terminal, who owns the settings.
+
+    Any other interface may serve many people, so there it holds for this conversation alone.
+    """
+    level = _LASTING_ANSWERS[answer]
+    if answer == "conversation" or scope.user is not CONSOLE_USER:
+        scope.resources.get(_Answered, _Answered)[tool_name] = level
+        return
+    key = permission_key(tool_name)
+    try:
+        scope.config.remember(key, level)
+    except (OSError, ConfigError) as error:
+        scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
 
 
 # ======================================== agent/pipeline.py
@@ -26960,7 +27163,7 @@ def new_task(
     if not checked_text(prompt, "prompt").strip():
         raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
     content = [*attachment_blocks(files, images, definition.config), text_block(prompt)]
-    forces_a_call = _forces_first_call(definition)
+    forces_a_call = _forces_first_call(definition, is_told_to_act=False)
     if output_type is None:
         return Task(definition, content, forces_a_call)
     if definition.final:
@@ -26972,18 +27175,38 @@ def new_task(
     return Task(definition, [*content, text_block(output.instruction())], False, output)
 
 
+def driving_task(
+    definition: Definition,
+    prompt: str,
+    images: Iterable[Attachment] = (),
+    files: Iterable[Attachment] = (),
+) -> Task:
+    """Make the task of an agent whose system prompt says what to do, as under `act`."""
+    task = new_task(definition, prompt, images=images, files=files)
+    return task._replace(force_first_call=_forces_first_call(definition, is_told_to_act=True))
+
+
 def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
     output = None if output_type is None else OutputType(output_type)
     return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
 
 
-def _forces_first_call(definition: Definition) -> bool:
+def _forces_first_call(definition: Definition, is_told_to_act: bool) -> bool:
+    """Say whether the model must open with a call.
+
+    Where every tool acts, that would turn a greeting into an action, so it takes the user's word.
+    """
+    config = definition.config
+    if not config.flag("llm.require.first.tool.call"):
+        return False
     # Forced to call these, a model would report a gap that it never met, or load what it has.
     needless = {"report_improvement"}
     if not definition.skills.on_demand:
         needless.add("load_skill")
-    is_wanted = definition.config.flag("llm.require.first.tool.call")
-    return is_wanted and not needless.issuperset(definition.tools)
+    useful = [tool for name, tool in definition.tools.items() if name not in needless]
+    if is_told_to_act or config.is_set("llm.require.first.tool.call"):
+        return bool(useful)
+    return any(tool.safe for tool in useful)
 
 
 def checked_text(text: object, what: str) -> str:
@@ -27019,7 +27242,8 @@ class Result(Record, Generic[Output]):
         output: The answer as the `output_type`, if one was given, or what the final tool returned;
             else None.
         run_id: Names the run in events, recordings and transcripts.
-        usage: Its tokens, with those of the runs that it delegated to.
+        usage: Its tokens, with those of the runs that it delegated to, and those from before any
+            pause.
         stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
             "budget" or "cancelled". In `map`, a run that raised has "error".
         error: The refusal, or in `map` what was raised; else None.
@@ -27027,7 +27251,7 @@ class Result(Record, Generic[Output]):
         model: The name of the model that gave the last reply.
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
-        duration: How many seconds it took.
+        duration: How many seconds it took, without its pauses.
     """
 
     text: str
@@ -27053,7 +27277,8 @@ def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> 
     """Make the result of a run that never began, or that has left only an error to report."""
     run_id = error.run_id if error else ""
     usage = (error and error.usage) or Usage()
-    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error)
+    cost = error.cost if error else None
+    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error, cost=cost)
 
 
 STOP_WARNINGS = {
@@ -27300,7 +27525,7 @@ def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
-_QUESTION_TOOLS = ("user_question", "user_confirmation")
+QUESTION_TOOLS = frozenset({"user_question", "user_confirmation"})
 _MOST_CORRECTIONS = 2
 _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
@@ -27318,6 +27543,7 @@ class Run:
         check_attachments(task.prompt, model)
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
+            scope.budget.earlier = spent_before(history.held_calls)
         scope.progress.defers = definition.defers
         self._task = task
         self._model = model
@@ -27341,7 +27567,6 @@ class Run:
         self._is_opening = False  # the conversation was empty before this run
         self._prompts: list[Message] = []  # the task, and what steering has added
         self._corrections: list[Message] = []  # of answers that could not end the run
-        self._turns = 0
         self._cut_replies = 0
         self._paused = False
         self._text = ""
@@ -27360,6 +27585,7 @@ class Run:
                     stop_reason = self._loop()
                 else:
                     stop_reason = self._resume(self._task.decisions) or self._loop()
+                self._store_what_was_spent()
         except Cancelled:
             stop_reason = scope.cancel.reason or "cancelled"
             self._keep_partial_reply()
@@ -27369,19 +27595,30 @@ class Run:
             raise
         finally:
             self._close(stop_reason, error_type, time.monotonic() - started)
+        total = scope.budget.total
         return Result(
             text=self._text,
             output=self._output,
             run_id=scope.run_id,
-            usage=scope.budget.usage,
+            usage=total.usage,
             stop_reason=cast("StopReason", stop_reason),
             error=self._error,
             pending=approvals_in(self._history.held_calls),
             model=scope.progress.answered_by or self._model.name,
-            cost=scope.budget.cost,
+            cost=total.cost,
             calls=tuple(self._calls.made),
-            duration=time.monotonic() - started,
+            duration=total.seconds,
         )
+
+    @property
+    def _has_turns_left(self) -> bool:
+        budget = self._scope.budget
+        return budget.earlier.turns + budget.turns < self._max_iterations
+
+    def _store_what_was_spent(self) -> None:
+        """If the run is paused, leave its account for whichever process resumes it."""
+        if held := self._history.held_calls:
+            self._history.hold_call({**held[0], "spent": self._scope.budget.total.to_json()})
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
@@ -27450,11 +27687,11 @@ class Run:
         if stop_reason in ("cancelled", "error"):
             history.steering.clear()
         if transcript:
-            save_transcript(scope, transcript, stop_reason, self._turns)
+            save_transcript(scope, transcript, stop_reason, scope.budget.turns)
         meta = {
             "stop_reason": stop_reason,
             "error_type": error_type,
-            "turns": self._turns,
+            "turns": scope.budget.turns,
             "usage": scope.budget.usage,
             "cost": scope.budget.cost,
             "duration": duration,
@@ -27472,11 +27709,13 @@ class Run:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
         if isinstance(error, ZsmithError):
             error.run_id = self._scope.run_id
-            error.usage = self._scope.budget.usage
+            total = self._scope.budget.total
+            error.usage = total.usage
+            error.cost = total.cost
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
-        while self._turns < self._max_iterations:
+        while self._has_turns_left:
             self._scope.budget.check()
             if stop_reason := self._turn():
                 return stop_reason
@@ -27487,8 +27726,8 @@ class Run:
         """Ask once and act on the reply. Returns a stop reason if the run is over."""
         scope = self._scope
         started = time.monotonic()
-        scope.progress.iteration = self._turns
-        self._turns += 1
+        scope.progress.iteration = scope.budget.turns
+        scope.budget.turns += 1
         scope.emit("turn_start", {"max_iterations": self._max_iterations})
         calls: list[PreparedCall] = []
         stop_reason: str | None = "error"
@@ -27578,12 +27817,12 @@ class Run:
         if self._final and (has_grammar or self._final.reminders):
             return True
         # There each step is a choice, and a forced call would spoil a question that needs none.
-        can_ask = any(spec.name in _QUESTION_TOOLS for spec in self._specs)
+        can_ask = any(spec.name in QUESTION_TOOLS for spec in self._specs)
         is_demanded = self._scope.config.is_set("llm.require.first.tool.call")
         if has_grammar and not (can_ask or is_demanded):
             return False
         # Only the opening turn: forcing every turn would leave the loop no way to end.
-        return self._task.force_first_call and self._is_opening and self._turns == 1
+        return self._task.force_first_call and self._is_opening and self._scope.budget.turns == 1
 
     def _record(self, reply: Reply) -> list[Json]:
         self._scope.progress.streamed.clear()
@@ -27609,11 +27848,11 @@ class Run:
         if self._final and self._final.has_returned:
             self._output = self._final.value
             self._text = self._final.text
-            is_steered = self._turns < self._max_iterations and self._join_steering()
+            is_steered = self._has_turns_left and self._join_steering()
             self._final.has_returned = not is_steered
             return None if is_steered else "end_turn"
         goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
-        may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
+        may_reopen = reply.stop == "end_turn" and self._has_turns_left
         if goes_on or (may_reopen and self._join_steering()):
             return None
         if self._final and reply.stop == "end_turn":
@@ -27766,7 +28005,8 @@ def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json
         return [], []
     held = [checked_block(call) for call in row["paused"]["held"]]
     results = [checked_block(result) for result in row["paused"]["results"]]
-    approvals_in(held)  # only for its checks
+    approvals_in(held)  # these two only for their checks
+    spent_before(held)
     _answers(messages, results, [])
     if not {call["id"] for call in held} <= {
         call["id"] for call in messages[-1].blocks("tool_use")
@@ -28905,7 +29145,7 @@ class AgentBuilder:
 def conversation_of(agent: AgentBuilder) -> Conversation:
     """Return an agent's conversation, and with it its definition: all that a front end needs.
 
-    It is no attribute, since a user's subclass of `Agent` may have its own of any such name.
+    It is no attribute, since it is not part of the public API.
     """
     return agent._conversation
 
@@ -28996,20 +29236,52 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
     """Answer the prompt. Without one, say "go" if the system prompt `drives`, or else converse."""
     if options.session:
         conversation_of(agent).open_session(options.session)
-    if drives:  # its stdin holds the answers to its questions
-        return _answer_once(agent, " ".join(options.prompt) or "go", options)
+    _refuse_stray_paths(options)
+    if drives:
+        return _drive(agent, options)
     if options.prompt or not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
         return _answer_once(agent, given_prompt(options), options)
     _converse(agent, options)
     return 0
 
 
-def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
+def _refuse_stray_paths(options: argparse.Namespace) -> None:
+    """End with a usage error for `--file a.txt b.txt`, where b.txt would join the prompt."""
+    given = [name for name in ("file", "image", "documents") if getattr(options, name)]
+    if not given:
+        return
+    option = f"--{given[0]}"
+    is_path = os.path.exists if options.documents else os.path.isfile
+    for word in [*options.prompt[:1], *options.prompt[-1:]]:
+        if is_path(word):
+            options.parser.error(
+                f"{option} takes one path. To add another, write {option} {word}. If that word "
+                "belongs to the prompt, put the whole prompt in quotes"
+            )
+
+
+def _drive(agent: AgentBuilder, options: argparse.Namespace) -> int:
+    """Let the system prompt drive. Piped text answers the agent's questions, if it can ask any."""
+    if QUESTION_TOOLS.isdisjoint(conversation_of(agent).definition.tools):
+        return _answer_once(agent, given_prompt(options, "go"), options, drives=True)
+    code = _answer_once(agent, " ".join(options.prompt) or "go", options, drives=True)
+    if has_unread_input():
+        CONSOLE.warn(
+            "Some piped input was not used. This agent reads it only as answers to its questions. "
+            "Give a prompt as an argument."
+        )
+    return code
+
+
+def _answer_once(
+    agent: AgentBuilder, prompt: str, options: argparse.Namespace, drives: bool = False
+) -> int:
     conversation = conversation_of(agent)
     attached = {"images": options.image, "files": options.file}
     options.file = []  # they go with one prompt, even if they cannot be read
     options.image = []
-    task = new_task(conversation.definition, prompt, **attached)
+    make_task = driving_task if drives else new_task
+    task = make_task(conversation.definition, prompt, **attached)
     return report_result(conversation.run(task, Control(CancelToken())), options.json)
 
 
@@ -29051,24 +29323,6 @@ def report_result(result: Result, as_json: bool = False) -> int:
 # The agent: a thin front over a definition and one conversation with it.
 
 
-if TYPE_CHECKING:
-    import concurrent.futures
-    import uuid
-
-    yielding_property = property
-else:
-
-    class yielding_property:
-        """A property that gives way to a subclass's own attribute of the same name."""
-
-        def __init__(self, read):
-            self._read = read
-            self.__doc__ = read.__doc__
-
-        def __get__(self, instance, owner=None):
-            return self if instance is None else self._read(instance)
-
-
 class Agent(AgentBuilder):
     """A model, a system prompt and tools. It runs one prompt at a time, and remembers them all.
 
@@ -29104,12 +29358,12 @@ class Agent(AgentBuilder):
         self._conversation.take_rows(rows)
         return self
 
-    @yielding_property
+    @property
     def messages(self) -> list[Json]:
         """A copy of the conversation as dicts that are ready for JSON, with any pause in it."""
         return rows_of(self._conversation.history)
 
-    @yielding_property
+    @property
     def pending(self) -> tuple[Approval, ...]:
         """The approvals that this conversation waits for, if it is paused."""
         return approvals_in(self._conversation.history.held_calls)
@@ -29120,14 +29374,12 @@ class Agent(AgentBuilder):
         Args:
             prompt: What to ask.
         """
-        result = self.run(prompt)
-        if result.stop_reason != "end_turn":
-            CONSOLE.warn(stop_warning(result))
-        return result.text
+        return _text_with_warning(self.run(prompt))
 
     def act(self) -> str:
         """Let the system prompt drive: send "go", then print and return the answer."""
-        answer = self.chat("go")
+        task = driving_task(self._definition, "go")
+        answer = _text_with_warning(self._conversation.run(task, Control(CancelToken())))
         if answer.strip():
             CONSOLE.answer(answer)
         return answer
@@ -29370,6 +29622,11 @@ class Agent(AgentBuilder):
         """
         if isinstance(prompts, str):
             raise ConfigError("map takes a list of prompts. For one, use run().")
+        if self._definition.defers:
+            raise ConfigError(
+                "map cannot wait for approvals, since its conversations end with their runs. Leave "
+                "with_deferred_approval() out, or call run() on a fork() for each prompt."
+            )
         results = dict(batch_results(self, list(prompts), executor, output_type))
         return [results[index] for index in sorted(results)]
 
@@ -29446,3 +29703,10 @@ class Agent(AgentBuilder):
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
+
+
+def _text_with_warning(result: Result) -> str:
+    """Return a result's text, after a warning if the run stopped early."""
+    if result.stop_reason != "end_turn":
+        CONSOLE.warn(stop_warning(result))
+    return result.text

@@ -107,6 +107,17 @@ def display(monkeypatch):
 
 
 @pytest.fixture
+def at_the_terminal(monkeypatch):
+    """Makes a prepared user the person at the terminal, whose lasting answers are saved."""
+
+    def seat(user):
+        monkeypatch.setattr(zsmith.CONSOLE_USER, "approve", user.approve)
+        return user
+
+    return seat
+
+
+@pytest.fixture
 def pauses(monkeypatch):
     """The back-off delays that a run asked for, without the waiting."""
     asked = []

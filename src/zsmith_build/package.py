@@ -32,8 +32,8 @@ def command_files() -> dict[str, bytes]:
 def application(module: str) -> bytes:
     """Make zsmith.pyz: the module with its bytecode, the command, and a launcher.
 
-    The command's files are one entry, with NULs between their names and texts. That layout must
-    stay: a `zsinstall` that someone has kept from an earlier release reads it to upgrade.
+    The command's files are one entry, with NULs between their names and texts. `zsinstall` and
+    the launcher both read that layout.
     """
     bundle = b"\0".join(name.encode() + b"\0" + text for name, text in command_files().items())
     sources = {"zsmith.py": module.encode(), "command.bundle": bundle}

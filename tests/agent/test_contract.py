@@ -65,13 +65,13 @@ def test_a_call_is_checked_once_and_again_only_if_a_hook_changes_it(monkeypatch,
     assert len(seen) == checks
 
 
-def test_always_for_a_tool_named_default_allows_no_other():
+def test_always_for_a_tool_named_default_allows_no_other(at_the_terminal):
     ran = []
     tools = [deployer(ran, name="default"), deployer(ran, name="other")]
     calls = [call(name, env="dev") for name in ("default", "other", "default")]
-    user = User("always", "no", "no")
+    user = at_the_terminal(User("always", "no", "no"))
     for _ in range(2):  # the second agent reads what the first has stored
-        scripted(calls, "ok", tools=tools)[0].with_user(user).chat("go")
+        scripted(calls, "ok", tools=tools)[0].chat("go")
     assert [request.tool for request in user.seen] == ["default", "other", "other"]
     assert len(ran) == 4
 

@@ -88,11 +88,12 @@ def test_an_async_listener_is_refused():
     pytest.raises(ConfigError, scripted()[0].with_listener, later)
 
 
-def test_an_always_that_a_higher_layer_will_undo_says_so(capsys):
+def test_an_always_that_a_higher_layer_will_undo_says_so(capsys, at_the_terminal):
     agent, _ = scripted(
         call("work"), "ok", tools=[tool(lambda: 1, name="work")], tools_permissions_work="confirm"
     )
-    agent.with_user(User("always")).chat("hi")
+    at_the_terminal(User("always"))
+    agent.chat("hi")
     assert "will win again" in capsys.readouterr().err
 
 
@@ -380,11 +381,12 @@ def test_permissions(settings, is_safe, answer, runs):
 
 
 @pytest.mark.parametrize(("answer", "level"), [("always", "allow"), ("never", "deny")])
-def test_always_and_never_last(home, answer, level):
+def test_always_and_never_last(home, at_the_terminal, answer, level):
     path, risky = write(home / "bot/app.properties", "# mine\n"), tool(lambda: "ran", name="work")
     for user in (User(answer), User()):
         agent, model = scripted([call("work")] * 2, "ok", tools=[risky], name="bot")
-        agent.with_user(user).chat("hi")
+        at_the_terminal(user)
+        agent.chat("hi")
         assert [r["content"] == "ran" for r in results(model)] == [level == "allow"] * 2
     assert path.read_text() == f"# mine\ntools.permissions.work={level}\n"
 

@@ -66,15 +66,6 @@ def test_a_damaged_row_is_refused_by_name_and_changes_nothing(row, why):
     assert len(agent.messages) == 1
 
 
-def test_a_subclass_keeps_its_own_messages_and_pending():
-    class Mine(Agent):
-        def __init__(self):
-            super().__init__()
-            self.messages = self.pending = "mine"
-
-    assert Mine().fork().messages == "mine"
-
-
 def test_a_paused_call_runs_once_with_the_arguments_that_were_shown():
     ran = []
 

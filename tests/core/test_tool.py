@@ -220,7 +220,7 @@ def test_arguments_arrive_as_their_declared_types(hint, sent, received):
         ),
         ("tuple[int, int]", {"x": [1]}, "at least 2 items"),
         ("Annotated[int, {'minimum': 1}]", {"x": 0}, "at least 1"),
-        (datetime.date, {"x": "soon"}, "x: Invalid isoformat"),
+        (datetime.date, {"x": "soon"}, "x: expected a date as YYYY-MM-DD"),
     ],
 )
 def test_wrong_arguments_say_where_and_why(hint, arguments, message):

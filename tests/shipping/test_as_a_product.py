@@ -7,8 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -134,6 +136,22 @@ def test_the_web_service_finishes_a_run_after_it_was_killed(chat):
         [result] = post("approvals", {pending["call_id"]: True})
         assert post("approvals", {pending["call_id"]: True}) == 409
     assert (result["text"], result["calls"][1]["result"]) == ("Refunded.", '["A-17"]')
+
+
+def test_the_web_service_refuses_a_second_request_and_reports_a_failure(chat):
+    pytest.importorskip("fastapi")
+    may_answer = threading.Event()
+    chat.will(Response((may_answer.wait, '{"error": "down"}'), 400))
+    with web_service(chat.environment()) as post, ThreadPoolExecutor() as pool:
+        first = pool.submit(post, "chat", {"prompt": "One."})
+        try:
+            eventually(lambda: chat.requests)
+            assert post("chat", {"prompt": "Two."}) == 409
+        finally:
+            may_answer.set()
+        assert list(first.result()[-1]) == ["error"]
+        chat.will("Back.")
+        assert post("chat", {"prompt": "Three."})[-1]["result"]["text"] == "Back."
 
 
 def test_serve_pauses_when_its_script_asks(chat, work):

@@ -21,24 +21,11 @@ from .command import run_script, script_name
 from .conversation import Control
 from .pausing import approvals_in
 from .rows import rows_of
-from .task import Output, Result, checked_text, new_task, resuming_task, stop_warning
+from .task import Output, Result, checked_text, driving_task, new_task, resuming_task, stop_warning
 
 if TYPE_CHECKING:
     import concurrent.futures
     import uuid
-
-    yielding_property = property
-else:
-
-    class yielding_property:
-        """A property that gives way to a subclass's own attribute of the same name."""
-
-        def __init__(self, read):
-            self._read = read
-            self.__doc__ = read.__doc__
-
-        def __get__(self, instance, owner=None):
-            return self if instance is None else self._read(instance)
 
 
 class Agent(AgentBuilder):
@@ -76,12 +63,12 @@ class Agent(AgentBuilder):
         self._conversation.take_rows(rows)
         return self
 
-    @yielding_property
+    @property
     def messages(self) -> list[Json]:
         """A copy of the conversation as dicts that are ready for JSON, with any pause in it."""
         return rows_of(self._conversation.history)
 
-    @yielding_property
+    @property
     def pending(self) -> tuple[Approval, ...]:
         """The approvals that this conversation waits for, if it is paused."""
         return approvals_in(self._conversation.history.held_calls)
@@ -92,14 +79,12 @@ class Agent(AgentBuilder):
         Args:
             prompt: What to ask.
         """
-        result = self.run(prompt)
-        if result.stop_reason != "end_turn":
-            CONSOLE.warn(stop_warning(result))
-        return result.text
+        return _text_with_warning(self.run(prompt))
 
     def act(self) -> str:
         """Let the system prompt drive: send "go", then print and return the answer."""
-        answer = self.chat("go")
+        task = driving_task(self._definition, "go")
+        answer = _text_with_warning(self._conversation.run(task, Control(CancelToken())))
         if answer.strip():
             CONSOLE.answer(answer)
         return answer
@@ -342,6 +327,11 @@ class Agent(AgentBuilder):
         """
         if isinstance(prompts, str):
             raise ConfigError("map takes a list of prompts. For one, use run().")
+        if self._definition.defers:
+            raise ConfigError(
+                "map cannot wait for approvals, since its conversations end with their runs. Leave "
+                "with_deferred_approval() out, or call run() on a fork() for each prompt."
+            )
         results = dict(batch_results(self, list(prompts), executor, output_type))
         return [results[index] for index in sorted(results)]
 
@@ -418,3 +408,10 @@ class Agent(AgentBuilder):
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
+
+
+def _text_with_warning(result: Result) -> str:
+    """Return a result's text, after a warning if the run stopped early."""
+    if result.stop_reason != "end_turn":
+        CONSOLE.warn(stop_warning(result))
+    return result.text

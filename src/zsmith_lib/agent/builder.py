@@ -409,7 +409,7 @@ class AgentBuilder:
 def conversation_of(agent: AgentBuilder) -> Conversation:
     """Return an agent's conversation, and with it its definition: all that a front end needs.
 
-    It is no attribute, since a user's subclass of `Agent` may have its own of any such name.
+    It is no attribute, since it is not part of the public API.
     """
     return agent._conversation
 

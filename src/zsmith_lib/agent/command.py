@@ -15,13 +15,15 @@ from ..system.command_line import (
     add_model_option,
     add_settings_option,
     given_prompt,
+    has_unread_input,
     help_formatter,
     settings_of,
 )
 from ..system.console import CONSOLE, is_terminal
 from .builder import AgentBuilder, conversation_of
 from .conversation import Control
-from .task import Result, new_task, stop_warning
+from .loop import QUESTION_TOOLS
+from .task import Result, driving_task, new_task, stop_warning
 
 if TYPE_CHECKING:
     import argparse
@@ -78,20 +80,52 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
     """Answer the prompt. Without one, say "go" if the system prompt `drives`, or else converse."""
     if options.session:
         conversation_of(agent).open_session(options.session)
-    if drives:  # its stdin holds the answers to its questions
-        return _answer_once(agent, " ".join(options.prompt) or "go", options)
+    _refuse_stray_paths(options)
+    if drives:
+        return _drive(agent, options)
     if options.prompt or not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
         return _answer_once(agent, given_prompt(options), options)
     _converse(agent, options)
     return 0
 
 
-def _answer_once(agent: AgentBuilder, prompt: str, options: argparse.Namespace) -> int:
+def _refuse_stray_paths(options: argparse.Namespace) -> None:
+    """End with a usage error for `--file a.txt b.txt`, where b.txt would join the prompt."""
+    given = [name for name in ("file", "image", "documents") if getattr(options, name)]
+    if not given:
+        return
+    option = f"--{given[0]}"
+    is_path = os.path.exists if options.documents else os.path.isfile
+    for word in [*options.prompt[:1], *options.prompt[-1:]]:
+        if is_path(word):
+            options.parser.error(
+                f"{option} takes one path. To add another, write {option} {word}. If that word "
+                "belongs to the prompt, put the whole prompt in quotes"
+            )
+
+
+def _drive(agent: AgentBuilder, options: argparse.Namespace) -> int:
+    """Let the system prompt drive. Piped text answers the agent's questions, if it can ask any."""
+    if QUESTION_TOOLS.isdisjoint(conversation_of(agent).definition.tools):
+        return _answer_once(agent, given_prompt(options, "go"), options, drives=True)
+    code = _answer_once(agent, " ".join(options.prompt) or "go", options, drives=True)
+    if has_unread_input():
+        CONSOLE.warn(
+            "Some piped input was not used. This agent reads it only as answers to its questions. "
+            "Give a prompt as an argument."
+        )
+    return code
+
+
+def _answer_once(
+    agent: AgentBuilder, prompt: str, options: argparse.Namespace, drives: bool = False
+) -> int:
     conversation = conversation_of(agent)
     attached = {"images": options.image, "files": options.file}
     options.file = []  # they go with one prompt, even if they cannot be read
     options.image = []
-    task = new_task(conversation.definition, prompt, **attached)
+    make_task = driving_task if drives else new_task
+    task = make_task(conversation.definition, prompt, **attached)
     return report_result(conversation.run(task, Control(CancelToken())), options.json)
 
 

@@ -31,14 +31,14 @@ from .calls import CallRunner
 from .context import ContextKeeper, is_user_prompt
 from .final import FinalStep
 from .history import History
-from .pausing import approvals_in, check_decisions
+from .pausing import approvals_in, check_decisions, spent_before
 from .permissions import permission_for
 from .pipeline import CallPipeline, PreparedCall
 from .task import Result, StopReason, Task
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
-_QUESTION_TOOLS = ("user_question", "user_confirmation")
+QUESTION_TOOLS = frozenset({"user_question", "user_confirmation"})
 _MOST_CORRECTIONS = 2
 _MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
@@ -56,6 +56,7 @@ class Run:
         check_attachments(task.prompt, model)
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
+            scope.budget.earlier = spent_before(history.held_calls)
         scope.progress.defers = definition.defers
         self._task = task
         self._model = model
@@ -79,7 +80,6 @@ class Run:
         self._is_opening = False  # the conversation was empty before this run
         self._prompts: list[Message] = []  # the task, and what steering has added
         self._corrections: list[Message] = []  # of answers that could not end the run
-        self._turns = 0
         self._cut_replies = 0
         self._paused = False
         self._text = ""
@@ -98,6 +98,7 @@ class Run:
                     stop_reason = self._loop()
                 else:
                     stop_reason = self._resume(self._task.decisions) or self._loop()
+                self._store_what_was_spent()
         except Cancelled:
             stop_reason = scope.cancel.reason or "cancelled"
             self._keep_partial_reply()
@@ -107,19 +108,30 @@ class Run:
             raise
         finally:
             self._close(stop_reason, error_type, time.monotonic() - started)
+        total = scope.budget.total
         return Result(
             text=self._text,
             output=self._output,
             run_id=scope.run_id,
-            usage=scope.budget.usage,
+            usage=total.usage,
             stop_reason=cast("StopReason", stop_reason),
             error=self._error,
             pending=approvals_in(self._history.held_calls),
             model=scope.progress.answered_by or self._model.name,
-            cost=scope.budget.cost,
+            cost=total.cost,
             calls=tuple(self._calls.made),
-            duration=time.monotonic() - started,
+            duration=total.seconds,
         )
+
+    @property
+    def _has_turns_left(self) -> bool:
+        budget = self._scope.budget
+        return budget.earlier.turns + budget.turns < self._max_iterations
+
+    def _store_what_was_spent(self) -> None:
+        """If the run is paused, leave its account for whichever process resumes it."""
+        if held := self._history.held_calls:
+            self._history.hold_call({**held[0], "spent": self._scope.budget.total.to_json()})
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
@@ -188,11 +200,11 @@ class Run:
         if stop_reason in ("cancelled", "error"):
             history.steering.clear()
         if transcript:
-            save_transcript(scope, transcript, stop_reason, self._turns)
+            save_transcript(scope, transcript, stop_reason, scope.budget.turns)
         meta = {
             "stop_reason": stop_reason,
             "error_type": error_type,
-            "turns": self._turns,
+            "turns": scope.budget.turns,
             "usage": scope.budget.usage,
             "cost": scope.budget.cost,
             "duration": duration,
@@ -210,11 +222,13 @@ class Run:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
         if isinstance(error, ZsmithError):
             error.run_id = self._scope.run_id
-            error.usage = self._scope.budget.usage
+            total = self._scope.budget.total
+            error.usage = total.usage
+            error.cost = total.cost
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
-        while self._turns < self._max_iterations:
+        while self._has_turns_left:
             self._scope.budget.check()
             if stop_reason := self._turn():
                 return stop_reason
@@ -225,8 +239,8 @@ class Run:
         """Ask once and act on the reply. Returns a stop reason if the run is over."""
         scope = self._scope
         started = time.monotonic()
-        scope.progress.iteration = self._turns
-        self._turns += 1
+        scope.progress.iteration = scope.budget.turns
+        scope.budget.turns += 1
         scope.emit("turn_start", {"max_iterations": self._max_iterations})
         calls: list[PreparedCall] = []
         stop_reason: str | None = "error"
@@ -316,12 +330,12 @@ class Run:
         if self._final and (has_grammar or self._final.reminders):
             return True
         # There each step is a choice, and a forced call would spoil a question that needs none.
-        can_ask = any(spec.name in _QUESTION_TOOLS for spec in self._specs)
+        can_ask = any(spec.name in QUESTION_TOOLS for spec in self._specs)
         is_demanded = self._scope.config.is_set("llm.require.first.tool.call")
         if has_grammar and not (can_ask or is_demanded):
             return False
         # Only the opening turn: forcing every turn would leave the loop no way to end.
-        return self._task.force_first_call and self._is_opening and self._turns == 1
+        return self._task.force_first_call and self._is_opening and self._scope.budget.turns == 1
 
     def _record(self, reply: Reply) -> list[Json]:
         self._scope.progress.streamed.clear()
@@ -347,11 +361,11 @@ class Run:
         if self._final and self._final.has_returned:
             self._output = self._final.value
             self._text = self._final.text
-            is_steered = self._turns < self._max_iterations and self._join_steering()
+            is_steered = self._has_turns_left and self._join_steering()
             self._final.has_returned = not is_steered
             return None if is_steered else "end_turn"
         goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
-        may_reopen = reply.stop == "end_turn" and self._turns < self._max_iterations
+        may_reopen = reply.stop == "end_turn" and self._has_turns_left
         if goes_on or (may_reopen and self._join_steering()):
             return None
         if self._final and reply.stop == "end_turn":

@@ -2,7 +2,7 @@
 
 A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
 that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
-neither only waits for its turn.
+neither only waits for its turn. Under "spent", the first has what the run had used up by then.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..base.errors import ConfigError, Denied
 from ..base.jsondata import Json, well_formed_json
+from ..core.budget import Spent
 from ..core.user import Approval
 
 
@@ -37,6 +38,12 @@ def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
                 approval = approval._replace(tool=call["name"], arguments=call["input"])
             approvals.append(approval._replace(arguments=well_formed_json(approval.arguments)))
     return tuple(approvals)
+
+
+def spent_before(held_calls: Sequence[Json]) -> Spent:
+    """Return what a run had used up when it was paused at these calls."""
+    stored = held_calls[0].get("spent") if held_calls else None
+    return Spent.from_json(stored) if stored else Spent()
 
 
 def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:

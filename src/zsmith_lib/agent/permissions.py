@@ -10,11 +10,12 @@ from ..core.resources import Resources
 from ..core.scope import RunScope
 from ..core.tool import Tool
 from ..core.user import Approval
+from .console_user import CONSOLE_USER
 from .pausing import Deferred
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
 _WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
-_LASTING_ANSWERS = {"always": "allow", "never": "deny"}
+_LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
 
 
 def permission_for(tool: Tool, risk: str, config: Config) -> str:
@@ -31,16 +32,16 @@ def permission_for(tool: Tool, risk: str, config: Config) -> str:
     return "allow" if risk == "safe" else "confirm"
 
 
-class _Granted(set[str]):
-    """The tools that the user has allowed for one conversation."""
+class _Answered(dict[str, str]):
+    """The level that the user has given each tool for one conversation."""
 
     def close(self) -> None:
         self.clear()
 
 
 def revoke_grants(resources: Resources) -> None:
-    """Forget what the user has allowed for one conversation, since another takes its place."""
-    resources.get(_Granted, _Granted).clear()
+    """Forget what the user has answered for one conversation, since another takes its place."""
+    resources.get(_Answered, _Answered).clear()
 
 
 def authorize(
@@ -54,8 +55,11 @@ def authorize(
         found = permission_for(tool, risk, scope.config)
         if found != "confirm":
             return found
-        is_granted = not request.explicit and tool.name in scope.resources.get(_Granted, _Granted)
-        return "allow" if is_approved or is_granted else found
+        if is_approved:
+            return "allow"
+        if request.explicit:
+            return found
+        return scope.resources.get(_Answered, _Answered).get(tool.name, found)
 
     found = level()
     if found == "confirm" and scope.progress.defers:
@@ -74,7 +78,7 @@ def declined(tool_name: str) -> Denied:
 
 
 def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
-    """Save an answer that is meant to last, and raise Denied unless it approves the call."""
+    """Keep an answer that is meant to last, and raise Denied unless it approves the call."""
     key = permission_key(request.tool)
     if answer is None:
         remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
@@ -82,11 +86,22 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
     if answer in _LASTING_ANSWERS and not request.explicit:
-        try:
-            scope.config.remember(key, _LASTING_ANSWERS[str(answer)])
-        except (OSError, ConfigError) as error:
-            scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
-    if answer == "conversation" and not request.explicit:
-        scope.resources.get(_Granted, _Granted).add(request.tool)
+        _keep_answer(request.tool, str(answer), scope)
     if answer not in (True, "yes", "always", "conversation"):
         raise declined(request.tool)
+
+
+def _keep_answer(tool_name: str, answer: str, scope: RunScope) -> None:
+    """Save an answer of the person at the terminal, who owns the settings.
+
+    Any other interface may serve many people, so there it holds for this conversation alone.
+    """
+    level = _LASTING_ANSWERS[answer]
+    if answer == "conversation" or scope.user is not CONSOLE_USER:
+        scope.resources.get(_Answered, _Answered)[tool_name] = level
+        return
+    key = permission_key(tool_name)
+    try:
+        scope.config.remember(key, level)
+    except (OSError, ConfigError) as error:
+        scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")

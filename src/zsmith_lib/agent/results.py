@@ -63,7 +63,7 @@ def _result_text(value: Any) -> str:
     if isinstance(value, (bytes, bytearray)):
         value = value.decode(errors="replace")
     try:
-        value = plain_value(value)
+        value = plain_value(value, by_alias=True)
     except RecursionError:  # it contains itself
         value = str(value)
     if isinstance(value, str):

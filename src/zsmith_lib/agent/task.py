@@ -59,7 +59,7 @@ def new_task(
     if not checked_text(prompt, "prompt").strip():
         raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
     content = [*attachment_blocks(files, images, definition.config), text_block(prompt)]
-    forces_a_call = _forces_first_call(definition)
+    forces_a_call = _forces_first_call(definition, is_told_to_act=False)
     if output_type is None:
         return Task(definition, content, forces_a_call)
     if definition.final:
@@ -71,18 +71,38 @@ def new_task(
     return Task(definition, [*content, text_block(output.instruction())], False, output)
 
 
+def driving_task(
+    definition: Definition,
+    prompt: str,
+    images: Iterable[Attachment] = (),
+    files: Iterable[Attachment] = (),
+) -> Task:
+    """Make the task of an agent whose system prompt says what to do, as under `act`."""
+    task = new_task(definition, prompt, images=images, files=files)
+    return task._replace(force_first_call=_forces_first_call(definition, is_told_to_act=True))
+
+
 def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
     output = None if output_type is None else OutputType(output_type)
     return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
 
 
-def _forces_first_call(definition: Definition) -> bool:
+def _forces_first_call(definition: Definition, is_told_to_act: bool) -> bool:
+    """Say whether the model must open with a call.
+
+    Where every tool acts, that would turn a greeting into an action, so it takes the user's word.
+    """
+    config = definition.config
+    if not config.flag("llm.require.first.tool.call"):
+        return False
     # Forced to call these, a model would report a gap that it never met, or load what it has.
     needless = {"report_improvement"}
     if not definition.skills.on_demand:
         needless.add("load_skill")
-    is_wanted = definition.config.flag("llm.require.first.tool.call")
-    return is_wanted and not needless.issuperset(definition.tools)
+    useful = [tool for name, tool in definition.tools.items() if name not in needless]
+    if is_told_to_act or config.is_set("llm.require.first.tool.call"):
+        return bool(useful)
+    return any(tool.safe for tool in useful)
 
 
 def checked_text(text: object, what: str) -> str:
@@ -118,7 +138,8 @@ class Result(Record, Generic[Output]):
         output: The answer as the `output_type`, if one was given, or what the final tool returned;
             else None.
         run_id: Names the run in events, recordings and transcripts.
-        usage: Its tokens, with those of the runs that it delegated to.
+        usage: Its tokens, with those of the runs that it delegated to, and those from before any
+            pause.
         stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
             "budget" or "cancelled". In `map`, a run that raised has "error".
         error: The refusal, or in `map` what was raised; else None.
@@ -126,7 +147,7 @@ class Result(Record, Generic[Output]):
         model: The name of the model that gave the last reply.
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
-        duration: How many seconds it took.
+        duration: How many seconds it took, without its pauses.
     """
 
     text: str
@@ -152,7 +173,8 @@ def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> 
     """Make the result of a run that never began, or that has left only an error to report."""
     run_id = error.run_id if error else ""
     usage = (error and error.usage) or Usage()
-    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error)
+    cost = error.cost if error else None
+    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error, cost=cost)
 
 
 STOP_WARNINGS = {

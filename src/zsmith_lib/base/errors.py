@@ -14,10 +14,12 @@ class ZsmithError(Exception):
     Attributes:
         run_id: The run that it ended, or "" if there was none.
         usage: The `Usage` of that run until then, or None.
+        cost: The US dollars for that usage, or None if they are not known.
     """
 
     run_id = ""
     usage: Any = None
+    cost: float | None = None
 
 
 class ConfigError(ZsmithError):

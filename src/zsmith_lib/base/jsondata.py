@@ -13,17 +13,28 @@ from .text import well_formed
 Json = dict[str, Any]
 
 MAX_JSON_DEPTH = 100
+_EXACT_FLOAT_DIGITS = 15
 
 
 def _reject_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
+class LongNumber(float):
+    """A JSON number that may have more digits than a float holds. `digits` has them all."""
+
+    digits = ""
+
+
 def _finite_float(digits: str) -> float:
     number = float(digits)
     if not math.isfinite(number):
         _reject_constant(digits[:20])
-    return number
+    if len(digits) <= _EXACT_FLOAT_DIGITS or repr(number) == digits:
+        return number
+    long_number = LongNumber(number)
+    long_number.digits = digits
+    return long_number
 
 
 # Not strict: models put raw line breaks inside strings.

@@ -4,25 +4,55 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 
 from ..base.cancel import CancelToken
+from ..base.jsondata import Json
+from ..base.records import Record
 from ..config.config import Config
 from .messages import Usage
 from .prices import added_costs
 
 
+class Spent(Record):
+    """What a run has used up. Its cost is in dollars, and None once a call's price was unknown."""
+
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    seconds: float = 0.0
+    turns: int = 0
+
+    def to_json(self) -> Json:
+        return {**self._asdict(), "usage": self.usage.to_dict()}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Spent:
+        """Read what `to_json` gave. Raises one of `MALFORMED` for anything else."""
+        usage = Usage(**{name: int(count) for name, count in stored["usage"].items()})
+        cost = None if stored["cost"] is None else float(stored["cost"])
+        return cls(usage, cost, float(stored["seconds"]), int(stored["turns"]))
+
+
 class Budget:
-    """One run's tokens, dollars and time. What it spends also counts for each run above it."""
+    """One run's tokens, dollars and time. What it spends also counts for each run above it.
+
+    Attributes:
+        usage, cost, turns: What it has spent since it started or was resumed.
+        earlier: What it had spent when it was paused. The limits hold for the sum.
+    """
 
     def __init__(self, config: Config, cancel: CancelToken, parent: Budget | None) -> None:
         self.usage = Usage()
-        self.cost: float | None = 0.0  # in dollars; None once a call's price was unknown
+        self.cost: float | None = 0.0
+        self.turns = 0
+        self.earlier = Spent()
         self._most_cost = (
             config.number("agent.budget.cost") if config.is_set("agent.budget.cost") else 0
         )
         self._most_tokens = config.integer("agent.budget.tokens")
         self._most_seconds = config.duration("agent.budget.duration")
+        self._started = time.monotonic()
         self._cancel = cancel
         self._parent = parent
         self._lock = threading.Lock()
@@ -36,6 +66,17 @@ class Budget:
             self._parent.spend(usage, cost)
 
     @property
+    def total(self) -> Spent:
+        """What the whole run has spent, across its pauses."""
+        earlier = self.earlier
+        return Spent(
+            earlier.usage + self.usage,
+            added_costs(earlier.cost, self.cost),
+            earlier.seconds + time.monotonic() - self._started,
+            earlier.turns + self.turns,
+        )
+
+    @property
     def limits_cost(self) -> bool:
         return bool(self._most_cost or (self._parent and self._parent.limits_cost))
 
@@ -45,19 +86,23 @@ class Budget:
         self._cancel.check()
 
     def _cancel_if_spent(self) -> None:
-        spent = self.usage.input_tokens + self.usage.output_tokens
-        if 0 < self._most_tokens <= spent or 0 < self._most_cost <= (self.cost or 0):
-            self._cancel.cancel("budget")
+        if self._most_tokens or self._most_cost:
+            total = self.total
+            tokens = total.usage.input_tokens + total.usage.output_tokens
+            if 0 < self._most_tokens <= tokens or 0 < self._most_cost <= (total.cost or 0):
+                self._cancel.cancel("budget")
         if self._parent:
             self._parent._cancel_if_spent()
 
     @contextlib.contextmanager
     def time_limit(self) -> Iterator[None]:
-        """Cancel the run if it is still inside when its time is up."""
+        """Cancel the run if it is still inside when its time is up. Its clock starts here."""
+        self._started = time.monotonic()
         if not self._most_seconds:
             yield
             return
-        timer = threading.Timer(self._most_seconds, self._cancel.cancel, ["budget"])
+        seconds_left = self._most_seconds - self.earlier.seconds
+        timer = threading.Timer(seconds_left, self._cancel.cancel, ["budget"])
         timer.daemon = True
         timer.start()
         try:

@@ -199,7 +199,10 @@ def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
 def reported_call(
     scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Price | None
 ) -> Reply:
-    """Make one attempt at a model call, count its tokens and report it, also when it fails."""
+    """Make one attempt at a model call, count its tokens and report it, also when it fails.
+
+    An attempt that fails puts the usage that was reported until then into `meta`.
+    """
     if not price and scope.budget.limits_cost:
         raise ConfigError(f"agent.budget.cost needs the price of {meta['model']}. Set llm.price.")
     started = time.monotonic()
@@ -216,6 +219,8 @@ def reported_call(
         return reply
     except BaseException as error:
         meta["error_type"] = type(error).__name__
+        if any(meta["usage"]):
+            meta["cost"] = price.of(meta["usage"]) if price else None
         raise
     finally:
         scope.budget.spend(meta["usage"], meta["cost"])

@@ -10,25 +10,28 @@ from typing import Any
 _ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
 
 
-def plain_value(value: Any) -> Any:
-    """Return the nearest thing to a value that JSON has."""
+def plain_value(value: Any, by_alias: bool = False) -> Any:
+    """Return the nearest thing to a value that JSON has.
+
+    With `by_alias`, Pydantic's fields have the names under which a model passes them back.
+    """
     if isinstance(value, enum.Enum):
-        return plain_value(value.value)
+        return plain_value(value.value, by_alias)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if hasattr(value, "model_dump") and not isinstance(value, type):
-        return value.model_dump(mode="json")
+        return value.model_dump(mode="json", by_alias=by_alias)
     if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
-        return type(value).__pydantic_serializer__.to_python(value, mode="json")
+        return type(value).__pydantic_serializer__.to_python(value, mode="json", by_alias=by_alias)
     if not isinstance(value, type) and (data := _table_data(value)) is not None:
-        return plain_value(data)
+        return plain_value(data, by_alias)
     fields = None if isinstance(value, type) else _fields_of(value)
     if fields is not None:
-        return {str(plain_value(key)): plain_value(item) for key, item in fields.items()}
+        return {str(plain_value(key)): plain_value(item, by_alias) for key, item in fields.items()}
     classes_below_object = type(value).__mro__[:-1]
     has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
     if isinstance(value, Iterable) and not has_own_text:
-        return [plain_value(item) for item in value]
+        return [plain_value(item, by_alias) for item in value]
     return str(value)
 
 

@@ -57,9 +57,8 @@ class RecordedModel(Model):
                 for line in filter(bytes.strip, file):
                     row = parse_json(line.decode())
                     reply = Reply(**row["reply"])
-                    replies = self._unplayed.setdefault(
-                        dump_json(row["request"]), collections.deque()
-                    )
+                    key = _replay_key(row["request"])
+                    replies = self._unplayed.setdefault(key, collections.deque())
                     replies.append(reply._replace(usage=Usage(**row["reply"]["usage"])))
         except (OSError, *MALFORMED) as error:
             problem = f"Cannot replay {self._path}: {reason_of(error)}."
@@ -79,12 +78,13 @@ class RecordedModel(Model):
                 {"request": asked, "reply": {**reply._asdict(), "usage": reply.usage.to_dict()}}
             )
             return reply
+        key = _replay_key(asked)
         with self._lock:
-            replies = self._unplayed.get(dump_json(asked))
+            replies = self._unplayed.get(key)
             if replies:
                 return replies.popleft()
             raise ModelError(
-                f"{self._path} has no reply to this request. {self._difference(dump_json(asked))} "
+                f"{self._path} has no reply to this request. {self._difference(key)} "
                 "If the change is meant, delete the file to record again."
             )
 
@@ -111,6 +111,13 @@ class RecordedModel(Model):
         start = max(shared - _SHOWN_BEFORE_DIFFERENCE, 0)
         now, before = (one_line(text[start:], _SHOWN_OF_DIFFERENCE) for text in (asked, nearest))
         return f"It has `{now}` where the recording has `{before}`."
+
+
+def _replay_key(asked: Json) -> str:
+    """Return what a reply is found by. Whether a call was forced is the harness's own choice."""
+    if asked["tool_choice"] == "any":
+        asked = {**asked, "tool_choice": "auto"}
+    return dump_json(asked)
 
 
 def _recorded_form(request: Request) -> Json:

@@ -25,7 +25,7 @@ from .wires.gemini import GeminiWire
 from .wires.ollama import OllamaWire
 from .wires.openai_chat import ChatWire
 from .wires.openai_responses import ResponsesWire
-from .wires.wire import ServiceFault, UnfinishedStream, Wire, with_fields, without_fields
+from .wires.wire import Decoder, ServiceFault, UnfinishedStream, Wire, with_fields, without_fields
 
 WIRES: dict[str, type[Wire]] = {
     "anthropic": AnthropicWire,
@@ -164,6 +164,7 @@ class _RemoteCall:
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
                     raise self._final_error(error).with_traceback(None) from None
+                self._scope.budget.check()
             else:
                 self._learn_from_success()
                 return reply._replace(origin=self._wire.issuer)
@@ -309,16 +310,19 @@ class _RemoteCall:
         with model.client.open("POST", url, model.timeouts, cancel, headers, body) as response:
             meta["status"] = response.status
             log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
+            decoder = wire.decoder(self._show)
             try:
-                return self._read_reply(response)
+                return self._read_reply(response, decoder)
             except ServiceFault as fault:
                 if reply := wire.recover(fault):
-                    return reply
+                    return reply._replace(usage=decoder.usage_so_far())
                 self._complaint = error_text(fault.payload)
                 error = service_error(wire.target, response.status, fault.payload, response.header)
                 if fault.retryable:  # the model slipped, which is worth one more try
                     error.retryable = True
                     self._attempts_left = min(self._attempts_left, 2)
+            finally:  # a stream that is cut or cancelled is paid for too
+                meta["usage"] = decoder.usage_so_far()
         raise error
 
     def _headers(self, url: str, body: list[bytes]) -> dict[str, str]:
@@ -338,7 +342,7 @@ class _RemoteCall:
         own = {spelling.get(name, name): value for name, value in own.items()}
         return {**headers, **signature, **own}
 
-    def _read_reply(self, response: HttpResponse) -> Reply:
+    def _read_reply(self, response: HttpResponse, decoder: Decoder) -> Reply:
         if response.status >= 300:
             text = b"".join(self._bounded_chunks(response)).decode(errors="replace")
             raise ServiceFault(_json_or_text(self._redacted(text)))
@@ -347,7 +351,7 @@ class _RemoteCall:
         try:
             chunks = self._bounded_chunks(response)
             try:
-                reply = wire.decoder(self._show).read(response.header("Content-Type"), chunks)
+                reply = decoder.read(response.header("Content-Type"), chunks)
             finally:
                 chunks.close()
         except UnfinishedStream:

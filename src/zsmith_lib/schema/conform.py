@@ -8,13 +8,14 @@ import operator
 import re
 from typing import Any
 
-from ..base.jsondata import Json, dump_json, parse_json, well_formed_json
+from ..base.jsondata import Json, LongNumber, dump_json, parse_json, well_formed_json
 from ..base.text import one_line
 
 _JSON_TYPES = {
     bool: "boolean",
     int: "integer",
     float: "number",
+    LongNumber: "number",
     str: "string",
     list: "array",
     dict: "object",
@@ -111,6 +112,8 @@ class _Conformer:
 
         An option that fits as it is beats one that needs a conversion.
         """
+        if isinstance(value, LongNumber) and any(map(_is_any_text, options)):
+            value = value.digits  # Pydantic's Decimal takes both, and only a text keeps them all
         problems: list[Mismatch] = []
         rounds = (False, True) if self._converting else (False,)
         for converting in rounds:
@@ -178,8 +181,8 @@ class _Conformer:
 
 def _convert_json(value: Any, wanted: str) -> Any:
     """Convert a value to a JSON type, or raise ValueError if that would be a guess."""
-    if wanted == "string" and type(value) in (int, float):
-        return str(value)
+    if wanted == "string" and _is_number(value):
+        return _as_written(value)
     if isinstance(value, str):
         text = value.strip()
         is_word = wanted in ("boolean", "null")
@@ -188,11 +191,33 @@ def _convert_json(value: Any, wanted: str) -> Any:
     actual = _JSON_TYPES.get(type(value))
     if actual == wanted or (actual == "integer" and wanted == "number"):
         return value
-    if actual == "number" and wanted == "integer" and value == math.floor(value):
-        return int(value)
+    if actual == "number" and wanted == "integer":
+        return _whole(value)
     if actual == "integer" and wanted == "boolean" and value in (0, 1):
         return bool(value)
     raise ValueError
+
+
+def _is_any_text(schema: Any) -> bool:
+    return isinstance(schema, dict) and schema.get("type") == "string" and "enum" not in schema
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float, LongNumber)
+
+
+def _as_written(number: float) -> str:
+    return number.digits if isinstance(number, LongNumber) else str(number)
+
+
+def _whole(number: float) -> int:
+    """Return the integer that a number's digits spell. Raises ValueError if it has a fraction."""
+    from decimal import Decimal
+
+    exact = Decimal(_as_written(number))
+    if exact != int(exact):
+        raise ValueError
+    return int(exact)
 
 
 def _plain_number(text: str) -> str:
@@ -202,7 +227,7 @@ def _plain_number(text: str) -> str:
 
 def _check_bounds(value: Any, schema: Json, path: str) -> None:
     """Raise Mismatch for a number or a size that is out of range."""
-    if type(value) in (int, float):
+    if _is_number(value):
         for keyword, holds, words in _NUMBER_BOUNDS:
             limit = schema.get(keyword)
             if type(limit) in (int, float) and not holds(value, schema[keyword]):
@@ -224,7 +249,7 @@ def _check_form(value: Any, schema: Json, path: str) -> None:
         with contextlib.suppress(re.error):  # it is in JavaScript's dialect
             if not re.search(pattern, value):
                 raise Mismatch(path, f"must match {pattern}, got {_shown(value)}")
-    elif type(value) in (int, float) and type(step) in (int, float) and step:
+    elif _is_number(value) and type(step) in (int, float) and step:
         rest = abs(value % step) if type(step) is int else abs(math.remainder(value, step))
         if rest > abs(step) * _MULTIPLE_OF_TOLERANCE:
             raise Mismatch(path, f"must be a multiple of {step}, got {value}")

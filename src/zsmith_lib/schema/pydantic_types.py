@@ -56,3 +56,33 @@ def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
             for problem in error.errors()
         ]
         raise ValueError("; ".join(problems)) from None
+
+
+def refuse_dropped_fields(built: Any, given: Any) -> None:
+    """Raise ValueError where a model has its default for a value given under another of its names.
+
+    Pydantic ignores a field's own name where it expects an alias.
+    """
+    if isinstance(given, list) and isinstance(built, (list, tuple)):
+        for pair in zip(built, given):
+            refuse_dropped_fields(*pair)
+    elif isinstance(given, dict) and isinstance(built, dict):
+        for pair in zip(built.values(), given.values()):
+            refuse_dropped_fields(*pair)
+    elif isinstance(given, dict) and hasattr(built, "model_fields_set"):
+        _refuse_dropped_members(built, given)
+
+
+def _refuse_dropped_members(built: Any, given: dict[str, Any]) -> None:
+    fields = type(built).model_fields
+    expected = {}
+    for name, field in fields.items():
+        alias = field.validation_alias
+        expected[name] = alias if isinstance(alias, str) else name
+    for name, field in fields.items():
+        if name in built.model_fields_set:
+            refuse_dropped_fields(getattr(built, name), given.get(expected[name], given.get(name)))
+            continue
+        for other_name in (name, field.serialization_alias):
+            if other_name in given and other_name not in expected.values():
+                raise ValueError(f"write {other_name} as {expected[name]}")

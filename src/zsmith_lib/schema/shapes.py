@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import math
 import re
-import sys
 import types
 import typing
 from collections import abc
@@ -20,7 +19,13 @@ from .docstrings import parse_docstring
 from .hints import AnyOf, evaluate_hint, module_names
 from .lookalikes import class_tag, tagged_schema
 from .members import NO_DEFAULT, Member, dataclass_members, named_tuple_members
-from .pydantic_types import pydantic_adapter, pydantic_check, pydantic_validated
+from .pydantic_types import (
+    pydantic_adapter,
+    pydantic_check,
+    pydantic_validated,
+    refuse_dropped_fields,
+)
+from .text_types import text_type
 
 _PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _UNION_FORMS = (AnyOf, typing.Union, getattr(types, "UnionType", typing.Union))
@@ -53,13 +58,6 @@ _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
 }
 # The attributes by which a dataclass, a TypedDict and a NamedTuple are known.
 _RECORD_CLASS_MARKS = ("__dataclass_fields__", "__total__", "_fields")
-# Known by name, so that none of their modules has to be imported.
-_TEXT_FORMATS = {
-    "datetime.datetime": "date-time",
-    "datetime.date": "date",
-    "datetime.time": "time",
-    "uuid.UUID": "uuid",
-}
 
 
 class Shape(Record):
@@ -190,7 +188,7 @@ class ShapeReader:
                     continue
                 try:  # a date and a plain text look alike until they are built
                     return option.build(value)
-                except (ValueError, ArithmeticError) as problem:  # the second is Decimal's
+                except ValueError as problem:
                     problems.append(problem)
             raise problems[0]
 
@@ -223,9 +221,8 @@ class ShapeReader:
                 return self._pydantic(cls, model.model_json_schema(), model.model_validate_json)
             if any(hasattr(cls, mark) for mark in _RECORD_CLASS_MARKS):
                 return self._record(cls)
-            shape = _text_shape(cls)
-            if shape:
-                return shape
+            if schema_and_reader := text_type(cls):
+                return Shape(*schema_and_reader)
             if hasattr(cls, "__get_pydantic_core_schema__"):  # such as HttpUrl or SecretStr
                 adapter = pydantic_adapter(cls)
                 return self._pydantic(cls, adapter.json_schema(), adapter.validate_json)
@@ -236,7 +233,9 @@ class ShapeReader:
 
     def _pydantic(self, cls: type, schema: Json, validate: Callable[[str], Any]) -> Shape:
         def build(value: Any) -> Any:
-            return pydantic_validated(validate, dump_json(value))
+            built = pydantic_validated(validate, dump_json(value))
+            refuse_dropped_fields(built, value)
+            return built
 
         schema = dict(schema)
         self._root["$defs"].update(schema.pop("$defs", {}))
@@ -304,9 +303,7 @@ def _build_member(name: str, build: Callable[[Any], Any] | None, value: Any) -> 
     """Build a member's value, and report a failure as a Mismatch under its name."""
     try:
         return build(value) if build else value
-    except ArithmeticError:
-        raise Mismatch(name, "expected a decimal number") from None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
         raise Mismatch(name, str(error)) from None
 
 
@@ -402,29 +399,3 @@ def _mapping_shape(key: Shape, item: Shape) -> Shape:
         }
 
     return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
-
-
-def _as_python_writes(instant: str) -> str:
-    """Rewrite an ISO time for `fromisoformat`.
-
-    Before 3.11, that takes no Z and only three or six digits of a fraction.
-    """
-
-    def six_digits(fraction: re.Match[str]) -> str:
-        return "." + fraction[1].ljust(6, "0")[:6]
-
-    return re.sub(r"\.(\d+)", six_digits, instant.replace("Z", "+00:00"))
-
-
-def _text_shape(cls: Any) -> Shape | None:
-    """Return the shape of a standard class that JSON carries as a string, or else None."""
-    name = f"{cls.__module__}.{cls.__name__}"
-    if name in _TEXT_FORMATS:
-        schema = {"type": "string", "format": _TEXT_FORMATS[name]}
-        if name == "uuid.UUID":
-            return Shape(schema, cls)
-        return Shape(schema, lambda text: cls.fromisoformat(_as_python_writes(text)))
-    is_path = "pathlib" in sys.modules and issubclass(cls, sys.modules["pathlib"].PurePath)
-    if is_path or name == "decimal.Decimal":
-        return Shape({"type": "string"}, cls)
-    return None

@@ -58,11 +58,14 @@ def _drop_unwritten_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def given_prompt(options: argparse.Namespace) -> str:
-    """Return the typed prompt, followed by any piped input. Having neither is a usage error."""
+def given_prompt(options: argparse.Namespace, default: str = "") -> str:
+    """Return the typed prompt, followed by any piped input.
+
+    Having neither is a usage error, unless there is a `default`.
+    """
     typed = " ".join(options.prompt)
-    piped = piped_input(has_prompt=bool(typed))
-    prompt = "\n\n".join(part for part in (typed, piped) if part.strip())
+    piped = piped_input(has_prompt=bool(typed or default))
+    prompt = "\n\n".join(part for part in (typed, piped) if part.strip()) or default
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
     return prompt
@@ -78,6 +81,16 @@ def piped_input(has_prompt: bool) -> str:
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
     return decode_text(data)
+
+
+def has_unread_input() -> bool:
+    """Say whether something was piped in that nobody has read. This does not wait for more."""
+    if not hasattr(sys.stdin, "buffer") or is_terminal(sys.stdin):
+        return False
+    with contextlib.suppress(OSError, ValueError):
+        descriptor = sys.stdin.fileno()
+        return bool(readable([descriptor], 0) and os.read(descriptor, 1))
+    return False
 
 
 def _is_silent_pipe() -> bool:

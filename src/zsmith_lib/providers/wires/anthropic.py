@@ -84,7 +84,7 @@ class AnthropicDecoder(Decoder):
         return Reply(
             [_from_anthropic(block) for block in received],
             _ANTHROPIC_STOPS.get(reason, "end_turn"),
-            self._total_usage(),
+            self.reported_usage(),
             refusal=details.get("explanation") or details.get("category") or "",
             sources=[source for block in received for source in _anthropic_sources(block)],
         )
@@ -96,7 +96,7 @@ class AnthropicDecoder(Decoder):
             block[field] = (block.get(field) or "") + "".join(pieces)
         return block
 
-    def _total_usage(self) -> Usage:
+    def reported_usage(self) -> Usage:
         read = self._usage.get("cache_read_input_tokens", 0)
         written = self._usage.get("cache_creation_input_tokens", 0)
         sent = self._usage.get("input_tokens", 0) + read + written

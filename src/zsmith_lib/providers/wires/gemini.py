@@ -90,13 +90,13 @@ class GeminiDecoder(Decoder):
         return Reply(
             [_from_gemini(part) for part in self._parts],
             stop,
-            self._total_usage(),
+            self.reported_usage(),
             refusal=why if stop == "refusal" else "",
             sources=[(page.get("title") or "", page["uri"]) for page in pages],
             continuation={"continuationToken": token} if token else None,
         )
 
-    def _total_usage(self) -> Usage:
+    def reported_usage(self) -> Usage:
         def count(*kinds: str) -> int:
             return sum(self._usage.get(f"{kind}TokenCount") or 0 for kind in kinds)
 

@@ -50,9 +50,11 @@ class OllamaDecoder(Decoder):
             content.append({"type": "thinking", "thinking": well_formed(thought)})
         if text:
             content.append(text_block(text))
-        usage = Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
         stop = "max_tokens" if self._last.get("done_reason") == "length" else "end_turn"
-        return Reply(content + self._calls, stop, usage)
+        return Reply(content + self._calls, stop, self.reported_usage())
+
+    def reported_usage(self) -> Usage:
+        return Usage(self._last.get("prompt_eval_count") or 0, self._last.get("eval_count") or 0)
 
 
 class OllamaWire(Wire):

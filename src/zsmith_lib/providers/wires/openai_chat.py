@@ -120,8 +120,10 @@ class ChatDecoder(Decoder):
             content.append(text_block(text))
         content += calls
         stop = "refusal" if refusal else _CHAT_STOPS.get(self._finish_reason, "end_turn")
-        usage = openai_usage(self._usage, "prompt", "completion")
-        return Reply(content, stop, usage, refusal=refusal)
+        return Reply(content, stop, self.reported_usage(), refusal=refusal)
+
+    def reported_usage(self) -> Usage:
+        return openai_usage(self._usage, "prompt", "completion")
 
 
 def _merge_detail(details: list[Json], fragment: Json) -> None:

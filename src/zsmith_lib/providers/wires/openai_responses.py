@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...base.jsondata import Json, dump_json, without_none
 from ...base.text import well_formed
-from ...core.messages import Message, call_block, images_of, text_block, text_of
+from ...core.messages import Message, Usage, call_block, images_of, text_block, text_of
 from ...core.model import Reply, Request
 from .openai_chat import OPENAI_TOOL_CHOICES, function_declaration, openai_usage
 from .strict import openai_schema_format
@@ -63,10 +63,13 @@ class ResponsesDecoder(Decoder):
         return Reply(
             [_from_responses(item) for item in items],
             stop,
-            openai_usage(response.get("usage") or {}, "input", "output"),
+            self.reported_usage(),
             refusal=refusal,
             sources=[(note.get("title") or "", note["url"]) for note in notes if note.get("url")],
         )
+
+    def reported_usage(self) -> Usage:
+        return openai_usage(self._response.get("usage") or {}, "input", "output")
 
 
 def _from_responses(item: Json) -> Json:

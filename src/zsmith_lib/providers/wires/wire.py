@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -78,6 +79,16 @@ class Decoder:
 
     def reply(self) -> Reply:
         raise NotImplementedError
+
+    def reported_usage(self) -> Usage:
+        """Return the latest counts, as the service has sent them."""
+        raise NotImplementedError
+
+    def usage_so_far(self) -> Usage:
+        """Return the tokens that have been reported, also of a reply that is not whole."""
+        with contextlib.suppress(*MALFORMED):
+            return Usage(*map(_token_count, self.reported_usage()))
+        return Usage()
 
     def show(self, kind: str, piece: str) -> None:
         """Pass a piece on, keeping back half a surrogate pair until its other half comes."""
