@@ -337,6 +337,9 @@ _PROGRESS_FORM = r"\d ?%|^\s*$"
 _ERASE_LINE = r"\r\x1b\[[02]?K|\x1b\[2K\r"
 _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
+_BINARY_SNIFF_BYTES = 8192
+_MOST_LISTED = 12
+_IS_BINARY = "it is binary, or UTF-16 without a byte order mark"
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -357,29 +360,64 @@ def has_byte_order_mark(data: bytes) -> bool:
     return any(data.startswith(mark) for mark, _ in _BYTE_ORDER_MARKS)
 
 
+class UndecodableText(ValueError):
+    """Some bytes are not text in the encoding that they should have. The message says where."""
+
+
+class BinaryData(UndecodableText):
+    """Some bytes hold a NUL near their start, which no text does."""
+
+
 def text_encoding(data: bytes, given: str = "") -> str:
-    """Name a file's codec: its byte order mark's, the given one, UTF-8 if it is, or Windows-1252.
+    """Name a file's codec: its byte order mark's, the given one, or UTF-8.
 
     The codec keeps a byte order mark as a character.
     """
     for mark, name in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return name
-    return given or unmarked_encoding(data)
+    return given or "utf-8"
 
 
-def unmarked_encoding(data: bytes) -> str:
-    """Name the codec of data without a byte order mark. It uses no global, for grep's child."""
+def decode_text(data: bytes, encoding: str = "", is_whole: bool = True) -> str:
+    """Decode bytes as `text_encoding` says, without a byte order mark. Raises UndecodableText.
+
+    Unless the data `is_whole`, it may end in the middle of a character.
+    """
+    encoding = text_encoding(data, encoding)
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+        text = codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
+    except UnicodeDecodeError as error:
+        raise _undecodable(data, encoding, error) from None
+    if "\0" in text[:_BINARY_SNIFF_BYTES]:
+        raise BinaryData(_IS_BINARY)
+    return text.removeprefix("\ufeff")
 
 
-def decode_text(data: bytes, encoding: str = "") -> str:
-    """Decode a file's bytes as `text_encoding` says, without a byte order mark."""
+def _undecodable(data: bytes, encoding: str, error: UnicodeDecodeError) -> UndecodableText:
+    if "\0" in data[:_BINARY_SNIFF_BYTES].decode(encoding, "replace"):
+        return BinaryData(_IS_BINARY)
+    line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+    name = encoding.upper()
+    if error.reason == "unexpected end of data":
+        return UndecodableText(f"it is cut off within a character on line {line}, or is not {name}")
+    return UndecodableText(f"it is not {name}: line {line} has the byte {data[error.start]:#04x}")
+
+
+def shown_text(data: bytes, encoding: str = "") -> str:
+    """Decode bytes only to show them. What is no character appears as U+FFFD."""
     return data.decode(text_encoding(data, encoding), "replace").removeprefix("\ufeff")
+
+
+def checked_encoding(name: str) -> str:
+    """Return a codec's usual name, or "" for none. Raises ValueError if there is no such codec."""
+    if not name:
+        return ""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r:.40} is no encoding; give one such as utf-8 or gbk") from None
+    return codecs.lookup(name).name
 
 
 def without_cut_character(data: bytes) -> bytes:
@@ -426,6 +464,13 @@ def counted(number: int, noun: str) -> str:
     """Return a number with its noun, such as "1 file" or "2,000 files"."""
     ending = "" if number == 1 else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def listed(names: Sequence[str], count: int = 0) -> str:
+    """Name the first few of some things, and count the rest. There are `count`, if that is more."""
+    shown = names[:_MOST_LISTED]
+    rest = max(count, len(names)) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
 def indent_of(line: str) -> int:
@@ -536,6 +581,15 @@ def open_regular_file(path: str) -> BinaryIO:
 
 def read_config_file(path: str) -> str | None:
     """Return the text of a small file that a person wrote, or None if there is no such file."""
+    data = read_config_bytes(path)
+    try:
+        return None if data is None else decode_text(data)
+    except UndecodableText as error:
+        raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+
+
+def read_config_bytes(path: str) -> bytes | None:
+    """Return the content of a small text file, or None if there is no such file."""
     try:
         with open_regular_file(path) as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
@@ -545,12 +599,11 @@ def read_config_file(path: str) -> str | None:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix or remove it.") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MB. Shorten or remove it.")
-    text = decode_text(data)
-    if "\0" in text:
+    if b"\0" in data and not has_byte_order_mark(data):
         raise ConfigError(
             f"{path} is binary, or UTF-16 without a byte order mark. Save it as UTF-8."
         )
-    return text
+    return data
 
 
 def encoded_like(path: str, text: str) -> bytes:
@@ -2625,6 +2678,7 @@ def end_process_group(process: subprocess.Popen[bytes]) -> None:
 
 
 MAX_PIPED_BYTES = 10_000_000
+ENCODING_OPTION_ADVICE = "Convert it to UTF-8, or state its encoding, as in --encoding cp1252."
 _SILENT_PIPE_SECONDS = 2  # before the user is told that a pipe is being waited for
 
 
@@ -2664,20 +2718,21 @@ def _drop_unwritten_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def given_prompt(options: argparse.Namespace, default: str = "") -> str:
+def given_prompt(options: argparse.Namespace, encoding: str, default: str = "") -> str:
     """Return the typed prompt, followed by any piped input.
 
-    Having neither is a usage error, unless there is a `default`.
+    Having neither is a usage error, unless there is a `default`. `encoding` is what the user has
+    stated for the pipe, or "".
     """
     typed = " ".join(options.prompt)
-    piped = piped_input(has_prompt=bool(typed or default))
+    piped = _piped_input(encoding, has_prompt=bool(typed or default))
     prompt = "\n\n".join(part for part in (typed, piped) if part.strip()) or default
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
     return prompt
 
 
-def piped_input(has_prompt: bool) -> str:
+def _piped_input(encoding: str, has_prompt: bool) -> str:
     """Read all that is piped in."""
     if not hasattr(sys.stdin, "buffer") or is_terminal(sys.stdin):
         return ""
@@ -2686,7 +2741,12 @@ def piped_input(has_prompt: bool) -> str:
     data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
-    return decode_text(data)
+    try:
+        return decode_text(data, encoding)
+    except UndecodableText as error:
+        raise ZsmithError(
+            f"Cannot read the piped input: {error}. {ENCODING_OPTION_ADVICE}"
+        ) from None
 
 
 def has_unread_input() -> bool:
@@ -2721,11 +2781,18 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_encoding_option(parser: argparse.ArgumentParser) -> None:
+    about = "of the piped input and of text files, if it is not UTF-8; such as cp1252"
+    parser.add_argument("--encoding", metavar="NAME", help=about)
+
+
 def settings_of(options: argparse.Namespace) -> dict[str, object]:
-    """Return the settings that -D and --model give. --model wins."""
+    """Return the settings that -D, --model and --encoding give. The last two win."""
     settings = dict(options.settings)
     if getattr(options, "model", None):
         settings["model"] = options.model
+    if getattr(options, "encoding", None):
+        settings["text.encodings"] = options.encoding
     return settings
 
 
@@ -2972,6 +3039,7 @@ OPEN_SETTINGS = {
     "agent.budget.cost": "",
     "tools.errors.raise": "false",
     "documents.max.bytes": "64000000",
+    "text.encodings": "",
     "images.max.count": "20",
     "images.max.bytes": "5242880",
     "fetch.connect.timeout": "PT10S",
@@ -3125,6 +3193,7 @@ GUARDED_SETTINGS = {
     "otlp.headers": "",
     "fetch.allow.private": "false",
     "sandbox.path": "",
+    "documents.patterns": "",
     "skills.directories": "",
     "launch.command": "",
     "launch.tool.name": "launch_app",
@@ -3612,8 +3681,20 @@ def _unescape(raw: str, place: str) -> str:
     return well_formed(re.sub(_PROPERTY_ESCAPE_SEQUENCE, replace, trimmed))
 
 
+def properties_text(path: str) -> str:
+    """Read a settings file. As in Java's format, one that is not Unicode is Windows-1252."""
+    data = read_config_bytes(path) or b""
+    try:
+        return decode_text(data)
+    except UndecodableText as error:
+        if has_byte_order_mark(data):
+            raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+        CONSOLE.warn_once(f"{path} is read as Windows-1252, since {error}. Save it as UTF-8.")
+        return shown_text(data, "cp1252")
+
+
 def read_properties(path: str) -> dict[str, str]:
-    entries = parse_properties(read_config_file(path) or "", path)
+    entries = parse_properties(properties_text(path), path)
     return {entry.key: entry.value for entry in entries}
 
 
@@ -3629,7 +3710,7 @@ def change_list_property(path: str, key: str, change: Callable[[list[str]], list
 
 def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
     with folder_lock(os.path.dirname(path)):
-        text = read_config_file(path) or ""
+        text = properties_text(path)
         lines = split_lines(text)
         if lines[-1]:
             lines.append("")
@@ -3831,17 +3912,18 @@ class Config:
         """Read the home folder's file, and then the working folder's unless it is the same."""
         own = home_path(*subfolder, "app.properties")
         local = os.path.join(self.folder, *subfolder, "app.properties")
-        self._files.append(_settings_file(own, read_config_file(own), in_working_folder=False))
+        self._files.append(ConfigFile(own, _settings_in(own), in_working_folder=False))
         if local != own:
-            self._files.append(
-                _settings_file(local, self.folder_file(local), in_working_folder=True)
-            )
+            values = _settings_in(local) if self._may_read(local) else {}
+            self._files.append(ConfigFile(local, values, in_working_folder=True))
+
+    def _may_read(self, path: str) -> bool:
+        """Say whether a file of the working folder is there, and no link takes it elsewhere."""
+        return os.path.lexists(path) and may_read_from(self.folder, path, self.trusts_folder)
 
     def folder_file(self, path: str) -> str | None:
         """Return the text of a file in the working folder, if it is there and may be read."""
-        if not os.path.lexists(path):
-            return None
-        return read_folder_file(self.folder, path, self.trusts_folder)
+        return read_config_file(path) if self._may_read(path) else None
 
     def _warn_of_unknown_keys(self) -> None:
         """Warn of keys that zsmith does not have.
@@ -4074,10 +4156,8 @@ def _as_setting(value: object) -> str:
     return str(value).strip()
 
 
-def _settings_file(path: str, text: str | None, in_working_folder: bool) -> ConfigFile:
-    entries = parse_properties(text or "", path)
-    values = {canonical_key(entry.key): entry.value for entry in entries}
-    return ConfigFile(path, values, in_working_folder)
+def _settings_in(path: str) -> dict[str, str]:
+    return {canonical_key(key): value for key, value in read_properties(path).items()}
 
 
 def _working_folder() -> str:
@@ -4085,6 +4165,41 @@ def _working_folder() -> str:
         return os.getcwd()
     except OSError:
         raise ConfigError("The working folder no longer exists. Change to another.") from None
+
+
+# ======================================== config/encodings.py
+# The encodings that the user states for text that is not UTF-8. None is ever guessed.
+
+
+PIPED_INPUT = "-"  # its name in `text.encodings`
+
+
+def stated_encoding(config: Config, path: str) -> str:
+    """Return what `text.encodings` says of a file, or "".
+
+    An entry is `PATTERN=ENCODING`, or an encoding alone for every file. The first that fits counts.
+    """
+    for entry in config.items("text.encodings"):
+        pattern, _, encoding = entry.rpartition("=")
+        if not pattern or ends_like(path, pattern.strip()):
+            try:
+                return checked_encoding(encoding.strip())
+            except ValueError:
+                config.reject("text.encodings", "a list such as *.csv=cp1252,old/*=shift_jis")
+    return ""
+
+
+def ends_like(path: str, pattern: str) -> bool:
+    """Say whether a path ends in a pattern such as `*.csv` or `old/*`."""
+    import fnmatch
+
+    return fnmatch.fnmatch("/" + path.replace(os.sep, "/"), "*/" + pattern.lstrip("/"))
+
+
+def encoding_advice(path: str) -> str:
+    """Say how the user states a file's encoding."""
+    name = os.path.basename(path)
+    return f"save it as UTF-8, or state its encoding, as in -Dtext.encodings={name}=cp1252"
 
 
 # ======================================== config/environment.py
@@ -5970,6 +6085,10 @@ class Tool:
         """
         return "safe" if self.safe else "risky"
 
+    def _state_of_targets(self, arguments: Json) -> object:
+        """Return what a call would overwrite. An approval lapses if that changes meanwhile."""
+        return None
+
     def is_parallel(self, arguments: Json) -> bool:
         """Say whether one call may overlap with others.
 
@@ -6159,7 +6278,7 @@ def _description_of(made: Tool) -> str:
 def _own_rules(made: Tool) -> Json:
     """Return what a subclass has decided about its calls, which holds under another name too."""
     rules = {}
-    for name in ("risk", "is_parallel", "aliases"):
+    for name in ("risk", "is_parallel", "aliases", "_state_of_targets"):
         is_overridden = getattr(type(made), name) is not getattr(Tool, name)
         if is_overridden or name in vars(made):
             rules[name] = getattr(made, name)
@@ -16912,96 +17031,6 @@ def _commanding_lines(config: str) -> list[tuple[str, str]]:
 
 
 
-# ======================================== documents/collection.py
-# The files under the paths that an agent was given, and the names that it knows them by.
-
-
-_NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
-_HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
-
-
-# A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
-# It is a plain tuple, since one is made for every file before each run's first search.
-FoundFile = tuple[str, str, str]
-
-
-class DocumentCollection:
-    """With one folder, names are relative to it. With several, each starts with its folder's."""
-
-    def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
-        self.roots = list(dict.fromkeys(os.path.realpath(absolute_path(path)) for path in paths))
-        if not self.roots:
-            raise ConfigError('Name the documents, as in with_documents("~/Documents").')
-        for root in self.roots:
-            if not os.path.exists(root):
-                raise ConfigError(f"There are no documents at {root}. Check the path.")
-        names = [os.path.basename(root) for root in self.roots]
-        if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
-            names = [""]
-        elif len(set(names)) < len(names):
-            names = self.roots
-        self._named_roots = dict(zip(names, self.roots))
-
-    def files(self) -> dict[str, FoundFile]:
-        """Return each file by its name."""
-        found: dict[str, FoundFile] = {}
-        for name, root in self._named_roots.items():
-            if os.path.isdir(root):
-                found.update(self._files_in(root, name and name + "/"))
-            else:
-                found[name] = self._found(root)
-        return found
-
-    def _files_in(self, folder: str, prefix: str) -> Iterator[tuple[str, FoundFile]]:
-        check_cancelled()
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            yield prefix or "./", (folder, "", reason_of(error))
-            return
-        for entry in entries:
-            name = prefix + entry.name
-            if entry.name.startswith(_HIDDEN_STARTS) or entry.name in _NO_DOCUMENTS_IN:
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from self._files_in(entry.path, name + "/")
-            elif not entry.is_symlink():
-                yield name, self._found(entry.path)
-            elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
-                yield name, (entry.path, "", "it is a link that leads elsewhere")
-
-    @staticmethod
-    def _found(path: str) -> FoundFile:
-        try:
-            facts = os.stat(path)
-        except OSError as error:
-            return (path, "", reason_of(error))
-        return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
-
-    def _holds(self, real_path: str) -> bool:
-        for root in self.roots:
-            parts = real_path[len(root) :].split(os.sep)
-            is_hidden = any(part.startswith(_HIDDEN_STARTS) for part in parts)
-            if is_inside(real_path, root) and not is_hidden:
-                return True
-        return False
-
-    def path_of(self, given: str) -> str:
-        """Return a document's real path. Raises ValueError if the name leads to none."""
-        import unicodedata
-
-        # An accent may be spelt in two ways, which look the same.
-        spellings = [given, *(unicodedata.normalize(form, given) for form in ("NFD", "NFC"))]
-        for name, (start, root) in itertools.product(spellings, self._named_roots.items()):
-            if start and not f"{name}/".startswith(f"{start}/"):
-                continue
-            within = name[len(start) + 1 :] if start else name
-            path = os.path.realpath(os.path.join(root, within))
-            if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
-                return path
-        raise ValueError("there is no such document; give a name that search_documents has shown")
-
-
 # ======================================== tools/htmltext.py
 # A web page as readable text: headings, lists, tables and links, without the machinery.
 
@@ -18001,8 +18030,11 @@ def document_bytes(path: str, config: Config) -> bytes:
         return file.read()
 
 
-def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
-    """Return a document's text. Raises UnreadableDocument."""
+def sections_of(data: bytes, name: str, config: Config, encoding: str = "") -> list[Section]:
+    """Return a document's text. Raises UnreadableDocument.
+
+    `name` is its path, if it has one. `encoding` comes before what the settings state for that.
+    """
     if data.startswith(_OLD_OFFICE_SIGNATURE):
         raise UnreadableDocument(
             "it is encrypted, or in an old Office format; save it as docx, xlsx or pptx without a "
@@ -18013,7 +18045,7 @@ def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
     elif data.startswith(_ZIP_SIGNATURE):
         sections = _office_sections(data, config.integer("documents.max.bytes"))
     else:
-        sections = _text_sections(data, os.path.splitext(name)[1].lower())
+        sections = _text_sections(data, name, encoding or stated_encoding(config, name))
     if not any(section.text.strip() for section in sections):
         raise UnreadableDocument("it has no text")
     return [section._replace(text=well_formed(section.text)) for section in sections]
@@ -18029,8 +18061,6 @@ def lost_parts(data: bytes, sections: list[Section]) -> str:
         ]
         blank = [page.place for page in sections if not page.text or page.text in stamps]
         return f"{one_line(', '.join(blank), 60)}, without text, as in a scan" if blank else ""
-    if not is_packed(data) and text_encoding(data) == "cp1252":
-        return "any letters outside Windows-1252, since the file is not in UTF-8"
     return ""
 
 
@@ -18050,12 +18080,18 @@ def _office_sections(data: bytes, limit: int) -> list[Section]:
         ) from None
 
 
-def _text_sections(data: bytes, ending: str) -> list[Section]:
+def _text_sections(data: bytes, name: str, encoding: str) -> list[Section]:
+    ending = os.path.splitext(name)[1].lower()
     if image_type(data):
         raise UnreadableDocument("it is an image")
-    text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     if ending in PACKED_ENDINGS:
         raise UnreadableDocument(f"it is damaged, or not a {ending} file")
+    try:
+        text = decode_text(data, encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except BinaryData:
+        raise UnreadableDocument(_UNKNOWN_TYPE) from None
+    except UndecodableText as error:
+        raise UnreadableDocument(f"{error}; {encoding_advice(name)}") from None
     if "\0" in text or text.startswith("{\\rtf"):
         raise UnreadableDocument(_UNKNOWN_TYPE)
     if ending in (".html", ".htm", ".xhtml"):
@@ -18063,6 +18099,125 @@ def _text_sections(data: bytes, ending: str) -> list[Section]:
     if ending in (".md", ".markdown"):
         return sections_by_heading(text)
     return [table_section("", text) if ending in (".csv", ".tsv") else Section("", text)]
+
+
+# ======================================== documents/collection.py
+# The files under the paths that an agent was given, and the names that it knows them by.
+
+
+_NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
+_HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
+# In a folder, only these are read as text. Settings, keys and code often hold secrets.
+_TEXT_DOCUMENT_NAME = (
+    r"(?i).*\.(txt|text|md|markdown|mdx|rst|adoc|org|tex|html?|xhtml|csv|tsv|eml|srt|vtt)"
+    r"|readme|changelog|licen[cs]e|notes|todo"
+)
+_PRIVATE_KEY_LINE = rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+\S{20}"
+_NO_DOCUMENT = "it is no kind of document; to have it read, add its name to documents.patterns"
+
+
+# A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
+# It is a plain tuple, since one is made for every file before each run's first search.
+FoundFile = tuple[str, str, str]
+
+
+class DocumentCollection:
+    """With one folder, names are relative to it. With several, each starts with its folder's."""
+
+    def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
+        self.roots = list(dict.fromkeys(os.path.realpath(absolute_path(path)) for path in paths))
+        if not self.roots:
+            raise ConfigError('Name the documents, as in with_documents("~/Documents").')
+        for root in self.roots:
+            if not os.path.exists(root):
+                raise ConfigError(f"There are no documents at {root}. Check the path.")
+        names = [os.path.basename(root) for root in self.roots]
+        if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
+            names = [""]
+        elif len(set(names)) < len(names):
+            names = self.roots
+        self._named_roots = dict(zip(names, self.roots))
+
+    def files(self) -> dict[str, FoundFile]:
+        """Return each file by its name."""
+        found: dict[str, FoundFile] = {}
+        for name, root in self._named_roots.items():
+            if os.path.isdir(root):
+                found.update(self._files_in(root, name and name + "/"))
+            else:
+                found[name] = self._found(root)
+        return found
+
+    def _files_in(self, folder: str, prefix: str) -> Iterator[tuple[str, FoundFile]]:
+        check_cancelled()
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            yield prefix or "./", (folder, "", reason_of(error))
+            return
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.name.startswith(_HIDDEN_STARTS) or entry.name in _NO_DOCUMENTS_IN:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._files_in(entry.path, name + "/")
+            elif not entry.is_symlink():
+                yield name, self._found(entry.path)
+            elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
+                yield name, (entry.path, "", "it is a link that leads elsewhere")
+
+    @staticmethod
+    def _found(path: str) -> FoundFile:
+        try:
+            facts = os.stat(path)
+        except OSError as error:
+            return (path, "", reason_of(error))
+        return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
+
+    def read(self, path: str, config: Config, encoding: str = "") -> tuple[list[Section], str]:
+        """Return a document's sections, and what of it is lost.
+
+        Raises OSError, or UnreadableDocument, also for a file that the model must not see.
+        """
+        data = document_bytes(path, config)
+        if path not in self.roots:  # else the user has named this very file
+            _refuse_other_files(path, data, config)
+        sections = sections_of(data, path, config, encoding)
+        return sections, lost_parts(data, sections)
+
+    def _holds(self, real_path: str) -> bool:
+        for root in self.roots:
+            parts = real_path[len(root) :].split(os.sep)
+            is_hidden = any(part.startswith(_HIDDEN_STARTS) for part in parts)
+            if is_inside(real_path, root) and not is_hidden:
+                return True
+        return False
+
+    def path_of(self, given: str) -> str:
+        """Return a document's real path. Raises ValueError if the name leads to none."""
+        import unicodedata
+
+        # An accent may be spelt in two ways, which look the same.
+        spellings = [given, *(unicodedata.normalize(form, given) for form in ("NFD", "NFC"))]
+        for name, (start, root) in itertools.product(spellings, self._named_roots.items()):
+            if start and not f"{name}/".startswith(f"{start}/"):
+                continue
+            within = name[len(start) + 1 :] if start else name
+            path = os.path.realpath(os.path.join(root, within))
+            if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
+                return path
+        raise ValueError("there is no such document; give a name that search_documents has shown")
+
+
+def _refuse_other_files(path: str, data: bytes, config: Config) -> None:
+    """Raise UnreadableDocument unless a file that was found in a folder is a document."""
+    if is_packed(data) or image_type(data) or path.lower().endswith(PACKED_ENDINGS):
+        return
+    is_known = re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(path))
+    if not (is_known or any(ends_like(path, each) for each in config.items("documents.patterns"))):
+        raise UnreadableDocument(_NO_DOCUMENT)
+    if re.search(_PRIVATE_KEY_LINE, data):
+        raise UnreadableDocument("it holds a private key")
 
 
 # ======================================== documents/terms.py
@@ -18129,8 +18284,9 @@ def is_one_unspaced_character(word: str) -> bool:
 
 Outcome = TypeVar("Outcome")
 
-_INDEX_FILE = "index-1.sqlite"  # a new layout, or a change to what is read, takes a new number
+_INDEX_FILE = "index-2.sqlite"  # a new layout, or a change to what is read, takes a new number
 _INDEX_TABLES = """
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT);
 CREATE TABLE IF NOT EXISTS passages (
     id INTEGER PRIMARY KEY, name BLOB, place TEXT, start INTEGER, text TEXT);
@@ -18143,6 +18299,7 @@ SELECT name, place, start, text FROM (
     SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
 ) AS best JOIN passages ON id = best.rowid ORDER BY score
 """
+_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns")
 _INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
@@ -18167,7 +18324,14 @@ class DocumentIndex:
     def refresh(self) -> dict[str, str]:
         """Index what has changed. Return the files that cannot be read whole, with the reasons."""
         with folder_lock(self._folder):
+            self._remove_other_versions()
             return self._using(self._refresh)
+
+    def _remove_other_versions(self) -> None:
+        """Remove earlier layouts, which may hold the words of files that are no longer read."""
+        for name in names_in(self._folder):
+            if name.startswith("index-") and name < _INDEX_FILE:
+                os.unlink(os.path.join(self._folder, name))
 
     def search(self, query: str, most: int) -> list[Hit]:
         """Return the passages that fit best, as of the last `refresh`."""
@@ -18217,25 +18381,23 @@ class DocumentIndex:
         found = self._collection.files()
         rows = database.execute("SELECT name, stamp FROM files")
         known = {os.fsdecode(name): stamp for name, stamp in rows}
+        rules = "".join(f" {self._config.text(key)}" for key in _KEYS_OF_WHAT_IS_READ)
         # A file that could not be read is tried again once the means have changed.
         means = f" {pdf_reader()} {self._config.integer('documents.max.bytes')}"
         changed = [
             name
             for name, (_, stamp, _) in found.items()
-            if known.get(name) != stamp and known.get(name) != stamp + means
+            if known.get(name) != stamp + rules and known.get(name) != stamp + rules + means
         ]
-        for name in known.keys() - found.keys():
-            self._forget(database, name)
+        self._forget_all(database, (known.keys() - found.keys()) | (known.keys() & set(changed)))
         committed = time.monotonic()
         try:
             for done, name in enumerate(changed):
                 check_cancelled()
                 CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
-                if name in known:
-                    self._forget(database, name)
                 path, stamp, problem = found[name]
                 problem = problem or self._add(database, name, path)
-                stamp += means if problem else ""
+                stamp += rules + (means if problem else "")
                 row = (os.fsencode(name), stamp, well_formed(problem))
                 database.execute("INSERT INTO files VALUES (?, ?, ?)", row)
                 if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
@@ -18250,8 +18412,7 @@ class DocumentIndex:
     def _add(self, database: sqlite3.Connection, name: str, path: str) -> str:
         """Index a file, and return what of it cannot be read, or ""."""
         try:
-            data = document_bytes(path, self._config)
-            sections = sections_of(data, name, self._config)
+            sections, lost = self._collection.read(path, self._config)
         except (OSError, UnreadableDocument) as error:
             return reason_of(error)
         for passage in passages_of(sections):
@@ -18263,7 +18424,14 @@ class DocumentIndex:
             database.execute(
                 "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (number, *words)
             )
-        return lost_parts(data, sections)
+        return lost
+
+    def _forget_all(self, database: sqlite3.Connection, names: set[str]) -> None:
+        """Remove files so that none of their words stays on disk. FTS5 alone only marks them."""
+        for name in names:
+            self._forget(database, name)
+        if names:
+            database.execute("INSERT INTO words (words) VALUES ('optimize')")
 
     def _forget(self, database: sqlite3.Connection, name: str) -> None:
         key = [os.fsencode(name)]
@@ -18389,10 +18557,12 @@ def nearest_lines(text: str, old: str) -> str:
 
 Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
 
-_BINARY_SNIFF_CHARACTERS = 8192
 _ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
 _LEAST_PAGE = 50
 _LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
+_NAME_THE_ENCODING = (
+    "give its encoding, such as cp1252 or shift_jis. The user can state it in text.encodings"
+)
 _ANY_LINE_BREAK = "\r?\n"
 
 
@@ -18419,30 +18589,29 @@ def read_start(path: str) -> tuple[bytes, bool]:
     limit = current_scope().config.integer("tools.file.max.bytes")
     with open_regular_file(path) as file:
         data = file.read(limit + 1)
-    if len(data) <= limit:
-        return data, True
-    return without_cut_character(data[:limit]), False
+    return data[:limit], len(data) <= limit
 
 
-def checked_encoding(name: str) -> str:
-    """Return a codec's usual name, or "" for none. Raises ValueError if there is no such codec."""
-    if not name:
-        return ""
+def file_encoding(path: str, data: bytes, given: str) -> str:
+    """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8."""
+    stated = checked_encoding(given) or stated_encoding(current_scope().config, path)
+    return text_encoding(data, stated)
+
+
+def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
+    """Decode a file. Raises ValueError, which tells the model how to name another encoding."""
     try:
-        "a".encode(name)
-    except LookupError:
-        raise ValueError(f"{name!r:.40} is no encoding; give one such as utf-8 or gbk") from None
-    return codecs.lookup(name).name
+        return decode_text(data, encoding, is_whole)
+    except BinaryData:
+        raise ValueError(_LOOKS_BINARY) from None
+    except UndecodableText as error:
+        raise ValueError(f"{error}; {_NAME_THE_ENCODING}") from None
 
 
-def encoding_remark(data: bytes, given: str) -> str:
-    """Return a line that says how a file was read, unless that was as UTF-8 or as asked."""
-    encoding = text_encoding(data, given)
-    if encoding in ("utf-8", given):
-        return ""
-    if has_byte_order_mark(data):
-        return f"\n[The file is in {encoding}.]"
-    return "\n[It is not UTF-8, and was taken as cp1252. If that is wrong, give its encoding.]"
+def _encoding_remark(data: bytes) -> str:
+    """Return a line that names the encoding of a byte order mark, unless that is UTF-8."""
+    encoding = text_encoding(data)
+    return "" if encoding == "utf-8" else f"\n[The file is in {encoding}.]"
 
 
 def read_for_model(
@@ -18457,7 +18626,6 @@ def read_for_model(
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
-    encoding = checked_encoding(encoding)
     if is_packed(data):
         config = current_scope().config
         sections = sections_of(document_bytes(path, config), path, config)
@@ -18465,11 +18633,9 @@ def read_for_model(
         is_whole = True
         rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
     else:
-        text = decode_text(data, encoding)
+        text = _text_for_model(data, file_encoding(path, data, encoding), is_whole)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-        rest += encoding_remark(data, encoding)
-    if text_looks_binary(text):
-        raise ValueError(_LOOKS_BINARY)
+        rest += _encoding_remark(data)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
     if offset == column == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
@@ -18480,11 +18646,6 @@ def read_for_model(
     if column > max(len(lines[offset - 1]), 1):
         raise ValueError(f"line {offset} has only {counted(len(lines[offset - 1]), 'character')}")
     return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + rest
-
-
-def text_looks_binary(text: str) -> bool:
-    """Say whether decoded data is no text after all, judging by its start."""
-    return "\0" in text[:_BINARY_SNIFF_CHARACTERS]
 
 
 def _page_of(
@@ -18536,13 +18697,14 @@ def write_for_model(path: str, data: bytes) -> None:
 
 def write_text_for_model(path: str, text: str, append: bool, encoding: str = "") -> None:
     """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
-    encoding = checked_encoding(encoding)
     if not (append and os.path.exists(path)):
-        write_for_model(path, encoded_text(text, encoding or "utf-8"))
+        write_for_model(path, encoded_text(text, file_encoding(path, b"", encoding)))
         return
     check_writable(path)
-    start, _ = read_start(path)
-    data = encoded_text(text, text_encoding(start, encoding).removesuffix("-sig"))
+    start, is_whole = read_start(path)
+    encoding = file_encoding(path, start, encoding)
+    _text_for_model(start, encoding, is_whole)  # or the file would end up in two encodings
+    data = encoded_text(text, encoding.removesuffix("-sig"))
     with open_for_append(path) as file:
         file.write(data)
 
@@ -18561,7 +18723,6 @@ def replace_text(
         raise ValueError("it exists, so old_string cannot be empty")
     if old == new:
         raise ValueError("nothing would change")
-    encoding = text_encoding(data, encoding)
     text = editable_text(data, encoding)
     pattern = _ANY_LINE_BREAK.join(re.escape(line) for line in old.split("\n"))
     found = re.search(pattern, text)
@@ -18597,29 +18758,20 @@ def _only_near_miss(pattern: str, old: str, new: str, text: str) -> tuple[re.Mat
 
 def editable_text(data: bytes, encoding: str) -> str:
     """Decode a file so that `encoded_text` gives the same bytes again. Raises ValueError."""
-    text = data.decode(encoding, _keeping_every_byte(encoding))
     if is_packed(data):
         raise ValueError("it is a PDF, an Office file or an archive, and only text can be edited")
-    if text_looks_binary(text):
-        raise ValueError(_LOOKS_BINARY)
+    mark = "\ufeff" if has_byte_order_mark(data) else ""
+    text = mark + _text_for_model(data, encoding)
     if encoded_text(text, encoding) != data:
         raise ValueError(f"saving it as {encoding} would change other parts of it")
     return text
 
 
-def _keeping_every_byte(encoding: str) -> str:
-    """Name the error handler under which bytes that are no characters survive an edit."""
-    return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-
-
 def encoded_text(text: str, encoding: str) -> bytes:
     try:
-        return text.encode(encoding, _keeping_every_byte(encoding))
+        return text.encode(encoding)
     except UnicodeEncodeError:
-        raise ValueError(
-            f"it is taken to be in {encoding}, which cannot hold the new text; if it is in "
-            "another encoding, give that"
-        ) from None
+        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
 
 
 # ======================================== documents/offer.py
@@ -18752,12 +18904,12 @@ class ReadDocumentTool(Tool):
         self,
         path: Annotated[str, "Its name, as search_documents shows it."],
         offset: Annotated[int, {"minimum": 0}, "The character to start at."] = 0,
+        encoding: Encoding = "",
     ) -> str:
         config = current_scope().config
         with file_errors("read", path):
             real = self.collection.path_of(path)
-            data = document_bytes(real, config)
-            sections = sections_of(data, real, config)
+            sections, lost = self.collection.read(real, config, checked_encoding(encoding))
         text = whole_text(sections)
         if offset >= len(text):
             raise ToolError(f"{path} has only {len(text):,} characters.")
@@ -18767,7 +18919,7 @@ class ReadDocumentTool(Tool):
         places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
         source = f"{path}, {places[-1]}" if places and places[-1] else path
         rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
-        if lost := lost_parts(data, sections):
+        if lost:
             rest += f"\n[Not read: {lost}.]"
         return f"[{source}]\n{text[offset:end].rstrip()}{rest}"
 
@@ -19293,10 +19445,12 @@ def path_inside(root: str, relative: str) -> str:
     return path
 
 
-def files_under(root: str, ignored: Container[str]) -> list[str]:
+def files_under(
+    root: str, ignored: Container[str], on_skip: Callable[[str], object] = do_nothing
+) -> list[str]:
     """Return the sorted relative paths of the regular files, except in folders named in `ignored`.
 
-    A link counts only if it leads to a file inside.
+    A link counts only if it leads to a file inside. `on_skip` gets each folder that is left out.
     """
     found: list[str] = []
     waiting = [""]
@@ -19313,6 +19467,8 @@ def files_under(root: str, ignored: Container[str]) -> list[str]:
                         found.append(name)
                 elif entry.is_dir() and entry.name not in ignored:
                     waiting.append(name + "/")
+                elif entry.is_dir():
+                    on_skip(name + "/")
     return sorted(found)
 
 
@@ -24033,7 +24189,7 @@ def _next_common_line(
 
 def _lines_of(data: bytes | None, encoding: str) -> list[str]:
     """Return a file's lines for a diff, with the usual mark if the last one has no line break."""
-    lines = split_lines(decode_text(data or b"", encoding))
+    lines = split_lines(shown_text(data or b"", encoding))
     unfinished = lines.pop()
     if unfinished:
         lines.append(unfinished + "\n\\ No newline at end of file")
@@ -24046,6 +24202,159 @@ def _shared_start(old: list[str], new: list[str]) -> int:
         if old_line != new_line:
             return index
     return min(len(old), len(new))
+
+
+# ======================================== tools/hunks.py
+# Applying a patch's hunks to a text: at the place that each means, or not at all.
+
+
+# Lines that may stand as far left as a block's first line, and still belong to the block.
+_WITHIN_A_BLOCK = r"\s*($|[)\]{}#]|//|/?\*)"
+
+
+class _Ambiguous(LookupError):
+    """A hunk fits in more than one place."""
+
+
+def with_hunks(text: str, hunks: list[Json]) -> str:
+    """Apply hunks in order, each below the last. Raises ValueError."""
+    if text.startswith("\ufeff"):
+        return "\ufeff" + with_hunks(text[1:], hunks)
+    ending = "\r" if is_mostly_crlf(text) else ""
+    has_last_break = text.endswith("\n") or not text
+    whole = text if has_last_break else f"{text}{ending}\n"
+    lines = whole.split("\n")[:-1]
+    position = 0
+    end = len(lines)
+    for number, hunk in enumerate(hunks, 1):
+        try:
+            place = _place_of_hunk(hunk, lines, range(position, end))
+            position = _apply_hunk(hunk, lines, place, ending)
+            # An `@@` line alone, such as a class's, says where the next one lies.
+            only_names_a_block = hunk["after"] and not hunk["lines"]
+            end = _end_of_block(place - 1, lines) if only_names_a_block else len(lines)
+        except _Ambiguous:
+            raise ValueError(
+                f"hunk {number} fits in more than one place; give more context, or name its class "
+                "in another @@ line before it"
+            ) from None
+        except LookupError:
+            where = f"under {hunk['after'].strip()!r:.80}" if hunk["after"] else "in it"
+            old = "\n".join(_old_lines(hunk)) or hunk["after"]
+            raise ValueError(f"hunk {number} is not {where}{nearest_lines(text, old)}") from None
+    edited = "".join(line + "\n" for line in lines)
+    return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
+
+
+def _old_lines(hunk: Json) -> list[str]:
+    return [line[1:] for line in hunk["lines"] if line[0] != "+"]
+
+
+def _place_of_hunk(hunk: Json, lines: list[str], region: range) -> int:
+    """Return the index at which a hunk's old lines stand. Raises LookupError."""
+    old = _old_lines(hunk)
+    earliest = region.start
+    if hunk["at_end"]:
+        earliest = max(earliest, len(lines) - len(old))
+    if not hunk["after"]:
+        if not old:
+            return len(lines)
+        return _place_of(old, lines, range(earliest, len(lines)))
+    anchors, are_exact = _anchor_lines(hunk["after"], lines, region)
+    places = []
+    for anchor in anchors:
+        try:
+            places.append(_place_under(anchor, hunk, lines, earliest))
+        except _Ambiguous:
+            raise
+        except LookupError:
+            continue
+    if len(set(places)) > 1 and not are_exact:
+        raise _Ambiguous
+    return places[0]
+
+
+def _anchor_lines(anchor: str, lines: list[str], indexes: range) -> tuple[list[int], bool]:
+    """Return the lines that an `@@` line names, and whether they have its very indentation."""
+    exact = [index for index in indexes if lines[index].rstrip() == anchor]
+    if exact:
+        return exact, True
+    pattern = re.compile(loose_pattern(anchor.strip()))
+    return [index for index in indexes if pattern.fullmatch(lines[index].strip())], False
+
+
+def _place_under(anchor: int, hunk: Json, lines: list[str], earliest: int) -> int:
+    """Return where a hunk stands in the block that an anchor opens. Its context may repeat that."""
+    old = _old_lines(hunk)
+    if not old:
+        return anchor + 1
+    # The hunk may start at the line that ends the block: then it names that line itself.
+    starts = range(max(anchor, earliest), _end_of_block(anchor, lines) + 1)
+    return _place_of(old, lines, starts)
+
+
+def _end_of_block(anchor: int, lines: list[str]) -> int:
+    """Return the first line after the indented block that a line opens. Without one, the end."""
+    has_body = False
+    for index in range(anchor + 1, len(lines)):
+        if re.match(_WITHIN_A_BLOCK, lines[index]):
+            continue
+        if indent_of(lines[index]) <= indent_of(lines[anchor]):
+            return index if has_body else len(lines)
+        has_body = True
+    return len(lines)
+
+
+def _place_of(wanted: list[str], lines: list[str], starts: range) -> int:
+    """Return where some lines first stand, exactly or else nearly. Raises LookupError.
+
+    Spaces at a line's end cannot be seen, so they must not decide between two places.
+    """
+    exact = [re.escape(line) + "\r?" for line in wanted]
+    trimmed = [re.escape(line.rstrip()) + r"\s*" for line in wanted]
+    first = next(_matches(trimmed, lines, starts), None)
+    if first is not None:
+        if next(_matches(exact, lines, starts), first) != first:
+            raise _Ambiguous
+        return first
+    loose = [loose_pattern(line.rstrip()) + r"\s*" for line in wanted]
+    near = list(_matches(loose, lines, starts))
+    if len(near) > 1:
+        raise _Ambiguous
+    return near[0]
+
+
+def _matches(patterns: list[str], lines: list[str], starts: range) -> Iterator[int]:
+    """Yield each start from which the lines fit the patterns, one for each line."""
+    compiled = [re.compile(pattern) for pattern in patterns]
+    for start in starts:
+        found = lines[start : start + len(compiled)]
+        if len(found) == len(compiled) and all(map(re.Pattern.fullmatch, compiled, found)):
+            yield start
+
+
+def _apply_hunk(hunk: Json, lines: list[str], position: int, ending: str) -> int:
+    """Change the lines in place, and return where the next hunk may start."""
+    old = _old_lines(hunk)
+    added = _added_lines(hunk, old, lines[position : position + len(old)])
+    for line in hunk["lines"]:
+        if line[0] == "-":
+            del lines[position]
+            continue
+        if line[0] == "+":
+            lines.insert(position, next(added) + ending)
+        position += 1
+    return position
+
+
+def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
+    """Yield a hunk's new lines, indented as the file is. Raises LookupError if that is unclear."""
+    added = [line[1:] for line in hunk["lines"] if line[0] == "+"]
+    # With an empty line first, each is known to be whole.
+    fitted = reindented(*("\n".join(["", *lines]) for lines in (added, old, found)))
+    if fitted is None:
+        raise LookupError
+    return iter(fitted.split("\n")[1:])
 
 
 # ======================================== tools/patches.py
@@ -24098,7 +24407,7 @@ def _gaps_before_headers(lines: list[str]) -> set[int]:
 
 def _opened_edit(action: str, path: str) -> Json:
     if action == "Add":
-        return {"path": path, "content": ""}
+        return {"path": path, "content": "", "is_new": True}
     return {"path": path, "delete": True} if action == "Delete" else {"path": path, "hunks": []}
 
 
@@ -24116,7 +24425,7 @@ def _take_patch_line(edit: Json, line: str) -> bool:
     if not line and not hunks:
         return True
     if line.startswith("@@") or not hunks:
-        anchor = line[2:].strip() if line.startswith("@@") else ""
+        anchor = line[2:].removeprefix(" ").rstrip() if line.startswith("@@") else ""
         hunks.append({"after": anchor, "lines": [], "at_end": False})
     if line.strip() == "*** End of File":
         hunks[-1]["at_end"] = True
@@ -24124,70 +24433,6 @@ def _take_patch_line(edit: Json, line: str) -> bool:
         hunks[-1]["lines"].append(line or " ")
         return line[:1] in " +-"
     return True
-
-
-def with_hunks(text: str, hunks: list[Json]) -> str:
-    """Apply hunks in order, each at the first place after the last. Raises ValueError."""
-    if text.startswith("\ufeff"):
-        return "\ufeff" + with_hunks(text[1:], hunks)
-    ending = "\r" if is_mostly_crlf(text) else ""
-    has_last_break = text.endswith("\n") or not text
-    whole = text if has_last_break else f"{text}{ending}\n"
-    lines = whole.split("\n")[:-1]
-    position = 0
-    for number, hunk in enumerate(hunks, 1):
-        try:
-            position = _apply_hunk(lines, hunk, position, ending)
-        except LookupError:
-            old = "\n".join(line[1:] for line in hunk["lines"] if line[0] != "+") or hunk["after"]
-            raise ValueError(f"hunk {number} is not in it{nearest_lines(text, old)}") from None
-    edited = "".join(line + "\n" for line in lines)
-    return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
-
-
-def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int:
-    """Change the lines in place, and return where the next hunk may start."""
-    if hunk["after"]:
-        stripped = [line.strip() for line in lines]
-        position = _place_of([hunk["after"]], stripped, position)
-    old = [line[1:] for line in hunk["lines"] if line[0] != "+"]
-    if hunk["at_end"]:
-        position = max(position, len(lines) - len(old))
-    if old:
-        position = _place_of(old, lines, position)
-    else:
-        position = position + 1 if hunk["after"] else len(lines)
-    added = _added_lines(hunk, old, lines[position : position + len(old)])
-    for line in hunk["lines"]:
-        if line[0] == "-":
-            del lines[position]
-            continue
-        if line[0] == "+":
-            lines.insert(position, next(added) + ending)
-        position += 1
-    return position
-
-
-def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
-    """Yield a hunk's new lines, indented as the file is. Raises LookupError if that is unclear."""
-    added = [line[1:] for line in hunk["lines"] if line[0] == "+"]
-    # With an empty line first, each is known to be whole.
-    fitted = reindented(*("\n".join(["", *lines]) for lines in (added, old, found)))
-    if fitted is None:
-        raise LookupError
-    return iter(fitted.split("\n")[1:])
-
-
-def _place_of(wanted: list[str], lines: list[str], start: int) -> int:
-    """Return where some lines first stand, exactly or else nearly. Raises LookupError."""
-    exact = [re.escape(line) + "\r?" for line in wanted]
-    loose = [loose_pattern(line.rstrip()) + r"\s*" for line in wanted]
-    for patterns in (exact, loose):
-        compiled = [re.compile(pattern) for pattern in patterns]
-        for index in range(start, len(lines) - len(wanted) + 1):
-            if all(each.fullmatch(lines[index + step]) for step, each in enumerate(compiled)):
-                return index
-    raise LookupError
 
 
 # ======================================== tools/edit.py
@@ -24243,11 +24488,7 @@ class EditFileTool(RootedTool):
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
-            encoding = checked_encoding(arguments.get("encoding") or "")
-            for change in edited:
-                report.append(
-                    unified_diff(change) + encoding_remark(change.before or b"", encoding)
-                )
+            report += map(unified_diff, edited)
         return "\n".join(report) or "Nothing has changed."
 
     def plan(
@@ -24263,7 +24504,7 @@ class EditFileTool(RootedTool):
         changes: dict[str, FileChange] = {}
 
         def so_far(name: str) -> FileChange:
-            encoding = checked_encoding(arguments.get("encoding") or "")
+            encoding = arguments.get("encoding") or ""
             path = self._real_path(file_path(name))
             known = changes.get(path) or made.get(path)
             return known._replace(shown=name) if known else _unchanged(path, name, encoding)
@@ -24289,6 +24530,11 @@ class EditFileTool(RootedTool):
             change for change in changes.values() if (change.before, change.after) != (None, None)
         ]
         return real, count
+
+    def _state_of_targets(self, arguments: Json) -> object:
+        with contextlib.suppress(ToolError):  # it fails in the same way when it runs
+            return [change.before for change in self.plan(arguments)[0]]
+        return None
 
     def _refuse_link(self, path: str) -> None:
         """Removing a link's real path would remove the file that it leads to."""
@@ -24417,21 +24663,21 @@ def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     try:
         data, is_whole = read_start(path)
     except FileNotFoundError:
-        return FileChange(path, shown, None, None, encoding)
+        return FileChange(path, shown, None, None, file_encoding(path, b"", encoding))
     if not is_whole:
         raise ValueError("it is larger than tools.file.max.bytes")
-    return FileChange(path, shown, data, data, text_encoding(data, encoding))
+    return FileChange(path, shown, data, data, file_encoding(path, data, encoding))
 
 
 def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
     """Return a file's content after one edit, or None for no file, and the replacements made."""
     if "old_string" not in edit:
-        return _rewritten(data, edit, encoding or "utf-8")
+        return _rewritten(data, edit, encoding)
     old = edit["old_string"]
     new = edit["new_string"]
     if not data and not old:
         replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
-        return new.encode(encoding or "utf-8"), replacements
+        return encoded_text(new, encoding), replacements
     if data is None:
         raise ValueError("there is no such file; to create it, leave old_string empty")
     return replace_text(data, old, new, edit.get("replace_all", False), encoding)
@@ -24439,6 +24685,8 @@ def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None
 
 def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
     """Do what `_edited` does, for an edit with the whole content, with hunks, or that deletes."""
+    if edit.get("is_new") and data is not None:
+        raise ValueError("it exists already; update it, or delete it first")
     if "content" in edit:
         return _in_the_form_of(data or b"", edit["content"], encoding), int(data is not None)
     if data is None:
@@ -24453,7 +24701,7 @@ def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | N
 
 def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
     """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
-    old = data.decode(encoding, "replace")
+    old = editable_text(data, encoding) if data else ""
     if is_mostly_crlf(old):
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     if old.startswith("\ufeff"):
@@ -24471,6 +24719,11 @@ MOST_SEARCH_HITS = 200
 _MOST_GREP_OUTPUT_BYTES = 2_000_000
 _LONGEST_SHORTCUT_RUN = 100
 _FIRST_NON_ASCII = 128
+_SEARCH_GAPS = {
+    "binary": "Not searched, since they are binary or UTF-16 without a byte order mark",
+    "unreadable": "Not searched, since they cannot be read",
+    "encoding": "Not UTF-8, so only their ASCII was searched. Read them with their encoding",
+}
 # The child gets its functions as bytecode, so it need not find and import this module.
 _GREP_BOOTSTRAP = """
 import marshal, sys
@@ -24481,35 +24734,51 @@ _grep_in_child(*arguments)
 
 
 def grep_files(root: str, paths: list[str], pattern: str) -> str:
-    """Return the matching lines of the files at `paths` under `root`, as `path:line: text`."""
+    """Return the matching lines of the files at `paths` under `root`, as `path:line: text`.
+
+    Notes follow on the matches that are not shown, and on the files that were not searched whole.
+    """
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
-    scope = current_scope()
-    timeout = scope.config.duration("tools.search.timeout")
-    arguments = (root, paths, pattern, _shortcut(pattern), MOST_SEARCH_HITS + 1, timeout)
-    codes = [
-        function.__code__
-        for function in (_grep_in_child, _text_blocks, _matching_lines, unmarked_encoding)
-    ]
-    job = marshal.dumps((codes, arguments))
-    command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
-    launch = Launch(command, child_environment(scope.config))
-    output, code, _ = run_process(
-        launch, timeout, scope.cancel, limit=_MOST_GREP_OUTPUT_BYTES, stdin=job
-    )
+    output, code, notes = _run_grep(root, paths, pattern)
+    hits = output.split("\n")[:-1]
+    if code is None and len(hits) == MOST_SEARCH_HITS:
+        return f"{output}[Stopped at {MOST_SEARCH_HITS} matches of more. Narrow the search.]"
     if code is None:
+        timeout = current_scope().config.duration("tools.search.timeout")
         raise ToolError(
             f"The search was stopped after {timeout:g} s (tools.search.timeout). Simplify the "
             f"pattern or give an ending. Found so far:\n{output or 'nothing'}"
         )
     if code:
-        raise ToolError(f"The search failed: {one_line(output[-300:], 300)}")
-    hits = output.split("\n")[:-1]
-    if len(hits) > MOST_SEARCH_HITS:
-        hits[MOST_SEARCH_HITS:] = [f"[Stopped at {MOST_SEARCH_HITS} matches. Narrow the search.]"]
-    return "\n".join(hits) or "No matches."
+        raise ToolError(f"The search failed: {one_line(notes[-300:], 300)}")
+    counts, gaps = parse_json(notes)
+    lines = hits or ["No matches."]
+    if counts["matches"] > len(hits):
+        found = f"{counts['matches']:,} matches in {counted(counts['files'], 'file')}"
+        lines.append(f"[These are the first {len(hits)} of {found}. Narrow the search.]")
+    for gap, (count, names) in gaps.items():
+        lines.append(f"[{_SEARCH_GAPS[gap]}: {listed(names, count)}]")
+    return "\n".join(lines)
+
+
+def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
+    scope = current_scope()
+    config = scope.config
+    timeout = config.duration("tools.search.timeout")
+    encodings = {}
+    if config.is_set("text.encodings"):
+        encodings = {path: stated_encoding(config, f"{root}/{path}") for path in paths}
+    arguments = (root, paths, encodings, pattern, _shortcut(pattern), MOST_SEARCH_HITS, timeout)
+    functions = (_grep_in_child, _text_blocks, _recoded_blocks, _matching_lines)
+    job = marshal.dumps(([function.__code__ for function in functions], arguments))
+    command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
+    launch = Launch(command, child_environment(config))
+    return run_process(
+        launch, timeout, scope.cancel, limit=_MOST_GREP_OUTPUT_BYTES, stdin=job, errors_apart=True
+    )
 
 
 def _shortcut(pattern: str) -> tuple[bytes | None, list[bytes]]:
@@ -24564,11 +24833,18 @@ def _shortest_length(texts: Iterable[Sized]) -> int:
     return min(map(len, texts))
 
 
-# The next three functions run alone in the child, where no other name of this module exists.
+# The next four functions run alone in the child, where no other name of this module exists.
 def _grep_in_child(
-    root: str, paths: list[str], pattern: str, shortcut: Any, most: int, timeout: float | None
+    root: str,
+    paths: list[str],
+    encodings: dict[str, str],
+    pattern: str,
+    shortcut: Any,
+    most: int,
+    timeout: float | None,
 ) -> None:
-    """Write the first `most` matches to the standard output."""
+    """Write the first `most` matches to stdout, and the counts and the gaps to stderr."""
+    import json
     import os
     import re
     import signal
@@ -24578,55 +24854,77 @@ def _grep_in_child(
     regex = re.compile(pattern)
     table, texts = shortcut
     hits = 0
+    files = set()
+    gaps: dict[str, dict[str, None]] = {"binary": {}, "unreadable": {}, "encoding": {}}
     for path in paths:
         lines_before = 0
         previous = b""  # counted only once another block follows: most files have just one
-        for block in _text_blocks(f"{root}/{path}", os):
+        for block, gap in _text_blocks(f"{root}/{path}", encodings.get(path, ""), os):
+            if gap:
+                gaps[gap][path] = None
             lines_before += previous.count(b"\n")
             previous = block
             translated = block.translate(table) if table else block
-            if not any(map(translated.__contains__, texts)):
+            if not (block and any(map(translated.__contains__, texts))):
                 continue
             for number, line in _matching_lines(block, regex):
-                os.write(1, f"{path}:{lines_before + number}: {line}\n".encode(errors="replace"))
                 hits += 1
-                if hits == most:
-                    return
+                files.add(path)
+                if hits <= most:
+                    hit = f"{path}:{lines_before + number}: {line}\n"
+                    os.write(1, hit.encode(errors="replace"))
+    named = {gap: (len(names), list(names)[:most]) for gap, names in gaps.items() if names}
+    os.write(2, json.dumps([{"matches": hits, "files": len(files)}, named]).encode())
 
 
-def _text_blocks(path: str, system: Any) -> Iterator[bytes]:
-    """Yield a file's whole lines, a megabyte at a time, until it turns out to be binary.
+def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes, str]]:
+    """Yield a file's whole lines in UTF-8, a megabyte at a time, each with its gap or "".
 
     A longer line comes in pieces. `system` is the module `os`.
     """
     block_bytes = 1 << 20
     sniffed_bytes = 8192
+    wide_marks = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
     try:
         flags = getattr(system, "O_NONBLOCK", 0) | getattr(system, "O_BINARY", 0)
         descriptor = system.open(path, flags)
-        rest = b""
         try:
-            while block := rest + system.read(descriptor, block_bytes):
-                rest = b""
-                if len(block) >= block_bytes:
-                    end = block.rfind(b"\n") + 1
-                    if end:
-                        rest = block[end:]
-                        block = block[:end]
+            block = system.read(descriptor, block_bytes)
+            if block.startswith(wide_marks):
+                encoding = "utf-32" if b"\0\0" in (block[:2], block[2:4]) else "utf-16"
+            if encoding and not block.startswith(b"\xef\xbb\xbf"):
+                yield from _recoded_blocks(path, encoding)
+                return
+            while block:
+                end = block.rfind(b"\n") + 1 if len(block) >= block_bytes else 0
+                block, rest = (block[:end], block[end:]) if end else (block, b"")
                 if block.find(b"\0", 0, sniffed_bytes) >= 0:
+                    yield b"", "binary"
                     return
-                yield block
+                is_utf8 = block.isascii() or block.decode(errors="ignore").encode() == block
+                yield block, "" if is_utf8 else "encoding"
+                block = rest + system.read(descriptor, block_bytes)
         finally:
             system.close(descriptor)
     except OSError:
-        return
+        yield b"", "unreadable"
+
+
+def _recoded_blocks(path: str, encoding: str) -> Iterator[tuple[bytes, str]]:
+    """Do what `_text_blocks` does, for a file in another encoding."""
+    try:
+        with open(path, encoding=encoding, newline="") as file:
+            while lines := file.readlines(1 << 20):
+                yield "".join(lines).encode(), ""
+    except ValueError:
+        yield b"", "unreadable"
 
 
 def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
     """Yield each matching line with its number in the block. A long one is cut around the match."""
     most_shown = 300
     shown_before_match = 100
-    text = block.decode(unmarked_encoding(block), "replace")
+    text = block.decode(errors="replace")
     text = text.lstrip("\ufeff").replace("\r\n", "\n")
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):
@@ -24644,7 +24942,7 @@ RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
 Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
-_PACKED_NAMES_CHARACTERS = 400
+_WITHOUT_USERS_FILES = ("/.git/", "/.hg/", "/.svn/", "/__pycache__/")
 
 
 class SandboxTools(enum.Enum):
@@ -24708,10 +25006,18 @@ def _written(path: str, content: str, append: bool) -> str:
     return f"{verb} {counted(len(content), 'character')} to {path}."
 
 
-def _sandboxed_files(root: str, ending: str = "") -> list[str]:
+def _sandboxed_files(root: str, ending: str = "") -> tuple[list[str], list[str]]:
+    """Return the files with an ending, and a note on the folders that were left out, if any."""
     ignored = set(current_scope().config.items("tools.sandbox.ignore"))
+    skipped: list[str] = []
     suffix = ending.lstrip("*")
-    return [path for path in files_under(root, ignored) if path.endswith(suffix)]
+    paths = [path for path in files_under(root, ignored, skipped.append) if path.endswith(suffix)]
+    folders = sorted(name for name in skipped if not f"/{name}".endswith(_WITHOUT_USERS_FILES))
+    if not folders:
+        return paths, []
+    return paths, [
+        f"[Left out by tools.sandbox.ignore, though read_file reads there: {listed(folders)}]"
+    ]
 
 
 def _list_files(root: str) -> str:
@@ -24721,13 +25027,16 @@ def _list_files(root: str) -> str:
 
 def _list_files_ending(root: str, ending: Annotated[str, "Such as .py"]) -> str:
     """List the files whose names end in a given way."""
-    return "\n".join(_sandboxed_files(root, ending)) or "No files."
+    paths, notes = _sandboxed_files(root, ending)
+    return "\n".join([*(paths or ["No files."]), *notes])
 
 
 def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/*.{c,h}"]) -> str:
     """List the files whose name or path fits a glob pattern."""
+    paths, notes = _sandboxed_files(root)
     with file_errors("use the pattern", pattern):
-        return "\n".join(matching_glob(_sandboxed_files(root), pattern)) or "No files."
+        found = matching_glob(paths, pattern)
+    return "\n".join([*(found or ["No files."]), *notes])
 
 
 def _search_files(
@@ -24735,13 +25044,12 @@ def _search_files(
 ) -> str:
     """Search the text files for a regular expression; start it with (?i) to ignore case. Each match
     comes as path:line: text."""
-    paths = _sandboxed_files(root, ending)
+    paths, notes = _sandboxed_files(root, ending)
     packed = [path for path in paths if path.lower().endswith(PACKED_ENDINGS)]
-    if not packed:
-        return grep_files(root, paths, pattern)
-    found = grep_files(root, sorted(set(paths) - set(packed)), pattern)
-    names = one_line(", ".join(packed), _PACKED_NAMES_CHARACTERS)
-    return f"{found}\n[Not searched, but read_file reads them: {names}]"
+    if packed:
+        paths = sorted(set(paths) - set(packed))
+        notes.append(f"[Not searched, but read_file reads them: {listed(packed)}]")
+    return "\n".join([grep_files(root, paths, pattern), *notes])
 
 
 _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
@@ -24759,7 +25067,23 @@ def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
     if which is SandboxTools.EDIT_FILE:
         return EditFileTool(root)
     function = functools.partial(_SANDBOX_FUNCTIONS[which], root=root)
-    return tool(function, name=which.value, safe=which is not SandboxTools.WRITE_FILE)
+    if which is SandboxTools.WRITE_FILE:
+        writer = tool(function, name=which.value)
+        return _guarding_its_file(writer, functools.partial(path_inside, root))
+    return tool(function, name=which.value, safe=True)
+
+
+def _guarding_its_file(writer: Tool, real_path: Callable[[str], str]) -> Tool:
+    """Make an approval of a tool that writes lapse if the file is saved while the user is asked."""
+    vars(writer)["_state_of_targets"] = functools.partial(_content_to_replace, real_path)
+    return writer
+
+
+def _content_to_replace(real_path: Callable[[str], str], arguments: Json) -> object:
+    with contextlib.suppress(OSError, ValueError):
+        if not arguments.get("append"):
+            return read_start(real_path(arguments["path"]))
+    return None
 
 
 @tool(name="read_any_file")
@@ -24787,6 +25111,9 @@ def write_any_file_tool(
     with file_errors("write", path):
         write_text_for_model(absolute_path(file_path(path)), content, append, encoding)
     return _written(path, content, append)
+
+
+_guarding_its_file(write_any_file_tool, absolute_path)
 
 
 # ======================================== tools/programs.py
@@ -24973,6 +25300,7 @@ def _searxng_entry(result: Json) -> str:
 
 _PAGE_CHARACTERS = 20_000
 # The form that sites expect of a well-behaved robot, under our own name.
+_UNKNOWN_CHARSET = "[The page does not declare its true encoding, so some letters are lost.]\n"
 _WEB_HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; {USER_AGENT})", "Accept": "text/html, */*"}
 _NAT64_PREFIX = bytes.fromhex("0064ff9b") + bytes(8)
 _HEAD_UNSUPPORTED = (405, 501)
@@ -25068,24 +25396,25 @@ def _page_text(data: bytes, content_type: str, url: str) -> str:
     head = data[:_PAGE_HEAD_BYTES].decode("latin-1").lower()
     is_html = "html" in content_type or (not content_type and "<html" in head)
     declarations = f"{content_type} {head}" if is_html else content_type
-    text = _decoded_page(data, declarations)
-    if text_looks_binary(text) or data.startswith(b"%PDF"):
+    text = shown_text(data, _declared_charset(declarations))
+    if "\0" in text or data.startswith(b"%PDF"):
         return "(The content is not text.)"
-    return html_to_text(text, url) if is_html else text
+    remark = _UNKNOWN_CHARSET if "\ufffd" in text[:-1] else ""  # a limit may have cut the last
+    return remark + (html_to_text(text, url) if is_html else text)
 
 
-def _decoded_page(data: bytes, declarations: str) -> str:
-    """Decode a body by its byte order mark, else by the first charset declared, else as a file."""
+def _declared_charset(declarations: str) -> str:
+    """Return the first charset that a header or a page declares, or "" if there is no such one."""
     named = re.search(_CHARSET_DECLARATION, declarations)
-    if named and not has_byte_order_mark(data):
-        charset = named[1]
-        # As browsers do: pages that claim these two are written in their Windows superset.
-        if charset in ("iso-8859-1", "latin1"):
-            charset = "cp1252"
-        with contextlib.suppress(LookupError, UnicodeError):
-            return data.decode(charset, "replace")
-    whole = without_cut_character(data)  # the limit on its size may have cut it anywhere
-    return decode_text(data, text_encoding(whole))
+    if not named:
+        return ""
+    # As browsers do: pages that claim these two are written in their Windows superset.
+    if named[1] in ("iso-8859-1", "latin1"):
+        return "cp1252"
+    with contextlib.suppress(ValueError):
+        b"a".decode(checked_encoding(named[1]), "replace")  # some codecs are not for documents
+        return named[1]
+    return ""
 
 
 # ======================================== tools/catalog.py
@@ -25543,20 +25872,21 @@ def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
         raise ConfigError(f"{source!r:.80} is no file. Give a path, or bytes.")
     path = absolute_path(source)
     try:
-        return well_formed(os.path.basename(path)), document_bytes(path, config)
+        return path, document_bytes(path, config)
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot attach {path:.200}: {reason_of(error)}.") from None
 
 
-def _document_block(name: str, data: bytes, config: Config) -> Json:
+def _document_block(path: str, data: bytes, config: Config) -> Json:
     """Make a text block, which any model can read. A wire that takes a PDF sends its `file`."""
+    name = well_formed(os.path.basename(path))
     file: Json = {"name": name}
     if is_pdf(data) and len(data) <= _LARGEST_NATIVE_PDF:
         file.update(
             media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
         )
     try:
-        sections = sections_of(data, name, config)
+        sections = sections_of(data, path, config)
         text = whole_text(sections)
         if lost := lost_parts(data, sections):
             text += f"\n[Not read: {lost}.]"
@@ -26708,6 +27038,9 @@ def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
 _WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
+CHANGED_WHILE_ASKING = (
+    "Not written: the file has changed while the user was being asked. Read it again."
+)
 _LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
 
 
@@ -26739,8 +27072,8 @@ def revoke_grants(resources: Resources) -> None:
 
 def authorize(
     tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
-) -> None:
-    """Return if a call with these checked arguments may run; else raise Denied or Deferred."""
+) -> str:
+    """Return the risk of a call with checked arguments if it may run. Raises Denied or Deferred."""
     risk = tool.risk(arguments)
     request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id)
 
@@ -26761,9 +27094,13 @@ def authorize(
         with scope.with_the_user() as user:
             found = level()  # "always" may have come meanwhile
             if found == "confirm":
+                targets = tool._state_of_targets(arguments)
                 _follow_answer(user.approve(request), request, scope)
+                if tool._state_of_targets(arguments) != targets:
+                    raise ToolError(CHANGED_WHILE_ASKING)
     if found == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
+    return risk
 
 
 def declined(tool_name: str) -> Denied:
@@ -26832,6 +27169,7 @@ class PreparedCall(Record):
     work: Callable[[], Any] | None = None  # once it has been admitted
     was_held: bool = False  # the hooks saw it then, and must not change it again
     is_approved: bool = False
+    acts: bool = False  # it has been admitted, and is not safe
 
     @property
     def block(self) -> Json:
@@ -26900,10 +27238,10 @@ class CallPipeline:
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
-            authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
+            risk = authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
         except Exception as error:  # also from a hook or a user interface: then nothing runs
             return call._replace(refusal=error)
-        return call._replace(work=work)
+        return call._replace(work=work, acts=risk != "safe")
 
     def _after_hooks(self, call: PreparedCall, tool: Tool) -> PreparedCall:
         """Check a call again whenever a hook changes it. A hook may also repair a faulty one."""
@@ -27426,7 +27764,7 @@ class CallRunner:
         scope = self._scope
         scope.cancel.check()
         self._running[call.id] = call, time.monotonic()
-        meta = {**self._names_of(call), "parallel": call.is_parallel}
+        meta = {**self._names_of(call), "parallel": call.is_parallel, "acts": call.acts}
         scope.emit("tool_start", meta, {"arguments": call.arguments})
         self._history.begin_call(call.block)
         outcome = self._pipeline.run(call)
@@ -28552,13 +28890,28 @@ class SubAgentTool(Tool):
         return result.text
 
 
+def with_sub_agents(conversation: Conversation) -> list[Conversation]:
+    """Return a conversation, and those of all the agents that it can delegate to, at any depth."""
+    found = [conversation]
+    for caller in found:
+        for tool in caller.definition.tools.values():
+            if isinstance(tool, SubAgentTool) and tool._agent._conversation not in found:
+                found.append(tool._agent._conversation)
+    return found
+
+
+def has_own_model(definition: Definition) -> bool:
+    """Say whether a sub-agent keeps a model of its own, rather than taking its caller's."""
+    return definition.was_given_model or names_own_model(definition.config)
+
+
 def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     """Run a task in a fork, on the caller's model unless the agent has its own.
 
     The result's text is all that the agent has said, and not only its last reply.
     """
     definition = agent._conversation.definition
-    if definition.was_given_model or names_own_model(definition.config):
+    if has_own_model(definition):
         model = agent._conversation.open_model()
     else:
         model = inherited_model(caller.model, definition.config)
@@ -29195,6 +29548,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--documents", metavar="PATH", help="answer from this folder or file", **many
     )
+    add_encoding_option(parser)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     add_settings_option(parser)
 
@@ -29240,9 +29594,14 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
     if drives:
         return _drive(agent, options)
     if options.prompt or not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
-        return _answer_once(agent, given_prompt(options), options)
+        return _answer_once(agent, _prompt_of(agent, options), options)
     _converse(agent, options)
     return 0
+
+
+def _prompt_of(agent: AgentBuilder, options: argparse.Namespace, default: str = "") -> str:
+    config = conversation_of(agent).definition.config
+    return given_prompt(options, stated_encoding(config, PIPED_INPUT), default)
 
 
 def _refuse_stray_paths(options: argparse.Namespace) -> None:
@@ -29263,7 +29622,7 @@ def _refuse_stray_paths(options: argparse.Namespace) -> None:
 def _drive(agent: AgentBuilder, options: argparse.Namespace) -> int:
     """Let the system prompt drive. Piped text answers the agent's questions, if it can ask any."""
     if QUESTION_TOOLS.isdisjoint(conversation_of(agent).definition.tools):
-        return _answer_once(agent, given_prompt(options, "go"), options, drives=True)
+        return _answer_once(agent, _prompt_of(agent, options, "go"), options, drives=True)
     code = _answer_once(agent, " ".join(options.prompt) or "go", options, drives=True)
     if has_unread_input():
         CONSOLE.warn(

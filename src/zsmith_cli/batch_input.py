@@ -11,31 +11,35 @@ from typing import Any
 
 from zsmith import (
     CONSOLE,
+    ENCODING_OPTION_ADVICE,
+    PIPED_INPUT,
+    BinaryData,
     ConfigError,
     Json,
+    UndecodableText,
     decode_text,
     open_regular_file,
     parse_json,
     split_lines,
-    text_looks_binary,
 )
 
-STDIN = "-"
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 TABLE_ENDINGS = (".csv", ".tsv")
 DELIMITERS = ",;\t"
 KNOWN_COLUMNS = ("prompt", "system", "id")
 
 
-def read_prompts(path: str) -> dict[int, Json]:
+def read_prompts(path: str, encoding: str) -> dict[int, Json]:
     """Return each entry as an object with a "prompt", by its line's or its item's number."""
-    name = "the piped input" if path == STDIN else path
-    text = _text_of(path)
-    if text_looks_binary(text):
-        raise ConfigError(f"{name} is not text. Save it as CSV or as JSON Lines.")
+    name = "the piped input" if path == PIPED_INPUT else path
     try:
+        text = decode_text(_bytes_of(path), encoding)
         entries = _entries(text, os.path.splitext(path)[1].lower())
         prompts = {number: _checked(entry, number) for number, entry in entries}
+    except BinaryData:
+        raise ConfigError(f"{name} is not text. Save it as UTF-8 CSV or JSON Lines.") from None
+    except UndecodableText as error:
+        raise ConfigError(f"Cannot read {name}: {error}. {ENCODING_OPTION_ADVICE}") from None
     except ValueError as error:
         raise ConfigError(f"Cannot use {name}. {error}") from None
     if not prompts:
@@ -43,11 +47,11 @@ def read_prompts(path: str) -> dict[int, Json]:
     return prompts
 
 
-def _text_of(path: str) -> str:
-    if path == STDIN:
-        return decode_text(sys.stdin.buffer.read())
+def _bytes_of(path: str) -> bytes:
+    if path == PIPED_INPUT:
+        return sys.stdin.buffer.read()
     with open_regular_file(path) as file:
-        return decode_text(file.read())
+        return file.read()
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

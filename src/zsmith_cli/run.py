@@ -23,6 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     about = "run each prompt in it by itself: JSON Lines, a JSON array, CSV or lines; - is stdin"
     parser.add_argument("--batch", metavar="FILE", help=about)
     parser.add_argument("--out", metavar="OUT.jsonl", help="its results; it goes on from those")
+    about = "with --batch: also run those prompts again for which a tool has already acted"
+    parser.add_argument("--repeat-actions", action="store_true", help=about)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -41,5 +43,5 @@ def main(options: argparse.Namespace) -> int:
             from .batch import run_batch
 
             conversation_of(agent).definition.config.set_default("log.sink", "none")
-            return run_batch(agent, options.batch, options.out)
+            return run_batch(agent, options)
         return serve_command_line(agent, options, drives=False)

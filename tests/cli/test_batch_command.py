@@ -1,10 +1,13 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
-from support import command, write
+from support import PROGRAM, call, command, eventually, write
 from support.replies import reply
-from support.server import Response
+from support.server import STALL, Response
 
 
 @pytest.fixture
@@ -113,3 +116,57 @@ def test_rows_that_always_fail_do_not_hold_up_new_ones(batch, chat):
 @pytest.mark.parametrize("line", ['["b", "a"] Sort this.', '{"a": 1} Is this valid?'])
 def test_a_plain_line_may_start_like_json(batch, line):
     assert batch("in.txt", line)[1][0]["text"] == f"S|{line}"
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["--system=T", "--model=@test:gpt-4.1", "--tools=calculator", "-Dagent.temperature=0.9"],
+)
+def test_results_of_another_setup_are_set_aside(batch, chat, work, change):
+    batch("in.txt", "a\nb")
+    batch("in.txt", "a\nb", "-Dagent.map.parallel=1", "-Dagent.max.iterations=7")
+    assert len(chat.requests) == 2
+    done, rows = batch("in.txt", "a\nb", change)
+    assert (done.returncode, len(chat.requests), len(rows)) == (0, 4, 2)
+    assert len((work / "out.jsonl.old").read_text().splitlines()) == 2
+
+
+def test_results_do_not_outlive_their_documents(batch, chat, work):
+    for text in ("25 days", "25 days", "30 days"):
+        if not chat.requests or text == "30 days":
+            write(work / "docs/leave.txt", text)
+        batch("in.txt", "a", "--documents", "docs")
+    assert len(chat.requests) == 2
+
+
+ACTING = "--tools", "write_any_file", "-Dtools.permissions.default=allow"
+
+
+def paying(work):
+    return call("write_any_file", path=str(work / "paid"), content="x", append=True)
+
+
+def test_a_row_that_has_acted_is_not_repeated_unasked(batch, chat, work):
+    del chat.answer
+    chat.will(paying(work), Response({"error": "down"}, 400), paying(work), "Paid.")
+    batch("in.txt", "Pay.", *ACTING)
+    done, [row] = batch("in.txt", "Pay.", *ACTING)
+    assert (work / "paid").read_text() == "x"
+    assert done.returncode == 1 and "--repeat-actions" in done.stderr
+    assert [(each["tool"], each["outcome"]) for each in row["calls"]] == [
+        ("write_any_file", "success")
+    ]
+    done, [row] = batch("in.txt", "Pay.", *ACTING, "--repeat-actions")
+    assert (done.returncode, row["text"], (work / "paid").read_text()) == (0, "Paid.", "xx")
+
+
+def test_an_action_is_remembered_past_a_kill(batch, chat, work):
+    del chat.answer
+    chat.will(paying(work), STALL, paying(work), "Paid.")
+    write(work / "in.txt", "Pay.")
+    line = [sys.executable, PROGRAM, "run", "--batch", "in.txt", "--out", "out.jsonl", *ACTING]
+    with subprocess.Popen(line, env={**os.environ, **chat.environment()}) as running:
+        eventually(lambda: len(chat.requests) == 2)
+        running.kill()
+    done, _ = batch("in.txt", "Pay.", *ACTING)
+    assert (done.returncode, (work / "paid").read_text()) == (1, "x")

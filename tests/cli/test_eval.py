@@ -66,14 +66,14 @@ EXPECTATIONS = [
     ({"prompt": "Hi", "contains": ["hi", "ho"]}, 'the answer lacks "ho"'),
     ({"prompt": "Hi", "excludes": ["HI", "ho"]}, 'the answer has "HI"'),
     ({"prompt": "Hi", "matches": ["^H", "^h"]}, "the answer does not match ^h"),
-    ({"prompt": "add", "calls": ["add", "sub"]}, "it did not call sub"),
+    ({"prompt": "Hi", "calls": ["add"]}, "it did not call add"),
     ({"prompt": "add", "calls": [{"tool": "add", "arguments": {"a": 1}}]}, None),
     (
         {"prompt": "add", "calls": {"tool": "add", "arguments": {"a": 2}}},
         'it did not call add with {"a":2}',
     ),
     ({"prompt": "add", "no_calls": True}, 'it called add with {"a":1,"b":2}'),
-    ({"prompt": "add", "no_calls": ["sub"]}, None),
+    ({"prompt": "add", "no_calls": [{"tool": "add", "arguments": {"a": 2}}]}, None),
     ({"prompt": '{"total": 3}', "output_type": "Sum", "output": {"total": 3}}, None),
     (
         {"prompt": '{"total": 3}', "output_type": "Sum", "output": {"total": 4}},
@@ -92,6 +92,48 @@ def test_each_kind_of_expectation(evaluate):
 def test_a_call_that_was_denied_does_not_count_as_made(evaluate):
     done = evaluate([{"prompt": "add", "calls": "add"}], "--json", "-Dtools.permissions.add=deny")
     assert problems(done) == [["its call to add was denied"]]
+
+
+@pytest.mark.parametrize(
+    ("field", "pattern", "problem"),
+    [
+        ("no_calls", "ad", 'no tool "ad". Did you mean add?'),
+        ("calls", "sub", 'no tool "sub"'),
+        ("no_calls", {"tool": "add", "arguments": {"c": 1}}, 'unknown field "c"'),
+        ("no_calls", {"tool": "add", "arguments": {"a": "1"}}, 'the arguments as {"a":1}'),
+    ],
+)
+def test_a_call_that_no_run_could_make_is_refused_by_line(evaluate, work, field, pattern, problem):
+    done = evaluate([HELLO, {"prompt": "add", field: [pattern]}])
+    assert done.returncode == 1 and not (work / "asked").exists()
+    assert "cases.jsonl, line 2" in done.stderr and problem in done.stderr
+
+
+def test_a_call_that_was_rejected_does_not_count_as_made(evaluate, work):
+    write(work / "agent.py", SCRIPT.replace('"b": 2', '"b": "two"'))
+    failing = {"tool": "add", "outcome": "error"}
+    done = evaluate([{"prompt": "add", "calls": "add"}], "--json")
+    assert problems(done)[0][0].startswith("its call to add ended in error")
+    assert problems(evaluate([{"prompt": "add", "calls": [failing]}], "--json")) == [[]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("system.prompt", "Be brief."),
+        ("app.properties", "agent.temperature=0.9"),
+        ("helper.py", "LIMIT = 2"),
+    ],
+)
+def test_a_stored_result_does_not_outlive_a_file_that_it_rests_on(evaluate, work, name, text):
+    write(work / "agent.py", SCRIPT + "\ndef later():\n    import helper\n")
+    write(work / "helper.py", "LIMIT = 1")
+    for _ in range(2):
+        evaluate([HELLO], "--out", "scores.jsonl")
+    assert (work / "asked").read_text() == "Hello\n"
+    write(work / name, text)
+    evaluate([HELLO], "--out", "scores.jsonl")
+    assert (work / "asked").read_text() == "Hello\n" * 2
 
 
 def test_the_table_the_failures_and_the_threshold(evaluate):

@@ -49,25 +49,13 @@ def allowed(*tools, **settings):
     return scripted(tools=tools, tools_permissions_default="allow", **settings)[0]
 
 
-def test_a_file_that_is_not_utf8_is_read_as_windows_1252_and_says_so(work):
-    write(work / "a.txt", "„groß“ sagt er".encode("cp1252"))
-    agent = allowed().with_sandbox(work)
-    assert use("read_file", agent=agent, path="a.txt").startswith(
-        "„groß“ sagt er\n[It is not UTF-8"
-    )
-    assert "„groß“" in use("search_files", agent=agent, pattern="sagt")
-    assert "cp1252" in use("edit_file", agent=agent, path="a.txt", find="er", replace="é")
-    assert (work / "a.txt").read_bytes() == "„groß“ sagt é".encode("cp1252")
-
-
 def test_another_encoding_is_named_and_never_mixed(work):
     path = write(work / "a.txt", "会议: old".encode("gbk"))
     agent = allowed().with_sandbox(work)
     edit = dict(agent=agent, path="a.txt", old_string="old", new_string="你好")
     append = dict(agent=agent, path="a.txt", content="世界", append=True)
-    assert "cannot hold" in use("edit_file", **edit) and "cannot hold" in use(
-        "write_file", **append
-    )
+    assert "give its encoding" in use("edit_file", **edit)
+    assert "give its encoding" in use("write_file", **append)
     assert "is no encoding" in use("edit_file", **edit, encoding="rot13")
     assert "+会议: 你好" in use("edit_file", **edit, encoding="GBK")
     use("write_file", **append, encoding="gbk")

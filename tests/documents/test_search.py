@@ -123,11 +123,54 @@ def test_skipped_files_are_named_to_the_model_and_the_user(docs, work, capsys):
 
 
 def test_what_is_lost_of_a_file_is_named(docs):
-    write(docs / "a.csv", "名前,tea".encode("shift_jis")), pdf(docs / "b.pdf", "tea", "")
+    pdf(docs / "b.pdf", "tea", "")
     found = search("tea", docs)
-    assert sorted(sources(found)) == ["a.csv", "b.pdf, page 1"]
-    assert "a.csv: any letters outside" in found and "b.pdf: page 2, without text" in found
-    assert "not in UTF-8" in read(docs, "a.csv")
+    assert sources(found) == ["b.pdf, page 1"] and "b.pdf: page 2, without text" in found
+
+
+def test_a_file_in_another_encoding_is_named_and_read_once_that_is_stated(docs):
+    write(docs / "a.csv", "item\n名前,tea".encode("shift_jis"))
+    write(docs / "b.txt", "Tee für zwei, tea")
+    found = search("tea", docs)
+    assert sources(found) == ["b.txt"]
+    assert "a.csv: it is not UTF-8: line 2" in found and "text.encodings=a.csv=" in found
+    assert "名前,tea" in read(docs, "a.csv", encoding="shift_jis")
+    found = search("tea", docs, text_encodings="*.csv=shift_jis")
+    assert "名前,tea" in found and "für" in found
+
+
+def test_settings_and_keys_are_no_documents(docs, home):
+    secrets = {
+        "app.properties": "openai.api.key=vacation-hush",
+        "id_rsa": "vacation hush",
+        "prod.yaml": "vacation: hush",
+        "key.txt": "vacation\n-----BEGIN RSA PRIVATE KEY-----\nhushhushhushhushhushhush\n",
+    }
+    for name, text in secrets.items():
+        write(docs / name, text)
+        assert "hush" not in read(docs, name)
+    found = search("vacation", docs)
+    assert sources(found) == ["rules.md, Leave"] and "hush" not in found
+    assert not any(b"hush" in path.read_bytes() for path in home.rglob("*.sqlite*"))
+    assert "vacation: hush" in search("vacation", docs, documents_patterns="*.yaml")
+    assert "vacation: hush" in search("vacation", docs / "prod.yaml")
+
+
+@pytest.mark.parametrize("change", [os.unlink, lambda path: write(path, "Nothing.")])
+def test_the_words_of_a_deleted_text_leave_the_index(docs, home, change):
+    path = write(docs / "memo.txt", "The password is zqxjkvw. " * 50)
+    assert "zqxjkvw" in search("password", docs)
+    change(path)
+    search("vacation", docs)
+    assert not any(b"zqxjkvw" in path.read_bytes() for path in home.rglob("*.sqlite*"))
+
+
+def test_an_index_of_the_first_layout_gives_way_to_one_without_its_secrets(docs, home):
+    search("vacation", docs)
+    [index] = home.rglob("*.sqlite")
+    index.rename(index.with_name("index-1.sqlite"))
+    assert "25 days" in search("vacation", docs)
+    assert [path.name for path in home.rglob("*.sqlite")] == ["index-2.sqlite"]
 
 
 def test_a_file_is_tried_again_when_its_limit_is_raised(docs):

@@ -42,11 +42,17 @@ def test_invalid_yaml_is_taken_as_text():
 
 
 @pytest.mark.parametrize("name", ["SKILL.md", "skill.md", "Skill.MD"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_as_people_save_it(work, encoding, name):
     text = "--- \r\nName: café\r\nDESCRIPTION: Déjà vu\r\n---\r\none\r\n---\r\ntwo\r\n"
     write(work / "café" / name, text.encode(encoding))
     assert SkillStore(work).skills["café"][:3] == ("café", "Déjà vu", "one\n---\ntwo")
+
+
+def test_a_skill_in_another_encoding_is_skipped_by_name(work, capsys):
+    write(work / "old/SKILL.md", "---\nname: old\ndescription: Déjà vu\n---\n".encode("latin-1"))
+    assert not SkillStore(work).skills
+    assert "it is not UTF-8: line 3" in capsys.readouterr().err
 
 
 def test_odd_skills_warn_and_hopeless_ones_are_skipped_by_name(work, capsys):

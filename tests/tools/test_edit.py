@@ -96,12 +96,12 @@ def test_auto_approve_paths_do_not_follow_links_out(work):
 @pytest.mark.parametrize("text", ["    return run()\n", "    # run()\n"])
 def test_an_indented_line_is_not_found_in_the_middle_of_another(text):
     with pytest.raises(ValueError, match="is not in it"):
-        zsmith.replace_text(text.encode(), "    run()", "    log()\n    run()", False, "")
+        zsmith.replace_text(text.encode(), "    run()", "    log()\n    run()", False, "utf-8")
 
 
 def test_a_near_miss_that_ends_in_indentation_does_not_double_it():
     text = b"if a:\n    b(1,  2)\n    c()\n"
-    edited, _ = zsmith.replace_text(text, "b(1, 2)\n    ", "x()\n    ", False, "")
+    edited, _ = zsmith.replace_text(text, "b(1, 2)\n    ", "x()\n    ", False, "utf-8")
     assert edited == b"if a:\n    x()\n    c()\n"
 
 

@@ -124,9 +124,7 @@ def test_a_pipe_hangs_nothing(do, root):
         (b"\xef\xbb\xbfa\r\nb\r\n", "a\nb", "x\ny\nz", b"\xef\xbb\xbfx\r\ny\r\nz\r\n"),
         (b"a\r\nb\r\nc\n", "\nb", "\nx", b"a\r\nx\r\nc\n"),
         (b"a\r\nb\r\n", "a", "x\ny", b"x\r\ny\r\nb\r\n"),
-        (b"a\ncaf\xe9 \x81\n", "a\n", "é\n", b"\xe9\ncaf\xe9 \x81\n"),
         ("a é".encode("utf-16"), "a", "語", "語 é".encode("utf-16")),
-        ("café\n".encode() + b"x\xe9", "caf", "th", "thé\n".encode() + b"x\xe9"),
         (b"a.b", ".", r"\1", rb"a\1b"),
     ],
 )
@@ -150,16 +148,17 @@ def test_an_edit_changes_nothing_else(do, root, before, old, new, after):
 )
 def test_a_refused_edit_leaves_the_file(do, root, old, new, message):
     path = write(root / "f", b"aaa b \xe9")
-    assert message in do("edit_file", path="f", old_string=old, new_string=new)
+    assert message in do("edit_file", path="f", old_string=old, new_string=new, encoding="cp1252")
     assert path.read_bytes() == b"aaa b \xe9"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_appending_keeps_the_encoding(do, root, encoding):
     path = write(root / "f", "café\n".encode(encoding))
-    do("write_file", path="f", content="thé\n", append=True)
+    stated = {"text.encodings": "cp1252"} if encoding == "cp1252" else {}
+    do("write_file", stated, path="f", content="thé\n", append=True)
     assert path.read_bytes() == "café\nthé\n".encode(encoding)
-    assert encoding == "utf-16" or do("search_files", pattern="thé") == "f:2: thé"
+    assert do("search_files", stated, pattern="thé") == "f:2: thé"
     assert "names a folder" in do("write_file", path="new/", content="")
 
 
@@ -180,12 +179,13 @@ def test_modes_and_links_survive_and_read_only_is_refused(do, root):
 def test_listing_and_finding(do, root):
     for name in ("a.py", "src/b.py", "src/deep/c.md", ".git/d.py", "node_modules/e.py", "build"):
         write(root / name, "")
-    assert do("list_files").split() == ["a.py", "build", "src/b.py", "src/deep/c.md"]
-    assert do("list_files_ending", {"tools.sandbox.ignore": "src"}, ending=".py").split() == [
-        ".git/d.py",
-        "a.py",
-        "node_modules/e.py",
-    ]
+    *names, note = do("list_files").split("\n")
+    assert names == ["a.py", "build", "src/b.py", "src/deep/c.md"]
+    assert note == "[Left out by tools.sandbox.ignore, though read_file reads there: node_modules/]"
+    *names, note = do("list_files_ending", {"tools.sandbox.ignore": "src"}, ending=".py").split(
+        "\n"
+    )
+    assert names == [".git/d.py", "a.py", "node_modules/e.py"] and note.endswith(": src/]")
     assert len(do("list_files", {"tools.sandbox.ignore": ""}).split()) == 6
     globs = {
         "*.py": "a.py src/b.py",
@@ -195,14 +195,14 @@ def test_listing_and_finding(do, root):
         "src/**.py": "src/b.py",
         "**/?.py": "a.py src/b.py",
     }
-    assert {glob: " ".join(do("find_files", pattern=glob).split()) for glob in globs} == globs
+    for glob, names in globs.items():
+        assert do("find_files", pattern=glob).split("\n")[:-1] == names.split()
 
 
 def test_searching(do, root):
     (
         write(root / "a.py", "one\r\n  two words \r\n"),
         write(root / "b.txt", "two"),
-        write(root / "c.py", b"two\0"),
     )
     write(root / "big.log", "filler\n" * 400_000 + "needle\n" + "x" * 5000 + "pin" + "x" * 5000)
     assert do("search_files", pattern=r"two\b") == "a.py:2: two words\nb.txt:1: two"
@@ -211,8 +211,24 @@ def test_searching(do, root):
     needle, pin = do("search_files", pattern="needle|pin").split("\n")
     assert needle == "big.log:400001: needle" and "pin" in pin and len(pin) < 400
     assert do("search_files", pattern="filler").split("\n")[200:] == [
-        "[Stopped at 200 matches. Narrow the search.]"
+        "[These are the first 200 of 400,000 matches in 1 file. Narrow the search.]"
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-16-be"])
+def test_a_search_finds_text_behind_a_byte_order_mark(do, root, encoding):
+    mark = "\ufeff" if encoding.endswith("be") else ""
+    write(root / "export.txt", f"{mark}one\r\nGrüße\r\n".encode(encoding))
+    assert do("search_files", pattern="Grüße") == "export.txt:2: Grüße"
+
+
+def test_a_search_names_what_it_has_left_out(do, root):
+    write(root / "bin/deploy", "needle")
+    write(root / "data", b"needle\0")
+    write(root / "old.txt", "иголка needle".encode("cp1251"))
+    first, *notes = do("search_files", pattern="иголка").split("\n")
+    assert first == "No matches."
+    assert [note.rpartition(": ")[2] for note in notes] == ["data]", "old.txt]", "bin/]"]
     assert "not a valid regular expression" in do("search_files", pattern="(")
 
 

@@ -18,8 +18,8 @@ from zsmith import (
     RpcError,
     conversation_of,
     current_scope,
-    decode_text,
     new_task,
+    shown_text,
     text_block,
     text_of,
 )
@@ -158,8 +158,8 @@ def _option(answer: str, name: str, kind: str) -> Json:
 def _diffs_of(changes: Sequence[FileChange]) -> list[Json]:
     diffs = []
     for change in changes:
-        old = None if change.before is None else decode_text(change.before, change.encoding)
-        new = decode_text(change.after or b"", change.encoding)
+        old = None if change.before is None else shown_text(change.before, change.encoding)
+        new = shown_text(change.after or b"", change.encoding)
         diffs.append({"type": "diff", "path": change.path, "oldText": old, "newText": new})
     return diffs
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypedDict
 
 from zsmith import (
+    CHANGED_WHILE_ASKING,
     Approval,
     CallPipeline,
     FileChange,
@@ -95,11 +96,19 @@ class Gate:
                 if objection is None:
                     return True
                 reason = objection
-            answer = self._answer_to(self._proposal(request, reason, kinds))
+            proposal = self._proposal(request, reason, kinds)
+            answer = self._answer_to(proposal)
             if answer is None:
                 return None
+            if answer != "n" and proposal.edits:
+                self._refuse_if_outdated(proposal.edits[0])
             if answer not in ("a", "w"):  # these hand this very call to the new mode
                 return answer != "n"
+
+    def _refuse_if_outdated(self, shown: PlannedEdit) -> None:
+        """Raise ToolError if an edit would no longer do what the person has seen."""
+        if self._coder.planned_changes(shown.approval) != shown.changes:
+            raise ToolError(CHANGED_WHILE_ASKING)
 
     def _answer_to(self, proposal: Proposal) -> str | None:
         """Ask, and keep what the answer means for later calls."""

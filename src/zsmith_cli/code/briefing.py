@@ -10,6 +10,7 @@ from typing import NamedTuple
 from zsmith import (
     CONSOLE,
     Config,
+    UndecodableText,
     decode_text,
     holds_home,
     home_path,
@@ -17,7 +18,6 @@ from zsmith import (
     open_regular_file,
     reason_of,
     upwards,
-    without_cut_character,
 )
 
 GUIDE_BYTES = 32 * 1024
@@ -94,10 +94,14 @@ def _text_of(path: str) -> str:
     try:
         with open_regular_file(os.path.realpath(path)) as file:
             data = file.read(GUIDE_BYTES + 1)
+        is_whole = len(data) <= GUIDE_BYTES
+        text = decode_text(data[:GUIDE_BYTES], is_whole=is_whole)
     except OSError as error:
         CONSOLE.warn(f"Skipping {path}: {reason_of(error)}.")
         return ""
-    if len(data) > GUIDE_BYTES:
+    except UndecodableText as error:
+        CONSOLE.warn(f"Skipping {path}: {error}. Save it as UTF-8.")
+        return ""
+    if not is_whole:
         CONSOLE.warn(f"Only the first 32 KiB of {path} are used. Shorten it.")
-        data = without_cut_character(data[:GUIDE_BYTES])
-    return decode_text(data).strip()
+    return text.strip()

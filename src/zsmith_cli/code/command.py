@@ -10,14 +10,17 @@ import sys
 
 from zsmith import (
     CONSOLE,
+    PIPED_INPUT,
     Event,
     NoModelError,
+    add_encoding_option,
     add_model_option,
     add_settings_option,
     given_prompt,
     is_terminal,
     report_result,
     settings_of,
+    stated_encoding,
 )
 
 from ..fleet.wire import own_session
@@ -38,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print each event as JSON, and exit")
     parser.add_argument("--mode", choices=MODES, help="who approves risky calls; default: manual")
     add_model_option(parser)
+    add_encoding_option(parser)
     parser.add_argument("--fleet", action="store_true", help="give it the fleet's tools")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
@@ -118,7 +122,7 @@ def list_conversations(coder: Coder) -> int:
 
 def run_headless(coder: Coder, options: argparse.Namespace) -> int:
     """Answer one prompt with nobody to approve calls, and return the exit code."""
-    prompt = given_prompt(options)
+    prompt = given_prompt(options, stated_encoding(coder.config, PIPED_INPUT))
     if options.json:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))

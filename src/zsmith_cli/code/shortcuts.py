@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 
-from zsmith import decode_text, files_under, shell_command
+from zsmith import files_under, shell_command, shown_text
 
 from ..terminal.keys import Key
 from .slash import CommandTarget, commands_of
@@ -111,5 +111,5 @@ def edited_outside(text: str) -> str:
             file.write(text.encode())
         if subprocess.call([*shell_command(f'{program} "$1"'), "sh", path]) == 0:
             with open(path, "rb") as saved:
-                return decode_text(saved.read()).rstrip("\n")
+                return shown_text(saved.read()).rstrip("\n")
     return text

@@ -10,28 +10,41 @@ from zsmith import (
     Agent,
     ConfigError,
     Json,
+    Mismatch,
+    UndecodableText,
+    conform,
+    conversation_of,
+    decode_text,
     did_you_mean,
+    dump_json,
     is_async,
     open_regular_file,
     parse_json,
     split_lines,
+    with_sub_agents,
 )
 
 EXPECTATIONS = ("contains", "excludes", "matches", "output", "calls", "no_calls", "check")
 FIELDS = ("prompt", "id", "note", "agent", "output_type", *EXPECTATIONS)
+OUTCOMES = ("success", "error", "denied")
 PLAIN_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
 EXAMPLE = '{"prompt": "What is 6 * 7?", "contains": "42"}'
 
 
 class CallPattern(NamedTuple):
-    """Fits a call to `tool` that has these arguments, and maybe others. No tool fits any."""
+    """Fits a call to `tool` that has these arguments, and maybe others. No tool fits any.
+
+    An expected call must also end with the `outcome`. A forbidden one counts however it ends.
+    """
 
     tool: str
     arguments: Json
+    outcome: str = "success"
 
 
 class Case(NamedTuple):
     id: str
+    place: str  # its file and line
     fields: Json  # as the line has them
     agent: Agent | Callable[[], Agent]
     output_type: Any
@@ -50,15 +63,15 @@ def read_cases(path: str, names: Mapping[str, Any]) -> list[Case]:
     """
     with open_regular_file(path) as file:
         try:
-            text = file.read().decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise ConfigError(f"{path} is not UTF-8 ({error}). Save it as UTF-8.") from None
+            text = decode_text(file.read())
+        except UndecodableText as error:
+            raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
     cases: dict[str, Case] = {}
     for number, line in enumerate(split_lines(text), 1):
         if not line.strip():
             continue
         try:
-            case = _case(_fields(line), f"line {number}", names)
+            case = _case(_fields(line), path, number, names)
             if cases.setdefault(case.id, case) is not case:
                 raise ValueError(f'an earlier case has the id "{case.id}". Give it another')
         except ValueError as error:
@@ -88,10 +101,11 @@ def _fields(line: str) -> Json:
     return fields
 
 
-def _case(fields: Json, default_id: str, names: Mapping[str, Any]) -> Case:
+def _case(fields: Json, path: str, line: int, names: Mapping[str, Any]) -> Case:
     no_calls = fields.get("no_calls")
     return Case(
-        id=str(fields.get("id", default_id)),
+        id=str(fields.get("id", f"line {line}")),
+        place=f"{path}, line {line}",
         fields=fields,
         agent=_agent(fields.get("agent", "agent"), names),
         output_type=_output_type(fields.get("output_type"), names),
@@ -134,8 +148,57 @@ def _call_patterns(fields: Json, name: str) -> list[CallPattern]:
             raise ValueError(
                 f'"{name}" lists tools by name, or as {{"tool": ..., "arguments": {{}}}}'
             )
-        patterns.append(CallPattern(str(tool), arguments))
+        outcome = parts.get("outcome", "success")
+        if outcome not in OUTCOMES or (name == "no_calls" and "outcome" in parts):
+            raise ValueError(f'only "calls" take an "outcome": {", ".join(OUTCOMES)}')
+        patterns.append(CallPattern(str(tool), arguments, outcome))
     return patterns
+
+
+def check_calls(case: Case, agent: Agent) -> None:
+    """Raise ConfigError if a case names a tool or a parameter that its agent does not have.
+
+    A forbidden call that is misspelt could never be made, so its case could never fail.
+    """
+    schemas: dict[str, list[Json]] = {}
+    for conversation in with_sub_agents(conversation_of(agent)):
+        for spec in conversation.definition.tool_specs():
+            schemas.setdefault(spec.name, []).append(spec.schema)
+    for pattern in [*case.calls, *case.no_calls]:
+        if not pattern.tool:
+            continue
+        if pattern.tool not in schemas:
+            raise ConfigError(
+                f'{case.place}: the agent has no tool "{pattern.tool}".'
+                f"{did_you_mean(pattern.tool, schemas)} It has: {', '.join(schemas) or 'none'}."
+            )
+        problems = [_argument_problem(pattern.arguments, each) for each in schemas[pattern.tool]]
+        if all(problems):
+            raise ConfigError(f"{case.place}: no call to {pattern.tool} can fit: {problems[0]}.")
+
+
+def _argument_problem(arguments: Json, schema: Json) -> str:
+    """Say why no call has these arguments, as its tool gets them, or return ""."""
+    partial = _without_required(schema)
+    if partial.get("properties"):
+        partial.setdefault("additionalProperties", False)
+    try:
+        converted = conform(arguments, partial)
+    except Mismatch as problem:
+        return str(problem)
+    return "" if converted == arguments else f"write the arguments as {dump_json(converted)}"
+
+
+def _without_required(schema: Any) -> Any:
+    """Return a schema in which any field may be left out, as a pattern may."""
+    if isinstance(schema, list):
+        return [_without_required(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: _without_required(value) for key, value in schema.items()}
+    if isinstance(copy.get("required"), list):
+        del copy["required"]
+    return copy
 
 
 def _defined(name: object, names: Mapping[str, Any]) -> Any:

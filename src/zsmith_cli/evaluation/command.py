@@ -28,6 +28,7 @@ from zsmith import (
 )
 
 from ..mcp_files import add_mcp_servers
+from ..provenance import digest_of_files, helper_modules
 from ..scripts import load_script
 from ..toolsets import add_tools_option, named_tools
 from .cases import Case, read_cases
@@ -69,18 +70,21 @@ def main(options: argparse.Namespace) -> int:
     if options.script and options.tools:
         options.parser.error("--tools is for the plain agent. A script names its own")
     settings = dict(options.settings)
-    variants = [
-        Variant(model, system, settings)
-        for model in dict.fromkeys(options.model or [settings.get("model")])
-        for system in dict.fromkeys(options.system or [None])
-    ]
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # what scripts and tools print
         cases = read_cases(options.cases, _defined_names(options, stack))
         source = _script_source(options.script)
+        helpers = helper_modules(options.script) if options.script else []
+        variants = [
+            Variant(model, system, settings, digest_of_files(helpers))
+            for model in dict.fromkeys(options.model or [settings.get("model")])
+            for system in dict.fromkeys(options.system or [None])
+        ]
         plans = [_trials(cases, variant, source, options) for variant in variants]
         stored = stack.enter_context(contextlib.closing(StoredResults(options.out)))
-        _run_missing(plans, stored, Config(given=settings))
+        config = Config(given=settings)
+        _forget_outdated(plans, stored, has_other_inputs=bool(helpers or config.prompt_file()))
+        _run_missing(plans, stored, config)
     groups = [[stored.rows[trial.digest] for trial in trials] for trials in plans]
     scores = [score_of(rows) for rows in groups]
     _print_report(scores, [row for rows in groups for row in rows], options)
@@ -107,15 +111,35 @@ def _trials(
 ) -> list[Trial]:
     """List a variant's trials, each with a digest of its case and its setup."""
     setup = [source, options.tools, variant.model, variant.system, sorted(variant.settings.items())]
+    for case in cases:
+        variant.prepare(case)
+    variant.inspect(cases)
     trials = []
     for run in range(1, options.runs + 1):
         for case in cases:
-            variant.prepare(case)
             digest = text_digest(
                 dump_json([setup, variant.model_of(case), case.id, case.fields, run])
             )
             trials.append(Trial(case, variant, run, digest, RunTrace()))
     return trials
+
+
+def _forget_outdated(
+    plans: list[list[Trial]], stored: StoredResults, has_other_inputs: bool
+) -> None:
+    """Drop the stored results that another setup has produced.
+
+    One without a setup is believed only if its digest covers all that there is: the script alone.
+    """
+    for trials in plans:
+        for trial in trials:
+            row = stored.rows.get(trial.digest)
+            if not row:
+                continue
+            if "setup" not in row and not has_other_inputs:
+                CONSOLE.warn_once("Some stored results do not record their settings, and are kept.")
+            elif not row.get("setup") or row["setup"] != trial.variant.setup_of(trial.case):
+                del stored.rows[trial.digest]
 
 
 def _run_missing(plans: list[list[Trial]], stored: StoredResults, config: Config) -> None:

@@ -24,7 +24,8 @@ from zsmith import (
     run_in_a_fork,
 )
 
-from .cases import Case
+from ..provenance import setup_digest
+from .cases import Case, check_calls
 from .verdicts import problems_of
 
 
@@ -32,12 +33,14 @@ class Variant:
     """One line of the table. A model or a system prompt that is None stays the agent's own."""
 
     def __init__(
-        self, model: str | None, system: str | None, settings: Mapping[str, object]
+        self, model: str | None, system: str | None, settings: Mapping[str, object], sources: str
     ) -> None:
         self.model = model
         self.system = system
         self.settings = settings
+        self._sources = sources
         self._shared: dict[Agent, Agent] = {}
+        self._setups: dict[object, str] = {}  # by the agent, or by the function that makes it
 
     def prepare(self, case: Case) -> None:
         """Open the model of a case's agent. One that is missing would fail every case alike."""
@@ -45,6 +48,23 @@ class Variant:
             agent = self._adapted(case.agent)
             conversation_of(agent).open_model()
             self._shared[case.agent] = agent
+
+    def inspect(self, cases: list[Case]) -> None:
+        """Check some prepared cases against their agents, and note each agent's setup."""
+        for source in dict.fromkeys(case.agent for case in cases):
+            own_cases = [case for case in cases if case.agent is source]
+            with contextlib.ExitStack() as stack:
+                try:
+                    agent = stack.enter_context(self.agent_for(own_cases[0]))
+                    self._setups[source] = setup_digest(agent, True, self._sources)
+                except (Exception, SystemExit):  # from the script: each of its runs will report it
+                    continue
+                for case in own_cases:
+                    check_calls(case, agent)
+
+    def setup_of(self, case: Case) -> str:
+        """Return the digest of an inspected case's setup, or "" if its agent could not be made."""
+        return self._setups.get(case.agent, "")
 
     def model_of(self, case: Case) -> str:
         """Name the model of a prepared case. For an agent not yet made, it is the settings' own."""
@@ -147,4 +167,5 @@ class Trial(NamedTuple):
             "cost": trace.cost,
             "seconds": round(trace.seconds, 3),
             "digest": self.digest,
+            "setup": self.variant.setup_of(self.case),
         }

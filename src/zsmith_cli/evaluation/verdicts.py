@@ -46,8 +46,13 @@ def _call_problems(case: Case, calls: list[Json]) -> Iterator[str]:
         if not made:
             arguments = f" with {shown(pattern.arguments)}" if pattern.arguments else ""
             yield f"it did not call {pattern.tool}{arguments}"
-        elif all(call.get("outcome") == "denied" for call in made):
-            yield f"its call to {pattern.tool} was denied"
+        elif all(call.get("outcome") != pattern.outcome for call in made):
+            last = made[-1]
+            if last.get("outcome") == "denied":
+                yield f"its call to {pattern.tool} was denied"
+            else:
+                ending = f"{last.get('outcome')}, not {pattern.outcome}"
+                yield f"its call to {pattern.tool} ended in {ending}: {shown(last['result'])}"
     for call in calls:
         if any(_is_call(call, pattern) for pattern in case.no_calls):
             yield f"it called {call['tool']} with {shown(call['arguments'])}"

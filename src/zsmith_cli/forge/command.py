@@ -9,16 +9,19 @@ import sys
 from zsmith import (
     CONSOLE,
     FORGE_GRANTS,
+    PIPED_INPUT,
     SETTINGS,
     Toolbox,
     ZsmithError,
     __version__,
+    add_encoding_option,
     add_model_option,
     add_settings_option,
     given_prompt,
     is_terminal,
     key_and_value,
     settings_of,
+    stated_encoding,
 )
 
 from ..columns import aligned
@@ -48,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for grant, what in zip(FORGE_GRANTS, GRANTS):
         add(f"--allow-{grant}", action="store_true", help=f"do not ask when a tool needs {what}")
     add_model_option(parser)
+    add_encoding_option(parser)
     for role in ROLES:
         add(f"--{role}-model", metavar="MODEL", help=f"another model for the {role}")
     for flag, what in LIMITS.items():
@@ -93,7 +97,7 @@ def main(options: argparse.Namespace) -> int:
         roles.model_of(role)  # a missing one fails now
     forge.tidy_up()
     if options.prompt or not is_terminal(sys.stdin):
-        answer(forge, given_prompt(options))
+        answer(forge, given_prompt(options, stated_encoding(roles.config, PIPED_INPUT)))
     else:
         converse(forge)
     return 0

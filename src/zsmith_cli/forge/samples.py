@@ -8,14 +8,15 @@ import re
 from collections.abc import Iterator
 
 from zsmith import (
+    BinaryData,
     Config,
+    UndecodableText,
     decode_text,
     open_regular_file,
     path_inside,
     reading_policy,
     split_lines,
-    text_looks_binary,
-    without_cut_character,
+    stated_encoding,
 )
 
 MOST_FILES = 3
@@ -36,7 +37,7 @@ def file_samples(text: str, folder: str, config: Config) -> str:
             parts = os.path.relpath(path, os.path.realpath(folder)).split(os.sep)
             is_dotfile = any(part.startswith(".") for part in parts)  # such as .env
             if not (is_hidden or is_dotfile):
-                samples.setdefault(path, f"{name}:\n{_first_lines(path)}")
+                samples.setdefault(path, f"{name}:\n{_first_lines(path, config)}")
         if len(samples) == MOST_FILES:
             break
     return "\n\n".join(samples.values())
@@ -48,10 +49,17 @@ def _possible_names(text: str, folder: str) -> Iterator[str]:
         yield from dict.fromkeys(re.findall(pattern, relative))
 
 
-def _first_lines(path: str) -> str:
+def _first_lines(path: str, config: Config) -> str:
     with open_regular_file(path) as file:
         data = file.read(BYTES_READ)
-    start = decode_text(without_cut_character(data) if len(data) == BYTES_READ else data)
-    if text_looks_binary(start):
-        raise ValueError("it is not text")
-    return "\n".join(line[:LONGEST_LINE] for line in split_lines(start)[:MOST_LINES]).rstrip()
+    encoding = stated_encoding(config, path)
+    try:
+        start = decode_text(data, encoding, is_whole=len(data) < BYTES_READ)
+    except BinaryData:
+        raise
+    except UndecodableText as error:
+        return f"(Not shown: {error}. The tool must be given its encoding.)"
+    lines = [line[:LONGEST_LINE] for line in split_lines(start)[:MOST_LINES]]
+    if encoding:
+        lines.insert(0, f"(Its encoding is {encoding}.)")
+    return "\n".join(lines).rstrip()

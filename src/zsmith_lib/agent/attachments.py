@@ -50,20 +50,21 @@ def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
         raise ConfigError(f"{source!r:.80} is no file. Give a path, or bytes.")
     path = absolute_path(source)
     try:
-        return well_formed(os.path.basename(path)), document_bytes(path, config)
+        return path, document_bytes(path, config)
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot attach {path:.200}: {reason_of(error)}.") from None
 
 
-def _document_block(name: str, data: bytes, config: Config) -> Json:
+def _document_block(path: str, data: bytes, config: Config) -> Json:
     """Make a text block, which any model can read. A wire that takes a PDF sends its `file`."""
+    name = well_formed(os.path.basename(path))
     file: Json = {"name": name}
     if is_pdf(data) and len(data) <= _LARGEST_NATIVE_PDF:
         file.update(
             media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
         )
     try:
-        sections = sections_of(data, name, config)
+        sections = sections_of(data, path, config)
         text = whole_text(sections)
         if lost := lost_parts(data, sections):
             text += f"\n[Not read: {lost}.]"

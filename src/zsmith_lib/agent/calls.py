@@ -152,7 +152,7 @@ class CallRunner:
         scope = self._scope
         scope.cancel.check()
         self._running[call.id] = call, time.monotonic()
-        meta = {**self._names_of(call), "parallel": call.is_parallel}
+        meta = {**self._names_of(call), "parallel": call.is_parallel, "acts": call.acts}
         scope.emit("tool_start", meta, {"arguments": call.arguments})
         self._history.begin_call(call.block)
         outcome = self._pipeline.run(call)

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 from ..base.cancel import CancelToken
 from ..base.errors import ZsmithError
 from ..base.jsondata import dump_json
+from ..config.encodings import PIPED_INPUT, stated_encoding
 from ..system.command_line import (
+    add_encoding_option,
     add_model_option,
     add_settings_option,
     given_prompt,
@@ -39,6 +41,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--documents", metavar="PATH", help="answer from this folder or file", **many
     )
+    add_encoding_option(parser)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     add_settings_option(parser)
 
@@ -84,9 +87,14 @@ def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives:
     if drives:
         return _drive(agent, options)
     if options.prompt or not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
-        return _answer_once(agent, given_prompt(options), options)
+        return _answer_once(agent, _prompt_of(agent, options), options)
     _converse(agent, options)
     return 0
+
+
+def _prompt_of(agent: AgentBuilder, options: argparse.Namespace, default: str = "") -> str:
+    config = conversation_of(agent).definition.config
+    return given_prompt(options, stated_encoding(config, PIPED_INPUT), default)
 
 
 def _refuse_stray_paths(options: argparse.Namespace) -> None:
@@ -107,7 +115,7 @@ def _refuse_stray_paths(options: argparse.Namespace) -> None:
 def _drive(agent: AgentBuilder, options: argparse.Namespace) -> int:
     """Let the system prompt drive. Piped text answers the agent's questions, if it can ask any."""
     if QUESTION_TOOLS.isdisjoint(conversation_of(agent).definition.tools):
-        return _answer_once(agent, given_prompt(options, "go"), options, drives=True)
+        return _answer_once(agent, _prompt_of(agent, options, "go"), options, drives=True)
     code = _answer_once(agent, " ".join(options.prompt) or "go", options, drives=True)
     if has_unread_input():
         CONSOLE.warn(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..base.errors import ConfigError, Denied
+from ..base.errors import ConfigError, Denied, ToolError
 from ..base.jsondata import Json
 from ..config.config import Config
 from ..config.settings import PERMISSION_PREFIX, permission_key
@@ -15,6 +15,9 @@ from .pausing import Deferred
 
 _PERMISSION_LEVELS = ("allow", "confirm", "deny")
 _WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
+CHANGED_WHILE_ASKING = (
+    "Not written: the file has changed while the user was being asked. Read it again."
+)
 _LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
 
 
@@ -46,8 +49,8 @@ def revoke_grants(resources: Resources) -> None:
 
 def authorize(
     tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
-) -> None:
-    """Return if a call with these checked arguments may run; else raise Denied or Deferred."""
+) -> str:
+    """Return the risk of a call with checked arguments if it may run. Raises Denied or Deferred."""
     risk = tool.risk(arguments)
     request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id)
 
@@ -68,9 +71,13 @@ def authorize(
         with scope.with_the_user() as user:
             found = level()  # "always" may have come meanwhile
             if found == "confirm":
+                targets = tool._state_of_targets(arguments)
                 _follow_answer(user.approve(request), request, scope)
+                if tool._state_of_targets(arguments) != targets:
+                    raise ToolError(CHANGED_WHILE_ASKING)
     if found == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
+    return risk
 
 
 def declined(tool_name: str) -> Denied:

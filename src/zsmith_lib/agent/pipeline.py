@@ -49,6 +49,7 @@ class PreparedCall(Record):
     work: Callable[[], Any] | None = None  # once it has been admitted
     was_held: bool = False  # the hooks saw it then, and must not change it again
     is_approved: bool = False
+    acts: bool = False  # it has been admitted, and is not safe
 
     @property
     def block(self) -> Json:
@@ -117,10 +118,10 @@ class CallPipeline:
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
-            authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
+            risk = authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
         except Exception as error:  # also from a hook or a user interface: then nothing runs
             return call._replace(refusal=error)
-        return call._replace(work=work)
+        return call._replace(work=work, acts=risk != "safe")
 
     def _after_hooks(self, call: PreparedCall, tool: Tool) -> PreparedCall:
         """Check a call again whenever a hook changes it. A hook may also repair a faulty one."""

@@ -19,6 +19,7 @@ from ..core.tool import Tool, tool_name_for
 from ..providers.choice import names_own_model
 from ..providers.connect import inherited_model
 from .conversation import Control, Conversation
+from .definition import Definition
 from .pausing import Deferred
 from .rows import rows_of
 from .task import Result, resuming_task, stop_warning
@@ -140,13 +141,28 @@ class SubAgentTool(Tool):
         return result.text
 
 
+def with_sub_agents(conversation: Conversation) -> list[Conversation]:
+    """Return a conversation, and those of all the agents that it can delegate to, at any depth."""
+    found = [conversation]
+    for caller in found:
+        for tool in caller.definition.tools.values():
+            if isinstance(tool, SubAgentTool) and tool._agent._conversation not in found:
+                found.append(tool._agent._conversation)
+    return found
+
+
+def has_own_model(definition: Definition) -> bool:
+    """Say whether a sub-agent keeps a model of its own, rather than taking its caller's."""
+    return definition.was_given_model or names_own_model(definition.config)
+
+
 def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     """Run a task in a fork, on the caller's model unless the agent has its own.
 
     The result's text is all that the agent has said, and not only its last reply.
     """
     definition = agent._conversation.definition
-    if definition.was_given_model or names_own_model(definition.config):
+    if has_own_model(definition):
         model = agent._conversation.open_model()
     else:
         model = inherited_model(caller.model, definition.config)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from .errors import ConfigError
-from .text import decode_text, has_byte_order_mark, text_encoding
+from .text import UndecodableText, decode_text, has_byte_order_mark, text_encoding
 
 MAX_CONFIG_BYTES = 1_000_000
 _SMALL_TEXT_BYTES = 100_000
@@ -65,6 +65,15 @@ def open_regular_file(path: str) -> BinaryIO:
 
 def read_config_file(path: str) -> str | None:
     """Return the text of a small file that a person wrote, or None if there is no such file."""
+    data = read_config_bytes(path)
+    try:
+        return None if data is None else decode_text(data)
+    except UndecodableText as error:
+        raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+
+
+def read_config_bytes(path: str) -> bytes | None:
+    """Return the content of a small text file, or None if there is no such file."""
     try:
         with open_regular_file(path) as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
@@ -74,12 +83,11 @@ def read_config_file(path: str) -> str | None:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Fix or remove it.") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MB. Shorten or remove it.")
-    text = decode_text(data)
-    if "\0" in text:
+    if b"\0" in data and not has_byte_order_mark(data):
         raise ConfigError(
             f"{path} is binary, or UTF-16 without a byte order mark. Save it as UTF-8."
         )
-    return text
+    return data
 
 
 def encoded_like(path: str, text: str) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _TERMINAL_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _TERMINAL_ESCAPE_SEQUENCE = (
@@ -18,6 +18,9 @@ _PROGRESS_FORM = r"\d ?%|^\s*$"
 _ERASE_LINE = r"\r\x1b\[[02]?K|\x1b\[2K\r"
 _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
+_BINARY_SNIFF_BYTES = 8192
+_MOST_LISTED = 12
+_IS_BINARY = "it is binary, or UTF-16 without a byte order mark"
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -38,29 +41,64 @@ def has_byte_order_mark(data: bytes) -> bool:
     return any(data.startswith(mark) for mark, _ in _BYTE_ORDER_MARKS)
 
 
+class UndecodableText(ValueError):
+    """Some bytes are not text in the encoding that they should have. The message says where."""
+
+
+class BinaryData(UndecodableText):
+    """Some bytes hold a NUL near their start, which no text does."""
+
+
 def text_encoding(data: bytes, given: str = "") -> str:
-    """Name a file's codec: its byte order mark's, the given one, UTF-8 if it is, or Windows-1252.
+    """Name a file's codec: its byte order mark's, the given one, or UTF-8.
 
     The codec keeps a byte order mark as a character.
     """
     for mark, name in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return name
-    return given or unmarked_encoding(data)
+    return given or "utf-8"
 
 
-def unmarked_encoding(data: bytes) -> str:
-    """Name the codec of data without a byte order mark. It uses no global, for grep's child."""
+def decode_text(data: bytes, encoding: str = "", is_whole: bool = True) -> str:
+    """Decode bytes as `text_encoding` says, without a byte order mark. Raises UndecodableText.
+
+    Unless the data `is_whole`, it may end in the middle of a character.
+    """
+    encoding = text_encoding(data, encoding)
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+        text = codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
+    except UnicodeDecodeError as error:
+        raise _undecodable(data, encoding, error) from None
+    if "\0" in text[:_BINARY_SNIFF_BYTES]:
+        raise BinaryData(_IS_BINARY)
+    return text.removeprefix("\ufeff")
 
 
-def decode_text(data: bytes, encoding: str = "") -> str:
-    """Decode a file's bytes as `text_encoding` says, without a byte order mark."""
+def _undecodable(data: bytes, encoding: str, error: UnicodeDecodeError) -> UndecodableText:
+    if "\0" in data[:_BINARY_SNIFF_BYTES].decode(encoding, "replace"):
+        return BinaryData(_IS_BINARY)
+    line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+    name = encoding.upper()
+    if error.reason == "unexpected end of data":
+        return UndecodableText(f"it is cut off within a character on line {line}, or is not {name}")
+    return UndecodableText(f"it is not {name}: line {line} has the byte {data[error.start]:#04x}")
+
+
+def shown_text(data: bytes, encoding: str = "") -> str:
+    """Decode bytes only to show them. What is no character appears as U+FFFD."""
     return data.decode(text_encoding(data, encoding), "replace").removeprefix("\ufeff")
+
+
+def checked_encoding(name: str) -> str:
+    """Return a codec's usual name, or "" for none. Raises ValueError if there is no such codec."""
+    if not name:
+        return ""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r:.40} is no encoding; give one such as utf-8 or gbk") from None
+    return codecs.lookup(name).name
 
 
 def without_cut_character(data: bytes) -> bytes:
@@ -107,6 +145,13 @@ def counted(number: int, noun: str) -> str:
     """Return a number with its noun, such as "1 file" or "2,000 files"."""
     ending = "" if number == 1 else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def listed(names: Sequence[str], count: int = 0) -> str:
+    """Name the first few of some things, and count the rest. There are `count`, if that is more."""
+    shown = names[:_MOST_LISTED]
+    rest = max(count, len(names)) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
 def indent_of(line: str) -> int:

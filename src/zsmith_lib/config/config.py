@@ -15,9 +15,9 @@ from ..base.records import Record
 from ..base.text import did_you_mean
 from ..system.console import CONSOLE
 from .approved import unapproved_names
-from .folder import read_folder_file
+from .folder import may_read_from
 from .home import checked_agent_name, home_path
-from .properties import join_list, parse_properties, split_list, store_property
+from .properties import join_list, read_properties, split_list, store_property
 from .settings import SETTINGS, canonical_key, is_secret_key, key_variables, keys_like, setting_of
 from .trust import TRUST_KEYS, is_trusted, lies_in, needs_trust
 
@@ -113,17 +113,18 @@ class Config:
         """Read the home folder's file, and then the working folder's unless it is the same."""
         own = home_path(*subfolder, "app.properties")
         local = os.path.join(self.folder, *subfolder, "app.properties")
-        self._files.append(_settings_file(own, read_config_file(own), in_working_folder=False))
+        self._files.append(ConfigFile(own, _settings_in(own), in_working_folder=False))
         if local != own:
-            self._files.append(
-                _settings_file(local, self.folder_file(local), in_working_folder=True)
-            )
+            values = _settings_in(local) if self._may_read(local) else {}
+            self._files.append(ConfigFile(local, values, in_working_folder=True))
+
+    def _may_read(self, path: str) -> bool:
+        """Say whether a file of the working folder is there, and no link takes it elsewhere."""
+        return os.path.lexists(path) and may_read_from(self.folder, path, self.trusts_folder)
 
     def folder_file(self, path: str) -> str | None:
         """Return the text of a file in the working folder, if it is there and may be read."""
-        if not os.path.lexists(path):
-            return None
-        return read_folder_file(self.folder, path, self.trusts_folder)
+        return read_config_file(path) if self._may_read(path) else None
 
     def _warn_of_unknown_keys(self) -> None:
         """Warn of keys that zsmith does not have.
@@ -356,10 +357,8 @@ def _as_setting(value: object) -> str:
     return str(value).strip()
 
 
-def _settings_file(path: str, text: str | None, in_working_folder: bool) -> ConfigFile:
-    entries = parse_properties(text or "", path)
-    values = {canonical_key(entry.key): entry.value for entry in entries}
-    return ConfigFile(path, values, in_working_folder)
+def _settings_in(path: str) -> dict[str, str]:
+    return {canonical_key(key): value for key, value in read_properties(path).items()}
 
 
 def _working_folder() -> str:

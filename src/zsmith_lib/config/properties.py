@@ -7,9 +7,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from ..base.errors import ConfigError
-from ..base.files import encoded_like, folder_lock, read_config_file, write_atomically
+from ..base.files import encoded_like, folder_lock, read_config_bytes, write_atomically
 from ..base.records import Record
-from ..base.text import split_lines, well_formed
+from ..base.text import (
+    UndecodableText,
+    decode_text,
+    has_byte_order_mark,
+    shown_text,
+    split_lines,
+    well_formed,
+)
+from ..system.console import CONSOLE
 
 _PROPERTY_LINE = r"((?:\\.|[^\\\s=:])*)\s*[=:]?\s*(.*)"
 _PROPERTY_ESCAPE_SEQUENCE = r"\\(u([0-9a-fA-F]{4})|.)"
@@ -84,8 +92,20 @@ def _unescape(raw: str, place: str) -> str:
     return well_formed(re.sub(_PROPERTY_ESCAPE_SEQUENCE, replace, trimmed))
 
 
+def properties_text(path: str) -> str:
+    """Read a settings file. As in Java's format, one that is not Unicode is Windows-1252."""
+    data = read_config_bytes(path) or b""
+    try:
+        return decode_text(data)
+    except UndecodableText as error:
+        if has_byte_order_mark(data):
+            raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+        CONSOLE.warn_once(f"{path} is read as Windows-1252, since {error}. Save it as UTF-8.")
+        return shown_text(data, "cp1252")
+
+
 def read_properties(path: str) -> dict[str, str]:
-    entries = parse_properties(read_config_file(path) or "", path)
+    entries = parse_properties(properties_text(path), path)
     return {entry.key: entry.value for entry in entries}
 
 
@@ -101,7 +121,7 @@ def change_list_property(path: str, key: str, change: Callable[[list[str]], list
 
 def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
     with folder_lock(os.path.dirname(path)):
-        text = read_config_file(path) or ""
+        text = properties_text(path)
         lines = split_lines(text)
         if lines[-1]:
             lines.append("")

@@ -148,6 +148,10 @@ class Tool:
         """
         return "safe" if self.safe else "risky"
 
+    def _state_of_targets(self, arguments: Json) -> object:
+        """Return what a call would overwrite. An approval lapses if that changes meanwhile."""
+        return None
+
     def is_parallel(self, arguments: Json) -> bool:
         """Say whether one call may overlap with others.
 
@@ -337,7 +341,7 @@ def _description_of(made: Tool) -> str:
 def _own_rules(made: Tool) -> Json:
     """Return what a subclass has decided about its calls, which holds under another name too."""
     rules = {}
-    for name in ("risk", "is_parallel", "aliases"):
+    for name in ("risk", "is_parallel", "aliases", "_state_of_targets"):
         is_overridden = getattr(type(made), name) is not getattr(Tool, name)
         if is_overridden or name in vars(made):
             rules[name] = getattr(made, name)

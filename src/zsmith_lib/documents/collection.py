@@ -4,14 +4,27 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from ..base.errors import ConfigError, reason_of
 from ..base.files import absolute_path, is_inside
+from ..config.config import Config
+from ..config.encodings import ends_like
+from ..core.images import image_type
 from ..core.scope import check_cancelled
+from .formats import PACKED_ENDINGS, document_bytes, is_packed, lost_parts, sections_of
+from .sections import Section, UnreadableDocument
 
 _NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
 _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
+# In a folder, only these are read as text. Settings, keys and code often hold secrets.
+_TEXT_DOCUMENT_NAME = (
+    r"(?i).*\.(txt|text|md|markdown|mdx|rst|adoc|org|tex|html?|xhtml|csv|tsv|eml|srt|vtt)"
+    r"|readme|changelog|licen[cs]e|notes|todo"
+)
+_PRIVATE_KEY_LINE = rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+\S{20}"
+_NO_DOCUMENT = "it is no kind of document; to have it read, add its name to documents.patterns"
 
 
 # A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
@@ -72,6 +85,17 @@ class DocumentCollection:
             return (path, "", reason_of(error))
         return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
 
+    def read(self, path: str, config: Config, encoding: str = "") -> tuple[list[Section], str]:
+        """Return a document's sections, and what of it is lost.
+
+        Raises OSError, or UnreadableDocument, also for a file that the model must not see.
+        """
+        data = document_bytes(path, config)
+        if path not in self.roots:  # else the user has named this very file
+            _refuse_other_files(path, data, config)
+        sections = sections_of(data, path, config, encoding)
+        return sections, lost_parts(data, sections)
+
     def _holds(self, real_path: str) -> bool:
         for root in self.roots:
             parts = real_path[len(root) :].split(os.sep)
@@ -94,3 +118,14 @@ class DocumentCollection:
             if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
                 return path
         raise ValueError("there is no such document; give a name that search_documents has shown")
+
+
+def _refuse_other_files(path: str, data: bytes, config: Config) -> None:
+    """Raise UnreadableDocument unless a file that was found in a folder is a document."""
+    if is_packed(data) or image_type(data) or path.lower().endswith(PACKED_ENDINGS):
+        return
+    is_known = re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(path))
+    if not (is_known or any(ends_like(path, each) for each in config.items("documents.patterns"))):
+        raise UnreadableDocument(_NO_DOCUMENT)
+    if re.search(_PRIVATE_KEY_LINE, data):
+        raise UnreadableDocument("it holds a private key")

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 from ..base.errors import described_error
 from ..base.files import open_regular_file
-from ..base.text import decode_text, one_line, text_encoding, well_formed
+from ..base.text import BinaryData, UndecodableText, decode_text, one_line, well_formed
 from ..config.config import Config
+from ..config.encodings import encoding_advice, stated_encoding
 from ..core.images import image_type
 from ..tools.htmltext import html_to_text
 from .office import slide_sections, word_sections
@@ -51,8 +52,11 @@ def document_bytes(path: str, config: Config) -> bytes:
         return file.read()
 
 
-def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
-    """Return a document's text. Raises UnreadableDocument."""
+def sections_of(data: bytes, name: str, config: Config, encoding: str = "") -> list[Section]:
+    """Return a document's text. Raises UnreadableDocument.
+
+    `name` is its path, if it has one. `encoding` comes before what the settings state for that.
+    """
     if data.startswith(_OLD_OFFICE_SIGNATURE):
         raise UnreadableDocument(
             "it is encrypted, or in an old Office format; save it as docx, xlsx or pptx without a "
@@ -63,7 +67,7 @@ def sections_of(data: bytes, name: str, config: Config) -> list[Section]:
     elif data.startswith(_ZIP_SIGNATURE):
         sections = _office_sections(data, config.integer("documents.max.bytes"))
     else:
-        sections = _text_sections(data, os.path.splitext(name)[1].lower())
+        sections = _text_sections(data, name, encoding or stated_encoding(config, name))
     if not any(section.text.strip() for section in sections):
         raise UnreadableDocument("it has no text")
     return [section._replace(text=well_formed(section.text)) for section in sections]
@@ -79,8 +83,6 @@ def lost_parts(data: bytes, sections: list[Section]) -> str:
         ]
         blank = [page.place for page in sections if not page.text or page.text in stamps]
         return f"{one_line(', '.join(blank), 60)}, without text, as in a scan" if blank else ""
-    if not is_packed(data) and text_encoding(data) == "cp1252":
-        return "any letters outside Windows-1252, since the file is not in UTF-8"
     return ""
 
 
@@ -100,12 +102,18 @@ def _office_sections(data: bytes, limit: int) -> list[Section]:
         ) from None
 
 
-def _text_sections(data: bytes, ending: str) -> list[Section]:
+def _text_sections(data: bytes, name: str, encoding: str) -> list[Section]:
+    ending = os.path.splitext(name)[1].lower()
     if image_type(data):
         raise UnreadableDocument("it is an image")
-    text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     if ending in PACKED_ENDINGS:
         raise UnreadableDocument(f"it is damaged, or not a {ending} file")
+    try:
+        text = decode_text(data, encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except BinaryData:
+        raise UnreadableDocument(_UNKNOWN_TYPE) from None
+    except UndecodableText as error:
+        raise UnreadableDocument(f"{error}; {encoding_advice(name)}") from None
     if "\0" in text or text.startswith("{\\rtf"):
         raise UnreadableDocument(_UNKNOWN_TYPE)
     if ending in (".html", ".htm", ".xhtml"):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from ..base.errors import ToolError, reason_of
-from ..base.files import folder_lock, open_for_append
+from ..base.files import folder_lock, names_in, open_for_append
 from ..base.records import Record
 from ..base.text import text_digest, well_formed
 from ..config.config import Config
@@ -18,7 +18,6 @@ from ..config.home import home_path
 from ..core.scope import check_cancelled
 from ..system.console import CONSOLE
 from .collection import DocumentCollection
-from .formats import document_bytes, lost_parts, sections_of
 from .pdf import pdf_reader
 from .sections import Passage, UnreadableDocument, passages_of
 from .terms import is_one_unspaced_character, query_words, searchable
@@ -28,8 +27,9 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome")
 
-_INDEX_FILE = "index-1.sqlite"  # a new layout, or a change to what is read, takes a new number
+_INDEX_FILE = "index-2.sqlite"  # a new layout, or a change to what is read, takes a new number
 _INDEX_TABLES = """
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT);
 CREATE TABLE IF NOT EXISTS passages (
     id INTEGER PRIMARY KEY, name BLOB, place TEXT, start INTEGER, text TEXT);
@@ -42,6 +42,7 @@ SELECT name, place, start, text FROM (
     SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
 ) AS best JOIN passages ON id = best.rowid ORDER BY score
 """
+_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns")
 _INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
@@ -66,7 +67,14 @@ class DocumentIndex:
     def refresh(self) -> dict[str, str]:
         """Index what has changed. Return the files that cannot be read whole, with the reasons."""
         with folder_lock(self._folder):
+            self._remove_other_versions()
             return self._using(self._refresh)
+
+    def _remove_other_versions(self) -> None:
+        """Remove earlier layouts, which may hold the words of files that are no longer read."""
+        for name in names_in(self._folder):
+            if name.startswith("index-") and name < _INDEX_FILE:
+                os.unlink(os.path.join(self._folder, name))
 
     def search(self, query: str, most: int) -> list[Hit]:
         """Return the passages that fit best, as of the last `refresh`."""
@@ -116,25 +124,23 @@ class DocumentIndex:
         found = self._collection.files()
         rows = database.execute("SELECT name, stamp FROM files")
         known = {os.fsdecode(name): stamp for name, stamp in rows}
+        rules = "".join(f" {self._config.text(key)}" for key in _KEYS_OF_WHAT_IS_READ)
         # A file that could not be read is tried again once the means have changed.
         means = f" {pdf_reader()} {self._config.integer('documents.max.bytes')}"
         changed = [
             name
             for name, (_, stamp, _) in found.items()
-            if known.get(name) != stamp and known.get(name) != stamp + means
+            if known.get(name) != stamp + rules and known.get(name) != stamp + rules + means
         ]
-        for name in known.keys() - found.keys():
-            self._forget(database, name)
+        self._forget_all(database, (known.keys() - found.keys()) | (known.keys() & set(changed)))
         committed = time.monotonic()
         try:
             for done, name in enumerate(changed):
                 check_cancelled()
                 CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
-                if name in known:
-                    self._forget(database, name)
                 path, stamp, problem = found[name]
                 problem = problem or self._add(database, name, path)
-                stamp += means if problem else ""
+                stamp += rules + (means if problem else "")
                 row = (os.fsencode(name), stamp, well_formed(problem))
                 database.execute("INSERT INTO files VALUES (?, ?, ?)", row)
                 if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
@@ -149,8 +155,7 @@ class DocumentIndex:
     def _add(self, database: sqlite3.Connection, name: str, path: str) -> str:
         """Index a file, and return what of it cannot be read, or ""."""
         try:
-            data = document_bytes(path, self._config)
-            sections = sections_of(data, name, self._config)
+            sections, lost = self._collection.read(path, self._config)
         except (OSError, UnreadableDocument) as error:
             return reason_of(error)
         for passage in passages_of(sections):
@@ -162,7 +167,14 @@ class DocumentIndex:
             database.execute(
                 "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (number, *words)
             )
-        return lost_parts(data, sections)
+        return lost
+
+    def _forget_all(self, database: sqlite3.Connection, names: set[str]) -> None:
+        """Remove files so that none of their words stays on disk. FTS5 alone only marks them."""
+        for name in names:
+            self._forget(database, name)
+        if names:
+            database.execute("INSERT INTO words (words) VALUES ('optimize')")
 
     def _forget(self, database: sqlite3.Connection, name: str) -> None:
         key = [os.fsencode(name)]

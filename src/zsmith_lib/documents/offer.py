@@ -6,11 +6,11 @@ import threading
 from typing import Annotated
 
 from ..base.errors import ToolError
+from ..base.text import checked_encoding
 from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool
-from ..tools.textfiles import file_errors
+from ..tools.textfiles import Encoding, file_errors
 from .collection import DocumentCollection
-from .formats import document_bytes, lost_parts, sections_of
 from .index import DocumentIndex, Hit
 from .sections import passages_of, whole_text
 from .terms import query_words
@@ -141,12 +141,12 @@ class ReadDocumentTool(Tool):
         self,
         path: Annotated[str, "Its name, as search_documents shows it."],
         offset: Annotated[int, {"minimum": 0}, "The character to start at."] = 0,
+        encoding: Encoding = "",
     ) -> str:
         config = current_scope().config
         with file_errors("read", path):
             real = self.collection.path_of(path)
-            data = document_bytes(real, config)
-            sections = sections_of(data, real, config)
+            sections, lost = self.collection.read(real, config, checked_encoding(encoding))
         text = whole_text(sections)
         if offset >= len(text):
             raise ToolError(f"{path} has only {len(text):,} characters.")
@@ -156,6 +156,6 @@ class ReadDocumentTool(Tool):
         places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
         source = f"{path}, {places[-1]}" if places and places[-1] else path
         rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
-        if lost := lost_parts(data, sections):
+        if lost:
             rest += f"\n[Not read: {lost}.]"
         return f"[{source}]\n{text[offset:end].rstrip()}{rest}"

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..base.errors import ZsmithError, reason_of
-from ..base.text import decode_text
+from ..base.text import UndecodableText, decode_text
 from .console import CONSOLE, is_terminal
 from .process import readable
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import argparse
 
 MAX_PIPED_BYTES = 10_000_000
+ENCODING_OPTION_ADVICE = "Convert it to UTF-8, or state its encoding, as in --encoding cp1252."
 _SILENT_PIPE_SECONDS = 2  # before the user is told that a pipe is being waited for
 
 
@@ -58,20 +59,21 @@ def _drop_unwritten_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def given_prompt(options: argparse.Namespace, default: str = "") -> str:
+def given_prompt(options: argparse.Namespace, encoding: str, default: str = "") -> str:
     """Return the typed prompt, followed by any piped input.
 
-    Having neither is a usage error, unless there is a `default`.
+    Having neither is a usage error, unless there is a `default`. `encoding` is what the user has
+    stated for the pipe, or "".
     """
     typed = " ".join(options.prompt)
-    piped = piped_input(has_prompt=bool(typed or default))
+    piped = _piped_input(encoding, has_prompt=bool(typed or default))
     prompt = "\n\n".join(part for part in (typed, piped) if part.strip()) or default
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
     return prompt
 
 
-def piped_input(has_prompt: bool) -> str:
+def _piped_input(encoding: str, has_prompt: bool) -> str:
     """Read all that is piped in."""
     if not hasattr(sys.stdin, "buffer") or is_terminal(sys.stdin):
         return ""
@@ -80,7 +82,12 @@ def piped_input(has_prompt: bool) -> str:
     data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
-    return decode_text(data)
+    try:
+        return decode_text(data, encoding)
+    except UndecodableText as error:
+        raise ZsmithError(
+            f"Cannot read the piped input: {error}. {ENCODING_OPTION_ADVICE}"
+        ) from None
 
 
 def has_unread_input() -> bool:
@@ -115,11 +122,18 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_encoding_option(parser: argparse.ArgumentParser) -> None:
+    about = "of the piped input and of text files, if it is not UTF-8; such as cp1252"
+    parser.add_argument("--encoding", metavar="NAME", help=about)
+
+
 def settings_of(options: argparse.Namespace) -> dict[str, object]:
-    """Return the settings that -D and --model give. --model wins."""
+    """Return the settings that -D, --model and --encoding give. The last two win."""
     settings = dict(options.settings)
     if getattr(options, "model", None):
         settings["model"] = options.model
+    if getattr(options, "encoding", None):
+        settings["text.encodings"] = options.encoding
     return settings
 
 

@@ -6,7 +6,7 @@ import collections
 import itertools
 from typing import Any
 
-from ..base.text import decode_text, split_lines
+from ..base.text import shown_text, split_lines
 from .changes import FileChange
 
 Match = tuple[int, int, int]  # where equal lines start in the old and the new file, and how many
@@ -140,7 +140,7 @@ def _next_common_line(
 
 def _lines_of(data: bytes | None, encoding: str) -> list[str]:
     """Return a file's lines for a diff, with the usual mark if the last one has no line break."""
-    lines = split_lines(decode_text(data or b"", encoding))
+    lines = split_lines(shown_text(data or b"", encoding))
     unfinished = lines.pop()
     if unfinished:
         lines.append(unfinished + "\n\\ No newline at end of file")

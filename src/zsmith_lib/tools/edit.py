@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, TypedDict
 from ..base.errors import ToolError
 from ..base.files import is_inside
 from ..base.jsondata import Json
-from ..base.text import counted, is_mostly_crlf, text_encoding
+from ..base.text import counted, is_mostly_crlf
 from ..config.approved import FOLDER_SETTINGS, noting_file_writes
 from ..confine.policy import working_policy
 from ..confine.repository import protected_paths
@@ -18,13 +18,13 @@ from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from .changes import FileChange, apply_changes
 from .diffs import unified_diff
-from .patches import edits_in_patch, with_hunks
+from .hunks import with_hunks
+from .patches import edits_in_patch
 from .textfiles import (
     Encoding,
-    checked_encoding,
     editable_text,
     encoded_text,
-    encoding_remark,
+    file_encoding,
     file_errors,
     file_path,
     read_start,
@@ -82,11 +82,7 @@ class EditFileTool(RootedTool):
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
-            encoding = checked_encoding(arguments.get("encoding") or "")
-            for change in edited:
-                report.append(
-                    unified_diff(change) + encoding_remark(change.before or b"", encoding)
-                )
+            report += map(unified_diff, edited)
         return "\n".join(report) or "Nothing has changed."
 
     def plan(
@@ -102,7 +98,7 @@ class EditFileTool(RootedTool):
         changes: dict[str, FileChange] = {}
 
         def so_far(name: str) -> FileChange:
-            encoding = checked_encoding(arguments.get("encoding") or "")
+            encoding = arguments.get("encoding") or ""
             path = self._real_path(file_path(name))
             known = changes.get(path) or made.get(path)
             return known._replace(shown=name) if known else _unchanged(path, name, encoding)
@@ -128,6 +124,11 @@ class EditFileTool(RootedTool):
             change for change in changes.values() if (change.before, change.after) != (None, None)
         ]
         return real, count
+
+    def _state_of_targets(self, arguments: Json) -> object:
+        with contextlib.suppress(ToolError):  # it fails in the same way when it runs
+            return [change.before for change in self.plan(arguments)[0]]
+        return None
 
     def _refuse_link(self, path: str) -> None:
         """Removing a link's real path would remove the file that it leads to."""
@@ -256,21 +257,21 @@ def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     try:
         data, is_whole = read_start(path)
     except FileNotFoundError:
-        return FileChange(path, shown, None, None, encoding)
+        return FileChange(path, shown, None, None, file_encoding(path, b"", encoding))
     if not is_whole:
         raise ValueError("it is larger than tools.file.max.bytes")
-    return FileChange(path, shown, data, data, text_encoding(data, encoding))
+    return FileChange(path, shown, data, data, file_encoding(path, data, encoding))
 
 
 def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
     """Return a file's content after one edit, or None for no file, and the replacements made."""
     if "old_string" not in edit:
-        return _rewritten(data, edit, encoding or "utf-8")
+        return _rewritten(data, edit, encoding)
     old = edit["old_string"]
     new = edit["new_string"]
     if not data and not old:
         replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
-        return new.encode(encoding or "utf-8"), replacements
+        return encoded_text(new, encoding), replacements
     if data is None:
         raise ValueError("there is no such file; to create it, leave old_string empty")
     return replace_text(data, old, new, edit.get("replace_all", False), encoding)
@@ -278,6 +279,8 @@ def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None
 
 def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
     """Do what `_edited` does, for an edit with the whole content, with hunks, or that deletes."""
+    if edit.get("is_new") and data is not None:
+        raise ValueError("it exists already; update it, or delete it first")
     if "content" in edit:
         return _in_the_form_of(data or b"", edit["content"], encoding), int(data is not None)
     if data is None:
@@ -292,7 +295,7 @@ def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | N
 
 def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
     """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
-    old = data.decode(encoding, "replace")
+    old = editable_text(data, encoding) if data else ""
     if is_mostly_crlf(old):
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     if old.startswith("\ufeff"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import os
@@ -10,21 +11,29 @@ from typing import Annotated, Any
 
 from ..base.errors import ToolError
 from ..base.files import absolute_path
-from ..base.text import counted, one_line
+from ..base.jsondata import Json
+from ..base.text import counted, listed
 from ..config.approved import noting_file_writes
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from ..documents.formats import PACKED_ENDINGS
 from .edit import EditFileTool
 from .grep import grep_files
-from .textfiles import Encoding, file_errors, file_path, read_for_model, write_text_for_model
+from .textfiles import (
+    Encoding,
+    file_errors,
+    file_path,
+    read_for_model,
+    read_start,
+    write_text_for_model,
+)
 from .tree import files_under, matching_glob, path_inside
 
 RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
 Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
-_PACKED_NAMES_CHARACTERS = 400
+_WITHOUT_USERS_FILES = ("/.git/", "/.hg/", "/.svn/", "/__pycache__/")
 
 
 class SandboxTools(enum.Enum):
@@ -88,10 +97,18 @@ def _written(path: str, content: str, append: bool) -> str:
     return f"{verb} {counted(len(content), 'character')} to {path}."
 
 
-def _sandboxed_files(root: str, ending: str = "") -> list[str]:
+def _sandboxed_files(root: str, ending: str = "") -> tuple[list[str], list[str]]:
+    """Return the files with an ending, and a note on the folders that were left out, if any."""
     ignored = set(current_scope().config.items("tools.sandbox.ignore"))
+    skipped: list[str] = []
     suffix = ending.lstrip("*")
-    return [path for path in files_under(root, ignored) if path.endswith(suffix)]
+    paths = [path for path in files_under(root, ignored, skipped.append) if path.endswith(suffix)]
+    folders = sorted(name for name in skipped if not f"/{name}".endswith(_WITHOUT_USERS_FILES))
+    if not folders:
+        return paths, []
+    return paths, [
+        f"[Left out by tools.sandbox.ignore, though read_file reads there: {listed(folders)}]"
+    ]
 
 
 def _list_files(root: str) -> str:
@@ -101,13 +118,16 @@ def _list_files(root: str) -> str:
 
 def _list_files_ending(root: str, ending: Annotated[str, "Such as .py"]) -> str:
     """List the files whose names end in a given way."""
-    return "\n".join(_sandboxed_files(root, ending)) or "No files."
+    paths, notes = _sandboxed_files(root, ending)
+    return "\n".join([*(paths or ["No files."]), *notes])
 
 
 def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/*.{c,h}"]) -> str:
     """List the files whose name or path fits a glob pattern."""
+    paths, notes = _sandboxed_files(root)
     with file_errors("use the pattern", pattern):
-        return "\n".join(matching_glob(_sandboxed_files(root), pattern)) or "No files."
+        found = matching_glob(paths, pattern)
+    return "\n".join([*(found or ["No files."]), *notes])
 
 
 def _search_files(
@@ -115,13 +135,12 @@ def _search_files(
 ) -> str:
     """Search the text files for a regular expression; start it with (?i) to ignore case. Each match
     comes as path:line: text."""
-    paths = _sandboxed_files(root, ending)
+    paths, notes = _sandboxed_files(root, ending)
     packed = [path for path in paths if path.lower().endswith(PACKED_ENDINGS)]
-    if not packed:
-        return grep_files(root, paths, pattern)
-    found = grep_files(root, sorted(set(paths) - set(packed)), pattern)
-    names = one_line(", ".join(packed), _PACKED_NAMES_CHARACTERS)
-    return f"{found}\n[Not searched, but read_file reads them: {names}]"
+    if packed:
+        paths = sorted(set(paths) - set(packed))
+        notes.append(f"[Not searched, but read_file reads them: {listed(packed)}]")
+    return "\n".join([grep_files(root, paths, pattern), *notes])
 
 
 _SANDBOX_FUNCTIONS: dict[SandboxTools, Callable[..., Any]] = {
@@ -139,7 +158,23 @@ def sandboxed_tool(which: SandboxTools, root: str) -> Tool:
     if which is SandboxTools.EDIT_FILE:
         return EditFileTool(root)
     function = functools.partial(_SANDBOX_FUNCTIONS[which], root=root)
-    return tool(function, name=which.value, safe=which is not SandboxTools.WRITE_FILE)
+    if which is SandboxTools.WRITE_FILE:
+        writer = tool(function, name=which.value)
+        return _guarding_its_file(writer, functools.partial(path_inside, root))
+    return tool(function, name=which.value, safe=True)
+
+
+def _guarding_its_file(writer: Tool, real_path: Callable[[str], str]) -> Tool:
+    """Make an approval of a tool that writes lapse if the file is saved while the user is asked."""
+    vars(writer)["_state_of_targets"] = functools.partial(_content_to_replace, real_path)
+    return writer
+
+
+def _content_to_replace(real_path: Callable[[str], str], arguments: Json) -> object:
+    with contextlib.suppress(OSError, ValueError):
+        if not arguments.get("append"):
+            return read_start(real_path(arguments["path"]))
+    return None
 
 
 @tool(name="read_any_file")
@@ -167,3 +202,6 @@ def write_any_file_tool(
     with file_errors("write", path):
         write_text_for_model(absolute_path(file_path(path)), content, append, encoding)
     return _written(path, content, append)
+
+
+_guarding_its_file(write_any_file_tool, absolute_path)

@@ -12,15 +12,22 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 from ..base.errors import MALFORMED, ToolError
-from ..base.text import one_line, unmarked_encoding
+from ..base.jsondata import parse_json
+from ..base.text import counted, listed, one_line
+from ..config.encodings import stated_encoding
 from ..config.environment import child_environment
 from ..core.scope import current_scope
-from ..system.process import Launch, run_process
+from ..system.process import Finished, Launch, run_process
 
 MOST_SEARCH_HITS = 200
 _MOST_GREP_OUTPUT_BYTES = 2_000_000
 _LONGEST_SHORTCUT_RUN = 100
 _FIRST_NON_ASCII = 128
+_SEARCH_GAPS = {
+    "binary": "Not searched, since they are binary or UTF-16 without a byte order mark",
+    "unreadable": "Not searched, since they cannot be read",
+    "encoding": "Not UTF-8, so only their ASCII was searched. Read them with their encoding",
+}
 # The child gets its functions as bytecode, so it need not find and import this module.
 _GREP_BOOTSTRAP = """
 import marshal, sys
@@ -31,35 +38,51 @@ _grep_in_child(*arguments)
 
 
 def grep_files(root: str, paths: list[str], pattern: str) -> str:
-    """Return the matching lines of the files at `paths` under `root`, as `path:line: text`."""
+    """Return the matching lines of the files at `paths` under `root`, as `path:line: text`.
+
+    Notes follow on the matches that are not shown, and on the files that were not searched whole.
+    """
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
-    scope = current_scope()
-    timeout = scope.config.duration("tools.search.timeout")
-    arguments = (root, paths, pattern, _shortcut(pattern), MOST_SEARCH_HITS + 1, timeout)
-    codes = [
-        function.__code__
-        for function in (_grep_in_child, _text_blocks, _matching_lines, unmarked_encoding)
-    ]
-    job = marshal.dumps((codes, arguments))
-    command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
-    launch = Launch(command, child_environment(scope.config))
-    output, code, _ = run_process(
-        launch, timeout, scope.cancel, limit=_MOST_GREP_OUTPUT_BYTES, stdin=job
-    )
+    output, code, notes = _run_grep(root, paths, pattern)
+    hits = output.split("\n")[:-1]
+    if code is None and len(hits) == MOST_SEARCH_HITS:
+        return f"{output}[Stopped at {MOST_SEARCH_HITS} matches of more. Narrow the search.]"
     if code is None:
+        timeout = current_scope().config.duration("tools.search.timeout")
         raise ToolError(
             f"The search was stopped after {timeout:g} s (tools.search.timeout). Simplify the "
             f"pattern or give an ending. Found so far:\n{output or 'nothing'}"
         )
     if code:
-        raise ToolError(f"The search failed: {one_line(output[-300:], 300)}")
-    hits = output.split("\n")[:-1]
-    if len(hits) > MOST_SEARCH_HITS:
-        hits[MOST_SEARCH_HITS:] = [f"[Stopped at {MOST_SEARCH_HITS} matches. Narrow the search.]"]
-    return "\n".join(hits) or "No matches."
+        raise ToolError(f"The search failed: {one_line(notes[-300:], 300)}")
+    counts, gaps = parse_json(notes)
+    lines = hits or ["No matches."]
+    if counts["matches"] > len(hits):
+        found = f"{counts['matches']:,} matches in {counted(counts['files'], 'file')}"
+        lines.append(f"[These are the first {len(hits)} of {found}. Narrow the search.]")
+    for gap, (count, names) in gaps.items():
+        lines.append(f"[{_SEARCH_GAPS[gap]}: {listed(names, count)}]")
+    return "\n".join(lines)
+
+
+def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
+    scope = current_scope()
+    config = scope.config
+    timeout = config.duration("tools.search.timeout")
+    encodings = {}
+    if config.is_set("text.encodings"):
+        encodings = {path: stated_encoding(config, f"{root}/{path}") for path in paths}
+    arguments = (root, paths, encodings, pattern, _shortcut(pattern), MOST_SEARCH_HITS, timeout)
+    functions = (_grep_in_child, _text_blocks, _recoded_blocks, _matching_lines)
+    job = marshal.dumps(([function.__code__ for function in functions], arguments))
+    command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
+    launch = Launch(command, child_environment(config))
+    return run_process(
+        launch, timeout, scope.cancel, limit=_MOST_GREP_OUTPUT_BYTES, stdin=job, errors_apart=True
+    )
 
 
 def _shortcut(pattern: str) -> tuple[bytes | None, list[bytes]]:
@@ -114,11 +137,18 @@ def _shortest_length(texts: Iterable[Sized]) -> int:
     return min(map(len, texts))
 
 
-# The next three functions run alone in the child, where no other name of this module exists.
+# The next four functions run alone in the child, where no other name of this module exists.
 def _grep_in_child(
-    root: str, paths: list[str], pattern: str, shortcut: Any, most: int, timeout: float | None
+    root: str,
+    paths: list[str],
+    encodings: dict[str, str],
+    pattern: str,
+    shortcut: Any,
+    most: int,
+    timeout: float | None,
 ) -> None:
-    """Write the first `most` matches to the standard output."""
+    """Write the first `most` matches to stdout, and the counts and the gaps to stderr."""
+    import json
     import os
     import re
     import signal
@@ -128,55 +158,77 @@ def _grep_in_child(
     regex = re.compile(pattern)
     table, texts = shortcut
     hits = 0
+    files = set()
+    gaps: dict[str, dict[str, None]] = {"binary": {}, "unreadable": {}, "encoding": {}}
     for path in paths:
         lines_before = 0
         previous = b""  # counted only once another block follows: most files have just one
-        for block in _text_blocks(f"{root}/{path}", os):
+        for block, gap in _text_blocks(f"{root}/{path}", encodings.get(path, ""), os):
+            if gap:
+                gaps[gap][path] = None
             lines_before += previous.count(b"\n")
             previous = block
             translated = block.translate(table) if table else block
-            if not any(map(translated.__contains__, texts)):
+            if not (block and any(map(translated.__contains__, texts))):
                 continue
             for number, line in _matching_lines(block, regex):
-                os.write(1, f"{path}:{lines_before + number}: {line}\n".encode(errors="replace"))
                 hits += 1
-                if hits == most:
-                    return
+                files.add(path)
+                if hits <= most:
+                    hit = f"{path}:{lines_before + number}: {line}\n"
+                    os.write(1, hit.encode(errors="replace"))
+    named = {gap: (len(names), list(names)[:most]) for gap, names in gaps.items() if names}
+    os.write(2, json.dumps([{"matches": hits, "files": len(files)}, named]).encode())
 
 
-def _text_blocks(path: str, system: Any) -> Iterator[bytes]:
-    """Yield a file's whole lines, a megabyte at a time, until it turns out to be binary.
+def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes, str]]:
+    """Yield a file's whole lines in UTF-8, a megabyte at a time, each with its gap or "".
 
     A longer line comes in pieces. `system` is the module `os`.
     """
     block_bytes = 1 << 20
     sniffed_bytes = 8192
+    wide_marks = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
     try:
         flags = getattr(system, "O_NONBLOCK", 0) | getattr(system, "O_BINARY", 0)
         descriptor = system.open(path, flags)
-        rest = b""
         try:
-            while block := rest + system.read(descriptor, block_bytes):
-                rest = b""
-                if len(block) >= block_bytes:
-                    end = block.rfind(b"\n") + 1
-                    if end:
-                        rest = block[end:]
-                        block = block[:end]
+            block = system.read(descriptor, block_bytes)
+            if block.startswith(wide_marks):
+                encoding = "utf-32" if b"\0\0" in (block[:2], block[2:4]) else "utf-16"
+            if encoding and not block.startswith(b"\xef\xbb\xbf"):
+                yield from _recoded_blocks(path, encoding)
+                return
+            while block:
+                end = block.rfind(b"\n") + 1 if len(block) >= block_bytes else 0
+                block, rest = (block[:end], block[end:]) if end else (block, b"")
                 if block.find(b"\0", 0, sniffed_bytes) >= 0:
+                    yield b"", "binary"
                     return
-                yield block
+                is_utf8 = block.isascii() or block.decode(errors="ignore").encode() == block
+                yield block, "" if is_utf8 else "encoding"
+                block = rest + system.read(descriptor, block_bytes)
         finally:
             system.close(descriptor)
     except OSError:
-        return
+        yield b"", "unreadable"
+
+
+def _recoded_blocks(path: str, encoding: str) -> Iterator[tuple[bytes, str]]:
+    """Do what `_text_blocks` does, for a file in another encoding."""
+    try:
+        with open(path, encoding=encoding, newline="") as file:
+            while lines := file.readlines(1 << 20):
+                yield "".join(lines).encode(), ""
+    except ValueError:
+        yield b"", "unreadable"
 
 
 def _matching_lines(block: bytes, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
     """Yield each matching line with its number in the block. A long one is cut around the match."""
     most_shown = 300
     shown_before_match = 100
-    text = block.decode(unmarked_encoding(block), "replace")
+    text = block.decode(errors="replace")
     text = text.lstrip("\ufeff").replace("\r\n", "\n")
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         if found := regex.search(line):

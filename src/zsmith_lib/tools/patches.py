@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 
 from ..base.errors import ToolError
 from ..base.jsondata import Json
-from ..base.text import is_mostly_crlf
-from .near_misses import loose_pattern, nearest_lines, reindented
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
 _PATCH_HEREDOC = (
@@ -57,7 +54,7 @@ def _gaps_before_headers(lines: list[str]) -> set[int]:
 
 def _opened_edit(action: str, path: str) -> Json:
     if action == "Add":
-        return {"path": path, "content": ""}
+        return {"path": path, "content": "", "is_new": True}
     return {"path": path, "delete": True} if action == "Delete" else {"path": path, "hunks": []}
 
 
@@ -75,7 +72,7 @@ def _take_patch_line(edit: Json, line: str) -> bool:
     if not line and not hunks:
         return True
     if line.startswith("@@") or not hunks:
-        anchor = line[2:].strip() if line.startswith("@@") else ""
+        anchor = line[2:].removeprefix(" ").rstrip() if line.startswith("@@") else ""
         hunks.append({"after": anchor, "lines": [], "at_end": False})
     if line.strip() == "*** End of File":
         hunks[-1]["at_end"] = True
@@ -83,67 +80,3 @@ def _take_patch_line(edit: Json, line: str) -> bool:
         hunks[-1]["lines"].append(line or " ")
         return line[:1] in " +-"
     return True
-
-
-def with_hunks(text: str, hunks: list[Json]) -> str:
-    """Apply hunks in order, each at the first place after the last. Raises ValueError."""
-    if text.startswith("\ufeff"):
-        return "\ufeff" + with_hunks(text[1:], hunks)
-    ending = "\r" if is_mostly_crlf(text) else ""
-    has_last_break = text.endswith("\n") or not text
-    whole = text if has_last_break else f"{text}{ending}\n"
-    lines = whole.split("\n")[:-1]
-    position = 0
-    for number, hunk in enumerate(hunks, 1):
-        try:
-            position = _apply_hunk(lines, hunk, position, ending)
-        except LookupError:
-            old = "\n".join(line[1:] for line in hunk["lines"] if line[0] != "+") or hunk["after"]
-            raise ValueError(f"hunk {number} is not in it{nearest_lines(text, old)}") from None
-    edited = "".join(line + "\n" for line in lines)
-    return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
-
-
-def _apply_hunk(lines: list[str], hunk: Json, position: int, ending: str) -> int:
-    """Change the lines in place, and return where the next hunk may start."""
-    if hunk["after"]:
-        stripped = [line.strip() for line in lines]
-        position = _place_of([hunk["after"]], stripped, position)
-    old = [line[1:] for line in hunk["lines"] if line[0] != "+"]
-    if hunk["at_end"]:
-        position = max(position, len(lines) - len(old))
-    if old:
-        position = _place_of(old, lines, position)
-    else:
-        position = position + 1 if hunk["after"] else len(lines)
-    added = _added_lines(hunk, old, lines[position : position + len(old)])
-    for line in hunk["lines"]:
-        if line[0] == "-":
-            del lines[position]
-            continue
-        if line[0] == "+":
-            lines.insert(position, next(added) + ending)
-        position += 1
-    return position
-
-
-def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
-    """Yield a hunk's new lines, indented as the file is. Raises LookupError if that is unclear."""
-    added = [line[1:] for line in hunk["lines"] if line[0] == "+"]
-    # With an empty line first, each is known to be whole.
-    fitted = reindented(*("\n".join(["", *lines]) for lines in (added, old, found)))
-    if fitted is None:
-        raise LookupError
-    return iter(fitted.split("\n")[1:])
-
-
-def _place_of(wanted: list[str], lines: list[str], start: int) -> int:
-    """Return where some lines first stand, exactly or else nearly. Raises LookupError."""
-    exact = [re.escape(line) + "\r?" for line in wanted]
-    loose = [loose_pattern(line.rstrip()) + r"\s*" for line in wanted]
-    for patterns in (exact, loose):
-        compiled = [re.compile(pattern) for pattern in patterns]
-        for index in range(start, len(lines) - len(wanted) + 1):
-            if all(each.fullmatch(lines[index + step]) for step, each in enumerate(compiled)):
-                return index
-    raise LookupError

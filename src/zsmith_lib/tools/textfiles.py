@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import itertools
 import os
@@ -14,13 +13,16 @@ from typing import Annotated
 from ..base.errors import ToolError, reason_of
 from ..base.files import open_for_append, open_regular_file, write_atomically
 from ..base.text import (
+    BinaryData,
+    UndecodableText,
+    checked_encoding,
     counted,
     decode_text,
     has_byte_order_mark,
     is_mostly_crlf,
     text_encoding,
-    without_cut_character,
 )
+from ..config.encodings import stated_encoding
 from ..core.images import image_type
 from ..core.scope import current_scope
 from ..documents.formats import document_bytes, is_packed, lost_parts, sections_of
@@ -29,10 +31,12 @@ from .near_misses import loose_pattern, nearest_lines, reindented
 
 Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
 
-_BINARY_SNIFF_CHARACTERS = 8192
 _ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
 _LEAST_PAGE = 50
 _LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
+_NAME_THE_ENCODING = (
+    "give its encoding, such as cp1252 or shift_jis. The user can state it in text.encodings"
+)
 _ANY_LINE_BREAK = "\r?\n"
 
 
@@ -59,30 +63,29 @@ def read_start(path: str) -> tuple[bytes, bool]:
     limit = current_scope().config.integer("tools.file.max.bytes")
     with open_regular_file(path) as file:
         data = file.read(limit + 1)
-    if len(data) <= limit:
-        return data, True
-    return without_cut_character(data[:limit]), False
+    return data[:limit], len(data) <= limit
 
 
-def checked_encoding(name: str) -> str:
-    """Return a codec's usual name, or "" for none. Raises ValueError if there is no such codec."""
-    if not name:
-        return ""
+def file_encoding(path: str, data: bytes, given: str) -> str:
+    """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8."""
+    stated = checked_encoding(given) or stated_encoding(current_scope().config, path)
+    return text_encoding(data, stated)
+
+
+def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
+    """Decode a file. Raises ValueError, which tells the model how to name another encoding."""
     try:
-        "a".encode(name)
-    except LookupError:
-        raise ValueError(f"{name!r:.40} is no encoding; give one such as utf-8 or gbk") from None
-    return codecs.lookup(name).name
+        return decode_text(data, encoding, is_whole)
+    except BinaryData:
+        raise ValueError(_LOOKS_BINARY) from None
+    except UndecodableText as error:
+        raise ValueError(f"{error}; {_NAME_THE_ENCODING}") from None
 
 
-def encoding_remark(data: bytes, given: str) -> str:
-    """Return a line that says how a file was read, unless that was as UTF-8 or as asked."""
-    encoding = text_encoding(data, given)
-    if encoding in ("utf-8", given):
-        return ""
-    if has_byte_order_mark(data):
-        return f"\n[The file is in {encoding}.]"
-    return "\n[It is not UTF-8, and was taken as cp1252. If that is wrong, give its encoding.]"
+def _encoding_remark(data: bytes) -> str:
+    """Return a line that names the encoding of a byte order mark, unless that is UTF-8."""
+    encoding = text_encoding(data)
+    return "" if encoding == "utf-8" else f"\n[The file is in {encoding}.]"
 
 
 def read_for_model(
@@ -97,7 +100,6 @@ def read_for_model(
     data, is_whole = read_start(path)
     if image_type(data) and is_whole:
         return data
-    encoding = checked_encoding(encoding)
     if is_packed(data):
         config = current_scope().config
         sections = sections_of(document_bytes(path, config), path, config)
@@ -105,11 +107,9 @@ def read_for_model(
         is_whole = True
         rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
     else:
-        text = decode_text(data, encoding)
+        text = _text_for_model(data, file_encoding(path, data, encoding), is_whole)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-        rest += encoding_remark(data, encoding)
-    if text_looks_binary(text):
-        raise ValueError(_LOOKS_BINARY)
+        rest += _encoding_remark(data)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
     if offset == column == 1 and limit is None and not numbered and len(text) <= room:
         return (text or "(The file is empty.)") + rest
@@ -120,11 +120,6 @@ def read_for_model(
     if column > max(len(lines[offset - 1]), 1):
         raise ValueError(f"line {offset} has only {counted(len(lines[offset - 1]), 'character')}")
     return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + rest
-
-
-def text_looks_binary(text: str) -> bool:
-    """Say whether decoded data is no text after all, judging by its start."""
-    return "\0" in text[:_BINARY_SNIFF_CHARACTERS]
 
 
 def _page_of(
@@ -176,13 +171,14 @@ def write_for_model(path: str, data: bytes) -> None:
 
 def write_text_for_model(path: str, text: str, append: bool, encoding: str = "") -> None:
     """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
-    encoding = checked_encoding(encoding)
     if not (append and os.path.exists(path)):
-        write_for_model(path, encoded_text(text, encoding or "utf-8"))
+        write_for_model(path, encoded_text(text, file_encoding(path, b"", encoding)))
         return
     check_writable(path)
-    start, _ = read_start(path)
-    data = encoded_text(text, text_encoding(start, encoding).removesuffix("-sig"))
+    start, is_whole = read_start(path)
+    encoding = file_encoding(path, start, encoding)
+    _text_for_model(start, encoding, is_whole)  # or the file would end up in two encodings
+    data = encoded_text(text, encoding.removesuffix("-sig"))
     with open_for_append(path) as file:
         file.write(data)
 
@@ -201,7 +197,6 @@ def replace_text(
         raise ValueError("it exists, so old_string cannot be empty")
     if old == new:
         raise ValueError("nothing would change")
-    encoding = text_encoding(data, encoding)
     text = editable_text(data, encoding)
     pattern = _ANY_LINE_BREAK.join(re.escape(line) for line in old.split("\n"))
     found = re.search(pattern, text)
@@ -237,26 +232,17 @@ def _only_near_miss(pattern: str, old: str, new: str, text: str) -> tuple[re.Mat
 
 def editable_text(data: bytes, encoding: str) -> str:
     """Decode a file so that `encoded_text` gives the same bytes again. Raises ValueError."""
-    text = data.decode(encoding, _keeping_every_byte(encoding))
     if is_packed(data):
         raise ValueError("it is a PDF, an Office file or an archive, and only text can be edited")
-    if text_looks_binary(text):
-        raise ValueError(_LOOKS_BINARY)
+    mark = "\ufeff" if has_byte_order_mark(data) else ""
+    text = mark + _text_for_model(data, encoding)
     if encoded_text(text, encoding) != data:
         raise ValueError(f"saving it as {encoding} would change other parts of it")
     return text
 
 
-def _keeping_every_byte(encoding: str) -> str:
-    """Name the error handler under which bytes that are no characters survive an edit."""
-    return "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-
-
 def encoded_text(text: str, encoding: str) -> bytes:
     try:
-        return text.encode(encoding, _keeping_every_byte(encoding))
+        return text.encode(encoding)
     except UnicodeEncodeError:
-        raise ValueError(
-            f"it is taken to be in {encoding}, which cannot hold the new text; if it is in "
-            "another encoding, give that"
-        ) from None
+        raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
+from ..base.cancel import do_nothing
 from ..base.files import is_inside
 from ..core.scope import check_cancelled
 
@@ -32,10 +33,12 @@ def path_inside(root: str, relative: str) -> str:
     return path
 
 
-def files_under(root: str, ignored: Container[str]) -> list[str]:
+def files_under(
+    root: str, ignored: Container[str], on_skip: Callable[[str], object] = do_nothing
+) -> list[str]:
     """Return the sorted relative paths of the regular files, except in folders named in `ignored`.
 
-    A link counts only if it leads to a file inside.
+    A link counts only if it leads to a file inside. `on_skip` gets each folder that is left out.
     """
     found: list[str] = []
     waiting = [""]
@@ -52,6 +55,8 @@ def files_under(root: str, ignored: Container[str]) -> list[str]:
                         found.append(name)
                 elif entry.is_dir() and entry.name not in ignored:
                     waiting.append(name + "/")
+                elif entry.is_dir():
+                    on_skip(name + "/")
     return sorted(found)
 
 

@@ -7,17 +7,17 @@ import re
 from collections.abc import Iterator
 
 from ..base.errors import ToolError
-from ..base.text import decode_text, has_byte_order_mark, text_encoding, without_cut_character
+from ..base.text import checked_encoding, shown_text
 from ..core.scope import current_scope
 from ..core.tool import tool
 from ..net.connection import USER_AGENT
 from ..net.http import HttpClient, HttpResponse, Timeouts
 from ..net.routes import split_url
 from .htmltext import html_to_text
-from .textfiles import text_looks_binary
 
 _PAGE_CHARACTERS = 20_000
 # The form that sites expect of a well-behaved robot, under our own name.
+_UNKNOWN_CHARSET = "[The page does not declare its true encoding, so some letters are lost.]\n"
 _WEB_HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; {USER_AGENT})", "Accept": "text/html, */*"}
 _NAT64_PREFIX = bytes.fromhex("0064ff9b") + bytes(8)
 _HEAD_UNSUPPORTED = (405, 501)
@@ -113,21 +113,22 @@ def _page_text(data: bytes, content_type: str, url: str) -> str:
     head = data[:_PAGE_HEAD_BYTES].decode("latin-1").lower()
     is_html = "html" in content_type or (not content_type and "<html" in head)
     declarations = f"{content_type} {head}" if is_html else content_type
-    text = _decoded_page(data, declarations)
-    if text_looks_binary(text) or data.startswith(b"%PDF"):
+    text = shown_text(data, _declared_charset(declarations))
+    if "\0" in text or data.startswith(b"%PDF"):
         return "(The content is not text.)"
-    return html_to_text(text, url) if is_html else text
+    remark = _UNKNOWN_CHARSET if "\ufffd" in text[:-1] else ""  # a limit may have cut the last
+    return remark + (html_to_text(text, url) if is_html else text)
 
 
-def _decoded_page(data: bytes, declarations: str) -> str:
-    """Decode a body by its byte order mark, else by the first charset declared, else as a file."""
+def _declared_charset(declarations: str) -> str:
+    """Return the first charset that a header or a page declares, or "" if there is no such one."""
     named = re.search(_CHARSET_DECLARATION, declarations)
-    if named and not has_byte_order_mark(data):
-        charset = named[1]
-        # As browsers do: pages that claim these two are written in their Windows superset.
-        if charset in ("iso-8859-1", "latin1"):
-            charset = "cp1252"
-        with contextlib.suppress(LookupError, UnicodeError):
-            return data.decode(charset, "replace")
-    whole = without_cut_character(data)  # the limit on its size may have cut it anywhere
-    return decode_text(data, text_encoding(whole))
+    if not named:
+        return ""
+    # As browsers do: pages that claim these two are written in their Windows superset.
+    if named[1] in ("iso-8859-1", "latin1"):
+        return "cp1252"
+    with contextlib.suppress(ValueError):
+        b"a".decode(checked_encoding(named[1]), "replace")  # some codecs are not for documents
+        return named[1]
+    return ""

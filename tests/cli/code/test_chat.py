@@ -5,7 +5,7 @@ import re
 import time
 
 from support import PNG, call, eventually, execute, write
-from support.coding import IDLE, edit, prompts, settled, touch
+from support.coding import IDLE, edit, prompts, settled, told, touch
 from support.replies import chunk, sse
 from support.server import STALL, Response
 from support.tmux import Tmux
@@ -174,3 +174,12 @@ def test_an_image_that_is_named_during_a_turn_gets_a_turn_of_its_own(chat, scree
     screen.send("Describe p.png").expect("queued: Describe"), write(work / "go", "")
     settled(screen, "Seen.")
     assert [part["type"] for part in prompts(chat)[1]] == ["image_url", "text"]
+
+
+def test_an_edit_is_refused_if_its_file_is_saved_during_the_question(chat, screen, work):
+    write(work / "a.txt", "one\n")
+    chat.will(call("edit_file", path="a.txt", content="two\n"), "Over.")
+    screen.zsmith("code", "go").expect("Allow?")
+    write(work / "a.txt", "mine\n")
+    settled(screen.send("y"), "Over.")
+    assert (work / "a.txt").read_text() == "mine\n" and "has changed while" in told(chat)[0]

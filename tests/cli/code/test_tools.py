@@ -58,10 +58,11 @@ def test_a_patch(calls, work, step, ending):
     ("old", "new", "said"),
     [
         ("+    return 2", "return 2", "Line 8 of the patch"),
-        ("-    return 1", "-    return 11", "hunk 1 is not in it. The nearest"),
+        ("-    return 1", "-    return 11", "hunk 1 is not under 'def two():'. The nearest"),
         ("gone.py", "never.py", "edit 3 fails on 'never.py'"),
         ("moved.py", "gone.py", "gone.py exists already"),
         ("\n*** End Patch", "", "*** End Patch"),
+        ("Add File: new/b.py", "Add File: gone.py", "it exists already"),
         ("moved.py", "../outside.py", "nobody is there"),
     ],
 )
