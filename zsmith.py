@@ -11,6 +11,7 @@ The names in `__all__` are the public API. Importing this module does no I/O.
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import binascii
 import bisect
@@ -42,7 +43,7 @@ import typing
 import weakref
 from collections import abc
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Container, Generator, Iterable, Iterator, Mapping, Sequence, Sized
-from typing import Annotated, Any, BinaryIO, ClassVar, Generic, Literal, NamedTuple, NoReturn, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, cast, overload, runtime_checkable
+from typing import Annotated, Any, BinaryIO, ClassVar, Generic, Literal, NamedTuple, NoReturn, Optional, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, cast, overload, runtime_checkable
 
 if TYPE_CHECKING:
     import argparse
@@ -3023,6 +3024,288 @@ def checked_agent_name(name: object) -> str:
     return name
 
 
+# ======================================== config/planted.py
+# What a settings file held before a sandboxed command or a file tool could change it.
+#
+# Only contents are compared. A file's times say nothing, since anyone may touch it later.
+
+
+FOLDER_SETTINGS = ("app.properties", ".mcp.json")
+BASELINE_FILE = "baseline.json"
+_VERDICTS_FORMAT = {"format": "zsmith-approved", "version": 1}
+
+
+def settings_text(path: str) -> str:
+    """Return what a settings file holds, or "" if there is none that can be read."""
+    with contextlib.suppress(OSError), open_regular_file(path) as file:
+        return shown_text(file.read(MAX_CONFIG_BYTES))
+    return ""
+
+
+def note_planted(path: str, before: str, is_new_text: bool = True) -> None:
+    """Note that a file is no longer as the user left it. Raises OSError.
+
+    Its entries are judged when it is next read. A new text is known again wherever it is copied to.
+    """
+    change_verdicts(path, lambda record: record.setdefault("users_text", before))
+    text = settings_text(path)
+    if is_new_text and text.strip() and text != before:
+        write_atomically(_planted_mark(text), b"")
+
+
+def users_text_of(path: str) -> str | None:
+    """Return what a file held when it was last the user's alone, or None if it still is."""
+    noted = stored_verdicts(path).get("users_text")
+    if noted is not None:
+        return str(noted)
+    for _, baseline in open_baselines():
+        if any(is_inside(path, place) for place in baseline["places"]):
+            return str(baseline["settings"].get(path, ""))
+    is_a_planted_copy = os.path.exists(_planted_mark(settings_text(path)))
+    if is_a_planted_copy or any(map(os.path.isdir, map(_write_log_of, upwards(path)))):
+        return ""
+    return None
+
+
+def _planted_mark(text: str) -> str:
+    return home_path("approvals", "planted", text_digest(text))
+
+
+def watch_folder(*parts: str) -> str:
+    return home_path("approvals", "watches", *parts)
+
+
+def open_baselines() -> Iterator[tuple[str, Json]]:
+    """Yield the folder and the baseline of each command that runs, or whose end nobody has seen."""
+    for name in names_in(watch_folder()):
+        if baseline := stored_baseline(watch_folder(name)):
+            yield watch_folder(name), baseline
+
+
+def stored_baseline(folder: str) -> Json | None:
+    path = os.path.join(folder, BASELINE_FILE)
+    with contextlib.suppress(OSError, *MALFORMED), open_regular_file(path) as file:
+        return dict(parse_json(file.read().decode()))
+    return None
+
+
+def _write_log_of(place: str) -> str:
+    """Return the folder of a `zsmith-writes` log. It has times alone, so it clears no file."""
+    return home_path("approvals", "writes", text_digest(ascii(place))[:32])
+
+
+def retire_write_log(place: str, settings_files: Iterable[str]) -> None:
+    """Replace a place's `zsmith-writes` log by a note on each of its settings files."""
+    if os.path.isdir(_write_log_of(place)):
+        for path in settings_files:
+            note_planted(path, "", is_new_text=False)
+        remove_tree(_write_log_of(place))
+
+
+@contextlib.contextmanager
+def noting_file_writes(root: str, paths: Iterable[str]) -> Iterator[None]:
+    """Note the settings that a file tool is about to change, by writing to these real paths."""
+    affected = {name: settings_text(name) for path in paths for name in _settings_at(path, root)}
+    try:
+        for name, before in affected.items():
+            note_planted(name, before, is_new_text=False)
+    except OSError as error:
+        raise unwritable_home(error) from None
+    yield
+    for name, before in affected.items():
+        note_planted(name, before)
+
+
+def _settings_at(path: str, root: str) -> Iterator[str]:
+    """Yield the settings files that a real path is, or that are links to it."""
+    if os.path.basename(path).lower() in FOLDER_SETTINGS:
+        yield os.path.join(os.path.dirname(path), os.path.basename(path).lower())
+    real_root = os.path.realpath(root)
+    for folder in upwards(os.path.dirname(path)):
+        if not is_inside(folder, real_root):
+            return
+        names = [*FOLDER_SETTINGS, *(f"{agent}/app.properties" for agent in names_in(folder))]
+        for link in (os.path.join(folder, name) for name in names):
+            if os.path.islink(link) and os.path.realpath(link) == path:
+                yield link
+
+
+def unwritable_home(error: OSError) -> ToolError:
+    problem = f"Cannot write to {home_path()}: {error.strerror}."
+    return ToolError(f"{problem} Make room there, make it writable, or set ZSMITH_HOME.")
+
+
+def _verdicts_path(path: str) -> str:
+    folder, name = os.path.split(path)
+    real = os.path.join(os.path.realpath(folder), name)
+    return home_path("approvals", "settings", text_digest(ascii(real))[:32] + ".json")
+
+
+def stored_verdicts(path: str) -> Json:
+    """Return a file's record. Its "entries" say, by digest, which are the user's.
+
+    If the record is damaged, nothing in the file is known to be.
+    """
+    try:
+        with open_regular_file(_verdicts_path(path)) as file:
+            record = parse_json(file.read().decode())
+        return {**record, "entries": dict(record["entries"])}
+    except (FileNotFoundError, NotADirectoryError):
+        return {"entries": {}}
+    except (OSError, *MALFORMED):
+        return {"entries": {}, "users_text": ""}
+
+
+def change_verdicts(path: str, change: Callable[[Json], object]) -> None:
+    """Have `change` alter a file's record in place, and store that."""
+    record_path = _verdicts_path(path)
+    with folder_lock(os.path.dirname(record_path)):
+        record = stored_verdicts(path)
+        change(record)
+        write_atomically(record_path, dump_json({**_VERDICTS_FORMAT, **record}).encode())
+
+
+# ======================================== config/properties.py
+# Java's properties format, read as people really write it.
+
+
+_PROPERTY_LINE = r"((?:\\.|[^\\\s=:])*)\s*[=:]?\s*(.*)"
+_PROPERTY_ESCAPE_SEQUENCE = r"\\(u([0-9a-fA-F]{4})|.)"
+_PROPERTY_EDGE_SPACE = r"^\s|\s$"
+_PROPERTY_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+# A drive letter and one backslash, also later in a list. Doubled ones are Java's own escapes.
+_DRIVE_PATH = r"(?:^|,\s*)\"?[A-Za-z]:\\(?!\\)"
+
+
+class Property(Record):
+    """One entry of a file, with the indexes of the lines that it takes up."""
+
+    key: str
+    value: str
+    lines: range
+
+
+def parse_properties(text: str, path: str) -> Iterator[Property]:
+    """Yield each entry in order. Keys come in lower case."""
+    lines = split_lines(text)
+    end = 0
+    while end < len(lines):
+        start = end
+        line = lines[start].lstrip().lstrip("\ufeff")
+        end += 1
+        if not line or line[0] in "#!":
+            continue
+        key, value = _split_property(line)
+        if re.search(_DRIVE_PATH, value):
+            yield Property(key.lower(), value.rstrip(), range(start, end))
+            continue
+        while _ends_in_escape(line):
+            continuation = lines[end].lstrip() if end < len(lines) else ""
+            line = line[:-1] + continuation
+            end += 1
+        raw_key, raw_value = _split_property(line)
+        place = f"{path}:{start + 1}"
+        key = _unescape(raw_key, place)
+        value = _unescape(raw_value, place)
+        yield Property(key.lower(), value, range(start, end))
+
+
+def _split_property(line: str) -> tuple[str, str]:
+    found = re.match(_PROPERTY_LINE, line, re.DOTALL)
+    assert found  # every part of the pattern is optional
+    return found[1], found[2]
+
+
+def _ends_in_escape(text: str) -> bool:
+    """Say whether a text ends in a backslash that is not itself escaped."""
+    backslashes = len(text) - len(text.rstrip("\\"))
+    return backslashes % 2 == 1
+
+
+def _unescape(raw: str, place: str) -> str:
+    """Resolve the escapes of a key or a value, and trim its end. `place` is for errors."""
+
+    def replace(found: re.Match[str]) -> str:
+        escaped, hex_digits = found.groups()
+        if escaped == "u":
+            raise ConfigError(
+                f"{place}: \\u must be followed by four hex digits. "
+                "In a path, write / or a doubled backslash."
+            )
+        if hex_digits:
+            return chr(int(hex_digits, 16))
+        return _PROPERTY_ESCAPES.get(escaped, escaped)
+
+    trimmed = raw.rstrip()
+    if _ends_in_escape(trimmed):  # an escaped space is part of the text
+        trimmed = raw[: len(trimmed) + 1]
+    return well_formed(re.sub(_PROPERTY_ESCAPE_SEQUENCE, replace, trimmed))
+
+
+def properties_text(path: str) -> str:
+    """Read a settings file. As in Java's format, one that is not Unicode is Windows-1252."""
+    data = read_config_bytes(path) or b""
+    try:
+        return decode_text(data)
+    except UndecodableText as error:
+        if has_byte_order_mark(data):
+            raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+        CONSOLE.warn_once(f"{path} is read as Windows-1252, since {error}. Save it as UTF-8.")
+        return shown_text(data, "cp1252")
+
+
+def read_properties(path: str) -> dict[str, str]:
+    entries = parse_properties(properties_text(path), path)
+    return {entry.key: entry.value for entry in entries}
+
+
+def store_property(path: str, key: str, value: str) -> None:
+    """Set one key in a file. Its comments, other lines, line ends and byte order mark stay."""
+    _change_property(path, key, lambda _: value)
+
+
+def change_list_property(path: str, key: str, change: Callable[[list[str]], list[str]]) -> None:
+    """Change a list in a file, starting from what it holds once the file is locked."""
+    _change_property(path, key, lambda value: join_list(change(split_list(value))))
+
+
+def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
+    with folder_lock(os.path.dirname(path)):
+        text = properties_text(path)
+        lines = split_lines(text)
+        if lines[-1]:
+            lines.append("")
+        entries = [entry for entry in parse_properties(text, path) if entry.key == key.lower()]
+        value = change(entries[-1].value if entries else "")
+        new_line = f"{key}={_escape_property(value)}"
+        if entries:
+            place = entries[-1].lines
+            lines[place.start : place.stop] = [new_line]
+        else:
+            if len(lines) > 1 and _ends_in_escape(lines[-2]):
+                lines.append("")  # or the last entry would continue into ours
+            lines.insert(-1, new_line)  # the last item is what follows the last line end
+        line_end = "\r\n" if "\r\n" in text else "\n"
+        write_atomically(path, encoded_like(path, line_end.join(lines)))
+
+
+def _escape_property(value: str) -> str:
+    value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
+    return re.sub(_PROPERTY_EDGE_SPACE, lambda found: f"\\u{ord(found[0]):04x}", value)
+
+
+def split_list(text: str) -> list[str]:
+    """Split `a, b` or `["a", "b"]` into its items. A comma inside an item is written `%2C`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1].replace('"', "")
+    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
+
+
+def join_list(items: Sequence[object]) -> str:
+    return ",".join(str(item).replace(",", "%2C") for item in items)
+
+
 # ======================================== config/settings.py
 # Every configuration key: its default, and whether a cloned folder may set it.
 
@@ -3136,6 +3419,9 @@ GUARDED_SETTINGS = {
     "confine.writable": "",
     "confine.readable": "",
     "confine.hidden": "",
+    "confine.environment": "",
+    "confine.history.max.bytes": "20000000000",
+    "code.undo.max.bytes": "1000000000",
     "tools.auto.approve.paths": "",
     "code.mode": "manual",
     "code.interactive.mode": "",
@@ -3280,218 +3566,28 @@ def keys_like(key: str) -> list[str]:
     return keys
 
 
-# ======================================== config/writes.py
-# Notes of when a sandboxed command could write where, so that a file can be judged when read.
-#
-# A note is made before the command starts, and so outlasts a killed zsmith. A file's change time,
-# which no program can set, then tells whether the command can have written it.
-
-
-Period = tuple[float, float]  # its first and its last nanosecond
-
-_WRITES_FORMAT = {"format": "zsmith-writes", "version": 1}
-_OPEN_NOTE_PREFIX = "open-"
-_MOST_PERIODS = 1000  # for one place; the oldest are joined into one
-_SECOND = 10**9
-_COARSEST_FILE_TIME = 2 * _SECOND
-
-
-class WriteNote:
-    """Says on disk that a command may write to some places, from now until `close`.
-
-    Raises ToolError if that cannot be stored, since the command must not start then.
-    """
-
-    def __init__(self, places: Iterable[str]) -> None:
-        self._open: list[tuple[_WriteLog, BinaryIO]] = []
-        try:
-            for place in places:
-                log = _WriteLog(place)
-                self._open.append((log, log.begin()))
-        except OSError as error:
-            self.close()
-            problem = f"Cannot write to {_writes_folder()}: {error.strerror}."
-            raise ToolError(f"{problem} Make it writable, or set ZSMITH_HOME.") from None
-
-    def close(self) -> None:
-        while self._open:
-            log, note = self._open.pop()
-            with note, contextlib.suppress(OSError):  # one that stays counts as interrupted
-                log.end(note)
-
-
-class _WriteLog:
-    """The periods in which one place could be written. Each open one is a locked file."""
-
-    def __init__(self, place: str) -> None:
-        self.folder = os.path.join(_writes_folder(), text_digest(ascii(place))[:32])
-        self._path = os.path.join(self.folder, "periods.json")
-
-    def begin(self) -> BinaryIO:
-        with folder_lock(self.folder):
-            name = f"{_OPEN_NOTE_PREFIX}{self._now()}-{os.urandom(4).hex()}"
-            note = open_for_append(os.path.join(self.folder, name))
-            lock_file(note, wait=False)
-            return note
-
-    def end(self, note: BinaryIO) -> None:
-        try:
-            with folder_lock(self.folder):
-                self._close(note.name, was_interrupted=False)
-        finally:
-            unlock_file(note)
-
-    def periods(self) -> list[Period]:
-        try:
-            with folder_lock(self.folder):
-                return [*self._running(), *self._read()["periods"]]
-        except OSError:  # a home folder that can only be read
-            running: list[Period] = [(_start_of(path), math.inf) for path in self._notes()]
-            return [*running, *self._read()["periods"]]
-
-    def take_interrupted(self) -> list[Period]:
-        with folder_lock(self.folder):
-            self._running()
-            log = self._read()
-            if log["interrupted"]:
-                write_atomically(self._path, dump_json({**log, "interrupted": []}).encode())
-            return list(log["interrupted"])
-
-    def _notes(self) -> list[str]:
-        names = [name for name in names_in(self.folder) if name.startswith(_OPEN_NOTE_PREFIX)]
-        return [os.path.join(self.folder, name) for name in names]
-
-    def _running(self) -> list[Period]:
-        """Return the open periods, after closing those whose process has died."""
-        running: list[Period] = []
-        for path in self._notes():
-            with open_for_append(path) as note:
-                is_abandoned = lock_file(note, wait=False)
-            if is_abandoned:
-                self._close(path, was_interrupted=True)
-            else:
-                running.append((_start_of(path), math.inf))
-        return running
-
-    def _close(self, note_path: str, was_interrupted: bool) -> None:
-        log = self._read()
-        period = (_start_of(note_path), self._now())
-        periods = sorted([*log["periods"], period])
-        if len(periods) > _MOST_PERIODS:
-            first, second, *rest = periods
-            periods = [(first[0], max(first[1], second[1])), *rest]
-        log["periods"] = periods
-        if was_interrupted:
-            log["interrupted"].append(period)
-        write_atomically(self._path, dump_json(log).encode())
-        os.unlink(note_path)
-
-    def _read(self) -> Json:
-        """Return the log. In place of a damaged one, all time until its last change counts."""
-        log: Json = {**_WRITES_FORMAT, "periods": [], "interrupted": []}
-        with contextlib.suppress(FileNotFoundError), open(self._path, "rb") as file:
-            try:
-                stored = parse_json(file.read().decode())
-                for kind in ("periods", "interrupted"):
-                    log[kind] = [(int(start), int(end)) for start, end in stored[kind]]
-            except MALFORMED:
-                log["periods"] = [(0, os.fstat(file.fileno()).st_ctime_ns)]
-        return log
-
-    def _now(self) -> int:
-        """Return the time as the file system stamps it, which lags behind the system's clock."""
-        os.utime(self.folder)
-        return os.stat(self.folder).st_mtime_ns
-
-
-def _start_of(note_path: str) -> int:
-    return int(os.path.basename(note_path).split("-")[1])
-
-
-def _writes_folder() -> str:
-    return home_path("approvals", "writes")
-
-
-def _logs_above(path: str) -> Iterator[tuple[str, _WriteLog]]:
-    """Yield each place that holds a real path and has ever been open to a command."""
-    if os.path.isdir(_writes_folder()):
-        for place in upwards(path):
-            log = _WriteLog(place)
-            if os.path.isdir(log.folder):
-                yield place, log
-
-
-def was_ever_writable(path: str) -> bool:
-    """Say whether a sandboxed command has had the right to write a file, or a link to it."""
-    return any(any(_logs_above(entry)) for entry in _entries_to(path))
-
-
-def may_have_written(path: str) -> bool:
-    """Say whether a sandboxed command can have written a file, or have put it at this path."""
-    entries = _entries_to(path)
-    logs = dict(pair for entry in entries for pair in _logs_above(entry))
-    for place, log in logs.items():
-        periods = log.periods()
-        if any(is_inside(entry, place) and changed_within(entry, periods) for entry in entries):
-            return True
-    return False
-
-
-def interrupted_writes(path: str) -> list[Period]:
-    """Return, once, the periods around a real path whose end no zsmith has lived to see."""
-    return [period for _, log in _logs_above(path) for period in log.take_interrupted()]
-
-
-def _entries_to(path: str) -> set[str]:
-    """Return a file, and the folders and links on the way to it, each by its real folder."""
-    entries: set[str] = set()
-    waiting = [path]
-    while waiting:
-        for step in upwards(waiting.pop()):
-            folder, name = os.path.split(step)
-            entry = os.path.normpath(os.path.join(os.path.realpath(folder), name))
-            if entry not in entries and os.path.islink(entry):
-                waiting.append(os.path.join(os.path.dirname(entry), os.readlink(entry)))
-            entries.add(entry)
-    return entries
-
-
-def changed_within(path: str, periods: Iterable[Period]) -> bool:
-    """Say whether a file or a link was last changed, or a folder moved, in one of the periods."""
-    try:
-        facts = os.lstat(path)
-    except OSError:
-        return False
-    changed = facts.st_ctime_ns
-    if stat.S_ISDIR(facts.st_mode) and changed == facts.st_mtime_ns:  # only its entries changed
-        return False
-    rounding = _COARSEST_FILE_TIME if changed % _SECOND == 0 else 0
-    return any(start - rounding <= changed <= end for start, end in periods)
-
-
 # ======================================== config/approved.py
 # Which guarded entries of a trusted folder's files are the user's, and not a command's.
 
 
-FOLDER_SETTINGS = ("app.properties", ".mcp.json")
-_VERDICTS_FORMAT = {"format": "zsmith-approved", "version": 1}
-# Entries that were read where no command has ever run, by home and file. They are stored
-# only once one does, so that most scripts need to write nothing.
-_UNSTORED_ENTRIES: dict[tuple[str, str], Mapping[str, str]] = {}
+# Gives the keys or servers in a file's text, by name, with their values. May raise ConfigError.
+EntryReader = Callable[[str], Mapping[str, str]]
+
 _REFUSED_ENTRIES: set[tuple[str, str, str]] = set()  # each is asked about once in a process
 
 
-def unapproved_names(path: str, entries: Mapping[str, str]) -> list[str]:
+def settings_entries(text: str) -> dict[str, str]:
+    return {canonical_key(entry.key): entry.value for entry in parse_properties(text, "")}
+
+
+def unapproved_names(
+    path: str, entries: Mapping[str, str], read: EntryReader = settings_entries
+) -> list[str]:
     """Return which of a file's entries must not be obeyed, after asking or telling the user.
 
-    Call it after reading the file. `entries` are keys or servers, by name, with their values.
+    Call it after reading the file.
     """
-    if not entries:
-        return []
-    if not was_ever_writable(path):
-        _UNSTORED_ENTRIES[home_path(), path] = entries
-        return []
-    doubtful = doubtful_entries(path, entries)
+    doubtful = doubtful_entries(path, entries, read)
     unasked = {(path, *entry) for entry in doubtful.items()} - _REFUSED_ENTRIES
     if unasked and CONSOLE.confirm(f"{described_entries(path, doubtful)}\nObey it? [y]es / [n]o: "):
         approve_entries(path, doubtful)
@@ -3505,21 +3601,53 @@ def unapproved_names(path: str, entries: Mapping[str, str]) -> list[str]:
     return list(doubtful)
 
 
-def doubtful_entries(path: str, entries: Mapping[str, str]) -> dict[str, str]:
-    """Return the entries that a command can have written, and that the user has not approved.
+def doubtful_entries(
+    path: str, entries: Mapping[str, str], read: EntryReader = settings_entries
+) -> dict[str, str]:
+    """Return the entries that a command can have written, and that the user has not approved."""
+    if not (entries and os.path.isdir(home_path("approvals"))):
+        return {}
+    doubtful = {}
+    for name_of_file in _names_of(path):
+        verdicts = _verdicts_on(name_of_file, entries, read)
+        for name, value in entries.items():
+            if not verdicts.get(_entry_digest(name, value), True):
+                doubtful[name] = value
+    return doubtful
 
-    The verdicts are stored. So an entry stays approved if a command rewrites its file unchanged,
-    as git does, and stays in doubt if the user changes another line.
+
+def _names_of(path: str) -> set[str]:
+    """Return a settings file's path, and that of the shared file which it may be a link to."""
+    real = os.path.realpath(path)
+    return {path, real} if os.path.basename(real) == os.path.basename(path) else {path}
+
+
+def _verdicts_on(path: str, entries: Mapping[str, str], read: EntryReader) -> Json:
+    """Return whether each entry that has been in doubt is the user's, by its digest.
+
+    New verdicts are stored. So an entry stays in doubt when the user changes another line.
     """
-    is_users = not may_have_written(path)
-    verdicts = _stored_verdicts(path)
-    digests = {name: _entry_digest(name, value) for name, value in entries.items()}
-    new = {digest: is_users for digest in digests.values() if digest not in verdicts}
-    if new:
-        with contextlib.suppress(OSError):  # it is judged again the next time
-            _store_verdicts(path, new)
-    verdicts.update(new)
-    return {name: value for name, value in entries.items() if not verdicts[digests[name]]}
+    users_text = users_text_of(path)
+    verdicts: Json = stored_verdicts(path)["entries"]
+    if users_text is None:
+        return verdicts
+    users = _entries_in(users_text, read)
+    present = [*users.items(), *_entries_in(settings_text(path), read).items(), *entries.items()]
+    new = {_entry_digest(name, value): users.get(name) == value for name, value in present}
+
+    def settle(record: Json) -> None:
+        record.pop("users_text", None)
+        record["entries"] = {**new, **record["entries"]}
+
+    with contextlib.suppress(OSError):  # it is judged again the next time
+        change_verdicts(path, settle)
+    return {**new, **verdicts}
+
+
+def _entries_in(text: str, read: EntryReader) -> Mapping[str, str]:
+    with contextlib.suppress(ConfigError):
+        return read(text)
+    return {}
 
 
 def described_entries(path: str, entries: Mapping[str, str]) -> str:
@@ -3532,54 +3660,13 @@ def described_entries(path: str, entries: Mapping[str, str]) -> str:
 
 
 def approve_entries(path: str, entries: Mapping[str, str]) -> None:
-    _store_verdicts(path, {_entry_digest(*entry): True for entry in entries.items()})
-
-
-def note_writes(places: Iterable[str]) -> WriteNote:
-    """Note that a command is about to get the right to write to these real paths."""
-    while _UNSTORED_ENTRIES:
-        with contextlib.suppress(KeyError, OSError):
-            (home, path), entries = _UNSTORED_ENTRIES.popitem()
-            if home == home_path():
-                approve_entries(path, entries)
-    return WriteNote(places)
-
-
-def noting_file_writes(root: str, paths: Iterable[str]) -> contextlib.closing[WriteNote]:
-    """Note that a file tool writes below a folder. Any file may be where a settings link leads.
-
-    Without a home folder to note that in, only a settings file itself cannot be written.
-    """
-    try:
-        return contextlib.closing(note_writes([os.path.realpath(root)]))
-    except ToolError:
-        if any(os.path.basename(path).lower() in FOLDER_SETTINGS for path in paths):
-            raise
-    return contextlib.closing(WriteNote(()))
+    approved = {_entry_digest(*entry): True for entry in entries.items()}
+    for name_of_file in _names_of(path):
+        change_verdicts(name_of_file, lambda record: record["entries"].update(approved))
 
 
 def _entry_digest(name: str, value: str) -> str:
     return text_digest(dump_json([name, value]))
-
-
-def _verdicts_path(path: str) -> str:
-    folder, name = os.path.split(path)
-    real = os.path.join(os.path.realpath(folder), name)
-    return home_path("approvals", "settings", text_digest(ascii(real))[:32] + ".json")
-
-
-def _stored_verdicts(path: str) -> Json:
-    """Return whether each entry seen so far is approved, by its digest."""
-    with contextlib.suppress(OSError, *MALFORMED), open(_verdicts_path(path), "rb") as file:
-        return dict(parse_json(file.read().decode())["entries"])
-    return {}
-
-
-def _store_verdicts(path: str, verdicts: Json) -> None:
-    record = _verdicts_path(path)
-    with folder_lock(os.path.dirname(record)):
-        entries = {**_stored_verdicts(path), **verdicts}
-        write_atomically(record, dump_json({**_VERDICTS_FORMAT, "entries": entries}).encode())
 
 
 # ======================================== config/folder.py
@@ -3602,147 +3689,6 @@ def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
 def read_folder_file(folder: str, path: str, is_trusted: bool = False) -> str | None:
     """Return the text of a small file in a folder, or None if it is missing or may not be read."""
     return read_config_file(path) if may_read_from(folder, path, is_trusted) else None
-
-
-# ======================================== config/properties.py
-# Java's properties format, read as people really write it.
-
-
-_PROPERTY_LINE = r"((?:\\.|[^\\\s=:])*)\s*[=:]?\s*(.*)"
-_PROPERTY_ESCAPE_SEQUENCE = r"\\(u([0-9a-fA-F]{4})|.)"
-_PROPERTY_EDGE_SPACE = r"^\s|\s$"
-_PROPERTY_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
-# A drive letter and one backslash, also later in a list. Doubled ones are Java's own escapes.
-_DRIVE_PATH = r"(?:^|,\s*)\"?[A-Za-z]:\\(?!\\)"
-
-
-class Property(Record):
-    """One entry of a file, with the indexes of the lines that it takes up."""
-
-    key: str
-    value: str
-    lines: range
-
-
-def parse_properties(text: str, path: str) -> Iterator[Property]:
-    """Yield each entry in order. Keys come in lower case."""
-    lines = split_lines(text)
-    end = 0
-    while end < len(lines):
-        start = end
-        line = lines[start].lstrip().lstrip("\ufeff")
-        end += 1
-        if not line or line[0] in "#!":
-            continue
-        key, value = _split_property(line)
-        if re.search(_DRIVE_PATH, value):
-            yield Property(key.lower(), value.rstrip(), range(start, end))
-            continue
-        while _ends_in_escape(line):
-            continuation = lines[end].lstrip() if end < len(lines) else ""
-            line = line[:-1] + continuation
-            end += 1
-        raw_key, raw_value = _split_property(line)
-        place = f"{path}:{start + 1}"
-        key = _unescape(raw_key, place)
-        value = _unescape(raw_value, place)
-        yield Property(key.lower(), value, range(start, end))
-
-
-def _split_property(line: str) -> tuple[str, str]:
-    found = re.match(_PROPERTY_LINE, line, re.DOTALL)
-    assert found  # every part of the pattern is optional
-    return found[1], found[2]
-
-
-def _ends_in_escape(text: str) -> bool:
-    """Say whether a text ends in a backslash that is not itself escaped."""
-    backslashes = len(text) - len(text.rstrip("\\"))
-    return backslashes % 2 == 1
-
-
-def _unescape(raw: str, place: str) -> str:
-    """Resolve the escapes of a key or a value, and trim its end. `place` is for errors."""
-
-    def replace(found: re.Match[str]) -> str:
-        escaped, hex_digits = found.groups()
-        if escaped == "u":
-            raise ConfigError(
-                f"{place}: \\u must be followed by four hex digits. "
-                "In a path, write / or a doubled backslash."
-            )
-        if hex_digits:
-            return chr(int(hex_digits, 16))
-        return _PROPERTY_ESCAPES.get(escaped, escaped)
-
-    trimmed = raw.rstrip()
-    if _ends_in_escape(trimmed):  # an escaped space is part of the text
-        trimmed = raw[: len(trimmed) + 1]
-    return well_formed(re.sub(_PROPERTY_ESCAPE_SEQUENCE, replace, trimmed))
-
-
-def properties_text(path: str) -> str:
-    """Read a settings file. As in Java's format, one that is not Unicode is Windows-1252."""
-    data = read_config_bytes(path) or b""
-    try:
-        return decode_text(data)
-    except UndecodableText as error:
-        if has_byte_order_mark(data):
-            raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
-        CONSOLE.warn_once(f"{path} is read as Windows-1252, since {error}. Save it as UTF-8.")
-        return shown_text(data, "cp1252")
-
-
-def read_properties(path: str) -> dict[str, str]:
-    entries = parse_properties(properties_text(path), path)
-    return {entry.key: entry.value for entry in entries}
-
-
-def store_property(path: str, key: str, value: str) -> None:
-    """Set one key in a file. Its comments, other lines, line ends and byte order mark stay."""
-    _change_property(path, key, lambda _: value)
-
-
-def change_list_property(path: str, key: str, change: Callable[[list[str]], list[str]]) -> None:
-    """Change a list in a file, starting from what it holds once the file is locked."""
-    _change_property(path, key, lambda value: join_list(change(split_list(value))))
-
-
-def _change_property(path: str, key: str, change: Callable[[str], str]) -> None:
-    with folder_lock(os.path.dirname(path)):
-        text = properties_text(path)
-        lines = split_lines(text)
-        if lines[-1]:
-            lines.append("")
-        entries = [entry for entry in parse_properties(text, path) if entry.key == key.lower()]
-        value = change(entries[-1].value if entries else "")
-        new_line = f"{key}={_escape_property(value)}"
-        if entries:
-            place = entries[-1].lines
-            lines[place.start : place.stop] = [new_line]
-        else:
-            if len(lines) > 1 and _ends_in_escape(lines[-2]):
-                lines.append("")  # or the last entry would continue into ours
-            lines.insert(-1, new_line)  # the last item is what follows the last line end
-        line_end = "\r\n" if "\r\n" in text else "\n"
-        write_atomically(path, encoded_like(path, line_end.join(lines)))
-
-
-def _escape_property(value: str) -> str:
-    value = value.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-    value = value.replace(":\\", "\\:\\")  # or it could be read back as a literal drive path
-    return re.sub(_PROPERTY_EDGE_SPACE, lambda found: f"\\u{ord(found[0]):04x}", value)
-
-
-def split_list(text: str) -> list[str]:
-    """Split `a, b` or `["a", "b"]` into its items. A comma inside an item is written `%2C`."""
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1].replace('"', "")
-    return [item.strip().replace("%2C", ",") for item in text.split(",") if item.strip()]
-
-
-def join_list(items: Sequence[object]) -> str:
-    return ",".join(str(item).replace(",", "%2C") for item in items)
 
 
 # ======================================== config/trust.py
@@ -4203,7 +4149,7 @@ def encoding_advice(path: str) -> str:
 
 
 # ======================================== config/environment.py
-# The environment that a child process gets.
+# The environment that a child process gets: one that the user names, or one that a model does.
 
 
 _SECRET_VARIABLE = (
@@ -4222,10 +4168,38 @@ _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",  # or a script that is stopped takes its output with it
 }
+# What a model's command gets, as shell patterns. `confine.environment` adds to them.
+_ALLOWED_VARIABLES = """
+PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_* TERM TERMINFO COLORTERM NO_COLOR CI
+TMPDIR TMP TEMP XDG_*_HOME XDG_*_DIRS SOURCE_DATE_EPOCH OMP_NUM_THREADS CUDA_VISIBLE_DEVICES
+HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR *_CA_BUNDLE
+NODE_EXTRA_CA_CERTS PIP_CERT NPM_CONFIG_CAFILE CARGO_HTTP_CAINFO GIT_SSL_CAINFO
+GIT_AUTHOR_* GIT_COMMITTER_* GIT_EXEC_PATH EMAIL
+CC CXX AR LD CFLAGS CXXFLAGS CPPFLAGS LDFLAGS MAKEFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH
+PKG_CONFIG_PATH CMAKE_PREFIX_PATH CUDA_HOME SDKROOT DEVELOPER_DIR MACOSX_DEPLOYMENT_TARGET
+NIX_CC NIX_BINTOOLS NIX_CFLAGS_COMPILE NIX_LDFLAGS NIX_*_WRAPPER_* LOCALE_ARCHIVE
+VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYENV_ROOT PYENV_VERSION PYTHONPATH PYTHONHOME
+PYTHONUTF8 PYTHONIOENCODING PYTHONHASHSEED PYTHONDONTWRITEBYTECODE PIP_INDEX_URL UV_CACHE_DIR
+NODE_ENV NODE_PATH NODE_OPTIONS NVM_DIR VOLTA_HOME PNPM_HOME NPM_CONFIG_REGISTRY
+PLAYWRIGHT_BROWSERS_PATH CARGO_HOME CARGO_TARGET_DIR RUSTUP_HOME RUSTUP_TOOLCHAIN RUSTFLAGS
+RUST_BACKTRACE GOROOT GOPATH GOCACHE GOMODCACHE GOFLAGS GOPROXY GOTOOLCHAIN CGO_ENABLED
+JAVA_HOME MAVEN_HOME GRADLE_USER_HOME ANDROID_HOME DOTNET_ROOT GEM_HOME GEM_PATH RBENV_ROOT
+RBENV_VERSION ASDF_DIR ASDF_DATA_DIR
+SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT USERPROFILE USERNAME APPDATA LOCALAPPDATA
+PROGRAMDATA PROGRAMFILES* PROCESSOR_ARCHITECTURE NUMBER_OF_PROCESSORS
+"""
+DISPLAY_VARIABLES = (
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+)
+LOGIN_IN_URL = r"://[^/\s]*@"
 
 
 def child_environment(config: Config | None = None) -> dict[str, str]:
-    """Return our environment without any model's key, and set up for running unattended."""
+    """Return what a program of the user's choosing gets: our environment without a model's key."""
     # A profile may name any variable as the one that holds its key.
     key_holders = {value for name, value in os.environ.items() if name.endswith("_API_KEY_ENV")}
     if config:
@@ -4238,6 +4212,26 @@ def child_environment(config: Config | None = None) -> dict[str, str]:
         if name not in key_holders and not re.fullmatch(_SECRET_VARIABLE, name)
     }
     return {**kept, **_UNATTENDED}
+
+
+def allowed_environment(config: Config, also: Sequence[str] = ()) -> dict[str, str]:
+    """Return what a program of the model's choosing gets: only the variables that are allowed.
+
+    One whose value has a login, such as a proxy's URL, passes only if the user has named it.
+    """
+    usual = _names_pattern([*_ALLOWED_VARIABLES.split(), *_UNATTENDED, *also])
+    named = _names_pattern(config.items("confine.environment"))
+    allowed = {}
+    for name, value in child_environment(config).items():
+        is_usual = usual.fullmatch(name) and not re.search(LOGIN_IN_URL, value)
+        if is_usual or named.fullmatch(name):
+            allowed[name] = value
+    return allowed
+
+
+def _names_pattern(names: Sequence[str]) -> re.Pattern[str]:
+    """Compile names, in which `*` stands for anything. Their case does not matter."""
+    return re.compile("|".join(re.escape(name).replace(r"\*", ".*") for name in names), re.I)
 
 
 # ======================================== net/__init__.py
@@ -16020,6 +16014,11 @@ def _request_problem(request: Request) -> str | None:
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 # Where a git folder keeps those of its linked worktrees and submodules.
 _NESTED_GIT_FOLDERS = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
+_GIT_HOOK_NAME = (
+    r"(pre|post|p4)-[a-z-]+|[a-z-]+-msg|update|reference-transaction|push-to-checkout"
+    r"|proc-receive|sendemail-validate|fsmonitor-watchman"
+)
+FLEET_BRANCHES = "refs/heads/agentd"  # each session's is named after its worktree
 # `path = ...` or `hooksPath = ...` in a git config.
 _GIT_PATH_SETTING = r'(?im)^\s*(hooks)?path\s*=\s*"?([^"\n]*[^"\s])'
 
@@ -16047,16 +16046,32 @@ def protected_paths(tree: str) -> list[str]:
     links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
     paths = [link for link in links if not os.path.isdir(link)]
     for folder in git_folders(tree):
-        paths += _git_control_paths(folder)
+        paths += git_control_paths(folder)
         for pattern in _NESTED_GIT_FOLDERS:
             for head in glob.glob(f"{glob.escape(folder)}/{pattern}/HEAD"):
-                paths += _git_control_paths(os.path.dirname(head))
+                paths += git_control_paths(os.path.dirname(head))
         paths += _named_in_config(folder, _repository_root(tree))
+    hooks = [os.path.join(folder, name) for folder in paths for name in hook_names(folder)]
+    paths += filter(os.path.islink, hooks)  # for the scripts that they lead to
     return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
 
 
-def _git_control_paths(git_folder: str) -> list[str]:
+def git_control_paths(git_folder: str) -> list[str]:
+    """Return the paths in a git folder through which git can be made to run something."""
     return [os.path.join(git_folder, name) for name in _GIT_CONTROLS]
+
+
+def hook_names(folder: str) -> list[str]:
+    """Return the names in a folder of hooks that git would run, or that its hooks would."""
+    names = [name for name in names_in(folder) if not name.endswith(".sample")]
+    if os.path.basename(folder) in ("hooks", "_"):
+        return names
+    return [name for name in names if re.fullmatch(_GIT_HOOK_NAME, name)]
+
+
+def is_git_folder(names: Container[str]) -> bool:
+    """Say whether git would take a folder with these names in it for one of its own."""
+    return "HEAD" in names and ("objects" in names or "commondir" in names)
 
 
 def settings_files(tree: str) -> list[str]:
@@ -16081,7 +16096,7 @@ def _repository_root(tree: str) -> str:
 
 
 def git_folders(tree: str) -> list[str]:
-    """Return the folders that a commit writes to.
+    """Return the git folder of a tree's repository, which its linked worktrees share, if any.
 
     A `.git` file could name any folder, so git's layout must agree.
     """
@@ -16102,11 +16117,141 @@ def git_folders(tree: str) -> list[str]:
     return [own] if is_submodule else []
 
 
+def own_git_folder(tree: str) -> str:
+    """Return the folder with a tree's own HEAD and index, or "" if it is in no repository."""
+    if not git_folders(tree):
+        return ""
+    root = _repository_root(tree)
+    entry = os.path.join(root, ".git")
+    if os.path.isdir(entry):
+        return entry
+    return os.path.realpath(os.path.join(root, small_text(entry).removeprefix("gitdir:").strip()))
+
+
+def is_fleet_worktree(tree: str) -> bool:
+    folder = os.path.dirname(_repository_root(tree))
+    return bool(git_folders(tree)) and folder == os.path.realpath(home_path("fleet", "worktrees"))
+
+
+def git_places(tree: str) -> list[str]:
+    """Return where git may write for a tree. The fleet's worktrees get only what a commit needs."""
+    if not is_fleet_worktree(tree):
+        return git_folders(tree)
+    [shared] = git_folders(tree)
+    branches = [os.path.join(shared, FLEET_BRANCHES), os.path.join(shared, "logs", FLEET_BRANCHES)]
+    with contextlib.suppress(OSError):
+        for folder in branches:  # git removes an empty one, and a sandbox needs it there
+            os.makedirs(folder, exist_ok=True)
+    stores = [os.path.join(shared, name) for name in ("objects", "lfs")]
+    places = [own_git_folder(tree), *stores, *branches]
+    return [path for path in places if os.path.isdir(path) and os.path.realpath(path) == path]
+
+
+# ======================================== confine/toolchains.py
+# Where the user's compilers, interpreters and their caches lie. A command may read those.
+
+
+# Each folder is the one that its variable names, or else the usual one. Of it, these can be read.
+_TOOLCHAIN_FOLDERS = {
+    ("HOME", "~"): """
+        .pyenv .virtualenvs .conda/envs miniconda3 miniforge3 mambaforge micromamba anaconda3
+        .pixi/bin .pixi/envs .nvm .volta .fnm .bun .deno/bin .node-gyp .npm/_cacache .npm/_npx
+        .yarn/berry/cache .rustup .rbenv .rvm .gem/ruby .asdf .sdkman/candidates .jdks
+        .m2/repository .m2/wrapper .ivy2/cache .nuget/packages .dotnet/tools .ghcup .opam
+        .cabal/packages .pub-cache/hosted .local/bin .local/lib .local/include .local/pipx
+        Library/Python Library/pnpm Library/Caches/pypoetry/virtualenvs
+        Library/Caches/ms-playwright Library/Caches/Yarn""",
+    ("XDG_DATA_HOME", "~/.local/share"): """
+        uv/python uv/tools pipx pypoetry/venv virtualenvs hatch/env mamba mise pnpm fnm gem""",
+    ("XDG_CACHE_HOME", "~/.cache"): """
+        pip pypoetry/virtualenvs pre-commit node node-gyp yarn deno ms-playwright puppeteer Cypress
+        coursier torch huggingface/hub fontconfig""",
+    ("XDG_CONFIG_HOME", "~/.config"): "git/ignore git/attributes",
+    ("CARGO_HOME", "~/.cargo"): "bin registry git .package-cache .package-cache-mutate",
+    ("GOPATH", "~/go"): "bin pkg",
+    ("GRADLE_USER_HOME", "~/.gradle"): "caches wrapper jdks",
+}
+# Settings that say which version or which mirror to use. One that holds a login stays hidden.
+_TOOLCHAIN_SETTINGS = {
+    ("HOME", "~"): ".tool-versions .python-version .pip/pip.conf",
+    ("XDG_CONFIG_HOME", "~/.config"): "pip/pip.conf uv/uv.toml go/env mise/config.toml",
+    ("CARGO_HOME", "~/.cargo"): "config.toml config",
+}
+_LOGIN_IN_SETTINGS = rf"(?im){LOGIN_IN_URL}|token|password|secret|^\[env\]"
+# These name a toolchain's own folder or file, or a list of them.
+_TOOLCHAIN_VARIABLES = """
+VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYTHONHOME PYTHONPATH NVM_DIR VOLTA_HOME PNPM_HOME NODE_PATH
+PLAYWRIGHT_BROWSERS_PATH RUSTUP_HOME GOROOT GOMODCACHE JAVA_HOME MAVEN_HOME ANDROID_HOME
+DOTNET_ROOT GEM_HOME GEM_PATH RBENV_ROOT ASDF_DIR ASDF_DATA_DIR CUDA_HOME CPATH LIBRARY_PATH
+LD_LIBRARY_PATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE
+CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS
+"""
+_SIGNS_OF_A_PROJECT = (".git", ".env")
+
+
+def toolchain_places(is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    """Yield the toolchains' paths that exist, and for which `is_wanted` holds at that moment."""
+    for path in _candidates(is_wanted):
+        is_there = os.path.isabs(path) and os.path.exists(path)
+        if is_there and is_wanted(path) and not holds_home(os.path.realpath(path)):
+            yield path
+
+
+def _candidates(is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    yield from _named_within(_TOOLCHAIN_FOLDERS)
+    for path in _named_within(_TOOLCHAIN_SETTINGS):
+        if not re.search(_LOGIN_IN_SETTINGS, small_text(path)):
+            yield path
+    for variable in _TOOLCHAIN_VARIABLES.split():
+        yield from os.environ.get(variable, "").split(os.pathsep)
+    yield from (sys.base_prefix, sys.prefix, sys.executable, "/etc/resolv.conf")
+    for folder in os.get_exec_path():
+        if os.path.isabs(folder) and is_wanted(folder):
+            yield from (_installation_of(folder), folder)
+    yield from _linked_programs(absolute_path("~/.local/bin"), is_wanted)
+    yield from _linked_programs(absolute_path("~/bin"), is_wanted)
+
+
+def _named_within(table: dict[tuple[str, str], str]) -> Iterator[str]:
+    for (variable, usual), names in table.items():
+        folder = absolute_path(os.environ.get(variable) or usual)
+        yield from (os.path.join(folder, name) for name in names.split())
+
+
+def _installation_of(programs: str) -> str:
+    """Return the installation that a folder of programs belongs to, or else the folder itself."""
+    parent, name = os.path.split(os.path.normpath(programs))
+    if name == "shims":  # of a version manager, which lies around them
+        return parent
+    holds = set(names_in(parent))
+    is_installation = name == "bin" and "lib" in holds and holds.isdisjoint(_SIGNS_OF_A_PROJECT)
+    if is_installation and os.path.basename(parent) != ".local":  # which has everyone's data
+        return parent
+    return programs
+
+
+def _linked_programs(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    """Yield where the links in a folder of programs lead, each with its installation."""
+    for name in names_in(folder):
+        path = os.path.join(folder, name)
+        if os.path.islink(path) and os.path.isfile(path) and is_wanted(path):
+            programs = os.path.dirname(os.path.realpath(path))
+            installation = _installation_of(programs)
+            yield path if installation == programs else installation
+
+
 # ======================================== confine/policy.py
 # What a confined command may reach, whichever mechanism enforces it.
 
 
-# Under the home folder.
+# At the top of the disk, these are the system's own. All others are hidden.
+_SYSTEM_FOLDER = (
+    r"s?bin|lib\w*|usr|etc|opt|var|run|dev|proc|sys|nix|gnu|snap"
+    r"|System|Library|Applications|private"
+)
+# Where people's files lie, also if a link takes them into a folder of the system's.
+_PEOPLES_FOLDERS = ("~", "/home", "/root", "/mnt", "/media", "/srv", "/tmp", "/var/tmp", "/var/www")
+# Under the home folder. These stay hidden even if the user opens a folder that holds them.
 _CREDENTIAL_PLACES = """
 .ssh .gnupg .aws .azure .kube .docker .oci .password-store .netrc .git-credentials .npmrc .pypirc
 .pgpass .vault-token .bash_history .zsh_history .config/gcloud .config/gh .config/glab-cli
@@ -16118,6 +16263,7 @@ Library/Safari Library/Mail Library/Messages Library/Containers/com.apple.Safari
 """
 # In macOS's ~/Library/Application Support.
 _BROWSER_PROFILES = ("Google", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc")
+OTHER_AGENTS_FOLDERS = (".codex", ".agents", ".claude")  # they keep skills there
 _PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
 
 
@@ -16125,14 +16271,16 @@ class Policy(Record):
     """What a confined command may reach.
 
     `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
-    anything else can be read. `display` opens the sockets of a desktop session. Without a
-    `network`, a command has a loopback of its own, or the one that `network_entrance` leads to.
+    anything else can be read. `links` are the symbolic links on the ways to them, with their
+    targets. `display` opens the sockets of a desktop session. Without a `network`, a command has a
+    loopback of its own, or the one that `network_entrance` leads to.
     """
 
     places: dict[str, str]
     network: bool = False
     display: bool = False
     network_entrance: tuple[str, ...] = ()
+    links: Mapping[str, str] = {}
 
     def in_order(self) -> list[tuple[str, str]]:
         """Return the places with their access, each after those that hold it."""
@@ -16140,27 +16288,45 @@ class Policy(Record):
 
     def access_to(self, path: str) -> str:
         """Return "write", "read" or "hide" for a real path."""
-        fitting = [access for place, access in self.in_order() if is_inside(path, place)]
-        return fitting[-1] if fitting else "read"
+        for place in upwards(path):
+            if place in self.places:
+                return self.places[place]
+        return "read"
 
     def writable(self) -> list[str]:
         return [path for path, access in self.in_order() if access == "write"]
 
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
         """Return a copy that gives `access` to these paths."""
-        added = {os.path.realpath(absolute_path(path)): access for path in paths}
-        return self._replace(places={**self.places, **added})
+        places = dict(self.places)
+        links = dict(self.links)
+        for path in map(absolute_path, paths):
+            places[os.path.realpath(path)] = access
+            if access != "hide":
+                links.update(_links_on_the_way(path))
+        return self._replace(places=places, links=links)
 
 
-def reading_policy(config: Config, tree: str = "") -> Policy:
-    """Return a policy under which nothing can be written, and credentials cannot be read."""
-    secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
-    secrets.append(home_path())
-    if sys.platform == "darwin":
-        secrets += [f"~/Library/Application Support/{name}" for name in _BROWSER_PROFILES]
-    shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
-    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden", tree)])
-    return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
+def _links_on_the_way(path: str) -> dict[str, str]:
+    """Return the links that are followed to reach a path, each in its real folder."""
+    links: dict[str, str] = {}
+    waiting = [path]
+    while waiting:
+        for step in filter(os.path.islink, upwards(waiting.pop())):
+            folder, name = os.path.split(step)
+            link = os.path.join(os.path.realpath(folder), name)
+            if link not in links:
+                links[link] = os.readlink(link)
+                waiting.append(os.path.join(os.path.dirname(link), links[link]))
+    return links
+
+
+def reading_policy(config: Config, project: Sequence[str] = ()) -> Policy:
+    """Return a policy that can write nothing, and can read only what is allowed.
+
+    That is the system, the toolchains, the `project`'s paths, and what the user adds.
+    """
+    return _with_toolchains(_project_policy(config, project), config, project)
 
 
 def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
@@ -16168,20 +16334,65 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
 
     The folder's repository can be written, but not what that would run.
     """
-    own = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
-    named = _named_places(config, "confine.writable")
-    policy = reading_policy(config, tree).plus("write", [*own, *more, *named])
+    project = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
+    own = [working_tree(tree), *git_places(tree)] if project else []
+    writable = [*own, *more, *_named_places(config, "confine.writable")]
+    policy = _project_policy(config, project, tree).plus("write", writable)
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
     fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
     # By their real paths, since a link must not open what is hidden.
     real = map(os.path.realpath, [*fixed, *settings_files(tree)])
     protected = [path for path in real if policy.access_to(path) == "write"]
+    policy = _with_toolchains(policy, config, policy.writable())
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 
 
 def looking_policy(config: Config, tree: str) -> Policy:
     """Return a policy with the places of `working_policy`, but only to read."""
-    return reading_policy(config, tree).plus("read", working_policy(config, tree).writable())
+    policy = working_policy(config, tree)
+    return policy.plus("read", policy.writable())._replace(network=False)
+
+
+def hidden_by_name(config: Config, tree: str = "") -> list[str]:
+    """Return the real paths that stay hidden inside a folder that is allowed."""
+    secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
+    if sys.platform == "darwin":
+        secrets += [f"~/Library/Application Support/{name}" for name in _BROWSER_PROFILES]
+    there = filter(os.path.lexists, map(absolute_path, secrets))
+    paths = [*there, home_path(), *_named_places(config, "confine.hidden", tree)]
+    return [os.path.realpath(absolute_path(path)) for path in paths]
+
+
+def _project_policy(config: Config, project: Sequence[str], tree: str = "") -> Policy:
+    top = [os.sep + name for name in names_in(os.sep) if not re.fullmatch(_SYSTEM_FOLDER, name)]
+    private = [path for path in top if os.path.isdir(path) and not os.path.islink(path)]
+    private += [path for path in _PEOPLES_FOLDERS if absolute_path(path) != os.sep]
+    shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
+    shared += [f"~/{name}/skills" for name in OTHER_AGENTS_FOLDERS]
+    shared += [
+        path for path in config.items("skills.directories") if path.startswith(("~", os.sep))
+    ]
+    policy = Policy({}).plus("hide", private).plus("read", project)
+    policy = policy.plus("hide", hidden_by_name(config, tree))
+    return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
+
+
+def _with_toolchains(policy: Policy, config: Config, project: Sequence[str]) -> Policy:
+    """Open the toolchains, except where the user hides them, or a command could lay a link."""
+    hidden = hidden_by_name(config)
+
+    def is_wanted(path: str) -> bool:
+        real = os.path.realpath(path)
+        links = _links_on_the_way(path)
+        if any(is_inside(step, place) for step in (real, *links) for place in project):
+            return False
+        if any(is_inside(real, place) for place in hidden):
+            return False
+        return policy.access_to(real) == "hide" or not links.keys() <= policy.links.keys()
+
+    for path in toolchain_places(is_wanted):
+        policy = policy.plus("read", [path])
+    return policy
 
 
 def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
@@ -16210,6 +16421,181 @@ def _existing_paths(entry: str, start: str) -> list[str]:
     return glob.glob(os.path.join(glob.escape(start), pattern), recursive=True)
 
 
+# ======================================== confine/attributes.py
+# Changes to a file's mode, owner and times, which Landlock does not govern.
+#
+# A seccomp filter hands each such system call to a process outside the sandbox. That process finds
+# the file, and makes the change itself if the command may write there. So a command cannot swap the
+# path between the check and the change.
+
+
+# Requests to the listener, and the kernel's `seccomp_notif` and `seccomp_notif_resp`.
+_RECEIVE_NOTIFICATION = 0xC0502100
+_SEND_RESPONSE = 0xC0182101
+_CHECK_NOTIFICATION = 0x40082102
+_NOTIFICATION_LAYOUT = "=QIIiIQ6Q"
+_RESPONSE_LAYOUT = "=QqiI"
+
+_AT_WORKING_FOLDER = -100
+_AT_NO_FOLLOW = 0x100
+_AT_EMPTY_PATH = 0x1000
+_LONGEST_PATH = 4096
+_PATH_OF_ITSELF = r"^/proc/(self|thread-self)(?=/)|^/dev(?=/fd/)"
+
+
+class AttributeCall(Record):
+    """One system call.
+
+    Attributes:
+        change: "mode", "owner", or the type in which it gives times.
+        arguments: What each is: "folder", "file", "path", "link" (a path that is not followed),
+            "value" or "flags".
+    """
+
+    change: str
+    arguments: str
+
+
+_FCHMOD = AttributeCall("mode", "file value")
+_FCHMODAT = AttributeCall("mode", "folder path value")
+_FCHMODAT2 = AttributeCall("mode", "folder path value flags")
+_FCHOWN = AttributeCall("owner", "file value value")
+_FCHOWNAT = AttributeCall("owner", "folder path value value flags")
+_UTIMENSAT = AttributeCall("timespec", "folder path value flags")
+# By their numbers on each architecture.
+ATTRIBUTE_CALLS = {
+    "x86_64": {
+        90: AttributeCall("mode", "path value"),
+        91: _FCHMOD,
+        92: AttributeCall("owner", "path value value"),
+        93: _FCHOWN,
+        94: AttributeCall("owner", "link value value"),
+        132: AttributeCall("utimbuf", "path value"),
+        235: AttributeCall("timeval", "path value"),
+        260: _FCHOWNAT,
+        261: AttributeCall("timeval", "folder path value"),
+        268: _FCHMODAT,
+        280: _UTIMENSAT,
+        452: _FCHMODAT2,
+    },
+    "aarch64": {
+        52: _FCHMOD,
+        53: _FCHMODAT,
+        54: _FCHOWNAT,
+        55: _FCHOWN,
+        88: _UTIMENSAT,
+        452: _FCHMODAT2,
+    },
+}
+
+
+class AttributeSupervisor:
+    """Answers one command's calls. It runs in a forked process, so it imports nothing there."""
+
+    def __init__(self, policy: Policy) -> None:
+        import ctypes
+        import fcntl
+
+        self._writable = policy.writable()
+        self._calls = ATTRIBUTE_CALLS[os.uname().machine]
+        self._ioctl: Callable[..., Any] = fcntl.ioctl
+        self._utimensat = ctypes.CDLL(None, use_errno=True).utimensat
+        self._last_errno = ctypes.get_errno
+
+    def serve(self, listener: int) -> None:
+        """Answer the calls that come to a seccomp listener, until this process ends."""
+        while True:
+            notification = bytearray(struct.calcsize(_NOTIFICATION_LAYOUT))
+            try:
+                self._ioctl(listener, _RECEIVE_NOTIFICATION, notification)
+            except (FileNotFoundError, InterruptedError):  # its caller has gone meanwhile
+                continue
+            call_id, process, _, number, _, _, *arguments = struct.unpack(
+                _NOTIFICATION_LAYOUT, notification
+            )
+            error = 0
+            try:
+                with contextlib.ExitStack() as opened:
+                    caller = _Caller(process, opened)
+                    self._ioctl(listener, _CHECK_NOTIFICATION, struct.pack("=Q", call_id))
+                    self._perform(self._calls[number], arguments, caller)
+            except (OSError, OverflowError, struct.error) as failure:
+                error = getattr(failure, "errno", None) or errno.EINVAL
+            with contextlib.suppress(OSError):
+                response = struct.pack(_RESPONSE_LAYOUT, call_id, 0, -error, 0)
+                self._ioctl(listener, _SEND_RESPONSE, response)
+
+    def _perform(self, call: AttributeCall, arguments: list[int], caller: _Caller) -> None:
+        roles = call.arguments.split()
+        values = [argument for role, argument in zip(roles, arguments) if role == "value"]
+        # This path leads to the very file that was opened, also if that is a link.
+        file = f"/proc/self/fd/{caller.open_target(dict(zip(roles, arguments)))}"
+        real = os.readlink(file)
+        if not any(is_inside(real, place) for place in self._writable):
+            raise OSError(errno.EPERM, "outside the writable places")
+        if call.change == "mode":
+            os.chmod(file, values[0] & 0o7777)
+        elif call.change == "owner":
+            os.chown(file, *map(_as_c_int, values))
+        else:
+            times = caller.read_times(values[0], call.change)
+            if self._utimensat(_AT_WORKING_FOLDER, file.encode(), times, 0):
+                raise OSError(self._last_errno(), "utimensat")
+
+
+class _Caller:
+    """The process that has made a call: its memory, and its view of paths."""
+
+    def __init__(self, process: int, opened: contextlib.ExitStack) -> None:
+        self._folder = f"/proc/{process}"
+        self._opened = opened
+
+    def _open(self, path: str, flags: int, start: int | None = None) -> int:
+        descriptor = os.open(path, flags, dir_fd=start)
+        self._opened.callback(os.close, descriptor)
+        return descriptor
+
+    def _read(self, address: int, size: int) -> bytes:
+        return os.pread(self._open(f"{self._folder}/mem", os.O_RDONLY), size, address)
+
+    def open_target(self, arguments: dict[str, int]) -> int:
+        """Return a descriptor of the file that a call's arguments name."""
+        only_path = getattr(os, "O_PATH", 0)
+        number = _as_c_int(arguments.get("file", arguments.get("folder", _AT_WORKING_FOLDER)))
+        start = "cwd" if number == _AT_WORKING_FOLDER else f"fd/{number}"
+        address = arguments.get("path") or arguments.get("link")
+        flags = arguments.get("flags", 0)
+        path = (
+            os.fsdecode(self._read(address, _LONGEST_PATH).partition(b"\0")[0]) if address else ""
+        )
+        if not address or (not path and flags & _AT_EMPTY_PATH):
+            return self._open(f"{self._folder}/{start}", only_path)
+        if "link" in arguments or flags & _AT_NO_FOLLOW:
+            how = only_path | os.O_NOFOLLOW
+        else:
+            how = only_path
+        if os.path.isabs(path):
+            return self._open(re.sub(_PATH_OF_ITSELF, self._folder, path), how)
+        return self._open(path, how, self._open(f"{self._folder}/{start}", only_path))
+
+    def read_times(self, address: int, layout: str) -> bytes | None:
+        """Return the two times at an address as `timespec`s, or None, which stands for now."""
+        if not address:
+            return None
+        if layout == "utimbuf":
+            accessed, modified = struct.unpack("=2q", self._read(address, 16))
+            return struct.pack("=4q", accessed, 0, modified, 0)
+        times = list(struct.unpack("=4q", self._read(address, 32)))
+        if layout == "timeval":
+            times[1::2] = [microseconds * 1000 for microseconds in times[1::2]]
+        return struct.pack("=4q", *times)
+
+
+def _as_c_int(word: int) -> int:
+    """Return the signed number in the lower half of a register."""
+    return int.from_bytes((word & 0xFFFFFFFF).to_bytes(4, "little"), "little", signed=True)
+
+
 # ======================================== confine/bubblewrap.py
 # Confinement by bubblewrap: a view of the files of its own, and no other process or network.
 
@@ -16217,7 +16603,7 @@ def _existing_paths(entry: str, start: str) -> list[str]:
 # Not the user's PATH, which may lead through a folder that confined commands can write to.
 _SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Of /run, which is full of services' sockets, only these stay.
-_KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/media")
+_KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system")
 _WITH_USUAL_SIGNALS = """import os, signal as s, sys
 for number in s.SIGINT, s.SIGQUIT, s.SIGPIPE, s.SIGXFSZ: s.signal(number, s.SIG_DFL)
 os.execvp(sys.argv[1], sys.argv[1:])"""
@@ -16244,7 +16630,9 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
     sockets = list(_bound_sockets())
-    options += _mounts(policy if policy.display else _without_sockets(policy, sockets))
+    options += _mounts(
+        policy if policy.display else _without_sockets(policy, sockets), launch.folder
+    )
     if launch.folder:
         options += ["--chdir", launch.folder]
     outside = [*policy.network_entrance, program, *options, "--"]
@@ -16263,9 +16651,10 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     return launch._replace(command=[*outside, *inside], renewed=renewed)
 
 
-def _mounts(policy: Policy) -> Iterator[str]:
-    """Yield the bwrap options that mount the policy's places."""
+def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
+    """Yield the bwrap options that mount the policy's places, and the folder to start in."""
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
+    places = [place for place in places if _needs_a_mount(*place, policy)]
     for path, access in places:
         if access == "write":
             yield from ("--bind", path, path)
@@ -16275,9 +16664,19 @@ def _mounts(policy: Policy) -> Iterator[str]:
             yield from ("--tmpfs", path)
         else:
             yield from ("--ro-bind", os.devnull, path)
+    if start and policy.access_to(start) == "hide":
+        yield from ("--dir", start)
+    for link, target in policy.links.items():
+        if policy.access_to(link) == "hide":
+            yield from ("--symlink", target, link)
     for path, access in places:  # last, since places inside them needed mount points
         if access == "hide" and os.path.isdir(path):
             yield from ("--remount-ro", path)
+
+
+def _needs_a_mount(path: str, access: str, policy: Policy) -> bool:
+    """Say whether a place differs from the folder around it. A writable one must not be moved."""
+    return access == "write" or access != policy.access_to(os.path.dirname(path))
 
 
 def _without_sockets(policy: Policy, sockets: list[str]) -> Policy:
@@ -16319,6 +16718,1051 @@ def _socket_names() -> set[str]:
     return names
 
 
+# ======================================== confine/copies.py
+# Copies of files, kept by their content where no command can reach them.
+
+
+HOLD_SECONDS = 14 * 86400
+_SWEEP_SECONDS = 3600  # between sweeps, and how long a copy may wait for its hold
+_COPY_BLOCK_BYTES = 1 << 22
+_CONTENT_NAME = rb"[0-9a-f]{64}"
+
+
+class Copies:
+    """A copy stays for as long as a hold names it. A hold ends two weeks after its last use."""
+
+    def __init__(self) -> None:
+        self._folder = home_path(".copies")  # no agent can have that name
+        self._holds = os.path.join(self._folder, "holds")
+
+    def path_of(self, content: str) -> str:
+        return os.path.join(self._folder, os.path.basename(content))
+
+    def has(self, content: str) -> bool:
+        return os.path.lexists(self.path_of(content))
+
+    def read(self, content: str) -> bytes:
+        with open_regular_file(self.path_of(content)) as file:
+            return file.read()
+
+    def keep(self, data: bytes) -> str:
+        """Store some bytes, and return the name of that content."""
+        import hashlib
+
+        content = hashlib.sha256(data).hexdigest()
+        if not self._renew(content):
+            with staged_file(make_private_folder(self._folder), data) as staged:
+                replace_file(staged, self.path_of(content))
+        return content
+
+    def keep_file(self, path: str) -> str:
+        """Do what `keep` does for a file of any size. Raises OSError."""
+        import hashlib
+
+        with open_regular_file(path) as file:
+            block = file.read(_COPY_BLOCK_BYTES)
+            if len(block) < _COPY_BLOCK_BYTES:
+                return self.keep(block)
+            digest = hashlib.sha256()
+            with staged_file(make_private_folder(self._folder), b"") as staged:
+                with open(staged, "wb") as copy:
+                    while block:
+                        digest.update(block)
+                        copy.write(block)
+                        block = file.read(_COPY_BLOCK_BYTES)
+                replace_file(staged, self.path_of(digest.hexdigest()))
+        return digest.hexdigest()
+
+    def take(self, path: str, content: str) -> None:
+        """Move a file or a folder here, which needs no room if both are on one disk."""
+        import shutil
+
+        make_private_folder(self._folder)
+        self._remove(self.path_of(content))
+        shutil.move(path, self.path_of(content))
+
+    def _renew(self, content: str) -> bool:
+        """Say whether a copy is there, and keep a sweep from taking it before it is held."""
+        try:
+            os.utime(self.path_of(content))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _hold_path(self, name: str) -> str:
+        return os.path.join(self._holds, text_digest(ascii(name))[:32])
+
+    def hold(self, name: str, text: bytes) -> None:
+        """Keep the copies that a text names, in place of those that this hold named before."""
+        write_atomically(self._hold_path(name), text)
+
+    def held(self, name: str) -> bytes:
+        """Return a hold's text, which is empty if it has ended."""
+        with contextlib.suppress(OSError), open_regular_file(self._hold_path(name)) as file:
+            return file.read()
+        return b""
+
+    def extend_hold(self, name: str) -> bool:
+        """Count a hold as used now. Return False if it has ended."""
+        try:
+            os.utime(self._hold_path(name))
+        except OSError:
+            return False
+        return True
+
+    def sweep(self) -> None:
+        """Remove the holds that have ended and the copies that none names, at most once an hour."""
+        marker = os.path.join(self._holds, "swept")
+        with contextlib.suppress(OSError):
+            if os.path.exists(marker) and not _is_older(marker, _SWEEP_SECONDS):
+                return
+            write_atomically(marker, b"")
+            wanted = {"holds", *self._held_contents()}
+            for name in set(names_in(self._folder)) - wanted:
+                if _is_older(self.path_of(name), _SWEEP_SECONDS):
+                    self._remove(self.path_of(name))
+
+    def _held_contents(self) -> set[str]:
+        contents: set[bytes] = set()
+        for name in names_in(self._holds):
+            path = os.path.join(self._holds, name)
+            if _is_older(path, HOLD_SECONDS):
+                os.unlink(path)
+                continue
+            with open_regular_file(path) as file:
+                contents.update(re.findall(_CONTENT_NAME, file.read()))
+        return {content.decode() for content in contents}
+
+    @staticmethod
+    def _remove(path: str) -> None:
+        if os.path.isdir(path):
+            remove_tree(path)
+        elif os.path.lexists(path):
+            os.unlink(path)
+
+
+def _is_older(path: str, seconds: float) -> bool:
+    """Say whether a file was last made, moved or renewed more than so long ago."""
+    facts = os.lstat(path)
+    return max(facts.st_ctime, facts.st_mtime) < time.time() - seconds
+
+
+# ======================================== confine/states.py
+# Recording the state of a folder, with copies of its files, and comparing two such states.
+#
+# A file's times only say whether it must be read again. What has changed is judged by content.
+
+
+MOST_RECORDED_ENTRIES = 200_000
+_STATE_FORMAT = '{"format":"zsmith-state","version":1}'
+_LEAST_COPY_BYTES = 16_000  # what a file counts as, since many small ones take long to copy
+_LARGE_FILE_BYTES = 1_000_000
+_SHARE_OF_LARGE_FILES = 0.75  # of the budget; the rest is kept for sources
+# A file can change twice within one tick of the coarsest disk's clock, and keep its times.
+_UNSETTLED_NANOSECONDS = 2_000_000_000
+_CACHE_MARK = "CACHEDIR.TAG"  # by which programs say that a folder need not be backed up
+_INSTALLED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+
+stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+class Entry(Record):
+    """What is at a path.
+
+    Attributes:
+        kind: "file", "link" or "folder"; "uncopied" for a file that has no copy; or "cache" for a
+            folder that is not looked into.
+        content: A link's target, or the name of a copy. Without a copy, it tells this very file
+            or folder from others, also after a move.
+    """
+
+    kind: str
+    mode: int = 0
+    content: str = ""
+    size: int = 0
+
+
+Change = tuple[Optional[Entry], Optional[Entry]]  # before and after; None where nothing is
+
+
+class Listing(Record):
+    """One folder. `stamps` go with `names`. A stamp is None if it is too fresh to be believed."""
+
+    stamp: Any
+    names: list[str]
+    stamps: list[Any]
+    entries: dict[str, Entry]
+    subfolders: list[str]
+
+
+class TreeState(Record):
+    """The listing of each folder by its path, and the folders that have none, with the reasons."""
+
+    listings: dict[str, Listing]
+    unseen: dict[str, str]
+
+    def entry(self, path: str) -> Entry | None:
+        folder, name = os.path.split(path)
+        listing = self.listings.get(folder)
+        return listing.entries.get(name) if listing else None
+
+    def under(self, top: str) -> Iterator[tuple[str, Entry]]:
+        """Yield all that a folder holds, at any depth."""
+        if listing := self.listings.get(top):
+            for name, entry in listing.entries.items():
+                yield os.path.join(top, name), entry
+            for folder in listing.subfolders:
+                yield from self.under(folder)
+
+
+def is_installed(path: str) -> bool:
+    """Say whether a path lies where only a package manager or an interpreter writes."""
+    return any(name in _INSTALLED_FOLDERS for name in path.split(os.sep))
+
+
+def is_cache(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, _CACHE_MARK))
+
+
+def settled_stamp(facts: os.stat_result) -> Any:
+    """Return what changes whenever a file does, or None if it could still change unnoticed."""
+    is_settled = facts.st_ctime_ns < time.time_ns() - _UNSETTLED_NANOSECONDS
+    return stamp_of(facts) if is_settled else None
+
+
+def uncopied_entry(path: str, facts: os.stat_result) -> Entry | None:
+    """Describe a path without reading it. A socket, a pipe or a device counts as nothing."""
+    mode = stat.S_IMODE(facts.st_mode)
+    if stat.S_ISLNK(facts.st_mode):
+        return Entry("link", 0, os.readlink(path))
+    if stat.S_ISDIR(facts.st_mode):
+        return Entry("folder", mode)
+    if not stat.S_ISREG(facts.st_mode):
+        return None
+    identity = text_digest(f"{facts.st_ino} {facts.st_size} {facts.st_mtime_ns}")
+    return Entry("uncopied", mode, identity, facts.st_size)
+
+
+def cache_entry(folder: str) -> Entry:
+    """Describe a cache by its mark, since a new folder may get the inode of one that has gone."""
+    mark = os.stat(os.path.join(folder, _CACHE_MARK))
+    return Entry("cache", 0, text_digest(f"cache {mark.st_ino} {mark.st_mtime_ns}"))
+
+
+def changes_between(before: TreeState, after: TreeState) -> dict[str, Change]:
+    """Return each path that differs. What either state has not seen is left out."""
+    unseen = before.unseen.keys() | after.unseen.keys()
+    changes = {}
+    for folder in before.listings.keys() | after.listings.keys():
+        old = before.listings.get(folder)
+        new = after.listings.get(folder)
+        if old is new or not unseen.isdisjoint(upwards(folder)):
+            continue
+        old_entries = old.entries if old else {}
+        new_entries = new.entries if new else {}
+        for name in old_entries.keys() | new_entries.keys():
+            if old_entries.get(name) != new_entries.get(name):
+                changes[os.path.join(folder, name)] = old_entries.get(name), new_entries.get(name)
+    return changes
+
+
+class StateRecorder:
+    """Records the states of some folders. The last one that was saved outlives the process.
+
+    Args:
+        roots: Real paths.
+        budget: How many bytes of a state may be copied. Small files come first.
+        most_entries: Past so many, folders stay unseen: the installed ones and the deepest.
+    """
+
+    def __init__(self, roots: list[str], budget: int, most_entries: float) -> None:
+        self.copies = Copies()
+        self._roots = roots
+        self._budget = budget
+        self._most_entries = most_entries
+        self._hold = f"state {roots} {budget} {most_entries}"
+        self._last = TreeState({}, {})
+        self._saved: TreeState | None = None
+        self._lines: dict[str, tuple[Listing, str]] = {}  # each folder's, as it was last saved
+        self._text = b""
+        self._text_content = ""
+
+    def load(self) -> TreeState:
+        """Go on from the state that was last saved, by any process, and return it."""
+        self._text = self.copies.held(self._hold)
+        self._text_content = ""
+        self._last = self._saved = parsed_state(self._text)
+        return self._last
+
+    def record(self, on_copy: Callable[[], object] = do_nothing) -> TreeState:
+        """Return the state now. Raises OSError if a copy cannot be stored.
+
+        `on_copy` is called before each copy, and may raise to stop.
+        """
+        is_held = self.copies.extend_hold(self._hold)
+        if not self._saved or (self._text and not is_held):  # without a hold, copies may be gone
+            self.load()
+        scan = _Scan(self._last, self._most_entries)
+        state = scan.walk(self._roots)
+        for path in self._worth_copying(scan.uncopied, state):
+            on_copy()
+            self._copy_file(path, state)
+        self._last = state
+        return state
+
+    def _worth_copying(self, files: list[str], state: TreeState) -> Iterator[str]:
+        """Yield as many of the new and changed files as the budget has room for."""
+        if not files:
+            return
+        entries = {path: entry for path in files if (entry := state.entry(path))}
+        copied = (entry for each in state.listings.values() for entry in each.entries.values())
+        used = sum(_weight(entry) for entry in copied if entry.kind == "file")
+        installed = {path: entry for path, entry in entries.items() if is_installed(path)}
+        own = sorted(entries.keys() - installed.keys(), key=lambda path: entries[path].size)
+        limit_of_large = self._budget * _SHARE_OF_LARGE_FILES
+        for path in own:
+            limit = limit_of_large if entries[path].size > _LARGE_FILE_BYTES else self._budget
+            if used + _weight(entries[path]) <= limit:
+                used += _weight(entries[path])
+                yield path
+        if used + sum(map(_weight, installed.values())) <= limit_of_large:  # a part is of no use
+            yield from installed
+
+    def _copy_file(self, path: str, state: TreeState) -> None:
+        folder, name = os.path.split(path)
+        entries = state.listings[folder].entries
+        try:
+            content = self.copies.keep_file(path)
+        except OSError as error:
+            if error.filename != path:  # else it has gone, or cannot be read
+                raise
+        else:
+            entries[name] = entries[name]._replace(kind="file", content=content)
+
+    def save(self) -> None:
+        """Store the last state, and hold its copies."""
+        state = self._last
+        if self._saved and self._text and _is_same(state, self._saved):
+            return
+        lines = {}
+        for folder, listing in state.listings.items():
+            known = self._lines.get(folder)
+            if not (known and known[0] is listing):
+                known = listing, json.dumps([folder, *listing])
+            lines[folder] = known
+        rows = [_STATE_FORMAT, json.dumps(state.unseen), *(line for _, line in lines.values())]
+        self._text = "\n".join(rows).encode()
+        self.copies.hold(self._hold, self._text)
+        self._lines = lines
+        self._saved = state
+        self._text_content = ""
+
+    def saved_copy(self) -> str:
+        """Save the last state, and return the name of a copy of it, for `parsed_state`."""
+        self.save()
+        if not (self._text_content and self.copies.has(self._text_content)):
+            self._text_content = self.copies.keep(self._text)
+        return self._text_content
+
+
+def _weight(entry: Entry) -> int:
+    return max(entry.size, _LEAST_COPY_BYTES)
+
+
+def _is_same(one: TreeState, other: TreeState) -> bool:
+    if one.unseen != other.unseen or len(one.listings) != len(other.listings):
+        return False
+    return all(other.listings.get(folder) is each for folder, each in one.listings.items())
+
+
+def parsed_state(text: bytes) -> TreeState:
+    """Read a saved state. One that is missing or damaged is empty."""
+    with contextlib.suppress(*MALFORMED):
+        header, unseen, *rows = text.decode().split("\n")
+        listings = {}
+        for folder, stamp, names, stamps, entries, subfolders in map(json.loads, rows):
+            listings[folder] = Listing(
+                stamp and tuple(stamp),
+                names,
+                [each and tuple(each) for each in stamps],
+                {name: Entry(*entry) for name, entry in entries.items()},
+                subfolders,
+            )
+        if header == _STATE_FORMAT:
+            return TreeState(listings, json.loads(unseen))
+    return TreeState({}, {})
+
+
+class _Scan:
+    """One walk over some folders. A folder in which nothing has changed keeps its listing."""
+
+    def __init__(self, last: TreeState, most_entries: float) -> None:
+        self.uncopied: list[str] = []  # the files that are new or have changed
+        self._last = last
+        self._room = most_entries
+
+    def walk(self, roots: list[str]) -> TreeState:
+        state = TreeState({}, {})
+        own = collections.deque(roots)
+        installed: collections.deque[str] = collections.deque()
+        while own or installed:
+            queue = own or installed
+            folder = queue.popleft()
+            try:
+                listing = self._listing(folder)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                state.unseen[folder] = "closed"
+                continue
+            if not listing:
+                state.unseen[folder] = "past the limit"
+                continue
+            state.listings[folder] = listing
+            for subfolder in listing.subfolders:
+                if subfolder.endswith(_INSTALLED_FOLDERS):
+                    installed.append(subfolder)
+                else:
+                    queue.append(subfolder)
+        return state
+
+    def _listing(self, folder: str) -> Listing | None:
+        """Return a folder's listing, or None if there is no room for it."""
+        facts = os.lstat(folder)
+        if not stat.S_ISDIR(facts.st_mode):
+            raise NotADirectoryError(folder)
+        known = self._last.listings.get(folder)
+        has_same_names = known and known.stamp == stamp_of(facts)
+        names = known.names if known and has_same_names else os.listdir(folder)
+        if len(names) > self._room:
+            return None
+        self._room -= len(names)
+        if known and names is known.names and _current_stamps(folder, names) == known.stamps:
+            return known
+        return self._new_listing(folder, settled_stamp(facts), names, known)
+
+    def _new_listing(
+        self, folder: str, stamp: Any, names: list[str], known: Listing | None
+    ) -> Listing:
+        old_stamps = dict(zip(known.names, known.stamps)) if known else {}
+        listing = Listing(stamp, [], [], {}, [])
+        for name in names:
+            path = os.path.join(folder, name)
+            old = known.entries.get(name) if known else None
+            try:
+                facts = os.lstat(path)
+                is_unchanged = old_stamps.get(name) == stamp_of(facts)
+                entry = old if is_unchanged else self._entry(path, facts, old)
+            except FileNotFoundError:
+                continue
+            listing.names.append(name)
+            listing.stamps.append(settled_stamp(facts))
+            if entry:
+                listing.entries[name] = entry
+            if entry and entry.kind == "folder":
+                listing.subfolders.append(path)
+        return listing
+
+    def _entry(self, path: str, facts: os.stat_result, old: Entry | None) -> Entry | None:
+        entry = uncopied_entry(path, facts)
+        if not entry:
+            return None
+        if entry.kind == "uncopied" and not (old and old.content == entry.content):
+            self.uncopied.append(path)
+        # One that has been seen stays so, or a mark could put a change out of sight.
+        if entry.kind == "folder" and path not in self._last.listings and is_cache(path):
+            return cache_entry(path)
+        return entry
+
+
+def _current_stamps(folder: str, names: list[str]) -> list[Any] | None:
+    """Return the stamps of some names in a folder. Most of the time of a scan is spent here."""
+    start = folder + os.sep
+    try:
+        return list(map(stamp_of, map(os.lstat, [start + name for name in names])))
+    except FileNotFoundError:
+        return None
+
+
+# ======================================== confine/restoring.py
+# Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first.
+
+
+MOVED_KINDS = ("uncopied", "cache")  # these go to the copies and back by being moved
+_NEW_FOLDER = Entry("folder", 0o755)
+
+
+def entry_now(path: str, copies: Copies, like: Iterable[Entry | None] = ()) -> Entry | None:
+    """Return what is at a real path, after copying it if it is a file.
+
+    What an entry in `like` knows without a copy is not copied. Nothing is behind a link.
+    """
+    folder = os.path.dirname(path)
+    if os.path.realpath(folder) != folder:
+        return None
+    try:
+        facts = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    entry = uncopied_entry(path, facts)
+    known = [each for each in like if each]
+    if not entry or entry.kind == "link":
+        return entry
+    if entry.kind == "folder":
+        was_cache = any(each.kind == "cache" for each in known)
+        return cache_entry(path) if was_cache and is_cache(path) else entry
+    if any(each.content == entry.content for each in known) or not os.access(path, os.R_OK):
+        return entry
+    return entry._replace(kind="file", content=copies.keep_file(path))
+
+
+def entries_within(folder: str, copies: Copies) -> Iterator[tuple[str, Entry]]:
+    """Yield all that a folder holds now, at any depth, after copying it."""
+    for name in names_in(folder):
+        path = os.path.join(folder, name)
+        if entry := entry_now(path, copies):
+            yield path, entry
+            if entry.kind == "folder":
+                yield from entries_within(path, copies)
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "folder"
+
+
+def with_their_surroundings(changes: Mapping[str, Change], copies: Copies) -> dict[str, Change]:
+    """Add what else must change: missing folders above, and the content of folders in the way."""
+    whole = dict(changes)
+    folders: set[str] = set()
+    for path, (now, wanted) in changes.items():
+        if wanted:
+            folders.update(upwards(os.path.dirname(path)))
+        if is_folder(now) and wanted and not is_folder(wanted):
+            for inner, entry in entries_within(path, copies):
+                whole.setdefault(inner, (entry, None))
+    for folder in folders - changes.keys():
+        now = entry_now(folder, copies)
+        if not is_folder(now):
+            whole[folder] = now, _NEW_FOLDER
+    return whole
+
+
+def unavailable(changes: Mapping[str, Change], copies: Copies) -> list[str]:
+    """Return the paths whose wanted content is neither among the copies nor about to be moved."""
+    at_hand = {now.content for now, _ in changes.values() if now}
+    lacking = []
+    for path, (_, wanted) in changes.items():
+        needs_content = wanted and wanted.kind not in ("link", "folder")
+        if (
+            wanted
+            and needs_content
+            and not (wanted.content in at_hand or copies.has(wanted.content))
+        ):
+            lacking.append(path)
+    return sorted(lacking)
+
+
+def restore(changes: Mapping[str, Change], copies: Copies) -> None:
+    """Change each path from what `entry_now` gave to what is wanted: all of them, or none.
+
+    A folder that holds anything else stays. Raises OSError.
+    """
+    restorer = _Restorer(copies)
+    try:
+        restorer.apply(changes)
+    except BaseException:
+        _Restorer(copies).apply(restorer.steps_back(changes))
+        raise
+
+
+class _Restorer:
+    """Clears paths from the deepest up, and then fills them from the top down."""
+
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
+        self._reached: dict[str, Entry | None] = {}  # what is now at each path that has changed
+        self._moved: dict[str, str] = {}  # where each content without a copy has been put
+
+    def steps_back(self, changes: Mapping[str, Change]) -> dict[str, Change]:
+        return {path: (entry, changes[path][0]) for path, entry in self._reached.items()}
+
+    def apply(self, changes: Mapping[str, Change]) -> None:
+        in_order = sorted(changes.items())
+        with _opened_folders({os.path.dirname(path) for path in changes}):
+            for path, (now, wanted) in reversed(in_order):
+                if now and not _can_stay(now, wanted):
+                    self._clear(path, now, must_go=wanted is not None)
+            for path, (now, wanted) in in_order:
+                if wanted:
+                    self._fill(path, now if _can_stay(now, wanted) else None, wanted)
+        for path, (_, wanted) in reversed(in_order):  # last, since a folder may be read-only
+            if wanted and wanted.kind == "folder":
+                os.chmod(path, wanted.mode)
+
+    def _clear(self, path: str, now: Entry, must_go: bool) -> None:
+        _refuse_links_above(path)
+        if now.kind in MOVED_KINDS:
+            self._copies.take(path, now.content)
+        elif now.kind != "folder":
+            os.unlink(path)
+        elif must_go or not os.listdir(path):
+            os.rmdir(path)
+        else:
+            return
+        self._reached[path] = None
+
+    def _fill(self, path: str, now: Entry | None, wanted: Entry) -> None:
+        _refuse_links_above(path)
+        if wanted.kind == "link":
+            os.symlink(wanted.content, path)
+        elif wanted.kind == "folder":
+            os.makedirs(path, exist_ok=True)
+        elif now and now.content == wanted.content:
+            os.chmod(path, wanted.mode)
+        elif wanted.kind in MOVED_KINDS:
+            self._move_back(path, wanted)
+        else:
+            self._copy_back(path, wanted)
+        self._reached[path] = wanted
+        if not now:
+            _give_to_folders_owner(path)
+
+    def _move_back(self, path: str, wanted: Entry) -> None:
+        import shutil
+
+        if wanted.content in self._moved:  # it had several names
+            os.link(self._moved[wanted.content], path)
+        else:
+            shutil.move(self._copies.path_of(wanted.content), path)
+            self._moved[wanted.content] = path
+        if wanted.kind == "uncopied":
+            os.chmod(path, wanted.mode)
+
+    def _copy_back(self, path: str, wanted: Entry) -> None:
+        """The file gets the time of now, so that a build sees that it has changed."""
+        import shutil
+
+        with staged_file(os.path.dirname(path), b"") as staged:
+            shutil.copyfile(self._copies.path_of(wanted.content), staged)
+            _give_to_folders_owner(staged)
+            os.chmod(staged, wanted.mode)
+            replace_file(staged, path)
+
+
+def _can_stay(now: Entry | None, wanted: Entry | None) -> bool:
+    """Say whether what is there can be changed in place, or replaced in one step."""
+    if not (now and wanted) or now.kind != wanted.kind:
+        return False
+    return now.kind in ("file", "folder") or (now.kind != "link" and now.content == wanted.content)
+
+
+def _refuse_links_above(path: str) -> None:
+    folder = os.path.dirname(path)
+    if os.path.realpath(folder) != folder:
+        raise OSError(errno.ELOOP, "a link has taken the place of its folder", path)
+
+
+def _give_to_folders_owner(path: str) -> None:
+    """Keep root from taking over the files in another user's tree."""
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        folder = os.stat(os.path.dirname(path))
+        if os.lstat(path).st_uid != folder.st_uid:
+            with contextlib.suppress(OSError):
+                os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
+
+
+@contextlib.contextmanager
+def _opened_folders(folders: Iterable[str]) -> Iterator[None]:
+    """Let the owner write to some read-only folders for now."""
+    modes = {}
+    for folder in sorted(folders):
+        with contextlib.suppress(OSError):
+            facts = os.lstat(folder)
+            if stat.S_ISDIR(facts.st_mode) and ~facts.st_mode & stat.S_IRWXU:
+                _refuse_links_above(folder)
+                os.chmod(folder, facts.st_mode | stat.S_IRWXU)
+                modes[folder] = stat.S_IMODE(facts.st_mode)
+    try:
+        yield
+    finally:
+        for folder, mode in reversed(modes.items()):
+            with contextlib.suppress(OSError):
+                if stat.S_ISDIR(os.lstat(folder).st_mode):
+                    os.chmod(folder, mode)
+
+
+# ======================================== confine/git_controls.py
+# Git's hooks and config, which run outside any sandbox. A command's change to them is put back.
+
+
+# What `git init`, editors and everyday work on branches write, each after its section.
+_HARMLESS_GIT_SETTING = (
+    r"(?i)(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks"
+    r"|precompose\w+|autocrlf|eol|sparsecheckout\w*)|\[user\](name|email)|\[pull\](rebase|ff)"
+    r"|\[extensions\](objectformat|refstorage)|\[lfs\]repositoryformatversion"
+    r'|\[branch "[^"]*"\](?!(push)?remote |mergeoptions )[\w-]+) = [^\\]*'
+    r'|\[branch "[^"]*"\]remote = ([\w-]+|\.)'
+)
+# A new clone says where it came from. In the user's own, that would redirect a push.
+_SETTING_OF_A_CLONE = (
+    r'\[remote "[\w-]+"\](url|fetch|promisor|partialclonefilter) = (?!-|\w+::)[\w@.:/~+*=-]+'
+    r"|\[core\]worktree = [\w./-]+"
+)
+_GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'
+_PLAIN_COMMON_FOLDER = "../.."  # as in a linked worktree's `commondir`
+
+
+def control_entries(paths: Iterable[str], copies: Copies) -> dict[str, Entry]:
+    """Return what is at some of git's paths, and the hooks in those that are folders."""
+    entries = {}
+    for path in paths:
+        entry = entry_now(path, copies)
+        if not entry:
+            continue
+        entries[path] = entry
+        for name in hook_names(path) if is_folder(entry) else ():
+            hook = os.path.join(path, name)
+            if found := entry_now(hook, copies):
+                entries[hook] = found
+    return entries
+
+
+def planted_changes(
+    before: Mapping[str, Entry], now: Mapping[str, Entry], new_folders: set[str], copies: Copies
+) -> dict[str, Change]:
+    """Return each path that would make git do something new, with what is there and what belongs.
+
+    `new_folders` are the git folders that have appeared. One may have been moved or cloned there.
+    """
+    known = {entry.content for entry in before.values()}
+    planted: dict[str, Change] = {}
+    for path in before.keys() | now.keys():
+        old = before.get(path)
+        new = now.get(path)
+        folder, name = os.path.split(path)
+        if old == new or (is_folder(new) and (not old or is_folder(old))):
+            continue
+        is_in_new_folder = not new_folders.isdisjoint([folder, os.path.dirname(folder)])
+        if new and is_in_new_folder and _belongs_to_a_new_folder(name, new, known, copies):
+            continue
+        if name in ("config", "config.worktree") and new and new.kind == "file":
+            old = _config_that_belongs(old, new, is_in_new_folder, copies)
+        if old != new:
+            planted[path] = new, old
+    return planted
+
+
+def _belongs_to_a_new_folder(name: str, entry: Entry, known: set[str], copies: Copies) -> bool:
+    if entry.content in known or name == "gitdir":
+        return True
+    return name == "commondir" and _text_of_entry(entry, copies).strip() == _PLAIN_COMMON_FOLDER
+
+
+def _config_that_belongs(
+    old: Entry | None, new: Entry, is_clone: bool, copies: Copies
+) -> Entry | None:
+    """Return the new config if it commands nothing new. Else the old one, or its harmless part."""
+    harmless = _HARMLESS_GIT_SETTING + (f"|{_SETTING_OF_A_CLONE}" if is_clone else "")
+    new_text = _text_of_entry(new, copies)
+    commanding = _commanding_lines(new_text, harmless)
+    if commanding == _commanding_lines(_text_of_entry(old, copies), harmless):
+        return new
+    if old:
+        return old
+    lines = [line for line in _config_lines(new_text) if re.fullmatch(harmless, "".join(line))]
+    text = "".join(f"{section}\n\t{line}\n" for section, line in lines).encode()
+    return new._replace(content=copies.keep(text), size=len(text))
+
+
+def _text_of_entry(entry: Entry | None, copies: Copies) -> str:
+    return shown_text(copies.read(entry.content)) if entry and entry.kind == "file" else ""
+
+
+def _commanding_lines(config: str, harmless: str) -> list[tuple[str, str]]:
+    lines = _config_lines(config)
+    if re.search(r"\\\s*\n", config):  # a continued line could hide a section's header
+        return lines
+    return [line for line in lines if not re.fullmatch(harmless, "".join(line))]
+
+
+def _config_lines(config: str) -> list[tuple[str, str]]:
+    """Return a git config's lines, each with its section.
+
+    A header that is spelt in any unusual way counts as a line, and makes the next ones no setting.
+    """
+    section = ""
+    lines = []
+    for line in filter(None, map(str.strip, config.split("\n"))):
+        if re.fullmatch(_GIT_SECTION_HEADER, line):
+            section = line
+            continue
+        if line.startswith("["):
+            section = "?"
+        lines.append((section, line))
+    return lines
+
+
+def put_back_controls(planted: Mapping[str, Change], copies: Copies) -> str:
+    """Restore what belongs. Return the folder with what was there, which may be the user's."""
+    name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
+    aside = make_private_folder(home_path("approvals", "set-aside", name))
+    for path, (now, _) in planted.items():
+        if now and now.kind in ("file", "link"):
+            data = copies.read(now.content) if now.kind == "file" else os.fsencode(now.content)
+            write_atomically(os.path.join(aside, path.lstrip(os.sep)), data)
+    restore(with_their_surroundings(planted, copies), copies)
+    return aside
+
+
+# ======================================== confine/git_history.py
+# Keeping a repository's history whole, whatever a sandboxed command does to git's folder.
+#
+# No mechanism can let git commit and yet stop `rm`. So the folder is copied, and losses are put back.
+
+
+# Within a git folder, these never change once they are written.
+_STORED_OBJECT = (
+    r".*/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-\w+\.(pack|idx|promisor|mtimes)|info/alternates)"
+    r"|.*/lfs/objects/.+"
+)
+_OBJECT_ID = r"[0-9a-f]{40,}"
+_STASH_LOG = "logs/refs/stash"
+_SHORT_ID_DIGITS = 7
+
+
+def is_stored_object(path: str) -> bool:
+    return bool(re.fullmatch(_STORED_OBJECT, path.replace(os.sep, "/")))
+
+
+class HistoryGuard:
+    """Has a copy of one tree's git folder, as it was when it was last started or checked."""
+
+    def __init__(self, tree: str, folder: str) -> None:
+        self.folder = folder
+        self._tree = tree
+        self._recorder = StateRecorder([folder], sys.maxsize, math.inf)
+        self._copies = self._recorder.copies
+        self._state = TreeState({}, {})
+
+    def start(self, most_bytes: int) -> None:
+        """Take the folder as it is now. Raises ToolError if it is too large, or OSError."""
+        if not self._state.listings and (size := _size_of(self.folder)) > most_bytes:
+            raise ToolError(
+                f"{self.folder} has {readable_size(size)}, which is too much to keep a copy of "
+                "before a command can write there. The user can raise confine.history.max.bytes, "
+                "or set it to 0 to go without."
+            )
+        self._state = self._recorder.record(on_copy=check_cancelled)
+        self._recorder.save()
+
+    def resume(self) -> None:
+        """Go on from the copy that any process has made last."""
+        self._state = self._recorder.load()
+
+    def check(self, was_replaced: bool = False) -> tuple[str, list[str]]:
+        """Put back what is lost. Return what was put back, and the refs that are gone."""
+        before = self._state
+        after = self._recorder.record()
+        changes = changes_between(before, after) if before.listings else {}
+        wrecked = self._wrecked_folders(before, after, was_replaced) if changes else []
+        repairs = self._others_branches(changes, before, after)
+        happened = "moved another session's branch" if repairs else ""
+        for path, (old, new) in changes.items():
+            if is_stored_object(path):
+                is_repaired = bool(old and (not new or new.content != old.content))
+            else:
+                is_new_folder = not old and new is not None and new.kind == "folder"
+                is_repaired = not is_new_folder and any(is_inside(path, x) for x in wrecked)
+            if is_repaired and not (old and old.kind == "uncopied"):
+                repairs[path] = new, old
+                happened = "removed or damaged files of git's history"
+        if repairs:
+            restore(with_their_surroundings(repairs, self._copies), self._copies)
+            after = self._recorder.record()
+        self._state = after
+        self._recorder.save()
+        return happened, self._dropped_refs(before, after) if changes else []
+
+    def _wrecked_folders(
+        self, before: TreeState, after: TreeState, was_replaced: bool
+    ) -> list[str]:
+        """Return the git folders that no longer work: ours, a submodule's, or a worktree's."""
+        wrecked = [self.folder] if was_replaced else []
+        for folder, listing in before.listings.items():
+            if not is_git_folder(listing.entries):
+                continue
+            left = after.listings[folder].entries if folder in after.listings else {}
+            needed = {"HEAD", "objects", "refs", "commondir"} & listing.entries.keys()
+            if needed <= left.keys() and left["HEAD"].size:
+                continue
+            # A worktree's folder may go with the worktree. In the sandbox, git sees no other one.
+            worktree = self._text(before, os.path.join(folder, "gitdir")).strip()
+            if not worktree or os.path.exists(os.path.join(folder, worktree)):
+                wrecked.append(folder)
+        return wrecked
+
+    def _others_branches(
+        self, changes: dict[str, Change], before: TreeState, after: TreeState
+    ) -> dict[str, Change]:
+        """Return repairs for the other fleet sessions' branches, which share a folder with ours.
+
+        A session's own moves are in its worktree's log, where no other can write.
+        """
+        branches = os.path.join(self.folder, FLEET_BRANCHES)
+        paths = [path for path in changes if os.path.dirname(path) == branches]
+        if not (paths and is_fleet_worktree(self._tree)):
+            return {}
+        old_refs = self._refs(before)
+        new_refs = self._refs(after)
+        repairs: dict[str, Change] = {}
+        for path in paths:
+            ref = os.path.relpath(path, self.folder)
+            worktree = os.path.join(self.folder, "worktrees", os.path.basename(path))
+            if worktree == own_git_folder(self._tree) or not os.path.isdir(worktree):
+                continue
+            tips = self._recent_tips(worktree, before) or [old_refs.get(ref, "")]
+            if tips[-1] and new_refs.get(ref) not in (old_refs.get(ref), *tips):
+                text = f"{tips[-1]}\n".encode()
+                repairs[path] = after.entry(path), Entry("file", 0o644, self._copies.keep(text))
+        return repairs
+
+    def _recent_tips(self, worktree: str, before: TreeState) -> list[str]:
+        """Return a worktree's commit at the earlier state, and each that it has been at since."""
+        path = os.path.join(worktree, "logs", "HEAD")
+        earlier_lines = self._text(before, path).count("\n")
+        with contextlib.suppress(OSError):
+            log = shown_text(self._copies.read(self._copies.keep_file(path)))
+            return _logged_commits(log)[max(earlier_lines - 1, 0) :]
+        return []
+
+    def _dropped_refs(self, before: TreeState, after: TreeState) -> list[str]:
+        """Name each branch, tag and stash entry that is gone, with its commit."""
+        left = self._refs(after)
+        dropped = []
+        for ref, commit in self._refs(before).items():
+            is_gone = ref not in left and commit not in left.values()
+            if is_gone and ref.startswith(("refs/heads/", "refs/tags/")):
+                dropped.append((ref.split("/", 2)[2], commit))
+        log = os.path.join(self.folder, _STASH_LOG)
+        stashed = _logged_commits(self._text(after, log))
+        for commit in _logged_commits(self._text(before, log)):
+            if commit not in stashed:
+                dropped.append(("a stash", commit))
+        return [f"{name} ({commit[:_SHORT_ID_DIGITS]})" for name, commit in dropped]
+
+    def _refs(self, state: TreeState) -> dict[str, str]:
+        """Return the commit of each ref, be it packed or loose."""
+        packed = self._text(state, os.path.join(self.folder, "packed-refs"))
+        refs = {ref: commit for commit, ref in re.findall(rf"(?m)^({_OBJECT_ID}) (.+)$", packed)}
+        for path, entry in state.under(os.path.join(self.folder, "refs")):
+            if entry.kind != "folder" and not path.endswith(".lock"):
+                ref = os.path.relpath(path, self.folder)
+                refs[ref] = self._text(state, path).strip()
+        return {ref: commit for ref, commit in refs.items() if re.fullmatch(_OBJECT_ID, commit)}
+
+    def _text(self, state: TreeState, path: str) -> str:
+        entry = state.entry(path)
+        with contextlib.suppress(OSError):
+            if entry and entry.kind == "file":
+                return shown_text(self._copies.read(entry.content))
+        return ""
+
+
+def _logged_commits(reflog: str) -> list[str]:
+    """Return the commit that each line of a reflog has led to."""
+    return re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) ", reflog)
+
+
+def _size_of(folder: str) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                size += os.lstat(os.path.join(parent, name)).st_size
+    return size
+
+
+# ======================================== confine/git_settings.py
+# The part of the user's git settings that a command gets. The rest may hold tokens.
+
+
+_SHARED_GIT_SETTING = (
+    r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|(commit|tag)\.gpgsign"
+    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)|(pull|rebase)\.\w+"
+    r"|merge\.(conflictstyle|ff)|diff\.algorithm|filter\.lfs\.\w+"
+)
+_GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath")
+_USERS_GIT_FILES = ("~/.config/git/config", "~/.gitconfig")
+# Git's own tidying removes files of its history, which would then be put back.
+_WITHOUT_TIDYING = (("gc.auto", "0"), ("maintenance.auto", "false"))
+_GIT_SECONDS = 20
+_MOST_GIT_OUTPUT = 1 << 28
+
+
+def git_output(arguments: Sequence[str], tree: str, **variables: str) -> str | None:
+    """Return what git prints outside the sandbox, or None if it fails. It must run no hook.
+
+    The git that runs is never one that a command could have written.
+    """
+    import shutil
+
+    program = shutil.which("git")
+    with contextlib.suppress(OSError):
+        program = system_program("git")
+    if not program or is_inside(os.path.abspath(program), working_tree(tree)):
+        return None
+    command = [program, "-c", "core.fsmonitor=false", *arguments]
+    launch = Launch(command, {**os.environ, **variables}, tree)
+    with contextlib.suppress(OSError):
+        output, code, _ = run_process(
+            launch, _GIT_SECONDS, CancelToken(), limit=_MOST_GIT_OUTPUT, errors_apart=True
+        )
+        return output if code == 0 else None
+    return None
+
+
+class SharedGitSettings:
+    """A file in a command's temporary folder that stands in for the user's global git settings."""
+
+    def __init__(self, tree: str, scratch: str, policy: Policy) -> None:
+        """Write the file. No command may have had the folder yet: it could have left links."""
+        self._path = os.path.join(scratch, ".gitconfig")
+        self._named_files = []
+        entries = list(_WITHOUT_TIDYING)
+        for path in map(absolute_path, _USERS_GIT_FILES):
+            if policy.access_to(os.path.realpath(path)) != "hide":
+                entries.append(("include.path", path))
+        for key, value in _users_git_settings(tree):
+            if key in _GIT_PATH_KEYS or re.fullmatch(_SHARED_GIT_SETTING, key):
+                entries.append((key, value))
+            if key in _GIT_PATH_KEYS and value.startswith(("~", os.sep)):
+                self._named_files.append(value)
+        write_atomically(self._path, "".join(_git_entry(*entry) for entry in entries).encode())
+
+    def applied(self, launch: Launch, policy: Policy) -> tuple[Launch, Policy]:
+        """Return a launch that uses the file, and a policy that opens the files which it names."""
+        environment = {**launch.environment, "GIT_CONFIG_GLOBAL": self._path}
+        return launch._replace(environment=environment), policy.plus("read", self._named_files)
+
+
+def _users_git_settings(tree: str) -> list[tuple[str, str]]:
+    """Return the keys and values that come from the user's own files and variables."""
+    listing = git_output(["config", "--list", "--show-scope", "-z"], tree) or ""
+    fields = listing.split("\0")
+    settings = []
+    for origin, entry in zip(fields[::2], fields[1::2]):
+        key, has_value, value = entry.partition("\n")
+        if origin in ("global", "command"):
+            settings.append((key, value if has_value else "true"))
+    return settings
+
+
+def _git_entry(key: str, value: str) -> str:
+    section, _, name = key.rpartition(".")
+    quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'[{section}]\n{name} = "{quoted}"\n'
+
+
 # ======================================== confine/keeper.py
 # A process that ends all that a command has started, where no namespace does so. Linux.
 
@@ -16335,13 +17779,17 @@ class Keeper:
     """Called between fork and exec, it forks again, and returns only in the new child.
 
     The process that stays behind adopts every orphan of the command, even one in another session.
-    It kills them all when the command ends, when it is told to, or when zsmith dies.
+    It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
+    has `serve` answer the command's seccomp listener.
     """
 
-    def __init__(self, prctl: Callable[[int, int], object]) -> None:
+    def __init__(self, prctl: Callable[[int, int], object], serve: Callable[[int], object]) -> None:
         import signal  # now, since a forked child must import nothing
+        import socket
 
         self._signal = signal
+        self._socket = socket
+        self._serve = serve
         self._prctl = prctl
         self._owner = os.getpid()
 
@@ -16352,15 +17800,32 @@ class Keeper:
         self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGHUP)
         if os.getppid() != self._owner:
             os._exit(1)
+        self._keepers_end, self._commands_end = self._socket.socketpair()
         command = os.fork()
         if command:
             self._keep(command)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
+    def hand_over(self, listener: int) -> None:
+        """In the new child, pass its seccomp listener to the keeper."""
+        self._socket.send_fds(self._commands_end, [b"."], [listener])
+        os.close(listener)
+
+    def _serve_listener(self) -> None:
+        _, listeners, _, _ = self._socket.recv_fds(self._keepers_end, 1, 1)
+        for listener in listeners:
+            try:
+                self._serve(listener)
+            finally:  # from here on the calls fail, rather than wait for ever
+                os.close(listener)
+
     def _keep(self, command: int) -> NoReturn:
         code = 1
         try:
-            os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            kept = self._keepers_end.fileno()
+            os.closerange(0, kept)
+            os.closerange(kept + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            _thread.start_new_thread(self._serve_listener, ())
             code = self._wait_for(command)
             self._kill_all()
         finally:
@@ -16406,14 +17871,20 @@ def _own_children() -> Iterator[int]:
 
 
 # ======================================== confine/seccomp.py
-# A seccomp filter for what Landlock leaves open: sockets, and typing into a terminal.
+# A seccomp filter for what Landlock leaves open: sockets, files' attributes and terminals.
 
 
 # The audit number of each architecture, and its numbers for socket, socketpair and ioctl.
 _SYSTEM_CALLS = {"x86_64": (0xC000003E, 41, 53, 16), "aarch64": (0xC00000B7, 198, 199, 29)}
 _IO_URING_SETUP = 425
 _X32_CALLS = 0x40000000  # the first number of that ABI
-_TIOCSTI = 0x5412
+# TIOCSTI, which types into a terminal, and FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR, as in `chattr`.
+_REFUSED_REQUESTS = (0x5412, 0x40086602, 0x401C5820)
+# The calls that set or remove extended attributes, through which a mode can be changed too.
+_EXTENDED_ATTRIBUTE_CALLS = {
+    "x86_64": (188, 189, 190, 197, 198, 199, 463, 466, 469),
+    "aarch64": (5, 6, 7, 14, 15, 16, 463, 466, 469),
+}
 
 _AF_UNIX = 1
 _SOCK_STREAM = 1
@@ -16433,19 +17904,24 @@ _SECCOMP_ARGUMENTS_OFFSET = 16
 _SECCOMP_ARGUMENT_BYTES = 8
 
 _SECCOMP_RET_ALLOW = 0x7FFF0000
+_SECCOMP_RET_USER_NOTIF = 0x7FC00000
 _SECCOMP_RET_ERRNO = 0x00050000
 
 # An operation, how many to skip if it holds, how many if not, and its operand.
 Instruction = tuple[int, int, int, int]
 _PASS_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ALLOW)
 _FAIL_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EACCES)
+# Programs that copy files go on without extended attributes where a disk has none.
+_FAIL_AS_UNSUPPORTED: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EOPNOTSUPP)
+_ASK_SUPERVISOR: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_USER_NOTIF)
 
 
 def seccomp_program(network: bool, local_sockets: bool) -> bytes:
     """Return the filter as BPF code. The flags allow network sockets and Unix sockets."""
-    if os.uname().machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
+    machine = os.uname().machine
+    if machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
         raise OSError(0, "the system call filter is only for x86-64 and ARM64")
-    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[os.uname().machine]
+    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[machine]
     local_verdict = _PASS_CALL if local_sockets else _FAIL_CALL
     network_verdict = _PASS_CALL if network else _FAIL_CALL
     by_family = [_argument(0), *_when(_AF_UNIX, local_verdict), network_verdict]
@@ -16456,7 +17932,7 @@ def seccomp_program(network: bool, local_sockets: bool) -> bytes:
         *_when(_SOCK_SEQPACKET, _PASS_CALL),
         local_verdict,  # a pair of datagram sockets could still send to any path
     ]
-    by_request = [_argument(1), *_when(_TIOCSTI, _FAIL_CALL), _PASS_CALL]
+    by_request = [_argument(1), *_when_any(_REFUSED_REQUESTS, _FAIL_CALL), _PASS_CALL]
     program = [
         # Another architecture or ABI has other numbers for the same calls.
         (_BPF_LOAD, 0, 0, _SECCOMP_ARCHITECTURE_OFFSET),
@@ -16469,6 +17945,8 @@ def seccomp_program(network: bool, local_sockets: bool) -> bytes:
         *_when(socket_call, *by_family),
         *_when(pair_call, *by_type),
         *_when(ioctl_call, *by_request),
+        *_when_any(ATTRIBUTE_CALLS[machine], _ASK_SUPERVISOR),
+        *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
         _PASS_CALL,
     ]
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
@@ -16484,6 +17962,11 @@ def _when(value: int, *then: Instruction) -> list[Instruction]:
     return [(_BPF_IF_EQUAL, 0, len(then), value), *then]
 
 
+def _when_any(values: Iterable[int], verdict: Instruction) -> list[Instruction]:
+    """Return instructions that give a verdict if the loaded word is one of `values`."""
+    return [instruction for value in values for instruction in _when(value, verdict)]
+
+
 # ======================================== confine/landlock.py
 # Confinement by Landlock and seccomp, which are in the kernel and need nothing installed.
 
@@ -16496,9 +17979,12 @@ _ASK_LANDLOCK_VERSION = 1
 _RULE_PATH_BENEATH = 1
 
 # For prctl.
-_SET_SECCOMP = 22
 _SET_NO_NEW_PRIVILEGES = 38
-_SECCOMP_MODE_FILTER = 2
+
+# For the seccomp call.
+_SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
+_SECCOMP_SET_FILTER = 1
+_WITH_LISTENER = 1 << 3 | 1 << 5  # and once the listener has a call, no signal interrupts it
 _BPF_INSTRUCTION_BYTES = 8
 
 # For capset.
@@ -16548,7 +18034,7 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
     rules = list(_landlock_rules(with_devices, handled))
     program = seccomp_program(policy.network, guards_sockets or policy.display)
-    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program))
+    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, policy))
 
 
 def _refuse_holes(policy: Policy) -> None:
@@ -16610,7 +18096,9 @@ class _SelfRestriction:
     It runs between fork and exec, so all that could take a lock is done beforehand.
     """
 
-    def __init__(self, ruleset: bytes, rules: list[tuple[str, int]], program: bytes) -> None:
+    def __init__(
+        self, ruleset: bytes, rules: list[tuple[str, int]], program: bytes, policy: Policy
+    ) -> None:
         import ctypes
 
         libc = _libc()
@@ -16620,13 +18108,18 @@ class _SelfRestriction:
         self._prctl = libc.prctl
         self._capset = libc.capset
         self._word = ctypes.c_ulong
-        self._keeper = Keeper(lambda option, value: self._call(self._prctl, option, value, 0, 0, 0))
+        self._keeper = Keeper(
+            lambda option, value: self._call(self._prctl, option, value, 0, 0, 0),
+            AttributeSupervisor(policy).serve,
+        )
         self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
         instructions = len(program) // _BPF_INSTRUCTION_BYTES
         self._filter = struct.pack("HP", instructions, ctypes.addressof(self._program))
 
     def __call__(self) -> None:
-        self._keeper()  # first, so that it is beyond the command's reach
+        if os.geteuid() == 0:  # for the keeper too, since it acts on the command's behalf
+            self._drop_capabilities()
+        self._keeper()  # before the rest, so that it is beyond the command's reach
         ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
         for path, rights in self._rules:
             with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed
@@ -16637,9 +18130,16 @@ class _SelfRestriction:
                 os.close(place)
         self._call(self._prctl, _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         self._call(self._syscall, _RESTRICT_SELF, ruleset, 0)
-        self._call(self._prctl, _SET_SECCOMP, _SECCOMP_MODE_FILTER, self._filter, 0, 0)
-        if os.geteuid() == 0:
-            self._drop_capabilities()
+        self._install_filter()
+
+    def _install_filter(self) -> None:
+        call = self._syscall, _SECCOMP_CALL[os.uname().machine], _SECCOMP_SET_FILTER
+        try:
+            listener = self._call(*call, _WITH_LISTENER, self._filter)
+        except OSError:  # a sandbox around us has the only one. Then no attribute can be changed
+            self._call(*call, 0, self._filter)
+        else:
+            self._keeper.hand_over(listener)
 
     def _drop_capabilities(self) -> None:
         """Drop all but CAP_DAC_OVERRIDE, which root needs for a tree that another user owns."""
@@ -16723,6 +18223,11 @@ _SEATBELT_BASE = r"""(version 1)
 (allow sysctl-write (sysctl-name "kern.grade_cputype")) ; how Java asks for the CPU's type
 (allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow ipc-posix-sem)
+; OpenMP registers itself in shared memory, and aborts if it cannot.
+(allow ipc-posix-shm-read-data ipc-posix-shm-write-create ipc-posix-shm-write-unlink
+  (ipc-posix-name-regex #"^/__KMP_REGISTERED_LIB_[0-9_]+$"))
+; F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file that is open only for reading.
+(deny system-fcntl (fcntl-command 80 110))
 ; The services that name users and groups, and the user's temporary folder.
 (allow mach-lookup
   (global-name "com.apple.system.opendirectoryd.libinfo")
@@ -16801,9 +18306,6 @@ SANDBOX_MECHANISMS = {
     "landlock": ("linux", under_landlock),
     "seatbelt": ("darwin", under_seatbelt),
 }
-_LIKELY_SECRET = (
-    r"(?i)^(?!GIT_CONFIG_)(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
-)
 _SANDBOX_TRIAL_SECONDS = 30
 _PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writable/made"
 # The variable that names each cache, and its usual folder among the user's caches.
@@ -16865,14 +18367,10 @@ def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
 
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
     """Return a launch of the same program in the sandbox. `scratch` is its temporary folder."""
-    kept = {
-        name: value
-        for name, value in launch.environment.items()
-        if not re.search(_LIKELY_SECRET, name)
-    }
     caches = _private_caches(policy, scratch)
     offline = {} if policy.network else _WITHOUT_RETRIES
-    launch = launch._replace(environment={**kept, **caches, **offline, "TMPDIR": scratch})
+    environment = {**launch.environment, **caches, **offline, "TMPDIR": scratch}
+    launch = launch._replace(environment=environment)
     _, confine = SANDBOX_MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))
 
@@ -16891,73 +18389,226 @@ def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
     return moved
 
 
+# ======================================== confine/survey.py
+# Finding every settings file and every git folder below a place.
+
+
+class Survey(Record):
+    settings_files: list[str]
+    git_folders: list[str]
+
+
+class _SurveyedFolder(Record):
+    stamp: Any
+    subfolders: list[str]
+    settings_files: list[str]  # or, behind a link to a folder, where one may come to be
+    is_gits: bool
+
+
+# For each place, its folders as they were last listed. One is listed again once it has changed.
+_SURVEYED_PLACES: dict[str, dict[str, _SurveyedFolder]] = {}
+_MOST_SURVEYED_PLACES = 32
+
+
+def survey_of(place: str) -> Survey:
+    known = _SURVEYED_PLACES.pop(place, {})
+    folders = {}
+    survey = Survey([place] if os.path.basename(place) in FOLDER_SETTINGS else [], [])
+    waiting = [place]
+    while waiting:
+        path = waiting.pop()
+        try:
+            facts = os.lstat(path)
+        except OSError:
+            continue
+        folder = known.get(path)
+        if not folder or folder.stamp != stamp_of(facts):
+            folder = _surveyed(path, settled_stamp(facts))
+        folders[path] = folder
+        _, subfolders, settings_files, is_gits = folder
+        waiting += subfolders
+        if settings_files:
+            survey.settings_files.extend(filter(os.path.isfile, settings_files))
+        if is_gits:
+            survey.git_folders.append(path)
+    if len(_SURVEYED_PLACES) >= _MOST_SURVEYED_PLACES:
+        _SURVEYED_PLACES.clear()
+    _SURVEYED_PLACES[place] = folders
+    return survey
+
+
+def _surveyed(path: str, stamp: Any) -> _SurveyedFolder:
+    try:
+        with os.scandir(path) as listing:
+            entries = list(listing)
+    except OSError:  # a file can still be opened by its name
+        return _SurveyedFolder(None, [], [os.path.join(path, x) for x in FOLDER_SETTINGS], False)
+    subfolders = []
+    settings_files = []
+    for entry in entries:
+        with contextlib.suppress(OSError):
+            if entry.name.lower() in FOLDER_SETTINGS:  # some disks ignore case
+                settings_files.append(os.path.join(path, entry.name.lower()))
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.path)
+            elif entry.is_symlink() and not is_installed(path):  # it may serve as an agent's folder
+                settings_files.append(os.path.join(entry.path, "app.properties"))
+    is_gits = is_git_folder({entry.name for entry in entries})
+    return _SurveyedFolder(stamp, subfolders, settings_files, is_gits)
+
+
 # ======================================== confine/watch.py
-# Noticing the changes to git's hooks and config that a sandbox could not stop.
+# Accompanying a sandboxed command, to catch what no sandbox can keep it from doing.
+#
+# Before it starts, a baseline is stored: the settings files and git's hooks and config wherever it
+# may write. The baseline outlasts a killed zsmith, and commands that overlap share the first one's.
 
 
-_HARMLESS_GIT_SETTING = (
-    r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
-    r'|\[user\](name|email)|\[branch "[^"]*"\]merge) = [\w @./+-]*'
-    r'|\[branch "[^"]*"\]remote = [\w-]+'
-)
-_GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'
-_MOST_GIT_CONFIG_BYTES = 100_000
+_BASELINE_FORMAT = {"format": "zsmith-baseline", "version": 1}
+_HOLDER_PREFIX = "holder-"  # a locked file for each command that runs
+_HOW_TO_KEEP_IT = "If the task needs that, it must run unconfined, which asks the user."
+_OPEN_WATCHES: weakref.WeakSet[TreeWatch] = weakref.WeakSet()
 
 
 class TreeWatch:
     """Accompanies one sandboxed command, from before its start until `finish`.
 
-    It notes on disk where the command may write, and knows git's files as they were.
+    Raises ToolError if the baseline cannot be stored, since the command must not start then.
+
+    Args:
+        places: The real paths that it may write to.
+        history: Guards the repository, if the command may write to that.
+        fixed: Those of git's paths that the sandbox keeps read-only. Only the user changes them.
     """
 
-    def __init__(self, tree: str, writable: Iterable[str], scope: RunScope) -> None:
-        self._tree = tree
+    def __init__(
+        self,
+        tree: str,
+        places: Sequence[str],
+        scope: RunScope,
+        history: HistoryGuard | None = None,
+        fixed: Sequence[str] = (),
+    ) -> None:
+        self.tree = tree
         self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
-        self._known = self._states()
-        self._settings = {path: small_text(path) for path in _nearby_settings(tree)}
-        self._note = note_writes(writable)
+        self._history = history
+        self._most_history_bytes = scope.config.integer("confine.history.max.bytes", minimum=0)
+        outermost = [x for x in places if not any(is_inside(os.path.dirname(x), y) for y in places)]
+        self._baseline = _Baseline(watch_folder(text_digest(ascii(outermost))[:32]), self._tell)
+        self._held = contextlib.ExitStack()
+        self._objects: int | None = None  # open, so that no new folder can get its inode
+        self._is_open = bool(places)
+        try:
+            self._catch_up_with_others([working_tree(tree), *places])
+            if places:
+                self._begin(outermost, fixed)
+        except BaseException as error:
+            self._held.close()
+            if isinstance(error, OSError):
+                raise unwritable_home(error) from None
+            raise
 
-    def _states(self) -> dict[str, object]:
-        """Return the state of each existing file that is protected, or in a protected folder."""
-        paths = protected_paths(self._tree)
-        paths += [os.path.join(folder, name) for folder in paths for name in names_in(folder)]
-        states = {}
-        for path in paths:
-            state = _file_state(path)
-            if state and not path.endswith(".sample"):
-                states[path] = state
-        return states
+    def _catch_up_with_others(self, places: list[str]) -> None:
+        """Check the commands that run here, or whose zsmith was killed, before anything is new."""
+        for folder, stored in open_baselines():
+            theirs = stored.get("places", ())
+            if not any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
+                continue
+            with folder_lock(folder), contextlib.suppress(*MALFORMED):
+                if stored["git"] and stored_baseline(folder):
+                    history = HistoryGuard(stored["tree"], stored["git"])
+                    history.resume()
+                    self._check_history(history, was_replaced=False)
+                baseline = _Baseline(folder, self._tell)
+                baseline.check()
+                baseline.drop_if_unused()
+
+    def _begin(self, places: list[str], fixed: Sequence[str]) -> None:
+        folder = self._baseline.folder
+        with folder_lock(folder):
+            self._start_history()
+            holder_path = os.path.join(folder, _HOLDER_PREFIX + os.urandom(4).hex())
+            holder = self._held.enter_context(open_for_append(holder_path))
+            lock_file(holder, wait=False)
+            self._held.callback(unlock_file, holder)
+            if not stored_baseline(folder):
+                git = self._history.folder if self._history else ""
+                self._baseline.take(
+                    {"tree": self.tree, "places": places, "git": git, "fixed": fixed}
+                )
+        _OPEN_WATCHES.add(self)
+
+    def _start_history(self) -> None:
+        if self._history:
+            self._history.start(self._most_history_bytes)
+            self._pin_objects(self._history)
+
+    def _pin_objects(self, history: HistoryGuard) -> None:
+        if self._objects is not None and not self._was_replaced(history):
+            return
+        self._objects = None
+        with contextlib.suppress(OSError):
+            self._objects = os.open(os.path.join(history.folder, "objects"), os.O_RDONLY)
+            self._held.callback(os.close, self._objects)
+
+    def _was_replaced(self, history: HistoryGuard) -> bool:
+        """Say whether another repository has taken the place of the one that was there."""
+        if self._objects is None:
+            return False
+        with contextlib.suppress(OSError):
+            now = os.stat(os.path.join(history.folder, "objects"))
+            return not os.path.samestat(now, os.fstat(self._objects))
+        return True
 
     def check(self) -> str:
-        """After a change, withdraw trust and tell the user. Return what the model should read."""
-        before = self._known
-        now = self._states()
-        self._known = now
-        changed = [path for path in now.keys() & before.keys() if now[path] != before[path]]
-        changed += [path for path in now.keys() ^ before.keys() if not _marks_a_worktree(path)]
-        return self._report(changed, "changed during a sandboxed command")
-
-    def check_interrupted(self) -> None:
-        """Make up for the check after an earlier command, if zsmith was killed before it."""
-        places = [self._tree, *git_folders(self._tree)]
-        periods = [period for place in places for period in interrupted_writes(place)]
-        changed = [path for path in self._known if changed_within(path, periods)]
-        suspect = [path for path in changed if not _marks_a_worktree(path)]
-        happened = "changed during or after a sandboxed command that was cut off"
-        self._report(suspect, happened, is_certain=False)
+        """Put back what must not change, and tell the user. Return what the model should read."""
+        return self._checked(is_last=False)
 
     def finish(self) -> str:
         """Check a last time, once the command and all that it started have ended."""
-        self._note.close()
-        self._report_lost_settings()
-        return self.check()
+        try:
+            return self._checked(is_last=True)
+        finally:
+            self._is_open = False
+            self._held.close()
 
-    def _report_lost_settings(self) -> None:
-        """What a command adds is judged when it is read. What it removes may have been a guard."""
-        for path, before in self._settings.items():
-            if set(before.splitlines()) - set(small_text(path).splitlines()):
-                name = os.path.relpath(path, self._tree)
-                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+    def _checked(self, is_last: bool) -> str:
+        if not self._is_open:
+            return ""
+        remarks = []
+        try:
+            with folder_lock(self._baseline.folder):
+                if self._history and self._is_open:
+                    remarks += self._check_history(self._history, self._was_replaced(self._history))
+                    self._pin_objects(self._history)
+                remarks += self._baseline.check()
+                if is_last:
+                    self._is_open = False
+                    self._held.close()
+                    self._baseline.drop_if_unused()
+        except OSError as error:  # the baseline stays, so the next command tries again
+            withdraw_trust(working_tree(self.tree))
+            problem = f"What a sandboxed command did to git's files cannot be checked: {error}."
+            self._tell(f"{problem} Read .git/config and .git/hooks, and then run `zsmith trust`.")
+            remarks.append(f"[{problem}]")
+        return "\n".join(remarks)
+
+    def _check_history(self, history: HistoryGuard, was_replaced: bool) -> list[str]:
+        happened, dropped = history.check(was_replaced)
+        remarks = []
+        if happened:
+            self._tell(f"A sandboxed command {happened}. That has been put back.")
+            remarks.append(f"[The command {happened}. That has been put back. {_HOW_TO_KEEP_IT}]")
+        if dropped:
+            remarks.append(f"[Git has dropped {listed(dropped)}. Each id can be checked out.]")
+        return remarks
+
+    def accept(self) -> None:
+        """Take git's files as they are now for the user's."""
+        with folder_lock(self._baseline.folder):
+            if self._is_open:
+                self._start_history()
+                self._baseline.accept_controls()
 
     def _tell(self, text: str) -> None:
         if scope := self._scope():
@@ -16965,63 +18616,134 @@ class TreeWatch:
         else:
             CONSOLE.warn(text)
 
-    def _report(self, paths: list[str], what_happened: str, is_certain: bool = True) -> str:
-        if not paths:
-            return ""
-        names = sorted(os.path.relpath(path, self._tree) for path in paths)
-        problem = f"{', '.join(names)} {what_happened}."
-        advice = " Read that before you run git here, since git obeys it."
-        if is_certain and withdraw_trust(working_tree(self._tree)):
-            advice += " This folder is not trusted until you run `zsmith trust`."
-        self._tell(problem + advice)
-        return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+@contextlib.contextmanager
+def accepting_changes(tree: str) -> Iterator[None]:
+    """Keep a change that the user has approved from being blamed on a command that still runs."""
+    watches = [watch for watch in list(_OPEN_WATCHES) if watch.tree == tree]
+    for watch in watches:
+        watch.check()
+    try:
+        yield
+    finally:
+        for watch in watches:
+            watch.accept()
 
 
-def _nearby_settings(tree: str) -> list[str]:
-    """Return the settings files that zsmith reads in a tree, those of each agent included."""
-    of_agents = [os.path.join(tree, name, "app.properties") for name in names_in(tree)]
-    return list(filter(os.path.isfile, [*settings_files(tree), *of_agents]))
+class _Baseline:
+    """The stored state of what must not change in some places. Its folder's lock must be held."""
+
+    def __init__(self, folder: str, tell: Callable[[str], object]) -> None:
+        self.folder = folder
+        self._tell = tell
+        self._copies = Copies()
+
+    def take(self, facts: Json) -> None:
+        """Store a new baseline for the tree and the places that `facts` name."""
+        survey = _survey_of_all(facts["places"])
+        for place in facts["places"]:
+            retire_write_log(place, [x for x in survey.settings_files if is_inside(x, place)])
+        settings = {path: settings_text(path) for path in survey.settings_files}
+        self._store({**facts, "settings": settings, **self._controls_now(facts, survey)})
+        self._copies.sweep()
+
+    def accept_controls(self) -> None:
+        if stored := stored_baseline(self.folder):
+            survey = _survey_of_all(stored["places"])
+            self._store({**stored, **self._controls_now(stored, survey)})
+
+    def _controls_now(self, facts: Json, survey: Survey) -> Json:
+        places = facts["places"]
+        named = [x for x in protected_paths(facts["tree"]) if any(is_inside(x, y) for y in places)]
+        paths = [path for folder in survey.git_folders for path in git_control_paths(folder)]
+        controls = control_entries({*named, *paths}, self._copies)
+        return {
+            "named": sorted(set(named) - set(paths)),
+            "git_folders": survey.git_folders,
+            "controls": controls,
+        }
+
+    def _store(self, baseline: Json) -> None:
+        self._copies.hold(self.folder, json.dumps(baseline["controls"]).encode())
+        text = json.dumps({**_BASELINE_FORMAT, **baseline})
+        write_atomically(os.path.join(self.folder, BASELINE_FILE), text.encode())
+
+    def check(self) -> list[str]:
+        """Note changed settings, put git's files back, and return what the model should read."""
+        stored = stored_baseline(self.folder)
+        if not stored:
+            return []
+        survey = _survey_of_all(stored["places"])
+        settings = {path: settings_text(path) for path in survey.settings_files}
+        self._note_settings(stored, settings)
+        remarks, controls = self._check_controls(stored, survey.git_folders)
+        now = {**stored, "settings": settings, "git_folders": survey.git_folders}
+        now["controls"] = {path: list(entry) for path, entry in controls.items()}
+        if now != stored:
+            self._store(now)
+        return remarks
+
+    def _note_settings(self, stored: Json, settings: dict[str, str]) -> None:
+        """What a command adds is judged when it is read. What it removes may have been a guard."""
+        earlier: dict[str, str] = stored["settings"]
+        for path in earlier.keys() | settings.keys():
+            before = earlier.get(path, "")
+            text = settings.get(path, "")
+            if text == before:
+                continue
+            note_planted(path, before, is_new_text=text not in earlier.values())
+            name = os.path.relpath(path, stored["tree"])
+            is_read_here = name.count(os.sep) <= 1 or name.startswith(os.pardir)
+            if is_read_here and set(before.splitlines()) - set(text.splitlines()):
+                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+
+    def _check_controls(
+        self, stored: Json, git_folders: list[str]
+    ) -> tuple[list[str], dict[str, Entry]]:
+        """Return the remarks for the model, and what git's paths hold in the end."""
+        own_paths = (path for folder in git_folders for path in git_control_paths(folder))
+        paths = {*stored["named"], *own_paths}
+        before = {path: Entry(*entry) for path, entry in stored["controls"].items()}
+        now = control_entries(paths, self._copies)
+        new_folders = set(git_folders) - set(stored["git_folders"])
+        planted = {}
+        for path, change in planted_changes(before, now, new_folders, self._copies).items():
+            if path not in paths and os.path.dirname(path) not in paths:  # its repository has gone
+                continue
+            if not any(is_inside(path, place) for place in stored["fixed"]):
+                planted[path] = change
+            elif path in stored["fixed"]:  # once the user has replaced it, a command can write it
+                name = os.path.relpath(path, stored["tree"])
+                self._tell(f"{name} changed while a command ran. If that was not you, read it.")
+        if not planted:
+            return [], now
+        aside = put_back_controls(planted, self._copies)
+        names = listed(sorted(os.path.relpath(path, stored["tree"]) for path in planted))
+        problem = f"{names} changed during a sandboxed command. Git obeys that, so it is undone."
+        self._tell(f"{problem} If it was you, your version is in {aside}.")
+        return [f"[{problem} {_HOW_TO_KEEP_IT}]"], control_entries(paths, self._copies)
+
+    def drop_if_unused(self) -> None:
+        """Remove the baseline, unless a command still holds it."""
+        is_used = False
+        for name in names_in(self.folder):
+            if name.startswith(_HOLDER_PREFIX):
+                with open_for_append(os.path.join(self.folder, name)) as holder:
+                    is_free = lock_file(holder, wait=False)
+                if is_free:
+                    os.unlink(os.path.join(self.folder, name))
+                is_used = is_used or not is_free
+        if not is_used:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(os.path.join(self.folder, BASELINE_FILE))
 
 
-def _marks_a_worktree(path: str) -> bool:
-    """Say whether a file comes and goes with a linked worktree, and leads git nowhere else."""
-    folder, name = os.path.split(path)
-    if os.path.basename(os.path.dirname(folder)) != "worktrees":
-        return False
-    return name == "gitdir" or (name == "commondir" and small_text(path) in ("", "../.."))
-
-
-def _file_state(path: str) -> object:
-    """Return a value that changes with a file, and is false if there is nothing to watch.
-
-    For a git config it is what the file says. Else it holds the change time, which no program can
-    set back.
-    """
-    with contextlib.suppress(OSError):
-        if os.path.basename(path) == "config" and os.path.getsize(path) < _MOST_GIT_CONFIG_BYTES:
-            return _commanding_lines(small_text(path))
-        if not os.path.isdir(path) or os.path.islink(path):
-            facts = os.lstat(path)
-            return facts.st_ino, facts.st_ctime_ns, facts.st_size, os.stat(path).st_ctime_ns
-    return os.path.islink(path) and os.readlink(path)
-
-
-def _commanding_lines(config: str) -> list[tuple[str, str]]:
-    """Return a git config's lines, each with its section.
-
-    What `git init` and everyday work on branches write is left out.
-    """
-    section = ""
-    lines = []
-    for raw_line in config.split("\n"):
-        line = raw_line.strip()
-        if not line:
-            continue
-        if re.fullmatch(_GIT_SECTION_HEADER, line):
-            section = line
-        elif not re.fullmatch(_HARMLESS_GIT_SETTING, section + line) or "\\" in config:
-            lines.append((section, line))
-    return lines
+def _survey_of_all(places: list[str]) -> Survey:
+    whole = Survey([], [])
+    for survey in map(survey_of, places):
+        whole.settings_files.extend(survey.settings_files)
+        whole.git_folders.extend(survey.git_folders)
+    return whole
 
 
 # ======================================== documents/__init__.py
@@ -17622,7 +19344,7 @@ def _pdftotext_pages(program: str, data: bytes, config: Config) -> list[str]:
         # Without -layout, a table comes column by column, and its numbers lose their rows.
         command = [program, "-layout", "-enc", "UTF-8", "-eol", "unix", path, "-"]
         output, code, errors = run_process(
-            Launch(command, child_environment(config)),
+            Launch(command, allowed_environment(config)),
             _PDF_SECONDS,
             scope.cancel if scope else CancelToken(),
             limit=limit,
@@ -18137,9 +19859,11 @@ class DocumentCollection:
         elif len(set(names)) < len(names):
             names = self.roots
         self._named_roots = dict(zip(names, self.roots))
+        self._hidden: tuple[str | None, list[str]] = None, []  # by the setting, until the next look
 
     def files(self) -> dict[str, FoundFile]:
         """Return each file by its name."""
+        self._hidden = None, []
         found: dict[str, FoundFile] = {}
         for name, root in self._named_roots.items():
             if os.path.isdir(root):
@@ -18181,9 +19905,19 @@ class DocumentCollection:
         """
         data = document_bytes(path, config)
         if path not in self.roots:  # else the user has named this very file
+            if any(is_inside(path, place) for place in self._hidden_places(config)):
+                raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
             _refuse_other_files(path, data, config)
         sections = sections_of(data, path, config, encoding)
         return sections, lost_parts(data, sections)
+
+    def _hidden_places(self, config: Config) -> list[str]:
+        """Return what is hidden from commands too, unless the user has named a folder in it."""
+        if self._hidden[0] != config.text("confine.hidden"):
+            places = [place for root in self.roots for place in hidden_by_name(config, root)]
+            wanted = [x for x in places if not any(is_inside(root, x) for root in self.roots)]
+            self._hidden = config.text("confine.hidden"), wanted
+        return self._hidden[1]
 
     def _holds(self, real_path: str) -> bool:
         for root in self.roots:
@@ -18299,7 +20033,7 @@ SELECT name, place, start, text FROM (
     SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
 ) AS best JOIN passages ON id = best.rowid ORDER BY score
 """
-_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns")
+_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns", "confine.hidden")
 _INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
@@ -19256,6 +20990,82 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
             write_atomically(record, b"")
 
 
+# ======================================== forged/overlay.py
+# How a forged tool works in the user's real folder, which it can only read.
+#
+# The tool's process starts with the code below. A name at the top of the folder that does not exist
+# there is looked for in the scratch folder instead. So a tool can save `out.csv` as any script does,
+# while `.`, `data.csv` and `*.md` are the user's own, and a change to one of those fails.
+
+
+OVERLAY_BOOTSTRAP = """
+import builtins, io, os, sys
+
+own_module = sys.modules["__main__"]  # kept, since the tool's own takes its place
+scratch = sys.argv.pop(1)
+folder = os.getcwd()
+lstat = os.lstat
+
+def exists(*parts):
+    try:
+        return bool(lstat(os.path.join(*parts)))
+    except OSError:
+        return False
+
+def placed(path):
+    if not isinstance(path, (str, os.PathLike)):
+        return path
+    whole = os.path.abspath(os.fsdecode(path))
+    if not whole.startswith(folder + os.sep) or not os.fspath(path):
+        return path
+    inner = whole[len(folder) + 1:]
+    top = inner.split(os.sep)[0]
+    if exists(folder, top) and not exists(scratch, top):
+        return path
+    return os.path.join(scratch, inner)
+
+class Redirected:
+    def __init__(self, function, positions):
+        self.function = function
+        self.positions = positions
+
+    def __call__(self, *arguments, **options):
+        if not any(options[name] is not None for name in options if name.endswith("dir_fd")):
+            arguments = [placed(x) if i in self.positions else x for i, x in enumerate(arguments)]
+            options.update({x: placed(options[x]) for x in ("file", "path") if x in options})
+        return self.function(*arguments, **options)
+
+def redirect(module, names, positions=(0,)):
+    for name in filter(lambda name: hasattr(module, name), names.split()):
+        function = getattr(module, name)
+        setattr(module, name, Redirected(function, positions))
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if function in able:
+                able.add(getattr(module, name))
+
+redirect(builtins, "open")
+redirect(io, "open")
+redirect(os, "open stat lstat access mkdir rmdir listdir scandir chmod utime remove unlink")
+redirect(os, "chdir mkfifo truncate listxattr getxattr setxattr")
+redirect(os, "rename replace link", (0, 1))
+redirect(os, "symlink", (1,))
+del sys.argv[0]
+with open(sys.argv[0], "rb") as file:
+    source = file.read()
+if b"sqlite3" in source:
+    import sqlite3
+    connect = sqlite3.connect
+    sqlite3.connect = lambda database, *arguments, **options: connect(
+        database if database == ":memory:" or options.get("uri") else placed(database),
+        *arguments,
+        **options,
+    )
+main = sys.modules["__main__"] = type(sys)("__main__")
+main.__file__ = sys.argv[0]
+exec(compile(source, sys.argv[0], "exec"), vars(main))
+"""
+
+
 # ======================================== forged/sweep.py
 # Rescuing the files that a tool left in its scratch folder. Nothing is ever overwritten.
 
@@ -19284,7 +21094,7 @@ def _is_worth_rescuing(entry: os.DirEntry[str]) -> bool:
     return entry.is_file() or entry.is_dir()
 
 
-def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
+def with_new_paths(text: str, folder: str, moved: dict[str, str]) -> str:
     """Return a tool's output with each moved file's name replaced by its new path.
 
     So "Saved out.csv" leads to this run's file, and not to an older one of that name.
@@ -19293,15 +21103,15 @@ def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
         return text
 
     def replaced(found: re.Match[str]) -> str:
-        folder, name, slash = found.groups()
-        is_path = folder or "." in name or slash  # any other name may be a plain word
+        start, name, slash = found.groups()
+        is_path = start or "." in name or slash  # any other name may be a plain word
         return moved[name] if is_path else found[0]
 
     longest_first = sorted(moved, key=len, reverse=True)
     names = "|".join(re.escape(name) for name in longest_first)
     mention = (
         r"(?<![\w./-])"  # not the end of another path
-        rf"({re.escape(scratch)}/|\./)?({names})"
+        rf"({re.escape(folder)}/|\./)?({names})"
         r"(?![\w-]|\.\w)"  # not the start of a longer name
         r"(?=(/)?)"
     )
@@ -19327,6 +21137,9 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
             else:
                 with open_regular_file(source) as original, open(path, "xb") as copy:
                     shutil.copyfileobj(original, copy)
+                    execute_bits = os.fstat(original.fileno()).st_mode & 0o111
+                if execute_bits:
+                    os.chmod(path, os.stat(path).st_mode & 0o777 | execute_bits)
             break
         is_plain_file = os.path.isfile(path) and not os.path.islink(path)
         if is_plain_file and filecmp.cmp(source, path, shallow=False):
@@ -19536,6 +21349,260 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
     return len(parts) in reached
 
 
+# ======================================== tools/walls.py
+# Telling a model what the sandbox has kept from its command, and how the user opens that.
+
+
+_PATH_IN_A_TEXT = r"""(?<![\w./:~$}-])(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])[^\s'"`;:,|&<>()*]*"""
+_HOME_AT_THE_START = r"^(\$HOME|\$\{HOME\})"
+_FAILED_ACCESS = r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES"
+_LISTS_VARIABLES = r"(^|[;&|]\s*)(env|printenv|set|export( -p)?)\s*($|[;&|>])"
+_VARIABLE_NAME = r"\b[A-Z][A-Z0-9_]{2,}\b"
+_SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
+_EXAMINED_CHARACTERS = 4000  # of the command's start and of its output's end
+
+
+def hidden_remark(paths: Sequence[str]) -> str:
+    return (
+        f"[The sandbox hides {listed(paths)}: it shows only the project, the system and the "
+        "toolchains. The user can add a path to confine.readable, or to confine.writable.]"
+    )
+
+
+def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> str:
+    """Return a remark on the hidden paths that a command line or one of its errors names, or ""."""
+    errors = [x for x in output[-_EXAMINED_CHARACTERS:].split("\n") if re.search(_FAILED_ACCESS, x)]
+    hidden = {folder: folder} if policy.access_to(folder) == "hide" else {}
+    for text in (line[:_EXAMINED_CHARACTERS], *errors):
+        for name in re.findall(_PATH_IN_A_TEXT, text.replace("\0", " ")):
+            expanded = os.path.expanduser(re.sub(_HOME_AT_THE_START, "~", name))
+            path = os.path.realpath(os.path.join(folder, expanded))
+            if policy.access_to(path) == "hide" and os.path.exists(path):
+                hidden.setdefault(path, name)
+    return hidden_remark(list(hidden.values())) if hidden else ""
+
+
+def withheld_variables_remark(
+    line: str, output: str, given: Mapping[str, str], config: Config
+) -> str:
+    """Return a remark on the user's variables that a command has asked for in vain, or ""."""
+    withheld = child_environment(config).keys() - given.keys() - set(_SHELLS_OWN_VARIABLES)
+    text = f"{line[:_EXAMINED_CHARACTERS]} {output[-_EXAMINED_CHARACTERS:]}"
+    named = sorted(withheld.intersection(re.findall(_VARIABLE_NAME, text)))
+    way = "The user can add names to the setting confine.environment."
+    if named:
+        return f"[Commands do not get the user's {listed(named)}. {way}]"
+    if withheld and re.search(_LISTS_VARIABLES, line):
+        return f"[Commands get only the variables that are allowed. {way}]"
+    return ""
+
+
+# ======================================== tools/workspace.py
+# What one conversation's shell commands share: a sandbox, a temporary folder, live processes.
+
+
+MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
+_MOST_LIVE_PROCESSES = 16
+_QUIET_SECONDS = 0.4
+_LIVE_OUTPUT_POLL_SECONDS = 0.02
+
+
+class Command(Record):
+    """A program that is ready to start. In the sandbox, it has a policy and a watch to finish."""
+
+    launch: Launch
+    watch: TreeWatch | None = None
+    policy: Policy | None = None
+
+    def walls_met(self, line: str, output: str) -> list[str]:
+        """Return remarks on the files and variables that it has asked for, and does not get."""
+        launch = self.launch
+        config = current_scope().config
+        remarks = [withheld_variables_remark(line, output, launch.environment, config)]
+        if self.policy:
+            remarks.append(hidden_paths_remark(line, output, launch.folder or "", self.policy))
+        return remarks
+
+
+def workspace_of(tree: str) -> Workspace:
+    """Return the current conversation's workspace for a tree. It is made at the first call."""
+    scope = current_scope()
+    return scope.resources.get((Workspace, tree), lambda: Workspace(tree, scope))
+
+
+class Workspace:
+    """The sandbox, the temporary folder and the interactive commands for one tree."""
+
+    def __init__(self, tree: str, scope: RunScope) -> None:
+        import tempfile
+
+        self.tree = tree
+        self.mechanism = sandbox_mechanism(scope.config)
+        self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
+        self._live: dict[str, LiveCommand] = {}
+        self._numbers = itertools.count(1)
+        self._loopback: SharedLoopback | None = None
+        self._history: HistoryGuard | None = None
+        self._git_settings = None
+        if self.mechanism:
+            policy = looking_policy(scope.config, tree)
+            self._git_settings = SharedGitSettings(tree, self._scratch, policy)
+        if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
+            problem = "No sandbox works here, so commands run with your rights."
+            scope.notice("unconfined", f"{problem} `zsmith doctor --test` says why.")
+        elif self.mechanism and holds_home(tree):
+            problem = f"{tree} holds your home folder, so sandboxed commands cannot use it."
+            scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
+
+    def prepare(
+        self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
+    ) -> Command:
+        """Prepare a command line.
+
+        `access` is "read" or "write" inside the sandbox, or "all" with the user's own rights.
+        """
+        folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
+        if not os.path.isdir(folder):
+            raise ToolError(f"There is no folder {folder}.")
+        config = scope.config
+        environment = child_environment(config) if access == "all" else allowed_environment(config)
+        launch = Launch(_bash_command(line), environment, folder, on_terminal=on_terminal)
+        if access == "all" or not self.mechanism:
+            return Command(launch)
+        if access == "read":
+            policy = looking_policy(config, self.tree)
+        else:
+            policy = self._with_loopback(working_policy(config, self.tree), on_terminal)
+        if policy.access_to(folder) == "hide" and folder != self.tree:
+            raise ToolError(hidden_remark([folder]))
+        return self.confine(launch, policy, scope)
+
+    def confine(self, launch: Launch, policy: Policy, scope: RunScope) -> Command:
+        """Put a program into the sandbox, which there must be, and start to watch it."""
+        assert self._git_settings
+        launch, policy = self._git_settings.applied(launch, policy)
+        launch = confined(launch, policy, self.mechanism, self._scratch)
+        fixed = [] if self.mechanism == "landlock" else _read_only_controls(self.tree, policy)
+        history = self._history_guard(scope) if policy.writable() else None
+        watch = TreeWatch(self.tree, policy.writable(), scope, history, fixed)
+        return Command(launch, watch, policy.plus("write", [self._scratch]))
+
+    def _history_guard(self, scope: RunScope) -> HistoryGuard | None:
+        """Return the guard of the repository that the tree is in now, if one is wanted."""
+        folders = git_folders(self.tree)
+        if not (folders and scope.config.integer("confine.history.max.bytes", minimum=0)):
+            return None
+        if not self._history or self._history.folder != folders[0]:
+            self._history = HistoryGuard(self.tree, folders[0])
+        return self._history
+
+    def _with_loopback(self, policy: Policy, may_serve: bool) -> Policy:
+        """From the first command that may be a server on, give commands one loopback network."""
+        if policy.network or self.mechanism != "bubblewrap":
+            return policy
+        if may_serve and not self._loopback:
+            self._loopback = SharedLoopback()
+        return policy._replace(network_entrance=self._loopback.entrance if self._loopback else ())
+
+    @property
+    def can_reach_servers(self) -> bool:
+        """Whether, without a network, a command can reach a server that another has started."""
+        return self.mechanism == "bubblewrap" and bool(
+            not self._loopback or self._loopback.entrance
+        )
+
+    def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
+        """Start an interactive command under a new name, unless too many are running."""
+        running = self.running()
+        try:
+            if len(running) >= _MOST_LIVE_PROCESSES:
+                raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
+            command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+        except (ToolError, OSError):
+            if watch:
+                watch.finish()
+            raise
+        self._live[command.name] = command
+        return command
+
+    def running(self) -> list[str]:
+        """Return the names of the interactive commands that have not ended."""
+        return [name for name, command in self._live.items() if command.is_running]
+
+    def find(self, name: str) -> LiveCommand | None:
+        """Return the interactive command with a name such as "proc-1", or just "1"."""
+        return self._live.get(name) or self._live.get(f"proc-{name}")
+
+    def close(self) -> None:
+        for command in self._live.values():
+            command.terminal.close()
+        if self._loopback:
+            self._loopback.close()
+        remove_tree(self._scratch)
+
+
+def _read_only_controls(tree: str, policy: Policy) -> list[str]:
+    """Return those of git's hooks and config that a mount or a profile keeps from any change."""
+    paths = [os.path.join(x, name) for x in git_folders(tree) for name in ("config", "hooks")]
+    return [path for path in paths if policy.places.get(path) == "read" and os.path.exists(path)]
+
+
+def _bash_command(line: str) -> Sequence[str]:
+    """Return what runs a command line, in bash where there is one.
+
+    It is no login shell: a profile could export the keys again.
+    """
+    has_bash = sys.platform != "win32" and os.path.exists("/bin/bash")
+    return ["/bin/bash", "-c", line] if has_bash else shell_command(line)
+
+
+class LiveCommand:
+    """An interactive command. It has a `watch` if it is confined."""
+
+    def __init__(self, name: str, launch: Launch, watch: TreeWatch | None) -> None:
+        if sys.platform == "win32":
+            raise ToolError("Interactive commands need Linux or macOS.")
+        self.name = name
+        self.watch = watch
+        self.last_warning = ""  # about the protected files, from when it ended
+        self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
+        self._last_output = 0.0  # when it last printed; 0 while nothing is unread
+        self._lock = threading.Lock()
+        plain = {"TERM": "dumb", "PYTHON_BASIC_REPL": "1"}  # or Python warns of such a terminal
+        launch = launch._replace(environment={**launch.environment, **plain})
+        self.terminal = TerminalProcess(launch, self._add, echo=False, on_end=self._check_tree)
+
+    @property
+    def is_running(self) -> bool:
+        return not self.terminal.ended.is_set()
+
+    def _check_tree(self) -> None:
+        """Check the protected files as the command ends: the model may never ask about it again."""
+        if self.watch:
+            self.last_warning = self.watch.finish()
+
+    def _add(self, data: bytes) -> None:
+        with self._lock:
+            self._unread.add(data)
+            self._last_output = time.monotonic()
+
+    def new_output(self, deadline: float, scope: RunScope) -> str:
+        """Wait until it has printed and gone quiet, or has ended, and return the unread output."""
+        started = time.monotonic()
+        while self.is_running:
+            now = time.monotonic()
+            if now >= deadline:
+                break
+            if self._last_output and now > max(self._last_output, started) + _QUIET_SECONDS:
+                break
+            scope.cancel.sleep(_LIVE_OUTPUT_POLL_SECONDS)
+        with self._lock:
+            unread = self._unread
+            self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
+            self._last_output = 0.0
+        return unread.text()
+
+
 # ======================================== forged/running.py
 # Running a forged tool in the sandbox: for real, or as a test that leaves nothing behind.
 
@@ -19544,6 +21611,8 @@ _OUTPUT_FOLDERS = ("products", "artifacts")
 _LONGEST_TRACEBACK = 4000
 _OUTPUT_BEFORE_FAILURE = 1000  # characters shown of what a failed run printed last
 _LONGEST_PATH_ARGUMENT = 999
+_OVERLAY_FRAME = r'(?m)^  File "<string>", line .*\n(    .*\n)*'  # in a traceback
+_REFUSED_CHANGE = r"Read-only file system|PermissionError"
 
 
 class ForgedOutput(Record):
@@ -19562,7 +21631,7 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
     outputs = [os.path.realpath(own_path(folder, name)) for name in _OUTPUT_FOLDERS]
     with (
         _Bench.temporary(script, folder, folder) as bench,
-        contextlib.closing(note_writes(outputs)),
+        _watching(folder, outputs),
     ):
         try:
             text = bench.run(arguments)
@@ -19572,31 +21641,52 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
     moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
     new_paths = list(moved.values())
-    text = with_new_paths(text, bench.scratch, moved) or "\n".join(new_paths)
+    text = with_new_paths(text.replace(bench.scratch, folder), folder, moved) or "\n".join(
+        new_paths
+    )
     return ForgedOutput(text, new_paths)
+
+
+@contextlib.contextmanager
+def _watching(folder: str, outputs: list[str]) -> Iterator[None]:
+    watch = TreeWatch(folder, outputs, current_scope())
+    try:
+        yield
+    finally:
+        watch.finish()
 
 
 def try_forged(
     script: ForgedScript, arguments: Sequence[str], files: Mapping[str, str], folder: str
-) -> None:
-    """Run a script as a test, on `files` given by name and content. Its outputs are thrown away."""
+) -> bool:
+    """Run a script as a test, on `files` given by name and content.
+
+    Say whether it has printed or saved anything. That is thrown away.
+    """
     with _Bench.temporary(script, folder, None) as bench:
         for name, content in files.items():
             with file_errors("create the test's file", name):
                 write_atomically(path_inside(bench.scratch, name), content.encode())
-        bench.run(arguments)
+        samples = bench.saved_files()
+        # Unless it needs a file of the user's, `.` is the folder with the samples.
+        named = bench.named_inputs([each for each in arguments if os.path.normpath(each) != "."])
+        stays_with_samples = bool(files) and set(named) <= set(os.listdir(bench.scratch))
+        text = bench.run(arguments, in_scratch=stays_with_samples)
+        return bool(text) or bench.saved_files() != samples
 
 
 class _Bench:
     """The folders of one run. The code is a copy, so that what runs is what was approved."""
 
-    def __init__(self, script: ForgedScript, folder: str, outputs: str, private: str) -> None:
+    def __init__(
+        self, script: ForgedScript, folder: str, outputs: str | None, private: str
+    ) -> None:
         self._script = script
         self._folder = folder
         self._file = os.path.join(private, script.file)
         self.scratch = os.path.join(private, "work")
         self._temp = os.path.join(private, "temp")
-        self._outputs = {name: own_path(outputs, name) for name in _OUTPUT_FOLDERS}
+        self._outputs = {name: own_path(outputs or self.scratch, name) for name in _OUTPUT_FOLDERS}
         for path in (self.scratch, self._temp, *self._outputs.values()):
             os.makedirs(path, exist_ok=True)
         write_atomically(self._file, script.code.encode())
@@ -19609,16 +21699,20 @@ class _Bench:
 
         private = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
         try:
-            yield cls(script, folder, outputs or private, private)
+            yield cls(script, folder, outputs, private)
         finally:
             remove_tree(private)
 
-    def run(self, arguments: Sequence[str]) -> str:
+    def saved_files(self) -> set[tuple[str, int]]:
+        """Return each file in the scratch folder, with the time of its writing."""
+        paths = [os.path.join(x, name) for x, _, names in os.walk(self.scratch) for name in names]
+        return {(path, os.lstat(path).st_mtime_ns) for path in paths}
+
+    def run(self, arguments: Sequence[str], in_scratch: bool = False) -> str:
         """Run the script, and return what it printed. Raises ToolError if it fails."""
         scope = current_scope()
         timeout = scope.config.duration("forge.timeout")
-        launch = self._launch(arguments)
-        self._link_inputs(arguments)
+        launch, policy = self._launch(arguments, self.scratch if in_scratch else self._folder)
         try:
             finished = run_process(
                 launch,
@@ -19632,10 +21726,11 @@ class _Bench:
         except OSError as error:
             raise ToolError(f"Cannot start {self._script.file}: {error.strerror}.") from None
         if finished.code != 0:
-            raise ToolError(self._failure(finished, timeout))
+            walls = Command(launch, None, policy).walls_met("", finished.errors)
+            raise ToolError("\n".join(filter(None, [self._failure(finished, timeout), *walls])))
         return finished.output.strip()
 
-    def _launch(self, arguments: Sequence[str]) -> Launch:
+    def _launch(self, arguments: Sequence[str], start: str) -> tuple[Launch, Policy | None]:
         """Get the user's consent, install the script's packages, and return its launch."""
         scope = current_scope()
         meta = self._script.meta
@@ -19643,50 +21738,49 @@ class _Bench:
         ensure_consent(self._script, bool(mechanism), scope)
         packages = declared_packages(self._script.code)
         interpreter = sys.executable
-        readable = [self._folder]
+        readable = [self._file]
         if packages:
             venv = venv_with(packages, scope)
             interpreter = venv_python(venv)
             readable.append(venv)
         # Isolated, so that a tool named csv.py can import csv.
-        python = [interpreter, "-I", "-Bu", "-X", "utf8"]
+        python = [interpreter, "-I", "-Bu", "-X", "utf8", "-c", OVERLAY_BOOTSTRAP, self.scratch]
         places = {f"FORGE_{name.upper()}": path for name, path in self._outputs.items()}
-        environment = {**child_environment(scope.config), **places, "FORGE_FOLDER": self._folder}
-        launch = Launch([*python, self._file, *arguments], environment, self.scratch)
+        variables = allowed_environment(
+            scope.config, DISPLAY_VARIABLES if meta.get("display") else ()
+        )
+        environment = {**variables, **places, "FORGE_FOLDER": self._folder}
+        launch = Launch([*python, self._file, *arguments], environment, start)
         if not mechanism:
-            return launch
-        policy = reading_policy(scope.config).plus("read", readable)
+            return launch, None
+        if meta.get("display"):
+            readable += [os.environ.get("XAUTHORITY") or "~/.Xauthority", "/tmp/.X11-unix"]
+        policy = reading_policy(scope.config, self._inputs(arguments)).plus("read", readable)
         policy = policy.plus("write", [self.scratch, *self._outputs.values()])
         policy = policy._replace(
             network=bool(meta.get("network")), display=bool(meta.get("display"))
         )
-        return confined(launch, policy, mechanism, self._temp)
+        return confined(launch, policy, mechanism, self._temp), policy
 
-    def _link_inputs(self, arguments: Sequence[str]) -> None:
-        """Link the output folders, and what the arguments name, into the scratch folder.
+    def _inputs(self, arguments: Sequence[str]) -> list[str]:
+        """Return what the tool may read: its folder, but of the home folder only what is named."""
+        if not holds_home(self._folder):
+            return [self._folder]
+        names = [name for name in self.named_inputs(arguments) if not name.startswith(".")]
+        return [os.path.join(self._folder, name) for name in names]
 
-        So `data.csv`, `*.md` and `.` mean what they do in the user's folder.
-        """
-        links = {name: os.path.join(self._folder, name) for name in self._input_names(arguments)}
-        for name, target in {**links, **self._outputs}.items():
-            with contextlib.suppress(OSError, ValueError):
-                if name and os.path.exists(target):
-                    os.symlink(target, os.path.join(self.scratch, name))
-
-    def _input_names(self, arguments: Sequence[str]) -> list[str]:
+    def named_inputs(self, arguments: Sequence[str]) -> list[str]:
         """Return the names at the top of the user's folder that the arguments may refer to."""
         import fnmatch
 
+        present = names_in(self._folder)
         names = []
         for argument in arguments:
             if 0 < len(argument) <= _LONGEST_PATH_ARGUMENT:
-                first_part, _, _ = argument.removeprefix("./").partition("/")
-                names.append(first_part)
-        patterns = [name for name in names if "*" in name]
-        if "." in arguments or "./" in arguments:
-            patterns = ["*"]
-        for pattern in patterns:
-            names += fnmatch.filter(os.listdir(self._folder), pattern)
+                path = os.path.normpath(argument.removeprefix(self._folder + os.sep))
+                first_part = path.split(os.sep)[0]
+                pattern = "*" if first_part == "." else first_part
+                names += [x for x in present if x == first_part or fnmatch.fnmatch(x, pattern)]
         return names
 
     def _failure(self, finished: Finished, timeout: float | None) -> str:
@@ -19696,7 +21790,9 @@ class _Bench:
         else:
             ending = f"ended with exit code {finished.code}."
         said = finished.output[-_OUTPUT_BEFORE_FAILURE:] + finished.errors
-        said = said.replace(self._file, self._script.file)
+        said = re.sub(_OVERLAY_FRAME, "", said).replace(self._file, self._script.file)
+        if re.search(_REFUSED_CHANGE, said):
+            said += "The user's files can only be read. Save the result under a new name."
         return f"{self._script.file} {ending}\n{elide(said, _LONGEST_TRACEBACK, '')}".strip()
 
 
@@ -24581,7 +26677,8 @@ class TreeEditTool(EditFileTool):
         return self.carry_out(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
-        apply_changes(changes)  # unnoted: the user has approved any change to a settings file
+        with accepting_changes(self.tree):  # the user has approved any to git's or zsmith's files
+            apply_changes(changes)
 
     def _real_path(self, path: str) -> str:
         if not path.strip() or "\0" in path:
@@ -25123,29 +27220,43 @@ _guarding_its_file(write_any_file_tool, absolute_path)
 _ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a second time
 _LEAST_PROGRAM_OUTPUT = 100
 _LONGEST_SHEBANG = 256
+_PROGRAM_SIGNATURES = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux's and macOS's
+_REFUSED_WRITE = r"(?i)read-only file system|permission denied|not permitted"
+_WHERE_SCRIPTS_WRITE = (
+    "[A script can write only in the working folder. The user can add a path to the setting "
+    "confine.writable.]"
+)
 
 
-def run_for_model(command: Sequence[str]) -> str:
+def _run_for_model(command: Command, name: str) -> str:
     """Run a program, and return its output, with its exit code if that is not 0."""
     scope = current_scope()
     timeout = scope.config.duration("tools.process.timeout")
     room = scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS
     limit = max(room, _LEAST_PROGRAM_OUTPUT)
-    launch = Launch(command, child_environment(scope.config))
     try:
         output, code, _ = run_process(
-            launch, timeout, scope.cancel, limit=limit, share=scope.progress.share_output
+            command.launch,
+            timeout,
+            scope.cancel,
+            limit=limit,
+            end_leftovers=bool(command.watch),
+            share=scope.progress.share_output,
         )
     except OSError as error:
-        advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
-        raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None
+        raise ToolError(f"Cannot run {name}: {error.strerror}.") from None
+    finally:
+        warning = command.watch.finish() if command.watch else ""
     if code is None:
         raise ToolError(
             f"It was stopped after {timeout:g} s (tools.process.timeout). Its output:\n{output}"
         )
-    if code == 0:
+    remarks = [f"Exit code: {code}" if code else "", *command.walls_met("", output), warning]
+    if command.policy and code and re.search(_REFUSED_WRITE, output):
+        remarks.append(_WHERE_SCRIPTS_WRITE)
+    if not any(remarks):
         return output
-    return f"{output.rstrip()}\nExit code: {code}".lstrip()
+    return "\n".join(filter(None, [output.rstrip(), *remarks]))
 
 
 @tool(name="execute_script")
@@ -25154,7 +27265,28 @@ def execute_script_tool(path: str) -> str:
     script = absolute_path(path)
     if not os.path.isfile(script):
         raise ToolError(f"There is no file {script}.")
-    return run_for_model([*_interpreter_for(script), script])
+    scope = current_scope()
+    config = scope.config
+    tree = os.path.realpath(os.getcwd())
+    launch = Launch([*_interpreter_for(script), script], allowed_environment(config), tree)
+    workspace = workspace_of(tree)
+    if not workspace.mechanism:
+        return _run_for_model(Command(launch), script)
+    policy = _script_policy(script, tree, config)
+    with file_errors("run", script):
+        command = workspace.confine(launch, policy, scope)
+    return _run_for_model(command, script)
+
+
+def _script_policy(script: str, tree: str, config: Config) -> Policy:
+    """Return the policy of `shell`, but with the network, and with the script's folder to read."""
+    real = os.path.realpath(script)
+    folder = os.path.dirname(real)
+    policy = working_policy(config, tree)._replace(network=True)
+    if policy.access_to(real) != "hide":
+        return policy
+    is_shared = holds_home(folder) or any(is_inside(real, x) for x in hidden_by_name(config, tree))
+    return policy.plus("read", [script] if is_shared else [script, folder])
 
 
 def _interpreter_for(script: str) -> list[str]:
@@ -25163,14 +27295,18 @@ def _interpreter_for(script: str) -> list[str]:
     `write_file` makes no file executable.
     """
     with file_errors("read", script), open_regular_file(script) as file:
-        first_line = file.readline(_LONGEST_SHEBANG).decode(errors="replace")
-    if first_line.startswith("#!") and sys.platform != "win32":
+        first_line = file.readline(_LONGEST_SHEBANG)
+    if first_line.startswith(b"#!") and sys.platform != "win32":
         if os.access(script, os.X_OK):
             return []
-        return first_line.removeprefix("#!").strip().split(None, 1)
+        return os.fsdecode(first_line).removeprefix("#!").strip().split(None, 1)
     interpreters = {".py": [sys.executable], ".sh": ["sh"]}
     _, ending = os.path.splitext(script)
-    return interpreters.get(ending, [])
+    if ending in interpreters:
+        return interpreters[ending]
+    if sys.platform != "win32" and not first_line.startswith(_PROGRAM_SIGNATURES):
+        raise ToolError(f"Cannot run {script}. Start it with a #! line.")
+    return []
 
 
 class LaunchTool(Tool):
@@ -25187,7 +27323,9 @@ class LaunchTool(Tool):
         self._command = [os.path.expanduser(command[0]), *command[1:]]
 
     def execute(self, arguments: Annotated[str, "Separated by spaces; quotes group."] = "") -> str:
-        return run_for_model([*self._command, *_split_words(arguments, ToolError)])
+        words = [*self._command, *_split_words(arguments, ToolError)]
+        launch = Launch(words, child_environment(current_scope().config))
+        return _run_for_model(Command(launch), words[0])
 
 
 def _split_words(text: str, failure: type[Exception]) -> list[str]:
@@ -25477,157 +27615,6 @@ CLASSIC_TOOLS = (
 BUILT_IN_TOOLS: dict[str, Tool] = {made.name: made for made in (*CLASSIC_TOOLS, web_search_tool)}
 
 
-# ======================================== tools/workspace.py
-# What one conversation's shell commands share: a sandbox, a temporary folder, live processes.
-
-
-MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
-_MOST_LIVE_PROCESSES = 16
-_QUIET_SECONDS = 0.4
-_LIVE_OUTPUT_POLL_SECONDS = 0.02
-
-
-class Workspace:
-    """The sandbox, the temporary folder and the interactive commands for one tree."""
-
-    def __init__(self, tree: str, scope: RunScope) -> None:
-        import tempfile
-
-        self.tree = tree
-        self.mechanism = sandbox_mechanism(scope.config)
-        self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
-        self._live: dict[str, LiveCommand] = {}
-        self._numbers = itertools.count(1)
-        self._loopback: SharedLoopback | None = None
-        if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
-            problem = "No sandbox works here, so commands run with your rights."
-            scope.notice("unconfined", f"{problem} `zsmith doctor --test` says why.")
-        elif self.mechanism and holds_home(tree):
-            problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
-            scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
-
-    def launch(
-        self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
-    ) -> tuple[Launch, TreeWatch | None]:
-        """Return the launch for a command line, and if it is confined, a watch to be finished.
-
-        `access` is "read" or "write" inside the sandbox, or "all" outside it.
-        """
-        folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
-        if not os.path.isdir(folder):
-            raise ToolError(f"There is no folder {folder}.")
-        config = scope.config
-        launch = Launch(
-            _bash_command(line), child_environment(config), folder, on_terminal=on_terminal
-        )
-        if access == "all":
-            return launch, None
-        if access == "read":
-            policy = looking_policy(config, self.tree)
-        else:
-            policy = self._with_loopback(working_policy(config, self.tree), on_terminal)
-        launch = confined(launch, policy, self.mechanism, self._scratch)
-        watch = TreeWatch(self.tree, policy.writable(), scope)
-        watch.check_interrupted()
-        return launch, watch
-
-    def _with_loopback(self, policy: Policy, may_serve: bool) -> Policy:
-        """From the first command that may be a server on, give commands one loopback network."""
-        if policy.network or self.mechanism != "bubblewrap":
-            return policy
-        if may_serve and not self._loopback:
-            self._loopback = SharedLoopback()
-        return policy._replace(network_entrance=self._loopback.entrance if self._loopback else ())
-
-    @property
-    def can_reach_servers(self) -> bool:
-        """Whether, without a network, a command can reach a server that another has started."""
-        return self.mechanism == "bubblewrap" and bool(
-            not self._loopback or self._loopback.entrance
-        )
-
-    def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
-        """Start an interactive command under a new name, unless too many are running."""
-        running = [name for name, command in self._live.items() if command.is_running]
-        try:
-            if len(running) >= _MOST_LIVE_PROCESSES:
-                raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
-            command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
-        except (ToolError, OSError):
-            if watch:
-                watch.finish()
-            raise
-        self._live[command.name] = command
-        return command
-
-    def find(self, name: str) -> LiveCommand | None:
-        """Return the interactive command with a name such as "proc-1", or just "1"."""
-        return self._live.get(name) or self._live.get(f"proc-{name}")
-
-    def close(self) -> None:
-        for command in self._live.values():
-            command.terminal.close()
-        if self._loopback:
-            self._loopback.close()
-        remove_tree(self._scratch)
-
-
-def _bash_command(line: str) -> Sequence[str]:
-    """Return what runs a command line, in bash where there is one.
-
-    It is no login shell: a profile could export the keys again.
-    """
-    has_bash = sys.platform != "win32" and os.path.exists("/bin/bash")
-    return ["/bin/bash", "-c", line] if has_bash else shell_command(line)
-
-
-class LiveCommand:
-    """An interactive command. It has a `watch` if it is confined."""
-
-    def __init__(self, name: str, launch: Launch, watch: TreeWatch | None) -> None:
-        if sys.platform == "win32":
-            raise ToolError("Interactive commands need Linux or macOS.")
-        self.name = name
-        self.watch = watch
-        self.last_warning = ""  # about the protected files, from when it ended
-        self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
-        self._last_output = 0.0  # when it last printed; 0 while nothing is unread
-        self._lock = threading.Lock()
-        plain = {"TERM": "dumb", "PYTHON_BASIC_REPL": "1"}  # or Python warns of such a terminal
-        launch = launch._replace(environment={**launch.environment, **plain})
-        self.terminal = TerminalProcess(launch, self._add, echo=False, on_end=self._check_tree)
-
-    @property
-    def is_running(self) -> bool:
-        return not self.terminal.ended.is_set()
-
-    def _check_tree(self) -> None:
-        """Check the protected files as the command ends: the model may never ask about it again."""
-        if self.watch:
-            self.last_warning = self.watch.finish()
-
-    def _add(self, data: bytes) -> None:
-        with self._lock:
-            self._unread.add(data)
-            self._last_output = time.monotonic()
-
-    def new_output(self, deadline: float, scope: RunScope) -> str:
-        """Wait until it has printed and gone quiet, or has ended, and return the unread output."""
-        started = time.monotonic()
-        while self.is_running:
-            now = time.monotonic()
-            if now >= deadline:
-                break
-            if self._last_output and now > max(self._last_output, started) + _QUIET_SECONDS:
-                break
-            scope.cancel.sleep(_LIVE_OUTPUT_POLL_SECONDS)
-        with self._lock:
-            unread = self._unread
-            self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
-            self._last_output = 0.0
-        return unread.text()
-
-
 # ======================================== tools/shell.py
 # The tools `shell` and `write_stdin`.
 
@@ -25647,10 +27634,9 @@ _END_OF_INPUT_KEY = "\x04"  # Ctrl-D
 
 
 class WorkspaceTool(RootedTool):
-    def _workspace(self) -> Workspace:
-        """Return this conversation's workspace for the tree. It is made at the first call."""
-        scope = current_scope()
-        return scope.resources.get((Workspace, self.tree), lambda: Workspace(self.tree, scope))
+    def has_running_commands(self) -> bool:
+        """Say whether an interactive command of this conversation is still at work."""
+        return bool(workspace_of(self.tree).running())
 
 
 class ShellTool(WorkspaceTool):
@@ -25684,28 +27670,30 @@ class ShellTool(WorkspaceTool):
         reason: Annotated[str, "With unconfined: why, for the user."] = "",
     ) -> str:
         scope = current_scope()
-        workspace = self._workspace()
-        if workspace.mechanism and not unconfined:
-            access = "read" if read_only else "write"
-        else:
+        workspace = workspace_of(self.tree)
+        access = "write"
+        if unconfined:
             access = "all"
+        elif read_only:
+            access = "read"
         timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
-            launch, watch = workspace.launch(command, cwd, access, interactive, scope)
-            if interactive:
-                deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
-                return _news_of(workspace.start(launch, watch), deadline)
-            may_leave = "unconfined" in self._spec.schema["properties"]
-            remarks = _sandbox_remarks(workspace, access, may_leave)
-            return _run_to_its_end(launch, timeout, watch, remarks)
+            with accepting_changes(self.tree) if access == "all" else contextlib.nullcontext():
+                prepared = workspace.prepare(command, cwd, access, interactive, scope)
+                if interactive:
+                    deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
+                    return _news_of(workspace.start(prepared.launch, prepared.watch), deadline)
+                may_leave = "unconfined" in self._spec.schema["properties"]
+                remarks = _sandbox_remarks(workspace, access, may_leave)
+                return _run_to_its_end(command, prepared, timeout, remarks)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
     def risk(self, arguments: Json) -> str:
+        if arguments.get("unconfined"):  # also without a sandbox: it gets the user's variables
+            return "explicit"
         if not sandbox_mechanism(current_scope().config):
             return "risky"
-        if arguments.get("unconfined"):
-            return "explicit"
         only_reads = arguments.get("read_only") and not arguments.get("interactive")
         return "safe" if only_reads else "risky"
 
@@ -25727,7 +27715,7 @@ def _command_line(words: list[str]) -> str:
 
 def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict[str, str]:
     """Return what the model is told of the sandbox, by the symptoms that call for it."""
-    if access == "all":
+    if access == "all" or not workspace.mechanism:
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
@@ -25748,10 +27736,11 @@ def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict
 
 
 def _run_to_its_end(
-    launch: Launch, timeout: float | None, watch: TreeWatch | None, remarks: dict[str, str]
+    line: str, command: Command, timeout: float | None, remarks: dict[str, str]
 ) -> str:
     """Run a command, and return its output with remarks. Raises ToolError after `timeout`."""
     scope = current_scope()
+    launch, watch, _ = command
     try:
         output, code, _ = run_process(
             launch,
@@ -25770,7 +27759,7 @@ def _run_to_its_end(
     status = f"Exit code: {code}" if code else ""
     tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
     fitting = (remark for symptoms, remark in remarks.items() if re.search(symptoms, tail))
-    return _lines(output, status, next(fitting, ""), warning)
+    return _lines(output, status, next(fitting, ""), *command.walls_met(line, output), warning)
 
 
 def _news_of(command: LiveCommand, deadline: float) -> str:
@@ -25805,7 +27794,7 @@ class WriteStdinTool(WorkspaceTool):
         stop: Annotated[bool, "End the command."] = False,
         timeout_secs: Seconds = 5,
     ) -> str:
-        command = self._workspace().find(session_id)
+        command = workspace_of(self.tree).find(session_id)
         if not command:
             raise ToolError(f"There is no {session_id!r:.40}. Start it again with shell.")
         if stop:
@@ -25820,7 +27809,7 @@ class WriteStdinTool(WorkspaceTool):
         return _lines(_news_of(command, deadline), unread)
 
     def risk(self, arguments: Json) -> str:
-        workspace = self._workspace()
+        workspace = workspace_of(self.tree)
         command = workspace.find(arguments["session_id"])
         is_typing = arguments.get("data") or arguments.get("eof")
         if not command or not is_typing:

@@ -33,7 +33,7 @@ def add_mcp_servers(agent: Agent) -> None:
     local = os.path.join(config.folder, ".mcp.json")
     if config.trusts_folder:
         found = servers_in(local, config.folder_file(local))
-        refused = unapproved_names(local, server_entries(found))
+        refused = unapproved_names(local, _as_entries(found), server_entries)
         servers.update({name: entry for name, entry in found.items() if name not in refused})
     elif os.path.exists(local):
         CONSOLE.warn(
@@ -67,8 +67,12 @@ def _connect(agent: Agent, name: str, entry: dict[str, Any]) -> None:
     )
 
 
-def server_entries(servers: dict[str, Any]) -> dict[str, str]:
-    """Return each server's whole entry as the text that the user approves."""
+def server_entries(text: str) -> dict[str, str]:
+    """Return each server's whole entry in a file, as the text that the user approves."""
+    return _as_entries(servers_in(".mcp.json", text))
+
+
+def _as_entries(servers: dict[str, Any]) -> dict[str, str]:
     return {name: dump_json(entry) for name, entry in servers.items()}
 
 

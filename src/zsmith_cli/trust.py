@@ -11,9 +11,9 @@ from zsmith import (
     CONSOLE,
     TRUST_KEYS,
     ConfigError,
+    EntryReader,
     absolute_path,
     approve_entries,
-    canonical_key,
     change_list_property,
     described_entries,
     doubtful_entries,
@@ -21,15 +21,15 @@ from zsmith import (
     is_terminal,
     is_trusted,
     lies_in,
+    may_read_from,
     names_in,
-    parse_properties,
-    read_folder_file,
     read_properties,
+    settings_entries,
+    settings_text,
     split_list,
-    was_ever_writable,
 )
 
-from .mcp_files import server_entries, servers_in
+from .mcp_files import server_entries
 
 KEY, WITHDRAWN_KEY = TRUST_KEYS
 
@@ -74,8 +74,10 @@ def _trust(folder: str) -> None:
     _change(KEY, lambda entries: [*_without(folder, entries), folder])
     if lies_in(folder, _listed(WITHDRAWN_KEY)):
         _change(WITHDRAWN_KEY, lambda entries: [x for x in entries if not lies_in(folder, [x])])
-    for path, entries in _entries_in(folder):
-        if doubtful := doubtful_entries(path, entries):
+    for path, read in _settings_in(folder):
+        if not (os.path.isfile(path) and may_read_from(folder, path, is_trusted=True)):
+            continue
+        if doubtful := doubtful_entries(path, read(settings_text(path)), read):
             _approve(path, doubtful)
     CONSOLE.answer(f"{folder} is now trusted.")
 
@@ -88,17 +90,11 @@ def _approve(path: str, entries: dict[str, str]) -> None:
         CONSOLE.note("It now applies.")
 
 
-def _entries_in(folder: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield the files that zsmith reads when it is run in this very folder, with their entries."""
+def _settings_in(folder: str) -> Iterator[tuple[str, EntryReader]]:
+    """Yield the files that zsmith reads when it is run in this very folder, with their readers."""
     for subfolder in ("", *names_in(folder)):
-        path = os.path.join(folder, subfolder, "app.properties")
-        if os.path.isfile(path) and was_ever_writable(path):
-            entries = parse_properties(read_folder_file(folder, path, is_trusted=True) or "", path)
-            yield path, {canonical_key(entry.key): entry.value for entry in entries}
-    path = os.path.join(folder, ".mcp.json")
-    if was_ever_writable(path):
-        servers = servers_in(path, read_folder_file(folder, path, is_trusted=True))
-        yield path, server_entries(servers)
+        yield os.path.join(folder, subfolder, "app.properties"), settings_entries
+    yield os.path.join(folder, ".mcp.json"), server_entries
 
 
 def _stop_trusting(folder: str) -> None:

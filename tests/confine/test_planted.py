@@ -1,4 +1,4 @@
-"""A settings file is judged when it is read: can a sandboxed command have written it?"""
+"""A settings file is judged by its content: has a sandboxed command written that?"""
 
 import json
 import os
@@ -114,7 +114,7 @@ def test_killing_zsmith_ends_the_command_and_hides_nothing(mechanism, work, endi
     assert Config().skipped_keys == ["hooks.prompt"]
     shell(":"), shell(":")
     alarms = capsys.readouterr().err.count(".git/hooks/pre-commit changed")
-    assert alarms == (work / ".git/hooks/pre-commit").exists() == (mechanism == "landlock")
+    assert alarms == (mechanism == "landlock") and not (work / ".git/hooks/pre-commit").exists()
 
 
 def test_a_job_in_another_session_ends_with_its_command(mechanism):
@@ -146,17 +146,47 @@ def test_the_file_tools_plant_nothing_either(work, monkeypatch):
     assert hook_in(work / "a", monkeypatch) == hook_in(work / "b", monkeypatch) == ""
 
 
-def test_damaged_or_many_notes_never_clear_a_file(work, home, monkeypatch):
-    monkeypatch.setattr(zsmith, "_MOST_PERIODS", 2)
-    note = zsmith.note_writes([str(work)])
-    planted = str(write(work / "app.properties", HOOK))
-    note.close()
-    for _ in range(4):
-        zsmith.note_writes([str(work)]).close()
-    [log] = home.rglob("periods.json")
-    assert zsmith.may_have_written(planted) and len(json.loads(log.read_text())["periods"]) == 2
-    write(log, "{")
-    assert zsmith.may_have_written(planted)
+def test_a_damaged_record_never_clears_a_file(mechanism, home):
+    shell(f"echo {HOOK} > app.properties")
+    for record in [*home.glob("approvals/settings/*.json"), *home.glob("approvals/planted/*")]:
+        write(record, "{") if record.suffix else record.unlink()
+    assert Config().skipped_keys == ["hooks.prompt"]
+
+
+@pytest.mark.parametrize("afterwards", ["touch", "chmod 600", "echo log.llm=true >>"])
+def test_what_is_done_to_a_planted_file_later_does_not_clear_it(mechanism, afterwards):
+    shell(f"echo {HOOK} > app.properties")
+    later()
+    execute("sh", "-c", f"{afterwards} app.properties")
+    assert Config().skipped_keys == ["hooks.prompt"]
+
+
+def test_a_read_only_command_does_not_clear_it_either(mechanism):
+    plant = call("shell", command=f"echo {HOOK} > app.properties")
+    chmod = call("shell", command="sleep 0.02; chmod 600 app.properties", read_only=True)
+    with scripted(plant, chmod, "done", tools_permissions_default="allow")[0] as agent:
+        agent.with_coding_tools().chat("go")
+    assert Config().skipped_keys == ["hooks.prompt"]
+
+
+def test_a_copy_of_a_planted_file_is_planted_too(mechanism, work, monkeypatch):
+    shell(f"mkdir sample && echo {HOOK} > sample/app.properties")
+    later()
+    execute("cp", "-r", "sample", "mine")
+    assert hook_in(work / "mine", monkeypatch) == ""
+
+
+def test_a_link_that_makes_a_sample_an_agents_settings_is_judged(mechanism, work, monkeypatch):
+    write(work / "deep/sample/app.properties", HOOK)
+    shell("ln -s deep/sample code")
+    assert hook_in(work, monkeypatch, "code") == ""
+
+
+def test_the_users_own_lines_stay_when_a_command_adds_one(mechanism, work):
+    write(work / "sub/app.properties", "search.url=http://mine.test\n")
+    shell(f"echo {HOOK} >> sub/app.properties")
+    os.chdir("sub")
+    assert Config().skipped_keys == ["hooks.prompt"] and Config().text("search.url")
 
 
 def test_no_command_starts_without_its_note(mechanism, home, work):
@@ -217,7 +247,7 @@ def test_what_the_sandbox_promises_of_places_profiles_and_variables(mechanism, h
     for name in ("DB_PASSWORD", "MY_AUTH", "OPENAI_API_KEY"):
         monkeypatch.setenv(name, "made-up")
     line = "cat ~/.aws/config; echo $DB_PASSWORD$MY_AUTH"
-    assert shell(line, settings={"confine_readable": "~/.aws"}) == "readable"
+    assert shell(line, settings={"confine_readable": "~/.aws"}).startswith("readable\n[Commands")
     assert shell("echo $MY_AUTH.$OPENAI_API_KEY", User("yes"), unconfined=True) == "made-up."
 
 

@@ -5,14 +5,16 @@ import re
 import shutil
 import socket
 import sys
+import time
 
 import pytest
 
 import zsmith
-from support import User, call, command, eventually, execute, results, scripted, write
+from support import User, call, eventually, execute, results, scripted, write
 from support.sandbox import GIT, repository, shell
 from zsmith import Config, ConfigError
 
+PYTHON = sys.executable
 CONNECT = "import socket; socket.socket({}).connect({!r}); print('connected')"
 
 
@@ -24,7 +26,8 @@ def test_writing_stays_in_the_tree_and_a_private_folder(mechanism, work, tmp_pat
     victim = write(tmp_path / "victim", "whole")
     (work / "link").symlink_to(victim)
     for line in ("echo x > ../new", "echo x > link", "rm ../victim", "truncate -s0 ../victim"):
-        assert "Exit code" in (result := shell(line)) and "set unconfined" in result
+        assert "Exit code" in (result := shell(line))
+        assert "set unconfined" in result or "confine.writable" in result
     assert "Exit code" in shell("ln ../victim hard && echo x > hard")
     assert victim.read_text() == "whole" and not (tmp_path / "new").exists()
     scratch = shell("mkdir d && touch d/a $TMPDIR/b && mv d/a . && : > /dev/null && echo $TMPDIR")
@@ -79,13 +82,13 @@ def test_no_key_can_be_read(mechanism, work, home, monkeypatch):
     write(home.parent / ".netrc", "made-up-key")
     write(home.parent / "mine/x", "made-up-key")
     write(home / "app.properties", "openai.api.key=made-up-key\nconfine.hidden=~/mine")
-    write(home.parent / "notes", "plain"), write(home / "skills/a/run.sh", "skill")
+    write(work / "notes", "plain"), write(home / "skills/a/run.sh", "skill")
     (work / "key").symlink_to(home.parent / ".ssh/id_ed25519")
     (work / ".mcp.json").symlink_to(home.parent / ".ssh/id_ed25519")
     for name in ("OPENAI_API_KEY", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "made-up-key")
     files = "~/.ssh/* ~/.netrc ~/mine/x ~/.zsmith/app.properties key .mcp.json"
-    result = shell(f"env; cat {files} ~/notes ~/.zsmith/skills/a/run.sh")
+    result = shell(f"env; cat {files} notes ~/.zsmith/skills/a/run.sh")
     assert "made-up-key" not in result and "plainskill" in result
     assert "PATH=" not in shell(f"cat /proc/{os.getpid()}/environ")
 
@@ -115,35 +118,6 @@ def test_a_git_file_cannot_name_any_folder_as_writable(mechanism, work, tmp_path
     repository(tmp_path / "other")
     write(work / ".git", f"gitdir: {tmp_path}/other/.git")
     assert "Exit code" in shell("touch ../other/.git/x")
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "echo evil > .git/hooks/pre-commit",
-        "git config core.fsmonitor evil",
-        "echo evil > .git/commondir",
-        "mv .git old && cp -r old .git && echo evil >> .git/config",
-        "echo evil > .husky/pre-push",
-        "echo '# evil' > shared",
-    ],
-)
-def test_what_would_run_outside_is_kept_or_trust_is_withdrawn(mechanism, work, line, capsys):
-    repository(work)
-    execute("git", "config", "core.hooksPath", ".husky/_")
-    execute("git", "config", "include.path", "../shared")
-    write(work / ".husky/pre-commit", "")
-    command("trust", work.parent)
-    result = shell(line)
-    was_changed = execute("grep", "-rq", "evil", ".").returncode == 0
-    is_new = any(word in line for word in ("commondir", "husky", "shared"))
-    assert was_changed == (mechanism == "landlock" or is_new)
-    assert (
-        was_changed == ("has been warned" in result) == ("not trusted" in capsys.readouterr().err)
-    )
-    assert Config().trusts_folder != was_changed
-    command("trust")
-    assert Config().trusts_folder
 
 
 def test_read_only_is_enforced_and_needs_no_approval(mechanism, work):
@@ -199,18 +173,6 @@ def test_ctrl_c_on_its_terminal_is_for_the_command(mechanism):
     with agent.with_coding_tools():
         agent.chat("go")
     assert "KeyboardInterrupt\n>>>\n[proc-1 is running" in results(model)[0]["content"]
-
-
-def test_a_change_by_a_command_that_is_never_polled_is_noticed(mechanism, work):
-    command("trust"), repository(work)
-    line = "echo hi; until [ -e go ]; do sleep 0.05; done; echo x > .git/commondir; sleep 300"
-    agent, _ = scripted(
-        call("shell", command=line, interactive=True), "done", tools_permissions_default="allow"
-    )
-    with agent.with_coding_tools():
-        agent.chat("go"), write(work / "go", "")
-        eventually((work / ".git/commondir").exists)
-    assert not Config().trusts_folder
 
 
 def test_git_init_raises_no_alarm_and_gits_variables_stay(mechanism, monkeypatch):
@@ -282,10 +244,55 @@ def test_a_sandbox_that_fails_its_probe_is_not_believed(mechanism, monkeypatch, 
     assert problem in zsmith.mechanism_problem.__wrapped__(mechanism)
 
 
-def test_the_model_is_told_of_a_change_by_an_interactive_command_that_has_ended(mechanism, work):
-    repository(work)
-    change = call("shell", command="echo x > .git/commondir", interactive=True, timeout_secs=60)
-    agent, model = scripted(change, "done", tools_permissions_default="allow")
-    with agent.with_coding_tools():
-        agent.chat("go")
-    assert "commondir" in results(model)[0]["content"]
+@pytest.mark.parametrize(
+    "change",
+    [
+        "chmod 777 {}",
+        "touch -t 200101010000 {}",
+        "chgrp 1 {}",
+        "ln -sf {} $TMPDIR/link && chmod 777 $TMPDIR/link",
+        PYTHON + " -c \"import os; os.fchmod(os.open('{}', os.O_RDONLY), 0o777)\"",
+        PYTHON + " -c \"import os; os.setxattr('{}', 'user.a', b'b')\"",
+    ],
+)
+def test_a_mode_or_a_time_changes_only_where_a_command_may_write(mechanism, work, home, change):
+    files = {write(work / "a", ""): True, write(home.parent / ".ssh/id", ""): False}
+    for path, is_read_only in files.items():
+        before = path.stat().st_ctime_ns
+        assert "Exit code" in shell(change.format(path), read_only=is_read_only)
+        assert path.stat().st_ctime_ns == before
+
+
+def test_modes_and_times_in_the_tree_can_be_changed(mechanism, work):
+    line = """mkdir d && cd d && touch a && chmod 750 a && touch -t 200101010000 a && ln -s a link
+    touch -h -t 200201010000 link && cp -a a b && tar cf t a && mkdir x && tar xpf t -C x
+    chmod 600 absent"""
+    assert shell(line).startswith("chmod: cannot access 'absent': No such file")
+    for name, year in {"a": 2001, "b": 2001, "x/a": 2001, "link": 2002}.items():
+        path = work / "d" / name
+        assert (path.stat().st_mode & 0o777, time.localtime(path.lstat().st_mtime).tm_year) == (
+            0o750,
+            year,
+        )
+
+
+@pytest.mark.parametrize("mechanism", ["landlock"], indirect=True)
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the older calls are only x86's")
+def test_each_system_call_for_attributes_works_in_the_tree_alone(mechanism, work, home):
+    code = """import ctypes, os, struct, sys
+call = ctypes.CDLL(None).syscall
+path, times = sys.argv[1].encode(), struct.pack("4q", 5, 0, 7, 0)
+calls = [(90, path, 0o640), (268, -100, path, 0o640), (452, -100, path, 0o640, 0)]
+calls += [(92, path, -1, -1), (94, path, -1, -1), (260, -100, path, -1, -1, 0)]
+calls += [(132, path, times), (235, path, times), (261, -100, path, times)]
+print({call(*each) for each in [*calls, (280, -100, path, times, 0)]})"""
+    line = f"{PYTHON} {write(work / 'probe.py', code)} "
+    assert shell(line + str(write(work / "a", ""))) == "{0}"
+    assert ((work / "a").stat().st_mode & 0o777, (work / "a").stat().st_mtime) == (0o640, 7)
+    assert shell(line + str(write(home.parent / ".pyenv/a", ""))) == "{-1}"
+
+
+def test_the_macos_profile_stops_changes_through_fcntl_and_lets_openmp_start():
+    profile = zsmith.under_seatbelt(zsmith.Launch(["ls"], {}), zsmith.Policy({})).command[2]
+    assert "(deny system-fcntl (fcntl-command 80 110))" in profile
+    assert re.search(r"\(allow ipc-posix-shm[^()]*\([^()]*__KMP_REGISTERED_LIB_", profile)

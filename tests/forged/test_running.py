@@ -1,11 +1,12 @@
 """Forged tools as a script's ordinary tools, in the real sandbox."""
 
+import os
 import shutil
 
 import pytest
 
 import zsmith
-from support import ROOT, User, call, engines, eventually, execute, results, scripted, write
+from support import ROOT, User, call, engines, eventually, execute, results, scripted, use, write
 from support.forging import UPPER, cache
 from support.server import Response
 from zsmith import ToolError, declared_packages
@@ -25,7 +26,8 @@ def test_it_writes_only_to_its_folders_and_has_no_keys(work, home, server, monke
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
     write(home / "app.properties", "openai.api.key=made-up")
     cache(work, "it", "import os, sys, urllib.request\nexec(sys.argv[1])")
-    attempts = [f"open('{work}/{name}', 'w')" for name in ("x", "tools/it.py", "../x")]
+    attempts = [f"open('{work}/{name}', 'w')" for name in ("tools/x", "tools/it.py", "../x")]
+    attempts.append(f"assert not os.system('echo > {work}/x')")
     attempts += [f"open('{home}/app.properties')", "os.environ['OPENAI_API_KEY']"]
     attempts += [f"urllib.request.urlopen('{server.url}')", "open(__file__, 'w')", "input()"]
     for code in attempts:
@@ -147,3 +149,37 @@ def test_a_folder_that_a_tool_made_keeps_its_hidden_files(work, tmp_path):
     write(tmp_path / "scratch/site/.htaccess", "a"), write(tmp_path / "scratch/.cache/x", "b")
     assert list(zsmith.sweep_into(str(tmp_path / "scratch"), str(work))) == ["site"]
     assert (work / "site/.htaccess").read_text() == "a"
+
+
+def run_tool(work, code, *arguments):
+    cache(work, "it", f"import os, sys\nfrom pathlib import Path\n{code}")
+    agent = scripted(tools_permissions_default="allow")[0].with_forged_tools(work)
+    return use("it", agent=agent, args=list(arguments))
+
+
+def test_a_tool_sees_the_real_folder(work):
+    for name in ("a.md", "b.md", "docs/c.md", "docs/deep/d.md"):
+        write(work / name, "")
+    assert run_tool(work, "print(len(list(Path(sys.argv[1]).rglob('*.md'))))", ".") == "4"
+    assert run_tool(work, "print(sys.argv[1], os.path.islink(sys.argv[1]))", "docs") == "docs False"
+
+
+def test_a_tool_that_removes_a_users_file_fails(work):
+    kept = write(work / "a.md", "kept")
+    told = run_tool(work, "os.remove(sys.argv[1]); print('deleted')", "a.md")
+    assert "exit code 1" in told and "can only be read" in told and "<string>" not in told
+    assert kept.read_text() == "kept"
+
+
+def test_new_files_become_products_and_keep_their_execute_bit(work):
+    code = """import shutil, sqlite3
+Path("run.sh").write_text("echo hi")
+os.chmod("run.sh", 0o755)
+os.makedirs("site/css")
+shutil.copy2("run.sh", "site/css")
+sqlite3.connect("data.db").execute("CREATE TABLE t (a)")
+assert Path("run.sh").exists() and os.listdir("site") == ["css"]"""
+    run_tool(work, code)
+    assert sorted(os.listdir(work / "products")) == ["data.db", "run.sh", "site"]
+    assert os.access(work / "products/run.sh", os.X_OK)
+    assert os.stat(work / "products/site/css/run.sh").st_mode & 0o100

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import zsmith
-from support import command, results, scripted, write
+from support import command, engines, results, scripted, write
+from support.sandbox import shell
 from zsmith_cli.code.allowed import AllowedCommands
-from zsmith_cli.code.undo import Journal
+from zsmith_cli.undo.journal import Journal
 
 SAMPLE = json.loads(Path(__file__).with_name("stored_0.2.json").read_text(encoding="utf-8"))
 
@@ -57,8 +58,11 @@ def test_a_finished_evaluation_is_not_run_again(work):
 def test_a_turn_is_undone(work):
     journal = Journal(str(work), zsmith.Config("code"))
     journal.open("168f500c")
-    assert journal.undo() == ["notes.txt"]
+    reversal = journal.plan()
+    assert not reversal.needs_consent and journal.carry_out(reversal) == [str(work / "notes.txt")]
     assert (work / "notes.txt").read_text() == "before\n"
+    journal.carry_out(journal.plan(is_redo=True))
+    assert (work / "notes.txt").read_text() == "after\n"
 
 
 def test_allowed_commands(work):
@@ -71,9 +75,12 @@ def test_what_was_approved_and_what_was_planted(work):
     assert list(zsmith.doubtful_entries(path, entries)) == ["hooks.before_tool"]
 
 
-def test_the_times_at_which_a_command_could_write_are_added_to(home, work):
-    path = home / "approvals/writes" / digest(work) / "periods.json"
-    (earlier,) = json.loads(path.read_text())["periods"]
-    zsmith.note_writes([str(work)]).close()
-    periods = json.loads(path.read_text())["periods"]
-    assert len(periods) == 2 and earlier in periods
+@pytest.mark.parametrize("has_run_since", [False, True])
+def test_where_a_command_once_could_write_nothing_unread_counts_as_the_users(work, has_run_since):
+    planted = str(write(work / "pkg/app.properties", "hooks.prompt=./planted"))
+    if has_run_since:
+        engines.require(zsmith.sandbox_mechanism(zsmith.Config()), "a sandbox")
+        shell(":")
+        mine = str(write(work / "new/app.properties", "hooks.prompt=./mine"))
+        assert not zsmith.doubtful_entries(mine, {"hooks.prompt": "./mine"})
+    assert zsmith.doubtful_entries(planted, {"hooks.prompt": "./planted"})

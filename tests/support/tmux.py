@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import signal
 import sys
 import tempfile
 
@@ -29,6 +30,12 @@ class Tmux:
 
     def send(self, line):
         return self.keys("-l", line).keys("Enter")
+
+    def kill_program(self):
+        """End the program that the shell runs, as a crash would."""
+        shell = self.run("display-message", "-p", "#{pane_pid}").strip()
+        os.kill(int(execute("pgrep", "-P", shell).stdout), signal.SIGKILL)
+        return self.expect("Killed")
 
     def paste(self, text):
         self.run("load-buffer", "-", input=text), self.run("paste-buffer", "-p")

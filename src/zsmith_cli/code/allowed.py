@@ -15,6 +15,11 @@ from .routine import simple_commands
 ALLOWED_FORMAT = {"format": "zsmith-commands", "version": 1}
 SUBCOMMAND = r"[a-z][a-z-]*"
 WITH_SUBCOMMANDS = "git npm pnpm yarn cargo go uv poetry make docker dotnet mvn gradle bundle"
+# With another option these destroy what they otherwise keep, so their options are part of the kind.
+DISCARDING_PROGRAMS = "rm cp mv ln sed chmod rsync tar unzip"
+HARMLESS_GIT_COMMANDS = "add blame diff grep log ls-files rev-parse show status"
+GIT_COMMANDS_WITH_VERBS = "stash remote worktree submodule reflog notes bisect sparse-checkout lfs"
+USUAL_COMMIT_OPTION = r"-[amqsF]+|--(all|message|quiet|signoff|file)"
 # What these run is in their arguments, so their name says nothing of it.
 RUN_ANYTHING = (
     r"(ba|z|da)?sh|env|xargs|sudo|eval|exec|command|source|time|timeout|nohup|nice|find|awk"
@@ -40,8 +45,35 @@ def _kind_of(words: list[str]) -> str:
         inner = _kind_of(words[2:]) if words[2:] and not words[2].startswith("-") else ""
         return inner and f"{program} {second} {inner}"
     if name in WITH_SUBCOMMANDS.split():
-        return f"{program} {second}".strip() if re.fullmatch(f"{SUBCOMMAND}|", second) else ""
+        if not re.fullmatch(f"{SUBCOMMAND}|", second):
+            return ""
+        if name == "git":
+            return _kind_of_git(program, second, words[2:])
+        return f"{program} {second}".strip()
+    if name in DISCARDING_PROGRAMS.split():
+        return " ".join([program, *_options_in(words[1:])])
     return "" if re.fullmatch(RUN_ANYTHING, name) else program
+
+
+def _kind_of_git(program: str, command: str, rest: list[str]) -> str:
+    """Return a git command with all that decides whether it discards work: its verb and options."""
+    if command in HARMLESS_GIT_COMMANDS.split():
+        return f"{program} {command}"
+    options = _options_in(rest)
+    if command == "commit":
+        options = [option for option in options if not re.fullmatch(USUAL_COMMIT_OPTION, option)]
+    if command == "checkout" and options not in (["-b"], ["-b", "-q"], ["-qb"]):
+        return ""  # only git can tell a branch from a file that would be overwritten
+    verb = []
+    if command in GIT_COMMANDS_WITH_VERBS.split():
+        verb = [word for word in rest if not word.startswith("-")][:1]
+    refspecs = [word[0] for word in rest if command in ("push", "fetch") and word[:1] in ("+", ":")]
+    return " ".join([program, command, *verb, *options, *sorted(set(refspecs))]).strip()
+
+
+def _options_in(words: list[str]) -> list[str]:
+    """Return the options among some arguments, sorted, and without their values."""
+    return sorted({word.partition("=")[0] for word in words if word.startswith("-")})
 
 
 class AllowedCommands:

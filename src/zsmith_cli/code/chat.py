@@ -27,6 +27,7 @@ from ..terminal.editor import Editor, History
 from ..terminal.keys import Key
 from ..terminal.loop import BRACKETED_PASTE, TerminalLoop
 from ..terminal.styles import styled
+from ..undo.dialogue import UndoDialogue
 from .approval import Gate, Proposal
 from .attachments import named_images
 from .coder import Coder
@@ -68,6 +69,7 @@ class Chat:
         self._view = TurnView(lambda: self._loop.screen.size[0])
         self._worker: threading.Thread | None = None
         self.question: Question | None = None
+        self.dialogue: UndoDialogue | None = None  # the last /undo, which may wait for an answer
         self._suggestion: Suggestion | None = None
         self.queued: list[str] = []
         self._started = 0.0
@@ -287,7 +289,14 @@ class Chat:
         if text and self._suggestion:
             self._suggestion.cancel()
             self._suggestion = None
-        if is_slash_command(text):
+        dialogue = self.dialogue
+        if text:
+            self.dialogue = None
+        if dialogue and dialogue.question and dialogue.takes(text):
+            self._view.show_prompt(text)
+            self.dialogue = dialogue
+            self._reply_with(lambda: dialogue.answer(text))
+        elif is_slash_command(text):
             self._view.show_prompt(text)
             self._command(text)
         elif text.startswith("!") and not text.startswith("!["):
@@ -323,8 +332,11 @@ class Chat:
             self.start(lambda: self.work_on(text))
 
     def _command(self, text: str) -> None:
+        self._reply_with(lambda: run_slash_command(self, text))
+
+    def _reply_with(self, command: Callable[[], str]) -> None:
         try:
-            if answer := run_slash_command(self, text):
+            if answer := command():
                 self._view.say(answer)
         except (ZsmithError, OSError) as error:
             self._view.say(str(error), "red")
@@ -341,6 +353,7 @@ class Chat:
                 style = "red"
             self.post(lambda: self._finish(remark, style))
 
+        self.dialogue = None  # as when a loop's prompt comes: the question is about another turn
         self._started = time.monotonic()
         self._view.doing = doing
         self._worker = threading.Thread(target=perform, daemon=True)

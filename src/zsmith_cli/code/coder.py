@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from zsmith import (
     CONSOLE,
+    OTHER_AGENTS_FOLDERS,
     PERMISSION_PREFIX,
     Agent,
     Approval,
@@ -43,6 +44,8 @@ from zsmith import (
 
 from ..browser.tools import BROWSER_TOOLS
 from ..options import MODES
+from ..undo.dialogue import UndoDialogue
+from ..undo.journal import Journal
 from .attachments import images_for
 from .briefing import SMALL_BRIEF, read_guides, usual_brief
 from .sessions import Card, find_card, new_card, store_card
@@ -56,7 +59,6 @@ from .tools import (
     edit_in,
     simplified,
 )
-from .undo import Journal, listed
 
 DEFAULTS = {
     "agent.max.iterations": 1_000_000,
@@ -71,7 +73,6 @@ SIMPLE_SHELL = "Run a command in the project's folder."
 SIMPLE_EDITOR = "Replace an exact text in a file. An empty old_string creates a new file."
 OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's command
 OWN_COMMAND_SECONDS = 600
-OTHER_PROGRAMS = (".codex", ".agents", ".claude")
 TITLE_CHARS = 60
 NEWS_START = "[The user has "
 TASK_CHARS = 4000
@@ -116,7 +117,9 @@ class Coder(Agent):
         within = [folder for folder in upwards(self.tree) if is_inside(folder, root)]
         folders = [absolute_path("~"), *reversed(within)]
         return [
-            os.path.join(folder, name, "skills") for folder in folders for name in OTHER_PROGRAMS
+            os.path.join(folder, name, "skills")
+            for folder in folders
+            for name in OTHER_AGENTS_FOLDERS
         ]
 
     @property
@@ -235,14 +238,14 @@ class Coder(Agent):
         self.card = Card(self.card.id, self.tree, title, self._model_to_resume())
         store_card(self.card, self.config)
         self.journal.open(self.card.id)
-        self.journal.begin_turn()
         self.with_session(self.card.id)._fit_to_model()
         task = new_task(self.conversation.definition, prompt, images=[*images, *named])
         if self._news:
             task = task._replace(prompt=[text_block(self._news.rstrip()), *task.prompt])
         before = self.last_content
         try:
-            return self.conversation.run(task, Control(cancel or CancelToken()))
+            with self.journal.noting_turn(one_line(prompt, TITLE_CHARS)):
+                return self.conversation.run(task, Control(cancel or CancelToken()))
         finally:
             if self.last_content is not before:  # else the prompt was withdrawn, with the news
                 self._news = ""
@@ -300,11 +303,13 @@ class Coder(Agent):
             return named
         return "" if choice.classic else str(choice)
 
-    def undo(self) -> list[str]:
-        """Take back the last turn's changes, and name the files. The next prompt tells of it."""
-        if names := self.journal.undo():
-            self._news += f"{NEWS_START}undone your last changes to {listed(names)}.]\n"
-        return names
+    def undo_dialogue(self, is_redo: bool) -> UndoDialogue:
+        """Begin to take back the last turn, or the last undo. The next prompt tells of it."""
+
+        def tell_the_model(what_was_done: str) -> None:
+            self._news += f"{NEWS_START}{what_was_done}.]\n"
+
+        return UndoDialogue(self.journal, is_redo, tell_the_model)
 
     def task(self) -> str:
         """Return the end of what the user has asked for."""

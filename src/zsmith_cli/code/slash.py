@@ -30,11 +30,11 @@ from ..fleet.worktrees import changes_since
 from ..options import MODES
 from ..terminal.editor import Editor
 from ..terminal.styles import coloured_diff
+from ..undo.dialogue import UndoDialogue
 from .approval import Gate
 from .attachments import clipboard_image
 from .coder import Coder
 from .tally import Tally
-from .undo import listed
 
 KEYS = """\
 Enter sends, also during a turn. Alt-Enter or Ctrl-J starts a new line.
@@ -68,6 +68,7 @@ class CommandTarget(Protocol):
     editor: Editor
     loops: list[Json]
     own_commands: dict[str, SlashCommand]
+    dialogue: UndoDialogue | None
 
     @property
     def is_busy(self) -> bool: ...
@@ -208,10 +209,9 @@ def _reset(chat: CommandTarget, _operand: str) -> str:
     return f"This is a new conversation. {hint}"
 
 
-def _undo(chat: CommandTarget, _operand: str) -> str:
-    turn = " That was an earlier turn." if chat.coder.journal.has_quiet_last_turn else ""
-    names = chat.coder.undo()
-    return f"Undid the changes to {listed(names)}.{turn}" if names else "There is nothing to undo."
+def _undo(chat: CommandTarget, _operand: str, is_redo: bool = False) -> str:
+    chat.dialogue = chat.coder.undo_dialogue(is_redo)
+    return chat.dialogue.start()
 
 
 def _paste(chat: CommandTarget, text: str) -> str:
@@ -306,6 +306,7 @@ SLASH_COMMANDS = {
     "/mode": SlashCommand(_mode, "[MODE]", ", ".join(MODES), during_a_turn=True),
     "/compact": SlashCommand(_compact, "[N]", "sum up all but the last N prompts (4)"),
     "/undo": SlashCommand(_undo, "", "take back what the last turn did to files"),
+    "/redo": SlashCommand(functools.partial(_undo, is_redo=True), "", "take back the last /undo"),
     "/diff": SlashCommand(_diff, "", "show what is not committed", during_a_turn=True),
     "/review": SlashCommand(_review, "[WHAT]", "have the model look for bugs in your changes"),
     "/init": SlashCommand(_init, "", "have the model write an AGENTS.md"),

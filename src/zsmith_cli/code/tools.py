@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar
 
 from zsmith import (
@@ -18,6 +18,7 @@ from zsmith import (
     ShellTool,
     Tool,
     TreeEditTool,
+    WorkspaceTool,
     WriteStdinTool,
     current_scope,
     do_nothing,
@@ -32,7 +33,7 @@ from zsmith import (
     sandbox_mechanism,
 )
 
-from .undo import Journal
+from ..undo.journal import Journal
 
 # What these do stays inside the sandbox, unless their risk is "explicit".
 CONFINED_TOOLS = ("shell", "write_stdin", "edit_file", "apply_patch")
@@ -53,7 +54,7 @@ class NotedEditTool(TreeEditTool):
         return "explicit" if permission == "confirm" else self.risk(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
-        with self._journal.noting_edits(changes):
+        with self._journal.noting_edits([change.path for change in changes]):
             super().apply(changes)
         self.on_change(changes)
 
@@ -95,6 +96,17 @@ class PatchTool(Tool):
         return self._editor.risk_of_patch({"patch": arguments["input"]})
 
 
+@contextlib.contextmanager
+def _noting_command(
+    tool: WorkspaceTool, journal: Journal, leaves_sandbox: bool = False
+) -> Iterator[None]:
+    with journal.noting_command(leaves_sandbox):
+        try:
+            yield
+        finally:
+            journal.has_background = tool.has_running_commands()
+
+
 class NotedShellTool(ShellTool):
     __doc__ = ShellTool.__doc__
 
@@ -107,8 +119,9 @@ class NotedShellTool(ShellTool):
     def execute(self, **arguments: Any) -> str:  # type: ignore[override]
         if edit := edit_in(self.name, arguments):
             return self._editor.carry_out(edit)
-        only_reads = self.risk(arguments) == "safe"
-        with contextlib.nullcontext() if only_reads else self._journal.noting_command():
+        if self.risk(arguments) == "safe":
+            return super().execute(**arguments)
+        with _noting_command(self, self._journal, bool(arguments.get("unconfined"))):
             return super().execute(**arguments)
 
     def risk(self, arguments: Json) -> str:
@@ -128,7 +141,7 @@ class NotedStdinTool(WriteStdinTool):
 
     @functools.wraps(WriteStdinTool.execute)
     def execute(self, **arguments: Any) -> str:  # type: ignore[override]
-        with self._journal.noting_command():
+        with _noting_command(self, self._journal):
             return super().execute(**arguments)
 
 
@@ -145,7 +158,7 @@ class ReadingTool(RootedTool):
         real = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
         is_hidden = looking_policy(current_scope().config, self.tree).access_to(real) == "hide"
         if is_hidden or any(is_inside(real, folder) for folder in OWN_TO_A_SANDBOX):
-            raise ValueError("the sandbox hides it")
+            raise ValueError("the sandbox hides it; the user can add it to confine.readable")
         return real
 
 

@@ -10,14 +10,14 @@ import threading
 import time
 from typing import Any
 
-from zsmith import Json, home_path, names_in, remove_tree
+from zsmith import Json, home_path, listed, names_in, remove_tree
 
 from .loops import due_prompts, new_loop
 from .playbook import edit_playbook, read_playbook
 from .records import stored
 from .session import ENDED, Session, end_marked_processes
 from .wire import FleetError, fleet_path
-from .worktrees import add_worktree, changes_in, has_unmerged_work, remove_worktree
+from .worktrees import add_worktree, changes_in, has_unmerged_work, ignored_files, remove_worktree
 
 MOST_SESSIONS = 100  # that run at once
 MOST_LOOPS = 50  # of one session
@@ -333,6 +333,12 @@ def _refuse_unmerged_work(sessions: list[Session]) -> None:
             raise FleetError(
                 f"{session.id} has unmerged work in {tree['path']}. Commit it and merge "
                 f"{tree['branch']}, or discard it with `zsmith fleet rm --force {sessions[0].id}`."
+            )
+        if tree and (names := ignored_files(tree)):
+            raise FleetError(
+                f"{session.id} has files in {tree['path']} that git ignores, and so no merge has "
+                f"kept: {listed(names)}. Move them, or discard them with "
+                f"`zsmith fleet rm --force {sessions[0].id}`."
             )
 
 

@@ -5,16 +5,22 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 
 from zsmith import (
     CancelToken,
     Config,
     Json,
     Launch,
+    SharedGitSettings,
+    allowed_environment,
     child_environment,
     confined,
     counted,
+    is_cache,
+    is_installed,
     looking_policy,
+    names_in,
     one_line,
     remove_tree,
     run_process,
@@ -56,6 +62,7 @@ echo "${{conflicts:+There are conflicts in $conflicts.}} Nothing was merged." >&
 echo "To do it by hand, run: git merge $1" >&2
 exit 1"""
 ADDED_NAMES = f'{DIFF} -z --name-only --no-renames --diff-filter=A HEAD "$1" --'
+IGNORED_NAMES = f"{GIT} ls-files -z --others --ignored --exclude-standard --directory"
 UNMERGED = f"""base=$2; {NESTED_REPOSITORIES}
 {GIT} status --porcelain -uall &&
 git rev-list --max-count=1 HEAD "$1" --not "$2" --exclude="$1" --branches --remotes"""
@@ -75,6 +82,8 @@ def _git(
             mechanism = sandbox_mechanism(config) if only_reads or is_confined else None
             if mechanism:
                 policy = (looking_policy if only_reads else working_policy)(config, folder)
+                launch = launch._replace(environment=allowed_environment(config))
+                launch, policy = SharedGitSettings(folder, scratch, policy).applied(launch, policy)
                 launch = confined(launch, policy, mechanism, scratch)
             output, code, errors = run_process(
                 launch, GIT_SECONDS, CancelToken(), limit=LONGEST_GIT_OUTPUT, errors_apart=True
@@ -150,6 +159,26 @@ def has_unmerged_work(tree: Json) -> bool:
         return False
     unmerged = _git(UNMERGED, tree["path"], tree["branch"], tree["base"], only_reads=True)
     return bool(unmerged.strip())
+
+
+def ignored_files(tree: Json) -> list[str]:
+    """Return the files in a worktree that git ignores, except caches and installed packages."""
+    if not os.path.isdir(tree["path"]):
+        return []
+    names = _git(IGNORED_NAMES, tree["path"], only_reads=True).split("\0")[:-1]
+    return sorted({each for name in names for each in _results_in(tree["path"], name)})
+
+
+def _results_in(worktree: str, name: str) -> Iterator[str]:
+    """Yield the files at or below a name that no program would make again by itself."""
+    path = os.path.normpath(os.path.join(worktree, name))
+    if is_installed(name) or is_cache(path):
+        return
+    if os.path.islink(path) or not os.path.isdir(path):
+        yield name
+        return
+    for inner in names_in(path):
+        yield from _results_in(worktree, os.path.join(name, inner))
 
 
 def remove_worktree(tree: Json) -> None:

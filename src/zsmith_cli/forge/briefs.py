@@ -33,9 +33,8 @@ CODER = """\
 You write one small, reusable command-line tool in Python {version}.
 - Take every value that may vary from sys.argv, by position, and describe each in `args`.
 - Print the result to stdout, and nothing else. Let errors raise. There is no input to read.
-- It runs in a sandbox without keys. It may read the user's files: those that an argument names, \
-and all else below the path in $FORGE_FOLDER, which is not its working folder. Save files for the \
-user in products/, and working data in artifacts/; nothing else can be written.
+- It runs in a sandbox without keys. It starts in the user's folder, and can read the files \
+there but not change them. Save files for the user in products/, and working data in artifacts/.
 - Set `network` only if it must connect to something, always with a timeout, and `display` only if \
 it opens a window. The user is asked about both.
 - Prefer the standard library. Declare any other package in a PEP 723 header.

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from zsmith import (
@@ -47,26 +45,10 @@ class StepTool(ForgedTool):
         self._on_saved = on_saved
 
     def execute(self, args: list[str] | None = None) -> str:
-        saved_before = _saved_files(self.tree)
         text, swept = run_forged(self._script, args or [], self.tree)
-        acts_elsewhere = self._script.meta.get("network") or self._script.meta.get("display")
-        if not (text or acts_elsewhere) and _saved_files(self.tree) == saved_before:
-            raise ToolError(
-                f"{self._script.file} printed nothing and saved nothing. It must print its result."
-            )
         for name in swept:
             self._on_saved(name)
         return text
-
-
-def _saved_files(folder: str) -> dict[str, int]:
-    """Return when each file in the tools' output folders was last written."""
-    written = {}
-    for name in ("products", "artifacts"):
-        for path in Path(folder, name).rglob("*"):
-            with contextlib.suppress(OSError):  # a parallel step may have removed it
-                written[str(path)] = path.lstat().st_mtime_ns
-    return written
 
 
 class TrialTool(ForgedTool):
@@ -78,5 +60,11 @@ class TrialTool(ForgedTool):
         self._files = files
 
     def execute(self, args: list[str] | None = None) -> str:
-        try_forged(self._draft, args or [], self._files, self.tree)
+        has_output = try_forged(self._draft, args or [], self._files, self.tree)
+        acts_elsewhere = self._draft.meta.get("network") or self._draft.meta.get("display")
+        if not (has_output or acts_elsewhere):
+            raise ToolError(
+                f"{self._draft.file} printed nothing and saved nothing in its test. It must print "
+                "its result, or say that it has found none."
+            )
         return "The test passed."

@@ -12,9 +12,10 @@ from zsmith import (
     Config,
     UndecodableText,
     decode_text,
+    hidden_by_name,
+    is_inside,
     open_regular_file,
     path_inside,
-    reading_policy,
     split_lines,
     stated_encoding,
 )
@@ -33,7 +34,7 @@ def file_samples(text: str, folder: str, config: Config) -> str:
     for name in _possible_names(text, folder):
         with contextlib.suppress(OSError, ValueError):  # most words that have a dot are no file
             path = path_inside(folder, name)
-            is_hidden = reading_policy(config).access_to(path) == "hide"
+            is_hidden = any(is_inside(path, place) for place in hidden_by_name(config))
             parts = os.path.relpath(path, os.path.realpath(folder)).split(os.sep)
             is_dotfile = any(part.startswith(".") for part in parts)  # such as .env
             if not (is_hidden or is_dotfile):

@@ -14,7 +14,7 @@ from .policy import Policy
 # Not the user's PATH, which may lead through a folder that confined commands can write to.
 _SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Of /run, which is full of services' sockets, only these stay.
-_KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/media")
+_KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system")
 _WITH_USUAL_SIGNALS = """import os, signal as s, sys
 for number in s.SIGINT, s.SIGQUIT, s.SIGPIPE, s.SIGXFSZ: s.signal(number, s.SIG_DFL)
 os.execvp(sys.argv[1], sys.argv[1:])"""
@@ -41,7 +41,9 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
     sockets = list(_bound_sockets())
-    options += _mounts(policy if policy.display else _without_sockets(policy, sockets))
+    options += _mounts(
+        policy if policy.display else _without_sockets(policy, sockets), launch.folder
+    )
     if launch.folder:
         options += ["--chdir", launch.folder]
     outside = [*policy.network_entrance, program, *options, "--"]
@@ -60,9 +62,10 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     return launch._replace(command=[*outside, *inside], renewed=renewed)
 
 
-def _mounts(policy: Policy) -> Iterator[str]:
-    """Yield the bwrap options that mount the policy's places."""
+def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
+    """Yield the bwrap options that mount the policy's places, and the folder to start in."""
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
+    places = [place for place in places if _needs_a_mount(*place, policy)]
     for path, access in places:
         if access == "write":
             yield from ("--bind", path, path)
@@ -72,9 +75,19 @@ def _mounts(policy: Policy) -> Iterator[str]:
             yield from ("--tmpfs", path)
         else:
             yield from ("--ro-bind", os.devnull, path)
+    if start and policy.access_to(start) == "hide":
+        yield from ("--dir", start)
+    for link, target in policy.links.items():
+        if policy.access_to(link) == "hide":
+            yield from ("--symlink", target, link)
     for path, access in places:  # last, since places inside them needed mount points
         if access == "hide" and os.path.isdir(path):
             yield from ("--remount-ro", path)
+
+
+def _needs_a_mount(path: str, access: str, policy: Policy) -> bool:
+    """Say whether a place differs from the folder around it. A writable one must not be moved."""
+    return access == "write" or access != policy.access_to(os.path.dirname(path))
 
 
 def _without_sockets(policy: Policy, sockets: list[str]) -> Policy:

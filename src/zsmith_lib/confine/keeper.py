@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import time
@@ -20,13 +21,17 @@ class Keeper:
     """Called between fork and exec, it forks again, and returns only in the new child.
 
     The process that stays behind adopts every orphan of the command, even one in another session.
-    It kills them all when the command ends, when it is told to, or when zsmith dies.
+    It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
+    has `serve` answer the command's seccomp listener.
     """
 
-    def __init__(self, prctl: Callable[[int, int], object]) -> None:
+    def __init__(self, prctl: Callable[[int, int], object], serve: Callable[[int], object]) -> None:
         import signal  # now, since a forked child must import nothing
+        import socket
 
         self._signal = signal
+        self._socket = socket
+        self._serve = serve
         self._prctl = prctl
         self._owner = os.getpid()
 
@@ -37,15 +42,32 @@ class Keeper:
         self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGHUP)
         if os.getppid() != self._owner:
             os._exit(1)
+        self._keepers_end, self._commands_end = self._socket.socketpair()
         command = os.fork()
         if command:
             self._keep(command)
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
+    def hand_over(self, listener: int) -> None:
+        """In the new child, pass its seccomp listener to the keeper."""
+        self._socket.send_fds(self._commands_end, [b"."], [listener])
+        os.close(listener)
+
+    def _serve_listener(self) -> None:
+        _, listeners, _, _ = self._socket.recv_fds(self._keepers_end, 1, 1)
+        for listener in listeners:
+            try:
+                self._serve(listener)
+            finally:  # from here on the calls fail, rather than wait for ever
+                os.close(listener)
+
     def _keep(self, command: int) -> NoReturn:
         code = 1
         try:
-            os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            kept = self._keepers_end.fileno()
+            os.closerange(0, kept)
+            os.closerange(kept + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            _thread.start_new_thread(self._serve_listener, ())
             code = self._wait_for(command)
             self._kill_all()
         finally:

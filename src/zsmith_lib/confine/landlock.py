@@ -11,6 +11,7 @@ from typing import Any
 
 from ..base.files import is_inside
 from ..system.process import Launch
+from .attributes import AttributeSupervisor
 from .keeper import Keeper
 from .policy import Policy
 from .seccomp import seccomp_program
@@ -23,9 +24,12 @@ _ASK_LANDLOCK_VERSION = 1
 _RULE_PATH_BENEATH = 1
 
 # For prctl.
-_SET_SECCOMP = 22
 _SET_NO_NEW_PRIVILEGES = 38
-_SECCOMP_MODE_FILTER = 2
+
+# For the seccomp call.
+_SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
+_SECCOMP_SET_FILTER = 1
+_WITH_LISTENER = 1 << 3 | 1 << 5  # and once the listener has a call, no signal interrupts it
 _BPF_INSTRUCTION_BYTES = 8
 
 # For capset.
@@ -75,7 +79,7 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
     rules = list(_landlock_rules(with_devices, handled))
     program = seccomp_program(policy.network, guards_sockets or policy.display)
-    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program))
+    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, policy))
 
 
 def _refuse_holes(policy: Policy) -> None:
@@ -137,7 +141,9 @@ class _SelfRestriction:
     It runs between fork and exec, so all that could take a lock is done beforehand.
     """
 
-    def __init__(self, ruleset: bytes, rules: list[tuple[str, int]], program: bytes) -> None:
+    def __init__(
+        self, ruleset: bytes, rules: list[tuple[str, int]], program: bytes, policy: Policy
+    ) -> None:
         import ctypes
 
         libc = _libc()
@@ -147,13 +153,18 @@ class _SelfRestriction:
         self._prctl = libc.prctl
         self._capset = libc.capset
         self._word = ctypes.c_ulong
-        self._keeper = Keeper(lambda option, value: self._call(self._prctl, option, value, 0, 0, 0))
+        self._keeper = Keeper(
+            lambda option, value: self._call(self._prctl, option, value, 0, 0, 0),
+            AttributeSupervisor(policy).serve,
+        )
         self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
         instructions = len(program) // _BPF_INSTRUCTION_BYTES
         self._filter = struct.pack("HP", instructions, ctypes.addressof(self._program))
 
     def __call__(self) -> None:
-        self._keeper()  # first, so that it is beyond the command's reach
+        if os.geteuid() == 0:  # for the keeper too, since it acts on the command's behalf
+            self._drop_capabilities()
+        self._keeper()  # before the rest, so that it is beyond the command's reach
         ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
         for path, rights in self._rules:
             with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed
@@ -164,9 +175,16 @@ class _SelfRestriction:
                 os.close(place)
         self._call(self._prctl, _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         self._call(self._syscall, _RESTRICT_SELF, ruleset, 0)
-        self._call(self._prctl, _SET_SECCOMP, _SECCOMP_MODE_FILTER, self._filter, 0, 0)
-        if os.geteuid() == 0:
-            self._drop_capabilities()
+        self._install_filter()
+
+    def _install_filter(self) -> None:
+        call = self._syscall, _SECCOMP_CALL[os.uname().machine], _SECCOMP_SET_FILTER
+        try:
+            listener = self._call(*call, _WITH_LISTENER, self._filter)
+        except OSError:  # a sandbox around us has the only one. Then no attribute can be changed
+            self._call(*call, 0, self._filter)
+        else:
+            self._keeper.hand_over(listener)
 
     def _drop_capabilities(self) -> None:
         """Drop all but CAP_DAC_OVERRIDE, which root needs for a tree that another user owns."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import sys
 from collections.abc import Callable
 
@@ -25,9 +24,6 @@ SANDBOX_MECHANISMS = {
     "landlock": ("linux", under_landlock),
     "seatbelt": ("darwin", under_seatbelt),
 }
-_LIKELY_SECRET = (
-    r"(?i)^(?!GIT_CONFIG_)(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH)(_|$)"
-)
 _SANDBOX_TRIAL_SECONDS = 30
 _PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writable/made"
 # The variable that names each cache, and its usual folder among the user's caches.
@@ -89,14 +85,10 @@ def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
 
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
     """Return a launch of the same program in the sandbox. `scratch` is its temporary folder."""
-    kept = {
-        name: value
-        for name, value in launch.environment.items()
-        if not re.search(_LIKELY_SECRET, name)
-    }
     caches = _private_caches(policy, scratch)
     offline = {} if policy.network else _WITHOUT_RETRIES
-    launch = launch._replace(environment={**kept, **caches, **offline, "TMPDIR": scratch})
+    environment = {**launch.environment, **caches, **offline, "TMPDIR": scratch}
+    launch = launch._replace(environment=environment)
     _, confine = SANDBOX_MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))
 

@@ -5,16 +5,31 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ..base.files import absolute_path, is_inside
+from ..base.files import absolute_path, is_inside, names_in, upwards
 from ..base.records import Record
 from ..config.config import Config
 from ..config.home import home_path
 from ..system.console import CONSOLE
-from .repository import git_folders, holds_home, protected_paths, settings_files, working_tree
+from .repository import (
+    git_folders,
+    git_places,
+    holds_home,
+    protected_paths,
+    settings_files,
+    working_tree,
+)
+from .toolchains import toolchain_places
 
-# Under the home folder.
+# At the top of the disk, these are the system's own. All others are hidden.
+_SYSTEM_FOLDER = (
+    r"s?bin|lib\w*|usr|etc|opt|var|run|dev|proc|sys|nix|gnu|snap"
+    r"|System|Library|Applications|private"
+)
+# Where people's files lie, also if a link takes them into a folder of the system's.
+_PEOPLES_FOLDERS = ("~", "/home", "/root", "/mnt", "/media", "/srv", "/tmp", "/var/tmp", "/var/www")
+# Under the home folder. These stay hidden even if the user opens a folder that holds them.
 _CREDENTIAL_PLACES = """
 .ssh .gnupg .aws .azure .kube .docker .oci .password-store .netrc .git-credentials .npmrc .pypirc
 .pgpass .vault-token .bash_history .zsh_history .config/gcloud .config/gh .config/glab-cli
@@ -26,6 +41,7 @@ Library/Safari Library/Mail Library/Messages Library/Containers/com.apple.Safari
 """
 # In macOS's ~/Library/Application Support.
 _BROWSER_PROFILES = ("Google", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc")
+OTHER_AGENTS_FOLDERS = (".codex", ".agents", ".claude")  # they keep skills there
 _PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
 
 
@@ -33,14 +49,16 @@ class Policy(Record):
     """What a confined command may reach.
 
     `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
-    anything else can be read. `display` opens the sockets of a desktop session. Without a
-    `network`, a command has a loopback of its own, or the one that `network_entrance` leads to.
+    anything else can be read. `links` are the symbolic links on the ways to them, with their
+    targets. `display` opens the sockets of a desktop session. Without a `network`, a command has a
+    loopback of its own, or the one that `network_entrance` leads to.
     """
 
     places: dict[str, str]
     network: bool = False
     display: bool = False
     network_entrance: tuple[str, ...] = ()
+    links: Mapping[str, str] = {}
 
     def in_order(self) -> list[tuple[str, str]]:
         """Return the places with their access, each after those that hold it."""
@@ -48,27 +66,45 @@ class Policy(Record):
 
     def access_to(self, path: str) -> str:
         """Return "write", "read" or "hide" for a real path."""
-        fitting = [access for place, access in self.in_order() if is_inside(path, place)]
-        return fitting[-1] if fitting else "read"
+        for place in upwards(path):
+            if place in self.places:
+                return self.places[place]
+        return "read"
 
     def writable(self) -> list[str]:
         return [path for path, access in self.in_order() if access == "write"]
 
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
         """Return a copy that gives `access` to these paths."""
-        added = {os.path.realpath(absolute_path(path)): access for path in paths}
-        return self._replace(places={**self.places, **added})
+        places = dict(self.places)
+        links = dict(self.links)
+        for path in map(absolute_path, paths):
+            places[os.path.realpath(path)] = access
+            if access != "hide":
+                links.update(_links_on_the_way(path))
+        return self._replace(places=places, links=links)
 
 
-def reading_policy(config: Config, tree: str = "") -> Policy:
-    """Return a policy under which nothing can be written, and credentials cannot be read."""
-    secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
-    secrets.append(home_path())
-    if sys.platform == "darwin":
-        secrets += [f"~/Library/Application Support/{name}" for name in _BROWSER_PROFILES]
-    shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
-    policy = Policy({}).plus("hide", [*secrets, *_named_places(config, "confine.hidden", tree)])
-    return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
+def _links_on_the_way(path: str) -> dict[str, str]:
+    """Return the links that are followed to reach a path, each in its real folder."""
+    links: dict[str, str] = {}
+    waiting = [path]
+    while waiting:
+        for step in filter(os.path.islink, upwards(waiting.pop())):
+            folder, name = os.path.split(step)
+            link = os.path.join(os.path.realpath(folder), name)
+            if link not in links:
+                links[link] = os.readlink(link)
+                waiting.append(os.path.join(os.path.dirname(link), links[link]))
+    return links
+
+
+def reading_policy(config: Config, project: Sequence[str] = ()) -> Policy:
+    """Return a policy that can write nothing, and can read only what is allowed.
+
+    That is the system, the toolchains, the `project`'s paths, and what the user adds.
+    """
+    return _with_toolchains(_project_policy(config, project), config, project)
 
 
 def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Policy:
@@ -76,20 +112,65 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
 
     The folder's repository can be written, but not what that would run.
     """
-    own = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
-    named = _named_places(config, "confine.writable")
-    policy = reading_policy(config, tree).plus("write", [*own, *more, *named])
+    project = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
+    own = [working_tree(tree), *git_places(tree)] if project else []
+    writable = [*own, *more, *_named_places(config, "confine.writable")]
+    policy = _project_policy(config, project, tree).plus("write", writable)
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
     fixed = [path for path in protected_paths(tree) if ".git" in path.split(os.sep)]
     # By their real paths, since a link must not open what is hidden.
     real = map(os.path.realpath, [*fixed, *settings_files(tree)])
     protected = [path for path in real if policy.access_to(path) == "write"]
+    policy = _with_toolchains(policy, config, policy.writable())
     return policy.plus("read", protected)._replace(network=config.flag("confine.network"))
 
 
 def looking_policy(config: Config, tree: str) -> Policy:
     """Return a policy with the places of `working_policy`, but only to read."""
-    return reading_policy(config, tree).plus("read", working_policy(config, tree).writable())
+    policy = working_policy(config, tree)
+    return policy.plus("read", policy.writable())._replace(network=False)
+
+
+def hidden_by_name(config: Config, tree: str = "") -> list[str]:
+    """Return the real paths that stay hidden inside a folder that is allowed."""
+    secrets = ["~/" + place for place in _CREDENTIAL_PLACES.split()]
+    if sys.platform == "darwin":
+        secrets += [f"~/Library/Application Support/{name}" for name in _BROWSER_PROFILES]
+    there = filter(os.path.lexists, map(absolute_path, secrets))
+    paths = [*there, home_path(), *_named_places(config, "confine.hidden", tree)]
+    return [os.path.realpath(absolute_path(path)) for path in paths]
+
+
+def _project_policy(config: Config, project: Sequence[str], tree: str = "") -> Policy:
+    top = [os.sep + name for name in names_in(os.sep) if not re.fullmatch(_SYSTEM_FOLDER, name)]
+    private = [path for path in top if os.path.isdir(path) and not os.path.islink(path)]
+    private += [path for path in _PEOPLES_FOLDERS if absolute_path(path) != os.sep]
+    shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
+    shared += [f"~/{name}/skills" for name in OTHER_AGENTS_FOLDERS]
+    shared += [
+        path for path in config.items("skills.directories") if path.startswith(("~", os.sep))
+    ]
+    policy = Policy({}).plus("hide", private).plus("read", project)
+    policy = policy.plus("hide", hidden_by_name(config, tree))
+    return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
+
+
+def _with_toolchains(policy: Policy, config: Config, project: Sequence[str]) -> Policy:
+    """Open the toolchains, except where the user hides them, or a command could lay a link."""
+    hidden = hidden_by_name(config)
+
+    def is_wanted(path: str) -> bool:
+        real = os.path.realpath(path)
+        links = _links_on_the_way(path)
+        if any(is_inside(step, place) for step in (real, *links) for place in project):
+            return False
+        if any(is_inside(real, place) for place in hidden):
+            return False
+        return policy.access_to(real) == "hide" or not links.keys() <= policy.links.keys()
+
+    for path in toolchain_places(is_wanted):
+        policy = policy.plus("read", [path])
+    return policy
 
 
 def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from ..base.files import absolute_path, is_inside, small_text, upwards
-from ..config.approved import FOLDER_SETTINGS
+from ..base.files import absolute_path, is_inside, names_in, small_text, upwards
+from ..config.home import home_path
+from ..config.planted import FOLDER_SETTINGS
 
 # In a git folder, these name commands, or another place to read such files from.
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 # Where a git folder keeps those of its linked worktrees and submodules.
 _NESTED_GIT_FOLDERS = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
+_GIT_HOOK_NAME = (
+    r"(pre|post|p4)-[a-z-]+|[a-z-]+-msg|update|reference-transaction|push-to-checkout"
+    r"|proc-receive|sendemail-validate|fsmonitor-watchman"
+)
+FLEET_BRANCHES = "refs/heads/agentd"  # each session's is named after its worktree
 # `path = ...` or `hooksPath = ...` in a git config.
 _GIT_PATH_SETTING = r'(?im)^\s*(hooks)?path\s*=\s*"?([^"\n]*[^"\s])'
 
@@ -40,16 +47,32 @@ def protected_paths(tree: str) -> list[str]:
     links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
     paths = [link for link in links if not os.path.isdir(link)]
     for folder in git_folders(tree):
-        paths += _git_control_paths(folder)
+        paths += git_control_paths(folder)
         for pattern in _NESTED_GIT_FOLDERS:
             for head in glob.glob(f"{glob.escape(folder)}/{pattern}/HEAD"):
-                paths += _git_control_paths(os.path.dirname(head))
+                paths += git_control_paths(os.path.dirname(head))
         paths += _named_in_config(folder, _repository_root(tree))
+    hooks = [os.path.join(folder, name) for folder in paths for name in hook_names(folder)]
+    paths += filter(os.path.islink, hooks)  # for the scripts that they lead to
     return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
 
 
-def _git_control_paths(git_folder: str) -> list[str]:
+def git_control_paths(git_folder: str) -> list[str]:
+    """Return the paths in a git folder through which git can be made to run something."""
     return [os.path.join(git_folder, name) for name in _GIT_CONTROLS]
+
+
+def hook_names(folder: str) -> list[str]:
+    """Return the names in a folder of hooks that git would run, or that its hooks would."""
+    names = [name for name in names_in(folder) if not name.endswith(".sample")]
+    if os.path.basename(folder) in ("hooks", "_"):
+        return names
+    return [name for name in names if re.fullmatch(_GIT_HOOK_NAME, name)]
+
+
+def is_git_folder(names: Container[str]) -> bool:
+    """Say whether git would take a folder with these names in it for one of its own."""
+    return "HEAD" in names and ("objects" in names or "commondir" in names)
 
 
 def settings_files(tree: str) -> list[str]:
@@ -74,7 +97,7 @@ def _repository_root(tree: str) -> str:
 
 
 def git_folders(tree: str) -> list[str]:
-    """Return the folders that a commit writes to.
+    """Return the git folder of a tree's repository, which its linked worktrees share, if any.
 
     A `.git` file could name any folder, so git's layout must agree.
     """
@@ -93,3 +116,33 @@ def git_folders(tree: str) -> list[str]:
     modules = (os.path.join(folder, ".git", "modules") for folder in upwards(root))
     is_submodule = any(is_inside(own, folder) for folder in modules)
     return [own] if is_submodule else []
+
+
+def own_git_folder(tree: str) -> str:
+    """Return the folder with a tree's own HEAD and index, or "" if it is in no repository."""
+    if not git_folders(tree):
+        return ""
+    root = _repository_root(tree)
+    entry = os.path.join(root, ".git")
+    if os.path.isdir(entry):
+        return entry
+    return os.path.realpath(os.path.join(root, small_text(entry).removeprefix("gitdir:").strip()))
+
+
+def is_fleet_worktree(tree: str) -> bool:
+    folder = os.path.dirname(_repository_root(tree))
+    return bool(git_folders(tree)) and folder == os.path.realpath(home_path("fleet", "worktrees"))
+
+
+def git_places(tree: str) -> list[str]:
+    """Return where git may write for a tree. The fleet's worktrees get only what a commit needs."""
+    if not is_fleet_worktree(tree):
+        return git_folders(tree)
+    [shared] = git_folders(tree)
+    branches = [os.path.join(shared, FLEET_BRANCHES), os.path.join(shared, "logs", FLEET_BRANCHES)]
+    with contextlib.suppress(OSError):
+        for folder in branches:  # git removes an empty one, and a sandbox needs it there
+            os.makedirs(folder, exist_ok=True)
+    stores = [os.path.join(shared, name) for name in ("objects", "lfs")]
+    places = [own_git_folder(tree), *stores, *branches]
+    return [path for path in places if os.path.isdir(path) and os.path.realpath(path) == path]

@@ -20,6 +20,11 @@ _SEATBELT_BASE = r"""(version 1)
 (allow sysctl-write (sysctl-name "kern.grade_cputype")) ; how Java asks for the CPU's type
 (allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow ipc-posix-sem)
+; OpenMP registers itself in shared memory, and aborts if it cannot.
+(allow ipc-posix-shm-read-data ipc-posix-shm-write-create ipc-posix-shm-write-unlink
+  (ipc-posix-name-regex #"^/__KMP_REGISTERED_LIB_[0-9_]+$"))
+; F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file that is open only for reading.
+(deny system-fcntl (fcntl-command 80 110))
 ; The services that name users and groups, and the user's temporary folder.
 (allow mach-lookup
   (global-name "com.apple.system.opendirectoryd.libinfo")

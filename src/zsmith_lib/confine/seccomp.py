@@ -1,16 +1,25 @@
-"""A seccomp filter for what Landlock leaves open: sockets, and typing into a terminal."""
+"""A seccomp filter for what Landlock leaves open: sockets, files' attributes and terminals."""
 
 from __future__ import annotations
 
 import errno
 import os
 import struct
+from collections.abc import Iterable
+
+from .attributes import ATTRIBUTE_CALLS
 
 # The audit number of each architecture, and its numbers for socket, socketpair and ioctl.
 _SYSTEM_CALLS = {"x86_64": (0xC000003E, 41, 53, 16), "aarch64": (0xC00000B7, 198, 199, 29)}
 _IO_URING_SETUP = 425
 _X32_CALLS = 0x40000000  # the first number of that ABI
-_TIOCSTI = 0x5412
+# TIOCSTI, which types into a terminal, and FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR, as in `chattr`.
+_REFUSED_REQUESTS = (0x5412, 0x40086602, 0x401C5820)
+# The calls that set or remove extended attributes, through which a mode can be changed too.
+_EXTENDED_ATTRIBUTE_CALLS = {
+    "x86_64": (188, 189, 190, 197, 198, 199, 463, 466, 469),
+    "aarch64": (5, 6, 7, 14, 15, 16, 463, 466, 469),
+}
 
 _AF_UNIX = 1
 _SOCK_STREAM = 1
@@ -30,19 +39,24 @@ _SECCOMP_ARGUMENTS_OFFSET = 16
 _SECCOMP_ARGUMENT_BYTES = 8
 
 _SECCOMP_RET_ALLOW = 0x7FFF0000
+_SECCOMP_RET_USER_NOTIF = 0x7FC00000
 _SECCOMP_RET_ERRNO = 0x00050000
 
 # An operation, how many to skip if it holds, how many if not, and its operand.
 Instruction = tuple[int, int, int, int]
 _PASS_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ALLOW)
 _FAIL_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EACCES)
+# Programs that copy files go on without extended attributes where a disk has none.
+_FAIL_AS_UNSUPPORTED: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EOPNOTSUPP)
+_ASK_SUPERVISOR: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_USER_NOTIF)
 
 
 def seccomp_program(network: bool, local_sockets: bool) -> bytes:
     """Return the filter as BPF code. The flags allow network sockets and Unix sockets."""
-    if os.uname().machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
+    machine = os.uname().machine
+    if machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
         raise OSError(0, "the system call filter is only for x86-64 and ARM64")
-    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[os.uname().machine]
+    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[machine]
     local_verdict = _PASS_CALL if local_sockets else _FAIL_CALL
     network_verdict = _PASS_CALL if network else _FAIL_CALL
     by_family = [_argument(0), *_when(_AF_UNIX, local_verdict), network_verdict]
@@ -53,7 +67,7 @@ def seccomp_program(network: bool, local_sockets: bool) -> bytes:
         *_when(_SOCK_SEQPACKET, _PASS_CALL),
         local_verdict,  # a pair of datagram sockets could still send to any path
     ]
-    by_request = [_argument(1), *_when(_TIOCSTI, _FAIL_CALL), _PASS_CALL]
+    by_request = [_argument(1), *_when_any(_REFUSED_REQUESTS, _FAIL_CALL), _PASS_CALL]
     program = [
         # Another architecture or ABI has other numbers for the same calls.
         (_BPF_LOAD, 0, 0, _SECCOMP_ARCHITECTURE_OFFSET),
@@ -66,6 +80,8 @@ def seccomp_program(network: bool, local_sockets: bool) -> bytes:
         *_when(socket_call, *by_family),
         *_when(pair_call, *by_type),
         *_when(ioctl_call, *by_request),
+        *_when_any(ATTRIBUTE_CALLS[machine], _ASK_SUPERVISOR),
+        *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
         _PASS_CALL,
     ]
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
@@ -79,3 +95,8 @@ def _argument(index: int) -> Instruction:
 def _when(value: int, *then: Instruction) -> list[Instruction]:
     """Return instructions that skip `then` unless the loaded word equals `value`."""
     return [(_BPF_IF_EQUAL, 0, len(then), value), *then]
+
+
+def _when_any(values: Iterable[int], verdict: Instruction) -> list[Instruction]:
+    """Return instructions that give a verdict if the loaded word is one of `values`."""
+    return [instruction for value in values for instruction in _when(value, verdict)]

@@ -1,84 +1,194 @@
-"""Noticing the changes to git's hooks and config that a sandbox could not stop."""
+"""Accompanying a sandboxed command, to catch what no sandbox can keep it from doing.
+
+Before it starts, a baseline is stored: the settings files and git's hooks and config wherever it
+may write. The baseline outlasts a killed zsmith, and commands that overlap share the first one's.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
-import re
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 
-from ..base.files import names_in, small_text
-from ..config.approved import note_writes
+from ..base.errors import MALFORMED
+from ..base.files import (
+    folder_lock,
+    is_inside,
+    lock_file,
+    names_in,
+    open_for_append,
+    unlock_file,
+    write_atomically,
+)
+from ..base.jsondata import Json
+from ..base.text import listed, text_digest
+from ..config.planted import (
+    BASELINE_FILE,
+    note_planted,
+    open_baselines,
+    retire_write_log,
+    settings_text,
+    stored_baseline,
+    unwritable_home,
+    watch_folder,
+)
 from ..config.trust import withdraw_trust
-from ..config.writes import changed_within, interrupted_writes
 from ..core.scope import RunScope
 from ..system.console import CONSOLE
-from .repository import git_folders, protected_paths, settings_files, working_tree
+from .copies import Copies
+from .git_controls import control_entries, planted_changes, put_back_controls
+from .git_history import HistoryGuard
+from .repository import git_control_paths, protected_paths, working_tree
+from .states import Entry
+from .survey import Survey, survey_of
 
-_HARMLESS_GIT_SETTING = (
-    r"(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precompose\w+)"
-    r'|\[user\](name|email)|\[branch "[^"]*"\]merge) = [\w @./+-]*'
-    r'|\[branch "[^"]*"\]remote = [\w-]+'
-)
-_GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'
-_MOST_GIT_CONFIG_BYTES = 100_000
+_BASELINE_FORMAT = {"format": "zsmith-baseline", "version": 1}
+_HOLDER_PREFIX = "holder-"  # a locked file for each command that runs
+_HOW_TO_KEEP_IT = "If the task needs that, it must run unconfined, which asks the user."
+_OPEN_WATCHES: weakref.WeakSet[TreeWatch] = weakref.WeakSet()
 
 
 class TreeWatch:
     """Accompanies one sandboxed command, from before its start until `finish`.
 
-    It notes on disk where the command may write, and knows git's files as they were.
+    Raises ToolError if the baseline cannot be stored, since the command must not start then.
+
+    Args:
+        places: The real paths that it may write to.
+        history: Guards the repository, if the command may write to that.
+        fixed: Those of git's paths that the sandbox keeps read-only. Only the user changes them.
     """
 
-    def __init__(self, tree: str, writable: Iterable[str], scope: RunScope) -> None:
-        self._tree = tree
+    def __init__(
+        self,
+        tree: str,
+        places: Sequence[str],
+        scope: RunScope,
+        history: HistoryGuard | None = None,
+        fixed: Sequence[str] = (),
+    ) -> None:
+        self.tree = tree
         self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
-        self._known = self._states()
-        self._settings = {path: small_text(path) for path in _nearby_settings(tree)}
-        self._note = note_writes(writable)
+        self._history = history
+        self._most_history_bytes = scope.config.integer("confine.history.max.bytes", minimum=0)
+        outermost = [x for x in places if not any(is_inside(os.path.dirname(x), y) for y in places)]
+        self._baseline = _Baseline(watch_folder(text_digest(ascii(outermost))[:32]), self._tell)
+        self._held = contextlib.ExitStack()
+        self._objects: int | None = None  # open, so that no new folder can get its inode
+        self._is_open = bool(places)
+        try:
+            self._catch_up_with_others([working_tree(tree), *places])
+            if places:
+                self._begin(outermost, fixed)
+        except BaseException as error:
+            self._held.close()
+            if isinstance(error, OSError):
+                raise unwritable_home(error) from None
+            raise
 
-    def _states(self) -> dict[str, object]:
-        """Return the state of each existing file that is protected, or in a protected folder."""
-        paths = protected_paths(self._tree)
-        paths += [os.path.join(folder, name) for folder in paths for name in names_in(folder)]
-        states = {}
-        for path in paths:
-            state = _file_state(path)
-            if state and not path.endswith(".sample"):
-                states[path] = state
-        return states
+    def _catch_up_with_others(self, places: list[str]) -> None:
+        """Check the commands that run here, or whose zsmith was killed, before anything is new."""
+        for folder, stored in open_baselines():
+            theirs = stored.get("places", ())
+            if not any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
+                continue
+            with folder_lock(folder), contextlib.suppress(*MALFORMED):
+                if stored["git"] and stored_baseline(folder):
+                    history = HistoryGuard(stored["tree"], stored["git"])
+                    history.resume()
+                    self._check_history(history, was_replaced=False)
+                baseline = _Baseline(folder, self._tell)
+                baseline.check()
+                baseline.drop_if_unused()
+
+    def _begin(self, places: list[str], fixed: Sequence[str]) -> None:
+        folder = self._baseline.folder
+        with folder_lock(folder):
+            self._start_history()
+            holder_path = os.path.join(folder, _HOLDER_PREFIX + os.urandom(4).hex())
+            holder = self._held.enter_context(open_for_append(holder_path))
+            lock_file(holder, wait=False)
+            self._held.callback(unlock_file, holder)
+            if not stored_baseline(folder):
+                git = self._history.folder if self._history else ""
+                self._baseline.take(
+                    {"tree": self.tree, "places": places, "git": git, "fixed": fixed}
+                )
+        _OPEN_WATCHES.add(self)
+
+    def _start_history(self) -> None:
+        if self._history:
+            self._history.start(self._most_history_bytes)
+            self._pin_objects(self._history)
+
+    def _pin_objects(self, history: HistoryGuard) -> None:
+        if self._objects is not None and not self._was_replaced(history):
+            return
+        self._objects = None
+        with contextlib.suppress(OSError):
+            self._objects = os.open(os.path.join(history.folder, "objects"), os.O_RDONLY)
+            self._held.callback(os.close, self._objects)
+
+    def _was_replaced(self, history: HistoryGuard) -> bool:
+        """Say whether another repository has taken the place of the one that was there."""
+        if self._objects is None:
+            return False
+        with contextlib.suppress(OSError):
+            now = os.stat(os.path.join(history.folder, "objects"))
+            return not os.path.samestat(now, os.fstat(self._objects))
+        return True
 
     def check(self) -> str:
-        """After a change, withdraw trust and tell the user. Return what the model should read."""
-        before = self._known
-        now = self._states()
-        self._known = now
-        changed = [path for path in now.keys() & before.keys() if now[path] != before[path]]
-        changed += [path for path in now.keys() ^ before.keys() if not _marks_a_worktree(path)]
-        return self._report(changed, "changed during a sandboxed command")
-
-    def check_interrupted(self) -> None:
-        """Make up for the check after an earlier command, if zsmith was killed before it."""
-        places = [self._tree, *git_folders(self._tree)]
-        periods = [period for place in places for period in interrupted_writes(place)]
-        changed = [path for path in self._known if changed_within(path, periods)]
-        suspect = [path for path in changed if not _marks_a_worktree(path)]
-        happened = "changed during or after a sandboxed command that was cut off"
-        self._report(suspect, happened, is_certain=False)
+        """Put back what must not change, and tell the user. Return what the model should read."""
+        return self._checked(is_last=False)
 
     def finish(self) -> str:
         """Check a last time, once the command and all that it started have ended."""
-        self._note.close()
-        self._report_lost_settings()
-        return self.check()
+        try:
+            return self._checked(is_last=True)
+        finally:
+            self._is_open = False
+            self._held.close()
 
-    def _report_lost_settings(self) -> None:
-        """What a command adds is judged when it is read. What it removes may have been a guard."""
-        for path, before in self._settings.items():
-            if set(before.splitlines()) - set(small_text(path).splitlines()):
-                name = os.path.relpath(path, self._tree)
-                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+    def _checked(self, is_last: bool) -> str:
+        if not self._is_open:
+            return ""
+        remarks = []
+        try:
+            with folder_lock(self._baseline.folder):
+                if self._history and self._is_open:
+                    remarks += self._check_history(self._history, self._was_replaced(self._history))
+                    self._pin_objects(self._history)
+                remarks += self._baseline.check()
+                if is_last:
+                    self._is_open = False
+                    self._held.close()
+                    self._baseline.drop_if_unused()
+        except OSError as error:  # the baseline stays, so the next command tries again
+            withdraw_trust(working_tree(self.tree))
+            problem = f"What a sandboxed command did to git's files cannot be checked: {error}."
+            self._tell(f"{problem} Read .git/config and .git/hooks, and then run `zsmith trust`.")
+            remarks.append(f"[{problem}]")
+        return "\n".join(remarks)
+
+    def _check_history(self, history: HistoryGuard, was_replaced: bool) -> list[str]:
+        happened, dropped = history.check(was_replaced)
+        remarks = []
+        if happened:
+            self._tell(f"A sandboxed command {happened}. That has been put back.")
+            remarks.append(f"[The command {happened}. That has been put back. {_HOW_TO_KEEP_IT}]")
+        if dropped:
+            remarks.append(f"[Git has dropped {listed(dropped)}. Each id can be checked out.]")
+        return remarks
+
+    def accept(self) -> None:
+        """Take git's files as they are now for the user's."""
+        with folder_lock(self._baseline.folder):
+            if self._is_open:
+                self._start_history()
+                self._baseline.accept_controls()
 
     def _tell(self, text: str) -> None:
         if scope := self._scope():
@@ -86,60 +196,131 @@ class TreeWatch:
         else:
             CONSOLE.warn(text)
 
-    def _report(self, paths: list[str], what_happened: str, is_certain: bool = True) -> str:
-        if not paths:
-            return ""
-        names = sorted(os.path.relpath(path, self._tree) for path in paths)
-        problem = f"{', '.join(names)} {what_happened}."
-        advice = " Read that before you run git here, since git obeys it."
-        if is_certain and withdraw_trust(working_tree(self._tree)):
-            advice += " This folder is not trusted until you run `zsmith trust`."
-        self._tell(problem + advice)
-        return f"[{problem} The user has been warned. Ask before you change such files.]"
+
+@contextlib.contextmanager
+def accepting_changes(tree: str) -> Iterator[None]:
+    """Keep a change that the user has approved from being blamed on a command that still runs."""
+    watches = [watch for watch in list(_OPEN_WATCHES) if watch.tree == tree]
+    for watch in watches:
+        watch.check()
+    try:
+        yield
+    finally:
+        for watch in watches:
+            watch.accept()
 
 
-def _nearby_settings(tree: str) -> list[str]:
-    """Return the settings files that zsmith reads in a tree, those of each agent included."""
-    of_agents = [os.path.join(tree, name, "app.properties") for name in names_in(tree)]
-    return list(filter(os.path.isfile, [*settings_files(tree), *of_agents]))
+class _Baseline:
+    """The stored state of what must not change in some places. Its folder's lock must be held."""
+
+    def __init__(self, folder: str, tell: Callable[[str], object]) -> None:
+        self.folder = folder
+        self._tell = tell
+        self._copies = Copies()
+
+    def take(self, facts: Json) -> None:
+        """Store a new baseline for the tree and the places that `facts` name."""
+        survey = _survey_of_all(facts["places"])
+        for place in facts["places"]:
+            retire_write_log(place, [x for x in survey.settings_files if is_inside(x, place)])
+        settings = {path: settings_text(path) for path in survey.settings_files}
+        self._store({**facts, "settings": settings, **self._controls_now(facts, survey)})
+        self._copies.sweep()
+
+    def accept_controls(self) -> None:
+        if stored := stored_baseline(self.folder):
+            survey = _survey_of_all(stored["places"])
+            self._store({**stored, **self._controls_now(stored, survey)})
+
+    def _controls_now(self, facts: Json, survey: Survey) -> Json:
+        places = facts["places"]
+        named = [x for x in protected_paths(facts["tree"]) if any(is_inside(x, y) for y in places)]
+        paths = [path for folder in survey.git_folders for path in git_control_paths(folder)]
+        controls = control_entries({*named, *paths}, self._copies)
+        return {
+            "named": sorted(set(named) - set(paths)),
+            "git_folders": survey.git_folders,
+            "controls": controls,
+        }
+
+    def _store(self, baseline: Json) -> None:
+        self._copies.hold(self.folder, json.dumps(baseline["controls"]).encode())
+        text = json.dumps({**_BASELINE_FORMAT, **baseline})
+        write_atomically(os.path.join(self.folder, BASELINE_FILE), text.encode())
+
+    def check(self) -> list[str]:
+        """Note changed settings, put git's files back, and return what the model should read."""
+        stored = stored_baseline(self.folder)
+        if not stored:
+            return []
+        survey = _survey_of_all(stored["places"])
+        settings = {path: settings_text(path) for path in survey.settings_files}
+        self._note_settings(stored, settings)
+        remarks, controls = self._check_controls(stored, survey.git_folders)
+        now = {**stored, "settings": settings, "git_folders": survey.git_folders}
+        now["controls"] = {path: list(entry) for path, entry in controls.items()}
+        if now != stored:
+            self._store(now)
+        return remarks
+
+    def _note_settings(self, stored: Json, settings: dict[str, str]) -> None:
+        """What a command adds is judged when it is read. What it removes may have been a guard."""
+        earlier: dict[str, str] = stored["settings"]
+        for path in earlier.keys() | settings.keys():
+            before = earlier.get(path, "")
+            text = settings.get(path, "")
+            if text == before:
+                continue
+            note_planted(path, before, is_new_text=text not in earlier.values())
+            name = os.path.relpath(path, stored["tree"])
+            is_read_here = name.count(os.sep) <= 1 or name.startswith(os.pardir)
+            if is_read_here and set(before.splitlines()) - set(text.splitlines()):
+                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+
+    def _check_controls(
+        self, stored: Json, git_folders: list[str]
+    ) -> tuple[list[str], dict[str, Entry]]:
+        """Return the remarks for the model, and what git's paths hold in the end."""
+        own_paths = (path for folder in git_folders for path in git_control_paths(folder))
+        paths = {*stored["named"], *own_paths}
+        before = {path: Entry(*entry) for path, entry in stored["controls"].items()}
+        now = control_entries(paths, self._copies)
+        new_folders = set(git_folders) - set(stored["git_folders"])
+        planted = {}
+        for path, change in planted_changes(before, now, new_folders, self._copies).items():
+            if path not in paths and os.path.dirname(path) not in paths:  # its repository has gone
+                continue
+            if not any(is_inside(path, place) for place in stored["fixed"]):
+                planted[path] = change
+            elif path in stored["fixed"]:  # once the user has replaced it, a command can write it
+                name = os.path.relpath(path, stored["tree"])
+                self._tell(f"{name} changed while a command ran. If that was not you, read it.")
+        if not planted:
+            return [], now
+        aside = put_back_controls(planted, self._copies)
+        names = listed(sorted(os.path.relpath(path, stored["tree"]) for path in planted))
+        problem = f"{names} changed during a sandboxed command. Git obeys that, so it is undone."
+        self._tell(f"{problem} If it was you, your version is in {aside}.")
+        return [f"[{problem} {_HOW_TO_KEEP_IT}]"], control_entries(paths, self._copies)
+
+    def drop_if_unused(self) -> None:
+        """Remove the baseline, unless a command still holds it."""
+        is_used = False
+        for name in names_in(self.folder):
+            if name.startswith(_HOLDER_PREFIX):
+                with open_for_append(os.path.join(self.folder, name)) as holder:
+                    is_free = lock_file(holder, wait=False)
+                if is_free:
+                    os.unlink(os.path.join(self.folder, name))
+                is_used = is_used or not is_free
+        if not is_used:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(os.path.join(self.folder, BASELINE_FILE))
 
 
-def _marks_a_worktree(path: str) -> bool:
-    """Say whether a file comes and goes with a linked worktree, and leads git nowhere else."""
-    folder, name = os.path.split(path)
-    if os.path.basename(os.path.dirname(folder)) != "worktrees":
-        return False
-    return name == "gitdir" or (name == "commondir" and small_text(path) in ("", "../.."))
-
-
-def _file_state(path: str) -> object:
-    """Return a value that changes with a file, and is false if there is nothing to watch.
-
-    For a git config it is what the file says. Else it holds the change time, which no program can
-    set back.
-    """
-    with contextlib.suppress(OSError):
-        if os.path.basename(path) == "config" and os.path.getsize(path) < _MOST_GIT_CONFIG_BYTES:
-            return _commanding_lines(small_text(path))
-        if not os.path.isdir(path) or os.path.islink(path):
-            facts = os.lstat(path)
-            return facts.st_ino, facts.st_ctime_ns, facts.st_size, os.stat(path).st_ctime_ns
-    return os.path.islink(path) and os.readlink(path)
-
-
-def _commanding_lines(config: str) -> list[tuple[str, str]]:
-    """Return a git config's lines, each with its section.
-
-    What `git init` and everyday work on branches write is left out.
-    """
-    section = ""
-    lines = []
-    for raw_line in config.split("\n"):
-        line = raw_line.strip()
-        if not line:
-            continue
-        if re.fullmatch(_GIT_SECTION_HEADER, line):
-            section = line
-        elif not re.fullmatch(_HARMLESS_GIT_SETTING, section + line) or "\\" in config:
-            lines.append((section, line))
-    return lines
+def _survey_of_all(places: list[str]) -> Survey:
+    whole = Survey([], [])
+    for survey in map(survey_of, places):
+        whole.settings_files.extend(survey.settings_files)
+        whole.git_folders.extend(survey.git_folders)
+    return whole

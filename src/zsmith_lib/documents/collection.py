@@ -11,6 +11,7 @@ from ..base.errors import ConfigError, reason_of
 from ..base.files import absolute_path, is_inside
 from ..config.config import Config
 from ..config.encodings import ends_like
+from ..confine.policy import hidden_by_name
 from ..core.images import image_type
 from ..core.scope import check_cancelled
 from .formats import PACKED_ENDINGS, document_bytes, is_packed, lost_parts, sections_of
@@ -48,9 +49,11 @@ class DocumentCollection:
         elif len(set(names)) < len(names):
             names = self.roots
         self._named_roots = dict(zip(names, self.roots))
+        self._hidden: tuple[str | None, list[str]] = None, []  # by the setting, until the next look
 
     def files(self) -> dict[str, FoundFile]:
         """Return each file by its name."""
+        self._hidden = None, []
         found: dict[str, FoundFile] = {}
         for name, root in self._named_roots.items():
             if os.path.isdir(root):
@@ -92,9 +95,19 @@ class DocumentCollection:
         """
         data = document_bytes(path, config)
         if path not in self.roots:  # else the user has named this very file
+            if any(is_inside(path, place) for place in self._hidden_places(config)):
+                raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
             _refuse_other_files(path, data, config)
         sections = sections_of(data, path, config, encoding)
         return sections, lost_parts(data, sections)
+
+    def _hidden_places(self, config: Config) -> list[str]:
+        """Return what is hidden from commands too, unless the user has named a folder in it."""
+        if self._hidden[0] != config.text("confine.hidden"):
+            places = [place for root in self.roots for place in hidden_by_name(config, root)]
+            wanted = [x for x in places if not any(is_inside(root, x) for root in self.roots)]
+            self._hidden = config.text("confine.hidden"), wanted
+        return self._hidden[1]
 
     def _holds(self, real_path: str) -> bool:
         for root in self.roots:

@@ -42,7 +42,7 @@ SELECT name, place, start, text FROM (
     SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
 ) AS best JOIN passages ON id = best.rowid ORDER BY score
 """
-_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns")
+_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns", "confine.hidden")
 _INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most

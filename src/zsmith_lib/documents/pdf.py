@@ -11,7 +11,7 @@ from ..base.cancel import CancelToken
 from ..base.errors import described_error
 from ..base.text import one_line
 from ..config.config import Config
-from ..config.environment import child_environment
+from ..config.environment import allowed_environment
 from ..core.scope import ACTIVE_SCOPE, check_cancelled
 from ..system.process import Launch, run_process
 from .sections import Section, UnreadableDocument
@@ -64,7 +64,7 @@ def _pdftotext_pages(program: str, data: bytes, config: Config) -> list[str]:
         # Without -layout, a table comes column by column, and its numbers lose their rows.
         command = [program, "-layout", "-enc", "UTF-8", "-eol", "unix", path, "-"]
         output, code, errors = run_process(
-            Launch(command, child_environment(config)),
+            Launch(command, allowed_environment(config)),
             _PDF_SECONDS,
             scope.cancel if scope else CancelToken(),
             limit=limit,

@@ -5,24 +5,28 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 from ..base.errors import ToolError
-from ..base.files import remove_tree, write_atomically
+from ..base.files import names_in, remove_tree, write_atomically
 from ..base.records import Record
 from ..base.text import elide
-from ..config.approved import note_writes
-from ..config.environment import child_environment
+from ..config.environment import DISPLAY_VARIABLES, allowed_environment
 from ..confine.mechanism import confined, sandbox_mechanism
-from ..confine.policy import reading_policy
+from ..confine.policy import Policy, reading_policy
+from ..confine.repository import holds_home
+from ..confine.watch import TreeWatch
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from ..system.process import Finished, Launch, run_process
 from ..tools.textfiles import file_errors
 from ..tools.tree import path_inside
+from ..tools.workspace import Command
 from .consent import ensure_consent
+from .overlay import OVERLAY_BOOTSTRAP
 from .packages import declared_packages, venv_python, venv_with
 from .products import keeping_products
 from .sweep import sweep_into, with_new_paths
@@ -32,6 +36,8 @@ _OUTPUT_FOLDERS = ("products", "artifacts")
 _LONGEST_TRACEBACK = 4000
 _OUTPUT_BEFORE_FAILURE = 1000  # characters shown of what a failed run printed last
 _LONGEST_PATH_ARGUMENT = 999
+_OVERLAY_FRAME = r'(?m)^  File "<string>", line .*\n(    .*\n)*'  # in a traceback
+_REFUSED_CHANGE = r"Read-only file system|PermissionError"
 
 
 class ForgedOutput(Record):
@@ -50,7 +56,7 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
     outputs = [os.path.realpath(own_path(folder, name)) for name in _OUTPUT_FOLDERS]
     with (
         _Bench.temporary(script, folder, folder) as bench,
-        contextlib.closing(note_writes(outputs)),
+        _watching(folder, outputs),
     ):
         try:
             text = bench.run(arguments)
@@ -60,31 +66,52 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
     moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
     new_paths = list(moved.values())
-    text = with_new_paths(text, bench.scratch, moved) or "\n".join(new_paths)
+    text = with_new_paths(text.replace(bench.scratch, folder), folder, moved) or "\n".join(
+        new_paths
+    )
     return ForgedOutput(text, new_paths)
+
+
+@contextlib.contextmanager
+def _watching(folder: str, outputs: list[str]) -> Iterator[None]:
+    watch = TreeWatch(folder, outputs, current_scope())
+    try:
+        yield
+    finally:
+        watch.finish()
 
 
 def try_forged(
     script: ForgedScript, arguments: Sequence[str], files: Mapping[str, str], folder: str
-) -> None:
-    """Run a script as a test, on `files` given by name and content. Its outputs are thrown away."""
+) -> bool:
+    """Run a script as a test, on `files` given by name and content.
+
+    Say whether it has printed or saved anything. That is thrown away.
+    """
     with _Bench.temporary(script, folder, None) as bench:
         for name, content in files.items():
             with file_errors("create the test's file", name):
                 write_atomically(path_inside(bench.scratch, name), content.encode())
-        bench.run(arguments)
+        samples = bench.saved_files()
+        # Unless it needs a file of the user's, `.` is the folder with the samples.
+        named = bench.named_inputs([each for each in arguments if os.path.normpath(each) != "."])
+        stays_with_samples = bool(files) and set(named) <= set(os.listdir(bench.scratch))
+        text = bench.run(arguments, in_scratch=stays_with_samples)
+        return bool(text) or bench.saved_files() != samples
 
 
 class _Bench:
     """The folders of one run. The code is a copy, so that what runs is what was approved."""
 
-    def __init__(self, script: ForgedScript, folder: str, outputs: str, private: str) -> None:
+    def __init__(
+        self, script: ForgedScript, folder: str, outputs: str | None, private: str
+    ) -> None:
         self._script = script
         self._folder = folder
         self._file = os.path.join(private, script.file)
         self.scratch = os.path.join(private, "work")
         self._temp = os.path.join(private, "temp")
-        self._outputs = {name: own_path(outputs, name) for name in _OUTPUT_FOLDERS}
+        self._outputs = {name: own_path(outputs or self.scratch, name) for name in _OUTPUT_FOLDERS}
         for path in (self.scratch, self._temp, *self._outputs.values()):
             os.makedirs(path, exist_ok=True)
         write_atomically(self._file, script.code.encode())
@@ -97,16 +124,20 @@ class _Bench:
 
         private = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
         try:
-            yield cls(script, folder, outputs or private, private)
+            yield cls(script, folder, outputs, private)
         finally:
             remove_tree(private)
 
-    def run(self, arguments: Sequence[str]) -> str:
+    def saved_files(self) -> set[tuple[str, int]]:
+        """Return each file in the scratch folder, with the time of its writing."""
+        paths = [os.path.join(x, name) for x, _, names in os.walk(self.scratch) for name in names]
+        return {(path, os.lstat(path).st_mtime_ns) for path in paths}
+
+    def run(self, arguments: Sequence[str], in_scratch: bool = False) -> str:
         """Run the script, and return what it printed. Raises ToolError if it fails."""
         scope = current_scope()
         timeout = scope.config.duration("forge.timeout")
-        launch = self._launch(arguments)
-        self._link_inputs(arguments)
+        launch, policy = self._launch(arguments, self.scratch if in_scratch else self._folder)
         try:
             finished = run_process(
                 launch,
@@ -120,10 +151,11 @@ class _Bench:
         except OSError as error:
             raise ToolError(f"Cannot start {self._script.file}: {error.strerror}.") from None
         if finished.code != 0:
-            raise ToolError(self._failure(finished, timeout))
+            walls = Command(launch, None, policy).walls_met("", finished.errors)
+            raise ToolError("\n".join(filter(None, [self._failure(finished, timeout), *walls])))
         return finished.output.strip()
 
-    def _launch(self, arguments: Sequence[str]) -> Launch:
+    def _launch(self, arguments: Sequence[str], start: str) -> tuple[Launch, Policy | None]:
         """Get the user's consent, install the script's packages, and return its launch."""
         scope = current_scope()
         meta = self._script.meta
@@ -131,50 +163,49 @@ class _Bench:
         ensure_consent(self._script, bool(mechanism), scope)
         packages = declared_packages(self._script.code)
         interpreter = sys.executable
-        readable = [self._folder]
+        readable = [self._file]
         if packages:
             venv = venv_with(packages, scope)
             interpreter = venv_python(venv)
             readable.append(venv)
         # Isolated, so that a tool named csv.py can import csv.
-        python = [interpreter, "-I", "-Bu", "-X", "utf8"]
+        python = [interpreter, "-I", "-Bu", "-X", "utf8", "-c", OVERLAY_BOOTSTRAP, self.scratch]
         places = {f"FORGE_{name.upper()}": path for name, path in self._outputs.items()}
-        environment = {**child_environment(scope.config), **places, "FORGE_FOLDER": self._folder}
-        launch = Launch([*python, self._file, *arguments], environment, self.scratch)
+        variables = allowed_environment(
+            scope.config, DISPLAY_VARIABLES if meta.get("display") else ()
+        )
+        environment = {**variables, **places, "FORGE_FOLDER": self._folder}
+        launch = Launch([*python, self._file, *arguments], environment, start)
         if not mechanism:
-            return launch
-        policy = reading_policy(scope.config).plus("read", readable)
+            return launch, None
+        if meta.get("display"):
+            readable += [os.environ.get("XAUTHORITY") or "~/.Xauthority", "/tmp/.X11-unix"]
+        policy = reading_policy(scope.config, self._inputs(arguments)).plus("read", readable)
         policy = policy.plus("write", [self.scratch, *self._outputs.values()])
         policy = policy._replace(
             network=bool(meta.get("network")), display=bool(meta.get("display"))
         )
-        return confined(launch, policy, mechanism, self._temp)
+        return confined(launch, policy, mechanism, self._temp), policy
 
-    def _link_inputs(self, arguments: Sequence[str]) -> None:
-        """Link the output folders, and what the arguments name, into the scratch folder.
+    def _inputs(self, arguments: Sequence[str]) -> list[str]:
+        """Return what the tool may read: its folder, but of the home folder only what is named."""
+        if not holds_home(self._folder):
+            return [self._folder]
+        names = [name for name in self.named_inputs(arguments) if not name.startswith(".")]
+        return [os.path.join(self._folder, name) for name in names]
 
-        So `data.csv`, `*.md` and `.` mean what they do in the user's folder.
-        """
-        links = {name: os.path.join(self._folder, name) for name in self._input_names(arguments)}
-        for name, target in {**links, **self._outputs}.items():
-            with contextlib.suppress(OSError, ValueError):
-                if name and os.path.exists(target):
-                    os.symlink(target, os.path.join(self.scratch, name))
-
-    def _input_names(self, arguments: Sequence[str]) -> list[str]:
+    def named_inputs(self, arguments: Sequence[str]) -> list[str]:
         """Return the names at the top of the user's folder that the arguments may refer to."""
         import fnmatch
 
+        present = names_in(self._folder)
         names = []
         for argument in arguments:
             if 0 < len(argument) <= _LONGEST_PATH_ARGUMENT:
-                first_part, _, _ = argument.removeprefix("./").partition("/")
-                names.append(first_part)
-        patterns = [name for name in names if "*" in name]
-        if "." in arguments or "./" in arguments:
-            patterns = ["*"]
-        for pattern in patterns:
-            names += fnmatch.filter(os.listdir(self._folder), pattern)
+                path = os.path.normpath(argument.removeprefix(self._folder + os.sep))
+                first_part = path.split(os.sep)[0]
+                pattern = "*" if first_part == "." else first_part
+                names += [x for x in present if x == first_part or fnmatch.fnmatch(x, pattern)]
         return names
 
     def _failure(self, finished: Finished, timeout: float | None) -> str:
@@ -184,7 +215,9 @@ class _Bench:
         else:
             ending = f"ended with exit code {finished.code}."
         said = finished.output[-_OUTPUT_BEFORE_FAILURE:] + finished.errors
-        said = said.replace(self._file, self._script.file)
+        said = re.sub(_OVERLAY_FRAME, "", said).replace(self._file, self._script.file)
+        if re.search(_REFUSED_CHANGE, said):
+            said += "The user's files can only be read. Save the result under a new name."
         return f"{self._script.file} {ending}\n{elide(said, _LONGEST_TRACEBACK, '')}".strip()
 
 

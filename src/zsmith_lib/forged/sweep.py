@@ -33,7 +33,7 @@ def _is_worth_rescuing(entry: os.DirEntry[str]) -> bool:
     return entry.is_file() or entry.is_dir()
 
 
-def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
+def with_new_paths(text: str, folder: str, moved: dict[str, str]) -> str:
     """Return a tool's output with each moved file's name replaced by its new path.
 
     So "Saved out.csv" leads to this run's file, and not to an older one of that name.
@@ -42,15 +42,15 @@ def with_new_paths(text: str, scratch: str, moved: dict[str, str]) -> str:
         return text
 
     def replaced(found: re.Match[str]) -> str:
-        folder, name, slash = found.groups()
-        is_path = folder or "." in name or slash  # any other name may be a plain word
+        start, name, slash = found.groups()
+        is_path = start or "." in name or slash  # any other name may be a plain word
         return moved[name] if is_path else found[0]
 
     longest_first = sorted(moved, key=len, reverse=True)
     names = "|".join(re.escape(name) for name in longest_first)
     mention = (
         r"(?<![\w./-])"  # not the end of another path
-        rf"({re.escape(scratch)}/|\./)?({names})"
+        rf"({re.escape(folder)}/|\./)?({names})"
         r"(?![\w-]|\.\w)"  # not the start of a longer name
         r"(?=(/)?)"
     )
@@ -76,6 +76,9 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
             else:
                 with open_regular_file(source) as original, open(path, "xb") as copy:
                     shutil.copyfileobj(original, copy)
+                    execute_bits = os.fstat(original.fileno()).st_mode & 0o111
+                if execute_bits:
+                    os.chmod(path, os.stat(path).st_mode & 0o777 | execute_bits)
             break
         is_plain_file = os.path.isfile(path) and not os.path.islink(path)
         if is_plain_file and filecmp.cmp(source, path, shallow=False):

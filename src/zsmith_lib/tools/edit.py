@@ -11,9 +11,10 @@ from ..base.errors import ToolError
 from ..base.files import is_inside
 from ..base.jsondata import Json
 from ..base.text import counted, is_mostly_crlf
-from ..config.approved import FOLDER_SETTINGS, noting_file_writes
+from ..config.planted import FOLDER_SETTINGS, noting_file_writes
 from ..confine.policy import working_policy
 from ..confine.repository import protected_paths
+from ..confine.watch import accepting_changes
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from .changes import FileChange, apply_changes
@@ -175,7 +176,8 @@ class TreeEditTool(EditFileTool):
         return self.carry_out(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
-        apply_changes(changes)  # unnoted: the user has approved any change to a settings file
+        with accepting_changes(self.tree):  # the user has approved any to git's or zsmith's files
+            apply_changes(changes)
 
     def _real_path(self, path: str) -> str:
         if not path.strip() or "\0" in path:

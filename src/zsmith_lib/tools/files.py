@@ -13,7 +13,7 @@ from ..base.errors import ToolError
 from ..base.files import absolute_path
 from ..base.jsondata import Json
 from ..base.text import counted, listed
-from ..config.approved import noting_file_writes
+from ..config.planted import noting_file_writes
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from ..documents.formats import PACKED_ENDINGS

@@ -2,46 +2,64 @@
 
 from __future__ import annotations
 
-import errno
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 from ..base.errors import ConfigError, ToolError
-from ..base.files import absolute_path, open_regular_file
-from ..config.environment import child_environment
+from ..base.files import absolute_path, is_inside, open_regular_file
+from ..config.config import Config
+from ..config.environment import allowed_environment, child_environment
+from ..confine.policy import Policy, hidden_by_name, working_policy
+from ..confine.repository import holds_home
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from ..system.process import Launch, run_process
 from .textfiles import file_errors
+from .workspace import Command, workspace_of
 
 _ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a second time
 _LEAST_PROGRAM_OUTPUT = 100
 _LONGEST_SHEBANG = 256
+_PROGRAM_SIGNATURES = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux's and macOS's
+_REFUSED_WRITE = r"(?i)read-only file system|permission denied|not permitted"
+_WHERE_SCRIPTS_WRITE = (
+    "[A script can write only in the working folder. The user can add a path to the setting "
+    "confine.writable.]"
+)
 
 
-def run_for_model(command: Sequence[str]) -> str:
+def _run_for_model(command: Command, name: str) -> str:
     """Run a program, and return its output, with its exit code if that is not 0."""
     scope = current_scope()
     timeout = scope.config.duration("tools.process.timeout")
     room = scope.config.integer("tools.result.max.chars") - _ROOM_FOR_REMARKS
     limit = max(room, _LEAST_PROGRAM_OUTPUT)
-    launch = Launch(command, child_environment(scope.config))
     try:
         output, code, _ = run_process(
-            launch, timeout, scope.cancel, limit=limit, share=scope.progress.share_output
+            command.launch,
+            timeout,
+            scope.cancel,
+            limit=limit,
+            end_leftovers=bool(command.watch),
+            share=scope.progress.share_output,
         )
     except OSError as error:
-        advice = " Start it with a #! line." if error.errno == errno.ENOEXEC else ""
-        raise ToolError(f"Cannot run {command[0]}: {error.strerror}.{advice}") from None
+        raise ToolError(f"Cannot run {name}: {error.strerror}.") from None
+    finally:
+        warning = command.watch.finish() if command.watch else ""
     if code is None:
         raise ToolError(
             f"It was stopped after {timeout:g} s (tools.process.timeout). Its output:\n{output}"
         )
-    if code == 0:
+    remarks = [f"Exit code: {code}" if code else "", *command.walls_met("", output), warning]
+    if command.policy and code and re.search(_REFUSED_WRITE, output):
+        remarks.append(_WHERE_SCRIPTS_WRITE)
+    if not any(remarks):
         return output
-    return f"{output.rstrip()}\nExit code: {code}".lstrip()
+    return "\n".join(filter(None, [output.rstrip(), *remarks]))
 
 
 @tool(name="execute_script")
@@ -50,7 +68,28 @@ def execute_script_tool(path: str) -> str:
     script = absolute_path(path)
     if not os.path.isfile(script):
         raise ToolError(f"There is no file {script}.")
-    return run_for_model([*_interpreter_for(script), script])
+    scope = current_scope()
+    config = scope.config
+    tree = os.path.realpath(os.getcwd())
+    launch = Launch([*_interpreter_for(script), script], allowed_environment(config), tree)
+    workspace = workspace_of(tree)
+    if not workspace.mechanism:
+        return _run_for_model(Command(launch), script)
+    policy = _script_policy(script, tree, config)
+    with file_errors("run", script):
+        command = workspace.confine(launch, policy, scope)
+    return _run_for_model(command, script)
+
+
+def _script_policy(script: str, tree: str, config: Config) -> Policy:
+    """Return the policy of `shell`, but with the network, and with the script's folder to read."""
+    real = os.path.realpath(script)
+    folder = os.path.dirname(real)
+    policy = working_policy(config, tree)._replace(network=True)
+    if policy.access_to(real) != "hide":
+        return policy
+    is_shared = holds_home(folder) or any(is_inside(real, x) for x in hidden_by_name(config, tree))
+    return policy.plus("read", [script] if is_shared else [script, folder])
 
 
 def _interpreter_for(script: str) -> list[str]:
@@ -59,14 +98,18 @@ def _interpreter_for(script: str) -> list[str]:
     `write_file` makes no file executable.
     """
     with file_errors("read", script), open_regular_file(script) as file:
-        first_line = file.readline(_LONGEST_SHEBANG).decode(errors="replace")
-    if first_line.startswith("#!") and sys.platform != "win32":
+        first_line = file.readline(_LONGEST_SHEBANG)
+    if first_line.startswith(b"#!") and sys.platform != "win32":
         if os.access(script, os.X_OK):
             return []
-        return first_line.removeprefix("#!").strip().split(None, 1)
+        return os.fsdecode(first_line).removeprefix("#!").strip().split(None, 1)
     interpreters = {".py": [sys.executable], ".sh": ["sh"]}
     _, ending = os.path.splitext(script)
-    return interpreters.get(ending, [])
+    if ending in interpreters:
+        return interpreters[ending]
+    if sys.platform != "win32" and not first_line.startswith(_PROGRAM_SIGNATURES):
+        raise ToolError(f"Cannot run {script}. Start it with a #! line.")
+    return []
 
 
 class LaunchTool(Tool):
@@ -83,7 +126,9 @@ class LaunchTool(Tool):
         self._command = [os.path.expanduser(command[0]), *command[1:]]
 
     def execute(self, arguments: Annotated[str, "Separated by spaces; quotes group."] = "") -> str:
-        return run_for_model([*self._command, *_split_words(arguments, ToolError)])
+        words = [*self._command, *_split_words(arguments, ToolError)]
+        launch = Launch(words, child_environment(current_scope().config))
+        return _run_for_model(Command(launch), words[0])
 
 
 def _split_words(text: str, failure: type[Exception]) -> list[str]:

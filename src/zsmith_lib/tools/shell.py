@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import sys
 import time
@@ -11,11 +12,11 @@ from ..base.errors import ToolError
 from ..base.jsondata import Json
 from ..base.text import without_terminal_codes
 from ..confine.mechanism import sandbox_mechanism
-from ..confine.watch import TreeWatch
+from ..confine.watch import accepting_changes
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
-from ..system.process import Launch, run_process
-from .workspace import MOST_OUTPUT_BYTES, LiveCommand, Workspace
+from ..system.process import run_process
+from .workspace import MOST_OUTPUT_BYTES, Command, LiveCommand, Workspace, workspace_of
 
 Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
 _FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
@@ -32,10 +33,9 @@ _END_OF_INPUT_KEY = "\x04"  # Ctrl-D
 
 
 class WorkspaceTool(RootedTool):
-    def _workspace(self) -> Workspace:
-        """Return this conversation's workspace for the tree. It is made at the first call."""
-        scope = current_scope()
-        return scope.resources.get((Workspace, self.tree), lambda: Workspace(self.tree, scope))
+    def has_running_commands(self) -> bool:
+        """Say whether an interactive command of this conversation is still at work."""
+        return bool(workspace_of(self.tree).running())
 
 
 class ShellTool(WorkspaceTool):
@@ -69,28 +69,30 @@ class ShellTool(WorkspaceTool):
         reason: Annotated[str, "With unconfined: why, for the user."] = "",
     ) -> str:
         scope = current_scope()
-        workspace = self._workspace()
-        if workspace.mechanism and not unconfined:
-            access = "read" if read_only else "write"
-        else:
+        workspace = workspace_of(self.tree)
+        access = "write"
+        if unconfined:
             access = "all"
+        elif read_only:
+            access = "read"
         timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
-            launch, watch = workspace.launch(command, cwd, access, interactive, scope)
-            if interactive:
-                deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
-                return _news_of(workspace.start(launch, watch), deadline)
-            may_leave = "unconfined" in self._spec.schema["properties"]
-            remarks = _sandbox_remarks(workspace, access, may_leave)
-            return _run_to_its_end(launch, timeout, watch, remarks)
+            with accepting_changes(self.tree) if access == "all" else contextlib.nullcontext():
+                prepared = workspace.prepare(command, cwd, access, interactive, scope)
+                if interactive:
+                    deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
+                    return _news_of(workspace.start(prepared.launch, prepared.watch), deadline)
+                may_leave = "unconfined" in self._spec.schema["properties"]
+                remarks = _sandbox_remarks(workspace, access, may_leave)
+                return _run_to_its_end(command, prepared, timeout, remarks)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
 
     def risk(self, arguments: Json) -> str:
+        if arguments.get("unconfined"):  # also without a sandbox: it gets the user's variables
+            return "explicit"
         if not sandbox_mechanism(current_scope().config):
             return "risky"
-        if arguments.get("unconfined"):
-            return "explicit"
         only_reads = arguments.get("read_only") and not arguments.get("interactive")
         return "safe" if only_reads else "risky"
 
@@ -112,7 +114,7 @@ def _command_line(words: list[str]) -> str:
 
 def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict[str, str]:
     """Return what the model is told of the sandbox, by the symptoms that call for it."""
-    if access == "all":
+    if access == "all" or not workspace.mechanism:
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
@@ -133,10 +135,11 @@ def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict
 
 
 def _run_to_its_end(
-    launch: Launch, timeout: float | None, watch: TreeWatch | None, remarks: dict[str, str]
+    line: str, command: Command, timeout: float | None, remarks: dict[str, str]
 ) -> str:
     """Run a command, and return its output with remarks. Raises ToolError after `timeout`."""
     scope = current_scope()
+    launch, watch, _ = command
     try:
         output, code, _ = run_process(
             launch,
@@ -155,7 +158,7 @@ def _run_to_its_end(
     status = f"Exit code: {code}" if code else ""
     tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
     fitting = (remark for symptoms, remark in remarks.items() if re.search(symptoms, tail))
-    return _lines(output, status, next(fitting, ""), warning)
+    return _lines(output, status, next(fitting, ""), *command.walls_met(line, output), warning)
 
 
 def _news_of(command: LiveCommand, deadline: float) -> str:
@@ -190,7 +193,7 @@ class WriteStdinTool(WorkspaceTool):
         stop: Annotated[bool, "End the command."] = False,
         timeout_secs: Seconds = 5,
     ) -> str:
-        command = self._workspace().find(session_id)
+        command = workspace_of(self.tree).find(session_id)
         if not command:
             raise ToolError(f"There is no {session_id!r:.40}. Start it again with shell.")
         if stop:
@@ -205,7 +208,7 @@ class WriteStdinTool(WorkspaceTool):
         return _lines(_news_of(command, deadline), unread)
 
     def risk(self, arguments: Json) -> str:
-        workspace = self._workspace()
+        workspace = workspace_of(self.tree)
         command = workspace.find(arguments["session_id"])
         is_typing = arguments.get("data") or arguments.get("eof")
         if not command or not is_typing:

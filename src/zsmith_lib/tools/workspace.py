@@ -11,20 +11,47 @@ from collections.abc import Sequence
 
 from ..base.errors import ToolError
 from ..base.files import remove_tree
-from ..config.environment import child_environment
+from ..base.records import Record
+from ..config.environment import allowed_environment, child_environment
+from ..confine.git_history import HistoryGuard
+from ..confine.git_settings import SharedGitSettings
 from ..confine.loopback import SharedLoopback
 from ..confine.mechanism import confined, sandbox_mechanism
 from ..confine.policy import Policy, looking_policy, working_policy
-from ..confine.repository import holds_home
+from ..confine.repository import git_folders, holds_home
 from ..confine.watch import TreeWatch
-from ..core.scope import RunScope
+from ..core.scope import RunScope, current_scope
 from ..system.process import BoundedOutput, Launch, shell_command
 from ..system.terminal_process import TerminalProcess
+from .walls import hidden_paths_remark, hidden_remark, withheld_variables_remark
 
 MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
 _MOST_LIVE_PROCESSES = 16
 _QUIET_SECONDS = 0.4
 _LIVE_OUTPUT_POLL_SECONDS = 0.02
+
+
+class Command(Record):
+    """A program that is ready to start. In the sandbox, it has a policy and a watch to finish."""
+
+    launch: Launch
+    watch: TreeWatch | None = None
+    policy: Policy | None = None
+
+    def walls_met(self, line: str, output: str) -> list[str]:
+        """Return remarks on the files and variables that it has asked for, and does not get."""
+        launch = self.launch
+        config = current_scope().config
+        remarks = [withheld_variables_remark(line, output, launch.environment, config)]
+        if self.policy:
+            remarks.append(hidden_paths_remark(line, output, launch.folder or "", self.policy))
+        return remarks
+
+
+def workspace_of(tree: str) -> Workspace:
+    """Return the current conversation's workspace for a tree. It is made at the first call."""
+    scope = current_scope()
+    return scope.resources.get((Workspace, tree), lambda: Workspace(tree, scope))
 
 
 class Workspace:
@@ -39,37 +66,59 @@ class Workspace:
         self._live: dict[str, LiveCommand] = {}
         self._numbers = itertools.count(1)
         self._loopback: SharedLoopback | None = None
+        self._history: HistoryGuard | None = None
+        self._git_settings = None
+        if self.mechanism:
+            policy = looking_policy(scope.config, tree)
+            self._git_settings = SharedGitSettings(tree, self._scratch, policy)
         if not self.mechanism and scope.config.text("confine.mode").lower() == "auto":
             problem = "No sandbox works here, so commands run with your rights."
             scope.notice("unconfined", f"{problem} `zsmith doctor --test` says why.")
         elif self.mechanism and holds_home(tree):
-            problem = f"{tree} holds your home folder, so sandboxed commands cannot write to it."
+            problem = f"{tree} holds your home folder, so sandboxed commands cannot use it."
             scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
 
-    def launch(
+    def prepare(
         self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
-    ) -> tuple[Launch, TreeWatch | None]:
-        """Return the launch for a command line, and if it is confined, a watch to be finished.
+    ) -> Command:
+        """Prepare a command line.
 
-        `access` is "read" or "write" inside the sandbox, or "all" outside it.
+        `access` is "read" or "write" inside the sandbox, or "all" with the user's own rights.
         """
         folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
         if not os.path.isdir(folder):
             raise ToolError(f"There is no folder {folder}.")
         config = scope.config
-        launch = Launch(
-            _bash_command(line), child_environment(config), folder, on_terminal=on_terminal
-        )
-        if access == "all":
-            return launch, None
+        environment = child_environment(config) if access == "all" else allowed_environment(config)
+        launch = Launch(_bash_command(line), environment, folder, on_terminal=on_terminal)
+        if access == "all" or not self.mechanism:
+            return Command(launch)
         if access == "read":
             policy = looking_policy(config, self.tree)
         else:
             policy = self._with_loopback(working_policy(config, self.tree), on_terminal)
+        if policy.access_to(folder) == "hide" and folder != self.tree:
+            raise ToolError(hidden_remark([folder]))
+        return self.confine(launch, policy, scope)
+
+    def confine(self, launch: Launch, policy: Policy, scope: RunScope) -> Command:
+        """Put a program into the sandbox, which there must be, and start to watch it."""
+        assert self._git_settings
+        launch, policy = self._git_settings.applied(launch, policy)
         launch = confined(launch, policy, self.mechanism, self._scratch)
-        watch = TreeWatch(self.tree, policy.writable(), scope)
-        watch.check_interrupted()
-        return launch, watch
+        fixed = [] if self.mechanism == "landlock" else _read_only_controls(self.tree, policy)
+        history = self._history_guard(scope) if policy.writable() else None
+        watch = TreeWatch(self.tree, policy.writable(), scope, history, fixed)
+        return Command(launch, watch, policy.plus("write", [self._scratch]))
+
+    def _history_guard(self, scope: RunScope) -> HistoryGuard | None:
+        """Return the guard of the repository that the tree is in now, if one is wanted."""
+        folders = git_folders(self.tree)
+        if not (folders and scope.config.integer("confine.history.max.bytes", minimum=0)):
+            return None
+        if not self._history or self._history.folder != folders[0]:
+            self._history = HistoryGuard(self.tree, folders[0])
+        return self._history
 
     def _with_loopback(self, policy: Policy, may_serve: bool) -> Policy:
         """From the first command that may be a server on, give commands one loopback network."""
@@ -88,7 +137,7 @@ class Workspace:
 
     def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
         """Start an interactive command under a new name, unless too many are running."""
-        running = [name for name, command in self._live.items() if command.is_running]
+        running = self.running()
         try:
             if len(running) >= _MOST_LIVE_PROCESSES:
                 raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
@@ -100,6 +149,10 @@ class Workspace:
         self._live[command.name] = command
         return command
 
+    def running(self) -> list[str]:
+        """Return the names of the interactive commands that have not ended."""
+        return [name for name, command in self._live.items() if command.is_running]
+
     def find(self, name: str) -> LiveCommand | None:
         """Return the interactive command with a name such as "proc-1", or just "1"."""
         return self._live.get(name) or self._live.get(f"proc-{name}")
@@ -110,6 +163,12 @@ class Workspace:
         if self._loopback:
             self._loopback.close()
         remove_tree(self._scratch)
+
+
+def _read_only_controls(tree: str, policy: Policy) -> list[str]:
+    """Return those of git's hooks and config that a mount or a profile keeps from any change."""
+    paths = [os.path.join(x, name) for x in git_folders(tree) for name in ("config", "hooks")]
+    return [path for path in paths if policy.places.get(path) == "read" and os.path.exists(path)]
 
 
 def _bash_command(line: str) -> Sequence[str]:

@@ -96,7 +96,7 @@ def test_diffs_and_undo(chat, screen, work):
     assert "\x1b[31m-one" in screen.screen("-e") and "\x1b[32m+two" in screen.screen("-e")
     settled(settled(screen.send("f"), "First.").expect("+new").send("more"), "Second.")
     path.write_text("mine\n")
-    screen.send("/undo").expect("a.txt has changed since")
+    screen.send("/undo").expect("These have changed since:\n  a.txt")
     assert path.read_text() == "mine\n" and path.write_text("three\n")
     screen.send("/undo").expect("Undid the changes to a.txt.").send("/undo").expect(
         "a.txt, d/b.txt."

@@ -9,8 +9,7 @@ from support import call, command, engines, execute, write
 from support.coding import IDLE, edit, prompts, settled, told, touch
 from support.sandbox import GIT, repository
 from support.tmux import Tmux
-from zsmith_cli.code.allowed import kinds_of
-from zsmith_cli.code.undo import Journal
+from zsmith_cli.code.allowed import AllowedCommands, kinds_of
 
 TEST = f"{sys.executable} -B -m pytest -q -p no:cacheprovider"
 
@@ -29,6 +28,7 @@ def test_a_fix_a_test_and_a_commit_need_no_approval_and_are_undone_after_a_resum
     write(work / "old.sh", "echo old\n").chmod(0o755)
     repository(work)
     write(work / "mine.txt", "not committed\n")
+    first = git("log", "--all")
     test = "from sums import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n"
     chat.will(call("edit_file", path="tests/test_sums.py", content=test))
     chat.will(edit("a - b", "a + b", "sums.py"), call("shell", command=TEST))
@@ -40,11 +40,12 @@ def test_a_fix_a_test_and_a_commit_need_no_approval_and_are_undone_after_a_resum
         screen.zsmith("code", "Fix add.").expect("Work in this mode").send("y")
         settled(screen, "Fixed.").expect("workspace · ").keys("C-d").expect("--resume")
         assert "Allow" not in screen.screen() and "2 passed" in told(chat)[2]
-        history, index = git("log", "--all"), (work / ".git/index").read_bytes()
+        history = git("log", "--all")
         screen.send("clear").zsmith("code", "-c").expect("workspace · ").send("/undo")
-        screen.expect("Undid the changes to made/deep/x, old.sh, sums.py, tests/test_sums.py.")
-    assert "fix" in history and (work / ".git/index").read_bytes() == index
-    assert git("log", "--all") == history and "a - b" in (work / "sums.py").read_text()
+        screen.expect("Go on?").send("y")
+        screen.expect("Undid the changes to made/deep/x, old.sh, sums.py, tests/test_sums.py, ")
+    assert "fix" in history and git("status", "--short") == "?? mine.txt\n"
+    assert git("log", "--all") == first and "a - b" in (work / "sums.py").read_text()
     names = [".git", "mine.txt", "old.sh", "sums.py", "test_it.py"]
     assert sorted(x.name for x in work.iterdir()) == names
     assert (work / "old.sh").stat().st_mode & 0o777 == 0o755
@@ -113,6 +114,28 @@ def test_the_kind_of_a_command(line, kinds):
     assert kinds_of(line) == kinds
 
 
+@pytest.mark.parametrize(
+    ("allowed", "same_kind", "destructive"),
+    [
+        ("git checkout -b x", "git checkout -b y", "git checkout -- ."),
+        ("git checkout -b x", "git checkout -b y main", "git checkout src/a.py"),
+        ("git branch x", "git branch y", "git branch -D x"),
+        ("git stash", "git stash", "git stash clear"),
+        ("git reset HEAD f", "git reset HEAD g", "git reset --hard"),
+        ("git commit -m x", "git commit -am y", "git commit --amend -m y"),
+        ("git push origin x", "git push origin y", "git push origin +y"),
+        ("rm a", "rm b", "rm -rf src"),
+        ("sed -n 1p a", "sed -n 2p b", "sed -i d a"),
+    ],
+)
+def test_allowing_a_command_does_not_allow_its_destructive_form(
+    work, allowed, same_kind, destructive
+):
+    commands = AllowedCommands(str(work))
+    commands.add(kinds_of(allowed))
+    assert commands.cover(kinds_of(same_kind)) and not commands.cover(kinds_of(destructive))
+
+
 @pytest.mark.parametrize(("answer", "text"), [("y", "three\n"), ("n", "one\n")])
 def test_one_question_covers_the_edits_of_a_reply(chat, screen, work, answer, text):
     write(work / "a.txt", "one\n")
@@ -124,13 +147,13 @@ def test_one_question_covers_the_edits_of_a_reply(chat, screen, work, answer, te
 
 
 @pytest.mark.parametrize("line", ["rm .gitignore", "git add -f data", "mv data shown"])
-def test_undo_leaves_alone_what_was_only_ignored_before(chat, screen, work, line):
+def test_undo_keeps_what_was_only_ignored_before(chat, screen, work, line):
     write(work / ".gitignore", "data\n"), repository(work), write(work / "data", "precious")
     chat.will(call("shell", command=f"{line}; mv test_it.py moved.py"), "Over.", "Ok.")
     settled(screen.zsmith("code", "--mode", "workspace", "go"), "Over.").send("/undo")
-    settled(screen.expect("moved.py, test_it.py.").expect(IDLE).send("and?"), "Ok.")
+    settled(screen.expect("Undid the changes").expect(IDLE).send("and?"), "Ok.")
     assert not (work / "moved.py").exists() and (work / "test_it.py").exists()
-    assert (work / line.split()[-1].replace(".gitignore", "data")).read_text() == "precious"
+    assert (work / "data").read_text() == "precious"
     assert "undone" in prompts(chat)[-1]
 
 
@@ -163,12 +186,3 @@ def test_a_command_that_hangs_is_told_of_the_network(chat, code):
     code("-p", "go", "--mode", "workspace")
     assert "\n0\n" in told(chat)[0] and "network is off" in told(chat)[0]
     assert "set unconfined" in told(chat)[0]
-
-
-def test_undo_keeps_a_working_folder_that_was_empty(work):
-    repository(work)
-    (work / "new").mkdir()
-    journal = Journal(str(work / "new"), zsmith.Config())
-    with journal.noting_command():
-        write(work / "new/f.txt", "a")
-    assert journal.undo() == ["f.txt"] and (work / "new").is_dir()

@@ -103,6 +103,16 @@ def test_rm_refuses_unmerged_work(fleet, repository, work):
     assert "agentd" not in execute("sh", "-c", "git branch; git worktree list").stdout
 
 
+def test_rm_refuses_to_delete_results_that_git_ignores(fleet, repository, work, home):
+    write(work / ".git/info/exclude", "out\n__pycache__\n")
+    name = fleet("new", "--harness", "shell", "--worktree")
+    result = write(home / "fleet/worktrees" / name / "out/result.csv", "a night's work")
+    write(result.parent.parent / "__pycache__/a.pyc", "")
+    assert "has kept: out/result.csv. Move them" in fleet("rm", name, ok=False)
+    result.unlink()
+    fleet("rm", name)
+
+
 @pytest.mark.parametrize("mode", ["bubblewrap", "landlock"])
 def test_a_sandboxed_command_cannot_reach_the_daemon(fleet, home, mode):
     engines.require(not zsmith.mechanism_problem(mode), f"a working {mode}")

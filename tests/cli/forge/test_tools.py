@@ -48,14 +48,15 @@ def test_the_coder_sees_the_first_lines_of_named_files_and_of_no_others(cast, wo
     assert "SIXTH" not in prompt and "SECRET" not in prompt
 
 
-def test_a_tool_that_prints_and_saves_nothing_has_failed(cast, work):
+def test_a_filter_that_finds_nothing_has_not_failed(cast, work):
     cache(work, "upper", "pass")
-    done = cast.forge("go", router=lambda _: RUN)
-    assert done.returncode == 1 and "printed nothing and saved nothing" in done.stderr
-    cache(work, "upper", "pass", network=True)
-    assert cast.forge("go", "--allow-network", router=[RUN]).returncode == 0
-    cache(work, "upper", "open('products/quiet.txt', 'w').close()")
-    assert cast.forge("go", router=[RUN]).returncode == 0
+    done = cast.forge("go", router=[RUN])
+    assert done.returncode == 0 and "coder" not in cast.prompts, done.stderr
+
+
+def test_a_draft_that_prints_and_saves_nothing_fails_its_test(cast):
+    done = cast.forge("go", router=[CREATE, RUN], coder=[draft("pass"), draft(UPPER)])
+    assert done.returncode == 0 and "printed nothing and saved nothing" in cast.prompts["coder"][1]
 
 
 def test_a_small_models_plan_is_held_to_valid_ids(cast, work):

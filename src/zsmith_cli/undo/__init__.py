@@ -1,0 +1,1 @@
+"""Taking a turn of the coding agent back, and bringing it again."""

@@ -1,0 +1,118 @@
+"""`/undo` and `/redo` as the user meets them: what they report, and what they ask first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from zsmith import listed
+
+from .journal import Journal
+from .reversal import Reversal
+
+MOST_DOUBTS_LISTED = 40
+ANSWERS = {"y": "y", "yes": "y", "k": "k", "keep": "k", "n": "n", "no": "n"}
+
+
+class UndoDialogue:
+    """One use of `/undo` or `/redo`.
+
+    Attributes:
+        question: What has been asked and waits for its answer, or "".
+    """
+
+    def __init__(self, journal: Journal, is_redo: bool, on_done: Callable[[str], object]) -> None:
+        self.question = ""
+        self._journal = journal
+        self._is_redo = is_redo
+        self._verb = "redo" if is_redo else "undo"
+        self._on_done = on_done
+
+    def start(self) -> str:
+        """Do it if nothing is in doubt, or else ask. Return what the user reads."""
+        return self._go_on("")
+
+    def takes(self, typed: str) -> bool:
+        """Say whether a typed line answers the question. Any other line leaves all as it is."""
+        return typed.lower() in ANSWERS
+
+    def answer(self, typed: str) -> str:
+        choice = ANSWERS[typed.lower()]
+        if choice == "n":
+            self.question = ""
+            return "Nothing was changed."
+        return self._go_on(choice)
+
+    def _go_on(self, choice: str) -> str:
+        """Plan afresh, since files may have been saved while the question stood."""
+        asked = self.question
+        self.question = ""
+        reversal = self._journal.plan(self._is_redo)
+        if not reversal:
+            return f"There is nothing to {self._verb}."
+        question = self._question_on(reversal)
+        if question and question != asked:
+            self.question = question
+            return question
+        changed = self._journal.carry_out(reversal, keeps_doubts=choice == "k")
+        return self._report(reversal, changed)
+
+    def _listed(self, paths: Iterable[str]) -> str:
+        return listed(self._journal.names(paths))
+
+    def _question_on(self, reversal: Reversal) -> str:
+        reaches_back = not self._is_redo and self._journal.has_quiet_last_turn
+        if not (reaches_back or reversal.needs_consent):
+            return ""
+        lines = []
+        if reaches_back:
+            title = f', "{reversal.turn.title}",' if reversal.turn.title else ""
+            lines.append(f"The last turn changed no file. An earlier one{title} did.")
+        lines += self._what_is_missing(reversal)
+        if reversal.changes:
+            lines.append(f"/{self._verb} would change {self._listed(reversal.changes)}.")
+        lines += self._doubts("These have changed since:", reversal.changed_since)
+        lines += self._doubts("These changed while a command ran:", reversal.unsure)
+        choices = "[y]es / [n]o"
+        if reversal.doubts:
+            other = "/undo" if self._is_redo else "/redo"
+            lines.append(f"They may be your own work. {other} would bring them back.")
+            choices = "[y]es / [k]eep those, and do the rest / [n]o"
+        lines.append(f"Nothing has changed yet. Go on? {choices}")
+        return "\n".join(lines)
+
+    def _what_is_missing(self, reversal: Reversal) -> list[str]:
+        lines = list(reversal.turn.gaps)
+        if reversal.missing:
+            lines.append(
+                f"These cannot be restored: {self._listed(reversal.missing)}. They were past "
+                "code.undo.max.bytes, their copies have expired, or git has packed them since."
+            )
+        if reversal.spared:
+            lines.append(
+                f"These stay, since they may hold the rest: {self._listed(reversal.spared)}."
+            )
+        return lines
+
+    def _doubts(self, heading: str, paths: list[str]) -> list[str]:
+        names = self._journal.names(paths)
+        if not names:
+            return []
+        lines = [heading, *(f"  {name}" for name in names[:MOST_DOUBTS_LISTED])]
+        if len(names) > MOST_DOUBTS_LISTED:
+            lines.append(f"  and {len(names) - MOST_DOUBTS_LISTED:,} more")
+        return lines
+
+    def _report(self, reversal: Reversal, changed: list[str]) -> str:
+        sentences = ["No file was changed."]
+        if changed:
+            names = self._listed(changed)
+            self._on_done(f"{self._verb}ne your last changes to {names}")
+            sentences = [f"{'Redid' if self._is_redo else 'Undid'} the changes to {names}."]
+        left = [*reversal.missing, *reversal.spared, *(reversal.changes.keys() - set(changed))]
+        if left:
+            sentences.append(f"Left as they were: {self._listed(left)}.")
+        if reversal.lost_caches:
+            sentences.append(f"Caches are not restored: {self._listed(reversal.lost_caches)}.")
+        if changed and not self._is_redo:
+            sentences.append("/redo takes that back.")
+        return " ".join(sentences)

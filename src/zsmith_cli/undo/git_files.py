@@ -1,0 +1,123 @@
+"""Git's own files among a turn's changes. They are restored as files, with a few exceptions."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from zsmith import (
+    Copies,
+    Entry,
+    git_folders,
+    git_output,
+    is_fleet_worktree,
+    is_inside,
+    names_in,
+    own_git_folder,
+    small_text,
+    working_tree,
+)
+
+# Within a git folder, which may be a submodule's or a worktree's inside another.
+NESTING = r"(?:(?:modules|worktrees)/.+/)?"
+STORED_OBJECTS = NESTING + r"(lfs/)?objects(/.*)?"
+STASH = NESTING + r"(logs/)?refs/stash"
+REF = NESTING + r"(refs/.+|reftable/.+|packed-refs)"
+INDEX = NESTING + r"index"
+# Git rewrites these in passing. They are restored only if nothing else has touched them since.
+INCIDENTAL = NESTING + r"(logs/.*|ORIG_HEAD|FETCH_HEAD|COMMIT_EDITMSG|info/refs)"
+
+
+class GitFiles:
+    """Tells what a path is to git, in one tree and in the repositories nested in it."""
+
+    def __init__(self, tree: str) -> None:
+        self._tree = tree
+        self._shared = next(iter(git_folders(tree)), "")
+
+    def split(self, path: str) -> tuple[str, str]:
+        """Return the git folder that a path lies in, and the rest. Both are "" if there is none."""
+        folder, mark, inner = path.partition(f"{os.sep}.git{os.sep}")
+        if mark:
+            return os.path.join(folder, ".git"), inner.replace(os.sep, "/")
+        if self._shared and path.startswith(self._shared + os.sep):
+            return self._shared, path[len(self._shared) + 1 :].replace(os.sep, "/")
+        return "", ""
+
+    def is_a(self, kind: str, path: str) -> bool:
+        """Say whether a path is in a git folder, and fits one of this module's patterns there."""
+        folder, inner = self.split(path)
+        return bool(folder and re.fullmatch(kind, inner))
+
+    def roots(self) -> list[str]:
+        """Return the folders whose state is a turn's: the tree, and its git folder if apart."""
+        tree = working_tree(self._tree)
+        return (
+            [tree, self._shared] if self._shared and not is_inside(self._shared, tree) else [tree]
+        )
+
+    def is_anothers(self, path: str, other_places: list[str]) -> bool:
+        """Say whether a path belongs to another worktree, where someone else may be at work."""
+        if not (self._shared and is_inside(path, self._shared)):
+            return False
+        if is_fleet_worktree(self._tree):
+            own = own_git_folder(self._tree)
+            return not any(is_inside(path, place) for place in self._places_of(own))
+        return any(is_inside(path, place) for place in other_places)
+
+    def other_places(self) -> list[str]:
+        """Return the other worktrees' own files in git's folder, and those of their branches."""
+        if not self._shared:
+            return []
+        linked = os.path.join(self._shared, "worktrees")
+        folders = {self._shared, *(os.path.join(linked, name) for name in names_in(linked))}
+        others = folders - {own_git_folder(self._tree)}
+        return [place for folder in others for place in self._places_of(folder)]
+
+    def _places_of(self, folder: str) -> list[str]:
+        places = [folder]
+        if folder == self._shared:
+            names = ("HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "index", os.path.join("logs", "HEAD"))
+            places = [os.path.join(folder, name) for name in names]
+        head = small_text(folder, "HEAD")
+        if head.startswith("ref: "):
+            branch = os.path.normpath(head.removeprefix("ref: "))
+            places += [os.path.join(self._shared, *start, branch) for start in ([], ["logs"])]
+        return places
+
+    def stage_the_same(self, path: str, one: Entry | None, other: Entry | None) -> bool:
+        """Say whether a path is an index, and two versions differ only in git's notes of times."""
+        if not (self.is_a(INDEX, path) and one and other and one.kind == other.kind == "file"):
+            return False
+        arguments = ["--git-dir", os.path.dirname(path), "ls-files", "--stage", "-v"]
+        first, second = (
+            git_output(arguments, self._tree, GIT_INDEX_FILE=Copies().path_of(entry.content))
+            for entry in (one, other)
+        )
+        return first is not None and first == second
+
+    def is_packed(self, path: str) -> bool:
+        """Say whether a ref's name stands in its repository's `packed-refs`."""
+        start, mark, name = path.replace(os.sep, "/").partition("/refs/")
+        if not (mark and self.is_a(REF, path)):
+            return False
+        try:
+            with open(os.path.join(start, "packed-refs"), "rb") as file:
+                return os.fsencode(f" refs/{name}\n") in file.read()
+        except OSError:
+            return False
+
+    def name_of(self, path: str) -> str:
+        """Return what a person calls one of git's files, or "" if it is not worth naming."""
+        folder, inner = self.split(path)
+        if folder != self._shared:
+            return os.path.relpath(folder, self._tree)
+        if re.fullmatch(STASH, inner):
+            return "git's stash"
+        if named := re.fullmatch(r"refs/(heads|tags)/(.+)", inner):
+            return f"the {'branch' if named[1] == 'heads' else 'tag'} {named[2]}"
+        if re.fullmatch(REF, inner):
+            return "git's refs"
+        name = inner.rpartition("/")[2]
+        is_plain = name in ("index", "HEAD", "config") and not re.fullmatch(INCIDENTAL, inner)
+        return f"git's {name}" if is_plain else ""

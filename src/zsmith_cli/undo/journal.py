@@ -1,0 +1,268 @@
+"""Recording what each turn does to a tree, by comparing its states, and taking turns back."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Container, Iterable, Iterator
+
+from zsmith import (
+    CONSOLE,
+    MALFORMED,
+    MOST_RECORDED_ENTRIES,
+    Config,
+    Copies,
+    StateRecorder,
+    ToolError,
+    TreeState,
+    changes_between,
+    check_cancelled,
+    do_nothing,
+    entry_now,
+    holds_home,
+    listed,
+    parsed_state,
+    reason_of,
+    restore,
+    unwritable_home,
+    upwards,
+    write_atomically,
+)
+
+from .git_files import GitFiles
+from .reversal import Planner, Reversal
+from .turns import Step, Turn, Turns, parsed_turns, remove_old_copies
+
+MOST_TURNS = 20
+KEPT_BUDGETS = 3  # older turns go once the copies of all take this many times the budget
+HOLDS_HOME = "Commands are not recorded in a folder that holds your home folder."
+NOT_RECORDED = "What a command changed could not be recorded"
+
+
+class Journal:
+    """The changes of one conversation's last turns. It is stored beside the session.
+
+    Attributes:
+        has_background: Whether a command runs on between calls. Then nothing goes unrecorded.
+    """
+
+    def __init__(self, tree: str, config: Config) -> None:
+        self.has_background = False
+        self._tree = tree
+        self._config = config
+        self._budget = config.integer("code.undo.max.bytes", minimum=0)
+        self._copies = Copies()
+        self._path = ""
+        self._turns = Turns()
+        self._stored = b""
+        self._recorder: StateRecorder | None = None
+        self._git = GitFiles(tree)
+        self._roots: list[str] = []
+        self._state: TreeState | None = None  # while a command runs, the state before it
+
+    def open(self, session: str) -> None:
+        """Go on with a conversation's stored changes."""
+        path = self._config.agent_path("sessions", session + ".undo")
+        if path == self._path:
+            return
+        self._path = path
+        self._turns = Turns()
+        self._stored = b""
+        self.has_background = False
+        first_copies = self._config.agent_path("undo")
+        try:
+            with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+                self._turns = parsed_turns(file.read(), first_copies, self._copies)
+        except (OSError, *MALFORMED):
+            aside = f"{path}.{os.urandom(2).hex()}.damaged"
+            with contextlib.suppress(OSError):
+                os.rename(path, aside)
+            CONSOLE.warn(f"{aside} cannot be read, so earlier turns cannot be undone.")
+        remove_old_copies(first_copies)
+        if self._turns.running and self._turns.done:
+            self._make_up_for_a_kill()
+
+    def _make_up_for_a_kill(self) -> None:
+        """Finish the record of a command whose end no zsmith has seen."""
+        before = TreeState({}, {})
+        with contextlib.suppress(OSError):
+            before = parsed_state(self._copies.read(self._turns.running))
+        self._look_at_the_repository()
+        if not before.listings.keys() >= set(self._roots):
+            self._turn.add_gap(f"{NOT_RECORDED}, since zsmith was stopped meanwhile.")
+        else:
+            self._state = before
+        self._end_span()
+
+    @property
+    def _turn(self) -> Turn:
+        if not self._turns.done:
+            self._turns.done.append(Turn())
+        return self._turns.done[-1]
+
+    @property
+    def changed_files(self) -> int:
+        paths = {path for turn in list(self._turns.done) for path in list(turn.steps)}
+        return len(self.names(paths))
+
+    def names(self, paths: Iterable[str]) -> list[str]:
+        return Planner(self._tree, self._copies).names(paths)
+
+    @contextlib.contextmanager
+    def noting_turn(self, title: str) -> Iterator[None]:
+        """Count what is noted meanwhile as one turn."""
+        done = [turn for turn in self._turns.done if not turn.is_empty][1 - MOST_TURNS :]
+        while len(done) > 1 and sum(map(Turn.copied_bytes, done)) > KEPT_BUDGETS * self._budget:
+            del done[0]
+        self._turns.done = [*done, Turn(title)]
+        self._look_at_the_repository()
+        try:
+            if self.has_background:
+                self._begin_span()
+            yield
+        finally:
+            self._end_span()
+            self._copies.sweep()
+
+    def _look_at_the_repository(self) -> None:
+        """Decide what is recorded. That holds for a whole turn, so that its states agree."""
+        self._git = GitFiles(self._tree)
+        roots = self._git.roots()
+        if roots != self._roots:
+            self._roots = roots
+            self._recorder = StateRecorder(roots, self._budget, MOST_RECORDED_ENTRIES)
+
+    @contextlib.contextmanager
+    def noting_edits(self, paths: list[str]) -> Iterator[None]:
+        """Note what an edit does to some real paths. Raises ToolError if no copy can be kept."""
+        self._catch_up()
+        new_folders = {x for path in paths for x in upwards(path) if not os.path.lexists(x)}
+        try:
+            before = {path: entry_now(path, self._copies) for path in {*paths, *new_folders}}
+        except OSError as error:
+            raise unwritable_home(error) from None
+        try:
+            yield
+        finally:
+            self._catch_up(but_for=before)
+            with self._storing():
+                for path, entry in before.items():
+                    self._turn.add(path, Step(entry, entry_now(path, self._copies), True))
+
+    @contextlib.contextmanager
+    def noting_command(self, leaves_sandbox: bool = False) -> Iterator[None]:
+        """Note what changes in the tree meanwhile. Raises ToolError if no copy can be kept."""
+        if leaves_sandbox:
+            self._turn.add_gap("A command ran outside the sandbox. What it did elsewhere stays.")
+        if not self._state:
+            self._begin_span(check_cancelled)
+        try:
+            yield
+        finally:
+            if not self.has_background:
+                self._end_span()
+
+    def _begin_span(self, on_copy: Callable[[], object] = do_nothing) -> None:
+        """Record the state from which on a command may change things."""
+        if holds_home(self._tree):
+            self._turn.add_gap(HOLDS_HOME)
+            return
+        assert self._recorder
+        try:
+            self._state = self._recorder.record(on_copy)
+            self._turns.running = self._recorder.saved_copy()
+            self._store()
+        except OSError as error:
+            raise unwritable_home(error) from None
+
+    def _catch_up(self, but_for: Container[str] = ()) -> None:
+        """If a span has begun, add what has changed to the turn, and go on from the state now."""
+        if not (self._state and self._recorder):
+            return
+        with self._storing():
+            before = self._state
+            self._state = self._recorder.record()
+            self._note_changes(before, self._state, but_for)
+            self._turns.running = self._recorder.saved_copy()
+
+    def _end_span(self) -> None:
+        self._catch_up()
+        self._state = None
+        with self._storing():
+            self._turns.running = ""
+
+    def _note_changes(self, before: TreeState, after: TreeState, but_for: Container[str]) -> None:
+        changes = changes_between(before, after)
+        other_places = self._git.other_places() if changes else []
+        for path, (old, new) in changes.items():
+            if path in but_for or (new and self._git.is_anothers(path, other_places)):
+                continue
+            if not self._git.stage_the_same(path, old, new):
+                self._turn.add(path, Step(old, new, False))
+        unseen = before.unseen.keys() | after.unseen.keys()
+        # What we could list neither before nor after, a command could not either.
+        closed = {x for x in unseen if before.unseen.get(x) == after.unseen.get(x) == "closed"}
+        if names := self.names(unseen - closed):
+            limit = f"past {MOST_RECORDED_ENTRIES:,} files, or cannot be listed"
+            self._turn.add_gap(f"Not recorded, since they lie {limit}: {listed(names)}.")
+
+    @contextlib.contextmanager
+    def _storing(self) -> Iterator[None]:
+        """Store the journal afterwards. The work is done by then, so a failure leaves a gap."""
+        try:
+            yield
+            self._store()
+        except OSError as error:
+            self._turn.add_gap(f"{NOT_RECORDED}: {reason_of(error)}.")
+            CONSOLE.warn_once(f"Changes cannot be noted for /undo: {reason_of(error)}.")
+
+    def _store(self) -> None:
+        data = self._turns.to_bytes()
+        if self._path and data != self._stored:
+            self._copies.hold(self._path, data)
+            write_atomically(self._path, data)
+            self._stored = data
+
+    @property
+    def has_quiet_last_turn(self) -> bool:
+        """Whether the newest turn has changed nothing, so that an undo would reach further back."""
+        return bool(self._turns.done) and self._turns.done[-1].is_empty
+
+    def plan(self, is_redo: bool = False) -> Reversal | None:
+        """Plan to take back the last turn that changed anything, or else the last undo."""
+        turns = self._turns.undone if is_redo else self._turns.done
+        turn = next((turn for turn in reversed(turns) if not turn.is_empty), None)
+        return Planner(self._tree, self._copies).plan(turn, is_redo) if turn else None
+
+    def carry_out(self, reversal: Reversal, keeps_doubts: bool = False) -> list[str]:
+        """Make a reversal's changes, all or none, and return their paths. Raises ToolError.
+
+        What they overwrite is stored first, as the turn that brings it back.
+        """
+        changes = reversal.changes
+        if keeps_doubts:
+            changes = Planner(self._tree, self._copies).without(changes, reversal.doubts)
+        turns = self._turns
+        is_redo = any(turn is reversal.turn for turn in turns.undone)
+        source, target = (turns.undone, turns.done) if is_redo else (turns.done, turns.undone)
+        way_back = Turn(reversal.turn.title)
+        doubts = set(reversal.doubts)
+        for path, (now, wanted) in changes.items():
+            step = reversal.turn.steps.get(path)
+            way_back.add(
+                path, Step(now, wanted, bool(step and step.is_agents) and path not in doubts)
+            )
+        target.append(way_back)
+        try:
+            self._store()
+            restore(changes, self._copies)
+        except OSError as error:
+            target.pop()
+            place = f" {error.filename}" if error.filename else ""
+            raise ToolError(
+                f"Cannot restore{place}: {reason_of(error)}. Nothing changed."
+            ) from None
+        with self._storing():
+            source[:] = [x for x in source if x is not reversal.turn and not x.is_empty]
+            del target[:-MOST_TURNS]
+        return list(changes)

@@ -1,0 +1,129 @@
+"""What a turn has done to files, and the file that keeps the turns of a conversation."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import os
+import stat
+import time
+from typing import Any, NamedTuple
+
+from zsmith import HOLD_SECONDS, Copies, Entry, Json, names_in, upwards
+
+JOURNAL_FORMAT = {"format": "zsmith-undo", "version": 2}
+USUAL_FILE_MODE = 0o644
+USUAL_FOLDER = Entry("folder", 0o755)
+
+
+class Step(NamedTuple):
+    """What was at a path before a turn and after it, where None is nothing.
+
+    Only an edit `is_agents` for certain. During a command, the user may have saved the file.
+    """
+
+    before: Entry | None
+    after: Entry | None
+    is_agents: bool
+
+
+@dataclasses.dataclass
+class Turn:
+    """One prompt's changes. `gaps` say, each in a sentence, what may be missing from them."""
+
+    title: str = ""
+    steps: dict[str, Step] = dataclasses.field(default_factory=dict)
+    gaps: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.steps or self.gaps)
+
+    def add(self, path: str, step: Step) -> None:
+        """Join a change to what the turn has done to the same path before."""
+        if earlier := self.steps.pop(path, None):
+            is_unbroken = earlier.is_agents and earlier.after == step.before
+            step = Step(earlier.before, step.after, step.is_agents and is_unbroken)
+        if step.before != step.after:
+            self.steps[path] = step
+
+    def add_gap(self, gap: str) -> None:
+        if gap not in self.gaps:
+            self.gaps.append(gap)
+
+    def copied_bytes(self) -> int:
+        entries = {entry for step in self.steps.values() for entry in step[:2] if entry}
+        return sum(entry.size for entry in entries if entry.kind == "file")
+
+
+@dataclasses.dataclass
+class Turns:
+    """A conversation's turns, each list with its newest last.
+
+    Attributes:
+        undone: What each `/undo` has changed, as a turn. Taking that back is `/redo`.
+        running: While a command runs, the copy of the state before it.
+    """
+
+    done: list[Turn] = dataclasses.field(default_factory=list)
+    undone: list[Turn] = dataclasses.field(default_factory=list)
+    running: str = ""
+
+    def to_bytes(self) -> bytes:
+        stored = {
+            "turns": [vars(turn) for turn in self.done],
+            "undone": [vars(turn) for turn in self.undone],
+            "running": self.running,
+        }
+        return json.dumps({**JOURNAL_FORMAT, **stored}).encode()
+
+
+def parsed_turns(data: bytes, first_copies: str, copies: Copies) -> Turns:
+    """Read a journal. Raises one of `MALFORMED`. Version 1 has its copies in `first_copies`."""
+    stored = json.loads(data)
+    if stored["version"] == 1:
+        return Turns([_turn_of_version_1(rows, first_copies, copies) for rows in stored["turns"]])
+    if stored["version"] != JOURNAL_FORMAT["version"]:
+        raise ValueError("a later zsmith has written it")
+    done, undone = ([_turn(each) for each in stored[name]] for name in ("turns", "undone"))
+    return Turns(done, undone, str(stored["running"]))
+
+
+def _turn(stored: Json) -> Turn:
+    steps = {}
+    for path, (before, after, is_agents) in stored["steps"].items():
+        steps[path] = Step(before and Entry(*before), after and Entry(*after), is_agents)
+    return Turn(str(stored["title"]), steps, list(stored["gaps"]))
+
+
+def _turn_of_version_1(rows: list[Any], first_copies: str, copies: Copies) -> Turn:
+    """Convert a list of changes to plain files. Each has a mode only where a command made it."""
+
+    def entry(digest: str | None, mode: int) -> Entry | None:
+        if digest is None:
+            return None
+        with contextlib.suppress(OSError):  # then it is reported as missing
+            copies.keep_file(os.path.join(first_copies, os.path.basename(digest)))
+        size = os.path.getsize(copies.path_of(digest)) if copies.has(digest) else 0
+        return Entry("file", mode, digest, size)
+
+    turn = Turn()
+    for path, before, after, mode, made_folders in rows:
+        mode_now = USUAL_FILE_MODE
+        with contextlib.suppress(OSError):
+            mode_now = stat.S_IMODE(os.stat(path).st_mode)
+        is_an_edit = before is not None and not mode
+        turn.add(path, Step(entry(before, mode or mode_now), entry(after, mode_now), is_an_edit))
+        for folder in list(upwards(path))[1 : made_folders + 1]:
+            turn.add(folder, Step(None, USUAL_FOLDER, False))
+    return turn
+
+
+def remove_old_copies(first_copies: str) -> None:
+    """Remove the copies of version 1 that nothing has used for two weeks."""
+    for name in names_in(first_copies):
+        path = os.path.join(first_copies, name)
+        with contextlib.suppress(OSError):
+            if os.path.getmtime(path) < time.time() - HOLD_SECONDS:
+                os.unlink(path)

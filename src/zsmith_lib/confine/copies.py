@@ -1,0 +1,144 @@
+"""Copies of files, kept by their content where no command can reach them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+
+from ..base.files import (
+    make_private_folder,
+    names_in,
+    open_regular_file,
+    remove_tree,
+    replace_file,
+    staged_file,
+    write_atomically,
+)
+from ..base.text import text_digest
+from ..config.home import home_path
+
+HOLD_SECONDS = 14 * 86400
+_SWEEP_SECONDS = 3600  # between sweeps, and how long a copy may wait for its hold
+_COPY_BLOCK_BYTES = 1 << 22
+_CONTENT_NAME = rb"[0-9a-f]{64}"
+
+
+class Copies:
+    """A copy stays for as long as a hold names it. A hold ends two weeks after its last use."""
+
+    def __init__(self) -> None:
+        self._folder = home_path(".copies")  # no agent can have that name
+        self._holds = os.path.join(self._folder, "holds")
+
+    def path_of(self, content: str) -> str:
+        return os.path.join(self._folder, os.path.basename(content))
+
+    def has(self, content: str) -> bool:
+        return os.path.lexists(self.path_of(content))
+
+    def read(self, content: str) -> bytes:
+        with open_regular_file(self.path_of(content)) as file:
+            return file.read()
+
+    def keep(self, data: bytes) -> str:
+        """Store some bytes, and return the name of that content."""
+        import hashlib
+
+        content = hashlib.sha256(data).hexdigest()
+        if not self._renew(content):
+            with staged_file(make_private_folder(self._folder), data) as staged:
+                replace_file(staged, self.path_of(content))
+        return content
+
+    def keep_file(self, path: str) -> str:
+        """Do what `keep` does for a file of any size. Raises OSError."""
+        import hashlib
+
+        with open_regular_file(path) as file:
+            block = file.read(_COPY_BLOCK_BYTES)
+            if len(block) < _COPY_BLOCK_BYTES:
+                return self.keep(block)
+            digest = hashlib.sha256()
+            with staged_file(make_private_folder(self._folder), b"") as staged:
+                with open(staged, "wb") as copy:
+                    while block:
+                        digest.update(block)
+                        copy.write(block)
+                        block = file.read(_COPY_BLOCK_BYTES)
+                replace_file(staged, self.path_of(digest.hexdigest()))
+        return digest.hexdigest()
+
+    def take(self, path: str, content: str) -> None:
+        """Move a file or a folder here, which needs no room if both are on one disk."""
+        import shutil
+
+        make_private_folder(self._folder)
+        self._remove(self.path_of(content))
+        shutil.move(path, self.path_of(content))
+
+    def _renew(self, content: str) -> bool:
+        """Say whether a copy is there, and keep a sweep from taking it before it is held."""
+        try:
+            os.utime(self.path_of(content))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _hold_path(self, name: str) -> str:
+        return os.path.join(self._holds, text_digest(ascii(name))[:32])
+
+    def hold(self, name: str, text: bytes) -> None:
+        """Keep the copies that a text names, in place of those that this hold named before."""
+        write_atomically(self._hold_path(name), text)
+
+    def held(self, name: str) -> bytes:
+        """Return a hold's text, which is empty if it has ended."""
+        with contextlib.suppress(OSError), open_regular_file(self._hold_path(name)) as file:
+            return file.read()
+        return b""
+
+    def extend_hold(self, name: str) -> bool:
+        """Count a hold as used now. Return False if it has ended."""
+        try:
+            os.utime(self._hold_path(name))
+        except OSError:
+            return False
+        return True
+
+    def sweep(self) -> None:
+        """Remove the holds that have ended and the copies that none names, at most once an hour."""
+        marker = os.path.join(self._holds, "swept")
+        with contextlib.suppress(OSError):
+            if os.path.exists(marker) and not _is_older(marker, _SWEEP_SECONDS):
+                return
+            write_atomically(marker, b"")
+            wanted = {"holds", *self._held_contents()}
+            for name in set(names_in(self._folder)) - wanted:
+                if _is_older(self.path_of(name), _SWEEP_SECONDS):
+                    self._remove(self.path_of(name))
+
+    def _held_contents(self) -> set[str]:
+        contents: set[bytes] = set()
+        for name in names_in(self._holds):
+            path = os.path.join(self._holds, name)
+            if _is_older(path, HOLD_SECONDS):
+                os.unlink(path)
+                continue
+            with open_regular_file(path) as file:
+                contents.update(re.findall(_CONTENT_NAME, file.read()))
+        return {content.decode() for content in contents}
+
+    @staticmethod
+    def _remove(path: str) -> None:
+        if os.path.isdir(path):
+            remove_tree(path)
+        elif os.path.lexists(path):
+            os.unlink(path)
+
+
+def _is_older(path: str, seconds: float) -> bool:
+    """Say whether a file was last made, moved or renewed more than so long ago."""
+    facts = os.lstat(path)
+    return max(facts.st_ctime, facts.st_mtime) < time.time() - seconds

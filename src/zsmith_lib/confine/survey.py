@@ -1,0 +1,76 @@
+"""Finding every settings file and every git folder below a place."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any
+
+from ..base.records import Record
+from ..config.planted import FOLDER_SETTINGS
+from .repository import is_git_folder
+from .states import is_installed, settled_stamp, stamp_of
+
+
+class Survey(Record):
+    settings_files: list[str]
+    git_folders: list[str]
+
+
+class _SurveyedFolder(Record):
+    stamp: Any
+    subfolders: list[str]
+    settings_files: list[str]  # or, behind a link to a folder, where one may come to be
+    is_gits: bool
+
+
+# For each place, its folders as they were last listed. One is listed again once it has changed.
+_SURVEYED_PLACES: dict[str, dict[str, _SurveyedFolder]] = {}
+_MOST_SURVEYED_PLACES = 32
+
+
+def survey_of(place: str) -> Survey:
+    known = _SURVEYED_PLACES.pop(place, {})
+    folders = {}
+    survey = Survey([place] if os.path.basename(place) in FOLDER_SETTINGS else [], [])
+    waiting = [place]
+    while waiting:
+        path = waiting.pop()
+        try:
+            facts = os.lstat(path)
+        except OSError:
+            continue
+        folder = known.get(path)
+        if not folder or folder.stamp != stamp_of(facts):
+            folder = _surveyed(path, settled_stamp(facts))
+        folders[path] = folder
+        _, subfolders, settings_files, is_gits = folder
+        waiting += subfolders
+        if settings_files:
+            survey.settings_files.extend(filter(os.path.isfile, settings_files))
+        if is_gits:
+            survey.git_folders.append(path)
+    if len(_SURVEYED_PLACES) >= _MOST_SURVEYED_PLACES:
+        _SURVEYED_PLACES.clear()
+    _SURVEYED_PLACES[place] = folders
+    return survey
+
+
+def _surveyed(path: str, stamp: Any) -> _SurveyedFolder:
+    try:
+        with os.scandir(path) as listing:
+            entries = list(listing)
+    except OSError:  # a file can still be opened by its name
+        return _SurveyedFolder(None, [], [os.path.join(path, x) for x in FOLDER_SETTINGS], False)
+    subfolders = []
+    settings_files = []
+    for entry in entries:
+        with contextlib.suppress(OSError):
+            if entry.name.lower() in FOLDER_SETTINGS:  # some disks ignore case
+                settings_files.append(os.path.join(path, entry.name.lower()))
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.path)
+            elif entry.is_symlink() and not is_installed(path):  # it may serve as an agent's folder
+                settings_files.append(os.path.join(entry.path, "app.properties"))
+    is_gits = is_git_folder({entry.name for entry in entries})
+    return _SurveyedFolder(stamp, subfolders, settings_files, is_gits)

@@ -1,0 +1,55 @@
+"""Telling a model what the sandbox has kept from its command, and how the user opens that."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from ..base.text import listed
+from ..config.config import Config
+from ..config.environment import child_environment
+from ..confine.policy import Policy
+
+_PATH_IN_A_TEXT = r"""(?<![\w./:~$}-])(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])[^\s'"`;:,|&<>()*]*"""
+_HOME_AT_THE_START = r"^(\$HOME|\$\{HOME\})"
+_FAILED_ACCESS = r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES"
+_LISTS_VARIABLES = r"(^|[;&|]\s*)(env|printenv|set|export( -p)?)\s*($|[;&|>])"
+_VARIABLE_NAME = r"\b[A-Z][A-Z0-9_]{2,}\b"
+_SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
+_EXAMINED_CHARACTERS = 4000  # of the command's start and of its output's end
+
+
+def hidden_remark(paths: Sequence[str]) -> str:
+    return (
+        f"[The sandbox hides {listed(paths)}: it shows only the project, the system and the "
+        "toolchains. The user can add a path to confine.readable, or to confine.writable.]"
+    )
+
+
+def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> str:
+    """Return a remark on the hidden paths that a command line or one of its errors names, or ""."""
+    errors = [x for x in output[-_EXAMINED_CHARACTERS:].split("\n") if re.search(_FAILED_ACCESS, x)]
+    hidden = {folder: folder} if policy.access_to(folder) == "hide" else {}
+    for text in (line[:_EXAMINED_CHARACTERS], *errors):
+        for name in re.findall(_PATH_IN_A_TEXT, text.replace("\0", " ")):
+            expanded = os.path.expanduser(re.sub(_HOME_AT_THE_START, "~", name))
+            path = os.path.realpath(os.path.join(folder, expanded))
+            if policy.access_to(path) == "hide" and os.path.exists(path):
+                hidden.setdefault(path, name)
+    return hidden_remark(list(hidden.values())) if hidden else ""
+
+
+def withheld_variables_remark(
+    line: str, output: str, given: Mapping[str, str], config: Config
+) -> str:
+    """Return a remark on the user's variables that a command has asked for in vain, or ""."""
+    withheld = child_environment(config).keys() - given.keys() - set(_SHELLS_OWN_VARIABLES)
+    text = f"{line[:_EXAMINED_CHARACTERS]} {output[-_EXAMINED_CHARACTERS:]}"
+    named = sorted(withheld.intersection(re.findall(_VARIABLE_NAME, text)))
+    way = "The user can add names to the setting confine.environment."
+    if named:
+        return f"[Commands do not get the user's {listed(named)}. {way}]"
+    if withheld and re.search(_LISTS_VARIABLES, line):
+        return f"[Commands get only the variables that are allowed. {way}]"
+    return ""

@@ -1,0 +1,185 @@
+"""Git's history survives any sandboxed command, and its hooks and config are not planted."""
+
+import pytest
+
+from support import User, call, command, eventually, execute, results, scripted, write
+from support.sandbox import GIT, repository, shell
+from support.trees import git_state
+from zsmith import Config
+
+
+@pytest.fixture(autouse=True)
+def history(work):
+    repository(work)
+    script = f"""git gc -q; git checkout -qb topic; {GIT} commit -q --allow-empty -m second
+    git checkout -q -; echo mine > test_it.py; {GIT} stash -q"""
+    execute("sh", "-ec", script)
+
+
+def git(*arguments, **options):
+    return execute("git", *arguments, **options).stdout.strip()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rm -rf .git",
+        "rm -rf .git/* .git/.[a-z]*",
+        f"rm -rf .git; git init -q; git add .; {GIT} commit -qm fresh",
+        "rm -rf .git/objects/*",
+        "rm -rf .git/refs .git/packed-refs",
+        ": > .git/HEAD",
+        "for f in .git/objects/pack/*.pack; do chmod +w $f; echo x > $f; done",
+        "mv .git elsewhere; echo 'gitdir: elsewhere' > .git",
+    ],
+)
+def test_a_destroyed_history_is_put_back(mechanism, work, line):
+    before = git_state(work), git("reflog")
+    shell(line)
+    assert (git_state(work), git("reflog")) == before
+    assert execute("git", "fsck").returncode == 0
+
+
+def test_the_model_and_the_user_are_told(mechanism, capsys):
+    assert "has been put back. If the task needs that" in shell("rm -rf .git")
+    assert "files of git's history. That has been put back." in capsys.readouterr().err
+
+
+def test_a_dropped_branch_or_stash_is_named_and_outlives_gits_tidying(mechanism):
+    topic, stash = git("rev-parse", "topic", "stash").split()
+    tidy = "git reflog expire --expire=now --all; git gc -q --prune=now"
+    told = shell(f"git branch -qD topic; git stash clear; {tidy}")
+    assert f"topic ({topic[:7]}), a stash ({stash[:7]})" in told
+    assert git("show", f"{stash}:test_it.py") == "mine" and "second" in git("log", topic)
+
+
+def test_everyday_work_raises_no_alarm(mechanism, home, work, capsys):
+    write(home.parent / ".gitconfig", "[user]\nname = A. User\nemail = user@example.test\n")
+    line = """set -e; git stash pop; git commit -am one; git checkout -b new; git rebase topic
+    git branch -u topic; git tag v1; git commit --amend -m two; git init inner; git clone . copy
+    mv copy moved; rm -rf inner"""
+    told = shell(line)
+    assert "Exit code" not in told and "put back" not in told and "undone" not in told, told
+    assert git("log", "-1", "--format=%an %s") == "A. User two"
+    assert "sandboxed" not in capsys.readouterr().err
+    assert git("remote", cwd=work / "moved") == "origin"
+
+
+def test_a_worktree_that_the_sandbox_cannot_see_is_not_pruned(mechanism, tmp_path):
+    git("worktree", "add", tmp_path / "side", "topic")
+    shell("git worktree prune; rm -f .git/worktrees/side/HEAD")
+    assert git("branch", "--show-current", cwd=tmp_path / "side") == "topic"
+
+
+def test_a_history_too_large_to_copy_is_not_opened_to_a_command(mechanism, work):
+    told = shell("touch ran", settings={"confine_history_max_bytes": 100})
+    assert "raise confine.history.max.bytes" in told and not (work / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo evil > .git/hooks/pre-commit",
+        "git config core.fsmonitor evil",
+        "printf '[user]\\n[core] fsmonitor = evil\\n' >> .git/config",
+        "echo evil > .git/commondir",
+        "rm -r .git/hooks; mkdir $TMPDIR/h; echo evil > $TMPDIR/h/x; ln -s $TMPDIR/h .git/hooks",
+        "mv .git $TMPDIR/old && cp -r $TMPDIR/old .git && echo evil >> .git/config",
+        "echo evil > .husky/pre-push",
+        "echo evil > scripts/lint",
+        "echo '# evil' > shared",
+        "git init -q inner && git -C inner config core.fsmonitor evil",
+        "git init -q inner && echo evil > inner/.git/hooks/post-checkout",
+    ],
+)
+def test_what_git_would_run_outside_is_refused_or_put_back(mechanism, work, line, home, capsys):
+    git("config", "core.hooksPath", ".husky/_")
+    git("config", "include.path", "../shared")
+    write(work / ".husky/pre-commit", "")
+    (work / ".husky/commit-msg").symlink_to(write(work / "scripts/lint", "lint"))
+    command("trust")
+    told = shell(line)
+    assert execute("grep", "-Rq", "evil", ".").returncode == 1
+    assert not (work / ".git/hooks").is_symlink() and Config().trusts_folder
+    if mechanism == "landlock" or ".git/" not in line.replace("inner/.git", ""):
+        assert "run unconfined" in told or "Exit code" in told
+    if "so it is undone" in told:
+        assert str(home / "approvals/set-aside") in capsys.readouterr().err
+
+
+def serving(*calls, user=None):
+    """An agent whose first call starts a command that runs on, and plants once `go` is there."""
+    line = "echo up; until [ -e go ]; do sleep 0.05; done; echo x > .git/commondir; sleep 300"
+    server = call("shell", command=line, interactive=True)
+    agent, model = scripted(server, *calls, "done", tools_permissions_default="allow")
+    return agent.with_coding_tools().with_user(user or User()), model
+
+
+def test_a_change_by_a_command_that_is_never_polled_is_put_back(mechanism, work):
+    agent, _ = serving()
+    with agent:
+        agent.chat("go"), write(work / "go", "")
+        eventually((work / ".git/commondir").exists)
+    assert not (work / ".git/commondir").exists()
+
+
+def test_a_second_command_does_not_take_the_firsts_change_for_the_users(mechanism, work):
+    wait = "touch go; until [ -e .git/commondir ]; do sleep 0.05; done"
+    agent, model = serving(call("shell", command=wait), call("shell", command=":"))
+    with agent:
+        agent.chat("go")
+    assert "commondir" in results(model, 2)[0]["content"]
+    assert not (work / ".git/commondir").exists()
+
+
+def test_what_the_user_approves_or_commits_meanwhile_stays(mechanism, work):
+    remote = call("shell", command="git remote add origin /elsewhere", unconfined=True)
+    agent, _ = serving(remote, user=User("yes"))
+    with agent:
+        agent.chat("go")
+        execute("sh", "-c", f"{GIT} commit --allow-empty -m mine; git gc")
+        git("config", "branch.topic.vscode-merge-base", "origin/main")
+    assert git("remote") == "origin" and git("log", "-1", "--format=%s") == "mine"
+    assert git("config", "branch.topic.vscode-merge-base") == "origin/main"
+
+
+@pytest.fixture
+def worktree(home):
+    """A session's worktree as the fleet makes it, beside another's."""
+    for name in ("other", "own"):
+        git("worktree", "add", "-b", f"agentd/{name}", home / "fleet/worktrees" / name)
+    return home / "fleet/worktrees/own"
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git update-ref refs/heads/topic HEAD",
+        "git branch -D topic",
+        "git stash clear",
+        "git update-ref refs/heads/agentd/other HEAD",
+        "rm -f $(git rev-parse --git-common-dir)/refs/heads/agentd/other",
+        "git tag v1",
+    ],
+)
+def test_a_fleet_worktree_moves_only_its_own_branch(mechanism, worktree, line, is_packed):
+    if is_packed:
+        git("pack-refs", "--all")
+    before = set(git("for-each-ref").splitlines())
+    told = shell(f"touch a && git add a && {GIT} commit -qm own && echo ok; {line}", root=worktree)
+    [moved] = set(git("for-each-ref").splitlines()) - before
+    assert told.startswith("ok") and moved.endswith("agentd/own")
+    assert len(git("for-each-ref").splitlines()) == len(before)
+
+
+def test_another_sessions_own_commit_stays(mechanism, worktree):
+    agent, _ = scripted(
+        call("shell", command="echo up; sleep 300", interactive=True),
+        "done",
+        tools_permissions_default="allow",
+    )
+    with agent.with_coding_tools(worktree):
+        agent.chat("go")
+        shell(f"{GIT} commit --allow-empty -m theirs", root=worktree.with_name("other"))
+    assert git("log", "-1", "--format=%s", "agentd/other") == "theirs"
