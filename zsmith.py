@@ -16794,7 +16794,12 @@ class Copies:
 
     def hold(self, name: str, text: bytes) -> None:
         """Keep the copies that a text names, in place of those that this hold named before."""
-        write_atomically(self._hold_path(name), text)
+        if not (self.held(name) == text and self.extend_hold(name)):
+            write_atomically(self._hold_path(name), text)
+
+    def release(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._hold_path(name))
 
     def held(self, name: str) -> bytes:
         """Return a hold's text, which is empty if it has ended."""
@@ -16847,6 +16852,98 @@ def _is_older(path: str, seconds: float) -> bool:
     return max(facts.st_ctime, facts.st_mtime) < time.time() - seconds
 
 
+# ======================================== confine/stamps.py
+# Telling cheaply that files have not changed since they were last read.
+
+
+# A file can change twice within one tick of the coarsest disk's clock, and keep its times.
+_UNSETTLED_NANOSECONDS = 2_000_000_000
+
+_STATX_NO_FOLLOW = 0x100
+_STATX_BASIC_STATS = 0x7FF
+_STATX_WORDS = 32  # of eight bytes, in the kernel's `struct statx`
+_STATX_STAMP_WORDS = (4, 5, 12, 13, 14, 15)  # the inode, the size, and the two times
+_STATX_OF_WORKING_FOLDER = -100
+
+stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+def is_settled(facts: os.stat_result) -> bool:
+    """Say whether a file's next change is sure to give it another stamp."""
+    return facts.st_ctime_ns < time.time_ns() - _UNSETTLED_NANOSECONDS
+
+
+def settled_stamp(facts: os.stat_result) -> tuple[int, ...]:
+    """Return a file's stamp. Until it is settled, that is only a time, which equals no stamp."""
+    return stamp_of(facts) if is_settled(facts) else (facts.st_ctime_ns,)
+
+
+class FolderStamper:
+    """Gives one digest of the stamps of a folder and of its names. It is for one thread.
+
+    A scan of an unchanged tree spends its time here. On Linux it calls `statx` itself, which saves
+    the third of that time which Python takes to build each result.
+    """
+
+    def __init__(self) -> None:
+        self._statx = _working_statx()
+        self._results: list[Any] = []  # where each name's result goes
+        self._words = memoryview(b"")
+
+    def digest(self, folder: str, names: Sequence[str]) -> str:
+        """Return the digest, or "" if something cannot be looked at."""
+        import hashlib
+
+        try:
+            stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
+        except OSError:
+            return ""
+        return hashlib.blake2b(stamps, digest_size=16).hexdigest()
+
+    def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
+        encoded = os.fsencode("/".join([".", *names])).split(b"/")
+        self._make_room(len(encoded))
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            start, flags, mask = map(
+                itertools.repeat, (descriptor, _STATX_NO_FOLLOW, _STATX_BASIC_STATS)
+            )
+            if any(map(self._statx, start, encoded, flags, mask, self._results)):
+                raise OSError(0, "a name has gone")
+        finally:
+            os.close(descriptor)
+        end = len(encoded) * _STATX_WORDS
+        columns = [self._words[word:end:_STATX_WORDS].tobytes() for word in _STATX_STAMP_WORDS]
+        return b"".join(columns)
+
+    def _make_room(self, count: int) -> None:
+        import ctypes
+
+        if count > len(self._results):
+            room = (ctypes.c_int64 * (2 * count * _STATX_WORDS))()
+            offsets = range(0, ctypes.sizeof(room), _STATX_WORDS * 8)
+            self._results = [ctypes.byref(room, offset) for offset in offsets]
+            self._words = memoryview(room).cast("B").cast("q")
+
+
+def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
+    paths = [folder, *(folder + os.sep + name for name in names)]
+    return repr(list(map(stamp_of, map(os.lstat, paths)))).encode()
+
+
+@functools.cache
+def _working_statx() -> Any:
+    """Return the C library's `statx`, or None where that is missing or not permitted."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    result = (ctypes.c_int64 * _STATX_WORDS)()
+    has_failed = not statx or statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
+    return None if has_failed else statx
+
+
 # ======================================== confine/states.py
 # Recording the state of a folder, with copies of its files, and comparing two such states.
 #
@@ -16858,12 +16955,8 @@ _STATE_FORMAT = '{"format":"zsmith-state","version":1}'
 _LEAST_COPY_BYTES = 16_000  # what a file counts as, since many small ones take long to copy
 _LARGE_FILE_BYTES = 1_000_000
 _SHARE_OF_LARGE_FILES = 0.75  # of the budget; the rest is kept for sources
-# A file can change twice within one tick of the coarsest disk's clock, and keep its times.
-_UNSETTLED_NANOSECONDS = 2_000_000_000
 _CACHE_MARK = "CACHEDIR.TAG"  # by which programs say that a folder need not be backed up
 _INSTALLED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-
-stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
 class Entry(Record):
@@ -16886,9 +16979,9 @@ Change = tuple[Optional[Entry], Optional[Entry]]  # before and after; None where
 
 
 class Listing(Record):
-    """One folder. `stamps` go with `names`. A stamp is None if it is too fresh to be believed."""
+    """One folder. `stamps` go with `names`. It has a `digest` of them once all are settled."""
 
-    stamp: Any
+    digest: str
     names: list[str]
     stamps: list[Any]
     entries: dict[str, Entry]
@@ -16922,12 +17015,6 @@ def is_installed(path: str) -> bool:
 
 def is_cache(folder: str) -> bool:
     return os.path.isfile(os.path.join(folder, _CACHE_MARK))
-
-
-def settled_stamp(facts: os.stat_result) -> Any:
-    """Return what changes whenever a file does, or None if it could still change unnoticed."""
-    is_settled = facts.st_ctime_ns < time.time_ns() - _UNSETTLED_NANOSECONDS
-    return stamp_of(facts) if is_settled else None
 
 
 def uncopied_entry(path: str, facts: os.stat_result) -> Entry | None:
@@ -16964,6 +17051,20 @@ def changes_between(before: TreeState, after: TreeState) -> dict[str, Change]:
             if old_entries.get(name) != new_entries.get(name):
                 changes[os.path.join(folder, name)] = old_entries.get(name), new_entries.get(name)
     return changes
+
+
+def touched_without_a_copy(before: TreeState, after: TreeState) -> Iterator[str]:
+    """Yield the files that have no copy and look the same, though something was done to them."""
+    for folder, new in after.listings.items():
+        old = before.listings.get(folder)
+        if not old or old is new:
+            continue
+        old_stamps = dict(zip(old.names, old.stamps))
+        for name, stamp in zip(new.names, new.stamps):
+            entry = new.entries.get(name)
+            is_same = entry and entry.kind == "uncopied" and entry == old.entries.get(name)
+            if is_same and stamp[0] != old_stamps[name][0]:
+                yield os.path.join(folder, name)
 
 
 class StateRecorder:
@@ -17080,11 +17181,11 @@ def parsed_state(text: bytes) -> TreeState:
     with contextlib.suppress(*MALFORMED):
         header, unseen, *rows = text.decode().split("\n")
         listings = {}
-        for folder, stamp, names, stamps, entries, subfolders in map(json.loads, rows):
+        for folder, digest, names, stamps, entries, subfolders in map(json.loads, rows):
             listings[folder] = Listing(
-                stamp and tuple(stamp),
+                digest,
                 names,
-                [each and tuple(each) for each in stamps],
+                list(map(tuple, stamps)),
                 {name: Entry(*entry) for name, entry in entries.items()},
                 subfolders,
             )
@@ -17100,6 +17201,7 @@ class _Scan:
         self.uncopied: list[str] = []  # the files that are new or have changed
         self._last = last
         self._room = most_entries
+        self._stamper = FolderStamper()
 
     def walk(self, roots: list[str]) -> TreeState:
         state = TreeState({}, {})
@@ -17128,24 +17230,29 @@ class _Scan:
 
     def _listing(self, folder: str) -> Listing | None:
         """Return a folder's listing, or None if there is no room for it."""
-        facts = os.lstat(folder)
-        if not stat.S_ISDIR(facts.st_mode):
-            raise NotADirectoryError(folder)
         known = self._last.listings.get(folder)
-        has_same_names = known and known.stamp == stamp_of(facts)
-        names = known.names if known and has_same_names else os.listdir(folder)
-        if len(names) > self._room:
+        if known and known.digest and known.digest == self._stamper.digest(folder, known.names):
+            return known if self._takes(known.names) else None
+        if not stat.S_ISDIR(os.lstat(folder).st_mode):
+            raise NotADirectoryError(folder)
+        names = os.listdir(folder)
+        if not self._takes(names):
             return None
-        self._room -= len(names)
-        if known and names is known.names and _current_stamps(folder, names) == known.stamps:
-            return known
-        return self._new_listing(folder, settled_stamp(facts), names, known)
+        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
+        listing = self._new_listing(folder, names, known)
+        has_settled = is_settled(os.lstat(folder)) and all(len(x) > 1 for x in listing.stamps)
+        return listing._replace(digest=digest) if has_settled else listing
 
-    def _new_listing(
-        self, folder: str, stamp: Any, names: list[str], known: Listing | None
-    ) -> Listing:
+    def _takes(self, names: list[str]) -> bool:
+        """Count a folder's names against the limit, if they fit."""
+        if len(names) > self._room:
+            return False
+        self._room -= len(names)
+        return True
+
+    def _new_listing(self, folder: str, names: list[str], known: Listing | None) -> Listing:
         old_stamps = dict(zip(known.names, known.stamps)) if known else {}
-        listing = Listing(stamp, [], [], {}, [])
+        listing = Listing("", [], [], {}, [])
         for name in names:
             path = os.path.join(folder, name)
             old = known.entries.get(name) if known else None
@@ -17175,15 +17282,6 @@ class _Scan:
         return entry
 
 
-def _current_stamps(folder: str, names: list[str]) -> list[Any] | None:
-    """Return the stamps of some names in a folder. Most of the time of a scan is spent here."""
-    start = folder + os.sep
-    try:
-        return list(map(stamp_of, map(os.lstat, [start + name for name in names])))
-    except FileNotFoundError:
-        return None
-
-
 # ======================================== confine/restoring.py
 # Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first.
 
@@ -17202,8 +17300,10 @@ def entry_now(path: str, copies: Copies, like: Iterable[Entry | None] = ()) -> E
         return None
     try:
         facts = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
     entry = uncopied_entry(path, facts)
     known = [each for each in like if each]
     if not entry or entry.kind == "link":

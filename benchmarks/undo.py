@@ -10,8 +10,8 @@ from measure import ROOT, heading, installed, medians, row, seconds
 
 sys.path[:0] = [str(ROOT), str(ROOT / "src")]
 
-import zsmith
-from zsmith_cli.undo.journal import Journal
+import zsmith  # noqa: E402
+from zsmith_cli.undo.journal import Journal  # noqa: E402
 
 FOLDERS, FILES_IN_EACH = 1000, 20
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "gc.auto=0"]

@@ -20,10 +20,12 @@ from zsmith import (
     do_nothing,
     entry_now,
     holds_home,
+    is_installed,
     listed,
     parsed_state,
     reason_of,
     restore,
+    touched_without_a_copy,
     unwritable_home,
     upwards,
     write_atomically,
@@ -79,14 +81,19 @@ class Journal:
                 os.rename(path, aside)
             CONSOLE.warn(f"{aside} cannot be read, so earlier turns cannot be undone.")
         remove_old_copies(first_copies)
-        if self._turns.running and self._turns.done:
-            self._make_up_for_a_kill()
+        if running := self._copies.held(self._running_hold):
+            self._make_up_for_a_kill(running.decode(errors="replace"))
 
-    def _make_up_for_a_kill(self) -> None:
+    @property
+    def _running_hold(self) -> str:
+        """Names the hold that has the state before a command, for as long as that runs."""
+        return f"running {self._path}"
+
+    def _make_up_for_a_kill(self, saved_state: str) -> None:
         """Finish the record of a command whose end no zsmith has seen."""
         before = TreeState({}, {})
         with contextlib.suppress(OSError):
-            before = parsed_state(self._copies.read(self._turns.running))
+            before = parsed_state(self._copies.read(saved_state))
         self._look_at_the_repository()
         if not before.listings.keys() >= set(self._roots):
             self._turn.add_gap(f"{NOT_RECORDED}, since zsmith was stopped meanwhile.")
@@ -170,8 +177,8 @@ class Journal:
         assert self._recorder
         try:
             self._state = self._recorder.record(on_copy)
-            self._turns.running = self._recorder.saved_copy()
             self._store()
+            self._copies.hold(self._running_hold, self._recorder.saved_copy().encode())
         except OSError as error:
             raise unwritable_home(error) from None
 
@@ -183,13 +190,14 @@ class Journal:
             before = self._state
             self._state = self._recorder.record()
             self._note_changes(before, self._state, but_for)
-            self._turns.running = self._recorder.saved_copy()
+            self._store()
+            self._copies.hold(self._running_hold, self._recorder.saved_copy().encode())
 
     def _end_span(self) -> None:
         self._catch_up()
         self._state = None
         with self._storing():
-            self._turns.running = ""
+            self._copies.release(self._running_hold)
 
     def _note_changes(self, before: TreeState, after: TreeState, but_for: Container[str]) -> None:
         changes = changes_between(before, after)
@@ -199,6 +207,9 @@ class Journal:
                 continue
             if not self._git.stage_the_same(path, old, new):
                 self._turn.add(path, Step(old, new, False))
+        touched = [x for x in touched_without_a_copy(before, after) if not is_installed(x)]
+        if names := self.names(touched):
+            self._turn.add_gap(f"These may have changed, and cannot be restored: {listed(names)}.")
         unseen = before.unseen.keys() | after.unseen.keys()
         # What we could list neither before nor after, a command could not either.
         closed = {x for x in unseen if before.unseen.get(x) == after.unseen.get(x) == "closed"}
@@ -219,7 +230,7 @@ class Journal:
     def _store(self) -> None:
         data = self._turns.to_bytes()
         if self._path and data != self._stored:
-            self._copies.hold(self._path, data)
+            self._copies.hold(self._path, self._turns.contents())
             write_atomically(self._path, data)
             self._stored = data
 

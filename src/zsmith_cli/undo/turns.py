@@ -63,18 +63,21 @@ class Turns:
 
     Attributes:
         undone: What each `/undo` has changed, as a turn. Taking that back is `/redo`.
-        running: While a command runs, the copy of the state before it.
     """
 
     done: list[Turn] = dataclasses.field(default_factory=list)
     undone: list[Turn] = dataclasses.field(default_factory=list)
-    running: str = ""
+
+    def contents(self) -> bytes:
+        """Return the names of all the copies that the turns need."""
+        steps = [step for turn in (*self.done, *self.undone) for step in turn.steps.values()]
+        names = {entry.content for step in steps for entry in step[:2] if entry}
+        return json.dumps(sorted(names)).encode()
 
     def to_bytes(self) -> bytes:
         stored = {
             "turns": [vars(turn) for turn in self.done],
             "undone": [vars(turn) for turn in self.undone],
-            "running": self.running,
         }
         return json.dumps({**JOURNAL_FORMAT, **stored}).encode()
 
@@ -87,7 +90,7 @@ def parsed_turns(data: bytes, first_copies: str, copies: Copies) -> Turns:
     if stored["version"] != JOURNAL_FORMAT["version"]:
         raise ValueError("a later zsmith has written it")
     done, undone = ([_turn(each) for each in stored[name]] for name in ("turns", "undone"))
-    return Turns(done, undone, str(stored["running"]))
+    return Turns(done, undone)
 
 
 def _turn(stored: Json) -> Turn:

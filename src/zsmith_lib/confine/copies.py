@@ -91,7 +91,12 @@ class Copies:
 
     def hold(self, name: str, text: bytes) -> None:
         """Keep the copies that a text names, in place of those that this hold named before."""
-        write_atomically(self._hold_path(name), text)
+        if not (self.held(name) == text and self.extend_hold(name)):
+            write_atomically(self._hold_path(name), text)
+
+    def release(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._hold_path(name))
 
     def held(self, name: str) -> bytes:
         """Return a hold's text, which is empty if it has ended."""

@@ -26,8 +26,10 @@ def entry_now(path: str, copies: Copies, like: Iterable[Entry | None] = ()) -> E
         return None
     try:
         facts = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
     entry = uncopied_entry(path, facts)
     known = [each for each in like if each]
     if not entry or entry.kind == "link":

@@ -8,10 +8,8 @@ from __future__ import annotations
 import collections
 import contextlib
 import json
-import operator
 import os
 import stat
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, Optional
 
@@ -21,18 +19,15 @@ from ..base.files import upwards
 from ..base.records import Record
 from ..base.text import text_digest
 from .copies import Copies
+from .stamps import FolderStamper, is_settled, settled_stamp, stamp_of
 
 MOST_RECORDED_ENTRIES = 200_000
 _STATE_FORMAT = '{"format":"zsmith-state","version":1}'
 _LEAST_COPY_BYTES = 16_000  # what a file counts as, since many small ones take long to copy
 _LARGE_FILE_BYTES = 1_000_000
 _SHARE_OF_LARGE_FILES = 0.75  # of the budget; the rest is kept for sources
-# A file can change twice within one tick of the coarsest disk's clock, and keep its times.
-_UNSETTLED_NANOSECONDS = 2_000_000_000
 _CACHE_MARK = "CACHEDIR.TAG"  # by which programs say that a folder need not be backed up
 _INSTALLED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-
-stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
 
 class Entry(Record):
@@ -55,9 +50,9 @@ Change = tuple[Optional[Entry], Optional[Entry]]  # before and after; None where
 
 
 class Listing(Record):
-    """One folder. `stamps` go with `names`. A stamp is None if it is too fresh to be believed."""
+    """One folder. `stamps` go with `names`. It has a `digest` of them once all are settled."""
 
-    stamp: Any
+    digest: str
     names: list[str]
     stamps: list[Any]
     entries: dict[str, Entry]
@@ -91,12 +86,6 @@ def is_installed(path: str) -> bool:
 
 def is_cache(folder: str) -> bool:
     return os.path.isfile(os.path.join(folder, _CACHE_MARK))
-
-
-def settled_stamp(facts: os.stat_result) -> Any:
-    """Return what changes whenever a file does, or None if it could still change unnoticed."""
-    is_settled = facts.st_ctime_ns < time.time_ns() - _UNSETTLED_NANOSECONDS
-    return stamp_of(facts) if is_settled else None
 
 
 def uncopied_entry(path: str, facts: os.stat_result) -> Entry | None:
@@ -133,6 +122,20 @@ def changes_between(before: TreeState, after: TreeState) -> dict[str, Change]:
             if old_entries.get(name) != new_entries.get(name):
                 changes[os.path.join(folder, name)] = old_entries.get(name), new_entries.get(name)
     return changes
+
+
+def touched_without_a_copy(before: TreeState, after: TreeState) -> Iterator[str]:
+    """Yield the files that have no copy and look the same, though something was done to them."""
+    for folder, new in after.listings.items():
+        old = before.listings.get(folder)
+        if not old or old is new:
+            continue
+        old_stamps = dict(zip(old.names, old.stamps))
+        for name, stamp in zip(new.names, new.stamps):
+            entry = new.entries.get(name)
+            is_same = entry and entry.kind == "uncopied" and entry == old.entries.get(name)
+            if is_same and stamp[0] != old_stamps[name][0]:
+                yield os.path.join(folder, name)
 
 
 class StateRecorder:
@@ -249,11 +252,11 @@ def parsed_state(text: bytes) -> TreeState:
     with contextlib.suppress(*MALFORMED):
         header, unseen, *rows = text.decode().split("\n")
         listings = {}
-        for folder, stamp, names, stamps, entries, subfolders in map(json.loads, rows):
+        for folder, digest, names, stamps, entries, subfolders in map(json.loads, rows):
             listings[folder] = Listing(
-                stamp and tuple(stamp),
+                digest,
                 names,
-                [each and tuple(each) for each in stamps],
+                list(map(tuple, stamps)),
                 {name: Entry(*entry) for name, entry in entries.items()},
                 subfolders,
             )
@@ -269,6 +272,7 @@ class _Scan:
         self.uncopied: list[str] = []  # the files that are new or have changed
         self._last = last
         self._room = most_entries
+        self._stamper = FolderStamper()
 
     def walk(self, roots: list[str]) -> TreeState:
         state = TreeState({}, {})
@@ -297,24 +301,29 @@ class _Scan:
 
     def _listing(self, folder: str) -> Listing | None:
         """Return a folder's listing, or None if there is no room for it."""
-        facts = os.lstat(folder)
-        if not stat.S_ISDIR(facts.st_mode):
-            raise NotADirectoryError(folder)
         known = self._last.listings.get(folder)
-        has_same_names = known and known.stamp == stamp_of(facts)
-        names = known.names if known and has_same_names else os.listdir(folder)
-        if len(names) > self._room:
+        if known and known.digest and known.digest == self._stamper.digest(folder, known.names):
+            return known if self._takes(known.names) else None
+        if not stat.S_ISDIR(os.lstat(folder).st_mode):
+            raise NotADirectoryError(folder)
+        names = os.listdir(folder)
+        if not self._takes(names):
             return None
-        self._room -= len(names)
-        if known and names is known.names and _current_stamps(folder, names) == known.stamps:
-            return known
-        return self._new_listing(folder, settled_stamp(facts), names, known)
+        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
+        listing = self._new_listing(folder, names, known)
+        has_settled = is_settled(os.lstat(folder)) and all(len(x) > 1 for x in listing.stamps)
+        return listing._replace(digest=digest) if has_settled else listing
 
-    def _new_listing(
-        self, folder: str, stamp: Any, names: list[str], known: Listing | None
-    ) -> Listing:
+    def _takes(self, names: list[str]) -> bool:
+        """Count a folder's names against the limit, if they fit."""
+        if len(names) > self._room:
+            return False
+        self._room -= len(names)
+        return True
+
+    def _new_listing(self, folder: str, names: list[str], known: Listing | None) -> Listing:
         old_stamps = dict(zip(known.names, known.stamps)) if known else {}
-        listing = Listing(stamp, [], [], {}, [])
+        listing = Listing("", [], [], {}, [])
         for name in names:
             path = os.path.join(folder, name)
             old = known.entries.get(name) if known else None
@@ -342,12 +351,3 @@ class _Scan:
         if entry.kind == "folder" and path not in self._last.listings and is_cache(path):
             return cache_entry(path)
         return entry
-
-
-def _current_stamps(folder: str, names: list[str]) -> list[Any] | None:
-    """Return the stamps of some names in a folder. Most of the time of a scan is spent here."""
-    start = folder + os.sep
-    try:
-        return list(map(stamp_of, map(os.lstat, [start + name for name in names])))
-    except FileNotFoundError:
-        return None

@@ -9,7 +9,8 @@ from typing import Any
 from ..base.records import Record
 from ..config.planted import FOLDER_SETTINGS
 from .repository import is_git_folder
-from .states import is_installed, settled_stamp, stamp_of
+from .stamps import settled_stamp, stamp_of
+from .states import is_installed
 
 
 class Survey(Record):
