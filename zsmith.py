@@ -995,7 +995,7 @@ def now_iso() -> str:
 # The release number: the build reads it from here.
 
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 # ======================================== schema/__init__.py

@@ -8,7 +8,7 @@ from support import ROOT, python, write
 from support.replies import reply
 from zsmith import BUILT_IN_TOOLS, GUARDED_SETTINGS, SETTINGS, Agent, SandboxTools, Usage
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
