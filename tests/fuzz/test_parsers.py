@@ -68,7 +68,7 @@ def properties(data):
 )
 def frontmatter(data):
     with contextlib.suppress(ValueError):
-        fields, body = zsmith.split_frontmatter(zsmith.decode_text(data))
+        fields, body = zsmith.split_frontmatter(zsmith.shown_text(data))
         assert is_sound(body, *(fields or {}).values())
 
 
@@ -131,7 +131,7 @@ def templates(data):
     question = zsmith.Message("user", [zsmith.text_block("Hi")])
     request = zsmith.Request("Be brief.", [question], [zsmith.calculator_tool._spec])
     with contextlib.suppress(zsmith.TemplateError):
-        assert is_sound(zsmith.ChatFormat(zsmith.decode_text(data), {}).render(request).text)
+        assert is_sound(zsmith.ChatFormat(zsmith.shown_text(data), {}).render(request).text)
 
 
 @fuzzed("git log --oneline -5 | head -n 3; ls 'a b' 2>&1 && grep -rn \"x y\" src\nsed -n 1,5p a")
@@ -246,7 +246,7 @@ def document_queries(data):
 )
 def batches(data):
     with contextlib.suppress(ConfigError):
-        entries = read_prompts(str(write(Path("batch.txt"), data)))
+        entries = read_prompts(str(write(Path("batch.txt"), data)), "")
         assert all(isinstance(entry["prompt"], str) for entry in entries.values())
 
 
@@ -263,7 +263,7 @@ def evaluation_cases(data):
 @fuzzed('// a\n{"servers": {"b": {"url": "http://c/*"}, /* d */ "e": {"args": ["\\"",],},}}')
 def mcp_files(data):
     with contextlib.suppress(ConfigError):
-        assert all(isinstance(name, str) for name in servers_in("m.json", zsmith.decode_text(data)))
+        assert all(isinstance(name, str) for name in servers_in("m.json", zsmith.shown_text(data)))
 
 
 @fuzzed(
