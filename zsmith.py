@@ -340,7 +340,7 @@ _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
 _BINARY_SNIFF_BYTES = 8192
 _MOST_LISTED = 12
-_IS_BINARY = "it is binary, or UTF-16 without a byte order mark"
+_IS_BINARY = "it is binary, or utf-16-le without a byte order mark"
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -390,6 +390,8 @@ def decode_text(data: bytes, encoding: str = "", is_whole: bool = True) -> str:
         text = codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
     except UnicodeDecodeError as error:
         raise _undecodable(data, encoding, error) from None
+    except UnicodeError:  # of a codec that needs a byte order mark
+        raise UndecodableText(f"it has no byte order mark, so it may be {encoding}-le") from None
     if "\0" in text[:_BINARY_SNIFF_BYTES]:
         raise BinaryData(_IS_BINARY)
     return text.removeprefix("\ufeff")
@@ -403,6 +405,18 @@ def _undecodable(data: bytes, encoding: str, error: UnicodeDecodeError) -> Undec
     if error.reason == "unexpected end of data":
         return UndecodableText(f"it is cut off within a character on line {line}, or is not {name}")
     return UndecodableText(f"it is not {name}: line {line} has the byte {data[error.start]:#04x}")
+
+
+def unless_utf8(data: bytes, stated: str, is_whole: bool = True) -> str:
+    """Return the encoding that the user has stated, or "" for data with letters in UTF-8.
+
+    A statement may cover a whole folder, in which only some files need it.
+    """
+    if stated and not data.isascii():
+        with contextlib.suppress(UndecodableText):
+            decode_text(data, "", is_whole)
+            return ""
+    return stated
 
 
 def shown_text(data: bytes, encoding: str = "") -> str:
@@ -2743,7 +2757,7 @@ def _piped_input(encoding: str, has_prompt: bool) -> str:
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
     try:
-        return decode_text(data, encoding)
+        return decode_text(data, unless_utf8(data, encoding))
     except UndecodableText as error:
         raise ZsmithError(
             f"Cannot read the piped input: {error}. {ENCODING_OPTION_ADVICE}"
@@ -3085,7 +3099,8 @@ def open_baselines() -> Iterator[tuple[str, Json]]:
 def stored_baseline(folder: str) -> Json | None:
     path = os.path.join(folder, BASELINE_FILE)
     with contextlib.suppress(OSError, *MALFORMED), open_regular_file(path) as file:
-        return dict(parse_json(file.read().decode()))
+        baseline = dict(parse_json(file.read().decode()))
+        return baseline if baseline["version"] == 1 else None
     return None
 
 
@@ -4131,15 +4146,16 @@ def stated_encoding(config: Config, path: str) -> str:
             try:
                 return checked_encoding(encoding.strip())
             except ValueError:
-                config.reject("text.encodings", "a list such as *.csv=cp1252,old/*=shift_jis")
+                config.reject("text.encodings", "an encoding that Python knows, as in *.csv=cp1252")
     return ""
 
 
 def ends_like(path: str, pattern: str) -> bool:
-    """Say whether a path ends in a pattern such as `*.csv` or `old/*`."""
+    """Say whether a path ends in a pattern such as `*.csv` or `old/*`, in any case."""
     import fnmatch
 
-    return fnmatch.fnmatch("/" + path.replace(os.sep, "/"), "*/" + pattern.lstrip("/"))
+    whole = "/" + path.replace(os.sep, "/")
+    return fnmatch.fnmatchcase(whole.lower(), "*/" + pattern.lstrip("/").lower())
 
 
 def encoding_advice(path: str) -> str:
@@ -16296,6 +16312,12 @@ class Policy(Record):
     def writable(self) -> list[str]:
         return [path for path, access in self.in_order() if access == "write"]
 
+    def folders_that_must_stay(self) -> list[str]:
+        """List the writable folders above protected places, which a rename would set free."""
+        protected = [path for path, access in self.in_order() if access != "write"]
+        above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
+        return sorted(folder for folder in above if self.access_to(folder) == "write")
+
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
         """Return a copy that gives `access` to these paths."""
         places = dict(self.places)
@@ -16653,6 +16675,9 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
 
 def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
     """Yield the bwrap options that mount the policy's places, and the folder to start in."""
+    # A mount point cannot be renamed. Outside git's folder, that would cost more than it saves.
+    in_git = [path for path in policy.folders_that_must_stay() if ".git" in path.split(os.sep)]
+    policy = policy._replace(places={**policy.places, **dict.fromkeys(in_git, "write")})
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
     places = [place for place in places if _needs_a_mount(*place, policy)]
     for path, access in places:
@@ -16775,11 +16800,20 @@ class Copies:
 
     def take(self, path: str, content: str) -> None:
         """Move a file or a folder here, which needs no room if both are on one disk."""
-        import shutil
-
         make_private_folder(self._folder)
-        self._remove(self.path_of(content))
-        shutil.move(path, self.path_of(content))
+        _remove_path(self.path_of(content))
+        _move_path(path, self.path_of(content))
+
+    def give_back(self, content: str, path: str) -> None:
+        _move_path(self.path_of(content), path)
+
+    def set_aside(self, contents: Mapping[str, str]) -> str:
+        """Put the copies of some paths where the user can read them, and return that folder."""
+        name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
+        folder = home_path("approvals", "set-aside", name)
+        for path, content in contents.items():
+            write_atomically(os.path.join(folder, path.lstrip(os.sep)), self.read(content))
+        return folder
 
     def _renew(self, content: str) -> bool:
         """Say whether a copy is there, and keep a sweep from taking it before it is held."""
@@ -16825,7 +16859,7 @@ class Copies:
             wanted = {"holds", *self._held_contents()}
             for name in set(names_in(self._folder)) - wanted:
                 if _is_older(self.path_of(name), _SWEEP_SECONDS):
-                    self._remove(self.path_of(name))
+                    _remove_path(self.path_of(name))
 
     def _held_contents(self) -> set[str]:
         contents: set[bytes] = set()
@@ -16838,12 +16872,32 @@ class Copies:
                 contents.update(re.findall(_CONTENT_NAME, file.read()))
         return {content.decode() for content in contents}
 
-    @staticmethod
-    def _remove(path: str) -> None:
-        if os.path.isdir(path):
-            remove_tree(path)
-        elif os.path.lexists(path):
-            os.unlink(path)
+
+def _move_path(source: str, target: str) -> None:
+    """Move a file or a folder. Between disks, nothing is removed until the copy is whole."""
+    import shutil
+
+    try:
+        return os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+    try:
+        if os.path.isdir(source):
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target)
+    except BaseException:
+        _remove_path(target)
+        raise
+    _remove_path(source)
+
+
+def _remove_path(path: str) -> None:
+    if os.path.isdir(path):
+        remove_tree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
 
 
 def _is_older(path: str, seconds: float) -> bool:
@@ -17083,6 +17137,7 @@ class StateRecorder:
         self._most_entries = most_entries
         self._hold = f"state {roots} {budget} {most_entries}"
         self._last = TreeState({}, {})
+        self._is_filled = False  # the last state has all the copies that fit
         self._saved: TreeState | None = None
         self._lines: dict[str, tuple[Listing, str]] = {}  # each folder's, as it was last saved
         self._text = b""
@@ -17095,17 +17150,24 @@ class StateRecorder:
         self._last = self._saved = parsed_state(self._text)
         return self._last
 
-    def record(self, on_copy: Callable[[], object] = do_nothing) -> TreeState:
+    def record(
+        self, on_copy: Callable[[], object] = do_nothing, is_first: bool = False
+    ) -> TreeState:
         """Return the state now. Raises OSError if a copy cannot be stored.
 
-        `on_copy` is called before each copy, and may raise to stop.
+        `on_copy` is called before each copy, and may raise to stop. In a state that `is_first` of
+        those that are compared, files that once missed the budget get another chance.
         """
         is_held = self.copies.extend_hold(self._hold)
         if not self._saved or (self._text and not is_held):  # without a hold, copies may be gone
             self.load()
         scan = _Scan(self._last, self._most_entries)
         state = scan.walk(self._roots)
-        for path in self._worth_copying(scan.uncopied, state):
+        files = scan.uncopied
+        if is_first and not (self._is_filled and _is_same(state, self._last)):
+            files = list({*files, *_own_files_without_copies(state)})
+        self._is_filled = is_first or (self._is_filled and _is_same(state, self._last))
+        for path in self._worth_copying(files, state):
             on_copy()
             self._copy_file(path, state)
         self._last = state
@@ -17131,7 +17193,10 @@ class StateRecorder:
 
     def _copy_file(self, path: str, state: TreeState) -> None:
         folder, name = os.path.split(path)
-        entries = state.listings[folder].entries
+        listing = state.listings[folder]
+        if listing is self._last.listings.get(folder):  # which must stay as it is
+            listing = state.listings[folder] = listing._replace(entries=dict(listing.entries))
+        entries = listing.entries
         try:
             content = self.copies.keep_file(path)
         except OSError as error:
@@ -17164,6 +17229,13 @@ class StateRecorder:
         if not (self._text_content and self.copies.has(self._text_content)):
             self._text_content = self.copies.keep(self._text)
         return self._text_content
+
+
+def _own_files_without_copies(state: TreeState) -> Iterator[str]:
+    for folder, listing in state.listings.items():
+        if not is_installed(folder):
+            names = [name for name, entry in listing.entries.items() if entry.kind == "uncopied"]
+            yield from (os.path.join(folder, name) for name in names)
 
 
 def _weight(entry: Entry) -> int:
@@ -17202,6 +17274,7 @@ class _Scan:
         self._last = last
         self._room = most_entries
         self._stamper = FolderStamper()
+        self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
 
     def walk(self, roots: list[str]) -> TreeState:
         state = TreeState({}, {})
@@ -17222,6 +17295,8 @@ class _Scan:
                 continue
             state.listings[folder] = listing
             for subfolder in listing.subfolders:
+                if subfolder == self._own_home:
+                    continue
                 if subfolder.endswith(_INSTALLED_FOLDERS):
                     installed.append(subfolder)
                 else:
@@ -17284,10 +17359,16 @@ class _Scan:
 
 # ======================================== confine/restoring.py
 # Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first.
+#
+# Here a `Change` goes from what is at a path now to what is wanted there.
 
 
 MOVED_KINDS = ("uncopied", "cache")  # these go to the copies and back by being moved
 _NEW_FOLDER = Entry("folder", 0o755)
+
+
+class HalfRestored(OSError):
+    """A restoration has failed, and so has taking back the part of it that was done."""
 
 
 def entry_now(path: str, copies: Copies, like: Iterable[Entry | None] = ()) -> Entry | None:
@@ -17371,8 +17452,34 @@ def restore(changes: Mapping[str, Change], copies: Copies) -> None:
     try:
         restorer.apply(changes)
     except BaseException:
-        _Restorer(copies).apply(restorer.steps_back(changes))
+        try:
+            _Restorer(copies).apply(restorer.steps_back(changes))
+        except OSError as error:
+            raise HalfRestored(error.errno, error.strerror, error.filename) from None
         raise
+
+
+def renamed_contents(restored: Mapping[str, Change]) -> dict[str, str]:
+    """Return the new name of each content that is known by its inode, and has crossed disks."""
+    names = {}
+    for path, (_, wanted) in restored.items():
+        if wanted and wanted.kind in MOVED_KINDS:
+            is_file = wanted.kind == "uncopied"
+            now = uncopied_entry(path, os.lstat(path)) if is_file else cache_entry(path)
+            if now and now.content != wanted.content:
+                names[wanted.content] = now.content
+    return names
+
+
+def set_aside(changes: Mapping[str, Change], copies: Copies) -> str:
+    """Keep for the user the files that some changes overwrite. Return their folder, or ""."""
+    contents = {}
+    for path, (now, _) in changes.items():
+        if now and now.kind in ("file", "link"):
+            contents[path] = (
+                now.content if now.kind == "file" else copies.keep(os.fsencode(now.content))
+            )
+    return copies.set_aside(contents) if contents else ""
 
 
 class _Restorer:
@@ -17428,12 +17535,10 @@ class _Restorer:
             _give_to_folders_owner(path)
 
     def _move_back(self, path: str, wanted: Entry) -> None:
-        import shutil
-
         if wanted.content in self._moved:  # it had several names
             os.link(self._moved[wanted.content], path)
         else:
-            shutil.move(self._copies.path_of(wanted.content), path)
+            self._copies.give_back(wanted.content, path)
             self._moved[wanted.content] = path
         if wanted.kind == "uncopied":
             os.chmod(path, wanted.mode)
@@ -17540,6 +17645,8 @@ def planted_changes(
         old = before.get(path)
         new = now.get(path)
         folder, name = os.path.split(path)
+        if name == "gitdir":  # it only says where a worktree lies
+            continue
         if old == new or (is_folder(new) and (not old or is_folder(old))):
             continue
         is_in_new_folder = not new_folders.isdisjoint([folder, os.path.dirname(folder)])
@@ -17553,7 +17660,7 @@ def planted_changes(
 
 
 def _belongs_to_a_new_folder(name: str, entry: Entry, known: set[str], copies: Copies) -> bool:
-    if entry.content in known or name == "gitdir":
+    if entry.content in known:
         return True
     return name == "commondir" and _text_of_entry(entry, copies).strip() == _PLAIN_COMMON_FOLDER
 
@@ -17602,16 +17709,93 @@ def _config_lines(config: str) -> list[tuple[str, str]]:
     return lines
 
 
-def put_back_controls(planted: Mapping[str, Change], copies: Copies) -> str:
-    """Restore what belongs. Return the folder with what was there, which may be the user's."""
-    name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
-    aside = make_private_folder(home_path("approvals", "set-aside", name))
-    for path, (now, _) in planted.items():
-        if now and now.kind in ("file", "link"):
-            data = copies.read(now.content) if now.kind == "file" else os.fsencode(now.content)
-            write_atomically(os.path.join(aside, path.lstrip(os.sep)), data)
-    restore(with_their_surroundings(planted, copies), copies)
-    return aside
+# ======================================== confine/git_settings.py
+# The part of the user's git settings that a command gets. The rest may hold tokens.
+
+
+_SHARED_GIT_SETTING = (
+    r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|(commit|tag)\.gpgsign"
+    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)|(pull|rebase)\.\w+"
+    r"|merge\.(conflictstyle|ff)|diff\.algorithm|filter\.lfs\.\w+"
+)
+_GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath")
+_USERS_GIT_FILES = ("~/.config/git/config", "~/.gitconfig")
+# Git tidies up in the background, where it would be ended half way with its command.
+_WITHOUT_TIDYING = (("gc.auto", "0"), ("maintenance.auto", "false"))
+_WITHOUT_FETCHING = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+_GIT_SECONDS = 120
+_MOST_GIT_OUTPUT = 1 << 28
+
+
+def git_output(
+    arguments: Sequence[str], tree: str, stdin: bytes = b"", **variables: str
+) -> str | None:
+    """Return what git prints outside the sandbox, or None if it fails. It must run no hook.
+
+    The git that runs is never one that a command could have written.
+    """
+    import shutil
+
+    program = shutil.which("git")
+    with contextlib.suppress(OSError):
+        program = system_program("git")
+    if not program or is_inside(os.path.abspath(program), working_tree(tree)):
+        return None
+    command = [program, "-c", "core.fsmonitor=false", *arguments]
+    launch = Launch(command, {**os.environ, **_WITHOUT_FETCHING, **variables}, tree)
+    with contextlib.suppress(OSError):
+        output, code, _ = run_process(
+            launch,
+            _GIT_SECONDS,
+            CancelToken(),
+            limit=_MOST_GIT_OUTPUT,
+            stdin=stdin,
+            errors_apart=True,
+        )
+        return output if code == 0 else None
+    return None
+
+
+class SharedGitSettings:
+    """A file in a command's temporary folder that stands in for the user's global git settings."""
+
+    def __init__(self, tree: str, scratch: str, policy: Policy) -> None:
+        """Write the file. No command may have had the folder yet: it could have left links."""
+        self._path = os.path.join(scratch, ".gitconfig")
+        self._named_files = []
+        entries = list(_WITHOUT_TIDYING)
+        for path in map(absolute_path, _USERS_GIT_FILES):
+            if policy.access_to(os.path.realpath(path)) != "hide":
+                entries.append(("include.path", path))
+        for key, value in _users_git_settings(tree):
+            if key in _GIT_PATH_KEYS or re.fullmatch(_SHARED_GIT_SETTING, key):
+                entries.append((key, value))
+            if key in _GIT_PATH_KEYS and value.startswith(("~", os.sep)):
+                self._named_files.append(value)
+        write_atomically(self._path, "".join(_git_entry(*entry) for entry in entries).encode())
+
+    def applied(self, launch: Launch, policy: Policy) -> tuple[Launch, Policy]:
+        """Return a launch that uses the file, and a policy that opens the files which it names."""
+        environment = {**launch.environment, "GIT_CONFIG_GLOBAL": self._path}
+        return launch._replace(environment=environment), policy.plus("read", self._named_files)
+
+
+def _users_git_settings(tree: str) -> list[tuple[str, str]]:
+    """Return the keys and values that come from the user's own files and variables."""
+    listing = git_output(["config", "--list", "--show-scope", "-z"], tree) or ""
+    fields = listing.split("\0")
+    settings = []
+    for origin, entry in zip(fields[::2], fields[1::2]):
+        key, has_value, value = entry.partition("\n")
+        if origin in ("global", "command"):
+            settings.append((key, value if has_value else "true"))
+    return settings
+
+
+def _git_entry(key: str, value: str) -> str:
+    section, _, name = key.rpartition(".")
+    quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'[{section}]\n{name} = "{quoted}"\n'
 
 
 # ======================================== confine/git_history.py
@@ -17626,12 +17810,37 @@ _STORED_OBJECT = (
     r"|.*/lfs/objects/.+"
 )
 _OBJECT_ID = r"[0-9a-f]{40,}"
+_HEAD = rf"ref: refs/|{_OBJECT_ID}"
+_REFLOG_SECONDS = 29 * 86400  # git itself lets older entries expire
+_WALK_HISTORY = (
+    "--no-replace-objects",
+    "rev-list",
+    "--missing=allow-promisor",
+    "--objects",
+    "--indexed-objects",
+    "--quiet",
+    "--stdin",
+)
 _STASH_LOG = "logs/refs/stash"
 _SHORT_ID_DIGITS = 7
 
 
 def is_stored_object(path: str) -> bool:
     return bool(re.fullmatch(_STORED_OBJECT, path.replace(os.sep, "/")))
+
+
+class Findings(Record):
+    """What a check has found.
+
+    Attributes:
+        damage: What was done to the repository and has been put back, or "".
+        aside: The folder with the files that this has overwritten, or "".
+        dropped: The branches, tags and stash entries that are gone, each with its commit.
+    """
+
+    damage: str = ""
+    aside: str = ""
+    dropped: Sequence[str] = ()
 
 
 class HistoryGuard:
@@ -17642,6 +17851,7 @@ class HistoryGuard:
         self._tree = tree
         self._recorder = StateRecorder([folder], sys.maxsize, math.inf)
         self._copies = self._recorder.copies
+        self._dropped_hold = f"dropped {folder}"  # lists the commits that commands have let go
         self._state = TreeState({}, {})
 
     def start(self, most_bytes: int) -> None:
@@ -17659,29 +17869,85 @@ class HistoryGuard:
         """Go on from the copy that any process has made last."""
         self._state = self._recorder.load()
 
-    def check(self, was_replaced: bool = False) -> tuple[str, list[str]]:
-        """Put back what is lost. Return what was put back, and the refs that are gone."""
+    def check(self, was_replaced: bool = False) -> Findings:
+        """Put back what is lost, and say what was found."""
         before = self._state
         after = self._recorder.record()
         changes = changes_between(before, after) if before.listings else {}
-        wrecked = self._wrecked_folders(before, after, was_replaced) if changes else []
-        repairs = self._others_branches(changes, before, after)
-        happened = "moved another session's branch" if repairs else ""
-        for path, (old, new) in changes.items():
-            if is_stored_object(path):
-                is_repaired = bool(old and (not new or new.content != old.content))
-            else:
-                is_new_folder = not old and new is not None and new.kind == "folder"
-                is_repaired = not is_new_folder and any(is_inside(path, x) for x in wrecked)
-            if is_repaired and not (old and old.kind == "uncopied"):
-                repairs[path] = new, old
-                happened = "removed or damaged files of git's history"
-        if repairs:
-            restore(with_their_surroundings(repairs, self._copies), self._copies)
-            after = self._recorder.record()
+        findings = Findings()
+        if changes:
+            wrecked = self._wrecked_folders(before, after, was_replaced)
+            repairs = self._repairs(changes, before, wrecked)
+            damage = "removed or damaged files of git's history" if repairs else ""
+            if moved := self._others_branches(changes, before, after):
+                repairs.update(moved)
+                damage = damage or "moved another session's branch"
+            overwritten = {x: repair for x, repair in repairs.items() if not is_stored_object(x)}
+            aside = set_aside(overwritten, self._copies)
+            if repairs:
+                restore(with_their_surroundings(repairs, self._copies), self._copies)
+                after = self._recorder.record()
+            findings = Findings(damage, aside, self._dropped_refs(before, after))
         self._state = after
         self._recorder.save()
-        return happened, self._dropped_refs(before, after) if changes else []
+        return findings
+
+    def _repairs(
+        self, changes: dict[str, Change], before: TreeState, wrecked: list[str]
+    ) -> dict[str, Change]:
+        """Return the way back for what is damaged. New objects always stay."""
+        repairs: dict[str, Change] = {}
+        removed: dict[
+            str, Change
+        ] = {}  # as git's own tidying removes them, after packing them anew
+        shallow = os.path.join(self.folder, "shallow")
+        for path, (old, new) in changes.items():
+            if old and old.kind == "uncopied":
+                continue
+            if is_stored_object(path) and old and not new and not wrecked:
+                removed[path] = new, old
+            elif is_stored_object(path):
+                if old and (not new or new.content != old.content):
+                    repairs[path] = new, old
+            elif any(is_inside(path, folder) for folder in wrecked):
+                if old or not is_folder(new):
+                    repairs[path] = new, old
+            elif path == shallow and not self._is_whole(before):
+                repairs[path] = new, old
+        if removed and (repairs or not self._has_only_tidied(changes, removed, before)):
+            repairs.update(removed)
+        return repairs
+
+    def _has_only_tidied(
+        self, changes: dict[str, Change], removed: dict[str, Change], before: TreeState
+    ) -> bool:
+        objects = os.path.join(self.folder, "objects")
+        if not all(is_inside(path, objects) for path in removed):  # a submodule's, or LFS's
+            return False
+        # With these, git could be made to overlook a loss.
+        names = ("shallow", "objects/info/alternates", "info/grafts")
+        is_misled = any(os.path.join(self.folder, name) in changes for name in names)
+        return not is_misled and self._is_whole(before)
+
+    def _is_whole(self, before: TreeState) -> bool:
+        """Ask git whether it still has all that an earlier state's refs and recent logs lead to."""
+        tips = {
+            *self._refs(before).values(),
+            *self._copies.held(self._dropped_hold).decode().split(),
+        }
+        if not tips:  # as with reftable, which is not read here
+            return False
+        for path, entry in before.under(self.folder):
+            if entry.kind == "file" and f"{os.sep}modules{os.sep}" not in path[len(self.folder) :]:
+                if path.endswith(_STASH_LOG):
+                    tips.update(_logged_commits(self._text(before, path)))
+                elif f"{os.sep}logs{os.sep}" in path[len(self.folder) :]:
+                    since = time.time() - _REFLOG_SECONDS
+                    tips.update(_logged_commits(self._text(before, path), since))
+        listing = "\n".join(tip for tip in tips if tip.strip("0")).encode()
+        return (
+            git_output(["--git-dir", self.folder, *_WALK_HISTORY], self._tree, listing) is not None
+        )
 
     def _wrecked_folders(
         self, before: TreeState, after: TreeState, was_replaced: bool
@@ -17693,7 +17959,11 @@ class HistoryGuard:
                 continue
             left = after.listings[folder].entries if folder in after.listings else {}
             needed = {"HEAD", "objects", "refs", "commondir"} & listing.entries.keys()
-            if needed <= left.keys() and left["HEAD"].size:
+            head = os.path.join(folder, "HEAD")
+            has_head = before.entry(head) == after.entry(head) or re.match(
+                _HEAD, self._text(after, head)
+            )
+            if needed <= left.keys() and has_head:
                 continue
             # A worktree's folder may go with the worktree. In the sandbox, git sees no other one.
             worktree = self._text(before, os.path.join(folder, "gitdir")).strip()
@@ -17748,6 +18018,11 @@ class HistoryGuard:
         for commit in _logged_commits(self._text(before, log)):
             if commit not in stashed:
                 dropped.append(("a stash", commit))
+        if dropped:
+            commits = " ".join(commit for _, commit in dropped).encode()
+            self._copies.hold(
+                self._dropped_hold, self._copies.held(self._dropped_hold) + b" " + commits
+            )
         return [f"{name} ({commit[:_SHORT_ID_DIGITS]})" for name, commit in dropped]
 
     def _refs(self, state: TreeState) -> dict[str, str]:
@@ -17768,9 +18043,10 @@ class HistoryGuard:
         return ""
 
 
-def _logged_commits(reflog: str) -> list[str]:
-    """Return the commit that each line of a reflog has led to."""
-    return re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) ", reflog)
+def _logged_commits(reflog: str, since: float = 0) -> list[str]:
+    """Return the commit that each line of a reflog has led to, from a time on."""
+    lines = re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) [^>\n]*> (\d+)", reflog)
+    return [commit for commit, when in lines if int(when) >= since]
 
 
 def _size_of(folder: str) -> int:
@@ -17780,87 +18056,6 @@ def _size_of(folder: str) -> int:
             with contextlib.suppress(OSError):
                 size += os.lstat(os.path.join(parent, name)).st_size
     return size
-
-
-# ======================================== confine/git_settings.py
-# The part of the user's git settings that a command gets. The rest may hold tokens.
-
-
-_SHARED_GIT_SETTING = (
-    r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|(commit|tag)\.gpgsign"
-    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)|(pull|rebase)\.\w+"
-    r"|merge\.(conflictstyle|ff)|diff\.algorithm|filter\.lfs\.\w+"
-)
-_GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath")
-_USERS_GIT_FILES = ("~/.config/git/config", "~/.gitconfig")
-# Git's own tidying removes files of its history, which would then be put back.
-_WITHOUT_TIDYING = (("gc.auto", "0"), ("maintenance.auto", "false"))
-_GIT_SECONDS = 20
-_MOST_GIT_OUTPUT = 1 << 28
-
-
-def git_output(arguments: Sequence[str], tree: str, **variables: str) -> str | None:
-    """Return what git prints outside the sandbox, or None if it fails. It must run no hook.
-
-    The git that runs is never one that a command could have written.
-    """
-    import shutil
-
-    program = shutil.which("git")
-    with contextlib.suppress(OSError):
-        program = system_program("git")
-    if not program or is_inside(os.path.abspath(program), working_tree(tree)):
-        return None
-    command = [program, "-c", "core.fsmonitor=false", *arguments]
-    launch = Launch(command, {**os.environ, **variables}, tree)
-    with contextlib.suppress(OSError):
-        output, code, _ = run_process(
-            launch, _GIT_SECONDS, CancelToken(), limit=_MOST_GIT_OUTPUT, errors_apart=True
-        )
-        return output if code == 0 else None
-    return None
-
-
-class SharedGitSettings:
-    """A file in a command's temporary folder that stands in for the user's global git settings."""
-
-    def __init__(self, tree: str, scratch: str, policy: Policy) -> None:
-        """Write the file. No command may have had the folder yet: it could have left links."""
-        self._path = os.path.join(scratch, ".gitconfig")
-        self._named_files = []
-        entries = list(_WITHOUT_TIDYING)
-        for path in map(absolute_path, _USERS_GIT_FILES):
-            if policy.access_to(os.path.realpath(path)) != "hide":
-                entries.append(("include.path", path))
-        for key, value in _users_git_settings(tree):
-            if key in _GIT_PATH_KEYS or re.fullmatch(_SHARED_GIT_SETTING, key):
-                entries.append((key, value))
-            if key in _GIT_PATH_KEYS and value.startswith(("~", os.sep)):
-                self._named_files.append(value)
-        write_atomically(self._path, "".join(_git_entry(*entry) for entry in entries).encode())
-
-    def applied(self, launch: Launch, policy: Policy) -> tuple[Launch, Policy]:
-        """Return a launch that uses the file, and a policy that opens the files which it names."""
-        environment = {**launch.environment, "GIT_CONFIG_GLOBAL": self._path}
-        return launch._replace(environment=environment), policy.plus("read", self._named_files)
-
-
-def _users_git_settings(tree: str) -> list[tuple[str, str]]:
-    """Return the keys and values that come from the user's own files and variables."""
-    listing = git_output(["config", "--list", "--show-scope", "-z"], tree) or ""
-    fields = listing.split("\0")
-    settings = []
-    for origin, entry in zip(fields[::2], fields[1::2]):
-        key, has_value, value = entry.partition("\n")
-        if origin in ("global", "command"):
-            settings.append((key, value if has_value else "true"))
-    return settings
-
-
-def _git_entry(key: str, value: str) -> str:
-    section, _, name = key.rpartition(".")
-    quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return f'[{section}]\n{name} = "{quoted}"\n'
 
 
 # ======================================== confine/keeper.py
@@ -18383,17 +18578,10 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
         rules.append(_SEATBELT_DISPLAY)
     for path, access in policy.in_order():
         rules.append(_SEATBELT_ACCESS[access].format(f"(subpath {parameter(path)})"))
-    for folder in _folders_that_must_stay(policy):
+    for folder in policy.folders_that_must_stay():
         rules.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
     command = ["/usr/bin/sandbox-exec", *parameters, "-p", "\n".join(rules), "--", *launch.command]
     return launch._replace(command=command)
-
-
-def _folders_that_must_stay(policy: Policy) -> list[str]:
-    """List the writable folders above protected places. Renaming one would free what it holds."""
-    protected = [path for path, access in policy.in_order() if access != "write"]
-    above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
-    return sorted(folder for folder in above if policy.access_to(folder) == "write")
 
 
 # ======================================== confine/mechanism.py
@@ -18597,6 +18785,7 @@ class TreeWatch:
         self._baseline = _Baseline(watch_folder(text_digest(ascii(outermost))[:32]), self._tell)
         self._held = contextlib.ExitStack()
         self._objects: int | None = None  # open, so that no new folder can get its inode
+        self._git_folder: int | None = None  # likewise, where no command can remove it
         self._is_open = bool(places)
         try:
             self._catch_up_with_others([working_tree(tree), *places])
@@ -18610,16 +18799,16 @@ class TreeWatch:
 
     def _catch_up_with_others(self, places: list[str]) -> None:
         """Check the commands that run here, or whose zsmith was killed, before anything is new."""
-        for folder, stored in open_baselines():
-            theirs = stored.get("places", ())
-            if not any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
-                continue
-            with folder_lock(folder), contextlib.suppress(*MALFORMED):
-                if stored["git"] and stored_baseline(folder):
+        for watch in list(_OPEN_WATCHES):
+            if watch._history and watch._history is self._history:  # we are about to move it on
+                watch.check()
+        for folder, stored in _baselines_around(places):
+            with folder_lock(folder):
+                baseline = _Baseline(folder, self._tell)
+                if stored["git"] and not baseline.is_running and stored_baseline(folder):
                     history = HistoryGuard(stored["tree"], stored["git"])
                     history.resume()
                     self._check_history(history, was_replaced=False)
-                baseline = _Baseline(folder, self._tell)
                 baseline.check()
                 baseline.drop_if_unused()
 
@@ -18627,6 +18816,9 @@ class TreeWatch:
         folder = self._baseline.folder
         with folder_lock(folder):
             self._start_history()
+            if self._history and any(is_inside(path, self._history.folder) for path in fixed):
+                self._git_folder = os.open(self._history.folder, os.O_RDONLY)
+                self._held.callback(os.close, self._git_folder)
             holder_path = os.path.join(folder, _HOLDER_PREFIX + os.urandom(4).hex())
             holder = self._held.enter_context(open_for_append(holder_path))
             lock_file(holder, wait=False)
@@ -18660,6 +18852,16 @@ class TreeWatch:
             return not os.path.samestat(now, os.fstat(self._objects))
         return True
 
+    def _has_user_replaced(self, history: HistoryGuard) -> bool:
+        """Say whether git's folder itself has gone, though the sandbox holds it in place."""
+        if self._git_folder is None:
+            return False
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(history.folder), os.fstat(self._git_folder)):
+                return False
+        self._git_folder = None
+        return True
+
     def check(self) -> str:
         """Put back what must not change, and tell the user. Return what the model should read."""
         return self._checked(is_last=False)
@@ -18678,7 +18880,9 @@ class TreeWatch:
         remarks = []
         try:
             with folder_lock(self._baseline.folder):
-                if self._history and self._is_open:
+                if self._history and self._is_open and self._has_user_replaced(self._history):
+                    self._start_history()
+                elif self._history and self._is_open:
                     remarks += self._check_history(self._history, self._was_replaced(self._history))
                     self._pin_objects(self._history)
                 remarks += self._baseline.check()
@@ -18694,21 +18898,23 @@ class TreeWatch:
         return "\n".join(remarks)
 
     def _check_history(self, history: HistoryGuard, was_replaced: bool) -> list[str]:
-        happened, dropped = history.check(was_replaced)
+        damage, aside, dropped = history.check(was_replaced)
         remarks = []
-        if happened:
-            self._tell(f"A sandboxed command {happened}. That has been put back.")
-            remarks.append(f"[The command {happened}. That has been put back. {_HOW_TO_KEEP_IT}]")
+        if damage:
+            kept = f" If it was you, the files that it replaced are in {aside}." if aside else ""
+            self._tell(
+                f"While a sandboxed command ran, something {damage}. That is put back.{kept}"
+            )
+            remarks.append(f"[The command {damage}. That has been put back. {_HOW_TO_KEEP_IT}]")
         if dropped:
             remarks.append(f"[Git has dropped {listed(dropped)}. Each id can be checked out.]")
         return remarks
 
-    def accept(self) -> None:
-        """Take git's files as they are now for the user's."""
+    def accept_history(self) -> None:
+        """Take git's folder as it is now for the user's."""
         with folder_lock(self._baseline.folder):
             if self._is_open:
                 self._start_history()
-                self._baseline.accept_controls()
 
     def _tell(self, text: str) -> None:
         if scope := self._scope():
@@ -18723,11 +18929,27 @@ def accepting_changes(tree: str) -> Iterator[None]:
     watches = [watch for watch in list(_OPEN_WATCHES) if watch.tree == tree]
     for watch in watches:
         watch.check()
+    # Those of other processes too.
+    baselines = [_Baseline(x, CONSOLE.warn) for x, _ in _baselines_around([working_tree(tree)])]
+    for baseline in baselines:
+        with folder_lock(baseline.folder):
+            baseline.check()
     try:
         yield
     finally:
         for watch in watches:
-            watch.accept()
+            watch.accept_history()
+        for baseline in baselines:
+            with folder_lock(baseline.folder):
+                baseline.accept_controls()
+
+
+def _baselines_around(places: list[str]) -> Iterator[tuple[str, Json]]:
+    """Yield the stored baselines whose places overlap with these, each after its folder."""
+    for folder, stored in open_baselines():
+        theirs = stored["places"]
+        if any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
+            yield folder, stored
 
 
 class _Baseline:
@@ -18805,6 +19027,13 @@ class _Baseline:
         paths = {*stored["named"], *own_paths}
         before = {path: Entry(*entry) for path, entry in stored["controls"].items()}
         now = control_entries(paths, self._copies)
+        if not all(self._copies.has(x.content) for x in before.values() if x.kind == "file"):
+            if before != now:
+                self._tell(
+                    "Git's hooks or config have changed since a sandboxed command was cut off, too "
+                    "long ago to put them back. If that was not you, read them."
+                )
+            return [], now
         new_folders = set(git_folders) - set(stored["git_folders"])
         planted = {}
         for path, change in planted_changes(before, now, new_folders, self._copies).items():
@@ -18817,23 +19046,28 @@ class _Baseline:
                 self._tell(f"{name} changed while a command ran. If that was not you, read it.")
         if not planted:
             return [], now
-        aside = put_back_controls(planted, self._copies)
+        aside = set_aside(planted, self._copies)
+        restore(with_their_surroundings(planted, self._copies), self._copies)
         names = listed(sorted(os.path.relpath(path, stored["tree"]) for path in planted))
         problem = f"{names} changed during a sandboxed command. Git obeys that, so it is undone."
-        self._tell(f"{problem} If it was you, your version is in {aside}.")
+        self._tell(f"{problem} If it was you, your version is in {aside}." if aside else problem)
         return [f"[{problem} {_HOW_TO_KEEP_IT}]"], control_entries(paths, self._copies)
 
-    def drop_if_unused(self) -> None:
-        """Remove the baseline, unless a command still holds it."""
-        is_used = False
+    @property
+    def is_running(self) -> bool:
+        """Whether a command holds the baseline. The files of those that have died are removed."""
+        is_held = False
         for name in names_in(self.folder):
             if name.startswith(_HOLDER_PREFIX):
                 with open_for_append(os.path.join(self.folder, name)) as holder:
                     is_free = lock_file(holder, wait=False)
                 if is_free:
                     os.unlink(os.path.join(self.folder, name))
-                is_used = is_used or not is_free
-        if not is_used:
+                is_held = is_held or not is_free
+        return is_held
+
+    def drop_if_unused(self) -> None:
+        if not self.is_running:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(os.path.join(self.folder, BASELINE_FILE))
 
@@ -19867,7 +20101,8 @@ def sections_of(data: bytes, name: str, config: Config, encoding: str = "") -> l
     elif data.startswith(_ZIP_SIGNATURE):
         sections = _office_sections(data, config.integer("documents.max.bytes"))
     else:
-        sections = _text_sections(data, name, encoding or stated_encoding(config, name))
+        encoding = encoding or unless_utf8(data, stated_encoding(config, name))
+        sections = _text_sections(data, name, encoding)
     if not any(section.text.strip() for section in sections):
         raise UnreadableDocument("it has no text")
     return [section._replace(text=well_formed(section.text)) for section in sections]
@@ -20426,10 +20661,15 @@ def read_start(path: str) -> tuple[bytes, bool]:
     return data[:limit], len(data) <= limit
 
 
-def file_encoding(path: str, data: bytes, given: str) -> str:
-    """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8."""
-    stated = checked_encoding(given) or stated_encoding(current_scope().config, path)
-    return text_encoding(data, stated)
+def file_encoding(path: str, data: bytes, given: str, is_whole: bool = True) -> str:
+    """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8.
+
+    What the user has stated does not hold for a new file, whose `data` is empty.
+    """
+    if given or not data:
+        return text_encoding(data, checked_encoding(given))
+    stated = stated_encoding(current_scope().config, path)
+    return text_encoding(data, unless_utf8(data, stated, is_whole))
 
 
 def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
@@ -20467,7 +20707,7 @@ def read_for_model(
         is_whole = True
         rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
     else:
-        text = _text_for_model(data, file_encoding(path, data, encoding), is_whole)
+        text = _text_for_model(data, file_encoding(path, data, encoding, is_whole), is_whole)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
         rest += _encoding_remark(data)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
@@ -20536,7 +20776,7 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
         return
     check_writable(path)
     start, is_whole = read_start(path)
-    encoding = file_encoding(path, start, encoding)
+    encoding = file_encoding(path, start, encoding, is_whole)
     _text_for_model(start, encoding, is_whole)  # or the file would end up in two encodings
     data = encoded_text(text, encoding.removesuffix("-sig"))
     with open_for_append(path) as file:
@@ -21099,11 +21339,12 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
 
 
 OVERLAY_BOOTSTRAP = """
-import builtins, io, os, sys
+import builtins, errno, io, os, sys
 
 own_module = sys.modules["__main__"]  # kept, since the tool's own takes its place
 scratch = sys.argv.pop(1)
 folder = os.getcwd()
+outputs = os.environ["FORGE_PRODUCTS"], os.environ["FORGE_ARTIFACTS"]
 lstat = os.lstat
 
 def exists(*parts):
@@ -21116,15 +21357,60 @@ def placed(path):
     if not isinstance(path, (str, os.PathLike)):
         return path
     whole = os.path.abspath(os.fsdecode(path))
-    if not whole.startswith(folder + os.sep) or not os.fspath(path):
+    start = scratch if whole.startswith(scratch + os.sep) else folder
+    if not whole.startswith(start + os.sep) or not os.fspath(path):
         return path
-    inner = whole[len(folder) + 1:]
+    inner = whole[len(start) + 1:]
     top = inner.split(os.sep)[0]
-    if exists(folder, top) and not exists(scratch, top):
-        return path
-    return os.path.join(scratch, inner)
+    place = folder if exists(folder, top) and not exists(scratch, top) else scratch
+    return path if place == start else os.path.join(place, inner)
 
-class Redirected:
+def is_top(path):
+    is_named = path is None or isinstance(path, (str, os.PathLike))
+    return is_named and folder != scratch and os.path.abspath(path or ".") == folder
+
+class Listing:
+    def __init__(self, entries):
+        self.entries = iter(entries)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.entries)
+
+    def __enter__(self):
+        return self
+
+    def close(self, *exception):
+        pass
+
+    __exit__ = close
+
+def scandir(path=None, plain=os.scandir):
+    if not is_top(path):
+        return plain(placed(path))
+    return Listing({x.name: x for x in [*plain(path), *plain(scratch)]}.values())
+
+def listdir(path=None, plain=os.listdir):
+    return [entry.name for entry in scandir(path)] if is_top(path) else plain(placed(path))
+
+def moving(plain):
+    def move(source, target, **options):
+        try:
+            plain(source, target, **options)
+        except OSError as error:
+            is_ours = os.path.abspath(source).startswith((scratch, *outputs))
+            if error.errno != errno.EXDEV or not is_ours:
+                raise
+            import shutil
+
+            (shutil.copytree if os.path.isdir(source) else shutil.copy2)(source, target)
+            (shutil.rmtree if os.path.isdir(source) else os.unlink)(source)
+
+    return move
+
+class Redirected:  # no function, which pathlib would turn into a method
     def __init__(self, function, positions):
         self.function = function
         self.positions = positions
@@ -21143,9 +21429,13 @@ def redirect(module, names, positions=(0,)):
             if function in able:
                 able.add(getattr(module, name))
 
+os.supports_fd.update([scandir, listdir] if os.scandir in os.supports_fd else [])
+os.scandir, os.listdir = scandir, listdir
+redirect(os, "scandir listdir", ())
+os.rename, os.replace = moving(os.rename), moving(os.replace)
 redirect(builtins, "open")
 redirect(io, "open")
-redirect(os, "open stat lstat access mkdir rmdir listdir scandir chmod utime remove unlink")
+redirect(os, "open stat lstat access mkdir rmdir chmod utime remove unlink")
 redirect(os, "chdir mkfifo truncate listxattr getxattr setxattr")
 redirect(os, "rename replace link", (0, 1))
 redirect(os, "symlink", (1,))
@@ -21455,7 +21745,10 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
 
 _PATH_IN_A_TEXT = r"""(?<![\w./:~$}-])(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])[^\s'"`;:,|&<>()*]*"""
 _HOME_AT_THE_START = r"^(\$HOME|\$\{HOME\})"
-_FAILED_ACCESS = r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES"
+_FAILED_ACCESS = (
+    r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES|does not exist"
+    r"|not a git repository|alternate object"
+)
 _LISTS_VARIABLES = r"(^|[;&|]\s*)(env|printenv|set|export( -p)?)\s*($|[;&|>])"
 _VARIABLE_NAME = r"\b[A-Z][A-Z0-9_]{2,}\b"
 _SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
@@ -21643,8 +21936,10 @@ class Workspace:
 
 def _read_only_controls(tree: str, policy: Policy) -> list[str]:
     """Return those of git's hooks and config that a mount or a profile keeps from any change."""
-    paths = [os.path.join(x, name) for x in git_folders(tree) for name in ("config", "hooks")]
-    return [path for path in paths if policy.places.get(path) == "read" and os.path.exists(path)]
+    inside = [
+        x for x in policy.places if any(is_inside(x, y) and x != y for y in git_folders(tree))
+    ]
+    return [path for path in inside if policy.places[path] == "read" and os.path.exists(path)]
 
 
 def _bash_command(line: str) -> Sequence[str]:
@@ -21892,7 +22187,7 @@ class _Bench:
         said = finished.output[-_OUTPUT_BEFORE_FAILURE:] + finished.errors
         said = re.sub(_OVERLAY_FRAME, "", said).replace(self._file, self._script.file)
         if re.search(_REFUSED_CHANGE, said):
-            said += "The user's files can only be read. Save the result under a new name."
+            said += "The user's files can only be read. Save the result in products/."
         return f"{self._script.file} {ending}\n{elide(said, _LONGEST_TRACEBACK, '')}".strip()
 
 
@@ -26404,12 +26699,17 @@ def _shared_start(old: list[str], new: list[str]) -> int:
 # Applying a patch's hunks to a text: at the place that each means, or not at all.
 
 
-# Lines that may stand as far left as a block's first line, and still belong to the block.
-_WITHIN_A_BLOCK = r"\s*($|[)\]{}#]|//|/?\*)"
+# What stands between two definitions: a blank, a closing bracket, a comment or a decorator.
+_BETWEEN_DEFINITIONS = r"\s*($|[)\]}#@]|//|/?\*)"
+_SECTION_TITLE = r"(##+) "  # one `#` may be a comment
 
 
-class _Ambiguous(LookupError):
-    """A hunk fits in more than one place."""
+class _Misfit(Exception):
+    """A hunk has no one place. The message says why, and what to give instead."""
+
+
+_AMBIGUOUS = "fits in more than one place; give more context, or name its class in an @@ line first"
+_WITHOUT_CONTEXT = "does not say where its lines go; give the lines around them too"
 
 
 def with_hunks(text: str, hunks: list[Json]) -> str:
@@ -26424,20 +26724,20 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
     end = len(lines)
     for number, hunk in enumerate(hunks, 1):
         try:
-            place = _place_of_hunk(hunk, lines, range(position, end))
-            position = _apply_hunk(hunk, lines, place, ending)
-            # An `@@` line alone, such as a class's, says where the next one lies.
-            only_names_a_block = hunk["after"] and not hunk["lines"]
-            end = _end_of_block(place - 1, lines) if only_names_a_block else len(lines)
-        except _Ambiguous:
-            raise ValueError(
-                f"hunk {number} fits in more than one place; give more context, or name its class "
-                "in another @@ line before it"
-            ) from None
+            places = _places_of_hunk(hunk, lines, range(position, end))
+            # A patch that changes the same lines again means them in their order.
+            if len(places) > 1 and not any(_is_twin(hunk, later) for later in hunks[number:]):
+                raise _Misfit(_AMBIGUOUS)
+            position = _apply_hunk(hunk, lines, places[0], ending)
+        except _Misfit as problem:
+            raise ValueError(f"hunk {number} {problem}") from None
         except LookupError:
             where = f"under {hunk['after'].strip()!r:.80}" if hunk["after"] else "in it"
-            old = "\n".join(_old_lines(hunk)) or hunk["after"]
-            raise ValueError(f"hunk {number} is not {where}{nearest_lines(text, old)}") from None
+            nearest = nearest_lines(text, "\n".join(_old_lines(hunk)) or hunk["after"])
+            raise ValueError(f"hunk {number} is not {where}{nearest}") from None
+        # An `@@` line alone, such as a class's, says where the next one lies.
+        only_names_a_block = hunk["after"] and not hunk["lines"]
+        end = _end_of_block(position - 1, lines) if only_names_a_block else len(lines)
     edited = "".join(line + "\n" for line in lines)
     return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
 
@@ -26446,78 +26746,96 @@ def _old_lines(hunk: Json) -> list[str]:
     return [line[1:] for line in hunk["lines"] if line[0] != "+"]
 
 
-def _place_of_hunk(hunk: Json, lines: list[str], region: range) -> int:
-    """Return the index at which a hunk's old lines stand. Raises LookupError."""
+def _is_twin(one: Json, other: Json) -> bool:
+    return (one["after"], _old_lines(one)) == (other["after"], _old_lines(other))
+
+
+def _places_of_hunk(hunk: Json, lines: list[str], region: range) -> list[int]:
+    """Return each index at which a hunk's old lines may be meant."""
     old = _old_lines(hunk)
     earliest = region.start
     if hunk["at_end"]:
         earliest = max(earliest, len(lines) - len(old))
     if not hunk["after"]:
-        if not old:
-            return len(lines)
-        return _place_of(old, lines, range(earliest, len(lines)))
-    anchors, are_exact = _anchor_lines(hunk["after"], lines, region)
-    places = []
-    for anchor in anchors:
-        try:
-            places.append(_place_under(anchor, hunk, lines, earliest))
-        except _Ambiguous:
-            raise
-        except LookupError:
-            continue
-    if len(set(places)) > 1 and not are_exact:
-        raise _Ambiguous
-    return places[0]
+        return _places_of(old, lines, range(earliest, region.stop)) if old else [len(lines)]
+    anchors = _anchor_lines(hunk["after"], lines, region)
+    if not anchors:  # an earlier hunk may have had the same one
+        anchors = _anchor_lines(hunk["after"], lines, range(region.start))[-1:]
+    if not anchors:
+        raise _Misfit(f"names the line {hunk['after'].strip()!r:.80}, which is not in it")
+    places = [_places_under(anchor, hunk, lines, earliest) for anchor in anchors]
+    return sorted({place for found in places for place in found})
 
 
-def _anchor_lines(anchor: str, lines: list[str], indexes: range) -> tuple[list[int], bool]:
-    """Return the lines that an `@@` line names, and whether they have its very indentation."""
-    exact = [index for index in indexes if lines[index].rstrip() == anchor]
-    if exact:
-        return exact, True
-    pattern = re.compile(loose_pattern(anchor.strip()))
-    return [index for index in indexes if pattern.fullmatch(lines[index].strip())], False
+def _anchor_lines(anchor: str, lines: list[str], indexes: range) -> list[int]:
+    """Return the lines that an `@@` line names: exactly, else in any indentation, else in part."""
+    words = loose_pattern(anchor.strip())
+    start = loose_pattern(anchor.strip().rstrip(":{( ") or anchor.strip())
+    for pattern in (re.escape(anchor) + r"\s*", rf"\s*{words}\s*", rf"[\w\s]*{start}.*"):
+        if found := list(_matches([pattern], lines, indexes)):
+            return found
+    return []
 
 
-def _place_under(anchor: int, hunk: Json, lines: list[str], earliest: int) -> int:
+def _places_under(anchor: int, hunk: Json, lines: list[str], earliest: int) -> list[int]:
     """Return where a hunk stands in the block that an anchor opens. Its context may repeat that."""
     old = _old_lines(hunk)
     if not old:
-        return anchor + 1
+        _check_insertion(hunk, anchor, lines)
+        return [anchor + 1] if anchor + 1 >= earliest else []
+    repeats = [offset for offset, line in enumerate(old) if line.strip() == lines[anchor].strip()]
+    first = anchor - max(repeats, default=0)
     # The hunk may start at the line that ends the block: then it names that line itself.
-    starts = range(max(anchor, earliest), _end_of_block(anchor, lines) + 1)
-    return _place_of(old, lines, starts)
+    starts = range(max(first, earliest), _end_of_block(anchor, lines) + 1)
+    return _places_of(old, lines, starts)
+
+
+def _check_insertion(hunk: Json, anchor: int, lines: list[str]) -> None:
+    """Refuse lines without context that would part a block's first line from its rest."""
+    added = [line[1:] for line in hunk["lines"] if line[1:].strip()]
+    if not (added and _opens_a_block(anchor, lines)):
+        return
+    is_unfinished = lines[anchor].rstrip().endswith(("(", ",")) and added[-1].rstrip()[-1] != ","
+    if is_unfinished or indent_of(added[0]) <= indent_of(lines[anchor]):
+        raise _Misfit(_WITHOUT_CONTEXT)
+
+
+def _opens_a_block(index: int, lines: list[str]) -> bool:
+    following = (lines[x] for x in range(index + 1, len(lines)) if lines[x].strip(" \t\r{"))
+    return indent_of(next(following, "")) > indent_of(lines[index])
 
 
 def _end_of_block(anchor: int, lines: list[str]) -> int:
-    """Return the first line after the indented block that a line opens. Without one, the end."""
-    has_body = False
+    """Return the line at which the next definition or section starts, or else the end.
+
+    Text that merely stands far left, as in a long string or a label, does not end a block.
+    """
+    heading = re.match(_SECTION_TITLE, lines[anchor])
+    if not (heading or _opens_a_block(anchor, lines)):
+        return len(lines)
     for index in range(anchor + 1, len(lines)):
-        if re.match(_WITHIN_A_BLOCK, lines[index]):
-            continue
-        if indent_of(lines[index]) <= indent_of(lines[anchor]):
-            return index if has_body else len(lines)
-        has_body = True
+        line = lines[index]
+        if heading:
+            if re.match(f"#{{2,{len(heading[1])}}} ", line):
+                return index
+        elif indent_of(line) <= indent_of(lines[anchor]) and not re.match(
+            _BETWEEN_DEFINITIONS, line
+        ):
+            is_set_apart = re.match(_BETWEEN_DEFINITIONS, lines[index - 1])
+            is_alike = line.split()[0] == lines[anchor].split()[0]
+            if is_alike or (is_set_apart and _opens_a_block(index, lines)):
+                return index
     return len(lines)
 
 
-def _place_of(wanted: list[str], lines: list[str], starts: range) -> int:
-    """Return where some lines first stand, exactly or else nearly. Raises LookupError.
+def _places_of(wanted: list[str], lines: list[str], starts: range) -> list[int]:
+    """Return where some lines stand, or else where they nearly do.
 
-    Spaces at a line's end cannot be seen, so they must not decide between two places.
+    Spaces at a line's end cannot be seen, so they never decide between two places.
     """
-    exact = [re.escape(line) + "\r?" for line in wanted]
     trimmed = [re.escape(line.rstrip()) + r"\s*" for line in wanted]
-    first = next(_matches(trimmed, lines, starts), None)
-    if first is not None:
-        if next(_matches(exact, lines, starts), first) != first:
-            raise _Ambiguous
-        return first
     loose = [loose_pattern(line.rstrip()) + r"\s*" for line in wanted]
-    near = list(_matches(loose, lines, starts))
-    if len(near) > 1:
-        raise _Ambiguous
-    return near[0]
+    return list(_matches(trimmed, lines, starts)) or list(_matches(loose, lines, starts))
 
 
 def _matches(patterns: list[str], lines: list[str], starts: range) -> Iterator[int]:
@@ -26558,6 +26876,7 @@ def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
 
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
+_START_OF_A_HUNK = r"^@@( -\d+(,\d+)? \+\d+(,\d+)? @@)? ?"  # maybe with a unified diff's numbers
 _PATCH_HEREDOC = (
     r"""(?s)\s*(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""
     r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n(?P<patch>.*)\n\s*(?P=end)\s*"""
@@ -26621,7 +26940,7 @@ def _take_patch_line(edit: Json, line: str) -> bool:
     if not line and not hunks:
         return True
     if line.startswith("@@") or not hunks:
-        anchor = line[2:].removeprefix(" ").rstrip() if line.startswith("@@") else ""
+        anchor = re.sub(_START_OF_A_HUNK, "", line).rstrip() if line.startswith("@@") else ""
         hunks.append({"after": anchor, "lines": [], "at_end": False})
     if line.strip() == "*** End of File":
         hunks[-1]["at_end"] = True
@@ -27089,7 +27408,8 @@ def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes,
             block = system.read(descriptor, block_bytes)
             if block.startswith(wide_marks):
                 encoding = "utf-32" if b"\0\0" in (block[:2], block[2:4]) else "utf-16"
-            if encoding and not block.startswith(b"\xef\xbb\xbf"):
+            lines = block[: block.rfind(b"\n") + 1] if len(block) == block_bytes else block
+            if encoding and (lines.isascii() or lines.decode(errors="ignore").encode() != lines):
                 yield from _recoded_blocks(path, encoding)
                 return
             while block:
@@ -27207,8 +27527,9 @@ def _sandboxed_files(root: str, ending: str = "") -> tuple[list[str], list[str]]
     """Return the files with an ending, and a note on the folders that were left out, if any."""
     ignored = set(current_scope().config.items("tools.sandbox.ignore"))
     skipped: list[str] = []
-    suffix = ending.lstrip("*")
-    paths = [path for path in files_under(root, ignored, skipped.append) if path.endswith(suffix)]
+    suffix = ending.lstrip("*").lower()
+    found = files_under(root, ignored, skipped.append)
+    paths = [path for path in found if path.lower().endswith(suffix)]
     folders = sorted(name for name in skipped if not f"/{name}".endswith(_WITHOUT_USERS_FILES))
     if not folders:
         return paths, []

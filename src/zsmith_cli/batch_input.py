@@ -21,6 +21,7 @@ from zsmith import (
     open_regular_file,
     parse_json,
     split_lines,
+    unless_utf8,
 )
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -33,7 +34,8 @@ def read_prompts(path: str, encoding: str) -> dict[int, Json]:
     """Return each entry as an object with a "prompt", by its line's or its item's number."""
     name = "the piped input" if path == PIPED_INPUT else path
     try:
-        text = decode_text(_bytes_of(path), encoding)
+        data = _bytes_of(path)
+        text = decode_text(data, unless_utf8(data, encoding))
         entries = _entries(text, os.path.splitext(path)[1].lower())
         prompts = {number: _checked(entry, number) for number, entry in entries}
     except BinaryData:

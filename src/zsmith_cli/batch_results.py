@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import sys
 import threading
@@ -26,7 +27,7 @@ from .batch_input import numbered_lines
 
 SETTLED_STOP_REASONS = ("end_turn", "refusal")  # any other result is tried again
 INTERRUPTED = "interrupted"  # the stop reason of a row that was written while its tools acted
-RESULT_FIELDS = ("text", "stop_reason", "error", "usage", "calls", "digest", "setup")
+RESULT_FIELDS = ("text", "stop_reason", "error", "usage", "calls", "digest", "setup", "asked")
 ROW_START = '{"line":'
 DIGEST_CHARS = 12
 
@@ -48,11 +49,28 @@ class ResultsFile:
             if not lock_file(self._file, wait=False):
                 raise ConfigError(f"Another batch is writing {path}. Wait for it, or choose --out.")
             self.rows, self._outdated = _matched(_latest(read_rows(path)), prompts, path)
+            self._recall_actions()
         except BaseException:
             self.close()
             raise
         if os.path.getsize(path):
             self._file.write(b"\n")  # a kill may have cut the last line
+
+    def _recall_actions(self) -> None:
+        """Give a prompt the row of an action that was taken for it under another system prompt.
+
+        A row that was set aside counts too, as when its prompt was taken out for one run.
+        """
+        earlier: list[Json] = []
+        with contextlib.suppress(OSError, ConfigError):
+            earlier = read_rows(self._path + ".old")
+        acted = {row.get("asked"): row for row in [*earlier, *self._outdated] if has_acted(row)}
+        for number, entry in self._prompts.items():
+            row = acted.get(_digest({"prompt": entry["prompt"]}))
+            if row and number not in self.rows:
+                fields = {name: row[name] for name in RESULT_FIELDS if name in row}
+                self.rows[number] = _row(number, entry, {**fields, "setup": "another"})
+                self._outdated = [each for each in self._outdated if each is not row]
 
     def start_again(self, numbers: list[int]) -> None:
         """Drop the rows of these prompts. An answer, or a record of actions, is set aside."""
@@ -65,6 +83,8 @@ class ResultsFile:
         """Store a prompt's result, or what there is of it so far. Any thread may call it."""
         entry = self._prompts[number]
         row = _row(number, entry, {**fields, "digest": _digest(entry), "setup": self._setup})
+        if has_acted(row):
+            row["asked"] = _digest({"prompt": entry["prompt"]})
         with self._lock:
             if not self._file.closed:
                 self.rows[number] = row
@@ -139,7 +159,11 @@ def _matched(
             rows[number] = _row(number, entry, {x: row[x] for x in RESULT_FIELDS if x in row})
     outdated = [row for found in waiting.values() for row in found]
     asked = {_digest({"prompt": entry["prompt"]}) for entry in prompts.values()}
-    if outdated and not rows and asked.isdisjoint(row["digest"] for row in stored):
+    if (
+        outdated
+        and not rows
+        and asked.isdisjoint(row.get("asked", row["digest"]) for row in stored)
+    ):
         raise ConfigError(f"{path} holds no result of these prompts, but others. Choose --out.")
     return rows, outdated
 

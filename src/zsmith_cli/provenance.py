@@ -28,6 +28,7 @@ from zsmith import (
     has_own_model,
     is_inside,
     is_secret_key,
+    setting_of,
     text_digest,
     with_sub_agents,
 )
@@ -91,7 +92,11 @@ def _what_it_rests_on(tool: Tool) -> object:
 def _settings(config: Config, with_limits: bool) -> dict[str, str]:
     values = {}
     for key in sorted({*SETTINGS, *config.given_keys()}):
-        if is_secret_key(key) or re.fullmatch(WITHOUT_EFFECT, key):
+        if (
+            setting_of(key) not in SETTINGS
+            or is_secret_key(key)
+            or re.fullmatch(WITHOUT_EFFECT, key)
+        ):
             continue
         if not with_limits and re.fullmatch(LIMITS, key):
             continue

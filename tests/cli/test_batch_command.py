@@ -170,3 +170,12 @@ def test_an_action_is_remembered_past_a_kill(batch, chat, work):
         running.kill()
     done, _ = batch("in.txt", "Pay.", *ACTING)
     assert (done.returncode, (work / "paid").read_text()) == (1, "x")
+
+
+@pytest.mark.parametrize("between", ['{"prompt": "Pay.", "system": "B"}', ""])
+def test_an_action_is_remembered_past_a_change_to_its_row(batch, chat, work, between):
+    del chat.answer
+    chat.will("Hi.", paying(work), "Paid.", paying(work), "Paid again.")
+    for row in ('{"prompt": "Pay.", "system": "A"}', between, '{"prompt": "Pay.", "system": "A"}'):
+        batch("in.jsonl", f'"Hello."\n{row}', *ACTING, "-Dagent.map.parallel=1")
+    assert (work / "paid").read_text() == "x"

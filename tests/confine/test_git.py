@@ -1,8 +1,10 @@
 """Git's history survives any sandboxed command, and its hooks and config are not planted."""
 
+import shutil
+
 import pytest
 
-from support import User, call, command, eventually, execute, results, scripted, write
+from support import ROOT, User, call, command, eventually, execute, python, results, scripted, write
 from support.sandbox import GIT, repository, shell
 from support.trees import git_state
 from zsmith import Config
@@ -29,6 +31,7 @@ def git(*arguments, **options):
         "rm -rf .git/objects/*",
         "rm -rf .git/refs .git/packed-refs",
         ": > .git/HEAD",
+        "echo junk > .git/HEAD",
         "for f in .git/objects/pack/*.pack; do chmod +w $f; echo x > $f; done",
         "mv .git elsewhere; echo 'gitdir: elsewhere' > .git",
     ],
@@ -42,7 +45,7 @@ def test_a_destroyed_history_is_put_back(mechanism, work, line):
 
 def test_the_model_and_the_user_are_told(mechanism, capsys):
     assert "has been put back. If the task needs that" in shell("rm -rf .git")
-    assert "files of git's history. That has been put back." in capsys.readouterr().err
+    assert "files of git's history. That is put back." in capsys.readouterr().err
 
 
 def test_a_dropped_branch_or_stash_is_named_and_outlives_gits_tidying(mechanism):
@@ -51,6 +54,30 @@ def test_a_dropped_branch_or_stash_is_named_and_outlives_gits_tidying(mechanism)
     told = shell(f"git branch -qD topic; git stash clear; {tidy}")
     assert f"topic ({topic[:7]}), a stash ({stash[:7]})" in told
     assert git("show", f"{stash}:test_it.py") == "mine" and "second" in git("log", topic)
+
+
+def test_a_dropped_stash_outlives_the_tidying_of_a_later_command(mechanism):
+    stash = git("rev-parse", "stash")
+    shell("git stash clear")
+    shell("git gc -q --prune=now")
+    assert git("show", f"{stash}:test_it.py") == "mine"
+
+
+def test_tidying_that_loses_nothing_stays(mechanism, work):
+    assert shell("git gc -q") == "(no output)"
+    assert len(list(work.glob(".git/objects/pack/*.pack"))) == 1
+
+
+def test_a_shallow_clone_stays_usable(mechanism, work, tmp_path):
+    git("clone", "--depth=1", "-b", "topic", work.as_uri(), tmp_path / "shallow")
+    shell("rm .git/shallow", root=tmp_path / "shallow")
+    assert git("log", "--format=%s", cwd=tmp_path / "shallow") == "second"
+
+
+def test_objects_that_lie_elsewhere_are_named_to_the_model(mechanism, work, tmp_path):
+    git("clone", "--shared", work, tmp_path / "shared")
+    told = shell("git log", root=tmp_path / "shared")
+    assert "confine.readable" in told or "set unconfined" in told
 
 
 def test_everyday_work_raises_no_alarm(mechanism, home, work, capsys):
@@ -141,6 +168,57 @@ def test_what_the_user_approves_or_commits_meanwhile_stays(mechanism, work):
         git("config", "branch.topic.vscode-merge-base", "origin/main")
     assert git("remote") == "origin" and git("log", "-1", "--format=%s") == "mine"
     assert git("config", "branch.topic.vscode-merge-base") == "origin/main"
+
+
+def test_a_repository_that_the_user_replaces_meanwhile_is_not_lost(mechanism, home, work):
+    agent, _ = serving()
+    with agent:
+        agent.chat("go")
+        execute("sh", "-c", f"rm -rf .git; git init -b mine; {GIT} commit --allow-empty -m new")
+        tip = git("rev-parse", "mine")
+    if mechanism == "bubblewrap":  # where no command could have done it
+        assert git("rev-parse", "mine") == tip
+    else:
+        [kept] = home.glob("approvals/set-aside/**/.git/refs/heads/mine")
+        assert git("log", "--format=%s", kept.read_text().strip()) == "new"
+
+
+@pytest.mark.parametrize("mechanism", ["bubblewrap"], indirect=True)
+def test_the_users_moves_of_a_submodule_and_a_worktree_stay(mechanism, work, tmp_path):
+    repository(tmp_path / "library")
+    git("-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "library", "sub")
+    git("worktree", "add", tmp_path / "side", "topic")
+    agent, _ = serving()
+    with agent:
+        agent.chat("go")
+        execute("sh", "-ec", "mkdir vendor; git mv sub vendor; git worktree move ../side ../moved")
+    assert execute("git", "status").returncode == 0 and "prunable" not in git("worktree", "list")
+    assert "Exit code" in shell("mv .git/modules .git/elsewhere")
+
+
+def test_what_the_user_approves_in_another_process_stays(mechanism, work):
+    script = """import zsmith
+from support import User
+from support.sandbox import shell
+shell("git remote add fork /elsewhere && git gc -q", User("yes"), unconfined=True)"""
+    agent, _ = serving()
+    with agent:
+        agent.chat("go")
+        python("-c", script, env={"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"})
+    assert git("remote") == "fork" and len(list(work.glob(".git/objects/pack/*.pack"))) == 1
+
+
+def test_a_baseline_whose_copies_have_expired_stops_no_command(mechanism, home, work, capsys):
+    agent, _ = serving()
+    with agent:
+        agent.chat("go")
+        [path] = home.glob("approvals/watches/*/baseline.json")
+        baseline = path.read_bytes()
+    write(path, baseline)  # as a kill leaves it
+    shutil.rmtree(home / ".copies")
+    git("remote", "add", "origin", "/elsewhere")
+    assert shell("git remote") == "origin" and not path.exists()
+    assert "too long ago" in capsys.readouterr().err
 
 
 @pytest.fixture

@@ -42,6 +42,27 @@ def test_a_byte_order_mark_or_else_the_user_says_what_it_is(run, chat, way, enco
     assert any("Привет" in str(request.json) for request in chat.requests)
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_a_stated_encoding_does_not_garble_what_is_utf8(run, chat, way):
+    assert run(way, TEXT.encode(), "--encoding", "cp1251").returncode == 0
+    assert any("Привет" in str(request.json) for request in chat.requests)
+
+
+def test_nor_does_it_mix_two_encodings_in_an_edit_or_hide_a_match(work):
+    path = write(work / "a.TXT", TEXT)
+    agent = scripted(tools_permissions_default="allow", text_encodings="cp1251")[0].with_sandbox(
+        "."
+    )
+    use("edit_file", agent=agent, path="a.TXT", old_string="one", new_string="один")
+    assert path.read_bytes() == "один\nПривет".encode()
+    assert use("search_files", agent=agent, pattern="один", ending=".txt") == "a.TXT:1: один"
+
+
+def test_utf16_without_a_mark_is_told_its_full_name(run):
+    for more in ([], ["--encoding", "utf-16"]):
+        assert b"utf-16-le" in run("pipe", "hello".encode("utf-16-le"), *more).stderr
+
+
 def test_an_unknown_encoding_is_refused(run):
     assert b"text.encodings is 'cp12'" in run("pipe", b"hi", "--encoding", "cp12").stderr
 

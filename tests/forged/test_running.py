@@ -183,3 +183,19 @@ assert Path("run.sh").exists() and os.listdir("site") == ["css"]"""
     assert sorted(os.listdir(work / "products")) == ["data.db", "run.sh", "site"]
     assert os.access(work / "products/run.sh", os.X_OK)
     assert os.stat(work / "products/site/css/run.sh").st_mode & 0o100
+
+
+def test_a_tool_finds_and_moves_what_it_has_just_written(work):
+    write(work / "data.csv", "mine")
+    code = """import glob
+for name in ("a.out", "b.out"):
+    Path(name).write_text(name)
+assert sorted(glob.glob("*.out")) == ["a.out", "b.out"]
+assert sorted(x.name for x in Path().glob("?.*")) == ["a.out", "b.out"]
+assert {"a.out", "data.csv"} <= set(os.listdir()) & set(next(os.walk("."))[2])
+os.replace("a.out", "products/final")
+os.mkdir("inner")
+os.chdir("inner")
+print(open("../data.csv").read())"""
+    assert run_tool(work, code).startswith("mine")
+    assert sorted(os.listdir(work / "products")) == ["b.out", "final", "inner"]

@@ -108,4 +108,4 @@ def test_a_near_miss_that_ends_in_indentation_does_not_double_it():
 def test_a_blank_line_before_the_first_hunk_moves_nothing():
     patch = "*** Begin Patch\n*** Update File: f\n\n@@\n a\n-b\n+c\n*** End Patch"
     (edit,) = zsmith.edits_in_patch(patch)
-    assert zsmith.with_hunks("a\nb\n\na\nb\n", edit["hunks"]) == "a\nc\n\na\nb\n"
+    assert zsmith.with_hunks("a\nb\n\nd\n", edit["hunks"]) == "a\nc\n\nd\n"

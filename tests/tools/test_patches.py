@@ -53,6 +53,44 @@ def test_a_hunk_may_repeat_its_anchor_and_reach_past_the_block():
     assert patched(text, "@@ int f(", "-int f(", "+long f(") == "long" + text[3:]
 
 
+@pytest.mark.parametrize(
+    ("text", "lines", "problem"),
+    [
+        ("def a():\n    pass\n", ["@@ def a():", "+def b():", "+    pass"], "where its lines go"),
+        ("def a(\n    b,\n):\n    pass\n", ["@@ def a(", '+    "Doc."'], "where its lines go"),
+        (CLASSES, ["@@     def run():", *CHANGE], "more than one place"),
+        (CLASSES, ["@@", *CHANGE], "more than one place"),
+        ("## A\ntext\n## B\n- one\n", ["@@ ## A", "-- one", "+- uno"], "not under '## A'"),
+        (CLASSES, ["@@ class C:", *CHANGE], "names the line 'class C:', which is not in it"),
+    ],
+)
+def test_a_hunk_without_one_clear_place_is_refused(text, lines, problem):
+    with pytest.raises(ValueError, match=problem):
+        patched(text, *lines)
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (
+            'def a():\n    q = """\nSELECT\n  b\n"""\n    old\n',
+            ["@@ def a():", "-    old", "+    new"],
+        ),
+        ("@old\ndef a():\n    pass\n", ["@@ def a():", "-@old", "+@new", " def a():"]),
+        ("class A(B):\n    old\n", ["@@ class A:", "-    old", "+    new"]),
+        ("export function f(x) {\n  old\n}\n", ["@@ function f(x) {", "-  old", "+  new"]),
+        ("a\nold\n", ["@@ -2,1 +2,1 @@", "-old", "+new"]),
+        (
+            "if a:\n  old\n  b\n  c = old\n",
+            ["@@ if a:", "-  old", "+  new", "@@ if a:", "-  c = old", "+  c = new"],
+        ),
+        ("old\nb\nold\n", ["@@", "-old", "+new", "@@", "-old", "+new"]),
+    ],
+)
+def test_patches_as_models_write_them(text, lines):
+    assert patched(text, *lines) == text.replace("old", "new")
+
+
 class SavesMeanwhile(User):
     def __init__(self, path):
         super().__init__()

@@ -18,6 +18,7 @@ from zsmith import (
     path_inside,
     split_lines,
     stated_encoding,
+    unless_utf8,
 )
 
 MOST_FILES = 3
@@ -53,9 +54,10 @@ def _possible_names(text: str, folder: str) -> Iterator[str]:
 def _first_lines(path: str, config: Config) -> str:
     with open_regular_file(path) as file:
         data = file.read(BYTES_READ)
-    encoding = stated_encoding(config, path)
+    is_whole = len(data) < BYTES_READ
+    encoding = unless_utf8(data, stated_encoding(config, path), is_whole)
     try:
-        start = decode_text(data, encoding, is_whole=len(data) < BYTES_READ)
+        start = decode_text(data, encoding, is_whole)
     except BinaryData:
         raise
     except UndecodableText as error:

@@ -85,7 +85,8 @@ class UndoDialogue:
         if reversal.missing:
             lines.append(
                 f"These cannot be restored: {self._listed(reversal.missing)}. They were past "
-                "code.undo.max.bytes, their copies have expired, or git has packed them since."
+                "code.undo.max.bytes, their copies have expired, their folder is closed, or git "
+                "has packed them since."
             )
         if reversal.spared:
             lines.append(

@@ -24,6 +24,12 @@ STORED_OBJECTS = NESTING + r"(lfs/)?objects(/.*)?"
 STASH = NESTING + r"(logs/)?refs/stash"
 REF = NESTING + r"(refs/.+|reftable/.+|packed-refs)"
 INDEX = NESTING + r"index"
+LOCK = r".*\.lock"
+WRITTEN_BY_PEOPLE = NESTING + r"(config|hooks/.+(?<!\.sample)|info/(exclude|attributes))"
+# In the shared folder, these are the main worktree's own.
+FILES_OF_A_WORKTREE = """HEAD ORIG_HEAD FETCH_HEAD MERGE_HEAD MERGE_MSG MERGE_MODE AUTO_MERGE
+CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD COMMIT_EDITMSG index logs/HEAD rebase-merge rebase-apply
+sequencer"""
 # Git rewrites these in passing. They are restored only if nothing else has touched them since.
 INCIDENTAL = NESTING + r"(logs/.*|ORIG_HEAD|FETCH_HEAD|COMMIT_EDITMSG|info/refs)"
 
@@ -34,6 +40,8 @@ class GitFiles:
     def __init__(self, tree: str) -> None:
         self._tree = tree
         self._shared = next(iter(git_folders(tree)), "")
+        self._own = own_git_folder(tree)
+        self._is_in_fleet = is_fleet_worktree(tree)
 
     def split(self, path: str) -> tuple[str, str]:
         """Return the git folder that a path lies in, and the rest. Both are "" if there is none."""
@@ -60,9 +68,8 @@ class GitFiles:
         """Say whether a path belongs to another worktree, where someone else may be at work."""
         if not (self._shared and is_inside(path, self._shared)):
             return False
-        if is_fleet_worktree(self._tree):
-            own = own_git_folder(self._tree)
-            return not any(is_inside(path, place) for place in self._places_of(own))
+        if self._is_in_fleet:
+            return not any(is_inside(path, place) for place in self._places_of(self._own))
         return any(is_inside(path, place) for place in other_places)
 
     def other_places(self) -> list[str]:
@@ -71,14 +78,16 @@ class GitFiles:
             return []
         linked = os.path.join(self._shared, "worktrees")
         folders = {self._shared, *(os.path.join(linked, name) for name in names_in(linked))}
-        others = folders - {own_git_folder(self._tree)}
+        tree = working_tree(self._tree)
+        # One that lies in the tree is recorded with it, so it is undone with it too.
+        within = {x for x in folders if is_inside(small_text(x, "gitdir"), tree)}
+        others = folders - within - {self._own}
         return [place for folder in others for place in self._places_of(folder)]
 
     def _places_of(self, folder: str) -> list[str]:
         places = [folder]
         if folder == self._shared:
-            names = ("HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "index", os.path.join("logs", "HEAD"))
-            places = [os.path.join(folder, name) for name in names]
+            places = [os.path.join(folder, name) for name in FILES_OF_A_WORKTREE.split()]
         head = small_text(folder, "HEAD")
         if head.startswith("ref: "):
             branch = os.path.normpath(head.removeprefix("ref: "))
@@ -118,6 +127,8 @@ class GitFiles:
             return f"the {'branch' if named[1] == 'heads' else 'tag'} {named[2]}"
         if re.fullmatch(REF, inner):
             return "git's refs"
+        if re.fullmatch(WRITTEN_BY_PEOPLE, inner):
+            return f"git's {inner}"
         name = inner.rpartition("/")[2]
-        is_plain = name in ("index", "HEAD", "config") and not re.fullmatch(INCIDENTAL, inner)
+        is_plain = name in ("index", "HEAD") and not re.fullmatch(INCIDENTAL, inner)
         return f"git's {name}" if is_plain else ""

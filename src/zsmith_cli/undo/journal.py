@@ -12,6 +12,7 @@ from zsmith import (
     MOST_RECORDED_ENTRIES,
     Config,
     Copies,
+    HalfRestored,
     StateRecorder,
     ToolError,
     TreeState,
@@ -24,6 +25,7 @@ from zsmith import (
     listed,
     parsed_state,
     reason_of,
+    renamed_contents,
     restore,
     touched_without_a_copy,
     unwritable_home,
@@ -31,7 +33,7 @@ from zsmith import (
     write_atomically,
 )
 
-from .git_files import GitFiles
+from .git_files import LOCK, GitFiles
 from .reversal import Planner, Reversal
 from .turns import Step, Turn, Turns, parsed_turns, remove_old_copies
 
@@ -176,7 +178,7 @@ class Journal:
             return
         assert self._recorder
         try:
-            self._state = self._recorder.record(on_copy)
+            self._state = self._recorder.record(on_copy, is_first=True)
             self._store()
             self._copies.hold(self._running_hold, self._recorder.saved_copy().encode())
         except OSError as error:
@@ -203,7 +205,9 @@ class Journal:
         changes = changes_between(before, after)
         other_places = self._git.other_places() if changes else []
         for path, (old, new) in changes.items():
-            if path in but_for or (new and self._git.is_anothers(path, other_places)):
+            if path in but_for or self._git.is_anothers(path, other_places):
+                continue
+            if self._git.is_a(LOCK, path):  # whoever holds it removes it
                 continue
             if not self._git.stage_the_same(path, old, new):
                 self._turn.add(path, Step(old, new, False))
@@ -230,7 +234,8 @@ class Journal:
     def _store(self) -> None:
         data = self._turns.to_bytes()
         if self._path and data != self._stored:
-            self._copies.hold(self._path, self._turns.contents())
+            if any(turn.steps for turn in (*self._turns.done, *self._turns.undone)):
+                self._copies.hold(self._path, data)
             write_atomically(self._path, data)
             self._stored = data
 
@@ -267,8 +272,14 @@ class Journal:
         try:
             self._store()
             restore(changes, self._copies)
+        except HalfRestored as error:
+            raise ToolError(
+                f"Cannot restore {error.filename}: {reason_of(error)}. Only some files have "
+                "changed. Mend that, and then /undo goes on, or /redo takes them back."
+            ) from None
         except OSError as error:
-            target.pop()
+            with self._storing():
+                target.pop()
             place = f" {error.filename}" if error.filename else ""
             raise ToolError(
                 f"Cannot restore{place}: {reason_of(error)}. Nothing changed."
@@ -276,4 +287,7 @@ class Journal:
         with self._storing():
             source[:] = [x for x in source if x is not reversal.turn and not x.is_empty]
             del target[:-MOST_TURNS]
+            if new_names := renamed_contents(changes):
+                for turn in (*turns.done, *turns.undone):
+                    turn.rename_contents(new_names)
         return list(changes)

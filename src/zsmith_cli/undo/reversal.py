@@ -19,7 +19,7 @@ from zsmith import (
     with_their_surroundings,
 )
 
-from .git_files import INCIDENTAL, REF, STASH, STORED_OBJECTS, GitFiles
+from .git_files import INCIDENTAL, REF, STASH, STORED_OBJECTS, WRITTEN_BY_PEOPLE, GitFiles
 from .turns import Turn
 
 
@@ -62,10 +62,11 @@ class Planner:
         self._git = GitFiles(tree)
 
     def plan(self, turn: Turn, is_redo: bool) -> Reversal:
-        changes = with_their_surroundings(self._changes(turn), self._copies)
+        own_changes, closed = self._changes(turn)
+        changes = with_their_surroundings(own_changes, self._copies)
         lacking = unavailable(changes, self._copies)
         caches = [path for path in lacking if _kind(changes[path][1]) == "cache"]
-        missing = sorted({*lacking, *self._repacked_refs(turn, changes)} - set(caches))
+        missing = sorted({*lacking, *closed, *self._repacked_refs(turn, changes)} - set(caches))
         spared = []
         if any(not (is_installed(path) or self._is_gits(path)) for path in missing):
             spared = [path for path, change in changes.items() if self._is_new_file(path, change)]
@@ -87,12 +88,18 @@ class Planner:
                 rest[path] = now, wanted
         return self.without(rest, unavailable(rest, self._copies))
 
-    def _changes(self, turn: Turn) -> dict[str, Change]:
+    def _changes(self, turn: Turn) -> tuple[dict[str, Change], list[str]]:
+        """Return the way back for each of a turn's paths, and those in folders that are closed."""
         changes: dict[str, Change] = {}
+        closed = []
         for path, step in turn.steps.items():
             if not step.before and self._is_needed_object(path, turn):
                 continue
-            now = entry_now(path, self._copies, like=step[:2])
+            try:
+                now = entry_now(path, self._copies, like=step[:2])
+            except PermissionError:
+                closed.append(path)
+                continue
             is_incidental = self._git.is_a(INCIDENTAL, path) and not self._git.is_a(STASH, path)
             if now == step.before or (is_incidental and now not in (step.after, None)):
                 continue
@@ -100,7 +107,7 @@ class Planner:
             if os.path.basename(path) == ".git" and is_folder(now) and not step.before:
                 for inner, entry in entries_within(path, self._copies):  # no half of it may stay
                     changes.setdefault(inner, (entry, None))
-        return changes
+        return changes, closed
 
     def _is_needed_object(self, path: str, turn: Turn) -> bool:
         """Say whether a path is an object of a repository that stays. Later work may rest on it."""
@@ -156,8 +163,8 @@ class Planner:
             if not now or now.kind not in ("file", "uncopied") or path in since:
                 continue
             if self._is_gits(path):
-                is_ref = self._git.is_a(REF, path) or self._git.is_a(STASH, path)
-                is_unsure = is_ref and not self._lines(now) <= self._lines(wanted)
+                is_work = any(self._git.is_a(x, path) for x in (REF, STASH, WRITTEN_BY_PEOPLE))
+                is_unsure = is_work and not self._lines(now) <= self._lines(wanted)
             else:
                 is_unsure = now.content not in known and not self._is_made_by_a_program(path)
             if is_unsure:

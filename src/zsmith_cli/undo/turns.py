@@ -8,6 +8,7 @@ import json
 import os
 import stat
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from zsmith import HOLD_SECONDS, Copies, Entry, Json, names_in, upwards
@@ -35,6 +36,7 @@ class Turn:
     title: str = ""
     steps: dict[str, Step] = dataclasses.field(default_factory=dict)
     gaps: list[str] = dataclasses.field(default_factory=list)
+    _json: str = ""  # kept, since a turn that has installed packages is large
 
     @property
     def is_empty(self) -> bool:
@@ -42,15 +44,30 @@ class Turn:
 
     def add(self, path: str, step: Step) -> None:
         """Join a change to what the turn has done to the same path before."""
+        self._json = ""
         if earlier := self.steps.pop(path, None):
             is_unbroken = earlier.is_agents and earlier.after == step.before
             step = Step(earlier.before, step.after, step.is_agents and is_unbroken)
         if step.before != step.after:
             self.steps[path] = step
 
+    def rename_contents(self, new_names: Mapping[str, str]) -> None:
+        def renamed(entry: Entry | None) -> Entry | None:
+            return entry and entry._replace(content=new_names.get(entry.content, entry.content))
+
+        self._json = ""
+        for path, step in self.steps.items():
+            self.steps[path] = Step(renamed(step.before), renamed(step.after), step.is_agents)
+
     def add_gap(self, gap: str) -> None:
         if gap not in self.gaps:
             self.gaps.append(gap)
+            self._json = ""
+
+    def to_json(self) -> str:
+        if not self._json:
+            self._json = json.dumps({"title": self.title, "steps": self.steps, "gaps": self.gaps})
+        return self._json
 
     def copied_bytes(self) -> int:
         entries = {entry for step in self.steps.values() for entry in step[:2] if entry}
@@ -68,18 +85,10 @@ class Turns:
     done: list[Turn] = dataclasses.field(default_factory=list)
     undone: list[Turn] = dataclasses.field(default_factory=list)
 
-    def contents(self) -> bytes:
-        """Return the names of all the copies that the turns need."""
-        steps = [step for turn in (*self.done, *self.undone) for step in turn.steps.values()]
-        names = {entry.content for step in steps for entry in step[:2] if entry}
-        return json.dumps(sorted(names)).encode()
-
     def to_bytes(self) -> bytes:
-        stored = {
-            "turns": [vars(turn) for turn in self.done],
-            "undone": [vars(turn) for turn in self.undone],
-        }
-        return json.dumps({**JOURNAL_FORMAT, **stored}).encode()
+        start = json.dumps(JOURNAL_FORMAT).removesuffix("}")
+        done, undone = (",".join(map(Turn.to_json, turns)) for turns in (self.done, self.undone))
+        return f'{start}, "turns": [{done}], "undone": [{undone}]}}'.encode()
 
 
 def parsed_turns(data: bytes, first_copies: str, copies: Copies) -> Turns:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import re
 from collections.abc import Iterable, Sequence
 
@@ -20,7 +21,7 @@ _LAST_MULTIBYTE_CHARACTER = rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z"
 _LONGEST_UTF8_CHARACTER = 4
 _BINARY_SNIFF_BYTES = 8192
 _MOST_LISTED = 12
-_IS_BINARY = "it is binary, or UTF-16 without a byte order mark"
+_IS_BINARY = "it is binary, or utf-16-le without a byte order mark"
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -70,6 +71,8 @@ def decode_text(data: bytes, encoding: str = "", is_whole: bool = True) -> str:
         text = codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
     except UnicodeDecodeError as error:
         raise _undecodable(data, encoding, error) from None
+    except UnicodeError:  # of a codec that needs a byte order mark
+        raise UndecodableText(f"it has no byte order mark, so it may be {encoding}-le") from None
     if "\0" in text[:_BINARY_SNIFF_BYTES]:
         raise BinaryData(_IS_BINARY)
     return text.removeprefix("\ufeff")
@@ -83,6 +86,18 @@ def _undecodable(data: bytes, encoding: str, error: UnicodeDecodeError) -> Undec
     if error.reason == "unexpected end of data":
         return UndecodableText(f"it is cut off within a character on line {line}, or is not {name}")
     return UndecodableText(f"it is not {name}: line {line} has the byte {data[error.start]:#04x}")
+
+
+def unless_utf8(data: bytes, stated: str, is_whole: bool = True) -> str:
+    """Return the encoding that the user has stated, or "" for data with letters in UTF-8.
+
+    A statement may cover a whole folder, in which only some files need it.
+    """
+    if stated and not data.isascii():
+        with contextlib.suppress(UndecodableText):
+            decode_text(data, "", is_whole)
+            return ""
+    return stated
 
 
 def shown_text(data: bytes, encoding: str = "") -> str:

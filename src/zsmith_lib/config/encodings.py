@@ -21,15 +21,16 @@ def stated_encoding(config: Config, path: str) -> str:
             try:
                 return checked_encoding(encoding.strip())
             except ValueError:
-                config.reject("text.encodings", "a list such as *.csv=cp1252,old/*=shift_jis")
+                config.reject("text.encodings", "an encoding that Python knows, as in *.csv=cp1252")
     return ""
 
 
 def ends_like(path: str, pattern: str) -> bool:
-    """Say whether a path ends in a pattern such as `*.csv` or `old/*`."""
+    """Say whether a path ends in a pattern such as `*.csv` or `old/*`, in any case."""
     import fnmatch
 
-    return fnmatch.fnmatch("/" + path.replace(os.sep, "/"), "*/" + pattern.lstrip("/"))
+    whole = "/" + path.replace(os.sep, "/")
+    return fnmatch.fnmatchcase(whole.lower(), "*/" + pattern.lstrip("/").lower())
 
 
 def encoding_advice(path: str) -> str:

@@ -79,7 +79,8 @@ def open_baselines() -> Iterator[tuple[str, Json]]:
 def stored_baseline(folder: str) -> Json | None:
     path = os.path.join(folder, BASELINE_FILE)
     with contextlib.suppress(OSError, *MALFORMED), open_regular_file(path) as file:
-        return dict(parse_json(file.read().decode()))
+        baseline = dict(parse_json(file.read().decode()))
+        return baseline if baseline["version"] == 1 else None
     return None
 
 

@@ -64,6 +64,9 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
 
 def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
     """Yield the bwrap options that mount the policy's places, and the folder to start in."""
+    # A mount point cannot be renamed. Outside git's folder, that would cost more than it saves.
+    in_git = [path for path in policy.folders_that_must_stay() if ".git" in path.split(os.sep)]
+    policy = policy._replace(places={**policy.places, **dict.fromkeys(in_git, "write")})
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
     places = [place for place in places if _needs_a_mount(*place, policy)]
     for path, access in places:

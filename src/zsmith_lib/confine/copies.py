@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import time
+from collections.abc import Mapping
 
 from ..base.files import (
     make_private_folder,
@@ -72,11 +74,20 @@ class Copies:
 
     def take(self, path: str, content: str) -> None:
         """Move a file or a folder here, which needs no room if both are on one disk."""
-        import shutil
-
         make_private_folder(self._folder)
-        self._remove(self.path_of(content))
-        shutil.move(path, self.path_of(content))
+        _remove_path(self.path_of(content))
+        _move_path(path, self.path_of(content))
+
+    def give_back(self, content: str, path: str) -> None:
+        _move_path(self.path_of(content), path)
+
+    def set_aside(self, contents: Mapping[str, str]) -> str:
+        """Put the copies of some paths where the user can read them, and return that folder."""
+        name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
+        folder = home_path("approvals", "set-aside", name)
+        for path, content in contents.items():
+            write_atomically(os.path.join(folder, path.lstrip(os.sep)), self.read(content))
+        return folder
 
     def _renew(self, content: str) -> bool:
         """Say whether a copy is there, and keep a sweep from taking it before it is held."""
@@ -122,7 +133,7 @@ class Copies:
             wanted = {"holds", *self._held_contents()}
             for name in set(names_in(self._folder)) - wanted:
                 if _is_older(self.path_of(name), _SWEEP_SECONDS):
-                    self._remove(self.path_of(name))
+                    _remove_path(self.path_of(name))
 
     def _held_contents(self) -> set[str]:
         contents: set[bytes] = set()
@@ -135,12 +146,32 @@ class Copies:
                 contents.update(re.findall(_CONTENT_NAME, file.read()))
         return {content.decode() for content in contents}
 
-    @staticmethod
-    def _remove(path: str) -> None:
-        if os.path.isdir(path):
-            remove_tree(path)
-        elif os.path.lexists(path):
-            os.unlink(path)
+
+def _move_path(source: str, target: str) -> None:
+    """Move a file or a folder. Between disks, nothing is removed until the copy is whole."""
+    import shutil
+
+    try:
+        return os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+    try:
+        if os.path.isdir(source):
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target)
+    except BaseException:
+        _remove_path(target)
+        raise
+    _remove_path(source)
+
+
+def _remove_path(path: str) -> None:
+    if os.path.isdir(path):
+        remove_tree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
 
 
 def _is_older(path: str, seconds: float) -> bool:

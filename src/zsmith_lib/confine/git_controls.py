@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Iterable, Mapping
 
-from ..base.files import make_private_folder, write_atomically
 from ..base.text import shown_text
-from ..config.home import home_path
 from .copies import Copies
 from .repository import hook_names
-from .restoring import entry_now, is_folder, restore, with_their_surroundings
+from .restoring import entry_now, is_folder
 from .states import Change, Entry
 
 # What `git init`, editors and everyday work on branches write, each after its section.
@@ -60,6 +57,8 @@ def planted_changes(
         old = before.get(path)
         new = now.get(path)
         folder, name = os.path.split(path)
+        if name == "gitdir":  # it only says where a worktree lies
+            continue
         if old == new or (is_folder(new) and (not old or is_folder(old))):
             continue
         is_in_new_folder = not new_folders.isdisjoint([folder, os.path.dirname(folder)])
@@ -73,7 +72,7 @@ def planted_changes(
 
 
 def _belongs_to_a_new_folder(name: str, entry: Entry, known: set[str], copies: Copies) -> bool:
-    if entry.content in known or name == "gitdir":
+    if entry.content in known:
         return True
     return name == "commondir" and _text_of_entry(entry, copies).strip() == _PLAIN_COMMON_FOLDER
 
@@ -120,15 +119,3 @@ def _config_lines(config: str) -> list[tuple[str, str]]:
             section = "?"
         lines.append((section, line))
     return lines
-
-
-def put_back_controls(planted: Mapping[str, Change], copies: Copies) -> str:
-    """Restore what belongs. Return the folder with what was there, which may be the user's."""
-    name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
-    aside = make_private_folder(home_path("approvals", "set-aside", name))
-    for path, (now, _) in planted.items():
-        if now and now.kind in ("file", "link"):
-            data = copies.read(now.content) if now.kind == "file" else os.fsencode(now.content)
-            write_atomically(os.path.join(aside, path.lstrip(os.sep)), data)
-    restore(with_their_surroundings(planted, copies), copies)
-    return aside

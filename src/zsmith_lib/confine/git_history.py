@@ -10,18 +10,22 @@ import math
 import os
 import re
 import sys
+import time
+from collections.abc import Sequence
 
 from ..base.errors import ToolError
 from ..base.files import is_inside
+from ..base.records import Record
 from ..base.text import readable_size, shown_text
 from ..core.scope import check_cancelled
+from .git_settings import git_output
 from .repository import (
     FLEET_BRANCHES,
     is_fleet_worktree,
     is_git_folder,
     own_git_folder,
 )
-from .restoring import restore, with_their_surroundings
+from .restoring import is_folder, restore, set_aside, with_their_surroundings
 from .states import Change, Entry, StateRecorder, TreeState, changes_between
 
 # Within a git folder, these never change once they are written.
@@ -30,12 +34,37 @@ _STORED_OBJECT = (
     r"|.*/lfs/objects/.+"
 )
 _OBJECT_ID = r"[0-9a-f]{40,}"
+_HEAD = rf"ref: refs/|{_OBJECT_ID}"
+_REFLOG_SECONDS = 29 * 86400  # git itself lets older entries expire
+_WALK_HISTORY = (
+    "--no-replace-objects",
+    "rev-list",
+    "--missing=allow-promisor",
+    "--objects",
+    "--indexed-objects",
+    "--quiet",
+    "--stdin",
+)
 _STASH_LOG = "logs/refs/stash"
 _SHORT_ID_DIGITS = 7
 
 
 def is_stored_object(path: str) -> bool:
     return bool(re.fullmatch(_STORED_OBJECT, path.replace(os.sep, "/")))
+
+
+class Findings(Record):
+    """What a check has found.
+
+    Attributes:
+        damage: What was done to the repository and has been put back, or "".
+        aside: The folder with the files that this has overwritten, or "".
+        dropped: The branches, tags and stash entries that are gone, each with its commit.
+    """
+
+    damage: str = ""
+    aside: str = ""
+    dropped: Sequence[str] = ()
 
 
 class HistoryGuard:
@@ -46,6 +75,7 @@ class HistoryGuard:
         self._tree = tree
         self._recorder = StateRecorder([folder], sys.maxsize, math.inf)
         self._copies = self._recorder.copies
+        self._dropped_hold = f"dropped {folder}"  # lists the commits that commands have let go
         self._state = TreeState({}, {})
 
     def start(self, most_bytes: int) -> None:
@@ -63,29 +93,85 @@ class HistoryGuard:
         """Go on from the copy that any process has made last."""
         self._state = self._recorder.load()
 
-    def check(self, was_replaced: bool = False) -> tuple[str, list[str]]:
-        """Put back what is lost. Return what was put back, and the refs that are gone."""
+    def check(self, was_replaced: bool = False) -> Findings:
+        """Put back what is lost, and say what was found."""
         before = self._state
         after = self._recorder.record()
         changes = changes_between(before, after) if before.listings else {}
-        wrecked = self._wrecked_folders(before, after, was_replaced) if changes else []
-        repairs = self._others_branches(changes, before, after)
-        happened = "moved another session's branch" if repairs else ""
-        for path, (old, new) in changes.items():
-            if is_stored_object(path):
-                is_repaired = bool(old and (not new or new.content != old.content))
-            else:
-                is_new_folder = not old and new is not None and new.kind == "folder"
-                is_repaired = not is_new_folder and any(is_inside(path, x) for x in wrecked)
-            if is_repaired and not (old and old.kind == "uncopied"):
-                repairs[path] = new, old
-                happened = "removed or damaged files of git's history"
-        if repairs:
-            restore(with_their_surroundings(repairs, self._copies), self._copies)
-            after = self._recorder.record()
+        findings = Findings()
+        if changes:
+            wrecked = self._wrecked_folders(before, after, was_replaced)
+            repairs = self._repairs(changes, before, wrecked)
+            damage = "removed or damaged files of git's history" if repairs else ""
+            if moved := self._others_branches(changes, before, after):
+                repairs.update(moved)
+                damage = damage or "moved another session's branch"
+            overwritten = {x: repair for x, repair in repairs.items() if not is_stored_object(x)}
+            aside = set_aside(overwritten, self._copies)
+            if repairs:
+                restore(with_their_surroundings(repairs, self._copies), self._copies)
+                after = self._recorder.record()
+            findings = Findings(damage, aside, self._dropped_refs(before, after))
         self._state = after
         self._recorder.save()
-        return happened, self._dropped_refs(before, after) if changes else []
+        return findings
+
+    def _repairs(
+        self, changes: dict[str, Change], before: TreeState, wrecked: list[str]
+    ) -> dict[str, Change]:
+        """Return the way back for what is damaged. New objects always stay."""
+        repairs: dict[str, Change] = {}
+        removed: dict[
+            str, Change
+        ] = {}  # as git's own tidying removes them, after packing them anew
+        shallow = os.path.join(self.folder, "shallow")
+        for path, (old, new) in changes.items():
+            if old and old.kind == "uncopied":
+                continue
+            if is_stored_object(path) and old and not new and not wrecked:
+                removed[path] = new, old
+            elif is_stored_object(path):
+                if old and (not new or new.content != old.content):
+                    repairs[path] = new, old
+            elif any(is_inside(path, folder) for folder in wrecked):
+                if old or not is_folder(new):
+                    repairs[path] = new, old
+            elif path == shallow and not self._is_whole(before):
+                repairs[path] = new, old
+        if removed and (repairs or not self._has_only_tidied(changes, removed, before)):
+            repairs.update(removed)
+        return repairs
+
+    def _has_only_tidied(
+        self, changes: dict[str, Change], removed: dict[str, Change], before: TreeState
+    ) -> bool:
+        objects = os.path.join(self.folder, "objects")
+        if not all(is_inside(path, objects) for path in removed):  # a submodule's, or LFS's
+            return False
+        # With these, git could be made to overlook a loss.
+        names = ("shallow", "objects/info/alternates", "info/grafts")
+        is_misled = any(os.path.join(self.folder, name) in changes for name in names)
+        return not is_misled and self._is_whole(before)
+
+    def _is_whole(self, before: TreeState) -> bool:
+        """Ask git whether it still has all that an earlier state's refs and recent logs lead to."""
+        tips = {
+            *self._refs(before).values(),
+            *self._copies.held(self._dropped_hold).decode().split(),
+        }
+        if not tips:  # as with reftable, which is not read here
+            return False
+        for path, entry in before.under(self.folder):
+            if entry.kind == "file" and f"{os.sep}modules{os.sep}" not in path[len(self.folder) :]:
+                if path.endswith(_STASH_LOG):
+                    tips.update(_logged_commits(self._text(before, path)))
+                elif f"{os.sep}logs{os.sep}" in path[len(self.folder) :]:
+                    since = time.time() - _REFLOG_SECONDS
+                    tips.update(_logged_commits(self._text(before, path), since))
+        listing = "\n".join(tip for tip in tips if tip.strip("0")).encode()
+        return (
+            git_output(["--git-dir", self.folder, *_WALK_HISTORY], self._tree, listing) is not None
+        )
 
     def _wrecked_folders(
         self, before: TreeState, after: TreeState, was_replaced: bool
@@ -97,7 +183,11 @@ class HistoryGuard:
                 continue
             left = after.listings[folder].entries if folder in after.listings else {}
             needed = {"HEAD", "objects", "refs", "commondir"} & listing.entries.keys()
-            if needed <= left.keys() and left["HEAD"].size:
+            head = os.path.join(folder, "HEAD")
+            has_head = before.entry(head) == after.entry(head) or re.match(
+                _HEAD, self._text(after, head)
+            )
+            if needed <= left.keys() and has_head:
                 continue
             # A worktree's folder may go with the worktree. In the sandbox, git sees no other one.
             worktree = self._text(before, os.path.join(folder, "gitdir")).strip()
@@ -152,6 +242,11 @@ class HistoryGuard:
         for commit in _logged_commits(self._text(before, log)):
             if commit not in stashed:
                 dropped.append(("a stash", commit))
+        if dropped:
+            commits = " ".join(commit for _, commit in dropped).encode()
+            self._copies.hold(
+                self._dropped_hold, self._copies.held(self._dropped_hold) + b" " + commits
+            )
         return [f"{name} ({commit[:_SHORT_ID_DIGITS]})" for name, commit in dropped]
 
     def _refs(self, state: TreeState) -> dict[str, str]:
@@ -172,9 +267,10 @@ class HistoryGuard:
         return ""
 
 
-def _logged_commits(reflog: str) -> list[str]:
-    """Return the commit that each line of a reflog has led to."""
-    return re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) ", reflog)
+def _logged_commits(reflog: str, since: float = 0) -> list[str]:
+    """Return the commit that each line of a reflog has led to, from a time on."""
+    lines = re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) [^>\n]*> (\d+)", reflog)
+    return [commit for commit, when in lines if int(when) >= since]
 
 
 def _size_of(folder: str) -> int:

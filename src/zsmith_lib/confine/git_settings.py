@@ -21,13 +21,16 @@ _SHARED_GIT_SETTING = (
 )
 _GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath")
 _USERS_GIT_FILES = ("~/.config/git/config", "~/.gitconfig")
-# Git's own tidying removes files of its history, which would then be put back.
+# Git tidies up in the background, where it would be ended half way with its command.
 _WITHOUT_TIDYING = (("gc.auto", "0"), ("maintenance.auto", "false"))
-_GIT_SECONDS = 20
+_WITHOUT_FETCHING = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
+_GIT_SECONDS = 120
 _MOST_GIT_OUTPUT = 1 << 28
 
 
-def git_output(arguments: Sequence[str], tree: str, **variables: str) -> str | None:
+def git_output(
+    arguments: Sequence[str], tree: str, stdin: bytes = b"", **variables: str
+) -> str | None:
     """Return what git prints outside the sandbox, or None if it fails. It must run no hook.
 
     The git that runs is never one that a command could have written.
@@ -40,10 +43,15 @@ def git_output(arguments: Sequence[str], tree: str, **variables: str) -> str | N
     if not program or is_inside(os.path.abspath(program), working_tree(tree)):
         return None
     command = [program, "-c", "core.fsmonitor=false", *arguments]
-    launch = Launch(command, {**os.environ, **variables}, tree)
+    launch = Launch(command, {**os.environ, **_WITHOUT_FETCHING, **variables}, tree)
     with contextlib.suppress(OSError):
         output, code, _ = run_process(
-            launch, _GIT_SECONDS, CancelToken(), limit=_MOST_GIT_OUTPUT, errors_apart=True
+            launch,
+            _GIT_SECONDS,
+            CancelToken(),
+            limit=_MOST_GIT_OUTPUT,
+            stdin=stdin,
+            errors_apart=True,
         )
         return output if code == 0 else None
     return None

@@ -74,6 +74,12 @@ class Policy(Record):
     def writable(self) -> list[str]:
         return [path for path, access in self.in_order() if access == "write"]
 
+    def folders_that_must_stay(self) -> list[str]:
+        """List the writable folders above protected places, which a rename would set free."""
+        protected = [path for path, access in self.in_order() if access != "write"]
+        above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
+        return sorted(folder for folder in above if self.access_to(folder) == "write")
+
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
         """Return a copy that gives `access` to these paths."""
         places = dict(self.places)

@@ -1,4 +1,7 @@
-"""Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first."""
+"""Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first.
+
+Here a `Change` goes from what is at a path now to what is wanted there.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,10 @@ from .states import Change, Entry, cache_entry, is_cache, uncopied_entry
 
 MOVED_KINDS = ("uncopied", "cache")  # these go to the copies and back by being moved
 _NEW_FOLDER = Entry("folder", 0o755)
+
+
+class HalfRestored(OSError):
+    """A restoration has failed, and so has taking back the part of it that was done."""
 
 
 def entry_now(path: str, copies: Copies, like: Iterable[Entry | None] = ()) -> Entry | None:
@@ -97,8 +104,34 @@ def restore(changes: Mapping[str, Change], copies: Copies) -> None:
     try:
         restorer.apply(changes)
     except BaseException:
-        _Restorer(copies).apply(restorer.steps_back(changes))
+        try:
+            _Restorer(copies).apply(restorer.steps_back(changes))
+        except OSError as error:
+            raise HalfRestored(error.errno, error.strerror, error.filename) from None
         raise
+
+
+def renamed_contents(restored: Mapping[str, Change]) -> dict[str, str]:
+    """Return the new name of each content that is known by its inode, and has crossed disks."""
+    names = {}
+    for path, (_, wanted) in restored.items():
+        if wanted and wanted.kind in MOVED_KINDS:
+            is_file = wanted.kind == "uncopied"
+            now = uncopied_entry(path, os.lstat(path)) if is_file else cache_entry(path)
+            if now and now.content != wanted.content:
+                names[wanted.content] = now.content
+    return names
+
+
+def set_aside(changes: Mapping[str, Change], copies: Copies) -> str:
+    """Keep for the user the files that some changes overwrite. Return their folder, or ""."""
+    contents = {}
+    for path, (now, _) in changes.items():
+        if now and now.kind in ("file", "link"):
+            contents[path] = (
+                now.content if now.kind == "file" else copies.keep(os.fsencode(now.content))
+            )
+    return copies.set_aside(contents) if contents else ""
 
 
 class _Restorer:
@@ -154,12 +187,10 @@ class _Restorer:
             _give_to_folders_owner(path)
 
     def _move_back(self, path: str, wanted: Entry) -> None:
-        import shutil
-
         if wanted.content in self._moved:  # it had several names
             os.link(self._moved[wanted.content], path)
         else:
-            shutil.move(self._copies.path_of(wanted.content), path)
+            self._copies.give_back(wanted.content, path)
             self._moved[wanted.content] = path
         if wanted.kind == "uncopied":
             os.chmod(path, wanted.mode)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
-from ..base.files import upwards
 from ..system.process import Launch
 from .policy import Policy
 
@@ -80,14 +77,7 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
         rules.append(_SEATBELT_DISPLAY)
     for path, access in policy.in_order():
         rules.append(_SEATBELT_ACCESS[access].format(f"(subpath {parameter(path)})"))
-    for folder in _folders_that_must_stay(policy):
+    for folder in policy.folders_that_must_stay():
         rules.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
     command = ["/usr/bin/sandbox-exec", *parameters, "-p", "\n".join(rules), "--", *launch.command]
     return launch._replace(command=command)
-
-
-def _folders_that_must_stay(policy: Policy) -> list[str]:
-    """List the writable folders above protected places. Renaming one would free what it holds."""
-    protected = [path for path, access in policy.in_order() if access != "write"]
-    above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
-    return sorted(folder for folder in above if policy.access_to(folder) == "write")

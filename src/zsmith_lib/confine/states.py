@@ -18,6 +18,7 @@ from ..base.errors import MALFORMED
 from ..base.files import upwards
 from ..base.records import Record
 from ..base.text import text_digest
+from ..config.home import home_path
 from .copies import Copies
 from .stamps import FolderStamper, is_settled, settled_stamp, stamp_of
 
@@ -154,6 +155,7 @@ class StateRecorder:
         self._most_entries = most_entries
         self._hold = f"state {roots} {budget} {most_entries}"
         self._last = TreeState({}, {})
+        self._is_filled = False  # the last state has all the copies that fit
         self._saved: TreeState | None = None
         self._lines: dict[str, tuple[Listing, str]] = {}  # each folder's, as it was last saved
         self._text = b""
@@ -166,17 +168,24 @@ class StateRecorder:
         self._last = self._saved = parsed_state(self._text)
         return self._last
 
-    def record(self, on_copy: Callable[[], object] = do_nothing) -> TreeState:
+    def record(
+        self, on_copy: Callable[[], object] = do_nothing, is_first: bool = False
+    ) -> TreeState:
         """Return the state now. Raises OSError if a copy cannot be stored.
 
-        `on_copy` is called before each copy, and may raise to stop.
+        `on_copy` is called before each copy, and may raise to stop. In a state that `is_first` of
+        those that are compared, files that once missed the budget get another chance.
         """
         is_held = self.copies.extend_hold(self._hold)
         if not self._saved or (self._text and not is_held):  # without a hold, copies may be gone
             self.load()
         scan = _Scan(self._last, self._most_entries)
         state = scan.walk(self._roots)
-        for path in self._worth_copying(scan.uncopied, state):
+        files = scan.uncopied
+        if is_first and not (self._is_filled and _is_same(state, self._last)):
+            files = list({*files, *_own_files_without_copies(state)})
+        self._is_filled = is_first or (self._is_filled and _is_same(state, self._last))
+        for path in self._worth_copying(files, state):
             on_copy()
             self._copy_file(path, state)
         self._last = state
@@ -202,7 +211,10 @@ class StateRecorder:
 
     def _copy_file(self, path: str, state: TreeState) -> None:
         folder, name = os.path.split(path)
-        entries = state.listings[folder].entries
+        listing = state.listings[folder]
+        if listing is self._last.listings.get(folder):  # which must stay as it is
+            listing = state.listings[folder] = listing._replace(entries=dict(listing.entries))
+        entries = listing.entries
         try:
             content = self.copies.keep_file(path)
         except OSError as error:
@@ -235,6 +247,13 @@ class StateRecorder:
         if not (self._text_content and self.copies.has(self._text_content)):
             self._text_content = self.copies.keep(self._text)
         return self._text_content
+
+
+def _own_files_without_copies(state: TreeState) -> Iterator[str]:
+    for folder, listing in state.listings.items():
+        if not is_installed(folder):
+            names = [name for name, entry in listing.entries.items() if entry.kind == "uncopied"]
+            yield from (os.path.join(folder, name) for name in names)
 
 
 def _weight(entry: Entry) -> int:
@@ -273,6 +292,7 @@ class _Scan:
         self._last = last
         self._room = most_entries
         self._stamper = FolderStamper()
+        self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
 
     def walk(self, roots: list[str]) -> TreeState:
         state = TreeState({}, {})
@@ -293,6 +313,8 @@ class _Scan:
                 continue
             state.listings[folder] = listing
             for subfolder in listing.subfolders:
+                if subfolder == self._own_home:
+                    continue
                 if subfolder.endswith(_INSTALLED_FOLDERS):
                     installed.append(subfolder)
                 else:

@@ -12,7 +12,6 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 
-from ..base.errors import MALFORMED
 from ..base.files import (
     folder_lock,
     is_inside,
@@ -38,9 +37,10 @@ from ..config.trust import withdraw_trust
 from ..core.scope import RunScope
 from ..system.console import CONSOLE
 from .copies import Copies
-from .git_controls import control_entries, planted_changes, put_back_controls
+from .git_controls import control_entries, planted_changes
 from .git_history import HistoryGuard
 from .repository import git_control_paths, protected_paths, working_tree
+from .restoring import restore, set_aside, with_their_surroundings
 from .states import Entry
 from .survey import Survey, survey_of
 
@@ -77,6 +77,7 @@ class TreeWatch:
         self._baseline = _Baseline(watch_folder(text_digest(ascii(outermost))[:32]), self._tell)
         self._held = contextlib.ExitStack()
         self._objects: int | None = None  # open, so that no new folder can get its inode
+        self._git_folder: int | None = None  # likewise, where no command can remove it
         self._is_open = bool(places)
         try:
             self._catch_up_with_others([working_tree(tree), *places])
@@ -90,16 +91,16 @@ class TreeWatch:
 
     def _catch_up_with_others(self, places: list[str]) -> None:
         """Check the commands that run here, or whose zsmith was killed, before anything is new."""
-        for folder, stored in open_baselines():
-            theirs = stored.get("places", ())
-            if not any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
-                continue
-            with folder_lock(folder), contextlib.suppress(*MALFORMED):
-                if stored["git"] and stored_baseline(folder):
+        for watch in list(_OPEN_WATCHES):
+            if watch._history and watch._history is self._history:  # we are about to move it on
+                watch.check()
+        for folder, stored in _baselines_around(places):
+            with folder_lock(folder):
+                baseline = _Baseline(folder, self._tell)
+                if stored["git"] and not baseline.is_running and stored_baseline(folder):
                     history = HistoryGuard(stored["tree"], stored["git"])
                     history.resume()
                     self._check_history(history, was_replaced=False)
-                baseline = _Baseline(folder, self._tell)
                 baseline.check()
                 baseline.drop_if_unused()
 
@@ -107,6 +108,9 @@ class TreeWatch:
         folder = self._baseline.folder
         with folder_lock(folder):
             self._start_history()
+            if self._history and any(is_inside(path, self._history.folder) for path in fixed):
+                self._git_folder = os.open(self._history.folder, os.O_RDONLY)
+                self._held.callback(os.close, self._git_folder)
             holder_path = os.path.join(folder, _HOLDER_PREFIX + os.urandom(4).hex())
             holder = self._held.enter_context(open_for_append(holder_path))
             lock_file(holder, wait=False)
@@ -140,6 +144,16 @@ class TreeWatch:
             return not os.path.samestat(now, os.fstat(self._objects))
         return True
 
+    def _has_user_replaced(self, history: HistoryGuard) -> bool:
+        """Say whether git's folder itself has gone, though the sandbox holds it in place."""
+        if self._git_folder is None:
+            return False
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(history.folder), os.fstat(self._git_folder)):
+                return False
+        self._git_folder = None
+        return True
+
     def check(self) -> str:
         """Put back what must not change, and tell the user. Return what the model should read."""
         return self._checked(is_last=False)
@@ -158,7 +172,9 @@ class TreeWatch:
         remarks = []
         try:
             with folder_lock(self._baseline.folder):
-                if self._history and self._is_open:
+                if self._history and self._is_open and self._has_user_replaced(self._history):
+                    self._start_history()
+                elif self._history and self._is_open:
                     remarks += self._check_history(self._history, self._was_replaced(self._history))
                     self._pin_objects(self._history)
                 remarks += self._baseline.check()
@@ -174,21 +190,23 @@ class TreeWatch:
         return "\n".join(remarks)
 
     def _check_history(self, history: HistoryGuard, was_replaced: bool) -> list[str]:
-        happened, dropped = history.check(was_replaced)
+        damage, aside, dropped = history.check(was_replaced)
         remarks = []
-        if happened:
-            self._tell(f"A sandboxed command {happened}. That has been put back.")
-            remarks.append(f"[The command {happened}. That has been put back. {_HOW_TO_KEEP_IT}]")
+        if damage:
+            kept = f" If it was you, the files that it replaced are in {aside}." if aside else ""
+            self._tell(
+                f"While a sandboxed command ran, something {damage}. That is put back.{kept}"
+            )
+            remarks.append(f"[The command {damage}. That has been put back. {_HOW_TO_KEEP_IT}]")
         if dropped:
             remarks.append(f"[Git has dropped {listed(dropped)}. Each id can be checked out.]")
         return remarks
 
-    def accept(self) -> None:
-        """Take git's files as they are now for the user's."""
+    def accept_history(self) -> None:
+        """Take git's folder as it is now for the user's."""
         with folder_lock(self._baseline.folder):
             if self._is_open:
                 self._start_history()
-                self._baseline.accept_controls()
 
     def _tell(self, text: str) -> None:
         if scope := self._scope():
@@ -203,11 +221,27 @@ def accepting_changes(tree: str) -> Iterator[None]:
     watches = [watch for watch in list(_OPEN_WATCHES) if watch.tree == tree]
     for watch in watches:
         watch.check()
+    # Those of other processes too.
+    baselines = [_Baseline(x, CONSOLE.warn) for x, _ in _baselines_around([working_tree(tree)])]
+    for baseline in baselines:
+        with folder_lock(baseline.folder):
+            baseline.check()
     try:
         yield
     finally:
         for watch in watches:
-            watch.accept()
+            watch.accept_history()
+        for baseline in baselines:
+            with folder_lock(baseline.folder):
+                baseline.accept_controls()
+
+
+def _baselines_around(places: list[str]) -> Iterator[tuple[str, Json]]:
+    """Yield the stored baselines whose places overlap with these, each after its folder."""
+    for folder, stored in open_baselines():
+        theirs = stored["places"]
+        if any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
+            yield folder, stored
 
 
 class _Baseline:
@@ -285,6 +319,13 @@ class _Baseline:
         paths = {*stored["named"], *own_paths}
         before = {path: Entry(*entry) for path, entry in stored["controls"].items()}
         now = control_entries(paths, self._copies)
+        if not all(self._copies.has(x.content) for x in before.values() if x.kind == "file"):
+            if before != now:
+                self._tell(
+                    "Git's hooks or config have changed since a sandboxed command was cut off, too "
+                    "long ago to put them back. If that was not you, read them."
+                )
+            return [], now
         new_folders = set(git_folders) - set(stored["git_folders"])
         planted = {}
         for path, change in planted_changes(before, now, new_folders, self._copies).items():
@@ -297,23 +338,28 @@ class _Baseline:
                 self._tell(f"{name} changed while a command ran. If that was not you, read it.")
         if not planted:
             return [], now
-        aside = put_back_controls(planted, self._copies)
+        aside = set_aside(planted, self._copies)
+        restore(with_their_surroundings(planted, self._copies), self._copies)
         names = listed(sorted(os.path.relpath(path, stored["tree"]) for path in planted))
         problem = f"{names} changed during a sandboxed command. Git obeys that, so it is undone."
-        self._tell(f"{problem} If it was you, your version is in {aside}.")
+        self._tell(f"{problem} If it was you, your version is in {aside}." if aside else problem)
         return [f"[{problem} {_HOW_TO_KEEP_IT}]"], control_entries(paths, self._copies)
 
-    def drop_if_unused(self) -> None:
-        """Remove the baseline, unless a command still holds it."""
-        is_used = False
+    @property
+    def is_running(self) -> bool:
+        """Whether a command holds the baseline. The files of those that have died are removed."""
+        is_held = False
         for name in names_in(self.folder):
             if name.startswith(_HOLDER_PREFIX):
                 with open_for_append(os.path.join(self.folder, name)) as holder:
                     is_free = lock_file(holder, wait=False)
                 if is_free:
                     os.unlink(os.path.join(self.folder, name))
-                is_used = is_used or not is_free
-        if not is_used:
+                is_held = is_held or not is_free
+        return is_held
+
+    def drop_if_unused(self) -> None:
+        if not self.is_running:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(os.path.join(self.folder, BASELINE_FILE))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ..base.errors import described_error
 from ..base.files import open_regular_file
-from ..base.text import BinaryData, UndecodableText, decode_text, one_line, well_formed
+from ..base.text import BinaryData, UndecodableText, decode_text, one_line, unless_utf8, well_formed
 from ..config.config import Config
 from ..config.encodings import encoding_advice, stated_encoding
 from ..core.images import image_type
@@ -67,7 +67,8 @@ def sections_of(data: bytes, name: str, config: Config, encoding: str = "") -> l
     elif data.startswith(_ZIP_SIGNATURE):
         sections = _office_sections(data, config.integer("documents.max.bytes"))
     else:
-        sections = _text_sections(data, name, encoding or stated_encoding(config, name))
+        encoding = encoding or unless_utf8(data, stated_encoding(config, name))
+        sections = _text_sections(data, name, encoding)
     if not any(section.text.strip() for section in sections):
         raise UnreadableDocument("it has no text")
     return [section._replace(text=well_formed(section.text)) for section in sections]

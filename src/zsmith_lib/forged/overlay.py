@@ -6,11 +6,12 @@ while `.`, `data.csv` and `*.md` are the user's own, and a change to one of thos
 """
 
 OVERLAY_BOOTSTRAP = """
-import builtins, io, os, sys
+import builtins, errno, io, os, sys
 
 own_module = sys.modules["__main__"]  # kept, since the tool's own takes its place
 scratch = sys.argv.pop(1)
 folder = os.getcwd()
+outputs = os.environ["FORGE_PRODUCTS"], os.environ["FORGE_ARTIFACTS"]
 lstat = os.lstat
 
 def exists(*parts):
@@ -23,15 +24,60 @@ def placed(path):
     if not isinstance(path, (str, os.PathLike)):
         return path
     whole = os.path.abspath(os.fsdecode(path))
-    if not whole.startswith(folder + os.sep) or not os.fspath(path):
+    start = scratch if whole.startswith(scratch + os.sep) else folder
+    if not whole.startswith(start + os.sep) or not os.fspath(path):
         return path
-    inner = whole[len(folder) + 1:]
+    inner = whole[len(start) + 1:]
     top = inner.split(os.sep)[0]
-    if exists(folder, top) and not exists(scratch, top):
-        return path
-    return os.path.join(scratch, inner)
+    place = folder if exists(folder, top) and not exists(scratch, top) else scratch
+    return path if place == start else os.path.join(place, inner)
 
-class Redirected:
+def is_top(path):
+    is_named = path is None or isinstance(path, (str, os.PathLike))
+    return is_named and folder != scratch and os.path.abspath(path or ".") == folder
+
+class Listing:
+    def __init__(self, entries):
+        self.entries = iter(entries)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.entries)
+
+    def __enter__(self):
+        return self
+
+    def close(self, *exception):
+        pass
+
+    __exit__ = close
+
+def scandir(path=None, plain=os.scandir):
+    if not is_top(path):
+        return plain(placed(path))
+    return Listing({x.name: x for x in [*plain(path), *plain(scratch)]}.values())
+
+def listdir(path=None, plain=os.listdir):
+    return [entry.name for entry in scandir(path)] if is_top(path) else plain(placed(path))
+
+def moving(plain):
+    def move(source, target, **options):
+        try:
+            plain(source, target, **options)
+        except OSError as error:
+            is_ours = os.path.abspath(source).startswith((scratch, *outputs))
+            if error.errno != errno.EXDEV or not is_ours:
+                raise
+            import shutil
+
+            (shutil.copytree if os.path.isdir(source) else shutil.copy2)(source, target)
+            (shutil.rmtree if os.path.isdir(source) else os.unlink)(source)
+
+    return move
+
+class Redirected:  # no function, which pathlib would turn into a method
     def __init__(self, function, positions):
         self.function = function
         self.positions = positions
@@ -50,9 +96,13 @@ def redirect(module, names, positions=(0,)):
             if function in able:
                 able.add(getattr(module, name))
 
+os.supports_fd.update([scandir, listdir] if os.scandir in os.supports_fd else [])
+os.scandir, os.listdir = scandir, listdir
+redirect(os, "scandir listdir", ())
+os.rename, os.replace = moving(os.rename), moving(os.replace)
 redirect(builtins, "open")
 redirect(io, "open")
-redirect(os, "open stat lstat access mkdir rmdir listdir scandir chmod utime remove unlink")
+redirect(os, "open stat lstat access mkdir rmdir chmod utime remove unlink")
 redirect(os, "chdir mkfifo truncate listxattr getxattr setxattr")
 redirect(os, "rename replace link", (0, 1))
 redirect(os, "symlink", (1,))

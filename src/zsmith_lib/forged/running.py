@@ -217,7 +217,7 @@ class _Bench:
         said = finished.output[-_OUTPUT_BEFORE_FAILURE:] + finished.errors
         said = re.sub(_OVERLAY_FRAME, "", said).replace(self._file, self._script.file)
         if re.search(_REFUSED_CHANGE, said):
-            said += "The user's files can only be read. Save the result under a new name."
+            said += "The user's files can only be read. Save the result in products/."
         return f"{self._script.file} {ending}\n{elide(said, _LONGEST_TRACEBACK, '')}".strip()
 
 

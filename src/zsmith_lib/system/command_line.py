@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..base.errors import ZsmithError, reason_of
-from ..base.text import UndecodableText, decode_text
+from ..base.text import UndecodableText, decode_text, unless_utf8
 from .console import CONSOLE, is_terminal
 from .process import readable
 
@@ -83,7 +83,7 @@ def _piped_input(encoding: str, has_prompt: bool) -> str:
     if len(data) > MAX_PIPED_BYTES:
         raise ZsmithError("The piped input is larger than the limit of 10 MB. Send a part of it.")
     try:
-        return decode_text(data, encoding)
+        return decode_text(data, unless_utf8(data, encoding))
     except UndecodableText as error:
         raise ZsmithError(
             f"Cannot read the piped input: {error}. {ENCODING_OPTION_ADVICE}"

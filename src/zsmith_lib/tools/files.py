@@ -101,8 +101,9 @@ def _sandboxed_files(root: str, ending: str = "") -> tuple[list[str], list[str]]
     """Return the files with an ending, and a note on the folders that were left out, if any."""
     ignored = set(current_scope().config.items("tools.sandbox.ignore"))
     skipped: list[str] = []
-    suffix = ending.lstrip("*")
-    paths = [path for path in files_under(root, ignored, skipped.append) if path.endswith(suffix)]
+    suffix = ending.lstrip("*").lower()
+    found = files_under(root, ignored, skipped.append)
+    paths = [path for path in found if path.lower().endswith(suffix)]
     folders = sorted(name for name in skipped if not f"/{name}".endswith(_WITHOUT_USERS_FILES))
     if not folders:
         return paths, []

@@ -196,7 +196,8 @@ def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes,
             block = system.read(descriptor, block_bytes)
             if block.startswith(wide_marks):
                 encoding = "utf-32" if b"\0\0" in (block[:2], block[2:4]) else "utf-16"
-            if encoding and not block.startswith(b"\xef\xbb\xbf"):
+            lines = block[: block.rfind(b"\n") + 1] if len(block) == block_bytes else block
+            if encoding and (lines.isascii() or lines.decode(errors="ignore").encode() != lines):
                 yield from _recoded_blocks(path, encoding)
                 return
             while block:

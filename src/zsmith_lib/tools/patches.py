@@ -9,6 +9,7 @@ from ..base.errors import ToolError
 from ..base.jsondata import Json
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
+_START_OF_A_HUNK = r"^@@( -\d+(,\d+)? \+\d+(,\d+)? @@)? ?"  # maybe with a unified diff's numbers
 _PATCH_HEREDOC = (
     r"""(?s)\s*(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""
     r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n(?P<patch>.*)\n\s*(?P=end)\s*"""
@@ -72,7 +73,7 @@ def _take_patch_line(edit: Json, line: str) -> bool:
     if not line and not hunks:
         return True
     if line.startswith("@@") or not hunks:
-        anchor = line[2:].removeprefix(" ").rstrip() if line.startswith("@@") else ""
+        anchor = re.sub(_START_OF_A_HUNK, "", line).rstrip() if line.startswith("@@") else ""
         hunks.append({"after": anchor, "lines": [], "at_end": False})
     if line.strip() == "*** End of File":
         hunks[-1]["at_end"] = True

@@ -21,6 +21,7 @@ from ..base.text import (
     has_byte_order_mark,
     is_mostly_crlf,
     text_encoding,
+    unless_utf8,
 )
 from ..config.encodings import stated_encoding
 from ..core.images import image_type
@@ -66,10 +67,15 @@ def read_start(path: str) -> tuple[bytes, bool]:
     return data[:limit], len(data) <= limit
 
 
-def file_encoding(path: str, data: bytes, given: str) -> str:
-    """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8."""
-    stated = checked_encoding(given) or stated_encoding(current_scope().config, path)
-    return text_encoding(data, stated)
+def file_encoding(path: str, data: bytes, given: str, is_whole: bool = True) -> str:
+    """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8.
+
+    What the user has stated does not hold for a new file, whose `data` is empty.
+    """
+    if given or not data:
+        return text_encoding(data, checked_encoding(given))
+    stated = stated_encoding(current_scope().config, path)
+    return text_encoding(data, unless_utf8(data, stated, is_whole))
 
 
 def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
@@ -107,7 +113,7 @@ def read_for_model(
         is_whole = True
         rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
     else:
-        text = _text_for_model(data, file_encoding(path, data, encoding), is_whole)
+        text = _text_for_model(data, file_encoding(path, data, encoding, is_whole), is_whole)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
         rest += _encoding_remark(data)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
@@ -176,7 +182,7 @@ def write_text_for_model(path: str, text: str, append: bool, encoding: str = "")
         return
     check_writable(path)
     start, is_whole = read_start(path)
-    encoding = file_encoding(path, start, encoding)
+    encoding = file_encoding(path, start, encoding, is_whole)
     _text_for_model(start, encoding, is_whole)  # or the file would end up in two encodings
     data = encoded_text(text, encoding.removesuffix("-sig"))
     with open_for_append(path) as file:

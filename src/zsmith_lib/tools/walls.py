@@ -13,7 +13,10 @@ from ..confine.policy import Policy
 
 _PATH_IN_A_TEXT = r"""(?<![\w./:~$}-])(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])[^\s'"`;:,|&<>()*]*"""
 _HOME_AT_THE_START = r"^(\$HOME|\$\{HOME\})"
-_FAILED_ACCESS = r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES"
+_FAILED_ACCESS = (
+    r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES|does not exist"
+    r"|not a git repository|alternate object"
+)
 _LISTS_VARIABLES = r"(^|[;&|]\s*)(env|printenv|set|export( -p)?)\s*($|[;&|>])"
 _VARIABLE_NAME = r"\b[A-Z][A-Z0-9_]{2,}\b"
 _SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")

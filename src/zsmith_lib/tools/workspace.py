@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from ..base.errors import ToolError
-from ..base.files import remove_tree
+from ..base.files import is_inside, remove_tree
 from ..base.records import Record
 from ..config.environment import allowed_environment, child_environment
 from ..confine.git_history import HistoryGuard
@@ -167,8 +167,10 @@ class Workspace:
 
 def _read_only_controls(tree: str, policy: Policy) -> list[str]:
     """Return those of git's hooks and config that a mount or a profile keeps from any change."""
-    paths = [os.path.join(x, name) for x in git_folders(tree) for name in ("config", "hooks")]
-    return [path for path in paths if policy.places.get(path) == "read" and os.path.exists(path)]
+    inside = [
+        x for x in policy.places if any(is_inside(x, y) and x != y for y in git_folders(tree))
+    ]
+    return [path for path in inside if policy.places[path] == "read" and os.path.exists(path)]
 
 
 def _bash_command(line: str) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """The journal of turns, on seeded random work and at its limits."""
 
+import errno
 import os
 import random
 import shutil
@@ -223,6 +224,67 @@ def test_the_users_later_git_status_and_another_worktrees_commit_are_left_alone(
     execute("sh", "-c", "touch test_it.py; git status")
     assert say(journal).startswith("Undid the changes to git's index.")
     assert "theirs" in execute("git", "log", "side").stdout
+
+
+def test_a_hook_or_an_ignore_rule_from_during_a_command_is_asked_about(work):
+    repository(work)
+    journal = opened(work)
+    as_a_turn(journal, work, "echo x > .git/hooks/pre-push; echo secret >> .git/info/exclude")
+    assert "  git's hooks/pre-push\n  git's info/exclude" in say(journal)
+
+
+def test_gits_locks_and_another_worktrees_finished_merge_do_not_come_back(work, tmp_path):
+    repository(work)
+    execute("git", "worktree", "add", tmp_path / "side")
+    gone = [write(work / ".git" / x, "") for x in ("index.lock", "worktrees/side/MERGE_HEAD")]
+    journal = opened(work)
+    as_a_turn(journal, work, f"rm test_it.py {gone[0]} {gone[1]}")
+    assert say(journal).startswith("Undid") and not any(path.exists() for path in gone)
+
+
+def test_a_worktree_that_the_turn_made_in_the_tree_is_undone_whole(work):
+    repository(work)
+    before = state(work), execute("git", "worktree", "list").stdout
+    journal = opened(work)
+    as_a_turn(journal, work, "git worktree add -b trial .trees/trial")
+    say(journal, "y")
+    assert (state(work), execute("git", "worktree", "list").stdout) == before
+
+
+def test_a_file_that_once_missed_the_budget_is_copied_when_there_is_room(work):
+    for number in range(70):
+        write(work / f"tiny/{number}", "x")
+    write(work / "main.py", "the largest")
+    journal = opened(work, **{"code.undo.max.bytes": 1_000_000})
+    as_a_turn(journal, work, "rm -r tiny")
+    as_a_turn(journal, work, "rm main.py")
+    assert say(journal).startswith("Undid the changes to main.py.")
+
+
+def test_zsmiths_own_home_inside_the_tree_is_not_recorded(work, monkeypatch):
+    monkeypatch.setenv("ZSMITH_HOME", str(write(work / "home/app.properties", "").parent))
+    write(work / "a", "a")
+    journal = opened(work)
+    as_a_turn(journal, work, "rm a")
+    assert say(journal).startswith("Undid the changes to a. ")
+
+
+def test_what_has_no_copy_also_moves_between_disks(work, monkeypatch):
+    def across_disks(source, target):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    write(work / "big", os.urandom(2_000_000))
+    before = tree_state(work)
+    journal = opened(work, **{"code.undo.max.bytes": 1_000_000})
+    as_a_turn(
+        journal, work, "mv big moved; mkdir -p c/d; touch c/CACHEDIR.TAG c/d/f; chmod 555 c/d"
+    )
+    after = tree_state(work)
+    monkeypatch.setattr(os, "rename", across_disks)
+    say(journal, "y")
+    assert tree_state(work) == before
+    say(journal, "y", is_redo=True)
+    assert tree_state(work) == after
 
 
 def test_a_branch_that_git_has_packed_since_is_not_claimed_to_be_undone(work):
