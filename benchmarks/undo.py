@@ -47,7 +47,9 @@ def measure(tree):
 
     status()
     first = seconds(record_and_guard)
-    git, recorded, guarded = medians([status, record, record_and_guard], 21)
+    # Each runs twice in a row and counts the second time, so that each has warm caches.
+    actions = [status, status, record, record, record_and_guard, record_and_guard]
+    git, recorded, guarded = medians(actions, 31)[1::2]
     heading("A turn with one command", "zsmith", "`git status`", "Ratio")
     cases = {
         "Recording it": recorded,

@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 import os
+import struct
 import sys
 import time
 from collections.abc import Sequence
@@ -16,8 +17,8 @@ _UNSETTLED_NANOSECONDS = 2_000_000_000
 
 _STATX_NO_FOLLOW = 0x100
 _STATX_BASIC_STATS = 0x7FF
-_STATX_WORDS = 32  # of eight bytes, in the kernel's `struct statx`
-_STATX_STAMP_WORDS = (4, 5, 12, 13, 14, 15)  # the inode, the size, and the two times
+_STATX_BYTES = 256  # of the kernel's `struct statx`
+_STATX_STAMP = "32x16s48x32s128x"  # in that, the inode with the size, and then the two times
 _STATX_OF_WORKING_FOLDER = -100
 
 stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
@@ -41,44 +42,41 @@ class FolderStamper:
     """
 
     def __init__(self) -> None:
+        import hashlib
+
+        self._hash = hashlib.sha256
         self._statx = _working_statx()
-        self._results: list[Any] = []  # where each name's result goes
-        self._words = memoryview(b"")
+        self._room: Any = None
+        self._results: list[Any] = []  # where in that room each name's result goes
 
     def digest(self, folder: str, names: Sequence[str]) -> str:
         """Return the digest, or "" if something cannot be looked at."""
-        import hashlib
-
         try:
             stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
         except OSError:
             return ""
-        return hashlib.blake2b(stamps, digest_size=16).hexdigest()
+        return self._hash(stamps).digest()[:16].hex()
 
     def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
         encoded = os.fsencode("/".join([".", *names])).split(b"/")
-        self._make_room(len(encoded))
+        if len(encoded) > len(self._results):
+            self._make_room(2 * len(encoded))
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            start, flags, mask = map(
-                itertools.repeat, (descriptor, _STATX_NO_FOLLOW, _STATX_BASIC_STATS)
-            )
+            start = itertools.repeat(descriptor)
+            flags = itertools.repeat(_STATX_NO_FOLLOW)
+            mask = itertools.repeat(_STATX_BASIC_STATS)
             if any(map(self._statx, start, encoded, flags, mask, self._results)):
                 raise OSError(0, "a name has gone")
         finally:
             os.close(descriptor)
-        end = len(encoded) * _STATX_WORDS
-        columns = [self._words[word:end:_STATX_WORDS].tobytes() for word in _STATX_STAMP_WORDS]
-        return b"".join(columns)
+        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._room))
 
     def _make_room(self, count: int) -> None:
         import ctypes
 
-        if count > len(self._results):
-            room = (ctypes.c_int64 * (2 * count * _STATX_WORDS))()
-            offsets = range(0, ctypes.sizeof(room), _STATX_WORDS * 8)
-            self._results = [ctypes.byref(room, offset) for offset in offsets]
-            self._words = memoryview(room).cast("B").cast("q")
+        self._room = ctypes.create_string_buffer(count * _STATX_BYTES)
+        self._results = [ctypes.byref(self._room, x * _STATX_BYTES) for x in range(count)]
 
 
 def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
@@ -94,6 +92,6 @@ def _working_statx() -> Any:
     import ctypes
 
     statx = getattr(ctypes.CDLL(None), "statx", None)
-    result = (ctypes.c_int64 * _STATX_WORDS)()
+    result = ctypes.create_string_buffer(_STATX_BYTES)
     has_failed = not statx or statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
     return None if has_failed else statx
