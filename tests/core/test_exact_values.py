@@ -1,60 +1,20 @@
 """A typed value arrives as it was written, or is refused with the form that is wanted."""
 
+import dataclasses
 import datetime
-import json
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel, Field
 
-from support import call, results, scripted, use
+from support import call, results, scripted
 from zsmith import OutputError, tool
 
 DIGITS = "12345678901234567.89"
 
 
-class Parcel(BaseModel):
-    weight_kg: int = Field(0, alias="weightKg")
-
-
-class Pallet(BaseModel):
-    parcels: list[Parcel]
-    height_cm: int = Field(0, serialization_alias="heightCm")
-
-
-class Invoice(BaseModel):
+@dataclasses.dataclass
+class Invoice:
     total: Decimal
-
-
-@tool(safe=True)
-def weigh() -> Parcel:
-    return Parcel(weightKg=9)
-
-
-@tool(safe=True)
-def ship(parcel: Parcel) -> int:
-    return parcel.weight_kg
-
-
-@tool(safe=True)
-def load(pallet: Pallet) -> str:
-    return "loaded"
-
-
-def test_a_model_with_aliases_goes_from_one_tool_to_another():
-    agent, _ = scripted(tools=[weigh, ship])
-    assert use("ship", agent=agent, parcel=json.loads(use("weigh", agent=agent))) == "9"
-
-
-@pytest.mark.parametrize(
-    ("pallet", "advice"),
-    [
-        ({"parcels": [{"weight_kg": 9}]}, "write weight_kg as weightKg"),
-        ({"parcels": [], "heightCm": 9}, "write heightCm as height_cm"),
-    ],
-)
-def test_a_value_that_pydantic_would_drop_is_refused(pallet, advice):
-    assert advice in use("load", agent=scripted(tools=[load])[0], pallet=pallet)
 
 
 def output_of(answer, output_type):

@@ -1,6 +1,7 @@
 """Pydantic's types as parameters and results, and unions of classes that look alike."""
 
 import dataclasses
+import decimal
 import json
 import uuid
 from typing import Annotated, Union
@@ -79,3 +80,51 @@ def test_a_model_can_choose_between_classes_with_the_same_fields(is_pydantic):
 def test_classes_that_their_fields_tell_apart_get_no_tag():
     one, other = (dataclasses.make_dataclass(name, [(name, str)]) for name in "ab")
     assert "kind" not in json.dumps(zsmith.OutputType(Union[one, other]).schema)
+
+
+class Parcel(pydantic.BaseModel):
+    weight_kg: int = Field(0, alias="weightKg")
+
+
+class Pallet(pydantic.BaseModel):
+    parcels: list[Parcel]
+    height_cm: int = Field(0, serialization_alias="heightCm")
+
+
+@zsmith.tool(safe=True)
+def weigh() -> Parcel:
+    return Parcel(weightKg=9)
+
+
+@zsmith.tool(safe=True)
+def ship(parcel: Parcel) -> int:
+    return parcel.weight_kg
+
+
+@zsmith.tool(safe=True)
+def load(pallet: Pallet) -> str:
+    return "loaded"
+
+
+def test_a_model_with_aliases_goes_from_one_tool_to_another():
+    agent, _ = scripted(tools=[weigh, ship])
+    assert use("ship", agent=agent, parcel=json.loads(use("weigh", agent=agent))) == "9"
+
+
+@pytest.mark.parametrize(
+    ("pallet", "advice"),
+    [
+        ({"parcels": [{"weight_kg": 9}]}, "write weight_kg as weightKg"),
+        ({"parcels": [], "heightCm": 9}, "write heightCm as height_cm"),
+    ],
+)
+def test_a_value_that_pydantic_would_drop_is_refused(pallet, advice):
+    assert advice in use("load", agent=scripted(tools=[load])[0], pallet=pallet)
+
+
+def test_a_decimal_field_loses_no_digit():
+    class Invoice(pydantic.BaseModel):
+        total: decimal.Decimal
+
+    agent, _ = scripted('{"total": 12345678901234567.89}')
+    assert str(agent.run("go", output_type=Invoice).output.total) == "12345678901234567.89"
