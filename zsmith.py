@@ -386,12 +386,12 @@ def decode_text(data: bytes, encoding: str = "", is_whole: bool = True) -> str:
     Unless the data `is_whole`, it may end in the middle of a character.
     """
     encoding = text_encoding(data, encoding)
+    if data and encoding in ("utf-16", "utf-32"):
+        raise UndecodableText(f"it has no byte order mark, so it may be {encoding}-le")
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(data, final=is_whole)
     except UnicodeDecodeError as error:
         raise _undecodable(data, encoding, error) from None
-    except UnicodeError:  # of a codec that needs a byte order mark
-        raise UndecodableText(f"it has no byte order mark, so it may be {encoding}-le") from None
     if "\0" in text[:_BINARY_SNIFF_BYTES]:
         raise BinaryData(_IS_BINARY)
     return text.removeprefix("\ufeff")
