@@ -20627,7 +20627,7 @@ _ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
 _LEAST_PAGE = 50
 _LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
 _NAME_THE_ENCODING = (
-    "give its encoding, such as cp1252 or shift_jis. The user can state it in text.encodings"
+    'Call the tool again with its encoding, such as "encoding": "cp1252" or "shift_jis"'
 )
 _ANY_LINE_BREAK = "\r?\n"
 
@@ -20661,10 +20661,12 @@ def read_start(path: str) -> tuple[bytes, bool]:
 def file_encoding(path: str, data: bytes, given: str, is_whole: bool = True) -> str:
     """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8.
 
-    What the user has stated does not hold for a new file, whose `data` is empty.
+    What the user has stated does not hold for a new file, whose `data` is empty. It does hold
+    against a given UTF-8, which a small model names for every file.
     """
-    if given or not data:
-        return text_encoding(data, checked_encoding(given))
+    given = checked_encoding(given)
+    if given not in ("", "utf-8") or not data:
+        return text_encoding(data, given)
     stated = stated_encoding(current_scope().config, path)
     return text_encoding(data, unless_utf8(data, stated, is_whole))
 
@@ -20676,7 +20678,7 @@ def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
     except BinaryData:
         raise ValueError(_LOOKS_BINARY) from None
     except UndecodableText as error:
-        raise ValueError(f"{error}; {_NAME_THE_ENCODING}") from None
+        raise ValueError(f"{error}. {_NAME_THE_ENCODING}") from None
 
 
 def _encoding_remark(data: bytes) -> str:
@@ -21752,11 +21754,14 @@ _SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
 _EXAMINED_CHARACTERS = 4000  # of the command's start and of its output's end
 
 
+def how_to_allow(key: str, value: str) -> str:
+    """Spell out the option, since a small model takes the bare name of a setting for a file."""
+    return f"Tell the user: to allow it, start zsmith with -D{key}={value}."
+
+
 def hidden_remark(paths: Sequence[str]) -> str:
-    return (
-        f"[The sandbox hides {listed(paths)}: it shows only the project, the system and the "
-        "toolchains. The user can add a path to confine.readable, or to confine.writable.]"
-    )
+    way = how_to_allow("confine.readable", f"{paths[0]} (or confine.writable)")
+    return f"[The sandbox hides {listed(paths)}, which does exist. {way}]"
 
 
 def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> str:
@@ -21779,10 +21784,11 @@ def withheld_variables_remark(
     withheld = child_environment(config).keys() - given.keys() - set(_SHELLS_OWN_VARIABLES)
     text = f"{line[:_EXAMINED_CHARACTERS]} {output[-_EXAMINED_CHARACTERS:]}"
     named = sorted(withheld.intersection(re.findall(_VARIABLE_NAME, text)))
-    way = "The user can add names to the setting confine.environment."
     if named:
+        way = how_to_allow("confine.environment", ",".join(named))
         return f"[Commands do not get the user's {listed(named)}. {way}]"
     if withheld and re.search(_LISTS_VARIABLES, line):
+        way = how_to_allow("confine.environment", "NAME")
         return f"[Commands get only the variables that are allowed. {way}]"
     return ""
 
@@ -26352,12 +26358,14 @@ class SkillOffer(Tool):
         file: Annotated[str, "A path from the skill's list of files."] = "",
         offset: Annotated[int, "The file's first line.", {"minimum": 1}] = 1,
         column: Annotated[int, "Where to start in that line.", {"minimum": 1}] = 1,
+        encoding: Encoding = "",
     ) -> str | bytes:
         skill = self._skill_named(name)
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file), offset, column=column)
+            path = path_inside(skill.folder, file)
+            return read_for_model(path, offset, column=column, encoding=encoding)
 
 
 def _bundled_files(skill: Skill) -> list[str]:

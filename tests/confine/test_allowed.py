@@ -76,8 +76,8 @@ def test_without_a_sandbox_the_variables_are_still_withheld(work):
 def test_the_model_is_told_how_the_user_opens_what_it_lacks(mechanism, home):
     line = "cat ~/.my.cnf; echo $DB_PASS"
     told = shell(line)
-    assert re.search(r"hides ~/\.my\.cnf: .* confine\.readable", told)
-    assert re.search(r"do not get the user's DB_PASS\. .* confine\.environment", told)
+    assert re.search(r"hides ~/\.my\.cnf, .* -Dconfine\.readable=~/\.my\.cnf ", told)
+    assert re.search(r"do not get the user's DB_PASS\. .* -Dconfine\.environment=DB_PASS", told)
     opened = {"confine_readable": "~/.my.cnf", "confine_environment": "DB_*"}
     assert shell(line, settings=opened) == "hush\nhush"
 

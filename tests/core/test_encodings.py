@@ -74,7 +74,7 @@ def test_the_model_reads_and_edits_such_a_file_by_naming_its_encoding(work):
     )
     edit = dict(old_string="one", new_string="один")
     for refused in (use("read_file", **file), use("edit_file", **file, **edit)):
-        assert "'a.txt': it is not UTF-8: line 2" in refused and "give its encoding" in refused
+        assert "'a.txt': it is not UTF-8: line 2" in refused and "with its encoding" in refused
     assert use("read_file", **file, encoding="cp1251") == TEXT
     use("edit_file", **file, **edit, encoding="cp1251")
     assert path.read_bytes() == "один\nПривет".encode("cp1251")

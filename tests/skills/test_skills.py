@@ -141,6 +141,13 @@ def test_nested_keys_replace_nothing_and_unknown_ones_are_no_fault(work, capsys)
     assert SkillStore(work).skills["a"][:2] == ("a", "outer") and not capsys.readouterr().err
 
 
+def test_a_bundled_file_can_be_read_in_a_named_encoding(home):
+    write(skill(home / "skills/a").parent / "old.txt", "Köln".encode("cp1252"))
+    asked = {"agent": Agent().with_skills(), "name": "a", "file": "old.txt"}
+    assert "with its encoding" in use("load_skill", **asked)
+    assert use("load_skill", encoding="cp1252", **asked) == "Köln"
+
+
 def test_an_inlined_skills_files_force_no_call(work):
     write(work / "skills/a/SKILL.md", "---\ndescription: A.\n---\nBody")
     write(work / "skills/a/more.md", "More")

@@ -266,7 +266,14 @@ class Coder(Agent):
             fitted: list[Tool] = [
                 ReadFileTool(self.tree),
                 simplified(self._shell, SIMPLE_SHELL, "command"),
-                simplified(self.editor, SIMPLE_EDITOR, "path", "old_string", "new_string"),
+                simplified(
+                    self.editor,
+                    SIMPLE_EDITOR,
+                    "path",
+                    "old_string",
+                    "new_string",
+                    optional=["encoding"],
+                ),
             ]
         else:
             patches = [PatchTool(self.editor)] if re.search(TRAINED_ON_PATCHES, model.name) else []

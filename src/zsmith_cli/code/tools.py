@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
 from zsmith import (
@@ -23,6 +23,7 @@ from zsmith import (
     current_scope,
     do_nothing,
     file_errors,
+    how_to_allow,
     image_type,
     is_inside,
     looking_policy,
@@ -70,11 +71,11 @@ def edit_in(tool: str, arguments: Json) -> Json | None:
     return patch_in_command(str(arguments.get("command")), str(arguments.get("cwd", "")))
 
 
-def simplified(tool: Tool, description: str, *names: str) -> Tool:
+def simplified(tool: Tool, description: str, *names: str, optional: Sequence[str] = ()) -> Tool:
     """Return a tool with only some texts as parameters. A small model fills any that it sees."""
     simple = copy.copy(tool)
     simple.description = description
-    properties = {name: {"type": "string"} for name in names}
+    properties = {name: {"type": "string"} for name in (*names, *optional)}
     simple.schema = {"properties": properties, "required": names, "additionalProperties": False}
     return simple
 
@@ -158,7 +159,8 @@ class ReadingTool(RootedTool):
         real = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
         is_hidden = looking_policy(current_scope().config, self.tree).access_to(real) == "hide"
         if is_hidden or any(is_inside(real, folder) for folder in OWN_TO_A_SANDBOX):
-            raise ValueError("the sandbox hides it; the user can add it to confine.readable")
+            way = how_to_allow("confine.readable", path)
+            raise ValueError(f"the sandbox hides it. {way.removesuffix('.')}")
         return real
 
 
@@ -185,6 +187,7 @@ class ReadFileTool(ReadingTool):
         path: str,
         offset: Annotated[PositiveNumber, "The first line."] = 1,
         column: PositiveNumber = 1,
+        encoding: str = "",
     ) -> str | bytes:
         with file_errors("read", path):
-            return read_for_model(self._readable(path), offset, column=column)
+            return read_for_model(self._readable(path), offset, column=column, encoding=encoding)

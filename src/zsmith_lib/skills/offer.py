@@ -10,7 +10,7 @@ from ..base.errors import ToolError
 from ..base.jsondata import Json
 from ..core.scope import RunScope
 from ..core.tool import Tool
-from ..tools.textfiles import file_errors, read_for_model
+from ..tools.textfiles import Encoding, file_errors, read_for_model
 from ..tools.tree import files_under, path_inside
 from .store import Skill
 
@@ -83,12 +83,14 @@ class SkillOffer(Tool):
         file: Annotated[str, "A path from the skill's list of files."] = "",
         offset: Annotated[int, "The file's first line.", {"minimum": 1}] = 1,
         column: Annotated[int, "Where to start in that line.", {"minimum": 1}] = 1,
+        encoding: Encoding = "",
     ) -> str | bytes:
         skill = self._skill_named(name)
         if not file:
             return _instructions(skill)
         with file_errors("read", file):
-            return read_for_model(path_inside(skill.folder, file), offset, column=column)
+            path = path_inside(skill.folder, file)
+            return read_for_model(path, offset, column=column, encoding=encoding)
 
 
 def _bundled_files(skill: Skill) -> list[str]:

@@ -36,7 +36,7 @@ _ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
 _LEAST_PAGE = 50
 _LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
 _NAME_THE_ENCODING = (
-    "give its encoding, such as cp1252 or shift_jis. The user can state it in text.encodings"
+    'Call the tool again with its encoding, such as "encoding": "cp1252" or "shift_jis"'
 )
 _ANY_LINE_BREAK = "\r?\n"
 
@@ -70,10 +70,12 @@ def read_start(path: str) -> tuple[bytes, bool]:
 def file_encoding(path: str, data: bytes, given: str, is_whole: bool = True) -> str:
     """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8.
 
-    What the user has stated does not hold for a new file, whose `data` is empty.
+    What the user has stated does not hold for a new file, whose `data` is empty. It does hold
+    against a given UTF-8, which a small model names for every file.
     """
-    if given or not data:
-        return text_encoding(data, checked_encoding(given))
+    given = checked_encoding(given)
+    if given not in ("", "utf-8") or not data:
+        return text_encoding(data, given)
     stated = stated_encoding(current_scope().config, path)
     return text_encoding(data, unless_utf8(data, stated, is_whole))
 
@@ -85,7 +87,7 @@ def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
     except BinaryData:
         raise ValueError(_LOOKS_BINARY) from None
     except UndecodableText as error:
-        raise ValueError(f"{error}; {_NAME_THE_ENCODING}") from None
+        raise ValueError(f"{error}. {_NAME_THE_ENCODING}") from None
 
 
 def _encoding_remark(data: bytes) -> str:

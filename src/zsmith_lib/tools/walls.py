@@ -23,11 +23,14 @@ _SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
 _EXAMINED_CHARACTERS = 4000  # of the command's start and of its output's end
 
 
+def how_to_allow(key: str, value: str) -> str:
+    """Spell out the option, since a small model takes the bare name of a setting for a file."""
+    return f"Tell the user: to allow it, start zsmith with -D{key}={value}."
+
+
 def hidden_remark(paths: Sequence[str]) -> str:
-    return (
-        f"[The sandbox hides {listed(paths)}: it shows only the project, the system and the "
-        "toolchains. The user can add a path to confine.readable, or to confine.writable.]"
-    )
+    way = how_to_allow("confine.readable", f"{paths[0]} (or confine.writable)")
+    return f"[The sandbox hides {listed(paths)}, which does exist. {way}]"
 
 
 def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> str:
@@ -50,9 +53,10 @@ def withheld_variables_remark(
     withheld = child_environment(config).keys() - given.keys() - set(_SHELLS_OWN_VARIABLES)
     text = f"{line[:_EXAMINED_CHARACTERS]} {output[-_EXAMINED_CHARACTERS:]}"
     named = sorted(withheld.intersection(re.findall(_VARIABLE_NAME, text)))
-    way = "The user can add names to the setting confine.environment."
     if named:
+        way = how_to_allow("confine.environment", ",".join(named))
         return f"[Commands do not get the user's {listed(named)}. {way}]"
     if withheld and re.search(_LISTS_VARIABLES, line):
+        way = how_to_allow("confine.environment", "NAME")
         return f"[Commands get only the variables that are allowed. {way}]"
     return ""

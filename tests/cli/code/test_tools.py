@@ -140,6 +140,17 @@ def test_a_small_model_gets_a_short_brief_and_fewer_tools(chat, calls, work):
     assert len(chat.sent["messages"][0]["content"]) < len(usual) * 0.6
 
 
+@pytest.mark.parametrize(("given", "more"), [("cp1252", []), ("utf-8", ["--encoding", "cp1252"])])
+def test_a_small_model_can_name_an_encoding(chat, calls, work, given, more):
+    write(work / "a.txt", "José, Bern".encode("cp1252"))
+    file = {"path": "a.txt", "encoding": given}
+    edit = call("edit_file", old_string="Bern", new_string="Köln", **file)
+    steps = [call("read_file", path="a.txt"), call("read_file", **file), edit]
+    calls(*steps, more=["a.txt", "-Dagent.guidance=true", *more])
+    assert any(x["content"] == "José, Bern" for x in chat.sent["messages"])
+    assert (work / "a.txt").read_bytes() == "José, Köln".encode("cp1252")
+
+
 def test_the_global_guide_and_claude_md(chat, calls, work, home):
     write(home / "AGENTS.md", "GLOBAL"), write(work / "CLAUDE.md", "OTHER"), calls()
     system = chat.sent["messages"][0]["content"]
