@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from zsmith import (
     CONSOLE,
@@ -12,6 +12,7 @@ from zsmith import (
     MOST_RECORDED_ENTRIES,
     Config,
     Copies,
+    Entry,
     HalfRestored,
     StateRecorder,
     ToolError,
@@ -153,10 +154,12 @@ class Journal:
         try:
             yield
         finally:
-            self._catch_up(but_for=before)
+            edited = {}
             with self._storing():
                 for path, entry in before.items():
-                    self._turn.add(path, Step(entry, entry_now(path, self._copies), True))
+                    edited[path] = entry_now(path, self._copies)
+                    self._turn.add(path, Step(entry, edited[path], True))
+            self._catch_up(edited)
 
     @contextlib.contextmanager
     def noting_command(self, leaves_sandbox: bool = False) -> Iterator[None]:
@@ -184,14 +187,17 @@ class Journal:
         except OSError as error:
             raise unwritable_home(error) from None
 
-    def _catch_up(self, but_for: Container[str] = ()) -> None:
-        """If a span has begun, add what has changed to the turn, and go on from the state now."""
+    def _catch_up(self, edited: Mapping[str, Entry | None] | None = None) -> None:
+        """If a span has begun, add what has changed to the turn, and go on from the state now.
+
+        For the `edited` paths, the turn already has the way up to those entries.
+        """
         if not (self._state and self._recorder):
             return
         with self._storing():
             before = self._state
             self._state = self._recorder.record()
-            self._note_changes(before, self._state, but_for)
+            self._note_changes(before, self._state, edited or {})
             self._store()
             self._copies.hold(self._running_hold, self._recorder.saved_copy().encode())
 
@@ -201,11 +207,14 @@ class Journal:
         with self._storing():
             self._copies.release(self._running_hold)
 
-    def _note_changes(self, before: TreeState, after: TreeState, but_for: Container[str]) -> None:
+    def _note_changes(
+        self, before: TreeState, after: TreeState, edited: Mapping[str, Entry | None]
+    ) -> None:
         changes = changes_between(before, after)
         other_places = self._git.other_places() if changes else []
         for path, (old, new) in changes.items():
-            if path in but_for or self._git.is_anothers(path, other_places):
+            old = edited.get(path, old)
+            if old == new or self._git.is_anothers(path, other_places):
                 continue
             if self._git.is_a(LOCK, path):  # whoever holds it removes it
                 continue

@@ -287,6 +287,22 @@ def test_what_has_no_copy_also_moves_between_disks(work, monkeypatch):
     assert tree_state(work) == after
 
 
+def test_an_edit_that_a_server_removes_at_once_is_not_brought_back(work, monkeypatch):
+    record = zsmith.StateRecorder.record
+
+    def record_and_lose_the_race(*arguments, **options):
+        state = record(*arguments, **options)
+        (work / "go").unlink(missing_ok=True)
+        return state
+
+    journal = opened(work)
+    journal.has_background = True
+    monkeypatch.setattr(zsmith.StateRecorder, "record", record_and_lose_the_race)
+    with journal.noting_turn("turn"), journal.noting_edits([str(work / "go")]):
+        write(work / "go", "x")
+    assert journal.plan() is None
+
+
 def test_a_branch_that_git_has_packed_since_is_not_claimed_to_be_undone(work):
     repository(work)
     journal = opened(work)
