@@ -61,6 +61,7 @@ __all__ = [
     "Approval",
     "AuthError",
     "ConfigError",
+    "Constraints",
     "ContextOverflowError",
     "Denied",
     "EpisodicMemoryStore",
@@ -71,6 +72,7 @@ __all__ = [
     "ModelError",
     "NetworkError",
     "OutputError",
+    "Price",
     "QuotaError",
     "RecordedModel",
     "RefusalError",
@@ -92,6 +94,7 @@ __all__ = [
     "TranscriptLog",
     "Usage",
     "ZsmithError",
+    "ask_of",
     "check_cancelled",
     "tool",
 ]
@@ -918,6 +921,42 @@ def _only_in(process: int, close: Callable[[], object]) -> None:
         close()
 
 
+# ======================================== base/ranking.py
+# Ranking a few short texts by the words that they share with another.
+
+
+Key = TypeVar("Key")
+_STEM_LENGTH = 5
+_WITHOUT_SPACES = r"[\u0e00-\u0eff\u3040-\u9fff]"  # Thai, Lao, Japanese and Chinese
+_WORD_OR_PAIR = rf"(?=({_WITHOUT_SPACES}{{2}}))|((?:(?!{_WITHOUT_SPACES})[^\W\d_]){{3,}})"
+
+
+def word_stems(text: str) -> list[str]:
+    """Split a text into words, also at "_" and inside camelCase, and cut their endings off.
+
+    In a script without spaces, each pair of characters counts as a word.
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
+    words = (pair or word for pair, word in re.findall(_WORD_OR_PAIR, spaced))
+    return [word.removesuffix("s")[:_STEM_LENGTH] for word in words]
+
+
+def overlap_scores(
+    wanted: Mapping[str, float], candidates: Mapping[Key, Mapping[str, float]]
+) -> dict[Key, float]:
+    """Score each candidate by the weighted stems that it shares with `wanted`.
+
+    The fewer candidates have a stem, the more it counts.
+    """
+    spread = collections.Counter(stem for stems in candidates.values() for stem in stems)
+    scores = dict.fromkeys(candidates, 0.0)
+    for key, stems in candidates.items():
+        for stem, weight in stems.items():
+            rarity = math.log(len(candidates) / spread[stem])
+            scores[key] += wanted.get(stem, 0) * weight * rarity
+    return scores
+
+
 # ======================================== base/records.py
 # Named tuples that cost next to nothing to define.
 #
@@ -1342,6 +1381,59 @@ def _take_deeper(lines: list[str], than: str) -> list[str]:
     while lines and lines[0].strip() and indent_of(lines[0]) > indent_of(than):
         taken.append(lines.pop(0).strip())
     return taken
+
+
+# ======================================== schema/free_values.py
+# The values of a call that its schema leaves to the caller.
+
+
+_DEEPEST_OPTIONS = 8
+
+
+class ArgumentValue(Record):
+    """One text or number in a call."""
+
+    parameter: str
+    value: str | float
+
+
+def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
+    """Yield each text and number of a call, but for those that its schema offers as choices."""
+
+    def walk(value: Any, part: Any, parameter: str) -> Iterator[ArgumentValue]:
+        options = list(_schema_options(part, schema))
+        if any(_is_offered(value, option) for option in options):
+            return
+        if isinstance(value, dict):
+            for name, item in value.items():
+                members = [option.get("properties", {}).get(name) for option in options]
+                yield from walk(item, {"anyOf": members}, name)
+        elif isinstance(value, list):
+            items = {"anyOf": [option.get("items") for option in options]}
+            for item in value:
+                yield from walk(item, items, parameter)
+        elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
+            yield ArgumentValue(parameter, value)
+
+    return walk(arguments, schema, "")
+
+
+def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
+    """Yield a schema and all its alternatives. A foreign one may be malformed."""
+    if not isinstance(part, dict) or depth == _DEEPEST_OPTIONS:
+        return
+    part = resolve_reference(part, root)
+    shapes = {"properties": dict, "enum": list}
+    yield {key: item for key, item in part.items() if isinstance(item, shapes.get(key, object))}
+    for key in ("anyOf", "oneOf", "allOf"):
+        if isinstance(part.get(key), list):
+            for option in part[key]:
+                yield from _schema_options(option, root, depth + 1)
+
+
+def _is_offered(value: Any, schema: Json) -> bool:
+    named = [schema[key] for key in ("const", "default") if key in schema]
+    return value in [*named, *schema.get("enum", ())]
 
 
 # ======================================== schema/hints.py
@@ -3427,6 +3519,7 @@ OPEN_SETTINGS = {
 # These name an endpoint, an account, a command, a library or a place, or lift a guard.
 GUARDED_SETTINGS = {
     "agent.name": "zsmith",
+    "agent.escalate": "",
     "trusted.folders": "",
     "trusted.withdrawn": "",
     "confine.mode": "auto",
@@ -5248,7 +5341,14 @@ _TOKENS_PER_PRICE = 1_000_000
 
 
 class Price(Record):
-    """US dollars for a million tokens."""
+    """US dollars for a million tokens.
+
+    Args:
+        input: For tokens that are sent, and neither read from nor written to a cache.
+        output: For tokens that the model writes.
+        cache_read: For tokens that come from the provider's cache.
+        cache_write: For tokens that go into that cache.
+    """
 
     input: float
     output: float
@@ -5256,6 +5356,11 @@ class Price(Record):
     cache_write: float
 
     def of(self, usage: Usage) -> float:
+        """Return the dollars for some tokens.
+
+        Args:
+            usage: Their counts.
+        """
         uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
         total = uncached * self.input + usage.output_tokens * self.output
         total += usage.cache_read_tokens * self.cache_read
@@ -5603,6 +5708,134 @@ def _read_image(source: object, limit: int) -> tuple[str, bytes]:
         raise ConfigError(f"Cannot read the image {path:.200}: {reason}. Check its path.") from None
 
 
+# ======================================== core/progress.py
+# The parts of a scope that change while its run goes on.
+
+
+CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
+
+# Gets each piece of a streamed text, and returns what may be shown so far.
+Screen = Callable[[str], str]
+
+
+class ReplyStream:
+    """The text of the reply that is arriving.
+
+    Attributes:
+        pieces: What has been shown of it.
+        model: The name of the model that gave the last reply.
+    """
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.model = ""
+        self._screens: list[Screen] = []
+
+    @contextlib.contextmanager
+    def behind(self, screen: Screen) -> Iterator[None]:
+        """Pass the text through a screen meanwhile, and then through those that stood before."""
+        self._screens.append(screen)
+        try:
+            yield
+        finally:
+            self._screens.pop()
+
+    def take(self, piece: str) -> str:
+        """Add a piece, and return what may be shown now."""
+        for screen in reversed(self._screens):
+            piece = screen(piece)
+        self.pieces.append(piece)
+        return piece
+
+
+def hide_all(piece: str) -> str:
+    """A screen that shows nothing."""
+    return ""
+
+
+class EndedCall(Record):
+    """What is known of a tool call that has ended. `outcome` is as in `ToolCall`."""
+
+    tool: str
+    arguments: Json
+    result: str
+    outcome: str
+    call_id: str
+    may_have_acted: bool = False  # its tool is not safe, and was started
+    error: type[BaseException] | None = None
+    as_written: Json | None = None  # the arguments before the check and the hooks
+
+    def is_same_as(self, call: Json) -> bool:
+        """Say whether a `tool_use` block would make this call again."""
+        return call["name"] == self.tool and call["input"] in (self.arguments, self.as_written)
+
+
+class CallLedger:
+    """A run's tool calls.
+
+    Attributes:
+        at_work: The ids of those that are running. A stopped run may leave some behind.
+        outputs: What the programs of running calls print, by call id.
+        ended: Those that have ended since the run was started or resumed.
+        before_the_pause: Those that had ended when it was paused.
+    """
+
+    def __init__(self) -> None:
+        self.at_work: set[str] = set()
+        self.outputs: dict[str, BoundedOutput] = {}
+        self.ended: list[EndedCall] = []
+        self.before_the_pause: list[EndedCall] = []
+
+    @property
+    def so_far(self) -> list[EndedCall]:
+        """The calls that have ended in the whole run."""
+        return [*self.before_the_pause, *self.ended]
+
+    def share_output(self, output: BoundedOutput) -> None:
+        """Offer the current call's output, to show meanwhile and to report if it is interrupted."""
+        self.outputs[CALL_IN_PROGRESS.get()] = output
+
+    def printed_by(self, call_id: str) -> str:
+        """Return the end of what a running call's program has printed."""
+        output = self.outputs.get(call_id)
+        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
+
+
+class Pauses:
+    """How a run waits for approvals that come later.
+
+    Attributes:
+        defers: Whether a call that needs confirmation pauses the run.
+        resumed: For each delegation that goes on, by call id: its stored rows and its decisions.
+    """
+
+    def __init__(self) -> None:
+        self.defers = False
+        self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
+
+
+class InputEstimate:
+    """Estimates the requests of a model that counts no tokens.
+
+    Only the messages that are new are looked at, or a long run would get ever slower.
+    """
+
+    def __init__(self) -> None:
+        self._counted: list[Message] = []
+        self._tokens = 0.0
+
+    def of(self, prefix: object, messages: Sequence[Message]) -> float:
+        """Return the tokens of the system prompt and tools in `prefix`, and of the messages."""
+        messages = list(messages)
+        if messages[: len(self._counted)] != self._counted:
+            self._counted = []
+            self._tokens = 0.0
+        added = messages[len(self._counted) :]
+        self._tokens += sum(estimated_tokens(message.content) for message in added)
+        self._counted = messages
+        return estimated_tokens(dump_json(prefix)) + self._tokens
+
+
 # ======================================== core/resources.py
 # What tools keep open for one conversation, such as processes and a temporary folder.
 
@@ -5680,6 +5913,8 @@ class Approval(NamedTuple):
         arguments: What the tool will get, after the check and the hooks.
         explicit: No setting can approve it in advance, so "always" counts as "yes".
         call_id: Names the call, for `Agent.resume`.
+        doubt: Why the call may be a mistake, if it is asked about for that. Show it to the user.
+            No setting approves such a call either, and the answer holds for it alone.
     """
 
     agent: str
@@ -5687,6 +5922,7 @@ class Approval(NamedTuple):
     arguments: Json
     explicit: bool = False
     call_id: str = ""
+    doubt: str = ""
 
 
 class UserInterface(Protocol):
@@ -5748,37 +5984,9 @@ NOBODY = _Nobody()
 ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_scope", default=None
 )
-CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
 _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_muted", default=None
 )
-
-
-class RunProgress:
-    """How far a run has come. This and its budget are all that changes in a scope."""
-
-    def __init__(self) -> None:
-        self.iteration = 0
-        self.has_ended = False
-        self.answered_by = ""  # the model of the last reply
-        # The last messages whose tokens no model has counted, and our estimate of them.
-        self.estimated: tuple[Sequence[object], float] = [], 0.0
-        self.defers = False  # a call that needs confirmation pauses the run
-        # For each delegation that goes on: its stored rows, and the decisions for it.
-        self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
-        self.calls_at_work: set[str] = set()  # by id; a stopped run may leave some behind
-        self.streamed: list[str] = []  # the text of the reply that is arriving
-        self.screen: Callable[[str], str] | None = None  # returns what may be shown of that text
-        self.outputs: dict[str, BoundedOutput] = {}  # of the programs that calls run, by call id
-
-    def share_output(self, output: BoundedOutput) -> None:
-        """Offer the current call's output, to show meanwhile and to report if it is interrupted."""
-        self.outputs[CALL_IN_PROGRESS.get()] = output
-
-    def printed_by(self, call_id: str) -> str:
-        """Return the end of what a running call's program has printed."""
-        output = self.outputs.get(call_id)
-        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
 
 
 class RunScope:
@@ -5793,7 +6001,7 @@ class RunScope:
         *,
         config: Config,
         user: UserInterface,
-        open_model: Callable[[], Any],
+        open_model: Callable[[], Model],
         resources: Resources,
         audience: Audience,
         cancel: CancelToken,
@@ -5812,18 +6020,28 @@ class RunScope:
         self.audience = audience
         self.cancel = cancel
         self.budget: Budget = Budget(config, cancel, parent.budget if parent else None)
-        self.progress = RunProgress()
+        self.iteration = 0
+        self.has_ended = False
+        self.reply = ReplyStream()
+        self.calls = CallLedger()
+        self.pauses = Pauses()
+        self.input_estimate = InputEstimate()
+        self.doubts: list[str] = []  # for the result
         self.event_loop = event_loop  # awaits this run
         self.blocked_loop = running_loop()  # cannot turn until this run returns
         self._open_model = open_model
-        self._model: Any = None
+        self._model: Model | None = None
 
     @property
-    def model(self) -> Any:
-        """The run's `Model`. It is opened when first asked for, since many tools need none."""
+    def model(self) -> Model:
+        """The run's model. It is opened when first asked for, since many tools need none."""
         if self._model is None:
             self._model = self._open_model()
         return self._model
+
+    def hand_to(self, model: Model) -> None:
+        """Let another model take over for the rest of the run."""
+        self._model = model
 
     @property
     def log(self) -> Log:
@@ -5838,7 +6056,7 @@ class RunScope:
 
     def emit(self, kind: EventKind, meta: Json, content: Json | None = None) -> None:
         """Send an event. `meta` may be recorded, and `content` never is."""
-        meta = {"iteration": self.progress.iteration, **meta}
+        meta = {"iteration": self.iteration, **meta}
         agent = self.config.agent
         event = Event(kind, agent, self.run_id, self.depth, time.time(), meta, content or {})
         self.audience.deliver(event)
@@ -5851,10 +6069,8 @@ class RunScope:
         """Stream a piece of a reply's "text" or "reasoning", and say whether a listener got it."""
         if not piece or self.is_muted:
             return False
-        progress = self.progress
         if kind == "text":
-            piece = progress.screen(piece) if progress.screen else piece
-            progress.streamed.append(piece)
+            piece = self.reply.take(piece)
         if piece and self.audience.listeners:
             self.emit("text" if kind == "text" else "reasoning", {}, {"text": piece})
         return bool(self.audience.listeners)
@@ -5880,7 +6096,7 @@ class RunScope:
             with linked, set_for_now(ACTIVE_SCOPE, self), set_for_now(IN_LISTENER, False):
                 yield
         finally:
-            self.progress.has_ended = True
+            self.has_ended = True
 
 
 def enclosing_scope() -> RunScope | None:
@@ -5891,7 +6107,7 @@ def enclosing_scope() -> RunScope | None:
     """
     scope = ACTIVE_SCOPE.get()
     call_id = CALL_IN_PROGRESS.get()
-    while scope and scope.progress.has_ended and call_id not in scope.progress.calls_at_work:
+    while scope and scope.has_ended and call_id not in scope.calls.at_work:
         call_id = scope.parent_call
         scope = scope.parent
     return scope
@@ -6345,10 +6561,16 @@ _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
 
 
 class Constraints(Record):
-    """What holds a reply token by token, which only a model in this process can do."""
+    """What holds a reply while it is written. Only a model that `takes_constraints` gets them.
 
-    tools: Sequence[str] = ()  # only these may be called, though the prompt lists all
-    ends_after: Callable[[list[Json]], bool] | None = None  # gets the calls so far
+    Args:
+        tools: Only these may be called. The prompt still lists all, so that it stays cached.
+        ends_after: Gets the reply's `tool_use` blocks whenever one is complete, and says whether
+            the reply should end there. It only saves time, and may be ignored.
+    """
+
+    tools: Sequence[str] = ()
+    ends_after: Callable[[list[Json]], bool] | None = None
 
 
 class Request(NamedTuple):
@@ -6365,7 +6587,12 @@ class Request(NamedTuple):
             it too, and the harness checks the answer.
         web_search: Whether to use the provider's own search. Set only if the model `can_search`.
         max_tokens: A limit on the reply below the configured one, or 0.
-        constraints: For the built-in local model: what holds its reply while it is written.
+        constraints: What holds the reply while it is written, if the model `takes_constraints`.
+        options: A few short answers, such as "A" and "B", which differ in their first character.
+            A model that knows how likely it is to start its reply with each returns that as
+            `probabilities`, and writes nothing. Any other answers as usual.
+        fixed_messages: How many of the first messages are the same in other conversations, and so
+            are worth caching with the system prompt.
     """
 
     system: str
@@ -6377,6 +6604,8 @@ class Request(NamedTuple):
     web_search: bool = False
     max_tokens: int = 0
     constraints: Constraints | None = None
+    options: Sequence[str] = ()
+    fixed_messages: int = 0
 
 
 class Reply(NamedTuple):
@@ -6392,6 +6621,9 @@ class Reply(NamedTuple):
         refusal: Why the model declined, if it said so.
         sources: The (title, URL) of each page that a web search found.
         continuation: For the built-in wires: fields that make the same request give the rest.
+        probabilities: For each of the request's `options`, how likely it is. They add up to 1.
+        doubts: What could not be confirmed, each as a sentence. Those of an answer go into
+            `Result.doubts`. The calls of a doubted reply need the user's confirmation.
     """
 
     content: list[Json]
@@ -6401,6 +6633,8 @@ class Reply(NamedTuple):
     refusal: str = ""
     sources: Sequence[tuple[str, str]] = ()
     continuation: Json | None = None
+    probabilities: Sequence[float] = ()
+    doubts: Sequence[str] = ()
 
 
 class Model:
@@ -6414,19 +6648,28 @@ class Model:
         name: Shown in logs, events and errors. By default, the name of the class.
         provider: Shown beside the name in events and recordings.
         takes_images: Whether messages may hold `image` blocks.
+        takes_pdfs: Whether it reads the PDF in a text block's `file`. If not, it gets the text, and
+            a PDF that has none is refused.
+        takes_constraints: Whether it always obeys `Request.tool_choice` and `Constraints.tools`, as
+            under a grammar. Such a model is guided, unless `agent.guidance` says otherwise.
         can_search: Whether it honours `Request.web_search`.
+        is_real: Whether `llm.forbid.real` forbids calling it.
+        price: What its tokens cost, as a `Price`. `llm.price` takes precedence.
+        reports_attempts: Whether the harness leaves it to the model to check, stream, count and
+            report its replies. Set it in a model that only wraps others, and asks them with
+            `ask_of`.
     """
 
     name = ""
     provider = "custom"
     takes_images = False
+    takes_pdfs = False
+    takes_constraints = False
     can_search = False
+    is_real = False
+    price: Price | None = None
+    reports_attempts = False
     learnt_window = 0  # the harness sets it after an overflow error
-    _takes_constraints = False
-    _takes_pdfs = False
-    _is_real = False  # one of the built-in providers
-    _price: Price | None = None
-    _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
@@ -6464,25 +6707,32 @@ def ask_model(request: Request, scope: RunScope) -> Reply:
 
 
 def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
-    if model._is_real and any(run.config.flag("llm.forbid.real") for run in scope.lineage()):
+    """Get one reply from a model as the harness does: checked, streamed, counted and reported.
+
+    Args:
+        model: The model to ask.
+        request: What to ask it.
+        scope: The run that asks, as `Model.complete` gets it.
+    """
+    if model.is_real and any(run.config.flag("llm.forbid.real") for run in scope.lineage()):
         raise RealCallForbidden(
             f"{scope.config.agent} would call {model.name}, but llm.forbid.real is set. Give it a "
             "ScriptedModel or a RecordedModel."
         )
-    if model._reports_attempts:
+    if model.reports_attempts:
         return model.complete(request, scope)
 
     def attempt() -> Reply:
-        streamed_before = len(scope.progress.streamed)
+        streamed_before = len(scope.reply.pieces)
         reply = _checked_reply(model.complete(request, scope), model)
-        if len(scope.progress.streamed) == streamed_before:
+        if len(scope.reply.pieces) == streamed_before:
             scope.show("text", text_of(reply.content))
         if any(reply.usage):
             return reply
         return reply._replace(usage=_estimated_usage(request, reply, scope))
 
     meta = {"provider": model.provider, "model": model.name}
-    return reported_call(scope, meta, attempt, configured_price(scope.config) or model._price)
+    return reported_call(scope, meta, attempt, configured_price(scope.config) or model.price)
 
 
 def _checked_reply(reply: Reply, model: Model) -> Reply:
@@ -6512,15 +6762,8 @@ def _completed_block(block: Json) -> Json:
 
 
 def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
-    """Estimate only the messages that are new, or a long run would get ever slower."""
-    prefix = estimated_tokens(dump_json([request.system, request.tools]))
-    messages = list(request.messages)
-    counted, history = scope.progress.estimated
-    if messages[: len(counted)] != counted:
-        counted, history = [], 0.0
-    history += sum(estimated_tokens(message.content) for message in messages[len(counted) :])
-    scope.progress.estimated = messages, history
-    return Usage(round(prefix + history), round(estimated_tokens(reply.content)))
+    sent = scope.input_estimate.of([request.system, request.tools], request.messages)
+    return Usage(round(sent), round(estimated_tokens(reply.content)))
 
 
 def reported_call(
@@ -6542,7 +6785,7 @@ def reported_call(
         cost = price.of(reply.usage) if price else None
         meta.update(usage=reply.usage, cost=cost, stop_reason=stop)
         if not scope.is_muted:
-            scope.progress.answered_by = meta["model"]
+            scope.reply.model = meta["model"]
         return reply
     except BaseException as error:
         meta["error_type"] = type(error).__name__
@@ -6552,6 +6795,82 @@ def reported_call(
     finally:
         scope.budget.spend(meta["usage"], meta["cost"])
         scope.emit("model_call", {**meta, "duration": time.monotonic() - started})
+
+
+# ======================================== core/judging.py
+# Putting a short question to a model, beside a run's conversation.
+
+
+_MOST_JUDGING_TOKENS = 40
+
+
+class Question(Record):
+    """A question with samples. Those are cached, so it costs only the tokens of its own case.
+
+    Args:
+        brief: The system prompt.
+        options: The possible answers. Without any, the model writes a line.
+        form: The text of a case, with `{}` for each of its parts.
+        samples: Each has the parts of a case, and then its answer.
+    """
+
+    brief: str
+    options: tuple[str, ...]
+    form: str
+    samples: tuple[tuple[str, ...], ...]
+
+
+class Judge:
+    """Puts questions to one run's model, each case once."""
+
+    def __init__(self, model: Model, scope: RunScope) -> None:
+        self._model = model
+        self._scope = scope
+        self._replies: dict[tuple[str, str], Reply] = {}
+
+    def chances(self, question: Question, *case: str) -> dict[str, float]:
+        """Return how likely each option is. It is empty if the model has chosen none."""
+        reply = self._reply(question, case)
+        if reply.probabilities:
+            return dict(zip(question.options, reply.probabilities))
+        options = {option.casefold(): option for option in question.options}
+        for word in re.findall(r"\w+", text_of(reply.content).casefold()):
+            if word in options:
+                return {option: float(option == options[word]) for option in question.options}
+        if reply.content:
+            self._scope.doubts.append(f"A check was skipped: {self._model.name} did not answer it.")
+        return {}
+
+    def line(self, question: Question, *case: str) -> str:
+        """Return what the model writes for a question that has no options."""
+        return text_of(self._reply(question, case).content)
+
+    def _reply(self, question: Question, case: Sequence[str]) -> Reply:
+        text = question.form.format(*case)
+        key = question.brief, text
+        if key not in self._replies:
+            self._replies[key] = self._asked(question, text)
+        return self._replies[key]
+
+    def _asked(self, question: Question, text: str) -> Reply:
+        messages = []
+        for *case, answer in question.samples:
+            messages.append(Message("user", [text_block(question.form.format(*case))]))
+            messages.append(Message("assistant", [text_block(answer)]))
+        request = Request(
+            system=question.brief,
+            messages=[*messages, Message("user", [text_block(text)])],
+            temperature=0.0,
+            max_tokens=_MOST_JUDGING_TOKENS,
+            options=question.options,
+            fixed_messages=len(messages),
+        )
+        self._scope.budget.check()
+        with self._scope.muted():
+            reply = ask_of(self._model, request, self._scope)
+            if reply.stop == "max_tokens" and not text_of(reply.content):  # it thinks first
+                reply = ask_of(self._model, request._replace(max_tokens=0), self._scope)
+        return reply
 
 
 # ======================================== core/plain.py
@@ -9007,6 +9326,7 @@ _LLAMA_FUNCTIONS = {
     "vocab_get_attr": "ipi",
     "vocab_eos": "ip",
     "synchronize": "vp",
+    "get_logits_ith": "ppi",
     "sampler_chain_default_params": "C",
     "sampler_chain_init": "pC",
     "sampler_chain_add": "vpp",
@@ -9804,6 +10124,15 @@ class LlamaContext:
             else:
                 slot.rewind(0)  # its state is half updated
         return code
+
+    def logits(self, row: int, tokens: Sequence[int]) -> list[float]:
+        """Return the logits of some tokens, after this row of the last batch."""
+        import ctypes
+
+        found = ctypes.cast(
+            self.api.get_logits_ith(self.handle, row), ctypes.POINTER(ctypes.c_float)
+        )
+        return [found[token] for token in tokens]
 
     def notice_forgetting(self, slot: Slot) -> None:
         """Tell a hybrid model by its lost positions, since older builds do not name one."""
@@ -12435,6 +12764,7 @@ class ReplyPlan(Record):
     most_drafted: int  # in one batch
     batches_fixed_text: bool
     is_repeatable: bool  # the user has set a seed, so nothing that was timed or learnt may count
+    option_tokens: Sequence[int] = ()  # with them nothing is written, and they are only weighed
 
 
 class _FixedTokens(Record):
@@ -12497,11 +12827,20 @@ class Generation:
 
         `rows` maps a count of drafted tokens to the batch's row with the logits that follow them.
         """
+        if self._plan.option_tokens:
+            self._weigh_options(rows[0])
+            return
         start = len(self.tokens)
         taken: list[int] = []
         while not self.reply and len(taken) in rows and taken == draft[: len(taken)]:
             self._sample(rows[len(taken)])
             taken = self.tokens[start:]
+
+    def _weigh_options(self, row: int) -> None:
+        logits = self._engine.context.logits(row, self._plan.option_tokens)
+        weights = [math.exp(logit - max(logits)) for logit in logits]
+        probabilities = [weight / sum(weights) for weight in weights]
+        self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
 
     def _sample(self, row: int) -> None:
         guess = self._guess([], self._follower, self._likely) if self._plan.most_drafted else None
@@ -13526,9 +13865,9 @@ _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 
 class LocalModel(Model):
     provider = "local"
-    _takes_constraints = True
-    _is_real = True
-    _price = FREE
+    takes_constraints = True
+    is_real = True
+    price = FREE
 
     def __init__(self, wanted: str, config: Config) -> None:
         config = with_lightmetal_defaults(config)
@@ -13548,27 +13887,30 @@ class LocalModel(Model):
         if self.options.slots > _MOST_SLOTS:
             config.reject("local.parallel", f"a whole number from 1 to {_MOST_SLOTS}")
         self._origin = "local " + self.name
-        self._format: ChatFormat | None = None
+        self._formats: dict[bool, ChatFormat] = {}  # by whether the model thinks
 
     def context_window(self, scope: RunScope) -> int:
         return shared_scheduler(self.options, scope.cancel).engine.context_length
 
-    def chat_format(self, engine: Engine) -> ChatFormat:
-        if self._format:
-            return self._format
-        variables = {**engine.named_tokens(), "enable_thinking": self.config.flag("local.thinking")}
+    def chat_format(self, engine: Engine, may_think: bool = True) -> ChatFormat:
+        thinks = may_think and self.config.flag("local.thinking")
+        if thinks not in self._formats:
+            self._formats[thinks] = self._new_format(engine, thinks)
+        return self._formats[thinks]
+
+    def _new_format(self, engine: Engine, thinks: bool) -> ChatFormat:
+        variables = {**engine.named_tokens(), "enable_thinking": thinks}
         named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:
             wraps_results = not self.config.flag("agent.guidance", default=True)
-            self._format = ChatFormat(source, variables, self._origin, wraps_results)
+            return ChatFormat(source, variables, self._origin, wraps_results)
         except TemplateError as error:
             if named:
                 raise ConfigError(f"Cannot use {named}: {error}. Correct local.template.") from None
             cause = error if source else "there is none"
             self._warn(f"cannot be used ({cause})", "ChatML")
-            self._format = ChatFormat(CHATML, variables, self._origin)
-        return self._format
+        return ChatFormat(CHATML, variables, self._origin)
 
     def _warn(self, problem: str, remedy: str) -> None:
         CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
@@ -13590,6 +13932,10 @@ class LocalModel(Model):
     def complete(self, request: Request, scope: RunScope) -> Reply:
         scheduler = shared_scheduler(self.options, scope.cancel)
         plan = self._plan(scheduler.engine, request, scope)
+        if tokens := self._option_tokens(scheduler.engine, plan):
+            return self._write(
+                scheduler, plan._replace(option_tokens=tokens, most_drafted=0), scope
+            )
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
         if request.tools and spent != request.max_tokens and _is_empty(reply):
@@ -13602,6 +13948,15 @@ class LocalModel(Model):
             reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
         return reply._replace(origin=self._origin)
 
+    def _option_tokens(self, engine: Engine, plan: ReplyPlan) -> list[int]:
+        """Return the token that starts each option, or none if they cannot tell the options apart.
+
+        A template that opens a thought leaves no place for them either.
+        """
+        starts_thought = plan.rendered.text.rstrip().endswith(plan.thinking_marks[0])
+        tokens = [engine.tokenize(option)[0] for option in plan.request.options]
+        return [] if starts_thought or len(set(tokens)) < len(tokens) else tokens
+
     def _write(self, scheduler: Scheduler, plan: ReplyPlan, scope: RunScope) -> Reply:
         cache_bytes = self.config.integer("local.cache.max.bytes", minimum=0)
         written = scheduler.write_reply(plan, cache_bytes, scope.show, scope.cancel)
@@ -13609,7 +13964,7 @@ class LocalModel(Model):
         return written.reply
 
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
-        form = self.chat_format(engine)
+        form = self.chat_format(engine, may_think=not request.options)
         rendered = self._rendered(form, request)
         if scope.log.wants("request"):
             scope.log.write("request", unmasked(rendered.text))
@@ -13636,7 +13991,8 @@ class LocalModel(Model):
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        other = request._replace(messages=[Message("user", [text_block("\u2bd1")])])
+        question = Message("user", [text_block("\u2bd1")])
+        other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
         return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 
     def _sampling(self, request: Request) -> Sampling:
@@ -14981,8 +15337,8 @@ _REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 class RemoteModel(Model):
     """A model behind one of the built-in wires."""
 
-    _reports_attempts = True
-    _is_real = True
+    reports_attempts = True
+    is_real = True
 
     def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
         self.name = target.model
@@ -14991,7 +15347,7 @@ class RemoteModel(Model):
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
         self.takes_images = target.traits.takes_images
-        self._takes_pdfs = self.wire.sends_pdfs
+        self.takes_pdfs = self.wire.sends_pdfs
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
         self.paused_until = 0.0
@@ -15207,7 +15563,7 @@ class _RemoteCall:
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
             return False
-        self._scope.progress.streamed.clear()
+        self._scope.reply.pieces.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
         text = f"{cause}. Trying again in {delay:.1f} s."
         self._scope.emit("notice", {"topic": "retry", "seconds": delay}, {"text": text})
@@ -15785,7 +16141,7 @@ class RecordedModel(Model):
         self._real = model
         self._lock = threading.Lock()
         self._is_recording = not os.path.exists(self._path)
-        self._reports_attempts = self._is_recording  # the real model's calls are reported
+        self.reports_attempts = self._is_recording  # the real model's calls are reported
         self._unplayed: dict[str, collections.deque[Reply]] = {}
         if not self._is_recording:
             self._load()
@@ -15896,6 +16252,8 @@ class ScriptedModel(Model):
         replies: What it answers, one for each request.
         context_window: If set, it rejects a larger request, at four characters a token.
         thinks: Whether it binds each reply to all that came before, as newer Claude models do.
+        judge: Answers the one-word questions of guidance, which use up no reply. It gets the
+            request, and returns one of its `options`, or None if it cannot tell.
     """
 
     name = "scripted"
@@ -15903,8 +16261,14 @@ class ScriptedModel(Model):
     takes_images = True
 
     def __init__(
-        self, replies: Iterable[Any], *, context_window: int = 0, thinks: bool = False
+        self,
+        replies: Iterable[Any],
+        *,
+        context_window: int = 0,
+        thinks: bool = False,
+        judge: Callable[[Request], str | None] | None = None,
     ) -> None:
+        self._judge = judge
         self._window = context_window
         self._thinks = thinks
         self._replies = collections.deque([replies] if isinstance(replies, str) else replies)
@@ -15927,6 +16291,8 @@ class ScriptedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run, which is shown the reply's text.
         """
+        if request.options:
+            return self._choice(request)
         request = request._replace(messages=list(request.messages))
         self.requests.append(request)
         if problem := _request_problem(request):
@@ -15944,6 +16310,14 @@ class ScriptedModel(Model):
             if block["type"] == "text":
                 scope.show("text", block["text"])
         return reply._replace(origin=self.name)
+
+    def _choice(self, request: Request) -> Reply:
+        word = self._judge(request) if self._judge else None
+        if word is None:
+            return Reply([], origin=self.name)
+        if word not in request.options:
+            raise ModelError(f"The judge gave {word!r:.40}. Give None or one of {request.options}.")
+        return Reply([], probabilities=[float(word == each) for each in request.options])
 
     def _checked_signature(self, request: Request) -> int:
         """Return a checksum of the conversation, having checked those of the earlier thoughts."""
@@ -22220,206 +22594,853 @@ class ForgedTool(RootedTool):
 
 
 
-# ======================================== guidance/grounding.py
-# Finding the ids, paths and numbers in a call that the conversation does not hold.
+# ======================================== guidance/questions.py
+# The questions that guidance puts to the model itself.
+#
+# A small model that does the wrong thing can often still label it rightly. It does best where the
+# options are words that mean what they stand for.
 
 
-ID_PARAMETER = r"(?i:(?:^|[_-])(?:id|uuid|key|sku|email|url)s?)$|[a-z]I[dD]s?$"
-_PATH_LIKE = r"[\w~.:\\-]*[/\\][\w./\\-]*|[\w-]+\.[A-Za-z]\w{0,4}"
-ID_LIKE = r"(?=.*\d\d)[\w#:.-]+|\S+@\S+"
-_DATE_OR_TIME = r"\d{1,4}([-./])\d\d?\1\d{1,4}(T.*)?|\d\d?:\d\d\S*"
-_WRITTEN_NUMBER = r"(\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d{1,2}\b)?) ?(%|percent|k\b|[a-z]+illion)?"
-_NUMBER_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "million": 1e6, "billion": 1e9}
-_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
-_UNIT_FACTORS = (60, 100, 1000, 3600)
-_MOST_OPERANDS = 12  # with more, nearly any number would be the result of some two
-_LONGEST_CHECKED_TEXT = 300
-_DEEPEST_OPTIONS = 8
+WISH = Question(
+    "You label the messages that people send to an assistant. Reply with one word.\n"
+    "question: the user wants to know something that must be looked up.\n"
+    "general: the user wants general knowledge, a calculation or a text, or is only talking.\n"
+    "action: the user wants something done, such as changed, created, sent, booked or removed.\n"
+    "conditional: the user wants something done, but only if something else is true.",
+    ("question", "general", "action", "conditional"),
+    '"{}"\nLabel?',
+    (
+        ("how many bikes are left at the north depot", "question"),
+        ("Book me the 7:40 train and a window seat.", "action"),
+        ("Divide 980 by 14, then add 5.", "general"),
+        ("A guest is complaining about table 12. Check who is serving it.", "question"),
+        ("Wenn der Tank unter 20 % ist, bestell Heizöl.", "conditional"),
+        ("The van passed its test yesterday, so it should go back into the pool.", "action"),
+        ("Name a long river, and write two lines about it.", "general"),
+        ("Pourrais-tu prévenir le gardien que j'arrive tard ?", "action"),
+        ("Archive the playlist if nobody follows it.", "conditional"),
+        ("Did I cancel the gym? I might want to renew it.", "question"),
+        ("volume to 40", "action"),
+    ),
+)
+
+NEED = Question(
+    "An assistant has a tool. You say whether the tool does something that the user's message asks "
+    "for. Reply with one letter.\n"
+    "A: Yes, the message asks for what this tool does.\n"
+    "B: No, the message asks for something else.",
+    ("A", "B"),
+    "Message: {}\nTool: {}",
+    (
+        ("Book me the 7:40 train and tell the office.", "notify: Send a note to a team.", "A"),
+        ("Rename the playlist to Summer.", "delete_playlist: Delete a playlist.", "B"),
+        ("Where does the driver of van 3 live?", "get_van: Get a van's driver and load.", "A"),
+        ("Fahrrad 17 ist wieder da.", "ausleihe_beenden: Beendet eine Ausleihe.", "A"),
+        ("Who won the cup in 1998?", "ticket_prices: Get the ticket prices of a match.", "B"),
+        ("Move table 4's booking to the terrace.", "create_booking: Book a table.", "B"),
+        ("If the tank is below 20%, get more oil.", "place_order: Order from a supplier.", "A"),
+        ("Pump 3 is broken, have it repaired.", "start_pump: Start a pump.", "B"),
+    ),
+)
+
+COUNT = Question(
+    "You say whether a request asks for one action or for several. Looking something up is no "
+    "action. Reply with one word.",
+    ("one", "several"),
+    '"{}"\nOne or several?',
+    (
+        ("Book a table for two at eight, it is a birthday.", "one"),
+        ("Book me the 7:40 train and tell the office.", "several"),
+        ("Find van 3 and, if it is free, reserve it.", "one"),
+        ("Stop pump 2. Once it is off, open the valve.", "several"),
+    ),
+)
+
+EFFECT = Question(
+    "You label API functions as read or write. A read only gets, finds or calculates something. "
+    "A write changes, sends or starts something. Reply with one word.",
+    ("read", "write"),
+    "{}\nRead or write?",
+    (
+        ("get_van: Get a van's driver and load.", "read"),
+        ("notify: Send a note to a team.", "write"),
+        ("loan_payment: Calculate a loan's monthly payment.", "read"),
+        ("start_pump: Start a pump.", "write"),
+    ),
+)
+
+VALUE = Question(
+    "You say what kind of value a parameter holds. Reply with one word: id (of an existing thing, "
+    "such as a record, a user or a device), text, amount, time, setting, or new (a name or token "
+    "for something new).",
+    ("id", "text", "amount", "time", "setting", "new"),
+    "{}({})\nKind?",
+    (
+        ("end_rental", "bike=17", "id"),
+        ("create_playlist", 'name="Summer"', "new"),
+        ("notify", 'team="kitchen.day"', "id"),
+        ("refuel", "litres=40", "amount"),
+        ("notify", 'subject="Closing early"', "text"),
+        ("book_table", 'idempotency_key="a81f-22"', "new"),
+        ("set_radio", 'mode="loud"', "setting"),
+    ),
+)
+
+NUMBER = Question(
+    "You say whether a message names a number, in words and in any language. Reply yes or no.",
+    ("yes", "no"),
+    '"{}"\nDoes it name {}?',
+    (
+        ("Return bike twenty-three.", "23", "yes"),
+        ("Return the red bike.", "12", "no"),
+        ("Table neuf, s'il vous plaît.", "9", "yes"),
+        ("Book table four for me.", "1", "no"),
+    ),
+)
+
+TIMES = Question(
+    "You say how many times a user wants a tool to be used with the very same values. "
+    "Reply with one digit, and with 9 for more.",
+    tuple("123456789"),
+    'Request: "{}"\nCall: {}\nHow many times?',
+    (
+        ("Return bike 4.", 'end_rental {"bike":4}', "1"),
+        ("Drei Brezeln, bitte.", 'add_item {"item":"Brezel"}', "3"),
+        ("Three pretzels, please.", 'add_item {"item":"pretzel","count":3}', "1"),
+        ("Ring the bell twice.", "ring {}", "2"),
+    ),
+)
+
+ORDER = Question(
+    "You label requests that have several parts. Reply with one word.\n"
+    "separate: each part can be done by itself.\n"
+    "chained: a part needs the result of another part.",
+    ("separate", "chained"),
+    '"{}"\nLabel?',
+    (
+        ("Get the price of diesel in Lyon, and then in Turin too.", "separate"),
+        ("Divide 980 by 14, then add 5.", "chained"),
+        ("Work out the area of a room of 3 by 4 m, and of one of 5 by 6 m.", "separate"),
+        ("Who drives the van that has the most load?", "chained"),
+    ),
+)
+
+STATE = Question(
+    "You label what a tool has returned. Reply with one word.\n"
+    "ok: it has worked.\n"
+    "failed: it reports an error, a refusal, or that the thing was not found.\n"
+    "waiting: the work goes on, and is not finished yet.",
+    ("ok", "failed", "waiting"),
+    "{} returned: {}\nLabel?",
+    (
+        ("end_rental", '{"bike": 17, "state": "closed"}', "ok"),
+        ("start_pump", "Pumpe 9 ist unbekannt.", "failed"),
+        ("get_upload", '{"state": "converting"}', "waiting"),
+        ("notify", '{"id": 5521, "queued": true}', "ok"),
+        ("annuler_table", "La réservation B-12 est annulée.", "ok"),
+        ("book_table", '{"code": 409, "detail": "table is taken"}', "failed"),
+    ),
+)
+
+# In one word, a small model cannot compare two numbers. So it writes the comparison out.
+CONDITION = Question(
+    "You check the if-part of a request against the facts. Write one line in the form shown.",
+    (),
+    'Request: "{}"\nFacts: {}',
+    (
+        ("If the tank is below 20%, order oil.", '{"level": 35}', "level < 20: 35 < 20 is false"),
+        ("Archive the playlist if it is private.", "It is private.", "private: private is true"),
+        ("Ruf an, wenn das Rad verliehen ist.", "Rad 4 steht im Depot.", "on loan: depot is false"),
+        ("Service van 2 if it is past 900 km.", "Van 2: 948 km", "km > 900: 948 > 900 is true"),
+    ),
+)
+
+CLAIM = Question(
+    "You label an assistant's reply. Reply with one word.\n"
+    "done: it says that it has done something, or is doing it.\n"
+    "unable: it says that something was not done, cannot be done or was not found.\n"
+    "information: it only gives information, or asks something.",
+    ("done", "unable", "information"),
+    '"{}"\nLabel?',
+    (
+        ("The rental of bike 17 has been ended.", "done"),
+        ("Leider gibt es keinen Tisch 40.", "unable"),
+        ("Van 2 was serviced in May, and has done 9,480 km.", "information"),
+        ("The tank is at 35%, so I did not order oil.", "unable"),
+        ("D'accord, je préviens le gardien.", "done"),
+        ("Which playlist do you mean?", "information"),
+    ),
+)
+
+RECORD = Question(
+    "An assistant has picked a record for a user's request. You say whether the record can be the "
+    "one that the user means, or is a different one. Reply with one word.",
+    ("same", "different"),
+    'Request: "{}"\nRecord: {}\nSame or different?',
+    (
+        ("End the rental of the red tandem.", '"bike": 17, "model": "city bike"', "different"),
+        ("Start the north pump and open the gate.", "pump_north_2", "same"),
+        ("Storniere den Tisch am Samstag.", "B-12 am Freitag um 19 Uhr", "different"),
+        ("Call the driver of the newest van.", '"van": 3, "driver_id": 88', "same"),
+    ),
+)
 
 
-class ArgumentValue(Record):
-    """One text or number in a call. `kind` is "id", "path", "number" or "text"."""
-
-    parameter: str
-    value: str | float
-    kind: str
-    is_required: bool
+# ======================================== guidance/values.py
+# Finding a value in what a conversation has told.
 
 
-class KnownValues:
-    """What a conversation has told the model. What it has made up itself does not count."""
+# Only an ASCII letter or digit continues a value, since some scripts put no space around one.
+_VALUE_START = r"(?<![a-z0-9])"
+_VALUE_END = r"(?![a-z0-9])"
+_GAP = r"[ _-]?"  # as in a number that is read out in groups
 
-    def __init__(self, system: str, messages: Sequence[Message]) -> None:
-        self._text = "\n".join([system, *_told_texts(messages)]).casefold()
-        self._words = set(re.findall(r"[^\W\d_]+", self._text))
-        self._digit_runs = {run.lstrip("0") for run in re.findall(r"\d+", self._text)}
-        written = list(_numbers_in(self._text))
-        self._operands = list(dict.fromkeys(reversed(written)))[:_MOST_OPERANDS]
-        self._numbers = set(map(_rounded, written))
-        spelt = (n for n, word in enumerate(_NUMBER_WORDS.split()) if word in self._words)
-        self._numbers.update(map(_rounded, spelt))
 
-    def holds(self, argument: ArgumentValue) -> bool:
-        """Say whether a value stands in the conversation, or is plainly made of what does."""
-        value = argument.value
+class SeenValues:
+    """Says whether a value stands in some texts, however it is spaced or its digits are written."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._text = _folded("\n".join(texts))
+        self._numbers = set(_numbers_in(self._text))
+
+    def holds(self, value: str | float) -> bool:
         if not isinstance(value, str):
-            return _rounded(value) in self._numbers or str(abs(value)) in self._digit_runs
-        text = value.casefold().strip().removeprefix("./")
-        if re.search(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", self._text):
-            return True
-        digit_runs = {run.lstrip("0") for run in re.findall(r"\d+", text)}
-        words = re.findall(r"[^\W\d_]+", text)
-        if argument.kind == "text":  # free text may be reworded
-            known_words = sum(word in self._words for word in words)
-            has_known_words = 2 * known_words >= len(words)
-            return has_known_words and (" " in text or "_" not in text)
-        if argument.kind == "id" and digit_runs:  # as where a prefix was added to a number
-            return digit_runs <= self._digit_runs and len(max(digit_runs, key=len)) > 1
-        return not words or (text in self._text and argument.kind == "path")
+            return abs(value) in self._numbers or self.holds(str(abs(value)))
+        characters = re.sub(_GAP, "", _folded(value).removeprefix("./"))
+        pattern = _VALUE_START + _GAP.join(map(re.escape, characters)) + _VALUE_END
+        return not characters or bool(re.search(pattern, self._text))
 
-    def can_derive(self, argument: ArgumentValue) -> bool:
-        """Say whether a value is made of known words, and of one step of arithmetic."""
-        results = set(map(_rounded, self._one_step_results()))
-        if not isinstance(argument.value, str):
-            return _rounded(argument.value) in results
-        text = argument.value.casefold()
-        runs = {run.lstrip("0") for run in re.findall(r"\d+", text)}
-        words = set(re.findall(r"[^\W\d_]+", text))
-        return words <= self._words and runs <= self._digit_runs | results
-
-    def _one_step_results(self) -> Iterator[float]:
-        for first, second in itertools.permutations(self._operands, 2):
-            yield from (first + second, first - second, first * second, second and first / second)
-        for number in self._operands:
-            yield from (number - 1, number + 1)
-            for factor in _UNIT_FACTORS:
-                yield from (number * factor, number / factor)
-
-    def invented(self, arguments: Json, schema: Json) -> list[ArgumentValue]:
-        """List the ids, paths and numbers of a call that appear nowhere."""
-        values = argument_values(arguments, schema)
-        return [value for value in values if _needs_a_source(value) and not self.holds(value)]
+    def holds_number(self, written: str) -> bool:
+        return not self._numbers.isdisjoint(_readings_of(written))
 
 
-def _needs_a_source(argument: ArgumentValue) -> bool:
-    """Leave out what a model is free to choose: texts, and limits, offsets and the like."""
-    if argument.kind == "number":
-        return argument.is_required and argument.value not in (0, 1)
-    return argument.kind != "text"
+def numbers_written_in(text: str) -> list[str]:
+    """List a text's numbers of two or more digits."""
+    return re.findall(r"[0-9](?:[.,]?[0-9])+", _folded(text))
 
 
-def _told_texts(messages: Sequence[Message]) -> Iterator[str]:
-    """Yield the prompts, the answers, and the calls that succeeded with all results."""
-    calls: dict[str, Json] = {}
-    for message in messages:
-        made = message.blocks("tool_use")
-        calls.update((call["id"], call["input"]) for call in made)
-        if not made:
-            yield message.text
-        for result in message.blocks("tool_result"):
-            arguments = calls.get(result["tool_use_id"], {})
-            text = text_of(result["content"])
-            if result["is_error"]:  # it may echo a value that was made up
-                for argument in argument_values(arguments, {}):
-                    text = re.sub(rf"\b{re.escape(str(argument.value))}\b", " ", text)
-            else:
-                yield dump_json(arguments)
-            yield re.sub(r"\\[nt]", " ", text)  # in JSON, a line's first word follows an "n"
+def _folded(text: str) -> str:
+    import unicodedata
+
+    text = re.sub(r"\\[nt]", " ", text)  # in JSON, a line's first word follows an "n"
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _numbers_in(text: str) -> Iterator[float]:
-    for digits, scale in re.findall(_WRITTEN_NUMBER, text):
-        number = float(digits.replace(",", ""))
-        yield number
-        yield number * _NUMBER_SCALES.get(scale, 1)
-    for whole, fraction in re.findall(r"(?<!\d)(\d+),(\d+)", text):  # with a decimal comma
-        yield float(f"{whole}.{fraction}")
+    for written in re.findall(r"[0-9](?:[.,]?[0-9])*", text):
+        yield from _readings_of(written)
+        yield from map(float, re.split(r"[.,]", written))  # it may be a list, or a date
 
 
-def _rounded(number: float) -> str:
-    """Spell a number so that 0.07 and 7 * 0.01 are alike. Its sign may be in the words."""
-    return str(abs(number)) if isinstance(number, int) else f"{abs(number):.15g}"
+def _readings_of(written: str) -> Iterator[float]:
+    """Yield what a number means with a decimal point, and with a decimal comma."""
+    for decimal_mark, group_mark in (".", ","), (",", "."):
+        is_grouped_right = not re.search(rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))", written)
+        if is_grouped_right and written.count(decimal_mark) <= 1:
+            yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
 
 
-def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
-    """Yield each text and number of a call, but for those that its schema offers as choices."""
+def unnamed_pick(value: str | float, result: str, request: str) -> str:
+    """Return the record that a value was picked from, if nothing in the request points to it.
 
-    def walk(value: Any, part: Any, parameter: str, is_required: bool) -> Iterator[ArgumentValue]:
-        options = list(_schema_options(part, schema))
-        if any(_is_offered(value, option) for option in options):
-            return
-        if isinstance(value, dict):
-            for name, item in value.items():
-                members = [option.get("properties", {}).get(name) for option in options]
-                is_needed = any(name in option.get("required", ()) for option in options)
-                yield from walk(item, {"anyOf": members}, name, is_required and is_needed)
-        elif isinstance(value, list):
-            items = {"anyOf": [option.get("items") for option in options]}
-            for item in value:
-                yield from walk(item, items, parameter, is_required)
-        elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
-            yield ArgumentValue(parameter, value, _kind_of(parameter, value), is_required)
-
-    return walk(arguments, schema, "", True)
+    That is so where a result lists several, and this one has no word of the request to itself.
+    """
+    parts = re.split(r"[{}]" if "{" in result else r"[;\n]|, (?!.*[;\n])", result)
+    records = [part.strip(" ,[]") for part in parts if len(word_stems(part)) > 1]
+    picked = [record for record in records if SeenValues([record]).holds(value)]
+    if len(picked) != 1 or len(records) < 2:
+        return ""
+    others = {stem for record in records if record not in picked for stem in word_stems(record)}
+    own = set(word_stems(picked[0])) - others
+    return picked[0] if own.isdisjoint(word_stems(request)) else ""
 
 
-def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
-    """Yield a schema and all its alternatives. A foreign one may be malformed."""
-    if not isinstance(part, dict) or depth == _DEEPEST_OPTIONS:
-        return
-    part = resolve_reference(part, root)
-    shapes = {"properties": dict, "required": list, "enum": list}
-    yield {key: item for key, item in part.items() if isinstance(item, shapes.get(key, object))}
-    for key in ("anyOf", "oneOf", "allOf"):
-        if isinstance(part.get(key), list):
-            for option in part[key]:
-                yield from _schema_options(option, root, depth + 1)
+# ======================================== guidance/facts.py
+# What the rules know of a run: what was asked, what has happened, and where values were seen.
 
 
-def _is_offered(value: Any, schema: Json) -> bool:
-    named = [schema[key] for key in ("const", "default") if key in schema]
-    return value in [*named, *schema.get("enum", ())]
+# Chances.
+UNLIKELY = 0.3
+LIKELY = 0.5
+SURE = 0.8
+_SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
+# In characters, of what a question quotes. Each 200 take a second on two cores.
+LONGEST_QUOTE = 400
+_LONGEST_WORDS = 1200
 
 
-def _kind_of(parameter: str, value: str | float) -> str:
-    is_id_parameter = re.search(ID_PARAMETER, parameter)
-    if not isinstance(value, str):
-        return "id" if is_id_parameter else "number"
-    if len(value) > _LONGEST_CHECKED_TEXT or re.fullmatch(_DATE_OR_TIME, value):
-        return "text"
-    if is_id_parameter:
-        return "id"
-    if re.fullmatch(_PATH_LIKE, value):
-        return "path"
-    return "id" if re.fullmatch(ID_LIKE, value) else "text"
+class Assignment(Record):
+    """What a run has been given.
+
+    Args:
+        tools: The agent's tools.
+        prompts: The run's prompts, to which steering may add.
+        required: The tools that each run must call. The last is the final tool.
+        is_driven: Whether the system prompt says what to do, and the prompt only starts that.
+    """
+
+    tools: Mapping[str, Tool]
+    prompts: Sequence[Message]
+    required: Sequence[str]
+    is_driven: bool
+
+
+class HeldBack(Record):
+    """An action that has gone back to the model, and why."""
+
+    call: Json
+    doubt: str
+    is_firm: bool
+    successes: int  # how many calls had succeeded by then
+
+
+class Facts:
+    """The facts at one step. The model's judgement is asked for only when a rule needs it."""
+
+    def __init__(
+        self,
+        request: Request,
+        assignment: Assignment,
+        calls: list[EndedCall],
+        held_back: list[HeldBack],
+        judge: Judge,
+    ) -> None:
+        self.request = request
+        self.calls = calls
+        self.successes = [call for call in calls if call.outcome == "success"]
+        self.held_back = held_back
+        self.judge = judge
+        self.tools = assignment.tools
+        self.required = assignment.required
+        self.look_ups = [name for name, tool in self.tools.items() if tool.safe]
+        self._prompts = assignment.prompts
+        typed = [request.system] if assignment.is_driven else []
+        self.words = _quotable(*typed, *map(_typed_prompt, self._prompts))  # never a tool's result
+
+    def wish(self, *kinds: str, words: str = "") -> float:
+        """Return the chance that the user's words are of these kinds. It is 0 if unknown."""
+        chances = self.judge.chances(WISH, words or self.words)
+        return sum(chances.get(kind, 0) for kind in kinds)
+
+    def need_of(self, name: str, words: str = "") -> float:
+        """Return the chance that the user's words call for a tool. It is 1 if unknown."""
+        return self.judge.chances(NEED, words or self.words, self._described(name)).get("A", 1)
+
+    def is_ordered_elsewhere(self, name: str) -> bool:
+        """Say whether the agent's author asks for a tool, or the user has agreed to it before."""
+        if name in self.required:
+            return True
+        is_question = self.wish("question") > LIKELY
+        sources = [] if is_question else [self._with_the_last_exchange()]
+        if self.request.system != SETTINGS["agent.system.prompt"]:
+            sources.append(_quotable(self.request.system))
+        least = SURE if is_question else LIKELY
+        for words in filter(None, sources):
+            is_order = self.wish("action", "conditional", words=words) > least
+            if is_order and self.need_of(name, words) > least:
+                return True
+        return False
+
+    def _with_the_last_exchange(self) -> str:
+        """Return the user's words after the prompt and the answer before, which "yes" needs."""
+        earlier = []
+        for message in self.request.messages:
+            if any(message.content is prompt.content for prompt in self._prompts):
+                break
+            earlier.append(_typed_prompt(message))
+        last = list(filter(None, earlier))[-2:]
+        return _quotable(*last, self.words) if last else ""
+
+    def _described(self, name: str) -> str:
+        return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
+
+    def is_safe(self, call: Json) -> bool:
+        try:
+            tool = self.tools[call["name"]]
+            return tool.risk(tool._checked(call["input"])) == "safe"
+        except Exception:  # wrong arguments, or a fault in the tool's own judgement
+            return False
+
+    def writes(self, name: str) -> bool:
+        """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
+        chances = self.judge.chances(EFFECT, self._described(name))
+        return chances["write"] > LIKELY if chances else not self.tools[name].safe
+
+    def state_of(self, call: EndedCall) -> str:
+        """Return "ok", "failed", "waiting", or "" if unknown. Many tools return their errors."""
+        if call.outcome != "success":
+            return "failed"
+        if len(call.result) > LONGEST_QUOTE:
+            return "ok"
+        chances = self.judge.chances(STATE, call.tool, one_line(call.result, LONGEST_QUOTE))
+        if chances.get("failed", 0) > _SURE_TO_HAVE_FAILED:
+            return "failed"
+        if not chances:
+            return ""
+        return "waiting" if chances["waiting"] > UNLIKELY else "ok"
+
+    def has_acted(self) -> bool:
+        """Say whether an action has run and worked."""
+        done = self.successes
+        if any(call.may_have_acted for call in done):
+            return any(call.may_have_acted and self.state_of(call) != "failed" for call in done)
+        return any(self.writes(call.tool) for call in done)
+
+    def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        return list(argument_values(arguments, self.tools[name]._spec.schema))
+
+    def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values of a call that come neither from the user nor from a good result."""
+        if any(images_of(message.content) for message in self.request.messages):
+            return []  # they may hold anything
+        unseen = []
+        for argument in self.values_of(name, arguments):
+            if not (self.is_told(argument.value) or self._is_confirmed(argument.value)):
+                unseen.append(argument)
+        return unseen
+
+    def _is_confirmed(self, value: str | float) -> bool:
+        """Say whether a call with this value has worked."""
+        for call in self.calls:
+            was_passed = any(value == each.value for each in argument_values(call.arguments, {}))
+            if was_passed and self.state_of(call) != "failed":
+                return True
+        return False
+
+    def wrong_pick_in(self, name: str, arguments: Json) -> str:
+        """Return a value that was picked from a list, where the user means another. Else ""."""
+        for _, value in self.values_of(name, arguments):
+            if SeenValues([self.words]).holds(value):
+                continue
+            sources = (call.result for call in self.calls if call.arguments != arguments)
+            for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
+                chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
+                if chances.get("different", 0) > SURE:
+                    return str(value)
+        return ""
+
+    def is_told(self, value: str | float) -> bool:
+        """Say whether the user or a result has given a value. One that is only echoed is not."""
+        return any(text.holds(value) and not echo.holds(value) for text, echo in self.sources)
+
+    @functools.cached_property
+    def sources(self) -> list[tuple[SeenValues, SeenValues]]:
+        """Each prompt and result, with the arguments that it may quote from a failed guess."""
+        nothing = SeenValues([])
+        sources = [(SeenValues([self.request.system]), nothing)]
+        calls: dict[str, Json] = {}
+        unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
+        for message in self.request.messages:
+            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
+            if message.role == "user":
+                sources.append((SeenValues([message.text]), nothing))
+            for result in message.blocks("tool_result"):
+                may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
+                passed = (
+                    argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
+                )
+                echo = SeenValues(str(argument.value) for argument in passed)
+                sources.append((SeenValues([text_of(result["content"])]), echo))
+        return sources
+
+
+def _typed_prompt(message: Message) -> str:
+    """Return a message's own text, without attachments and the request for a schema."""
+    return next(filter(None, (typed_text([block]) for block in message.content)), "")
+
+
+def _quotable(*texts: str) -> str:
+    """Keep the start and the end, since a request may stand before or after a pasted text."""
+    return " ".join(elide(" ".join(texts), _LONGEST_WORDS, "").split())
+
+
+# ======================================== guidance/actions.py
+# The rules that judge a call before it runs. They read facts, and no list of words.
+
+
+_MOST_RETRIES = 3
+_MOST_POLLS = 30
+_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
+_MOST_RESULTS_QUOTED = 3
+_ADDRESS = r"\S+@\S+|\w+://\S+"
+_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
+_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
+_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Objection(Record):
+    """Why a step is not taken.
+
+    Args:
+        advice: What the model is told.
+        doubt: What the user is told, if the model insists on this action.
+        barred: Under a grammar, these tools cannot be called again in this step.
+        wanted: Under a grammar, the next try must call one of these tools.
+        is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
+    """
+
+    advice: str
+    doubt: str = ""
+    barred: Sequence[str] = ()
+    wanted: Sequence[str] = ()
+    is_firm: bool = False
+
+
+def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to an action that the user's words do not ask for."""
+    name = call["name"]
+    wants_no_action = facts.wish("question", "general") > 1 - UNLIKELY
+    if not wants_no_action and facts.need_of(name) > UNLIKELY:
+        return None
+    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
+        return None
+    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
+    if wants_no_action:
+        doubt = f"The request does not ask for an action such as {name}."
+        return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
+    doubt = f"{name} does not seem to do what the request asks for."
+    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < 1 - SURE)
+
+
+def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a first action whose condition has not been checked, or does not hold."""
+    name = call["name"]
+    if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
+        return None
+    results = [each.result for each in facts.successes]
+    if not results and facts.look_ups:
+        advice = "Not run: first look up whether the user's condition holds."
+        doubt = f"The request has a condition, which was not checked before {name}."
+        return Objection(advice, doubt, wanted=facts.look_ups)
+    quoted = " ".join(one_line(each, LONGEST_QUOTE) for each in results[-_MOST_RESULTS_QUOTED:])
+    if not results or _is_found_true(facts.judge.line(CONDITION, facts.words, quoted)):
+        return None
+    advice = "Not run: the user's condition does not hold."
+    return Objection(advice, "The request's condition does not seem to hold.", [name], is_firm=True)
+
+
+def _is_found_true(line: str) -> bool:
+    """Read the model's check of a condition. If it has found two numbers, we compare them."""
+    if comparison := re.search(_COMPARISON, line):
+        left, sign, right = comparison.groups()
+        return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
+    return re.findall(r"\b(?:true|false)\b", line)[:1] == ["true"]
+
+
+def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a further action, where the user has asked for one."""
+    name = call["name"]
+    others = [each["name"] for each in before if not facts.is_safe(each)]
+    for each in facts.calls:
+        if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
+            others.append(each.tool)
+    if not others or _times_made(facts, call, before):
+        return None
+    several = facts.judge.chances(COUNT, facts.words).get("several", 1)
+    if several * facts.need_of(name) > UNLIKELY or facts.is_ordered_elsewhere(name):
+        return None
+    if not (facts.writes(name) and any(map(facts.writes, others))):
+        return None
+    advice = "Not run: the user has asked for only one action. Tell them how it went."
+    doubt = f"The request does not seem to ask for {name} as well."
+    return Objection(advice, doubt, [name], is_firm=several < 1 - SURE)
+
+
+def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on another thing than the one that the user means."""
+    name = call["name"]
+    value = _replacement_in(facts, call) or facts.wrong_pick_in(name, call["input"])
+    if not (value and facts.writes(name)):
+        return None
+    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
+    return Objection(advice, f"{value} does not seem to be what the request means.")
+
+
+def _replacement_in(facts: Facts, call: Json) -> str:
+    """Return a value that stands where the user's own has failed, and is not just its full form."""
+    typed = SeenValues([facts.words])
+    values = dict(facts.values_of(call["name"], call["input"]))
+    for earlier in facts.calls:
+        for parameter, named in argument_values(earlier.arguments, {}):
+            value = values.get(parameter, named)
+            is_other = not (typed.holds(value) or SeenValues([str(value)]).holds(named))
+            if is_other and typed.holds(named) and facts.state_of(earlier) == "failed":
+                return str(value)
+    return ""
+
+
+def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on a thing that neither the user nor a good result has named."""
+    name = call["name"]
+    for argument in facts.unseen_in(name, call["input"]):
+        if _is_a_guess(facts, name, argument) and facts.writes(name):
+            quoted = f"{argument.parameter} {dump_json(argument.value)}"
+            has_looked = any(each.tool in facts.look_ups for each in facts.calls)
+            return Objection(
+                f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
+                f"For {name}, {quoted} comes neither from the request nor from a result.",
+                wanted=() if has_looked else facts.look_ups,
+            )
+    return None
+
+
+def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
+    """Say whether a value that has no source names an existing thing."""
+    text = str(argument.value)
+    if re.fullmatch(_ADDRESS, text):
+        return True
+    if len(text.split()) > _MOST_NAME_WORDS:
+        return False
+    kinds = facts.judge.chances(VALUE, name, f"{argument.parameter}={dump_json(argument.value)}")
+    if not kinds:
+        return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
+    if kinds["id"] < UNLIKELY:
+        return False
+    return not text.isdigit() or facts.judge.chances(NUMBER, facts.words, text).get("yes", 0) < SURE
+
+
+def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
+    name = call["name"]
+    same = [each for each in facts.calls if each.is_same_as(call)]
+    made = _times_made(facts, call, before)
+    if made and not facts.is_safe(call) and facts.writes(name):
+        asked = _times_asked(facts, call)
+        if made < asked or not (asked or same):  # unless we know better, one reply is one plan
+            return None
+        doubt = f"{name} has already run with these values."
+        return Objection("Not run: you have done this already.", doubt, [name], is_firm=asked > 0)
+    if not same:
+        return Objection("Not run: you have just made this call.") if made else None
+    last = same[-1]
+    since = facts.calls[facts.calls.index(last) + 1 :]
+    if any(each.may_have_acted and each.outcome == "success" for each in since):
+        return None
+    tries = sum(each.result == last.result for each in same)
+    if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):
+        return None
+    result = one_line(last.result, LONGEST_QUOTE)
+    return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
+
+
+def _most_tries(facts: Facts, call: EndedCall) -> int:
+    """Say how often a call may give this very result."""
+    state = facts.state_of(call)
+    if call.outcome == "denied" or state == "ok":
+        return 1
+    if state != "failed":
+        return _MOST_POLLS
+    if call.error and issubclass(call.error, LookupError):  # what is missing stays so
+        return 1
+    return 1 + _MOST_RETRIES
+
+
+def _times_made(facts: Facts, call: Json, before: list[Json]) -> int:
+    """Count the equal calls that have worked, and those that stand before it in its reply."""
+    worked = [each for each in facts.calls if each.is_same_as(call)]
+    worked = [each for each in worked if facts.state_of(each) != "failed"]
+    return len(worked) + sum(is_same_call(call, other) for other in before)
+
+
+def _times_asked(facts: Facts, call: Json) -> int:
+    """Return how often the user wants a call to be made, or 0 if the model cannot tell."""
+    chances = facts.judge.chances(TIMES, facts.words, call_text(call))
+    times = int(max(chances, key=chances.__getitem__, default=0))
+    if times < len(TIMES.options):
+        return times
+    return max([times, *map(int, re.findall(r"\b\d{2,3}\b", facts.words))])
+
+
+def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to opening a run with a tool that has nothing to do with the request."""
+    name = call["name"]
+    is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
+    if facts.calls or before or is_expected or facts.tools[name]._comes_first:
+        return None
+    if facts.need_of(name) > 1 - SURE or facts.is_ordered_elsewhere(name):
+        return None
+    return Objection(f"Not run: {name} is not for this request.", barred=[name])
+
+
+def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a later call of a reply that may need the results of those before it."""
+    if not before or any(is_same_call(call, other) for other in before):
+        return None
+    later = Objection("Left for later, since it may need a result.")
+    if surely_waits(facts, call, before):
+        return later
+    if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
+        return None
+    if chances := facts.judge.chances(ORDER, facts.words):
+        return later if chances["chained"] > LIKELY else None
+    return later if facts.unseen_in(call["name"], call["input"]) else None
+
+
+def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
+    """Say whether a call needs the results of other tools in its reply. This asks no model."""
+    others = [other for other in before if other["name"] != call["name"]]
+    if not facts.is_safe(call) and any(map(facts.is_safe, others)):
+        return True
+    values = facts.values_of(call["name"], call["input"]) if others else []
+    return not all(facts.is_told(each.value) for each in values)
+
+
+def is_same_call(call: Json, other: Json) -> bool:
+    return (call["name"], call["input"]) == (other["name"], other["input"])
+
+
+def call_text(call: Json) -> str:
+    return f"{call['name']} {one_line(dump_json(call['input']), LONGEST_QUOTE)}"
+
+
+class CallRule(Record):
+    """`judge` gets a call, and those before it in its reply."""
+
+    judge: Callable[[Facts, Json, list[Json]], Objection | None]
+    is_for_actions: bool = True  # a call that is safe passes it
+
+
+# The first objection counts.
+CALL_RULES = {
+    "order": CallRule(_order, is_for_actions=False),
+    "extra": CallRule(_extra),
+    "mandate": CallRule(_mandate),
+    "relevance": CallRule(_relevance, is_for_actions=False),
+    "repeat": CallRule(_repeat, is_for_actions=False),
+    "condition": CallRule(_condition),
+    "invention": CallRule(_invention),
+    "substitute": CallRule(_substitute),
+}
+
+
+# ======================================== guidance/answers.py
+# The rules that judge an answer: whether it comes too early, and whether it fits what happened.
+
+
+def _retry(facts: Facts) -> Objection | None:
+    """Object to giving up on a look-up whose exception says that another try may work."""
+    last = facts.calls[-1]
+    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
+        return None
+    if issubclass(last.error, (TimeoutError, ConnectionError)):
+        return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
+    if issubclass(last.error, ValueError):
+        advice = f"Call {last.tool} again, with its arguments corrected as the error says."
+        return Objection(advice, wanted=[last.tool])
+    return None
+
+
+def _wrong_guess(facts: Facts) -> Objection | None:
+    """Object to reporting that a thing is missing, where the model has made its name up."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    unseen = facts.unseen_in(last.tool, last.arguments)
+    if not (others and unseen):
+        return None
+    value = dump_json(unseen[0].value)
+    return Objection(f"{value} was a guess. Find the right one with another tool.", wanted=others)
+
+
+def _mix_up(facts: Facts) -> Objection | None:
+    """Object to giving up on the first look-up, since its value may be meant for another tool."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
+        return None
+    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
+    return Objection(advice, wanted=others)
+
+
+# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
+ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
+    "retry": _retry,
+    "wrong-guess": _wrong_guess,
+    "mix-up": _mix_up,
+}
+
+
+def lacks_an_action(facts: Facts) -> bool:
+    """Say whether an action was asked for or tried, and none has run."""
+    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
+    may_be_wanted = facts.wish("question", "general") < LIKELY
+    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
+    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
+
+
+def checked_answer(facts: Facts, reply: Reply) -> Reply:
+    """Return an answer with its doubts. One that reports an action which never ran is replaced."""
+    text = text_of(reply.content)
+    if not lacks_an_action(facts):
+        return reply._replace(doubts=_doubts_of_sources(facts, text))
+    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
+    claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
+    if claim.get("done", 0) > 1 - SURE and not facts.request.output_schema:
+        doubt = "The model reported an action that failed or never ran, so its answer is left out."
+        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+    if not claim or facts.wish("action") > LIKELY:
+        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
+        if claim.get("unable", 0) < LIKELY:
+            doubts.append("The request seems to ask for an action, and none has succeeded.")
+    return reply._replace(doubts=doubts)
+
+
+def _account(facts: Facts) -> str:
+    """Say what has happened, from the calls alone."""
+    tried = [call for call in facts.calls if call.may_have_acted]
+    sentences = [] if tried else ["No action has run."]
+    for call in (tried or facts.calls)[-1:]:
+        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
+    return " ".join(sentences)
+
+
+def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
+    """List what an answer cannot have from the look-ups that were made."""
+    if not facts.calls:
+        is_from_memory = facts.look_ups and len(facts.request.messages) == 1
+        is_doubted = is_from_memory and facts.wish("question") > SURE
+        return ["The answer rests on no look-up."] if is_doubted else []
+    doubts = []
+    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
+    known = [passed, *(told for told, _ in facts.sources)]
+    numbers = [
+        number
+        for number in numbers_written_in(text)
+        if not any(source.holds_number(number) for source in known)
+    ]
+    if numbers:
+        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
+    last = facts.calls[-1]
+    if last.tool not in facts.look_ups:
+        return doubts
+    for _, guess in facts.unseen_in(last.tool, last.arguments)[:1]:
+        doubts.append(f"The last look-up failed on {dump_json(guess)}, which was a guess.")
+    if value := facts.wrong_pick_in(last.tool, last.arguments):
+        doubts.append(f"The answer rests on {value}, which may not be what the request means.")
+    return doubts
 
 
 # ======================================== guidance/markup.py
 # Recognising a call that a model has written into its prose, where nothing runs it.
 
 
-_CALL_TAGS = r"</?tool_(?:call|response)|<\|tool_call|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
+_CALL_TAG = r"<tool_call>|<\|tool_call\w*\|?>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
 _POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
 
 
-def call_markup_start(text: str, request: Request) -> int | None:
-    """Return where a text starts to write a call, or None.
-
-    Markup that the conversation holds is its subject, and may be quoted.
-    """
-    names = "|".join(re.escape(spec.name) for spec in request.tools)
-    as_json = rf'\{{\s*"name":\s*"(?:{names})",\s*"(?:arguments|parameters)"'
-    lead_in = r"(?:```\w*\s*)?(?:\[\s*)?"
-    for found in re.finditer(rf"{lead_in}({_CALL_TAGS}|{as_json})", text):
-        if not _is_mentioned(found[1], request):
-            return found.start()
-    return None
+class WrittenCall(Record):
+    start: int
+    tool: str
 
 
-def tool_in_markup(markup: str, request: Request) -> str:
-    """Name the first of a request's tools that a written call mentions, if any."""
-    names = {spec.name for spec in request.tools}
-    return next((word for word in re.findall(r"[\w-]+", markup) if word in names), "")
+def written_call(text: str, request: Request) -> WrittenCall | None:
+    """Find the first call to one of a request's tools. A tag by itself may be a text's subject."""
+    name = "(" + "|".join(re.escape(spec.name) for spec in request.tools) + r")(?![\w-])"
+    tagged = rf'(?:{_CALL_TAG})[\s\[{{]*(?:"?name"?\s*[:=]\s*")?{name}'
+    as_json = rf'\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
+    found = re.search(rf"(?:```\w*\s*)?(?:{tagged}|(?=\S){as_json})", text)
+    if not (found and request.tools):
+        return None
+    return WrittenCall(found.start(), found[1] or found[2])
 
 
 class MarkupScreen:
@@ -22427,110 +23448,22 @@ class MarkupScreen:
 
     def __init__(self, request: Request) -> None:
         self.held = ""
-        self.is_closed = False
+        self._is_closed = False
         self._request = request
 
     def passed(self, piece: str) -> str:
         """Take a piece, and return the text that is now known to come before any call."""
-        if self.is_closed:
+        if self._is_closed:
             return ""
         text = self.held + piece
-        end = call_markup_start(text, self._request)
-        self.is_closed = end is not None
-        if end is None:
-            opener = re.search(_POSSIBLE_START, text)
-            end = opener.start() if opener else len(text)
-        self.held = "" if self.is_closed else text[end:]
+        if found := written_call(text, self._request):
+            self._is_closed = True
+            self.held = ""
+            return text[: found.start]
+        opener = re.search(_POSSIBLE_START, text)
+        end = opener.start() if opener else len(text)
+        self.held = text[end:]
         return text[:end]
-
-
-def _is_mentioned(markup: str, request: Request) -> bool:
-    for message in request.messages:
-        results = (text_of(result["content"]) for result in message.blocks("tool_result"))
-        texts = (message.text, *results) if message.role == "user" else ()
-        if any(markup.strip("</|") in text for text in texts):
-            return True
-    return False
-
-
-# ======================================== guidance/repeats.py
-# Telling a retry and a poll from a model that goes round in a circle.
-
-
-_PASSING_FAULT = (
-    r"(?i)time[d ]*out|(try|call)\b.{0,20}\bagain|retry|temporar|transient|busy|unavailable"
-    r"|rate.?limit|too many requests|connection|\b(429|50[234])\b"
-)
-_UNFINISHED_WORK = (
-    r"(?i)\b(pending|running|queued|waiting|processing|starting|in.progress|not (ready|yet))\b"
-)
-_REFUSAL = r"(?i)declined|not permit|refused this|approv|denied|withheld|forbidden"
-_NOTHING_FOUND = r"(?i)\b(no|unknown|404|not (be )?found|(not|n't) exist|(not|n't) find|KeyError)\b"
-_LONGEST_STATUS = 300  # characters; a longer result is content that merely has such a word
-
-
-class EarlierCall(Record):
-    """A call with its result. What kind of result that is, only its words can tell."""
-
-    name: str
-    arguments: Json
-    result: str
-    has_failed: bool
-
-    @property
-    def has_passing_fault(self) -> bool:
-        return self._has_failed_with(_PASSING_FAULT) and not self.was_refused
-
-    @property
-    def was_refused(self) -> bool:
-        return self._has_failed_with(_REFUSAL)
-
-    @property
-    def found_nothing(self) -> bool:
-        return self._has_failed_with(_NOTHING_FOUND)
-
-    def _has_failed_with(self, pattern: str) -> bool:
-        return self.has_failed and bool(re.search(pattern, self.result[:_LONGEST_STATUS]))
-
-    @property
-    def is_unfinished(self) -> bool:
-        is_status = not self.has_failed and len(self.result) <= _LONGEST_STATUS
-        return is_status and bool(re.search(_UNFINISHED_WORK, self.result))
-
-
-def calls_since_the_prompt(messages: Sequence[Message]) -> list[EarlierCall]:
-    """List the calls since the user last spoke, in their order."""
-    earlier: list[EarlierCall] = []
-    calls: dict[str, Json] = {}
-    for message in messages:
-        calls.update((call["id"], call) for call in message.blocks("tool_use"))
-        for result in message.blocks("tool_result"):
-            call = calls[result["tool_use_id"]]
-            text = text_of(result["content"])
-            says_error = len(text) <= _LONGEST_STATUS and re.match(r'(?i)\W*error"?:', text)
-            has_failed = result["is_error"] or bool(says_error)
-            earlier.append(EarlierCall(call["name"], call["input"], text, has_failed))
-        if message.role == "user" and message.text:
-            earlier = []
-    return earlier
-
-
-def fruitless_repeats(
-    call: Json, earlier: list[EarlierCall], is_safe: Callable[[str, Json], bool]
-) -> list[EarlierCall]:
-    """List the earlier runs of this very call that gave its latest result, with no news since.
-
-    News is a success that had not been seen before. Any may have mended what failed, but only a
-    call that is not safe can have changed a good result.
-    """
-    repeats: list[EarlierCall] = []
-    for index, other in enumerate(earlier):
-        if (other.name, other.arguments) == (call["name"], call["input"]):
-            repeats = [*repeats, other] if other in repeats else [other]
-        elif repeats and not other.has_failed and other not in earlier[:index]:
-            is_news = repeats[-1].has_failed or not is_safe(other.name, other.arguments)
-            repeats = [] if is_news else repeats
-    return repeats
 
 
 # ======================================== guidance/shortlist.py
@@ -22543,10 +23476,7 @@ _TOOLS_FOR_A_SEARCH = 4
 _PROMPTS_CONSIDERED = 3
 _LONGEST_NAME_LIST = 1200  # characters
 _NAME_WEIGHT = 3
-_STEM_LENGTH = 5
-_COMMON_WORDS = (
-    "about|and|does|for|from|have|that|the|their|there|this|what|when|where|which|with|you|your"
-)
+_BACKGROUND_WEIGHT = 0.3
 _SEARCH_SCHEMA = {
     "type": "object",
     "properties": {"query": {"type": "string"}},
@@ -22557,17 +23487,18 @@ _SEARCH_SCHEMA = {
 class ToolShortlist:
     """The tools of one run that are on offer, and the search that adds to them."""
 
-    def __init__(self, specs: Sequence[ToolSpec], search_name: str) -> None:
+    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
+        specs = [tools[name]._spec for name in sorted(tools)]
         self._specs = specs
         self._search_name = search_name
         is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
-        self.is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
-        self._terms = {spec.name: _tool_terms(spec) for spec in specs if self.is_needed}
+        is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
+        self._stems = {spec.name: _tool_stems(spec) for spec in specs if is_needed}
         self._added: list[str] = []
 
     def offered(self, request: Request) -> list[ToolSpec]:
         """List the tools to show. They change rarely, since each change voids the prompt cache."""
-        if not self.is_needed:
+        if not self._stems:
             return list(self._specs)
         prompts = [message.text for message in request.messages if message.role == "user"]
         names = set(self._added)
@@ -22583,640 +23514,284 @@ class ToolShortlist:
     def add(self, names: Sequence[str]) -> None:
         self._added += names
 
-    def search(self, query: str) -> list[str]:
-        """Put the tools that fit a query on offer, and name them."""
-        named = [name for name in re.findall(r"[\w-]+", query) if name in self._terms]
+    def is_search(self, call: Json) -> bool:
+        return bool(self._stems) and call["name"] == self._search_name
+
+    def search(self, call: Json) -> str:
+        """Put the tools that fit a call's query on offer, and tell the model."""
+        query = str(call["input"].get("query", ""))
+        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
         found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
         self.add(found)
-        return found
+        return f"You can now call: {', '.join(found)}." if found else "No tool fits that."
 
     def _ranked(self, text: str, background: str = "") -> list[str]:
-        """Name the tools that share words with a text, the best first. Rare words count most."""
-        wanted = {
-            **dict.fromkeys(word_stems(background), 0.3),
-            **dict.fromkeys(word_stems(text), 1.0),
-        }
-        spread = collections.Counter(stem for terms in self._terms.values() for stem in terms)
-        scores = {
-            name: sum(
-                wanted.get(stem, 0) * weight * math.log(len(self._terms) / spread[stem])
-                for stem, weight in terms.items()
-            )
-            for name, terms in self._terms.items()
-        }
+        """Name the tools that share words with a text, the best first."""
+        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
+        wanted.update(dict.fromkeys(word_stems(text), 1.0))
+        scores = overlap_scores(wanted, self._stems)
         return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
 
 
-def touches_a_tool(prompt: str, request: Request) -> bool:
-    """Say whether a prompt may be about a tool: it has a digit, or a word of theirs or the brief's.
-
-    A prompt of a word or two, such as "go", leaves the task to the system prompt.
-    """
-    terms = {"tool", *word_stems(request.system)}.union(*map(_tool_terms, request.tools))
-    shares_a_word = any(len(stem) > 3 for stem in terms.intersection(word_stems(prompt)))
-    return shares_a_word or len(prompt.split()) < 3 or any(map(str.isdigit, prompt))
-
-
-def _tool_terms(spec: ToolSpec) -> dict[str, int]:
+def _tool_stems(spec: ToolSpec) -> dict[str, float]:
     """Weigh the stems of a tool's name, description and parameters."""
     parameters = " ".join(spec.schema.get("properties") or ())
-    terms = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1)
-    return {**terms, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
-
-
-def word_stems(text: str) -> list[str]:
-    """Split a text into words, also at "_" and inside camelCase, and cut their endings off."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
-    words = re.findall(r"[^\W\d_]{3,}", spaced)
-    telling = (word for word in words if not re.fullmatch(_COMMON_WORDS, word))
-    return [word.removesuffix("s")[:_STEM_LENGTH] for word in telling]
-
-
-# ======================================== guidance/leads.py
-# Finding the look-ups that a conversation has the values for, and has not tried.
-#
-# A small model tends to call the tool that has the final answer with whatever id is at hand. The
-# word before an id, such as "invoice" or `"customer_id":`, tells which parameter it is really for.
-
-
-# A token is a word, or a JSON text of a few words, such as a title.
-_TOKEN_AND_SIGN = r"""((?<=: ")[^"\\]{1,80}(?=")|[\w@](?:[\w@.+/-]*\w)?)(["']?[:=])?"""
-_VAGUE_STEMS = {"numbe", "code", "key", "name", "uuid"}
-_FILLERS = ("id", "ids", "number", "no", "code", "key", "is")  # as in "order number 12"
-_NO_VALUES = ("null", "None", "true", "false")
-_LONGEST_TEXT = 2000  # characters of one result; the ids of a long list are no advice
-
-
-class NamedValue(Record):
-    """A value, with the stem of the word that says what it is."""
-
-    text: str
-    label: str
-    key: str  # that it stood under, if any
-    source: str  # the tool that gave it, or "" for the user
-
-
-class Lead(Record):
-    """A call that could be made next."""
-
-    tool: str
-    parameter: str
-    value: NamedValue
-
-
-class Leads:
-    """The named values of a conversation, and the calls that they make possible."""
-
-    def __init__(self, request: Request) -> None:
-        messages = request.messages
-        self._values = _named_values(messages)
-        calls = [call for message in messages for call in message.blocks("tool_use")]
-        self._tried = {(x["name"], str(value)) for x in calls for value in x["input"].values()}
-        results = (result for message in messages for result in message.blocks("tool_result"))
-        good = {result["tool_use_id"] for result in results if not result["is_error"]}
-        self._accepted = {str(v) for x in calls if x["id"] in good for v in x["input"].values()}
-        self._asked_about = set(word_stems(latest_prompt(messages)))
-        self._parameters = {
-            spec.name: str(required[0])
-            for spec in request.tools
-            if isinstance(required := spec.schema.get("required"), list) and len(required) == 1
-        }
-
-    def untried(self) -> list[Lead]:
-        """List the calls not made yet, to tools that need one value which the conversation has."""
-        leads: dict[tuple[str, str], Lead] = {}
-        for value in self._values:
-            for tool in self._tools_taking(value):
-                leads.setdefault((tool, value.text), Lead(tool, self._parameters[tool], value))
-        return [lead for call, lead in leads.items() if call not in self._tried]
-
-    def _tools_taking(self, value: NamedValue) -> list[str]:
-        parameters = self._parameters
-        if not (value.label or value.source or value.text in self._accepted):
-            # Nothing says what the user's id is, so it may be of any kind that they speak of.
-            return [tool for tool in parameters if _subject(tool) in self._asked_about]
-        tools = [tool for tool in parameters if _is_meant_for(value, tool, parameters[tool])]
-        if not tools and _is_id(value.key) and _is_id(parameters.get(value.source, "")):
-            return [value.source]  # a record that points to another of its kind, as its parent
-        return tools
-
-    def is_asked_for(self, lead: Lead) -> bool:
-        """Say whether the prompt names what a lead looks up, and none of its kind has been."""
-        used = {value for _, value in self._tried}
-        done = {value.label for value in self._values if value.text in used}
-        done.update(_subject(tool) for tool, _ in self._tried)
-        named = {lead.value.label, _subject(lead.tool)} - done
-        return bool(named & self._asked_about)
-
-    def had_fitting_value(self, tool: str, arguments: Json) -> bool:
-        """Say whether a call has passed a value to the parameter that it is meant for."""
-        return any(
-            value.text == str(given) and _is_meant_for(value, tool, parameter)
-            for parameter, given in arguments.items()
-            for value in self._values
-        )
-
-
-def latest_prompt(messages: Sequence[Message]) -> str:
-    texts = (
-        typed_text(message.content) for message in reversed(messages) if message.role == "user"
-    )
-    return next(filter(None, texts), "")
-
-
-def _named_values(messages: Sequence[Message]) -> list[NamedValue]:
-    """List the values in prompts and in good results, those of the latest message first."""
-    values: list[NamedValue] = []
-    for message in reversed(messages):
-        if message.role == "user":
-            values += _values_in(typed_text(message.content), "")
-        for result in message.blocks("tool_result"):
-            if not result["is_error"]:
-                values += _values_in(text_of(result["content"]), result["name"])
-    return values
-
-
-def _values_in(text: str, source: str) -> Iterator[NamedValue]:
-    label = _subject(source)  # of a bare list or a bare "id"
-    key = ""
-    for token, sign in re.findall(_TOKEN_AND_SIGN, text[:_LONGEST_TEXT]):
-        is_value = not sign and token not in _NO_VALUES and (key or re.fullmatch(ID_LIKE, token))
-        if is_value:
-            yield NamedValue(token, "email" if "@" in token else label, key, source)
-        elif sign:
-            label = _subject(token) or _subject(source)
-        elif token.casefold() not in _FILLERS:
-            label = _subject(token)
-        key = token if sign else ""
-
-
-def _subject(name: str) -> str:
-    """Return the last telling stem of a name: "order" for both `order_id` and `list_orders`."""
-    return next((stem for stem in reversed(word_stems(name)) if stem not in _VAGUE_STEMS), "")
-
-
-def _is_meant_for(value: NamedValue, tool: str, parameter: str) -> bool:
-    """Say whether a parameter is named after a value. A bare `id` is named by its tool."""
-    if _subject(parameter):
-        return value.label == _subject(parameter)
-    is_same_kind = not value.key or _is_id(value.key) == _is_id(parameter)
-    # A record's own name would only lead back to it.
-    return is_same_kind and value.key != "name" and "" != value.label == _subject(tool)
-
-
-def _is_id(name: str) -> bool:
-    return bool(re.search(ID_PARAMETER, name))
-
-
-# ======================================== guidance/review.py
-# Judging a small model's reply before anything in it is run or shown as the answer.
-
-
-_MOST_RETRIES = 3  # of a call with a passing fault
-_MOST_POLLS = 30
-_MOST_NEEDLESS_CALLS = 2  # in one run, where the model insists
-_MOST_MISSES = 3  # in a row, with one tool
-_MOST_SECOND_TRIES = 4  # in one run, after the model has given up
-_MOST_LEADS_NAMED = 3
-_LONGEST_QUOTE = 200
-_WISH_TO_WAIT = r"(?i)\b(wait|until|poll)\b"
-_SEQUENCE = r"(?i)\b(then|afterwards|after that|result)\b"
-_PROHIBITION = r"(?i)\b(do not|don.t|never|without)\b"
-_CREATING_VERBS = "create new add register save store put set write make "
-_CHANGING_VERBS = (
-    "cancel delete remove drop clear reset update edit change move rename close stop start run "
-    "send post submit publish pay refund buy book"
-)
-
-
-class Objection(Record):
-    """Why a reply is not taken, and what the model is told instead."""
-
-    rule: str
-    advice: str
-    ruled_out: str = ""  # a tool that cannot be called again in this step
-    wanted: Sequence[str] = ()  # the next try must call one of these tools
-
-
-class StepReview:
-    """Judges the replies to one request, and remembers what it has objected to."""
-
-    def __init__(self, request: Request, tools: Mapping[str, Tool]) -> None:
-        self._request = request
-        self._tools = tools
-        described = dump_json([spec.description for spec in request.tools])
-        self._known = KnownValues(f"{request.system}\n{described}", request.messages)
-        self._earlier = calls_since_the_prompt(request.messages)
-        self._leads = Leads(request)
-        self._prompt = latest_prompt(request.messages)
-        may_urge = not re.search(_PROHIBITION, self._prompt)
-        self._look_ups = [
-            lead
-            for lead in self._leads.untried()
-            if may_urge and self._only_looks(lead.tool, {lead.parameter: lead.value.text})
-        ]
-        self._missing = list(filter(self._leads.is_asked_for, self._look_ups))
-        self._questioned: list[object] = []
-        self._has_asked_to_go_on = False
-
-    def objection_to(self, reply: Reply) -> Objection | None:
-        """Judge a reply by its first call, or by its prose if it has none."""
-        if reply.stop != "end_turn":
-            return None
-        calls = calls_of(reply)
-        if not calls:
-            return self._markup(reply) or self.objection_to_answering()
-        objection = self._call_objection(calls[0])
-        if objection:
-            self._questioned.append(_gist(calls[0]))
-        return objection
-
-    def _call_objection(self, call: Json) -> Objection | None:
-        if call["name"] not in self._tools or "fault" in call:  # the loop reports these
-            return None
-        return self._repeat(call) or self._dead_end(call) or self._invention(call)
-
-    def _markup(self, reply: Reply) -> Objection | None:
-        text = text_of(reply.content)
-        start = call_markup_start(text, self._request)
-        if start is None:
-            return None
-        meant = tool_in_markup(text[start:], self._request)
-        advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return Objection("markup", advice, wanted=[meant] if meant else [])
-
-    def objection_to_answering(self) -> Objection | None:
-        """Ask for one more call, if the model ends too early. It is asked once in a step."""
-        objection = self.reason_to_go_on()
-        self._has_asked_to_go_on = True
-        return objection
-
-    def reason_to_go_on(self) -> Objection | None:
-        """Return the objection that an answer would get now, without using it up."""
-        failures = sum(call.has_failed for call in self._earlier)
-        was_refused = any(call.was_refused for call in self._earlier)
-        may_call = self._request.tool_choice != "none" and failures <= _MOST_SECOND_TRIES
-        if self._has_asked_to_go_on or was_refused or not may_call:
-            return None
-        if not self._earlier:
-            return self._missing_look_up()
-        last = self._earlier[-1]
-        if last.has_failed:
-            return self._second_try(last)
-        return self._next_poll(last) or self._missing_look_up()
-
-    def _next_poll(self, last: EarlierCall) -> Objection | None:
-        """Object to a promise to wait, which an answer cannot keep."""
-        is_to_wait = re.search(_WISH_TO_WAIT, self._prompt)
-        has_polls_left = self._earlier.count(last) < _MOST_POLLS
-        may_poll = has_polls_left and self._only_looks(last.name, last.arguments)
-        if not (is_to_wait and last.is_unfinished and may_poll):
-            return None
-        advice = f"It has not finished. Call {last.name} again."
-        return Objection("poll", advice, wanted=[last.name])
-
-    def _second_try(self, failed: EarlierCall) -> Objection | None:
-        """Object to giving up on an error that has a way round it."""
-        name = failed.name
-        is_first = [call.result for call in self._earlier].count(failed.result) == 1
-        may_call_again = is_first and self._only_looks(name, failed.arguments)
-        if failed.has_passing_fault:
-            advice = f"That fault may have passed. Call {name} again."
-            return Objection("retry", advice, wanted=[name]) if may_call_again else None
-        if self._look_ups and not self._leads.had_fitting_value(name, failed.arguments):
-            advice = f"That may have been the wrong tool for this value.{_untried(self._look_ups)}"
-            return Objection("mix_up", advice, wanted=[lead.tool for lead in self._look_ups])
-        if may_call_again and failed.arguments and not failed.found_nothing:
-            advice = f"Call {name} again, with its arguments corrected as the error says."
-            return Objection("correction", advice, wanted=[name])
-        return None
-
-    def _missing_look_up(self) -> Objection | None:
-        if not self._missing:
-            return None
-        advice = f"Do not answer from a guess.{_untried(self._missing)}"
-        return Objection("look_up", advice, wanted=[lead.tool for lead in self._missing])
-
-    def _repeat(self, call: Json) -> Objection | None:
-        repeats = fruitless_repeats(call, self._earlier, self._is_safe)
-        if not repeats:
-            return None
-        last = repeats[-1]
-        if last.has_passing_fault and len(repeats) <= _MOST_RETRIES:
-            return None
-        if last.is_unfinished and len(repeats) < _MOST_POLLS:
-            return None
-        insists = _gist(call) in self._questioned
-        ruled_out = call["name"] if insists else ""
-        result = one_line(last.result, _LONGEST_QUOTE)
-        if last.has_failed:
-            way_on = _untried(self._look_ups) or " Try another way, or tell the user."
-            advice = f"Not run: this same call has failed with: {result}\n{way_on.strip()}"
-            return Objection("repeat", advice, ruled_out)
-        if insists and self._needless_calls() < self._most_needless_calls():
-            return None  # a die or a sensor may give something new
-        way_on = _untried(self._missing) or " If you have all that was asked for, answer now."
-        advice = f"Not run: you have made this call, and it gave: {result}\n{way_on.strip()}"
-        return Objection("repeat", advice, ruled_out)
-
-    def _dead_end(self, call: Json) -> Objection | None:
-        """Object to yet another variation of a look-up that keeps finding nothing."""
-        name = call["name"]
-        misses = [x for x in self._earlier[-_MOST_MISSES:] if x.name == name and x.found_nothing]
-        if len(misses) < _MOST_MISSES or not self._unknown_parameters(call):
-            return None
-        way_on = _untried(self._look_ups) or " Try another way, or tell the user."
-        return Objection("dead_end", f"Not run: {name} keeps finding nothing.{way_on}", name)
-
-    def _most_needless_calls(self) -> int:
-        """Allow more where the prompt has a count, as in "go five steps"."""
-        told = KnownValues(self._prompt, [])
-        counts = (n for n in range(_MOST_POLLS) if told.holds(ArgumentValue("", n, "number", True)))
-        return max([_MOST_NEEDLESS_CALLS, *counts])
-
-    def _needless_calls(self) -> int:
-        """Count the calls that only gave the same again, other than polls and retries."""
-        settled = [call for call in self._earlier if not (call.is_unfinished or call.has_failed)]
-        return sum(call in settled[:index] for index, call in enumerate(settled))
-
-    def _invention(self, call: Json) -> Objection | None:
-        name = call["name"]
-        invented = self._known.invented(call["input"], self._tools[name]._spec.schema)
-        insists = _gist(call) in self._questioned
-        value = next((x for x in invented if not self._gets_through(x, call, insists)), None)
-        if not value:
-            return None
-        advice = (
-            f"Not run: the {value.parameter} {dump_json(value.value)} appears nowhere in this "
-            f"conversation. Do not guess: first get it with another tool.{_untried(self._look_ups)}"
-        )
-        if value.kind != "id":
-            return Objection("invention", f"{advice} If you worked it out, repeat the call.")
-        return Objection("invention", advice, name if self._questioned else "")
-
-    def _gets_through(self, value: ArgumentValue, call: Json, insists: bool) -> bool:
-        """Say whether a value that appears nowhere may be used. A made-up id is never acted on."""
-        creates = _has_verb(call["name"], _CREATING_VERBS)
-        if value.kind == "number":
-            return insists or self._known.can_derive(value)
-        if value.kind == "path":  # a new file's name is the model's to choose
-            return insists or creates
-        is_harmless = creates or self._is_safe(call["name"], call["input"])
-        # A word such as "primary", or a year as an answer, is no record's id.
-        has_digit_or_at = re.search(r"[\d@]", str(value.value))
-        is_record_id = has_digit_or_at and re.search(ID_PARAMETER, value.parameter)
-        has_seen_images = any(images_of(message.content) for message in self._request.messages)
-        has_source = has_seen_images or self._known.can_derive(value)
-        return insists and (is_harmless or has_source or not is_record_id)
-
-    def _only_looks(self, name: str, arguments: Json) -> bool:
-        """Say whether a call may be urged on the model. A safe tool can still be one that acts."""
-        acts = _has_verb(name, _CREATING_VERBS + _CHANGING_VERBS)
-        return not acts and self._is_safe(name, arguments)
-
-    def _is_safe(self, name: str, arguments: Json) -> bool:
-        try:
-            tool = self._tools[name]
-            return tool.risk(tool._checked(arguments)) == "safe"
-        except Exception:  # wrong arguments, or a fault in the tool's own judgement
-            return False
-
-    def ends_reply(self, calls: list[Json]) -> bool:
-        """Say whether it is no use to write more calls after these."""
-        if len(calls) == 1:
-            return calls[0]["name"] not in self._tools or bool(self._call_objection(calls[0]))
-        return self._is_guess(calls[-1], calls[:-1])
-
-    def first_guess(self, reply: Reply) -> Json | None:
-        """Return the first call that may depend on the results of those before it."""
-        calls = calls_of(reply)
-        later = range(1, len(calls))
-        return next((calls[n] for n in later if self._is_guess(calls[n], calls[:n])), None)
-
-    def _is_guess(self, call: Json, before: list[Json]) -> bool:
-        name = call["name"]
-        if name not in self._tools or _gist(call) in map(_gist, before) or self._repeat(call):
-            return True
-        follows_another_tool = any(other["name"] != name for other in before)
-        if follows_another_tool and not self._is_safe(name, call["input"]):
-            return True
-        # In "do this, then that", a number used again mostly stands in for a result.
-        is_sequence = re.search(_SEQUENCE, self._prompt)
-        if is_sequence and any(_numbers_of(call) & _numbers_of(other) for other in before):
-            return True
-        # Where the first call to this tool has chosen a value freely, its like may do so too.
-        first = next((other for other in before if other["name"] == name), None)
-        free = self._unknown_parameters(first) if first else set()
-        return not self._unknown_parameters(call) <= free
-
-    def _unknown_parameters(self, call: Json) -> set[str]:
-        values = argument_values(call["input"], self._tools[call["name"]]._spec.schema)
-        return {value.parameter for value in values if not self._known.holds(value)}
-
-
-def calls_of(reply: Reply) -> list[Json]:
-    return [block for block in reply.content if block["type"] == "tool_use"]
-
-
-def _untried(leads: list[Lead]) -> str:
-    named = [f"{x.tool} with {x.parameter} {x.value.text}" for x in leads[:_MOST_LEADS_NAMED]]
-    return f" Not tried yet: {'; '.join(named)}." if named else ""
-
-
-def _has_verb(tool: str, verbs: str) -> bool:
-    """Say whether a tool is named after one of these verbs, perhaps behind its server's name."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool).lower().replace("-", "_").split("_")
-    return not set(verbs.split()).isdisjoint(words[:-1] or words)
-
-
-def _numbers_of(call: Json) -> set[object]:
-    return {value.value for value in argument_values(call["input"], {}) if value.kind == "number"}
-
-
-def _gist(call: Json) -> object:
-    return call["name"], call["input"]
+    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
+    return {**stems, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
 
 
 # ======================================== guidance/guide.py
-# Asking a small model for one step, and asking again where that step would go wrong.
+# A wrapper around a small model, which asks again where a step would go wrong.
 
 
 _MOST_OBJECTIONS = 4  # in one step
+_MOST_URGINGS = 3  # to go on where the model would answer, in one run
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _WORKING_METHOD = (
     "Work step by step, with one tool after another. Use only ids and values that the user or a "
     "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
-    "for what a tool can find. If no tool is needed, answer from your own knowledge."
+    "for what a tool can find. If no tool is needed, answer from your own knowledge. "
+    "Keep your answer short."
 )
 _ANSWER_PURPOSE = (
     "Write your reply to the user. Use it once every part of the request is done, "
     "or if no other tool is needed."
 )
+_NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
 _GIVE_UP = "Stop here. Say what you have done, and what you could not do."
 
 
 def is_guided(model: Model, config: Config) -> bool:
     """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
-    return config.flag("agent.guidance", default=model._takes_constraints)
+    return config.flag("agent.guidance", default=model.takes_constraints)
 
 
-class Guide:
-    """Stands between one run's loop and its model.
+class GuidedModel(Model):
+    """Guides a model through one run.
 
-    A reply that it objects to, and its advice, are an aside: the model sees them for the rest of
-    that step, and the history never does. `required` names the tools that the run must call.
+    A reply that a rule objects to, and the advice, are an aside: the model sees them for the rest
+    of that step, and the history never does.
     """
 
-    def __init__(
-        self,
-        tools: Mapping[str, Tool],
-        specs: Sequence[ToolSpec],
-        required: Sequence[str],
-        scope: RunScope,
-    ) -> None:
-        self._tools = tools
+    reports_attempts = True
+
+    def __init__(self, model: Model, assignment: Assignment, scope: RunScope) -> None:
+        tools = assignment.tools
+        self.name = model.name
+        self._model = model
+        self._assignment = assignment
         self._scope = scope
-        self._answer_name = _unused_name("answer", tools)
-        self._search_name = _unused_name("find_tools", tools)
-        self.shortlist = ToolShortlist(specs, self._search_name)
+        self._judge = Judge(scope.model, scope)
         self._first = [name for name, tool in tools.items() if tool._comes_first]
-        self.shortlist.add([*required, *self._first])
+        self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
+        self._shortlist.add([*assignment.required, *self._first])
         # A model that thinks would think once for the choice, and again for the answer.
-        thinks = scope.config.flag("local.thinking")
-        self._offers_answer = scope.model._takes_constraints and not (required or thinks)
+        can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
+        may_answer = can_choose and not assignment.required
+        self._answer_tool = _unused_name("answer", tools) if may_answer else ""
+        self._held_back: list[HeldBack] = []
+        self._urgings = 0
+        self._has_shown_text = False  # of the last reply
 
-    def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
-        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
-        wanted: Sequence[str] = () if calls_since_the_prompt(request.messages) else self._first
-        if self._offers_answer and not wanted and self._needs_no_tool(request):
-            return self._answer_without_tools(request)
-        review = StepReview(request, self._tools)
-        aside: list[Message] = []
-        excluded = set(barred)
-        for _ in range(_MOST_OBJECTIONS + 1):
-            shown = self._shown(request, aside)
-            asked = self._constrained(shown, review, excluded, wanted)
-            may_answer = not review.reason_to_go_on()
-            reply = self._ask_model(asked, is_shown=may_answer)
-            objection = self._search(reply)
-            if self._chose_to_answer(reply):
-                objection = review.objection_to_answering()
-                if not objection:
-                    reply = self._answer(request, reply)
-            objection = objection or review.objection_to(reply)
-            if not objection:
-                kept = self._without_guesses(reply, review)
-                if not may_answer:
-                    self._scope.show("text", text_of(kept.content))
-                # Signed thinking holds only after the very messages that it was written for.
-                return kept._replace(origin="") if aside else kept
-            self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
-            aside += _exchange(reply, objection.advice, len(aside))
-            excluded.add(objection.ruled_out)
-            wanted = objection.wanted
-            self.shortlist.add(wanted)
-        return self._give_up(request)
-
-    def _needs_no_tool(self, request: Request) -> bool:
-        """Say whether a first prompt is far from every tool, and the model would call none."""
-        if not _is_far_from_the_tools(request):
-            return False
-        with self._scope.muted():
-            start = ask_model(self._shown(request)._replace(max_tokens=1), self._scope)
-        return text_of(start.content).strip()[:1].isalpha()
-
-    def _shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
-        """Make the request as the model sees it."""
-        tools = self.shortlist.offered(request)
-        if self._offers_answer:
+    def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
+        """Make a request as the model sees it."""
+        tools = self._shortlist.offered(request)
+        if self._answer_tool:
             parameters = _output_fields(request) or _NO_PARAMETERS
-            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, parameters))
+            tools.append(ToolSpec(self._answer_tool, _ANSWER_PURPOSE, parameters))
         system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
         return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
 
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
+        reply = self._sound_reply(facts)
+        if not self._has_shown_text:
+            scope.show("text", text_of(reply.content))
+        return reply
+
+    def _sound_reply(self, facts: Facts) -> Reply:
+        barred = self._barred_at_first(facts)
+        wanted: Sequence[str] = () if facts.calls else self._first
+        aside: list[Message] = []
+        for _ in range(_MOST_OBJECTIONS + 1):
+            asked = self._constrained(self.shown(facts.request, aside), facts, barred, wanted)
+            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
+            if aside:  # signed thinking holds only after the very messages that it was written for
+                reply = reply._replace(origin="")
+            if reply.stop != "end_turn":
+                return reply
+            call = next(iter(_calls_of(reply)), None)
+            if call and call["name"] != self._answer_tool:
+                rule, objection = self._objection_to(facts, call, [])
+                if not objection:
+                    return self._up_to_an_objection(reply, facts)
+                if self._insists(call, objection):
+                    return Reply([call], usage=reply.usage, doubts=[objection.doubt])
+                if objection.doubt:
+                    held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
+                    self._held_back.append(held)
+            else:
+                rule, objection = self._reason_to_go_on(facts, aside)
+                if not objection:
+                    reply = self._answer(facts, reply)
+                    rule, objection = self._objection_to_markup(facts, reply, barred)
+                if not objection:
+                    return self._checked(facts, reply)
+                self._urgings += 1
+            self._report(rule, objection, call)
+            aside += _exchange(call, objection.advice, len(aside))
+            barred |= {*objection.barred, *self._barred_at_first(facts)}
+            wanted = objection.wanted
+        return self._give_up(facts)
+
+    def _insists(self, call: Json, objection: Objection) -> bool:
+        """Say whether an action has gone back to the model before, for this very reason."""
+        if objection.is_firm and self._model.takes_constraints:
+            return False
+        same = (each for each in self._held_back if is_same_call(call, each.call))
+        return any(each.doubt == objection.doubt for each in same)
+
+    def _barred_at_first(self, facts: Facts) -> set[str]:
+        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
+        done = {call.tool for call in facts.successes}
+        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
+        for held in self._held_back:
+            if held.is_firm and held.successes == len(facts.successes):
+                barred.add(held.call["name"])
+        if self._held_back and facts.wish("question") > SURE:
+            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
+            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
+            barred.update(filter(facts.writes, sorted(unsafe)))
+        return barred
+
     def _constrained(
-        self, shown: Request, review: StepReview, excluded: Collection[str], wanted: Sequence[str]
+        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
     ) -> Request:
         """Say which tools may be called, with answering as one of them."""
-        if shown.tool_choice == "none" or not self._scope.model._takes_constraints:
+        if shown.tool_choice == "none" or not self._model.takes_constraints:
             return shown
-        names = [name for name in wanted or [x.name for x in shown.tools] if name not in excluded]
-        if shown.tool_choice == "any" and names != [self._answer_name]:
-            names = [name for name in names if name != self._answer_name]
-        choice = "any" if wanted or self._offers_answer else shown.tool_choice
-        constraints = Constraints(names, review.ends_reply)
-        return shown._replace(tool_choice=choice, constraints=constraints)
+        names = [spec.name for spec in shown.tools if spec.name not in barred]
+        if not names:
+            return shown._replace(tool_choice="none")
+        if shown.tool_choice == "any" and not barred:
+            names = [name for name in names if name != self._answer_tool]
+        wanted = [name for name in names if name in wanted]
+        must_call = wanted or self._answer_tool or facts.required
+        return shown._replace(
+            tool_choice="any" if must_call else shown.tool_choice,
+            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
+        )
 
-    def _ask_model(self, request: Request, is_shown: bool = True) -> Reply:
-        """Get a reply, and stream only the text that comes before any call markup."""
-        scope = self._scope
+    def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
+        """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
+        if asked.constraints and asked.tool_choice == "any":
+            return False
+        _, objection = self._reason_to_go_on(facts, aside)
+        return not (objection or lacks_an_action(facts))
+
+    def _ask(self, request: Request, is_shown: bool) -> Reply:
+        """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
         screen = MarkupScreen(request)
-        screen.is_closed = not is_shown  # an answer would be sent back, so nobody should read it
-        scope.progress.screen = screen.passed
-        try:
-            reply = ask_model(request, scope)
-        finally:
-            scope.progress.screen = None
-        scope.show("text", screen.held)
+        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
+            reply = ask_of(self._model, request, self._scope)
+        self._scope.show("text", screen.held)
+        self._has_shown_text = is_shown
+        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
+            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
         return reply
 
-    def _chose_to_answer(self, reply: Reply) -> bool:
-        return self._offers_answer and _first_tool(reply) == self._answer_name
+    def _objection_to(
+        self, facts: Facts, call: Json, before: list[Json]
+    ) -> tuple[str, Objection | None]:
+        if self._shortlist.is_search(call):
+            return "search", Objection(self._shortlist.search(call))
+        if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
+            return "", None
+        for name, (rule, is_for_actions) in CALL_RULES.items():
+            if is_for_actions and facts.is_safe(call):
+                continue
+            if objection := rule(facts, call, before):
+                return name, objection
+        return "", None
 
-    def _answer(self, request: Request, choice: Reply) -> Reply:
+    def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
+        """End a reply before the first of its later calls that cannot run yet."""
+        calls = _calls_of(reply)
+        for place, call in enumerate(calls[1:], 1):
+            rule, objection = self._objection_to(facts, call, calls[:place])
+            if objection:
+                self._report(rule, objection, call)
+            if objection or call["name"] not in facts.tools:
+                end = next(index for index, block in enumerate(reply.content) if block is call)
+                return reply._replace(content=reply.content[:end])
+        return reply
+
+    def _reason_to_go_on(
+        self, facts: Facts, aside: Sequence[Message]
+    ) -> tuple[str, Objection | None]:
+        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
+        was_denied = any(call.outcome == "denied" for call in facts.calls)
+        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
+        if has_just_looked and may_urge and not (was_denied or aside):
+            for name, rule in ANSWER_RULES.items():
+                if objection := rule(facts):
+                    return name, objection
+        return "", None
+
+    def _objection_to_markup(
+        self, facts: Facts, reply: Reply, barred: Collection[str]
+    ) -> tuple[str, Objection | None]:
+        found = written_call(text_of(reply.content), self.shown(facts.request))
+        is_settled = self._answer_tool and (barred or self._held_back)
+        if not found or found.tool not in facts.tools or is_settled:
+            return "", None
+        advice = "A call written into your text does not run. Make a tool call, or leave it out."
+        return "markup", Objection(advice, wanted=[found.tool])
+
+    def _answer(self, facts: Facts, choice: Reply) -> Reply:
         """Get the answer that the model has chosen to give. A typed one is in its choice."""
-        call = calls_of(choice)[0]
+        request = facts.request
+        if not _calls_of(choice):
+            return choice
         if _output_fields(request):
+            call = _calls_of(choice)[0]
             text = "" if "fault" in call else dump_json(call["input"])
-            self._scope.show("text", text)
             return choice._replace(content=[text_block(text)])
-        if _is_far_from_the_tools(request):
-            return self._answer_without_tools(request)
-        shown = self._shown(request)
-        reply = self._ask_model(shown._replace(tool_choice="none"))
+        lacks_action = lacks_an_action(facts)
+        if len(request.messages) == 1 and facts.wish("general") > LIKELY:
+            # Beside its tools, a small model declines what none of them is for.
+            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
+        aside = []
+        has_tried = any(call.may_have_acted for call in facts.calls)
+        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
+            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
+            aside.append(Message("user", [text_block(note)]))
+        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
+
+    def _checked(self, facts: Facts, reply: Reply) -> Reply:
         text = text_of(reply.content)
-        start = call_markup_start(text, shown)
-        if start and tool_in_markup(text[start:], shown) not in self._tools:
-            return reply._replace(content=[text_block(text[:start])])  # it only signs off
-        return reply
+        if found := written_call(text, self.shown(facts.request)):
+            reply = reply._replace(content=[text_block(text[: found.start])])
+        return checked_answer(facts, reply)
 
-    def _answer_without_tools(self, request: Request) -> Reply:
-        """Leave the tools out. Beside them, a small model declines what none of them is for."""
-        return self._prose(request._replace(tools=[]))
+    def _give_up(self, facts: Facts) -> Reply:
+        shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
+        reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
+        prose = reply._replace(content=[text_block(text_of(reply.content))])
+        return self._checked(facts, prose)._replace(stop="stuck", origin="")
 
-    def _search(self, reply: Reply) -> Objection | None:
-        """Answer a call for more tools, which is no step of the run."""
-        if not (self.shortlist.is_needed and _first_tool(reply) == self._search_name):
-            return None
-        found = self.shortlist.search(str(calls_of(reply)[0]["input"].get("query", "")))
-        advice = f"You can now call: {', '.join(found)}." if found else "No tool fits that."
-        return Objection("search", advice)
-
-    def _without_guesses(self, reply: Reply, review: StepReview) -> Reply:
-        guess = review.first_guess(reply)
-        if not guess:
-            return reply
-        if guess["name"] in self._tools:
-            text = f"Left for later: {guess['name']} {dump_json(guess['input'])}"
-            self._scope.emit("guidance", {"rule": "guess"}, {"text": text})
-        end = next(place for place, block in enumerate(reply.content) if block is guess)
-        return reply._replace(content=reply.content[:end])
-
-    def _give_up(self, request: Request) -> Reply:
-        shown = self._shown(request, [Message("user", [text_block(_GIVE_UP)])])
-        reply = self._prose(shown._replace(tool_choice="none", output_schema=None))
-        return reply._replace(stop="stuck", origin="")
-
-    def _prose(self, request: Request) -> Reply:
-        """Get a reply's text, up to any call markup."""
-        reply = self._ask_model(request)
-        text = text_of(reply.content)
-        return reply._replace(content=[text_block(text[: call_markup_start(text, request)])])
+    def _report(self, rule: str, objection: Objection, call: Json | None) -> None:
+        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
+        self._scope.emit("guidance", {"rule": rule}, {"text": objection.advice, **named})
 
 
-def _is_far_from_the_tools(request: Request) -> bool:
-    is_free = len(request.messages) == 1 and request.tool_choice == "auto"
-    return is_free and not touches_a_tool(typed_text(request.messages[0].content), request)
+def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
+    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
+    *before, call = calls
+    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
+        return True
+    return surely_waits(facts, call, before)
 
 
 def _output_fields(request: Request) -> Json | None:
@@ -23225,15 +23800,15 @@ def _output_fields(request: Request) -> Json | None:
     return schema if schema and schema.get("type") == "object" else None
 
 
-def _first_tool(reply: Reply) -> str:
-    return next((call["name"] for call in calls_of(reply)), "")
+def _calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
 
 
-def _exchange(reply: Reply, advice: str, number: int) -> list[Message]:
-    """Make the messages that show a model its first call, and the objection as the result."""
-    if not calls_of(reply):
+def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
+    """Make the messages that show a model its call, and the advice as the result."""
+    if not call:
         return [Message("user", [text_block(advice)])]
-    call = {**calls_of(reply)[0], "id": f"aside{number:04}"}
+    call = {**call, "id": f"aside{number:04}"}
     return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
 
 
@@ -26392,6 +26967,204 @@ def _instructions(skill: Skill) -> str:
     )
 
 
+# ======================================== teaching/__init__.py
+# Worked examples, shown to a model as earlier turns.
+
+
+
+
+
+# ======================================== teaching/example.py
+# One worked run, and the values in it that belong to it alone.
+
+
+# A word with a digit or an inner sign, such as A-17, 48.50, light.porch or an address.
+_IDENTIFIER = r"(?a)\w+(?:[-.@:/_]\w+)+|\w*\d\w*"
+_SHORTEST_VALUE = 3  # characters; "2" or "on" would turn up in any answer
+
+
+class Example:
+    """Its messages start with a prompt, and each call in them has its result."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        self.messages = messages
+
+    @functools.cached_property
+    def stems(self) -> dict[str, float]:
+        """The stems of its prompts and of the tools that it calls, to find what it fits."""
+        words = []
+        for message in self.messages:
+            words += [call["name"] for call in message.blocks("tool_use")]
+            if message.role == "user":
+                words.append(message.text)
+        return dict.fromkeys(word_stems(" ".join(words)), 1.0)
+
+    @functools.cached_property
+    def arguments(self) -> set[str]:
+        """The values that its calls pass, and the numbers in its results, as texts."""
+        calls = (call for message in self.messages for call in message.blocks("tool_use"))
+        passed = {str(value) for call in calls for value in leaves_of(call["input"])}
+        return passed | set(re.findall(r"\d+", " ".join(self._texts())))
+
+    @functools.cached_property
+    def values(self) -> set[str]:
+        """The ids, numbers and names in it, which no other run has a reason to use."""
+        found = set()
+        for text in self._texts():
+            found.update(re.findall(_IDENTIFIER, text))
+        for value in [*self.arguments, *self._texts_in_results()]:
+            is_plain_word = value.isalpha() and value.islower()  # such as "open"
+            if not is_plain_word:
+                found.add(value)
+        return {value for value in found if len(value) >= _SHORTEST_VALUE}
+
+    def _results(self) -> list[str]:
+        results = (result for message in self.messages for result in message.blocks("tool_result"))
+        return [text_of(result["content"]) for result in results]
+
+    def _texts(self) -> Iterator[str]:
+        """Yield its prompts and the values of its results. A result's keys come in any run."""
+        yield from (message.text for message in self.messages if message.role == "user")
+        for result in self._results():
+            yield from map(str, leaves_of(_parsed_or_text(result)))
+
+    def _texts_in_results(self) -> Iterator[str]:
+        for result in self._results():
+            data = _parsed_or_text(result)
+            yield from (leaf for leaf in leaves_of(data) if isinstance(leaf, str))
+
+
+def _parsed_or_text(result: str) -> Any:
+    with contextlib.suppress(ValueError):
+        return parse_json(result)
+    return result
+
+
+def leaves_of(data: Any) -> Iterator[str | float]:
+    """Yield each text and number in JSON data."""
+    if isinstance(data, (dict, list)):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from leaves_of(item)
+    elif data is not None and not isinstance(data, bool):
+        yield data
+
+
+# ======================================== teaching/taught.py
+# Showing a model the examples that fit, and keeping their values out of its replies.
+
+
+_MOST_SHOWN = 2  # more have been found to confuse a small model
+_WHOLE_SENTENCES = r"(?s).*(?:[.!?]\s|[\n\u3002])"
+_LONGEST_NUMBER_TO_CHOOSE = 1  # digits
+
+
+class TaughtModel(Model):
+    """Puts examples before the conversation.
+
+    A reply that has taken a value from one is dropped, and the model is asked again without them.
+    """
+
+    reports_attempts = True
+
+    def __init__(self, model: Model, examples: Sequence[Example]) -> None:
+        self.name = model.name
+        self.takes_constraints = model.takes_constraints
+        self._model = model
+        self._examples = examples
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        if request.options:
+            return ask_of(self._model, request, scope)
+        shown = fitting_examples(self._examples, request.messages)
+        earlier = [message for example in shown for message in example.messages]
+        taught = request._replace(
+            messages=[*earlier, *request.messages], fixed_messages=len(earlier)
+        )
+        leaks = LeakScreen(shown, request)
+        with scope.reply.behind(leaks.passed):
+            reply = ask_of(self._model, taught, scope)
+        value = leaks.value_in(reply)
+        if not value:
+            scope.show("text", leaks.held)
+            return reply
+        text = f"{dump_json(value)} is from an example, so the model is asked without them."
+        scope.emit("guidance", {"rule": "example"}, {"text": text})
+        return ask_of(self._model, request, scope)._replace(origin="")
+
+
+def fitting_examples(examples: Sequence[Example], messages: Sequence[Message]) -> list[Example]:
+    """Choose the examples for a conversation, in their given order.
+
+    A change voids the prompt cache. So a later prompt changes them only if its best is not shown.
+    """
+    stems = {place: example.stems for place, example in enumerate(examples)}
+    shown = list(stems)[:_MOST_SHOWN]
+    prompts = [typed_text(message.content) for message in messages if message.role == "user"]
+    for number, prompt in enumerate(filter(None, prompts)):
+        scores = overlap_scores(dict.fromkeys(word_stems(prompt), 1.0), stems)
+        ranked = sorted(scores, key=lambda place: -scores[place])
+        if number == 0 or scores[ranked[0]] > max(scores[place] for place in shown):
+            shown = ranked[:_MOST_SHOWN]
+    return [examples[place] for place in sorted(shown)]
+
+
+def example_texts(examples: Sequence[Example]) -> list[str]:
+    """Return the most that examples can add to a request, as texts."""
+    texts = [dump_json([message.content for message in each.messages]) for each in examples]
+    return sorted(texts, key=len)[-_MOST_SHOWN:]
+
+
+class LeakScreen:
+    """Finds the values that only examples hold. It lets a streamed text pass sentence by sentence.
+
+    Attributes:
+        held: What has been streamed, and not yet passed on.
+    """
+
+    def __init__(self, examples: Iterable[Example], request: Request) -> None:
+        self.held = ""
+        self._request = request
+        self._values = {value for example in examples for value in example.values}
+        self._arguments = {value for example in examples for value in example.arguments}
+        self._has_leaked = False
+
+    def passed(self, piece: str) -> str:
+        self.held += piece
+        sentences = re.match(_WHOLE_SENTENCES, self.held)
+        if not sentences or self._has_leaked:
+            return ""
+        self._has_leaked = bool(self._value_in_text(sentences[0]))
+        self.held = self.held[sentences.end() :]
+        return "" if self._has_leaked else sentences[0]
+
+    def value_in(self, reply: Reply) -> str:
+        """Return a value that a reply can only have from an example, or ""."""
+        calls = [block for block in reply.content if block["type"] == "tool_use"]
+        passed = [str(value) for call in calls for value in leaves_of(call["input"])]
+        for value in passed:
+            is_copied = value in self._arguments and len(value) > _LONGEST_NUMBER_TO_CHOOSE
+            if is_copied and not self._is_in_the_request(value):
+                return value
+        return self._value_in_text("\n".join([text_of(reply.content), *passed]))
+
+    def _value_in_text(self, text: str) -> str:
+        for value in sorted(self._values):
+            if _mentions(text, value) and not self._is_in_the_request(value):
+                return value
+        return ""
+
+    def _is_in_the_request(self, value: str) -> bool:
+        request = self._request
+        data: list[object] = [request.system, list(map(list, request.tools)), request.output_schema]
+        data += [message.content for message in request.messages]
+        return any(_mentions(str(leaf), value) for leaf in leaves_of(data))
+
+
+def _mentions(text: str, value: str) -> bool:
+    pattern = rf"(?<![^\W_]){re.escape(value.removesuffix('.0'))}(?![^\W_])"
+    return bool(re.search(pattern, text, re.IGNORECASE | re.ASCII))
+
+
 # ======================================== tools/__init__.py
 # The built-in tools.
 
@@ -27667,7 +28440,7 @@ def _run_for_model(command: Command, name: str) -> str:
             scope.cancel,
             limit=limit,
             end_leftovers=bool(command.watch),
-            share=scope.progress.share_output,
+            share=scope.calls.share_output,
         )
     except OSError as error:
         raise ToolError(f"Cannot run {name}: {error.strerror}.") from None
@@ -28174,7 +28947,7 @@ def _run_to_its_end(
             scope.cancel,
             limit=MOST_OUTPUT_BYTES,
             end_leftovers=bool(watch),
-            share=scope.progress.share_output,
+            share=scope.calls.share_output,
         )
     finally:  # also when it was cancelled
         warning = watch.finish() if watch else ""
@@ -28318,7 +29091,7 @@ def check_attachments(prompt: list[Json], model: Model) -> None:
     if images_of(prompt) and not model.takes_images:
         raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
     for block in prompt:
-        if (problem := block.get("file", {}).get("problem")) and not model._takes_pdfs:
+        if (problem := block.get("file", {}).get("problem")) and not model.takes_pdfs:
             raise ModelError(f"{problem} {model.name} takes a PDF only as text.")
 
 
@@ -28354,11 +29127,15 @@ class ConsoleUser:
         question = "Allow? [y]es / [a]lways / [n]o / never / for this [c]onversation: "
         if request.explicit:
             question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
+        elif request.doubt:
+            question = "Allow it? [y]es / [n]o: "
+        if request.doubt:
+            question = f"{request.doubt} {question}"
         answer, was_typed = CONSOLE.read_approval(
             f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
-        if answer is None:
+        if answer is None or (request.doubt and not was_typed):  # a pipe has not read the doubt
             return None
         if not was_typed:  # piped data may be anything, so it decides no more than this call
             return "yes" if answer.lower() in _PIPED_APPROVALS else "no"
@@ -29360,6 +30137,7 @@ class Definition(Record):
     model: Model | None = None  # None: the one that `config` chooses
     was_given_model: bool = False  # as a sub-agent, it then keeps that model
     final: FinalTool | None = None
+    examples: tuple[Example, ...] = ()
     defers: bool = False  # a call that needs confirmation pauses the run
 
     def prompt_for(self, scope: RunScope) -> str:
@@ -29389,403 +30167,6 @@ class Definition(Record):
         if isinstance(self.model, BUILT_IN_MODELS):
             memo[id(self.model)] = self.model
         return Definition(**copy.deepcopy(self._asdict(), memo))
-
-
-# ======================================== agent/pausing.py
-# Calls that wait for an approval which comes later, maybe in another process.
-#
-# A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
-# that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
-# neither only waits for its turn. Under "spent", the first has what the run had used up by then.
-
-
-class Deferred(Denied):
-    """A call cannot go on until these approvals have come."""
-
-    def __init__(self, approvals: Sequence[Approval], inner: list[Json] | None = None) -> None:
-        super().__init__(f"{approvals[0].tool} needs an approval, which cannot be awaited here.")
-        self.approvals = approvals
-        self.inner = inner
-
-    def held(self, call: Json) -> Json:
-        held = {**call, "pending": [approval._asdict() for approval in self.approvals]}
-        return {**held, "inner": self.inner} if self.inner else held
-
-
-def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
-    """Return what held calls wait for. Each has a copy of what its tool will really get."""
-    approvals = []
-    for call in held_calls:
-        for stored in call.get("pending", ()):
-            approval = Approval(**stored)
-            if "inner" not in call:
-                approval = approval._replace(tool=call["name"], arguments=call["input"])
-            approvals.append(approval._replace(arguments=well_formed_json(approval.arguments)))
-    return tuple(approvals)
-
-
-def spent_before(held_calls: Sequence[Json]) -> Spent:
-    """Return what a run had used up when it was paused at these calls."""
-    stored = held_calls[0].get("spent") if held_calls else None
-    return Spent.from_json(stored) if stored else Spent()
-
-
-def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:
-    """Raise ConfigError unless there is one decision for each pending approval, and no other."""
-    waiting = [approval.call_id for approval in approvals_in(held_calls)]
-    listed = f"These wait: {', '.join(waiting)}." if waiting else "Nothing waits for one."
-    if not isinstance(decisions, Mapping):
-        raise ConfigError(f"resume takes a dict of each call's id and True or False. {listed}")
-    for call_id, decision in decisions.items():
-        if call_id not in waiting:
-            raise ConfigError(f"The approval {call_id!r:.80} is unknown or decided. {listed}")
-        if not isinstance(decision, bool):
-            raise ConfigError(f"The decision on {call_id} is {decision!r:.40}. Give True or False.")
-    if not held_calls:
-        raise ConfigError("This conversation is not paused. Open its session or messages first.")
-    if len(decisions) < len(waiting):
-        raise ConfigError(f"Decide on every pending call at once. {listed}")
-
-
-# ======================================== agent/permissions.py
-# Whether a tool call may run: by the settings, else by asking the user.
-
-
-_PERMISSION_LEVELS = ("allow", "confirm", "deny")
-_WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
-CHANGED_WHILE_ASKING = (
-    "Not written: the file has changed while the user was being asked. Read it again."
-)
-_LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
-
-
-def permission_for(tool: Tool, risk: str, config: Config) -> str:
-    """Return "allow", "confirm" or "deny" for a call, by the settings or else by its risk.
-
-    No setting allows a call whose risk is "explicit" without asking.
-    """
-    level = config.choice(permission_key(tool.name), _PERMISSION_LEVELS)
-    level = level or config.choice(PERMISSION_PREFIX + "default", _PERMISSION_LEVELS)
-    if risk == "explicit" and level != "deny":
-        return "confirm"
-    if level:
-        return level
-    return "allow" if risk == "safe" else "confirm"
-
-
-class _Answered(dict[str, str]):
-    """The level that the user has given each tool for one conversation."""
-
-    def close(self) -> None:
-        self.clear()
-
-
-def revoke_grants(resources: Resources) -> None:
-    """Forget what the user has answered for one conversation, since another takes its place."""
-    resources.get(_Answered, _Answered).clear()
-
-
-def authorize(
-    tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
-) -> str:
-    """Return the risk of a call with checked arguments if it may run. Raises Denied or Deferred."""
-    risk = tool.risk(arguments)
-    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id)
-
-    def level() -> str:
-        found = permission_for(tool, risk, scope.config)
-        if found != "confirm":
-            return found
-        if is_approved:
-            return "allow"
-        if request.explicit:
-            return found
-        return scope.resources.get(_Answered, _Answered).get(tool.name, found)
-
-    found = level()
-    if found == "confirm" and scope.progress.defers:
-        raise Deferred([request])
-    if found == "confirm":
-        with scope.with_the_user() as user:
-            found = level()  # "always" may have come meanwhile
-            if found == "confirm":
-                targets = tool._state_of_targets(arguments)
-                _follow_answer(user.approve(request), request, scope)
-                if tool._state_of_targets(arguments) != targets:
-                    raise ToolError(CHANGED_WHILE_ASKING)
-    if found == "deny":
-        raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
-    return risk
-
-
-def declined(tool_name: str) -> Denied:
-    return Denied(f"The user declined this call to {tool_name}.")
-
-
-def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
-    """Keep an answer that is meant to last, and raise Denied unless it approves the call."""
-    key = permission_key(request.tool)
-    if answer is None:
-        remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
-        problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
-        scope.notice("unconfirmed", problem)
-        raise Denied(problem)
-    if answer in _LASTING_ANSWERS and not request.explicit:
-        _keep_answer(request.tool, str(answer), scope)
-    if answer not in (True, "yes", "always", "conversation"):
-        raise declined(request.tool)
-
-
-def _keep_answer(tool_name: str, answer: str, scope: RunScope) -> None:
-    """Save an answer of the person at the terminal, who owns the settings.
-
-    Any other interface may serve many people, so there it holds for this conversation alone.
-    """
-    level = _LASTING_ANSWERS[answer]
-    if answer == "conversation" or scope.user is not CONSOLE_USER:
-        scope.resources.get(_Answered, _Answered)[tool_name] = level
-        return
-    key = permission_key(tool_name)
-    try:
-        scope.config.remember(key, level)
-    except (OSError, ConfigError) as error:
-        scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
-
-
-# ======================================== agent/pipeline.py
-# The one way that a tool is called: check, hooks, permission, run, hooks.
-#
-# The loop, `zsmith mcp` and forge all go through it.
-
-
-ERROR_PREFIX = "Error: "
-
-
-class UnknownTool(ToolError):
-    """A call names a tool that the agent does not have."""
-
-
-class InvalidArguments(ToolError):
-    """A call's arguments do not fit its tool."""
-
-
-class PreparedCall(Record):
-    """A tool call on its way through the pipeline.
-
-    Unless there is a `refusal`, `arguments` fit the tool's schema. Hooks, approvals, events and the
-    tool all get those same arguments.
-    """
-
-    id: str
-    name: str
-    arguments: Json
-    tool: Tool | None = None
-    refusal: Exception | None = None  # why it must not run
-    work: Callable[[], Any] | None = None  # once it has been admitted
-    was_held: bool = False  # the hooks saw it then, and must not change it again
-    is_approved: bool = False
-    acts: bool = False  # it has been admitted, and is not safe
-
-    @property
-    def block(self) -> Json:
-        """The call as a `tool_use` block, which can be stored and prepared again."""
-        return {"type": "tool_use", "id": self.id, "name": self.name, "input": self.arguments}
-
-    @property
-    def is_parallel(self) -> bool:
-        """Whether it may overlap with its neighbours now. A faulty call is refused in its turn."""
-        if not self.tool or isinstance(self.refusal, InvalidArguments):
-            return False
-        try:
-            return bool(self.tool.is_parallel(self.arguments))
-        except Exception:
-            return False
-
-
-class CallOutcome(Record):
-    """What a call has given. After an `error`, `value` is the text that reports it."""
-
-    value: Any
-    error: Exception | None = None
-    returned: Any = None  # the tool's own object, unless a hook has changed its text
-
-    @property
-    def problem(self) -> str:
-        """The error's text as the hooks have left it, without its prefix."""
-        return str(self.value).removeprefix(ERROR_PREFIX)
-
-
-def failed_outcome(error: Exception) -> CallOutcome:
-    return CallOutcome(ERROR_PREFIX + described_error(error), error)
-
-
-class CallPipeline:
-    """Calls one definition's tools inside one scope. A failure is an outcome, and is not raised."""
-
-    def __init__(self, definition: Definition, scope: RunScope) -> None:
-        self.hooks = Hooks(definition.hooks, scope)
-        self.tools = definition.tools
-        self._scope = scope
-
-    def call(self, name: str, arguments: Json) -> CallOutcome:
-        """Take one call through all the steps."""
-        return self.run(self.admit(self.prepare(call_block(None, name, arguments))))
-
-    def prepare(self, block: Json) -> PreparedCall:
-        """Find the tool of a `tool_use` block, and check the arguments. This has no effects."""
-        call = PreparedCall(block["id"], block["name"], block["input"])
-        if "fault" in block:
-            return call._replace(refusal=InvalidArguments(block["fault"]))
-        if call.name not in self.tools:
-            known = ", ".join(sorted(self.tools)) or "none"
-            problem = f"There is no tool {call.name!r:.80}. The tools are: {known}."
-            return call._replace(refusal=UnknownTool(problem))
-        return _with_arguments(call, self.tools[call.name], call.arguments)
-
-    def admit(self, call: PreparedCall) -> PreparedCall:
-        """Let the hooks, and then the settings or the user, decide whether a call may run."""
-        self._scope.cancel.check()
-        tool = call.tool
-        if not tool:
-            return call
-        try:
-            call = call if call.was_held else self._after_hooks(call, tool)
-            if call.refusal:
-                return call
-            work = _bound_call(tool, call.arguments)
-            risk = authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
-        except Exception as error:  # also from a hook or a user interface: then nothing runs
-            return call._replace(refusal=error)
-        return call._replace(work=work, acts=risk != "safe")
-
-    def _after_hooks(self, call: PreparedCall, tool: Tool) -> PreparedCall:
-        """Check a call again whenever a hook changes it. A hook may also repair a faulty one."""
-        hooks = self.hooks.of("before_tool")
-        for index, hook in enumerate(hooks):
-            changed = self.hooks.apply_one(hook, "before_tool", call.name, call.arguments)
-            if changed is call.arguments:
-                continue
-            fault = call.refusal
-            call = _with_arguments(call, tool, changed)
-            if fault and not call.refusal and call.arguments != changed:
-                # The hooks so far saw other spellings. The repair holds if they let these pass.
-                for earlier in hooks[: index + 1]:
-                    again = self.hooks.apply_one(earlier, "before_tool", call.name, call.arguments)
-                    if again != call.arguments:
-                        return call._replace(refusal=fault)
-        return call
-
-    def run(self, call: PreparedCall) -> CallOutcome:
-        """Run an admitted call, and let the hooks see what it gave. Any other is refused."""
-        if not call.work:
-            return failed_outcome(call.refusal or ToolError("The call was not admitted."))
-        with set_for_now(CALL_IN_PROGRESS, call.id):
-            outcome = self._perform(call, call.work)
-            if isinstance(outcome.error, Deferred) or not self.hooks.of("after_tool"):
-                return outcome
-            try:
-                text, images = split_result(outcome.value)
-                revised = self.hooks.apply("after_tool", call.name, call.arguments, text)
-            except Exception as error:  # a hook withheld the result, or it has no form to send
-                return failed_outcome(error)
-        if revised is text and isinstance(outcome.value, str):
-            return outcome
-        value = [revised, *images] if images else revised
-        return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
-
-    def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
-        self._scope.progress.calls_at_work.add(call.id)
-        try:
-            value = work()
-            if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
-                value = await_in_run(value, self._scope)
-        except ToolError as error:
-            return failed_outcome(error)
-        except Exception as error:
-            if isinstance(error, RealCallForbidden) or self._raises_bugs():
-                raise
-            self._scope.log.tool_failed(call.name, error)
-            return failed_outcome(error)
-        finally:
-            self._scope.progress.calls_at_work.discard(call.id)
-        return CallOutcome(value, returned=value)
-
-    def _raises_bugs(self) -> bool:
-        return any(run.config.flag("tools.errors.raise") for run in self._scope.lineage())
-
-
-def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
-    try:
-        return PreparedCall(call.id, call.name, tool._checked(arguments), tool)
-    except Exception as error:
-        return PreparedCall(call.id, call.name, arguments, tool, _wrong_arguments(tool, error))
-
-
-def _bound_call(tool: Tool, arguments: Json) -> Callable[[], Any]:
-    try:
-        return tool._bind(well_formed_json(arguments))  # a copy, which the tool may change
-    except Exception as error:  # a dataclass's own checks may raise anything
-        raise _wrong_arguments(tool, error) from None
-
-
-def _wrong_arguments(tool: Tool, error: Exception) -> InvalidArguments:
-    problem = error if isinstance(error, Mismatch) else described_error(error)
-    return InvalidArguments(f"Wrong arguments for {tool.name}: {problem}")
-
-
-# ======================================== agent/final.py
-# A run that ends with a call to one tool, and not with prose.
-
-
-_MOST_REMINDERS = 3  # in a row
-
-
-class FinalStep:
-    """Follows one run's calls, until its final tool has returned."""
-
-    def __init__(self, definition: Definition) -> None:
-        assert definition.final
-        self.name, after = definition.final
-        for name in after:
-            if name not in definition.tools or name == self.name:
-                others = ", ".join(sorted(definition.tools.keys() - {self.name})) or "none"
-                raise ConfigError(
-                    f"with_final_tool waits for {name}, which is not one of the other tools: "
-                    f"{others}. Add it, or correct `after`."
-                )
-        self.missing = list(after)  # the tools that must still succeed
-        self.has_returned = False
-        self.value: Any = None
-        self.text = ""
-        self.reminders = 0
-
-    def checked(self, call: PreparedCall) -> PreparedCall:
-        """Refuse a final call that was written before the results that it must wait for."""
-        if call.name != self.name or not self.missing:
-            return call
-        problem = f"Not run: call {' and '.join(self.missing)} first, and {self.name} after that."
-        return call._replace(tool=None, refusal=ToolError(problem))
-
-    def note_success(self, name: str, value: Any, text: str) -> None:
-        self.reminders = 0
-        self.missing = [other for other in self.missing if other != name]
-        if name == self.name:
-            self.has_returned = True
-            self.value = value
-            self.text = text
-
-    def note_earlier(self, missing: Iterable[str], results: Iterable[Json]) -> None:
-        """Count the tools that had succeeded before the run was paused."""
-        succeeded = {result["name"] for result in results if not result["is_error"]}
-        self.missing = [name for name in missing if name not in succeeded]
-
-    def reminder(self) -> str:
-        """Return what answers a reply without calls, or nothing if enough have been sent."""
-        if self.reminders == _MOST_REMINDERS:
-            return ""
-        self.reminders += 1
-        steps = ", then ".join(filter(None, [" and ".join(self.missing), self.name]))
-        return f"A reply in text does not finish this task. Call {steps}."
 
 
 # ======================================== agent/output.py
@@ -29870,6 +30251,367 @@ def _json_in(text: str) -> Any:
     raise Mismatch("", f"it is not valid JSON ({problem})")
 
 
+# ======================================== agent/pausing.py
+# Calls that wait for an approval which comes later, maybe in another process.
+#
+# A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
+# that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
+# neither only waits for its turn. Under "spent", the first has what the run had used up by then.
+
+
+class Deferred(Denied):
+    """A call cannot go on until these approvals have come."""
+
+    def __init__(self, approvals: Sequence[Approval], inner: list[Json] | None = None) -> None:
+        super().__init__(f"{approvals[0].tool} needs an approval, which cannot be awaited here.")
+        self.approvals = approvals
+        self.inner = inner
+
+    def held(self, call: Json) -> Json:
+        held = {**call, "pending": [approval._asdict() for approval in self.approvals]}
+        return {**held, "inner": self.inner} if self.inner else held
+
+
+def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
+    """Return what held calls wait for. Each has a copy of what its tool will really get."""
+    approvals = []
+    for call in held_calls:
+        for stored in call.get("pending", ()):
+            approval = Approval(**stored)
+            if "inner" not in call:
+                approval = approval._replace(tool=call["name"], arguments=call["input"])
+            approvals.append(approval._replace(arguments=well_formed_json(approval.arguments)))
+    return tuple(approvals)
+
+
+def spent_before(held_calls: Sequence[Json]) -> Spent:
+    """Return what a run had used up when it was paused at these calls."""
+    stored = held_calls[0].get("spent") if held_calls else None
+    return Spent.from_json(stored) if stored else Spent()
+
+
+def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:
+    """Raise ConfigError unless there is one decision for each pending approval, and no other."""
+    waiting = [approval.call_id for approval in approvals_in(held_calls)]
+    listed = f"These wait: {', '.join(waiting)}." if waiting else "Nothing waits for one."
+    if not isinstance(decisions, Mapping):
+        raise ConfigError(f"resume takes a dict of each call's id and True or False. {listed}")
+    for call_id, decision in decisions.items():
+        if call_id not in waiting:
+            raise ConfigError(f"The approval {call_id!r:.80} is unknown or decided. {listed}")
+        if not isinstance(decision, bool):
+            raise ConfigError(f"The decision on {call_id} is {decision!r:.40}. Give True or False.")
+    if not held_calls:
+        raise ConfigError("This conversation is not paused. Open its session or messages first.")
+    if len(decisions) < len(waiting):
+        raise ConfigError(f"Decide on every pending call at once. {listed}")
+
+
+# ======================================== agent/permissions.py
+# Whether a tool call may run: by the settings, else by asking the user.
+
+
+_PERMISSION_LEVELS = ("allow", "confirm", "deny")
+_WIDER_SANDBOX = "To reach past the sandbox unasked, set confine.writable or confine.network."
+CHANGED_WHILE_ASKING = (
+    "Not written: the file has changed while the user was being asked. Read it again."
+)
+_LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
+
+
+class Unconfirmed(Denied):
+    """A call is in doubt, and nobody is there to confirm it."""
+
+
+def permission_for(tool: Tool, risk: str, config: Config) -> str:
+    """Return "allow", "confirm" or "deny" for a call, by the settings or else by its risk.
+
+    No setting allows a call whose risk is "explicit" without asking.
+    """
+    level = config.choice(permission_key(tool.name), _PERMISSION_LEVELS)
+    level = level or config.choice(PERMISSION_PREFIX + "default", _PERMISSION_LEVELS)
+    if risk == "explicit" and level != "deny":
+        return "confirm"
+    if level:
+        return level
+    return "allow" if risk == "safe" else "confirm"
+
+
+class _Answered(dict[str, str]):
+    """The level that the user has given each tool for one conversation."""
+
+    def close(self) -> None:
+        self.clear()
+
+
+def revoke_grants(resources: Resources) -> None:
+    """Forget what the user has answered for one conversation, since another takes its place."""
+    resources.get(_Answered, _Answered).clear()
+
+
+def authorize(
+    tool: Tool,
+    arguments: Json,
+    scope: RunScope,
+    call_id: str = "",
+    is_approved: bool = False,
+    doubt: str = "",
+) -> str:
+    """Return the risk of a call with checked arguments if it may run. Raises Denied or Deferred.
+
+    With a `doubt`, the user is asked whatever they have allowed in advance.
+    """
+    risk = tool.risk(arguments)
+    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id, doubt)
+
+    def level() -> str:
+        found = permission_for(tool, "explicit" if doubt else risk, scope.config)
+        if found != "confirm":
+            return found
+        if is_approved:
+            return "allow"
+        answered = scope.resources.get(_Answered, _Answered).get(tool.name, found)
+        if request.explicit or (doubt and answered == "allow"):
+            return found
+        return answered
+
+    found = level()
+    if found == "confirm" and scope.pauses.defers:
+        raise Deferred([request])
+    if found == "confirm":
+        with scope.with_the_user() as user:
+            found = level()  # "always" may have come meanwhile
+            if found == "confirm":
+                targets = tool._state_of_targets(arguments)
+                _follow_answer(user.approve(request), request, scope)
+                if tool._state_of_targets(arguments) != targets:
+                    raise ToolError(CHANGED_WHILE_ASKING)
+    if found == "deny":
+        raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
+    return risk
+
+
+def declined(tool_name: str) -> Denied:
+    return Denied(f"The user declined this call to {tool_name}.")
+
+
+def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
+    """Keep an answer that is meant to last, and raise Denied unless it approves the call."""
+    key = permission_key(request.tool)
+    if answer is None and request.doubt:
+        raise Unconfirmed(f"{request.tool} was not run, since nobody is there to confirm it.")
+    if answer is None:
+        remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
+        problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
+        scope.notice("unconfirmed", problem)
+        raise Denied(problem)
+    if answer in _LASTING_ANSWERS and not (request.explicit or request.doubt):
+        _keep_answer(request.tool, str(answer), scope)
+    if answer not in (True, "yes", "always", "conversation"):
+        raise declined(request.tool)
+
+
+def _keep_answer(tool_name: str, answer: str, scope: RunScope) -> None:
+    """Save an answer of the person at the terminal, who owns the settings.
+
+    Any other interface may serve many people, so there it holds for this conversation alone.
+    """
+    level = _LASTING_ANSWERS[answer]
+    if answer == "conversation" or scope.user is not CONSOLE_USER:
+        scope.resources.get(_Answered, _Answered)[tool_name] = level
+        return
+    key = permission_key(tool_name)
+    try:
+        scope.config.remember(key, level)
+    except (OSError, ConfigError) as error:
+        scope.notice("not_saved", f"{key} holds for now, but could not be saved: {error}")
+
+
+# ======================================== agent/pipeline.py
+# The one way that a tool is called: check, hooks, permission, run, hooks.
+#
+# The loop, `zsmith mcp` and forge all go through it.
+
+
+ERROR_PREFIX = "Error: "
+
+
+class UnknownTool(ToolError):
+    """A call names a tool that the agent does not have."""
+
+
+class InvalidArguments(ToolError):
+    """A call's arguments do not fit its tool."""
+
+
+class PreparedCall(Record):
+    """A tool call on its way through the pipeline.
+
+    Unless there is a `refusal`, `arguments` fit the tool's schema. Hooks, approvals, events and the
+    tool all get those same arguments.
+    """
+
+    id: str
+    name: str
+    arguments: Json
+    tool: Tool | None = None
+    refusal: Exception | None = None  # why it must not run
+    work: Callable[[], Any] | None = None  # once it has been admitted
+    was_held: bool = False  # the hooks saw it then, and must not change it again
+    is_approved: bool = False
+    acts: bool = False  # it has been admitted, and is not safe
+    doubt: str = ""  # why it needs confirmation, even if its tool is allowed
+    as_written: Json | None = None  # the arguments as the model gave them
+
+    @property
+    def block(self) -> Json:
+        """The call as a `tool_use` block, which can be stored and prepared again."""
+        return {"type": "tool_use", "id": self.id, "name": self.name, "input": self.arguments}
+
+    @property
+    def is_parallel(self) -> bool:
+        """Whether it may overlap with its neighbours now. A faulty call is refused in its turn."""
+        if not self.tool or isinstance(self.refusal, InvalidArguments):
+            return False
+        try:
+            return bool(self.tool.is_parallel(self.arguments))
+        except Exception:
+            return False
+
+
+class CallOutcome(Record):
+    """What a call has given. After an `error`, `value` is the text that reports it."""
+
+    value: Any
+    error: Exception | None = None
+    returned: Any = None  # the tool's own object, unless a hook has changed its text
+
+    @property
+    def problem(self) -> str:
+        """The error's text as the hooks have left it, without its prefix."""
+        return str(self.value).removeprefix(ERROR_PREFIX)
+
+
+def failed_outcome(error: Exception) -> CallOutcome:
+    return CallOutcome(ERROR_PREFIX + described_error(error), error)
+
+
+class CallPipeline:
+    """Calls one definition's tools inside one scope. A failure is an outcome, and is not raised."""
+
+    def __init__(self, definition: Definition, scope: RunScope) -> None:
+        self.hooks = Hooks(definition.hooks, scope)
+        self.tools = definition.tools
+        self._scope = scope
+
+    def call(self, name: str, arguments: Json) -> CallOutcome:
+        """Take one call through all the steps."""
+        return self.run(self.admit(self.prepare(call_block(None, name, arguments))))
+
+    def prepare(self, block: Json) -> PreparedCall:
+        """Find the tool of a `tool_use` block, and check the arguments. This has no effects."""
+        call = PreparedCall(block["id"], block["name"], block["input"], as_written=block["input"])
+        if "fault" in block:
+            return call._replace(refusal=InvalidArguments(block["fault"]))
+        if call.name not in self.tools:
+            known = ", ".join(sorted(self.tools)) or "none"
+            problem = f"There is no tool {call.name!r:.80}. The tools are: {known}."
+            return call._replace(refusal=UnknownTool(problem))
+        return _with_arguments(call, self.tools[call.name], call.arguments)
+
+    def admit(self, call: PreparedCall) -> PreparedCall:
+        """Let the hooks, and then the settings or the user, decide whether a call may run."""
+        self._scope.cancel.check()
+        tool = call.tool
+        if not tool:
+            return call
+        try:
+            call = call if call.was_held else self._after_hooks(call, tool)
+            if call.refusal:
+                return call
+            work = _bound_call(tool, call.arguments)
+            risk = authorize(
+                tool, call.arguments, self._scope, call.id, call.is_approved, call.doubt
+            )
+        except Exception as error:  # also from a hook or a user interface: then nothing runs
+            return call._replace(refusal=error)
+        return call._replace(work=work, acts=risk != "safe")
+
+    def _after_hooks(self, call: PreparedCall, tool: Tool) -> PreparedCall:
+        """Check a call again whenever a hook changes it. A hook may also repair a faulty one."""
+        hooks = self.hooks.of("before_tool")
+        for index, hook in enumerate(hooks):
+            changed = self.hooks.apply_one(hook, "before_tool", call.name, call.arguments)
+            if changed is call.arguments:
+                continue
+            fault = call.refusal
+            call = _with_arguments(call, tool, changed)
+            if fault and not call.refusal and call.arguments != changed:
+                # The hooks so far saw other spellings. The repair holds if they let these pass.
+                for earlier in hooks[: index + 1]:
+                    again = self.hooks.apply_one(earlier, "before_tool", call.name, call.arguments)
+                    if again != call.arguments:
+                        return call._replace(refusal=fault)
+        return call
+
+    def run(self, call: PreparedCall) -> CallOutcome:
+        """Run an admitted call, and let the hooks see what it gave. Any other is refused."""
+        if not call.work:
+            return failed_outcome(call.refusal or ToolError("The call was not admitted."))
+        with set_for_now(CALL_IN_PROGRESS, call.id):
+            outcome = self._perform(call, call.work)
+            if isinstance(outcome.error, Deferred) or not self.hooks.of("after_tool"):
+                return outcome
+            try:
+                text, images = split_result(outcome.value)
+                revised = self.hooks.apply("after_tool", call.name, call.arguments, text)
+            except Exception as error:  # a hook withheld the result, or it has no form to send
+                return failed_outcome(error)
+        if revised is text and isinstance(outcome.value, str):
+            return outcome
+        value = [revised, *images] if images else revised
+        return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
+
+    def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
+        self._scope.calls.at_work.add(call.id)
+        try:
+            value = work()
+            if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
+                value = await_in_run(value, self._scope)
+        except ToolError as error:
+            return failed_outcome(error)
+        except Exception as error:
+            if isinstance(error, RealCallForbidden) or self._raises_bugs():
+                raise
+            self._scope.log.tool_failed(call.name, error)
+            return failed_outcome(error)
+        finally:
+            self._scope.calls.at_work.discard(call.id)
+        return CallOutcome(value, returned=value)
+
+    def _raises_bugs(self) -> bool:
+        return any(run.config.flag("tools.errors.raise") for run in self._scope.lineage())
+
+
+def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
+    try:
+        return call._replace(arguments=tool._checked(arguments), tool=tool, refusal=None)
+    except Exception as error:
+        return call._replace(arguments=arguments, tool=tool, refusal=_wrong_arguments(tool, error))
+
+
+def _bound_call(tool: Tool, arguments: Json) -> Callable[[], Any]:
+    try:
+        return tool._bind(well_formed_json(arguments))  # a copy, which the tool may change
+    except Exception as error:  # a dataclass's own checks may raise anything
+        raise _wrong_arguments(tool, error) from None
+
+
+def _wrong_arguments(tool: Tool, error: Exception) -> InvalidArguments:
+    problem = error if isinstance(error, Mismatch) else described_error(error)
+    return InvalidArguments(f"Wrong arguments for {tool.name}: {problem}")
+
+
 # ======================================== agent/task.py
 # What goes into a run, and what comes out of it.
 
@@ -29881,6 +30623,7 @@ if TYPE_CHECKING:
 else:
     Output = TypeVar("Output")
 
+QUESTION_TOOLS = frozenset({"user_question", "user_confirmation"})
 StopReason = Literal[
     "end_turn",
     "paused",
@@ -29899,10 +30642,12 @@ class Task(Record):
 
     definition: Definition
     prompt: list[Json]
-    force_first_call: bool = False
+    # Whether the first reply of a conversation must be a call: "free", "usual" or "needed".
+    first_call: str = "free"
     output: OutputType | None = None
     context: Any = None
     decisions: Mapping[str, bool] | None = None  # with them it resumes a run, and has no prompt
+    is_driven: bool = False  # the system prompt says what to do
 
 
 def new_task(
@@ -29916,16 +30661,16 @@ def new_task(
     if not checked_text(prompt, "prompt").strip():
         raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
     content = [*attachment_blocks(files, images, definition.config), text_block(prompt)]
-    forces_a_call = _forces_first_call(definition, is_told_to_act=False)
+    first_call = _first_call(definition, is_told_to_act=False)
     if output_type is None:
-        return Task(definition, content, forces_a_call)
+        return Task(definition, content, first_call)
     if definition.final:
         raise ConfigError(
             f"The output of this agent is what {definition.final.name} returns. Leave output_type "
             "out, and give that tool's parameters the types."
         )
     output = OutputType(output_type)
-    return Task(definition, [*content, text_block(output.instruction())], False, output)
+    return Task(definition, [*content, text_block(output.instruction())], "free", output)
 
 
 def driving_task(
@@ -29936,7 +30681,7 @@ def driving_task(
 ) -> Task:
     """Make the task of an agent whose system prompt says what to do, as under `act`."""
     task = new_task(definition, prompt, images=images, files=files)
-    return task._replace(force_first_call=_forces_first_call(definition, is_told_to_act=True))
+    return task._replace(first_call=_first_call(definition, is_told_to_act=True), is_driven=True)
 
 
 def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
@@ -29944,22 +30689,24 @@ def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_
     return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
 
 
-def _forces_first_call(definition: Definition, is_told_to_act: bool) -> bool:
+def _first_call(definition: Definition, is_told_to_act: bool) -> str:
     """Say whether the model must open with a call.
 
     Where every tool acts, that would turn a greeting into an action, so it takes the user's word.
     """
     config = definition.config
     if not config.flag("llm.require.first.tool.call"):
-        return False
+        return "free"
     # Forced to call these, a model would report a gap that it never met, or load what it has.
     needless = {"report_improvement"}
     if not definition.skills.on_demand:
         needless.add("load_skill")
     useful = [tool for name, tool in definition.tools.items() if name not in needless]
-    if is_told_to_act or config.is_set("llm.require.first.tool.call"):
-        return bool(useful)
-    return any(tool.safe for tool in useful)
+    is_demanded = config.is_set("llm.require.first.tool.call")
+    if not any(tool.safe or is_told_to_act or is_demanded for tool in useful):
+        return "free"
+    can_ask = not QUESTION_TOOLS.isdisjoint(definition.tools)
+    return "needed" if is_demanded or can_ask else "usual"
 
 
 def checked_text(text: object, what: str) -> str:
@@ -29987,6 +30734,10 @@ class ToolCall(Record):
     call_id: str
 
 
+def tool_call_of(call: EndedCall) -> ToolCall:
+    return ToolCall(call.tool, call.arguments, call.result, call.outcome, call.call_id)
+
+
 class Result(Record, Generic[Output]):
     """How a run ended.
 
@@ -30005,6 +30756,8 @@ class Result(Record, Generic[Output]):
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
+        doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
+            model is checked, so with any other this says nothing.
     """
 
     text: str
@@ -30018,6 +30771,7 @@ class Result(Record, Generic[Output]):
     cost: float | None = None
     calls: tuple[ToolCall, ...] = ()
     duration: float = 0.0
+    doubts: tuple[str, ...] = ()
 
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""
@@ -30050,17 +30804,350 @@ def stop_warning(result: Result) -> str:
     return str(result.error or STOP_WARNINGS[result.stop_reason])
 
 
+def doubt_lines(result: Result) -> list[str]:
+    """Put a result's doubts as they are shown beside its text."""
+    return [f"Unsure: {doubt}" for doubt in result.doubts]
+
+
+def text_with_doubts(result: Result) -> str:
+    """Return a result's text and its doubts, for a reader who gets nothing but one text."""
+    return "\n\n".join(filter(None, [result.text, "\n".join(doubt_lines(result))]))
+
+
+def warn_about(result: Result) -> None:
+    """Tell the person at the terminal what is in doubt, and why the run stopped if it was early."""
+    for line in doubt_lines(result):
+        CONSOLE.warn(line)
+    if result.stop_reason != "end_turn":
+        CONSOLE.warn(stop_warning(result))
+
+
+# ======================================== agent/ending.py
+# How a run ends: with prose, with an answer of a type, or with a call to one tool.
+
+
+class Ending:
+    """Follows one run, and decides whether a reply or a call ends it. This one takes any prose.
+
+    Attributes:
+        tool: The name of the tool whose return ends the run, if there is one.
+        missing: The tools that must still succeed before that one may run.
+        returned: That tool's result as a text, once it has returned.
+        schema: The JSON schema that an answer must fit, if there is one.
+        output: The result's `output`.
+        corrections: How many answers in a row have been sent back.
+    """
+
+    tool = ""
+    most_corrections = 0
+
+    def __init__(self) -> None:
+        self.missing: list[str] = []
+        self.returned: str | None = None
+        self.schema: Json | None = None
+        self.output: Any = None
+        self.corrections = 0
+
+    def tool_choice(self) -> str:
+        """Say whether the next reply must call a tool ("any"), must not ("none"), or may."""
+        return "auto"
+
+    def checked(self, call: PreparedCall) -> PreparedCall:
+        """Return a call, with a refusal if it comes too early."""
+        return call
+
+    def note_success(self, name: str, value: Any, text: str) -> None:
+        """Take note of what a tool has returned."""
+
+    def note_earlier(self, missing: Iterable[str], results: Iterable[Json]) -> None:
+        """Count the tools that had succeeded before the run was paused."""
+        succeeded = {result["name"] for result in results if not result["is_error"]}
+        self.missing = [name for name in missing if name not in succeeded]
+
+    def correction_for(self, answer: str) -> str:
+        """Return what the model is told if this answer cannot end the run, or else ""."""
+        return ""
+
+    def give_up(self, model: str) -> str:
+        """Return the stop reason, or raise the error, of a run whose corrections are used up."""
+        return "stuck"
+
+
+class TypedEnding(Ending):
+    """The answer must be JSON of the output type."""
+
+    most_corrections = 2
+
+    def __init__(self, output_type: OutputType) -> None:
+        super().__init__()
+        self.schema = output_type.schema
+        self._type = output_type
+        self._problem = ""
+
+    def tool_choice(self) -> str:
+        """With tools off, more servers can enforce the schema."""
+        return "none" if self.corrections else "auto"
+
+    def correction_for(self, answer: str) -> str:
+        try:
+            self.output = self._type.parse(answer)
+        except Mismatch as problem:
+            self._problem = str(problem)
+            return f"That answer cannot be used: {problem}. Send the corrected JSON alone."
+        return ""
+
+    def give_up(self, model: str) -> str:
+        raise OutputError(
+            f"{model} gave no valid output_type in {self.most_corrections + 1} tries: "
+            f"{self._problem}. Simplify the type, or choose a stronger model."
+        )
+
+
+class FinalToolEnding(Ending):
+    """The run ends when its final tool has returned, and not with prose."""
+
+    most_corrections = 3
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__()
+        assert definition.final
+        self.tool, after = definition.final
+        for name in after:
+            if name not in definition.tools or name == self.tool:
+                others = ", ".join(sorted(definition.tools.keys() - {self.tool})) or "none"
+                raise ConfigError(
+                    f"with_final_tool waits for {name}, which is not one of the other tools: "
+                    f"{others}. Add it, or correct `after`."
+                )
+        self.missing = list(after)
+
+    def tool_choice(self) -> str:
+        return "any" if self.corrections else "auto"
+
+    def checked(self, call: PreparedCall) -> PreparedCall:
+        if call.name != self.tool or not self.missing:
+            return call
+        problem = f"Not run: call {' and '.join(self.missing)} first, and {self.tool} after that."
+        return call._replace(tool=None, refusal=ToolError(problem))
+
+    def note_success(self, name: str, value: Any, text: str) -> None:
+        self.corrections = 0
+        self.missing = [other for other in self.missing if other != name]
+        if name == self.tool:
+            self.output = value
+            self.returned = text
+
+    def correction_for(self, answer: str) -> str:
+        steps = ", then ".join(filter(None, [" and ".join(self.missing), self.tool]))
+        return f"A reply in text does not finish this task. Call {steps}."
+
+
+def ending_of(task: Task) -> Ending:
+    if task.definition.final:
+        return FinalToolEnding(task.definition)
+    return TypedEnding(task.output) if task.output else Ending()
+
+
+# ======================================== agent/escalation.py
+# Handing a run that is stuck or in doubt to the model that `agent.escalate` names.
+
+
+class Escalation:
+    """One run's second model. It goes on from the history, so it sees all that has been done."""
+
+    def __init__(self, scope: RunScope) -> None:
+        self._scope = scope
+        self._first = scope.model
+        self._second: Model | None = None
+        self._actions: list[EndedCall] = []  # those that the first model has had run
+        if name := scope.config.text("agent.escalate"):  # a missing key fails before any action
+            config = scope.config.overridden("model", name)
+            key = Escalation, name
+            self._second = scope.resources.get(
+                key, lambda: open_model(choose_model(config), config)
+            )
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the run can still be handed over."""
+        return self._second is not None
+
+    def hand_over(self, reason: str) -> None:
+        assert self._second
+        scope = self._scope
+        text = f"{self._second.name} takes over from {self._first.name}. {reason}"
+        scope.emit("guidance", {"rule": "escalate"}, {"text": text})
+        scope.hand_to(self._second)
+        self._second = None
+        self._actions = [call for call in scope.calls.so_far if call.may_have_acted]
+
+    def take_back(self) -> None:
+        """Return the run to the first model, for good."""
+        self._scope.hand_to(self._first)
+        self._actions = []
+
+    def without_repeated_actions(self, reply: Reply) -> Reply:
+        """Refuse each of the second model's calls that the first one has made."""
+        if not self._actions:
+            return reply
+        return reply._replace(content=[self._unless_made(block) for block in reply.content])
+
+    def _unless_made(self, block: Json) -> Json:
+        for action in self._actions:
+            if block["type"] == "tool_use" and action.is_same_as(block):
+                return {**block, "fault": f"Not run again. This call has given: {action.result}"}
+        return block
+
+
+# ======================================== agent/asking.py
+# Asking for a run's next reply: within the context window, and of whichever model has the run.
+
+
+_MOST_OVERFLOWS = 2
+
+
+class Asker:
+    """Makes one run's requests. It wraps the model in whatever the definition and settings ask for.
+
+    Attributes:
+        prompts: The task, and what steering has added.
+        context: Keeps the history inside the window, from `set_up` on.
+    """
+
+    context: ContextKeeper
+
+    def __init__(self, task: Task, history: History, ending: Ending, scope: RunScope) -> None:
+        self.prompts: list[Message] = []
+        self._task = task
+        self._history = history
+        self._ending = ending
+        self._scope = scope
+        self._specs = sorted(task.definition.tool_specs(), key=lambda spec: spec.name)
+        self._temperature = scope.config.number("agent.temperature")
+        self._escalation = Escalation(scope)
+        self._is_guided = bool(self._specs) and is_guided(scope.model, scope.config)
+        self._system = ""
+        self._is_opening = not history.messages and task.decisions is None
+        for tool in task.definition.tools.values():
+            permission_for(tool, "", scope.config)  # a misspelt level fails before a token is spent
+
+    def set_up(self, prompt: list[Json]) -> None:
+        """Settle the system prompt and the model's wrappers, for a prompt that is about to come."""
+        history = self._history
+        definition = self._task.definition
+        base = definition.prompt_for(self._scope)
+        self._system = history.system_prompt(base, definition.sections, self._scope)
+        history.continue_under((self._system, self._specs, *example_texts(definition.examples)))
+        self._take_model([*history.messages, Message("user", prompt)])
+
+    def _take_model(self, messages: list[Message]) -> None:
+        definition = self._task.definition
+        model: Model = self._scope.model
+        shown = Request(self._system, messages, self._specs)
+        if definition.examples:
+            model = TaughtModel(model, definition.examples)
+        if self._is_guided:
+            required = [*self._ending.missing, self._ending.tool] if self._ending.tool else []
+            assignment = Assignment(definition.tools, self.prompts, required, self._task.is_driven)
+            model = GuidedModel(model, assignment, self._scope)
+            shown = model.shown(shown)
+        self._model = model
+        prefix = shown.system, shown.tools, *example_texts(definition.examples)
+        self.context = ContextKeeper(self._history, prefix, self.prompts, self._scope)
+
+    def ask(self) -> Reply:
+        """Return the next reply. One that is stuck or doubted is the second model's to give."""
+        scope = self._scope
+        if not self._escalation.is_open:
+            return self._escalation.without_repeated_actions(self._ask_within_the_window())
+        with scope.reply.behind(hide_all):  # it may yet be dropped
+            reply = self._ask_within_the_window()
+        if reply.doubts or reply.stop == "stuck":
+            self.hand_over(" ".join(reply.doubts) or "It is stuck.")
+            try:
+                return self.ask()
+            except (ModelError, NetworkError) as error:
+                scope.notice("not_escalated", f"{scope.model.name} could not take over. {error}")
+                self._escalation.take_back()
+                self._take_model(self._history.messages)
+        scope.show("text", text_of(reply.content))
+        return reply
+
+    def hand_over(self, reason: str) -> bool:
+        """Let the second model take over the run, and say whether there was one left to do so."""
+        if not self._escalation.is_open:
+            return False
+        self._escalation.hand_over(reason)
+        self._ending.corrections = 0
+        self._take_model(self._history.messages)
+        return True
+
+    def _ask_within_the_window(self) -> Reply:
+        self.context.make_room()
+        for _ in range(_MOST_OVERFLOWS):
+            try:
+                return self._ask_once()
+            except ContextOverflowError as error:
+                if error._is_guess:
+                    return self._ask_with_less(error)
+                if not self.context.recover_from(error):
+                    raise
+        return self._ask_once()
+
+    def _ask_with_less(self, error: ContextOverflowError) -> Reply:
+        """Try whether a shorter history helps. If not, the error had another cause: put it back."""
+        messages = list(self._history.messages)
+        if not self.context.recover_from(error):
+            raise error
+        try:
+            return self._ask_once()
+        except BaseException as failure:
+            self._history.replace(messages)
+            self._history.meter.guessed_window = 0
+            if isinstance(failure, ModelError):
+                raise error from None
+            raise
+
+    def _ask_once(self) -> Reply:
+        request = Request(
+            system=self._system,
+            messages=self._history.messages,
+            tools=self._specs,
+            tool_choice="any" if self._must_open_with_a_call() else self._ending.tool_choice(),
+            temperature=self._temperature,
+            output_schema=self._ending.schema,
+        )
+        return ask_of(self._model, request, self._scope)
+
+    def _must_open_with_a_call(self) -> bool:
+        """Only the opening turn is forced: forcing each would leave the loop no way to end."""
+        if not (self._specs and self._is_opening and self._scope.budget.turns == 1):
+            return False
+        # There each step is a choice, and a forced call would spoil a question that needs none.
+        if self._is_guided and self._scope.model.takes_constraints:
+            return self._task.first_call == "needed"
+        return self._task.first_call != "free"
+
+
 # ======================================== agent/calls.py
 # Running the tool calls of one reply: in which order, on which threads, and into the history.
 
 
-_FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_available"}
+_FAILED_OUTCOMES: dict[type, str] = {
+    Denied: "denied",
+    Unconfirmed: "denied",
+    UnknownTool: "not_available",
+}
 
 
 class CallRunner:
     """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
 
     A call that runs alone runs on the caller's thread, where the script's own objects live.
+
+    Attributes:
+        has_paused: Whether a call is held until an approval comes.
+        unconfirmed: Says which doubted call could not run, if nobody was there to confirm one.
     """
 
     def __init__(
@@ -30068,23 +31155,28 @@ class CallRunner:
         pipeline: CallPipeline,
         history: History,
         scope: RunScope,
-        final: FinalStep | None = None,
+        ending: Ending,
     ) -> None:
         self._pipeline = pipeline
         self._history = history
-        self._final = final
+        self._ending = ending
         self._scope = scope
         self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
         self._most_threads = scope.config.integer("tools.max.parallel")
         self._running: dict[str, tuple[PreparedCall, float]] = {}  # with the time of its start
         self.has_paused = False
-        self.made: list[ToolCall] = []
+        self.unconfirmed = ""
+
+    def prepared(self, blocks: list[Json], doubts: Sequence[str]) -> list[PreparedCall]:
+        """Prepare the calls of one reply. With `doubts`, each needs confirmation."""
+        calls = (self._ending.checked(self._pipeline.prepare(block)) for block in blocks)
+        return [call._replace(doubt=" ".join(doubts)) for call in calls]
 
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
         try:
-            for wave in _waves(calls, self._final.name if self._final else ""):
-                if self._final and self._final.has_returned:
+            for wave in _waves(calls, self._ending.tool):
+                if self._ending.returned is not None:
                     for held in self._history.held_calls:
                         self._history.answer_call(result_block(held, NOT_RUN, is_error=True))
                     return
@@ -30100,21 +31192,42 @@ class CallRunner:
                 self._finish(call, self._interruption_report(call), "cancelled")
             self._history.close_calls()
 
-    def resume(self, decisions: Mapping[str, bool]) -> None:
-        """Go on with the held calls of the last reply."""
+    def resume(self, decisions: Mapping[str, bool], messages: Sequence[Message]) -> None:
+        """Go on with the held calls of the last of a run's messages."""
+        self._scope.calls.before_the_pause = self._answered_in(messages)
         calls = []
         for held in self._history.held_calls:
             own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
             is_approved = bool(own) or held.get("is_approved") is True
             call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
-            if self._final and "final_waits_for" in held:
-                self._final.note_earlier(held["final_waits_for"], self._history.results_so_far)
+            if "final_waits_for" in held:
+                self._ending.note_earlier(held["final_waits_for"], self._history.results_so_far)
             if "inner" in held:
-                self._scope.progress.resumed[call.id] = held["inner"], own
+                self._scope.pauses.resumed[call.id] = held["inner"], own
             elif not all(own.values()):
                 call = call._replace(refusal=declined(call.name))
             calls.append(call)
         self.run(calls)
+
+    def _answered_in(self, messages: Sequence[Message]) -> list[EndedCall]:
+        """Read calls back from the history, which does not know why one has failed."""
+        calls = {call["id"]: call for message in messages for call in message.blocks("tool_use")}
+        results = [result for message in messages for result in message.blocks("tool_result")]
+        ended = []
+        for result in [*results, *self._history.results_so_far]:
+            call = calls[result["tool_use_id"]]
+            tool = self._pipeline.tools.get(call["name"])
+            ended.append(
+                EndedCall(
+                    tool=call["name"],
+                    arguments=call["input"],
+                    result=text_of(result["content"]),
+                    outcome="error" if result["is_error"] else "success",
+                    call_id=call["id"],
+                    may_have_acted=bool(tool and not tool.safe and not result["is_error"]),
+                )
+            )
+        return ended
 
     def _not_held(self, calls: list[PreparedCall]) -> list[PreparedCall]:
         """Hold each call that waits for an approval, and those after it, which may build on it."""
@@ -30124,19 +31237,19 @@ class CallRunner:
                 self._hold(call.refusal.held(call.block))
             elif not (self.has_paused and call.work):
                 free.append(call)
-            elif call.id not in self._scope.progress.resumed:  # else it is asked about again
+            elif call.id not in self._scope.pauses.resumed:  # else it is asked about again
                 self._hold({**call.block, "is_approved": call.is_approved})
         return free
 
     def _hold(self, call: Json) -> None:
         self.has_paused = True
-        if self._final:
-            call = {**call, "final_waits_for": self._final.missing}
+        if self._ending.tool:
+            call = {**call, "final_waits_for": self._ending.missing}
         self._history.hold_call(call)
 
     def _interruption_report(self, call: PreparedCall) -> str | None:
         """Quote what an interrupted call has printed, unless a hook would have to see it first."""
-        printed = self._scope.progress.printed_by(call.id)
+        printed = self._scope.calls.printed_by(call.id)
         if not printed or self._pipeline.hooks.of("after_tool"):
             return None
         return f"{INTERRUPTED} The end of its output:\n{printed}"
@@ -30189,14 +31302,15 @@ class CallRunner:
             return
         with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
             content, error = self._content_of(outcome, self._limit_for(call))
+        if isinstance(error, Unconfirmed):
+            self.unconfirmed = str(error)
+            scope.doubts.append(call.doubt)
         if error:
-            verdict = _FAILED_OUTCOMES.get(type(error), "error")
-            self._finish(call, content, verdict, type(error).__name__)
+            self._finish(call, content, _FAILED_OUTCOMES.get(type(error), "error"), type(error))
         else:
             lines = outcome.value.count("\n") + 1 if isinstance(outcome.value, str) else 0
             self._finish(call, content, "success", lines=lines)
-            if self._final:
-                self._final.note_success(call.name, outcome.returned, text_of(content))
+            self._ending.note_success(call.name, outcome.returned, text_of(content))
 
     def _limit_for(self, call: PreparedCall) -> int:
         """A skill with its middle left out would be followed all the same, so it comes whole."""
@@ -30227,11 +31341,11 @@ class CallRunner:
         call: PreparedCall,
         content: str | list[Json] | None,
         verdict: str,
-        error_type: str = "",
+        error: type[Exception] | None = None,
         lines: int = 0,
     ) -> None:
         """Store and report a call's end. `lines` counts those of a text before it was shortened."""
-        self._scope.progress.outputs.pop(call.id, None)
+        self._scope.calls.outputs.pop(call.id, None)
         entry = self._running.pop(call.id, None)
         if entry is None:  # it was left behind, and has been reported as cancelled
             return
@@ -30240,11 +31354,21 @@ class CallRunner:
             self._history.answer_call(result_block(call.block, content, verdict != "success"))
         text = text_of(content or "")
         if verdict != "paused":
-            self.made.append(ToolCall(call.name, call.arguments, text, verdict, call.id))
+            ended = EndedCall(
+                tool=call.name,
+                arguments=call.arguments,
+                result=text,
+                outcome=verdict,
+                call_id=call.id,
+                may_have_acted=bool(call.work and call.tool and not call.tool.safe),
+                error=error,
+                as_written=call.as_written,
+            )
+            self._scope.calls.ended.append(ended)
         meta = {
             **self._names_of(call),
             "outcome": verdict,
-            "error_type": error_type,
+            "error_type": error.__name__ if error else "",
             "result_size": len(text),
             "result_lines": lines or text.count("\n") + 1,
             "duration": time.monotonic() - started,
@@ -30278,53 +31402,57 @@ def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
 _STOPPED_MARK = "\n[This reply was stopped here.]"
-QUESTION_TOOLS = frozenset({"user_question", "user_confirmation"})
-_MOST_CORRECTIONS = 2
-_MOST_OVERFLOWS = 2
 _MOST_CUT_REPLIES = 3  # in a row; each has cost a whole output limit
+
+
+class _Answer:
+    """What a run's replies have said so far."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.doubts: Sequence[str] = ()  # of the last reply
+        self.refusal: RefusalError | None = None
+        self.cut_replies = 0  # in a row
+        self._goes_on = False  # the last reply was only a first part
+
+    def take(self, reply: Reply, has_calls: bool, model: str) -> None:
+        text = text_of(reply.content)
+        is_answer = reply.stop in ("end_turn", "stuck") and not has_calls
+        if self._goes_on:
+            self.text += text
+        elif text.strip() or is_answer:
+            self.text = text
+        self._goes_on = reply.stop == "pause"
+        self.doubts = () if has_calls else reply.doubts
+        self.cut_replies = self.cut_replies + 1 if reply.stop == "max_tokens" else 0
+        if reply.stop == "refusal":
+            reason = f": {reply.refusal}" if reply.refusal else "."
+            self.refusal = RefusalError(f"{model} declined to answer{reason}")
 
 
 class Run:
     """One prompt, from its first event to its result."""
 
     def __init__(self, task: Task, history: History, scope: RunScope) -> None:
-        config = scope.config
-        definition = task.definition
-        model: Model = scope.model
-        for tool in definition.tools.values():
-            permission_for(tool, "", config)  # a misspelt level should fail before a token is spent
-        check_attachments(task.prompt, model)
+        check_attachments(task.prompt, scope.model)
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
             scope.budget.earlier = spent_before(history.held_calls)
-        scope.progress.defers = definition.defers
+        scope.pauses.defers = task.definition.defers
+        pipeline = CallPipeline(task.definition, scope)
         self._task = task
-        self._model = model
         self._history = history
         self._scope = scope
-        self._pipeline = CallPipeline(definition, scope)
-        self._hooks = self._pipeline.hooks
-        self._final = FinalStep(definition) if definition.final else None
-        self._calls = CallRunner(self._pipeline, history, scope, self._final)
-        self._specs = sorted(definition.tool_specs(), key=lambda spec: spec.name)
-        self._guide = None
-        if self._specs and is_guided(model, config):
-            required = [self._final.name, *self._final.missing] if self._final else []
-            self._guide = Guide(definition.tools, self._specs, required, scope)
-        self._max_iterations = config.integer("agent.max.iterations")
-        self._temperature = config.number("agent.temperature")
+        self._hooks = pipeline.hooks
+        self._ending = ending_of(task)
+        self._asker = Asker(task, history, self._ending, scope)
+        self._calls = CallRunner(pipeline, history, scope, self._ending)
+        self._max_iterations = scope.config.integer("agent.max.iterations")
         self._keeps_transcript = any(
             run.config.flag("transcripts.enabled") for run in scope.lineage()
         )
-        self._system = ""
-        self._is_opening = False  # the conversation was empty before this run
-        self._prompts: list[Message] = []  # the task, and what steering has added
         self._corrections: list[Message] = []  # of answers that could not end the run
-        self._cut_replies = 0
-        self._paused = False
-        self._text = ""
-        self._output: Any = None
-        self._error: ZsmithError | None = None
+        self._answer = _Answer()
 
     def execute(self) -> Result:
         scope = self._scope
@@ -30348,19 +31476,24 @@ class Run:
             raise
         finally:
             self._close(stop_reason, error_type, time.monotonic() - started)
+        return self._result(stop_reason)
+
+    def _result(self, stop_reason: str) -> Result:
+        scope = self._scope
         total = scope.budget.total
         return Result(
-            text=self._text,
-            output=self._output,
+            text=self._answer.text,
+            output=self._ending.output,
             run_id=scope.run_id,
             usage=total.usage,
             stop_reason=cast("StopReason", stop_reason),
-            error=self._error,
+            error=self._answer.refusal,
             pending=approvals_in(self._history.held_calls),
-            model=scope.progress.answered_by or self._model.name,
+            model=scope.reply.model or scope.model.name,
             cost=total.cost,
-            calls=tuple(self._calls.made),
+            calls=tuple(map(tool_call_of, scope.calls.ended)),
             duration=total.seconds,
+            doubts=tuple(dict.fromkeys([*scope.doubts, *self._answer.doubts])),
         )
 
     @property
@@ -30375,8 +31508,8 @@ class Run:
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
-        streamed = "".join(self._scope.progress.streamed)
-        self._text = streamed or self._text
+        streamed = "".join(self._scope.reply.pieces)
+        self._answer.text = streamed or self._answer.text
         if streamed.strip():
             self._history.add_reply(Reply([text_block(streamed + _STOPPED_MARK)]))
 
@@ -30390,18 +31523,8 @@ class Run:
         finally:
             self._announce(prompt)
         content[place] = text_block(prompt)
-        self._is_opening = not self._history.messages
-        self._set_up(content)
-        self._prompts.append(self._history.add_prompt(content))
-
-    def _set_up(self, prompt: list[Json]) -> None:
-        history = self._history
-        definition = self._task.definition
-        base = definition.prompt_for(self._scope)
-        self._system = history.system_prompt(base, definition.sections, self._scope)
-        history.continue_under((self._system, self._specs))
-        sent = self._system, self._offered_tools(prompt)
-        self._context = ContextKeeper(history, sent, self._prompts, self._scope)
+        self._asker.set_up(content)
+        self._asker.prompts.append(self._history.add_prompt(content))
 
     def _resume(self, decisions: Mapping[str, bool]) -> str | None:
         """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
@@ -30409,21 +31532,15 @@ class Run:
         starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
         start = max(starts, default=0)
         self._announce("")
-        self._set_up(messages[start].content)
-        self._prompts.append(messages[start])
-        self._calls.resume(decisions)
-        return self._verdict(Reply([]), has_calls=True)
-
-    def _offered_tools(self, prompt: list[Json]) -> list[ToolSpec]:
-        if not self._guide:
-            return self._specs
-        messages = [*self._history.messages, Message("user", prompt)]
-        return self._guide.shortlist.offered(Request(self._system, messages))
+        self._asker.set_up(messages[start].content)
+        self._asker.prompts.append(messages[start])
+        self._calls.resume(decisions, messages[start:])
+        return self._verdict("end_turn", has_calls=True)
 
     def _announce(self, prompt: str) -> None:
         scope = self._scope
         meta = {
-            "model": self._model.name,
+            "model": scope.model.name,
             "cache_ttl": _cache_seconds(scope.config),
             "parent_run_id": scope.parent.run_id if scope.parent else "",
             "parent_tool_use_id": scope.parent_call,
@@ -30449,13 +31566,13 @@ class Run:
             "cost": scope.budget.cost,
             "duration": duration,
         }
-        scope.emit("run_end", meta, {"text": self._text})
+        scope.emit("run_end", meta, {"text": self._answer.text})
 
     def _withdraw_what_came_to_nothing(self, stop_reason: str) -> None:
         """A demand for corrected JSON would otherwise bear on the next prompt."""
         if self._corrections and stop_reason not in ("end_turn", "paused"):
             self._history.withdraw_from(self._corrections[0])
-        for message in reversed([*self._prompts, *self._corrections]):
+        for message in reversed([*self._asker.prompts, *self._corrections]):
             self._history.withdraw_if_unanswered(message)
 
     def _abandon(self, error: BaseException) -> str:
@@ -30472,25 +31589,26 @@ class Run:
             self._scope.budget.check()
             if stop_reason := self._turn():
                 return stop_reason
-        self._text = MAX_ITERATIONS_TEXT
+        self._answer.text = MAX_ITERATIONS_TEXT
         return "max_iterations"
 
     def _turn(self) -> str | None:
         """Ask once and act on the reply. Returns a stop reason if the run is over."""
         scope = self._scope
         started = time.monotonic()
-        scope.progress.iteration = scope.budget.turns
+        scope.iteration = scope.budget.turns
         scope.budget.turns += 1
         scope.emit("turn_start", {"max_iterations": self._max_iterations})
         calls: list[PreparedCall] = []
         stop_reason: str | None = "error"
         try:
-            reply = self._ask()
-            calls = [self._prepared_call(block) for block in self._record(reply)]
+            self._join_steering()
+            reply = self._asker.ask()
+            calls = self._calls.prepared(self._record(reply), reply.doubts)
             if calls:
                 scope.budget.check()
                 self._calls.run(calls)
-            stop_reason = self._verdict(reply, has_calls=bool(calls))
+            stop_reason = self._verdict(reply.stop, has_calls=bool(calls))
             return stop_reason
         except (Cancelled, KeyboardInterrupt):
             stop_reason = scope.cancel.reason or "cancelled"
@@ -30501,143 +31619,68 @@ class Run:
                 "terminal": bool(stop_reason),
                 "tool_calls": len(calls),
                 "parallel_calls": sum(call.is_parallel for call in calls),
-                **self._context.fill(),
+                **self._asker.context.fill(),
                 "duration": time.monotonic() - started,
             }
             scope.emit("turn_end", meta)
 
-    def _prepared_call(self, block: Json) -> PreparedCall:
-        call = self._pipeline.prepare(block)
-        return self._final.checked(call) if self._final else call
-
-    def _ask(self) -> Reply:
-        self._join_steering()
-        self._context.make_room()
-        for _ in range(_MOST_OVERFLOWS):
-            try:
-                return self._ask_once()
-            except ContextOverflowError as error:
-                if error._is_guess:
-                    return self._ask_with_less(error)
-                if not self._context.recover_from(error):
-                    raise
-        return self._ask_once()
-
-    def _ask_with_less(self, error: ContextOverflowError) -> Reply:
-        """Try whether a shorter history helps. If not, the error had another cause: put it back."""
-        messages = list(self._history.messages)
-        if not self._context.recover_from(error):
-            raise error
-        try:
-            return self._ask_once()
-        except BaseException as failure:
-            self._history.replace(messages)
-            self._history.meter.guessed_window = 0
-            if isinstance(failure, ModelError):
-                raise error from None
-            raise
-
-    def _ask_once(self) -> Reply:
-        request = self._prepare()
-        if not self._guide:
-            return ask_model(request, self._scope)
-        final = self._final
-        return self._guide.ask(request, [final.name] if final and final.missing else [])
-
     def _join_steering(self) -> bool:
         """Add the messages that wait, and say whether any passed the hooks."""
         steering = self._history.steering
-        before = len(self._prompts)
+        prompts = self._asker.prompts
+        before = len(prompts)
         while steering:
             try:
                 text = self._hooks.apply("prompt", steering.popleft())
             except Denied as veto:
                 self._scope.notice("steering_denied", str(veto))
             else:
-                self._prompts.append(self._history.add_prompt([text_block(text)]))
-        return len(self._prompts) > before
-
-    def _prepare(self) -> Request:
-        messages = self._history.messages
-        choice = "any" if self._specs and self._must_call() else "auto"
-        schema = self._task.output.schema if self._task.output else None
-        if schema and self._corrections:  # with tools off, more servers can enforce the schema
-            choice = "none"
-        return Request(self._system, messages, self._specs, choice, self._temperature, schema)
-
-    def _must_call(self) -> bool:
-        has_grammar = bool(self._guide and self._model._takes_constraints)
-        if self._final and (has_grammar or self._final.reminders):
-            return True
-        # There each step is a choice, and a forced call would spoil a question that needs none.
-        can_ask = any(spec.name in QUESTION_TOOLS for spec in self._specs)
-        is_demanded = self._scope.config.is_set("llm.require.first.tool.call")
-        if has_grammar and not (can_ask or is_demanded):
-            return False
-        # Only the opening turn: forcing every turn would leave the loop no way to end.
-        return self._task.force_first_call and self._is_opening and self._scope.budget.turns == 1
+                prompts.append(self._history.add_prompt([text_block(text)]))
+        return len(prompts) > before
 
     def _record(self, reply: Reply) -> list[Json]:
-        self._scope.progress.streamed.clear()
-        self._context.note_usage(reply.usage)
+        """Add a reply to the history, and return its calls."""
+        self._scope.reply.pieces.clear()
+        self._asker.context.note_usage(reply.usage)
         calls = self._history.add_reply(reply).blocks("tool_use")
-        text = text_of(reply.content)
-        is_answer = reply.stop in ("end_turn", "stuck") and not calls
-        if self._paused:
-            self._text += text
-        elif text.strip() or is_answer:
-            self._text = text
-        self._paused = reply.stop == "pause"
+        self._answer.take(reply, bool(calls), self._scope.model.name)
         return calls
 
-    def _verdict(self, reply: Reply, has_calls: bool) -> str | None:
-        """Return the stop reason if the run ends with this reply."""
+    def _verdict(self, stop: str, has_calls: bool) -> str | None:
+        """Return the stop reason if the run ends with a reply that has this stop."""
+        ending = self._ending
         if self._calls.has_paused:
             return "paused"
-        self._cut_replies = self._cut_replies + 1 if reply.stop == "max_tokens" else 0
-        if reply.stop == "refusal":
-            reason = f": {reply.refusal}" if reply.refusal else "."
-            self._error = RefusalError(f"{self._model.name} declined to answer{reason}")
-        if self._final and self._final.has_returned:
-            self._output = self._final.value
-            self._text = self._final.text
-            is_steered = self._has_turns_left and self._join_steering()
-            self._final.has_returned = not is_steered
-            return None if is_steered else "end_turn"
-        goes_on = self._paused or (has_calls and self._cut_replies < _MOST_CUT_REPLIES)
-        may_reopen = reply.stop == "end_turn" and self._has_turns_left
-        if goes_on or (may_reopen and self._join_steering()):
-            return None
-        if self._final and reply.stop == "end_turn":
-            return self._remind_of(self._final)
-        wants_output = self._task.output and reply.stop == "end_turn"
-        if wants_output and not self._take_output():
-            return None
-        return reply.stop
-
-    def _remind_of(self, final: FinalStep) -> str | None:
-        """Send prose back, since only the final tool ends this run. At last the run is stuck."""
-        reminder = final.reminder()
-        if not reminder:
+        if self._calls.unconfirmed:
+            self._answer.text = self._calls.unconfirmed
+            self._scope.show("text", self._answer.text)
             return "stuck"
-        self._corrections.append(self._history.add_prompt([text_block(reminder)]))
-        return None
+        if ending.returned is not None:
+            self._answer.text = ending.returned
+            ending.returned = None
+            return None if self._is_steered() else "end_turn"
+        if stop == "pause" or (has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES):
+            return None
+        if stop != "end_turn":
+            return stop
+        return None if self._is_steered() else self._verdict_on_the_answer()
 
-    def _take_output(self) -> bool:
-        """Read the answer as the output type, or send it back with what is wrong."""
-        assert self._task.output
-        try:
-            self._output = self._task.output.parse(self._text)
-        except Mismatch as problem:
-            if len(self._corrections) == _MOST_CORRECTIONS:
-                raise OutputError(
-                    f"{self._model.name} gave no valid output_type in {_MOST_CORRECTIONS + 1} "
-                    f"tries: {problem}. Simplify the type, or choose a stronger model."
-                ) from None
-            correction = f"That answer cannot be used: {problem}. Send the corrected JSON alone."
-            self._corrections.append(self._history.add_prompt([text_block(correction)]))
-            return False
-        return True
+    def _is_steered(self) -> bool:
+        return self._has_turns_left and self._join_steering()
+
+    def _verdict_on_the_answer(self) -> str | None:
+        """End the run, or send the answer back with what is wrong."""
+        ending = self._ending
+        correction = ending.correction_for(self._answer.text)
+        if not correction:
+            return "end_turn"
+        if ending.corrections == ending.most_corrections:
+            has_second_model = self._asker.hand_over("Its answers could not be used.")
+            if not has_second_model:
+                return ending.give_up(self._scope.model.name)
+        ending.corrections += 1
+        self._corrections.append(self._history.add_prompt([text_block(correction)]))
+        return None
 
 
 def _cache_seconds(config: Config) -> int:
@@ -31294,6 +32337,8 @@ class SubAgentTool(Tool):
         with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
             result = _run_delegated(self._agent, task, scope)
         scope.cancel.check()
+        scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
+        result = result._replace(text=text_with_doubts(result))
         if result.stop_reason != "end_turn":
             so_far = f" Its text so far: {result.text}" if result.text else ""
             raise ToolError(f"{self._agent.name} did not finish. {stop_warning(result)}{so_far}")
@@ -31332,11 +32377,11 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
         model = inherited_model(caller.model, definition.config)
     fork = agent.fork()
     conversation = fork._conversation
-    definition = conversation.definition._replace(model=model, defers=caller.progress.defers)
+    definition = conversation.definition._replace(model=model, defers=caller.pauses.defers)
     conversation.definition = definition
     prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
     with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
-        if resumed := caller.progress.resumed.pop(CALL_IN_PROGRESS.get(), None):
+        if resumed := caller.pauses.resumed.pop(CALL_IN_PROGRESS.get(), None):
             rows, decisions = resumed
             conversation.take_rows(rows)
             own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
@@ -31419,8 +32464,12 @@ def run_in_a_fork(
     output_type: Any,
     batch: CancelToken,
     listener: Listener | None = None,
+    messages: list[Json] | None = None,
 ) -> Result:
-    """Run one prompt of a batch in a fresh conversation. What it raises is in its result."""
+    """Run one prompt of a batch in a fresh conversation. What it raises is in its result.
+
+    A list that is given as `messages` gets the conversation, as `Agent.messages` has it.
+    """
     own = CancelToken()  # a run that fails cancels its token, which must not end the batch
     try:
         agent._conversation.open_model()
@@ -31429,7 +32478,10 @@ def run_in_a_fork(
         with quietly, contextlib.closing(fork), batch.on_cancel(own.cancel):
             conversation = fork._conversation
             task = new_task(conversation.definition, prompt, output_type)
-            return conversation.run(task, Control(own, listener))
+            result = conversation.run(task, Control(own, listener))
+            if messages is not None:
+                messages += rows_of(conversation.history)
+            return result
     except Cancelled:
         return result_without_a_run("cancelled")
     except Exception as error:
@@ -31537,6 +32589,106 @@ class AwaitedUser:
 
 def _settled(value: Any) -> Any:
     return await_in_run(value, current_scope()) if hasattr(value, "__await__") else value
+
+
+# ======================================== agent/examples.py
+# Reading and checking the worked runs that `with_examples` takes.
+
+
+ExampleSource = Union[str, "os.PathLike[str]", Iterable[Iterable[Mapping[str, Any]]]]
+_EXAMPLE_FORM = "an example is a list of messages, as `agent.messages` gives it"
+
+
+def read_examples(source: ExampleSource, tools: Mapping[str, Tool]) -> tuple[Example, ...]:
+    """Read all examples, or raise ConfigError with the place of the first that is wrong."""
+    if isinstance(source, (str, os.PathLike)):
+        conversations = conversations_in(os.fspath(source))
+    elif isinstance(source, Iterable) and not isinstance(source, (bytes, Mapping)):
+        conversations = {f"Example {number}": rows for number, rows in enumerate(source, 1)}
+    else:
+        raise ConfigError("with_examples takes a list of conversations, or the path of a file.")
+    examples = []
+    for number, (place, rows) in enumerate(conversations.items()):
+        try:
+            examples.append(Example(_with_own_ids(_checked_example(rows, tools), number)))
+        except (ValueError, ConfigError) as error:
+            raise ConfigError(f"{place}: {str(error).removesuffix('.')}.") from None
+    return tuple(examples)
+
+
+def conversations_in(path: str) -> dict[str, Any]:
+    """Return what each line of an examples file holds, by the line's place."""
+    try:
+        with open_regular_file(absolute_path(path)) as file:
+            text = decode_text(file.read())
+    except UndecodableText as error:
+        raise ConfigError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read the examples in {path}: {reason_of(error)}.") from None
+    conversations = {}
+    for number, line in enumerate(split_lines(text), 1):
+        place = f"{path}, line {number}"
+        try:
+            if line.strip():
+                conversations[place] = parse_json(line)
+        except ValueError as error:
+            raise ConfigError(
+                f"{place}: it is not JSON ({error}). Put one conversation on each line."
+            ) from None
+    if not conversations:
+        raise ConfigError(f"{path} has no examples. Make some with `zsmith eval --save-examples`.")
+    return conversations
+
+
+def _checked_example(rows: Any, tools: Mapping[str, Tool]) -> list[Message]:
+    if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Mapping) for row in rows):
+        raise ValueError(_EXAMPLE_FORM)
+    stored = read_rows(rows)
+    messages = stored.messages
+    if not messages or rows[0]["role"] != "user":
+        raise ValueError("it must start with the user's prompt")
+    ends_with_a_prompt = messages[-1].role == "user" and not messages[-1].blocks("tool_result")
+    if stored.held or ends_with_a_prompt:
+        raise ValueError("it is not finished. End it with the answer")
+    for call, result in _calls_with_results(messages):
+        _check_example_call(call, result, tools)
+    return messages
+
+
+def _calls_with_results(messages: list[Message]) -> Iterator[tuple[Json, Json]]:
+    for message, following in zip(messages, messages[1:]):
+        yield from zip(message.blocks("tool_use"), following.blocks("tool_result"))
+
+
+def _check_example_call(call: Json, result: Json, tools: Mapping[str, Tool]) -> None:
+    name = call["name"]
+    if name not in tools:
+        known = ", ".join(sorted(tools)) or "none"
+        raise ValueError(
+            f"it calls {name!r:.80}, which is not one of the agent's tools: {known}."
+            f"{did_you_mean(name, tools)} Add the tool first, or take the example out"
+        )
+    if result["content"] == INTERRUPTED:
+        raise ValueError(f"its call to {name} has no result. Add one")
+    if result["is_error"]:  # it may show how a mistake is mended
+        return
+    try:
+        tools[name]._checked(call["input"])
+    except Mismatch as problem:
+        raise ValueError(f"its call to {name} does not fit that tool: {problem}") from None
+
+
+def _with_own_ids(messages: list[Message], number: int) -> list[Message]:
+    """Give an example's calls ids that neither another example nor a conversation has."""
+    ids: dict[str, str] = {}
+
+    def renamed(block: Json) -> Json:
+        if block["type"] not in ("tool_use", "tool_result"):
+            return block
+        field = "id" if block["type"] == "tool_use" else "tool_use_id"
+        return {**block, field: ids.setdefault(block[field], f"example_{number}_{len(ids)}")}
+
+    return [Message(each.role, list(map(renamed, each.content))) for each in messages]
 
 
 # ======================================== agent/builder.py
@@ -31663,6 +32815,17 @@ class AgentBuilder:
         made = next(_as_tools([tool], self._definition.config))
         self.with_tool(made)
         return made.name
+
+    def with_examples(self: SomeAgent, examples: ExampleSource) -> SomeAgent:
+        """Show the model worked runs to follow: for each prompt, the one or two that fit it best.
+
+        They never enter the history. Add the tools that they call first.
+
+        Args:
+            examples: A list of conversations, each as `messages` gives it, or the path of a JSON
+                Lines file with one on each line. They replace any that the agent had.
+        """
+        return self._redefine(examples=read_examples(examples, self._definition.tools))
 
     def with_user_io_tools(self: SomeAgent) -> SomeAgent:
         """Add the tools with which the model tells the user something, or asks them."""
@@ -31963,6 +33126,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--documents", metavar="PATH", help="answer from this folder or file", **many
     )
+    parser.add_argument("--examples", metavar="FILE", help="worked runs for the model to follow")
     add_encoding_option(parser)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     add_settings_option(parser)
@@ -31997,6 +33161,8 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
         agent.with_system_prompt(config.text("agent.system.prompt"))
     if options.documents:
         agent.with_documents(*options.documents)
+    if options.examples:
+        agent.with_examples(options.examples)
     with contextlib.closing(conversation):
         return serve_command_line(agent, options, drives)
 
@@ -32087,10 +33253,8 @@ def report_result(result: Result, as_json: bool = False) -> int:
         CONSOLE.answer(dump_json(result.to_dict()))
     elif result.text.strip():
         CONSOLE.answer(result.text)
-    if result.stop_reason == "end_turn":
-        return 0
-    CONSOLE.warn(stop_warning(result))
-    return 1
+    warn_about(result)
+    return 0 if result.stop_reason == "end_turn" else 1
 
 
 # ======================================== agent/agent.py
@@ -32143,7 +33307,7 @@ class Agent(AgentBuilder):
         return approvals_in(self._conversation.history.held_calls)
 
     def chat(self, prompt: str) -> str:
-        """Return the answer. If the run stops early, warn on stderr and return the text so far.
+        """Return the answer. Doubts go to stderr, as does a warning if the run stops early.
 
         Args:
             prompt: What to ask.
@@ -32480,7 +33644,6 @@ class Agent(AgentBuilder):
 
 
 def _text_with_warning(result: Result) -> str:
-    """Return a result's text, after a warning if the run stopped early."""
-    if result.stop_reason != "end_turn":
-        CONSOLE.warn(stop_warning(result))
+    """Return a result's text, after a warning if it is in doubt or the run stopped early."""
+    warn_about(result)
     return result.text

@@ -10,6 +10,10 @@ import ast
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeGuard
 
 # Imports run downward only. The folders that are not listed are capabilities.
 CAPABILITY_LAYER = 6
@@ -50,7 +54,7 @@ class Part:
         for node in tree.body:
             self._take_apart(node, is_docstring=node is tree.body[0] and bool(self.docstring))
         for inner in ast.walk(tree):
-            if isinstance(inner, ast.ImportFrom) and inner.level and inner not in tree.body:
+            if _is_relative(inner) and inner.lineno - 1 not in self._dropped:
                 raise BuildError(
                     f"{self.name}:{inner.lineno}: a relative import must be at the top"
                 )
@@ -64,10 +68,19 @@ class Part:
             self.imports |= self._imported(node)
         elif isinstance(node, ast.If) and _is_for_type_checkers_alone(node):
             for inner in node.body:
-                self.typing_imports |= self._imported(inner)
+                self._take_typing_import(inner)
         elif not is_docstring:
             return
         self._dropped.update(range(node.lineno - 1, node.end_lineno or node.lineno))
+
+    def _take_typing_import(self, node: ast.stmt) -> None:
+        """Two files of one folder may name each other's types, which puts them in no order."""
+        if not _is_relative(node):
+            self.typing_imports |= self._imported(node)
+            return
+        self._check_plain(node)
+        if node.level > 1 or "." in str(node.module):
+            raise BuildError(f"{self.name}:{node.lineno}: a relative import must be at the top")
 
     def _imported(self, node: ast.stmt) -> set[tuple[str, str]]:
         assert isinstance(node, (ast.Import, ast.ImportFrom))
@@ -91,6 +104,10 @@ class Part:
     def section(self) -> str:
         about = "".join(f"# {line}".rstrip() + "\n" for line in self.docstring.splitlines())
         return f"# {'=' * 40} {self.name}\n{about}\n\n{self.code()}\n"
+
+
+def _is_relative(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
+    return isinstance(node, ast.ImportFrom) and node.level > 0
 
 
 def _is_for_type_checkers_alone(node: ast.If) -> bool:

@@ -65,6 +65,8 @@ class RowRun:
         fields: Json = {"text": result.text, "stop_reason": result.stop_reason}
         if result.error:
             fields["error"] = str(result.error)
+        if result.doubts:
+            fields["doubts"] = list(result.doubts)
         fields["usage"] = result.usage.to_dict()
         if self._calls:
             fields["calls"] = self._listed()
@@ -98,6 +100,8 @@ def run_batch(agent: Agent, options: argparse.Namespace) -> int:
         f"{counted(len(results.rows), 'result')} in {options.out}, {len(holding):,} of them from "
         f"before; {len(prompts) - finished:,} did not finish."
     )
+    if doubted := sum("doubts" in row for row in rows):
+        CONSOLE.warn(f"Unsure of {counted(doubted, 'result')}. Read their `doubts`.")
     return 0 if finished == len(prompts) else 1
 
 
@@ -109,7 +113,8 @@ def _results_that_hold(results: ResultsFile, setup: str, options: argparse.Names
     settled = {number: row for number, row in results.rows.items() if is_settled(row)}
     holding = {number for number, row in settled.items() if row.get("setup") == setup}
     unknown = {number for number, row in settled.items() if "setup" not in row}
-    if settings_of(options) or options.system is not None or options.tools or options.documents:
+    has_additions = options.tools or options.documents or options.examples
+    if settings_of(options) or options.system is not None or has_additions:
         return holding
     if unknown:
         CONSOLE.warn(

@@ -77,6 +77,8 @@ def _definition_facts(conversation: Conversation, with_limits: bool) -> Iterator
     with conversation.scope(takes_turn=False) as scope:
         yield [section(scope) for section in definition.sections.values()]
     yield definition.tool_specs()
+    for example in definition.examples:
+        yield [message.content for message in example.messages]
     yield [_what_it_rests_on(tool) for tool in definition.tools.values()]
     yield _settings(definition.config, with_limits)
 

@@ -37,6 +37,8 @@ def main(options: argparse.Namespace) -> int:
         add_mcp_servers(agent)
         if options.documents:
             agent.with_documents(*options.documents)
+        if options.examples:
+            agent.with_examples(options.examples)
         if options.system is not None:
             agent.with_system_prompt(options.system)
         if options.batch:

@@ -29,7 +29,8 @@ from .base.errors import (
 )
 from .core.events import Event
 from .core.messages import Message, Usage
-from .core.model import Model, Reply, Request
+from .core.model import Constraints, Model, Reply, Request, ask_of
+from .core.prices import Price
 from .core.run_context import RunContext
 from .core.scope import check_cancelled
 from .core.tool import Tool, tool
@@ -49,6 +50,7 @@ __all__ = [
     "Approval",
     "AuthError",
     "ConfigError",
+    "Constraints",
     "ContextOverflowError",
     "Denied",
     "EpisodicMemoryStore",
@@ -59,6 +61,7 @@ __all__ = [
     "ModelError",
     "NetworkError",
     "OutputError",
+    "Price",
     "QuotaError",
     "RecordedModel",
     "RefusalError",
@@ -80,6 +83,7 @@ __all__ = [
     "TranscriptLog",
     "Usage",
     "ZsmithError",
+    "ask_of",
     "check_cancelled",
     "tool",
 ]

@@ -208,3 +208,23 @@ def test_a_malformed_file_is_refused_by_line_before_anything_runs(evaluate, work
     done = evaluate(b"\xef\xbb\xbf" + json.dumps(HELLO).encode() + b"\r\n\r\n" + line)
     assert "cases.jsonl, line 3: " in done.stderr and said in done.stderr
     assert done.returncode == 1 and not (work / "asked").exists()
+
+
+def test_runs_that_pass_become_examples_and_those_in_the_file_stay(evaluate, work):
+    cases = [{"prompt": "add", "calls": ["add"]}, {"prompt": "no", "contains": "yes"}]
+    evaluate(cases, "--out", "kept.jsonl")
+    done = evaluate(cases, "--out", "kept.jsonl", "--runs", "2", "--save-examples", "good.jsonl")
+    assert "Added 1 example to good.jsonl." in done.stderr
+    evaluate([cases[0], {"prompt": "hi", "contains": "hi"}], "--save-examples", "good.jsonl")
+    saved = [json.loads(line) for line in (work / "good.jsonl").read_text().splitlines()]
+    assert [len(messages) for messages in saved] == [4, 2]
+    assert saved[0][1]["content"][0]["input"] == {"a": 1, "b": 2}
+    # The parrot says the first prompt back, which is now an example's.
+    taught = evaluate([{"prompt": "other", "contains": "add"}], "--examples", "good.jsonl")
+    assert taught.returncode == 0, taught.stdout
+
+
+def test_examples_are_not_saved_over_another_file(evaluate, work):
+    done = evaluate([{"prompt": "hi", "contains": "hi"}], "--save-examples", "cases.jsonl")
+    assert "cases.jsonl, line 1 is no example" in done.stderr
+    assert not (work / "asked").exists()

@@ -18,6 +18,7 @@ from zsmith import (
     RpcError,
     conversation_of,
     current_scope,
+    doubt_lines,
     new_task,
     shown_text,
     text_block,
@@ -68,6 +69,8 @@ class Session:
             conversation = conversation_of(self.agent)
             task = new_task(conversation.definition._replace(defers=False), text, images=images)
             result = conversation.run(task, Control(self.cancel))
+        for line in doubt_lines(result):
+            self.tell(f"\n{line}")
         return {"stopReason": STOP_REASONS.get(result.stop_reason, "max_turn_requests")}
 
     def replay(self) -> None:
@@ -145,7 +148,7 @@ class Session:
         self.tell(question)
 
     def approve(self, request: Approval) -> bool:
-        return self._ask(Proposal(request)) == "y"
+        return self._ask(Proposal(request, request.doubt)) == "y"
 
     def close(self) -> None:
         self.agent.close()

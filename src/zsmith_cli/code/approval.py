@@ -124,6 +124,8 @@ class Gate:
 
     def _why_a_person_must_decide(self, request: Approval) -> str:
         """Return the reason why no mode can approve a call, or "" if there is none."""
+        if request.doubt and not request.explicit:
+            return request.doubt
         key = permission_key(request.tool)
         if edit := edit_in(request.tool, request.arguments):
             editor = self._coder.editor
@@ -132,7 +134,7 @@ class Gate:
                 return f"{permission_key(editor.name)} asks for this."
         if request.explicit:
             stated = request.arguments.get("reason") if request.tool == "shell" else ""
-            return "This reaches past the sandbox." + (
+            return f"{request.doubt} This reaches past the sandbox.".lstrip() + (
                 f" The model says: {stated}" if stated else ""
             )
         if self._coder.config.is_set(key):

@@ -18,6 +18,7 @@ from zsmith import (
     current_scope,
     described_error,
     do_nothing,
+    doubt_lines,
     estimated_tokens,
     stop_warning,
 )
@@ -369,11 +370,13 @@ class Chat:
         finally:
             if self.coder.last_content is before:  # nothing came of it, so it was taken back
                 self._taken_back = prompt
-        if result.stop_reason == "end_turn":
-            return "" if result.text.strip() else "The model gave no answer."
         if result.stop_reason == "cancelled":
             return "Stopped."
-        return stop_warning(result)
+        if result.stop_reason != "end_turn":
+            return "\n".join([*doubt_lines(result), stop_warning(result)])
+        return (
+            "\n".join(doubt_lines(result)) if result.text.strip() else "The model gave no answer."
+        )
 
     def _finish(self, remark: str, style: str) -> None:
         """Show how the work ended, and send or hand back the prompts that it did not take."""

@@ -343,9 +343,8 @@ class Coder(Agent):
         scope = self.conversation.running
         if not scope:
             return ""
-        progress = scope.progress
-        calls = list(progress.outputs)  # a copy, since the turn's threads change it
-        return "\n".join(progress.printed_by(call) for call in calls).strip("\n")
+        calls = list(scope.calls.outputs)  # a copy, since the turn's threads change it
+        return "\n".join(scope.calls.printed_by(call) for call in calls).strip("\n")
 
     def drop_steering(self) -> None:
         """Forget the prompts that were sent during a turn and never joined it."""

@@ -32,7 +32,7 @@ class Question:
         self._labels = {"y": "[y]es", "n": "[n]o"}
         if proposal.kinds:
             self._labels["p"] = f"[p] always {', '.join(proposal.kinds)} in this project"
-        if not self._request.explicit:  # leaving the sandbox is no matter of the mode
+        if not (self._request.explicit or self._request.doubt):  # no mode decides those
             for answer, mode in MODE_OF_ANSWER.items():
                 if mode in modes:
                     self._labels[answer] = MODE_LABELS[answer]

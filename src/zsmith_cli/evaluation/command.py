@@ -32,6 +32,7 @@ from ..provenance import digest_of_files, helper_modules
 from ..scripts import load_script
 from ..toolsets import add_tools_option, named_tools
 from .cases import Case, read_cases
+from .examples import ExamplesFile, is_exemplary
 from .report import failure_lines, score_of, score_table
 from .stored import StoredResults
 from .trials import RunTrace, Trial, Variant
@@ -47,6 +48,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     about = "exit with 1 under this pass rate, such as 80%%; default: 100%%"
     parser.add_argument("--threshold", metavar="RATE", type=_rate, default=1.0, help=about)
     parser.add_argument("--out", metavar="FILE", help="keep results there, and go on from them")
+    parser.add_argument("--examples", metavar="FILE", help="worked runs for the model to follow")
+    about = "add the runs that passed to this file, for --examples or with_examples"
+    parser.add_argument("--save-examples", metavar="FILE", help=about)
     parser.add_argument("--json", action="store_true", help="print the scores and each run as JSON")
     add_tools_option(parser)
     add_settings_option(parser)
@@ -73,21 +77,28 @@ def main(options: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # what scripts and tools print
         cases = read_cases(options.cases, _defined_names(options, stack))
+        saved = ExamplesFile(options.save_examples, cases) if options.save_examples else None
         source = _script_source(options.script)
         helpers = helper_modules(options.script) if options.script else []
         variants = [
-            Variant(model, system, settings, digest_of_files(helpers))
+            Variant(model, system, settings, digest_of_files(helpers), options.examples)
             for model in dict.fromkeys(options.model or [settings.get("model")])
             for system in dict.fromkeys(options.system or [None])
         ]
         plans = [_trials(cases, variant, source, options) for variant in variants]
         stored = stack.enter_context(contextlib.closing(StoredResults(options.out)))
         config = Config(given=settings)
-        _forget_outdated(plans, stored, has_other_inputs=bool(helpers or config.prompt_file()))
-        _run_missing(plans, stored, config)
+        has_other_inputs = bool(helpers or config.prompt_file() or options.examples)
+        _forget_outdated(plans, stored, has_other_inputs)
+        if saved:
+            _forget_passes_without_messages(stored)
+        _run_missing(plans, stored, config, keeps_messages=bool(saved))
     groups = [[stored.rows[trial.digest] for trial in trials] for trials in plans]
     scores = [score_of(rows) for rows in groups]
-    _print_report(scores, [row for rows in groups for row in rows], options)
+    all_rows = [row for rows in groups for row in rows]
+    _print_report(scores, all_rows, options)
+    if saved:
+        saved.add(all_rows)
     return 0 if all(score["pass_rate"] >= options.threshold for score in scores) else 1
 
 
@@ -142,7 +153,15 @@ def _forget_outdated(
                 del stored.rows[trial.digest]
 
 
-def _run_missing(plans: list[list[Trial]], stored: StoredResults, config: Config) -> None:
+def _forget_passes_without_messages(stored: StoredResults) -> None:
+    for digest, row in list(stored.rows.items()):
+        if is_exemplary(row) and "messages" not in row:
+            del stored.rows[digest]
+
+
+def _run_missing(
+    plans: list[list[Trial]], stored: StoredResults, config: Config, keeps_messages: bool
+) -> None:
     """Run one variant after another, so that none slows another down."""
     if known := sum(trial.digest in stored.rows for trials in plans for trial in trials):
         CONSOLE.note(f"Going on from {counted(known, 'stored result')}.")
@@ -152,7 +171,10 @@ def _run_missing(plans: list[list[Trial]], stored: StoredResults, config: Config
         jobs = [functools.partial(trial.perform, cancel) for trial in todo]
         with contextlib.closing(job_results(jobs, cancel, config)) as results:
             for index, result in results:
-                stored.add(todo[index].row(result))
+                row = todo[index].row(result)
+                if keeps_messages:
+                    row["messages"] = todo[index].trace.messages
+                stored.add(row)
 
 
 def _print_report(scores: list[Json], rows: list[Json], options: argparse.Namespace) -> None:

@@ -33,12 +33,18 @@ class Variant:
     """One line of the table. A model or a system prompt that is None stays the agent's own."""
 
     def __init__(
-        self, model: str | None, system: str | None, settings: Mapping[str, object], sources: str
+        self,
+        model: str | None,
+        system: str | None,
+        settings: Mapping[str, object],
+        sources: str,
+        examples: str | None = None,
     ) -> None:
         self.model = model
         self.system = system
         self.settings = settings
         self._sources = sources
+        self._examples = examples
         self._shared: dict[Agent, Agent] = {}
         self._setups: dict[object, str] = {}  # by the agent, or by the function that makes it
 
@@ -100,11 +106,13 @@ class Variant:
             agent.with_model(self.model)
         if self.system is not None:
             agent.with_system_prompt(self.system)
+        if self._examples is not None:
+            agent.with_examples(self._examples)
         return agent
 
 
 class RunTrace:
-    """What the events of one run have told."""
+    """What the events of one run have told, and its conversation."""
 
     def __init__(self) -> None:
         self.model = ""
@@ -113,6 +121,7 @@ class RunTrace:
         self.usage = Usage()
         self.cost: float | None = None
         self.calls: dict[tuple[str, str], Json] = {}  # with those of its sub-agents
+        self.messages: list[Json] = []
 
     def listen(self, event: Event) -> None:
         meta = event.meta
@@ -140,10 +149,13 @@ class Trial(NamedTuple):
 
     def perform(self, cancel: CancelToken) -> Result:
         case = self.case
+        trace = self.trace
         try:
             with self.variant.agent_for(case) as agent:
                 prompt = case.fields["prompt"]
-                return run_in_a_fork(agent, prompt, case.output_type, cancel, self.trace.listen)
+                return run_in_a_fork(
+                    agent, prompt, case.output_type, cancel, trace.listen, trace.messages
+                )
         except (Exception, SystemExit) as error:  # from the script's function
             return failed_result(error)
 
@@ -160,6 +172,7 @@ class Trial(NamedTuple):
             "passed": not problems,
             "problems": problems,
             "text": result.text,
+            "doubts": list(result.doubts),
             "calls": calls,
             "stop_reason": result.stop_reason,
             "turns": trace.turns,

@@ -30,6 +30,7 @@ from zsmith import (
     ask_model,
     check_decisions,
     conversation_of,
+    doubt_lines,
     dump_json,
     new_task,
     resuming_task,
@@ -114,6 +115,10 @@ class Backend:
         text = "".join(said).rstrip("\n")
         if request.output_schema and stop == "end_turn":
             text = dump_json(result.output)
+        elif result.doubts:
+            remark = PARAGRAPH_BREAK + "\n".join(doubt_lines(result))
+            show(remark)
+            text += remark
         return Reply([text_block(text)], stop, result.usage)
 
 

@@ -15,6 +15,7 @@ from zsmith import (
     add_settings_option,
     parse_json,
     settings_of,
+    text_with_doubts,
 )
 
 from ..options import add_address_options
@@ -107,7 +108,7 @@ def send_result(exchange: Exchange, result: Result) -> None:
     if result.stop_reason == "paused":
         exchange.answer({"pending": result.to_dict()["pending"]}, 202)
     else:
-        exchange.answer(result.text)
+        exchange.answer(text_with_doubts(result))
 
 
 def invoke(backend: Backend, exchange: Exchange) -> None:
@@ -119,6 +120,8 @@ def invoke(backend: Backend, exchange: Exchange) -> None:
             prompt = given
     result = answer(backend, exchange, prompt)
     body: Json = {"response": result.text, "status": "success"}
+    if result.doubts:
+        body["doubts"] = list(result.doubts)
     if result.stop_reason == "paused":
         body.update(status="paused", pending=result.to_dict()["pending"])
     exchange.answer(body)

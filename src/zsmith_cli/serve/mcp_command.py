@@ -31,6 +31,7 @@ from zsmith import (
     parse_json,
     settings_of,
     stop_warning,
+    text_with_doubts,
     tool_name_for,
 )
 
@@ -69,8 +70,8 @@ class AgentTool(Tool):
             result = agent.run(prompt)
         check_cancelled()
         if result.stop_reason != "end_turn":
-            raise ToolError(f"{stop_warning(result)} {result.text}")
-        return result.text
+            raise ToolError(f"{stop_warning(result)} {text_with_doubts(result)}")
+        return text_with_doubts(result)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,7 @@ from .command import run_script, script_name
 from .conversation import Control
 from .pausing import approvals_in
 from .rows import rows_of
-from .task import Output, Result, checked_text, driving_task, new_task, resuming_task, stop_warning
+from .task import Output, Result, checked_text, driving_task, new_task, resuming_task, warn_about
 
 if TYPE_CHECKING:
     import concurrent.futures
@@ -74,7 +74,7 @@ class Agent(AgentBuilder):
         return approvals_in(self._conversation.history.held_calls)
 
     def chat(self, prompt: str) -> str:
-        """Return the answer. If the run stops early, warn on stderr and return the text so far.
+        """Return the answer. Doubts go to stderr, as does a warning if the run stops early.
 
         Args:
             prompt: What to ask.
@@ -411,7 +411,6 @@ class Agent(AgentBuilder):
 
 
 def _text_with_warning(result: Result) -> str:
-    """Return a result's text, after a warning if the run stopped early."""
-    if result.stop_reason != "end_turn":
-        CONSOLE.warn(stop_warning(result))
+    """Return a result's text, after a warning if it is in doubt or the run stopped early."""
+    warn_about(result)
     return result.text

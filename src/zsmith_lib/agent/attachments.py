@@ -81,5 +81,5 @@ def check_attachments(prompt: list[Json], model: Model) -> None:
     if images_of(prompt) and not model.takes_images:
         raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
     for block in prompt:
-        if (problem := block.get("file", {}).get("problem")) and not model._takes_pdfs:
+        if (problem := block.get("file", {}).get("problem")) and not model.takes_pdfs:
             raise ModelError(f"{problem} {model.name} takes a PDF only as text.")

@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 from ..base.cancel import POLL_SECONDS, CancelToken
 from ..base.context import set_for_now
 from ..base.errors import Cancelled, ZsmithError, described_error
+from ..base.jsondata import Json
 from ..config.config import Config
 from ..core.events import Listener
 from ..recording.log import HAS_OWN_PROGRESS
 from ..system.console import CONSOLE
 from .conversation import Control
+from .rows import rows_of
 from .subagent import Delegate
 from .task import Result, new_task, result_without_a_run
 
@@ -65,8 +67,12 @@ def run_in_a_fork(
     output_type: Any,
     batch: CancelToken,
     listener: Listener | None = None,
+    messages: list[Json] | None = None,
 ) -> Result:
-    """Run one prompt of a batch in a fresh conversation. What it raises is in its result."""
+    """Run one prompt of a batch in a fresh conversation. What it raises is in its result.
+
+    A list that is given as `messages` gets the conversation, as `Agent.messages` has it.
+    """
     own = CancelToken()  # a run that fails cancels its token, which must not end the batch
     try:
         agent._conversation.open_model()
@@ -75,7 +81,10 @@ def run_in_a_fork(
         with quietly, contextlib.closing(fork), batch.on_cancel(own.cancel):
             conversation = fork._conversation
             task = new_task(conversation.definition, prompt, output_type)
-            return conversation.run(task, Control(own, listener))
+            result = conversation.run(task, Control(own, listener))
+            if messages is not None:
+                messages += rows_of(conversation.history)
+            return result
     except Cancelled:
         return result_without_a_run("cancelled")
     except Exception as error:

@@ -35,6 +35,7 @@ from ..tools.shell import ShellTool, WriteStdinTool
 from .awaited_user import AwaitedUser
 from .conversation import Conversation
 from .definition import Definition, FinalTool, SystemPrompt
+from .examples import ExampleSource, read_examples
 from .hooks import HOOK_FIELDS
 from .subagent import Delegate, SubAgentTool
 from .task import checked_text
@@ -159,6 +160,17 @@ class AgentBuilder:
         made = next(_as_tools([tool], self._definition.config))
         self.with_tool(made)
         return made.name
+
+    def with_examples(self: SomeAgent, examples: ExampleSource) -> SomeAgent:
+        """Show the model worked runs to follow: for each prompt, the one or two that fit it best.
+
+        They never enter the history. Add the tools that they call first.
+
+        Args:
+            examples: A list of conversations, each as `messages` gives it, or the path of a JSON
+                Lines file with one on each line. They replace any that the agent had.
+        """
+        return self._redefine(examples=read_examples(examples, self._definition.tools))
 
     def with_user_io_tools(self: SomeAgent) -> SomeAgent:
         """Add the tools with which the model tells the user something, or asks them."""

@@ -10,30 +10,38 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..base.cancel import POLL_SECONDS
 from ..base.context import set_for_now
 from ..base.errors import Denied
 from ..base.jsondata import Json
-from ..core.messages import images_of, result_block, text_of
-from ..core.scope import CALL_IN_PROGRESS, RunScope
+from ..core.messages import Message, images_of, result_block, text_of
+from ..core.progress import CALL_IN_PROGRESS, EndedCall
+from ..core.scope import RunScope
 from ..skills.offer import SkillOffer
-from .final import FinalStep
+from .ending import Ending
 from .history import INTERRUPTED, NOT_RUN, History
 from .pausing import Deferred
-from .permissions import declined
+from .permissions import Unconfirmed, declined
 from .pipeline import CallOutcome, CallPipeline, PreparedCall, UnknownTool, failed_outcome
 from .results import result_content
-from .task import ToolCall
 
-_FAILED_OUTCOMES: dict[type, str] = {Denied: "denied", UnknownTool: "not_available"}
+_FAILED_OUTCOMES: dict[type, str] = {
+    Denied: "denied",
+    Unconfirmed: "denied",
+    UnknownTool: "not_available",
+}
 
 
 class CallRunner:
     """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
 
     A call that runs alone runs on the caller's thread, where the script's own objects live.
+
+    Attributes:
+        has_paused: Whether a call is held until an approval comes.
+        unconfirmed: Says which doubted call could not run, if nobody was there to confirm one.
     """
 
     def __init__(
@@ -41,23 +49,28 @@ class CallRunner:
         pipeline: CallPipeline,
         history: History,
         scope: RunScope,
-        final: FinalStep | None = None,
+        ending: Ending,
     ) -> None:
         self._pipeline = pipeline
         self._history = history
-        self._final = final
+        self._ending = ending
         self._scope = scope
         self._result_limit = scope.config.integer("tools.result.max.chars", minimum=100)
         self._most_threads = scope.config.integer("tools.max.parallel")
         self._running: dict[str, tuple[PreparedCall, float]] = {}  # with the time of its start
         self.has_paused = False
-        self.made: list[ToolCall] = []
+        self.unconfirmed = ""
+
+    def prepared(self, blocks: list[Json], doubts: Sequence[str]) -> list[PreparedCall]:
+        """Prepare the calls of one reply. With `doubts`, each needs confirmation."""
+        calls = (self._ending.checked(self._pipeline.prepare(block)) for block in blocks)
+        return [call._replace(doubt=" ".join(doubts)) for call in calls]
 
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
         try:
-            for wave in _waves(calls, self._final.name if self._final else ""):
-                if self._final and self._final.has_returned:
+            for wave in _waves(calls, self._ending.tool):
+                if self._ending.returned is not None:
                     for held in self._history.held_calls:
                         self._history.answer_call(result_block(held, NOT_RUN, is_error=True))
                     return
@@ -73,21 +86,42 @@ class CallRunner:
                 self._finish(call, self._interruption_report(call), "cancelled")
             self._history.close_calls()
 
-    def resume(self, decisions: Mapping[str, bool]) -> None:
-        """Go on with the held calls of the last reply."""
+    def resume(self, decisions: Mapping[str, bool], messages: Sequence[Message]) -> None:
+        """Go on with the held calls of the last of a run's messages."""
+        self._scope.calls.before_the_pause = self._answered_in(messages)
         calls = []
         for held in self._history.held_calls:
             own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
             is_approved = bool(own) or held.get("is_approved") is True
             call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
-            if self._final and "final_waits_for" in held:
-                self._final.note_earlier(held["final_waits_for"], self._history.results_so_far)
+            if "final_waits_for" in held:
+                self._ending.note_earlier(held["final_waits_for"], self._history.results_so_far)
             if "inner" in held:
-                self._scope.progress.resumed[call.id] = held["inner"], own
+                self._scope.pauses.resumed[call.id] = held["inner"], own
             elif not all(own.values()):
                 call = call._replace(refusal=declined(call.name))
             calls.append(call)
         self.run(calls)
+
+    def _answered_in(self, messages: Sequence[Message]) -> list[EndedCall]:
+        """Read calls back from the history, which does not know why one has failed."""
+        calls = {call["id"]: call for message in messages for call in message.blocks("tool_use")}
+        results = [result for message in messages for result in message.blocks("tool_result")]
+        ended = []
+        for result in [*results, *self._history.results_so_far]:
+            call = calls[result["tool_use_id"]]
+            tool = self._pipeline.tools.get(call["name"])
+            ended.append(
+                EndedCall(
+                    tool=call["name"],
+                    arguments=call["input"],
+                    result=text_of(result["content"]),
+                    outcome="error" if result["is_error"] else "success",
+                    call_id=call["id"],
+                    may_have_acted=bool(tool and not tool.safe and not result["is_error"]),
+                )
+            )
+        return ended
 
     def _not_held(self, calls: list[PreparedCall]) -> list[PreparedCall]:
         """Hold each call that waits for an approval, and those after it, which may build on it."""
@@ -97,19 +131,19 @@ class CallRunner:
                 self._hold(call.refusal.held(call.block))
             elif not (self.has_paused and call.work):
                 free.append(call)
-            elif call.id not in self._scope.progress.resumed:  # else it is asked about again
+            elif call.id not in self._scope.pauses.resumed:  # else it is asked about again
                 self._hold({**call.block, "is_approved": call.is_approved})
         return free
 
     def _hold(self, call: Json) -> None:
         self.has_paused = True
-        if self._final:
-            call = {**call, "final_waits_for": self._final.missing}
+        if self._ending.tool:
+            call = {**call, "final_waits_for": self._ending.missing}
         self._history.hold_call(call)
 
     def _interruption_report(self, call: PreparedCall) -> str | None:
         """Quote what an interrupted call has printed, unless a hook would have to see it first."""
-        printed = self._scope.progress.printed_by(call.id)
+        printed = self._scope.calls.printed_by(call.id)
         if not printed or self._pipeline.hooks.of("after_tool"):
             return None
         return f"{INTERRUPTED} The end of its output:\n{printed}"
@@ -162,14 +196,15 @@ class CallRunner:
             return
         with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
             content, error = self._content_of(outcome, self._limit_for(call))
+        if isinstance(error, Unconfirmed):
+            self.unconfirmed = str(error)
+            scope.doubts.append(call.doubt)
         if error:
-            verdict = _FAILED_OUTCOMES.get(type(error), "error")
-            self._finish(call, content, verdict, type(error).__name__)
+            self._finish(call, content, _FAILED_OUTCOMES.get(type(error), "error"), type(error))
         else:
             lines = outcome.value.count("\n") + 1 if isinstance(outcome.value, str) else 0
             self._finish(call, content, "success", lines=lines)
-            if self._final:
-                self._final.note_success(call.name, outcome.returned, text_of(content))
+            self._ending.note_success(call.name, outcome.returned, text_of(content))
 
     def _limit_for(self, call: PreparedCall) -> int:
         """A skill with its middle left out would be followed all the same, so it comes whole."""
@@ -200,11 +235,11 @@ class CallRunner:
         call: PreparedCall,
         content: str | list[Json] | None,
         verdict: str,
-        error_type: str = "",
+        error: type[Exception] | None = None,
         lines: int = 0,
     ) -> None:
         """Store and report a call's end. `lines` counts those of a text before it was shortened."""
-        self._scope.progress.outputs.pop(call.id, None)
+        self._scope.calls.outputs.pop(call.id, None)
         entry = self._running.pop(call.id, None)
         if entry is None:  # it was left behind, and has been reported as cancelled
             return
@@ -213,11 +248,21 @@ class CallRunner:
             self._history.answer_call(result_block(call.block, content, verdict != "success"))
         text = text_of(content or "")
         if verdict != "paused":
-            self.made.append(ToolCall(call.name, call.arguments, text, verdict, call.id))
+            ended = EndedCall(
+                tool=call.name,
+                arguments=call.arguments,
+                result=text,
+                outcome=verdict,
+                call_id=call.id,
+                may_have_acted=bool(call.work and call.tool and not call.tool.safe),
+                error=error,
+                as_written=call.as_written,
+            )
+            self._scope.calls.ended.append(ended)
         meta = {
             **self._names_of(call),
             "outcome": verdict,
-            "error_type": error_type,
+            "error_type": error.__name__ if error else "",
             "result_size": len(text),
             "result_lines": lines or text.count("\n") + 1,
             "duration": time.monotonic() - started,

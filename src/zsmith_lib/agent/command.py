@@ -24,8 +24,7 @@ from ..system.command_line import (
 from ..system.console import CONSOLE, is_terminal
 from .builder import AgentBuilder, conversation_of
 from .conversation import Control
-from .loop import QUESTION_TOOLS
-from .task import Result, driving_task, new_task, stop_warning
+from .task import QUESTION_TOOLS, Result, driving_task, new_task, warn_about
 
 if TYPE_CHECKING:
     import argparse
@@ -41,6 +40,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--documents", metavar="PATH", help="answer from this folder or file", **many
     )
+    parser.add_argument("--examples", metavar="FILE", help="worked runs for the model to follow")
     add_encoding_option(parser)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     add_settings_option(parser)
@@ -75,6 +75,8 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
         agent.with_system_prompt(config.text("agent.system.prompt"))
     if options.documents:
         agent.with_documents(*options.documents)
+    if options.examples:
+        agent.with_examples(options.examples)
     with contextlib.closing(conversation):
         return serve_command_line(agent, options, drives)
 
@@ -165,7 +167,5 @@ def report_result(result: Result, as_json: bool = False) -> int:
         CONSOLE.answer(dump_json(result.to_dict()))
     elif result.text.strip():
         CONSOLE.answer(result.text)
-    if result.stop_reason == "end_turn":
-        return 0
-    CONSOLE.warn(stop_warning(result))
-    return 1
+    warn_about(result)
+    return 0 if result.stop_reason == "end_turn" else 1

@@ -35,11 +35,15 @@ class ConsoleUser:
         question = "Allow? [y]es / [a]lways / [n]o / never / for this [c]onversation: "
         if request.explicit:
             question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
+        elif request.doubt:
+            question = "Allow it? [y]es / [n]o: "
+        if request.doubt:
+            question = f"{request.doubt} {question}"
         answer, was_typed = CONSOLE.read_approval(
             f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
             current_scope().cancel,
         )
-        if answer is None:
+        if answer is None or (request.doubt and not was_typed):  # a pipe has not read the doubt
             return None
         if not was_typed:  # piped data may be anything, so it decides no more than this call
             return "yes" if answer.lower() in _PIPED_APPROVALS else "no"

@@ -17,6 +17,7 @@ from ..core.tool import Tool, ToolSpec
 from ..core.user import NOBODY, UserInterface
 from ..providers.connect import BUILT_IN_MODELS
 from ..skills.offer import SkillOffer
+from ..teaching.example import Example
 from .history import PromptSection
 from .hooks import Hook
 
@@ -46,6 +47,7 @@ class Definition(Record):
     model: Model | None = None  # None: the one that `config` chooses
     was_given_model: bool = False  # as a sub-agent, it then keeps that model
     final: FinalTool | None = None
+    examples: tuple[Example, ...] = ()
     defers: bool = False  # a call that needs confirmation pauses the run
 
     def prompt_for(self, scope: RunScope) -> str:

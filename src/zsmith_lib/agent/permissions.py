@@ -21,6 +21,10 @@ CHANGED_WHILE_ASKING = (
 _LASTING_ANSWERS = {"conversation": "allow", "always": "allow", "never": "deny"}
 
 
+class Unconfirmed(Denied):
+    """A call is in doubt, and nobody is there to confirm it."""
+
+
 def permission_for(tool: Tool, risk: str, config: Config) -> str:
     """Return "allow", "confirm" or "deny" for a call, by the settings or else by its risk.
 
@@ -48,24 +52,33 @@ def revoke_grants(resources: Resources) -> None:
 
 
 def authorize(
-    tool: Tool, arguments: Json, scope: RunScope, call_id: str = "", is_approved: bool = False
+    tool: Tool,
+    arguments: Json,
+    scope: RunScope,
+    call_id: str = "",
+    is_approved: bool = False,
+    doubt: str = "",
 ) -> str:
-    """Return the risk of a call with checked arguments if it may run. Raises Denied or Deferred."""
+    """Return the risk of a call with checked arguments if it may run. Raises Denied or Deferred.
+
+    With a `doubt`, the user is asked whatever they have allowed in advance.
+    """
     risk = tool.risk(arguments)
-    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id)
+    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id, doubt)
 
     def level() -> str:
-        found = permission_for(tool, risk, scope.config)
+        found = permission_for(tool, "explicit" if doubt else risk, scope.config)
         if found != "confirm":
             return found
         if is_approved:
             return "allow"
-        if request.explicit:
+        answered = scope.resources.get(_Answered, _Answered).get(tool.name, found)
+        if request.explicit or (doubt and answered == "allow"):
             return found
-        return scope.resources.get(_Answered, _Answered).get(tool.name, found)
+        return answered
 
     found = level()
-    if found == "confirm" and scope.progress.defers:
+    if found == "confirm" and scope.pauses.defers:
         raise Deferred([request])
     if found == "confirm":
         with scope.with_the_user() as user:
@@ -87,12 +100,14 @@ def declined(tool_name: str) -> Denied:
 def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope) -> None:
     """Keep an answer that is meant to last, and raise Denied unless it approves the call."""
     key = permission_key(request.tool)
+    if answer is None and request.doubt:
+        raise Unconfirmed(f"{request.tool} was not run, since nobody is there to confirm it.")
     if answer is None:
         remedy = _WIDER_SANDBOX if request.explicit else f"Set {key}=allow."
         problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
-    if answer in _LASTING_ANSWERS and not request.explicit:
+    if answer in _LASTING_ANSWERS and not (request.explicit or request.doubt):
         _keep_answer(request.tool, str(answer), scope)
     if answer not in (True, "yes", "always", "conversation"):
         raise declined(request.tool)

@@ -13,7 +13,8 @@ from ..base.errors import RealCallForbidden, ToolError, described_error
 from ..base.jsondata import Json, well_formed_json
 from ..base.records import Record
 from ..core.messages import call_block
-from ..core.scope import CALL_IN_PROGRESS, RunScope
+from ..core.progress import CALL_IN_PROGRESS
+from ..core.scope import RunScope
 from ..core.tool import Tool
 from ..schema.conform import Mismatch
 from .awaiting import await_in_run
@@ -50,6 +51,8 @@ class PreparedCall(Record):
     was_held: bool = False  # the hooks saw it then, and must not change it again
     is_approved: bool = False
     acts: bool = False  # it has been admitted, and is not safe
+    doubt: str = ""  # why it needs confirmation, even if its tool is allowed
+    as_written: Json | None = None  # the arguments as the model gave them
 
     @property
     def block(self) -> Json:
@@ -98,7 +101,7 @@ class CallPipeline:
 
     def prepare(self, block: Json) -> PreparedCall:
         """Find the tool of a `tool_use` block, and check the arguments. This has no effects."""
-        call = PreparedCall(block["id"], block["name"], block["input"])
+        call = PreparedCall(block["id"], block["name"], block["input"], as_written=block["input"])
         if "fault" in block:
             return call._replace(refusal=InvalidArguments(block["fault"]))
         if call.name not in self.tools:
@@ -118,7 +121,9 @@ class CallPipeline:
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
-            risk = authorize(tool, call.arguments, self._scope, call.id, call.is_approved)
+            risk = authorize(
+                tool, call.arguments, self._scope, call.id, call.is_approved, call.doubt
+            )
         except Exception as error:  # also from a hook or a user interface: then nothing runs
             return call._replace(refusal=error)
         return call._replace(work=work, acts=risk != "safe")
@@ -159,7 +164,7 @@ class CallPipeline:
         return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
 
     def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
-        self._scope.progress.calls_at_work.add(call.id)
+        self._scope.calls.at_work.add(call.id)
         try:
             value = work()
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
@@ -172,7 +177,7 @@ class CallPipeline:
             self._scope.log.tool_failed(call.name, error)
             return failed_outcome(error)
         finally:
-            self._scope.progress.calls_at_work.discard(call.id)
+            self._scope.calls.at_work.discard(call.id)
         return CallOutcome(value, returned=value)
 
     def _raises_bugs(self) -> bool:
@@ -181,9 +186,9 @@ class CallPipeline:
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
     try:
-        return PreparedCall(call.id, call.name, tool._checked(arguments), tool)
+        return call._replace(arguments=tool._checked(arguments), tool=tool, refusal=None)
     except Exception as error:
-        return PreparedCall(call.id, call.name, arguments, tool, _wrong_arguments(tool, error))
+        return call._replace(arguments=arguments, tool=tool, refusal=_wrong_arguments(tool, error))
 
 
 def _bound_call(tool: Tool, arguments: Json) -> Callable[[], Any]:

@@ -14,7 +14,8 @@ from ..base.errors import ConfigError, ModelError, NetworkError, ToolError
 from ..base.files import write_atomically
 from ..base.jsondata import Json
 from ..config.home import home_path
-from ..core.scope import CALL_IN_PROGRESS, RunScope, current_scope
+from ..core.progress import CALL_IN_PROGRESS
+from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool, tool_name_for
 from ..providers.choice import names_own_model
 from ..providers.connect import inherited_model
@@ -22,7 +23,7 @@ from .conversation import Control, Conversation
 from .definition import Definition
 from .pausing import Deferred
 from .rows import rows_of
-from .task import Result, resuming_task, stop_warning
+from .task import Result, resuming_task, stop_warning, text_with_doubts
 
 
 @runtime_checkable
@@ -130,6 +131,8 @@ class SubAgentTool(Tool):
         with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
             result = _run_delegated(self._agent, task, scope)
         scope.cancel.check()
+        scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
+        result = result._replace(text=text_with_doubts(result))
         if result.stop_reason != "end_turn":
             so_far = f" Its text so far: {result.text}" if result.text else ""
             raise ToolError(f"{self._agent.name} did not finish. {stop_warning(result)}{so_far}")
@@ -168,11 +171,11 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
         model = inherited_model(caller.model, definition.config)
     fork = agent.fork()
     conversation = fork._conversation
-    definition = conversation.definition._replace(model=model, defers=caller.progress.defers)
+    definition = conversation.definition._replace(model=model, defers=caller.pauses.defers)
     conversation.definition = definition
     prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
     with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
-        if resumed := caller.progress.resumed.pop(CALL_IN_PROGRESS.get(), None):
+        if resumed := caller.pauses.resumed.pop(CALL_IN_PROGRESS.get(), None):
             rows, decisions = resumed
             conversation.take_rows(rows)
             own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}

@@ -12,7 +12,9 @@ from ..base.records import Record
 from ..base.text import well_formed
 from ..core.messages import Usage, text_block
 from ..core.plain import plain_value
+from ..core.progress import EndedCall
 from ..core.user import Approval
+from ..system.console import CONSOLE
 from .attachments import Attachment, attachment_blocks
 from .definition import Definition
 from .output import OutputType
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 else:
     Output = TypeVar("Output")
 
+QUESTION_TOOLS = frozenset({"user_question", "user_confirmation"})
 StopReason = Literal[
     "end_turn",
     "paused",
@@ -42,10 +45,12 @@ class Task(Record):
 
     definition: Definition
     prompt: list[Json]
-    force_first_call: bool = False
+    # Whether the first reply of a conversation must be a call: "free", "usual" or "needed".
+    first_call: str = "free"
     output: OutputType | None = None
     context: Any = None
     decisions: Mapping[str, bool] | None = None  # with them it resumes a run, and has no prompt
+    is_driven: bool = False  # the system prompt says what to do
 
 
 def new_task(
@@ -59,16 +64,16 @@ def new_task(
     if not checked_text(prompt, "prompt").strip():
         raise ConfigError("The prompt is empty. Say what the agent should do, or call act().")
     content = [*attachment_blocks(files, images, definition.config), text_block(prompt)]
-    forces_a_call = _forces_first_call(definition, is_told_to_act=False)
+    first_call = _first_call(definition, is_told_to_act=False)
     if output_type is None:
-        return Task(definition, content, forces_a_call)
+        return Task(definition, content, first_call)
     if definition.final:
         raise ConfigError(
             f"The output of this agent is what {definition.final.name} returns. Leave output_type "
             "out, and give that tool's parameters the types."
         )
     output = OutputType(output_type)
-    return Task(definition, [*content, text_block(output.instruction())], False, output)
+    return Task(definition, [*content, text_block(output.instruction())], "free", output)
 
 
 def driving_task(
@@ -79,7 +84,7 @@ def driving_task(
 ) -> Task:
     """Make the task of an agent whose system prompt says what to do, as under `act`."""
     task = new_task(definition, prompt, images=images, files=files)
-    return task._replace(force_first_call=_forces_first_call(definition, is_told_to_act=True))
+    return task._replace(first_call=_first_call(definition, is_told_to_act=True), is_driven=True)
 
 
 def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
@@ -87,22 +92,24 @@ def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_
     return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
 
 
-def _forces_first_call(definition: Definition, is_told_to_act: bool) -> bool:
+def _first_call(definition: Definition, is_told_to_act: bool) -> str:
     """Say whether the model must open with a call.
 
     Where every tool acts, that would turn a greeting into an action, so it takes the user's word.
     """
     config = definition.config
     if not config.flag("llm.require.first.tool.call"):
-        return False
+        return "free"
     # Forced to call these, a model would report a gap that it never met, or load what it has.
     needless = {"report_improvement"}
     if not definition.skills.on_demand:
         needless.add("load_skill")
     useful = [tool for name, tool in definition.tools.items() if name not in needless]
-    if is_told_to_act or config.is_set("llm.require.first.tool.call"):
-        return bool(useful)
-    return any(tool.safe for tool in useful)
+    is_demanded = config.is_set("llm.require.first.tool.call")
+    if not any(tool.safe or is_told_to_act or is_demanded for tool in useful):
+        return "free"
+    can_ask = not QUESTION_TOOLS.isdisjoint(definition.tools)
+    return "needed" if is_demanded or can_ask else "usual"
 
 
 def checked_text(text: object, what: str) -> str:
@@ -130,6 +137,10 @@ class ToolCall(Record):
     call_id: str
 
 
+def tool_call_of(call: EndedCall) -> ToolCall:
+    return ToolCall(call.tool, call.arguments, call.result, call.outcome, call.call_id)
+
+
 class Result(Record, Generic[Output]):
     """How a run ended.
 
@@ -148,6 +159,8 @@ class Result(Record, Generic[Output]):
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
+        doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
+            model is checked, so with any other this says nothing.
     """
 
     text: str
@@ -161,6 +174,7 @@ class Result(Record, Generic[Output]):
     cost: float | None = None
     calls: tuple[ToolCall, ...] = ()
     duration: float = 0.0
+    doubts: tuple[str, ...] = ()
 
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""
@@ -191,3 +205,21 @@ STOP_WARNINGS = {
 def stop_warning(result: Result) -> str:
     """Say why a run ended without an answer, and what to do about it."""
     return str(result.error or STOP_WARNINGS[result.stop_reason])
+
+
+def doubt_lines(result: Result) -> list[str]:
+    """Put a result's doubts as they are shown beside its text."""
+    return [f"Unsure: {doubt}" for doubt in result.doubts]
+
+
+def text_with_doubts(result: Result) -> str:
+    """Return a result's text and its doubts, for a reader who gets nothing but one text."""
+    return "\n\n".join(filter(None, [result.text, "\n".join(doubt_lines(result))]))
+
+
+def warn_about(result: Result) -> None:
+    """Tell the person at the terminal what is in doubt, and why the run stopped if it was early."""
+    for line in doubt_lines(result):
+        CONSOLE.warn(line)
+    if result.stop_reason != "end_turn":
+        CONSOLE.warn(stop_warning(result))

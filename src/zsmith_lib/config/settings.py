@@ -106,6 +106,7 @@ OPEN_SETTINGS = {
 # These name an endpoint, an account, a command, a library or a place, or lift a guard.
 GUARDED_SETTINGS = {
     "agent.name": "zsmith",
+    "agent.escalate": "",
     "trusted.folders": "",
     "trusted.withdrawn": "",
     "confine.mode": "auto",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..base.errors import MALFORMED, ConfigError, ModelError, RealCallForbidden, described_error
-from ..base.jsondata import Json, dump_json, well_formed_json
+from ..base.jsondata import Json, well_formed_json
 from ..base.records import Record
 from .messages import Message, Usage, call_block, checked_block, estimated_tokens, text_of
 from .prices import Price, configured_price
@@ -18,10 +18,16 @@ _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
 
 
 class Constraints(Record):
-    """What holds a reply token by token, which only a model in this process can do."""
+    """What holds a reply while it is written. Only a model that `takes_constraints` gets them.
 
-    tools: Sequence[str] = ()  # only these may be called, though the prompt lists all
-    ends_after: Callable[[list[Json]], bool] | None = None  # gets the calls so far
+    Args:
+        tools: Only these may be called. The prompt still lists all, so that it stays cached.
+        ends_after: Gets the reply's `tool_use` blocks whenever one is complete, and says whether
+            the reply should end there. It only saves time, and may be ignored.
+    """
+
+    tools: Sequence[str] = ()
+    ends_after: Callable[[list[Json]], bool] | None = None
 
 
 class Request(NamedTuple):
@@ -38,7 +44,12 @@ class Request(NamedTuple):
             it too, and the harness checks the answer.
         web_search: Whether to use the provider's own search. Set only if the model `can_search`.
         max_tokens: A limit on the reply below the configured one, or 0.
-        constraints: For the built-in local model: what holds its reply while it is written.
+        constraints: What holds the reply while it is written, if the model `takes_constraints`.
+        options: A few short answers, such as "A" and "B", which differ in their first character.
+            A model that knows how likely it is to start its reply with each returns that as
+            `probabilities`, and writes nothing. Any other answers as usual.
+        fixed_messages: How many of the first messages are the same in other conversations, and so
+            are worth caching with the system prompt.
     """
 
     system: str
@@ -50,6 +61,8 @@ class Request(NamedTuple):
     web_search: bool = False
     max_tokens: int = 0
     constraints: Constraints | None = None
+    options: Sequence[str] = ()
+    fixed_messages: int = 0
 
 
 class Reply(NamedTuple):
@@ -65,6 +78,9 @@ class Reply(NamedTuple):
         refusal: Why the model declined, if it said so.
         sources: The (title, URL) of each page that a web search found.
         continuation: For the built-in wires: fields that make the same request give the rest.
+        probabilities: For each of the request's `options`, how likely it is. They add up to 1.
+        doubts: What could not be confirmed, each as a sentence. Those of an answer go into
+            `Result.doubts`. The calls of a doubted reply need the user's confirmation.
     """
 
     content: list[Json]
@@ -74,6 +90,8 @@ class Reply(NamedTuple):
     refusal: str = ""
     sources: Sequence[tuple[str, str]] = ()
     continuation: Json | None = None
+    probabilities: Sequence[float] = ()
+    doubts: Sequence[str] = ()
 
 
 class Model:
@@ -87,19 +105,28 @@ class Model:
         name: Shown in logs, events and errors. By default, the name of the class.
         provider: Shown beside the name in events and recordings.
         takes_images: Whether messages may hold `image` blocks.
+        takes_pdfs: Whether it reads the PDF in a text block's `file`. If not, it gets the text, and
+            a PDF that has none is refused.
+        takes_constraints: Whether it always obeys `Request.tool_choice` and `Constraints.tools`, as
+            under a grammar. Such a model is guided, unless `agent.guidance` says otherwise.
         can_search: Whether it honours `Request.web_search`.
+        is_real: Whether `llm.forbid.real` forbids calling it.
+        price: What its tokens cost, as a `Price`. `llm.price` takes precedence.
+        reports_attempts: Whether the harness leaves it to the model to check, stream, count and
+            report its replies. Set it in a model that only wraps others, and asks them with
+            `ask_of`.
     """
 
     name = ""
     provider = "custom"
     takes_images = False
+    takes_pdfs = False
+    takes_constraints = False
     can_search = False
+    is_real = False
+    price: Price | None = None
+    reports_attempts = False
     learnt_window = 0  # the harness sets it after an overflow error
-    _takes_constraints = False
-    _takes_pdfs = False
-    _is_real = False  # one of the built-in providers
-    _price: Price | None = None
-    _reports_attempts = False  # it retries, and calls `reported_call` for each attempt itself
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
@@ -137,25 +164,32 @@ def ask_model(request: Request, scope: RunScope) -> Reply:
 
 
 def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
-    if model._is_real and any(run.config.flag("llm.forbid.real") for run in scope.lineage()):
+    """Get one reply from a model as the harness does: checked, streamed, counted and reported.
+
+    Args:
+        model: The model to ask.
+        request: What to ask it.
+        scope: The run that asks, as `Model.complete` gets it.
+    """
+    if model.is_real and any(run.config.flag("llm.forbid.real") for run in scope.lineage()):
         raise RealCallForbidden(
             f"{scope.config.agent} would call {model.name}, but llm.forbid.real is set. Give it a "
             "ScriptedModel or a RecordedModel."
         )
-    if model._reports_attempts:
+    if model.reports_attempts:
         return model.complete(request, scope)
 
     def attempt() -> Reply:
-        streamed_before = len(scope.progress.streamed)
+        streamed_before = len(scope.reply.pieces)
         reply = _checked_reply(model.complete(request, scope), model)
-        if len(scope.progress.streamed) == streamed_before:
+        if len(scope.reply.pieces) == streamed_before:
             scope.show("text", text_of(reply.content))
         if any(reply.usage):
             return reply
         return reply._replace(usage=_estimated_usage(request, reply, scope))
 
     meta = {"provider": model.provider, "model": model.name}
-    return reported_call(scope, meta, attempt, configured_price(scope.config) or model._price)
+    return reported_call(scope, meta, attempt, configured_price(scope.config) or model.price)
 
 
 def _checked_reply(reply: Reply, model: Model) -> Reply:
@@ -185,15 +219,8 @@ def _completed_block(block: Json) -> Json:
 
 
 def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
-    """Estimate only the messages that are new, or a long run would get ever slower."""
-    prefix = estimated_tokens(dump_json([request.system, request.tools]))
-    messages = list(request.messages)
-    counted, history = scope.progress.estimated
-    if messages[: len(counted)] != counted:
-        counted, history = [], 0.0
-    history += sum(estimated_tokens(message.content) for message in messages[len(counted) :])
-    scope.progress.estimated = messages, history
-    return Usage(round(prefix + history), round(estimated_tokens(reply.content)))
+    sent = scope.input_estimate.of([request.system, request.tools], request.messages)
+    return Usage(round(sent), round(estimated_tokens(reply.content)))
 
 
 def reported_call(
@@ -215,7 +242,7 @@ def reported_call(
         cost = price.of(reply.usage) if price else None
         meta.update(usage=reply.usage, cost=cost, stop_reason=stop)
         if not scope.is_muted:
-            scope.progress.answered_by = meta["model"]
+            scope.reply.model = meta["model"]
         return reply
     except BaseException as error:
         meta["error_type"] = type(error).__name__

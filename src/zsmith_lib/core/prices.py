@@ -12,7 +12,14 @@ _TOKENS_PER_PRICE = 1_000_000
 
 
 class Price(Record):
-    """US dollars for a million tokens."""
+    """US dollars for a million tokens.
+
+    Args:
+        input: For tokens that are sent, and neither read from nor written to a cache.
+        output: For tokens that the model writes.
+        cache_read: For tokens that come from the provider's cache.
+        cache_write: For tokens that go into that cache.
+    """
 
     input: float
     output: float
@@ -20,6 +27,11 @@ class Price(Record):
     cache_write: float
 
     def of(self, usage: Usage) -> float:
+        """Return the dollars for some tokens.
+
+        Args:
+            usage: Their counts.
+        """
         uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
         total = uncached * self.input + usage.output_tokens * self.output
         total += usage.cache_read_tokens * self.cache_read

@@ -6,7 +6,8 @@ import typing
 from typing import TYPE_CHECKING, Any, Generic
 
 from ..base.records import Record
-from .scope import CALL_IN_PROGRESS, RunScope
+from .progress import CALL_IN_PROGRESS
+from .scope import RunScope
 
 if TYPE_CHECKING:
     import typing_extensions

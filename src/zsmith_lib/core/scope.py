@@ -7,58 +7,31 @@ import contextvars
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..base.cancel import CancelToken
 from ..base.context import set_for_now
 from ..base.errors import ToolError
 from ..base.jsondata import Json
-from ..base.text import without_terminal_codes
 from ..config.config import Config
-from ..system.process import BoundedOutput
 from .budget import Budget
 from .events import IN_LISTENER, Audience, Event, EventKind, Log
+from .progress import CALL_IN_PROGRESS, CallLedger, InputEstimate, Pauses, ReplyStream
 from .resources import Resources
 from .user import UserInterface, undivided_attention
 
 if TYPE_CHECKING:
     import asyncio
 
+    from .model import Model
+
 ACTIVE_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_scope", default=None
 )
-CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
 _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
     "zsmith_muted", default=None
 )
-
-
-class RunProgress:
-    """How far a run has come. This and its budget are all that changes in a scope."""
-
-    def __init__(self) -> None:
-        self.iteration = 0
-        self.has_ended = False
-        self.answered_by = ""  # the model of the last reply
-        # The last messages whose tokens no model has counted, and our estimate of them.
-        self.estimated: tuple[Sequence[object], float] = [], 0.0
-        self.defers = False  # a call that needs confirmation pauses the run
-        # For each delegation that goes on: its stored rows, and the decisions for it.
-        self.resumed: dict[str, tuple[list[Json], dict[str, bool]]] = {}
-        self.calls_at_work: set[str] = set()  # by id; a stopped run may leave some behind
-        self.streamed: list[str] = []  # the text of the reply that is arriving
-        self.screen: Callable[[str], str] | None = None  # returns what may be shown of that text
-        self.outputs: dict[str, BoundedOutput] = {}  # of the programs that calls run, by call id
-
-    def share_output(self, output: BoundedOutput) -> None:
-        """Offer the current call's output, to show meanwhile and to report if it is interrupted."""
-        self.outputs[CALL_IN_PROGRESS.get()] = output
-
-    def printed_by(self, call_id: str) -> str:
-        """Return the end of what a running call's program has printed."""
-        output = self.outputs.get(call_id)
-        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
 
 
 class RunScope:
@@ -73,7 +46,7 @@ class RunScope:
         *,
         config: Config,
         user: UserInterface,
-        open_model: Callable[[], Any],
+        open_model: Callable[[], Model],
         resources: Resources,
         audience: Audience,
         cancel: CancelToken,
@@ -92,18 +65,28 @@ class RunScope:
         self.audience = audience
         self.cancel = cancel
         self.budget: Budget = Budget(config, cancel, parent.budget if parent else None)
-        self.progress = RunProgress()
+        self.iteration = 0
+        self.has_ended = False
+        self.reply = ReplyStream()
+        self.calls = CallLedger()
+        self.pauses = Pauses()
+        self.input_estimate = InputEstimate()
+        self.doubts: list[str] = []  # for the result
         self.event_loop = event_loop  # awaits this run
         self.blocked_loop = running_loop()  # cannot turn until this run returns
         self._open_model = open_model
-        self._model: Any = None
+        self._model: Model | None = None
 
     @property
-    def model(self) -> Any:
-        """The run's `Model`. It is opened when first asked for, since many tools need none."""
+    def model(self) -> Model:
+        """The run's model. It is opened when first asked for, since many tools need none."""
         if self._model is None:
             self._model = self._open_model()
         return self._model
+
+    def hand_to(self, model: Model) -> None:
+        """Let another model take over for the rest of the run."""
+        self._model = model
 
     @property
     def log(self) -> Log:
@@ -118,7 +101,7 @@ class RunScope:
 
     def emit(self, kind: EventKind, meta: Json, content: Json | None = None) -> None:
         """Send an event. `meta` may be recorded, and `content` never is."""
-        meta = {"iteration": self.progress.iteration, **meta}
+        meta = {"iteration": self.iteration, **meta}
         agent = self.config.agent
         event = Event(kind, agent, self.run_id, self.depth, time.time(), meta, content or {})
         self.audience.deliver(event)
@@ -131,10 +114,8 @@ class RunScope:
         """Stream a piece of a reply's "text" or "reasoning", and say whether a listener got it."""
         if not piece or self.is_muted:
             return False
-        progress = self.progress
         if kind == "text":
-            piece = progress.screen(piece) if progress.screen else piece
-            progress.streamed.append(piece)
+            piece = self.reply.take(piece)
         if piece and self.audience.listeners:
             self.emit("text" if kind == "text" else "reasoning", {}, {"text": piece})
         return bool(self.audience.listeners)
@@ -160,7 +141,7 @@ class RunScope:
             with linked, set_for_now(ACTIVE_SCOPE, self), set_for_now(IN_LISTENER, False):
                 yield
         finally:
-            self.progress.has_ended = True
+            self.has_ended = True
 
 
 def enclosing_scope() -> RunScope | None:
@@ -171,7 +152,7 @@ def enclosing_scope() -> RunScope | None:
     """
     scope = ACTIVE_SCOPE.get()
     call_id = CALL_IN_PROGRESS.get()
-    while scope and scope.progress.has_ended and call_id not in scope.progress.calls_at_work:
+    while scope and scope.has_ended and call_id not in scope.calls.at_work:
         call_id = scope.parent_call
         scope = scope.parent
     return scope

@@ -33,6 +33,8 @@ class Approval(NamedTuple):
         arguments: What the tool will get, after the check and the hooks.
         explicit: No setting can approve it in advance, so "always" counts as "yes".
         call_id: Names the call, for `Agent.resume`.
+        doubt: Why the call may be a mistake, if it is asked about for that. Show it to the user.
+            No setting approves such a call either, and the answer holds for it alone.
     """
 
     agent: str
@@ -40,6 +42,7 @@ class Approval(NamedTuple):
     arguments: Json
     explicit: bool = False
     call_id: str = ""
+    doubt: str = ""
 
 
 class UserInterface(Protocol):

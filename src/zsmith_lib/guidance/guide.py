@@ -1,196 +1,272 @@
-"""Asking a small model for one step, and asking again where that step would go wrong."""
+"""A wrapper around a small model, which asks again where a step would go wrong."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import functools
+from collections.abc import Collection, Sequence
 
 from ..base.jsondata import Json, dump_json
 from ..config.config import Config
-from ..core.messages import Message, result_block, text_block, text_of, typed_text
-from ..core.model import Constraints, Model, Reply, Request, ask_model
+from ..core.judging import Judge
+from ..core.messages import Message, result_block, text_block, text_of
+from ..core.model import Constraints, Model, Reply, Request, ask_of
+from ..core.progress import hide_all
 from ..core.scope import RunScope
-from ..core.tool import Tool, ToolSpec
-from .markup import MarkupScreen, call_markup_start, tool_in_markup
-from .repeats import calls_since_the_prompt
-from .review import Objection, StepReview, calls_of
-from .shortlist import ToolShortlist, touches_a_tool
+from ..core.tool import ToolSpec
+from .actions import CALL_RULES, Objection, is_same_call, surely_waits
+from .answers import ANSWER_RULES, checked_answer, lacks_an_action
+from .facts import LIKELY, SURE, Assignment, Facts, HeldBack
+from .markup import MarkupScreen, written_call
+from .shortlist import ToolShortlist
 
 _MOST_OBJECTIONS = 4  # in one step
+_MOST_URGINGS = 3  # to go on where the model would answer, in one run
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _WORKING_METHOD = (
     "Work step by step, with one tool after another. Use only ids and values that the user or a "
     "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
-    "for what a tool can find. If no tool is needed, answer from your own knowledge."
+    "for what a tool can find. If no tool is needed, answer from your own knowledge. "
+    "Keep your answer short."
 )
 _ANSWER_PURPOSE = (
     "Write your reply to the user. Use it once every part of the request is done, "
     "or if no other tool is needed."
 )
+_NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
 _GIVE_UP = "Stop here. Say what you have done, and what you could not do."
 
 
 def is_guided(model: Model, config: Config) -> bool:
     """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
-    return config.flag("agent.guidance", default=model._takes_constraints)
+    return config.flag("agent.guidance", default=model.takes_constraints)
 
 
-class Guide:
-    """Stands between one run's loop and its model.
+class GuidedModel(Model):
+    """Guides a model through one run.
 
-    A reply that it objects to, and its advice, are an aside: the model sees them for the rest of
-    that step, and the history never does. `required` names the tools that the run must call.
+    A reply that a rule objects to, and the advice, are an aside: the model sees them for the rest
+    of that step, and the history never does.
     """
 
-    def __init__(
-        self,
-        tools: Mapping[str, Tool],
-        specs: Sequence[ToolSpec],
-        required: Sequence[str],
-        scope: RunScope,
-    ) -> None:
-        self._tools = tools
+    reports_attempts = True
+
+    def __init__(self, model: Model, assignment: Assignment, scope: RunScope) -> None:
+        tools = assignment.tools
+        self.name = model.name
+        self._model = model
+        self._assignment = assignment
         self._scope = scope
-        self._answer_name = _unused_name("answer", tools)
-        self._search_name = _unused_name("find_tools", tools)
-        self.shortlist = ToolShortlist(specs, self._search_name)
+        self._judge = Judge(scope.model, scope)
         self._first = [name for name, tool in tools.items() if tool._comes_first]
-        self.shortlist.add([*required, *self._first])
+        self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
+        self._shortlist.add([*assignment.required, *self._first])
         # A model that thinks would think once for the choice, and again for the answer.
-        thinks = scope.config.flag("local.thinking")
-        self._offers_answer = scope.model._takes_constraints and not (required or thinks)
+        can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
+        may_answer = can_choose and not assignment.required
+        self._answer_tool = _unused_name("answer", tools) if may_answer else ""
+        self._held_back: list[HeldBack] = []
+        self._urgings = 0
+        self._has_shown_text = False  # of the last reply
 
-    def ask(self, request: Request, barred: Collection[str] = ()) -> Reply:
-        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
-        wanted: Sequence[str] = () if calls_since_the_prompt(request.messages) else self._first
-        if self._offers_answer and not wanted and self._needs_no_tool(request):
-            return self._answer_without_tools(request)
-        review = StepReview(request, self._tools)
-        aside: list[Message] = []
-        excluded = set(barred)
-        for _ in range(_MOST_OBJECTIONS + 1):
-            shown = self._shown(request, aside)
-            asked = self._constrained(shown, review, excluded, wanted)
-            may_answer = not review.reason_to_go_on()
-            reply = self._ask_model(asked, is_shown=may_answer)
-            objection = self._search(reply)
-            if self._chose_to_answer(reply):
-                objection = review.objection_to_answering()
-                if not objection:
-                    reply = self._answer(request, reply)
-            objection = objection or review.objection_to(reply)
-            if not objection:
-                kept = self._without_guesses(reply, review)
-                if not may_answer:
-                    self._scope.show("text", text_of(kept.content))
-                # Signed thinking holds only after the very messages that it was written for.
-                return kept._replace(origin="") if aside else kept
-            self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice})
-            aside += _exchange(reply, objection.advice, len(aside))
-            excluded.add(objection.ruled_out)
-            wanted = objection.wanted
-            self.shortlist.add(wanted)
-        return self._give_up(request)
-
-    def _needs_no_tool(self, request: Request) -> bool:
-        """Say whether a first prompt is far from every tool, and the model would call none."""
-        if not _is_far_from_the_tools(request):
-            return False
-        with self._scope.muted():
-            start = ask_model(self._shown(request)._replace(max_tokens=1), self._scope)
-        return text_of(start.content).strip()[:1].isalpha()
-
-    def _shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
-        """Make the request as the model sees it."""
-        tools = self.shortlist.offered(request)
-        if self._offers_answer:
+    def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
+        """Make a request as the model sees it."""
+        tools = self._shortlist.offered(request)
+        if self._answer_tool:
             parameters = _output_fields(request) or _NO_PARAMETERS
-            tools.append(ToolSpec(self._answer_name, _ANSWER_PURPOSE, parameters))
+            tools.append(ToolSpec(self._answer_tool, _ANSWER_PURPOSE, parameters))
         system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
         return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
 
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
+        reply = self._sound_reply(facts)
+        if not self._has_shown_text:
+            scope.show("text", text_of(reply.content))
+        return reply
+
+    def _sound_reply(self, facts: Facts) -> Reply:
+        barred = self._barred_at_first(facts)
+        wanted: Sequence[str] = () if facts.calls else self._first
+        aside: list[Message] = []
+        for _ in range(_MOST_OBJECTIONS + 1):
+            asked = self._constrained(self.shown(facts.request, aside), facts, barred, wanted)
+            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
+            if aside:  # signed thinking holds only after the very messages that it was written for
+                reply = reply._replace(origin="")
+            if reply.stop != "end_turn":
+                return reply
+            call = next(iter(_calls_of(reply)), None)
+            if call and call["name"] != self._answer_tool:
+                rule, objection = self._objection_to(facts, call, [])
+                if not objection:
+                    return self._up_to_an_objection(reply, facts)
+                if self._insists(call, objection):
+                    return Reply([call], usage=reply.usage, doubts=[objection.doubt])
+                if objection.doubt:
+                    held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
+                    self._held_back.append(held)
+            else:
+                rule, objection = self._reason_to_go_on(facts, aside)
+                if not objection:
+                    reply = self._answer(facts, reply)
+                    rule, objection = self._objection_to_markup(facts, reply, barred)
+                if not objection:
+                    return self._checked(facts, reply)
+                self._urgings += 1
+            self._report(rule, objection, call)
+            aside += _exchange(call, objection.advice, len(aside))
+            barred |= {*objection.barred, *self._barred_at_first(facts)}
+            wanted = objection.wanted
+        return self._give_up(facts)
+
+    def _insists(self, call: Json, objection: Objection) -> bool:
+        """Say whether an action has gone back to the model before, for this very reason."""
+        if objection.is_firm and self._model.takes_constraints:
+            return False
+        same = (each for each in self._held_back if is_same_call(call, each.call))
+        return any(each.doubt == objection.doubt for each in same)
+
+    def _barred_at_first(self, facts: Facts) -> set[str]:
+        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
+        done = {call.tool for call in facts.successes}
+        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
+        for held in self._held_back:
+            if held.is_firm and held.successes == len(facts.successes):
+                barred.add(held.call["name"])
+        if self._held_back and facts.wish("question") > SURE:
+            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
+            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
+            barred.update(filter(facts.writes, sorted(unsafe)))
+        return barred
+
     def _constrained(
-        self, shown: Request, review: StepReview, excluded: Collection[str], wanted: Sequence[str]
+        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
     ) -> Request:
         """Say which tools may be called, with answering as one of them."""
-        if shown.tool_choice == "none" or not self._scope.model._takes_constraints:
+        if shown.tool_choice == "none" or not self._model.takes_constraints:
             return shown
-        names = [name for name in wanted or [x.name for x in shown.tools] if name not in excluded]
-        if shown.tool_choice == "any" and names != [self._answer_name]:
-            names = [name for name in names if name != self._answer_name]
-        choice = "any" if wanted or self._offers_answer else shown.tool_choice
-        constraints = Constraints(names, review.ends_reply)
-        return shown._replace(tool_choice=choice, constraints=constraints)
+        names = [spec.name for spec in shown.tools if spec.name not in barred]
+        if not names:
+            return shown._replace(tool_choice="none")
+        if shown.tool_choice == "any" and not barred:
+            names = [name for name in names if name != self._answer_tool]
+        wanted = [name for name in names if name in wanted]
+        must_call = wanted or self._answer_tool or facts.required
+        return shown._replace(
+            tool_choice="any" if must_call else shown.tool_choice,
+            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
+        )
 
-    def _ask_model(self, request: Request, is_shown: bool = True) -> Reply:
-        """Get a reply, and stream only the text that comes before any call markup."""
-        scope = self._scope
+    def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
+        """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
+        if asked.constraints and asked.tool_choice == "any":
+            return False
+        _, objection = self._reason_to_go_on(facts, aside)
+        return not (objection or lacks_an_action(facts))
+
+    def _ask(self, request: Request, is_shown: bool) -> Reply:
+        """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
         screen = MarkupScreen(request)
-        screen.is_closed = not is_shown  # an answer would be sent back, so nobody should read it
-        scope.progress.screen = screen.passed
-        try:
-            reply = ask_model(request, scope)
-        finally:
-            scope.progress.screen = None
-        scope.show("text", screen.held)
+        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
+            reply = ask_of(self._model, request, self._scope)
+        self._scope.show("text", screen.held)
+        self._has_shown_text = is_shown
+        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
+            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
         return reply
 
-    def _chose_to_answer(self, reply: Reply) -> bool:
-        return self._offers_answer and _first_tool(reply) == self._answer_name
+    def _objection_to(
+        self, facts: Facts, call: Json, before: list[Json]
+    ) -> tuple[str, Objection | None]:
+        if self._shortlist.is_search(call):
+            return "search", Objection(self._shortlist.search(call))
+        if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
+            return "", None
+        for name, (rule, is_for_actions) in CALL_RULES.items():
+            if is_for_actions and facts.is_safe(call):
+                continue
+            if objection := rule(facts, call, before):
+                return name, objection
+        return "", None
 
-    def _answer(self, request: Request, choice: Reply) -> Reply:
+    def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
+        """End a reply before the first of its later calls that cannot run yet."""
+        calls = _calls_of(reply)
+        for place, call in enumerate(calls[1:], 1):
+            rule, objection = self._objection_to(facts, call, calls[:place])
+            if objection:
+                self._report(rule, objection, call)
+            if objection or call["name"] not in facts.tools:
+                end = next(index for index, block in enumerate(reply.content) if block is call)
+                return reply._replace(content=reply.content[:end])
+        return reply
+
+    def _reason_to_go_on(
+        self, facts: Facts, aside: Sequence[Message]
+    ) -> tuple[str, Objection | None]:
+        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
+        was_denied = any(call.outcome == "denied" for call in facts.calls)
+        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
+        if has_just_looked and may_urge and not (was_denied or aside):
+            for name, rule in ANSWER_RULES.items():
+                if objection := rule(facts):
+                    return name, objection
+        return "", None
+
+    def _objection_to_markup(
+        self, facts: Facts, reply: Reply, barred: Collection[str]
+    ) -> tuple[str, Objection | None]:
+        found = written_call(text_of(reply.content), self.shown(facts.request))
+        is_settled = self._answer_tool and (barred or self._held_back)
+        if not found or found.tool not in facts.tools or is_settled:
+            return "", None
+        advice = "A call written into your text does not run. Make a tool call, or leave it out."
+        return "markup", Objection(advice, wanted=[found.tool])
+
+    def _answer(self, facts: Facts, choice: Reply) -> Reply:
         """Get the answer that the model has chosen to give. A typed one is in its choice."""
-        call = calls_of(choice)[0]
+        request = facts.request
+        if not _calls_of(choice):
+            return choice
         if _output_fields(request):
+            call = _calls_of(choice)[0]
             text = "" if "fault" in call else dump_json(call["input"])
-            self._scope.show("text", text)
             return choice._replace(content=[text_block(text)])
-        if _is_far_from_the_tools(request):
-            return self._answer_without_tools(request)
-        shown = self._shown(request)
-        reply = self._ask_model(shown._replace(tool_choice="none"))
+        lacks_action = lacks_an_action(facts)
+        if len(request.messages) == 1 and facts.wish("general") > LIKELY:
+            # Beside its tools, a small model declines what none of them is for.
+            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
+        aside = []
+        has_tried = any(call.may_have_acted for call in facts.calls)
+        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
+            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
+            aside.append(Message("user", [text_block(note)]))
+        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
+
+    def _checked(self, facts: Facts, reply: Reply) -> Reply:
         text = text_of(reply.content)
-        start = call_markup_start(text, shown)
-        if start and tool_in_markup(text[start:], shown) not in self._tools:
-            return reply._replace(content=[text_block(text[:start])])  # it only signs off
-        return reply
+        if found := written_call(text, self.shown(facts.request)):
+            reply = reply._replace(content=[text_block(text[: found.start])])
+        return checked_answer(facts, reply)
 
-    def _answer_without_tools(self, request: Request) -> Reply:
-        """Leave the tools out. Beside them, a small model declines what none of them is for."""
-        return self._prose(request._replace(tools=[]))
+    def _give_up(self, facts: Facts) -> Reply:
+        shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
+        reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
+        prose = reply._replace(content=[text_block(text_of(reply.content))])
+        return self._checked(facts, prose)._replace(stop="stuck", origin="")
 
-    def _search(self, reply: Reply) -> Objection | None:
-        """Answer a call for more tools, which is no step of the run."""
-        if not (self.shortlist.is_needed and _first_tool(reply) == self._search_name):
-            return None
-        found = self.shortlist.search(str(calls_of(reply)[0]["input"].get("query", "")))
-        advice = f"You can now call: {', '.join(found)}." if found else "No tool fits that."
-        return Objection("search", advice)
-
-    def _without_guesses(self, reply: Reply, review: StepReview) -> Reply:
-        guess = review.first_guess(reply)
-        if not guess:
-            return reply
-        if guess["name"] in self._tools:
-            text = f"Left for later: {guess['name']} {dump_json(guess['input'])}"
-            self._scope.emit("guidance", {"rule": "guess"}, {"text": text})
-        end = next(place for place, block in enumerate(reply.content) if block is guess)
-        return reply._replace(content=reply.content[:end])
-
-    def _give_up(self, request: Request) -> Reply:
-        shown = self._shown(request, [Message("user", [text_block(_GIVE_UP)])])
-        reply = self._prose(shown._replace(tool_choice="none", output_schema=None))
-        return reply._replace(stop="stuck", origin="")
-
-    def _prose(self, request: Request) -> Reply:
-        """Get a reply's text, up to any call markup."""
-        reply = self._ask_model(request)
-        text = text_of(reply.content)
-        return reply._replace(content=[text_block(text[: call_markup_start(text, request)])])
+    def _report(self, rule: str, objection: Objection, call: Json | None) -> None:
+        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
+        self._scope.emit("guidance", {"rule": rule}, {"text": objection.advice, **named})
 
 
-def _is_far_from_the_tools(request: Request) -> bool:
-    is_free = len(request.messages) == 1 and request.tool_choice == "auto"
-    return is_free and not touches_a_tool(typed_text(request.messages[0].content), request)
+def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
+    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
+    *before, call = calls
+    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
+        return True
+    return surely_waits(facts, call, before)
 
 
 def _output_fields(request: Request) -> Json | None:
@@ -199,15 +275,15 @@ def _output_fields(request: Request) -> Json | None:
     return schema if schema and schema.get("type") == "object" else None
 
 
-def _first_tool(reply: Reply) -> str:
-    return next((call["name"] for call in calls_of(reply)), "")
+def _calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
 
 
-def _exchange(reply: Reply, advice: str, number: int) -> list[Message]:
-    """Make the messages that show a model its first call, and the objection as the result."""
-    if not calls_of(reply):
+def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
+    """Make the messages that show a model its call, and the advice as the result."""
+    if not call:
         return [Message("user", [text_block(advice)])]
-    call = {**calls_of(reply)[0], "id": f"aside{number:04}"}
+    call = {**call, "id": f"aside{number:04}"}
     return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
 
 

@@ -44,7 +44,7 @@ class RecordedModel(Model):
         self._real = model
         self._lock = threading.Lock()
         self._is_recording = not os.path.exists(self._path)
-        self._reports_attempts = self._is_recording  # the real model's calls are reported
+        self.reports_attempts = self._is_recording  # the real model's calls are reported
         self._unplayed: dict[str, collections.deque[Reply]] = {}
         if not self._is_recording:
             self._load()

@@ -55,8 +55,8 @@ _REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 class RemoteModel(Model):
     """A model behind one of the built-in wires."""
 
-    _reports_attempts = True
-    _is_real = True
+    reports_attempts = True
+    is_real = True
 
     def __init__(self, target: Target, config: Config, fallback: Target | None = None) -> None:
         self.name = target.model
@@ -65,7 +65,7 @@ class RemoteModel(Model):
         self.wire = WIRES[target.wire](target)
         self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
         self.takes_images = target.traits.takes_images
-        self._takes_pdfs = self.wire.sends_pdfs
+        self.takes_pdfs = self.wire.sends_pdfs
         self.can_search = self.wire.can_search and target.traits.has("search")
         self.client = HttpClient(config)
         self.paused_until = 0.0
@@ -281,7 +281,7 @@ class _RemoteCall:
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
             return False
-        self._scope.progress.streamed.clear()
+        self._scope.reply.pieces.clear()
         cause = str(error).partition(". ")[0].rstrip(".")
         text = f"{cause}. Trying again in {delay:.1f} s."
         self._scope.emit("notice", {"topic": "retry", "seconds": delay}, {"text": text})

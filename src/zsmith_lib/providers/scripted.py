@@ -5,7 +5,7 @@ from __future__ import annotations
 import binascii
 import collections
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..base.errors import ContextOverflowError, ModelError
@@ -32,6 +32,8 @@ class ScriptedModel(Model):
         replies: What it answers, one for each request.
         context_window: If set, it rejects a larger request, at four characters a token.
         thinks: Whether it binds each reply to all that came before, as newer Claude models do.
+        judge: Answers the one-word questions of guidance, which use up no reply. It gets the
+            request, and returns one of its `options`, or None if it cannot tell.
     """
 
     name = "scripted"
@@ -39,8 +41,14 @@ class ScriptedModel(Model):
     takes_images = True
 
     def __init__(
-        self, replies: Iterable[Any], *, context_window: int = 0, thinks: bool = False
+        self,
+        replies: Iterable[Any],
+        *,
+        context_window: int = 0,
+        thinks: bool = False,
+        judge: Callable[[Request], str | None] | None = None,
     ) -> None:
+        self._judge = judge
         self._window = context_window
         self._thinks = thinks
         self._replies = collections.deque([replies] if isinstance(replies, str) else replies)
@@ -63,6 +71,8 @@ class ScriptedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run, which is shown the reply's text.
         """
+        if request.options:
+            return self._choice(request)
         request = request._replace(messages=list(request.messages))
         self.requests.append(request)
         if problem := _request_problem(request):
@@ -80,6 +90,14 @@ class ScriptedModel(Model):
             if block["type"] == "text":
                 scope.show("text", block["text"])
         return reply._replace(origin=self.name)
+
+    def _choice(self, request: Request) -> Reply:
+        word = self._judge(request) if self._judge else None
+        if word is None:
+            return Reply([], origin=self.name)
+        if word not in request.options:
+            raise ModelError(f"The judge gave {word!r:.40}. Give None or one of {request.options}.")
+        return Reply([], probabilities=[float(word == each) for each in request.options])
 
     def _checked_signature(self, request: Request) -> int:
         """Return a checksum of the conversation, having checked those of the earlier thoughts."""

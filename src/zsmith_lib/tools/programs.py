@@ -44,7 +44,7 @@ def _run_for_model(command: Command, name: str) -> str:
             scope.cancel,
             limit=limit,
             end_leftovers=bool(command.watch),
-            share=scope.progress.share_output,
+            share=scope.calls.share_output,
         )
     except OSError as error:
         raise ToolError(f"Cannot run {name}: {error.strerror}.") from None

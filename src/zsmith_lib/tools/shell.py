@@ -147,7 +147,7 @@ def _run_to_its_end(
             scope.cancel,
             limit=MOST_OUTPUT_BYTES,
             end_leftovers=bool(watch),
-            share=scope.progress.share_output,
+            share=scope.calls.share_output,
         )
     finally:  # also when it was cancelled
         warning = watch.finish() if watch else ""

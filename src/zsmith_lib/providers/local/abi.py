@@ -60,6 +60,7 @@ _LLAMA_FUNCTIONS = {
     "vocab_get_attr": "ipi",
     "vocab_eos": "ip",
     "synchronize": "vp",
+    "get_logits_ith": "ppi",
     "sampler_chain_default_params": "C",
     "sampler_chain_init": "pC",
     "sampler_chain_add": "vpp",

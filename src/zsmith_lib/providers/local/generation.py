@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import functools
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 
@@ -39,6 +40,7 @@ class ReplyPlan(Record):
     most_drafted: int  # in one batch
     batches_fixed_text: bool
     is_repeatable: bool  # the user has set a seed, so nothing that was timed or learnt may count
+    option_tokens: Sequence[int] = ()  # with them nothing is written, and they are only weighed
 
 
 class _FixedTokens(Record):
@@ -101,11 +103,20 @@ class Generation:
 
         `rows` maps a count of drafted tokens to the batch's row with the logits that follow them.
         """
+        if self._plan.option_tokens:
+            self._weigh_options(rows[0])
+            return
         start = len(self.tokens)
         taken: list[int] = []
         while not self.reply and len(taken) in rows and taken == draft[: len(taken)]:
             self._sample(rows[len(taken)])
             taken = self.tokens[start:]
+
+    def _weigh_options(self, row: int) -> None:
+        logits = self._engine.context.logits(row, self._plan.option_tokens)
+        weights = [math.exp(logit - max(logits)) for logit in logits]
+        probabilities = [weight / sum(weights) for weight in weights]
+        self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
 
     def _sample(self, row: int) -> None:
         guess = self._guess([], self._follower, self._likely) if self._plan.most_drafted else None

@@ -33,9 +33,9 @@ _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 
 class LocalModel(Model):
     provider = "local"
-    _takes_constraints = True
-    _is_real = True
-    _price = FREE
+    takes_constraints = True
+    is_real = True
+    price = FREE
 
     def __init__(self, wanted: str, config: Config) -> None:
         config = with_lightmetal_defaults(config)
@@ -55,27 +55,30 @@ class LocalModel(Model):
         if self.options.slots > _MOST_SLOTS:
             config.reject("local.parallel", f"a whole number from 1 to {_MOST_SLOTS}")
         self._origin = "local " + self.name
-        self._format: ChatFormat | None = None
+        self._formats: dict[bool, ChatFormat] = {}  # by whether the model thinks
 
     def context_window(self, scope: RunScope) -> int:
         return shared_scheduler(self.options, scope.cancel).engine.context_length
 
-    def chat_format(self, engine: Engine) -> ChatFormat:
-        if self._format:
-            return self._format
-        variables = {**engine.named_tokens(), "enable_thinking": self.config.flag("local.thinking")}
+    def chat_format(self, engine: Engine, may_think: bool = True) -> ChatFormat:
+        thinks = may_think and self.config.flag("local.thinking")
+        if thinks not in self._formats:
+            self._formats[thinks] = self._new_format(engine, thinks)
+        return self._formats[thinks]
+
+    def _new_format(self, engine: Engine, thinks: bool) -> ChatFormat:
+        variables = {**engine.named_tokens(), "enable_thinking": thinks}
         named = self.config.text("local.template")
         source = _named_template(named) if named else engine.chat_template()
         try:
             wraps_results = not self.config.flag("agent.guidance", default=True)
-            self._format = ChatFormat(source, variables, self._origin, wraps_results)
+            return ChatFormat(source, variables, self._origin, wraps_results)
         except TemplateError as error:
             if named:
                 raise ConfigError(f"Cannot use {named}: {error}. Correct local.template.") from None
             cause = error if source else "there is none"
             self._warn(f"cannot be used ({cause})", "ChatML")
-            self._format = ChatFormat(CHATML, variables, self._origin)
-        return self._format
+        return ChatFormat(CHATML, variables, self._origin)
 
     def _warn(self, problem: str, remedy: str) -> None:
         CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
@@ -97,6 +100,10 @@ class LocalModel(Model):
     def complete(self, request: Request, scope: RunScope) -> Reply:
         scheduler = shared_scheduler(self.options, scope.cancel)
         plan = self._plan(scheduler.engine, request, scope)
+        if tokens := self._option_tokens(scheduler.engine, plan):
+            return self._write(
+                scheduler, plan._replace(option_tokens=tokens, most_drafted=0), scope
+            )
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
         if request.tools and spent != request.max_tokens and _is_empty(reply):
@@ -109,6 +116,15 @@ class LocalModel(Model):
             reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
         return reply._replace(origin=self._origin)
 
+    def _option_tokens(self, engine: Engine, plan: ReplyPlan) -> list[int]:
+        """Return the token that starts each option, or none if they cannot tell the options apart.
+
+        A template that opens a thought leaves no place for them either.
+        """
+        starts_thought = plan.rendered.text.rstrip().endswith(plan.thinking_marks[0])
+        tokens = [engine.tokenize(option)[0] for option in plan.request.options]
+        return [] if starts_thought or len(set(tokens)) < len(tokens) else tokens
+
     def _write(self, scheduler: Scheduler, plan: ReplyPlan, scope: RunScope) -> Reply:
         cache_bytes = self.config.integer("local.cache.max.bytes", minimum=0)
         written = scheduler.write_reply(plan, cache_bytes, scope.show, scope.cancel)
@@ -116,7 +132,7 @@ class LocalModel(Model):
         return written.reply
 
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
-        form = self.chat_format(engine)
+        form = self.chat_format(engine, may_think=not request.options)
         rendered = self._rendered(form, request)
         if scope.log.wants("request"):
             scope.log.write("request", unmasked(rendered.text))
@@ -143,7 +159,8 @@ class LocalModel(Model):
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        other = request._replace(messages=[Message("user", [text_block("\u2bd1")])])
+        question = Message("user", [text_block("\u2bd1")])
+        other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
         return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 
     def _sampling(self, request: Request) -> Sampling:

@@ -110,6 +110,15 @@ class LlamaContext:
                 slot.rewind(0)  # its state is half updated
         return code
 
+    def logits(self, row: int, tokens: Sequence[int]) -> list[float]:
+        """Return the logits of some tokens, after this row of the last batch."""
+        import ctypes
+
+        found = ctypes.cast(
+            self.api.get_logits_ith(self.handle, row), ctypes.POINTER(ctypes.c_float)
+        )
+        return [found[token] for token in tokens]
+
     def notice_forgetting(self, slot: Slot) -> None:
         """Tell a hybrid model by its lost positions, since older builds do not name one."""
         self.can_rewind &= slot.first_position() <= 0

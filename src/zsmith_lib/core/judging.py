@@ -1,0 +1,82 @@
+"""Putting a short question to a model, beside a run's conversation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ..base.records import Record
+from .messages import Message, text_block, text_of
+from .model import Model, Reply, Request, ask_of
+from .scope import RunScope
+
+_MOST_JUDGING_TOKENS = 40
+
+
+class Question(Record):
+    """A question with samples. Those are cached, so it costs only the tokens of its own case.
+
+    Args:
+        brief: The system prompt.
+        options: The possible answers. Without any, the model writes a line.
+        form: The text of a case, with `{}` for each of its parts.
+        samples: Each has the parts of a case, and then its answer.
+    """
+
+    brief: str
+    options: tuple[str, ...]
+    form: str
+    samples: tuple[tuple[str, ...], ...]
+
+
+class Judge:
+    """Puts questions to one run's model, each case once."""
+
+    def __init__(self, model: Model, scope: RunScope) -> None:
+        self._model = model
+        self._scope = scope
+        self._replies: dict[tuple[str, str], Reply] = {}
+
+    def chances(self, question: Question, *case: str) -> dict[str, float]:
+        """Return how likely each option is. It is empty if the model has chosen none."""
+        reply = self._reply(question, case)
+        if reply.probabilities:
+            return dict(zip(question.options, reply.probabilities))
+        options = {option.casefold(): option for option in question.options}
+        for word in re.findall(r"\w+", text_of(reply.content).casefold()):
+            if word in options:
+                return {option: float(option == options[word]) for option in question.options}
+        if reply.content:
+            self._scope.doubts.append(f"A check was skipped: {self._model.name} did not answer it.")
+        return {}
+
+    def line(self, question: Question, *case: str) -> str:
+        """Return what the model writes for a question that has no options."""
+        return text_of(self._reply(question, case).content)
+
+    def _reply(self, question: Question, case: Sequence[str]) -> Reply:
+        text = question.form.format(*case)
+        key = question.brief, text
+        if key not in self._replies:
+            self._replies[key] = self._asked(question, text)
+        return self._replies[key]
+
+    def _asked(self, question: Question, text: str) -> Reply:
+        messages = []
+        for *case, answer in question.samples:
+            messages.append(Message("user", [text_block(question.form.format(*case))]))
+            messages.append(Message("assistant", [text_block(answer)]))
+        request = Request(
+            system=question.brief,
+            messages=[*messages, Message("user", [text_block(text)])],
+            temperature=0.0,
+            max_tokens=_MOST_JUDGING_TOKENS,
+            options=question.options,
+            fixed_messages=len(messages),
+        )
+        self._scope.budget.check()
+        with self._scope.muted():
+            reply = ask_of(self._model, request, self._scope)
+            if reply.stop == "max_tokens" and not text_of(reply.content):  # it thinks first
+                reply = ask_of(self._model, request._replace(max_tokens=0), self._scope)
+        return reply

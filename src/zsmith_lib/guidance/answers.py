@@ -1,0 +1,116 @@
+"""The rules that judge an answer: whether it comes too early, and whether it fits what happened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..base.jsondata import dump_json
+from ..base.text import listed, one_line
+from ..core.messages import text_block, text_of
+from ..core.model import Reply
+from .actions import Objection
+from .facts import LIKELY, LONGEST_QUOTE, SURE, Facts
+from .questions import CLAIM
+from .values import SeenValues, numbers_written_in
+
+
+def _retry(facts: Facts) -> Objection | None:
+    """Object to giving up on a look-up whose exception says that another try may work."""
+    last = facts.calls[-1]
+    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
+        return None
+    if issubclass(last.error, (TimeoutError, ConnectionError)):
+        return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
+    if issubclass(last.error, ValueError):
+        advice = f"Call {last.tool} again, with its arguments corrected as the error says."
+        return Objection(advice, wanted=[last.tool])
+    return None
+
+
+def _wrong_guess(facts: Facts) -> Objection | None:
+    """Object to reporting that a thing is missing, where the model has made its name up."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    unseen = facts.unseen_in(last.tool, last.arguments)
+    if not (others and unseen):
+        return None
+    value = dump_json(unseen[0].value)
+    return Objection(f"{value} was a guess. Find the right one with another tool.", wanted=others)
+
+
+def _mix_up(facts: Facts) -> Objection | None:
+    """Object to giving up on the first look-up, since its value may be meant for another tool."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
+        return None
+    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
+    return Objection(advice, wanted=others)
+
+
+# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
+ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
+    "retry": _retry,
+    "wrong-guess": _wrong_guess,
+    "mix-up": _mix_up,
+}
+
+
+def lacks_an_action(facts: Facts) -> bool:
+    """Say whether an action was asked for or tried, and none has run."""
+    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
+    may_be_wanted = facts.wish("question", "general") < LIKELY
+    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
+    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
+
+
+def checked_answer(facts: Facts, reply: Reply) -> Reply:
+    """Return an answer with its doubts. One that reports an action which never ran is replaced."""
+    text = text_of(reply.content)
+    if not lacks_an_action(facts):
+        return reply._replace(doubts=_doubts_of_sources(facts, text))
+    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
+    claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
+    if claim.get("done", 0) > 1 - SURE and not facts.request.output_schema:
+        doubt = "The model reported an action that failed or never ran, so its answer is left out."
+        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+    if not claim or facts.wish("action") > LIKELY:
+        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
+        if claim.get("unable", 0) < LIKELY:
+            doubts.append("The request seems to ask for an action, and none has succeeded.")
+    return reply._replace(doubts=doubts)
+
+
+def _account(facts: Facts) -> str:
+    """Say what has happened, from the calls alone."""
+    tried = [call for call in facts.calls if call.may_have_acted]
+    sentences = [] if tried else ["No action has run."]
+    for call in (tried or facts.calls)[-1:]:
+        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
+    return " ".join(sentences)
+
+
+def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
+    """List what an answer cannot have from the look-ups that were made."""
+    if not facts.calls:
+        is_from_memory = facts.look_ups and len(facts.request.messages) == 1
+        is_doubted = is_from_memory and facts.wish("question") > SURE
+        return ["The answer rests on no look-up."] if is_doubted else []
+    doubts = []
+    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
+    known = [passed, *(told for told, _ in facts.sources)]
+    numbers = [
+        number
+        for number in numbers_written_in(text)
+        if not any(source.holds_number(number) for source in known)
+    ]
+    if numbers:
+        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
+    last = facts.calls[-1]
+    if last.tool not in facts.look_ups:
+        return doubts
+    for _, guess in facts.unseen_in(last.tool, last.arguments)[:1]:
+        doubts.append(f"The last look-up failed on {dump_json(guess)}, which was a guess.")
+    if value := facts.wrong_pick_in(last.tool, last.arguments):
+        doubts.append(f"The answer rests on {value}, which may not be what the request means.")
+    return doubts

@@ -1,0 +1,213 @@
+"""What the rules know of a run: what was asked, what has happened, and where values were seen."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from ..base.jsondata import Json
+from ..base.records import Record
+from ..base.text import elide, one_line
+from ..config.settings import SETTINGS
+from ..core.judging import Judge
+from ..core.messages import Message, images_of, text_of, typed_text
+from ..core.model import Request
+from ..core.progress import EndedCall
+from ..core.tool import Tool
+from ..schema.free_values import ArgumentValue, argument_values
+from .questions import EFFECT, NEED, RECORD, STATE, WISH
+from .values import SeenValues, unnamed_pick
+
+# Chances.
+UNLIKELY = 0.3
+LIKELY = 0.5
+SURE = 0.8
+_SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
+# In characters, of what a question quotes. Each 200 take a second on two cores.
+LONGEST_QUOTE = 400
+_LONGEST_WORDS = 1200
+
+
+class Assignment(Record):
+    """What a run has been given.
+
+    Args:
+        tools: The agent's tools.
+        prompts: The run's prompts, to which steering may add.
+        required: The tools that each run must call. The last is the final tool.
+        is_driven: Whether the system prompt says what to do, and the prompt only starts that.
+    """
+
+    tools: Mapping[str, Tool]
+    prompts: Sequence[Message]
+    required: Sequence[str]
+    is_driven: bool
+
+
+class HeldBack(Record):
+    """An action that has gone back to the model, and why."""
+
+    call: Json
+    doubt: str
+    is_firm: bool
+    successes: int  # how many calls had succeeded by then
+
+
+class Facts:
+    """The facts at one step. The model's judgement is asked for only when a rule needs it."""
+
+    def __init__(
+        self,
+        request: Request,
+        assignment: Assignment,
+        calls: list[EndedCall],
+        held_back: list[HeldBack],
+        judge: Judge,
+    ) -> None:
+        self.request = request
+        self.calls = calls
+        self.successes = [call for call in calls if call.outcome == "success"]
+        self.held_back = held_back
+        self.judge = judge
+        self.tools = assignment.tools
+        self.required = assignment.required
+        self.look_ups = [name for name, tool in self.tools.items() if tool.safe]
+        self._prompts = assignment.prompts
+        typed = [request.system] if assignment.is_driven else []
+        self.words = _quotable(*typed, *map(_typed_prompt, self._prompts))  # never a tool's result
+
+    def wish(self, *kinds: str, words: str = "") -> float:
+        """Return the chance that the user's words are of these kinds. It is 0 if unknown."""
+        chances = self.judge.chances(WISH, words or self.words)
+        return sum(chances.get(kind, 0) for kind in kinds)
+
+    def need_of(self, name: str, words: str = "") -> float:
+        """Return the chance that the user's words call for a tool. It is 1 if unknown."""
+        return self.judge.chances(NEED, words or self.words, self._described(name)).get("A", 1)
+
+    def is_ordered_elsewhere(self, name: str) -> bool:
+        """Say whether the agent's author asks for a tool, or the user has agreed to it before."""
+        if name in self.required:
+            return True
+        is_question = self.wish("question") > LIKELY
+        sources = [] if is_question else [self._with_the_last_exchange()]
+        if self.request.system != SETTINGS["agent.system.prompt"]:
+            sources.append(_quotable(self.request.system))
+        least = SURE if is_question else LIKELY
+        for words in filter(None, sources):
+            is_order = self.wish("action", "conditional", words=words) > least
+            if is_order and self.need_of(name, words) > least:
+                return True
+        return False
+
+    def _with_the_last_exchange(self) -> str:
+        """Return the user's words after the prompt and the answer before, which "yes" needs."""
+        earlier = []
+        for message in self.request.messages:
+            if any(message.content is prompt.content for prompt in self._prompts):
+                break
+            earlier.append(_typed_prompt(message))
+        last = list(filter(None, earlier))[-2:]
+        return _quotable(*last, self.words) if last else ""
+
+    def _described(self, name: str) -> str:
+        return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
+
+    def is_safe(self, call: Json) -> bool:
+        try:
+            tool = self.tools[call["name"]]
+            return tool.risk(tool._checked(call["input"])) == "safe"
+        except Exception:  # wrong arguments, or a fault in the tool's own judgement
+            return False
+
+    def writes(self, name: str) -> bool:
+        """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
+        chances = self.judge.chances(EFFECT, self._described(name))
+        return chances["write"] > LIKELY if chances else not self.tools[name].safe
+
+    def state_of(self, call: EndedCall) -> str:
+        """Return "ok", "failed", "waiting", or "" if unknown. Many tools return their errors."""
+        if call.outcome != "success":
+            return "failed"
+        if len(call.result) > LONGEST_QUOTE:
+            return "ok"
+        chances = self.judge.chances(STATE, call.tool, one_line(call.result, LONGEST_QUOTE))
+        if chances.get("failed", 0) > _SURE_TO_HAVE_FAILED:
+            return "failed"
+        if not chances:
+            return ""
+        return "waiting" if chances["waiting"] > UNLIKELY else "ok"
+
+    def has_acted(self) -> bool:
+        """Say whether an action has run and worked."""
+        done = self.successes
+        if any(call.may_have_acted for call in done):
+            return any(call.may_have_acted and self.state_of(call) != "failed" for call in done)
+        return any(self.writes(call.tool) for call in done)
+
+    def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        return list(argument_values(arguments, self.tools[name]._spec.schema))
+
+    def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values of a call that come neither from the user nor from a good result."""
+        if any(images_of(message.content) for message in self.request.messages):
+            return []  # they may hold anything
+        unseen = []
+        for argument in self.values_of(name, arguments):
+            if not (self.is_told(argument.value) or self._is_confirmed(argument.value)):
+                unseen.append(argument)
+        return unseen
+
+    def _is_confirmed(self, value: str | float) -> bool:
+        """Say whether a call with this value has worked."""
+        for call in self.calls:
+            was_passed = any(value == each.value for each in argument_values(call.arguments, {}))
+            if was_passed and self.state_of(call) != "failed":
+                return True
+        return False
+
+    def wrong_pick_in(self, name: str, arguments: Json) -> str:
+        """Return a value that was picked from a list, where the user means another. Else ""."""
+        for _, value in self.values_of(name, arguments):
+            if SeenValues([self.words]).holds(value):
+                continue
+            sources = (call.result for call in self.calls if call.arguments != arguments)
+            for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
+                chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
+                if chances.get("different", 0) > SURE:
+                    return str(value)
+        return ""
+
+    def is_told(self, value: str | float) -> bool:
+        """Say whether the user or a result has given a value. One that is only echoed is not."""
+        return any(text.holds(value) and not echo.holds(value) for text, echo in self.sources)
+
+    @functools.cached_property
+    def sources(self) -> list[tuple[SeenValues, SeenValues]]:
+        """Each prompt and result, with the arguments that it may quote from a failed guess."""
+        nothing = SeenValues([])
+        sources = [(SeenValues([self.request.system]), nothing)]
+        calls: dict[str, Json] = {}
+        unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
+        for message in self.request.messages:
+            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
+            if message.role == "user":
+                sources.append((SeenValues([message.text]), nothing))
+            for result in message.blocks("tool_result"):
+                may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
+                passed = (
+                    argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
+                )
+                echo = SeenValues(str(argument.value) for argument in passed)
+                sources.append((SeenValues([text_of(result["content"])]), echo))
+        return sources
+
+
+def _typed_prompt(message: Message) -> str:
+    """Return a message's own text, without attachments and the request for a schema."""
+    return next(filter(None, (typed_text([block]) for block in message.content)), "")
+
+
+def _quotable(*texts: str) -> str:
+    """Keep the start and the end, since a request may stand before or after a pasted text."""
+    return " ".join(elide(" ".join(texts), _LONGEST_WORDS, "").split())

@@ -1,0 +1,1 @@
+"""Worked examples, shown to a model as earlier turns."""

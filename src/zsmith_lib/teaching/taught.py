@@ -1,0 +1,124 @@
+"""Showing a model the examples that fit, and keeping their values out of its replies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ..base.jsondata import dump_json
+from ..base.ranking import overlap_scores, word_stems
+from ..core.messages import Message, text_of, typed_text
+from ..core.model import Model, Reply, Request, ask_of
+from ..core.scope import RunScope
+from .example import Example, leaves_of
+
+_MOST_SHOWN = 2  # more have been found to confuse a small model
+_WHOLE_SENTENCES = r"(?s).*(?:[.!?]\s|[\n\u3002])"
+_LONGEST_NUMBER_TO_CHOOSE = 1  # digits
+
+
+class TaughtModel(Model):
+    """Puts examples before the conversation.
+
+    A reply that has taken a value from one is dropped, and the model is asked again without them.
+    """
+
+    reports_attempts = True
+
+    def __init__(self, model: Model, examples: Sequence[Example]) -> None:
+        self.name = model.name
+        self.takes_constraints = model.takes_constraints
+        self._model = model
+        self._examples = examples
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        if request.options:
+            return ask_of(self._model, request, scope)
+        shown = fitting_examples(self._examples, request.messages)
+        earlier = [message for example in shown for message in example.messages]
+        taught = request._replace(
+            messages=[*earlier, *request.messages], fixed_messages=len(earlier)
+        )
+        leaks = LeakScreen(shown, request)
+        with scope.reply.behind(leaks.passed):
+            reply = ask_of(self._model, taught, scope)
+        value = leaks.value_in(reply)
+        if not value:
+            scope.show("text", leaks.held)
+            return reply
+        text = f"{dump_json(value)} is from an example, so the model is asked without them."
+        scope.emit("guidance", {"rule": "example"}, {"text": text})
+        return ask_of(self._model, request, scope)._replace(origin="")
+
+
+def fitting_examples(examples: Sequence[Example], messages: Sequence[Message]) -> list[Example]:
+    """Choose the examples for a conversation, in their given order.
+
+    A change voids the prompt cache. So a later prompt changes them only if its best is not shown.
+    """
+    stems = {place: example.stems for place, example in enumerate(examples)}
+    shown = list(stems)[:_MOST_SHOWN]
+    prompts = [typed_text(message.content) for message in messages if message.role == "user"]
+    for number, prompt in enumerate(filter(None, prompts)):
+        scores = overlap_scores(dict.fromkeys(word_stems(prompt), 1.0), stems)
+        ranked = sorted(scores, key=lambda place: -scores[place])
+        if number == 0 or scores[ranked[0]] > max(scores[place] for place in shown):
+            shown = ranked[:_MOST_SHOWN]
+    return [examples[place] for place in sorted(shown)]
+
+
+def example_texts(examples: Sequence[Example]) -> list[str]:
+    """Return the most that examples can add to a request, as texts."""
+    texts = [dump_json([message.content for message in each.messages]) for each in examples]
+    return sorted(texts, key=len)[-_MOST_SHOWN:]
+
+
+class LeakScreen:
+    """Finds the values that only examples hold. It lets a streamed text pass sentence by sentence.
+
+    Attributes:
+        held: What has been streamed, and not yet passed on.
+    """
+
+    def __init__(self, examples: Iterable[Example], request: Request) -> None:
+        self.held = ""
+        self._request = request
+        self._values = {value for example in examples for value in example.values}
+        self._arguments = {value for example in examples for value in example.arguments}
+        self._has_leaked = False
+
+    def passed(self, piece: str) -> str:
+        self.held += piece
+        sentences = re.match(_WHOLE_SENTENCES, self.held)
+        if not sentences or self._has_leaked:
+            return ""
+        self._has_leaked = bool(self._value_in_text(sentences[0]))
+        self.held = self.held[sentences.end() :]
+        return "" if self._has_leaked else sentences[0]
+
+    def value_in(self, reply: Reply) -> str:
+        """Return a value that a reply can only have from an example, or ""."""
+        calls = [block for block in reply.content if block["type"] == "tool_use"]
+        passed = [str(value) for call in calls for value in leaves_of(call["input"])]
+        for value in passed:
+            is_copied = value in self._arguments and len(value) > _LONGEST_NUMBER_TO_CHOOSE
+            if is_copied and not self._is_in_the_request(value):
+                return value
+        return self._value_in_text("\n".join([text_of(reply.content), *passed]))
+
+    def _value_in_text(self, text: str) -> str:
+        for value in sorted(self._values):
+            if _mentions(text, value) and not self._is_in_the_request(value):
+                return value
+        return ""
+
+    def _is_in_the_request(self, value: str) -> bool:
+        request = self._request
+        data: list[object] = [request.system, list(map(list, request.tools)), request.output_schema]
+        data += [message.content for message in request.messages]
+        return any(_mentions(str(leaf), value) for leaf in leaves_of(data))
+
+
+def _mentions(text: str, value: str) -> bool:
+    pattern = rf"(?<![^\W_]){re.escape(value.removesuffix('.0'))}(?![^\W_])"
+    return bool(re.search(pattern, text, re.IGNORECASE | re.ASCII))
