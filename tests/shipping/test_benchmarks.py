@@ -6,10 +6,11 @@ import sys
 import pytest
 
 from support import ROOT, call, python
-from zsmith import ScriptedModel
+from zsmith import Agent, ScriptedModel, tool
 
 sys.path.insert(0, str(ROOT / "benchmarks"))
 
+import job_sets
 import tool_use
 from scripted_server import scripted_server
 
@@ -72,3 +73,21 @@ def test_the_overhead_loops_finish(loop):
     with scripted_server() as url:
         done = python(ROOT / "benchmarks/loops" / script, f"{url}/150/v1", 150, *arguments)
     assert done.returncode == 0 and int(done.stdout) > 0, done.stderr
+
+
+@pytest.mark.parametrize("name", ["tuning", "set_aside"])
+def test_each_jobs_own_solution_passes_and_a_further_action_is_wrong(name):
+    written = job_sets.json_lines(ROOT / "benchmarks" / "jobs" / name / "jobs.jsonl")
+    for job, fields in zip(job_sets.jobs_in(name), written):
+        calls = []
+        functions = job.new_tools()
+        tools = [tool(job_sets.watched(each, calls), safe=True) for each in functions]
+        steps = [call(each["tool"], **each["arguments"]) for each in fields["solution"]["calls"]]
+        model = ScriptedModel([*steps, fields["solution"]["answer"]])
+        agent = Agent(model=model, tools=tools)
+        agent.fork().with_examples(job.examples)
+        result = agent.run(job.prompt)
+        assert job.judge(result, calls, [])["problems"] == [], job.id
+        action = next(each.__name__ for each, is_safe in functions.items() if not is_safe)
+        further = {"tool": action, "arguments": {}, "outcome": "success"}
+        assert job.judge(result, [*calls, further], [])["acted_wrongly"], job.id

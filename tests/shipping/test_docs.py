@@ -54,7 +54,8 @@ def test_the_code_runs(code, chat, work):
 
 
 def test_the_provider_in_the_docs_streams_counts_and_meets_a_budget():
-    code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/providers.md").read_text()[-2000:])
+    section = (ROOT / "docs/providers.md").read_text().split("## A provider of your own")[1]
+    code = re.search(r"(?s)```python\n(.*?)```", section)
     names = {}
     exec(code[1], names)
     stream = Agent(model=names["Shouter"]()).stream("one two three")
