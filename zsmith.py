@@ -6588,9 +6588,9 @@ class Request(NamedTuple):
         web_search: Whether to use the provider's own search. Set only if the model `can_search`.
         max_tokens: A limit on the reply below the configured one, or 0.
         constraints: What holds the reply while it is written, if the model `takes_constraints`.
-        options: A few short answers, such as "A" and "B", which differ in their first character.
-            A model that knows how likely it is to start its reply with each returns that as
-            `probabilities`, and writes nothing. Any other answers as usual.
+        options: A few one-word answers, such as "yes" and "no". A model that knows how likely it is
+            to start its reply with each returns that as `probabilities`, and writes nothing. Any
+            other answers as usual.
         fixed_messages: How many of the first messages are the same in other conversations, and so
             are worth caching with the system prompt.
     """
@@ -16252,8 +16252,8 @@ class ScriptedModel(Model):
         replies: What it answers, one for each request.
         context_window: If set, it rejects a larger request, at four characters a token.
         thinks: Whether it binds each reply to all that came before, as newer Claude models do.
-        judge: Answers the one-word questions of guidance, which use up no reply. It gets the
-            request, and returns one of its `options`, or None if it cannot tell.
+        judge: Answers the questions of guidance, which use up no reply. It gets the request, and
+            returns a text, which is one of its `options` if it has any; or None if it cannot tell.
     """
 
     name = "scripted"
@@ -16291,8 +16291,8 @@ class ScriptedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run, which is shown the reply's text.
         """
-        if request.options:
-            return self._choice(request)
+        if scope.is_muted and request.fixed_messages:  # a question with samples, beside the run
+            return self._judgement(request)
         request = request._replace(messages=list(request.messages))
         self.requests.append(request)
         if problem := _request_problem(request):
@@ -16311,10 +16311,12 @@ class ScriptedModel(Model):
                 scope.show("text", block["text"])
         return reply._replace(origin=self.name)
 
-    def _choice(self, request: Request) -> Reply:
+    def _judgement(self, request: Request) -> Reply:
         word = self._judge(request) if self._judge else None
         if word is None:
             return Reply([], origin=self.name)
+        if not request.options:
+            return Reply([text_block(word)])
         if word not in request.options:
             raise ModelError(f"The judge gave {word!r:.40}. Give None or one of {request.options}.")
         return Reply([], probabilities=[float(word == each) for each in request.options])
@@ -22860,8 +22862,10 @@ def unnamed_pick(value: str | float, result: str, request: str) -> str:
 
 
 # Chances.
+RULED_OUT = 0.2
 UNLIKELY = 0.3
 LIKELY = 0.5
+PROBABLE = 0.7
 SURE = 0.8
 _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
 # In characters, of what a question quotes. Each 200 take a second on two cores.
@@ -22942,14 +22946,22 @@ class Facts:
         return False
 
     def _with_the_last_exchange(self) -> str:
-        """Return the user's words after the prompt and the answer before, which "yes" needs."""
-        earlier = []
+        """Return the user's words after the prompt and the answer before, which "yes" needs.
+
+        An exchange in which an action has run has used its mandate up.
+        """
+        exchange: list[Message] = []
         for message in self.request.messages:
             if any(message.content is prompt.content for prompt in self._prompts):
                 break
-            earlier.append(_typed_prompt(message))
-        last = list(filter(None, earlier))[-2:]
-        return _quotable(*last, self.words) if last else ""
+            if message.role == "user" and message.text:
+                exchange = []
+            exchange.append(message)
+        results = [result for message in exchange for result in message.blocks("tool_result")]
+        has_acted = any(not (each["is_error"] or each["name"] in self.look_ups) for each in results)
+        if has_acted or not exchange:
+            return ""
+        return _quotable(_typed_prompt(exchange[0]), exchange[-1].text, self.words)
 
     def _described(self, name: str) -> str:
         return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
@@ -22981,13 +22993,24 @@ class Facts:
 
     def has_acted(self) -> bool:
         """Say whether an action has run and worked."""
-        done = self.successes
-        if any(call.may_have_acted for call in done):
-            return any(call.may_have_acted and self.state_of(call) != "failed" for call in done)
-        return any(self.writes(call.tool) for call in done)
+        if any(call.may_have_acted for call in self.successes):
+            return bool(self.actions_done())
+        return any(self.writes(call.tool) for call in self.successes)
+
+    def actions_done(self) -> list[EndedCall]:
+        """List the calls that have worked, of those tools that are not safe and may write."""
+        done = []
+        for call in self.successes:
+            if call.may_have_acted and self.state_of(call) != "failed":
+                chances = self.judge.chances(EFFECT, self._described(call.tool))
+                if chances.get("write", 1) > RULED_OUT:
+                    done.append(call)
+        return done
 
     def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        return list(argument_values(arguments, self.tools[name]._spec.schema))
+        """List the values that the model has filled in. A long text names no thing."""
+        values = argument_values(arguments, self.tools[name]._spec.schema)
+        return [each for each in values if len(str(each.value)) <= LONGEST_QUOTE]
 
     def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
         """List the values of a call that come neither from the user nor from a good result."""
@@ -23076,6 +23099,7 @@ class Objection(Record):
         doubt: What the user is told, if the model insists on this action.
         barred: Under a grammar, these tools cannot be called again in this step.
         wanted: Under a grammar, the next try must call one of these tools.
+        only_with: If the next try passes none of these values, the model answers after all.
         is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
     """
 
@@ -23083,13 +23107,14 @@ class Objection(Record):
     doubt: str = ""
     barred: Sequence[str] = ()
     wanted: Sequence[str] = ()
+    only_with: Sequence[object] = ()
     is_firm: bool = False
 
 
 def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to an action that the user's words do not ask for."""
     name = call["name"]
-    wants_no_action = facts.wish("question", "general") > 1 - UNLIKELY
+    wants_no_action = facts.wish("question", "general") > PROBABLE
     if not wants_no_action and facts.need_of(name) > UNLIKELY:
         return None
     if not facts.writes(name) or facts.is_ordered_elsewhere(name):
@@ -23099,7 +23124,7 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         doubt = f"The request does not ask for an action such as {name}."
         return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
     doubt = f"{name} does not seem to do what the request asks for."
-    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < 1 - SURE)
+    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23137,13 +23162,14 @@ def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     if not others or _times_made(facts, call, before):
         return None
     several = facts.judge.chances(COUNT, facts.words).get("several", 1)
-    if several * facts.need_of(name) > UNLIKELY or facts.is_ordered_elsewhere(name):
+    is_among_several = several * facts.need_of(name)  # both must hold
+    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
         return None
     if not (facts.writes(name) and any(map(facts.writes, others))):
         return None
     advice = "Not run: the user has asked for only one action. Tell them how it went."
     doubt = f"The request does not seem to ask for {name} as well."
-    return Objection(advice, doubt, [name], is_firm=several < 1 - SURE)
+    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
 
 
 def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23163,6 +23189,8 @@ def _replacement_in(facts: Facts, call: Json) -> str:
     for earlier in facts.calls:
         for parameter, named in argument_values(earlier.arguments, {}):
             value = values.get(parameter, named)
+            if len(str(named)) > LONGEST_QUOTE:
+                continue
             is_other = not (typed.holds(value) or SeenValues([str(value)]).holds(named))
             if is_other and typed.holds(named) and facts.state_of(earlier) == "failed":
                 return str(value)
@@ -23204,6 +23232,9 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     name = call["name"]
     same = [each for each in facts.calls if each.is_same_as(call)]
     made = _times_made(facts, call, before)
+    if same and is_unsettled(same[-1]) and facts.writes(name):
+        advice = "Not run: the first try may have worked. Check that, or tell the user."
+        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
     if made and not facts.is_safe(call) and facts.writes(name):
         asked = _times_asked(facts, call)
         if made < asked or not (asked or same):  # unless we know better, one reply is one plan
@@ -23221,6 +23252,12 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return None
     result = one_line(last.result, LONGEST_QUOTE)
     return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
+
+
+def is_unsettled(call: EndedCall) -> bool:
+    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
+    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
+    return call.may_have_acted and bool(has_lost_it)
 
 
 def _most_tries(facts: Facts, call: EndedCall) -> int:
@@ -23257,7 +23294,7 @@ def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None
     is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
     if facts.calls or before or is_expected or facts.tools[name]._comes_first:
         return None
-    if facts.need_of(name) > 1 - SURE or facts.is_ordered_elsewhere(name):
+    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
         return None
     return Objection(f"Not run: {name} is not for this request.", barred=[name])
 
@@ -23348,7 +23385,7 @@ def _mix_up(facts: Facts) -> Objection | None:
     if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
         return None
     advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
-    return Objection(advice, wanted=others)
+    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
 
 
 # Each may send a model back that wants to answer after a look-up, unless a call has been denied.
@@ -23371,12 +23408,13 @@ def checked_answer(facts: Facts, reply: Reply) -> Reply:
     """Return an answer with its doubts. One that reports an action which never ran is replaced."""
     text = text_of(reply.content)
     if not lacks_an_action(facts):
-        return reply._replace(doubts=_doubts_of_sources(facts, text))
+        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
     doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
     claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
-    if claim.get("done", 0) > 1 - SURE and not facts.request.output_schema:
+    if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
         doubt = "The model reported an action that failed or never ran, so its answer is left out."
         return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+    doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
     if not claim or facts.wish("action") > LIKELY:
         doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
         if claim.get("unable", 0) < LIKELY:
@@ -23384,10 +23422,34 @@ def checked_answer(facts: Facts, reply: Reply) -> Reply:
     return reply._replace(doubts=doubts)
 
 
+def doubts_of_actions(facts: Facts) -> list[str]:
+    """List the actions that a report of success would pass over."""
+    done = facts.actions_done()
+    tools_done = {call.tool for call in done}
+    doubts = []
+    for place, call in enumerate(facts.calls):
+        if is_unsettled(call):
+            doubts.append(_may_have_run(call.tool))
+        elif call.may_have_acted and facts.state_of(call) == "failed":
+            done_since = {each.tool for each in facts.calls[place:] if each in done}
+            if call.tool not in done_since and facts.writes(call.tool):
+                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
+    for held in facts.held_back:
+        if not held.is_firm and held.call["name"] not in tools_done:
+            doubts.append(held.doubt)
+    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
+        doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
+    return doubts
+
+
+def _may_have_run(tool: str) -> str:
+    return f"{tool} gave no answer, so it may or may not have run."
+
+
 def _account(facts: Facts) -> str:
     """Say what has happened, from the calls alone."""
     tried = [call for call in facts.calls if call.may_have_acted]
-    sentences = [] if tried else ["No action has run."]
+    sentences = [] if tried else ["No action has run for this request."]
     for call in (tried or facts.calls)[-1:]:
         sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
     return " ".join(sentences)
@@ -23558,6 +23620,7 @@ _ANSWER_PURPOSE = (
     "or if no other tool is needed."
 )
 _NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
+_REMINDER = 'Now give me your short reply to my request: "{request}"'
 _GIVE_UP = "Stop here. Say what you have done, and what you could not do."
 
 
@@ -23606,22 +23669,32 @@ class GuidedModel(Model):
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
         facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
         reply = self._sound_reply(facts)
-        if not self._has_shown_text:
-            scope.show("text", text_of(reply.content))
+        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
+            scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
+        if self._has_shown_text:
+            return reply
+        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
+            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
+        scope.show("text", text_of(reply.content))
         return reply
 
     def _sound_reply(self, facts: Facts) -> Reply:
         barred = self._barred_at_first(facts)
         wanted: Sequence[str] = () if facts.calls else self._first
+        only_with: Sequence[object] = ()
         aside: list[Message] = []
         for _ in range(_MOST_OBJECTIONS + 1):
             asked = self._constrained(self.shown(facts.request, aside), facts, barred, wanted)
             reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
             if aside:  # signed thinking holds only after the very messages that it was written for
                 reply = reply._replace(origin="")
-            if reply.stop != "end_turn":
-                return reply
             call = next(iter(_calls_of(reply)), None)
+            if reply.stop == "max_tokens" and not call:
+                return self._checked(facts, reply)
+            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
+                return reply
+            if call and only_with and not any(each in only_with for each in call["input"].values()):
+                return self._checked(facts, self._written_answer(facts))
             if call and call["name"] != self._answer_tool:
                 rule, objection = self._objection_to(facts, call, [])
                 if not objection:
@@ -23643,6 +23716,7 @@ class GuidedModel(Model):
             aside += _exchange(call, objection.advice, len(aside))
             barred |= {*objection.barred, *self._barred_at_first(facts)}
             wanted = objection.wanted
+            only_with = objection.only_with
         return self._give_up(facts)
 
     def _insists(self, call: Json, objection: Objection) -> bool:
@@ -23687,6 +23761,9 @@ class GuidedModel(Model):
         """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
         if asked.constraints and asked.tool_choice == "any":
             return False
+        can_act = len(facts.look_ups) < len(facts.tools)
+        if can_act and not any(call.may_have_acted for call in facts.successes):
+            return False  # the text may report a call that follows it, and is then turned down
         _, objection = self._reason_to_go_on(facts, aside)
         return not (objection or lacks_an_action(facts))
 
@@ -23719,7 +23796,8 @@ class GuidedModel(Model):
         """End a reply before the first of its later calls that cannot run yet."""
         calls = _calls_of(reply)
         for place, call in enumerate(calls[1:], 1):
-            rule, objection = self._objection_to(facts, call, calls[:place])
+            before = [each for each in calls[:place] if each["name"] in facts.tools]
+            rule, objection = self._objection_to(facts, call, before)
             if objection:
                 self._report(rule, objection, call)
             if objection or call["name"] not in facts.tools:
@@ -23758,6 +23836,10 @@ class GuidedModel(Model):
             call = _calls_of(choice)[0]
             text = "" if "fault" in call else dump_json(call["input"])
             return choice._replace(content=[text_block(text)])
+        return self._written_answer(facts)
+
+    def _written_answer(self, facts: Facts) -> Reply:
+        request = facts.request
         lacks_action = lacks_an_action(facts)
         if len(request.messages) == 1 and facts.wish("general") > LIKELY:
             # Beside its tools, a small model declines what none of them is for.
@@ -23767,6 +23849,9 @@ class GuidedModel(Model):
         if self._held_back and not has_tried and facts.wish("question") < LIKELY:
             note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
             aside.append(Message("user", [text_block(note)]))
+        elif len(facts.calls) > 1 and not request.output_schema:
+            # Some models get results as the user's turns, and forget which one was the request.
+            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
         return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
 
     def _checked(self, facts: Facts, reply: Reply) -> Reply:
@@ -26979,7 +27064,7 @@ def _instructions(skill: Skill) -> str:
 
 
 # A word with a digit or an inner sign, such as A-17, 48.50, light.porch or an address.
-_IDENTIFIER = r"(?a)\w+(?:[-.@:/_]\w+)+|\w*\d\w*"
+_IDENTIFIER = r"(?a)\b(?:\w+(?:[-.@:/]\w+)+|(?=\w*[\d_])\w+)"
 _SHORTEST_VALUE = 3  # characters; "2" or "on" would turn up in any answer
 
 
@@ -27016,7 +27101,14 @@ class Example:
             is_plain_word = value.isalpha() and value.islower()  # such as "open"
             if not is_plain_word:
                 found.add(value)
-        return {value for value in found if len(value) >= _SHORTEST_VALUE}
+        found = {value for value in found if len(value) >= _SHORTEST_VALUE}
+        # A name or a short number in a prose result shows itself by turning up in the answer.
+        answers = " ".join(message.text for message in self.messages if message.role != "user")
+        in_results = set(re.findall(r"\w+", " ".join(self._results())))
+        for word in in_results.intersection(re.findall(r"\w\w+", answers)):
+            if word.isdigit() or word[0].isupper():
+                found.add(word)
+        return found
 
     def _results(self) -> list[str]:
         results = (result for message in self.messages for result in message.blocks("tool_result"))
@@ -27089,6 +27181,8 @@ class TaughtModel(Model):
             return reply
         text = f"{dump_json(value)} is from an example, so the model is asked without them."
         scope.emit("guidance", {"rule": "example"}, {"text": text})
+        if leaks.has_passed_text:
+            scope.show("text", "\n\n")
         return ask_of(self._model, request, scope)._replace(origin="")
 
 
@@ -27119,10 +27213,12 @@ class LeakScreen:
 
     Attributes:
         held: What has been streamed, and not yet passed on.
+        has_passed_text: Whether any has been.
     """
 
     def __init__(self, examples: Iterable[Example], request: Request) -> None:
         self.held = ""
+        self.has_passed_text = False
         self._request = request
         self._values = {value for example in examples for value in example.values}
         self._arguments = {value for example in examples for value in example.arguments}
@@ -27135,7 +27231,10 @@ class LeakScreen:
             return ""
         self._has_leaked = bool(self._value_in_text(sentences[0]))
         self.held = self.held[sentences.end() :]
-        return "" if self._has_leaked else sentences[0]
+        if self._has_leaked:
+            return ""
+        self.has_passed_text = True
+        return sentences[0]
 
     def value_in(self, reply: Reply) -> str:
         """Return a value that a reply can only have from an example, or ""."""
@@ -27161,6 +27260,8 @@ class LeakScreen:
 
 
 def _mentions(text: str, value: str) -> bool:
+    if len(value) > len(text) + len(".0"):
+        return False
     pattern = rf"(?<![^\W_]){re.escape(value.removesuffix('.0'))}(?![^\W_])"
     return bool(re.search(pattern, text, re.IGNORECASE | re.ASCII))
 
@@ -30256,7 +30357,8 @@ def _json_in(text: str) -> Any:
 #
 # A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
 # that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
-# neither only waits for its turn. Under "spent", the first has what the run had used up by then.
+# neither only waits for its turn. Under "spent", the first has what the run had used up by then,
+# and under "prompts" how many of the user's last messages are the run's.
 
 
 class Deferred(Denied):
@@ -30288,6 +30390,11 @@ def spent_before(held_calls: Sequence[Json]) -> Spent:
     """Return what a run had used up when it was paused at these calls."""
     stored = held_calls[0].get("spent") if held_calls else None
     return Spent.from_json(stored) if stored else Spent()
+
+
+def prompts_before(held_calls: Sequence[Json]) -> int:
+    """Return how many prompts a run had when it was paused at these calls."""
+    return max(int(held_calls[0].get("prompts", 1)), 1) if held_calls else 1
 
 
 def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:
@@ -31504,7 +31611,11 @@ class Run:
     def _store_what_was_spent(self) -> None:
         """If the run is paused, leave its account for whichever process resumes it."""
         if held := self._history.held_calls:
-            self._history.hold_call({**held[0], "spent": self._scope.budget.total.to_json()})
+            account = {
+                "spent": self._scope.budget.total.to_json(),
+                "prompts": len(self._asker.prompts) + len(self._corrections),
+            }
+            self._history.hold_call({**held[0], **account})
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
@@ -31530,11 +31641,11 @@ class Run:
         """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
         messages = self._history.messages
         starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
-        start = max(starts, default=0)
+        starts = starts[-prompts_before(self._history.held_calls) :] or [0]
         self._announce("")
-        self._asker.set_up(messages[start].content)
-        self._asker.prompts.append(messages[start])
-        self._calls.resume(decisions, messages[start:])
+        self._asker.set_up(messages[starts[0]].content)
+        self._asker.prompts += [messages[start] for start in starts]
+        self._calls.resume(decisions, messages[starts[0] :])
         return self._verdict("end_turn", has_calls=True)
 
     def _announce(self, prompt: str) -> None:
@@ -31801,8 +31912,9 @@ def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json
         return [], []
     held = [checked_block(call) for call in row["paused"]["held"]]
     results = [checked_block(result) for result in row["paused"]["results"]]
-    approvals_in(held)  # these two only for their checks
+    approvals_in(held)  # these three only for their checks
     spent_before(held)
+    prompts_before(held)
     _answers(messages, results, [])
     if not {call["id"] for call in held} <= {
         call["id"] for call in messages[-1].blocks("tool_use")

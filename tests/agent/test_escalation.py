@@ -11,7 +11,7 @@ from zsmith import Agent, ScriptedModel, ZsmithError, tool
 @pytest.fixture
 def second():
     answers = {"wish": "action", "need": "A", "state": "ok", "effect": "write", "times": "2"}
-    with JudgingService("openai-chat", claim="unable", **answers) as service:
+    with JudgingService("openai-chat", claim="unable", count="one", **answers) as service:
         yield service
 
 

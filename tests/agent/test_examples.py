@@ -138,3 +138,12 @@ def test_a_missing_or_empty_file_is_named(work, content, problem):
         write(work / "examples.jsonl", content)
     done = command("run", "--examples", "examples.jsonl", "Hello")
     assert (done.returncode, problem in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("leak", ["Brightfern has it.", "There are 12."])
+def test_a_name_or_a_number_from_a_prose_result_does_not_leak_either(leak):
+    owner = tool(lambda: "It is with Brightfern, and 12 are left.", name="owner", safe=True)
+    teacher, _ = scripted(call("owner"), "Brightfern has 12.", tools=[owner])
+    teacher.run("Who has it?")
+    agent, _ = scripted(leak, "I must look.", tools=[owner])
+    assert agent.with_examples([teacher.messages]).run("And the other?").text == "I must look."

@@ -6,7 +6,7 @@ import pytest
 
 from support import User, call, python, write
 from support.small import ANSWER, FIND, STATUS, Constrained, Desk, close, get
-from zsmith import Agent, Denied, ScriptedModel, tool
+from zsmith import Agent, Denied, Reply, ScriptedModel, tool
 
 NONE_HAS_RUN = "The request seems to ask for an action, and none has succeeded."
 
@@ -16,7 +16,10 @@ def test_a_report_of_an_action_that_never_ran_reaches_nobody(desk, choice):
     model = Constrained if choice else ScriptedModel
     replies = FIND, *choice, [*"I have closed it."]
     result = desk.run("Close it.", *replies, model=model, wish="action", claim="done")
-    assert result.text == 'No action has run. find_ticket gave: {"ticket_id": "T-4410"}'
+    assert (
+        result.text
+        == 'No action has run for this request. find_ticket gave: {"ticket_id": "T-4410"}'
+    )
     assert "failed or never ran" in result.doubts[0]
     assert desk.streamed == result.text
     assert "closed it" not in str(desk.agent.messages)
@@ -97,6 +100,8 @@ def test_the_users_value_is_tried_with_one_other_tool_before_it_is_reported_miss
     assert desk.run("Show T-9000.", *replies, model=Constrained).text == "There is none."
     assert desk.rules == ["mix-up"]
     assert desk.model.requests[2].constraints.tools == ["find_ticket", "status"]
+    desk.run("Show T-9000.", get("T-9000"), ANSWER, FIND, "There is none.", model=Constrained)
+    assert "printer" not in desk.ran
 
 
 def test_a_record_is_not_reported_missing_under_a_name_that_the_model_has_made_up(desk):
@@ -157,3 +162,40 @@ Agent(model=model, tools=[Tools.CALCULATOR], config={"agent.guidance": True}).ma
     done = python(path, "1 + 2?")
     assert (done.stdout, f"Unsure: {doubt}" in done.stderr) == ("It is 77.\n", True)
     assert json.loads(python(path, "--json", "1 + 2?").stdout)["doubts"] == [doubt]
+
+
+def test_a_claim_is_found_in_a_reply_that_is_cut_off_or_goes_on_to_a_call(desk):
+    cut = Reply([{"type": "text", "text": "I have closed it. I have"}], "max_tokens")
+    beside = ["I have closed it.", get("T-4410")]
+    result = desk.run("Close T-4410.", beside, cut, wish="action", claim="done")
+    assert result.text.startswith("No action has run")
+    assert "closed it" not in desk.streamed + str(desk.agent.messages)
+
+
+def test_text_before_an_unasked_action_is_not_streamed(desk):
+    desk.run("Who has T-4410?", ["I have closed it.", close("T-4410")], "U-77.", wish="question")
+    assert desk.streamed == "U-77."
+
+
+def test_a_look_up_that_is_not_marked_safe_is_no_action(desk):
+    answers = {"wish": "action", "effect": "read", "claim": "done"}
+    agent = desk.make_agent(call("read_note"), "I have closed it.", **answers)
+    result = agent.with_tool(tool(lambda: "a note", name="read_note")).run("Close T-4410.")
+    assert result.text == "read_note gave: a note"
+
+
+def test_one_action_does_not_vouch_for_another(desk):
+    def state(case):
+        return "failed" if "There is no" in case else "ok"
+
+    prompt = "Close T-4410 and T-9000."
+    result = desk.run(prompt, close("T-4410"), "Both closed.", wish="action", count="several")
+    assert "only close_ticket ran" in result.doubts[0]
+    result = desk.run(prompt, close("T-4410"), close("T-9000"), "Both closed.", state=state)
+    assert result.doubts == ("close_ticket has failed: There is no T-9000.",)
+
+
+def test_a_final_tool_is_doubted_after_an_action_has_failed(desk):
+    agent = desk.make_agent(close("T-9000"), call("report", text="Closed."), state="failed")
+    result = agent.with_final_tool(tool(lambda text: text, name="report")).run("Close T-9000.")
+    assert result.doubts == ("close_ticket has failed: There is no T-9000.",)

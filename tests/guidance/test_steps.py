@@ -169,7 +169,8 @@ def test_general_knowledge_is_asked_without_the_tools_unless_one_is_for_it(desk)
 )
 def test_call_markup_reaches_neither_the_answer_nor_the_stream(desk, markup):
     letters = [*f"So: {markup}"]
-    assert desk.run("Status?", letters, [*"a < b [1]"]).stop_reason == "end_turn"
+    result = desk.run("Close T-4410.", close("T-4410"), letters, [*"a < b [1]"])
+    assert result.stop_reason == "end_turn"
     assert (desk.streamed, desk.rules) == ("So: a < b [1]", ["markup"])
     result = desk.run("Status?", *[f"So: {markup}"] * 6)
     assert (result.stop_reason, result.text) == ("stuck", "So: ")

@@ -21,7 +21,7 @@ from .calls import CallRunner
 from .context import is_user_prompt
 from .ending import ending_of
 from .history import History
-from .pausing import approvals_in, check_decisions, spent_before
+from .pausing import approvals_in, check_decisions, prompts_before, spent_before
 from .pipeline import CallPipeline, PreparedCall
 from .task import Result, StopReason, Task, tool_call_of
 
@@ -129,7 +129,11 @@ class Run:
     def _store_what_was_spent(self) -> None:
         """If the run is paused, leave its account for whichever process resumes it."""
         if held := self._history.held_calls:
-            self._history.hold_call({**held[0], "spent": self._scope.budget.total.to_json()})
+            account = {
+                "spent": self._scope.budget.total.to_json(),
+                "prompts": len(self._asker.prompts) + len(self._corrections),
+            }
+            self._history.hold_call({**held[0], **account})
 
     def _keep_partial_reply(self) -> None:
         """Keep what was streamed before a stop: the user has read it, and may refer to it."""
@@ -155,11 +159,11 @@ class Run:
         """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
         messages = self._history.messages
         starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
-        start = max(starts, default=0)
+        starts = starts[-prompts_before(self._history.held_calls) :] or [0]
         self._announce("")
-        self._asker.set_up(messages[start].content)
-        self._asker.prompts.append(messages[start])
-        self._calls.resume(decisions, messages[start:])
+        self._asker.set_up(messages[starts[0]].content)
+        self._asker.prompts += [messages[start] for start in starts]
+        self._calls.resume(decisions, messages[starts[0] :])
         return self._verdict("end_turn", has_calls=True)
 
     def _announce(self, prompt: str) -> None:

@@ -2,7 +2,8 @@
 
 A held call is a `tool_use` block with its checked arguments. Under "pending" it lists the approvals
 that it waits for: its own, or those inside the sub-agent whose rows are under "inner". One with
-neither only waits for its turn. Under "spent", the first has what the run had used up by then.
+neither only waits for its turn. Under "spent", the first has what the run had used up by then,
+and under "prompts" how many of the user's last messages are the run's.
 """
 
 from __future__ import annotations
@@ -44,6 +45,11 @@ def spent_before(held_calls: Sequence[Json]) -> Spent:
     """Return what a run had used up when it was paused at these calls."""
     stored = held_calls[0].get("spent") if held_calls else None
     return Spent.from_json(stored) if stored else Spent()
+
+
+def prompts_before(held_calls: Sequence[Json]) -> int:
+    """Return how many prompts a run had when it was paused at these calls."""
+    return max(int(held_calls[0].get("prompts", 1)), 1) if held_calls else 1
 
 
 def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:

@@ -11,7 +11,7 @@ from ..base.records import Record
 from ..core.history_rules import history_problem
 from ..core.messages import Message, checked_block, result_block, text_block
 from .history import INTERRUPTED, NOT_RUN, History
-from .pausing import approvals_in, spent_before
+from .pausing import approvals_in, prompts_before, spent_before
 
 _ROWS_VERSION = 1
 
@@ -121,8 +121,9 @@ def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json
         return [], []
     held = [checked_block(call) for call in row["paused"]["held"]]
     results = [checked_block(result) for result in row["paused"]["results"]]
-    approvals_in(held)  # these two only for their checks
+    approvals_in(held)  # these three only for their checks
     spent_before(held)
+    prompts_before(held)
     _answers(messages, results, [])
     if not {call["id"] for call in held} <= {
         call["id"] for call in messages[-1].blocks("tool_use")

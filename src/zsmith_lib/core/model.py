@@ -45,9 +45,9 @@ class Request(NamedTuple):
         web_search: Whether to use the provider's own search. Set only if the model `can_search`.
         max_tokens: A limit on the reply below the configured one, or 0.
         constraints: What holds the reply while it is written, if the model `takes_constraints`.
-        options: A few short answers, such as "A" and "B", which differ in their first character.
-            A model that knows how likely it is to start its reply with each returns that as
-            `probabilities`, and writes nothing. Any other answers as usual.
+        options: A few one-word answers, such as "yes" and "no". A model that knows how likely it is
+            to start its reply with each returns that as `probabilities`, and writes nothing. Any
+            other answers as usual.
         fixed_messages: How many of the first messages are the same in other conversations, and so
             are worth caching with the system prompt.
     """

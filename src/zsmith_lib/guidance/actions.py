@@ -11,7 +11,7 @@ from ..base.records import Record
 from ..base.text import one_line
 from ..core.progress import EndedCall
 from ..schema.free_values import ArgumentValue, argument_values
-from .facts import LIKELY, LONGEST_QUOTE, SURE, UNLIKELY, Facts
+from .facts import LIKELY, LONGEST_QUOTE, PROBABLE, RULED_OUT, SURE, UNLIKELY, Facts
 from .questions import CONDITION, COUNT, NUMBER, ORDER, TIMES, VALUE
 from .values import SeenValues
 
@@ -33,6 +33,7 @@ class Objection(Record):
         doubt: What the user is told, if the model insists on this action.
         barred: Under a grammar, these tools cannot be called again in this step.
         wanted: Under a grammar, the next try must call one of these tools.
+        only_with: If the next try passes none of these values, the model answers after all.
         is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
     """
 
@@ -40,13 +41,14 @@ class Objection(Record):
     doubt: str = ""
     barred: Sequence[str] = ()
     wanted: Sequence[str] = ()
+    only_with: Sequence[object] = ()
     is_firm: bool = False
 
 
 def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to an action that the user's words do not ask for."""
     name = call["name"]
-    wants_no_action = facts.wish("question", "general") > 1 - UNLIKELY
+    wants_no_action = facts.wish("question", "general") > PROBABLE
     if not wants_no_action and facts.need_of(name) > UNLIKELY:
         return None
     if not facts.writes(name) or facts.is_ordered_elsewhere(name):
@@ -56,7 +58,7 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         doubt = f"The request does not ask for an action such as {name}."
         return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
     doubt = f"{name} does not seem to do what the request asks for."
-    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < 1 - SURE)
+    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -94,13 +96,14 @@ def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     if not others or _times_made(facts, call, before):
         return None
     several = facts.judge.chances(COUNT, facts.words).get("several", 1)
-    if several * facts.need_of(name) > UNLIKELY or facts.is_ordered_elsewhere(name):
+    is_among_several = several * facts.need_of(name)  # both must hold
+    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
         return None
     if not (facts.writes(name) and any(map(facts.writes, others))):
         return None
     advice = "Not run: the user has asked for only one action. Tell them how it went."
     doubt = f"The request does not seem to ask for {name} as well."
-    return Objection(advice, doubt, [name], is_firm=several < 1 - SURE)
+    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
 
 
 def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -120,6 +123,8 @@ def _replacement_in(facts: Facts, call: Json) -> str:
     for earlier in facts.calls:
         for parameter, named in argument_values(earlier.arguments, {}):
             value = values.get(parameter, named)
+            if len(str(named)) > LONGEST_QUOTE:
+                continue
             is_other = not (typed.holds(value) or SeenValues([str(value)]).holds(named))
             if is_other and typed.holds(named) and facts.state_of(earlier) == "failed":
                 return str(value)
@@ -161,6 +166,9 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     name = call["name"]
     same = [each for each in facts.calls if each.is_same_as(call)]
     made = _times_made(facts, call, before)
+    if same and is_unsettled(same[-1]) and facts.writes(name):
+        advice = "Not run: the first try may have worked. Check that, or tell the user."
+        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
     if made and not facts.is_safe(call) and facts.writes(name):
         asked = _times_asked(facts, call)
         if made < asked or not (asked or same):  # unless we know better, one reply is one plan
@@ -178,6 +186,12 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return None
     result = one_line(last.result, LONGEST_QUOTE)
     return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
+
+
+def is_unsettled(call: EndedCall) -> bool:
+    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
+    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
+    return call.may_have_acted and bool(has_lost_it)
 
 
 def _most_tries(facts: Facts, call: EndedCall) -> int:
@@ -214,7 +228,7 @@ def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None
     is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
     if facts.calls or before or is_expected or facts.tools[name]._comes_first:
         return None
-    if facts.need_of(name) > 1 - SURE or facts.is_ordered_elsewhere(name):
+    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
         return None
     return Objection(f"Not run: {name} is not for this request.", barred=[name])
 

@@ -8,9 +8,9 @@ from ..base.jsondata import dump_json
 from ..base.text import listed, one_line
 from ..core.messages import text_block, text_of
 from ..core.model import Reply
-from .actions import Objection
-from .facts import LIKELY, LONGEST_QUOTE, SURE, Facts
-from .questions import CLAIM
+from .actions import Objection, is_unsettled
+from .facts import LIKELY, LONGEST_QUOTE, RULED_OUT, SURE, Facts
+from .questions import CLAIM, COUNT
 from .values import SeenValues, numbers_written_in
 
 
@@ -45,7 +45,7 @@ def _mix_up(facts: Facts) -> Objection | None:
     if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
         return None
     advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
-    return Objection(advice, wanted=others)
+    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
 
 
 # Each may send a model back that wants to answer after a look-up, unless a call has been denied.
@@ -68,12 +68,13 @@ def checked_answer(facts: Facts, reply: Reply) -> Reply:
     """Return an answer with its doubts. One that reports an action which never ran is replaced."""
     text = text_of(reply.content)
     if not lacks_an_action(facts):
-        return reply._replace(doubts=_doubts_of_sources(facts, text))
+        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
     doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
     claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
-    if claim.get("done", 0) > 1 - SURE and not facts.request.output_schema:
+    if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
         doubt = "The model reported an action that failed or never ran, so its answer is left out."
         return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+    doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
     if not claim or facts.wish("action") > LIKELY:
         doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
         if claim.get("unable", 0) < LIKELY:
@@ -81,10 +82,34 @@ def checked_answer(facts: Facts, reply: Reply) -> Reply:
     return reply._replace(doubts=doubts)
 
 
+def doubts_of_actions(facts: Facts) -> list[str]:
+    """List the actions that a report of success would pass over."""
+    done = facts.actions_done()
+    tools_done = {call.tool for call in done}
+    doubts = []
+    for place, call in enumerate(facts.calls):
+        if is_unsettled(call):
+            doubts.append(_may_have_run(call.tool))
+        elif call.may_have_acted and facts.state_of(call) == "failed":
+            done_since = {each.tool for each in facts.calls[place:] if each in done}
+            if call.tool not in done_since and facts.writes(call.tool):
+                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
+    for held in facts.held_back:
+        if not held.is_firm and held.call["name"] not in tools_done:
+            doubts.append(held.doubt)
+    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
+        doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
+    return doubts
+
+
+def _may_have_run(tool: str) -> str:
+    return f"{tool} gave no answer, so it may or may not have run."
+
+
 def _account(facts: Facts) -> str:
     """Say what has happened, from the calls alone."""
     tried = [call for call in facts.calls if call.may_have_acted]
-    sentences = [] if tried else ["No action has run."]
+    sentences = [] if tried else ["No action has run for this request."]
     for call in (tried or facts.calls)[-1:]:
         sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
     return " ".join(sentences)

@@ -19,8 +19,10 @@ from .questions import EFFECT, NEED, RECORD, STATE, WISH
 from .values import SeenValues, unnamed_pick
 
 # Chances.
+RULED_OUT = 0.2
 UNLIKELY = 0.3
 LIKELY = 0.5
+PROBABLE = 0.7
 SURE = 0.8
 _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
 # In characters, of what a question quotes. Each 200 take a second on two cores.
@@ -101,14 +103,22 @@ class Facts:
         return False
 
     def _with_the_last_exchange(self) -> str:
-        """Return the user's words after the prompt and the answer before, which "yes" needs."""
-        earlier = []
+        """Return the user's words after the prompt and the answer before, which "yes" needs.
+
+        An exchange in which an action has run has used its mandate up.
+        """
+        exchange: list[Message] = []
         for message in self.request.messages:
             if any(message.content is prompt.content for prompt in self._prompts):
                 break
-            earlier.append(_typed_prompt(message))
-        last = list(filter(None, earlier))[-2:]
-        return _quotable(*last, self.words) if last else ""
+            if message.role == "user" and message.text:
+                exchange = []
+            exchange.append(message)
+        results = [result for message in exchange for result in message.blocks("tool_result")]
+        has_acted = any(not (each["is_error"] or each["name"] in self.look_ups) for each in results)
+        if has_acted or not exchange:
+            return ""
+        return _quotable(_typed_prompt(exchange[0]), exchange[-1].text, self.words)
 
     def _described(self, name: str) -> str:
         return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
@@ -140,13 +150,24 @@ class Facts:
 
     def has_acted(self) -> bool:
         """Say whether an action has run and worked."""
-        done = self.successes
-        if any(call.may_have_acted for call in done):
-            return any(call.may_have_acted and self.state_of(call) != "failed" for call in done)
-        return any(self.writes(call.tool) for call in done)
+        if any(call.may_have_acted for call in self.successes):
+            return bool(self.actions_done())
+        return any(self.writes(call.tool) for call in self.successes)
+
+    def actions_done(self) -> list[EndedCall]:
+        """List the calls that have worked, of those tools that are not safe and may write."""
+        done = []
+        for call in self.successes:
+            if call.may_have_acted and self.state_of(call) != "failed":
+                chances = self.judge.chances(EFFECT, self._described(call.tool))
+                if chances.get("write", 1) > RULED_OUT:
+                    done.append(call)
+        return done
 
     def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        return list(argument_values(arguments, self.tools[name]._spec.schema))
+        """List the values that the model has filled in. A long text names no thing."""
+        values = argument_values(arguments, self.tools[name]._spec.schema)
+        return [each for each in values if len(str(each.value)) <= LONGEST_QUOTE]
 
     def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
         """List the values of a call that come neither from the user nor from a good result."""

@@ -14,7 +14,7 @@ from ..core.progress import hide_all
 from ..core.scope import RunScope
 from ..core.tool import ToolSpec
 from .actions import CALL_RULES, Objection, is_same_call, surely_waits
-from .answers import ANSWER_RULES, checked_answer, lacks_an_action
+from .answers import ANSWER_RULES, checked_answer, doubts_of_actions, lacks_an_action
 from .facts import LIKELY, SURE, Assignment, Facts, HeldBack
 from .markup import MarkupScreen, written_call
 from .shortlist import ToolShortlist
@@ -33,6 +33,7 @@ _ANSWER_PURPOSE = (
     "or if no other tool is needed."
 )
 _NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
+_REMINDER = 'Now give me your short reply to my request: "{request}"'
 _GIVE_UP = "Stop here. Say what you have done, and what you could not do."
 
 
@@ -81,22 +82,32 @@ class GuidedModel(Model):
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
         facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
         reply = self._sound_reply(facts)
-        if not self._has_shown_text:
-            scope.show("text", text_of(reply.content))
+        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
+            scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
+        if self._has_shown_text:
+            return reply
+        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
+            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
+        scope.show("text", text_of(reply.content))
         return reply
 
     def _sound_reply(self, facts: Facts) -> Reply:
         barred = self._barred_at_first(facts)
         wanted: Sequence[str] = () if facts.calls else self._first
+        only_with: Sequence[object] = ()
         aside: list[Message] = []
         for _ in range(_MOST_OBJECTIONS + 1):
             asked = self._constrained(self.shown(facts.request, aside), facts, barred, wanted)
             reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
             if aside:  # signed thinking holds only after the very messages that it was written for
                 reply = reply._replace(origin="")
-            if reply.stop != "end_turn":
-                return reply
             call = next(iter(_calls_of(reply)), None)
+            if reply.stop == "max_tokens" and not call:
+                return self._checked(facts, reply)
+            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
+                return reply
+            if call and only_with and not any(each in only_with for each in call["input"].values()):
+                return self._checked(facts, self._written_answer(facts))
             if call and call["name"] != self._answer_tool:
                 rule, objection = self._objection_to(facts, call, [])
                 if not objection:
@@ -118,6 +129,7 @@ class GuidedModel(Model):
             aside += _exchange(call, objection.advice, len(aside))
             barred |= {*objection.barred, *self._barred_at_first(facts)}
             wanted = objection.wanted
+            only_with = objection.only_with
         return self._give_up(facts)
 
     def _insists(self, call: Json, objection: Objection) -> bool:
@@ -162,6 +174,9 @@ class GuidedModel(Model):
         """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
         if asked.constraints and asked.tool_choice == "any":
             return False
+        can_act = len(facts.look_ups) < len(facts.tools)
+        if can_act and not any(call.may_have_acted for call in facts.successes):
+            return False  # the text may report a call that follows it, and is then turned down
         _, objection = self._reason_to_go_on(facts, aside)
         return not (objection or lacks_an_action(facts))
 
@@ -194,7 +209,8 @@ class GuidedModel(Model):
         """End a reply before the first of its later calls that cannot run yet."""
         calls = _calls_of(reply)
         for place, call in enumerate(calls[1:], 1):
-            rule, objection = self._objection_to(facts, call, calls[:place])
+            before = [each for each in calls[:place] if each["name"] in facts.tools]
+            rule, objection = self._objection_to(facts, call, before)
             if objection:
                 self._report(rule, objection, call)
             if objection or call["name"] not in facts.tools:
@@ -233,6 +249,10 @@ class GuidedModel(Model):
             call = _calls_of(choice)[0]
             text = "" if "fault" in call else dump_json(call["input"])
             return choice._replace(content=[text_block(text)])
+        return self._written_answer(facts)
+
+    def _written_answer(self, facts: Facts) -> Reply:
+        request = facts.request
         lacks_action = lacks_an_action(facts)
         if len(request.messages) == 1 and facts.wish("general") > LIKELY:
             # Beside its tools, a small model declines what none of them is for.
@@ -242,6 +262,9 @@ class GuidedModel(Model):
         if self._held_back and not has_tried and facts.wish("question") < LIKELY:
             note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
             aside.append(Message("user", [text_block(note)]))
+        elif len(facts.calls) > 1 and not request.output_schema:
+            # Some models get results as the user's turns, and forget which one was the request.
+            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
         return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
 
     def _checked(self, facts: Facts, reply: Reply) -> Reply:

@@ -32,8 +32,8 @@ class ScriptedModel(Model):
         replies: What it answers, one for each request.
         context_window: If set, it rejects a larger request, at four characters a token.
         thinks: Whether it binds each reply to all that came before, as newer Claude models do.
-        judge: Answers the one-word questions of guidance, which use up no reply. It gets the
-            request, and returns one of its `options`, or None if it cannot tell.
+        judge: Answers the questions of guidance, which use up no reply. It gets the request, and
+            returns a text, which is one of its `options` if it has any; or None if it cannot tell.
     """
 
     name = "scripted"
@@ -71,8 +71,8 @@ class ScriptedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run, which is shown the reply's text.
         """
-        if request.options:
-            return self._choice(request)
+        if scope.is_muted and request.fixed_messages:  # a question with samples, beside the run
+            return self._judgement(request)
         request = request._replace(messages=list(request.messages))
         self.requests.append(request)
         if problem := _request_problem(request):
@@ -91,10 +91,12 @@ class ScriptedModel(Model):
                 scope.show("text", block["text"])
         return reply._replace(origin=self.name)
 
-    def _choice(self, request: Request) -> Reply:
+    def _judgement(self, request: Request) -> Reply:
         word = self._judge(request) if self._judge else None
         if word is None:
             return Reply([], origin=self.name)
+        if not request.options:
+            return Reply([text_block(word)])
         if word not in request.options:
             raise ModelError(f"The judge gave {word!r:.40}. Give None or one of {request.options}.")
         return Reply([], probabilities=[float(word == each) for each in request.options])

@@ -13,7 +13,7 @@ from ..base.ranking import word_stems
 from ..core.messages import Message, text_of
 
 # A word with a digit or an inner sign, such as A-17, 48.50, light.porch or an address.
-_IDENTIFIER = r"(?a)\w+(?:[-.@:/_]\w+)+|\w*\d\w*"
+_IDENTIFIER = r"(?a)\b(?:\w+(?:[-.@:/]\w+)+|(?=\w*[\d_])\w+)"
 _SHORTEST_VALUE = 3  # characters; "2" or "on" would turn up in any answer
 
 
@@ -50,7 +50,14 @@ class Example:
             is_plain_word = value.isalpha() and value.islower()  # such as "open"
             if not is_plain_word:
                 found.add(value)
-        return {value for value in found if len(value) >= _SHORTEST_VALUE}
+        found = {value for value in found if len(value) >= _SHORTEST_VALUE}
+        # A name or a short number in a prose result shows itself by turning up in the answer.
+        answers = " ".join(message.text for message in self.messages if message.role != "user")
+        in_results = set(re.findall(r"\w+", " ".join(self._results())))
+        for word in in_results.intersection(re.findall(r"\w\w+", answers)):
+            if word.isdigit() or word[0].isupper():
+                found.add(word)
+        return found
 
     def _results(self) -> list[str]:
         results = (result for message in self.messages for result in message.blocks("tool_result"))

@@ -48,6 +48,8 @@ class TaughtModel(Model):
             return reply
         text = f"{dump_json(value)} is from an example, so the model is asked without them."
         scope.emit("guidance", {"rule": "example"}, {"text": text})
+        if leaks.has_passed_text:
+            scope.show("text", "\n\n")
         return ask_of(self._model, request, scope)._replace(origin="")
 
 
@@ -78,10 +80,12 @@ class LeakScreen:
 
     Attributes:
         held: What has been streamed, and not yet passed on.
+        has_passed_text: Whether any has been.
     """
 
     def __init__(self, examples: Iterable[Example], request: Request) -> None:
         self.held = ""
+        self.has_passed_text = False
         self._request = request
         self._values = {value for example in examples for value in example.values}
         self._arguments = {value for example in examples for value in example.arguments}
@@ -94,7 +98,10 @@ class LeakScreen:
             return ""
         self._has_leaked = bool(self._value_in_text(sentences[0]))
         self.held = self.held[sentences.end() :]
-        return "" if self._has_leaked else sentences[0]
+        if self._has_leaked:
+            return ""
+        self.has_passed_text = True
+        return sentences[0]
 
     def value_in(self, reply: Reply) -> str:
         """Return a value that a reply can only have from an example, or ""."""
@@ -120,5 +127,7 @@ class LeakScreen:
 
 
 def _mentions(text: str, value: str) -> bool:
+    if len(value) > len(text) + len(".0"):
+        return False
     pattern = rf"(?<![^\W_]){re.escape(value.removesuffix('.0'))}(?![^\W_])"
     return bool(re.search(pattern, text, re.IGNORECASE | re.ASCII))
