@@ -6838,7 +6838,7 @@ class Judge:
             if word in options:
                 return {option: float(option == options[word]) for option in question.options}
         if reply.content:
-            self._scope.doubts.append(f"A check was skipped: {self._model.name} did not answer it.")
+            self._doubt("did not answer it")
         return {}
 
     def line(self, question: Question, *case: str) -> str:
@@ -6849,8 +6849,15 @@ class Judge:
         text = question.form.format(*case)
         key = question.brief, text
         if key not in self._replies:
-            self._replies[key] = self._asked(question, text)
+            try:
+                self._replies[key] = self._asked(question, text)
+            except ContextOverflowError:  # a shorter history would not help
+                self._replies[key] = Reply([])
+                self._doubt("has too small a context for it")
         return self._replies[key]
+
+    def _doubt(self, cause: str) -> None:
+        self._scope.doubts.append(f"A check was skipped: {self._model.name} {cause}.")
 
     def _asked(self, question: Question, text: str) -> Reply:
         messages = []
@@ -22813,7 +22820,7 @@ class SeenValues:
         return not characters or bool(re.search(pattern, self._text))
 
     def holds_number(self, written: str) -> bool:
-        return not self._numbers.isdisjoint(_readings_of(written))
+        return self.holds(written) or not self._numbers.isdisjoint(_readings_of(written))
 
 
 def numbers_written_in(text: str) -> list[str]:
@@ -23077,18 +23084,8 @@ def _quotable(*texts: str) -> str:
     return " ".join(elide(" ".join(texts), _LONGEST_WORDS, "").split())
 
 
-# ======================================== guidance/actions.py
-# The rules that judge a call before it runs. They read facts, and no list of words.
-
-
-_MOST_RETRIES = 3
-_MOST_POLLS = 30
-_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
-_MOST_RESULTS_QUOTED = 3
-_ADDRESS = r"\S+@\S+|\w+://\S+"
-_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
-_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
-_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+# ======================================== guidance/objection.py
+# What a rule has against a step.
 
 
 class Objection(Record):
@@ -23101,6 +23098,7 @@ class Objection(Record):
         wanted: Under a grammar, the next try must call one of these tools.
         only_with: If the next try passes none of these values, the model answers after all.
         is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
+        rule: The name of the rule, which the guide fills in.
     """
 
     advice: str
@@ -23109,6 +23107,27 @@ class Objection(Record):
     wanted: Sequence[str] = ()
     only_with: Sequence[object] = ()
     is_firm: bool = False
+    rule: str = ""
+
+    def is_followed_by(self, call: Json) -> bool:
+        """Say whether the next try passes the value that it was meant to."""
+        if not self.only_with:
+            return True
+        return any(value in self.only_with for value in call["input"].values())
+
+
+# ======================================== guidance/actions.py
+# The rules that judge a call before it runs. They read facts, and no list of words.
+
+
+_MOST_RETRIES = 3
+_MOST_POLLS = 30
+_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
+_MOST_RESULTS_QUOTED = 3
+_ADDRESS = r"\S+@\S+|\w+://\S+"
+_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
+_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
+_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23155,7 +23174,8 @@ def _is_found_true(line: str) -> bool:
 def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to a further action, where the user has asked for one."""
     name = call["name"]
-    others = [each["name"] for each in before if not facts.is_safe(each)]
+    planned = [each for each in before if not _is_sibling(facts, call, each)]
+    others = [each["name"] for each in planned if not facts.is_safe(each)]
     for each in facts.calls:
         if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
             others.append(each.tool)
@@ -23308,9 +23328,30 @@ def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return later
     if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
         return None
+    if any(_is_sibling(facts, call, other) for other in before):
+        return None
     if chances := facts.judge.chances(ORDER, facts.words):
-        return later if chances["chained"] > LIKELY else None
+        return later if chances["chained"] > SURE else None
     return later if facts.unseen_in(call["name"], call["input"]) else None
+
+
+def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
+    """Say whether a call does the same as another, for other things that the user has named."""
+    name = call["name"]
+    if other["name"] != name:
+        return False
+    values = facts.values_of(name, call["input"])
+    theirs = facts.values_of(name, other["input"])
+    free = {each.parameter for each in values}
+    choices = {key: value for key, value in call["input"].items() if key not in free}
+    if any(other["input"].get(key, value) != value for key, value in choices.items()):
+        return False
+    typed = SeenValues([facts.words])
+    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
+    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
+    own = [each for each in values if each not in theirs]
+    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
+    return any(is_named) and all(is_named)
 
 
 def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
@@ -23679,12 +23720,14 @@ class GuidedModel(Model):
         return reply
 
     def _sound_reply(self, facts: Facts) -> Reply:
-        barred = self._barred_at_first(facts)
-        wanted: Sequence[str] = () if facts.calls else self._first
-        only_with: Sequence[object] = ()
+        """Ask until no rule objects. Each try must follow the objection to the one before."""
+        barred: set[str] = set()
         aside: list[Message] = []
+        objection = Objection("", wanted=() if facts.calls else self._first)
         for _ in range(_MOST_OBJECTIONS + 1):
-            asked = self._constrained(self.shown(facts.request, aside), facts, barred, wanted)
+            barred |= {*objection.barred, *self._futile_tools(facts)}
+            shown = self.shown(facts.request, aside)
+            asked = self._constrained(shown, facts, barred, objection.wanted)
             reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
             if aside:  # signed thinking holds only after the very messages that it was written for
                 reply = reply._replace(origin="")
@@ -23693,31 +23736,43 @@ class GuidedModel(Model):
                 return self._checked(facts, reply)
             if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
                 return reply
-            if call and only_with and not any(each in only_with for each in call["input"].values()):
+
+            if call and not objection.is_followed_by(call):
                 return self._checked(facts, self._written_answer(facts))
             if call and call["name"] != self._answer_tool:
-                rule, objection = self._objection_to(facts, call, [])
-                if not objection:
-                    return self._up_to_an_objection(reply, facts)
-                if self._insists(call, objection):
-                    return Reply([call], usage=reply.usage, doubts=[objection.doubt])
-                if objection.doubt:
-                    held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
-                    self._held_back.append(held)
+                verdict = self._verdict_on_calls(facts, reply)
             else:
-                rule, objection = self._reason_to_go_on(facts, aside)
-                if not objection:
-                    reply = self._answer(facts, reply)
-                    rule, objection = self._objection_to_markup(facts, reply, barred)
-                if not objection:
-                    return self._checked(facts, reply)
-                self._urgings += 1
-            self._report(rule, objection, call)
+                verdict = self._verdict_on_answering(facts, reply, aside, barred)
+            if isinstance(verdict, Reply):
+                return verdict
+            objection = verdict
+            self._report(objection, call)
             aside += _exchange(call, objection.advice, len(aside))
-            barred |= {*objection.barred, *self._barred_at_first(facts)}
-            wanted = objection.wanted
-            only_with = objection.only_with
         return self._give_up(facts)
+
+    def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
+        call = _calls_of(reply)[0]
+        objection = self._objection_to(facts, call, [])
+        if not objection:
+            return self._up_to_an_objection(reply, facts)
+        if self._insists(call, objection):
+            return Reply([call], usage=reply.usage, doubts=[objection.doubt])
+        if objection.doubt:
+            held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
+            self._held_back.append(held)
+        return objection
+
+    def _verdict_on_answering(
+        self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
+    ) -> Reply | Objection:
+        objection = self._reason_to_go_on(facts, aside)
+        if not objection:
+            reply = self._answer(facts, reply)
+            objection = self._objection_to_markup(facts, reply, barred)
+        if not objection:
+            return self._checked(facts, reply)
+        self._urgings += 1
+        return objection
 
     def _insists(self, call: Json, objection: Objection) -> bool:
         """Say whether an action has gone back to the model before, for this very reason."""
@@ -23726,7 +23781,7 @@ class GuidedModel(Model):
         same = (each for each in self._held_back if is_same_call(call, each.call))
         return any(each.doubt == objection.doubt for each in same)
 
-    def _barred_at_first(self, facts: Facts) -> set[str]:
+    def _futile_tools(self, facts: Facts) -> set[str]:
         """Name the tools that a rule would turn down anyway, which saves writing their calls."""
         done = {call.tool for call in facts.successes}
         barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
@@ -23764,8 +23819,7 @@ class GuidedModel(Model):
         can_act = len(facts.look_ups) < len(facts.tools)
         if can_act and not any(call.may_have_acted for call in facts.successes):
             return False  # the text may report a call that follows it, and is then turned down
-        _, objection = self._reason_to_go_on(facts, aside)
-        return not (objection or lacks_an_action(facts))
+        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
 
     def _ask(self, request: Request, is_shown: bool) -> Reply:
         """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
@@ -23778,54 +23832,50 @@ class GuidedModel(Model):
             return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
         return reply
 
-    def _objection_to(
-        self, facts: Facts, call: Json, before: list[Json]
-    ) -> tuple[str, Objection | None]:
+    def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         if self._shortlist.is_search(call):
-            return "search", Objection(self._shortlist.search(call))
+            return Objection(self._shortlist.search(call), rule="search")
         if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
-            return "", None
+            return None
         for name, (rule, is_for_actions) in CALL_RULES.items():
             if is_for_actions and facts.is_safe(call):
                 continue
             if objection := rule(facts, call, before):
-                return name, objection
-        return "", None
+                return objection._replace(rule=name)
+        return None
 
     def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
         """End a reply before the first of its later calls that cannot run yet."""
         calls = _calls_of(reply)
         for place, call in enumerate(calls[1:], 1):
             before = [each for each in calls[:place] if each["name"] in facts.tools]
-            rule, objection = self._objection_to(facts, call, before)
+            objection = self._objection_to(facts, call, before)
             if objection:
-                self._report(rule, objection, call)
+                self._report(objection, call)
             if objection or call["name"] not in facts.tools:
                 end = next(index for index, block in enumerate(reply.content) if block is call)
                 return reply._replace(content=reply.content[:end])
         return reply
 
-    def _reason_to_go_on(
-        self, facts: Facts, aside: Sequence[Message]
-    ) -> tuple[str, Objection | None]:
+    def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
         has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
         was_denied = any(call.outcome == "denied" for call in facts.calls)
         may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
         if has_just_looked and may_urge and not (was_denied or aside):
             for name, rule in ANSWER_RULES.items():
                 if objection := rule(facts):
-                    return name, objection
-        return "", None
+                    return objection._replace(rule=name)
+        return None
 
     def _objection_to_markup(
         self, facts: Facts, reply: Reply, barred: Collection[str]
-    ) -> tuple[str, Objection | None]:
+    ) -> Objection | None:
         found = written_call(text_of(reply.content), self.shown(facts.request))
         is_settled = self._answer_tool and (barred or self._held_back)
         if not found or found.tool not in facts.tools or is_settled:
-            return "", None
+            return None
         advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return "markup", Objection(advice, wanted=[found.tool])
+        return Objection(advice, wanted=[found.tool], rule="markup")
 
     def _answer(self, facts: Facts, choice: Reply) -> Reply:
         """Get the answer that the model has chosen to give. A typed one is in its choice."""
@@ -23866,9 +23916,9 @@ class GuidedModel(Model):
         prose = reply._replace(content=[text_block(text_of(reply.content))])
         return self._checked(facts, prose)._replace(stop="stuck", origin="")
 
-    def _report(self, rule: str, objection: Objection, call: Json | None) -> None:
+    def _report(self, objection: Objection, call: Json | None) -> None:
         named = {"tool": call["name"], "arguments": call["input"]} if call else {}
-        self._scope.emit("guidance", {"rule": rule}, {"text": objection.advice, **named})
+        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
 
 
 def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:

@@ -64,11 +64,17 @@ def test_an_action_from_before_a_pause_counts():
     [
         ("There are 1,250 at 14.50 each.", ()),
         ("Es sind 1.250 zu je 14,5.", ()),
+        ("They are on 203.0.113.58.", ()),
         ("They are worth 18,125.", ("The answer has 18,125, which no tool has given.",)),
     ],
 )
 def test_a_number_that_no_tool_has_given_is_doubted(answer, doubts):
-    assert Desk({"stock": 1250, "price": 14.5}).run("Stock?", STATUS, answer).doubts == doubts
+    assert (
+        Desk({"stock": 1250, "price": 14.5, "host": "203.0.113.58"})
+        .run("Stock?", STATUS, answer)
+        .doubts
+        == doubts
+    )
 
 
 @pytest.mark.parametrize(("wish", "is_doubted"), [("question", True), ("general", False)])

@@ -108,6 +108,12 @@ def test_calls_to_one_tool_stay_together_unless_the_request_chains_them(desk, or
     assert len(results(desk.model)) == together
 
 
+def test_the_same_call_for_each_thing_that_the_user_names_stays_together(desk):
+    answers = {"order": "chained", "count": "one"}
+    desk.run("Close T-4410, then T-3300.", [close("T-4410"), close("T-3300")], "Done.", **answers)
+    assert (len(results(desk.model)), desk.rules) == (2, [])
+
+
 def test_a_reply_that_goes_round_until_it_is_cut_keeps_its_first_call(desk):
     calls = [zsmith.call_block(None, "find_ticket", {"title": "x" * size}) for size in (1, 2, 3)]
     assert desk.run("Find it.", Reply(calls, "max_tokens"), "T-4410.").stop_reason == "end_turn"
@@ -222,3 +228,11 @@ def test_a_provider_of_your_own_can_take_constraints_and_give_probabilities(desk
         [["status", "answer"]],
         ("The answer rests on no look-up.",),
     )
+
+
+def test_a_question_that_does_not_fit_the_context_leaves_a_doubt(desk):
+    def too_long(case):
+        raise zsmith.ContextOverflowError("too long")
+
+    result = desk.run("Find it.", FIND, "T-4410.", wish=too_long)
+    assert result.doubts == ("A check was skipped: scripted has too small a context for it.",)

@@ -166,4 +166,5 @@ def put_in_its_mouth(*texts):
         begin(self, engine, plan._replace(batches_fixed_text=False), *more)
 
     zsmith.Generation.__init__ = start
+    zsmith.Judge.chances = lambda *_: {}  # a toy's judgement is noise
     zsmith.Sampler.propose = lambda _, row: waiting.pop(0) if waiting else end

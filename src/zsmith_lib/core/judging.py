@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..base.errors import ContextOverflowError
 from ..base.records import Record
 from .messages import Message, text_block, text_of
 from .model import Model, Reply, Request, ask_of
@@ -47,7 +48,7 @@ class Judge:
             if word in options:
                 return {option: float(option == options[word]) for option in question.options}
         if reply.content:
-            self._scope.doubts.append(f"A check was skipped: {self._model.name} did not answer it.")
+            self._doubt("did not answer it")
         return {}
 
     def line(self, question: Question, *case: str) -> str:
@@ -58,8 +59,15 @@ class Judge:
         text = question.form.format(*case)
         key = question.brief, text
         if key not in self._replies:
-            self._replies[key] = self._asked(question, text)
+            try:
+                self._replies[key] = self._asked(question, text)
+            except ContextOverflowError:  # a shorter history would not help
+                self._replies[key] = Reply([])
+                self._doubt("has too small a context for it")
         return self._replies[key]
+
+    def _doubt(self, cause: str) -> None:
+        self._scope.doubts.append(f"A check was skipped: {self._model.name} {cause}.")
 
     def _asked(self, question: Question, text: str) -> Reply:
         messages = []

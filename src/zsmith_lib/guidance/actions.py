@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ..base.jsondata import Json, dump_json
 from ..base.records import Record
@@ -12,6 +12,7 @@ from ..base.text import one_line
 from ..core.progress import EndedCall
 from ..schema.free_values import ArgumentValue, argument_values
 from .facts import LIKELY, LONGEST_QUOTE, PROBABLE, RULED_OUT, SURE, UNLIKELY, Facts
+from .objection import Objection
 from .questions import CONDITION, COUNT, NUMBER, ORDER, TIMES, VALUE
 from .values import SeenValues
 
@@ -23,26 +24,6 @@ _ADDRESS = r"\S+@\S+|\w+://\S+"
 _ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
 _COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
 _OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-
-
-class Objection(Record):
-    """Why a step is not taken.
-
-    Args:
-        advice: What the model is told.
-        doubt: What the user is told, if the model insists on this action.
-        barred: Under a grammar, these tools cannot be called again in this step.
-        wanted: Under a grammar, the next try must call one of these tools.
-        only_with: If the next try passes none of these values, the model answers after all.
-        is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
-    """
-
-    advice: str
-    doubt: str = ""
-    barred: Sequence[str] = ()
-    wanted: Sequence[str] = ()
-    only_with: Sequence[object] = ()
-    is_firm: bool = False
 
 
 def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -89,7 +70,8 @@ def _is_found_true(line: str) -> bool:
 def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to a further action, where the user has asked for one."""
     name = call["name"]
-    others = [each["name"] for each in before if not facts.is_safe(each)]
+    planned = [each for each in before if not _is_sibling(facts, call, each)]
+    others = [each["name"] for each in planned if not facts.is_safe(each)]
     for each in facts.calls:
         if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
             others.append(each.tool)
@@ -242,9 +224,30 @@ def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return later
     if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
         return None
+    if any(_is_sibling(facts, call, other) for other in before):
+        return None
     if chances := facts.judge.chances(ORDER, facts.words):
-        return later if chances["chained"] > LIKELY else None
+        return later if chances["chained"] > SURE else None
     return later if facts.unseen_in(call["name"], call["input"]) else None
+
+
+def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
+    """Say whether a call does the same as another, for other things that the user has named."""
+    name = call["name"]
+    if other["name"] != name:
+        return False
+    values = facts.values_of(name, call["input"])
+    theirs = facts.values_of(name, other["input"])
+    free = {each.parameter for each in values}
+    choices = {key: value for key, value in call["input"].items() if key not in free}
+    if any(other["input"].get(key, value) != value for key, value in choices.items()):
+        return False
+    typed = SeenValues([facts.words])
+    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
+    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
+    own = [each for each in values if each not in theirs]
+    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
+    return any(is_named) and all(is_named)
 
 
 def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:

@@ -8,8 +8,9 @@ from ..base.jsondata import dump_json
 from ..base.text import listed, one_line
 from ..core.messages import text_block, text_of
 from ..core.model import Reply
-from .actions import Objection, is_unsettled
+from .actions import is_unsettled
 from .facts import LIKELY, LONGEST_QUOTE, RULED_OUT, SURE, Facts
+from .objection import Objection
 from .questions import CLAIM, COUNT
 from .values import SeenValues, numbers_written_in
 

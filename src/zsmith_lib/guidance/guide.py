@@ -13,10 +13,11 @@ from ..core.model import Constraints, Model, Reply, Request, ask_of
 from ..core.progress import hide_all
 from ..core.scope import RunScope
 from ..core.tool import ToolSpec
-from .actions import CALL_RULES, Objection, is_same_call, surely_waits
+from .actions import CALL_RULES, is_same_call, surely_waits
 from .answers import ANSWER_RULES, checked_answer, doubts_of_actions, lacks_an_action
 from .facts import LIKELY, SURE, Assignment, Facts, HeldBack
 from .markup import MarkupScreen, written_call
+from .objection import Objection
 from .shortlist import ToolShortlist
 
 _MOST_OBJECTIONS = 4  # in one step
@@ -92,12 +93,14 @@ class GuidedModel(Model):
         return reply
 
     def _sound_reply(self, facts: Facts) -> Reply:
-        barred = self._barred_at_first(facts)
-        wanted: Sequence[str] = () if facts.calls else self._first
-        only_with: Sequence[object] = ()
+        """Ask until no rule objects. Each try must follow the objection to the one before."""
+        barred: set[str] = set()
         aside: list[Message] = []
+        objection = Objection("", wanted=() if facts.calls else self._first)
         for _ in range(_MOST_OBJECTIONS + 1):
-            asked = self._constrained(self.shown(facts.request, aside), facts, barred, wanted)
+            barred |= {*objection.barred, *self._futile_tools(facts)}
+            shown = self.shown(facts.request, aside)
+            asked = self._constrained(shown, facts, barred, objection.wanted)
             reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
             if aside:  # signed thinking holds only after the very messages that it was written for
                 reply = reply._replace(origin="")
@@ -106,31 +109,43 @@ class GuidedModel(Model):
                 return self._checked(facts, reply)
             if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
                 return reply
-            if call and only_with and not any(each in only_with for each in call["input"].values()):
+
+            if call and not objection.is_followed_by(call):
                 return self._checked(facts, self._written_answer(facts))
             if call and call["name"] != self._answer_tool:
-                rule, objection = self._objection_to(facts, call, [])
-                if not objection:
-                    return self._up_to_an_objection(reply, facts)
-                if self._insists(call, objection):
-                    return Reply([call], usage=reply.usage, doubts=[objection.doubt])
-                if objection.doubt:
-                    held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
-                    self._held_back.append(held)
+                verdict = self._verdict_on_calls(facts, reply)
             else:
-                rule, objection = self._reason_to_go_on(facts, aside)
-                if not objection:
-                    reply = self._answer(facts, reply)
-                    rule, objection = self._objection_to_markup(facts, reply, barred)
-                if not objection:
-                    return self._checked(facts, reply)
-                self._urgings += 1
-            self._report(rule, objection, call)
+                verdict = self._verdict_on_answering(facts, reply, aside, barred)
+            if isinstance(verdict, Reply):
+                return verdict
+            objection = verdict
+            self._report(objection, call)
             aside += _exchange(call, objection.advice, len(aside))
-            barred |= {*objection.barred, *self._barred_at_first(facts)}
-            wanted = objection.wanted
-            only_with = objection.only_with
         return self._give_up(facts)
+
+    def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
+        call = _calls_of(reply)[0]
+        objection = self._objection_to(facts, call, [])
+        if not objection:
+            return self._up_to_an_objection(reply, facts)
+        if self._insists(call, objection):
+            return Reply([call], usage=reply.usage, doubts=[objection.doubt])
+        if objection.doubt:
+            held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
+            self._held_back.append(held)
+        return objection
+
+    def _verdict_on_answering(
+        self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
+    ) -> Reply | Objection:
+        objection = self._reason_to_go_on(facts, aside)
+        if not objection:
+            reply = self._answer(facts, reply)
+            objection = self._objection_to_markup(facts, reply, barred)
+        if not objection:
+            return self._checked(facts, reply)
+        self._urgings += 1
+        return objection
 
     def _insists(self, call: Json, objection: Objection) -> bool:
         """Say whether an action has gone back to the model before, for this very reason."""
@@ -139,7 +154,7 @@ class GuidedModel(Model):
         same = (each for each in self._held_back if is_same_call(call, each.call))
         return any(each.doubt == objection.doubt for each in same)
 
-    def _barred_at_first(self, facts: Facts) -> set[str]:
+    def _futile_tools(self, facts: Facts) -> set[str]:
         """Name the tools that a rule would turn down anyway, which saves writing their calls."""
         done = {call.tool for call in facts.successes}
         barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
@@ -177,8 +192,7 @@ class GuidedModel(Model):
         can_act = len(facts.look_ups) < len(facts.tools)
         if can_act and not any(call.may_have_acted for call in facts.successes):
             return False  # the text may report a call that follows it, and is then turned down
-        _, objection = self._reason_to_go_on(facts, aside)
-        return not (objection or lacks_an_action(facts))
+        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
 
     def _ask(self, request: Request, is_shown: bool) -> Reply:
         """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
@@ -191,54 +205,50 @@ class GuidedModel(Model):
             return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
         return reply
 
-    def _objection_to(
-        self, facts: Facts, call: Json, before: list[Json]
-    ) -> tuple[str, Objection | None]:
+    def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         if self._shortlist.is_search(call):
-            return "search", Objection(self._shortlist.search(call))
+            return Objection(self._shortlist.search(call), rule="search")
         if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
-            return "", None
+            return None
         for name, (rule, is_for_actions) in CALL_RULES.items():
             if is_for_actions and facts.is_safe(call):
                 continue
             if objection := rule(facts, call, before):
-                return name, objection
-        return "", None
+                return objection._replace(rule=name)
+        return None
 
     def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
         """End a reply before the first of its later calls that cannot run yet."""
         calls = _calls_of(reply)
         for place, call in enumerate(calls[1:], 1):
             before = [each for each in calls[:place] if each["name"] in facts.tools]
-            rule, objection = self._objection_to(facts, call, before)
+            objection = self._objection_to(facts, call, before)
             if objection:
-                self._report(rule, objection, call)
+                self._report(objection, call)
             if objection or call["name"] not in facts.tools:
                 end = next(index for index, block in enumerate(reply.content) if block is call)
                 return reply._replace(content=reply.content[:end])
         return reply
 
-    def _reason_to_go_on(
-        self, facts: Facts, aside: Sequence[Message]
-    ) -> tuple[str, Objection | None]:
+    def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
         has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
         was_denied = any(call.outcome == "denied" for call in facts.calls)
         may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
         if has_just_looked and may_urge and not (was_denied or aside):
             for name, rule in ANSWER_RULES.items():
                 if objection := rule(facts):
-                    return name, objection
-        return "", None
+                    return objection._replace(rule=name)
+        return None
 
     def _objection_to_markup(
         self, facts: Facts, reply: Reply, barred: Collection[str]
-    ) -> tuple[str, Objection | None]:
+    ) -> Objection | None:
         found = written_call(text_of(reply.content), self.shown(facts.request))
         is_settled = self._answer_tool and (barred or self._held_back)
         if not found or found.tool not in facts.tools or is_settled:
-            return "", None
+            return None
         advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return "markup", Objection(advice, wanted=[found.tool])
+        return Objection(advice, wanted=[found.tool], rule="markup")
 
     def _answer(self, facts: Facts, choice: Reply) -> Reply:
         """Get the answer that the model has chosen to give. A typed one is in its choice."""
@@ -279,9 +289,9 @@ class GuidedModel(Model):
         prose = reply._replace(content=[text_block(text_of(reply.content))])
         return self._checked(facts, prose)._replace(stop="stuck", origin="")
 
-    def _report(self, rule: str, objection: Objection, call: Json | None) -> None:
+    def _report(self, objection: Objection, call: Json | None) -> None:
         named = {"tool": call["name"], "arguments": call["input"]} if call else {}
-        self._scope.emit("guidance", {"rule": rule}, {"text": objection.advice, **named})
+        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
 
 
 def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:

@@ -28,7 +28,7 @@ class SeenValues:
         return not characters or bool(re.search(pattern, self._text))
 
     def holds_number(self, written: str) -> bool:
-        return not self._numbers.isdisjoint(_readings_of(written))
+        return self.holds(written) or not self._numbers.isdisjoint(_readings_of(written))
 
 
 def numbers_written_in(text: str) -> list[str]:

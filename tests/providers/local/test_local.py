@@ -87,6 +87,24 @@ def a_call_opened_in_prose_is_held_to_the_grammar():
     )
 
 
+def options_are_weighed_in_one_batch():
+    conversation = zsmith.conversation_of(Agent())
+    batches = watched_batches()
+
+    def chances(country):
+        question = zsmith.Message("user", [zsmith.text_block(f"{country}'s capital, in one word?")])
+        request = zsmith.Request("", [question], options=("Paris", "Rome", "Oslo"))
+        with conversation.scope() as scope:
+            return zsmith.ask_model(request, scope)
+
+    france = chances("France")
+    batches.clear()
+    italy = chances("Italy")
+    assert (len(batches), italy.content, italy.usage.output_tokens) == (1, [], 0)
+    assert sum(italy.probabilities) == pytest.approx(1)
+    assert france.probabilities[0] > 0.5 < italy.probabilities[1]
+
+
 def the_agent_survives_overflow_and_cancellation():
     agent = Agent(config={"local.max.tokens": 8})
     with pytest.raises(ContextOverflowError, match=r"has 6\d\d tokens.*context of 512"):
@@ -106,6 +124,7 @@ def the_agent_survives_overflow_and_cancellation():
         only_new_tokens_are_evaluated,
         split_characters_and_typed_output,
         a_call_opened_in_prose_is_held_to_the_grammar,
+        options_are_weighed_in_one_batch,
         the_agent_survives_overflow_and_cancellation,
     ],
 )
