@@ -22980,6 +22980,10 @@ class Facts:
         except Exception:  # wrong arguments, or a fault in the tool's own judgement
             return False
 
+    def is_general(self, name: str) -> bool:
+        """Say whether a tool rates each call by itself, as a shell does: one job may need many."""
+        return getattr(self.tools[name].risk, "__func__", None) is not Tool.risk
+
     def writes(self, name: str) -> bool:
         """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
         chances = self.judge.chances(EFFECT, self._described(name))
@@ -23042,7 +23046,7 @@ class Facts:
         for _, value in self.values_of(name, arguments):
             if SeenValues([self.words]).holds(value):
                 continue
-            sources = (call.result for call in self.calls if call.arguments != arguments)
+            sources = (call.result for call in self.successes if call.arguments != arguments)
             for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
                 chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
                 if chances.get("different", 0) > SURE:
@@ -23139,6 +23143,8 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     if not facts.writes(name) or facts.is_ordered_elsewhere(name):
         return None
     advice = f"Not run: the user has not asked for {name}. Do only what was asked."
+    if facts.is_general(name):  # a question may well need a command, so the user decides
+        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
     if wants_no_action:
         doubt = f"The request does not ask for an action such as {name}."
         return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
@@ -23179,7 +23185,7 @@ def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     for each in facts.calls:
         if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
             others.append(each.tool)
-    if not others or _times_made(facts, call, before):
+    if not others or facts.is_general(name) or _times_made(facts, call, before):
         return None
     several = facts.judge.chances(COUNT, facts.words).get("several", 1)
     is_among_several = several * facts.need_of(name)  # both must hold
@@ -23255,7 +23261,7 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     if same and is_unsettled(same[-1]) and facts.writes(name):
         advice = "Not run: the first try may have worked. Check that, or tell the user."
         return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
-    if made and not facts.is_safe(call) and facts.writes(name):
+    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
         asked = _times_asked(facts, call)
         if made < asked or not (asked or same):  # unless we know better, one reply is one plan
             return None
@@ -23791,7 +23797,8 @@ class GuidedModel(Model):
         if self._held_back and facts.wish("question") > SURE:
             offered = {spec.name for spec in self._shortlist.offered(facts.request)}
             unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
-            barred.update(filter(facts.writes, sorted(unsafe)))
+            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
+            barred.update(filter(facts.writes, particular))
         return barred
 
     def _constrained(

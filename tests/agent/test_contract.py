@@ -250,7 +250,7 @@ def test_a_held_call_stays_open_in_the_log_for_another_process(home):
     conversation = conversation_of(scripted(tools=[deployer(ran, safe=True)])[0])
     with conversation.scope() as scope:
         pipeline = zsmith.CallPipeline(conversation.definition, scope)
-        zsmith.CallRunner(pipeline, later, scope).run([pipeline.prepare(checked)])
+        zsmith.CallRunner(pipeline, later, scope, zsmith.Ending()).run([pipeline.prepare(checked)])
     later.close()
     last = zsmith.History(path)
     assert ran == [("prod", False)] and not last.held_calls

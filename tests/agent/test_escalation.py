@@ -4,14 +4,15 @@ import pytest
 
 from support import call, write
 from support.server import Response
-from support.small import FIND, STATUS, Desk, JudgingService, close
+from support.service import Service
+from support.small import FIND, STATUS, Desk, close, judged
 from zsmith import Agent, ScriptedModel, ZsmithError, tool
 
 
 @pytest.fixture
 def second():
     answers = {"wish": "action", "need": "A", "state": "ok", "effect": "write", "times": "2"}
-    with JudgingService("openai-chat", claim="unable", count="one", **answers) as service:
+    with judged(Service("openai-chat"), claim="unable", count="one", **answers) as service:
         yield service
 
 

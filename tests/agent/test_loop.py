@@ -170,7 +170,7 @@ def refuse():
         (
             lambda: {datetime.date(2026, 1, 2): zsmith.Approval("a", "t", {})},
             '{"2026-01-02": {"agent": "a", "tool": "t", "arguments": {}, "explicit": false, '
-            '"call_id": ""}}',
+            '"call_id": "", "doubt": ""}}',
             False,
         ),
         (count_up, "[1]", False),

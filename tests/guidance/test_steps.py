@@ -6,8 +6,8 @@ import pytest
 
 import zsmith
 from support import User, call, results, scripted
-from support.service import WIRES
-from support.small import ANSWER, FIND, STATUS, Constrained, Desk, JudgingService, close, get
+from support.service import WIRES, Service
+from support.small import ANSWER, FIND, STATUS, Constrained, Desk, close, get, judged
 from zsmith import Agent, Model, Reply, ScriptedModel, ToolError, tool
 
 
@@ -191,7 +191,7 @@ def test_an_answer_may_explain_markup(desk, answer):
 
 
 def on_a_server(wire, desk, *replies, **answers):
-    with JudgingService(wire, **answers) as service:
+    with judged(Service(wire), **answers) as service:
         service.will(*replies)
         config = {**service.settings(), "agent.guidance": True}
         tools = [tool(desk.find_ticket, safe=True), desk.close_ticket]

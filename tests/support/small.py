@@ -7,7 +7,6 @@ from zsmith import Agent, ScriptedModel, tool
 
 from . import User, call
 from .replies import reply
-from .service import Service
 
 ANSWER = call("answer")
 QUESTIONS = {
@@ -40,20 +39,21 @@ class Constrained(ScriptedModel):
         return reply
 
 
-class JudgingService(Service):
-    """Answers guidance's questions in words, and uses up no scripted reply for that."""
+def judged(service, **answers):
+    """Have a service answer guidance's questions in words, beside its script and its requests."""
+    scripted_answer = service.answer
 
-    def __init__(self, wire, **answers):
-        super().__init__(wire)
-        self._answers = answers
-
-    def answer(self, request):
+    def answer(request):
         for brief, name in QUESTIONS.items():
             if json.dumps(brief)[1:-1] in json.dumps(request.json):
-                self.check(request)
+                service.check(request)
+                service.requests.remove(request)
                 stream = request.json.get("stream") or ":stream" in request.path
-                return reply(self.wire, self._answers[name], stream=stream)
-        return super().answer(request)
+                return reply(service.wire, answers[name], stream=stream)
+        return scripted_answer(request)
+
+    service.answer = answer
+    return service
 
 
 class Desk:

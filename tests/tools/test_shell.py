@@ -113,8 +113,8 @@ def test_a_cancelled_command_ends_and_tells_its_output_unless_a_hook_must_see_it
                 zsmith.conversation_of(agent).running
                 and any(
                     map(
-                        zsmith.conversation_of(agent).running.progress.printed_by,
-                        zsmith.conversation_of(agent).running.progress.outputs,
+                        zsmith.conversation_of(agent).running.calls.printed_by,
+                        zsmith.conversation_of(agent).running.calls.outputs,
                     )
                 )
             )

@@ -35,6 +35,8 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     if not facts.writes(name) or facts.is_ordered_elsewhere(name):
         return None
     advice = f"Not run: the user has not asked for {name}. Do only what was asked."
+    if facts.is_general(name):  # a question may well need a command, so the user decides
+        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
     if wants_no_action:
         doubt = f"The request does not ask for an action such as {name}."
         return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
@@ -75,7 +77,7 @@ def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     for each in facts.calls:
         if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
             others.append(each.tool)
-    if not others or _times_made(facts, call, before):
+    if not others or facts.is_general(name) or _times_made(facts, call, before):
         return None
     several = facts.judge.chances(COUNT, facts.words).get("several", 1)
     is_among_several = several * facts.need_of(name)  # both must hold
@@ -151,7 +153,7 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     if same and is_unsettled(same[-1]) and facts.writes(name):
         advice = "Not run: the first try may have worked. Check that, or tell the user."
         return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
-    if made and not facts.is_safe(call) and facts.writes(name):
+    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
         asked = _times_asked(facts, call)
         if made < asked or not (asked or same):  # unless we know better, one reply is one plan
             return None

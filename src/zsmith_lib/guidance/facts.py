@@ -130,6 +130,10 @@ class Facts:
         except Exception:  # wrong arguments, or a fault in the tool's own judgement
             return False
 
+    def is_general(self, name: str) -> bool:
+        """Say whether a tool rates each call by itself, as a shell does: one job may need many."""
+        return getattr(self.tools[name].risk, "__func__", None) is not Tool.risk
+
     def writes(self, name: str) -> bool:
         """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
         chances = self.judge.chances(EFFECT, self._described(name))
@@ -192,7 +196,7 @@ class Facts:
         for _, value in self.values_of(name, arguments):
             if SeenValues([self.words]).holds(value):
                 continue
-            sources = (call.result for call in self.calls if call.arguments != arguments)
+            sources = (call.result for call in self.successes if call.arguments != arguments)
             for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
                 chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
                 if chances.get("different", 0) > SURE:

@@ -164,7 +164,8 @@ class GuidedModel(Model):
         if self._held_back and facts.wish("question") > SURE:
             offered = {spec.name for spec in self._shortlist.offered(facts.request)}
             unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
-            barred.update(filter(facts.writes, sorted(unsafe)))
+            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
+            barred.update(filter(facts.writes, particular))
         return barred
 
     def _constrained(

@@ -4,6 +4,7 @@ import pytest
 
 from support import PNG, call, write
 from support.coding import edit, told
+from support.small import judged
 
 PATCH = """*** Begin Patch
 *** Add File: new/b.py
@@ -134,7 +135,7 @@ def test_a_small_model_gets_a_short_brief_and_fewer_tools(chat, calls, work):
     usual = chat.sent["messages"][0]["content"]
     assert "never revert" in usual and "120 s" in usual and "apply_patch" not in offered(chat)
     write(work / "a.txt", "one")
-    chat.will(call("read_file", path="a.txt"))
+    judged(chat, wish="question").will(call("read_file", path="a.txt"))
     assert calls(more=["a.txt", "-Dagent.guidance=true"]) == ["one"]
     assert offered(chat) == {"shell", "edit_file", "read_file", "view_image"}
     assert len(chat.sent["messages"][0]["content"]) < len(usual) * 0.6
@@ -146,9 +147,19 @@ def test_a_small_model_can_name_an_encoding(chat, calls, work, given, more):
     file = {"path": "a.txt", "encoding": given}
     edit = call("edit_file", old_string="Bern", new_string="Köln", **file)
     steps = [call("read_file", path="a.txt"), call("read_file", **file), edit]
+    judged(chat, wish="action", need="A", state="ok", effect="write", value="text", count="one")
     calls(*steps, more=["a.txt", "-Dagent.guidance=true", *more])
     assert any(x["content"] == "José, Bern" for x in chat.sent["messages"])
     assert (work / "a.txt").read_bytes() == "José, Köln".encode("cp1252")
+
+
+def test_a_small_model_may_run_a_command_again_after_an_edit(chat, calls, work):
+    write(work / "a.txt", "one")
+    judged(chat, wish="action", need="A", state="ok", effect="write", value="text", count="one")
+    show = call("shell", command="cat a.txt")
+    edit = call("edit_file", path="a.txt", old_string="one", new_string="two")
+    calls(show, edit, show, more=["a.txt", "-Dagent.guidance=true"])
+    assert "two" in chat.sent["messages"][-1]["content"]
 
 
 def test_the_global_guide_and_claude_md(chat, calls, work, home):
