@@ -135,6 +135,11 @@ def test_another_record_does_not_stand_in_for_one_that_is_missing(desk):
     assert (desk.ran, desk.rules) == (["T-9000", "printer"], ["substitute"])
 
 
+def test_the_id_that_a_look_up_gives_for_the_users_name_is_no_other_record(desk):
+    desk.run("Close the printer ticket.", get("printer"), FIND, close("T-4410"), "Closed.")
+    assert (desk.ran[-1], desk.rules) == ("closed T-4410", [])
+
+
 def test_the_full_form_of_the_users_id_is_no_other_record(desk):
     desk.run("Close ticket 4410.", get("4410"), get("T-4410"), close("T-4410"), "Closed.")
     assert desk.ran[-1] == "closed T-4410"

@@ -10,7 +10,7 @@ from ..base.jsondata import Json, dump_json
 from ..base.records import Record
 from ..base.text import one_line
 from ..core.progress import EndedCall
-from ..schema.free_values import ArgumentValue, argument_values
+from ..schema.free_values import ArgumentValue
 from .facts import LIKELY, LONGEST_QUOTE, PROBABLE, RULED_OUT, SURE, UNLIKELY, Facts
 from .objection import Objection
 from .questions import CONDITION, COUNT, NUMBER, ORDER, TIMES, VALUE
@@ -101,18 +101,30 @@ def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | Non
 
 
 def _replacement_in(facts: Facts, call: Json) -> str:
-    """Return a value that stands where the user's own has failed, and is not just its full form."""
+    """Return a value that stands where the user's own has failed, and does not follow from it."""
     typed = SeenValues([facts.words])
     values = dict(facts.values_of(call["name"], call["input"]))
     for earlier in facts.calls:
-        for parameter, named in argument_values(earlier.arguments, {}):
+        if earlier.tool not in facts.tools:
+            continue
+        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
             value = values.get(parameter, named)
-            if len(str(named)) > LONGEST_QUOTE:
+            if typed.holds(value) or not typed.holds(named):
                 continue
-            is_other = not (typed.holds(value) or SeenValues([str(value)]).holds(named))
-            if is_other and typed.holds(named) and facts.state_of(earlier) == "failed":
+            if not _follows_from(facts, value, named) and facts.state_of(earlier) == "failed":
                 return str(value)
     return ""
+
+
+def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
+    """Say whether a value is the full form of one that the user has named, or was found by it."""
+    if SeenValues([str(value)]).holds(named):
+        return True
+    for call in facts.calls:
+        was_asked_for = SeenValues([dump_json(call.arguments)]).holds(named)
+        if was_asked_for and call.outcome == "success" and SeenValues([call.result]).holds(value):
+            return True
+    return False
 
 
 def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
