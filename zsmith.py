@@ -22760,6 +22760,7 @@ CONDITION = Question(
         ("If the tank is below 20%, order oil.", '{"level": 35}', "level < 20: 35 < 20 is false"),
         ("Archive the playlist if it is private.", "It is private.", "private: private is true"),
         ("Ruf an, wenn das Rad verliehen ist.", "Rad 4 steht im Depot.", "on loan: depot is false"),
+        ("If table 5 is paid, clear it.", "Found table 5 (id 31).", "paid: not given, unknown"),
         ("Service van 2 if it is past 900 km.", "Van 2: 948 km", "km > 900: 948 > 900 is true"),
     ),
 )
@@ -22803,6 +22804,8 @@ RECORD = Question(
 _VALUE_START = r"(?<![a-z0-9])"
 _VALUE_END = r"(?![a-z0-9])"
 _GAP = r"[ _-]?"  # as in a number that is read out in groups
+ADDRESS = r"[\w.+-]+@[\w.-]*\w|\w+://\S+"
+_CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
 
 
 class SeenValues:
@@ -22826,6 +22829,18 @@ class SeenValues:
 def numbers_written_in(text: str) -> list[str]:
     """List a text's numbers of two or more digits."""
     return re.findall(r"[0-9](?:[.,]?[0-9])+", _folded(text))
+
+
+def codes_in(text: str) -> list[str]:
+    """List a text's addresses, and what looks like an id."""
+    return re.findall(f"{ADDRESS}|{_CODE}", text, re.ASCII | re.IGNORECASE)
+
+
+def is_in_words(value: str | float) -> bool:
+    """Say whether a value is a name or a phrase, and no code, number, address or path."""
+    if not isinstance(value, str) or not any(map(str.isalpha, value)):
+        return False
+    return " " in value or not re.search(r"[\d@./]", value)
 
 
 def _folded(text: str) -> str:
@@ -22878,6 +22893,7 @@ _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may
 # In characters, of what a question quotes. Each 200 take a second on two cores.
 LONGEST_QUOTE = 400
 _LONGEST_WORDS = 1200
+_MOST_NAME_WORDS = 3
 
 
 class Assignment(Record):
@@ -23033,6 +23049,39 @@ class Facts:
                 unseen.append(argument)
         return unseen
 
+    def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that stand for an id, but are words that no result has given."""
+        results = SeenValues(
+            text_of(result["content"])
+            for message in self.request.messages
+            for result in message.blocks("tool_result")
+            if arguments != self._arguments_of_call.get(result["tool_use_id"])
+        )
+        return [
+            argument
+            for argument in self.values_of(name, arguments)
+            if is_in_words(argument.value)
+            and not results.holds(argument.value)
+            and self.kinds_of(name, argument).get("id", 0) > LIKELY
+        ]
+
+    def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
+        """Return how likely a value is an id, a text and so on. It is empty if unknown."""
+        parameter, value = argument
+        schemas = (self.tools[each]._spec.schema for each in self.look_ups)
+        is_looked_up_by = any(parameter in schema.get("required", ()) for schema in schemas)
+        if len(str(value).split()) > _MOST_NAME_WORDS and not is_looked_up_by:
+            return {"id": 0, "text": 1}
+        return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
+
+    def has_looked(self) -> bool:
+        return any(call.tool in self.look_ups for call in self.calls)
+
+    @functools.cached_property
+    def _arguments_of_call(self) -> dict[str, Json]:
+        messages = self.request.messages
+        return {call["id"]: call["input"] for each in messages for call in each.blocks("tool_use")}
+
     def _is_confirmed(self, value: str | float) -> bool:
         """Say whether a call with this value has worked."""
         for call in self.calls:
@@ -23062,10 +23111,9 @@ class Facts:
         """Each prompt and result, with the arguments that it may quote from a failed guess."""
         nothing = SeenValues([])
         sources = [(SeenValues([self.request.system]), nothing)]
-        calls: dict[str, Json] = {}
+        calls = self._arguments_of_call
         unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
         for message in self.request.messages:
-            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
             if message.role == "user":
                 sources.append((SeenValues([message.text]), nothing))
             for result in message.blocks("tool_result"):
@@ -23102,6 +23150,7 @@ class Objection(Record):
         wanted: Under a grammar, the next try must call one of these tools.
         only_with: If the next try passes none of these values, the model answers after all.
         is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
+        is_once: The rule may well be wrong, so it is heard only once in a run.
         rule: The name of the rule, which the guide fills in.
     """
 
@@ -23111,6 +23160,7 @@ class Objection(Record):
     wanted: Sequence[str] = ()
     only_with: Sequence[object] = ()
     is_firm: bool = False
+    is_once: bool = False
     rule: str = ""
 
     def is_followed_by(self, call: Json) -> bool:
@@ -23126,9 +23176,7 @@ class Objection(Record):
 
 _MOST_RETRIES = 3
 _MOST_POLLS = 30
-_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
 _MOST_RESULTS_QUOTED = 3
-_ADDRESS = r"\S+@\S+|\w+://\S+"
 _ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
 _COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
 _OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -23157,24 +23205,26 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
     name = call["name"]
     if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
         return None
-    results = [each.result for each in facts.successes]
-    if not results and facts.look_ups:
+    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
+    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
+    holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
+    if holds or not (results or facts.look_ups):
+        return None
+    if holds is None:
         advice = "Not run: first look up whether the user's condition holds."
         doubt = f"The request has a condition, which was not checked before {name}."
         return Objection(advice, doubt, wanted=facts.look_ups)
-    quoted = " ".join(one_line(each, LONGEST_QUOTE) for each in results[-_MOST_RESULTS_QUOTED:])
-    if not results or _is_found_true(facts.judge.line(CONDITION, facts.words, quoted)):
-        return None
     advice = "Not run: the user's condition does not hold."
     return Objection(advice, "The request's condition does not seem to hold.", [name], is_firm=True)
 
 
-def _is_found_true(line: str) -> bool:
-    """Read the model's check of a condition. If it has found two numbers, we compare them."""
+def _finding_in(line: str) -> bool | None:
+    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
     if comparison := re.search(_COMPARISON, line):
         left, sign, right = comparison.groups()
         return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    return re.findall(r"\b(?:true|false)\b", line)[:1] == ["true"]
+    finding = re.search(r"\b(?:true|false)\b", line)
+    return finding and finding[0] == "true"
 
 
 def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23241,23 +23291,33 @@ def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None
     for argument in facts.unseen_in(name, call["input"]):
         if _is_a_guess(facts, name, argument) and facts.writes(name):
             quoted = f"{argument.parameter} {dump_json(argument.value)}"
-            has_looked = any(each.tool in facts.look_ups for each in facts.calls)
             return Objection(
                 f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
                 f"For {name}, {quoted} comes neither from the request nor from a result.",
-                wanted=() if has_looked else facts.look_ups,
+                wanted=() if facts.has_looked() else facts.look_ups,
             )
     return None
+
+
+def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to passing the user's words for a thing, where a look-up could give its id."""
+    name = call["name"]
+    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
+        return None
+    described = facts.described_in(name, call["input"])
+    if not (described and facts.writes(name)):
+        return None
+    parameter, value = described[0]
+    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
+    return Objection(advice, wanted=facts.look_ups, is_once=True)
 
 
 def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
     """Say whether a value that has no source names an existing thing."""
     text = str(argument.value)
-    if re.fullmatch(_ADDRESS, text):
+    if re.fullmatch(ADDRESS, text):
         return True
-    if len(text.split()) > _MOST_NAME_WORDS:
-        return False
-    kinds = facts.judge.chances(VALUE, name, f"{argument.parameter}={dump_json(argument.value)}")
+    kinds = facts.kinds_of(name, argument)
     if not kinds:
         return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
     if kinds["id"] < UNLIKELY:
@@ -23405,6 +23465,7 @@ CALL_RULES = {
     "repeat": CallRule(_repeat, is_for_actions=False),
     "condition": CallRule(_condition),
     "invention": CallRule(_invention),
+    "description": CallRule(_description),
     "substitute": CallRule(_substitute),
 }
 
@@ -23430,11 +23491,38 @@ def _wrong_guess(facts: Facts) -> Objection | None:
     """Object to reporting that a thing is missing, where the model has made its name up."""
     last = facts.calls[-1]
     others = [name for name in facts.look_ups if name != last.tool]
-    unseen = facts.unseen_in(last.tool, last.arguments)
-    if not (others and unseen):
+    guess = _failed_guess(facts) if others else ""
+    if not guess:
         return None
-    value = dump_json(unseen[0].value)
-    return Objection(f"{value} was a guess. Find the right one with another tool.", wanted=others)
+    return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
+
+
+def _failed_guess(facts: Facts) -> str:
+    """Quote a made-up value on which the last call has failed, or return ""."""
+    last = facts.calls[-1]
+    guesses = facts.unseen_in(last.tool, last.arguments)
+    if not guesses and any(map(is_in_words, last.arguments.values())):
+        has_failed = facts.state_of(last) == "failed"
+        guesses = facts.described_in(last.tool, last.arguments) if has_failed else []
+    return dump_json(guesses[0].value) if guesses else ""
+
+
+def _overlooked(facts: Facts) -> Objection | None:
+    """Object to answering a question about a thing that no look-up was about."""
+    code = _overlooked_code(facts)
+    if not code:
+        return None
+    advice = f"You have not looked {code} up yet. Do that now."
+    return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
+
+
+def _overlooked_code(facts: Facts) -> str:
+    """Return an id or an address in a question, if no call and no result has had any of them."""
+    codes = codes_in(facts.words)
+    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
+    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
+        return ""
+    return codes[0]
 
 
 def _mix_up(facts: Facts) -> Objection | None:
@@ -23452,6 +23540,7 @@ ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
     "retry": _retry,
     "wrong-guess": _wrong_guess,
     "mix-up": _mix_up,
+    "overlooked": _overlooked,
 }
 
 
@@ -23533,8 +23622,10 @@ def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
     last = facts.calls[-1]
     if last.tool not in facts.look_ups:
         return doubts
-    for _, guess in facts.unseen_in(last.tool, last.arguments)[:1]:
-        doubts.append(f"The last look-up failed on {dump_json(guess)}, which was a guess.")
+    if guess := _failed_guess(facts):
+        doubts.append(f"The last look-up failed on {guess}, which was a guess.")
+    if code := _overlooked_code(facts):
+        doubts.append(f"No look-up was about {code}.")
     if value := facts.wrong_pick_in(last.tool, last.arguments):
         doubts.append(f"The answer rests on {value}, which may not be what the request means.")
     return doubts
@@ -23713,6 +23804,7 @@ class GuidedModel(Model):
         self._answer_tool = _unused_name("answer", tools) if may_answer else ""
         self._held_back: list[HeldBack] = []
         self._urgings = 0
+        self._spent_rules: set[str] = set()
         self._has_shown_text = False  # of the last reply
 
     def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
@@ -23765,6 +23857,8 @@ class GuidedModel(Model):
                 return verdict
             objection = verdict
             self._report(objection, call)
+            if objection.is_once:
+                self._spent_rules.add(objection.rule)
             aside += _exchange(call, objection.advice, len(aside))
         return self._give_up(facts)
 
@@ -23857,7 +23951,7 @@ class GuidedModel(Model):
         if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
             return None
         for name, (rule, is_for_actions) in CALL_RULES.items():
-            if is_for_actions and facts.is_safe(call):
+            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
                 continue
             if objection := rule(facts, call, before):
                 return objection._replace(rule=name)
@@ -23882,7 +23976,7 @@ class GuidedModel(Model):
         may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
         if has_just_looked and may_urge and not (was_denied or aside):
             for name, rule in ANSWER_RULES.items():
-                if objection := rule(facts):
+                if name not in self._spent_rules and (objection := rule(facts)):
                     return objection._replace(rule=name)
         return None
 

@@ -13,14 +13,12 @@ from ..core.progress import EndedCall
 from ..schema.free_values import ArgumentValue
 from .facts import LIKELY, LONGEST_QUOTE, PROBABLE, RULED_OUT, SURE, UNLIKELY, Facts
 from .objection import Objection
-from .questions import CONDITION, COUNT, NUMBER, ORDER, TIMES, VALUE
-from .values import SeenValues
+from .questions import CONDITION, COUNT, NUMBER, ORDER, TIMES
+from .values import ADDRESS, SeenValues
 
 _MOST_RETRIES = 3
 _MOST_POLLS = 30
-_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
 _MOST_RESULTS_QUOTED = 3
-_ADDRESS = r"\S+@\S+|\w+://\S+"
 _ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
 _COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
 _OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -49,24 +47,26 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
     name = call["name"]
     if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
         return None
-    results = [each.result for each in facts.successes]
-    if not results and facts.look_ups:
+    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
+    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
+    holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
+    if holds or not (results or facts.look_ups):
+        return None
+    if holds is None:
         advice = "Not run: first look up whether the user's condition holds."
         doubt = f"The request has a condition, which was not checked before {name}."
         return Objection(advice, doubt, wanted=facts.look_ups)
-    quoted = " ".join(one_line(each, LONGEST_QUOTE) for each in results[-_MOST_RESULTS_QUOTED:])
-    if not results or _is_found_true(facts.judge.line(CONDITION, facts.words, quoted)):
-        return None
     advice = "Not run: the user's condition does not hold."
     return Objection(advice, "The request's condition does not seem to hold.", [name], is_firm=True)
 
 
-def _is_found_true(line: str) -> bool:
-    """Read the model's check of a condition. If it has found two numbers, we compare them."""
+def _finding_in(line: str) -> bool | None:
+    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
     if comparison := re.search(_COMPARISON, line):
         left, sign, right = comparison.groups()
         return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    return re.findall(r"\b(?:true|false)\b", line)[:1] == ["true"]
+    finding = re.search(r"\b(?:true|false)\b", line)
+    return finding and finding[0] == "true"
 
 
 def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -133,23 +133,33 @@ def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None
     for argument in facts.unseen_in(name, call["input"]):
         if _is_a_guess(facts, name, argument) and facts.writes(name):
             quoted = f"{argument.parameter} {dump_json(argument.value)}"
-            has_looked = any(each.tool in facts.look_ups for each in facts.calls)
             return Objection(
                 f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
                 f"For {name}, {quoted} comes neither from the request nor from a result.",
-                wanted=() if has_looked else facts.look_ups,
+                wanted=() if facts.has_looked() else facts.look_ups,
             )
     return None
+
+
+def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to passing the user's words for a thing, where a look-up could give its id."""
+    name = call["name"]
+    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
+        return None
+    described = facts.described_in(name, call["input"])
+    if not (described and facts.writes(name)):
+        return None
+    parameter, value = described[0]
+    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
+    return Objection(advice, wanted=facts.look_ups, is_once=True)
 
 
 def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
     """Say whether a value that has no source names an existing thing."""
     text = str(argument.value)
-    if re.fullmatch(_ADDRESS, text):
+    if re.fullmatch(ADDRESS, text):
         return True
-    if len(text.split()) > _MOST_NAME_WORDS:
-        return False
-    kinds = facts.judge.chances(VALUE, name, f"{argument.parameter}={dump_json(argument.value)}")
+    kinds = facts.kinds_of(name, argument)
     if not kinds:
         return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
     if kinds["id"] < UNLIKELY:
@@ -297,5 +307,6 @@ CALL_RULES = {
     "repeat": CallRule(_repeat, is_for_actions=False),
     "condition": CallRule(_condition),
     "invention": CallRule(_invention),
+    "description": CallRule(_description),
     "substitute": CallRule(_substitute),
 }

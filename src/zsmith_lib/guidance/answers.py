@@ -12,7 +12,7 @@ from .actions import is_unsettled
 from .facts import LIKELY, LONGEST_QUOTE, RULED_OUT, SURE, Facts
 from .objection import Objection
 from .questions import CLAIM, COUNT
-from .values import SeenValues, numbers_written_in
+from .values import SeenValues, codes_in, is_in_words, numbers_written_in
 
 
 def _retry(facts: Facts) -> Objection | None:
@@ -32,11 +32,38 @@ def _wrong_guess(facts: Facts) -> Objection | None:
     """Object to reporting that a thing is missing, where the model has made its name up."""
     last = facts.calls[-1]
     others = [name for name in facts.look_ups if name != last.tool]
-    unseen = facts.unseen_in(last.tool, last.arguments)
-    if not (others and unseen):
+    guess = _failed_guess(facts) if others else ""
+    if not guess:
         return None
-    value = dump_json(unseen[0].value)
-    return Objection(f"{value} was a guess. Find the right one with another tool.", wanted=others)
+    return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
+
+
+def _failed_guess(facts: Facts) -> str:
+    """Quote a made-up value on which the last call has failed, or return ""."""
+    last = facts.calls[-1]
+    guesses = facts.unseen_in(last.tool, last.arguments)
+    if not guesses and any(map(is_in_words, last.arguments.values())):
+        has_failed = facts.state_of(last) == "failed"
+        guesses = facts.described_in(last.tool, last.arguments) if has_failed else []
+    return dump_json(guesses[0].value) if guesses else ""
+
+
+def _overlooked(facts: Facts) -> Objection | None:
+    """Object to answering a question about a thing that no look-up was about."""
+    code = _overlooked_code(facts)
+    if not code:
+        return None
+    advice = f"You have not looked {code} up yet. Do that now."
+    return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
+
+
+def _overlooked_code(facts: Facts) -> str:
+    """Return an id or an address in a question, if no call and no result has had any of them."""
+    codes = codes_in(facts.words)
+    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
+    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
+        return ""
+    return codes[0]
 
 
 def _mix_up(facts: Facts) -> Objection | None:
@@ -54,6 +81,7 @@ ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
     "retry": _retry,
     "wrong-guess": _wrong_guess,
     "mix-up": _mix_up,
+    "overlooked": _overlooked,
 }
 
 
@@ -135,8 +163,10 @@ def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
     last = facts.calls[-1]
     if last.tool not in facts.look_ups:
         return doubts
-    for _, guess in facts.unseen_in(last.tool, last.arguments)[:1]:
-        doubts.append(f"The last look-up failed on {dump_json(guess)}, which was a guess.")
+    if guess := _failed_guess(facts):
+        doubts.append(f"The last look-up failed on {guess}, which was a guess.")
+    if code := _overlooked_code(facts):
+        doubts.append(f"No look-up was about {code}.")
     if value := facts.wrong_pick_in(last.tool, last.arguments):
         doubts.append(f"The answer rests on {value}, which may not be what the request means.")
     return doubts

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
-from ..base.jsondata import Json
+from ..base.jsondata import Json, dump_json
 from ..base.records import Record
 from ..base.text import elide, one_line
 from ..config.settings import SETTINGS
@@ -15,8 +15,8 @@ from ..core.model import Request
 from ..core.progress import EndedCall
 from ..core.tool import Tool
 from ..schema.free_values import ArgumentValue, argument_values
-from .questions import EFFECT, NEED, RECORD, STATE, WISH
-from .values import SeenValues, unnamed_pick
+from .questions import EFFECT, NEED, RECORD, STATE, VALUE, WISH
+from .values import SeenValues, is_in_words, unnamed_pick
 
 # Chances.
 RULED_OUT = 0.2
@@ -28,6 +28,7 @@ _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may
 # In characters, of what a question quotes. Each 200 take a second on two cores.
 LONGEST_QUOTE = 400
 _LONGEST_WORDS = 1200
+_MOST_NAME_WORDS = 3
 
 
 class Assignment(Record):
@@ -183,6 +184,39 @@ class Facts:
                 unseen.append(argument)
         return unseen
 
+    def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that stand for an id, but are words that no result has given."""
+        results = SeenValues(
+            text_of(result["content"])
+            for message in self.request.messages
+            for result in message.blocks("tool_result")
+            if arguments != self._arguments_of_call.get(result["tool_use_id"])
+        )
+        return [
+            argument
+            for argument in self.values_of(name, arguments)
+            if is_in_words(argument.value)
+            and not results.holds(argument.value)
+            and self.kinds_of(name, argument).get("id", 0) > LIKELY
+        ]
+
+    def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
+        """Return how likely a value is an id, a text and so on. It is empty if unknown."""
+        parameter, value = argument
+        schemas = (self.tools[each]._spec.schema for each in self.look_ups)
+        is_looked_up_by = any(parameter in schema.get("required", ()) for schema in schemas)
+        if len(str(value).split()) > _MOST_NAME_WORDS and not is_looked_up_by:
+            return {"id": 0, "text": 1}
+        return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
+
+    def has_looked(self) -> bool:
+        return any(call.tool in self.look_ups for call in self.calls)
+
+    @functools.cached_property
+    def _arguments_of_call(self) -> dict[str, Json]:
+        messages = self.request.messages
+        return {call["id"]: call["input"] for each in messages for call in each.blocks("tool_use")}
+
     def _is_confirmed(self, value: str | float) -> bool:
         """Say whether a call with this value has worked."""
         for call in self.calls:
@@ -212,10 +246,9 @@ class Facts:
         """Each prompt and result, with the arguments that it may quote from a failed guess."""
         nothing = SeenValues([])
         sources = [(SeenValues([self.request.system]), nothing)]
-        calls: dict[str, Json] = {}
+        calls = self._arguments_of_call
         unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
         for message in self.request.messages:
-            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
             if message.role == "user":
                 sources.append((SeenValues([message.text]), nothing))
             for result in message.blocks("tool_result"):

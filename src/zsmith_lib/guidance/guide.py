@@ -68,6 +68,7 @@ class GuidedModel(Model):
         self._answer_tool = _unused_name("answer", tools) if may_answer else ""
         self._held_back: list[HeldBack] = []
         self._urgings = 0
+        self._spent_rules: set[str] = set()
         self._has_shown_text = False  # of the last reply
 
     def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
@@ -120,6 +121,8 @@ class GuidedModel(Model):
                 return verdict
             objection = verdict
             self._report(objection, call)
+            if objection.is_once:
+                self._spent_rules.add(objection.rule)
             aside += _exchange(call, objection.advice, len(aside))
         return self._give_up(facts)
 
@@ -212,7 +215,7 @@ class GuidedModel(Model):
         if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
             return None
         for name, (rule, is_for_actions) in CALL_RULES.items():
-            if is_for_actions and facts.is_safe(call):
+            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
                 continue
             if objection := rule(facts, call, before):
                 return objection._replace(rule=name)
@@ -237,7 +240,7 @@ class GuidedModel(Model):
         may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
         if has_just_looked and may_urge and not (was_denied or aside):
             for name, rule in ANSWER_RULES.items():
-                if objection := rule(facts):
+                if name not in self._spent_rules and (objection := rule(facts)):
                     return objection._replace(rule=name)
         return None
 

@@ -18,6 +18,7 @@ class Objection(Record):
         wanted: Under a grammar, the next try must call one of these tools.
         only_with: If the next try passes none of these values, the model answers after all.
         is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
+        is_once: The rule may well be wrong, so it is heard only once in a run.
         rule: The name of the rule, which the guide fills in.
     """
 
@@ -27,6 +28,7 @@ class Objection(Record):
     wanted: Sequence[str] = ()
     only_with: Sequence[object] = ()
     is_firm: bool = False
+    is_once: bool = False
     rule: str = ""
 
     def is_followed_by(self, call: Json) -> bool:

@@ -158,6 +158,7 @@ CONDITION = Question(
         ("If the tank is below 20%, order oil.", '{"level": 35}', "level < 20: 35 < 20 is false"),
         ("Archive the playlist if it is private.", "It is private.", "private: private is true"),
         ("Ruf an, wenn das Rad verliehen ist.", "Rad 4 steht im Depot.", "on loan: depot is false"),
+        ("If table 5 is paid, clear it.", "Found table 5 (id 31).", "paid: not given, unknown"),
         ("Service van 2 if it is past 900 km.", "Van 2: 948 km", "km > 900: 948 > 900 is true"),
     ),
 )

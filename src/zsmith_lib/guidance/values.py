@@ -11,6 +11,8 @@ from ..base.ranking import word_stems
 _VALUE_START = r"(?<![a-z0-9])"
 _VALUE_END = r"(?![a-z0-9])"
 _GAP = r"[ _-]?"  # as in a number that is read out in groups
+ADDRESS = r"[\w.+-]+@[\w.-]*\w|\w+://\S+"
+_CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
 
 
 class SeenValues:
@@ -34,6 +36,18 @@ class SeenValues:
 def numbers_written_in(text: str) -> list[str]:
     """List a text's numbers of two or more digits."""
     return re.findall(r"[0-9](?:[.,]?[0-9])+", _folded(text))
+
+
+def codes_in(text: str) -> list[str]:
+    """List a text's addresses, and what looks like an id."""
+    return re.findall(f"{ADDRESS}|{_CODE}", text, re.ASCII | re.IGNORECASE)
+
+
+def is_in_words(value: str | float) -> bool:
+    """Say whether a value is a name or a phrase, and no code, number, address or path."""
+    if not isinstance(value, str) or not any(map(str.isalpha, value)):
+        return False
+    return " " in value or not re.search(r"[\d@./]", value)
 
 
 def _folded(text: str) -> str:
