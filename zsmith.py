@@ -8406,7 +8406,7 @@ def signature_headers(
     return headers
 
 
-# ======================================== providers/local/gguf.py
+# ======================================== providers/local/engine/gguf.py
 # GGUF files: their names, and a look at a header before llama.cpp allocates what it claims.
 
 
@@ -8476,7 +8476,7 @@ class GgufHeader:
             raise ValueError("its header is cut off") from None
 
 
-# ======================================== providers/local/neighbours.py
+# ======================================== providers/local/find/neighbours.py
 # The GGUF models that Ollama, LM Studio and the Hugging Face cache already hold.
 
 
@@ -8548,7 +8548,7 @@ def _hugging_face_snapshots() -> Iterator[str]:
                 yield os.path.join(snapshots, revision)
 
 
-# ======================================== providers/local/store.py
+# ======================================== providers/local/find/store.py
 # Finding a GGUF by its name, in `~/.zsmith/models` or where other programs keep theirs.
 
 
@@ -9286,1090 +9286,7 @@ def _pulled_model(_config: Config) -> Choice | None:
     return Choice("local", path, "it was pulled last") if path else None
 
 
-# ======================================== providers/local/abi.py
-# The ctypes shim to libllama.
-#
-# llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
-# copied from a header. Each struct is an oversized block of 32-bit words, taken from the library's
-# own defaults, and a field is found by the default values around it.
-
-
-# A result, then the arguments. p pointer, s bytes, i int32, u uint32, l int64, f float, b bool,
-# z size_t, v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params,
-# G ggml_init_params.
-_LLAMA_FUNCTIONS = {
-    "backend_init": "v",
-    "log_set": "vpp",
-    "print_system_info": "s",
-    "model_default_params": "P",
-    "context_default_params": "P",
-    "model_quantize_default_params": "P",
-    "model_quantize": "ussp",
-    "model_load_from_file": "psP",
-    "model_free": "vp",
-    "model_get_vocab": "pp",
-    "model_n_ctx_train": "ip",
-    "model_has_decoder": "bp",
-    "model_chat_template": "sps",
-    "model_n_swa": "ip",
-    "model_is_recurrent": "bp",
-    "set_abort_callback": "vppp",
-    "state_seq_get_size": "zpi",
-    "state_seq_get_data": "zppzi",
-    "state_seq_set_data": "zppzi",
-    "init_from_model": "ppP",
-    "free": "vp",
-    "n_ctx": "up",
-    "n_threads": "ip",
-    "get_memory": "pp",
-    "memory_seq_cp": "vpiiii",
-    "memory_seq_pos_min": "ipi",
-    "memory_seq_rm": "bpiii",
-    "tokenize": "ipsipibb",
-    "token_to_piece": "ipipiib",
-    "vocab_bos": "ip",
-    "vocab_get_add_bos": "bp",
-    "vocab_is_eog": "bpi",
-    "vocab_get_attr": "ipi",
-    "vocab_eos": "ip",
-    "synchronize": "vp",
-    "get_logits_ith": "ppi",
-    "sampler_chain_default_params": "C",
-    "sampler_chain_init": "pC",
-    "sampler_chain_add": "vpp",
-    "sampler_init_grammar": "ppss",
-    "sampler_init_greedy": "p",
-    "sampler_init_top_k": "pi",
-    "sampler_init_top_p": "pfz",
-    "sampler_init_min_p": "pfz",
-    "sampler_init_temp": "pf",
-    "sampler_init_dist": "pu",
-    "sampler_sample": "ippi",
-    "sampler_apply": "vpp",
-    "sampler_accept": "vpi",
-    "sampler_free": "vp",
-}
-_OPTIONAL_LLAMA_FUNCTIONS = {"model_is_hybrid": "bp", "n_ctx_seq": "up"}
-# A library needs one of these two ways to evaluate a batch. The second is deprecated.
-_BATCH_EXT_FUNCTIONS = {
-    "process": "ipip",
-    "batch_ext_init": "pp",
-    "batch_ext_free": "vp",
-    "batch_ext_clear": "vp",
-    "batch_ext_add_token": "ipii",
-    "batch_ext_set_pos": "bpip",
-    "batch_ext_set_output_logits": "bpib",
-}
-_BATCH_FUNCTIONS = {"decode": "ipB"}
-_GGML_FUNCTIONS = {
-    "backend_load": "ps",
-    "backend_load_all": "v",
-    "backend_load_all_from_path": "vs",
-    "backend_dev_count": "z",
-    "backend_dev_get": "pz",
-    "backend_dev_name": "sp",
-    "backend_dev_description": "sp",
-    "backend_dev_type": "ip",
-}
-_LOG_LEVEL_ERROR = 4
-# no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
-_FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
-
-
-class Layout(Record):
-    """Where each field that we write lies, in 32-bit words from the start of its struct."""
-
-    n_gpu_layers: int
-    n_threads: int  # n_threads_batch follows
-    kv_unified: int  # in bytes; 0 if it was not found
-    devices: int = 0
-    n_ctx: int = 0
-    n_batch: int = 1
-    n_seq_max: int = 3
-    quantize_nthread: int = 0
-    quantize_ftype: int = 1
-
-
-@functools.cache
-def llama_structs() -> types.SimpleNamespace:
-    import ctypes as c
-
-    def struct(name: str, **fields: Any) -> Any:
-        return type(name, (c.Structure,), {"_fields_": list(fields.items())})
-
-    token = struct("llama_token_data", id=c.c_int32, logit=c.c_float, p=c.c_float)
-    integers = c.POINTER(c.c_int32)
-    return types.SimpleNamespace(
-        params=struct("params", words=c.c_int32 * 256),
-        batch=struct(
-            "llama_batch",
-            n_tokens=c.c_int32,
-            token=integers,
-            embd=c.c_void_p,
-            pos=integers,
-            n_seq_id=integers,
-            seq_id=c.POINTER(integers),
-            logits=c.POINTER(c.c_int8),
-        ),
-        chain_params=struct("llama_sampler_chain_params", no_perf=c.c_bool),
-        token_data=token,
-        token_data_array=struct(
-            "llama_token_data_array",
-            data=c.POINTER(token),
-            size=c.c_size_t,
-            selected=c.c_int64,
-            sorted=c.c_bool,
-        ),
-        ggml_init_params=struct(
-            "ggml_init_params", mem_size=c.c_size_t, mem_buffer=c.c_void_p, no_alloc=c.c_bool
-        ),
-    )
-
-
-class Llama:
-    """One loaded library. `api` and `ggml` have its functions, without their prefixes."""
-
-    def __init__(self, path: str) -> None:
-        import ctypes
-
-        self.path = path
-        self.backend_files: list[str] = []  # the loadable back ends that it has taken
-        self._errors: collections.deque[str] = collections.deque(maxlen=3)
-        try:
-            self._libraries = [ctypes.CDLL(file) for file in _library_files(path)]
-        except OSError as error:
-            raise unusable_library(path, f"it cannot be loaded ({error})") from None
-        self.has_batch_ext = all(self._find("llama_" + name) for name in _BATCH_EXT_FUNCTIONS)
-        self.api = self.bind("llama_", self._signatures())
-        self.layout = self._find_layout()
-        self.ggml = self.bind("ggml_", _GGML_FUNCTIONS)
-        log_function = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
-        self._log_callback = log_function(self._read_log)
-        self.api.log_set(ctypes.cast(self._log_callback, ctypes.c_void_p), None)
-
-    def _find(self, name: str) -> Any:
-        return next((getattr(file, name) for file in self._libraries if hasattr(file, name)), None)
-
-    def _signatures(self) -> dict[str, str]:
-        optional = {
-            name: signature
-            for name, signature in _OPTIONAL_LLAMA_FUNCTIONS.items()
-            if self._find("llama_" + name)
-        }
-        batches = _BATCH_EXT_FUNCTIONS if self.has_batch_ext else _BATCH_FUNCTIONS
-        return {**_LLAMA_FUNCTIONS, **optional, **batches}
-
-    def bind(self, prefix: str, signatures: Mapping[str, str]) -> types.SimpleNamespace:
-        """Look functions up, and give each the types that its signature spells."""
-        import ctypes as c
-
-        structs = llama_structs()
-        kinds: dict[str, Any] = dict(p=c.c_void_p, s=c.c_char_p, i=c.c_int32, u=c.c_uint32)
-        kinds.update(l=c.c_int64, f=c.c_float, b=c.c_bool, z=c.c_size_t, v=None)
-        kinds.update(P=structs.params, B=structs.batch, C=structs.chain_params)
-        kinds.update(G=structs.ggml_init_params)
-        functions = types.SimpleNamespace()
-        for name, signature in signatures.items():
-            function = self._find(prefix + name)
-            if function is None:
-                raise unusable_library(self.path, f"it has no function {prefix}{name}")
-            function.restype = kinds[signature[0]]
-            function.argtypes = [kinds[letter] for letter in signature[1:]]
-            setattr(functions, name, function)
-        return functions
-
-    def _find_layout(self) -> Layout:
-        model = list(self.api.model_default_params().words[:12])
-        defaults = self.api.context_default_params()
-        context = list(defaults.words[:20])
-        # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
-        layers = model.index(1) - 1 if 1 in model else -1
-        if layers < 2 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
-            raise unusable_library(self.path, "its model parameters have an unknown layout")
-        # n_ctx, n_batch, n_ubatch and n_seq_max, and somewhere after them two thread counts of 4.
-        threads = [i for i in range(4, len(context) - 1) if context[i : i + 2] == [4, 4]]
-        sizes_fit = context[0] % 256 == 0 and context[1] >= context[2] >= 32 and context[3] == 1
-        if len(threads) != 1 or not sizes_fit:
-            raise unusable_library(self.path, "its context parameters have an unknown layout")
-        flags = bytes(defaults).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
-        kv_unified = flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1 if flags > 0 else 0
-        return Layout(layers, threads[0], kv_unified)
-
-    def start(self, backend_files: Sequence[str] = ()) -> None:
-        """Load these back ends, and make the library ready."""
-        import ctypes
-
-        for file in backend_files:
-            if sys.platform == "win32":  # ggml would look for its DLLs in the working folder
-                with contextlib.suppress(OSError):
-                    self._libraries.append(ctypes.CDLL(file))
-                    self.ggml.backend_load(os.fsencode(file))
-            else:
-                self.ggml.backend_load(os.fsencode(file))
-        for file in sorted({*backend_files} - {*self.backend_files}):
-            CONSOLE.warn_once(f"Going on without the back end {file}. Run `zsmith doctor`.")
-        # Without a back end, llama.cpp would look for one in the working folder.
-        if not self.ggml.backend_dev_count():
-            raise unusable_library(
-                self.path, "none of its ggml back ends was found, or none runs on this CPU"
-            )
-        self.api.backend_init()
-
-    def _read_log(self, level: int, text: bytes | None, _user_data: object) -> None:
-        if level == _LOG_LEVEL_ERROR and text:
-            self._errors.append(text.decode(errors="replace").strip())
-        elif loaded := re.search(rb"loaded \S+ backend from (.+)", text or b""):
-            self.backend_files.append(os.path.abspath(os.fsdecode(loaded[1])))
-
-    def take_error(self) -> str:
-        """Say why the last call failed, in the library's words, and forget it."""
-        errors = list(self._errors)
-        self._errors.clear()
-        return errors[0].partition(": ")[2] if errors else "no reason given"
-
-    def quantize(self, source: str, target: str, file_type: int) -> bool:
-        import ctypes
-
-        params = self.api.model_quantize_default_params()
-        # nthread 0, a file type, then two tensor types that both default to "none".
-        threads, default_type, output, embedding = params.words[:4]
-        if threads or not 0 < default_type < 64 or output != embedding:
-            raise unusable_library(self.path, "its quantize parameters have an unknown layout")
-        params.words[self.layout.quantize_nthread] = os.cpu_count() or 1
-        params.words[self.layout.quantize_ftype] = file_type
-        paths = os.fsencode(source), os.fsencode(target)
-        return bool(self.api.model_quantize(*paths, ctypes.byref(params)) == 0)
-
-
-def _library_files(path: str) -> list[str]:
-    """List the files to look functions up in. A DLL does not pass on those of the DLLs it uses."""
-    ggml_files = ("ggml.dll", "ggml-base.dll") if sys.platform == "win32" else ()
-    return [path, *(os.path.join(os.path.dirname(path), name) for name in ggml_files)]
-
-
-class UnusableLibrary(ConfigError):
-    problem = ""  # the cause alone
-
-
-def unusable_library(path: str, problem: str) -> UnusableLibrary:
-    error = UnusableLibrary(
-        f"Cannot use {path}: {problem}. Run `zsmith engine` or `zsinstall --local` to get one that "
-        "works here, or set local.library to another build."
-    )
-    error.problem = problem
-    return error
-
-
-# ======================================== providers/local/machine.py
-# What this machine offers an engine: vector instructions, and a GPU.
-
-
-# The kernels that change a model's speed by much, under llama.cpp's names, and how each system
-# names the instructions that they need.
-_LINUX_CPU_FLAGS = {
-    "AVX": "avx",
-    "AVX2": "avx2",
-    "AVX512": "avx512bw",
-    "DOTPROD": "asimddp",
-    "MATMUL_INT8": "i8mm",
-}
-_MACOS_CPU_FLAGS = {
-    "AVX": b"hw.optional.avx1_0",
-    "AVX2": b"hw.optional.avx2_0",
-    "DOTPROD": b"hw.optional.arm.FEAT_DotProd",
-}
-_WINDOWS_CPU_FLAGS = {"AVX": 39, "AVX2": 40, "AVX512": 41}
-
-
-@functools.cache
-def _linux_cpu_flags() -> str:
-    with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="latin-1") as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    return ""
-
-
-def _has_sysctl_flag(name: bytes) -> bool:
-    import ctypes
-
-    value = ctypes.c_int32()
-    size = ctypes.c_size_t(ctypes.sizeof(value))
-    sysctl = ctypes.CDLL(None).sysctlbyname
-    sysctl(name, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
-    return bool(value.value)
-
-
-def cpu_kernels() -> list[str]:
-    """List the vector kernels that this CPU can run."""
-    if sys.platform == "win32":
-        import ctypes
-
-        is_present = ctypes.windll.kernel32.IsProcessorFeaturePresent
-        return [kernel for kernel, flag in _WINDOWS_CPU_FLAGS.items() if is_present(flag)]
-    if sys.platform == "darwin":
-        return [kernel for kernel, flag in _MACOS_CPU_FLAGS.items() if _has_sysctl_flag(flag)]
-    flags = _linux_cpu_flags().split()
-    return [kernel for kernel, flag in _LINUX_CPU_FLAGS.items() if flag in flags]
-
-
-def gpu_interfaces() -> list[str]:
-    """List the ways to this machine's GPU, fastest first: "metal", "cuda" or "vulkan"."""
-    if sys.platform == "darwin":
-        return ["metal"] if os.uname().machine == "arm64" else []
-    system_folder = os.path.join(os.environ.get("SYSTEMROOT", "/"), "System32")
-    nvidia_drivers = (
-        "/dev/nvidiactl",
-        "/usr/lib/wsl/lib/libcuda.so.1",
-        os.path.join(system_folder, "nvcuda.dll"),
-    )
-    if any(map(os.path.exists, nvidia_drivers)):
-        return ["cuda", "vulkan"]
-    has_render_node = any(name.startswith("renderD") for name in names_in("/dev/dri"))
-    if has_render_node or os.path.exists(os.path.join(system_folder, "vulkan-1.dll")):
-        return ["vulkan"]
-    return []
-
-
-def machine_identity() -> str:
-    """Describe the hardware, so that a home folder on another machine reuses no trial."""
-    return f"{cpu_kernels()} {gpu_interfaces()} {_linux_cpu_flags()}"
-
-
-def default_threads() -> int:
-    """Count the cores to use. Past four, half are taken to be hyperthreads or slow cores."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    count = len(affinity(0)) if affinity else os.cpu_count() or 4
-    return count if count <= 4 else max(4, count // 2)
-
-
-# ======================================== providers/local/trials.py
-# Running native code in a child process first, and remembering how that went.
-#
-# A damaged library, one built for another CPU, or a model with an impossible value kills whichever
-# process loads it. The child imports this same module, so it tries the very code that will run.
-
-
-_CHILD_PROGRAM = """import importlib, sys
-folder, module, *call = sys.argv[1:]
-sys.path.append(folder)
-importlib.import_module(module)._answer_parent(*call)"""
-_START_MARK = "zsmith has started\n"
-_OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
-_ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
-_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
-_UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
-BUILT_FOR_ANOTHER_CPU = (
-    "loading it crashes on an instruction that this CPU lacks, so it was built for another one"
-)
-
-
-class ChildOutcome(Record):
-    """What a function returned in a child, or else why it did not return."""
-
-    value: Any = None
-    error: str = ""  # the message of the ZsmithError that it raised
-    crash: str = ""  # how the child ended without an answer
-
-
-def call_in_child(
-    function: Callable[..., Any],
-    library: str,
-    arguments: Sequence[Any],
-    timeout: float | None,
-    cancel: CancelToken,
-) -> ChildOutcome | None:
-    """Call a function of this module with a library's path and JSON arguments, in a new process.
-
-    The child works in the library's folder, since ggml loads back ends from the working folder.
-    Returns None where no child can import this module, as in a frozen or embedded Python.
-    """
-    if not sys.executable or getattr(sys, "frozen", False) or "__file__" not in globals():
-        return None
-    folder, file_name = os.path.split(os.path.abspath(__file__))
-    module = os.path.splitext(file_name)[0]
-    call = function.__name__, json.dumps([library, *arguments])
-    command = [sys.executable, "-I", "-S", "-B", "-c", _CHILD_PROGRAM, folder, module, *call]
-    launch = Launch(command, child_environment(), os.path.dirname(library))
-    try:
-        finished = run_process(launch, timeout, cancel, errors_apart=True)
-    except OSError:
-        return None
-    if _START_MARK not in finished.output:
-        return None
-    _, has_answered, answer = finished.output.rpartition(_OUTCOME_MARK)
-    if has_answered:
-        return ChildOutcome(**json.loads(answer.splitlines()[0]))
-    if finished.code is None:
-        return ChildOutcome(crash="loading it hangs")
-    if finished.code in _ILLEGAL_INSTRUCTION_CODES:
-        return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
-    exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
-    cause = one_line(exception, 200) or f"code {finished.code}"
-    return ChildOutcome(crash=f"loading it crashes ({cause})")
-
-
-def _answer_parent(function: str, arguments: str) -> None:
-    """Be the child of `call_in_child`."""
-    os.write(1, _START_MARK.encode())
-    try:
-        outcome = {"value": globals()[function](*json.loads(arguments))}
-    except ZsmithError as error:
-        outcome = {"error": str(error)}
-    os.write(1, f"{_OUTCOME_MARK}{json.dumps(outcome)}\n".encode())
-    os._exit(0)  # Metal aborts at a normal exit while its buffers are in use
-
-
-def file_identity(path: str) -> str:
-    """Describe a file or a folder in a way that changes when it does."""
-    with contextlib.suppress(OSError):
-        facts = os.stat(path)
-        return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
-    return f"{path} missing"
-
-
-class TrialRecord:
-    """One trial's result on disk. It holds for this machine, while the files stay as they were."""
-
-    def __init__(self, subject: str) -> None:
-        variables = [os.environ.get(name) for name in _LOADER_VARIABLES]
-        self._key = f"{__version__} {subject} {variables} {machine_identity()}"
-        checksum = binascii.crc32(os.fsencode(self._key))
-        self._path = home_path("cache", "trials", f"{checksum:08x}.json")
-
-    def read(self) -> Any:
-        """Return the result, or None if the trial must run again."""
-        with contextlib.suppress(OSError, *MALFORMED):
-            record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
-            is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
-            if record["format"] == 1 and record["key"] == self._key and is_unchanged:
-                return record["result"]
-        return None
-
-    def write(self, result: Any, files: Sequence[str]) -> None:
-        identities = {path: file_identity(path) for path in files}
-        record = {"format": 1, "key": self._key, "files": identities, "result": result}
-        try:
-            write_atomically(self._path, json.dumps(record).encode())
-            _UNSTORED_TRIALS.pop(self._path, None)
-        except OSError:
-            _UNSTORED_TRIALS[self._path] = record
-
-
-# ======================================== providers/local/probe.py
-# Finding out whether a libllama works on this machine, and how well it uses it.
-
-
-_PROBE_SECONDS = 120  # a GPU driver may compile its kernels when it is first used
-_CPU_DEVICE = 0
-_GPU_DEVICE = 1
-_INTEGRATED_GPU_DEVICE = 2
-_GRAPH_FUNCTIONS = {
-    "init": "pG",
-    "new_tensor_2d": "ppill",
-    "mul_mat": "pppp",
-    "new_graph": "pp",
-    "build_forward_expand": "vpp",
-    "backend_init_by_type": "pis",
-    "backend_graph_compute": "ipp",
-}
-_BUFFER_FUNCTIONS = {
-    "backend_get_device": "pp",
-    "backend_dev_backend_reg": "pp",
-    "backend_reg_get_proc_address": "pps",
-    "backend_buft_name": "sp",
-    "backend_alloc_ctx_tensors_from_buft": "ppp",
-    "backend_buffer_clear": "vpi",
-}
-_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
-
-
-class LibraryReport(Record):
-    """What a probe found. `problem` says why the library cannot be used, if it cannot."""
-
-    path: str
-    problem: str = ""
-    backend_files: Sequence[str] = ()
-    devices: Sequence[str] = ()
-    gpus: Sequence[str] = ()
-    kernels: Sequence[str] = ()
-    is_recent: bool = False  # it has the newer batch calls, and so knows newer models too
-
-    @property
-    def missing_kernels(self) -> list[str]:
-        """List the kernels that this CPU could run, and that the library lacks."""
-        if not self.devices:  # it has not been probed, or has failed
-            return []
-        return [kernel for kernel in cpu_kernels() if kernel not in self.kernels]
-
-    @property
-    def vector_kernels(self) -> list[str]:
-        """List its kernels that matter most to speed."""
-        return [kernel for kernel in cpu_kernels() if kernel in self.kernels] or ["generic kernels"]
-
-    @property
-    def rank(self) -> tuple[bool, bool, int, bool]:
-        """Order libraries: the higher, the better."""
-        return not self.problem, bool(self.gpus), -len(self.missing_kernels), self.is_recent
-
-    @property
-    def slowness(self) -> str:
-        """Say why models run slower than they could, with the fix, or return nothing."""
-        if not self.missing_kernels:
-            return ""
-        return (
-            f"{self.path} has no {' or '.join(self.missing_kernels)} kernels, which this CPU could "
-            "run, so local models are slower than they need be. Run `zsmith engine` or "
-            "`zsinstall --local` to get a faster library, and unset local.library if it names "
-            "this one."
-        )
-
-
-def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> LibraryReport:
-    """Probe a library in a child process, or recall what the last probe found."""
-    record = TrialRecord(f"library {path}")
-    if not afresh and (recalled := record.read()):
-        return LibraryReport(**recalled)
-    outcome = call_in_child(_probe_library, path, [], _PROBE_SECONDS, cancel)
-    if not outcome:
-        return LibraryReport(path)
-    found = outcome.value or {"problem": outcome.error or outcome.crash}
-    report = LibraryReport(path, **found)
-    files = [path, *report.backend_files]
-    folders = [os.path.dirname(os.path.realpath(file)) for file in files]
-    record.write(report._asdict(), files + folders)
-    return report
-
-
-def working_library(path: str, cancel: CancelToken) -> LibraryReport:
-    """Return the report of a library that works, or raise what is wrong with it."""
-    report = library_report(path, cancel)
-    if report.problem:  # it may have been mended since, by installing what it needs
-        report = library_report(path, cancel, afresh=True)
-    if report.problem:
-        raise unusable_library(path, report.problem)
-    return report
-
-
-@functools.cache
-def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
-    """Load a library into this process, with the back ends that its probe found."""
-    llama = Llama(path)
-    if not backend_files:
-        _load_backends_beside(llama)
-    llama.start(backend_files)
-    return llama
-
-
-def load_llama(path: str) -> Llama:
-    """Probe a library, and load it into this process."""
-    return started_llama(path, tuple(working_library(path, CancelToken()).backend_files))
-
-
-def _probe_library(path: str) -> Json:
-    """Load a library, run its kernels and describe it. Only a child may call this."""
-    try:
-        return _describe_library(Llama(path))
-    except UnusableLibrary as error:
-        return {"problem": error.problem}
-
-
-def _describe_library(llama: Llama) -> Json:
-    _load_backends_beside(llama)
-    if not llama.ggml.backend_dev_count():
-        # Only this call knows a folder that was compiled in, as Homebrew's and Debian's are. It
-        # also looks in the working folder, which here is the library's own.
-        llama.ggml.backend_load_all()
-    llama.start()
-    _multiply_matrices(llama)
-    features = llama.api.print_system_info().decode(errors="replace")
-    cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
-    devices = _devices_of(llama)
-    return {
-        "backend_files": llama.backend_files,
-        "devices": list(devices),
-        "gpus": [name for name, is_gpu in devices.items() if is_gpu],
-        "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
-        "is_recent": llama.has_batch_ext,
-    }
-
-
-def _load_backends_beside(llama: Llama) -> None:
-    """Load the back ends that a build keeps in files of their own, near the library."""
-    ggml = llama.ggml
-    folder = os.path.dirname(os.path.realpath(llama.path))
-    for place in (folder, os.path.join(folder, "..", "bin")):
-        if not ggml.backend_dev_count():
-            ggml.backend_load_all_from_path(os.fsencode(place))
-    # Ollama has a subfolder for each kind of GPU. Two that work would list one GPU twice.
-    for name in names_in(folder):
-        if name.startswith(("cuda_", "rocm", "vulkan")) and not any(_devices_of(llama).values()):
-            ggml.backend_load_all_from_path(os.fsencode(os.path.join(folder, name)))
-
-
-def _devices_of(llama: Llama) -> dict[str, bool]:
-    """Name each device, and say whether it is a GPU."""
-    ggml = llama.ggml
-    devices = {}
-    for device in map(ggml.backend_dev_get, range(ggml.backend_dev_count())):
-        name = ggml.backend_dev_name(device).decode(errors="replace")
-        description = ggml.backend_dev_description(device).decode(errors="replace").strip()
-        # Older builds give BLAS the number that newer ones give an integrated GPU.
-        is_gpu = ggml.backend_dev_type(device) in (_GPU_DEVICE, _INTEGRATED_GPU_DEVICE)
-        devices[f"{name} ({description})"] = is_gpu and name != "BLAS"
-    return devices
-
-
-def _multiply_matrices(llama: Llama) -> None:
-    """Run the CPU's kernels. A library for another CPU may well load, and die only in those."""
-    import ctypes
-
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
-    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
-    if not backend:
-        raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
-    memory = ctypes.create_string_buffer(4_000_000)
-    start = ctypes.addressof(memory)
-    start += -start % 64  # ggml insists on alignment
-    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    graph = ggml.new_graph(context)
-    for weight_type in _WEIGHT_TYPES.values():
-        for tokens in (1, 8):  # one token and a batch have kernels of their own
-            weights = ggml.new_tensor_2d(context, weight_type, 256, 16)
-            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
-            ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
-    if weights := _weights_for_amx(llama, backend):
-        inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, 8)
-        ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
-    ggml.backend_graph_compute(backend, graph)
-
-
-def _weights_for_amx(llama: Llama, backend: int) -> int | None:
-    """Make weights in the buffer that AMX kernels need, if the library uses those here."""
-    import ctypes
-
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
-    device = ggml.backend_get_device(backend)
-    registry = ggml.backend_dev_backend_reg(device)
-    address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
-    if not address:
-        return None
-    extra_buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)(address)
-    preferred = extra_buffer_types(device)[0]
-    if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
-        return None
-    context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
-    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
-    return int(weights)
-
-
-# ======================================== providers/local/batches.py
-# Handing a batch of tokens to llama.cpp, through whichever calls the library has.
-
-
-# A token, its position, its sequence, and whether its logits are wanted.
-BatchEntry = tuple[int, int, int, bool]
-_PROCESS_TYPE_DECODE = 1
-
-
-class ExtendedBatch:
-    """`llama_batch_ext` and `llama_process`."""
-
-    def __init__(self, api: Any, context: int) -> None:
-        self._api = api
-        self._context = context
-        self._batch = api.batch_ext_init(context)
-
-    def evaluate(self, entries: Sequence[BatchEntry]) -> int:
-        """Return llama.cpp's code, which is 0 for success."""
-        import ctypes
-
-        api = self._api
-        api.batch_ext_clear(self._batch)
-        for token, position, sequence, wants_logits in entries:
-            index = api.batch_ext_add_token(self._batch, sequence, token)
-            if index < 0:
-                return int(index)
-            api.batch_ext_set_pos(self._batch, index, ctypes.byref(ctypes.c_int32(position)))
-            api.batch_ext_set_output_logits(self._batch, index, wants_logits)
-        return int(api.process(self._context, _PROCESS_TYPE_DECODE, self._batch))
-
-    def close(self) -> None:
-        self._api.batch_ext_free(self._batch)
-
-
-class ClassicBatch:
-    """`llama_batch` and `llama_decode`, for libraries that have nothing newer."""
-
-    def __init__(self, api: Any, context: int) -> None:
-        self._api = api
-        self._context = context
-
-    def evaluate(self, entries: Sequence[BatchEntry]) -> int:
-        """Return llama.cpp's code, which is 0 for success."""
-        import ctypes
-
-        count = len(entries)
-        integers = ctypes.c_int32 * count
-        tokens, positions, sequences, wants_logits = zip(*entries)
-        sequence_lists = [ctypes.pointer(ctypes.c_int32(sequence)) for sequence in sequences]
-        batch = llama_structs().batch(
-            n_tokens=count,
-            token=integers(*tokens),
-            pos=integers(*positions),
-            n_seq_id=integers(*[1] * count),
-            seq_id=(ctypes.POINTER(ctypes.c_int32) * count)(*sequence_lists),
-            logits=(ctypes.c_int8 * count)(*wants_logits),
-        )
-        return int(self._api.decode(self._context, batch))
-
-    def close(self) -> None:
-        """It holds nothing between calls."""
-
-
-def open_batch(llama: Llama, context: int) -> ExtendedBatch | ClassicBatch:
-    return (ExtendedBatch if llama.has_batch_ext else ClassicBatch)(llama.api, context)
-
-
-# ======================================== providers/local/slots.py
-# A model's context: one cache of evaluated tokens, in which each conversation has a slot.
-#
-# Only the engine's thread may use these, but for `LlamaContext.interrupt`.
-
-
-# The codes with which llama.cpp gives a batch up.
-NO_ROOM_IN_CACHE = 1
-BATCH_ABORTED = 2
-_DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
-
-
-class EngineOptions(Record):
-    library: str
-    model: str
-    context_length: int  # 0: the model's own, capped
-    threads: int
-    gpu_layers: int
-    batch_size: int = 512
-    slots: int = 1
-
-
-class SlotInput(Record):
-    """One slot's part of a batch. `outputs` are the indexes of the tokens that get logits."""
-
-    slot: Slot
-    tokens: Sequence[int]
-    outputs: Collection[int]
-
-
-class LlamaContext:
-    """The slots share the cache's cells, so a conversation that is alone can use them all."""
-
-    def __init__(self, llama: Llama, model: int, options: EngineOptions) -> None:
-        import ctypes
-
-        self.llama = llama
-        api = llama.api
-        self.api = api
-        trained = api.model_n_ctx_train(model) or _DEFAULT_CONTEXT_CAP
-        self.length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
-        self.batch_size = min(options.batch_size, self.length)
-        slot_count = min(options.slots, self.batch_size) if llama.layout.kv_unified else 1
-        self.handle = self._open(model, options, slot_count)
-        self.memory: int = api.get_memory(self.handle)
-        self.slots = [Slot(self, number) for number in range(slot_count)]
-        self.window: int = api.model_n_swa(model)
-        is_hybrid = hasattr(api, "model_is_hybrid") and api.model_is_hybrid(model)
-        # A recurrent model, or a sliding window, forgets early positions.
-        self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
-        self._batch = open_batch(llama, self.handle)
-        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
-        self._stop_flag = ctypes.create_string_buffer(2)
-        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
-        api.set_abort_callback(self.handle, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
-
-    def _open(self, model: int, options: EngineOptions, slot_count: int) -> int:
-        api = self.api
-        layout = self.llama.layout
-        params = api.context_default_params()
-        params.words[layout.n_ctx] = self.length
-        params.words[layout.n_batch] = self.batch_size
-        params.words[layout.n_seq_max] = slot_count
-        params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
-        if slot_count > 1:
-            memoryview(params).cast("B")[layout.kv_unified] = True
-        handle: int = api.init_from_model(model, params)
-        if not handle:
-            raise ModelError(
-                f"Cannot make a context of {self.length:,} tokens for {options.model}: "
-                f"{self.llama.take_error()}. Lower local.context.length, local.parallel or "
-                "local.gpu.layers."
-            )
-        slot_length = getattr(api, "n_ctx_seq", api.n_ctx)(handle)
-        is_rounded_up = 0 <= slot_length - self.length <= 256
-        if not is_rounded_up or api.n_threads(handle) != options.threads:
-            api.free(handle)
-            raise unusable_library(options.library, "it did not take the parameters as we set them")
-        if not (api.model_has_decoder(model) and api.get_memory(handle)):
-            api.free(handle)
-            raise ModelError(f"{options.model} cannot generate text. Choose a chat model.")
-        return handle
-
-    def evaluate(self, inputs: Sequence[SlotInput]) -> int:
-        """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
-        entries: list[BatchEntry] = [
-            (token, len(slot.tokens) + index, slot.number, index in outputs)
-            for slot, tokens, outputs in inputs
-            for index, token in enumerate(tokens)
-        ]
-        code = self._batch.evaluate(entries)
-        self.api.synchronize(self.handle)  # a GPU goes on computing after the call returns
-        for slot, tokens, _ in inputs:
-            if not code:
-                slot.tokens += tokens
-                self.notice_forgetting(slot)
-            elif self.can_rewind or code == NO_ROOM_IN_CACHE:
-                slot.rewind(len(slot.tokens))  # drops what the batch has left behind
-            else:
-                slot.rewind(0)  # its state is half updated
-        return code
-
-    def logits(self, row: int, tokens: Sequence[int]) -> list[float]:
-        """Return the logits of some tokens, after this row of the last batch."""
-        import ctypes
-
-        found = ctypes.cast(
-            self.api.get_logits_ith(self.handle, row), ctypes.POINTER(ctypes.c_float)
-        )
-        return [found[token] for token in tokens]
-
-    def notice_forgetting(self, slot: Slot) -> None:
-        """Tell a hybrid model by its lost positions, since older builds do not name one."""
-        self.can_rewind &= slot.first_position() <= 0
-
-    def interrupt(self, must_stop: bool) -> None:
-        """Make the running batch stop, and every later one until this is taken back."""
-        self._stop_flag.value = b"!" if must_stop else b""
-
-    def close(self) -> None:
-        self._batch.close()
-        self.api.free(self.handle)
-
-
-class Slot:
-    """One of llama.cpp's sequences. `tokens` is what has been evaluated in it."""
-
-    def __init__(self, context: LlamaContext, number: int) -> None:
-        self.number = number
-        self.tokens: list[int] = []
-        self._context = context
-        self._api = context.api
-
-    def first_position(self) -> int:
-        return int(self._api.memory_seq_pos_min(self._context.memory, self.number))
-
-    def rewind(self, length: int) -> int:
-        """Keep the first tokens, or else none. Returns how many are left."""
-        first_needed = max(length - self._context.window, 0)
-        is_lost = length < len(self.tokens) and self.first_position() > first_needed
-        del self.tokens[length:]
-        if is_lost or not self._remove_from(len(self.tokens)):
-            self._remove_from(-1)
-            self.tokens = []
-        return len(self.tokens)
-
-    def _remove_from(self, position: int) -> bool:
-        return bool(self._api.memory_seq_rm(self._context.memory, self.number, position, -1))
-
-    def share(self, other: Slot, length: int) -> None:
-        """Become the first tokens of another slot. Both use the same cells, so none is copied."""
-        self.rewind(0)
-        self._api.memory_seq_cp(self._context.memory, other.number, self.number, 0, length)
-        self.tokens = other.tokens[:length]
-
-    def state_size(self) -> int:
-        return int(self._api.state_seq_get_size(self._context.handle, self.number))
-
-    def state(self) -> bytearray:
-        data = bytearray(self.state_size())
-        self._api.state_seq_get_data(self._context.handle, _buffer_of(data), len(data), self.number)
-        return data
-
-    def restore(self, tokens: list[int], data: bytearray) -> bool:
-        """Take a saved state. That fails if it is damaged, or if other slots leave it no room."""
-        self.rewind(0)
-        handle = self._context.handle
-        if self._api.state_seq_set_data(handle, _buffer_of(data), len(data), self.number):
-            self.tokens = list(tokens)
-            self._context.notice_forgetting(self)
-        else:
-            self._context.llama.take_error()
-        return bool(self.rewind(len(tokens)))
-
-
-def _buffer_of(data: bytearray) -> Any:
-    import ctypes
-
-    return (ctypes.c_char * len(data)).from_buffer(data)
-
-
-# ======================================== providers/local/engine.py
-# A loaded model: its vocabulary, its chat template and its context.
-
-
-_SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
-_MODEL_TRIAL_SECONDS = 600
-_TRIAL_CONTEXT_LENGTH = 256
-
-
-class Engine:
-    """Any thread may ask about tokens. `context` belongs to the engine's own thread."""
-
-    def __init__(self, llama: Llama, options: EngineOptions) -> None:
-        self.llama = llama
-        api = llama.api
-        self.api = api
-        files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        self.identity = f"{' '.join(files)} {options}"
-        self._model = _load_model(llama, options)
-        self.vocab = api.model_get_vocab(self._model)
-        try:
-            self.context = LlamaContext(llama, self._model, options)
-        except BaseException:
-            api.model_free(self._model)
-            raise
-        self.context_length = self.context.length
-        self._in_use = threading.RLock()
-        self._is_closed = False
-        self.piece = functools.cache(self._read_piece)
-        self.attributes = functools.cache(lambda token: int(self._ask(api.vocab_get_attr, token)))
-
-    @contextlib.contextmanager
-    def _kept_open(self) -> Iterator[None]:
-        with self._in_use:
-            if self._is_closed:  # Python is exiting
-                raise Cancelled
-            yield
-
-    def _ask(self, function: Any, *arguments: object) -> Any:
-        """Call a function of the vocabulary, which `close` must not free meanwhile."""
-        with self._kept_open():
-            return function(self.vocab, *arguments)
-
-    def tokenize(self, text: str, control_tokens: bool = False) -> list[int]:
-        import ctypes
-
-        data = text.encode()
-        found = (ctypes.c_int32 * (len(data) + 8))()
-        count = self._ask(
-            self.api.tokenize, data, len(data), found, len(found), False, control_tokens
-        )
-        return found[: max(0, count)]
-
-    def _read_piece(self, token: int) -> bytes:
-        """Return a token's bytes, which may be part of a character."""
-        import ctypes
-
-        size = -self._ask(self.api.token_to_piece, token, None, 0, 0, True)
-        buffer = ctypes.create_string_buffer(size)
-        self._ask(self.api.token_to_piece, token, buffer, size, 0, True)
-        return buffer.raw
-
-    def is_special(self, token: int) -> bool:
-        return bool(self.attributes(token) & _SPECIAL_TOKEN)
-
-    def ends_reply(self, token: int) -> bool:
-        return bool(self._ask(self.api.vocab_is_eog, token))
-
-    def first_token(self) -> int | None:
-        """Return the token that must start every prompt, if the model has one."""
-        return self._ask(self.api.vocab_bos) if self._ask(self.api.vocab_get_add_bos) else None
-
-    def named_tokens(self) -> dict[str, str]:
-        """Return the variables `bos_token` and `eos_token` for a chat template."""
-        named = {}
-        for name, function in (("bos", self.api.vocab_bos), ("eos", self.api.vocab_eos)):
-            token = self._ask(function)
-            named[f"{name}_token"] = (
-                self.piece(token).decode(errors="replace") if token >= 0 else ""
-            )
-        return named
-
-    def chat_template(self) -> str:
-        """Return the GGUF's template for tools, or else its ordinary one."""
-        with self._kept_open():
-            template = self.api.model_chat_template
-            found = template(self._model, b"tool_use") or template(self._model, None) or b""
-        return found.decode(errors="replace")
-
-    def close(self) -> None:
-        """Free the model as Python exits. The run of a thread that still wants it is cancelled."""
-        with self._in_use:
-            self._is_closed = True
-        self.context.close()
-        self.api.model_free(self._model)
-
-
-def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
-    """Try the library and the model in a child process, then load them here."""
-    report = working_library(options.library, cancel)
-    if report.slowness:
-        CONSOLE.warn_once(report.slowness)
-    _check_model(options, report, cancel)
-    return Engine(started_llama(options.library, tuple(report.backend_files)), options)
-
-
-def _load_model(llama: Llama, options: EngineOptions) -> int:
-    import ctypes
-
-    params = llama.api.model_default_params()
-    params.words[llama.layout.n_gpu_layers] = options.gpu_layers
-    no_devices = ctypes.c_void_p()
-    if not options.gpu_layers:  # or llama.cpp would still send large batches to the GPU
-        devices = ctypes.c_void_p.from_buffer(params, 4 * llama.layout.devices)
-        devices.value = ctypes.addressof(no_devices)
-    model = llama.api.model_load_from_file(os.fsencode(options.model), params)
-    if not model:
-        raise _unloadable_model(options.model, llama.take_error())
-    return int(model)
-
-
-def _unloadable_model(path: str, problem: str) -> ModelError:
-    return ModelError(
-        f"Cannot load {path}: {problem}. If it is truncated or damaged, fetch it again "
-        "(`zsmith pull`); a new kind of model needs a newer llama.cpp (`zsmith engine --force`)."
-    )
-
-
-def _check_model(options: EngineOptions, report: LibraryReport, cancel: CancelToken) -> None:
-    """Raise if the model would end our process, as llama.cpp does at many an impossible value."""
-    record = TrialRecord(f"model {options.model} {options.library} {options.gpu_layers}")
-    if record.read():
-        return
-    try:
-        with open_regular_file(options.model) as file:
-            GgufHeader(file).check()
-    except ValueError as error:
-        raise _unloadable_model(options.model, str(error)) from None
-    small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH)
-    arguments = [report.backend_files, small]
-    outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
-    if not outcome:
-        return
-    if outcome.crash == BUILT_FOR_ANOTHER_CPU:
-        raise unusable_library(options.library, outcome.crash)
-    if outcome.crash:
-        raise _unloadable_model(options.model, outcome.crash)
-    if not outcome.error:  # an error is no crash, and loading the model here will raise it again
-        record.write(True, [options.model, options.library, *report.backend_files])
-
-
-def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> None:
-    """Load a model and evaluate a few tokens. Only a child may call this."""
-    engine = Engine(started_llama(library, tuple(backend_files)), EngineOptions(*options))
-    tokens = [0] * 5  # a block of four and a single one have kernels of their own
-    engine.context.evaluate([SlotInput(engine.context.slots[0], tokens, [len(tokens) - 1])])
-
-
-# ======================================== providers/local/rules.py
+# ======================================== providers/local/chat/rules.py
 # A grammar as data: written out as GBNF for llama.cpp, and followed here to see what it fixes.
 
 
@@ -10568,7 +9485,7 @@ class Follower:
         return [rest]
 
 
-# ======================================== providers/local/grammar.py
+# ======================================== providers/local/chat/grammar.py
 # From JSON schemas to grammars. What one cannot express is checked after generation.
 
 
@@ -10740,7 +9657,7 @@ def size_limits(schema: Json, what: str) -> tuple[int, int | None]:
     return least, max(most, least)
 
 
-# ======================================== providers/local/python_literals.py
+# ======================================== providers/local/chat/python_literals.py
 # Values as Python spells them: a grammar, and the way back.
 #
 # Templates mix `repr` with `tojson`, and models learn both, so JSON's spelling is taken too.
@@ -10798,7 +9715,7 @@ def _escape_as_json(found: re.Match[str]) -> str:
     return {'"': '\\"', "\\'": "'", "\\x": "\\u00"}.get(found[0], found[0])
 
 
-# ======================================== providers/local/turns.py
+# ======================================== providers/local/chat/turns.py
 # A conversation as the messages and tools that a chat template takes.
 
 
@@ -10940,7 +9857,7 @@ def tool_guide(tools: list[Json]) -> str:
     return _TOOL_GUIDE.format(tools=spaced_json(tools)) if tools else ""
 
 
-# ======================================== providers/local/dialects.py
+# ======================================== providers/local/chat/dialects.py
 # How each family of models writes a tool call: a grammar for it, and the way back to arguments.
 
 
@@ -11303,7 +10220,7 @@ DIALECTS = (
 )
 
 
-# ======================================== providers/local/jinja/values.py
+# ======================================== providers/local/chat/jinja/values.py
 # What a chat template can hold and do with it: plain data, and work that is paid for.
 
 
@@ -11470,7 +10387,7 @@ class Fuel:
         return self.made(found) if isinstance(key, slice) else found
 
 
-# ======================================== providers/local/jinja/filters.py
+# ======================================== providers/local/chat/jinja/filters.py
 # The filters, tests and functions that chat templates use, as Hugging Face defines them.
 
 
@@ -11676,7 +10593,7 @@ def template_functions(fuel: Fuel) -> dict[str, Any]:
     }
 
 
-# ======================================== providers/local/jinja/lexer.py
+# ======================================== providers/local/chat/jinja/lexer.py
 # A template's text as tokens, with Jinja's `trim_blocks` and `lstrip_blocks` switched on.
 
 
@@ -11768,7 +10685,7 @@ def _kept_escape(found: re.Match[str]) -> str:
     return found[0] if found[1] else "\\\\"
 
 
-# ======================================== providers/local/jinja/expressions.py
+# ======================================== providers/local/chat/jinja/expressions.py
 # Jinja's expressions, read into functions of the variables.
 
 
@@ -11977,7 +10894,7 @@ def _variable(name: str, names: Variables, _fuel: Fuel) -> Any:
     return names.get(name, UNDEFINED)
 
 
-# ======================================== providers/local/jinja/template.py
+# ======================================== providers/local/chat/jinja/template.py
 # The part of Jinja that chat templates use. A GGUF's template is a stranger's program.
 
 
@@ -12236,7 +11153,7 @@ def _loop_state(items: list[Any], index: int) -> TemplateObject:
     )
 
 
-# ======================================== providers/local/format.py
+# ======================================== providers/local/chat/format.py
 # A model's chat format: its template, and what trying that out has shown.
 
 
@@ -12352,7 +11269,1268 @@ class ChatFormat:
         return re.sub(_SPELLED_OUT_MASK, lambda found: chr(int(found[1], 16)), text)
 
 
-# ======================================== providers/local/drafting.py
+# ======================================== providers/local/engine/abi.py
+# The ctypes shim to libllama.
+#
+# llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
+# copied from a header. Each struct is an oversized block of 32-bit words, taken from the library's
+# own defaults, and a field is found by the default values around it.
+
+
+# A result, then the arguments. p pointer, s bytes, i int32, u uint32, l int64, f float, b bool,
+# z size_t, v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params,
+# G ggml_init_params.
+_LLAMA_FUNCTIONS = {
+    "backend_init": "v",
+    "log_set": "vpp",
+    "print_system_info": "s",
+    "model_default_params": "P",
+    "context_default_params": "P",
+    "model_quantize_default_params": "P",
+    "model_quantize": "ussp",
+    "model_load_from_file": "psP",
+    "model_free": "vp",
+    "model_get_vocab": "pp",
+    "model_n_ctx_train": "ip",
+    "model_has_decoder": "bp",
+    "model_chat_template": "sps",
+    "model_n_swa": "ip",
+    "model_is_recurrent": "bp",
+    "set_abort_callback": "vppp",
+    "state_seq_get_size": "zpi",
+    "state_seq_get_data": "zppzi",
+    "state_seq_set_data": "zppzi",
+    "init_from_model": "ppP",
+    "free": "vp",
+    "n_ctx": "up",
+    "n_threads": "ip",
+    "get_memory": "pp",
+    "memory_seq_cp": "vpiiii",
+    "memory_seq_pos_min": "ipi",
+    "memory_seq_rm": "bpiii",
+    "tokenize": "ipsipibb",
+    "token_to_piece": "ipipiib",
+    "vocab_bos": "ip",
+    "vocab_get_add_bos": "bp",
+    "vocab_is_eog": "bpi",
+    "vocab_get_attr": "ipi",
+    "vocab_eos": "ip",
+    "synchronize": "vp",
+    "get_logits_ith": "ppi",
+    "sampler_chain_default_params": "C",
+    "sampler_chain_init": "pC",
+    "sampler_chain_add": "vpp",
+    "sampler_init_grammar": "ppss",
+    "sampler_init_greedy": "p",
+    "sampler_init_top_k": "pi",
+    "sampler_init_top_p": "pfz",
+    "sampler_init_min_p": "pfz",
+    "sampler_init_temp": "pf",
+    "sampler_init_dist": "pu",
+    "sampler_sample": "ippi",
+    "sampler_apply": "vpp",
+    "sampler_accept": "vpi",
+    "sampler_free": "vp",
+}
+_OPTIONAL_LLAMA_FUNCTIONS = {"model_is_hybrid": "bp", "n_ctx_seq": "up"}
+# A library needs one of these two ways to evaluate a batch. The second is deprecated.
+_BATCH_EXT_FUNCTIONS = {
+    "process": "ipip",
+    "batch_ext_init": "pp",
+    "batch_ext_free": "vp",
+    "batch_ext_clear": "vp",
+    "batch_ext_add_token": "ipii",
+    "batch_ext_set_pos": "bpip",
+    "batch_ext_set_output_logits": "bpib",
+}
+_BATCH_FUNCTIONS = {"decode": "ipB"}
+_GGML_FUNCTIONS = {
+    "backend_load": "ps",
+    "backend_load_all": "v",
+    "backend_load_all_from_path": "vs",
+    "backend_dev_count": "z",
+    "backend_dev_get": "pz",
+    "backend_dev_name": "sp",
+    "backend_dev_description": "sp",
+    "backend_dev_type": "ip",
+}
+_LOG_LEVEL_ERROR = 4
+# no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
+_FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
+
+
+class Layout(Record):
+    """Where each field that we write lies, in 32-bit words from the start of its struct."""
+
+    n_gpu_layers: int
+    n_threads: int  # n_threads_batch follows
+    kv_unified: int  # in bytes; 0 if it was not found
+    devices: int = 0
+    n_ctx: int = 0
+    n_batch: int = 1
+    n_seq_max: int = 3
+    quantize_nthread: int = 0
+    quantize_ftype: int = 1
+
+
+@functools.cache
+def llama_structs() -> types.SimpleNamespace:
+    import ctypes as c
+
+    def struct(name: str, **fields: Any) -> Any:
+        return type(name, (c.Structure,), {"_fields_": list(fields.items())})
+
+    token = struct("llama_token_data", id=c.c_int32, logit=c.c_float, p=c.c_float)
+    integers = c.POINTER(c.c_int32)
+    return types.SimpleNamespace(
+        params=struct("params", words=c.c_int32 * 256),
+        batch=struct(
+            "llama_batch",
+            n_tokens=c.c_int32,
+            token=integers,
+            embd=c.c_void_p,
+            pos=integers,
+            n_seq_id=integers,
+            seq_id=c.POINTER(integers),
+            logits=c.POINTER(c.c_int8),
+        ),
+        chain_params=struct("llama_sampler_chain_params", no_perf=c.c_bool),
+        token_data=token,
+        token_data_array=struct(
+            "llama_token_data_array",
+            data=c.POINTER(token),
+            size=c.c_size_t,
+            selected=c.c_int64,
+            sorted=c.c_bool,
+        ),
+        ggml_init_params=struct(
+            "ggml_init_params", mem_size=c.c_size_t, mem_buffer=c.c_void_p, no_alloc=c.c_bool
+        ),
+    )
+
+
+class Llama:
+    """One loaded library. `api` and `ggml` have its functions, without their prefixes."""
+
+    def __init__(self, path: str) -> None:
+        import ctypes
+
+        self.path = path
+        self.backend_files: list[str] = []  # the loadable back ends that it has taken
+        self._errors: collections.deque[str] = collections.deque(maxlen=3)
+        try:
+            self._libraries = [ctypes.CDLL(file) for file in _library_files(path)]
+        except OSError as error:
+            raise unusable_library(path, f"it cannot be loaded ({error})") from None
+        self.has_batch_ext = all(self._find("llama_" + name) for name in _BATCH_EXT_FUNCTIONS)
+        self.api = self.bind("llama_", self._signatures())
+        self.layout = self._find_layout()
+        self.ggml = self.bind("ggml_", _GGML_FUNCTIONS)
+        log_function = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
+        self._log_callback = log_function(self._read_log)
+        self.api.log_set(ctypes.cast(self._log_callback, ctypes.c_void_p), None)
+
+    def _find(self, name: str) -> Any:
+        return next((getattr(file, name) for file in self._libraries if hasattr(file, name)), None)
+
+    def _signatures(self) -> dict[str, str]:
+        optional = {
+            name: signature
+            for name, signature in _OPTIONAL_LLAMA_FUNCTIONS.items()
+            if self._find("llama_" + name)
+        }
+        batches = _BATCH_EXT_FUNCTIONS if self.has_batch_ext else _BATCH_FUNCTIONS
+        return {**_LLAMA_FUNCTIONS, **optional, **batches}
+
+    def bind(self, prefix: str, signatures: Mapping[str, str]) -> types.SimpleNamespace:
+        """Look functions up, and give each the types that its signature spells."""
+        import ctypes as c
+
+        structs = llama_structs()
+        kinds: dict[str, Any] = dict(p=c.c_void_p, s=c.c_char_p, i=c.c_int32, u=c.c_uint32)
+        kinds.update(l=c.c_int64, f=c.c_float, b=c.c_bool, z=c.c_size_t, v=None)
+        kinds.update(P=structs.params, B=structs.batch, C=structs.chain_params)
+        kinds.update(G=structs.ggml_init_params)
+        functions = types.SimpleNamespace()
+        for name, signature in signatures.items():
+            function = self._find(prefix + name)
+            if function is None:
+                raise unusable_library(self.path, f"it has no function {prefix}{name}")
+            function.restype = kinds[signature[0]]
+            function.argtypes = [kinds[letter] for letter in signature[1:]]
+            setattr(functions, name, function)
+        return functions
+
+    def _find_layout(self) -> Layout:
+        model = list(self.api.model_default_params().words[:12])
+        defaults = self.api.context_default_params()
+        context = list(defaults.words[:20])
+        # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
+        layers = model.index(1) - 1 if 1 in model else -1
+        if layers < 2 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
+            raise unusable_library(self.path, "its model parameters have an unknown layout")
+        # n_ctx, n_batch, n_ubatch and n_seq_max, and somewhere after them two thread counts of 4.
+        threads = [i for i in range(4, len(context) - 1) if context[i : i + 2] == [4, 4]]
+        sizes_fit = context[0] % 256 == 0 and context[1] >= context[2] >= 32 and context[3] == 1
+        if len(threads) != 1 or not sizes_fit:
+            raise unusable_library(self.path, "its context parameters have an unknown layout")
+        flags = bytes(defaults).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
+        kv_unified = flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1 if flags > 0 else 0
+        return Layout(layers, threads[0], kv_unified)
+
+    def start(self, backend_files: Sequence[str] = ()) -> None:
+        """Load these back ends, and make the library ready."""
+        import ctypes
+
+        for file in backend_files:
+            if sys.platform == "win32":  # ggml would look for its DLLs in the working folder
+                with contextlib.suppress(OSError):
+                    self._libraries.append(ctypes.CDLL(file))
+                    self.ggml.backend_load(os.fsencode(file))
+            else:
+                self.ggml.backend_load(os.fsencode(file))
+        for file in sorted({*backend_files} - {*self.backend_files}):
+            CONSOLE.warn_once(f"Going on without the back end {file}. Run `zsmith doctor`.")
+        # Without a back end, llama.cpp would look for one in the working folder.
+        if not self.ggml.backend_dev_count():
+            raise unusable_library(
+                self.path, "none of its ggml back ends was found, or none runs on this CPU"
+            )
+        self.api.backend_init()
+
+    def _read_log(self, level: int, text: bytes | None, _user_data: object) -> None:
+        if level == _LOG_LEVEL_ERROR and text:
+            self._errors.append(text.decode(errors="replace").strip())
+        elif loaded := re.search(rb"loaded \S+ backend from (.+)", text or b""):
+            self.backend_files.append(os.path.abspath(os.fsdecode(loaded[1])))
+
+    def take_error(self) -> str:
+        """Say why the last call failed, in the library's words, and forget it."""
+        errors = list(self._errors)
+        self._errors.clear()
+        return errors[0].partition(": ")[2] if errors else "no reason given"
+
+    def quantize(self, source: str, target: str, file_type: int) -> bool:
+        import ctypes
+
+        params = self.api.model_quantize_default_params()
+        # nthread 0, a file type, then two tensor types that both default to "none".
+        threads, default_type, output, embedding = params.words[:4]
+        if threads or not 0 < default_type < 64 or output != embedding:
+            raise unusable_library(self.path, "its quantize parameters have an unknown layout")
+        params.words[self.layout.quantize_nthread] = os.cpu_count() or 1
+        params.words[self.layout.quantize_ftype] = file_type
+        paths = os.fsencode(source), os.fsencode(target)
+        return bool(self.api.model_quantize(*paths, ctypes.byref(params)) == 0)
+
+
+def _library_files(path: str) -> list[str]:
+    """List the files to look functions up in. A DLL does not pass on those of the DLLs it uses."""
+    ggml_files = ("ggml.dll", "ggml-base.dll") if sys.platform == "win32" else ()
+    return [path, *(os.path.join(os.path.dirname(path), name) for name in ggml_files)]
+
+
+class UnusableLibrary(ConfigError):
+    problem = ""  # the cause alone
+
+
+def unusable_library(path: str, problem: str) -> UnusableLibrary:
+    error = UnusableLibrary(
+        f"Cannot use {path}: {problem}. Run `zsmith engine` or `zsinstall --local` to get one that "
+        "works here, or set local.library to another build."
+    )
+    error.problem = problem
+    return error
+
+
+# ======================================== providers/local/engine/machine.py
+# What this machine offers an engine: vector instructions, and a GPU.
+
+
+# The kernels that change a model's speed by much, under llama.cpp's names, and how each system
+# names the instructions that they need.
+_LINUX_CPU_FLAGS = {
+    "AVX": "avx",
+    "AVX2": "avx2",
+    "AVX512": "avx512bw",
+    "DOTPROD": "asimddp",
+    "MATMUL_INT8": "i8mm",
+}
+_MACOS_CPU_FLAGS = {
+    "AVX": b"hw.optional.avx1_0",
+    "AVX2": b"hw.optional.avx2_0",
+    "DOTPROD": b"hw.optional.arm.FEAT_DotProd",
+}
+_WINDOWS_CPU_FLAGS = {"AVX": 39, "AVX2": 40, "AVX512": 41}
+
+
+@functools.cache
+def _linux_cpu_flags() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="latin-1") as lines:
+        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return ""
+
+
+def _has_sysctl_flag(name: bytes) -> bool:
+    import ctypes
+
+    value = ctypes.c_int32()
+    size = ctypes.c_size_t(ctypes.sizeof(value))
+    sysctl = ctypes.CDLL(None).sysctlbyname
+    sysctl(name, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
+    return bool(value.value)
+
+
+def cpu_kernels() -> list[str]:
+    """List the vector kernels that this CPU can run."""
+    if sys.platform == "win32":
+        import ctypes
+
+        is_present = ctypes.windll.kernel32.IsProcessorFeaturePresent
+        return [kernel for kernel, flag in _WINDOWS_CPU_FLAGS.items() if is_present(flag)]
+    if sys.platform == "darwin":
+        return [kernel for kernel, flag in _MACOS_CPU_FLAGS.items() if _has_sysctl_flag(flag)]
+    flags = _linux_cpu_flags().split()
+    return [kernel for kernel, flag in _LINUX_CPU_FLAGS.items() if flag in flags]
+
+
+def gpu_interfaces() -> list[str]:
+    """List the ways to this machine's GPU, fastest first: "metal", "cuda" or "vulkan"."""
+    if sys.platform == "darwin":
+        return ["metal"] if os.uname().machine == "arm64" else []
+    system_folder = os.path.join(os.environ.get("SYSTEMROOT", "/"), "System32")
+    nvidia_drivers = (
+        "/dev/nvidiactl",
+        "/usr/lib/wsl/lib/libcuda.so.1",
+        os.path.join(system_folder, "nvcuda.dll"),
+    )
+    if any(map(os.path.exists, nvidia_drivers)):
+        return ["cuda", "vulkan"]
+    has_render_node = any(name.startswith("renderD") for name in names_in("/dev/dri"))
+    if has_render_node or os.path.exists(os.path.join(system_folder, "vulkan-1.dll")):
+        return ["vulkan"]
+    return []
+
+
+def machine_identity() -> str:
+    """Describe the hardware, so that a home folder on another machine reuses no trial."""
+    return f"{cpu_kernels()} {gpu_interfaces()} {_linux_cpu_flags()}"
+
+
+def default_threads() -> int:
+    """Count the cores to use. Past four, half are taken to be hyperthreads or slow cores."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    count = len(affinity(0)) if affinity else os.cpu_count() or 4
+    return count if count <= 4 else max(4, count // 2)
+
+
+# ======================================== providers/local/engine/trials.py
+# Running native code in a child process first, and remembering how that went.
+#
+# A damaged library, one built for another CPU, or a model with an impossible value kills whichever
+# process loads it. The child imports this same module, so it tries the very code that will run.
+
+
+_CHILD_PROGRAM = """import importlib, sys
+folder, module, *call = sys.argv[1:]
+sys.path.append(folder)
+importlib.import_module(module)._answer_parent(*call)"""
+_START_MARK = "zsmith has started\n"
+_OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
+_ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
+_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
+_UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
+BUILT_FOR_ANOTHER_CPU = (
+    "loading it crashes on an instruction that this CPU lacks, so it was built for another one"
+)
+
+
+class ChildOutcome(Record):
+    """What a function returned in a child, or else why it did not return."""
+
+    value: Any = None
+    error: str = ""  # the message of the ZsmithError that it raised
+    crash: str = ""  # how the child ended without an answer
+
+
+def call_in_child(
+    function: Callable[..., Any],
+    library: str,
+    arguments: Sequence[Any],
+    timeout: float | None,
+    cancel: CancelToken,
+) -> ChildOutcome | None:
+    """Call a function of this module with a library's path and JSON arguments, in a new process.
+
+    The child works in the library's folder, since ggml loads back ends from the working folder.
+    Returns None where no child can import this module, as in a frozen or embedded Python.
+    """
+    if not sys.executable or getattr(sys, "frozen", False) or "__file__" not in globals():
+        return None
+    folder, file_name = os.path.split(os.path.abspath(__file__))
+    module = os.path.splitext(file_name)[0]
+    call = function.__name__, json.dumps([library, *arguments])
+    command = [sys.executable, "-I", "-S", "-B", "-c", _CHILD_PROGRAM, folder, module, *call]
+    launch = Launch(command, child_environment(), os.path.dirname(library))
+    try:
+        finished = run_process(launch, timeout, cancel, errors_apart=True)
+    except OSError:
+        return None
+    if _START_MARK not in finished.output:
+        return None
+    _, has_answered, answer = finished.output.rpartition(_OUTCOME_MARK)
+    if has_answered:
+        return ChildOutcome(**json.loads(answer.splitlines()[0]))
+    if finished.code is None:
+        return ChildOutcome(crash="loading it hangs")
+    if finished.code in _ILLEGAL_INSTRUCTION_CODES:
+        return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
+    exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
+    cause = one_line(exception, 200) or f"code {finished.code}"
+    return ChildOutcome(crash=f"loading it crashes ({cause})")
+
+
+def _answer_parent(function: str, arguments: str) -> None:
+    """Be the child of `call_in_child`."""
+    os.write(1, _START_MARK.encode())
+    try:
+        outcome = {"value": globals()[function](*json.loads(arguments))}
+    except ZsmithError as error:
+        outcome = {"error": str(error)}
+    os.write(1, f"{_OUTCOME_MARK}{json.dumps(outcome)}\n".encode())
+    os._exit(0)  # Metal aborts at a normal exit while its buffers are in use
+
+
+def file_identity(path: str) -> str:
+    """Describe a file or a folder in a way that changes when it does."""
+    with contextlib.suppress(OSError):
+        facts = os.stat(path)
+        return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
+    return f"{path} missing"
+
+
+class TrialRecord:
+    """One trial's result on disk. It holds for this machine, while the files stay as they were."""
+
+    def __init__(self, subject: str) -> None:
+        variables = [os.environ.get(name) for name in _LOADER_VARIABLES]
+        self._key = f"{__version__} {subject} {variables} {machine_identity()}"
+        checksum = binascii.crc32(os.fsencode(self._key))
+        self._path = home_path("cache", "trials", f"{checksum:08x}.json")
+
+    def read(self) -> Any:
+        """Return the result, or None if the trial must run again."""
+        with contextlib.suppress(OSError, *MALFORMED):
+            record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
+            is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
+            if record["format"] == 1 and record["key"] == self._key and is_unchanged:
+                return record["result"]
+        return None
+
+    def write(self, result: Any, files: Sequence[str]) -> None:
+        identities = {path: file_identity(path) for path in files}
+        record = {"format": 1, "key": self._key, "files": identities, "result": result}
+        try:
+            write_atomically(self._path, json.dumps(record).encode())
+            _UNSTORED_TRIALS.pop(self._path, None)
+        except OSError:
+            _UNSTORED_TRIALS[self._path] = record
+
+
+# ======================================== providers/local/engine/probe.py
+# Finding out whether a libllama works on this machine, and how well it uses it.
+
+
+_PROBE_SECONDS = 120  # a GPU driver may compile its kernels when it is first used
+_CPU_DEVICE = 0
+_GPU_DEVICE = 1
+_INTEGRATED_GPU_DEVICE = 2
+_GRAPH_FUNCTIONS = {
+    "init": "pG",
+    "new_tensor_2d": "ppill",
+    "mul_mat": "pppp",
+    "new_graph": "pp",
+    "build_forward_expand": "vpp",
+    "backend_init_by_type": "pis",
+    "backend_graph_compute": "ipp",
+}
+_BUFFER_FUNCTIONS = {
+    "backend_get_device": "pp",
+    "backend_dev_backend_reg": "pp",
+    "backend_reg_get_proc_address": "pps",
+    "backend_buft_name": "sp",
+    "backend_alloc_ctx_tensors_from_buft": "ppp",
+    "backend_buffer_clear": "vpi",
+}
+_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
+
+
+class LibraryReport(Record):
+    """What a probe found. `problem` says why the library cannot be used, if it cannot."""
+
+    path: str
+    problem: str = ""
+    backend_files: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    gpus: Sequence[str] = ()
+    kernels: Sequence[str] = ()
+    is_recent: bool = False  # it has the newer batch calls, and so knows newer models too
+
+    @property
+    def missing_kernels(self) -> list[str]:
+        """List the kernels that this CPU could run, and that the library lacks."""
+        if not self.devices:  # it has not been probed, or has failed
+            return []
+        return [kernel for kernel in cpu_kernels() if kernel not in self.kernels]
+
+    @property
+    def vector_kernels(self) -> list[str]:
+        """List its kernels that matter most to speed."""
+        return [kernel for kernel in cpu_kernels() if kernel in self.kernels] or ["generic kernels"]
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, bool]:
+        """Order libraries: the higher, the better."""
+        return not self.problem, bool(self.gpus), -len(self.missing_kernels), self.is_recent
+
+    @property
+    def slowness(self) -> str:
+        """Say why models run slower than they could, with the fix, or return nothing."""
+        if not self.missing_kernels:
+            return ""
+        return (
+            f"{self.path} has no {' or '.join(self.missing_kernels)} kernels, which this CPU could "
+            "run, so local models are slower than they need be. Run `zsmith engine` or "
+            "`zsinstall --local` to get a faster library, and unset local.library if it names "
+            "this one."
+        )
+
+
+def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> LibraryReport:
+    """Probe a library in a child process, or recall what the last probe found."""
+    record = TrialRecord(f"library {path}")
+    if not afresh and (recalled := record.read()):
+        return LibraryReport(**recalled)
+    outcome = call_in_child(_probe_library, path, [], _PROBE_SECONDS, cancel)
+    if not outcome:
+        return LibraryReport(path)
+    found = outcome.value or {"problem": outcome.error or outcome.crash}
+    report = LibraryReport(path, **found)
+    files = [path, *report.backend_files]
+    folders = [os.path.dirname(os.path.realpath(file)) for file in files]
+    record.write(report._asdict(), files + folders)
+    return report
+
+
+def working_library(path: str, cancel: CancelToken) -> LibraryReport:
+    """Return the report of a library that works, or raise what is wrong with it."""
+    report = library_report(path, cancel)
+    if report.problem:  # it may have been mended since, by installing what it needs
+        report = library_report(path, cancel, afresh=True)
+    if report.problem:
+        raise unusable_library(path, report.problem)
+    return report
+
+
+@functools.cache
+def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
+    """Load a library into this process, with the back ends that its probe found."""
+    llama = Llama(path)
+    if not backend_files:
+        _load_backends_beside(llama)
+    llama.start(backend_files)
+    return llama
+
+
+def load_llama(path: str) -> Llama:
+    """Probe a library, and load it into this process."""
+    return started_llama(path, tuple(working_library(path, CancelToken()).backend_files))
+
+
+def _probe_library(path: str) -> Json:
+    """Load a library, run its kernels and describe it. Only a child may call this."""
+    try:
+        return _describe_library(Llama(path))
+    except UnusableLibrary as error:
+        return {"problem": error.problem}
+
+
+def _describe_library(llama: Llama) -> Json:
+    _load_backends_beside(llama)
+    if not llama.ggml.backend_dev_count():
+        # Only this call knows a folder that was compiled in, as Homebrew's and Debian's are. It
+        # also looks in the working folder, which here is the library's own.
+        llama.ggml.backend_load_all()
+    llama.start()
+    _multiply_matrices(llama)
+    features = llama.api.print_system_info().decode(errors="replace")
+    cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
+    devices = _devices_of(llama)
+    return {
+        "backend_files": llama.backend_files,
+        "devices": list(devices),
+        "gpus": [name for name, is_gpu in devices.items() if is_gpu],
+        "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
+        "is_recent": llama.has_batch_ext,
+    }
+
+
+def _load_backends_beside(llama: Llama) -> None:
+    """Load the back ends that a build keeps in files of their own, near the library."""
+    ggml = llama.ggml
+    folder = os.path.dirname(os.path.realpath(llama.path))
+    for place in (folder, os.path.join(folder, "..", "bin")):
+        if not ggml.backend_dev_count():
+            ggml.backend_load_all_from_path(os.fsencode(place))
+    # Ollama has a subfolder for each kind of GPU. Two that work would list one GPU twice.
+    for name in names_in(folder):
+        if name.startswith(("cuda_", "rocm", "vulkan")) and not any(_devices_of(llama).values()):
+            ggml.backend_load_all_from_path(os.fsencode(os.path.join(folder, name)))
+
+
+def _devices_of(llama: Llama) -> dict[str, bool]:
+    """Name each device, and say whether it is a GPU."""
+    ggml = llama.ggml
+    devices = {}
+    for device in map(ggml.backend_dev_get, range(ggml.backend_dev_count())):
+        name = ggml.backend_dev_name(device).decode(errors="replace")
+        description = ggml.backend_dev_description(device).decode(errors="replace").strip()
+        # Older builds give BLAS the number that newer ones give an integrated GPU.
+        is_gpu = ggml.backend_dev_type(device) in (_GPU_DEVICE, _INTEGRATED_GPU_DEVICE)
+        devices[f"{name} ({description})"] = is_gpu and name != "BLAS"
+    return devices
+
+
+def _multiply_matrices(llama: Llama) -> None:
+    """Run the CPU's kernels. A library for another CPU may well load, and die only in those."""
+    import ctypes
+
+    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
+    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
+    if not backend:
+        raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
+    memory = ctypes.create_string_buffer(4_000_000)
+    start = ctypes.addressof(memory)
+    start += -start % 64  # ggml insists on alignment
+    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
+    graph = ggml.new_graph(context)
+    for weight_type in _WEIGHT_TYPES.values():
+        for tokens in (1, 8):  # one token and a batch have kernels of their own
+            weights = ggml.new_tensor_2d(context, weight_type, 256, 16)
+            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
+            ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
+    if weights := _weights_for_amx(llama, backend):
+        inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, 8)
+        ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
+    ggml.backend_graph_compute(backend, graph)
+
+
+def _weights_for_amx(llama: Llama, backend: int) -> int | None:
+    """Make weights in the buffer that AMX kernels need, if the library uses those here."""
+    import ctypes
+
+    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    device = ggml.backend_get_device(backend)
+    registry = ggml.backend_dev_backend_reg(device)
+    address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
+    if not address:
+        return None
+    extra_buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)(address)
+    preferred = extra_buffer_types(device)[0]
+    if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
+        return None
+    context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
+    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
+    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
+    return int(weights)
+
+
+# ======================================== providers/local/engine/batches.py
+# Handing a batch of tokens to llama.cpp, through whichever calls the library has.
+
+
+# A token, its position, its sequence, and whether its logits are wanted.
+BatchEntry = tuple[int, int, int, bool]
+_PROCESS_TYPE_DECODE = 1
+
+
+class ExtendedBatch:
+    """`llama_batch_ext` and `llama_process`."""
+
+    def __init__(self, api: Any, context: int) -> None:
+        self._api = api
+        self._context = context
+        self._batch = api.batch_ext_init(context)
+
+    def evaluate(self, entries: Sequence[BatchEntry]) -> int:
+        """Return llama.cpp's code, which is 0 for success."""
+        import ctypes
+
+        api = self._api
+        api.batch_ext_clear(self._batch)
+        for token, position, sequence, wants_logits in entries:
+            index = api.batch_ext_add_token(self._batch, sequence, token)
+            if index < 0:
+                return int(index)
+            api.batch_ext_set_pos(self._batch, index, ctypes.byref(ctypes.c_int32(position)))
+            api.batch_ext_set_output_logits(self._batch, index, wants_logits)
+        return int(api.process(self._context, _PROCESS_TYPE_DECODE, self._batch))
+
+    def close(self) -> None:
+        self._api.batch_ext_free(self._batch)
+
+
+class ClassicBatch:
+    """`llama_batch` and `llama_decode`, for libraries that have nothing newer."""
+
+    def __init__(self, api: Any, context: int) -> None:
+        self._api = api
+        self._context = context
+
+    def evaluate(self, entries: Sequence[BatchEntry]) -> int:
+        """Return llama.cpp's code, which is 0 for success."""
+        import ctypes
+
+        count = len(entries)
+        integers = ctypes.c_int32 * count
+        tokens, positions, sequences, wants_logits = zip(*entries)
+        sequence_lists = [ctypes.pointer(ctypes.c_int32(sequence)) for sequence in sequences]
+        batch = llama_structs().batch(
+            n_tokens=count,
+            token=integers(*tokens),
+            pos=integers(*positions),
+            n_seq_id=integers(*[1] * count),
+            seq_id=(ctypes.POINTER(ctypes.c_int32) * count)(*sequence_lists),
+            logits=(ctypes.c_int8 * count)(*wants_logits),
+        )
+        return int(self._api.decode(self._context, batch))
+
+    def close(self) -> None:
+        """It holds nothing between calls."""
+
+
+def open_batch(llama: Llama, context: int) -> ExtendedBatch | ClassicBatch:
+    return (ExtendedBatch if llama.has_batch_ext else ClassicBatch)(llama.api, context)
+
+
+# ======================================== providers/local/engine/slots.py
+# A model's context: one cache of evaluated tokens, in which each conversation has a slot.
+#
+# Only the engine's thread may use these, but for `LlamaContext.interrupt`.
+
+
+# The codes with which llama.cpp gives a batch up.
+NO_ROOM_IN_CACHE = 1
+BATCH_ABORTED = 2
+_DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
+
+
+class EngineOptions(Record):
+    library: str
+    model: str
+    context_length: int  # 0: the model's own, capped
+    threads: int
+    gpu_layers: int
+    batch_size: int = 512
+    slots: int = 1
+
+
+class SlotInput(Record):
+    """One slot's part of a batch. `outputs` are the indexes of the tokens that get logits."""
+
+    slot: Slot
+    tokens: Sequence[int]
+    outputs: Collection[int]
+
+
+class LlamaContext:
+    """The slots share the cache's cells, so a conversation that is alone can use them all."""
+
+    def __init__(self, llama: Llama, model: int, options: EngineOptions) -> None:
+        import ctypes
+
+        self.llama = llama
+        api = llama.api
+        self.api = api
+        trained = api.model_n_ctx_train(model) or _DEFAULT_CONTEXT_CAP
+        self.length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
+        self.batch_size = min(options.batch_size, self.length)
+        slot_count = min(options.slots, self.batch_size) if llama.layout.kv_unified else 1
+        self.handle = self._open(model, options, slot_count)
+        self.memory: int = api.get_memory(self.handle)
+        self.slots = [Slot(self, number) for number in range(slot_count)]
+        self.window: int = api.model_n_swa(model)
+        is_hybrid = hasattr(api, "model_is_hybrid") and api.model_is_hybrid(model)
+        # A recurrent model, or a sliding window, forgets early positions.
+        self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
+        self._batch = open_batch(llama, self.handle)
+        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
+        self._stop_flag = ctypes.create_string_buffer(2)
+        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
+        api.set_abort_callback(self.handle, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
+
+    def _open(self, model: int, options: EngineOptions, slot_count: int) -> int:
+        api = self.api
+        layout = self.llama.layout
+        params = api.context_default_params()
+        params.words[layout.n_ctx] = self.length
+        params.words[layout.n_batch] = self.batch_size
+        params.words[layout.n_seq_max] = slot_count
+        params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
+        if slot_count > 1:
+            memoryview(params).cast("B")[layout.kv_unified] = True
+        handle: int = api.init_from_model(model, params)
+        if not handle:
+            raise ModelError(
+                f"Cannot make a context of {self.length:,} tokens for {options.model}: "
+                f"{self.llama.take_error()}. Lower local.context.length, local.parallel or "
+                "local.gpu.layers."
+            )
+        slot_length = getattr(api, "n_ctx_seq", api.n_ctx)(handle)
+        is_rounded_up = 0 <= slot_length - self.length <= 256
+        if not is_rounded_up or api.n_threads(handle) != options.threads:
+            api.free(handle)
+            raise unusable_library(options.library, "it did not take the parameters as we set them")
+        if not (api.model_has_decoder(model) and api.get_memory(handle)):
+            api.free(handle)
+            raise ModelError(f"{options.model} cannot generate text. Choose a chat model.")
+        return handle
+
+    def evaluate(self, inputs: Sequence[SlotInput]) -> int:
+        """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
+        entries: list[BatchEntry] = [
+            (token, len(slot.tokens) + index, slot.number, index in outputs)
+            for slot, tokens, outputs in inputs
+            for index, token in enumerate(tokens)
+        ]
+        code = self._batch.evaluate(entries)
+        self.api.synchronize(self.handle)  # a GPU goes on computing after the call returns
+        for slot, tokens, _ in inputs:
+            if not code:
+                slot.tokens += tokens
+                self.notice_forgetting(slot)
+            elif self.can_rewind or code == NO_ROOM_IN_CACHE:
+                slot.rewind(len(slot.tokens))  # drops what the batch has left behind
+            else:
+                slot.rewind(0)  # its state is half updated
+        return code
+
+    def logits(self, row: int, tokens: Sequence[int]) -> list[float]:
+        """Return the logits of some tokens, after this row of the last batch."""
+        import ctypes
+
+        found = ctypes.cast(
+            self.api.get_logits_ith(self.handle, row), ctypes.POINTER(ctypes.c_float)
+        )
+        return [found[token] for token in tokens]
+
+    def notice_forgetting(self, slot: Slot) -> None:
+        """Tell a hybrid model by its lost positions, since older builds do not name one."""
+        self.can_rewind &= slot.first_position() <= 0
+
+    def interrupt(self, must_stop: bool) -> None:
+        """Make the running batch stop, and every later one until this is taken back."""
+        self._stop_flag.value = b"!" if must_stop else b""
+
+    def close(self) -> None:
+        self._batch.close()
+        self.api.free(self.handle)
+
+
+class Slot:
+    """One of llama.cpp's sequences. `tokens` is what has been evaluated in it."""
+
+    def __init__(self, context: LlamaContext, number: int) -> None:
+        self.number = number
+        self.tokens: list[int] = []
+        self._context = context
+        self._api = context.api
+
+    def first_position(self) -> int:
+        return int(self._api.memory_seq_pos_min(self._context.memory, self.number))
+
+    def rewind(self, length: int) -> int:
+        """Keep the first tokens, or else none. Returns how many are left."""
+        first_needed = max(length - self._context.window, 0)
+        is_lost = length < len(self.tokens) and self.first_position() > first_needed
+        del self.tokens[length:]
+        if is_lost or not self._remove_from(len(self.tokens)):
+            self._remove_from(-1)
+            self.tokens = []
+        return len(self.tokens)
+
+    def _remove_from(self, position: int) -> bool:
+        return bool(self._api.memory_seq_rm(self._context.memory, self.number, position, -1))
+
+    def share(self, other: Slot, length: int) -> None:
+        """Become the first tokens of another slot. Both use the same cells, so none is copied."""
+        self.rewind(0)
+        self._api.memory_seq_cp(self._context.memory, other.number, self.number, 0, length)
+        self.tokens = other.tokens[:length]
+
+    def state_size(self) -> int:
+        return int(self._api.state_seq_get_size(self._context.handle, self.number))
+
+    def state(self) -> bytearray:
+        data = bytearray(self.state_size())
+        self._api.state_seq_get_data(self._context.handle, _buffer_of(data), len(data), self.number)
+        return data
+
+    def restore(self, tokens: list[int], data: bytearray) -> bool:
+        """Take a saved state. That fails if it is damaged, or if other slots leave it no room."""
+        self.rewind(0)
+        handle = self._context.handle
+        if self._api.state_seq_set_data(handle, _buffer_of(data), len(data), self.number):
+            self.tokens = list(tokens)
+            self._context.notice_forgetting(self)
+        else:
+            self._context.llama.take_error()
+        return bool(self.rewind(len(tokens)))
+
+
+def _buffer_of(data: bytearray) -> Any:
+    import ctypes
+
+    return (ctypes.c_char * len(data)).from_buffer(data)
+
+
+# ======================================== providers/local/engine/engine.py
+# A loaded model: its vocabulary, its chat template and its context.
+
+
+_SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
+_MODEL_TRIAL_SECONDS = 600
+_TRIAL_CONTEXT_LENGTH = 256
+
+
+class Engine:
+    """Any thread may ask about tokens. `context` belongs to the engine's own thread."""
+
+    def __init__(self, llama: Llama, options: EngineOptions) -> None:
+        self.llama = llama
+        api = llama.api
+        self.api = api
+        files = map(file_identity, (options.library, *llama.backend_files, options.model))
+        self.identity = f"{' '.join(files)} {options}"
+        self._model = _load_model(llama, options)
+        self.vocab = api.model_get_vocab(self._model)
+        try:
+            self.context = LlamaContext(llama, self._model, options)
+        except BaseException:
+            api.model_free(self._model)
+            raise
+        self.context_length = self.context.length
+        self._in_use = threading.RLock()
+        self._is_closed = False
+        self.piece = functools.cache(self._read_piece)
+        self.attributes = functools.cache(lambda token: int(self._ask(api.vocab_get_attr, token)))
+
+    @contextlib.contextmanager
+    def _kept_open(self) -> Iterator[None]:
+        with self._in_use:
+            if self._is_closed:  # Python is exiting
+                raise Cancelled
+            yield
+
+    def _ask(self, function: Any, *arguments: object) -> Any:
+        """Call a function of the vocabulary, which `close` must not free meanwhile."""
+        with self._kept_open():
+            return function(self.vocab, *arguments)
+
+    def tokenize(self, text: str, control_tokens: bool = False) -> list[int]:
+        import ctypes
+
+        data = text.encode()
+        found = (ctypes.c_int32 * (len(data) + 8))()
+        count = self._ask(
+            self.api.tokenize, data, len(data), found, len(found), False, control_tokens
+        )
+        return found[: max(0, count)]
+
+    def _read_piece(self, token: int) -> bytes:
+        """Return a token's bytes, which may be part of a character."""
+        import ctypes
+
+        size = -self._ask(self.api.token_to_piece, token, None, 0, 0, True)
+        buffer = ctypes.create_string_buffer(size)
+        self._ask(self.api.token_to_piece, token, buffer, size, 0, True)
+        return buffer.raw
+
+    def is_special(self, token: int) -> bool:
+        return bool(self.attributes(token) & _SPECIAL_TOKEN)
+
+    def ends_reply(self, token: int) -> bool:
+        return bool(self._ask(self.api.vocab_is_eog, token))
+
+    def first_token(self) -> int | None:
+        """Return the token that must start every prompt, if the model has one."""
+        return self._ask(self.api.vocab_bos) if self._ask(self.api.vocab_get_add_bos) else None
+
+    def named_tokens(self) -> dict[str, str]:
+        """Return the variables `bos_token` and `eos_token` for a chat template."""
+        named = {}
+        for name, function in (("bos", self.api.vocab_bos), ("eos", self.api.vocab_eos)):
+            token = self._ask(function)
+            named[f"{name}_token"] = (
+                self.piece(token).decode(errors="replace") if token >= 0 else ""
+            )
+        return named
+
+    def chat_template(self) -> str:
+        """Return the GGUF's template for tools, or else its ordinary one."""
+        with self._kept_open():
+            template = self.api.model_chat_template
+            found = template(self._model, b"tool_use") or template(self._model, None) or b""
+        return found.decode(errors="replace")
+
+    def close(self) -> None:
+        """Free the model as Python exits. The run of a thread that still wants it is cancelled."""
+        with self._in_use:
+            self._is_closed = True
+        self.context.close()
+        self.api.model_free(self._model)
+
+
+def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
+    """Try the library and the model in a child process, then load them here."""
+    report = working_library(options.library, cancel)
+    if report.slowness:
+        CONSOLE.warn_once(report.slowness)
+    _check_model(options, report, cancel)
+    return Engine(started_llama(options.library, tuple(report.backend_files)), options)
+
+
+def _load_model(llama: Llama, options: EngineOptions) -> int:
+    import ctypes
+
+    params = llama.api.model_default_params()
+    params.words[llama.layout.n_gpu_layers] = options.gpu_layers
+    no_devices = ctypes.c_void_p()
+    if not options.gpu_layers:  # or llama.cpp would still send large batches to the GPU
+        devices = ctypes.c_void_p.from_buffer(params, 4 * llama.layout.devices)
+        devices.value = ctypes.addressof(no_devices)
+    model = llama.api.model_load_from_file(os.fsencode(options.model), params)
+    if not model:
+        raise _unloadable_model(options.model, llama.take_error())
+    return int(model)
+
+
+def _unloadable_model(path: str, problem: str) -> ModelError:
+    return ModelError(
+        f"Cannot load {path}: {problem}. If it is truncated or damaged, fetch it again "
+        "(`zsmith pull`); a new kind of model needs a newer llama.cpp (`zsmith engine --force`)."
+    )
+
+
+def _check_model(options: EngineOptions, report: LibraryReport, cancel: CancelToken) -> None:
+    """Raise if the model would end our process, as llama.cpp does at many an impossible value."""
+    record = TrialRecord(f"model {options.model} {options.library} {options.gpu_layers}")
+    if record.read():
+        return
+    try:
+        with open_regular_file(options.model) as file:
+            GgufHeader(file).check()
+    except ValueError as error:
+        raise _unloadable_model(options.model, str(error)) from None
+    small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH)
+    arguments = [report.backend_files, small]
+    outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
+    if not outcome:
+        return
+    if outcome.crash == BUILT_FOR_ANOTHER_CPU:
+        raise unusable_library(options.library, outcome.crash)
+    if outcome.crash:
+        raise _unloadable_model(options.model, outcome.crash)
+    if not outcome.error:  # an error is no crash, and loading the model here will raise it again
+        record.write(True, [options.model, options.library, *report.backend_files])
+
+
+def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> None:
+    """Load a model and evaluate a few tokens. Only a child may call this."""
+    engine = Engine(started_llama(library, tuple(backend_files)), EngineOptions(*options))
+    tokens = [0] * 5  # a block of four and a single one have kernels of their own
+    engine.context.evaluate([SlotInput(engine.context.slots[0], tokens, [len(tokens) - 1])])
+
+
+# ======================================== providers/wires/think.py
+# Markers inside streamed text, which may be cut anywhere between two pieces.
+
+
+_STRAY_THINK_END = r"""(?<![`'" ])</think>(?![`'"])\s*"""  # an answer may also quote the tag
+
+
+class ThinkSplitter:
+    """Separates a leading `<think>...</think>` from the answer as the text streams in.
+
+    It keeps no `deliver`: that cycle would hold a finished run until the next full collection.
+    """
+
+    def __init__(self) -> None:
+        self._state = "start"
+        self._held = ""
+
+    def feed(self, piece: str, deliver: DeltaHandler) -> None:
+        text = self._held + piece
+        self._held = ""
+        if self._state == "start":
+            if text.lstrip().startswith("<think>"):
+                self._state = "thinking"
+                text = text.lstrip().removeprefix("<think>")
+            elif "<think>".startswith(text.lstrip()):
+                self._held = text
+                return
+            else:
+                self._state = "answer"
+        if self._state == "thinking":
+            thought, closed, text = text.partition("</think>")
+            if closed:
+                self._state = "after"
+            else:
+                thought, self._held = hold_back(thought, "</think>")
+            deliver("reasoning", thought)
+        if self._state == "after":
+            text = text.lstrip()
+            if text:
+                self._state = "answer"
+        deliver("text", text)
+
+    def flush(self, deliver: DeltaHandler) -> None:
+        """Deliver what was held back, now that no more will come."""
+        deliver("reasoning" if self._state == "thinking" else "text", self._held)
+        self._held = ""
+
+
+def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
+    """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
+    end = None if reasoning or "<think>" in text else re.search(_STRAY_THINK_END, text)
+    return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
+
+
+def hold_back(text: str, marker: str) -> tuple[str, str]:
+    """Split off the end of a text if it could be the start of `marker`."""
+    for size in range(min(len(marker) - 1, len(text)), 0, -1):
+        if text.endswith(marker[:size]):
+            return text[:-size], text[-size:]
+    return text, ""
+
+
+# ======================================== providers/local/chat/reading.py
+# Telling a reply's thinking, prose and calls apart while its text arrives.
+
+
+class ReplyText:
+    """Sorts a reply's text as it arrives, and shows its thinking and prose.
+
+    `part` is "start", "thinking", "answer", "prose", "undecided" or "calls". "answer" is the
+    moment at which thinking is over or has not come. `held` is the text that has not been passed
+    on yet. `dialect` is None where no call may be made.
+    """
+
+    def __init__(
+        self,
+        marks: tuple[str, str],
+        dialect: Dialect | None,
+        is_thinking: bool,
+        show: Callable[[str, str], object],
+    ) -> None:
+        self.part = "thinking" if is_thinking else "start"
+        self.thinking = ""
+        self.prose = ""
+        self.held = ""
+        self._thinking_start, self._thinking_end = marks
+        self._dialect = dialect
+        self._show = show
+        self._as_calls: Follower | None = None
+
+    def decide_by(self, as_calls: Follower | None) -> None:
+        """Note that a grammar now holds the text, which is calls as long as it fits `as_calls`."""
+        self.part = "undecided"
+        self.held = ""
+        self._as_calls = as_calls
+        self._dialect = None
+
+    def opening_in(self, piece: str) -> tuple[str, str] | None:
+        """Return the trigger that this piece would complete, and the piece up to its end."""
+        dialect = self._dialect
+        text = self.held + piece
+        if not dialect or self.part not in ("start", "answer", "prose"):
+            return None
+        for trigger in dialect.triggers:
+            start = text.find(trigger)
+            is_late = dialect.opens_only_at_start and (self.prose + text[:start]).strip()
+            if start >= 0 and not is_late:
+                return trigger, piece[: start + len(trigger) - len(self.held)]
+        return None
+
+    def feed(self, piece: str) -> None:
+        if opening := self.opening_in(piece):
+            before, trigger, after = (self.held + piece).partition(opening[0])
+            self._pass_on("text", before)
+            self.part = "calls"
+            self.held = trigger + after
+            return
+        self.held += piece
+        if self.part == "undecided" and self._as_calls is not None:
+            self._as_calls.feed(piece)
+        if self.part == "start":
+            self._start()
+        if self.part == "thinking":
+            self._think()
+        if self.part in ("answer", "undecided") and self.held.strip() and not self._as_calls:
+            self.part = "prose"
+            self.held = self.held.lstrip("\n")
+        if self.part == "prose":
+            triggers = self._dialect.triggers if self._dialect else ()
+            trigger_starts = (hold_back(self.held, trigger)[1] for trigger in triggers)
+            self._release("text", max(trigger_starts, key=len, default=""))
+
+    def _start(self) -> None:
+        text = self.held.lstrip()
+        if text.startswith(self._thinking_start):
+            self.part = "thinking"
+            self.held = text.removeprefix(self._thinking_start)
+        elif not self._thinking_start.startswith(text):
+            self.part = "answer"
+
+    def _think(self) -> None:
+        thought, closed, rest = self.held.partition(self._thinking_end)
+        if closed:
+            self._pass_on("reasoning", thought)
+            self.part = "answer"
+            self.held = rest
+        else:
+            _, kept = hold_back(thought, self._thinking_end)
+            self._release("reasoning", kept)
+
+    def _release(self, kind: str, kept: str) -> None:
+        """Pass on what is held, except for its end, `kept`."""
+        self._pass_on(kind, self.held[: len(self.held) - len(kept)])
+        self.held = kept
+
+    def _pass_on(self, kind: str, text: str) -> None:
+        if kind == "reasoning":
+            self.thinking += text
+        elif text.strip() or self.prose:
+            self.prose += text
+        else:
+            return
+        self._show(kind, text)
+
+    @property
+    def calls(self) -> str:
+        """The text of the calls so far."""
+        has_calls = self.part == "calls" or (self.part == "undecided" and self._as_calls)
+        return self.held if has_calls else ""
+
+    def finish(self) -> str:
+        """Return the text of the calls. If there are none, pass on what is still held."""
+        if self.calls:
+            return self.calls
+        self._release("reasoning" if self.part == "thinking" else "text", "")
+        return ""
+
+
+# ======================================== providers/local/engine/drafting.py
 # Guessing a reply's next tokens from text that the model has seen or written before.
 #
 # Agents mostly copy: ids, paths, results, and the shape of their earlier calls. A guess is only a
@@ -12482,185 +12660,7 @@ def _continuations(text: str, length: int) -> list[int]:
     return places
 
 
-# ======================================== providers/wires/think.py
-# Markers inside streamed text, which may be cut anywhere between two pieces.
-
-
-_STRAY_THINK_END = r"""(?<![`'" ])</think>(?![`'"])\s*"""  # an answer may also quote the tag
-
-
-class ThinkSplitter:
-    """Separates a leading `<think>...</think>` from the answer as the text streams in.
-
-    It keeps no `deliver`: that cycle would hold a finished run until the next full collection.
-    """
-
-    def __init__(self) -> None:
-        self._state = "start"
-        self._held = ""
-
-    def feed(self, piece: str, deliver: DeltaHandler) -> None:
-        text = self._held + piece
-        self._held = ""
-        if self._state == "start":
-            if text.lstrip().startswith("<think>"):
-                self._state = "thinking"
-                text = text.lstrip().removeprefix("<think>")
-            elif "<think>".startswith(text.lstrip()):
-                self._held = text
-                return
-            else:
-                self._state = "answer"
-        if self._state == "thinking":
-            thought, closed, text = text.partition("</think>")
-            if closed:
-                self._state = "after"
-            else:
-                thought, self._held = hold_back(thought, "</think>")
-            deliver("reasoning", thought)
-        if self._state == "after":
-            text = text.lstrip()
-            if text:
-                self._state = "answer"
-        deliver("text", text)
-
-    def flush(self, deliver: DeltaHandler) -> None:
-        """Deliver what was held back, now that no more will come."""
-        deliver("reasoning" if self._state == "thinking" else "text", self._held)
-        self._held = ""
-
-
-def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
-    """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
-    end = None if reasoning or "<think>" in text else re.search(_STRAY_THINK_END, text)
-    return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
-
-
-def hold_back(text: str, marker: str) -> tuple[str, str]:
-    """Split off the end of a text if it could be the start of `marker`."""
-    for size in range(min(len(marker) - 1, len(text)), 0, -1):
-        if text.endswith(marker[:size]):
-            return text[:-size], text[-size:]
-    return text, ""
-
-
-# ======================================== providers/local/reading.py
-# Telling a reply's thinking, prose and calls apart while its text arrives.
-
-
-class ReplyText:
-    """Sorts a reply's text as it arrives, and shows its thinking and prose.
-
-    `part` is "start", "thinking", "answer", "prose", "undecided" or "calls". "answer" is the
-    moment at which thinking is over or has not come. `held` is the text that has not been passed
-    on yet. `dialect` is None where no call may be made.
-    """
-
-    def __init__(
-        self,
-        marks: tuple[str, str],
-        dialect: Dialect | None,
-        is_thinking: bool,
-        show: Callable[[str, str], object],
-    ) -> None:
-        self.part = "thinking" if is_thinking else "start"
-        self.thinking = ""
-        self.prose = ""
-        self.held = ""
-        self._thinking_start, self._thinking_end = marks
-        self._dialect = dialect
-        self._show = show
-        self._as_calls: Follower | None = None
-
-    def decide_by(self, as_calls: Follower | None) -> None:
-        """Note that a grammar now holds the text, which is calls as long as it fits `as_calls`."""
-        self.part = "undecided"
-        self.held = ""
-        self._as_calls = as_calls
-        self._dialect = None
-
-    def opening_in(self, piece: str) -> tuple[str, str] | None:
-        """Return the trigger that this piece would complete, and the piece up to its end."""
-        dialect = self._dialect
-        text = self.held + piece
-        if not dialect or self.part not in ("start", "answer", "prose"):
-            return None
-        for trigger in dialect.triggers:
-            start = text.find(trigger)
-            is_late = dialect.opens_only_at_start and (self.prose + text[:start]).strip()
-            if start >= 0 and not is_late:
-                return trigger, piece[: start + len(trigger) - len(self.held)]
-        return None
-
-    def feed(self, piece: str) -> None:
-        if opening := self.opening_in(piece):
-            before, trigger, after = (self.held + piece).partition(opening[0])
-            self._pass_on("text", before)
-            self.part = "calls"
-            self.held = trigger + after
-            return
-        self.held += piece
-        if self.part == "undecided" and self._as_calls is not None:
-            self._as_calls.feed(piece)
-        if self.part == "start":
-            self._start()
-        if self.part == "thinking":
-            self._think()
-        if self.part in ("answer", "undecided") and self.held.strip() and not self._as_calls:
-            self.part = "prose"
-            self.held = self.held.lstrip("\n")
-        if self.part == "prose":
-            triggers = self._dialect.triggers if self._dialect else ()
-            trigger_starts = (hold_back(self.held, trigger)[1] for trigger in triggers)
-            self._release("text", max(trigger_starts, key=len, default=""))
-
-    def _start(self) -> None:
-        text = self.held.lstrip()
-        if text.startswith(self._thinking_start):
-            self.part = "thinking"
-            self.held = text.removeprefix(self._thinking_start)
-        elif not self._thinking_start.startswith(text):
-            self.part = "answer"
-
-    def _think(self) -> None:
-        thought, closed, rest = self.held.partition(self._thinking_end)
-        if closed:
-            self._pass_on("reasoning", thought)
-            self.part = "answer"
-            self.held = rest
-        else:
-            _, kept = hold_back(thought, self._thinking_end)
-            self._release("reasoning", kept)
-
-    def _release(self, kind: str, kept: str) -> None:
-        """Pass on what is held, except for its end, `kept`."""
-        self._pass_on(kind, self.held[: len(self.held) - len(kept)])
-        self.held = kept
-
-    def _pass_on(self, kind: str, text: str) -> None:
-        if kind == "reasoning":
-            self.thinking += text
-        elif text.strip() or self.prose:
-            self.prose += text
-        else:
-            return
-        self._show(kind, text)
-
-    @property
-    def calls(self) -> str:
-        """The text of the calls so far."""
-        has_calls = self.part == "calls" or (self.part == "undecided" and self._as_calls)
-        return self.held if has_calls else ""
-
-    def finish(self) -> str:
-        """Return the text of the calls. If there are none, pass on what is still held."""
-        if self.calls:
-            return self.calls
-        self._release("reasoning" if self.part == "thinking" else "text", "")
-        return ""
-
-
-# ======================================== providers/local/sampler.py
+# ======================================== providers/local/engine/sampler.py
 # Choosing the next token, freely or under a grammar.
 
 
@@ -12747,7 +12747,7 @@ class Sampler:
             self._api.sampler_free(chain)
 
 
-# ======================================== providers/local/generation.py
+# ======================================== providers/local/engine/generation.py
 # One reply. The model writes freely until it opens a call; from there a grammar holds it.
 
 
@@ -13049,147 +13049,7 @@ class Generation:
         self._sampler.close()
 
 
-# ======================================== providers/local/library.py
-# Finding the best libllama on this machine.
-
-
-_LIBRARY_NAMES = (
-    "libllama.so",
-    "libllama.dylib",
-    "llama.dll",
-    "libllama.dll",
-    "libllama.so.1",
-    "libllama.so.0",
-)
-_LIBRARY_SUBFOLDERS = ("", "lib", "lib64", "llama_cpp/lib", "Library/bin", "lib/llama")
-_HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
-_OLLAMA_FOLDERS = (
-    "/usr/local/lib/ollama",
-    "/usr/lib/ollama",
-    "/Applications/Ollama.app/Contents/Resources",
-)
-
-
-def find_libllama(config: Config) -> str:
-    """Return the path of the library that the user has named, or else of the best one here."""
-    if named := named_libllama(config):
-        return named
-    reports = installed_libraries()
-    if all(report.problem for report in reports):  # one may have been mended since
-        reports = installed_libraries(afresh=True)
-    if not reports:
-        raise ConfigError(
-            "A local model needs llama.cpp's library, libllama, and none was found. Run "
-            "`zsmith engine` or `zsinstall --local`, or set local.library to its path."
-        )
-    best = reports[0]
-    if not config.integer("local.gpu.layers", minimum=0):
-        best = max(reports, key=lambda report: report._replace(gpus=()).rank)
-    if best.problem:
-        raise unusable_library(best.path, best.problem)
-    return best.path
-
-
-def named_libllama(config: Config) -> str | None:
-    named = config.text("local.library") or os.environ.get("LIGHTMETAL_LIB")
-    if not named:
-        return None
-    path = absolute_path(named)
-    found = path if os.path.isfile(path) else library_under(path)
-    if not found:
-        raise ConfigError(f"There is no libllama at {path}. Correct local.library.")
-    return found
-
-
-def installed_libraries(*, afresh: bool = False) -> list[LibraryReport]:
-    """Probe every library that can be found. The best comes first; of equals, the first found."""
-    paths: dict[str, str] = {}
-    # A relative prefix would lead into the working folder, which nobody has vouched for.
-    for prefix in filter(os.path.isabs, _library_prefixes()):
-        if path := library_under(prefix):
-            paths.setdefault(os.path.realpath(path), path)
-    reports = [library_report(path, CancelToken(), afresh=afresh) for path in paths.values()]
-    return sorted(reports, key=lambda report: report.rank, reverse=True)
-
-
-def _library_prefixes() -> Iterator[str]:
-    import sysconfig
-
-    yield home_path("engine")
-    # llama-cpp-python. `python -m` puts the working folder itself on the path.
-    yield from (os.path.join(entry, "llama_cpp") for entry in sys.path if not _is_here(entry))
-    yield os.environ.get("HOMEBREW_PREFIX", "")
-    yield from _HOMEBREW_PREFIXES
-    yield os.environ.get("CONDA_PREFIX", "")
-    yield sys.prefix
-    for variable in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
-        yield from os.environ.get(variable, "").split(os.pathsep)
-    multiarch = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}"
-    yield from ("/usr", multiarch, multiarch + "/llama")
-    yield from _ollama_folders()
-
-
-def _is_here(folder: str) -> bool:
-    try:
-        return os.path.samefile(folder, os.curdir)
-    except OSError:
-        return False
-
-
-def _ollama_folders() -> Iterator[str]:
-    """List where Ollama keeps its libraries: near its program, or in the usual places."""
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        program = os.path.join(folder, "ollama.exe" if os.name == "nt" else "ollama")
-        if os.path.isfile(program):
-            beside = os.path.dirname(os.path.realpath(program))
-            yield os.path.join(beside, "lib", "ollama")
-            yield os.path.join(os.path.dirname(beside), "lib", "ollama")
-    yield from _OLLAMA_FOLDERS
-
-
-def library_under(prefix: str) -> str | None:
-    """Find libllama in a folder, or in a usual subfolder of it."""
-    for subfolder in _LIBRARY_SUBFOLDERS:
-        folder = os.path.join(prefix, subfolder)
-        for name in _LIBRARY_NAMES if os.path.isdir(folder) else ():
-            path = os.path.join(folder, name)
-            if os.path.isfile(path):
-                return os.path.normpath(path)
-    return None
-
-
-# ======================================== providers/local/lightmetal.py
-# LightMetal's own properties file, as a fallback for the `local.` keys.
-
-
-_LIGHTMETAL_KEYS = {
-    "max-tokens": "local.max.tokens",
-    "top-k": "local.top.k",
-    "top-p": "local.top.p",
-    "min-p": "local.min.p",
-    "temperature": "local.temperature",
-    "seed": "local.seed",
-    "context.length": "local.context.length",
-    "context.batch.size": "local.batch.size",
-    "gemma4.enable_thinking": "local.thinking",
-}
-
-
-def with_lightmetal_defaults(config: Config) -> Config:
-    """Return the settings with LightMetal's values, its model too, for keys that are not set."""
-    folder = absolute_path("~/.lightmetal")
-    theirs = read_properties(os.path.join(folder, "app.properties"))
-    given = {ours: theirs.get(name) for name, ours in _LIGHTMETAL_KEYS.items()}
-    if model := theirs.get("model"):
-        models = os.path.expanduser(theirs.get("models.directory") or "models")
-        given["local.model"] = os.path.join(folder, models, os.path.expanduser(model))
-    for key, value in given.items():
-        if value and not config.is_set(key):
-            config = config.overridden(key, value)
-    return config
-
-
-# ======================================== providers/local/prompt.py
+# ======================================== providers/local/engine/prompt.py
 # From a rendered prompt to tokens. Only the template makes control tokens; content never does.
 
 
@@ -13252,7 +13112,7 @@ def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:
     return tokens
 
 
-# ======================================== providers/local/costs.py
+# ======================================== providers/local/engine/costs.py
 # What a batch of each size costs on this machine, and so how much of a draft is worth trying.
 
 
@@ -13329,7 +13189,7 @@ class BatchCosts:
         return best_count
 
 
-# ======================================== providers/local/states.py
+# ======================================== providers/local/engine/states.py
 # Evaluated prompts that are kept: in slots, in memory, and on disk for later starts.
 
 
@@ -13496,7 +13356,7 @@ def _checksum(data: bytearray) -> bytes:
     return binascii.crc32(data).to_bytes(4, "little")
 
 
-# ======================================== providers/local/jobs.py
+# ======================================== providers/local/engine/jobs.py
 # A request for a reply, from the thread that asks to its share of each batch.
 
 
@@ -13615,7 +13475,7 @@ def _add_drafts(shares: list[BatchShare], context: LlamaContext, costs: BatchCos
         share.draft.append(token)
 
 
-# ======================================== providers/local/scheduler.py
+# ======================================== providers/local/engine/scheduler.py
 # The one thread on which a model is loaded and computes, for all who ask it at once.
 #
 # Ctrl-C cannot reach a thread that is inside the library, so that must not be the caller's. And
@@ -13860,6 +13720,146 @@ def shared_scheduler(options: EngineOptions, cancel: CancelToken) -> Scheduler:
         scheduler = _SCHEDULERS[options]
     scheduler.wait_until_loaded(cancel)
     return scheduler
+
+
+# ======================================== providers/local/find/library.py
+# Finding the best libllama on this machine.
+
+
+_LIBRARY_NAMES = (
+    "libllama.so",
+    "libllama.dylib",
+    "llama.dll",
+    "libllama.dll",
+    "libllama.so.1",
+    "libllama.so.0",
+)
+_LIBRARY_SUBFOLDERS = ("", "lib", "lib64", "llama_cpp/lib", "Library/bin", "lib/llama")
+_HOMEBREW_PREFIXES = ("/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew")
+_OLLAMA_FOLDERS = (
+    "/usr/local/lib/ollama",
+    "/usr/lib/ollama",
+    "/Applications/Ollama.app/Contents/Resources",
+)
+
+
+def find_libllama(config: Config) -> str:
+    """Return the path of the library that the user has named, or else of the best one here."""
+    if named := named_libllama(config):
+        return named
+    reports = installed_libraries()
+    if all(report.problem for report in reports):  # one may have been mended since
+        reports = installed_libraries(afresh=True)
+    if not reports:
+        raise ConfigError(
+            "A local model needs llama.cpp's library, libllama, and none was found. Run "
+            "`zsmith engine` or `zsinstall --local`, or set local.library to its path."
+        )
+    best = reports[0]
+    if not config.integer("local.gpu.layers", minimum=0):
+        best = max(reports, key=lambda report: report._replace(gpus=()).rank)
+    if best.problem:
+        raise unusable_library(best.path, best.problem)
+    return best.path
+
+
+def named_libllama(config: Config) -> str | None:
+    named = config.text("local.library") or os.environ.get("LIGHTMETAL_LIB")
+    if not named:
+        return None
+    path = absolute_path(named)
+    found = path if os.path.isfile(path) else library_under(path)
+    if not found:
+        raise ConfigError(f"There is no libllama at {path}. Correct local.library.")
+    return found
+
+
+def installed_libraries(*, afresh: bool = False) -> list[LibraryReport]:
+    """Probe every library that can be found. The best comes first; of equals, the first found."""
+    paths: dict[str, str] = {}
+    # A relative prefix would lead into the working folder, which nobody has vouched for.
+    for prefix in filter(os.path.isabs, _library_prefixes()):
+        if path := library_under(prefix):
+            paths.setdefault(os.path.realpath(path), path)
+    reports = [library_report(path, CancelToken(), afresh=afresh) for path in paths.values()]
+    return sorted(reports, key=lambda report: report.rank, reverse=True)
+
+
+def _library_prefixes() -> Iterator[str]:
+    import sysconfig
+
+    yield home_path("engine")
+    # llama-cpp-python. `python -m` puts the working folder itself on the path.
+    yield from (os.path.join(entry, "llama_cpp") for entry in sys.path if not _is_here(entry))
+    yield os.environ.get("HOMEBREW_PREFIX", "")
+    yield from _HOMEBREW_PREFIXES
+    yield os.environ.get("CONDA_PREFIX", "")
+    yield sys.prefix
+    for variable in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
+        yield from os.environ.get(variable, "").split(os.pathsep)
+    multiarch = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}"
+    yield from ("/usr", multiarch, multiarch + "/llama")
+    yield from _ollama_folders()
+
+
+def _is_here(folder: str) -> bool:
+    try:
+        return os.path.samefile(folder, os.curdir)
+    except OSError:
+        return False
+
+
+def _ollama_folders() -> Iterator[str]:
+    """List where Ollama keeps its libraries: near its program, or in the usual places."""
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        program = os.path.join(folder, "ollama.exe" if os.name == "nt" else "ollama")
+        if os.path.isfile(program):
+            beside = os.path.dirname(os.path.realpath(program))
+            yield os.path.join(beside, "lib", "ollama")
+            yield os.path.join(os.path.dirname(beside), "lib", "ollama")
+    yield from _OLLAMA_FOLDERS
+
+
+def library_under(prefix: str) -> str | None:
+    """Find libllama in a folder, or in a usual subfolder of it."""
+    for subfolder in _LIBRARY_SUBFOLDERS:
+        folder = os.path.join(prefix, subfolder)
+        for name in _LIBRARY_NAMES if os.path.isdir(folder) else ():
+            path = os.path.join(folder, name)
+            if os.path.isfile(path):
+                return os.path.normpath(path)
+    return None
+
+
+# ======================================== providers/local/find/lightmetal.py
+# LightMetal's own properties file, as a fallback for the `local.` keys.
+
+
+_LIGHTMETAL_KEYS = {
+    "max-tokens": "local.max.tokens",
+    "top-k": "local.top.k",
+    "top-p": "local.top.p",
+    "min-p": "local.min.p",
+    "temperature": "local.temperature",
+    "seed": "local.seed",
+    "context.length": "local.context.length",
+    "context.batch.size": "local.batch.size",
+    "gemma4.enable_thinking": "local.thinking",
+}
+
+
+def with_lightmetal_defaults(config: Config) -> Config:
+    """Return the settings with LightMetal's values, its model too, for keys that are not set."""
+    folder = absolute_path("~/.lightmetal")
+    theirs = read_properties(os.path.join(folder, "app.properties"))
+    given = {ours: theirs.get(name) for name, ours in _LIGHTMETAL_KEYS.items()}
+    if model := theirs.get("model"):
+        models = os.path.expanduser(theirs.get("models.directory") or "models")
+        given["local.model"] = os.path.join(folder, models, os.path.expanduser(model))
+    for key, value in given.items():
+        if value and not config.is_set(key):
+            config = config.overridden(key, value)
+    return config
 
 
 # ======================================== providers/local/model.py
@@ -16080,14 +16080,28 @@ class _TargetBuilder:
 
 
 
-# ======================================== providers/local/jinja/__init__.py
+# ======================================== providers/local/chat/__init__.py
+# What a model reads and writes: chat templates, dialects of calls, and grammars.
+
+
+
+
+
+# ======================================== providers/local/chat/jinja/__init__.py
 # The part of Jinja that chat templates use, without access to Python objects.
 
 
 
 
 
-# ======================================== providers/local/quantize.py
+# ======================================== providers/local/engine/__init__.py
+# Running a model: the calls to libllama, the scheduler and drafts.
+
+
+
+
+
+# ======================================== providers/local/engine/quantize.py
 # Quantizing a GGUF, in a child process: that takes minutes, and Ctrl-C can end a child.
 
 
@@ -16117,6 +16131,13 @@ def _quantize_here(
     llama = started_llama(library, tuple(backend_files))
     if not llama.quantize(source, target, file_type):
         raise _quantizing_failed(llama.take_error())
+
+
+# ======================================== providers/local/find/__init__.py
+# Finding the libraries and the models that this machine has.
+
+
+
 
 
 # ======================================== providers/recorded.py

@@ -10,8 +10,8 @@ from ..base.records import Record
 from ..config.config import Config
 from ..config.trust import running_script
 from ..system.console import CONSOLE
-from .local.gguf import gguf_files
-from .local.store import last_pulled_model
+from .local.engine.gguf import gguf_files
+from .local.find.store import last_pulled_model
 from .logins import CLOSED_LOGINS, LOGINS
 from .traits import full_claude_name
 from .vendors import KEY_SEARCH_ORDER, VENDOR_ALIASES, VENDORS

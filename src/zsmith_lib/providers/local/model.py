@@ -12,20 +12,20 @@ from ...core.model import Model, Reply, Request
 from ...core.prices import FREE
 from ...core.scope import RunScope
 from ...system.console import CONSOLE
-from .engine import Engine
-from .format import CHATML, ChatFormat, Rendered
-from .generation import ReplyPlan
-from .jinja.values import TemplateError
-from .library import find_libllama
-from .lightmetal import with_lightmetal_defaults
-from .machine import default_threads
-from .prompt import prompt_tokens
-from .sampler import Sampling
-from .scheduler import Scheduler, shared_scheduler
-from .slots import EngineOptions
-from .states import shared_length
-from .store import find_local_model
-from .turns import unmasked
+from .chat.format import CHATML, ChatFormat, Rendered
+from .chat.jinja.values import TemplateError
+from .chat.turns import unmasked
+from .engine.engine import Engine
+from .engine.generation import ReplyPlan
+from .engine.machine import default_threads
+from .engine.prompt import prompt_tokens
+from .engine.sampler import Sampling
+from .engine.scheduler import Scheduler, shared_scheduler
+from .engine.slots import EngineOptions
+from .engine.states import shared_length
+from .find.library import find_libllama
+from .find.lightmetal import with_lightmetal_defaults
+from .find.store import find_local_model
 
 _ROOM_TO_ANSWER = 16
 _MOST_SLOTS = 64  # the limit of older builds of llama.cpp

@@ -8,16 +8,16 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from ...base.records import Record
-from ...core.messages import CALL_WAS_CUT, Usage, call_block, text_block
-from ...core.model import Constraints, Reply, Request
-from .dialects import GENERIC_DIALECT
+from ....base.records import Record
+from ....core.messages import CALL_WAS_CUT, Usage, call_block, text_block
+from ....core.model import Constraints, Reply, Request
+from ..chat.dialects import GENERIC_DIALECT
+from ..chat.format import Rendered
+from ..chat.grammar import JsonGrammar
+from ..chat.reading import ReplyText
+from ..chat.rules import Follower, Form, Rules, all_of, any_of, repeated
 from .drafting import DraftedToken, Drafter, DraftMemory, Evidence, Guess
 from .engine import Engine
-from .format import Rendered
-from .grammar import JsonGrammar
-from .reading import ReplyText
-from .rules import Follower, Form, Rules, all_of, any_of, repeated
 from .sampler import Sampler, Sampling
 
 _PROSE_ONLY = all_of(("class", "^<\\x5b{\\x00-\\x20"), repeated(("class", "^\\x00")))

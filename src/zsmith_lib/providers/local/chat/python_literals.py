@@ -9,7 +9,7 @@ import json
 import re
 from typing import Any
 
-from ...base.jsondata import Json, parse_json
+from ....base.jsondata import Json, parse_json
 from .grammar import JsonGrammar, size_limits, spaced_json
 from .rules import Form, all_of, any_of, repeated
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import re
 
-from ...base.jsondata import Json
-from ...base.records import Record
-from ...core.messages import Message, call_block, result_block, text_block
-from ...core.model import Request
-from ...core.tool import ToolSpec
+from ....base.jsondata import Json
+from ....base.records import Record
+from ....core.messages import Message, call_block, result_block, text_block
+from ....core.model import Request
+from ....core.tool import ToolSpec
 from .dialects import DIALECTS, GENERIC_DIALECT, HINTED_DIALECTS, Dialect
 from .jinja.template import ChatTemplate
 from .jinja.values import TemplateError

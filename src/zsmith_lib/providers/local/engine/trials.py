@@ -14,15 +14,15 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...base.cancel import CancelToken
-from ...base.errors import MALFORMED, ZsmithError
-from ...base.files import small_text, write_atomically
-from ...base.records import Record
-from ...base.text import one_line
-from ...base.version import __version__
-from ...config.environment import child_environment
-from ...config.home import home_path
-from ...system.process import Launch, run_process
+from ....base.cancel import CancelToken
+from ....base.errors import MALFORMED, ZsmithError
+from ....base.files import small_text, write_atomically
+from ....base.records import Record
+from ....base.text import one_line
+from ....base.version import __version__
+from ....config.environment import child_environment
+from ....config.home import home_path
+from ....system.process import Launch, run_process
 from .machine import machine_identity
 
 _CHILD_PROGRAM = """import importlib, sys

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Iterable, Sequence
 
-from ...base.records import Record
+from ....base.records import Record
 
 _MATCH_LENGTHS = (12, 6, 4, 3, 2, 1)  # in tokens, the longest first
 _MOST_MATCHES = 4

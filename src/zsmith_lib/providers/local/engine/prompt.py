@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..chat.turns import unmasked
 from .engine import Engine
-from .turns import unmasked
 
 # A token's attributes.
 _CONTROL = 1 << 3

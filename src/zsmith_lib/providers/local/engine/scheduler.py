@@ -13,9 +13,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from ...base.cancel import POLL_SECONDS, CancelToken
-from ...base.errors import Cancelled, ModelError
-from ...system.console import CONSOLE
+from ....base.cancel import POLL_SECONDS, CancelToken
+from ....base.errors import Cancelled, ModelError
+from ....system.console import CONSOLE
 from .costs import BatchCosts
 from .drafting import DraftMemory
 from .engine import Engine, load_engine

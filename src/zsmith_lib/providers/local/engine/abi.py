@@ -17,9 +17,9 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...base.errors import ConfigError
-from ...base.records import Record
-from ...system.console import CONSOLE
+from ....base.errors import ConfigError
+from ....base.records import Record
+from ....system.console import CONSOLE
 
 # A result, then the arguments. p pointer, s bytes, i int32, u uint32, l int64, f float, b bool,
 # z size_t, v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params,

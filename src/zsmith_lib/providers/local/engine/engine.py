@@ -9,10 +9,10 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...base.cancel import CancelToken
-from ...base.errors import Cancelled, ModelError
-from ...base.files import open_regular_file
-from ...system.console import CONSOLE
+from ....base.cancel import CancelToken
+from ....base.errors import Cancelled, ModelError
+from ....base.files import open_regular_file
+from ....system.console import CONSOLE
 from .abi import Llama, unusable_library
 from .gguf import GgufHeader
 from .probe import LibraryReport, started_llama, working_library

@@ -5,8 +5,8 @@ from __future__ import annotations
 import queue
 from collections.abc import Sequence
 
-from ...base.records import Record
-from ...core.model import Reply
+from ....base.records import Record
+from ....core.model import Reply
 from .costs import MOST_PADDING, BatchCosts
 from .drafting import DraftedToken
 from .generation import Generation, ReplyPlan

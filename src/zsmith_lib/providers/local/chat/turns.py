@@ -6,10 +6,10 @@ import binascii
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...base.jsondata import Json
-from ...core.messages import Message
-from ...core.model import Request
-from ..wires.wire import IMAGE_LEFT_OUT
+from ....base.jsondata import Json
+from ....core.messages import Message
+from ....core.model import Request
+from ...wires.wire import IMAGE_LEFT_OUT
 from .grammar import spaced_json
 
 # Control tokens start with one of these. In content they travel as noncharacters, so that only

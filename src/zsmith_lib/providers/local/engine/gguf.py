@@ -7,7 +7,7 @@ import re
 import struct
 from typing import BinaryIO
 
-from ...base.files import names_in
+from ....base.files import names_in
 
 _GGUF_TEXT = 8
 _GGUF_LIST = 9

@@ -7,10 +7,10 @@ import os
 import re
 from collections.abc import Sequence
 
-from ...base.cancel import CancelToken
-from ...base.files import names_in
-from ...base.jsondata import Json
-from ...base.records import Record
+from ....base.cancel import CancelToken
+from ....base.files import names_in
+from ....base.jsondata import Json
+from ....base.records import Record
 from .abi import Llama, UnusableLibrary, llama_structs, unusable_library
 from .machine import cpu_kernels
 from .trials import TrialRecord, call_in_child

@@ -6,8 +6,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ...base.jsondata import Json
-from ...schema.conform import declared_types, resolve_reference
+from ....base.jsondata import Json
+from ....schema.conform import declared_types, resolve_reference
 from .rules import Form, Rules, all_of, any_of, repeated, separated
 
 _LARGEST_REPEAT = 100  # llama.cpp spells a bounded repeat out, rule by rule

@@ -7,9 +7,9 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-from ...base.files import open_regular_file, write_atomically
-from ...base.records import Record
-from ...config.home import home_path
+from ....base.files import open_regular_file, write_atomically
+from ....base.records import Record
+from ....config.home import home_path
 from .engine import Engine
 from .slots import Slot
 

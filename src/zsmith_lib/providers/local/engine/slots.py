@@ -9,8 +9,8 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from ...base.errors import ModelError
-from ...base.records import Record
+from ....base.errors import ModelError
+from ....base.records import Record
 from .abi import Llama, unusable_library
 from .batches import BatchEntry, open_batch
 

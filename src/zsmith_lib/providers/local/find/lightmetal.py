@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ...base.files import absolute_path
-from ...config.config import Config
-from ...config.properties import read_properties
+from ....base.files import absolute_path
+from ....config.config import Config
+from ....config.properties import read_properties
 
 _LIGHTMETAL_KEYS = {
     "max-tokens": "local.max.tokens",

@@ -6,13 +6,13 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ...base.cancel import CancelToken
-from ...base.errors import ConfigError
-from ...base.files import absolute_path
-from ...config.config import Config
-from ...config.home import home_path
-from .abi import unusable_library
-from .probe import LibraryReport, library_report
+from ....base.cancel import CancelToken
+from ....base.errors import ConfigError
+from ....base.files import absolute_path
+from ....config.config import Config
+from ....config.home import home_path
+from ..engine.abi import unusable_library
+from ..engine.probe import LibraryReport, library_report
 
 _LIBRARY_NAMES = (
     "libllama.so",

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from ...base.errors import ConfigError
-from ...base.files import absolute_path, open_regular_file, read_config_file
-from ...base.records import Record
-from ...config.home import home_path
-from ...config.trust import is_model_path
-from .gguf import gguf_files, model_name
+from ....base.errors import ConfigError
+from ....base.files import absolute_path, open_regular_file, read_config_file
+from ....base.records import Record
+from ....config.home import home_path
+from ....config.trust import is_model_path
+from ..engine.gguf import gguf_files, model_name
 from .neighbours import models_of_other_programs
 
 LAST_PULLED_FILE = "last-pulled"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...base.cancel import CancelToken
-from ...base.errors import ModelError
+from ....base.cancel import CancelToken
+from ....base.errors import ModelError
 from .probe import started_llama, working_library
 from .trials import call_in_child
 

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from ...base.jsondata import Json, parse_json
-from ...core.messages import CALL_WAS_CUT, call_block
-from ...core.tool import ToolSpec
-from ...schema.conform import fits_exactly
+from ....base.jsondata import Json, parse_json
+from ....core.messages import CALL_WAS_CUT, call_block
+from ....core.tool import ToolSpec
+from ....schema.conform import fits_exactly
 from .grammar import JsonGrammar, spaced_json
 from .python_literals import PythonGrammar, read_python_literal
 from .rules import Form, Rules, all_of, any_of, repeated, separated

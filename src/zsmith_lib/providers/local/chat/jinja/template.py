@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ....base.errors import MALFORMED, described_error
+from .....base.errors import MALFORMED, described_error
 from .expressions import Expression, ExpressionReader, Variables
 from .filters import template_functions
 from .lexer import template_tokens

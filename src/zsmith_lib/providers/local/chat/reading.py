@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..wires.think import hold_back
+from ...wires.think import hold_back
 from .dialects import Dialect
 from .rules import Follower
 

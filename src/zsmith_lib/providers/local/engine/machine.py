@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 
-from ...base.files import names_in
+from ....base.files import names_in
 
 # The kernels that change a model's speed by much, under llama.cpp's names, and how each system
 # names the instructions that they need.

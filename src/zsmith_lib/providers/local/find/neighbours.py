@@ -6,10 +6,10 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from ...base.errors import MALFORMED
-from ...base.files import absolute_path, names_in, small_text
-from ...base.jsondata import parse_json
-from .gguf import gguf_files, model_name
+from ....base.errors import MALFORMED
+from ....base.files import absolute_path, names_in, small_text
+from ....base.jsondata import parse_json
+from ..engine.gguf import gguf_files, model_name
 
 _OLLAMA_STORES = ("~/.ollama/models", "/usr/share/ollama/.ollama/models", "/var/lib/ollama/models")
 _OLLAMA_WEIGHTS = "application/vnd.ollama.image.model"

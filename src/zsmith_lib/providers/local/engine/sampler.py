@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ...base.errors import ModelError
-from ...base.records import Record
+from ....base.errors import ModelError
+from ....base.records import Record
 from .abi import llama_structs
 from .engine import Engine
 

@@ -1,0 +1,1 @@
+"""Running a model: the calls to libllama, the scheduler and drafts."""

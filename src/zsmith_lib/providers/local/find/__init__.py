@@ -1,0 +1,1 @@
+"""Finding the libraries and the models that this machine has."""
