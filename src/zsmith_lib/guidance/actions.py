@@ -28,7 +28,7 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to an action that the user's words do not ask for."""
     name = call["name"]
     wants_no_action = facts.wish("question", "general") > PROBABLE
-    if not wants_no_action and facts.need_of(name) > UNLIKELY:
+    if not wants_no_action and _is_needed(facts, name):
         return None
     if not facts.writes(name) or facts.is_ordered_elsewhere(name):
         return None
@@ -40,6 +40,14 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
     doubt = f"{name} does not seem to do what the request asks for."
     return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
+
+
+def _is_needed(facts: Facts, name: str) -> bool:
+    """Say whether a tool fits the request. A model is less sure of one that does only a part."""
+    need = facts.need_of(name)
+    if need > PROBABLE or need < LIKELY:
+        return need > LIKELY
+    return facts.judge.chances(COUNT, facts.words).get("several", 0) > PROBABLE
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
