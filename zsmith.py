@@ -6008,6 +6008,7 @@ class RunScope:
         parent: RunScope | None,
         event_loop: asyncio.AbstractEventLoop | None,
         context: Any = None,
+        is_last_run: bool = False,
     ) -> None:
         self.run_id = _new_run_id()
         self.parent = parent
@@ -6022,6 +6023,7 @@ class RunScope:
         self.budget: Budget = Budget(config, cancel, parent.budget if parent else None)
         self.iteration = 0
         self.has_ended = False
+        self.is_last_run = is_last_run  # of its conversation, so nothing need be kept for later
         self.reply = ReplyStream()
         self.calls = CallLedger()
         self.pauses = Pauses()
@@ -6558,6 +6560,9 @@ def _parameter_shape(
 
 
 _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
+
+
+SCHEMA_REQUEST = "Give your final answer as JSON alone, in this schema:\n"
 
 
 class Constraints(Record):
@@ -9723,6 +9728,7 @@ def _escape_as_json(found: re.Match[str]) -> str:
 # the template can write one.
 _MASKS = {"<": "\ufdd0", "[": "\ufdd1"}
 _MASKING = str.maketrans({**_MASKS, **dict.fromkeys(_MASKS.values(), "\ufffd")})
+_LONGEST_ROW = 2000  # characters
 _TOOL_GUIDE = """You can call these tools:
 <tools>{tools}</tools>
 
@@ -9764,6 +9770,26 @@ def _without_noise(schema: Any) -> Any:
     return {
         key: _without_noise(value) for key, value in schema.items() if (key, value) not in noise
     }
+
+
+def asks_for_schema(block: Json) -> bool:
+    return bool(block["type"] == "text" and block["text"].startswith(SCHEMA_REQUEST))
+
+
+def with_schema_first(request: Request) -> Request:
+    """Put the request for a schema before a short prompt, so that many prompts share its tokens.
+
+    After a long prompt, or beside tools, it saves little and is better heeded at the end.
+    """
+    if request.tools:
+        return request
+    messages = []
+    for message in request.messages:
+        *prompt, last = message.content or [text_block("")]
+        if asks_for_schema(last) and len(text_of(prompt)) < _LONGEST_ROW:
+            message = Message(message.role, [last, *prompt])
+        messages.append(message)
+    return request._replace(messages=messages)
 
 
 def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
@@ -11165,6 +11191,7 @@ _THINKING_MARKS = (
     ("<think>", "</think>"),
     ("[THINK]", "[/THINK]"),
     ("<|channel>thought", "<channel|>"),
+    ("<ifm|think>", "</ifm|think>"),
 )
 _PROBE_EFFORT = 20_000_000
 _SPELLED_OUT_MASK = r"(?<!\\)\\u(fdd[01])"
@@ -11191,14 +11218,20 @@ class ChatFormat:
         self._variables = variables
         self._origin = origin
         self._wraps_results = wraps_results
+        self._wants_reasoning = False  # on each reply, even one that had no thought
         question = [{"role": "user", "content": "QUESTION"}]
         if "QUESTION" not in self._text(question, [], _PROBE_EFFORT):
             raise TemplateError("it leaves the user's message out")
+        reply = {"role": "assistant", "content": "REPLY"}
+        if not self._probed([*question, reply, *question]):
+            thoughtful = {**reply, "reasoning_content": ""}
+            self._wants_reasoning = bool(self._probed([*question, thoughtful, *question]))
         brief = {"role": "system", "content": "BRIEF"}
         self._takes_system = "BRIEF" in self._probed([brief, *question])
         self.dialect, self._renders_calls = self._found_dialect()
-        used_marks = ((start, end) for start, end in _THINKING_MARKS if end in source)
-        self.thinking = next(used_marks, _THINKING_MARKS[0])
+        used_marks = [marks for marks in _THINKING_MARKS if any(each in source for each in marks)]
+        self.thinking = [*used_marks, _THINKING_MARKS[0]][0]
+        self.knows_thoughts = bool(used_marks)
 
     def _probed(self, messages: list[Json], tools: list[Json] | None = None) -> str:
         """Return what the template makes of trial messages, or "" if it fails."""
@@ -11256,6 +11289,8 @@ class ChatFormat:
         return Rendered(self._text(joined_turns(messages), tools), dialect)
 
     def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
+        if self._wants_reasoning:
+            messages = [{"reasoning_content": "", **message} for message in messages]
         wrapped = [{"type": "function", "function": tool} for tool in tools]
         given = {"tools": wrapped, "xml_tools": tools} if tools else {"tools": None}
         variables = {
@@ -11292,11 +11327,19 @@ _LLAMA_FUNCTIONS = {
     "model_free": "vp",
     "model_get_vocab": "pp",
     "model_n_ctx_train": "ip",
+    "model_n_embd": "ip",
+    "model_n_layer": "ip",
+    "model_size": "lp",
+    "model_meta_val_str": "ipspz",
     "model_has_decoder": "bp",
     "model_chat_template": "sps",
     "model_n_swa": "ip",
     "model_is_recurrent": "bp",
     "set_abort_callback": "vppp",
+    "set_n_threads": "vpii",
+    "state_get_size": "zp",
+    "state_get_data": "zppz",
+    "state_set_data": "zppz",
     "state_seq_get_size": "zpi",
     "state_seq_get_data": "zppzi",
     "state_seq_set_data": "zppzi",
@@ -11310,6 +11353,7 @@ _LLAMA_FUNCTIONS = {
     "memory_seq_rm": "bpiii",
     "tokenize": "ipsipibb",
     "token_to_piece": "ipipiib",
+    "vocab_n_tokens": "ip",
     "vocab_bos": "ip",
     "vocab_get_add_bos": "bp",
     "vocab_is_eog": "bpi",
@@ -11353,10 +11397,15 @@ _GGML_FUNCTIONS = {
     "backend_dev_name": "sp",
     "backend_dev_description": "sp",
     "backend_dev_type": "ip",
+    "backend_dev_memory": "vppp",
 }
 _LOG_LEVEL_ERROR = 4
 # no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
 _FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
+# vocab_only; in older builds use_mmap, maybe use_direct_io, and use_mlock; check_tensors; and then
+# use_extra_bufts, which is on.
+_FLAGS_UP_TO_REPACKING = rb"\x00(\x01[\x00\x01]?\x00)?\x00\x01"
+_FAILED_ALLOCATION = r"(?i)out of (device |host )?memory|(failed|unable) to alloc|bad_alloc"
 
 
 class Layout(Record):
@@ -11365,6 +11414,8 @@ class Layout(Record):
     n_gpu_layers: int
     n_threads: int  # n_threads_batch follows
     kv_unified: int  # in bytes; 0 if it was not found
+    progress_callback: int = 0  # likewise 0, but in words
+    use_extra_bufts: int = 0  # in bytes
     devices: int = 0
     n_ctx: int = 0
     n_batch: int = 1
@@ -11417,6 +11468,8 @@ class Llama:
 
         self.path = path
         self.backend_files: list[str] = []  # the loadable back ends that it has taken
+        self.failed_start = ""  # why a GPU's back end has found no device
+        self.on_error: Callable[[str], None] = lambda _error: None
         self._errors: collections.deque[str] = collections.deque(maxlen=3)
         try:
             self._libraries = [ctypes.CDLL(file) for file in _library_files(path)]
@@ -11462,11 +11515,12 @@ class Llama:
         return functions
 
     def _find_layout(self) -> Layout:
-        model = list(self.api.model_default_params().words[:12])
+        model_defaults = self.api.model_default_params()
+        model = list(model_defaults.words[:24])
         defaults = self.api.context_default_params()
         context = list(defaults.words[:20])
         # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
-        layers = model.index(1) - 1 if 1 in model else -1
+        layers = model.index(1) - 1 if 1 in model[:12] else -1
         if layers < 2 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
             raise unusable_library(self.path, "its model parameters have an unknown layout")
         # n_ctx, n_batch, n_ubatch and n_seq_max, and somewhere after them two thread counts of 4.
@@ -11476,7 +11530,13 @@ class Llama:
             raise unusable_library(self.path, "its context parameters have an unknown layout")
         flags = bytes(defaults).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
         kv_unified = flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1 if flags > 0 else 0
-        return Layout(layers, threads[0], kv_unified)
+        # Three null pointers, of which the progress callback is the first, and then the flags.
+        model_flags = next((word for word in range(layers + 8, 24, 2) if model[word]), 0)
+        known = re.match(_FLAGS_UP_TO_REPACKING, bytes(model_defaults)[4 * model_flags :])
+        if not (model_flags and known):
+            return Layout(layers, threads[0], kv_unified)
+        repacking = 4 * model_flags + known.end() - 1
+        return Layout(layers, threads[0], kv_unified, model_flags - 6, repacking)
 
     def start(self, backend_files: Sequence[str] = ()) -> None:
         """Load these back ends, and make the library ready."""
@@ -11500,9 +11560,17 @@ class Llama:
 
     def _read_log(self, level: int, text: bytes | None, _user_data: object) -> None:
         if level == _LOG_LEVEL_ERROR and text:
-            self._errors.append(text.decode(errors="replace").strip())
+            error = text.decode(errors="replace").strip()
+            self._errors.append(error)
+            self.on_error(error)
+            if "failed to initialize" in error:
+                self.failed_start = error.partition(": ")[2]
         elif loaded := re.search(rb"loaded \S+ backend from (.+)", text or b""):
             self.backend_files.append(os.path.abspath(os.fsdecode(loaded[1])))
+
+    def has_lacked_memory(self) -> bool:
+        """Say whether the last call failed for want of memory."""
+        return any(re.search(_FAILED_ALLOCATION, error) for error in self._errors)
 
     def take_error(self) -> str:
         """Say why the last call failed, in the library's words, and forget it."""
@@ -11528,6 +11596,10 @@ def _library_files(path: str) -> list[str]:
     """List the files to look functions up in. A DLL does not pass on those of the DLLs it uses."""
     ggml_files = ("ggml.dll", "ggml-base.dll") if sys.platform == "win32" else ()
     return [path, *(os.path.join(os.path.dirname(path), name) for name in ggml_files)]
+
+
+class OutOfMemory(ModelError):
+    """llama.cpp could not allocate the weights or a context."""
 
 
 class UnusableLibrary(ConfigError):
@@ -11562,6 +11634,9 @@ _MACOS_CPU_FLAGS = {
     "DOTPROD": b"hw.optional.arm.FEAT_DotProd",
 }
 _WINDOWS_CPU_FLAGS = {"AVX": 39, "AVX2": 40, "AVX512": 41}
+_GPU_VARIABLES = [f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "GGML_VK", "HIP", "ROCR")]
+_NVIDIA_VERSION = "/proc/driver/nvidia/version"
+_NVIDIA_GPUS = "/proc/driver/nvidia/gpus"
 
 
 @functools.cache
@@ -11598,107 +11673,28 @@ def gpu_interfaces() -> list[str]:
     """List the ways to this machine's GPU, fastest first: "metal", "cuda" or "vulkan"."""
     if sys.platform == "darwin":
         return ["metal"] if os.uname().machine == "arm64" else []
-    system_folder = os.path.join(os.environ.get("SYSTEMROOT", "/"), "System32")
-    nvidia_drivers = (
-        "/dev/nvidiactl",
-        "/usr/lib/wsl/lib/libcuda.so.1",
-        os.path.join(system_folder, "nvcuda.dll"),
-    )
-    if any(map(os.path.exists, nvidia_drivers)):
+    if any(map(os.path.exists, ["/dev/nvidiactl", *_cuda_driver_files()])):
         return ["cuda", "vulkan"]
     has_render_node = any(name.startswith("renderD") for name in names_in("/dev/dri"))
-    if has_render_node or os.path.exists(os.path.join(system_folder, "vulkan-1.dll")):
+    if has_render_node or os.path.exists(_system_file("vulkan-1.dll")):
         return ["vulkan"]
     return []
 
 
+def _system_file(name: str) -> str:
+    return os.path.join(os.environ.get("SYSTEMROOT", "/"), "System32", name)
+
+
+def _cuda_driver_files() -> list[str]:
+    return ["/usr/lib/wsl/lib/libcuda.so.1", _system_file("nvcuda.dll")]
+
+
 def machine_identity() -> str:
-    """Describe the hardware, so that a home folder on another machine reuses no trial."""
-    return f"{cpu_kernels()} {gpu_interfaces()} {_linux_cpu_flags()}"
-
-
-def default_threads() -> int:
-    """Count the cores to use. Past four, half are taken to be hyperthreads or slow cores."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    count = len(affinity(0)) if affinity else os.cpu_count() or 4
-    return count if count <= 4 else max(4, count // 2)
-
-
-# ======================================== providers/local/engine/trials.py
-# Running native code in a child process first, and remembering how that went.
-#
-# A damaged library, one built for another CPU, or a model with an impossible value kills whichever
-# process loads it. The child imports this same module, so it tries the very code that will run.
-
-
-_CHILD_PROGRAM = """import importlib, sys
-folder, module, *call = sys.argv[1:]
-sys.path.append(folder)
-importlib.import_module(module)._answer_parent(*call)"""
-_START_MARK = "zsmith has started\n"
-_OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
-_ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
-_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
-_UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
-BUILT_FOR_ANOTHER_CPU = (
-    "loading it crashes on an instruction that this CPU lacks, so it was built for another one"
-)
-
-
-class ChildOutcome(Record):
-    """What a function returned in a child, or else why it did not return."""
-
-    value: Any = None
-    error: str = ""  # the message of the ZsmithError that it raised
-    crash: str = ""  # how the child ended without an answer
-
-
-def call_in_child(
-    function: Callable[..., Any],
-    library: str,
-    arguments: Sequence[Any],
-    timeout: float | None,
-    cancel: CancelToken,
-) -> ChildOutcome | None:
-    """Call a function of this module with a library's path and JSON arguments, in a new process.
-
-    The child works in the library's folder, since ggml loads back ends from the working folder.
-    Returns None where no child can import this module, as in a frozen or embedded Python.
-    """
-    if not sys.executable or getattr(sys, "frozen", False) or "__file__" not in globals():
-        return None
-    folder, file_name = os.path.split(os.path.abspath(__file__))
-    module = os.path.splitext(file_name)[0]
-    call = function.__name__, json.dumps([library, *arguments])
-    command = [sys.executable, "-I", "-S", "-B", "-c", _CHILD_PROGRAM, folder, module, *call]
-    launch = Launch(command, child_environment(), os.path.dirname(library))
-    try:
-        finished = run_process(launch, timeout, cancel, errors_apart=True)
-    except OSError:
-        return None
-    if _START_MARK not in finished.output:
-        return None
-    _, has_answered, answer = finished.output.rpartition(_OUTCOME_MARK)
-    if has_answered:
-        return ChildOutcome(**json.loads(answer.splitlines()[0]))
-    if finished.code is None:
-        return ChildOutcome(crash="loading it hangs")
-    if finished.code in _ILLEGAL_INSTRUCTION_CODES:
-        return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
-    exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
-    cause = one_line(exception, 200) or f"code {finished.code}"
-    return ChildOutcome(crash=f"loading it crashes ({cause})")
-
-
-def _answer_parent(function: str, arguments: str) -> None:
-    """Be the child of `call_in_child`."""
-    os.write(1, _START_MARK.encode())
-    try:
-        outcome = {"value": globals()[function](*json.loads(arguments))}
-    except ZsmithError as error:
-        outcome = {"error": str(error)}
-    os.write(1, f"{_OUTCOME_MARK}{json.dumps(outcome)}\n".encode())
-    os._exit(0)  # Metal aborts at a normal exit while its buffers are in use
+    """Describe the hardware and its drivers, so that no trial outlives them."""
+    visible = [os.environ.get(name) for name in _GPU_VARIABLES]
+    drivers = [*_cuda_driver_files(), "/usr/share/vulkan/icd.d"]
+    gpus = gpu_interfaces(), visible, [*map(file_identity, drivers)], names_in(_NVIDIA_GPUS)
+    return f"{cpu_kernels()} {_linux_cpu_flags()} {gpus} {small_text(_NVIDIA_VERSION)}"
 
 
 def file_identity(path: str) -> str:
@@ -11709,240 +11705,74 @@ def file_identity(path: str) -> str:
     return f"{path} missing"
 
 
-class TrialRecord:
-    """One trial's result on disk. It holds for this machine, while the files stay as they were."""
-
-    def __init__(self, subject: str) -> None:
-        variables = [os.environ.get(name) for name in _LOADER_VARIABLES]
-        self._key = f"{__version__} {subject} {variables} {machine_identity()}"
-        checksum = binascii.crc32(os.fsencode(self._key))
-        self._path = home_path("cache", "trials", f"{checksum:08x}.json")
-
-    def read(self) -> Any:
-        """Return the result, or None if the trial must run again."""
-        with contextlib.suppress(OSError, *MALFORMED):
-            record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
-            is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
-            if record["format"] == 1 and record["key"] == self._key and is_unchanged:
-                return record["result"]
-        return None
-
-    def write(self, result: Any, files: Sequence[str]) -> None:
-        identities = {path: file_identity(path) for path in files}
-        record = {"format": 1, "key": self._key, "files": identities, "result": result}
-        try:
-            write_atomically(self._path, json.dumps(record).encode())
-            _UNSTORED_TRIALS.pop(self._path, None)
-        except OSError:
-            _UNSTORED_TRIALS[self._path] = record
+def default_threads() -> int:
+    """Count the cores to use. Past four, half are taken to be hyperthreads or slow cores."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    count = len(affinity(0)) if affinity else os.cpu_count() or 4
+    return count if count <= 4 else max(4, count // 2)
 
 
-# ======================================== providers/local/engine/probe.py
-# Finding out whether a libllama works on this machine, and how well it uses it.
+# ======================================== providers/local/engine/options.py
+# The settings with which a model is loaded.
 
 
-_PROBE_SECONDS = 120  # a GPU driver may compile its kernels when it is first used
-_CPU_DEVICE = 0
-_GPU_DEVICE = 1
-_INTEGRATED_GPU_DEVICE = 2
-_GRAPH_FUNCTIONS = {
-    "init": "pG",
-    "new_tensor_2d": "ppill",
-    "mul_mat": "pppp",
-    "new_graph": "pp",
-    "build_forward_expand": "vpp",
-    "backend_init_by_type": "pis",
-    "backend_graph_compute": "ipp",
-}
-_BUFFER_FUNCTIONS = {
-    "backend_get_device": "pp",
-    "backend_dev_backend_reg": "pp",
-    "backend_reg_get_proc_address": "pps",
-    "backend_buft_name": "sp",
-    "backend_alloc_ctx_tensors_from_buft": "ppp",
-    "backend_buffer_clear": "vpi",
-}
-_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
+DEFAULT_CONTEXT_CAP = 16384  # the cache takes up to 0.2 MB a token
 
 
-class LibraryReport(Record):
-    """What a probe found. `problem` says why the library cannot be used, if it cannot."""
-
-    path: str
-    problem: str = ""
-    backend_files: Sequence[str] = ()
-    devices: Sequence[str] = ()
-    gpus: Sequence[str] = ()
-    kernels: Sequence[str] = ()
-    is_recent: bool = False  # it has the newer batch calls, and so knows newer models too
-
-    @property
-    def missing_kernels(self) -> list[str]:
-        """List the kernels that this CPU could run, and that the library lacks."""
-        if not self.devices:  # it has not been probed, or has failed
-            return []
-        return [kernel for kernel in cpu_kernels() if kernel not in self.kernels]
-
-    @property
-    def vector_kernels(self) -> list[str]:
-        """List its kernels that matter most to speed."""
-        return [kernel for kernel in cpu_kernels() if kernel in self.kernels] or ["generic kernels"]
-
-    @property
-    def rank(self) -> tuple[bool, bool, int, bool]:
-        """Order libraries: the higher, the better."""
-        return not self.problem, bool(self.gpus), -len(self.missing_kernels), self.is_recent
-
-    @property
-    def slowness(self) -> str:
-        """Say why models run slower than they could, with the fix, or return nothing."""
-        if not self.missing_kernels:
-            return ""
-        return (
-            f"{self.path} has no {' or '.join(self.missing_kernels)} kernels, which this CPU could "
-            "run, so local models are slower than they need be. Run `zsmith engine` or "
-            "`zsinstall --local` to get a faster library, and unset local.library if it names "
-            "this one."
-        )
+class EngineOptions(Record):
+    library: str
+    model: str
+    context_length: int  # 0: the model's own, capped
+    threads: int
+    gpu_layers: int
+    batch_size: int = 512
+    slots: int = 1
+    repacks: bool = True  # weights for the CPU are copied into the layout of its fastest kernels
 
 
-def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> LibraryReport:
-    """Probe a library in a child process, or recall what the last probe found."""
-    record = TrialRecord(f"library {path}")
-    if not afresh and (recalled := record.read()):
-        return LibraryReport(**recalled)
-    outcome = call_in_child(_probe_library, path, [], _PROBE_SECONDS, cancel)
-    if not outcome:
-        return LibraryReport(path)
-    found = outcome.value or {"problem": outcome.error or outcome.crash}
-    report = LibraryReport(path, **found)
-    files = [path, *report.backend_files]
-    folders = [os.path.dirname(os.path.realpath(file)) for file in files]
-    record.write(report._asdict(), files + folders)
-    return report
+# ======================================== providers/local/engine/pages.py
+# Keeping a model's weights in memory once, and not twice.
+#
+# llama.cpp maps the file, and copies most weights out: to a GPU, or into the layout that a CPU's
+# kernels want. The mapped pages would stay resident beside their copy.
 
 
-def working_library(path: str, cancel: CancelToken) -> LibraryReport:
-    """Return the report of a library that works, or raise what is wrong with it."""
-    report = library_report(path, cancel)
-    if report.problem:  # it may have been mended since, by installing what it needs
-        report = library_report(path, cancel, afresh=True)
-    if report.problem:
-        raise unusable_library(path, report.problem)
-    return report
+_DO_NOT_NEED = 4  # madvise's MADV_DONTNEED. A page that is still used comes back from the cache
+_RELEASE_STEP = 0.1  # of a load
 
 
-@functools.cache
-def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
-    """Load a library into this process, with the back ends that its probe found."""
-    llama = Llama(path)
-    if not backend_files:
-        _load_backends_beside(llama)
-    llama.start(backend_files)
-    return llama
-
-
-def load_llama(path: str) -> Llama:
-    """Probe a library, and load it into this process."""
-    return started_llama(path, tuple(working_library(path, CancelToken()).backend_files))
-
-
-def _probe_library(path: str) -> Json:
-    """Load a library, run its kernels and describe it. Only a child may call this."""
-    try:
-        return _describe_library(Llama(path))
-    except UnusableLibrary as error:
-        return {"problem": error.problem}
-
-
-def _describe_library(llama: Llama) -> Json:
-    _load_backends_beside(llama)
-    if not llama.ggml.backend_dev_count():
-        # Only this call knows a folder that was compiled in, as Homebrew's and Debian's are. It
-        # also looks in the working folder, which here is the library's own.
-        llama.ggml.backend_load_all()
-    llama.start()
-    _multiply_matrices(llama)
-    features = llama.api.print_system_info().decode(errors="replace")
-    cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
-    devices = _devices_of(llama)
-    return {
-        "backend_files": llama.backend_files,
-        "devices": list(devices),
-        "gpus": [name for name, is_gpu in devices.items() if is_gpu],
-        "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
-        "is_recent": llama.has_batch_ext,
-    }
-
-
-def _load_backends_beside(llama: Llama) -> None:
-    """Load the back ends that a build keeps in files of their own, near the library."""
-    ggml = llama.ggml
-    folder = os.path.dirname(os.path.realpath(llama.path))
-    for place in (folder, os.path.join(folder, "..", "bin")):
-        if not ggml.backend_dev_count():
-            ggml.backend_load_all_from_path(os.fsencode(place))
-    # Ollama has a subfolder for each kind of GPU. Two that work would list one GPU twice.
-    for name in names_in(folder):
-        if name.startswith(("cuda_", "rocm", "vulkan")) and not any(_devices_of(llama).values()):
-            ggml.backend_load_all_from_path(os.fsencode(os.path.join(folder, name)))
-
-
-def _devices_of(llama: Llama) -> dict[str, bool]:
-    """Name each device, and say whether it is a GPU."""
-    ggml = llama.ggml
-    devices = {}
-    for device in map(ggml.backend_dev_get, range(ggml.backend_dev_count())):
-        name = ggml.backend_dev_name(device).decode(errors="replace")
-        description = ggml.backend_dev_description(device).decode(errors="replace").strip()
-        # Older builds give BLAS the number that newer ones give an integrated GPU.
-        is_gpu = ggml.backend_dev_type(device) in (_GPU_DEVICE, _INTEGRATED_GPU_DEVICE)
-        devices[f"{name} ({description})"] = is_gpu and name != "BLAS"
-    return devices
-
-
-def _multiply_matrices(llama: Llama) -> None:
-    """Run the CPU's kernels. A library for another CPU may well load, and die only in those."""
+@contextlib.contextmanager
+def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None]:
+    """Have a load with these parameters give the file's pages back as it goes, on Linux."""
     import ctypes
 
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
-    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
-    if not backend:
-        raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
-    memory = ctypes.create_string_buffer(4_000_000)
-    start = ctypes.addressof(memory)
-    start += -start % 64  # ggml insists on alignment
-    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    graph = ggml.new_graph(context)
-    for weight_type in _WEIGHT_TYPES.values():
-        for tokens in (1, 8):  # one token and a batch have kernels of their own
-            weights = ggml.new_tensor_2d(context, weight_type, 256, 16)
-            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
-            ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
-    if weights := _weights_for_amx(llama, backend):
-        inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, 8)
-        ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
-    ggml.backend_graph_compute(backend, graph)
+    released_at = -1.0
+
+    @ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_float, ctypes.c_void_p)  # type: ignore[untyped-decorator]
+    def on_progress(progress: float, _user_data: object) -> bool:
+        nonlocal released_at
+        if progress >= min(released_at + _RELEASE_STEP, 1):
+            released_at = progress
+            _release_pages(path)
+        return True
+
+    if sys.platform == "linux" and callback_word:
+        field = ctypes.c_void_p.from_buffer(params, 4 * callback_word)
+        field.value = ctypes.cast(on_progress, ctypes.c_void_p).value
+    yield
 
 
-def _weights_for_amx(llama: Llama, backend: int) -> int | None:
-    """Make weights in the buffer that AMX kernels need, if the library uses those here."""
+def _release_pages(path: str) -> None:
     import ctypes
 
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
-    device = ggml.backend_get_device(backend)
-    registry = ggml.backend_dev_backend_reg(device)
-    address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
-    if not address:
-        return None
-    extra_buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)(address)
-    preferred = extra_buffer_types(device)[0]
-    if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
-        return None
-    context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
-    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
-    return int(weights)
+    ending = b" %s\n" % os.fsencode(path)
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        for line in maps:
+            span, permissions = line.split()[:2]
+            if line.endswith(ending) and permissions == b"r--s":  # so it has no changes to lose
+                start, end = (int(address, 16) for address in span.split(b"-"))
+                advice = ctypes.c_void_p(start), ctypes.c_size_t(end - start), _DO_NOT_NEED
+                ctypes.CDLL(None).madvise(*advice)
 
 
 # ======================================== providers/local/engine/batches.py
@@ -12022,17 +11852,8 @@ def open_batch(llama: Llama, context: int) -> ExtendedBatch | ClassicBatch:
 # The codes with which llama.cpp gives a batch up.
 NO_ROOM_IN_CACHE = 1
 BATCH_ABORTED = 2
-_DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
-
-
-class EngineOptions(Record):
-    library: str
-    model: str
-    context_length: int  # 0: the model's own, capped
-    threads: int
-    gpu_layers: int
-    batch_size: int = 512
-    slots: int = 1
+_FIRST_CAPACITY = 1024  # tokens
+_GROWTH = 4
 
 
 class SlotInput(Record):
@@ -12044,7 +11865,11 @@ class SlotInput(Record):
 
 
 class LlamaContext:
-    """The slots share the cache's cells, so a conversation that is alone can use them all."""
+    """The slots share the cache's cells, so a conversation that is alone can use them all.
+
+    llama.cpp allocates a cache whole. So on a CPU the context starts small, and is made anew each
+    time it is full, up to `length`. On a GPU the memory is taken while it is known to be free.
+    """
 
     def __init__(self, llama: Llama, model: int, options: EngineOptions) -> None:
         import ctypes
@@ -12052,49 +11877,93 @@ class LlamaContext:
         self.llama = llama
         api = llama.api
         self.api = api
-        trained = api.model_n_ctx_train(model) or _DEFAULT_CONTEXT_CAP
-        self.length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
+        self._model = model
+        self._options = options
+        trained = api.model_n_ctx_train(model) or DEFAULT_CONTEXT_CAP
+        self.length: int = options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
         self.batch_size = min(options.batch_size, self.length)
+        self.is_on_gpu = options.gpu_layers > 0
+        self.is_all_on_gpu: bool = options.gpu_layers > api.model_n_layer(model)
         slot_count = min(options.slots, self.batch_size) if llama.layout.kv_unified else 1
-        self.handle = self._open(model, options, slot_count)
-        self.memory: int = api.get_memory(self.handle)
         self.slots = [Slot(self, number) for number in range(slot_count)]
         self.window: int = api.model_n_swa(model)
         is_hybrid = hasattr(api, "model_is_hybrid") and api.model_is_hybrid(model)
         # A recurrent model, or a sliding window, forgets early positions.
         self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
-        self._batch = open_batch(llama, self.handle)
-        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
         self._stop_flag = ctypes.create_string_buffer(2)
-        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
-        api.set_abort_callback(self.handle, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
+        can_grow = not (self.is_on_gpu or self._scales_positions())
+        first = max(_FIRST_CAPACITY, self.batch_size) if can_grow else self.length
+        self.capacity = min(first, self.length)
+        self._adopt(self._open(self.capacity))
 
-    def _open(self, model: int, options: EngineOptions, slot_count: int) -> int:
+    def _scales_positions(self) -> bool:
+        """Say whether the context's size may decide how positions are encoded, as in Phi-3."""
+        import ctypes
+
+        read = self.api.model_meta_val_str
+        text = ctypes.create_string_buffer(256)
+        read(self._model, b"general.architecture", text, len(text))
+        key = text.value + b".rope.scaling.original_context_length"
+        return bool(read(self._model, key, text, len(text)) >= 0)
+
+    def _open(self, capacity: int) -> int:
         api = self.api
+        options = self._options
         layout = self.llama.layout
         params = api.context_default_params()
-        params.words[layout.n_ctx] = self.length
+        params.words[layout.n_ctx] = capacity
         params.words[layout.n_batch] = self.batch_size
-        params.words[layout.n_seq_max] = slot_count
+        params.words[layout.n_seq_max] = len(self.slots)
         params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
-        if slot_count > 1:
+        if len(self.slots) > 1:
             memoryview(params).cast("B")[layout.kv_unified] = True
-        handle: int = api.init_from_model(model, params)
+        handle: int = api.init_from_model(self._model, params)
         if not handle:
-            raise ModelError(
-                f"Cannot make a context of {self.length:,} tokens for {options.model}: "
+            raise (OutOfMemory if self.llama.has_lacked_memory() else ModelError)(
+                f"Cannot make a context of {capacity:,} tokens for {options.model}: "
                 f"{self.llama.take_error()}. Lower local.context.length, local.parallel or "
                 "local.gpu.layers."
             )
         slot_length = getattr(api, "n_ctx_seq", api.n_ctx)(handle)
-        is_rounded_up = 0 <= slot_length - self.length <= 256
+        is_rounded_up = 0 <= slot_length - capacity <= 256
         if not is_rounded_up or api.n_threads(handle) != options.threads:
             api.free(handle)
             raise unusable_library(options.library, "it did not take the parameters as we set them")
-        if not (api.model_has_decoder(model) and api.get_memory(handle)):
+        if not (api.model_has_decoder(self._model) and api.get_memory(handle)):
             api.free(handle)
             raise ModelError(f"{options.model} cannot generate text. Choose a chat model.")
         return handle
+
+    def _adopt(self, handle: int) -> None:
+        import ctypes
+
+        self.handle = handle
+        self.memory: int = self.api.get_memory(handle)
+        self._batch = open_batch(self.llama, handle)
+        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
+        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
+        self.api.set_abort_callback(handle, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
+
+    def grow(self) -> bool:
+        """Move to a larger cache, with all that the slots hold. False if it has its full length."""
+        if self.capacity == self.length:
+            return False
+        api = self.api
+        self.llama.take_error()
+        capacity = min(self.capacity * _GROWTH, self.length)
+        handle = self._open(capacity)
+        data = bytearray(api.state_get_size(self.handle))
+        size = api.state_get_data(self.handle, _buffer_of(data), len(data))
+        self.close()
+        self._adopt(handle)
+        self.capacity = capacity
+        if not api.state_set_data(handle, _buffer_of(data), size):
+            for slot in self.slots:  # they are evaluated again
+                slot.rewind(0)
+        return True
+
+    def use_threads(self, count: int) -> None:
+        self.api.set_n_threads(self.handle, count, count)
 
     def evaluate(self, inputs: Sequence[SlotInput]) -> int:
         """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
@@ -12115,14 +11984,12 @@ class LlamaContext:
                 slot.rewind(0)  # its state is half updated
         return code
 
-    def logits(self, row: int, tokens: Sequence[int]) -> list[float]:
-        """Return the logits of some tokens, after this row of the last batch."""
+    def logits(self, row: int) -> Any:
+        """Point to the logits after this row of the last batch, one for each token."""
         import ctypes
 
-        found = ctypes.cast(
-            self.api.get_logits_ith(self.handle, row), ctypes.POINTER(ctypes.c_float)
-        )
-        return [found[token] for token in tokens]
+        address = self.api.get_logits_ith(self.handle, row)
+        return ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
 
     def notice_forgetting(self, slot: Slot) -> None:
         """Tell a hybrid model by its lost positions, since older builds do not name one."""
@@ -12143,6 +12010,7 @@ class Slot:
     def __init__(self, context: LlamaContext, number: int) -> None:
         self.number = number
         self.tokens: list[int] = []
+        self.spent_from: int | None = None  # where a conversation starts that will not go on
         self._context = context
         self._api = context.api
 
@@ -12178,13 +12046,17 @@ class Slot:
 
     def restore(self, tokens: list[int], data: bytearray) -> bool:
         """Take a saved state. That fails if it is damaged, or if other slots leave it no room."""
+        context = self._context
         self.rewind(0)
-        handle = self._context.handle
-        if self._api.state_seq_set_data(handle, _buffer_of(data), len(data), self.number):
-            self.tokens = list(tokens)
-            self._context.notice_forgetting(self)
-        else:
-            self._context.llama.take_error()
+        most_cells = len(tokens) + sum(len(slot.tokens) for slot in context.slots)
+        given = _buffer_of(data), len(data), self.number
+        while not self._api.state_seq_set_data(context.handle, *given):
+            context.llama.take_error()
+            self.rewind(0)
+            if most_cells <= context.capacity or not context.grow():
+                return False
+        self.tokens = list(tokens)
+        context.notice_forgetting(self)
         return bool(self.rewind(len(tokens)))
 
 
@@ -12199,8 +12071,6 @@ def _buffer_of(data: bytearray) -> Any:
 
 
 _SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
-_MODEL_TRIAL_SECONDS = 600
-_TRIAL_CONTEXT_LENGTH = 256
 
 
 class Engine:
@@ -12211,13 +12081,13 @@ class Engine:
         api = llama.api
         self.api = api
         files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        self.identity = f"{' '.join(files)} {options}"
-        self._model = _load_model(llama, options)
-        self.vocab = api.model_get_vocab(self._model)
+        self.identity = f"{' '.join(files)} {options._replace(context_length=0)}"
+        self.model = _load_model(llama, options)
+        self.vocab = api.model_get_vocab(self.model)
         try:
-            self.context = LlamaContext(llama, self._model, options)
+            self.context = LlamaContext(llama, self.model, options)
         except BaseException:
-            api.model_free(self._model)
+            api.model_free(self.model)
             raise
         self.context_length = self.context.length
         self._in_use = threading.RLock()
@@ -12280,7 +12150,7 @@ class Engine:
         """Return the GGUF's template for tools, or else its ordinary one."""
         with self._kept_open():
             template = self.api.model_chat_template
-            found = template(self._model, b"tool_use") or template(self._model, None) or b""
+            found = template(self.model, b"tool_use") or template(self.model, None) or b""
         return found.decode(errors="replace")
 
     def close(self) -> None:
@@ -12288,16 +12158,7 @@ class Engine:
         with self._in_use:
             self._is_closed = True
         self.context.close()
-        self.api.model_free(self._model)
-
-
-def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
-    """Try the library and the model in a child process, then load them here."""
-    report = working_library(options.library, cancel)
-    if report.slowness:
-        CONSOLE.warn_once(report.slowness)
-    _check_model(options, report, cancel)
-    return Engine(started_llama(options.library, tuple(report.backend_files)), options)
+        self.api.model_free(self.model)
 
 
 def _load_model(llama: Llama, options: EngineOptions) -> int:
@@ -12309,47 +12170,26 @@ def _load_model(llama: Llama, options: EngineOptions) -> int:
     if not options.gpu_layers:  # or llama.cpp would still send large batches to the GPU
         devices = ctypes.c_void_p.from_buffer(params, 4 * llama.layout.devices)
         devices.value = ctypes.addressof(no_devices)
-    model = llama.api.model_load_from_file(os.fsencode(options.model), params)
+    if llama.layout.use_extra_bufts:
+        memoryview(params).cast("B")[llama.layout.use_extra_bufts] = options.repacks
+    with releasing_pages(params, llama.layout.progress_callback, options.model):
+        model = llama.api.model_load_from_file(os.fsencode(options.model), params)
+    if not model and llama.has_lacked_memory():
+        raise OutOfMemory(
+            f"{options.model} needs {readable_size(os.path.getsize(options.model))} of memory for "
+            f"its weights, and less is free: {llama.take_error()}. Close other programs, lower "
+            "local.gpu.layers or choose a smaller model."
+        )
     if not model:
-        raise _unloadable_model(options.model, llama.take_error())
+        raise unloadable_model(options.model, llama.take_error())
     return int(model)
 
 
-def _unloadable_model(path: str, problem: str) -> ModelError:
+def unloadable_model(path: str, problem: str) -> ModelError:
     return ModelError(
         f"Cannot load {path}: {problem}. If it is truncated or damaged, fetch it again "
         "(`zsmith pull`); a new kind of model needs a newer llama.cpp (`zsmith engine --force`)."
     )
-
-
-def _check_model(options: EngineOptions, report: LibraryReport, cancel: CancelToken) -> None:
-    """Raise if the model would end our process, as llama.cpp does at many an impossible value."""
-    record = TrialRecord(f"model {options.model} {options.library} {options.gpu_layers}")
-    if record.read():
-        return
-    try:
-        with open_regular_file(options.model) as file:
-            GgufHeader(file).check()
-    except ValueError as error:
-        raise _unloadable_model(options.model, str(error)) from None
-    small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH)
-    arguments = [report.backend_files, small]
-    outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
-    if not outcome:
-        return
-    if outcome.crash == BUILT_FOR_ANOTHER_CPU:
-        raise unusable_library(options.library, outcome.crash)
-    if outcome.crash:
-        raise _unloadable_model(options.model, outcome.crash)
-    if not outcome.error:  # an error is no crash, and loading the model here will raise it again
-        record.write(True, [options.model, options.library, *report.backend_files])
-
-
-def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> None:
-    """Load a model and evaluate a few tokens. Only a child may call this."""
-    engine = Engine(started_llama(library, tuple(backend_files)), EngineOptions(*options))
-    tokens = [0] * 5  # a block of four and a single one have kernels of their own
-    engine.context.evaluate([SlotInput(engine.context.slots[0], tokens, [len(tokens) - 1])])
 
 
 # ======================================== providers/wires/think.py
@@ -12664,6 +12504,9 @@ def _continuations(text: str, length: int) -> list[int]:
 # Choosing the next token, freely or under a grammar.
 
 
+_MOST_DRAWS = 12
+
+
 class Sampling(Record):
     temperature: float = 0.0
     seed: int = 0
@@ -12729,9 +12572,19 @@ class Sampler:
         self._api.sampler_accept(self._grammar, token)
         return True
 
-    def best_allowed(self, row: int) -> int:
-        """Choose and accept a token with the whole vocabulary masked, which is slow."""
-        return int(self._api.sampler_sample(self._masked, self.engine.context.handle, row))
+    def best_allowed(self, row: int, refused: int) -> int:
+        """Choose and accept another token than one that the grammar has refused.
+
+        Masking the whole vocabulary takes as long as fifty draws, so the next best are tried first.
+        """
+        context = self.engine.context
+        for _ in range(_MOST_DRAWS):
+            context.logits(row)[refused] = -math.inf
+            token = self._api.sampler_sample(self._free, context.handle, row)
+            if self.accept(token):
+                return int(token)
+            refused = token
+        return int(self._api.sampler_sample(self._masked, context.handle, row))
 
     def _allows(self, token: int) -> bool:
         import ctypes
@@ -12771,6 +12624,8 @@ class ReplyPlan(Record):
     most_drafted: int  # in one batch
     batches_fixed_text: bool
     is_repeatable: bool  # the user has set a seed, so nothing that was timed or learnt may count
+    is_last: bool  # the conversation ends with this reply, unless that has a call
+    can_think: bool  # the template knows thoughts, or the user wants them
     option_tokens: Sequence[int] = ()  # with them nothing is written, and they are only weighed
 
 
@@ -12813,7 +12668,7 @@ class Generation:
         self._is_forced = self._may_call and request.tool_choice == "any"
         is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
         has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = not (is_thinking or has_thought)
+        self._may_think = plan.can_think and not (is_thinking or has_thought)
         self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
         must_not_call = bool(request.tools) and not self._may_call
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
@@ -12821,8 +12676,8 @@ class Generation:
         self._follower: Follower | None = None
         self._likely: int | None = None
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        if has_thought and self._needs_opening:  # its fixed start joins the prompt's batch
-            self._constrain(self._opening())
+        if self._needs_opening and not (is_thinking or self._may_think):
+            self._constrain(self._opening())  # its fixed start joins the prompt's batch
             self._take_fixed_text()
 
     @property
@@ -12844,7 +12699,8 @@ class Generation:
             taken = self.tokens[start:]
 
     def _weigh_options(self, row: int) -> None:
-        logits = self._engine.context.logits(row, self._plan.option_tokens)
+        all_logits = self._engine.context.logits(row)
+        logits = [all_logits[token] for token in self._plan.option_tokens]
         weights = [math.exp(logit - max(logits)) for logit in logits]
         probabilities = [weight / sum(weights) for weight in weights]
         self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
@@ -12877,7 +12733,7 @@ class Generation:
             return token
         # A family may end its calls with a token that llama.cpp does not count as an end.
         is_complete = self._follower and self._follower.may_end
-        return None if is_complete else self._sampler.best_allowed(row)
+        return None if is_complete else self._sampler.best_allowed(row, token)
 
     def _piece_text(self, token: int) -> str:
         return self._engine.piece(token).decode(errors="ignore")
@@ -12986,6 +12842,8 @@ class Generation:
 
     def draft(self) -> list[DraftedToken]:
         """Foresee how the reply goes on: guesses, each followed by what the grammar then fixes."""
+        if self._plan.option_tokens:
+            return []
         most = min(self._plan.most_drafted, self._tokens_left - 1)
         follower = self._follower
         written = self.written
@@ -13113,30 +12971,43 @@ def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:
 
 
 # ======================================== providers/local/engine/costs.py
-# What a batch of each size costs on this machine, and so how much of a draft is worth trying.
+# What a batch of each size costs on this machine, and so which size to choose.
 
 
 _KERNEL_WIDTH = 4  # a CPU's fast kernels take tokens in fours, so four may cost less than three
-MOST_PADDING = _KERNEL_WIDTH - 1
+_WIDE_KERNEL = 16  # AVX-512 has one that can make sixteen cost less than eight
+MOST_PADDING = _WIDE_KERNEL // 2
 _LONGEST_TIMED_START = 16
 _LARGEST_TIMED_BATCH = 64
 _TIMINGS_KEPT = 5  # of each size
 _TIMING_LIFE = 256  # batches; a size that was slow at a busy moment then gets another try
+_WORTH_A_TRY = 0.85  # the share of its estimate that an untimed size is hoped to cost
 
 
-def typical_cost(size: int) -> float:
-    """Estimate a batch's cost on a CPU, where a single token costs 1."""
+def typical_cpu_cost(size: int) -> float:
+    """Estimate a batch's cost, where a single token costs 1."""
     fours, singles = divmod(size, _KERNEL_WIDTH)
     return 0.4 + 1.6 * fours + 0.6 * singles
+
+
+def typical_gpu_cost(size: int) -> float:
+    """A GPU spends a small batch's time on reading the weights, however many tokens it has."""
+    return 0.92 + 0.08 * size
 
 
 class BatchCosts:
     """Recent timings. With none, it gives the typical costs."""
 
-    def __init__(self) -> None:
+    def __init__(self, typical: Callable[[int], float] = typical_cpu_cost) -> None:
+        self._typical = typical
         self._timings: dict[int, collections.deque[float]] = {}
+        self._best: dict[int, float] = {}  # noise only ever adds time
+        self._unit = 1.0  # the least that a single token may cost, to judge by the timings
         self._last_timed: dict[int, int] = {}
         self._count = 0
+
+    def untimed(self) -> BatchCosts:
+        return BatchCosts(self._typical)
 
     def record(self, size: int, seconds: float) -> None:
         self._count += 1
@@ -13144,21 +13015,41 @@ class BatchCosts:
             timings = self._timings.setdefault(size, collections.deque(maxlen=_TIMINGS_KEPT))
             timings.append(seconds)
             self._last_timed[size] = self._count
+            if len(timings) > 1:  # the first batches after a load are slow
+                self._best[size] = min(timings)
         for known, when in list(self._last_timed.items()):
             if self._count - when > _TIMING_LIFE:
                 del self._timings[known], self._last_timed[known]
+                self._best.pop(known, None)
+        units = (best / self._typical(known) for known, best in self._best.items())
+        self._unit = min(units, default=1.0)
 
     def cost(self, size: int) -> float:
-        """Give a size's best recent timing, since noise only ever adds time.
+        """Give a size's best recent timing, or else a low estimate, so that it is tried."""
+        if size in self._best:
+            return self._best[size]
+        fours = size - size % _KERNEL_WIDTH
+        if fours in self._best:
+            return self._best[fours] * self._typical(size) / self._typical(fours)
+        estimate = self._typical(size) * self._unit
+        if size == _WIDE_KERNEL:
+            nearby = (self._best.get(other) for other in range(size - MOST_PADDING, size))
+            return min([estimate, *(best * _WORTH_A_TRY for best in filter(None, nearby))])
+        return estimate
 
-        A size without timings gets the lowest estimate that the others suggest, so it is tried.
-        """
-        # The first batches after a load are slow, so a single timing is not believed.
-        known = {size: min(timings) for size, timings in self._timings.items() if len(timings) > 1}
-        if size in known:
-            return known[size]
-        units = (seconds / typical_cost(other) for other, seconds in known.items())
-        return typical_cost(size) * min(units, default=1.0)
+    def first_part(self, size: int) -> int:
+        """Say how many of so many tokens to evaluate now. Two batches may cost less than one."""
+        timed = [self._best.get(size + padding) for padding in range(MOST_PADDING + 1)]
+        if size > _LONGEST_TIMED_START or not timed[0]:
+            return size
+
+        def hoped(part: int) -> float:
+            return self._best.get(part) or self.cost(part) * _WORTH_A_TRY
+
+        costs = {size: min(filter(None, timed))}
+        for part in range(_KERNEL_WIDTH, size, _KERNEL_WIDTH):
+            costs[part] = hoped(part) + hoped(size - part)
+        return min(costs, key=costs.__getitem__)
 
     def worth_trying(self, certain: int, replies: int, draft: Sequence[DraftedToken]) -> int:
         """Count the drafted tokens that give the most sampled tokens for the time.
@@ -13166,7 +13057,7 @@ class BatchCosts:
         The batch has `certain` tokens anyway, from which so many `replies` each get a new one.
         """
         # Noise in a long prompt's timing would drown the cost of a few more tokens.
-        cost = self.cost if certain <= _LONGEST_TIMED_START else typical_cost
+        cost = self.cost if certain <= _LONGEST_TIMED_START else self._typical
         base = cost(certain)
         step = cost(replies)
         token_cost = cost(_LONGEST_TIMED_START) / _LONGEST_TIMED_START
@@ -13223,6 +13114,7 @@ class PromptCache:
         self._context = engine.context
         self._most_bytes = most_bytes
         self._snapshots: list[_Snapshot] = []  # the oldest first
+        self._being_written: set[str] = set()
 
     def slot_for(self, tokens: list[int], opening: int, idle: Sequence[Slot]) -> Slot:
         """Choose an idle slot, and fill it with as much of these tokens as is already known."""
@@ -13230,9 +13122,11 @@ class PromptCache:
         slot = min(idle, key=lambda slot: self._unfitness(slot, prompt))
         if self._holds_other_work(slot, prompt):
             self._keep(slot)
+        slot.spent_from = None
         slot.rewind(shared_length(slot.tokens, prompt))
         self._share_from_slots(slot, prompt)
-        if len(idle) == len(self._context.slots):  # cells in use slow attention down, for all
+        # Cells in use slow a CPU's attention down, for all. A GPU loses more by copying them out.
+        if len(idle) == len(self._context.slots) and not self._context.is_all_on_gpu:
             for other in idle:
                 if other is not slot:
                     self.vacate(other, prompt)
@@ -13241,10 +13135,10 @@ class PromptCache:
             self._restore_from_disk(slot, prompt[:opening], idle)
         return slot
 
-    def checkpoints(self, prompt: list[int], opening: int) -> list[int]:
+    def checkpoints(self, prompt: list[int], opening: int, may_go_on: bool) -> list[int]:
         """List the lengths at which a batch must end, so that `reached` can save the state."""
         # Also without a file: where a batch ends changes the last digits of what follows.
-        if self._context.can_rewind:
+        if self._context.can_rewind or not may_go_on:
             return [opening]
         return [opening, len(prompt) - _UNSETTLED_TOKENS]
 
@@ -13268,7 +13162,8 @@ class PromptCache:
         return self._holds_other_work(slot, prompt), -self._use(slot.tokens, prompt)
 
     def _holds_other_work(self, slot: Slot, prompt: Sequence[int]) -> bool:
-        return len(slot.tokens) - shared_length(slot.tokens, prompt) > WORTH_KEEPING
+        of_use = slot.tokens[: slot.spent_from]
+        return len(of_use) - shared_length(of_use, prompt) > WORTH_KEEPING
 
     def _use(self, tokens: list[int], prompt: list[int]) -> int:
         """Count the prompt's tokens that a state with these tokens would spare."""
@@ -13341,15 +13236,24 @@ class PromptCache:
 
     def _store(self, slot: Slot) -> None:
         key, path = self._key_and_path(slot.tokens)
-        if os.path.exists(path) or slot.state_size() > self._most_bytes:
+        is_there = path in self._being_written or os.path.exists(path)
+        if is_there or slot.state_size() > self._most_bytes:
             return
         data = slot.state()
+        self._being_written.add(path)
+        writer = threading.Thread(target=self._write, args=(path, key, data), daemon=False)
+        with contextlib.suppress(RuntimeError):  # Python is exiting
+            writer.start()
+
+    def _write(self, path: str, key: bytes, data: bytearray) -> None:
+        """Write a state on a thread of its own, so that the reply's first token need not wait."""
         with contextlib.suppress(OSError):
             write_atomically(path, key + _checksum(data) + data)
             entries = os.scandir(os.path.dirname(path))
             files = sorted(entries, key=lambda file: file.stat().st_mtime)
             while sum(file.stat().st_size for file in files) > self._most_bytes:
                 os.unlink(files.pop(0))
+        self._being_written.discard(path)
 
 
 def _checksum(data: bytearray) -> bytes:
@@ -13376,6 +13280,7 @@ class ReplyJob:
         self.is_withdrawn = False
         self.generation: Generation | None = None  # from when it first gets a slot
         self.reused_tokens = 0
+        self.last_turn = 0.0  # when it last had a place in a batch
 
     @property
     def tokens(self) -> list[int]:
@@ -13402,7 +13307,8 @@ class BatchShare:
         self.running = running
         job, generation, slot = running
         start = len(slot.tokens)
-        checkpoints = job.cache.checkpoints(job.plan.prompt, job.plan.opening)
+        may_go_on = bool(job.plan.request.tools) or not job.plan.is_last
+        checkpoints = job.cache.checkpoints(job.plan.prompt, job.plan.opening, may_go_on)
         ahead = [checkpoint for checkpoint in checkpoints if checkpoint > start]
         end = min(len(generation.tokens), start + room, *ahead)
         self.needed = generation.tokens[start:end]
@@ -13428,6 +13334,7 @@ class BatchShare:
     def take_logits(self, first_row: int) -> None:
         """Go on after the batch, in which this share began at `first_row`."""
         job, generation, slot = self.running
+        job.last_turn = time.perf_counter()
         if self._ends_at_checkpoint:
             job.cache.reached(slot, job.plan.opening)
         if not self.is_complete:
@@ -13445,15 +13352,20 @@ def planned_batch(
     running: Sequence[RunningJob], context: LlamaContext, costs: BatchCosts
 ) -> list[BatchShare]:
     """Fill one batch: first with replies under way, then with prompts, then with drafts."""
+    if any(one.job.plan.is_repeatable for one in running):
+        costs = costs.untimed()
+    pending = sum(len(one.generation.tokens) - len(one.slot.tokens) for one in running)
+    room = min(context.batch_size, costs.first_part(pending))
+    replies = [one for one in running if not one.is_reading_prompt]
+    if len(replies) > room:
+        replies.sort(key=lambda one: one.job.last_turn)
     shares = []
-    room = context.batch_size
-    for one in sorted(running, key=lambda one: one.is_reading_prompt):
+    for one in [*replies, *(one for one in running if one.is_reading_prompt)]:
         if room:
             shares.append(BatchShare(one, room))
             room -= len(shares[-1])
     if context.can_rewind:  # or a wrong guess could not be taken back
-        is_repeatable = any(one.job.plan.is_repeatable for one in running)
-        _add_drafts(shares, context, BatchCosts() if is_repeatable else costs)
+        _add_drafts(shares, context, costs)
     return shares
 
 
@@ -13473,6 +13385,675 @@ def _add_drafts(shares: list[BatchShare], context: LlamaContext, costs: BatchCos
     count = costs.worth_trying(certain, len(complete), [token for _, token in offers])
     for share, token in offers[:count]:
         share.draft.append(token)
+
+
+# ======================================== providers/local/engine/devices.py
+# The devices that a library computes on: their names, their memory, and a try of their kernels.
+
+
+_CPU_DEVICE = 0
+_GPU_DEVICE = 1
+_INTEGRATED_GPU_DEVICE = 2
+_GRAPH_FUNCTIONS = {
+    "init": "pG",
+    "new_tensor_2d": "ppill",
+    "mul_mat": "pppp",
+    "new_graph": "pp",
+    "build_forward_expand": "vpp",
+    "backend_init_by_type": "pis",
+    "backend_graph_compute": "ipp",
+}
+_BUFFER_FUNCTIONS = {
+    "backend_get_device": "pp",
+    "backend_dev_init": "pps",
+    "backend_dev_backend_reg": "pp",
+    "backend_reg_get_proc_address": "pps",
+    "backend_buft_name": "sp",
+    "backend_alloc_ctx_tensors": "ppp",
+    "backend_alloc_ctx_tensors_from_buft": "ppp",
+    "backend_buffer_clear": "vpi",
+}
+_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
+_GRAPH_BYTES = 4_000_000
+_UNKNOWN_MEMORY = 2**60
+
+
+def devices_of(llama: Llama) -> dict[str, bool]:
+    """Name each device, and say whether it is a GPU."""
+    ggml = llama.ggml
+    devices = {}
+    for device in _all_devices(llama):
+        name = ggml.backend_dev_name(device).decode(errors="replace")
+        description = ggml.backend_dev_description(device).decode(errors="replace").strip()
+        devices[f"{name} ({description})"] = _is_gpu(llama, device)
+    return devices
+
+
+def _all_devices(llama: Llama) -> list[int]:
+    return list(map(llama.ggml.backend_dev_get, range(llama.ggml.backend_dev_count())))
+
+
+def _is_gpu(llama: Llama, device: int) -> bool:
+    # Older builds give BLAS the number that newer ones give an integrated GPU.
+    has_its_type = llama.ggml.backend_dev_type(device) in (_GPU_DEVICE, _INTEGRATED_GPU_DEVICE)
+    return has_its_type and llama.ggml.backend_dev_name(device) != b"BLAS"
+
+
+def _gpus_in_use(llama: Llama) -> list[int]:
+    """List the GPUs that llama.cpp takes. An integrated one counts only where it is alone."""
+    gpus = [device for device in _all_devices(llama) if _is_gpu(llama, device)]
+    return [gpu for gpu in gpus if llama.ggml.backend_dev_type(gpu) == _GPU_DEVICE] or gpus
+
+
+def _free_and_total(llama: Llama, device: int) -> tuple[int, int]:
+    import ctypes
+
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    llama.ggml.backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
+    return (free.value, total.value) if total.value else (_UNKNOWN_MEMORY, _UNKNOWN_MEMORY)
+
+
+def free_on_gpus(llama: Llama) -> list[int]:
+    return [_free_and_total(llama, gpu)[0] for gpu in _gpus_in_use(llama)]
+
+
+def main_memory(llama: Llama) -> int:
+    """Return the bytes of memory that this machine has, or that its container may use."""
+    cpus = (each for each in _all_devices(llama) if llama.ggml.backend_dev_name(each) == b"CPU")
+    limits = [_free_and_total(llama, cpu)[1] for cpu in cpus]
+    if (limit := small_text("/sys/fs/cgroup/memory.max")).isdigit():
+        limits.append(int(limit))
+    return min(limits, default=_UNKNOWN_MEMORY)
+
+
+def try_cpu_kernels(llama: Llama) -> None:
+    """Multiply some matrices. A library for another CPU may well load, and die only there."""
+    import ctypes
+
+    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
+    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
+    if not backend:
+        raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
+    memory = ctypes.create_string_buffer(_GRAPH_BYTES)
+    start = ctypes.addressof(memory)
+    start += -start % 64  # ggml insists on alignment
+    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
+    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in _WEIGHT_TYPES.values()]
+    weights += filter(None, [_weights_for_amx(llama, backend)])
+    ggml.backend_graph_compute(backend, _products_with(llama, context, weights))
+
+
+def try_gpu_kernels(llama: Llama) -> str:
+    """Multiply some matrices on each GPU, and say why that failed. An old driver aborts here."""
+    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    for gpu in _gpus_in_use(llama):
+        context = ggml.init(llama_structs().ggml_init_params(_GRAPH_BYTES, None, True))
+        weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 16)
+        graph = _products_with(llama, context, [weights])
+        backend = ggml.backend_dev_init(gpu, None)
+        buffer = backend and ggml.backend_alloc_ctx_tensors(context, backend)
+        if not buffer:
+            return llama.take_error()
+        ggml.backend_buffer_clear(buffer, 0)
+        if ggml.backend_graph_compute(backend, graph):
+            return llama.take_error()
+    return ""
+
+
+def _products_with(llama: Llama, context: int, matrices: list[int]) -> int:
+    """Make a graph. One token and a batch have kernels of their own."""
+    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
+    graph = ggml.new_graph(context)
+    for weights in matrices:
+        for tokens in (1, 8):
+            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
+            ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
+    return int(graph)
+
+
+def _weights_for_amx(llama: Llama, backend: int) -> int | None:
+    """Make weights in the buffer that AMX kernels need, if the library uses those here."""
+    import ctypes
+
+    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    device = ggml.backend_get_device(backend)
+    registry = ggml.backend_dev_backend_reg(device)
+    address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
+    if not address:
+        return None
+    extra_buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)(address)
+    preferred = extra_buffer_types(device)[0]
+    if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
+        return None
+    context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
+    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
+    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
+    return int(weights)
+
+
+# ======================================== providers/local/engine/fit.py
+# Fitting a model's context, and then its layers, to the memory that there is.
+
+
+_LEAST_FITTED_CONTEXT = 4096  # tokens
+_CONTEXT_STEP = 256
+_SPARE_BYTES = 400_000_000  # for a batch's intermediate values, and the driver's or Python's own
+_LOGIT_BYTES = 4
+
+
+class ModelSize(Record):
+    """What a trial has measured. `head` estimates the bytes of the layer that gives the logits."""
+
+    weights: int
+    head: int
+    layers: int
+    vocabulary: int
+    trained_length: int
+    token_bytes: int  # of the cache
+    slot_bytes: int  # a recurrent model's state
+
+    def bytes_for(self, length: int, slots: int) -> int:
+        return self.weights + length * self.token_bytes + slots * self.slot_bytes
+
+    def wanted_length(self, options: EngineOptions) -> int:
+        trained = self.trained_length or DEFAULT_CONTEXT_CAP
+        return options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
+
+
+def fitted(
+    options: EngineOptions, size: ModelSize, free_on_gpus: Sequence[int], memory: int
+) -> EngineOptions:
+    """Return options that fit, or raise ModelError. A context that the user has set is kept."""
+    wanted = size.wanted_length(options)
+    least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
+    logits = size.vocabulary * min(options.batch_size, 512) * _LOGIT_BYTES
+    on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
+    longest = _longest_context(size, options, on_gpus)
+    if options.gpu_layers > size.layers and longest >= least:
+        return options._replace(context_length=min(wanted, longest))
+
+    # Some layers stay on the CPU, and their share of the cache with them.
+    def layers_beside(length: int) -> int:
+        layer = (size.bytes_for(length, options.slots) - size.head) / size.layers
+        return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
+
+    layers = layers_beside(least)
+    if layers > layers_beside(wanted):
+        wanted = least
+    offloaded = size.bytes_for(least, options.slots) * layers // (size.layers + 1)
+    room = memory + offloaded - _SPARE_BYTES
+    longest = _longest_context(size, options, room)
+    # Weights that do not fit are read from the disk again and again. A user may want that.
+    runs_from_disk = options.context_length and size.weights > room > least * size.token_bytes
+    if longest < least and not runs_from_disk:
+        raise _too_little_memory(options, size, least, longest, memory)
+    length = max(least, min(wanted, longest))
+    return options._replace(context_length=length, gpu_layers=layers, repacks=not runs_from_disk)
+
+
+def _longest_context(size: ModelSize, options: EngineOptions, room: int) -> int:
+    tokens = (room - size.bytes_for(0, options.slots)) // max(size.token_bytes, 1)
+    return max(0, tokens - tokens % _CONTEXT_STEP)
+
+
+def _too_little_memory(
+    options: EngineOptions, size: ModelSize, length: int, longest: int, memory: int
+) -> ModelError:
+    needed = readable_size(size.bytes_for(length, options.slots) + _SPARE_BYTES)
+    fix = f"Set local.context.length to {longest} or less, or choose a smaller model."
+    if not longest:
+        fix = "Choose a smaller model, or set local.context.length to run it slowly from the disk."
+    return ModelError(
+        f"{options.model} needs {needed} of memory with a context of {length:,} tokens, and this "
+        f"machine has {readable_size(memory)}. {fix}"
+    )
+
+
+def described_fit(options: EngineOptions, fit: EngineOptions, size: ModelSize) -> str:
+    """Say what has been given up, or return "" if nothing has."""
+    changes = []
+    wanted = size.wanted_length(options)
+    if fit.context_length < wanted:
+        changes.append(f"has a context of {fit.context_length:,} tokens instead of {wanted:,}")
+    if fit.gpu_layers < min(options.gpu_layers, size.layers + 1):
+        changes.append(f"runs {fit.gpu_layers} of its {size.layers + 1} layers on the GPU")
+    if not changes:
+        return ""
+    needed = readable_size(size.bytes_for(wanted, options.slots) + _SPARE_BYTES)
+    return (
+        f"The model needs {needed} of memory. To fit what is free, it {' and '.join(changes)}. "
+        "Free some memory, or set local.context.length to choose the context yourself."
+    )
+
+
+# ======================================== providers/local/engine/trials.py
+# Running native code in a child process first, and remembering how that went.
+#
+# A damaged library, one built for another CPU, or a model with an impossible value kills whichever
+# process loads it. The child imports this same module, so it tries the very code that will run.
+
+
+_CHILD_PROGRAM = """import importlib, sys
+folder, module, *call = sys.argv[1:]
+sys.path.append(folder)
+importlib.import_module(module)._answer_parent(*call)"""
+_START_MARK = "zsmith has started\n"
+_OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
+_ERROR_MARK = "zsmith library error: "
+_ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
+_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
+_UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
+BUILT_FOR_ANOTHER_CPU = (
+    "loading it crashes on an instruction that this CPU lacks, so it was built for another one"
+)
+
+
+class ChildOutcome(Record):
+    """What a function returned in a child, or else why it did not return."""
+
+    value: Any = None
+    error: str = ""  # the message of the ZsmithError that it raised
+    crash: str = ""  # how the child ended without an answer
+
+
+def call_in_child(
+    function: Callable[..., Any],
+    library: str,
+    arguments: Sequence[Any],
+    timeout: float | None,
+    cancel: CancelToken,
+) -> ChildOutcome | None:
+    """Call a function of this module with a library's path and JSON arguments, in a new process.
+
+    The child works in the library's folder, since ggml loads back ends from the working folder.
+    Returns None where no child can import this module, as in a frozen or embedded Python.
+    """
+    if not sys.executable or getattr(sys, "frozen", False) or "__file__" not in globals():
+        return None
+    folder, file_name = os.path.split(os.path.abspath(__file__))
+    module = os.path.splitext(file_name)[0]
+    call = function.__name__, json.dumps([library, *arguments])
+    command = [sys.executable, "-I", "-S", "-B", "-c", _CHILD_PROGRAM, folder, module, *call]
+    launch = Launch(command, child_environment(), os.path.dirname(library))
+    try:
+        finished = run_process(launch, timeout, cancel, errors_apart=True)
+    except OSError:
+        return None
+    if _START_MARK not in finished.output:
+        return None
+    _, has_answered, answer = finished.output.rpartition(_OUTCOME_MARK)
+    if has_answered:
+        return ChildOutcome(**json.loads(answer.splitlines()[0]))
+    if finished.code is None:
+        return ChildOutcome(crash="loading it hangs")
+    if finished.code in _ILLEGAL_INSTRUCTION_CODES:
+        return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
+    exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
+    logged = finished.errors.partition(_ERROR_MARK)[2].partition("\n")[0]
+    cause = one_line(exception or logged, 200) or f"code {finished.code}"
+    return ChildOutcome(crash=f"loading it crashes ({cause})")
+
+
+def tell_parent(error: str) -> None:
+    """Pass on an error from a library's log, which may be its last word before a crash."""
+    os.write(2, f"{_ERROR_MARK}{error}\n".encode())
+
+
+def _answer_parent(function: str, arguments: str) -> None:
+    """Be the child of `call_in_child`."""
+    os.write(1, _START_MARK.encode())
+    try:
+        outcome = {"value": globals()[function](*json.loads(arguments))}
+    except ZsmithError as error:
+        outcome = {"error": str(error)}
+    os.write(1, f"{_OUTCOME_MARK}{json.dumps(outcome)}\n".encode())
+    os._exit(0)  # Metal aborts at a normal exit while its buffers are in use
+
+
+class TrialRecord:
+    """One trial's result on disk. It holds for this machine, while the files stay as they were."""
+
+    def __init__(self, subject: str) -> None:
+        variables = [os.environ.get(name) for name in _LOADER_VARIABLES]
+        self._key = f"{__version__} {subject} {variables} {machine_identity()}"
+        checksum = binascii.crc32(os.fsencode(self._key))
+        self._path = home_path("cache", "trials", f"{checksum:08x}.json")
+
+    def read(self) -> Any:
+        """Return the result, or None if the trial must run again."""
+        with contextlib.suppress(OSError, *MALFORMED):
+            record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
+            is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
+            if record["format"] == 1 and record["key"] == self._key and is_unchanged:
+                return record["result"]
+        return None
+
+    def write(self, result: Any, files: Sequence[str]) -> None:
+        identities = {path: file_identity(path) for path in files}
+        record = {"format": 1, "key": self._key, "files": identities, "result": result}
+        try:
+            write_atomically(self._path, json.dumps(record).encode())
+            _UNSTORED_TRIALS.pop(self._path, None)
+        except OSError:
+            _UNSTORED_TRIALS[self._path] = record
+
+
+# ======================================== providers/local/engine/probe.py
+# Finding out whether a libllama works on this machine, and how well it uses it.
+
+
+_PROBE_SECONDS = 120  # a GPU driver may compile its kernels when it is first used
+
+
+class LibraryReport(Record):
+    """What a probe found. `problem` says why the library cannot be used, if it cannot."""
+
+    path: str
+    problem: str = ""
+    backend_files: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    gpus: Sequence[str] = ()
+    kernels: Sequence[str] = ()
+    is_recent: bool = False  # it has the newer batch calls, and so knows newer models too
+    gpu_problem: str = ""  # why it is left without its GPU
+
+    @property
+    def missing_kernels(self) -> list[str]:
+        """List the kernels that this CPU could run, and that the library lacks."""
+        if not self.devices:  # it has not been probed, or has failed
+            return []
+        return [kernel for kernel in cpu_kernels() if kernel not in self.kernels]
+
+    @property
+    def vector_kernels(self) -> list[str]:
+        """List its kernels that matter most to speed."""
+        return [kernel for kernel in cpu_kernels() if kernel in self.kernels] or ["generic kernels"]
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, bool]:
+        """Order libraries: the higher, the better."""
+        return not self.problem, bool(self.gpus), -len(self.missing_kernels), self.is_recent
+
+    @property
+    def slowness(self) -> str:
+        """Say why models run slower than they could, with the fix, or return nothing."""
+        if not self.missing_kernels:
+            return ""
+        return (
+            f"{self.path} has no {' or '.join(self.missing_kernels)} kernels, which this CPU could "
+            "run, so local models are slower than they need be. Run `zsmith engine` or "
+            "`zsinstall --local` to get a faster library, and unset local.library if it names "
+            "this one."
+        )
+
+
+def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> LibraryReport:
+    """Probe a library in a child process, or recall what the last probe found."""
+    record = TrialRecord(f"library {path}")
+    if not afresh and (recalled := record.read()):
+        return LibraryReport(**recalled)
+    outcome = call_in_child(_probe_library, path, [], _PROBE_SECONDS, cancel)
+    if not outcome:
+        return LibraryReport(path)
+    found = outcome.value or {"problem": outcome.error or outcome.crash}
+    report = LibraryReport(path, **found)
+    if report.gpus and (problem := _problem_with_gpus(report, cancel)):
+        report = report._replace(gpus=(), gpu_problem=problem)
+    if "memory" in report.gpu_problem:  # another program has filled the GPU for now
+        return report
+    files = [path, *report.backend_files]
+    folders = [os.path.dirname(os.path.realpath(file)) for file in files]
+    record.write(report._asdict(), files + folders)
+    return report
+
+
+def _problem_with_gpus(report: LibraryReport, cancel: CancelToken) -> str:
+    """Probe the GPUs in a child of their own, since the CPU is still of use if that crashes."""
+    arguments = [report.backend_files]
+    outcome = call_in_child(_probe_gpus, report.path, arguments, _PROBE_SECONDS, cancel)
+    return (outcome.value or outcome.error or outcome.crash) if outcome else ""
+
+
+def _probe_gpus(path: str, backend_files: Sequence[str]) -> str:
+    llama = started_llama(path, tuple(backend_files))
+    llama.on_error = tell_parent
+    return try_gpu_kernels(llama)
+
+
+def working_library(path: str, cancel: CancelToken) -> LibraryReport:
+    """Return the report of a library that works, or raise what is wrong with it."""
+    report = library_report(path, cancel)
+    if report.problem:  # it may have been mended since, by installing what it needs
+        report = library_report(path, cancel, afresh=True)
+    if report.problem:
+        raise unusable_library(path, report.problem)
+    return report
+
+
+@functools.cache
+def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
+    """Load a library into this process, with the back ends that its probe found."""
+    llama = Llama(path)
+    if not backend_files:
+        _load_backends_beside(llama)
+    llama.start(backend_files)
+    return llama
+
+
+def load_llama(path: str) -> Llama:
+    """Probe a library, and load it into this process."""
+    return started_llama(path, tuple(working_library(path, CancelToken()).backend_files))
+
+
+def _probe_library(path: str) -> Json:
+    """Load a library, run its kernels and describe it. Only a child may call this."""
+    try:
+        return _describe_library(Llama(path))
+    except UnusableLibrary as error:
+        return {"problem": error.problem}
+
+
+def _describe_library(llama: Llama) -> Json:
+    _load_backends_beside(llama)
+    if not llama.ggml.backend_dev_count():
+        # Only this call knows a folder that was compiled in, as Homebrew's and Debian's are. It
+        # also looks in the working folder, which here is the library's own.
+        llama.ggml.backend_load_all()
+    llama.start()
+    try_cpu_kernels(llama)
+    features = llama.api.print_system_info().decode(errors="replace")
+    cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
+    devices = devices_of(llama)
+    has_missed_a_gpu = gpu_interfaces() and not any(devices.values())
+    return {
+        "backend_files": llama.backend_files,
+        "devices": list(devices),
+        "gpus": [name for name, is_gpu in devices.items() if is_gpu],
+        "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
+        "is_recent": llama.has_batch_ext,
+        "gpu_problem": llama.failed_start if has_missed_a_gpu else "",
+    }
+
+
+def _load_backends_beside(llama: Llama) -> None:
+    """Load the back ends that a build keeps in files of their own, near the library."""
+    ggml = llama.ggml
+    folder = os.path.dirname(os.path.realpath(llama.path))
+    for place in (folder, os.path.join(folder, "..", "bin")):
+        if not ggml.backend_dev_count():
+            ggml.backend_load_all_from_path(os.fsencode(place))
+    # Ollama has a subfolder for each kind of GPU. Two that work would list one GPU twice.
+    for name in names_in(folder):
+        if name.startswith(("cuda_", "rocm", "vulkan")) and not any(devices_of(llama).values()):
+            ggml.backend_load_all_from_path(os.fsencode(os.path.join(folder, name)))
+
+
+# ======================================== providers/local/engine/loading.py
+# Loading a model: trying it in a child process, fitting it to the memory, and falling back.
+
+
+_MODEL_TRIAL_SECONDS = 600
+_TRIAL_CONTEXT_LENGTH = 256
+_SHARES_OF_FREE_MEMORY = (1, 0.8, 0.5)  # a GPU may refuse what should fit, and then gets less
+
+
+def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
+    """Load a model as fast as this machine can run it. What is given up gets one notice."""
+    report = working_library(options.library, cancel)
+    if report.slowness:
+        CONSOLE.warn_once(report.slowness)
+    if report.gpu_problem and options.gpu_layers:
+        _warn_of_the_cpu(report.gpu_problem)
+    if not report.gpus:
+        options = options._replace(gpu_layers=0)
+    llama = started_llama(options.library, tuple(report.backend_files))
+    memory = main_memory(llama)
+    size = _measured_model(options, report, memory, cancel)
+    if not size:
+        return Engine(llama, options)
+
+    free = free_on_gpus(llama) if options.gpu_layers else []
+    for share in _SHARES_OF_FREE_MEMORY:
+        fit = fitted(options, size, [int(each * share) for each in free], memory)
+        if not fit.gpu_layers:
+            break
+        if crash := _crash_on_the_gpu(fit, report, cancel):
+            _warn_of_the_cpu(crash)
+            options = options._replace(gpu_layers=0)
+            break
+        try:
+            return _fitted_engine(llama, options, fit, size)
+        except OutOfMemory:
+            continue
+    return _fitted_engine(llama, options, fitted(options, size, [], memory), size)
+
+
+def _fitted_engine(
+    llama: Llama, options: EngineOptions, fit: EngineOptions, size: ModelSize
+) -> Engine:
+    engine = Engine(llama, fit)
+    if notice := described_fit(options, fit, size):
+        CONSOLE.warn_once(notice)
+    return engine
+
+
+def _warn_of_the_cpu(problem: str) -> None:
+    CONSOLE.warn_once(
+        f"The model runs on the CPU, since the GPU cannot be used: {problem}. Update its driver or "
+        "run `zsmith engine --force`. local.gpu.layers=0 keeps to the CPU without this notice."
+    )
+
+
+def _measured_model(
+    options: EngineOptions, report: LibraryReport, memory: int, cancel: CancelToken
+) -> ModelSize | None:
+    """Raise if the model would end our process, as llama.cpp does at many an impossible value.
+
+    Returns None where no child process can be started.
+    """
+    record = TrialRecord(f"size {options.model} {options.library}")
+    if recalled := record.read():
+        return ModelSize(*recalled)
+    try:
+        with open_regular_file(options.model) as file:
+            GgufHeader(file).check()
+    except ValueError as error:
+        raise unloadable_model(options.model, str(error)) from None
+    # A model that is meant for a GPU, or is too large, must stay on the disk for this.
+    repacks = not options.gpu_layers and os.path.getsize(options.model) < memory / 2
+    small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH, gpu_layers=0, repacks=repacks)
+    arguments = [report.backend_files, small]
+    outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
+    if not outcome:
+        return None
+    if outcome.crash == BUILT_FOR_ANOTHER_CPU:
+        raise unusable_library(options.library, outcome.crash)
+    if outcome.crash:
+        raise unloadable_model(options.model, outcome.crash)
+    if outcome.error:  # an error is no crash, and loading the model here will raise it again
+        return None
+    record.write(outcome.value, [options.model, options.library, *report.backend_files])
+    return ModelSize(*outcome.value)
+
+
+def _crash_on_the_gpu(fit: EngineOptions, report: LibraryReport, cancel: CancelToken) -> str:
+    """Try a model on the GPU, unless that has worked before. Says how it crashed, if it did."""
+    record = TrialRecord(f"gpu {fit.model} {fit.library}")
+    if record.read():
+        return ""
+    arguments = [report.backend_files, fit._replace(context_length=_TRIAL_CONTEXT_LENGTH)]
+    outcome = call_in_child(_try_model, fit.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
+    if outcome and outcome.value:
+        record.write(True, [fit.model, fit.library, *report.backend_files])
+    return outcome.crash if outcome else ""
+
+
+def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> ModelSize:
+    """Load a model, evaluate a few tokens and measure it. Only a child may call this."""
+    llama = started_llama(library, tuple(backend_files))
+    llama.on_error = tell_parent
+    engine = Engine(llama, EngineOptions(*options))
+    slot = engine.context.slots[0]
+    states = []
+    for count in (1, 4):  # a single token and a block of four have kernels of their own
+        if engine.context.evaluate([SlotInput(slot, [0] * count, [count - 1])]):
+            raise ModelError(llama.take_error())
+        states.append(slot.state_size())
+    token_bytes = (states[1] - states[0]) // 4
+    api = llama.api
+    weights = api.model_size(engine.model)
+    vocabulary = api.vocab_n_tokens(engine.vocab)
+    return ModelSize(
+        weights=weights,
+        head=min(vocabulary * api.model_n_embd(engine.model), weights // 2),
+        layers=api.model_n_layer(engine.model),
+        vocabulary=vocabulary,
+        trained_length=api.model_n_ctx_train(engine.model),
+        token_bytes=token_bytes,
+        slot_bytes=states[0] - token_bytes,
+    )
+
+
+# ======================================== providers/local/engine/threads.py
+# Using as many threads as there are cores to be had.
+#
+# llama.cpp's threads spin while they wait for each other, hundreds of times for each token. If one
+# has lost its core to another program, the rest burn theirs, and a token takes several times as long.
+
+
+_SHORTEST_MEASURE = 0.15  # seconds; Windows counts CPU time in steps of 16 ms
+_FAIR_SHARE = 0.72  # of its threads' time, which a process gets at least on an idle machine
+_FIRST_PAUSE = 1.0  # seconds of work with fewer threads, until all are tried again
+_LONGEST_PAUSE = 16.0
+
+
+class ThreadCount:
+    """Follows the CPU time that batches get. `current` is the count for the next one."""
+
+    def __init__(self, most: int) -> None:
+        self.current = most
+        self._most = most
+        self._seconds = 0.0
+        self._cpu_seconds = 0.0
+        self._pause = _FIRST_PAUSE
+        self._pause_left = 0.0
+
+    def record(self, seconds: float, cpu_seconds: float) -> None:
+        self._seconds += seconds
+        self._cpu_seconds += cpu_seconds
+        if self._seconds < _SHORTEST_MEASURE:
+            return
+        cores = self._cpu_seconds / self._seconds
+        self._pause_left -= self._seconds
+        self._seconds = self._cpu_seconds = 0.0
+        if self.current > 1 and cores < self.current * _FAIR_SHARE:
+            self.current = max(1, round(cores))
+            self._pause_left = self._pause
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        elif self.current == self._most:
+            self._pause = _FIRST_PAUSE
+        elif self._pause_left <= 0:
+            self.current = self._most
 
 
 # ======================================== providers/local/engine/scheduler.py
@@ -13507,7 +14088,8 @@ class Scheduler:
         self._waiting: list[ReplyJob] = []
         self._running: list[RunningJob] = []  # the oldest first
         self._is_crowded = False  # no job may start until one has ended
-        self._costs = BatchCosts()
+        self._threads = ThreadCount(options.threads)
+        self._costs: dict[int, BatchCosts] = {}  # by the count of threads
         self._draft_memory = DraftMemory()
         self._thread = threading.Thread(target=self._work, name="zsmith-model", daemon=True)
         atexit.register(self._close)  # Metal aborts at exit if its buffers are still in use
@@ -13618,8 +14200,10 @@ class Scheduler:
             job.output.put(outcome)
 
     def _end_if_written(self, running: RunningJob) -> None:
-        job, generation, _ = running
+        job, generation, slot = running
         if reply := generation.reply:
+            if job.plan.is_last and not any(block["type"] == "tool_use" for block in reply.content):
+                slot.spent_from = job.plan.opening if self.engine.context.can_rewind else 0
             usage = reply.usage._replace(cache_read_tokens=job.reused_tokens)
             text = generation.written.decode(errors="replace")
             self._end(job, WrittenReply(reply._replace(usage=usage), text))
@@ -13651,8 +14235,16 @@ class Scheduler:
         self._end_if_written(self._running[-1])  # a grammar may fix the whole reply
 
     def _step(self) -> None:
-        shares = planned_batch(self._running, self.engine.context, self._costs)
-        code = self._evaluate(shares)
+        context = self.engine.context
+        # The count of threads can change the last digits of the logits.
+        is_repeatable = any(running.job.plan.is_repeatable for running in self._running)
+        threads = self._options.threads if is_repeatable else self._threads.current
+        context.use_threads(threads)
+        if threads not in self._costs:
+            typical = typical_gpu_cost if context.is_all_on_gpu else typical_cpu_cost
+            self._costs[threads] = BatchCosts(typical)
+        shares = planned_batch(self._running, context, self._costs[threads])
+        code = self._evaluate(shares, self._costs[threads])
         if code == BATCH_ABORTED or (code == NO_ROOM_IN_CACHE and self._make_room()):
             return
         if code:
@@ -13669,25 +14261,36 @@ class Scheduler:
                 self._end(share.running.job, error)
             first_row += len(share)
 
-    def _evaluate(self, shares: list[BatchShare]) -> int:
+    def _evaluate(self, shares: list[BatchShare], costs: BatchCosts) -> int:
         with self._batch_change:
             self._batch = shares
         self._interrupt_if_unwanted()
         started = time.perf_counter()
+        cpu_started = time.process_time()
         try:
             code = self.engine.context.evaluate([share.slot_input() for share in shares])
         finally:
             with self._batch_change:
                 self._batch = []
+        seconds = time.perf_counter() - started
         if not code:
-            self._costs.record(sum(map(len, shares)), time.perf_counter() - started)
+            costs.record(sum(map(len, shares)), seconds)
+        if not self.engine.context.is_on_gpu:  # there the threads sleep while the GPU works
+            self._threads.record(seconds, time.process_time() - cpu_started)
         return code
 
     def _make_room(self) -> bool:
-        """Free cells: those of idle slots, or else those of the youngest job, which waits again."""
+        """Get cells: new ones, those of idle slots, or those of the youngest job, which waits."""
         self.engine.llama.take_error()
+        idle = self._idle_slots()
+        for slot in idle:
+            if slot.spent_from is not None and slot.spent_from < len(slot.tokens):
+                slot.rewind(slot.spent_from)
+                return True
+        if self.engine.context.grow():
+            return True
         youngest = self._running[-1]
-        if used := [slot for slot in self._idle_slots() if slot.tokens]:
+        if used := [slot for slot in idle if slot.tokens]:
             youngest.job.cache.vacate(max(used, key=lambda slot: len(slot.tokens)))
             return True
         if len(self._running) == 1:
@@ -13926,6 +14529,7 @@ class LocalModel(Model):
         is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
         if request.tools and not form.dialect and not is_expected:
             self._warn("has no tool format that zsmith knows", "the generic one")
+        request = with_schema_first(request)
         try:
             return form.render(request)
         except TemplateError as error:
@@ -13940,9 +14544,7 @@ class LocalModel(Model):
         scheduler = shared_scheduler(self.options, scope.cancel)
         plan = self._plan(scheduler.engine, request, scope)
         if tokens := self._option_tokens(scheduler.engine, plan):
-            return self._write(
-                scheduler, plan._replace(option_tokens=tokens, most_drafted=0), scope
-            )
+            return self._write(scheduler, plan._replace(option_tokens=tokens), scope)
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
         if request.tools and spent != request.max_tokens and _is_empty(reply):
@@ -13994,11 +14596,15 @@ class LocalModel(Model):
             most_drafted=self.config.integer("local.draft.tokens", minimum=0),
             batches_fixed_text=self.config.flag("local.batch.fixed.text"),
             is_repeatable=self.config.is_set("local.seed"),
+            is_last=scope.is_last_run or bool(request.options),
+            can_think=form.knows_thoughts or self.config.flag("local.thinking"),
         )
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        question = Message("user", [text_block("\u2bd1")])
+        first = request.messages[request.fixed_messages :][:1]
+        schemas = [block for each in first for block in each.content if asks_for_schema(block)]
+        question = Message("user", [text_block("\u2bd1"), *schemas])
         other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
         return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 
@@ -22709,6 +23315,7 @@ VALUE = Question(
         ("end_rental", "bike=17", "id"),
         ("create_playlist", 'name="Summer"', "new"),
         ("notify", 'team="kitchen.day"', "id"),
+        ("share_playlist", 'playlist_id="summer_hits"', "id"),
         ("refuel", "litres=40", "amount"),
         ("notify", 'subject="Closing early"', "text"),
         ("book_table", 'idempotency_key="a81f-22"', "new"),
@@ -22857,11 +23464,12 @@ def codes_in(text: str) -> list[str]:
     return re.findall(f"{ADDRESS}|{_CODE}", text, re.ASCII | re.IGNORECASE)
 
 
-def is_in_words(value: str | float) -> bool:
-    """Say whether a value is a name or a phrase, and no code, number, address or path."""
-    if not isinstance(value, str) or not any(map(str.isalpha, value)):
+def is_a_description(value: str | float, request: str) -> bool:
+    """Say whether a value is several words, or a request's words that were joined like an id."""
+    if not isinstance(value, str) or re.search(r"[@/\\]|\.\w", value):  # an address or a file
         return False
-    return " " in value or not re.search(r"[\d@./]", value)
+    has_words = len(re.findall(r"[^\W\d_]{2,}", value)) > 1
+    return has_words and (" " in value or _folded(value) not in _folded(request))
 
 
 def _folded(text: str) -> str:
@@ -23070,46 +23678,49 @@ class Facts:
                 unseen.append(argument)
         return unseen
 
+    def guesses_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that have no source, and descriptions that have failed as ids."""
+        described = self.described_in(name, arguments)
+        failed = [argument for argument in described if self._has_failed_on(argument.value)]
+        return self.unseen_in(name, arguments) + failed
+
     def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values that stand for an id, but are words that no result has given."""
-        results = SeenValues(
-            text_of(result["content"])
-            for message in self.request.messages
-            for result in message.blocks("tool_result")
-            if arguments != self._arguments_of_call.get(result["tool_use_id"])
-        )
+        """List the values that stand where an id is wanted, but only describe the thing."""
         return [
             argument
             for argument in self.values_of(name, arguments)
-            if is_in_words(argument.value)
-            and not results.holds(argument.value)
-            and self.kinds_of(name, argument).get("id", 0) > LIKELY
+            if self._is_a_key(argument.parameter)
+            and is_a_description(argument.value, self.words)
+            and not self._is_in_a_result(argument.value)
         ]
+
+    def _is_a_key(self, parameter: str) -> bool:
+        """Say whether a look-up and another tool both need a parameter, as they would an id."""
+        schemas = {name: tool._spec.schema for name, tool in self.tools.items()}
+        users = {name for name in schemas if parameter in schemas[name].get("required", ())}
+        return len(users) > 1 and not users.isdisjoint(self.look_ups)
 
     def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
         """Return how likely a value is an id, a text and so on. It is empty if unknown."""
         parameter, value = argument
-        schemas = (self.tools[each]._spec.schema for each in self.look_ups)
-        is_looked_up_by = any(parameter in schema.get("required", ()) for schema in schemas)
-        if len(str(value).split()) > _MOST_NAME_WORDS and not is_looked_up_by:
+        if len(str(value).split()) > _MOST_NAME_WORDS and not self._is_a_key(parameter):
             return {"id": 0, "text": 1}
         return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
+
+    def _has_failed_on(self, value: str | float) -> bool:
+        return any(self.state_of(call) == "failed" for call in self._calls_with(value))
+
+    def _calls_with(self, value: str | float) -> Iterator[EndedCall]:
+        for call in self.calls:
+            if any(value == each.value for each in argument_values(call.arguments, {})):
+                yield call
 
     def has_looked(self) -> bool:
         return any(call.tool in self.look_ups for call in self.calls)
 
-    @functools.cached_property
-    def _arguments_of_call(self) -> dict[str, Json]:
-        messages = self.request.messages
-        return {call["id"]: call["input"] for each in messages for call in each.blocks("tool_use")}
-
     def _is_confirmed(self, value: str | float) -> bool:
         """Say whether a call with this value has worked."""
-        for call in self.calls:
-            was_passed = any(value == each.value for each in argument_values(call.arguments, {}))
-            if was_passed and self.state_of(call) != "failed":
-                return True
-        return False
+        return any(self.state_of(call) != "failed" for call in self._calls_with(value))
 
     def wrong_pick_in(self, name: str, arguments: Json) -> str:
         """Return a value that was picked from a list, where the user means another. Else ""."""
@@ -23125,26 +23736,33 @@ class Facts:
 
     def is_told(self, value: str | float) -> bool:
         """Say whether the user or a result has given a value. One that is only echoed is not."""
-        return any(text.holds(value) and not echo.holds(value) for text, echo in self.sources)
+        return self.typed.holds(value) or self._is_in_a_result(value)
+
+    def _is_in_a_result(self, value: str | float) -> bool:
+        return any(text.holds(value) and not echo.holds(value) for text, echo in self.results)
 
     @functools.cached_property
-    def sources(self) -> list[tuple[SeenValues, SeenValues]]:
-        """Each prompt and result, with the arguments that it may quote from a failed guess."""
-        nothing = SeenValues([])
-        sources = [(SeenValues([self.request.system]), nothing)]
-        calls = self._arguments_of_call
+    def typed(self) -> SeenValues:
+        """The system prompt, and all that the user has written."""
+        prompts = (message.text for message in self.request.messages if message.role == "user")
+        return SeenValues([self.request.system, *prompts])
+
+    @functools.cached_property
+    def results(self) -> list[tuple[SeenValues, SeenValues]]:
+        """Each result, with the arguments that it may quote from a failed guess."""
+        results = []
+        calls: dict[str, Json] = {}
         unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
         for message in self.request.messages:
-            if message.role == "user":
-                sources.append((SeenValues([message.text]), nothing))
+            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
             for result in message.blocks("tool_result"):
                 may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
                 passed = (
                     argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
                 )
                 echo = SeenValues(str(argument.value) for argument in passed)
-                sources.append((SeenValues([text_of(result["content"])]), echo))
-        return sources
+                results.append((SeenValues([text_of(result["content"])]), echo))
+        return results
 
 
 def _typed_prompt(message: Message) -> str:
@@ -23198,6 +23816,7 @@ class Objection(Record):
 _MOST_RETRIES = 3
 _MOST_POLLS = 30
 _MOST_RESULTS_QUOTED = 3
+_UNMET = "The request's condition does not seem to hold."
 _ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
 _COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
 _OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -23226,7 +23845,7 @@ def _is_needed(facts: Facts, name: str) -> bool:
     need = facts.need_of(name)
     if need > PROBABLE or need < LIKELY:
         return need > LIKELY
-    return facts.judge.chances(COUNT, facts.words).get("several", 0) > PROBABLE
+    return facts.judge.chances(COUNT, facts.words).get("several", 0) > LIKELY
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23236,7 +23855,10 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         return None
     results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
     quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
+    if any(held.doubt == _UNMET for held in facts.held_back):  # or it is asked until it errs
+        holds: bool | None = False
+    else:
+        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
     if holds or not (results or facts.look_ups):
         return None
     if holds is None:
@@ -23244,7 +23866,7 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         doubt = f"The request has a condition, which was not checked before {name}."
         return Objection(advice, doubt, wanted=facts.look_ups)
     advice = "Not run: the user's condition does not hold."
-    return Objection(advice, "The request's condition does not seem to hold.", [name], is_firm=True)
+    return Objection(advice, _UNMET, [name], is_firm=True)
 
 
 def _finding_in(line: str) -> bool | None:
@@ -23252,8 +23874,8 @@ def _finding_in(line: str) -> bool | None:
     if comparison := re.search(_COMPARISON, line):
         left, sign, right = comparison.groups()
         return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    finding = re.search(r"\b(?:true|false)\b", line)
-    return finding and finding[0] == "true"
+    findings = re.findall(r"\b(?:true|false|unknown)\b", line)[:1]
+    return None if findings == ["unknown"] else findings == ["true"]
 
 
 def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23280,7 +23902,8 @@ def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
 def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to acting on another thing than the one that the user means."""
     name = call["name"]
-    value = _replacement_in(facts, call) or facts.wrong_pick_in(name, call["input"])
+    value = _replacement_in(facts, call) or _other_address_in(facts, call)
+    value = value or facts.wrong_pick_in(name, call["input"])
     if not (value and facts.writes(name)):
         return None
     advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
@@ -23303,6 +23926,17 @@ def _replacement_in(facts: Facts, call: Json) -> str:
     return ""
 
 
+def _other_address_in(facts: Facts, call: Json) -> str:
+    """Return an address that the user has not given, if no call has had the one that they have."""
+    named = re.findall(ADDRESS, facts.words, re.ASCII)
+    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
+    if not named or any(map(passed.holds, named)):
+        return ""
+    values = (str(each.value) for each in facts.values_of(call["name"], call["input"]))
+    addresses = (value for value in values if re.fullmatch(ADDRESS, value))
+    return next((address for address in addresses if not facts.typed.holds(address)), "")
+
+
 def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
     """Say whether a value is the full form of one that the user has named, or was found by it."""
     if SeenValues([str(value)]).holds(named):
@@ -23317,7 +23951,7 @@ def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
 def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to acting on a thing that neither the user nor a good result has named."""
     name = call["name"]
-    for argument in facts.unseen_in(name, call["input"]):
+    for argument in facts.guesses_in(name, call["input"]):
         if _is_a_guess(facts, name, argument) and facts.writes(name):
             quoted = f"{argument.parameter} {dump_json(argument.value)}"
             return Objection(
@@ -23529,10 +24163,7 @@ def _wrong_guess(facts: Facts) -> Objection | None:
 def _failed_guess(facts: Facts) -> str:
     """Quote a made-up value on which the last call has failed, or return ""."""
     last = facts.calls[-1]
-    guesses = facts.unseen_in(last.tool, last.arguments)
-    if not guesses and any(map(is_in_words, last.arguments.values())):
-        has_failed = facts.state_of(last) == "failed"
-        guesses = facts.described_in(last.tool, last.arguments) if has_failed else []
+    guesses = facts.guesses_in(last.tool, last.arguments)
     return dump_json(guesses[0].value) if guesses else ""
 
 
@@ -23640,7 +24271,7 @@ def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
         return ["The answer rests on no look-up."] if is_doubted else []
     doubts = []
     passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
-    known = [passed, *(told for told, _ in facts.sources)]
+    known = [passed, facts.typed, *(result for result, _ in facts.results)]
     numbers = [
         number
         for number in numbers_written_in(text)
@@ -30506,7 +31137,7 @@ class OutputType:
 
 
 def schema_instruction(schema: Json) -> str:
-    return f"Give your final answer as JSON alone, in this schema:\n{dump_json(schema)}"
+    return SCHEMA_REQUEST + dump_json(schema)
 
 
 def _answer_wrapper(schema: Json) -> str:
@@ -32128,6 +32759,7 @@ class Control(Record):
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
+    is_last_run: bool = False  # the conversation is dropped after it
 
 
 class _OpenedModel(Record):
@@ -32309,6 +32941,7 @@ class Conversation:
             parent=parent,
             event_loop=control.event_loop,
             context=context,
+            is_last_run=control.is_last_run,
         )
 
     @contextlib.contextmanager
@@ -32782,7 +33415,7 @@ def run_in_a_fork(
         with quietly, contextlib.closing(fork), batch.on_cancel(own.cancel):
             conversation = fork._conversation
             task = new_task(conversation.definition, prompt, output_type)
-            result = conversation.run(task, Control(own, listener))
+            result = conversation.run(task, Control(own, listener, is_last_run=True))
             if messages is not None:
                 messages += rows_of(conversation.history)
             return result

@@ -2,24 +2,56 @@
 """The speed of zsmith's local engine, beside llama.cpp's own programs and beside itself."""
 
 import concurrent.futures
-import ctypes
 import functools
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
 import time
+import urllib.request
+from copy import copy as copy_of
+from pathlib import Path
+from typing import Literal
 from unittest import mock
 
-from local_bench import LOOPS, SYSTEM, TOOLS, reply_of, request_for, run_cases, served_calls, zsmith
+from local_bench import (
+    SYSTEM,
+    TOOLS,
+    Bench,
+    released_zsmith,
+    reply_of,
+    request_for,
+    run_cases,
+    served_calls,
+    zsmith,
+)
 from measure import row, seconds
+from random_model import write_model
 
-FIRST_TOKEN = """import json, sys, zsmith
-system, question = (message["content"] for message in json.load(sys.stdin)["messages"])
-next(x for x in zsmith.Agent(system_prompt=system).stream(question) if x.kind == "text")
-print("first token", flush=True)"""
+TWO_REPLIES = """import sys, time, zsmith
+agent = zsmith.Agent(config={"local.max.tokens": 32, "local.temperature": 0})
+agent.fork().run("Hello.")
+print(flush=True)
+for line in sys.stdin:
+    started = time.perf_counter()
+    for verb in ("Describe", "Explain"):
+        agent.fork().run(f"{verb} {line.strip()} in one paragraph.")
+    print(time.perf_counter() - started, flush=True)"""
+FIRST_TOKEN = """import sys, zsmith
+_, system, question = sys.argv
+print(question, flush=True)
+for event in zsmith.Agent(system_prompt=system, config={"local.max.tokens": 8}).stream(question):
+    print(event.text if event.kind == "text" else "", end="", flush=True)"""
+QUESTION = "What is the capital of France?"
+FIRST_WORD = rb"France\?\s+\w"
+COMPLAINTS = {
+    "billing": ["I was charged twice for it last week.", "the invoice shows the wrong total."],
+    "delivery": ["the parcel has still not arrived here.", "the courier left it at another door."],
+    "damage": ["the glass was broken when I unpacked it.", "the lid has a deep crack across it."],
+}
 NO_DRAFTS = {"local.draft.tokens": 0}
 CITIES = ["Oslo", "Lima", "São Paulo", "Kyoto", "Accra", "Perth", "Quebec", "Tbilisi"]
 TOPICS = ["tides", "rainbows", "yeast", "inflation", "vaccines", "glaciers", "radar", "compost"]
@@ -142,12 +174,10 @@ def logit_gap(bench, request, plain, drafted):
     place, gaps = zsmith.shared_length(plain, drafted), []
     engine = bench.scheduler().engine
     end = [engine.api.vocab_eos(engine.vocab)]
-    logits_of = engine.llama.bind("llama_", {"get_logits_ith": "ppi"}).get_logits_ith
 
     def watch(generation, row):
         if len(generation.tokens) == place:
-            address = logits_of(engine.context.handle, row)
-            logits = ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
+            logits = engine.context.logits(row)
             gaps.append(abs(logits[(plain + end)[place]] - logits[(drafted + end)[place]]))
 
     greedy_tokens(bench, request, watch, **NO_DRAFTS)
@@ -193,64 +223,210 @@ def same_calls(bench):
     row("Greedy calls that drafting changed", f"{changed} of {len(requests)}", "", "")
 
 
+def eight_at_once(function):
+    def run(prompts):
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            return list(pool.map(function, prompts))
+
+    return run
+
+
+def served(post, prompt, system=SYSTEM, **fields):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+    return post({"messages": messages, "temperature": 0, **fields})["content"]
+
+
 def batch(bench):
     """Each side gets prompts that it has not seen, and the system prompt is warm on all."""
-    settings = {**bench.settings, "local.max.tokens": 48, "local.temperature": 0}
+    settings = {**bench.settings, "local.max.tokens": 32, "local.temperature": 0}
     agent = zsmith.Agent(system_prompt=SYSTEM, config=settings)
-
-    def served(post, prompt):
-        messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": prompt}]
-        assert post({"messages": messages, "temperature": 0, "max_tokens": 48})["content"]
 
     def one_by_one(prompts):
         return [agent.fork().run(prompt) for prompt in prompts]
 
     times = []
-    pool = concurrent.futures.ThreadPoolExecutor(8)
-    with pool, bench.server(slots=8) as apart, bench.server("--kv-unified", slots=8) as unified:
+    with bench.server(slots=8) as apart, bench.server("--kv-unified", slots=8) as unified:
         sides = [agent.map, one_by_one]
         for post in (apart, unified):
-            sides.append(lambda x, post=post: list(pool.map(functools.partial(served, post), x)))
-        for verb in ("Describe", "Explain", "Discuss", "Introduce"):
+            eight_at_once(functools.partial(served, post, max_tokens=1))(TOPICS)
+            sides.append(eight_at_once(functools.partial(served, post, max_tokens=32)))
+        agent.fork().run("Hello.")
+        for verb in ("Describe", "Explain", "Discuss"):
             prompts = [f"{verb} {topic} in one paragraph." for topic in TOPICS]
             times.append([seconds(functools.partial(side, prompts)) for side in sides])
-    ours, in_turn, *servers = map(statistics.median, zip(*times[1:]))
+    ours, in_turn, *servers = map(statistics.median, zip(*times))
     ratio("`map` of 8 short prompts", ours, "one after another", in_turn)
     ratio("The same", ours, "llama-server with 8 slots", min(servers))
 
 
-def start(bench):
-    rules = " ".join(f"Rule {n}: name the source of each figure." for n in range(85))
-    messages = [{"role": "system", "content": rules}, {"role": "user", "content": "Hello."}]
-    variables = {zsmith.key_variables(key)[0]: str(x) for key, x in bench.settings.items()}
+def labelled_rows(count):
+    """Make rows of about 20 tokens, each with its label."""
+    dice = random.Random(count)
+    for _ in range(count):
+        label = dice.choice(list(COMPLAINTS))
+        details = f"Order {dice.randrange(10000, 99999)} to {dice.choice(CITIES)}:"
+        yield f"{details} {dice.choice(COMPLAINTS[label])}", label
 
-    def first_token(*command):
-        started, environment = time.perf_counter(), {**os.environ, **variables}
-        with subprocess.Popen(command, stdin=-1, stdout=-1, text=True, env=environment) as child:
-            child.stdin.write(bench.job(messages=messages)), child.stdin.close()
-            assert child.stdout.readline() == "first token\n"
-            return time.perf_counter() - started
 
-    first, ours = (first_token(sys.executable, "-c", FIRST_TOKEN) for _ in range(2))
-    bench.scheduler()  # it has the template, and its load is not the server's time
+def labels(bench):
+    """llama-server gets the schema in its system prompt, where it is cached."""
+    label_type = Literal[tuple(COMPLAINTS)]
+    system = "Label the customer's message."
+    agent = zsmith.Agent(system_prompt=system, config={**bench.settings, "local.temperature": 0})
+    typed = zsmith.OutputType(label_type)
+    schema = {"type": "json_schema", "json_schema": {"schema": typed.schema}}
+
+    def ours(prompts):
+        return [result.output for result in agent.map(prompts, output_type=label_type)]
+
+    def theirs(post, prompt):
+        brief = f"{system}\n{typed.instruction()}"
+        return typed.parse(served(post, prompt, brief, response_format=schema, max_tokens=30))
+
+    rows = list(labelled_rows(100))
+    times = [0, 0]
+    right = [0, 0]
+    with bench.server("--kv-unified", slots=8) as post:
+        sides = ours, eight_at_once(functools.partial(theirs, post))
+        for side in sides:
+            side([prompt for prompt, _ in labelled_rows(8)])
+        for half in rows[:50], rows[50:]:
+            for place, side in enumerate(sides):
+                took, found = timed(side, [prompt for prompt, _ in half])
+                times[place] += took
+                right[place] += sum(each == label for each, (_, label) in zip(found, half))
+    ratio("100 rows with a label each", times[0], "llama-server with 8 slots", times[1])
+    row("  Right labels", *right, "")
+
+
+def environment_for(bench):
+    settings = {key: x for key, x in bench.settings.items() if key != "local.context.length"}
+    return {**os.environ, **{zsmith.key_variables(key)[0]: str(x) for key, x in settings.items()}}
+
+
+def two_processes(bench):
+    """Both have loaded the model. Each writes two replies of 32 tokens."""
+
+    def each_takes(children, topic):
+        for child in children:
+            print(topic, file=child.stdin, flush=True)
+        return statistics.mean(float(child.stdout.readline()) for child in children)
+
+    def loaded():
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        child = subprocess.Popen(
+            [sys.executable, "-c", TWO_REPLIES], env=environment_for(bench), **pipes
+        )
+        child.stdout.readline()
+        return child
+
+    # Alone has a process of its own, so that nothing learnt in a crowd slows it.
+    with loaded() as single, loaded() as one, loaded() as other:
+        times = [(each_takes([single], x), each_takes([one, other], x)) for x in TOPICS[:3]]
+    alone, together = map(statistics.median, zip(*times))
+    case = "Each of two processes at once"
+    row(case, f"{together:.2f} s", f"one alone {alone:.2f} s", f"{together / alone:.2f}x the time")
+
+
+def first_token(command, environment):
+    """Return the seconds until a program has begun its answer, and its peak of memory in bytes."""
     started = time.perf_counter()
-    with bench.server() as post:
-        post({"messages": messages, "max_tokens": 1})
-        peers = {"llama-server": time.perf_counter() - started}
-    if bench.options.python:
-        peers["llama-cpp-python"] = first_token(
-            bench.options.python, LOOPS / "with_llama_cpp_python.py"
-        )
-    for name, theirs in peers.items():
-        mine = f"{ours:.2f} s (first start {first:.1f} s)"
-        row(
-            "Second start, to first token",
-            mine,
-            f"{name} {theirs:.1f} s",
-            f"{theirs / ours:.1f}x",
-        )
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), env=environment, **pipes) as child:
+        output = b""
+        while not re.search(FIRST_WORD, output, re.DOTALL):
+            piece = child.stdout.read1()
+            assert piece, output
+            output += piece
+        took = time.perf_counter() - started
+        child.stdout.read()
+        return took, os.wait4(child.pid, 0)[2].ru_maxrss * 1024
+
+
+def start(bench):
+    """Both have their default context of 16,384 tokens, and the file is in the page cache."""
+    options = bench.options
+    ours = [sys.executable, "-c", FIRST_TOKEN, SYSTEM, QUESTION]
+    theirs = [options.programs / "llama-cli", "-m", options.model, "-t", options.threads]
+    theirs += ["-c", 16384, "-sys", SYSTEM, "-p", QUESTION, "-n", 8, "--single-turn"]
+    theirs += ["--no-warmup", "--simple-io", "--reasoning", "off"]
+    rounds = [[first_token(x, environment_for(bench)) for x in (ours, theirs)] for _ in range(4)]
+    (took, peak), (their_time, their_peak) = (
+        map(statistics.median, zip(*side)) for side in zip(*rounds[1:])
+    )
+    ratio("Process start to first token", took, "llama-cli", their_time)
+    row("  The first start ever", f"{rounds[0][0][0]:.2f} s", "", "")
+    size = options.model.stat().st_size
+    peer = f"the file {size / 1e9:.2f} GB, llama-cli {their_peak / 1e9:.2f} GB"
+    row("Peak memory", f"{peak / 1e9:.2f} GB", peer, f"{peak / size:.2f}x the file")
+
+
+def conversations(bench, model="the model"):
+    """Long replies of a random model. At temperature 1 they do not repeat, so no draft helps."""
+    sampling = {"temperature": 1, "top_k": 40, "top_p": 0.9, "min_p": 0.05, "max_tokens": 400}
+    settings = {**bench.settings, "local.max.tokens": 400, "local.temperature": 1}
+    agent = zsmith.Agent(system_prompt=SYSTEM, config=settings)
+
+    def ours(prompts):
+        return [result.usage.output_tokens for result in agent.map(prompts)]
+
+    def theirs(url, prompt):
+        # Random tokens may be broken UTF-8, which only its plain endpoint passes on.
+        request = json.dumps({"prompt": f"{SYSTEM} {prompt}", "n_predict": 400, **sampling})
+        with urllib.request.urlopen(url.replace("/v1", "/completion"), request.encode()) as reply:
+            return json.load(reply)["tokens_predicted"]
+
+    with bench.server_url(slots=8) as apart, bench.server_url("--kv-unified", slots=8) as unified:
+        sides = [ours, *(eight_at_once(functools.partial(theirs, url)) for url in (apart, unified))]
+        for count in (1, 8):
+            rates = []
+            for _ in range(6):
+                found = [timed(side, TOPICS[:count]) for side in sides]
+                rates.append([sum(tokens) / took for took, tokens in found])
+            rate, *peers = map(statistics.median, zip(*rates[1:]))
+            case = f"Generation with {model}, {count} at once"
+            peer = f"llama-server {max(peers):.0f}"
+            row(case, f"{rate:.0f} tokens/s", peer, f"{rate / max(peers):.2f}x")
+
+
+def tiny(bench):
+    """The model costs next to nothing, so this is the work of the host, as a GPU would see it."""
+    options = copy_of(bench.options)
+    options.model = write_model(options.model, Path.home() / "tiny.gguf", is_tiny=True)
+    conversations(Bench(options), "a tiny model")
+
+
+def unchanged(bench):
+    """Compare greedy replies: those of 0.2 one by one, and ours in shared batches."""
+    prompts = [f"Describe {topic} in one paragraph." for topic in TOPICS]
+    settings = {**bench.settings, "local.max.tokens": 32, "local.temperature": 0}
+
+    def tokens_of(module, run):
+        sample, seen = module.Generation._sample, {}
+
+        def watched(generation, row):
+            seen[tuple(generation._plan.prompt)] = generation.tokens
+            sample(generation, row)
+
+        with mock.patch.object(module.Generation, "_sample", watched):
+            run(module.Agent(system_prompt=SYSTEM, config=settings))
+        return [tokens for _, tokens in sorted(seen.items())]
+
+    before = tokens_of(released_zsmith(), lambda agent: [agent.fork().run(x) for x in prompts])
+    now = tokens_of(zsmith, lambda agent: agent.map(prompts))
+    piece = bench.scheduler().engine.piece
+    gaps = []
+    for old, new in zip(before, now):
+        if old != new:
+            prompt = next(x for x in prompts if x.encode() in b"".join(map(piece, new)))
+            question = zsmith.Message("user", [zsmith.text_block(prompt)])
+            request = zsmith.Request(SYSTEM, [question], max_tokens=32)
+            gaps.append(f"{logit_gap(bench, request, old, new):.3f}")
+    changed = f"{len(gaps)} of {len(prompts)}"
+    row("Greedy replies that differ from 0.2's", changed, f"gaps in logits: {gaps or 'none'}", "")
 
 
 if __name__ == "__main__":
-    cases = generation, call, same_calls, copy, prose, batch, start
+    cases = two_processes, batch, call, labels, start, tiny, generation, conversations
+    cases += unchanged, same_calls, copy, prose
     run_cases(__doc__, {case.__name__: case for case in cases})

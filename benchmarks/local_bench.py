@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import json
 import os
 import socket
@@ -17,6 +18,7 @@ sys.path.insert(0, str(ROOT))
 import zsmith
 
 LOOPS = ROOT / "benchmarks" / "loops"
+RELEASE = "7f60833"
 CONTEXT = 4096
 SYSTEM = "You are a helpful assistant."
 # SmolLM3's template renders no calls, and llama-server learns a model's format from those.
@@ -117,6 +119,14 @@ class Bench:
         """What with_llama_cpp_python.py reads."""
         given = {"model": str(self.options.model), "threads": self.options.threads}
         return json.dumps({**given, "context": CONTEXT, **fields})
+
+
+def released_zsmith():
+    """Import zsmith 0.2, as another module."""
+    source = subprocess.check_output(["git", "show", f"{RELEASE}:zsmith.py"], cwd=ROOT)
+    (Path.home() / "zsmith_release.py").write_bytes(source)
+    sys.path.append(os.fspath(Path.home()))
+    return importlib.import_module("zsmith_release")
 
 
 def reply_of(model, request):

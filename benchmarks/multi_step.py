@@ -12,20 +12,15 @@ import asyncio
 import concurrent.futures
 import contextlib
 import functools
-import importlib
-import os
 import re
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 from job_sets import JOB_SETS, TooManyCalls, watched
-from local_bench import SYSTEM, Bench, Journal, bench_parser, empty_home, zsmith
-from measure import ROOT, heading, row
+from local_bench import SYSTEM, Bench, Journal, bench_parser, empty_home, released_zsmith, zsmith
+from measure import heading, row
 from plain_loop import PlainLoop
 
-RELEASE = "7f60833"
 CONTEXT = 16384
 MOST_TURNS = 12
 MOST_TOKENS = 300  # in one reply
@@ -59,10 +54,7 @@ def in_process(module, bench, with_examples=False):
 
 
 def release(bench):
-    source = subprocess.check_output(["git", "show", f"{RELEASE}:zsmith.py"], cwd=ROOT)
-    (Path.home() / "zsmith_release.py").write_bytes(source)
-    sys.path.append(os.fspath(Path.home()))
-    return in_process(importlib.import_module("zsmith_release"), bench)
+    return in_process(released_zsmith(), bench)
 
 
 def described(functions):

@@ -231,6 +231,8 @@ def described_library(report: LibraryReport) -> Iterator[str]:
     yield f"CPU kernels: {' '.join(report.kernels) or 'none'}"
     if report.slowness:
         yield report.slowness
+    if report.gpu_problem:
+        yield f"Its GPU cannot be used: {report.gpu_problem}. Update the driver."
     elif gpu_interfaces() and not report.gpus:
         yield "This machine seems to have a GPU. `zsmith engine` looks for a library that uses it."
 

@@ -64,6 +64,12 @@ class Downloader:
     def get(self, url: str, offset: int = 0) -> Iterator[HttpResponse]:
         headers = {**self._headers, "Range": f"bytes={offset}-"} if offset else self._headers
         with self._client.open("GET", url, self._timeouts, CancelToken(), headers) as response:
+            if response.status == 401 and self._headers.pop("Authorization", ""):
+                # An expired login is refused even where none is needed.
+                self._advice = f"It has refused the token too. {self._advice}"
+                with self.get(url, offset) as anonymous:
+                    yield anonymous
+                return
             problem = f"{split_url(url)[0].host} answered {response.status} for {self._subject}."
             if response.status in (401, 403, 404):
                 raise ZsmithError(f"{problem} {self._advice}")

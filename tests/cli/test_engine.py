@@ -11,7 +11,7 @@ import tarfile
 import pytest
 
 import zsmith
-from support import ROOT, command, engines, execute, shims, write
+from support import ROOT, command, engines, execute, python, shims, write
 from support.server import DROP, Response, Server
 from support.shims import shim
 from support.toys import toy_model
@@ -201,6 +201,7 @@ def test_a_gpu_edition_that_finds_no_gpu_gives_way_to_the_next(tuned, home, tmp_
     runtime = f"cudart-llama-b9-bin-ubuntu-cuda-12.8-{MACHINE}.tar.gz"
     files[runtime] = packed(write(tmp_path / "runtime/libcudart.so.12", "").parent)
     monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.39"))
     monkeypatch.setattr(engine_command, "gpu_interfaces", lambda: ["cuda", "vulkan"])
     with Releases({**files, CPU_ARCHIVE: b"x"}) as releases:
         installer = engine_command.Installer(write(home / "work/x", "").parent, None, False)
@@ -208,6 +209,46 @@ def test_a_gpu_edition_that_finds_no_gpu_gives_way_to_the_next(tuned, home, tmp_
     assert engine_command._finds_no_gpu("cuda").read()
     fetched = [request.path.rpartition("/")[2] for request in releases.requests[3:]]
     assert fetched == [list(files)[1], runtime, list(files)[2]] and installer.best.gpus
+
+
+def test_an_archive_for_a_newer_c_library_is_not_fetched(work, monkeypatch):
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.36"))
+    with Releases({f"llama-b9-bin-ubuntu-cuda-12.8-{MACHINE}.tar.gz": b"x"}) as releases:
+        release = Release(zsmith.Config(given={"local.releases.url": releases.url}))
+        with pytest.raises(zsmith.ZsmithError, match=r"needs glibc 2\.38, and this .* has 2\.36"):
+            release.unpack("cuda", work, work / "engine")
+    assert not any("cuda" in request.path for request in releases.requests)
+
+
+def test_an_archive_that_cannot_load_is_fetched_once(tuned, tmp_path):
+    data = packed(shim(tmp_path / "new", tuned, shims.FOR_ANOTHER_CPU).parent)
+    with Releases({CPU_ARCHIVE: data}) as releases:
+        for options, downloads in ([], 1), ([], 1), (["--force"], 2):
+            assert "an instruction that this CPU lacks" in releases.install(*options).stderr
+            assert sum(CPU_ARCHIVE in request.path for request in releases.requests) == downloads
+
+
+def test_a_gpu_that_stays_unused_is_named_with_the_fix(tuned, home, monkeypatch):
+    shim(home / "engine/lib", tuned)
+    nvidia = "import zsmith; zsmith.gpu_interfaces = lambda: ['cuda']"
+    code = f"{nvidia}; from zsmith_cli.main import main; main()"
+    with Releases({}) as releases:
+        env = {"PATH": "/nowhere", "ZSMITH_LOCAL_RELEASES_URL": releases.url}
+        done = python("-c", code, "engine", env={**env, "PYTHONPATH": f"{ROOT}:{ROOT}/src"})
+    assert "models will run on the CPU" in done.stderr and "install nvcc" in done.stderr
+
+
+def test_the_source_archive_is_all_that_an_offline_build_needs(work, monkeypatch):
+    backend = 'requires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"'
+    write(work / "made/pyproject.toml", f"[build-system]\n{backend}")
+    write(work / "made/PKG-INFO", "Metadata-Version: 2.1\nName: llama_cpp_python\nVersion: 0.3.38")
+    write(work / "made/vendor/llama.cpp/CMakeLists.txt", "project(llama)")
+    data = write(work / "stick/llama_cpp_python-0.3.38.tar.gz", packed(work / "made")).read_bytes()
+    pinned = f"llama-cpp-python==0.3.38 --hash=sha256:{hashlib.sha256(data).hexdigest()}"
+    monkeypatch.setattr(build, "SOURCE_REQUIREMENT", pinned)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(work / "stick"))
+    assert (build._fetch_source(work) / "CMakeLists.txt").read_text() == "project(llama)"
 
 
 def test_an_engine_that_a_kill_left_aside_comes_back(tuned, home):

@@ -102,6 +102,15 @@ def test_the_token_goes_to_the_hub_and_not_to_its_storage(server):
     ] * 2 + [None]
 
 
+def test_an_expired_login_does_not_stop_a_public_model():
+    with Hub({"m.gguf": MODEL}) as hub:
+        answer = hub.answer
+        hub.answer = lambda x: Response("", 401) if x.headers["Authorization"] else answer(x)
+        assert hub.pull(HF_TOKEN="hf_expired").returncode == 0
+        assert [bool(r.headers["Authorization"]) for r in hub.requests] == [True, False, False]
+        assert "refused the token too" in hub.pull("owner/other", HF_TOKEN="hf_expired").stderr
+
+
 def test_disk_space_is_checked_first():
     with Hub({"m.gguf": MODEL}, {"m.gguf": 10**16}) as hub:
         assert "Make room" in hub.pull().stderr and len(hub.requests) == 1

@@ -345,3 +345,58 @@ def test_the_calls_of_a_reply_that_pauses_are_judged_too(desk):
 def test_an_unknown_tool_before_an_action_is_only_an_error_for_the_model(desk):
     desk.run("Close T-4410.", [call("nope"), close("T-4410")], "Closed.", count="one")
     assert [result["is_error"] for result in results(desk.model)] == [True, False]
+
+
+def test_words_for_an_id_go_back_once_to_be_looked_up(desk):
+    result = desk.run(
+        "Close the printer ticket.", close("printer_ticket"), FIND, close("T-4410"), "Ok."
+    )
+    assert (desk.ran, desk.rules) == (["printer", "closed T-4410"], ["description"])
+    assert not result.doubts
+
+
+def test_a_name_that_really_is_the_id_gets_through(desk):
+    desk.run("Close lost keys.", *[close("lost keys")] * 2, "Closed.")
+    assert (desk.ran, desk.rules) == (["closed lost keys"], ["description"])
+
+
+def test_words_that_have_failed_as_an_id_are_not_acted_on(desk):
+    replies = get("lost keys"), *[close("lost keys")] * 2
+    assert desk.run("Close lost keys.", *replies, value="id").stop_reason == "stuck"
+    assert (desk.ran, desk.rules) == (["lost keys"], ["invention"])
+
+
+def test_the_users_address_is_not_swapped_for_one_from_a_result():
+    desk = Desk("Shared with owner@example.com and guest@example.com.")
+    replies = STATUS, close("owner@example.com"), close("guest@example.com"), "Ok."
+    desk.run("Remove guest@example.com.", *replies)
+    assert (desk.ran, desk.rules) == (["status", "closed guest@example.com"], ["substitute"])
+
+
+def test_a_condition_that_no_result_settles_is_looked_up_further():
+    desk = Desk("It is solved.")
+    replies = FIND, close("T-4410"), STATUS, close("T-4410"), "Closed."
+
+    def condition(case):
+        return "solved is true" if "It is solved" in case else "solved: not given, unknown"
+
+    desk.run(
+        "Close the printer ticket if solved.", *replies, wish="conditional", condition=condition
+    )
+    assert desk.ran == ["printer", "status", "closed T-4410"]
+
+
+def test_a_condition_that_has_failed_is_not_judged_again():
+    desk = Desk("It is open.")
+    findings = iter(["solved is false", "solved is true"])
+    replies = STATUS, close("T-4410"), FIND, close("T-4410")
+    answers = {"wish": "conditional", "condition": lambda _: next(findings)}
+    assert desk.run("Close T-4410 if solved.", *replies, **answers).stop_reason == "stuck"
+    assert desk.ran == ["status", "printer"]
+
+
+@pytest.mark.parametrize(("count", "runs"), [("one", False), ("several", True)])
+def test_a_tool_that_only_seems_to_fit_must_be_one_of_several(desk, monkeypatch, count, runs):
+    monkeypatch.setattr(zsmith.Facts, "need_of", lambda *_: 0.6)
+    desk.run("Reopen T-4410.", close("T-4410"), "Ok.", wish="action", count=count)
+    assert bool(desk.ran) == runs

@@ -205,3 +205,21 @@ def test_a_final_tool_is_doubted_after_an_action_has_failed(desk):
     agent = desk.make_agent(close("T-9000"), call("report", text="Closed."), state="failed")
     result = agent.with_final_tool(tool(lambda text: text, name="report")).run("Close T-9000.")
     assert result.doubts == ("close_ticket has failed: There is no T-9000.",)
+
+
+def test_a_question_about_a_thing_is_not_answered_from_other_things():
+    desk = Desk("All is well.", "All is well.")
+    desk.run("Who has T-4410?", STATUS, "Nobody.", get("T-4410"), "U-77.", wish="question")
+    assert (desk.ran, desk.rules) == (["status", "T-4410"], ["overlooked"])
+    result = desk.run("Who has T-4410?", STATUS, *["Nobody."] * 2, wish="question")
+    assert result.doubts == ("No look-up was about T-4410.",)
+
+
+def test_a_record_is_not_reported_missing_under_the_users_words_for_it(desk):
+    def get_ticket(ticket_id: str):
+        return "No such ticket."
+
+    desk.get_ticket = get_ticket
+    replies = get("printer_ticket"), "There is none.", FIND, "T-4410."
+    result = desk.run("Show the printer ticket.", *replies, state="failed")
+    assert (result.text, desk.rules) == ("T-4410.", ["wrong-guess"])

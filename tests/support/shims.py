@@ -51,3 +51,42 @@ def planted_backend(folder):
     source = "#include <stdio.h>\n__attribute__((constructor)) void run(void) "
     shared_object(folder / "libggml-cpu-x.so", source + f'{{fopen("{proof}", "w");}}')
     return proof
+
+
+def with_a_gpu(folder, real, *, free=10**11, on_probe="", on_load=""):
+    """A library whose CPU passes for a GPU with so many free bytes, but not to llama.cpp itself.
+
+    `on_probe` is C that runs as its kernels are tried, and `on_load` as a model is loaded. Each
+    load adds its layers, and whether it may use any device, to the file `loads` in the folder.
+    """
+    source = f"""#define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #define REAL(name) ((typeof(&name))dlsym(dlopen("{real}", RTLD_NOW), #name))
+    #define ERROR(text) ggml_log_internal(4, "%s\\n", text)
+    void ggml_log_internal(int level, const char *format, ...);
+    static int is_python(void *address) {{
+        Dl_info caller;
+        dladdr(address, &caller);
+        return !strstr(caller.dli_fname, "/libggml") && !strstr(caller.dli_fname, "/libllama");
+    }}
+    int ggml_backend_dev_type(void *device) {{return is_python(__builtin_return_address(0));}}
+    void ggml_backend_dev_memory(void *device, size_t *free, size_t *total) {{
+        *free = {free};
+        *total = 1000000000000;
+    }}
+    void *ggml_backend_alloc_ctx_tensors(void *context, void *backend) {{
+        {on_probe}
+        return REAL(ggml_backend_alloc_ctx_tensors)(context, backend);
+    }}
+    struct params {{void **devices; void *overrides; int layers; int rest[251];}};
+    void *llama_model_load_from_file(const char *path, struct params p) {{
+        FILE *log = fopen("{folder}/loads", "a");
+        fprintf(log, "%d %s\\n", p.layers, p.devices && !*p.devices ? "none" : "any");
+        fclose(log);
+        {on_load}
+        return REAL(llama_model_load_from_file)(path, p);
+    }}"""
+    return shim(folder, real, source)

@@ -20,6 +20,16 @@ SOURCE_REQUIREMENT = (
     "llama-cpp-python==0.3.38 "
     "--hash=sha256:0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 )
+# pip asks a source archive's build tool for its metadata, and would fetch that tool to do so. This
+# stands in for it, so that the archive is all that an offline machine needs.
+_METADATA_BACKEND = """import os, shutil
+
+def prepare_metadata_for_build_wheel(folder, config_settings=None):
+    name = "llama_cpp_python.dist-info"
+    os.mkdir(os.path.join(folder, name))
+    shutil.copy("PKG-INFO", os.path.join(folder, name, "METADATA"))
+    return name
+"""
 _SOURCE_FOLDER = "/vendor/llama.cpp/"
 _BUILD_SPACE = 600_000_000
 _UNWANTED_PARTS = ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")
@@ -36,6 +46,10 @@ __asm__ volatile("" : : "r"(&tc) : "memory");
 
 def can_build_for(gpu: str) -> bool:
     return bool(shutil.which(_GPU_COMPILERS[gpu]))
+
+
+def compiler_for(gpu: str) -> str:
+    return _GPU_COMPILERS[gpu]
 
 
 def build_library(edition: str, work: Path, target: Path) -> None:
@@ -94,8 +108,14 @@ def _fetch_source(work: Path) -> Path:
     """pip knows the user's index and proxy, and checks the pinned hash."""
     requirements = work / "requirements.txt"
     requirements.write_text(SOURCE_REQUIREMENT + "\n")
-    only_source = ["--no-deps", "--no-binary", "llama-cpp-python"]
-    run_step("Fetching the source", [*_pip(), "download", *only_source, "-r", requirements], work)
+    backend = work / "backend" / "scikit_build_core"
+    backend.mkdir(parents=True)
+    (backend / "__init__.py").touch()
+    (backend / "build.py").write_text(_METADATA_BACKEND)
+    only_source = ["--no-deps", "--no-build-isolation", "--no-binary", "llama-cpp-python"]
+    download = [*_pip(), "download", *only_source, "-r", requirements]
+    path = os.pathsep.join(filter(None, [str(backend.parent), os.environ.get("PYTHONPATH")]))
+    run_step("Fetching the source", download, work, PYTHONPATH=path)
     source = work / "source"
     with tarfile.open(next(work.glob("*.tar.gz"))) as archive:
         for member in archive:

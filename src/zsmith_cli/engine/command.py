@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import functools
 import os
+import platform
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -35,7 +36,7 @@ from zsmith import (
     settings_of,
 )
 
-from .build import build_library, can_build_for
+from .build import build_library, can_build_for, compiler_for
 from .release import Release
 from .steps import run_step
 
@@ -76,10 +77,29 @@ def main(options: argparse.Namespace) -> int:
     if best.slowness:
         missing = " or ".join(best.missing_kernels)
         CONSOLE.warn(f"The best libllama here has no {missing} kernels, and is slow. {ADVICE}")
+    if gpu_interfaces() and not best.gpus:
+        CONSOLE.warn(_why_the_gpu_is_unused(gpu_interfaces()[0], best))
     if named and named != best.path:
         CONSOLE.warn(f"local.library still names {named}. Unset it to use the better library.")
     CONSOLE.answer(f"Engine: {best.path} ({', '.join([*best.gpus, *best.vector_kernels])})")
     return 0
+
+
+def _why_the_gpu_is_unused(gpu: str, best: LibraryReport) -> str:
+    if best.gpu_problem:
+        fix = f"It cannot be used: {best.gpu_problem}. Update its driver"
+    elif can_build_for(gpu):
+        fix = "Check its driver"
+    else:
+        fix = f"Make llama.cpp's release reachable, or install {compiler_for(gpu)} for a build"
+    return (
+        f"This machine seems to have a GPU ({gpu}), but models will run on the CPU. {fix}, and "
+        "then run `zsmith engine --force`."
+    )
+
+
+class _CannotLoad(ZsmithError):
+    """A library has been fetched or built, and does not work on this machine."""
 
 
 class Installer:
@@ -140,12 +160,21 @@ class Installer:
             CONSOLE.warn(f"Going on without the release. {error}")
             return
         for edition in editions:
-            if self._could_gain(edition, is_newest=True):
-                unpack = functools.partial(release.unpack, edition, self._work)
-                self._try(f"Getting libllama from its release ({edition})", unpack, edition)
+            if not self._could_gain(edition, is_newest=True):
+                continue
+            failure = TrialRecord(f"archive {release.identity(edition)} {platform.libc_ver()}")
+            if not self._is_forced and (problem := failure.read()):
+                CONSOLE.warn(f"{problem} Its archive is fetched again only with --force.")
+                continue
+            unpack = functools.partial(release.unpack, edition, self._work)
+            outcome = self._try(f"Getting libllama from its release ({edition})", unpack, edition)
+            if isinstance(outcome, _CannotLoad):
+                failure.write(str(outcome), [])
 
-    def _try(self, label: str, put_into: Callable[[Path], object], edition: str = "cpu") -> None:
-        """Have a library put into a new folder, and adopt it if it is better."""
+    def _try(
+        self, label: str, put_into: Callable[[Path], object], edition: str = "cpu"
+    ) -> Exception | None:
+        """Have a library put into a new folder, and adopt it if it is better. Else say why not."""
         CONSOLE.note(label)
         scratch = self._work / "scratch"
         remove_tree(str(scratch))
@@ -155,8 +184,10 @@ class Installer:
             self._adopt_if_better(scratch / "engine", edition)
         except (ZsmithError, OSError) as error:
             CONSOLE.warn(reason_of(error))
+            return error
         finally:
             remove_tree(str(scratch))
+        return None
 
     def _adopt_if_better(self, staged: Path, edition: str) -> None:
         path = library_under(str(staged))
@@ -164,11 +195,12 @@ class Installer:
             raise ZsmithError("That holds no libllama.")
         report = library_report(path, CancelToken(), afresh=True)
         if report.problem:
-            raise ZsmithError(f"That library cannot be used: {report.problem}.")
+            raise _CannotLoad(f"That library cannot be used: {report.problem}.")
         if edition != "cpu" and not report.gpus:
             _finds_no_gpu(edition).write(True, [])
+            cause = f": {report.gpu_problem}" if report.gpu_problem else ""
             CONSOLE.warn(
-                f"That library finds no GPU through {edition}. Check the driver, then run "
+                f"That library finds no GPU through {edition}{cause}. Check the driver, then run "
                 "`zsmith engine --force`."
             )
         if report.rank < self.best.rank or (report.rank == self.best.rank and not self.wants_new):

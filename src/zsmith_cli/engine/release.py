@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import re
 import shutil
@@ -24,6 +25,8 @@ _EDITIONS = {
     "linux": {"cuda": r"ubuntu-cuda-[\d.]+", "vulkan": "ubuntu-vulkan", "cpu": "ubuntu"},
     "win32": {"cuda": r"win-cuda-[\d.]+", "vulkan": "win-vulkan", "cpu": "win-cpu"},
 }
+_ON_NEW_UBUNTU = r"-ubuntu-(cuda|.*arm64)"
+_NEW_GLIBC = 2, 38
 
 
 class Release:
@@ -73,9 +76,16 @@ class Release:
                 return [self._assets[name] for name in names]
         raise ZsmithError(f"llama.cpp has no {edition} archive for {sys.platform} on {machine}.")
 
+    def identity(self, edition: str) -> str:
+        """Name an edition's archives by their content."""
+        with contextlib.suppress(ZsmithError):
+            return " ".join(archive.digest for archive in self.archives(edition))
+        return ""
+
     def unpack(self, edition: str, downloads: Path, target: Path) -> None:
         """Download an edition, check it against its published SHA-256, and unpack it."""
         archives = self.archives(edition)
+        _check_c_library(archives[0].path)
         for archive in archives:
             if not re.fullmatch("[0-9a-f]{64}", archive.digest):
                 raise ZsmithError(f"{archive.path} has no SHA-256, so it cannot be verified.")
@@ -91,6 +101,16 @@ class Release:
                 raise ZsmithError(f"{archive.path} cannot be unpacked ({error}).") from None
             finally:
                 path.unlink()
+
+
+def _check_c_library(archive: str) -> None:
+    """Raise if an archive for Linux is known to need a newer C library than this machine has."""
+    name, version = platform.libc_ver()
+    if name != "glibc" or not re.search(_ON_NEW_UBUNTU, archive):
+        return
+    if tuple(map(int, version.split(".")[:2])) < _NEW_GLIBC:
+        needed = ".".join(map(str, _NEW_GLIBC))
+        raise ZsmithError(f"{archive} needs glibc {needed}, and this machine has {version}.")
 
 
 def _last_name(path: str) -> str:

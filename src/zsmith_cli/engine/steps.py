@@ -26,9 +26,11 @@ def run_step(
     command: Sequence[object],
     folder: Path,
     progress_in: Callable[[str], str] = lambda _output: "",
+    **variables: str,
 ) -> None:
     """Run a program in a folder of ours. `progress_in` finds its progress in its last output."""
-    launch = Launch([str(part) for part in command], child_environment(), str(folder))
+    environment = {**child_environment(), **variables}
+    launch = Launch([str(part) for part in command], environment, str(folder))
     outputs = [BoundedOutput(0)]
     with showing_progress(label, lambda: progress_in(outputs[-1].last(4000))):
         finished = run_process(launch, None, CancelToken(), limit=1_000_000, share=outputs.append)

@@ -81,7 +81,7 @@ def run_in_a_fork(
         with quietly, contextlib.closing(fork), batch.on_cancel(own.cancel):
             conversation = fork._conversation
             task = new_task(conversation.definition, prompt, output_type)
-            result = conversation.run(task, Control(own, listener))
+            result = conversation.run(task, Control(own, listener, is_last_run=True))
             if messages is not None:
                 messages += rows_of(conversation.history)
             return result

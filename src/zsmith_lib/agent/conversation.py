@@ -43,6 +43,7 @@ class Control(Record):
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
+    is_last_run: bool = False  # the conversation is dropped after it
 
 
 class _OpenedModel(Record):
@@ -224,6 +225,7 @@ class Conversation:
             parent=parent,
             event_loop=control.event_loop,
             context=context,
+            is_last_run=control.is_last_run,
         )
 
     @contextlib.contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..base.errors import ConfigError
 from ..base.jsondata import Json, dump_json, parse_json, well_formed_json
+from ..core.model import SCHEMA_REQUEST
 from ..schema.conform import Mismatch, conform
 from ..schema.hints import local_types
 from ..schema.members import Member
@@ -53,7 +54,7 @@ class OutputType:
 
 
 def schema_instruction(schema: Json) -> str:
-    return f"Give your final answer as JSON alone, in this schema:\n{dump_json(schema)}"
+    return SCHEMA_REQUEST + dump_json(schema)
 
 
 def _answer_wrapper(schema: Json) -> str:

@@ -17,6 +17,9 @@ from .tool import ToolSpec
 _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
 
 
+SCHEMA_REQUEST = "Give your final answer as JSON alone, in this schema:\n"
+
+
 class Constraints(Record):
     """What holds a reply while it is written. Only a model that `takes_constraints` gets them.
 

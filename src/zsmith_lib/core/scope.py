@@ -53,6 +53,7 @@ class RunScope:
         parent: RunScope | None,
         event_loop: asyncio.AbstractEventLoop | None,
         context: Any = None,
+        is_last_run: bool = False,
     ) -> None:
         self.run_id = _new_run_id()
         self.parent = parent
@@ -67,6 +68,7 @@ class RunScope:
         self.budget: Budget = Budget(config, cancel, parent.budget if parent else None)
         self.iteration = 0
         self.has_ended = False
+        self.is_last_run = is_last_run  # of its conversation, so nothing need be kept for later
         self.reply = ReplyStream()
         self.calls = CallLedger()
         self.pauses = Pauses()

@@ -19,6 +19,7 @@ from .values import ADDRESS, SeenValues
 _MOST_RETRIES = 3
 _MOST_POLLS = 30
 _MOST_RESULTS_QUOTED = 3
+_UNMET = "The request's condition does not seem to hold."
 _ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
 _COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
 _OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -47,7 +48,7 @@ def _is_needed(facts: Facts, name: str) -> bool:
     need = facts.need_of(name)
     if need > PROBABLE or need < LIKELY:
         return need > LIKELY
-    return facts.judge.chances(COUNT, facts.words).get("several", 0) > PROBABLE
+    return facts.judge.chances(COUNT, facts.words).get("several", 0) > LIKELY
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -57,7 +58,10 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         return None
     results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
     quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
+    if any(held.doubt == _UNMET for held in facts.held_back):  # or it is asked until it errs
+        holds: bool | None = False
+    else:
+        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
     if holds or not (results or facts.look_ups):
         return None
     if holds is None:
@@ -65,7 +69,7 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         doubt = f"The request has a condition, which was not checked before {name}."
         return Objection(advice, doubt, wanted=facts.look_ups)
     advice = "Not run: the user's condition does not hold."
-    return Objection(advice, "The request's condition does not seem to hold.", [name], is_firm=True)
+    return Objection(advice, _UNMET, [name], is_firm=True)
 
 
 def _finding_in(line: str) -> bool | None:
@@ -73,8 +77,8 @@ def _finding_in(line: str) -> bool | None:
     if comparison := re.search(_COMPARISON, line):
         left, sign, right = comparison.groups()
         return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    finding = re.search(r"\b(?:true|false)\b", line)
-    return finding and finding[0] == "true"
+    findings = re.findall(r"\b(?:true|false|unknown)\b", line)[:1]
+    return None if findings == ["unknown"] else findings == ["true"]
 
 
 def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -101,7 +105,8 @@ def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
 def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to acting on another thing than the one that the user means."""
     name = call["name"]
-    value = _replacement_in(facts, call) or facts.wrong_pick_in(name, call["input"])
+    value = _replacement_in(facts, call) or _other_address_in(facts, call)
+    value = value or facts.wrong_pick_in(name, call["input"])
     if not (value and facts.writes(name)):
         return None
     advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
@@ -124,6 +129,17 @@ def _replacement_in(facts: Facts, call: Json) -> str:
     return ""
 
 
+def _other_address_in(facts: Facts, call: Json) -> str:
+    """Return an address that the user has not given, if no call has had the one that they have."""
+    named = re.findall(ADDRESS, facts.words, re.ASCII)
+    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
+    if not named or any(map(passed.holds, named)):
+        return ""
+    values = (str(each.value) for each in facts.values_of(call["name"], call["input"]))
+    addresses = (value for value in values if re.fullmatch(ADDRESS, value))
+    return next((address for address in addresses if not facts.typed.holds(address)), "")
+
+
 def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
     """Say whether a value is the full form of one that the user has named, or was found by it."""
     if SeenValues([str(value)]).holds(named):
@@ -138,7 +154,7 @@ def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
 def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to acting on a thing that neither the user nor a good result has named."""
     name = call["name"]
-    for argument in facts.unseen_in(name, call["input"]):
+    for argument in facts.guesses_in(name, call["input"]):
         if _is_a_guess(facts, name, argument) and facts.writes(name):
             quoted = f"{argument.parameter} {dump_json(argument.value)}"
             return Objection(

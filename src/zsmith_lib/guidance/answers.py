@@ -12,7 +12,7 @@ from .actions import is_unsettled
 from .facts import LIKELY, LONGEST_QUOTE, RULED_OUT, SURE, Facts
 from .objection import Objection
 from .questions import CLAIM, COUNT
-from .values import SeenValues, codes_in, is_in_words, numbers_written_in
+from .values import SeenValues, codes_in, numbers_written_in
 
 
 def _retry(facts: Facts) -> Objection | None:
@@ -41,10 +41,7 @@ def _wrong_guess(facts: Facts) -> Objection | None:
 def _failed_guess(facts: Facts) -> str:
     """Quote a made-up value on which the last call has failed, or return ""."""
     last = facts.calls[-1]
-    guesses = facts.unseen_in(last.tool, last.arguments)
-    if not guesses and any(map(is_in_words, last.arguments.values())):
-        has_failed = facts.state_of(last) == "failed"
-        guesses = facts.described_in(last.tool, last.arguments) if has_failed else []
+    guesses = facts.guesses_in(last.tool, last.arguments)
     return dump_json(guesses[0].value) if guesses else ""
 
 
@@ -152,7 +149,7 @@ def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
         return ["The answer rests on no look-up."] if is_doubted else []
     doubts = []
     passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
-    known = [passed, *(told for told, _ in facts.sources)]
+    known = [passed, facts.typed, *(result for result, _ in facts.results)]
     numbers = [
         number
         for number in numbers_written_in(text)

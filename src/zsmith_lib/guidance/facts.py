@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..base.jsondata import Json, dump_json
 from ..base.records import Record
@@ -16,7 +16,7 @@ from ..core.progress import EndedCall
 from ..core.tool import Tool
 from ..schema.free_values import ArgumentValue, argument_values
 from .questions import EFFECT, NEED, RECORD, STATE, VALUE, WISH
-from .values import SeenValues, is_in_words, unnamed_pick
+from .values import SeenValues, is_a_description, unnamed_pick
 
 # Chances.
 RULED_OUT = 0.2
@@ -184,46 +184,49 @@ class Facts:
                 unseen.append(argument)
         return unseen
 
+    def guesses_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that have no source, and descriptions that have failed as ids."""
+        described = self.described_in(name, arguments)
+        failed = [argument for argument in described if self._has_failed_on(argument.value)]
+        return self.unseen_in(name, arguments) + failed
+
     def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values that stand for an id, but are words that no result has given."""
-        results = SeenValues(
-            text_of(result["content"])
-            for message in self.request.messages
-            for result in message.blocks("tool_result")
-            if arguments != self._arguments_of_call.get(result["tool_use_id"])
-        )
+        """List the values that stand where an id is wanted, but only describe the thing."""
         return [
             argument
             for argument in self.values_of(name, arguments)
-            if is_in_words(argument.value)
-            and not results.holds(argument.value)
-            and self.kinds_of(name, argument).get("id", 0) > LIKELY
+            if self._is_a_key(argument.parameter)
+            and is_a_description(argument.value, self.words)
+            and not self._is_in_a_result(argument.value)
         ]
+
+    def _is_a_key(self, parameter: str) -> bool:
+        """Say whether a look-up and another tool both need a parameter, as they would an id."""
+        schemas = {name: tool._spec.schema for name, tool in self.tools.items()}
+        users = {name for name in schemas if parameter in schemas[name].get("required", ())}
+        return len(users) > 1 and not users.isdisjoint(self.look_ups)
 
     def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
         """Return how likely a value is an id, a text and so on. It is empty if unknown."""
         parameter, value = argument
-        schemas = (self.tools[each]._spec.schema for each in self.look_ups)
-        is_looked_up_by = any(parameter in schema.get("required", ()) for schema in schemas)
-        if len(str(value).split()) > _MOST_NAME_WORDS and not is_looked_up_by:
+        if len(str(value).split()) > _MOST_NAME_WORDS and not self._is_a_key(parameter):
             return {"id": 0, "text": 1}
         return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
+
+    def _has_failed_on(self, value: str | float) -> bool:
+        return any(self.state_of(call) == "failed" for call in self._calls_with(value))
+
+    def _calls_with(self, value: str | float) -> Iterator[EndedCall]:
+        for call in self.calls:
+            if any(value == each.value for each in argument_values(call.arguments, {})):
+                yield call
 
     def has_looked(self) -> bool:
         return any(call.tool in self.look_ups for call in self.calls)
 
-    @functools.cached_property
-    def _arguments_of_call(self) -> dict[str, Json]:
-        messages = self.request.messages
-        return {call["id"]: call["input"] for each in messages for call in each.blocks("tool_use")}
-
     def _is_confirmed(self, value: str | float) -> bool:
         """Say whether a call with this value has worked."""
-        for call in self.calls:
-            was_passed = any(value == each.value for each in argument_values(call.arguments, {}))
-            if was_passed and self.state_of(call) != "failed":
-                return True
-        return False
+        return any(self.state_of(call) != "failed" for call in self._calls_with(value))
 
     def wrong_pick_in(self, name: str, arguments: Json) -> str:
         """Return a value that was picked from a list, where the user means another. Else ""."""
@@ -239,26 +242,33 @@ class Facts:
 
     def is_told(self, value: str | float) -> bool:
         """Say whether the user or a result has given a value. One that is only echoed is not."""
-        return any(text.holds(value) and not echo.holds(value) for text, echo in self.sources)
+        return self.typed.holds(value) or self._is_in_a_result(value)
+
+    def _is_in_a_result(self, value: str | float) -> bool:
+        return any(text.holds(value) and not echo.holds(value) for text, echo in self.results)
 
     @functools.cached_property
-    def sources(self) -> list[tuple[SeenValues, SeenValues]]:
-        """Each prompt and result, with the arguments that it may quote from a failed guess."""
-        nothing = SeenValues([])
-        sources = [(SeenValues([self.request.system]), nothing)]
-        calls = self._arguments_of_call
+    def typed(self) -> SeenValues:
+        """The system prompt, and all that the user has written."""
+        prompts = (message.text for message in self.request.messages if message.role == "user")
+        return SeenValues([self.request.system, *prompts])
+
+    @functools.cached_property
+    def results(self) -> list[tuple[SeenValues, SeenValues]]:
+        """Each result, with the arguments that it may quote from a failed guess."""
+        results = []
+        calls: dict[str, Json] = {}
         unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
         for message in self.request.messages:
-            if message.role == "user":
-                sources.append((SeenValues([message.text]), nothing))
+            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
             for result in message.blocks("tool_result"):
                 may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
                 passed = (
                     argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
                 )
                 echo = SeenValues(str(argument.value) for argument in passed)
-                sources.append((SeenValues([text_of(result["content"])]), echo))
-        return sources
+                results.append((SeenValues([text_of(result["content"])]), echo))
+        return results
 
 
 def _typed_prompt(message: Message) -> str:

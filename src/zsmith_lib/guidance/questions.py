@@ -86,6 +86,7 @@ VALUE = Question(
         ("end_rental", "bike=17", "id"),
         ("create_playlist", 'name="Summer"', "new"),
         ("notify", 'team="kitchen.day"', "id"),
+        ("share_playlist", 'playlist_id="summer_hits"', "id"),
         ("refuel", "litres=40", "amount"),
         ("notify", 'subject="Closing early"', "text"),
         ("book_table", 'idempotency_key="a81f-22"', "new"),

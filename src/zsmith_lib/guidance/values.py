@@ -43,11 +43,12 @@ def codes_in(text: str) -> list[str]:
     return re.findall(f"{ADDRESS}|{_CODE}", text, re.ASCII | re.IGNORECASE)
 
 
-def is_in_words(value: str | float) -> bool:
-    """Say whether a value is a name or a phrase, and no code, number, address or path."""
-    if not isinstance(value, str) or not any(map(str.isalpha, value)):
+def is_a_description(value: str | float, request: str) -> bool:
+    """Say whether a value is several words, or a request's words that were joined like an id."""
+    if not isinstance(value, str) or re.search(r"[@/\\]|\.\w", value):  # an address or a file
         return False
-    return " " in value or not re.search(r"[\d@./]", value)
+    has_words = len(re.findall(r"[^\W\d_]{2,}", value)) > 1
+    return has_words and (" " in value or _folded(value) not in _folded(request))
 
 
 def _folded(text: str) -> str:

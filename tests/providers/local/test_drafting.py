@@ -2,7 +2,7 @@
 
 import pytest
 
-from zsmith import BatchCosts, DraftedToken, Drafter, DraftMemory
+from zsmith import BatchCosts, DraftedToken, Drafter, DraftMemory, typical_gpu_cost
 
 
 def drafter(prompt, memory=None):
@@ -80,3 +80,27 @@ def test_a_size_that_was_slow_at_a_busy_moment_gets_another_try():
     for _ in range(300):
         costs.record(1, 124)
     assert costs.worth_trying(1, 1, draft) == 3
+
+
+TILED = {1: 120, 4: 246, 7: 460, 8: 800}
+WIDE = {1: 90, 4: 230, 8: 447, 16: 356}
+
+
+@pytest.mark.parametrize(
+    ("timings", "first"), [(TILED, 4), (CPU, 8), (WIDE, 8), (GPU, 8), ({}, 8), ({8: 800}, 4)]
+)
+def test_a_batch_is_split_where_two_may_cost_less(timings, first):
+    assert costs_of(timings).first_part(8) == first
+
+
+@pytest.mark.parametrize(
+    ("timings", "padding"), [(WIDE, 8), ({8: 447}, 8), ({**CPU, 12: 600, 16: 736}, 0)]
+)
+def test_eight_replies_are_padded_to_sixteen_unless_that_has_been_slower(timings, padding):
+    assert costs_of(timings).worth_trying(8, 8, [DraftedToken(0, 0)] * 8) == padding
+
+
+def test_with_a_seed_a_gpu_drafts_by_a_gpus_costs():
+    draft = [DraftedToken(0, chance) for chance in (0.4, 0.2, 0.1)]
+    assert BatchCosts().untimed().worth_trying(1, 1, draft) == 0
+    assert BatchCosts(typical_gpu_cost).untimed().worth_trying(1, 1, draft) == 2

@@ -157,24 +157,3 @@ agent = zsmith.Agent(model="toy.gguf", temperature=0, config={"local.max.tokens"
 print(agent.run("hi").stop_reason)"""
     toy_model(work / "toy.gguf")
     assert python("-c", code).stdout == "max_tokens\n" and not proof.exists()
-
-
-def test_without_gpu_layers_neither_the_trial_nor_the_run_gets_a_device(tuned, home, work):
-    source = f"""#define _GNU_SOURCE
-    #include <dlfcn.h>
-    #include <stdio.h>
-    struct params {{void **devices; void *overrides; int layers; int rest[251];}};
-    void *llama_model_load_from_file(const char *path, struct params p) {{
-        FILE *log = fopen("{work}/loads", "a");
-        fprintf(log, "%d %s\\n", p.layers, p.devices && !*p.devices ? "none" : "any");
-        fclose(log);
-        void *real = dlopen("{tuned}", RTLD_NOW);
-        void *(*load)(const char *, struct params) = dlsym(real, "llama_model_load_from_file");
-        return load(path, p);
-    }}"""
-    shim(home / "engine/lib", tuned, source)
-    model = "--model", toy_model(work / "toy.gguf")
-    for layers in (0, 7):
-        done = command("run", *model, *SHORT, f"-Dlocal.gpu.layers={layers}", "hi")
-        assert ANSWERED in done.stderr
-    assert (work / "loads").read_text() == "0 none\n0 none\n7 any\n7 any\n"

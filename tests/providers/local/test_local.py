@@ -105,6 +105,29 @@ def options_are_weighed_in_one_batch():
     assert france.probabilities[0] > 0.5 < italy.probabilities[1]
 
 
+def a_label_costs_its_own_tokens_in_one_batch():
+    agent = Agent(config={"agent.map.parallel": 1, "local.seed": 1, "local.temperature": 0})
+    capitals = Literal["Paris", "Rome", "Oslo"]
+    agent.map(["The capital of Norway?"], output_type=capitals)
+    batches = watched_batches()
+    zsmith.Slot.state = lambda _: pytest.fail("a finished row was copied")
+    row = "In the end, " * 9 + "what is the capital of France?"
+    results = agent.map([row, "And that of Italy?"], output_type=capitals)
+    assert all(result.output in ("Paris", "Rome", "Oslo") for result in results)
+    (first,), _ = batches
+    assert len(first) < len(loaded_engine().tokenize(row)) + 16
+
+
+def a_refused_token_is_replaced_by_the_best_allowed_one():
+    def answers():
+        agent = Agent(config={"local.temperature": 0, "local.max.tokens": 16, "local.seed": 1})
+        return [agent.fork().run(f"Name a {x}.", output_type=bool).text for x in ("cat", "town")]
+
+    drawn = answers()
+    zsmith._MOST_DRAWS = 0  # so the whole vocabulary is masked
+    assert answers() == drawn
+
+
 def the_agent_survives_overflow_and_cancellation():
     agent = Agent(config={"local.max.tokens": 8})
     with pytest.raises(ContextOverflowError, match=r"has 6\d\d tokens.*context of 512"):
@@ -125,6 +148,8 @@ def the_agent_survives_overflow_and_cancellation():
         split_characters_and_typed_output,
         a_call_opened_in_prose_is_held_to_the_grammar,
         options_are_weighed_in_one_batch,
+        a_label_costs_its_own_tokens_in_one_batch,
+        a_refused_token_is_replaced_by_the_best_allowed_one,
         the_agent_survives_overflow_and_cancellation,
     ],
 )
@@ -155,11 +180,14 @@ def test_every_offset_that_we_write_to_matches_the_header(library, work):
         "llama_context_params, n_threads_batch": layout["n_threads"] + 1,
         "llama_context_params, n_seq_max": layout["n_seq_max"],
         "llama_model_params, devices": layout["devices"],
+        "llama_model_params, progress_callback": layout["progress_callback"],
         "llama_model_quantize_params, nthread": layout["quantize_nthread"],
         "llama_model_quantize_params, ftype": layout["quantize_ftype"],
     }
     facts = [f"offsetof(struct {field}) == {4 * word}" for field, word in words.items()]
     facts.append(f"offsetof(struct llama_context_params, kv_unified) == {layout['kv_unified']}")
+    repacking = layout["use_extra_bufts"]
+    facts.append(f"offsetof(struct llama_model_params, use_extra_bufts) == {repacking}")
     for ours in (
         structs.batch,
         structs.ggml_init_params,

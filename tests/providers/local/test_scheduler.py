@@ -110,6 +110,32 @@ def test_conversations_that_do_not_fit_together_take_turns(in_engine, work, cach
     in_engine(more_than_the_context_holds, model=toy_model(work / "toy.gguf"), **settings)
 
 
+def the_context_grows_with_all_that_it_holds():
+    zsmith._FIRST_CAPACITY = 64
+    context = loaded_engine().context
+    assert context.capacity == 64
+    _, batches = in_turn_and_together(Agent(system_prompt=SYSTEM, config=GREEDY))
+    assert context.capacity >= 1024
+    evaluated = sum(len(tokens) for batch in batches for tokens in batch)
+    assert evaluated < 8 * len(loaded_engine().tokenize(SYSTEM))  # so nothing was lost on the way
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+def test_a_context_starts_small(in_engine, work, kind):
+    model = toy_model(work / "toy.gguf", kind)
+    in_engine(the_context_grows_with_all_that_it_holds, model=model, local_batch_size=32)
+
+
+def replies_take_turns_in_a_split_batch():
+    zsmith.BatchCosts.first_part = lambda _, size: 4 if size <= 8 else size
+    _, batches = in_turn_and_together(Agent(config={**GREEDY, "local.draft.tokens": 0}))
+    assert [len(batch) for batch in batches[-30:-4]] == [4] * 26
+
+
+def test_replies_take_turns_in_a_split_batch(in_engine, work):
+    in_engine(replies_take_turns_in_a_split_batch, model=toy_model(work / "toy.gguf"))
+
+
 def one_is_cancelled_and_one_fails():
     alone = Agent(config=GREEDY).run("Hello").text
     agents = [Agent(config=GREEDY) for _ in range(3)]

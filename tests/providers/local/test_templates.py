@@ -214,3 +214,14 @@ def test_a_template_without_tools_or_a_system_role_gets_the_generic_form():
     text, dialect = ChatFormat(source, TOKENS).render(conversation(2))
     assert dialect.name == "generic" and text.startswith("(Be brief.\n\nYou can call these tools")
     assert '(<tool_call>[{"name": "look"' in text and text.count("<tool_response>Found.") == 2
+
+
+def test_a_template_that_wants_a_thought_on_each_reply_gets_an_empty_one():
+    form = zsmith.ChatFormat(
+        "{% for m in messages %}{% if m.role == 'assistant' and m.reasoning_content is undefined %}"
+        "{{ raise_exception('no thought') }}{% endif %}({{ m.content }}){% endfor %}",
+        {},
+    )
+    turns = [("user", "a"), ("assistant", "b"), ("user", "c")]
+    messages = [zsmith.Message(role, [zsmith.text_block(text)]) for role, text in turns]
+    assert form.render(zsmith.Request("", messages)).text == "(a)(b)(c)"

@@ -14,14 +14,14 @@ from ...core.scope import RunScope
 from ...system.console import CONSOLE
 from .chat.format import CHATML, ChatFormat, Rendered
 from .chat.jinja.values import TemplateError
-from .chat.turns import unmasked
+from .chat.turns import asks_for_schema, unmasked, with_schema_first
 from .engine.engine import Engine
 from .engine.generation import ReplyPlan
 from .engine.machine import default_threads
+from .engine.options import EngineOptions
 from .engine.prompt import prompt_tokens
 from .engine.sampler import Sampling
 from .engine.scheduler import Scheduler, shared_scheduler
-from .engine.slots import EngineOptions
 from .engine.states import shared_length
 from .find.library import find_libllama
 from .find.lightmetal import with_lightmetal_defaults
@@ -87,6 +87,7 @@ class LocalModel(Model):
         is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
         if request.tools and not form.dialect and not is_expected:
             self._warn("has no tool format that zsmith knows", "the generic one")
+        request = with_schema_first(request)
         try:
             return form.render(request)
         except TemplateError as error:
@@ -101,9 +102,7 @@ class LocalModel(Model):
         scheduler = shared_scheduler(self.options, scope.cancel)
         plan = self._plan(scheduler.engine, request, scope)
         if tokens := self._option_tokens(scheduler.engine, plan):
-            return self._write(
-                scheduler, plan._replace(option_tokens=tokens, most_drafted=0), scope
-            )
+            return self._write(scheduler, plan._replace(option_tokens=tokens), scope)
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
         if request.tools and spent != request.max_tokens and _is_empty(reply):
@@ -155,11 +154,15 @@ class LocalModel(Model):
             most_drafted=self.config.integer("local.draft.tokens", minimum=0),
             batches_fixed_text=self.config.flag("local.batch.fixed.text"),
             is_repeatable=self.config.is_set("local.seed"),
+            is_last=scope.is_last_run or bool(request.options),
+            can_think=form.knows_thoughts or self.config.flag("local.thinking"),
         )
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        question = Message("user", [text_block("\u2bd1")])
+        first = request.messages[request.fixed_messages :][:1]
+        schemas = [block for each in first for block in each.content if asks_for_schema(block)]
+        question = Message("user", [text_block("\u2bd1"), *schemas])
         other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
         return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 

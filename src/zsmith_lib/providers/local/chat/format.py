@@ -31,6 +31,7 @@ _THINKING_MARKS = (
     ("<think>", "</think>"),
     ("[THINK]", "[/THINK]"),
     ("<|channel>thought", "<channel|>"),
+    ("<ifm|think>", "</ifm|think>"),
 )
 _PROBE_EFFORT = 20_000_000
 _SPELLED_OUT_MASK = r"(?<!\\)\\u(fdd[01])"
@@ -57,14 +58,20 @@ class ChatFormat:
         self._variables = variables
         self._origin = origin
         self._wraps_results = wraps_results
+        self._wants_reasoning = False  # on each reply, even one that had no thought
         question = [{"role": "user", "content": "QUESTION"}]
         if "QUESTION" not in self._text(question, [], _PROBE_EFFORT):
             raise TemplateError("it leaves the user's message out")
+        reply = {"role": "assistant", "content": "REPLY"}
+        if not self._probed([*question, reply, *question]):
+            thoughtful = {**reply, "reasoning_content": ""}
+            self._wants_reasoning = bool(self._probed([*question, thoughtful, *question]))
         brief = {"role": "system", "content": "BRIEF"}
         self._takes_system = "BRIEF" in self._probed([brief, *question])
         self.dialect, self._renders_calls = self._found_dialect()
-        used_marks = ((start, end) for start, end in _THINKING_MARKS if end in source)
-        self.thinking = next(used_marks, _THINKING_MARKS[0])
+        used_marks = [marks for marks in _THINKING_MARKS if any(each in source for each in marks)]
+        self.thinking = [*used_marks, _THINKING_MARKS[0]][0]
+        self.knows_thoughts = bool(used_marks)
 
     def _probed(self, messages: list[Json], tools: list[Json] | None = None) -> str:
         """Return what the template makes of trial messages, or "" if it fails."""
@@ -122,6 +129,8 @@ class ChatFormat:
         return Rendered(self._text(joined_turns(messages), tools), dialect)
 
     def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
+        if self._wants_reasoning:
+            messages = [{"reasoning_content": "", **message} for message in messages]
         wrapped = [{"type": "function", "function": tool} for tool in tools]
         given = {"tools": wrapped, "xml_tools": tools} if tools else {"tools": None}
         variables = {

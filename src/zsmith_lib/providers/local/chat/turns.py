@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ....base.jsondata import Json
-from ....core.messages import Message
-from ....core.model import Request
+from ....core.messages import Message, text_block, text_of
+from ....core.model import SCHEMA_REQUEST, Request
 from ...wires.wire import IMAGE_LEFT_OUT
 from .grammar import spaced_json
 
@@ -16,6 +16,7 @@ from .grammar import spaced_json
 # the template can write one.
 _MASKS = {"<": "\ufdd0", "[": "\ufdd1"}
 _MASKING = str.maketrans({**_MASKS, **dict.fromkeys(_MASKS.values(), "\ufffd")})
+_LONGEST_ROW = 2000  # characters
 _TOOL_GUIDE = """You can call these tools:
 <tools>{tools}</tools>
 
@@ -57,6 +58,26 @@ def _without_noise(schema: Any) -> Any:
     return {
         key: _without_noise(value) for key, value in schema.items() if (key, value) not in noise
     }
+
+
+def asks_for_schema(block: Json) -> bool:
+    return bool(block["type"] == "text" and block["text"].startswith(SCHEMA_REQUEST))
+
+
+def with_schema_first(request: Request) -> Request:
+    """Put the request for a schema before a short prompt, so that many prompts share its tokens.
+
+    After a long prompt, or beside tools, it saves little and is better heeded at the end.
+    """
+    if request.tools:
+        return request
+    messages = []
+    for message in request.messages:
+        *prompt, last = message.content or [text_block("")]
+        if asks_for_schema(last) and len(text_of(prompt)) < _LONGEST_ROW:
+            message = Message(message.role, [last, *prompt])
+        messages.append(message)
+    return request._replace(messages=messages)
 
 
 def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:

@@ -14,10 +14,10 @@ import os
 import re
 import sys
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ....base.errors import ConfigError
+from ....base.errors import ConfigError, ModelError
 from ....base.records import Record
 from ....system.console import CONSOLE
 
@@ -36,11 +36,19 @@ _LLAMA_FUNCTIONS = {
     "model_free": "vp",
     "model_get_vocab": "pp",
     "model_n_ctx_train": "ip",
+    "model_n_embd": "ip",
+    "model_n_layer": "ip",
+    "model_size": "lp",
+    "model_meta_val_str": "ipspz",
     "model_has_decoder": "bp",
     "model_chat_template": "sps",
     "model_n_swa": "ip",
     "model_is_recurrent": "bp",
     "set_abort_callback": "vppp",
+    "set_n_threads": "vpii",
+    "state_get_size": "zp",
+    "state_get_data": "zppz",
+    "state_set_data": "zppz",
     "state_seq_get_size": "zpi",
     "state_seq_get_data": "zppzi",
     "state_seq_set_data": "zppzi",
@@ -54,6 +62,7 @@ _LLAMA_FUNCTIONS = {
     "memory_seq_rm": "bpiii",
     "tokenize": "ipsipibb",
     "token_to_piece": "ipipiib",
+    "vocab_n_tokens": "ip",
     "vocab_bos": "ip",
     "vocab_get_add_bos": "bp",
     "vocab_is_eog": "bpi",
@@ -97,10 +106,15 @@ _GGML_FUNCTIONS = {
     "backend_dev_name": "sp",
     "backend_dev_description": "sp",
     "backend_dev_type": "ip",
+    "backend_dev_memory": "vppp",
 }
 _LOG_LEVEL_ERROR = 4
 # no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
 _FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
+# vocab_only; in older builds use_mmap, maybe use_direct_io, and use_mlock; check_tensors; and then
+# use_extra_bufts, which is on.
+_FLAGS_UP_TO_REPACKING = rb"\x00(\x01[\x00\x01]?\x00)?\x00\x01"
+_FAILED_ALLOCATION = r"(?i)out of (device |host )?memory|(failed|unable) to alloc|bad_alloc"
 
 
 class Layout(Record):
@@ -109,6 +123,8 @@ class Layout(Record):
     n_gpu_layers: int
     n_threads: int  # n_threads_batch follows
     kv_unified: int  # in bytes; 0 if it was not found
+    progress_callback: int = 0  # likewise 0, but in words
+    use_extra_bufts: int = 0  # in bytes
     devices: int = 0
     n_ctx: int = 0
     n_batch: int = 1
@@ -161,6 +177,8 @@ class Llama:
 
         self.path = path
         self.backend_files: list[str] = []  # the loadable back ends that it has taken
+        self.failed_start = ""  # why a GPU's back end has found no device
+        self.on_error: Callable[[str], None] = lambda _error: None
         self._errors: collections.deque[str] = collections.deque(maxlen=3)
         try:
             self._libraries = [ctypes.CDLL(file) for file in _library_files(path)]
@@ -206,11 +224,12 @@ class Llama:
         return functions
 
     def _find_layout(self) -> Layout:
-        model = list(self.api.model_default_params().words[:12])
+        model_defaults = self.api.model_default_params()
+        model = list(model_defaults.words[:24])
         defaults = self.api.context_default_params()
         context = list(defaults.words[:20])
         # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
-        layers = model.index(1) - 1 if 1 in model else -1
+        layers = model.index(1) - 1 if 1 in model[:12] else -1
         if layers < 2 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
             raise unusable_library(self.path, "its model parameters have an unknown layout")
         # n_ctx, n_batch, n_ubatch and n_seq_max, and somewhere after them two thread counts of 4.
@@ -220,7 +239,13 @@ class Llama:
             raise unusable_library(self.path, "its context parameters have an unknown layout")
         flags = bytes(defaults).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
         kv_unified = flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1 if flags > 0 else 0
-        return Layout(layers, threads[0], kv_unified)
+        # Three null pointers, of which the progress callback is the first, and then the flags.
+        model_flags = next((word for word in range(layers + 8, 24, 2) if model[word]), 0)
+        known = re.match(_FLAGS_UP_TO_REPACKING, bytes(model_defaults)[4 * model_flags :])
+        if not (model_flags and known):
+            return Layout(layers, threads[0], kv_unified)
+        repacking = 4 * model_flags + known.end() - 1
+        return Layout(layers, threads[0], kv_unified, model_flags - 6, repacking)
 
     def start(self, backend_files: Sequence[str] = ()) -> None:
         """Load these back ends, and make the library ready."""
@@ -244,9 +269,17 @@ class Llama:
 
     def _read_log(self, level: int, text: bytes | None, _user_data: object) -> None:
         if level == _LOG_LEVEL_ERROR and text:
-            self._errors.append(text.decode(errors="replace").strip())
+            error = text.decode(errors="replace").strip()
+            self._errors.append(error)
+            self.on_error(error)
+            if "failed to initialize" in error:
+                self.failed_start = error.partition(": ")[2]
         elif loaded := re.search(rb"loaded \S+ backend from (.+)", text or b""):
             self.backend_files.append(os.path.abspath(os.fsdecode(loaded[1])))
+
+    def has_lacked_memory(self) -> bool:
+        """Say whether the last call failed for want of memory."""
+        return any(re.search(_FAILED_ALLOCATION, error) for error in self._errors)
 
     def take_error(self) -> str:
         """Say why the last call failed, in the library's words, and forget it."""
@@ -272,6 +305,10 @@ def _library_files(path: str) -> list[str]:
     """List the files to look functions up in. A DLL does not pass on those of the DLLs it uses."""
     ggml_files = ("ggml.dll", "ggml-base.dll") if sys.platform == "win32" else ()
     return [path, *(os.path.join(os.path.dirname(path), name) for name in ggml_files)]
+
+
+class OutOfMemory(ModelError):
+    """llama.cpp could not allocate the weights or a context."""
 
 
 class UnusableLibrary(ConfigError):

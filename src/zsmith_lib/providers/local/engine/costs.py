@@ -1,33 +1,46 @@
-"""What a batch of each size costs on this machine, and so how much of a draft is worth trying."""
+"""What a batch of each size costs on this machine, and so which size to choose."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .drafting import DraftedToken
 
 _KERNEL_WIDTH = 4  # a CPU's fast kernels take tokens in fours, so four may cost less than three
-MOST_PADDING = _KERNEL_WIDTH - 1
+_WIDE_KERNEL = 16  # AVX-512 has one that can make sixteen cost less than eight
+MOST_PADDING = _WIDE_KERNEL // 2
 _LONGEST_TIMED_START = 16
 _LARGEST_TIMED_BATCH = 64
 _TIMINGS_KEPT = 5  # of each size
 _TIMING_LIFE = 256  # batches; a size that was slow at a busy moment then gets another try
+_WORTH_A_TRY = 0.85  # the share of its estimate that an untimed size is hoped to cost
 
 
-def typical_cost(size: int) -> float:
-    """Estimate a batch's cost on a CPU, where a single token costs 1."""
+def typical_cpu_cost(size: int) -> float:
+    """Estimate a batch's cost, where a single token costs 1."""
     fours, singles = divmod(size, _KERNEL_WIDTH)
     return 0.4 + 1.6 * fours + 0.6 * singles
+
+
+def typical_gpu_cost(size: int) -> float:
+    """A GPU spends a small batch's time on reading the weights, however many tokens it has."""
+    return 0.92 + 0.08 * size
 
 
 class BatchCosts:
     """Recent timings. With none, it gives the typical costs."""
 
-    def __init__(self) -> None:
+    def __init__(self, typical: Callable[[int], float] = typical_cpu_cost) -> None:
+        self._typical = typical
         self._timings: dict[int, collections.deque[float]] = {}
+        self._best: dict[int, float] = {}  # noise only ever adds time
+        self._unit = 1.0  # the least that a single token may cost, to judge by the timings
         self._last_timed: dict[int, int] = {}
         self._count = 0
+
+    def untimed(self) -> BatchCosts:
+        return BatchCosts(self._typical)
 
     def record(self, size: int, seconds: float) -> None:
         self._count += 1
@@ -35,21 +48,41 @@ class BatchCosts:
             timings = self._timings.setdefault(size, collections.deque(maxlen=_TIMINGS_KEPT))
             timings.append(seconds)
             self._last_timed[size] = self._count
+            if len(timings) > 1:  # the first batches after a load are slow
+                self._best[size] = min(timings)
         for known, when in list(self._last_timed.items()):
             if self._count - when > _TIMING_LIFE:
                 del self._timings[known], self._last_timed[known]
+                self._best.pop(known, None)
+        units = (best / self._typical(known) for known, best in self._best.items())
+        self._unit = min(units, default=1.0)
 
     def cost(self, size: int) -> float:
-        """Give a size's best recent timing, since noise only ever adds time.
+        """Give a size's best recent timing, or else a low estimate, so that it is tried."""
+        if size in self._best:
+            return self._best[size]
+        fours = size - size % _KERNEL_WIDTH
+        if fours in self._best:
+            return self._best[fours] * self._typical(size) / self._typical(fours)
+        estimate = self._typical(size) * self._unit
+        if size == _WIDE_KERNEL:
+            nearby = (self._best.get(other) for other in range(size - MOST_PADDING, size))
+            return min([estimate, *(best * _WORTH_A_TRY for best in filter(None, nearby))])
+        return estimate
 
-        A size without timings gets the lowest estimate that the others suggest, so it is tried.
-        """
-        # The first batches after a load are slow, so a single timing is not believed.
-        known = {size: min(timings) for size, timings in self._timings.items() if len(timings) > 1}
-        if size in known:
-            return known[size]
-        units = (seconds / typical_cost(other) for other, seconds in known.items())
-        return typical_cost(size) * min(units, default=1.0)
+    def first_part(self, size: int) -> int:
+        """Say how many of so many tokens to evaluate now. Two batches may cost less than one."""
+        timed = [self._best.get(size + padding) for padding in range(MOST_PADDING + 1)]
+        if size > _LONGEST_TIMED_START or not timed[0]:
+            return size
+
+        def hoped(part: int) -> float:
+            return self._best.get(part) or self.cost(part) * _WORTH_A_TRY
+
+        costs = {size: min(filter(None, timed))}
+        for part in range(_KERNEL_WIDTH, size, _KERNEL_WIDTH):
+            costs[part] = hoped(part) + hoped(size - part)
+        return min(costs, key=costs.__getitem__)
 
     def worth_trying(self, certain: int, replies: int, draft: Sequence[DraftedToken]) -> int:
         """Count the drafted tokens that give the most sampled tokens for the time.
@@ -57,7 +90,7 @@ class BatchCosts:
         The batch has `certain` tokens anyway, from which so many `replies` each get a new one.
         """
         # Noise in a long prompt's timing would drown the cost of a few more tokens.
-        cost = self.cost if certain <= _LONGEST_TIMED_START else typical_cost
+        cost = self.cost if certain <= _LONGEST_TIMED_START else self._typical
         base = cost(certain)
         step = cost(replies)
         token_cost = cost(_LONGEST_TIMED_START) / _LONGEST_TIMED_START

@@ -6,27 +6,18 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from ....base.cancel import CancelToken
 from ....base.errors import Cancelled, ModelError
-from ....base.files import open_regular_file
-from ....system.console import CONSOLE
-from .abi import Llama, unusable_library
-from .gguf import GgufHeader
-from .probe import LibraryReport, started_llama, working_library
-from .slots import EngineOptions, LlamaContext, SlotInput
-from .trials import (
-    BUILT_FOR_ANOTHER_CPU,
-    TrialRecord,
-    call_in_child,
-    file_identity,
-)
+from ....base.text import readable_size
+from .abi import Llama, OutOfMemory
+from .machine import file_identity
+from .options import EngineOptions
+from .pages import releasing_pages
+from .slots import LlamaContext
 
 _SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
-_MODEL_TRIAL_SECONDS = 600
-_TRIAL_CONTEXT_LENGTH = 256
 
 
 class Engine:
@@ -37,13 +28,13 @@ class Engine:
         api = llama.api
         self.api = api
         files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        self.identity = f"{' '.join(files)} {options}"
-        self._model = _load_model(llama, options)
-        self.vocab = api.model_get_vocab(self._model)
+        self.identity = f"{' '.join(files)} {options._replace(context_length=0)}"
+        self.model = _load_model(llama, options)
+        self.vocab = api.model_get_vocab(self.model)
         try:
-            self.context = LlamaContext(llama, self._model, options)
+            self.context = LlamaContext(llama, self.model, options)
         except BaseException:
-            api.model_free(self._model)
+            api.model_free(self.model)
             raise
         self.context_length = self.context.length
         self._in_use = threading.RLock()
@@ -106,7 +97,7 @@ class Engine:
         """Return the GGUF's template for tools, or else its ordinary one."""
         with self._kept_open():
             template = self.api.model_chat_template
-            found = template(self._model, b"tool_use") or template(self._model, None) or b""
+            found = template(self.model, b"tool_use") or template(self.model, None) or b""
         return found.decode(errors="replace")
 
     def close(self) -> None:
@@ -114,16 +105,7 @@ class Engine:
         with self._in_use:
             self._is_closed = True
         self.context.close()
-        self.api.model_free(self._model)
-
-
-def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
-    """Try the library and the model in a child process, then load them here."""
-    report = working_library(options.library, cancel)
-    if report.slowness:
-        CONSOLE.warn_once(report.slowness)
-    _check_model(options, report, cancel)
-    return Engine(started_llama(options.library, tuple(report.backend_files)), options)
+        self.api.model_free(self.model)
 
 
 def _load_model(llama: Llama, options: EngineOptions) -> int:
@@ -135,44 +117,23 @@ def _load_model(llama: Llama, options: EngineOptions) -> int:
     if not options.gpu_layers:  # or llama.cpp would still send large batches to the GPU
         devices = ctypes.c_void_p.from_buffer(params, 4 * llama.layout.devices)
         devices.value = ctypes.addressof(no_devices)
-    model = llama.api.model_load_from_file(os.fsencode(options.model), params)
+    if llama.layout.use_extra_bufts:
+        memoryview(params).cast("B")[llama.layout.use_extra_bufts] = options.repacks
+    with releasing_pages(params, llama.layout.progress_callback, options.model):
+        model = llama.api.model_load_from_file(os.fsencode(options.model), params)
+    if not model and llama.has_lacked_memory():
+        raise OutOfMemory(
+            f"{options.model} needs {readable_size(os.path.getsize(options.model))} of memory for "
+            f"its weights, and less is free: {llama.take_error()}. Close other programs, lower "
+            "local.gpu.layers or choose a smaller model."
+        )
     if not model:
-        raise _unloadable_model(options.model, llama.take_error())
+        raise unloadable_model(options.model, llama.take_error())
     return int(model)
 
 
-def _unloadable_model(path: str, problem: str) -> ModelError:
+def unloadable_model(path: str, problem: str) -> ModelError:
     return ModelError(
         f"Cannot load {path}: {problem}. If it is truncated or damaged, fetch it again "
         "(`zsmith pull`); a new kind of model needs a newer llama.cpp (`zsmith engine --force`)."
     )
-
-
-def _check_model(options: EngineOptions, report: LibraryReport, cancel: CancelToken) -> None:
-    """Raise if the model would end our process, as llama.cpp does at many an impossible value."""
-    record = TrialRecord(f"model {options.model} {options.library} {options.gpu_layers}")
-    if record.read():
-        return
-    try:
-        with open_regular_file(options.model) as file:
-            GgufHeader(file).check()
-    except ValueError as error:
-        raise _unloadable_model(options.model, str(error)) from None
-    small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH)
-    arguments = [report.backend_files, small]
-    outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
-    if not outcome:
-        return
-    if outcome.crash == BUILT_FOR_ANOTHER_CPU:
-        raise unusable_library(options.library, outcome.crash)
-    if outcome.crash:
-        raise _unloadable_model(options.model, outcome.crash)
-    if not outcome.error:  # an error is no crash, and loading the model here will raise it again
-        record.write(True, [options.model, options.library, *report.backend_files])
-
-
-def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> None:
-    """Load a model and evaluate a few tokens. Only a child may call this."""
-    engine = Engine(started_llama(library, tuple(backend_files)), EngineOptions(*options))
-    tokens = [0] * 5  # a block of four and a single one have kernels of their own
-    engine.context.evaluate([SlotInput(engine.context.slots[0], tokens, [len(tokens) - 1])])

@@ -40,6 +40,8 @@ class ReplyPlan(Record):
     most_drafted: int  # in one batch
     batches_fixed_text: bool
     is_repeatable: bool  # the user has set a seed, so nothing that was timed or learnt may count
+    is_last: bool  # the conversation ends with this reply, unless that has a call
+    can_think: bool  # the template knows thoughts, or the user wants them
     option_tokens: Sequence[int] = ()  # with them nothing is written, and they are only weighed
 
 
@@ -82,7 +84,7 @@ class Generation:
         self._is_forced = self._may_call and request.tool_choice == "any"
         is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
         has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = not (is_thinking or has_thought)
+        self._may_think = plan.can_think and not (is_thinking or has_thought)
         self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
         must_not_call = bool(request.tools) and not self._may_call
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
@@ -90,8 +92,8 @@ class Generation:
         self._follower: Follower | None = None
         self._likely: int | None = None
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        if has_thought and self._needs_opening:  # its fixed start joins the prompt's batch
-            self._constrain(self._opening())
+        if self._needs_opening and not (is_thinking or self._may_think):
+            self._constrain(self._opening())  # its fixed start joins the prompt's batch
             self._take_fixed_text()
 
     @property
@@ -113,7 +115,8 @@ class Generation:
             taken = self.tokens[start:]
 
     def _weigh_options(self, row: int) -> None:
-        logits = self._engine.context.logits(row, self._plan.option_tokens)
+        all_logits = self._engine.context.logits(row)
+        logits = [all_logits[token] for token in self._plan.option_tokens]
         weights = [math.exp(logit - max(logits)) for logit in logits]
         probabilities = [weight / sum(weights) for weight in weights]
         self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
@@ -146,7 +149,7 @@ class Generation:
             return token
         # A family may end its calls with a token that llama.cpp does not count as an end.
         is_complete = self._follower and self._follower.may_end
-        return None if is_complete else self._sampler.best_allowed(row)
+        return None if is_complete else self._sampler.best_allowed(row, token)
 
     def _piece_text(self, token: int) -> str:
         return self._engine.piece(token).decode(errors="ignore")
@@ -255,6 +258,8 @@ class Generation:
 
     def draft(self) -> list[DraftedToken]:
         """Foresee how the reply goes on: guesses, each followed by what the grammar then fixes."""
+        if self._plan.option_tokens:
+            return []
         most = min(self._plan.most_drafted, self._tokens_left - 1)
         follower = self._follower
         written = self.written

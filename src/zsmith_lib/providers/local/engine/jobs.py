@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import time
 from collections.abc import Sequence
 
 from ....base.records import Record
@@ -30,6 +31,7 @@ class ReplyJob:
         self.is_withdrawn = False
         self.generation: Generation | None = None  # from when it first gets a slot
         self.reused_tokens = 0
+        self.last_turn = 0.0  # when it last had a place in a batch
 
     @property
     def tokens(self) -> list[int]:
@@ -56,7 +58,8 @@ class BatchShare:
         self.running = running
         job, generation, slot = running
         start = len(slot.tokens)
-        checkpoints = job.cache.checkpoints(job.plan.prompt, job.plan.opening)
+        may_go_on = bool(job.plan.request.tools) or not job.plan.is_last
+        checkpoints = job.cache.checkpoints(job.plan.prompt, job.plan.opening, may_go_on)
         ahead = [checkpoint for checkpoint in checkpoints if checkpoint > start]
         end = min(len(generation.tokens), start + room, *ahead)
         self.needed = generation.tokens[start:end]
@@ -82,6 +85,7 @@ class BatchShare:
     def take_logits(self, first_row: int) -> None:
         """Go on after the batch, in which this share began at `first_row`."""
         job, generation, slot = self.running
+        job.last_turn = time.perf_counter()
         if self._ends_at_checkpoint:
             job.cache.reached(slot, job.plan.opening)
         if not self.is_complete:
@@ -99,15 +103,20 @@ def planned_batch(
     running: Sequence[RunningJob], context: LlamaContext, costs: BatchCosts
 ) -> list[BatchShare]:
     """Fill one batch: first with replies under way, then with prompts, then with drafts."""
+    if any(one.job.plan.is_repeatable for one in running):
+        costs = costs.untimed()
+    pending = sum(len(one.generation.tokens) - len(one.slot.tokens) for one in running)
+    room = min(context.batch_size, costs.first_part(pending))
+    replies = [one for one in running if not one.is_reading_prompt]
+    if len(replies) > room:
+        replies.sort(key=lambda one: one.job.last_turn)
     shares = []
-    room = context.batch_size
-    for one in sorted(running, key=lambda one: one.is_reading_prompt):
+    for one in [*replies, *(one for one in running if one.is_reading_prompt)]:
         if room:
             shares.append(BatchShare(one, room))
             room -= len(shares[-1])
     if context.can_rewind:  # or a wrong guess could not be taken back
-        is_repeatable = any(one.job.plan.is_repeatable for one in running)
-        _add_drafts(shares, context, BatchCosts() if is_repeatable else costs)
+        _add_drafts(shares, context, costs)
     return shares
 
 

@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 
-from ....base.files import names_in
+from ....base.files import names_in, small_text
 
 # The kernels that change a model's speed by much, under llama.cpp's names, and how each system
 # names the instructions that they need.
@@ -24,6 +24,9 @@ _MACOS_CPU_FLAGS = {
     "DOTPROD": b"hw.optional.arm.FEAT_DotProd",
 }
 _WINDOWS_CPU_FLAGS = {"AVX": 39, "AVX2": 40, "AVX512": 41}
+_GPU_VARIABLES = [f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "GGML_VK", "HIP", "ROCR")]
+_NVIDIA_VERSION = "/proc/driver/nvidia/version"
+_NVIDIA_GPUS = "/proc/driver/nvidia/gpus"
 
 
 @functools.cache
@@ -60,23 +63,36 @@ def gpu_interfaces() -> list[str]:
     """List the ways to this machine's GPU, fastest first: "metal", "cuda" or "vulkan"."""
     if sys.platform == "darwin":
         return ["metal"] if os.uname().machine == "arm64" else []
-    system_folder = os.path.join(os.environ.get("SYSTEMROOT", "/"), "System32")
-    nvidia_drivers = (
-        "/dev/nvidiactl",
-        "/usr/lib/wsl/lib/libcuda.so.1",
-        os.path.join(system_folder, "nvcuda.dll"),
-    )
-    if any(map(os.path.exists, nvidia_drivers)):
+    if any(map(os.path.exists, ["/dev/nvidiactl", *_cuda_driver_files()])):
         return ["cuda", "vulkan"]
     has_render_node = any(name.startswith("renderD") for name in names_in("/dev/dri"))
-    if has_render_node or os.path.exists(os.path.join(system_folder, "vulkan-1.dll")):
+    if has_render_node or os.path.exists(_system_file("vulkan-1.dll")):
         return ["vulkan"]
     return []
 
 
+def _system_file(name: str) -> str:
+    return os.path.join(os.environ.get("SYSTEMROOT", "/"), "System32", name)
+
+
+def _cuda_driver_files() -> list[str]:
+    return ["/usr/lib/wsl/lib/libcuda.so.1", _system_file("nvcuda.dll")]
+
+
 def machine_identity() -> str:
-    """Describe the hardware, so that a home folder on another machine reuses no trial."""
-    return f"{cpu_kernels()} {gpu_interfaces()} {_linux_cpu_flags()}"
+    """Describe the hardware and its drivers, so that no trial outlives them."""
+    visible = [os.environ.get(name) for name in _GPU_VARIABLES]
+    drivers = [*_cuda_driver_files(), "/usr/share/vulkan/icd.d"]
+    gpus = gpu_interfaces(), visible, [*map(file_identity, drivers)], names_in(_NVIDIA_GPUS)
+    return f"{cpu_kernels()} {_linux_cpu_flags()} {gpus} {small_text(_NVIDIA_VERSION)}"
+
+
+def file_identity(path: str) -> str:
+    """Describe a file or a folder in a way that changes when it does."""
+    with contextlib.suppress(OSError):
+        facts = os.stat(path)
+        return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
+    return f"{path} missing"
 
 
 def default_threads() -> int:

@@ -11,32 +11,12 @@ from ....base.cancel import CancelToken
 from ....base.files import names_in
 from ....base.jsondata import Json
 from ....base.records import Record
-from .abi import Llama, UnusableLibrary, llama_structs, unusable_library
-from .machine import cpu_kernels
-from .trials import TrialRecord, call_in_child
+from .abi import Llama, UnusableLibrary, unusable_library
+from .devices import devices_of, try_cpu_kernels, try_gpu_kernels
+from .machine import cpu_kernels, gpu_interfaces
+from .trials import TrialRecord, call_in_child, tell_parent
 
 _PROBE_SECONDS = 120  # a GPU driver may compile its kernels when it is first used
-_CPU_DEVICE = 0
-_GPU_DEVICE = 1
-_INTEGRATED_GPU_DEVICE = 2
-_GRAPH_FUNCTIONS = {
-    "init": "pG",
-    "new_tensor_2d": "ppill",
-    "mul_mat": "pppp",
-    "new_graph": "pp",
-    "build_forward_expand": "vpp",
-    "backend_init_by_type": "pis",
-    "backend_graph_compute": "ipp",
-}
-_BUFFER_FUNCTIONS = {
-    "backend_get_device": "pp",
-    "backend_dev_backend_reg": "pp",
-    "backend_reg_get_proc_address": "pps",
-    "backend_buft_name": "sp",
-    "backend_alloc_ctx_tensors_from_buft": "ppp",
-    "backend_buffer_clear": "vpi",
-}
-_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
 
 
 class LibraryReport(Record):
@@ -49,6 +29,7 @@ class LibraryReport(Record):
     gpus: Sequence[str] = ()
     kernels: Sequence[str] = ()
     is_recent: bool = False  # it has the newer batch calls, and so knows newer models too
+    gpu_problem: str = ""  # why it is left without its GPU
 
     @property
     def missing_kernels(self) -> list[str]:
@@ -90,10 +71,27 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
         return LibraryReport(path)
     found = outcome.value or {"problem": outcome.error or outcome.crash}
     report = LibraryReport(path, **found)
+    if report.gpus and (problem := _problem_with_gpus(report, cancel)):
+        report = report._replace(gpus=(), gpu_problem=problem)
+    if "memory" in report.gpu_problem:  # another program has filled the GPU for now
+        return report
     files = [path, *report.backend_files]
     folders = [os.path.dirname(os.path.realpath(file)) for file in files]
     record.write(report._asdict(), files + folders)
     return report
+
+
+def _problem_with_gpus(report: LibraryReport, cancel: CancelToken) -> str:
+    """Probe the GPUs in a child of their own, since the CPU is still of use if that crashes."""
+    arguments = [report.backend_files]
+    outcome = call_in_child(_probe_gpus, report.path, arguments, _PROBE_SECONDS, cancel)
+    return (outcome.value or outcome.error or outcome.crash) if outcome else ""
+
+
+def _probe_gpus(path: str, backend_files: Sequence[str]) -> str:
+    llama = started_llama(path, tuple(backend_files))
+    llama.on_error = tell_parent
+    return try_gpu_kernels(llama)
 
 
 def working_library(path: str, cancel: CancelToken) -> LibraryReport:
@@ -136,16 +134,18 @@ def _describe_library(llama: Llama) -> Json:
         # also looks in the working folder, which here is the library's own.
         llama.ggml.backend_load_all()
     llama.start()
-    _multiply_matrices(llama)
+    try_cpu_kernels(llama)
     features = llama.api.print_system_info().decode(errors="replace")
     cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
-    devices = _devices_of(llama)
+    devices = devices_of(llama)
+    has_missed_a_gpu = gpu_interfaces() and not any(devices.values())
     return {
         "backend_files": llama.backend_files,
         "devices": list(devices),
         "gpus": [name for name, is_gpu in devices.items() if is_gpu],
         "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
         "is_recent": llama.has_batch_ext,
+        "gpu_problem": llama.failed_start if has_missed_a_gpu else "",
     }
 
 
@@ -158,62 +158,5 @@ def _load_backends_beside(llama: Llama) -> None:
             ggml.backend_load_all_from_path(os.fsencode(place))
     # Ollama has a subfolder for each kind of GPU. Two that work would list one GPU twice.
     for name in names_in(folder):
-        if name.startswith(("cuda_", "rocm", "vulkan")) and not any(_devices_of(llama).values()):
+        if name.startswith(("cuda_", "rocm", "vulkan")) and not any(devices_of(llama).values()):
             ggml.backend_load_all_from_path(os.fsencode(os.path.join(folder, name)))
-
-
-def _devices_of(llama: Llama) -> dict[str, bool]:
-    """Name each device, and say whether it is a GPU."""
-    ggml = llama.ggml
-    devices = {}
-    for device in map(ggml.backend_dev_get, range(ggml.backend_dev_count())):
-        name = ggml.backend_dev_name(device).decode(errors="replace")
-        description = ggml.backend_dev_description(device).decode(errors="replace").strip()
-        # Older builds give BLAS the number that newer ones give an integrated GPU.
-        is_gpu = ggml.backend_dev_type(device) in (_GPU_DEVICE, _INTEGRATED_GPU_DEVICE)
-        devices[f"{name} ({description})"] = is_gpu and name != "BLAS"
-    return devices
-
-
-def _multiply_matrices(llama: Llama) -> None:
-    """Run the CPU's kernels. A library for another CPU may well load, and die only in those."""
-    import ctypes
-
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
-    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
-    if not backend:
-        raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
-    memory = ctypes.create_string_buffer(4_000_000)
-    start = ctypes.addressof(memory)
-    start += -start % 64  # ggml insists on alignment
-    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    graph = ggml.new_graph(context)
-    for weight_type in _WEIGHT_TYPES.values():
-        for tokens in (1, 8):  # one token and a batch have kernels of their own
-            weights = ggml.new_tensor_2d(context, weight_type, 256, 16)
-            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
-            ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
-    if weights := _weights_for_amx(llama, backend):
-        inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, 8)
-        ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
-    ggml.backend_graph_compute(backend, graph)
-
-
-def _weights_for_amx(llama: Llama, backend: int) -> int | None:
-    """Make weights in the buffer that AMX kernels need, if the library uses those here."""
-    import ctypes
-
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
-    device = ggml.backend_get_device(backend)
-    registry = ggml.backend_dev_backend_reg(device)
-    address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
-    if not address:
-        return None
-    extra_buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_void_p)(address)
-    preferred = extra_buffer_types(device)[0]
-    if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
-        return None
-    context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
-    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
-    return int(weights)

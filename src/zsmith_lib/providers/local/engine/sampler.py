@@ -9,6 +9,8 @@ from ....base.records import Record
 from .abi import llama_structs
 from .engine import Engine
 
+_MOST_DRAWS = 12
+
 
 class Sampling(Record):
     temperature: float = 0.0
@@ -75,9 +77,19 @@ class Sampler:
         self._api.sampler_accept(self._grammar, token)
         return True
 
-    def best_allowed(self, row: int) -> int:
-        """Choose and accept a token with the whole vocabulary masked, which is slow."""
-        return int(self._api.sampler_sample(self._masked, self.engine.context.handle, row))
+    def best_allowed(self, row: int, refused: int) -> int:
+        """Choose and accept another token than one that the grammar has refused.
+
+        Masking the whole vocabulary takes as long as fifty draws, so the next best are tried first.
+        """
+        context = self.engine.context
+        for _ in range(_MOST_DRAWS):
+            context.logits(row)[refused] = -math.inf
+            token = self._api.sampler_sample(self._free, context.handle, row)
+            if self.accept(token):
+                return int(token)
+            refused = token
+        return int(self._api.sampler_sample(self._masked, context.handle, row))
 
     def _allows(self, token: int) -> bool:
         import ctypes

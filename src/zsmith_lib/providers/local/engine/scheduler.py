@@ -16,13 +16,16 @@ from collections.abc import Callable
 from ....base.cancel import POLL_SECONDS, CancelToken
 from ....base.errors import Cancelled, ModelError
 from ....system.console import CONSOLE
-from .costs import BatchCosts
+from .costs import BatchCosts, typical_cpu_cost, typical_gpu_cost
 from .drafting import DraftMemory
-from .engine import Engine, load_engine
+from .engine import Engine
 from .generation import Generation, ReplyPlan
 from .jobs import BatchShare, ReplyJob, RunningJob, WrittenReply, planned_batch
-from .slots import BATCH_ABORTED, NO_ROOM_IN_CACHE, EngineOptions, Slot
+from .loading import load_engine
+from .options import EngineOptions
+from .slots import BATCH_ABORTED, NO_ROOM_IN_CACHE, Slot
 from .states import WORTH_KEEPING, PromptCache, shared_length
+from .threads import ThreadCount
 
 _QUIET_EXIT_SECONDS = 3
 _SCHEDULERS: dict[EngineOptions, Scheduler] = {}
@@ -49,7 +52,8 @@ class Scheduler:
         self._waiting: list[ReplyJob] = []
         self._running: list[RunningJob] = []  # the oldest first
         self._is_crowded = False  # no job may start until one has ended
-        self._costs = BatchCosts()
+        self._threads = ThreadCount(options.threads)
+        self._costs: dict[int, BatchCosts] = {}  # by the count of threads
         self._draft_memory = DraftMemory()
         self._thread = threading.Thread(target=self._work, name="zsmith-model", daemon=True)
         atexit.register(self._close)  # Metal aborts at exit if its buffers are still in use
@@ -160,8 +164,10 @@ class Scheduler:
             job.output.put(outcome)
 
     def _end_if_written(self, running: RunningJob) -> None:
-        job, generation, _ = running
+        job, generation, slot = running
         if reply := generation.reply:
+            if job.plan.is_last and not any(block["type"] == "tool_use" for block in reply.content):
+                slot.spent_from = job.plan.opening if self.engine.context.can_rewind else 0
             usage = reply.usage._replace(cache_read_tokens=job.reused_tokens)
             text = generation.written.decode(errors="replace")
             self._end(job, WrittenReply(reply._replace(usage=usage), text))
@@ -193,8 +199,16 @@ class Scheduler:
         self._end_if_written(self._running[-1])  # a grammar may fix the whole reply
 
     def _step(self) -> None:
-        shares = planned_batch(self._running, self.engine.context, self._costs)
-        code = self._evaluate(shares)
+        context = self.engine.context
+        # The count of threads can change the last digits of the logits.
+        is_repeatable = any(running.job.plan.is_repeatable for running in self._running)
+        threads = self._options.threads if is_repeatable else self._threads.current
+        context.use_threads(threads)
+        if threads not in self._costs:
+            typical = typical_gpu_cost if context.is_all_on_gpu else typical_cpu_cost
+            self._costs[threads] = BatchCosts(typical)
+        shares = planned_batch(self._running, context, self._costs[threads])
+        code = self._evaluate(shares, self._costs[threads])
         if code == BATCH_ABORTED or (code == NO_ROOM_IN_CACHE and self._make_room()):
             return
         if code:
@@ -211,25 +225,36 @@ class Scheduler:
                 self._end(share.running.job, error)
             first_row += len(share)
 
-    def _evaluate(self, shares: list[BatchShare]) -> int:
+    def _evaluate(self, shares: list[BatchShare], costs: BatchCosts) -> int:
         with self._batch_change:
             self._batch = shares
         self._interrupt_if_unwanted()
         started = time.perf_counter()
+        cpu_started = time.process_time()
         try:
             code = self.engine.context.evaluate([share.slot_input() for share in shares])
         finally:
             with self._batch_change:
                 self._batch = []
+        seconds = time.perf_counter() - started
         if not code:
-            self._costs.record(sum(map(len, shares)), time.perf_counter() - started)
+            costs.record(sum(map(len, shares)), seconds)
+        if not self.engine.context.is_on_gpu:  # there the threads sleep while the GPU works
+            self._threads.record(seconds, time.process_time() - cpu_started)
         return code
 
     def _make_room(self) -> bool:
-        """Free cells: those of idle slots, or else those of the youngest job, which waits again."""
+        """Get cells: new ones, those of idle slots, or those of the youngest job, which waits."""
         self.engine.llama.take_error()
+        idle = self._idle_slots()
+        for slot in idle:
+            if slot.spent_from is not None and slot.spent_from < len(slot.tokens):
+                slot.rewind(slot.spent_from)
+                return True
+        if self.engine.context.grow():
+            return True
         youngest = self._running[-1]
-        if used := [slot for slot in self._idle_slots() if slot.tokens]:
+        if used := [slot for slot in idle if slot.tokens]:
             youngest.job.cache.vacate(max(used, key=lambda slot: len(slot.tokens)))
             return True
         if len(self._running) == 1:

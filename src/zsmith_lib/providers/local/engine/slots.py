@@ -11,23 +11,15 @@ from typing import Any
 
 from ....base.errors import ModelError
 from ....base.records import Record
-from .abi import Llama, unusable_library
+from .abi import Llama, OutOfMemory, unusable_library
 from .batches import BatchEntry, open_batch
+from .options import DEFAULT_CONTEXT_CAP, EngineOptions
 
 # The codes with which llama.cpp gives a batch up.
 NO_ROOM_IN_CACHE = 1
 BATCH_ABORTED = 2
-_DEFAULT_CONTEXT_CAP = 16384  # the cache is allocated up front, at up to 0.2 MB a token
-
-
-class EngineOptions(Record):
-    library: str
-    model: str
-    context_length: int  # 0: the model's own, capped
-    threads: int
-    gpu_layers: int
-    batch_size: int = 512
-    slots: int = 1
+_FIRST_CAPACITY = 1024  # tokens
+_GROWTH = 4
 
 
 class SlotInput(Record):
@@ -39,7 +31,11 @@ class SlotInput(Record):
 
 
 class LlamaContext:
-    """The slots share the cache's cells, so a conversation that is alone can use them all."""
+    """The slots share the cache's cells, so a conversation that is alone can use them all.
+
+    llama.cpp allocates a cache whole. So on a CPU the context starts small, and is made anew each
+    time it is full, up to `length`. On a GPU the memory is taken while it is known to be free.
+    """
 
     def __init__(self, llama: Llama, model: int, options: EngineOptions) -> None:
         import ctypes
@@ -47,49 +43,93 @@ class LlamaContext:
         self.llama = llama
         api = llama.api
         self.api = api
-        trained = api.model_n_ctx_train(model) or _DEFAULT_CONTEXT_CAP
-        self.length: int = options.context_length or min(trained, _DEFAULT_CONTEXT_CAP)
+        self._model = model
+        self._options = options
+        trained = api.model_n_ctx_train(model) or DEFAULT_CONTEXT_CAP
+        self.length: int = options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
         self.batch_size = min(options.batch_size, self.length)
+        self.is_on_gpu = options.gpu_layers > 0
+        self.is_all_on_gpu: bool = options.gpu_layers > api.model_n_layer(model)
         slot_count = min(options.slots, self.batch_size) if llama.layout.kv_unified else 1
-        self.handle = self._open(model, options, slot_count)
-        self.memory: int = api.get_memory(self.handle)
         self.slots = [Slot(self, number) for number in range(slot_count)]
         self.window: int = api.model_n_swa(model)
         is_hybrid = hasattr(api, "model_is_hybrid") and api.model_is_hybrid(model)
         # A recurrent model, or a sliding window, forgets early positions.
         self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
-        self._batch = open_batch(llama, self.handle)
-        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
         self._stop_flag = ctypes.create_string_buffer(2)
-        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
-        api.set_abort_callback(self.handle, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
+        can_grow = not (self.is_on_gpu or self._scales_positions())
+        first = max(_FIRST_CAPACITY, self.batch_size) if can_grow else self.length
+        self.capacity = min(first, self.length)
+        self._adopt(self._open(self.capacity))
 
-    def _open(self, model: int, options: EngineOptions, slot_count: int) -> int:
+    def _scales_positions(self) -> bool:
+        """Say whether the context's size may decide how positions are encoded, as in Phi-3."""
+        import ctypes
+
+        read = self.api.model_meta_val_str
+        text = ctypes.create_string_buffer(256)
+        read(self._model, b"general.architecture", text, len(text))
+        key = text.value + b".rope.scaling.original_context_length"
+        return bool(read(self._model, key, text, len(text)) >= 0)
+
+    def _open(self, capacity: int) -> int:
         api = self.api
+        options = self._options
         layout = self.llama.layout
         params = api.context_default_params()
-        params.words[layout.n_ctx] = self.length
+        params.words[layout.n_ctx] = capacity
         params.words[layout.n_batch] = self.batch_size
-        params.words[layout.n_seq_max] = slot_count
+        params.words[layout.n_seq_max] = len(self.slots)
         params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
-        if slot_count > 1:
+        if len(self.slots) > 1:
             memoryview(params).cast("B")[layout.kv_unified] = True
-        handle: int = api.init_from_model(model, params)
+        handle: int = api.init_from_model(self._model, params)
         if not handle:
-            raise ModelError(
-                f"Cannot make a context of {self.length:,} tokens for {options.model}: "
+            raise (OutOfMemory if self.llama.has_lacked_memory() else ModelError)(
+                f"Cannot make a context of {capacity:,} tokens for {options.model}: "
                 f"{self.llama.take_error()}. Lower local.context.length, local.parallel or "
                 "local.gpu.layers."
             )
         slot_length = getattr(api, "n_ctx_seq", api.n_ctx)(handle)
-        is_rounded_up = 0 <= slot_length - self.length <= 256
+        is_rounded_up = 0 <= slot_length - capacity <= 256
         if not is_rounded_up or api.n_threads(handle) != options.threads:
             api.free(handle)
             raise unusable_library(options.library, "it did not take the parameters as we set them")
-        if not (api.model_has_decoder(model) and api.get_memory(handle)):
+        if not (api.model_has_decoder(self._model) and api.get_memory(handle)):
             api.free(handle)
             raise ModelError(f"{options.model} cannot generate text. Choose a chat model.")
         return handle
+
+    def _adopt(self, handle: int) -> None:
+        import ctypes
+
+        self.handle = handle
+        self.memory: int = self.api.get_memory(handle)
+        self._batch = open_batch(self.llama, handle)
+        # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
+        strlen = ctypes.CDLL("msvcrt" if os.name == "nt" else None).strlen
+        self.api.set_abort_callback(handle, ctypes.cast(strlen, ctypes.c_void_p), self._stop_flag)
+
+    def grow(self) -> bool:
+        """Move to a larger cache, with all that the slots hold. False if it has its full length."""
+        if self.capacity == self.length:
+            return False
+        api = self.api
+        self.llama.take_error()
+        capacity = min(self.capacity * _GROWTH, self.length)
+        handle = self._open(capacity)
+        data = bytearray(api.state_get_size(self.handle))
+        size = api.state_get_data(self.handle, _buffer_of(data), len(data))
+        self.close()
+        self._adopt(handle)
+        self.capacity = capacity
+        if not api.state_set_data(handle, _buffer_of(data), size):
+            for slot in self.slots:  # they are evaluated again
+                slot.rewind(0)
+        return True
+
+    def use_threads(self, count: int) -> None:
+        self.api.set_n_threads(self.handle, count, count)
 
     def evaluate(self, inputs: Sequence[SlotInput]) -> int:
         """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
@@ -110,14 +150,12 @@ class LlamaContext:
                 slot.rewind(0)  # its state is half updated
         return code
 
-    def logits(self, row: int, tokens: Sequence[int]) -> list[float]:
-        """Return the logits of some tokens, after this row of the last batch."""
+    def logits(self, row: int) -> Any:
+        """Point to the logits after this row of the last batch, one for each token."""
         import ctypes
 
-        found = ctypes.cast(
-            self.api.get_logits_ith(self.handle, row), ctypes.POINTER(ctypes.c_float)
-        )
-        return [found[token] for token in tokens]
+        address = self.api.get_logits_ith(self.handle, row)
+        return ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
 
     def notice_forgetting(self, slot: Slot) -> None:
         """Tell a hybrid model by its lost positions, since older builds do not name one."""
@@ -138,6 +176,7 @@ class Slot:
     def __init__(self, context: LlamaContext, number: int) -> None:
         self.number = number
         self.tokens: list[int] = []
+        self.spent_from: int | None = None  # where a conversation starts that will not go on
         self._context = context
         self._api = context.api
 
@@ -173,13 +212,17 @@ class Slot:
 
     def restore(self, tokens: list[int], data: bytearray) -> bool:
         """Take a saved state. That fails if it is damaged, or if other slots leave it no room."""
+        context = self._context
         self.rewind(0)
-        handle = self._context.handle
-        if self._api.state_seq_set_data(handle, _buffer_of(data), len(data), self.number):
-            self.tokens = list(tokens)
-            self._context.notice_forgetting(self)
-        else:
-            self._context.llama.take_error()
+        most_cells = len(tokens) + sum(len(slot.tokens) for slot in context.slots)
+        given = _buffer_of(data), len(data), self.number
+        while not self._api.state_seq_set_data(context.handle, *given):
+            context.llama.take_error()
+            self.rewind(0)
+            if most_cells <= context.capacity or not context.grow():
+                return False
+        self.tokens = list(tokens)
+        context.notice_forgetting(self)
         return bool(self.rewind(len(tokens)))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import binascii
 import contextlib
 import os
+import threading
 from collections.abc import Sequence
 
 from ....base.files import open_regular_file, write_atomically
@@ -43,6 +44,7 @@ class PromptCache:
         self._context = engine.context
         self._most_bytes = most_bytes
         self._snapshots: list[_Snapshot] = []  # the oldest first
+        self._being_written: set[str] = set()
 
     def slot_for(self, tokens: list[int], opening: int, idle: Sequence[Slot]) -> Slot:
         """Choose an idle slot, and fill it with as much of these tokens as is already known."""
@@ -50,9 +52,11 @@ class PromptCache:
         slot = min(idle, key=lambda slot: self._unfitness(slot, prompt))
         if self._holds_other_work(slot, prompt):
             self._keep(slot)
+        slot.spent_from = None
         slot.rewind(shared_length(slot.tokens, prompt))
         self._share_from_slots(slot, prompt)
-        if len(idle) == len(self._context.slots):  # cells in use slow attention down, for all
+        # Cells in use slow a CPU's attention down, for all. A GPU loses more by copying them out.
+        if len(idle) == len(self._context.slots) and not self._context.is_all_on_gpu:
             for other in idle:
                 if other is not slot:
                     self.vacate(other, prompt)
@@ -61,10 +65,10 @@ class PromptCache:
             self._restore_from_disk(slot, prompt[:opening], idle)
         return slot
 
-    def checkpoints(self, prompt: list[int], opening: int) -> list[int]:
+    def checkpoints(self, prompt: list[int], opening: int, may_go_on: bool) -> list[int]:
         """List the lengths at which a batch must end, so that `reached` can save the state."""
         # Also without a file: where a batch ends changes the last digits of what follows.
-        if self._context.can_rewind:
+        if self._context.can_rewind or not may_go_on:
             return [opening]
         return [opening, len(prompt) - _UNSETTLED_TOKENS]
 
@@ -88,7 +92,8 @@ class PromptCache:
         return self._holds_other_work(slot, prompt), -self._use(slot.tokens, prompt)
 
     def _holds_other_work(self, slot: Slot, prompt: Sequence[int]) -> bool:
-        return len(slot.tokens) - shared_length(slot.tokens, prompt) > WORTH_KEEPING
+        of_use = slot.tokens[: slot.spent_from]
+        return len(of_use) - shared_length(of_use, prompt) > WORTH_KEEPING
 
     def _use(self, tokens: list[int], prompt: list[int]) -> int:
         """Count the prompt's tokens that a state with these tokens would spare."""
@@ -161,15 +166,24 @@ class PromptCache:
 
     def _store(self, slot: Slot) -> None:
         key, path = self._key_and_path(slot.tokens)
-        if os.path.exists(path) or slot.state_size() > self._most_bytes:
+        is_there = path in self._being_written or os.path.exists(path)
+        if is_there or slot.state_size() > self._most_bytes:
             return
         data = slot.state()
+        self._being_written.add(path)
+        writer = threading.Thread(target=self._write, args=(path, key, data), daemon=False)
+        with contextlib.suppress(RuntimeError):  # Python is exiting
+            writer.start()
+
+    def _write(self, path: str, key: bytes, data: bytearray) -> None:
+        """Write a state on a thread of its own, so that the reply's first token need not wait."""
         with contextlib.suppress(OSError):
             write_atomically(path, key + _checksum(data) + data)
             entries = os.scandir(os.path.dirname(path))
             files = sorted(entries, key=lambda file: file.stat().st_mtime)
             while sum(file.stat().st_size for file in files) > self._most_bytes:
                 os.unlink(files.pop(0))
+        self._being_written.discard(path)
 
 
 def _checksum(data: bytearray) -> bytes:

@@ -23,7 +23,7 @@ from ....base.version import __version__
 from ....config.environment import child_environment
 from ....config.home import home_path
 from ....system.process import Launch, run_process
-from .machine import machine_identity
+from .machine import file_identity, machine_identity
 
 _CHILD_PROGRAM = """import importlib, sys
 folder, module, *call = sys.argv[1:]
@@ -31,6 +31,7 @@ sys.path.append(folder)
 importlib.import_module(module)._answer_parent(*call)"""
 _START_MARK = "zsmith has started\n"
 _OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
+_ERROR_MARK = "zsmith library error: "
 _ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
 _UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
@@ -80,8 +81,14 @@ def call_in_child(
     if finished.code in _ILLEGAL_INSTRUCTION_CODES:
         return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
     exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
-    cause = one_line(exception, 200) or f"code {finished.code}"
+    logged = finished.errors.partition(_ERROR_MARK)[2].partition("\n")[0]
+    cause = one_line(exception or logged, 200) or f"code {finished.code}"
     return ChildOutcome(crash=f"loading it crashes ({cause})")
+
+
+def tell_parent(error: str) -> None:
+    """Pass on an error from a library's log, which may be its last word before a crash."""
+    os.write(2, f"{_ERROR_MARK}{error}\n".encode())
 
 
 def _answer_parent(function: str, arguments: str) -> None:
@@ -93,14 +100,6 @@ def _answer_parent(function: str, arguments: str) -> None:
         outcome = {"error": str(error)}
     os.write(1, f"{_OUTCOME_MARK}{json.dumps(outcome)}\n".encode())
     os._exit(0)  # Metal aborts at a normal exit while its buffers are in use
-
-
-def file_identity(path: str) -> str:
-    """Describe a file or a folder in a way that changes when it does."""
-    with contextlib.suppress(OSError):
-        facts = os.stat(path)
-        return f"{os.path.realpath(path)} {facts.st_size} {facts.st_mtime_ns}"
-    return f"{path} missing"
 
 
 class TrialRecord:

@@ -1,0 +1,100 @@
+"""Fitting a model's context, and then its layers, to the memory that there is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ....base.errors import ModelError
+from ....base.records import Record
+from ....base.text import readable_size
+from .options import DEFAULT_CONTEXT_CAP, EngineOptions
+
+_LEAST_FITTED_CONTEXT = 4096  # tokens
+_CONTEXT_STEP = 256
+_SPARE_BYTES = 400_000_000  # for a batch's intermediate values, and the driver's or Python's own
+_LOGIT_BYTES = 4
+
+
+class ModelSize(Record):
+    """What a trial has measured. `head` estimates the bytes of the layer that gives the logits."""
+
+    weights: int
+    head: int
+    layers: int
+    vocabulary: int
+    trained_length: int
+    token_bytes: int  # of the cache
+    slot_bytes: int  # a recurrent model's state
+
+    def bytes_for(self, length: int, slots: int) -> int:
+        return self.weights + length * self.token_bytes + slots * self.slot_bytes
+
+    def wanted_length(self, options: EngineOptions) -> int:
+        trained = self.trained_length or DEFAULT_CONTEXT_CAP
+        return options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
+
+
+def fitted(
+    options: EngineOptions, size: ModelSize, free_on_gpus: Sequence[int], memory: int
+) -> EngineOptions:
+    """Return options that fit, or raise ModelError. A context that the user has set is kept."""
+    wanted = size.wanted_length(options)
+    least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
+    logits = size.vocabulary * min(options.batch_size, 512) * _LOGIT_BYTES
+    on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
+    longest = _longest_context(size, options, on_gpus)
+    if options.gpu_layers > size.layers and longest >= least:
+        return options._replace(context_length=min(wanted, longest))
+
+    # Some layers stay on the CPU, and their share of the cache with them.
+    def layers_beside(length: int) -> int:
+        layer = (size.bytes_for(length, options.slots) - size.head) / size.layers
+        return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
+
+    layers = layers_beside(least)
+    if layers > layers_beside(wanted):
+        wanted = least
+    offloaded = size.bytes_for(least, options.slots) * layers // (size.layers + 1)
+    room = memory + offloaded - _SPARE_BYTES
+    longest = _longest_context(size, options, room)
+    # Weights that do not fit are read from the disk again and again. A user may want that.
+    runs_from_disk = options.context_length and size.weights > room > least * size.token_bytes
+    if longest < least and not runs_from_disk:
+        raise _too_little_memory(options, size, least, longest, memory)
+    length = max(least, min(wanted, longest))
+    return options._replace(context_length=length, gpu_layers=layers, repacks=not runs_from_disk)
+
+
+def _longest_context(size: ModelSize, options: EngineOptions, room: int) -> int:
+    tokens = (room - size.bytes_for(0, options.slots)) // max(size.token_bytes, 1)
+    return max(0, tokens - tokens % _CONTEXT_STEP)
+
+
+def _too_little_memory(
+    options: EngineOptions, size: ModelSize, length: int, longest: int, memory: int
+) -> ModelError:
+    needed = readable_size(size.bytes_for(length, options.slots) + _SPARE_BYTES)
+    fix = f"Set local.context.length to {longest} or less, or choose a smaller model."
+    if not longest:
+        fix = "Choose a smaller model, or set local.context.length to run it slowly from the disk."
+    return ModelError(
+        f"{options.model} needs {needed} of memory with a context of {length:,} tokens, and this "
+        f"machine has {readable_size(memory)}. {fix}"
+    )
+
+
+def described_fit(options: EngineOptions, fit: EngineOptions, size: ModelSize) -> str:
+    """Say what has been given up, or return "" if nothing has."""
+    changes = []
+    wanted = size.wanted_length(options)
+    if fit.context_length < wanted:
+        changes.append(f"has a context of {fit.context_length:,} tokens instead of {wanted:,}")
+    if fit.gpu_layers < min(options.gpu_layers, size.layers + 1):
+        changes.append(f"runs {fit.gpu_layers} of its {size.layers + 1} layers on the GPU")
+    if not changes:
+        return ""
+    needed = readable_size(size.bytes_for(wanted, options.slots) + _SPARE_BYTES)
+    return (
+        f"The model needs {needed} of memory. To fit what is free, it {' and '.join(changes)}. "
+        "Free some memory, or set local.context.length to choose the context yourself."
+    )

@@ -1,0 +1,142 @@
+"""Loading a model: trying it in a child process, fitting it to the memory, and falling back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ....base.cancel import CancelToken
+from ....base.errors import ModelError
+from ....base.files import open_regular_file
+from ....system.console import CONSOLE
+from .abi import Llama, OutOfMemory, unusable_library
+from .devices import free_on_gpus, main_memory
+from .engine import Engine, unloadable_model
+from .fit import ModelSize, described_fit, fitted
+from .gguf import GgufHeader
+from .options import EngineOptions
+from .probe import LibraryReport, started_llama, working_library
+from .slots import SlotInput
+from .trials import BUILT_FOR_ANOTHER_CPU, TrialRecord, call_in_child, tell_parent
+
+_MODEL_TRIAL_SECONDS = 600
+_TRIAL_CONTEXT_LENGTH = 256
+_SHARES_OF_FREE_MEMORY = (1, 0.8, 0.5)  # a GPU may refuse what should fit, and then gets less
+
+
+def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
+    """Load a model as fast as this machine can run it. What is given up gets one notice."""
+    report = working_library(options.library, cancel)
+    if report.slowness:
+        CONSOLE.warn_once(report.slowness)
+    if report.gpu_problem and options.gpu_layers:
+        _warn_of_the_cpu(report.gpu_problem)
+    if not report.gpus:
+        options = options._replace(gpu_layers=0)
+    llama = started_llama(options.library, tuple(report.backend_files))
+    memory = main_memory(llama)
+    size = _measured_model(options, report, memory, cancel)
+    if not size:
+        return Engine(llama, options)
+
+    free = free_on_gpus(llama) if options.gpu_layers else []
+    for share in _SHARES_OF_FREE_MEMORY:
+        fit = fitted(options, size, [int(each * share) for each in free], memory)
+        if not fit.gpu_layers:
+            break
+        if crash := _crash_on_the_gpu(fit, report, cancel):
+            _warn_of_the_cpu(crash)
+            options = options._replace(gpu_layers=0)
+            break
+        try:
+            return _fitted_engine(llama, options, fit, size)
+        except OutOfMemory:
+            continue
+    return _fitted_engine(llama, options, fitted(options, size, [], memory), size)
+
+
+def _fitted_engine(
+    llama: Llama, options: EngineOptions, fit: EngineOptions, size: ModelSize
+) -> Engine:
+    engine = Engine(llama, fit)
+    if notice := described_fit(options, fit, size):
+        CONSOLE.warn_once(notice)
+    return engine
+
+
+def _warn_of_the_cpu(problem: str) -> None:
+    CONSOLE.warn_once(
+        f"The model runs on the CPU, since the GPU cannot be used: {problem}. Update its driver or "
+        "run `zsmith engine --force`. local.gpu.layers=0 keeps to the CPU without this notice."
+    )
+
+
+def _measured_model(
+    options: EngineOptions, report: LibraryReport, memory: int, cancel: CancelToken
+) -> ModelSize | None:
+    """Raise if the model would end our process, as llama.cpp does at many an impossible value.
+
+    Returns None where no child process can be started.
+    """
+    record = TrialRecord(f"size {options.model} {options.library}")
+    if recalled := record.read():
+        return ModelSize(*recalled)
+    try:
+        with open_regular_file(options.model) as file:
+            GgufHeader(file).check()
+    except ValueError as error:
+        raise unloadable_model(options.model, str(error)) from None
+    # A model that is meant for a GPU, or is too large, must stay on the disk for this.
+    repacks = not options.gpu_layers and os.path.getsize(options.model) < memory / 2
+    small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH, gpu_layers=0, repacks=repacks)
+    arguments = [report.backend_files, small]
+    outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
+    if not outcome:
+        return None
+    if outcome.crash == BUILT_FOR_ANOTHER_CPU:
+        raise unusable_library(options.library, outcome.crash)
+    if outcome.crash:
+        raise unloadable_model(options.model, outcome.crash)
+    if outcome.error:  # an error is no crash, and loading the model here will raise it again
+        return None
+    record.write(outcome.value, [options.model, options.library, *report.backend_files])
+    return ModelSize(*outcome.value)
+
+
+def _crash_on_the_gpu(fit: EngineOptions, report: LibraryReport, cancel: CancelToken) -> str:
+    """Try a model on the GPU, unless that has worked before. Says how it crashed, if it did."""
+    record = TrialRecord(f"gpu {fit.model} {fit.library}")
+    if record.read():
+        return ""
+    arguments = [report.backend_files, fit._replace(context_length=_TRIAL_CONTEXT_LENGTH)]
+    outcome = call_in_child(_try_model, fit.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
+    if outcome and outcome.value:
+        record.write(True, [fit.model, fit.library, *report.backend_files])
+    return outcome.crash if outcome else ""
+
+
+def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> ModelSize:
+    """Load a model, evaluate a few tokens and measure it. Only a child may call this."""
+    llama = started_llama(library, tuple(backend_files))
+    llama.on_error = tell_parent
+    engine = Engine(llama, EngineOptions(*options))
+    slot = engine.context.slots[0]
+    states = []
+    for count in (1, 4):  # a single token and a block of four have kernels of their own
+        if engine.context.evaluate([SlotInput(slot, [0] * count, [count - 1])]):
+            raise ModelError(llama.take_error())
+        states.append(slot.state_size())
+    token_bytes = (states[1] - states[0]) // 4
+    api = llama.api
+    weights = api.model_size(engine.model)
+    vocabulary = api.vocab_n_tokens(engine.vocab)
+    return ModelSize(
+        weights=weights,
+        head=min(vocabulary * api.model_n_embd(engine.model), weights // 2),
+        layers=api.model_n_layer(engine.model),
+        vocabulary=vocabulary,
+        trained_length=api.model_n_ctx_train(engine.model),
+        token_bytes=token_bytes,
+        slot_bytes=states[0] - token_bytes,
+    )

@@ -1,0 +1,18 @@
+"""The settings with which a model is loaded."""
+
+from __future__ import annotations
+
+from ....base.records import Record
+
+DEFAULT_CONTEXT_CAP = 16384  # the cache takes up to 0.2 MB a token
+
+
+class EngineOptions(Record):
+    library: str
+    model: str
+    context_length: int  # 0: the model's own, capped
+    threads: int
+    gpu_layers: int
+    batch_size: int = 512
+    slots: int = 1
+    repacks: bool = True  # weights for the CPU are copied into the layout of its fastest kernels

@@ -1,0 +1,50 @@
+"""Keeping a model's weights in memory once, and not twice.
+
+llama.cpp maps the file, and copies most weights out: to a GPU, or into the layout that a CPU's
+kernels want. The mapped pages would stay resident beside their copy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+_DO_NOT_NEED = 4  # madvise's MADV_DONTNEED. A page that is still used comes back from the cache
+_RELEASE_STEP = 0.1  # of a load
+
+
+@contextlib.contextmanager
+def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None]:
+    """Have a load with these parameters give the file's pages back as it goes, on Linux."""
+    import ctypes
+
+    released_at = -1.0
+
+    @ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_float, ctypes.c_void_p)  # type: ignore[untyped-decorator]
+    def on_progress(progress: float, _user_data: object) -> bool:
+        nonlocal released_at
+        if progress >= min(released_at + _RELEASE_STEP, 1):
+            released_at = progress
+            _release_pages(path)
+        return True
+
+    if sys.platform == "linux" and callback_word:
+        field = ctypes.c_void_p.from_buffer(params, 4 * callback_word)
+        field.value = ctypes.cast(on_progress, ctypes.c_void_p).value
+    yield
+
+
+def _release_pages(path: str) -> None:
+    import ctypes
+
+    ending = b" %s\n" % os.fsencode(path)
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        for line in maps:
+            span, permissions = line.split()[:2]
+            if line.endswith(ending) and permissions == b"r--s":  # so it has no changes to lose
+                start, end = (int(address, 16) for address in span.split(b"-"))
+                advice = ctypes.c_void_p(start), ctypes.c_size_t(end - start), _DO_NOT_NEED
+                ctypes.CDLL(None).madvise(*advice)
