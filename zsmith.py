@@ -8423,6 +8423,7 @@ _GGUF_SIZES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12:
 _LARGEST_HEADER = 256_000_000
 _MOST_ENTRIES = 100_000
 _MOST_TEXTS = 5_000_000
+_LONGEST_NAME = 1024
 _HIDDEN_OR_LATER_PART = r"^\.|-(?!00001)\d{5}-of-\d{5}\.gguf$"
 
 
@@ -8437,14 +8438,23 @@ def model_name(path: str) -> str:
     return re.sub(r"(?i)\.gguf$", "", os.path.basename(path))
 
 
+def model_parts(path: str) -> list[str]:
+    """List the files of a model that may be split, given its first."""
+    split = re.fullmatch(r"(?s)(.*)-00001(-of-(\d{5})\.gguf)", path)
+    if not split:
+        return [path]
+    parts = (f"{split[1]}-{number:05}{split[2]}" for number in range(1, int(split[3]) + 1))
+    return [part for part in parts if os.path.exists(part)]
+
+
 class GgufHeader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._end = min(os.fstat(file.fileno()).st_size, _LARGEST_HEADER)
         self._texts_left = _MOST_TEXTS
 
-    def check(self) -> None:
-        """Raise ValueError unless every length in the header lies within the file."""
+    def tensor_sizes(self) -> dict[bytes, int]:
+        """Return each tensor's bytes. Raises ValueError unless the header lies within the file."""
         _, version, tensors, values = self._numbers("<4sIQQ")
         if version not in (2, 3) or max(tensors, values) > _MOST_ENTRIES:
             raise ValueError("its header has an unknown version, or too many entries")
@@ -8455,11 +8465,22 @@ class GgufHeader:
             if kind == _GGUF_LIST:
                 kind, count = self._numbers("<IQ")
             self._skip(kind, count)
+        names = {}
         for _ in range(tensors):
-            self._skip(_GGUF_TEXT)  # the name
+            name = self._text()
             (dimensions,) = self._numbers("<I")
             self._skip(_GGUF_UINT64, dimensions)
-            self._numbers("<IQ")  # the type and the offset
+            _, offset = self._numbers("<IQ")
+            names[offset] = name
+        starts = sorted(names)
+        ends = [*starts[1:], os.fstat(self._file.fileno()).st_size - self._file.tell()]
+        return {names[start]: end - start for start, end in zip(starts, ends)}
+
+    def _text(self) -> bytes:
+        (size,) = self._numbers("<Q")
+        if size > _LONGEST_NAME:
+            raise ValueError("its header is damaged")
+        return self._file.read(size)
 
     def _skip(self, kind: int, count: int = 1) -> None:
         """Move past `count` values of one type."""
@@ -11327,9 +11348,7 @@ _LLAMA_FUNCTIONS = {
     "model_free": "vp",
     "model_get_vocab": "pp",
     "model_n_ctx_train": "ip",
-    "model_n_embd": "ip",
     "model_n_layer": "ip",
-    "model_size": "lp",
     "model_meta_val_str": "ipspz",
     "model_has_decoder": "bp",
     "model_chat_template": "sps",
@@ -11727,6 +11746,7 @@ class EngineOptions(Record):
     gpu_layers: int
     batch_size: int = 512
     slots: int = 1
+    grows: bool = True  # a context on the CPU starts small
     repacks: bool = True  # weights for the CPU are copied into the layout of its fastest kernels
 
 
@@ -11742,7 +11762,7 @@ _RELEASE_STEP = 0.1  # of a load
 
 
 @contextlib.contextmanager
-def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None]:
+def releasing_pages(params: Any, callback_word: int, paths: Sequence[str]) -> Iterator[None]:
     """Have a load with these parameters give the file's pages back as it goes, on Linux."""
     import ctypes
 
@@ -11753,7 +11773,7 @@ def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None
         nonlocal released_at
         if progress >= min(released_at + _RELEASE_STEP, 1):
             released_at = progress
-            _release_pages(path)
+            _release_pages(paths)
         return True
 
     if sys.platform == "linux" and callback_word:
@@ -11762,14 +11782,14 @@ def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None
     yield
 
 
-def _release_pages(path: str) -> None:
+def _release_pages(paths: Sequence[str]) -> None:
     import ctypes
 
-    ending = b" %s\n" % os.fsencode(path)
+    endings = tuple(b" %s\n" % os.fsencode(os.path.realpath(path)) for path in paths)
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         for line in maps:
             span, permissions = line.split()[:2]
-            if line.endswith(ending) and permissions == b"r--s":  # so it has no changes to lose
+            if line.endswith(endings) and permissions == b"r--s":  # it has no changes to lose
                 start, end = (int(address, 16) for address in span.split(b"-"))
                 advice = ctypes.c_void_p(start), ctypes.c_size_t(end - start), _DO_NOT_NEED
                 ctypes.CDLL(None).madvise(*advice)
@@ -11891,12 +11911,13 @@ class LlamaContext:
         # A recurrent model, or a sliding window, forgets early positions.
         self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
         self._stop_flag = ctypes.create_string_buffer(2)
-        can_grow = not (self.is_on_gpu or self._scales_positions())
-        first = max(_FIRST_CAPACITY, self.batch_size) if can_grow else self.length
-        self.capacity = min(first, self.length)
+        self.scales_positions = self._has_scaled_positions()
+        can_grow = options.grows and not (self.is_on_gpu or self.scales_positions)
+        first = max(_FIRST_CAPACITY, self.batch_size)
+        self.capacity = first if can_grow and first * _GROWTH <= self.length else self.length
         self._adopt(self._open(self.capacity))
 
-    def _scales_positions(self) -> bool:
+    def _has_scaled_positions(self) -> bool:
         """Say whether the context's size may decide how positions are encoded, as in Phi-3."""
         import ctypes
 
@@ -11950,7 +11971,9 @@ class LlamaContext:
             return False
         api = self.api
         self.llama.take_error()
-        capacity = min(self.capacity * _GROWTH, self.length)
+        capacity = self.capacity * _GROWTH
+        if capacity * _GROWTH > self.length:  # so what is copied is never more than a quarter
+            capacity = self.length
         handle = self._open(capacity)
         data = bytearray(api.state_get_size(self.handle))
         size = api.state_get_data(self.handle, _buffer_of(data), len(data))
@@ -12080,8 +12103,6 @@ class Engine:
         self.llama = llama
         api = llama.api
         self.api = api
-        files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        self.identity = f"{' '.join(files)} {options._replace(context_length=0)}"
         self.model = _load_model(llama, options)
         self.vocab = api.model_get_vocab(self.model)
         try:
@@ -12090,6 +12111,10 @@ class Engine:
             api.model_free(self.model)
             raise
         self.context_length = self.context.length
+        files = map(file_identity, (options.library, *llama.backend_files, options.model))
+        # A fitted length changes with the free memory, and most models' states do not.
+        length = self.context_length if self.context.scales_positions else 0
+        self.identity = f"{' '.join(files)} {options._replace(context_length=length, grows=True)}"
         self._in_use = threading.RLock()
         self._is_closed = False
         self.piece = functools.cache(self._read_piece)
@@ -12172,13 +12197,15 @@ def _load_model(llama: Llama, options: EngineOptions) -> int:
         devices.value = ctypes.addressof(no_devices)
     if llama.layout.use_extra_bufts:
         memoryview(params).cast("B")[llama.layout.use_extra_bufts] = options.repacks
-    with releasing_pages(params, llama.layout.progress_callback, options.model):
+    parts = model_parts(options.model)
+    with releasing_pages(params, llama.layout.progress_callback, parts):
         model = llama.api.model_load_from_file(os.fsencode(options.model), params)
     if not model and llama.has_lacked_memory():
+        needed = readable_size(sum(map(os.path.getsize, parts)))
         raise OutOfMemory(
-            f"{options.model} needs {readable_size(os.path.getsize(options.model))} of memory for "
-            f"its weights, and less is free: {llama.take_error()}. Close other programs, lower "
-            "local.gpu.layers or choose a smaller model."
+            f"{options.model} needs {needed} of memory for its weights, and less is free: "
+            f"{llama.take_error()}. Close other programs, lower local.gpu.layers or choose a "
+            "smaller model."
         )
     if not model:
         raise unloadable_model(options.model, llama.take_error())
@@ -13028,14 +13055,12 @@ class BatchCosts:
         """Give a size's best recent timing, or else a low estimate, so that it is tried."""
         if size in self._best:
             return self._best[size]
-        fours = size - size % _KERNEL_WIDTH
-        if fours in self._best:
-            return self._best[fours] * self._typical(size) / self._typical(fours)
         estimate = self._typical(size) * self._unit
         if size == _WIDE_KERNEL:
             nearby = (self._best.get(other) for other in range(size - MOST_PADDING, size))
             return min([estimate, *(best * _WORTH_A_TRY for best in filter(None, nearby))])
-        return estimate
+        smaller = (self._best.get(other, 0) for other in range(0, size, _KERNEL_WIDTH))
+        return max(estimate, *smaller)
 
     def first_part(self, size: int) -> int:
         """Say how many of so many tokens to evaluate now. Two batches may cost less than one."""
@@ -13539,13 +13564,16 @@ _LEAST_FITTED_CONTEXT = 4096  # tokens
 _CONTEXT_STEP = 256
 _SPARE_BYTES = 400_000_000  # for a batch's intermediate values, and the driver's or Python's own
 _LOGIT_BYTES = 4
+_LAYERS_WORTH_THE_CONTEXT = 0.1  # as a share of all
+_PEAK_OF_GROWING = 1.5  # the new cache, the old one and the copy between them
 
 
 class ModelSize(Record):
-    """What a trial has measured. `head` estimates the bytes of the layer that gives the logits."""
+    """What a model's header and a trial have shown."""
 
-    weights: int
-    head: int
+    weights: int  # bytes, with the next two
+    head: int  # the layer that gives the logits
+    embeddings: int  # those that never go to a GPU
     layers: int
     vocabulary: int
     trained_length: int
@@ -13568,27 +13596,32 @@ def fitted(
     least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
     logits = size.vocabulary * min(options.batch_size, 512) * _LOGIT_BYTES
     on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
-    longest = _longest_context(size, options, on_gpus)
+    longest = _longest_context(size, options, on_gpus + size.embeddings)
     if options.gpu_layers > size.layers and longest >= least:
         return options._replace(context_length=min(wanted, longest))
 
     # Some layers stay on the CPU, and their share of the cache with them.
     def layers_beside(length: int) -> int:
-        layer = (size.bytes_for(length, options.slots) - size.head) / size.layers
+        layer = (size.bytes_for(length, options.slots) - size.head - size.embeddings) / size.layers
         return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
 
-    layers = layers_beside(least)
-    if layers > layers_beside(wanted):
+    if layers_beside(least) - layers_beside(wanted) > size.layers * _LAYERS_WORTH_THE_CONTEXT:
         wanted = least
+    layers = layers_beside(wanted)
     offloaded = size.bytes_for(least, options.slots) * layers // (size.layers + 1)
     room = memory + offloaded - _SPARE_BYTES
     longest = _longest_context(size, options, room)
     # Weights that do not fit are read from the disk again and again. A user may want that.
-    runs_from_disk = options.context_length and size.weights > room > least * size.token_bytes
+    runs_from_disk = options.context_length and not longest and room > least * size.token_bytes
     if longest < least and not runs_from_disk:
         raise _too_little_memory(options, size, least, longest, memory)
     length = max(least, min(wanted, longest))
-    return options._replace(context_length=length, gpu_layers=layers, repacks=not runs_from_disk)
+    return options._replace(
+        context_length=length,
+        gpu_layers=layers,
+        grows=longest >= length * _PEAK_OF_GROWING,
+        repacks=not runs_from_disk,
+    )
 
 
 def _longest_context(size: ModelSize, options: EngineOptions, room: int) -> int:
@@ -13642,6 +13675,7 @@ _OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
 _ERROR_MARK = "zsmith library error: "
 _ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
+_PASSING_FAULT_SECONDS = 120
 _UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
 BUILT_FOR_ANOTHER_CPU = (
     "loading it crashes on an instruction that this CPU lacks, so it was built for another one"
@@ -13724,13 +13758,17 @@ class TrialRecord:
         with contextlib.suppress(OSError, *MALFORMED):
             record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
             is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
-            if record["format"] == 1 and record["key"] == self._key and is_unchanged:
+            is_valid = is_unchanged and time.time() < record.get("until", math.inf)
+            if record["format"] == 1 and record["key"] == self._key and is_valid:
                 return record["result"]
         return None
 
-    def write(self, result: Any, files: Sequence[str]) -> None:
+    def write(self, result: Any, files: Sequence[str], may_pass: bool = False) -> None:
+        """Keep a result. A fault that `may_pass`, as that of a busy GPU, is soon tried again."""
         identities = {path: file_identity(path) for path in files}
         record = {"format": 1, "key": self._key, "files": identities, "result": result}
+        if may_pass:
+            record["until"] = time.time() + _PASSING_FAULT_SECONDS
         try:
             write_atomically(self._path, json.dumps(record).encode())
             _UNSTORED_TRIALS.pop(self._path, None)
@@ -13799,11 +13837,9 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
     report = LibraryReport(path, **found)
     if report.gpus and (problem := _problem_with_gpus(report, cancel)):
         report = report._replace(gpus=(), gpu_problem=problem)
-    if "memory" in report.gpu_problem:  # another program has filled the GPU for now
-        return report
     files = [path, *report.backend_files]
     folders = [os.path.dirname(os.path.realpath(file)) for file in files]
-    record.write(report._asdict(), files + folders)
+    record.write(report._asdict(), files + folders, may_pass=bool(report.gpu_problem))
     return report
 
 
@@ -13864,7 +13900,8 @@ def _describe_library(llama: Llama) -> Json:
     features = llama.api.print_system_info().decode(errors="replace")
     cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
     devices = devices_of(llama)
-    has_missed_a_gpu = gpu_interfaces() and not any(devices.values())
+    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and "capable device" in llama.failed_start
+    has_missed_a_gpu = gpu_interfaces() and not (any(devices.values()) or is_hidden)
     return {
         "backend_files": llama.backend_files,
         "devices": list(devices),
@@ -13904,7 +13941,7 @@ def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
         CONSOLE.warn_once(report.slowness)
     if report.gpu_problem and options.gpu_layers:
         _warn_of_the_cpu(report.gpu_problem)
-    if not report.gpus:
+    if report.devices and not report.gpus:
         options = options._replace(gpu_layers=0)
     llama = started_llama(options.library, tuple(report.backend_files))
     memory = main_memory(llama)
@@ -13939,8 +13976,9 @@ def _fitted_engine(
 
 def _warn_of_the_cpu(problem: str) -> None:
     CONSOLE.warn_once(
-        f"The model runs on the CPU, since the GPU cannot be used: {problem}. Update its driver or "
-        "run `zsmith engine --force`. local.gpu.layers=0 keeps to the CPU without this notice."
+        f"The model runs on the CPU, since the GPU cannot be used: {problem}. If no other program "
+        "holds it, update its driver or run `zsmith engine --force`. local.gpu.layers=0 keeps to "
+        "the CPU without this notice."
     )
 
 
@@ -13954,13 +13992,9 @@ def _measured_model(
     record = TrialRecord(f"size {options.model} {options.library}")
     if recalled := record.read():
         return ModelSize(*recalled)
-    try:
-        with open_regular_file(options.model) as file:
-            GgufHeader(file).check()
-    except ValueError as error:
-        raise unloadable_model(options.model, str(error)) from None
+    weights = _measured_weights(options.model)
     # A model that is meant for a GPU, or is too large, must stay on the disk for this.
-    repacks = not options.gpu_layers and os.path.getsize(options.model) < memory / 2
+    repacks = not options.gpu_layers and weights["weights"] < memory / 2
     small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH, gpu_layers=0, repacks=repacks)
     arguments = [report.backend_files, small]
     outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
@@ -13972,23 +14006,39 @@ def _measured_model(
         raise unloadable_model(options.model, outcome.crash)
     if outcome.error:  # an error is no crash, and loading the model here will raise it again
         return None
-    record.write(outcome.value, [options.model, options.library, *report.backend_files])
-    return ModelSize(*outcome.value)
+    size = ModelSize(**weights, **outcome.value)
+    record.write(size, [options.model, options.library, *report.backend_files])
+    return size
+
+
+def _measured_weights(path: str) -> dict[str, int]:
+    sizes = {}
+    for part in model_parts(path):
+        try:
+            with open_regular_file(part) as file:
+                sizes.update(GgufHeader(file).tensor_sizes())
+        except ValueError as error:
+            raise unloadable_model(part, str(error)) from None
+    head = b"output.weight" if b"output.weight" in sizes else b"token_embd.weight"
+    embeddings = (size for name, size in sizes.items() if b"token_embd" in name and name != head)
+    return dict(weights=sum(sizes.values()), head=sizes.get(head, 0), embeddings=sum(embeddings))
 
 
 def _crash_on_the_gpu(fit: EngineOptions, report: LibraryReport, cancel: CancelToken) -> str:
-    """Try a model on the GPU, unless that has worked before. Says how it crashed, if it did."""
+    """Try a model on the GPU, unless that has been done. Says how it crashed, if it did."""
     record = TrialRecord(f"gpu {fit.model} {fit.library}")
-    if record.read():
-        return ""
+    if (recalled := record.read()) is not None:
+        return str(recalled)
     arguments = [report.backend_files, fit._replace(context_length=_TRIAL_CONTEXT_LENGTH)]
     outcome = call_in_child(_try_model, fit.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
-    if outcome and outcome.value:
-        record.write(True, [fit.model, fit.library, *report.backend_files])
-    return outcome.crash if outcome else ""
+    if not outcome or outcome.error:
+        return ""
+    files = [fit.model, fit.library, *report.backend_files]
+    record.write(outcome.crash, files, may_pass=bool(outcome.crash))
+    return outcome.crash
 
 
-def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> ModelSize:
+def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> Json:
     """Load a model, evaluate a few tokens and measure it. Only a child may call this."""
     llama = started_llama(library, tuple(backend_files))
     llama.on_error = tell_parent
@@ -14000,18 +14050,13 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
             raise ModelError(llama.take_error())
         states.append(slot.state_size())
     token_bytes = (states[1] - states[0]) // 4
-    api = llama.api
-    weights = api.model_size(engine.model)
-    vocabulary = api.vocab_n_tokens(engine.vocab)
-    return ModelSize(
-        weights=weights,
-        head=min(vocabulary * api.model_n_embd(engine.model), weights // 2),
-        layers=api.model_n_layer(engine.model),
-        vocabulary=vocabulary,
-        trained_length=api.model_n_ctx_train(engine.model),
-        token_bytes=token_bytes,
-        slot_bytes=states[0] - token_bytes,
-    )
+    return {
+        "layers": llama.api.model_n_layer(engine.model),
+        "vocabulary": llama.api.vocab_n_tokens(engine.vocab),
+        "trained_length": llama.api.model_n_ctx_train(engine.model),
+        "token_bytes": token_bytes,
+        "slot_bytes": states[0] - token_bytes,
+    }
 
 
 # ======================================== providers/local/engine/threads.py
@@ -14023,37 +14068,41 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
 
 _SHORTEST_MEASURE = 0.15  # seconds; Windows counts CPU time in steps of 16 ms
 _FAIR_SHARE = 0.72  # of its threads' time, which a process gets at least on an idle machine
-_FIRST_PAUSE = 1.0  # seconds of work with fewer threads, until all are tried again
+_FIRST_PAUSE = 1.0  # seconds with fewer threads, until all are tried again
 _LONGEST_PAUSE = 16.0
 
 
 class ThreadCount:
-    """Follows the CPU time that batches get. `current` is the count for the next one."""
+    """Follows the CPU time that batches get, and chooses the threads for the next one."""
 
     def __init__(self, most: int) -> None:
-        self.current = most
         self._most = most
+        self._count = most
         self._seconds = 0.0
         self._cpu_seconds = 0.0
         self._pause = _FIRST_PAUSE
-        self._pause_left = 0.0
+        self._pause_ends = 0.0
 
-    def record(self, seconds: float, cpu_seconds: float) -> None:
-        self._seconds += seconds
+    def at(self, now: float) -> int:
+        if self._count < self._most and now >= self._pause_ends:
+            self._count = self._most
+            self._seconds = self._cpu_seconds = 0.0
+        return self._count
+
+    def record(self, started: float, ended: float, cpu_seconds: float) -> None:
+        self._seconds += ended - started
         self._cpu_seconds += cpu_seconds
         if self._seconds < _SHORTEST_MEASURE:
             return
         cores = self._cpu_seconds / self._seconds
-        self._pause_left -= self._seconds
         self._seconds = self._cpu_seconds = 0.0
-        if self.current > 1 and cores < self.current * _FAIR_SHARE:
-            self.current = max(1, round(cores))
-            self._pause_left = self._pause
+        if self._count > 1 and cores < self._count * _FAIR_SHARE:
+            # Waiting for the disk looks the same, so one measure takes away half at most.
+            self._count = max(round(cores), self._count // 2)
+            self._pause_ends = ended + self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        elif self.current == self._most:
+        elif self._count == self._most:
             self._pause = _FIRST_PAUSE
-        elif self._pause_left <= 0:
-            self.current = self._most
 
 
 # ======================================== providers/local/engine/scheduler.py
@@ -14238,7 +14287,7 @@ class Scheduler:
         context = self.engine.context
         # The count of threads can change the last digits of the logits.
         is_repeatable = any(running.job.plan.is_repeatable for running in self._running)
-        threads = self._options.threads if is_repeatable else self._threads.current
+        threads = self._options.threads if is_repeatable else self._threads.at(time.perf_counter())
         context.use_threads(threads)
         if threads not in self._costs:
             typical = typical_gpu_cost if context.is_all_on_gpu else typical_cpu_cost
@@ -14272,11 +14321,11 @@ class Scheduler:
         finally:
             with self._batch_change:
                 self._batch = []
-        seconds = time.perf_counter() - started
+        ended = time.perf_counter()
         if not code:
-            costs.record(sum(map(len, shares)), seconds)
+            costs.record(sum(map(len, shares)), ended - started)
         if not self.engine.context.is_on_gpu:  # there the threads sleep while the GPU works
-            self._threads.record(seconds, time.process_time() - cpu_started)
+            self._threads.record(started, ended, time.process_time() - cpu_started)
         return code
 
     def _make_room(self) -> bool:
@@ -23432,7 +23481,8 @@ RECORD = Question(
 _VALUE_START = r"(?<![a-z0-9])"
 _VALUE_END = r"(?![a-z0-9])"
 _GAP = r"[ _-]?"  # as in a number that is read out in groups
-ADDRESS = r"[\w.+-]+@[\w.-]*\w|\w+://\S+"
+EMAIL_ADDRESS = r"[\w.+-]+@[\w.-]*\w"
+ADDRESS = rf"{EMAIL_ADDRESS}|\w+://\S*[\w/]"
 _CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
 
 
@@ -23522,7 +23572,8 @@ _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may
 # In characters, of what a question quotes. Each 200 take a second on two cores.
 LONGEST_QUOTE = 400
 _LONGEST_WORDS = 1200
-_MOST_NAME_WORDS = 3
+_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
+_ID_PARAMETER = r"(^|_)ids?$|[a-z]I[dD]s?$"
 
 
 class Assignment(Record):
@@ -23689,21 +23740,15 @@ class Facts:
         return [
             argument
             for argument in self.values_of(name, arguments)
-            if self._is_a_key(argument.parameter)
+            if re.search(_ID_PARAMETER, argument.parameter)
             and is_a_description(argument.value, self.words)
             and not self._is_in_a_result(argument.value)
         ]
 
-    def _is_a_key(self, parameter: str) -> bool:
-        """Say whether a look-up and another tool both need a parameter, as they would an id."""
-        schemas = {name: tool._spec.schema for name, tool in self.tools.items()}
-        users = {name for name in schemas if parameter in schemas[name].get("required", ())}
-        return len(users) > 1 and not users.isdisjoint(self.look_ups)
-
     def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
         """Return how likely a value is an id, a text and so on. It is empty if unknown."""
         parameter, value = argument
-        if len(str(value).split()) > _MOST_NAME_WORDS and not self._is_a_key(parameter):
+        if len(str(value).split()) > _MOST_NAME_WORDS and not re.search(_ID_PARAMETER, parameter):
             return {"id": 0, "text": 1}
         return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
 
@@ -23843,9 +23888,9 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
 def _is_needed(facts: Facts, name: str) -> bool:
     """Say whether a tool fits the request. A model is less sure of one that does only a part."""
     need = facts.need_of(name)
-    if need > PROBABLE or need < LIKELY:
+    if need > PROBABLE or need < UNLIKELY:
         return need > LIKELY
-    return facts.judge.chances(COUNT, facts.words).get("several", 0) > LIKELY
+    return facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23855,7 +23900,9 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         return None
     results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
     quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    if any(held.doubt == _UNMET for held in facts.held_back):  # or it is asked until it errs
+    # Only a poll can change a finding. With each other result the model would get a chance to err.
+    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
+    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
         holds: bool | None = False
     else:
         holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
@@ -23874,7 +23921,7 @@ def _finding_in(line: str) -> bool | None:
     if comparison := re.search(_COMPARISON, line):
         left, sign, right = comparison.groups()
         return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    findings = re.findall(r"\b(?:true|false|unknown)\b", line)[:1]
+    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
     return None if findings == ["unknown"] else findings == ["true"]
 
 
@@ -23927,14 +23974,17 @@ def _replacement_in(facts: Facts, call: Json) -> str:
 
 
 def _other_address_in(facts: Facts, call: Json) -> str:
-    """Return an address that the user has not given, if no call has had the one that they have."""
-    named = re.findall(ADDRESS, facts.words, re.ASCII)
+    """Return an address that was picked from a result, where that lists the user's one too."""
     passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
-    if not named or any(map(passed.holds, named)):
+    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
+    if any(map(passed.holds, named)):
         return ""
-    values = (str(each.value) for each in facts.values_of(call["name"], call["input"]))
-    addresses = (value for value in values if re.fullmatch(ADDRESS, value))
-    return next((address for address in addresses if not facts.typed.holds(address)), "")
+    results = (SeenValues([each.result]) for each in facts.successes)
+    lists = [result for result in results if any(map(result.holds, named))]
+    for _, value in facts.values_of(call["name"], call["input"]):
+        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
+            return str(value)
+    return ""
 
 
 def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
@@ -23978,7 +24028,7 @@ def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | No
 def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
     """Say whether a value that has no source names an existing thing."""
     text = str(argument.value)
-    if re.fullmatch(ADDRESS, text):
+    if re.match(ADDRESS, text) and " " not in text:
         return True
     kinds = facts.kinds_of(name, argument)
     if not kinds:
@@ -24006,7 +24056,7 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return Objection("Not run: you have just made this call.") if made else None
     last = same[-1]
     since = facts.calls[facts.calls.index(last) + 1 :]
-    if any(each.may_have_acted and each.outcome == "success" for each in since):
+    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
         return None
     tries = sum(each.result == last.result for each in same)
     if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):

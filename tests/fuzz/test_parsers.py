@@ -122,7 +122,7 @@ def gguf_header():
 @fuzzed(gguf_header())
 def gguf(data):
     with write(Path("m.gguf"), data).open("rb") as file, contextlib.suppress(ValueError):
-        zsmith.GgufHeader(file).check()
+        zsmith.GgufHeader(file).tensor_sizes()
         assert file.tell() <= len(data)
 
 

@@ -400,3 +400,25 @@ def test_a_tool_that_only_seems_to_fit_must_be_one_of_several(desk, monkeypatch,
     monkeypatch.setattr(zsmith.Facts, "need_of", lambda *_: 0.6)
     desk.run("Reopen T-4410.", close("T-4410"), "Ok.", wish="action", count=count)
     assert bool(desk.ran) == runs
+
+
+def test_a_condition_may_come_true_while_it_is_polled():
+    desk = Desk("It is open.", "It is solved.")
+    replies = STATUS, close("T-4410"), STATUS, close("T-4410"), "Closed."
+    answers = {"wish": "conditional", "condition": lambda x: str("It is solved" in x).lower()}
+    desk.run("Close T-4410 once it is done.", *replies, state="waiting", **answers)
+    assert desk.ran == ["status", "status", "closed T-4410"]
+
+
+def test_an_address_in_a_signature_does_not_stop_one_that_was_looked_up():
+    desk = Desk("The guest is guest@example.com.")
+    desk.run("Remove the guest. Thanks, me@example.com", STATUS, close("guest@example.com"), "Ok.")
+    assert desk.ran == ["status", "closed guest@example.com"]
+
+
+def test_an_action_that_was_turned_down_is_no_reason_to_look_again(desk):
+    def state(case):
+        return "failed" if "There is no" in case else "ok"
+
+    desk.run("Close T-9000.", FIND, close("T-9000"), FIND, "There is none.", state=state)
+    assert (desk.ran, desk.rules) == (["printer", "closed T-9000"], ["repeat"])

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import zsmith
 from support import User, call, python, write
 from support.small import ANSWER, FIND, STATUS, Constrained, Desk, close, get
 from zsmith import Agent, Denied, Reply, ScriptedModel, tool
@@ -223,3 +224,8 @@ def test_a_record_is_not_reported_missing_under_the_users_words_for_it(desk):
     replies = get("printer_ticket"), "There is none.", FIND, "T-4410."
     result = desk.run("Show the printer ticket.", *replies, state="failed")
     assert (result.text, desk.rules) == ("T-4410.", ["wrong-guess"])
+
+
+def test_a_sentences_punctuation_is_no_part_of_an_address():
+    found = zsmith.codes_in("Is https://example.com/post? by me@example.com, as T-44 says at 10am?")
+    assert found == ["https://example.com/post", "me@example.com", "T-44"]

@@ -14,7 +14,7 @@ from ..schema.free_values import ArgumentValue
 from .facts import LIKELY, LONGEST_QUOTE, PROBABLE, RULED_OUT, SURE, UNLIKELY, Facts
 from .objection import Objection
 from .questions import CONDITION, COUNT, NUMBER, ORDER, TIMES
-from .values import ADDRESS, SeenValues
+from .values import ADDRESS, EMAIL_ADDRESS, SeenValues
 
 _MOST_RETRIES = 3
 _MOST_POLLS = 30
@@ -46,9 +46,9 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
 def _is_needed(facts: Facts, name: str) -> bool:
     """Say whether a tool fits the request. A model is less sure of one that does only a part."""
     need = facts.need_of(name)
-    if need > PROBABLE or need < LIKELY:
+    if need > PROBABLE or need < UNLIKELY:
         return need > LIKELY
-    return facts.judge.chances(COUNT, facts.words).get("several", 0) > LIKELY
+    return facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -58,7 +58,9 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         return None
     results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
     quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    if any(held.doubt == _UNMET for held in facts.held_back):  # or it is asked until it errs
+    # Only a poll can change a finding. With each other result the model would get a chance to err.
+    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
+    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
         holds: bool | None = False
     else:
         holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
@@ -77,7 +79,7 @@ def _finding_in(line: str) -> bool | None:
     if comparison := re.search(_COMPARISON, line):
         left, sign, right = comparison.groups()
         return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    findings = re.findall(r"\b(?:true|false|unknown)\b", line)[:1]
+    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
     return None if findings == ["unknown"] else findings == ["true"]
 
 
@@ -130,14 +132,17 @@ def _replacement_in(facts: Facts, call: Json) -> str:
 
 
 def _other_address_in(facts: Facts, call: Json) -> str:
-    """Return an address that the user has not given, if no call has had the one that they have."""
-    named = re.findall(ADDRESS, facts.words, re.ASCII)
+    """Return an address that was picked from a result, where that lists the user's one too."""
     passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
-    if not named or any(map(passed.holds, named)):
+    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
+    if any(map(passed.holds, named)):
         return ""
-    values = (str(each.value) for each in facts.values_of(call["name"], call["input"]))
-    addresses = (value for value in values if re.fullmatch(ADDRESS, value))
-    return next((address for address in addresses if not facts.typed.holds(address)), "")
+    results = (SeenValues([each.result]) for each in facts.successes)
+    lists = [result for result in results if any(map(result.holds, named))]
+    for _, value in facts.values_of(call["name"], call["input"]):
+        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
+            return str(value)
+    return ""
 
 
 def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
@@ -181,7 +186,7 @@ def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | No
 def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
     """Say whether a value that has no source names an existing thing."""
     text = str(argument.value)
-    if re.fullmatch(ADDRESS, text):
+    if re.match(ADDRESS, text) and " " not in text:
         return True
     kinds = facts.kinds_of(name, argument)
     if not kinds:
@@ -209,7 +214,7 @@ def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
         return Objection("Not run: you have just made this call.") if made else None
     last = same[-1]
     since = facts.calls[facts.calls.index(last) + 1 :]
-    if any(each.may_have_acted and each.outcome == "success" for each in since):
+    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
         return None
     tries = sum(each.result == last.result for each in same)
     if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):

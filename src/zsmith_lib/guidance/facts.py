@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..base.jsondata import Json, dump_json
@@ -28,7 +29,8 @@ _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may
 # In characters, of what a question quotes. Each 200 take a second on two cores.
 LONGEST_QUOTE = 400
 _LONGEST_WORDS = 1200
-_MOST_NAME_WORDS = 3
+_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
+_ID_PARAMETER = r"(^|_)ids?$|[a-z]I[dD]s?$"
 
 
 class Assignment(Record):
@@ -195,21 +197,15 @@ class Facts:
         return [
             argument
             for argument in self.values_of(name, arguments)
-            if self._is_a_key(argument.parameter)
+            if re.search(_ID_PARAMETER, argument.parameter)
             and is_a_description(argument.value, self.words)
             and not self._is_in_a_result(argument.value)
         ]
 
-    def _is_a_key(self, parameter: str) -> bool:
-        """Say whether a look-up and another tool both need a parameter, as they would an id."""
-        schemas = {name: tool._spec.schema for name, tool in self.tools.items()}
-        users = {name for name in schemas if parameter in schemas[name].get("required", ())}
-        return len(users) > 1 and not users.isdisjoint(self.look_ups)
-
     def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
         """Return how likely a value is an id, a text and so on. It is empty if unknown."""
         parameter, value = argument
-        if len(str(value).split()) > _MOST_NAME_WORDS and not self._is_a_key(parameter):
+        if len(str(value).split()) > _MOST_NAME_WORDS and not re.search(_ID_PARAMETER, parameter):
             return {"id": 0, "text": 1}
         return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
 

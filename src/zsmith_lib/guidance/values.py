@@ -11,7 +11,8 @@ from ..base.ranking import word_stems
 _VALUE_START = r"(?<![a-z0-9])"
 _VALUE_END = r"(?![a-z0-9])"
 _GAP = r"[ _-]?"  # as in a number that is read out in groups
-ADDRESS = r"[\w.+-]+@[\w.-]*\w|\w+://\S+"
+EMAIL_ADDRESS = r"[\w.+-]+@[\w.-]*\w"
+ADDRESS = rf"{EMAIL_ADDRESS}|\w+://\S*[\w/]"
 _CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
 
 

@@ -5,13 +5,13 @@ import re
 import pytest
 
 import zsmith
-from support import command, shims
+from support import command, python, shims, write
 from support.toys import toy_model
 from zsmith import EngineOptions, ModelSize
 
 GB = 10**9
 # As a trial measures SmolLM3-3B.
-SIZE = ModelSize(1_907_000_000, 262_668_288, 36, 128_256, 65_536, 73_728, 0)
+SIZE = ModelSize(1_907_000_000, 215_470_080, 0, 36, 128_256, 65_536, 73_728, 0)
 OPTIONS = EngineOptions("libllama.so", "m.gguf", 0, 2, 999, slots=8)
 SHORT = "-Dlocal.max.tokens=2", "-Dlocal.temperature=0", "-Dlocal.threads=1"
 ANSWERED = "cut off at the output limit"
@@ -23,7 +23,7 @@ ANSWERED = "cut off at the output limit"
         ([8 * GB], {}, 16384, 999),
         ([2 * GB, 2.5 * GB], {}, 16384, 999),
         ([3.2 * GB], {}, 8448, 999),
-        ([2 * GB], {}, 4096, 19),
+        ([2 * GB], {}, 4096, 20),
         ([3.2 * GB], {"context_length": 16384}, 16384, 28),
         ([8 * GB], {"gpu_layers": 7}, 16384, 7),
         ([0.5 * GB], {}, 16384, 0),
@@ -38,8 +38,19 @@ def test_the_context_gives_way_first_and_then_the_layers(free, given, length, la
     assert bool(zsmith.described_fit(options, fit, SIZE)) != is_whole
 
 
-def test_the_default_context_fits_the_main_memory():
-    assert zsmith.fitted(OPTIONS, SIZE, [], 3 * GB).context_length == 9216
+def test_embeddings_need_no_room_on_the_gpu():
+    size = SIZE._replace(weights=SIZE.weights + 2 * GB, embeddings=2 * GB)
+    assert zsmith.fitted(OPTIONS, size, [4 * GB], 16 * GB) == OPTIONS._replace(context_length=16384)
+
+
+def test_the_context_is_not_given_up_for_a_single_layer():
+    fit = zsmith.fitted(OPTIONS, SIZE._replace(weights=18 * GB), [8 * GB], 32 * GB)
+    assert (fit.context_length, fit.gpu_layers) == (16384, 13)
+
+
+def test_the_default_context_fits_the_main_memory_and_has_no_room_to_grow():
+    fit = zsmith.fitted(OPTIONS, SIZE, [], 3 * GB)
+    assert (fit.context_length, fit.grows) == (9216, False)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +85,7 @@ def run_on_gpu(tuned, home, work):
         for _ in range(2):
             done = command("run", "--model", model, *SHORT, *options, "hi")
             assert ANSWERED in done.stderr
-        notices = re.findall(f"zsmith: (?!.*{ANSWERED}).*", done.stderr)
+        notices = re.findall(f"(?m)^zsmith: (?!.*{ANSWERED}).*", done.stderr)
         return notices, (folder / "loads").read_text().splitlines()
 
     return run
@@ -108,6 +119,22 @@ def test_a_gpu_whose_first_kernel_aborts_gives_way_to_the_cpu(run_on_gpu, moment
     assert "runs on the CPU" in notice and "a newer toolchain" in notice and "driver" in notice
     assert loads[-1] == "0 none"
     assert ("a newer toolchain" in command("doctor").stdout) == (moment == "on_probe")
+
+
+def test_a_gpu_that_was_busy_is_tried_again_later(tuned, home, work, monkeypatch):
+    busy = f'if (!remove("{write(work / "busy", "")}")) {{ERROR("the device is busy"); abort();}}'
+    library = str(shims.with_a_gpu(home / "engine/lib", tuned, on_probe=busy))
+    monkeypatch.setattr(zsmith, "_PASSING_FAULT_SECONDS", 0)
+    assert "is busy" in zsmith.library_report(library, zsmith.CancelToken()).gpu_problem
+    assert zsmith.library_report(library, zsmith.CancelToken()).gpus
+
+
+def test_a_python_that_starts_no_child_keeps_its_gpu(tuned, home, work):
+    library = shims.with_a_gpu(home / "engine/lib", tuned)
+    toy_model(work / "toy.gguf")
+    agent = "zsmith.Agent(model='toy.gguf', config={'local.max.tokens': 2})"
+    assert not python("-c", f"import sys, zsmith; sys.frozen = True; {agent}.run('hi')").returncode
+    assert library.with_name("loads").read_text() == "999 any\n"
 
 
 def test_a_trial_holds_only_for_the_same_gpus_and_driver(work, monkeypatch):

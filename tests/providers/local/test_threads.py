@@ -3,11 +3,13 @@
 from zsmith import ThreadCount
 
 
-def counts(threads, free_cores, batches):
+def counts(threads, free_cores, batches, start=0):
+    """Run batches of 0.2 seconds, and list the threads of each."""
     used = []
-    for _ in range(batches):
-        used.append(threads.current)
-        threads.record(0.2, 0.2 * 0.97 * min(threads.current, free_cores))
+    for number in range(batches):
+        now = start + 0.2 * number
+        used.append(threads.at(now))
+        threads.record(now, now + 0.2, 0.2 * 0.97 * min(used[-1], free_cores))
     return used
 
 
@@ -16,17 +18,19 @@ def test_an_idle_machine_keeps_all_threads():
 
 
 def test_a_busy_machine_gets_as_many_as_it_has_cores_and_all_are_seldom_tried():
-    used = counts(ThreadCount(8), 3, 500)
-    assert set(used) == {3, 8} and used[1] == 3 and used.count(8) < 15
+    used = counts(ThreadCount(8), 2, 500)
+    assert used[:3] == [8, 4, 2] and used.count(2) > 480
 
 
 def test_all_threads_come_back_once_the_other_program_has_ended():
     threads = ThreadCount(2)
     assert counts(threads, 1, 300)[-1] == 1
-    assert counts(threads, 2, 85)[-1] == 2
+    assert counts(threads, 2, 85, start=60)[-1] == 2
 
 
-def test_one_short_batch_decides_nothing():
-    threads = ThreadCount(4)
-    threads.record(0.005, 0)
-    assert threads.current == 4
+def test_a_stall_costs_half_the_threads_for_a_second():
+    threads = ThreadCount(8)
+    threads.record(0, 0.005, 0)
+    assert threads.at(0.005) == 8
+    threads.record(1, 3, 0.1)
+    assert (threads.at(3), threads.at(4.1)) == (4, 8)

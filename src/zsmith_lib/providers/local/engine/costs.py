@@ -61,14 +61,12 @@ class BatchCosts:
         """Give a size's best recent timing, or else a low estimate, so that it is tried."""
         if size in self._best:
             return self._best[size]
-        fours = size - size % _KERNEL_WIDTH
-        if fours in self._best:
-            return self._best[fours] * self._typical(size) / self._typical(fours)
         estimate = self._typical(size) * self._unit
         if size == _WIDE_KERNEL:
             nearby = (self._best.get(other) for other in range(size - MOST_PADDING, size))
             return min([estimate, *(best * _WORTH_A_TRY for best in filter(None, nearby))])
-        return estimate
+        smaller = (self._best.get(other, 0) for other in range(0, size, _KERNEL_WIDTH))
+        return max(estimate, *smaller)
 
     def first_part(self, size: int) -> int:
         """Say how many of so many tokens to evaluate now. Two batches may cost less than one."""

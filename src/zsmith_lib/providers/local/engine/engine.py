@@ -12,6 +12,7 @@ from typing import Any
 from ....base.errors import Cancelled, ModelError
 from ....base.text import readable_size
 from .abi import Llama, OutOfMemory
+from .gguf import model_parts
 from .machine import file_identity
 from .options import EngineOptions
 from .pages import releasing_pages
@@ -27,8 +28,6 @@ class Engine:
         self.llama = llama
         api = llama.api
         self.api = api
-        files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        self.identity = f"{' '.join(files)} {options._replace(context_length=0)}"
         self.model = _load_model(llama, options)
         self.vocab = api.model_get_vocab(self.model)
         try:
@@ -37,6 +36,10 @@ class Engine:
             api.model_free(self.model)
             raise
         self.context_length = self.context.length
+        files = map(file_identity, (options.library, *llama.backend_files, options.model))
+        # A fitted length changes with the free memory, and most models' states do not.
+        length = self.context_length if self.context.scales_positions else 0
+        self.identity = f"{' '.join(files)} {options._replace(context_length=length, grows=True)}"
         self._in_use = threading.RLock()
         self._is_closed = False
         self.piece = functools.cache(self._read_piece)
@@ -119,13 +122,15 @@ def _load_model(llama: Llama, options: EngineOptions) -> int:
         devices.value = ctypes.addressof(no_devices)
     if llama.layout.use_extra_bufts:
         memoryview(params).cast("B")[llama.layout.use_extra_bufts] = options.repacks
-    with releasing_pages(params, llama.layout.progress_callback, options.model):
+    parts = model_parts(options.model)
+    with releasing_pages(params, llama.layout.progress_callback, parts):
         model = llama.api.model_load_from_file(os.fsencode(options.model), params)
     if not model and llama.has_lacked_memory():
+        needed = readable_size(sum(map(os.path.getsize, parts)))
         raise OutOfMemory(
-            f"{options.model} needs {readable_size(os.path.getsize(options.model))} of memory for "
-            f"its weights, and less is free: {llama.take_error()}. Close other programs, lower "
-            "local.gpu.layers or choose a smaller model."
+            f"{options.model} needs {needed} of memory for its weights, and less is free: "
+            f"{llama.take_error()}. Close other programs, lower local.gpu.layers or choose a "
+            "smaller model."
         )
     if not model:
         raise unloadable_model(options.model, llama.take_error())

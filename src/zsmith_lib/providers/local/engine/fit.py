@@ -13,13 +13,16 @@ _LEAST_FITTED_CONTEXT = 4096  # tokens
 _CONTEXT_STEP = 256
 _SPARE_BYTES = 400_000_000  # for a batch's intermediate values, and the driver's or Python's own
 _LOGIT_BYTES = 4
+_LAYERS_WORTH_THE_CONTEXT = 0.1  # as a share of all
+_PEAK_OF_GROWING = 1.5  # the new cache, the old one and the copy between them
 
 
 class ModelSize(Record):
-    """What a trial has measured. `head` estimates the bytes of the layer that gives the logits."""
+    """What a model's header and a trial have shown."""
 
-    weights: int
-    head: int
+    weights: int  # bytes, with the next two
+    head: int  # the layer that gives the logits
+    embeddings: int  # those that never go to a GPU
     layers: int
     vocabulary: int
     trained_length: int
@@ -42,27 +45,32 @@ def fitted(
     least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
     logits = size.vocabulary * min(options.batch_size, 512) * _LOGIT_BYTES
     on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
-    longest = _longest_context(size, options, on_gpus)
+    longest = _longest_context(size, options, on_gpus + size.embeddings)
     if options.gpu_layers > size.layers and longest >= least:
         return options._replace(context_length=min(wanted, longest))
 
     # Some layers stay on the CPU, and their share of the cache with them.
     def layers_beside(length: int) -> int:
-        layer = (size.bytes_for(length, options.slots) - size.head) / size.layers
+        layer = (size.bytes_for(length, options.slots) - size.head - size.embeddings) / size.layers
         return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
 
-    layers = layers_beside(least)
-    if layers > layers_beside(wanted):
+    if layers_beside(least) - layers_beside(wanted) > size.layers * _LAYERS_WORTH_THE_CONTEXT:
         wanted = least
+    layers = layers_beside(wanted)
     offloaded = size.bytes_for(least, options.slots) * layers // (size.layers + 1)
     room = memory + offloaded - _SPARE_BYTES
     longest = _longest_context(size, options, room)
     # Weights that do not fit are read from the disk again and again. A user may want that.
-    runs_from_disk = options.context_length and size.weights > room > least * size.token_bytes
+    runs_from_disk = options.context_length and not longest and room > least * size.token_bytes
     if longest < least and not runs_from_disk:
         raise _too_little_memory(options, size, least, longest, memory)
     length = max(least, min(wanted, longest))
-    return options._replace(context_length=length, gpu_layers=layers, repacks=not runs_from_disk)
+    return options._replace(
+        context_length=length,
+        gpu_layers=layers,
+        grows=longest >= length * _PEAK_OF_GROWING,
+        repacks=not runs_from_disk,
+    )
 
 
 def _longest_context(size: ModelSize, options: EngineOptions, room: int) -> int:

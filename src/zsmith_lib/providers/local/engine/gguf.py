@@ -17,6 +17,7 @@ _GGUF_SIZES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12:
 _LARGEST_HEADER = 256_000_000
 _MOST_ENTRIES = 100_000
 _MOST_TEXTS = 5_000_000
+_LONGEST_NAME = 1024
 _HIDDEN_OR_LATER_PART = r"^\.|-(?!00001)\d{5}-of-\d{5}\.gguf$"
 
 
@@ -31,14 +32,23 @@ def model_name(path: str) -> str:
     return re.sub(r"(?i)\.gguf$", "", os.path.basename(path))
 
 
+def model_parts(path: str) -> list[str]:
+    """List the files of a model that may be split, given its first."""
+    split = re.fullmatch(r"(?s)(.*)-00001(-of-(\d{5})\.gguf)", path)
+    if not split:
+        return [path]
+    parts = (f"{split[1]}-{number:05}{split[2]}" for number in range(1, int(split[3]) + 1))
+    return [part for part in parts if os.path.exists(part)]
+
+
 class GgufHeader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._end = min(os.fstat(file.fileno()).st_size, _LARGEST_HEADER)
         self._texts_left = _MOST_TEXTS
 
-    def check(self) -> None:
-        """Raise ValueError unless every length in the header lies within the file."""
+    def tensor_sizes(self) -> dict[bytes, int]:
+        """Return each tensor's bytes. Raises ValueError unless the header lies within the file."""
         _, version, tensors, values = self._numbers("<4sIQQ")
         if version not in (2, 3) or max(tensors, values) > _MOST_ENTRIES:
             raise ValueError("its header has an unknown version, or too many entries")
@@ -49,11 +59,22 @@ class GgufHeader:
             if kind == _GGUF_LIST:
                 kind, count = self._numbers("<IQ")
             self._skip(kind, count)
+        names = {}
         for _ in range(tensors):
-            self._skip(_GGUF_TEXT)  # the name
+            name = self._text()
             (dimensions,) = self._numbers("<I")
             self._skip(_GGUF_UINT64, dimensions)
-            self._numbers("<IQ")  # the type and the offset
+            _, offset = self._numbers("<IQ")
+            names[offset] = name
+        starts = sorted(names)
+        ends = [*starts[1:], os.fstat(self._file.fileno()).st_size - self._file.tell()]
+        return {names[start]: end - start for start, end in zip(starts, ends)}
+
+    def _text(self) -> bytes:
+        (size,) = self._numbers("<Q")
+        if size > _LONGEST_NAME:
+            raise ValueError("its header is damaged")
+        return self._file.read(size)
 
     def _skip(self, kind: int, count: int = 1) -> None:
         """Move past `count` values of one type."""

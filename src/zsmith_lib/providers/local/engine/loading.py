@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from ....base.cancel import CancelToken
 from ....base.errors import ModelError
 from ....base.files import open_regular_file
+from ....base.jsondata import Json
 from ....system.console import CONSOLE
 from .abi import Llama, OutOfMemory, unusable_library
 from .devices import free_on_gpus, main_memory
 from .engine import Engine, unloadable_model
 from .fit import ModelSize, described_fit, fitted
-from .gguf import GgufHeader
+from .gguf import GgufHeader, model_parts
 from .options import EngineOptions
 from .probe import LibraryReport, started_llama, working_library
 from .slots import SlotInput
@@ -32,7 +32,7 @@ def load_engine(options: EngineOptions, cancel: CancelToken) -> Engine:
         CONSOLE.warn_once(report.slowness)
     if report.gpu_problem and options.gpu_layers:
         _warn_of_the_cpu(report.gpu_problem)
-    if not report.gpus:
+    if report.devices and not report.gpus:
         options = options._replace(gpu_layers=0)
     llama = started_llama(options.library, tuple(report.backend_files))
     memory = main_memory(llama)
@@ -67,8 +67,9 @@ def _fitted_engine(
 
 def _warn_of_the_cpu(problem: str) -> None:
     CONSOLE.warn_once(
-        f"The model runs on the CPU, since the GPU cannot be used: {problem}. Update its driver or "
-        "run `zsmith engine --force`. local.gpu.layers=0 keeps to the CPU without this notice."
+        f"The model runs on the CPU, since the GPU cannot be used: {problem}. If no other program "
+        "holds it, update its driver or run `zsmith engine --force`. local.gpu.layers=0 keeps to "
+        "the CPU without this notice."
     )
 
 
@@ -82,13 +83,9 @@ def _measured_model(
     record = TrialRecord(f"size {options.model} {options.library}")
     if recalled := record.read():
         return ModelSize(*recalled)
-    try:
-        with open_regular_file(options.model) as file:
-            GgufHeader(file).check()
-    except ValueError as error:
-        raise unloadable_model(options.model, str(error)) from None
+    weights = _measured_weights(options.model)
     # A model that is meant for a GPU, or is too large, must stay on the disk for this.
-    repacks = not options.gpu_layers and os.path.getsize(options.model) < memory / 2
+    repacks = not options.gpu_layers and weights["weights"] < memory / 2
     small = options._replace(context_length=_TRIAL_CONTEXT_LENGTH, gpu_layers=0, repacks=repacks)
     arguments = [report.backend_files, small]
     outcome = call_in_child(_try_model, options.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
@@ -100,23 +97,39 @@ def _measured_model(
         raise unloadable_model(options.model, outcome.crash)
     if outcome.error:  # an error is no crash, and loading the model here will raise it again
         return None
-    record.write(outcome.value, [options.model, options.library, *report.backend_files])
-    return ModelSize(*outcome.value)
+    size = ModelSize(**weights, **outcome.value)
+    record.write(size, [options.model, options.library, *report.backend_files])
+    return size
+
+
+def _measured_weights(path: str) -> dict[str, int]:
+    sizes = {}
+    for part in model_parts(path):
+        try:
+            with open_regular_file(part) as file:
+                sizes.update(GgufHeader(file).tensor_sizes())
+        except ValueError as error:
+            raise unloadable_model(part, str(error)) from None
+    head = b"output.weight" if b"output.weight" in sizes else b"token_embd.weight"
+    embeddings = (size for name, size in sizes.items() if b"token_embd" in name and name != head)
+    return dict(weights=sum(sizes.values()), head=sizes.get(head, 0), embeddings=sum(embeddings))
 
 
 def _crash_on_the_gpu(fit: EngineOptions, report: LibraryReport, cancel: CancelToken) -> str:
-    """Try a model on the GPU, unless that has worked before. Says how it crashed, if it did."""
+    """Try a model on the GPU, unless that has been done. Says how it crashed, if it did."""
     record = TrialRecord(f"gpu {fit.model} {fit.library}")
-    if record.read():
-        return ""
+    if (recalled := record.read()) is not None:
+        return str(recalled)
     arguments = [report.backend_files, fit._replace(context_length=_TRIAL_CONTEXT_LENGTH)]
     outcome = call_in_child(_try_model, fit.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
-    if outcome and outcome.value:
-        record.write(True, [fit.model, fit.library, *report.backend_files])
-    return outcome.crash if outcome else ""
+    if not outcome or outcome.error:
+        return ""
+    files = [fit.model, fit.library, *report.backend_files]
+    record.write(outcome.crash, files, may_pass=bool(outcome.crash))
+    return outcome.crash
 
 
-def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> ModelSize:
+def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any]) -> Json:
     """Load a model, evaluate a few tokens and measure it. Only a child may call this."""
     llama = started_llama(library, tuple(backend_files))
     llama.on_error = tell_parent
@@ -128,15 +141,10 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
             raise ModelError(llama.take_error())
         states.append(slot.state_size())
     token_bytes = (states[1] - states[0]) // 4
-    api = llama.api
-    weights = api.model_size(engine.model)
-    vocabulary = api.vocab_n_tokens(engine.vocab)
-    return ModelSize(
-        weights=weights,
-        head=min(vocabulary * api.model_n_embd(engine.model), weights // 2),
-        layers=api.model_n_layer(engine.model),
-        vocabulary=vocabulary,
-        trained_length=api.model_n_ctx_train(engine.model),
-        token_bytes=token_bytes,
-        slot_bytes=states[0] - token_bytes,
-    )
+    return {
+        "layers": llama.api.model_n_layer(engine.model),
+        "vocabulary": llama.api.vocab_n_tokens(engine.vocab),
+        "trained_length": llama.api.model_n_ctx_train(engine.model),
+        "token_bytes": token_bytes,
+        "slot_bytes": states[0] - token_bytes,
+    }

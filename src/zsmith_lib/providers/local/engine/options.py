@@ -15,4 +15,5 @@ class EngineOptions(Record):
     gpu_layers: int
     batch_size: int = 512
     slots: int = 1
+    grows: bool = True  # a context on the CPU starts small
     repacks: bool = True  # weights for the CPU are copied into the layout of its fastest kernels

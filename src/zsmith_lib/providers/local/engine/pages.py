@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 _DO_NOT_NEED = 4  # madvise's MADV_DONTNEED. A page that is still used comes back from the cache
@@ -17,7 +17,7 @@ _RELEASE_STEP = 0.1  # of a load
 
 
 @contextlib.contextmanager
-def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None]:
+def releasing_pages(params: Any, callback_word: int, paths: Sequence[str]) -> Iterator[None]:
     """Have a load with these parameters give the file's pages back as it goes, on Linux."""
     import ctypes
 
@@ -28,7 +28,7 @@ def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None
         nonlocal released_at
         if progress >= min(released_at + _RELEASE_STEP, 1):
             released_at = progress
-            _release_pages(path)
+            _release_pages(paths)
         return True
 
     if sys.platform == "linux" and callback_word:
@@ -37,14 +37,14 @@ def releasing_pages(params: Any, callback_word: int, path: str) -> Iterator[None
     yield
 
 
-def _release_pages(path: str) -> None:
+def _release_pages(paths: Sequence[str]) -> None:
     import ctypes
 
-    ending = b" %s\n" % os.fsencode(path)
+    endings = tuple(b" %s\n" % os.fsencode(os.path.realpath(path)) for path in paths)
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         for line in maps:
             span, permissions = line.split()[:2]
-            if line.endswith(ending) and permissions == b"r--s":  # so it has no changes to lose
+            if line.endswith(endings) and permissions == b"r--s":  # it has no changes to lose
                 start, end = (int(address, 16) for address in span.split(b"-"))
                 advice = ctypes.c_void_p(start), ctypes.c_size_t(end - start), _DO_NOT_NEED
                 ctypes.CDLL(None).madvise(*advice)

@@ -73,11 +73,9 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
     report = LibraryReport(path, **found)
     if report.gpus and (problem := _problem_with_gpus(report, cancel)):
         report = report._replace(gpus=(), gpu_problem=problem)
-    if "memory" in report.gpu_problem:  # another program has filled the GPU for now
-        return report
     files = [path, *report.backend_files]
     folders = [os.path.dirname(os.path.realpath(file)) for file in files]
-    record.write(report._asdict(), files + folders)
+    record.write(report._asdict(), files + folders, may_pass=bool(report.gpu_problem))
     return report
 
 
@@ -138,7 +136,8 @@ def _describe_library(llama: Llama) -> Json:
     features = llama.api.print_system_info().decode(errors="replace")
     cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
     devices = devices_of(llama)
-    has_missed_a_gpu = gpu_interfaces() and not any(devices.values())
+    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and "capable device" in llama.failed_start
+    has_missed_a_gpu = gpu_interfaces() and not (any(devices.values()) or is_hidden)
     return {
         "backend_files": llama.backend_files,
         "devices": list(devices),

@@ -202,7 +202,7 @@ class Scheduler:
         context = self.engine.context
         # The count of threads can change the last digits of the logits.
         is_repeatable = any(running.job.plan.is_repeatable for running in self._running)
-        threads = self._options.threads if is_repeatable else self._threads.current
+        threads = self._options.threads if is_repeatable else self._threads.at(time.perf_counter())
         context.use_threads(threads)
         if threads not in self._costs:
             typical = typical_gpu_cost if context.is_all_on_gpu else typical_cpu_cost
@@ -236,11 +236,11 @@ class Scheduler:
         finally:
             with self._batch_change:
                 self._batch = []
-        seconds = time.perf_counter() - started
+        ended = time.perf_counter()
         if not code:
-            costs.record(sum(map(len, shares)), seconds)
+            costs.record(sum(map(len, shares)), ended - started)
         if not self.engine.context.is_on_gpu:  # there the threads sleep while the GPU works
-            self._threads.record(seconds, time.process_time() - cpu_started)
+            self._threads.record(started, ended, time.process_time() - cpu_started)
         return code
 
     def _make_room(self) -> bool:

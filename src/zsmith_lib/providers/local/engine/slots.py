@@ -57,12 +57,13 @@ class LlamaContext:
         # A recurrent model, or a sliding window, forgets early positions.
         self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
         self._stop_flag = ctypes.create_string_buffer(2)
-        can_grow = not (self.is_on_gpu or self._scales_positions())
-        first = max(_FIRST_CAPACITY, self.batch_size) if can_grow else self.length
-        self.capacity = min(first, self.length)
+        self.scales_positions = self._has_scaled_positions()
+        can_grow = options.grows and not (self.is_on_gpu or self.scales_positions)
+        first = max(_FIRST_CAPACITY, self.batch_size)
+        self.capacity = first if can_grow and first * _GROWTH <= self.length else self.length
         self._adopt(self._open(self.capacity))
 
-    def _scales_positions(self) -> bool:
+    def _has_scaled_positions(self) -> bool:
         """Say whether the context's size may decide how positions are encoded, as in Phi-3."""
         import ctypes
 
@@ -116,7 +117,9 @@ class LlamaContext:
             return False
         api = self.api
         self.llama.take_error()
-        capacity = min(self.capacity * _GROWTH, self.length)
+        capacity = self.capacity * _GROWTH
+        if capacity * _GROWTH > self.length:  # so what is copied is never more than a quarter
+            capacity = self.length
         handle = self._open(capacity)
         data = bytearray(api.state_get_size(self.handle))
         size = api.state_get_data(self.handle, _buffer_of(data), len(data))

@@ -8,34 +8,38 @@ from __future__ import annotations
 
 _SHORTEST_MEASURE = 0.15  # seconds; Windows counts CPU time in steps of 16 ms
 _FAIR_SHARE = 0.72  # of its threads' time, which a process gets at least on an idle machine
-_FIRST_PAUSE = 1.0  # seconds of work with fewer threads, until all are tried again
+_FIRST_PAUSE = 1.0  # seconds with fewer threads, until all are tried again
 _LONGEST_PAUSE = 16.0
 
 
 class ThreadCount:
-    """Follows the CPU time that batches get. `current` is the count for the next one."""
+    """Follows the CPU time that batches get, and chooses the threads for the next one."""
 
     def __init__(self, most: int) -> None:
-        self.current = most
         self._most = most
+        self._count = most
         self._seconds = 0.0
         self._cpu_seconds = 0.0
         self._pause = _FIRST_PAUSE
-        self._pause_left = 0.0
+        self._pause_ends = 0.0
 
-    def record(self, seconds: float, cpu_seconds: float) -> None:
-        self._seconds += seconds
+    def at(self, now: float) -> int:
+        if self._count < self._most and now >= self._pause_ends:
+            self._count = self._most
+            self._seconds = self._cpu_seconds = 0.0
+        return self._count
+
+    def record(self, started: float, ended: float, cpu_seconds: float) -> None:
+        self._seconds += ended - started
         self._cpu_seconds += cpu_seconds
         if self._seconds < _SHORTEST_MEASURE:
             return
         cores = self._cpu_seconds / self._seconds
-        self._pause_left -= self._seconds
         self._seconds = self._cpu_seconds = 0.0
-        if self.current > 1 and cores < self.current * _FAIR_SHARE:
-            self.current = max(1, round(cores))
-            self._pause_left = self._pause
+        if self._count > 1 and cores < self._count * _FAIR_SHARE:
+            # Waiting for the disk looks the same, so one measure takes away half at most.
+            self._count = max(round(cores), self._count // 2)
+            self._pause_ends = ended + self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        elif self.current == self._most:
+        elif self._count == self._most:
             self._pause = _FIRST_PAUSE
-        elif self._pause_left <= 0:
-            self.current = self._most

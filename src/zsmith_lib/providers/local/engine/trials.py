@@ -9,8 +9,10 @@ from __future__ import annotations
 import binascii
 import contextlib
 import json
+import math
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,6 +36,7 @@ _OUTCOME_MARK = "\nzsmith outcome: "  # libraries print what they like
 _ERROR_MARK = "zsmith library error: "
 _ILLEGAL_INSTRUCTION_CODES = (-4, 0xC000001D)  # SIGILL, and Windows' status
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GGML_BACKEND_PATH")
+_PASSING_FAULT_SECONDS = 120
 _UNSTORED_TRIALS: dict[str, Any] = {}  # by path, where the home cannot be written
 BUILT_FOR_ANOTHER_CPU = (
     "loading it crashes on an instruction that this CPU lacks, so it was built for another one"
@@ -116,13 +119,17 @@ class TrialRecord:
         with contextlib.suppress(OSError, *MALFORMED):
             record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
             is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
-            if record["format"] == 1 and record["key"] == self._key and is_unchanged:
+            is_valid = is_unchanged and time.time() < record.get("until", math.inf)
+            if record["format"] == 1 and record["key"] == self._key and is_valid:
                 return record["result"]
         return None
 
-    def write(self, result: Any, files: Sequence[str]) -> None:
+    def write(self, result: Any, files: Sequence[str], may_pass: bool = False) -> None:
+        """Keep a result. A fault that `may_pass`, as that of a busy GPU, is soon tried again."""
         identities = {path: file_identity(path) for path in files}
         record = {"format": 1, "key": self._key, "files": identities, "result": result}
+        if may_pass:
+            record["until"] = time.time() + _PASSING_FAULT_SECONDS
         try:
             write_atomically(self._path, json.dumps(record).encode())
             _UNSTORED_TRIALS.pop(self._path, None)
