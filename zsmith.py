@@ -11959,6 +11959,7 @@ class LlamaContext:
         import ctypes
 
         self.handle = handle
+        self._threads = self._options.threads
         self.memory: int = self.api.get_memory(handle)
         self._batch = open_batch(self.llama, handle)
         # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
@@ -11986,7 +11987,9 @@ class LlamaContext:
         return True
 
     def use_threads(self, count: int) -> None:
-        self.api.set_n_threads(self.handle, count, count)
+        if count != self._threads:
+            self._threads = count
+            self.api.set_n_threads(self.handle, count, count)
 
     def evaluate(self, inputs: Sequence[SlotInput]) -> int:
         """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
@@ -12119,6 +12122,7 @@ class Engine:
         self._is_closed = False
         self.piece = functools.cache(self._read_piece)
         self.attributes = functools.cache(lambda token: int(self._ask(api.vocab_get_attr, token)))
+        self.ends_reply = functools.cache(lambda token: bool(self._ask(api.vocab_is_eog, token)))
 
     @contextlib.contextmanager
     def _kept_open(self) -> Iterator[None]:
@@ -12153,9 +12157,6 @@ class Engine:
 
     def is_special(self, token: int) -> bool:
         return bool(self.attributes(token) & _SPECIAL_TOKEN)
-
-    def ends_reply(self, token: int) -> bool:
-        return bool(self._ask(self.api.vocab_is_eog, token))
 
     def first_token(self) -> int | None:
         """Return the token that must start every prompt, if the model has one."""
@@ -12482,6 +12483,8 @@ class Drafter:
     def guess(self, drafted: Sequence[int], allows: Callable[[int], bool] | None) -> Guess | None:
         """Guess the token after the drafted ones. `allows` is the grammar, if there is one."""
         text = self._text + _as_text(drafted)
+        if text.rfind(text[-1], 0, -1) < 0:  # then no longer ending has a match either
+            return None
         for length in _MATCH_LENGTHS:
             places = [
                 place
@@ -12702,6 +12705,7 @@ class Generation:
         self._rules = Rules()
         self._follower: Follower | None = None
         self._likely: int | None = None
+        self._guessed: tuple[int, Guess | None] = 0, None  # with the count of tokens before it
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
         if self._needs_opening and not (is_thinking or self._may_think):
             self._constrain(self._opening())  # its fixed start joins the prompt's batch
@@ -12733,7 +12737,7 @@ class Generation:
         self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
 
     def _sample(self, row: int) -> None:
-        guess = self._guess([], self._follower, self._likely) if self._plan.most_drafted else None
+        guess = self._next_guess() if self._plan.most_drafted else None
         token = self._next_token(row)
         if guess:  # also where nothing was drafted, so that learning costs no batch
             self._drafter.memory.learn(guess.evidence, guess.token == token)
@@ -12878,7 +12882,8 @@ class Generation:
         draft: list[DraftedToken] = []
         chance = 1.0
         while len(draft) < most:
-            guess = self._guess([drafted.token for drafted in draft], follower, likely)
+            drafted = [each.token for each in draft]
+            guess = self._guess(drafted, follower, likely) if draft else self._next_guess()
             if not guess or self._engine.ends_reply(guess.token):
                 break
             chance *= self._drafter.memory.chance(guess.evidence)
@@ -12895,6 +12900,12 @@ class Generation:
             draft.append(DraftedToken(guess.token, chance))
             draft += (DraftedToken(token, chance, is_fixed=True) for token in sure)
         return draft[:most]
+
+    def _next_guess(self) -> Guess | None:
+        """Guess the next token, once for both the draft and the lesson from what is sampled."""
+        if self._guessed[0] != len(self.tokens):
+            self._guessed = len(self.tokens), self._guess([], self._follower, self._likely)
+        return self._guessed[1]
 
     def _guess(
         self, drafted: list[int], follower: Follower | None, likely: int | None
@@ -13008,7 +13019,8 @@ _LONGEST_TIMED_START = 16
 _LARGEST_TIMED_BATCH = 64
 _TIMINGS_KEPT = 5  # of each size
 _TIMING_LIFE = 256  # batches; a size that was slow at a busy moment then gets another try
-_WORTH_A_TRY = 0.85  # the share of its estimate that an untimed size is hoped to cost
+_WORTH_A_TRY = 0.75  # the share of its estimate that an untimed size is hoped to cost
+_WORTH_A_SPLIT = 0.9  # a smaller gain is noise, or is lost again outside the batch
 
 
 def typical_cpu_cost(size: int) -> float:
@@ -13071,7 +13083,7 @@ class BatchCosts:
         def hoped(part: int) -> float:
             return self._best.get(part) or self.cost(part) * _WORTH_A_TRY
 
-        costs = {size: min(filter(None, timed))}
+        costs = {size: min(filter(None, timed)) * _WORTH_A_SPLIT}
         for part in range(_KERNEL_WIDTH, size, _KERNEL_WIDTH):
             costs[part] = hoped(part) + hoped(size - part)
         return min(costs, key=costs.__getitem__)
@@ -13302,6 +13314,7 @@ class ReplyJob:
         self.cache = cache
         self.output: queue.SimpleQueue[tuple[str, str] | WrittenReply | Exception]
         self.output = queue.SimpleQueue()
+        self.has_ended = threading.Event()
         self.is_withdrawn = False
         self.generation: Generation | None = None  # from when it first gets a slot
         self.reused_tokens = 0
@@ -14113,6 +14126,7 @@ class ThreadCount:
 
 
 _QUIET_EXIT_SECONDS = 3
+_SHOWING_PAUSE_SECONDS = 0.02
 _SCHEDULERS: dict[EngineOptions, Scheduler] = {}
 _SCHEDULERS_CHANGE = threading.Lock()
 _ENGINE_LOADING = threading.Lock()  # a library's log and its back ends are global
@@ -14174,6 +14188,8 @@ class Scheduler:
                 if isinstance(item, Exception):
                     raise item
                 show(*item)
+                if job.output.empty():  # waking for each token would keep taking the engine's GIL
+                    job.has_ended.wait(_SHOWING_PAUSE_SECONDS)
         finally:
             job.is_withdrawn = True
             self._interrupt_if_unwanted()
@@ -14247,6 +14263,7 @@ class Scheduler:
             job.generation.close()
         if outcome:
             job.output.put(outcome)
+        job.has_ended.set()
 
     def _end_if_written(self, running: RunningJob) -> None:
         job, generation, slot = running

@@ -14,7 +14,8 @@ _LONGEST_TIMED_START = 16
 _LARGEST_TIMED_BATCH = 64
 _TIMINGS_KEPT = 5  # of each size
 _TIMING_LIFE = 256  # batches; a size that was slow at a busy moment then gets another try
-_WORTH_A_TRY = 0.85  # the share of its estimate that an untimed size is hoped to cost
+_WORTH_A_TRY = 0.75  # the share of its estimate that an untimed size is hoped to cost
+_WORTH_A_SPLIT = 0.9  # a smaller gain is noise, or is lost again outside the batch
 
 
 def typical_cpu_cost(size: int) -> float:
@@ -77,7 +78,7 @@ class BatchCosts:
         def hoped(part: int) -> float:
             return self._best.get(part) or self.cost(part) * _WORTH_A_TRY
 
-        costs = {size: min(filter(None, timed))}
+        costs = {size: min(filter(None, timed)) * _WORTH_A_SPLIT}
         for part in range(_KERNEL_WIDTH, size, _KERNEL_WIDTH):
             costs[part] = hoped(part) + hoped(size - part)
         return min(costs, key=costs.__getitem__)

@@ -89,6 +89,8 @@ class Drafter:
     def guess(self, drafted: Sequence[int], allows: Callable[[int], bool] | None) -> Guess | None:
         """Guess the token after the drafted ones. `allows` is the grammar, if there is one."""
         text = self._text + _as_text(drafted)
+        if text.rfind(text[-1], 0, -1) < 0:  # then no longer ending has a match either
+            return None
         for length in _MATCH_LENGTHS:
             places = [
                 place

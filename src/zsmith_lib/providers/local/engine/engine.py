@@ -44,6 +44,7 @@ class Engine:
         self._is_closed = False
         self.piece = functools.cache(self._read_piece)
         self.attributes = functools.cache(lambda token: int(self._ask(api.vocab_get_attr, token)))
+        self.ends_reply = functools.cache(lambda token: bool(self._ask(api.vocab_is_eog, token)))
 
     @contextlib.contextmanager
     def _kept_open(self) -> Iterator[None]:
@@ -78,9 +79,6 @@ class Engine:
 
     def is_special(self, token: int) -> bool:
         return bool(self.attributes(token) & _SPECIAL_TOKEN)
-
-    def ends_reply(self, token: int) -> bool:
-        return bool(self._ask(self.api.vocab_is_eog, token))
 
     def first_token(self) -> int | None:
         """Return the token that must start every prompt, if the model has one."""

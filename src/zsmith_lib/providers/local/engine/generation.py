@@ -91,6 +91,7 @@ class Generation:
         self._rules = Rules()
         self._follower: Follower | None = None
         self._likely: int | None = None
+        self._guessed: tuple[int, Guess | None] = 0, None  # with the count of tokens before it
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
         if self._needs_opening and not (is_thinking or self._may_think):
             self._constrain(self._opening())  # its fixed start joins the prompt's batch
@@ -122,7 +123,7 @@ class Generation:
         self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
 
     def _sample(self, row: int) -> None:
-        guess = self._guess([], self._follower, self._likely) if self._plan.most_drafted else None
+        guess = self._next_guess() if self._plan.most_drafted else None
         token = self._next_token(row)
         if guess:  # also where nothing was drafted, so that learning costs no batch
             self._drafter.memory.learn(guess.evidence, guess.token == token)
@@ -267,7 +268,8 @@ class Generation:
         draft: list[DraftedToken] = []
         chance = 1.0
         while len(draft) < most:
-            guess = self._guess([drafted.token for drafted in draft], follower, likely)
+            drafted = [each.token for each in draft]
+            guess = self._guess(drafted, follower, likely) if draft else self._next_guess()
             if not guess or self._engine.ends_reply(guess.token):
                 break
             chance *= self._drafter.memory.chance(guess.evidence)
@@ -284,6 +286,12 @@ class Generation:
             draft.append(DraftedToken(guess.token, chance))
             draft += (DraftedToken(token, chance, is_fixed=True) for token in sure)
         return draft[:most]
+
+    def _next_guess(self) -> Guess | None:
+        """Guess the next token, once for both the draft and the lesson from what is sampled."""
+        if self._guessed[0] != len(self.tokens):
+            self._guessed = len(self.tokens), self._guess([], self._follower, self._likely)
+        return self._guessed[1]
 
     def _guess(
         self, drafted: list[int], follower: Follower | None, likely: int | None

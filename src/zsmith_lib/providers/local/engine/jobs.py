@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import threading
 import time
 from collections.abc import Sequence
 
@@ -28,6 +29,7 @@ class ReplyJob:
         self.cache = cache
         self.output: queue.SimpleQueue[tuple[str, str] | WrittenReply | Exception]
         self.output = queue.SimpleQueue()
+        self.has_ended = threading.Event()
         self.is_withdrawn = False
         self.generation: Generation | None = None  # from when it first gets a slot
         self.reused_tokens = 0

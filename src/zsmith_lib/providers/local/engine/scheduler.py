@@ -28,6 +28,7 @@ from .states import WORTH_KEEPING, PromptCache, shared_length
 from .threads import ThreadCount
 
 _QUIET_EXIT_SECONDS = 3
+_SHOWING_PAUSE_SECONDS = 0.02
 _SCHEDULERS: dict[EngineOptions, Scheduler] = {}
 _SCHEDULERS_CHANGE = threading.Lock()
 _ENGINE_LOADING = threading.Lock()  # a library's log and its back ends are global
@@ -89,6 +90,8 @@ class Scheduler:
                 if isinstance(item, Exception):
                     raise item
                 show(*item)
+                if job.output.empty():  # waking for each token would keep taking the engine's GIL
+                    job.has_ended.wait(_SHOWING_PAUSE_SECONDS)
         finally:
             job.is_withdrawn = True
             self._interrupt_if_unwanted()
@@ -162,6 +165,7 @@ class Scheduler:
             job.generation.close()
         if outcome:
             job.output.put(outcome)
+        job.has_ended.set()
 
     def _end_if_written(self, running: RunningJob) -> None:
         job, generation, slot = running

@@ -105,6 +105,7 @@ class LlamaContext:
         import ctypes
 
         self.handle = handle
+        self._threads = self._options.threads
         self.memory: int = self.api.get_memory(handle)
         self._batch = open_batch(self.llama, handle)
         # llama.cpp asks a function whether to stop. `strlen` can answer that without Python.
@@ -132,7 +133,9 @@ class LlamaContext:
         return True
 
     def use_threads(self, count: int) -> None:
-        self.api.set_n_threads(self.handle, count, count)
+        if count != self._threads:
+            self._threads = count
+            self.api.set_n_threads(self.handle, count, count)
 
     def evaluate(self, inputs: Sequence[SlotInput]) -> int:
         """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
