@@ -9793,24 +9793,19 @@ def _without_noise(schema: Any) -> Any:
     }
 
 
-def asks_for_schema(block: Json) -> bool:
-    return bool(block["type"] == "text" and block["text"].startswith(SCHEMA_REQUEST))
+def with_schema_in_the_system_prompt(request: Request) -> Request:
+    """Move a short first prompt's request for a schema to where many prompts share its tokens.
 
-
-def with_schema_first(request: Request) -> Request:
-    """Put the request for a schema before a short prompt, so that many prompts share its tokens.
-
-    After a long prompt, or beside tools, it saves little and is better heeded at the end.
+    After a long prompt, or beside tools, that would save little.
     """
-    if request.tools:
+    if request.tools or len(request.messages) != 1:
         return request
-    messages = []
-    for message in request.messages:
-        *prompt, last = message.content or [text_block("")]
-        if asks_for_schema(last) and len(text_of(prompt)) < _LONGEST_ROW:
-            message = Message(message.role, [last, *prompt])
-        messages.append(message)
-    return request._replace(messages=messages)
+    *prompt, last = request.messages[0].content
+    is_row = 0 < len(text_of(prompt)) < _LONGEST_ROW
+    if not (is_row and last.get("text", "").startswith(SCHEMA_REQUEST)):
+        return request
+    system = f"{request.system}\n{last['text']}".lstrip()
+    return request._replace(system=system, messages=[Message("user", prompt)])
 
 
 def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
@@ -14079,8 +14074,10 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
 # has lost its core to another program, the rest burn theirs, and a token takes several times as long.
 
 
-_SHORTEST_MEASURE = 0.15  # seconds; Windows counts CPU time in steps of 16 ms
-_FAIR_SHARE = 0.72  # of its threads' time, which a process gets at least on an idle machine
+# Over so many seconds, a process gets this share of its threads' time even on an idle virtual
+# machine, whose host takes some away.
+_SHORTEST_MEASURE = 0.4
+_FAIR_SHARE = 0.62
 _FIRST_PAUSE = 1.0  # seconds with fewer threads, until all are tried again
 _LONGEST_PAUSE = 16.0
 
@@ -14113,7 +14110,7 @@ class ThreadCount:
             # Waiting for the disk looks the same, so one measure takes away half at most.
             self._count = max(round(cores), self._count // 2)
             self._pause_ends = ended + self._pause
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            self._pause = min(4 * self._pause, _LONGEST_PAUSE)
         elif self._count == self._most:
             self._pause = _FIRST_PAUSE
 
@@ -14595,7 +14592,6 @@ class LocalModel(Model):
         is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
         if request.tools and not form.dialect and not is_expected:
             self._warn("has no tool format that zsmith knows", "the generic one")
-        request = with_schema_first(request)
         try:
             return form.render(request)
         except TemplateError as error:
@@ -14639,6 +14635,7 @@ class LocalModel(Model):
         return written.reply
 
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
+        request = with_schema_in_the_system_prompt(request)
         form = self.chat_format(engine, may_think=not request.options)
         rendered = self._rendered(form, request)
         if scope.log.wants("request"):
@@ -14668,9 +14665,7 @@ class LocalModel(Model):
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        first = request.messages[request.fixed_messages :][:1]
-        schemas = [block for each in first for block in each.content if asks_for_schema(block)]
-        question = Message("user", [text_block("\u2bd1"), *schemas])
+        question = Message("user", [text_block("\u2bd1")])
         other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
         return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 

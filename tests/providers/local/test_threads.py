@@ -4,12 +4,12 @@ from zsmith import ThreadCount
 
 
 def counts(threads, free_cores, batches, start=0):
-    """Run batches of 0.2 seconds, and list the threads of each."""
+    """Run batches of half a second, and list the threads of each."""
     used = []
     for number in range(batches):
-        now = start + 0.2 * number
+        now = start + 0.5 * number
         used.append(threads.at(now))
-        threads.record(now, now + 0.2, 0.2 * 0.97 * min(used[-1], free_cores))
+        threads.record(now, now + 0.5, 0.5 * 0.97 * min(used[-1], free_cores))
     return used
 
 
@@ -19,13 +19,13 @@ def test_an_idle_machine_keeps_all_threads():
 
 def test_a_busy_machine_gets_as_many_as_it_has_cores_and_all_are_seldom_tried():
     used = counts(ThreadCount(8), 2, 500)
-    assert used[:3] == [8, 4, 2] and used.count(2) > 480
+    assert used[:3] == [8, 4, 2] and used.count(2) > 450
 
 
 def test_all_threads_come_back_once_the_other_program_has_ended():
     threads = ThreadCount(2)
     assert counts(threads, 1, 300)[-1] == 1
-    assert counts(threads, 2, 85, start=60)[-1] == 2
+    assert counts(threads, 2, 34, start=150)[-1] == 2
 
 
 def test_a_stall_costs_half_the_threads_for_a_second():

@@ -14,7 +14,7 @@ from ...core.scope import RunScope
 from ...system.console import CONSOLE
 from .chat.format import CHATML, ChatFormat, Rendered
 from .chat.jinja.values import TemplateError
-from .chat.turns import asks_for_schema, unmasked, with_schema_first
+from .chat.turns import unmasked, with_schema_in_the_system_prompt
 from .engine.engine import Engine
 from .engine.generation import ReplyPlan
 from .engine.machine import default_threads
@@ -87,7 +87,6 @@ class LocalModel(Model):
         is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
         if request.tools and not form.dialect and not is_expected:
             self._warn("has no tool format that zsmith knows", "the generic one")
-        request = with_schema_first(request)
         try:
             return form.render(request)
         except TemplateError as error:
@@ -131,6 +130,7 @@ class LocalModel(Model):
         return written.reply
 
     def _plan(self, engine: Engine, request: Request, scope: RunScope) -> ReplyPlan:
+        request = with_schema_in_the_system_prompt(request)
         form = self.chat_format(engine, may_think=not request.options)
         rendered = self._rendered(form, request)
         if scope.log.wants("request"):
@@ -160,9 +160,7 @@ class LocalModel(Model):
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        first = request.messages[request.fixed_messages :][:1]
-        schemas = [block for each in first for block in each.content if asks_for_schema(block)]
-        question = Message("user", [text_block("\u2bd1"), *schemas])
+        question = Message("user", [text_block("\u2bd1")])
         other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
         return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ....base.jsondata import Json
-from ....core.messages import Message, text_block, text_of
+from ....core.messages import Message, text_of
 from ....core.model import SCHEMA_REQUEST, Request
 from ...wires.wire import IMAGE_LEFT_OUT
 from .grammar import spaced_json
@@ -60,24 +60,19 @@ def _without_noise(schema: Any) -> Any:
     }
 
 
-def asks_for_schema(block: Json) -> bool:
-    return bool(block["type"] == "text" and block["text"].startswith(SCHEMA_REQUEST))
+def with_schema_in_the_system_prompt(request: Request) -> Request:
+    """Move a short first prompt's request for a schema to where many prompts share its tokens.
 
-
-def with_schema_first(request: Request) -> Request:
-    """Put the request for a schema before a short prompt, so that many prompts share its tokens.
-
-    After a long prompt, or beside tools, it saves little and is better heeded at the end.
+    After a long prompt, or beside tools, that would save little.
     """
-    if request.tools:
+    if request.tools or len(request.messages) != 1:
         return request
-    messages = []
-    for message in request.messages:
-        *prompt, last = message.content or [text_block("")]
-        if asks_for_schema(last) and len(text_of(prompt)) < _LONGEST_ROW:
-            message = Message(message.role, [last, *prompt])
-        messages.append(message)
-    return request._replace(messages=messages)
+    *prompt, last = request.messages[0].content
+    is_row = 0 < len(text_of(prompt)) < _LONGEST_ROW
+    if not (is_row and last.get("text", "").startswith(SCHEMA_REQUEST)):
+        return request
+    system = f"{request.system}\n{last['text']}".lstrip()
+    return request._replace(system=system, messages=[Message("user", prompt)])
 
 
 def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:

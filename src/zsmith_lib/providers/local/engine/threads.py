@@ -6,8 +6,10 @@ has lost its core to another program, the rest burn theirs, and a token takes se
 
 from __future__ import annotations
 
-_SHORTEST_MEASURE = 0.15  # seconds; Windows counts CPU time in steps of 16 ms
-_FAIR_SHARE = 0.72  # of its threads' time, which a process gets at least on an idle machine
+# Over so many seconds, a process gets this share of its threads' time even on an idle virtual
+# machine, whose host takes some away.
+_SHORTEST_MEASURE = 0.4
+_FAIR_SHARE = 0.62
 _FIRST_PAUSE = 1.0  # seconds with fewer threads, until all are tried again
 _LONGEST_PAUSE = 16.0
 
@@ -40,6 +42,6 @@ class ThreadCount:
             # Waiting for the disk looks the same, so one measure takes away half at most.
             self._count = max(round(cores), self._count // 2)
             self._pause_ends = ended + self._pause
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            self._pause = min(4 * self._pause, _LONGEST_PAUSE)
         elif self._count == self._most:
             self._pause = _FIRST_PAUSE
