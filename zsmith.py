@@ -11428,8 +11428,8 @@ class Layout(Record):
     n_gpu_layers: int
     n_threads: int  # n_threads_batch follows
     kv_unified: int  # in bytes; 0 if it was not found
-    progress_callback: int = 0  # likewise 0, but in words
-    use_extra_bufts: int = 0  # in bytes
+    progress_callback: int = 0  # 0 if it was not found
+    use_extra_bufts: int = 0  # in bytes; 0 if it was not found
     devices: int = 0
     n_ctx: int = 0
     n_batch: int = 1
@@ -11730,7 +11730,7 @@ def default_threads() -> int:
 # The settings with which a model is loaded.
 
 
-DEFAULT_CONTEXT_CAP = 16384  # the cache takes up to 0.2 MB a token
+_DEFAULT_CONTEXT_CAP = 16384  # the cache takes up to 0.2 MB a token
 
 
 class EngineOptions(Record):
@@ -11743,6 +11743,12 @@ class EngineOptions(Record):
     slots: int = 1
     grows: bool = True  # a context on the CPU starts small
     repacks: bool = True  # weights for the CPU are copied into the layout of its fastest kernels
+
+
+def wanted_length(options: EngineOptions, trained_length: int) -> int:
+    """Return the context's length: the one that is set, or else the model's own, capped."""
+    own = min(trained_length or _DEFAULT_CONTEXT_CAP, _DEFAULT_CONTEXT_CAP)
+    return options.context_length or own
 
 
 # ======================================== providers/local/engine/pages.py
@@ -11894,8 +11900,7 @@ class LlamaContext:
         self.api = api
         self._model = model
         self._options = options
-        trained = api.model_n_ctx_train(model) or DEFAULT_CONTEXT_CAP
-        self.length: int = options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
+        self.length = wanted_length(options, api.model_n_ctx_train(model))
         self.batch_size = min(options.batch_size, self.length)
         self.is_on_gpu = options.gpu_layers > 0
         self.is_all_on_gpu: bool = options.gpu_layers > api.model_n_layer(model)
@@ -13572,44 +13577,41 @@ _LEAST_FITTED_CONTEXT = 4096  # tokens
 _CONTEXT_STEP = 256
 _SPARE_BYTES = 400_000_000  # for a batch's intermediate values, and the driver's or Python's own
 _LOGIT_BYTES = 4
-_LAYERS_WORTH_THE_CONTEXT = 0.1  # as a share of all
+_LARGEST_STEP = 512  # the most tokens of a batch that llama.cpp computes at once
+_LAYERS_WORTH_THE_CONTEXT = 0.1  # a shorter context must bring this share of them onto the GPU
 _PEAK_OF_GROWING = 1.5  # the new cache, the old one and the copy between them
 
 
 class ModelSize(Record):
     """What a model's header and a trial have shown."""
 
-    weights: int  # bytes, with the next two
-    head: int  # the layer that gives the logits
-    embeddings: int  # those that never go to a GPU
+    weights: int  # the bytes of all weights
+    head: int  # of those, the bytes of the layer that gives the logits
+    embeddings: int  # of those, the bytes of the embeddings that never go to a GPU
     layers: int
     vocabulary: int
     trained_length: int
-    token_bytes: int  # of the cache
-    slot_bytes: int  # a recurrent model's state
+    token_bytes: int  # what each token takes in the cache
+    slot_bytes: int  # what each conversation takes besides, in a recurrent model
 
     def bytes_for(self, length: int, slots: int) -> int:
         return self.weights + length * self.token_bytes + slots * self.slot_bytes
-
-    def wanted_length(self, options: EngineOptions) -> int:
-        trained = self.trained_length or DEFAULT_CONTEXT_CAP
-        return options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
 
 
 def fitted(
     options: EngineOptions, size: ModelSize, free_on_gpus: Sequence[int], memory: int
 ) -> EngineOptions:
     """Return options that fit, or raise ModelError. A context that the user has set is kept."""
-    wanted = size.wanted_length(options)
+    wanted = wanted_length(options, size.trained_length)
     least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
-    logits = size.vocabulary * min(options.batch_size, 512) * _LOGIT_BYTES
+    logits = size.vocabulary * min(options.batch_size, _LARGEST_STEP) * _LOGIT_BYTES
     on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
     longest = _longest_context(size, options, on_gpus + size.embeddings)
     if options.gpu_layers > size.layers and longest >= least:
         return options._replace(context_length=min(wanted, longest))
 
-    # Some layers stay on the CPU, and their share of the cache with them.
     def layers_beside(length: int) -> int:
+        """Count the layers that fit on the GPUs, each with its share of such a context."""
         layer = (size.bytes_for(length, options.slots) - size.head - size.embeddings) / size.layers
         return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
 
@@ -13653,7 +13655,7 @@ def _too_little_memory(
 def described_fit(options: EngineOptions, fit: EngineOptions, size: ModelSize) -> str:
     """Say what has been given up, or return "" if nothing has."""
     changes = []
-    wanted = size.wanted_length(options)
+    wanted = wanted_length(options, size.trained_length)
     if fit.context_length < wanted:
         changes.append(f"has a context of {fit.context_length:,} tokens instead of {wanted:,}")
     if fit.gpu_layers < min(options.gpu_layers, size.layers + 1):
@@ -14074,9 +14076,9 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
 # has lost its core to another program, the rest burn theirs, and a token takes several times as long.
 
 
-# Over so many seconds, a process gets this share of its threads' time even on an idle virtual
-# machine, whose host takes some away.
-_SHORTEST_MEASURE = 0.4
+_SHORTEST_MEASURE = 0.4  # seconds of work
+# Threads that run for less than this share of the time are competing for cores. It is low, since
+# the host of an idle virtual machine takes some time away too.
 _FAIR_SHARE = 0.62
 _FIRST_PAUSE = 1.0  # seconds with fewer threads, until all are tried again
 _LONGEST_PAUSE = 16.0
@@ -14094,6 +14096,7 @@ class ThreadCount:
         self._pause_ends = 0.0
 
     def at(self, now: float) -> int:
+        """Return the count for a batch that starts at this time."""
         if self._count < self._most and now >= self._pause_ends:
             self._count = self._most
             self._seconds = self._cpu_seconds = 0.0
@@ -23900,9 +23903,9 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
 def _is_needed(facts: Facts, name: str) -> bool:
     """Say whether a tool fits the request. A model is less sure of one that does only a part."""
     need = facts.need_of(name)
-    if need > PROBABLE or need < UNLIKELY:
-        return need > LIKELY
-    return facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
+    if need > PROBABLE:
+        return True
+    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -23912,7 +23915,7 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         return None
     results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
     quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    # Only a poll can change a finding. With each other result the model would get a chance to err.
+    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
     has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
     if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
         holds: bool | None = False

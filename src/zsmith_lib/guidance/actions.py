@@ -46,9 +46,9 @@ def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
 def _is_needed(facts: Facts, name: str) -> bool:
     """Say whether a tool fits the request. A model is less sure of one that does only a part."""
     need = facts.need_of(name)
-    if need > PROBABLE or need < UNLIKELY:
-        return need > LIKELY
-    return facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
+    if need > PROBABLE:
+        return True
+    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
 
 
 def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
@@ -58,7 +58,7 @@ def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None
         return None
     results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
     quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    # Only a poll can change a finding. With each other result the model would get a chance to err.
+    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
     has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
     if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
         holds: bool | None = False

@@ -121,8 +121,8 @@ class Layout(Record):
     n_gpu_layers: int
     n_threads: int  # n_threads_batch follows
     kv_unified: int  # in bytes; 0 if it was not found
-    progress_callback: int = 0  # likewise 0, but in words
-    use_extra_bufts: int = 0  # in bytes
+    progress_callback: int = 0  # 0 if it was not found
+    use_extra_bufts: int = 0  # in bytes; 0 if it was not found
     devices: int = 0
     n_ctx: int = 0
     n_batch: int = 1

@@ -7,50 +7,47 @@ from collections.abc import Sequence
 from ....base.errors import ModelError
 from ....base.records import Record
 from ....base.text import readable_size
-from .options import DEFAULT_CONTEXT_CAP, EngineOptions
+from .options import EngineOptions, wanted_length
 
 _LEAST_FITTED_CONTEXT = 4096  # tokens
 _CONTEXT_STEP = 256
 _SPARE_BYTES = 400_000_000  # for a batch's intermediate values, and the driver's or Python's own
 _LOGIT_BYTES = 4
-_LAYERS_WORTH_THE_CONTEXT = 0.1  # as a share of all
+_LARGEST_STEP = 512  # the most tokens of a batch that llama.cpp computes at once
+_LAYERS_WORTH_THE_CONTEXT = 0.1  # a shorter context must bring this share of them onto the GPU
 _PEAK_OF_GROWING = 1.5  # the new cache, the old one and the copy between them
 
 
 class ModelSize(Record):
     """What a model's header and a trial have shown."""
 
-    weights: int  # bytes, with the next two
-    head: int  # the layer that gives the logits
-    embeddings: int  # those that never go to a GPU
+    weights: int  # the bytes of all weights
+    head: int  # of those, the bytes of the layer that gives the logits
+    embeddings: int  # of those, the bytes of the embeddings that never go to a GPU
     layers: int
     vocabulary: int
     trained_length: int
-    token_bytes: int  # of the cache
-    slot_bytes: int  # a recurrent model's state
+    token_bytes: int  # what each token takes in the cache
+    slot_bytes: int  # what each conversation takes besides, in a recurrent model
 
     def bytes_for(self, length: int, slots: int) -> int:
         return self.weights + length * self.token_bytes + slots * self.slot_bytes
-
-    def wanted_length(self, options: EngineOptions) -> int:
-        trained = self.trained_length or DEFAULT_CONTEXT_CAP
-        return options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
 
 
 def fitted(
     options: EngineOptions, size: ModelSize, free_on_gpus: Sequence[int], memory: int
 ) -> EngineOptions:
     """Return options that fit, or raise ModelError. A context that the user has set is kept."""
-    wanted = size.wanted_length(options)
+    wanted = wanted_length(options, size.trained_length)
     least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
-    logits = size.vocabulary * min(options.batch_size, 512) * _LOGIT_BYTES
+    logits = size.vocabulary * min(options.batch_size, _LARGEST_STEP) * _LOGIT_BYTES
     on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
     longest = _longest_context(size, options, on_gpus + size.embeddings)
     if options.gpu_layers > size.layers and longest >= least:
         return options._replace(context_length=min(wanted, longest))
 
-    # Some layers stay on the CPU, and their share of the cache with them.
     def layers_beside(length: int) -> int:
+        """Count the layers that fit on the GPUs, each with its share of such a context."""
         layer = (size.bytes_for(length, options.slots) - size.head - size.embeddings) / size.layers
         return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
 
@@ -94,7 +91,7 @@ def _too_little_memory(
 def described_fit(options: EngineOptions, fit: EngineOptions, size: ModelSize) -> str:
     """Say what has been given up, or return "" if nothing has."""
     changes = []
-    wanted = size.wanted_length(options)
+    wanted = wanted_length(options, size.trained_length)
     if fit.context_length < wanted:
         changes.append(f"has a context of {fit.context_length:,} tokens instead of {wanted:,}")
     if fit.gpu_layers < min(options.gpu_layers, size.layers + 1):

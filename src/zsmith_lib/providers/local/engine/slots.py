@@ -13,7 +13,7 @@ from ....base.errors import ModelError
 from ....base.records import Record
 from .abi import Llama, OutOfMemory, unusable_library
 from .batches import BatchEntry, open_batch
-from .options import DEFAULT_CONTEXT_CAP, EngineOptions
+from .options import EngineOptions, wanted_length
 
 # The codes with which llama.cpp gives a batch up.
 NO_ROOM_IN_CACHE = 1
@@ -45,8 +45,7 @@ class LlamaContext:
         self.api = api
         self._model = model
         self._options = options
-        trained = api.model_n_ctx_train(model) or DEFAULT_CONTEXT_CAP
-        self.length: int = options.context_length or min(trained, DEFAULT_CONTEXT_CAP)
+        self.length = wanted_length(options, api.model_n_ctx_train(model))
         self.batch_size = min(options.batch_size, self.length)
         self.is_on_gpu = options.gpu_layers > 0
         self.is_all_on_gpu: bool = options.gpu_layers > api.model_n_layer(model)

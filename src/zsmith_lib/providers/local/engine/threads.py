@@ -6,9 +6,9 @@ has lost its core to another program, the rest burn theirs, and a token takes se
 
 from __future__ import annotations
 
-# Over so many seconds, a process gets this share of its threads' time even on an idle virtual
-# machine, whose host takes some away.
-_SHORTEST_MEASURE = 0.4
+_SHORTEST_MEASURE = 0.4  # seconds of work
+# Threads that run for less than this share of the time are competing for cores. It is low, since
+# the host of an idle virtual machine takes some time away too.
 _FAIR_SHARE = 0.62
 _FIRST_PAUSE = 1.0  # seconds with fewer threads, until all are tried again
 _LONGEST_PAUSE = 16.0
@@ -26,6 +26,7 @@ class ThreadCount:
         self._pause_ends = 0.0
 
     def at(self, now: float) -> int:
+        """Return the count for a batch that starts at this time."""
         if self._count < self._most and now >= self._pause_ends:
             self._count = self._most
             self._seconds = self._cpu_seconds = 0.0
