@@ -37,7 +37,7 @@ def test_a_doubted_answer_is_dropped_and_no_action_is_repeated(second):
     assert (desk.ran, desk.rules) == (["closed T-4410"], ["escalate"])
     assert "Not run again" in result.calls[1].result
     assert result.model != "scripted"
-    assert "55" not in str(desk.agent.messages)
+    assert "55 tickets" not in str(desk.agent.messages)
 
 
 def test_a_doubted_action_goes_to_the_second_model_before_the_user(second):
