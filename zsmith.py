@@ -22,6 +22,7 @@ import contextvars
 import enum
 import errno
 import functools
+import heapq
 import importlib
 import io
 import itertools
@@ -54,7 +55,9 @@ if TYPE_CHECKING:
     import ssl
     import subprocess
     import uuid
+    from email.message import EmailMessage
     from xml.etree.ElementTree import Element
+    from zipfile import ZipInfo
 
 __all__ = [
     "Agent",
@@ -86,6 +89,7 @@ __all__ = [
     "SandboxTools",
     "ScriptedModel",
     "SkillStore",
+    "Source",
     "SubAgentTool",
     "Tool",
     "ToolCall",
@@ -3429,6 +3433,10 @@ OPEN_SETTINGS = {
     "agent.budget.cost": "",
     "tools.errors.raise": "false",
     "documents.max.bytes": "64000000",
+    "documents.helper.timeout": "PT2M",
+    "documents.query.timeout": "PT10S",
+    "documents.embedding.duration": "PT10S",
+    "documents.ocr.languages": "",
     "text.encodings": "",
     "images.max.count": "20",
     "images.max.bytes": "5242880",
@@ -3588,6 +3596,7 @@ GUARDED_SETTINGS = {
     "fetch.allow.private": "false",
     "sandbox.path": "",
     "documents.patterns": "",
+    "documents.embedding.model": "",
     "skills.directories": "",
     "launch.command": "",
     "launch.tool.name": "launch_app",
@@ -5261,6 +5270,11 @@ def typed_text(content: Iterable[Json]) -> str:
     return text_of(block for block in content if "file" not in block)
 
 
+def typed_prompt(message: Message) -> str:
+    """Return a message's own text, without attachments and the request for a schema."""
+    return next(filter(None, (typed_text([block]) for block in message.content)), "")
+
+
 def images_of(content: str | Iterable[Json]) -> list[Json]:
     return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
 
@@ -5608,6 +5622,24 @@ class Audience:
                 except Exception as error:
                     name = getattr(listener, "__name__", type(listener).__name__)
                     CONSOLE.warn_once(f"The listener {name} raised {type(error).__name__}: {error}")
+
+
+# ======================================== core/file_tools.py
+# What the tools that read files have in common.
+
+
+Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
+
+
+@contextlib.contextmanager
+def file_errors(verb: str, shown: str) -> Iterator[None]:
+    """Turn an OSError or a ValueError into the ToolError "Cannot <verb> <shown>: <reason>"."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        problem = f"Cannot {verb} {shown!r:.200}: {reason_of(error)}"
+        quotes_lines = "\n" in problem  # a full stop would pass for a part of them
+        raise ToolError(problem if quotes_lines else problem + ".") from None
 
 
 # ======================================== core/history_rules.py
@@ -6143,6 +6175,25 @@ def _new_run_id() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
 
 
+# ======================================== core/sources.py
+# What an answer rests on.
+
+
+class Source(Record):
+    """A passage of a document that an answer rests on.
+
+    Args:
+        file: The document's name, as the document tools show it.
+        place: Where in it, such as "page 3" or a heading. It is empty for a short text, and for
+            figures from a table it is the query.
+        quote: Words that zsmith has found there, or the rows that the query gave.
+    """
+
+    file: str
+    place: str
+    quote: str
+
+
 # ======================================== core/run_context.py
 # What a tool or a system prompt may be told of the run that it serves.
 
@@ -6629,6 +6680,7 @@ class Reply(NamedTuple):
         probabilities: For each of the request's `options`, how likely it is. They add up to 1.
         doubts: What could not be confirmed, each as a sentence. Those of an answer go into
             `Result.doubts`. The calls of a doubted reply need the user's confirmation.
+        citations: The passages that an answer rests on, for `Result.sources`.
     """
 
     content: list[Json]
@@ -6640,6 +6692,7 @@ class Reply(NamedTuple):
     continuation: Json | None = None
     probabilities: Sequence[float] = ()
     doubts: Sequence[str] = ()
+    citations: Sequence[Source] = ()
 
 
 class Model:
@@ -6806,9 +6859,6 @@ def reported_call(
 # Putting a short question to a model, beside a run's conversation.
 
 
-_MOST_JUDGING_TOKENS = 40
-
-
 class Question(Record):
     """A question with samples. Those are cached, so it costs only the tokens of its own case.
 
@@ -6817,12 +6867,14 @@ class Question(Record):
         options: The possible answers. Without any, the model writes a line.
         form: The text of a case, with `{}` for each of its parts.
         samples: Each has the parts of a case, and then its answer.
+        most_tokens: The limit on the answer.
     """
 
     brief: str
     options: tuple[str, ...]
     form: str
     samples: tuple[tuple[str, ...], ...]
+    most_tokens: int = 40
 
 
 class Judge:
@@ -6873,7 +6925,7 @@ class Judge:
             system=question.brief,
             messages=[*messages, Message("user", [text_block(text)])],
             temperature=0.0,
-            max_tokens=_MOST_JUDGING_TOKENS,
+            max_tokens=question.most_tokens,
             options=question.options,
             fixed_messages=len(messages),
         )
@@ -12106,7 +12158,7 @@ class Engine:
         self.llama = llama
         api = llama.api
         self.api = api
-        self.model = _load_model(llama, options)
+        self.model = load_model(llama, options)
         self.vocab = api.model_get_vocab(self.model)
         try:
             self.context = LlamaContext(llama, self.model, options)
@@ -12187,7 +12239,7 @@ class Engine:
         self.api.model_free(self.model)
 
 
-def _load_model(llama: Llama, options: EngineOptions) -> int:
+def load_model(llama: Llama, options: EngineOptions) -> int:
     import ctypes
 
     params = llama.api.model_default_params()
@@ -13429,10 +13481,10 @@ def _add_drafts(shares: list[BatchShare], context: LlamaContext, costs: BatchCos
 # The devices that a library computes on: their names, their memory, and a try of their kernels.
 
 
-_CPU_DEVICE = 0
+CPU_DEVICE = 0
 _GPU_DEVICE = 1
 _INTEGRATED_GPU_DEVICE = 2
-_GRAPH_FUNCTIONS = {
+GRAPH_FUNCTIONS = {
     "init": "pG",
     "new_tensor_2d": "ppill",
     "mul_mat": "pppp",
@@ -13451,7 +13503,7 @@ _BUFFER_FUNCTIONS = {
     "backend_alloc_ctx_tensors_from_buft": "ppp",
     "backend_buffer_clear": "vpi",
 }
-_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
+WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
 _GRAPH_BYTES = 4_000_000
 _UNKNOWN_MEMORY = 2**60
 
@@ -13508,25 +13560,25 @@ def try_cpu_kernels(llama: Llama) -> None:
     """Multiply some matrices. A library for another CPU may well load, and die only there."""
     import ctypes
 
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
-    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
+    ggml = llama.bind("ggml_", GRAPH_FUNCTIONS)
+    backend = ggml.backend_init_by_type(CPU_DEVICE, None)
     if not backend:
         raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
     memory = ctypes.create_string_buffer(_GRAPH_BYTES)
     start = ctypes.addressof(memory)
     start += -start % 64  # ggml insists on alignment
     context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in _WEIGHT_TYPES.values()]
+    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in WEIGHT_TYPES.values()]
     weights += filter(None, [_weights_for_amx(llama, backend)])
     ggml.backend_graph_compute(backend, _products_with(llama, context, weights))
 
 
 def try_gpu_kernels(llama: Llama) -> str:
     """Multiply some matrices on each GPU, and say why that failed. An old driver aborts here."""
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
     for gpu in _gpus_in_use(llama):
         context = ggml.init(llama_structs().ggml_init_params(_GRAPH_BYTES, None, True))
-        weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 16)
+        weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 16)
         graph = _products_with(llama, context, [weights])
         backend = ggml.backend_dev_init(gpu, None)
         buffer = backend and ggml.backend_alloc_ctx_tensors(context, backend)
@@ -13540,11 +13592,11 @@ def try_gpu_kernels(llama: Llama) -> str:
 
 def _products_with(llama: Llama, context: int, matrices: list[int]) -> int:
     """Make a graph. One token and a batch have kernels of their own."""
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
+    ggml = llama.bind("ggml_", GRAPH_FUNCTIONS)
     graph = ggml.new_graph(context)
     for weights in matrices:
         for tokens in (1, 8):
-            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
+            inputs = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], 256, tokens)
             ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
     return int(graph)
 
@@ -13553,7 +13605,7 @@ def _weights_for_amx(llama: Llama, backend: int) -> int | None:
     """Make weights in the buffer that AMX kernels need, if the library uses those here."""
     import ctypes
 
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
     device = ggml.backend_get_device(backend)
     registry = ggml.backend_dev_backend_reg(device)
     address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
@@ -13564,7 +13616,7 @@ def _weights_for_amx(llama: Llama, backend: int) -> int | None:
     if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
         return None
     context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
+    weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 32)
     ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
     return int(weights)
 
@@ -16769,6 +16821,205 @@ class _TargetBuilder:
 
 
 
+
+
+# ======================================== providers/local/engine/embedding.py
+# Texts as vectors, from an embedding model on the CPU, and finding the nearest of many.
+
+
+_EMBEDDING_FUNCTIONS = {
+    "set_embeddings": "vpb",
+    "pooling_type": "ip",
+    "model_n_embd": "ip",
+    "get_embeddings_seq": "ppi",
+}
+_MATRIX_FUNCTIONS = {
+    "get_data": "pp",
+    "free": "vp",
+    "backend_free": "vp",
+    "backend_get_device": "pp",
+    "backend_dev_backend_reg": "pp",
+    "backend_reg_get_proc_address": "pps",
+}
+_POOLINGS = (1, 2, 3)  # the mean, the first token or the last; a chat model has none
+_MOST_EMBEDDED_TOKENS = 512
+_POSITIONS_KEPT_BACK = 2  # RoBERTa's first two are not for tokens
+_EMBEDDING_TRIAL_SECONDS = 120
+_BLOCK_VALUES = 32  # in ggml's type Q8_0, they share a scale
+_BLOCK_LAYOUT = f"<e{_BLOCK_VALUES}b"
+_MATRIX_OVERHEAD = 1_000_000
+
+
+class Embedder:
+    """A loaded embedding model. Its methods take turns."""
+
+    def __init__(self, llama: Llama, path: str, threads: int) -> None:
+        api = llama.api
+        layout = llama.layout
+        self.llama = llama
+        self._functions = llama.bind("llama_", _EMBEDDING_FUNCTIONS)
+        self._lock = threading.Lock()
+        model = load_model(llama, EngineOptions(llama.path, path, 0, threads, gpu_layers=0))
+        self._vocab = api.model_get_vocab(model)
+        self.dimensions: int = self._functions.model_n_embd(model)
+        trained = api.model_n_ctx_train(model) or _MOST_EMBEDDED_TOKENS
+        self._most_tokens = min(trained, _MOST_EMBEDDED_TOKENS) - _POSITIONS_KEPT_BACK
+
+        params = api.context_default_params()
+        # A text must be evaluated in one piece, so the batch and its parts are as large as it.
+        params.words[layout.n_ctx : layout.n_batch + 2] = [_MOST_EMBEDDED_TOKENS] * 3
+        params.words[layout.n_threads : layout.n_threads + 2] = [threads] * 2
+        self._context = api.init_from_model(model, params)
+        if not self._context:
+            raise unloadable_model(path, llama.take_error())
+        if self._functions.pooling_type(self._context) not in _POOLINGS:
+            api.free(self._context)
+            api.model_free(model)
+            raise ModelError(f"{path} is no embedding model. Run `zsmith pull --embedding`.")
+        self._functions.set_embeddings(self._context, True)
+        self._batch = open_batch(llama, self._context)
+
+    def vectors_of(self, texts: Sequence[str]) -> list[list[float]]:
+        """Return a vector of length 1 for each text, of which the first 510 tokens count.
+
+        It works on a thread that then ends. OpenMP keeps workers for each thread that has used it,
+        and with more workers than cores it would slow the chat model down from then on.
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        with self._lock, ThreadPoolExecutor(1) as thread:
+            return list(thread.map(self._vector_of, texts))
+
+    def _vector_of(self, text: str) -> list[float]:
+        import ctypes
+
+        api = self.llama.api
+        if memory := api.get_memory(self._context):
+            api.memory_seq_rm(memory, 0, -1, -1)
+        entries = [(token, position, 0, True) for position, token in enumerate(self._tokens(text))]
+        has_failed = self._batch.evaluate(entries)
+        address = None if has_failed else self._functions.get_embeddings_seq(self._context, 0)
+        if not address:
+            raise ModelError(f"A text cannot be embedded: {self.llama.take_error()}.")
+        vector = (ctypes.c_float * self.dimensions).from_address(address)[:]
+        length = math.hypot(*vector)
+        if not 0 < length < math.inf:
+            raise ModelError("The embedding model gives no usable vector. Fetch it again.")
+        return [value / length for value in vector]
+
+    def _tokens(self, text: str) -> list[int]:
+        """Tokenize a text with the model's marks around it. A long one keeps the last mark."""
+        import ctypes
+
+        data = (text or " ").encode()
+        found = (ctypes.c_int32 * (4 * len(data) + 8))()  # normalising may lengthen it
+        count = self.llama.api.tokenize(
+            self._vocab, data, len(data), found, len(found), True, False
+        )
+        tokens: list[int] = found[: max(count, 1)]
+        return [*tokens[:-1][: self._most_tokens - 1], tokens[-1]]
+
+
+_EMBEDDERS_LOAD = threading.Lock()
+
+
+def shared_embedder(library: str, path: str, threads: int, cancel: CancelToken) -> Embedder:
+    """Load a model once for the process, after a child has tried it. Raises a ZsmithError."""
+    backend_files = tuple(working_library(library, cancel).backend_files)
+    record = TrialRecord(f"embedding {path} {library}")
+    with _EMBEDDERS_LOAD:
+        if not record.read():
+            arguments = [backend_files, path]
+            tried = call_in_child(
+                _try_embedder, library, arguments, _EMBEDDING_TRIAL_SECONDS, cancel
+            )
+            if tried and tried.error:
+                raise ModelError(tried.error)
+            if tried and tried.crash:
+                raise unloadable_model(path, tried.crash)
+            record.write(True, [path, library, *backend_files])
+        return _loaded_embedder(started_llama(library, backend_files), path, threads)
+
+
+@functools.cache
+def _loaded_embedder(llama: Llama, path: str, threads: int) -> Embedder:
+    return Embedder(llama, path, threads)
+
+
+def _try_embedder(library: str, backend_files: Sequence[str], path: str) -> None:
+    """Load a model and embed a text. Only a child may call this."""
+    llama = started_llama(library, tuple(backend_files))
+    llama.on_error = tell_parent
+    Embedder(llama, path, threads=1).vectors_of(["A first text."])
+
+
+def packed_vector(vector: Sequence[float]) -> bytes:
+    """Store a vector in about a byte for each value, as ggml's type Q8_0 does."""
+    blocks = []
+    for start in range(0, len(vector), _BLOCK_VALUES):
+        values = list(vector[start : start + _BLOCK_VALUES])
+        values += [0.0] * (_BLOCK_VALUES - len(values))
+        scale = max(map(abs, values)) / 127 or 1.0
+        blocks.append(struct.pack(_BLOCK_LAYOUT, scale, *[round(each / scale) for each in values]))
+    return b"".join(blocks)
+
+
+class VectorMatrix:
+    """Packed vectors in one block of memory, which ggml multiplies with a query's."""
+
+    def __init__(
+        self, llama: Llama, dimensions: int, count: int, rows: Iterable[tuple[int, bytes]]
+    ) -> None:
+        """Take `count` rows, each with its id. Raises ValueError if they are not as stated."""
+        import array
+        import ctypes
+
+        self._ggml = ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_MATRIX_FUNCTIONS})
+        self._lock = threading.Lock()
+        blocks = math.ceil(dimensions / _BLOCK_VALUES)
+        row_bytes = blocks * struct.calcsize(_BLOCK_LAYOUT)
+        self._memory = ctypes.create_string_buffer(count * (row_bytes + 4) + _MATRIX_OVERHEAD)
+        start = ctypes.addressof(self._memory)
+        start += -start % 64  # ggml insists on alignment
+        context = ggml.init(llama_structs().ggml_init_params(len(self._memory) - 64, start, False))
+        width = blocks * _BLOCK_VALUES
+        matrix = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], width, count)
+        query = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], width, 1)
+        product = ggml.mul_mat(context, matrix, query)
+        self._graph = ggml.new_graph(context)
+        ggml.build_forward_expand(self._graph, product)
+        ggml.free(context)  # the tensors and the graph lie in our own memory
+        self._query = (ctypes.c_float * width).from_address(ggml.get_data(query))
+        self._scores = (ctypes.c_float * count).from_address(ggml.get_data(product))
+
+        self._ids = array.array("q")
+        address = ggml.get_data(matrix)
+        for number, packed in rows:
+            if len(packed) != row_bytes or len(self._ids) == count:
+                raise ValueError("the vectors are not as stated")
+            ctypes.memmove(address + len(self._ids) * row_bytes, packed, row_bytes)
+            self._ids.append(number)
+
+    def nearest(self, vector: Sequence[float], most: int) -> list[int]:
+        """Return the ids of the rows that are most like a vector, the best first."""
+        with self._lock:
+            self._query[: len(vector)] = list(vector)
+            self._multiply()
+            scores = self._scores[: len(self._ids)]
+        best = heapq.nlargest(most, range(len(scores)), key=scores.__getitem__)
+        return [self._ids[row] for row in best]
+
+    def _multiply(self) -> None:
+        """Use one thread: the memory's speed is the limit, and so OpenMP starts no workers."""
+        import ctypes
+
+        ggml = self._ggml
+        backend = ggml.backend_init_by_type(CPU_DEVICE, None)
+        registry = ggml.backend_dev_backend_reg(ggml.backend_get_device(backend))
+        address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_set_n_threads")
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(address)(backend, 1)
+        ggml.backend_graph_compute(backend, self._graph)
+        ggml.backend_free(backend)
 
 
 # ======================================== providers/local/engine/quantize.py
@@ -20158,113 +20409,1711 @@ def _survey_of_all(places: list[str]) -> Survey:
 
 
 
-# ======================================== tools/htmltext.py
+# ======================================== documents/answers/__init__.py
+# Holding an answer to the documents, and giving it its sources.
+
+
+
+
+
+# ======================================== guidance/questions.py
+# The questions that guidance puts to the model itself.
+#
+# A small model that does the wrong thing can often still label it rightly. It does best where the
+# options are words that mean what they stand for.
+
+
+WISH = Question(
+    "You label the messages that people send to an assistant. Reply with one word.\n"
+    "question: the user wants to know something that must be looked up.\n"
+    "general: the user wants general knowledge, a calculation or a text, or is only talking.\n"
+    "action: the user wants something done, such as changed, created, sent, booked or removed.\n"
+    "conditional: the user wants something done, but only if something else is true.",
+    ("question", "general", "action", "conditional"),
+    '"{}"\nLabel?',
+    (
+        ("how many bikes are left at the north depot", "question"),
+        ("Book me the 7:40 train and a window seat.", "action"),
+        ("Divide 980 by 14, then add 5.", "general"),
+        ("A guest is complaining about table 12. Check who is serving it.", "question"),
+        ("Wenn der Tank unter 20 % ist, bestell Heizöl.", "conditional"),
+        ("The van passed its test yesterday, so it should go back into the pool.", "action"),
+        ("Name a long river, and write two lines about it.", "general"),
+        ("Pourrais-tu prévenir le gardien que j'arrive tard ?", "action"),
+        ("Archive the playlist if nobody follows it.", "conditional"),
+        ("Did I cancel the gym? I might want to renew it.", "question"),
+        ("volume to 40", "action"),
+    ),
+)
+
+NEED = Question(
+    "An assistant has a tool. You say whether the tool does something that the user's message asks "
+    "for. Reply with one letter.\n"
+    "A: Yes, the message asks for what this tool does.\n"
+    "B: No, the message asks for something else.",
+    ("A", "B"),
+    "Message: {}\nTool: {}",
+    (
+        ("Book me the 7:40 train and tell the office.", "notify: Send a note to a team.", "A"),
+        ("Rename the playlist to Summer.", "delete_playlist: Delete a playlist.", "B"),
+        ("Where does the driver of van 3 live?", "get_van: Get a van's driver and load.", "A"),
+        ("Fahrrad 17 ist wieder da.", "ausleihe_beenden: Beendet eine Ausleihe.", "A"),
+        ("Who won the cup in 1998?", "ticket_prices: Get the ticket prices of a match.", "B"),
+        ("Move table 4's booking to the terrace.", "create_booking: Book a table.", "B"),
+        ("If the tank is below 20%, get more oil.", "place_order: Order from a supplier.", "A"),
+        ("Pump 3 is broken, have it repaired.", "start_pump: Start a pump.", "B"),
+    ),
+)
+
+COUNT = Question(
+    "You say whether a request asks for one action or for several. Looking something up is no "
+    "action. Reply with one word.",
+    ("one", "several"),
+    '"{}"\nOne or several?',
+    (
+        ("Book a table for two at eight, it is a birthday.", "one"),
+        ("Book me the 7:40 train and tell the office.", "several"),
+        ("Find van 3 and, if it is free, reserve it.", "one"),
+        ("Stop pump 2. Once it is off, open the valve.", "several"),
+    ),
+)
+
+EFFECT = Question(
+    "You label API functions as read or write. A read only gets, finds or calculates something. "
+    "A write changes, sends or starts something. Reply with one word.",
+    ("read", "write"),
+    "{}\nRead or write?",
+    (
+        ("get_van: Get a van's driver and load.", "read"),
+        ("notify: Send a note to a team.", "write"),
+        ("loan_payment: Calculate a loan's monthly payment.", "read"),
+        ("start_pump: Start a pump.", "write"),
+    ),
+)
+
+VALUE = Question(
+    "You say what kind of value a parameter holds. Reply with one word: id (of an existing thing, "
+    "such as a record, a user or a device), text, amount, time, setting, or new (a name or token "
+    "for something new).",
+    ("id", "text", "amount", "time", "setting", "new"),
+    "{}({})\nKind?",
+    (
+        ("end_rental", "bike=17", "id"),
+        ("create_playlist", 'name="Summer"', "new"),
+        ("notify", 'team="kitchen.day"', "id"),
+        ("share_playlist", 'playlist_id="summer_hits"', "id"),
+        ("refuel", "litres=40", "amount"),
+        ("notify", 'subject="Closing early"', "text"),
+        ("book_table", 'idempotency_key="a81f-22"', "new"),
+        ("set_radio", 'mode="loud"', "setting"),
+    ),
+)
+
+NUMBER = Question(
+    "You say whether a message names a number, in words and in any language. Reply yes or no.",
+    ("yes", "no"),
+    '"{}"\nDoes it name {}?',
+    (
+        ("Return bike twenty-three.", "23", "yes"),
+        ("Return the red bike.", "12", "no"),
+        ("Table neuf, s'il vous plaît.", "9", "yes"),
+        ("Book table four for me.", "1", "no"),
+    ),
+)
+
+TIMES = Question(
+    "You say how many times a user wants a tool to be used with the very same values. "
+    "Reply with one digit, and with 9 for more.",
+    tuple("123456789"),
+    'Request: "{}"\nCall: {}\nHow many times?',
+    (
+        ("Return bike 4.", 'end_rental {"bike":4}', "1"),
+        ("Drei Brezeln, bitte.", 'add_item {"item":"Brezel"}', "3"),
+        ("Three pretzels, please.", 'add_item {"item":"pretzel","count":3}', "1"),
+        ("Ring the bell twice.", "ring {}", "2"),
+    ),
+)
+
+ORDER = Question(
+    "You label requests that have several parts. Reply with one word.\n"
+    "separate: each part can be done by itself.\n"
+    "chained: a part needs the result of another part.",
+    ("separate", "chained"),
+    '"{}"\nLabel?',
+    (
+        ("Get the price of diesel in Lyon, and then in Turin too.", "separate"),
+        ("Divide 980 by 14, then add 5.", "chained"),
+        ("Work out the area of a room of 3 by 4 m, and of one of 5 by 6 m.", "separate"),
+        ("Who drives the van that has the most load?", "chained"),
+    ),
+)
+
+STATE = Question(
+    "You label what a tool has returned. Reply with one word.\n"
+    "ok: it has worked.\n"
+    "failed: it reports an error, a refusal, or that the thing was not found.\n"
+    "waiting: the work goes on, and is not finished yet.",
+    ("ok", "failed", "waiting"),
+    "{} returned: {}\nLabel?",
+    (
+        ("end_rental", '{"bike": 17, "state": "closed"}', "ok"),
+        ("start_pump", "Pumpe 9 ist unbekannt.", "failed"),
+        ("get_upload", '{"state": "converting"}', "waiting"),
+        ("notify", '{"id": 5521, "queued": true}', "ok"),
+        ("annuler_table", "La réservation B-12 est annulée.", "ok"),
+        ("book_table", '{"code": 409, "detail": "table is taken"}', "failed"),
+    ),
+)
+
+# In one word, a small model cannot compare two numbers. So it writes the comparison out.
+CONDITION = Question(
+    "You check the if-part of a request against the facts. Write one line in the form shown.",
+    (),
+    'Request: "{}"\nFacts: {}',
+    (
+        ("If the tank is below 20%, order oil.", '{"level": 35}', "level < 20: 35 < 20 is false"),
+        ("Archive the playlist if it is private.", "It is private.", "private: private is true"),
+        ("Ruf an, wenn das Rad verliehen ist.", "Rad 4 steht im Depot.", "on loan: depot is false"),
+        ("If table 5 is paid, clear it.", "Found table 5 (id 31).", "paid: not given, unknown"),
+        ("Service van 2 if it is past 900 km.", "Van 2: 948 km", "km > 900: 948 > 900 is true"),
+    ),
+)
+
+CLAIM = Question(
+    "You label an assistant's reply. Reply with one word.\n"
+    "done: it says that it has done something, or is doing it.\n"
+    "unable: it says that something was not done, cannot be done or was not found.\n"
+    "information: it only gives information, or asks something.",
+    ("done", "unable", "information"),
+    '"{}"\nLabel?',
+    (
+        ("The rental of bike 17 has been ended.", "done"),
+        ("Leider gibt es keinen Tisch 40.", "unable"),
+        ("Van 2 was serviced in May, and has done 9,480 km.", "information"),
+        ("The tank is at 35%, so I did not order oil.", "unable"),
+        ("D'accord, je préviens le gardien.", "done"),
+        ("Which playlist do you mean?", "information"),
+    ),
+)
+
+RECORD = Question(
+    "An assistant has picked a record for a user's request. You say whether the record can be the "
+    "one that the user means, or is a different one. Reply with one word.",
+    ("same", "different"),
+    'Request: "{}"\nRecord: {}\nSame or different?',
+    (
+        ("End the rental of the red tandem.", '"bike": 17, "model": "city bike"', "different"),
+        ("Start the north pump and open the gate.", "pump_north_2", "same"),
+        ("Storniere den Tisch am Samstag.", "B-12 am Freitag um 19 Uhr", "different"),
+        ("Call the driver of the newest van.", '"van": 3, "driver_id": 88', "same"),
+    ),
+)
+
+
+# ======================================== guidance/values.py
+# Finding a value in what a conversation has told.
+
+
+# Only an ASCII letter or digit continues a value, since some scripts put no space around one.
+_VALUE_START = r"(?<![a-z0-9])"
+_VALUE_END = r"(?![a-z0-9])"
+_GAP = r"[ _-]?"  # as in a number that is read out in groups
+EMAIL_ADDRESS = r"[\w.+-]+@[\w.-]*\w"
+ADDRESS = rf"{EMAIL_ADDRESS}|\w+://\S*[\w/]"
+_CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
+
+
+class SeenValues:
+    """Says whether a value stands in some texts, however it is spaced or its digits are written."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._text = _folded("\n".join(texts))
+        self._numbers = set(_numbers_in(self._text))
+
+    def holds(self, value: str | float) -> bool:
+        if not isinstance(value, str):
+            return abs(value) in self._numbers or self.holds(str(abs(value)))
+        characters = re.sub(_GAP, "", _folded(value).removeprefix("./"))
+        pattern = _VALUE_START + _GAP.join(map(re.escape, characters)) + _VALUE_END
+        return not characters or bool(re.search(pattern, self._text))
+
+    def holds_number(self, written: str) -> bool:
+        return self.holds(written) or not self._numbers.isdisjoint(readings_of(written))
+
+
+def numbers_written_in(text: str) -> list[str]:
+    """List a text's numbers of two or more digits."""
+    return re.findall(r"[0-9](?:[.,]?[0-9])+", _folded(text))
+
+
+def codes_in(text: str) -> list[str]:
+    """List a text's addresses, and what looks like an id."""
+    return re.findall(f"{ADDRESS}|{_CODE}", text, re.ASCII | re.IGNORECASE)
+
+
+def is_a_description(value: str | float, request: str) -> bool:
+    """Say whether a value is several words, or a request's words that were joined like an id."""
+    if not isinstance(value, str) or re.search(r"[@/\\]|\.\w", value):  # an address or a file
+        return False
+    has_words = len(re.findall(r"[^\W\d_]{2,}", value)) > 1
+    return has_words and (" " in value or _folded(value) not in _folded(request))
+
+
+def _folded(text: str) -> str:
+    import unicodedata
+
+    text = re.sub(r"\\[nt]", " ", text)  # in JSON, a line's first word follows an "n"
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _numbers_in(text: str) -> Iterator[float]:
+    for written in re.findall(r"[0-9](?:[.,]?[0-9])*", text):
+        yield from readings_of(written)
+        yield from map(float, re.split(r"[.,]", written))  # it may be a list, or a date
+
+
+def readings_of(written: str) -> Iterator[float]:
+    """Yield what a number means with a decimal point, and with a decimal comma."""
+    for decimal_mark, group_mark in (".", ","), (",", "."):
+        is_grouped_right = not re.search(rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))", written)
+        if is_grouped_right and written.count(decimal_mark) <= 1:
+            yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
+
+
+def unnamed_pick(value: str | float, result: str, request: str) -> str:
+    """Return the record that a value was picked from, if nothing in the request points to it.
+
+    That is so where a result lists several, and this one has no word of the request to itself.
+    """
+    parts = re.split(r"[{}]" if "{" in result else r"[;\n]|, (?!.*[;\n])", result)
+    records = [part.strip(" ,[]") for part in parts if len(word_stems(part)) > 1]
+    picked = [record for record in records if SeenValues([record]).holds(value)]
+    if len(picked) != 1 or len(records) < 2:
+        return ""
+    others = {stem for record in records if record not in picked for stem in word_stems(record)}
+    own = set(word_stems(picked[0])) - others
+    return picked[0] if own.isdisjoint(word_stems(request)) else ""
+
+
+# ======================================== guidance/facts.py
+# What the rules know of a run: what was asked, what has happened, and where values were seen.
+
+
+# Chances.
+RULED_OUT = 0.2
+UNLIKELY = 0.3
+LIKELY = 0.5
+PROBABLE = 0.7
+SURE = 0.8
+_SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
+# In characters, of what a question quotes. Each 200 take a second on two cores.
+LONGEST_QUOTE = 400
+_LONGEST_WORDS = 1200
+_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
+_ID_PARAMETER = r"(^|_)ids?$|[a-z]I[dD]s?$"
+
+
+class Assignment(Record):
+    """What a run has been given.
+
+    Args:
+        tools: The agent's tools.
+        prompts: The run's prompts, to which steering may add.
+        required: The tools that each run must call. The last is the final tool.
+        is_driven: Whether the system prompt says what to do, and the prompt only starts that.
+    """
+
+    tools: Mapping[str, Tool]
+    prompts: Sequence[Message]
+    required: Sequence[str]
+    is_driven: bool
+
+
+class HeldBack(Record):
+    """An action that has gone back to the model, and why."""
+
+    call: Json
+    doubt: str
+    is_firm: bool
+    successes: int  # how many calls had succeeded by then
+
+
+class Facts:
+    """The facts at one step. The model's judgement is asked for only when a rule needs it."""
+
+    def __init__(
+        self,
+        request: Request,
+        assignment: Assignment,
+        calls: list[EndedCall],
+        held_back: list[HeldBack],
+        judge: Judge,
+    ) -> None:
+        self.request = request
+        self.calls = calls
+        self.successes = [call for call in calls if call.outcome == "success"]
+        self.held_back = held_back
+        self.judge = judge
+        self.tools = assignment.tools
+        self.required = assignment.required
+        self.look_ups = [name for name, tool in self.tools.items() if tool.safe]
+        self._prompts = assignment.prompts
+        typed = [request.system] if assignment.is_driven else []
+        self.words = _quotable(*typed, *map(typed_prompt, self._prompts))  # never a tool's result
+
+    def wish(self, *kinds: str, words: str = "") -> float:
+        """Return the chance that the user's words are of these kinds. It is 0 if unknown."""
+        chances = self.judge.chances(WISH, words or self.words)
+        return sum(chances.get(kind, 0) for kind in kinds)
+
+    def need_of(self, name: str, words: str = "") -> float:
+        """Return the chance that the user's words call for a tool. It is 1 if unknown."""
+        return self.judge.chances(NEED, words or self.words, self._described(name)).get("A", 1)
+
+    def is_ordered_elsewhere(self, name: str) -> bool:
+        """Say whether the agent's author asks for a tool, or the user has agreed to it before."""
+        if name in self.required:
+            return True
+        is_question = self.wish("question") > LIKELY
+        sources = [] if is_question else [self._with_the_last_exchange()]
+        if self.request.system != SETTINGS["agent.system.prompt"]:
+            sources.append(_quotable(self.request.system))
+        least = SURE if is_question else LIKELY
+        for words in filter(None, sources):
+            is_order = self.wish("action", "conditional", words=words) > least
+            if is_order and self.need_of(name, words) > least:
+                return True
+        return False
+
+    def _with_the_last_exchange(self) -> str:
+        """Return the user's words after the prompt and the answer before, which "yes" needs.
+
+        An exchange in which an action has run has used its mandate up.
+        """
+        exchange: list[Message] = []
+        for message in self.request.messages:
+            if any(message.content is prompt.content for prompt in self._prompts):
+                break
+            if message.role == "user" and message.text:
+                exchange = []
+            exchange.append(message)
+        results = [result for message in exchange for result in message.blocks("tool_result")]
+        has_acted = any(not (each["is_error"] or each["name"] in self.look_ups) for each in results)
+        if has_acted or not exchange:
+            return ""
+        return _quotable(typed_prompt(exchange[0]), exchange[-1].text, self.words)
+
+    def _described(self, name: str) -> str:
+        return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
+
+    def is_safe(self, call: Json) -> bool:
+        try:
+            tool = self.tools[call["name"]]
+            return tool.risk(tool._checked(call["input"])) == "safe"
+        except Exception:  # wrong arguments, or a fault in the tool's own judgement
+            return False
+
+    def is_general(self, name: str) -> bool:
+        """Say whether a tool rates each call by itself, as a shell does: one job may need many."""
+        return getattr(self.tools[name].risk, "__func__", None) is not Tool.risk
+
+    def writes(self, name: str) -> bool:
+        """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
+        chances = self.judge.chances(EFFECT, self._described(name))
+        return chances["write"] > LIKELY if chances else not self.tools[name].safe
+
+    def state_of(self, call: EndedCall) -> str:
+        """Return "ok", "failed", "waiting", or "" if unknown. Many tools return their errors."""
+        if call.outcome != "success":
+            return "failed"
+        if len(call.result) > LONGEST_QUOTE:
+            return "ok"
+        chances = self.judge.chances(STATE, call.tool, one_line(call.result, LONGEST_QUOTE))
+        if chances.get("failed", 0) > _SURE_TO_HAVE_FAILED:
+            return "failed"
+        if not chances:
+            return ""
+        return "waiting" if chances["waiting"] > UNLIKELY else "ok"
+
+    def has_acted(self) -> bool:
+        """Say whether an action has run and worked."""
+        if any(call.may_have_acted for call in self.successes):
+            return bool(self.actions_done())
+        return any(self.writes(call.tool) for call in self.successes)
+
+    def actions_done(self) -> list[EndedCall]:
+        """List the calls that have worked, of those tools that are not safe and may write."""
+        done = []
+        for call in self.successes:
+            if call.may_have_acted and self.state_of(call) != "failed":
+                chances = self.judge.chances(EFFECT, self._described(call.tool))
+                if chances.get("write", 1) > RULED_OUT:
+                    done.append(call)
+        return done
+
+    def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that the model has filled in. A long text names no thing."""
+        values = argument_values(arguments, self.tools[name]._spec.schema)
+        return [each for each in values if len(str(each.value)) <= LONGEST_QUOTE]
+
+    def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values of a call that come neither from the user nor from a good result."""
+        if any(images_of(message.content) for message in self.request.messages):
+            return []  # they may hold anything
+        unseen = []
+        for argument in self.values_of(name, arguments):
+            if not (self.is_told(argument.value) or self._is_confirmed(argument.value)):
+                unseen.append(argument)
+        return unseen
+
+    def guesses_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that have no source, and descriptions that have failed as ids."""
+        described = self.described_in(name, arguments)
+        failed = [argument for argument in described if self._has_failed_on(argument.value)]
+        return self.unseen_in(name, arguments) + failed
+
+    def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
+        """List the values that stand where an id is wanted, but only describe the thing."""
+        return [
+            argument
+            for argument in self.values_of(name, arguments)
+            if re.search(_ID_PARAMETER, argument.parameter)
+            and is_a_description(argument.value, self.words)
+            and not self._is_in_a_result(argument.value)
+        ]
+
+    def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
+        """Return how likely a value is an id, a text and so on. It is empty if unknown."""
+        parameter, value = argument
+        if len(str(value).split()) > _MOST_NAME_WORDS and not re.search(_ID_PARAMETER, parameter):
+            return {"id": 0, "text": 1}
+        return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
+
+    def _has_failed_on(self, value: str | float) -> bool:
+        return any(self.state_of(call) == "failed" for call in self._calls_with(value))
+
+    def _calls_with(self, value: str | float) -> Iterator[EndedCall]:
+        for call in self.calls:
+            if any(value == each.value for each in argument_values(call.arguments, {})):
+                yield call
+
+    def has_looked(self) -> bool:
+        return any(call.tool in self.look_ups for call in self.calls)
+
+    def _is_confirmed(self, value: str | float) -> bool:
+        """Say whether a call with this value has worked."""
+        return any(self.state_of(call) != "failed" for call in self._calls_with(value))
+
+    def wrong_pick_in(self, name: str, arguments: Json) -> str:
+        """Return a value that was picked from a list, where the user means another. Else ""."""
+        for _, value in self.values_of(name, arguments):
+            if SeenValues([self.words]).holds(value):
+                continue
+            sources = (call.result for call in self.successes if call.arguments != arguments)
+            for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
+                chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
+                if chances.get("different", 0) > SURE:
+                    return str(value)
+        return ""
+
+    def is_told(self, value: str | float) -> bool:
+        """Say whether the user or a result has given a value. One that is only echoed is not."""
+        return self.typed.holds(value) or self._is_in_a_result(value)
+
+    def _is_in_a_result(self, value: str | float) -> bool:
+        return any(text.holds(value) and not echo.holds(value) for text, echo in self.results)
+
+    @functools.cached_property
+    def typed(self) -> SeenValues:
+        """The system prompt, and all that the user has written."""
+        prompts = (message.text for message in self.request.messages if message.role == "user")
+        return SeenValues([self.request.system, *prompts])
+
+    @functools.cached_property
+    def results(self) -> list[tuple[SeenValues, SeenValues]]:
+        """Each result, with the arguments that it may quote from a failed guess."""
+        results = []
+        calls: dict[str, Json] = {}
+        unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
+        for message in self.request.messages:
+            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
+            for result in message.blocks("tool_result"):
+                may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
+                passed = (
+                    argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
+                )
+                echo = SeenValues(str(argument.value) for argument in passed)
+                results.append((SeenValues([text_of(result["content"])]), echo))
+        return results
+
+
+def _quotable(*texts: str) -> str:
+    """Keep the start and the end, since a request may stand before or after a pasted text."""
+    return " ".join(elide(" ".join(texts), _LONGEST_WORDS, "").split())
+
+
+# ======================================== documents/tables.py
+# One model of a table for every format, in which each value stays under its heading.
+
+
+CELL_BORDER = " | "
+TOP_ROWS = 20  # the headings are among these
+_TOP_ROWS_WITH_GROUPS = 5
+_LONGEST_REPEATED_CELL = 200
+_MOST_CELLS = 30_000_000  # empty ones count, since a few far cells can stand for a vast table
+_AMOUNT = r"\W*\d[\d\W]*"
+_YEAR = r"(19|20)\d\d"
+
+
+class TableTooLarge(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it has a table of more than {_MOST_CELLS:,} cells")
+
+
+class ShownValue(str):
+    """A cell's text, where the file also has the exact number or the ISO date behind it."""
+
+    __slots__ = ("value",)
+    value: float | str
+
+
+def shown_value(text: str, value: float | str) -> ShownValue:
+    cell = ShownValue(text)
+    cell.value = value
+    return cell
+
+
+class Table(Record):
+    """Rows of texts, without the rows and columns that are empty.
+
+    Attributes:
+        rows: Each ends at its last filled cell.
+        numbers: Each row's number in its file.
+        hidden_rows: The numbers of the rows that a spreadsheet does not show.
+        hidden_columns: The positions of such columns.
+    """
+
+    rows: list[list[str]]
+    numbers: list[int]
+    hidden_rows: Collection[int] = ()
+    hidden_columns: Collection[int] = ()
+
+    @property
+    def width(self) -> int:
+        return max(map(len, self.rows), default=0)
+
+    @property
+    def text(self) -> str:
+        """A line for each row. In a table of several columns, every line has a border."""
+        has_columns = self.width > 1
+        unmarked = set(self.hidden_columns)
+        first_marked = heading_rows(self.rows).start if unmarked else 0
+        lines = []
+        for index, row in enumerate(self.rows):
+            cells = [_on_one_line(cell) for cell in row]
+            if unmarked and index >= first_marked:
+                for column in [each for each in unmarked if each < len(row) and row[each]]:
+                    cells[column] += " (hidden column)"
+                    unmarked.remove(column)
+            if self.numbers[index] in self.hidden_rows:
+                cells[-1] += " (hidden row)"
+            line = CELL_BORDER.join(cells)
+            lines.append(f"{line} |" if has_columns and len(cells) == 1 else line)
+        return "\n".join(lines)
+
+
+def _on_one_line(cell: str) -> str:
+    if not cell.isprintable():
+        cell = " / ".join(filter(None, map(str.strip, cell.splitlines())))
+    return cell.replace("|", "\\|")
+
+
+def cells_of(line: str) -> list[str]:
+    """Split a line of a table's text. Any other line gives one cell."""
+    return [cell.strip() for cell in re.split(r"(?<!\\)\|", line)]
+
+
+def heading_rows(rows: Sequence[Sequence[str]]) -> range:
+    """Find the headings below any title: one row, or two where the first groups the columns."""
+    top = rows[:TOP_ROWS]
+    counts = [sum(map(bool, row)) for row in top]
+    fullest = max(counts, default=0)
+    least = min(max(fullest // 2 + 1, 2), fullest)
+    for index, row in enumerate(top):
+        if counts[index] < least or _is_title(row, top[index + 1 : index + 2]):
+            continue
+        has_groups = any(cell and cell == after for cell, after in zip(row, row[1:]))
+        has_more = index + 2 < len(rows) and not any(map(is_amount, rows[index + 1]))
+        return range(index, index + 2 if has_groups and has_more else index + 1)
+    return range(1)
+
+
+def _is_title(row: Sequence[str], following: Sequence[Sequence[str]]) -> bool:
+    """Say whether a row is shorter than the next, and that one looks more like headings."""
+    if not following or len(row) >= len(following[0]):
+        return False
+    return all(following[0][1:]) and not any(map(is_amount, following[0]))
+
+
+def is_amount(cell: str) -> bool:
+    """Say whether a cell has only digits and signs, and is no year, which may be a heading."""
+    return bool(re.fullmatch(_AMOUNT, cell)) and not re.fullmatch(_YEAR, cell)
+
+
+class _Span(Record):
+    """Merged cells, by the number of their first row and their first column."""
+
+    row: int
+    column: int
+    height: int
+    width: int
+
+
+class TableBuilder:
+    """Takes a table's cells as its file lists them.
+
+    A merged cell's text is repeated in each of its rows, and a heading's over each of its columns.
+    An amount is never repeated, since it would be counted twice.
+    """
+
+    def __init__(self) -> None:
+        self.hidden_rows: set[int] = set()
+        self.hidden_columns: list[range] = []
+        self.row = 0
+        self.column = 0  # where the next cell goes
+        self._rows: dict[int, dict[int, str]] = {}
+        self._spans: list[_Span] = []
+        self._covered_until: dict[int, int] = {}  # by column, the last row of a cell from above
+        self._cells_left = _MOST_CELLS
+
+    def start_row(self, number: int = 0) -> None:
+        self.row = number or self.row + 1
+        self.column = 0
+
+    def add_row(self, cells: Sequence[str], number: int = 0) -> None:
+        self.start_row(number)
+        for column, text in enumerate(cells):
+            self.put(column, text.strip())
+
+    def add_cell(self, text: str, width: int = 1, height: int = 1) -> None:
+        """Add a cell in the row's next column that no cell from above covers."""
+        first = self.column
+        while self._covered_until.get(self.column, -1) >= self.row:
+            self.column += 1
+        self._count(self.column - first + width)
+        self.put(self.column, text)
+        if width > 1 or height > 1:
+            self.merge(self.row, self.column, height, width)
+        if height > 1:
+            covered = range(self.column, self.column + width)
+            self._covered_until.update(dict.fromkeys(covered, self.row + height - 1))
+        self.column += width
+
+    def put(self, column: int, text: str) -> None:
+        if text:
+            self._rows.setdefault(self.row, {})[column] = text
+
+    def merge(self, row: int, column: int, height: int, width: int) -> None:
+        self._spans.append(_Span(row, column, height, width))
+
+    def _count(self, cells: int) -> None:
+        self._cells_left -= cells
+        if self._cells_left < 0:
+            raise TableTooLarge
+
+    def table(self) -> Table:
+        numbers = sorted(self._rows)
+        self._repeat_merged_cells(numbers)
+        columns = sorted({column for cells in self._rows.values() for column in cells})
+        positions = {column: position for position, column in enumerate(columns)}
+        rows = []
+        for number in numbers:
+            cells = self._rows[number]
+            length = positions[max(cells)] + 1
+            self._count(length)
+            rows.append([cells.get(column, "") for column in columns[:length]])
+        hidden = [
+            position
+            for column, position in positions.items()
+            if any(column in each for each in self.hidden_columns)
+        ]
+        return Table(rows, numbers, self.hidden_rows, hidden)
+
+    def _repeat_merged_cells(self, numbers: list[int]) -> None:
+        import bisect
+
+        for span in self._spans:
+            text = self._rows.get(span.row, {}).get(span.column, "")
+            if not text or len(text) > _LONGEST_REPEATED_CELL or is_amount(text):
+                continue
+            first = bisect.bisect_left(numbers, span.row)
+            end = bisect.bisect_left(numbers, span.row + span.height)
+            self._count(end - first)
+            for number in numbers[first + 1 : end]:
+                self._rows[number].setdefault(span.column, text)
+            if span.width > 1 and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
+                self._repeat_heading(span, text, self._rows[numbers[end]])
+
+    def _repeat_heading(self, span: _Span, text: str, below: dict[int, str]) -> None:
+        cells = self._rows[span.row]
+        self._count(len(below))
+        grouped = [each for each in below if span.column <= each < span.column + span.width]
+        is_title = len(cells) == 1 and span.column <= min(below)
+        if len(grouped) > 1 and not is_title:
+            for column in grouped:
+                cells.setdefault(column, text)
+
+
+# ======================================== documents/sections.py
+# A document's text, in the parts that an answer can cite.
+
+
+LONGEST_PLACE = 100
+IS_ENCRYPTED = "it is encrypted; save a copy without the password"
+_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"
+_MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
+
+
+class UnreadableDocument(ValueError):
+    """A file gives no text. The message is a clause that says why, and what would help."""
+
+
+class Section(Record):
+    """A page, a slide, a sheet, or what stands under one heading.
+
+    Attributes:
+        place: Such as "page 3", or "" for a text that has no parts.
+        is_heading: Whether the text starts with its place, and so needs no label.
+        row_numbers: For a sheet, the number of the row on each line.
+    """
+
+    place: str
+    text: str
+    is_heading: bool = False
+    row_numbers: Sequence[int] = ()
+
+    @property
+    def labelled(self) -> str:
+        if self.place and not self.is_heading:
+            return f"[{self.place}]\n{self.text}"
+        return self.text
+
+
+class Sheet(Record):
+    """A CSV file's table, or one of a workbook's. `delimiter` hints at how numbers are written."""
+
+    place: str
+    name: str
+    table: Table
+    delimiter: str = ""
+
+    @property
+    def section(self) -> Section:
+        return Section(self.place, self.table.text, row_numbers=self.table.numbers)
+
+
+class Document(Record):
+    """What has been read of a file.
+
+    Attributes:
+        unread: What else it holds, each as a phrase such as "pictures".
+    """
+
+    sections: Sequence[Section]
+    unread: Sequence[str] = ()
+    sheets: Sequence[Sheet] = ()
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(section.labelled for section in self.sections)
+
+    @property
+    def remark(self) -> str:
+        """A line to append to the text, which names what is unread."""
+        return f"\n[Not read: {'; '.join(self.unread)}.]" if self.unread else ""
+
+
+def joined_places(*places: str) -> str:
+    return ", ".join(filter(None, places))
+
+
+def named_pages(numbers: Iterable[int]) -> str:
+    """Return a phrase such as "page 2" or "pages 2, 5"."""
+    names = [str(number) for number in numbers]
+    noun = "page" if len(names) == 1 else "pages"
+    return f"{noun} {listed(names)}"
+
+
+def sections_by_heading(text: str) -> list[Section]:
+    """Split Markdown at its headings. One with nothing under it stays with the next."""
+    parts = HeadedParts()
+    fence = ""
+    for line in text.split("\n"):
+        fence = _fence_after(line.strip(), fence)
+        heading = None if fence else re.match(_MARKDOWN_HEADING, line)
+        parts.add(line, heading[1] if heading else "")
+    return parts.sections()
+
+
+class HeadedParts:
+    """Collects lines into a section for each heading."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[str, list[str]]] = [("", [])]
+        self._has_body = False
+
+    def add(self, line: str, heading: str = "") -> None:
+        if heading:
+            earlier = [] if self._has_body else self._parts.pop()[1]
+            self._parts.append((" ".join(heading.split())[:LONGEST_PLACE], earlier))
+            self._has_body = False
+        elif line.strip():
+            self._has_body = True
+        self._parts[-1][1].append(line)
+
+    def sections(self) -> list[Section]:
+        return [
+            Section(place, "\n".join(lines).strip("\n"), is_heading=True)
+            for place, lines in self._parts
+        ]
+
+
+def _fence_after(line: str, fence: str) -> str:
+    """Return the fence of the code block that is open after a line, or ""."""
+    if fence:
+        closes = line.startswith(fence) and not line.strip(fence[0])
+        return "" if closes else fence
+    opening = re.match(_CODE_FENCE_START, line)
+    return opening[0] if opening else ""
+
+
+# ======================================== documents/excerpts.py
+# Passages as the tools show them, each under a line that names its file and place.
+#
+# The lines are read again when an answer gets its sources, so no document can write one itself.
+
+
+_HEADER_LINE = r"\[(.*)\](?: \(offset \d+\))?"
+# The remarks that end a passage. The last marks a gap, where a long result was shortened.
+_REMARK_STARTS = ("Matches: ", "Read on with ", "Not read: ", "Note: ", "... ")
+
+
+class Excerpt(Record):
+    file: str
+    place: str
+    text: str
+
+    @property
+    def header(self) -> str:
+        return " ".join(f"[{joined_places(self.file, self.place)}]".splitlines())
+
+    def shown(self, offset: int = 0) -> str:
+        """Put the header above the text. A line of the text that looks like one is indented."""
+        where = f" (offset {offset})" if offset else ""
+        text = re.sub(f"(?m)^(?={_HEADER_LINE}$)", " ", self.text)
+        return f"{self.header}{where}\n{text}"
+
+
+def excerpts_in(result: str, is_file: Callable[[str], bool]) -> list[Excerpt]:
+    """Read a tool's result. Headers that follow each other share the text below them."""
+    excerpts = []
+    headers: list[str] = []
+    lines: list[str] = []
+    for line in [*result.split("\n"), f"[{_REMARK_STARTS[0]}]"]:
+        header = re.fullmatch(_HEADER_LINE, line)
+        if not header:
+            lines.append(line)
+            continue
+        if lines:
+            text = "\n".join(lines).strip("\n")
+            excerpts += [Excerpt(*_file_and_place(each, is_file), text) for each in headers]
+            headers = []
+            lines = []
+        if not header[1].startswith(_REMARK_STARTS):
+            headers.append(header[1])
+    return [excerpt for excerpt in excerpts if excerpt.text.strip()]
+
+
+def _file_and_place(header: str, is_file: Callable[[str], bool]) -> tuple[str, str]:
+    """Split a header. Both parts may have commas."""
+    parts = header.split(", ")
+    lengths = range(1, len(parts) + 1)
+    length = next((each for each in lengths if is_file(", ".join(parts[:each]))), 1)
+    return ", ".join(parts[:length]), ", ".join(parts[length:])
+
+
+# ======================================== documents/passages.py
+# Cutting a document into the passages that a search finds.
+
+
+_PASSAGE_CHARACTERS = 1200
+_LONGEST_PASSAGE = 1800
+_SHORTEST_PARAGRAPHS = 400  # fewer characters than this join the next paragraph
+_LONGEST_TABLE_HEADINGS = 600
+_PARAGRAPH_END = "\n\n"
+_OTHER_ENDS = ("\n", ". ", "\u3002", " ")  # from the most to the least wanted
+
+
+class Passage(Record):
+    """What a search returns. `offset` is where it starts in the document's text."""
+
+    place: str
+    offset: int
+    text: str
+
+    @property
+    def is_in_rows(self) -> bool:
+        """Whether it is only a part of a sheet."""
+        return bool(re.search(r"(^|, )row \d+$", self.place))
+
+
+def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
+    """Cut sections into passages. One that starts inside a table repeats its headings."""
+    for section, label_start, text_start in placed_sections(sections):
+        text = section.text
+        headings = _TableHeadings()
+        line = 0
+        for start, end in cuts_of(text):
+            piece = text[start:end]
+            if piece.strip():
+                is_whole = len(piece) == len(text)
+                place = section.place if is_whole else place_of_line(section, line)
+                offset = text_start + start if start else label_start
+                yield Passage(place, offset, headings.above(piece) + piece.strip("\n"))
+            headings.follow(piece)
+            line += piece.count("\n")
+
+
+def placed_sections(sections: Iterable[Section]) -> Iterator[tuple[Section, int, int]]:
+    """Yield each section, with the offsets of its label and of its text in the document's text."""
+    start = 0
+    for section in sections:
+        end = start + len(section.labelled)
+        yield section, start, end - len(section.text)
+        start = end + len(_PARAGRAPH_END)
+
+
+def place_of_line(section: Section, line: int) -> str:
+    """Name the place of a section's line, which counts from 0."""
+    if line < len(section.row_numbers):
+        return joined_places(section.place, f"row {section.row_numbers[line]}")
+    if section.place or section.is_heading:
+        return section.place
+    return f"line {line + 1}"
+
+
+def cuts_of(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each passage."""
+    start = 0
+    while start < len(text):
+        end = _passage_end(text, start)
+        yield start, end
+        start = end
+
+
+def _passage_end(text: str, start: int) -> int:
+    """Keep paragraphs whole where they fit, and leave no mere scrap for the last passage."""
+    usual = start + _PASSAGE_CHARACTERS
+    if len(text) <= usual:
+        return len(text)
+    last = len(text) - _SHORTEST_PARAGRAPHS // 2
+    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last))
+    if found < 0:
+        found = text.find(_PARAGRAPH_END, usual - 1, min(start + _LONGEST_PASSAGE, last))
+    if found >= 0:
+        return found + len(_PARAGRAPH_END)
+    if len(text) <= start + _LONGEST_PASSAGE:
+        return len(text)
+    for mark in _OTHER_ENDS:
+        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, usual)
+        if found >= 0:
+            return found + len(mark)
+    return usual
+
+
+class _TableHeadings:
+    """Follows a text, and knows the headings of the table that it has got to."""
+
+    def __init__(self) -> None:
+        self._top: list[str] = []
+
+    def follow(self, piece: str) -> None:
+        for line in piece.removesuffix("\n").split("\n"):
+            if not _is_row(line):
+                self._top = []
+            elif len(self._top) < TOP_ROWS:
+                self._top.append(line)
+
+    def above(self, piece: str) -> str:
+        """Return the lines to put before the next piece."""
+        if not (self._top and _is_row(piece.partition("\n")[0])):
+            return ""
+        rows = heading_rows([cells_of(line.removesuffix(" |")) for line in self._top])
+        return "\n".join(self._top[rows.start : rows.stop])[:_LONGEST_TABLE_HEADINGS] + "\n"
+
+
+def _is_row(line: str) -> bool:
+    return " |" in line
+
+
+# ======================================== documents/sheets/shapes.py
+# What a model is told of a table: its name, its columns and what to beware of.
+
+
+_LONGEST_SQL_NAME = 48
+_MOST_DESCRIBED_COLUMNS = 60
+# Those of SQLite's keywords that cannot be a bare name.
+_SQL_KEYWORDS = """
+add all alter and as autoincrement between case cast check collate commit constraint create cross
+current_date current_time current_timestamp default deferrable delete distinct drop else escape
+except exists false foreign from full group having in index indexed inner insert intersect into is
+isnull join left limit natural not nothing notnull null on or order outer primary raise references
+returning right select set table then to transaction true union unique update using values when
+where with
+"""
+
+
+class ColumnShape(Record):
+    """A typed column.
+
+    Attributes:
+        kind: "number", "date" or "text".
+        remark: Its unit, or some of its values.
+        problem: Why it is text although most of it is not, or "".
+    """
+
+    name: str
+    kind: str
+    remark: str = ""
+    problem: str = ""
+
+
+class SheetShape(Record):
+    place: str
+    name: str  # its own in the workbook
+    row_count: int
+    columns: Sequence[ColumnShape]
+    notes: Sequence[str]  # each a sentence
+    problem: str = ""  # why no query can be trusted
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> SheetShape:
+        shape = cls(*fields)
+        return shape._replace(columns=[ColumnShape(*column) for column in shape.columns])
+
+
+class StoredSheet(Record):
+    """A sheet in the index. `table` is its name in a query."""
+
+    number: int
+    file: str
+    shape: SheetShape
+    table: str = ""
+
+    @property
+    def description(self) -> str:
+        columns = [
+            f"{column.name} {column.kind} ({column.remark})".removesuffix(" ()")
+            for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]
+        ]
+        if more := len(self.shape.columns) - len(columns):
+            columns.append(f"and {more:,} more")
+        return f"{self.table}, {counted(self.shape.row_count, 'row')}: {', '.join(columns)}"
+
+
+def named_sheets(sheets: Iterable[StoredSheet]) -> list[StoredSheet]:
+    """Name each table after its file, and also after its sheet if the file has several."""
+    sheets = list(sheets)
+    files = [sheet.file for sheet in sheets]
+    with_several = {file for file, following in zip(files, files[1:]) if file == following}
+    stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
+    titles = [
+        f"{stem} {sheet.shape.name}" if sheet.file in with_several else stem
+        for stem, sheet in zip(stems, sheets)
+    ]
+    names = sql_names(titles, "table")
+    return [sheet._replace(table=name) for sheet, name in zip(sheets, names)]
+
+
+def sql_names(titles: Iterable[str], kind: str) -> list[str]:
+    """Make titles into names that differ, and that need no quotes."""
+    import unicodedata
+
+    keywords = _SQL_KEYWORDS.split()
+    taken: dict[str, int] = {}
+    for position, title in enumerate(titles, 1):
+        words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", well_formed(title)).lower())
+        name = "_".join(words)[:_LONGEST_SQL_NAME] or f"{kind}_{position}"
+        if name[0].isdigit() or name.startswith("sqlite_"):
+            name = f"{kind}_{name}"
+        elif name in keywords:
+            name += "_"
+        unique = name
+        while unique in taken:
+            taken[name] += 1
+            unique = f"{name}_{taken[name]}"
+        taken[unique] = 1
+    return list(taken)
+
+
+# ======================================== documents/search/terms.py
+# The words of a text and of a query, as SQLite's FTS5 gets them.
+
+
+# Thai, Chinese, Japanese and Korean, where spaces do not part the words.
+_UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
+_QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
+_WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
+_GROUPED_NUMBER = r"(?<![\d,])\d{1,3}(?:,\d{3})+(?![\d,]\d|\d)"
+_ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
+_PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "\u0131": "i", "œ": "oe", "æ": "ae"})
+# How these are written where a keyboard lacks them.
+_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
+_WORD_TO_SPELL_OUT = r"\b\w*[äöüøå]\w*"
+_MOST_QUERY_WORDS = 64
+_SHORTEST_CODE = 5
+_STOP_WORDS = """
+a about an and any are as at be been by can could did do does for from had has have how i if in into
+is it its many me much my of on or our s should so such than that the their them then there these
+they this those to us was we were what when where which who why will with would you your
+"""
+
+
+def searchable(text: str) -> str:
+    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
+
+    A word's second spelling follows the text. FTS5 then takes off English endings.
+    """
+    return f"{_in_one_form(text)} {_in_one_form(_second_spellings(text))}"
+
+
+def _in_one_form(text: str) -> str:
+    if "-\n" in text:  # it may be one word or two
+        text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
+    if "," in text:
+        text = re.sub(_GROUPED_NUMBER, lambda number: number[0].replace(",", ""), text)
+    if text.isascii():
+        return text
+    import unicodedata
+
+    apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
+    bare = re.sub(_ACCENTS, "", apart).translate(_PLAIN_LETTERS)
+    folded = unicodedata.normalize("NFC", bare)
+    return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
+
+
+def _second_spellings(text: str) -> str:
+    """Return "mueller" for "Müller", and "120 450" for "120,450", which may be a list."""
+    numbers = re.findall(_GROUPED_NUMBER, text) if "," in text else []
+    spellings = [number.replace(",", " ") for number in numbers if not number.endswith("000")]
+    if not text.isascii():
+        import unicodedata
+
+        words = re.findall(_WORD_TO_SPELL_OUT, unicodedata.normalize("NFC", text).lower())
+        spellings += [word.translate(_SPELT_OUT) for word in words]
+    return " ".join(spellings)
+
+
+def _character_pairs(run: str) -> list[str]:
+    """Return "ab", "bc" and "c" for "abc", so that each character starts one."""
+    return [run[start : start + 2] for start in range(len(run))]
+
+
+def words_in(text: str) -> list[str]:
+    """Return a text's words in order. None has a quote, so each can be quoted as mere text."""
+    return re.findall(_QUERY_WORD, _in_one_form(text).lower())
+
+
+def query_words(query: str) -> list[str]:
+    """Return the words to look for."""
+    spellings = [word for word in words_in(_second_spellings(query)) if not word.isdigit()]
+    words = list(dict.fromkeys([*words_in(query), *spellings]))
+    return (telling_words(words) or words)[:_MOST_QUERY_WORDS]
+
+
+def telling_words(words: list[str]) -> list[str]:
+    common = _STOP_WORDS.split()
+    return [word for word in words if word not in common and not _ends_a_pair(word, words)]
+
+
+def exact_phrases(query: str) -> list[str]:
+    """Return what a passage may have word for word: the query, and each code or date in it."""
+    phrases = []
+    whole = words_in(query)
+    if 1 < len(whole) <= _MOST_QUERY_WORDS:
+        phrases.append(" ".join(whole))
+    pieces = query.split()[:_MOST_QUERY_WORDS]
+    for index, piece in enumerate(pieces):
+        words = words_in(piece)
+        if re.search(r"\d", piece) and len("".join(words)) >= _SHORTEST_CODE:
+            phrases.append(" ".join(words))
+        elif re.fullmatch(r"\d{4}\W*", piece):  # a year may end a date in words
+            date = words_in(" ".join(pieces[max(index - 2, 0) : index + 1]))
+            if sum(word.isdigit() for word in date) > 1:
+                phrases.append(" ".join(date))
+    return list(dict.fromkeys(phrases))
+
+
+def _ends_a_pair(word: str, words: list[str]) -> bool:
+    return is_one_unspaced_character(word) and any(other[1:] == word for other in words)
+
+
+def is_one_unspaced_character(word: str) -> bool:
+    return len(word) == 1 and not word.isascii() and bool(re.match(_UNSPACED_RUN, word))
+
+
+# ======================================== documents/answers/claims.py
+# The names and numbers in an answer, and whether some texts have them.
+
+
+_SENTENCE = r"\S.*?(?:[.!?](?<![A-Z]\.)[\"')\u201d]*(?= +[^a-z0-9 ])|[\u3002\uff01\uff1f]|$)"
+_LIST_MARK = r"^(?:[-*>#]+ +|\d{1,2}[.)] +)+"
+_CLAIMED_NUMBER = r"[0-9](?:[.,]?[0-9])*"
+_CLAIMED_FILE = r"[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|txt|md|csv|eml|html?)\b"
+_SPACED_NUMBER = r"[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?"
+_LEAST_ROUNDED_TO_WHOLE = 100
+_LONGEST_INFLECTION = 3  # letters by which two forms of a word differ
+_SHORTEST_INFLECTED = 4
+
+
+class Claim(Record):
+    """A "number", a "file", a "name", or an "opener", whose capital may only start a sentence."""
+
+    kind: str
+    text: str
+    sentence: str
+
+
+def sentences_of(text: str) -> list[str]:
+    """Split a text into sentences, each within a line."""
+    return re.findall(_SENTENCE, text, re.MULTILINE)
+
+
+def claims_in(text: str) -> Iterator[Claim]:
+    for line in text.split("\n"):
+        for sentence in sentences_of(re.sub(_LIST_MARK, "", line.strip())):
+            for file in re.findall(_CLAIMED_FILE, sentence):
+                yield Claim("file", file, sentence)
+            for number in re.findall(_CLAIMED_NUMBER, sentence):
+                yield Claim("number", number, sentence)
+            for word in re.finditer(r"[^\W\d_]{2,}", sentence):
+                if word[0][0].isupper():
+                    is_first = not re.search(r"\w[^:|]*$", sentence[: word.start()])
+                    yield Claim("opener" if is_first else "name", word[0], sentence)
+
+
+class KnownText:
+    """Says whether some texts have a claim, however it is spelt, inflected or rounded."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        whole = "\n".join(texts)
+        self._values = SeenValues([whole])
+        self._words = set(words_in(searchable(whole)))
+        self._stems = {stem for word in self._words for stem in _stems_of(word)}
+        self._written = set(re.findall(_CLAIMED_NUMBER, whole))
+        self._numbers: set[float] = set()
+        for written in self._written:
+            parts = map(float, re.split("[.,]", written))  # of a list or a date, if it is no number
+            self._numbers.update(list(readings_of(written)) or parts)
+        for grouped in re.findall(_SPACED_NUMBER, whole):
+            self._numbers.update(readings_of(re.sub(r"[^0-9.,]", "", grouped)))
+
+    def has(self, claim: Claim) -> bool:
+        if claim.kind == "file":
+            return self._values.holds(claim.text)
+        if claim.kind == "number":
+            return self._has_number(claim.text)
+        return all(map(self._has_word, words_in(claim.text)))
+
+    def _has_word(self, word: str) -> bool:
+        return word in self._stems or not self._words.isdisjoint(_stems_of(word))
+
+    def _has_number(self, written: str) -> bool:
+        """Unlike a word, a number is not found within another: 25 is not in 1,250 or in 2.25."""
+        if written in self._written:  # such as a date or a clause's number
+            return True
+        for number in readings_of(written):
+            decimals = len(f"{number:.15g}".partition(".")[2])
+            if number in self._numbers:
+                return True
+            is_exact_enough = decimals or number >= _LEAST_ROUNDED_TO_WHOLE
+            if is_exact_enough and any(round(each, decimals) == number for each in self._numbers):
+                return True
+        return False
+
+
+def _stems_of(word: str) -> list[str]:
+    shortest = max(len(word) - _LONGEST_INFLECTION, _SHORTEST_INFLECTED)
+    return [word, *(word[:length] for length in range(shortest, len(word)))]
+
+
+# ======================================== documents/answers/citing.py
+# Finding the words that an answer rests on, and writing its list of sources.
+
+
+QUOTE_START = "<quote>"
+_QUOTE = r"(?s)\s*<quote>(.*?)(?:</quote>|\Z)"
+SOURCES_START = r"[*_]*Sources?[*_]*:"
+_SOURCE_LINES = rf"(?:\n+{SOURCES_START}.*(?:\n[-*] .*)*)+\s*\Z"
+_STEM_LETTERS = 6
+_LEAST_SHARED_WORDS = 0.5  # of those that an answer's sentence adds to the question
+_MOST_SOURCES = 8
+
+
+def without_citations(answer: str) -> tuple[str, list[str]]:
+    """Return an answer without its quotes and any list of sources, and the quotes."""
+    quotes = [quote.strip() for quote in re.findall(_QUOTE, answer)]
+    text = re.sub(_SOURCE_LINES, "", re.sub(_QUOTE, "", answer))
+    return text, list(filter(None, quotes))
+
+
+def citation_lines(sources: Iterable[Source]) -> str:
+    """Return what follows an answer: a line for each place."""
+    places = dict.fromkeys(joined_places(source.file, source.place) for source in sources)
+    lines = "".join(f"\nSource: {place}" for place in places)
+    return "\n" + lines if lines else ""
+
+
+def located_quote(quote: str, excerpts: Sequence[Excerpt]) -> Source | None:
+    """Find a quote's words in their order, and return them as the document writes them."""
+    parts = [re.findall(r"\w+", part) for part in re.split(r"\.\.\.|…", quote)]
+    pattern = ".*?".join(r"\W+".join(map(re.escape, words)) for words in parts if words)
+    for excerpt in excerpts if pattern else ():
+        found = re.search(rf"(?<!\d){pattern}(?![.,]?\d)[.!?%]?", excerpt.text, re.I | re.DOTALL)
+        if found:
+            return Source(excerpt.file, excerpt.place, found[0])
+    return None
+
+
+def _stems_in(text: str) -> set[str]:
+    words = telling_words(words_in(text))
+    return {word[:_STEM_LETTERS] if word.isalpha() else word for word in words}
+
+
+def _quotable_parts(text: str) -> list[str]:
+    """Split a passage into its rows and sentences. In a PDF, a sentence runs over lines."""
+    parts = []
+    for paragraph in re.split(r"\n\n+|\n(?=[-#] |.* \|)", text):
+        start = 0
+        flat = paragraph.replace("\n", " ")
+        for sentence in [flat.strip()] if " |" in flat else sentences_of(flat):
+            start = flat.index(sentence, start)
+            parts.append(paragraph[start : start + len(sentence)])
+    return parts
+
+
+def sources_by_words(
+    answer: str, question: str, excerpts: Sequence[Excerpt], are_chosen: bool
+) -> list[Source]:
+    """For each sentence of an answer, find the one in the passages that has most of its words.
+
+    If the passages `are_chosen` as the support, the answer gets a source even where it shares few.
+    """
+    asked = _stems_in(question)
+    candidates = [
+        (Source(excerpt.file, excerpt.place, part), _stems_in(part))
+        for excerpt in excerpts
+        for part in _quotable_parts(excerpt.text)
+    ]
+    if not candidates:
+        return []
+
+    def best_for(added: set[str]) -> tuple[Source, set[str]]:
+        return max(candidates, key=lambda each: 2 * len(each[1] & added) + len(each[1] & asked))
+
+    sources = []
+    for sentence in sentences_of(answer):
+        added = _stems_in(sentence) - asked
+        source, stems = best_for(added)
+        has_its_number = any(stem.isdigit() for stem in stems & added) and stems & asked
+        if added and (has_its_number or len(stems & added) >= _LEAST_SHARED_WORDS * len(added)):
+            sources.append(source)
+    if are_chosen and not sources:
+        added = _stems_in(answer) - asked
+        source, stems = best_for(added)
+        sources = [source if stems & (added | asked) else Source(*excerpts[0])]
+    return list(dict.fromkeys(sources))[:_MOST_SOURCES]
+
+
+# ======================================== documents/readers/delimited.py
+# CSV and TSV files, as spreadsheets and people write them.
+
+
+_DELIMITERS = "\t;|,"  # of two that fit alike, the first is less likely to be part of a value
+_STATED_DELIMITER = r'"?sep=(.)"?\n'  # Excel's convention
+_SAMPLED_ROWS = 200
+_SAMPLED_CHARACTERS = 200_000
+
+
+def read_delimited(text: str) -> Document:
+    """Read a table from a text whose lines end in LF."""
+    import csv
+
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    delimiter = _delimiter_of(text)
+    builder = TableBuilder()
+    for number, cells in _delimited_rows(text, delimiter):
+        if number > 1 or not re.match(_STATED_DELIMITER, text):
+            builder.add_row(cells, number)
+    sheet = Sheet("", "", builder.table(), delimiter)
+    return Document([sheet.section], sheets=[sheet])
+
+
+def _delimiter_of(text: str) -> str:
+    """Choose the delimiter with which the most rows have one number of cells."""
+    if stated := re.match(_STATED_DELIMITER, text):
+        return stated[1]
+    sample = text[:_SAMPLED_CHARACTERS]
+    return max(_DELIMITERS, key=lambda delimiter: _fit_of(delimiter, sample))
+
+
+def _fit_of(delimiter: str, sample: str) -> int:
+    """Count the rows that have the usual number of cells, if that is more than one."""
+    rows = itertools.islice(_csv_reader(io.StringIO(sample), delimiter), _SAMPLED_ROWS)
+    widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _csv_reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    import csv
+
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _delimited_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with its number. Raises UnreadableDocument if a stray quote swallows rows."""
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in io.StringIO(text):
+            taken.append(line)
+            yield line
+
+    for number, cells in enumerate(_csv_reader(lines(), delimiter), 1):
+        check_cancelled()
+        if len(taken) > 1:
+            written = "".join(taken)
+            quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells if "\n" in cell)
+            if not all(cell in written for cell in quoted):
+                raise UnreadableDocument(
+                    f"row {number} has a quote that is not closed; close it, or double it"
+                )
+        taken.clear()
+        yield number, cells
+
+
+# ======================================== documents/readers/html.py
 # A web page as readable text: headings, lists, tables and links, without the machinery.
 
 
 _UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
+_HEADING_ELEMENTS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_PARAGRAPH_ELEMENTS = ("p", "ul", "ol", "dl", "blockquote", "hr", "title")
+_LINE_ELEMENTS = "div section article header footer nav main dt dd figure figcaption form aside"
 # What an element starts and ends with.
 _ELEMENT_MARKS = {
-    **dict.fromkeys(
-        ("p", "table", "ul", "ol", "dl", "blockquote", "hr", "title"), ("\n\n", "\n\n")
-    ),
-    **dict.fromkeys(("div", "section", "article", "header", "footer", "nav", "main"), ("\n", "\n")),
-    **dict.fromkeys(("tr", "dt", "dd", "figure", "form", "aside", "summary"), ("\n", "\n")),
-    **{f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)},
-    **dict.fromkeys(("td", "th"), ("| ", " ")),
+    **dict.fromkeys(_PARAGRAPH_ELEMENTS, ("\n\n", "\n\n")),
+    **dict.fromkeys((*_LINE_ELEMENTS.split(), "summary", "caption", "address"), ("\n", "\n")),
+    **{tag: (f"\n\n{'#' * int(tag[1])} ", "\n\n") for tag in _HEADING_ELEMENTS},
+    **dict.fromkeys(("s", "del", "strike"), ("~~", "~~")),
+    **dict.fromkeys(("td", "th"), (" ", " ")),  # outside a table
+    "tr": ("\n", "\n"),
     "li": ("\n- ", "\n"),
     "br": ("\n", ""),
     "sup": ("^", ""),
     "pre": ("\n\n```\n", "\n```\n\n"),
 }
-_TABLE_ELEMENTS = ("table", "tr", "td", "th")
 _NO_ELEMENT_MARKS = ("", "")
+_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
+_WIDEST_CELL = 1000  # columns; the limits that browsers have
+_HIGHEST_CELL = 65534
+_DEEPEST_TABLES = 32
+
+
+class _Flow:
+    """A text that grows piece by piece: the page's own, or a cell's."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.ending = "\n\n"  # the last two characters so far
+        self._follows_a_bullet = False
+
+    def add(self, text: str) -> None:
+        if text:
+            self.pieces.append(text)
+            self.ending = (self.ending + text)[-2:]
+            self._follows_a_bullet = False
+
+    def mark(self, mark: str) -> None:
+        """Add an element's mark, without the line breaks that the text already ends with."""
+        breaks = len(mark) - len(mark.lstrip("\n"))
+        present = len(self.ending) - len(self.ending.rstrip("\n"))
+        if self._follows_a_bullet:  # it keeps its line
+            present = breaks
+        if mark != " " or not self.ending[-1].isspace():
+            self.add(mark[min(breaks, present) :])
+        if mark.endswith(("- ", ". ")):
+            self._follows_a_bullet = True
+
+
+class _HtmlCell(Record):
+    flow: _Flow
+    width: int
+    height: int
+
+
+class _HtmlTable:
+    """A table that is open. Pages also use tables only to arrange their parts."""
+
+    def __init__(self, is_layout: bool) -> None:
+        self.rows: list[list[_HtmlCell]] = []
+        self.cell: _Flow | None = None
+        self.is_layout = is_layout
+        self.has_headings = False
+        self.has_page_parts = False  # such as another table
+
+    def start_row(self) -> None:
+        self.rows.append([])
+        self.cell = None
+
+    def start_cell(self, attributes: dict[str, str | None]) -> None:
+        if not self.rows:
+            self.start_row()
+        self.cell = _Flow()
+        width = _span_of(attributes.get("colspan"), _WIDEST_CELL)
+        height = _span_of(attributes.get("rowspan"), _HIGHEST_CELL)
+        self.rows[-1].append(_HtmlCell(self.cell, width, height))
+
+    def text(self) -> str:
+        builder = TableBuilder()
+        blocks = []
+        for row in self.rows:
+            builder.start_row()
+            for flow, width, height in row:
+                blocks.append("".join(flow.pieces).strip())
+                builder.add_cell(blocks[-1], width, height)
+        table = builder.table()
+        if self.is_layout or table.width < 2 or (self.has_page_parts and not self.has_headings):
+            return "\n\n".join(filter(None, blocks))
+        return table.text
+
+
+def _span_of(attribute: str | None, most: int) -> int:
+    digits = re.match(r"\s*([0-9]{1,6})", attribute or "")
+    return min(max(int(digits[1]), 1), most) if digits else 1
 
 
 class _PageText:
     """Collects a page's text from the events of an HTML parser."""
 
     def __init__(self, url: str) -> None:
+        self.unread: dict[str, None] = {}
         self._url = url
-        self._pieces: list[str] = []
-        self._ending = "\n\n"  # the last two characters of the text so far
+        self._page = _Flow()
+        self._tables: list[_HtmlTable] = []
+        self._next_items: list[int | None] = []  # for each open list; None if it has bullets
         self._unseen = ""  # the element whose content is being skipped
         self._in_pre = False
-        self._in_cell = False
         self._link_target = ""
-        self._link_start = 0
-        # Among the pieces, where each tag first opens and, under "/tag", where it last closes.
+        self._link_has_text = False
+        # Among the page's pieces, where each tag first opens and, under "/tag", where it last ends.
         self._positions: dict[str, int] = {}
 
-    def start(self, tag: str, attributes: list[tuple[str, str | None]]) -> None:
+    @property
+    def _flow(self) -> _Flow:
+        """What stands in a table but in no cell comes before the table, as browsers show it."""
+        for table in reversed(self._tables):
+            if table.cell:
+                return table.cell
+        return self._page
+
+    def start(self, tag: str, pairs: list[tuple[str, str | None]]) -> None:
         if self._unseen:
             return
         if tag in _UNSEEN_ELEMENTS:
             self._unseen = tag
+            if tag in _UNREAD_ELEMENTS:
+                self.unread[_UNREAD_ELEMENTS[tag]] = None
             return
-        self._positions.setdefault(tag, len(self._pieces))
-        opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
-        if self._in_cell and tag == "p":  # Word puts one in each cell, and it would break the row
-            opening = " "
-        if tag in _TABLE_ELEMENTS:
-            self._in_cell = tag in ("td", "th")
-        self._mark(opening)
+        attributes = dict(pairs)
+        self._positions.setdefault(tag, len(self._page.pieces))
+        if self._start_in_table(tag, attributes):
+            return
+        self._flow.mark(self._opening(tag, attributes))
         if tag == "pre":
             self._in_pre = True
         elif tag == "a":
-            self._link_target = dict(attributes).get("href") or ""
-            self._link_start = len(self._pieces)
+            self._link_target = attributes.get("href") or ""
+            self._link_has_text = False
         elif tag == "base":
-            target = dict(attributes).get("href") or ""
-            self._url = self._resolved(target) or self._url
+            self._url = self._resolved(attributes.get("href") or "") or self._url
         elif tag == "img":
-            description = dict(attributes).get("alt")
-            if description:
-                self.data(f" {description} ")
+            self.unread["pictures"] = None
+            self.data(f" {attributes.get('alt')} " if attributes.get("alt") else "")
+        elif tag == "input" and attributes.get("type") in ("checkbox", "radio"):
+            self.data(" [x] " if "checked" in attributes else " [ ] ")
+
+    def _opening(self, tag: str, attributes: dict[str, str | None]) -> str:
+        if tag in ("ul", "ol"):
+            first = _span_of(attributes.get("start"), _HIGHEST_CELL)
+            self._next_items.append(first if tag == "ol" else None)
+        elif tag == "li" and self._next_items and (number := self._next_items[-1]):
+            self._next_items[-1] = number + 1
+            return f"\n{number}. "
+        return _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)[0]
+
+    def _start_in_table(self, tag: str, attributes: dict[str, str | None]) -> bool:
+        """Say whether the element is a part of a table, which needs nothing else."""
+        table = self._tables[-1] if self._tables else None
+        if table and tag in ("table", *_HEADING_ELEMENTS):
+            table.has_page_parts = True
+        if tag == "table" and len(self._tables) < _DEEPEST_TABLES:
+            self._tables.append(_HtmlTable(attributes.get("role") == "presentation"))
+        elif table and tag == "tr":
+            table.start_row()
+        elif table and tag in ("td", "th"):
+            table.has_headings |= tag == "th"
+            table.start_cell(attributes)
+        else:
+            return False
+        return True
 
     def end(self, tag: str) -> None:
         if self._unseen:
             if tag == self._unseen:
                 self._unseen = ""
             return
-        if tag == "pre":
-            self._in_pre = False
-        elif tag == "a":
-            self._close_link()
-        _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
-        if tag in _TABLE_ELEMENTS:
-            self._in_cell = False
-        if not (self._in_cell and tag == "p"):
-            self._mark(closing)
-        self._positions["/" + tag] = len(self._pieces)
+        if self._tables and tag == "table":
+            self._close_table()
+        elif self._tables and tag in ("td", "th", "tr"):
+            self._tables[-1].cell = None
+        else:
+            if tag == "pre":
+                self._in_pre = False
+            elif tag == "a":
+                self._close_link()
+            elif tag in ("ul", "ol"):
+                del self._next_items[-1:]
+            self._flow.mark(_ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)[1])
+        self._positions["/" + tag] = len(self._page.pieces)
+
+    def _close_table(self) -> None:
+        text = self._tables.pop().text()
+        self._flow.mark("\n\n")
+        self._flow.add(text)
+        self._flow.mark("\n\n")
 
     def data(self, text: str) -> None:
         if self._unseen:
             return
+        flow = self._flow
         if not self._in_pre:
             text = re.sub(r"\s+", " ", text)
-            if self._ending[-1].isspace():
+            if flow.ending[-1].isspace():
                 text = text.lstrip()
-        self._add(text)
-
-    def _mark(self, mark: str) -> None:
-        """Add an element's mark, without the line breaks that the text already ends with."""
-        breaks = len(mark) - len(mark.lstrip("\n"))
-        ending = self._ending
-        present = len(ending) - len(ending.rstrip("\n"))
-        if ending in ("- ", "| "):  # a bullet or a cell keeps its line
-            present = breaks
-        if mark == " " and ending[-1] == " ":
-            return
-        if mark == "| " and not ending[-1].isspace():  # `</td>` is optional
-            self._add(" ")
-        self._add(mark[min(breaks, present) :])
-
-    def _add(self, text: str) -> None:
-        if text:
-            self._pieces.append(text)
-            self._ending = (self._ending + text)[-2:]
+        self._link_has_text |= bool(text)
+        flow.add(text)
 
     def _resolved(self, target: str) -> str:
         """Return a link's absolute URL, or an empty text if it is malformed."""
@@ -20277,15 +22126,13 @@ class _PageText:
     def _close_link(self) -> None:
         """Put a link's URL after its text, if it has text and leads to another web page."""
         target = self._link_target
-        has_text = self._link_start < len(self._pieces)
         self._link_target = ""
-        self._link_start = 0
-        if not has_text or self._in_pre or not target or target.startswith("#"):
+        if not self._link_has_text or self._in_pre or not target or target.startswith("#"):
             return
         url = self._resolved(target)
         if url.startswith(("http:", "https:")):
-            space = "" if self._ending[-1].isspace() else " "
-            self._add(f"{space}({url})")
+            self._flow.mark(" ")
+            self._flow.add(f"({url})")
 
     def text(self, whole: bool) -> str:
         """Return the page's text.
@@ -20293,7 +22140,9 @@ class _PageText:
         Unless `whole`, a page that marks its main part gives only that and the title: menus would
         fill the limit.
         """
-        pieces = self._pieces
+        while self._tables:
+            self._close_table()
+        pieces = self._page.pieces
         main_start = self._positions.get("main", len(pieces))
         main_end = self._positions.get("/main")
         main = "".join(pieces[main_start:main_end])
@@ -20304,8 +22153,17 @@ class _PageText:
         return "\n".join(line.rstrip() for line in lines).strip()
 
 
-def html_to_text(markup: str, url: str, whole: bool = False) -> str:
-    """Return a page as readable text. Its links are resolved against `url`."""
+def html_to_text(markup: str, url: str) -> str:
+    """Return a page's main part as readable text. Its links are resolved against `url`."""
+    return _parsed_page(markup, url).text(whole=False)
+
+
+def read_html(markup: str) -> Document:
+    page = _parsed_page(markup, "")
+    return Document(sections_by_heading(page.text(whole=True)), list(page.unread))
+
+
+def _parsed_page(markup: str, url: str) -> _PageText:
     from html.parser import HTMLParser
 
     page = _PageText(url)
@@ -20318,137 +22176,764 @@ def html_to_text(markup: str, url: str, whole: bool = False) -> str:
     for start in range(0, len(markup), _HTML_CHUNK_CHARACTERS):
         check_cancelled()
         parser.feed(markup[start : start + _HTML_CHUNK_CHARACTERS])
-    return page.text(whole)
+    return page
 
 
-# ======================================== documents/sections.py
-# A document's text, in the parts that an answer can cite.
+# ======================================== documents/readers/helpers.py
+# The other programs that read some formats: finding them, and running one within limits.
 
 
-PASSAGE_CHARACTERS = 1200
-LONGEST_PLACE = 100
-_LONGEST_TABLE_HEADER = 400
-_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"
-_MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
-_FIELD_BORDER = r"[,;\t]"
-_TOP_ROWS = 10
-# Where a passage is best ended, from the most to the least wanted.
-_PASSAGE_ENDS = ("\n\n", "\n", ". ", "\u3002", " ")
+_LIBREOFFICE_PLACES = (
+    "soffice",
+    "libreoffice",
+    "/Applications/LibreOffice.app/Contents/MacOS/soffice",
+    r"C:\Program Files\LibreOffice\program\soffice.exe",
+)
 
 
-class UnreadableDocument(ValueError):
-    """A file gives no text. The message is a clause that says why, and what would help."""
+class HelperFailed(UnreadableDocument):
+    """A program did not start or did not finish, which may go better another time."""
 
 
-class Section(Record):
-    """A page, a slide, a sheet, or what stands under one heading.
+def helper_path(name: str) -> str:
+    """Return where a program is installed, or ""."""
+    import shutil
 
-    Attributes:
-        place: Such as "page 3", or "" for a text that has no parts.
-        header: A table's row of column names, which each of its passages repeats.
-        is_heading: Whether the text starts with its place, and so needs no label.
-    """
+    places = _LIBREOFFICE_PLACES if name == "soffice" else [name]
+    return next(filter(None, map(shutil.which, places)), "")
 
-    place: str
-    text: str
-    header: str = ""
-    is_heading: bool = False
+
+def helper_launch(config: Config, name: str, *arguments: str) -> Launch:
+    return Launch([helper_path(name), *arguments], allowed_environment(config))
+
+
+def run_helper(config: Config, name: str, launch: Launch) -> Finished:
+    """Run a program to its end. One that hangs is ended, with all that it has started."""
+    scope = ACTIVE_SCOPE.get()
+    limit = config.integer("documents.max.bytes")
+    seconds = config.duration("documents.helper.timeout")
+    try:
+        finished = run_process(
+            launch,
+            seconds,
+            scope.cancel if scope else CancelToken(),
+            limit=limit,
+            errors_apart=True,
+            end_leftovers=True,
+            overflow=UnreadableDocument(f"its text passes documents.max.bytes, {limit:,}"),
+        )
+    except OSError as error:
+        raise HelperFailed(f"{name} cannot be started ({reason_of(error)})") from None
+    if finished.code is None:
+        raise HelperFailed(f"{name} did not finish it in {seconds:g} s (documents.helper.timeout)")
+    return finished
+
+
+@contextlib.contextmanager
+def scratch_copy(data: bytes, name: str) -> Iterator[str]:
+    """Yield the path of a copy, alone in a private folder. A program never gets the original."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="zsmith-") as folder:
+        path = os.path.join(os.path.realpath(folder), name)
+        with open(path, "wb") as file:
+            file.write(data)
+        yield path
+
+
+# ======================================== documents/readers/libreoffice.py
+# Older Office files, RTF and OpenDocument, which LibreOffice saves in a format that we read.
+
+
+OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has it too
+RTF_SIGNATURE = b"{\\rtf"
+# For each ending, the one that it is saved with.
+NEWER_ENDINGS = {
+    **dict.fromkeys((".doc", ".rtf", ".odt"), ".docx"),
+    **dict.fromkeys((".xls", ".ods"), ".xlsx"),
+    **dict.fromkeys((".ppt", ".odp"), ".pptx"),
+}
+_OLD_OFFICE_STREAMS = (
+    ("WordDocument", ".doc"),
+    ("PowerPoint Document", ".ppt"),
+    ("Workbook", ".xls"),
+    ("Book", ".xls"),
+)
+_OPEN_DOCUMENT_TYPE = rb"application/vnd\.oasis\.opendocument\.(text|spreadsheet|presentation)"
+_OPEN_DOCUMENT_ENDINGS = {b"text": ".odt", b"spreadsheet": ".ods", b"presentation": ".odp"}
+# Its settings, by path: no macros, no links, no calculation, and nothing from other places.
+_LIBREOFFICE_SETTINGS = {
+    "Office.Common/Security/Scripting/DisableMacrosExecution": "true",
+    "Office.Common/Security/Scripting/MacroSecurityLevel": "3",
+    "Office.Common/Security/Scripting/DisableActiveContent": "true",
+    "Office.Common/Security/Scripting/BlockUntrustedRefererLinks": "true",
+    "Office.Writer/Content/Update/Link": "2",
+    "Office.Calc/Content/Update/Link": "1",
+    "Office.Calc/Formula/Load/ODFRecalcMode": "1",
+}
+_SOCKET_FOLDER = "/var/tmp"  # it does not start unless it can write there or in /tmp
+_SETTINGS_FILE = '<oor:items xmlns:oor="http://openoffice.org/2001/registry">{}</oor:items>'
+_SETTING = '<item oor:path="/org.openoffice.{}"><prop oor:name="{}"><value>{}</value></prop></item>'
+
+
+def older_ending(data: bytes, name: str) -> str:
+    """Return the ending that a file's content calls for, if it is one for LibreOffice."""
+    if data.startswith(RTF_SIGNATURE):
+        return ".rtf"
+    if not data.startswith(OLD_OFFICE_SIGNATURE):
+        return ""
+    if _has_stream(data, "EncryptedPackage"):
+        raise UnreadableDocument(IS_ENCRYPTED)
+    if _has_stream(data, "__properties_version1.0"):
+        raise UnreadableDocument("it is an Outlook message; save it as .eml or PDF")
+    # One file may be embedded in another, so the name decides among several.
+    endings = [ending for stream, ending in _OLD_OFFICE_STREAMS if _has_stream(data, stream)]
+    if not endings:
+        raise UnreadableDocument("it is damaged, or in an old Office format that cannot be read")
+    return next((ending for ending in endings if name.lower().endswith(ending)), endings[0])
+
+
+def _has_stream(data: bytes, name: str) -> bool:
+    return f"{name}\0".encode("utf-16-le") in data
+
+
+def open_document_ending(media_type: bytes) -> str:
+    found = re.match(_OPEN_DOCUMENT_TYPE, media_type)
+    return _OPEN_DOCUMENT_ENDINGS[found[1]] if found else ""
+
+
+def in_newer_format(data: bytes, ending: str, config: Config) -> bytes:
+    """Have LibreOffice save a copy. It gets a profile of its own, and the sandbox if one works."""
+    newer = NEWER_ENDINGS[ending]
+    if not helper_path("soffice"):
+        raise UnreadableDocument(
+            f"reading {ending} needs LibreOffice; install it, or save as {newer}"
+        )
+    with scratch_copy(data, "document" + ending) as path:
+        finished = run_helper(config, "LibreOffice", _conversion(path, newer, config))
+        try:
+            with open(path.removesuffix(ending) + newer, "rb") as file:
+                return file.read()
+        except FileNotFoundError:
+            said = one_line(finished.errors.strip().rpartition("\n")[2], 100)
+            raise UnreadableDocument(
+                f"it is encrypted or damaged, or this LibreOffice cannot open {ending} ({said})"
+            ) from None
+
+
+def _conversion(path: str, newer: str, config: Config) -> Launch:
+    import pathlib
+
+    folder = os.path.dirname(path)
+    profile = pathlib.Path(folder, "profile")
+    items = (
+        _SETTING.format(*key.rsplit("/", 1), value) for key, value in _LIBREOFFICE_SETTINGS.items()
+    )
+    settings = _SETTINGS_FILE.format("".join(items))
+    write_atomically(str(profile / "user" / "registrymodifications.xcu"), settings.encode())
+    options = ["--headless", "--norestore", f"-env:UserInstallation={profile.as_uri()}"]
+    job = ["--convert-to", newer.lstrip("."), "--outdir", folder, path]
+    launch = helper_launch(config, "soffice", *options, *job)
+    launch = launch._replace(folder=folder, environment={**launch.environment, "HOME": folder})
+    if sandbox_mechanism(config) != "bubblewrap":  # the others keep it from making its socket
+        return launch
+    program_folder = os.path.dirname(os.path.dirname(os.path.realpath(launch.command[0])))
+    policy = reading_policy(config, [program_folder]).plus("write", [_SOCKET_FOLDER])
+    return confined(launch, policy, "bubblewrap", folder)
+
+
+# ======================================== documents/readers/mail.py
+# Mail: one message or a mailbox, with the attachments.
+
+
+# Gets a file's bytes, its name, and the encoding that the message states for it.
+AttachmentReader = Callable[[bytes, str, str], Document]
+
+_SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_MESSAGE_START = rb"(?m)^From \S+ .*\d:\d\d.*\n"
+_QUOTED_FROM = rb"(?m)^>(>*From )"
+_SIGNATURE_TYPE = r"application/(x-)?(pgp|pkcs7)-signature"
+_ENCRYPTED_TYPE = r"multipart/encrypted|application/(x-)?pkcs7-mime"
+# Mail programs write the second under the name of the first.
+_SUPERSETS = {"us-ascii": "utf-8", "iso-8859-1": "cp1252", "gb2312": "gb18030"}
+_LARGEST_LOGO = 20_000  # bytes of a picture inside the text that is not worth reading
+
+
+def read_mail(data: bytes, read_attachment: AttachmentReader) -> Document:
+    reader = _MailReader(read_attachment)
+    reader.add_message(_parsed_message(data), "")
+    return reader.document()
+
+
+def read_mailbox(data: bytes, read_attachment: AttachmentReader) -> Document:
+    reader = _MailReader(read_attachment)
+    messages = filter(bytes.strip, re.split(_MESSAGE_START, data))
+    for number, written in enumerate(messages, 1):
+        check_cancelled()
+        try:
+            message = _parsed_message(re.sub(_QUOTED_FROM, rb"\1", written))
+            subject = one_line(_header_of(message, "Subject"), LONGEST_PLACE // 2)
+            reader.add_message(message, f"message {number} ({subject})".removesuffix(" ()"))
+        except MALFORMED:
+            reader.unread.append(f"message {number}, which is damaged")
+    return reader.document()
+
+
+def _parsed_message(data: bytes) -> EmailMessage:
+    import email
+    import email.policy
+
+    return email.message_from_bytes(data.lstrip(b"\xef\xbb\xbf\r\n"), policy=email.policy.default)
+
+
+def _header_of(message: EmailMessage, name: str) -> str:
+    """Return a header's decoded text. One that is not well formed stays as it was written."""
+    import email.policy
+
+    values = (value for key, value in message.raw_items() if key.lower() == name.lower())
+    # As free text, since the parsers for addresses and dates drop what they do not understand.
+    return ", ".join(str(email.policy.default.header_fetch_parse("Subject", x)) for x in values)
+
+
+class _MailReader:
+    def __init__(self, read_attachment: AttachmentReader) -> None:
+        self.unread: list[str] = []
+        self._read_attachment = read_attachment
+        self._sections: list[Section] = []
+        self._sheets: list[Sheet] = []
+
+    def document(self) -> Document:
+        return Document(self._sections, list(dict.fromkeys(self.unread)), self._sheets)
+
+    def add_message(self, message: EmailMessage, place: str) -> None:
+        headers = {name: _header_of(message, name) for name in _SHOWN_HEADERS}
+        texts = ["\n".join(f"{name}: {value}" for name, value in headers.items() if value)]
+        attached = []
+        for part in self._shown_parts(message):
+            if _is_body(part):
+                texts.append(self._body_text(part))
+            else:
+                attached.append(part)
+        if names := list(filter(None, (part.get_filename() for part in attached))):
+            texts[0] += f"\nAttached: {', '.join(names)}"
+        self._sections.append(Section(place, "\n\n".join(filter(None, texts))))
+        for part in attached:
+            self._add_attachment(part, place)
+
+    def _shown_parts(self, part: Any) -> Iterator[EmailMessage]:
+        """Yield the parts that a mail program shows. Of several forms of one text, that is one."""
+        kind = part.get_content_type()
+        if re.fullmatch(_ENCRYPTED_TYPE, kind):
+            self.unread.append("encrypted or sealed mail")
+        elif kind == "multipart/alternative" and part.is_multipart():
+            forms = [list(self._shown_parts(form)) for form in part.iter_parts()]
+            with_text = [form for form in forms if any(map(self._has_text, form))]
+            # The last is the richest, and keeps tables. The rest may hold an invitation or a file.
+            yield from with_text[-1] if with_text else ()
+            for form in forms:
+                if not with_text or form is not with_text[-1]:
+                    yield from (each for each in form if not _is_body(each))
+        elif part.get_content_maintype() == "multipart" and part.is_multipart():
+            for inner in part.iter_parts():
+                yield from self._shown_parts(inner)
+        elif not re.fullmatch(_SIGNATURE_TYPE, kind):
+            yield part
+
+    def _has_text(self, part: EmailMessage) -> bool:
+        return _is_body(part) and bool(self._body_text(part))
+
+    def _body_text(self, part: EmailMessage) -> str:
+        data = _payload_of(part)
+        charset = part.get_content_charset("utf-8")
+        try:
+            text = data.decode(_SUPERSETS.get(charset, charset))
+        except (LookupError, ValueError):
+            text = data.decode(errors="replace")
+            self.unread.append(f"some characters, which are not {charset:.40} as the mail says")
+        if part.get_content_subtype() != "html":
+            return "\n".join(text.splitlines()).strip()
+        page = read_html(text)
+        self.unread += page.unread
+        return page.text
+
+    def _add_attachment(self, part: Any, place: str) -> None:
+        import mimetypes
+
+        kind = part.get_content_type()
+        if part.is_multipart():  # a forwarded message, or a report on delivery
+            for message in part.get_payload():
+                self.add_message(message, joined_places(place, "attached message"))
+            return
+        data = _payload_of(part)
+        is_inline_picture = kind.startswith("image/") and not part.is_attachment()
+        if is_inline_picture and len(data) <= _LARGEST_LOGO:
+            self.unread.append("pictures")
+            return
+        name = part.get_filename() or "unnamed" + (mimetypes.guess_extension(kind) or "")
+        label = f"attachment {one_line(name, LONGEST_PLACE)}"
+        place = joined_places(place, label)
+        charset = part.get_content_charset("")
+        try:
+            document = self._read_attachment(data, name, _SUPERSETS.get(charset, charset))
+        except UnreadableDocument as error:
+            self.unread.append(f"{place}, since {error}")
+            return
+        self.unread += [f"in {place}: {lost}" for lost in document.unread]
+        for section in document.sections:
+            inner = joined_places(place, section.place)
+            self._sections.append(section._replace(place=inner, is_heading=False))
+        for sheet in document.sheets:
+            inner = joined_places(place, sheet.place)
+            own = f"{name.rpartition('.')[0]} {sheet.name}".strip()
+            self._sheets.append(sheet._replace(place=inner, name=own))
+
+
+def _is_body(part: EmailMessage) -> bool:
+    if part.get_content_maintype() == "multipart":  # its borders are missing, so it is one text
+        return not part.is_multipart()
+    is_text = part.get_content_type() in ("text/plain", "text/html")
+    return is_text and not (part.is_attachment() or part.get_filename())
+
+
+def _payload_of(part: EmailMessage) -> bytes:
+    data = part.get_payload(decode=True)
+    return data if isinstance(data, bytes) else b""
+
+
+# ======================================== documents/readers/layout.py
+# Reading order, from where the words stand on a page.
+#
+# Prose in columns is read one column after the other. Everything else is read row by row, with its
+# spacing, so that a table's values stay in their rows.
+
+
+_LEAST_PROSE_CHARACTERS = 22  # in a full line
+_FULL_LINE = 0.8  # of its block's width
+_LEAST_COLUMN_LINES = 4
+_LEAST_TABLE_ROWS = 3
+_MOST_BLOCKS = 1500  # a page with more is a drawing or a table
+_WIDEST_INDENT = 300  # characters
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+_WIDE_CHARACTER = "[\u2e80-\ud7af]"
+
+
+class Box(Record):
+    left: float
+    top: float
+    right: float
+    bottom: float
 
     @property
-    def labelled(self) -> str:
-        return f"[{self.place}]\n{self.text}" if self.place and not self.is_heading else self.text
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
 
 
-class Passage(Record):
-    """What a search returns. `offset` is where it starts in `whole_text`."""
-
-    place: str
-    offset: int
+class PlacedWord(Record):
     text: str
+    box: Box
 
 
-def whole_text(sections: Iterable[Section]) -> str:
-    return "\n\n".join(section.labelled for section in sections)
+def box_around(boxes: Iterable[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
 
-def sections_by_heading(text: str) -> list[Section]:
-    """Split Markdown at its headings. One with nothing under it stays with the next."""
-    parts: list[tuple[str, list[str]]] = [("", [])]
-    fence = ""
-    has_body = False
-    for line in text.split("\n"):
-        fence = _fence_after(line.strip(), fence)
-        heading = None if fence else re.match(_MARKDOWN_HEADING, line)
-        if heading:
-            earlier = [] if has_body else parts.pop()[1]
-            parts.append((heading[1].rstrip()[:LONGEST_PLACE], earlier))
-        has_body = not heading and (has_body or bool(line.strip()))
-        parts[-1][1].append(line)
-    return [Section(place, "\n".join(lines).strip("\n"), is_heading=True) for place, lines in parts]
+class PlacedBlock:
+    """Lines that belong together, such as a paragraph or a table's cell."""
+
+    def __init__(self, lines: Sequence[Sequence[PlacedWord]]) -> None:
+        self.lines = lines
+        boxes = [box_around(word.box for word in line) for line in lines]
+        self.box = box_around(boxes)
+        self.text = "\n".join(" ".join(word.text for word in line) for line in lines)
+        self.is_turned = all(map(_is_turned, lines))
+        full = [line for line, box in zip(lines, boxes) if box.width > _FULL_LINE * self.box.width]
+        prose_lines = sum(map(_is_prose, full))
+        self.prose_lines = prose_lines if len(lines) > 1 and 2 * prose_lines >= len(lines) else 0
 
 
-def _fence_after(line: str, fence: str) -> str:
-    """Return the fence of the code block that is open after a line, or ""."""
-    if fence:
-        closes = line.startswith(fence) and not line.strip(fence[0])
-        return "" if closes else fence
-    opening = re.match(_CODE_FENCE_START, line)
-    return opening[0] if opening else ""
+def _is_turned(line: Sequence[PlacedWord]) -> bool:
+    """Say whether a line runs up or down the page, or stands on its head."""
+    first, last = line[0].box, line[-1].box
+    if len(line) == 1:
+        return len(line[0].text) > 3 and first.height > 2 * first.width
+    return abs(last.top - first.top) > last.left - first.left
 
 
-def table_section(place: str, text: str, border: str = _FIELD_BORDER) -> Section:
-    """Make a table's section. Its header is the first of the fullest top rows, and so no title."""
-
-    def filled(row: str) -> int:
-        fields = re.split(border, re.sub('"[^"]+"', "x", row))
-        return sum(bool(field.strip(' "')) for field in fields)
-
-    top = [row[:_LONGEST_TABLE_HEADER] for row in text.split("\n", _TOP_ROWS)[:_TOP_ROWS]]
-    fullest = max(map(filled, top))
-    # One short is enough: the column of row names often has no name itself.
-    fitting = (row for row in top if filled(row) >= max(fullest - 1, 2))
-    return Section(place, text, next(fitting, ""))
+def _is_prose(line: Sequence[PlacedWord]) -> bool:
+    text = " ".join(word.text for word in line)
+    length = len(text) + len(re.findall(_WIDE_CHARACTER, text))
+    return length >= _LEAST_PROSE_CHARACTERS and 2 * sum(map(str.isalpha, text)) > len(text)
 
 
-def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
-    """Cut sections into passages. Those of a long plain text are placed by their line."""
-    offset = 0
-    for section in sections:
-        text = section.text
-        label_size = len(section.labelled) - len(text)
-        start = 0
-        line = 1
-        while start < len(text):
-            end = _passage_end(text, start)
-            piece = text[start:end].strip("\n")
-            is_placed = section.place or section.is_heading or len(piece) >= len(text.strip("\n"))
-            if piece.strip():
-                header = f"{section.header}\n" if start and section.header else ""
-                place = section.place if is_placed else f"line {line}"
-                yield Passage(place, offset + (start and start + label_size), header + piece)
-            line += text.count("\n", start, end)
-            start = end
-        offset += label_size + len(text) + len("\n\n")
+def is_plainly_written(blocks: Sequence[PlacedBlock]) -> bool:
+    """Say whether most of a page runs from left to right, which `page_text` needs."""
+    size = sum(len(block.text) for block in blocks)
+    turned = sum(len(block.text) for block in blocks if block.is_turned)
+    leftward = sum(len(re.findall(_RIGHT_TO_LEFT, block.text)) for block in blocks)
+    return turned < size / 2 and leftward < size / 20
 
 
-def _passage_end(text: str, start: int) -> int:
-    """Find the end of the passage that starts here, so that the last one is not a mere scrap."""
-    if len(text) - start <= PASSAGE_CHARACTERS * 3 // 2:
-        return len(text)
-    limit = start + PASSAGE_CHARACTERS
-    for mark in _PASSAGE_ENDS:
-        found = text.rfind(mark, start + PASSAGE_CHARACTERS // 2, limit)
-        if found >= 0:
-            return found + len(mark)
-    return limit
+def has_prose_columns(blocks: Sequence[PlacedBlock]) -> bool:
+    return len(_regions_of([block for block in blocks if not block.is_turned])) > 1
 
 
-# ======================================== documents/package.py
+def page_text(blocks: Sequence[PlacedBlock]) -> str:
+    """Return a page's text in reading order. What is turned, as in a margin, comes last."""
+    upright = [block for block in blocks if not block.is_turned]
+    text = ""
+    for region in _regions_of(upright):
+        part = _spaced_text([word for block in region for line in block.lines for word in line])
+        goes_on = part[:1].islower() and not text.endswith((".", ":", "?", "!"))
+        text += ("\n" if goes_on else "\n\n") + part
+    return "\n\n".join([text, *(block.text for block in blocks if block.is_turned)]).strip("\n")
+
+
+def _regions_of(blocks: list[PlacedBlock]) -> list[list[PlacedBlock]]:
+    """Split blocks, in reading order, into groups that have no columns of prose."""
+    gutter = _best_gutter(blocks) if len(blocks) <= _MOST_BLOCKS else None
+    if gutter is None:
+        return [blocks] if blocks else []
+    regions = []
+    for is_crossed, band in _bands_at(gutter, blocks):
+        left, right = _sides_of(gutter, band)
+        if is_crossed or not _are_columns(left, right):
+            regions += _regions_of(band)
+        else:
+            regions += [*_regions_of(left), *_regions_of(right)]
+    return regions
+
+
+def _best_gutter(blocks: list[PlacedBlock]) -> float | None:
+    """Find the place across the page that has the most prose on its two sides."""
+    best = None
+    most_lines = 0
+    for gutter in sorted({round(block.box.left) - 1.0 for block in blocks if block.prose_lines}):
+        lines = 0
+        for is_crossed, band in _bands_at(gutter, blocks):
+            if not is_crossed and _are_columns(*_sides_of(gutter, band)):
+                lines += sum(block.prose_lines for block in band)
+        if lines > most_lines:
+            best = gutter
+            most_lines = lines
+    return best
+
+
+def _bands_at(gutter: float, blocks: list[PlacedBlock]) -> Iterator[tuple[bool, list[PlacedBlock]]]:
+    """Cut a page from top to bottom into the parts that cross a gutter and those that do not."""
+    crossing = [block.box for block in blocks if block.box.left < gutter < block.box.right]
+
+    def is_crossed(block: PlacedBlock) -> bool:
+        return any(box.top <= block.box.top and _middle(block) <= box.bottom for box in crossing)
+
+    for crosses, band in itertools.groupby(sorted(blocks, key=_top), is_crossed):
+        yield crosses, list(band)
+
+
+def _top(block: PlacedBlock) -> float:
+    return block.box.top
+
+
+def _middle(block: PlacedBlock) -> float:
+    return (block.box.top + block.box.bottom) / 2
+
+
+def _sides_of(
+    gutter: float, band: list[PlacedBlock]
+) -> tuple[list[PlacedBlock], list[PlacedBlock]]:
+    left = [block for block in band if block.box.left < gutter]
+    return left, [block for block in band if block.box.left >= gutter]
+
+
+def _are_columns(left: list[PlacedBlock], right: list[PlacedBlock]) -> bool:
+    """Say whether two sides are columns of prose, and not a table whose cells have prose."""
+    lines = [sum(block.prose_lines for block in side) for side in (left, right)]
+    if min(lines) < 2 or max(lines) < _LEAST_COLUMN_LINES:
+        return False
+    # In a table, every cell starts level with one on the other side.
+    tops = [[block.box.top for block in side if block.prose_lines] for side in (left, right)]
+    level = sum(any(abs(top - block.box.top) < 2 for block in right) for top in tops[0])
+    level += sum(any(abs(top - block.box.top) < 2 for block in left) for top in tops[1])
+    is_table = min(map(len, tops)) >= _LEAST_TABLE_ROWS and level == len(tops[0]) + len(tops[1])
+    return not is_table
+
+
+def _spaced_text(words: list[PlacedWord]) -> str:
+    """Write words row by row. A wide gap becomes as many spaces as keep the next word in place."""
+    import statistics
+
+    left = min(word.box.left for word in words)
+    height = statistics.median(word.box.height for word in words)
+    character = statistics.median(word.box.width / len(word.text) for word in words) or 1
+    lines = []
+    bottom = None
+    for row in _rows_of(words):
+        top = statistics.median(word.box.top for word in row)
+        if bottom is not None and top - bottom > height:
+            lines.append("")
+        bottom = statistics.median(word.box.bottom for word in row)
+        line = ""
+        end = left
+        for word in row:
+            if word.box.left - end > max(1.2 * height, 2.5 * character):
+                position = min(round((word.box.left - left) / character), _WIDEST_INDENT)
+                line = f"{line}  ".ljust(position)
+            elif line:
+                line += " "
+            line += word.text
+            end = word.box.right
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _rows_of(words: list[PlacedWord]) -> list[list[PlacedWord]]:
+    rows: list[list[PlacedWord]] = []
+    for word in sorted(words, key=lambda word: word.box.top + word.box.bottom):
+        last = rows[-1][-1].box if rows else None
+        if last and _share_a_row(last, word.box):
+            rows[-1].append(word)
+        else:
+            rows.append([word])
+    return [sorted(row, key=lambda word: word.box.left) for row in rows]
+
+
+def _share_a_row(one: Box, other: Box) -> bool:
+    shared = min(one.bottom, other.bottom) - max(one.top, other.top)
+    return shared > min(one.height, other.height) / 2
+
+
+# ======================================== documents/readers/spacing.py
+# Tidying a page whose columns are only spaces: tables get borders, and split words are joined.
+
+
+_SPACED_CELL = r"\S+(?: \S+)*"
+_SPLIT_WORD = r"(?<!\w)([^\W\d]{2,})[-\u00ad\u2010]\n( *)([^\W\d]{2,})(\S*) ?"
+_WORD_WITH_HYPHENS = r"[^\W\d]+(?:-[^\W\d]+)?"
+_LEAST_ROWS = 3
+_LEAST_COLUMNS = 3
+_SHORTEST_OWN_WORD = 4
+
+
+def tidied_pages(pages: Sequence[str]) -> list[str]:
+    words = set(re.findall(_WORD_WITH_HYPHENS, re.sub(_SPLIT_WORD, " ", "\n".join(pages)).lower()))
+    return [_with_whole_words(_with_borders(_without_margins(page)), words) for page in pages]
+
+
+def _without_margins(page: str) -> str:
+    import textwrap
+
+    lines = "\n".join(line.rstrip() for line in page.split("\n"))
+    return re.sub("\n{3,}", "\n\n", textwrap.dedent(lines)).strip("\n")
+
+
+def _with_whole_words(page: str, words: set[str]) -> str:
+    """Join the words that prose splits at a line's end. `words` tell where a hyphen belongs."""
+
+    def joined(found: re.Match[str]) -> str:
+        start, indent, end, rest = found.groups()
+        line_start = page.rfind("\n", 0, found.start()) + 1
+        lines = page[line_start:].split("\n", 2)[:2]
+        if any(re.search(r"\S  +\S| \|", line) for line in lines):  # it may be another cell's
+            return found[0]
+        halves = start.lower(), end.lower()
+        are_words = all(len(half) >= _SHORTEST_OWN_WORD and half in words for half in halves)
+        keeps_hyphen = "-".join(halves) in words or (are_words and "".join(halves) not in words)
+        hyphen = "-" if keeps_hyphen or (end[0].isupper() and not start.isupper()) else ""
+        line_break = "" if page[found.end() : found.end() + 1] in ("\n", "") else "\n" + indent
+        return f"{start}{hyphen}{end}{rest}{line_break}"
+
+    return re.sub(_SPLIT_WORD, joined, page)
+
+
+def _with_borders(page: str) -> str:
+    """Give borders to each table whose columns are beyond doubt. Any other keeps its spacing."""
+    parts = []
+    paragraphs = page.split("\n\n")
+    for has_columns, group in itertools.groupby(paragraphs, _has_columns):
+        text = "\n\n".join(group)
+        parts.append((has_columns and _bordered_table(text)) or text)
+    return "\n\n".join(parts)
+
+
+def _has_columns(paragraph: str) -> bool:
+    return bool(re.search(r"\S  +\S", paragraph))
+
+
+def _bordered_table(text: str) -> str:
+    """Return the text as a table, or "" unless each cell stands in just one column."""
+    lines = [line for line in text.split("\n") if line]
+    above = list(itertools.takewhile(lambda line: not _has_columns(line), lines))
+    if any(line.startswith("    ") for line in above):  # it may be a heading over some columns
+        return ""
+    rows = [list(re.finditer(_SPACED_CELL, line)) for line in lines[len(above) :]]
+    starts = _column_starts(rows)
+    if len(rows) < _LEAST_ROWS or len(starts) < _LEAST_COLUMNS:
+        return ""
+    placed = [
+        {sum(start <= cell.start() for start in starts): cell[0] for cell in row} for row in rows
+    ]
+    if any(len(cells) < len(row) for cells, row in zip(placed, rows)):
+        return ""
+    # A heading that does not stand right over its values would get a column of its own.
+    columns_with_values = set().union(*placed[1:])
+    if placed[0].keys() | {1} != columns_with_values | {1}:
+        return ""
+    builder = TableBuilder()
+    for cells in placed:
+        builder.start_row()
+        for column, cell in cells.items():
+            builder.put(column, cell)
+    return "\n".join([*above, builder.table().text])
+
+
+def _column_starts(rows: list[list[re.Match[str]]]) -> list[int]:
+    """Return where the columns start: after each gap that runs through all rows."""
+    starts = []
+    covered = -1
+    for start, end in sorted(cell.span() for row in rows for cell in row):
+        if start > covered:
+            starts.append(start)
+        covered = max(covered, end)
+    return starts
+
+
+# ======================================== documents/readers/ocr.py
+# The text of a picture or a scanned page, from `tesseract`.
+
+
+NEEDS_TESSERACT = "install tesseract to have it read"
+IS_ILLEGIBLE = "too unclear to read, or in a language that tesseract lacks"
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*")
+_MOST_LANGUAGES = 3  # each makes it slower
+_ORIENTATION_MODEL = "osd"
+_TSV_FIELDS = 12
+_LEGIBLE = 55  # a word's confidence, of 100
+_LEAST_LEGIBLE_SHARE = 0.5
+_MOST_ILLEGIBLE_SHARE = 0.15  # of a page that counts as read
+
+
+class ScannedPage(Record):
+    """What was recognised. If it is not `is_whole`, there are words that could not be made out."""
+
+    text: str
+    is_whole: bool
+
+
+def is_picture(data: bytes) -> bool:
+    return bool(image_type(data)) or data.startswith(_TIFF_SIGNATURES)
+
+
+def read_picture(data: bytes, config: Config) -> Document:
+    """Read a picture. Tesseract would take any other file for a list of files and URLs to read."""
+    assert is_picture(data)
+    if not helper_path("tesseract"):
+        raise UnreadableDocument(f"it is an image; {NEEDS_TESSERACT}")
+    with scratch_copy(data, "picture") as path:
+        pages = Recogniser(config).pages_of(path)
+    if not any(page.text for page in pages):
+        raise UnreadableDocument("it is an image without legible text")
+    texts = tidied_pages([page.text for page in pages])
+    sections = [
+        Section(f"page {number} (scan)" if len(pages) > 1 else "scan", text)
+        for number, text in enumerate(texts, 1)
+    ]
+    unclear = [number for number, page in enumerate(pages, 1) if not page.is_whole]
+    return Document(sections, [unclear_pages(unclear)] if unclear else [])
+
+
+def unclear_pages(numbers: list[int]) -> str:
+    return f"words on {named_pages(numbers)}, which are {IS_ILLEGIBLE}"
+
+
+def installed_languages(config: Config) -> list[str]:
+    listing = run_helper(config, "tesseract", helper_launch(config, "tesseract", "--list-langs"))
+    return re.findall(r"(?m)^[\w/]+(?=\r?$)", listing.output + listing.errors)
+
+
+def ocr_languages(config: Config, installed: list[str]) -> list[str]:
+    """Return the languages that are set, or else the few that are installed, or else English."""
+    languages = sorted(
+        set(installed) - {_ORIENTATION_MODEL}, key=lambda name: (name != "eng", name)
+    )
+    wanted = config.items("documents.ocr.languages")
+    if missing := [name for name in wanted if name not in installed]:
+        raise UnreadableDocument(
+            f"tesseract lacks the language {missing[0]:.40}; install it, or correct "
+            "documents.ocr.languages"
+        )
+    return wanted or (languages if len(languages) <= _MOST_LANGUAGES else languages[:1])
+
+
+class Recogniser:
+    """Runs tesseract. Several threads may use one."""
+
+    def __init__(self, config: Config) -> None:
+        installed = installed_languages(config)
+        self._config = config
+        self._languages = "+".join(ocr_languages(config, installed)) or "eng"
+        self._mode = "1" if _ORIENTATION_MODEL in installed else "3"  # 1 turns a page upright
+
+    def pages_of(self, path: str) -> list[ScannedPage]:
+        options = "-l", self._languages, "--psm", self._mode, "-c", "tessedit_create_tsv=1"
+        launch = helper_launch(self._config, "tesseract", path, "-", *options)
+        # Its own threads make it slower, and pages are read side by side anyway.
+        launch = launch._replace(environment={**launch.environment, "OMP_THREAD_LIMIT": "1"})
+        finished = run_helper(self._config, "tesseract", launch)
+        if finished.code:
+            raise UnreadableDocument(f"tesseract cannot read it ({one_line(finished.errors, 100)})")
+        pages: dict[str, list[list[str]]] = {}
+        for line in finished.output.splitlines()[1:]:
+            fields = line.split("\t")
+            if len(fields) == _TSV_FIELDS:
+                words = pages.setdefault(fields[1], [])
+                if fields[-1].strip():
+                    words.append(fields)
+        return [_scanned_page(words) for words in pages.values()]
+
+
+def _scanned_page(rows: list[list[str]]) -> ScannedPage:
+    """Make a page of tesseract's words. In a photograph it finds some, and is sure of few."""
+    paragraphs: dict[tuple[str, str], dict[str, list[PlacedWord]]] = {}
+    size = legible = 0
+    for _, _, block, paragraph, line, _, *place, confidence, text in rows:
+        left, top, width, height = map(float, place)
+        word = PlacedWord(text.strip(), Box(left, top, left + width, top + height))
+        paragraphs.setdefault((block, paragraph), {}).setdefault(line, []).append(word)
+        size += len(text)
+        legible += len(text) if float(confidence) >= _LEGIBLE else 0
+    if legible <= _LEAST_LEGIBLE_SHARE * size:
+        return ScannedPage("", is_whole=not size)
+    blocks = [PlacedBlock(list(map(_levelled, lines.values()))) for lines in paragraphs.values()]
+    is_whole = size - legible <= _MOST_ILLEGIBLE_SHARE * size
+    if is_plainly_written(blocks):
+        return ScannedPage(page_text(blocks), is_whole)
+    return ScannedPage("\n\n".join(block.text for block in blocks), is_whole)
+
+
+def _levelled(line: list[PlacedWord]) -> list[PlacedWord]:
+    """Give the words of an upright line one height, since a scan is seldom quite straight."""
+    import statistics
+
+    first, last = line[0].box, line[-1].box
+    if abs(last.top - first.top) > last.left - first.left:
+        return line
+    top = statistics.median(word.box.top for word in line)
+    bottom = statistics.median(word.box.bottom for word in line)
+    return [word._replace(box=word.box._replace(top=top, bottom=bottom)) for word in line]
+
+
+# ======================================== documents/readers/package.py
 # The zip of XML parts that a Word, Excel or PowerPoint file is.
 
 
 _PROLOG_CHUNK_BYTES = 512
 _ZIP_ENCRYPTED_FLAG = 1
+_USUAL_MAIN_PARTS = ("word/document.xml", "xl/workbook.xml", "ppt/presentation.xml")
+_LONGEST_MEDIA_TYPE = 100
 
 
 def local_name(name: str) -> str:
@@ -20462,47 +22947,104 @@ def xml_attribute(element: Element | None, name: str) -> str:
     return next((value for key, value in pairs if local_name(key) == name), "")
 
 
+def child_value(element: Element | None, *path: str) -> str:
+    """Return the `val` of the element at the end of a path of names, or ""."""
+    if element is None:
+        return ""
+    return xml_attribute(element.find("/".join("{*}" + name for name in path)), "val")
+
+
 def relation_id(element: Element) -> str:
     """Return `r:id`, beside which there may be a plain `id`."""
-    return next(value for key, value in element.items() if key.endswith("}id"))
+    return next((value for key, value in element.items() if key.endswith("}id")), "")
+
+
+class _Relation(Record):
+    kind: str
+    target: str  # a part, or the URL of something outside
+    is_external: bool
 
 
 class OfficePackage:
-    """Reads parts, while together they stay within a limit."""
+    """Reads parts, while together they stay within a limit.
+
+    Attributes:
+        unread: What its readers have met and could not read.
+    """
 
     def __init__(self, data: bytes, limit: int) -> None:
         import zipfile
 
+        self.unread: list[str] = []
         self._archive = zipfile.ZipFile(io.BytesIO(data))
-        self._entries = {entry.filename.lower(): entry for entry in self._archive.infolist()}
+        self._entries = {_part_key(entry.filename): entry for entry in self._archive.infolist()}
+        self._relations: dict[str, dict[str, _Relation]] = {}
         self._limit = limit
         self._unpacked = 0
 
+    def note_unread(self, what: str) -> None:
+        if what not in self.unread:
+            self.unread.append(what)
+
+    def has(self, part: str) -> bool:
+        return _part_key(part) in self._entries
+
+    def media_type(self) -> bytes:
+        """Return what an OpenDocument file states as its type, or nothing."""
+        if not self.has("mimetype"):
+            return b""
+        with self._archive.open(self._entries["mimetype"]) as file:
+            return file.read(_LONGEST_MEDIA_TYPE)
+
+    def main_part(self) -> str:
+        """Return the name of the part that holds the document, or "" if there is none in XML."""
+        candidates = [*self.related("", "officeDocument").values(), *_USUAL_MAIN_PARTS]
+        return next((part for part in candidates if part.endswith(".xml") and self.has(part)), "")
+
+    def root_name(self, part: str) -> str:
+        with self._archive.open(self._checked_entry(part)) as file:
+            return _first_element(file.read(self._limit))
+
     def related(self, part: str, kind: str) -> dict[str, str]:
         """Return the parts of one kind that a part refers to, by id. "" is the package itself."""
-        folder, name = posixpath.split(part)
-        listing = posixpath.join(folder, "_rels", name + ".rels")
-        if listing.lower() not in self._entries:
-            return {}
-        found = {}
-        for relation in self.tree(listing):
-            if relation.get("Type", "").endswith("/" + kind):
-                target = posixpath.join("/", folder, relation.get("Target", ""))
-                found[relation.get("Id", "")] = posixpath.normpath(target).lstrip("/")
-        return found
+        return {
+            key: relation.target
+            for key, relation in self._relations_of(part).items()
+            if relation.kind == kind and self.has(relation.target)
+        }
+
+    def target(self, part: str, key: str) -> str:
+        """Return the part that another refers to by an id, or ""."""
+        relation = self._relations_of(part).get(key)
+        return relation.target if relation and not relation.is_external else ""
+
+    def link(self, part: str, key: str) -> str:
+        """Return the URL that a part refers to by an id, or ""."""
+        relation = self._relations_of(part).get(key)
+        return relation.target if relation and relation.is_external else ""
+
+    def _relations_of(self, part: str) -> dict[str, _Relation]:
+        if part not in self._relations:
+            folder, name = posixpath.split(part)
+            listing = posixpath.join(folder, "_rels", name + ".rels")
+            entries = self.tree(listing) if self.has(listing) else ()
+            self._relations[part] = {
+                each.get("Id", ""): _relation(each, folder) for each in entries
+            }
+        return self._relations[part]
 
     def tree(self, part: str) -> Element:
         from xml.etree import ElementTree
 
         return ElementTree.fromstring(self._checked_xml(part))
 
-    def elements(self, part: str, name: str) -> Iterator[Element]:
-        """Yield each element of one name, and then empty it, so that a large part stays small."""
+    def elements(self, part: str, names: Iterable[str]) -> Iterator[Element]:
+        """Yield each element of these names and then empty it, so that a large part stays small."""
         from xml.etree import ElementTree
 
-        ending = "}" + name
+        endings = tuple("}" + name for name in names)
         for _, element in ElementTree.iterparse(io.BytesIO(self._checked_xml(part))):
-            if element.tag.endswith(ending):
+            if element.tag.endswith(endings):
                 check_cancelled()
                 yield element
                 element.clear()
@@ -20511,28 +23053,45 @@ class OfficePackage:
         if size > self._limit:
             raise UnreadableDocument(f"it unpacks past documents.max.bytes, {self._limit:,}")
 
+    def _checked_entry(self, part: str) -> ZipInfo:
+        entry = self._entries[_part_key(part)]
+        if entry.flag_bits & _ZIP_ENCRYPTED_FLAG:
+            raise UnreadableDocument(IS_ENCRYPTED)
+        self.check_size(self._unpacked + entry.file_size)
+        return entry
+
     def _checked_xml(self, part: str) -> bytes:
         check_cancelled()
-        entry = self._entries[part.lower()]
-        if entry.flag_bits & _ZIP_ENCRYPTED_FLAG:
-            raise UnreadableDocument("it is encrypted; save a copy without the password")
+        entry = self._checked_entry(part)
         self._unpacked += entry.file_size
-        self.check_size(self._unpacked)
         with self._archive.open(entry) as file:
             data = file.read(entry.file_size)  # which bounds it, if the stated size is a lie
-        _refuse_entities(data)
+        _first_element(data)
         return data
 
 
-def _refuse_entities(data: bytes) -> None:
-    """Read up to the first element. Only a DOCTYPE before it could declare entities."""
+def _part_key(name: str) -> str:
+    return name.replace("\\", "/").lstrip("/").lower()
+
+
+def _relation(entry: Element, folder: str) -> _Relation:
+    kind = entry.get("Type", "").rpartition("/")[2]
+    target = entry.get("Target", "")
+    if entry.get("TargetMode") == "External":
+        return _Relation(kind, target, is_external=True)
+    path = posixpath.normpath(posixpath.join("/", folder, target.replace("\\", "/")))
+    return _Relation(kind, path.lstrip("/"), is_external=False)
+
+
+def _first_element(data: bytes) -> str:
+    """Return the first element's name. A DOCTYPE before it could declare entities, so it raises."""
     from xml.parsers import expat
 
     def refuse(*_: object) -> None:
         raise UnreadableDocument("its XML has a DOCTYPE, whose entities could expand without end")
 
-    begun: list[object] = []
-    parser = expat.ParserCreate()
+    begun: list[str] = []
+    parser = expat.ParserCreate(namespace_separator="}")
     parser.StartDoctypeDeclHandler = refuse
     parser.StartElementHandler = lambda name, _: begun.append(name)
     start = 0
@@ -20540,247 +23099,279 @@ def _refuse_entities(data: bytes) -> None:
         end = 2 * start + _PROLOG_CHUNK_BYTES
         parser.Parse(data[start:end], end >= len(data))  # newer expats put work off until the end
         start = end
+    return begun[0] if begun else ""
 
 
-# ======================================== documents/office.py
-# The text of Word and PowerPoint files, which name paragraphs and tables alike.
+# ======================================== documents/readers/poppler.py
+# Asking poppler's programs about a PDF.
 
 
-_OFFICE_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
-_UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
-_FORMULA_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
-# The font Symbol has these in the place of letters. Any other symbol reads as unknown.
-_SYMBOL_FONT = dict(zip(b"-m\xb0\xb1\xb4\xb3\xa3abDpW\xb7\xae", "-µ°±\u00d7≥≤\u03b1βΔπΩ•→"))
-_HEADING_STYLE = r"(?i)heading ([1-9])|title"
-_DEEPEST_HEADING = 6
-_WORD_EXTRAS = ("footnotes", "endnotes", "comments", "header", "footer")
+_PAGES_AT_ONCE = 100  # a page's boxes take 20 times the room of its text
+_PAGE_SIZE = r' width="([\d.]+)" height="([\d.]+)"'
+_BOXED_WORD = r'<word xMin="(.*?)" yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">([^<]+)</word>'
+# In the list of pdfimages: the page, the size in pixels, and the pixels to an inch.
+_LISTED_IMAGE = r"(?m)^ *(\d+) +\d+ +(?:image|stencil) +(\d+) +(\d+) .* (\d+) +(\d+) +\S+ +\S+$"
+# In the list of pdffonts: the encoding, and as the third flag whether it maps to Unicode.
+_FONT_WITHOUT_LETTERS = r"Identity-[HV] +\w+ +\w+ +no "
+_POINTS_PER_INCH = 72
+_USUAL_PAGE = 595.0, 842.0  # points
+_SCAN_PIXELS = "3300"  # along the longer side, which is 300 to an inch on a letter
+_DAMAGE_REPORT = r"(?i)couldn't find a font|no font in show|unknown font tag|bad .* stream|xref"
 
 
-def word_sections(package: OfficePackage, main: str) -> list[Section]:
-    """Return the text under each heading, and then the notes, comments, headers and footers."""
-    levels = _heading_levels(package, main)
-    sections = list(_body_sections(_office_blocks(package.tree(main), levels)))
-    for kind in _WORD_EXTRAS:
-        parts = package.related(main, kind).values()
-        texts = dict.fromkeys(_office_text(package.tree(part)) for part in parts)
-        sections += [Section(kind, text) for text in texts if text]
-    return sections
+class PdfPage(Record):
+    """A page's text, and the share of it that pictures cover."""
+
+    text: str
+    coverage: float
 
 
-def _body_sections(blocks: Iterator[tuple[str, str]]) -> Iterator[Section]:
-    """Start a section at each heading. A long table is one too, so that its header is repeated."""
-    place = ""
-    texts: list[str] = []
-    has_body = False
-    for kind, text in blocks:
-        is_long_table = kind == "table" and len(text) > PASSAGE_CHARACTERS
-        if texts and (is_long_table or (kind == "heading" and has_body)):
-            yield Section(place, "\n".join(texts), is_heading=True)
-            texts = []
-        has_body = kind != "heading"
-        if kind == "heading":
-            place = " ".join(text.split()[1:])[:LONGEST_PLACE]
-        if is_long_table:
-            yield table_section(place, text, r" \| ")._replace(is_heading=True)
-        else:
-            texts.append(text)
-    if texts:
-        yield Section(place, "\n".join(texts), is_heading=True)
+@contextlib.contextmanager
+def opened_by_poppler(data: bytes, config: Config) -> Iterator[Poppler]:
+    with scratch_copy(data, "document.pdf") as path:
+        yield Poppler(path, config, has_notes=bool(re.search(rb"/Subtype\s*/Text\b", data)))
 
 
-def slide_sections(package: OfficePackage, main: str) -> list[Section]:
-    """Return each slide's text, with its diagrams and the speaker's notes."""
-    slides = package.related(main, "slide")
-    sections = []
-    for number, entry in enumerate(package.tree(main).iterfind("{*}sldIdLst/{*}sldId"), 1):
-        slide = slides[relation_id(entry)]
-        parts = [slide]
-        for kind in ("diagramData", "notesSlide"):
-            parts += package.related(slide, kind).values()
-        texts = (_office_text(package.tree(part)) for part in parts)
-        sections.append(Section(f"slide {number}", "\n".join(filter(None, texts))))
-    return sections
+class Poppler:
+    def __init__(self, path: str, config: Config, has_notes: bool) -> None:
+        self._path = path
+        self._config = config
+        self._has_notes = has_notes
+        self._complaints = ""
 
+    def _run(self, program: str, *arguments: str) -> Finished:
+        return run_helper(self._config, program, helper_launch(self._config, program, *arguments))
 
-def _heading_levels(package: OfficePackage, main: str) -> dict[str, int]:
-    """Return the level of each heading style by its id, which is in the writer's language."""
-    levels = {}
-    for part in package.related(main, "styles").values():
-        for style in package.tree(part).iterfind("{*}style"):
-            name = xml_attribute(style.find("{*}name"), "val")
-            if heading := re.fullmatch(_HEADING_STYLE, name):
-                level = min(int(heading[1] or 1), _DEEPEST_HEADING)
-                levels[xml_attribute(style, "styleId")] = level
-    return levels
+    def _listing(self, program: str, *options: str) -> str:
+        return self._run(program, *options, self._path).output if helper_path(program) else ""
 
+    def _text(self, *options: str) -> Finished:
+        return self._run("pdftotext", *options, "-enc", "UTF-8", "-eol", "unix", self._path, "-")
 
-def _office_text(element: Element) -> str:
-    return "\n".join(text for _, text in _office_blocks(element, {}))
+    def pages(self) -> list[PdfPage]:
+        # Without -layout, a table comes column by column, and its numbers lose their rows.
+        output, code, self._complaints = self._text("-layout")
+        if code and "password" in self._complaints.lower():
+            raise UnreadableDocument(IS_ENCRYPTED)
+        if code:
+            raise UnreadableDocument(f"it is damaged ({one_line(self._complaints, 100)})")
+        texts = output.removesuffix("\f").split("\f")
+        picture_areas = self._picture_areas()
+        boxed_pages = self._boxed_pages(len(texts))
+        pages = []
+        for number, text in enumerate(texts, 1):
+            boxed = next(boxed_pages, "")
+            size = re.match(_PAGE_SIZE, boxed)
+            width, height = map(float, size.groups()) if size else _USUAL_PAGE
+            text = self._in_reading_order(number, _blocks_in(boxed)) or text
+            pages.append(PdfPage(text, picture_areas[number] / max(width * height, 1)))
+        return pages
 
-
-def _office_blocks(element: Element, levels: Mapping[str, int]) -> Iterator[tuple[str, str]]:
-    """Yield each "heading", "paragraph" and "table" below an element, with its text."""
-    for child in element:
-        name = local_name(child.tag)
-        if name == "tbl":
-            yield "table", _office_text(child)
-        elif name == "tr":
-            yield "table", " | ".join(_row_cells(child))
-        elif name == "p":
-            mark = _paragraph_mark(child, levels)
-            if text := "".join(_inline_texts(child)).strip():
-                yield "heading" if "#" in mark else "paragraph", mark + text
-        elif name not in _UNSEEN_OFFICE_ELEMENTS:
-            yield from _office_blocks(child, levels)
-
-
-def _row_cells(element: Element) -> Iterator[str]:
-    """Yield a row's cells. One that spans columns is followed by empty ones, so the rest align."""
-    for child in element:
-        if local_name(child.tag) != "tc":
-            yield from _row_cells(child)
-            continue
-        yield _office_text(child).replace("\n", " / ")
-        span = xml_attribute(child.find("{*}tcPr/{*}gridSpan"), "val")
-        yield from [""] * (int(span[:2] or 1) - 1)
-
-
-def _paragraph_mark(paragraph: Element, levels: Mapping[str, int]) -> str:
-    style = xml_attribute(paragraph.find("{*}pPr/{*}pStyle"), "val")
-    if style in levels:
-        return "#" * levels[style] + " "
-    return "" if paragraph.find("{*}pPr/{*}numPr") is None else "- "
-
-
-def _inline_texts(element: Element) -> Iterator[str]:
-    for child in element:
-        name = local_name(child.tag)
-        if name == "t":
-            yield child.text or ""
-        elif name in _OFFICE_CHARACTERS:
-            yield _OFFICE_CHARACTERS[name]
-        elif name == "sym":
-            is_known = xml_attribute(child, "font") == "Symbol"
-            code = int(xml_attribute(child, "char")[-2:], 16) if is_known else 0
-            yield _SYMBOL_FONT.get(code, "\ufffd")
-        elif name == "checkBox":
-            state = "checked" if child.find("{*}checked") is not None else "default"
-            yield "[x]" if _is_on(child, state) else "[ ]"
-        elif name == "r" or name in _FORMULA_PARTS:
-            inner = "".join(_inline_texts(child))
-            form = _FORMULA_PARTS.get(name) or _form_of_run(child, inner)
-            yield form.format(inner) if inner else ""
-        elif name == "txbxContent":
-            yield f"\n{_office_text(child)}\n"
-        elif name not in _UNSEEN_OFFICE_ELEMENTS and child.get("type") != "slidenum":
-            yield from _inline_texts(child)
-
-
-def _form_of_run(run: Element, text: str) -> str:
-    """Return a template that keeps the formatting which changes what a text says."""
-    settings = run.find("{*}rPr")
-    if settings is None:
-        return "{}"
-    if _is_on(settings, "vanish"):
+    def _in_reading_order(self, number: int, blocks: list[PlacedBlock]) -> str:
+        """Return the text of a page that has columns of prose, and "" for any other."""
+        if is_plainly_written(blocks):
+            return page_text(blocks) if has_prose_columns(blocks) else ""
+        if has_prose_columns(blocks):  # poppler's own order knows the other directions
+            return self._text("-f", str(number), "-l", str(number)).output.removesuffix("\f")
         return ""
-    is_struck = settings.get("strike", "noStrike") != "noStrike"  # as a slide has it
-    if is_struck or _is_on(settings, "strike") or _is_on(settings, "dstrike"):
-        return "~~{}~~"
-    is_raised = xml_attribute(settings.find("{*}vertAlign"), "val") == "superscript"
-    is_raised = is_raised or settings.get("baseline", "0")[0] not in "-0"
-    return "^{}" if is_raised and not text.strip().isalpha() else "{}"
+
+    def _boxed_pages(self, count: int) -> Iterator[str]:
+        """Yield each page as XHTML with the boxes of its words. Xpdf's pdftotext gives none."""
+        for first in range(1, count + 1, _PAGES_AT_ONCE):
+            last = first + _PAGES_AT_ONCE - 1
+            finished = self._text("-bbox-layout", "-f", str(first), "-l", str(last))
+            if finished.code:
+                return
+            yield from finished.output.partition("<doc>")[2].split("<page")[1:]
+
+    def _picture_areas(self) -> dict[int, float]:
+        """Return the square points that pictures take on each page."""
+        areas: dict[int, float] = collections.defaultdict(float)
+        for found in re.findall(_LISTED_IMAGE, self._listing("pdfimages", "-list")):
+            page, width, height, across, down = map(int, found)
+            areas[page] += width * height / max(across * down, 1) * _POINTS_PER_INCH**2
+        return areas
+
+    @contextlib.contextmanager
+    def picture_of(self, number: int) -> Iterator[str]:
+        """Yield the path of a page's picture."""
+        root = f"{self._path}.{number}"
+        page = "-f", str(number), "-l", str(number), "-singlefile"
+        drawn = self._run("pdftoppm", *page, "-scale-to", _SCAN_PIXELS, "-gray", self._path, root)
+        if drawn.code or not os.path.exists(root + ".pgm"):
+            raise UnreadableDocument(f"page {number} is damaged ({one_line(drawn.errors, 100)})")
+        yield root + ".pgm"
+        os.unlink(root + ".pgm")
+
+    def unread(self) -> list[str]:
+        """Name what the text of `pages` lacks, other than pictures."""
+        unread = []
+        if "Missing language pack" in self._complaints:
+            unread.append("text in some fonts; install poppler-data to have it read")
+        elif re.search(_DAMAGE_REPORT, self._complaints):
+            unread.append("what a damaged part may hold")
+        if self._has_notes:
+            unread.append("comments")
+        if re.search(_FONT_WITHOUT_LETTERS, self._listing("pdffonts")):
+            unread.append("perhaps some text, since a font does not say which letters it has")
+        if re.match("[1-9]", self._listing("pdfdetach", "-list")):
+            unread.append("embedded files")
+        return unread
 
 
-def _is_on(settings: Element, name: str) -> bool:
-    flag = settings.find("{*}" + name)
-    return flag is not None and xml_attribute(flag, "val") not in ("0", "false", "off")
+def _blocks_in(page: str) -> list[PlacedBlock]:
+    import html
+
+    blocks = []
+    for block in page.split("<block")[1:]:
+        lines = []
+        for line in block.split("<line")[1:]:
+            words = [
+                PlacedWord(html.unescape(text), Box(*map(float, corners)))
+                for *corners, text in re.findall(_BOXED_WORD, line)
+            ]
+            if words:
+                lines.append(words)
+        if lines:
+            blocks.append(PlacedBlock(lines))
+    return blocks
 
 
-# ======================================== documents/pdf.py
-# The text of a PDF, from `pdftotext` or else from pypdf.
+# ======================================== documents/readers/pdf.py
+# The text of a PDF, from poppler's programs or else from pypdf.
 
 
-_PDF_IS_ENCRYPTED = "it is encrypted; save a copy without the password"
-_PDF_SECONDS = 120
+NEEDS_POPPLER = "poppler (the package poppler-utils, or poppler on macOS)"
+_LONGEST_STAMP = 200  # characters that a scanner or a fax adds to a page
+_SCAN_COVERAGE = 0.3
+_PICTURE_COVERAGE = 0.03  # less is a logo or an ornament
+_UNMAPPED_CHARACTER = "[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]"
+_MOST_UNMAPPED_SHARE = 0.2
+_MOST_SCANS_AT_ONCE = 4
 
 
 def pdf_reader() -> str:
     """Return the path of `pdftotext`, or "pypdf", or "" if neither is installed."""
     import importlib.util
-    import shutil
 
-    return shutil.which("pdftotext") or ("pypdf" if importlib.util.find_spec("pypdf") else "")
+    return helper_path("pdftotext") or ("pypdf" if importlib.util.find_spec("pypdf") else "")
 
 
-def pdf_sections(data: bytes, config: Config) -> list[Section]:
-    """Return a section for each page."""
+def read_pdf(data: bytes, name: str, config: Config, reads_scans: bool) -> Document:
+    """Return a section for each page. Those that have no real text are read as pictures."""
     reader = pdf_reader()
     if not reader:
-        raise UnreadableDocument(
-            "reading a PDF needs pdftotext (the package poppler-utils, or poppler on macOS) or "
-            "`pip install pypdf`"
+        raise UnreadableDocument(f"reading a PDF needs {NEEDS_POPPLER} or `pip install pypdf`")
+    if reader == "pypdf":
+        pages = _pypdf_pages(data)
+        return _pdf_document(
+            pages, {}, [], f"install tesseract and {NEEDS_POPPLER} to have it read"
         )
-    pages = _pypdf_pages(data) if reader == "pypdf" else _pdftotext_pages(reader, data, config)
-    if not any(page.strip() for page in pages):
-        raise UnreadableDocument("it has no text, as with a scan; add some with an OCR program")
-    return [
-        Section(f"page {number}", _without_margins(page)) for number, page in enumerate(pages, 1)
-    ]
+    with opened_by_poppler(data, config) as poppler:
+        pages = poppler.pages()
+        scans = {}
+        if reads_scans and helper_path("tesseract") and helper_path("pdftoppm"):
+            numbers = [number for number, page in enumerate(pages, 1) if _lacks_text(page)]
+            scans = _scanned_pages(poppler, numbers, name, config)
+        return _pdf_document(pages, scans, poppler.unread(), NEEDS_TESSERACT)
 
 
-def _without_margins(page: str) -> str:
-    """The padding within a line stays, since it says which column a number is in."""
-    import textwrap
-
-    lines = "\n".join(line.rstrip() for line in page.split("\n"))
-    return re.sub("\n{3,}", "\n\n", textwrap.dedent(lines)).strip("\n")
-
-
-def _pdftotext_pages(program: str, data: bytes, config: Config) -> list[str]:
-    import tempfile
-
-    scope = ACTIVE_SCOPE.get()
-    limit = config.integer("documents.max.bytes")
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "document.pdf")
-        with open(path, "wb") as file:
-            file.write(data)
-        # Without -layout, a table comes column by column, and its numbers lose their rows.
-        command = [program, "-layout", "-enc", "UTF-8", "-eol", "unix", path, "-"]
-        output, code, errors = run_process(
-            Launch(command, allowed_environment(config)),
-            _PDF_SECONDS,
-            scope.cancel if scope else CancelToken(),
-            limit=limit,
-            errors_apart=True,
-            overflow=UnreadableDocument(f"its text passes documents.max.bytes, {limit:,}"),
-        )
-    if code is None:
-        raise UnreadableDocument(f"pdftotext did not finish it in {_PDF_SECONDS} s")
-    if code and "password" in errors.lower():
-        raise UnreadableDocument(_PDF_IS_ENCRYPTED)
-    if code:
-        raise UnreadableDocument(f"it is damaged ({one_line(errors, 100)})")
-    return output.removesuffix("\f").split("\f")
+def _lacks_text(page: PdfPage) -> bool:
+    """Say whether a page is blank, a scan with at most a stamp, or in a font without letters."""
+    text = "".join(page.text.split())
+    if not text or (len(text) < _LONGEST_STAMP and page.coverage > _SCAN_COVERAGE):
+        return True
+    return len(re.findall(_UNMAPPED_CHARACTER, text)) > _MOST_UNMAPPED_SHARE * len(text)
 
 
-def _pypdf_pages(data: bytes) -> list[str]:
+def _scanned_pages(
+    poppler: Poppler, numbers: list[int], name: str, config: Config
+) -> dict[int, ScannedPage]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    if not numbers:
+        return {}
+    recogniser = Recogniser(config)
+
+    def read_page(number: int) -> ScannedPage:
+        with poppler.picture_of(number) as path:
+            return next(iter(recogniser.pages_of(path)), ScannedPage("", is_whole=False))
+
+    scans: dict[int, ScannedPage] = {}
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_SCANS_AT_ONCE))
+    try:
+        reads = [pool.submit(contextvars.copy_context().run, read_page, each) for each in numbers]
+        for number, read in zip(numbers, reads):
+            done = f"{len(scans) + 1} of {len(numbers)}"
+            CONSOLE.progress(f"Reading scanned page {done}: {os.path.basename(name)}")
+            scans[number] = read.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        CONSOLE.progress("")
+    return scans
+
+
+class _ReadPage(Record):
+    place: str
+    text: str
+
+
+def _pdf_document(
+    pages: Sequence[PdfPage], scans: dict[int, ScannedPage], unread: list[str], advice: str
+) -> Document:
+    """Join the pages' own text and what was recognised, and name what neither has."""
+    read = []
+    textless = []
+    with_pictures = []
+    for number, page in enumerate(pages, 1):
+        scan = scans.get(number)
+        if scan and scan.text:
+            read.append(_ReadPage(f"page {number} (scan)", _with_own_lines(scan.text, page.text)))
+            continue
+        read.append(_ReadPage(f"page {number}", page.text))
+        if not scan and _lacks_text(page):
+            textless.append(number)
+        elif page.coverage > _PICTURE_COVERAGE:
+            with_pictures.append(number)
+    if not any(page.text.strip() for page in read):
+        if scans:
+            raise UnreadableDocument("it has no text that could be made out")
+        raise UnreadableDocument(f"it has no text, as with a scan; {advice}")
+    if textless:
+        unread.append(f"{named_pages(textless)}, without real text, as in a scan; {advice}")
+    if unclear := [number for number, scan in scans.items() if not scan.is_whole]:
+        unread.append(unclear_pages(unclear))
+    if with_pictures:
+        unread.append("pictures")
+    texts = tidied_pages([page.text for page in read])
+    return Document([Section(page.place, text) for page, text in zip(read, texts)], unread)
+
+
+def _with_own_lines(recognised: str, own: str) -> str:
+    """Add those lines of a page's own text that recognition has missed or misread."""
+    words = set(recognised.split())
+    lines = (line.strip() for line in own.split("\n") if not re.search(_UNMAPPED_CHARACTER, line))
+    missed = [line for line in lines if not words.issuperset(line.split())]
+    return "\n\n".join([recognised, *missed])
+
+
+def _pypdf_pages(data: bytes) -> list[PdfPage]:
     pypdf = importlib.import_module("pypdf")
     pages = []
     try:
         for page in pypdf.PdfReader(io.BytesIO(data)).pages:
             check_cancelled()
-            pages.append(page.extract_text())
+            # It does not say how large a picture is, so any may be a scan.
+            pages.append(PdfPage(page.extract_text(), coverage=float(len(page.images) > 0)))
     except pypdf.errors.FileNotDecryptedError:
-        raise UnreadableDocument(_PDF_IS_ENCRYPTED) from None
+        raise UnreadableDocument(IS_ENCRYPTED) from None
     except Exception as error:  # a damaged file can make it raise anything
         problem = one_line(described_error(error), 100)
         raise UnreadableDocument(f"it is damaged, or pypdf cannot read it ({problem})") from None
     return pages
 
 
-# ======================================== documents/number_formats.py
+# ======================================== documents/readers/number_formats.py
 # A number as a spreadsheet shows it, by a format code such as `#,##0.00` or `d mmm yyyy`.
 #
 # The codes are those of ECMA-376, part 1, 18.8.31. Separators and names are the English ones.
@@ -20841,6 +23432,8 @@ _LONGEST_FORMAT = 255
 
 
 def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str:
+    if code == "General":  # most cells have it, and it needs no parsing
+        return f"{value:.15g}".upper()
     tokens, needs_sign = _section_for(value, _format_sections(code[:_LONGEST_FORMAT]))
     if any(re.fullmatch(_DATE_TOKEN, token) for token in tokens):
         if any(re.fullmatch(_YEAR_OF_AN_ERA, token) for token in tokens):
@@ -20849,6 +23442,25 @@ def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str
     amount = _shown_amount(abs(value), tokens).strip()
     is_zero = amount == _shown_amount(0, tokens).strip() if needs_sign else False
     return f"-{amount}" if needs_sign and not is_zero else amount
+
+
+def exact_value(value: float, code: str, counts_from_1904: bool = False) -> float | str:
+    """Return what a cell holds: a date as in ISO 8601, a time as hours, or else the number."""
+    units = _date_units(code[:_LONGEST_FORMAT])
+    if not units:
+        return value
+    if units.isdisjoint("ymd"):
+        return value * _SECONDS_OF["d"] / _SECONDS_OF["h"]
+    form = "yyyy-mm-dd" if units.isdisjoint("hns") else "yyyy-mm-dd hh:mm:ss"
+    return shown_number(value, form, counts_from_1904)
+
+
+@functools.lru_cache(maxsize=256)
+def _date_units(code: str) -> set[str]:
+    """Return the first letter of each unit of time that a code shows, with "n" for minutes."""
+    tokens = _format_sections(code)[0]
+    keys = zip(tokens, _with_minutes_as_n(tokens))
+    return {key.lstrip("[")[0] for token, key in keys if re.fullmatch(_DATE_TOKEN, token)}
 
 
 @functools.lru_cache(maxsize=256)
@@ -21005,26 +23617,599 @@ def _with_minutes_as_n(tokens: list[str]) -> list[str]:
     return keys
 
 
-# ======================================== documents/workbooks.py
+# ======================================== documents/readers/charts.py
+# A chart in an Office file, as the table of the values that it shows.
+
+
+def chart_text(chart: Element) -> str:
+    """Return a chart's titles, and a column for each series. It is "" if the file has no values."""
+    tables: dict[tuple[tuple[int, str], ...], list[Element]] = {}
+    for series in chart.iterfind(".//{*}ser"):
+        labels = _chart_points(series, "cat") or _chart_points(series, "xVal")
+        tables.setdefault(tuple(labels.items()), []).append(series)
+    texts = [_series_table(dict(labels), series) for labels, series in tables.items()]
+    if not any(texts):
+        return ""
+    titles = (_chart_title(title) for title in chart.iterfind(".//{*}title"))
+    caption = "; ".join(filter(None, titles))
+    return f"Chart: {caption}".rstrip() + "\n" + "\n\n".join(filter(None, texts))
+
+
+def _chart_title(title: Element) -> str:
+    pieces = [*title.iterfind(".//{*}t"), *title.iterfind(".//{*}v")]
+    return "".join(piece.text or "" for piece in pieces)
+
+
+def _series_table(labels: dict[int, str], series: list[Element]) -> str:
+    columns = [_chart_points(each, "val") or _chart_points(each, "yVal") for each in series]
+    if not any(columns):
+        return ""
+    builder = TableBuilder()
+    builder.add_row(["", *(each.findtext("{*}tx//{*}v", "") for each in series)])
+    for index in sorted({index for column in columns for index in column}):
+        label = labels.get(index, str(index + 1))
+        builder.add_row([label, *(column.get(index, "") for column in columns)])
+    return builder.table().text
+
+
+def _chart_points(series: Element, kind: str) -> dict[int, str]:
+    """Return the labels or values that the file keeps beside its references to cells."""
+    code = series.findtext(f"{{*}}{kind}//{{*}}formatCode", "")
+    points: dict[int, str] = {}
+    for point in series.iterfind(f"{{*}}{kind}//{{*}}pt"):
+        text = point.findtext("{*}v", "")
+        if code:
+            with contextlib.suppress(ArithmeticError, ValueError):
+                text = shown_number(float(text), code)
+        points.setdefault(int(point.get("idx", 0)), text)
+    return points
+
+
+# ======================================== documents/readers/equations.py
+# An equation in an Office file, written on one line as in `(x+a)^n`.
+
+
+_SINGLE_TERM = r"\d+(\.\d+)?|.|\([^()]*\)"
+_LIST_SEPARATORS = {"m": "; ", "mr": ", ", "eqArr": "; "}
+
+
+def equation_text(element: Element | None) -> str:
+    if element is None:
+        return ""
+    name = local_name(element.tag)
+    if name == "t":
+        return element.text or ""
+    if name == "del":
+        return ""
+    if name in _LIST_SEPARATORS:
+        text = _LIST_SEPARATORS[name].join(filter(None, map(equation_text, element)))
+        return f"[{text}]" if name == "m" else text
+    return _structure_text(element, name) or "".join(map(equation_text, element))
+
+
+def _structure_text(element: Element, name: str) -> str:
+    """Write a fraction, a power, a root or the like. Any other element gives ""."""
+
+    def part(child: str) -> str:
+        return equation_text(element.find("{*}" + child))
+
+    def setting(child: str, default: str) -> str:
+        found = element.find(f"{{*}}{name}Pr/{{*}}{child}")
+        return default if found is None else xml_attribute(found, "val")
+
+    if name == "f":
+        bar = " choose " if setting("type", "bar") == "noBar" else "/"
+        return _as_one_term(part("num")) + bar + _as_one_term(part("den"))
+    if name in ("sSup", "sSub", "sSubSup"):
+        base = part("e")
+        return (base if base.isalpha() else _as_one_term(base)) + _limits_of(element) + " "
+    if name == "sPre":
+        return f"{_limits_of(element)} {part('e')}"
+    if name == "d":
+        inner = setting("sepChr", "|").join(map(equation_text, element.iterfind("{*}e")))
+        return setting("begChr", "(") + inner.strip() + setting("endChr", ")")
+    if name == "rad":
+        return f"{_marked('^', part('deg'))}√({part('e').strip()})"
+    if name == "nary":
+        return f"{setting('chr', '∫')}{_limits_of(element)} {part('e')}"
+    if name == "func":
+        return f"{part('fName')} {_as_one_term(part('e'))}"
+    if name in ("limLow", "limUpp"):
+        return part("e") + _marked("_" if name == "limLow" else "^", part("lim"))
+    if name in ("acc", "bar"):
+        return _as_one_term(part("e")) + setting("chr", "\u0302" if name == "acc" else "\u0305")
+    return ""
+
+
+def _limits_of(element: Element) -> str:
+    below, above = (equation_text(element.find("{*}" + name)) for name in ("sub", "sup"))
+    return _marked("_", below) + _marked("^", above)
+
+
+def _as_one_term(text: str) -> str:
+    text = text.strip()
+    return text if not text or re.fullmatch(_SINGLE_TERM, text) else f"({text})"
+
+
+def _marked(mark: str, text: str) -> str:
+    return mark + _as_one_term(text) if text.strip() else ""
+
+
+# ======================================== documents/readers/numbering.py
+# The numbers that Word puts before clauses and list items. A file has only the rules for them.
+
+
+_ROMAN_NUMERALS = {
+    "M": 1000,
+    "CM": 900,
+    "D": 500,
+    "CD": 400,
+    "C": 100,
+    "XC": 90,
+    "L": 50,
+    "XL": 40,
+    "X": 10,
+    "IX": 9,
+    "V": 5,
+    "IV": 4,
+    "I": 1,
+}
+_LARGEST_IN_LETTERS = 3999
+_LETTERS_IN_LISTS = 26
+
+
+def counter_text(number: int, form: str) -> str:
+    """Write a number in a form such as "lowerRoman". One that is not known gives digits."""
+    form = form.lower()
+    if form == "none":
+        return ""
+    if form == "decimalzero":
+        return f"{number:02}"
+    if not (form.endswith(("roman", "letter")) and 0 < number <= _LARGEST_IN_LETTERS):
+        return str(number)
+    if form.endswith("letter"):
+        rounds, letter = divmod(number - 1, _LETTERS_IN_LISTS)
+        text = chr(ord("A") + letter) * (rounds + 1)
+    else:
+        text = ""
+        for numeral, value in _ROMAN_NUMERALS.items():
+            times, number = divmod(number, value)
+            text += numeral * times
+    return text.lower() if form.startswith("lower") else text
+
+
+class _ListLevel(Record):
+    start: int = 1
+    form: str = "bullet"
+    template: str = ""  # such as "%1.%2"
+    style: str = ""
+    is_legal: bool = False  # the levels above it are written in digits too
+    restarts: bool = True
+
+
+def _list_levels(elements: Iterable[Element]) -> Iterator[tuple[int, _ListLevel]]:
+    for element in elements:
+        level = _ListLevel(
+            int(child_value(element, "start") or 0),
+            xml_attribute(element.find(".//{*}numFmt"), "val") or "decimal",
+            child_value(element, "lvlText"),
+            child_value(element, "pStyle"),
+            element.find("{*}isLgl") is not None,
+            child_value(element, "lvlRestart") != "0",
+        )
+        yield int(xml_attribute(element, "ilvl") or 0), level
+
+
+class ListCounters:
+    """Counts a document's numbered paragraphs. Lists of one definition share their counts."""
+
+    def __init__(self, roots: Iterable[Element]) -> None:
+        self._levels: dict[str, dict[int, _ListLevel]] = {}
+        self._counts: dict[str, dict[int, int]] = {}
+        self._restarts: dict[tuple[str, int], int] = {}  # each holds when its level is first used
+        for root in roots:
+            self._read_lists(root)
+
+    def _read_lists(self, root: Element) -> None:
+        definitions = {}
+        by_style = {}
+        for definition in root.iterfind("{*}abstractNum"):
+            definitions[xml_attribute(definition, "abstractNumId")] = definition
+            if style := child_value(definition, "styleLink"):
+                by_style[style] = definition
+        counts: dict[Element, dict[int, int]] = {}
+        for entry in root.iterfind("{*}num"):
+            own = definitions.get(child_value(entry, "abstractNumId"))
+            if own is None:
+                continue
+            definition = by_style.get(child_value(own, "numStyleLink"), own)
+            number = xml_attribute(entry, "numId")
+            levels = [*definition.iterfind("{*}lvl"), *entry.iterfind("{*}lvlOverride/{*}lvl")]
+            self._levels[number] = dict(_list_levels(levels))
+            self._counts[number] = counts.setdefault(definition, {})
+            for override in entry.iterfind("{*}lvlOverride"):
+                if start := child_value(override, "startOverride"):
+                    self._restarts[number, int(xml_attribute(override, "ilvl"))] = int(start)
+
+    def depth_of_style(self, number: str, style: str) -> int:
+        levels = self._levels.get(number, {})
+        return next((depth for depth, level in levels.items() if level.style == style != ""), 0)
+
+    def next_label(self, number: str, depth: int) -> str:
+        """Count an item of a list, and return what stands before it, such as "4.2" or "-"."""
+        levels = self._levels.get(number, {})
+        level = levels.get(depth, _ListLevel())
+        counts = self._counts.get(number, {})
+        for above in levels:
+            if above < depth:
+                counts.setdefault(above, levels[above].start)
+            elif above > depth and levels[above].restarts:
+                counts.pop(above, None)
+        following = counts[depth] + 1 if depth in counts else level.start
+        counts[depth] = self._restarts.pop((number, depth), following)
+        if level.form == "bullet":
+            return "-"
+
+        def counter(found: re.Match[str]) -> str:
+            its_depth = int(found[1]) - 1
+            form = "decimal" if level.is_legal else levels.get(its_depth, level).form
+            return counter_text(counts.get(its_depth, 1), form)
+
+        return re.sub(r"%([1-9])", counter, level.template).strip()
+
+
+# ======================================== documents/readers/office.py
+# Paragraphs, tables and drawings, which Word, PowerPoint and Excel all name alike.
+
+
+_OFFICE_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+# Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
+_UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
+_UNREAD_OFFICE_ELEMENTS = {
+    **dict.fromkeys(("blip", "imagedata"), "pictures"),
+    **dict.fromkeys(("OLEObject", "oleObj", "altChunk", "subDoc"), "embedded files"),
+    **dict.fromkeys(("videoFile", "audioFile"), "sound or video"),
+    "contentPart": "handwriting",
+}
+_NOTE_MARKS = {"footnoteReference": "[^{}]", "endnoteReference": "[^e{}]"}
+# The font Symbol has these in the place of letters. Any other symbol reads as unknown.
+_SYMBOL_FONT = dict(zip(b"-m\xb0\xb1\xb4\xb3\xa3abDpW\xb7\xae", "-µ°±\u00d7≥≤\u03b1βΔπΩ•→"))
+_LINK_FIELD = r'\s*HYPERLINK\s+"([^"]+)"'
+_SLIDE_NUMBERING = r"(alpha|roman)(Lc|Uc)"
+_WIDEST_OFFICE_CELL = 1000
+
+
+class TextBlock(Record):
+    """A paragraph, a table or a drawing. A heading also has its text without the marks."""
+
+    text: str
+    heading: str = ""
+
+
+class PartReader:
+    """Reads one part of a package. What it cannot read goes into the package's `unread`."""
+
+    def __init__(self, package: OfficePackage, part: str) -> None:
+        self._package = package
+        self._part = part
+        self._field_link = ""  # the target of the link that is open
+        self._item_counts: dict[int, int] = {}  # in a slide's numbered list, by depth
+
+    def text(self, element: Element | None = None) -> str:
+        """Return the text below an element, or that of the whole part."""
+        if element is None:
+            element = self._package.tree(self._part)
+        return "\n".join(block.text for block in self.blocks(element)).strip("\n")
+
+    def blocks(self, element: Element) -> Iterator[TextBlock]:
+        for child in element:
+            name = local_name(child.tag)
+            if name == "tbl":
+                yield TextBlock(self._table_text(child) + "\n")
+            elif name == "p":
+                block = self.paragraph(child)
+                if block.text:
+                    yield block
+            elif drawn := self._drawn_text(child, name):
+                yield TextBlock(drawn + "\n")
+            elif name not in _UNSEEN_OFFICE_ELEMENTS:
+                if name == "txBody":
+                    self._item_counts.clear()
+                yield from self.blocks(child)
+
+    def paragraph(self, paragraph: Element) -> TextBlock:
+        text = self.inline_text(paragraph).strip()
+        return TextBlock(self._item_number(paragraph) + text if text else "")
+
+    def _item_number(self, paragraph: Element) -> str:
+        """Return the number before an item of a slide's list."""
+        depth = int(xml_attribute(paragraph.find("{*}pPr"), "lvl") or 0)
+        numbering = paragraph.find("{*}pPr/{*}buAutoNum")
+        counts = self._item_counts
+        self._item_counts = {above: count for above, count in counts.items() if above < depth}
+        if numbering is None:
+            return ""
+        number = counts.get(depth, int(numbering.get("startAt", 1)) - 1) + 1
+        self._item_counts[depth] = number
+        form = "decimal"
+        if scheme := re.match(_SLIDE_NUMBERING, numbering.get("type", "")):
+            case = "lower" if scheme[2] == "Lc" else "upper"
+            form = case + scheme[1].replace("alpha", "letter")
+        return counter_text(number, form) + ". "
+
+    def _table_text(self, table: Element) -> str:
+        builder = TableBuilder()
+        for row in _descendants_named(table, "tr"):
+            if row.find("{*}trPr/{*}del") is not None:
+                continue
+            builder.start_row()
+            builder.column = int(child_value(row, "trPr", "gridBefore") or 0)
+            for cell in _descendants_named(row, "tc"):
+                self._add_cell(builder, cell)
+        return builder.table().text
+
+    def _add_cell(self, builder: TableBuilder, cell: Element) -> None:
+        """Word leaves out the cells that another spans to the right. A slide lists them all."""
+        merged_down = cell.find("{*}tcPr/{*}vMerge")
+        if merged_down is not None and xml_attribute(merged_down, "val") != "restart":
+            builder.merge(builder.row - 1, builder.column, 2, 1)
+        if "gridSpan" in cell.attrib or "rowSpan" in cell.attrib:
+            size = int(cell.get("rowSpan", 1)), int(cell.get("gridSpan", 1))
+            builder.merge(builder.row, builder.column, *size)
+        width = int(child_value(cell, "tcPr", "gridSpan") or 1)
+        builder.add_cell(self.text(cell).strip(), min(width, _WIDEST_OFFICE_CELL))
+
+    def _drawn_text(self, element: Element, name: str) -> str:
+        """Return the text of a chart, a diagram or a picture's description. Note what is unread."""
+        package = self._package
+        if name in _UNREAD_OFFICE_ELEMENTS:
+            package.note_unread(_UNREAD_OFFICE_ELEMENTS[name])
+        elif name == "chart":
+            part = package.target(self._part, xml_attribute(element, "id"))
+            text = chart_text(package.tree(part)) if package.has(part) else ""
+            if not text:
+                package.note_unread("charts")
+            return text
+        elif name == "relIds":
+            part = package.target(self._part, xml_attribute(element, "dm"))
+            return PartReader(package, part).text() if package.has(part) else ""
+        elif name == "textpath":  # a watermark, such as "Draft"
+            return element.get("string", "")
+        return ""
+
+    def inline_text(self, element: Element) -> str:
+        return "".join(map(self._piece_text, element))
+
+    def _piece_text(self, element: Element) -> str:
+        name = local_name(element.tag)
+        if name == "t":
+            return element.text or ""
+        if name == "r":
+            text = _formatted_run(element, self.inline_text(element))
+            return text + self._link_after(text, element.find("{*}rPr/{*}hlinkClick"))
+        if name == "hyperlink":
+            text = self.inline_text(element)
+            return text + self._link_after(text, element)
+        if name in _UNSEEN_OFFICE_ELEMENTS or element.get("type") == "slidenum":
+            return ""
+        if name == "oMath":
+            return " ".join(equation_text(element).split())
+        if name == "txbxContent":
+            return f"\n{self.text(element)}\n"
+        if drawn := self._drawn_text(element, name):
+            return f"\n{drawn}\n"
+        return _character_of(element, name) or self._field_text(element, name)
+
+    def _field_text(self, element: Element, name: str) -> str:
+        """Read any other element. A field that is a link gets its target where it ends."""
+        instruction = element.text if name == "instrText" else xml_attribute(element, "instr")
+        if link := re.match(_LINK_FIELD, instruction or ""):
+            self._field_link = link[1]
+        text = self.inline_text(element)
+        is_end = name == "fldSimple" or xml_attribute(element, "fldCharType") == "end"
+        if is_end and self._field_link:
+            text += f" ({self._field_link})"
+            self._field_link = ""
+        return text
+
+    def _link_after(self, text: str, link: Element | None) -> str:
+        target = self._package.link(self._part, xml_attribute(link, "id"))
+        is_shown = target.removeprefix("mailto:").rstrip("/") in text
+        return f" ({target})" if text and not is_shown else ""
+
+
+def _descendants_named(element: Element, name: str) -> Iterator[Element]:
+    """Yield the nearest elements of a name. Form controls and tracked changes may wrap them."""
+    for child in element:
+        if local_name(child.tag) == name:
+            yield child
+        else:
+            yield from _descendants_named(child, name)
+
+
+def _character_of(element: Element, name: str) -> str:
+    if name == "sym":
+        is_known = xml_attribute(element, "font") == "Symbol"
+        code = int(xml_attribute(element, "char")[-2:], 16) if is_known else 0
+        return _SYMBOL_FONT.get(code, "\ufffd")
+    if name == "checkBox":
+        state = "checked" if element.find("{*}checked") is not None else "default"
+        return "[x]" if _is_on(element, state) else "[ ]"
+    if name == "ddList":
+        entries = element.findall("{*}listEntry")[int(child_value(element, "result") or 0) :]
+        return xml_attribute(entries[0], "val") if entries else ""
+    if name in _NOTE_MARKS:
+        return note_mark(name, element)
+    return _OFFICE_CHARACTERS.get(name, "")
+
+
+def note_mark(reference: str, element: Element) -> str:
+    """Return the mark that ties a footnote or an endnote to its place."""
+    return _NOTE_MARKS[reference].format(xml_attribute(element, "id"))
+
+
+def _formatted_run(run: Element, text: str) -> str:
+    """Keep the formatting that changes what a text says."""
+    settings = run.find("{*}rPr")
+    if settings is None or not text.strip():
+        return text
+    if _is_on(settings, "vanish"):
+        return ""
+    is_struck_on_a_slide = settings.get("strike", "noStrike") != "noStrike"
+    if is_struck_on_a_slide or _is_on(settings, "strike") or _is_on(settings, "dstrike"):
+        return f"~~{text}~~"
+    is_raised_on_a_slide = settings.get("baseline", "0")[0] not in "-0"
+    is_raised = is_raised_on_a_slide or child_value(settings, "vertAlign") == "superscript"
+    if is_raised and not (text.strip().isalpha() or text.startswith("[^")):
+        return f"^{text}"
+    return text
+
+
+def _is_on(settings: Element, name: str) -> bool:
+    flag = settings.find("{*}" + name)
+    return flag is not None and xml_attribute(flag, "val") not in ("0", "false", "off")
+
+
+# ======================================== documents/readers/slides.py
+# The text of a PowerPoint file.
+
+
+def read_slides(package: OfficePackage, main: str) -> Document:
+    """Return each slide's text, with the speaker's notes and the comments."""
+    sections = []
+    for number, entry in enumerate(package.tree(main).iterfind("{*}sldIdLst/{*}sldId"), 1):
+        part = package.target(main, relation_id(entry))
+        slide = package.tree(part)
+        texts = [PartReader(package, part).text(slide)]
+        for notes in package.related(part, "notesSlide").values():
+            texts.append(PartReader(package, notes).text())
+        for comments in package.related(part, "comments").values():
+            root = package.tree(comments)
+            texts += [f"Comment: {each.text}" for each in root.iterfind("{*}cm/{*}text")]
+            if newer_form := PartReader(package, comments).text(root):
+                texts.append(f"Comment: {newer_form}")
+        hidden = " (hidden)" if slide.get("show") in ("0", "false") else ""
+        sections.append(Section(f"slide {number}{hidden}", "\n".join(filter(None, texts))))
+    return Document(sections, package.unread)
+
+
+# ======================================== documents/readers/word.py
+# The text of a Word file.
+
+
+_HEADING_STYLE = r"(?i)heading ([1-9])|title"
+_DEEPEST_HEADING = 6
+_DEEPEST_STYLES = 20  # styles may be based on each other in a circle
+
+
+def read_word(package: OfficePackage, main: str) -> Document:
+    """Return the text under each heading, and then the notes, comments, headers and footers."""
+    styles = _WordStyles(package, main)
+    body = HeadedParts()
+    for block in _WordPartReader(package, main, styles).blocks(package.tree(main)):
+        body.add(*block)
+    sections = body.sections()
+    for kind in ("footnotes", "endnotes", "comments", "header", "footer"):
+        texts = []
+        for part in package.related(main, kind).values():
+            reader = _WordPartReader(package, part, styles)
+            if kind.endswith("notes"):
+                texts.append("\n".join(_notes_in(package.tree(part), kind, reader)))
+            else:
+                texts.append(reader.text())
+        sections += [Section(kind, text) for text in dict.fromkeys(texts) if text]
+    return Document(sections, package.unread)
+
+
+def _notes_in(root: Element, kind: str, reader: PartReader) -> Iterator[str]:
+    for note in root:
+        if text := reader.text(note):
+            yield f"{note_mark(kind.removesuffix('s') + 'Reference', note)}: {text}"
+
+
+class _WordStyles:
+    """What a paragraph's style says of it. A style's id is in the writer's language."""
+
+    def __init__(self, package: OfficePackage, main: str) -> None:
+        self._styles = {
+            xml_attribute(style, "styleId"): style
+            for part in package.related(main, "styles").values()
+            for style in package.tree(part).iterfind("{*}style")
+        }
+        self._counters = ListCounters(
+            map(package.tree, package.related(main, "numbering").values())
+        )
+
+    def heading_level(self, paragraph: Element) -> int:
+        style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
+        heading = re.fullmatch(_HEADING_STYLE, child_value(style, "name"))
+        return min(int(heading[1] or 1), _DEEPEST_HEADING) if heading else 0
+
+    def next_label(self, paragraph: Element) -> str:
+        """Count a paragraph, and return its number or bullet if it has one."""
+        number = self._inherited(paragraph, "numId")
+        if number in ("", "0"):
+            return ""
+        style = child_value(paragraph, "pPr", "pStyle")
+        depth = self._inherited(paragraph, "ilvl") or self._counters.depth_of_style(number, style)
+        return self._counters.next_label(number, int(depth))
+
+    def _inherited(self, paragraph: Element, setting: str) -> str:
+        value = child_value(paragraph, "pPr", "numPr", setting)
+        style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
+        for _ in range(_DEEPEST_STYLES):
+            if value or style is None:
+                break
+            value = child_value(style, "pPr", "numPr", setting)
+            style = self._styles.get(child_value(style, "basedOn"))
+        return value
+
+
+class _WordPartReader(PartReader):
+    def __init__(self, package: OfficePackage, part: str, styles: _WordStyles) -> None:
+        super().__init__(package, part)
+        self._styles = styles
+
+    def paragraph(self, paragraph: Element) -> TextBlock:
+        # A tracked change that removes a paragraph's mark takes its number away too.
+        is_removed = paragraph.find("{*}pPr/{*}rPr/{*}del") is not None
+        label = "" if is_removed else self._styles.next_label(paragraph)
+        text = self.inline_text(paragraph).strip()
+        if not text:
+            return TextBlock("")
+        text = f"{label} {text}".lstrip()
+        if level := self._styles.heading_level(paragraph):
+            return TextBlock(f"{'#' * level} {text}", heading=text)
+        return TextBlock(text)
+
+
+# ======================================== documents/readers/workbooks.py
 # The text of an Excel file: each sheet as rows of the values that it shows.
 
 
 _ESCAPED_IN_CELL = r"_x([0-9A-Fa-f]{4})_"
-_CELL_BORDER = " | "
+_CELL_REFERENCE = r"\$?([A-Za-z]{1,3})\$?([0-9]+)"
+_PRINT_CODE = r'&"[^"]*"|&K.{6}|&[0-9]+|&[^&]'  # a font, a colour, a size, a page number
 _LETTERS = 26
+_SHEET_ELEMENTS = ("row", "col", "mergeCell", "hyperlink", "oddHeader", "oddFooter", "oleObject")
+_TRUE_IN_XML = ("1", "true")
 
 
-class WorkbookReader:
+def read_workbook(package: OfficePackage, main: str) -> Document:
+    return _WorkbookReader(package, main).document()
+
+
+class _WorkbookReader:
     def __init__(self, package: OfficePackage, main: str) -> None:
         self._package = package
         self._main = main
         self._workbook = package.tree(main)
         settings = self._workbook.find("{*}workbookPr")
-        self._counts_from_1904 = xml_attribute(settings, "date1904") in ("1", "true")
+        self._counts_from_1904 = xml_attribute(settings, "date1904") in _TRUE_IN_XML
         self._strings = [
             _cell_string(item)
             for part in package.related(main, "sharedStrings").values()
-            for item in package.elements(part, "si")
+            for item in package.elements(part, ["si"])
         ]
         self._formats = dict(enumerate(self._style_formats()))
         self._size = 0  # of the text so far: one shared string can fill a million cells
@@ -21035,75 +24220,119 @@ class WorkbookReader:
             styles = self._package.tree(part)
             codes = dict(BUILT_IN_NUMBER_FORMATS)
             for own in styles.iterfind("{*}numFmts/{*}numFmt"):
-                codes[int(own.attrib["numFmtId"])] = own.attrib["formatCode"]
+                codes[int(own.attrib["numFmtId"])] = own.get("formatCode", "General")
             used = styles.iterfind("{*}cellXfs/{*}xf")
-            return [codes.get(int(style.get("numFmtId", 0)), "General") for style in used]
+            return [codes.get(int(style.get("numFmtId") or 0), "General") for style in used]
         return []
 
-    def sections(self) -> list[Section]:
-        parts = self._package.related(self._main, "worksheet")
+    def document(self) -> Document:
+        package = self._package
         sections = []
-        for sheet in self._workbook.iterfind("{*}sheets/{*}sheet"):
-            if part := parts.get(relation_id(sheet)):  # a chart's sheet has no cells
-                hidden = "" if sheet.get("state", "visible") == "visible" else " (hidden)"
-                place = f"sheet {sheet.get('name')}{hidden}"
-                sections.append(table_section(place, self._sheet_text(part), r" \| "))
-                if comments := self._comments_on(part):
-                    sections.append(Section(f"comments on {place}", comments))
-        return sections
+        sheets = []
+        for entry in self._workbook.iterfind("{*}sheets/{*}sheet"):
+            name = entry.get("name", "")
+            state = entry.get("state", "visible")
+            part = package.target(self._main, relation_id(entry))
+            if state == "veryHidden":  # Excel's own menus do not show that it exists
+                package.note_unread("sheets that only a macro can show")
+            elif not package.has(part):
+                package.note_unread(f"sheet {name}, which is missing from the file")
+            else:
+                place = f"sheet {name}" if state == "visible" else f"sheet {name} (hidden)"
+                table, extras = self._read_sheet(part)
+                sheets.append(Sheet(place, name, table))
+                sections.append(sheets[-1].section)
+                for kind, lines in extras.items():
+                    if text := "\n".join(filter(None, lines)):
+                        sections.append(Section(f"{kind} on {place}", text))
+        return Document(sections, package.unread, sheets)
 
-    def _comments_on(self, sheet: str) -> str:
-        return "\n".join(
-            f"{comment.get('ref')}: {''.join(map(_cell_string, comment.iterfind('{*}text')))}"
-            for part in self._package.related(sheet, "comments").values()
-            for comment in self._package.elements(part, "comment")
-        )
+    def _read_sheet(self, part: str) -> tuple[Table, dict[str, list[str]]]:
+        """Return a sheet's cells, and the lines of what else it has, by their kind."""
+        package = self._package
+        builder = TableBuilder()
+        links = []
+        margins = []
+        for element in package.elements(part, _SHEET_ELEMENTS):
+            name = local_name(element.tag)
+            if name == "row":
+                self._add_row(builder, element)
+            elif name == "col" and element.get("hidden") in _TRUE_IN_XML:
+                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                builder.hidden_columns.append(range(first, last + 1))
+            elif name == "mergeCell":
+                _merge_cells(builder, element.get("ref", ""))
+            elif name == "hyperlink" and (url := package.link(part, xml_attribute(element, "id"))):
+                links.append(f"{element.get('ref')}: {url}")
+            elif name in ("oddHeader", "oddFooter"):
+                margins.append(" ".join(re.sub(_PRINT_CODE, " ", element.text or "").split()))
+            elif name == "oleObject":
+                package.note_unread("embedded files")
+        drawings = package.related(part, "drawing").values()
+        return builder.table(), {
+            "comments": list(self._comments_on(part)),
+            "drawings": [PartReader(package, drawing).text() for drawing in drawings],
+            "links": links,
+            "header and footer": margins,
+        }
 
-    def _sheet_text(self, part: str) -> str:
-        """Return the rows, without those rows and columns that are empty."""
-        rows = [cells for row in self._package.elements(part, "row") if (cells := self._cells(row))]
-        used = sorted({column for cells in rows for column in cells})
-        places = {column: place for place, column in enumerate(used)}
-        lines = []
-        for cells in rows:
-            columns = used[: places[max(cells)] + 1]
-            self._count(len(_CELL_BORDER) * len(columns))
-            lines.append(_CELL_BORDER.join(cells.get(column, "") for column in columns))
-        return "\n".join(lines)
+    def _comments_on(self, sheet: str) -> Iterator[str]:
+        for part in self._package.related(sheet, "comments").values():
+            for comment in self._package.elements(part, ["comment"]):
+                text = "".join(map(_cell_string, comment.iterfind("{*}text")))
+                yield f"{comment.get('ref')}: {text}"
 
-    def _count(self, characters: int) -> None:
-        self._size += characters
-        self._package.check_size(self._size)
-
-    def _cells(self, row: Element) -> dict[int, str]:
-        """Return the texts of a row's cells by column."""
-        cells = {}
+    def _add_row(self, builder: TableBuilder, row: Element) -> None:
+        builder.start_row(int(row.get("r") or 0))
         column = 0
         for cell in row.iterfind("{*}c"):
-            column = _column_number(cell.get("r", "")) or column + 1
-            text = self._shown(cell).strip()
-            self._count(len(text))
-            if text:
-                cells[column] = " / ".join(text.splitlines())
-        return cells
+            if reference := re.match(_CELL_REFERENCE, cell.get("r", "")):
+                column = _column_number(reference[1])
+                builder.row = int(reference[2])
+            else:
+                column += 1
+            text = self._shown(cell)
+            self._size += len(text)
+            builder.put(column, text)
+        self._package.check_size(self._size)
+        if row.get("hidden") in _TRUE_IN_XML:
+            builder.hidden_rows.add(builder.row)
 
     def _shown(self, cell: Element) -> str:
-        kind = cell.get("t", "n")
+        kind = cell.get("t") or "n"
         if kind == "inlineStr":
-            return "".join(map(_cell_string, cell.iterfind("{*}is")))
-        value = cell.findtext("{*}v")
-        if not value:  # a formula has none until a spreadsheet program has calculated it
-            formula = cell.findtext("{*}f") if kind != "str" else ""
-            return f"={formula}" if formula else ""
+            return "".join(map(_cell_string, cell.iterfind("{*}is"))).strip()
+        value = cell.findtext("{*}v", "").strip()
+        if not value:
+            formula = cell.findtext("{*}f") if kind != "str" else None
+            if formula is None:
+                return ""
+            self._package.note_unread("the results of formulas; open the file and save it again")
+            return f"={formula}"
         if kind == "s":
-            return self._strings[int(value)]
+            return self._strings[int(value)].strip()
         if kind == "b":
-            return "TRUE" if value in ("1", "true") else "FALSE"
+            return "TRUE" if value in _TRUE_IN_XML else "FALSE"
         if kind == "n":
-            code = self._formats.get(int(cell.get("s", 0)), "General")
-            with contextlib.suppress(ArithmeticError, ValueError):  # such as a date out of range
-                return shown_number(float(value), code, self._counts_from_1904)
+            return self._shown_number(value, self._formats.get(int(cell.get("s") or 0), "General"))
+        if kind == "e" and cell.get("vm"):  # the error only stands in for it
+            self._package.note_unread("pictures")
         return value
+
+    def _shown_number(self, value: str, code: str) -> str:
+        with contextlib.suppress(ArithmeticError, ValueError):  # such as a date out of range
+            number = float(value)
+            shown = shown_number(number, code, self._counts_from_1904) or value
+            return shown_value(shown, exact_value(number, code, self._counts_from_1904))
+        return value
+
+
+def _merge_cells(builder: TableBuilder, area: str) -> None:
+    corners = re.fullmatch(f"{_CELL_REFERENCE}:{_CELL_REFERENCE}", area)
+    if corners:
+        left, right = _column_number(corners[1]), _column_number(corners[3])
+        top, bottom = int(corners[2]), int(corners[4])
+        builder.merge(top, left, bottom - top + 1, right - left + 1)
 
 
 def _cell_string(item: Element) -> str:
@@ -21113,30 +24342,62 @@ def _cell_string(item: Element) -> str:
     return re.sub(_ESCAPED_IN_CELL, lambda found: chr(int(found[1], 16)), text)
 
 
-def _column_number(reference: str) -> int:
-    """Return 28 for "AB7", and 0 for ""."""
+def _column_number(letters: str) -> int:
+    """Return 28 for "AB"."""
     number = 0
-    for letter in reference.rstrip("0123456789")[:3]:
-        number = number * _LETTERS + ord(letter.upper()) - ord("A") + 1
+    for letter in letters.upper():
+        number = number * _LETTERS + ord(letter) - ord("A") + 1
     return number
 
 
-# ======================================== documents/formats.py
+# ======================================== documents/readers/formats.py
 # Which format a file has, and its text.
 
 
-PACKED_ENDINGS = (".pdf", ".docx", ".xlsx", ".pptx")
+_OFFICE_ENDINGS = (".docx", ".xlsx", ".pptx")
+PACKED_ENDINGS = (".pdf", *_OFFICE_ENDINGS, *NEWER_ENDINGS)
 _PDF_SIGNATURE = b"%PDF-"
+_LONGEST_PDF_PREAMBLE = 1024  # bytes that some programs write before the signature
 _ZIP_SIGNATURE = b"PK\x03\x04"
-_OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has it too
-_LONGEST_STAMP = 80
 _UNKNOWN_TYPE = "it is binary, of a type that cannot be read; save it as PDF, docx, xlsx or UTF-8"
-# By the folder of a package's main part.
-_OFFICE_READERS: dict[str, Callable[[OfficePackage, str], list[Section]]] = {
-    "word": word_sections,
-    "ppt": slide_sections,
-    "xl": lambda package, main: WorkbookReader(package, main).sections(),
+# By the name of the first element in a package's main part.
+_OFFICE_READERS: dict[str, Callable[[OfficePackage, str], Document]] = {
+    "document": read_word,
+    "presentation": read_slides,
+    "workbook": read_workbook,
 }
+_MAIL_READERS = {".eml": read_mail, ".mbox": read_mailbox}
+# Only these are read as text unless the user has named them. Settings and code often hold secrets.
+_TEXT_DOCUMENT_NAME = (
+    r"(?i).*\.(txt|text|md|markdown|mdx|rst|adoc|org|tex|html?|xhtml|csv|tsv|eml|mbox|ics|srt|vtt)"
+    r"|readme|changelog|licen[cs]e|notes|todo"
+)
+_PRIVATE_KEY_LINE = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+\S{20}"
+_NO_DOCUMENT = "it is no kind of document; to have it read, add its name to documents.patterns"
+_DEEPEST_ATTACHMENT = 5
+
+
+class Reading(Record):
+    """How a file is read.
+
+    Attributes:
+        name: Its path, if it has one.
+        encoding: Comes before what the settings state.
+        is_found: It was found in a folder or in a mail, so it is refused unless it is a document.
+        reads_scans: Whether a PDF's pages without text go to tesseract.
+        depth: How many mails it lies within.
+    """
+
+    name: str
+    config: Config
+    encoding: str = ""
+    is_found: bool = False
+    reads_scans: bool = True
+    depth: int = 0
+
+    @property
+    def ending(self) -> str:
+        return os.path.splitext(self.name)[1].lower()
 
 
 def is_pdf(data: bytes) -> bool:
@@ -21145,7 +24406,7 @@ def is_pdf(data: bytes) -> bool:
 
 def is_packed(data: bytes) -> bool:
     """Say whether a file's text needs more than decoding. Its content tells, since names lie."""
-    return is_pdf(data) or data.startswith((_ZIP_SIGNATURE, _OLD_OFFICE_SIGNATURE))
+    return is_pdf(data) or data.startswith((_ZIP_SIGNATURE, OLD_OFFICE_SIGNATURE))
 
 
 def document_bytes(path: str, config: Config) -> bytes:
@@ -21157,76 +24418,125 @@ def document_bytes(path: str, config: Config) -> bytes:
         return file.read()
 
 
-def sections_of(data: bytes, name: str, config: Config, encoding: str = "") -> list[Section]:
-    """Return a document's text. Raises UnreadableDocument.
-
-    `name` is its path, if it has one. `encoding` comes before what the settings state for that.
-    """
-    if data.startswith(_OLD_OFFICE_SIGNATURE):
-        raise UnreadableDocument(
-            "it is encrypted, or in an old Office format; save it as docx, xlsx or pptx without a "
-            "password"
-        )
-    if is_pdf(data):
-        sections = pdf_sections(data, config)
-    elif data.startswith(_ZIP_SIGNATURE):
-        sections = _office_sections(data, config.integer("documents.max.bytes"))
-    else:
-        encoding = encoding or unless_utf8(data, stated_encoding(config, name))
-        sections = _text_sections(data, name, encoding)
-    if not any(section.text.strip() for section in sections):
-        raise UnreadableDocument("it has no text")
-    return [section._replace(text=well_formed(section.text)) for section in sections]
-
-
-def lost_parts(data: bytes, sections: list[Section]) -> str:
-    """Name what a document may have that its sections lack, or return ""."""
-    if is_pdf(data):
-        # A scanner's app may stamp the same words on each page.
-        counts = collections.Counter(page.text for page in sections)
-        stamps = [
-            text for text, count in counts.items() if count > 1 and len(text) < _LONGEST_STAMP
-        ]
-        blank = [page.place for page in sections if not page.text or page.text in stamps]
-        return f"{one_line(', '.join(blank), 60)}, without text, as in a scan" if blank else ""
-    return ""
-
-
-def _office_sections(data: bytes, limit: int) -> list[Section]:
+def read_document(data: bytes, reading: Reading) -> Document:
+    """Return what a file says. Raises UnreadableDocument, whatever is wrong with it."""
     try:
-        package = OfficePackage(data, limit)
-        main = next(iter(package.related("", "officeDocument").values()), "")
-        read = _OFFICE_READERS.get(posixpath.dirname(main))
-        if not read:
-            raise UnreadableDocument(_UNKNOWN_TYPE)
-        return read(package, main)
-    except UnreadableDocument:
+        document = _read_by_format(data, reading)
+    except (UnreadableDocument, ZsmithError, OSError):
         raise
-    except Exception as error:  # zipfile, zlib and the XML parser each have errors of their own
-        raise UnreadableDocument(
-            f"it is damaged ({one_line(described_error(error), 100)})"
-        ) from None
+    except TableTooLarge as error:
+        raise UnreadableDocument(str(error)) from None
+    except Exception as error:  # zipfile, zlib and each parser have errors of their own
+        problem = one_line(described_error(error), 100)
+        raise UnreadableDocument(f"it is damaged ({problem})") from None
+    if not any(section.text.strip() for section in document.sections):
+        only = f", only {'; '.join(document.unread)}" if document.unread else ""
+        raise UnreadableDocument(f"it has no text{only}")
+    sections = [
+        section._replace(place=well_formed(section.place), text=well_formed(section.text))
+        for section in document.sections
+    ]
+    return document._replace(sections=sections, unread=list(map(well_formed, document.unread)))
 
 
-def _text_sections(data: bytes, name: str, encoding: str) -> list[Section]:
-    ending = os.path.splitext(name)[1].lower()
-    if image_type(data):
-        raise UnreadableDocument("it is an image")
-    if ending in PACKED_ENDINGS:
-        raise UnreadableDocument(f"it is damaged, or not a {ending} file")
+class _LastRead:
+    """The document that a conversation has read last, since a long one is read in many parts."""
+
+    def __init__(self) -> None:
+        self.entry: tuple[object, Document] | None = None
+
+    def close(self) -> None:
+        self.entry = None
+
+
+def remembered_document(key: object, read: Callable[[], Document]) -> Document:
+    """Read a document in a tool, unless the last one that was read had the same key."""
+    last = current_scope().resources.get(_LastRead, _LastRead)
+    entry = last.entry
+    if not entry or entry[0] != key:
+        entry = key, read()._replace(sheets=())
+        last.entry = entry
+    return entry[1]
+
+
+def _read_by_format(data: bytes, reading: Reading) -> Document:
+    config = reading.config
+    if is_pdf(data) or (
+        reading.ending == ".pdf" and _PDF_SIGNATURE in data[:_LONGEST_PDF_PREAMBLE]
+    ):
+        return read_pdf(data, reading.name, config, reading.reads_scans)
+    if is_picture(data):
+        return read_picture(data, config)
+    if ending := older_ending(data, reading.name):
+        return _read_package(in_newer_format(data, ending, config), config)
+    if data.startswith(_ZIP_SIGNATURE):
+        return _read_package(data, config)
+    if reading.ending in _MAIL_READERS:
+        return _MAIL_READERS[reading.ending](data, functools.partial(_read_attached, reading))
+    return _read_text(data, reading)
+
+
+def _read_attached(mail: Reading, data: bytes, name: str, charset: str) -> Document:
+    if mail.depth == _DEEPEST_ATTACHMENT:
+        raise UnreadableDocument("it lies within too many mails")
     try:
-        text = decode_text(data, encoding).replace("\r\n", "\n").replace("\r", "\n")
+        encoding = unless_utf8(data, checked_encoding(charset))
+    except ValueError:
+        encoding = ""
+    inner = mail._replace(name=name, encoding=encoding, is_found=True, depth=mail.depth + 1)
+    return read_document(data, inner)
+
+
+def _read_package(data: bytes, config: Config) -> Document:
+    package = OfficePackage(data, config.integer("documents.max.bytes"))
+    if ending := open_document_ending(package.media_type()):
+        return _read_package(in_newer_format(data, ending, config), config)
+    main = package.main_part()
+    read = _OFFICE_READERS.get(local_name(package.root_name(main))) if main else None
+    if not read:
+        raise UnreadableDocument(_UNKNOWN_TYPE)
+    return read(package, main)
+
+
+def _read_text(data: bytes, reading: Reading) -> Document:
+    ending = reading.ending
+    if ending in PACKED_ENDINGS and not data:
+        raise UnreadableDocument("it is empty")
+    if ending in (".xls", ".doc") and re.search(rb"(?i)<(html|table)\b", data[:2000]):
+        ending = ".html"  # as many web programs export them
+    elif ending in PACKED_ENDINGS:
+        raise UnreadableDocument(f"it is damaged, or not a {ending} file")
+    elif reading.is_found and not _is_named_like_a_document(reading):
+        raise UnreadableDocument(_NO_DOCUMENT)
+    text = _decoded_document(data, reading)
+    if reading.is_found and re.search(_PRIVATE_KEY_LINE, text):
+        raise UnreadableDocument("it holds a private key")
+    if ending in (".html", ".htm", ".xhtml"):
+        return read_html(text)
+    if ending in (".md", ".markdown"):
+        return Document(sections_by_heading(text))
+    if ending in (".csv", ".tsv"):
+        return read_delimited(text)
+    return Document([Section("", text)])
+
+
+def _is_named_like_a_document(reading: Reading) -> bool:
+    if re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(reading.name)):
+        return True
+    return any(ends_like(reading.name, each) for each in reading.config.items("documents.patterns"))
+
+
+def _decoded_document(data: bytes, reading: Reading) -> str:
+    encoding = reading.encoding or unless_utf8(data, stated_encoding(reading.config, reading.name))
+    try:
+        text = decode_text(data, encoding)
     except BinaryData:
         raise UnreadableDocument(_UNKNOWN_TYPE) from None
     except UndecodableText as error:
-        raise UnreadableDocument(f"{error}; {encoding_advice(name)}") from None
-    if "\0" in text or text.startswith("{\\rtf"):
+        raise UnreadableDocument(f"{error}; {encoding_advice(reading.name)}") from None
+    if "\0" in text:
         raise UnreadableDocument(_UNKNOWN_TYPE)
-    if ending in (".html", ".htm", ".xhtml"):
-        return sections_by_heading(html_to_text(text, "", whole=True))
-    if ending in (".md", ".markdown"):
-        return sections_by_heading(text)
-    return [table_section("", text) if ending in (".csv", ".tsv") else Section("", text)]
+    return "\n".join(split_lines(text))
 
 
 # ======================================== documents/collection.py
@@ -21235,13 +24545,6 @@ def _text_sections(data: bytes, name: str, encoding: str) -> list[Section]:
 
 _NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
 _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
-# In a folder, only these are read as text. Settings, keys and code often hold secrets.
-_TEXT_DOCUMENT_NAME = (
-    r"(?i).*\.(txt|text|md|markdown|mdx|rst|adoc|org|tex|html?|xhtml|csv|tsv|eml|srt|vtt)"
-    r"|readme|changelog|licen[cs]e|notes|todo"
-)
-_PRIVATE_KEY_LINE = rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+\S{20}"
-_NO_DOCUMENT = "it is no kind of document; to have it read, add its name to documents.patterns"
 
 
 # A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
@@ -21273,9 +24576,9 @@ class DocumentCollection:
         found: dict[str, FoundFile] = {}
         for name, root in self._named_roots.items():
             if os.path.isdir(root):
-                found.update(self._files_in(root, name and name + "/"))
+                found.update(self._files_in(root, f"{name}/" if name else ""))
             else:
-                found[name] = self._found(root)
+                found[name] = found_file(root)
         return found
 
     def _files_in(self, folder: str, prefix: str) -> Iterator[tuple[str, FoundFile]]:
@@ -21292,30 +24595,17 @@ class DocumentCollection:
             if entry.is_dir(follow_symlinks=False):
                 yield from self._files_in(entry.path, name + "/")
             elif not entry.is_symlink():
-                yield name, self._found(entry.path)
+                yield name, found_file(entry.path)
             elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
                 yield name, (entry.path, "", "it is a link that leads elsewhere")
 
-    @staticmethod
-    def _found(path: str) -> FoundFile:
-        try:
-            facts = os.stat(path)
-        except OSError as error:
-            return (path, "", reason_of(error))
-        return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
-
-    def read(self, path: str, config: Config, encoding: str = "") -> tuple[list[Section], str]:
-        """Return a document's sections, and what of it is lost.
-
-        Raises OSError, or UnreadableDocument, also for a file that the model must not see.
-        """
+    def read(self, path: str, config: Config, encoding: str = "") -> Document:
+        """Raises OSError, or UnreadableDocument, also for a file that the model must not see."""
+        is_found = path not in self.roots  # else the user has named this very file
+        if is_found and any(is_inside(path, place) for place in self._hidden_places(config)):
+            raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
         data = document_bytes(path, config)
-        if path not in self.roots:  # else the user has named this very file
-            if any(is_inside(path, place) for place in self._hidden_places(config)):
-                raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
-            _refuse_other_files(path, data, config)
-        sections = sections_of(data, path, config, encoding)
-        return sections, lost_parts(data, sections)
+        return read_document(data, Reading(path, config, encoding, is_found))
 
     def _hidden_places(self, config: Config) -> list[str]:
         """Return what is hidden from commands too, unless the user has named a folder in it."""
@@ -21349,135 +24639,1439 @@ class DocumentCollection:
         raise ValueError("there is no such document; give a name that search_documents has shown")
 
 
-def _refuse_other_files(path: str, data: bytes, config: Config) -> None:
-    """Raise UnreadableDocument unless a file that was found in a folder is a document."""
-    if is_packed(data) or image_type(data) or path.lower().endswith(PACKED_ENDINGS):
-        return
-    is_known = re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(path))
-    if not (is_known or any(ends_like(path, each) for each in config.items("documents.patterns"))):
-        raise UnreadableDocument(_NO_DOCUMENT)
-    if re.search(_PRIVATE_KEY_LINE, data):
-        raise UnreadableDocument("it holds a private key")
+def found_file(path: str) -> FoundFile:
+    try:
+        facts = os.stat(path)
+    except OSError as error:
+        return (path, "", reason_of(error))
+    return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
 
 
-# ======================================== documents/terms.py
-# The words of a text and of a query, as SQLite's FTS5 gets them.
+# ======================================== guidance/objection.py
+# What a rule has against a step.
 
 
-# Thai, Chinese, Japanese and Korean, where spaces do not part the words.
-_UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
-_QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
-_WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
-_THOUSANDS_COMMA = r",(?<=\d,)(?=\d{3}\b)"
-_ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
-_LETTERS_WITH_STROKES = str.maketrans("łøđ\u0131", "lodi")
-_MOST_QUERY_WORDS = 64
-_STOP_WORDS = """
-a about an and any are as at be been by can could did do does for from had has have how i if in into
-is it its many me much my of on or our s should so such than that the their them then there these
-they this those to us was we were what when where which who why will with would you your
-"""
+class Objection(Record):
+    """Why a step is not taken.
 
-
-def searchable(text: str) -> str:
-    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
-
-    FTS5 then takes off English endings.
+    Args:
+        advice: What the model is told.
+        doubt: What the user is told, if the model insists on this action.
+        barred: Under a grammar, these tools cannot be called again in this step.
+        wanted: Under a grammar, the next try must call one of these tools.
+        only_with: If the next try passes none of these values, the model answers after all.
+        is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
+        is_once: The rule may well be wrong, so it is heard only once in a run.
+        rule: The name of the rule, which the guide fills in.
     """
-    if "-\n" in text:  # it may be one word or two
-        text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
-    text = re.sub(_THOUSANDS_COMMA, "", text)
-    if text.isascii():
-        return text
-    import unicodedata
 
-    apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
-    bare = re.sub(_ACCENTS, "", apart).translate(_LETTERS_WITH_STROKES)
-    folded = unicodedata.normalize("NFC", bare)
-    return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
+    advice: str
+    doubt: str = ""
+    barred: Sequence[str] = ()
+    wanted: Sequence[str] = ()
+    only_with: Sequence[object] = ()
+    is_firm: bool = False
+    is_once: bool = False
+    rule: str = ""
 
-
-def _character_pairs(run: str) -> list[str]:
-    """Return "ab", "bc" and "c" for "abc", so that each character starts one."""
-    return [run[start : start + 2] for start in range(len(run))]
-
-
-def query_words(query: str) -> list[str]:
-    """Return the words to look for. None has a quote, so each can be quoted as mere text."""
-    words = list(dict.fromkeys(re.findall(_QUERY_WORD, searchable(query).lower())))
-    common = _STOP_WORDS.split()
-    telling = [word for word in words if word not in common and not _ends_a_pair(word, words)]
-    return (telling or words)[:_MOST_QUERY_WORDS]
+    def is_followed_by(self, call: Json) -> bool:
+        """Say whether the next try passes the value that it was meant to."""
+        if not self.only_with:
+            return True
+        return any(value in self.only_with for value in call["input"].values())
 
 
-def _ends_a_pair(word: str, words: list[str]) -> bool:
-    return is_one_unspaced_character(word) and any(other[1:] == word for other in words)
+# ======================================== guidance/actions.py
+# The rules that judge a call before it runs. They read facts, and no list of words.
 
 
-def is_one_unspaced_character(word: str) -> bool:
-    return len(word) == 1 and not word.isascii() and bool(re.match(_UNSPACED_RUN, word))
+_MOST_RETRIES = 3
+_MOST_POLLS = 30
+_MOST_RESULTS_QUOTED = 3
+_UNMET = "The request's condition does not seem to hold."
+_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
+_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
+_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-# ======================================== documents/index.py
-# A full-text index of some documents. It holds nothing that cannot be made again.
+def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to an action that the user's words do not ask for."""
+    name = call["name"]
+    wants_no_action = facts.wish("question", "general") > PROBABLE
+    if not wants_no_action and _is_needed(facts, name):
+        return None
+    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
+        return None
+    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
+    if facts.is_general(name):  # a question may well need a command, so the user decides
+        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
+    if wants_no_action:
+        doubt = f"The request does not ask for an action such as {name}."
+        return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
+    doubt = f"{name} does not seem to do what the request asks for."
+    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
+
+
+def _is_needed(facts: Facts, name: str) -> bool:
+    """Say whether a tool fits the request. A model is less sure of one that does only a part."""
+    need = facts.need_of(name)
+    if need > PROBABLE:
+        return True
+    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
+
+
+def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a first action whose condition has not been checked, or does not hold."""
+    name = call["name"]
+    if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
+        return None
+    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
+    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
+    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
+    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
+    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
+        holds: bool | None = False
+    else:
+        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
+    if holds or not (results or facts.look_ups):
+        return None
+    if holds is None:
+        advice = "Not run: first look up whether the user's condition holds."
+        doubt = f"The request has a condition, which was not checked before {name}."
+        return Objection(advice, doubt, wanted=facts.look_ups)
+    advice = "Not run: the user's condition does not hold."
+    return Objection(advice, _UNMET, [name], is_firm=True)
+
+
+def _finding_in(line: str) -> bool | None:
+    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
+    if comparison := re.search(_COMPARISON, line):
+        left, sign, right = comparison.groups()
+        return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
+    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
+    return None if findings == ["unknown"] else findings == ["true"]
+
+
+def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a further action, where the user has asked for one."""
+    name = call["name"]
+    planned = [each for each in before if not _is_sibling(facts, call, each)]
+    others = [each["name"] for each in planned if not facts.is_safe(each)]
+    for each in facts.calls:
+        if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
+            others.append(each.tool)
+    if not others or facts.is_general(name) or _times_made(facts, call, before):
+        return None
+    several = facts.judge.chances(COUNT, facts.words).get("several", 1)
+    is_among_several = several * facts.need_of(name)  # both must hold
+    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
+        return None
+    if not (facts.writes(name) and any(map(facts.writes, others))):
+        return None
+    advice = "Not run: the user has asked for only one action. Tell them how it went."
+    doubt = f"The request does not seem to ask for {name} as well."
+    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
+
+
+def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on another thing than the one that the user means."""
+    name = call["name"]
+    value = _replacement_in(facts, call) or _other_address_in(facts, call)
+    value = value or facts.wrong_pick_in(name, call["input"])
+    if not (value and facts.writes(name)):
+        return None
+    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
+    return Objection(advice, f"{value} does not seem to be what the request means.")
+
+
+def _replacement_in(facts: Facts, call: Json) -> str:
+    """Return a value that stands where the user's own has failed, and does not follow from it."""
+    typed = SeenValues([facts.words])
+    values = dict(facts.values_of(call["name"], call["input"]))
+    for earlier in facts.calls:
+        if earlier.tool not in facts.tools:
+            continue
+        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
+            value = values.get(parameter, named)
+            if typed.holds(value) or not typed.holds(named):
+                continue
+            if not _follows_from(facts, value, named) and facts.state_of(earlier) == "failed":
+                return str(value)
+    return ""
+
+
+def _other_address_in(facts: Facts, call: Json) -> str:
+    """Return an address that was picked from a result, where that lists the user's one too."""
+    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
+    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
+    if any(map(passed.holds, named)):
+        return ""
+    results = (SeenValues([each.result]) for each in facts.successes)
+    lists = [result for result in results if any(map(result.holds, named))]
+    for _, value in facts.values_of(call["name"], call["input"]):
+        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
+            return str(value)
+    return ""
+
+
+def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
+    """Say whether a value is the full form of one that the user has named, or was found by it."""
+    if SeenValues([str(value)]).holds(named):
+        return True
+    for call in facts.calls:
+        was_asked_for = SeenValues([dump_json(call.arguments)]).holds(named)
+        if was_asked_for and call.outcome == "success" and SeenValues([call.result]).holds(value):
+            return True
+    return False
+
+
+def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on a thing that neither the user nor a good result has named."""
+    name = call["name"]
+    for argument in facts.guesses_in(name, call["input"]):
+        if _is_a_guess(facts, name, argument) and facts.writes(name):
+            quoted = f"{argument.parameter} {dump_json(argument.value)}"
+            return Objection(
+                f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
+                f"For {name}, {quoted} comes neither from the request nor from a result.",
+                wanted=() if facts.has_looked() else facts.look_ups,
+            )
+    return None
+
+
+def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to passing the user's words for a thing, where a look-up could give its id."""
+    name = call["name"]
+    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
+        return None
+    described = facts.described_in(name, call["input"])
+    if not (described and facts.writes(name)):
+        return None
+    parameter, value = described[0]
+    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
+    return Objection(advice, wanted=facts.look_ups, is_once=True)
+
+
+def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
+    """Say whether a value that has no source names an existing thing."""
+    text = str(argument.value)
+    if re.match(ADDRESS, text) and " " not in text:
+        return True
+    kinds = facts.kinds_of(name, argument)
+    if not kinds:
+        return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
+    if kinds["id"] < UNLIKELY:
+        return False
+    return not text.isdigit() or facts.judge.chances(NUMBER, facts.words, text).get("yes", 0) < SURE
+
+
+def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
+    name = call["name"]
+    same = [each for each in facts.calls if each.is_same_as(call)]
+    made = _times_made(facts, call, before)
+    if same and is_unsettled(same[-1]) and facts.writes(name):
+        advice = "Not run: the first try may have worked. Check that, or tell the user."
+        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
+    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
+        asked = _times_asked(facts, call)
+        if made < asked or not (asked or same):  # unless we know better, one reply is one plan
+            return None
+        doubt = f"{name} has already run with these values."
+        return Objection("Not run: you have done this already.", doubt, [name], is_firm=asked > 0)
+    if not same:
+        return Objection("Not run: you have just made this call.") if made else None
+    last = same[-1]
+    since = facts.calls[facts.calls.index(last) + 1 :]
+    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
+        return None
+    tries = sum(each.result == last.result for each in same)
+    if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):
+        return None
+    result = one_line(last.result, LONGEST_QUOTE)
+    return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
+
+
+def is_unsettled(call: EndedCall) -> bool:
+    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
+    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
+    return call.may_have_acted and bool(has_lost_it)
+
+
+def _most_tries(facts: Facts, call: EndedCall) -> int:
+    """Say how often a call may give this very result."""
+    state = facts.state_of(call)
+    if call.outcome == "denied" or state == "ok":
+        return 1
+    if state != "failed":
+        return _MOST_POLLS
+    if call.error and issubclass(call.error, LookupError):  # what is missing stays so
+        return 1
+    return 1 + _MOST_RETRIES
+
+
+def _times_made(facts: Facts, call: Json, before: list[Json]) -> int:
+    """Count the equal calls that have worked, and those that stand before it in its reply."""
+    worked = [each for each in facts.calls if each.is_same_as(call)]
+    worked = [each for each in worked if facts.state_of(each) != "failed"]
+    return len(worked) + sum(is_same_call(call, other) for other in before)
+
+
+def _times_asked(facts: Facts, call: Json) -> int:
+    """Return how often the user wants a call to be made, or 0 if the model cannot tell."""
+    chances = facts.judge.chances(TIMES, facts.words, call_text(call))
+    times = int(max(chances, key=chances.__getitem__, default=0))
+    if times < len(TIMES.options):
+        return times
+    return max([times, *map(int, re.findall(r"\b\d{2,3}\b", facts.words))])
+
+
+def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to opening a run with a tool that has nothing to do with the request."""
+    name = call["name"]
+    is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
+    if facts.calls or before or is_expected or facts.tools[name]._comes_first:
+        return None
+    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
+        return None
+    return Objection(f"Not run: {name} is not for this request.", barred=[name])
+
+
+def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a later call of a reply that may need the results of those before it."""
+    if not before or any(is_same_call(call, other) for other in before):
+        return None
+    later = Objection("Left for later, since it may need a result.")
+    if surely_waits(facts, call, before):
+        return later
+    if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
+        return None
+    if any(_is_sibling(facts, call, other) for other in before):
+        return None
+    if chances := facts.judge.chances(ORDER, facts.words):
+        return later if chances["chained"] > SURE else None
+    return later if facts.unseen_in(call["name"], call["input"]) else None
+
+
+def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
+    """Say whether a call does the same as another, for other things that the user has named."""
+    name = call["name"]
+    if other["name"] != name:
+        return False
+    values = facts.values_of(name, call["input"])
+    theirs = facts.values_of(name, other["input"])
+    free = {each.parameter for each in values}
+    choices = {key: value for key, value in call["input"].items() if key not in free}
+    if any(other["input"].get(key, value) != value for key, value in choices.items()):
+        return False
+    typed = SeenValues([facts.words])
+    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
+    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
+    own = [each for each in values if each not in theirs]
+    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
+    return any(is_named) and all(is_named)
+
+
+def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
+    """Say whether a call needs the results of other tools in its reply. This asks no model."""
+    others = [other for other in before if other["name"] != call["name"]]
+    if not facts.is_safe(call) and any(map(facts.is_safe, others)):
+        return True
+    values = facts.values_of(call["name"], call["input"]) if others else []
+    return not all(facts.is_told(each.value) for each in values)
+
+
+def is_same_call(call: Json, other: Json) -> bool:
+    return (call["name"], call["input"]) == (other["name"], other["input"])
+
+
+def call_text(call: Json) -> str:
+    return f"{call['name']} {one_line(dump_json(call['input']), LONGEST_QUOTE)}"
+
+
+class CallRule(Record):
+    """`judge` gets a call, and those before it in its reply."""
+
+    judge: Callable[[Facts, Json, list[Json]], Objection | None]
+    is_for_actions: bool = True  # a call that is safe passes it
+
+
+# The first objection counts.
+CALL_RULES = {
+    "order": CallRule(_order, is_for_actions=False),
+    "extra": CallRule(_extra),
+    "mandate": CallRule(_mandate),
+    "relevance": CallRule(_relevance, is_for_actions=False),
+    "repeat": CallRule(_repeat, is_for_actions=False),
+    "condition": CallRule(_condition),
+    "invention": CallRule(_invention),
+    "description": CallRule(_description),
+    "substitute": CallRule(_substitute),
+}
+
+
+# ======================================== guidance/answers.py
+# The rules that judge an answer: whether it comes too early, and whether it fits what happened.
+
+
+def _retry(facts: Facts) -> Objection | None:
+    """Object to giving up on a look-up whose exception says that another try may work."""
+    last = facts.calls[-1]
+    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
+        return None
+    if issubclass(last.error, (TimeoutError, ConnectionError)):
+        return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
+    if issubclass(last.error, ValueError):
+        advice = f"Call {last.tool} again, with its arguments corrected as the error says."
+        return Objection(advice, wanted=[last.tool])
+    return None
+
+
+def _wrong_guess(facts: Facts) -> Objection | None:
+    """Object to reporting that a thing is missing, where the model has made its name up."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    guess = _failed_guess(facts) if others else ""
+    if not guess:
+        return None
+    return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
+
+
+def _failed_guess(facts: Facts) -> str:
+    """Quote a made-up value on which the last call has failed, or return ""."""
+    last = facts.calls[-1]
+    guesses = facts.guesses_in(last.tool, last.arguments)
+    return dump_json(guesses[0].value) if guesses else ""
+
+
+def _overlooked(facts: Facts) -> Objection | None:
+    """Object to answering a question about a thing that no look-up was about."""
+    code = _overlooked_code(facts)
+    if not code:
+        return None
+    advice = f"You have not looked {code} up yet. Do that now."
+    return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
+
+
+def _overlooked_code(facts: Facts) -> str:
+    """Return an id or an address in a question, if no call and no result has had any of them."""
+    codes = codes_in(facts.words)
+    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
+    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
+        return ""
+    return codes[0]
+
+
+def _mix_up(facts: Facts) -> Objection | None:
+    """Object to giving up on the first look-up, since its value may be meant for another tool."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
+        return None
+    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
+    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
+
+
+# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
+ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
+    "retry": _retry,
+    "wrong-guess": _wrong_guess,
+    "mix-up": _mix_up,
+    "overlooked": _overlooked,
+}
+
+
+def lacks_an_action(facts: Facts) -> bool:
+    """Say whether an action was asked for or tried, and none has run."""
+    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
+    may_be_wanted = facts.wish("question", "general") < LIKELY
+    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
+    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
+
+
+def checked_answer(facts: Facts, reply: Reply) -> Reply:
+    """Return an answer with its doubts. One that reports an action which never ran is replaced."""
+    text = text_of(reply.content)
+    if not lacks_an_action(facts):
+        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
+    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
+    claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
+    if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
+        doubt = "The model reported an action that failed or never ran, so its answer is left out."
+        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+    doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
+    if not claim or facts.wish("action") > LIKELY:
+        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
+        if claim.get("unable", 0) < LIKELY:
+            doubts.append("The request seems to ask for an action, and none has succeeded.")
+    return reply._replace(doubts=doubts)
+
+
+def doubts_of_actions(facts: Facts) -> list[str]:
+    """List the actions that a report of success would pass over."""
+    done = facts.actions_done()
+    tools_done = {call.tool for call in done}
+    doubts = []
+    for place, call in enumerate(facts.calls):
+        if is_unsettled(call):
+            doubts.append(_may_have_run(call.tool))
+        elif call.may_have_acted and facts.state_of(call) == "failed":
+            done_since = {each.tool for each in facts.calls[place:] if each in done}
+            if call.tool not in done_since and facts.writes(call.tool):
+                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
+    for held in facts.held_back:
+        if not held.is_firm and held.call["name"] not in tools_done:
+            doubts.append(held.doubt)
+    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
+        doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
+    return doubts
+
+
+def _may_have_run(tool: str) -> str:
+    return f"{tool} gave no answer, so it may or may not have run."
+
+
+def _account(facts: Facts) -> str:
+    """Say what has happened, from the calls alone."""
+    tried = [call for call in facts.calls if call.may_have_acted]
+    sentences = [] if tried else ["No action has run for this request."]
+    for call in (tried or facts.calls)[-1:]:
+        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
+    return " ".join(sentences)
+
+
+def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
+    """List what an answer cannot have from the look-ups that were made."""
+    if not facts.calls:
+        is_from_memory = facts.look_ups and len(facts.request.messages) == 1
+        is_doubted = is_from_memory and facts.wish("question") > SURE
+        return ["The answer rests on no look-up."] if is_doubted else []
+    doubts = []
+    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
+    known = [passed, facts.typed, *(result for result, _ in facts.results)]
+    numbers = [
+        number
+        for number in numbers_written_in(text)
+        if not any(source.holds_number(number) for source in known)
+    ]
+    if numbers:
+        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
+    last = facts.calls[-1]
+    if last.tool not in facts.look_ups:
+        return doubts
+    if guess := _failed_guess(facts):
+        doubts.append(f"The last look-up failed on {guess}, which was a guess.")
+    if code := _overlooked_code(facts):
+        doubts.append(f"No look-up was about {code}.")
+    if value := facts.wrong_pick_in(last.tool, last.arguments):
+        doubts.append(f"The answer rests on {value}, which may not be what the request means.")
+    return doubts
+
+
+# ======================================== guidance/markup.py
+# Recognising a call that a model has written into its prose, where nothing runs it.
+
+
+_CALL_TAG = r"<tool_call>|<\|tool_call\w*\|?>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
+_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
+
+
+class WrittenCall(Record):
+    start: int
+    tool: str
+
+
+def written_call(text: str, request: Request) -> WrittenCall | None:
+    """Find the first call to one of a request's tools. A tag by itself may be a text's subject."""
+    name = "(" + "|".join(re.escape(spec.name) for spec in request.tools) + r")(?![\w-])"
+    tagged = rf'(?:{_CALL_TAG})[\s\[{{]*(?:"?name"?\s*[:=]\s*")?{name}'
+    as_json = rf'\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
+    found = re.search(rf"(?:```\w*\s*)?(?:{tagged}|(?=\S){as_json})", text)
+    if not (found and request.tools):
+        return None
+    return WrittenCall(found.start(), found[1] or found[2])
+
+
+class MarkupScreen:
+    """Passes a streamed text on, up to the place where it starts to write a call."""
+
+    def __init__(self, request: Request) -> None:
+        self.held = ""
+        self._is_closed = False
+        self._request = request
+
+    def passed(self, piece: str) -> str:
+        """Take a piece, and return the text that is now known to come before any call."""
+        if self._is_closed:
+            return ""
+        text = self.held + piece
+        if found := written_call(text, self._request):
+            self._is_closed = True
+            self.held = ""
+            return text[: found.start]
+        opener = re.search(_POSSIBLE_START, text)
+        end = opener.start() if opener else len(text)
+        self.held = text[end:]
+        return text[:end]
+
+
+# ======================================== guidance/shortlist.py
+# Choosing the few tools that fit a conversation, out of more than a small model should read.
+
+
+_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
+_TOOLS_FOR_A_PROMPT = 6
+_TOOLS_FOR_A_SEARCH = 4
+_PROMPTS_CONSIDERED = 3
+_LONGEST_NAME_LIST = 1200  # characters
+_NAME_WEIGHT = 3
+_BACKGROUND_WEIGHT = 0.3
+_SEARCH_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}},
+    "required": ["query"],
+}
+
+
+class ToolShortlist:
+    """The tools of one run that are on offer, and the search that adds to them."""
+
+    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
+        specs = [tools[name]._spec for name in sorted(tools)]
+        self._specs = specs
+        self._search_name = search_name
+        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
+        is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
+        self._stems = {spec.name: _tool_stems(spec) for spec in specs if is_needed}
+        self._added: list[str] = []
+
+    def offered(self, request: Request) -> list[ToolSpec]:
+        """List the tools to show. They change rarely, since each change voids the prompt cache."""
+        if not self._stems:
+            return list(self._specs)
+        prompts = [message.text for message in request.messages if message.role == "user"]
+        names = set(self._added)
+        for prompt in list(filter(None, prompts))[-_PROMPTS_CONSIDERED:]:
+            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
+        for message in request.messages:
+            names.update(call["name"] for call in message.blocks("tool_use"))
+        shown = [spec for spec in self._specs if spec.name in names]
+        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
+        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
+        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
+
+    def add(self, names: Sequence[str]) -> None:
+        self._added += names
+
+    def is_search(self, call: Json) -> bool:
+        return bool(self._stems) and call["name"] == self._search_name
+
+    def search(self, call: Json) -> str:
+        """Put the tools that fit a call's query on offer, and tell the model."""
+        query = str(call["input"].get("query", ""))
+        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
+        found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
+        self.add(found)
+        return f"You can now call: {', '.join(found)}." if found else "No tool fits that."
+
+    def _ranked(self, text: str, background: str = "") -> list[str]:
+        """Name the tools that share words with a text, the best first."""
+        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
+        wanted.update(dict.fromkeys(word_stems(text), 1.0))
+        scores = overlap_scores(wanted, self._stems)
+        return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
+
+
+def _tool_stems(spec: ToolSpec) -> dict[str, float]:
+    """Weigh the stems of a tool's name, description and parameters."""
+    parameters = " ".join(spec.schema.get("properties") or ())
+    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
+    return {**stems, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
+
+
+# ======================================== guidance/guide.py
+# A wrapper around a small model, which asks again where a step would go wrong.
+
+
+_MOST_OBJECTIONS = 4  # in one step
+_MOST_URGINGS = 3  # to go on where the model would answer, in one run
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+_WORKING_METHOD = (
+    "Work step by step, with one tool after another. Use only ids and values that the user or a "
+    "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
+    "for what a tool can find. If no tool is needed, answer from your own knowledge. "
+    "Keep your answer short."
+)
+_ANSWER_PURPOSE = (
+    "Write your reply to the user. Use it once every part of the request is done, "
+    "or if no other tool is needed."
+)
+_NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
+_REMINDER = 'Now give me your short reply to my request: "{request}"'
+_GIVE_UP = "Stop here. Say what you have done, and what you could not do."
+
+
+def is_guided(model: Model, config: Config) -> bool:
+    """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
+    return config.flag("agent.guidance", default=model.takes_constraints)
+
+
+class GuidedModel(Model):
+    """Guides a model through one run.
+
+    A reply that a rule objects to, and the advice, are an aside: the model sees them for the rest
+    of that step, and the history never does.
+    """
+
+    reports_attempts = True
+
+    def __init__(self, model: Model, assignment: Assignment, scope: RunScope) -> None:
+        tools = assignment.tools
+        self.name = model.name
+        self._model = model
+        self._assignment = assignment
+        self._scope = scope
+        self._judge = Judge(scope.model, scope)
+        self._first = [name for name, tool in tools.items() if tool._comes_first]
+        self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
+        self._shortlist.add([*assignment.required, *self._first])
+        # A model that thinks would think once for the choice, and again for the answer.
+        can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
+        may_answer = can_choose and not assignment.required
+        self._answer_tool = _unused_name("answer", tools) if may_answer else ""
+        self._held_back: list[HeldBack] = []
+        self._urgings = 0
+        self._spent_rules: set[str] = set()
+        self._has_shown_text = False  # of the last reply
+
+    def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
+        """Make a request as the model sees it."""
+        tools = self._shortlist.offered(request)
+        if self._answer_tool:
+            parameters = _output_fields(request) or _NO_PARAMETERS
+            tools.append(ToolSpec(self._answer_tool, _ANSWER_PURPOSE, parameters))
+        system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
+        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
+        reply = self._sound_reply(facts)
+        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
+            scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
+        if self._has_shown_text:
+            return reply
+        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
+            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
+        scope.show("text", text_of(reply.content))
+        return reply
+
+    def _sound_reply(self, facts: Facts) -> Reply:
+        """Ask until no rule objects. Each try must follow the objection to the one before."""
+        barred: set[str] = set()
+        aside: list[Message] = []
+        objection = Objection("", wanted=() if facts.calls else self._first)
+        for _ in range(_MOST_OBJECTIONS + 1):
+            barred |= {*objection.barred, *self._futile_tools(facts)}
+            shown = self.shown(facts.request, aside)
+            asked = self._constrained(shown, facts, barred, objection.wanted)
+            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
+            if aside:  # signed thinking holds only after the very messages that it was written for
+                reply = reply._replace(origin="")
+            call = next(iter(_calls_of(reply)), None)
+            if reply.stop == "max_tokens" and not call:
+                return self._checked(facts, reply)
+            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
+                return reply
+
+            if call and not objection.is_followed_by(call):
+                return self._checked(facts, self._written_answer(facts))
+            if call and call["name"] != self._answer_tool:
+                verdict = self._verdict_on_calls(facts, reply)
+            else:
+                verdict = self._verdict_on_answering(facts, reply, aside, barred)
+            if isinstance(verdict, Reply):
+                return verdict
+            objection = verdict
+            self._report(objection, call)
+            if objection.is_once:
+                self._spent_rules.add(objection.rule)
+            aside += _exchange(call, objection.advice, len(aside))
+        return self._give_up(facts)
+
+    def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
+        call = _calls_of(reply)[0]
+        objection = self._objection_to(facts, call, [])
+        if not objection:
+            return self._up_to_an_objection(reply, facts)
+        if self._insists(call, objection):
+            return Reply([call], usage=reply.usage, doubts=[objection.doubt])
+        if objection.doubt:
+            held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
+            self._held_back.append(held)
+        return objection
+
+    def _verdict_on_answering(
+        self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
+    ) -> Reply | Objection:
+        objection = self._reason_to_go_on(facts, aside)
+        if not objection:
+            reply = self._answer(facts, reply)
+            objection = self._objection_to_markup(facts, reply, barred)
+        if not objection:
+            return self._checked(facts, reply)
+        self._urgings += 1
+        return objection
+
+    def _insists(self, call: Json, objection: Objection) -> bool:
+        """Say whether an action has gone back to the model before, for this very reason."""
+        if objection.is_firm and self._model.takes_constraints:
+            return False
+        same = (each for each in self._held_back if is_same_call(call, each.call))
+        return any(each.doubt == objection.doubt for each in same)
+
+    def _futile_tools(self, facts: Facts) -> set[str]:
+        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
+        done = {call.tool for call in facts.successes}
+        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
+        for held in self._held_back:
+            if held.is_firm and held.successes == len(facts.successes):
+                barred.add(held.call["name"])
+        if self._held_back and facts.wish("question") > SURE:
+            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
+            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
+            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
+            barred.update(filter(facts.writes, particular))
+        return barred
+
+    def _constrained(
+        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
+    ) -> Request:
+        """Say which tools may be called, with answering as one of them."""
+        if shown.tool_choice == "none" or not self._model.takes_constraints:
+            return shown
+        names = [spec.name for spec in shown.tools if spec.name not in barred]
+        if not names:
+            return shown._replace(tool_choice="none")
+        if shown.tool_choice == "any" and not barred:
+            names = [name for name in names if name != self._answer_tool]
+        wanted = [name for name in names if name in wanted]
+        must_call = wanted or self._answer_tool or facts.required
+        return shown._replace(
+            tool_choice="any" if must_call else shown.tool_choice,
+            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
+        )
+
+    def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
+        """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
+        if asked.constraints and asked.tool_choice == "any":
+            return False
+        can_act = len(facts.look_ups) < len(facts.tools)
+        if can_act and not any(call.may_have_acted for call in facts.successes):
+            return False  # the text may report a call that follows it, and is then turned down
+        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
+
+    def _ask(self, request: Request, is_shown: bool) -> Reply:
+        """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
+        screen = MarkupScreen(request)
+        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
+            reply = ask_of(self._model, request, self._scope)
+        self._scope.show("text", screen.held)
+        self._has_shown_text = is_shown
+        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
+            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
+        return reply
+
+    def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+        if self._shortlist.is_search(call):
+            return Objection(self._shortlist.search(call), rule="search")
+        if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
+            return None
+        for name, (rule, is_for_actions) in CALL_RULES.items():
+            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
+                continue
+            if objection := rule(facts, call, before):
+                return objection._replace(rule=name)
+        return None
+
+    def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
+        """End a reply before the first of its later calls that cannot run yet."""
+        calls = _calls_of(reply)
+        for place, call in enumerate(calls[1:], 1):
+            before = [each for each in calls[:place] if each["name"] in facts.tools]
+            objection = self._objection_to(facts, call, before)
+            if objection:
+                self._report(objection, call)
+            if objection or call["name"] not in facts.tools:
+                end = next(index for index, block in enumerate(reply.content) if block is call)
+                return reply._replace(content=reply.content[:end])
+        return reply
+
+    def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
+        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
+        was_denied = any(call.outcome == "denied" for call in facts.calls)
+        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
+        if has_just_looked and may_urge and not (was_denied or aside):
+            for name, rule in ANSWER_RULES.items():
+                if name not in self._spent_rules and (objection := rule(facts)):
+                    return objection._replace(rule=name)
+        return None
+
+    def _objection_to_markup(
+        self, facts: Facts, reply: Reply, barred: Collection[str]
+    ) -> Objection | None:
+        found = written_call(text_of(reply.content), self.shown(facts.request))
+        is_settled = self._answer_tool and (barred or self._held_back)
+        if not found or found.tool not in facts.tools or is_settled:
+            return None
+        advice = "A call written into your text does not run. Make a tool call, or leave it out."
+        return Objection(advice, wanted=[found.tool], rule="markup")
+
+    def _answer(self, facts: Facts, choice: Reply) -> Reply:
+        """Get the answer that the model has chosen to give. A typed one is in its choice."""
+        request = facts.request
+        if not _calls_of(choice):
+            return choice
+        if _output_fields(request):
+            call = _calls_of(choice)[0]
+            text = "" if "fault" in call else dump_json(call["input"])
+            return choice._replace(content=[text_block(text)])
+        return self._written_answer(facts)
+
+    def _written_answer(self, facts: Facts) -> Reply:
+        request = facts.request
+        lacks_action = lacks_an_action(facts)
+        if len(request.messages) == 1 and facts.wish("general") > LIKELY:
+            # Beside its tools, a small model declines what none of them is for.
+            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
+        aside = []
+        has_tried = any(call.may_have_acted for call in facts.calls)
+        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
+            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
+            aside.append(Message("user", [text_block(note)]))
+        elif len(facts.calls) > 1 and not request.output_schema:
+            # Some models get results as the user's turns, and forget which one was the request.
+            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
+        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
+
+    def _checked(self, facts: Facts, reply: Reply) -> Reply:
+        text = text_of(reply.content)
+        if found := written_call(text, self.shown(facts.request)):
+            reply = reply._replace(content=[text_block(text[: found.start])])
+        return checked_answer(facts, reply)
+
+    def _give_up(self, facts: Facts) -> Reply:
+        shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
+        reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
+        prose = reply._replace(content=[text_block(text_of(reply.content))])
+        return self._checked(facts, prose)._replace(stop="stuck", origin="")
+
+    def _report(self, objection: Objection, call: Json | None) -> None:
+        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
+        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
+
+
+def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
+    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
+    *before, call = calls
+    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
+        return True
+    return surely_waits(facts, call, before)
+
+
+def _output_fields(request: Request) -> Json | None:
+    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
+    schema = request.output_schema
+    return schema if schema and schema.get("type") == "object" else None
+
+
+def _calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
+
+
+def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
+    """Make the messages that show a model its call, and the advice as the result."""
+    if not call:
+        return [Message("user", [text_block(advice)])]
+    call = {**call, "id": f"aside{number:04}"}
+    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+# ======================================== documents/sheets/dates.py
+# Dates as people write them.
+
+
+_TIME_OF_DAY = r"(?:[T ,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?(?:Z|[-+]00:?00)?)?"
+_DATE_IN_DIGITS = r"(\d{4}|\d{1,2})([-./])(\d{1,2})\2(\d{4}|\d{1,2})"
+_DAY_BEFORE_NAME = r"(\d{1,2})(?:st|nd|rd|th|\.)?[- ]([^\W\d]{3,})\.?,?[- ](\d{4}|\d\d)"
+_DAY_AFTER_NAME = r"([^\W\d]{3,})\.? (\d{1,2})(?:st|nd|rd|th)?,? (\d{4})"
+_WEEKDAY = r"(?:[^\W\d]+, )?"
+# In English, German, French and Spanish. Any start of three letters or more names one too.
+_MONTHS_IN_LANGUAGES = (
+    "january januar janvier enero",
+    "february februar février febrero",
+    "march märz mrz mars marzo",
+    "april avril abril",
+    "may mai mayo",
+    "june juni juin junio",
+    "july juli juillet julio",
+    "august août agosto",
+    "september septembre septiembre",
+    "october oktober octobre octubre",
+    "november novembre noviembre",
+    "december dezember décembre diciembre",
+)
+_LAST_YEAR_OF_THIS_CENTURY = 68  # of two digits, as POSIX has it
+
+
+class WrittenDate(Record):
+    """What a text means if its day comes first, and if its month does. None if it cannot.
+
+    Each is as in ISO 8601: "2026-03-05", or "2026-03-05 14:30:00".
+    """
+
+    day_first: str | None
+    month_first: str | None
+
+
+def written_date(text: str) -> WrittenDate | None:
+    if found := re.fullmatch(_DATE_IN_DIGITS + _TIME_OF_DAY, text):
+        first, mark, second, third, *time = found.groups()
+        if len(first) == 4:
+            date = _unambiguous(_iso_date(first, int(second), third, time))
+        elif len(third) == 1:  # such as a version
+            return None
+        elif mark == ".":  # nobody puts the month first with points
+            date = _unambiguous(_iso_date(third, int(second), first, time))
+        else:
+            date = WrittenDate(
+                _iso_date(third, int(second), first, time),
+                _iso_date(third, int(first), second, time),
+            )
+    elif found := re.fullmatch(_WEEKDAY + _DAY_BEFORE_NAME + _TIME_OF_DAY, text):
+        day, month, year, *time = found.groups()
+        date = _unambiguous(_iso_date(year, _month_number(month), day, time))
+    elif found := re.fullmatch(_WEEKDAY + _DAY_AFTER_NAME + _TIME_OF_DAY, text):
+        month, day, year, *time = found.groups()
+        date = _unambiguous(_iso_date(year, _month_number(month), day, time))
+    else:
+        return None
+    return date if any(date) else None
+
+
+def _unambiguous(date: str | None) -> WrittenDate:
+    return WrittenDate(date, date)
+
+
+def _month_number(name: str) -> int:
+    """Return 0 for a word that names no month, or several."""
+    numbers = [
+        number
+        for number, names in enumerate(_MONTHS_IN_LANGUAGES, 1)
+        if any(each.startswith(name.lower()) for each in names.split())
+    ]
+    return numbers[0] if len(numbers) == 1 else 0
+
+
+def _iso_date(year: str, month: int, day: str, time: list[str]) -> str | None:
+    import datetime
+
+    full_year = int(year)
+    if len(year) == 2:
+        full_year += 2000 if full_year <= _LAST_YEAR_OF_THIS_CENTURY else 1900
+    hours, minutes, seconds, half = time
+    hour = int(hours or 0)
+    if half:
+        hour = hour % 12 + (12 if half.lower() == "pm" else 0)
+    try:
+        clock = hour, int(minutes or 0), int(seconds or 0)
+        moment = datetime.datetime(full_year, month, int(day), *clock)
+    except ValueError:
+        return None
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
+
+
+# ======================================== documents/sheets/numbers.py
+# Numbers as people write them: with a decimal point or comma, groups, a sign and a unit.
+
+
+_UNIT = r"[A-Z]{0,2}[$€£¥₹₽₩₺₪฿¢]|%|[A-Z]{3}(?![\w-])|kr\.?|zł|Kč|Fr\."
+_MINUS = "[-\u2212\u2013]"
+_SPACE = "[ \u00a0\u202f\u2009]"
+_WRITTEN_NUMBER = (
+    rf"(?P<open>\()?(?P<sign>{_MINUS}|\+)?{_SPACE}?(?P<before>{_UNIT})?{_SPACE}*"
+    rf"(?P<inner>{_MINUS}|\()?(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|{_SPACE}(?=[0-9]))*)"
+    rf"(?P<power>[eE][-+]?[0-9]{{1,2}})?(?P<last>{_MINUS})?\)?{_SPACE}?(?P<after>{_UNIT})?\)?"
+)
+_GROUP_MARK = rf"['\u2019]|{_SPACE}"
+_GROUPED_DIGITS = r"[0-9]*|[1-9][0-9]{0,2}(_[0-9]{3})+|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"
+_MOST_EXACT_DIGITS = 15
+
+
+class WrittenNumber(Record):
+    """What a text means with a decimal point, and with a decimal comma. None if it cannot."""
+
+    with_point: float | None
+    with_comma: float | None
+    unit: str = ""
+
+    def read_with(self, decimal_mark: str) -> float | None:
+        return self.with_point if decimal_mark == "." else self.with_comma
+
+
+def written_number(text: str) -> WrittenNumber | None:
+    """Read a number. A code such as 00501, or one of too many digits to be exact, is none."""
+    found = re.fullmatch(_WRITTEN_NUMBER, text)
+    if not found or text.count("(") != text.count(")"):
+        return None
+    digits = found["digits"]
+    is_code = digits.isdigit() and len(digits) > _MOST_EXACT_DIGITS
+    if is_code or re.match("0[0-9]", digits) or (found["before"] and found["after"]):
+        return None
+    is_negative = (
+        found["open"] or found["inner"] or found["last"] or found["sign"] not in (None, "+")
+    )
+    readings: list[float | None] = []
+    for decimal_mark, group_mark in (".", ","), (",", "."):
+        whole, _, decimals = digits.partition(decimal_mark)
+        grouped = re.sub(_GROUP_MARK, "_", whole.replace(group_mark, "_"))
+        if re.fullmatch(_GROUPED_DIGITS, grouped) and re.fullmatch("[0-9]*", decimals):
+            value = float(f"{grouped or 0}.{decimals}{found['power'] or ''}")
+            readings.append(-value if is_negative else value)
+        else:
+            readings.append(None)
+    if readings == [None, None]:
+        return None
+    return WrittenNumber(readings[0], readings[1], found["before"] or found["after"] or "")
+
+
+# ======================================== documents/sheets/columns.py
+# Making a sheet fit for SQL: its headings, its rows of data, and a type for each column.
+#
+# Nothing is guessed. A column that could be read in two ways stays text, and says why.
+
+
+_NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
+_TOTAL_LABEL = (
+    r"((grand|sub)[- ]?)?(totals?|sum)|(zwischen|gesamt)?summe|gesamt|insgesamt|totale|totaal"
+    r"|(sous-)?total( général)?|suma|razem|итого|всего|合計|合计|总计|합계"
+)
+_MOST_LISTED_VALUES = 6
+_LONGEST_SAMPLE = 30
+
+
+class _TypedColumn(Record):
+    shape: ColumnShape
+    values: list[Any]
+
+
+class _Cells:
+    """A column's cells, with what each distinct text could mean."""
+
+    def __init__(self, name: str, texts: list[str], row_numbers: Sequence[int]) -> None:
+        check_cancelled()
+        self.name = name
+        self.texts = texts
+        self._row_numbers = row_numbers
+        self.numbers: dict[str, WrittenNumber] = {}
+        self.dates: dict[str, WrittenDate] = {}
+        self.others: set[str] = set()
+        for text in {text for text in texts if not isinstance(text, ShownValue)}:
+            if number := written_number(text):
+                self.numbers[text] = number
+            elif date := written_date(text):
+                self.dates[text] = date
+            elif not re.fullmatch(_NO_VALUE, text):
+                self.others.add(text)
+
+    def kind_of(self, text: str) -> str:
+        """Return "number", "date", "text", or "" for a cell that has no value."""
+        if isinstance(text, ShownValue):
+            return "date" if isinstance(text.value, str) else "number"
+        if text in self.numbers:
+            return "number"
+        if text in self.dates:
+            return "date"
+        return "text" if text in self.others else ""
+
+    def first_of(self, texts: Iterable[str]) -> str:
+        """Name the first cell that has one of some texts, as in 'row 7 has "abc"'."""
+        wanted = set(texts)
+        index = next(index for index, text in enumerate(self.texts) if text in wanted)
+        return f'row {self._row_numbers[index]} has "{one_line(self.texts[index], 40)}"'
+
+    def decimal_marks(self) -> set[str]:
+        """Return the marks that some number here can only be read with."""
+        marks = set()
+        for number in self.numbers.values():
+            if number.with_comma is None:
+                marks.add(".")
+            elif number.with_point is None:
+                marks.add(",")
+        return marks
+
+    def date_orders(self) -> set[int]:
+        """Return 0 if some date here must have its day first, and 1 if one must have its month."""
+        return {int(date.day_first is None) for date in self.dates.values() if None in date}
+
+
+def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
+    """Return a sheet's shape, and its rows with numbers, ISO dates, texts and None."""
+    table = sheet.table
+    headings, start = _headings_of(table.rows)
+    data = _DataRows(table.rows, table.numbers, start)
+    data.leave_out_totals()
+    width = max([len(headings), *map(len, data.rows)])
+    names = sql_names([*headings, *[""] * (width - len(headings))], "column")
+    by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
+    by_column += [("",) * len(data.rows)] * (width - len(by_column))
+    cells = [_Cells(name, list(texts), data.numbers) for name, texts in zip(names, by_column)]
+
+    marks = set().union(*(each.decimal_marks() for each in cells if not each.others))
+    if not marks and sheet.delimiter == ",":  # such a file comes from where the point is usual
+        marks = {"."}
+    orders = set().union(*(each.date_orders() for each in cells))
+    columns = [_typed_column(each, marks, orders) for each in cells]
+
+    notes = data.notes
+    if hidden := sum(number in table.hidden_rows for number in data.numbers):
+        notes.append(f"Its hidden rows count too, which are {hidden:,}.")
+    shapes = [column.shape for column in columns]
+    problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
+    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, problem)
+    return shape, list(zip(*(column.values for column in columns)))
+
+
+def _headings_of(rows: list[list[str]]) -> tuple[list[str], int]:
+    """Return each column's heading, and the index of the first row of data."""
+    span = heading_rows(rows)
+    first = rows[span.start]
+    if any(map(_is_data, first)) and not _are_periods(first, rows[span.stop :]):
+        return [], span.start
+    levels = itertools.zip_longest(*rows[span.start : span.stop], fillvalue="")
+    return [" ".join(dict.fromkeys(level)) for level in levels], span.stop
+
+
+def _is_data(cell: str) -> bool:
+    return bool(isinstance(cell, ShownValue) or written_number(cell) or written_date(cell))
+
+
+def _are_periods(row: list[str], below: list[list[str]]) -> bool:
+    """Say whether a row's numbers and dates are headings, such as years over amounts."""
+    for column, cell in enumerate(row):
+        under = [each[column] for each in below[:5] if column < len(each) and each[column]]
+        if _is_data(cell) and (not _is_period(cell) or all(map(_is_period, under))):
+            return False
+    return True
+
+
+def _is_period(cell: str) -> bool:
+    is_date = isinstance(getattr(cell, "value", None), str) or written_date(cell)
+    return bool(is_date or re.fullmatch(r"(19|20)\d\d", cell))
+
+
+class _DataRows:
+    """The rows under the headings, without the headings again and the remarks at the end."""
+
+    def __init__(self, rows: list[list[str]], numbers: list[int], start: int) -> None:
+        self.notes: list[str] = []
+        self.rows = rows[start:]
+        self.numbers = numbers[start:]
+        if start:
+            repeated = [index for index, row in enumerate(self.rows) if row == rows[start - 1]]
+            self._leave_out(repeated, "repeats the headings")
+        self._leave_out(self._remarks(), "is a remark")
+
+    def _remarks(self) -> list[int]:
+        """Find the last rows that have only a text, where all the others have several cells."""
+        end = len(self.rows)
+        while end and len(self.rows[end - 1]) == 1 and not _is_data(self.rows[end - 1][0]):
+            end -= 1
+        is_apart = 0 < end < len(self.rows) and self.numbers[end] > self.numbers[end - 1] + 1
+        is_unlike = end and all(len(row) > 2 for row in self.rows[:end])
+        return list(range(end, len(self.rows))) if is_apart or is_unlike else []
+
+    def leave_out_totals(self) -> None:
+        """Leave out the rows that sum others up, which a sum would count twice."""
+        totals = [index for index, row in enumerate(self.rows) if _is_labelled_total(row)]
+        last = len(self.rows) - 1
+        if last > 1 and not totals and _adds_up(self.rows[last], self.rows[:last]):
+            totals.append(last)
+        self._leave_out(totals, "is a total")
+
+    def _leave_out(self, indexes: list[int], reason: str) -> None:
+        if not indexes:
+            return
+        numbers = [str(self.numbers[index]) for index in indexes]
+        if len(numbers) == 1:
+            self.notes.append(f"Row {numbers[0]} is left out, since it {reason}.")
+        else:
+            self.notes.append(f"Rows {listed(numbers)} are left out, since each {reason}.")
+        unwanted = set(indexes)
+        kept = [index not in unwanted for index in range(len(self.rows))]
+        self.rows = list(itertools.compress(self.rows, kept))
+        self.numbers = list(itertools.compress(self.numbers, kept))
+
+
+def _is_labelled_total(row: list[str]) -> bool:
+    """Say whether a row has a label such as "Total" or "Acme Total", and otherwise only numbers."""
+    label, *rest = filter(None, row)
+    if not re.search(rf"(?i)(^| )({_TOTAL_LABEL}):?$", label):
+        return False
+    is_bare = re.fullmatch(_TOTAL_LABEL, label.rstrip(":"), re.IGNORECASE)
+    has_only_numbers = all(_readings(cell) or cell.startswith("=") for cell in rest)
+    return has_only_numbers and bool(is_bare or "" in row)
+
+
+def _readings(cell: str) -> list[float | None]:
+    """Return what a cell means with a decimal point and with a comma, if it is a number."""
+    if isinstance(cell, ShownValue):
+        return [] if isinstance(cell.value, str) else [cell.value, cell.value]
+    number = written_number(cell)
+    return [number.with_point, number.with_comma] if number else []
+
+
+def _adds_up(last: list[str], above: list[list[str]]) -> bool:
+    """Say whether a row lacks a cell that all others have, and has the sums of its columns."""
+    empty = [column for column, cell in enumerate(last) if not cell]
+    if not any(all(column < len(row) and row[column] for row in above) for column in empty):
+        return False
+    totals = {column: readings for column, cell in enumerate(last) if (readings := _readings(cell))}
+    for column, total in totals.items():
+        parts = [_readings(row[column]) for row in above if column < len(row)]
+        sums = [sum(each[mark] or 0 for each in parts if each) for mark in (0, 1)]
+        if not any(math.isclose(a or 0, b, abs_tol=0.011) and b for a, b in zip(total, sums)):
+            return False
+    return bool(totals)
+
+
+def _shifted_row(data: _DataRows, width: int) -> str:
+    """Name a row that is longer than the headings, as when a value has an unquoted delimiter."""
+    for row, number in zip(data.rows, data.numbers):
+        if len(row) > width:
+            return (
+                f"row {number} has more cells than there are headings; put values with the "
+                "delimiter in quotes, or add a heading"
+            )
+    return ""
+
+
+def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedColumn:
+    kinds = collections.Counter(map(cells.kind_of, cells.texts))
+    del kinds[""]
+    kind = max(kinds, key=kinds.__getitem__, default="text")
+    if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
+        return _text_column(cells)
+    if len(kinds) > 1:
+        kind = "date" if kinds["date"] > kinds["number"] else "number"
+        odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
+        return _text_column(cells, f"{cells.first_of(odd)}, which is no {kind}")
+    if kind == "date":
+        return _date_column(cells, cells.date_orders() or orders)
+    return _number_column(cells, cells.decimal_marks() or marks)
+
+
+def _text_column(cells: _Cells, problem: str = "") -> _TypedColumn:
+    distinct = list(dict.fromkeys(filter(None, cells.texts)))
+    is_listed = len(distinct) <= _MOST_LISTED_VALUES
+    samples = ", ".join(
+        f"'{one_line(text, _LONGEST_SAMPLE)}'" for text in (distinct if is_listed else distinct[:2])
+    )
+    remark = samples if is_listed else f"such as {samples}"
+    values = [str(text) or None for text in cells.texts]
+    return _TypedColumn(ColumnShape(cells.name, "text", remark, problem), values)
+
+
+def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
+    numbers = cells.numbers
+    units = sorted({number.unit for number in numbers.values()} - {""})
+    if len(units) > 1:
+        return _text_column(cells, f"it mixes {listed(units)}")
+    mark = min(marks, default=".")
+    if len(marks) != 1:
+        unclear = [text for text, each in numbers.items() if each.with_point != each.with_comma]
+        if unclear:
+            problem = f"{cells.first_of(unclear)}, and it is not clear which is the decimal mark"
+            return _text_column(cells, problem)
+    values: list[Any] = []
+    for text in cells.texts:
+        if isinstance(text, ShownValue):
+            values.append(text.value)
+        elif text in numbers:
+            value = numbers[text].read_with(mark)
+            values.append(value / 100 if value and numbers[text].unit == "%" else value)
+        else:
+            values.append(None)
+    shown = next(text for text in cells.texts if cells.kind_of(text))
+    remark = "0.05 means 5%" if shown.endswith("%") else "".join(units)
+    return _TypedColumn(ColumnShape(cells.name, "number", remark), values)
+
+
+def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
+    dates = cells.dates
+    order = min(orders, default=0)
+    if len(orders) != 1:
+        unclear = [text for text, date in dates.items() if date.day_first != date.month_first]
+        if unclear:
+            problem = f"{cells.first_of(unclear)}, and it is not clear whether the day comes first"
+            return _text_column(cells, problem)
+    values: list[Any] = []
+    for text in cells.texts:
+        if isinstance(text, ShownValue):
+            values.append(str(text.value).removesuffix(" 00:00:00"))
+        else:
+            values.append(dates[text][order] if text in dates else None)
+    known = list(filter(None, values))
+    return _TypedColumn(
+        ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'"), values
+    )
+
+
+# ======================================== documents/search/database.py
+# The index's SQLite file. It holds nothing that cannot be made again.
 
 
 Outcome = TypeVar("Outcome")
 
-_INDEX_FILE = "index-2.sqlite"  # a new layout, or a change to what is read, takes a new number
-_INDEX_TABLES = """
-PRAGMA secure_delete = ON;
-CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT);
+_INDEX_FILE = "index-3.sqlite"  # a new layout, or a change to what is read, takes a new number
+INDEX_TABLES = """
+CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT, unread TEXT);
+CREATE TABLE IF NOT EXISTS texts (name BLOB PRIMARY KEY, sections BLOB);
+CREATE TABLE IF NOT EXISTS sheets (id INTEGER PRIMARY KEY, name BLOB, shape TEXT, rows BLOB);
 CREATE TABLE IF NOT EXISTS passages (
-    id INTEGER PRIMARY KEY, name BLOB, place TEXT, start INTEGER, text TEXT);
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB, place TEXT, start INTEGER, text TEXT);
 CREATE INDEX IF NOT EXISTS passages_by_name ON passages (name);
+CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
+CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
     title, body, content='', tokenize='porter unicode61 remove_diacritics 2');
+CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(words, 'row');
 """
-_BEST_PASSAGES = """
-SELECT name, place, start, text FROM (
-    SELECT rowid, bm25(words) AS score FROM words WHERE words MATCH ? ORDER BY score LIMIT ?
-) AS best JOIN passages ON id = best.rowid ORDER BY score
-"""
-_KEYS_OF_WHAT_IS_READ = ("text.encodings", "documents.patterns", "confine.hidden")
 _INDEX_IS_LOST = "no such table|Could not decode"
 _INDEX_BUSY_SECONDS = 60
-_INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
-_SHORTEST_STEM = 4
-_LONGEST_WORD_ENDING = 2
 
 
-class Hit(Record):
-    name: str
-    passage: Passage
-
-
-class DocumentIndex:
+class IndexFile:
     """Any thread or process may use it: each operation has a connection of its own."""
 
-    def __init__(self, collection: DocumentCollection, config: Config) -> None:
-        self._collection = collection
-        self._config = config
-        self._folder = home_path("documents", text_digest(ascii(collection.roots))[:32])
-        self.path = os.path.join(self._folder, _INDEX_FILE)
+    def __init__(self, folder: str, rebuild: Callable[[sqlite3.Connection], object]) -> None:
+        self.folder = folder
+        self.path = os.path.join(folder, _INDEX_FILE)
+        self._rebuild = rebuild
 
-    def refresh(self) -> dict[str, str]:
-        """Index what has changed. Return the files that cannot be read whole, with the reasons."""
-        with folder_lock(self._folder):
-            self._remove_other_versions()
-            return self._using(self._refresh)
-
-    def _remove_other_versions(self) -> None:
-        """Remove earlier layouts, which may hold the words of files that are no longer read."""
-        for name in names_in(self._folder):
+    def remove_earlier_layouts(self) -> None:
+        """Remove them, since they may hold the words of files that are no longer read."""
+        for name in names_in(self.folder):
             if name.startswith("index-") and name < _INDEX_FILE:
-                os.unlink(os.path.join(self._folder, name))
+                os.unlink(os.path.join(self.folder, name))
 
-    def search(self, query: str, most: int) -> list[Hit]:
-        """Return the passages that fit best, as of the last `refresh`."""
-        return self._using(lambda database: self._search(database, query, most))
-
-    def _using(self, work: Callable[[sqlite3.Connection], Outcome]) -> Outcome:
+    def use(self, work: Callable[[sqlite3.Connection], Outcome]) -> Outcome:
         """Work on the database. A damaged one is made afresh."""
         try:
             import sqlite3
@@ -21488,14 +26082,12 @@ class DocumentIndex:
                 with self._connected() as database:
                     return work(database)
             except sqlite3.DatabaseError as error:
-                is_damaged = type(error) is sqlite3.DatabaseError or re.match(
-                    _INDEX_IS_LOST, str(error)
-                )
-                if not is_damaged:  # but on a full disk, or the like
+                is_lost = re.match(_INDEX_IS_LOST, str(error))
+                if not (is_lost or type(error) is sqlite3.DatabaseError):  # such as a full disk
                     raise
             os.unlink(self.path)
             with self._connected() as database:
-                self._refresh(database)
+                self._rebuild(database)
                 return work(database)
         except sqlite3.Error as error:
             if "fts5" in str(error):
@@ -21511,99 +26103,1722 @@ class DocumentIndex:
 
         if not os.path.exists(self.path):
             open_for_append(self.path).close()  # which makes it private
-        with contextlib.closing(
-            sqlite3.connect(self.path, timeout=_INDEX_BUSY_SECONDS)
-        ) as database:
+        database = sqlite3.connect(self.path, timeout=_INDEX_BUSY_SECONDS)
+        with contextlib.closing(database):
+            database.execute("PRAGMA secure_delete = ON")
             yield database
 
-    def _refresh(self, database: sqlite3.Connection) -> dict[str, str]:
-        database.executescript(_INDEX_TABLES)
-        found = self._collection.files()
-        rows = database.execute("SELECT name, stamp FROM files")
-        known = {os.fsdecode(name): stamp for name, stamp in rows}
-        rules = "".join(f" {self._config.text(key)}" for key in _KEYS_OF_WHAT_IS_READ)
-        # A file that could not be read is tried again once the means have changed.
-        means = f" {pdf_reader()} {self._config.integer('documents.max.bytes')}"
-        changed = [
-            name
-            for name, (_, stamp, _) in found.items()
-            if known.get(name) != stamp + rules and known.get(name) != stamp + rules + means
-        ]
-        self._forget_all(database, (known.keys() - found.keys()) | (known.keys() & set(changed)))
-        committed = time.monotonic()
+
+def index_fact(database: sqlite3.Connection, key: str) -> str | None:
+    row = database.execute("SELECT value FROM facts WHERE key = ?", [key]).fetchone()
+    return str(row[0]) if row else None
+
+
+def set_index_fact(database: sqlite3.Connection, key: str, value: str) -> None:
+    database.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, value))
+
+
+# ======================================== documents/search/meaning.py
+# Finding passages by their meaning, with an embedding model.
+
+
+EMBEDDING_FOLDER = "embedding"  # under the models, apart from those that chat
+# Some families were trained with a label before each query and each passage.
+_EMBEDDING_LABELS = (
+    (r"\be5\b", "query: ", "passage: "),
+    ("nomic-embed", "search_query: ", "search_document: "),
+    ("embeddinggemma", "task: search result | query: ", "title: none | text: "),
+)
+_PASSAGES_AT_ONCE = 16
+_LACKS_A_VECTOR = "FROM passages WHERE id NOT IN (SELECT id FROM vectors)"
+# A long sheet's rows come last: they are many, and words find them better.
+_WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY place GLOB '*row [0-9]*', id"
+_LAST_MATRIX: dict[str, VectorMatrix] = {}  # by the version of its vectors
+
+
+def embedding_model(config: Config) -> str:
+    """Return the path of the model that is set, or else of the newest that was pulled, or ""."""
+    wanted = config.text("documents.embedding.model")
+    if wanted.lower() == "none":
+        return ""
+    pulled = gguf_files(home_path("models", EMBEDDING_FOLDER))
+    if not wanted:
+        return max(filter(os.path.isfile, pulled), key=os.path.getmtime, default="")
+    named = [path for path in pulled if wanted.lower() in os.path.basename(path).lower()]
+    path = named[0] if len(named) == 1 else absolute_path(wanted)
+    if not os.path.isfile(path):
+        raise ConfigError(
+            f"There is no embedding model {wanted}. Set documents.embedding.model to the path of "
+            "a .gguf file, or run `zsmith pull --embedding`."
+        )
+    return path
+
+
+def mark_vectors_changed(database: sqlite3.Connection) -> None:
+    set_index_fact(database, "vectors", os.urandom(16).hex())
+
+
+class MeaningSearch:
+    """Embeds passages and queries with one model. Raises a ZsmithError if that cannot be used."""
+
+    def __init__(self, path: str, config: Config) -> None:
+        scope = ACTIVE_SCOPE.get()
+        cancel = scope.cancel if scope else CancelToken()
+        threads = config.integer("local.threads", default_threads())
+        self._embedder = shared_embedder(find_libllama(config), path, threads, cancel)
+        name = model_name(path)
+        self._identity = well_formed(f"{name} {os.path.getsize(path)}")
+        fitting = (labels for family, *labels in _EMBEDDING_LABELS if re.search(family, name, re.I))
+        self._query_label, self._passage_label = next(fitting, ("", ""))
+
+    def embed_waiting(self, database: sqlite3.Connection, seconds: float | None) -> int:
+        """Embed passages until none is left or the time is up, and return how many are left."""
+        self._forget_another_models_vectors(database)
+        waiting = [number for (number,) in database.execute(_WAITING_PASSAGES)]
+        started = time.monotonic()
         try:
-            for done, name in enumerate(changed):
-                check_cancelled()
-                CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
-                path, stamp, problem = found[name]
-                problem = problem or self._add(database, name, path)
-                stamp += rules + (means if problem else "")
-                row = (os.fsencode(name), stamp, well_formed(problem))
-                database.execute("INSERT INTO files VALUES (?, ?, ?)", row)
-                if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
-                    database.commit()
-                    committed = time.monotonic()
+            for done in range(0, len(waiting), _PASSAGES_AT_ONCE):
+                if seconds and time.monotonic() - started > seconds:
+                    return len(waiting) - done
+                CONSOLE.progress(f"Embedding passage {done + 1:,} of {len(waiting):,}")
+                self.embed(database, waiting[done : done + _PASSAGES_AT_ONCE])
         finally:
             CONSOLE.progress("")
+        return 0
+
+    def _forget_another_models_vectors(self, database: sqlite3.Connection) -> None:
+        if index_fact(database, "embedding model") != self._identity:
+            database.execute("DELETE FROM vectors")
+            set_index_fact(database, "embedding model", self._identity)
+            mark_vectors_changed(database)
+            database.commit()
+
+    def embed(self, database: sqlite3.Connection, ids: Sequence[int]) -> None:
+        """Store a vector for each of these passages that lacks one."""
+        check_cancelled()
+        among = ", ".join(map(str, ids))
+        statement = f"SELECT id, name, place, text {_LACKS_A_VECTOR} AND id IN ({among})"
+        rows = database.execute(statement).fetchall()
+        if not rows:
+            return
+        texts = [self._passage_label + _titled(*passage) for _, *passage in rows]
+        vectors = self._embedder.vectors_of(texts)
+        # Another process may have removed a passage meanwhile, or have changed the model.
+        self._forget_another_models_vectors(database)
+        storing = "INSERT OR REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ?"
+        for (number, *_), vector in zip(rows, vectors):
+            database.execute(storing, (packed_vector(vector), number))
+        mark_vectors_changed(database)
         database.commit()
-        rows = database.execute("SELECT name, problem FROM files WHERE problem != '' ORDER BY name")
-        return {os.fsdecode(name): problem for name, problem in rows}
 
-    def _add(self, database: sqlite3.Connection, name: str, path: str) -> str:
-        """Index a file, and return what of it cannot be read, or ""."""
+    def nearest(self, database: sqlite3.Connection, query: str, most: int) -> list[int]:
+        """Return the ids of the passages whose meaning is nearest to a query's."""
+        self._forget_another_models_vectors(database)
+        matrix = self._matrix(database)
+        if not matrix:
+            return []
+        (vector,) = self._embedder.vectors_of([self._query_label + query])
+        return matrix.nearest(vector, most)
+
+    def _matrix(self, database: sqlite3.Connection) -> VectorMatrix | None:
+        """Load the vectors, unless they are those of the last search."""
+        database.execute("BEGIN")  # the version, the count and the rows must agree
         try:
-            sections, lost = self._collection.read(path, self._config)
-        except (OSError, UnreadableDocument) as error:
-            return reason_of(error)
-        for passage in passages_of(sections):
-            row = (os.fsencode(name), *passage)
-            number = database.execute(
-                "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", row
-            ).lastrowid
-            words = _indexed_words(name, passage.place, passage.text)
-            database.execute(
-                "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", (number, *words)
-            )
-        return lost
+            version = index_fact(database, "vectors") or ""
+            if matrix := _LAST_MATRIX.get(version):
+                return matrix
+            _LAST_MATRIX.clear()
+            (count,) = database.execute("SELECT count(*) FROM vectors").fetchone()
+            if not count:
+                return None
+            rows = database.execute("SELECT id, vector FROM vectors")
+            matrix = VectorMatrix(self._embedder.llama, self._embedder.dimensions, count, rows)
+            _LAST_MATRIX[version] = matrix
+            return matrix
+        finally:
+            database.rollback()
 
-    def _forget_all(self, database: sqlite3.Connection, names: set[str]) -> None:
-        """Remove files so that none of their words stays on disk. FTS5 alone only marks them."""
-        for name in names:
-            self._forget(database, name)
-        if names:
-            database.execute("INSERT INTO words (words) VALUES ('optimize')")
 
-    def _forget(self, database: sqlite3.Connection, name: str) -> None:
-        key = [os.fsencode(name)]
-        rows = database.execute("SELECT id, place, text FROM passages WHERE name = ?", key)
-        for number, place, text in rows.fetchall():
-            row = (number, *_indexed_words(name, place, text))
-            database.execute(
-                "INSERT INTO words (words, rowid, title, body) VALUES ('delete', ?, ?, ?)", row
-            )
-        database.execute("DELETE FROM passages WHERE name = ?", key)
-        database.execute("DELETE FROM files WHERE name = ?", key)
+def _titled(name: bytes, place: str, text: str) -> str:
+    """Put the words of its file's name and of its heading before a passage."""
+    stem = os.path.splitext(os.path.basename(name.decode(errors="replace")))[0]
+    heading = "" if re.match(r"(page|line|row|slide) \d", place) or place in text else place
+    title = " ".join(re.findall(r"[^\W\d_]+", f"{stem} {heading}"))
+    return f"{title}\n{text}".lstrip()
 
-    def _search(self, database: sqlite3.Connection, query: str, most: int) -> list[Hit]:
-        terms = [_query_term(database, word) for word in query_words(well_formed(query))]
-        rows = database.execute(_BEST_PASSAGES, (" OR ".join(terms), most)) if terms else ()
-        return [Hit(os.fsdecode(name), Passage(*passage)) for name, *passage in rows]
+
+# ======================================== documents/search/words.py
+# Finding passages by their words, with SQLite's FTS5.
+
+
+_BEST_PASSAGES = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words) LIMIT ?"
+_SOME_PASSAGES = "SELECT rowid FROM words WHERE words MATCH ? LIMIT ?"
+_LONG_WORDS = "SELECT term FROM vocabulary WHERE length(term) > 6 AND term NOT GLOB '*[0-9]*'"
+_RARE = 5  # passages at most
+_SHORTEST_STEM = 4
+_LONGEST_WORD_ENDING = 2
+_LONGEST_STEMMED_ENDING = 3
+_SHORTEST_FIRST_PART = 3  # of a compound
+_MOST_COMPOUNDS = 8
+
+
+def add_words(database: sqlite3.Connection, number: int, name: str, place: str, text: str) -> None:
+    row = (number, *_indexed_words(name, place, text))
+    database.execute("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", row)
+
+
+def forget_words(
+    database: sqlite3.Connection, number: int, name: str, place: str, text: str
+) -> None:
+    row = (number, *_indexed_words(name, place, text))
+    database.execute(
+        "INSERT INTO words (words, rowid, title, body) VALUES ('delete', ?, ?, ?)", row
+    )
 
 
 def _indexed_words(name: str, place: str, text: str) -> tuple[str, str]:
     return searchable(well_formed(f"{name} {place}")), searchable(text)
 
 
-def _query_term(database: sqlite3.Connection, word: str) -> str:
-    """Quote a word. FTS5 knows only English endings, so an unknown word is tried by its start."""
-    term = f'"{word}"'
-    if is_one_unspaced_character(word):
-        return term + "*"
-    if len(word) <= _SHORTEST_STEM or not word.isalpha():
-        return term
-    if database.execute("SELECT 1 FROM words WHERE words MATCH ? LIMIT 1", [term]).fetchone():
-        return term
-    return f'"{word[: max(len(word) - _LONGEST_WORD_ENDING, _SHORTEST_STEM)]}"*'
+def list_long_words(database: sqlite3.Connection) -> None:
+    """Keep the words that may be compounds in one text: FTS5 finds a word only by its start."""
+    if index_fact(database, "long words") is None:
+        terms = (term for (term,) in database.execute(_LONG_WORDS))
+        set_index_fact(database, "long words", "\n".join(["", *terms, ""]))
+
+
+class WordQuery:
+    def __init__(self, database: sqlite3.Connection, query: str) -> None:
+        self._database = database
+        self._query = query
+        self._long_words: str | None = None
+        self._terms = [self._term_for(word) for word in query_words(query)]
+
+    def best(self, most: int) -> list[int]:
+        """Return the ids of the passages that fit best."""
+        return self._ids(_BEST_PASSAGES, " OR ".join(self._terms), most)
+
+    def exact(self) -> list[int]:
+        """Return the passages that have one of the exact phrases, where those are few."""
+        ids = []
+        for phrase in exact_phrases(self._query):
+            if self._count_up_to(f'"{phrase}"', _RARE + 1) <= _RARE:
+                ids += self._ids(_BEST_PASSAGES, f'"{phrase}"', _RARE)
+        return ids
+
+    def count(self, joint: str) -> int:
+        """Count the passages that have any of the words, with "OR", or all of them, with "AND"."""
+        counting = "SELECT count(*) FROM words WHERE words MATCH ? LIMIT ?"
+        return sum(self._ids(counting, f" {joint} ".join(self._terms), 1))
+
+    def _ids(self, statement: str, match: str, most: int) -> list[int]:
+        rows = self._database.execute(statement, (match, most)) if match else ()
+        return [number for (number,) in rows]
+
+    def _count_up_to(self, match: str, most: int) -> int:
+        return len(self._ids(_SOME_PASSAGES, match, most))
+
+    def _term_for(self, word: str) -> str:
+        """Quote a word. FTS5 knows only English endings, so a rare word gets other forms too."""
+        term = f'"{word}"'
+        if is_one_unspaced_character(word):
+            return term + "*"
+        if len(word) <= _SHORTEST_STEM or not word.isalpha():
+            return term
+        count = self._count_up_to(term, _RARE)
+        if count == _RARE:
+            return term
+        if not count:
+            term = f'"{word[: max(len(word) - _LONGEST_WORD_ENDING, _SHORTEST_STEM)]}"*'
+        compounds = (f'"{compound}"*' for compound in self._compounds_ending_in(word))
+        return f"({' OR '.join([term, *compounds])})"
+
+    def _compounds_ending_in(self, word: str) -> list[str]:
+        """Find "mietkaut", which is what FTS5 keeps of "Mietkaution", for "kaution"."""
+        if self._long_words is None:
+            self._long_words = index_fact(self._database, "long words") or ""
+        words = self._long_words
+        stem = word[: max(len(word) - _LONGEST_STEMMED_ENDING, _SHORTEST_STEM)]
+        compounds = []
+        for found in re.finditer(re.escape(stem) + ".*", words):
+            start = words.rfind("\n", 0, found.start()) + 1
+            is_the_word = word.startswith(found[0]) or found[0].startswith(word)
+            if is_the_word and found.start() - start >= _SHORTEST_FIRST_PART:
+                compounds.append(words[start : found.end()])
+        return sorted(compounds, key=len)[:_MOST_COMPOUNDS]
+
+
+# ======================================== documents/search/index.py
+# The index of a collection: keeping it up to date, and searching it.
+
+
+_KEYS_OF_WHAT_IS_READ = (
+    "text.encodings",
+    "documents.patterns",
+    "confine.hidden",
+    "documents.ocr.languages",
+)
+_KEYS_OF_LIMITS = ("documents.max.bytes", "documents.helper.timeout")
+# Where systems keep what the helpers need for other languages.
+_LANGUAGE_FOLDERS = (
+    "/usr/share/poppler",
+    "/usr/share/tessdata",
+    "/usr/share/tesseract-ocr/*/tessdata",
+    "/usr/share/tesseract/tessdata",
+    "/opt/homebrew/share/tessdata",
+    "/usr/local/share/tessdata",
+)
+_INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
+_FUSED_PASSAGES = 50  # of each ranking
+_EMBEDDED_AT_ONCE = 20  # of the best by words, while others still wait
+_RANK_OFFSET = 10  # the larger, the less a first place counts against two middling ones
+_MOST_HITS_IN_ROWS = 2  # of one file
+
+
+class Hit(Record):
+    name: str
+    passage: Passage
+
+
+class Matches(Record):
+    """The best passages, and how many have some and all of the query's words."""
+
+    hits: list[Hit]
+    with_some_words: int
+    with_all_words: int
+
+
+class Gaps(Record):
+    """By a file's name: why it was not read at all, or what of it was not."""
+
+    skipped: dict[str, str]
+    partial: dict[str, list[str]]
+
+
+class DocumentIndex:
+    def __init__(self, collection: DocumentCollection, config: Config) -> None:
+        self._collection = collection
+        self._config = config
+        folder = home_path("documents", text_digest(ascii(collection.roots))[:32])
+        self._file = IndexFile(folder, self._refresh)
+        self.path = self._file.path
+
+    def refresh(self) -> Gaps:
+        """Index what has changed, and return what cannot be read."""
+        with folder_lock(self._file.folder):
+            self._file.remove_earlier_layouts()
+            return self._file.use(self._refresh)
+
+    def embed(self, meaning: MeaningSearch, seconds: float | None) -> int:
+        """Embed passages for up to `seconds`, and return how many still wait."""
+        return self._file.use(lambda database: meaning.embed_waiting(database, seconds))
+
+    def search(self, query: str, most: int, meaning: MeaningSearch | None = None) -> Matches:
+        """Find the passages that fit best, as of the last `refresh`."""
+        query = well_formed(query)
+        return self._file.use(lambda database: _fused_matches(database, query, most, meaning))
+
+    def _rows(self, statement: str, *values: object) -> list[Any]:
+        return self._file.use(lambda database: database.execute(statement, values).fetchall())
+
+    def names(self) -> list[str]:
+        return sorted(os.fsdecode(name) for (name,) in self._rows("SELECT name FROM files"))
+
+    def passage_count(self) -> int:
+        return int(self._rows("SELECT count(*) FROM passages")[0][0])
+
+    def sheets(self) -> list[StoredSheet]:
+        rows = self._rows("SELECT id, name, shape FROM sheets ORDER BY name, id")
+        return named_sheets(
+            StoredSheet(number, os.fsdecode(name), SheetShape.from_json(json.loads(shape)))
+            for number, name, shape in rows
+        )
+
+    def rows_of(self, sheet: StoredSheet) -> list[list[Any]] | None:
+        """Return a sheet's typed rows, or None if its file has changed meanwhile."""
+        statement = "SELECT rows FROM sheets WHERE id = ? AND name = ?"
+        found = self._rows(statement, sheet.number, os.fsencode(sheet.file))
+        return _unpacked_json(found[0][0]) if found else None
+
+    def stored_document(self, name: str, stamp: str) -> Document | None:
+        """Return a file's text as it was indexed, unless the file or the settings have changed."""
+        if not os.path.exists(self.path):
+            return None
+        statement = (
+            "SELECT stamp, sections, unread FROM files JOIN texts USING (name) WHERE name = ?"
+        )
+        for stored_stamp, sections, unread in self._rows(statement, os.fsencode(name)):
+            if stored_stamp in self._stamps().valid(stamp):
+                return Document(
+                    [Section(*each) for each in _unpacked_json(sections)], json.loads(unread)
+                )
+        return None
+
+    def _stamps(self) -> _Stamps:
+        import glob
+
+        config = self._config
+        means = [pdf_reader(), helper_path("tesseract"), helper_path("soffice")]
+        means += map(config.text, _KEYS_OF_LIMITS)
+        for pattern in _LANGUAGE_FOLDERS:
+            means += [str(os.path.getmtime(folder)) for folder in glob.glob(pattern)]
+        rules = " ".join(map(config.text, _KEYS_OF_WHAT_IS_READ))
+        return _Stamps(well_formed(f" {rules}"), f" {text_digest(ascii(means))[:16]}")
+
+    def _refresh(self, database: sqlite3.Connection) -> Gaps:
+        database.executescript(INDEX_TABLES)
+        found = self._collection.files()
+        rows = database.execute("SELECT name, stamp FROM files")
+        known = {os.fsdecode(name): stamp for name, stamp in rows}
+        stamps = self._stamps()
+        changed = [
+            name
+            for name, (_, stamp, _) in found.items()
+            if known.get(name) not in stamps.valid(stamp)
+        ]
+        _forget_files(database, (known.keys() - found.keys()) | (known.keys() & set(changed)))
+        committed = time.monotonic()
+        try:
+            for done, name in enumerate(changed):
+                check_cancelled()
+                CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
+                self._add_file(database, name, found[name], stamps)
+                if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
+                    database.commit()
+                    committed = time.monotonic()
+        finally:
+            CONSOLE.progress("")
+        list_long_words(database)
+        database.commit()
+        return _gaps_in(database)
+
+    def _add_file(
+        self, database: sqlite3.Connection, name: str, found: FoundFile, stamps: _Stamps
+    ) -> None:
+        path, stamp, problem = found
+        whole, partial, failed = stamps.valid(stamp)
+        unread: Sequence[str] = ()
+        stamp = partial
+        try:
+            if not problem:
+                document = self._collection.read(path, self._config)
+                _add_document(database, name, document)
+                unread = document.unread
+                stamp = partial if unread else whole
+        except HelperFailed as error:
+            problem = str(error)
+            stamp = failed
+        except UnreadableDocument as error:
+            problem = str(error)
+        except OSError as error:  # it may be locked, or on a disk that is not there now
+            problem = reason_of(error)
+            stamp = ""
+        row = (os.fsencode(name), stamp, well_formed(problem), json.dumps(unread))
+        database.execute("INSERT INTO files VALUES (?, ?, ?, ?)", row)
+
+
+class _Stamps:
+    """What an entry of the index depends on, beside its file."""
+
+    def __init__(self, rules: str, means: str) -> None:
+        self._rules = rules
+        self._means = rules + means
+        self._today = self._means + time.strftime(" %Y-%m-%d")
+
+    def valid(self, stamp: str) -> tuple[str, str, str]:
+        """Return the stamps of a file that was read whole, that was not, and whose helper failed.
+
+        So the second is read again once a helper is installed, and the third also on another day.
+        """
+        return stamp + self._rules, stamp + self._means, stamp + self._today
+
+
+def _gaps_in(database: sqlite3.Connection) -> Gaps:
+    gaps = Gaps({}, {})
+    statement = "SELECT name, problem, unread FROM files WHERE problem != '' OR unread != '[]'"
+    for name, problem, unread in database.execute(statement + " ORDER BY name"):
+        if problem:
+            gaps.skipped[os.fsdecode(name)] = problem
+        else:
+            gaps.partial[os.fsdecode(name)] = json.loads(unread)
+    return gaps
+
+
+def _add_document(database: sqlite3.Connection, name: str, document: Document) -> None:
+    key = os.fsencode(name)
+    database.execute("DELETE FROM facts WHERE key = 'long words'")
+    database.execute("INSERT INTO texts VALUES (?, ?)", (key, _packed_json(document.sections)))
+    for passage in passages_of(document.sections):
+        added = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", (key, *passage))
+        add_words(database, added.lastrowid or 0, name, passage.place, passage.text)
+    for sheet in document.sheets:
+        if sheet.table.rows:
+            shape, rows = typed_sheet(sheet)
+            row = (key, json.dumps(shape), _packed_json(rows))
+            database.execute("INSERT INTO sheets VALUES (NULL, ?, ?, ?)", row)
+
+
+def _forget_files(database: sqlite3.Connection, names: Iterable[str]) -> None:
+    """Remove files so that none of their words stays on disk. FTS5 alone only marks them."""
+    had_words = False
+    for name in names:
+        key = [os.fsencode(name)]
+        passages = database.execute("SELECT id, place, text FROM passages WHERE name = ?", key)
+        for number, place, text in passages.fetchall():
+            forget_words(database, number, name, place, text)
+            database.execute("DELETE FROM vectors WHERE id = ?", [number])
+            had_words = True
+        for table in ("passages", "texts", "sheets", "files"):
+            database.execute(f"DELETE FROM {table} WHERE name = ?", key)
+    if had_words:
+        database.execute("INSERT INTO words (words) VALUES ('optimize')")
+        database.execute("DELETE FROM facts WHERE key = 'long words'")
+        mark_vectors_changed(database)
+
+
+def _packed_json(value: object) -> bytes:
+    import zlib
+
+    return zlib.compress(json.dumps(value).encode(), 1)
+
+
+def _unpacked_json(packed: bytes) -> list[Any]:
+    import sqlite3
+    import zlib
+
+    try:
+        return list(json.loads(zlib.decompress(packed)))
+    except zlib.error as error:
+        raise sqlite3.DatabaseError(error) from None
+
+
+def _fused_matches(
+    database: sqlite3.Connection, query: str, most: int, meaning: MeaningSearch | None
+) -> Matches:
+    words = WordQuery(database, query)
+    ranking = words.best(_FUSED_PASSAGES)
+    if meaning and query.strip():
+        # Without their vectors, these would lose against worse passages that have theirs.
+        meaning.embed(database, ranking[:_EMBEDDED_AT_ONCE])
+        ranking = _fused(ranking, meaning.nearest(database, query, _FUSED_PASSAGES))
+    hits = _first_hits(database, dict.fromkeys([*words.exact(), *ranking]), most)
+    return Matches(hits, words.count("OR"), words.count("AND"))
+
+
+def _fused(*rankings: list[int]) -> list[int]:
+    """Merge rankings by the sum of each passage's reciprocal ranks."""
+    scores: dict[int, float] = collections.defaultdict(float)
+    for ranking in rankings:
+        for rank, number in enumerate(ranking, 1):
+            scores[number] += 1 / (_RANK_OFFSET + rank)
+    return sorted(scores, key=scores.__getitem__, reverse=True)
+
+
+def _first_hits(database: sqlite3.Connection, ids: Iterable[int], most: int) -> list[Hit]:
+    """Fetch passages in their order. One long sheet must not crowd all else out."""
+    hits: list[Hit] = []
+    in_rows: collections.Counter[bytes] = collections.Counter()
+    statement = "SELECT name, place, start, text FROM passages WHERE id = ?"
+    for number in ids:
+        for name, *fields in database.execute(statement, [number]):
+            passage = Passage(*fields)
+            in_rows[name] += passage.is_in_rows
+            if not passage.is_in_rows or in_rows[name] <= _MOST_HITS_IN_ROWS:
+                hits.append(Hit(os.fsdecode(name), passage))
+        if len(hits) == most:
+            break
+    return hits
+
+
+# ======================================== documents/session.py
+# What one conversation knows of its documents: the index, and what could not be read.
+
+
+_MOST_GAPS_TOLD = 20
+
+
+class OpenDocuments:
+    """Brings the index up to date once in each run, and tells the user what is new about it.
+
+    Attributes:
+        gaps: What the last look at the files could not read.
+        waiting: How many passages are not embedded yet.
+    """
+
+    def __init__(self, collection: DocumentCollection) -> None:
+        self.gaps = Gaps({}, {})
+        self.waiting = 0
+        self._collection = collection
+        self._lock = threading.Lock()
+        self._indexed_in = ""  # a run's id
+        self._embedded_in = ""
+        self._meaning: MeaningSearch | None = None
+        self._told: set[object] = set()
+
+    def index(self, scope: RunScope) -> DocumentIndex:
+        index = DocumentIndex(self._collection, scope.config)
+        with self._lock:
+            if self._indexed_in != scope.run_id:
+                self.gaps = index.refresh()
+                self._indexed_in = scope.run_id
+                self._tell_of_gaps(scope)
+        return index
+
+    def _tell_of_gaps(self, scope: RunScope) -> None:
+        skipped = {name: why for name, why in self.gaps.skipped.items() if self._is_news(name, why)}
+        partial = {name: it for name, it in self.gaps.partial.items() if self._is_news(name, *it)}
+        if lines := gap_lines(Gaps(skipped, partial), _MOST_GAPS_TOLD):
+            scope.notice("documents_skipped", "\n".join(lines))
+
+    def _is_news(self, *matter: str) -> bool:
+        is_news = matter not in self._told
+        self._told.add(matter)
+        return is_news
+
+    def meaning(self, scope: RunScope) -> MeaningSearch | None:
+        """Return the search by meaning, if there is one. A run spends a while on new passages."""
+        index = self.index(scope)
+        with self._lock:
+            if self._embedded_in != scope.run_id:
+                self._meaning = self._embedded(index, scope)
+                self._embedded_in = scope.run_id
+            return self._meaning
+
+    def _embedded(self, index: DocumentIndex, scope: RunScope) -> MeaningSearch | None:
+        config = scope.config
+        seconds = config.duration("documents.embedding.duration")
+        self.waiting = 0
+        try:
+            path = embedding_model(config)
+            if not path:
+                return None
+            meaning = MeaningSearch(path, config)
+            self.waiting = index.embed(meaning, seconds)
+        except (ConfigError, ModelError) as error:
+            if self._is_news(str(error)):
+                scope.notice("documents_by_words", f"Search goes by words alone. {error}")
+            return None
+        if self.waiting and self._is_news("waiting"):
+            text = (
+                f"{self.waiting:,} of {index.passage_count():,} passages are found only by their "
+                "words so far. Each question embeds more, and `zsmith index` does them all."
+            )
+            scope.notice("documents_by_words", text)
+        return meaning
+
+    def close(self) -> None:
+        """There is nothing to free."""
+
+
+def open_documents(collection: DocumentCollection, scope: RunScope) -> OpenDocuments:
+    key = OpenDocuments, *collection.roots
+    return scope.resources.get(key, lambda: OpenDocuments(collection))
+
+
+def gap_lines(gaps: Gaps, most: int) -> list[str]:
+    """Name what was not read, with a line for each reason. Of both, `most` are named."""
+    partial = [(name, what) for name, unread in gaps.partial.items() for what in unread]
+    return [
+        *_by_reason("Not searched:", gaps.skipped.items(), most),
+        *_by_reason("Not read in", partial, most),
+    ]
+
+
+def _by_reason(lead: str, reasons: Iterable[tuple[str, str]], most: int) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for name, reason in reasons:
+        groups.setdefault(reason, []).append(" ".join(name.splitlines()))
+    lines = []
+    for reason, names in list(groups.items())[:most]:
+        more = f" and {len(names) - most:,} more" if len(names) > most else ""
+        lines.append(f"{lead} {', '.join(names[:most])}{more}: {reason}.")
+    if others := {name for names in list(groups.values())[most:] for name in names}:
+        lines.append(f"{lead} {len(others):,} more, for other reasons.")
+    return lines
+
+
+# ======================================== documents/sheets/queries.py
+# Running a model's SQL. It gets a database in memory, with only the tables that it names.
+
+
+NO_ROWS = "No row fits the query."
+MOST_RESULT_ROWS = 200
+_MOST_DESCRIBED_TABLES = 10
+_SQL_TYPES = {"number": "REAL", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
+_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|"((?:[^"]|"")*)\""""
+_LONGEST_SQL_VALUE = 1_000_000  # bytes
+_STEPS_BETWEEN_CHECKS = 10_000
+_SQLITE_RECURSIVE = 33  # older Pythons have no name for it
+_SQLITE_FUNCTION = 31
+_FORBIDDEN_FUNCTIONS = ("load_extension", "fts3_tokenizer", "zeroblob", "randomblob")
+_SIGNIFICANT_DIGITS = 13  # a sum of many floats is off in the digits after these
+# Where a column's name, which stands for the braces, is used for more than being equal.
+_CALCULATIONS = (
+    r"(?<!count)\(\s*{}",
+    r"[-+*/<>]=?\s*{}",
+    r"{}\s*([-+*/<>]|between\b)",
+    r"\b(then|else)\s+{}",
+    r"order\s+by\s.*{}",
+)
+
+
+class QueryResult(Record):
+    """The rows as a table's text, the sheets that were read, and what to beware of."""
+
+    text: str
+    sheets: Sequence[StoredSheet]
+    notes: Sequence[str]
+
+
+def described_tables(sheets: Sequence[StoredSheet]) -> str:
+    lines = [sheet.description for sheet in sheets[:_MOST_DESCRIBED_TABLES]]
+    if more := len(sheets) - len(lines):
+        lines.append(f"And {more:,} more, which list_documents shows.")
+    return "\n".join(lines)
+
+
+def run_query(
+    sql: str,
+    sheets: Sequence[StoredSheet],
+    rows_of: Callable[[StoredSheet], list[list[Any]] | None],
+    seconds: float | None,
+    cancel: CancelToken,
+) -> QueryResult:
+    """Run one SELECT. Raises ToolError, which tells the model what to correct."""
+    import sqlite3
+
+    words = set(re.findall(r"\w+", sql.lower()))
+    named = [sheet for sheet in sheets if sheet.table in words]
+    if not sheets:
+        raise ToolError("The documents have no CSV file or sheet. Use search_documents.")
+    if not named:
+        raise ToolError(f"The query names no table. There are:\n{described_tables(sheets)}")
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        for sheet in named:
+            cancel.check()
+            _load_sheet(database, sheet, rows_of(sheet))
+        guard = _QueryGuard(database, seconds, cancel)
+        try:
+            cursor = database.execute(_with_strict_names(sql))
+            rows = cursor.fetchmany(MOST_RESULT_ROWS + 1)
+        except (sqlite3.Error, sqlite3.Warning, ValueError, MemoryError) as error:
+            cancel.check()
+            raise ToolError(guard.refusal or _query_advice(error, named)) from None
+        headings = [column[0] for column in cursor.description or ()]
+    read = [sheet for sheet in named if sheet.table in guard.columns_read]
+    notes: list[str] = []
+    for sheet in read:
+        notes += sheet.shape.notes
+        notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
+    if len(rows) > MOST_RESULT_ROWS:
+        notes.append(f"There are more than these {MOST_RESULT_ROWS} rows. Narrow the query.")
+    return QueryResult(_result_table(headings, rows[:MOST_RESULT_ROWS]), read or named, notes)
+
+
+def _load_sheet(
+    database: sqlite3.Connection, sheet: StoredSheet, rows: list[list[Any]] | None
+) -> None:
+    import sqlite3
+
+    if rows is None:
+        raise ToolError(f"{sheet.file} has changed meanwhile. Ask again.")
+    shape = sheet.shape
+    columns = ", ".join(f"`{column.name}` {_SQL_TYPES[column.kind]}" for column in shape.columns)
+    marks = ", ".join("?" * len(shape.columns))
+    try:
+        if shape.problem:
+            raise ValueError(shape.problem)
+        database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
+        database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({marks})", rows)
+    except (sqlite3.Error, ValueError) as error:
+        raise ToolError(f"{sheet.file} cannot be queried: {error}.") from None
+    database.commit()
+
+
+def _with_strict_names(sql: str) -> str:
+    """Put quoted names in backticks. In double quotes, SQLite takes an unknown name for a text."""
+
+    def strict(token: re.Match[str]) -> str:
+        return token[0] if token[1] is None else f"`{token[1].replace('`', '``')}`"
+
+    return re.sub(_SQL_TOKEN, strict, sql)
+
+
+class _QueryGuard:
+    """Lets a query do nothing but read, and ends it when its time is up."""
+
+    def __init__(
+        self, database: sqlite3.Connection, seconds: float | None, cancel: CancelToken
+    ) -> None:
+        import sqlite3
+
+        self.refusal = ""
+        self.columns_read: dict[str, set[str]] = {}
+        self._seconds = seconds
+        self._started = time.monotonic()
+        self._cancel = cancel
+        database.execute("PRAGMA temp_store = MEMORY")  # a sort must not put rows on the disk
+        if hasattr(database, "setlimit"):
+            database.setlimit(getattr(sqlite3, "SQLITE_LIMIT_LENGTH", 0), _LONGEST_SQL_VALUE)
+        database.set_authorizer(self._authorize)
+        database.set_progress_handler(self._must_stop, _STEPS_BETWEEN_CHECKS)
+
+    def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
+        import sqlite3
+
+        if action == sqlite3.SQLITE_READ:
+            self.columns_read.setdefault(first or "", set()).add(second or "")
+        elif action == _SQLITE_FUNCTION and second in _FORBIDDEN_FUNCTIONS:
+            self.refusal = f"The function {second} cannot be used here."
+        elif action not in (sqlite3.SQLITE_SELECT, _SQLITE_FUNCTION, _SQLITE_RECURSIVE):
+            self.refusal = "The tables can only be read. Send one SELECT."
+        return sqlite3.SQLITE_DENY if self.refusal else sqlite3.SQLITE_OK
+
+    def _must_stop(self) -> bool:
+        if self._seconds and time.monotonic() - self._started > self._seconds:
+            self.refusal = (
+                f"The query did not finish in {self._seconds:g} s (documents.query.timeout). "
+                "Make it simpler."
+            )
+        return bool(self.refusal or self._cancel.reason)
+
+
+def _query_advice(error: Exception, named: Sequence[StoredSheet]) -> str:
+    return (
+        f"The query failed: {one_line(str(error), 200).rstrip('.')}. Use SQLite's functions, and "
+        f"single quotes around texts. The columns are:\n{described_tables(named)}"
+    )
+
+
+def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
+    """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
+    troubled = [each for each in sheet.shape.columns if each.problem and each.name in read]
+    for column in troubled:
+        if _calculates_with(column, sql):
+            raise ToolError(
+                f"The column {column.name} of {sheet.file} cannot be added up or compared: "
+                f"{column.problem}. The user must correct the file."
+            )
+    return [f"The column {column.name} is text: {column.problem}." for column in troubled]
+
+
+def _calculates_with(column: ColumnShape, sql: str) -> bool:
+    """Say whether a query passes a column to a function, calculates with it, or sorts by it."""
+    bare = re.sub(r"'(?:[^']|'')*'|[`\"\[\]]", "", sql).lower()
+    name = rf"(\w+\.)?\b{column.name}\b"
+    return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in _CALCULATIONS)
+
+
+def _result_table(headings: list[str], rows: list[tuple[Any, ...]]) -> str:
+    if all(value is None for row in rows for value in row):
+        return NO_ROWS
+    builder = TableBuilder()
+    builder.add_row(headings)
+    for row in rows:
+        builder.add_row(list(map(_result_cell, row)))
+    return builder.table().text
+
+
+def _result_cell(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, float):
+        is_whole = value.is_integer() and abs(value) < 2**53
+        return str(int(value)) if is_whole else f"{value:.{_SIGNIFICANT_DIGITS}g}"
+    return str(value)
+
+
+# ======================================== documents/offer.py
+# The tools that `with_documents` gives a model.
+
+
+_DOCUMENTS_BRIEF = (
+    "Answer questions from the user's documents: call search_documents first. If the documents do "
+    "not say, tell the user so."
+)
+# A small model is not asked for this. Its passage is chosen before it answers.
+_QUOTES_BRIEF = (
+    " To count or add up, call query_tables. Write no list of sources: one is added for you. For "
+    "that, end your answer with each sentence or row that it rests on, copied exactly, between "
+    "<quote> and </quote>."
+)
+_MOST_PASSAGES = 5
+_MOST_TABLES_OFFERED = 3
+_MATCHED_WORD_START = 5  # characters, so that its ending does not matter
+_MOST_GAPS_NAMED = 5  # to the model; the user is told of more
+_ROOM_FOR_DOCUMENT_NOTES = 200
+_LEAST_DOCUMENT_ROOM = 300
+
+
+def documents_brief(scope: RunScope) -> str:
+    if is_guided(scope.model, scope.config):
+        return _DOCUMENTS_BRIEF
+    return _DOCUMENTS_BRIEF + _QUOTES_BRIEF
+
+
+def _room_for_documents() -> int:
+    """Return how many characters a result may have: about a seventh of the model's window."""
+    scope = current_scope()
+    limit = scope.config.integer("tools.result.max.chars")
+    window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
+    if window:
+        limit = min(limit, window // 2)
+    return max(limit - _ROOM_FOR_DOCUMENT_NOTES, _LEAST_DOCUMENT_ROOM)
+
+
+class DocumentTool(Tool):
+    safe = True
+    parallel = True
+
+    def __init__(self, collection: DocumentCollection) -> None:
+        self.collection = collection
+
+
+class SearchDocumentsTool(DocumentTool):
+    """Search the user's documents. Gives the best passages, each under its file and place."""
+
+    name = "search_documents"
+    _comes_first = True  # given the choice, a small model answers from what it thinks it knows
+
+    def execute(self, query: Annotated[str, "A question, or words of the passage."]) -> str:
+        scope = current_scope()
+        documents = open_documents(self.collection, scope)
+        index = documents.index(scope)
+        matches = index.search(query, _MOST_PASSAGES, documents.meaning(scope))
+        room = _room_for_documents()
+        files = [hit.name for hit in matches.hits]
+        remarks = gap_lines(_first_those_of(files, documents.gaps), _MOST_GAPS_NAMED)
+        if tables := tables_for(files, index.sheets()):
+            remarks.insert(0, f"Tables for query_tables:\n{described_tables(tables)}")
+        remark = _whole_lines("\n".join(remarks), room // 3)
+        shown = _passages_within(room - len(remark), matches.hits, query)
+        return "\n\n".join([*shown, f"{_match_counts(matches, len(shown))}\n{remark}"]).rstrip()
+
+
+def tables_for(files: Sequence[str], sheets: list[StoredSheet]) -> list[StoredSheet]:
+    """Choose the tables of the files that a search has found, or all if there are only a few."""
+    found = [sheet for file in dict.fromkeys(files) for sheet in sheets if sheet.file == file]
+    if len(sheets) <= _MOST_TABLES_OFFERED:
+        found += [sheet for sheet in sheets if sheet not in found]
+    return found[:_MOST_TABLES_OFFERED]
+
+
+def _first_those_of(files: list[str], gaps: Gaps) -> Gaps:
+    found = {name: gaps.partial[name] for name in files if name in gaps.partial}
+    return gaps._replace(partial={**found, **gaps.partial})
+
+
+def _whole_lines(text: str, room: int) -> str:
+    """Return the start of a text that fits, up to the end of a line if there is one."""
+    if len(text) <= room:
+        return text
+    return text[:room].rpartition("\n")[0] or text[:room]
+
+
+def _match_counts(matches: Matches, shown: int) -> str:
+    if not matches.hits:
+        return "No passage has these words. Try others."
+    return (
+        f"[Matches: {counted(matches.with_all_words, 'passage')} with all the words, "
+        f"{matches.with_some_words:,} with some; {shown} shown.]"
+    )
+
+
+def _passages_within(room: int, hits: list[Hit], query: str) -> list[str]:
+    shown: list[str] = []
+    for name, (place, offset, text) in hits:
+        excerpt = Excerpt(name, place, text)
+        excess = len(excerpt.shown(offset)) - room
+        if excess > 0 and shown:
+            break
+        if excess > 0:
+            excerpt = excerpt._replace(text=_cut_around(query, text, len(text) - excess))
+        shown.append(excerpt.shown(offset))
+        room -= len(shown[-1]) + len("\n\n")
+    return shown
+
+
+def _cut_around(query: str, text: str, room: int) -> str:
+    """Shorten a passage to the part with the query's longest word."""
+    room = max(room, _LEAST_DOCUMENT_ROOM // 2)
+    words = sorted(query_words(query), key=len, reverse=True)
+    places = (text.lower().find(word[:_MATCHED_WORD_START]) for word in words)
+    middle = next((place for place in places if place >= 0), 0)
+    start = max(min(middle - room // 2, len(text) - room), 0)
+    return f"... {text[start : start + room]} ..."
+
+
+class ReadDocumentTool(DocumentTool):
+    """Read one of the user's documents, a part at a time."""
+
+    name = "read_document"
+
+    def execute(
+        self,
+        path: Annotated[str, "Its name, as search_documents shows it."],
+        offset: Annotated[int, {"minimum": 0}, "The character to start at."] = 0,
+        encoding: Encoding = "",
+    ) -> str:
+        with file_errors("read", path):
+            document = self._document(path, checked_encoding(encoding))
+        text = document.text
+        if offset >= len(text):
+            raise ToolError(f"{path} has only {len(text):,} characters.")
+        room = _room_for_documents() - len(document.remark)
+        parts, end = _parts_from(offset, document, path, max(room, _LEAST_DOCUMENT_ROOM))
+        rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
+        return "\n\n".join(parts) + rest + document.remark
+
+    def _document(self, name: str, encoding: str) -> Document:
+        """Take the text from the index if that has it: a scan or a long sheet reads slowly."""
+        scope = current_scope()
+        path = self.collection.path_of(name)
+        _, stamp, _ = found_file(path)
+
+        def read() -> Document:
+            index = DocumentIndex(self.collection, scope.config)
+            stored = None if encoding else index.stored_document(name, stamp)
+            document = stored or self.collection.read(path, scope.config, encoding)
+            if document.unread:
+                lines = gap_lines(Gaps({}, {name: list(document.unread)}), _MOST_GAPS_NAMED)
+                scope.notice("documents_skipped", "\n".join(lines))
+            return document
+
+        return remembered_document((path, stamp, encoding), read)
+
+
+def _parts_from(offset: int, document: Document, name: str, room: int) -> tuple[list[str], int]:
+    """Return each section's part that fits, under its place, and the offset of what follows."""
+    parts: list[str] = []
+    end = offset
+    for section, label_start, text_start in placed_sections(document.sections):
+        text = section.text
+        start = max(offset - text_start, 0)
+        if start >= len(text):
+            end = max(end, text_start + len(text))
+            continue
+        place = place_of_line(section, text.count("\n", 0, start)) if start else section.place
+        room -= len(name) + len(place) + len("[, ]\n\n\n")
+        if parts and room < min(len(text), _LEAST_DOCUMENT_ROOM):
+            return parts, label_start
+        stop = start + max(room, 1)
+        if stop < len(text):
+            stop = text.rfind("\n", (start + stop) // 2, stop) + 1 or stop
+        parts.append(Excerpt(name, place, text[start:stop].rstrip()).shown())
+        end = text_start + min(stop, len(text))
+        if stop < len(text):
+            break
+        room -= len(text) - start
+    return parts, end
+
+
+class ListDocumentsTool(DocumentTool):
+    """List the user's documents, and the columns of their tables."""
+
+    name = "list_documents"
+
+    def execute(self, pattern: Annotated[str, "Only names like this, such as *.pdf."] = "") -> str:
+        scope = current_scope()
+        documents = open_documents(self.collection, scope)
+        index = documents.index(scope)
+        names = [name for name in index.names() if ends_like(name, f"*{pattern}*")]
+        remarks = {name: [f"not read: {why}"] for name, why in documents.gaps.skipped.items()}
+        for name, unread in documents.gaps.partial.items():
+            remarks[name] = [f"not read in it: {'; '.join(unread)}"]
+        for sheet in index.sheets():
+            remarks.setdefault(sheet.file, []).append(f"table {sheet.description}")
+        lines = [f"{counted(len(names), 'file')}:"]
+        room = _room_for_documents()
+        for done, name in enumerate(names):
+            entry = "\n  ".join([" ".join(name.splitlines()), *remarks.get(name, ())])
+            if done and len(entry) > room:
+                lines.append(f"And {len(names) - done:,} more. Give a pattern to see them.")
+                break
+            lines.append(_whole_lines(entry, room))
+            room -= len(entry) + 1
+        return "\n".join(lines)
+
+
+class QueryTablesTool(DocumentTool):
+    """Count, add up or filter the rows of the user's CSV files and sheets."""
+
+    name = "query_tables"
+
+    def execute(self, sql: Annotated[str, "One SELECT, for SQLite."]) -> str:
+        scope = current_scope()
+        index = open_documents(self.collection, scope).index(scope)
+        seconds = scope.config.duration("documents.query.timeout")
+        result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
+        notes = list(result.notes)
+        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(notes)))
+        if rows != result.text:
+            notes.append("There are more rows than fit here. Narrow the query.")
+        *others, last = [
+            Excerpt(sheet.file, " ".join(sql.split()), rows) for sheet in result.sheets
+        ]
+        lines = [*(excerpt.header for excerpt in others), last.shown()]
+        return "\n".join([*lines, *(f"[Note: {note}]" for note in notes)])
+
+
+def document_tools(collection: DocumentCollection) -> list[DocumentTool]:
+    kinds = SearchDocumentsTool, ReadDocumentTool, ListDocumentsTool, QueryTablesTool
+    return [kind(collection) for kind in kinds]
+
+
+def documents_of(tools: Mapping[str, Tool]) -> DocumentCollection | None:
+    """Return the documents of an agent that has these tools, if it has any."""
+    search = tools.get(SearchDocumentsTool.name)
+    return search.collection if isinstance(search, SearchDocumentsTool) else None
+
+
+# ======================================== documents/answers/evidence.py
+# What the tools have shown a model, read from its conversation.
+
+
+PASSAGE_TOOLS = (SearchDocumentsTool.name, ReadDocumentTool.name)
+DOCUMENT_TOOLS = (*PASSAGE_TOOLS, ListDocumentsTool.name, QueryTablesTool.name)
+
+
+class ToolEvidence:
+    """A conversation at one step. It is read from the messages, so it is as hooks have left it.
+
+    Attributes:
+        start: The index of this run's first message.
+        results: This run's `tool_result` blocks.
+        question: What the user has typed in this run.
+    """
+
+    def __init__(
+        self, messages: Sequence[Message], prompts: Sequence[Message], files: DocumentCollection
+    ) -> None:
+        self.messages = messages
+        self._files = files
+        first = prompts[0].content if prompts else None
+        starts = (index for index, message in enumerate(messages) if message.content is first)
+        self.start = next(starts, 0)  # a summary may have taken the prompt's place
+        self.results = list(_results_in(messages[self.start :]))
+        self.question = " ".join(map(typed_prompt, prompts))
+
+    def succeeded(self, *tools: str) -> list[Json]:
+        return [each for each in self.results if each["name"] in tools and not each["is_error"]]
+
+    def has_tried(self, *tools: str) -> bool:
+        return any(result["name"] in tools for result in self.results)
+
+    def has_only_passages(self) -> bool:
+        """Say whether nothing but a search or a reading has worked in this run."""
+        return all(each["is_error"] or each["name"] in PASSAGE_TOOLS for each in self.results)
+
+    def excerpts_of(self, result: Json) -> list[Excerpt]:
+        return excerpts_in(text_of(result["content"]), self._is_file)
+
+    def excerpts(self, *tools: str) -> list[Excerpt]:
+        """List what some tools have shown in this run."""
+        return [each for result in self.succeeded(*tools) for each in self.excerpts_of(result)]
+
+    def earlier_excerpts(self) -> list[Excerpt]:
+        """List the passages of the runs before, the latest first."""
+        results = list(_results_in(self.messages[: self.start]))
+        shown = [each for each in results if each["name"] in PASSAGE_TOOLS and not each["is_error"]]
+        return [each for result in reversed(shown) for each in self.excerpts_of(result)]
+
+    def earlier_question(self) -> str:
+        for message in reversed(self.messages[: self.start]):
+            if message.role == "user" and message.text:
+                return typed_prompt(message)
+        return ""
+
+    def _is_file(self, name: str) -> bool:
+        try:
+            return bool(self._files.path_of(name))
+        except ValueError:
+            return False
+
+
+def known_texts(messages: Sequence[Message]) -> Iterator[str]:
+    """Yield what the user and the tools have said, and what the model has passed to an action."""
+    for message in messages:
+        if message.role == "user":
+            yield message.text
+        for call in message.blocks("tool_use"):
+            if call["name"] not in DOCUMENT_TOOLS:
+                yield dump_json(call["input"])
+        for result in message.blocks("tool_result"):
+            yield text_of(result["content"])
+
+
+def _results_in(messages: Sequence[Message]) -> Iterator[Json]:
+    for message in messages:
+        yield from message.blocks("tool_result")
+
+
+# ======================================== documents/answers/questions.py
+# The questions about documents that are put to the model itself, beside a run.
+
+
+PURPOSE = Question(
+    "You label what people ask of an assistant that has their documents. Reply with one word.\n"
+    "question: one question, with one answer.\n"
+    "overview: a summary, a comparison, a list of all that fits, or several questions at once.\n"
+    "other: a greeting, thanks, talk about the assistant, or an order to do or write something.",
+    ("question", "overview", "other"),
+    '"{}"\nLabel?',
+    (
+        ("notice period for the flat in Leeds", "question"),
+        ("Sum up the minutes of the last board meeting.", "overview"),
+        ("Thanks! What else can you do?", "other"),
+        ("What are the two conditions for a refund?", "question"),
+        ("Which of our suppliers are abroad, and when do their contracts end?", "overview"),
+        ("Warum wurde der Umzug verschoben?", "question"),
+        ("Put that in French and mail it to the caretaker.", "other"),
+    ),
+)
+
+SUPPORT = Question(
+    "You check whether a text has the answer to a question. Reply yes only if the text itself "
+    "states the answer. Reply no if it is only about the same subject.",
+    ("yes", "no"),
+    "Text: {}\n\nQuestion: {}\nDoes the text state the answer?",
+    (
+        ("The depot opened in 1998, and holds 40 vans.", "Who built the depot?", "no"),
+        ("Staff get 25 days of leave, and may carry five over.", "How long is my holiday?", "yes"),
+        ("In 2021 the north plant made 900 pumps.", "How many did it make in 2023?", "no"),
+        ("The move was put off since the lift was broken.", "Warum kam der Umzug später?", "yes"),
+    ),
+)
+
+TABLE = Question(
+    "You check whether a question is about the rows of a table, so that a query on it could give "
+    "the answer. Reply yes or no.",
+    ("yes", "no"),
+    "Table {}\n\nQuestion: {}\nIs it about this table?",
+    (
+        ("trips, 900 rows: day date, driver text, km number", "Who drove the furthest?", "yes"),
+        ("trips, 900 rows: day date, driver text, km number", "How long is my holiday?", "no"),
+        ("stock, 80 rows: item text, count number", "When must an item be returned?", "no"),
+        ("stock, 80 rows: item text, count number", "Wie viele Schrauben haben wir?", "yes"),
+    ),
+)
+
+_TRIPS = (
+    "trips, 900 rows: day date ('2019-01-02' to '2021-12-30'), driver text (such as 'Ito', "
+    "'Novak'), van text ('small', 'large'), km number, litres number"
+)
+SQL = Question(
+    "You write one SQLite query that answers a question. Write only the query, on one line.",
+    (),
+    "Table {}\n\nQuestion: {}",
+    (
+        (
+            _TRIPS,
+            "Who drove the furthest in all?",
+            "SELECT driver, SUM(km) AS total_km FROM trips GROUP BY driver ORDER BY 2 DESC LIMIT 1",
+        ),
+        (
+            "as before",
+            "How many trips did a large van make in May 2020?",
+            "SELECT COUNT(*) AS trips FROM trips WHERE van = 'large' AND day LIKE '2020-05%'",
+        ),
+        (
+            "as before",
+            "Give me the mean fuel for each year.",
+            "SELECT substr(day, 1, 4) AS year, AVG(litres) AS mean_litres FROM trips GROUP BY 1",
+        ),
+    ),
+    most_tokens=200,
+)
+
+NAME = Question(
+    "You say whether a word in a sentence is a proper name, such as that of a person, a place, a "
+    "firm or a product. Reply yes or no.",
+    ("yes", "no"),
+    '"{}"\nIs "{}" a proper name?',
+    (
+        ("The depot was built by Harlan and Sons.", "Harlan", "yes"),
+        ("According to the lease, rent is due monthly.", "According", "no"),
+        ("Die Frist beträgt drei Monate.", "Frist", "no"),
+        ("Turin has the largest plant.", "Turin", "yes"),
+    ),
+)
+
+
+# ======================================== documents/answers/choosing.py
+# The choices that a small model makes one at a time: which passage, or which table and query.
+
+
+_LONGEST_QUESTION = 600  # characters; a longer prompt brings its own material
+_SUPPORTS = 0.5
+_NO_PASSAGE = "No passage here answers the question."
+_EARLIER_PASSAGES = "(These passages are no longer shown.)"
+
+
+class Chooser:
+    """Puts one step's choices to the model. The judge remembers them for the whole run."""
+
+    def __init__(self, judge: Judge, evidence: ToolEvidence) -> None:
+        self._judge = judge
+        self._evidence = evidence
+        self._question = " ".join(evidence.question.split())
+        if earlier := evidence.earlier_question():  # "And in 2025?" needs it
+            self._question += f" (Asked after: {earlier[:_LONGEST_QUESTION]})"
+
+    def purpose(self) -> str:
+        """Return "question", "overview", or "other", which it also is if the model cannot tell."""
+        evidence = self._evidence
+        blocks = [block for each in evidence.messages for block in each.content]
+        has_attachments = images_of(blocks) or any("file" in block for block in blocks)
+        if has_attachments or len(evidence.question) > _LONGEST_QUESTION:
+            return "other"
+        chances = self._judge.chances(PURPOSE, " ".join(evidence.question.split()))
+        if chances.get("other", 1) > LIKELY:
+            return "other"
+        return "overview" if chances["overview"] > SURE else "question"
+
+    def passages(self) -> list[Excerpt]:
+        """List the passages of this run that answer the question."""
+        results = self._evidence.succeeded(*PASSAGE_TOOLS)
+        return [passage for result in results for passage in self._passages_in(result)]
+
+    def _passages_in(self, result: Json) -> list[Excerpt]:
+        """Go through a result in its order, up to the first that fails after one that has passed.
+
+        So a second passage that says otherwise is seen too, and the rest cost no time.
+        """
+        chosen: list[Excerpt] = []
+        for excerpt in self._evidence.excerpts_of(result):
+            for start, end in cuts_of(excerpt.text):
+                passage = excerpt._replace(text=excerpt.text[start:end].strip("\n"))
+                if self._supports(passage):
+                    chosen.append(passage)
+                elif chosen:
+                    return chosen
+        return chosen
+
+    def _supports(self, passage: Excerpt) -> bool:
+        """A passage that the model cannot judge is kept."""
+        chances = self._judge.chances(SUPPORT, passage.shown(), self._question)
+        return chances.get("yes", 1) > _SUPPORTS
+
+    def query_on(self, sheets: list[StoredSheet]) -> str:
+        """Return SQL for the table that fits the question best, or "" if none does."""
+        fits = [
+            self._judge.chances(TABLE, sheet.description, self._question).get("yes", 0)
+            for sheet in sheets
+        ]
+        if max(fits, default=0) <= LIKELY:
+            return ""
+        best = sheets[fits.index(max(fits))]
+        written = self._judge.line(SQL, best.description, self._question)
+        found = re.search(r"(?is)\b(SELECT|WITH)\b.*?(?=;|```|\n\n|\Z)", written)
+        return found[0].strip() if found else ""
+
+    def shown_messages(self, chosen: list[Excerpt] | None) -> list[Message]:
+        """Return the conversation without earlier passages and sources, which would mislead.
+
+        Of this run's passages only the `chosen` are left, unless that is None.
+        """
+        evidence = self._evidence
+        messages = []
+        for index, message in enumerate(evidence.messages):
+            is_earlier = index < evidence.start
+            content = [self._shown_block(block, is_earlier, chosen) for block in message.content]
+            if message.role == "assistant" and is_earlier:
+                content = _without_sources(message)
+            is_same = content == message.content
+            messages.append(message if is_same else Message(message.role, content))
+        return messages
+
+    def _shown_block(self, block: Json, is_earlier: bool, chosen: list[Excerpt] | None) -> Json:
+        if (
+            block["type"] != "tool_result"
+            or block["name"] not in PASSAGE_TOOLS
+            or block["is_error"]
+        ):
+            return block
+        if is_earlier:
+            return {**block, "content": _EARLIER_PASSAGES}
+        if chosen is None:
+            return block
+        own = self._evidence.excerpts_of(block)
+        kept = [each for each in chosen if any(each.text in excerpt.text for excerpt in own)]
+        return {**block, "content": "\n\n".join(each.shown() for each in kept) or _NO_PASSAGE}
+
+
+def _without_sources(message: Message) -> list[Json]:
+    text, _ = without_citations(message.text)
+    if text == message.text or message.blocks("tool_use"):
+        return message.content
+    return [text_block(text)]
+
+
+# ======================================== documents/answers/grounded.py
+# A wrapper around a model, which holds its answers to the documents and adds their sources.
+
+
+DOCUMENTS_DO_NOT_SAY = "The documents do not say."
+_SEND_BACK = (
+    "Your answer has {}, which its sources do not have. Answer my question again, with only what "
+    "they say."
+)
+_MOST_JUDGED_CLAIMS = 4  # in one answer; any more count as missing
+_LARGEST_NUMBER_IN_WORDS = 2  # digits
+
+
+class _AnswerScreen:
+    """Streams an answer by its sentences, and stops at the first that must be checked."""
+
+    def __init__(self, may_pass: Callable[[str], bool]) -> None:
+        self.shown = ""
+        self._held = ""
+        self._may_pass = may_pass
+        self._is_closed = False
+
+    def passed(self, piece: str) -> str:
+        if self._is_closed:
+            return ""
+        self._held += piece
+        ends = [found.start() for found in re.finditer(r"(?<=[^\d\s][.!?]) |(?<=\S)\n", self._held)]
+        if not ends:
+            return ""
+        text = self._held[: ends[-1]]
+        has_citations = QUOTE_START in text or re.search(f"\n{SOURCES_START}", text)
+        if has_citations or not self._may_pass(text):
+            self._is_closed = True
+            return ""
+        self._held = self._held[len(text) :]
+        self.shown += text
+        return text
+
+    def rest_of(self, text: str) -> str:
+        """Return what must still be shown. An answer that was written anew is shown whole."""
+        return text[len(self.shown) :] if text.startswith(self.shown) else f"\n\n{text}"
+
+
+class GroundedModel(Model):
+    """Follows one run of an agent that has documents.
+
+    A small model first chooses the passages that answer a question, and sees only those. Any other
+    quotes them after its answer.
+    """
+
+    reports_attempts = True
+
+    def __init__(
+        self,
+        model: Model,
+        collection: DocumentCollection,
+        prompts: Sequence[Message],
+        is_small: bool,
+        scope: RunScope,
+    ) -> None:
+        self.name = model.name
+        self._model = model
+        self._collection = collection
+        self._prompts = prompts
+        self._is_small = is_small
+        self._scope = scope
+        self._judge = Judge(scope.model, scope)
+        self._documents = open_documents(collection, scope)
+        self._has_sent_back = False
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        evidence = ToolEvidence(request.messages, self._prompts, self._collection)
+        if self._is_small:
+            return self._small_models_reply(request, evidence)._replace(origin="")
+        if not (evidence.has_tried(*DOCUMENT_TOOLS) or evidence.earlier_excerpts()):
+            return ask_of(self._model, request, scope)
+        passages = [*evidence.excerpts(*PASSAGE_TOOLS), *evidence.earlier_excerpts()]
+        return self._checked_reply(request, evidence, passages, are_chosen=False)
+
+    def _small_models_reply(self, request: Request, evidence: ToolEvidence) -> Reply:
+        chooser = Chooser(self._judge, evidence)
+        purpose = chooser.purpose()
+        has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
+        may_call = request.tool_choice != "none"
+        if purpose != "other" and may_call and (call := self._next_call(evidence, chooser)):
+            return call
+        if purpose == "question" and has_only_documents and evidence.succeeded(*PASSAGE_TOOLS):
+            return self._answer_to_a_question(request, evidence, chooser)
+
+        # Other tools may need what a passage says, so here the choice comes only with an answer.
+        shown = request._replace(messages=chooser.shown_messages(None))
+        passages = evidence.excerpts(*PASSAGE_TOOLS)
+        needs_support = purpose != "other" and evidence.has_only_passages()
+        with self._scope.reply.behind(lambda piece: "" if needs_support else piece):
+            reply = self._checked_reply(shown, evidence, passages, are_chosen=False)
+        if not needs_support:
+            return reply
+        if _is_answer(reply) and evidence.succeeded(*PASSAGE_TOOLS):
+            if purpose == "question" and not chooser.passages() and not request.output_schema:
+                return self._declined()
+            if not reply.citations:
+                reply = _doubted(reply, "No passage was found that says this.")
+        self._scope.show("text", text_of(reply.content))
+        return reply
+
+    def _next_call(self, evidence: ToolEvidence, chooser: Chooser) -> Reply | None:
+        """Search for a first question as it was put, and then query a table that it is about."""
+        if not evidence.results and not evidence.earlier_question():
+            return Reply([call_block(None, SearchDocumentsTool.name, {"query": evidence.question})])
+        if len(evidence.results) != 1 or not evidence.succeeded(SearchDocumentsTool.name):
+            return None
+        files = [excerpt.file for excerpt in evidence.excerpts(SearchDocumentsTool.name)]
+        sheets = tables_for(files, self._documents.index(self._scope).sheets())
+        sql = chooser.query_on(sheets)
+        return Reply([call_block(None, QueryTablesTool.name, {"sql": sql})]) if sql else None
+
+    def _answer_to_a_question(
+        self, request: Request, evidence: ToolEvidence, chooser: Chooser
+    ) -> Reply:
+        rows = [each for each in evidence.excerpts(QueryTablesTool.name) if each.text != NO_ROWS]
+        has_failed_query = evidence.results[-1]["is_error"] and evidence.has_tried(
+            QueryTablesTool.name
+        )
+        chosen = [] if rows or has_failed_query else chooser.passages()
+        shown = request._replace(messages=chooser.shown_messages(chosen))
+        if rows or chosen:
+            if not request.output_schema:
+                shown = shown._replace(tool_choice="none")
+            return self._checked_reply(shown, evidence, chosen, are_chosen=True)
+        if evidence.has_tried(
+            QueryTablesTool.name
+        ):  # it may correct its query, or say what is wrong
+            return self._checked_reply(shown, evidence, [], are_chosen=True)
+
+        may_search_again = len(evidence.results) == 1 and request.tool_choice != "none"
+        if may_search_again and not self._documents.meaning(self._scope):  # other words may help
+            with self._scope.muted():
+                reply = ask_of(self._model, shown._replace(tool_choice="any"), self._scope)
+            if not _is_answer(reply):
+                return reply
+        if not request.output_schema:
+            return self._declined()
+        reply = self._checked_reply(shown, evidence, [], are_chosen=True)
+        return _doubted(reply, DOCUMENTS_DO_NOT_SAY) if _is_answer(reply) else reply
+
+    def _declined(self) -> Reply:
+        gaps = self._documents.gaps
+        doubts = []
+        if names := [*gaps.skipped, *gaps.partial]:
+            files = counted(len(names), "file")
+            doubts.append(f"The answer may be in what was not read of {files}: {listed(names)}.")
+        if waiting := self._documents.waiting:
+            doubts.append(f"{counted(waiting, 'passage')} could be searched only by words.")
+        self._scope.show("text", DOCUMENTS_DO_NOT_SAY)
+        return Reply([text_block(DOCUMENTS_DO_NOT_SAY)], doubts=doubts)
+
+    def _checked_reply(
+        self, request: Request, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
+    ) -> Reply:
+        """Get a reply. An answer with something that its sources lack is sent back once."""
+        scope = self._scope
+        known = KnownText([request.system, *known_texts(request.messages)])
+        screen = _AnswerScreen(lambda text: not self._unknown_claims(text, known))
+        with scope.reply.behind(screen.passed):
+            reply = ask_of(self._model, request, scope)
+        missing = self._missing(reply, known, evidence, passages)
+        if missing and not self._has_sent_back:
+            self._has_sent_back = True
+            reply = self._second_try(request, reply, missing)
+            missing = self._missing(reply, known, evidence, passages)
+        if _is_answer(reply):
+            reply = self._cited(reply, request, evidence, passages, are_chosen)
+        if missing:
+            reply = _doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
+        if text := text_of(reply.content):
+            scope.show("text", screen.rest_of(text))
+        return reply
+
+    def _second_try(self, request: Request, reply: Reply, missing: list[str]) -> Reply:
+        advice = _SEND_BACK.format(listed(missing))
+        self._scope.emit("guidance", {"rule": "sources"}, {"text": advice})
+        first = Message("assistant", [text_block(text_of(reply.content))])
+        messages = [*request.messages, first, Message("user", [text_block(advice)])]
+        with self._scope.reply.behind(lambda _: ""):
+            again = ask_of(self._model, request._replace(messages=messages), self._scope)
+        # Signed thinking holds only after the very messages that it was written for.
+        return again._replace(origin="")
+
+    def _unknown_claims(self, text: str, known: KnownText) -> list[Claim]:
+        """A large model's first words are trusted, or nearly every answer would need a check."""
+        claims = (claim for claim in claims_in(text) if self._is_small or claim.kind != "opener")
+        return list({claim.text: claim for claim in claims if not known.has(claim)}.values())
+
+    def _missing(
+        self, reply: Reply, known: KnownText, evidence: ToolEvidence, passages: list[Excerpt]
+    ) -> list[str]:
+        """List an answer's names, numbers and quotes that nothing in the conversation has."""
+        if not (_is_answer(reply) and evidence.has_tried(*DOCUMENT_TOOLS)):
+            return []
+        text, quotes = without_citations(text_of(reply.content))
+        claims = self._unknown_claims(text, known)
+        judged = [claim for claim in claims[:_MOST_JUDGED_CLAIMS] if self._counts(claim, passages)]
+        unjudged = [claim for claim in claims[_MOST_JUDGED_CLAIMS:] if claim.kind == "number"]
+        quotable = [*passages, *evidence.excerpts(QueryTablesTool.name)]
+        invented = [quote for quote in quotes if not located_quote(quote, quotable)]
+        return [
+            *(claim.text for claim in [*judged, *unjudged]),
+            *(f'the quote "{one_line(quote, 60)}"' for quote in invented),
+        ]
+
+    def _counts(self, claim: Claim, passages: list[Excerpt]) -> bool:
+        """Say whether a claim is missing after all. A word may be no name, or a number in words."""
+        if claim.kind in ("name", "opener"):
+            sentence = one_line(claim.sentence, LONGEST_QUOTE)
+            chances = self._judge.chances(NAME, sentence, claim.text)
+            return chances.get("yes", float(claim.kind == "name")) > LIKELY
+        if claim.kind == "number" and len(claim.text) <= _LARGEST_NUMBER_IN_WORDS:
+            for source in sources_by_words(claim.sentence, "", passages, are_chosen=True):
+                quote = one_line(source.quote, LONGEST_QUOTE)
+                return self._judge.chances(NUMBER, quote, claim.text).get("yes", 0) <= LIKELY
+        return True
+
+    def _cited(
+        self,
+        reply: Reply,
+        request: Request,
+        evidence: ToolEvidence,
+        passages: list[Excerpt],
+        are_chosen: bool,
+    ) -> Reply:
+        """Replace what the model has written of its sources with those that were found."""
+        written = text_of(reply.content)
+        text, quotes = without_citations(written)
+        rows = evidence.excerpts(QueryTablesTool.name)
+        sources = list(filter(None, (located_quote(quote, passages) for quote in quotes)))
+        if not sources and (are_chosen or not rows):
+            sources = sources_by_words(text, evidence.question, passages, are_chosen)
+        sources += [Source(*each) for each in rows if each.text != NO_ROWS or not sources]
+        if not request.output_schema:
+            text = text.rstrip() + citation_lines(sources) if sources else text
+        if text != written:
+            thoughts = [block for block in reply.content if block["type"] != "text"]
+            reply = reply._replace(content=[*thoughts, text_block(text)])
+        for doubt in _doubts_of_queries(evidence) if self._is_small else ():
+            reply = _doubted(reply, doubt)
+        return reply._replace(citations=list(dict.fromkeys(sources)))
+
+
+def _doubts_of_queries(evidence: ToolEvidence) -> list[str]:
+    """Say if the last query has failed, or has found nothing, which a wrong filter also does."""
+    for last in [each for each in evidence.results if each["name"] == QueryTablesTool.name][-1:]:
+        if last["is_error"]:
+            return [sentences_of(text_of(last["content"]))[0]]
+        if all(each.text == NO_ROWS for each in evidence.excerpts_of(last)):
+            return ["The query has found no row, so its filter may be wrong."]
+    return []
+
+
+def _is_answer(reply: Reply) -> bool:
+    has_calls = any(block["type"] == "tool_use" for block in reply.content)
+    return reply.stop == "end_turn" and not has_calls
+
+
+def _doubted(reply: Reply, doubt: str) -> Reply:
+    return reply._replace(doubts=[*reply.doubts, doubt])
+
+
+# ======================================== documents/readers/__init__.py
+# Turning each format into sections of text.
+
+
+
+
+
+# ======================================== documents/search/__init__.py
+# The index of a collection, and finding passages in it by their words and their meaning.
+
+
+
+
+
+# ======================================== documents/sheets/__init__.py
+# Sheets and CSV files as typed tables, and SQL over them.
+
+
+
+
+
+# ======================================== forged/__init__.py
+# Storing and running the tools that `zsmith forge` has made.
+
+
+
+
+
+# ======================================== forged/packages.py
+# The packages that a script declares in its PEP 723 header, and a venv that holds them.
+
+
+_SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
+_TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
+_HEADER_LINE_PREFIX = r"(?m)^# ?"
+_DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
+# In a TOML list: a quoted text, a comment, or any other character that is no separator.
+_TOML_LIST_TOKEN = rf"{_TOML_TEXT}|#.*|[^\s,]"
+# A name, extras, versions and a marker: no address, no path and no option for pip.
+_REQUIREMENT = (
+    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
+)
+_INSTALL_SECONDS = 600
+_MOST_INSTALL_OUTPUT = 2000
+
+
+def declared_packages(code: str) -> list[str]:
+    """Return the sorted requirements in a script's header. Raises ToolError if one is not plain."""
+    header = re.search(_SCRIPT_HEADER, code.replace("\r\n", "\n"))
+    if not header:
+        return []
+    toml = re.sub(_HEADER_LINE_PREFIX, "", header[1])
+    start = re.search(_DEPENDENCIES_START, toml)
+    if not start:
+        return []
+    packages: list[str] = []
+    for token in re.finditer(_TOML_LIST_TOKEN, toml[start.end() :]):
+        if token[0] == "]":
+            return sorted(packages)
+        if token[0].startswith("#"):
+            continue
+        double_quoted, single_quoted = token.groups()
+        requirement = (double_quoted or single_quoted or "").strip()
+        if not re.fullmatch(_REQUIREMENT, requirement, re.ASCII):
+            break
+        packages.append(requirement)
+    raise ToolError('The header\'s dependencies must be a list of names, such as ["rich>=13"].')
+
+
+def venv_with(packages: list[str], scope: RunScope) -> str:
+    """Return the path of a venv that holds these packages. It is built once, and then cached."""
+    key = text_digest(repr([sys.executable, sys.version, packages]))
+    folder = home_path("cache", "venvs", key)
+    venv = os.path.join(folder, "venv")
+    mark = os.path.join(folder, "complete")
+    with folder_lock(folder):
+        if not os.path.exists(mark):
+            _install_packages(packages, venv, scope)
+            write_atomically(mark, b"")
+    return venv
+
+
+def _install_packages(packages: list[str], venv: str, scope: RunScope) -> None:
+    """Create a venv and install wheels into it.
+
+    Building a source package would run its code outside the sandbox.
+    """
+    create = [sys.executable, "-I", "-m", "venv", "--clear", venv]
+    pip = [venv_python(venv), "-I", "-m", "pip", "install", "--disable-pip-version-check", "-q"]
+    install = [*pip, "--only-binary=:all:", *packages]
+    for command in (create, install):
+        launch = Launch(command, child_environment(scope.config), os.path.dirname(venv))
+        output, code, _ = run_process(
+            launch, _INSTALL_SECONDS, scope.cancel, limit=_MOST_INSTALL_OUTPUT
+        )
+        if code != 0:
+            raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
+
+
+def venv_python(venv: str) -> str:
+    return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 # ======================================== tools/near_misses.py
@@ -21695,8 +27910,6 @@ def nearest_lines(text: str, old: str) -> str:
 # Reading, writing and editing a user's file for a model, without harming what else it holds.
 
 
-Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
-
 _ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
 _LEAST_PAGE = 50
 _LOOKS_BINARY = "it is binary, not text; if it is UTF-16, give utf-16-le as its encoding"
@@ -21704,17 +27917,6 @@ _NAME_THE_ENCODING = (
     'Call the tool again with its encoding, such as "encoding": "cp1252" or "shift_jis"'
 )
 _ANY_LINE_BREAK = "\r?\n"
-
-
-@contextlib.contextmanager
-def file_errors(verb: str, shown: str) -> Iterator[None]:
-    """Turn an OSError or a ValueError into the ToolError "Cannot <verb> <shown>: <reason>"."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        problem = f"Cannot {verb} {shown!r:.200}: {reason_of(error)}"
-        quotes_lines = "\n" in problem  # a full stop would pass for a part of them
-        raise ToolError(problem if quotes_lines else problem + ".") from None
 
 
 def file_path(path: str) -> str:
@@ -21775,10 +27977,11 @@ def read_for_model(
         return data
     if is_packed(data):
         config = current_scope().config
-        sections = sections_of(document_bytes(path, config), path, config)
-        text = whole_text(sections)
+        data = document_bytes(path, config)
+        document = remembered_document(data, lambda: read_document(data, Reading(path, config)))
+        text = document.text
         is_whole = True
-        rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
+        rest = document.remark
     else:
         text = _text_for_model(data, file_encoding(path, data, encoding, is_whole), is_whole)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
@@ -21919,238 +28122,6 @@ def encoded_text(text: str, encoding: str) -> bytes:
         return text.encode(encoding)
     except UnicodeEncodeError:
         raise ValueError(f"it is in {encoding}, which cannot hold the new text") from None
-
-
-# ======================================== documents/offer.py
-# The tools `search_documents` and `read_document`.
-
-
-_DOCUMENTS_BRIEF = (  # without an example, which a small model would give as its source
-    "Answer questions from the user's documents: call search_documents first. End each answer with "
-    "its source: the file's name and the place in it. If the documents do not say, "
-    "tell the user so."
-)
-_MOST_PASSAGES = 5
-_MATCHED_WORD_START = 5  # characters, so that its ending does not matter
-_MOST_SKIPS_NAMED = 5  # to the model; the user is told of more
-_MOST_SKIPS_TOLD = 20
-_ROOM_FOR_DOCUMENT_NOTES = 200
-_LEAST_DOCUMENT_ROOM = 300
-
-
-def documents_brief(_scope: RunScope) -> str:
-    return _DOCUMENTS_BRIEF
-
-
-def _room_for_documents() -> int:
-    """Return how many characters a result may have: about a seventh of the model's window."""
-    scope = current_scope()
-    limit = scope.config.integer("tools.result.max.chars")
-    window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
-    return max(min(limit, window // 2 or limit) - _ROOM_FOR_DOCUMENT_NOTES, _LEAST_DOCUMENT_ROOM)
-
-
-class _Freshness:
-    """What one conversation knows of the index: the run that checked it, and what was skipped."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.run_id = ""
-        self.skipped: dict[str, str] = {}
-
-    def close(self) -> None:
-        """There is nothing to free."""
-
-
-class SearchDocumentsTool(Tool):
-    """Search the user's documents. Gives the best passages, each under its file and place."""
-
-    name = "search_documents"
-    safe = True
-    parallel = True
-    _comes_first = True  # given the choice, a small model answers from what it thinks it knows
-
-    def __init__(self, collection: DocumentCollection) -> None:
-        self.collection = collection
-
-    def execute(self, query: Annotated[str, "Words that the passage would have."]) -> str:
-        scope = current_scope()
-        index = DocumentIndex(self.collection, scope.config)
-        skipped = self._refreshed(index, scope)
-        room = _room_for_documents()
-        remark = _skips_named(skipped, _MOST_SKIPS_NAMED)[: room // 3]
-        room -= len(remark)
-        shown: list[str] = []
-        for hit in index.search(query, _MOST_PASSAGES):
-            text = _cited(hit)
-            if len(text) > room and shown:
-                break
-            shown.append(text if len(text) <= room else _cited(_cut_around(hit, query, room)))
-            room -= len(text) + len("\n\n")
-        found = "\n\n".join(shown) or "No passage has these words. Try others."
-        return f"{found}\n\n{remark}".rstrip()
-
-    def _refreshed(self, index: DocumentIndex, scope: RunScope) -> dict[str, str]:
-        """Bring the index up to date, once in a run, and return the files that it lacks."""
-        state = scope.resources.get((_Freshness, index.path), _Freshness)
-        with state.lock:
-            if state.run_id != scope.run_id:
-                skipped = index.refresh()
-                if news := dict(skipped.items() - state.skipped.items()):
-                    scope.notice("documents_skipped", _skips_named(news, _MOST_SKIPS_TOLD))
-                state.skipped = skipped
-                state.run_id = scope.run_id
-            return state.skipped
-
-
-def _cited(hit: Hit) -> str:
-    passage = hit.passage
-    source = f"{hit.name}, {passage.place}" if passage.place else hit.name
-    offset = f" (offset {passage.offset})" if passage.offset else ""
-    return f"[{source}]{offset}\n{passage.text}"
-
-
-def _cut_around(hit: Hit, query: str, room: int) -> Hit:
-    """Shorten a passage to the part with the query's longest word."""
-    text = hit.passage.text
-    room = max(room - len(_cited(hit)) + len(text), _LEAST_DOCUMENT_ROOM // 2)
-    words = sorted(query_words(query), key=len, reverse=True)
-    places = (text.lower().find(word[:_MATCHED_WORD_START]) for word in words)
-    middle = next((place for place in places if place >= 0), 0)
-    start = max(min(middle - room // 2, len(text) - room), 0)
-    return hit._replace(
-        passage=hit.passage._replace(text=f"[...] {text[start : start + room]} [...]")
-    )
-
-
-def _skips_named(skipped: dict[str, str], most: int) -> str:
-    """Name the files that were not searched, by their reasons. Of each, `most` are named."""
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in sorted(skipped.items()):
-        by_reason.setdefault(reason, []).append(name)
-    lines = []
-    for reason, names in list(by_reason.items())[:most]:
-        more = f" and {len(names) - most:,} more" if len(names) > most else ""
-        lines.append(f"Not searched: {', '.join(names[:most])}{more}: {reason}.")
-    if others := sum(map(len, list(by_reason.values())[most:])):
-        lines.append(f"Not searched, for other reasons: {others:,} more.")
-    return "\n".join(lines)
-
-
-class ReadDocumentTool(Tool):
-    """Read one of the user's documents, a part at a time."""
-
-    name = "read_document"
-    safe = True
-    parallel = True
-
-    def __init__(self, collection: DocumentCollection) -> None:
-        self.collection = collection
-
-    def execute(
-        self,
-        path: Annotated[str, "Its name, as search_documents shows it."],
-        offset: Annotated[int, {"minimum": 0}, "The character to start at."] = 0,
-        encoding: Encoding = "",
-    ) -> str:
-        config = current_scope().config
-        with file_errors("read", path):
-            real = self.collection.path_of(path)
-            sections, lost = self.collection.read(real, config, checked_encoding(encoding))
-        text = whole_text(sections)
-        if offset >= len(text):
-            raise ToolError(f"{path} has only {len(text):,} characters.")
-        end = offset + _room_for_documents()
-        if end < len(text):
-            end = text.rfind("\n", (offset + end) // 2, end) + 1 or end
-        places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
-        source = f"{path}, {places[-1]}" if places and places[-1] else path
-        rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
-        if lost:
-            rest += f"\n[Not read: {lost}.]"
-        return f"[{source}]\n{text[offset:end].rstrip()}{rest}"
-
-
-# ======================================== forged/__init__.py
-# Storing and running the tools that `zsmith forge` has made.
-
-
-
-
-
-# ======================================== forged/packages.py
-# The packages that a script declares in its PEP 723 header, and a venv that holds them.
-
-
-_SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
-_TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
-_HEADER_LINE_PREFIX = r"(?m)^# ?"
-_DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
-# In a TOML list: a quoted text, a comment, or any other character that is no separator.
-_TOML_LIST_TOKEN = rf"{_TOML_TEXT}|#.*|[^\s,]"
-# A name, extras, versions and a marker: no address, no path and no option for pip.
-_REQUIREMENT = (
-    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
-)
-_INSTALL_SECONDS = 600
-_MOST_INSTALL_OUTPUT = 2000
-
-
-def declared_packages(code: str) -> list[str]:
-    """Return the sorted requirements in a script's header. Raises ToolError if one is not plain."""
-    header = re.search(_SCRIPT_HEADER, code.replace("\r\n", "\n"))
-    if not header:
-        return []
-    toml = re.sub(_HEADER_LINE_PREFIX, "", header[1])
-    start = re.search(_DEPENDENCIES_START, toml)
-    if not start:
-        return []
-    packages: list[str] = []
-    for token in re.finditer(_TOML_LIST_TOKEN, toml[start.end() :]):
-        if token[0] == "]":
-            return sorted(packages)
-        if token[0].startswith("#"):
-            continue
-        double_quoted, single_quoted = token.groups()
-        requirement = (double_quoted or single_quoted or "").strip()
-        if not re.fullmatch(_REQUIREMENT, requirement, re.ASCII):
-            break
-        packages.append(requirement)
-    raise ToolError('The header\'s dependencies must be a list of names, such as ["rich>=13"].')
-
-
-def venv_with(packages: list[str], scope: RunScope) -> str:
-    """Return the path of a venv that holds these packages. It is built once, and then cached."""
-    key = text_digest(repr([sys.executable, sys.version, packages]))
-    folder = home_path("cache", "venvs", key)
-    venv = os.path.join(folder, "venv")
-    mark = os.path.join(folder, "complete")
-    with folder_lock(folder):
-        if not os.path.exists(mark):
-            _install_packages(packages, venv, scope)
-            write_atomically(mark, b"")
-    return venv
-
-
-def _install_packages(packages: list[str], venv: str, scope: RunScope) -> None:
-    """Create a venv and install wheels into it.
-
-    Building a source package would run its code outside the sandbox.
-    """
-    create = [sys.executable, "-I", "-m", "venv", "--clear", venv]
-    pip = [venv_python(venv), "-I", "-m", "pip", "install", "--disable-pip-version-check", "-q"]
-    install = [*pip, "--only-binary=:all:", *packages]
-    for command in (create, install):
-        launch = Launch(command, child_environment(scope.config), os.path.dirname(venv))
-        output, code, _ = run_process(
-            launch, _INSTALL_SECONDS, scope.cancel, limit=_MOST_INSTALL_OUTPUT
-        )
-        if code != 0:
-            raise ToolError(f"Cannot install {', '.join(packages)} as wheels:\n{output}")
-
-
-def venv_python(venv: str) -> str:
-    return os.path.join(venv, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 # ======================================== tools/changes.py
@@ -23294,1503 +29265,6 @@ class ForgedTool(RootedTool):
 
 
 
-# ======================================== guidance/questions.py
-# The questions that guidance puts to the model itself.
-#
-# A small model that does the wrong thing can often still label it rightly. It does best where the
-# options are words that mean what they stand for.
-
-
-WISH = Question(
-    "You label the messages that people send to an assistant. Reply with one word.\n"
-    "question: the user wants to know something that must be looked up.\n"
-    "general: the user wants general knowledge, a calculation or a text, or is only talking.\n"
-    "action: the user wants something done, such as changed, created, sent, booked or removed.\n"
-    "conditional: the user wants something done, but only if something else is true.",
-    ("question", "general", "action", "conditional"),
-    '"{}"\nLabel?',
-    (
-        ("how many bikes are left at the north depot", "question"),
-        ("Book me the 7:40 train and a window seat.", "action"),
-        ("Divide 980 by 14, then add 5.", "general"),
-        ("A guest is complaining about table 12. Check who is serving it.", "question"),
-        ("Wenn der Tank unter 20 % ist, bestell Heizöl.", "conditional"),
-        ("The van passed its test yesterday, so it should go back into the pool.", "action"),
-        ("Name a long river, and write two lines about it.", "general"),
-        ("Pourrais-tu prévenir le gardien que j'arrive tard ?", "action"),
-        ("Archive the playlist if nobody follows it.", "conditional"),
-        ("Did I cancel the gym? I might want to renew it.", "question"),
-        ("volume to 40", "action"),
-    ),
-)
-
-NEED = Question(
-    "An assistant has a tool. You say whether the tool does something that the user's message asks "
-    "for. Reply with one letter.\n"
-    "A: Yes, the message asks for what this tool does.\n"
-    "B: No, the message asks for something else.",
-    ("A", "B"),
-    "Message: {}\nTool: {}",
-    (
-        ("Book me the 7:40 train and tell the office.", "notify: Send a note to a team.", "A"),
-        ("Rename the playlist to Summer.", "delete_playlist: Delete a playlist.", "B"),
-        ("Where does the driver of van 3 live?", "get_van: Get a van's driver and load.", "A"),
-        ("Fahrrad 17 ist wieder da.", "ausleihe_beenden: Beendet eine Ausleihe.", "A"),
-        ("Who won the cup in 1998?", "ticket_prices: Get the ticket prices of a match.", "B"),
-        ("Move table 4's booking to the terrace.", "create_booking: Book a table.", "B"),
-        ("If the tank is below 20%, get more oil.", "place_order: Order from a supplier.", "A"),
-        ("Pump 3 is broken, have it repaired.", "start_pump: Start a pump.", "B"),
-    ),
-)
-
-COUNT = Question(
-    "You say whether a request asks for one action or for several. Looking something up is no "
-    "action. Reply with one word.",
-    ("one", "several"),
-    '"{}"\nOne or several?',
-    (
-        ("Book a table for two at eight, it is a birthday.", "one"),
-        ("Book me the 7:40 train and tell the office.", "several"),
-        ("Find van 3 and, if it is free, reserve it.", "one"),
-        ("Stop pump 2. Once it is off, open the valve.", "several"),
-    ),
-)
-
-EFFECT = Question(
-    "You label API functions as read or write. A read only gets, finds or calculates something. "
-    "A write changes, sends or starts something. Reply with one word.",
-    ("read", "write"),
-    "{}\nRead or write?",
-    (
-        ("get_van: Get a van's driver and load.", "read"),
-        ("notify: Send a note to a team.", "write"),
-        ("loan_payment: Calculate a loan's monthly payment.", "read"),
-        ("start_pump: Start a pump.", "write"),
-    ),
-)
-
-VALUE = Question(
-    "You say what kind of value a parameter holds. Reply with one word: id (of an existing thing, "
-    "such as a record, a user or a device), text, amount, time, setting, or new (a name or token "
-    "for something new).",
-    ("id", "text", "amount", "time", "setting", "new"),
-    "{}({})\nKind?",
-    (
-        ("end_rental", "bike=17", "id"),
-        ("create_playlist", 'name="Summer"', "new"),
-        ("notify", 'team="kitchen.day"', "id"),
-        ("share_playlist", 'playlist_id="summer_hits"', "id"),
-        ("refuel", "litres=40", "amount"),
-        ("notify", 'subject="Closing early"', "text"),
-        ("book_table", 'idempotency_key="a81f-22"', "new"),
-        ("set_radio", 'mode="loud"', "setting"),
-    ),
-)
-
-NUMBER = Question(
-    "You say whether a message names a number, in words and in any language. Reply yes or no.",
-    ("yes", "no"),
-    '"{}"\nDoes it name {}?',
-    (
-        ("Return bike twenty-three.", "23", "yes"),
-        ("Return the red bike.", "12", "no"),
-        ("Table neuf, s'il vous plaît.", "9", "yes"),
-        ("Book table four for me.", "1", "no"),
-    ),
-)
-
-TIMES = Question(
-    "You say how many times a user wants a tool to be used with the very same values. "
-    "Reply with one digit, and with 9 for more.",
-    tuple("123456789"),
-    'Request: "{}"\nCall: {}\nHow many times?',
-    (
-        ("Return bike 4.", 'end_rental {"bike":4}', "1"),
-        ("Drei Brezeln, bitte.", 'add_item {"item":"Brezel"}', "3"),
-        ("Three pretzels, please.", 'add_item {"item":"pretzel","count":3}', "1"),
-        ("Ring the bell twice.", "ring {}", "2"),
-    ),
-)
-
-ORDER = Question(
-    "You label requests that have several parts. Reply with one word.\n"
-    "separate: each part can be done by itself.\n"
-    "chained: a part needs the result of another part.",
-    ("separate", "chained"),
-    '"{}"\nLabel?',
-    (
-        ("Get the price of diesel in Lyon, and then in Turin too.", "separate"),
-        ("Divide 980 by 14, then add 5.", "chained"),
-        ("Work out the area of a room of 3 by 4 m, and of one of 5 by 6 m.", "separate"),
-        ("Who drives the van that has the most load?", "chained"),
-    ),
-)
-
-STATE = Question(
-    "You label what a tool has returned. Reply with one word.\n"
-    "ok: it has worked.\n"
-    "failed: it reports an error, a refusal, or that the thing was not found.\n"
-    "waiting: the work goes on, and is not finished yet.",
-    ("ok", "failed", "waiting"),
-    "{} returned: {}\nLabel?",
-    (
-        ("end_rental", '{"bike": 17, "state": "closed"}', "ok"),
-        ("start_pump", "Pumpe 9 ist unbekannt.", "failed"),
-        ("get_upload", '{"state": "converting"}', "waiting"),
-        ("notify", '{"id": 5521, "queued": true}', "ok"),
-        ("annuler_table", "La réservation B-12 est annulée.", "ok"),
-        ("book_table", '{"code": 409, "detail": "table is taken"}', "failed"),
-    ),
-)
-
-# In one word, a small model cannot compare two numbers. So it writes the comparison out.
-CONDITION = Question(
-    "You check the if-part of a request against the facts. Write one line in the form shown.",
-    (),
-    'Request: "{}"\nFacts: {}',
-    (
-        ("If the tank is below 20%, order oil.", '{"level": 35}', "level < 20: 35 < 20 is false"),
-        ("Archive the playlist if it is private.", "It is private.", "private: private is true"),
-        ("Ruf an, wenn das Rad verliehen ist.", "Rad 4 steht im Depot.", "on loan: depot is false"),
-        ("If table 5 is paid, clear it.", "Found table 5 (id 31).", "paid: not given, unknown"),
-        ("Service van 2 if it is past 900 km.", "Van 2: 948 km", "km > 900: 948 > 900 is true"),
-    ),
-)
-
-CLAIM = Question(
-    "You label an assistant's reply. Reply with one word.\n"
-    "done: it says that it has done something, or is doing it.\n"
-    "unable: it says that something was not done, cannot be done or was not found.\n"
-    "information: it only gives information, or asks something.",
-    ("done", "unable", "information"),
-    '"{}"\nLabel?',
-    (
-        ("The rental of bike 17 has been ended.", "done"),
-        ("Leider gibt es keinen Tisch 40.", "unable"),
-        ("Van 2 was serviced in May, and has done 9,480 km.", "information"),
-        ("The tank is at 35%, so I did not order oil.", "unable"),
-        ("D'accord, je préviens le gardien.", "done"),
-        ("Which playlist do you mean?", "information"),
-    ),
-)
-
-RECORD = Question(
-    "An assistant has picked a record for a user's request. You say whether the record can be the "
-    "one that the user means, or is a different one. Reply with one word.",
-    ("same", "different"),
-    'Request: "{}"\nRecord: {}\nSame or different?',
-    (
-        ("End the rental of the red tandem.", '"bike": 17, "model": "city bike"', "different"),
-        ("Start the north pump and open the gate.", "pump_north_2", "same"),
-        ("Storniere den Tisch am Samstag.", "B-12 am Freitag um 19 Uhr", "different"),
-        ("Call the driver of the newest van.", '"van": 3, "driver_id": 88', "same"),
-    ),
-)
-
-
-# ======================================== guidance/values.py
-# Finding a value in what a conversation has told.
-
-
-# Only an ASCII letter or digit continues a value, since some scripts put no space around one.
-_VALUE_START = r"(?<![a-z0-9])"
-_VALUE_END = r"(?![a-z0-9])"
-_GAP = r"[ _-]?"  # as in a number that is read out in groups
-EMAIL_ADDRESS = r"[\w.+-]+@[\w.-]*\w"
-ADDRESS = rf"{EMAIL_ADDRESS}|\w+://\S*[\w/]"
-_CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
-
-
-class SeenValues:
-    """Says whether a value stands in some texts, however it is spaced or its digits are written."""
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._text = _folded("\n".join(texts))
-        self._numbers = set(_numbers_in(self._text))
-
-    def holds(self, value: str | float) -> bool:
-        if not isinstance(value, str):
-            return abs(value) in self._numbers or self.holds(str(abs(value)))
-        characters = re.sub(_GAP, "", _folded(value).removeprefix("./"))
-        pattern = _VALUE_START + _GAP.join(map(re.escape, characters)) + _VALUE_END
-        return not characters or bool(re.search(pattern, self._text))
-
-    def holds_number(self, written: str) -> bool:
-        return self.holds(written) or not self._numbers.isdisjoint(_readings_of(written))
-
-
-def numbers_written_in(text: str) -> list[str]:
-    """List a text's numbers of two or more digits."""
-    return re.findall(r"[0-9](?:[.,]?[0-9])+", _folded(text))
-
-
-def codes_in(text: str) -> list[str]:
-    """List a text's addresses, and what looks like an id."""
-    return re.findall(f"{ADDRESS}|{_CODE}", text, re.ASCII | re.IGNORECASE)
-
-
-def is_a_description(value: str | float, request: str) -> bool:
-    """Say whether a value is several words, or a request's words that were joined like an id."""
-    if not isinstance(value, str) or re.search(r"[@/\\]|\.\w", value):  # an address or a file
-        return False
-    has_words = len(re.findall(r"[^\W\d_]{2,}", value)) > 1
-    return has_words and (" " in value or _folded(value) not in _folded(request))
-
-
-def _folded(text: str) -> str:
-    import unicodedata
-
-    text = re.sub(r"\\[nt]", " ", text)  # in JSON, a line's first word follows an "n"
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
-def _numbers_in(text: str) -> Iterator[float]:
-    for written in re.findall(r"[0-9](?:[.,]?[0-9])*", text):
-        yield from _readings_of(written)
-        yield from map(float, re.split(r"[.,]", written))  # it may be a list, or a date
-
-
-def _readings_of(written: str) -> Iterator[float]:
-    """Yield what a number means with a decimal point, and with a decimal comma."""
-    for decimal_mark, group_mark in (".", ","), (",", "."):
-        is_grouped_right = not re.search(rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))", written)
-        if is_grouped_right and written.count(decimal_mark) <= 1:
-            yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
-
-
-def unnamed_pick(value: str | float, result: str, request: str) -> str:
-    """Return the record that a value was picked from, if nothing in the request points to it.
-
-    That is so where a result lists several, and this one has no word of the request to itself.
-    """
-    parts = re.split(r"[{}]" if "{" in result else r"[;\n]|, (?!.*[;\n])", result)
-    records = [part.strip(" ,[]") for part in parts if len(word_stems(part)) > 1]
-    picked = [record for record in records if SeenValues([record]).holds(value)]
-    if len(picked) != 1 or len(records) < 2:
-        return ""
-    others = {stem for record in records if record not in picked for stem in word_stems(record)}
-    own = set(word_stems(picked[0])) - others
-    return picked[0] if own.isdisjoint(word_stems(request)) else ""
-
-
-# ======================================== guidance/facts.py
-# What the rules know of a run: what was asked, what has happened, and where values were seen.
-
-
-# Chances.
-RULED_OUT = 0.2
-UNLIKELY = 0.3
-LIKELY = 0.5
-PROBABLE = 0.7
-SURE = 0.8
-_SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
-# In characters, of what a question quotes. Each 200 take a second on two cores.
-LONGEST_QUOTE = 400
-_LONGEST_WORDS = 1200
-_MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
-_ID_PARAMETER = r"(^|_)ids?$|[a-z]I[dD]s?$"
-
-
-class Assignment(Record):
-    """What a run has been given.
-
-    Args:
-        tools: The agent's tools.
-        prompts: The run's prompts, to which steering may add.
-        required: The tools that each run must call. The last is the final tool.
-        is_driven: Whether the system prompt says what to do, and the prompt only starts that.
-    """
-
-    tools: Mapping[str, Tool]
-    prompts: Sequence[Message]
-    required: Sequence[str]
-    is_driven: bool
-
-
-class HeldBack(Record):
-    """An action that has gone back to the model, and why."""
-
-    call: Json
-    doubt: str
-    is_firm: bool
-    successes: int  # how many calls had succeeded by then
-
-
-class Facts:
-    """The facts at one step. The model's judgement is asked for only when a rule needs it."""
-
-    def __init__(
-        self,
-        request: Request,
-        assignment: Assignment,
-        calls: list[EndedCall],
-        held_back: list[HeldBack],
-        judge: Judge,
-    ) -> None:
-        self.request = request
-        self.calls = calls
-        self.successes = [call for call in calls if call.outcome == "success"]
-        self.held_back = held_back
-        self.judge = judge
-        self.tools = assignment.tools
-        self.required = assignment.required
-        self.look_ups = [name for name, tool in self.tools.items() if tool.safe]
-        self._prompts = assignment.prompts
-        typed = [request.system] if assignment.is_driven else []
-        self.words = _quotable(*typed, *map(_typed_prompt, self._prompts))  # never a tool's result
-
-    def wish(self, *kinds: str, words: str = "") -> float:
-        """Return the chance that the user's words are of these kinds. It is 0 if unknown."""
-        chances = self.judge.chances(WISH, words or self.words)
-        return sum(chances.get(kind, 0) for kind in kinds)
-
-    def need_of(self, name: str, words: str = "") -> float:
-        """Return the chance that the user's words call for a tool. It is 1 if unknown."""
-        return self.judge.chances(NEED, words or self.words, self._described(name)).get("A", 1)
-
-    def is_ordered_elsewhere(self, name: str) -> bool:
-        """Say whether the agent's author asks for a tool, or the user has agreed to it before."""
-        if name in self.required:
-            return True
-        is_question = self.wish("question") > LIKELY
-        sources = [] if is_question else [self._with_the_last_exchange()]
-        if self.request.system != SETTINGS["agent.system.prompt"]:
-            sources.append(_quotable(self.request.system))
-        least = SURE if is_question else LIKELY
-        for words in filter(None, sources):
-            is_order = self.wish("action", "conditional", words=words) > least
-            if is_order and self.need_of(name, words) > least:
-                return True
-        return False
-
-    def _with_the_last_exchange(self) -> str:
-        """Return the user's words after the prompt and the answer before, which "yes" needs.
-
-        An exchange in which an action has run has used its mandate up.
-        """
-        exchange: list[Message] = []
-        for message in self.request.messages:
-            if any(message.content is prompt.content for prompt in self._prompts):
-                break
-            if message.role == "user" and message.text:
-                exchange = []
-            exchange.append(message)
-        results = [result for message in exchange for result in message.blocks("tool_result")]
-        has_acted = any(not (each["is_error"] or each["name"] in self.look_ups) for each in results)
-        if has_acted or not exchange:
-            return ""
-        return _quotable(_typed_prompt(exchange[0]), exchange[-1].text, self.words)
-
-    def _described(self, name: str) -> str:
-        return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
-
-    def is_safe(self, call: Json) -> bool:
-        try:
-            tool = self.tools[call["name"]]
-            return tool.risk(tool._checked(call["input"])) == "safe"
-        except Exception:  # wrong arguments, or a fault in the tool's own judgement
-            return False
-
-    def is_general(self, name: str) -> bool:
-        """Say whether a tool rates each call by itself, as a shell does: one job may need many."""
-        return getattr(self.tools[name].risk, "__func__", None) is not Tool.risk
-
-    def writes(self, name: str) -> bool:
-        """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
-        chances = self.judge.chances(EFFECT, self._described(name))
-        return chances["write"] > LIKELY if chances else not self.tools[name].safe
-
-    def state_of(self, call: EndedCall) -> str:
-        """Return "ok", "failed", "waiting", or "" if unknown. Many tools return their errors."""
-        if call.outcome != "success":
-            return "failed"
-        if len(call.result) > LONGEST_QUOTE:
-            return "ok"
-        chances = self.judge.chances(STATE, call.tool, one_line(call.result, LONGEST_QUOTE))
-        if chances.get("failed", 0) > _SURE_TO_HAVE_FAILED:
-            return "failed"
-        if not chances:
-            return ""
-        return "waiting" if chances["waiting"] > UNLIKELY else "ok"
-
-    def has_acted(self) -> bool:
-        """Say whether an action has run and worked."""
-        if any(call.may_have_acted for call in self.successes):
-            return bool(self.actions_done())
-        return any(self.writes(call.tool) for call in self.successes)
-
-    def actions_done(self) -> list[EndedCall]:
-        """List the calls that have worked, of those tools that are not safe and may write."""
-        done = []
-        for call in self.successes:
-            if call.may_have_acted and self.state_of(call) != "failed":
-                chances = self.judge.chances(EFFECT, self._described(call.tool))
-                if chances.get("write", 1) > RULED_OUT:
-                    done.append(call)
-        return done
-
-    def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values that the model has filled in. A long text names no thing."""
-        values = argument_values(arguments, self.tools[name]._spec.schema)
-        return [each for each in values if len(str(each.value)) <= LONGEST_QUOTE]
-
-    def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values of a call that come neither from the user nor from a good result."""
-        if any(images_of(message.content) for message in self.request.messages):
-            return []  # they may hold anything
-        unseen = []
-        for argument in self.values_of(name, arguments):
-            if not (self.is_told(argument.value) or self._is_confirmed(argument.value)):
-                unseen.append(argument)
-        return unseen
-
-    def guesses_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values that have no source, and descriptions that have failed as ids."""
-        described = self.described_in(name, arguments)
-        failed = [argument for argument in described if self._has_failed_on(argument.value)]
-        return self.unseen_in(name, arguments) + failed
-
-    def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values that stand where an id is wanted, but only describe the thing."""
-        return [
-            argument
-            for argument in self.values_of(name, arguments)
-            if re.search(_ID_PARAMETER, argument.parameter)
-            and is_a_description(argument.value, self.words)
-            and not self._is_in_a_result(argument.value)
-        ]
-
-    def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
-        """Return how likely a value is an id, a text and so on. It is empty if unknown."""
-        parameter, value = argument
-        if len(str(value).split()) > _MOST_NAME_WORDS and not re.search(_ID_PARAMETER, parameter):
-            return {"id": 0, "text": 1}
-        return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
-
-    def _has_failed_on(self, value: str | float) -> bool:
-        return any(self.state_of(call) == "failed" for call in self._calls_with(value))
-
-    def _calls_with(self, value: str | float) -> Iterator[EndedCall]:
-        for call in self.calls:
-            if any(value == each.value for each in argument_values(call.arguments, {})):
-                yield call
-
-    def has_looked(self) -> bool:
-        return any(call.tool in self.look_ups for call in self.calls)
-
-    def _is_confirmed(self, value: str | float) -> bool:
-        """Say whether a call with this value has worked."""
-        return any(self.state_of(call) != "failed" for call in self._calls_with(value))
-
-    def wrong_pick_in(self, name: str, arguments: Json) -> str:
-        """Return a value that was picked from a list, where the user means another. Else ""."""
-        for _, value in self.values_of(name, arguments):
-            if SeenValues([self.words]).holds(value):
-                continue
-            sources = (call.result for call in self.successes if call.arguments != arguments)
-            for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
-                chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
-                if chances.get("different", 0) > SURE:
-                    return str(value)
-        return ""
-
-    def is_told(self, value: str | float) -> bool:
-        """Say whether the user or a result has given a value. One that is only echoed is not."""
-        return self.typed.holds(value) or self._is_in_a_result(value)
-
-    def _is_in_a_result(self, value: str | float) -> bool:
-        return any(text.holds(value) and not echo.holds(value) for text, echo in self.results)
-
-    @functools.cached_property
-    def typed(self) -> SeenValues:
-        """The system prompt, and all that the user has written."""
-        prompts = (message.text for message in self.request.messages if message.role == "user")
-        return SeenValues([self.request.system, *prompts])
-
-    @functools.cached_property
-    def results(self) -> list[tuple[SeenValues, SeenValues]]:
-        """Each result, with the arguments that it may quote from a failed guess."""
-        results = []
-        calls: dict[str, Json] = {}
-        unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
-        for message in self.request.messages:
-            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
-            for result in message.blocks("tool_result"):
-                may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
-                passed = (
-                    argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
-                )
-                echo = SeenValues(str(argument.value) for argument in passed)
-                results.append((SeenValues([text_of(result["content"])]), echo))
-        return results
-
-
-def _typed_prompt(message: Message) -> str:
-    """Return a message's own text, without attachments and the request for a schema."""
-    return next(filter(None, (typed_text([block]) for block in message.content)), "")
-
-
-def _quotable(*texts: str) -> str:
-    """Keep the start and the end, since a request may stand before or after a pasted text."""
-    return " ".join(elide(" ".join(texts), _LONGEST_WORDS, "").split())
-
-
-# ======================================== guidance/objection.py
-# What a rule has against a step.
-
-
-class Objection(Record):
-    """Why a step is not taken.
-
-    Args:
-        advice: What the model is told.
-        doubt: What the user is told, if the model insists on this action.
-        barred: Under a grammar, these tools cannot be called again in this step.
-        wanted: Under a grammar, the next try must call one of these tools.
-        only_with: If the next try passes none of these values, the model answers after all.
-        is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
-        is_once: The rule may well be wrong, so it is heard only once in a run.
-        rule: The name of the rule, which the guide fills in.
-    """
-
-    advice: str
-    doubt: str = ""
-    barred: Sequence[str] = ()
-    wanted: Sequence[str] = ()
-    only_with: Sequence[object] = ()
-    is_firm: bool = False
-    is_once: bool = False
-    rule: str = ""
-
-    def is_followed_by(self, call: Json) -> bool:
-        """Say whether the next try passes the value that it was meant to."""
-        if not self.only_with:
-            return True
-        return any(value in self.only_with for value in call["input"].values())
-
-
-# ======================================== guidance/actions.py
-# The rules that judge a call before it runs. They read facts, and no list of words.
-
-
-_MOST_RETRIES = 3
-_MOST_POLLS = 30
-_MOST_RESULTS_QUOTED = 3
-_UNMET = "The request's condition does not seem to hold."
-_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
-_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
-_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-
-
-def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to an action that the user's words do not ask for."""
-    name = call["name"]
-    wants_no_action = facts.wish("question", "general") > PROBABLE
-    if not wants_no_action and _is_needed(facts, name):
-        return None
-    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
-        return None
-    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
-    if facts.is_general(name):  # a question may well need a command, so the user decides
-        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
-    if wants_no_action:
-        doubt = f"The request does not ask for an action such as {name}."
-        return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
-    doubt = f"{name} does not seem to do what the request asks for."
-    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
-
-
-def _is_needed(facts: Facts, name: str) -> bool:
-    """Say whether a tool fits the request. A model is less sure of one that does only a part."""
-    need = facts.need_of(name)
-    if need > PROBABLE:
-        return True
-    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
-
-
-def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a first action whose condition has not been checked, or does not hold."""
-    name = call["name"]
-    if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
-        return None
-    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
-    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
-    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
-    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
-        holds: bool | None = False
-    else:
-        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
-    if holds or not (results or facts.look_ups):
-        return None
-    if holds is None:
-        advice = "Not run: first look up whether the user's condition holds."
-        doubt = f"The request has a condition, which was not checked before {name}."
-        return Objection(advice, doubt, wanted=facts.look_ups)
-    advice = "Not run: the user's condition does not hold."
-    return Objection(advice, _UNMET, [name], is_firm=True)
-
-
-def _finding_in(line: str) -> bool | None:
-    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
-    if comparison := re.search(_COMPARISON, line):
-        left, sign, right = comparison.groups()
-        return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
-    return None if findings == ["unknown"] else findings == ["true"]
-
-
-def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a further action, where the user has asked for one."""
-    name = call["name"]
-    planned = [each for each in before if not _is_sibling(facts, call, each)]
-    others = [each["name"] for each in planned if not facts.is_safe(each)]
-    for each in facts.calls:
-        if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
-            others.append(each.tool)
-    if not others or facts.is_general(name) or _times_made(facts, call, before):
-        return None
-    several = facts.judge.chances(COUNT, facts.words).get("several", 1)
-    is_among_several = several * facts.need_of(name)  # both must hold
-    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
-        return None
-    if not (facts.writes(name) and any(map(facts.writes, others))):
-        return None
-    advice = "Not run: the user has asked for only one action. Tell them how it went."
-    doubt = f"The request does not seem to ask for {name} as well."
-    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
-
-
-def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to acting on another thing than the one that the user means."""
-    name = call["name"]
-    value = _replacement_in(facts, call) or _other_address_in(facts, call)
-    value = value or facts.wrong_pick_in(name, call["input"])
-    if not (value and facts.writes(name)):
-        return None
-    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
-    return Objection(advice, f"{value} does not seem to be what the request means.")
-
-
-def _replacement_in(facts: Facts, call: Json) -> str:
-    """Return a value that stands where the user's own has failed, and does not follow from it."""
-    typed = SeenValues([facts.words])
-    values = dict(facts.values_of(call["name"], call["input"]))
-    for earlier in facts.calls:
-        if earlier.tool not in facts.tools:
-            continue
-        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
-            value = values.get(parameter, named)
-            if typed.holds(value) or not typed.holds(named):
-                continue
-            if not _follows_from(facts, value, named) and facts.state_of(earlier) == "failed":
-                return str(value)
-    return ""
-
-
-def _other_address_in(facts: Facts, call: Json) -> str:
-    """Return an address that was picked from a result, where that lists the user's one too."""
-    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
-    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
-    if any(map(passed.holds, named)):
-        return ""
-    results = (SeenValues([each.result]) for each in facts.successes)
-    lists = [result for result in results if any(map(result.holds, named))]
-    for _, value in facts.values_of(call["name"], call["input"]):
-        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
-            return str(value)
-    return ""
-
-
-def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
-    """Say whether a value is the full form of one that the user has named, or was found by it."""
-    if SeenValues([str(value)]).holds(named):
-        return True
-    for call in facts.calls:
-        was_asked_for = SeenValues([dump_json(call.arguments)]).holds(named)
-        if was_asked_for and call.outcome == "success" and SeenValues([call.result]).holds(value):
-            return True
-    return False
-
-
-def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to acting on a thing that neither the user nor a good result has named."""
-    name = call["name"]
-    for argument in facts.guesses_in(name, call["input"]):
-        if _is_a_guess(facts, name, argument) and facts.writes(name):
-            quoted = f"{argument.parameter} {dump_json(argument.value)}"
-            return Objection(
-                f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
-                f"For {name}, {quoted} comes neither from the request nor from a result.",
-                wanted=() if facts.has_looked() else facts.look_ups,
-            )
-    return None
-
-
-def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to passing the user's words for a thing, where a look-up could give its id."""
-    name = call["name"]
-    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
-        return None
-    described = facts.described_in(name, call["input"])
-    if not (described and facts.writes(name)):
-        return None
-    parameter, value = described[0]
-    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
-    return Objection(advice, wanted=facts.look_ups, is_once=True)
-
-
-def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
-    """Say whether a value that has no source names an existing thing."""
-    text = str(argument.value)
-    if re.match(ADDRESS, text) and " " not in text:
-        return True
-    kinds = facts.kinds_of(name, argument)
-    if not kinds:
-        return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
-    if kinds["id"] < UNLIKELY:
-        return False
-    return not text.isdigit() or facts.judge.chances(NUMBER, facts.words, text).get("yes", 0) < SURE
-
-
-def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
-    name = call["name"]
-    same = [each for each in facts.calls if each.is_same_as(call)]
-    made = _times_made(facts, call, before)
-    if same and is_unsettled(same[-1]) and facts.writes(name):
-        advice = "Not run: the first try may have worked. Check that, or tell the user."
-        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
-    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
-        asked = _times_asked(facts, call)
-        if made < asked or not (asked or same):  # unless we know better, one reply is one plan
-            return None
-        doubt = f"{name} has already run with these values."
-        return Objection("Not run: you have done this already.", doubt, [name], is_firm=asked > 0)
-    if not same:
-        return Objection("Not run: you have just made this call.") if made else None
-    last = same[-1]
-    since = facts.calls[facts.calls.index(last) + 1 :]
-    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
-        return None
-    tries = sum(each.result == last.result for each in same)
-    if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):
-        return None
-    result = one_line(last.result, LONGEST_QUOTE)
-    return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
-
-
-def is_unsettled(call: EndedCall) -> bool:
-    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
-    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
-    return call.may_have_acted and bool(has_lost_it)
-
-
-def _most_tries(facts: Facts, call: EndedCall) -> int:
-    """Say how often a call may give this very result."""
-    state = facts.state_of(call)
-    if call.outcome == "denied" or state == "ok":
-        return 1
-    if state != "failed":
-        return _MOST_POLLS
-    if call.error and issubclass(call.error, LookupError):  # what is missing stays so
-        return 1
-    return 1 + _MOST_RETRIES
-
-
-def _times_made(facts: Facts, call: Json, before: list[Json]) -> int:
-    """Count the equal calls that have worked, and those that stand before it in its reply."""
-    worked = [each for each in facts.calls if each.is_same_as(call)]
-    worked = [each for each in worked if facts.state_of(each) != "failed"]
-    return len(worked) + sum(is_same_call(call, other) for other in before)
-
-
-def _times_asked(facts: Facts, call: Json) -> int:
-    """Return how often the user wants a call to be made, or 0 if the model cannot tell."""
-    chances = facts.judge.chances(TIMES, facts.words, call_text(call))
-    times = int(max(chances, key=chances.__getitem__, default=0))
-    if times < len(TIMES.options):
-        return times
-    return max([times, *map(int, re.findall(r"\b\d{2,3}\b", facts.words))])
-
-
-def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to opening a run with a tool that has nothing to do with the request."""
-    name = call["name"]
-    is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
-    if facts.calls or before or is_expected or facts.tools[name]._comes_first:
-        return None
-    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
-        return None
-    return Objection(f"Not run: {name} is not for this request.", barred=[name])
-
-
-def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a later call of a reply that may need the results of those before it."""
-    if not before or any(is_same_call(call, other) for other in before):
-        return None
-    later = Objection("Left for later, since it may need a result.")
-    if surely_waits(facts, call, before):
-        return later
-    if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
-        return None
-    if any(_is_sibling(facts, call, other) for other in before):
-        return None
-    if chances := facts.judge.chances(ORDER, facts.words):
-        return later if chances["chained"] > SURE else None
-    return later if facts.unseen_in(call["name"], call["input"]) else None
-
-
-def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
-    """Say whether a call does the same as another, for other things that the user has named."""
-    name = call["name"]
-    if other["name"] != name:
-        return False
-    values = facts.values_of(name, call["input"])
-    theirs = facts.values_of(name, other["input"])
-    free = {each.parameter for each in values}
-    choices = {key: value for key, value in call["input"].items() if key not in free}
-    if any(other["input"].get(key, value) != value for key, value in choices.items()):
-        return False
-    typed = SeenValues([facts.words])
-    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
-    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
-    own = [each for each in values if each not in theirs]
-    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
-    return any(is_named) and all(is_named)
-
-
-def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
-    """Say whether a call needs the results of other tools in its reply. This asks no model."""
-    others = [other for other in before if other["name"] != call["name"]]
-    if not facts.is_safe(call) and any(map(facts.is_safe, others)):
-        return True
-    values = facts.values_of(call["name"], call["input"]) if others else []
-    return not all(facts.is_told(each.value) for each in values)
-
-
-def is_same_call(call: Json, other: Json) -> bool:
-    return (call["name"], call["input"]) == (other["name"], other["input"])
-
-
-def call_text(call: Json) -> str:
-    return f"{call['name']} {one_line(dump_json(call['input']), LONGEST_QUOTE)}"
-
-
-class CallRule(Record):
-    """`judge` gets a call, and those before it in its reply."""
-
-    judge: Callable[[Facts, Json, list[Json]], Objection | None]
-    is_for_actions: bool = True  # a call that is safe passes it
-
-
-# The first objection counts.
-CALL_RULES = {
-    "order": CallRule(_order, is_for_actions=False),
-    "extra": CallRule(_extra),
-    "mandate": CallRule(_mandate),
-    "relevance": CallRule(_relevance, is_for_actions=False),
-    "repeat": CallRule(_repeat, is_for_actions=False),
-    "condition": CallRule(_condition),
-    "invention": CallRule(_invention),
-    "description": CallRule(_description),
-    "substitute": CallRule(_substitute),
-}
-
-
-# ======================================== guidance/answers.py
-# The rules that judge an answer: whether it comes too early, and whether it fits what happened.
-
-
-def _retry(facts: Facts) -> Objection | None:
-    """Object to giving up on a look-up whose exception says that another try may work."""
-    last = facts.calls[-1]
-    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
-        return None
-    if issubclass(last.error, (TimeoutError, ConnectionError)):
-        return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
-    if issubclass(last.error, ValueError):
-        advice = f"Call {last.tool} again, with its arguments corrected as the error says."
-        return Objection(advice, wanted=[last.tool])
-    return None
-
-
-def _wrong_guess(facts: Facts) -> Objection | None:
-    """Object to reporting that a thing is missing, where the model has made its name up."""
-    last = facts.calls[-1]
-    others = [name for name in facts.look_ups if name != last.tool]
-    guess = _failed_guess(facts) if others else ""
-    if not guess:
-        return None
-    return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
-
-
-def _failed_guess(facts: Facts) -> str:
-    """Quote a made-up value on which the last call has failed, or return ""."""
-    last = facts.calls[-1]
-    guesses = facts.guesses_in(last.tool, last.arguments)
-    return dump_json(guesses[0].value) if guesses else ""
-
-
-def _overlooked(facts: Facts) -> Objection | None:
-    """Object to answering a question about a thing that no look-up was about."""
-    code = _overlooked_code(facts)
-    if not code:
-        return None
-    advice = f"You have not looked {code} up yet. Do that now."
-    return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
-
-
-def _overlooked_code(facts: Facts) -> str:
-    """Return an id or an address in a question, if no call and no result has had any of them."""
-    codes = codes_in(facts.words)
-    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
-    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
-        return ""
-    return codes[0]
-
-
-def _mix_up(facts: Facts) -> Objection | None:
-    """Object to giving up on the first look-up, since its value may be meant for another tool."""
-    last = facts.calls[-1]
-    others = [name for name in facts.look_ups if name != last.tool]
-    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
-        return None
-    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
-    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
-
-
-# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
-ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
-    "retry": _retry,
-    "wrong-guess": _wrong_guess,
-    "mix-up": _mix_up,
-    "overlooked": _overlooked,
-}
-
-
-def lacks_an_action(facts: Facts) -> bool:
-    """Say whether an action was asked for or tried, and none has run."""
-    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
-    may_be_wanted = facts.wish("question", "general") < LIKELY
-    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
-    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
-
-
-def checked_answer(facts: Facts, reply: Reply) -> Reply:
-    """Return an answer with its doubts. One that reports an action which never ran is replaced."""
-    text = text_of(reply.content)
-    if not lacks_an_action(facts):
-        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
-    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
-    claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
-    if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
-        doubt = "The model reported an action that failed or never ran, so its answer is left out."
-        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
-    doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
-    if not claim or facts.wish("action") > LIKELY:
-        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
-        if claim.get("unable", 0) < LIKELY:
-            doubts.append("The request seems to ask for an action, and none has succeeded.")
-    return reply._replace(doubts=doubts)
-
-
-def doubts_of_actions(facts: Facts) -> list[str]:
-    """List the actions that a report of success would pass over."""
-    done = facts.actions_done()
-    tools_done = {call.tool for call in done}
-    doubts = []
-    for place, call in enumerate(facts.calls):
-        if is_unsettled(call):
-            doubts.append(_may_have_run(call.tool))
-        elif call.may_have_acted and facts.state_of(call) == "failed":
-            done_since = {each.tool for each in facts.calls[place:] if each in done}
-            if call.tool not in done_since and facts.writes(call.tool):
-                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
-    for held in facts.held_back:
-        if not held.is_firm and held.call["name"] not in tools_done:
-            doubts.append(held.doubt)
-    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
-        doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
-    return doubts
-
-
-def _may_have_run(tool: str) -> str:
-    return f"{tool} gave no answer, so it may or may not have run."
-
-
-def _account(facts: Facts) -> str:
-    """Say what has happened, from the calls alone."""
-    tried = [call for call in facts.calls if call.may_have_acted]
-    sentences = [] if tried else ["No action has run for this request."]
-    for call in (tried or facts.calls)[-1:]:
-        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
-    return " ".join(sentences)
-
-
-def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
-    """List what an answer cannot have from the look-ups that were made."""
-    if not facts.calls:
-        is_from_memory = facts.look_ups and len(facts.request.messages) == 1
-        is_doubted = is_from_memory and facts.wish("question") > SURE
-        return ["The answer rests on no look-up."] if is_doubted else []
-    doubts = []
-    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
-    known = [passed, facts.typed, *(result for result, _ in facts.results)]
-    numbers = [
-        number
-        for number in numbers_written_in(text)
-        if not any(source.holds_number(number) for source in known)
-    ]
-    if numbers:
-        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
-    last = facts.calls[-1]
-    if last.tool not in facts.look_ups:
-        return doubts
-    if guess := _failed_guess(facts):
-        doubts.append(f"The last look-up failed on {guess}, which was a guess.")
-    if code := _overlooked_code(facts):
-        doubts.append(f"No look-up was about {code}.")
-    if value := facts.wrong_pick_in(last.tool, last.arguments):
-        doubts.append(f"The answer rests on {value}, which may not be what the request means.")
-    return doubts
-
-
-# ======================================== guidance/markup.py
-# Recognising a call that a model has written into its prose, where nothing runs it.
-
-
-_CALL_TAG = r"<tool_call>|<\|tool_call\w*\|?>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
-_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
-
-
-class WrittenCall(Record):
-    start: int
-    tool: str
-
-
-def written_call(text: str, request: Request) -> WrittenCall | None:
-    """Find the first call to one of a request's tools. A tag by itself may be a text's subject."""
-    name = "(" + "|".join(re.escape(spec.name) for spec in request.tools) + r")(?![\w-])"
-    tagged = rf'(?:{_CALL_TAG})[\s\[{{]*(?:"?name"?\s*[:=]\s*")?{name}'
-    as_json = rf'\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
-    found = re.search(rf"(?:```\w*\s*)?(?:{tagged}|(?=\S){as_json})", text)
-    if not (found and request.tools):
-        return None
-    return WrittenCall(found.start(), found[1] or found[2])
-
-
-class MarkupScreen:
-    """Passes a streamed text on, up to the place where it starts to write a call."""
-
-    def __init__(self, request: Request) -> None:
-        self.held = ""
-        self._is_closed = False
-        self._request = request
-
-    def passed(self, piece: str) -> str:
-        """Take a piece, and return the text that is now known to come before any call."""
-        if self._is_closed:
-            return ""
-        text = self.held + piece
-        if found := written_call(text, self._request):
-            self._is_closed = True
-            self.held = ""
-            return text[: found.start]
-        opener = re.search(_POSSIBLE_START, text)
-        end = opener.start() if opener else len(text)
-        self.held = text[end:]
-        return text[:end]
-
-
-# ======================================== guidance/shortlist.py
-# Choosing the few tools that fit a conversation, out of more than a small model should read.
-
-
-_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
-_TOOLS_FOR_A_PROMPT = 6
-_TOOLS_FOR_A_SEARCH = 4
-_PROMPTS_CONSIDERED = 3
-_LONGEST_NAME_LIST = 1200  # characters
-_NAME_WEIGHT = 3
-_BACKGROUND_WEIGHT = 0.3
-_SEARCH_SCHEMA = {
-    "type": "object",
-    "properties": {"query": {"type": "string"}},
-    "required": ["query"],
-}
-
-
-class ToolShortlist:
-    """The tools of one run that are on offer, and the search that adds to them."""
-
-    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
-        specs = [tools[name]._spec for name in sorted(tools)]
-        self._specs = specs
-        self._search_name = search_name
-        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
-        is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
-        self._stems = {spec.name: _tool_stems(spec) for spec in specs if is_needed}
-        self._added: list[str] = []
-
-    def offered(self, request: Request) -> list[ToolSpec]:
-        """List the tools to show. They change rarely, since each change voids the prompt cache."""
-        if not self._stems:
-            return list(self._specs)
-        prompts = [message.text for message in request.messages if message.role == "user"]
-        names = set(self._added)
-        for prompt in list(filter(None, prompts))[-_PROMPTS_CONSIDERED:]:
-            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
-        for message in request.messages:
-            names.update(call["name"] for call in message.blocks("tool_use"))
-        shown = [spec for spec in self._specs if spec.name in names]
-        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
-        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
-        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
-
-    def add(self, names: Sequence[str]) -> None:
-        self._added += names
-
-    def is_search(self, call: Json) -> bool:
-        return bool(self._stems) and call["name"] == self._search_name
-
-    def search(self, call: Json) -> str:
-        """Put the tools that fit a call's query on offer, and tell the model."""
-        query = str(call["input"].get("query", ""))
-        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
-        found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
-        self.add(found)
-        return f"You can now call: {', '.join(found)}." if found else "No tool fits that."
-
-    def _ranked(self, text: str, background: str = "") -> list[str]:
-        """Name the tools that share words with a text, the best first."""
-        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
-        wanted.update(dict.fromkeys(word_stems(text), 1.0))
-        scores = overlap_scores(wanted, self._stems)
-        return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
-
-
-def _tool_stems(spec: ToolSpec) -> dict[str, float]:
-    """Weigh the stems of a tool's name, description and parameters."""
-    parameters = " ".join(spec.schema.get("properties") or ())
-    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
-    return {**stems, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
-
-
-# ======================================== guidance/guide.py
-# A wrapper around a small model, which asks again where a step would go wrong.
-
-
-_MOST_OBJECTIONS = 4  # in one step
-_MOST_URGINGS = 3  # to go on where the model would answer, in one run
-_NO_PARAMETERS = {"type": "object", "properties": {}}
-_WORKING_METHOD = (
-    "Work step by step, with one tool after another. Use only ids and values that the user or a "
-    "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
-    "for what a tool can find. If no tool is needed, answer from your own knowledge. "
-    "Keep your answer short."
-)
-_ANSWER_PURPOSE = (
-    "Write your reply to the user. Use it once every part of the request is done, "
-    "or if no other tool is needed."
-)
-_NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
-_REMINDER = 'Now give me your short reply to my request: "{request}"'
-_GIVE_UP = "Stop here. Say what you have done, and what you could not do."
-
-
-def is_guided(model: Model, config: Config) -> bool:
-    """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
-    return config.flag("agent.guidance", default=model.takes_constraints)
-
-
-class GuidedModel(Model):
-    """Guides a model through one run.
-
-    A reply that a rule objects to, and the advice, are an aside: the model sees them for the rest
-    of that step, and the history never does.
-    """
-
-    reports_attempts = True
-
-    def __init__(self, model: Model, assignment: Assignment, scope: RunScope) -> None:
-        tools = assignment.tools
-        self.name = model.name
-        self._model = model
-        self._assignment = assignment
-        self._scope = scope
-        self._judge = Judge(scope.model, scope)
-        self._first = [name for name, tool in tools.items() if tool._comes_first]
-        self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
-        self._shortlist.add([*assignment.required, *self._first])
-        # A model that thinks would think once for the choice, and again for the answer.
-        can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
-        may_answer = can_choose and not assignment.required
-        self._answer_tool = _unused_name("answer", tools) if may_answer else ""
-        self._held_back: list[HeldBack] = []
-        self._urgings = 0
-        self._spent_rules: set[str] = set()
-        self._has_shown_text = False  # of the last reply
-
-    def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
-        """Make a request as the model sees it."""
-        tools = self._shortlist.offered(request)
-        if self._answer_tool:
-            parameters = _output_fields(request) or _NO_PARAMETERS
-            tools.append(ToolSpec(self._answer_tool, _ANSWER_PURPOSE, parameters))
-        system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
-        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
-
-    def complete(self, request: Request, scope: RunScope) -> Reply:
-        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
-        facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
-        reply = self._sound_reply(facts)
-        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
-            scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
-        if self._has_shown_text:
-            return reply
-        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
-            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
-        scope.show("text", text_of(reply.content))
-        return reply
-
-    def _sound_reply(self, facts: Facts) -> Reply:
-        """Ask until no rule objects. Each try must follow the objection to the one before."""
-        barred: set[str] = set()
-        aside: list[Message] = []
-        objection = Objection("", wanted=() if facts.calls else self._first)
-        for _ in range(_MOST_OBJECTIONS + 1):
-            barred |= {*objection.barred, *self._futile_tools(facts)}
-            shown = self.shown(facts.request, aside)
-            asked = self._constrained(shown, facts, barred, objection.wanted)
-            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
-            if aside:  # signed thinking holds only after the very messages that it was written for
-                reply = reply._replace(origin="")
-            call = next(iter(_calls_of(reply)), None)
-            if reply.stop == "max_tokens" and not call:
-                return self._checked(facts, reply)
-            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
-                return reply
-
-            if call and not objection.is_followed_by(call):
-                return self._checked(facts, self._written_answer(facts))
-            if call and call["name"] != self._answer_tool:
-                verdict = self._verdict_on_calls(facts, reply)
-            else:
-                verdict = self._verdict_on_answering(facts, reply, aside, barred)
-            if isinstance(verdict, Reply):
-                return verdict
-            objection = verdict
-            self._report(objection, call)
-            if objection.is_once:
-                self._spent_rules.add(objection.rule)
-            aside += _exchange(call, objection.advice, len(aside))
-        return self._give_up(facts)
-
-    def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
-        call = _calls_of(reply)[0]
-        objection = self._objection_to(facts, call, [])
-        if not objection:
-            return self._up_to_an_objection(reply, facts)
-        if self._insists(call, objection):
-            return Reply([call], usage=reply.usage, doubts=[objection.doubt])
-        if objection.doubt:
-            held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
-            self._held_back.append(held)
-        return objection
-
-    def _verdict_on_answering(
-        self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
-    ) -> Reply | Objection:
-        objection = self._reason_to_go_on(facts, aside)
-        if not objection:
-            reply = self._answer(facts, reply)
-            objection = self._objection_to_markup(facts, reply, barred)
-        if not objection:
-            return self._checked(facts, reply)
-        self._urgings += 1
-        return objection
-
-    def _insists(self, call: Json, objection: Objection) -> bool:
-        """Say whether an action has gone back to the model before, for this very reason."""
-        if objection.is_firm and self._model.takes_constraints:
-            return False
-        same = (each for each in self._held_back if is_same_call(call, each.call))
-        return any(each.doubt == objection.doubt for each in same)
-
-    def _futile_tools(self, facts: Facts) -> set[str]:
-        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
-        done = {call.tool for call in facts.successes}
-        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
-        for held in self._held_back:
-            if held.is_firm and held.successes == len(facts.successes):
-                barred.add(held.call["name"])
-        if self._held_back and facts.wish("question") > SURE:
-            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
-            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
-            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
-            barred.update(filter(facts.writes, particular))
-        return barred
-
-    def _constrained(
-        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
-    ) -> Request:
-        """Say which tools may be called, with answering as one of them."""
-        if shown.tool_choice == "none" or not self._model.takes_constraints:
-            return shown
-        names = [spec.name for spec in shown.tools if spec.name not in barred]
-        if not names:
-            return shown._replace(tool_choice="none")
-        if shown.tool_choice == "any" and not barred:
-            names = [name for name in names if name != self._answer_tool]
-        wanted = [name for name in names if name in wanted]
-        must_call = wanted or self._answer_tool or facts.required
-        return shown._replace(
-            tool_choice="any" if must_call else shown.tool_choice,
-            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
-        )
-
-    def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
-        """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
-        if asked.constraints and asked.tool_choice == "any":
-            return False
-        can_act = len(facts.look_ups) < len(facts.tools)
-        if can_act and not any(call.may_have_acted for call in facts.successes):
-            return False  # the text may report a call that follows it, and is then turned down
-        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
-
-    def _ask(self, request: Request, is_shown: bool) -> Reply:
-        """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
-        screen = MarkupScreen(request)
-        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
-            reply = ask_of(self._model, request, self._scope)
-        self._scope.show("text", screen.held)
-        self._has_shown_text = is_shown
-        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
-            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
-        return reply
-
-    def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-        if self._shortlist.is_search(call):
-            return Objection(self._shortlist.search(call), rule="search")
-        if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
-            return None
-        for name, (rule, is_for_actions) in CALL_RULES.items():
-            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
-                continue
-            if objection := rule(facts, call, before):
-                return objection._replace(rule=name)
-        return None
-
-    def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
-        """End a reply before the first of its later calls that cannot run yet."""
-        calls = _calls_of(reply)
-        for place, call in enumerate(calls[1:], 1):
-            before = [each for each in calls[:place] if each["name"] in facts.tools]
-            objection = self._objection_to(facts, call, before)
-            if objection:
-                self._report(objection, call)
-            if objection or call["name"] not in facts.tools:
-                end = next(index for index, block in enumerate(reply.content) if block is call)
-                return reply._replace(content=reply.content[:end])
-        return reply
-
-    def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
-        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
-        was_denied = any(call.outcome == "denied" for call in facts.calls)
-        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
-        if has_just_looked and may_urge and not (was_denied or aside):
-            for name, rule in ANSWER_RULES.items():
-                if name not in self._spent_rules and (objection := rule(facts)):
-                    return objection._replace(rule=name)
-        return None
-
-    def _objection_to_markup(
-        self, facts: Facts, reply: Reply, barred: Collection[str]
-    ) -> Objection | None:
-        found = written_call(text_of(reply.content), self.shown(facts.request))
-        is_settled = self._answer_tool and (barred or self._held_back)
-        if not found or found.tool not in facts.tools or is_settled:
-            return None
-        advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return Objection(advice, wanted=[found.tool], rule="markup")
-
-    def _answer(self, facts: Facts, choice: Reply) -> Reply:
-        """Get the answer that the model has chosen to give. A typed one is in its choice."""
-        request = facts.request
-        if not _calls_of(choice):
-            return choice
-        if _output_fields(request):
-            call = _calls_of(choice)[0]
-            text = "" if "fault" in call else dump_json(call["input"])
-            return choice._replace(content=[text_block(text)])
-        return self._written_answer(facts)
-
-    def _written_answer(self, facts: Facts) -> Reply:
-        request = facts.request
-        lacks_action = lacks_an_action(facts)
-        if len(request.messages) == 1 and facts.wish("general") > LIKELY:
-            # Beside its tools, a small model declines what none of them is for.
-            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
-        aside = []
-        has_tried = any(call.may_have_acted for call in facts.calls)
-        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
-            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
-            aside.append(Message("user", [text_block(note)]))
-        elif len(facts.calls) > 1 and not request.output_schema:
-            # Some models get results as the user's turns, and forget which one was the request.
-            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
-        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
-
-    def _checked(self, facts: Facts, reply: Reply) -> Reply:
-        text = text_of(reply.content)
-        if found := written_call(text, self.shown(facts.request)):
-            reply = reply._replace(content=[text_block(text[: found.start])])
-        return checked_answer(facts, reply)
-
-    def _give_up(self, facts: Facts) -> Reply:
-        shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
-        reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
-        prose = reply._replace(content=[text_block(text_of(reply.content))])
-        return self._checked(facts, prose)._replace(stop="stuck", origin="")
-
-    def _report(self, objection: Objection, call: Json | None) -> None:
-        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
-        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
-
-
-def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
-    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
-    *before, call = calls
-    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
-        return True
-    return surely_waits(facts, call, before)
-
-
-def _output_fields(request: Request) -> Json | None:
-    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
-    schema = request.output_schema
-    return schema if schema and schema.get("type") == "object" else None
-
-
-def _calls_of(reply: Reply) -> list[Json]:
-    return [block for block in reply.content if block["type"] == "tool_use"]
-
-
-def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
-    """Make the messages that show a model its call, and the advice as the result."""
-    if not call:
-        return [Message("user", [text_block(advice)])]
-    call = {**call, "id": f"aside{number:04}"}
-    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
-
-
-def _unused_name(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
-
-
 # ======================================== mcp/__init__.py
 # A client for the Model Context Protocol.
 
@@ -25879,7 +30353,7 @@ class TableKind(Record):
     identity: tuple[str, ...]  # two records that agree in these fields are the same
 
 
-class Table:
+class XhtmlTable:
     """The records of one kind under a memory folder.
 
     A record's key is its page's name. Its brief is the part of its fields that is kept in memory.
@@ -25898,7 +30372,7 @@ class Table:
         self._seen_state: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self._root, self._kind)
+        return XhtmlTable, (self._root, self._kind)
 
     def records(self) -> list[tuple[str, Fields]]:
         """Return each sound page's key and brief, oldest first, as the folder is now."""
@@ -26236,7 +30710,7 @@ class EpisodicMemoryStore:
         self, path: str | os.PathLike[str], shared: str | os.PathLike[str] | None = None
     ) -> None:
         self.path = absolute_path(path)
-        self._own = Table(self.path, EPISODES)
+        self._own = XhtmlTable(self.path, EPISODES)
         self._for_user = self._own
         if shared is not None and absolute_path(shared) != self.path:
             self._for_user = EpisodicMemoryStore(shared)._own
@@ -26311,7 +30785,7 @@ class EpisodicMemoryStore:
         surplus = about_user[:-count]  # each of the two tables may have given `count`
         return [Episode(**brief) for brief in briefs if brief not in surplus]
 
-    def _from_both_scopes(self, read: Callable[[Table], list[Fields]]) -> list[Fields]:
+    def _from_both_scopes(self, read: Callable[[XhtmlTable], list[Fields]]) -> list[Fields]:
         """Return what `read` finds here, merged by time with the shared memories of the user."""
         briefs = read(self._own)
         if self._for_user is self._own:
@@ -26495,7 +30969,7 @@ class ImprovementTool(Tool):
     safe = True
 
     def __init__(self, root: str) -> None:
-        self._table = Table(root, IMPROVEMENTS)
+        self._table = XhtmlTable(root, IMPROVEMENTS)
         self._table.refresh()
 
     def execute(
@@ -26602,7 +31076,7 @@ class TranscriptLog:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._table = Table(absolute_path(path), TRANSCRIPTS)
+        self._table = XhtmlTable(absolute_path(path), TRANSCRIPTS)
 
     @classmethod
     def for_agent(cls, name: str) -> TranscriptLog:
@@ -30056,17 +34530,21 @@ def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
 
 def _document_block(path: str, data: bytes, config: Config) -> Json:
     """Make a text block, which any model can read. A wire that takes a PDF sends its `file`."""
-    name = well_formed(os.path.basename(path))
-    file: Json = {"name": name}
+    file: Json = {"name": well_formed(os.path.basename(path))}
     if is_pdf(data) and len(data) <= _LARGEST_NATIVE_PDF:
-        file.update(
-            media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
-        )
+        encoded = binascii.b2a_base64(data, newline=False).decode()
+        file.update(media_type="application/pdf", data=encoded)
+    # A scan takes seconds for each page, and the model may be one that can look at it.
+    return _block_with_text(file, data, Reading(path, config, reads_scans="data" not in file))
+
+
+def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
+    name = file["name"]
     try:
-        sections = sections_of(data, path, config)
-        text = whole_text(sections)
-        if lost := lost_parts(data, sections):
-            text += f"\n[Not read: {lost}.]"
+        document = read_document(data, reading)
+        text = document.text + document.remark
+        if document.unread:
+            file["unread"] = list(document.unread)
     except UnreadableDocument as error:
         file["problem"] = f"Cannot attach {name}: {error}."
         if "data" not in file:
@@ -30075,13 +34553,36 @@ def _document_block(path: str, data: bytes, config: Config) -> Json:
     return {**text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n"), "file": file}
 
 
-def check_attachments(prompt: list[Json], model: Model) -> None:
-    """Raise ModelError if the model would get nothing of an attachment."""
+def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
+    """Return a prompt with the text of its scans, if the run's model needs that.
+
+    Raises ModelError if the model would get nothing of an attachment.
+    """
+    model = scope.model
     if images_of(prompt) and not model.takes_images:
         raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+    blocks = []
     for block in prompt:
-        if (problem := block.get("file", {}).get("problem")) and not model.takes_pdfs:
-            raise ModelError(f"{problem} {model.name} takes a PDF only as text.")
+        file = block.get("file", {})
+        if "data" not in file or not model.takes_pdfs:
+            if "data" in file and ("problem" in file or "unread" in file):
+                block = _with_its_scans(file, scope.config)
+            _report_gaps(block.get("file", {}), scope)
+        blocks.append(block)
+    return blocks
+
+
+def _with_its_scans(file: Json, config: Config) -> Json:
+    bare = {key: file[key] for key in ("name", "media_type", "data")}
+    return _block_with_text(bare, binascii.a2b_base64(file["data"]), Reading(file["name"], config))
+
+
+def _report_gaps(file: Json, scope: RunScope) -> None:
+    if "problem" in file:
+        raise ModelError(f"{file['problem']} {scope.model.name} takes a PDF only as text.")
+    if "unread" in file:
+        unread = "; ".join(file["unread"])
+        scope.notice("documents_skipped", f"Not read in {file['name']}: {unread}.")
 
 
 # ======================================== agent/console_user.py
@@ -31752,7 +36253,8 @@ class Result(Record, Generic[Output]):
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
         doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
-            model is checked, so with any other this says nothing.
+            model and answers from documents are checked, so otherwise this says nothing.
+        sources: The passages of the agent's documents that the answer rests on.
     """
 
     text: str
@@ -31767,6 +36269,7 @@ class Result(Record, Generic[Output]):
     calls: tuple[ToolCall, ...] = ()
     duration: float = 0.0
     doubts: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
 
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""
@@ -32046,6 +36549,8 @@ class Asker:
             assignment = Assignment(definition.tools, self.prompts, required, self._task.is_driven)
             model = GuidedModel(model, assignment, self._scope)
             shown = model.shown(shown)
+        if collection := documents_of(definition.tools):
+            model = GroundedModel(model, collection, self.prompts, self._is_guided, self._scope)
         self._model = model
         prefix = shown.system, shown.tools, *example_texts(definition.examples)
         self.context = ContextKeeper(self._history, prefix, self.prompts, self._scope)
@@ -32406,6 +36911,7 @@ class _Answer:
     def __init__(self) -> None:
         self.text = ""
         self.doubts: Sequence[str] = ()  # of the last reply
+        self.sources: Sequence[Source] = ()
         self.refusal: RefusalError | None = None
         self.cut_replies = 0  # in a row
         self._goes_on = False  # the last reply was only a first part
@@ -32419,6 +36925,7 @@ class _Answer:
             self.text = text
         self._goes_on = reply.stop == "pause"
         self.doubts = () if has_calls else reply.doubts
+        self.sources = reply.citations
         self.cut_replies = self.cut_replies + 1 if reply.stop == "max_tokens" else 0
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
@@ -32429,7 +36936,7 @@ class Run:
     """One prompt, from its first event to its result."""
 
     def __init__(self, task: Task, history: History, scope: RunScope) -> None:
-        check_attachments(task.prompt, scope.model)
+        task = task._replace(prompt=prompt_for_model(task.prompt, scope))
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
             scope.budget.earlier = spent_before(history.held_calls)
@@ -32489,6 +36996,7 @@ class Run:
             calls=tuple(map(tool_call_of, scope.calls.ended)),
             duration=total.seconds,
             doubts=tuple(dict.fromkeys([*scope.doubts, *self._answer.doubts])),
+            sources=tuple(self._answer.sources),
         )
 
     @property
@@ -33895,20 +38403,20 @@ class AgentBuilder:
         return self.with_tools(sandboxed_tool(which, folder) for which in tools or SandboxTools)
 
     def with_documents(self: SomeAgent, *paths: str | os.PathLike[str]) -> SomeAgent:
-        """Let the model search and read your documents, and have it cite them.
+        """Let the model search, read and query your documents. Its answers get their sources.
 
         Args:
             paths: Folders and files. They join those that the agent has been given before.
         """
         definition = self._definition
-        earlier = definition.tools.get(SearchDocumentsTool.name)
         tools = dict(definition.tools)
-        if isinstance(earlier, SearchDocumentsTool):
-            paths = (*earlier.collection.roots, *paths)
-            del tools[SearchDocumentsTool.name], tools[ReadDocumentTool.name]
+        if earlier := documents_of(tools):
+            paths = (*earlier.roots, *paths)
+            for each in document_tools(earlier):
+                tools.pop(each.name, None)
         collection = DocumentCollection(paths)
         self._redefine(tools=tools, sections={**definition.sections, "documents": documents_brief})
-        return self.with_tools(SearchDocumentsTool(collection), ReadDocumentTool(collection))
+        return self.with_tools(*document_tools(collection))
 
     def with_coding_tools(self: SomeAgent, root: str | os.PathLike[str] = ".") -> SomeAgent:
         """Add `shell`, `write_stdin` and `edit_file`, confined by the system's sandbox.

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""The document index: its recall beside bm25s's, and its speed beside bare FTS5.
+"""The document index: its recall beside bm25s's, and its speed beside bare FTS5 and numpy.
 
-It takes a folder with the Cranfield collection (cran.all.1400, cran.qry and cranqrel), and needs
-bm25s and PyStemmer.
+It needs bm25s, PyStemmer and numpy.
 """
 
+import argparse
 import json
 import os
 import random
@@ -15,6 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import xquad
 from measure import ROOT, heading, installed, medians, row, seconds
 
 sys.path.append(str(ROOT))  # after the compiled copy, where there is one
@@ -51,25 +52,85 @@ def saved(texts, folder):
     return folder
 
 
-def recalls(home, abstracts, queries, relevant):
+def found_in(folder, queries, model, config):
+    """Return the best hits for each query, by words alone or with an embedding model too."""
+    index = index_of(folder)
+    index.refresh()
+    meaning = zsmith.MeaningSearch(model, config) if model else None
+    took = seconds(lambda: meaning and index.embed(meaning, None))
+    hits = [index.search(query, BEST, meaning).hits for query in queries]
+    return hits, f"{index.passage_count() / took:.0f}" if model else ""
+
+
+def recalls(home, options, config):
     import bm25s
     import Stemmer
+
+    abstracts, queries, relevant = cranfield(options.cranfield)
 
     def recall(found):
         return statistics.mean(len(set(x) & fit) / len(fit) for x, fit in zip(found, relevant))
 
-    index = index_of(saved(abstracts, home / "cranfield"))
-    index.refresh()
-    ours = [[int(hit.name[:-4]) for hit in index.search(query, 3 * BEST)] for query in queries]
-    heading("Search", f"Recall at {BEST}")
-    row("zsmith, passages", f"{recall(found[:BEST] for found in ours):.3f}")
-    row("zsmith, documents", f"{recall([*dict.fromkeys(found)][:BEST] for found in ours):.3f}")
+    folder = saved(abstracts, home / "cranfield")
+    english = xquad.articles(options.xquad)
+    asked = [q for x in english for each in x["paragraphs"] for q in xquad.questions_on(x, each)]
+    paragraphs = (each for x in xquad.articles(options.xquad, "de") for each in x["paragraphs"])
+    german = {q["id"]: q["question"] for each in paragraphs for q in each["qas"]}
+    articles = xquad.save(english, home / "xquad")
+
+    heading("Search", "Cranfield", "XQuAD, German on English", "Passages embedded a second")
+    for model in ["", *options.embedding]:
+        hits, speed = found_in(folder, queries, model, config)
+        on_cranfield = recall([int(hit.name[:-4]) for hit in each] for each in hits)
+        hits, _ = found_in(articles, [german[question.id] for question in asked], model, config)
+        on_xquad = statistics.mean(
+            any(has_answer(x, q) for x in each) for q, each in zip(asked, hits)
+        )
+        row(Path(model).stem or "words alone", f"{on_cranfield:.3f}", f"{on_xquad:.3f}", speed)
     for name, stemmer in (("bm25s", None), ("bm25s with a stemmer", Stemmer.Stemmer("english"))):
-        options = {"stopwords": "en", "stemmer": stemmer, "show_progress": False}
+        settings = {"stopwords": "en", "stemmer": stemmer, "show_progress": False}
         peer = bm25s.BM25()
-        peer.index(bm25s.tokenize(abstracts, **options), show_progress=False)
-        found, _ = peer.retrieve(bm25s.tokenize(queries, **options), k=BEST, show_progress=False)
-        row(name, f"{recall(found.tolist()):.3f}")
+        peer.index(bm25s.tokenize(abstracts, **settings), show_progress=False)
+        found, _ = peer.retrieve(bm25s.tokenize(queries, **settings), k=BEST, show_progress=False)
+        row(name, f"{recall(found.tolist()):.3f}", "", "")
+
+
+def has_answer(hit, question):
+    """Say whether a passage is of the question's paragraph, and has the answer."""
+    parts = hit.passage.text.split("\n\n")
+    return any(part.strip() in question.paragraph and question.answer in part for part in parts)
+
+
+def nearest(config):
+    """Compare the search among vectors with numpy's, on the same ones."""
+    import numpy
+
+    count, dimensions = 100_000, 384
+    vectors = numpy.random.default_rng(1).standard_normal((count + 20, dimensions), numpy.float32)
+    vectors /= numpy.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors, queries = vectors[:count], vectors[count:]
+    rows = [zsmith.packed_vector(vector) for vector in vectors.tolist()]
+    llama = zsmith.load_llama(zsmith.find_libllama(config))
+    before = resident()
+    matrix = zsmith.VectorMatrix(llama, dimensions, count, enumerate(rows))
+    lists = queries.tolist()
+
+    def ours():
+        return [matrix.nearest(query, 50) for query in lists]
+
+    def theirs():
+        return [numpy.argpartition(vectors @ query, -50)[-50:] for query in queries]
+
+    shared = statistics.mean(len(set(a) & set(b)) / 50 for a, b in zip(ours(), theirs()))
+    megabytes = resident() - before
+    heading("100,000 vectors", "A query, ms", "Memory, MB", "Of numpy's best 50")
+    our_time, their_time = (1000 * x / len(lists) for x in medians([ours, theirs], 5))
+    row("zsmith", f"{our_time:.1f}", f"{megabytes:.0f}", f"{shared:.0%}")
+    row("numpy", f"{their_time:.1f}", f"{vectors.nbytes / 1e6:.0f}", "")
+
+
+def resident():
+    return int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
 
 def first_indexing(folder):
@@ -113,13 +174,23 @@ def speeds(home, abstracts, queries):
 
 
 def main():
-    collection = cranfield(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=("recall", "speed", "vectors"))
+    parser.add_argument("--cranfield", type=Path, help="has cran.all.1400, cran.qry and cranqrel")
+    parser.add_argument("--xquad", type=Path, help="has xquad.en.json and xquad.de.json")
+    parser.add_argument("--embedding", action="append", default=[], metavar="GGUF")
+    parser.add_argument("--library", default="")
+    options = parser.parse_args()
     with installed() as (home, _):
         os.environ["ZSMITH_HOME"] = str(home / "zsmith")
-        recalls(home, *collection)
-        print()
-        speeds(home, *collection[:2])
+        config = zsmith.Config(given={"local.library": options.library})
+        if "recall" in options.parts:
+            recalls(home, options, config)
+        if "speed" in options.parts:
+            speeds(home, *cranfield(options.cranfield)[:2])
+        if "vectors" in options.parts:
+            nearest(config)
 
 
 if __name__ == "__main__":
-    first_indexing(sys.argv[2]) if sys.argv[1] == "-" else main()
+    first_indexing(sys.argv[2]) if sys.argv[1:2] == ["-"] else main()

@@ -16,6 +16,7 @@ import zsmith
 from zsmith import (
     CA_VARIABLES,
     CONSOLE,
+    NEEDS_POPPLER,
     SETTINGS,
     CancelToken,
     Config,
@@ -29,20 +30,26 @@ from zsmith import (
     Run,
     ScriptedModel,
     Task,
+    UnreadableDocument,
     ZsmithError,
     add_model_option,
     add_settings_option,
     choose_model,
     did_you_mean,
+    embedding_model,
     gpu_interfaces,
+    helper_path,
     home_path,
+    installed_languages,
     installed_libraries,
     is_secret_key,
     key_variables,
     keys_like,
     library_report,
     named_libllama,
+    ocr_languages,
     open_model,
+    pdf_reader,
     proxy_for,
     setting_of,
     settings_of,
@@ -237,6 +244,32 @@ def described_library(report: LibraryReport) -> Iterator[str]:
         yield "This machine seems to have a GPU. `zsmith engine` looks for a library that uses it."
 
 
+def documents(config: Config) -> Iterator[str]:
+    """Say which helpers are there. None is needed, so a missing one is no problem."""
+    if helper_path("pdftotext"):
+        yield f"PDF: {helper_path('pdftotext')}"
+    elif pdf_reader():
+        yield f"PDF: pypdf. For columns, tables and scans, install {NEEDS_POPPLER}"
+    else:
+        yield f"PDF: missing. Install {NEEDS_POPPLER}, or `pip install pypdf`"
+    if helper_path("tesseract"):
+        installed = installed_languages(config)
+        try:
+            languages = ", ".join(ocr_languages(config, installed))
+            yield f"scans and pictures: {helper_path('tesseract')}, in {languages}"
+        except UnreadableDocument as error:
+            yield f"{PROBLEM}{error}."
+    else:
+        yield "scans and pictures: missing. Install tesseract (the package tesseract-ocr)"
+    older = helper_path("soffice") or "missing. Install LibreOffice"
+    yield f".doc, .xls, .ppt, .rtf and OpenDocument: {older}"
+    if config.text("documents.embedding.model").lower() == "none":
+        yield "search by meaning: switched off by documents.embedding.model"
+    else:
+        embedding = embedding_model(config) or "missing. Run `zsmith pull --embedding`"
+        yield f"search by meaning: {embedding}"
+
+
 SECTIONS: dict[str, Callable[[Config], Iterator[str]]] = {
     "Installation": installation,
     "Model": model,
@@ -245,4 +278,5 @@ SECTIONS: dict[str, Callable[[Config], Iterator[str]]] = {
     "Proxies": proxies,
     "Certificates": certificates,
     "libllama": libllama,
+    "Documents": documents,
 }

@@ -12,6 +12,7 @@ from zsmith import __version__, exit_code_of, help_formatter
 # Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
 COMMANDS = {
     "run": ("run", "answer one prompt"),
+    "index": ("index", "read a folder of documents before the first question"),
     "new": ("new", "write an agent script to start from"),
     "code": ("code.command", "a coding agent in your terminal"),
     "acp": ("acp.command", "the coding agent, or your own, inside an editor"),

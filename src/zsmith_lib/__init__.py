@@ -33,6 +33,7 @@ from .core.model import Constraints, Model, Reply, Request, ask_of
 from .core.prices import Price
 from .core.run_context import RunContext
 from .core.scope import check_cancelled
+from .core.sources import Source
 from .core.tool import Tool, tool
 from .core.user import Approval
 from .memory.episodes import EpisodicMemoryStore
@@ -75,6 +76,7 @@ __all__ = [
     "SandboxTools",
     "ScriptedModel",
     "SkillStore",
+    "Source",
     "SubAgentTool",
     "Tool",
     "ToolCall",

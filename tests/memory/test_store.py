@@ -42,7 +42,8 @@ def test_the_java_sample_reads_as_expected_and_its_records_stay_untouched(work, 
         zsmith.Episode(**x) for x in expected["episodes"].values()
     ]
     assert (
-        dict(zsmith.Table(str(folder), zsmith.IMPROVEMENTS).records()) == expected["improvements"]
+        dict(zsmith.XhtmlTable(str(folder), zsmith.IMPROVEMENTS).records())
+        == expected["improvements"]
     )
     ((run_id, fields),) = expected["transcripts"].items()
     log = TranscriptLog(folder)

@@ -1,6 +1,7 @@
 """Fetch a GGUF model into ~/.zsmith/models, or convert SmolLM2 or SmolLM3 from safetensors.
 
-It becomes the model of every agent that has no other. HF_ENDPOINT and HF_TOKEN are honoured.
+It becomes the model of every agent that has no other. With --embedding, it becomes the model
+that searches documents by their meaning. HF_ENDPOINT and HF_TOKEN are honoured.
 """
 
 from __future__ import annotations
@@ -11,11 +12,15 @@ from pathlib import Path
 
 from zsmith import (
     CONSOLE,
+    EMBEDDING_FOLDER,
     LAST_PULLED_FILE,
     Config,
     ConfigError,
+    MeaningSearch,
+    ModelError,
     ZsmithError,
     add_settings_option,
+    find_libllama,
     folder_lock,
     home_path,
     make_private_folder,
@@ -32,6 +37,7 @@ from .safetensors import pull_safetensors
 
 DEFAULT_MODEL = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M"
 FALLBACK_MODEL = "HuggingFaceTB/SmolLM3-3B"
+DEFAULT_EMBEDDING_MODEL = "lmstudio-community/granite-embedding-107m-multilingual-GGUF:Q8_0"
 PREFERRED_QUANTIZATIONS = ("q4_k_m", "q8_0", "q4_0")
 PART_NUMBER = r"-\d{5}-of-\d{5}(?=\.gguf$)"
 
@@ -39,11 +45,15 @@ PART_NUMBER = r"-\d{5}-of-\d{5}(?=\.gguf$)"
 def configure(parser: argparse.ArgumentParser) -> None:
     about = f"FILE may be part of a name, such as Q8_0. Default: {DEFAULT_MODEL}"
     parser.add_argument("source", metavar="REPO[:FILE]", nargs="?", help=about)
+    about = f"fetch a model to search documents with. Default: {DEFAULT_EMBEDDING_MODEL}"
+    parser.add_argument("--embedding", action="store_true", help=about)
     add_settings_option(parser)
 
 
 def main(options: argparse.Namespace) -> int:
     settings = settings_of(options)
+    if options.embedding:
+        return pull_embedding(options.source or DEFAULT_EMBEDDING_MODEL, Config(given=settings))
     model = None if options.source else default_model(settings)
     if not model:
         model = pull(options.source or FALLBACK_MODEL, Config(given=settings))
@@ -69,9 +79,34 @@ def default_model(settings: dict[str, object]) -> Path | None:
     return None
 
 
-def pull(source: str, config: Config) -> Path:
+def repository_and_file(source: str) -> tuple[str, str]:
     source = re.sub(r"^(https://)?(huggingface|hf)\.co/", "", source)
     name, _, wanted = re.sub(r"/(blob|resolve)/main/", ":", source).partition(":")
+    return name, wanted
+
+
+def pull_embedding(source: str, config: Config) -> int:
+    """Fetch a model, try it, and make it the newest of its folder, which is the one in use."""
+    find_libllama(config)  # without it, the model would be of no use
+    name, wanted = repository_and_file(source)
+    repository = Repository(name, config)
+    work = Path(make_private_folder(home_path("models", EMBEDDING_FOLDER)), ".downloads")
+    with folder_lock(str(work)):
+        before = set(work.parent.iterdir())
+        model = pull_gguf(repository, choose_gguf(name, repository.files(), wanted), work)
+        try:
+            MeaningSearch(str(model), config)
+        except ModelError:
+            for fetched in set(work.parent.iterdir()) - before:
+                fetched.unlink()
+            raise
+        model.touch()
+    CONSOLE.answer(f"Ready: {model_name(model.name)} searches documents by their meaning")
+    return 0
+
+
+def pull(source: str, config: Config) -> Path:
+    name, wanted = repository_and_file(source)
     repository = Repository(name, config)
     work = Path(make_private_folder(home_path("models")), ".downloads")
     with folder_lock(str(work)):

@@ -8,6 +8,8 @@ from ..core.messages import Message, text_of
 from ..core.model import Model, Reply, Request, ask_of
 from ..core.progress import hide_all
 from ..core.scope import RunScope
+from ..documents.answers.grounded import GroundedModel
+from ..documents.offer import documents_of
 from ..guidance.facts import Assignment
 from ..guidance.guide import GuidedModel, is_guided
 from ..teaching.taught import TaughtModel, example_texts
@@ -66,6 +68,8 @@ class Asker:
             assignment = Assignment(definition.tools, self.prompts, required, self._task.is_driven)
             model = GuidedModel(model, assignment, self._scope)
             shown = model.shown(shown)
+        if collection := documents_of(definition.tools):
+            model = GroundedModel(model, collection, self.prompts, self._is_guided, self._scope)
         self._model = model
         prefix = shown.system, shown.tools, *example_texts(definition.examples)
         self.context = ContextKeeper(self._history, prefix, self.prompts, self._scope)

@@ -14,9 +14,9 @@ from ..base.text import well_formed
 from ..config.config import Config
 from ..core.images import image_blocks, image_type
 from ..core.messages import images_of, text_block
-from ..core.model import Model
-from ..documents.formats import document_bytes, is_pdf, lost_parts, sections_of
-from ..documents.sections import UnreadableDocument, whole_text
+from ..core.scope import RunScope
+from ..documents.readers.formats import Reading, document_bytes, is_pdf, read_document
+from ..documents.sections import UnreadableDocument
 
 # A file's path, or its bytes.
 Attachment = Union[str, os.PathLike[str], bytes]
@@ -57,17 +57,21 @@ def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
 
 def _document_block(path: str, data: bytes, config: Config) -> Json:
     """Make a text block, which any model can read. A wire that takes a PDF sends its `file`."""
-    name = well_formed(os.path.basename(path))
-    file: Json = {"name": name}
+    file: Json = {"name": well_formed(os.path.basename(path))}
     if is_pdf(data) and len(data) <= _LARGEST_NATIVE_PDF:
-        file.update(
-            media_type="application/pdf", data=binascii.b2a_base64(data, newline=False).decode()
-        )
+        encoded = binascii.b2a_base64(data, newline=False).decode()
+        file.update(media_type="application/pdf", data=encoded)
+    # A scan takes seconds for each page, and the model may be one that can look at it.
+    return _block_with_text(file, data, Reading(path, config, reads_scans="data" not in file))
+
+
+def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
+    name = file["name"]
     try:
-        sections = sections_of(data, path, config)
-        text = whole_text(sections)
-        if lost := lost_parts(data, sections):
-            text += f"\n[Not read: {lost}.]"
+        document = read_document(data, reading)
+        text = document.text + document.remark
+        if document.unread:
+            file["unread"] = list(document.unread)
     except UnreadableDocument as error:
         file["problem"] = f"Cannot attach {name}: {error}."
         if "data" not in file:
@@ -76,10 +80,33 @@ def _document_block(path: str, data: bytes, config: Config) -> Json:
     return {**text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n"), "file": file}
 
 
-def check_attachments(prompt: list[Json], model: Model) -> None:
-    """Raise ModelError if the model would get nothing of an attachment."""
+def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
+    """Return a prompt with the text of its scans, if the run's model needs that.
+
+    Raises ModelError if the model would get nothing of an attachment.
+    """
+    model = scope.model
     if images_of(prompt) and not model.takes_images:
         raise ModelError(f"{model.name} takes no images here. Choose a model that does.")
+    blocks = []
     for block in prompt:
-        if (problem := block.get("file", {}).get("problem")) and not model.takes_pdfs:
-            raise ModelError(f"{problem} {model.name} takes a PDF only as text.")
+        file = block.get("file", {})
+        if "data" not in file or not model.takes_pdfs:
+            if "data" in file and ("problem" in file or "unread" in file):
+                block = _with_its_scans(file, scope.config)
+            _report_gaps(block.get("file", {}), scope)
+        blocks.append(block)
+    return blocks
+
+
+def _with_its_scans(file: Json, config: Config) -> Json:
+    bare = {key: file[key] for key in ("name", "media_type", "data")}
+    return _block_with_text(bare, binascii.a2b_base64(file["data"]), Reading(file["name"], config))
+
+
+def _report_gaps(file: Json, scope: RunScope) -> None:
+    if "problem" in file:
+        raise ModelError(f"{file['problem']} {scope.model.name} takes a PDF only as text.")
+    if "unread" in file:
+        unread = "; ".join(file["unread"])
+        scope.notice("documents_skipped", f"Not read in {file['name']}: {unread}.")

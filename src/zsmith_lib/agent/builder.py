@@ -16,7 +16,7 @@ from ..core.model import Model
 from ..core.tool import FunctionTool, Tool, same_tool
 from ..core.user import AnyUserInterface
 from ..documents.collection import DocumentCollection
-from ..documents.offer import ReadDocumentTool, SearchDocumentsTool, documents_brief
+from ..documents.offer import document_tools, documents_brief, documents_of
 from ..forged.running import ForgedTool
 from ..forged.toolbox import Toolbox
 from ..mcp.client import McpClient
@@ -238,20 +238,20 @@ class AgentBuilder:
         return self.with_tools(sandboxed_tool(which, folder) for which in tools or SandboxTools)
 
     def with_documents(self: SomeAgent, *paths: str | os.PathLike[str]) -> SomeAgent:
-        """Let the model search and read your documents, and have it cite them.
+        """Let the model search, read and query your documents. Its answers get their sources.
 
         Args:
             paths: Folders and files. They join those that the agent has been given before.
         """
         definition = self._definition
-        earlier = definition.tools.get(SearchDocumentsTool.name)
         tools = dict(definition.tools)
-        if isinstance(earlier, SearchDocumentsTool):
-            paths = (*earlier.collection.roots, *paths)
-            del tools[SearchDocumentsTool.name], tools[ReadDocumentTool.name]
+        if earlier := documents_of(tools):
+            paths = (*earlier.roots, *paths)
+            for each in document_tools(earlier):
+                tools.pop(each.name, None)
         collection = DocumentCollection(paths)
         self._redefine(tools=tools, sections={**definition.sections, "documents": documents_brief})
-        return self.with_tools(SearchDocumentsTool(collection), ReadDocumentTool(collection))
+        return self.with_tools(*document_tools(collection))
 
     def with_coding_tools(self: SomeAgent, root: str | os.PathLike[str] = ".") -> SomeAgent:
         """Add `shell`, `write_stdin` and `edit_file`, confined by the system's sandbox.

@@ -14,9 +14,10 @@ from ..config.config import Config
 from ..core.messages import Message, text_block, text_of
 from ..core.model import Reply
 from ..core.scope import RunScope
+from ..core.sources import Source
 from ..memory.transcripts import save_transcript
 from .asking import Asker
-from .attachments import check_attachments
+from .attachments import prompt_for_model
 from .calls import CallRunner
 from .context import is_user_prompt
 from .ending import ending_of
@@ -36,6 +37,7 @@ class _Answer:
     def __init__(self) -> None:
         self.text = ""
         self.doubts: Sequence[str] = ()  # of the last reply
+        self.sources: Sequence[Source] = ()
         self.refusal: RefusalError | None = None
         self.cut_replies = 0  # in a row
         self._goes_on = False  # the last reply was only a first part
@@ -49,6 +51,7 @@ class _Answer:
             self.text = text
         self._goes_on = reply.stop == "pause"
         self.doubts = () if has_calls else reply.doubts
+        self.sources = reply.citations
         self.cut_replies = self.cut_replies + 1 if reply.stop == "max_tokens" else 0
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
@@ -59,7 +62,7 @@ class Run:
     """One prompt, from its first event to its result."""
 
     def __init__(self, task: Task, history: History, scope: RunScope) -> None:
-        check_attachments(task.prompt, scope.model)
+        task = task._replace(prompt=prompt_for_model(task.prompt, scope))
         if task.decisions is not None:
             check_decisions(task.decisions, history.held_calls)
             scope.budget.earlier = spent_before(history.held_calls)
@@ -119,6 +122,7 @@ class Run:
             calls=tuple(map(tool_call_of, scope.calls.ended)),
             duration=total.seconds,
             doubts=tuple(dict.fromkeys([*scope.doubts, *self._answer.doubts])),
+            sources=tuple(self._answer.sources),
         )
 
     @property

@@ -13,6 +13,7 @@ from ..base.text import well_formed
 from ..core.messages import Usage, text_block
 from ..core.plain import plain_value
 from ..core.progress import EndedCall
+from ..core.sources import Source
 from ..core.user import Approval
 from ..system.console import CONSOLE
 from .attachments import Attachment, attachment_blocks
@@ -160,7 +161,8 @@ class Result(Record, Generic[Output]):
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
         doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
-            model is checked, so with any other this says nothing.
+            model and answers from documents are checked, so otherwise this says nothing.
+        sources: The passages of the agent's documents that the answer rests on.
     """
 
     text: str
@@ -175,6 +177,7 @@ class Result(Record, Generic[Output]):
     calls: tuple[ToolCall, ...] = ()
     duration: float = 0.0
     doubts: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
 
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""

@@ -11,8 +11,6 @@ from .messages import Message, text_block, text_of
 from .model import Model, Reply, Request, ask_of
 from .scope import RunScope
 
-_MOST_JUDGING_TOKENS = 40
-
 
 class Question(Record):
     """A question with samples. Those are cached, so it costs only the tokens of its own case.
@@ -22,12 +20,14 @@ class Question(Record):
         options: The possible answers. Without any, the model writes a line.
         form: The text of a case, with `{}` for each of its parts.
         samples: Each has the parts of a case, and then its answer.
+        most_tokens: The limit on the answer.
     """
 
     brief: str
     options: tuple[str, ...]
     form: str
     samples: tuple[tuple[str, ...], ...]
+    most_tokens: int = 40
 
 
 class Judge:
@@ -78,7 +78,7 @@ class Judge:
             system=question.brief,
             messages=[*messages, Message("user", [text_block(text)])],
             temperature=0.0,
-            max_tokens=_MOST_JUDGING_TOKENS,
+            max_tokens=question.most_tokens,
             options=question.options,
             fixed_messages=len(messages),
         )

@@ -114,6 +114,11 @@ def typed_text(content: Iterable[Json]) -> str:
     return text_of(block for block in content if "file" not in block)
 
 
+def typed_prompt(message: Message) -> str:
+    """Return a message's own text, without attachments and the request for a schema."""
+    return next(filter(None, (typed_text([block]) for block in message.content)), "")
+
+
 def images_of(content: str | Iterable[Json]) -> list[Json]:
     return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
 

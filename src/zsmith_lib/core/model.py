@@ -12,6 +12,7 @@ from ..base.records import Record
 from .messages import Message, Usage, call_block, checked_block, estimated_tokens, text_of
 from .prices import Price, configured_price
 from .scope import RunScope
+from .sources import Source
 from .tool import ToolSpec
 
 _REPLY_STOPS = ("end_turn", "max_tokens", "refusal", "pause")
@@ -84,6 +85,7 @@ class Reply(NamedTuple):
         probabilities: For each of the request's `options`, how likely it is. They add up to 1.
         doubts: What could not be confirmed, each as a sentence. Those of an answer go into
             `Result.doubts`. The calls of a doubted reply need the user's confirmation.
+        citations: The passages that an answer rests on, for `Result.sources`.
     """
 
     content: list[Json]
@@ -95,6 +97,7 @@ class Reply(NamedTuple):
     continuation: Json | None = None
     probabilities: Sequence[float] = ()
     doubts: Sequence[str] = ()
+    citations: Sequence[Source] = ()
 
 
 class Model:

@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from ..base.errors import ConfigError, reason_of
 from ..base.files import absolute_path, is_inside
 from ..config.config import Config
-from ..config.encodings import ends_like
 from ..confine.policy import hidden_by_name
-from ..core.images import image_type
 from ..core.scope import check_cancelled
-from .formats import PACKED_ENDINGS, document_bytes, is_packed, lost_parts, sections_of
-from .sections import Section, UnreadableDocument
+from .readers.formats import Reading, document_bytes, read_document
+from .sections import Document, UnreadableDocument
 
 _NO_DOCUMENTS_IN = ("node_modules", "__pycache__")
 _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
-# In a folder, only these are read as text. Settings, keys and code often hold secrets.
-_TEXT_DOCUMENT_NAME = (
-    r"(?i).*\.(txt|text|md|markdown|mdx|rst|adoc|org|tex|html?|xhtml|csv|tsv|eml|srt|vtt)"
-    r"|readme|changelog|licen[cs]e|notes|todo"
-)
-_PRIVATE_KEY_LINE = rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s+\S{20}"
-_NO_DOCUMENT = "it is no kind of document; to have it read, add its name to documents.patterns"
 
 
 # A file's path; a stamp that changes when it does; and why it is not to be opened, or "".
@@ -57,9 +47,9 @@ class DocumentCollection:
         found: dict[str, FoundFile] = {}
         for name, root in self._named_roots.items():
             if os.path.isdir(root):
-                found.update(self._files_in(root, name and name + "/"))
+                found.update(self._files_in(root, f"{name}/" if name else ""))
             else:
-                found[name] = self._found(root)
+                found[name] = found_file(root)
         return found
 
     def _files_in(self, folder: str, prefix: str) -> Iterator[tuple[str, FoundFile]]:
@@ -76,30 +66,17 @@ class DocumentCollection:
             if entry.is_dir(follow_symlinks=False):
                 yield from self._files_in(entry.path, name + "/")
             elif not entry.is_symlink():
-                yield name, self._found(entry.path)
+                yield name, found_file(entry.path)
             elif not self._holds(os.path.realpath(entry.path)):  # else it is found by its own name
                 yield name, (entry.path, "", "it is a link that leads elsewhere")
 
-    @staticmethod
-    def _found(path: str) -> FoundFile:
-        try:
-            facts = os.stat(path)
-        except OSError as error:
-            return (path, "", reason_of(error))
-        return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
-
-    def read(self, path: str, config: Config, encoding: str = "") -> tuple[list[Section], str]:
-        """Return a document's sections, and what of it is lost.
-
-        Raises OSError, or UnreadableDocument, also for a file that the model must not see.
-        """
+    def read(self, path: str, config: Config, encoding: str = "") -> Document:
+        """Raises OSError, or UnreadableDocument, also for a file that the model must not see."""
+        is_found = path not in self.roots  # else the user has named this very file
+        if is_found and any(is_inside(path, place) for place in self._hidden_places(config)):
+            raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
         data = document_bytes(path, config)
-        if path not in self.roots:  # else the user has named this very file
-            if any(is_inside(path, place) for place in self._hidden_places(config)):
-                raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
-            _refuse_other_files(path, data, config)
-        sections = sections_of(data, path, config, encoding)
-        return sections, lost_parts(data, sections)
+        return read_document(data, Reading(path, config, encoding, is_found))
 
     def _hidden_places(self, config: Config) -> list[str]:
         """Return what is hidden from commands too, unless the user has named a folder in it."""
@@ -133,12 +110,9 @@ class DocumentCollection:
         raise ValueError("there is no such document; give a name that search_documents has shown")
 
 
-def _refuse_other_files(path: str, data: bytes, config: Config) -> None:
-    """Raise UnreadableDocument unless a file that was found in a folder is a document."""
-    if is_packed(data) or image_type(data) or path.lower().endswith(PACKED_ENDINGS):
-        return
-    is_known = re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(path))
-    if not (is_known or any(ends_like(path, each) for each in config.items("documents.patterns"))):
-        raise UnreadableDocument(_NO_DOCUMENT)
-    if re.search(_PRIVATE_KEY_LINE, data):
-        raise UnreadableDocument("it holds a private key")
+def found_file(path: str) -> FoundFile:
+    try:
+        facts = os.stat(path)
+    except OSError as error:
+        return (path, "", reason_of(error))
+    return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")

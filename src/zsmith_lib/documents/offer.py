@@ -1,35 +1,50 @@
-"""The tools `search_documents` and `read_document`."""
+"""The tools that `with_documents` gives a model."""
 
 from __future__ import annotations
 
-import threading
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from ..base.errors import ToolError
-from ..base.text import checked_encoding
+from ..base.text import checked_encoding, counted
+from ..config.encodings import ends_like
+from ..core.file_tools import Encoding, file_errors
 from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool
-from ..tools.textfiles import Encoding, file_errors
-from .collection import DocumentCollection
-from .index import DocumentIndex, Hit
-from .sections import passages_of, whole_text
-from .terms import query_words
+from ..guidance.guide import is_guided
+from .collection import DocumentCollection, found_file
+from .excerpts import Excerpt
+from .passages import place_of_line, placed_sections
+from .readers.formats import remembered_document
+from .search.index import DocumentIndex, Gaps, Hit, Matches
+from .search.terms import query_words
+from .sections import Document
+from .session import gap_lines, open_documents
+from .sheets.queries import described_tables, run_query
+from .sheets.shapes import StoredSheet
 
-_DOCUMENTS_BRIEF = (  # without an example, which a small model would give as its source
-    "Answer questions from the user's documents: call search_documents first. End each answer with "
-    "its source: the file's name and the place in it. If the documents do not say, "
-    "tell the user so."
+_DOCUMENTS_BRIEF = (
+    "Answer questions from the user's documents: call search_documents first. If the documents do "
+    "not say, tell the user so."
+)
+# A small model is not asked for this. Its passage is chosen before it answers.
+_QUOTES_BRIEF = (
+    " To count or add up, call query_tables. Write no list of sources: one is added for you. For "
+    "that, end your answer with each sentence or row that it rests on, copied exactly, between "
+    "<quote> and </quote>."
 )
 _MOST_PASSAGES = 5
+_MOST_TABLES_OFFERED = 3
 _MATCHED_WORD_START = 5  # characters, so that its ending does not matter
-_MOST_SKIPS_NAMED = 5  # to the model; the user is told of more
-_MOST_SKIPS_TOLD = 20
+_MOST_GAPS_NAMED = 5  # to the model; the user is told of more
 _ROOM_FOR_DOCUMENT_NOTES = 200
 _LEAST_DOCUMENT_ROOM = 300
 
 
-def documents_brief(_scope: RunScope) -> str:
-    return _DOCUMENTS_BRIEF
+def documents_brief(scope: RunScope) -> str:
+    if is_guided(scope.model, scope.config):
+        return _DOCUMENTS_BRIEF
+    return _DOCUMENTS_BRIEF + _QUOTES_BRIEF
 
 
 def _room_for_documents() -> int:
@@ -37,105 +52,97 @@ def _room_for_documents() -> int:
     scope = current_scope()
     limit = scope.config.integer("tools.result.max.chars")
     window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
-    return max(min(limit, window // 2 or limit) - _ROOM_FOR_DOCUMENT_NOTES, _LEAST_DOCUMENT_ROOM)
+    if window:
+        limit = min(limit, window // 2)
+    return max(limit - _ROOM_FOR_DOCUMENT_NOTES, _LEAST_DOCUMENT_ROOM)
 
 
-class _Freshness:
-    """What one conversation knows of the index: the run that checked it, and what was skipped."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.run_id = ""
-        self.skipped: dict[str, str] = {}
-
-    def close(self) -> None:
-        """There is nothing to free."""
-
-
-class SearchDocumentsTool(Tool):
-    """Search the user's documents. Gives the best passages, each under its file and place."""
-
-    name = "search_documents"
+class DocumentTool(Tool):
     safe = True
     parallel = True
-    _comes_first = True  # given the choice, a small model answers from what it thinks it knows
 
     def __init__(self, collection: DocumentCollection) -> None:
         self.collection = collection
 
-    def execute(self, query: Annotated[str, "Words that the passage would have."]) -> str:
+
+class SearchDocumentsTool(DocumentTool):
+    """Search the user's documents. Gives the best passages, each under its file and place."""
+
+    name = "search_documents"
+    _comes_first = True  # given the choice, a small model answers from what it thinks it knows
+
+    def execute(self, query: Annotated[str, "A question, or words of the passage."]) -> str:
         scope = current_scope()
-        index = DocumentIndex(self.collection, scope.config)
-        skipped = self._refreshed(index, scope)
+        documents = open_documents(self.collection, scope)
+        index = documents.index(scope)
+        matches = index.search(query, _MOST_PASSAGES, documents.meaning(scope))
         room = _room_for_documents()
-        remark = _skips_named(skipped, _MOST_SKIPS_NAMED)[: room // 3]
-        room -= len(remark)
-        shown: list[str] = []
-        for hit in index.search(query, _MOST_PASSAGES):
-            text = _cited(hit)
-            if len(text) > room and shown:
-                break
-            shown.append(text if len(text) <= room else _cited(_cut_around(hit, query, room)))
-            room -= len(text) + len("\n\n")
-        found = "\n\n".join(shown) or "No passage has these words. Try others."
-        return f"{found}\n\n{remark}".rstrip()
-
-    def _refreshed(self, index: DocumentIndex, scope: RunScope) -> dict[str, str]:
-        """Bring the index up to date, once in a run, and return the files that it lacks."""
-        state = scope.resources.get((_Freshness, index.path), _Freshness)
-        with state.lock:
-            if state.run_id != scope.run_id:
-                skipped = index.refresh()
-                if news := dict(skipped.items() - state.skipped.items()):
-                    scope.notice("documents_skipped", _skips_named(news, _MOST_SKIPS_TOLD))
-                state.skipped = skipped
-                state.run_id = scope.run_id
-            return state.skipped
+        files = [hit.name for hit in matches.hits]
+        remarks = gap_lines(_first_those_of(files, documents.gaps), _MOST_GAPS_NAMED)
+        if tables := tables_for(files, index.sheets()):
+            remarks.insert(0, f"Tables for query_tables:\n{described_tables(tables)}")
+        remark = _whole_lines("\n".join(remarks), room // 3)
+        shown = _passages_within(room - len(remark), matches.hits, query)
+        return "\n\n".join([*shown, f"{_match_counts(matches, len(shown))}\n{remark}"]).rstrip()
 
 
-def _cited(hit: Hit) -> str:
-    passage = hit.passage
-    source = f"{hit.name}, {passage.place}" if passage.place else hit.name
-    offset = f" (offset {passage.offset})" if passage.offset else ""
-    return f"[{source}]{offset}\n{passage.text}"
+def tables_for(files: Sequence[str], sheets: list[StoredSheet]) -> list[StoredSheet]:
+    """Choose the tables of the files that a search has found, or all if there are only a few."""
+    found = [sheet for file in dict.fromkeys(files) for sheet in sheets if sheet.file == file]
+    if len(sheets) <= _MOST_TABLES_OFFERED:
+        found += [sheet for sheet in sheets if sheet not in found]
+    return found[:_MOST_TABLES_OFFERED]
 
 
-def _cut_around(hit: Hit, query: str, room: int) -> Hit:
+def _first_those_of(files: list[str], gaps: Gaps) -> Gaps:
+    found = {name: gaps.partial[name] for name in files if name in gaps.partial}
+    return gaps._replace(partial={**found, **gaps.partial})
+
+
+def _whole_lines(text: str, room: int) -> str:
+    """Return the start of a text that fits, up to the end of a line if there is one."""
+    if len(text) <= room:
+        return text
+    return text[:room].rpartition("\n")[0] or text[:room]
+
+
+def _match_counts(matches: Matches, shown: int) -> str:
+    if not matches.hits:
+        return "No passage has these words. Try others."
+    return (
+        f"[Matches: {counted(matches.with_all_words, 'passage')} with all the words, "
+        f"{matches.with_some_words:,} with some; {shown} shown.]"
+    )
+
+
+def _passages_within(room: int, hits: list[Hit], query: str) -> list[str]:
+    shown: list[str] = []
+    for name, (place, offset, text) in hits:
+        excerpt = Excerpt(name, place, text)
+        excess = len(excerpt.shown(offset)) - room
+        if excess > 0 and shown:
+            break
+        if excess > 0:
+            excerpt = excerpt._replace(text=_cut_around(query, text, len(text) - excess))
+        shown.append(excerpt.shown(offset))
+        room -= len(shown[-1]) + len("\n\n")
+    return shown
+
+
+def _cut_around(query: str, text: str, room: int) -> str:
     """Shorten a passage to the part with the query's longest word."""
-    text = hit.passage.text
-    room = max(room - len(_cited(hit)) + len(text), _LEAST_DOCUMENT_ROOM // 2)
+    room = max(room, _LEAST_DOCUMENT_ROOM // 2)
     words = sorted(query_words(query), key=len, reverse=True)
     places = (text.lower().find(word[:_MATCHED_WORD_START]) for word in words)
     middle = next((place for place in places if place >= 0), 0)
     start = max(min(middle - room // 2, len(text) - room), 0)
-    return hit._replace(
-        passage=hit.passage._replace(text=f"[...] {text[start : start + room]} [...]")
-    )
+    return f"... {text[start : start + room]} ..."
 
 
-def _skips_named(skipped: dict[str, str], most: int) -> str:
-    """Name the files that were not searched, by their reasons. Of each, `most` are named."""
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in sorted(skipped.items()):
-        by_reason.setdefault(reason, []).append(name)
-    lines = []
-    for reason, names in list(by_reason.items())[:most]:
-        more = f" and {len(names) - most:,} more" if len(names) > most else ""
-        lines.append(f"Not searched: {', '.join(names[:most])}{more}: {reason}.")
-    if others := sum(map(len, list(by_reason.values())[most:])):
-        lines.append(f"Not searched, for other reasons: {others:,} more.")
-    return "\n".join(lines)
-
-
-class ReadDocumentTool(Tool):
+class ReadDocumentTool(DocumentTool):
     """Read one of the user's documents, a part at a time."""
 
     name = "read_document"
-    safe = True
-    parallel = True
-
-    def __init__(self, collection: DocumentCollection) -> None:
-        self.collection = collection
 
     def execute(
         self,
@@ -143,19 +150,113 @@ class ReadDocumentTool(Tool):
         offset: Annotated[int, {"minimum": 0}, "The character to start at."] = 0,
         encoding: Encoding = "",
     ) -> str:
-        config = current_scope().config
         with file_errors("read", path):
-            real = self.collection.path_of(path)
-            sections, lost = self.collection.read(real, config, checked_encoding(encoding))
-        text = whole_text(sections)
+            document = self._document(path, checked_encoding(encoding))
+        text = document.text
         if offset >= len(text):
             raise ToolError(f"{path} has only {len(text):,} characters.")
-        end = offset + _room_for_documents()
-        if end < len(text):
-            end = text.rfind("\n", (offset + end) // 2, end) + 1 or end
-        places = [each.place for each in passages_of(sections) if each.offset <= offset and offset]
-        source = f"{path}, {places[-1]}" if places and places[-1] else path
+        room = _room_for_documents() - len(document.remark)
+        parts, end = _parts_from(offset, document, path, max(room, _LEAST_DOCUMENT_ROOM))
         rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
-        if lost:
-            rest += f"\n[Not read: {lost}.]"
-        return f"[{source}]\n{text[offset:end].rstrip()}{rest}"
+        return "\n\n".join(parts) + rest + document.remark
+
+    def _document(self, name: str, encoding: str) -> Document:
+        """Take the text from the index if that has it: a scan or a long sheet reads slowly."""
+        scope = current_scope()
+        path = self.collection.path_of(name)
+        _, stamp, _ = found_file(path)
+
+        def read() -> Document:
+            index = DocumentIndex(self.collection, scope.config)
+            stored = None if encoding else index.stored_document(name, stamp)
+            document = stored or self.collection.read(path, scope.config, encoding)
+            if document.unread:
+                lines = gap_lines(Gaps({}, {name: list(document.unread)}), _MOST_GAPS_NAMED)
+                scope.notice("documents_skipped", "\n".join(lines))
+            return document
+
+        return remembered_document((path, stamp, encoding), read)
+
+
+def _parts_from(offset: int, document: Document, name: str, room: int) -> tuple[list[str], int]:
+    """Return each section's part that fits, under its place, and the offset of what follows."""
+    parts: list[str] = []
+    end = offset
+    for section, label_start, text_start in placed_sections(document.sections):
+        text = section.text
+        start = max(offset - text_start, 0)
+        if start >= len(text):
+            end = max(end, text_start + len(text))
+            continue
+        place = place_of_line(section, text.count("\n", 0, start)) if start else section.place
+        room -= len(name) + len(place) + len("[, ]\n\n\n")
+        if parts and room < min(len(text), _LEAST_DOCUMENT_ROOM):
+            return parts, label_start
+        stop = start + max(room, 1)
+        if stop < len(text):
+            stop = text.rfind("\n", (start + stop) // 2, stop) + 1 or stop
+        parts.append(Excerpt(name, place, text[start:stop].rstrip()).shown())
+        end = text_start + min(stop, len(text))
+        if stop < len(text):
+            break
+        room -= len(text) - start
+    return parts, end
+
+
+class ListDocumentsTool(DocumentTool):
+    """List the user's documents, and the columns of their tables."""
+
+    name = "list_documents"
+
+    def execute(self, pattern: Annotated[str, "Only names like this, such as *.pdf."] = "") -> str:
+        scope = current_scope()
+        documents = open_documents(self.collection, scope)
+        index = documents.index(scope)
+        names = [name for name in index.names() if ends_like(name, f"*{pattern}*")]
+        remarks = {name: [f"not read: {why}"] for name, why in documents.gaps.skipped.items()}
+        for name, unread in documents.gaps.partial.items():
+            remarks[name] = [f"not read in it: {'; '.join(unread)}"]
+        for sheet in index.sheets():
+            remarks.setdefault(sheet.file, []).append(f"table {sheet.description}")
+        lines = [f"{counted(len(names), 'file')}:"]
+        room = _room_for_documents()
+        for done, name in enumerate(names):
+            entry = "\n  ".join([" ".join(name.splitlines()), *remarks.get(name, ())])
+            if done and len(entry) > room:
+                lines.append(f"And {len(names) - done:,} more. Give a pattern to see them.")
+                break
+            lines.append(_whole_lines(entry, room))
+            room -= len(entry) + 1
+        return "\n".join(lines)
+
+
+class QueryTablesTool(DocumentTool):
+    """Count, add up or filter the rows of the user's CSV files and sheets."""
+
+    name = "query_tables"
+
+    def execute(self, sql: Annotated[str, "One SELECT, for SQLite."]) -> str:
+        scope = current_scope()
+        index = open_documents(self.collection, scope).index(scope)
+        seconds = scope.config.duration("documents.query.timeout")
+        result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
+        notes = list(result.notes)
+        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(notes)))
+        if rows != result.text:
+            notes.append("There are more rows than fit here. Narrow the query.")
+        *others, last = [
+            Excerpt(sheet.file, " ".join(sql.split()), rows) for sheet in result.sheets
+        ]
+        lines = [*(excerpt.header for excerpt in others), last.shown()]
+        return "\n".join([*lines, *(f"[Note: {note}]" for note in notes)])
+
+
+def document_tools(collection: DocumentCollection) -> list[DocumentTool]:
+    kinds = SearchDocumentsTool, ReadDocumentTool, ListDocumentsTool, QueryTablesTool
+    return [kind(collection) for kind in kinds]
+
+
+def documents_of(tools: Mapping[str, Tool]) -> DocumentCollection | None:
+    """Return the documents of an agent that has these tools, if it has any."""
+    search = tools.get(SearchDocumentsTool.name)
+    return search.collection if isinstance(search, SearchDocumentsTool) else None

@@ -19,10 +19,10 @@ from ..confine.mechanism import confined, sandbox_mechanism
 from ..confine.policy import Policy, reading_policy
 from ..confine.repository import holds_home
 from ..confine.watch import TreeWatch
+from ..core.file_tools import file_errors
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from ..system.process import Finished, Launch, run_process
-from ..tools.textfiles import file_errors
 from ..tools.tree import path_inside
 from ..tools.workspace import Command
 from .consent import ensure_consent

@@ -11,7 +11,7 @@ from ..base.records import Record
 from ..base.text import elide, one_line
 from ..config.settings import SETTINGS
 from ..core.judging import Judge
-from ..core.messages import Message, images_of, text_of, typed_text
+from ..core.messages import Message, images_of, text_of, typed_prompt
 from ..core.model import Request
 from ..core.progress import EndedCall
 from ..core.tool import Tool
@@ -79,7 +79,7 @@ class Facts:
         self.look_ups = [name for name, tool in self.tools.items() if tool.safe]
         self._prompts = assignment.prompts
         typed = [request.system] if assignment.is_driven else []
-        self.words = _quotable(*typed, *map(_typed_prompt, self._prompts))  # never a tool's result
+        self.words = _quotable(*typed, *map(typed_prompt, self._prompts))  # never a tool's result
 
     def wish(self, *kinds: str, words: str = "") -> float:
         """Return the chance that the user's words are of these kinds. It is 0 if unknown."""
@@ -121,7 +121,7 @@ class Facts:
         has_acted = any(not (each["is_error"] or each["name"] in self.look_ups) for each in results)
         if has_acted or not exchange:
             return ""
-        return _quotable(_typed_prompt(exchange[0]), exchange[-1].text, self.words)
+        return _quotable(typed_prompt(exchange[0]), exchange[-1].text, self.words)
 
     def _described(self, name: str) -> str:
         return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
@@ -265,11 +265,6 @@ class Facts:
                 echo = SeenValues(str(argument.value) for argument in passed)
                 results.append((SeenValues([text_of(result["content"])]), echo))
         return results
-
-
-def _typed_prompt(message: Message) -> str:
-    """Return a message's own text, without attachments and the request for a schema."""
-    return next(filter(None, (typed_text([block]) for block in message.content)), "")
 
 
 def _quotable(*texts: str) -> str:

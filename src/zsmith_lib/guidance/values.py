@@ -31,7 +31,7 @@ class SeenValues:
         return not characters or bool(re.search(pattern, self._text))
 
     def holds_number(self, written: str) -> bool:
-        return self.holds(written) or not self._numbers.isdisjoint(_readings_of(written))
+        return self.holds(written) or not self._numbers.isdisjoint(readings_of(written))
 
 
 def numbers_written_in(text: str) -> list[str]:
@@ -61,11 +61,11 @@ def _folded(text: str) -> str:
 
 def _numbers_in(text: str) -> Iterator[float]:
     for written in re.findall(r"[0-9](?:[.,]?[0-9])*", text):
-        yield from _readings_of(written)
+        yield from readings_of(written)
         yield from map(float, re.split(r"[.,]", written))  # it may be a list, or a date
 
 
-def _readings_of(written: str) -> Iterator[float]:
+def readings_of(written: str) -> Iterator[float]:
     """Yield what a number means with a decimal point, and with a decimal comma."""
     for decimal_mark, group_mark in (".", ","), (",", "."):
         is_grouped_right = not re.search(rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))", written)

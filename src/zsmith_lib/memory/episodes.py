@@ -16,7 +16,7 @@ from ..base.timestamps import iso_instant, now_iso, parse_instant
 from ..config.home import checked_agent_name, home_path
 from ..system.console import CONSOLE
 from .bm25 import bm25_scores
-from .table import Fields, Table, TableKind
+from .table import Fields, TableKind, XhtmlTable
 
 MEMORY_TYPES = ("user", "feedback", "project", "reference")
 _MAX_LEGACY_MEMORY_BYTES = 64_000_000
@@ -63,7 +63,7 @@ class EpisodicMemoryStore:
         self, path: str | os.PathLike[str], shared: str | os.PathLike[str] | None = None
     ) -> None:
         self.path = absolute_path(path)
-        self._own = Table(self.path, EPISODES)
+        self._own = XhtmlTable(self.path, EPISODES)
         self._for_user = self._own
         if shared is not None and absolute_path(shared) != self.path:
             self._for_user = EpisodicMemoryStore(shared)._own
@@ -138,7 +138,7 @@ class EpisodicMemoryStore:
         surplus = about_user[:-count]  # each of the two tables may have given `count`
         return [Episode(**brief) for brief in briefs if brief not in surplus]
 
-    def _from_both_scopes(self, read: Callable[[Table], list[Fields]]) -> list[Fields]:
+    def _from_both_scopes(self, read: Callable[[XhtmlTable], list[Fields]]) -> list[Fields]:
         """Return what `read` finds here, merged by time with the shared memories of the user."""
         briefs = read(self._own)
         if self._for_user is self._own:

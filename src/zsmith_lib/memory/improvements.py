@@ -9,7 +9,7 @@ from ..base.timestamps import now_iso
 from ..core.scope import current_scope
 from ..core.tool import Tool
 from .recall import memory_access
-from .table import Fields, Table, TableKind
+from .table import Fields, TableKind, XhtmlTable
 
 
 def _improvement_brief(fields: Fields) -> Fields:
@@ -40,7 +40,7 @@ class ImprovementTool(Tool):
     safe = True
 
     def __init__(self, root: str) -> None:
-        self._table = Table(root, IMPROVEMENTS)
+        self._table = XhtmlTable(root, IMPROVEMENTS)
         self._table.refresh()
 
     def execute(

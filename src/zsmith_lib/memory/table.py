@@ -51,7 +51,7 @@ class TableKind(Record):
     identity: tuple[str, ...]  # two records that agree in these fields are the same
 
 
-class Table:
+class XhtmlTable:
     """The records of one kind under a memory folder.
 
     A record's key is its page's name. Its brief is the part of its fields that is kept in memory.
@@ -70,7 +70,7 @@ class Table:
         self._seen_state: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self._root, self._kind)
+        return XhtmlTable, (self._root, self._kind)
 
     def records(self) -> list[tuple[str, Fields]]:
         """Return each sound page's key and brief, oldest first, as the folder is now."""

@@ -19,7 +19,7 @@ from ..system.console import CONSOLE
 from .conversation_view import render_conversation
 from .pages import minute_in_utc, xml_text
 from .recall import memory_access
-from .table import Fields, Table, TableKind
+from .table import Fields, TableKind, XhtmlTable
 
 _INDEXED_PROMPT_CHARACTERS = 300
 
@@ -85,7 +85,7 @@ class TranscriptLog:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._table = Table(absolute_path(path), TRANSCRIPTS)
+        self._table = XhtmlTable(absolute_path(path), TRANSCRIPTS)
 
     @classmethod
     def for_agent(cls, name: str) -> TranscriptLog:

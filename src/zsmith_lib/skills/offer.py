@@ -8,9 +8,10 @@ from typing import Annotated
 
 from ..base.errors import ToolError
 from ..base.jsondata import Json
+from ..core.file_tools import Encoding, file_errors
 from ..core.scope import RunScope
 from ..core.tool import Tool
-from ..tools.textfiles import Encoding, file_errors, read_for_model
+from ..tools.textfiles import read_for_model
 from ..tools.tree import files_under, path_inside
 from .store import Skill
 

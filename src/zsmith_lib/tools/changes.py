@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from ..base.files import open_regular_file, replace_file, staged_replacement, write_atomically
 from ..base.records import Record
-from .textfiles import check_writable, file_errors
+from ..core.file_tools import file_errors
+from .textfiles import check_writable
 
 
 class FileChange(Record):

@@ -15,6 +15,7 @@ from ..config.planted import FOLDER_SETTINGS, noting_file_writes
 from ..confine.policy import working_policy
 from ..confine.repository import protected_paths
 from ..confine.watch import accepting_changes
+from ..core.file_tools import Encoding, file_errors
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from .changes import FileChange, apply_changes
@@ -22,11 +23,9 @@ from .diffs import unified_diff
 from .hunks import with_hunks
 from .patches import edits_in_patch
 from .textfiles import (
-    Encoding,
     editable_text,
     encoded_text,
     file_encoding,
-    file_errors,
     file_path,
     read_start,
     replace_text,

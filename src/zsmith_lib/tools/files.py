@@ -14,19 +14,13 @@ from ..base.files import absolute_path
 from ..base.jsondata import Json
 from ..base.text import counted, listed
 from ..config.planted import noting_file_writes
+from ..core.file_tools import Encoding, file_errors
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
-from ..documents.formats import PACKED_ENDINGS
+from ..documents.readers.formats import PACKED_ENDINGS
 from .edit import EditFileTool
 from .grep import grep_files
-from .textfiles import (
-    Encoding,
-    file_errors,
-    file_path,
-    read_for_model,
-    read_start,
-    write_text_for_model,
-)
+from .textfiles import file_path, read_for_model, read_start, write_text_for_model
 from .tree import files_under, matching_glob, path_inside
 
 RelativePath = Annotated[str, "Relative to the root folder."]

@@ -14,10 +14,10 @@ from ..config.config import Config
 from ..config.environment import allowed_environment, child_environment
 from ..confine.policy import Policy, hidden_by_name, working_policy
 from ..confine.repository import holds_home
+from ..core.file_tools import file_errors
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from ..system.process import Launch, run_process
-from .textfiles import file_errors
 from .workspace import Command, workspace_of
 
 _ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a second time

@@ -7,10 +7,7 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Iterator
-from typing import Annotated
 
-from ..base.errors import ToolError, reason_of
 from ..base.files import open_for_append, open_regular_file, write_atomically
 from ..base.text import (
     BinaryData,
@@ -26,11 +23,14 @@ from ..base.text import (
 from ..config.encodings import stated_encoding
 from ..core.images import image_type
 from ..core.scope import current_scope
-from ..documents.formats import document_bytes, is_packed, lost_parts, sections_of
-from ..documents.sections import whole_text
+from ..documents.readers.formats import (
+    Reading,
+    document_bytes,
+    is_packed,
+    read_document,
+    remembered_document,
+)
 from .near_misses import loose_pattern, nearest_lines, reindented
-
-Encoding = Annotated[str, "Only if it is not UTF-8, such as gbk."]
 
 _ROOM_FOR_PAGE_NOTES = 250  # so that a full page is not shortened a second time
 _LEAST_PAGE = 50
@@ -39,17 +39,6 @@ _NAME_THE_ENCODING = (
     'Call the tool again with its encoding, such as "encoding": "cp1252" or "shift_jis"'
 )
 _ANY_LINE_BREAK = "\r?\n"
-
-
-@contextlib.contextmanager
-def file_errors(verb: str, shown: str) -> Iterator[None]:
-    """Turn an OSError or a ValueError into the ToolError "Cannot <verb> <shown>: <reason>"."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        problem = f"Cannot {verb} {shown!r:.200}: {reason_of(error)}"
-        quotes_lines = "\n" in problem  # a full stop would pass for a part of them
-        raise ToolError(problem if quotes_lines else problem + ".") from None
 
 
 def file_path(path: str) -> str:
@@ -110,10 +99,11 @@ def read_for_model(
         return data
     if is_packed(data):
         config = current_scope().config
-        sections = sections_of(document_bytes(path, config), path, config)
-        text = whole_text(sections)
+        data = document_bytes(path, config)
+        document = remembered_document(data, lambda: read_document(data, Reading(path, config)))
+        text = document.text
         is_whole = True
-        rest = f"\n[Not read: {lost}.]" if (lost := lost_parts(data, sections)) else ""
+        rest = document.remark
     else:
         text = _text_for_model(data, file_encoding(path, data, encoding, is_whole), is_whole)
         rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"

@@ -10,10 +10,10 @@ from ..base.errors import ToolError
 from ..base.text import checked_encoding, shown_text
 from ..core.scope import current_scope
 from ..core.tool import tool
+from ..documents.readers.html import html_to_text
 from ..net.connection import USER_AGENT
 from ..net.http import HttpClient, HttpResponse, Timeouts
 from ..net.routes import split_url
-from .htmltext import html_to_text
 
 _PAGE_CHARACTERS = 20_000
 # The form that sites expect of a well-behaved robot, under our own name.

@@ -209,7 +209,7 @@ def test_every_offset_that_we_write_to_matches_the_header(library, work):
         f"sizeof(struct llama_{name}) <= {ctypes.sizeof(ours)}" for name, ours in opaque.items()
     ]
     facts += [f"LLAMA_FTYPE_MOSTLY_{name} == {number}" for name, number in FILE_TYPES.items()]
-    facts += [f"GGML_TYPE_{name} == {number}" for name, number in zsmith._WEIGHT_TYPES.items()]
+    facts += [f"GGML_TYPE_{name} == {number}" for name, number in zsmith.WEIGHT_TYPES.items()]
     facts += ["GGML_LOG_LEVEL_ERROR == 4"]
     facts += ["GGML_BACKEND_DEVICE_TYPE_CPU == 0", "GGML_BACKEND_DEVICE_TYPE_GPU == 1"]
     if "llama_process" in header.read_text():

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ....base.files import small_text
 from .abi import Llama, llama_structs, unusable_library
 
-_CPU_DEVICE = 0
+CPU_DEVICE = 0
 _GPU_DEVICE = 1
 _INTEGRATED_GPU_DEVICE = 2
-_GRAPH_FUNCTIONS = {
+GRAPH_FUNCTIONS = {
     "init": "pG",
     "new_tensor_2d": "ppill",
     "mul_mat": "pppp",
@@ -27,7 +27,7 @@ _BUFFER_FUNCTIONS = {
     "backend_alloc_ctx_tensors_from_buft": "ppp",
     "backend_buffer_clear": "vpi",
 }
-_WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
+WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
 _GRAPH_BYTES = 4_000_000
 _UNKNOWN_MEMORY = 2**60
 
@@ -84,25 +84,25 @@ def try_cpu_kernels(llama: Llama) -> None:
     """Multiply some matrices. A library for another CPU may well load, and die only there."""
     import ctypes
 
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
-    backend = ggml.backend_init_by_type(_CPU_DEVICE, None)
+    ggml = llama.bind("ggml_", GRAPH_FUNCTIONS)
+    backend = ggml.backend_init_by_type(CPU_DEVICE, None)
     if not backend:
         raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
     memory = ctypes.create_string_buffer(_GRAPH_BYTES)
     start = ctypes.addressof(memory)
     start += -start % 64  # ggml insists on alignment
     context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in _WEIGHT_TYPES.values()]
+    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in WEIGHT_TYPES.values()]
     weights += filter(None, [_weights_for_amx(llama, backend)])
     ggml.backend_graph_compute(backend, _products_with(llama, context, weights))
 
 
 def try_gpu_kernels(llama: Llama) -> str:
     """Multiply some matrices on each GPU, and say why that failed. An old driver aborts here."""
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
     for gpu in _gpus_in_use(llama):
         context = ggml.init(llama_structs().ggml_init_params(_GRAPH_BYTES, None, True))
-        weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 16)
+        weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 16)
         graph = _products_with(llama, context, [weights])
         backend = ggml.backend_dev_init(gpu, None)
         buffer = backend and ggml.backend_alloc_ctx_tensors(context, backend)
@@ -116,11 +116,11 @@ def try_gpu_kernels(llama: Llama) -> str:
 
 def _products_with(llama: Llama, context: int, matrices: list[int]) -> int:
     """Make a graph. One token and a batch have kernels of their own."""
-    ggml = llama.bind("ggml_", _GRAPH_FUNCTIONS)
+    ggml = llama.bind("ggml_", GRAPH_FUNCTIONS)
     graph = ggml.new_graph(context)
     for weights in matrices:
         for tokens in (1, 8):
-            inputs = ggml.new_tensor_2d(context, _WEIGHT_TYPES["F32"], 256, tokens)
+            inputs = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], 256, tokens)
             ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
     return int(graph)
 
@@ -129,7 +129,7 @@ def _weights_for_amx(llama: Llama, backend: int) -> int | None:
     """Make weights in the buffer that AMX kernels need, if the library uses those here."""
     import ctypes
 
-    ggml = llama.bind("ggml_", {**_GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
+    ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
     device = ggml.backend_get_device(backend)
     registry = ggml.backend_dev_backend_reg(device)
     address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_dev_get_extra_bufts")
@@ -140,6 +140,6 @@ def _weights_for_amx(llama: Llama, backend: int) -> int | None:
     if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
         return None
     context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, _WEIGHT_TYPES["Q8_0"], 256, 32)
+    weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 32)
     ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
     return int(weights)

@@ -28,7 +28,7 @@ class Engine:
         self.llama = llama
         api = llama.api
         self.api = api
-        self.model = _load_model(llama, options)
+        self.model = load_model(llama, options)
         self.vocab = api.model_get_vocab(self.model)
         try:
             self.context = LlamaContext(llama, self.model, options)
@@ -109,7 +109,7 @@ class Engine:
         self.api.model_free(self.model)
 
 
-def _load_model(llama: Llama, options: EngineOptions) -> int:
+def load_model(llama: Llama, options: EngineOptions) -> int:
     import ctypes
 
     params = llama.api.model_default_params()

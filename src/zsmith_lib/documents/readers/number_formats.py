@@ -64,6 +64,8 @@ _LONGEST_FORMAT = 255
 
 
 def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str:
+    if code == "General":  # most cells have it, and it needs no parsing
+        return f"{value:.15g}".upper()
     tokens, needs_sign = _section_for(value, _format_sections(code[:_LONGEST_FORMAT]))
     if any(re.fullmatch(_DATE_TOKEN, token) for token in tokens):
         if any(re.fullmatch(_YEAR_OF_AN_ERA, token) for token in tokens):
@@ -72,6 +74,25 @@ def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str
     amount = _shown_amount(abs(value), tokens).strip()
     is_zero = amount == _shown_amount(0, tokens).strip() if needs_sign else False
     return f"-{amount}" if needs_sign and not is_zero else amount
+
+
+def exact_value(value: float, code: str, counts_from_1904: bool = False) -> float | str:
+    """Return what a cell holds: a date as in ISO 8601, a time as hours, or else the number."""
+    units = _date_units(code[:_LONGEST_FORMAT])
+    if not units:
+        return value
+    if units.isdisjoint("ymd"):
+        return value * _SECONDS_OF["d"] / _SECONDS_OF["h"]
+    form = "yyyy-mm-dd" if units.isdisjoint("hns") else "yyyy-mm-dd hh:mm:ss"
+    return shown_number(value, form, counts_from_1904)
+
+
+@functools.lru_cache(maxsize=256)
+def _date_units(code: str) -> set[str]:
+    """Return the first letter of each unit of time that a code shows, with "n" for minutes."""
+    tokens = _format_sections(code)[0]
+    keys = zip(tokens, _with_minutes_as_n(tokens))
+    return {key.lstrip("[")[0] for token, key in keys if re.fullmatch(_DATE_TOKEN, token)}
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,0 +1,1 @@
+"""Holding an answer to the documents, and giving it its sources."""

@@ -1,0 +1,120 @@
+"""The choices that a small model makes one at a time: which passage, or which table and query."""
+
+from __future__ import annotations
+
+import re
+
+from ...base.jsondata import Json
+from ...core.judging import Judge
+from ...core.messages import Message, images_of, text_block
+from ...guidance.facts import LIKELY, SURE
+from ..excerpts import Excerpt
+from ..passages import cuts_of
+from ..sheets.shapes import StoredSheet
+from .citing import without_citations
+from .evidence import PASSAGE_TOOLS, ToolEvidence
+from .questions import PURPOSE, SQL, SUPPORT, TABLE
+
+_LONGEST_QUESTION = 600  # characters; a longer prompt brings its own material
+_SUPPORTS = 0.5
+_NO_PASSAGE = "No passage here answers the question."
+_EARLIER_PASSAGES = "(These passages are no longer shown.)"
+
+
+class Chooser:
+    """Puts one step's choices to the model. The judge remembers them for the whole run."""
+
+    def __init__(self, judge: Judge, evidence: ToolEvidence) -> None:
+        self._judge = judge
+        self._evidence = evidence
+        self._question = " ".join(evidence.question.split())
+        if earlier := evidence.earlier_question():  # "And in 2025?" needs it
+            self._question += f" (Asked after: {earlier[:_LONGEST_QUESTION]})"
+
+    def purpose(self) -> str:
+        """Return "question", "overview", or "other", which it also is if the model cannot tell."""
+        evidence = self._evidence
+        blocks = [block for each in evidence.messages for block in each.content]
+        has_attachments = images_of(blocks) or any("file" in block for block in blocks)
+        if has_attachments or len(evidence.question) > _LONGEST_QUESTION:
+            return "other"
+        chances = self._judge.chances(PURPOSE, " ".join(evidence.question.split()))
+        if chances.get("other", 1) > LIKELY:
+            return "other"
+        return "overview" if chances["overview"] > SURE else "question"
+
+    def passages(self) -> list[Excerpt]:
+        """List the passages of this run that answer the question."""
+        results = self._evidence.succeeded(*PASSAGE_TOOLS)
+        return [passage for result in results for passage in self._passages_in(result)]
+
+    def _passages_in(self, result: Json) -> list[Excerpt]:
+        """Go through a result in its order, up to the first that fails after one that has passed.
+
+        So a second passage that says otherwise is seen too, and the rest cost no time.
+        """
+        chosen: list[Excerpt] = []
+        for excerpt in self._evidence.excerpts_of(result):
+            for start, end in cuts_of(excerpt.text):
+                passage = excerpt._replace(text=excerpt.text[start:end].strip("\n"))
+                if self._supports(passage):
+                    chosen.append(passage)
+                elif chosen:
+                    return chosen
+        return chosen
+
+    def _supports(self, passage: Excerpt) -> bool:
+        """A passage that the model cannot judge is kept."""
+        chances = self._judge.chances(SUPPORT, passage.shown(), self._question)
+        return chances.get("yes", 1) > _SUPPORTS
+
+    def query_on(self, sheets: list[StoredSheet]) -> str:
+        """Return SQL for the table that fits the question best, or "" if none does."""
+        fits = [
+            self._judge.chances(TABLE, sheet.description, self._question).get("yes", 0)
+            for sheet in sheets
+        ]
+        if max(fits, default=0) <= LIKELY:
+            return ""
+        best = sheets[fits.index(max(fits))]
+        written = self._judge.line(SQL, best.description, self._question)
+        found = re.search(r"(?is)\b(SELECT|WITH)\b.*?(?=;|```|\n\n|\Z)", written)
+        return found[0].strip() if found else ""
+
+    def shown_messages(self, chosen: list[Excerpt] | None) -> list[Message]:
+        """Return the conversation without earlier passages and sources, which would mislead.
+
+        Of this run's passages only the `chosen` are left, unless that is None.
+        """
+        evidence = self._evidence
+        messages = []
+        for index, message in enumerate(evidence.messages):
+            is_earlier = index < evidence.start
+            content = [self._shown_block(block, is_earlier, chosen) for block in message.content]
+            if message.role == "assistant" and is_earlier:
+                content = _without_sources(message)
+            is_same = content == message.content
+            messages.append(message if is_same else Message(message.role, content))
+        return messages
+
+    def _shown_block(self, block: Json, is_earlier: bool, chosen: list[Excerpt] | None) -> Json:
+        if (
+            block["type"] != "tool_result"
+            or block["name"] not in PASSAGE_TOOLS
+            or block["is_error"]
+        ):
+            return block
+        if is_earlier:
+            return {**block, "content": _EARLIER_PASSAGES}
+        if chosen is None:
+            return block
+        own = self._evidence.excerpts_of(block)
+        kept = [each for each in chosen if any(each.text in excerpt.text for excerpt in own)]
+        return {**block, "content": "\n\n".join(each.shown() for each in kept) or _NO_PASSAGE}
+
+
+def _without_sources(message: Message) -> list[Json]:
+    text, _ = without_citations(message.text)
+    if text == message.text or message.blocks("tool_use"):
+        return message.content
+    return [text_block(text)]

@@ -1,0 +1,90 @@
+"""The questions about documents that are put to the model itself, beside a run."""
+
+from __future__ import annotations
+
+from ...core.judging import Question
+
+PURPOSE = Question(
+    "You label what people ask of an assistant that has their documents. Reply with one word.\n"
+    "question: one question, with one answer.\n"
+    "overview: a summary, a comparison, a list of all that fits, or several questions at once.\n"
+    "other: a greeting, thanks, talk about the assistant, or an order to do or write something.",
+    ("question", "overview", "other"),
+    '"{}"\nLabel?',
+    (
+        ("notice period for the flat in Leeds", "question"),
+        ("Sum up the minutes of the last board meeting.", "overview"),
+        ("Thanks! What else can you do?", "other"),
+        ("What are the two conditions for a refund?", "question"),
+        ("Which of our suppliers are abroad, and when do their contracts end?", "overview"),
+        ("Warum wurde der Umzug verschoben?", "question"),
+        ("Put that in French and mail it to the caretaker.", "other"),
+    ),
+)
+
+SUPPORT = Question(
+    "You check whether a text has the answer to a question. Reply yes only if the text itself "
+    "states the answer. Reply no if it is only about the same subject.",
+    ("yes", "no"),
+    "Text: {}\n\nQuestion: {}\nDoes the text state the answer?",
+    (
+        ("The depot opened in 1998, and holds 40 vans.", "Who built the depot?", "no"),
+        ("Staff get 25 days of leave, and may carry five over.", "How long is my holiday?", "yes"),
+        ("In 2021 the north plant made 900 pumps.", "How many did it make in 2023?", "no"),
+        ("The move was put off since the lift was broken.", "Warum kam der Umzug später?", "yes"),
+    ),
+)
+
+TABLE = Question(
+    "You check whether a question is about the rows of a table, so that a query on it could give "
+    "the answer. Reply yes or no.",
+    ("yes", "no"),
+    "Table {}\n\nQuestion: {}\nIs it about this table?",
+    (
+        ("trips, 900 rows: day date, driver text, km number", "Who drove the furthest?", "yes"),
+        ("trips, 900 rows: day date, driver text, km number", "How long is my holiday?", "no"),
+        ("stock, 80 rows: item text, count number", "When must an item be returned?", "no"),
+        ("stock, 80 rows: item text, count number", "Wie viele Schrauben haben wir?", "yes"),
+    ),
+)
+
+_TRIPS = (
+    "trips, 900 rows: day date ('2019-01-02' to '2021-12-30'), driver text (such as 'Ito', "
+    "'Novak'), van text ('small', 'large'), km number, litres number"
+)
+SQL = Question(
+    "You write one SQLite query that answers a question. Write only the query, on one line.",
+    (),
+    "Table {}\n\nQuestion: {}",
+    (
+        (
+            _TRIPS,
+            "Who drove the furthest in all?",
+            "SELECT driver, SUM(km) AS total_km FROM trips GROUP BY driver ORDER BY 2 DESC LIMIT 1",
+        ),
+        (
+            "as before",
+            "How many trips did a large van make in May 2020?",
+            "SELECT COUNT(*) AS trips FROM trips WHERE van = 'large' AND day LIKE '2020-05%'",
+        ),
+        (
+            "as before",
+            "Give me the mean fuel for each year.",
+            "SELECT substr(day, 1, 4) AS year, AVG(litres) AS mean_litres FROM trips GROUP BY 1",
+        ),
+    ),
+    most_tokens=200,
+)
+
+NAME = Question(
+    "You say whether a word in a sentence is a proper name, such as that of a person, a place, a "
+    "firm or a product. Reply yes or no.",
+    ("yes", "no"),
+    '"{}"\nIs "{}" a proper name?',
+    (
+        ("The depot was built by Harlan and Sons.", "Harlan", "yes"),
+        ("According to the lease, rent is due monthly.", "According", "no"),
+        ("Die Frist beträgt drei Monate.", "Frist", "no"),
+        ("Turin has the largest plant.", "Turin", "yes"),
+    ),
+)

@@ -1,0 +1,1 @@
+"""Turning each format into sections of text."""

@@ -1,0 +1,75 @@
+"""CSV and TSV files, as spreadsheets and people write them."""
+
+from __future__ import annotations
+
+import collections
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from ...core.scope import check_cancelled
+from ..sections import Document, Sheet, UnreadableDocument
+from ..tables import TableBuilder
+
+_DELIMITERS = "\t;|,"  # of two that fit alike, the first is less likely to be part of a value
+_STATED_DELIMITER = r'"?sep=(.)"?\n'  # Excel's convention
+_SAMPLED_ROWS = 200
+_SAMPLED_CHARACTERS = 200_000
+
+
+def read_delimited(text: str) -> Document:
+    """Read a table from a text whose lines end in LF."""
+    import csv
+
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    delimiter = _delimiter_of(text)
+    builder = TableBuilder()
+    for number, cells in _delimited_rows(text, delimiter):
+        if number > 1 or not re.match(_STATED_DELIMITER, text):
+            builder.add_row(cells, number)
+    sheet = Sheet("", "", builder.table(), delimiter)
+    return Document([sheet.section], sheets=[sheet])
+
+
+def _delimiter_of(text: str) -> str:
+    """Choose the delimiter with which the most rows have one number of cells."""
+    if stated := re.match(_STATED_DELIMITER, text):
+        return stated[1]
+    sample = text[:_SAMPLED_CHARACTERS]
+    return max(_DELIMITERS, key=lambda delimiter: _fit_of(delimiter, sample))
+
+
+def _fit_of(delimiter: str, sample: str) -> int:
+    """Count the rows that have the usual number of cells, if that is more than one."""
+    rows = itertools.islice(_csv_reader(io.StringIO(sample), delimiter), _SAMPLED_ROWS)
+    widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _csv_reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    import csv
+
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _delimited_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with its number. Raises UnreadableDocument if a stray quote swallows rows."""
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in io.StringIO(text):
+            taken.append(line)
+            yield line
+
+    for number, cells in enumerate(_csv_reader(lines(), delimiter), 1):
+        check_cancelled()
+        if len(taken) > 1:
+            written = "".join(taken)
+            quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells if "\n" in cell)
+            if not all(cell in written for cell in quoted):
+                raise UnreadableDocument(
+                    f"row {number} has a quote that is not closed; close it, or double it"
+                )
+        taken.clear()
+        yield number, cells

@@ -1,0 +1,211 @@
+"""Reading order, from where the words stand on a page.
+
+Prose in columns is read one column after the other. Everything else is read row by row, with its
+spacing, so that a table's values stay in their rows.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...base.records import Record
+
+_LEAST_PROSE_CHARACTERS = 22  # in a full line
+_FULL_LINE = 0.8  # of its block's width
+_LEAST_COLUMN_LINES = 4
+_LEAST_TABLE_ROWS = 3
+_MOST_BLOCKS = 1500  # a page with more is a drawing or a table
+_WIDEST_INDENT = 300  # characters
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+_WIDE_CHARACTER = "[\u2e80-\ud7af]"
+
+
+class Box(Record):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+
+class PlacedWord(Record):
+    text: str
+    box: Box
+
+
+def box_around(boxes: Iterable[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
+class PlacedBlock:
+    """Lines that belong together, such as a paragraph or a table's cell."""
+
+    def __init__(self, lines: Sequence[Sequence[PlacedWord]]) -> None:
+        self.lines = lines
+        boxes = [box_around(word.box for word in line) for line in lines]
+        self.box = box_around(boxes)
+        self.text = "\n".join(" ".join(word.text for word in line) for line in lines)
+        self.is_turned = all(map(_is_turned, lines))
+        full = [line for line, box in zip(lines, boxes) if box.width > _FULL_LINE * self.box.width]
+        prose_lines = sum(map(_is_prose, full))
+        self.prose_lines = prose_lines if len(lines) > 1 and 2 * prose_lines >= len(lines) else 0
+
+
+def _is_turned(line: Sequence[PlacedWord]) -> bool:
+    """Say whether a line runs up or down the page, or stands on its head."""
+    first, last = line[0].box, line[-1].box
+    if len(line) == 1:
+        return len(line[0].text) > 3 and first.height > 2 * first.width
+    return abs(last.top - first.top) > last.left - first.left
+
+
+def _is_prose(line: Sequence[PlacedWord]) -> bool:
+    text = " ".join(word.text for word in line)
+    length = len(text) + len(re.findall(_WIDE_CHARACTER, text))
+    return length >= _LEAST_PROSE_CHARACTERS and 2 * sum(map(str.isalpha, text)) > len(text)
+
+
+def is_plainly_written(blocks: Sequence[PlacedBlock]) -> bool:
+    """Say whether most of a page runs from left to right, which `page_text` needs."""
+    size = sum(len(block.text) for block in blocks)
+    turned = sum(len(block.text) for block in blocks if block.is_turned)
+    leftward = sum(len(re.findall(_RIGHT_TO_LEFT, block.text)) for block in blocks)
+    return turned < size / 2 and leftward < size / 20
+
+
+def has_prose_columns(blocks: Sequence[PlacedBlock]) -> bool:
+    return len(_regions_of([block for block in blocks if not block.is_turned])) > 1
+
+
+def page_text(blocks: Sequence[PlacedBlock]) -> str:
+    """Return a page's text in reading order. What is turned, as in a margin, comes last."""
+    upright = [block for block in blocks if not block.is_turned]
+    text = ""
+    for region in _regions_of(upright):
+        part = _spaced_text([word for block in region for line in block.lines for word in line])
+        goes_on = part[:1].islower() and not text.endswith((".", ":", "?", "!"))
+        text += ("\n" if goes_on else "\n\n") + part
+    return "\n\n".join([text, *(block.text for block in blocks if block.is_turned)]).strip("\n")
+
+
+def _regions_of(blocks: list[PlacedBlock]) -> list[list[PlacedBlock]]:
+    """Split blocks, in reading order, into groups that have no columns of prose."""
+    gutter = _best_gutter(blocks) if len(blocks) <= _MOST_BLOCKS else None
+    if gutter is None:
+        return [blocks] if blocks else []
+    regions = []
+    for is_crossed, band in _bands_at(gutter, blocks):
+        left, right = _sides_of(gutter, band)
+        if is_crossed or not _are_columns(left, right):
+            regions += _regions_of(band)
+        else:
+            regions += [*_regions_of(left), *_regions_of(right)]
+    return regions
+
+
+def _best_gutter(blocks: list[PlacedBlock]) -> float | None:
+    """Find the place across the page that has the most prose on its two sides."""
+    best = None
+    most_lines = 0
+    for gutter in sorted({round(block.box.left) - 1.0 for block in blocks if block.prose_lines}):
+        lines = 0
+        for is_crossed, band in _bands_at(gutter, blocks):
+            if not is_crossed and _are_columns(*_sides_of(gutter, band)):
+                lines += sum(block.prose_lines for block in band)
+        if lines > most_lines:
+            best = gutter
+            most_lines = lines
+    return best
+
+
+def _bands_at(gutter: float, blocks: list[PlacedBlock]) -> Iterator[tuple[bool, list[PlacedBlock]]]:
+    """Cut a page from top to bottom into the parts that cross a gutter and those that do not."""
+    crossing = [block.box for block in blocks if block.box.left < gutter < block.box.right]
+
+    def is_crossed(block: PlacedBlock) -> bool:
+        return any(box.top <= block.box.top and _middle(block) <= box.bottom for box in crossing)
+
+    for crosses, band in itertools.groupby(sorted(blocks, key=_top), is_crossed):
+        yield crosses, list(band)
+
+
+def _top(block: PlacedBlock) -> float:
+    return block.box.top
+
+
+def _middle(block: PlacedBlock) -> float:
+    return (block.box.top + block.box.bottom) / 2
+
+
+def _sides_of(
+    gutter: float, band: list[PlacedBlock]
+) -> tuple[list[PlacedBlock], list[PlacedBlock]]:
+    left = [block for block in band if block.box.left < gutter]
+    return left, [block for block in band if block.box.left >= gutter]
+
+
+def _are_columns(left: list[PlacedBlock], right: list[PlacedBlock]) -> bool:
+    """Say whether two sides are columns of prose, and not a table whose cells have prose."""
+    lines = [sum(block.prose_lines for block in side) for side in (left, right)]
+    if min(lines) < 2 or max(lines) < _LEAST_COLUMN_LINES:
+        return False
+    # In a table, every cell starts level with one on the other side.
+    tops = [[block.box.top for block in side if block.prose_lines] for side in (left, right)]
+    level = sum(any(abs(top - block.box.top) < 2 for block in right) for top in tops[0])
+    level += sum(any(abs(top - block.box.top) < 2 for block in left) for top in tops[1])
+    is_table = min(map(len, tops)) >= _LEAST_TABLE_ROWS and level == len(tops[0]) + len(tops[1])
+    return not is_table
+
+
+def _spaced_text(words: list[PlacedWord]) -> str:
+    """Write words row by row. A wide gap becomes as many spaces as keep the next word in place."""
+    import statistics
+
+    left = min(word.box.left for word in words)
+    height = statistics.median(word.box.height for word in words)
+    character = statistics.median(word.box.width / len(word.text) for word in words) or 1
+    lines = []
+    bottom = None
+    for row in _rows_of(words):
+        top = statistics.median(word.box.top for word in row)
+        if bottom is not None and top - bottom > height:
+            lines.append("")
+        bottom = statistics.median(word.box.bottom for word in row)
+        line = ""
+        end = left
+        for word in row:
+            if word.box.left - end > max(1.2 * height, 2.5 * character):
+                position = min(round((word.box.left - left) / character), _WIDEST_INDENT)
+                line = f"{line}  ".ljust(position)
+            elif line:
+                line += " "
+            line += word.text
+            end = word.box.right
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _rows_of(words: list[PlacedWord]) -> list[list[PlacedWord]]:
+    rows: list[list[PlacedWord]] = []
+    for word in sorted(words, key=lambda word: word.box.top + word.box.bottom):
+        last = rows[-1][-1].box if rows else None
+        if last and _share_a_row(last, word.box):
+            rows[-1].append(word)
+        else:
+            rows.append([word])
+    return [sorted(row, key=lambda word: word.box.left) for row in rows]
+
+
+def _share_a_row(one: Box, other: Box) -> bool:
+    shared = min(one.bottom, other.bottom) - max(one.top, other.top)
+    return shared > min(one.height, other.height) / 2

@@ -1,0 +1,147 @@
+"""Asking poppler's programs about a PDF."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+
+from ...base.records import Record
+from ...base.text import one_line
+from ...config.config import Config
+from ...system.process import Finished
+from ..sections import IS_ENCRYPTED, UnreadableDocument
+from .helpers import helper_launch, helper_path, run_helper, scratch_copy
+from .layout import Box, PlacedBlock, PlacedWord, has_prose_columns, is_plainly_written, page_text
+
+_PAGES_AT_ONCE = 100  # a page's boxes take 20 times the room of its text
+_PAGE_SIZE = r' width="([\d.]+)" height="([\d.]+)"'
+_BOXED_WORD = r'<word xMin="(.*?)" yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">([^<]+)</word>'
+# In the list of pdfimages: the page, the size in pixels, and the pixels to an inch.
+_LISTED_IMAGE = r"(?m)^ *(\d+) +\d+ +(?:image|stencil) +(\d+) +(\d+) .* (\d+) +(\d+) +\S+ +\S+$"
+# In the list of pdffonts: the encoding, and as the third flag whether it maps to Unicode.
+_FONT_WITHOUT_LETTERS = r"Identity-[HV] +\w+ +\w+ +no "
+_POINTS_PER_INCH = 72
+_USUAL_PAGE = 595.0, 842.0  # points
+_SCAN_PIXELS = "3300"  # along the longer side, which is 300 to an inch on a letter
+_DAMAGE_REPORT = r"(?i)couldn't find a font|no font in show|unknown font tag|bad .* stream|xref"
+
+
+class PdfPage(Record):
+    """A page's text, and the share of it that pictures cover."""
+
+    text: str
+    coverage: float
+
+
+@contextlib.contextmanager
+def opened_by_poppler(data: bytes, config: Config) -> Iterator[Poppler]:
+    with scratch_copy(data, "document.pdf") as path:
+        yield Poppler(path, config, has_notes=bool(re.search(rb"/Subtype\s*/Text\b", data)))
+
+
+class Poppler:
+    def __init__(self, path: str, config: Config, has_notes: bool) -> None:
+        self._path = path
+        self._config = config
+        self._has_notes = has_notes
+        self._complaints = ""
+
+    def _run(self, program: str, *arguments: str) -> Finished:
+        return run_helper(self._config, program, helper_launch(self._config, program, *arguments))
+
+    def _listing(self, program: str, *options: str) -> str:
+        return self._run(program, *options, self._path).output if helper_path(program) else ""
+
+    def _text(self, *options: str) -> Finished:
+        return self._run("pdftotext", *options, "-enc", "UTF-8", "-eol", "unix", self._path, "-")
+
+    def pages(self) -> list[PdfPage]:
+        # Without -layout, a table comes column by column, and its numbers lose their rows.
+        output, code, self._complaints = self._text("-layout")
+        if code and "password" in self._complaints.lower():
+            raise UnreadableDocument(IS_ENCRYPTED)
+        if code:
+            raise UnreadableDocument(f"it is damaged ({one_line(self._complaints, 100)})")
+        texts = output.removesuffix("\f").split("\f")
+        picture_areas = self._picture_areas()
+        boxed_pages = self._boxed_pages(len(texts))
+        pages = []
+        for number, text in enumerate(texts, 1):
+            boxed = next(boxed_pages, "")
+            size = re.match(_PAGE_SIZE, boxed)
+            width, height = map(float, size.groups()) if size else _USUAL_PAGE
+            text = self._in_reading_order(number, _blocks_in(boxed)) or text
+            pages.append(PdfPage(text, picture_areas[number] / max(width * height, 1)))
+        return pages
+
+    def _in_reading_order(self, number: int, blocks: list[PlacedBlock]) -> str:
+        """Return the text of a page that has columns of prose, and "" for any other."""
+        if is_plainly_written(blocks):
+            return page_text(blocks) if has_prose_columns(blocks) else ""
+        if has_prose_columns(blocks):  # poppler's own order knows the other directions
+            return self._text("-f", str(number), "-l", str(number)).output.removesuffix("\f")
+        return ""
+
+    def _boxed_pages(self, count: int) -> Iterator[str]:
+        """Yield each page as XHTML with the boxes of its words. Xpdf's pdftotext gives none."""
+        for first in range(1, count + 1, _PAGES_AT_ONCE):
+            last = first + _PAGES_AT_ONCE - 1
+            finished = self._text("-bbox-layout", "-f", str(first), "-l", str(last))
+            if finished.code:
+                return
+            yield from finished.output.partition("<doc>")[2].split("<page")[1:]
+
+    def _picture_areas(self) -> dict[int, float]:
+        """Return the square points that pictures take on each page."""
+        areas: dict[int, float] = collections.defaultdict(float)
+        for found in re.findall(_LISTED_IMAGE, self._listing("pdfimages", "-list")):
+            page, width, height, across, down = map(int, found)
+            areas[page] += width * height / max(across * down, 1) * _POINTS_PER_INCH**2
+        return areas
+
+    @contextlib.contextmanager
+    def picture_of(self, number: int) -> Iterator[str]:
+        """Yield the path of a page's picture."""
+        root = f"{self._path}.{number}"
+        page = "-f", str(number), "-l", str(number), "-singlefile"
+        drawn = self._run("pdftoppm", *page, "-scale-to", _SCAN_PIXELS, "-gray", self._path, root)
+        if drawn.code or not os.path.exists(root + ".pgm"):
+            raise UnreadableDocument(f"page {number} is damaged ({one_line(drawn.errors, 100)})")
+        yield root + ".pgm"
+        os.unlink(root + ".pgm")
+
+    def unread(self) -> list[str]:
+        """Name what the text of `pages` lacks, other than pictures."""
+        unread = []
+        if "Missing language pack" in self._complaints:
+            unread.append("text in some fonts; install poppler-data to have it read")
+        elif re.search(_DAMAGE_REPORT, self._complaints):
+            unread.append("what a damaged part may hold")
+        if self._has_notes:
+            unread.append("comments")
+        if re.search(_FONT_WITHOUT_LETTERS, self._listing("pdffonts")):
+            unread.append("perhaps some text, since a font does not say which letters it has")
+        if re.match("[1-9]", self._listing("pdfdetach", "-list")):
+            unread.append("embedded files")
+        return unread
+
+
+def _blocks_in(page: str) -> list[PlacedBlock]:
+    import html
+
+    blocks = []
+    for block in page.split("<block")[1:]:
+        lines = []
+        for line in block.split("<line")[1:]:
+            words = [
+                PlacedWord(html.unescape(text), Box(*map(float, corners)))
+                for *corners, text in re.findall(_BOXED_WORD, line)
+            ]
+            if words:
+                lines.append(words)
+        if lines:
+            blocks.append(PlacedBlock(lines))
+    return blocks

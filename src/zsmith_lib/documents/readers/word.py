@@ -1,0 +1,100 @@
+"""The text of a Word file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..sections import Document, HeadedParts, Section
+from .numbering import ListCounters
+from .office import PartReader, TextBlock, note_mark
+from .package import OfficePackage, child_value, xml_attribute
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+_HEADING_STYLE = r"(?i)heading ([1-9])|title"
+_DEEPEST_HEADING = 6
+_DEEPEST_STYLES = 20  # styles may be based on each other in a circle
+
+
+def read_word(package: OfficePackage, main: str) -> Document:
+    """Return the text under each heading, and then the notes, comments, headers and footers."""
+    styles = _WordStyles(package, main)
+    body = HeadedParts()
+    for block in _WordPartReader(package, main, styles).blocks(package.tree(main)):
+        body.add(*block)
+    sections = body.sections()
+    for kind in ("footnotes", "endnotes", "comments", "header", "footer"):
+        texts = []
+        for part in package.related(main, kind).values():
+            reader = _WordPartReader(package, part, styles)
+            if kind.endswith("notes"):
+                texts.append("\n".join(_notes_in(package.tree(part), kind, reader)))
+            else:
+                texts.append(reader.text())
+        sections += [Section(kind, text) for text in dict.fromkeys(texts) if text]
+    return Document(sections, package.unread)
+
+
+def _notes_in(root: Element, kind: str, reader: PartReader) -> Iterator[str]:
+    for note in root:
+        if text := reader.text(note):
+            yield f"{note_mark(kind.removesuffix('s') + 'Reference', note)}: {text}"
+
+
+class _WordStyles:
+    """What a paragraph's style says of it. A style's id is in the writer's language."""
+
+    def __init__(self, package: OfficePackage, main: str) -> None:
+        self._styles = {
+            xml_attribute(style, "styleId"): style
+            for part in package.related(main, "styles").values()
+            for style in package.tree(part).iterfind("{*}style")
+        }
+        self._counters = ListCounters(
+            map(package.tree, package.related(main, "numbering").values())
+        )
+
+    def heading_level(self, paragraph: Element) -> int:
+        style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
+        heading = re.fullmatch(_HEADING_STYLE, child_value(style, "name"))
+        return min(int(heading[1] or 1), _DEEPEST_HEADING) if heading else 0
+
+    def next_label(self, paragraph: Element) -> str:
+        """Count a paragraph, and return its number or bullet if it has one."""
+        number = self._inherited(paragraph, "numId")
+        if number in ("", "0"):
+            return ""
+        style = child_value(paragraph, "pPr", "pStyle")
+        depth = self._inherited(paragraph, "ilvl") or self._counters.depth_of_style(number, style)
+        return self._counters.next_label(number, int(depth))
+
+    def _inherited(self, paragraph: Element, setting: str) -> str:
+        value = child_value(paragraph, "pPr", "numPr", setting)
+        style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
+        for _ in range(_DEEPEST_STYLES):
+            if value or style is None:
+                break
+            value = child_value(style, "pPr", "numPr", setting)
+            style = self._styles.get(child_value(style, "basedOn"))
+        return value
+
+
+class _WordPartReader(PartReader):
+    def __init__(self, package: OfficePackage, part: str, styles: _WordStyles) -> None:
+        super().__init__(package, part)
+        self._styles = styles
+
+    def paragraph(self, paragraph: Element) -> TextBlock:
+        # A tracked change that removes a paragraph's mark takes its number away too.
+        is_removed = paragraph.find("{*}pPr/{*}rPr/{*}del") is not None
+        label = "" if is_removed else self._styles.next_label(paragraph)
+        text = self.inline_text(paragraph).strip()
+        if not text:
+            return TextBlock("")
+        text = f"{label} {text}".lstrip()
+        if level := self._styles.heading_level(paragraph):
+            return TextBlock(f"{'#' * level} {text}", heading=text)
+        return TextBlock(text)

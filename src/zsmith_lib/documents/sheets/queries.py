@@ -1,0 +1,205 @@
+"""Running a model's SQL. It gets a database in memory, with only the tables that it names."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...base.cancel import CancelToken
+from ...base.errors import ToolError
+from ...base.records import Record
+from ...base.text import one_line
+from ..tables import TableBuilder
+from .shapes import ColumnShape, StoredSheet
+
+if TYPE_CHECKING:
+    import sqlite3
+
+NO_ROWS = "No row fits the query."
+MOST_RESULT_ROWS = 200
+_MOST_DESCRIBED_TABLES = 10
+_SQL_TYPES = {"number": "REAL", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
+_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|"((?:[^"]|"")*)\""""
+_LONGEST_SQL_VALUE = 1_000_000  # bytes
+_STEPS_BETWEEN_CHECKS = 10_000
+_SQLITE_RECURSIVE = 33  # older Pythons have no name for it
+_SQLITE_FUNCTION = 31
+_FORBIDDEN_FUNCTIONS = ("load_extension", "fts3_tokenizer", "zeroblob", "randomblob")
+_SIGNIFICANT_DIGITS = 13  # a sum of many floats is off in the digits after these
+# Where a column's name, which stands for the braces, is used for more than being equal.
+_CALCULATIONS = (
+    r"(?<!count)\(\s*{}",
+    r"[-+*/<>]=?\s*{}",
+    r"{}\s*([-+*/<>]|between\b)",
+    r"\b(then|else)\s+{}",
+    r"order\s+by\s.*{}",
+)
+
+
+class QueryResult(Record):
+    """The rows as a table's text, the sheets that were read, and what to beware of."""
+
+    text: str
+    sheets: Sequence[StoredSheet]
+    notes: Sequence[str]
+
+
+def described_tables(sheets: Sequence[StoredSheet]) -> str:
+    lines = [sheet.description for sheet in sheets[:_MOST_DESCRIBED_TABLES]]
+    if more := len(sheets) - len(lines):
+        lines.append(f"And {more:,} more, which list_documents shows.")
+    return "\n".join(lines)
+
+
+def run_query(
+    sql: str,
+    sheets: Sequence[StoredSheet],
+    rows_of: Callable[[StoredSheet], list[list[Any]] | None],
+    seconds: float | None,
+    cancel: CancelToken,
+) -> QueryResult:
+    """Run one SELECT. Raises ToolError, which tells the model what to correct."""
+    import sqlite3
+
+    words = set(re.findall(r"\w+", sql.lower()))
+    named = [sheet for sheet in sheets if sheet.table in words]
+    if not sheets:
+        raise ToolError("The documents have no CSV file or sheet. Use search_documents.")
+    if not named:
+        raise ToolError(f"The query names no table. There are:\n{described_tables(sheets)}")
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        for sheet in named:
+            cancel.check()
+            _load_sheet(database, sheet, rows_of(sheet))
+        guard = _QueryGuard(database, seconds, cancel)
+        try:
+            cursor = database.execute(_with_strict_names(sql))
+            rows = cursor.fetchmany(MOST_RESULT_ROWS + 1)
+        except (sqlite3.Error, sqlite3.Warning, ValueError, MemoryError) as error:
+            cancel.check()
+            raise ToolError(guard.refusal or _query_advice(error, named)) from None
+        headings = [column[0] for column in cursor.description or ()]
+    read = [sheet for sheet in named if sheet.table in guard.columns_read]
+    notes: list[str] = []
+    for sheet in read:
+        notes += sheet.shape.notes
+        notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
+    if len(rows) > MOST_RESULT_ROWS:
+        notes.append(f"There are more than these {MOST_RESULT_ROWS} rows. Narrow the query.")
+    return QueryResult(_result_table(headings, rows[:MOST_RESULT_ROWS]), read or named, notes)
+
+
+def _load_sheet(
+    database: sqlite3.Connection, sheet: StoredSheet, rows: list[list[Any]] | None
+) -> None:
+    import sqlite3
+
+    if rows is None:
+        raise ToolError(f"{sheet.file} has changed meanwhile. Ask again.")
+    shape = sheet.shape
+    columns = ", ".join(f"`{column.name}` {_SQL_TYPES[column.kind]}" for column in shape.columns)
+    marks = ", ".join("?" * len(shape.columns))
+    try:
+        if shape.problem:
+            raise ValueError(shape.problem)
+        database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
+        database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({marks})", rows)
+    except (sqlite3.Error, ValueError) as error:
+        raise ToolError(f"{sheet.file} cannot be queried: {error}.") from None
+    database.commit()
+
+
+def _with_strict_names(sql: str) -> str:
+    """Put quoted names in backticks. In double quotes, SQLite takes an unknown name for a text."""
+
+    def strict(token: re.Match[str]) -> str:
+        return token[0] if token[1] is None else f"`{token[1].replace('`', '``')}`"
+
+    return re.sub(_SQL_TOKEN, strict, sql)
+
+
+class _QueryGuard:
+    """Lets a query do nothing but read, and ends it when its time is up."""
+
+    def __init__(
+        self, database: sqlite3.Connection, seconds: float | None, cancel: CancelToken
+    ) -> None:
+        import sqlite3
+
+        self.refusal = ""
+        self.columns_read: dict[str, set[str]] = {}
+        self._seconds = seconds
+        self._started = time.monotonic()
+        self._cancel = cancel
+        database.execute("PRAGMA temp_store = MEMORY")  # a sort must not put rows on the disk
+        if hasattr(database, "setlimit"):
+            database.setlimit(getattr(sqlite3, "SQLITE_LIMIT_LENGTH", 0), _LONGEST_SQL_VALUE)
+        database.set_authorizer(self._authorize)
+        database.set_progress_handler(self._must_stop, _STEPS_BETWEEN_CHECKS)
+
+    def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
+        import sqlite3
+
+        if action == sqlite3.SQLITE_READ:
+            self.columns_read.setdefault(first or "", set()).add(second or "")
+        elif action == _SQLITE_FUNCTION and second in _FORBIDDEN_FUNCTIONS:
+            self.refusal = f"The function {second} cannot be used here."
+        elif action not in (sqlite3.SQLITE_SELECT, _SQLITE_FUNCTION, _SQLITE_RECURSIVE):
+            self.refusal = "The tables can only be read. Send one SELECT."
+        return sqlite3.SQLITE_DENY if self.refusal else sqlite3.SQLITE_OK
+
+    def _must_stop(self) -> bool:
+        if self._seconds and time.monotonic() - self._started > self._seconds:
+            self.refusal = (
+                f"The query did not finish in {self._seconds:g} s (documents.query.timeout). "
+                "Make it simpler."
+            )
+        return bool(self.refusal or self._cancel.reason)
+
+
+def _query_advice(error: Exception, named: Sequence[StoredSheet]) -> str:
+    return (
+        f"The query failed: {one_line(str(error), 200).rstrip('.')}. Use SQLite's functions, and "
+        f"single quotes around texts. The columns are:\n{described_tables(named)}"
+    )
+
+
+def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
+    """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
+    troubled = [each for each in sheet.shape.columns if each.problem and each.name in read]
+    for column in troubled:
+        if _calculates_with(column, sql):
+            raise ToolError(
+                f"The column {column.name} of {sheet.file} cannot be added up or compared: "
+                f"{column.problem}. The user must correct the file."
+            )
+    return [f"The column {column.name} is text: {column.problem}." for column in troubled]
+
+
+def _calculates_with(column: ColumnShape, sql: str) -> bool:
+    """Say whether a query passes a column to a function, calculates with it, or sorts by it."""
+    bare = re.sub(r"'(?:[^']|'')*'|[`\"\[\]]", "", sql).lower()
+    name = rf"(\w+\.)?\b{column.name}\b"
+    return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in _CALCULATIONS)
+
+
+def _result_table(headings: list[str], rows: list[tuple[Any, ...]]) -> str:
+    if all(value is None for row in rows for value in row):
+        return NO_ROWS
+    builder = TableBuilder()
+    builder.add_row(headings)
+    for row in rows:
+        builder.add_row(list(map(_result_cell, row)))
+    return builder.table().text
+
+
+def _result_cell(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, float):
+        is_whole = value.is_integer() and abs(value) < 2**53
+        return str(int(value)) if is_whole else f"{value:.{_SIGNIFICANT_DIGITS}g}"
+    return str(value)

@@ -1,0 +1,215 @@
+"""One model of a table for every format, in which each value stays under its heading."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+
+from ..base.records import Record
+
+CELL_BORDER = " | "
+TOP_ROWS = 20  # the headings are among these
+_TOP_ROWS_WITH_GROUPS = 5
+_LONGEST_REPEATED_CELL = 200
+_MOST_CELLS = 30_000_000  # empty ones count, since a few far cells can stand for a vast table
+_AMOUNT = r"\W*\d[\d\W]*"
+_YEAR = r"(19|20)\d\d"
+
+
+class TableTooLarge(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it has a table of more than {_MOST_CELLS:,} cells")
+
+
+class ShownValue(str):
+    """A cell's text, where the file also has the exact number or the ISO date behind it."""
+
+    __slots__ = ("value",)
+    value: float | str
+
+
+def shown_value(text: str, value: float | str) -> ShownValue:
+    cell = ShownValue(text)
+    cell.value = value
+    return cell
+
+
+class Table(Record):
+    """Rows of texts, without the rows and columns that are empty.
+
+    Attributes:
+        rows: Each ends at its last filled cell.
+        numbers: Each row's number in its file.
+        hidden_rows: The numbers of the rows that a spreadsheet does not show.
+        hidden_columns: The positions of such columns.
+    """
+
+    rows: list[list[str]]
+    numbers: list[int]
+    hidden_rows: Collection[int] = ()
+    hidden_columns: Collection[int] = ()
+
+    @property
+    def width(self) -> int:
+        return max(map(len, self.rows), default=0)
+
+    @property
+    def text(self) -> str:
+        """A line for each row. In a table of several columns, every line has a border."""
+        has_columns = self.width > 1
+        unmarked = set(self.hidden_columns)
+        first_marked = heading_rows(self.rows).start if unmarked else 0
+        lines = []
+        for index, row in enumerate(self.rows):
+            cells = [_on_one_line(cell) for cell in row]
+            if unmarked and index >= first_marked:
+                for column in [each for each in unmarked if each < len(row) and row[each]]:
+                    cells[column] += " (hidden column)"
+                    unmarked.remove(column)
+            if self.numbers[index] in self.hidden_rows:
+                cells[-1] += " (hidden row)"
+            line = CELL_BORDER.join(cells)
+            lines.append(f"{line} |" if has_columns and len(cells) == 1 else line)
+        return "\n".join(lines)
+
+
+def _on_one_line(cell: str) -> str:
+    if not cell.isprintable():
+        cell = " / ".join(filter(None, map(str.strip, cell.splitlines())))
+    return cell.replace("|", "\\|")
+
+
+def cells_of(line: str) -> list[str]:
+    """Split a line of a table's text. Any other line gives one cell."""
+    return [cell.strip() for cell in re.split(r"(?<!\\)\|", line)]
+
+
+def heading_rows(rows: Sequence[Sequence[str]]) -> range:
+    """Find the headings below any title: one row, or two where the first groups the columns."""
+    top = rows[:TOP_ROWS]
+    counts = [sum(map(bool, row)) for row in top]
+    fullest = max(counts, default=0)
+    least = min(max(fullest // 2 + 1, 2), fullest)
+    for index, row in enumerate(top):
+        if counts[index] < least or _is_title(row, top[index + 1 : index + 2]):
+            continue
+        has_groups = any(cell and cell == after for cell, after in zip(row, row[1:]))
+        has_more = index + 2 < len(rows) and not any(map(is_amount, rows[index + 1]))
+        return range(index, index + 2 if has_groups and has_more else index + 1)
+    return range(1)
+
+
+def _is_title(row: Sequence[str], following: Sequence[Sequence[str]]) -> bool:
+    """Say whether a row is shorter than the next, and that one looks more like headings."""
+    if not following or len(row) >= len(following[0]):
+        return False
+    return all(following[0][1:]) and not any(map(is_amount, following[0]))
+
+
+def is_amount(cell: str) -> bool:
+    """Say whether a cell has only digits and signs, and is no year, which may be a heading."""
+    return bool(re.fullmatch(_AMOUNT, cell)) and not re.fullmatch(_YEAR, cell)
+
+
+class _Span(Record):
+    """Merged cells, by the number of their first row and their first column."""
+
+    row: int
+    column: int
+    height: int
+    width: int
+
+
+class TableBuilder:
+    """Takes a table's cells as its file lists them.
+
+    A merged cell's text is repeated in each of its rows, and a heading's over each of its columns.
+    An amount is never repeated, since it would be counted twice.
+    """
+
+    def __init__(self) -> None:
+        self.hidden_rows: set[int] = set()
+        self.hidden_columns: list[range] = []
+        self.row = 0
+        self.column = 0  # where the next cell goes
+        self._rows: dict[int, dict[int, str]] = {}
+        self._spans: list[_Span] = []
+        self._covered_until: dict[int, int] = {}  # by column, the last row of a cell from above
+        self._cells_left = _MOST_CELLS
+
+    def start_row(self, number: int = 0) -> None:
+        self.row = number or self.row + 1
+        self.column = 0
+
+    def add_row(self, cells: Sequence[str], number: int = 0) -> None:
+        self.start_row(number)
+        for column, text in enumerate(cells):
+            self.put(column, text.strip())
+
+    def add_cell(self, text: str, width: int = 1, height: int = 1) -> None:
+        """Add a cell in the row's next column that no cell from above covers."""
+        first = self.column
+        while self._covered_until.get(self.column, -1) >= self.row:
+            self.column += 1
+        self._count(self.column - first + width)
+        self.put(self.column, text)
+        if width > 1 or height > 1:
+            self.merge(self.row, self.column, height, width)
+        if height > 1:
+            covered = range(self.column, self.column + width)
+            self._covered_until.update(dict.fromkeys(covered, self.row + height - 1))
+        self.column += width
+
+    def put(self, column: int, text: str) -> None:
+        if text:
+            self._rows.setdefault(self.row, {})[column] = text
+
+    def merge(self, row: int, column: int, height: int, width: int) -> None:
+        self._spans.append(_Span(row, column, height, width))
+
+    def _count(self, cells: int) -> None:
+        self._cells_left -= cells
+        if self._cells_left < 0:
+            raise TableTooLarge
+
+    def table(self) -> Table:
+        numbers = sorted(self._rows)
+        self._repeat_merged_cells(numbers)
+        columns = sorted({column for cells in self._rows.values() for column in cells})
+        positions = {column: position for position, column in enumerate(columns)}
+        rows = []
+        for number in numbers:
+            cells = self._rows[number]
+            length = positions[max(cells)] + 1
+            self._count(length)
+            rows.append([cells.get(column, "") for column in columns[:length]])
+        hidden = [
+            position
+            for column, position in positions.items()
+            if any(column in each for each in self.hidden_columns)
+        ]
+        return Table(rows, numbers, self.hidden_rows, hidden)
+
+    def _repeat_merged_cells(self, numbers: list[int]) -> None:
+        import bisect
+
+        for span in self._spans:
+            text = self._rows.get(span.row, {}).get(span.column, "")
+            if not text or len(text) > _LONGEST_REPEATED_CELL or is_amount(text):
+                continue
+            first = bisect.bisect_left(numbers, span.row)
+            end = bisect.bisect_left(numbers, span.row + span.height)
+            self._count(end - first)
+            for number in numbers[first + 1 : end]:
+                self._rows[number].setdefault(span.column, text)
+            if span.width > 1 and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
+                self._repeat_heading(span, text, self._rows[numbers[end]])
+
+    def _repeat_heading(self, span: _Span, text: str, below: dict[int, str]) -> None:
+        cells = self._rows[span.row]
+        self._count(len(below))
+        grouped = [each for each in below if span.column <= each < span.column + span.width]
+        is_title = len(cells) == 1 and span.column <= min(below)
+        if len(grouped) > 1 and not is_title:
+            for column in grouped:
+                cells.setdefault(column, text)
