@@ -1,4 +1,4 @@
-"""XQuAD as a folder of documents. Its articles are split in two: one half to tune on, one to test."""
+"""XQuAD as a folder of documents. One half of its articles is to tune on, and one to test."""
 
 import json
 import random
@@ -48,7 +48,7 @@ def save(every, folder, without=()):
 
 
 def split(every, half):
-    """Remove two paragraphs of each article in a half. Return questions on the others, and on those."""
+    """Choose two paragraphs of each article to remove. Return questions on the rest and on them."""
     dice = random.Random(30)
     kept, removed = [], []
     for article in every[("tuning", "test").index(half) :: 2]:

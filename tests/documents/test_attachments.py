@@ -5,7 +5,7 @@ import pytest
 
 import zsmith
 from support import PNG, command, scripted, write
-from support.documents import pdf, word
+from support.documents import pdf, scan, word
 from support.server import Response
 from zsmith import ConfigError, ModelError
 
@@ -39,10 +39,19 @@ def test_a_gateway_that_refuses_a_pdf_gets_its_text(chat, work):
 
 
 def test_a_scan_needs_a_model_that_can_look_at_it(claude, work):
-    scan = pdf(work / "scan.pdf", "")
-    assert claude.will("ok").agent().run("Read.", files=[scan]).text == "ok"
+    blank = pdf(work / "scan.pdf", "")
+    assert claude.will("ok").agent().run("Read.", files=[blank]).text == "ok"
     with pytest.raises(ModelError, match=r"scan\.pdf: it has no text"):
-        scripted("ok")[0].run("Read.", files=[scan])
+        scripted("ok")[0].run("Read.", files=[blank])
+
+
+def test_a_scan_is_recognised_only_for_a_model_that_cannot_look_at_it(claude, work, monkeypatch):
+    path = scan(work / "a.pdf", "The rent is 900 euros a month, and is due on the first day.")
+    agent, model = scripted("ok")
+    agent.run("Read.", files=[path])
+    assert "The rent is 900 euros" in model.requests[0].messages[0].text
+    monkeypatch.delattr(zsmith, "Recogniser")
+    assert claude.will("ok").agent().run("Read.", files=[path]).text == "ok"
 
 
 def test_hooks_see_the_prompt_and_bad_files_are_named(work):

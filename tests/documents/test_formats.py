@@ -1,12 +1,11 @@
 import csv
 import datetime
-import shutil
 
 import pytest
 
 import zsmith
 from support import PNG, engines, execute, scripted, use, write
-from support.documents import pdf, word, word_bytes, workbook_bytes, zipped
+from support.documents import document_of, pdf, word, word_bytes, workbook_bytes, zipped
 
 DAY = 45356.6255  # 5 March 2024, 15:00:43.2
 SHOWN = [
@@ -57,8 +56,8 @@ def test_a_number_reads_as_it_is_shown(value, code, shown):
     assert zsmith.shown_number(value, code) == shown
 
 
-@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
 def test_libreoffice_shows_the_same_and_what_it_saves_is_read(work):
+    engines.program("soffice")
     book = pytest.importorskip("openpyxl").Workbook()
     for row, (value, code, _) in enumerate(SHOWN, 1):
         book.active.cell(row, 1, value).number_format = code
@@ -86,7 +85,7 @@ def test_a_workbook(work, year):
     book.save(work / "a.xlsx")
     assert read(work / "a.xlsx").split("\n") == [
         "[sheet Sheet]",
-        "Staff",
+        "Staff |",
         "Name | Since | Lead | Sum",
         "two / lines | 2021-02-01 | TRUE | =1+1",
         "語 |  | FALSE",
@@ -96,6 +95,7 @@ def test_a_workbook(work, year):
         "",
         "[comments on sheet Old (hidden)]",
         "A1: Why?",
+        "[Not read: the results of formulas; open the file and save it again.]",
     ]
 
 
@@ -133,8 +133,9 @@ def test_tracked_changes_and_text_boxes(work):
 
 
 def test_a_formula_keeps_its_numbers_apart(work):
-    body = "<p><f><num><t>10</t><sup><t>6</t></sup></num><den><t>2</t></den></f></p>"
-    assert read(word(work / "a.docx", body)) == "(10^(6))/(2)"
+    body = "<sSup><e><d><e><t>x+a</t></e></d></e><sup><t>n</t></sup></sSup><t>=</t>"
+    body += "<f><num><sSup><e><t>10</t></e><sup><t>6</t></sup></sSup></num><den><t>2y</t></den></f>"
+    assert read(word(work / "a.docx", f"<p><oMath>{body}</oMath></p>")) == "(x+a)^n =(10^6)/(2y)"
 
 
 def test_formatting_that_changes_the_meaning(work):
@@ -143,11 +144,6 @@ def test_formatting_that_changes_the_meaning(work):
     body = "".join(f"<r><rPr>{form}</rPr><t>{text}</t></r>" for form, text in runs)
     body += '<r><sym font="Symbol" char="F06D"/><checkBox><default val="1"/></checkBox></r>'
     assert read(word(work / "a.docx", f"<p>{body}</p>")) == "~~900~~950 or 10^6µ[x]"
-
-
-def test_a_title_with_a_comma_is_no_header():
-    text = '"Acme, Inc.",,\nItem,Net,Gross\na,1,2'
-    assert zsmith.table_section("", text).header == "Item,Net,Gross"
 
 
 def test_slides_come_in_their_order_with_their_notes(work):
@@ -169,8 +165,7 @@ def test_a_pdf_and_what_can_be_wrong_with_one(work, monkeypatch, reader):
         engines.program("pdftotext")
     good = pdf(work / "a.pdf", "Café one", "Two")
     assert read(good) == "[page 1]\nCafé one\n\n[page 2]\nTwo"
-    assert "page 1, page 2, without text" in read(pdf(work / "e.pdf", "Scanned", "Scanned"))
-    assert "a scan" in read(pdf(work / "b.pdf", ""))
+    assert "it has no text" in read(pdf(work / "b.pdf", ""))
     assert "encrypted" in read(pdf(work / "c.pdf", "x", encrypt="word"))
     assert "damaged" in read(write(work / "d.pdf", good.read_bytes()[:200]))
 
@@ -191,20 +186,19 @@ LONG_STRING = f"<si><t>{'x' * 30_000}</t></si>"
         (word_bytes(f"<!--{' ' * 5000}-->{ENTITIES}".encode("utf-16")), "entities"),
         (word_bytes("<d>" + " " * 2_000_000 + "</d>"), "unpacks past documents.max.bytes"),
         (workbook_bytes(b'<row><c t="s"><v>0</v></c></row>' * 99, LONG_STRING), "unpacks past"),
-        (word_bytes("<d>" + "<a>" * 5000 + "</a>" * 5000 + "</d>"), "damaged"),
+        (word_bytes("<document>" + "<a>" * 5000 + "</a>" * 5000 + "</document>"), "damaged"),
         (word_bytes("<d/>")[:-30], "damaged"),
-        (word_bytes("<d>"), "damaged"),
+        (word_bytes("<document>"), "damaged"),
         (zipped({"a.txt": "x"}), "of a type that cannot be read"),
-        (b"\xd0\xcf\x11\xe0" + b"\0" * 99, "encrypted, or in an old"),
+        (b"\xd0\xcf\x11\xe0" + b"\0" * 99, "damaged, or in an old"),
         (b"<html>Sign in</html>", "not a .docx"),
-        (PNG, "an image"),
+        (PNG, "an image|tesseract cannot"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_read_is_refused_with_the_cause(data, reason):
-    config = zsmith.Config(given={"documents.max.bytes": 1_000_000})
     with pytest.raises(zsmith.UnreadableDocument, match=reason):
-        zsmith.sections_of(data, "a.docx", config)
+        document_of(data, "a.docx", documents_max_bytes=1_000_000)
 
 
 def test_the_file_tools_name_what_they_did_not_search_and_edit_no_pdf(work):

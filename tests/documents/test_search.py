@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pickle
 import re
@@ -7,7 +8,7 @@ import pytest
 
 import zsmith
 from support import call, command, scripted, use, write
-from support.documents import pdf, word
+from support.documents import search, sources, with_documents, word
 from zsmith import Agent, ConfigError
 
 
@@ -16,19 +17,9 @@ def docs(work):
     return write(work / "docs/rules.md", "# Rules\n\n## Leave\nVacation is 25 days.\n").parent
 
 
-def search(query, *paths, **settings):
-    return use(
-        "search_documents", agent=scripted(**settings)[0].with_documents(*paths), query=query
-    )
-
-
 def read(root, path, **more):
     agent = scripted(llm_context_window=4000)[0].with_documents(root)
     return use("read_document", agent=agent, path=path, **more)
-
-
-def sources(result):
-    return re.findall(r"(?m)^\[(.+?)\]", result)
 
 
 @pytest.mark.parametrize(
@@ -52,11 +43,18 @@ def sources(result):
         ("Łódź", "lodz"),
         ("พนักงานลาพักร้อนได้", "พักร้อน"),
         ("Invoice INV-2291", "inv-2291"),
+        ("10452,120,Ann", "10452"),
+        ("452,120,Ann", "452"),
+        ("Die Mietkaution beträgt 900", "Kaution"),
+        ("Frau Müller", "Mueller"),
+        ("Frau Mueller", "Müller"),
+        ("Frau Müller", "muller"),
+        ("son œuvre", "oeuvre"),
     ],
 )
 def test_what_is_found(docs, text, query):
     write(docs / "a.txt", text)
-    assert search(query, docs) == f"[a.txt]\n{text}"
+    assert search(query, docs).startswith(f"[a.txt]\n{text}\n\n[Matches: ")
 
 
 @pytest.mark.parametrize(
@@ -76,7 +74,7 @@ def test_passages_are_ranked_and_placed_and_a_table_keeps_its_header(docs):
     )
     assert sources(search("salary vacation", docs)) == ["p.html, Pay", "rules.md, Leave"]
     found = search("n700", docs)
-    assert re.match(r"\[t.csv, line \d+\] \(offset \d+\)\nName;Count\nn\d+;", found)
+    assert re.match(r"\[t.csv, row \d+\] \(offset \d+\)\nName \| Count\nn\d+ \| ", found)
     offset = int(re.search(r"offset (\d+)", found)[1])
     assert read(docs, "t.csv", offset=offset).split("\n")[1] == found.split("\n")[2]
 
@@ -122,10 +120,76 @@ def test_skipped_files_are_named_to_the_model_and_the_user(docs, work, capsys):
         assert read(docs, name).startswith("Error: Cannot read")
 
 
-def test_what_is_lost_of_a_file_is_named(docs):
-    pdf(docs / "b.pdf", "tea", "")
-    found = search("tea", docs)
-    assert sources(found) == ["b.pdf, page 1"] and "b.pdf: page 2, without text" in found
+def test_what_is_lost_of_a_file_is_named_to_the_model_and_the_user(docs, capsys):
+    word(docs / "b.docx", "<p><t>tea</t><blip/></p>")
+    for said in search("tea", docs, log_sink="none"), capsys.readouterr().err:
+        assert "Not read in b.docx: pictures." in said
+    assert read(docs, "b.docx").endswith("[Not read: pictures.]")
+
+
+def test_the_exact_text_ranks_first(docs):
+    days = {n: f"2026-{n % 12 + 1:02}-{n // 12 + 1:02}" for n in range(120)}
+    for n, day in days.items():
+        written = f"{n // 12 + 1} May {2000 + n % 12}"
+        write(docs / f"{n}.txt", f"Invoice INV-2026-{n:04} of {day}, due on {written}. {n} pieces")
+    index = zsmith.DocumentIndex(zsmith.DocumentCollection([docs]), zsmith.Config())
+    index.refresh()
+    for n, day in days.items():
+        due = f"What was due on {n // 12 + 1} May {2000 + n % 12}?"
+        for query in day, f"INV-2026-{n:04}", f"Which invoice is of {day}?", due:
+            assert index.search(query, 5).hits[0].name == f"{n}.txt", query
+
+
+def test_a_search_says_how_many_passages_match(docs):
+    for number in range(9):
+        write(docs / f"{number}.txt", "green tea" if number < 2 else "black tea")
+    assert "[Matches: 2 passages with all the words, 9 with some; 5 shown.]" in search(
+        "green tea", docs
+    )
+
+
+def test_a_file_that_was_locked_is_tried_again(docs, monkeypatch):
+    def locked(*_):
+        raise PermissionError(13, "It is used by another process")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(zsmith, "document_bytes", locked)
+        assert "rules.md: It is used by another process" in search("leave", docs)
+    assert sources(search("leave", docs)) == ["rules.md, Leave"]
+
+
+def test_a_long_document_is_parsed_once_for_all_its_parts(docs, monkeypatch):
+    write(docs / "t.csv", "a,b\n" + "x,1\n" * 5000)
+    parsed, real = [], zsmith.read_delimited
+    monkeypatch.setattr(zsmith, "read_delimited", lambda text: parsed.append(1) or real(text))
+    pages = [call("read_document", path="t.csv", offset=start) for start in (0, 9000, 18000)]
+    result = scripted(*pages, "Done.")[0].with_documents(docs).run("Read it.")
+    assert [each.outcome for each in result.calls] == ["success"] * 3 and len(parsed) == 1
+    search("x", docs)
+    assert "x | 1" in read(docs, "t.csv", offset=9000) and len(parsed) == 2  # by the index alone
+
+
+def test_the_list_names_files_tables_and_what_is_unread(docs):
+    write(docs / "2026/Sales.csv", "Customer,Net\nAnn,1.5\n"), write(docs / "x.bin", b"\0")
+    assert with_documents("list_documents", docs).split("\n")[:5] == [
+        "3 files:",
+        "2026/Sales.csv",
+        "  table sales, 1 row: customer text ('Ann'), net number",
+        "rules.md",
+        "x.bin",
+    ]
+    assert with_documents("list_documents", docs, pattern="*.md") == "1 file:\nrules.md"
+    for number in range(900):
+        write(docs / f"many/{number}.txt", "x")
+    few = with_documents("list_documents", docs, settings={"llm_context_window": 4000})
+    assert few.startswith("903 files:") and re.search(r"And \d+ more", few) and len(few) < 2000
+
+
+def test_the_command_indexes_ahead(docs):
+    write(docs / "x.bin", b"\0")
+    done = command("index", docs)
+    assert done.stdout.startswith("Indexed 1 file, with 1 passage and 0 tables.\nSearch goes by w")
+    assert "Not searched: x.bin" in done.stderr and done.returncode == 0
 
 
 def test_a_file_in_another_encoding_is_named_and_read_once_that_is_stated(docs):
@@ -134,9 +198,9 @@ def test_a_file_in_another_encoding_is_named_and_read_once_that_is_stated(docs):
     found = search("tea", docs)
     assert sources(found) == ["b.txt"]
     assert "a.csv: it is not UTF-8: line 2" in found and "text.encodings=a.csv=" in found
-    assert "名前,tea" in read(docs, "a.csv", encoding="shift_jis")
+    assert "名前 | tea" in read(docs, "a.csv", encoding="shift_jis")
     found = search("tea", docs, text_encodings="*.csv=shift_jis")
-    assert "名前,tea" in found and "für" in found
+    assert "名前 | tea" in found and "für" in found
 
 
 def test_settings_and_keys_are_no_documents(docs, home):
@@ -165,12 +229,22 @@ def test_the_words_of_a_deleted_text_leave_the_index(docs, home, change):
     assert not any(b"zqxjkvw" in path.read_bytes() for path in home.rglob("*.sqlite*"))
 
 
-def test_an_index_of_the_first_layout_gives_way_to_one_without_its_secrets(docs, home):
+SECOND_LAYOUT = """
+CREATE TABLE files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT);
+CREATE TABLE passages (id INTEGER PRIMARY KEY, name BLOB, place TEXT, start INTEGER, text TEXT);
+CREATE VIRTUAL TABLE words USING fts5(title, body, content='');
+INSERT INTO passages VALUES (1, CAST('rules.md' AS BLOB), 'Leave', 0, 'Vacation is 20 days.');
+"""
+
+
+def test_an_index_of_an_earlier_layout_is_brought_up_to_date(docs, home):
     search("vacation", docs)
     [index] = home.rglob("*.sqlite")
-    index.rename(index.with_name("index-1.sqlite"))
+    index.unlink()
+    with contextlib.closing(sqlite3.connect(index.with_name("index-2.sqlite"))) as earlier:
+        earlier.executescript(SECOND_LAYOUT)
     assert "25 days" in search("vacation", docs)
-    assert [path.name for path in home.rglob("*.sqlite")] == ["index-2.sqlite"]
+    assert list(home.rglob("*.sqlite")) == [index]
 
 
 def test_a_file_is_tried_again_when_its_limit_is_raised(docs):
@@ -192,14 +266,14 @@ def test_several_paths_and_odd_names(docs, work):
 def test_without_fts5_it_says_so(docs, monkeypatch):
     with pytest.raises(sqlite3.OperationalError, match="no such module: fts5x"):
         sqlite3.connect(":memory:").execute("CREATE VIRTUAL TABLE a USING fts5x(b)")
-    monkeypatch.setattr(zsmith, "_INDEX_TABLES", zsmith._INDEX_TABLES.replace("fts5", "fts5x"))
+    monkeypatch.setattr(zsmith, "INDEX_TABLES", zsmith.INDEX_TABLES.replace("fts5", "fts5x"))
     assert "lacks FTS5" in search("leave", docs)
 
 
-def test_the_command_asks_for_sources(chat, docs):
+def test_the_command_gives_the_source(chat, docs):
     chat.will(call("search_documents", query="vacation"), "25 days.")
     done = command("run", "--documents", docs, "How long?", env=chat.environment())
-    assert done.stdout == "25 days.\n" and "its source" in chat.sent["messages"][0]["content"]
+    assert done.stdout == "25 days.\n\nSource: rules.md, Leave\n"
     assert "25 days" in chat.sent["messages"][-1]["content"]
 
 
@@ -221,4 +295,4 @@ def test_a_cut_passage_keeps_the_match_and_an_accent_has_two_spellings(docs):
 def test_an_index_that_is_deleted_during_a_run_is_made_again(docs):
     index = zsmith.DocumentIndex(zsmith.DocumentCollection([docs]), zsmith.Config())
     index.refresh(), os.unlink(index.path)
-    assert [hit.name for hit in index.search("leave", 5)] == ["rules.md"]
+    assert [hit.name for hit in index.search("leave", 5).hits] == ["rules.md"]

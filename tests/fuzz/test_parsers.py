@@ -11,7 +11,7 @@ import pytest
 
 import zsmith
 from support import ROOT, call, scripted, write
-from support.documents import word_bytes, workbook_bytes
+from support.documents import document_text, word_bytes, workbook_bytes
 from support.fuzzing import cut_up, variations
 from support.replies import reply
 from support.server import encoded
@@ -208,7 +208,15 @@ def number_formats(data):
 def workbooks(data):
     for book in (workbook_bytes(data, "<si><t>a</t></si>"), b"PK\3\4" + data):
         with contextlib.suppress(zsmith.UnreadableDocument):
-            assert is_sound(zsmith.whole_text(zsmith.sections_of(book, "a.xlsx", zsmith.Config())))
+            assert is_sound(document_text(book, "a.xlsx"))
+
+
+@fuzzed('Title\n\na;b;c\n"x\ny";1.234,50 €;05/03/2026\nTotal;(1);5 May 2026\n')
+def sheets(data):
+    with contextlib.suppress(zsmith.UnreadableDocument):
+        document = zsmith.read_document(data, zsmith.Reading("a.csv", zsmith.Config()))
+        shape, rows = zsmith.typed_sheet(document.sheets[0])
+        assert all(len(row) == len(shape.columns) for row in rows)
 
 
 @fuzzed("*** Begin Patch\n*** Update File: a\n@@ a\n b\n-c\n+d\n*** End of File\n*** End Patch")
@@ -225,7 +233,7 @@ def patches(data):
 def word_files(data):
     document = word_bytes(b'<document xmlns="w"><body>%s</body></document>' % data)
     with contextlib.suppress(zsmith.UnreadableDocument):
-        assert is_sound(zsmith.whole_text(zsmith.sections_of(document, "a.docx", zsmith.Config())))
+        assert is_sound(document_text(document, "a.docx"))
 
 
 @fuzzed('vacation "days" NEAR(a b) -x col:y* 休暇 Łódź 1,000 hand-\nbook')

@@ -1,7 +1,8 @@
 """The real engines and the small model, where this machine has them.
 
 ZSMITH_TEST_ENGINES lists install prefixes, ZSMITH_TEST_MODEL names the 135M GGUF, and
-ZSMITH_TEST_OLLAMA the program. With ZSMITH_TEST_REQUIRE set, what is missing fails.
+ZSMITH_TEST_OLLAMA the program. ZSMITH_TEST_EMBEDDING is the folder that `.ci/embedding-models`
+fills. With ZSMITH_TEST_REQUIRE set, what is missing fails.
 """
 
 import contextlib
@@ -70,6 +71,11 @@ def small_model():
         or REAL_HOME / "models/SmolLM2-135M-Instruct-Q8_0.gguf"
     )
     return path if path.exists() else None
+
+
+def embedding_model(name):
+    folder = require(REAL_ENVIRONMENT.get("ZSMITH_TEST_EMBEDDING"), "ZSMITH_TEST_EMBEDDING")
+    return Path(folder, f"{name}.gguf")
 
 
 def program(name):

@@ -26,8 +26,8 @@ Soon.
 
 - two moon
 
-| a | b
-| 1 | 2
+a | b
+1 | 2
 
 ```
 x  = 1
@@ -174,4 +174,4 @@ def test_the_guard_holds_behind_a_proxy_and_against_other_schemes(resolver, serv
 
 def test_paragraphs_in_cells_keep_their_row():
     page = "<table><tr><td><p>Apples</p><p>red</p></td><td><p>3</p></td><tr><td>Pears<td>4</table>"
-    assert zsmith.html_to_text(page, "").split("\n") == ["| Apples red | 3", "| Pears | 4"]
+    assert zsmith.html_to_text(page, "").split("\n") == ["Apples / red | 3", "Pears | 4"]

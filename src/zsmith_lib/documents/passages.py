@@ -116,4 +116,4 @@ class _TableHeadings:
 
 
 def _is_row(line: str) -> bool:
-    return " |" in line
+    return " |" in line or line.startswith("|")

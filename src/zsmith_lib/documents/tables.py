@@ -193,6 +193,7 @@ class TableBuilder:
     def _repeat_merged_cells(self, numbers: list[int]) -> None:
         import bisect
 
+        first_column = min(map(min, self._rows.values()), default=0)
         for span in self._spans:
             text = self._rows.get(span.row, {}).get(span.column, "")
             if not text or len(text) > _LONGEST_REPEATED_CELL or is_amount(text):
@@ -202,14 +203,14 @@ class TableBuilder:
             self._count(end - first)
             for number in numbers[first + 1 : end]:
                 self._rows[number].setdefault(span.column, text)
-            if span.width > 1 and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
+            is_title = span.column == first_column and len(self._rows[span.row]) == 1
+            if not is_title and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
                 self._repeat_heading(span, text, self._rows[numbers[end]])
 
     def _repeat_heading(self, span: _Span, text: str, below: dict[int, str]) -> None:
         cells = self._rows[span.row]
         self._count(len(below))
         grouped = [each for each in below if span.column <= each < span.column + span.width]
-        is_title = len(cells) == 1 and span.column <= min(below)
-        if len(grouped) > 1 and not is_title:
+        if len(grouped) > 1:
             for column in grouped:
                 cells.setdefault(column, text)

@@ -7,6 +7,7 @@ spacing, so that a table's values stay in their rows.
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -92,7 +93,7 @@ def page_text(blocks: Sequence[PlacedBlock]) -> str:
     upright = [block for block in blocks if not block.is_turned]
     text = ""
     for region in _regions_of(upright):
-        part = _spaced_text([word for block in region for line in block.lines for word in line])
+        part = _spaced_text([line for block in region for line in block.lines])
         goes_on = part[:1].islower() and not text.endswith((".", ":", "?", "!"))
         text += ("\n" if goes_on else "\n\n") + part
     return "\n\n".join([text, *(block.text for block in blocks if block.is_turned)]).strip("\n")
@@ -131,12 +132,33 @@ def _best_gutter(blocks: list[PlacedBlock]) -> float | None:
 def _bands_at(gutter: float, blocks: list[PlacedBlock]) -> Iterator[tuple[bool, list[PlacedBlock]]]:
     """Cut a page from top to bottom into the parts that cross a gutter and those that do not."""
     crossing = [block.box for block in blocks if block.box.left < gutter < block.box.right]
+    crossing += _tables_across(gutter, blocks)
 
     def is_crossed(block: PlacedBlock) -> bool:
         return any(box.top <= block.box.top and _middle(block) <= box.bottom for box in crossing)
 
     for crosses, band in itertools.groupby(sorted(blocks, key=_top), is_crossed):
         yield crosses, list(band)
+
+
+def _tables_across(gutter: float, blocks: list[PlacedBlock]) -> Iterator[Box]:
+    """Find the stretches without prose that have several lines on both sides of a gutter."""
+    strips: list[list[PlacedBlock]] = []  # between them, a blank runs across the whole page
+    bottom = -math.inf
+    for block in sorted(blocks, key=_top):
+        if block.box.top >= bottom:
+            strips.append([])
+        strips[-1].append(block)
+        bottom = max(bottom, block.box.bottom)
+    for has_prose, group in itertools.groupby(strips, _has_prose):
+        cells = [block for strip in group for block in strip]
+        lines = [sum(len(block.lines) for block in side) for side in _sides_of(gutter, cells)]
+        if not has_prose and min(lines) > 1:
+            yield box_around(block.box for block in cells)
+
+
+def _has_prose(blocks: list[PlacedBlock]) -> bool:
+    return any(block.prose_lines for block in blocks)
 
 
 def _top(block: PlacedBlock) -> float:
@@ -167,16 +189,17 @@ def _are_columns(left: list[PlacedBlock], right: list[PlacedBlock]) -> bool:
     return not is_table
 
 
-def _spaced_text(words: list[PlacedWord]) -> str:
-    """Write words row by row. A wide gap becomes as many spaces as keep the next word in place."""
+def _spaced_text(placed: list[Sequence[PlacedWord]]) -> str:
+    """Write lines row by row. A wide gap becomes as many spaces as keep the next word in place."""
     import statistics
 
+    words = [word for line in placed for word in line]
     left = min(word.box.left for word in words)
     height = statistics.median(word.box.height for word in words)
     character = statistics.median(word.box.width / len(word.text) for word in words) or 1
     lines = []
     bottom = None
-    for row in _rows_of(words):
+    for row in _rows_of(placed):
         top = statistics.median(word.box.top for word in row)
         if bottom is not None and top - bottom > height:
             lines.append("")
@@ -195,17 +218,28 @@ def _spaced_text(words: list[PlacedWord]) -> str:
     return "\n".join(lines)
 
 
-def _rows_of(words: list[PlacedWord]) -> list[list[PlacedWord]]:
+def _rows_of(lines: list[Sequence[PlacedWord]]) -> list[list[PlacedWord]]:
+    """Join the lines that stand side by side."""
     rows: list[list[PlacedWord]] = []
-    for word in sorted(words, key=lambda word: word.box.top + word.box.bottom):
-        last = rows[-1][-1].box if rows else None
-        if last and _share_a_row(last, word.box):
-            rows[-1].append(word)
-        else:
-            rows.append([word])
+    boxes: list[Box] = []  # of the lines in the last row
+    boxed = [(_line_box(line), line) for line in lines]
+    for box, line in sorted(boxed, key=lambda each: each[0].top + each[0].bottom):
+        if not boxes or not _fits_beside(boxes, box):
+            rows.append([])
+            boxes = []
+        rows[-1] += line
+        boxes.append(box)
     return [sorted(row, key=lambda word: word.box.left) for row in rows]
 
 
-def _share_a_row(one: Box, other: Box) -> bool:
-    shared = min(one.bottom, other.bottom) - max(one.top, other.top)
-    return shared > min(one.height, other.height) / 2
+def _line_box(line: Sequence[PlacedWord]) -> Box:
+    """Return a line's box with the height of its longest word, which is no raised number."""
+    usual = max(line, key=lambda word: len(word.text)).box
+    return box_around(word.box for word in line)._replace(top=usual.top, bottom=usual.bottom)
+
+
+def _fits_beside(row: list[Box], box: Box) -> bool:
+    first = row[0]
+    if min(first.bottom, box.bottom) - max(first.top, box.top) <= min(first.height, box.height) / 2:
+        return False
+    return all(min(each.right, box.right) - max(each.left, box.left) < box.height for each in row)

@@ -1,0 +1,152 @@
+import datetime
+
+import pytest
+
+from support import write
+from support.documents import with_documents
+
+TOTALS = "SELECT customer, sum(amount) AS total FROM sales GROUP BY 1"
+RIGHT = ["customer | total", "Ann | 1230", "Bob | -7.25"]
+
+
+def query(folder, sql, **settings):
+    return with_documents("query_tables", folder, settings=settings, sql=sql)
+
+
+def rows(folder, sql=TOTALS):
+    return [line for line in query(folder, sql).split("\n") if not line.startswith("[")]
+
+
+@pytest.fixture
+def sales(work):
+    return write(work / "d/sales.csv", "Customer,Amount\nAnn,1200.50\nBob,-7.25\nAnn,29.5\n").parent
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Customer,Amount\nAnn,1200.50\nBob,-7.25\nAnn,29.5\n",
+        "\ufeffCustomer;Amount\r\nAnn;1.200,50\r\nBob;-7,25\r\nAnn;29,5\r\n",
+        "sep=;\nCustomer;Amount\nAnn;1 200,50 €\nBob;7,25- €\nAnn;29,50 €",
+        'Customer,Amount\nAnn,"$1,200.50"\nBob,($7.25)\nann,$29.50\nBob,n/a\n',
+        "Customer\tAmount\nAnn\t1'200.50\nBob\t\u22127.25\n\nAnn\t2.95E1\n",
+        '"Sales, 2026",\nPrinted on,2026-03-05\n\n'
+        "Customer,Amount,Day\nAnn,1200.5,1\nBob,-7.25,2\nAnn,29.5,3",
+        "Sales\nCustomer,Amount\nAnn,1200.50\nBob,-7.25\nAnn,29.5\nTotal,1222.75\n\nIn euros\n",
+        "Customer,Amount\nAnn,1200.50\nBob,-7.25\nCustomer,Amount\nAnn,29.5\n,1222.75\n",
+        " Customer , Amount \n Ann , 1200.50\nBob, -7.25\nAnn, 29.5,\n",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_sums(work, text):
+    assert rows(write(work / "d/sales.csv", text).parent) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Customer;Amount\nAnn;1.200\nBob;7\n", 'row 2 has "1.200", and it is not clear'),
+        ("Customer;Amount\nAnn;1.5\nBob;7,5\n", "not clear which is the decimal mark"),
+        ("Customer,Amount\nAnn,12\nBob,ask Cy\nAnn,3\n", 'row 3 has "ask Cy", which is no number'),
+        ("Customer,Amount\nAnn,$12\nBob,€3\n", "it mixes $, €"),
+        (
+            "Customer,Amount\nAnn,1,200\nBob,7\nCy,8\n",
+            "row 2 has more cells than there are headings",
+        ),
+    ],
+)
+def test_what_could_be_read_in_two_ways_is_refused_with_its_cause(work, text, cause):
+    result = query(write(work / "d/sales.csv", text).parent, TOTALS)
+    assert result.startswith("Error: ") and cause in result
+
+
+def test_a_column_with_a_problem_can_still_be_shown(work):
+    folder = write(work / "d/sales.csv", "Customer,Amount\nAnn,12\nBob,ask Cy\nAnn,3\n").parent
+    assert rows(folder, "SELECT amount FROM sales WHERE customer = 'bob'") == ["amount", "ask Cy"]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        "2026-03-05|2026-03-25",
+        "05.03.2026|25.3.26",
+        "3/5/2026|3/25/2026",
+        "5/3/2026|25 March 2026|25/3/2026",
+        "Mar 5, 2026|25-Mar-26 0:00",
+    ],
+)
+def test_dates_are_typed(work, days):
+    text = "Day;N\n" + "".join(f"{day};1\n" for day in days.split("|"))
+    found = rows(write(work / "d/a.csv", text).parent, "SELECT DISTINCT day FROM a ORDER BY 1")
+    assert found == ["day", "2026-03-05", "2026-03-25"]
+
+
+def test_dates_whose_order_nothing_settles_are_not_compared(work):
+    folder = write(work / "d/a.csv", "Day,N\n01/02/2026,1\n03/04/2026,2\n").parent
+    assert "whether the day comes first" in query(folder, "SELECT max(day) FROM a")
+
+
+def test_a_workbook_gives_its_exact_values(work):
+    book = pytest.importorskip("openpyxl").Workbook()
+    sheet = book.active
+    sheet.append(["Sales in 2026"]), sheet.merge_cells("A1:D1")
+    sheet.append(["Customer", "Amount", "Day", "Order"])
+    for name, amount in ("Ann", 1200.5), (None, "29.50"), ("Bob", -7.25):
+        sheet.append([name, amount, datetime.date(2026, 3, 5), "007"])
+        sheet.cell(sheet.max_row, 2).number_format = "#,##0"
+        sheet.cell(sheet.max_row, 3).number_format = "mm/dd/yy"
+    sheet.merge_cells("A3:A4")
+    sheet.row_dimensions[5].hidden = True
+    (work / "d").mkdir()
+    book.save(work / "d/Sales.xlsx")
+    assert rows(work / "d") == RIGHT and "hidden rows count too" in query(work / "d", TOTALS)
+    assert (
+        rows(work / "d", "SELECT max(day) AS d, max(order_) AS o FROM sales")[1]
+        == "2026-03-05 | 007"
+    )
+
+
+def test_whole_numbers_divide_exactly_and_tables_can_be_joined(sales):
+    write(sales / "2026 staff.csv", "Name,Count\nAnn,7\n")
+    sql = "SELECT count / 2 AS half FROM table_2026_staff JOIN sales ON name = customer LIMIT 1"
+    assert query(sales, sql).split("\n") == [
+        f"[2026 staff.csv, {sql}]",
+        f"[sales.csv, {sql}]",
+        "half",
+        "3.5",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sql", "said"),
+    [
+        ("DELETE FROM sales", "can only be read"),
+        ("ATTACH 'sales' AS other", "can only be read"),
+        ("VACUUM INTO 'sales'", "can only be read"),
+        ("PRAGMA table_info(sales)", "can only be read"),
+        ("SELECT 1 FROM sales; DROP TABLE sales", "one statement"),
+        ("SELECT load_extension('x') FROM sales", "load_extension"),
+        ("SELECT * FROM passages", "names no table. There are:\nsales, 3 rows: customer text"),
+        ('SELECT sum("amont") FROM sales', "no such column: amont"),
+        (
+            "WITH n(i) AS (SELECT 1 FROM sales UNION ALL SELECT i FROM n) SELECT sum(i) FROM n",
+            "in 0.2 s",
+        ),
+    ],
+)
+def test_a_query_can_only_read_its_tables_and_only_for_a_while(sales, work, sql, said):
+    result = query(sales, sql, documents_query_timeout=0.2)
+    assert result.startswith("Error: ") and said in result
+    assert [path.name for path in work.iterdir()] == ["d"] and rows(sales) == RIGHT
+
+
+def test_a_long_result_says_that_it_is_cut(work):
+    folder = write(work / "d/a.csv", "Name,N\n" + "x,1\n" * 500).parent
+    assert len(rows(folder, "SELECT * FROM a")) == 201
+    assert "more than these 200 rows" in query(folder, "SELECT * FROM a")
+    assert "more rows than fit" in query(folder, "SELECT * FROM a", llm_context_window=1500)
+
+
+def test_a_changed_file_is_queried_as_it_is_now(sales):
+    assert rows(sales) == RIGHT
+    write(sales / "sales.csv", "Customer,Amount\nCy,1\n")
+    assert rows(sales) == ["customer | total", "Cy | 1"]
