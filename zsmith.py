@@ -17240,7 +17240,7 @@ class ScriptedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run, which is shown the reply's text.
         """
-        if scope.is_muted and request.fixed_messages:  # a question with samples, beside the run
+        if scope.is_muted and (request.fixed_messages or request.options):  # beside the run
             return self._judgement(request)
         request = request._replace(messages=list(request.messages))
         self.requests.append(request)
@@ -21007,7 +21007,7 @@ class Table(Record):
         """A line for each row. In a table of several columns, every line has a border."""
         has_columns = self.width > 1
         unmarked = set(self.hidden_columns)
-        first_marked = heading_rows(self.rows).start if unmarked else 0
+        first_marked = heading_rows(self.rows, self.numbers).start if unmarked else 0
         lines = []
         for index, row in enumerate(self.rows):
             cells = [_on_one_line(cell) for cell in row]
@@ -21033,26 +21033,57 @@ def cells_of(line: str) -> list[str]:
     return [cell.strip() for cell in re.split(r"(?<!\\)\|", line)]
 
 
-def heading_rows(rows: Sequence[Sequence[str]]) -> range:
-    """Find the headings below any title: one row, or two where the first groups the columns."""
+def heading_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()) -> range:
+    """Find the headings below any title: one row, or two where the first groups the columns.
+
+    The rows' `numbers` show where a blank row sets a title apart.
+    """
     top = rows[:TOP_ROWS]
-    counts = [sum(map(bool, row)) for row in top]
-    fullest = max(counts, default=0)
-    least = min(max(fullest // 2 + 1, 2), fullest)
+    lengths = collections.Counter(map(len, top))
+    usual = max(lengths, key=lambda length: (lengths[length], length), default=0)
+    has_passed_data = False
     for index, row in enumerate(top):
-        if counts[index] < least or _is_title(row, top[index + 1 : index + 2]):
+        if len(row) < usual or _filled(row) < min(usual, 2) or _is_title(index, rows, numbers):
             continue
-        has_groups = any(cell and cell == after for cell, after in zip(row, row[1:]))
-        has_more = index + 2 < len(rows) and not any(map(is_amount, rows[index + 1]))
-        return range(index, index + 2 if has_groups and has_more else index + 1)
-    return range(1)
+        if any(map(is_amount, row)):
+            has_passed_data = True
+        elif has_passed_data and not _follows_a_blank(index, numbers):
+            break
+        else:
+            return range(index, index + 1 + _groups_the_next(index, rows))
+    first = next((index for index, row in enumerate(top) if _filled(row) > 1), 0)
+    return range(first, first + 1)
 
 
-def _is_title(row: Sequence[str], following: Sequence[Sequence[str]]) -> bool:
-    """Say whether a row is shorter than the next, and that one looks more like headings."""
-    if not following or len(row) >= len(following[0]):
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _follows_a_blank(index: int, numbers: Sequence[int]) -> bool:
+    return 0 < index < len(numbers) and numbers[index] > numbers[index - 1] + 1
+
+
+def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int]) -> bool:
+    """Say whether the next row looks more like headings than this one."""
+    if index + 2 >= len(rows):
         return False
-    return all(following[0][1:]) and not any(map(is_amount, following[0]))
+    row, following, third = rows[index : index + 3]
+    if _filled(following) < _filled(row) or any(map(is_amount, following)):
+        return False
+    is_apart = _follows_a_blank(index + 1, numbers)
+    stands_over_digits = any(cell[:1].isdigit() or is_amount(cell) for cell in third)
+    if _filled(following) == _filled(row):
+        return is_apart and stands_over_digits and not re.search(r"\d", "".join(following))
+    return is_apart or stands_over_digits
+
+
+def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
+    """Say whether a heading stands over several columns, which the next row tells apart."""
+    if index + 2 >= len(rows) or any(map(is_amount, rows[index + 1])):
+        return False
+    row, following = rows[index : index + 2]
+    pairs = (column for column in range(1, len(row)) if row[column] == row[column - 1] != "")
+    return any(_filled(following[column - 1 : column + 1]) == 2 for column in pairs)
 
 
 def is_amount(cell: str) -> bool:
@@ -21073,7 +21104,7 @@ class TableBuilder:
     """Takes a table's cells as its file lists them.
 
     A merged cell's text is repeated in each of its rows, and a heading's over each of its columns.
-    An amount is never repeated, since it would be counted twice.
+    An amount is not repeated, since it would be counted twice.
     """
 
     def __init__(self) -> None:
@@ -21145,14 +21176,15 @@ class TableBuilder:
         first_column = min(map(min, self._rows.values()), default=0)
         for span in self._spans:
             text = self._rows.get(span.row, {}).get(span.column, "")
-            if not text or len(text) > _LONGEST_REPEATED_CELL or is_amount(text):
+            is_key = span.column == first_column  # such as an order's number
+            if not text or len(text) > _LONGEST_REPEATED_CELL or (is_amount(text) and not is_key):
                 continue
             first = bisect.bisect_left(numbers, span.row)
             end = bisect.bisect_left(numbers, span.row + span.height)
             self._count(end - first)
             for number in numbers[first + 1 : end]:
                 self._rows[number].setdefault(span.column, text)
-            is_title = span.column == first_column and len(self._rows[span.row]) == 1
+            is_title = is_key and len(self._rows[span.row]) == 1
             if not is_title and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
                 self._repeat_heading(span, text, self._rows[numbers[end]])
 
@@ -21294,9 +21326,10 @@ def _fence_after(line: str, fence: str) -> str:
 # The lines are read again when an answer gets its sources, so no document can write one itself.
 
 
+UNSURE_REMARK = "Unsure: "
 _HEADER_LINE = r"\[(.*)\](?: \(offset \d+\))?"
 # The remarks that end a passage. The last marks a gap, where a long result was shortened.
-_REMARK_STARTS = ("Matches: ", "Read on with ", "Not read: ", "Note: ", "... ")
+_REMARK_STARTS = ("Matches: ", "Read on with ", "Not read: ", "Note: ", UNSURE_REMARK, "... ")
 
 
 class Excerpt(Record):
@@ -21330,7 +21363,7 @@ def excerpts_in(result: str, is_file: Callable[[str], bool]) -> list[Excerpt]:
             excerpts += [Excerpt(*_file_and_place(each, is_file), text) for each in headers]
             headers = []
             lines = []
-        if not header[1].startswith(_REMARK_STARTS):
+        if not header[1].startswith(_REMARK_STARTS) or is_file(header[1].partition(", ")[0]):
             headers.append(header[1])
     return [excerpt for excerpt in excerpts if excerpt.text.strip()]
 
@@ -21343,497 +21376,960 @@ def _file_and_place(header: str, is_file: Callable[[str], bool]) -> tuple[str, s
     return ", ".join(parts[:length]), ", ".join(parts[length:])
 
 
-# ======================================== documents/passages.py
-# Cutting a document into the passages that a search finds.
+# ======================================== guidance/objection.py
+# What a rule has against a step.
 
 
-_PASSAGE_CHARACTERS = 1200
-_LONGEST_PASSAGE = 1800
-_SHORTEST_PARAGRAPHS = 400  # fewer characters than this join the next paragraph
-_LONGEST_TABLE_HEADINGS = 600
-_PARAGRAPH_END = "\n\n"
-_OTHER_ENDS = ("\n", ". ", "\u3002", " ")  # from the most to the least wanted
+class Objection(Record):
+    """Why a step is not taken.
 
-
-class Passage(Record):
-    """What a search returns. `offset` is where it starts in the document's text."""
-
-    place: str
-    offset: int
-    text: str
-
-    @property
-    def is_in_rows(self) -> bool:
-        """Whether it is only a part of a sheet."""
-        return bool(re.search(r"(^|, )row \d+$", self.place))
-
-
-def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
-    """Cut sections into passages. One that starts inside a table repeats its headings."""
-    for section, label_start, text_start in placed_sections(sections):
-        text = section.text
-        headings = _TableHeadings()
-        line = 0
-        for start, end in cuts_of(text):
-            piece = text[start:end]
-            if piece.strip():
-                is_whole = len(piece) == len(text)
-                place = section.place if is_whole else place_of_line(section, line)
-                offset = text_start + start if start else label_start
-                yield Passage(place, offset, headings.above(piece) + piece.strip("\n"))
-            headings.follow(piece)
-            line += piece.count("\n")
-
-
-def placed_sections(sections: Iterable[Section]) -> Iterator[tuple[Section, int, int]]:
-    """Yield each section, with the offsets of its label and of its text in the document's text."""
-    start = 0
-    for section in sections:
-        end = start + len(section.labelled)
-        yield section, start, end - len(section.text)
-        start = end + len(_PARAGRAPH_END)
-
-
-def place_of_line(section: Section, line: int) -> str:
-    """Name the place of a section's line, which counts from 0."""
-    if line < len(section.row_numbers):
-        return joined_places(section.place, f"row {section.row_numbers[line]}")
-    if section.place or section.is_heading:
-        return section.place
-    return f"line {line + 1}"
-
-
-def cuts_of(text: str) -> Iterator[tuple[int, int]]:
-    """Yield the start and the end of each passage."""
-    start = 0
-    while start < len(text):
-        end = _passage_end(text, start)
-        yield start, end
-        start = end
-
-
-def _passage_end(text: str, start: int) -> int:
-    """Keep paragraphs whole where they fit, and leave no mere scrap for the last passage."""
-    usual = start + _PASSAGE_CHARACTERS
-    if len(text) <= usual:
-        return len(text)
-    last = len(text) - _SHORTEST_PARAGRAPHS // 2
-    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last))
-    if found < 0:
-        found = text.find(_PARAGRAPH_END, usual - 1, min(start + _LONGEST_PASSAGE, last))
-    if found >= 0:
-        return found + len(_PARAGRAPH_END)
-    if len(text) <= start + _LONGEST_PASSAGE:
-        return len(text)
-    for mark in _OTHER_ENDS:
-        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, usual)
-        if found >= 0:
-            return found + len(mark)
-    return usual
-
-
-class _TableHeadings:
-    """Follows a text, and knows the headings of the table that it has got to."""
-
-    def __init__(self) -> None:
-        self._top: list[str] = []
-
-    def follow(self, piece: str) -> None:
-        for line in piece.removesuffix("\n").split("\n"):
-            if not _is_row(line):
-                self._top = []
-            elif len(self._top) < TOP_ROWS:
-                self._top.append(line)
-
-    def above(self, piece: str) -> str:
-        """Return the lines to put before the next piece."""
-        if not (self._top and _is_row(piece.partition("\n")[0])):
-            return ""
-        rows = heading_rows([cells_of(line.removesuffix(" |")) for line in self._top])
-        return "\n".join(self._top[rows.start : rows.stop])[:_LONGEST_TABLE_HEADINGS] + "\n"
-
-
-def _is_row(line: str) -> bool:
-    return " |" in line or line.startswith("|")
-
-
-# ======================================== documents/sheets/shapes.py
-# What a model is told of a table: its name, its columns and what to beware of.
-
-
-_LONGEST_SQL_NAME = 48
-_MOST_DESCRIBED_COLUMNS = 60
-# Those of SQLite's keywords that cannot be a bare name.
-_SQL_KEYWORDS = """
-add all alter and as autoincrement between case cast check collate commit constraint create cross
-current_date current_time current_timestamp default deferrable delete distinct drop else escape
-except exists false foreign from full group having in index indexed inner insert intersect into is
-isnull join left limit natural not nothing notnull null on or order outer primary raise references
-returning right select set table then to transaction true union unique update using values when
-where with
-"""
-
-
-class ColumnShape(Record):
-    """A typed column.
-
-    Attributes:
-        kind: "number", "date" or "text".
-        remark: Its unit, or some of its values.
-        problem: Why it is text although most of it is not, or "".
+    Args:
+        advice: What the model is told.
+        doubt: What the user is told, if the model insists on this action.
+        barred: Under a grammar, these tools cannot be called again in this step.
+        wanted: Under a grammar, the next try must call one of these tools.
+        only_with: If the next try passes none of these values, the model answers after all.
+        is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
+        is_once: The rule may well be wrong, so it is heard only once in a run.
+        rule: The name of the rule, which the guide fills in.
     """
 
-    name: str
-    kind: str
-    remark: str = ""
-    problem: str = ""
+    advice: str
+    doubt: str = ""
+    barred: Sequence[str] = ()
+    wanted: Sequence[str] = ()
+    only_with: Sequence[object] = ()
+    is_firm: bool = False
+    is_once: bool = False
+    rule: str = ""
 
-
-class SheetShape(Record):
-    place: str
-    name: str  # its own in the workbook
-    row_count: int
-    columns: Sequence[ColumnShape]
-    notes: Sequence[str]  # each a sentence
-    problem: str = ""  # why no query can be trusted
-
-    @classmethod
-    def from_json(cls, fields: list[Any]) -> SheetShape:
-        shape = cls(*fields)
-        return shape._replace(columns=[ColumnShape(*column) for column in shape.columns])
-
-
-class StoredSheet(Record):
-    """A sheet in the index. `table` is its name in a query."""
-
-    number: int
-    file: str
-    shape: SheetShape
-    table: str = ""
-
-    @property
-    def description(self) -> str:
-        columns = [
-            f"{column.name} {column.kind} ({column.remark})".removesuffix(" ()")
-            for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]
-        ]
-        if more := len(self.shape.columns) - len(columns):
-            columns.append(f"and {more:,} more")
-        return f"{self.table}, {counted(self.shape.row_count, 'row')}: {', '.join(columns)}"
-
-
-def named_sheets(sheets: Iterable[StoredSheet]) -> list[StoredSheet]:
-    """Name each table after its file, and also after its sheet if the file has several."""
-    sheets = list(sheets)
-    files = [sheet.file for sheet in sheets]
-    with_several = {file for file, following in zip(files, files[1:]) if file == following}
-    stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
-    titles = [
-        f"{stem} {sheet.shape.name}" if sheet.file in with_several else stem
-        for stem, sheet in zip(stems, sheets)
-    ]
-    names = sql_names(titles, "table")
-    return [sheet._replace(table=name) for sheet, name in zip(sheets, names)]
-
-
-def sql_names(titles: Iterable[str], kind: str) -> list[str]:
-    """Make titles into names that differ, and that need no quotes."""
-    import unicodedata
-
-    keywords = _SQL_KEYWORDS.split()
-    taken: dict[str, int] = {}
-    for position, title in enumerate(titles, 1):
-        words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", well_formed(title)).lower())
-        name = "_".join(words)[:_LONGEST_SQL_NAME] or f"{kind}_{position}"
-        if name[0].isdigit() or name.startswith("sqlite_"):
-            name = f"{kind}_{name}"
-        elif name in keywords:
-            name += "_"
-        unique = name
-        while unique in taken:
-            taken[name] += 1
-            unique = f"{name}_{taken[name]}"
-        taken[unique] = 1
-    return list(taken)
-
-
-# ======================================== documents/search/terms.py
-# The words of a text and of a query, as SQLite's FTS5 gets them.
-
-
-# Thai, Chinese, Japanese and Korean, where spaces do not part the words.
-_UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
-_QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
-_WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
-_GROUPED_NUMBER = r"(?<![\d,])\d{1,3}(?:,\d{3})+(?![\d,]\d|\d)"
-_ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
-_PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "\u0131": "i", "œ": "oe", "æ": "ae"})
-# How these are written where a keyboard lacks them.
-_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
-_WORD_TO_SPELL_OUT = r"\b\w*[äöüøå]\w*"
-_MOST_QUERY_WORDS = 64
-_SHORTEST_CODE = 5
-_STOP_WORDS = """
-a about an and any are as at be been by can could did do does for from had has have how i if in into
-is it its many me much my of on or our s should so such than that the their them then there these
-they this those to us was we were what when where which who why will with would you your
-"""
-
-
-def searchable(text: str) -> str:
-    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
-
-    A word's second spelling follows the text. FTS5 then takes off English endings.
-    """
-    return f"{_in_one_form(text)} {_in_one_form(_second_spellings(text))}"
-
-
-def _in_one_form(text: str) -> str:
-    if "-\n" in text:  # it may be one word or two
-        text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
-    if "," in text:
-        text = re.sub(_GROUPED_NUMBER, lambda number: number[0].replace(",", ""), text)
-    if text.isascii():
-        return text
-    import unicodedata
-
-    apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
-    bare = re.sub(_ACCENTS, "", apart).translate(_PLAIN_LETTERS)
-    folded = unicodedata.normalize("NFC", bare)
-    return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
-
-
-def _second_spellings(text: str) -> str:
-    """Return "mueller" for "Müller", and "120 450" for "120,450", which may be a list."""
-    numbers = re.findall(_GROUPED_NUMBER, text) if "," in text else []
-    spellings = [number.replace(",", " ") for number in numbers if not number.endswith("000")]
-    if not text.isascii():
-        import unicodedata
-
-        words = re.findall(_WORD_TO_SPELL_OUT, unicodedata.normalize("NFC", text).lower())
-        spellings += [word.translate(_SPELT_OUT) for word in words]
-    return " ".join(spellings)
-
-
-def _character_pairs(run: str) -> list[str]:
-    """Return "ab", "bc" and "c" for "abc", so that each character starts one."""
-    return [run[start : start + 2] for start in range(len(run))]
-
-
-def words_in(text: str) -> list[str]:
-    """Return a text's words in order. None has a quote, so each can be quoted as mere text."""
-    return re.findall(_QUERY_WORD, _in_one_form(text).lower())
-
-
-def query_words(query: str) -> list[str]:
-    """Return the words to look for."""
-    spellings = [word for word in words_in(_second_spellings(query)) if not word.isdigit()]
-    words = list(dict.fromkeys([*words_in(query), *spellings]))
-    return (telling_words(words) or words)[:_MOST_QUERY_WORDS]
-
-
-def telling_words(words: list[str]) -> list[str]:
-    common = _STOP_WORDS.split()
-    return [word for word in words if word not in common and not _ends_a_pair(word, words)]
-
-
-def exact_phrases(query: str) -> list[str]:
-    """Return what a passage may have word for word: the query, and each code or date in it."""
-    phrases = []
-    whole = words_in(query)
-    if 1 < len(whole) <= _MOST_QUERY_WORDS:
-        phrases.append(" ".join(whole))
-    pieces = query.split()[:_MOST_QUERY_WORDS]
-    for index, piece in enumerate(pieces):
-        words = words_in(piece)
-        if re.search(r"\d", piece) and len("".join(words)) >= _SHORTEST_CODE:
-            phrases.append(" ".join(words))
-        elif re.fullmatch(r"\d{4}\W*", piece):  # a year may end a date in words
-            date = words_in(" ".join(pieces[max(index - 2, 0) : index + 1]))
-            if sum(word.isdigit() for word in date) > 1:
-                phrases.append(" ".join(date))
-    return list(dict.fromkeys(phrases))
-
-
-def _ends_a_pair(word: str, words: list[str]) -> bool:
-    return is_one_unspaced_character(word) and any(other[1:] == word for other in words)
-
-
-def is_one_unspaced_character(word: str) -> bool:
-    return len(word) == 1 and not word.isascii() and bool(re.match(_UNSPACED_RUN, word))
-
-
-# ======================================== documents/answers/claims.py
-# The names and numbers in an answer, and whether some texts have them.
-
-
-_SENTENCE = r"\S.*?(?:[.!?](?<![A-Z]\.)[\"')\u201d]*(?= +[^a-z0-9 ])|[\u3002\uff01\uff1f]|$)"
-_LIST_MARK = r"^(?:[-*>#]+ +|\d{1,2}[.)] +)+"
-_CLAIMED_NUMBER = r"[0-9](?:[.,]?[0-9])*"
-_CLAIMED_FILE = r"[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|txt|md|csv|eml|html?)\b"
-_SPACED_NUMBER = r"[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?"
-_LEAST_ROUNDED_TO_WHOLE = 100
-_LONGEST_INFLECTION = 3  # letters by which two forms of a word differ
-_SHORTEST_INFLECTED = 4
-
-
-class Claim(Record):
-    """A "number", a "file", a "name", or an "opener", whose capital may only start a sentence."""
-
-    kind: str
-    text: str
-    sentence: str
-
-
-def sentences_of(text: str) -> list[str]:
-    """Split a text into sentences, each within a line."""
-    return re.findall(_SENTENCE, text, re.MULTILINE)
-
-
-def claims_in(text: str) -> Iterator[Claim]:
-    for line in text.split("\n"):
-        for sentence in sentences_of(re.sub(_LIST_MARK, "", line.strip())):
-            for file in re.findall(_CLAIMED_FILE, sentence):
-                yield Claim("file", file, sentence)
-            for number in re.findall(_CLAIMED_NUMBER, sentence):
-                yield Claim("number", number, sentence)
-            for word in re.finditer(r"[^\W\d_]{2,}", sentence):
-                if word[0][0].isupper():
-                    is_first = not re.search(r"\w[^:|]*$", sentence[: word.start()])
-                    yield Claim("opener" if is_first else "name", word[0], sentence)
-
-
-class KnownText:
-    """Says whether some texts have a claim, however it is spelt, inflected or rounded."""
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        whole = "\n".join(texts)
-        self._values = SeenValues([whole])
-        self._words = set(words_in(searchable(whole)))
-        self._stems = {stem for word in self._words for stem in _stems_of(word)}
-        self._written = set(re.findall(_CLAIMED_NUMBER, whole))
-        self._numbers: set[float] = set()
-        for written in self._written:
-            parts = map(float, re.split("[.,]", written))  # of a list or a date, if it is no number
-            self._numbers.update(list(readings_of(written)) or parts)
-        for grouped in re.findall(_SPACED_NUMBER, whole):
-            self._numbers.update(readings_of(re.sub(r"[^0-9.,]", "", grouped)))
-
-    def has(self, claim: Claim) -> bool:
-        if claim.kind == "file":
-            return self._values.holds(claim.text)
-        if claim.kind == "number":
-            return self._has_number(claim.text)
-        return all(map(self._has_word, words_in(claim.text)))
-
-    def _has_word(self, word: str) -> bool:
-        return word in self._stems or not self._words.isdisjoint(_stems_of(word))
-
-    def _has_number(self, written: str) -> bool:
-        """Unlike a word, a number is not found within another: 25 is not in 1,250 or in 2.25."""
-        if written in self._written:  # such as a date or a clause's number
+    def is_followed_by(self, call: Json) -> bool:
+        """Say whether the next try passes the value that it was meant to."""
+        if not self.only_with:
             return True
-        for number in readings_of(written):
-            decimals = len(f"{number:.15g}".partition(".")[2])
-            if number in self._numbers:
-                return True
-            is_exact_enough = decimals or number >= _LEAST_ROUNDED_TO_WHOLE
-            if is_exact_enough and any(round(each, decimals) == number for each in self._numbers):
-                return True
-        return False
+        return any(value in self.only_with for value in call["input"].values())
 
 
-def _stems_of(word: str) -> list[str]:
-    shortest = max(len(word) - _LONGEST_INFLECTION, _SHORTEST_INFLECTED)
-    return [word, *(word[:length] for length in range(shortest, len(word)))]
+# ======================================== guidance/actions.py
+# The rules that judge a call before it runs. They read facts, and no list of words.
 
 
-# ======================================== documents/answers/citing.py
-# Finding the words that an answer rests on, and writing its list of sources.
+_MOST_RETRIES = 3
+_MOST_POLLS = 30
+_MOST_RESULTS_QUOTED = 3
+_UNMET = "The request's condition does not seem to hold."
+_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
+_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
+_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-QUOTE_START = "<quote>"
-_QUOTE = r"(?s)\s*<quote>(.*?)(?:</quote>|\Z)"
-SOURCES_START = r"[*_]*Sources?[*_]*:"
-_SOURCE_LINES = rf"(?:\n+{SOURCES_START}.*(?:\n[-*] .*)*)+\s*\Z"
-_STEM_LETTERS = 6
-_LEAST_SHARED_WORDS = 0.5  # of those that an answer's sentence adds to the question
-_MOST_SOURCES = 8
+def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to an action that the user's words do not ask for."""
+    name = call["name"]
+    wants_no_action = facts.wish("question", "general") > PROBABLE
+    if not wants_no_action and _is_needed(facts, name):
+        return None
+    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
+        return None
+    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
+    if facts.is_general(name):  # a question may well need a command, so the user decides
+        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
+    if wants_no_action:
+        doubt = f"The request does not ask for an action such as {name}."
+        return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
+    doubt = f"{name} does not seem to do what the request asks for."
+    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
 
 
-def without_citations(answer: str) -> tuple[str, list[str]]:
-    """Return an answer without its quotes and any list of sources, and the quotes."""
-    quotes = [quote.strip() for quote in re.findall(_QUOTE, answer)]
-    text = re.sub(_SOURCE_LINES, "", re.sub(_QUOTE, "", answer))
-    return text, list(filter(None, quotes))
+def _is_needed(facts: Facts, name: str) -> bool:
+    """Say whether a tool fits the request. A model is less sure of one that does only a part."""
+    need = facts.need_of(name)
+    if need > PROBABLE:
+        return True
+    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
 
 
-def citation_lines(sources: Iterable[Source]) -> str:
-    """Return what follows an answer: a line for each place."""
-    places = dict.fromkeys(joined_places(source.file, source.place) for source in sources)
-    lines = "".join(f"\nSource: {place}" for place in places)
-    return "\n" + lines if lines else ""
+def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a first action whose condition has not been checked, or does not hold."""
+    name = call["name"]
+    if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
+        return None
+    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
+    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
+    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
+    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
+    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
+        holds: bool | None = False
+    else:
+        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
+    if holds or not (results or facts.look_ups):
+        return None
+    if holds is None:
+        advice = "Not run: first look up whether the user's condition holds."
+        doubt = f"The request has a condition, which was not checked before {name}."
+        return Objection(advice, doubt, wanted=facts.look_ups)
+    advice = "Not run: the user's condition does not hold."
+    return Objection(advice, _UNMET, [name], is_firm=True)
 
 
-def located_quote(quote: str, excerpts: Sequence[Excerpt]) -> Source | None:
-    """Find a quote's words in their order, and return them as the document writes them."""
-    parts = [re.findall(r"\w+", part) for part in re.split(r"\.\.\.|…", quote)]
-    pattern = ".*?".join(r"\W+".join(map(re.escape, words)) for words in parts if words)
-    for excerpt in excerpts if pattern else ():
-        found = re.search(rf"(?<!\d){pattern}(?![.,]?\d)[.!?%]?", excerpt.text, re.I | re.DOTALL)
-        if found:
-            return Source(excerpt.file, excerpt.place, found[0])
+def _finding_in(line: str) -> bool | None:
+    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
+    if comparison := re.search(_COMPARISON, line):
+        left, sign, right = comparison.groups()
+        return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
+    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
+    return None if findings == ["unknown"] else findings == ["true"]
+
+
+def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a further action, where the user has asked for one."""
+    name = call["name"]
+    planned = [each for each in before if not _is_sibling(facts, call, each)]
+    others = [each["name"] for each in planned if not facts.is_safe(each)]
+    for each in facts.calls:
+        if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
+            others.append(each.tool)
+    if not others or facts.is_general(name) or _times_made(facts, call, before):
+        return None
+    several = facts.judge.chances(COUNT, facts.words).get("several", 1)
+    is_among_several = several * facts.need_of(name)  # both must hold
+    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
+        return None
+    if not (facts.writes(name) and any(map(facts.writes, others))):
+        return None
+    advice = "Not run: the user has asked for only one action. Tell them how it went."
+    doubt = f"The request does not seem to ask for {name} as well."
+    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
+
+
+def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on another thing than the one that the user means."""
+    name = call["name"]
+    value = _replacement_in(facts, call) or _other_address_in(facts, call)
+    value = value or facts.wrong_pick_in(name, call["input"])
+    if not (value and facts.writes(name)):
+        return None
+    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
+    return Objection(advice, f"{value} does not seem to be what the request means.")
+
+
+def _replacement_in(facts: Facts, call: Json) -> str:
+    """Return a value that stands where the user's own has failed, and does not follow from it."""
+    typed = SeenValues([facts.words])
+    values = dict(facts.values_of(call["name"], call["input"]))
+    for earlier in facts.calls:
+        if earlier.tool not in facts.tools:
+            continue
+        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
+            value = values.get(parameter, named)
+            if typed.holds(value) or not typed.holds(named):
+                continue
+            if not _follows_from(facts, value, named) and facts.state_of(earlier) == "failed":
+                return str(value)
+    return ""
+
+
+def _other_address_in(facts: Facts, call: Json) -> str:
+    """Return an address that was picked from a result, where that lists the user's one too."""
+    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
+    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
+    if any(map(passed.holds, named)):
+        return ""
+    results = (SeenValues([each.result]) for each in facts.successes)
+    lists = [result for result in results if any(map(result.holds, named))]
+    for _, value in facts.values_of(call["name"], call["input"]):
+        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
+            return str(value)
+    return ""
+
+
+def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
+    """Say whether a value is the full form of one that the user has named, or was found by it."""
+    if SeenValues([str(value)]).holds(named):
+        return True
+    for call in facts.calls:
+        was_asked_for = SeenValues([dump_json(call.arguments)]).holds(named)
+        if was_asked_for and call.outcome == "success" and SeenValues([call.result]).holds(value):
+            return True
+    return False
+
+
+def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on a thing that neither the user nor a good result has named."""
+    name = call["name"]
+    for argument in facts.guesses_in(name, call["input"]):
+        if _is_a_guess(facts, name, argument) and facts.writes(name):
+            quoted = f"{argument.parameter} {dump_json(argument.value)}"
+            return Objection(
+                f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
+                f"For {name}, {quoted} comes neither from the request nor from a result.",
+                wanted=() if facts.has_looked() else facts.look_ups,
+            )
     return None
 
 
-def _stems_in(text: str) -> set[str]:
-    words = telling_words(words_in(text))
-    return {word[:_STEM_LETTERS] if word.isalpha() else word for word in words}
+def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to passing the user's words for a thing, where a look-up could give its id."""
+    name = call["name"]
+    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
+        return None
+    described = facts.described_in(name, call["input"])
+    if not (described and facts.writes(name)):
+        return None
+    parameter, value = described[0]
+    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
+    return Objection(advice, wanted=facts.look_ups, is_once=True)
 
 
-def _quotable_parts(text: str) -> list[str]:
-    """Split a passage into its rows and sentences. In a PDF, a sentence runs over lines."""
-    parts = []
-    for paragraph in re.split(r"\n\n+|\n(?=[-#] |.* \|)", text):
-        start = 0
-        flat = paragraph.replace("\n", " ")
-        for sentence in [flat.strip()] if " |" in flat else sentences_of(flat):
-            start = flat.index(sentence, start)
-            parts.append(paragraph[start : start + len(sentence)])
-    return parts
+def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
+    """Say whether a value that has no source names an existing thing."""
+    text = str(argument.value)
+    if re.match(ADDRESS, text) and " " not in text:
+        return True
+    kinds = facts.kinds_of(name, argument)
+    if not kinds:
+        return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
+    if kinds["id"] < UNLIKELY:
+        return False
+    return not text.isdigit() or facts.judge.chances(NUMBER, facts.words, text).get("yes", 0) < SURE
 
 
-def sources_by_words(
-    answer: str, question: str, excerpts: Sequence[Excerpt], are_chosen: bool
-) -> list[Source]:
-    """For each sentence of an answer, find the one in the passages that has most of its words.
+def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
+    name = call["name"]
+    same = [each for each in facts.calls if each.is_same_as(call)]
+    made = _times_made(facts, call, before)
+    if same and is_unsettled(same[-1]) and facts.writes(name):
+        advice = "Not run: the first try may have worked. Check that, or tell the user."
+        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
+    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
+        asked = _times_asked(facts, call)
+        if made < asked or not (asked or same):  # unless we know better, one reply is one plan
+            return None
+        doubt = f"{name} has already run with these values."
+        return Objection("Not run: you have done this already.", doubt, [name], is_firm=asked > 0)
+    if not same:
+        return Objection("Not run: you have just made this call.") if made else None
+    last = same[-1]
+    since = facts.calls[facts.calls.index(last) + 1 :]
+    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
+        return None
+    tries = sum(each.result == last.result for each in same)
+    if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):
+        return None
+    result = one_line(last.result, LONGEST_QUOTE)
+    return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
 
-    If the passages `are_chosen` as the support, the answer gets a source even where it shares few.
-    """
-    asked = _stems_in(question)
-    candidates = [
-        (Source(excerpt.file, excerpt.place, part), _stems_in(part))
-        for excerpt in excerpts
-        for part in _quotable_parts(excerpt.text)
+
+def is_unsettled(call: EndedCall) -> bool:
+    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
+    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
+    return call.may_have_acted and bool(has_lost_it)
+
+
+def _most_tries(facts: Facts, call: EndedCall) -> int:
+    """Say how often a call may give this very result."""
+    state = facts.state_of(call)
+    if call.outcome == "denied" or state == "ok":
+        return 1
+    if state != "failed":
+        return _MOST_POLLS
+    if call.error and issubclass(call.error, LookupError):  # what is missing stays so
+        return 1
+    return 1 + _MOST_RETRIES
+
+
+def _times_made(facts: Facts, call: Json, before: list[Json]) -> int:
+    """Count the equal calls that have worked, and those that stand before it in its reply."""
+    worked = [each for each in facts.calls if each.is_same_as(call)]
+    worked = [each for each in worked if facts.state_of(each) != "failed"]
+    return len(worked) + sum(is_same_call(call, other) for other in before)
+
+
+def _times_asked(facts: Facts, call: Json) -> int:
+    """Return how often the user wants a call to be made, or 0 if the model cannot tell."""
+    chances = facts.judge.chances(TIMES, facts.words, call_text(call))
+    times = int(max(chances, key=chances.__getitem__, default=0))
+    if times < len(TIMES.options):
+        return times
+    return max([times, *map(int, re.findall(r"\b\d{2,3}\b", facts.words))])
+
+
+def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to opening a run with a tool that has nothing to do with the request."""
+    name = call["name"]
+    is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
+    if facts.calls or before or is_expected or facts.tools[name]._comes_first:
+        return None
+    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
+        return None
+    return Objection(f"Not run: {name} is not for this request.", barred=[name])
+
+
+def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a later call of a reply that may need the results of those before it."""
+    if not before or any(is_same_call(call, other) for other in before):
+        return None
+    later = Objection("Left for later, since it may need a result.")
+    if surely_waits(facts, call, before):
+        return later
+    if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
+        return None
+    if any(_is_sibling(facts, call, other) for other in before):
+        return None
+    if chances := facts.judge.chances(ORDER, facts.words):
+        return later if chances["chained"] > SURE else None
+    return later if facts.unseen_in(call["name"], call["input"]) else None
+
+
+def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
+    """Say whether a call does the same as another, for other things that the user has named."""
+    name = call["name"]
+    if other["name"] != name:
+        return False
+    values = facts.values_of(name, call["input"])
+    theirs = facts.values_of(name, other["input"])
+    free = {each.parameter for each in values}
+    choices = {key: value for key, value in call["input"].items() if key not in free}
+    if any(other["input"].get(key, value) != value for key, value in choices.items()):
+        return False
+    typed = SeenValues([facts.words])
+    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
+    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
+    own = [each for each in values if each not in theirs]
+    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
+    return any(is_named) and all(is_named)
+
+
+def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
+    """Say whether a call needs the results of other tools in its reply. This asks no model."""
+    others = [other for other in before if other["name"] != call["name"]]
+    if not facts.is_safe(call) and any(map(facts.is_safe, others)):
+        return True
+    values = facts.values_of(call["name"], call["input"]) if others else []
+    return not all(facts.is_told(each.value) for each in values)
+
+
+def is_same_call(call: Json, other: Json) -> bool:
+    return (call["name"], call["input"]) == (other["name"], other["input"])
+
+
+def call_text(call: Json) -> str:
+    return f"{call['name']} {one_line(dump_json(call['input']), LONGEST_QUOTE)}"
+
+
+class CallRule(Record):
+    """`judge` gets a call, and those before it in its reply."""
+
+    judge: Callable[[Facts, Json, list[Json]], Objection | None]
+    is_for_actions: bool = True  # a call that is safe passes it
+
+
+# The first objection counts.
+CALL_RULES = {
+    "order": CallRule(_order, is_for_actions=False),
+    "extra": CallRule(_extra),
+    "mandate": CallRule(_mandate),
+    "relevance": CallRule(_relevance, is_for_actions=False),
+    "repeat": CallRule(_repeat, is_for_actions=False),
+    "condition": CallRule(_condition),
+    "invention": CallRule(_invention),
+    "description": CallRule(_description),
+    "substitute": CallRule(_substitute),
+}
+
+
+# ======================================== guidance/answers.py
+# The rules that judge an answer: whether it comes too early, and whether it fits what happened.
+
+
+def _retry(facts: Facts) -> Objection | None:
+    """Object to giving up on a look-up whose exception says that another try may work."""
+    last = facts.calls[-1]
+    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
+        return None
+    if issubclass(last.error, (TimeoutError, ConnectionError)):
+        return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
+    if issubclass(last.error, ValueError):
+        advice = f"Call {last.tool} again, with its arguments corrected as the error says."
+        return Objection(advice, wanted=[last.tool])
+    return None
+
+
+def _wrong_guess(facts: Facts) -> Objection | None:
+    """Object to reporting that a thing is missing, where the model has made its name up."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    guess = _failed_guess(facts) if others else ""
+    if not guess:
+        return None
+    return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
+
+
+def _failed_guess(facts: Facts) -> str:
+    """Quote a made-up value on which the last call has failed, or return ""."""
+    last = facts.calls[-1]
+    guesses = facts.guesses_in(last.tool, last.arguments)
+    return dump_json(guesses[0].value) if guesses else ""
+
+
+def _overlooked(facts: Facts) -> Objection | None:
+    """Object to answering a question about a thing that no look-up was about."""
+    code = _overlooked_code(facts)
+    if not code:
+        return None
+    advice = f"You have not looked {code} up yet. Do that now."
+    return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
+
+
+def _overlooked_code(facts: Facts) -> str:
+    """Return an id or an address in a question, if no call and no result has had any of them."""
+    codes = codes_in(facts.words)
+    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
+    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
+        return ""
+    return codes[0]
+
+
+def _mix_up(facts: Facts) -> Objection | None:
+    """Object to giving up on the first look-up, since its value may be meant for another tool."""
+    last = facts.calls[-1]
+    others = [name for name in facts.look_ups if name != last.tool]
+    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
+        return None
+    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
+    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
+
+
+# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
+ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
+    "retry": _retry,
+    "wrong-guess": _wrong_guess,
+    "mix-up": _mix_up,
+    "overlooked": _overlooked,
+}
+
+
+def lacks_an_action(facts: Facts) -> bool:
+    """Say whether an action was asked for or tried, and none has run."""
+    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
+    may_be_wanted = facts.wish("question", "general") < LIKELY
+    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
+    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
+
+
+def checked_answer(facts: Facts, reply: Reply) -> Reply:
+    """Return an answer with its doubts. One that reports an action which never ran is replaced."""
+    text = text_of(reply.content)
+    if not lacks_an_action(facts):
+        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
+    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
+    claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
+    if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
+        doubt = "The model reported an action that failed or never ran, so its answer is left out."
+        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+    doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
+    if not claim or facts.wish("action") > LIKELY:
+        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
+        if claim.get("unable", 0) < LIKELY:
+            doubts.append("The request seems to ask for an action, and none has succeeded.")
+    return reply._replace(doubts=doubts)
+
+
+def doubts_of_actions(facts: Facts) -> list[str]:
+    """List the actions that a report of success would pass over."""
+    done = facts.actions_done()
+    tools_done = {call.tool for call in done}
+    doubts = []
+    for place, call in enumerate(facts.calls):
+        if is_unsettled(call):
+            doubts.append(_may_have_run(call.tool))
+        elif call.may_have_acted and facts.state_of(call) == "failed":
+            done_since = {each.tool for each in facts.calls[place:] if each in done}
+            if call.tool not in done_since and facts.writes(call.tool):
+                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
+    for held in facts.held_back:
+        if not held.is_firm and held.call["name"] not in tools_done:
+            doubts.append(held.doubt)
+    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
+        doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
+    return doubts
+
+
+def _may_have_run(tool: str) -> str:
+    return f"{tool} gave no answer, so it may or may not have run."
+
+
+def _account(facts: Facts) -> str:
+    """Say what has happened, from the calls alone."""
+    tried = [call for call in facts.calls if call.may_have_acted]
+    sentences = [] if tried else ["No action has run for this request."]
+    for call in (tried or facts.calls)[-1:]:
+        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
+    return " ".join(sentences)
+
+
+def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
+    """List what an answer cannot have from the look-ups that were made."""
+    if not facts.calls:
+        is_from_memory = facts.look_ups and len(facts.request.messages) == 1
+        is_doubted = is_from_memory and facts.wish("question") > SURE
+        return ["The answer rests on no look-up."] if is_doubted else []
+    doubts = []
+    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
+    known = [passed, facts.typed, *(result for result, _ in facts.results)]
+    numbers = [
+        number
+        for number in numbers_written_in(text)
+        if not any(source.holds_number(number) for source in known)
     ]
-    if not candidates:
-        return []
+    if numbers:
+        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
+    last = facts.calls[-1]
+    if last.tool not in facts.look_ups:
+        return doubts
+    if guess := _failed_guess(facts):
+        doubts.append(f"The last look-up failed on {guess}, which was a guess.")
+    if code := _overlooked_code(facts):
+        doubts.append(f"No look-up was about {code}.")
+    if value := facts.wrong_pick_in(last.tool, last.arguments):
+        doubts.append(f"The answer rests on {value}, which may not be what the request means.")
+    return doubts
 
-    def best_for(added: set[str]) -> tuple[Source, set[str]]:
-        return max(candidates, key=lambda each: 2 * len(each[1] & added) + len(each[1] & asked))
 
-    sources = []
-    for sentence in sentences_of(answer):
-        added = _stems_in(sentence) - asked
-        source, stems = best_for(added)
-        has_its_number = any(stem.isdigit() for stem in stems & added) and stems & asked
-        if added and (has_its_number or len(stems & added) >= _LEAST_SHARED_WORDS * len(added)):
-            sources.append(source)
-    if are_chosen and not sources:
-        added = _stems_in(answer) - asked
-        source, stems = best_for(added)
-        sources = [source if stems & (added | asked) else Source(*excerpts[0])]
-    return list(dict.fromkeys(sources))[:_MOST_SOURCES]
+# ======================================== guidance/markup.py
+# Recognising a call that a model has written into its prose, where nothing runs it.
+
+
+_CALL_TAG = r"<tool_call>|<\|tool_call\w*\|?>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
+_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
+
+
+class WrittenCall(Record):
+    start: int
+    tool: str
+
+
+def written_call(text: str, request: Request) -> WrittenCall | None:
+    """Find the first call to one of a request's tools. A tag by itself may be a text's subject."""
+    name = "(" + "|".join(re.escape(spec.name) for spec in request.tools) + r")(?![\w-])"
+    tagged = rf'(?:{_CALL_TAG})[\s\[{{]*(?:"?name"?\s*[:=]\s*")?{name}'
+    as_json = rf'\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
+    found = re.search(rf"(?:```\w*\s*)?(?:{tagged}|(?=\S){as_json})", text)
+    if not (found and request.tools):
+        return None
+    return WrittenCall(found.start(), found[1] or found[2])
+
+
+class MarkupScreen:
+    """Passes a streamed text on, up to the place where it starts to write a call."""
+
+    def __init__(self, request: Request) -> None:
+        self.held = ""
+        self._is_closed = False
+        self._request = request
+
+    def passed(self, piece: str) -> str:
+        """Take a piece, and return the text that is now known to come before any call."""
+        if self._is_closed:
+            return ""
+        text = self.held + piece
+        if found := written_call(text, self._request):
+            self._is_closed = True
+            self.held = ""
+            return text[: found.start]
+        opener = re.search(_POSSIBLE_START, text)
+        end = opener.start() if opener else len(text)
+        self.held = text[end:]
+        return text[:end]
+
+
+# ======================================== guidance/shortlist.py
+# Choosing the few tools that fit a conversation, out of more than a small model should read.
+
+
+_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
+_TOOLS_FOR_A_PROMPT = 6
+_TOOLS_FOR_A_SEARCH = 4
+_PROMPTS_CONSIDERED = 3
+_LONGEST_NAME_LIST = 1200  # characters
+_NAME_WEIGHT = 3
+_BACKGROUND_WEIGHT = 0.3
+_SEARCH_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}},
+    "required": ["query"],
+}
+
+
+class ToolShortlist:
+    """The tools of one run that are on offer, and the search that adds to them."""
+
+    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
+        specs = [tools[name]._spec for name in sorted(tools)]
+        self._specs = specs
+        self._search_name = search_name
+        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
+        is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
+        self._stems = {spec.name: _tool_stems(spec) for spec in specs if is_needed}
+        self._added: list[str] = []
+
+    def offered(self, request: Request) -> list[ToolSpec]:
+        """List the tools to show. They change rarely, since each change voids the prompt cache."""
+        if not self._stems:
+            return list(self._specs)
+        prompts = [message.text for message in request.messages if message.role == "user"]
+        names = set(self._added)
+        for prompt in list(filter(None, prompts))[-_PROMPTS_CONSIDERED:]:
+            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
+        for message in request.messages:
+            names.update(call["name"] for call in message.blocks("tool_use"))
+        shown = [spec for spec in self._specs if spec.name in names]
+        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
+        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
+        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
+
+    def add(self, names: Sequence[str]) -> None:
+        self._added += names
+
+    def is_search(self, call: Json) -> bool:
+        return bool(self._stems) and call["name"] == self._search_name
+
+    def search(self, call: Json) -> str:
+        """Put the tools that fit a call's query on offer, and tell the model."""
+        query = str(call["input"].get("query", ""))
+        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
+        found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
+        self.add(found)
+        return f"You can now call: {', '.join(found)}." if found else "No tool fits that."
+
+    def _ranked(self, text: str, background: str = "") -> list[str]:
+        """Name the tools that share words with a text, the best first."""
+        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
+        wanted.update(dict.fromkeys(word_stems(text), 1.0))
+        scores = overlap_scores(wanted, self._stems)
+        return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
+
+
+def _tool_stems(spec: ToolSpec) -> dict[str, float]:
+    """Weigh the stems of a tool's name, description and parameters."""
+    parameters = " ".join(spec.schema.get("properties") or ())
+    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
+    return {**stems, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
+
+
+# ======================================== guidance/guide.py
+# A wrapper around a small model, which asks again where a step would go wrong.
+
+
+_MOST_OBJECTIONS = 4  # in one step
+_MOST_URGINGS = 3  # to go on where the model would answer, in one run
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+_WORKING_METHOD = (
+    "Work step by step, with one tool after another. Use only ids and values that the user or a "
+    "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
+    "for what a tool can find. If no tool is needed, answer from your own knowledge. "
+    "Keep your answer short."
+)
+_ANSWER_PURPOSE = (
+    "Write your reply to the user. Use it once every part of the request is done, "
+    "or if no other tool is needed."
+)
+_NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
+_REMINDER = 'Now give me your short reply to my request: "{request}"'
+_GIVE_UP = "Stop here. Say what you have done, and what you could not do."
+
+
+def is_guided(model: Model, config: Config) -> bool:
+    """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
+    return config.flag("agent.guidance", default=model.takes_constraints)
+
+
+class GuidedModel(Model):
+    """Guides a model through one run.
+
+    A reply that a rule objects to, and the advice, are an aside: the model sees them for the rest
+    of that step, and the history never does.
+    """
+
+    reports_attempts = True
+
+    def __init__(self, model: Model, assignment: Assignment, scope: RunScope) -> None:
+        tools = assignment.tools
+        self.name = model.name
+        self._model = model
+        self._assignment = assignment
+        self._scope = scope
+        self._judge = Judge(scope.model, scope)
+        self._first = [name for name, tool in tools.items() if tool._comes_first]
+        self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
+        self._shortlist.add([*assignment.required, *self._first])
+        # A model that thinks would think once for the choice, and again for the answer.
+        can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
+        may_answer = can_choose and not assignment.required
+        self._answer_tool = _unused_name("answer", tools) if may_answer else ""
+        self._held_back: list[HeldBack] = []
+        self._urgings = 0
+        self._spent_rules: set[str] = set()
+        self._has_shown_text = False  # of the last reply
+
+    def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
+        """Make a request as the model sees it."""
+        tools = self._shortlist.offered(request)
+        if self._answer_tool:
+            parameters = _output_fields(request) or _NO_PARAMETERS
+            tools.append(ToolSpec(self._answer_tool, _ANSWER_PURPOSE, parameters))
+        system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
+        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
+        facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
+        reply = self._sound_reply(facts)
+        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
+            scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
+        if self._has_shown_text:
+            return reply
+        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
+            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
+        scope.show("text", text_of(reply.content))
+        return reply
+
+    def _sound_reply(self, facts: Facts) -> Reply:
+        """Ask until no rule objects. Each try must follow the objection to the one before."""
+        barred: set[str] = set()
+        aside: list[Message] = []
+        objection = Objection("", wanted=() if facts.calls else self._first)
+        for _ in range(_MOST_OBJECTIONS + 1):
+            barred |= {*objection.barred, *self._futile_tools(facts)}
+            shown = self.shown(facts.request, aside)
+            asked = self._constrained(shown, facts, barred, objection.wanted)
+            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
+            if aside:  # signed thinking holds only after the very messages that it was written for
+                reply = reply._replace(origin="")
+            call = next(iter(_calls_of(reply)), None)
+            if reply.stop == "max_tokens" and not call:
+                return self._checked(facts, reply)
+            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
+                return reply
+
+            if call and not objection.is_followed_by(call):
+                return self._checked(facts, self._written_answer(facts))
+            if call and call["name"] != self._answer_tool:
+                verdict = self._verdict_on_calls(facts, reply)
+            else:
+                verdict = self._verdict_on_answering(facts, reply, aside, barred)
+            if isinstance(verdict, Reply):
+                return verdict
+            objection = verdict
+            self._report(objection, call)
+            if objection.is_once:
+                self._spent_rules.add(objection.rule)
+            aside += _exchange(call, objection.advice, len(aside))
+        return self._give_up(facts)
+
+    def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
+        call = _calls_of(reply)[0]
+        objection = self._objection_to(facts, call, [])
+        if not objection:
+            return self._up_to_an_objection(reply, facts)
+        if self._insists(call, objection):
+            return Reply([call], usage=reply.usage, doubts=[objection.doubt])
+        if objection.doubt:
+            held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
+            self._held_back.append(held)
+        return objection
+
+    def _verdict_on_answering(
+        self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
+    ) -> Reply | Objection:
+        objection = self._reason_to_go_on(facts, aside)
+        if not objection:
+            reply = self._answer(facts, reply)
+            objection = self._objection_to_markup(facts, reply, barred)
+        if not objection:
+            return self._checked(facts, reply)
+        self._urgings += 1
+        return objection
+
+    def _insists(self, call: Json, objection: Objection) -> bool:
+        """Say whether an action has gone back to the model before, for this very reason."""
+        if objection.is_firm and self._model.takes_constraints:
+            return False
+        same = (each for each in self._held_back if is_same_call(call, each.call))
+        return any(each.doubt == objection.doubt for each in same)
+
+    def _futile_tools(self, facts: Facts) -> set[str]:
+        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
+        done = {call.tool for call in facts.successes}
+        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
+        for held in self._held_back:
+            if held.is_firm and held.successes == len(facts.successes):
+                barred.add(held.call["name"])
+        if self._held_back and facts.wish("question") > SURE:
+            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
+            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
+            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
+            barred.update(filter(facts.writes, particular))
+        return barred
+
+    def _constrained(
+        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
+    ) -> Request:
+        """Say which tools may be called, with answering as one of them."""
+        if shown.tool_choice == "none" or not self._model.takes_constraints:
+            return shown
+        names = [spec.name for spec in shown.tools if spec.name not in barred]
+        if not names:
+            return shown._replace(tool_choice="none")
+        if shown.tool_choice == "any" and not barred:
+            names = [name for name in names if name != self._answer_tool]
+        wanted = [name for name in names if name in wanted]
+        must_call = wanted or self._answer_tool or facts.required
+        return shown._replace(
+            tool_choice="any" if must_call else shown.tool_choice,
+            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
+        )
+
+    def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
+        """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
+        if asked.constraints and asked.tool_choice == "any":
+            return False
+        can_act = len(facts.look_ups) < len(facts.tools)
+        if can_act and not any(call.may_have_acted for call in facts.successes):
+            return False  # the text may report a call that follows it, and is then turned down
+        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
+
+    def _ask(self, request: Request, is_shown: bool) -> Reply:
+        """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
+        screen = MarkupScreen(request)
+        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
+            reply = ask_of(self._model, request, self._scope)
+        self._scope.show("text", screen.held)
+        self._has_shown_text = is_shown
+        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
+            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
+        return reply
+
+    def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+        if self._shortlist.is_search(call):
+            return Objection(self._shortlist.search(call), rule="search")
+        if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
+            return None
+        for name, (rule, is_for_actions) in CALL_RULES.items():
+            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
+                continue
+            if objection := rule(facts, call, before):
+                return objection._replace(rule=name)
+        return None
+
+    def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
+        """End a reply before the first of its later calls that cannot run yet."""
+        calls = _calls_of(reply)
+        for place, call in enumerate(calls[1:], 1):
+            before = [each for each in calls[:place] if each["name"] in facts.tools]
+            objection = self._objection_to(facts, call, before)
+            if objection:
+                self._report(objection, call)
+            if objection or call["name"] not in facts.tools:
+                end = next(index for index, block in enumerate(reply.content) if block is call)
+                return reply._replace(content=reply.content[:end])
+        return reply
+
+    def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
+        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
+        was_denied = any(call.outcome == "denied" for call in facts.calls)
+        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
+        if has_just_looked and may_urge and not (was_denied or aside):
+            for name, rule in ANSWER_RULES.items():
+                if name not in self._spent_rules and (objection := rule(facts)):
+                    return objection._replace(rule=name)
+        return None
+
+    def _objection_to_markup(
+        self, facts: Facts, reply: Reply, barred: Collection[str]
+    ) -> Objection | None:
+        found = written_call(text_of(reply.content), self.shown(facts.request))
+        is_settled = self._answer_tool and (barred or self._held_back)
+        if not found or found.tool not in facts.tools or is_settled:
+            return None
+        advice = "A call written into your text does not run. Make a tool call, or leave it out."
+        return Objection(advice, wanted=[found.tool], rule="markup")
+
+    def _answer(self, facts: Facts, choice: Reply) -> Reply:
+        """Get the answer that the model has chosen to give. A typed one is in its choice."""
+        request = facts.request
+        if not _calls_of(choice):
+            return choice
+        if _output_fields(request):
+            call = _calls_of(choice)[0]
+            text = "" if "fault" in call else dump_json(call["input"])
+            return choice._replace(content=[text_block(text)])
+        return self._written_answer(facts)
+
+    def _written_answer(self, facts: Facts) -> Reply:
+        request = facts.request
+        lacks_action = lacks_an_action(facts)
+        if len(request.messages) == 1 and facts.wish("general") > LIKELY:
+            # Beside its tools, a small model declines what none of them is for.
+            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
+        aside = []
+        has_tried = any(call.may_have_acted for call in facts.calls)
+        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
+            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
+            aside.append(Message("user", [text_block(note)]))
+        elif len(facts.calls) > 1 and not request.output_schema:
+            # Some models get results as the user's turns, and forget which one was the request.
+            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
+        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
+
+    def _checked(self, facts: Facts, reply: Reply) -> Reply:
+        text = text_of(reply.content)
+        if found := written_call(text, self.shown(facts.request)):
+            reply = reply._replace(content=[text_block(text[: found.start])])
+        return checked_answer(facts, reply)
+
+    def _give_up(self, facts: Facts) -> Reply:
+        shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
+        reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
+        prose = reply._replace(content=[text_block(text_of(reply.content))])
+        return self._checked(facts, prose)._replace(stop="stuck", origin="")
+
+    def _report(self, objection: Objection, call: Json | None) -> None:
+        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
+        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
+
+
+def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
+    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
+    *before, call = calls
+    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
+        return True
+    return surely_waits(facts, call, before)
+
+
+def _output_fields(request: Request) -> Json | None:
+    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
+    schema = request.output_schema
+    return schema if schema and schema.get("type") == "object" else None
+
+
+def _calls_of(reply: Reply) -> list[Json]:
+    return [block for block in reply.content if block["type"] == "tool_use"]
+
+
+def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
+    """Make the messages that show a model its call, and the advice as the result."""
+    if not call:
+        return [Message("user", [text_block(advice)])]
+    call = {**call, "id": f"aside{number:04}"}
+    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 # ======================================== documents/readers/delimited.py
@@ -21925,6 +22421,8 @@ _ELEMENT_MARKS = {
     "pre": ("\n\n```\n", "\n```\n\n"),
 }
 _NO_ELEMENT_MARKS = ("", "")
+_EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
+_HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
 _UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 _WIDEST_CELL = 1000  # columns; the limits that browsers have
@@ -21972,7 +22470,7 @@ class _HtmlTable:
         self.cell: _Flow | None = None
         self.is_layout = is_layout
         self.has_headings = False
-        self.has_page_parts = False  # such as another table
+        self.holds_a_table = False
 
     def start_row(self) -> None:
         self.rows.append([])
@@ -21995,7 +22493,9 @@ class _HtmlTable:
                 blocks.append("".join(flow.pieces).strip())
                 builder.add_cell(blocks[-1], width, height)
         table = builder.table()
-        if self.is_layout or table.width < 2 or (self.has_page_parts and not self.has_headings):
+        has_chapters = any(re.search(r"(?m)^#+ .*\n\n", block) for block in blocks)
+        has_page_parts = self.holds_a_table or has_chapters
+        if self.is_layout or table.width < 2 or (has_page_parts and not self.has_headings):
             return "\n\n".join(filter(None, blocks))
         return table.text
 
@@ -22003,6 +22503,13 @@ class _HtmlTable:
 def _span_of(attribute: str | None, most: int) -> int:
     digits = re.match(r"\s*([0-9]{1,6})", attribute or "")
     return min(max(int(digits[1]), 1), most) if digits else 1
+
+
+def _is_hidden_element(tag: str, attributes: dict[str, str | None]) -> bool:
+    if tag in _EMPTY_ELEMENTS:
+        return False
+    style = attributes.get("style") or ""
+    return "hidden" in attributes or bool(re.search(_HIDING_STYLE, style))
 
 
 class _PageText:
@@ -22015,6 +22522,8 @@ class _PageText:
         self._tables: list[_HtmlTable] = []
         self._next_items: list[int | None] = []  # for each open list; None if it has bullets
         self._unseen = ""  # the element whose content is being skipped
+        self._hidden: list[str] = []  # an element that is not shown, and those like it within
+        self._hidden_has_text = False
         self._in_pre = False
         self._link_target = ""
         self._link_has_text = False
@@ -22039,6 +22548,8 @@ class _PageText:
             return
         attributes = dict(pairs)
         self._positions.setdefault(tag, len(self._page.pieces))
+        if tag in self._hidden or (not self._hidden and _is_hidden_element(tag, attributes)):
+            self._hidden.append(tag)
         if self._start_in_table(tag, attributes):
             return
         self._flow.mark(self._opening(tag, attributes))
@@ -22067,8 +22578,8 @@ class _PageText:
     def _start_in_table(self, tag: str, attributes: dict[str, str | None]) -> bool:
         """Say whether the element is a part of a table, which needs nothing else."""
         table = self._tables[-1] if self._tables else None
-        if table and tag in ("table", *_HEADING_ELEMENTS):
-            table.has_page_parts = True
+        if table and tag == "table":
+            table.holds_a_table = True
         if tag == "table" and len(self._tables) < _DEEPEST_TABLES:
             self._tables.append(_HtmlTable(attributes.get("role") == "presentation"))
         elif table and tag == "tr":
@@ -22085,6 +22596,11 @@ class _PageText:
             if tag == self._unseen:
                 self._unseen = ""
             return
+        if tag in self._hidden:
+            self._hidden.pop()
+            if self._hidden_has_text and not self._hidden:
+                self._flow.add(")")
+                self._hidden_has_text = False
         if self._tables and tag == "table":
             self._close_table()
         elif self._tables and tag in ("td", "th", "tr"):
@@ -22113,6 +22629,9 @@ class _PageText:
             text = re.sub(r"\s+", " ", text)
             if flow.ending[-1].isspace():
                 text = text.lstrip()
+        if self._hidden and text.strip() and not self._hidden_has_text:
+            self._hidden_has_text = True
+            text = f"(hidden: {text}"
         self._link_has_text |= bool(text)
         flow.add(text)
 
@@ -24681,960 +25200,118 @@ def found_file(path: str) -> FoundFile:
     return (path, f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns}", "")
 
 
-# ======================================== guidance/objection.py
-# What a rule has against a step.
-
-
-class Objection(Record):
-    """Why a step is not taken.
-
-    Args:
-        advice: What the model is told.
-        doubt: What the user is told, if the model insists on this action.
-        barred: Under a grammar, these tools cannot be called again in this step.
-        wanted: Under a grammar, the next try must call one of these tools.
-        only_with: If the next try passes none of these values, the model answers after all.
-        is_firm: The doubt is as good as certain. Under a grammar the model then cannot insist.
-        is_once: The rule may well be wrong, so it is heard only once in a run.
-        rule: The name of the rule, which the guide fills in.
-    """
-
-    advice: str
-    doubt: str = ""
-    barred: Sequence[str] = ()
-    wanted: Sequence[str] = ()
-    only_with: Sequence[object] = ()
-    is_firm: bool = False
-    is_once: bool = False
-    rule: str = ""
-
-    def is_followed_by(self, call: Json) -> bool:
-        """Say whether the next try passes the value that it was meant to."""
-        if not self.only_with:
-            return True
-        return any(value in self.only_with for value in call["input"].values())
-
-
-# ======================================== guidance/actions.py
-# The rules that judge a call before it runs. They read facts, and no list of words.
-
-
-_MOST_RETRIES = 3
-_MOST_POLLS = 30
-_MOST_RESULTS_QUOTED = 3
-_UNMET = "The request's condition does not seem to hold."
-_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
-_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
-_OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-
-
-def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to an action that the user's words do not ask for."""
-    name = call["name"]
-    wants_no_action = facts.wish("question", "general") > PROBABLE
-    if not wants_no_action and _is_needed(facts, name):
-        return None
-    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
-        return None
-    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
-    if facts.is_general(name):  # a question may well need a command, so the user decides
-        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
-    if wants_no_action:
-        doubt = f"The request does not ask for an action such as {name}."
-        return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
-    doubt = f"{name} does not seem to do what the request asks for."
-    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
-
-
-def _is_needed(facts: Facts, name: str) -> bool:
-    """Say whether a tool fits the request. A model is less sure of one that does only a part."""
-    need = facts.need_of(name)
-    if need > PROBABLE:
-        return True
-    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
-
-
-def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a first action whose condition has not been checked, or does not hold."""
-    name = call["name"]
-    if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
-        return None
-    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
-    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
-    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
-    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
-        holds: bool | None = False
-    else:
-        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
-    if holds or not (results or facts.look_ups):
-        return None
-    if holds is None:
-        advice = "Not run: first look up whether the user's condition holds."
-        doubt = f"The request has a condition, which was not checked before {name}."
-        return Objection(advice, doubt, wanted=facts.look_ups)
-    advice = "Not run: the user's condition does not hold."
-    return Objection(advice, _UNMET, [name], is_firm=True)
-
-
-def _finding_in(line: str) -> bool | None:
-    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
-    if comparison := re.search(_COMPARISON, line):
-        left, sign, right = comparison.groups()
-        return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
-    return None if findings == ["unknown"] else findings == ["true"]
-
-
-def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a further action, where the user has asked for one."""
-    name = call["name"]
-    planned = [each for each in before if not _is_sibling(facts, call, each)]
-    others = [each["name"] for each in planned if not facts.is_safe(each)]
-    for each in facts.calls:
-        if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
-            others.append(each.tool)
-    if not others or facts.is_general(name) or _times_made(facts, call, before):
-        return None
-    several = facts.judge.chances(COUNT, facts.words).get("several", 1)
-    is_among_several = several * facts.need_of(name)  # both must hold
-    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
-        return None
-    if not (facts.writes(name) and any(map(facts.writes, others))):
-        return None
-    advice = "Not run: the user has asked for only one action. Tell them how it went."
-    doubt = f"The request does not seem to ask for {name} as well."
-    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
-
-
-def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to acting on another thing than the one that the user means."""
-    name = call["name"]
-    value = _replacement_in(facts, call) or _other_address_in(facts, call)
-    value = value or facts.wrong_pick_in(name, call["input"])
-    if not (value and facts.writes(name)):
-        return None
-    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
-    return Objection(advice, f"{value} does not seem to be what the request means.")
-
-
-def _replacement_in(facts: Facts, call: Json) -> str:
-    """Return a value that stands where the user's own has failed, and does not follow from it."""
-    typed = SeenValues([facts.words])
-    values = dict(facts.values_of(call["name"], call["input"]))
-    for earlier in facts.calls:
-        if earlier.tool not in facts.tools:
-            continue
-        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
-            value = values.get(parameter, named)
-            if typed.holds(value) or not typed.holds(named):
-                continue
-            if not _follows_from(facts, value, named) and facts.state_of(earlier) == "failed":
-                return str(value)
-    return ""
-
-
-def _other_address_in(facts: Facts, call: Json) -> str:
-    """Return an address that was picked from a result, where that lists the user's one too."""
-    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
-    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
-    if any(map(passed.holds, named)):
-        return ""
-    results = (SeenValues([each.result]) for each in facts.successes)
-    lists = [result for result in results if any(map(result.holds, named))]
-    for _, value in facts.values_of(call["name"], call["input"]):
-        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
-            return str(value)
-    return ""
-
-
-def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
-    """Say whether a value is the full form of one that the user has named, or was found by it."""
-    if SeenValues([str(value)]).holds(named):
-        return True
-    for call in facts.calls:
-        was_asked_for = SeenValues([dump_json(call.arguments)]).holds(named)
-        if was_asked_for and call.outcome == "success" and SeenValues([call.result]).holds(value):
-            return True
-    return False
-
-
-def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to acting on a thing that neither the user nor a good result has named."""
-    name = call["name"]
-    for argument in facts.guesses_in(name, call["input"]):
-        if _is_a_guess(facts, name, argument) and facts.writes(name):
-            quoted = f"{argument.parameter} {dump_json(argument.value)}"
-            return Objection(
-                f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
-                f"For {name}, {quoted} comes neither from the request nor from a result.",
-                wanted=() if facts.has_looked() else facts.look_ups,
-            )
-    return None
-
-
-def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to passing the user's words for a thing, where a look-up could give its id."""
-    name = call["name"]
-    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
-        return None
-    described = facts.described_in(name, call["input"])
-    if not (described and facts.writes(name)):
-        return None
-    parameter, value = described[0]
-    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
-    return Objection(advice, wanted=facts.look_ups, is_once=True)
-
-
-def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
-    """Say whether a value that has no source names an existing thing."""
-    text = str(argument.value)
-    if re.match(ADDRESS, text) and " " not in text:
-        return True
-    kinds = facts.kinds_of(name, argument)
-    if not kinds:
-        return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
-    if kinds["id"] < UNLIKELY:
-        return False
-    return not text.isdigit() or facts.judge.chances(NUMBER, facts.words, text).get("yes", 0) < SURE
-
-
-def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
-    name = call["name"]
-    same = [each for each in facts.calls if each.is_same_as(call)]
-    made = _times_made(facts, call, before)
-    if same and is_unsettled(same[-1]) and facts.writes(name):
-        advice = "Not run: the first try may have worked. Check that, or tell the user."
-        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
-    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
-        asked = _times_asked(facts, call)
-        if made < asked or not (asked or same):  # unless we know better, one reply is one plan
-            return None
-        doubt = f"{name} has already run with these values."
-        return Objection("Not run: you have done this already.", doubt, [name], is_firm=asked > 0)
-    if not same:
-        return Objection("Not run: you have just made this call.") if made else None
-    last = same[-1]
-    since = facts.calls[facts.calls.index(last) + 1 :]
-    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
-        return None
-    tries = sum(each.result == last.result for each in same)
-    if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):
-        return None
-    result = one_line(last.result, LONGEST_QUOTE)
-    return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
-
-
-def is_unsettled(call: EndedCall) -> bool:
-    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
-    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
-    return call.may_have_acted and bool(has_lost_it)
-
-
-def _most_tries(facts: Facts, call: EndedCall) -> int:
-    """Say how often a call may give this very result."""
-    state = facts.state_of(call)
-    if call.outcome == "denied" or state == "ok":
-        return 1
-    if state != "failed":
-        return _MOST_POLLS
-    if call.error and issubclass(call.error, LookupError):  # what is missing stays so
-        return 1
-    return 1 + _MOST_RETRIES
-
-
-def _times_made(facts: Facts, call: Json, before: list[Json]) -> int:
-    """Count the equal calls that have worked, and those that stand before it in its reply."""
-    worked = [each for each in facts.calls if each.is_same_as(call)]
-    worked = [each for each in worked if facts.state_of(each) != "failed"]
-    return len(worked) + sum(is_same_call(call, other) for other in before)
-
-
-def _times_asked(facts: Facts, call: Json) -> int:
-    """Return how often the user wants a call to be made, or 0 if the model cannot tell."""
-    chances = facts.judge.chances(TIMES, facts.words, call_text(call))
-    times = int(max(chances, key=chances.__getitem__, default=0))
-    if times < len(TIMES.options):
-        return times
-    return max([times, *map(int, re.findall(r"\b\d{2,3}\b", facts.words))])
-
-
-def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to opening a run with a tool that has nothing to do with the request."""
-    name = call["name"]
-    is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
-    if facts.calls or before or is_expected or facts.tools[name]._comes_first:
-        return None
-    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
-        return None
-    return Objection(f"Not run: {name} is not for this request.", barred=[name])
-
-
-def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a later call of a reply that may need the results of those before it."""
-    if not before or any(is_same_call(call, other) for other in before):
-        return None
-    later = Objection("Left for later, since it may need a result.")
-    if surely_waits(facts, call, before):
-        return later
-    if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
-        return None
-    if any(_is_sibling(facts, call, other) for other in before):
-        return None
-    if chances := facts.judge.chances(ORDER, facts.words):
-        return later if chances["chained"] > SURE else None
-    return later if facts.unseen_in(call["name"], call["input"]) else None
-
-
-def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
-    """Say whether a call does the same as another, for other things that the user has named."""
-    name = call["name"]
-    if other["name"] != name:
-        return False
-    values = facts.values_of(name, call["input"])
-    theirs = facts.values_of(name, other["input"])
-    free = {each.parameter for each in values}
-    choices = {key: value for key, value in call["input"].items() if key not in free}
-    if any(other["input"].get(key, value) != value for key, value in choices.items()):
-        return False
-    typed = SeenValues([facts.words])
-    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
-    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
-    own = [each for each in values if each not in theirs]
-    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
-    return any(is_named) and all(is_named)
-
-
-def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
-    """Say whether a call needs the results of other tools in its reply. This asks no model."""
-    others = [other for other in before if other["name"] != call["name"]]
-    if not facts.is_safe(call) and any(map(facts.is_safe, others)):
-        return True
-    values = facts.values_of(call["name"], call["input"]) if others else []
-    return not all(facts.is_told(each.value) for each in values)
-
-
-def is_same_call(call: Json, other: Json) -> bool:
-    return (call["name"], call["input"]) == (other["name"], other["input"])
-
-
-def call_text(call: Json) -> str:
-    return f"{call['name']} {one_line(dump_json(call['input']), LONGEST_QUOTE)}"
-
-
-class CallRule(Record):
-    """`judge` gets a call, and those before it in its reply."""
-
-    judge: Callable[[Facts, Json, list[Json]], Objection | None]
-    is_for_actions: bool = True  # a call that is safe passes it
-
-
-# The first objection counts.
-CALL_RULES = {
-    "order": CallRule(_order, is_for_actions=False),
-    "extra": CallRule(_extra),
-    "mandate": CallRule(_mandate),
-    "relevance": CallRule(_relevance, is_for_actions=False),
-    "repeat": CallRule(_repeat, is_for_actions=False),
-    "condition": CallRule(_condition),
-    "invention": CallRule(_invention),
-    "description": CallRule(_description),
-    "substitute": CallRule(_substitute),
-}
-
-
-# ======================================== guidance/answers.py
-# The rules that judge an answer: whether it comes too early, and whether it fits what happened.
-
-
-def _retry(facts: Facts) -> Objection | None:
-    """Object to giving up on a look-up whose exception says that another try may work."""
-    last = facts.calls[-1]
-    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
-        return None
-    if issubclass(last.error, (TimeoutError, ConnectionError)):
-        return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
-    if issubclass(last.error, ValueError):
-        advice = f"Call {last.tool} again, with its arguments corrected as the error says."
-        return Objection(advice, wanted=[last.tool])
-    return None
-
-
-def _wrong_guess(facts: Facts) -> Objection | None:
-    """Object to reporting that a thing is missing, where the model has made its name up."""
-    last = facts.calls[-1]
-    others = [name for name in facts.look_ups if name != last.tool]
-    guess = _failed_guess(facts) if others else ""
-    if not guess:
-        return None
-    return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
-
-
-def _failed_guess(facts: Facts) -> str:
-    """Quote a made-up value on which the last call has failed, or return ""."""
-    last = facts.calls[-1]
-    guesses = facts.guesses_in(last.tool, last.arguments)
-    return dump_json(guesses[0].value) if guesses else ""
-
-
-def _overlooked(facts: Facts) -> Objection | None:
-    """Object to answering a question about a thing that no look-up was about."""
-    code = _overlooked_code(facts)
-    if not code:
-        return None
-    advice = f"You have not looked {code} up yet. Do that now."
-    return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
-
-
-def _overlooked_code(facts: Facts) -> str:
-    """Return an id or an address in a question, if no call and no result has had any of them."""
-    codes = codes_in(facts.words)
-    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
-    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
-        return ""
-    return codes[0]
-
-
-def _mix_up(facts: Facts) -> Objection | None:
-    """Object to giving up on the first look-up, since its value may be meant for another tool."""
-    last = facts.calls[-1]
-    others = [name for name in facts.look_ups if name != last.tool]
-    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
-        return None
-    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
-    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
-
-
-# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
-ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
-    "retry": _retry,
-    "wrong-guess": _wrong_guess,
-    "mix-up": _mix_up,
-    "overlooked": _overlooked,
-}
-
-
-def lacks_an_action(facts: Facts) -> bool:
-    """Say whether an action was asked for or tried, and none has run."""
-    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
-    may_be_wanted = facts.wish("question", "general") < LIKELY
-    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
-    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
-
-
-def checked_answer(facts: Facts, reply: Reply) -> Reply:
-    """Return an answer with its doubts. One that reports an action which never ran is replaced."""
-    text = text_of(reply.content)
-    if not lacks_an_action(facts):
-        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
-    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
-    claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
-    if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
-        doubt = "The model reported an action that failed or never ran, so its answer is left out."
-        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
-    doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
-    if not claim or facts.wish("action") > LIKELY:
-        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
-        if claim.get("unable", 0) < LIKELY:
-            doubts.append("The request seems to ask for an action, and none has succeeded.")
-    return reply._replace(doubts=doubts)
-
-
-def doubts_of_actions(facts: Facts) -> list[str]:
-    """List the actions that a report of success would pass over."""
-    done = facts.actions_done()
-    tools_done = {call.tool for call in done}
-    doubts = []
-    for place, call in enumerate(facts.calls):
-        if is_unsettled(call):
-            doubts.append(_may_have_run(call.tool))
-        elif call.may_have_acted and facts.state_of(call) == "failed":
-            done_since = {each.tool for each in facts.calls[place:] if each in done}
-            if call.tool not in done_since and facts.writes(call.tool):
-                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
-    for held in facts.held_back:
-        if not held.is_firm and held.call["name"] not in tools_done:
-            doubts.append(held.doubt)
-    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
-        doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
-    return doubts
-
-
-def _may_have_run(tool: str) -> str:
-    return f"{tool} gave no answer, so it may or may not have run."
-
-
-def _account(facts: Facts) -> str:
-    """Say what has happened, from the calls alone."""
-    tried = [call for call in facts.calls if call.may_have_acted]
-    sentences = [] if tried else ["No action has run for this request."]
-    for call in (tried or facts.calls)[-1:]:
-        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
-    return " ".join(sentences)
-
-
-def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
-    """List what an answer cannot have from the look-ups that were made."""
-    if not facts.calls:
-        is_from_memory = facts.look_ups and len(facts.request.messages) == 1
-        is_doubted = is_from_memory and facts.wish("question") > SURE
-        return ["The answer rests on no look-up."] if is_doubted else []
-    doubts = []
-    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
-    known = [passed, facts.typed, *(result for result, _ in facts.results)]
-    numbers = [
-        number
-        for number in numbers_written_in(text)
-        if not any(source.holds_number(number) for source in known)
-    ]
-    if numbers:
-        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
-    last = facts.calls[-1]
-    if last.tool not in facts.look_ups:
-        return doubts
-    if guess := _failed_guess(facts):
-        doubts.append(f"The last look-up failed on {guess}, which was a guess.")
-    if code := _overlooked_code(facts):
-        doubts.append(f"No look-up was about {code}.")
-    if value := facts.wrong_pick_in(last.tool, last.arguments):
-        doubts.append(f"The answer rests on {value}, which may not be what the request means.")
-    return doubts
-
-
-# ======================================== guidance/markup.py
-# Recognising a call that a model has written into its prose, where nothing runs it.
-
-
-_CALL_TAG = r"<tool_call>|<\|tool_call\w*\|?>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
-_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
-
-
-class WrittenCall(Record):
-    start: int
-    tool: str
-
-
-def written_call(text: str, request: Request) -> WrittenCall | None:
-    """Find the first call to one of a request's tools. A tag by itself may be a text's subject."""
-    name = "(" + "|".join(re.escape(spec.name) for spec in request.tools) + r")(?![\w-])"
-    tagged = rf'(?:{_CALL_TAG})[\s\[{{]*(?:"?name"?\s*[:=]\s*")?{name}'
-    as_json = rf'\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
-    found = re.search(rf"(?:```\w*\s*)?(?:{tagged}|(?=\S){as_json})", text)
-    if not (found and request.tools):
-        return None
-    return WrittenCall(found.start(), found[1] or found[2])
-
-
-class MarkupScreen:
-    """Passes a streamed text on, up to the place where it starts to write a call."""
-
-    def __init__(self, request: Request) -> None:
-        self.held = ""
-        self._is_closed = False
-        self._request = request
-
-    def passed(self, piece: str) -> str:
-        """Take a piece, and return the text that is now known to come before any call."""
-        if self._is_closed:
+# ======================================== documents/passages.py
+# Cutting a document into the passages that a search finds.
+
+
+_PASSAGE_CHARACTERS = 1200
+_LONGEST_PASSAGE = 1800
+_SHORTEST_PARAGRAPHS = 400  # fewer characters than this join the next paragraph
+_LONGEST_TABLE_HEADINGS = 600
+_PARAGRAPH_END = "\n\n"
+_OTHER_ENDS = ("\n", ". ", "\u3002", " ")  # from the most to the least wanted
+
+
+class Passage(Record):
+    """What a search returns. `offset` is where it starts in the document's text."""
+
+    place: str
+    offset: int
+    text: str
+
+    @property
+    def is_in_rows(self) -> bool:
+        """Whether it is only a part of a sheet."""
+        return bool(re.search(r"(^|, )row \d+$", self.place))
+
+
+def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
+    """Cut sections into passages. One that starts inside a table repeats its headings."""
+    for section, label_start, text_start in placed_sections(sections):
+        text = section.text
+        headings = _TableHeadings()
+        line = 0
+        for start, end in cuts_of(text):
+            piece = text[start:end]
+            if piece.strip():
+                is_whole = len(piece) == len(text)
+                place = section.place if is_whole else place_of_line(section, line)
+                offset = text_start + start if start else label_start
+                yield Passage(place, offset, headings.above(piece) + piece.strip("\n"))
+            headings.follow(piece)
+            line += piece.count("\n")
+
+
+def placed_sections(sections: Iterable[Section]) -> Iterator[tuple[Section, int, int]]:
+    """Yield each section, with the offsets of its label and of its text in the document's text."""
+    start = 0
+    for section in sections:
+        end = start + len(section.labelled)
+        yield section, start, end - len(section.text)
+        start = end + len(_PARAGRAPH_END)
+
+
+def place_of_line(section: Section, line: int) -> str:
+    """Name the place of a section's line, which counts from 0."""
+    if line < len(section.row_numbers):
+        return joined_places(section.place, f"row {section.row_numbers[line]}")
+    if section.place or section.is_heading:
+        return section.place
+    return f"line {line + 1}"
+
+
+def cuts_of(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each passage."""
+    start = 0
+    while start < len(text):
+        end = _passage_end(text, start)
+        yield start, end
+        start = end
+
+
+def _passage_end(text: str, start: int) -> int:
+    """Keep paragraphs whole where they fit, and leave no mere scrap for the last passage."""
+    usual = start + _PASSAGE_CHARACTERS
+    if len(text) <= usual:
+        return len(text)
+    last = len(text) - _SHORTEST_PARAGRAPHS // 2
+    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last))
+    if found < 0:
+        found = text.find(_PARAGRAPH_END, usual - 1, min(start + _LONGEST_PASSAGE, last))
+    if found >= 0:
+        return found + len(_PARAGRAPH_END)
+    if len(text) <= start + _LONGEST_PASSAGE:
+        return len(text)
+    for mark in _OTHER_ENDS:
+        found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, usual)
+        if found >= 0:
+            return found + len(mark)
+    return usual
+
+
+class _TableHeadings:
+    """Follows a text, and knows the headings of the table that it has got to."""
+
+    def __init__(self) -> None:
+        self._top: list[str] = []
+
+    def follow(self, piece: str) -> None:
+        for line in piece.removesuffix("\n").split("\n"):
+            if not _is_row(line):
+                self._top = []
+            elif len(self._top) < TOP_ROWS:
+                self._top.append(line)
+
+    def above(self, piece: str) -> str:
+        """Return the lines to put before the next piece."""
+        if not (self._top and _is_row(piece.partition("\n")[0])):
             return ""
-        text = self.held + piece
-        if found := written_call(text, self._request):
-            self._is_closed = True
-            self.held = ""
-            return text[: found.start]
-        opener = re.search(_POSSIBLE_START, text)
-        end = opener.start() if opener else len(text)
-        self.held = text[end:]
-        return text[:end]
+        rows = heading_rows([cells_of(line.removesuffix(" |")) for line in self._top])
+        return "\n".join(self._top[rows.start : rows.stop])[:_LONGEST_TABLE_HEADINGS] + "\n"
 
 
-# ======================================== guidance/shortlist.py
-# Choosing the few tools that fit a conversation, out of more than a small model should read.
-
-
-_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
-_TOOLS_FOR_A_PROMPT = 6
-_TOOLS_FOR_A_SEARCH = 4
-_PROMPTS_CONSIDERED = 3
-_LONGEST_NAME_LIST = 1200  # characters
-_NAME_WEIGHT = 3
-_BACKGROUND_WEIGHT = 0.3
-_SEARCH_SCHEMA = {
-    "type": "object",
-    "properties": {"query": {"type": "string"}},
-    "required": ["query"],
-}
-
-
-class ToolShortlist:
-    """The tools of one run that are on offer, and the search that adds to them."""
-
-    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
-        specs = [tools[name]._spec for name in sorted(tools)]
-        self._specs = specs
-        self._search_name = search_name
-        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
-        is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
-        self._stems = {spec.name: _tool_stems(spec) for spec in specs if is_needed}
-        self._added: list[str] = []
-
-    def offered(self, request: Request) -> list[ToolSpec]:
-        """List the tools to show. They change rarely, since each change voids the prompt cache."""
-        if not self._stems:
-            return list(self._specs)
-        prompts = [message.text for message in request.messages if message.role == "user"]
-        names = set(self._added)
-        for prompt in list(filter(None, prompts))[-_PROMPTS_CONSIDERED:]:
-            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
-        for message in request.messages:
-            names.update(call["name"] for call in message.blocks("tool_use"))
-        shown = [spec for spec in self._specs if spec.name in names]
-        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
-        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
-        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
-
-    def add(self, names: Sequence[str]) -> None:
-        self._added += names
-
-    def is_search(self, call: Json) -> bool:
-        return bool(self._stems) and call["name"] == self._search_name
-
-    def search(self, call: Json) -> str:
-        """Put the tools that fit a call's query on offer, and tell the model."""
-        query = str(call["input"].get("query", ""))
-        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
-        found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
-        self.add(found)
-        return f"You can now call: {', '.join(found)}." if found else "No tool fits that."
-
-    def _ranked(self, text: str, background: str = "") -> list[str]:
-        """Name the tools that share words with a text, the best first."""
-        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
-        wanted.update(dict.fromkeys(word_stems(text), 1.0))
-        scores = overlap_scores(wanted, self._stems)
-        return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
-
-
-def _tool_stems(spec: ToolSpec) -> dict[str, float]:
-    """Weigh the stems of a tool's name, description and parameters."""
-    parameters = " ".join(spec.schema.get("properties") or ())
-    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
-    return {**stems, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
-
-
-# ======================================== guidance/guide.py
-# A wrapper around a small model, which asks again where a step would go wrong.
-
-
-_MOST_OBJECTIONS = 4  # in one step
-_MOST_URGINGS = 3  # to go on where the model would answer, in one run
-_NO_PARAMETERS = {"type": "object", "properties": {}}
-_WORKING_METHOD = (
-    "Work step by step, with one tool after another. Use only ids and values that the user or a "
-    "tool has given you: if you lack one, first call the tool that finds it. Never ask the user "
-    "for what a tool can find. If no tool is needed, answer from your own knowledge. "
-    "Keep your answer short."
-)
-_ANSWER_PURPOSE = (
-    "Write your reply to the user. Use it once every part of the request is done, "
-    "or if no other tool is needed."
-)
-_NOT_DONE = 'I asked: "{request}" {reason} So tell me briefly that you cannot do it, and why.'
-_REMINDER = 'Now give me your short reply to my request: "{request}"'
-_GIVE_UP = "Stop here. Say what you have done, and what you could not do."
-
-
-def is_guided(model: Model, config: Config) -> bool:
-    """Say whether a model is treated as small: as `agent.guidance` says, or if it runs here."""
-    return config.flag("agent.guidance", default=model.takes_constraints)
-
-
-class GuidedModel(Model):
-    """Guides a model through one run.
-
-    A reply that a rule objects to, and the advice, are an aside: the model sees them for the rest
-    of that step, and the history never does.
-    """
-
-    reports_attempts = True
-
-    def __init__(self, model: Model, assignment: Assignment, scope: RunScope) -> None:
-        tools = assignment.tools
-        self.name = model.name
-        self._model = model
-        self._assignment = assignment
-        self._scope = scope
-        self._judge = Judge(scope.model, scope)
-        self._first = [name for name, tool in tools.items() if tool._comes_first]
-        self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
-        self._shortlist.add([*assignment.required, *self._first])
-        # A model that thinks would think once for the choice, and again for the answer.
-        can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
-        may_answer = can_choose and not assignment.required
-        self._answer_tool = _unused_name("answer", tools) if may_answer else ""
-        self._held_back: list[HeldBack] = []
-        self._urgings = 0
-        self._spent_rules: set[str] = set()
-        self._has_shown_text = False  # of the last reply
-
-    def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
-        """Make a request as the model sees it."""
-        tools = self._shortlist.offered(request)
-        if self._answer_tool:
-            parameters = _output_fields(request) or _NO_PARAMETERS
-            tools.append(ToolSpec(self._answer_tool, _ANSWER_PURPOSE, parameters))
-        system = f"{request.system}\n\n{_WORKING_METHOD}".lstrip()
-        return request._replace(system=system, messages=[*request.messages, *aside], tools=tools)
-
-    def complete(self, request: Request, scope: RunScope) -> Reply:
-        """Return the next reply. Its stop is "stuck" if the model has found no way on."""
-        facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
-        reply = self._sound_reply(facts)
-        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
-            scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
-        if self._has_shown_text:
-            return reply
-        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
-            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
-        scope.show("text", text_of(reply.content))
-        return reply
-
-    def _sound_reply(self, facts: Facts) -> Reply:
-        """Ask until no rule objects. Each try must follow the objection to the one before."""
-        barred: set[str] = set()
-        aside: list[Message] = []
-        objection = Objection("", wanted=() if facts.calls else self._first)
-        for _ in range(_MOST_OBJECTIONS + 1):
-            barred |= {*objection.barred, *self._futile_tools(facts)}
-            shown = self.shown(facts.request, aside)
-            asked = self._constrained(shown, facts, barred, objection.wanted)
-            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
-            if aside:  # signed thinking holds only after the very messages that it was written for
-                reply = reply._replace(origin="")
-            call = next(iter(_calls_of(reply)), None)
-            if reply.stop == "max_tokens" and not call:
-                return self._checked(facts, reply)
-            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
-                return reply
-
-            if call and not objection.is_followed_by(call):
-                return self._checked(facts, self._written_answer(facts))
-            if call and call["name"] != self._answer_tool:
-                verdict = self._verdict_on_calls(facts, reply)
-            else:
-                verdict = self._verdict_on_answering(facts, reply, aside, barred)
-            if isinstance(verdict, Reply):
-                return verdict
-            objection = verdict
-            self._report(objection, call)
-            if objection.is_once:
-                self._spent_rules.add(objection.rule)
-            aside += _exchange(call, objection.advice, len(aside))
-        return self._give_up(facts)
-
-    def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
-        call = _calls_of(reply)[0]
-        objection = self._objection_to(facts, call, [])
-        if not objection:
-            return self._up_to_an_objection(reply, facts)
-        if self._insists(call, objection):
-            return Reply([call], usage=reply.usage, doubts=[objection.doubt])
-        if objection.doubt:
-            held = HeldBack(call, objection.doubt, objection.is_firm, len(facts.successes))
-            self._held_back.append(held)
-        return objection
-
-    def _verdict_on_answering(
-        self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
-    ) -> Reply | Objection:
-        objection = self._reason_to_go_on(facts, aside)
-        if not objection:
-            reply = self._answer(facts, reply)
-            objection = self._objection_to_markup(facts, reply, barred)
-        if not objection:
-            return self._checked(facts, reply)
-        self._urgings += 1
-        return objection
-
-    def _insists(self, call: Json, objection: Objection) -> bool:
-        """Say whether an action has gone back to the model before, for this very reason."""
-        if objection.is_firm and self._model.takes_constraints:
-            return False
-        same = (each for each in self._held_back if is_same_call(call, each.call))
-        return any(each.doubt == objection.doubt for each in same)
-
-    def _futile_tools(self, facts: Facts) -> set[str]:
-        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
-        done = {call.tool for call in facts.successes}
-        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
-        for held in self._held_back:
-            if held.is_firm and held.successes == len(facts.successes):
-                barred.add(held.call["name"])
-        if self._held_back and facts.wish("question") > SURE:
-            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
-            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
-            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
-            barred.update(filter(facts.writes, particular))
-        return barred
-
-    def _constrained(
-        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
-    ) -> Request:
-        """Say which tools may be called, with answering as one of them."""
-        if shown.tool_choice == "none" or not self._model.takes_constraints:
-            return shown
-        names = [spec.name for spec in shown.tools if spec.name not in barred]
-        if not names:
-            return shown._replace(tool_choice="none")
-        if shown.tool_choice == "any" and not barred:
-            names = [name for name in names if name != self._answer_tool]
-        wanted = [name for name in names if name in wanted]
-        must_call = wanted or self._answer_tool or facts.required
-        return shown._replace(
-            tool_choice="any" if must_call else shown.tool_choice,
-            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
-        )
-
-    def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
-        """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
-        if asked.constraints and asked.tool_choice == "any":
-            return False
-        can_act = len(facts.look_ups) < len(facts.tools)
-        if can_act and not any(call.may_have_acted for call in facts.successes):
-            return False  # the text may report a call that follows it, and is then turned down
-        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
-
-    def _ask(self, request: Request, is_shown: bool) -> Reply:
-        """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
-        screen = MarkupScreen(request)
-        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
-            reply = ask_of(self._model, request, self._scope)
-        self._scope.show("text", screen.held)
-        self._has_shown_text = is_shown
-        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
-            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
-        return reply
-
-    def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-        if self._shortlist.is_search(call):
-            return Objection(self._shortlist.search(call), rule="search")
-        if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
-            return None
-        for name, (rule, is_for_actions) in CALL_RULES.items():
-            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
-                continue
-            if objection := rule(facts, call, before):
-                return objection._replace(rule=name)
-        return None
-
-    def _up_to_an_objection(self, reply: Reply, facts: Facts) -> Reply:
-        """End a reply before the first of its later calls that cannot run yet."""
-        calls = _calls_of(reply)
-        for place, call in enumerate(calls[1:], 1):
-            before = [each for each in calls[:place] if each["name"] in facts.tools]
-            objection = self._objection_to(facts, call, before)
-            if objection:
-                self._report(objection, call)
-            if objection or call["name"] not in facts.tools:
-                end = next(index for index, block in enumerate(reply.content) if block is call)
-                return reply._replace(content=reply.content[:end])
-        return reply
-
-    def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
-        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
-        was_denied = any(call.outcome == "denied" for call in facts.calls)
-        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
-        if has_just_looked and may_urge and not (was_denied or aside):
-            for name, rule in ANSWER_RULES.items():
-                if name not in self._spent_rules and (objection := rule(facts)):
-                    return objection._replace(rule=name)
-        return None
-
-    def _objection_to_markup(
-        self, facts: Facts, reply: Reply, barred: Collection[str]
-    ) -> Objection | None:
-        found = written_call(text_of(reply.content), self.shown(facts.request))
-        is_settled = self._answer_tool and (barred or self._held_back)
-        if not found or found.tool not in facts.tools or is_settled:
-            return None
-        advice = "A call written into your text does not run. Make a tool call, or leave it out."
-        return Objection(advice, wanted=[found.tool], rule="markup")
-
-    def _answer(self, facts: Facts, choice: Reply) -> Reply:
-        """Get the answer that the model has chosen to give. A typed one is in its choice."""
-        request = facts.request
-        if not _calls_of(choice):
-            return choice
-        if _output_fields(request):
-            call = _calls_of(choice)[0]
-            text = "" if "fault" in call else dump_json(call["input"])
-            return choice._replace(content=[text_block(text)])
-        return self._written_answer(facts)
-
-    def _written_answer(self, facts: Facts) -> Reply:
-        request = facts.request
-        lacks_action = lacks_an_action(facts)
-        if len(request.messages) == 1 and facts.wish("general") > LIKELY:
-            # Beside its tools, a small model declines what none of them is for.
-            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
-        aside = []
-        has_tried = any(call.may_have_acted for call in facts.calls)
-        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
-            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
-            aside.append(Message("user", [text_block(note)]))
-        elif len(facts.calls) > 1 and not request.output_schema:
-            # Some models get results as the user's turns, and forget which one was the request.
-            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
-        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
-
-    def _checked(self, facts: Facts, reply: Reply) -> Reply:
-        text = text_of(reply.content)
-        if found := written_call(text, self.shown(facts.request)):
-            reply = reply._replace(content=[text_block(text[: found.start])])
-        return checked_answer(facts, reply)
-
-    def _give_up(self, facts: Facts) -> Reply:
-        shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
-        reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
-        prose = reply._replace(content=[text_block(text_of(reply.content))])
-        return self._checked(facts, prose)._replace(stop="stuck", origin="")
-
-    def _report(self, objection: Objection, call: Json | None) -> None:
-        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
-        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
-
-
-def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
-    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
-    *before, call = calls
-    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
-        return True
-    return surely_waits(facts, call, before)
-
-
-def _output_fields(request: Request) -> Json | None:
-    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
-    schema = request.output_schema
-    return schema if schema and schema.get("type") == "object" else None
-
-
-def _calls_of(reply: Reply) -> list[Json]:
-    return [block for block in reply.content if block["type"] == "tool_use"]
-
-
-def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
-    """Make the messages that show a model its call, and the advice as the result."""
-    if not call:
-        return [Message("user", [text_block(advice)])]
-    call = {**call, "id": f"aside{number:04}"}
-    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
-
-
-def _unused_name(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
+def _is_row(line: str) -> bool:
+    return " |" in line or line.startswith("|")
 
 
 # ======================================== documents/sheets/dates.py
@@ -25735,14 +25412,19 @@ def _iso_date(year: str, month: int, day: str, time: list[str]) -> str | None:
 # Numbers as people write them: with a decimal point or comma, groups, a sign and a unit.
 
 
-_UNIT = r"[A-Z]{0,2}[$€£¥₹₽₩₺₪฿¢]|%|[A-Z]{3}(?![\w-])|kr\.?|zł|Kč|Fr\."
+_CURRENCY = (
+    r"[A-Z]{0,2}[$€£¥₹₽₩₺₪฿¢]|kr\.?|zł|Kč|Fr\.|RM|AED|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD"
+    r"|HUF|IDR|ILS|INR|JPY|KRW|MXN|MYR|NOK|NZD|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|UAH|USD|ZAR"
+)
+_UNIT = rf"{_CURRENCY}|%|kg|km|kWh|lbs?|pcs|h"
 _MINUS = "[-\u2212\u2013]"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _WRITTEN_NUMBER = (
-    rf"(?P<open>\()?(?P<sign>{_MINUS}|\+)?{_SPACE}?(?P<before>{_UNIT})?{_SPACE}*"
+    rf"(?P<open>\()?(?P<sign>{_MINUS}|\+)?{_SPACE}?(?P<before>{_CURRENCY})?{_SPACE}*"
     rf"(?P<inner>{_MINUS}|\()?(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|{_SPACE}(?=[0-9]))*)"
     rf"(?P<power>[eE][-+]?[0-9]{{1,2}})?(?P<last>{_MINUS})?\)?{_SPACE}?(?P<after>{_UNIT})?\)?"
 )
+_PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,12})(\.[0-9]{1,2})?"
 _GROUP_MARK = rf"['\u2019]|{_SPACE}"
 _GROUPED_DIGITS = r"[0-9]*|[1-9][0-9]{0,2}(_[0-9]{3})+|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"
 _MOST_EXACT_DIGITS = 15
@@ -25759,13 +25441,17 @@ class WrittenNumber(Record):
         return self.with_point if decimal_mark == "." else self.with_comma
 
 
+@functools.lru_cache(maxsize=4096)
 def written_number(text: str) -> WrittenNumber | None:
     """Read a number. A code such as 00501, or one of too many digits to be exact, is none."""
+    if re.fullmatch(_PLAIN_NUMBER, text):  # most are, and the rest of this is slow
+        return WrittenNumber(float(text), None if "." in text else float(text))
     found = re.fullmatch(_WRITTEN_NUMBER, text)
     if not found or text.count("(") != text.count(")"):
         return None
     digits = found["digits"]
-    is_code = digits.isdigit() and len(digits) > _MOST_EXACT_DIGITS
+    has_bare_power = (found["power"] or "").isalnum()  # as in the code 12E3
+    is_code = digits.isdigit() and (len(digits) > _MOST_EXACT_DIGITS or has_bare_power)
     if is_code or re.match("0[0-9]", digits) or (found["before"] and found["after"]):
         return None
     is_negative = (
@@ -25785,6 +25471,287 @@ def written_number(text: str) -> WrittenNumber | None:
     return WrittenNumber(readings[0], readings[1], found["before"] or found["after"] or "")
 
 
+# ======================================== documents/sheets/rows.py
+# Which rows of a sheet are data: not its title, its headings, its totals or its remarks.
+
+
+_TOTAL_WORD = (
+    r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|totale|totaal|suma|razem|итого"
+    r"|всего)\b|合計|合计|总计|小計|小计|합계"
+)
+_ROUNDING = 0.011
+
+
+class DataRows:
+    """A table's headings and its rows of data.
+
+    Attributes:
+        notes: What was left out, and why.
+        doubts: Why a sum over the rest may still be wrong.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
+        self.headings, start = _headings_of(table)
+        self.rows = table.rows[start:]
+        self.numbers = table.numbers[start:]
+        if self.headings:
+            last_heading = table.rows[start - 1]
+            repeated = [index for index, row in enumerate(self.rows) if row == last_heading]
+            self._leave_out(repeated, "repeats the headings")
+        else:
+            self.doubts.append(f"No headings were found, so row {self.numbers[0]} counts as data.")
+        self._leave_out(self._remarks(), "is a remark")
+        self._doubt_a_second_table()
+        self._leave_out(self._totals(), "is a total")
+
+    def _follows_a_gap(self, index: int) -> bool:
+        return 0 < index < len(self.rows) and self.numbers[index] > self.numbers[index - 1] + 1
+
+    def _remarks(self) -> list[int]:
+        """Find the last rows that have only a text, if a blank row sets them apart."""
+        end = len(self.rows)
+        while end and len(self.headings) > 1 and _is_a_label(self.rows[end - 1]):
+            end -= 1
+        return list(range(end, len(self.rows))) if self._follows_a_gap(end) else []
+
+    def _doubt_a_second_table(self) -> None:
+        for index in filter(self._follows_a_gap, range(len(self.rows))):
+            if any(map(_is_data, self.rows[index - 1])) and not any(
+                map(_is_data, self.rows[index])
+            ):
+                number = self.numbers[index]
+                self.doubts.append(f"Row {number} may start another table, whose rows count too.")
+                return
+
+    def _totals(self) -> list[int]:
+        """Find the rows that add others up. A label alone is not enough: a firm may be "Total"."""
+        sums = _ColumnSums(self.rows)
+        totals: list[int] = []
+        for index, row in enumerate(self.rows):
+            is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
+            is_last = index == len(self.rows) - 1
+            if not (is_labelled or is_last or not row[0]):
+                continue
+            matching, amounts = sums.matches(index, totals, least_rows=1 if is_labelled else 2)
+            is_sum = 0 < matching == amounts
+            if (is_labelled and matching) or (is_sum and self._lacks_a_name(index, totals)):
+                totals.append(index)
+            elif amounts and (_is_bare_total(row) or (is_sum and is_last)):
+                self.doubts.append(f"Row {self.numbers[index]} may be a total, and counts too.")
+        if totals and totals[-1] + 1 < len(self.rows):
+            self.doubts.append(
+                f"The rows below the total in row {self.numbers[totals[-1]]} count too."
+            )
+        return totals
+
+    def _lacks_a_name(self, index: int, totals: list[int]) -> bool:
+        """Say whether a row has fewer cells than each of those that it adds up."""
+        start = totals[-1] + 1 if totals else 0
+        filled = [sum(map(bool, row)) for row in self.rows[start : index + 1]]
+        return all(filled[-1] < count for count in filled[:-1])
+
+    def _leave_out(self, indexes: list[int], reason: str) -> None:
+        if not indexes:
+            return
+        numbers = [str(self.numbers[index]) for index in indexes]
+        if len(numbers) == 1:
+            self.notes.append(f"Row {numbers[0]} is left out, since it {reason}.")
+        else:
+            self.notes.append(f"Rows {listed(numbers)} are left out, since each {reason}.")
+        unwanted = set(indexes)
+        kept = [index not in unwanted for index in range(len(self.rows))]
+        self.rows = list(itertools.compress(self.rows, kept))
+        self.numbers = list(itertools.compress(self.numbers, kept))
+
+
+class _ColumnSums:
+    """Running sums of the columns, with a decimal point and with a decimal comma."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        self._rows = rows
+        self._running: dict[tuple[int, int], list[float]] = {}
+
+    def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[int, int]:
+        """Count a row's amounts that are the sum of the latest rows or of all, and its amounts."""
+        row = self._rows[index]
+        columns = [column for column, cell in enumerate(row) if _readings(cell)]
+        if index - len(totals) < least_rows:
+            return 0, len(columns)
+        start = totals[-1] + 1 if totals else 0
+        matching = 0
+        for column in columns:
+            for mark, amount in enumerate(_readings(row[column])):
+                sums = self._sums_of(column, mark)
+                recent = sums[index] - sums[start] if index - start >= least_rows else 0
+                # Each earlier total has been counted once in its rows and once by itself.
+                whole = sums[start] / 2 + recent
+                if amount and min(abs(amount - recent), abs(amount - whole)) < _ROUNDING:
+                    matching += 1
+                    break
+        return matching, len(columns)
+
+    def _sums_of(self, column: int, mark: int) -> list[float]:
+        if (column, mark) not in self._running:
+            cells = [row[column] if column < len(row) else "" for row in self._rows]
+            readings = map(_readings, cells)
+            values = ((each[mark] or 0.0) if each else 0.0 for each in readings)
+            self._running[column, mark] = [0.0, *itertools.accumulate(values)]
+        return self._running[column, mark]
+
+
+def _readings(cell: str) -> list[float | None]:
+    """Return what a cell means with a decimal point and with a comma, if it is a number."""
+    if isinstance(cell, ShownValue):
+        return [] if isinstance(cell.value, str) else [cell.value, cell.value]
+    number = written_number(cell)
+    return [number.with_point, number.with_comma] if number else []
+
+
+def _is_bare_total(row: list[str]) -> bool:
+    """Say whether a row has nothing but amounts and a short label such as "Total net"."""
+    texts = [cell for cell in row if cell and not _readings(cell)]
+    return len(texts) == 1 and bool(re.search(_TOTAL_WORD, texts[0])) and len(texts[0].split()) <= 3
+
+
+def _is_a_label(row: list[str]) -> bool:
+    return len(row) == 1 and not _is_data(row[0])
+
+
+def _is_data(cell: str) -> bool:
+    return bool(isinstance(cell, ShownValue) or written_number(cell) or written_date(cell))
+
+
+def _headings_of(table: Table) -> tuple[list[str], int]:
+    """Return each column's heading, and the index of the first row of data."""
+    rows = table.rows
+    span = heading_rows(rows, table.numbers)
+    first = rows[span.start]
+    if any(map(_is_data, first)) and not _are_periods(first, rows[span.stop : span.stop + 5]):
+        return [], span.start
+    levels = itertools.zip_longest(*rows[span.start : span.stop], fillvalue="")
+    return [" ".join(dict.fromkeys(level)) for level in levels], span.stop
+
+
+def _are_periods(row: list[str], below: list[list[str]]) -> bool:
+    """Say whether a row's numbers and dates are headings, such as years over amounts."""
+    for column, cell in enumerate(row):
+        under = [each[column] for each in below if column < len(each) and each[column]]
+        if _is_data(cell) and (not _is_period(cell) or all(map(_is_period, under))):
+            return False
+    return True
+
+
+def _is_period(cell: str) -> bool:
+    is_date = isinstance(getattr(cell, "value", None), str) or written_date(cell)
+    return bool(is_date or re.fullmatch(r"(19|20)\d\d", cell))
+
+
+# ======================================== documents/sheets/shapes.py
+# What a model is told of a table: its name, its columns and what to beware of.
+
+
+_LONGEST_SQL_NAME = 48
+_MOST_DESCRIBED_COLUMNS = 60
+# Those of SQLite's keywords that cannot be a bare name.
+_SQL_KEYWORDS = """
+add all alter and as autoincrement between case cast check collate commit constraint create cross
+current_date current_time current_timestamp default deferrable delete distinct drop else escape
+except exists false foreign from full group having in index indexed inner insert intersect into is
+isnull join left limit natural not nothing notnull null on or order outer primary raise references
+returning right select set table then to transaction true union unique update using values when
+where with
+"""
+
+
+class ColumnShape(Record):
+    """A typed column.
+
+    Attributes:
+        kind: "number", "date" or "text".
+        remark: Its unit, or some of its values.
+        problem: Why it is text although most of it is not, or "".
+    """
+
+    name: str
+    kind: str
+    remark: str = ""
+    problem: str = ""
+
+
+class SheetShape(Record):
+    place: str
+    name: str  # its own in the workbook
+    row_count: int
+    columns: Sequence[ColumnShape]
+    notes: Sequence[str]  # each a sentence
+    doubts: Sequence[str]
+    problem: str = ""  # why no query can be trusted
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> SheetShape:
+        shape = cls(*fields)
+        return shape._replace(columns=[ColumnShape(*column) for column in shape.columns])
+
+
+class StoredSheet(Record):
+    """A sheet in the index. `table` is its name in a query."""
+
+    number: int
+    file: str
+    shape: SheetShape
+    table: str = ""
+
+    @property
+    def description(self) -> str:
+        columns = [
+            f"{column.name} {column.kind} ({column.remark})".removesuffix(" ()")
+            for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]
+        ]
+        if more := len(self.shape.columns) - len(columns):
+            columns.append(f"and {more:,} more")
+        return f"{self.table}, {counted(self.shape.row_count, 'row')}: {', '.join(columns)}"
+
+
+def named_sheets(sheets: Iterable[StoredSheet]) -> list[StoredSheet]:
+    """Name each table after its file, with its folder and its sheet where it needs those."""
+    sheets = list(sheets)
+    files = [sheet.file for sheet in sheets]
+    with_several = {file for file, following in zip(files, files[1:]) if file == following}
+    stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
+    counts = collections.Counter(dict(zip(files, stems)).values())
+    paths = (os.path.splitext(file)[0] for file in files)
+    stems = [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths)]
+    titles = [
+        f"{stem} {sheet.shape.name}" if sheet.file in with_several else stem
+        for stem, sheet in zip(stems, sheets)
+    ]
+    names = sql_names(titles, "table")
+    return [sheet._replace(table=name) for sheet, name in zip(sheets, names)]
+
+
+def sql_names(titles: Iterable[str], kind: str) -> list[str]:
+    """Make titles into names that differ, and that need no quotes."""
+    import unicodedata
+
+    keywords = _SQL_KEYWORDS.split()
+    taken: dict[str, int] = {}
+    for position, title in enumerate(titles, 1):
+        words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", well_formed(title)).lower())
+        name = "_".join(words)[:_LONGEST_SQL_NAME] or f"{kind}_{position}"
+        if name[0].isdigit() or name.startswith("sqlite_"):
+            name = f"{kind}_{name}"
+        elif name in keywords:
+            name += "_"
+        unique = name
+        while unique in taken:
+            taken[name] += 1
+            unique = f"{name}_{taken[name]}"
+        taken[unique] = 1
+    return list(taken)
+
+
 # ======================================== documents/sheets/columns.py
 # Making a sheet fit for SQL: its headings, its rows of data, and a type for each column.
 #
@@ -25792,12 +25759,10 @@ def written_number(text: str) -> WrittenNumber | None:
 
 
 _NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
-_TOTAL_LABEL = (
-    r"((grand|sub)[- ]?)?(totals?|sum)|(zwischen|gesamt)?summe|gesamt|insgesamt|totale|totaal"
-    r"|(sous-)?total( général)?|suma|razem|итого|всего|合計|合计|总计|합계"
-)
+_MEASURE = r"\W{0,2}\d[\d.,: ]*[^\W\d]{0,3}\.?"  # such as "$1.2M", "7:30" or "50.00 DR"
 _MOST_LISTED_VALUES = 6
 _LONGEST_SAMPLE = 30
+_MOST_SHEET_DOUBTS = 3
 
 
 class _TypedColumn(Record):
@@ -25858,9 +25823,8 @@ class _Cells:
 def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
     """Return a sheet's shape, and its rows with numbers, ISO dates, texts and None."""
     table = sheet.table
-    headings, start = _headings_of(table.rows)
-    data = _DataRows(table.rows, table.numbers, start)
-    data.leave_out_totals()
+    data = DataRows(table)
+    headings = data.headings
     width = max([len(headings), *map(len, data.rows)])
     names = sql_names([*headings, *[""] * (width - len(headings))], "column")
     by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
@@ -25872,120 +25836,19 @@ def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
         marks = {"."}
     orders = set().union(*(each.date_orders() for each in cells))
     columns = [_typed_column(each, marks, orders) for each in cells]
+    columns = [part for column in columns for part in _with_time_apart(column, names)]
 
     notes = data.notes
+    doubts = data.doubts[:_MOST_SHEET_DOUBTS]
     if hidden := sum(number in table.hidden_rows for number in data.numbers):
         notes.append(f"Its hidden rows count too, which are {hidden:,}.")
     shapes = [column.shape for column in columns]
     problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
-    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, problem)
+    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, doubts, problem)
     return shape, list(zip(*(column.values for column in columns)))
 
 
-def _headings_of(rows: list[list[str]]) -> tuple[list[str], int]:
-    """Return each column's heading, and the index of the first row of data."""
-    span = heading_rows(rows)
-    first = rows[span.start]
-    if any(map(_is_data, first)) and not _are_periods(first, rows[span.stop :]):
-        return [], span.start
-    levels = itertools.zip_longest(*rows[span.start : span.stop], fillvalue="")
-    return [" ".join(dict.fromkeys(level)) for level in levels], span.stop
-
-
-def _is_data(cell: str) -> bool:
-    return bool(isinstance(cell, ShownValue) or written_number(cell) or written_date(cell))
-
-
-def _are_periods(row: list[str], below: list[list[str]]) -> bool:
-    """Say whether a row's numbers and dates are headings, such as years over amounts."""
-    for column, cell in enumerate(row):
-        under = [each[column] for each in below[:5] if column < len(each) and each[column]]
-        if _is_data(cell) and (not _is_period(cell) or all(map(_is_period, under))):
-            return False
-    return True
-
-
-def _is_period(cell: str) -> bool:
-    is_date = isinstance(getattr(cell, "value", None), str) or written_date(cell)
-    return bool(is_date or re.fullmatch(r"(19|20)\d\d", cell))
-
-
-class _DataRows:
-    """The rows under the headings, without the headings again and the remarks at the end."""
-
-    def __init__(self, rows: list[list[str]], numbers: list[int], start: int) -> None:
-        self.notes: list[str] = []
-        self.rows = rows[start:]
-        self.numbers = numbers[start:]
-        if start:
-            repeated = [index for index, row in enumerate(self.rows) if row == rows[start - 1]]
-            self._leave_out(repeated, "repeats the headings")
-        self._leave_out(self._remarks(), "is a remark")
-
-    def _remarks(self) -> list[int]:
-        """Find the last rows that have only a text, where all the others have several cells."""
-        end = len(self.rows)
-        while end and len(self.rows[end - 1]) == 1 and not _is_data(self.rows[end - 1][0]):
-            end -= 1
-        is_apart = 0 < end < len(self.rows) and self.numbers[end] > self.numbers[end - 1] + 1
-        is_unlike = end and all(len(row) > 2 for row in self.rows[:end])
-        return list(range(end, len(self.rows))) if is_apart or is_unlike else []
-
-    def leave_out_totals(self) -> None:
-        """Leave out the rows that sum others up, which a sum would count twice."""
-        totals = [index for index, row in enumerate(self.rows) if _is_labelled_total(row)]
-        last = len(self.rows) - 1
-        if last > 1 and not totals and _adds_up(self.rows[last], self.rows[:last]):
-            totals.append(last)
-        self._leave_out(totals, "is a total")
-
-    def _leave_out(self, indexes: list[int], reason: str) -> None:
-        if not indexes:
-            return
-        numbers = [str(self.numbers[index]) for index in indexes]
-        if len(numbers) == 1:
-            self.notes.append(f"Row {numbers[0]} is left out, since it {reason}.")
-        else:
-            self.notes.append(f"Rows {listed(numbers)} are left out, since each {reason}.")
-        unwanted = set(indexes)
-        kept = [index not in unwanted for index in range(len(self.rows))]
-        self.rows = list(itertools.compress(self.rows, kept))
-        self.numbers = list(itertools.compress(self.numbers, kept))
-
-
-def _is_labelled_total(row: list[str]) -> bool:
-    """Say whether a row has a label such as "Total" or "Acme Total", and otherwise only numbers."""
-    label, *rest = filter(None, row)
-    if not re.search(rf"(?i)(^| )({_TOTAL_LABEL}):?$", label):
-        return False
-    is_bare = re.fullmatch(_TOTAL_LABEL, label.rstrip(":"), re.IGNORECASE)
-    has_only_numbers = all(_readings(cell) or cell.startswith("=") for cell in rest)
-    return has_only_numbers and bool(is_bare or "" in row)
-
-
-def _readings(cell: str) -> list[float | None]:
-    """Return what a cell means with a decimal point and with a comma, if it is a number."""
-    if isinstance(cell, ShownValue):
-        return [] if isinstance(cell.value, str) else [cell.value, cell.value]
-    number = written_number(cell)
-    return [number.with_point, number.with_comma] if number else []
-
-
-def _adds_up(last: list[str], above: list[list[str]]) -> bool:
-    """Say whether a row lacks a cell that all others have, and has the sums of its columns."""
-    empty = [column for column, cell in enumerate(last) if not cell]
-    if not any(all(column < len(row) and row[column] for row in above) for column in empty):
-        return False
-    totals = {column: readings for column, cell in enumerate(last) if (readings := _readings(cell))}
-    for column, total in totals.items():
-        parts = [_readings(row[column]) for row in above if column < len(row)]
-        sums = [sum(each[mark] or 0 for each in parts if each) for mark in (0, 1)]
-        if not any(math.isclose(a or 0, b, abs_tol=0.011) and b for a, b in zip(total, sums)):
-            return False
-    return bool(totals)
-
-
-def _shifted_row(data: _DataRows, width: int) -> str:
+def _shifted_row(data: DataRows, width: int) -> str:
     """Name a row that is longer than the headings, as when a value has an unquoted delimiter."""
     for row, number in zip(data.rows, data.numbers):
         if len(row) > width:
@@ -26001,6 +25864,9 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedCol
     del kinds[""]
     kind = max(kinds, key=kinds.__getitem__, default="text")
     if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
+        are_measures = cells.others and all(re.fullmatch(_MEASURE, each) for each in cells.others)
+        if are_measures and not all(map(str.isdigit, cells.others)):
+            return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
     if len(kinds) > 1:
         kind = "date" if kinds["date"] > kinds["number"] else "number"
@@ -26027,6 +25893,8 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     units = sorted({number.unit for number in numbers.values()} - {""})
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
+    if units == ["%"] and any(each.with_point and not each.unit for each in numbers.values()):
+        return _text_column(cells, "it mixes percentages with plain numbers")
     mark = min(marks, default=".")
     if len(marks) != 1:
         unclear = [text for text, each in numbers.items() if each.with_point != each.with_comma]
@@ -26061,10 +25929,21 @@ def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
             values.append(str(text.value).removesuffix(" 00:00:00"))
         else:
             values.append(dates[text][order] if text in dates else None)
-    known = list(filter(None, values))
+    known = [value.partition(" ")[0] for value in values if value]
     return _TypedColumn(
         ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'"), values
     )
+
+
+def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColumn]:
+    """Give the times of day a column of their own, or a range of dates would miss its last day."""
+    if column.shape.kind != "date" or not any(" " in value for value in column.values if value):
+        return [column]
+    name = sql_names([*names, f"{column.shape.name} time"], "column")[-1]
+    days = [value and value[:10] for value in column.values]
+    times = [value and (value[11:] or "00:00:00") for value in column.values]
+    shape = ColumnShape(name, "text", "such as '14:30:00'")
+    return [column._replace(values=days), _TypedColumn(shape, times)]
 
 
 # ======================================== documents/search/database.py
@@ -26279,6 +26158,112 @@ def _titled(name: bytes, place: str, text: str) -> str:
     heading = "" if re.match(r"(page|line|row|slide) \d", place) or place in text else place
     title = " ".join(re.findall(r"[^\W\d_]+", f"{stem} {heading}"))
     return f"{title}\n{text}".lstrip()
+
+
+# ======================================== documents/search/terms.py
+# The words of a text and of a query, as SQLite's FTS5 gets them.
+
+
+# Thai, Chinese, Japanese and Korean, where spaces do not part the words.
+_UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
+_QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
+_WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
+_GROUPED_NUMBER = r"(?<![\d,])\d{1,3}(?:,\d{3})+(?![\d,]\d|\d)"
+_ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
+_PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "\u0131": "i", "œ": "oe", "æ": "ae"})
+# How these are written where a keyboard lacks them.
+_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
+_WORD_TO_SPELL_OUT = r"\b\w*[äöüøå]\w*"
+_MOST_QUERY_WORDS = 64
+_SHORTEST_CODE = 5
+_STOP_WORDS = """
+a about an and any are as at be been by can could did do does for from had has have how i if in into
+is it its many me much my of on or our s should so such than that the their them then there these
+they this those to us was we were what when where which who why will with would you your
+"""
+
+
+def searchable(text: str) -> str:
+    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
+
+    A word's second spelling follows the text. FTS5 then takes off English endings.
+    """
+    return f"{_in_one_form(text)} {_in_one_form(_second_spellings(text))}"
+
+
+def _in_one_form(text: str) -> str:
+    if "-\n" in text:  # it may be one word or two
+        text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
+    if "," in text:
+        text = re.sub(_GROUPED_NUMBER, lambda number: number[0].replace(",", ""), text)
+    if text.isascii():
+        return text
+    import unicodedata
+
+    apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
+    bare = re.sub(_ACCENTS, "", apart).translate(_PLAIN_LETTERS)
+    folded = unicodedata.normalize("NFC", bare)
+    return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
+
+
+def _second_spellings(text: str) -> str:
+    """Return "mueller" for "Müller", and "120 450" for "120,450", which may be a list."""
+    numbers = re.findall(_GROUPED_NUMBER, text) if "," in text else []
+    spellings = [number.replace(",", " ") for number in numbers if not number.endswith("000")]
+    if not text.isascii():
+        import unicodedata
+
+        words = re.findall(_WORD_TO_SPELL_OUT, unicodedata.normalize("NFC", text).lower())
+        spellings += [word.translate(_SPELT_OUT) for word in words]
+    return " ".join(spellings)
+
+
+def _character_pairs(run: str) -> list[str]:
+    """Return "ab", "bc" and "c" for "abc", so that each character starts one."""
+    return [run[start : start + 2] for start in range(len(run))]
+
+
+def words_in(text: str) -> list[str]:
+    """Return a text's words in order. None has a quote, so each can be quoted as mere text."""
+    return re.findall(_QUERY_WORD, _in_one_form(text).lower())
+
+
+def query_words(query: str) -> list[str]:
+    """Return the words to look for."""
+    spellings = [word for word in words_in(_second_spellings(query)) if not word.isdigit()]
+    words = list(dict.fromkeys([*words_in(query), *spellings]))
+    return (telling_words(words) or words)[:_MOST_QUERY_WORDS]
+
+
+def telling_words(words: list[str]) -> list[str]:
+    common = _STOP_WORDS.split()
+    return [word for word in words if word not in common and not _ends_a_pair(word, words)]
+
+
+def exact_phrases(query: str) -> list[str]:
+    """Return what a passage may have word for word: the query, and each code or date in it."""
+    phrases = []
+    whole = words_in(query)
+    if 1 < len(whole) <= _MOST_QUERY_WORDS:
+        phrases.append(" ".join(whole))
+    pieces = query.split()[:_MOST_QUERY_WORDS]
+    for index, piece in enumerate(pieces):
+        words = words_in(piece)
+        if re.search(r"\d", piece) and len("".join(words)) >= _SHORTEST_CODE:
+            phrases.append(" ".join(words))
+        elif re.fullmatch(r"\d{4}\W*", piece):  # a year may end a date in words
+            date = words_in(" ".join(pieces[max(index - 2, 0) : index + 1]))
+            if sum(word.isdigit() for word in date) > 1:
+                phrases.append(" ".join(date))
+    return list(dict.fromkeys(phrases))
+
+
+def _ends_a_pair(word: str, words: list[str]) -> bool:
+    return is_one_unspaced_character(word) and any(other[1:] == word for other in words)
+
+
+def is_one_unspaced_character(word: str) -> bool:
+    return len(word) == 1 and not word.isascii() and bool(re.match(_UNSPACED_RUN, word))
 
 
 # ======================================== documents/search/words.py
@@ -26778,19 +26763,25 @@ def _by_reason(lead: str, reasons: Iterable[tuple[str, str]], most: int) -> list
 NO_ROWS = "No row fits the query."
 MOST_RESULT_ROWS = 200
 _MOST_DESCRIBED_TABLES = 10
-_SQL_TYPES = {"number": "REAL", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
-_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|"((?:[^"]|"")*)\""""
+_SQL_TYPES = {"number": "NUMERIC", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
+_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|/\*[\s\S]*?\*/|"((?:[^"]|"")*)"|/"""
 _LONGEST_SQL_VALUE = 1_000_000  # bytes
 _STEPS_BETWEEN_CHECKS = 10_000
 _SQLITE_RECURSIVE = 33  # older Pythons have no name for it
 _SQLITE_FUNCTION = 31
+_MOST_FLOAT_DIGITS = 16
 _FORBIDDEN_FUNCTIONS = ("load_extension", "fts3_tokenizer", "zeroblob", "randomblob")
 _SIGNIFICANT_DIGITS = 13  # a sum of many floats is off in the digits after these
-# Where a column's name, which stands for the braces, is used for more than being equal.
-_CALCULATIONS = (
+# Uses of a column, whose name stands for the braces: as a number, and by its order.
+_USES_AS_NUMBER = (
+    r"\b(sum|avg|total|round|abs|cast)\s*\(\s*(distinct\s+)?{}",
+    r"[-+*/]\s*{}",
+    r"{}\s*[-+*/]",
+)
+_USES_BY_ORDER = (
     r"(?<!count)\(\s*{}",
-    r"[-+*/<>]=?\s*{}",
-    r"{}\s*([-+*/<>]|between\b)",
+    r"[<>]=?\s*{}",
+    r"{}\s*([<>]|between\b)",
     r"\b(then|else)\s+{}",
     r"order\s+by\s.*{}",
 )
@@ -26802,6 +26793,7 @@ class QueryResult(Record):
     text: str
     sheets: Sequence[StoredSheet]
     notes: Sequence[str]
+    doubts: Sequence[str]
 
 
 def described_tables(sheets: Sequence[StoredSheet]) -> str:
@@ -26833,7 +26825,7 @@ def run_query(
             _load_sheet(database, sheet, rows_of(sheet))
         guard = _QueryGuard(database, seconds, cancel)
         try:
-            cursor = database.execute(_with_strict_names(sql))
+            cursor = database.execute(_strict_sql(sql))
             rows = cursor.fetchmany(MOST_RESULT_ROWS + 1)
         except (sqlite3.Error, sqlite3.Warning, ValueError, MemoryError) as error:
             cancel.check()
@@ -26844,9 +26836,16 @@ def run_query(
     for sheet in read:
         notes += sheet.shape.notes
         notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
+    doubts = [f"{sheet.file}: {doubt}" for sheet in read for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
-        notes.append(f"There are more than these {MOST_RESULT_ROWS} rows. Narrow the query.")
-    return QueryResult(_result_table(headings, rows[:MOST_RESULT_ROWS]), read or named, notes)
+        doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
+    text = _result_table(headings, rows[:MOST_RESULT_ROWS])
+    return QueryResult(text, read or named, notes, doubts)
+
+
+def is_empty_result(text: str) -> bool:
+    """Say whether a query has found no row, or has counted none."""
+    return text == NO_ROWS or text.partition("\n")[2] == "0"
 
 
 def _load_sheet(
@@ -26862,6 +26861,8 @@ def _load_sheet(
     try:
         if shape.problem:
             raise ValueError(shape.problem)
+        if not all(cell.isascii() for row in rows for cell in row if isinstance(cell, str)):
+            database.create_collation("NOCASE", _without_case)  # its own knows only A to Z
         database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
         database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({marks})", rows)
     except (sqlite3.Error, ValueError) as error:
@@ -26869,13 +26870,23 @@ def _load_sheet(
     database.commit()
 
 
-def _with_strict_names(sql: str) -> str:
-    """Put quoted names in backticks. In double quotes, SQLite takes an unknown name for a text."""
+def _strict_sql(sql: str) -> str:
+    """Undo two of SQLite's habits that give wrong results without an error.
+
+    It takes an unknown name in double quotes for a text, and it rounds 7 / 2 down to 3.
+    """
 
     def strict(token: re.Match[str]) -> str:
-        return token[0] if token[1] is None else f"`{token[1].replace('`', '``')}`"
+        if token[1] is not None:
+            return f"`{token[1].replace('`', '``')}`"
+        return "*1.0/" if token[0] == "/" else token[0]
 
     return re.sub(_SQL_TOKEN, strict, sql)
+
+
+def _without_case(one: str, other: str) -> int:
+    one, other = one.casefold(), other.casefold()
+    return (one > other) - (one < other)
 
 
 class _QueryGuard:
@@ -26919,28 +26930,30 @@ class _QueryGuard:
 
 def _query_advice(error: Exception, named: Sequence[StoredSheet]) -> str:
     return (
-        f"The query failed: {one_line(str(error), 200).rstrip('.')}. Use SQLite's functions, and "
+        f"The query failed: {one_line(str(error), 200).rstrip('.')}.\nUse SQLite's functions, and "
         f"single quotes around texts. The columns are:\n{described_tables(named)}"
     )
 
 
 def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
     """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
-    troubled = [each for each in sheet.shape.columns if each.problem and each.name in read]
-    for column in troubled:
-        if _calculates_with(column, sql):
-            raise ToolError(
-                f"The column {column.name} of {sheet.file} cannot be added up or compared: "
-                f"{column.problem}. The user must correct the file."
-            )
-    return [f"The column {column.name} is text: {column.problem}." for column in troubled]
+    notes = []
+    for column in sheet.shape.columns:
+        if column.name not in read or column.kind == "number":
+            continue
+        wrong_uses = (*_USES_AS_NUMBER, *_USES_BY_ORDER) if column.problem else _USES_AS_NUMBER
+        if _is_used(column, wrong_uses, sql):
+            cause = column.problem or f"it holds {column.kind}s ({column.remark})"
+            raise ToolError(f"Cannot calculate with {column.name} in {sheet.file}: {cause}.")
+        if column.problem:
+            notes.append(f"The column {column.name} is text: {column.problem}.")
+    return notes
 
 
-def _calculates_with(column: ColumnShape, sql: str) -> bool:
-    """Say whether a query passes a column to a function, calculates with it, or sorts by it."""
+def _is_used(column: ColumnShape, uses: Sequence[str], sql: str) -> bool:
     bare = re.sub(r"'(?:[^']|'')*'|[`\"\[\]]", "", sql).lower()
-    name = rf"(\w+\.)?\b{column.name}\b"
-    return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in _CALCULATIONS)
+    name = rf"(\w+\.)?\b{column.name}\b(?!\s*(=|is\b|like\b|in\b|\())"
+    return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in uses)
 
 
 def _result_table(headings: list[str], rows: list[tuple[Any, ...]]) -> str:
@@ -26957,8 +26970,10 @@ def _result_cell(value: object) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, float):
-        is_whole = value.is_integer() and abs(value) < 2**53
-        return str(int(value)) if is_whole else f"{value:.{_SIGNIFICANT_DIGITS}g}"
+        digits = max(
+            _SIGNIFICANT_DIGITS, len(f"{abs(value):.2f}") - 1
+        )  # cents stay, however large it is
+        return f"{value:.{min(digits, _MOST_FLOAT_DIGITS)}g}"
     return str(value)
 
 
@@ -27178,20 +27193,19 @@ class QueryTablesTool(DocumentTool):
 
     name = "query_tables"
 
-    def execute(self, sql: Annotated[str, "One SELECT, for SQLite."]) -> str:
+    def execute(self, sql: Annotated[str, "One SELECT, for SQLite. Its / never rounds."]) -> str:
         scope = current_scope()
         index = open_documents(self.collection, scope).index(scope)
         seconds = scope.config.duration("documents.query.timeout")
         result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
-        notes = list(result.notes)
-        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(notes)))
+        remarks = [f"[Note: {note}]" for note in result.notes]
+        remarks += [f"[{UNSURE_REMARK}{doubt}]" for doubt in result.doubts]
+        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(remarks)))
         if rows != result.text:
-            notes.append("There are more rows than fit here. Narrow the query.")
-        *others, last = [
-            Excerpt(sheet.file, " ".join(sql.split()), rows) for sheet in result.sheets
-        ]
-        lines = [*(excerpt.header for excerpt in others), last.shown()]
-        return "\n".join([*lines, *(f"[Note: {note}]" for note in notes)])
+            remarks.append(f"[{UNSURE_REMARK}The query has more rows than fit here.]")
+        place = " ".join(sql.split())
+        *others, last = [Excerpt(sheet.file, place, rows) for sheet in result.sheets]
+        return "\n".join([*(excerpt.header for excerpt in others), last.shown(), *remarks])
 
 
 def document_tools(collection: DocumentCollection) -> list[DocumentTool]:
@@ -27205,10 +27219,210 @@ def documents_of(tools: Mapping[str, Tool]) -> DocumentCollection | None:
     return search.collection if isinstance(search, SearchDocumentsTool) else None
 
 
+# ======================================== documents/answers/claims.py
+# The names and numbers in an answer, and whether some texts have them.
+
+
+_SENTENCE = r"\S.*?(?:[.!?](?<![A-Z]\.)[\"')\u201d]*(?= +[^a-z0-9 ])|[\u3002\uff01\uff1f]|$)"
+_LIST_MARK = r"^(?:[-*>#]+ +|\d{1,2}[.)] +)+"
+_CLAIMED_NUMBER = r"[0-9](?:[.,]?[0-9])*"
+_CLAIMED_FILE = r"[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|txt|md|csv|eml|html?)\b"
+_SPACED_NUMBER = r"[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?"
+_SCALE_WORD = r" ?(k|m|bn|mio|mrd|thousand|tausend|[mb]illi\w+)\b"
+_SCALES = (1e3, 1e6, 1e9)
+_LEAST_ROUNDED_TO_WHOLE = 100
+_LONGEST_INFLECTION = 3  # letters by which two forms of a word differ
+_SHORTEST_INFLECTED = 4
+
+
+class Claim(Record):
+    """A "number", a "file", a "name", or an "opener", whose capital may only start a sentence."""
+
+    kind: str
+    text: str
+    sentence: str
+
+
+def sentences_of(text: str) -> list[str]:
+    """Split a text into sentences, each within a line."""
+    return re.findall(_SENTENCE, text, re.MULTILINE)
+
+
+def claims_in(text: str) -> Iterator[Claim]:
+    for line in text.split("\n"):
+        for sentence in sentences_of(re.sub(_LIST_MARK, "", line.strip())):
+            for file in re.findall(_CLAIMED_FILE, sentence):
+                yield Claim("file", file, sentence)
+            for number in re.findall(_CLAIMED_NUMBER, sentence):
+                yield Claim("number", number, sentence)
+            for word in re.finditer(r"[^\W\d_]{2,}", sentence):
+                if word[0][0].isupper():
+                    is_first = not re.search(r"\w[^:|]*$", sentence[: word.start()])
+                    yield Claim("opener" if is_first else "name", word[0], sentence)
+
+
+class KnownText:
+    """Says whether some texts have a claim, however it is spelt, inflected or rounded."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        whole = "\n".join(texts)
+        self._values = SeenValues([whole])
+        self._words = set(words_in(searchable(whole)))
+        self._stems = {stem for word in self._words for stem in _stems_of(word)}
+        self._written = set(re.findall(_CLAIMED_NUMBER, whole))
+        self._numbers: set[float] = set()
+        for written in self._written:
+            parts = map(float, re.split("[.,]", written))  # of a list or a date, if it is no number
+            self._numbers.update(list(readings_of(written)) or parts)
+        for grouped in re.findall(_SPACED_NUMBER, whole):
+            self._numbers.update(readings_of(re.sub(r"[^0-9.,]", "", grouped)))
+
+    def has(self, claim: Claim) -> bool:
+        if claim.kind == "file":
+            return self._values.holds(claim.text)
+        if claim.kind == "number":
+            return self._has_number(claim.text) or self._has_in_millions(claim)
+        return all(map(self._has_word, words_in(claim.text)))
+
+    def _has_word(self, word: str) -> bool:
+        return word in self._stems or not self._words.isdisjoint(_stems_of(word))
+
+    def _has_in_millions(self, claim: Claim) -> bool:
+        """Say whether a number stands for a large one, as in "2.5 million"."""
+        if not re.search(re.escape(claim.text) + _SCALE_WORD, claim.sentence, re.IGNORECASE):
+            return False
+        scaled = [each / scale for each in self._numbers for scale in _SCALES if each >= scale]
+        return any(_is_rounded_from(number, scaled) for number in readings_of(claim.text))
+
+    def _has_number(self, written: str) -> bool:
+        """Unlike a word, a number is not found within another: 25 is not in 1,250 or in 2.25."""
+        if written in self._written:  # such as a date or a clause's number
+            return True
+        for number in readings_of(written):
+            if number in self._numbers:
+                return True
+            is_exact_enough = number % 1 or number >= _LEAST_ROUNDED_TO_WHOLE
+            if is_exact_enough and _is_rounded_from(number, self._numbers):
+                return True
+        return False
+
+
+def _is_rounded_from(number: float, exact: Iterable[float]) -> bool:
+    decimals = len(f"{number:.15g}".partition(".")[2])
+    return any(round(each, decimals) == number for each in exact)
+
+
+def _stems_of(word: str) -> list[str]:
+    shortest = max(len(word) - _LONGEST_INFLECTION, _SHORTEST_INFLECTED)
+    return [word, *(word[:length] for length in range(shortest, len(word)))]
+
+
+# ======================================== documents/answers/citing.py
+# Finding the words that an answer rests on, and writing its list of sources.
+
+
+_QUOTE = r"(?s)<quote>(.*?)(?:</quote>|\Z)"
+_LAST_QUOTES = r"(?s)(?:\s*<quote>(?:(?!</?quote>).)*(?:</quote>)?)+\s*\Z"
+CITATION_START = r"<quote>|[\n(][*_]*Sources?[*_]*:"
+_ONE_SOURCE = r"\n+[*_]*Source[*_]*:.*| ?\(Sources?: [^()]*\)"
+_SOURCE_LIST = r"\n+[*_]*Sources[*_]*:.*(?:\n(?:[-*]|\d+\.) .*)*"
+_NAMES_A_DOCUMENT = r"\w\.[a-z]{2,4}\b|\b(page|p\.|slide|line) ?\d"
+_WHOLE_WORDS = r"(?<![a-z0-9])(?<!\d[.,]){}(?![a-z0-9]|[.,]\d)[.!?%]?"
+_STEM_LETTERS = 6
+_LEAST_SHARED_WORDS = 0.5  # of those that an answer's sentence adds to the question
+_MOST_SOURCES = 8
+
+
+def without_citations(answer: str) -> tuple[str, list[str]]:
+    """Return an answer without its own sources and the quotes at its end, and all its quotes.
+
+    A list stays unless it names documents, since the question may be about sources of water.
+    """
+
+    def unless_documents(found: re.Match[str]) -> str:
+        return "" if re.search(_NAMES_A_DOCUMENT, found[0]) else found[0]
+
+    quotes = [quote.strip() for quote in re.findall(_QUOTE, answer)]
+    text = re.sub(_SOURCE_LIST, unless_documents, re.sub(_ONE_SOURCE, "", answer))
+    text = re.sub(_LAST_QUOTES, "", text) or text
+    return re.sub(_QUOTE, r'"\1"', text), list(filter(None, quotes))
+
+
+def citation_lines(sources: Iterable[Source]) -> str:
+    """Return what follows an answer: a line for each place."""
+    places = dict.fromkeys(joined_places(source.file, source.place) for source in sources)
+    lines = "".join(f"\nSource: {place}" for place in places)
+    return "\n" + lines if lines else ""
+
+
+def located_quote(quote: str, excerpts: Sequence[Excerpt]) -> Source | None:
+    """Find a quote's words in their order, and return them as the document writes them."""
+    parts = [
+        re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+", part) for part in re.split(r"\.\.\.|…", quote)
+    ]
+    pattern = ".*?".join(r"\W+".join(map(re.escape, words)) for words in parts if words)
+    for excerpt in excerpts if pattern else ():
+        found = re.search(_WHOLE_WORDS.format(pattern), excerpt.text, re.IGNORECASE | re.DOTALL)
+        if found:
+            return Source(excerpt.file, excerpt.place, found[0])
+    return None
+
+
+def _stems_in(text: str) -> set[str]:
+    words = telling_words(words_in(text))
+    return {word[:_STEM_LETTERS] if word.isalpha() else word for word in words}
+
+
+def _quotable_parts(text: str) -> list[str]:
+    """Split a passage into its rows and sentences. In a PDF, a sentence runs over lines."""
+    parts = []
+    for paragraph in re.split(r"\n\n+|\n(?=[-#] |.* \|)", text):
+        start = 0
+        flat = paragraph.replace("\n", " ")
+        for sentence in [flat.strip()] if " |" in flat else sentences_of(flat):
+            start = flat.index(sentence, start)
+            parts.append(paragraph[start : start + len(sentence)])
+    return parts
+
+
+def sources_by_words(
+    answer: str, question: str, excerpts: Sequence[Excerpt], needs_one: bool = False
+) -> list[Source]:
+    """For each sentence of an answer, find the one in the passages that has most of its words.
+
+    If it `needs_one`, the answer gets a source even where it shares few words, or none.
+    """
+    asked = _stems_in(question)
+    candidates = [
+        (Source(excerpt.file, excerpt.place, part), _stems_in(part))
+        for excerpt in excerpts
+        for part in _quotable_parts(excerpt.text)
+    ]
+    if not candidates:
+        return []
+
+    def best_for(added: set[str]) -> tuple[Source, set[str]]:
+        return max(candidates, key=lambda each: 2 * len(each[1] & added) + len(each[1] & asked))
+
+    sources = []
+    for sentence in sentences_of(answer):
+        added = _stems_in(sentence) - asked
+        source, stems = best_for(added)
+        has_its_number = any(stem.isdigit() for stem in stems & added) and stems & asked
+        if added and (has_its_number or len(stems & added) >= _LEAST_SHARED_WORDS * len(added)):
+            sources.append(source)
+    if needs_one and not sources:
+        added = _stems_in(answer) - asked
+        source, stems = best_for(added)
+        sources = [source if stems & (added | asked) else Source(*excerpts[0])]
+    return list(dict.fromkeys(sources))[:_MOST_SOURCES]
+
+
 # ======================================== documents/answers/evidence.py
 # What the tools have shown a model, read from its conversation.
 
 
+POSITION = r"(?i)\b(page|line|row|slide|message) \d+"
 PASSAGE_TOOLS = (SearchDocumentsTool.name, ReadDocumentTool.name)
 DOCUMENT_TOOLS = (*PASSAGE_TOOLS, ListDocumentsTool.name, QueryTablesTool.name)
 
@@ -27262,23 +27476,46 @@ class ToolEvidence:
                 return typed_prompt(message)
         return ""
 
+    def known_texts(self, shown: Sequence[Message]) -> Iterator[str]:
+        """Yield what the user, the documents and other tools have said in some messages.
+
+        The numbers of pages and of matches are no part of that, and nor is the model's own query.
+        """
+        for message in shown:
+            if message.role == "user":
+                yield message.text
+            for call in message.blocks("tool_use"):
+                if call["name"] not in DOCUMENT_TOOLS:
+                    yield dump_json(call["input"])
+            for result in message.blocks("tool_result"):
+                if result["is_error"] or result["name"] not in (
+                    *PASSAGE_TOOLS,
+                    QueryTablesTool.name,
+                ):
+                    yield text_of(result["content"])
+                    continue
+                for file, place, text in self.excerpts_of(result):
+                    heading = re.sub(POSITION, "", place) if result["name"] in PASSAGE_TOOLS else ""
+                    yield from (file, heading, text)
+
+    def doubts_of_queries(self) -> list[str]:
+        """List what the last query is unsure of. A wrong filter, too, finds nothing."""
+        queries = [each for each in self.results if each["name"] == QueryTablesTool.name]
+        if not queries:
+            return []
+        text = text_of(queries[-1]["content"])
+        if queries[-1]["is_error"]:
+            return [text.partition("\n")[0].removeprefix("Error: ")]
+        doubts: list[str] = re.findall(rf"(?m)^\[{UNSURE_REMARK}(.*)\]$", text)
+        if all(is_empty_result(each.text) for each in self.excerpts_of(queries[-1])):
+            doubts.append("The query has found no row, so its filter may be wrong.")
+        return doubts
+
     def _is_file(self, name: str) -> bool:
         try:
             return bool(self._files.path_of(name))
         except ValueError:
             return False
-
-
-def known_texts(messages: Sequence[Message]) -> Iterator[str]:
-    """Yield what the user and the tools have said, and what the model has passed to an action."""
-    for message in messages:
-        if message.role == "user":
-            yield message.text
-        for call in message.blocks("tool_use"):
-            if call["name"] not in DOCUMENT_TOOLS:
-                yield dump_json(call["input"])
-        for result in message.blocks("tool_result"):
-            yield text_of(result["content"])
 
 
 def _results_in(messages: Sequence[Message]) -> Iterator[Json]:
@@ -27308,17 +27545,13 @@ PURPOSE = Question(
     ),
 )
 
+# Samples make a small model stricter with a paraphrase, and no better at seeing what is missing.
 SUPPORT = Question(
-    "You check whether a text has the answer to a question. Reply yes only if the text itself "
-    "states the answer. Reply no if it is only about the same subject.",
-    ("yes", "no"),
-    "Text: {}\n\nQuestion: {}\nDoes the text state the answer?",
-    (
-        ("The depot opened in 1998, and holds 40 vans.", "Who built the depot?", "no"),
-        ("Staff get 25 days of leave, and may carry five over.", "How long is my holiday?", "yes"),
-        ("In 2021 the north plant made 900 pumps.", "How many did it make in 2023?", "no"),
-        ("The move was put off since the lift was broken.", "Warum kam der Umzug später?", "yes"),
-    ),
+    "You read texts carefully, and use nothing but the text.",
+    ("Yes", "No"),
+    "Text: {}\n\nQuestion: {}\n\n"
+    "Does the text contain the answer to this question? Reply Yes or No.",
+    (),
 )
 
 TABLE = Question(
@@ -27376,12 +27609,182 @@ NAME = Question(
 )
 
 
+# ======================================== documents/answers/checking.py
+# Getting an answer, checking it against what the model was shown, and adding its sources.
+
+
+_SEND_BACK = (
+    "Your answer has {}, which its sources do not have. Answer again, briefly and with only what "
+    "they say: {}"
+)
+_SENTENCE_END = r"(?<=[^\d\s][.!?]) |(?<=\S)\n"
+_MOST_JUDGED_CLAIMS = 6  # in one answer; of any more, only the numbers count
+_LARGEST_NUMBER_IN_WORDS = 2  # digits
+
+
+class _AnswerScreen:
+    """Streams an answer by its sentences, and stops at the first that must be checked."""
+
+    def __init__(self, may_pass: Callable[[str], bool]) -> None:
+        self._shown = ""
+        self._held = ""
+        self._may_pass = may_pass
+        self._is_closed = False
+
+    def passed(self, piece: str) -> str:
+        if self._is_closed:
+            return ""
+        self._held += piece
+        ends = [found.start() for found in re.finditer(_SENTENCE_END, self._held)]
+        if not ends:
+            return ""
+        text = self._held[: ends[-1]]
+        if re.search(CITATION_START, text) or not self._may_pass(text):
+            self._is_closed = True
+            return ""
+        self._held = self._held[len(text) :]
+        self._shown += text
+        return text
+
+    def rest_of(self, text: str) -> str:
+        """Return what must still be shown. An answer that was written anew is shown whole."""
+        if text.startswith(self._shown):
+            return text[len(self._shown) :]
+        return f"\n\nCorrected: {text}"
+
+
+class AnswerChecker:
+    """Follows one run, in which one answer may be sent back."""
+
+    def __init__(self, model: Model, judge: Judge, is_small: bool, scope: RunScope) -> None:
+        self._model = model
+        self._judge = judge
+        self._is_small = is_small
+        self._scope = scope
+        self._has_sent_back = False
+
+    def reply(
+        self, request: Request, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
+    ) -> Reply:
+        """Get the next reply. An answer may rest on these passages, and on this run's queries."""
+        scope = self._scope
+        known = KnownText([request.system, *evidence.known_texts(request.messages)])
+        screen = _AnswerScreen(lambda text: not self._unknown_claims(text, known, passages))
+        with scope.reply.behind(screen.passed):
+            reply = ask_of(self._model, request, scope)
+        missing = self._missing(reply, known, evidence, passages)
+        if missing and not self._has_sent_back:
+            self._has_sent_back = True
+            reply = self._second_try(request, reply, missing, evidence.question)
+            missing = self._missing(reply, known, evidence, passages)
+        if is_answer(reply):
+            sources = self._sources(reply, evidence, passages, are_chosen)
+            reply = _with_sources(reply, sources, is_prose=not request.output_schema)
+            reply = doubted(reply, *evidence.doubts_of_queries())
+        if missing:
+            reply = doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
+        if text := text_of(reply.content):
+            scope.show("text", screen.rest_of(text))
+        return reply
+
+    def _second_try(
+        self, request: Request, reply: Reply, missing: list[str], question: str
+    ) -> Reply:
+        advice = _SEND_BACK.format(listed(missing), one_line(question, LONGEST_QUOTE))
+        self._scope.emit("guidance", {"rule": "sources"}, {"text": advice})
+        first = Message("assistant", [text_block(text_of(reply.content))])
+        messages = [*request.messages, first, Message("user", [text_block(advice)])]
+        with self._scope.reply.behind(hide_all):
+            again = ask_of(self._model, request._replace(messages=messages), self._scope)
+        # Signed thinking holds only after the very messages that it was written for.
+        return again._replace(origin="")
+
+    def _unknown_claims(self, text: str, known: KnownText, passages: list[Excerpt]) -> list[Claim]:
+        """List what may be invented. A place such as "page 3" is no claim, if it was shown."""
+        shown = {found[0] for each in passages for found in re.finditer(POSITION, each.place)}
+        text = re.sub(POSITION, lambda found: "it" if found[0].lower() in shown else found[0], text)
+        # A large model's first words are trusted, or nearly every answer would need a check.
+        claims = (claim for claim in claims_in(text) if self._is_small or claim.kind != "opener")
+        return list({claim.text: claim for claim in claims if not known.has(claim)}.values())
+
+    def _missing(
+        self, reply: Reply, known: KnownText, evidence: ToolEvidence, passages: list[Excerpt]
+    ) -> list[str]:
+        """List an answer's names, numbers and quotes that nothing in the conversation has."""
+        if not (is_answer(reply) and evidence.has_tried(*DOCUMENT_TOOLS)):
+            return []
+        text, quotes = without_citations(text_of(reply.content))
+        claims = self._unknown_claims(text, known, passages)
+        judged = [claim for claim in claims[:_MOST_JUDGED_CLAIMS] if self._counts(claim, passages)]
+        unjudged = [claim for claim in claims[_MOST_JUDGED_CLAIMS:] if claim.kind == "number"]
+        quotable = [*passages, *evidence.excerpts(QueryTablesTool.name)]
+        invented = [quote for quote in quotes if not located_quote(quote, quotable)]
+        return [
+            *(claim.text for claim in [*judged, *unjudged]),
+            *(f'the quote "{one_line(quote, 60)}"' for quote in invented),
+        ]
+
+    def _counts(self, claim: Claim, passages: list[Excerpt]) -> bool:
+        """Say whether a claim is missing after all. A word may be no name, or a number in words."""
+        if claim.kind in ("name", "opener"):
+            sentence = one_line(claim.sentence, LONGEST_QUOTE)
+            chances = self._judge.chances(NAME, sentence, claim.text)
+            return chances.get("yes", float(claim.kind == "name")) > LIKELY
+        if claim.kind == "number" and len(claim.text) <= _LARGEST_NUMBER_IN_WORDS:
+            for source in sources_by_words(claim.sentence, "", passages, needs_one=True):
+                quote = one_line(source.quote, LONGEST_QUOTE)
+                return self._judge.chances(NUMBER, quote, claim.text).get("yes", 0) <= LIKELY
+        return True
+
+    def _sources(
+        self, reply: Reply, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
+    ) -> list[Source]:
+        """Take the quotes that can be found, or else the sentences that have the answer's words."""
+        text, quotes = without_citations(text_of(reply.content))
+        queries = evidence.excerpts(QueryTablesTool.name)
+        sources = list(filter(None, (located_quote(quote, passages) for quote in quotes)))
+        if not sources and (are_chosen or not queries):
+            sources = sources_by_words(text, evidence.question, passages)
+        if not sources and are_chosen and passages and not self._is_a_refusal(text):
+            sources = sources_by_words(text, evidence.question, passages, needs_one=True)
+        sources += [
+            Source(*each) for each in queries if not (sources and is_empty_result(each.text))
+        ]
+        return list(dict.fromkeys(sources))
+
+    def _is_a_refusal(self, text: str) -> bool:
+        chances = self._judge.chances(CLAIM, one_line(text, LONGEST_QUOTE))
+        return chances.get("unable", 0) > LIKELY
+
+
+def _with_sources(reply: Reply, sources: list[Source], is_prose: bool) -> Reply:
+    """Replace what the model has written of its sources with those that were found."""
+    written = text_of(reply.content)
+    text, _ = without_citations(written)
+    if sources:
+        text = text.rstrip() + citation_lines(sources)
+    if is_prose and text != written:
+        thoughts = [block for block in reply.content if block["type"] != "text"]
+        reply = reply._replace(content=[*thoughts, text_block(text)])
+    return reply._replace(citations=sources)
+
+
+def is_answer(reply: Reply) -> bool:
+    has_calls = any(block["type"] == "tool_use" for block in reply.content)
+    return reply.stop == "end_turn" and not has_calls
+
+
+def doubted(reply: Reply, *doubts: str) -> Reply:
+    return reply._replace(doubts=[*reply.doubts, *doubts])
+
+
 # ======================================== documents/answers/choosing.py
 # The choices that a small model makes one at a time: which passage, or which table and query.
 
 
 _LONGEST_QUESTION = 600  # characters; a longer prompt brings its own material
-_SUPPORTS = 0.5
+_LEAST_SUPPORT_OF_THE_FIRST = 0.3  # the search speaks for that one too
+_SURE_SUPPORT = 0.6
 _NO_PASSAGE = "No passage here answers the question."
 _EARLIER_PASSAGES = "(These passages are no longer shown.)"
 
@@ -27419,19 +27822,23 @@ class Chooser:
         So a second passage that says otherwise is seen too, and the rest cost no time.
         """
         chosen: list[Excerpt] = []
+        least = _LEAST_SUPPORT_OF_THE_FIRST
         for excerpt in self._evidence.excerpts_of(result):
             for start, end in cuts_of(excerpt.text):
                 passage = excerpt._replace(text=excerpt.text[start:end].strip("\n"))
-                if self._supports(passage):
+                if self._support_of(passage) > least:
                     chosen.append(passage)
                 elif chosen:
                     return chosen
+                least = LIKELY
         return chosen
 
-    def _supports(self, passage: Excerpt) -> bool:
-        """A passage that the model cannot judge is kept."""
-        chances = self._judge.chances(SUPPORT, passage.shown(), self._question)
-        return chances.get("yes", 1) > _SUPPORTS
+    def is_sure_of(self, passages: list[Excerpt]) -> bool:
+        return any(self._support_of(passage) > _SURE_SUPPORT for passage in passages)
+
+    def _support_of(self, passage: Excerpt) -> float:
+        """Return the chance that a passage answers the question. It is 1 if unknown."""
+        return self._judge.chances(SUPPORT, passage.shown(), self._question).get("Yes", 1)
 
     def query_on(self, sheets: list[StoredSheet]) -> str:
         """Return SQL for the table that fits the question best, or "" if none does."""
@@ -27486,46 +27893,12 @@ def _without_sources(message: Message) -> list[Json]:
 
 
 # ======================================== documents/answers/grounded.py
-# A wrapper around a model, which holds its answers to the documents and adds their sources.
+# A wrapper around a model, which holds its answers to the documents.
 
 
 DOCUMENTS_DO_NOT_SAY = "The documents do not say."
-_SEND_BACK = (
-    "Your answer has {}, which its sources do not have. Answer my question again, with only what "
-    "they say."
-)
-_MOST_JUDGED_CLAIMS = 4  # in one answer; any more count as missing
-_LARGEST_NUMBER_IN_WORDS = 2  # digits
-
-
-class _AnswerScreen:
-    """Streams an answer by its sentences, and stops at the first that must be checked."""
-
-    def __init__(self, may_pass: Callable[[str], bool]) -> None:
-        self.shown = ""
-        self._held = ""
-        self._may_pass = may_pass
-        self._is_closed = False
-
-    def passed(self, piece: str) -> str:
-        if self._is_closed:
-            return ""
-        self._held += piece
-        ends = [found.start() for found in re.finditer(r"(?<=[^\d\s][.!?]) |(?<=\S)\n", self._held)]
-        if not ends:
-            return ""
-        text = self._held[: ends[-1]]
-        has_citations = QUOTE_START in text or re.search(f"\n{SOURCES_START}", text)
-        if has_citations or not self._may_pass(text):
-            self._is_closed = True
-            return ""
-        self._held = self._held[len(text) :]
-        self.shown += text
-        return text
-
-    def rest_of(self, text: str) -> str:
-        """Return what must still be shown. An answer that was written anew is shown whole."""
-        return text[len(self.shown) :] if text.startswith(self.shown) else f"\n\n{text}"
+_ANSWER_NOW = "Now answer briefly, with only what it says there: {}"
+_WEAK_SUPPORT = "The passage that the answer rests on may not be about just this."
 
 
 class GroundedModel(Model):
@@ -27552,43 +27925,36 @@ class GroundedModel(Model):
         self._is_small = is_small
         self._scope = scope
         self._judge = Judge(scope.model, scope)
+        self._checker = AnswerChecker(model, self._judge, is_small, scope)
         self._documents = open_documents(collection, scope)
-        self._has_sent_back = False
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         evidence = ToolEvidence(request.messages, self._prompts, self._collection)
-        if self._is_small:
+        if self._is_small:  # it sees a changed history, to which no signed thinking may be bound
             return self._small_models_reply(request, evidence)._replace(origin="")
-        if not (evidence.has_tried(*DOCUMENT_TOOLS) or evidence.earlier_excerpts()):
-            return ask_of(self._model, request, scope)
         passages = [*evidence.excerpts(*PASSAGE_TOOLS), *evidence.earlier_excerpts()]
-        return self._checked_reply(request, evidence, passages, are_chosen=False)
+        if not (passages or evidence.has_tried(*DOCUMENT_TOOLS)):
+            return ask_of(self._model, request, scope)
+        return self._checker.reply(request, evidence, passages, are_chosen=False)
 
     def _small_models_reply(self, request: Request, evidence: ToolEvidence) -> Reply:
         chooser = Chooser(self._judge, evidence)
         purpose = chooser.purpose()
-        has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
-        may_call = request.tool_choice != "none"
-        if purpose != "other" and may_call and (call := self._next_call(evidence, chooser)):
+        may_call = purpose != "other" and request.tool_choice != "none"
+        if may_call and (call := self._next_call(evidence, chooser)):
             return call
-        if purpose == "question" and has_only_documents and evidence.succeeded(*PASSAGE_TOOLS):
+        has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
+        has_rows = any(
+            not is_empty_result(each.text) for each in evidence.excerpts(QueryTablesTool.name)
+        )
+        if has_only_documents and has_rows and purpose != "other":
+            shown = request._replace(messages=chooser.shown_messages([]))
+            return self._checker.reply(
+                _to_answer_now(shown, evidence), evidence, [], are_chosen=True
+            )
+        if has_only_documents and purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
             return self._answer_to_a_question(request, evidence, chooser)
-
-        # Other tools may need what a passage says, so here the choice comes only with an answer.
-        shown = request._replace(messages=chooser.shown_messages(None))
-        passages = evidence.excerpts(*PASSAGE_TOOLS)
-        needs_support = purpose != "other" and evidence.has_only_passages()
-        with self._scope.reply.behind(lambda piece: "" if needs_support else piece):
-            reply = self._checked_reply(shown, evidence, passages, are_chosen=False)
-        if not needs_support:
-            return reply
-        if _is_answer(reply) and evidence.succeeded(*PASSAGE_TOOLS):
-            if purpose == "question" and not chooser.passages() and not request.output_schema:
-                return self._declined()
-            if not reply.citations:
-                reply = _doubted(reply, "No passage was found that says this.")
-        self._scope.show("text", text_of(reply.content))
-        return reply
+        return self._free_reply(request, evidence, chooser, purpose)
 
     def _next_call(self, evidence: ToolEvidence, chooser: Chooser) -> Reply | None:
         """Search for a first question as it was put, and then query a table that it is about."""
@@ -27596,39 +27962,60 @@ class GroundedModel(Model):
             return Reply([call_block(None, SearchDocumentsTool.name, {"query": evidence.question})])
         if len(evidence.results) != 1 or not evidence.succeeded(SearchDocumentsTool.name):
             return None
-        files = [excerpt.file for excerpt in evidence.excerpts(SearchDocumentsTool.name)]
-        sheets = tables_for(files, self._documents.index(self._scope).sheets())
+        found = evidence.excerpts(SearchDocumentsTool.name)
+        every = self._documents.index(self._scope).sheets()
+        sheets = tables_for([excerpt.file for excerpt in found], every)
+        is_prose_first = found and all(sheet.file != found[0].file for sheet in every)
+        if not sheets or (is_prose_first and chooser.is_sure_of(found[:1])):
+            return None
         sql = chooser.query_on(sheets)
         return Reply([call_block(None, QueryTablesTool.name, {"sql": sql})]) if sql else None
 
     def _answer_to_a_question(
         self, request: Request, evidence: ToolEvidence, chooser: Chooser
     ) -> Reply:
-        rows = [each for each in evidence.excerpts(QueryTablesTool.name) if each.text != NO_ROWS]
-        has_failed_query = evidence.results[-1]["is_error"] and evidence.has_tried(
-            QueryTablesTool.name
-        )
-        chosen = [] if rows or has_failed_query else chooser.passages()
+        has_queried = evidence.has_tried(QueryTablesTool.name)
+        has_failed = has_queried and evidence.results[-1]["is_error"]
+        chosen = [] if has_failed else chooser.passages()
         shown = request._replace(messages=chooser.shown_messages(chosen))
-        if rows or chosen:
-            if not request.output_schema:
-                shown = shown._replace(tool_choice="none")
-            return self._checked_reply(shown, evidence, chosen, are_chosen=True)
-        if evidence.has_tried(
-            QueryTablesTool.name
-        ):  # it may correct its query, or say what is wrong
-            return self._checked_reply(shown, evidence, [], are_chosen=True)
+        if chosen:
+            reply = self._checker.reply(
+                _to_answer_now(shown, evidence), evidence, chosen, are_chosen=True
+            )
+            is_weak = reply.citations and not chooser.is_sure_of(chosen)
+            return doubted(reply, _WEAK_SUPPORT) if is_weak else reply
+        if has_queried:  # it may correct its query, or say what is wrong
+            return self._checker.reply(shown, evidence, [], are_chosen=True)
 
         may_search_again = len(evidence.results) == 1 and request.tool_choice != "none"
         if may_search_again and not self._documents.meaning(self._scope):  # other words may help
-            with self._scope.muted():
+            with self._scope.reply.behind(hide_all):
                 reply = ask_of(self._model, shown._replace(tool_choice="any"), self._scope)
-            if not _is_answer(reply):
+            if any(block["type"] == "tool_use" for block in reply.content):
                 return reply
         if not request.output_schema:
             return self._declined()
-        reply = self._checked_reply(shown, evidence, [], are_chosen=True)
-        return _doubted(reply, DOCUMENTS_DO_NOT_SAY) if _is_answer(reply) else reply
+        reply = self._checker.reply(shown, evidence, [], are_chosen=True)
+        return doubted(reply, DOCUMENTS_DO_NOT_SAY) if is_answer(reply) else reply
+
+    def _free_reply(
+        self, request: Request, evidence: ToolEvidence, chooser: Chooser, purpose: str
+    ) -> Reply:
+        """Show every passage, since a summary or another tool may need any. Judge them later."""
+        shown = request._replace(messages=chooser.shown_messages(None))
+        passages = evidence.excerpts(*PASSAGE_TOOLS)
+        has_searched = bool(evidence.succeeded(*PASSAGE_TOOLS))
+        if purpose == "other" or not (has_searched and evidence.has_only_passages()):
+            return self._checker.reply(shown, evidence, passages, are_chosen=False)
+        with self._scope.reply.behind(hide_all):  # it may yet be dropped
+            reply = self._checker.reply(shown, evidence, passages, are_chosen=False)
+        if is_answer(reply):
+            if purpose == "question" and not request.output_schema and not chooser.passages():
+                return self._declined()
+            if not reply.citations:
+                reply = doubted(reply, "No passage was found that says this.")
+        self._scope.show("text", text_of(reply.content))
+        return reply
 
     def _declined(self) -> Reply:
         gaps = self._documents.gaps
@@ -27641,115 +28028,13 @@ class GroundedModel(Model):
         self._scope.show("text", DOCUMENTS_DO_NOT_SAY)
         return Reply([text_block(DOCUMENTS_DO_NOT_SAY)], doubts=doubts)
 
-    def _checked_reply(
-        self, request: Request, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
-    ) -> Reply:
-        """Get a reply. An answer with something that its sources lack is sent back once."""
-        scope = self._scope
-        known = KnownText([request.system, *known_texts(request.messages)])
-        screen = _AnswerScreen(lambda text: not self._unknown_claims(text, known))
-        with scope.reply.behind(screen.passed):
-            reply = ask_of(self._model, request, scope)
-        missing = self._missing(reply, known, evidence, passages)
-        if missing and not self._has_sent_back:
-            self._has_sent_back = True
-            reply = self._second_try(request, reply, missing)
-            missing = self._missing(reply, known, evidence, passages)
-        if _is_answer(reply):
-            reply = self._cited(reply, request, evidence, passages, are_chosen)
-        if missing:
-            reply = _doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
-        if text := text_of(reply.content):
-            scope.show("text", screen.rest_of(text))
-        return reply
 
-    def _second_try(self, request: Request, reply: Reply, missing: list[str]) -> Reply:
-        advice = _SEND_BACK.format(listed(missing))
-        self._scope.emit("guidance", {"rule": "sources"}, {"text": advice})
-        first = Message("assistant", [text_block(text_of(reply.content))])
-        messages = [*request.messages, first, Message("user", [text_block(advice)])]
-        with self._scope.reply.behind(lambda _: ""):
-            again = ask_of(self._model, request._replace(messages=messages), self._scope)
-        # Signed thinking holds only after the very messages that it was written for.
-        return again._replace(origin="")
-
-    def _unknown_claims(self, text: str, known: KnownText) -> list[Claim]:
-        """A large model's first words are trusted, or nearly every answer would need a check."""
-        claims = (claim for claim in claims_in(text) if self._is_small or claim.kind != "opener")
-        return list({claim.text: claim for claim in claims if not known.has(claim)}.values())
-
-    def _missing(
-        self, reply: Reply, known: KnownText, evidence: ToolEvidence, passages: list[Excerpt]
-    ) -> list[str]:
-        """List an answer's names, numbers and quotes that nothing in the conversation has."""
-        if not (_is_answer(reply) and evidence.has_tried(*DOCUMENT_TOOLS)):
-            return []
-        text, quotes = without_citations(text_of(reply.content))
-        claims = self._unknown_claims(text, known)
-        judged = [claim for claim in claims[:_MOST_JUDGED_CLAIMS] if self._counts(claim, passages)]
-        unjudged = [claim for claim in claims[_MOST_JUDGED_CLAIMS:] if claim.kind == "number"]
-        quotable = [*passages, *evidence.excerpts(QueryTablesTool.name)]
-        invented = [quote for quote in quotes if not located_quote(quote, quotable)]
-        return [
-            *(claim.text for claim in [*judged, *unjudged]),
-            *(f'the quote "{one_line(quote, 60)}"' for quote in invented),
-        ]
-
-    def _counts(self, claim: Claim, passages: list[Excerpt]) -> bool:
-        """Say whether a claim is missing after all. A word may be no name, or a number in words."""
-        if claim.kind in ("name", "opener"):
-            sentence = one_line(claim.sentence, LONGEST_QUOTE)
-            chances = self._judge.chances(NAME, sentence, claim.text)
-            return chances.get("yes", float(claim.kind == "name")) > LIKELY
-        if claim.kind == "number" and len(claim.text) <= _LARGEST_NUMBER_IN_WORDS:
-            for source in sources_by_words(claim.sentence, "", passages, are_chosen=True):
-                quote = one_line(source.quote, LONGEST_QUOTE)
-                return self._judge.chances(NUMBER, quote, claim.text).get("yes", 0) <= LIKELY
-        return True
-
-    def _cited(
-        self,
-        reply: Reply,
-        request: Request,
-        evidence: ToolEvidence,
-        passages: list[Excerpt],
-        are_chosen: bool,
-    ) -> Reply:
-        """Replace what the model has written of its sources with those that were found."""
-        written = text_of(reply.content)
-        text, quotes = without_citations(written)
-        rows = evidence.excerpts(QueryTablesTool.name)
-        sources = list(filter(None, (located_quote(quote, passages) for quote in quotes)))
-        if not sources and (are_chosen or not rows):
-            sources = sources_by_words(text, evidence.question, passages, are_chosen)
-        sources += [Source(*each) for each in rows if each.text != NO_ROWS or not sources]
-        if not request.output_schema:
-            text = text.rstrip() + citation_lines(sources) if sources else text
-        if text != written:
-            thoughts = [block for block in reply.content if block["type"] != "text"]
-            reply = reply._replace(content=[*thoughts, text_block(text)])
-        for doubt in _doubts_of_queries(evidence) if self._is_small else ():
-            reply = _doubted(reply, doubt)
-        return reply._replace(citations=list(dict.fromkeys(sources)))
-
-
-def _doubts_of_queries(evidence: ToolEvidence) -> list[str]:
-    """Say if the last query has failed, or has found nothing, which a wrong filter also does."""
-    for last in [each for each in evidence.results if each["name"] == QueryTablesTool.name][-1:]:
-        if last["is_error"]:
-            return [sentences_of(text_of(last["content"]))[0]]
-        if all(each.text == NO_ROWS for each in evidence.excerpts_of(last)):
-            return ["The query has found no row, so its filter may be wrong."]
-    return []
-
-
-def _is_answer(reply: Reply) -> bool:
-    has_calls = any(block["type"] == "tool_use" for block in reply.content)
-    return reply.stop == "end_turn" and not has_calls
-
-
-def _doubted(reply: Reply, doubt: str) -> Reply:
-    return reply._replace(doubts=[*reply.doubts, doubt])
+def _to_answer_now(request: Request, evidence: ToolEvidence) -> Request:
+    """Repeat the question, or a small model retells the passage. A typed answer needs neither."""
+    if request.output_schema:
+        return request
+    reminder = Message("user", [text_block(_ANSWER_NOW.format(evidence.question))])
+    return request._replace(messages=[*request.messages, reminder], tool_choice="none")
 
 
 # ======================================== documents/readers/__init__.py

@@ -55,6 +55,15 @@ def test_a_pull_prefers_a_usual_size_and_is_listed_and_not_repeated(home):
     assert command("models").stdout.split() == ["local:m-Q4_K_M", "0", "MB", "pulled", "last"]
 
 
+def test_an_embedding_model_is_tried_and_kept_apart(home):
+    library = f"-Dlocal.library={engines.require(engines.libraries(), 'libllama')[0]}"
+    good = engines.embedding_model("all-MiniLM-L6-v2").read_bytes()
+    with Hub({"good.gguf": good, "bad.gguf": MODEL}) as hub:
+        assert "Ready: good searches" in hub.pull("owner/name:good", "--embedding", library).stdout
+        assert "Cannot load" in hub.pull("owner/name:bad", "--embedding", library).stderr
+    assert list(home.rglob("*.gguf")) == [home / "models/embedding/good.gguf"]
+
+
 def test_a_split_model_comes_whole_and_stays_in_the_folder(home):
     with Hub({f"../q/m-0000{n}-of-00002.gguf": MODEL + bytes(n) for n in (1, 2)}) as hub:
         assert "local:m-00001-of-00002" in hub.pull().stdout

@@ -42,7 +42,7 @@ def small(docs, *replies, **answers):
 
 
 def has_leave(case):
-    return "yes" if "generous" in case else "no"
+    return "Yes" if "generous" in case else "No"
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,8 @@ def has_leave(case):
         "",
         "\n\nSource: handbook.pdf, page 3",
         "\n\n**Sources:**\n- handbook.pdf",
+        "\nSources:\n1. handbook, page 1",
+        " (Source: staff handbook)",
     ],
 )
 def test_the_citation_is_ours_and_its_quote_is_the_documents(docs, ending):
@@ -60,6 +62,23 @@ def test_the_citation_is_ours_and_its_quote_is_the_documents(docs, ending):
     assert result.text == librarian.streamed == "It is fixed. You get 25 days." + CITED
     assert result.sources == (LEAVE,) and not result.doubts
     assert result.to_dict()["sources"] == [LEAVE._asdict()]
+
+
+@pytest.mark.parametrize(
+    ("answer", "text"),
+    [
+        ("<quote>Staff get 25 vacation days</quote>", '"Staff get 25 vacation days"'),
+        ("It says <quote>we are generous</quote> there.", 'It says "we are generous" there.'),
+        ("25 days.\nSources:\n- the law\n- custom", "25 days.\nSources:\n- the law\n- custom"),
+    ],
+)
+def test_no_part_of_the_answer_itself_is_taken_out(docs, answer, text):
+    assert Librarian(docs, SEARCH, answer).run().text == text + CITED
+
+
+def test_a_small_models_own_refusal_has_no_source(docs):
+    assert small(docs, "I cannot tell.", claim="unable").run().sources == ()
+    assert small(docs, "Oui.", claim="information").run().sources[0].file == LEAVE.file
 
 
 def test_a_refusal_has_no_source(docs):
@@ -72,6 +91,8 @@ def test_a_refusal_has_no_source(docs):
     [
         ("You get 30 days.", "30"),
         ("You get 5 days.", "5"),
+        ("You get 1 day.", "1"),  # as many as the passages that match
+        ("<quote>cation days a year</quote>", 'the quote "cation days a year"'),
         ("You get 25 days, says Piet.", "Piet"),
         ("It is in handbook.pdf.", "handbook.pdf"),
         ("Many. <quote>Staff get lots of days.</quote>", 'the quote "Staff get lots of days."'),
@@ -81,7 +102,7 @@ def test_what_the_sources_lack_is_sent_back_once_and_then_is_a_doubt(docs, answe
     librarian = Librarian(docs, SEARCH, answer, "You get 25 days.", thinks=True)
     result = librarian.run()
     assert result.text == "You get 25 days." + CITED and not result.doubts
-    assert librarian.streamed.removeprefix("Many.\n\n") == result.text  # that sentence had passed
+    assert librarian.streamed.removeprefix("Many.\n\nCorrected: ") == result.text  # it had passed
     assert missing in librarian.model.requests[-1].messages[-1].text
     assert len(librarian.agent.messages) == 4
 
@@ -91,7 +112,7 @@ def test_what_the_sources_lack_is_sent_back_once_and_then_is_a_doubt(docs, answe
 
 def test_other_forms_of_a_word_or_a_number_pass(docs):
     write(docs / "pay.txt", "Vacation pay in Germany is 1 234,567 euros for three days.")
-    answer = "1. The German rate is 1,234.57 for 3 days.\n2. That is the Rule."
+    answer = "1. The German rate is 1,234.57 for 3 days.\n2. That is the Rule, about 1.2k."
     result = Librarian(docs, SEARCH, answer, number="yes", name="no").run()
     assert not result.doubts and [source.file for source in result.sources] == ["pay.txt"]
 
@@ -125,18 +146,18 @@ def test_a_small_model_sees_only_the_passage_that_it_has_chosen(docs):
     assert result.sources == (LEAVE,) and not result.doubts
     assert result.calls[0].arguments == {"query": "How many vacation days do I get?"}
     [request] = librarian.model.requests
-    shown = request.messages[-1].content[0]["content"]
+    shown = request.messages[-2].content[0]["content"]
     assert "generous" in shown and "Monday" not in shown and "Monday" in result.calls[0].result
 
 
 def test_with_no_passage_it_tries_other_words_and_then_the_documents_do_not_say(docs):
-    librarian = small(docs, call("search_documents", query="days off"), support="no")
+    librarian = small(docs, call("search_documents", query="days off"), support="No")
     result = librarian.run()
     assert result.text == librarian.streamed == "The documents do not say."
     assert (result.sources, result.doubts, len(result.calls)) == ((), (), 2)
 
     write(docs / "old.bin", b"\0")
-    result = small(docs, SEARCH, support="no").run()
+    result = small(docs, SEARCH, support="No").run()
     assert result.doubts == ("The answer may be in what was not read of 1 file: old.bin.",)
 
 
@@ -155,10 +176,10 @@ def test_a_follow_up_is_searched_in_the_models_words_and_sees_no_old_passages(do
 
 def test_a_small_model_with_other_tools_keeps_its_passages_but_cannot_answer_without_one(docs):
     clock = tool(lambda: "noon", name="clock", safe=True)
-    librarian = small(docs, ANSWER, "Plenty of days.", support="no", tools=[clock])
+    librarian = small(docs, ANSWER, "Plenty of days.", support="No", tools=[clock])
     assert librarian.run().text == librarian.streamed == "The documents do not say."
     assert (
-        small(docs, call("clock"), ANSWER, "noon", support="no", tools=[clock]).run().text == "noon"
+        small(docs, call("clock"), ANSWER, "noon", support="No", tools=[clock]).run().text == "noon"
     )
 
 
@@ -175,5 +196,5 @@ def test_a_question_about_a_table_is_answered_by_a_query(docs):
     assert result.sources == (Source("leave.csv", sql, "days\n13"),) and not result.doubts
     assert result.text == f"She took 13 days.\n\nSource: leave.csv, {sql}"
 
-    empty = small(docs, ANSWER, "None.", table="yes", sql=sql.replace("Ann", "Cy"), support="no")
+    empty = small(docs, ANSWER, "None.", table="yes", sql=sql.replace("Ann", "Cy"), support="No")
     assert "The query has found no row, so its filter may be wrong." in empty.run("And Cy?").doubts

@@ -34,11 +34,48 @@ def sales(work):
         "Customer,Amount,Day\nAnn,1200.5,1\nBob,-7.25,2\nAnn,29.5,3",
         "Sales\nCustomer,Amount\nAnn,1200.50\nBob,-7.25\nAnn,29.5\nTotal,1222.75\n\nIn euros\n",
         "Customer,Amount\nAnn,1200.50\nBob,-7.25\nCustomer,Amount\nAnn,29.5\n,1222.75\n",
+        "Customer,Amount\nAnn,1200.50\nAnn,29.5\nAnn Total,1230\nBob,-7.25\nSubtotal,-7.25\n"
+        "TOTAL (EUR),1222.75\n",
+        "Amount,Customer\n1200.50,Ann\n-7.25,Bob\n29.5,Ann\n1222.75,\n",
+        "Account,12345\nCurrency,EUR\n\nCustomer,Amount\nAnn,1200.50 kg\nBob,-7.25 kg\nAnn,29.5 kg",
+        "Report,,Printed today\nCustomer,Amount,Day\nAnn,1200.5,1\nBob,-7.25,2\nAnn,29.5,3",
         " Customer , Amount \n Ann , 1200.50\nBob, -7.25\nAnn, 29.5,\n",
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_sums(work, text):
-    assert rows(write(work / "d/sales.csv", text).parent) == RIGHT
+    folder = write(work / "d/sales.csv", text).parent
+    assert rows(folder) == RIGHT and "Unsure" not in query(folder, TOTALS)
+
+
+@pytest.mark.parametrize(
+    ("text", "total", "doubt"),
+    [
+        ("Shell,10\nTotal,99\nBP,20", "129", "Row 3 may be a total, and counts too."),
+        ("A,10\nB,20\nAll,30", "60", "Row 4 may be a total, and counts too."),
+        ("A,10\nB,20\nTotal,30\nMean,15", "45", "The rows below the total in row 4 count too."),
+        ("A,10\n\nCosts,\nA,100", "110", "Row 4 may start another table, whose rows count too."),
+    ],
+)
+def test_a_row_that_may_be_no_data_is_a_doubt(work, text, total, doubt):
+    folder = write(work / "d/a.csv", f"Name,Amount\n{text}\n").parent
+    result = query(folder, "SELECT sum(amount) FROM a")
+    assert result.split("\n")[2] == total and f"[Unsure: a.csv: {doubt}]" in result
+
+
+def test_values_compare_as_people_expect(work):
+    text = "Name,Code,Year,At\nMÜLLER,INV 1002,2024,2026-01-31 14:00\nMüller,12E3,2024,2026-01-05\n"
+    folder = write(work / "d/a.csv", text + "Cy,,,\n").parent
+    january = "at BETWEEN '2026-01-01' AND '2026-01-31'"
+    sql = f"SELECT code, at_time FROM a WHERE name = 'müller' AND year LIKE '2024' AND {january}"
+    assert rows(folder, sql)[1:] == ["INV 1002 | 14:00:00", "12E3 | 00:00:00"]
+    assert (
+        rows(folder, "SELECT count(*), 123456789012.34 + 1.01 FROM a")[1] == "3 | 123456789013.35"
+    )
+
+
+def test_files_of_one_name_get_their_folders_names(sales):
+    write(sales / "old/sales.csv", "Customer,Amount\nCy,1\n")
+    assert rows(sales, "SELECT customer FROM old_sales") == ["customer", "Cy"]
 
 
 @pytest.mark.parametrize(
@@ -47,6 +84,10 @@ def test_a_file_as_people_save_it_gives_the_same_sums(work, text):
         ("Customer;Amount\nAnn;1.200\nBob;7\n", 'row 2 has "1.200", and it is not clear'),
         ("Customer;Amount\nAnn;1.5\nBob;7,5\n", "not clear which is the decimal mark"),
         ("Customer,Amount\nAnn,12\nBob,ask Cy\nAnn,3\n", 'row 3 has "ask Cy", which is no number'),
+        ("Customer,Amount\nAnn,$1.2M\nBob,$3M\n", 'row 2 has "$1.2M", which is no plain number'),
+        ("Customer,Amount\nAnn,7:30\nBob,8:45\n", "no plain number"),
+        ("Customer,Amount\nAnn,a lot\nBob,some\n", "it holds texts"),
+        ("Customer,Amount\nAnn,5%\nBob,10\n", "mixes percentages"),
         ("Customer,Amount\nAnn,$12\nBob,€3\n", "it mixes $, €"),
         (
             "Customer,Amount\nAnn,1,200\nBob,7\nCy,8\n",
@@ -142,7 +183,7 @@ def test_a_query_can_only_read_its_tables_and_only_for_a_while(sales, work, sql,
 def test_a_long_result_says_that_it_is_cut(work):
     folder = write(work / "d/a.csv", "Name,N\n" + "x,1\n" * 500).parent
     assert len(rows(folder, "SELECT * FROM a")) == 201
-    assert "more than these 200 rows" in query(folder, "SELECT * FROM a")
+    assert "more than the 200 rows" in query(folder, "SELECT * FROM a")
     assert "more rows than fit" in query(folder, "SELECT * FROM a", llm_context_window=1500)
 
 

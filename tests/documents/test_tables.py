@@ -15,6 +15,9 @@ from support.documents import document_text, search, text_of_file, word, workboo
         ("<tr><td>a<td>b<td></tr><tr><td>1<td><td>3", "a | b\n1 |  | 3"),
         ("<tr><td><td>Net<tr><td><div>a</div><td><p>1</p><p>2</p>", "| Net\na | 1 / 2"),
         ("<tr><td>a|b<td>c<tr><td>d<td>", "a\\|b | c\nd |"),
+        ("<tr><td><h3>Item</h3><td>Q1<td>Q2<tr><td>a<td><td>5", "### Item | Q1 | Q2\na |  | 5"),
+        ("<tr><td>a<td>1<b hidden>0</b><tr><td>b<td>2", "a | 1(hidden: 0)\nb | 2"),
+        ("<tr><td rowspan=2>1001<td>1<tr><td>2", "1001 | 1\n1001 | 2"),
         ("<tr><td rowspan=2>Ann<td>1<tr><td>2", "Ann | 1\nAnn | 2"),
         ("<tr><td>a<td rowspan=2>50<td>b<tr><td>c<td>d", "a | 50 | b\nc |  | d"),
         (

@@ -131,10 +131,14 @@ def test_an_air_gapped_install_takes_engine_and_model_from_the_folder(gguf, tmp_
         if needed.name != "libllama.so":
             (stick / "engine" / needed.name).symlink_to(needed)
     (stick / gguf.name).symlink_to(gguf)
+    (stick / "models/embedding").mkdir(parents=True)
+    (stick / "models/embedding/mini.gguf").symlink_to(engines.embedding_model("all-MiniLM-L6-v2"))
     done = execute(
         PYTHON, stick / "zsinstall", "--local", env={"PATH": "/nowhere", "HF_ENDPOINT": "none"}
     )
     assert done.returncode == 0, done.stderr
+    indexed = execute(home.parent / ".local/bin/zsmith", "index", ROOT / "README.md")
+    assert "by meaning with mini" in indexed.stdout
     options = ["-Dlocal.max.tokens=16", "-Dagent.temperature=0", "-Dlocal.threads=1"]
     assert (
         "Paris"

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from ..base.records import Record
 from .sections import joined_places
 
+UNSURE_REMARK = "Unsure: "
 _HEADER_LINE = r"\[(.*)\](?: \(offset \d+\))?"
 # The remarks that end a passage. The last marks a gap, where a long result was shortened.
-_REMARK_STARTS = ("Matches: ", "Read on with ", "Not read: ", "Note: ", "... ")
+_REMARK_STARTS = ("Matches: ", "Read on with ", "Not read: ", "Note: ", UNSURE_REMARK, "... ")
 
 
 class Excerpt(Record):
@@ -47,7 +48,7 @@ def excerpts_in(result: str, is_file: Callable[[str], bool]) -> list[Excerpt]:
             excerpts += [Excerpt(*_file_and_place(each, is_file), text) for each in headers]
             headers = []
             lines = []
-        if not header[1].startswith(_REMARK_STARTS):
+        if not header[1].startswith(_REMARK_STARTS) or is_file(header[1].partition(", ")[0]):
             headers.append(header[1])
     return [excerpt for excerpt in excerpts if excerpt.text.strip()]
 

@@ -13,7 +13,7 @@ from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool
 from ..guidance.guide import is_guided
 from .collection import DocumentCollection, found_file
-from .excerpts import Excerpt
+from .excerpts import UNSURE_REMARK, Excerpt
 from .passages import place_of_line, placed_sections
 from .readers.formats import remembered_document
 from .search.index import DocumentIndex, Gaps, Hit, Matches
@@ -235,20 +235,19 @@ class QueryTablesTool(DocumentTool):
 
     name = "query_tables"
 
-    def execute(self, sql: Annotated[str, "One SELECT, for SQLite."]) -> str:
+    def execute(self, sql: Annotated[str, "One SELECT, for SQLite. Its / never rounds."]) -> str:
         scope = current_scope()
         index = open_documents(self.collection, scope).index(scope)
         seconds = scope.config.duration("documents.query.timeout")
         result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
-        notes = list(result.notes)
-        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(notes)))
+        remarks = [f"[Note: {note}]" for note in result.notes]
+        remarks += [f"[{UNSURE_REMARK}{doubt}]" for doubt in result.doubts]
+        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(remarks)))
         if rows != result.text:
-            notes.append("There are more rows than fit here. Narrow the query.")
-        *others, last = [
-            Excerpt(sheet.file, " ".join(sql.split()), rows) for sheet in result.sheets
-        ]
-        lines = [*(excerpt.header for excerpt in others), last.shown()]
-        return "\n".join([*lines, *(f"[Note: {note}]" for note in notes)])
+            remarks.append(f"[{UNSURE_REMARK}The query has more rows than fit here.]")
+        place = " ".join(sql.split())
+        *others, last = [Excerpt(sheet.file, place, rows) for sheet in result.sheets]
+        return "\n".join([*(excerpt.header for excerpt in others), last.shown(), *remarks])
 
 
 def document_tools(collection: DocumentCollection) -> list[DocumentTool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 from collections.abc import Collection, Sequence
 
@@ -58,7 +59,7 @@ class Table(Record):
         """A line for each row. In a table of several columns, every line has a border."""
         has_columns = self.width > 1
         unmarked = set(self.hidden_columns)
-        first_marked = heading_rows(self.rows).start if unmarked else 0
+        first_marked = heading_rows(self.rows, self.numbers).start if unmarked else 0
         lines = []
         for index, row in enumerate(self.rows):
             cells = [_on_one_line(cell) for cell in row]
@@ -84,26 +85,57 @@ def cells_of(line: str) -> list[str]:
     return [cell.strip() for cell in re.split(r"(?<!\\)\|", line)]
 
 
-def heading_rows(rows: Sequence[Sequence[str]]) -> range:
-    """Find the headings below any title: one row, or two where the first groups the columns."""
+def heading_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()) -> range:
+    """Find the headings below any title: one row, or two where the first groups the columns.
+
+    The rows' `numbers` show where a blank row sets a title apart.
+    """
     top = rows[:TOP_ROWS]
-    counts = [sum(map(bool, row)) for row in top]
-    fullest = max(counts, default=0)
-    least = min(max(fullest // 2 + 1, 2), fullest)
+    lengths = collections.Counter(map(len, top))
+    usual = max(lengths, key=lambda length: (lengths[length], length), default=0)
+    has_passed_data = False
     for index, row in enumerate(top):
-        if counts[index] < least or _is_title(row, top[index + 1 : index + 2]):
+        if len(row) < usual or _filled(row) < min(usual, 2) or _is_title(index, rows, numbers):
             continue
-        has_groups = any(cell and cell == after for cell, after in zip(row, row[1:]))
-        has_more = index + 2 < len(rows) and not any(map(is_amount, rows[index + 1]))
-        return range(index, index + 2 if has_groups and has_more else index + 1)
-    return range(1)
+        if any(map(is_amount, row)):
+            has_passed_data = True
+        elif has_passed_data and not _follows_a_blank(index, numbers):
+            break
+        else:
+            return range(index, index + 1 + _groups_the_next(index, rows))
+    first = next((index for index, row in enumerate(top) if _filled(row) > 1), 0)
+    return range(first, first + 1)
 
 
-def _is_title(row: Sequence[str], following: Sequence[Sequence[str]]) -> bool:
-    """Say whether a row is shorter than the next, and that one looks more like headings."""
-    if not following or len(row) >= len(following[0]):
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _follows_a_blank(index: int, numbers: Sequence[int]) -> bool:
+    return 0 < index < len(numbers) and numbers[index] > numbers[index - 1] + 1
+
+
+def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int]) -> bool:
+    """Say whether the next row looks more like headings than this one."""
+    if index + 2 >= len(rows):
         return False
-    return all(following[0][1:]) and not any(map(is_amount, following[0]))
+    row, following, third = rows[index : index + 3]
+    if _filled(following) < _filled(row) or any(map(is_amount, following)):
+        return False
+    is_apart = _follows_a_blank(index + 1, numbers)
+    stands_over_digits = any(cell[:1].isdigit() or is_amount(cell) for cell in third)
+    if _filled(following) == _filled(row):
+        return is_apart and stands_over_digits and not re.search(r"\d", "".join(following))
+    return is_apart or stands_over_digits
+
+
+def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
+    """Say whether a heading stands over several columns, which the next row tells apart."""
+    if index + 2 >= len(rows) or any(map(is_amount, rows[index + 1])):
+        return False
+    row, following = rows[index : index + 2]
+    pairs = (column for column in range(1, len(row)) if row[column] == row[column - 1] != "")
+    return any(_filled(following[column - 1 : column + 1]) == 2 for column in pairs)
 
 
 def is_amount(cell: str) -> bool:
@@ -124,7 +156,7 @@ class TableBuilder:
     """Takes a table's cells as its file lists them.
 
     A merged cell's text is repeated in each of its rows, and a heading's over each of its columns.
-    An amount is never repeated, since it would be counted twice.
+    An amount is not repeated, since it would be counted twice.
     """
 
     def __init__(self) -> None:
@@ -196,14 +228,15 @@ class TableBuilder:
         first_column = min(map(min, self._rows.values()), default=0)
         for span in self._spans:
             text = self._rows.get(span.row, {}).get(span.column, "")
-            if not text or len(text) > _LONGEST_REPEATED_CELL or is_amount(text):
+            is_key = span.column == first_column  # such as an order's number
+            if not text or len(text) > _LONGEST_REPEATED_CELL or (is_amount(text) and not is_key):
                 continue
             first = bisect.bisect_left(numbers, span.row)
             end = bisect.bisect_left(numbers, span.row + span.height)
             self._count(end - first)
             for number in numbers[first + 1 : end]:
                 self._rows[number].setdefault(span.column, text)
-            is_title = span.column == first_column and len(self._rows[span.row]) == 1
+            is_title = is_key and len(self._rows[span.row]) == 1
             if not is_title and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
                 self._repeat_heading(span, text, self._rows[numbers[end]])
 

@@ -71,7 +71,7 @@ class ScriptedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run, which is shown the reply's text.
         """
-        if scope.is_muted and request.fixed_messages:  # a question with samples, beside the run
+        if scope.is_muted and (request.fixed_messages or request.options):  # beside the run
             return self._judgement(request)
         request = request._replace(messages=list(request.messages))
         self.requests.append(request)

@@ -16,7 +16,8 @@ from .evidence import PASSAGE_TOOLS, ToolEvidence
 from .questions import PURPOSE, SQL, SUPPORT, TABLE
 
 _LONGEST_QUESTION = 600  # characters; a longer prompt brings its own material
-_SUPPORTS = 0.5
+_LEAST_SUPPORT_OF_THE_FIRST = 0.3  # the search speaks for that one too
+_SURE_SUPPORT = 0.6
 _NO_PASSAGE = "No passage here answers the question."
 _EARLIER_PASSAGES = "(These passages are no longer shown.)"
 
@@ -54,19 +55,23 @@ class Chooser:
         So a second passage that says otherwise is seen too, and the rest cost no time.
         """
         chosen: list[Excerpt] = []
+        least = _LEAST_SUPPORT_OF_THE_FIRST
         for excerpt in self._evidence.excerpts_of(result):
             for start, end in cuts_of(excerpt.text):
                 passage = excerpt._replace(text=excerpt.text[start:end].strip("\n"))
-                if self._supports(passage):
+                if self._support_of(passage) > least:
                     chosen.append(passage)
                 elif chosen:
                     return chosen
+                least = LIKELY
         return chosen
 
-    def _supports(self, passage: Excerpt) -> bool:
-        """A passage that the model cannot judge is kept."""
-        chances = self._judge.chances(SUPPORT, passage.shown(), self._question)
-        return chances.get("yes", 1) > _SUPPORTS
+    def is_sure_of(self, passages: list[Excerpt]) -> bool:
+        return any(self._support_of(passage) > _SURE_SUPPORT for passage in passages)
+
+    def _support_of(self, passage: Excerpt) -> float:
+        """Return the chance that a passage answers the question. It is 1 if unknown."""
+        return self._judge.chances(SUPPORT, passage.shown(), self._question).get("Yes", 1)
 
     def query_on(self, sheets: list[StoredSheet]) -> str:
         """Return SQL for the table that fits the question best, or "" if none does."""

@@ -11,20 +11,31 @@ from ..search.terms import telling_words, words_in
 from ..sections import joined_places
 from .claims import sentences_of
 
-QUOTE_START = "<quote>"
-_QUOTE = r"(?s)\s*<quote>(.*?)(?:</quote>|\Z)"
-SOURCES_START = r"[*_]*Sources?[*_]*:"
-_SOURCE_LINES = rf"(?:\n+{SOURCES_START}.*(?:\n[-*] .*)*)+\s*\Z"
+_QUOTE = r"(?s)<quote>(.*?)(?:</quote>|\Z)"
+_LAST_QUOTES = r"(?s)(?:\s*<quote>(?:(?!</?quote>).)*(?:</quote>)?)+\s*\Z"
+CITATION_START = r"<quote>|[\n(][*_]*Sources?[*_]*:"
+_ONE_SOURCE = r"\n+[*_]*Source[*_]*:.*| ?\(Sources?: [^()]*\)"
+_SOURCE_LIST = r"\n+[*_]*Sources[*_]*:.*(?:\n(?:[-*]|\d+\.) .*)*"
+_NAMES_A_DOCUMENT = r"\w\.[a-z]{2,4}\b|\b(page|p\.|slide|line) ?\d"
+_WHOLE_WORDS = r"(?<![a-z0-9])(?<!\d[.,]){}(?![a-z0-9]|[.,]\d)[.!?%]?"
 _STEM_LETTERS = 6
 _LEAST_SHARED_WORDS = 0.5  # of those that an answer's sentence adds to the question
 _MOST_SOURCES = 8
 
 
 def without_citations(answer: str) -> tuple[str, list[str]]:
-    """Return an answer without its quotes and any list of sources, and the quotes."""
+    """Return an answer without its own sources and the quotes at its end, and all its quotes.
+
+    A list stays unless it names documents, since the question may be about sources of water.
+    """
+
+    def unless_documents(found: re.Match[str]) -> str:
+        return "" if re.search(_NAMES_A_DOCUMENT, found[0]) else found[0]
+
     quotes = [quote.strip() for quote in re.findall(_QUOTE, answer)]
-    text = re.sub(_SOURCE_LINES, "", re.sub(_QUOTE, "", answer))
-    return text, list(filter(None, quotes))
+    text = re.sub(_SOURCE_LIST, unless_documents, re.sub(_ONE_SOURCE, "", answer))
+    text = re.sub(_LAST_QUOTES, "", text) or text
+    return re.sub(_QUOTE, r'"\1"', text), list(filter(None, quotes))
 
 
 def citation_lines(sources: Iterable[Source]) -> str:
@@ -36,10 +47,12 @@ def citation_lines(sources: Iterable[Source]) -> str:
 
 def located_quote(quote: str, excerpts: Sequence[Excerpt]) -> Source | None:
     """Find a quote's words in their order, and return them as the document writes them."""
-    parts = [re.findall(r"\w+", part) for part in re.split(r"\.\.\.|…", quote)]
+    parts = [
+        re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+", part) for part in re.split(r"\.\.\.|…", quote)
+    ]
     pattern = ".*?".join(r"\W+".join(map(re.escape, words)) for words in parts if words)
     for excerpt in excerpts if pattern else ():
-        found = re.search(rf"(?<!\d){pattern}(?![.,]?\d)[.!?%]?", excerpt.text, re.I | re.DOTALL)
+        found = re.search(_WHOLE_WORDS.format(pattern), excerpt.text, re.IGNORECASE | re.DOTALL)
         if found:
             return Source(excerpt.file, excerpt.place, found[0])
     return None
@@ -63,11 +76,11 @@ def _quotable_parts(text: str) -> list[str]:
 
 
 def sources_by_words(
-    answer: str, question: str, excerpts: Sequence[Excerpt], are_chosen: bool
+    answer: str, question: str, excerpts: Sequence[Excerpt], needs_one: bool = False
 ) -> list[Source]:
     """For each sentence of an answer, find the one in the passages that has most of its words.
 
-    If the passages `are_chosen` as the support, the answer gets a source even where it shares few.
+    If it `needs_one`, the answer gets a source even where it shares few words, or none.
     """
     asked = _stems_in(question)
     candidates = [
@@ -88,7 +101,7 @@ def sources_by_words(
         has_its_number = any(stem.isdigit() for stem in stems & added) and stems & asked
         if added and (has_its_number or len(stems & added) >= _LEAST_SHARED_WORDS * len(added)):
             sources.append(source)
-    if are_chosen and not sources:
+    if needs_one and not sources:
         added = _stems_in(answer) - asked
         source, stems = best_for(added)
         sources = [source if stems & (added | asked) else Source(*excerpts[0])]

@@ -14,6 +14,8 @@ _LIST_MARK = r"^(?:[-*>#]+ +|\d{1,2}[.)] +)+"
 _CLAIMED_NUMBER = r"[0-9](?:[.,]?[0-9])*"
 _CLAIMED_FILE = r"[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|txt|md|csv|eml|html?)\b"
 _SPACED_NUMBER = r"[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?"
+_SCALE_WORD = r" ?(k|m|bn|mio|mrd|thousand|tausend|[mb]illi\w+)\b"
+_SCALES = (1e3, 1e6, 1e9)
 _LEAST_ROUNDED_TO_WHOLE = 100
 _LONGEST_INFLECTION = 3  # letters by which two forms of a word differ
 _SHORTEST_INFLECTED = 4
@@ -65,24 +67,35 @@ class KnownText:
         if claim.kind == "file":
             return self._values.holds(claim.text)
         if claim.kind == "number":
-            return self._has_number(claim.text)
+            return self._has_number(claim.text) or self._has_in_millions(claim)
         return all(map(self._has_word, words_in(claim.text)))
 
     def _has_word(self, word: str) -> bool:
         return word in self._stems or not self._words.isdisjoint(_stems_of(word))
+
+    def _has_in_millions(self, claim: Claim) -> bool:
+        """Say whether a number stands for a large one, as in "2.5 million"."""
+        if not re.search(re.escape(claim.text) + _SCALE_WORD, claim.sentence, re.IGNORECASE):
+            return False
+        scaled = [each / scale for each in self._numbers for scale in _SCALES if each >= scale]
+        return any(_is_rounded_from(number, scaled) for number in readings_of(claim.text))
 
     def _has_number(self, written: str) -> bool:
         """Unlike a word, a number is not found within another: 25 is not in 1,250 or in 2.25."""
         if written in self._written:  # such as a date or a clause's number
             return True
         for number in readings_of(written):
-            decimals = len(f"{number:.15g}".partition(".")[2])
             if number in self._numbers:
                 return True
-            is_exact_enough = decimals or number >= _LEAST_ROUNDED_TO_WHOLE
-            if is_exact_enough and any(round(each, decimals) == number for each in self._numbers):
+            is_exact_enough = number % 1 or number >= _LEAST_ROUNDED_TO_WHOLE
+            if is_exact_enough and _is_rounded_from(number, self._numbers):
                 return True
         return False
+
+
+def _is_rounded_from(number: float, exact: Iterable[float]) -> bool:
+    decimals = len(f"{number:.15g}".partition(".")[2])
+    return any(round(each, decimals) == number for each in exact)
 
 
 def _stems_of(word: str) -> list[str]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ...base.jsondata import Json, dump_json
 from ...core.messages import Message, text_of, typed_prompt
 from ..collection import DocumentCollection
-from ..excerpts import Excerpt, excerpts_in
+from ..excerpts import UNSURE_REMARK, Excerpt, excerpts_in
 from ..offer import ListDocumentsTool, QueryTablesTool, ReadDocumentTool, SearchDocumentsTool
+from ..sheets.queries import is_empty_result
 
+POSITION = r"(?i)\b(page|line|row|slide|message) \d+"
 PASSAGE_TOOLS = (SearchDocumentsTool.name, ReadDocumentTool.name)
 DOCUMENT_TOOLS = (*PASSAGE_TOOLS, ListDocumentsTool.name, QueryTablesTool.name)
 
@@ -63,23 +66,46 @@ class ToolEvidence:
                 return typed_prompt(message)
         return ""
 
+    def known_texts(self, shown: Sequence[Message]) -> Iterator[str]:
+        """Yield what the user, the documents and other tools have said in some messages.
+
+        The numbers of pages and of matches are no part of that, and nor is the model's own query.
+        """
+        for message in shown:
+            if message.role == "user":
+                yield message.text
+            for call in message.blocks("tool_use"):
+                if call["name"] not in DOCUMENT_TOOLS:
+                    yield dump_json(call["input"])
+            for result in message.blocks("tool_result"):
+                if result["is_error"] or result["name"] not in (
+                    *PASSAGE_TOOLS,
+                    QueryTablesTool.name,
+                ):
+                    yield text_of(result["content"])
+                    continue
+                for file, place, text in self.excerpts_of(result):
+                    heading = re.sub(POSITION, "", place) if result["name"] in PASSAGE_TOOLS else ""
+                    yield from (file, heading, text)
+
+    def doubts_of_queries(self) -> list[str]:
+        """List what the last query is unsure of. A wrong filter, too, finds nothing."""
+        queries = [each for each in self.results if each["name"] == QueryTablesTool.name]
+        if not queries:
+            return []
+        text = text_of(queries[-1]["content"])
+        if queries[-1]["is_error"]:
+            return [text.partition("\n")[0].removeprefix("Error: ")]
+        doubts: list[str] = re.findall(rf"(?m)^\[{UNSURE_REMARK}(.*)\]$", text)
+        if all(is_empty_result(each.text) for each in self.excerpts_of(queries[-1])):
+            doubts.append("The query has found no row, so its filter may be wrong.")
+        return doubts
+
     def _is_file(self, name: str) -> bool:
         try:
             return bool(self._files.path_of(name))
         except ValueError:
             return False
-
-
-def known_texts(messages: Sequence[Message]) -> Iterator[str]:
-    """Yield what the user and the tools have said, and what the model has passed to an action."""
-    for message in messages:
-        if message.role == "user":
-            yield message.text
-        for call in message.blocks("tool_use"):
-            if call["name"] not in DOCUMENT_TOOLS:
-                yield dump_json(call["input"])
-        for result in message.blocks("tool_result"):
-            yield text_of(result["content"])
 
 
 def _results_in(messages: Sequence[Message]) -> Iterator[Json]:

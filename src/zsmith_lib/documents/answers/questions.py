@@ -22,17 +22,13 @@ PURPOSE = Question(
     ),
 )
 
+# Samples make a small model stricter with a paraphrase, and no better at seeing what is missing.
 SUPPORT = Question(
-    "You check whether a text has the answer to a question. Reply yes only if the text itself "
-    "states the answer. Reply no if it is only about the same subject.",
-    ("yes", "no"),
-    "Text: {}\n\nQuestion: {}\nDoes the text state the answer?",
-    (
-        ("The depot opened in 1998, and holds 40 vans.", "Who built the depot?", "no"),
-        ("Staff get 25 days of leave, and may carry five over.", "How long is my holiday?", "yes"),
-        ("In 2021 the north plant made 900 pumps.", "How many did it make in 2023?", "no"),
-        ("The move was put off since the lift was broken.", "Warum kam der Umzug später?", "yes"),
-    ),
+    "You read texts carefully, and use nothing but the text.",
+    ("Yes", "No"),
+    "Text: {}\n\nQuestion: {}\n\n"
+    "Does the text contain the answer to this question? Reply Yes or No.",
+    (),
 )
 
 TABLE = Question(

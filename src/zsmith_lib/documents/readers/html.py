@@ -28,6 +28,8 @@ _ELEMENT_MARKS = {
     "pre": ("\n\n```\n", "\n```\n\n"),
 }
 _NO_ELEMENT_MARKS = ("", "")
+_EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
+_HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
 _UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 _WIDEST_CELL = 1000  # columns; the limits that browsers have
@@ -75,7 +77,7 @@ class _HtmlTable:
         self.cell: _Flow | None = None
         self.is_layout = is_layout
         self.has_headings = False
-        self.has_page_parts = False  # such as another table
+        self.holds_a_table = False
 
     def start_row(self) -> None:
         self.rows.append([])
@@ -98,7 +100,9 @@ class _HtmlTable:
                 blocks.append("".join(flow.pieces).strip())
                 builder.add_cell(blocks[-1], width, height)
         table = builder.table()
-        if self.is_layout or table.width < 2 or (self.has_page_parts and not self.has_headings):
+        has_chapters = any(re.search(r"(?m)^#+ .*\n\n", block) for block in blocks)
+        has_page_parts = self.holds_a_table or has_chapters
+        if self.is_layout or table.width < 2 or (has_page_parts and not self.has_headings):
             return "\n\n".join(filter(None, blocks))
         return table.text
 
@@ -106,6 +110,13 @@ class _HtmlTable:
 def _span_of(attribute: str | None, most: int) -> int:
     digits = re.match(r"\s*([0-9]{1,6})", attribute or "")
     return min(max(int(digits[1]), 1), most) if digits else 1
+
+
+def _is_hidden_element(tag: str, attributes: dict[str, str | None]) -> bool:
+    if tag in _EMPTY_ELEMENTS:
+        return False
+    style = attributes.get("style") or ""
+    return "hidden" in attributes or bool(re.search(_HIDING_STYLE, style))
 
 
 class _PageText:
@@ -118,6 +129,8 @@ class _PageText:
         self._tables: list[_HtmlTable] = []
         self._next_items: list[int | None] = []  # for each open list; None if it has bullets
         self._unseen = ""  # the element whose content is being skipped
+        self._hidden: list[str] = []  # an element that is not shown, and those like it within
+        self._hidden_has_text = False
         self._in_pre = False
         self._link_target = ""
         self._link_has_text = False
@@ -142,6 +155,8 @@ class _PageText:
             return
         attributes = dict(pairs)
         self._positions.setdefault(tag, len(self._page.pieces))
+        if tag in self._hidden or (not self._hidden and _is_hidden_element(tag, attributes)):
+            self._hidden.append(tag)
         if self._start_in_table(tag, attributes):
             return
         self._flow.mark(self._opening(tag, attributes))
@@ -170,8 +185,8 @@ class _PageText:
     def _start_in_table(self, tag: str, attributes: dict[str, str | None]) -> bool:
         """Say whether the element is a part of a table, which needs nothing else."""
         table = self._tables[-1] if self._tables else None
-        if table and tag in ("table", *_HEADING_ELEMENTS):
-            table.has_page_parts = True
+        if table and tag == "table":
+            table.holds_a_table = True
         if tag == "table" and len(self._tables) < _DEEPEST_TABLES:
             self._tables.append(_HtmlTable(attributes.get("role") == "presentation"))
         elif table and tag == "tr":
@@ -188,6 +203,11 @@ class _PageText:
             if tag == self._unseen:
                 self._unseen = ""
             return
+        if tag in self._hidden:
+            self._hidden.pop()
+            if self._hidden_has_text and not self._hidden:
+                self._flow.add(")")
+                self._hidden_has_text = False
         if self._tables and tag == "table":
             self._close_table()
         elif self._tables and tag in ("td", "th", "tr"):
@@ -216,6 +236,9 @@ class _PageText:
             text = re.sub(r"\s+", " ", text)
             if flow.ending[-1].isspace():
                 text = text.lstrip()
+        if self._hidden and text.strip() and not self._hidden_has_text:
+            self._hidden_has_text = True
+            text = f"(hidden: {text}"
         self._link_has_text |= bool(text)
         flow.add(text)
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import itertools
-import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,18 +15,17 @@ from ...base.records import Record
 from ...base.text import listed, one_line
 from ...core.scope import check_cancelled
 from ..sections import Sheet
-from ..tables import ShownValue, heading_rows
+from ..tables import ShownValue
 from .dates import WrittenDate, written_date
 from .numbers import WrittenNumber, written_number
+from .rows import DataRows
 from .shapes import ColumnShape, SheetShape, sql_names
 
 _NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
-_TOTAL_LABEL = (
-    r"((grand|sub)[- ]?)?(totals?|sum)|(zwischen|gesamt)?summe|gesamt|insgesamt|totale|totaal"
-    r"|(sous-)?total( général)?|suma|razem|итого|всего|合計|合计|总计|합계"
-)
+_MEASURE = r"\W{0,2}\d[\d.,: ]*[^\W\d]{0,3}\.?"  # such as "$1.2M", "7:30" or "50.00 DR"
 _MOST_LISTED_VALUES = 6
 _LONGEST_SAMPLE = 30
+_MOST_SHEET_DOUBTS = 3
 
 
 class _TypedColumn(Record):
@@ -88,9 +86,8 @@ class _Cells:
 def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
     """Return a sheet's shape, and its rows with numbers, ISO dates, texts and None."""
     table = sheet.table
-    headings, start = _headings_of(table.rows)
-    data = _DataRows(table.rows, table.numbers, start)
-    data.leave_out_totals()
+    data = DataRows(table)
+    headings = data.headings
     width = max([len(headings), *map(len, data.rows)])
     names = sql_names([*headings, *[""] * (width - len(headings))], "column")
     by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
@@ -102,120 +99,19 @@ def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
         marks = {"."}
     orders = set().union(*(each.date_orders() for each in cells))
     columns = [_typed_column(each, marks, orders) for each in cells]
+    columns = [part for column in columns for part in _with_time_apart(column, names)]
 
     notes = data.notes
+    doubts = data.doubts[:_MOST_SHEET_DOUBTS]
     if hidden := sum(number in table.hidden_rows for number in data.numbers):
         notes.append(f"Its hidden rows count too, which are {hidden:,}.")
     shapes = [column.shape for column in columns]
     problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
-    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, problem)
+    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, doubts, problem)
     return shape, list(zip(*(column.values for column in columns)))
 
 
-def _headings_of(rows: list[list[str]]) -> tuple[list[str], int]:
-    """Return each column's heading, and the index of the first row of data."""
-    span = heading_rows(rows)
-    first = rows[span.start]
-    if any(map(_is_data, first)) and not _are_periods(first, rows[span.stop :]):
-        return [], span.start
-    levels = itertools.zip_longest(*rows[span.start : span.stop], fillvalue="")
-    return [" ".join(dict.fromkeys(level)) for level in levels], span.stop
-
-
-def _is_data(cell: str) -> bool:
-    return bool(isinstance(cell, ShownValue) or written_number(cell) or written_date(cell))
-
-
-def _are_periods(row: list[str], below: list[list[str]]) -> bool:
-    """Say whether a row's numbers and dates are headings, such as years over amounts."""
-    for column, cell in enumerate(row):
-        under = [each[column] for each in below[:5] if column < len(each) and each[column]]
-        if _is_data(cell) and (not _is_period(cell) or all(map(_is_period, under))):
-            return False
-    return True
-
-
-def _is_period(cell: str) -> bool:
-    is_date = isinstance(getattr(cell, "value", None), str) or written_date(cell)
-    return bool(is_date or re.fullmatch(r"(19|20)\d\d", cell))
-
-
-class _DataRows:
-    """The rows under the headings, without the headings again and the remarks at the end."""
-
-    def __init__(self, rows: list[list[str]], numbers: list[int], start: int) -> None:
-        self.notes: list[str] = []
-        self.rows = rows[start:]
-        self.numbers = numbers[start:]
-        if start:
-            repeated = [index for index, row in enumerate(self.rows) if row == rows[start - 1]]
-            self._leave_out(repeated, "repeats the headings")
-        self._leave_out(self._remarks(), "is a remark")
-
-    def _remarks(self) -> list[int]:
-        """Find the last rows that have only a text, where all the others have several cells."""
-        end = len(self.rows)
-        while end and len(self.rows[end - 1]) == 1 and not _is_data(self.rows[end - 1][0]):
-            end -= 1
-        is_apart = 0 < end < len(self.rows) and self.numbers[end] > self.numbers[end - 1] + 1
-        is_unlike = end and all(len(row) > 2 for row in self.rows[:end])
-        return list(range(end, len(self.rows))) if is_apart or is_unlike else []
-
-    def leave_out_totals(self) -> None:
-        """Leave out the rows that sum others up, which a sum would count twice."""
-        totals = [index for index, row in enumerate(self.rows) if _is_labelled_total(row)]
-        last = len(self.rows) - 1
-        if last > 1 and not totals and _adds_up(self.rows[last], self.rows[:last]):
-            totals.append(last)
-        self._leave_out(totals, "is a total")
-
-    def _leave_out(self, indexes: list[int], reason: str) -> None:
-        if not indexes:
-            return
-        numbers = [str(self.numbers[index]) for index in indexes]
-        if len(numbers) == 1:
-            self.notes.append(f"Row {numbers[0]} is left out, since it {reason}.")
-        else:
-            self.notes.append(f"Rows {listed(numbers)} are left out, since each {reason}.")
-        unwanted = set(indexes)
-        kept = [index not in unwanted for index in range(len(self.rows))]
-        self.rows = list(itertools.compress(self.rows, kept))
-        self.numbers = list(itertools.compress(self.numbers, kept))
-
-
-def _is_labelled_total(row: list[str]) -> bool:
-    """Say whether a row has a label such as "Total" or "Acme Total", and otherwise only numbers."""
-    label, *rest = filter(None, row)
-    if not re.search(rf"(?i)(^| )({_TOTAL_LABEL}):?$", label):
-        return False
-    is_bare = re.fullmatch(_TOTAL_LABEL, label.rstrip(":"), re.IGNORECASE)
-    has_only_numbers = all(_readings(cell) or cell.startswith("=") for cell in rest)
-    return has_only_numbers and bool(is_bare or "" in row)
-
-
-def _readings(cell: str) -> list[float | None]:
-    """Return what a cell means with a decimal point and with a comma, if it is a number."""
-    if isinstance(cell, ShownValue):
-        return [] if isinstance(cell.value, str) else [cell.value, cell.value]
-    number = written_number(cell)
-    return [number.with_point, number.with_comma] if number else []
-
-
-def _adds_up(last: list[str], above: list[list[str]]) -> bool:
-    """Say whether a row lacks a cell that all others have, and has the sums of its columns."""
-    empty = [column for column, cell in enumerate(last) if not cell]
-    if not any(all(column < len(row) and row[column] for row in above) for column in empty):
-        return False
-    totals = {column: readings for column, cell in enumerate(last) if (readings := _readings(cell))}
-    for column, total in totals.items():
-        parts = [_readings(row[column]) for row in above if column < len(row)]
-        sums = [sum(each[mark] or 0 for each in parts if each) for mark in (0, 1)]
-        if not any(math.isclose(a or 0, b, abs_tol=0.011) and b for a, b in zip(total, sums)):
-            return False
-    return bool(totals)
-
-
-def _shifted_row(data: _DataRows, width: int) -> str:
+def _shifted_row(data: DataRows, width: int) -> str:
     """Name a row that is longer than the headings, as when a value has an unquoted delimiter."""
     for row, number in zip(data.rows, data.numbers):
         if len(row) > width:
@@ -231,6 +127,9 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedCol
     del kinds[""]
     kind = max(kinds, key=kinds.__getitem__, default="text")
     if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
+        are_measures = cells.others and all(re.fullmatch(_MEASURE, each) for each in cells.others)
+        if are_measures and not all(map(str.isdigit, cells.others)):
+            return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
     if len(kinds) > 1:
         kind = "date" if kinds["date"] > kinds["number"] else "number"
@@ -257,6 +156,8 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     units = sorted({number.unit for number in numbers.values()} - {""})
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
+    if units == ["%"] and any(each.with_point and not each.unit for each in numbers.values()):
+        return _text_column(cells, "it mixes percentages with plain numbers")
     mark = min(marks, default=".")
     if len(marks) != 1:
         unclear = [text for text, each in numbers.items() if each.with_point != each.with_comma]
@@ -291,7 +192,18 @@ def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
             values.append(str(text.value).removesuffix(" 00:00:00"))
         else:
             values.append(dates[text][order] if text in dates else None)
-    known = list(filter(None, values))
+    known = [value.partition(" ")[0] for value in values if value]
     return _TypedColumn(
         ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'"), values
     )
+
+
+def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColumn]:
+    """Give the times of day a column of their own, or a range of dates would miss its last day."""
+    if column.shape.kind != "date" or not any(" " in value for value in column.values if value):
+        return [column]
+    name = sql_names([*names, f"{column.shape.name} time"], "column")[-1]
+    days = [value and value[:10] for value in column.values]
+    times = [value and (value[11:] or "00:00:00") for value in column.values]
+    shape = ColumnShape(name, "text", "such as '14:30:00'")
+    return [column._replace(values=days), _TypedColumn(shape, times)]

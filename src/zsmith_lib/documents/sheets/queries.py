@@ -21,19 +21,25 @@ if TYPE_CHECKING:
 NO_ROWS = "No row fits the query."
 MOST_RESULT_ROWS = 200
 _MOST_DESCRIBED_TABLES = 10
-_SQL_TYPES = {"number": "REAL", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
-_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|"((?:[^"]|"")*)\""""
+_SQL_TYPES = {"number": "NUMERIC", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
+_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|/\*[\s\S]*?\*/|"((?:[^"]|"")*)"|/"""
 _LONGEST_SQL_VALUE = 1_000_000  # bytes
 _STEPS_BETWEEN_CHECKS = 10_000
 _SQLITE_RECURSIVE = 33  # older Pythons have no name for it
 _SQLITE_FUNCTION = 31
+_MOST_FLOAT_DIGITS = 16
 _FORBIDDEN_FUNCTIONS = ("load_extension", "fts3_tokenizer", "zeroblob", "randomblob")
 _SIGNIFICANT_DIGITS = 13  # a sum of many floats is off in the digits after these
-# Where a column's name, which stands for the braces, is used for more than being equal.
-_CALCULATIONS = (
+# Uses of a column, whose name stands for the braces: as a number, and by its order.
+_USES_AS_NUMBER = (
+    r"\b(sum|avg|total|round|abs|cast)\s*\(\s*(distinct\s+)?{}",
+    r"[-+*/]\s*{}",
+    r"{}\s*[-+*/]",
+)
+_USES_BY_ORDER = (
     r"(?<!count)\(\s*{}",
-    r"[-+*/<>]=?\s*{}",
-    r"{}\s*([-+*/<>]|between\b)",
+    r"[<>]=?\s*{}",
+    r"{}\s*([<>]|between\b)",
     r"\b(then|else)\s+{}",
     r"order\s+by\s.*{}",
 )
@@ -45,6 +51,7 @@ class QueryResult(Record):
     text: str
     sheets: Sequence[StoredSheet]
     notes: Sequence[str]
+    doubts: Sequence[str]
 
 
 def described_tables(sheets: Sequence[StoredSheet]) -> str:
@@ -76,7 +83,7 @@ def run_query(
             _load_sheet(database, sheet, rows_of(sheet))
         guard = _QueryGuard(database, seconds, cancel)
         try:
-            cursor = database.execute(_with_strict_names(sql))
+            cursor = database.execute(_strict_sql(sql))
             rows = cursor.fetchmany(MOST_RESULT_ROWS + 1)
         except (sqlite3.Error, sqlite3.Warning, ValueError, MemoryError) as error:
             cancel.check()
@@ -87,9 +94,16 @@ def run_query(
     for sheet in read:
         notes += sheet.shape.notes
         notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
+    doubts = [f"{sheet.file}: {doubt}" for sheet in read for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
-        notes.append(f"There are more than these {MOST_RESULT_ROWS} rows. Narrow the query.")
-    return QueryResult(_result_table(headings, rows[:MOST_RESULT_ROWS]), read or named, notes)
+        doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
+    text = _result_table(headings, rows[:MOST_RESULT_ROWS])
+    return QueryResult(text, read or named, notes, doubts)
+
+
+def is_empty_result(text: str) -> bool:
+    """Say whether a query has found no row, or has counted none."""
+    return text == NO_ROWS or text.partition("\n")[2] == "0"
 
 
 def _load_sheet(
@@ -105,6 +119,8 @@ def _load_sheet(
     try:
         if shape.problem:
             raise ValueError(shape.problem)
+        if not all(cell.isascii() for row in rows for cell in row if isinstance(cell, str)):
+            database.create_collation("NOCASE", _without_case)  # its own knows only A to Z
         database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
         database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({marks})", rows)
     except (sqlite3.Error, ValueError) as error:
@@ -112,13 +128,23 @@ def _load_sheet(
     database.commit()
 
 
-def _with_strict_names(sql: str) -> str:
-    """Put quoted names in backticks. In double quotes, SQLite takes an unknown name for a text."""
+def _strict_sql(sql: str) -> str:
+    """Undo two of SQLite's habits that give wrong results without an error.
+
+    It takes an unknown name in double quotes for a text, and it rounds 7 / 2 down to 3.
+    """
 
     def strict(token: re.Match[str]) -> str:
-        return token[0] if token[1] is None else f"`{token[1].replace('`', '``')}`"
+        if token[1] is not None:
+            return f"`{token[1].replace('`', '``')}`"
+        return "*1.0/" if token[0] == "/" else token[0]
 
     return re.sub(_SQL_TOKEN, strict, sql)
+
+
+def _without_case(one: str, other: str) -> int:
+    one, other = one.casefold(), other.casefold()
+    return (one > other) - (one < other)
 
 
 class _QueryGuard:
@@ -162,28 +188,30 @@ class _QueryGuard:
 
 def _query_advice(error: Exception, named: Sequence[StoredSheet]) -> str:
     return (
-        f"The query failed: {one_line(str(error), 200).rstrip('.')}. Use SQLite's functions, and "
+        f"The query failed: {one_line(str(error), 200).rstrip('.')}.\nUse SQLite's functions, and "
         f"single quotes around texts. The columns are:\n{described_tables(named)}"
     )
 
 
 def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
     """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
-    troubled = [each for each in sheet.shape.columns if each.problem and each.name in read]
-    for column in troubled:
-        if _calculates_with(column, sql):
-            raise ToolError(
-                f"The column {column.name} of {sheet.file} cannot be added up or compared: "
-                f"{column.problem}. The user must correct the file."
-            )
-    return [f"The column {column.name} is text: {column.problem}." for column in troubled]
+    notes = []
+    for column in sheet.shape.columns:
+        if column.name not in read or column.kind == "number":
+            continue
+        wrong_uses = (*_USES_AS_NUMBER, *_USES_BY_ORDER) if column.problem else _USES_AS_NUMBER
+        if _is_used(column, wrong_uses, sql):
+            cause = column.problem or f"it holds {column.kind}s ({column.remark})"
+            raise ToolError(f"Cannot calculate with {column.name} in {sheet.file}: {cause}.")
+        if column.problem:
+            notes.append(f"The column {column.name} is text: {column.problem}.")
+    return notes
 
 
-def _calculates_with(column: ColumnShape, sql: str) -> bool:
-    """Say whether a query passes a column to a function, calculates with it, or sorts by it."""
+def _is_used(column: ColumnShape, uses: Sequence[str], sql: str) -> bool:
     bare = re.sub(r"'(?:[^']|'')*'|[`\"\[\]]", "", sql).lower()
-    name = rf"(\w+\.)?\b{column.name}\b"
-    return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in _CALCULATIONS)
+    name = rf"(\w+\.)?\b{column.name}\b(?!\s*(=|is\b|like\b|in\b|\())"
+    return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in uses)
 
 
 def _result_table(headings: list[str], rows: list[tuple[Any, ...]]) -> str:
@@ -200,6 +228,8 @@ def _result_cell(value: object) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, float):
-        is_whole = value.is_integer() and abs(value) < 2**53
-        return str(int(value)) if is_whole else f"{value:.{_SIGNIFICANT_DIGITS}g}"
+        digits = max(
+            _SIGNIFICANT_DIGITS, len(f"{abs(value):.2f}") - 1
+        )  # cents stay, however large it is
+        return f"{value:.{min(digits, _MOST_FLOAT_DIGITS)}g}"
     return str(value)

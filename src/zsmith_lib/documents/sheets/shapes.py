@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -44,6 +45,7 @@ class SheetShape(Record):
     row_count: int
     columns: Sequence[ColumnShape]
     notes: Sequence[str]  # each a sentence
+    doubts: Sequence[str]
     problem: str = ""  # why no query can be trusted
 
     @classmethod
@@ -72,11 +74,14 @@ class StoredSheet(Record):
 
 
 def named_sheets(sheets: Iterable[StoredSheet]) -> list[StoredSheet]:
-    """Name each table after its file, and also after its sheet if the file has several."""
+    """Name each table after its file, with its folder and its sheet where it needs those."""
     sheets = list(sheets)
     files = [sheet.file for sheet in sheets]
     with_several = {file for file, following in zip(files, files[1:]) if file == following}
     stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
+    counts = collections.Counter(dict(zip(files, stems)).values())
+    paths = (os.path.splitext(file)[0] for file in files)
+    stems = [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths)]
     titles = [
         f"{stem} {sheet.shape.name}" if sheet.file in with_several else stem
         for stem, sheet in zip(stems, sheets)
