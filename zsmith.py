@@ -25219,10 +25219,10 @@ class Passage(Record):
     offset: int
     text: str
 
-    @property
-    def is_in_rows(self) -> bool:
-        """Whether it is only a part of a sheet."""
-        return bool(re.search(r"(^|, )row \d+$", self.place))
+
+def is_in_rows(place: str) -> bool:
+    """Say whether a place is only a part of a sheet."""
+    return bool(re.search(r"(^|, )row \d+$", place))
 
 
 def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:
@@ -25760,7 +25760,7 @@ def sql_names(titles: Iterable[str], kind: str) -> list[str]:
 
 _NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
 _MEASURE = r"\W{0,2}\d[\d.,: ]*[^\W\d]{0,3}\.?"  # such as "$1.2M", "7:30" or "50.00 DR"
-_MOST_LISTED_VALUES = 6
+_MOST_LISTED_VALUES = 12
 _LONGEST_SAMPLE = 30
 _MOST_SHEET_DOUBTS = 3
 
@@ -25958,8 +25958,10 @@ CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEX
 CREATE TABLE IF NOT EXISTS texts (name BLOB PRIMARY KEY, sections BLOB);
 CREATE TABLE IF NOT EXISTS sheets (id INTEGER PRIMARY KEY, name BLOB, shape TEXT, rows BLOB);
 CREATE TABLE IF NOT EXISTS passages (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB, place TEXT, start INTEGER, text TEXT);
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB, place TEXT, start INTEGER, text TEXT,
+    turn INTEGER);
 CREATE INDEX IF NOT EXISTS passages_by_name ON passages (name);
+CREATE INDEX IF NOT EXISTS passages_by_turn ON passages (turn);
 CREATE TABLE IF NOT EXISTS vectors (id INTEGER PRIMARY KEY, vector BLOB);
 CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, value TEXT);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
@@ -26043,9 +26045,9 @@ _EMBEDDING_LABELS = (
     ("embeddinggemma", "task: search result | query: ", "title: none | text: "),
 )
 _PASSAGES_AT_ONCE = 16
-_LACKS_A_VECTOR = "FROM passages WHERE id NOT IN (SELECT id FROM vectors)"
-# A long sheet's rows come last: they are many, and words find them better.
-_WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY place GLOB '*row [0-9]*', id"
+_LACKS_A_VECTOR = "FROM passages WHERE turn > 0 AND id NOT IN (SELECT id FROM vectors)"
+_WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY turn, id"
+_MOST_DIGITS = 0.15  # of the characters in rows that have a meaning
 _LAST_MATRIX: dict[str, VectorMatrix] = {}  # by the version of its vectors
 
 
@@ -26065,6 +26067,18 @@ def embedding_model(config: Config) -> str:
             "a .gguf file, or run `zsmith pull --embedding`."
         )
     return path
+
+
+def embedding_turn(passage: Passage, is_first: bool) -> int:
+    """Say when a passage is embedded: 1 for most, 2 for a long sheet's rows, and 0 for never.
+
+    A sheet's first passage stands for the whole. The rest are many. If they are largely figures,
+    only their words can find them anyway.
+    """
+    if not is_in_rows(passage.place) or is_first:
+        return 1
+    digits = len(re.findall("[0-9]", passage.text))
+    return 0 if digits > _MOST_DIGITS * len(passage.text) else 2
 
 
 def mark_vectors_changed(database: sqlite3.Connection) -> None:
@@ -26567,8 +26581,10 @@ def _add_document(database: sqlite3.Connection, name: str, document: Document) -
     key = os.fsencode(name)
     database.execute("DELETE FROM facts WHERE key = 'long words'")
     database.execute("INSERT INTO texts VALUES (?, ?)", (key, _packed_json(document.sections)))
+    starts = {start for _, start, _ in placed_sections(document.sections)}
     for passage in passages_of(document.sections):
-        added = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", (key, *passage))
+        fields = (key, *passage, embedding_turn(passage, is_first=passage.offset in starts))
+        added = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", fields)
         add_words(database, added.lastrowid or 0, name, passage.place, passage.text)
     for sheet in document.sheets:
         if sheet.table.rows:
@@ -26641,9 +26657,11 @@ def _first_hits(database: sqlite3.Connection, ids: Iterable[int], most: int) -> 
     for number in ids:
         for name, *fields in database.execute(statement, [number]):
             passage = Passage(*fields)
-            in_rows[name] += passage.is_in_rows
-            if not passage.is_in_rows or in_rows[name] <= _MOST_HITS_IN_ROWS:
-                hits.append(Hit(os.fsdecode(name), passage))
+            if is_in_rows(passage.place):
+                in_rows[name] += 1
+                if in_rows[name] > _MOST_HITS_IN_ROWS:
+                    continue
+            hits.append(Hit(os.fsdecode(name), passage))
         if len(hits) == most:
             break
     return hits
@@ -27545,7 +27563,7 @@ PURPOSE = Question(
     ),
 )
 
-# Samples make a small model stricter with a paraphrase, and no better at seeing what is missing.
+# These two have no samples, with which a small model says "no" to much that fits.
 SUPPORT = Question(
     "You read texts carefully, and use nothing but the text.",
     ("Yes", "No"),
@@ -27555,21 +27573,16 @@ SUPPORT = Question(
 )
 
 TABLE = Question(
-    "You check whether a question is about the rows of a table, so that a query on it could give "
-    "the answer. Reply yes or no.",
-    ("yes", "no"),
-    "Table {}\n\nQuestion: {}\nIs it about this table?",
-    (
-        ("trips, 900 rows: day date, driver text, km number", "Who drove the furthest?", "yes"),
-        ("trips, 900 rows: day date, driver text, km number", "How long is my holiday?", "no"),
-        ("stock, 80 rows: item text, count number", "When must an item be returned?", "no"),
-        ("stock, 80 rows: item text, count number", "Wie viele Schrauben haben wir?", "yes"),
-    ),
+    "You are a data analyst.",
+    ("Yes", "No"),
+    "Table {}\n\nQuestion: {}\n\n"
+    "Can an SQL query on this table answer the question? Reply Yes or No.",
+    (),
 )
 
 _TRIPS = (
     "trips, 900 rows: day date ('2019-01-02' to '2021-12-30'), driver text (such as 'Ito', "
-    "'Novak'), van text ('small', 'large'), km number, litres number"
+    "'Novak'), van text ('small', 'large'), parcels number, fee_usd number"
 )
 SQL = Question(
     "You write one SQLite query that answers a question. Write only the query, on one line.",
@@ -27578,8 +27591,8 @@ SQL = Question(
     (
         (
             _TRIPS,
-            "Who drove the furthest in all?",
-            "SELECT driver, SUM(km) AS total_km FROM trips GROUP BY driver ORDER BY 2 DESC LIMIT 1",
+            "Which driver has earned the most?",
+            "SELECT driver, SUM(fee_usd) AS fees FROM trips GROUP BY 1 ORDER BY 2 DESC LIMIT 1",
         ),
         (
             "as before",
@@ -27588,8 +27601,8 @@ SQL = Question(
         ),
         (
             "as before",
-            "Give me the mean fuel for each year.",
-            "SELECT substr(day, 1, 4) AS year, AVG(litres) AS mean_litres FROM trips GROUP BY 1",
+            "Give me the mean load for each year.",
+            "SELECT substr(day, 1, 4) AS year, AVG(parcels) AS mean_load FROM trips GROUP BY 1",
         ),
     ),
     most_tokens=200,
@@ -27681,6 +27694,8 @@ class AnswerChecker:
             sources = self._sources(reply, evidence, passages, are_chosen)
             reply = _with_sources(reply, sources, is_prose=not request.output_schema)
             reply = doubted(reply, *evidence.doubts_of_queries())
+            if self._is_small and (files := [x.file for x in sources if is_in_rows(x.place)]):
+                reply = doubted(reply, f"The model has seen only some rows of {files[0]}.")
         if missing:
             reply = doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
         if text := text_of(reply.content):
@@ -27840,13 +27855,16 @@ class Chooser:
         """Return the chance that a passage answers the question. It is 1 if unknown."""
         return self._judge.chances(SUPPORT, passage.shown(), self._question).get("Yes", 1)
 
-    def query_on(self, sheets: list[StoredSheet]) -> str:
-        """Return SQL for the table that fits the question best, or "" if none does."""
+    def query_on(self, sheets: list[StoredSheet], is_best_match: bool) -> str:
+        """Return SQL for the table that fits the question best, or "" if none does.
+
+        Where a table `is_best_match` of the search, the model need not be as sure.
+        """
         fits = [
-            self._judge.chances(TABLE, sheet.description, self._question).get("yes", 0)
+            self._judge.chances(TABLE, sheet.description, self._question).get("Yes", 0)
             for sheet in sheets
         ]
-        if max(fits, default=0) <= LIKELY:
+        if max(fits, default=0) <= (_LEAST_SUPPORT_OF_THE_FIRST if is_best_match else SURE):
             return ""
         best = sheets[fits.index(max(fits))]
         written = self._judge.line(SQL, best.description, self._question)
@@ -27897,7 +27915,8 @@ def _without_sources(message: Message) -> list[Json]:
 
 
 DOCUMENTS_DO_NOT_SAY = "The documents do not say."
-_ANSWER_NOW = "Now answer briefly, with only what it says there: {}"
+_ANSWER_FROM_PASSAGES = "Now answer in one short sentence, with the words that the passage uses: {}"
+_ANSWER_FROM_ROWS = "Now answer briefly, with the values that the query has given: {}"
 _WEAK_SUPPORT = "The passage that the answer rests on may not be about just this."
 
 
@@ -27949,9 +27968,8 @@ class GroundedModel(Model):
         )
         if has_only_documents and has_rows and purpose != "other":
             shown = request._replace(messages=chooser.shown_messages([]))
-            return self._checker.reply(
-                _to_answer_now(shown, evidence), evidence, [], are_chosen=True
-            )
+            asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
+            return self._checker.reply(asked, evidence, [], are_chosen=True)
         if has_only_documents and purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
             return self._answer_to_a_question(request, evidence, chooser)
         return self._free_reply(request, evidence, chooser, purpose)
@@ -27965,10 +27983,10 @@ class GroundedModel(Model):
         found = evidence.excerpts(SearchDocumentsTool.name)
         every = self._documents.index(self._scope).sheets()
         sheets = tables_for([excerpt.file for excerpt in found], every)
-        is_prose_first = found and all(sheet.file != found[0].file for sheet in every)
-        if not sheets or (is_prose_first and chooser.is_sure_of(found[:1])):
+        is_table_first = any(sheet.file == each.file for each in found[:1] for sheet in sheets)
+        if not sheets or (not is_table_first and chooser.is_sure_of(found[:1])):
             return None
-        sql = chooser.query_on(sheets)
+        sql = chooser.query_on(sheets, is_table_first)
         return Reply([call_block(None, QueryTablesTool.name, {"sql": sql})]) if sql else None
 
     def _answer_to_a_question(
@@ -27979,9 +27997,8 @@ class GroundedModel(Model):
         chosen = [] if has_failed else chooser.passages()
         shown = request._replace(messages=chooser.shown_messages(chosen))
         if chosen:
-            reply = self._checker.reply(
-                _to_answer_now(shown, evidence), evidence, chosen, are_chosen=True
-            )
+            asked = _to_answer_now(shown, _ANSWER_FROM_PASSAGES.format(evidence.question))
+            reply = self._checker.reply(asked, evidence, chosen, are_chosen=True)
             is_weak = reply.citations and not chooser.is_sure_of(chosen)
             return doubted(reply, _WEAK_SUPPORT) if is_weak else reply
         if has_queried:  # it may correct its query, or say what is wrong
@@ -28029,12 +28046,12 @@ class GroundedModel(Model):
         return Reply([text_block(DOCUMENTS_DO_NOT_SAY)], doubts=doubts)
 
 
-def _to_answer_now(request: Request, evidence: ToolEvidence) -> Request:
-    """Repeat the question, or a small model retells the passage. A typed answer needs neither."""
+def _to_answer_now(request: Request, reminder: str) -> Request:
+    """Repeat the question, or a small model retells the passage. A typed answer needs no help."""
     if request.output_schema:
         return request
-    reminder = Message("user", [text_block(_ANSWER_NOW.format(evidence.question))])
-    return request._replace(messages=[*request.messages, reminder], tool_choice="none")
+    messages = [*request.messages, Message("user", [text_block(reminder)])]
+    return request._replace(messages=messages, tool_choice="none")
 
 
 # ======================================== documents/readers/__init__.py

@@ -6,7 +6,7 @@ import pytest
 
 from support import call, write
 from support.small import ANSWER, Constrained, judging
-from zsmith import Agent, ScriptedModel, Source, tool
+from zsmith import SUPPORT, Agent, RecordedModel, Reply, ScriptedModel, Source, tool
 
 SEARCH = call("search_documents", query="vacation days")
 LEAVE = Source("rules, 2026.md", "Leave", "Staff get 25 vacation days a year.")
@@ -191,10 +191,34 @@ def test_a_greeting_is_not_declined(docs):
 def test_a_question_about_a_table_is_answered_by_a_query(docs):
     write(docs / "leave.csv", "Name,Days\nAnn,3\nBob,4\nAnn,10\n")
     sql = "SELECT sum(days) AS days FROM leave WHERE name = 'Ann'"
-    librarian = small(docs, "She took 13 days.", table="yes", sql=f"```sql\n{sql};\n```")
+    librarian = small(docs, "She took 13 days.", table="Yes", sql=f"```sql\n{sql};\n```")
     result = librarian.run("How many days did Ann take?")
     assert result.sources == (Source("leave.csv", sql, "days\n13"),) and not result.doubts
     assert result.text == f"She took 13 days.\n\nSource: leave.csv, {sql}"
 
-    empty = small(docs, ANSWER, "None.", table="yes", sql=sql.replace("Ann", "Cy"), support="No")
+    empty = small(docs, ANSWER, "None.", table="Yes", sql=sql.replace("Ann", "Cy"), support="No")
     assert "The query has found no row, so its filter may be wrong." in empty.run("And Cy?").doubts
+
+
+def test_a_sum_from_a_few_rows_is_a_doubt(docs):
+    write(docs / "leave.csv", "Name,Days\n" + "Ann,3\n" * 900)
+    result = small(docs, "3 days.", table="No", support="Yes").run("How many days did Ann take?")
+    assert "The model has seen only some rows of leave.csv." in result.doubts
+
+
+def test_an_answer_from_a_passage_that_the_model_is_unsure_of_is_a_doubt(docs):
+    class Unsure(Constrained):
+        def _judgement(self, request):
+            if request.system == SUPPORT.brief:
+                return Reply([], probabilities=[0.4, 0.6])
+            return super()._judgement(request)
+
+    result = Librarian(docs, "25 days.", model=Unsure, purpose="question").run()
+    assert result.sources == (LEAVE,) and "may not be about" in result.doubts[0]
+
+
+def test_a_recorded_run_replays(docs, work):
+    live = ScriptedModel([SEARCH, "You get 25 days."])
+    for _ in "recorded", "replayed":
+        model = RecordedModel(work / "r.jsonl", live)
+        assert Agent(model=model).with_documents(docs).run("How long?").sources == (LEAVE,)

@@ -99,3 +99,9 @@ def test_the_nearest_vectors_are_those_that_plain_arithmetic_finds():
     for query in vectors[:20]:
         products = [sum(a * b for a, b in zip(query, each)) for each in vectors]
         assert matrix.nearest(query, 3)[0] == 1000 + products.index(max(products))
+
+
+def test_rows_of_figures_are_not_embedded(docs, capsys):
+    write(docs / "a.csv", "Supplier,Net\n" + "".join(f"S{n},{n}.50\n" for n in range(20_000)))
+    found = search("vendors", docs, **settings(), documents_embedding_duration=60)
+    assert sources(found)[0] == "a.csv, row 1" and len(sources(found)) == 4

@@ -24,10 +24,10 @@ class Passage(Record):
     offset: int
     text: str
 
-    @property
-    def is_in_rows(self) -> bool:
-        """Whether it is only a part of a sheet."""
-        return bool(re.search(r"(^|, )row \d+$", self.place))
+
+def is_in_rows(place: str) -> bool:
+    """Say whether a place is only a part of a sheet."""
+    return bool(re.search(r"(^|, )row \d+$", place))
 
 
 def passages_of(sections: Iterable[Section]) -> Iterator[Passage]:

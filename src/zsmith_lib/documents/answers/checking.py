@@ -16,6 +16,7 @@ from ...guidance.facts import LIKELY, LONGEST_QUOTE
 from ...guidance.questions import CLAIM, NUMBER
 from ..excerpts import Excerpt
 from ..offer import QueryTablesTool
+from ..passages import is_in_rows
 from ..sheets.queries import is_empty_result
 from .citing import (
     CITATION_START,
@@ -96,6 +97,8 @@ class AnswerChecker:
             sources = self._sources(reply, evidence, passages, are_chosen)
             reply = _with_sources(reply, sources, is_prose=not request.output_schema)
             reply = doubted(reply, *evidence.doubts_of_queries())
+            if self._is_small and (files := [x.file for x in sources if is_in_rows(x.place)]):
+                reply = doubted(reply, f"The model has seen only some rows of {files[0]}.")
         if missing:
             reply = doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
         if text := text_of(reply.content):

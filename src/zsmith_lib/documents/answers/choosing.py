@@ -73,13 +73,16 @@ class Chooser:
         """Return the chance that a passage answers the question. It is 1 if unknown."""
         return self._judge.chances(SUPPORT, passage.shown(), self._question).get("Yes", 1)
 
-    def query_on(self, sheets: list[StoredSheet]) -> str:
-        """Return SQL for the table that fits the question best, or "" if none does."""
+    def query_on(self, sheets: list[StoredSheet], is_best_match: bool) -> str:
+        """Return SQL for the table that fits the question best, or "" if none does.
+
+        Where a table `is_best_match` of the search, the model need not be as sure.
+        """
         fits = [
-            self._judge.chances(TABLE, sheet.description, self._question).get("yes", 0)
+            self._judge.chances(TABLE, sheet.description, self._question).get("Yes", 0)
             for sheet in sheets
         ]
-        if max(fits, default=0) <= LIKELY:
+        if max(fits, default=0) <= (_LEAST_SUPPORT_OF_THE_FIRST if is_best_match else SURE):
             return ""
         best = sheets[fits.index(max(fits))]
         written = self._judge.line(SQL, best.description, self._question)

@@ -19,7 +19,8 @@ from .choosing import Chooser
 from .evidence import DOCUMENT_TOOLS, PASSAGE_TOOLS, ToolEvidence
 
 DOCUMENTS_DO_NOT_SAY = "The documents do not say."
-_ANSWER_NOW = "Now answer briefly, with only what it says there: {}"
+_ANSWER_FROM_PASSAGES = "Now answer in one short sentence, with the words that the passage uses: {}"
+_ANSWER_FROM_ROWS = "Now answer briefly, with the values that the query has given: {}"
 _WEAK_SUPPORT = "The passage that the answer rests on may not be about just this."
 
 
@@ -71,9 +72,8 @@ class GroundedModel(Model):
         )
         if has_only_documents and has_rows and purpose != "other":
             shown = request._replace(messages=chooser.shown_messages([]))
-            return self._checker.reply(
-                _to_answer_now(shown, evidence), evidence, [], are_chosen=True
-            )
+            asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
+            return self._checker.reply(asked, evidence, [], are_chosen=True)
         if has_only_documents and purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
             return self._answer_to_a_question(request, evidence, chooser)
         return self._free_reply(request, evidence, chooser, purpose)
@@ -87,10 +87,10 @@ class GroundedModel(Model):
         found = evidence.excerpts(SearchDocumentsTool.name)
         every = self._documents.index(self._scope).sheets()
         sheets = tables_for([excerpt.file for excerpt in found], every)
-        is_prose_first = found and all(sheet.file != found[0].file for sheet in every)
-        if not sheets or (is_prose_first and chooser.is_sure_of(found[:1])):
+        is_table_first = any(sheet.file == each.file for each in found[:1] for sheet in sheets)
+        if not sheets or (not is_table_first and chooser.is_sure_of(found[:1])):
             return None
-        sql = chooser.query_on(sheets)
+        sql = chooser.query_on(sheets, is_table_first)
         return Reply([call_block(None, QueryTablesTool.name, {"sql": sql})]) if sql else None
 
     def _answer_to_a_question(
@@ -101,9 +101,8 @@ class GroundedModel(Model):
         chosen = [] if has_failed else chooser.passages()
         shown = request._replace(messages=chooser.shown_messages(chosen))
         if chosen:
-            reply = self._checker.reply(
-                _to_answer_now(shown, evidence), evidence, chosen, are_chosen=True
-            )
+            asked = _to_answer_now(shown, _ANSWER_FROM_PASSAGES.format(evidence.question))
+            reply = self._checker.reply(asked, evidence, chosen, are_chosen=True)
             is_weak = reply.citations and not chooser.is_sure_of(chosen)
             return doubted(reply, _WEAK_SUPPORT) if is_weak else reply
         if has_queried:  # it may correct its query, or say what is wrong
@@ -151,9 +150,9 @@ class GroundedModel(Model):
         return Reply([text_block(DOCUMENTS_DO_NOT_SAY)], doubts=doubts)
 
 
-def _to_answer_now(request: Request, evidence: ToolEvidence) -> Request:
-    """Repeat the question, or a small model retells the passage. A typed answer needs neither."""
+def _to_answer_now(request: Request, reminder: str) -> Request:
+    """Repeat the question, or a small model retells the passage. A typed answer needs no help."""
     if request.output_schema:
         return request
-    reminder = Message("user", [text_block(_ANSWER_NOW.format(evidence.question))])
-    return request._replace(messages=[*request.messages, reminder], tool_choice="none")
+    messages = [*request.messages, Message("user", [text_block(reminder)])]
+    return request._replace(messages=messages, tool_choice="none")

@@ -22,7 +22,7 @@ PURPOSE = Question(
     ),
 )
 
-# Samples make a small model stricter with a paraphrase, and no better at seeing what is missing.
+# These two have no samples, with which a small model says "no" to much that fits.
 SUPPORT = Question(
     "You read texts carefully, and use nothing but the text.",
     ("Yes", "No"),
@@ -32,21 +32,16 @@ SUPPORT = Question(
 )
 
 TABLE = Question(
-    "You check whether a question is about the rows of a table, so that a query on it could give "
-    "the answer. Reply yes or no.",
-    ("yes", "no"),
-    "Table {}\n\nQuestion: {}\nIs it about this table?",
-    (
-        ("trips, 900 rows: day date, driver text, km number", "Who drove the furthest?", "yes"),
-        ("trips, 900 rows: day date, driver text, km number", "How long is my holiday?", "no"),
-        ("stock, 80 rows: item text, count number", "When must an item be returned?", "no"),
-        ("stock, 80 rows: item text, count number", "Wie viele Schrauben haben wir?", "yes"),
-    ),
+    "You are a data analyst.",
+    ("Yes", "No"),
+    "Table {}\n\nQuestion: {}\n\n"
+    "Can an SQL query on this table answer the question? Reply Yes or No.",
+    (),
 )
 
 _TRIPS = (
     "trips, 900 rows: day date ('2019-01-02' to '2021-12-30'), driver text (such as 'Ito', "
-    "'Novak'), van text ('small', 'large'), km number, litres number"
+    "'Novak'), van text ('small', 'large'), parcels number, fee_usd number"
 )
 SQL = Question(
     "You write one SQLite query that answers a question. Write only the query, on one line.",
@@ -55,8 +50,8 @@ SQL = Question(
     (
         (
             _TRIPS,
-            "Who drove the furthest in all?",
-            "SELECT driver, SUM(km) AS total_km FROM trips GROUP BY driver ORDER BY 2 DESC LIMIT 1",
+            "Which driver has earned the most?",
+            "SELECT driver, SUM(fee_usd) AS fees FROM trips GROUP BY 1 ORDER BY 2 DESC LIMIT 1",
         ),
         (
             "as before",
@@ -65,8 +60,8 @@ SQL = Question(
         ),
         (
             "as before",
-            "Give me the mean fuel for each year.",
-            "SELECT substr(day, 1, 4) AS year, AVG(litres) AS mean_litres FROM trips GROUP BY 1",
+            "Give me the mean load for each year.",
+            "SELECT substr(day, 1, 4) AS year, AVG(parcels) AS mean_load FROM trips GROUP BY 1",
         ),
     ),
     most_tokens=200,

@@ -18,14 +18,14 @@ from ...config.home import home_path
 from ...core.scope import check_cancelled
 from ...system.console import CONSOLE
 from ..collection import DocumentCollection, FoundFile
-from ..passages import Passage, passages_of
+from ..passages import Passage, is_in_rows, passages_of, placed_sections
 from ..readers.helpers import HelperFailed, helper_path
 from ..readers.pdf import pdf_reader
 from ..sections import Document, Section, UnreadableDocument
 from ..sheets.columns import typed_sheet
 from ..sheets.shapes import SheetShape, StoredSheet, named_sheets
 from .database import INDEX_TABLES, IndexFile
-from .meaning import MeaningSearch, mark_vectors_changed
+from .meaning import MeaningSearch, embedding_turn, mark_vectors_changed
 from .words import WordQuery, add_words, forget_words, list_long_words
 
 if TYPE_CHECKING:
@@ -227,8 +227,10 @@ def _add_document(database: sqlite3.Connection, name: str, document: Document) -
     key = os.fsencode(name)
     database.execute("DELETE FROM facts WHERE key = 'long words'")
     database.execute("INSERT INTO texts VALUES (?, ?)", (key, _packed_json(document.sections)))
+    starts = {start for _, start, _ in placed_sections(document.sections)}
     for passage in passages_of(document.sections):
-        added = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", (key, *passage))
+        fields = (key, *passage, embedding_turn(passage, is_first=passage.offset in starts))
+        added = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", fields)
         add_words(database, added.lastrowid or 0, name, passage.place, passage.text)
     for sheet in document.sheets:
         if sheet.table.rows:
@@ -301,9 +303,11 @@ def _first_hits(database: sqlite3.Connection, ids: Iterable[int], most: int) -> 
     for number in ids:
         for name, *fields in database.execute(statement, [number]):
             passage = Passage(*fields)
-            in_rows[name] += passage.is_in_rows
-            if not passage.is_in_rows or in_rows[name] <= _MOST_HITS_IN_ROWS:
-                hits.append(Hit(os.fsdecode(name), passage))
+            if is_in_rows(passage.place):
+                in_rows[name] += 1
+                if in_rows[name] > _MOST_HITS_IN_ROWS:
+                    continue
+            hits.append(Hit(os.fsdecode(name), passage))
         if len(hits) == most:
             break
     return hits

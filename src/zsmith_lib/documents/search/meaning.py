@@ -20,6 +20,7 @@ from ...providers.local.engine.gguf import gguf_files, model_name
 from ...providers.local.engine.machine import default_threads
 from ...providers.local.find.library import find_libllama
 from ...system.console import CONSOLE
+from ..passages import Passage, is_in_rows
 from .database import index_fact, set_index_fact
 
 if TYPE_CHECKING:
@@ -33,9 +34,9 @@ _EMBEDDING_LABELS = (
     ("embeddinggemma", "task: search result | query: ", "title: none | text: "),
 )
 _PASSAGES_AT_ONCE = 16
-_LACKS_A_VECTOR = "FROM passages WHERE id NOT IN (SELECT id FROM vectors)"
-# A long sheet's rows come last: they are many, and words find them better.
-_WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY place GLOB '*row [0-9]*', id"
+_LACKS_A_VECTOR = "FROM passages WHERE turn > 0 AND id NOT IN (SELECT id FROM vectors)"
+_WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY turn, id"
+_MOST_DIGITS = 0.15  # of the characters in rows that have a meaning
 _LAST_MATRIX: dict[str, VectorMatrix] = {}  # by the version of its vectors
 
 
@@ -55,6 +56,18 @@ def embedding_model(config: Config) -> str:
             "a .gguf file, or run `zsmith pull --embedding`."
         )
     return path
+
+
+def embedding_turn(passage: Passage, is_first: bool) -> int:
+    """Say when a passage is embedded: 1 for most, 2 for a long sheet's rows, and 0 for never.
+
+    A sheet's first passage stands for the whole. The rest are many. If they are largely figures,
+    only their words can find them anyway.
+    """
+    if not is_in_rows(passage.place) or is_first:
+        return 1
+    digits = len(re.findall("[0-9]", passage.text))
+    return 0 if digits > _MOST_DIGITS * len(passage.text) else 2
 
 
 def mark_vectors_changed(database: sqlite3.Connection) -> None:

@@ -23,7 +23,7 @@ from .shapes import ColumnShape, SheetShape, sql_names
 
 _NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
 _MEASURE = r"\W{0,2}\d[\d.,: ]*[^\W\d]{0,3}\.?"  # such as "$1.2M", "7:30" or "50.00 DR"
-_MOST_LISTED_VALUES = 6
+_MOST_LISTED_VALUES = 12
 _LONGEST_SAMPLE = 30
 _MOST_SHEET_DOUBTS = 3
 
