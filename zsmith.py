@@ -25841,7 +25841,7 @@ def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
     notes = data.notes
     doubts = data.doubts[:_MOST_SHEET_DOUBTS]
     if hidden := sum(number in table.hidden_rows for number in data.numbers):
-        notes.append(f"Its hidden rows count too, which are {hidden:,}.")
+        notes.append(f"The table has {counted(hidden, 'hidden row')}, and those count too.")
     shapes = [column.shape for column in columns]
     problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
     shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, doubts, problem)
@@ -25862,14 +25862,13 @@ def _shifted_row(data: DataRows, width: int) -> str:
 def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedColumn:
     kinds = collections.Counter(map(cells.kind_of, cells.texts))
     del kinds[""]
-    kind = max(kinds, key=kinds.__getitem__, default="text")
     if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
         are_measures = cells.others and all(re.fullmatch(_MEASURE, each) for each in cells.others)
         if are_measures and not all(map(str.isdigit, cells.others)):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
+    kind = "date" if kinds["date"] > kinds["number"] else "number"
     if len(kinds) > 1:
-        kind = "date" if kinds["date"] > kinds["number"] else "number"
         odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
         return _text_column(cells, f"{cells.first_of(odd)}, which is no {kind}")
     if kind == "date":
@@ -25930,9 +25929,8 @@ def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
         else:
             values.append(dates[text][order] if text in dates else None)
     known = [value.partition(" ")[0] for value in values if value]
-    return _TypedColumn(
-        ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'"), values
-    )
+    shape = ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'")
+    return _TypedColumn(shape, values)
 
 
 def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColumn]:
@@ -26805,6 +26803,10 @@ _USES_BY_ORDER = (
 )
 
 
+class NoSuchTable(ToolError):
+    """A query names none of the tables."""
+
+
 class QueryResult(Record):
     """The rows as a table's text, the sheets that were read, and what to beware of."""
 
@@ -26834,9 +26836,9 @@ def run_query(
     words = set(re.findall(r"\w+", sql.lower()))
     named = [sheet for sheet in sheets if sheet.table in words]
     if not sheets:
-        raise ToolError("The documents have no CSV file or sheet. Use search_documents.")
+        raise NoSuchTable("The documents have no CSV file or sheet. Use search_documents.")
     if not named:
-        raise ToolError(f"The query names no table. There are:\n{described_tables(sheets)}")
+        raise NoSuchTable(f"The query names no table. There are:\n{described_tables(sheets)}")
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         for sheet in named:
             cancel.check()
@@ -26957,7 +26959,8 @@ def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
     """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
     notes = []
     for column in sheet.shape.columns:
-        if column.name not in read or column.kind == "number":
+        has_values = bool(column.remark)
+        if column.name not in read or column.kind == "number" or not has_values:
             continue
         wrong_uses = (*_USES_AS_NUMBER, *_USES_BY_ORDER) if column.problem else _USES_AS_NUMBER
         if _is_used(column, wrong_uses, sql):
@@ -27213,9 +27216,14 @@ class QueryTablesTool(DocumentTool):
 
     def execute(self, sql: Annotated[str, "One SELECT, for SQLite. Its / never rounds."]) -> str:
         scope = current_scope()
-        index = open_documents(self.collection, scope).index(scope)
+        documents = open_documents(self.collection, scope)
+        index = documents.index(scope)
         seconds = scope.config.duration("documents.query.timeout")
-        result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
+        try:
+            result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
+        except NoSuchTable as error:  # its file may be one that could not be read
+            skipped = gap_lines(Gaps(documents.gaps.skipped, {}), _MOST_GAPS_NAMED)
+            raise ToolError("\n".join([str(error), *skipped])) from None
         remarks = [f"[Note: {note}]" for note in result.notes]
         remarks += [f"[{UNSURE_REMARK}{doubt}]" for doubt in result.doubts]
         rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(remarks)))
@@ -27482,6 +27490,10 @@ class ToolEvidence:
         """List what some tools have shown in this run."""
         return [each for result in self.succeeded(*tools) for each in self.excerpts_of(result)]
 
+    def has_rows(self) -> bool:
+        """Say whether a query has found something in this run."""
+        return not all(is_empty_result(each.text) for each in self.excerpts(QueryTablesTool.name))
+
     def earlier_excerpts(self) -> list[Excerpt]:
         """List the passages of the runs before, the latest first."""
         results = list(_results_in(self.messages[: self.start]))
@@ -27692,7 +27704,10 @@ class AnswerChecker:
             missing = self._missing(reply, known, evidence, passages)
         if is_answer(reply):
             sources = self._sources(reply, evidence, passages, are_chosen)
-            reply = _with_sources(reply, sources, is_prose=not request.output_schema)
+            rows = evidence.excerpts(QueryTablesTool.name)[-1:] if self._is_small else []
+            if not request.output_schema:
+                reply = _with_citations(reply, sources, rows)
+            reply = reply._replace(citations=sources)
             reply = doubted(reply, *evidence.doubts_of_queries())
             if self._is_small and (files := [x.file for x in sources if is_in_rows(x.place)]):
                 reply = doubted(reply, f"The model has seen only some rows of {files[0]}.")
@@ -27772,16 +27787,24 @@ class AnswerChecker:
         return chances.get("unable", 0) > LIKELY
 
 
-def _with_sources(reply: Reply, sources: list[Source], is_prose: bool) -> Reply:
-    """Replace what the model has written of its sources with those that were found."""
+def _with_citations(reply: Reply, sources: list[Source], rows: list[Excerpt]) -> Reply:
+    """Replace what the model has written of its sources with those that were found.
+
+    A query's `rows` are added if the answer leaves any out: the user cannot see "the table above".
+    """
     written = text_of(reply.content)
     text, _ = without_citations(written)
+    for table in rows:
+        values = table.text.partition("\n")[2]
+        said = KnownText([text])
+        if "\n" in values and not all(map(said.has, claims_in(values))):
+            text = f"{text.rstrip()}\n\n{table.text}"
     if sources:
         text = text.rstrip() + citation_lines(sources)
-    if is_prose and text != written:
-        thoughts = [block for block in reply.content if block["type"] != "text"]
-        reply = reply._replace(content=[*thoughts, text_block(text)])
-    return reply._replace(citations=sources)
+    if text == written:
+        return reply
+    thoughts = [block for block in reply.content if block["type"] != "text"]
+    return reply._replace(content=[*thoughts, text_block(text)])
 
 
 def is_answer(reply: Reply) -> bool:
@@ -27888,11 +27911,8 @@ class Chooser:
         return messages
 
     def _shown_block(self, block: Json, is_earlier: bool, chosen: list[Excerpt] | None) -> Json:
-        if (
-            block["type"] != "tool_result"
-            or block["name"] not in PASSAGE_TOOLS
-            or block["is_error"]
-        ):
+        has_passages = block["type"] == "tool_result" and block["name"] in PASSAGE_TOOLS
+        if not has_passages or block["is_error"]:
             return block
         if is_earlier:
             return {**block, "content": _EARLIER_PASSAGES}
@@ -27963,10 +27983,7 @@ class GroundedModel(Model):
         if may_call and (call := self._next_call(evidence, chooser)):
             return call
         has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
-        has_rows = any(
-            not is_empty_result(each.text) for each in evidence.excerpts(QueryTablesTool.name)
-        )
-        if has_only_documents and has_rows and purpose != "other":
+        if has_only_documents and evidence.has_rows() and purpose != "other":
             shown = request._replace(messages=chooser.shown_messages([]))
             asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
             return self._checker.reply(asked, evidence, [], are_chosen=True)

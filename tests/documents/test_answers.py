@@ -222,3 +222,11 @@ def test_a_recorded_run_replays(docs, work):
     for _ in "recorded", "replayed":
         model = RecordedModel(work / "r.jsonl", live)
         assert Agent(model=model).with_documents(docs).run("How long?").sources == (LEAVE,)
+
+
+def test_rows_that_a_small_models_answer_leaves_out_are_added(docs):
+    write(docs / "leave.csv", "Name,Days\nAnn,3\nBob,4\n")
+    query = {"table": "Yes", "sql": "SELECT * FROM leave"}
+    result = small(docs, "See above.", **query).run("Who took how many?")
+    assert result.text.startswith("See above.\n\nname | days\nAnn | 3\nBob | 4\n\nSource: ")
+    assert "|" not in small(docs, "Ann 3, Bob 4.", **query).run("Who took how many?").text

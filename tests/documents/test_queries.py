@@ -139,7 +139,7 @@ def test_a_workbook_gives_its_exact_values(work):
     sheet.row_dimensions[5].hidden = True
     (work / "d").mkdir()
     book.save(work / "d/Sales.xlsx")
-    assert rows(work / "d") == RIGHT and "hidden rows count too" in query(work / "d", TOTALS)
+    assert rows(work / "d") == RIGHT and "1 hidden row, and" in query(work / "d", TOTALS)
     assert (
         rows(work / "d", "SELECT max(day) AS d, max(order_) AS o FROM sales")[1]
         == "2026-03-05 | 007"
@@ -191,3 +191,10 @@ def test_a_changed_file_is_queried_as_it_is_now(sales):
     assert rows(sales) == RIGHT
     write(sales / "sales.csv", "Customer,Amount\nCy,1\n")
     assert rows(sales) == ["customer | total", "Cy | 1"]
+
+
+def test_a_table_that_is_unreadable_or_empty_says_so(work):
+    folder = write(work / "d/sales.csv", "Customer,Amount\nMüller,1".encode("cp1252")).parent
+    assert "Not searched: sales.csv: it is not UTF-8" in query(folder, TOTALS)
+    write(folder / "sales.csv", "Customer,Amount\n")
+    assert rows(folder) == ["No row fits the query."]

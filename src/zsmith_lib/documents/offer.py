@@ -20,7 +20,7 @@ from .search.index import DocumentIndex, Gaps, Hit, Matches
 from .search.terms import query_words
 from .sections import Document
 from .session import gap_lines, open_documents
-from .sheets.queries import described_tables, run_query
+from .sheets.queries import NoSuchTable, described_tables, run_query
 from .sheets.shapes import StoredSheet
 
 _DOCUMENTS_BRIEF = (
@@ -237,9 +237,14 @@ class QueryTablesTool(DocumentTool):
 
     def execute(self, sql: Annotated[str, "One SELECT, for SQLite. Its / never rounds."]) -> str:
         scope = current_scope()
-        index = open_documents(self.collection, scope).index(scope)
+        documents = open_documents(self.collection, scope)
+        index = documents.index(scope)
         seconds = scope.config.duration("documents.query.timeout")
-        result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
+        try:
+            result = run_query(sql, index.sheets(), index.rows_of, seconds, scope.cancel)
+        except NoSuchTable as error:  # its file may be one that could not be read
+            skipped = gap_lines(Gaps(documents.gaps.skipped, {}), _MOST_GAPS_NAMED)
+            raise ToolError("\n".join([str(error), *skipped])) from None
         remarks = [f"[Note: {note}]" for note in result.notes]
         remarks += [f"[{UNSURE_REMARK}{doubt}]" for doubt in result.doubts]
         rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(remarks)))

@@ -95,7 +95,10 @@ class AnswerChecker:
             missing = self._missing(reply, known, evidence, passages)
         if is_answer(reply):
             sources = self._sources(reply, evidence, passages, are_chosen)
-            reply = _with_sources(reply, sources, is_prose=not request.output_schema)
+            rows = evidence.excerpts(QueryTablesTool.name)[-1:] if self._is_small else []
+            if not request.output_schema:
+                reply = _with_citations(reply, sources, rows)
+            reply = reply._replace(citations=sources)
             reply = doubted(reply, *evidence.doubts_of_queries())
             if self._is_small and (files := [x.file for x in sources if is_in_rows(x.place)]):
                 reply = doubted(reply, f"The model has seen only some rows of {files[0]}.")
@@ -175,16 +178,24 @@ class AnswerChecker:
         return chances.get("unable", 0) > LIKELY
 
 
-def _with_sources(reply: Reply, sources: list[Source], is_prose: bool) -> Reply:
-    """Replace what the model has written of its sources with those that were found."""
+def _with_citations(reply: Reply, sources: list[Source], rows: list[Excerpt]) -> Reply:
+    """Replace what the model has written of its sources with those that were found.
+
+    A query's `rows` are added if the answer leaves any out: the user cannot see "the table above".
+    """
     written = text_of(reply.content)
     text, _ = without_citations(written)
+    for table in rows:
+        values = table.text.partition("\n")[2]
+        said = KnownText([text])
+        if "\n" in values and not all(map(said.has, claims_in(values))):
+            text = f"{text.rstrip()}\n\n{table.text}"
     if sources:
         text = text.rstrip() + citation_lines(sources)
-    if is_prose and text != written:
-        thoughts = [block for block in reply.content if block["type"] != "text"]
-        reply = reply._replace(content=[*thoughts, text_block(text)])
-    return reply._replace(citations=sources)
+    if text == written:
+        return reply
+    thoughts = [block for block in reply.content if block["type"] != "text"]
+    return reply._replace(content=[*thoughts, text_block(text)])
 
 
 def is_answer(reply: Reply) -> bool:

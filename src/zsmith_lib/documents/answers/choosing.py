@@ -106,11 +106,8 @@ class Chooser:
         return messages
 
     def _shown_block(self, block: Json, is_earlier: bool, chosen: list[Excerpt] | None) -> Json:
-        if (
-            block["type"] != "tool_result"
-            or block["name"] not in PASSAGE_TOOLS
-            or block["is_error"]
-        ):
+        has_passages = block["type"] == "tool_result" and block["name"] in PASSAGE_TOOLS
+        if not has_passages or block["is_error"]:
             return block
         if is_earlier:
             return {**block, "content": _EARLIER_PASSAGES}

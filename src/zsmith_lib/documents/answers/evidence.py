@@ -54,6 +54,10 @@ class ToolEvidence:
         """List what some tools have shown in this run."""
         return [each for result in self.succeeded(*tools) for each in self.excerpts_of(result)]
 
+    def has_rows(self) -> bool:
+        """Say whether a query has found something in this run."""
+        return not all(is_empty_result(each.text) for each in self.excerpts(QueryTablesTool.name))
+
     def earlier_excerpts(self) -> list[Excerpt]:
         """List the passages of the runs before, the latest first."""
         results = list(_results_in(self.messages[: self.start]))

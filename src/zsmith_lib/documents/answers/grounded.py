@@ -13,7 +13,6 @@ from ...core.scope import RunScope
 from ..collection import DocumentCollection
 from ..offer import QueryTablesTool, SearchDocumentsTool, tables_for
 from ..session import open_documents
-from ..sheets.queries import is_empty_result
 from .checking import AnswerChecker, doubted, is_answer
 from .choosing import Chooser
 from .evidence import DOCUMENT_TOOLS, PASSAGE_TOOLS, ToolEvidence
@@ -67,10 +66,7 @@ class GroundedModel(Model):
         if may_call and (call := self._next_call(evidence, chooser)):
             return call
         has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
-        has_rows = any(
-            not is_empty_result(each.text) for each in evidence.excerpts(QueryTablesTool.name)
-        )
-        if has_only_documents and has_rows and purpose != "other":
+        if has_only_documents and evidence.has_rows() and purpose != "other":
             shown = request._replace(messages=chooser.shown_messages([]))
             asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
             return self._checker.reply(asked, evidence, [], are_chosen=True)

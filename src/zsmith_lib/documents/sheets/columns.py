@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...base.records import Record
-from ...base.text import listed, one_line
+from ...base.text import counted, listed, one_line
 from ...core.scope import check_cancelled
 from ..sections import Sheet
 from ..tables import ShownValue
@@ -104,7 +104,7 @@ def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
     notes = data.notes
     doubts = data.doubts[:_MOST_SHEET_DOUBTS]
     if hidden := sum(number in table.hidden_rows for number in data.numbers):
-        notes.append(f"Its hidden rows count too, which are {hidden:,}.")
+        notes.append(f"The table has {counted(hidden, 'hidden row')}, and those count too.")
     shapes = [column.shape for column in columns]
     problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
     shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, doubts, problem)
@@ -125,14 +125,13 @@ def _shifted_row(data: DataRows, width: int) -> str:
 def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedColumn:
     kinds = collections.Counter(map(cells.kind_of, cells.texts))
     del kinds[""]
-    kind = max(kinds, key=kinds.__getitem__, default="text")
     if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
         are_measures = cells.others and all(re.fullmatch(_MEASURE, each) for each in cells.others)
         if are_measures and not all(map(str.isdigit, cells.others)):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
+    kind = "date" if kinds["date"] > kinds["number"] else "number"
     if len(kinds) > 1:
-        kind = "date" if kinds["date"] > kinds["number"] else "number"
         odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
         return _text_column(cells, f"{cells.first_of(odd)}, which is no {kind}")
     if kind == "date":
@@ -193,9 +192,8 @@ def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
         else:
             values.append(dates[text][order] if text in dates else None)
     known = [value.partition(" ")[0] for value in values if value]
-    return _TypedColumn(
-        ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'"), values
-    )
+    shape = ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'")
+    return _TypedColumn(shape, values)
 
 
 def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColumn]:

@@ -45,6 +45,10 @@ _USES_BY_ORDER = (
 )
 
 
+class NoSuchTable(ToolError):
+    """A query names none of the tables."""
+
+
 class QueryResult(Record):
     """The rows as a table's text, the sheets that were read, and what to beware of."""
 
@@ -74,9 +78,9 @@ def run_query(
     words = set(re.findall(r"\w+", sql.lower()))
     named = [sheet for sheet in sheets if sheet.table in words]
     if not sheets:
-        raise ToolError("The documents have no CSV file or sheet. Use search_documents.")
+        raise NoSuchTable("The documents have no CSV file or sheet. Use search_documents.")
     if not named:
-        raise ToolError(f"The query names no table. There are:\n{described_tables(sheets)}")
+        raise NoSuchTable(f"The query names no table. There are:\n{described_tables(sheets)}")
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         for sheet in named:
             cancel.check()
@@ -197,7 +201,8 @@ def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
     """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
     notes = []
     for column in sheet.shape.columns:
-        if column.name not in read or column.kind == "number":
+        has_values = bool(column.remark)
+        if column.name not in read or column.kind == "number" or not has_values:
             continue
         wrong_uses = (*_USES_AS_NUMBER, *_USES_BY_ORDER) if column.problem else _USES_AS_NUMBER
         if _is_used(column, wrong_uses, sql):
