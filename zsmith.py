@@ -25002,13 +25002,16 @@ class _LastRead:
         self.entry = None
 
 
-def remembered_document(key: object, read: Callable[[], Document]) -> Document:
-    """Read a document in a tool, unless the last one that was read had the same key."""
-    last = current_scope().resources.get(_LastRead, _LastRead)
+def remembered_document(name: str, key: object, read: Callable[[], Document]) -> Document:
+    """Read a document in a tool, and tell the user what is unread. The last one is read once."""
+    scope = current_scope()
+    last = scope.resources.get(_LastRead, _LastRead)
     entry = last.entry
     if not entry or entry[0] != key:
         entry = key, read()._replace(sheets=())
         last.entry = entry
+        if unread := entry[1].unread:
+            scope.notice("documents_skipped", f"Not read in {name}: {'; '.join(unread)}.")
     return entry[1]
 
 
@@ -27148,13 +27151,9 @@ class ReadDocumentTool(DocumentTool):
         def read() -> Document:
             index = DocumentIndex(self.collection, scope.config)
             stored = None if encoding else index.stored_document(name, stamp)
-            document = stored or self.collection.read(path, scope.config, encoding)
-            if document.unread:
-                lines = gap_lines(Gaps({}, {name: list(document.unread)}), _MOST_GAPS_NAMED)
-                scope.notice("documents_skipped", "\n".join(lines))
-            return document
+            return stored or self.collection.read(path, scope.config, encoding)
 
-        return remembered_document((path, stamp, encoding), read)
+        return remembered_document(name, (path, stamp, encoding), read)
 
 
 def _parts_from(offset: int, document: Document, name: str, room: int) -> tuple[list[str], int]:
@@ -28329,9 +28328,9 @@ def read_for_model(
     if image_type(data) and is_whole:
         return data
     if is_packed(data):
-        config = current_scope().config
-        data = document_bytes(path, config)
-        document = remembered_document(data, lambda: read_document(data, Reading(path, config)))
+        reading = Reading(path, current_scope().config)
+        data = document_bytes(path, reading.config)
+        document = remembered_document(path, data, lambda: read_document(data, reading))
         text = document.text
         is_whole = True
         rest = document.remark

@@ -125,6 +125,7 @@ def test_what_is_lost_of_a_file_is_named_to_the_model_and_the_user(docs, capsys)
     for said in search("tea", docs, log_sink="none"), capsys.readouterr().err:
         assert "Not read in b.docx: pictures." in said
     assert read(docs, "b.docx").endswith("[Not read: pictures.]")
+    assert "Not read in b.docx: pictures." in capsys.readouterr().err
 
 
 def test_the_exact_text_ranks_first(docs):

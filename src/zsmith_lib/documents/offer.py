@@ -169,13 +169,9 @@ class ReadDocumentTool(DocumentTool):
         def read() -> Document:
             index = DocumentIndex(self.collection, scope.config)
             stored = None if encoding else index.stored_document(name, stamp)
-            document = stored or self.collection.read(path, scope.config, encoding)
-            if document.unread:
-                lines = gap_lines(Gaps({}, {name: list(document.unread)}), _MOST_GAPS_NAMED)
-                scope.notice("documents_skipped", "\n".join(lines))
-            return document
+            return stored or self.collection.read(path, scope.config, encoding)
 
-        return remembered_document((path, stamp, encoding), read)
+        return remembered_document(name, (path, stamp, encoding), read)
 
 
 def _parts_from(offset: int, document: Document, name: str, room: int) -> tuple[list[str], int]:

@@ -98,9 +98,9 @@ def read_for_model(
     if image_type(data) and is_whole:
         return data
     if is_packed(data):
-        config = current_scope().config
-        data = document_bytes(path, config)
-        document = remembered_document(data, lambda: read_document(data, Reading(path, config)))
+        reading = Reading(path, current_scope().config)
+        data = document_bytes(path, reading.config)
+        document = remembered_document(path, data, lambda: read_document(data, reading))
         text = document.text
         is_whole = True
         rest = document.remark

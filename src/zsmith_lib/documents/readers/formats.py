@@ -137,13 +137,16 @@ class _LastRead:
         self.entry = None
 
 
-def remembered_document(key: object, read: Callable[[], Document]) -> Document:
-    """Read a document in a tool, unless the last one that was read had the same key."""
-    last = current_scope().resources.get(_LastRead, _LastRead)
+def remembered_document(name: str, key: object, read: Callable[[], Document]) -> Document:
+    """Read a document in a tool, and tell the user what is unread. The last one is read once."""
+    scope = current_scope()
+    last = scope.resources.get(_LastRead, _LastRead)
     entry = last.entry
     if not entry or entry[0] != key:
         entry = key, read()._replace(sheets=())
         last.entry = entry
+        if unread := entry[1].unread:
+            scope.notice("documents_skipped", f"Not read in {name}: {'; '.join(unread)}.")
     return entry[1]
 
 
