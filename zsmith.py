@@ -22814,7 +22814,7 @@ def older_ending(data: bytes, name: str) -> str:
 
 
 def _has_stream(data: bytes, name: str) -> bool:
-    return f"{name}\0".encode("utf-16-le") in data
+    return any(f"{each}\0".encode("utf-16-le") in data for each in (name, name.upper()))
 
 
 def open_document_ending(media_type: bytes) -> str:

@@ -13,6 +13,7 @@ import sqlite3
 import statistics
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import xquad
@@ -111,9 +112,12 @@ def nearest(config):
     vectors, queries = vectors[:count], vectors[count:]
     rows = [zsmith.packed_vector(vector) for vector in vectors.tolist()]
     llama = zsmith.load_llama(zsmith.find_libllama(config))
-    before = resident()
+    tracemalloc.start()  # it sees ctypes' buffers too
     matrix = zsmith.VectorMatrix(llama, dimensions, count, enumerate(rows))
     lists = queries.tolist()
+    matrix.nearest(lists[0], 50)
+    megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
 
     def ours():
         return [matrix.nearest(query, 50) for query in lists]
@@ -122,15 +126,10 @@ def nearest(config):
         return [numpy.argpartition(vectors @ query, -50)[-50:] for query in queries]
 
     shared = statistics.mean(len(set(a) & set(b)) / 50 for a, b in zip(ours(), theirs()))
-    megabytes = resident() - before
     heading("100,000 vectors", "A query, ms", "Memory, MB", "Of numpy's best 50")
     our_time, their_time = (1000 * x / len(lists) for x in medians([ours, theirs], 5))
     row("zsmith", f"{our_time:.1f}", f"{megabytes:.0f}", f"{shared:.0%}")
     row("numpy", f"{their_time:.1f}", f"{vectors.nbytes / 1e6:.0f}", "")
-
-
-def resident():
-    return int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
 
 def first_indexing(folder):
