@@ -243,7 +243,7 @@ def document_queries(data):
     index = zsmith.DocumentIndex(zsmith.DocumentCollection(["papers"]), zsmith.Config())
     if is_first:
         index.refresh()
-    hits = index.search(data.decode(errors="surrogateescape"), 5)
+    hits = index.search(data.decode(errors="surrogateescape"), 5).hits
     assert [hit.name for hit in hits] in ([], ["a.txt"])
 
 

@@ -21,8 +21,8 @@ def test_each_question_about_documents_starts_with_a_search(work):
     search = call("search_documents", query="vacation parking")
     model = Constrained([search, ANSWER, "25 days.", search, ANSWER, "It is free."])
     agent = Agent(model=model).with_documents(work)
-    assert agent.chat("How long may I be away?") == "25 days."
-    assert agent.chat("And parking?") == "It is free."
+    assert agent.chat("How long may I be away?") == "25 days.\n\nSource: rules.txt"
+    assert agent.chat("And parking?") == "It is free.\n\nSource: rules.txt"
     allowed = [each.constraints.tools for each in model.requests if each.tool_choice == "any"]
     assert allowed[0] == allowed[2] == ["search_documents"]
     assert "answer" in allowed[1]

@@ -72,7 +72,8 @@ def test_files_and_documents(work):
     write(work / "d/a.txt", "Vacation\r\n")
     agent = scripted(tools_permissions_default="allow")[0].with_sandbox(work).with_documents(work)
     assert use("search_files", agent=agent, pattern="Vac") == "d/a.txt:1: Vacation"
-    assert use("search_documents", agent=agent, query="vacations") == "[d/a.txt]\nVacation"
+    found = use("search_documents", agent=agent, query="vacations")
+    assert found.startswith("[d/a.txt]\nVacation\n\n[Matches: 1 passage")
     use("edit_file", agent=agent, path="d/a.txt", find="Vacation", replace="語")
     assert use("read_document", agent=agent, path="d/a.txt") == "[d/a.txt]\n語"
 

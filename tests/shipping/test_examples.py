@@ -147,7 +147,8 @@ def test_ask_documents(example, work):
     write(work / "rules.txt", "Vacation is 25 days.")
     steps = [call("search_documents", query="vacations"), "25 days (Source: rules.txt)"]
     done = example("ask_documents", *steps, input="How long?")
-    assert done.results == ["[rules.txt]\nVacation is 25 days."]
+    [found] = done.results
+    assert found.startswith("[rules.txt]\nVacation is 25 days.\n\n[Matches: 1 passage")
 
 
 def test_every_example_has_a_test():
