@@ -23023,7 +23023,8 @@ def _payload_of(part: EmailMessage) -> bytes:
 # ======================================== documents/readers/layout.py
 # Reading order, from where the words stand on a page.
 #
-# Prose in columns is read one column after the other. Everything else is read row by row, with its
+# Prose in columns is read one column after the other, and what stands beside a paragraph, such as a
+# note in the margin, is kept out of its sentences. Everything else is read row by row, with its
 # spacing, so that a table's values stay in their rows.
 
 
@@ -23075,6 +23076,13 @@ class PlacedBlock:
         prose_lines = sum(map(_is_prose, full))
         self.prose_lines = prose_lines if len(lines) > 1 and 2 * prose_lines >= len(lines) else 0
 
+    @property
+    def is_paragraph(self) -> bool:
+        """Whether its sentences run on from line to line, as the cells of a column do not."""
+        starts = [line[0].text[0] for line in self.lines[1:]]
+        run_on = sum(start.isalpha() and not start.isupper() for start in starts)
+        return self.prose_lines > 0 and 2 * run_on >= len(starts)
+
 
 def _is_turned(line: Sequence[PlacedWord]) -> bool:
     """Say whether a line runs up or down the page, or stands on its head."""
@@ -23102,12 +23110,16 @@ def has_prose_columns(blocks: Sequence[PlacedBlock]) -> bool:
     return len(_regions_of([block for block in blocks if not block.is_turned])) > 1
 
 
+def has_asides(blocks: Sequence[PlacedBlock]) -> bool:
+    return len(_parts_of([block for block in blocks if not block.is_turned])) > 1
+
+
 def page_text(blocks: Sequence[PlacedBlock]) -> str:
     """Return a page's text in reading order. What is turned, as in a margin, comes last."""
     upright = [block for block in blocks if not block.is_turned]
     text = ""
     for region in _regions_of(upright):
-        part = _spaced_text([line for block in region for line in block.lines])
+        part = _spaced_text(_parts_of(region))
         goes_on = part[:1].islower() and not text.endswith((".", ":", "?", "!"))
         text += ("\n" if goes_on else "\n\n") + part
     return "\n\n".join([text, *(block.text for block in blocks if block.is_turned)]).strip("\n")
@@ -23157,18 +23169,23 @@ def _bands_at(gutter: float, blocks: list[PlacedBlock]) -> Iterator[tuple[bool, 
 
 def _tables_across(gutter: float, blocks: list[PlacedBlock]) -> Iterator[Box]:
     """Find the stretches without prose that have several lines on both sides of a gutter."""
-    strips: list[list[PlacedBlock]] = []  # between them, a blank runs across the whole page
+    for has_prose, group in itertools.groupby(_strips_of(blocks), _has_prose):
+        cells = [block for strip in group for block in strip]
+        lines = [sum(len(block.lines) for block in side) for side in _sides_of(gutter, cells)]
+        if not has_prose and min(lines) > 1:
+            yield box_around(block.box for block in cells)
+
+
+def _strips_of(blocks: list[PlacedBlock]) -> list[list[PlacedBlock]]:
+    """Cut blocks from top to bottom, wherever a blank runs across all of them."""
+    strips: list[list[PlacedBlock]] = []
     bottom = -math.inf
     for block in sorted(blocks, key=_top):
         if block.box.top >= bottom:
             strips.append([])
         strips[-1].append(block)
         bottom = max(bottom, block.box.bottom)
-    for has_prose, group in itertools.groupby(strips, _has_prose):
-        cells = [block for strip in group for block in strip]
-        lines = [sum(len(block.lines) for block in side) for side in _sides_of(gutter, cells)]
-        if not has_prose and min(lines) > 1:
-            yield box_around(block.box for block in cells)
+    return strips
 
 
 def _has_prose(blocks: list[PlacedBlock]) -> bool:
@@ -23203,33 +23220,90 @@ def _are_columns(left: list[PlacedBlock], right: list[PlacedBlock]) -> bool:
     return not is_table
 
 
-def _spaced_text(placed: list[Sequence[PlacedWord]]) -> str:
-    """Write lines row by row. A wide gap becomes as many spaces as keep the next word in place."""
+def _parts_of(region: list[PlacedBlock]) -> list[list[PlacedBlock]]:
+    """Split a region, in reading order, so that no paragraph has an aside in its part."""
+    if len(region) > _MOST_BLOCKS:
+        return [region]
+    parts: list[list[PlacedBlock]] = [[]]
+    for strip in _strips_of(region):
+        if sides := _split_at_aside(strip):
+            parts += [part for side in sides for part in _parts_of(side)]
+            parts.append([])
+        else:
+            parts[-1] += strip
+    return [part for part in parts if part]
+
+
+def _split_at_aside(strip: list[PlacedBlock]) -> list[list[PlacedBlock]]:
+    """Return a strip's two sides if one is an aside to a paragraph in the other, or else []."""
+    for paragraph in sorted(strip, key=lambda block: -len(block.text)):
+        if not paragraph.is_paragraph:
+            continue
+        left = [block for block in strip if block.box.right <= paragraph.box.left]
+        right = [block for block in strip if block.box.left >= paragraph.box.right]
+        for side in (left, right):
+            rest = [block for block in strip if block not in side]
+            if _is_aside(side, paragraph, rest):
+                return [side, rest] if side is left else [rest, side]
+    return []
+
+
+def _is_aside(side: list[PlacedBlock], paragraph: PlacedBlock, rest: list[PlacedBlock]) -> bool:
+    """Say whether a side interrupts a paragraph, without being in a table's rows with the rest."""
+    box = paragraph.box
+    if not any(each.box.top < box.bottom and each.box.bottom > box.top for each in side):
+        return False
+    if any(each.is_paragraph for each in side):
+        return True
+    baselines = [_line_box(line).bottom for each in rest for line in each.lines]
+    level = [
+        (each, line)
+        for each in side
+        for line in each.lines
+        if any(abs(_line_box(line).bottom - baseline) < 1 for baseline in baselines)
+    ]
+    if len({each for each, _ in level}) > 1 or len(level) >= len(paragraph.lines):
+        return False
+    is_label_or_value = len(level) == 1 and abs(level[0][1][0].box.top - box.top) < 2
+    return not is_label_or_value
+
+
+def _spaced_text(parts: list[list[PlacedBlock]]) -> str:
+    """Write each part row by row. A wide gap becomes the spaces that keep the next word in place.
+
+    The parts have one scale, so that a value stays under its heading in another part.
+    """
     import statistics
 
-    words = [word for line in placed for word in line]
+    words = [word for part in parts for block in part for line in block.lines for word in line]
     left = min(word.box.left for word in words)
     height = statistics.median(word.box.height for word in words)
     character = statistics.median(word.box.width / len(word.text) for word in words) or 1
-    lines = []
-    bottom = None
-    for row in _rows_of(placed):
-        top = statistics.median(word.box.top for word in row)
-        if bottom is not None and top - bottom > height:
-            lines.append("")
-        bottom = statistics.median(word.box.bottom for word in row)
-        line = ""
-        end = left
-        for word in row:
-            if word.box.left - end > max(1.2 * height, 2.5 * character):
-                position = min(round((word.box.left - left) / character), _WIDEST_INDENT)
-                line = f"{line}  ".ljust(position)
-            elif line:
-                line += " "
-            line += word.text
-            end = word.box.right
-        lines.append(line)
+    lines: list[str] = []
+    bottom = math.inf
+    for part in parts:
+        for row in _rows_of([line for block in part for line in block.lines]):
+            if statistics.median(word.box.top for word in row) - bottom > height:
+                lines.append("")
+            bottom = statistics.median(word.box.bottom for word in row)
+            line = ""
+            end = left
+            for word in row:
+                if word.box.left - end > max(1.2 * height, 2.5 * character):
+                    position = min(round((word.box.left - left) / character), _WIDEST_INDENT)
+                    line = f"{line}  ".ljust(position)
+                elif line and not _is_one_word(line, word, gap=word.box.left - end):
+                    line += " "
+                line += word.text
+                end = word.box.right
+            lines.append(line)
+        bottom = -math.inf  # a blank line parts it from the next
     return "\n".join(lines)
+
+
+def _is_one_word(line: str, word: PlacedWord, gap: float) -> bool:
+    """Say whether a word only goes on in another font, as after the first of small capitals."""
+    return abs(gap) < word.box.height / 12 and line[-1].isupper() and word.text.isupper()
 
 
 def _rows_of(lines: list[Sequence[PlacedWord]]) -> list[list[PlacedWord]]:
@@ -23721,9 +23795,9 @@ class Poppler:
         return pages
 
     def _in_reading_order(self, number: int, blocks: list[PlacedBlock]) -> str:
-        """Return the text of a page that has columns of prose, and "" for any other."""
+        """Return the text of a page that has columns of prose or asides, and "" for any other."""
         if is_plainly_written(blocks):
-            return page_text(blocks) if has_prose_columns(blocks) else ""
+            return page_text(blocks) if has_prose_columns(blocks) or has_asides(blocks) else ""
         if has_prose_columns(blocks):  # poppler's own order knows the other directions
             return self._text("-f", str(number), "-l", str(number)).output.removesuffix("\f")
         return ""

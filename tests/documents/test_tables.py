@@ -130,6 +130,29 @@ def test_a_pdf_in_two_columns_is_read_in_order_and_its_table_by_rows(work):
     assert text.endswith("Item | Net | Tax | Gross\nRent | 900 |  | 900\nGarage | 50 | 10 | 60")
 
 
+@pytest.mark.parametrize(
+    "aside",
+    [
+        [(400, 2, "167")],
+        [(10, 1.5, "Rent")],
+        [(400, 1, "Figure 2"), (400, 2, "Rents by year")],
+        [(400, 1.4, "2024   900"), (400, 2.6, "2025   950")],
+    ],
+)
+def test_what_stands_beside_a_paragraph_is_kept_out_of_its_sentences(work, aside):
+    placed = [(80, number, line) for number, line in enumerate(RIGHT.split("\n"))]
+    text = " ".join(page_with(work / "a.pdf", placed + aside).split())
+    assert " ".join(RIGHT.split()) in text and aside[0][2].split()[0] in text
+
+
+def test_a_column_that_looks_like_a_paragraph_keeps_its_values(work):
+    items = ["office chair with armrests", "standing desk in solid oak", "desk lamp with a clamp"]
+    placed = [(50, number, item) for number, item in enumerate(items)]
+    placed += [(300, number, f"{number + 1}0.00") for number in range(3)]
+    lines = page_with(work / "a.pdf", placed).split("\n")
+    assert [line for line in lines if "oak" in line and "20.00" in line]
+
+
 def test_a_pdf_table_whose_columns_are_in_doubt_keeps_its_spacing(work):
     placed = [(50, 0, "Item"), (150, 0, "Net"), (300, 0, "Tax")]
     for line in 1, 2:

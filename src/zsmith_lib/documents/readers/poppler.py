@@ -14,7 +14,15 @@ from ...config.config import Config
 from ...system.process import Finished
 from ..sections import IS_ENCRYPTED, UnreadableDocument
 from .helpers import helper_launch, helper_path, run_helper, scratch_copy
-from .layout import Box, PlacedBlock, PlacedWord, has_prose_columns, is_plainly_written, page_text
+from .layout import (
+    Box,
+    PlacedBlock,
+    PlacedWord,
+    has_asides,
+    has_prose_columns,
+    is_plainly_written,
+    page_text,
+)
 
 _PAGES_AT_ONCE = 100  # a page's boxes take 20 times the room of its text
 _PAGE_SIZE = r' width="([\d.]+)" height="([\d.]+)"'
@@ -78,9 +86,9 @@ class Poppler:
         return pages
 
     def _in_reading_order(self, number: int, blocks: list[PlacedBlock]) -> str:
-        """Return the text of a page that has columns of prose, and "" for any other."""
+        """Return the text of a page that has columns of prose or asides, and "" for any other."""
         if is_plainly_written(blocks):
-            return page_text(blocks) if has_prose_columns(blocks) else ""
+            return page_text(blocks) if has_prose_columns(blocks) or has_asides(blocks) else ""
         if has_prose_columns(blocks):  # poppler's own order knows the other directions
             return self._text("-f", str(number), "-l", str(number)).output.removesuffix("\f")
         return ""
