@@ -12,6 +12,7 @@ from zsmith import __version__, exit_code_of, help_formatter
 # Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
 COMMANDS = {
     "run": ("run", "answer one prompt"),
+    "extract": ("extract.command", "turn a folder or a sheet into a table, with evidence"),
     "index": ("index", "read a folder of documents before the first question"),
     "new": ("new", "write an agent script to start from"),
     "code": ("code.command", "a coding agent in your terminal"),

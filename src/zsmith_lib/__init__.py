@@ -28,6 +28,7 @@ from .base.errors import (
     ZsmithError,
 )
 from .core.events import Event
+from .core.evidence import FieldEvidence
 from .core.messages import Message, Usage
 from .core.model import Constraints, Model, Reply, Request, ask_of
 from .core.prices import Price
@@ -57,6 +58,7 @@ __all__ = [
     "EpisodicMemoryStore",
     "Event",
     "EventLog",
+    "FieldEvidence",
     "Message",
     "Model",
     "ModelError",

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from zsmith_cli.batch_input import read_prompts
 
 import zsmith
 from support import ROOT, call, scripted, write
@@ -20,7 +21,6 @@ from support.toys import TEMPLATES
 from zsmith import Agent, ConfigError, Tools, ZsmithError
 from zsmith_cli.analyze.page import render_report
 from zsmith_cli.analyze.timeline import chrome_trace
-from zsmith_cli.batch_input import read_prompts
 from zsmith_cli.browser.devtools import MessageSplitter
 from zsmith_cli.code.routine import is_routine, simple_commands
 from zsmith_cli.evaluation.cases import read_cases

@@ -9,26 +9,27 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import functools
 import sys
 from typing import Any
 
 from zsmith import (
     CONSOLE,
     Agent,
-    CancelToken,
+    Batch,
     Config,
     Json,
+    ZsmithError,
     add_settings_option,
     counted,
+    digest_of_files,
     dump_json,
-    job_results,
+    helper_modules,
     open_regular_file,
     text_digest,
+    why_stopped,
 )
 
 from ..mcp_files import add_mcp_servers
-from ..provenance import digest_of_files, helper_modules
 from ..scripts import load_script
 from ..toolsets import add_tools_option, named_tools
 from .cases import Case, read_cases
@@ -165,16 +166,17 @@ def _run_missing(
     """Run one variant after another, so that none slows another down."""
     if known := sum(trial.digest in stored.rows for trials in plans for trial in trials):
         CONSOLE.note(f"Going on from {counted(known, 'stored result')}.")
+    batch = Batch(config, has_succeeded=bool(known))
     for trials in plans:
         todo = [trial for trial in trials if trial.digest not in stored.rows]
-        cancel = CancelToken()
-        jobs = [functools.partial(trial.perform, cancel) for trial in todo]
-        with contextlib.closing(job_results(jobs, cancel, config)) as results:
-            for index, result in results:
-                row = todo[index].row(result)
+        with contextlib.closing(batch.results(todo, len(todo))) as results:
+            for trial, result in results:
+                row = trial.row(result)
                 if keeps_messages:
-                    row["messages"] = todo[index].trace.messages
+                    row["messages"] = trial.trace.messages
                 stored.add(row)
+        if batch.stopped:  # a score of some cases would mislead
+            raise ZsmithError(why_stopped(batch.stopped))
 
 
 def _print_report(scores: list[Json], rows: list[Json], options: argparse.Namespace) -> None:

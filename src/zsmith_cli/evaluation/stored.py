@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import os
-
 from zsmith import (
     CONSOLE,
     MALFORMED,
     ConfigError,
     Json,
     dump_json,
-    lock_file,
-    open_for_append,
     open_regular_file,
+    opened_for_results,
     parse_json,
 )
 
@@ -39,10 +36,8 @@ class StoredResults:
 
     def __init__(self, path: str | None) -> None:
         self.rows: dict[str, Json] = {}
-        self._file = open_for_append(os.path.abspath(path)) if path else None
-        if path and self._file:
-            if not lock_file(self._file, wait=False):
-                raise ConfigError(f"Another process is writing {path}. Wait, or choose --out.")
+        self._file = opened_for_results(path) if path else None
+        if path:
             self._read(path)
 
     def _read(self, path: str) -> None:

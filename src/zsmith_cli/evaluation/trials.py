@@ -22,9 +22,9 @@ from zsmith import (
     failed_result,
     open_model,
     run_in_a_fork,
+    setup_digest,
 )
 
-from ..provenance import setup_digest
 from .cases import Case, check_calls
 from .verdicts import problems_of
 
@@ -62,7 +62,7 @@ class Variant:
             with contextlib.ExitStack() as stack:
                 try:
                     agent = stack.enter_context(self.agent_for(own_cases[0]))
-                    self._setups[source] = setup_digest(agent, True, self._sources)
+                    self._setups[source] = setup_digest(conversation_of(agent), True, self._sources)
                 except (Exception, SystemExit):  # from the script: each of its runs will report it
                     continue
                 for case in own_cases:
@@ -147,14 +147,19 @@ class Trial(NamedTuple):
     digest: str  # the key of its stored result
     trace: RunTrace
 
-    def perform(self, cancel: CancelToken) -> Result:
+    def __call__(self, cancel: CancelToken) -> Result:
         case = self.case
         trace = self.trace
         try:
             with self.variant.agent_for(case) as agent:
                 prompt = case.fields["prompt"]
                 return run_in_a_fork(
-                    agent, prompt, case.output_type, cancel, trace.listen, trace.messages
+                    conversation_of(agent),
+                    prompt,
+                    case.output_type,
+                    cancel,
+                    trace.listen,
+                    trace.messages,
                 )
         except (Exception, SystemExit) as error:  # from the script's function
             return failed_result(error)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from ..base.cancel import CancelToken
@@ -15,7 +16,8 @@ from ..system.console import CONSOLE
 from ..tools.catalog import Tools
 from .attachments import Attachment
 from .background import EventStream, Starter, run_awaited
-from .batch import batch_results
+from .batches.extracting import extracted_results
+from .batches.prompts import mapped_results
 from .builder import AgentBuilder, SomeAgent
 from .command import run_script, script_name
 from .conversation import Control
@@ -319,6 +321,8 @@ class Agent(AgentBuilder):
     ) -> list[Result]:
         """Run each prompt in a fresh conversation. One that fails has the stop reason "error".
 
+        On Ctrl-C, the `KeyboardInterrupt` has the results so far as `results`.
+
         Args:
             prompts: What to ask. The results come in the same order.
             executor: Where to run them, such as a process pool or Dask's executor. By default, on
@@ -332,8 +336,59 @@ class Agent(AgentBuilder):
                 "map cannot wait for approvals, since its conversations end with their runs. Leave "
                 "with_deferred_approval() out, or call run() on a fork() for each prompt."
             )
-        results = dict(batch_results(self, list(prompts), executor, output_type))
-        return [results[index] for index in sorted(results)]
+        return mapped_results(self._conversation, list(prompts), executor, output_type)
+
+    @overload
+    def extract(
+        self,
+        sources: Any,
+        output_type: type[Output],
+        *,
+        column: str | Sequence[str] | None = None,
+        examples: Iterable[tuple[Any, Any]] | None = None,
+        resume: str | os.PathLike[str] | None = None,
+        executor: concurrent.futures.Executor | None = None,
+    ) -> Iterator[Result[Output]]: ...
+
+    @overload
+    def extract(
+        self,
+        sources: Any,
+        output_type: Any,
+        *,
+        column: str | Sequence[str] | None = None,
+        examples: Iterable[tuple[Any, Any]] | None = None,
+        resume: str | os.PathLike[str] | None = None,
+        executor: concurrent.futures.Executor | None = None,
+    ) -> Iterator[Result[Any]]: ...
+
+    def extract(
+        self,
+        sources: Any,
+        output_type: Any,
+        *,
+        column: str | Sequence[str] | None = None,
+        examples: Iterable[tuple[Any, Any]] | None = None,
+        resume: str | os.PathLike[str] | None = None,
+        executor: concurrent.futures.Executor | None = None,
+    ) -> Iterator[Result]:
+        """Read fields out of each file or row, and yield a result for each, in their order.
+
+        A result has `source`, `evidence` for each value, and `doubts` for those to check. A value
+        that the source lacks is None. No tool is used.
+
+        Args:
+            sources: Files, folders, and rows as dicts; or one of those. A CSV file, a workbook or
+                JSON Lines that is named here gives its rows.
+            output_type: A type, a JSON schema, or fields such as "date: date, total: decimal".
+            column: The column of a row that the model reads, or several. By default, all.
+            examples: Pairs of a file or a row and its right values, the most instructive first.
+            resume: A file in which results are kept, so that no source is read twice.
+            executor: Where to run the jobs, as for `map`.
+        """
+        return extracted_results(
+            self._conversation, sources, output_type, column, examples, resume, executor
+        )
 
     def steer(self, text: str) -> None:
         """Add a message, from any thread, that joins the conversation at the next step.

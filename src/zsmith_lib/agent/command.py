@@ -22,6 +22,8 @@ from ..system.command_line import (
     settings_of,
 )
 from ..system.console import CONSOLE, is_terminal
+from .batches.command import add_batch_options, check_batch_options, run_batch
+from .batches.provenance import script_digest
 from .builder import AgentBuilder, conversation_of
 from .conversation import Control
 from .task import QUESTION_TOOLS, Result, driving_task, new_task, warn_about
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
     add_model_option(parser)
+    parser.add_argument("--system", metavar="TEXT", help="the system prompt")
     parser.add_argument("--session", metavar="ID", help="go on with this stored conversation")
     many: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--file", help="attach an image, a PDF, an Office file or a text", **many)
@@ -43,6 +46,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--examples", metavar="FILE", help="worked runs for the model to follow")
     add_encoding_option(parser)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    add_batch_options(parser)
     add_settings_option(parser)
 
 
@@ -62,6 +66,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     parser.set_defaults(parser=parser)
     add_agent_options(parser)
     options = parser.parse_intermixed_args(argv)
+    check_batch_options(options)
     conversation = conversation_of(agent)
     config = conversation.definition.config
     has_own_prompt = conversation.definition.system_prompt != config.text("agent.system.prompt")
@@ -73,12 +78,20 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
         agent.with_model(config.text("model"))
     if not has_own_prompt:
         agent.with_system_prompt(config.text("agent.system.prompt"))
+    apply_agent_options(agent, options)
+    with contextlib.closing(conversation):
+        if options.batch:
+            return run_batch(conversation, options, script_digest())
+        return serve_command_line(agent, options, drives)
+
+
+def apply_agent_options(agent: AgentBuilder, options: argparse.Namespace) -> None:
     if options.documents:
         agent.with_documents(*options.documents)
     if options.examples:
         agent.with_examples(options.examples)
-    with contextlib.closing(conversation):
-        return serve_command_line(agent, options, drives)
+    if options.system is not None:
+        agent.with_system_prompt(options.system)
 
 
 def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import time
 from collections.abc import Mapping, Sequence
 from typing import cast
 
 from ..base.errors import Cancelled, Denied, RefusalError, ZsmithError
 from ..base.jsondata import Json
-from ..config.config import Config
 from ..core.messages import Message, text_block, text_of
 from ..core.model import Reply
 from ..core.scope import RunScope
@@ -24,6 +22,7 @@ from .ending import ending_of
 from .history import History
 from .pausing import approvals_in, check_decisions, prompts_before, spent_before
 from .pipeline import CallPipeline, PreparedCall
+from .run_events import announce_end, announce_run, note_run_on
 from .task import Result, StopReason, Task, tool_call_of
 
 MAX_ITERATIONS_TEXT = "Max iterations reached"
@@ -154,7 +153,7 @@ class Run:
         try:  # listeners must not see what a hook takes out
             prompt = self._hooks.apply("prompt", content[place]["text"])
         finally:
-            self._announce(prompt)
+            announce_run(self._scope, prompt)
         content[place] = text_block(prompt)
         self._asker.set_up(content)
         self._asker.prompts.append(self._history.add_prompt(content))
@@ -164,21 +163,11 @@ class Run:
         messages = self._history.messages
         starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
         starts = starts[-prompts_before(self._history.held_calls) :] or [0]
-        self._announce("")
+        announce_run(self._scope, "")
         self._asker.set_up(messages[starts[0]].content)
         self._asker.prompts += [messages[start] for start in starts]
         self._calls.resume(decisions, messages[starts[0] :])
         return self._verdict("end_turn", has_calls=True)
-
-    def _announce(self, prompt: str) -> None:
-        scope = self._scope
-        meta = {
-            "model": scope.model.name,
-            "cache_ttl": _cache_seconds(scope.config),
-            "parent_run_id": scope.parent.run_id if scope.parent else "",
-            "parent_tool_use_id": scope.parent_call,
-        }
-        scope.emit("run_start", meta, {"text": prompt})
 
     def _close(self, stop_reason: str, error_type: str, duration: float) -> None:
         scope = self._scope
@@ -191,15 +180,7 @@ class Run:
             history.steering.clear()
         if transcript:
             save_transcript(scope, transcript, stop_reason, scope.budget.turns)
-        meta = {
-            "stop_reason": stop_reason,
-            "error_type": error_type,
-            "turns": scope.budget.turns,
-            "usage": scope.budget.usage,
-            "cost": scope.budget.cost,
-            "duration": duration,
-        }
-        scope.emit("run_end", meta, {"text": self._answer.text})
+        announce_end(scope, stop_reason, error_type, duration, self._answer.text)
 
     def _withdraw_what_came_to_nothing(self, stop_reason: str) -> None:
         """A demand for corrected JSON would otherwise bear on the next prompt."""
@@ -211,10 +192,7 @@ class Run:
     def _abandon(self, error: BaseException) -> str:
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
         if isinstance(error, ZsmithError):
-            error.run_id = self._scope.run_id
-            total = self._scope.budget.total
-            error.usage = total.usage
-            error.cost = total.cost
+            note_run_on(error, self._scope, self._answer.text)
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
@@ -314,9 +292,3 @@ class Run:
         ending.corrections += 1
         self._corrections.append(self._history.add_prompt([text_block(correction)]))
         return None
-
-
-def _cache_seconds(config: Config) -> int:
-    """Say how long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
-    ttl = re.fullmatch(r"([0-9]{1,6})([smh])", config.text("claude.cache.ttl").lower())
-    return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300

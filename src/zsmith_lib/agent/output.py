@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import re
-import typing
 from typing import Any
 
 from ..base.errors import ConfigError
-from ..base.jsondata import Json, dump_json, parse_json, well_formed_json
+from ..base.jsondata import Json, dump_json
 from ..core.model import SCHEMA_REQUEST
 from ..schema.conform import Mismatch, conform
-from ..schema.hints import local_types
+from ..schema.hints import first_class, local_types
+from ..schema.loose_json import json_in
 from ..schema.members import Member
 from ..schema.shapes import ShapeReader
-
-_JSON_CODE_FENCE = r"(?s)```(?:json)?\s*(.*?)```"
 
 
 class OutputType:
     """The type that a run's answer must have, with its JSON schema."""
 
     def __init__(self, hint: Any) -> None:
-        owner = _first_class(hint)
+        owner = first_class(hint)
         reader = ShapeReader(local_types(owner))
         try:
             shape = reader.read(hint, owner)
@@ -42,7 +39,7 @@ class OutputType:
 
     def parse(self, text: str) -> Any:
         """Return the answer as the declared type. Raises Mismatch, with what the model must fix."""
-        value = well_formed_json(_json_in(text))
+        value = self._bare_choice(text) or json_in(text)
         is_wrapped = isinstance(value, dict) and list(value) == [self._wrapper]
         if self._wrapper and not is_wrapped:
             value = {self._wrapper: value}
@@ -51,6 +48,18 @@ class OutputType:
         except Exception as error:  # the type's own checks may raise anything
             raise Mismatch("", str(error) or type(error).__name__) from None
         return built[self._wrapper] if self._wrapper else built
+
+    def _bare_choice(self, text: str) -> Json | None:
+        """Read an answer that is one of the type's choices and nothing else, without JSON."""
+        if self._wrapper != "value":
+            return None
+        schema = self.schema["properties"]["value"]
+        choices = [each for part in schema.get("anyOf", [schema]) for each in part.get("enum", ())]
+        texts = [each for each in choices if isinstance(each, str)]
+        bare = text.strip().strip("`*'.").casefold()
+        fitting = [each for each in texts if each == text.strip()]
+        fitting = fitting or [each for each in texts if each.casefold() == bare]
+        return {"value": fitting[0]} if len(fitting) == 1 else None
 
 
 def schema_instruction(schema: Json) -> str:
@@ -65,28 +74,3 @@ def _answer_wrapper(schema: Json) -> str:
     if schema.get("type") == "object" or "$ref" in schema:
         return ""
     return "items" if schema.get("type") == "array" else "value"
-
-
-def _first_class(hint: Any) -> Any:
-    """Return the first class inside a hint, such as `City` in `dict[str, list[City]]`."""
-    for argument in typing.get_args(hint):
-        if argument not in (str, int, float, bool, type(None), Ellipsis):
-            return _first_class(argument)
-    return hint
-
-
-def _json_in(text: str) -> Any:
-    """Parse the text as JSON; else its last code fence, or what its outermost brackets hold."""
-    last_fence = re.findall(_JSON_CODE_FENCE, text)[-1:]
-    brackets = []
-    for opening, closing in (("{", "}"), ("[", "]")):
-        if opening in text:
-            brackets.append((text.find(opening), text.rfind(closing)))
-    spans = [text[start : end + 1] for start, end in sorted(brackets)]
-    problem = ""
-    for candidate in (text, *last_fence, *spans):
-        try:
-            return parse_json(candidate.strip())
-        except ValueError as error:
-            problem = problem or str(error)
-    raise Mismatch("", f"it is not valid JSON ({problem})")

@@ -28,7 +28,7 @@ from .task import Result, resuming_task, stop_warning, text_with_doubts
 
 @runtime_checkable
 class Delegate(Protocol):
-    """What sub-agents and batches need of an `Agent`, which is defined in terms of them."""
+    """What sub-agents need of an `Agent`, which is defined in terms of them."""
 
     _conversation: Conversation
 

@@ -10,6 +10,7 @@ from ..base.errors import ConfigError, ZsmithError
 from ..base.jsondata import Json
 from ..base.records import Record
 from ..base.text import well_formed
+from ..core.evidence import FieldEvidence
 from ..core.messages import Usage, text_block
 from ..core.plain import plain_value
 from ..core.progress import EndedCall
@@ -153,16 +154,19 @@ class Result(Record, Generic[Output]):
         usage: Its tokens, with those of the runs that it delegated to, and those from before any
             pause.
         stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
-            "budget" or "cancelled". In `map`, a run that raised has "error".
-        error: The refusal, or in `map` what was raised; else None.
+            "budget" or "cancelled". In a batch, a run that raised has "error".
+        error: The refusal, or in a batch what was raised; else None.
         pending: The approvals that a paused run waits for.
         model: The name of the model that gave the last reply.
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
         doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
-            model and answers from documents are checked, so otherwise this says nothing.
+            model, answers from documents and `extract` are checked, so otherwise this says nothing.
         sources: The passages of the agent's documents that the answer rests on.
+        source: In `extract`, the file or the row that was read.
+        evidence: In `extract`, what each value rests on, by names such as "lines[0].price".
+        row: In `extract`, the cells of that row by their headings.
     """
 
     text: str
@@ -178,6 +182,9 @@ class Result(Record, Generic[Output]):
     duration: float = 0.0
     doubts: tuple[str, ...] = ()
     sources: tuple[Source, ...] = ()
+    source: str = ""
+    evidence: Mapping[str, FieldEvidence] = {}
+    row: Mapping[str, Any] = {}
 
     def to_dict(self) -> Json:
         """Return the result by its fields' names, ready for JSON."""
@@ -191,7 +198,8 @@ def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> 
     run_id = error.run_id if error else ""
     usage = (error and error.usage) or Usage()
     cost = error.cost if error else None
-    return Result("", None, run_id, usage, cast("StopReason", stop_reason), error, cost=cost)
+    text = error.text if error else ""
+    return Result(text, None, run_id, usage, cast("StopReason", stop_reason), error, cost=cost)
 
 
 STOP_WARNINGS = {

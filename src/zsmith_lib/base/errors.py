@@ -15,9 +15,11 @@ class ZsmithError(Exception):
         run_id: The run that it ended, or "" if there was none.
         usage: The `Usage` of that run until then, or None.
         cost: The US dollars for that usage, or None if they are not known.
+        text: What the model had answered by then, such as an answer that does not fit its type.
     """
 
     run_id = ""
+    text = ""
     usage: Any = None
     cost: float | None = None
 

@@ -63,6 +63,17 @@ def open_regular_file(path: str) -> BinaryIO:
     return os.fdopen(descriptor, "rb")
 
 
+def file_digest(path: str) -> str:
+    """Return the SHA-256 of a file, in hex."""
+    import hashlib
+
+    digest = hashlib.sha256()
+    with open_regular_file(path) as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
 def read_config_file(path: str) -> str | None:
     """Return the text of a small file that a person wrote, or None if there is no such file."""
     data = read_config_bytes(path)

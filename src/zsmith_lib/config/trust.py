@@ -72,7 +72,7 @@ def needs_trust(key: str, value: str, users_value: Callable[[str], str]) -> bool
         # Native code parses a model file, so naming one is like naming a library.
         parts = [part.strip() for part in value.lower().split(":")]
         return parts[0].endswith("-oauth") or any(map(is_model_path, parts))
-    lifts_budget = key.startswith("agent.budget.") and bool(users_value(key))
+    lifts_budget = key.startswith(("agent.budget.", "batch.budget.")) and bool(users_value(key))
     return lifts_budget or setting_of(key) in GUARDED_SETTINGS
 
 

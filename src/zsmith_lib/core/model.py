@@ -28,10 +28,13 @@ class Constraints(Record):
         tools: Only these may be called. The prompt still lists all, so that it stays cached.
         ends_after: Gets the reply's `tool_use` blocks whenever one is complete, and says whether
             the reply should end there. It only saves time, and may be ignored.
+        admits: Gets an answer under `output_schema` so far, and a piece, and says whether that may
+            follow. It may be ignored too, so the asker checks the answer.
     """
 
     tools: Sequence[str] = ()
     ends_after: Callable[[list[Json]], bool] | None = None
+    admits: Callable[[str, str], bool] | None = None
 
 
 class Request(NamedTuple):
@@ -54,6 +57,7 @@ class Request(NamedTuple):
             other answers as usual.
         fixed_messages: How many of the first messages are the same in other conversations, and so
             are worth caching with the system prompt.
+        wants_logprobs: Whether to return `logprobs` for an answer under `output_schema`.
     """
 
     system: str
@@ -67,6 +71,7 @@ class Request(NamedTuple):
     constraints: Constraints | None = None
     options: Sequence[str] = ()
     fixed_messages: int = 0
+    wants_logprobs: bool = False
 
 
 class Reply(NamedTuple):
@@ -86,6 +91,7 @@ class Reply(NamedTuple):
         doubts: What could not be confirmed, each as a sentence. Those of an answer go into
             `Result.doubts`. The calls of a doubted reply need the user's confirmation.
         citations: The passages that an answer rests on, for `Result.sources`.
+        logprobs: The answer's text in pieces, each with the logarithm of how likely it was.
     """
 
     content: list[Json]
@@ -98,6 +104,7 @@ class Reply(NamedTuple):
     probabilities: Sequence[float] = ()
     doubts: Sequence[str] = ()
     citations: Sequence[Source] = ()
+    logprobs: Sequence[tuple[str, float]] = ()
 
 
 class Model:

@@ -58,11 +58,13 @@ class Document(Record):
 
     Attributes:
         unread: What else it holds, each as a phrase such as "pictures".
+        unsure_words: Those of a scan that may well have been misread.
     """
 
     sections: Sequence[Section]
     unread: Sequence[str] = ()
     sheets: Sequence[Sheet] = ()
+    unsure_words: Sequence[str] = ()
 
     @property
     def text(self) -> str:

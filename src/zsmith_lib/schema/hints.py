@@ -116,3 +116,11 @@ def portable_name(value: Any) -> Any:
 def _may_be_in_hint(value: Any) -> bool:
     from_typing = type(value).__module__ in ("typing", "typing_extensions")
     return from_typing or isinstance(value, (type, types.ModuleType)) or hasattr(value, "__args__")
+
+
+def first_class(hint: Any) -> Any:
+    """Return the first class inside a hint, such as `City` in `dict[str, list[City]]`."""
+    for argument in typing.get_args(hint):
+        if argument not in (str, int, float, bool, type(None), Ellipsis):
+            return first_class(argument)
+    return hint

@@ -14,29 +14,26 @@ from ..tables import TableBuilder
 
 _DELIMITERS = "\t;|,"  # of two that fit alike, the first is less likely to be part of a value
 _STATED_DELIMITER = r'"?sep=(.)"?\n'  # Excel's convention
+_LONGEST_CSV_CELL = 2**31 - 1
 _SAMPLED_ROWS = 200
-_SAMPLED_CHARACTERS = 200_000
+SAMPLED_CHARACTERS = 200_000
 
 
 def read_delimited(text: str) -> Document:
     """Read a table from a text whose lines end in LF."""
-    import csv
-
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    delimiter = _delimiter_of(text)
+    delimiter = delimiter_of(text)
     builder = TableBuilder()
-    for number, cells in _delimited_rows(text, delimiter):
-        if number > 1 or not re.match(_STATED_DELIMITER, text):
-            builder.add_row(cells, number)
+    for number, cells in delimited_rows(io.StringIO(text), delimiter):
+        builder.add_row(cells, number)
     sheet = Sheet("", "", builder.table(), delimiter)
     return Document([sheet.section], sheets=[sheet])
 
 
-def _delimiter_of(text: str) -> str:
+def delimiter_of(text: str) -> str:
     """Choose the delimiter with which the most rows have one number of cells."""
     if stated := re.match(_STATED_DELIMITER, text):
         return stated[1]
-    sample = text[:_SAMPLED_CHARACTERS]
+    sample = text[:SAMPLED_CHARACTERS].replace("\0", "")
     return max(_DELIMITERS, key=lambda delimiter: _fit_of(delimiter, sample))
 
 
@@ -50,19 +47,22 @@ def _fit_of(delimiter: str, sample: str) -> int:
 def _csv_reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     import csv
 
+    csv.field_size_limit(_LONGEST_CSV_CELL)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _delimited_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with its number. Raises UnreadableDocument if a stray quote swallows rows."""
     taken: list[str] = []
 
-    def lines() -> Iterator[str]:
-        for line in io.StringIO(text):
+    def noted_lines() -> Iterator[str]:
+        for line in lines:
+            if "\0" in line:
+                raise UnreadableDocument("it is not text; save it as UTF-8")
             taken.append(line)
             yield line
 
-    for number, cells in enumerate(_csv_reader(lines(), delimiter), 1):
+    for number, cells in enumerate(_csv_reader(noted_lines(), delimiter), 1):
         check_cancelled()
         if len(taken) > 1:
             written = "".join(taken)
@@ -71,5 +71,6 @@ def _delimited_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]
                 raise UnreadableDocument(
                     f"row {number} has a quote that is not closed; close it, or double it"
                 )
+        if number > 1 or not re.match(_STATED_DELIMITER, taken[0]):
+            yield number, cells
         taken.clear()
-        yield number, cells

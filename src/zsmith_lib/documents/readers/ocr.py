@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from ...base.records import Record
 from ...base.text import one_line
@@ -20,6 +21,7 @@ _MOST_LANGUAGES = 3  # each makes it slower
 _ORIENTATION_MODEL = "osd"
 _TSV_FIELDS = 12
 _LEGIBLE = 55  # a word's confidence, of 100
+_SURE = 85
 _LEAST_LEGIBLE_SHARE = 0.5
 _MOST_ILLEGIBLE_SHARE = 0.15  # of a page that counts as read
 
@@ -29,6 +31,7 @@ class ScannedPage(Record):
 
     text: str
     is_whole: bool
+    unsure_words: Sequence[str] = ()
 
 
 def is_picture(data: bytes) -> bool:
@@ -50,7 +53,8 @@ def read_picture(data: bytes, config: Config) -> Document:
         for number, text in enumerate(texts, 1)
     ]
     unclear = [number for number, page in enumerate(pages, 1) if not page.is_whole]
-    return Document(sections, [unclear_pages(unclear)] if unclear else [])
+    unsure = [word for page in pages for word in page.unsure_words]
+    return Document(sections, [unclear_pages(unclear)] if unclear else [], unsure_words=unsure)
 
 
 def unclear_pages(numbers: list[int]) -> str:
@@ -117,9 +121,10 @@ def _scanned_page(rows: list[list[str]]) -> ScannedPage:
         return ScannedPage("", is_whole=not size)
     blocks = [PlacedBlock(list(map(_levelled, lines.values()))) for lines in paragraphs.values()]
     is_whole = size - legible <= _MOST_ILLEGIBLE_SHARE * size
+    unsure = [text.strip() for *_, confidence, text in rows if float(confidence) < _SURE]
     if is_plainly_written(blocks):
-        return ScannedPage(page_text(blocks), is_whole)
-    return ScannedPage("\n\n".join(block.text for block in blocks), is_whole)
+        return ScannedPage(page_text(blocks), is_whole, unsure)
+    return ScannedPage("\n\n".join(block.text for block in blocks), is_whole, unsure)
 
 
 def _levelled(line: list[PlacedWord]) -> list[PlacedWord]:

@@ -124,7 +124,9 @@ def _pdf_document(
     if with_pictures:
         unread.append("pictures")
     texts = tidied_pages([page.text for page in read])
-    return Document([Section(page.place, text) for page, text in zip(read, texts)], unread)
+    sections = [Section(page.place, text) for page, text in zip(read, texts)]
+    unsure = [word for scan in scans.values() for word in scan.unsure_words]
+    return Document(sections, unread, unsure_words=unsure)
 
 
 def _with_own_lines(recognised: str, own: str) -> str:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from ...base.records import Record
 
 _TIME_OF_DAY = r"(?:[T ,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?(?:Z|[-+]00:?00)?)?"
 _DATE_IN_DIGITS = r"(\d{4}|\d{1,2})([-./])(\d{1,2})\2(\d{4}|\d{1,2})"
-_DAY_BEFORE_NAME = r"(\d{1,2})(?:st|nd|rd|th|\.)?[- ]([^\W\d]{3,})\.?,?[- ](\d{4}|\d\d)"
+_DAY_BEFORE_NAME = (
+    r"(\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?([^\W\d]{3,})\.?,?(?:[-/ ]| de )?"
+    r"(\d{4}|\d\d)"
+)
+_EAST_ASIAN_DATE = r"(\d{4}) ?[年년] ?(\d{1,2}) ?[月월] ?(\d{1,2}) ?[日일]"
 _DAY_AFTER_NAME = r"([^\W\d]{3,})\.? (\d{1,2})(?:st|nd|rd|th)?,? (\d{4})"
 _WEEKDAY = r"(?:[^\W\d]+, )?"
 # In English, German, French and Spanish. Any start of three letters or more names one too.
@@ -59,9 +64,20 @@ def written_date(text: str) -> WrittenDate | None:
     elif found := re.fullmatch(_WEEKDAY + _DAY_AFTER_NAME + _TIME_OF_DAY, text):
         month, day, year, *time = found.groups()
         date = _unambiguous(_iso_date(year, _month_number(month), day, time))
+    elif found := re.fullmatch(_EAST_ASIAN_DATE + _TIME_OF_DAY, text):
+        year, month, day, *time = found.groups()
+        date = _unambiguous(_iso_date(year, int(month), day, time))
     else:
         return None
     return date if any(date) else None
+
+
+def dates_in(text: str) -> Iterator[tuple[str, WrittenDate]]:
+    """Yield each date in a text, with its words. It has the time of day if that follows."""
+    for form in _DATE_IN_DIGITS, _DAY_BEFORE_NAME, _DAY_AFTER_NAME, _EAST_ASIAN_DATE:
+        for found in re.finditer(rf"(?<!\d)(?<!\d[./]){form}{_TIME_OF_DAY}(?![./:]?\d)", text):
+            if date := written_date(found[0]):
+                yield found[0], date
 
 
 def _unambiguous(date: str | None) -> WrittenDate:

@@ -7,15 +7,15 @@ import re
 
 from ...base.records import Record
 
-_CURRENCY = (
+CURRENCY = (
     r"[A-Z]{0,2}[$€£¥₹₽₩₺₪฿¢]|kr\.?|zł|Kč|Fr\.|RM|AED|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD"
     r"|HUF|IDR|ILS|INR|JPY|KRW|MXN|MYR|NOK|NZD|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|UAH|USD|ZAR"
 )
-_UNIT = rf"{_CURRENCY}|%|kg|km|kWh|lbs?|pcs|h"
+_UNIT = rf"{CURRENCY}|%|kg|km|kWh|lbs?|pcs|h"
 _MINUS = "[-\u2212\u2013]"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _WRITTEN_NUMBER = (
-    rf"(?P<open>\()?(?P<sign>{_MINUS}|\+)?{_SPACE}?(?P<before>{_CURRENCY})?{_SPACE}*"
+    rf"(?P<open>\()?(?P<sign>{_MINUS}|\+)?{_SPACE}?(?P<before>{CURRENCY})?{_SPACE}*"
     rf"(?P<inner>{_MINUS}|\()?(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|{_SPACE}(?=[0-9]))*)"
     rf"(?P<power>[eE][-+]?[0-9]{{1,2}})?(?P<last>{_MINUS})?\)?{_SPACE}?(?P<after>{_UNIT})?\)?"
 )

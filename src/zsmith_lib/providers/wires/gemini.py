@@ -62,6 +62,8 @@ class GeminiDecoder(Decoder):
             self._candidate.update({key: value for key, value in candidate.items() if value})
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._take_part(part)
+            if isinstance(weighed := candidate.get("logprobsResult"), dict):
+                self.take_logprobs(weighed.get("chosenCandidates"), "logProbability")
         self.finished = bool(self._blocked or self._candidate.get("finishReason"))
 
     def _take_part(self, part: Json) -> None:
@@ -127,6 +129,7 @@ class GeminiWire(Wire):
         ("generationConfig.temperature", "temperature"),
         ("generationConfig.thinkingConfig", "thinking|include.?thoughts"),
         ("generationConfig.responseJsonSchema", "response.?(json.?)?schema"),
+        ("generationConfig.responseLogprobs", "logprobs"),
     )
     schema_fields = ("generationConfig.responseJsonSchema",)
     limit_fields = ("generationConfig.maxOutputTokens",)
@@ -152,6 +155,7 @@ class GeminiWire(Wire):
             "thinkingConfig": self._thinking() or None,
             "responseMimeType": schema and "application/json",
             "responseJsonSchema": schema and _gemini_schema(schema),
+            "responseLogprobs": self.asks_for_logprobs(request) or None,
         }
         # Before Gemini 3, a schema rules out even declaring functions.
         declared = () if schema and not self.takes("schema_with_tools") else self.tools(request)

@@ -38,6 +38,7 @@ class OllamaDecoder(Decoder):
             self._calls.append(
                 call_block(call.get("id"), function["name"], function.get("arguments"))
             )
+        self.take_logprobs(event.get("logprobs"))
         self._last = event
         self.finished = bool(event.get("done"))
         self.closed = self.finished
@@ -59,7 +60,11 @@ class OllamaDecoder(Decoder):
 
 class OllamaWire(Wire):
     decoder = OllamaDecoder
-    optional_fields = (("format", "format|json schema"), ("think", "think"))
+    optional_fields = (
+        ("format", "format|json schema"),
+        ("think", "think"),
+        ("logprobs", "logprobs"),
+    )
     schema_fields = ("format",)
 
     def envelope(self, request: Request, stream: bool) -> Json:
@@ -78,6 +83,7 @@ class OllamaWire(Wire):
                 "options": without_none(options),
                 "think": self._think(),
                 "format": self.output_schema(request),
+                "logprobs": request.wants_logprobs or None,
                 "tools": tools or None,
                 "messages": system_messages(request),
             }

@@ -72,6 +72,8 @@ class ChatDecoder(Decoder):
             if choice.get("error") or choice.get("finish_reason") == "error":
                 raise ServiceFault({"error": choice.get("error") or "the generation failed"})
             self._take_delta(choice.get("delta") or {})
+            if isinstance(choice.get("logprobs"), dict):
+                self.take_logprobs(choice["logprobs"].get("content"))
             if choice.get("finish_reason"):
                 self._finish_reason = choice["finish_reason"]
                 self.finished = True
@@ -178,6 +180,7 @@ class ChatWire(Wire):
         ("stream_options", "stream_options|include_usage"),
         ("response_format", "response.format|json.schema"),
         ("reasoning_effort", "reasoning.effort"),
+        ("logprobs", "logprobs"),
     )
     schema_fields = ("response_format",)
     limit_fields = ("max_tokens", "max_completion_tokens")
@@ -204,6 +207,7 @@ class ChatWire(Wire):
                 if self._must_not_reason(request)
                 else self.effort or None,
                 "response_format": self._response_format(request),
+                "logprobs": self.asks_for_logprobs(request) or None,
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
                 "messages": system,

@@ -59,6 +59,8 @@ class ResponsesDecoder(Decoder):
             stop = "max_tokens"
         else:
             stop = "end_turn"
+        for part in parts:
+            self.take_logprobs(part.get("logprobs"))
         notes = [note for part in parts for note in part.get("annotations") or ()]
         return Reply(
             [_from_responses(item) for item in items],
@@ -94,7 +96,7 @@ class ResponsesWire(Wire):
     optional_fields = (
         ("tool_choice", "tool.choice"),
         ("temperature", "temperature"),
-        ("include", "include|encrypted content is not supported"),
+        ("include", "include|encrypted content is not supported|logprobs"),
         ("reasoning.effort", r"reasoning\.effort|supported values are"),
         ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
         ("text", r"text\.format|response.format|json.schema"),
@@ -115,6 +117,7 @@ class ResponsesWire(Wire):
         as_input = request.system and self.takes("late_instructions")
         leading = [{"type": "message", "role": "developer", "content": request.system}]
         form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
+        logprobs = ["message.output_text.logprobs"] if self.asks_for_logprobs(request) else None
         return without_none(
             {
                 "model": self.target.model,
@@ -123,7 +126,7 @@ class ResponsesWire(Wire):
                 "max_output_tokens": self.target.max_tokens or None,
                 "temperature": self.temperature(request),
                 "reasoning": without_none(reasoning) or None,
-                "include": ["reasoning.encrypted_content"] if reasons else None,
+                "include": ["reasoning.encrypted_content"] if reasons else logprobs,
                 "text": form,
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -70,6 +71,8 @@ class Decoder:
         self._on_delta = on_delta
         self._half_pair = ""
         self._collected: dict[str, list[str]] = {}
+        self._logprobs: list[tuple[str, float]] = []
+        self._token_text = codecs.getincrementaldecoder("utf-8")("replace")
 
     def feed(self, event: Json) -> None:
         raise NotImplementedError
@@ -109,6 +112,13 @@ class Decoder:
     def collected(self, kind: str) -> str:
         return "".join(self._collected.get(kind, ()))
 
+    def take_logprobs(self, tokens: Any, field: str = "logprob") -> None:
+        """Keep how likely each token was. A list that makes no sense is no reason to fail."""
+        with contextlib.suppress(*MALFORMED):
+            for each in tokens or ():  # only its bytes show a token that splits a character
+                data = bytes(each["bytes"]) if each.get("bytes") else each["token"].encode()
+                self._logprobs.append((self._token_text.decode(data), float(each.get(field, 0))))
+
     def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
         """Decode a body by its content type, whichever was asked for."""
         content_type = content_type.lower()
@@ -122,7 +132,7 @@ class Decoder:
                 return self.read("event-stream", [body])
             self._read_whole(body.decode("utf-8-sig", "replace"))
         reply = self.reply()
-        return reply._replace(usage=Usage(*map(_token_count, reply.usage)))
+        return reply._replace(usage=Usage(*map(_token_count, reply.usage)), logprobs=self._logprobs)
 
     def _read_events(self, events: Iterator[tuple[str, str]]) -> None:
         for name, data in events:
@@ -334,6 +344,10 @@ class Wire:
 
     def temperature(self, request: Request) -> float | None:
         return request.temperature if self.takes("temperature") else None
+
+    def asks_for_logprobs(self, request: Request) -> bool:
+        """Services refuse them for models that reason."""
+        return request.wants_logprobs and not (self.takes("reasoning") or self.takes("thinking"))
 
     def tool_choice(self, request: Request) -> str | None:
         """Return "any" or "none", or None to leave the choice to the model."""

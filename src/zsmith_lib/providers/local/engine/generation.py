@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import functools
 import math
 import re
@@ -19,12 +20,14 @@ from ..chat.rules import Follower, Form, Rules, all_of, any_of, repeated
 from .drafting import DraftedToken, Drafter, DraftMemory, Evidence, Guess
 from .engine import Engine
 from .sampler import Sampler, Sampling
+from .weighing import WeighedToken, weighed_choice
 
 _PROSE_ONLY = all_of(("class", "^<\\x5b{\\x00-\\x20"), repeated(("class", "^\\x00")))
 # The end of a text, as far as a tokenizer could join it to whatever comes next.
 _LAST_WORD = r"(?:[\W_]?[^\W_]+| ?[^\w\s]+\s*|_+|\s+)\Z"
 _TOKENIZER_LOOKBACK = 64  # bytes
 _LEAST_DRAFT_CHANCE = 0.1
+_UNRANKED_LOGPROB = -20.0  # of a token that was not among the likeliest
 
 
 class ReplyPlan(Record):
@@ -90,6 +93,8 @@ class Generation:
         self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
         self._rules = Rules()
         self._follower: Follower | None = None
+        self._is_weighed = bool(request.wants_logprobs or self._constraints.admits)
+        self._logprobs: list[tuple[str, float]] = []  # of what was written under the grammar
         self._likely: int | None = None
         self._guessed: tuple[int, Guess | None] = 0, None  # with the count of tokens before it
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
@@ -124,7 +129,7 @@ class Generation:
 
     def _sample(self, row: int) -> None:
         guess = self._next_guess() if self._plan.most_drafted else None
-        token = self._next_token(row)
+        token, logprob = self._next_token(row)
         if guess:  # also where nothing was drafted, so that learning costs no batch
             self._drafter.memory.learn(guess.evidence, guess.token == token)
         if token is None or self._engine.ends_reply(token):
@@ -134,7 +139,7 @@ class Generation:
         elif self._echoes_a_result(token):
             self.reply = Reply([], "end_turn", self._usage(untaken=1))
         else:
-            self._take(token)
+            self._take(token, logprob)
             self._take_fixed_text()
 
     def _echoes_a_result(self, token: int) -> bool:
@@ -142,15 +147,42 @@ class Generation:
         start = self.written[:20] + self._engine.piece(token)
         return self._may_call and start.lstrip().startswith(b"<tool_r")
 
-    def _next_token(self, row: int) -> int | None:
-        token = self._sampler.propose(row)
+    def _next_token(self, row: int) -> tuple[int | None, float]:
+        """Return the token to take, and its logprob if tokens are weighed."""
         if self._follower is None:
+            token = self._sampler.propose(row)
             self._constrain_at(self._piece_text(token))
+        elif not self._is_weighed:
+            token = self._sampler.propose(row)
+        if self._follower and self._is_weighed:
+            if weighed := self._weighed_token(row):
+                self._sampler.accept(weighed.token)
+                return weighed
+            token = self._sampler.propose(row)
         if self._sampler.accept(token):
-            return token
+            return token, _UNRANKED_LOGPROB
         # A family may end its calls with a token that llama.cpp does not count as an end.
         is_complete = self._follower and self._follower.may_end
-        return None if is_complete else self._sampler.best_allowed(row, token)
+        return None if is_complete else self._sampler.best_allowed(row, token), _UNRANKED_LOGPROB
+
+    def _weighed_token(self, row: int) -> WeighedToken | None:
+        admits = self._constraints.admits or (lambda answer, piece: True)
+        answer = "".join(text for text, _ in self._logprobs)
+        unfinished = self._characters.getstate()[0]
+
+        def admits_token(token: int) -> bool:
+            return admits(answer, (unfinished + self._engine.piece(token)).decode(errors="ignore"))
+
+        with contextlib.closing(self._sampler.ranked(row)) as ranked:
+            return weighed_choice(ranked, self._allowed_spelling, admits_token)
+
+    def _allowed_spelling(self, token: int) -> int | None:
+        """Return the token if the grammar allows it, or one that lacks only its line break."""
+        if self._sampler.allows(token):
+            return token
+        piece = self._piece_text(token)
+        bare = self._tokens_after(b"\n", piece.rstrip()) if piece.endswith("\n") else []
+        return bare[0] if len(bare) == 1 and self._sampler.allows(bare[0]) else None
 
     def _piece_text(self, token: int) -> str:
         return self._engine.piece(token).decode(errors="ignore")
@@ -191,7 +223,7 @@ class Generation:
         self._sampler.constrain(self._rules.gbnf(form))
         self._follower = Follower(self._rules, form)
 
-    def _take(self, token: int) -> None:
+    def _take(self, token: int, logprob: float = 0.0) -> None:
         piece = self._engine.piece(token)
         self.tokens.append(token)
         self.written += piece
@@ -199,6 +231,8 @@ class Generation:
         text = self._characters.decode(piece)
         if self._follower:
             self._follower.feed(text)
+            if self._is_weighed:
+                self._logprobs.append((text, logprob))
         self._text.feed(text)
 
     def _take_fixed_text(self) -> None:
@@ -325,7 +359,7 @@ class Generation:
             calls = [{**call_block(None, "", {}), "fault": CALL_WAS_CUT}]
         if self._follower is not None:
             self._drafter.remember_call()
-        self.reply = Reply(content + calls, stop, self._usage(untaken))
+        self.reply = Reply(content + calls, stop, self._usage(untaken), logprobs=self._logprobs)
 
     def close(self) -> None:
         self._sampler.close()

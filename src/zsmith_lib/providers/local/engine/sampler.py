@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Generator
 
 from ....base.errors import ModelError
 from ....base.records import Record
@@ -10,6 +11,7 @@ from .abi import llama_structs
 from .engine import Engine
 
 _MOST_DRAWS = 12
+_MOST_RANKED = 64
 
 
 class Sampling(Record):
@@ -21,7 +23,7 @@ class Sampling(Record):
 
 
 class Sampler:
-    """Two of llama.cpp's sampler chains: a free one, and one behind the grammar's mask."""
+    """llama.cpp's samplers: a free chain, one behind the grammar's mask, and one that ranks."""
 
     def __init__(self, engine: Engine, sampling: Sampling) -> None:
         self.engine = engine
@@ -30,6 +32,7 @@ class Sampler:
         self._free = self._chain([])
         self._grammar: int | None = None
         self._masked: int | None = None
+        self._greedy: int | None = None
 
     def _chain(self, first: list[int]) -> int:
         """Make a chain of the steps in `first`, and then those that choose a token."""
@@ -72,7 +75,7 @@ class Sampler:
         """Move the grammar past one token, if it allows that. This costs next to nothing."""
         if not self._grammar:
             return True
-        if not self._allows(token):
+        if not self.allows(token):
             return False
         self._api.sampler_accept(self._grammar, token)
         return True
@@ -91,7 +94,25 @@ class Sampler:
             refused = token
         return int(self._api.sampler_sample(self._masked, context.handle, row))
 
-    def _allows(self, token: int) -> bool:
+    def ranked(self, row: int) -> Generator[tuple[int, float], None, None]:
+        """Yield the likeliest tokens with their logits. Close it before the row is used again."""
+        context = self.engine.context
+        self._greedy = self._greedy or self._api.sampler_init_greedy()
+        logits = context.logits(row)
+        drawn: dict[int, float] = {}
+        try:
+            while len(drawn) < _MOST_RANKED:
+                token = self._api.sampler_sample(self._greedy, context.handle, row)
+                if token in drawn:  # none is left
+                    break
+                drawn[token] = logits[token]
+                logits[token] = -math.inf
+                yield token, drawn[token]
+        finally:
+            for token, logit in drawn.items():
+                logits[token] = logit
+
+    def allows(self, token: int) -> bool:
         import ctypes
 
         structs = llama_structs()
@@ -101,5 +122,5 @@ class Sampler:
         return bool(candidate.logit > -math.inf)
 
     def close(self) -> None:
-        for chain in filter(None, (self._free, self._masked)):
+        for chain in filter(None, (self._free, self._masked, self._greedy)):
             self._api.sampler_free(chain)

@@ -2,55 +2,45 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
-import hashlib
 import os
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-import zsmith
-from zsmith import (
-    SETTINGS,
-    Agent,
-    Config,
-    Conversation,
-    ForgedTool,
-    LocalModel,
-    Model,
-    RemoteModel,
-    SearchDocumentsTool,
-    Tool,
-    Toolbox,
-    conversation_of,
-    has_own_model,
-    is_inside,
-    is_secret_key,
-    setting_of,
-    text_digest,
-    with_sub_agents,
-)
+from ...base.files import is_inside, open_regular_file
+from ...base.text import text_digest
+from ...base.version import __version__
+from ...config.config import Config
+from ...config.settings import SETTINGS, is_secret_key, setting_of
+from ...core.model import Model
+from ...core.tool import Tool
+from ...documents.offer import SearchDocumentsTool
+from ...forged.running import ForgedTool
+from ...forged.toolbox import Toolbox
+from ...providers.local.model import LocalModel
+from ...providers.remote import RemoteModel
+from ..conversation import Conversation
+from ..subagent import has_own_model, with_sub_agents
 
 SETUP_DIGEST_CHARS = 12
 # These change how a run is carried out or reported, and not what it gives. The model counts by
 # what it is, whichever name has chosen it.
-WITHOUT_EFFECT = (
+_KEYS_WITHOUT_EFFECT = (
     r"model|agent\.map\.parallel|local\.(threads|parallel|cache\..*)|.*api_key_(env|command)"
-    r"|(log|http|recording|transcripts|otlp|trusted|serve|code|fleet|harness|models)\..*"
+    r"|(batch|log|http|recording|transcripts|otlp|trusted|serve|code|fleet|harness|models)\..*"
 )
 # These only decide whether a run finishes.
-LIMITS = r"agent\.(budget\..*|max\.iterations)|.*\.max\.tokens"
+_KEYS_OF_RUN_LIMITS = r"agent\.(budget\..*|max\.iterations)|.*\.max\.tokens"
 
 
-def setup_digest(agent: Agent, with_limits: bool, sources: str = "") -> str:
+def setup_digest(main: Conversation, with_limits: bool, sources: str = "") -> str:
     """Return a digest of an agent's model, prompts, tools, documents and settings.
 
     Its sub-agents count too, and so does `sources`, which is a digest of its code.
     """
-    main, *helpers = with_sub_agents(conversation_of(agent))
-    facts: list[object] = [zsmith.__version__, sources, _model_facts(main.open_model())]
+    _, *helpers = with_sub_agents(main)
+    facts: list[object] = [__version__, sources, _model_facts(main.open_model())]
     for conversation in (main, *helpers):
         facts += _definition_facts(conversation, with_limits)
     for helper in helpers:
@@ -80,7 +70,7 @@ def _definition_facts(conversation: Conversation, with_limits: bool) -> Iterator
     for example in definition.examples:
         yield [message.content for message in example.messages]
     yield [_what_it_rests_on(tool) for tool in definition.tools.values()]
-    yield _settings(definition.config, with_limits)
+    yield _effective_settings(definition.config, with_limits)
 
 
 def _what_it_rests_on(tool: Tool) -> object:
@@ -91,20 +81,26 @@ def _what_it_rests_on(tool: Tool) -> object:
     return None
 
 
-def _settings(config: Config, with_limits: bool) -> dict[str, str]:
+def _effective_settings(config: Config, with_limits: bool) -> dict[str, str]:
     values = {}
     for key in sorted({*SETTINGS, *config.given_keys()}):
         if (
             setting_of(key) not in SETTINGS
             or is_secret_key(key)
-            or re.fullmatch(WITHOUT_EFFECT, key)
+            or re.fullmatch(_KEYS_WITHOUT_EFFECT, key)
         ):
             continue
-        if not with_limits and re.fullmatch(LIMITS, key):
+        if not with_limits and re.fullmatch(_KEYS_OF_RUN_LIMITS, key):
             continue
         if found := config.find(key):
             values[key], _ = found
     return values
+
+
+def script_digest() -> str:
+    """Return a digest of the running script and of the user's own modules."""
+    script = getattr(sys.modules["__main__"], "__file__", "")
+    return digest_of_files([script, *helper_modules(script)]) if os.path.isfile(script) else ""
 
 
 def helper_modules(script: str) -> list[str]:
@@ -113,7 +109,8 @@ def helper_modules(script: str) -> list[str]:
     folder = os.path.dirname(os.path.realpath(script))
     for name in _imported_names(script):
         paths.add(os.path.join(folder, *name.split(".")) + ".py")
-    installed = [sys.prefix, sys.base_prefix, os.path.dirname(__file__), zsmith.__file__, script]
+    command = getattr(sys.modules.get("zsmith_cli"), "__path__", ())
+    installed = [sys.prefix, sys.base_prefix, *command, __file__, script]
     installed = [os.path.realpath(path) for path in installed]
     own = set()
     for path in map(os.path.realpath, filter(os.path.isfile, paths)):
@@ -124,16 +121,25 @@ def helper_modules(script: str) -> list[str]:
 
 
 def _imported_names(script: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(Path(script).read_bytes())):
+    import ast
+
+    for node in ast.walk(ast.parse(_source_bytes(script))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
             yield node.module
 
 
+def _source_bytes(path: str) -> bytes:
+    with open_regular_file(path) as file:
+        return file.read()
+
+
 def digest_of_files(paths: list[str]) -> str:
+    import hashlib
+
     digest = hashlib.sha256()
     for path in paths:
         with contextlib.suppress(OSError):
-            digest.update(Path(path).read_bytes())
+            digest.update(_source_bytes(path))
     return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""`zsmith extract`: a folder or a sheet becomes a table."""

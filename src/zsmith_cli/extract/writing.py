@@ -1,0 +1,105 @@
+"""From results to the saved table, and what is said about it at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+
+from zsmith import (
+    CONSOLE,
+    ExtractionJob,
+    Result,
+    counted,
+    listed,
+    stop_warning,
+    text_digest,
+)
+
+from .evidence import evidence_path, save_evidence
+from .layout import SOURCE, Layout
+from .merging import Entry
+from .table import ExtractedTable, Tally
+
+_LEAST_SECONDS_BETWEEN_SAVES = 2
+_WORK_PER_SAVE = 20  # so that saving takes a fixed share of the time, however long the table is
+
+
+class TableWriter:
+    """Hands results to the table, and saves that from time to time.
+
+    Attributes:
+        sheets: The keys of the files that have given rows.
+        first_error: Of this job, or "".
+    """
+
+    def __init__(self, table: ExtractedTable, layout: Layout) -> None:
+        self.sheets: set[str] = set()
+        self.first_error = ""
+        self._table = table
+        self._layout = layout
+        self._folder = os.path.dirname(os.path.realpath(table.file.path))
+        self._next_save = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+        self._has_results = False
+
+    def add(self, job: ExtractionJob, result: Result) -> None:
+        if result.stop_reason == "cancelled":
+            return
+        item = job.item
+        result = result._replace(source=item.name, row=item.row)
+        path = _key_of_file(item.path, self._folder)
+        sheet = "" if item.root else path
+        key = self._table.unused_key(text_digest(ascii([path, job.digest if sheet else ""])))
+        rows = self._layout.rows(result)
+        label = self._table.file.as_written({SOURCE: item.name})[SOURCE]
+        evidence = self._layout.evidence_rows(result)
+        self._table.add(Entry(key, label, sheet, job.digest, rows, evidence))
+        self._has_results = True
+        if sheet:
+            self.sheets.add(sheet)
+        if result.output is None and not self.first_error:
+            self.first_error = stop_warning(result)
+        if time.monotonic() >= self._next_save:
+            self._save_meanwhile()
+
+    def _save_meanwhile(self) -> None:
+        started = time.monotonic()
+        with contextlib.suppress(PermissionError):  # on Windows, while a spreadsheet has it open
+            self._table.save(self._layout.columns)
+        pause = max(_WORK_PER_SAVE * (time.monotonic() - started), _LEAST_SECONDS_BETWEEN_SAVES)
+        self._next_save = time.monotonic() + pause
+
+    def finish(self) -> None:
+        if not self._has_results:
+            return
+        table = self._table
+        table.save(self._layout.columns)
+        has_evidence = not table.file.is_json and save_evidence(table)
+        if self.first_error:
+            CONSOLE.warn(f"The first failure: {self.first_error}")
+        _report(table.tally, table.file.path, has_evidence)
+
+
+def _key_of_file(path: str, folder: str) -> str:
+    """Name a file in a way that holds when it is moved together with the table."""
+    try:
+        return ascii(os.path.relpath(path, folder))
+    except ValueError:  # on another drive
+        return ascii(path)
+
+
+def _report(tally: Tally, path: str, has_evidence: bool) -> None:
+    counts = tally.counts
+    if tally.outdated:
+        CONSOLE.warn(
+            f"These have changed since you corrected their rows: {listed(tally.outdated)}."
+        )
+    deleted = [counted(counts["deleted"], "source")] if counts["deleted"] else []
+    deleted += [f"the column {name}" for name in tally.removed_columns]
+    if deleted:
+        CONSOLE.note(f"Left out, as you deleted them: {listed(deleted)}. See --restore-deleted.")
+    if counts["corrected"]:
+        CONSOLE.note(f"Kept your changes for {counted(counts['corrected'], 'source')}.")
+    summary = f"{path}: {counts['done']:,} done, {counts['flagged']:,} of them flagged"
+    where = f" The evidence is in {evidence_path(path)}." if has_evidence else ""
+    CONSOLE.note(f"{summary}; {counts['failed']:,} failed.{where}")

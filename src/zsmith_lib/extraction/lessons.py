@@ -1,0 +1,149 @@
+"""Examples: sources with their right values, as the messages that would have given those."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ..base.errors import ConfigError
+from ..base.jsondata import Json, dump_json
+from ..base.records import Record
+from ..base.text import counted, listed
+from ..core.messages import Message, text_block
+from ..documents.passages import passages_of
+from ..documents.sections import Section
+from ..documents.sheets.dates import dates_in
+from ..schema.conform import Mismatch, conform
+from ..system.console import CONSOLE
+from .fields import COPIED_KINDS, DATE_KINDS, WantedField, value_at
+from .quotes import DATE_ORDERS, spans_with_value
+from .text import plain_source
+
+# Examples are read once and then cached, but they take their share of every request's window.
+_MOST_SHOWN_EXAMPLES = 30
+_MOST_EXAMPLE_CHARACTERS = 6000
+_LONGEST_EXAMPLE = 3000
+_MOST_EXAMPLES_READ = 100
+
+
+class ExtractionExample(Record):
+    """A source's name, what gives its text or raises OSError or ValueError, and its values."""
+
+    name: str
+    read: Callable[[], str]
+    values: Json
+
+
+class Lessons(Record):
+    """`date_order` is how the examples' ambiguous dates were meant, or ""."""
+
+    messages: Sequence[Message] = ()
+    date_order: str = ""
+
+
+def lessons_from(examples: Iterable[ExtractionExample], fields: Sequence[WantedField]) -> Lessons:
+    """Take the first examples that fit, spread over the choices. Raises ConfigError."""
+    messages: list[Message] = []
+    orders: set[str] = set()
+    problems = []
+    room = _MOST_EXAMPLE_CHARACTERS
+    for example in itertools.islice(_spread_over_choices(examples, fields), _MOST_EXAMPLES_READ):
+        try:
+            writer = _ExampleAnswer(example.read())
+            answer = json.dumps(writer.answer(fields, example.values), ensure_ascii=False)
+        except (OSError, ValueError) as error:
+            problems.append(f"{example.name} ({error})")
+            continue
+        orders |= writer.date_orders
+        text = writer.shortened()
+        room -= len(text) + len(answer)
+        if messages and (room < 0 or len(messages) == 2 * _MOST_SHOWN_EXAMPLES):
+            break
+        messages += [
+            Message("user", [text_block(text)]),
+            Message("assistant", [text_block(answer)]),
+        ]
+    if problems and not messages:
+        raise ConfigError(f"No example can be used: {listed(problems)}. Correct them.")
+    if problems:
+        CONSOLE.warn(f"Left out {counted(len(problems), 'example')}: {listed(problems)}.")
+    return Lessons(messages, orders.pop() if len(orders) == 1 else "")
+
+
+def _spread_over_choices(
+    examples: Iterable[ExtractionExample], fields: Sequence[WantedField]
+) -> Iterator[ExtractionExample]:
+    """Let each choice have its turn, or the model would learn to prefer the most common one."""
+    choice = next((field for field in fields if field.kind == "choice"), None)
+    groups: dict[str, list[ExtractionExample]] = collections.defaultdict(list)
+    for example in examples:
+        group = groups[str(example.values.get(choice.name)) if choice else ""]
+        if len(group) < _MOST_EXAMPLES_READ:
+            group.append(example)
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups.values())))
+
+
+class _ExampleAnswer:
+    """Writes an example's values as the model is to write them: in the words of the source."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._source = plain_source(text)
+        self._quotes: list[str] = []
+        self.date_orders: set[str] = set()
+
+    def answer(self, fields: Sequence[WantedField], values: Any) -> Any:
+        """Raises ValueError for a value that the model could not have given."""
+        answer = {}
+        for field in fields:
+            try:
+                value = value_at(values, field)
+            except LookupError:
+                if not field.is_optional:
+                    raise ValueError(f"it lacks {field.name}") from None
+                value = None
+            answer[field.name] = self._written(field, value)
+        return answer.get("", answer)
+
+    def _written(self, field: WantedField, value: Any) -> Any:
+        if field.kind == "list":
+            return [self.answer(field.members, item) for item in value or ()]
+        text = (value if isinstance(value, str) else dump_json(value)).strip()
+        if value is None or not text:
+            return None
+        if field.kind not in COPIED_KINDS:
+            try:
+                return conform(value, field.schema)
+            except Mismatch as problem:
+                raise ValueError(f"{field.name}: {problem}") from None
+        spans = spans_with_value(self._source, field.kind, text)
+        if not spans:
+            raise ValueError(f'its {field.name or "item"} "{text:.40}" is not in its text')
+        quotes = [self._source.at(span) for span in spans]
+        quote = text if text in quotes else max(quotes, key=len)  # "5.00" sooner than a "5"
+        if field.kind in DATE_KINDS:
+            self._learn_date_order(quote, text)
+        self._quotes.append(quote)
+        return quote
+
+    def _learn_date_order(self, quote: str, value: str) -> None:
+        meant = {each[:10] for _, date in dates_in(value) for each in date if each}
+        for _, date in dates_in(quote):
+            days = [each[:10] for each in date if each]
+            if len(set(days)) == 2 and len(meant) == 1:
+                self.date_orders.add(DATE_ORDERS[days[1] in meant])
+
+    def shortened(self) -> str:
+        """Return the text; of a long one, the first passage and the first with each quote."""
+        if len(self._text) <= _LONGEST_EXAMPLE:
+            return self._text
+        passages = [each.text for each in passages_of([Section("", self._text)])]
+        sources = list(map(plain_source, passages))
+        needed = {
+            next((index for index, each in enumerate(sources) if each.has(quote)), 0)
+            for quote in self._quotes
+        }
+        return "\n\n".join(passages[index] for index in sorted({0, *needed}))

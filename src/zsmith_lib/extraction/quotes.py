@@ -1,0 +1,204 @@
+"""From a quote to a date or a number, by the conventions of its document."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..base.records import Record
+from ..documents.sheets.dates import dates_in, written_date
+from ..documents.sheets.numbers import CURRENCY, written_number
+from .fields import DATE_KINDS, NUMBER_KINDS
+from .text import SourceText, TextSpan
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+
+DATE_ORDERS = ("day-first", "month-first")
+_NUMBER_IN_TEXT = (
+    r"(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?![.,]?\d)"
+    r"|(?:(?<![\w.,])[.,])?\d+(?:[.,'\u2019]\d+)*"
+)
+_MINUS_BEFORE = rf"(?:(?<![\w-])|(?:{CURRENCY}))[-\u2212\u2013](?:(?:{CURRENCY}) ?)?\Z"
+_MINUS_AFTER = r"[-\u2212](?![\w-])"
+_BRACKET_BEFORE = rf"\((?:(?:{CURRENCY}) ?)?\Z"
+_POWERS_OF_TEN = {
+    "thousand|tausend|tsd": 3,
+    "millions?|millionen|millones|mio|mn": 6,
+    "billions?|bn|milliards?|milliarden?|mrd": 9,
+}
+_UNCLEAR_SCALE = r"(?i)(?:[kmb]|e[-+]?\d+|/\d+| ?(?:trillion|lakhs?|crores?))\b| ?[万億亿千]"
+_WITH_DECIMAL_POINT = r"[$£]|USD|GBP"
+_LONGEST_CONTEXT = 12  # characters
+
+
+class ReadValue(Record):
+    """A value as JSON has it, or None. A doubt `is_misreading` if another model may do better."""
+
+    value: Any
+    doubt: str = ""
+    is_misreading: bool = False
+
+
+class QuoteReader:
+    """Reads the quotes of one document.
+
+    Args:
+        source: The document.
+        date_order: One of `DATE_ORDERS` for where the document does not show its own, or "".
+    """
+
+    def __init__(self, source: SourceText, date_order: str = "") -> None:
+        self._source = source
+        self._usual_date_order = date_order
+
+    def read(self, kind: str, span: TextSpan) -> ReadValue:
+        quote = self._source.at(span)
+        if kind in DATE_KINDS:
+            return self._date(quote, kind)
+        if kind in NUMBER_KINDS:
+            return self._number(span, kind)
+        return _time_of_day(quote) if kind == "time" else ReadValue(quote)
+
+    def candidates(self, kind: str) -> Iterator[TextSpan]:
+        """Find all that could be a value of this kind."""
+        text = self._source.text
+        if kind in NUMBER_KINDS:
+            yield from (TextSpan(*found.span()) for found in re.finditer(_NUMBER_IN_TEXT, text))
+        elif kind in DATE_KINDS:
+            for words, _ in dates_in(text):
+                bare = re.sub(r"[T ,]+\d+:\d\d.*", "", words) if kind == "date" else words
+                yield from self._source.spans_of(bare)
+        elif kind == "time":
+            times = re.finditer(r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?", text)
+            yield from (TextSpan(*found.span()) for found in times)
+
+    def _date(self, quote: str, kind: str) -> ReadValue:
+        dates = {date for _, date in dates_in(quote)}
+        if len(dates) != 1:
+            return _unreadable_quote(quote, "date")
+        [date] = dates
+        readings = list(dict.fromkeys(iso_moment(each, kind) for each in date if each))
+        if len(readings) == 1:
+            return ReadValue(readings[0])
+        if order := self._date_order or self._usual_date_order:
+            return ReadValue(readings[DATE_ORDERS.index(order)])
+        return ReadValue(readings[0], f"it may be {readings[0]} or {readings[1]}")
+
+    @functools.cached_property
+    def _date_order(self) -> str:
+        """The order that the document's other dates show, if they agree."""
+        orders = {
+            DATE_ORDERS[date.day_first is None]
+            for _, date in dates_in(self._source.text)
+            if None in date
+        }
+        return orders.pop() if len(orders) == 1 else ""
+
+    def _number(self, span: TextSpan, kind: str) -> ReadValue:
+        quote = self._source.at(span)
+        found = list(re.finditer(_NUMBER_IN_TEXT, quote))
+        readings = number_readings(found[0][0]) if len(found) == 1 else {}
+        if not readings:
+            return _unreadable_quote(quote, "number")
+        digits = TextSpan(span.start + found[0].start(), span.start + found[0].end())
+        before = self._source.before(digits)[-_LONGEST_CONTEXT:]
+        after = self._source.after(digits)[:_LONGEST_CONTEXT]
+        power = _power_named(after)
+        values = {mark: value.scaleb(power) for mark, value in readings.items()}
+        if kind == "integer":
+            values = {mark: value for mark, value in values.items() if value == int(value)}
+            if not values:
+                return _unreadable_quote(quote, "whole number")
+        doubt = ""
+        number = next(iter(values.values()))
+        if len(set(values.values())) > 1:
+            if mark := self._decimal_mark:
+                number = values[mark]
+            else:
+                number = max(values.values())
+                doubt = f"it may be {number:f} or {min(values.values()):f}"
+        has_decimals = not found[0][0].isdigit()
+        if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
+            number = -number
+        elif re.search(_BRACKET_BEFORE, before) and after.startswith(")"):
+            doubt = "its brackets may mean that it is negative"
+        if scale := re.match(_UNCLEAR_SCALE, after):
+            doubt = f'"{scale[0].strip()}" follows it'
+        return ReadValue(json_number(number, kind), doubt)
+
+    @functools.cached_property
+    def _decimal_mark(self) -> str:
+        """The mark that the document's other numbers show if they agree, or else its currency."""
+        text = self._source.text
+        amounts = re.findall(r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)", text)
+        marks = {mark for amount in amounts for mark in number_readings(amount)}
+        if not marks and re.search(_WITH_DECIMAL_POINT, text):
+            return "."
+        return marks.pop() if len(marks) == 1 else ""
+
+
+def number_readings(digits: str) -> dict[str, Decimal]:
+    """Return what digits mean, exactly, by each decimal mark with which they are a number."""
+    from decimal import Decimal
+
+    number = written_number(re.sub(r"^0+(?=\d)", "", digits))
+    return {
+        mark: Decimal(re.sub(rf"[^\d{mark}]", "", digits).replace(",", "."))
+        for mark in ".,"
+        if number and number.read_with(mark) is not None
+    }
+
+
+def json_number(number: Decimal, kind: str) -> str | int | float:
+    if kind == "decimal":
+        return f"{number:f}"
+    return int(number) if kind == "integer" else float(number)
+
+
+def iso_moment(moment: str, kind: str) -> str:
+    """Write what `written_date` gives as a "date" or a "datetime"."""
+    day, _, time = moment.partition(" ")
+    return day if kind == "date" else f"{day}T{time or '00:00:00'}"
+
+
+def _power_named(after: str) -> int:
+    for words, power in _POWERS_OF_TEN.items():
+        if re.match(rf"(?i) ?(?:{words})\b", after):
+            return power
+    return 0
+
+
+def _time_of_day(quote: str) -> ReadValue:
+    moment = written_date(f"2000-01-01 {quote}")
+    if not (moment and moment.day_first):
+        return _unreadable_quote(quote, "time")
+    return ReadValue(iso_moment(moment.day_first, "datetime").partition("T")[2])
+
+
+def _unreadable_quote(quote: str, what: str) -> ReadValue:
+    return ReadValue(None, f'"{quote:.60}" cannot be read as one {what}', is_misreading=True)
+
+
+def spans_with_value(source: SourceText, kind: str, written: str) -> list[TextSpan]:
+    """Find where a source has a value, in whatever way each of the two is written."""
+    if kind in NUMBER_KINDS:
+        found = re.findall(_NUMBER_IN_TEXT, written)
+        numbers = number_readings(found[0]).values() if len(found) == 1 else ()
+        sign = -1 if re.match(r"\D*-", written) else 1
+        wanted = {json_number(sign * number, "float") for number in numbers}
+        kind = "float"
+    elif kind in DATE_KINDS:
+        wanted = {iso_moment(each, kind) for _, date in dates_in(written) for each in date if each}
+    elif kind == "time":
+        wanted = {_time_of_day(written).value} - {None}
+    else:
+        return list(source.spans_of(written))
+    readers = [QuoteReader(source, order) for order in DATE_ORDERS]
+    return [
+        span
+        for span in readers[0].candidates(kind)
+        if any(reader.read(kind, span).value in wanted for reader in readers)
+    ]

@@ -1,0 +1,196 @@
+"""Asking a model for one document's fields, in as many parts as it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..base.errors import ContextOverflowError, OutputError, RefusalError
+from ..base.records import Record
+from ..core.messages import Message, estimated_tokens, text_block, text_of
+from ..core.model import Constraints, Reply, Request, ask_of
+from ..core.scope import RunScope
+from ..documents.sections import Document
+from ..schema.conform import Mismatch
+from ..schema.loose_json import json_in
+from .answers import QuoteHold, confidences_in
+from .fields import COPIED_KINDS, WantedField
+from .findings import NOT_FOUND, AnswerCheck, FieldFinding, FieldFindings, empty_finding
+from .lessons import Lessons
+from .parts import DocumentPart, parts_of
+from .prompting import answer_schema, extraction_brief
+from .quotes import DATE_ORDERS
+from .text import SourceText, plain_source, text_to_show
+
+_USUAL_WINDOW = 128_000  # tokens, while the model's is not known
+_BYTES_PER_DOCUMENT_TOKEN = 3  # fewer than in prose, since documents have many numbers
+_SHARE_FOR_THE_DOCUMENT = 0.8  # of the free window; with a list the answer needs more of it
+_SHARE_BESIDE_A_LIST = 0.3
+_SMALLEST_PART = 1500  # bytes
+
+
+class ExtractionPlan(Record):
+    """What is the same for all sources of a job."""
+
+    fields: Sequence[WantedField]
+    lessons: Lessons = Lessons()
+
+
+class _CutAnswer(OutputError):
+    """The answer did not fit the output limit."""
+
+
+class FieldReader:
+    """Reads one document in one run.
+
+    Args:
+        plan: What to look for.
+        system: The agent's own instructions.
+        screen: Gives what the model may see of a text.
+        scope: The run. Its model is asked.
+
+    Attributes:
+        answer: What the model wrote last.
+    """
+
+    def __init__(
+        self, plan: ExtractionPlan, system: str, screen: Callable[[str], str], scope: RunScope
+    ) -> None:
+        config = scope.config
+        self.answer = ""
+        self._fields = plan.fields
+        self._examples = plan.lessons.messages
+        self._system = f"{system}\n\n{extraction_brief(plan.fields)}".lstrip()
+        self._screen = screen
+        self._scope = scope
+        self._date_order = (
+            config.choice("extract.date.order", DATE_ORDERS) or plan.lessons.date_order
+        )
+        self._least_confidence = config.number("extract.confidence")
+        is_wanted = config.is_set("agent.temperature")
+        self._temperature = config.number("agent.temperature") if is_wanted else 0.0
+
+    def read(self, document: Document) -> FieldFindings:
+        """Raises what the model raises, and OutputError for an answer that cannot be used."""
+        source = SourceText(document)
+        if not source.text:
+            return {
+                field.name: empty_finding(field).doubted("there is no text", is_misreading=False)
+                for field in self._fields
+            }
+        size = self._room()
+        while True:
+            parts = parts_of(document, self._fields, size)
+            try:
+                findings = self._read_parts(parts, source)
+                break
+            except (ContextOverflowError, _CutAnswer) as error:
+                size = min(size, len(text_to_show(document).encode())) // 2
+                has_list = any(field.members for field in self._fields)
+                if size < _SMALLEST_PART or (isinstance(error, _CutAnswer) and not has_list):
+                    raise
+        return {
+            field.name: _with_gaps_doubted(field, findings[field.name], document)
+            for field in self._fields
+        }
+
+    def _room(self) -> int:
+        """Estimate how many bytes of the document fit one request."""
+        scope = self._scope
+        window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
+        texts = [self._system, *(text_of(message.content) for message in self._examples)]
+        free = (window or _USUAL_WINDOW) - sum(map(estimated_tokens, texts))
+        has_list = any(field.members for field in self._fields)
+        share = _SHARE_BESIDE_A_LIST if has_list else _SHARE_FOR_THE_DOCUMENT
+        return max(int(free * share * _BYTES_PER_DOCUMENT_TOKEN), _SMALLEST_PART)
+
+    def _read_parts(self, parts: list[DocumentPart], source: SourceText) -> FieldFindings:
+        """Read the first part, and each other that may add a value or contradict one."""
+        findings = self._ask(parts[0].text, source)
+        for part in parts[1:]:
+            if any(_may_change(field, findings[field.name], part) for field in self._fields):
+                more = self._ask(part.text, source)
+                findings = {name: _joined_findings(findings[name], more[name]) for name in more}
+        return findings
+
+    def _ask(self, text: str, source: SourceText) -> FieldFindings:
+        shown = self._screen(text)
+        request = Request(
+            self._system,
+            [*self._examples, Message("user", [text_block(shown)])],
+            temperature=self._temperature,
+            output_schema=answer_schema(self._fields),
+            fixed_messages=len(self._examples),
+            wants_logprobs=True,
+        )
+        if self._scope.model.takes_constraints:
+            hold = QuoteHold(self._fields, plain_source(shown))
+            request = request._replace(constraints=Constraints(admits=hold))
+        try:
+            return self._checked(self._reply(request), source)
+        except Mismatch as problem:
+            complaint = f"That cannot be used: {problem}. Give the JSON object alone."
+        correction = [
+            Message("assistant", [text_block(self.answer or "(nothing)")]),
+            Message("user", [text_block(complaint)]),
+        ]
+        again = request._replace(messages=[*request.messages, *correction])
+        try:
+            return self._checked(self._reply(again), source)
+        except Mismatch as problem:
+            raise OutputError(
+                f"The model's answer cannot be used: {problem}. Try a stronger model."
+            ) from None
+
+    def _reply(self, request: Request) -> Reply:
+        scope = self._scope
+        scope.budget.check()
+        scope.budget.turns += 1
+        reply = ask_of(scope.model, request, scope)
+        self.answer = text_of(reply.content).strip()
+        if reply.stop == "refusal":
+            raise RefusalError(f"{scope.model.name} declined to answer. {reply.refusal}".strip())
+        if reply.stop == "max_tokens":
+            raise _CutAnswer("The answer was cut off at the output limit. Raise llm.max.tokens.")
+        return reply
+
+    def _checked(self, reply: Reply, source: SourceText) -> FieldFindings:
+        answer = json_in(self.answer)
+        if not isinstance(answer, dict):
+            raise Mismatch("", "it is not an object")
+        confidences = confidences_in(self.answer, reply.logprobs)
+        check = AnswerCheck(source, self._date_order, confidences, self._least_confidence)
+        return check.findings(self._fields, answer)
+
+
+def _may_change(field: WantedField, finding: FieldFinding, part: DocumentPart) -> bool:
+    is_open = finding.is_empty or finding.is_misreading
+    return is_open or field.kind not in COPIED_KINDS or field.name in part.mentions
+
+
+def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding:
+    """Join what two parts gave for a field. Two values that differ are a doubt."""
+    if isinstance(earlier.value, list):
+        doubted = earlier if earlier.evidence.doubt else later
+        return doubted._replace(value=earlier.value + later.value)
+    if later.is_empty:
+        return later if earlier.is_empty and later.evidence.doubt else earlier
+    if earlier.is_empty:
+        return later
+    is_later_better = earlier.is_misreading and not later.is_misreading
+    kept, other = (later, earlier) if is_later_better else (earlier, later)
+    if other.value == kept.value or other.is_misreading:
+        return kept
+    place = other.evidence.place or "another part"
+    return kept.doubted(f'{place} gives "{other.value!s:.60}"')
+
+
+def _with_gaps_doubted(
+    field: WantedField, finding: FieldFinding, document: Document
+) -> FieldFinding:
+    """Doubt a missing value unless it may well be absent, and all of the document was read."""
+    unread = "; ".join(document.unread)
+    if finding.is_empty and not field.is_optional:
+        return finding.doubted(NOT_FOUND)
+    if unread and (finding.is_empty or field.members):
+        return finding.doubted(f"not read: {unread}", is_misreading=False)
+    return finding

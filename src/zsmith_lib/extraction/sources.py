@@ -1,0 +1,210 @@
+"""What is extracted from: files, the files in folders, and the rows of sheets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ..base.errors import ConfigError, reason_of
+from ..base.files import absolute_path, file_digest
+from ..base.jsondata import Json, dump_json
+from ..base.records import Record
+from ..base.text import did_you_mean, listed, text_digest, well_formed
+from ..config.config import Config
+from ..core.plain import plain_value
+from ..documents.collection import DocumentCollection
+from ..documents.records import (
+    CSV_ENDINGS,
+    JSON_ENDINGS,
+    WORKBOOK_ENDINGS,
+    file_ending,
+    heading_like,
+    record_tables,
+)
+from ..documents.sections import Document, Section, UnreadableDocument, joined_places
+from ..system.console import CONSOLE
+
+_ENDINGS_OF_ROWS = (*CSV_ENDINGS, *JSON_ENDINGS, *WORKBOOK_ENDINGS)
+
+
+class SourceItem(Record):
+    """One file, or one row.
+
+    Attributes:
+        name: As the user knows it, such as "invoices/a.pdf" or "tickets.csv, row 2".
+        path: The file's real path, or "" for a row that was given in Python.
+        root: For a whole file, the folder or the file that the user has named.
+        row: For a row, all its cells.
+        shown: For a row, the cells that the model reads.
+        problem: Why it cannot be read, if that is known already.
+    """
+
+    name: str
+    path: str = ""
+    root: str = ""
+    row: Mapping[str, Any] = {}
+    shown: Mapping[str, Any] = {}
+    problem: str = ""
+
+    def document(self, config: Config) -> Document:
+        """Raises UnreadableDocument."""
+        if self.problem:
+            raise UnreadableDocument(self.problem)
+        if self.root:
+            try:
+                return DocumentCollection([self.root]).read(self.path, config)
+            except (OSError, ConfigError) as error:
+                raise UnreadableDocument(reason_of(error)) from None
+        cells = {name: _cell_as_text(cell) for name, cell in self.shown.items()}
+        return Document([Section(name, text) for name, text in cells.items() if text.strip()])
+
+    def digest(self) -> str:
+        """Return a digest of what the model would read, or "" if that cannot be had."""
+        if self.problem:
+            return ""
+        if not self.root:
+            return text_digest(ascii(list(self.shown.items())))
+        try:
+            return file_digest(self.path) + ascii(file_ending(self.path))
+        except OSError:
+            return ""
+
+
+def _cell_as_text(cell: Any) -> str:
+    if cell is None or cell != cell:  # pandas has NaN for an empty cell
+        return ""
+    return well_formed(cell) if isinstance(cell, str) else dump_json(cell)
+
+
+class ExtractionSources:
+    """Yields each item, and holds none. Raises ConfigError at once for a wrong path or column.
+
+    Args:
+        sources: Paths and rows, or one of those.
+        columns: Those of a row that the model reads. Without any, it reads all.
+        config: Says how files are read.
+        as_documents: Whether a sheet that is named is one document, as it is in a folder.
+        excluded: The real paths of files to pass over in folders.
+
+    Attributes:
+        total: How many items there are, unless the sources can be gone through only once.
+        headings: Those of all rows, in their order, if `total` is known.
+    """
+
+    def __init__(
+        self,
+        sources: Any,
+        columns: Sequence[str],
+        config: Config,
+        as_documents: bool = False,
+        excluded: Collection[str] = (),
+    ) -> None:
+        if isinstance(sources, (str, os.PathLike, Mapping)):
+            sources = [sources]
+        if not isinstance(sources, Iterable) or hasattr(sources, "iloc"):
+            raise ConfigError('Give paths, or rows as dicts, as from frame.to_dict("records").')
+        self._sources = sources
+        self._columns = columns
+        self._config = config
+        self._as_documents = as_documents
+        self._excluded = excluded
+        self._problems: dict[str, str] = {}  # of each sheet that has been gone through
+        self.total: int | None = None
+        self.headings: dict[str, None] = {}
+        if not isinstance(sources, Iterator):
+            self.total = 0
+            for item in self:
+                self.total += 1
+                self.headings.update(dict.fromkeys(item.row))
+
+    def __iter__(self) -> Iterator[SourceItem]:
+        seen: set[str] = set()  # the paths of files, so that none is read twice
+        for number, source in enumerate(self._sources, 1):
+            if isinstance(source, Mapping):
+                yield self.row_item(f"row {number}", plain_value(source))
+            elif isinstance(source, (str, os.PathLike)):
+                yield from self._items_at(os.fspath(source), seen)
+            else:
+                raise ConfigError(f"A source is a path or a dict, not {type(source).__name__}.")
+
+    def _items_at(self, given: str, seen: set[str]) -> Iterator[SourceItem]:
+        root = os.path.realpath(absolute_path(given)) if given and "\0" not in given else ""
+        if not os.path.exists(root):
+            raise ConfigError(
+                f"There is no file or folder {given!r:.80}. Check the path. In Python, a text "
+                'is given as a row: {"text": ...}.'
+            )
+        if os.path.isdir(root):
+            found = sorted(DocumentCollection([root]).files().items())
+            files = [
+                SourceItem(well_formed(os.path.join(given, name)), path, root, problem=problem)
+                for name, (path, _, problem) in found
+                if path not in self._excluded
+            ]
+        else:
+            files = [SourceItem(well_formed(given), root, root)]
+        for file in files:
+            if file.path in seen:
+                continue
+            seen.add(file.path)
+            is_sheet = file.path == root and file_ending(given) in _ENDINGS_OF_ROWS
+            yield from self._rows_of(file) if is_sheet and not self._as_documents else [file]
+
+    def _rows_of(self, file: SourceItem) -> Iterator[SourceItem]:
+        """A sheet that breaks off is one failed item, so that none of it passes for the whole."""
+        if file.path not in self._problems:
+            self._problems[file.path] = ""
+            try:
+                for _ in self._read_rows(file, warns=True):
+                    pass
+            except (OSError, UnreadableDocument) as error:
+                self._problems[file.path] = reason_of(error)
+        if problem := self._problems[file.path]:
+            yield file._replace(problem=problem)
+            return
+        try:
+            yield from self._read_rows(file, warns=False)
+        except (OSError, UnreadableDocument) as error:
+            yield file._replace(problem=reason_of(error))
+
+    def _read_rows(self, file: SourceItem, warns: bool) -> Iterator[SourceItem]:
+        headings: dict[str, None] = {}
+        passed_over = []
+        has_rows = False
+        for table in record_tables(file.path, self._config, self._columns):
+            if table.headings and self._lacking(table.headings):
+                headings.update(dict.fromkeys(table.headings))
+                passed_over.append(table.name)
+                continue
+            has_rows = has_rows or bool(table.headings)
+            for record in table.records:
+                row = record.values if isinstance(record.values, dict) else {"text": record.values}
+                headings.update(dict.fromkeys(row))
+                has_rows = has_rows or not self._lacking(row)
+                name = joined_places(file.name, record.place)
+                yield SourceItem(name, file.path, row=row, shown=self._shown_cells(row))
+        if headings and not has_rows:
+            raise _missing_column(file.name, self._lacking(headings) or self._columns[0], headings)
+        if passed_over and warns:
+            CONSOLE.warn(f"Not read in {file.name}, for lack of the column: {listed(passed_over)}.")
+
+    def row_item(self, name: str, row: Json) -> SourceItem:
+        if lacking := self._lacking(row):
+            raise _missing_column(name, lacking, row)
+        return SourceItem(name, row=row, shown=self._shown_cells(row))
+
+    def _lacking(self, headings: Collection[str]) -> str:
+        return next((name for name in self._columns if not heading_like(name, headings)), "")
+
+    def _shown_cells(self, row: Json) -> Json:
+        if not self._columns:
+            return row
+        return {name: row.get(heading_like(name, row) or name) for name in self._columns}
+
+
+def _missing_column(where: str, name: str, headings: Collection[str]) -> ConfigError:
+    return ConfigError(
+        f"There is no column {name!r} in {where}.{did_you_mean(name, headings)} It has "
+        f"{', '.join(headings):.300}."
+    )

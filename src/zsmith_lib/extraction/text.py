@@ -1,0 +1,105 @@
+"""Finding a quote in a document, whatever its case, its spacing and its kind of quotation marks."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Iterator
+
+from ..base.records import Record
+from ..documents.passages import place_of_line
+from ..documents.sections import Document, Section
+
+# Each keeps the length of a text, so that an offset means the same in both forms.
+_LOOKALIKES = str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u0130", "''\"\"-----i"
+)
+_SPACED_LETTER = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
+_INSIDE_A_WORD = rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?=[.,]?\d)|(?<=\d[.,])(?=\d)"
+
+
+class TextSpan(Record):
+    start: int
+    end: int
+
+
+def single_spaced(text: str) -> str:
+    import unicodedata
+
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFC", text))
+
+
+def _comparable_text(text: str) -> str:
+    return text.translate(_LOOKALIKES).lower().replace("\u03c2", "\u03c3")  # the final sigma
+
+
+class SourceText:
+    """A document as one line of `text`, which remembers where its lines began."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self._starts: list[int] = []
+        self._lines: list[tuple[Section, int]] = []
+        pieces = []
+        size = 0
+        for section in document.sections:
+            for number, line in enumerate(section.text.split("\n")):
+                if piece := single_spaced(line).strip():
+                    self._starts.append(size)
+                    self._lines.append((section, number))
+                    pieces.append(piece)
+                    size += len(piece) + 1
+        self.text = " ".join(pieces)
+        self._comparable = _comparable_text(self.text)
+        self._is_inside_a_word = re.compile(_INSIDE_A_WORD).match
+
+    def spans_of(self, quote: str, is_whole: bool = True) -> Iterator[TextSpan]:
+        """Find a quote, or the start of one. It cannot start or end inside a word or a number."""
+        wanted = _comparable_text(single_spaced(quote))
+        wanted = wanted.strip() if is_whole else wanted.lstrip()
+        start = self._comparable.find(wanted)
+        while start >= 0:
+            ends = (start, start + len(wanted)) if is_whole else (start,)
+            if not any(self._is_inside_a_word(self.text, offset) for offset in ends):
+                yield TextSpan(start, start + len(wanted))
+            start = self._comparable.find(wanted, start + 1)
+
+    def has(self, quote: str, is_whole: bool = True) -> bool:
+        return not quote.strip() or any(self.spans_of(quote, is_whole))
+
+    def at(self, span: TextSpan) -> str:
+        return self.text[span.start : span.end]
+
+    def place_of(self, span: TextSpan) -> str:
+        return place_of_line(*self._lines[self._line_at(span.start)])
+
+    def before(self, span: TextSpan, lines_above: int = 0) -> str:
+        """Return what precedes a span on its line."""
+        return self.text[self._starts[max(self._line_at(span.start) - lines_above, 0)] : span.start]
+
+    def after(self, span: TextSpan) -> str:
+        """Return what follows a span on its line."""
+        following = self._line_at(span.end - 1) + 1
+        end = self._starts[following] - 1 if following < len(self._starts) else len(self.text)
+        return self.text[span.end : end]
+
+    def _line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self._starts, offset) - 1
+
+    def unsure_word_in(self, span: TextSpan) -> str:
+        """Return a word that a span touches and that may have been misread in a scan, or ""."""
+        unsure = self.document.unsure_words
+        if not unsure:
+            return ""
+        start = self.text.rfind(" ", 0, span.start) + 1
+        end = (self.text + " ").find(" ", span.end)
+        return next((word for word in self.text[start:end].split() if word in unsure), "")
+
+
+def plain_source(text: str) -> SourceText:
+    return SourceText(Document([Section("", text)]))
+
+
+def text_to_show(document: Document) -> str:
+    sections = document.sections
+    return (sections[0].text if len(sections) == 1 else document.text).strip()

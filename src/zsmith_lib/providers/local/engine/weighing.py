@@ -1,0 +1,49 @@
+"""Choosing the likeliest token that is admitted, and saying how likely it was."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+from ....base.records import Record
+
+_NEGLIGIBLE_LOGITS = 6.0  # a token so far below the chosen one has a quarter of a percent of it
+
+
+class WeighedToken(Record):
+    token: int
+    logprob: float
+
+
+def weighed_choice(
+    ranked: Iterable[tuple[int, float]],
+    spelling: Callable[[int], int | None],
+    admits: Callable[[int], bool],
+) -> WeighedToken | None:
+    """Return the best token that is admitted, or else the best that the grammar allows.
+
+    What the model would rather have written counts against it.
+
+    Args:
+        ranked: Tokens with their logits, the highest first.
+        spelling: Gives the token by which the grammar lets the model say the same, or None.
+        admits: Says whether a token that the grammar allows may be taken.
+    """
+    weights: dict[int | None, float] = {}
+    admitted: list[int] = []
+    highest = None
+    lowest = -math.inf
+    for token, logit in ranked:
+        if logit < lowest:
+            break
+        highest = logit if highest is None else highest
+        spelt = spelling(token)
+        if spelt is not None and spelt not in weights and admits(spelt):
+            admitted.append(spelt)
+            lowest = max(lowest, logit - _NEGLIGIBLE_LOGITS)
+        weights[spelt] = weights.get(spelt, 0.0) + math.exp(max(logit - highest, -100))
+    candidates = admitted or [token for token in weights if token is not None]
+    if not candidates:
+        return None
+    best = max(candidates, key=weights.__getitem__)
+    return WeighedToken(best, math.log(weights[best] / sum(weights.values())))
