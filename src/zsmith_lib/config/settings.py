@@ -47,7 +47,7 @@ OPEN_SETTINGS = {
     "batch.budget.tokens": "",
     "batch.budget.duration": "",
     "batch.budget.cost": "",
-    "extract.confidence": "0.8",
+    "extract.confidence": "0.85",
     "extract.date.order": "",
     "mcp.timeout": "PT2M",
     "mcp.message.max.bytes": "32000000",

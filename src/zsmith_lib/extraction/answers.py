@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Union
 
 from ..base.records import Record
-from .fields import COPIED_KINDS, WantedField
-from .text import SourceText
+from .quotes import decisive_part
 
 AnswerPath = tuple[Union[str, int], ...]
 _STRING_START = r'"(?P<inner>(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*)'
@@ -48,7 +47,7 @@ def values_in_answer(text: str) -> Iterator[AnswerValue]:
             if isinstance(path[-1], int):
                 path[-1] += 1
         elif awaits_key:
-            path[-1] = _unescaped(token["inner"] or "")
+            path[-1] = unescaped_string(token["inner"] or "")
             awaits_key = False
         else:
             is_whole = token["inner"] is None or bool(token["close"])
@@ -57,48 +56,40 @@ def values_in_answer(text: str) -> Iterator[AnswerValue]:
                 return
 
 
-def _unescaped(string: str) -> str:
+def unescaped_string(string: str) -> str:
     try:
         return re.sub(_HALF_A_PAIR, "", json.loads(f'"{string}"', strict=False))
     except ValueError:
         return string
 
 
-def confidences_in(answer: str, logprobs: Sequence[tuple[str, float]]) -> dict[AnswerPath, float]:
-    """Return how likely each value was: the product over the tokens that have a part in it."""
-    offset = -"".join(piece for piece, _ in logprobs).rfind(answer)  # thoughts may come first
-    if offset > 0:
-        return {}
-    tokens = []
-    for piece, logprob in logprobs:
-        tokens.append((offset, offset + max(len(piece), 1), logprob))  # or a part of a character
-        offset += len(piece)
-    return {
-        value.path: math.exp(
-            sum(each for start, end, each in tokens if start < value.end and end > value.start)
+class AnswerWeights:
+    """How likely each value of an answer was, if the model has said so."""
+
+    def __init__(self, answer: str, logprobs: Sequence[tuple[str, float]]) -> None:
+        self._tokens: list[tuple[int, int, float]] = []
+        self._values: dict[AnswerPath, AnswerValue] = {}
+        offset = -"".join(piece for piece, _ in logprobs).rfind(answer)  # thoughts may come first
+        if offset > 0:
+            return
+        self._values = {value.path: value for value in values_in_answer(answer)}
+        for piece, logprob in logprobs:
+            size = max(len(piece), 1)  # an empty one is a part of the next character
+            self._tokens.append((offset, offset + size, logprob))
+            offset += len(piece)
+
+    def confidence(self, path: AnswerPath, kind: str) -> float | None:
+        """Multiply the chances of a value's first token and of those that decide what it is."""
+        value = self._values.get(path)
+        if not value:
+            return None
+        first, last = value.start, value.end
+        if part := decisive_part(kind, value.string or ""):
+            first, last = (value.start + 1 + offset for offset in part)
+        return math.exp(
+            sum(
+                logprob
+                for start, end, logprob in self._tokens
+                if start <= value.start < end or (start < last and end > first)
+            )
         )
-        for value in values_in_answer(answer)
-    }
-
-
-class QuoteHold:
-    """For `Constraints.admits`: a copied value can only go on as the source does."""
-
-    def __init__(self, fields: Sequence[WantedField], source: SourceText) -> None:
-        self._source = source
-        self._copied = {(field.name,) for field in fields if field.kind in COPIED_KINDS} | {
-            (field.name, member.name) if member.path else (field.name,)
-            for field in fields
-            for member in field.members
-            if member.kind in COPIED_KINDS
-        }
-
-    def __call__(self, answer: str, piece: str) -> bool:
-        return all(
-            self._source.has(_unescaped(value.string), value.is_whole)
-            for value in values_in_answer(answer + piece)
-            if value.string and value.end > len(answer) and self._is_copied(value.path)
-        )
-
-    def _is_copied(self, path: AnswerPath) -> bool:
-        return tuple(key for key in path if isinstance(key, str)) in self._copied

@@ -50,6 +50,14 @@ class WantedField(Record):
         return str(self.schema.get("description", ""))
 
     @property
+    def label_key(self) -> str:
+        """Where the model first copies the words that label a number or a date, or "".
+
+        Among many amounts it then finds the right one more often. A list's items have none.
+        """
+        return f"{self.name} (label)" if self.kind in (*NUMBER_KINDS, *DATE_KINDS) else ""
+
+    @property
     def is_plain_list(self) -> bool:
         return bool(self.members) and not self.members[0].path
 

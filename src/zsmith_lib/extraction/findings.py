@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..base.jsondata import Json, dump_json
-from ..base.ranking import word_stems
 from ..base.records import Record
 from ..core.evidence import FieldEvidence
 from ..schema.conform import Mismatch, conform
-from .answers import AnswerPath
+from .answers import AnswerPath, AnswerWeights
 from .fields import COPIED_KINDS, NUMBER_KINDS, WantedField, value_at
 from .quotes import QuoteReader, ReadValue, spans_with_value
 from .text import SourceText, TextSpan
@@ -78,7 +77,7 @@ class AnswerCheck:
     Args:
         source: The whole document.
         date_order: As for `QuoteReader`.
-        confidences: How likely each value of the answer was, as far as that is known.
+        weights: How likely each value of the answer was.
         least_confidence: A value below it is doubted.
     """
 
@@ -86,12 +85,12 @@ class AnswerCheck:
         self,
         source: SourceText,
         date_order: str,
-        confidences: Mapping[AnswerPath, float],
+        weights: AnswerWeights,
         least_confidence: float,
     ) -> None:
         self._source = source
         self._reader = QuoteReader(source, date_order)
-        self._confidences = confidences
+        self._weights = weights
         self._least_confidence = least_confidence
         self._last_offset = 0  # in a list, each value is looked for behind the one before
 
@@ -115,17 +114,18 @@ class AnswerCheck:
             finding = self._list(field, written, path)
         elif field.kind in COPIED_KINDS:
             text = written if isinstance(written, str) else dump_json(written)
-            finding = self._copied(field, text, in_list=bool(above))
+            label = "" if above else str(values.get(field.label_key) or "")
+            finding = self._copied(field, text, label, in_list=bool(above))
         else:
             finding = _judged_finding(field, written)
         if above and finding.is_empty and not field.is_optional:
             finding = finding.doubted(NOT_FOUND)
-        return self._weighed(finding, path)
+        return self._weighed(finding, self._weights.confidence(path, field.kind))
 
-    def _weighed(self, finding: FieldFinding, path: AnswerPath) -> FieldFinding:
-        if path not in self._confidences:
+    def _weighed(self, finding: FieldFinding, confidence: float | None) -> FieldFinding:
+        if confidence is None:
             return finding
-        confidence = round(self._confidences[path], 4)
+        confidence = round(confidence, 4)
         finding = finding._replace(evidence=finding.evidence._replace(confidence=confidence))
         if confidence >= self._least_confidence:
             return finding
@@ -153,15 +153,19 @@ class AnswerCheck:
             return finding.doubted("the source does not have it so often")
         return finding
 
-    def _copied(self, field: WantedField, written: str, in_list: bool) -> FieldFinding:
+    def _copied(self, field: WantedField, written: str, label: str, in_list: bool) -> FieldFinding:
         source = self._source
         spans = list(source.spans_of(written)) or spans_with_value(source, field.kind, written)
         if not spans:
             doubt = f'the model wrote "{written:.60}", which is not in the source'
             return FieldFinding(None).doubted(doubt)
         if in_list:
-            spans.sort(key=lambda span: span.start < self._last_offset)
-        span, read = self._best_occurrence(field, spans[:_MOST_OCCURRENCES], in_list)
+            spans = [next((span for span in spans if span.start >= self._last_offset), spans[0])]
+        else:
+            spans = spans[:_MOST_OCCURRENCES]
+            spans = source.labelled(spans, label) or source.named(spans, field.name) or spans
+        span = spans[0]
+        read = self._read_at(field, spans)
         self._last_offset = span.end
         doubt = read.doubt or _misfit_of(field, read.value)
         if not doubt and (word := source.unsure_word_in(span)):
@@ -169,25 +173,14 @@ class AnswerCheck:
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)
         return FieldFinding(read.value, evidence, read.is_misreading)
 
-    def _best_occurrence(
-        self, field: WantedField, spans: list[TextSpan], in_list: bool
-    ) -> tuple[TextSpan, ReadValue]:
-        """Choose a quote's place: the next in a list, or else one that the field's name precedes.
-
-        What stands around a number may change it, so a place that makes another of it is a doubt.
-        """
-        stems = set(word_stems(field.name))
-
-        def is_named(span: TextSpan) -> bool:
-            return not stems.isdisjoint(word_stems(self._source.before(span, lines_above=1)[-80:]))
-
-        spans = spans[:1] if in_list else list(filter(is_named, spans)) or spans
+    def _read_at(self, field: WantedField, spans: list[TextSpan]) -> ReadValue:
+        """What stands around a number may change it, so a place that makes another is a doubt."""
         read = self._reader.read(field.kind, spans[0])
         for span in spans[1:] if field.kind in NUMBER_KINDS else ():
             other = self._reader.read(field.kind, span).value
             if other != read.value and not read.doubt:
                 read = read._replace(doubt=f"it may be {read.value} or {other}")
-        return spans[0], read
+        return read
 
 
 def _judged_finding(field: WantedField, written: Any) -> FieldFinding:

@@ -19,6 +19,7 @@ from ..documents.sheets.dates import dates_in
 from ..schema.conform import Mismatch, conform
 from ..system.console import CONSOLE
 from .fields import COPIED_KINDS, DATE_KINDS, WantedField, value_at
+from .prompting import closing_question
 from .quotes import DATE_ORDERS, spans_with_value
 from .text import plain_source
 
@@ -58,7 +59,7 @@ def lessons_from(examples: Iterable[ExtractionExample], fields: Sequence[WantedF
             problems.append(f"{example.name} ({error})")
             continue
         orders |= writer.date_orders
-        text = writer.shortened()
+        text = writer.shortened() + closing_question(fields)
         room -= len(text) + len(answer)
         if messages and (room < 0 or len(messages) == 2 * _MOST_SHOWN_EXAMPLES):
             break
@@ -93,9 +94,10 @@ class _ExampleAnswer:
         self._text = text
         self._source = plain_source(text)
         self._quotes: list[str] = []
+        self._label = ""  # of the last value
         self.date_orders: set[str] = set()
 
-    def answer(self, fields: Sequence[WantedField], values: Any) -> Any:
+    def answer(self, fields: Sequence[WantedField], values: Any, has_labels: bool = True) -> Any:
         """Raises ValueError for a value that the model could not have given."""
         answer = {}
         for field in fields:
@@ -105,12 +107,16 @@ class _ExampleAnswer:
                 if not field.is_optional:
                     raise ValueError(f"it lacks {field.name}") from None
                 value = None
-            answer[field.name] = self._written(field, value)
+            self._label = ""
+            written = self._written(field, value)
+            if field.label_key and has_labels:
+                answer[field.label_key] = self._label or None
+            answer[field.name] = written
         return answer.get("", answer)
 
     def _written(self, field: WantedField, value: Any) -> Any:
         if field.kind == "list":
-            return [self.answer(field.members, item) for item in value or ()]
+            return [self.answer(field.members, item, has_labels=False) for item in value or ()]
         text = (value if isinstance(value, str) else dump_json(value)).strip()
         if value is None or not text:
             return None
@@ -122,8 +128,10 @@ class _ExampleAnswer:
         spans = spans_with_value(self._source, field.kind, text)
         if not spans:
             raise ValueError(f'its {field.name or "item"} "{text:.40}" is not in its text')
-        quotes = [self._source.at(span) for span in spans]
-        quote = text if text in quotes else max(quotes, key=len)  # "5.00" sooner than a "5"
+        spans = self._source.named(spans, field.name) or spans
+        span = max(spans, key=lambda span: span.end - span.start)  # "5.00" sooner than a "5"
+        quote = self._source.at(span)
+        self._label = self._source.label_of(span)
         if field.kind in DATE_KINDS:
             self._learn_date_order(quote, text)
         self._quotes.append(quote)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..base.jsondata import Json, dump_json
 from .fields import COPIED_KINDS, WantedField
@@ -33,7 +33,21 @@ def extraction_brief(fields: Sequence[WantedField]) -> str:
     leaves = [leaf for field in fields for leaf in field.members or [field]]
     copies = any(leaf.kind in COPIED_KINDS for leaf in leaves)
     rules = [_EXTRACTION_BRIEF, *([_COPYING_RULE] if copies else []), _ABSENCE_RULE]
-    return " ".join(rules) + "\n\n" + "\n".join(_field_line(field, "") for field in fields)
+    return " ".join(rules) + "\n\n" + "\n".join(_field_lines(fields))
+
+
+def closing_question(fields: Sequence[WantedField]) -> str:
+    """Return what follows each document. Choices do without, where it would only cost time."""
+    if all(field.kind in ("choice", "boolean") for field in fields):
+        return ""
+    return f"\n\nFrom this document, give: {', '.join(field.name for field in fields)}."
+
+
+def _field_lines(fields: Sequence[WantedField]) -> Iterator[str]:
+    for field in fields:
+        if field.label_key:
+            yield f"- {dump_json(field.label_key)}: the words that label the {field.name}, if any"
+        yield _field_line(field, "")
 
 
 def _field_line(field: WantedField, indent: str) -> str:
@@ -54,21 +68,22 @@ def _kind_in_words(field: WantedField) -> str:
     return _WORDS_FOR_KINDS[field.kind]
 
 
-def answer_schema(fields: Sequence[WantedField]) -> Json:
+def answer_schema(fields: Sequence[WantedField], has_labels: bool = True) -> Json:
     """Each copied value is a string, which is its quote, and any value may be null."""
-    return {
-        "type": "object",
-        "properties": {field.name: _answer_schema_of(field) for field in fields},
-        "required": [field.name for field in fields],
-        "additionalProperties": False,
-    }
+    properties: Json = {}
+    for field in fields:
+        if field.label_key and has_labels:
+            properties[field.label_key] = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+        properties[field.name] = _answer_schema_of(field)
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
 
 
 def _answer_schema_of(field: WantedField) -> Json:
     if field.is_plain_list:
         return {"type": "array", "items": _value_schema(field.members[0])}
     if field.kind == "list":
-        return {"type": "array", "items": answer_schema(field.members)}
+        return {"type": "array", "items": answer_schema(field.members, has_labels=False)}
     return {"anyOf": [_value_schema(field), {"type": "null"}]}
 
 

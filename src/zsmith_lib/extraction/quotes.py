@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..base.records import Record
-from ..documents.sheets.dates import dates_in, written_date
+from ..documents.sheets.dates import dates_in, without_time_of_day, written_date
 from ..documents.sheets.numbers import CURRENCY, written_number
 from .fields import DATE_KINDS, NUMBER_KINDS
 from .text import SourceText, TextSpan
@@ -69,7 +69,7 @@ class QuoteReader:
             yield from (TextSpan(*found.span()) for found in re.finditer(_NUMBER_IN_TEXT, text))
         elif kind in DATE_KINDS:
             for words, _ in dates_in(text):
-                bare = re.sub(r"[T ,]+\d+:\d\d.*", "", words) if kind == "date" else words
+                bare = without_time_of_day(words) if kind == "date" else words
                 yield from self._source.spans_of(bare)
         elif kind == "time":
             times = re.finditer(r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?", text)
@@ -138,6 +138,18 @@ class QuoteReader:
         if not marks and re.search(_WITH_DECIMAL_POINT, text):
             return "."
         return marks.pop() if len(marks) == 1 else ""
+
+
+def decisive_part(kind: str, quote: str) -> TextSpan | None:
+    """Find the date or the number in a quote. A time or a currency beside it changes nothing."""
+    if kind == "date":
+        for words, _ in dates_in(quote):
+            start = quote.index(words)
+            return TextSpan(start, start + len(without_time_of_day(words)))
+    if kind in NUMBER_KINDS and (found := re.search(f"-?(?:{_NUMBER_IN_TEXT})", quote)):
+        might_go_on = found[0].isdigit()  # so what follows it has decided too
+        return TextSpan(found.start(), found.end() + might_go_on)
+    return None
 
 
 def number_readings(digits: str) -> dict[str, Decimal]:

@@ -12,12 +12,13 @@ from ..core.scope import RunScope
 from ..documents.sections import Document
 from ..schema.conform import Mismatch
 from ..schema.loose_json import json_in
-from .answers import QuoteHold, confidences_in
+from .answers import AnswerWeights
 from .fields import COPIED_KINDS, WantedField
 from .findings import NOT_FOUND, AnswerCheck, FieldFinding, FieldFindings, empty_finding
+from .hold import QuoteHold
 from .lessons import Lessons
 from .parts import DocumentPart, parts_of
-from .prompting import answer_schema, extraction_brief
+from .prompting import answer_schema, closing_question, extraction_brief
 from .quotes import DATE_ORDERS
 from .text import SourceText, plain_source, text_to_show
 
@@ -116,7 +117,10 @@ class FieldReader:
         shown = self._screen(text)
         request = Request(
             self._system,
-            [*self._examples, Message("user", [text_block(shown)])],
+            [
+                *self._examples,
+                Message("user", [text_block(shown + closing_question(self._fields))]),
+            ],
             temperature=self._temperature,
             output_schema=answer_schema(self._fields),
             fixed_messages=len(self._examples),
@@ -157,8 +161,8 @@ class FieldReader:
         answer = json_in(self.answer)
         if not isinstance(answer, dict):
             raise Mismatch("", "it is not an object")
-        confidences = confidences_in(self.answer, reply.logprobs)
-        check = AnswerCheck(source, self._date_order, confidences, self._least_confidence)
+        weights = AnswerWeights(self.answer, reply.logprobs)
+        check = AnswerCheck(source, self._date_order, weights, self._least_confidence)
         return check.findings(self._fields, answer)
 
 

@@ -6,6 +6,7 @@ import bisect
 import re
 from collections.abc import Iterator
 
+from ..base.ranking import word_stems
 from ..base.records import Record
 from ..documents.passages import place_of_line
 from ..documents.sections import Document, Section
@@ -14,6 +15,7 @@ from ..documents.sections import Document, Section
 _LOOKALIKES = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u0130", "''\"\"-----i"
 )
+_LONGEST_LABEL = 50  # characters
 _SPACED_LETTER = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
 _INSIDE_A_WORD = rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?=[.,]?\d)|(?<=\d[.,])(?=\d)"
 
@@ -82,6 +84,26 @@ class SourceText:
         following = self._line_at(span.end - 1) + 1
         end = self._starts[following] - 1 if following < len(self._starts) else len(self.text)
         return self.text[span.end : end]
+
+    def labelled(self, spans: list[TextSpan], label: str) -> list[TextSpan]:
+        """Return those of some spans that come right after a label, as on the line below it."""
+        wanted = _comparable_text(single_spaced(label)).strip(" :")
+        if not wanted:
+            return []
+        return [span for span in spans if wanted in _comparable_text(self.label_of(span))]
+
+    def label_of(self, span: TextSpan) -> str:
+        """Return the words before a span: on its line, or else on the line above."""
+        for lines_above in 0, 1:
+            words = self.before(span, lines_above)[-_LONGEST_LABEL:]
+            if re.search(r"[^\W\d]{3}", words):
+                return (words.partition(" ")[2] if len(words) == _LONGEST_LABEL else words).strip()
+        return ""
+
+    def named(self, spans: list[TextSpan], name: str) -> list[TextSpan]:
+        """Return those of some spans whose label has a word of a field's name."""
+        stems = set(word_stems(name))
+        return [span for span in spans if not stems.isdisjoint(word_stems(self.label_of(span)))]
 
     def _line_at(self, offset: int) -> int:
         return bisect.bisect_right(self._starts, offset) - 1

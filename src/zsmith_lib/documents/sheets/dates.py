@@ -80,6 +80,10 @@ def dates_in(text: str) -> Iterator[tuple[str, WrittenDate]]:
                 yield found[0], date
 
 
+def without_time_of_day(words: str) -> str:
+    return re.sub(_TIME_OF_DAY + r"\Z", "", words)
+
+
 def _unambiguous(date: str | None) -> WrittenDate:
     return WrittenDate(date, date)
 

@@ -174,7 +174,7 @@ class Generation:
             return admits(answer, (unfinished + self._engine.piece(token)).decode(errors="ignore"))
 
         with contextlib.closing(self._sampler.ranked(row)) as ranked:
-            return weighed_choice(ranked, self._allowed_spelling, admits_token)
+            return weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
 
     def _allowed_spelling(self, token: int) -> int | None:
         """Return the token if the grammar allows it, or one that lacks only its line break."""

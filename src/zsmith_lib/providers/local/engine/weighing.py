@@ -19,6 +19,7 @@ def weighed_choice(
     ranked: Iterable[tuple[int, float]],
     spelling: Callable[[int], int | None],
     admits: Callable[[int], bool],
+    piece: Callable[[int], bytes],
 ) -> WeighedToken | None:
     """Return the best token that is admitted, or else the best that the grammar allows.
 
@@ -28,6 +29,7 @@ def weighed_choice(
         ranked: Tokens with their logits, the highest first.
         spelling: Gives the token by which the grammar lets the model say the same, or None.
         admits: Says whether a token that the grammar allows may be taken.
+        piece: Gives a token's text.
     """
     weights: dict[int | None, float] = {}
     admitted: list[int] = []
@@ -46,4 +48,11 @@ def weighed_choice(
     if not candidates:
         return None
     best = max(candidates, key=weights.__getitem__)
-    return WeighedToken(best, math.log(weights[best] / sum(weights.values())))
+    support = sum(weights[token] for token in candidates if _agree(piece(token), piece(best)))
+    return WeighedToken(best, math.log(support / sum(weights.values())))
+
+
+def _agree(one: bytes, other: bytes) -> bool:
+    """Say whether two tokens are alike up to a quotation mark with which one of them ends."""
+    shorter, longer = sorted((one, other), key=len)
+    return one == other or (shorter.endswith(b'"') and longer.startswith(shorter))
