@@ -52,19 +52,20 @@ def _field_lines(fields: Sequence[WantedField]) -> Iterator[str]:
 
 def _field_line(field: WantedField, indent: str) -> str:
     about = f" ({field.description})" if field.description else ""
-    line = f"{indent}- {dump_json(field.name)}{about}: {_kind_in_words(field)}"
+    line = f"{indent}- {dump_json(field.name)}{about}: {_kind_in_words(field, indent)}"
     if field.is_plain_list:
         return line
     return "\n".join([line, *(_field_line(member, "  ") for member in field.members)])
 
 
-def _kind_in_words(field: WantedField) -> str:
+def _kind_in_words(field: WantedField, indent: str) -> str:
     if field.is_plain_list:
-        return f"a list of all of them, each {_kind_in_words(field.members[0])}"
+        return f"a list of all of them, each {_kind_in_words(field.members[0], indent)}"
     if field.kind == "list":
         return "a list of all of them, each an object with:"
-    if field.kind == "choice":
-        return "the one that fits best of " + ", ".join(map(dump_json, field.schema["enum"]))
+    if field.kind == "choice":  # a small model tells them apart far better on lines of their own
+        lines = (f"\n{indent}  - {choice}" for choice in field.schema["enum"])
+        return "the one of these that fits best:" + "".join(lines)
     return _WORDS_FOR_KINDS[field.kind]
 
 
