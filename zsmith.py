@@ -25657,7 +25657,10 @@ def _is_row(line: str) -> bool:
 # Dates as people write them.
 
 
-_TIME_OF_DAY = r"(?:[T ,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?(?:Z|[-+]00:?00)?)?"
+_TIME_OF_DAY = (
+    r"(?:[T ,]+(?:at |um |à )?(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?"
+    r"(?:Z|[-+]00:?00)?)?"
+)
 _DATE_IN_DIGITS = r"(\d{4}|\d{1,2})([-./])(\d{1,2})\2(\d{4}|\d{1,2})"
 _DAY_BEFORE_NAME = (
     r"(\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?([^\W\d]{3,})\.?,?(?:[-/ ]| de )?"
@@ -28723,9 +28726,14 @@ class WantedField(Record):
 
 def fields_in_schema(schema: Json) -> list[WantedField]:
     """Raises ConfigError for a schema that is not of an object, or that a table cannot hold."""
-    if not isinstance(_without_null(schema, schema)[0].get("properties"), dict):
-        raise ConfigError('The schema names no fields. Give one of an object, with "properties".')
-    return list(_fields_under(schema, schema, (), is_optional=False, in_list=False))
+    try:
+        if not _without_null(schema, schema)[0].get("properties"):
+            raise ConfigError(
+                'The schema names no fields. Give one of an object with "properties".'
+            )
+        return list(_fields_under(schema, schema, (), is_optional=False, in_list=False))
+    except (TypeError, AttributeError) as error:
+        raise ConfigError(f"That is no valid JSON schema ({error}). Correct it.") from None
 
 
 def _fields_under(
@@ -28810,8 +28818,12 @@ _LOOKALIKES = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u0130", "''\"\"-----i"
 )
 _LONGEST_LABEL = 50  # characters
+_IN_A_NUMBER = "[.,'\u2019]"
 _SPACED_LETTER = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
-_INSIDE_A_WORD = rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?=[.,]?\d)|(?<=\d[.,])(?=\d)"
+_INSIDE_A_WORD = (
+    rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?={_IN_A_NUMBER}?\d)"
+    rf"|(?<=\d{_IN_A_NUMBER})(?=\d)"
+)
 
 
 class TextSpan(Record):
@@ -28867,15 +28879,15 @@ class SourceText:
         return self.text[span.start : span.end]
 
     def place_of(self, span: TextSpan) -> str:
-        return place_of_line(*self._lines[self._line_at(span.start)])
+        return place_of_line(*self._lines[self.line_at(span.start)])
 
     def before(self, span: TextSpan, lines_above: int = 0) -> str:
         """Return what precedes a span on its line."""
-        return self.text[self._starts[max(self._line_at(span.start) - lines_above, 0)] : span.start]
+        return self.text[self._starts[max(self.line_at(span.start) - lines_above, 0)] : span.start]
 
     def after(self, span: TextSpan) -> str:
         """Return what follows a span on its line."""
-        following = self._line_at(span.end - 1) + 1
+        following = self.line_at(span.end - 1) + 1
         end = self._starts[following] - 1 if following < len(self._starts) else len(self.text)
         return self.text[span.end : end]
 
@@ -28899,7 +28911,12 @@ class SourceText:
         stems = set(word_stems(name))
         return [span for span in spans if not stems.isdisjoint(word_stems(self.label_of(span)))]
 
-    def _line_at(self, offset: int) -> int:
+    def distance(self, one: TextSpan, other: TextSpan) -> tuple[int, int]:
+        """Say how far apart two spans are: in lines, and then in characters."""
+        lines = self.line_at(one.start) - self.line_at(other.start)
+        return abs(lines), abs(one.start - other.start)
+
+    def line_at(self, offset: int) -> int:
         return bisect.bisect_right(self._starts, offset) - 1
 
     def unsure_word_in(self, span: TextSpan) -> str:
@@ -28932,15 +28949,25 @@ _NUMBER_IN_TEXT = (
 )
 _MINUS_BEFORE = rf"(?:(?<![\w-])|(?:{CURRENCY}))[-\u2212\u2013](?:(?:{CURRENCY}) ?)?\Z"
 _MINUS_AFTER = r"[-\u2212](?![\w-])"
-_BRACKET_BEFORE = rf"\((?:(?:{CURRENCY}) ?)?\Z"
+_CURRENCY_BEFORE = rf"(?:(?:{CURRENCY}) ?)?\Z"
+_DASH_BEFORE = rf"(?<!\d)(?<!\d )[-\u2212\u2013\u2014] ?{_CURRENCY_BEFORE}"
+_SIGN_AFTER = rf"(?: ?(?:{CURRENCY}))?(?:[-\u2212](?![\w-])| ?[CD][Rr]\b)"
+_BRACKET_BEFORE = rf"\( ?{_CURRENCY_BEFORE}"
+_BRACKET_AFTER = r"[^()\d]*\)"
 _POWERS_OF_TEN = {
     "thousand|tausend|tsd": 3,
     "millions?|millionen|millones|mio|mn": 6,
     "billions?|bn|milliards?|milliarden?|mrd": 9,
 }
-_UNCLEAR_SCALE = r"(?i)(?:[kmb]|e[-+]?\d+|/\d+| ?(?:trillion|lakhs?|crores?))\b| ?[万億亿千]"
-_WITH_DECIMAL_POINT = r"[$£]|USD|GBP"
-_LONGEST_CONTEXT = 12  # characters
+_UNCLEAR_SCALE = (
+    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|trillion|lakhs?|crores?))| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
+    r"| ?[万億亿千¼-¾⅐-⅞]"
+)
+_AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
+_HALF_OF_THE_DAY = r"(?i) ?[ap]\.?m\b"
+_TIME_ZONE = r" ?(?:[-+]\d\d:?\d\d|[A-Z]{1,3}[CT]\b)"
+_MOST_YEARS_AHEAD = 10  # for which a year of two digits is taken to be of this century
+_LONGEST_CONTEXT = 16  # characters
 
 
 class ReadValue(Record):
@@ -28966,10 +28993,13 @@ class QuoteReader:
     def read(self, kind: str, span: TextSpan) -> ReadValue:
         quote = self._source.at(span)
         if kind in DATE_KINDS:
-            return self._date(quote, kind)
+            return self._date(span, kind)
         if kind in NUMBER_KINDS:
             return self._number(span, kind)
-        return _time_of_day(quote) if kind == "time" else ReadValue(quote)
+        if kind != "time":
+            return ReadValue(quote)
+        half = re.match(_HALF_OF_THE_DAY, self._source.after(span))
+        return _time_of_day(quote + half[0] if half else quote)
 
     def candidates(self, kind: str) -> Iterator[TextSpan]:
         """Find all that could be a value of this kind."""
@@ -28977,34 +29007,42 @@ class QuoteReader:
         if kind in NUMBER_KINDS:
             yield from (TextSpan(*found.span()) for found in re.finditer(_NUMBER_IN_TEXT, text))
         elif kind in DATE_KINDS:
-            for words, _ in dates_in(text):
+            for words in dict(dates_in(text)):
                 bare = without_time_of_day(words) if kind == "date" else words
                 yield from self._source.spans_of(bare)
         elif kind == "time":
             times = re.finditer(r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?", text)
             yield from (TextSpan(*found.span()) for found in times)
 
-    def _date(self, quote: str, kind: str) -> ReadValue:
-        dates = {date for _, date in dates_in(quote)}
+    def _date(self, span: TextSpan, kind: str) -> ReadValue:
+        quote = self._source.at(span)
+        dates = {date: words for words, date in dates_in(quote)}
         if len(dates) != 1:
             return _unreadable_quote(quote, "date")
-        [date] = dates
+        [(date, words)] = dates.items()
         readings = list(dict.fromkeys(iso_moment(each, kind) for each in date if each))
-        if len(readings) == 1:
-            return ReadValue(readings[0])
-        if order := self._date_order or self._usual_date_order:
-            return ReadValue(readings[DATE_ORDERS.index(order)])
-        return ReadValue(readings[0], f"it may be {readings[0]} or {readings[1]}")
+        if len(readings) > 1 and (order := self._date_order(words)):
+            readings = [readings[DATE_ORDERS.index(order)]]
+        if len(readings) > 1:
+            return ReadValue(readings[0], f"it may be {readings[0]} or {readings[1]}")
+        rest = quote.partition(words)[2] + self._source.after(span)
+        return ReadValue(readings[0], _doubt_of_date(readings[0], words, rest))
+
+    def _date_order(self, words: str) -> str:
+        """Return the order that the document's dates of the same form show, or the usual one."""
+        orders = self._orders_by_form.get(_form_of_date(words), set())
+        if len(orders) > 1:
+            return ""
+        return next(iter(orders), self._usual_date_order)
 
     @functools.cached_property
-    def _date_order(self) -> str:
-        """The order that the document's other dates show, if they agree."""
-        orders = {
-            DATE_ORDERS[date.day_first is None]
-            for _, date in dates_in(self._source.text)
-            if None in date
-        }
-        return orders.pop() if len(orders) == 1 else ""
+    def _orders_by_form(self) -> dict[tuple[str, bool], set[str]]:
+        orders: dict[tuple[str, bool], set[str]] = {}
+        for words, date in dates_in(self._source.text):
+            if None in date:
+                order = DATE_ORDERS[date.day_first is None]
+                orders.setdefault(_form_of_date(words), set()).add(order)
+        return orders
 
     def _number(self, span: TextSpan, kind: str) -> ReadValue:
         quote = self._source.at(span)
@@ -29021,10 +29059,10 @@ class QuoteReader:
             values = {mark: value for mark, value in values.items() if value == int(value)}
             if not values:
                 return _unreadable_quote(quote, "whole number")
-        doubt = ""
+        doubt = _doubt_of_size(found[0][0], before, after)
         number = next(iter(values.values()))
         if len(set(values.values())) > 1:
-            if mark := self._decimal_mark:
+            if mark := self._decimal_mark or ("." if re.search(r"[$£]\Z", before) else ""):
                 number = values[mark]
             else:
                 number = max(values.values())
@@ -29032,21 +29070,50 @@ class QuoteReader:
         has_decimals = not found[0][0].isdigit()
         if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
             number = -number
-        elif re.search(_BRACKET_BEFORE, before) and after.startswith(")"):
-            doubt = "its brackets may mean that it is negative"
-        if scale := re.match(_UNCLEAR_SCALE, after):
-            doubt = f'"{scale[0].strip()}" follows it'
+        else:
+            doubt = doubt or _doubt_of_sign(before, after)
         return ReadValue(json_number(number, kind), doubt)
 
     @functools.cached_property
     def _decimal_mark(self) -> str:
-        """The mark that the document's other numbers show if they agree, or else its currency."""
-        text = self._source.text
-        amounts = re.findall(r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)", text)
+        """The mark that the document's amounts show, if they agree."""
+        amounts = re.findall(_AMOUNT_WITH_CENTS, self._source.text)
         marks = {mark for amount in amounts for mark in number_readings(amount)}
-        if not marks and re.search(_WITH_DECIMAL_POINT, text):
-            return "."
         return marks.pop() if len(marks) == 1 else ""
+
+
+def _doubt_of_sign(before: str, after: str) -> str:
+    if re.search(_BRACKET_BEFORE, before) and re.match(_BRACKET_AFTER, after):
+        return "its brackets may mean that it is negative"
+    if mark := re.search(_DASH_BEFORE, before) or re.match(_SIGN_AFTER, after):
+        return f'"{mark[0].strip()}" may mean that it is negative'
+    return ""
+
+
+def _doubt_of_size(digits: str, before: str, after: str) -> str:
+    if scale := re.match(_UNCLEAR_SCALE, after):
+        return f'"{scale[0].strip()}" follows it'
+    is_last_group = re.fullmatch(r"\d{3}(,\d+)?", digits) and re.search(r"(^| )\d{1,3} \Z", before)
+    is_first_group = re.fullmatch(r"\d{1,3}", digits) and re.match(r" \d{3}(?![.\d])", after)
+    return "it may be a part of a longer number" if is_last_group or is_first_group else ""
+
+
+def _form_of_date(words: str) -> tuple[str, bool]:
+    """Return a date's separators, and whether its year is written out."""
+    bare = without_time_of_day(words)
+    return re.sub(r"\d", "", bare), bool(re.search(r"\d{4}", bare))
+
+
+def _doubt_of_date(value: str, words: str, after: str) -> str:
+    if value[:4] not in words and int(value[:4]) > time.localtime().tm_year + _MOST_YEARS_AHEAD:
+        return "its century is not written"
+    if "T" not in value:
+        return ""
+    if words == without_time_of_day(words):
+        return "no time follows its date"
+    if more := re.match(f"{_HALF_OF_THE_DAY}|(?-i:{_TIME_ZONE})", after):
+        return f'"{more[0].strip()}" follows it'
+    return ""
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:
@@ -29081,8 +29148,8 @@ def json_number(number: Decimal, kind: str) -> str | int | float:
 
 def iso_moment(moment: str, kind: str) -> str:
     """Write what `written_date` gives as a "date" or a "datetime"."""
-    day, _, time = moment.partition(" ")
-    return day if kind == "date" else f"{day}T{time or '00:00:00'}"
+    day, _, clock = moment.partition(" ")
+    return day if kind == "date" else f"{day}T{clock or '00:00:00'}"
 
 
 def _power_named(after: str) -> int:
@@ -29093,7 +29160,7 @@ def _power_named(after: str) -> int:
 
 
 def _time_of_day(quote: str) -> ReadValue:
-    moment = written_date(f"2000-01-01 {quote}")
+    moment = written_date("2000-01-01 " + re.sub(r"(?i)(?<=[apm])\.", "", quote))
     if not (moment and moment.day_first):
         return _unreadable_quote(quote, "time")
     return ReadValue(iso_moment(moment.day_first, "datetime").partition("T")[2])
@@ -29294,7 +29361,8 @@ class AnswerCheck:
         self._reader = QuoteReader(source, date_order)
         self._weights = weights
         self._least_confidence = least_confidence
-        self._last_offset = 0  # in a list, each value is looked for behind the one before
+        self._anchor: TextSpan | None = None  # of the list's item that is being checked
+        self._anchored_lines: set[int] = set()  # of all its items
 
     def findings(self, fields: Sequence[WantedField], answer: Json) -> FieldFindings:
         """Raises Mismatch for an answer of another form. A missing field is not doubted here."""
@@ -29335,10 +29403,12 @@ class AnswerCheck:
         return finding.doubted(f"the model was only {int(confidence * 100)}% sure{about}")
 
     def _list(self, field: WantedField, written: list[Any], path: AnswerPath) -> FieldFinding:
-        self._last_offset = 0
+        anchors = list(self._anchors(written))
+        self._anchored_lines = {self._source.line_at(each.start) for each in anchors if each}
         items = []
         counts: collections.Counter[str] = collections.Counter()
         for index, values in enumerate(written):
+            self._anchor = anchors[index]
             item = {
                 each.name: self._finding(each, values, (*path, index)) for each in field.members
             }
@@ -29348,6 +29418,19 @@ class AnswerCheck:
                 item = {name: self._repeated(each, counts[key]) for name, each in item.items()}
             items.append(item)
         return FieldFinding(items)
+
+    def _anchors(self, items: list[Any]) -> Iterator[TextSpan | None]:
+        """Place each item by its rarest quote: behind the item before it, if it stands there."""
+        offset = 0
+        for item in items:
+            quotes = item.values() if isinstance(item, dict) else [item]
+            places = [
+                list(self._source.spans_of(x)) for x in quotes if isinstance(x, str) and x.strip()
+            ]
+            spans = min(filter(None, places), key=len, default=[])
+            anchor = next((span for span in spans if span.start >= offset), next(iter(spans), None))
+            offset = anchor.end if anchor else offset
+            yield anchor
 
     def _repeated(self, finding: FieldFinding, times: int) -> FieldFinding:
         quote = finding.evidence.quote
@@ -29361,28 +29444,42 @@ class AnswerCheck:
         if not spans:
             doubt = f'the model wrote "{written:.60}", which is not in the source'
             return FieldFinding(None).doubted(doubt)
-        if in_list:
-            spans = [next((span for span in spans if span.start >= self._last_offset), spans[0])]
+        anchor = self._anchor if in_list else None
+        if anchor:
+            spans = [min(spans, key=lambda span: source.distance(anchor, span))]
         else:
             spans = spans[:_MOST_OCCURRENCES]
             spans = source.labelled(spans, label) or source.named(spans, field.name) or spans
         span = spans[0]
         read = self._read_at(field, spans)
-        self._last_offset = span.end
         doubt = read.doubt or _misfit_of(field, read.value)
+        if not doubt and anchor and self._is_in_another_item(span, anchor):
+            read = read._replace(is_misreading=True)
+            doubt = "it stands in the line of another item"
+        if not doubt and anchor and _lacks_its_sign(field, written, read.value):
+            doubt = "the model wrote it without a minus"
         if not doubt and (word := source.unsure_word_in(span)):
             doubt = f'"{word}" is unclear in the scan'
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)
         return FieldFinding(read.value, evidence, read.is_misreading)
 
+    def _is_in_another_item(self, span: TextSpan, anchor: TextSpan) -> bool:
+        line = self._source.line_at(span.start)
+        return line != self._source.line_at(anchor.start) and line in self._anchored_lines
+
     def _read_at(self, field: WantedField, spans: list[TextSpan]) -> ReadValue:
-        """What stands around a number may change it, so a place that makes another is a doubt."""
+        """Read the first place. Another one that gives another number or date is a doubt."""
         read = self._reader.read(field.kind, spans[0])
-        for span in spans[1:] if field.kind in NUMBER_KINDS else ():
+        for span in spans[1:] if field.kind != "text" else ():
             other = self._reader.read(field.kind, span).value
             if other != read.value and not read.doubt:
                 read = read._replace(doubt=f"it may be {read.value} or {other}")
         return read
+
+
+def _lacks_its_sign(field: WantedField, written: str, value: Any) -> bool:
+    is_negative = field.kind in NUMBER_KINDS and str(value).startswith("-")
+    return is_negative and not re.search("[-\u2212\u2013]", written)
 
 
 def _judged_finding(field: WantedField, written: Any) -> FieldFinding:
@@ -29433,19 +29530,19 @@ class QuoteHold:
         if kind not in COPIED_KINDS:
             return True
         quote = unescaped_string(value.string or "")
-        if kind == "date" and (dates := self._spellings_of_dates):
-            start = quote.lower()
-            if start in dates or (not value.is_whole and any(x.startswith(start) for x in dates)):
-                return True
-            if not start.startswith(tuple(dates)):
-                return False
-        return self._source.has(quote, value.is_whole)
+        if kind != "date" or not quote.strip():
+            return self._source.has(quote, value.is_whole)
+        dates = self._spellings_of_dates
+        if quote in dates or (not value.is_whole and any(x.startswith(quote) for x in dates)):
+            return True
+        spans = self._source.spans_of(quote, value.is_whole)
+        is_a_time = re.compile(r"\d\d?:\d\d").match
+        return any(not is_a_time(self._source.text, span.start) for span in spans)
 
     @functools.cached_property
     def _spellings_of_dates(self) -> set[str]:
-        spellings = set()
-        for words, date in dates_in(self._source.text):
-            spellings.add(without_time_of_day(words).lower())
+        spellings: set[str] = set()
+        for _, date in dates_in(self._source.text):
             for reading in filter(None, date):
                 parts = dict(zip(("year", "month", "day"), reading[:10].split("-")))
                 spellings.update(form.format(**parts) for form in _USUAL_DATE_FORMS)
@@ -29943,7 +30040,7 @@ def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding
     if other.value == kept.value or other.is_misreading:
         return kept
     place = other.evidence.place or "another part"
-    return kept.doubted(f'{place} gives "{other.value!s:.60}"')
+    return kept.doubted(f'{place} gives "{other.value!s:.60}"', is_misreading=False)
 
 
 def _with_gaps_doubted(
@@ -40557,6 +40654,9 @@ class Batch:
         cancel: Stops the jobs under way, and the rest.
         executor: Where to run them. By default, on threads.
         has_succeeded: Whether earlier results show that the setup can work.
+
+    Attributes:
+        while_waiting: Is called often, on the caller's thread, while jobs are awaited.
     """
 
     def __init__(
@@ -40571,6 +40671,7 @@ class Batch:
         self._parallel = config.integer("agent.map.parallel")
         self._rules = StopRules(config, has_succeeded)
         self._successes = 0
+        self.while_waiting: Callable[[], None] = lambda: None
         self.stopped: Result | None = None  # stands for each job that was not started
 
     def results(
@@ -40633,6 +40734,7 @@ class Batch:
                 pending.withdraw()
             progress.show()
             if not (ended := pending.next_ended()):
+                self.while_waiting()
                 continue
             job, result = ended
             if not result:
@@ -40816,10 +40918,20 @@ def _escalated_findings(reader: FieldReader, document: Document, scope: RunScope
     earlier = values_found(first)
     for name, value in values_found(second).items():
         if name in doubted:
-            first[name] = second[name]
+            first[name] = _second_opinion(first[name], second[name])
         elif value != earlier[name] and not second[name].needs_another_reading:
             first[name] = first[name].doubted(f'{scope.model.name} reads "{value!s:.60}"')
     return first
+
+
+def _second_opinion(first: FieldFinding, second: FieldFinding) -> FieldFinding:
+    """Take the second model's finding. That it has found less settles nothing."""
+    if isinstance(first.value, list):
+        items = first.value
+        found = sum(not any(each.is_misreading for each in item.values()) for item in items)
+        is_shorter = len(second.value) < found
+        return second.doubted(f"the first model found {found} items") if is_shorter else second
+    return first if second.is_empty and not first.is_empty else second
 
 
 # ======================================== agent/batches/journal.py
@@ -41279,6 +41391,9 @@ class Extraction:
     def stopped(self) -> Result | None:
         """Stands for each source that was not read, once the batch has stopped early."""
         return self._batch.stopped
+
+    def while_waiting(self, action: Callable[[], None]) -> None:
+        self._batch.while_waiting = action
 
     def results(
         self, sources: ExtractionSources, journal: ResultJournal | None, with_unread: bool

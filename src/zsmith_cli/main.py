@@ -11,10 +11,10 @@ from zsmith import __version__, exit_code_of, help_formatter
 
 # Each module has `configure(parser)` and `main(options)`, and is imported only when it is used.
 COMMANDS = {
-    "run": ("run", "answer one prompt"),
+    "run": ("agents.run", "answer one prompt"),
     "extract": ("extract.command", "turn a folder or a sheet into a table, with evidence"),
-    "index": ("index", "read a folder of documents before the first question"),
-    "new": ("new", "write an agent script to start from"),
+    "index": ("agents.index", "read a folder of documents before the first question"),
+    "new": ("setup.new", "write an agent script to start from"),
     "code": ("code.command", "a coding agent in your terminal"),
     "acp": ("acp.command", "the coding agent, or your own, inside an editor"),
     "forge": ("forge.command", "an agent that builds and reuses its own tools"),
@@ -23,11 +23,11 @@ COMMANDS = {
     "mcp": ("serve.mcp_command", "offer an agent or tools to MCP clients"),
     "engine": ("engine.command", "get a llama.cpp library that uses this machine"),
     "pull": ("pull.command", "fetch a local model from Hugging Face"),
-    "models": ("models", "list the local models"),
+    "models": ("pull.models", "list the local models"),
     "eval": ("evaluation.command", "score an agent on cases, across models and prompts"),
     "analyze": ("analyze.command", "say what a recorded run cost, and why"),
-    "doctor": ("doctor", "show the chosen model, the settings, and what is wrong with them"),
-    "trust": ("trust", "let a folder's settings name endpoints and grant permissions"),
+    "doctor": ("setup.doctor", "show the chosen model, the settings, and what is wrong with them"),
+    "trust": ("setup.trust", "let a folder's settings name endpoints and grant permissions"),
 }
 
 

@@ -139,4 +139,4 @@ def test_the_command_resumes_where_it_stopped(chat, work):
     assert "no result of these prompts" in command(*arguments, env=env).stderr
     assert "no result of" in command(*arguments[:4], source, env=env).stderr
     write(source, "plain text")
-    assert "Line 1" in command(*arguments, env=env).stderr and target.read_text().count("\n") == 4
+    assert "line 1" in command(*arguments, env=env).stderr and target.read_text().count("\n") == 4

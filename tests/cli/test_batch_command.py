@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import PROGRAM, call, command, eventually, write
+from support import PROGRAM, call, command, eventually, python, write
 from support.replies import reply
 from support.server import STALL, Response
 
@@ -36,13 +36,12 @@ def batch(chat, work):
     ("name", "content"),
     [
         ("in.jsonl", '"a, b"\n{"prompt": "ü"}'),
-        ("in.txt", '"a, b"\n"ü"'),
+        ("in", '"a, b"\n"ü"'),
         ("in.json", '[\n  "a, b",\n  {"prompt": "ü"}\n]'),
         ("in.txt", "a, b\r\n\r\nü\r\n"),
         ("in.csv", '"prompt"\n"a, b"\n"ü"\n'),
         ("in.csv", "\ufeffid;Prompt;\r\n1;a, b;\r\n;;\r\n2;ü;\r\n"),
         ("in.tsv", "prompt\tid\na, b\t1\nü\t2".encode("utf-16")),
-        ("-", 'id,prompt\n1,"a, b"\n2,ü'),
         ("-", '["a, b", "ü"]'),
         ("-", "a, b\nü\n"),
     ],
@@ -56,16 +55,45 @@ def test_what_people_have_is_read(batch, name, content):
     ("name", "content", "cause"),
     [
         ("in.csv", "question\nWhy?", 'name the columns, one "prompt"'),
-        ("in.csv", "prompt\na, b", "Line 2 has a cell under no heading"),
-        ("in.csv", 'prompt\nfine\n"open\nmore', "Line 3 has a quote"),
+        ("in.csv", "prompt\na, b", "row 2 has a cell under no heading"),
+        ("in.csv", 'prompt\nfine\n"open\nmore', "row 3 has a quote"),
         ("in.jsonl", '{"custom_id": 1, "body": {}}', "It has: custom_id, body"),
-        ("in.json", '[\n"a",\n"b" "c"]', "Line 3 is not JSON"),
-        ("in.xlsx", b"PK\3\4\0\0\0\0\xff", "is not text"),
+        ("in.json", '[\n"a",\n"b" "c"]', "line 3 is not JSON"),
+        ("in.xlsx", b"PK\3\4\0\0\0\0\xff", "it is damaged"),
+        ("-", "id,prompt\n1,a", "add --format lines, json or csv"),
     ],
 )
 def test_what_cannot_be_read_is_named_and_nothing_runs(batch, chat, name, content, cause):
     done, _ = batch(name, content)
     assert (done.returncode, chat.requests) == (1, []) and cause in done.stderr
+
+
+def test_the_ending_or_the_option_decides_the_format(batch, work):
+    _, rows = batch("in.txt", "Define these: model, prompt, token\n")
+    assert [row["text"] for row in rows] == ["S|Define these: model, prompt, token"]
+    (work / "out.jsonl").unlink()
+    _, rows = batch("-", 'id,prompt\n1,"a, b"', "--format", "csv")
+    assert [(row["id"], row["text"]) for row in rows] == [("1", "S|a, b")]
+
+
+def test_results_are_csv_if_the_name_says_so(batch, chat, work):
+    for _ in range(2):
+        done, _ = batch("in.csv", "id,prompt\n=1+1,ü", "--out", "out.csv")
+        assert done.returncode == 0 and len(chat.requests) == 1
+        lines = (work / "out.csv").read_text("utf-8").splitlines()
+        assert lines == ["\ufeffline,id,text,stop_reason,error,doubts", "2,'=1+1,S|ü,end_turn,,"]
+    write(work / "out.csv", "line,my own notes\n")
+    done, _ = batch("in.csv", "id,prompt\n=1+1,ü", "--out", "out.csv")
+    assert done.returncode == 1 and (work / "out.csv").read_text() == "line,my own notes\n"
+
+
+def test_a_script_takes_the_options_of_a_batch(chat, work):
+    chat.will("HELLO")
+    script = write(work / "shout.py", "from zsmith import Agent\nAgent().main()")
+    options = "--batch", write(work / "in.txt", "hello"), "--out", "o.jsonl", "--system", "Shout."
+    assert python(script, *options, env=chat.environment()).returncode == 0
+    assert json.loads((work / "o.jsonl").read_text())["text"] == "HELLO"
+    assert chat.sent["messages"][0]["content"] == "Shout."
 
 
 def test_an_empty_batch_succeeds_with_a_warning(batch):

@@ -64,7 +64,7 @@ def test_a_missing_language_pack_is_named(docs, work, monkeypatch):
 
 
 def test_the_doctor_names_each_missing_helper(monkeypatch):
-    from zsmith_cli import doctor
+    from zsmith_cli.setup import doctor
 
     monkeypatch.setattr(doctor, "helper_path", lambda _: "")
     monkeypatch.setattr(doctor, "pdf_reader", lambda: "")

@@ -8,7 +8,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from zsmith_cli.batch_input import read_prompts
 
 import zsmith
 from support import ROOT, call, scripted, write
@@ -19,6 +18,7 @@ from support.server import encoded
 from support.service import WIRES
 from support.toys import TEMPLATES
 from zsmith import Agent, ConfigError, Tools, ZsmithError
+from zsmith_cli.agents.mcp_files import servers_in
 from zsmith_cli.analyze.page import render_report
 from zsmith_cli.analyze.timeline import chrome_trace
 from zsmith_cli.browser.devtools import MessageSplitter
@@ -28,7 +28,6 @@ from zsmith_cli.fleet.operations import Fleet
 from zsmith_cli.fleet.table import table
 from zsmith_cli.forge.shelf import read_workflow
 from zsmith_cli.forge.workflow import BadPlan
-from zsmith_cli.mcp_files import servers_in
 from zsmith_cli.pull.convert import Tensor, write_header
 
 CASES = int(os.environ.get("ZSMITH_TEST_FUZZ_CASES", 300))
@@ -254,7 +253,7 @@ def document_queries(data):
 )
 def batches(data):
     with contextlib.suppress(ConfigError):
-        entries = read_prompts(str(write(Path("batch.txt"), data)), "")
+        entries = zsmith.read_prompts(str(write(Path("batch"), data)), zsmith.Config())
         assert all(isinstance(entry["prompt"], str) for entry in entries.values())
 
 

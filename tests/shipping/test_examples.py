@@ -151,6 +151,15 @@ def test_ask_documents(example, work):
     assert found.startswith("[rules.txt]\nVacation is 25 days.\n\n[Matches: 1 passage")
 
 
+def test_invoices_to_rows(example, work):
+    write(work / "invoices/a.txt", "Nord Ltd\n25 March 2026\nTotal 2.38")
+    answer = '{"seller": "Nord Ltd", "date": "25 March 2026", "total": "2.38"}'
+    assert example("invoices_to_rows", answer).stdout.splitlines() == [
+        "invoices/a.txt: Nord Ltd, 2026-03-25, 2.38 (line 3)",
+        "Those that need no check add up to 2.38.",
+    ]
+
+
 def test_every_example_has_a_test():
     untested = [x.name for x in (ROOT / "examples").iterdir() if f"test_{x.name}" not in globals()]
     assert untested == ["web_service"]  # which test_as_a_product.py starts and kills

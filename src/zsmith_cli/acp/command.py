@@ -23,9 +23,9 @@ from zsmith import (
     settings_of,
 )
 
+from ..agents.mcp_files import add_mcp_servers
+from ..agents.options import MODES
 from ..code.coder import Coder
-from ..mcp_files import add_mcp_servers
-from ..options import MODES
 from ..serve.mcp_command import taken_stdio
 from ..serve.script import served_agent
 from .connection import INVALID_PARAMETERS, Connection

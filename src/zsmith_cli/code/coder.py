@@ -42,8 +42,8 @@ from zsmith import (
     working_tree,
 )
 
+from ..agents.options import MODES
 from ..browser.tools import BROWSER_TOOLS
-from ..options import MODES
 from ..undo.dialogue import UndoDialogue
 from ..undo.journal import Journal
 from .attachments import images_for

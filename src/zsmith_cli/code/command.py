@@ -23,9 +23,9 @@ from zsmith import (
     stated_encoding,
 )
 
+from ..agents.mcp_files import add_mcp_servers
+from ..agents.options import MODES
 from ..fleet.wire import own_session
-from ..mcp_files import add_mcp_servers
-from ..options import MODES
 from .approval import Gate, Proposal
 from .coder import Coder
 from .sessions import all_cards

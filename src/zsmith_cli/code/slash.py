@@ -24,10 +24,10 @@ from zsmith import (
     split_result,
 )
 
+from ..agents.options import MODES
 from ..fleet.loops import described_loop, loop_in, new_loop
 from ..fleet.wire import ask, own_session
 from ..fleet.worktrees import changes_since
-from ..options import MODES
 from ..terminal.editor import Editor
 from ..terminal.styles import coloured_diff
 from ..undo.dialogue import UndoDialogue

@@ -6,7 +6,7 @@ import sys
 
 from zsmith import CONSOLE, CancelToken, ConfigError, is_terminal
 
-from ..options import MODES
+from ..agents.options import MODES
 from .coder import Coder
 from .sessions import all_cards
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from zsmith import ZsmithError, default_threads
 
-from ..downloads import check_space
+from ..pull.downloads import check_space
 from .steps import run_step
 
 SOURCE_REQUIREMENT = (

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from zsmith import MALFORMED, Config, ZsmithError, parse_json, split_url
 
-from ..downloads import Downloader, RemoteFile, check_space, remaining_bytes
+from ..pull.downloads import Downloader, RemoteFile, check_space, remaining_bytes
 
 NIGHTLY_TAG_FILE = "nightly-tag.txt"
 _MIRROR_ADVICE = "Set local.releases.url if you have a mirror."

@@ -18,7 +18,7 @@ from zsmith import (
     write_atomically,
 )
 
-from ..progress import showing_progress
+from ..terminal.progress import showing_progress
 
 
 def run_step(

@@ -29,9 +29,9 @@ from zsmith import (
     why_stopped,
 )
 
-from ..mcp_files import add_mcp_servers
-from ..scripts import load_script
-from ..toolsets import add_tools_option, named_tools
+from ..agents.mcp_files import add_mcp_servers
+from ..agents.scripts import load_script
+from ..agents.toolsets import add_tools_option, named_tools
 from .cases import Case, read_cases
 from .examples import ExamplesFile, is_exemplary
 from .report import failure_lines, score_of, score_table

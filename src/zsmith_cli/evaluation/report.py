@@ -7,7 +7,7 @@ from typing import Any
 
 from zsmith import Json, describe_cost, one_line, printable
 
-from ..columns import aligned
+from ..terminal.columns import aligned
 from .verdicts import LONGEST_VALUE, shown
 
 LONGEST_SYSTEM = 40

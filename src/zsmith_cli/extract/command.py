@@ -113,6 +113,7 @@ def _extract(
         journal = stack.enter_context(contextlib.closing(ResultJournal(results_path)))
         writer = TableWriter(table, layout)
         stack.callback(writer.finish)  # also on Ctrl-C
+        extraction.while_waiting(writer.save_if_due)
         results = extraction.results(sources, journal, with_unread=False)
         for job, result in stack.enter_context(contextlib.closing(results)):
             writer.add(job, result)

@@ -52,6 +52,7 @@ class TableFile:
         self.delimiter = _DELIMITERS[file_ending(path)]
         self.is_json = not self.delimiter
         self._config = config
+        self._date_orders: set[int] = set()  # the readings of a `WrittenDate` that the file shows
 
     def as_written(self, row: Json) -> Json:
         if self.is_json:
@@ -61,6 +62,7 @@ class TableFile:
     def read(self) -> Iterator[Json]:
         """Raises ConfigError if the file is no longer a table of sources."""
         self.columns = []
+        self._date_orders = set()
         lines = text_lines(lambda: open_regular_file(self.path), self.path, self._config)
         try:
             with contextlib.closing(lines):
@@ -90,11 +92,35 @@ class TableFile:
         for cells in filter(any, rows):
             while len(self.columns) < len(cells):
                 self._add_column("")
+            dates = (written_date(cell) for cell in cells if re.match(r"\d\d?[-/]\d", cell))
+            self._date_orders.update(not x.day_first for x in dates if x and not all(x))
             yield dict(zip(self.columns, cells))
 
     def _add_column(self, heading: str) -> None:
         is_distinct = heading and heading not in self.columns
         self.columns.append(heading if is_distinct else f"{heading}{_REPEATED}{len(self.columns)}")
+
+    def means_the_same(self, written: Any, found: Any) -> bool:
+        """Say whether a cell differs only as a spreadsheet rewrites it, such as 12.5 for 12.50.
+
+        One that can be read in two ways may be a correction, and counts as that.
+        """
+        if written == found or (is_blank(written) and is_blank(found)):
+            return True
+        if not (isinstance(written, str) and isinstance(found, str)):
+            return False
+        return self._meaning(written) == self._meaning(found)
+
+    def _meaning(self, cell: str) -> object:
+        text = " ".join(without_formula_guard(cell).split())
+        if number := re.fullmatch(r"(-?)(\d[\d.,]*)", text):
+            values = set(number_readings(number[2]).values())
+            if len(values) == 1:
+                return number[1], values
+        if date := written_date(text):
+            orders = self._date_orders if all(date) and self._date_orders else (0, 1)
+            return {date[order] for order in orders} - {None}
+        return text.lower() if text in ("TRUE", "FALSE") else text
 
     def lines(self, columns: Sequence[str], rows: Iterable[Json]) -> Iterator[bytes]:
         if self.is_json:
@@ -107,22 +133,3 @@ class TableFile:
 
 def is_blank(cell: Any) -> bool:
     return cell is None or cell == ""
-
-
-def mean_the_same(written: Any, found: Any) -> bool:
-    """Say whether a cell differs at most as a spreadsheet rewrites it, such as 12.5 for 12.50."""
-    if written == found or (is_blank(written) and is_blank(found)):
-        return True
-    if not (isinstance(written, str) and isinstance(found, str)):
-        return False
-    return not _meanings(written).isdisjoint(_meanings(found))
-
-
-def _meanings(cell: str) -> set[object]:
-    text = " ".join(without_formula_guard(cell).split())
-    meanings: set[object] = {text.lower() if text in ("TRUE", "FALSE") else text}
-    if number := re.fullmatch(r"(-?)(\d[\d.,]*)", text):
-        meanings.update((number[1], value) for value in number_readings(number[2]).values())
-    if date := written_date(text):
-        meanings.update(filter(None, date))
-    return meanings

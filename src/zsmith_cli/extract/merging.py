@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 from zsmith import Json
 
-from .files import is_blank, mean_the_same
+from .files import TableFile, is_blank
 from .layout import CHECK, SOURCE
 
 
@@ -33,15 +32,15 @@ class Entry(NamedTuple):
     is_corrected: bool = False
 
 
-def has_been_changed(written: Entry, found: list[Json], columns: Collection[str]) -> bool:
+def has_been_changed(written: Entry, found: list[Json], file: TableFile) -> bool:
     """Say whether the user has changed what we wrote. A column that is gone does not count."""
     if written.is_corrected or len(written.rows) != len(found):
         return True
     return not all(
-        mean_the_same(cell, theirs.get(column))
+        file.means_the_same(cell, theirs.get(column))
         for ours, theirs in zip(written.rows, found)
         for column, cell in ours.items()
-        if column in columns
+        if column in file.columns
     )
 
 
@@ -53,14 +52,8 @@ def own_columns(written: Entry, found: list[Json]) -> set[str]:
 
 def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[Json]]:
     """Return the entry to remember and the rows to write. `written` knows if it was corrected."""
-    has_same_columns = new.rows[0].keys() <= written.rows[0].keys()
-    if (
-        not new.evidence
-        and written.evidence
-        and new.content == written.content
-        and has_same_columns
-    ):
-        new = relabelled(written, new.label)  # a failure is no reason to give up its values
+    if not new.evidence and written.evidence and new.content == written.content:
+        new = _despite_failure(written, new)
     own = own_columns(written, found)
     notes_would_move = bool(own) and max(len(found), len(new.rows)) > 1
     if written.is_corrected or not own.isdisjoint(new.rows[0]):
@@ -73,7 +66,17 @@ def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[J
         {**theirs, **{x: cell for x, cell in ours.items() if x not in old or cell != old[x]}}
         for old, theirs, ours in zip(written.rows, found, new.rows)
     ]
-    return new, rows
+    known = [{**old, **ours} for old, ours in zip(written.rows, new.rows)]  # with former fields
+    return new._replace(rows=known), rows
+
+
+def _despite_failure(written: Entry, failed: Entry) -> Entry:
+    """Keep the values of a source that is unchanged. If that leaves a gap, say that it failed."""
+    kept = relabelled(written, failed.label)._replace(key=failed.key)
+    gaps = {x: cell for x, cell in failed.rows[0].items() if x not in written.rows[0]}
+    if not gaps:
+        return kept
+    return kept._replace(rows=[{**row, **gaps, CHECK: failed.rows[0][CHECK]} for row in kept.rows])
 
 
 def relabelled(entry: Entry, label: str) -> Entry:
@@ -95,5 +98,5 @@ def _with_new_columns(written: Entry, found: list[Json], new: Entry) -> tuple[En
         rows.append(row)
     known = [{**row, **dict.fromkeys(added)} for row in written.rows]
     evidence = [each for each in new.evidence if each[0] in added]
-    entry = written._replace(rows=known, evidence=written.evidence + evidence)
+    entry = written._replace(key=new.key, rows=known, evidence=written.evidence + evidence)
     return relabelled(entry, new.label), rows

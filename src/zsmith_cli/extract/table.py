@@ -67,6 +67,11 @@ class ExtractedTable:
         last = self.state.first(query, f"{digest}-", f"{digest}.")
         return f"{digest}-{int(last.rpartition('-')[2]) + 1 if last else 1:09}"
 
+    def has_another(self, label: str, key: str) -> bool:
+        """Say whether the table has another source than this one under a label."""
+        query = "SELECT 1 FROM written WHERE label = ? AND key != ?"
+        return bool(self.state.first(query, label, key))
+
     def add(self, entry: Entry) -> None:
         self.state.put("new", entry._replace(rows=list(map(self.file.as_written, entry.rows))))
 
@@ -88,7 +93,7 @@ class ExtractedTable:
         """Yield each source in the file, with what we had written for it, if anything."""
         for label, positions, rows in self.state.found_sources():
             written = self.state.get("written", "label", label)
-            if written and has_been_changed(written, rows, self.file.columns):
+            if written and has_been_changed(written, rows, self.file):
                 written = written._replace(is_corrected=True)
             yield label, positions, rows, written
 
@@ -153,8 +158,7 @@ class ExtractedTable:
             if not namesake:
                 return None, found
             return namesake._replace(is_corrected=True), found
-        is_namesake = namesake and namesake.key == written.key
-        new = namesake if is_namesake else self.state.get("new", "key", written.key)
+        new = self._successor(written, namesake)
         if new:
             entry, rows = merged(written, found, new)
             if entry.is_corrected and entry.content != new.content:
@@ -166,6 +170,20 @@ class ExtractedTable:
         if namesake:  # another row has moved to its place in the sheet
             label = f"{label} (earlier, {written.key[:4]})"
         return relabelled(written, label), [{**row, SOURCE: label} for row in found]
+
+    def _successor(self, written: Entry, namesake: Entry | None) -> Entry | None:
+        """Find a source's new result. A row is itself if only cells that go through have changed.
+
+        That is known once its sheet has been read to the end, since until then it may have moved.
+        """
+        if namesake and namesake.key == written.key:
+            return namesake
+        if moved := self.state.get("new", "key", written.key):
+            return moved
+        is_alike = namesake and namesake.content == written.content
+        if namesake and is_alike and written.sheet in self.finished_sheets:
+            return None if self.state.get("written", "key", namesake.key) else namesake
+        return None
 
     def close(self) -> None:
         with contextlib.suppress(ConfigError):  # a full disk must not hide the job's own error

@@ -41,6 +41,8 @@ class TableWriter:
         self._folder = os.path.dirname(os.path.realpath(table.file.path))
         self._next_save = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
         self._has_results = False
+        self._is_saved = True
+        self._awaits_the_end = False  # rows have moved or changed, and only the end shows which
 
     def add(self, job: ExtractionJob, result: Result) -> None:
         if result.stop_reason == "cancelled":
@@ -49,7 +51,7 @@ class TableWriter:
         result = result._replace(source=item.name, row=item.row)
         path = _key_of_file(item.path, self._folder)
         sheet = "" if item.root else path
-        key = self._table.unused_key(text_digest(ascii([path, job.digest if sheet else ""])))
+        key = self._table.unused_key(text_digest(ascii([path, sorted(item.row.items())])))
         rows = self._layout.rows(result)
         label = self._table.file.as_written({SOURCE: item.name})[SOURCE]
         evidence = self._layout.evidence_rows(result)
@@ -57,13 +59,17 @@ class TableWriter:
         self._has_results = True
         if sheet:
             self.sheets.add(sheet)
+            self._awaits_the_end = self._awaits_the_end or self._table.has_another(label, key)
         if result.output is None and not self.first_error:
             self.first_error = stop_warning(result)
-        if time.monotonic() >= self._next_save:
-            self._save_meanwhile()
+        self._is_saved = False
+        self.save_if_due()
 
-    def _save_meanwhile(self) -> None:
+    def save_if_due(self) -> None:
         started = time.monotonic()
+        if self._is_saved or self._awaits_the_end or started < self._next_save:
+            return
+        self._is_saved = True
         with contextlib.suppress(PermissionError):  # on Windows, while a spreadsheet has it open
             self._table.save(self._layout.columns)
         pause = max(_WORK_PER_SAVE * (time.monotonic() - started), _LEAST_SECONDS_BETWEEN_SAVES)

@@ -16,7 +16,7 @@ from zsmith import (
     settings_of,
 )
 
-from ..options import MODES
+from ..agents.options import MODES
 from .table import table
 from .wire import FleetError, ask, connected
 

@@ -6,7 +6,7 @@ import time
 
 from zsmith import Json, one_line
 
-from ..columns import aligned
+from ..terminal.columns import aligned
 
 APPROVAL = "needs approval"
 FAILED = "turn failed"

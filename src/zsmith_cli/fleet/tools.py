@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from zsmith import EditFileTool, Json, Tool, current_scope, is_inside, one_line, tool, working_tree
 
+from ..agents.options import MODES
 from ..code.coder import Coder
-from ..options import MODES
 from .harnesses import CODE, TITLE_LENGTH, described_harnesses, session_order
 from .wire import FleetError, ask, own_session
 

@@ -24,7 +24,7 @@ from zsmith import (
     stated_encoding,
 )
 
-from ..columns import aligned
+from ..terminal.columns import aligned
 from .forge import Forge
 from .roles import ROLES, Roles
 from .shelf import stored_workflows

@@ -18,7 +18,7 @@ from zsmith import (
     one_line,
 )
 
-from ..progress import showing_progress
+from ..terminal.progress import showing_progress
 
 QUESTION = "Multiply 6143 by 2897, and then subtract 58."
 ANSWER = str(6143 * 2897 - 58)

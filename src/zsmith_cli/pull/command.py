@@ -30,8 +30,8 @@ from zsmith import (
     write_atomically,
 )
 
-from ..downloads import RemoteFile, check_space, remaining_bytes, size_of
 from .check import self_check
+from .downloads import RemoteFile, check_space, remaining_bytes, size_of
 from .hub import NO_ACCESS_ADVICE, Repository
 from .safetensors import pull_safetensors
 

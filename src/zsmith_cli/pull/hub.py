@@ -19,7 +19,7 @@ from zsmith import (
     split_url,
 )
 
-from ..downloads import Downloader, RemoteFile
+from .downloads import Downloader, RemoteFile
 
 NO_ACCESS_ADVICE = "Check its name. A private or gated model needs HF_TOKEN or `hf auth login`."
 

@@ -19,9 +19,9 @@ from zsmith import (
     write_atomically,
 )
 
-from ..downloads import RemoteFile, check_space, partial_path, remaining_bytes, size_of
-from ..progress import showing_progress
+from ..terminal.progress import showing_progress
 from .convert import TEMPLATE_FILE, Family, convert, family_of
+from .downloads import RemoteFile, check_space, partial_path, remaining_bytes, size_of
 from .hub import Repository
 
 DESCRIBING_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")

@@ -18,7 +18,7 @@ from zsmith import (
     text_with_doubts,
 )
 
-from ..options import add_address_options
+from ..agents.options import add_address_options
 from .backend import Backend
 from .completions import ChatCompletion, MessagesCompletion
 from .exchange import Exchange, Refusal

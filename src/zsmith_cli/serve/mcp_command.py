@@ -35,9 +35,9 @@ from zsmith import (
     tool_name_for,
 )
 
-from ..options import add_address_options
-from ..scripts import MODULE
-from ..toolsets import add_tools_option, named_tools
+from ..agents.options import add_address_options
+from ..agents.scripts import MODULE
+from ..agents.toolsets import add_tools_option, named_tools
 from .exchange import Exchange
 from .mcp_service import (
     HEADER_MISMATCH,

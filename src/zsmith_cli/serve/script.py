@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from zsmith import NOBODY, Agent, ConfigError, conversation_of
 
-from ..scripts import load_script
+from ..agents.scripts import load_script
 
 
 def served_agent(path: str | None, settings: Mapping[str, object]) -> Agent:

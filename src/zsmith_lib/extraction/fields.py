@@ -68,9 +68,14 @@ class WantedField(Record):
 
 def fields_in_schema(schema: Json) -> list[WantedField]:
     """Raises ConfigError for a schema that is not of an object, or that a table cannot hold."""
-    if not isinstance(_without_null(schema, schema)[0].get("properties"), dict):
-        raise ConfigError('The schema names no fields. Give one of an object, with "properties".')
-    return list(_fields_under(schema, schema, (), is_optional=False, in_list=False))
+    try:
+        if not _without_null(schema, schema)[0].get("properties"):
+            raise ConfigError(
+                'The schema names no fields. Give one of an object with "properties".'
+            )
+        return list(_fields_under(schema, schema, (), is_optional=False, in_list=False))
+    except (TypeError, AttributeError) as error:
+        raise ConfigError(f"That is no valid JSON schema ({error}). Correct it.") from None
 
 
 def _fields_under(

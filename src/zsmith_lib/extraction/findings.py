@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -92,7 +93,8 @@ class AnswerCheck:
         self._reader = QuoteReader(source, date_order)
         self._weights = weights
         self._least_confidence = least_confidence
-        self._last_offset = 0  # in a list, each value is looked for behind the one before
+        self._anchor: TextSpan | None = None  # of the list's item that is being checked
+        self._anchored_lines: set[int] = set()  # of all its items
 
     def findings(self, fields: Sequence[WantedField], answer: Json) -> FieldFindings:
         """Raises Mismatch for an answer of another form. A missing field is not doubted here."""
@@ -133,10 +135,12 @@ class AnswerCheck:
         return finding.doubted(f"the model was only {int(confidence * 100)}% sure{about}")
 
     def _list(self, field: WantedField, written: list[Any], path: AnswerPath) -> FieldFinding:
-        self._last_offset = 0
+        anchors = list(self._anchors(written))
+        self._anchored_lines = {self._source.line_at(each.start) for each in anchors if each}
         items = []
         counts: collections.Counter[str] = collections.Counter()
         for index, values in enumerate(written):
+            self._anchor = anchors[index]
             item = {
                 each.name: self._finding(each, values, (*path, index)) for each in field.members
             }
@@ -146,6 +150,19 @@ class AnswerCheck:
                 item = {name: self._repeated(each, counts[key]) for name, each in item.items()}
             items.append(item)
         return FieldFinding(items)
+
+    def _anchors(self, items: list[Any]) -> Iterator[TextSpan | None]:
+        """Place each item by its rarest quote: behind the item before it, if it stands there."""
+        offset = 0
+        for item in items:
+            quotes = item.values() if isinstance(item, dict) else [item]
+            places = [
+                list(self._source.spans_of(x)) for x in quotes if isinstance(x, str) and x.strip()
+            ]
+            spans = min(filter(None, places), key=len, default=[])
+            anchor = next((span for span in spans if span.start >= offset), next(iter(spans), None))
+            offset = anchor.end if anchor else offset
+            yield anchor
 
     def _repeated(self, finding: FieldFinding, times: int) -> FieldFinding:
         quote = finding.evidence.quote
@@ -159,28 +176,42 @@ class AnswerCheck:
         if not spans:
             doubt = f'the model wrote "{written:.60}", which is not in the source'
             return FieldFinding(None).doubted(doubt)
-        if in_list:
-            spans = [next((span for span in spans if span.start >= self._last_offset), spans[0])]
+        anchor = self._anchor if in_list else None
+        if anchor:
+            spans = [min(spans, key=lambda span: source.distance(anchor, span))]
         else:
             spans = spans[:_MOST_OCCURRENCES]
             spans = source.labelled(spans, label) or source.named(spans, field.name) or spans
         span = spans[0]
         read = self._read_at(field, spans)
-        self._last_offset = span.end
         doubt = read.doubt or _misfit_of(field, read.value)
+        if not doubt and anchor and self._is_in_another_item(span, anchor):
+            read = read._replace(is_misreading=True)
+            doubt = "it stands in the line of another item"
+        if not doubt and anchor and _lacks_its_sign(field, written, read.value):
+            doubt = "the model wrote it without a minus"
         if not doubt and (word := source.unsure_word_in(span)):
             doubt = f'"{word}" is unclear in the scan'
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)
         return FieldFinding(read.value, evidence, read.is_misreading)
 
+    def _is_in_another_item(self, span: TextSpan, anchor: TextSpan) -> bool:
+        line = self._source.line_at(span.start)
+        return line != self._source.line_at(anchor.start) and line in self._anchored_lines
+
     def _read_at(self, field: WantedField, spans: list[TextSpan]) -> ReadValue:
-        """What stands around a number may change it, so a place that makes another is a doubt."""
+        """Read the first place. Another one that gives another number or date is a doubt."""
         read = self._reader.read(field.kind, spans[0])
-        for span in spans[1:] if field.kind in NUMBER_KINDS else ():
+        for span in spans[1:] if field.kind != "text" else ():
             other = self._reader.read(field.kind, span).value
             if other != read.value and not read.doubt:
                 read = read._replace(doubt=f"it may be {read.value} or {other}")
         return read
+
+
+def _lacks_its_sign(field: WantedField, written: str, value: Any) -> bool:
+    is_negative = field.kind in NUMBER_KINDS and str(value).startswith("-")
+    return is_negative and not re.search("[-\u2212\u2013]", written)
 
 
 def _judged_finding(field: WantedField, written: Any) -> FieldFinding:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 
-from ..documents.sheets.dates import dates_in, without_time_of_day
+from ..documents.sheets.dates import dates_in
 from .answers import AnswerValue, unescaped_string, values_in_answer
 from .fields import COPIED_KINDS, WantedField
 from .text import SourceText
@@ -35,19 +36,19 @@ class QuoteHold:
         if kind not in COPIED_KINDS:
             return True
         quote = unescaped_string(value.string or "")
-        if kind == "date" and (dates := self._spellings_of_dates):
-            start = quote.lower()
-            if start in dates or (not value.is_whole and any(x.startswith(start) for x in dates)):
-                return True
-            if not start.startswith(tuple(dates)):
-                return False
-        return self._source.has(quote, value.is_whole)
+        if kind != "date" or not quote.strip():
+            return self._source.has(quote, value.is_whole)
+        dates = self._spellings_of_dates
+        if quote in dates or (not value.is_whole and any(x.startswith(quote) for x in dates)):
+            return True
+        spans = self._source.spans_of(quote, value.is_whole)
+        is_a_time = re.compile(r"\d\d?:\d\d").match
+        return any(not is_a_time(self._source.text, span.start) for span in spans)
 
     @functools.cached_property
     def _spellings_of_dates(self) -> set[str]:
-        spellings = set()
-        for words, date in dates_in(self._source.text):
-            spellings.add(without_time_of_day(words).lower())
+        spellings: set[str] = set()
+        for _, date in dates_in(self._source.text):
             for reading in filter(None, date):
                 parts = dict(zip(("year", "month", "day"), reading[:10].split("-")))
                 spellings.update(form.format(**parts) for form in _USUAL_DATE_FORMS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -23,15 +24,25 @@ _NUMBER_IN_TEXT = (
 )
 _MINUS_BEFORE = rf"(?:(?<![\w-])|(?:{CURRENCY}))[-\u2212\u2013](?:(?:{CURRENCY}) ?)?\Z"
 _MINUS_AFTER = r"[-\u2212](?![\w-])"
-_BRACKET_BEFORE = rf"\((?:(?:{CURRENCY}) ?)?\Z"
+_CURRENCY_BEFORE = rf"(?:(?:{CURRENCY}) ?)?\Z"
+_DASH_BEFORE = rf"(?<!\d)(?<!\d )[-\u2212\u2013\u2014] ?{_CURRENCY_BEFORE}"
+_SIGN_AFTER = rf"(?: ?(?:{CURRENCY}))?(?:[-\u2212](?![\w-])| ?[CD][Rr]\b)"
+_BRACKET_BEFORE = rf"\( ?{_CURRENCY_BEFORE}"
+_BRACKET_AFTER = r"[^()\d]*\)"
 _POWERS_OF_TEN = {
     "thousand|tausend|tsd": 3,
     "millions?|millionen|millones|mio|mn": 6,
     "billions?|bn|milliards?|milliarden?|mrd": 9,
 }
-_UNCLEAR_SCALE = r"(?i)(?:[kmb]|e[-+]?\d+|/\d+| ?(?:trillion|lakhs?|crores?))\b| ?[万億亿千]"
-_WITH_DECIMAL_POINT = r"[$£]|USD|GBP"
-_LONGEST_CONTEXT = 12  # characters
+_UNCLEAR_SCALE = (
+    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|trillion|lakhs?|crores?))| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
+    r"| ?[万億亿千¼-¾⅐-⅞]"
+)
+_AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
+_HALF_OF_THE_DAY = r"(?i) ?[ap]\.?m\b"
+_TIME_ZONE = r" ?(?:[-+]\d\d:?\d\d|[A-Z]{1,3}[CT]\b)"
+_MOST_YEARS_AHEAD = 10  # for which a year of two digits is taken to be of this century
+_LONGEST_CONTEXT = 16  # characters
 
 
 class ReadValue(Record):
@@ -57,10 +68,13 @@ class QuoteReader:
     def read(self, kind: str, span: TextSpan) -> ReadValue:
         quote = self._source.at(span)
         if kind in DATE_KINDS:
-            return self._date(quote, kind)
+            return self._date(span, kind)
         if kind in NUMBER_KINDS:
             return self._number(span, kind)
-        return _time_of_day(quote) if kind == "time" else ReadValue(quote)
+        if kind != "time":
+            return ReadValue(quote)
+        half = re.match(_HALF_OF_THE_DAY, self._source.after(span))
+        return _time_of_day(quote + half[0] if half else quote)
 
     def candidates(self, kind: str) -> Iterator[TextSpan]:
         """Find all that could be a value of this kind."""
@@ -68,34 +82,42 @@ class QuoteReader:
         if kind in NUMBER_KINDS:
             yield from (TextSpan(*found.span()) for found in re.finditer(_NUMBER_IN_TEXT, text))
         elif kind in DATE_KINDS:
-            for words, _ in dates_in(text):
+            for words in dict(dates_in(text)):
                 bare = without_time_of_day(words) if kind == "date" else words
                 yield from self._source.spans_of(bare)
         elif kind == "time":
             times = re.finditer(r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?", text)
             yield from (TextSpan(*found.span()) for found in times)
 
-    def _date(self, quote: str, kind: str) -> ReadValue:
-        dates = {date for _, date in dates_in(quote)}
+    def _date(self, span: TextSpan, kind: str) -> ReadValue:
+        quote = self._source.at(span)
+        dates = {date: words for words, date in dates_in(quote)}
         if len(dates) != 1:
             return _unreadable_quote(quote, "date")
-        [date] = dates
+        [(date, words)] = dates.items()
         readings = list(dict.fromkeys(iso_moment(each, kind) for each in date if each))
-        if len(readings) == 1:
-            return ReadValue(readings[0])
-        if order := self._date_order or self._usual_date_order:
-            return ReadValue(readings[DATE_ORDERS.index(order)])
-        return ReadValue(readings[0], f"it may be {readings[0]} or {readings[1]}")
+        if len(readings) > 1 and (order := self._date_order(words)):
+            readings = [readings[DATE_ORDERS.index(order)]]
+        if len(readings) > 1:
+            return ReadValue(readings[0], f"it may be {readings[0]} or {readings[1]}")
+        rest = quote.partition(words)[2] + self._source.after(span)
+        return ReadValue(readings[0], _doubt_of_date(readings[0], words, rest))
+
+    def _date_order(self, words: str) -> str:
+        """Return the order that the document's dates of the same form show, or the usual one."""
+        orders = self._orders_by_form.get(_form_of_date(words), set())
+        if len(orders) > 1:
+            return ""
+        return next(iter(orders), self._usual_date_order)
 
     @functools.cached_property
-    def _date_order(self) -> str:
-        """The order that the document's other dates show, if they agree."""
-        orders = {
-            DATE_ORDERS[date.day_first is None]
-            for _, date in dates_in(self._source.text)
-            if None in date
-        }
-        return orders.pop() if len(orders) == 1 else ""
+    def _orders_by_form(self) -> dict[tuple[str, bool], set[str]]:
+        orders: dict[tuple[str, bool], set[str]] = {}
+        for words, date in dates_in(self._source.text):
+            if None in date:
+                order = DATE_ORDERS[date.day_first is None]
+                orders.setdefault(_form_of_date(words), set()).add(order)
+        return orders
 
     def _number(self, span: TextSpan, kind: str) -> ReadValue:
         quote = self._source.at(span)
@@ -112,10 +134,10 @@ class QuoteReader:
             values = {mark: value for mark, value in values.items() if value == int(value)}
             if not values:
                 return _unreadable_quote(quote, "whole number")
-        doubt = ""
+        doubt = _doubt_of_size(found[0][0], before, after)
         number = next(iter(values.values()))
         if len(set(values.values())) > 1:
-            if mark := self._decimal_mark:
+            if mark := self._decimal_mark or ("." if re.search(r"[$£]\Z", before) else ""):
                 number = values[mark]
             else:
                 number = max(values.values())
@@ -123,21 +145,50 @@ class QuoteReader:
         has_decimals = not found[0][0].isdigit()
         if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
             number = -number
-        elif re.search(_BRACKET_BEFORE, before) and after.startswith(")"):
-            doubt = "its brackets may mean that it is negative"
-        if scale := re.match(_UNCLEAR_SCALE, after):
-            doubt = f'"{scale[0].strip()}" follows it'
+        else:
+            doubt = doubt or _doubt_of_sign(before, after)
         return ReadValue(json_number(number, kind), doubt)
 
     @functools.cached_property
     def _decimal_mark(self) -> str:
-        """The mark that the document's other numbers show if they agree, or else its currency."""
-        text = self._source.text
-        amounts = re.findall(r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)", text)
+        """The mark that the document's amounts show, if they agree."""
+        amounts = re.findall(_AMOUNT_WITH_CENTS, self._source.text)
         marks = {mark for amount in amounts for mark in number_readings(amount)}
-        if not marks and re.search(_WITH_DECIMAL_POINT, text):
-            return "."
         return marks.pop() if len(marks) == 1 else ""
+
+
+def _doubt_of_sign(before: str, after: str) -> str:
+    if re.search(_BRACKET_BEFORE, before) and re.match(_BRACKET_AFTER, after):
+        return "its brackets may mean that it is negative"
+    if mark := re.search(_DASH_BEFORE, before) or re.match(_SIGN_AFTER, after):
+        return f'"{mark[0].strip()}" may mean that it is negative'
+    return ""
+
+
+def _doubt_of_size(digits: str, before: str, after: str) -> str:
+    if scale := re.match(_UNCLEAR_SCALE, after):
+        return f'"{scale[0].strip()}" follows it'
+    is_last_group = re.fullmatch(r"\d{3}(,\d+)?", digits) and re.search(r"(^| )\d{1,3} \Z", before)
+    is_first_group = re.fullmatch(r"\d{1,3}", digits) and re.match(r" \d{3}(?![.\d])", after)
+    return "it may be a part of a longer number" if is_last_group or is_first_group else ""
+
+
+def _form_of_date(words: str) -> tuple[str, bool]:
+    """Return a date's separators, and whether its year is written out."""
+    bare = without_time_of_day(words)
+    return re.sub(r"\d", "", bare), bool(re.search(r"\d{4}", bare))
+
+
+def _doubt_of_date(value: str, words: str, after: str) -> str:
+    if value[:4] not in words and int(value[:4]) > time.localtime().tm_year + _MOST_YEARS_AHEAD:
+        return "its century is not written"
+    if "T" not in value:
+        return ""
+    if words == without_time_of_day(words):
+        return "no time follows its date"
+    if more := re.match(f"{_HALF_OF_THE_DAY}|(?-i:{_TIME_ZONE})", after):
+        return f'"{more[0].strip()}" follows it'
+    return ""
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:
@@ -172,8 +223,8 @@ def json_number(number: Decimal, kind: str) -> str | int | float:
 
 def iso_moment(moment: str, kind: str) -> str:
     """Write what `written_date` gives as a "date" or a "datetime"."""
-    day, _, time = moment.partition(" ")
-    return day if kind == "date" else f"{day}T{time or '00:00:00'}"
+    day, _, clock = moment.partition(" ")
+    return day if kind == "date" else f"{day}T{clock or '00:00:00'}"
 
 
 def _power_named(after: str) -> int:
@@ -184,7 +235,7 @@ def _power_named(after: str) -> int:
 
 
 def _time_of_day(quote: str) -> ReadValue:
-    moment = written_date(f"2000-01-01 {quote}")
+    moment = written_date("2000-01-01 " + re.sub(r"(?i)(?<=[apm])\.", "", quote))
     if not (moment and moment.day_first):
         return _unreadable_quote(quote, "time")
     return ReadValue(iso_moment(moment.day_first, "datetime").partition("T")[2])

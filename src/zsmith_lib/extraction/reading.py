@@ -185,7 +185,7 @@ def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding
     if other.value == kept.value or other.is_misreading:
         return kept
     place = other.evidence.place or "another part"
-    return kept.doubted(f'{place} gives "{other.value!s:.60}"')
+    return kept.doubted(f'{place} gives "{other.value!s:.60}"', is_misreading=False)
 
 
 def _with_gaps_doubted(

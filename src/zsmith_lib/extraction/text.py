@@ -16,8 +16,12 @@ _LOOKALIKES = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u0130", "''\"\"-----i"
 )
 _LONGEST_LABEL = 50  # characters
+_IN_A_NUMBER = "[.,'\u2019]"
 _SPACED_LETTER = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
-_INSIDE_A_WORD = rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?=[.,]?\d)|(?<=\d[.,])(?=\d)"
+_INSIDE_A_WORD = (
+    rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?={_IN_A_NUMBER}?\d)"
+    rf"|(?<=\d{_IN_A_NUMBER})(?=\d)"
+)
 
 
 class TextSpan(Record):
@@ -73,15 +77,15 @@ class SourceText:
         return self.text[span.start : span.end]
 
     def place_of(self, span: TextSpan) -> str:
-        return place_of_line(*self._lines[self._line_at(span.start)])
+        return place_of_line(*self._lines[self.line_at(span.start)])
 
     def before(self, span: TextSpan, lines_above: int = 0) -> str:
         """Return what precedes a span on its line."""
-        return self.text[self._starts[max(self._line_at(span.start) - lines_above, 0)] : span.start]
+        return self.text[self._starts[max(self.line_at(span.start) - lines_above, 0)] : span.start]
 
     def after(self, span: TextSpan) -> str:
         """Return what follows a span on its line."""
-        following = self._line_at(span.end - 1) + 1
+        following = self.line_at(span.end - 1) + 1
         end = self._starts[following] - 1 if following < len(self._starts) else len(self.text)
         return self.text[span.end : end]
 
@@ -105,7 +109,12 @@ class SourceText:
         stems = set(word_stems(name))
         return [span for span in spans if not stems.isdisjoint(word_stems(self.label_of(span)))]
 
-    def _line_at(self, offset: int) -> int:
+    def distance(self, one: TextSpan, other: TextSpan) -> tuple[int, int]:
+        """Say how far apart two spans are: in lines, and then in characters."""
+        lines = self.line_at(one.start) - self.line_at(other.start)
+        return abs(lines), abs(one.start - other.start)
+
+    def line_at(self, offset: int) -> int:
         return bisect.bisect_right(self._starts, offset) - 1
 
     def unsure_word_in(self, span: TextSpan) -> str:

@@ -89,6 +89,9 @@ class Batch:
         cancel: Stops the jobs under way, and the rest.
         executor: Where to run them. By default, on threads.
         has_succeeded: Whether earlier results show that the setup can work.
+
+    Attributes:
+        while_waiting: Is called often, on the caller's thread, while jobs are awaited.
     """
 
     def __init__(
@@ -103,6 +106,7 @@ class Batch:
         self._parallel = config.integer("agent.map.parallel")
         self._rules = StopRules(config, has_succeeded)
         self._successes = 0
+        self.while_waiting: Callable[[], None] = lambda: None
         self.stopped: Result | None = None  # stands for each job that was not started
 
     def results(
@@ -165,6 +169,7 @@ class Batch:
                 pending.withdraw()
             progress.show()
             if not (ended := pending.next_ended()):
+                self.while_waiting()
                 continue
             job, result = ended
             if not result:

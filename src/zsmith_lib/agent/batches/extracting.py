@@ -6,7 +6,7 @@ import collections
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...base.errors import ConfigError, OutputError
@@ -69,6 +69,9 @@ class Extraction:
     def stopped(self) -> Result | None:
         """Stands for each source that was not read, once the batch has stopped early."""
         return self._batch.stopped
+
+    def while_waiting(self, action: Callable[[], None]) -> None:
+        self._batch.while_waiting = action
 
     def results(
         self, sources: ExtractionSources, journal: ResultJournal | None, with_unread: bool

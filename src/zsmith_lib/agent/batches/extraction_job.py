@@ -12,7 +12,7 @@ from ...base.records import Record
 from ...core.evidence import FieldEvidence
 from ...core.scope import RunScope
 from ...documents.sections import Document, UnreadableDocument
-from ...extraction.findings import FieldFindings, evidence_found, values_found
+from ...extraction.findings import FieldFinding, FieldFindings, evidence_found, values_found
 from ...extraction.reading import ExtractionPlan, FieldReader
 from ...extraction.sources import SourceItem
 from ..conversation import Control, Conversation
@@ -121,7 +121,17 @@ def _escalated_findings(reader: FieldReader, document: Document, scope: RunScope
     earlier = values_found(first)
     for name, value in values_found(second).items():
         if name in doubted:
-            first[name] = second[name]
+            first[name] = _second_opinion(first[name], second[name])
         elif value != earlier[name] and not second[name].needs_another_reading:
             first[name] = first[name].doubted(f'{scope.model.name} reads "{value!s:.60}"')
     return first
+
+
+def _second_opinion(first: FieldFinding, second: FieldFinding) -> FieldFinding:
+    """Take the second model's finding. That it has found less settles nothing."""
+    if isinstance(first.value, list):
+        items = first.value
+        found = sum(not any(each.is_misreading for each in item.values()) for item in items)
+        is_shorter = len(second.value) < found
+        return second.doubted(f"the first model found {found} items") if is_shorter else second
+    return first if second.is_empty and not first.is_empty else second

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 
 from ...base.records import Record
 
-_TIME_OF_DAY = r"(?:[T ,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?(?:Z|[-+]00:?00)?)?"
+_TIME_OF_DAY = (
+    r"(?:[T ,]+(?:at |um |à )?(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?"
+    r"(?:Z|[-+]00:?00)?)?"
+)
 _DATE_IN_DIGITS = r"(\d{4}|\d{1,2})([-./])(\d{1,2})\2(\d{4}|\d{1,2})"
 _DAY_BEFORE_NAME = (
     r"(\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?([^\W\d]{3,})\.?,?(?:[-/ ]| de )?"

@@ -29,7 +29,7 @@ from zsmith import (
     split_list,
 )
 
-from .mcp_files import server_entries
+from ..agents.mcp_files import server_entries
 
 KEY, WITHDRAWN_KEY = TRUST_KEYS
 

@@ -23,7 +23,7 @@ from zsmith import (
     split_url,
 )
 
-from .progress import showing_progress
+from ..terminal.progress import showing_progress
 
 MOST_STALLED_ATTEMPTS = 3
 

@@ -40,7 +40,7 @@ def named_tools(options: argparse.Namespace) -> list[Any]:
 
 def _other_tools() -> dict[str, Any]:
     """Return the forged, shell and browser tools by name. They take longer to load."""
-    from .browser.tools import BROWSER_TOOLS
+    from ..browser.tools import BROWSER_TOOLS
 
     here = os.path.realpath(".")
     forged = [ForgedTool(here, script) for script in Toolbox(here).scripts()]

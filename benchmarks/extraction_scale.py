@@ -1,0 +1,71 @@
+#!/usr/bin/env python3
+"""Times `zsmith extract` on sheets of two sizes, with a scripted service on the loopback."""
+
+import argparse
+import http.server
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from measure import ROOT, heading, installed, row
+
+
+class FirstWords(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    wbufsize = -1  # one packet for each reply
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        name, total, *_ = request["messages"][-1]["content"].split()
+        message = {"content": json.dumps({"name": name, "total": total})}
+        body = json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def measured(command, environment):
+    """Return a command's seconds, and its peak memory in MB."""
+    started = time.perf_counter()
+    process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return f"{time.perf_counter() - started:.1f}", f"{usage.ru_maxrss / 1024:.0f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
+    sizes = parser.parse_args().rows
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), FirstWords)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    profile = {"provider": "openai-chat", "model": "scripted", "api_key": "none"}
+    profile["base_url"] = f"http://127.0.0.1:{server.server_port}/v1"
+    settings = [f"-Dmodels.scripted.{key}={value}" for key, value in profile.items()]
+    heading("Rows", "Seconds", "MB", "Seconds when repeated", "MB")
+    with installed() as (_, environment):
+        for size in sizes:
+            sheet = Path(environment["HOME"], f"{size}.csv")
+            with sheet.open("w") as file:
+                file.write("id,text\n")
+                file.writelines(f"{each},Name{each} {each}.50 is due\n" for each in range(size))
+            out = sheet.with_suffix(".out.csv")
+            command = [sys.executable, ROOT / "dist" / "zsmith.pyz", "extract", sheet, *settings]
+            command += ["--model", "@scripted", "--column", "text", "--out", out]
+            command += ["--fields", "name, total: decimal"]
+            row(f"{size:,}", *measured(command, environment), *measured(command, environment))
+            with out.open() as file:
+                assert sum(line.endswith(".50,\n") for line in file) == size
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Getting started, and checking a setup: `new`, `trust` and `doctor`."""
