@@ -28879,7 +28879,7 @@ class SourceText:
         return self.text[span.start : span.end]
 
     def place_of(self, span: TextSpan) -> str:
-        return place_of_line(*self._lines[self.line_at(span.start)])
+        return place_of_line(*self._lines[self.line_at(span.start)]) or "before any heading"
 
     def before(self, span: TextSpan, lines_above: int = 0) -> str:
         """Return what precedes a span on its line."""
@@ -29060,18 +29060,18 @@ class QuoteReader:
             if not values:
                 return _unreadable_quote(quote, "whole number")
         doubt = _doubt_of_size(found[0][0], before, after)
+        has_decimals = not found[0][0].isdigit()
+        if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
+            values = {mark: -value for mark, value in values.items()}
+        else:
+            doubt = doubt or _doubt_of_sign(before, after)
         number = next(iter(values.values()))
         if len(set(values.values())) > 1:
             if mark := self._decimal_mark or ("." if re.search(r"[$£]\Z", before) else ""):
                 number = values[mark]
             else:
-                number = max(values.values())
-                doubt = f"it may be {number:f} or {min(values.values()):f}"
-        has_decimals = not found[0][0].isdigit()
-        if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
-            number = -number
-        else:
-            doubt = doubt or _doubt_of_sign(before, after)
+                other, number = sorted(values.values(), key=abs)
+                doubt = f"it may be {number:f} or {other:f}"
         return ReadValue(json_number(number, kind), doubt)
 
     @functools.cached_property
@@ -29748,7 +29748,7 @@ class _ExampleAnswer:
                 return conform(value, field.schema)
             except Mismatch as problem:
                 raise ValueError(f"{field.name}: {problem}") from None
-        spans = spans_with_value(self._source, field.kind, text)
+        spans = self._spans_of(field, text)
         if not spans:
             raise ValueError(f'its {field.name or "item"} "{text:.40}" is not in its text')
         spans = self._source.named(spans, field.name) or spans
@@ -29759,6 +29759,16 @@ class _ExampleAnswer:
             self._learn_date_order(quote, text)
         self._quotes.append(quote)
         return quote
+
+    def _spans_of(self, field: WantedField, text: str) -> list[TextSpan]:
+        """The user may have added a sign that was unclear, and a spreadsheet drops leading zeros."""
+        spellings = [text]
+        if field.kind in NUMBER_KINDS:
+            spellings.append(text.lstrip("-"))
+        elif text.isdigit():
+            spellings += re.findall(f"0+{text}", self._source.text)
+        found = (spans_with_value(self._source, field.kind, each) for each in spellings)
+        return next(filter(None, found), [])
 
     def _learn_date_order(self, quote: str, value: str) -> None:
         meant = {each[:10] for _, date in dates_in(value) for each in date if each}
@@ -30148,9 +30158,9 @@ class _ShortFormParser:
         words = [self._take(_CHOICE_OR_KIND) or self.refuse("a type was expected")]
         while self._take(r"\|"):
             words.append(self._take(_CHOICE_OR_KIND) or self.refuse("a choice was expected"))
+        if words[-1].endswith("?"):
+            self._fail("the `?` of an optional field belongs after its name.")
         if len(words) > 1:
-            if words[-1].endswith("?"):
-                self._fail("the `?` of an optional field belongs after its name.")
             return {"type": "string", "enum": list(dict.fromkeys(words))}
         kind = _kind_named(words[0])
         if not kind:
@@ -30239,7 +30249,7 @@ class ExtractionSources:
         columns: Those of a row that the model reads. Without any, it reads all.
         config: Says how files are read.
         as_documents: Whether a sheet that is named is one document, as it is in a folder.
-        excluded: The real paths of files to pass over in folders.
+        is_excluded: Gets the real path of a file in a folder, and says whether to pass it over.
 
     Attributes:
         total: How many items there are, unless the sources can be gone through only once.
@@ -30252,7 +30262,7 @@ class ExtractionSources:
         columns: Sequence[str],
         config: Config,
         as_documents: bool = False,
-        excluded: Collection[str] = (),
+        is_excluded: Callable[[str], bool] = lambda path: False,
     ) -> None:
         if isinstance(sources, (str, os.PathLike, Mapping)):
             sources = [sources]
@@ -30262,7 +30272,7 @@ class ExtractionSources:
         self._columns = columns
         self._config = config
         self._as_documents = as_documents
-        self._excluded = excluded
+        self._is_excluded = is_excluded
         self._problems: dict[str, str] = {}  # of each sheet that has been gone through
         self.total: int | None = None
         self.headings: dict[str, None] = {}
@@ -30285,16 +30295,15 @@ class ExtractionSources:
     def _items_at(self, given: str, seen: set[str]) -> Iterator[SourceItem]:
         root = os.path.realpath(absolute_path(given)) if given and "\0" not in given else ""
         if not os.path.exists(root):
-            raise ConfigError(
-                f"There is no file or folder {given!r:.80}. Check the path. In Python, a text "
-                'is given as a row: {"text": ...}.'
-            )
+            is_prose = " " in given and not file_ending(given)[1:]
+            advice = ' In Python, give a text as a row: {"text": ...}.' if is_prose else ""
+            raise ConfigError(f"There is no file or folder {given!r:.80}. Check the path.{advice}")
         if os.path.isdir(root):
             found = sorted(DocumentCollection([root]).files().items())
             files = [
                 SourceItem(well_formed(os.path.join(given, name)), path, root, problem=problem)
                 for name, (path, _, problem) in found
-                if path not in self._excluded
+                if not self._is_excluded(path)
             ]
         else:
             files = [SourceItem(well_formed(given), root, root)]
@@ -30358,9 +30367,9 @@ class ExtractionSources:
 
 
 def _missing_column(where: str, name: str, headings: Collection[str]) -> ConfigError:
+    advice = " Name each column by itself." if "," in name else did_you_mean(name, headings)
     return ConfigError(
-        f"There is no column {name!r} in {where}.{did_you_mean(name, headings)} It has "
-        f"{', '.join(headings):.300}."
+        f"There is no column {name!r} in {where}.{advice} It has {', '.join(headings):.300}."
     )
 
 
@@ -41507,7 +41516,9 @@ def extracted_results(
     target = ExtractionTarget(output_type)
     columns = [column] if isinstance(column, str) else list(column or ())
     path = os.path.realpath(absolute_path(resume)) if resume else ""
-    items = ExtractionSources(sources, columns, config, excluded=[path, f"{path}-wal"])
+    items = ExtractionSources(
+        sources, columns, config, is_excluded={path, f"{path}-wal"}.__contains__
+    )
     taught = [
         (
             _example_item(source, columns, conversation),

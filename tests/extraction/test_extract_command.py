@@ -167,12 +167,24 @@ def test_a_field_can_be_dropped_and_taken_up_again(extract, work):
     assert "in/b.txt,Rob,5.00," in lines_of(work / "t.csv")
 
 
-def test_a_corrected_row_whose_file_has_changed_is_named(extract, work):
+def test_a_corrected_row_whose_file_has_changed_is_flagged_once(extract, work):
     extract()
     edit(work / "t.csv", "Bob", "Rob")
     write(work / "in/b.txt", "Bob 5.00")
-    assert "changed since you corrected their rows: in" in extract().stderr
-    assert "in/b.txt,Rob,2.00," in lines_of(work / "t.csv")
+    assert "1 of them flagged" in extract().stderr
+    edit(work / "t.csv", "Rob,2.00,source has changed", "Rob,5.00,")
+    assert "0 of them flagged" in extract().stderr
+
+
+def test_a_row_follows_a_renamed_file_and_outlasts_one_that_is_gone(extract, work):
+    extract()
+    edit(work / "t.csv", "Bob", "Rob")
+    (work / "in/b.txt").rename(work / "in/z.txt")
+    (work / "in/c.txt").unlink()
+    for _ in range(2):
+        assert "Kept your changes for 1 source" in extract().stderr
+        rows = lines_of(work / "t.csv")[2:]
+        assert rows == ["in/z.txt,Rob,2.00,", "in/c.txt,Cy,3.00,source is gone"]
 
 
 def test_corrections_become_examples(extract, chat, work):
@@ -225,6 +237,7 @@ def test_its_own_files_are_no_sources_and_changed_evidence_stays(extract, work):
     write(work / "in/t.evidence.csv", "mine")
     assert extract(out="in/t.csv").returncode == 0 and len(lines_of(work / "in/t.csv")) == 4
     assert (work / "in/t.evidence.csv").read_text() == "mine"
+    assert "3 done" in extract(out="in/other.csv").stderr
 
 
 def test_a_kill_loses_no_finished_row(extract, chat, work, monkeypatch):

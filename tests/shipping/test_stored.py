@@ -61,6 +61,14 @@ def test_a_finished_batch_is_not_run_again(chat, work):
     assert (work / "out.jsonl").read_text() == SAMPLE["work/out.jsonl"]
 
 
+def test_results_in_a_file_named_csv_become_a_table(chat, work):
+    (work / "out.jsonl").rename(work / "out.csv")
+    done = command("run", "--batch", "in.jsonl", "--out", "out.csv", env=chat.environment())
+    assert (done.returncode, chat.requests) == (0, [])
+    assert (work / ".out.csv.jsonl").read_text() == SAMPLE["work/out.jsonl"]
+    assert (work / "out.csv").read_text("utf-8-sig").startswith("line,")
+
+
 def test_a_fleet_session_and_its_conversation(chat):
     fleet = Fleet()
     (name,) = (session["id"] for session in fleet.sessions())

@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import re
 
 from zsmith import (
     CONSOLE,
@@ -120,7 +121,7 @@ def _extract(
         if extraction.stopped:
             CONSOLE.warn(why_stopped(extraction.stopped))
         else:
-            table.finished_sheets = writer.sheets
+            writer.complete()
     return 1 if extraction.stopped or writer.first_error else 0
 
 
@@ -128,9 +129,17 @@ def _checked_sources(conversation: Conversation, options: argparse.Namespace) ->
     written = [os.path.realpath(path) for path in (options.out, evidence_path(options.out))]
     if any(os.path.realpath(source) in written for source in options.sources):
         raise ConfigError(f"{options.out} is also a source. Choose another --out.")
-    passed_over = [*written, *([os.path.realpath(options.examples)] if options.examples else [])]
+    named = {*written, os.path.realpath(options.examples or options.out)}
+
+    def passed_over(path: str) -> bool:
+        """Say whether a file in a folder is one of our tables, or the evidence of one."""
+        table = re.sub(r"\.evidence(?=\.\w+$)", "", path)
+        return path in named or os.path.isdir(state_folder(table))
+
     config = conversation.definition.config
     sources = ExtractionSources(options.sources, options.column, config, options.whole, passed_over)
     if not sources.total:
-        raise ConfigError(f"There is nothing to read in {listed(options.sources)}. Check the path.")
+        raise ConfigError(f"There are no files or rows in {listed(options.sources)}. Name others.")
+    if options.column and all(item.root and not item.problem for item in sources):
+        raise ConfigError("--column is for the rows of a sheet. Name the sheet's file itself.")
     return sources

@@ -16,8 +16,9 @@ class Entry(NamedTuple):
     Attributes:
         key: Stays the same when a row moves in its sheet, or a file is named in another way.
         label: What the column `source` says.
-        sheet: For a row, the key of its file.
-        content: A digest of what the model has read.
+        origin: The key of the sheet or the folder that it is in.
+        is_row: Whether it is a sheet's row, and not a file.
+        content: A digest of what the model has read, or "" once the source is known to be gone.
         rows: As they are written.
         evidence: A row for each value. A failed source has none.
         is_corrected: Whether the user has changed its rows, which are then theirs for good.
@@ -25,7 +26,8 @@ class Entry(NamedTuple):
 
     key: str
     label: str
-    sheet: str
+    origin: str
+    is_row: bool
     content: str
     rows: list[Json]
     evidence: list[list[object]]
@@ -79,6 +81,10 @@ def _despite_failure(written: Entry, failed: Entry) -> Entry:
     return kept._replace(rows=[{**row, **gaps, CHECK: failed.rows[0][CHECK]} for row in kept.rows])
 
 
+def with_check(rows: list[Json], remark: str) -> list[Json]:
+    return [{**row, CHECK: ", ".join(filter(None, [row.get(CHECK), remark]))} for row in rows]
+
+
 def relabelled(entry: Entry, label: str) -> Entry:
     return entry._replace(label=label, rows=[{**row, SOURCE: label} for row in entry.rows])
 
@@ -94,7 +100,7 @@ def _with_new_columns(written: Entry, found: list[Json], new: Entry) -> tuple[En
         filled = {column: ours[column] for column in added if is_blank(theirs.get(column))}
         row = {**theirs, **filled, SOURCE: new.label}
         if flagged := [column for column in ours[CHECK].split(", ") if column in filled]:
-            row[CHECK] = ", ".join(filter(None, [row.get(CHECK), *flagged]))
+            [row] = with_check([row], ", ".join(flagged))
         rows.append(row)
     known = [{**row, **dict.fromkeys(added)} for row in written.rows]
     evidence = [each for each in new.evidence if each[0] in added]

@@ -14,8 +14,12 @@ from .merging import Entry
 _TABLE_STATE_ID = 0x7A737462  # SQLite's `application_id`
 _ENTRIES = ("written", "staged", "new")
 _TABLES = [
-    *(f"CREATE TABLE {x} (key TEXT UNIQUE, label TEXT, entry TEXT)" for x in _ENTRIES),
+    *(
+        f"CREATE TABLE {x} (key TEXT UNIQUE, label TEXT, content TEXT, entry TEXT)"
+        for x in _ENTRIES
+    ),
     *(f"CREATE INDEX {x}_labels ON {x} (label)" for x in _ENTRIES),
+    *(f"CREATE INDEX {x}_contents ON {x} (content)" for x in ("written", "new")),
     "CREATE TABLE found (label TEXT, cells TEXT)",
     "CREATE INDEX found_labels ON found (label)",
     "CREATE TABLE output (position INTEGER, cells TEXT)",
@@ -64,8 +68,8 @@ class TableState(BatchStore):
         self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, dump_json(value))
 
     def put(self, table: str, entry: Entry) -> None:
-        values = entry.key, entry.label, dump_json(entry._asdict())
-        self.run(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", *values)
+        values = entry.key, entry.label, entry.content, dump_json(entry._asdict())
+        self.run(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?)", *values)
 
     def get(self, table: str, column: str, value: str) -> Entry | None:
         stored = self.first(f"SELECT entry FROM {table} WHERE {column} = ?", value)

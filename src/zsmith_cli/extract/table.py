@@ -13,10 +13,11 @@ from zsmith import ConfigError, Json, found_file, replace_file
 
 from .files import TableFile, is_blank
 from .layout import CHECK, FAILED, SOURCE
-from .merging import Entry, has_been_changed, merged, own_columns, relabelled
+from .merging import Entry, has_been_changed, merged, own_columns, relabelled, with_check
 from .state import TableState, state_folder
 
 _AT_THE_END = sys.maxsize  # the position of a new row
+_GONE = "source is gone"
 
 
 class Tally:
@@ -24,13 +25,11 @@ class Tally:
 
     Attributes:
         counts: Of the sources that are "done", "flagged", "failed", "corrected" and "deleted".
-        outdated: The corrected sources that have changed since.
         removed_columns: Those of ours that the user has taken out.
     """
 
     def __init__(self) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
-        self.outdated: list[str] = []
         self.removed_columns: list[str] = []
 
     def count(self, entry: Entry, rows: list[Json]) -> None:
@@ -54,7 +53,7 @@ class ExtractedTable:
         self.state = TableState(file.path)
         self.state.clear("new")
         self.tally = Tally()
-        self.finished_sheets: set[str] = set()  # whose rows have all had their turn
+        self.finished_origins: set[str] = set()  # whose sources have all had their turn
         self.restores = False  # the rows and the columns that the user has deleted
 
     @property
@@ -67,10 +66,14 @@ class ExtractedTable:
         last = self.state.first(query, f"{digest}-", f"{digest}.")
         return f"{digest}-{int(last.rpartition('-')[2]) + 1 if last else 1:09}"
 
-    def has_another(self, label: str, key: str) -> bool:
-        """Say whether the table has another source than this one under a label."""
+    def may_have_moved(self, entry: Entry) -> bool:
+        """Say whether a new result could be that of a source which the table has elsewhere."""
         query = "SELECT 1 FROM written WHERE label = ? AND key != ?"
-        return bool(self.state.first(query, label, key))
+        if self.state.first(query, entry.label, entry.key):
+            return True
+        is_known = self.state.first("SELECT 1 FROM written WHERE key = ?", entry.key)
+        query = "SELECT key FROM written WHERE content = ? AND key NOT IN (SELECT key FROM new)"
+        return not (entry.is_row or is_known) and bool(self.state.first(query, entry.content))
 
     def add(self, entry: Entry) -> None:
         self.state.put("new", entry._replace(rows=list(map(self.file.as_written, entry.rows))))
@@ -138,7 +141,7 @@ class ExtractedTable:
                 state.add_output(positions[min(index, len(positions) - 1)], row)
         if not self.restores:
             state.run(
-                "INSERT OR IGNORE INTO staged SELECT key, NULL, NULL FROM written "
+                "INSERT OR IGNORE INTO staged SELECT key, NULL, NULL, NULL FROM written "
                 "WHERE NOT EXISTS (SELECT 1 FROM found WHERE label = written.label)"
             )
         self.tally.counts["deleted"] = state.first(
@@ -161,29 +164,38 @@ class ExtractedTable:
         new = self._successor(written, namesake)
         if new:
             entry, rows = merged(written, found, new)
-            if entry.is_corrected and entry.content != new.content:
-                self.tally.outdated.append(new.label)
+            has_changed = written.content != new.content or (new.is_row and written.key != new.key)
+            if entry.is_corrected and has_changed and new.evidence:
+                return entry._replace(content=new.content), with_check(rows, "source has changed")
             return entry, rows
-        is_superseded = namesake or written.sheet in self.finished_sheets
-        if is_superseded and not (written.is_corrected or own_columns(written, found)):
+        is_gone = bool(namesake) or written.origin in self.finished_origins
+        is_the_users = written.is_corrected or own_columns(written, found)
+        if is_gone and written.is_row and not is_the_users:
             return None, []
+        if is_gone and written.content:  # a file may just have been put away, so its row stays
+            found = with_check(found, _GONE)
+            written = written._replace(content="", rows=with_check(written.rows, _GONE))
         if namesake:  # another row has moved to its place in the sheet
             label = f"{label} (earlier, {written.key[:4]})"
         return relabelled(written, label), [{**row, SOURCE: label} for row in found]
 
     def _successor(self, written: Entry, namesake: Entry | None) -> Entry | None:
-        """Find a source's new result. A row is itself if only cells that go through have changed.
+        """Find a source's new result.
 
-        That is known once its sheet has been read to the end, since until then it may have moved.
+        A file is itself under a new name, and a row if only cells that go through have changed.
+        That is known once all around it has been read.
         """
         if namesake and namesake.key == written.key:
             return namesake
         if moved := self.state.get("new", "key", written.key):
             return moved
-        is_alike = namesake and namesake.content == written.content
-        if namesake and is_alike and written.sheet in self.finished_sheets:
-            return None if self.state.get("written", "key", namesake.key) else namesake
-        return None
+        if not (written.content and written.origin in self.finished_origins):
+            return None
+        alike = namesake if written.is_row else self.state.get("new", "content", written.content)
+        if not alike or alike.content != written.content:
+            return None
+        is_taken = any(self.state.get(each, "key", alike.key) for each in ("written", "staged"))
+        return None if is_taken else alike
 
     def close(self) -> None:
         with contextlib.suppress(ConfigError):  # a full disk must not hide the job's own error

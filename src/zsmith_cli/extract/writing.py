@@ -29,20 +29,20 @@ class TableWriter:
     """Hands results to the table, and saves that from time to time.
 
     Attributes:
-        sheets: The keys of the files that have given rows.
         first_error: Of this job, or "".
     """
 
     def __init__(self, table: ExtractedTable, layout: Layout) -> None:
-        self.sheets: set[str] = set()
+        self._origins: set[str] = set()  # that have given results
         self.first_error = ""
+        self._is_complete = False
         self._table = table
         self._layout = layout
         self._folder = os.path.dirname(os.path.realpath(table.file.path))
         self._next_save = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
         self._has_results = False
         self._is_saved = True
-        self._awaits_the_end = False  # rows have moved or changed, and only the end shows which
+        self._awaits_the_end = False  # sources have moved or changed, and only the end shows which
 
     def add(self, job: ExtractionJob, result: Result) -> None:
         if result.stop_reason == "cancelled":
@@ -50,16 +50,20 @@ class TableWriter:
         item = job.item
         result = result._replace(source=item.name, row=item.row)
         path = _key_of_file(item.path, self._folder)
-        sheet = "" if item.root else path
-        key = self._table.unused_key(text_digest(ascii([path, sorted(item.row.items())])))
-        rows = self._layout.rows(result)
-        label = self._table.file.as_written({SOURCE: item.name})[SOURCE]
-        evidence = self._layout.evidence_rows(result)
-        self._table.add(Entry(key, label, sheet, job.digest, rows, evidence))
+        entry = Entry(
+            key=self._table.unused_key(text_digest(ascii([path, sorted(item.row.items())]))),
+            label=self._table.file.as_written({SOURCE: item.name})[SOURCE],
+            origin=_key_of_file(item.root, self._folder) if item.root else path,
+            is_row=not item.root,
+            content=job.digest,
+            rows=self._layout.rows(result),
+            evidence=self._layout.evidence_rows(result),
+        )
+        self._table.add(entry)
         self._has_results = True
-        if sheet:
-            self.sheets.add(sheet)
-            self._awaits_the_end = self._awaits_the_end or self._table.has_another(label, key)
+        self._awaits_the_end = self._awaits_the_end or self._table.may_have_moved(entry)
+        if not item.problem:  # a sheet that cannot be read has not lost its rows
+            self._origins.add(entry.origin)
         if result.output is None and not self.first_error:
             self.first_error = stop_warning(result)
         self._is_saved = False
@@ -75,6 +79,11 @@ class TableWriter:
         pause = max(_WORK_PER_SAVE * (time.monotonic() - started), _LEAST_SECONDS_BETWEEN_SAVES)
         self._next_save = time.monotonic() + pause
 
+    def complete(self) -> None:
+        """Note that every source has had its turn."""
+        self._is_complete = True
+        self._table.finished_origins = self._origins
+
     def finish(self) -> None:
         if not self._has_results:
             return
@@ -84,6 +93,8 @@ class TableWriter:
         if self.first_error:
             CONSOLE.warn(f"The first failure: {self.first_error}")
         _report(table.tally, table.file.path, has_evidence)
+        if not self._is_complete:
+            CONSOLE.note("It is not finished. To go on, repeat the command.")
 
 
 def _key_of_file(path: str, folder: str) -> str:
@@ -96,10 +107,6 @@ def _key_of_file(path: str, folder: str) -> str:
 
 def _report(tally: Tally, path: str, has_evidence: bool) -> None:
     counts = tally.counts
-    if tally.outdated:
-        CONSOLE.warn(
-            f"These have changed since you corrected their rows: {listed(tally.outdated)}."
-        )
     deleted = [counted(counts["deleted"], "source")] if counts["deleted"] else []
     deleted += [f"the column {name}" for name in tally.removed_columns]
     if deleted:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -18,10 +19,10 @@ from ..documents.sections import Section
 from ..documents.sheets.dates import dates_in
 from ..schema.conform import Mismatch, conform
 from ..system.console import CONSOLE
-from .fields import COPIED_KINDS, DATE_KINDS, WantedField, value_at
+from .fields import COPIED_KINDS, DATE_KINDS, NUMBER_KINDS, WantedField, value_at
 from .prompting import closing_question
 from .quotes import DATE_ORDERS, spans_with_value
-from .text import plain_source
+from .text import TextSpan, plain_source
 
 # Examples are read once and then cached, but they take their share of every request's window.
 _MOST_SHOWN_EXAMPLES = 30
@@ -125,7 +126,7 @@ class _ExampleAnswer:
                 return conform(value, field.schema)
             except Mismatch as problem:
                 raise ValueError(f"{field.name}: {problem}") from None
-        spans = spans_with_value(self._source, field.kind, text)
+        spans = self._spans_of(field, text)
         if not spans:
             raise ValueError(f'its {field.name or "item"} "{text:.40}" is not in its text')
         spans = self._source.named(spans, field.name) or spans
@@ -136,6 +137,16 @@ class _ExampleAnswer:
             self._learn_date_order(quote, text)
         self._quotes.append(quote)
         return quote
+
+    def _spans_of(self, field: WantedField, text: str) -> list[TextSpan]:
+        """The user may have added a sign that was unclear, and a spreadsheet drops leading zeros."""
+        spellings = [text]
+        if field.kind in NUMBER_KINDS:
+            spellings.append(text.lstrip("-"))
+        elif text.isdigit():
+            spellings += re.findall(f"0+{text}", self._source.text)
+        found = (spans_with_value(self._source, field.kind, each) for each in spellings)
+        return next(filter(None, found), [])
 
     def _learn_date_order(self, quote: str, value: str) -> None:
         meant = {each[:10] for _, date in dates_in(value) for each in date if each}

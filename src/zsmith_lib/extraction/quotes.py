@@ -135,18 +135,18 @@ class QuoteReader:
             if not values:
                 return _unreadable_quote(quote, "whole number")
         doubt = _doubt_of_size(found[0][0], before, after)
+        has_decimals = not found[0][0].isdigit()
+        if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
+            values = {mark: -value for mark, value in values.items()}
+        else:
+            doubt = doubt or _doubt_of_sign(before, after)
         number = next(iter(values.values()))
         if len(set(values.values())) > 1:
             if mark := self._decimal_mark or ("." if re.search(r"[$£]\Z", before) else ""):
                 number = values[mark]
             else:
-                number = max(values.values())
-                doubt = f"it may be {number:f} or {min(values.values()):f}"
-        has_decimals = not found[0][0].isdigit()
-        if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
-            number = -number
-        else:
-            doubt = doubt or _doubt_of_sign(before, after)
+                other, number = sorted(values.values(), key=abs)
+                doubt = f"it may be {number:f} or {other:f}"
         return ReadValue(json_number(number, kind), doubt)
 
     @functools.cached_property

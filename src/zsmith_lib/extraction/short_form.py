@@ -98,9 +98,9 @@ class _ShortFormParser:
         words = [self._take(_CHOICE_OR_KIND) or self.refuse("a type was expected")]
         while self._take(r"\|"):
             words.append(self._take(_CHOICE_OR_KIND) or self.refuse("a choice was expected"))
+        if words[-1].endswith("?"):
+            self._fail("the `?` of an optional field belongs after its name.")
         if len(words) > 1:
-            if words[-1].endswith("?"):
-                self._fail("the `?` of an optional field belongs after its name.")
             return {"type": "string", "enum": list(dict.fromkeys(words))}
         kind = _kind_named(words[0])
         if not kind:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..base.errors import ConfigError, reason_of
@@ -85,7 +85,7 @@ class ExtractionSources:
         columns: Those of a row that the model reads. Without any, it reads all.
         config: Says how files are read.
         as_documents: Whether a sheet that is named is one document, as it is in a folder.
-        excluded: The real paths of files to pass over in folders.
+        is_excluded: Gets the real path of a file in a folder, and says whether to pass it over.
 
     Attributes:
         total: How many items there are, unless the sources can be gone through only once.
@@ -98,7 +98,7 @@ class ExtractionSources:
         columns: Sequence[str],
         config: Config,
         as_documents: bool = False,
-        excluded: Collection[str] = (),
+        is_excluded: Callable[[str], bool] = lambda path: False,
     ) -> None:
         if isinstance(sources, (str, os.PathLike, Mapping)):
             sources = [sources]
@@ -108,7 +108,7 @@ class ExtractionSources:
         self._columns = columns
         self._config = config
         self._as_documents = as_documents
-        self._excluded = excluded
+        self._is_excluded = is_excluded
         self._problems: dict[str, str] = {}  # of each sheet that has been gone through
         self.total: int | None = None
         self.headings: dict[str, None] = {}
@@ -131,16 +131,15 @@ class ExtractionSources:
     def _items_at(self, given: str, seen: set[str]) -> Iterator[SourceItem]:
         root = os.path.realpath(absolute_path(given)) if given and "\0" not in given else ""
         if not os.path.exists(root):
-            raise ConfigError(
-                f"There is no file or folder {given!r:.80}. Check the path. In Python, a text "
-                'is given as a row: {"text": ...}.'
-            )
+            is_prose = " " in given and not file_ending(given)[1:]
+            advice = ' In Python, give a text as a row: {"text": ...}.' if is_prose else ""
+            raise ConfigError(f"There is no file or folder {given!r:.80}. Check the path.{advice}")
         if os.path.isdir(root):
             found = sorted(DocumentCollection([root]).files().items())
             files = [
                 SourceItem(well_formed(os.path.join(given, name)), path, root, problem=problem)
                 for name, (path, _, problem) in found
-                if path not in self._excluded
+                if not self._is_excluded(path)
             ]
         else:
             files = [SourceItem(well_formed(given), root, root)]
@@ -204,7 +203,7 @@ class ExtractionSources:
 
 
 def _missing_column(where: str, name: str, headings: Collection[str]) -> ConfigError:
+    advice = " Name each column by itself." if "," in name else did_you_mean(name, headings)
     return ConfigError(
-        f"There is no column {name!r} in {where}.{did_you_mean(name, headings)} It has "
-        f"{', '.join(headings):.300}."
+        f"There is no column {name!r} in {where}.{advice} It has {', '.join(headings):.300}."
     )

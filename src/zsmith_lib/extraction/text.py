@@ -77,7 +77,7 @@ class SourceText:
         return self.text[span.start : span.end]
 
     def place_of(self, span: TextSpan) -> str:
-        return place_of_line(*self._lines[self.line_at(span.start)])
+        return place_of_line(*self._lines[self.line_at(span.start)]) or "before any heading"
 
     def before(self, span: TextSpan, lines_above: int = 0) -> str:
         """Return what precedes a span on its line."""

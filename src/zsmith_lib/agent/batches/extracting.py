@@ -185,7 +185,9 @@ def extracted_results(
     target = ExtractionTarget(output_type)
     columns = [column] if isinstance(column, str) else list(column or ())
     path = os.path.realpath(absolute_path(resume)) if resume else ""
-    items = ExtractionSources(sources, columns, config, excluded=[path, f"{path}-wal"])
+    items = ExtractionSources(
+        sources, columns, config, is_excluded={path, f"{path}-wal"}.__contains__
+    )
     taught = [
         (
             _example_item(source, columns, conversation),
