@@ -139,7 +139,7 @@ class _ExampleAnswer:
         return quote
 
     def _spans_of(self, field: WantedField, text: str) -> list[TextSpan]:
-        """The user may have added a sign that was unclear, and a spreadsheet drops leading zeros."""
+        """The user may have added a sign that was unclear, and spreadsheets drop leading zeros."""
         spellings = [text]
         if field.kind in NUMBER_KINDS:
             spellings.append(text.lstrip("-"))
