@@ -29269,13 +29269,15 @@ class AnswerWeights:
         if not value:
             return None
         first, last = value.start, value.end
+        opening = value.start
         if part := decisive_part(kind, value.string or ""):
+            opening -= 1  # after a bare space the model meant a number, and the quote was forced
             first, last = (value.start + 1 + offset for offset in part)
         return math.exp(
             sum(
                 logprob
                 for start, end, logprob in self._tokens
-                if start <= value.start < end or (start < last and end > first)
+                if start <= opening < end or (start < last and end > first)
             )
         )
 
@@ -29285,6 +29287,8 @@ class AnswerWeights:
 
 
 NOT_FOUND = "it was not found"
+# A model that wants to invent a text, and is held to the source, copies just anything.
+_LEAST_CONFIDENCE_IN_A_TEXT = 0.05
 _MOST_OCCURRENCES = 200  # of a quote, among which its place is chosen
 
 
@@ -29390,7 +29394,12 @@ class AnswerCheck:
             finding = _judged_finding(field, written)
         if above and finding.is_empty and not field.is_optional:
             finding = finding.doubted(NOT_FOUND)
-        return self._weighed(finding, self._weights.confidence(path, field.kind))
+        finding = self._weighed(finding, self._weights.confidence(path, field.kind))
+        confidence = finding.evidence.confidence
+        is_forced = confidence is not None and confidence < _LEAST_CONFIDENCE_IN_A_TEXT
+        if field.kind == "text" and is_forced and finding.evidence.doubt:
+            return finding._replace(value=None)
+        return finding
 
     def _weighed(self, finding: FieldFinding, confidence: float | None) -> FieldFinding:
         if confidence is None:

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Times `zsmith extract` on sheets of two sizes, with a scripted service on the loopback."""
+"""Times `zsmith extract` on Linux, on sheets of two sizes and a scripted service."""
 
 import argparse
 import http.server
 import json
-import os
+import re
 import subprocess
 import sys
 import threading
@@ -37,9 +37,13 @@ def measured(command, environment):
     """Return a command's seconds, and its peak memory in MB."""
     started = time.perf_counter()
     process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return f"{time.perf_counter() - started:.1f}", f"{usage.ru_maxrss / 1024:.0f}"
+    peak = 0
+    while process.poll() is None:  # `ru_maxrss` would count this process too, which has forked it
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+        time.sleep(0.05)
+    assert process.returncode == 0
+    return f"{time.perf_counter() - started:.1f}", f"{peak / 1024:.0f}"
 
 
 def main():
@@ -48,7 +52,7 @@ def main():
     sizes = parser.parse_args().rows
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), FirstWords)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    profile = {"provider": "openai-chat", "model": "scripted", "api_key": "none"}
+    profile = {"provider": "openai", "model": "scripted", "api_key": "none"}
     profile["base_url"] = f"http://127.0.0.1:{server.server_port}/v1"
     settings = [f"-Dmodels.scripted.{key}={value}" for key, value in profile.items()]
     heading("Rows", "Seconds", "MB", "Seconds when repeated", "MB")

@@ -146,6 +146,12 @@ def test_confidence_counts_the_tokens_that_decide_a_value():
     assert result.doubts == ("who: the model was only 45% sure.",)
 
 
+def test_what_the_grammar_or_the_hold_has_forced():
+    reply = weighed('{"code": "', ("Hi Sam", 0.01), '", "sum":', " ", ('"', 0.001), '2.00"}')
+    result = extracted("Hi Sam, 2.00", "code, sum: decimal", reply)
+    assert result.output == {"code": None, "sum": 2} and result.evidence["sum"].confidence == 1
+
+
 def test_a_list_has_evidence_for_each_value_and_for_its_end(work):
     items = [{"item": "Pen", "price": "2.00"}, {"item": "Ink", "price": "2.00"}]
     text = json.dumps({"lines": [*items, items[1]]})

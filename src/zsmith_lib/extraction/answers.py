@@ -84,12 +84,14 @@ class AnswerWeights:
         if not value:
             return None
         first, last = value.start, value.end
+        opening = value.start
         if part := decisive_part(kind, value.string or ""):
+            opening -= 1  # after a bare space the model meant a number, and the quote was forced
             first, last = (value.start + 1 + offset for offset in part)
         return math.exp(
             sum(
                 logprob
                 for start, end, logprob in self._tokens
-                if start <= value.start < end or (start < last and end > first)
+                if start <= opening < end or (start < last and end > first)
             )
         )

@@ -17,6 +17,8 @@ from .quotes import QuoteReader, ReadValue, spans_with_value
 from .text import SourceText, TextSpan
 
 NOT_FOUND = "it was not found"
+# A model that wants to invent a text, and is held to the source, copies just anything.
+_LEAST_CONFIDENCE_IN_A_TEXT = 0.05
 _MOST_OCCURRENCES = 200  # of a quote, among which its place is chosen
 
 
@@ -122,7 +124,12 @@ class AnswerCheck:
             finding = _judged_finding(field, written)
         if above and finding.is_empty and not field.is_optional:
             finding = finding.doubted(NOT_FOUND)
-        return self._weighed(finding, self._weights.confidence(path, field.kind))
+        finding = self._weighed(finding, self._weights.confidence(path, field.kind))
+        confidence = finding.evidence.confidence
+        is_forced = confidence is not None and confidence < _LEAST_CONFIDENCE_IN_A_TEXT
+        if field.kind == "text" and is_forced and finding.evidence.doubt:
+            return finding._replace(value=None)
+        return finding
 
     def _weighed(self, finding: FieldFinding, confidence: float | None) -> FieldFinding:
         if confidence is None:
