@@ -57,13 +57,16 @@ def main():
     settings = [f"-Dmodels.scripted.{key}={value}" for key, value in profile.items()]
     heading("Rows", "Seconds", "MB", "Seconds when repeated", "MB")
     with installed() as (_, environment):
+        program = [sys.executable, ROOT / "dist" / "zsmith.pyz", "extract"]
+        # The first start compiles the program, which takes more memory than any job.
+        subprocess.run([*program, "--help"], env=environment, capture_output=True, check=True)
         for size in sizes:
             sheet = Path(environment["HOME"], f"{size}.csv")
             with sheet.open("w") as file:
                 file.write("id,text\n")
                 file.writelines(f"{each},Name{each} {each}.50 is due\n" for each in range(size))
             out = sheet.with_suffix(".out.csv")
-            command = [sys.executable, ROOT / "dist" / "zsmith.pyz", "extract", sheet, *settings]
+            command = [*program, sheet, *settings]
             command += ["--model", "@scripted", "--column", "text", "--out", out]
             command += ["--fields", "name, total: decimal"]
             row(f"{size:,}", *measured(command, environment), *measured(command, environment))
