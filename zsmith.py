@@ -12849,7 +12849,7 @@ def weighed_choice(
     admits: Callable[[int], bool],
     piece: Callable[[int], bytes],
 ) -> WeighedToken | None:
-    """Return the best token that is admitted, or else the best that the grammar allows.
+    """Return the best token that is admitted, or None if there is none among them.
 
     What the model would rather have written counts against it.
 
@@ -12872,11 +12872,10 @@ def weighed_choice(
             admitted.append(spelt)
             lowest = max(lowest, logit - _NEGLIGIBLE_LOGITS)
         weights[spelt] = weights.get(spelt, 0.0) + math.exp(max(logit - highest, -100))
-    candidates = admitted or [token for token in weights if token is not None]
-    if not candidates:
+    if not admitted:
         return None
-    best = max(candidates, key=weights.__getitem__)
-    support = sum(weights[token] for token in candidates if _agree(piece(token), piece(best)))
+    best = max(admitted, key=weights.__getitem__)
+    support = sum(weights[token] for token in admitted if _agree(piece(token), piece(best)))
     return WeighedToken(best, math.log(support / sum(weights.values())))
 
 
@@ -13042,7 +13041,12 @@ class Generation:
             return admits(answer, (unfinished + self._engine.piece(token)).decode(errors="ignore"))
 
         with contextlib.closing(self._sampler.ranked(row)) as ranked:
-            return weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
+            best = weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
+        if best:
+            return best
+        # Past a token that is not admitted nothing would hold the string, so it ends here.
+        ends = filter(self._sampler.allows, self._tokens_after(b"\n", '"'))
+        return next((WeighedToken(token, _UNRANKED_LOGPROB) for token in ends), None)
 
     def _allowed_spelling(self, token: int) -> int | None:
         """Return the token if the grammar allows it, or one that lacks only its line break."""
@@ -29516,6 +29520,7 @@ def _misfit_of(field: WantedField, value: Any) -> str:
 
 # Models rewrite dates whatever they are told. Refusing that would push them to another date.
 _USUAL_DATE_FORMS = ("{year}-{month}-{day}", "{day}/{month}/{year}")
+_LONGEST_GAP = 40  # any run of spaces matches one, so a model could write them for ever
 
 
 class QuoteHold:
@@ -29539,6 +29544,8 @@ class QuoteHold:
         if kind not in COPIED_KINDS:
             return True
         quote = unescaped_string(value.string or "")
+        if quote[-_LONGEST_GAP:].isspace() and len(quote) >= _LONGEST_GAP:
+            return False
         if kind != "date" or not quote.strip():
             return self._source.has(quote, value.is_whole)
         dates = self._spellings_of_dates
@@ -40473,6 +40480,196 @@ class EventStream(Generic[Output]):
             self._items.close()
 
 
+# ======================================== agent/subagent.py
+# Another agent as a tool.
+
+
+@runtime_checkable
+class Delegate(Protocol):
+    """What sub-agents need of an `Agent`, which is defined in terms of them."""
+
+    _conversation: Conversation
+
+    @property
+    def name(self) -> str: ...
+
+    def fork(self) -> Delegate: ...
+
+    def run(self, prompt: str) -> Result: ...
+
+    def close(self) -> None: ...
+
+
+class SubAgentTool(Tool):
+    """Hands a task to another agent, which starts each one with a history of its own.
+
+    Calls run in parallel once that agent has finished one run, so that its first permission
+    prompts come in a plain order.
+
+    Args:
+        agent: The agent that gets the tasks.
+        name: The tool's name; by default `delegate_to_` and the agent's.
+        description: Tells the model when to use it.
+        max_depth: How long a chain of delegations may get.
+        parallel: Whether several tasks may run at once.
+    """
+
+    def __init__(
+        self,
+        agent: Delegate,
+        name: str | None = None,
+        description: str | None = None,
+        max_depth: int = 3,
+        *,
+        parallel: bool = True,
+    ) -> None:
+        if not isinstance(agent, Delegate):
+            raise ConfigError(f"A sub-agent must be an Agent, not {type(agent).__name__}.")
+        self.name = name or tool_name_for("delegate_to_" + agent.name)
+        self.description = (
+            description or f"Hand a task to the agent {agent.name}, and get its answer."
+        )
+        self._agent = agent
+        self._max_depth = max_depth
+        self._may_overlap = parallel
+        self._has_run = False
+        self._one_at_a_time = threading.Lock()
+
+    def __getstate__(self) -> Json:
+        return {**super().__getstate__(), "_one_at_a_time": None, "_has_run": False}
+
+    def __setstate__(self, state: Json) -> None:
+        vars(self).update(state, _one_at_a_time=threading.Lock())
+
+    @property
+    def parallel(self) -> bool:  # type: ignore[override]
+        return self._may_overlap and not self._is_first_run()
+
+    def _marker_path(self) -> str:
+        return home_path(self._agent.name, ".first_run_completed")
+
+    def _is_first_run(self) -> bool:
+        return not (self._has_run or os.path.exists(self._marker_path()))
+
+    def execute(self, task: Annotated[str, "All that it needs: it sees nothing else."]) -> str:
+        """Run one task, and return the agent's answer.
+
+        Args:
+            task: The sub-agent's prompt.
+        """
+        scope = current_scope()
+        started = time.monotonic()
+        meta = {
+            "child": self._agent.name,
+            "first_run": self._is_first_run(),
+            "task_size": len(task),
+            "mode": "parallel" if self.parallel else "sequential",
+        }
+        outcome = "missing_task" if not task.strip() else "error"
+        if scope.depth >= self._max_depth:
+            outcome = "depth_exceeded"
+        try:
+            if outcome != "error":
+                raise ToolError(_REFUSED_DELEGATIONS[outcome].format(self._max_depth))
+            answer = self._answer(task, scope)
+            outcome = "success"
+        except Deferred:
+            outcome = "paused"
+            raise
+        finally:
+            scope.emit(
+                "delegation", {**meta, "outcome": outcome, "duration": time.monotonic() - started}
+            )
+        return answer
+
+    def _answer(self, task: str, scope: RunScope) -> str:
+        # Its callers may themselves run in parallel. Inside one of its own runs it cannot wait.
+        is_inside = any(above.config.agent == self._agent.name for above in scope.lineage())
+        may_start = self._may_overlap or is_inside
+        with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
+            result = _run_delegated(self._agent, task, scope)
+        scope.cancel.check()
+        scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
+        result = result._replace(text=text_with_doubts(result))
+        if result.stop_reason != "end_turn":
+            so_far = f" Its text so far: {result.text}" if result.text else ""
+            raise ToolError(f"{self._agent.name} did not finish. {stop_warning(result)}{so_far}")
+        if self._is_first_run():
+            try:
+                write_atomically(self._marker_path(), b"")
+            except OSError:  # a read-only home
+                self._has_run = True
+        return result.text
+
+
+def with_sub_agents(conversation: Conversation) -> list[Conversation]:
+    """Return a conversation, and those of all the agents that it can delegate to, at any depth."""
+    found = [conversation]
+    for caller in found:
+        for tool in caller.definition.tools.values():
+            if isinstance(tool, SubAgentTool) and tool._agent._conversation not in found:
+                found.append(tool._agent._conversation)
+    return found
+
+
+def has_own_model(definition: Definition) -> bool:
+    """Say whether a sub-agent keeps a model of its own, rather than taking its caller's."""
+    return definition.was_given_model or names_own_model(definition.config)
+
+
+def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
+    """Run a task in a fork, on the caller's model unless the agent has its own.
+
+    The result's text is all that the agent has said, and not only its last reply.
+    """
+    definition = agent._conversation.definition
+    if has_own_model(definition):
+        model = agent._conversation.open_model()
+    else:
+        model = inherited_model(caller.model, definition.config)
+    fork = agent.fork()
+    conversation = fork._conversation
+    definition = conversation.definition._replace(model=model, defers=caller.pauses.defers)
+    conversation.definition = definition
+    prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
+    with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
+        if resumed := caller.pauses.resumed.pop(CALL_IN_PROGRESS.get(), None):
+            rows, decisions = resumed
+            conversation.take_rows(rows)
+            own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
+            result = conversation.run(resuming_task(definition, own, None), Control(CancelToken()))
+        else:
+            result = fork.run(task)
+    if result.stop_reason == "paused":
+        pending = [each._replace(call_id=prefix + each.call_id) for each in result.pending]
+        raise Deferred(pending, rows_of(conversation.history))
+    if definition.final and result.stop_reason == "end_turn":
+        return result
+    replies = [message for message in conversation.history.messages if message.role == "assistant"]
+    said = "\n\n".join(reply.text for reply in replies if reply.text)
+    return result._replace(text=said or result.text)
+
+
+@contextlib.contextmanager
+def _naming_calls_on_failure(conversation: Conversation) -> Iterator[None]:
+    """Say what a sub-agent had done before its model failed, so that it is not done again."""
+    try:
+        yield
+    except (ModelError, NetworkError) as error:
+        messages = conversation.history.messages
+        results = [block for message in messages for block in message.blocks("tool_result")]
+        done = dict.fromkeys(result["name"] for result in results if not result["is_error"])
+        if done:
+            error.args = (f"{error} Before that, it had run: {', '.join(done)}.",)
+        raise
+
+
+_REFUSED_DELEGATIONS = {
+    "missing_task": "The task is empty.",
+    "depth_exceeded": "Delegation ends at a depth of {}. Do this task yourself.",
+}
+
+
 # ======================================== agent/batches/progress.py
 # A batch's line of progress on a terminal.
 
@@ -41056,196 +41253,6 @@ class ResultJournal(BatchStore):
         self.run("INSERT OR REPLACE INTO results VALUES (?, ?)", digest, dump_json(result))
 
 
-# ======================================== agent/subagent.py
-# Another agent as a tool.
-
-
-@runtime_checkable
-class Delegate(Protocol):
-    """What sub-agents need of an `Agent`, which is defined in terms of them."""
-
-    _conversation: Conversation
-
-    @property
-    def name(self) -> str: ...
-
-    def fork(self) -> Delegate: ...
-
-    def run(self, prompt: str) -> Result: ...
-
-    def close(self) -> None: ...
-
-
-class SubAgentTool(Tool):
-    """Hands a task to another agent, which starts each one with a history of its own.
-
-    Calls run in parallel once that agent has finished one run, so that its first permission
-    prompts come in a plain order.
-
-    Args:
-        agent: The agent that gets the tasks.
-        name: The tool's name; by default `delegate_to_` and the agent's.
-        description: Tells the model when to use it.
-        max_depth: How long a chain of delegations may get.
-        parallel: Whether several tasks may run at once.
-    """
-
-    def __init__(
-        self,
-        agent: Delegate,
-        name: str | None = None,
-        description: str | None = None,
-        max_depth: int = 3,
-        *,
-        parallel: bool = True,
-    ) -> None:
-        if not isinstance(agent, Delegate):
-            raise ConfigError(f"A sub-agent must be an Agent, not {type(agent).__name__}.")
-        self.name = name or tool_name_for("delegate_to_" + agent.name)
-        self.description = (
-            description or f"Hand a task to the agent {agent.name}, and get its answer."
-        )
-        self._agent = agent
-        self._max_depth = max_depth
-        self._may_overlap = parallel
-        self._has_run = False
-        self._one_at_a_time = threading.Lock()
-
-    def __getstate__(self) -> Json:
-        return {**super().__getstate__(), "_one_at_a_time": None, "_has_run": False}
-
-    def __setstate__(self, state: Json) -> None:
-        vars(self).update(state, _one_at_a_time=threading.Lock())
-
-    @property
-    def parallel(self) -> bool:  # type: ignore[override]
-        return self._may_overlap and not self._is_first_run()
-
-    def _marker_path(self) -> str:
-        return home_path(self._agent.name, ".first_run_completed")
-
-    def _is_first_run(self) -> bool:
-        return not (self._has_run or os.path.exists(self._marker_path()))
-
-    def execute(self, task: Annotated[str, "All that it needs: it sees nothing else."]) -> str:
-        """Run one task, and return the agent's answer.
-
-        Args:
-            task: The sub-agent's prompt.
-        """
-        scope = current_scope()
-        started = time.monotonic()
-        meta = {
-            "child": self._agent.name,
-            "first_run": self._is_first_run(),
-            "task_size": len(task),
-            "mode": "parallel" if self.parallel else "sequential",
-        }
-        outcome = "missing_task" if not task.strip() else "error"
-        if scope.depth >= self._max_depth:
-            outcome = "depth_exceeded"
-        try:
-            if outcome != "error":
-                raise ToolError(_REFUSED_DELEGATIONS[outcome].format(self._max_depth))
-            answer = self._answer(task, scope)
-            outcome = "success"
-        except Deferred:
-            outcome = "paused"
-            raise
-        finally:
-            scope.emit(
-                "delegation", {**meta, "outcome": outcome, "duration": time.monotonic() - started}
-            )
-        return answer
-
-    def _answer(self, task: str, scope: RunScope) -> str:
-        # Its callers may themselves run in parallel. Inside one of its own runs it cannot wait.
-        is_inside = any(above.config.agent == self._agent.name for above in scope.lineage())
-        may_start = self._may_overlap or is_inside
-        with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
-            result = _run_delegated(self._agent, task, scope)
-        scope.cancel.check()
-        scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
-        result = result._replace(text=text_with_doubts(result))
-        if result.stop_reason != "end_turn":
-            so_far = f" Its text so far: {result.text}" if result.text else ""
-            raise ToolError(f"{self._agent.name} did not finish. {stop_warning(result)}{so_far}")
-        if self._is_first_run():
-            try:
-                write_atomically(self._marker_path(), b"")
-            except OSError:  # a read-only home
-                self._has_run = True
-        return result.text
-
-
-def with_sub_agents(conversation: Conversation) -> list[Conversation]:
-    """Return a conversation, and those of all the agents that it can delegate to, at any depth."""
-    found = [conversation]
-    for caller in found:
-        for tool in caller.definition.tools.values():
-            if isinstance(tool, SubAgentTool) and tool._agent._conversation not in found:
-                found.append(tool._agent._conversation)
-    return found
-
-
-def has_own_model(definition: Definition) -> bool:
-    """Say whether a sub-agent keeps a model of its own, rather than taking its caller's."""
-    return definition.was_given_model or names_own_model(definition.config)
-
-
-def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
-    """Run a task in a fork, on the caller's model unless the agent has its own.
-
-    The result's text is all that the agent has said, and not only its last reply.
-    """
-    definition = agent._conversation.definition
-    if has_own_model(definition):
-        model = agent._conversation.open_model()
-    else:
-        model = inherited_model(caller.model, definition.config)
-    fork = agent.fork()
-    conversation = fork._conversation
-    definition = conversation.definition._replace(model=model, defers=caller.pauses.defers)
-    conversation.definition = definition
-    prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
-    with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
-        if resumed := caller.pauses.resumed.pop(CALL_IN_PROGRESS.get(), None):
-            rows, decisions = resumed
-            conversation.take_rows(rows)
-            own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
-            result = conversation.run(resuming_task(definition, own, None), Control(CancelToken()))
-        else:
-            result = fork.run(task)
-    if result.stop_reason == "paused":
-        pending = [each._replace(call_id=prefix + each.call_id) for each in result.pending]
-        raise Deferred(pending, rows_of(conversation.history))
-    if definition.final and result.stop_reason == "end_turn":
-        return result
-    replies = [message for message in conversation.history.messages if message.role == "assistant"]
-    said = "\n\n".join(reply.text for reply in replies if reply.text)
-    return result._replace(text=said or result.text)
-
-
-@contextlib.contextmanager
-def _naming_calls_on_failure(conversation: Conversation) -> Iterator[None]:
-    """Say what a sub-agent had done before its model failed, so that it is not done again."""
-    try:
-        yield
-    except (ModelError, NetworkError) as error:
-        messages = conversation.history.messages
-        results = [block for message in messages for block in message.blocks("tool_result")]
-        done = dict.fromkeys(result["name"] for result in results if not result["is_error"])
-        if done:
-            error.args = (f"{error} Before that, it had run: {', '.join(done)}.",)
-        raise
-
-
-_REFUSED_DELEGATIONS = {
-    "missing_task": "The task is empty.",
-    "depth_exceeded": "Delegation ends at a depth of {}. Do this task yourself.",
-}
-
-
 # ======================================== agent/batches/provenance.py
 # Digests of all that produces a result, so that a stored one is used again only if it is due.
 
@@ -41384,6 +41391,7 @@ class Extraction:
         fields: What to look for.
         examples: Sources with their right values, the most instructive first.
         executor: Where to run the jobs. By default, on threads.
+        cancel: Stops the batch.
     """
 
     def __init__(
@@ -41392,6 +41400,7 @@ class Extraction:
         fields: Sequence[WantedField],
         examples: Iterable[tuple[SourceItem, Json]] | None = None,
         executor: concurrent.futures.Executor | None = None,
+        cancel: CancelToken | None = None,
     ) -> None:
         config = conversation.definition.config
         config.choice("extract.date.order", DATE_ORDERS)
@@ -41402,7 +41411,7 @@ class Extraction:
         lessons = _screened_lessons(conversation, examples, fields) if examples else Lessons()
         self._conversation = conversation
         self._plan = ExtractionPlan(fields, lessons)
-        self._batch = Batch(config, conversation.new_batch(), executor)
+        self._batch = Batch(config, cancel, executor)
         self._judged = [field.name for field in fields if field.kind not in COPIED_KINDS]
 
     @property
@@ -41512,7 +41521,7 @@ def _stored_extraction(stored: Json) -> Result:
 
 
 def extracted_results(
-    conversation: Conversation,
+    agent: Delegate,
     sources: Any,
     output_type: Any,
     column: str | Sequence[str] | None,
@@ -41521,6 +41530,7 @@ def extracted_results(
     executor: concurrent.futures.Executor | None,
 ) -> Iterator[Result]:
     """Check the arguments of `Agent.extract`, and return its results."""
+    conversation = agent._conversation
     config = conversation.definition.config
     target = ExtractionTarget(output_type)
     columns = [column] if isinstance(column, str) else list(column or ())
@@ -41535,10 +41545,14 @@ def extracted_results(
         )
         for source, values in examples or ()
     ]
-    extraction = Extraction(conversation, target.fields, taught, executor)
+    if executor is None:
+        conversation.open_model()  # for the fork too
+    fork = agent.fork()  # a subclass may add its guards there
+    cancel = conversation.new_batch()
+    extraction = Extraction(fork._conversation, target.fields, taught, executor, cancel)
 
     def results() -> Iterator[Result]:
-        with contextlib.ExitStack() as stack:
+        with contextlib.closing(fork), contextlib.ExitStack() as stack:
             journal = stack.enter_context(contextlib.closing(ResultJournal(path))) if path else None
             ended = extraction.results(items, journal, with_unread=True)
             for job, result in stack.enter_context(contextlib.closing(ended)):
@@ -41574,7 +41588,7 @@ def _typed_extraction(result: Result, target: ExtractionTarget) -> Result:
 
 class _PromptJob:
     def __init__(
-        self, original: SharedByJobs[Conversation], number: int, prompt: str, output_type: Any
+        self, original: SharedByJobs[Delegate], number: int, prompt: str, output_type: Any
     ) -> None:
         self.number = number
         self._original = original
@@ -41586,7 +41600,7 @@ class _PromptJob:
 
 
 def run_in_a_fork(
-    original: Conversation,
+    original: Delegate,
     prompt: str,
     output_type: Any,
     cancel: CancelToken,
@@ -41597,8 +41611,9 @@ def run_in_a_fork(
 
     A list that is given as `messages` gets the conversation, as `Agent.messages` has it.
     """
-    original.open_model()
-    with contextlib.closing(original.fork()) as conversation:
+    original._conversation.open_model()
+    with contextlib.closing(original.fork()) as fork:  # a subclass may add its guards there
+        conversation = fork._conversation
         task = new_task(conversation.definition, prompt, output_type)
         result = conversation.run(task, Control(cancel, listener, is_last_run=True))
         if messages is not None:
@@ -41607,15 +41622,16 @@ def run_in_a_fork(
 
 
 def mapped_results(
-    conversation: Conversation,
+    agent: Delegate,
     prompts: Sequence[str],
     executor: concurrent.futures.Executor | None,
     output_type: Any,
 ) -> list[Result]:
     """Return a result for each prompt. On Ctrl-C, they are the `results` of the exception."""
+    conversation = agent._conversation
     if executor is None:
         conversation.open_model()  # a missing one would fail each prompt alike
-    shared = SharedByJobs(conversation)
+    shared = SharedByJobs(agent)
     jobs = (_PromptJob(shared, number, each, output_type) for number, each in enumerate(prompts))
     batch = Batch(conversation.definition.config, conversation.new_batch(), executor)
     ended: dict[int, Result] = {}
@@ -42532,16 +42548,18 @@ def check_batch_options(options: argparse.Namespace) -> None:
 class RowRun:
     """Runs one prompt. Its row is stored before each action, so that no kill can hide one."""
 
-    def __init__(self, original: Conversation, entry: Json, store: Callable[[Json], None]) -> None:
+    def __init__(self, original: Delegate, entry: Json, store: Callable[[Json], None]) -> None:
         self._original = original
         self._entry = entry
         self._store = store
         self._calls: dict[str, Json] = {}
 
     def __call__(self, cancel: CancelToken) -> Result:
-        briefed = self._original.fork()
+        briefed = self._original
         if system := self._entry.get("system"):
-            briefed.definition = briefed.definition._replace(system_prompt=system)
+            briefed = briefed.fork()
+            conversation = briefed._conversation
+            conversation.definition = conversation.definition._replace(system_prompt=system)
         return run_in_a_fork(briefed, self._entry["prompt"], None, cancel, self._listen)
 
     def _listen(self, event: Event) -> None:
@@ -42569,11 +42587,12 @@ class RowRun:
         self._store(fields)
 
 
-def run_batch(conversation: Conversation, options: argparse.Namespace, code: str = "") -> int:
+def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> int:
     """Run each prompt that has no result that holds, and return the exit code.
 
     `code` is a digest of the script, if there is one.
     """
+    conversation = agent._conversation
     config = conversation.definition.config
     config.set_default("log.sink", "none")
     prompts = read_prompts(options.batch, config, options.format)
@@ -42584,7 +42603,7 @@ def run_batch(conversation: Conversation, options: argparse.Namespace, code: str
         withheld = set() if options.repeat_actions else set(acted) - holding
         todo = sorted(prompts.keys() - holding - withheld)
         results.start_again(todo)
-        _run_rows(conversation, prompts, todo, results, has_succeeded=bool(holding))
+        _run_rows(agent, prompts, todo, results, has_succeeded=bool(holding))
         results.put_in_order()
     if withheld:
         CONSOLE.warn(
@@ -42624,16 +42643,14 @@ def _results_that_hold(results: ResultsFile, setup: str, options: argparse.Names
 
 
 def _run_rows(
-    conversation: Conversation,
+    agent: Delegate,
     prompts: dict[int, Json],
     todo: list[int],
     results: ResultsFile,
     has_succeeded: bool,
 ) -> None:
-    batch = Batch(conversation.definition.config, has_succeeded=has_succeeded)
-    runs = (
-        RowRun(conversation, prompts[each], functools.partial(results.add, each)) for each in todo
-    )
+    batch = Batch(agent._conversation.definition.config, has_succeeded=has_succeeded)
+    runs = (RowRun(agent, prompts[each], functools.partial(results.add, each)) for each in todo)
     errors: collections.Counter[str] = collections.Counter()
     with contextlib.closing(batch.results(runs, len(todo))) as ended:
         for run, result in ended:
@@ -42699,7 +42716,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     apply_agent_options(agent, options)
     with contextlib.closing(conversation):
         if options.batch:
-            return run_batch(conversation, options, script_digest())
+            return run_batch(cast("Delegate", agent), options, script_digest())
         return serve_command_line(agent, options, drives)
 
 
@@ -43112,7 +43129,7 @@ class Agent(AgentBuilder):
                 "map cannot wait for approvals, since its conversations end with their runs. Leave "
                 "with_deferred_approval() out, or call run() on a fork() for each prompt."
             )
-        return mapped_results(self._conversation, list(prompts), executor, output_type)
+        return mapped_results(self, list(prompts), executor, output_type)
 
     @overload
     def extract(
@@ -43162,9 +43179,7 @@ class Agent(AgentBuilder):
             resume: A file in which results are kept, so that no source is read twice.
             executor: Where to run the jobs, as for `map`.
         """
-        return extracted_results(
-            self._conversation, sources, output_type, column, examples, resume, executor
-        )
+        return extracted_results(self, sources, output_type, column, examples, resume, executor)
 
     def steer(self, text: str) -> None:
         """Add a message, from any thread, that joins the conversation at the next step.

@@ -197,6 +197,7 @@ def test_a_word_that_is_unclear_in_a_scan_is_flagged():
         ('{"who": "Ann', '",', True),
         ('{"who":', ' "Bob', False),
         ('{"who": "', "nn", False),
+        ('{"who": "Ann' + " " * 39, " ", False),
         ('{"who": "Ann', "\\", True),
         ('{"who": "Bob", "kind": "', "x", True),
         ('{"who": null, "day": "', "2026-03", True),

@@ -9,7 +9,6 @@ from zsmith import (
     add_agent_options,
     apply_agent_options,
     check_batch_options,
-    conversation_of,
     run_batch,
     serve_command_line,
     settings_of,
@@ -30,5 +29,5 @@ def main(options: argparse.Namespace) -> int:
         add_mcp_servers(agent)
         apply_agent_options(agent, options)
         if options.batch:
-            return run_batch(conversation_of(agent), options)
+            return run_batch(agent, options)
         return serve_command_line(agent, options, drives=False)

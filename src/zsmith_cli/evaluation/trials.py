@@ -154,7 +154,7 @@ class Trial(NamedTuple):
             with self.variant.agent_for(case) as agent:
                 prompt = case.fields["prompt"]
                 return run_in_a_fork(
-                    conversation_of(agent),
+                    agent,
                     prompt,
                     case.output_type,
                     cancel,

@@ -336,7 +336,7 @@ class Agent(AgentBuilder):
                 "map cannot wait for approvals, since its conversations end with their runs. Leave "
                 "with_deferred_approval() out, or call run() on a fork() for each prompt."
             )
-        return mapped_results(self._conversation, list(prompts), executor, output_type)
+        return mapped_results(self, list(prompts), executor, output_type)
 
     @overload
     def extract(
@@ -386,9 +386,7 @@ class Agent(AgentBuilder):
             resume: A file in which results are kept, so that no source is read twice.
             executor: Where to run the jobs, as for `map`.
         """
-        return extracted_results(
-            self._conversation, sources, output_type, column, examples, resume, executor
-        )
+        return extracted_results(self, sources, output_type, column, examples, resume, executor)
 
     def steer(self, text: str) -> None:
         """Add a message, from any thread, that joins the conversation at the next step.

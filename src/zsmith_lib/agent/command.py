@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..base.cancel import CancelToken
 from ..base.errors import ZsmithError
@@ -26,6 +26,7 @@ from .batches.command import add_batch_options, check_batch_options, run_batch
 from .batches.provenance import script_digest
 from .builder import AgentBuilder, conversation_of
 from .conversation import Control
+from .subagent import Delegate
 from .task import QUESTION_TOOLS, Result, driving_task, new_task, warn_about
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     apply_agent_options(agent, options)
     with contextlib.closing(conversation):
         if options.batch:
-            return run_batch(conversation, options, script_digest())
+            return run_batch(cast("Delegate", agent), options, script_digest())
         return serve_command_line(agent, options, drives)
 
 

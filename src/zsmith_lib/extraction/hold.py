@@ -13,6 +13,7 @@ from .text import SourceText
 
 # Models rewrite dates whatever they are told. Refusing that would push them to another date.
 _USUAL_DATE_FORMS = ("{year}-{month}-{day}", "{day}/{month}/{year}")
+_LONGEST_GAP = 40  # any run of spaces matches one, so a model could write them for ever
 
 
 class QuoteHold:
@@ -36,6 +37,8 @@ class QuoteHold:
         if kind not in COPIED_KINDS:
             return True
         quote = unescaped_string(value.string or "")
+        if quote[-_LONGEST_GAP:].isspace() and len(quote) >= _LONGEST_GAP:
+            return False
         if kind != "date" or not quote.strip():
             return self._source.has(quote, value.is_whole)
         dates = self._spellings_of_dates

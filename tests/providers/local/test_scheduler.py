@@ -142,10 +142,10 @@ def one_is_cancelled_and_one_fails():
     agents[1].with_listener(lambda event: event.kind == "text" and agents[1].cancel())
     take, outcomes = zsmith.Generation._take, {}
 
-    def failing(self, token):
+    def failing(self, *token):
         if "Fail" in self._plan.rendered.text:
             raise zsmith.ModelError("Only this one.")
-        take(self, token)
+        take(self, *token)
 
     def run(agent, prompt):
         try:

@@ -14,7 +14,7 @@ from ...base.text import counted, listed
 from ...core.events import Event
 from ...system.command_line import settings_of
 from ...system.console import CONSOLE
-from ..conversation import Conversation
+from ..subagent import Delegate
 from ..task import Result
 from .engine import Batch, why_stopped
 from .prompt_files import PROMPT_FORMATS, read_prompts
@@ -52,16 +52,18 @@ def check_batch_options(options: argparse.Namespace) -> None:
 class RowRun:
     """Runs one prompt. Its row is stored before each action, so that no kill can hide one."""
 
-    def __init__(self, original: Conversation, entry: Json, store: Callable[[Json], None]) -> None:
+    def __init__(self, original: Delegate, entry: Json, store: Callable[[Json], None]) -> None:
         self._original = original
         self._entry = entry
         self._store = store
         self._calls: dict[str, Json] = {}
 
     def __call__(self, cancel: CancelToken) -> Result:
-        briefed = self._original.fork()
+        briefed = self._original
         if system := self._entry.get("system"):
-            briefed.definition = briefed.definition._replace(system_prompt=system)
+            briefed = briefed.fork()
+            conversation = briefed._conversation
+            conversation.definition = conversation.definition._replace(system_prompt=system)
         return run_in_a_fork(briefed, self._entry["prompt"], None, cancel, self._listen)
 
     def _listen(self, event: Event) -> None:
@@ -89,11 +91,12 @@ class RowRun:
         self._store(fields)
 
 
-def run_batch(conversation: Conversation, options: argparse.Namespace, code: str = "") -> int:
+def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> int:
     """Run each prompt that has no result that holds, and return the exit code.
 
     `code` is a digest of the script, if there is one.
     """
+    conversation = agent._conversation
     config = conversation.definition.config
     config.set_default("log.sink", "none")
     prompts = read_prompts(options.batch, config, options.format)
@@ -104,7 +107,7 @@ def run_batch(conversation: Conversation, options: argparse.Namespace, code: str
         withheld = set() if options.repeat_actions else set(acted) - holding
         todo = sorted(prompts.keys() - holding - withheld)
         results.start_again(todo)
-        _run_rows(conversation, prompts, todo, results, has_succeeded=bool(holding))
+        _run_rows(agent, prompts, todo, results, has_succeeded=bool(holding))
         results.put_in_order()
     if withheld:
         CONSOLE.warn(
@@ -144,16 +147,14 @@ def _results_that_hold(results: ResultsFile, setup: str, options: argparse.Names
 
 
 def _run_rows(
-    conversation: Conversation,
+    agent: Delegate,
     prompts: dict[int, Json],
     todo: list[int],
     results: ResultsFile,
     has_succeeded: bool,
 ) -> None:
-    batch = Batch(conversation.definition.config, has_succeeded=has_succeeded)
-    runs = (
-        RowRun(conversation, prompts[each], functools.partial(results.add, each)) for each in todo
-    )
+    batch = Batch(agent._conversation.definition.config, has_succeeded=has_succeeded)
+    runs = (RowRun(agent, prompts[each], functools.partial(results.add, each)) for each in todo)
     errors: collections.Counter[str] = collections.Counter()
     with contextlib.closing(batch.results(runs, len(todo))) as ended:
         for run, result in ended:

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...base.cancel import CancelToken
 from ...base.errors import ConfigError, OutputError
 from ...base.files import absolute_path
 from ...base.jsondata import Json
@@ -26,6 +27,7 @@ from ...extraction.text import text_to_show
 from ...system.console import CONSOLE
 from ..conversation import Conversation
 from ..hooks import Hooks
+from ..subagent import Delegate
 from ..task import Result
 from .engine import Batch, SharedByJobs, why_stopped
 from .extraction_job import ExtractionJob, ExtractionSetup, with_evidence
@@ -44,6 +46,7 @@ class Extraction:
         fields: What to look for.
         examples: Sources with their right values, the most instructive first.
         executor: Where to run the jobs. By default, on threads.
+        cancel: Stops the batch.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class Extraction:
         fields: Sequence[WantedField],
         examples: Iterable[tuple[SourceItem, Json]] | None = None,
         executor: concurrent.futures.Executor | None = None,
+        cancel: CancelToken | None = None,
     ) -> None:
         config = conversation.definition.config
         config.choice("extract.date.order", DATE_ORDERS)
@@ -62,7 +66,7 @@ class Extraction:
         lessons = _screened_lessons(conversation, examples, fields) if examples else Lessons()
         self._conversation = conversation
         self._plan = ExtractionPlan(fields, lessons)
-        self._batch = Batch(config, conversation.new_batch(), executor)
+        self._batch = Batch(config, cancel, executor)
         self._judged = [field.name for field in fields if field.kind not in COPIED_KINDS]
 
     @property
@@ -172,7 +176,7 @@ def _stored_extraction(stored: Json) -> Result:
 
 
 def extracted_results(
-    conversation: Conversation,
+    agent: Delegate,
     sources: Any,
     output_type: Any,
     column: str | Sequence[str] | None,
@@ -181,6 +185,7 @@ def extracted_results(
     executor: concurrent.futures.Executor | None,
 ) -> Iterator[Result]:
     """Check the arguments of `Agent.extract`, and return its results."""
+    conversation = agent._conversation
     config = conversation.definition.config
     target = ExtractionTarget(output_type)
     columns = [column] if isinstance(column, str) else list(column or ())
@@ -195,10 +200,14 @@ def extracted_results(
         )
         for source, values in examples or ()
     ]
-    extraction = Extraction(conversation, target.fields, taught, executor)
+    if executor is None:
+        conversation.open_model()  # for the fork too
+    fork = agent.fork()  # a subclass may add its guards there
+    cancel = conversation.new_batch()
+    extraction = Extraction(fork._conversation, target.fields, taught, executor, cancel)
 
     def results() -> Iterator[Result]:
-        with contextlib.ExitStack() as stack:
+        with contextlib.closing(fork), contextlib.ExitStack() as stack:
             journal = stack.enter_context(contextlib.closing(ResultJournal(path))) if path else None
             ended = extraction.results(items, journal, with_unread=True)
             for job, result in stack.enter_context(contextlib.closing(ended)):

@@ -10,8 +10,9 @@ from ...base.cancel import CancelToken
 from ...base.jsondata import Json
 from ...core.events import Listener
 from ...system.console import CONSOLE
-from ..conversation import Control, Conversation
+from ..conversation import Control
 from ..rows import rows_of
+from ..subagent import Delegate
 from ..task import Result, new_task, result_without_a_run
 from .engine import Batch, SharedByJobs, why_stopped
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 class _PromptJob:
     def __init__(
-        self, original: SharedByJobs[Conversation], number: int, prompt: str, output_type: Any
+        self, original: SharedByJobs[Delegate], number: int, prompt: str, output_type: Any
     ) -> None:
         self.number = number
         self._original = original
@@ -33,7 +34,7 @@ class _PromptJob:
 
 
 def run_in_a_fork(
-    original: Conversation,
+    original: Delegate,
     prompt: str,
     output_type: Any,
     cancel: CancelToken,
@@ -44,8 +45,9 @@ def run_in_a_fork(
 
     A list that is given as `messages` gets the conversation, as `Agent.messages` has it.
     """
-    original.open_model()
-    with contextlib.closing(original.fork()) as conversation:
+    original._conversation.open_model()
+    with contextlib.closing(original.fork()) as fork:  # a subclass may add its guards there
+        conversation = fork._conversation
         task = new_task(conversation.definition, prompt, output_type)
         result = conversation.run(task, Control(cancel, listener, is_last_run=True))
         if messages is not None:
@@ -54,15 +56,16 @@ def run_in_a_fork(
 
 
 def mapped_results(
-    conversation: Conversation,
+    agent: Delegate,
     prompts: Sequence[str],
     executor: concurrent.futures.Executor | None,
     output_type: Any,
 ) -> list[Result]:
     """Return a result for each prompt. On Ctrl-C, they are the `results` of the exception."""
+    conversation = agent._conversation
     if executor is None:
         conversation.open_model()  # a missing one would fail each prompt alike
-    shared = SharedByJobs(conversation)
+    shared = SharedByJobs(agent)
     jobs = (_PromptJob(shared, number, each, output_type) for number, each in enumerate(prompts))
     batch = Batch(conversation.definition.config, conversation.new_batch(), executor)
     ended: dict[int, Result] = {}

@@ -174,7 +174,12 @@ class Generation:
             return admits(answer, (unfinished + self._engine.piece(token)).decode(errors="ignore"))
 
         with contextlib.closing(self._sampler.ranked(row)) as ranked:
-            return weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
+            best = weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
+        if best:
+            return best
+        # Past a token that is not admitted nothing would hold the string, so it ends here.
+        ends = filter(self._sampler.allows, self._tokens_after(b"\n", '"'))
+        return next((WeighedToken(token, _UNRANKED_LOGPROB) for token in ends), None)
 
     def _allowed_spelling(self, token: int) -> int | None:
         """Return the token if the grammar allows it, or one that lacks only its line break."""

@@ -21,7 +21,7 @@ def weighed_choice(
     admits: Callable[[int], bool],
     piece: Callable[[int], bytes],
 ) -> WeighedToken | None:
-    """Return the best token that is admitted, or else the best that the grammar allows.
+    """Return the best token that is admitted, or None if there is none among them.
 
     What the model would rather have written counts against it.
 
@@ -44,11 +44,10 @@ def weighed_choice(
             admitted.append(spelt)
             lowest = max(lowest, logit - _NEGLIGIBLE_LOGITS)
         weights[spelt] = weights.get(spelt, 0.0) + math.exp(max(logit - highest, -100))
-    candidates = admitted or [token for token in weights if token is not None]
-    if not candidates:
+    if not admitted:
         return None
-    best = max(candidates, key=weights.__getitem__)
-    support = sum(weights[token] for token in candidates if _agree(piece(token), piece(best)))
+    best = max(admitted, key=weights.__getitem__)
+    support = sum(weights[token] for token in admitted if _agree(piece(token), piece(best)))
     return WeighedToken(best, math.log(support / sum(weights.values())))
 
 
