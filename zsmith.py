@@ -6733,7 +6733,8 @@ class Constraints(Record):
         ends_after: Gets the reply's `tool_use` blocks whenever one is complete, and says whether
             the reply should end there. It only saves time, and may be ignored.
         admits: Gets an answer under `output_schema` so far, and a piece, and says whether that may
-            follow. It may be ignored too, so the asker checks the answer.
+            follow. The bytes of an unfinished character come as by "surrogateescape". It may be
+            ignored too, so the asker checks the answer.
     """
 
     tools: Sequence[str] = ()
@@ -13038,7 +13039,8 @@ class Generation:
         unfinished = self._characters.getstate()[0]
 
         def admits_token(token: int) -> bool:
-            return admits(answer, (unfinished + self._engine.piece(token)).decode(errors="ignore"))
+            piece = unfinished + self._engine.piece(token)
+            return admits(answer, piece.decode(errors="surrogateescape"))
 
         with contextlib.closing(self._sampler.ranked(row)) as ranked:
             best = weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
@@ -29546,6 +29548,11 @@ class QuoteHold:
         quote = unescaped_string(value.string or "")
         if quote[-_LONGEST_GAP:].isspace() and len(quote) >= _LONGEST_GAP:
             return False
+        if unfinished := re.search(r"[\udc80-\udcff]+\Z", quote):
+            start = unfinished[0].encode(errors="surrogateescape")
+            spans = self._source.spans_of(quote[: unfinished.start()], is_whole=False)
+            following = (self._source.text[span.end : span.end + 1] for span in spans)
+            return any(each.encode().startswith(start) for each in following)
         if kind != "date" or not quote.strip():
             return self._source.has(quote, value.is_whole)
         dates = self._spellings_of_dates

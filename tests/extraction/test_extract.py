@@ -279,7 +279,9 @@ def test_a_servers_logprobs_are_used_and_its_refusal_of_them_is_survived(chat):
 
 def test_the_engine_holds_a_real_model_to_the_source(library, gguf):
     texts = ["Rechnung von Größe & Söhne\nSumme 12,50 €", "From Zyxqv Ltd. You owe us 7.25 today."]
-    with Agent(model=f"local:{gguf}", config={"local.library": library}) as agent:
+    with Agent(
+        model=f"local:{gguf}", config={"local.library": library, "llm.max.tokens": 200}
+    ) as agent:
         results = list(agent.extract([{"text": x} for x in texts], "company, total: decimal"))
     for text, result in zip(texts, results):
         written = json.loads(result.text)

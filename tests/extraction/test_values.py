@@ -210,3 +210,9 @@ def test_the_hold_admits_only_what_the_source_has(answer, piece, is_admitted):
     fields = zsmith.ExtractionTarget("who, kind: x|y, day: date, tags: [text]").fields
     hold = zsmith.QuoteHold(fields, zsmith.plain_source("Ann\nLee, 5 March 2026 14:00"))
     assert hold(answer, piece) == is_admitted
+
+
+def test_the_hold_judges_a_part_of_a_character():
+    hold = zsmith.QuoteHold(zsmith.ExtractionTarget("x").fields, zsmith.plain_source("Größe"))
+    first_byte = "ö".encode()[:1].decode(errors="surrogateescape")
+    assert [hold('{"x": "' + start, first_byte) for start in ("G", "Gr")] == [False, True]

@@ -29,7 +29,8 @@ class Constraints(Record):
         ends_after: Gets the reply's `tool_use` blocks whenever one is complete, and says whether
             the reply should end there. It only saves time, and may be ignored.
         admits: Gets an answer under `output_schema` so far, and a piece, and says whether that may
-            follow. It may be ignored too, so the asker checks the answer.
+            follow. The bytes of an unfinished character come as by "surrogateescape". It may be
+            ignored too, so the asker checks the answer.
     """
 
     tools: Sequence[str] = ()

@@ -39,6 +39,11 @@ class QuoteHold:
         quote = unescaped_string(value.string or "")
         if quote[-_LONGEST_GAP:].isspace() and len(quote) >= _LONGEST_GAP:
             return False
+        if unfinished := re.search(r"[\udc80-\udcff]+\Z", quote):
+            start = unfinished[0].encode(errors="surrogateescape")
+            spans = self._source.spans_of(quote[: unfinished.start()], is_whole=False)
+            following = (self._source.text[span.end : span.end + 1] for span in spans)
+            return any(each.encode().startswith(start) for each in following)
         if kind != "date" or not quote.strip():
             return self._source.has(quote, value.is_whole)
         dates = self._spellings_of_dates

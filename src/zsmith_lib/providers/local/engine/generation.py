@@ -171,7 +171,8 @@ class Generation:
         unfinished = self._characters.getstate()[0]
 
         def admits_token(token: int) -> bool:
-            return admits(answer, (unfinished + self._engine.piece(token)).decode(errors="ignore"))
+            piece = unfinished + self._engine.piece(token)
+            return admits(answer, piece.decode(errors="surrogateescape"))
 
         with contextlib.closing(self._sampler.ranked(row)) as ranked:
             best = weighed_choice(ranked, self._allowed_spelling, admits_token, self._engine.piece)
