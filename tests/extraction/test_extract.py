@@ -9,7 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 from decimal import Decimal
 from typing import Optional
 
-import pydantic
 import pytest
 
 from support import scripted, write
@@ -54,11 +53,6 @@ class Invoice:
     note: str = "none"
 
 
-class Bill(pydantic.BaseModel):
-    total: Decimal
-    date: Optional[datetime.date]
-
-
 class FirstWord(Model):
     def complete(self, request, scope):
         return Reply([{"type": "text", "text": json.dumps({"x": shown(request).split()[0]})}])
@@ -81,9 +75,18 @@ def test_a_type_is_built():
     assert result.doubts == () and result.to_dict()["evidence"]["total"]["quote"] == "2.38"
 
 
-def test_an_absent_value_is_none_unless_the_type_itself_refuses_that():
+def test_an_absent_value_is_none():
     result = one(scripted({**ANSWER, "total": None})[0], INVOICE, Invoice)
     assert (result.output.total, result.doubts) == (None, ("total: it was not found.",))
+
+
+def test_a_pydantic_model_may_refuse_an_absent_value():
+    pydantic = pytest.importorskip("pydantic")
+
+    class Bill(pydantic.BaseModel):
+        total: Decimal
+        date: Optional[datetime.date]
+
     assert one(scripted({"total": "2.38"})[0], INVOICE, Bill).output == Bill(
         total="2.38", date=None
     )
