@@ -2568,6 +2568,16 @@ def _read_buffered_line(stdin: TextIO) -> str:
 
 CONSOLE = Console()
 
+# Takes the reports of long steps from the terminal, for a front end that shows them itself.
+PROGRESS_LISTENER: contextvars.ContextVar[Callable[[str], object]] = contextvars.ContextVar(
+    "zsmith_progress", default=CONSOLE.progress
+)
+
+
+def report_progress(text: str) -> None:
+    """Say how far a long step, such as indexing, has come. An empty text says that it is over."""
+    PROGRESS_LISTENER.get()(text)
+
 
 # ======================================== system/process.py
 # The one way to run a program: without keys or a terminal, and bounded in time and output.
@@ -14453,10 +14463,18 @@ class Scheduler:
         self._thread.start()
 
     def wait_until_loaded(self, cancel: CancelToken) -> None:
-        while not self._loaded.wait(POLL_SECONDS):
-            cancel.check()
+        if not self._loaded.is_set():
+            self._report_loading(cancel)
         if self._load_error:
             raise self._load_error
+
+    def _report_loading(self, cancel: CancelToken) -> None:
+        report_progress(f"Loading {model_name(self._options.model)}")
+        try:
+            while not self._loaded.wait(POLL_SECONDS):
+                cancel.check()
+        finally:
+            report_progress("")
 
     def write_reply(
         self,
@@ -24196,11 +24214,11 @@ def _scanned_pages(
         reads = [pool.submit(contextvars.copy_context().run, read_page, each) for each in numbers]
         for number, read in zip(numbers, reads):
             done = f"{len(scans) + 1} of {len(numbers)}"
-            CONSOLE.progress(f"Reading scanned page {done}: {os.path.basename(name)}")
+            report_progress(f"Reading scanned page {done}: {os.path.basename(name)}")
             scans[number] = read.result()
     finally:
         pool.shutdown(cancel_futures=True)
-        CONSOLE.progress("")
+        report_progress("")
     return scans
 
 
@@ -26472,10 +26490,10 @@ class MeaningSearch:
             for done in range(0, len(waiting), _PASSAGES_AT_ONCE):
                 if seconds and time.monotonic() - started > seconds:
                     return len(waiting) - done
-                CONSOLE.progress(f"Embedding passage {done + 1:,} of {len(waiting):,}")
+                report_progress(f"Embedding passage {done + 1:,} of {len(waiting):,}")
                 self.embed(database, waiting[done : done + _PASSAGES_AT_ONCE])
         finally:
-            CONSOLE.progress("")
+            report_progress("")
         return 0
 
     def _forget_another_models_vectors(self, database: sqlite3.Connection) -> None:
@@ -26879,13 +26897,13 @@ class DocumentIndex:
         try:
             for done, name in enumerate(changed):
                 check_cancelled()
-                CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
+                report_progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
                 self._add_file(database, name, found[name], stamps)
                 if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
                     database.commit()
                     committed = time.monotonic()
         finally:
-            CONSOLE.progress("")
+            report_progress("")
         list_long_words(database)
         database.commit()
         return _gaps_in(database)
@@ -41399,6 +41417,9 @@ class Extraction:
         examples: Sources with their right values, the most instructive first.
         executor: Where to run the jobs. By default, on threads.
         cancel: Stops the batch.
+
+    Attributes:
+        warning: What the results so far cannot show, or "".
     """
 
     def __init__(
@@ -41416,6 +41437,7 @@ class Extraction:
         if executor is None:
             conversation.open_model()  # a missing one would fail each source alike
         lessons = _screened_lessons(conversation, examples, fields) if examples else Lessons()
+        self.warning = ""
         self._conversation = conversation
         self._plan = ExtractionPlan(fields, lessons)
         self._batch = Batch(config, cancel, executor)
@@ -41430,12 +41452,17 @@ class Extraction:
         self._batch.while_waiting = action
 
     def results(
-        self, sources: ExtractionSources, journal: ResultJournal | None, with_unread: bool
+        self,
+        sources: Iterable[SourceItem],
+        total: int | None,
+        journal: ResultJournal | None,
+        with_unread: bool,
     ) -> Generator[tuple[ExtractionJob, Result], None, None]:
         """Yield each job with its result, whose `output` is the JSON of each field.
 
         Args:
             sources: What to read.
+            total: How many sources there are, if that is known.
             journal: Has the results from earlier times, and gets each new one at once.
             with_unread: Whether to go on to the last source if the batch stops early.
         """
@@ -41456,7 +41483,7 @@ class Extraction:
             found = journal.get(setup + job.digest) if journal and job.digest else None
             return _stored_extraction(found) if found else None
 
-        with contextlib.closing(self._batch.results(jobs(), sources.total, stored)) as results:
+        with contextlib.closing(self._batch.results(jobs(), total, stored)) as results:
             for job, result in results:
                 if journal and job.digest and result.stop_reason == "end_turn" and result.duration:
                     journal.put(setup + job.digest, _extraction_to_store(result))
@@ -41483,10 +41510,11 @@ class Extraction:
     def _warn_if_unweighed(self, result: Result) -> None:
         if result.model and all(each.confidence is None for each in result.evidence.values()):
             unchecked = f" Nothing checks {', '.join(self._judged)}." if self._judged else ""
-            CONSOLE.warn_once(
+            self.warning = (
                 f"{result.model} does not say how sure it is, so a copied value is only checked "
                 f"against its source.{unchecked}"
             )
+            CONSOLE.warn_once(self.warning)
 
 
 def _screened_lessons(
@@ -41561,7 +41589,7 @@ def extracted_results(
     def results() -> Iterator[Result]:
         with contextlib.closing(fork), contextlib.ExitStack() as stack:
             journal = stack.enter_context(contextlib.closing(ResultJournal(path))) if path else None
-            ended = extraction.results(items, journal, with_unread=True)
+            ended = extraction.results(items, items.total, journal, with_unread=True)
             for job, result in stack.enter_context(contextlib.closing(ended)):
                 yield _typed_extraction(
                     result._replace(source=job.item.name, row=job.item.row), target

@@ -16,6 +16,7 @@ from .flatten import flatten, version_of
 ROOT = Path(__file__).resolve().parents[2]
 SUMMARY = "An AI agent harness in one file, with no dependencies"
 _UNIX = 3  # as the system that made a zip's entry
+_COMMAND_ENDINGS = (".py", ".html", ".css", ".js", ".svg")  # the last are the page's
 UNSTAMPED_URL = 'RELEASE_URL = ""'
 
 
@@ -25,7 +26,8 @@ def library() -> str:
 
 def command_files() -> dict[str, bytes]:
     source = ROOT / "src"
-    paths = sorted((source / "zsmith_cli").rglob("*.py"))
+    everything = (source / "zsmith_cli").rglob("*")
+    paths = sorted(path for path in everything if path.suffix in _COMMAND_ENDINGS)
     return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
 
 

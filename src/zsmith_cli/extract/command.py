@@ -115,7 +115,7 @@ def _extract(
         writer = TableWriter(table, layout)
         stack.callback(writer.finish)  # also on Ctrl-C
         extraction.while_waiting(writer.save_if_due)
-        results = extraction.results(sources, journal, with_unread=False)
+        results = extraction.results(sources, sources.total, journal, with_unread=False)
         for job, result in stack.enter_context(contextlib.closing(results)):
             writer.add(job, result)
         if extraction.stopped:

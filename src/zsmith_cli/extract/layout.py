@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from zsmith import ConfigError, Json, Result, WantedField, stop_warning
+from zsmith import ConfigError, FieldEvidence, Json, Result, WantedField, stop_warning
 
 SOURCE = "source"
 CHECK = "check"
@@ -46,20 +46,26 @@ class Layout:
         self.columns = [SOURCE, *self.passed.values(), *self._extracted, *last]
 
     def rows(self, result: Result) -> list[Json]:
+        rows = []
+        for row, evidence in self.rows_with_evidence(result):
+            if self._is_json and evidence:
+                row[EVIDENCE] = {column: each._asdict() for column, each in evidence.items()}
+            rows.append(row)
+        return rows
+
+    def rows_with_evidence(self, result: Result) -> Iterator[tuple[Json, dict[str, FieldEvidence]]]:
+        """Yield each row, and the evidence by the names that its `check` can have."""
         start: Json = dict.fromkeys(self.columns)
         start[SOURCE] = result.source
         start.update({self.passed[x]: cell for x, cell in result.row.items() if x in self.passed})
         if result.output is None:
-            return [{**start, CHECK: FAILED + stop_warning(result)}]
-        rows = []
+            yield {**start, CHECK: FAILED + stop_warning(result)}, {}
+            return
         for cells in self._cells_of_rows(result.output):
             evidence = {column: result.evidence[name] for column, (name, _) in cells.items()}
             row = {**start, **{x: value for x, (_, value) in cells.items() if x in start}}
             row[CHECK] = ", ".join(column for column, each in evidence.items() if each.doubt)
-            if self._is_json:
-                row[EVIDENCE] = {column: each._asdict() for column, each in evidence.items()}
-            rows.append(row)
-        return rows
+            yield row, evidence
 
     def evidence_rows(self, result: Result) -> list[list[Any]]:
         """Return a row for each value, with `EVIDENCE_COLUMNS` but the first."""

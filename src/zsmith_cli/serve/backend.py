@@ -69,7 +69,7 @@ class Backend:
             raise Refusal(400, str(error)) from None
         with self._lock:
             turn = self._turns.setdefault(session, threading.Lock())
-        with cancel.holding(turn), _as_refusals(), self._agent.fork() as agent:
+        with cancel.holding(turn), as_refusals(), self._agent.fork() as agent:
             try:
                 agent.with_session(SESSION_PREFIX + session)
             except ConfigError as error:
@@ -105,7 +105,7 @@ class Backend:
                 show(piece)
 
         control = Control(cancel, listen)
-        with _as_refusals(), self._agent.fork() as agent:
+        with as_refusals(), self._agent.fork() as agent:
             conversation = conversation_of(agent)
             if self.is_bare_model:
                 with conversation.scope(control) as scope:
@@ -158,7 +158,7 @@ def _finished(result: Result) -> Result:
 
 
 @contextlib.contextmanager
-def _as_refusals() -> Iterator[None]:
+def as_refusals() -> Iterator[None]:
     """Log an error of the library, and raise it as a Refusal with the status that fits."""
     try:
         yield

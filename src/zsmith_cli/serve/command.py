@@ -1,18 +1,25 @@
-"""Serve a script's agent over HTTP. With --model and no script, serve that model itself."""
+"""Serve an agent or your documents as a web page, and over HTTP for programs.
+
+With --model alone, it serves that model itself.
+"""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import os
+import subprocess
+import sys
 import time
 
 from zsmith import (
     MALFORMED,
+    Config,
     Json,
     Result,
     add_model_option,
     add_settings_option,
+    child_environment,
     parse_json,
     settings_of,
     text_with_doubts,
@@ -22,6 +29,7 @@ from ..agents.options import add_address_options
 from .backend import Backend
 from .completions import ChatCompletion, MessagesCompletion
 from .exchange import Exchange, Refusal
+from .page.routes import Page
 from .script import served_agent
 from .server import Routes, Server
 
@@ -30,19 +38,46 @@ AGENTCORE_SESSION = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("script", metavar="SCRIPT", nargs="?", help="a file that defines `agent`")
+    about = "answer from this folder or file, and offer to make tables of it"
+    parser.add_argument("--documents", metavar="PATH", action="append", default=[], help=about)
+    parser.add_argument("--open", action="store_true", help="open the page in your browser")
     add_address_options(parser, 8080)
     add_model_option(parser)
     add_settings_option(parser)
 
 
 def main(options: argparse.Namespace) -> int:
-    if not (options.script or options.model):
-        options.parser.error("name a script, or a model with --model")
+    is_bare_model = not (options.script or options.documents)
+    if is_bare_model and not options.model:
+        options.parser.error("name a script, documents with --documents, or a model with --model")
     with served_agent(options.script, settings_of(options)) as agent:
-        backend = Backend(agent, is_bare_model=not options.script)
-        server = Server(options.host, options.port, routes(backend), backend.config)
-        server.run(f"Serving {backend.name} on {server.url}")
+        if options.documents:
+            agent.with_documents(*options.documents)
+        backend = Backend(agent, is_bare_model)
+        page = Page(agent, is_bare_model, options.documents)
+        every_route = {**routes(backend), **page.routes()}
+        config = backend.config
+        server = Server(options.host, options.port, every_route, config, page.jobs, page.files)
+        with contextlib.closing(page.preparation):
+            if options.documents:
+                page.preparation.start()
+            if options.open:
+                open_in_browser(server.url, config)
+            server.run(f"Serving {backend.name} on {server.url}")
     return 0
+
+
+def open_in_browser(url: str, config: Config) -> None:
+    """Start the browser from a child process, so that it gets neither our keys nor the terminal."""
+    url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    subprocess.Popen(
+        [sys.executable, "-I", "-m", "webbrowser", "-t", url],
+        env=child_environment(config),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # our Ctrl-C must not end it
+    )
 
 
 def routes(backend: Backend) -> Routes:

@@ -9,6 +9,7 @@ import socket
 import time
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import parse_qsl
 
 from zsmith import CancelToken, Json, ProtocolError, ResponseReader, dump_json, parse_json, received
 
@@ -48,6 +49,7 @@ class Exchange(ResponseReader):
         self.cancel = CancelToken()
         self.method = ""
         self.path = ""
+        self.query: dict[str, str] = {}
         self.content = b""
         self.answer_headers: dict[str, str] = {}
         self.has_begun = False  # to answer
@@ -65,7 +67,7 @@ class Exchange(ResponseReader):
         return received(self.connection)
 
     def read_head(self) -> None:
-        """Read the method, the path without its query, and the headers."""
+        """Read the method, the path, its query and the headers."""
         line = self.read_line()
         if not line:  # a client may send one spare line break after a body
             line = self.read_line()
@@ -74,7 +76,8 @@ class Exchange(ResponseReader):
             raise ProtocolError("that is not an HTTP/1.1 request")
         method, target, minor_version = request_line.groups()
         self.method = method.decode()
-        self.path = target.decode().partition("?")[0]
+        self.path, _, query = target.decode().partition("?")
+        self.query = dict(parse_qsl(query))
         self.read_headers(int(minor_version))
 
     def check_header_line(self, line: str) -> None:
@@ -129,7 +132,9 @@ class Exchange(ResponseReader):
         else:
             text = dump_json(body)
             content_type = JSON
-        data = text.encode(errors="replace")
+        self.answer_bytes(text.encode(errors="replace"), content_type, status)
+
+    def answer_bytes(self, data: bytes, content_type: str, status: int = 200) -> None:
         head = self._head(status, {"Content-Type": content_type, "Content-Length": str(len(data))})
         self._send(head if self.method == "HEAD" else head + data)
 

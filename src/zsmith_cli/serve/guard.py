@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import re
+from collections.abc import Collection
 
 from zsmith import Config, ConfigError, is_loopback
 
@@ -11,10 +12,14 @@ from .exchange import Exchange, Refusal
 
 PORT_SUFFIX = r":\d*$"
 BEARER_PREFIX = r"(?i)^bearer +"
+PAGE_API = "/api/"  # starts the routes that our own page calls
 
 
 class Guard:
-    def __init__(self, host: str, config: Config) -> None:
+    """Raises ConfigError if anyone could use the server. `open_paths` need no token."""
+
+    def __init__(self, host: str, config: Config, open_paths: Collection[str]) -> None:
+        self._open_paths = open_paths
         self._token = config.text("serve.token")
         self._origins = config.items("serve.origins")
         is_local = is_loopback(host) and not host.startswith("0.")
@@ -41,7 +46,8 @@ class Guard:
     def _check_origin(self, exchange: Exchange) -> None:
         """Refuse a web page that is not listed, and let one that is listed read the answer."""
         origin = exchange.header("Origin")
-        if not origin:
+        is_for_our_page = exchange.path.startswith(PAGE_API) or exchange.path in self._open_paths
+        if not origin or (is_for_our_page and _is_same_origin(exchange)):
             return
         if origin not in self._origins:
             raise Refusal(403, "This Origin is not in serve.origins.")
@@ -49,13 +55,22 @@ class Guard:
         headers["Access-Control-Allow-Origin"] = origin
         headers["Access-Control-Expose-Headers"] = "*"
         headers["Access-Control-Allow-Headers"] = "*, Authorization"
+        headers["Access-Control-Allow-Methods"] = "*"
 
     def _check_token(self, exchange: Exchange) -> None:
         bearer = re.sub(BEARER_PREFIX, "", exchange.header("Authorization"))
         offered = (bearer, exchange.header("X-Api-Key"))
         expected = self._token.encode()
         is_known = any(hmac.compare_digest(token.encode(), expected) for token in offered)
-        is_open = not self._token or exchange.path == "/ping" or exchange.method == "OPTIONS"
-        if not (is_known or is_open):
+        is_open = exchange.path in self._open_paths or exchange.method == "OPTIONS"
+        if self._token and not (is_known or is_open):
             advice = "Send serve.token as `Authorization: Bearer TOKEN`."
             raise Refusal(401, advice, {"WWW-Authenticate": "Bearer"})
+
+
+def _is_same_origin(exchange: Exchange) -> bool:
+    """Say whether a request comes from a page that this server has served."""
+    if exchange.header("Sec-Fetch-Site") == "same-origin":  # holds behind a proxy too
+        return True
+    _, _, origin_host = exchange.header("Origin").partition("://")
+    return bool(origin_host) and origin_host.lower() == exchange.header("Host").lower()

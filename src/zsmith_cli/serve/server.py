@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from urllib.parse import unquote
 
 from zsmith import (
@@ -23,9 +24,11 @@ from zsmith import (
 
 from .exchange import Exchange, Refusal
 from .guard import Guard
+from .jobs import Jobs
 
-# By path, then by method.
+# By path, then by method. In a path, `{id}` stands for an `ITEM_ID`.
 Routes = Mapping[str, Mapping[str, Callable[[Exchange], object]]]
+ITEM_ID = "[0-9a-f]{32}"
 TICK_SECONDS = 0.1
 IDLE_SECONDS = 120  # between two requests on one connection
 CANCEL_SECONDS = 3  # for cancelled requests to end
@@ -36,9 +39,25 @@ BUSY = b"HTTP/1.1 503 Busy\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection:
 
 
 class Server:
-    def __init__(self, host: str, port: int, routes: Routes, config: Config) -> None:
+    """Listens from the start, and answers in `run`.
+
+    Args:
+        jobs: What the routes have started. When the server stops, those may finish too.
+        open_paths: The routes that need no token.
+    """
+
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        routes: Routes,
+        config: Config,
+        jobs: Jobs | None = None,
+        open_paths: Collection[str] = (),
+    ) -> None:
         self._routes = routes
-        self._guard = Guard(host, config)
+        self._jobs = jobs or Jobs(0)
+        self._guard = Guard(host, config, ["/ping", *open_paths])
         self._timeout = config.duration("serve.client.timeout")
         self._drain_seconds = config.duration("serve.drain.timeout") or FOREVER
         self._body_limit = config.integer("serve.body.max.bytes")
@@ -68,11 +87,12 @@ class Server:
         finally:
             for exchange in list(self._at_work):
                 exchange.cancel.cancel()
+            self._jobs.cancel()
             self._wait_for_work(CANCEL_SECONDS)
 
     def _wait_for_work(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while self._at_work and time.monotonic() < deadline:
+        while (self._at_work or self._jobs.are_running) and time.monotonic() < deadline:
             self._cancel_abandoned()
             time.sleep(TICK_SECONDS)
 
@@ -139,7 +159,8 @@ class Server:
             raise Refusal(408, "The request took longer than serve.client.timeout.") from None
         except (ProtocolError, ConnectionError):
             raise Refusal(400, "That is not a well-formed HTTP/1.1 request.") from None
-        methods = self._routes.get(unquote(exchange.path))
+        template = re.sub(ITEM_ID, "{id}", exchange.path)
+        methods = self._routes.get(unquote(exchange.path)) or self._routes.get(template)
         if not methods:
             raise Refusal(404, f"The routes are {', '.join(self._routes)}.")
         if exchange.method == "OPTIONS":

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import io
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
 from ..base.cancel import POLL_SECONDS, CancelToken
@@ -254,3 +255,13 @@ def _read_buffered_line(stdin: TextIO) -> str:
 
 
 CONSOLE = Console()
+
+# Takes the reports of long steps from the terminal, for a front end that shows them itself.
+PROGRESS_LISTENER: contextvars.ContextVar[Callable[[str], object]] = contextvars.ContextVar(
+    "zsmith_progress", default=CONSOLE.progress
+)
+
+
+def report_progress(text: str) -> None:
+    """Say how far a long step, such as indexing, has come. An empty text says that it is over."""
+    PROGRESS_LISTENER.get()(text)

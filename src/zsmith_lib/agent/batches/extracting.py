@@ -47,6 +47,9 @@ class Extraction:
         examples: Sources with their right values, the most instructive first.
         executor: Where to run the jobs. By default, on threads.
         cancel: Stops the batch.
+
+    Attributes:
+        warning: What the results so far cannot show, or "".
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class Extraction:
         if executor is None:
             conversation.open_model()  # a missing one would fail each source alike
         lessons = _screened_lessons(conversation, examples, fields) if examples else Lessons()
+        self.warning = ""
         self._conversation = conversation
         self._plan = ExtractionPlan(fields, lessons)
         self._batch = Batch(config, cancel, executor)
@@ -78,12 +82,17 @@ class Extraction:
         self._batch.while_waiting = action
 
     def results(
-        self, sources: ExtractionSources, journal: ResultJournal | None, with_unread: bool
+        self,
+        sources: Iterable[SourceItem],
+        total: int | None,
+        journal: ResultJournal | None,
+        with_unread: bool,
     ) -> Generator[tuple[ExtractionJob, Result], None, None]:
         """Yield each job with its result, whose `output` is the JSON of each field.
 
         Args:
             sources: What to read.
+            total: How many sources there are, if that is known.
             journal: Has the results from earlier times, and gets each new one at once.
             with_unread: Whether to go on to the last source if the batch stops early.
         """
@@ -104,7 +113,7 @@ class Extraction:
             found = journal.get(setup + job.digest) if journal and job.digest else None
             return _stored_extraction(found) if found else None
 
-        with contextlib.closing(self._batch.results(jobs(), sources.total, stored)) as results:
+        with contextlib.closing(self._batch.results(jobs(), total, stored)) as results:
             for job, result in results:
                 if journal and job.digest and result.stop_reason == "end_turn" and result.duration:
                     journal.put(setup + job.digest, _extraction_to_store(result))
@@ -131,10 +140,11 @@ class Extraction:
     def _warn_if_unweighed(self, result: Result) -> None:
         if result.model and all(each.confidence is None for each in result.evidence.values()):
             unchecked = f" Nothing checks {', '.join(self._judged)}." if self._judged else ""
-            CONSOLE.warn_once(
+            self.warning = (
                 f"{result.model} does not say how sure it is, so a copied value is only checked "
                 f"against its source.{unchecked}"
             )
+            CONSOLE.warn_once(self.warning)
 
 
 def _screened_lessons(
@@ -209,7 +219,7 @@ def extracted_results(
     def results() -> Iterator[Result]:
         with contextlib.closing(fork), contextlib.ExitStack() as stack:
             journal = stack.enter_context(contextlib.closing(ResultJournal(path))) if path else None
-            ended = extraction.results(items, journal, with_unread=True)
+            ended = extraction.results(items, items.total, journal, with_unread=True)
             for job, result in stack.enter_context(contextlib.closing(ended)):
                 yield _typed_extraction(
                     result._replace(source=job.item.name, row=job.item.row), target

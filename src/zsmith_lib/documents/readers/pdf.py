@@ -14,7 +14,7 @@ from ...base.records import Record
 from ...base.text import one_line
 from ...config.config import Config
 from ...core.scope import check_cancelled
-from ...system.console import CONSOLE
+from ...system.console import report_progress
 from ..sections import IS_ENCRYPTED, Document, Section, UnreadableDocument, named_pages
 from .helpers import helper_path
 from .ocr import NEEDS_TESSERACT, Recogniser, ScannedPage, unclear_pages
@@ -83,11 +83,11 @@ def _scanned_pages(
         reads = [pool.submit(contextvars.copy_context().run, read_page, each) for each in numbers]
         for number, read in zip(numbers, reads):
             done = f"{len(scans) + 1} of {len(numbers)}"
-            CONSOLE.progress(f"Reading scanned page {done}: {os.path.basename(name)}")
+            report_progress(f"Reading scanned page {done}: {os.path.basename(name)}")
             scans[number] = read.result()
     finally:
         pool.shutdown(cancel_futures=True)
-        CONSOLE.progress("")
+        report_progress("")
     return scans
 
 

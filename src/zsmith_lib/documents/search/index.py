@@ -16,7 +16,7 @@ from ...base.text import text_digest, well_formed
 from ...config.config import Config
 from ...config.home import home_path
 from ...core.scope import check_cancelled
-from ...system.console import CONSOLE
+from ...system.console import report_progress
 from ..collection import DocumentCollection, FoundFile
 from ..passages import Passage, is_in_rows, passages_of, placed_sections
 from ..readers.helpers import HelperFailed, helper_path
@@ -160,13 +160,13 @@ class DocumentIndex:
         try:
             for done, name in enumerate(changed):
                 check_cancelled()
-                CONSOLE.progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
+                report_progress(f"Indexing {done + 1:,} of {len(changed):,}: {name}")
                 self._add_file(database, name, found[name], stamps)
                 if time.monotonic() - committed > _INDEX_COMMIT_SECONDS:
                     database.commit()
                     committed = time.monotonic()
         finally:
-            CONSOLE.progress("")
+            report_progress("")
         list_long_words(database)
         database.commit()
         return _gaps_in(database)

@@ -19,7 +19,7 @@ from ...providers.local.engine.embedding import VectorMatrix, packed_vector, sha
 from ...providers.local.engine.gguf import gguf_files, model_name
 from ...providers.local.engine.machine import default_threads
 from ...providers.local.find.library import find_libllama
-from ...system.console import CONSOLE
+from ...system.console import report_progress
 from ..passages import Passage, is_in_rows
 from .database import index_fact, set_index_fact
 
@@ -96,10 +96,10 @@ class MeaningSearch:
             for done in range(0, len(waiting), _PASSAGES_AT_ONCE):
                 if seconds and time.monotonic() - started > seconds:
                     return len(waiting) - done
-                CONSOLE.progress(f"Embedding passage {done + 1:,} of {len(waiting):,}")
+                report_progress(f"Embedding passage {done + 1:,} of {len(waiting):,}")
                 self.embed(database, waiting[done : done + _PASSAGES_AT_ONCE])
         finally:
-            CONSOLE.progress("")
+            report_progress("")
         return 0
 
     def _forget_another_models_vectors(self, database: sqlite3.Connection) -> None:

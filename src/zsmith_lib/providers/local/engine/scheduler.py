@@ -15,11 +15,12 @@ from collections.abc import Callable
 
 from ....base.cancel import POLL_SECONDS, CancelToken
 from ....base.errors import Cancelled, ModelError
-from ....system.console import CONSOLE
+from ....system.console import CONSOLE, report_progress
 from .costs import BatchCosts, typical_cpu_cost, typical_gpu_cost
 from .drafting import DraftMemory
 from .engine import Engine
 from .generation import Generation, ReplyPlan
+from .gguf import model_name
 from .jobs import BatchShare, ReplyJob, RunningJob, WrittenReply, planned_batch
 from .loading import load_engine
 from .options import EngineOptions
@@ -61,10 +62,18 @@ class Scheduler:
         self._thread.start()
 
     def wait_until_loaded(self, cancel: CancelToken) -> None:
-        while not self._loaded.wait(POLL_SECONDS):
-            cancel.check()
+        if not self._loaded.is_set():
+            self._report_loading(cancel)
         if self._load_error:
             raise self._load_error
+
+    def _report_loading(self, cancel: CancelToken) -> None:
+        report_progress(f"Loading {model_name(self._options.model)}")
+        try:
+            while not self._loaded.wait(POLL_SECONDS):
+                cancel.check()
+        finally:
+            report_progress("")
 
     def write_reply(
         self,

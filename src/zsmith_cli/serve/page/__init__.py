@@ -1,0 +1,1 @@
+"""The web page of `zsmith serve`, and the routes under /api that it uses."""

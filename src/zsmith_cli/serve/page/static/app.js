@@ -1,0 +1,119 @@
+// Starts the page, and shows the view that its address names.
+
+import { get, pause, RequestError } from "./api.js";
+import { ChatView } from "./chat.js";
+import { element, fill } from "./dom.js";
+import { NewTableView } from "./fields.js";
+import { Sidebar } from "./sidebar.js";
+import { TableView } from "./table.js";
+
+const STATUS_MILLISECONDS = 400;
+const RETRY_MILLISECONDS = 2000;
+
+const byId = (id) => document.getElementById(id);
+
+class App {
+  #view = null;
+  #preparing = element("p", { class: "progress preparing" });
+
+  constructor(status) {
+    this.status = status;
+    this.sidebar = new Sidebar(byId("sidebar"), status, (path) => {
+      if (path === this.#view.path) location.replace("#/");
+    });
+    document.title = status.name;
+    byId("name").textContent = status.name;
+    byId("model").textContent = status.model === status.name ? "" : status.model;
+    byId("app").hidden = false;
+    window.addEventListener("hashchange", () => this.#openView());
+    this.#listenToTheMenu();
+    this.#listenToDrops();
+    this.#openView();
+    this.#followPreparation(status);
+  }
+
+  #openView() {
+    this.#view?.close();
+    document.querySelectorAll("dialog.sheet").forEach((dialog) => dialog.remove());
+    this.#view = this.#viewAt(location.hash);
+    this.#showMenu(false);
+    fill(byId("main"), this.#preparing, this.#view.element);
+    this.#view.open();
+    this.sidebar.refresh(this.#view.path ?? "");
+  }
+
+  #viewAt(hash) {
+    const [, kind, id] = hash.match(/^#\/(\w+)(?:\/([0-9a-f]{32}))?$/) ?? [];
+    if (kind === "tables" && this.status.has_tables) {
+      if (id) return new TableView(this.status, id);
+      return new NewTableView((path) => (location.hash = `#/${path}`));
+    }
+    const view = new ChatView(this.status, id, (path) => {
+      if (view === this.#view) history.replaceState(null, "", `#/${path}`);
+      this.sidebar.refresh(this.#view.path);
+    });
+    return view;
+  }
+
+  async #followPreparation(status) {
+    while (status.is_preparing) {
+      this.#preparing.textContent = status.progress;
+      await pause(STATUS_MILLISECONDS);
+      status = await get("status").catch(() => ({ ...status, progress: "" }));
+    }
+    this.#preparing.textContent = "";
+    this.sidebar.showProblems(status.problems);
+  }
+
+  /** On a narrow screen, the sidebar takes the place of the view while the menu is open. */
+  #showMenu(isOpen) {
+    byId("menu").setAttribute("aria-expanded", isOpen);
+    byId("app").classList.toggle("menu-open", isOpen);
+  }
+
+  #listenToTheMenu() {
+    const isOpen = () => byId("menu").getAttribute("aria-expanded") === "true";
+    byId("menu").addEventListener("click", () => this.#showMenu(!isOpen()));
+    byId("skip").addEventListener("click", () => byId("main").focus());
+    byId("sidebar").addEventListener("click", (event) => {
+      if (event.target.closest("a")) this.#showMenu(false);
+    });
+  }
+
+  /** Take files wherever they are dropped. The browser would leave the page to show them. */
+  #listenToDrops() {
+    const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+    const highlight = (isOn) => byId("main").classList.toggle("dropping", isOn);
+    window.addEventListener("dragleave", () => highlight(false));
+    window.addEventListener("dragover", (event) => {
+      if (!hasFiles(event)) return;
+      event.preventDefault();
+      highlight(Boolean(this.#view.takeFiles));
+      event.dataTransfer.dropEffect = this.#view.takeFiles ? "copy" : "none";
+    });
+    window.addEventListener("drop", (event) => {
+      if (!hasFiles(event)) return;
+      event.preventDefault();
+      highlight(false);
+      this.#view.takeFiles?.(event.dataTransfer.files);
+    });
+  }
+}
+
+async function firstStatus() {
+  const problem = element("p", { class: "problem", role: "alert" });
+  for (;;) {
+    try {
+      const status = await get("status");
+      problem.remove();
+      return status;
+    } catch (error) {
+      const noStorage = "This page needs the browser's storage. Allow site data here, and reload.";
+      problem.textContent = error instanceof RequestError ? error.message : noStorage;
+      if (!problem.isConnected) document.body.append(problem);
+      await pause(RETRY_MILLISECONDS);
+    }
+  }
+}
+
+new App(await firstStatus());

@@ -1,0 +1,153 @@
+// The box in which a message is written, with its files.
+
+import { button, element, fill, icon, iconButton, keepTyped, problemLine, type } from "./dom.js";
+
+const BASE64_GROWTH = 4 / 3;
+const ROOM_FOR_NAMES = 2000; // bytes of a request
+
+function megabytes(bytes) {
+  return `${(bytes / 1e6).toLocaleString("en", { maximumSignificantDigits: 3 })} MB`;
+}
+
+function encoded(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: file.name, data: reader.result.split(",").pop() });
+    reader.onerror = () => {
+      reject(new Error(`${file.name} cannot be read. It may be a folder, or have changed.`));
+    };
+    reader.readAsDataURL(new Blob([file]));
+  });
+}
+
+export class Composer {
+  problem = problemLine();
+  field = element("textarea", { rows: 1, dir: "auto", "aria-label": "Message" });
+  #files = [];
+  #sentFiles = [];
+  #chips = element("div", { class: "chips" });
+  #sendButton = element("button", { class: "primary round", "aria-label": "Send" }, icon("send"));
+  #stopButton = button({ class: "round", "aria-label": "Stop", hidden: true }, icon("stop"));
+
+  /** `send` gets the text and the files, and throws if they did not arrive. */
+  constructor({ status, draftKey, send, stop }) {
+    this.send = send;
+    this.largestFiles = (status.max_body_bytes - ROOM_FOR_NAMES) / BASE64_GROWTH;
+    this.usualHint = status.has_documents ? "Ask about the documents" : "Write a message";
+    const picker = element("input", { type: "file", multiple: true, hidden: true });
+    const attach = iconButton("attach", "Attach files", () => picker.click());
+    const row = [attach, this.field, this.#stopButton, this.#sendButton];
+    const box = element(
+      "div",
+      { class: "box" },
+      this.#chips,
+      element("div", { class: "row" }, row),
+    );
+    this.element = element("form", { class: "composer" }, this.problem, box, picker);
+
+    keepTyped(this.field, draftKey);
+    this.field.addEventListener("input", () => this.fitHeight());
+    this.field.addEventListener("keydown", (event) => this.#onKey(event));
+    this.field.addEventListener("paste", (event) => this.#onPaste(event));
+    this.#stopButton.addEventListener("click", () => {
+      this.field.focus();
+      stop().catch((error) => (this.problem.textContent = error.message));
+    });
+    picker.addEventListener("change", () => {
+      this.attach(picker.files);
+      picker.value = "";
+    });
+    this.element.addEventListener("submit", (event) => {
+      event.preventDefault();
+      this.#submit();
+    });
+    this.showState({});
+  }
+
+  showState({ is_working, is_asking }) {
+    this.#stopButton.hidden = !is_working;
+    this.#sendButton.hidden = Boolean(is_working && !is_asking);
+    this.field.placeholder = is_asking ? "Answer the question" : this.usualHint;
+  }
+
+  fitHeight() {
+    this.field.style.height = "auto";
+    this.field.style.height = `${this.field.scrollHeight}px`;
+  }
+
+  attach(files) {
+    const refusals = [];
+    for (const file of files) {
+      const total = this.#files.reduce((sum, each) => sum + each.size, file.size);
+      if (total > this.largestFiles) {
+        refusals.push(
+          `${file.name} is too large (${megabytes(file.size)}). ` +
+            `The files of one message may have ${megabytes(this.largestFiles)} together.`,
+        );
+      } else {
+        this.#files.push(file);
+      }
+    }
+    this.problem.textContent = refusals.join("\n");
+    this.#showFiles();
+    this.field.focus();
+  }
+
+  /** Put back a message that came to nothing, unless the person has begun another. */
+  restore(text) {
+    if (this.field.value || this.#files.length) return;
+    type(this.field, text);
+    this.#files = this.#sentFiles;
+    this.#showFiles();
+  }
+
+  #showFiles() {
+    const chip = (file) => {
+      const remove = iconButton("close", `Remove ${file.name}`, () => {
+        this.#files = this.#files.filter((each) => each !== file);
+        this.#showFiles();
+        this.field.focus();
+      });
+      return element("span", { class: "chip" }, icon("file"), file.name, remove);
+    };
+    fill(this.#chips, this.#files.map(chip));
+  }
+
+  #onKey(event) {
+    // Safari ends the composing of a character with this code, and without `isComposing`.
+    const isComposing = event.isComposing || event.keyCode === 229;
+    if (event.key === "Enter" && !event.shiftKey && !isComposing) {
+      event.preventDefault();
+      this.#submit();
+    }
+  }
+
+  #onPaste({ clipboardData }) {
+    const isAlsoText = clipboardData.types.includes("text/plain"); // as cells of a spreadsheet are
+    if (clipboardData.files.length && !isAlsoText) this.attach(clipboardData.files);
+  }
+
+  async #submit() {
+    if (this.field.readOnly || this.#sendButton.hidden) return;
+    if (!this.field.value.trim()) {
+      if (this.#files.length) this.problem.textContent = "Write what to do with the file.";
+      return;
+    }
+    const files = [...this.#files];
+    this.problem.textContent = "";
+    this.field.readOnly = true;
+    this.element.setAttribute("aria-busy", "true");
+    try {
+      await this.send(this.field.value, await Promise.all(files.map(encoded)));
+      type(this.field, "");
+      this.#sentFiles = files;
+      this.#files = this.#files.filter((file) => !files.includes(file));
+      this.#showFiles();
+    } catch (error) {
+      this.problem.textContent = `${error.message} Your message was not sent, and is kept here.`;
+    }
+    this.field.readOnly = false;
+    this.element.removeAttribute("aria-busy");
+    this.field.focus();
+  }
+}
