@@ -19,7 +19,7 @@ COMMANDS = {
     "acp": ("acp.command", "the coding agent, or your own, inside an editor"),
     "forge": ("forge.command", "an agent that builds and reuses its own tools"),
     "fleet": ("fleet.command", "background sessions that you and other agents can steer"),
-    "serve": ("serve.command", "serve an agent or a model over HTTP"),
+    "serve": ("serve.command", "serve an agent, documents or a model, with a page"),
     "mcp": ("serve.mcp_command", "offer an agent or tools to MCP clients"),
     "engine": ("engine.command", "get a llama.cpp library that uses this machine"),
     "pull": ("pull.command", "fetch a local model from Hugging Face"),

@@ -13,10 +13,10 @@ from . import PROGRAM, eventually
 
 
 class Serving(contextlib.ExitStack):
-    def __init__(self, *arguments, env=()):
+    def __init__(self, *arguments, env=(), port=0):
         super().__init__()
         self._log = self.enter_context(tempfile.TemporaryFile("a+"))  # noqa: SIM115
-        command = [sys.executable, PROGRAM, *map(str, arguments), "--port", "0"]
+        command = [sys.executable, PROGRAM, *map(str, arguments), "--port", str(port)]
         self.process = subprocess.Popen(command, stderr=self._log, env={**os.environ, **dict(env)})
         self.enter_context(self.process), self.callback(self.process.kill)
         eventually(lambda: "Serving" in self.log() or self.process.poll() is not None)

@@ -303,6 +303,8 @@ def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
     *before, call = calls
     if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
         return True
+    if facts.tools[call["name"]]._comes_first and not facts.calls:
+        return True  # no other tool is allowed yet, so it would go on with this one at random
     return surely_waits(facts, call, before)
 
 

@@ -65,7 +65,7 @@ class App {
     this.sidebar.showProblems(status.problems);
   }
 
-  /** On a narrow screen, the sidebar takes the place of the view while the menu is open. */
+  /** On a narrow screen, the sidebar shows only while the menu is open. */
   #showMenu(isOpen) {
     byId("menu").setAttribute("aria-expanded", isOpen);
     byId("app").classList.toggle("menu-open", isOpen);

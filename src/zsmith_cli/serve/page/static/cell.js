@@ -44,7 +44,7 @@ async function showDocument(container, name, { quote = "", place = "" }) {
     const query = new URLSearchParams({ name, quote: quote.slice(0, 500), place });
     const { passage } = await get(`documents/passage?${query}`);
     const picture = PICTURE.test(name) && (await pictureOf(name));
-    fill(container, picture, passageElement(passage), originalButton(name));
+    fill(container, picture, passageElement(passage, name), originalButton(name));
     scrollToQuote(container);
   } catch (error) {
     fill(container, element("p", { class: "problem" }, error.message));
