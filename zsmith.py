@@ -26860,7 +26860,9 @@ class DocumentIndex:
 
     def stored_document(self, name: str, stamp: str) -> Document | None:
         """Return a file's text as it was indexed, unless the file or the settings have changed."""
-        if not os.path.exists(self.path):
+        # One that another thread is just making must not be taken for damaged, and removed.
+        is_set_up = "SELECT 1 FROM sqlite_master WHERE name = 'texts'"
+        if not (os.path.exists(self.path) and self._rows(is_set_up)):
             return None
         statement = (
             "SELECT stamp, sections, unread FROM files JOIN texts USING (name) WHERE name = ?"

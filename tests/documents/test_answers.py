@@ -230,3 +230,10 @@ def test_rows_that_a_small_models_answer_leaves_out_are_added(docs):
     result = small(docs, "See above.", **query).run("Who took how many?")
     assert result.text.startswith("See above.\n\nname | days\nAnn | 3\nBob | 4\n\nSource: ")
     assert "|" not in small(docs, "Ann 3, Bob 4.", **query).run("Who took how many?").text
+
+
+def test_a_search_that_is_forced_on_a_small_model_ends_its_reply(docs):
+    librarian = small(docs, SEARCH, ANSWER, "Hello.", purpose="other")
+    librarian.run("Say hello")
+    ends_after = librarian.model.requests[0].constraints.ends_after
+    assert ends_after([{"name": "search_documents", "input": {"query": "hello"}}])

@@ -58,7 +58,7 @@ def main(options: argparse.Namespace) -> int:
         every_route = {**routes(backend), **page.routes()}
         config = backend.config
         server = Server(options.host, options.port, every_route, config, page.jobs, page.files)
-        with contextlib.closing(page.preparation):
+        with contextlib.closing(page):
             if options.documents:
                 page.preparation.start()
             if options.open:

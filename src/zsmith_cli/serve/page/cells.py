@@ -92,6 +92,8 @@ def corrected(entry: Json, index: int, column: Json, value: str) -> Json:
 
 def checked(entry: Json, index: int) -> Json:
     """Return a source's entry with no flag left in one row."""
+    if entry["has_failed"] and not entry.get("is_corrected"):
+        raise Refusal(409, "This row has no values to check. Have it read again, or fill it in.")
     rows = list(entry["rows"])
     rows[index] = {**rows[index], "check": []}
     return {**entry, "rows": rows, "is_corrected": True}

@@ -25,9 +25,10 @@ from zsmith import (
 
 from ..exchange import Exchange, Refusal
 from ..jobs import Jobs
-from .logs import Log
+from .logs import Log, outcome_of
+from .paused_work import PausedWork
 from .preparation import Preparation
-from .runs import PageRun
+from .runs import PageRun, shown_approval
 from .shelves import Shelf, item_of, visitor_of
 from .uploads import saved_uploads
 
@@ -43,6 +44,7 @@ class Chats:
         self._jobs = jobs
         self._preparation = preparation
         self._runs: weakref.WeakValueDictionary[str, PageRun] = weakref.WeakValueDictionary()
+        self.paused_work = PausedWork()
         self.shelf = Shelf(self._config.agent_path("page", "conversations"))
 
     def send(self, exchange: Exchange) -> Json:
@@ -53,13 +55,16 @@ class Chats:
             raise Refusal(400, "The message has no text. Write what you want to know.")
         log = self.shelf.log(exchange)
         prompt, names = self._prompt(text, body.get("files") or [])
+        first = {"kind": "prompt", "text": text, "files": names}
         with log.locked():
-            _refuse_if_stale(log, body)
-            if log.live.get("is_asking") and not names:
-                self._runs[log.path].answer(text)
+            if _has_arrived_before(first, log, body):
                 return {}
-            first = {"kind": "prompt", "text": text, "files": names}
-            self._start(exchange, log, lambda own: prompt._replace(definition=own), first)
+            if not log.live.get("is_asking"):
+                self._start(exchange, log, lambda own: prompt._replace(definition=own), first)
+            elif names:
+                raise Refusal(400, "The answer to a question cannot have files. Remove them.")
+            else:
+                self._runs[log.path].answer(text)
         return {}
 
     def _prompt(self, text: str, files: Any) -> tuple[Task, list[str]]:
@@ -81,20 +86,18 @@ class Chats:
         decisions = _checked_decisions(body.get("decisions"))
         approved = {each["call_id"]: each["approve"] for each in decisions}
         log = self.shelf.existing_log(exchange)
+        first = {"kind": "decisions", "decisions": decisions}
         with log.locked():
-            _refuse_if_stale(log, body)
-            pause = log.entries[-1]
-            tools = {each["call_id"]: each["tool"] for each in pause.get("pending", ())}
+            if _has_arrived_before(first, log, body):
+                return {}
+            tools = {each["call_id"]: each["tool"] for each in log.entries[-1].get("pending", ())}
             if not tools:
                 raise Refusal(409, "Nothing here waits for a decision any more.")
             if sorted(tools) != sorted(each["call_id"] for each in decisions):
                 raise Refusal(409, f"Decide on each of these calls once: {', '.join(tools)}.")
+            reasons = _reasons_in(decisions, tools)
             self._start(
-                exchange,
-                log,
-                lambda own: resuming_task(own, approved, None),
-                {"kind": "decisions", "decisions": decisions},
-                remarks=[*pause["unheard"], *_reasons_in(decisions, tools)],
+                exchange, log, lambda own: resuming_task(own, approved, None), first, reasons
             )
         return {}
 
@@ -104,21 +107,32 @@ class Chats:
         log: Log,
         task_for: Callable[[Definition], Task],
         first: Json,
-        remarks: Sequence[str] = (),
+        reasons: Sequence[str] = (),
     ) -> None:
+        """Start a run. Reasons that the model has not read by its end go to the next one."""
         log.refuse_if_working()
         session = _session_of(exchange)
+        unheard = log.entries[-1].get("unheard", []) if log.entries else []
+        remarks = [*unheard, *reasons]
         run = PageRun(log)
         self._runs[log.path] = run
 
-        def work(cancel: CancelToken) -> Json:
+        def perform(agent: Agent, cancel: CancelToken) -> Json:
             self._preparation.wait(cancel)
+            for remark in remarks:
+                agent.steer(remark)
+            conversation = conversation_of(agent)
+            return run.perform(conversation, task_for(conversation.definition), cancel)
+
+        def work(cancel: CancelToken) -> Json:
             with self._agent.fork() as agent:
                 agent.with_user(run).with_deferred_approval().with_session(session)
-                for remark in remarks:
-                    agent.steer(remark)
-                conversation = conversation_of(agent)
-                return run.perform(conversation, task_for(conversation.definition), cancel)
+                conversation_of(agent).resources = self.paused_work.take(session)
+                end = outcome_of(lambda: perform(agent, cancel))
+                pending = list(map(shown_approval, agent.pending))
+                if pending:
+                    self.paused_work.keep(session, conversation_of(agent))
+            return {**end, "pending": pending, "unheard": [] if run.has_replied else remarks}
 
         log.start(self._jobs, work, first, title=first.get("text", ""))
 
@@ -126,6 +140,7 @@ class Chats:
         log = self.shelf.log(exchange)
         with log.locked():
             log.delete()
+            self.paused_work.drop(_session_of(exchange))
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(session_path(self._config, _session_of(exchange)))
         return {}
@@ -135,10 +150,14 @@ def _session_of(exchange: Exchange) -> str:
     return f"page-{visitor_of(exchange)}-{item_of(exchange)}"
 
 
-def _refuse_if_stale(log: Log, body: Json) -> None:
-    """Refuse a sender who has not seen every entry. So nothing is sent twice, or blindly."""
-    if body.get("after", len(log.entries)) != len(log.entries):
-        raise Refusal(409, "This conversation has changed meanwhile. Read it, and send again.")
+def _has_arrived_before(entry: Json, log: Log, body: Json) -> bool:
+    """Say whether a request is a repeat. Refuse any other that has not seen every entry."""
+    seen = body.get("after", len(log.entries))
+    if seen == len(log.entries):
+        return False
+    if isinstance(seen, int) and log.entries[seen : seen + 1] == [entry]:
+        return True
+    raise Refusal(409, "This conversation has changed meanwhile. Read it, and send again.")
 
 
 def _checked_decisions(given: Any) -> list[Json]:
@@ -156,11 +175,11 @@ def _checked_decisions(given: Any) -> list[Json]:
 
 def _reasons_in(decisions: list[Json], tools: dict[str, str]) -> list[str]:
     """Where several calls were decided, a reason says which one it is about."""
+    given = [each for each in decisions if each["reason"].strip()]
     if len(decisions) == 1:
-        return [decisions[0]["reason"]]
+        return [each["reason"] for each in given]
     numbers = {call_id: number for number, call_id in enumerate(tools, 1)}
     return [
         f"About call {numbers[each['call_id']]}, {tools[each['call_id']]}: {each['reason']}"
-        for each in decisions
-        if each["reason"].strip()
+        for each in given
     ]

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from zsmith import (
     CSV_ENDINGS,
+    HOOK_FIELDS,
     WORKBOOK_ENDINGS,
-    Config,
+    Conversation,
     Document,
     DocumentCollection,
     DocumentIndex,
     ExtractionSources,
+    Hooks,
     Json,
     SourceItem,
     document_bytes,
+    documents_of,
     file_ending,
     found_file,
     is_inside,
@@ -32,22 +36,36 @@ class Library:
     """Knows files by the names that the agent's tools give them, and no file outside its paths.
 
     A file that the model may not read, such as one with settings, is not shown either.
+
+    Args:
+        conversation: Its agent has these documents, and maybe others.
+        paths: The folders and files.
+
+    Attributes:
+        shows_originals: False if a hook may withhold a part of a document from the model. Then
+            neither files nor the rows of sheets are shown, which would give that away.
     """
 
-    def __init__(self, collection: DocumentCollection, config: Config) -> None:
-        self.collection = collection
-        self._config = config
+    def __init__(self, conversation: Conversation, paths: Sequence[str]) -> None:
+        definition = conversation.definition
+        collection = documents_of(definition.tools)
+        assert collection
+        self.roots = DocumentCollection(paths).roots
+        self._collection = collection
+        self._config = definition.config
+        with conversation.scope(takes_turn=False) as scope:
+            self.shows_originals = not any(map(Hooks(definition.hooks, scope).of, HOOK_FIELDS))
 
     def choices(self) -> list[Json]:
         """List what a table can be made of: all the files, each folder, and each sheet's rows."""
-        names = sorted(map(well_formed, self.collection.files()))
+        names = [item.name for item in self._files()]
         counts = {"": len(names)}
         for name in names:
             for folder in _folders_of(name):
                 counts[folder] = counts.get(folder, 0) + 1
         folders = [{"name": folder, "files": count} for folder, count in counts.items()]
         sheets = [{"name": name, "files": None} for name in names if _is_sheet(name)]
-        return folders + sheets
+        return folders + sheets if self.shows_originals else folders
 
     def items(self, choice: str) -> list[SourceItem]:
         """Return the sources of one of the `choices`."""
@@ -60,9 +78,12 @@ class Library:
         return [row._replace(name=choice + row.name.removeprefix(path)) for row in rows]
 
     def _files(self) -> Iterator[SourceItem]:
-        for name, (path, _, problem) in sorted(self.collection.files().items()):
-            root = next(root for root in self.collection.roots if is_inside(path, root))
-            yield SourceItem(well_formed(name), path, root, problem=problem)
+        for name, (path, _, problem) in sorted(self._collection.files().items()):
+            if root := self._root_of(path):
+                yield SourceItem(well_formed(name), path, root, problem=problem)
+
+    def _root_of(self, path: str) -> str:
+        return next((root for root in self.roots if is_inside(path, root)), "")
 
     def document(self, name: str) -> Document:
         _, document = self._read(name)
@@ -73,20 +94,21 @@ class Library:
         return document_bytes(path, self._config)
 
     def _read(self, name: str) -> tuple[str, Document]:
-        try:
-            path = self.collection.path_of(name)
-        except ValueError:
-            raise Refusal(404, f"{name:.200} is not among the documents.") from None
+        path = ""
+        with contextlib.suppress(ValueError):
+            path = self._collection.path_of(name)
+        if not (self.shows_originals and self._root_of(path)):
+            raise Refusal(404, f"{name:.200} is not among the documents that are served.")
         _, stamp, _ = found_file(path)
         try:
-            stored = DocumentIndex(self.collection, self._config).stored_document(name, stamp)
-            return path, stored or self.collection.read(path, self._config)
+            stored = DocumentIndex(self._collection, self._config).stored_document(name, stamp)
+            return path, stored or self._collection.read(path, self._config)
         except (OSError, ValueError) as error:
             raise Refusal(404, f"Cannot read {name:.200}: {reason_of(error)}.") from None
 
     @property
     def title(self) -> str:
-        return ", ".join(well_formed(os.path.basename(root)) for root in self.collection.roots)
+        return ", ".join(well_formed(os.path.basename(root)) for root in self.roots)
 
 
 def _is_sheet(name: str) -> bool:

@@ -45,9 +45,23 @@ _WAKING_SECONDS = 0.5
 _STOPPING_SECONDS = 5
 
 
-def end_entry(stop_reason: str, message: str = "", **more: object) -> Json:
+def end_entry(stop_reason: str, message: str = "") -> Json:
     """Make the entry with which every job ends."""
-    return {"kind": "end", "stop_reason": stop_reason, "message": message, **more}
+    return {"kind": "end", "stop_reason": stop_reason, "message": message}
+
+
+def outcome_of(work: Callable[[], Json]) -> Json:
+    """Return the entry that ends some work: its own, or one for what it has raised."""
+    try:
+        return work()
+    except Cancelled:
+        return end_entry("cancelled", STOPPED)
+    except ZsmithError as error:
+        CONSOLE.warn(str(error))
+        return end_entry("error", str(error))
+    except (Exception, SystemExit) as error:  # a script's tool may call `sys.exit`
+        CONSOLE.warn(f"A job of the page failed: {described_error(error)}")
+        return end_entry("error", "The server failed. Its log says why.")
 
 
 class Log:
@@ -167,26 +181,14 @@ class Log:
         with self._changed:
             if self.job is not cancel:  # its first entry could not be stored
                 return
-        end = self._outcome_of(work, cancel)
+        showing_progress = set_for_now(PROGRESS_LISTENER, lambda text: self.show(progress=text))
+        with showing_progress, set_for_now(HAS_OWN_PROGRESS, True):
+            end = outcome_of(lambda: work(cancel))
         with self._changed:
             self.job = None
             self.live = {}
             self._add_even_if_unstored(end)
             self._note_change()
-
-    def _outcome_of(self, work: Callable[[CancelToken], Json], cancel: CancelToken) -> Json:
-        showing_progress = set_for_now(PROGRESS_LISTENER, lambda text: self.show(progress=text))
-        try:
-            with showing_progress, set_for_now(HAS_OWN_PROGRESS, True):
-                return work(cancel)
-        except Cancelled:
-            return end_entry("cancelled", STOPPED)
-        except ZsmithError as error:
-            CONSOLE.warn(str(error))
-            return end_entry("error", str(error))
-        except (Exception, SystemExit) as error:  # a script's tool may call `sys.exit`
-            CONSOLE.warn(f"A job of the page failed: {described_error(error)}")
-            return end_entry("error", "The server failed. Its log says why.")
 
     def stop(self) -> None:
         if job := self.job:

@@ -8,9 +8,6 @@ from pathlib import Path
 
 from zsmith import (
     Agent,
-    Conversation,
-    DocumentCollection,
-    Hooks,
     Json,
     conversation_of,
     documents_of,
@@ -75,17 +72,21 @@ class Page:
         }
         self.files["/"] = self.files.pop("/page/index.html")
         self._agent = agent
-        self._library = Library(DocumentCollection(documents), config) if documents else None
-        self._shows_originals = bool(documents) and not _screens_documents(conversation)
+        self._library = Library(conversation, documents) if documents else None
+        self._chats = Chats(agent, self.jobs, self.preparation)
         model = conversation.open_model().name
         self._facts = {
             "name": model if is_bare_model else self._title(),
             "model": model,
             "has_documents": bool(documents_of(conversation.definition.tools)),
             "has_tables": bool(documents),
-            "has_originals": self._shows_originals,
+            "has_originals": bool(self._library and self._library.shows_originals),
             "max_body_bytes": config.integer("serve.body.max.bytes"),
         }
+
+    def close(self) -> None:
+        self.preparation.close()
+        self._chats.paused_work.close()
 
     def _title(self) -> str:
         if self._library and self._agent.name == "zsmith":  # it has no name of its own
@@ -96,7 +97,6 @@ class Page:
         api = {"/api/status": {"GET": self._status}, **self._chat_routes()}
         if self._library:
             api.update(self._table_routes(self._library))
-        if self._library and self._shows_originals:
             api.update(_document_routes(self._library))
         routes = {
             route: {"GET": functools.partial(_send_file, path)}
@@ -119,7 +119,7 @@ class Page:
         }
 
     def _chat_routes(self) -> Routes:
-        chats = Chats(self._agent, self.jobs, self.preparation)
+        chats = self._chats
         return {
             "/api/conversations": {"GET": chats.shelf.listing},
             "/api/conversations/{id}": {"GET": chats.shelf.news, "DELETE": chats.delete},
@@ -153,13 +153,6 @@ def _document_routes(library: Library) -> Routes:
         exchange.answer_bytes(data, "application/octet-stream")
 
     return {"/api/documents/passage": {"GET": passage}, "/api/documents/file": {"GET": original}}
-
-
-def _screens_documents(conversation: Conversation) -> bool:
-    """Say whether a hook may withhold some of a document, which its file would give away."""
-    with conversation.scope(takes_turn=False) as scope:
-        hooks = Hooks(conversation.definition.hooks, scope)
-        return any(map(hooks.of, ("prompt", "before_tool", "after_tool")))
 
 
 def _send_file(path: Path, exchange: Exchange) -> None:

@@ -31,9 +31,14 @@ _ANSWERING_SECONDS = 3600  # then the agent goes on as if nobody were there
 
 
 class PageRun:
-    """Listens to a run, and is its user. Calls that need an approval pause it, and never ask."""
+    """Listens to a run, and is its user. Calls that need an approval pause it, and never ask.
+
+    Attributes:
+        has_replied: Whether the model has given a whole reply, and so has read all before it.
+    """
 
     def __init__(self, log: Log) -> None:
+        self.has_replied = False
         self._log = log
         self._draft = ""  # of the reply that is arriving
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -51,18 +56,15 @@ class PageRun:
         history = conversation.history
         sources = [source_with_passage(source, history.messages) for source in result.sources]
         self._keep_draft(sources=sources, doubts=list(result.doubts))
-        return end_entry(
-            result.stop_reason,
-            _why_it_ended(result),
-            pending=list(map(_shown_approval, result.pending)),
-            unheard=list(history.steering),
-        )
+        return end_entry(result.stop_reason, _why_it_ended(result))
 
     def _listen(self, event: Event) -> None:
         is_own = event.depth == 0
         if event.kind == "turn_start" and is_own:
             self._draft = ""
             self._log.show(draft="", progress="")
+        elif event.kind == "turn_end" and is_own:
+            self.has_replied |= event.meta["stop_reason"] not in ("error", "cancelled")
         elif event.kind == "text" and is_own:
             self._draft += event.text
             self._log.show(draft=self._draft, progress="")
@@ -129,7 +131,7 @@ def _shown_arguments(arguments: Json) -> list[list[str]]:
     ]
 
 
-def _shown_approval(approval: Approval) -> Json:
+def shown_approval(approval: Approval) -> Json:
     return {
         "call_id": approval.call_id,
         "tool": approval.tool,

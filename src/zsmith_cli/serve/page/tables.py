@@ -41,7 +41,7 @@ class Tables:
         self._library = library
         self._jobs = jobs
         self._preparation = preparation
-        self._documents = text_digest(ascii(library.collection.roots))[:32]
+        self._documents = text_digest(ascii(library.roots))[:32]
         self.shelf = Shelf(conversation_of(agent).definition.config.agent_path("page", "tables"))
 
     def create(self, exchange: Exchange) -> Json:
@@ -59,6 +59,7 @@ class Tables:
             "fields": fields,
             "from": choice,
             "documents": self._documents,
+            "sheet": _digest_of_rows(items),
             "columns": described_columns(layout),
             "total": len(items),
         }
@@ -76,9 +77,9 @@ class Tables:
         if table["documents"] != self._documents:
             raise Refusal(409, "This table is of other documents than are served now.")
         items = self._library.items(table["from"])
+        if _digest_of_rows(items) != table["sheet"]:  # a row is known only by its number
+            raise Refusal(409, f"{table['from']} has changed since. Make a new table.")
         layout = _layout_of(table["fields"], items)
-        if described_columns(layout) != table["columns"]:
-            raise Refusal(409, f"The columns of {table['from']} have changed. Make a new table.")
         with log.locked():
             known = latest_rows(log.entries)
             left = [item for item in items if _must_be_read(known.get(item.name))]
@@ -138,6 +139,10 @@ def _layout_of(fields: str | Json, items: Sequence[SourceItem]) -> Layout:
         return Layout(ExtractionTarget(fields).fields, headings, is_json=False)
     except ConfigError as error:
         raise Refusal(400, str(error)) from None
+
+
+def _digest_of_rows(items: Sequence[SourceItem]) -> str:
+    return text_digest(ascii([(item.name, item.row) for item in items if item.row]))[:32]
 
 
 def _must_be_read(entry: Json | None) -> bool:

@@ -15,7 +15,8 @@ from support.server import STALL, Response
 expect = pytest.importorskip("playwright.sync_api").expect
 
 MARKDOWN = """# Orders
-They are **late**, *all* of `them`: 2*3*4 and snake_case_name.
+They are **late**, *all* of `them`: 2*3*4, (a)*(b)*(c), src/*/x/*.py and snake_case_name.
+>50%
 
 | Order | Total |
 |-|-:|
@@ -60,7 +61,7 @@ def test_an_answer_streams_as_markdown_and_survives_a_reload_midway(serve, visit
     answer = tab.locator(".answer").nth(1)
     expect(answer.get_by_role("cell")).to_have_text(["A | B", "1.50"])
     expect(answer.locator("strong, em, p > code")).to_have_text(["late", "all", "them"])
-    expect(answer).to_contain_text("2*3*4 and snake_case_name")
+    expect(answer).to_contain_text("2*3*4, (a)*(b)*(c), src/*/x/*.py and snake_case_name. >50%")
     expect(answer.locator("pre")).to_have_text("if a < b: **c**")
     expect(answer.locator("ol > li > ul")).to_have_text("inner")
     assert answer.locator("ol > li").evaluate_all("all => all.map(x => x.value)") == [3, 7]

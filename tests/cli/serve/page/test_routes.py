@@ -9,7 +9,7 @@ import threading
 
 from support import PYZ, call, eventually, write
 from support.page import Visitor
-from support.server import STALL
+from support.server import STALL, Response
 from support.serving import Serving
 
 ID = "0123456789abcdef" * 2
@@ -29,6 +29,7 @@ STORED = {
             "fields": "who",
             "from": "",
             "documents": "0",
+            "sheet": "0",
             "columns": [{"name": "who", "kind": "text", "choices": [], "is_in_list": False}],
             "total": 1,
         },
@@ -180,6 +181,51 @@ def test_what_a_hook_withholds_is_not_shown(serve, chat, work):
     _, entries = visitor.chat("When is the bonus paid?")
     assert entries[-2]["sources"][0]["passage"] == ["The bonus is ", "paid in May.", " Ann gets X."]
     assert visitor.ask("documents/file?name=pay.txt").status == 404
+    write(work / "docs/pay.csv", "who,pay\nAnn,9000")
+    assert visitor.ask(f"tables/{ID}", {"fields": "who", "from": "pay.csv"}).status == 404
+
+
+def test_a_scripts_own_documents_are_not_served(serve, receipts, work):
+    write(work / "private/b.txt", "secret")
+    source = "from zsmith import Agent\nagent = Agent().with_documents('private')"
+    visitor = Visitor(serve(write(work / "a.py", source), "--documents", receipts))
+    names = "in/b.txt", "private/b.txt"
+    assert [visitor.ask(f"documents/file?name={name}").status for name in names] == [200, 404]
+    assert "private" not in str(visitor.table("who")[1])
+
+
+def test_a_sheet_that_has_changed_is_not_read_on(serve, receipts):
+    write(receipts / "rows.csv", "text,desk\nAnn 1.00,a\nBob 2.00,b")
+    visitor = Visitor(serve("--documents", receipts))
+    path, _ = visitor.table("total: decimal", "rows.csv")
+    write(receipts / "rows.csv", "text,desk\nCy 3.00,c\nAnn 1.00,a\nBob 2.00,b")
+    assert "rows.csv has changed" in visitor.ask(f"{path}/resume", {}).text
+
+
+def test_a_repeat_is_done_once_and_a_reason_outlasts_a_failure(serve, clerk, chat):
+    chat.will(call("refund", order="A-1"), Response({}, 500), "Understood.")
+    visitor = Visitor(serve(clerk))
+    visitor.chat("Refund it", CHAT, after=0)
+    _, [_, pause] = visitor.chat("Refund it", CHAT, after=0)
+    denial = {"call_id": pause["pending"][0]["call_id"], "approve": False, "reason": "Too late."}
+    for _ in range(2):
+        visitor.post(f"{CHAT}/decisions", decisions=[denial], after=2)
+    assert visitor.entries(CHAT)[-1]["stop_reason"] == "error"
+    visitor.chat("Well?", CHAT)
+    assert str(chat.sent).count("Too late.") == 1 and len(chat.requests) == 3
+
+
+def test_a_command_lives_through_the_approvals_of_its_run(serve, chat, work):
+    source = "from zsmith import Agent\nagent = Agent().with_coding_tools()"
+    typing = call("write_stdin", session_id="proc-1", data="echo\n")
+    chat.will(call("shell", command="rev", interactive=True, timeout_secs=0.1), typing, "Done.")
+    visitor = Visitor(serve(write(work / "a.py", source)))
+    _, entries = visitor.chat("Go", CHAT)
+    while pending := entries[-1]["pending"]:
+        approval = {"call_id": pending[0]["call_id"], "approve": True}
+        visitor.post(f"{CHAT}/decisions", decisions=[approval])
+        entries = visitor.entries(CHAT)
+    assert "proc-1 is running" in chat.sent["messages"][-1]["content"]
 
 
 def test_corrections_are_checked_and_outlast_a_second_reading(serve, receipts, chat):
@@ -195,6 +241,7 @@ def test_corrections_are_checked_and_outlast_a_second_reading(serve, receipts, c
     wrong = [("lines.price", "1,50"), ("date", "2026-02-30"), ("paid", "maybe"), ("source", "x")]
     assert {correct("a.txt", column, value) for column, value in wrong} == {400}
     assert [correct("z.txt", "who", "x"), correct("a.txt", "who", "x", row=2)] == [404, 404]
+    assert correct("b.txt", "check", "") == 409  # it would pass for a source without values
     right = [("a.txt", "who", "=Zoe"), ("a.txt", "lines.price", "-1"), ("b.txt", "who", "Robert")]
     assert {correct(*each) for each in right} == {200} and correct("b.txt", "check", "") == 200
 

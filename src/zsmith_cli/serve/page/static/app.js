@@ -58,6 +58,7 @@ class App {
   async #followPreparation(status) {
     while (status.is_preparing) {
       this.#preparing.textContent = status.progress;
+      this.sidebar.showProblems(status.problems);
       await pause(STATUS_MILLISECONDS);
       status = await get("status").catch(() => ({ ...status, progress: "" }));
     }

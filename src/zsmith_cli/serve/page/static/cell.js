@@ -9,7 +9,9 @@ const PICTURE = /\.(png|jpe?g|gif|webp)$/i;
 
 function valueControl(column, value) {
   if (!column.choices.length) {
-    const field = element("input", { type: "text", dir: "auto", autocomplete: "off" });
+    const field = value.includes("\n")
+      ? element("textarea", { rows: 6, dir: "auto" })
+      : element("input", { type: "text", dir: "auto", autocomplete: "off" });
     field.value = value;
     return field;
   }
@@ -20,11 +22,11 @@ function valueControl(column, value) {
 }
 
 function describedEvidence(row, name) {
-  const { quote, place, confidence } = row.evidence[name] ?? {};
+  const { quote, place, confidence, doubt } = row.evidence[name] ?? {};
   const read = Object.hasOwn(row.read, name) ? row.read[name] : row.cells[name];
   const sentences = [
     quote && `It was read from “${quote}”${place && ` (${place})`}.`,
-    confidence != null && `The model was ${Math.floor(100 * confidence)}% sure.`,
+    confidence != null && !doubt && `The model was ${Math.floor(100 * confidence)}% sure.`,
     read !== row.cells[name] && `Before your correction it was ${read ? `“${read}”` : "empty"}.`,
   ];
   return sentences.filter(Boolean).join(" ");
@@ -62,6 +64,11 @@ async function pictureOf(name) {
   return element("div", { class: "scan", tabindex: 0 }, picture);
 }
 
+/** A held key would confirm one flagged value after another, unseen. */
+function ignoreHeldEnter(event) {
+  if (event.key === "Enter" && event.repeat) event.preventDefault();
+}
+
 /**
  * Open the sheet, and return its dialog. Its `returnValue` is "next" if the person wants the next
  * flagged value. `save` gets the value, and throws if that is refused.
@@ -69,11 +76,10 @@ async function pictureOf(name) {
 export function openCell({ source, row, column, columns, hasOriginals, hasNext, save }) {
   const evidence = row.evidence[column.name] ?? {};
   const control = valueControl(column, row.cells[column.name]);
-  const shownAtFirst = control.value; // a field for one line drops line breaks
   const problem = problemLine();
   const form = element(
     "form",
-    {},
+    { onkeydown: ignoreHeldEnter },
     element("label", {}, column.name, control),
     row.check.includes(column.name) && doubtLine(evidence.doubt),
     element("p", { class: "faint" }, describedEvidence(row, column.name)),
@@ -91,7 +97,7 @@ export function openCell({ source, row, column, columns, hasOriginals, hasNext, 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     try {
-      await save(control.value === shownAtFirst ? row.cells[column.name] : control.value);
+      await save(control.value);
       dialog.close(event.submitter?.value);
     } catch (error) {
       problem.textContent = error.message;

@@ -106,7 +106,7 @@ export class ChatView {
     this.composer.showState(news);
     const unanswered = this.transcript.unanswered;
     if (unanswered && news.entries.at(-1)?.stop_reason === "error") {
-      this.composer.restore(unanswered.text);
+      this.composer.restore(unanswered);
     }
     if (wasAtTheEnd) this.#scrollToEnd();
   }

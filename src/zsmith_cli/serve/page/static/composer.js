@@ -94,10 +94,13 @@ export class Composer {
   }
 
   /** Put back a message that came to nothing, unless the person has begun another. */
-  restore(text) {
+  restore({ text, files }) {
     if (this.field.value || this.#files.length) return;
     type(this.field, text);
     this.#files = this.#sentFiles;
+    if (files.length > this.#files.length) {
+      this.problem.textContent = `Attach ${files.join(", ")} again before you send this.`;
+    }
     this.#showFiles();
   }
 
@@ -144,7 +147,7 @@ export class Composer {
       this.#files = this.#files.filter((file) => !files.includes(file));
       this.#showFiles();
     } catch (error) {
-      this.problem.textContent = `${error.message} Your message was not sent, and is kept here.`;
+      this.problem.textContent = `${error.message} Your message is kept here.`;
     }
     this.field.readOnly = false;
     this.element.removeAttribute("aria-busy");

@@ -91,10 +91,16 @@ export class NewTableView {
     for (const typed of JSON.parse(sessionStorage.getItem(TYPED_FIELDS)) ?? [[], [], []]) {
       this.#addRow(typed);
     }
+    const add = button(
+      { onclick: () => this.#addRow([]).name.focus() },
+      icon("plus"),
+      "Add a field",
+    );
+    const asRows = element("div", {}, this.#list, add);
     const example = "number, total: decimal (with tax), phone?, lines: [item, price: decimal]";
     this.asLine = element(
       "details",
-      { open: Boolean(this.#line.value) },
+      { open: Boolean(this.#line.value), ontoggle: () => (asRows.hidden = this.asLine.open) },
       element("summary", {}, "Write the fields as one line instead"),
       labelled("Fields", this.#line),
       element("p", { class: "faint" }, "This allows lists too: ", element("code", {}, example)),
@@ -105,8 +111,7 @@ export class NewTableView {
       element("h2", {}, "New table"),
       element("p", {}, "Name what you want from the documents. Values in doubt are flagged."),
       labelled("Make a row for", this.#from),
-      this.#list,
-      button({ onclick: () => this.#addRow([]).name.focus() }, icon("plus"), "Add a field"),
+      asRows,
       this.asLine,
       this.#problem,
       element("div", { class: "actions" }, this.#start),
@@ -151,7 +156,7 @@ export class NewTableView {
 
   /** Return the line, or the rows as a JSON schema. Throws if they are not complete. */
   #fields() {
-    if (this.asLine.open && this.#line.value.trim()) return this.#line.value;
+    if (this.asLine.open) return this.#line.value;
     const rows = this.#rows.filter((row) => row.name.value.trim() || row.detail.value.trim());
     if (!rows.length) throw new Error("Name at least one field, such as the date or the total.");
     const names = rows.map((row) => row.name.value.trim());

@@ -40,12 +40,14 @@ export class Grid {
     this.#page = Math.max(Math.min(this.#page, lastPage), 0);
     const start = this.#page * ROWS_ON_A_PAGE;
     const shown = lines.slice(start, start + ROWS_ON_A_PAGE);
-    shown.forEach((line, position) => {
-      const wanted = this.#rowElement(line);
+    const wanted = new Set(shown.map((line) => this.#rowElement(line)));
+    for (const row of [...this.#body.rows]) {
+      if (!wanted.has(row)) row.remove();
+    }
+    [...wanted].forEach((row, position) => {
       const present = this.#body.rows[position];
-      if (present !== wanted) this.#body.insertBefore(wanted, present ?? null);
+      if (present !== row) this.#body.insertBefore(row, present ?? null);
     });
-    while (this.#body.rows.length > shown.length) this.#body.lastChild.remove();
     this.#tabTo(this.#body.querySelector("[tabindex='0']") ?? this.#body.querySelector("button"));
 
     const [first, last, all] = [start + 1, start + shown.length, lines.length].map((number) =>
@@ -126,13 +128,14 @@ export class Grid {
 
   /** Show the flags. One that has no cell, such as a failure or a list's, is explained here. */
   #checkCell(line) {
-    const { check, evidence } = line.row;
+    const { check, evidence, read } = line.row;
     const hasCell = (flag) => this.columns.some((column) => column.name === flag);
     const explained = (flag) => {
       return hasCell(flag) || !evidence[flag] ? flag : `${flag}: ${evidence[flag].doubt}`;
     };
     const done = button({ tabindex: -1, onclick: () => this.onChecked(line) }, "Mark as checked");
     const flags = element("div", {}, check.map(explained).join(", "));
-    return element("td", { class: "check" }, check.length > 0 && [flags, done]);
+    const hasValues = Object.keys({ ...evidence, ...read }).length > 0;
+    return element("td", { class: "check" }, check.length > 0 && [flags, hasValues && done]);
   }
 }

@@ -5,7 +5,7 @@ import { element } from "./dom.js";
 const FENCE = /^(\s*)(`{3,}(?=[^`]*$)|~{3,})/;
 const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
 const RULE = /^ {0,3}(-{3,}|\*{3,}|_{3,}) *$/;
-const QUOTE = /^ {0,3}> ?/;
+const QUOTE = /^ {0,3}>( |$)/; // ">50%" is none
 const ITEM = /^( *)([-*+]|\d{1,9}[.)]) +/;
 const DIVIDER_CELL = /^:?-+:?$/;
 const DEEPEST = 12;
@@ -18,7 +18,7 @@ const SPANS = new RegExp(
     /(?<bang>!?)\[(?<label>[^[\]\n]{0,500})\]\((?<target>(?:[^\s()]|\([^\s()]{0,99}\)){1,2000})\)/,
     /(?<address>https?:\/\/[^\s<>]{0,2000}[^\s<>.,;:!?'")\]*])/,
     /(?<![\da-z*])\*\*(?=\S)(?<strong>.{1,500}?)(?<=\S)\*\*(?!\*)/,
-    /(?<![\w*])(?<mark>[*_])(?![\s*_])(?<emphasis>.{1,500}?)(?<![\s*_])\k<mark>(?![\w*])/,
+    /(?<![\w*/)\]])(?<mark>[*_])(?![\s*_./])(?<emphasis>.{1,500}?)(?<![\s*_])\k<mark>(?![\w*])/,
     /~~(?=\S)(?<struck>.{1,500}?)~~/,
   ]
     .map((span) => span.source)
@@ -85,10 +85,12 @@ function heading(lines, start) {
 }
 
 function code(lines, start) {
-  const [, indent, fence] = lines[start].match(FENCE);
+  const [opening, indent, fence] = lines[start].match(FENCE);
+  const language = lines[start].slice(opening.length).trim();
   const closing = new RegExp(`^${fence}+$`);
   const end = endOf(lines, start + 1, (line) => !closing.test(line.trim()));
   const text = lines.slice(start + 1, end).map((line) => unindented(line, indent.length));
+  if (!/^[\w+#.-]*$/.test(language)) text.unshift(language); // it is the code's first line
   return [element("pre", { tabindex: 0 }, element("code", {}, text.join("\n"))), end + 1];
 }
 

@@ -10,7 +10,12 @@ const KINDS = {
 
 export class Sidebar {
   #lists = new Map();
-  #problems = element("div", { class: "gaps" });
+  #problems = [];
+  #gaps = button(
+    { class: "plain gaps", hidden: true, onclick: () => this.#openProblems() },
+    icon("doubt"),
+    "Not all could be read",
+  );
   #current = "";
 
   /** `onDeleted` gets the path of what the person has deleted. */
@@ -24,7 +29,7 @@ export class Sidebar {
     };
     for (const kind of kinds) this.#lists.set(kind, element("div"));
     const lists = element("div", { class: "lists" }, [...this.#lists.values()].reverse());
-    fill(container, kinds.map(starter), lists, this.#problems);
+    fill(container, kinds.map(starter), lists, this.#gaps);
   }
 
   /** Fetch the lists again, and mark the item at a path. If that fails, they stay as they are. */
@@ -42,14 +47,13 @@ export class Sidebar {
   }
 
   showProblems(problems) {
-    const lines = problems.map((text) => element("p", {}, text));
-    const open = () => openDialog("box", "What is not ready", lines);
-    const opener = button(
-      { class: "plain", onclick: open },
-      icon("doubt"),
-      "Not all could be read",
-    );
-    fill(this.#problems, problems.length > 0 && opener);
+    this.#problems = problems;
+    this.#gaps.hidden = !problems.length;
+  }
+
+  #openProblems() {
+    const lines = this.#problems.map((text) => element("p", {}, text));
+    openDialog("box", "What is not ready", lines);
   }
 
   #markCurrent() {

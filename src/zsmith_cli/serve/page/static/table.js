@@ -18,6 +18,7 @@ export class TableView {
   #notices = element("div");
   #ending = element("p", { class: "problem" });
   #problem = problemLine();
+  #connection = problemLine();
   #onlyFlagged = element("input", { type: "checkbox", onchange: () => this.#showRows() });
   #stop = button({ hidden: true, onclick: () => this.#ask("stop") }, icon("stop"), "Stop");
   #resume = button({ hidden: true, onclick: () => this.#ask("resume") }, "Read the rest");
@@ -29,7 +30,7 @@ export class TableView {
     this.feed = new Feed(
       this.path,
       (news) => this.#show(news),
-      (error) => (this.#problem.textContent = error.message),
+      (error) => (this.#connection.textContent = error.message),
     );
     const filter = element("label", { class: "inline" }, this.#onlyFlagged, "Only rows to check");
     this.actions = element("div", { class: "actions", hidden: true }, [
@@ -44,7 +45,14 @@ export class TableView {
       element("div", {}, this.#title, this.#summary),
       this.actions,
     );
-    const messages = [this.#bar, this.#progress, this.#notices, this.#ending, this.#problem];
+    const messages = [
+      this.#bar,
+      this.#progress,
+      this.#notices,
+      this.#ending,
+      this.#problem,
+      this.#connection,
+    ];
     this.element = element("div", { class: "table-view" }, head, messages);
   }
 
@@ -59,7 +67,7 @@ export class TableView {
 
   #show(news) {
     for (const entry of news.entries) this.#take(entry);
-    this.#problem.textContent = "";
+    this.#connection.textContent = "";
     this.#progress.textContent = news.progress ?? "";
     this.#showRows();
     this.#showCounts(news.is_working);
@@ -71,14 +79,21 @@ export class TableView {
 
   #take(entry) {
     if (entry.kind === "table") this.#setUp(entry);
-    if (entry.kind === "rows") this.#sources.set(entry.source, entry);
-    if (entry.kind === "notice")
+    if (entry.kind === "rows") this.#takeRows(entry);
+    if (entry.kind === "notice") {
       this.#notices.append(element("p", { class: "notice" }, entry.text));
+    }
     if (entry.kind === "resume") this.#ending.textContent = "";
     if (entry.kind === "end" && entry.stop_reason !== "cancelled") {
       this.#ending.textContent = entry.message;
     }
     this.#total = entry.total ?? this.#total;
+  }
+
+  /** Our own correction comes twice. Its rows stay as they are then, and so keep the focus. */
+  #takeRows(entry) {
+    const known = this.#sources.get(entry.source);
+    if (JSON.stringify(known) !== JSON.stringify(entry)) this.#sources.set(entry.source, entry);
   }
 
   #setUp({ columns }) {
@@ -165,6 +180,7 @@ export class TableView {
   }
 
   async #markChecked(line) {
+    this.#problem.textContent = "";
     try {
       await this.#correct(line, "check", "");
       this.#grid.focus(line, this.#columns.at(-1));
@@ -174,6 +190,7 @@ export class TableView {
   }
 
   async #ask(route) {
+    this.#problem.textContent = "";
     try {
       await post(`${this.path}/${route}`);
       this.#title.focus(); // the button is about to go
@@ -184,6 +201,7 @@ export class TableView {
   }
 
   async #save() {
+    this.#problem.textContent = "";
     const name = `${this.status.name}${this.#isWhole ? "" : " (incomplete)"}.csv`;
     try {
       saveFile(await getFile(`${this.path}/csv`), name);

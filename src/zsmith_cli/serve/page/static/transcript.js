@@ -101,12 +101,10 @@ export class Transcript {
       call.end({ outcome: "cancelled", text: "It was interrupted, and may have had effects." });
     }
     this.#runningCalls.clear();
-    if (pending.length) {
-      this.#approvals = new Approvals(pending, this.decide);
-      this.element.append(this.#approvals.element);
-      return `Your approval is needed for ${pending.map((call) => call.tool).join(", ")}.`;
-    }
-    if (!message) return "";
-    return this.#addLine(stop_reason === "cancelled" ? "notice" : "problem", message);
+    if (message) this.#addLine(stop_reason === "cancelled" ? "notice" : "problem", message);
+    if (!pending.length) return message;
+    this.#approvals = new Approvals(pending, this.decide);
+    this.element.append(this.#approvals.element);
+    return `${message} Your approval is needed for ${pending.map((call) => call.tool).join(", ")}.`;
   }
 }
