@@ -5378,6 +5378,11 @@ def images_of(content: str | Iterable[Json]) -> list[Json]:
     return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
 
 
+def has_attachments(messages: Iterable[Message]) -> bool:
+    blocks = [block for message in messages for block in message.content]
+    return any(block["type"] == "image" or "file" in block for block in blocks)
+
+
 def estimated_tokens(content: str | Sequence[Json]) -> float:
     """Estimate the tokens of a text or of blocks, without a tokenizer."""
     if isinstance(content, str):
@@ -22378,7 +22383,8 @@ class GuidedModel(Model):
         """Ask until no rule objects. Each try must follow the objection to the one before."""
         barred: set[str] = set()
         aside: list[Message] = []
-        objection = Objection("", wanted=() if facts.calls else self._first)
+        has_material = facts.calls or has_attachments(self._assignment.prompts)
+        objection = Objection("", wanted=() if has_material else self._first)
         for _ in range(_MOST_OBJECTIONS + 1):
             barred |= {*objection.barred, *self._futile_tools(facts)}
             shown = self.shown(facts.request, aside)
@@ -28225,9 +28231,7 @@ class Chooser:
     def purpose(self) -> str:
         """Return "question", "overview", or "other", which it also is if the model cannot tell."""
         evidence = self._evidence
-        blocks = [block for each in evidence.messages for block in each.content]
-        has_attachments = images_of(blocks) or any("file" in block for block in blocks)
-        if has_attachments or len(evidence.question) > _LONGEST_QUESTION:
+        if has_attachments(evidence.messages) or len(evidence.question) > _LONGEST_QUESTION:
             return "other"
         chances = self._judge.chances(PURPOSE, " ".join(evidence.question.split()))
         if chances.get("other", 1) > LIKELY:

@@ -237,3 +237,8 @@ def test_a_search_that_is_forced_on_a_small_model_ends_its_reply(docs):
     librarian.run("Say hello")
     ends_after = librarian.model.requests[0].constraints.ends_after
     assert ends_after([{"name": "search_documents", "input": {"query": "hello"}}])
+
+
+def test_no_search_is_forced_for_a_prompt_that_brings_its_own_file(docs, work):
+    memo = write(work / "memo.txt", "The party is at the boathouse.")
+    assert small(docs, ANSWER, "At the boathouse.").run("Where?", files=[memo]).calls == ()

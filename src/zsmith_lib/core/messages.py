@@ -123,6 +123,11 @@ def images_of(content: str | Iterable[Json]) -> list[Json]:
     return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
 
 
+def has_attachments(messages: Iterable[Message]) -> bool:
+    blocks = [block for message in messages for block in message.content]
+    return any(block["type"] == "image" or "file" in block for block in blocks)
+
+
 def estimated_tokens(content: str | Sequence[Json]) -> float:
     """Estimate the tokens of a text or of blocks, without a tokenizer."""
     if isinstance(content, str):

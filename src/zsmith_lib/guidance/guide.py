@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from ..base.jsondata import Json, dump_json
 from ..config.config import Config
 from ..core.judging import Judge
-from ..core.messages import Message, result_block, text_block, text_of
+from ..core.messages import Message, has_attachments, result_block, text_block, text_of
 from ..core.model import Constraints, Model, Reply, Request, ask_of
 from ..core.progress import hide_all
 from ..core.scope import RunScope
@@ -97,7 +97,8 @@ class GuidedModel(Model):
         """Ask until no rule objects. Each try must follow the objection to the one before."""
         barred: set[str] = set()
         aside: list[Message] = []
-        objection = Objection("", wanted=() if facts.calls else self._first)
+        has_material = facts.calls or has_attachments(self._assignment.prompts)
+        objection = Objection("", wanted=() if has_material else self._first)
         for _ in range(_MOST_OBJECTIONS + 1):
             barred |= {*objection.barred, *self._futile_tools(facts)}
             shown = self.shown(facts.request, aside)

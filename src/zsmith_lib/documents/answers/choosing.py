@@ -6,7 +6,7 @@ import re
 
 from ...base.jsondata import Json
 from ...core.judging import Judge
-from ...core.messages import Message, images_of, text_block
+from ...core.messages import Message, has_attachments, text_block
 from ...guidance.facts import LIKELY, SURE
 from ..excerpts import Excerpt
 from ..passages import cuts_of
@@ -35,9 +35,7 @@ class Chooser:
     def purpose(self) -> str:
         """Return "question", "overview", or "other", which it also is if the model cannot tell."""
         evidence = self._evidence
-        blocks = [block for each in evidence.messages for block in each.content]
-        has_attachments = images_of(blocks) or any("file" in block for block in blocks)
-        if has_attachments or len(evidence.question) > _LONGEST_QUESTION:
+        if has_attachments(evidence.messages) or len(evidence.question) > _LONGEST_QUESTION:
             return "other"
         chances = self._judge.chances(PURPOSE, " ".join(evidence.question.split()))
         if chances.get("other", 1) > LIKELY:
