@@ -201,3 +201,14 @@ def test_on_every_wire_a_compacted_request_is_valid(service):
         and b"page 0" not in raw
         and not service.echoed_state()
     )
+
+
+def test_the_summary_is_made_from_the_whole_of_a_result():
+    log = "passed\n" * 500 + "FAILED test_login\n" + "passed\n" * 500
+    model = ScriptedModel([call("run_tests"), "done", "NOTES"])
+    agent = Agent(model=model, tools=[tool(lambda: log, name="run_tests", safe=True)])
+    agent.chat("Test it.")
+    assert (
+        agent.compact(keep=0)
+        and f"result of run_tests: {log}" in model.requests[-1].messages[0].text
+    )

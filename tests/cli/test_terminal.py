@@ -1,6 +1,6 @@
 import random
 
-from zsmith_cli.code.slash import completion
+from zsmith_cli.code.slash.table import completion
 from zsmith_cli.code.view import described_call
 from zsmith_cli.terminal.editor import Editor, History
 from zsmith_cli.terminal.keys import Key, KeyDecoder

@@ -10,7 +10,7 @@ from support import call, command, engines, execute, scripted, use, write
 from support.server import Response
 from zsmith import Agent, ConfigError
 from zsmith_cli.code.coder import Coder
-from zsmith_cli.code.slash import commands_of, is_slash_command
+from zsmith_cli.code.slash.table import commands_of, is_slash_command
 
 SERVER = """
 import json, os, sys
@@ -90,7 +90,7 @@ def test_resources_and_prompts_are_tools_and_commands(reference, chat):
 
     Chat.coder, Chat.own_commands = coder, {}
     commands_of(Chat)["/all:args-prompt"].run(Chat, "Albany New York")
-    assert is_slash_command("/all:args-prompt Albany") and "Albany, New York" in sent[0]
+    assert is_slash_command("/all:args-prompt Albany", coder) and "Albany, New York" in sent[0]
 
 
 def test_an_editors_file_works_with_its_variables_instructions_and_data(chat, work, home):

@@ -109,3 +109,22 @@ def test_an_approval_lapses_if_the_file_is_saved_meanwhile(work, tool):
     name = str(path) if tool == "write_any_file" else "a.txt"
     assert "has changed while" in use(tool, agent=agent, path=name, content="two")
     assert path.read_text() == "one, and my own work"
+
+
+@pytest.mark.parametrize(
+    ("hunk", "after"),
+    [
+        ([" a", "-b", "+c", " "], "a\nc\n"),
+        ([" a", "-b", "-", "+c"], "a\nc\n"),
+        ([" b", " ", "+c"], "a\nb\n\nc\n"),
+    ],
+)
+def test_a_hunk_may_end_in_an_empty_line_that_the_file_lacks(hunk, after):
+    assert patched("a\nb\n", "@@", *hunk) == after
+
+
+def test_an_edit_takes_the_name_that_other_agents_give_its_path(work):
+    path = write(work / "a.py", "one")
+    agent = scripted(tools_permissions_default="allow")[0].with_coding_tools()
+    use("edit_file", agent=agent, file_path="a.py", old_string="one", new_string="two")
+    assert path.read_text() == "two"

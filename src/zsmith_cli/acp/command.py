@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Mapping
 
 from zsmith import (
     CONSOLE,
+    MALFORMED,
     NO_SUCH_METHOD,
     Agent,
     CancelToken,
@@ -28,7 +30,8 @@ from ..agents.options import MODES
 from ..code.coder import Coder
 from ..serve.mcp_command import taken_stdio
 from ..serve.script import served_agent
-from .connection import INVALID_PARAMETERS, Connection
+from .connection import INVALID_PARAMETERS, Answer, Connection
+from .login import LOGIN_METHOD, log_in
 from .session import Session
 
 PROTOCOL_VERSION = 1
@@ -44,6 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     about = "a file that defines `agent`; default: the coding agent"
     parser.add_argument("script", metavar="SCRIPT", nargs="?", help=about)
     parser.add_argument("--mode", choices=MODES, help="who approves risky calls; default: manual")
+    about = "choose the model and enter its key, at a terminal"
+    parser.add_argument("--login", action="store_true", help=about)
     add_model_option(parser)
     add_settings_option(parser)
 
@@ -53,11 +58,12 @@ def main(options: argparse.Namespace) -> int:
     settings = {"log.sink": "none", "http.retry.patient": False, **settings_of(options)}
     if options.mode:
         settings["code.mode"] = options.mode
+    if options.login:
+        return log_in(settings_of(options))
     connection = Connection(*taken_stdio())
-    script = served_agent(options.script, settings) if options.script else None
-    editor = EditorService(connection, settings, script)
+    editor = EditorService(connection, settings, options.script)
     try:
-        connection.serve(editor.handle, editor.on_arrival)
+        connection.serve(editor.accept)
     finally:
         editor.close()
     return 0
@@ -67,27 +73,33 @@ class EditorService:
     """The methods that a client may call."""
 
     def __init__(
-        self, connection: Connection, settings: Mapping[str, object], script: Agent | None
+        self, connection: Connection, settings: Mapping[str, object], script: str | None
     ) -> None:
         self._connection = connection
         self._settings = settings
-        self._script = script
+        self._script = script and os.path.abspath(script)
+        self._scripts_agent: Agent | None = None
         self._sessions: dict[str, Session] = {}
         self._opening = threading.Lock()
 
-    def on_arrival(self, method: str, parameters: Json) -> None:
-        """Give each prompt its token in the order of arrival, so that no cancel comes too early."""
-        if method == "session/cancel":
-            self._sessions[parameters["sessionId"]].cancel.cancel()
-        elif method == "session/prompt":
-            self._sessions[parameters["sessionId"]].cancel = CancelToken()
+    def accept(self, method: str, parameters: Json) -> Callable[[], Answer]:
+        """Give each prompt its token as it arrives, so that a cancel reaches all before it."""
+        cancel = CancelToken()
+        with contextlib.suppress(*MALFORMED):  # a request's own answer says what is wrong
+            if method == "session/cancel":
+                self._sessions[parameters["sessionId"]].cancel_prompts()
+            elif method == "session/prompt":
+                self._sessions[parameters["sessionId"]].prompts_in_flight.add(cancel)
+        return lambda: self._handle(method, parameters, cancel)
 
-    def handle(self, method: str, parameters: Json) -> Json:
-        handlers: dict[str, Callable[[Json], Json]] = {
+    def _handle(self, method: str, parameters: Json, cancel: CancelToken) -> Answer:
+        if method == "session/prompt":
+            return Answer(self._session(parameters).prompt(parameters["prompt"], cancel))
+        handlers: dict[str, Callable[[Json], Answer]] = {
             "initialize": self._initialize,
+            "authenticate": lambda _: Answer({}),  # --login has done it, as a new session shows
             "session/new": self._new,
             "session/load": self._load,
-            "session/prompt": lambda asked: self._session(asked).prompt(asked["prompt"]),
             "session/set_mode": self._set_mode,
         }
         if method not in handlers:
@@ -99,67 +111,80 @@ class EditorService:
             raise RpcError("That session is not open. Load it first.", INVALID_PARAMETERS)
         return self._sessions[parameters["sessionId"]]
 
-    def _initialize(self, _parameters: Json) -> Json:
-        return {
+    def _initialize(self, parameters: Json) -> Answer:
+        client = parameters.get("clientCapabilities") or {}
+        has_terminal = (client.get("auth") or {}).get("terminal")
+        has_terminal = has_terminal or (client.get("_meta") or {}).get("terminal-auth")
+        result = {
             "protocolVersion": PROTOCOL_VERSION,
             "agentCapabilities": CAPABILITIES,
             "agentInfo": {"name": "zsmith", "version": __version__},
-            "authMethods": [],
+            "authMethods": [LOGIN_METHOD] if has_terminal else [],
         }
+        return Answer(result)
 
-    def _new(self, parameters: Json) -> Json:
+    def _new(self, parameters: Json) -> Answer:
         session = self._open(parameters, "")
-        return {"sessionId": session.id, **_modes_of(session)}
+        return Answer({"sessionId": session.id, **_modes_of(session)}, session.announce_commands)
 
-    def _load(self, parameters: Json) -> Json:
+    def _load(self, parameters: Json) -> Answer:
         if earlier := self._sessions.pop(parameters["sessionId"], None):
-            earlier.cancel.cancel()
+            earlier.cancel_prompts()
             earlier.agent.close(wait=True)
         session = self._open(parameters, parameters["sessionId"])
         session.replay()
-        return _modes_of(session)
+        return Answer(_modes_of(session), session.announce_commands)
 
     def _open(self, parameters: Json, stored_id: str) -> Session:
-        name, agent = (
-            self._script_agent(stored_id) if self._script else self._coder(parameters, stored_id)
-        )
+        with self._opening:  # an agent takes its settings and its tree from the working folder
+            self._enter(parameters["cwd"])
+            name, agent = self._script_agent(stored_id) if self._script else self._coder(stored_id)
         for server in parameters.get("mcpServers") or ():
             _connect(agent, server)
         self._sessions[name] = Session(name, agent, self._connection)
         return self._sessions[name]
 
-    def _coder(self, parameters: Json, stored_id: str) -> tuple[str, Agent]:
-        with self._opening:  # an agent takes its settings and its tree from the working folder
-            try:
-                os.chdir(parameters["cwd"])
-            except OSError as error:
-                raise ConfigError(f"Cannot use {parameters['cwd']}: {error.strerror}.") from None
-            coder = Coder(self._settings)
-            add_mcp_servers(coder)
+    def _enter(self, folder: str) -> None:
+        try:
+            if self._scripts_agent and not os.path.samefile(folder, "."):
+                raise ConfigError(
+                    f"This script's agent works in {os.getcwd()}, and its tools would follow it "
+                    f"to {folder}. Start another `zsmith acp` for that folder."
+                )
+            os.chdir(folder)
+        except OSError as error:
+            raise ConfigError(f"Cannot use {folder}: {error.strerror}.") from None
+
+    def _coder(self, stored_id: str) -> tuple[str, Agent]:
+        coder = Coder(self._settings)
+        add_mcp_servers(coder)
         if stored_id:
             coder.take_up(stored_id, keep_model="model" in self._settings)
         coder.open_model()
         return coder.card.id, coder
 
     def _script_agent(self, stored_id: str) -> tuple[str, Agent]:
-        assert self._script
+        agent = self._scripts_agent or served_agent(self._script, self._settings)
+        self._scripts_agent = agent
         name = stored_id or os.urandom(8).hex()
-        config = conversation_of(self._script).definition.config
+        config = conversation_of(agent).definition.config
         if stored_id and not os.path.exists(session_path(config, SESSION_PREFIX + name)):
             raise ConfigError(f"No conversation has the id {name!r:.80}.")
-        return name, self._script.fork().with_session(SESSION_PREFIX + name)
+        return name, agent.fork().with_session(SESSION_PREFIX + name)
 
-    def _set_mode(self, parameters: Json) -> Json:
+    def _set_mode(self, parameters: Json) -> Answer:
         coder = self._session(parameters).agent
         if not isinstance(coder, Coder) or parameters["modeId"] not in coder.modes:
             raise RpcError("There is no such mode here.", INVALID_PARAMETERS)
+        if parameters["modeId"] == "plan":
+            coder.start_planning()
         coder.mode = parameters["modeId"]
-        return {}
+        return Answer({})
 
     def close(self) -> None:
         """Stop every run, so that each session is left whole."""
         for session in list(self._sessions.values()):
-            session.cancel.cancel()
+            session.cancel_prompts()
         self._connection.wait_for_requests()
         for session in list(self._sessions.values()):
             session.close()

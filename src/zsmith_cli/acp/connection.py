@@ -7,17 +7,20 @@ import itertools
 import queue
 import threading
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from zsmith import (
     CONSOLE,
     MALFORMED,
     POLL_SECONDS,
+    AuthError,
     CancelToken,
     Json,
+    NoModelError,
     RpcError,
     ZsmithError,
     described_error,
+    do_nothing,
     dump_json,
     parse_json,
     well_formed_json,
@@ -25,12 +28,22 @@ from zsmith import (
 
 from ..serve.mcp_service import PARSE_ERROR
 
+AUTHENTICATION_REQUIRED = -32000
 INVALID_PARAMETERS = -32602
 INTERNAL_ERROR = -32603
 LONGEST_MESSAGE = 64_000_000
 WIND_DOWN_SECONDS = 3
 
-Handler = Callable[[str, Json], Json]
+
+class Answer(NamedTuple):
+    """A request's result. `afterwards` sends what the client can place only once it has that."""
+
+    result: Json
+    afterwards: Callable[[], object] = do_nothing
+
+
+# Gets each method and its parameters, in the order of arrival. It returns the work that answers.
+Acceptor = Callable[[str, Json], Callable[[], Answer]]
 
 
 class Connection:
@@ -42,47 +55,34 @@ class Connection:
         self._waiting: dict[object, queue.SimpleQueue[Json]] = {}
         self._workers: list[threading.Thread] = []
 
-    def serve(self, handle: Handler, on_arrival: Callable[[str, Json], object]) -> None:
-        """Answer each request on a thread of its own, until the client goes.
-
-        `on_arrival` sees requests and notifications in their order, before any of that.
-        """
+    def serve(self, accept: Acceptor) -> None:
+        """Answer each request on a thread of its own, until the client goes."""
         while line := self._source.readline(LONGEST_MESSAGE):
             try:
                 if line.strip():
-                    self._take(well_formed_json(parse_json(line.decode())), handle, on_arrival)
+                    self._take(well_formed_json(parse_json(line.decode())), accept)
             except MALFORMED:
                 self._send(id=None, error={"code": PARSE_ERROR, "message": "That is no message."})
 
-    def _take(
-        self, message: Json, handle: Handler, on_arrival: Callable[[str, Json], object]
-    ) -> None:
+    def _take(self, message: Json, accept: Acceptor) -> None:
         if "method" not in message:
             if inbox := self._waiting.get(message["id"]):
                 inbox.put(message)
             return
-        with contextlib.suppress(*MALFORMED):  # a request's own answer says what is wrong
-            on_arrival(message["method"], message["params"])
+        work = accept(message["method"], message.get("params", {}))
         if "id" in message:
-            worker = threading.Thread(target=self._answer, args=(message, handle), daemon=True)
+            worker = threading.Thread(target=self._answer, args=(message, work), daemon=True)
             self._workers = [*filter(threading.Thread.is_alive, self._workers), worker]
             worker.start()
 
-    def _answer(self, request: Json, handle: Handler) -> None:
+    def _answer(self, request: Json, work: Callable[[], Answer]) -> None:
         try:
-            self._send(
-                id=request["id"], result=handle(request["method"], request.get("params", {}))
-            )
-            return
-        except RpcError as error:
-            problem = {"code": error.code, "message": str(error)}
-        except ZsmithError as error:
-            problem = {"code": INTERNAL_ERROR, "message": str(error)}
+            answer = work()
         except Exception as error:
-            CONSOLE.warn(f"{request['method']!s:.80} failed: {described_error(error)}")
-            code = INVALID_PARAMETERS if isinstance(error, MALFORMED) else INTERNAL_ERROR
-            problem = {"code": code, "message": described_error(error)}
-        self._send(id=request["id"], error=problem)
+            self._send(id=request["id"], error=_problem_of(error, request["method"]))
+        else:
+            self._send(id=request["id"], result=answer.result)
+            answer.afterwards()
 
     def wait_for_requests(self) -> None:
         for worker in self._workers:
@@ -108,3 +108,15 @@ class Connection:
         with self._writing, contextlib.suppress(OSError):  # the reader notices that it has gone
             self._output.write(dump_json({"jsonrpc": "2.0", **message}).encode() + b"\n")
             self._output.flush()
+
+
+def _problem_of(error: Exception, method: object) -> Json:
+    if isinstance(error, RpcError):
+        return {"code": error.code, "message": str(error)}
+    if isinstance(error, (AuthError, NoModelError)):
+        return {"code": AUTHENTICATION_REQUIRED, "message": str(error)}
+    if isinstance(error, ZsmithError):
+        return {"code": INTERNAL_ERROR, "message": str(error)}
+    CONSOLE.warn(f"{method!s:.80} failed: {described_error(error)}")
+    code = INVALID_PARAMETERS if isinstance(error, MALFORMED) else INTERNAL_ERROR
+    return {"code": code, "message": described_error(error)}

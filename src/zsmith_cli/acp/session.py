@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import base64
-import os
+import threading
 from collections.abc import Sequence
-from urllib.parse import unquote, urlsplit
 
 from zsmith import (
     Agent,
     Approval,
+    Cancelled,
     CancelToken,
     Control,
     Event,
     FileChange,
     Json,
-    RpcError,
+    Result,
     conversation_of,
     current_scope,
     doubt_lines,
@@ -27,9 +26,15 @@ from zsmith import (
 
 from ..code.approval import Gate, Proposal
 from ..code.coder import Coder
+from ..code.news import asked_in
+from ..code.planning import PLAN_ACCEPTED
+from ..code.prompts import PromptCommand
+from ..code.slash.table import SLASH_COMMANDS, is_slash_command, refuse_terminal_command
+from ..code.slash.target import SlashCommand
 from ..code.tools import edit_in
 from ..code.view import described_call
-from .connection import INVALID_PARAMETERS, Connection
+from .connection import Connection
+from .prompts import EditorPrompt, prompt_in
 
 STOP_REASONS = {
     "end_turn": "end_turn",
@@ -43,6 +48,8 @@ TOOL_KINDS = {
     "write_stdin": "execute",
     "view_image": "read",
     "read_file": "read",
+    "explore": "search",
+    "fetch_url": "fetch",
 }
 
 
@@ -52,7 +59,8 @@ class Session:
     def __init__(self, name: str, agent: Agent, connection: Connection) -> None:
         self.id = name
         self.agent = agent
-        self.cancel = CancelToken()
+        self.prompts_in_flight: set[CancelToken] = set()
+        self._turn = threading.Lock()
         self._connection = connection
         self._announced: set[str] = set()
         self._diffs: list[Json] = []  # of the edit that is running
@@ -61,17 +69,68 @@ class Session:
             agent.with_user(Gate(agent, self._ask))
             agent.editor.on_change = lambda changes: self._diffs.extend(_diffs_of(changes))
 
-    def prompt(self, blocks: list[Json]) -> Json:
-        text, images = _prompt_in(blocks)
-        if isinstance(self.agent, Coder):
-            result = self.agent.work_on(text, typed="", images=images, cancel=self.cancel)
-        else:
-            conversation = conversation_of(self.agent)
-            task = new_task(conversation.definition._replace(defers=False), text, images=images)
-            result = conversation.run(task, Control(self.cancel))
+    def prompt(self, blocks: list[Json], cancel: CancelToken) -> Json:
+        """Answer a prompt, once those before it have ended."""
+        try:
+            with cancel.holding(self._turn):
+                cancel.check()
+                result = self._run(prompt_in(blocks), cancel)
+        except Cancelled:
+            return {"stopReason": "cancelled"}
+        finally:
+            self.prompts_in_flight.discard(cancel)
         for line in doubt_lines(result):
             self.tell(f"\n{line}")
         return {"stopReason": STOP_REASONS.get(result.stop_reason, "max_turn_requests")}
+
+    def _run(self, prompt: EditorPrompt, cancel: CancelToken) -> Result:
+        agent = self.agent
+        if not isinstance(agent, Coder):
+            conversation = conversation_of(agent)
+            definition = conversation.definition._replace(defers=False)
+            task = new_task(definition, prompt.text, files=prompt.files)
+            return conversation.run(task, Control(cancel))
+        refuse_terminal_command(prompt.typed, agent)
+        if prompt.typed.split()[:1] == ["/plan"]:
+            agent.start_planning()
+            self._update("current_mode_update", currentModeId=agent.mode)
+        typed = prompt.typed if is_slash_command(prompt.typed, agent) else ""
+        result = agent.work_on(prompt.text, typed, prompt.files, cancel)
+        has_a_plan = agent.mode == "plan" and result.stop_reason == "end_turn"
+        if has_a_plan and self._accepts_plan(agent, result, cancel):
+            return agent.work_on(PLAN_ACCEPTED, cancel=cancel)
+        return result
+
+    def _accepts_plan(self, coder: Coder, plan: Result, cancel: CancelToken) -> bool:
+        """Ask whether to carry out a plan, and leave that mode if so."""
+        mode = coder.mode_after_planning
+        call = {"toolCallId": plan.run_id, "title": "Carry out this plan", "kind": "switch_mode"}
+        self._update("tool_call", **call)
+        options = [
+            _option("y", f"Yes, in the mode {mode}", "allow_once"),
+            _option("n", "No, go on planning", "reject_once"),
+        ]
+        is_accepted = self._chosen(call, options, cancel) == "y"
+        status = "completed" if is_accepted else "failed"
+        self._update("tool_call_update", toolCallId=plan.run_id, status=status)
+        if is_accepted:
+            coder.mode = mode
+            self._update("current_mode_update", currentModeId=mode)
+        return is_accepted
+
+    def cancel_prompts(self) -> None:
+        for cancel in list(self.prompts_in_flight):
+            cancel.cancel()
+
+    def announce_commands(self) -> None:
+        if not isinstance(self.agent, Coder):
+            return
+        commands = []
+        offered: dict[str, SlashCommand | PromptCommand] = {"/plan": SLASH_COMMANDS["/plan"]}
+        for name, command in {**offered, **self.agent.prompts}.items():
+            hint = {"input": {"hint": command.operand}} if command.operand else {}
+            commands.append({"name": name[1:], "description": command.summary, **hint})
+        self._update("available_commands_update", availableCommands=commands)
 
     def replay(self) -> None:
         """Send the stored conversation, as the client draws it."""
@@ -80,9 +139,10 @@ class Session:
                 self._end_call(
                     result["tool_use_id"], text_of(result["content"]), result["is_error"]
                 )
-            if message.text:
-                speaker = "user" if message.role == "user" else "agent"
-                self._update(f"{speaker}_message_chunk", content=text_block(message.text))
+            if message.role == "user" and asked_in(message):
+                self._update("user_message_chunk", content=text_block(asked_in(message)))
+            elif message.role == "assistant" and message.text:
+                self._update("agent_message_chunk", content=text_block(message.text))
             for call in message.blocks("tool_use"):
                 self._announce(call["id"], call["name"], call["input"])
 
@@ -132,8 +192,12 @@ class Session:
             verbs = {True: "delete", False: "edit"}
             named = (f"{verbs[each.after is None]} {each.shown}" for each in request.changes)
             call["title"] = ", ".join(dict.fromkeys(named))
+        return self._chosen(call, options, current_scope().cancel)
+
+    def _chosen(self, call: Json, options: list[Json], cancel: CancelToken) -> str:
+        """Return the option that the user chooses. Anything else counts as "n"."""
         asked = {"sessionId": self.id, "toolCall": call, "options": options}
-        answer = self._connection.ask("session/request_permission", asked, current_scope().cancel)
+        answer = self._connection.ask("session/request_permission", asked, cancel)
         outcome = (answer.get("result") or {}).get("outcome") or {}
         chosen = outcome.get("optionId") if outcome.get("outcome") == "selected" else "n"
         return next((each["optionId"] for each in options if each["optionId"] == chosen), "n")
@@ -165,29 +229,3 @@ def _diffs_of(changes: Sequence[FileChange]) -> list[Json]:
         new = shown_text(change.after or b"", change.encoding)
         diffs.append({"type": "diff", "path": change.path, "oldText": old, "newText": new})
     return diffs
-
-
-def _prompt_in(blocks: list[Json]) -> tuple[str, list[bytes]]:
-    """Return a prompt's text, with the files that it names or embeds, and its images."""
-    words = []
-    embedded = []
-    images = []
-    for block in blocks:
-        if block["type"] == "text":
-            words.append(block["text"])
-        elif block["type"] == "image":
-            images.append(base64.b64decode(block["data"]))
-        elif block["type"] in ("resource_link", "resource"):
-            resource = block.get("resource", block)
-            place = _path_or_uri(resource["uri"])
-            words.append(place)
-            if "text" in resource:
-                embedded.append(f"\n\n{place}:\n```\n{resource['text']}\n```")
-        else:
-            raise RpcError(f"A prompt cannot hold {block['type']!r:.40}.", INVALID_PARAMETERS)
-    return " ".join(words) + "".join(embedded) or "See the image.", images
-
-
-def _path_or_uri(uri: str) -> str:
-    parts = urlsplit(uri)
-    return os.path.normpath(unquote(parts.path)) if parts.scheme == "file" else uri

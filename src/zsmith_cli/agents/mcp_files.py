@@ -12,8 +12,10 @@ from zsmith import (
     Agent,
     ConfigError,
     conversation_of,
+    counted,
     dump_json,
     home_path,
+    listed,
     parse_json,
     read_config_file,
     unapproved_names,
@@ -25,8 +27,12 @@ TRAILING_COMMA = r",(?=\s*[}\]])"
 URL_FIELDS = ("url", "serverUrl", "httpUrl")
 
 
-def add_mcp_servers(agent: Agent) -> None:
-    """Connect the user's MCP servers and a trusted folder's. A failure costs only its tools."""
+def add_mcp_servers(agent: Agent) -> dict[str, str]:
+    """Connect the user's MCP servers and a trusted folder's, and say how each has fared.
+
+    A failure costs only its tools.
+    """
+    states = {}
     config = conversation_of(agent).definition.config
     own = home_path("mcp.json")
     servers = servers_in(own, read_config_file(own))
@@ -35,20 +41,31 @@ def add_mcp_servers(agent: Agent) -> None:
         found = servers_in(local, config.folder_file(local))
         refused = unapproved_names(local, _as_entries(found), server_entries)
         servers.update({name: entry for name, entry in found.items() if name not in refused})
+        states = dict.fromkeys(refused, "not approved. Run `zsmith trust` here.")
     elif os.path.exists(local):
+        states[local] = "ignored, since its folder is not trusted. Run `zsmith trust` there."
         CONSOLE.warn(
             f"Ignoring {local}, since its folder is not trusted. Run `zsmith trust` there."
         )
-    for name, entry in servers.items():
-        try:
-            if not entry.get("disabled"):
-                _connect(agent, name, entry)
-        except ConfigError as error:
-            CONSOLE.warn(f"Going on without {name}. {error}")
-        except (LookupError, TypeError, AttributeError):
-            CONSOLE.warn(
-                f'Going on without the MCP server {name}: it needs a "command" or a "url".'
-            )
+    return {**states, **{name: _connected(agent, name, entry) for name, entry in servers.items()}}
+
+
+def _connected(agent: Agent, name: str, entry: Any) -> str:
+    """Connect a server, and return its tools' names or why there are none."""
+    before = conversation_of(agent).definition.tools
+    try:
+        if entry.get("disabled"):
+            return "disabled."
+        _connect(agent, name, entry)
+    except ConfigError as error:
+        CONSOLE.warn(f"Going on without {name}. {error}")
+        return f"failed. {error}"
+    except (LookupError, TypeError, AttributeError):
+        problem = 'it needs a "command" or a "url".'
+        CONSOLE.warn(f"Going on without the MCP server {name}: {problem}")
+        return problem
+    added = [tool for tool in conversation_of(agent).definition.tools if tool not in before]
+    return f"{counted(len(added), 'tool')}: {listed(added)}"
 
 
 def _connect(agent: Agent, name: str, entry: dict[str, Any]) -> None:

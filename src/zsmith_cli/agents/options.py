@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 # Who approves, the strictest first.
-MODES = ("manual", "auto-review", "workspace", "always-approve")
+MODES = ("plan", "manual", "auto-review", "workspace", "always-approve")
 
 
 def add_address_options(parser: argparse.ArgumentParser, port: int | None) -> None:

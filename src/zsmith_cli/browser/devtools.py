@@ -56,6 +56,13 @@ READ_BYTES = 1 << 20
 LOG_TAIL_BYTES = 400
 
 
+def browser_program(config: Config) -> str | None:
+    """Return the path of the browser that the tools would start, if there is one."""
+    named = os.path.expanduser(config.text("browser.command"))
+    candidates = [named] if named else PROGRAMS
+    return next(filter(None, map(shutil.which, candidates)), None)
+
+
 class NoAnswer(ToolError):
     """The browser let a call's time run out."""
 
@@ -112,20 +119,15 @@ class Browser:
         self.call("Browser.setDownloadBehavior", {"behavior": "deny"}, seconds=START_SECONDS)
 
     def _command(self, profile: str) -> list[str]:
-        command = [self._program(), *FLAGS.split(), f"--user-data-dir={profile}"]
+        program = browser_program(self._config)
+        if not program:
+            raise ToolError("Found no Chrome or Chromium. Install one, or set browser.command.")
+        command = [program, *FLAGS.split(), f"--user-data-dir={profile}"]
         if not _has_screen():
             command.append("--headless")
         if os.geteuid() == 0:
             command.append("--no-sandbox")  # as root it would not start
         return [*command, "about:blank"]
-
-    def _program(self) -> str:
-        named = os.path.expanduser(self._config.text("browser.command"))
-        candidates = [named] if named else PROGRAMS
-        for candidate in candidates:
-            if program := shutil.which(candidate):
-                return program
-        raise ToolError("Found no Chrome or Chromium. Install one, or set browser.command.")
 
     def tabs(self) -> list[Json]:
         if not self.is_running:

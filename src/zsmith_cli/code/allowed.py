@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from zsmith import MALFORMED, folder_lock, home_path, text_digest, write_atomically
+from zsmith import MALFORMED, folder_lock, home_path, split_url, text_digest, write_atomically
 
 from .routine import simple_commands
 
@@ -26,6 +26,19 @@ RUN_ANYTHING = (
     r"|python[\d.]*|node|npx|perl|ruby|run|.*=.*"
     r"|if|then|elif|else|while|until|for|do|case|select|function|coproc|builtin|trap|[.!{]"
 )
+# They open no connection and start no program, so in a pipe they need no word of their own.
+FILTERS = ("head", "tail", "grep", "wc", "cat", "echo", "true")
+
+
+def network_kinds_of(line: str) -> list[str]:
+    """Return the kinds under which a line may have the network. They allow nothing without it."""
+    return [f"{kind} with the network" for kind in kinds_of(line) if kind not in FILTERS]
+
+
+def kinds_of_url(url: str) -> list[str]:
+    with contextlib.suppress(ValueError):
+        return [f"pages of {split_url(url.strip())[0].host}"]
+    return []
 
 
 def kinds_of(line: str) -> list[str]:

@@ -19,7 +19,6 @@ from zsmith import (
     described_error,
     do_nothing,
     doubt_lines,
-    estimated_tokens,
     stop_warning,
 )
 
@@ -28,13 +27,15 @@ from ..terminal.editor import Editor, History
 from ..terminal.keys import Key
 from ..terminal.loop import BRACKETED_PASTE, TerminalLoop
 from ..terminal.styles import styled
-from ..undo.dialogue import UndoDialogue
 from .approval import Gate, Proposal
 from .attachments import named_images
+from .choices import Choice, Dialogue
 from .coder import Coder
+from .planning import PLAN_ACCEPTED
 from .question import Question
 from .shortcuts import Menu, edited_outside
-from .slash import SlashCommand, completion, is_slash_command, loaded_files, run_slash_command
+from .slash.table import completion, is_slash_command, loaded_files, run_slash_command
+from .slash.target import SlashCommand
 from .suggestion import Suggestion
 from .tally import Tally
 from .view import TurnView
@@ -70,12 +71,15 @@ class Chat:
         self._view = TurnView(lambda: self._loop.screen.size[0])
         self._worker: threading.Thread | None = None
         self.question: Question | None = None
-        self.dialogue: UndoDialogue | None = None  # the last /undo, which may wait for an answer
+        self.dialogue: Dialogue | None = (
+            None  # such as the last /undo, which may wait for an answer
+        )
         self._suggestion: Suggestion | None = None
         self.queued: list[str] = []
         self._started = 0.0
         self._last_typed = 0.0
         self._is_stopping = False
+        self._has_a_plan = False  # the last work was a turn in that mode
         self._hint = ""  # shown in place of the status until the next key
         self._taken_back = ""  # a prompt that came to nothing, and returns to the editor
         self.post = self._loop.post
@@ -108,9 +112,7 @@ class Chat:
             view.say(f"Loaded {loaded}.", "dim")
         if not coder.conversation.opened_model:
             view.say(NO_MODEL, "yellow")
-        view.replay(coder.history)
-        tokens = sum(estimated_tokens(message.content) for message in coder.history)
-        self.tally.context_tokens = round(tokens)
+        self.show_conversation()
         with self._loop.running(lambda line: view.say(line, "yellow")):
             try:
                 self._submit(first_prompt)
@@ -119,6 +121,18 @@ class Chat:
                         self._step()
             finally:
                 self._wind_down()
+
+    def show_conversation(self, clears_screen: bool = False) -> None:
+        """Show the end of the conversation that has just been taken up."""
+        if clears_screen:
+            self._view.take_lines()
+            self._loop.screen.clear()
+        self._view.replay(self.coder.history)
+        self.tally.start_from(self.coder.history)
+
+    def write(self, codes: str) -> None:
+        """Send control codes to the terminal."""
+        self._loop.screen.write(codes)
 
     def _step(self) -> None:
         """Draw the screen, then wait for keys or posted work and act on them."""
@@ -249,7 +263,7 @@ class Chat:
         if self.editor.before_cursor.endswith("\\"):
             self.editor.press(Key("backspace"))
             self.editor.insert("\n")
-        elif self.question and not is_slash_command(self.editor.text):
+        elif self.question and not is_slash_command(self.editor.text, self.coder):
             self._try_to_answer()
         else:
             self._submit(self.editor.take().strip())
@@ -297,7 +311,7 @@ class Chat:
             self._view.show_prompt(text)
             self.dialogue = dialogue
             self._reply_with(lambda: dialogue.answer(text))
-        elif is_slash_command(text):
+        elif is_slash_command(text, self.coder):
             self._view.show_prompt(text)
             self._command(text)
         elif text.startswith("!") and not text.startswith("!["):
@@ -355,6 +369,7 @@ class Chat:
             self.post(lambda: self._finish(remark, style))
 
         self.dialogue = None  # as when a loop's prompt comes: the question is about another turn
+        self._has_a_plan = False
         self._started = time.monotonic()
         self._view.doing = doing
         self._worker = threading.Thread(target=perform, daemon=True)
@@ -370,6 +385,7 @@ class Chat:
         finally:
             if self.coder.last_content is before:  # nothing came of it, so it was taken back
                 self._taken_back = prompt
+        self._has_a_plan = self.coder.mode == "plan"
         if result.stop_reason == "cancelled":
             return "Stopped."
         if result.stop_reason != "end_turn":
@@ -400,8 +416,26 @@ class Chat:
         self._taken_back = ""
         if unsent and goes_on:
             self.send_prompt(unsent)
+        elif not remark and self._has_a_plan:
+            self._offer_the_plan()
         elif not remark and self.coder.history and self.coder.config.flag("code.suggest"):
             self._suggestion = Suggestion(self.coder, self.tally)
+
+    def _offer_the_plan(self) -> None:
+        mode = self.coder.mode_after_planning
+
+        def accept() -> str:
+            if self.coder.mode == "plan":  # else the user has chosen another meanwhile
+                self.coder.mode = mode
+            self.send_prompt(PLAN_ACCEPTED)
+            return ""
+
+        def decline() -> str:
+            return "Nothing was done. Say what to change, or leave the mode with Shift-Tab."
+
+        question = f"Carry out this plan, in the mode {mode}? [y]es / [n]o, or say what to change."
+        self.dialogue = Choice(question, {"y": accept, "yes": accept, "n": decline, "no": decline})
+        self._view.say(f"\n{question}", "yellow")
 
     def _return_to_editor(self, prompt: str) -> None:
         """Put a prompt above whatever is being typed."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import sys
 import time
 from collections.abc import Mapping, Sequence
 
@@ -15,66 +14,67 @@ from zsmith import (
     PERMISSION_PREFIX,
     Agent,
     Approval,
+    CallPipeline,
     Cancelled,
     CancelToken,
     Config,
     ConfigError,
     Control,
     Conversation,
+    Event,
     FileChange,
+    Json,
     Message,
     Result,
     ShellTool,
+    Skill,
     Tool,
+    ToolError,
     absolute_path,
     choose_model,
     conversation_of,
     default_skills,
     elide,
+    git_folders,
     is_guided,
     is_inside,
     new_task,
     one_line,
+    permission_for,
+    result_without_a_run,
     sandbox_mechanism,
     text_block,
-    typed_text,
     upwards,
     working_tree,
 )
 
 from ..agents.options import MODES
-from ..browser.tools import BROWSER_TOOLS
 from ..undo.dialogue import UndoDialogue
 from ..undo.journal import Journal
 from .attachments import images_for
-from .briefing import SMALL_BRIEF, read_guides, usual_brief
+from .guides import guides_in, read_guides, subfolders_touched
+from .news import as_news, asked_in, date_news, git_news, mode_news, news_in
+from .planning import refuse_changes
+from .prompts import filled_prompt, read_prompts
 from .sessions import Card, find_card, new_card, store_card
-from .tools import (
-    NotedEditTool,
-    NotedShellTool,
-    NotedStdinTool,
-    PatchTool,
-    ReadFileTool,
-    ViewImageTool,
-    edit_in,
-    simplified,
-)
+from .tools import NotedEditTool, NotedShellTool, edit_in, paths_in_call
+from .toolset import brief_and_tools
 
 DEFAULTS = {
     "agent.max.iterations": 1_000_000,
     "http.retry.patient": True,
+    "llm.effort": "auto",
     "tools.process.timeout": "PT2M",
 }
 # A result has as many characters as the window has tokens, so it fills about a quarter.
 MOST_RESULT_CHARS = 60_000
 LEAST_RESULT_CHARS = 8192
-TRAINED_ON_PATCHES = r"gpt-(?!3|4o|4-|4$)|codex"
-SIMPLE_SHELL = "Run a command in the project's folder."
-SIMPLE_EDITOR = "Replace an exact text in a file. An empty old_string creates a new file."
+GIT_STATE = "exec 2>/dev/null; git status --short --branch | head -n 20; git log --oneline -5; true"
+GIT_STATE_SECONDS = 5
+GIT_STATE_CHARS = 1200
 OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's command
 OWN_COMMAND_SECONDS = 600
 TITLE_CHARS = 60
-NEWS_START = "[The user has "
 TASK_CHARS = 4000
 TAKEOVER_TRIES = 100
 TAKEOVER_PAUSE_SECONDS = 0.05
@@ -97,19 +97,27 @@ class Coder(Agent):
         self.sandbox = sandbox_mechanism(config)
         self.modes = [mode for mode in MODES if self.sandbox or mode != "workspace"]
         self.mode = "manual"
+        self.mode_after_planning = "manual"
         self.switch_mode(config.choice("code.mode", MODES))
         self.journal = Journal(self.tree, config)
         self.editor = NotedEditTool(self.tree, self.journal)
-        self.guides = read_guides(self.tree) if config.flag("code.guide") else []
+        self.guides = read_guides(self.tree, config) if config.flag("code.guide") else []
         self.card = new_card(self.tree)
         self.is_in_fleet = False
-        self._news = ""  # what the model is told before the next prompt
-        self._shell = NotedShellTool(self.editor, self.journal)
-        self._fitted_tools: list[Tool] = [self._shell, self.editor]  # they depend on the model
+        self.mcp_servers: dict[str, str] = {}  # how each has fared
+        self._news = ""  # what the model is told with the next prompt
+        self.shell = NotedShellTool(self.editor, self.journal)
+        self._fitted_tools: list[Tool] = [self.shell, self.editor]  # they depend on the model
         self._fits_results = not config.is_set("tools.result.max.chars")
-        self.with_tools(self._fitted_tools)
+        self.with_tools(self._fitted_tools).with_hook("before_tool", self._refuse_changes_in_a_plan)
+        if config.flag("code.guide"):
+            self.with_listener(self._send_guides_of_subfolders)
+        self._skills: list[Skill] = []
         if config.flag("code.skills"):
-            self.with_skills(default_skills(config, *self._other_programs_skills()))
+            store = default_skills(config, *self._other_programs_skills())
+            self._skills = list(store.skills.values())
+            self.with_skills(store)
+        self.prompts = read_prompts(self.tree, self._skills, config)
 
     def _other_programs_skills(self) -> list[str]:
         """List where they are kept: at home, then from the repository's root down to here."""
@@ -159,6 +167,11 @@ class Coder(Agent):
             )
         self.mode = mode
 
+    def start_planning(self) -> None:
+        if self.mode != "plan":
+            self.mode_after_planning = self.mode
+        self.mode = "plan"
+
     def switch_effort(self, effort: str) -> None:
         """Change how much the model reasons. If that cannot be, all stays as it was."""
         conversation = self.conversation
@@ -187,6 +200,8 @@ class Coder(Agent):
         """Go on with a stored conversation, and unless `keep_model`, with the model it had."""
         card = find_card(self.config, self.tree, start_of_id)
         self.with_session(card.id)
+        self.conversation.resources.close()
+        self._news = ""
         self.card = card
         self.journal.open(card.id)
         if card.folder not in ("", self.tree):
@@ -227,28 +242,110 @@ class Coder(Agent):
         self,
         prompt: str,
         typed: str | None = None,
-        images: Sequence[bytes] = (),
+        files: Sequence[bytes] = (),
         cancel: CancelToken | None = None,
     ) -> Result:
-        """Run one turn. Only the `typed` part of a prompt can name images, not piped input."""
+        """Run one turn.
+
+        Args:
+            typed: The part of the prompt that the user has typed, if it is not all. Only that can
+                call a prompt by its name, or name images.
+            files: Images and documents to send along.
+        """
         if typed is None:
             typed = prompt
+        control = Control(cancel or CancelToken(), self._note_prompt)
+        title = one_line(prompt, TITLE_CHARS)
         named = images_for(typed, self.conversation.open_model(), self.config)
-        title = self.card.title or one_line(prompt, TITLE_CHARS)
+        try:
+            prompt = prompt.replace(typed.strip(), self._spelt_out(typed.strip(), control), 1)
+            self._store_conversation(title)
+            self._fit_to_model()
+            news = self._situation(control) + self._news
+        except Cancelled:
+            return result_without_a_run("cancelled")
+        task = new_task(self.conversation.definition, prompt, images=named, files=files)
+        if news:
+            task = task._replace(prompt=[*task.prompt, text_block(news.rstrip())])
+        before = self.last_content
+        try:
+            with self.journal.noting_turn(title):
+                return self.conversation.run(task, control)
+        finally:
+            if self.last_content is before:  # the prompt was withdrawn, with the news
+                self.journal.forget_prompts()
+            else:
+                self._news = ""
+
+    def _note_prompt(self, event: Event) -> None:
+        if event.kind == "run_start" and not event.depth:
+            self.journal.note_prompt(event.text)
+
+    def _store_conversation(self, first_title: str) -> None:
+        title = self.card.title or first_title
         self.card = Card(self.card.id, self.tree, title, self._model_to_resume())
         store_card(self.card, self.config)
         self.journal.open(self.card.id)
-        self.with_session(self.card.id)._fit_to_model()
-        task = new_task(self.conversation.definition, prompt, images=[*images, *named])
-        if self._news:
-            task = task._replace(prompt=[text_block(self._news.rstrip()), *task.prompt])
-        before = self.last_content
-        try:
-            with self.journal.noting_turn(one_line(prompt, TITLE_CHARS)):
-                return self.conversation.run(task, Control(cancel or CancelToken()))
-        finally:
-            if self.last_content is not before:  # else the prompt was withdrawn, with the news
-                self._news = ""
+        self.with_session(self.card.id)
+
+    def _spelt_out(self, typed: str, control: Control) -> str:
+        """Return the prompt that a line such as `/fix 12` stands for, or else the line."""
+        name, *rest = typed.split(None, 1) or [""]
+        arguments = "".join(rest)
+        if name == "/plan" and arguments:
+            self.start_planning()
+            return arguments
+        if name in self.prompts:
+            self.prompts = read_prompts(self.tree, self._skills, self.config)  # as it is by now
+        if name not in self.prompts:
+            return typed
+
+        def run(line: str) -> str:
+            tools = {"shell": ShellTool(self.tree)}  # a small model's has no `read_only`
+            definition = self.conversation.definition._replace(tools=tools)
+            with self.conversation.scope(Control(control.cancel)) as scope:
+                call = {"command": line, "read_only": True}
+                outcome = CallPipeline(definition, scope).call("shell", call)
+            if outcome.error:
+                raise ConfigError(f"{name} was not sent, since `{line}` failed. {outcome.problem}")
+            return elide(outcome.value, self.config.integer("tools.result.max.chars"), "")
+
+        return filled_prompt(self.prompts[name], arguments, self.tree, self.config, run)
+
+    def _situation(self, control: Control) -> str:
+        """Return what the model does not know yet of the mode, the date and git."""
+        told = news_in(self.history)
+        is_small = is_guided(self.conversation.open_model(), self.config)
+        news = mode_news(told, self.mode, is_small)
+        if is_small:
+            return news
+        return news + date_news(told) + git_news(told, lambda: self._git_state(control.cancel))
+
+    def _git_state(self, cancel: CancelToken) -> str:
+        """Ask git in the sandbox: a repository's own settings can name programs for it to run."""
+        may_run = permission_for(self.shell, "safe", self.config) == "allow"
+        if not (self.sandbox and may_run and git_folders(self.tree)):
+            return ""
+        with contextlib.suppress(ToolError), self.conversation.scope(Control(cancel)):
+            state = ShellTool(self.tree).execute(GIT_STATE, GIT_STATE_SECONDS, read_only=True)
+            return elide(state, GIT_STATE_CHARS, "") if state.startswith("## ") else ""
+        return ""
+
+    def _send_guides_of_subfolders(self, event: Event) -> None:
+        """When a call first touches a folder that has a guide, let that follow its result."""
+        if event.kind != "tool_start" or event.depth:
+            return
+        paths = paths_in_call(event.meta["tool"], event.content["arguments"], self.tree)
+        for folder in subfolders_touched(paths, self.tree):
+            heading = f"instructions for work in {os.path.relpath(folder, self.tree)}/:"
+            guides = [each for each in guides_in(folder, self.config) if each not in self.guides]
+            waiting = "".join(self.conversation.history.steering)
+            if guides and heading not in news_in(self.history) + waiting:
+                self.steer(as_news("\n\n".join([heading, *(guide.text for guide in guides)])))
+
+    def _refuse_changes_in_a_plan(self, tool: str, arguments: Json) -> None:
+        if self.mode == "plan":
+            refuse_changes(self.conversation.definition.tools[tool], arguments, self.tree)
 
     def _fit_to_model(self) -> None:
         """Choose the size of a result, the tools and the system prompt for the model of now."""
@@ -261,27 +358,7 @@ class Coder(Agent):
             config.set(
                 "tools.result.max.chars", min(max(window, LEAST_RESULT_CHARS), MOST_RESULT_CHARS)
             )
-        if is_guided(model, config):
-            brief = SMALL_BRIEF
-            fitted: list[Tool] = [
-                ReadFileTool(self.tree),
-                simplified(self._shell, SIMPLE_SHELL, "command"),
-                simplified(
-                    self.editor,
-                    SIMPLE_EDITOR,
-                    "path",
-                    "old_string",
-                    "new_string",
-                    optional=["encoding"],
-                ),
-            ]
-        else:
-            patches = [PatchTool(self.editor)] if re.search(TRAINED_ON_PATCHES, model.name) else []
-            editor = [*patches, self.editor][0].name
-            brief = usual_brief(config, self.tree, self.sandbox, self.mode, editor)
-            fitted = [self._shell, self.editor, *patches, NotedStdinTool(self.tree, self.journal)]
-            fitted += BROWSER_TOOLS if sys.platform != "win32" else ()
-        fitted += [ViewImageTool(self.tree)] if model.takes_images else []
+        brief, fitted = brief_and_tools(self, model)
         tools = conversation.definition.tools
         kept = {name: tool for name, tool in tools.items() if tool not in self._fitted_tools}
         self._fitted_tools = [tool for tool in fitted if tool.name not in kept]
@@ -296,8 +373,12 @@ class Coder(Agent):
                 output = ShellTool(self.tree).execute(line, OWN_COMMAND_SECONDS, unconfined=True)
         except Cancelled:
             return "Stopped."
-        self._news += f"{NEWS_START}run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}]\n"
+        self.tell_of(f"run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}")
         return output
+
+    def tell_of(self, what_the_user_has_done: str) -> None:
+        """Have the next prompt tell the model of something."""
+        self._news += as_news(what_the_user_has_done)
 
     def _model_to_resume(self) -> str:
         """Return the model to note on the card.
@@ -312,15 +393,11 @@ class Coder(Agent):
 
     def undo_dialogue(self, is_redo: bool) -> UndoDialogue:
         """Begin to take back the last turn, or the last undo. The next prompt tells of it."""
-
-        def tell_the_model(what_was_done: str) -> None:
-            self._news += f"{NEWS_START}{what_was_done}.]\n"
-
-        return UndoDialogue(self.journal, is_redo, tell_the_model)
+        return UndoDialogue(self.journal, is_redo, lambda what: self.tell_of(f"{what}."))
 
     def task(self) -> str:
         """Return the end of what the user has asked for."""
-        prompts = [_asked_in(message) for message in self.history if message.role == "user"]
+        prompts = [asked_in(message) for message in self.history if message.role == "user"]
         return "\n".join(prompt for prompt in prompts if prompt)[-TASK_CHARS:]
 
     def aside(self, brief: str) -> Agent:
@@ -349,8 +426,3 @@ class Coder(Agent):
     def drop_steering(self) -> None:
         """Forget the prompts that were sent during a turn and never joined it."""
         self.conversation.history.steering.clear()
-
-
-def _asked_in(message: Message) -> str:
-    """Return what the user has typed. A command's output or a file has no say in the task."""
-    return typed_text(x for x in message.content if not x.get("text", "").startswith(NEWS_START))

@@ -29,7 +29,8 @@ from ..fleet.wire import own_session
 from .approval import Gate, Proposal
 from .coder import Coder
 from .sessions import all_cards
-from .starting import choose_interactive_mode, picked_conversation
+from .slash.table import refuse_terminal_command
+from .starting import choose_interactive_mode, picked_conversation, tell_of_landlocks_limits
 
 PICK_ONE = "?"  # for --resume without an id
 HANGUP_EXIT_CODE = 129  # 128 + SIGHUP, as shells report it
@@ -71,7 +72,8 @@ def main(options: argparse.Namespace) -> int:
     with Coder({**with_fleet, **settings}) as coder:
         if options.list:
             return list_conversations(coder)
-        add_mcp_servers(coder)
+        coder.mcp_servers = add_mcp_servers(coder)
+        tell_of_landlocks_limits(coder)
         if options.resume == PICK_ONE:
             options.resume = picked_conversation(coder)
         if options.resume is not None:
@@ -126,9 +128,11 @@ def run_headless(coder: Coder, options: argparse.Namespace) -> int:
     if options.json:
         coder.config.set_default("log.sink", "none")
         coder.with_listener(lambda event: CONSOLE.answer(event_json(event, coder.card.id)))
+    typed = " ".join(options.prompt)
+    refuse_terminal_command(typed, coder)
     gate = Gate(coder, nobody_there)
     add_fleet_tools(coder)
-    result = coder.with_user(gate).work_on(prompt, typed=" ".join(options.prompt))
+    result = coder.with_user(gate).work_on(prompt, typed)
     if options.json:
         result = result._replace(text="")  # the events have carried it
     return report_result(result)

@@ -9,7 +9,7 @@ import os
 import re
 from typing import NamedTuple
 
-from zsmith import is_inside
+from zsmith import Json, is_inside
 
 # A plain character, a ~ or ^ inside a word, or a quotation in which nothing is expanded.
 WORD_PIECE = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^'\n]*'|"[^"$`\\!\n]*\""""
@@ -77,6 +77,14 @@ BUILDERS = {
     "ruff check": Usage(),
     "mypy": Usage("--strict"),
 }
+
+
+def is_routine_call(arguments: Json, tree: str, is_confined: bool) -> bool:
+    """Say whether a call of `shell` runs a routine line, and asks for nothing more."""
+    if any(map(arguments.get, ("interactive", "network", "unconfined"))):
+        return False
+    folder = os.path.join(tree, os.path.expanduser(arguments.get("cwd", "")))
+    return is_routine(arguments["command"], folder, tree, is_confined)
 
 
 def is_routine(line: str, folder: str, tree: str, is_confined: bool) -> bool:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from zsmith import MALFORMED, Config, ConfigError, names_in, read_config_file, write_atomically
 
+MOST_OFFERED = 15
+
 
 class Card(NamedTuple):
     """What is known of a stored conversation without reading it."""
@@ -40,6 +42,11 @@ def all_cards(config: Config) -> list[Card]:
     sessions = [name for name in names_in(folder) if name.endswith(".jsonl")]
     cards = [_card_of(os.path.join(folder, name)) for name in sessions]
     return sorted(cards, key=lambda card: card.changed, reverse=True)
+
+
+def recent_cards(config: Config, folder: str) -> list[Card]:
+    """Return a folder's newest conversations, as many as are offered to pick from."""
+    return [card for card in all_cards(config) if card.folder == folder][:MOST_OFFERED]
 
 
 def _card_of(session_path: str) -> Card:

@@ -12,7 +12,8 @@ import time
 from zsmith import files_under, shell_command, shown_text
 
 from ..terminal.keys import Key
-from .slash import CommandTarget, commands_of
+from .slash.table import commands_of
+from .slash.target import CommandTarget
 
 MENU_ROWS = 6
 FILES_FRESH_SECONDS = 5

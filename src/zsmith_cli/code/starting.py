@@ -1,26 +1,37 @@
-"""The questions before a chat begins: which conversation, and which mode."""
+"""Before a chat begins: which conversation, which mode, and what the sandbox lacks."""
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
 
-from zsmith import CONSOLE, CancelToken, ConfigError, is_terminal
+from zsmith import (
+    CONSOLE,
+    LANDLOCK_WITH_SOCKET_PATHS,
+    CancelToken,
+    ConfigError,
+    is_terminal,
+    landlock_can_serve,
+    landlock_version,
+    write_atomically,
+)
 
 from ..agents.options import MODES
 from .coder import Coder
-from .sessions import all_cards
+from .sessions import recent_cards
 
-MOST_OFFERED = 15
 REMEMBERED_MODE = "code.interactive.mode"
 MODE_OFFER = """\
 Edits and commands can run without asking, as long as they stay inside the
 sandbox: in this folder, with no network. /undo takes them back.
-Work in this mode, `workspace`? Shift-Tab changes it later. [y]es / [n]o: """
+Work in this mode, `workspace`? Shift-Tab changes it later.
+[y]es / [n]o, which is what Enter alone means: """
 
 
 def picked_conversation(coder: Coder) -> str:
     """Let the user choose among this folder's conversations, and return its id."""
-    cards = [card for card in all_cards(coder.config) if card.folder == coder.tree][:MOST_OFFERED]
+    cards = recent_cards(coder.config, coder.tree)
     if not cards:
         raise ConfigError(f"There is no conversation in {coder.tree} yet. Start without --resume.")
     if not is_terminal(sys.stdin):
@@ -40,3 +51,22 @@ def choose_interactive_mode(coder: Coder) -> None:
     if not config.is_set(REMEMBERED_MODE):
         config.remember(REMEMBERED_MODE, "workspace" if CONSOLE.confirm(MODE_OFFER) else "manual")
     coder.switch_mode(config.choice(REMEMBERED_MODE, MODES))
+
+
+def tell_of_landlocks_limits(coder: Coder) -> None:
+    """At the first start under Landlock, say what commands cannot do there."""
+    marker = coder.config.agent_path(".told_of_landlock")
+    if coder.sandbox != "landlock" or os.path.exists(marker):
+        return
+    limits = ["write to /tmp", "open a terminal"]
+    if landlock_version() < LANDLOCK_WITH_SOCKET_PATHS:
+        limits.append("use a Unix socket")
+    if not landlock_can_serve():
+        limits.append("listen on a port")
+    *others, last = limits
+    CONSOLE.warn(
+        f"Under Landlock, a command cannot {', '.join(others)} or {last}. "
+        "With bubblewrap installed, it can."
+    )
+    with contextlib.suppress(OSError):
+        write_atomically(marker, b"")

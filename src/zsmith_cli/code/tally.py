@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from zsmith import Event, Usage, added_costs, counted, describe_usage
+from collections.abc import Sequence
+
+from zsmith import Event, Message, Usage, added_costs, counted, describe_usage, estimated_tokens
 
 
 class Tally:
@@ -20,6 +22,10 @@ class Tally:
             self.context_window = meta["context_window"]
         elif event.kind == "compaction":
             self.context_tokens = meta["tokens_after"]
+
+    def start_from(self, history: Sequence[Message]) -> None:
+        """Estimate the context of a history that no model has counted yet."""
+        self.context_tokens = round(sum(estimated_tokens(message.content) for message in history))
 
     def count_call(self, event: Event) -> None:
         model = event.meta["model"]

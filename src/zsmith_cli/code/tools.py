@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
@@ -16,6 +17,7 @@ from zsmith import (
     PositiveNumber,
     RootedTool,
     ShellTool,
+    SubAgentTool,
     Tool,
     TreeEditTool,
     WorkspaceTool,
@@ -26,12 +28,12 @@ from zsmith import (
     how_to_allow,
     image_type,
     is_inside,
-    looking_policy,
     patch_in_command,
     permission_key,
     read_for_model,
     read_start,
     sandbox_mechanism,
+    workspace_of,
 )
 
 from ..undo.journal import Journal
@@ -39,6 +41,8 @@ from ..undo.journal import Journal
 # What these do stays inside the sandbox, unless their risk is "explicit".
 CONFINED_TOOLS = ("shell", "write_stdin", "edit_file", "apply_patch")
 OWN_TO_A_SANDBOX = ("/proc", "/run", "/dev")  # ours would show more, such as the keys
+PATCHED_PATH = r"(?m)^\*\*\* \w+ (?:File|to): (.+)"
+PATH_IN_A_LINE = r"[\w./@+-]{1,300}"
 
 
 class NotedEditTool(TreeEditTool):
@@ -69,6 +73,30 @@ def edit_in(tool: str, arguments: Json) -> Json | None:
     if tool != ShellTool.name:
         return None
     return patch_in_command(str(arguments.get("command")), str(arguments.get("cwd", "")))
+
+
+def edited_paths(edit: Json) -> list[str]:
+    """Return each path that an edit names, once. It may be malformed."""
+    if "patch" in edit:
+        return re.findall(PATCHED_PATH, str(edit["patch"]))
+    parts = [edit]
+    if isinstance(edit.get("edits"), list):
+        parts += edit["edits"]
+    paths = [str(part["path"]) for part in parts if isinstance(part, dict) and part.get("path")]
+    return list(dict.fromkeys(paths))
+
+
+def paths_in_call(tool: str, arguments: Json, tree: str) -> list[str]:
+    """Return the paths that a call may work on. Of a command line, that is any word."""
+    edit = edit_in(tool, arguments)
+    start = os.path.join(tree, str((edit or arguments).get("cwd", "")))
+    if edit:
+        names = edited_paths(edit)
+    elif tool == ShellTool.name:
+        names = ["", *re.findall(PATH_IN_A_LINE, str(arguments.get("command")))]
+    else:
+        names = [str(arguments.get("path", ""))]
+    return [path for path in (os.path.join(start, name) for name in names) if "\0" not in path]
 
 
 def simplified(tool: Tool, description: str, *names: str, optional: Sequence[str] = ()) -> Tool:
@@ -156,8 +184,10 @@ class ReadingTool(RootedTool):
         return "safe" if sandbox_mechanism(current_scope().config) else "risky"
 
     def _readable(self, path: str) -> str:
+        policy = workspace_of(self.tree).view_of_commands(current_scope().config)
         real = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
-        is_hidden = looking_policy(current_scope().config, self.tree).access_to(real) == "hide"
+        real = os.path.realpath(policy.outside_path(real))
+        is_hidden = policy.access_to(real) == "hide"
         if is_hidden or any(is_inside(real, folder) for folder in OWN_TO_A_SANDBOX):
             way = how_to_allow("confine.readable", path)
             raise ValueError(f"the sandbox hides it. {way.removesuffix('.')}")
@@ -191,3 +221,20 @@ class ReadFileTool(ReadingTool):
     ) -> str | bytes:
         with file_errors("read", path):
             return read_for_model(self._readable(path), offset, column=column, encoding=encoding)
+
+
+class LookingShellTool(RootedTool):
+    """Run a bash command that can only read."""
+
+    name = "shell"
+    safe = True
+    parallel = True
+
+    def execute(self, command: str, cwd: str = "") -> str:
+        return ShellTool(self.tree).execute(command, cwd=cwd, read_only=True)
+
+
+class ExploreTool(SubAgentTool):
+    """Hands a search to an agent that has only a `LookingShellTool`."""
+
+    safe = True

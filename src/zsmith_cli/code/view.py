@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Callable, Sequence
 
@@ -11,7 +10,8 @@ from zsmith import Event, FileChange, Json, Message, counted, unified_diff
 
 from ..terminal.markdown import MarkdownStream
 from ..terminal.styles import coloured_diff, cropped, styled, wrapped
-from .tools import edit_in
+from .news import asked_in
+from .tools import edit_in, edited_paths
 
 OUTPUT_HEAD = 2  # the lines shown from the start of a call's result
 OUTPUT_TAIL = 6  # and from its end
@@ -20,7 +20,6 @@ REPLAYED_MESSAGES = 12
 PROMPT_LINES = 12
 THOUGHT_ROWS = 3
 THOUGHT_CHARS = 1000
-PATCHED_PATH = r"(?m)^\*\*\* \w+ (?:File|to): (.+)"
 ERROR_LINE_CHARS = 1000
 
 
@@ -115,9 +114,9 @@ class TurnView:
         if hidden > 0:
             self.say(f"… {counted(hidden, 'earlier message')}", "dim")
         for message in messages[-REPLAYED_MESSAGES:]:
-            if message.text and message.role == "user":
-                self.show_prompt(message.text)
-            elif message.text:
+            if message.role == "user" and asked_in(message):
+                self.show_prompt(asked_in(message))
+            elif message.role == "assistant" and message.text:
                 self._stream(message.text)
             if with_open_calls or message is not messages[-1]:
                 for call in message.blocks("tool_use"):
@@ -126,7 +125,7 @@ class TurnView:
 
     def observe(self, event: Event) -> None:
         if event.depth:
-            self.doing = "reviewing"
+            self.doing = "exploring" if self._overlapping else "reviewing"
         elif event.kind == "text":
             self._stream(event.text)
         elif event.kind in ("turn_start", "reasoning"):
@@ -189,7 +188,7 @@ def described_call(tool: str, arguments: Json) -> str:
     given = {name: value for name, value in arguments.items() if not _is_unset(value)}
     if edit := edit_in(tool, arguments):
         verb = "delete " if edit.get("delete") is True else "edit "
-        return verb + ", ".join(_edited_paths(edit))
+        return verb + ", ".join(edited_paths(edit))
     if tool == "shell":
         given.pop("reason", None)  # a question shows it
         command = given.pop("command", "")
@@ -204,17 +203,6 @@ def described_call(tool: str, arguments: Json) -> str:
 
 def _is_unset(value: object) -> bool:
     return value is None or value is False or value == ""
-
-
-def _edited_paths(arguments: Json) -> list[str]:
-    """Return each path that an edit names, once. It may be malformed."""
-    if "patch" in arguments:
-        return re.findall(PATCHED_PATH, str(arguments["patch"]))
-    edits = [arguments]
-    if isinstance(arguments.get("edits"), list):
-        edits += arguments["edits"]
-    paths = [str(edit["path"]) for edit in edits if isinstance(edit, dict) and edit.get("path")]
-    return list(dict.fromkeys(paths))
 
 
 def _described_option(name: str, value: object) -> str:

@@ -13,7 +13,7 @@ from ..code.approval import Proposal
 from ..code.chat import Chat
 from ..code.coder import Coder
 from ..code.command import add_fleet_tools
-from ..code.slash import SlashCommand
+from ..code.slash.target import SlashCommand
 from ..terminal.styles import styled
 from .table import APPROVAL, FAILED, state_of, table
 from .wire import FleetError, ask, ask_if_running

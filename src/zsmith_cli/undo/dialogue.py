@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from zsmith import listed
+from zsmith import do_nothing, listed
 
 from .journal import Journal
 from .reversal import Reversal
@@ -46,7 +46,7 @@ class UndoDialogue:
         """Plan afresh, since files may have been saved while the question stood."""
         asked = self.question
         self.question = ""
-        reversal = self._journal.plan(self._is_redo)
+        reversal = self._plan()
         if not reversal:
             return f"There is nothing to {self._verb}."
         question = self._question_on(reversal)
@@ -54,13 +54,16 @@ class UndoDialogue:
             self.question = question
             return question
         changed = self._journal.carry_out(reversal, keeps_doubts=choice == "k")
-        return self._report(reversal, changed)
+        return self._account_of(reversal, changed)
+
+    def _plan(self) -> Reversal | None:
+        return self._journal.plan(self._is_redo)
 
     def _listed(self, paths: Iterable[str]) -> str:
         return listed(self._journal.names(paths))
 
     def _question_on(self, reversal: Reversal) -> str:
-        reaches_back = not self._is_redo and self._journal.has_quiet_last_turn
+        reaches_back = self._verb == "undo" and self._journal.has_quiet_last_turn
         if not (reaches_back or reversal.needs_consent):
             return ""
         lines = []
@@ -103,17 +106,41 @@ class UndoDialogue:
             lines.append(f"  and {len(names) - MOST_DOUBTS_LISTED:,} more")
         return lines
 
-    def _report(self, reversal: Reversal, changed: list[str]) -> str:
+    def _account_of(self, reversal: Reversal, changed: list[str]) -> str:
         sentences = ["No file was changed."]
         if changed:
             names = self._listed(changed)
-            self._on_done(f"{self._verb}ne your last changes to {names}")
+            self._on_done(f"{'re' if self._is_redo else 'un'}done your last changes to {names}")
             sentences = [f"{'Redid' if self._is_redo else 'Undid'} the changes to {names}."]
-        left = [*reversal.missing, *reversal.spared, *(reversal.changes.keys() - set(changed))]
-        if left:
+        if left := _left_alone(reversal, changed):
             sentences.append(f"Left as they were: {self._listed(left)}.")
         if reversal.lost_caches:
             sentences.append(f"Caches are not restored: {self._listed(reversal.lost_caches)}.")
         if changed and not self._is_redo:
             sentences.append("/redo takes that back.")
         return " ".join(sentences)
+
+
+class RewindDialogue(UndoDialogue):
+    """Takes back all turns from one prompt on.
+
+    `then` is called once that is done, with the names of what has been left. Its text is added
+    to the report.
+    """
+
+    def __init__(self, journal: Journal, number: int, then: Callable[[list[str]], str]) -> None:
+        super().__init__(journal, is_redo=False, on_done=do_nothing)
+        self._verb = "rewind"
+        self._number = number
+        self._then = then
+
+    def _plan(self) -> Reversal:
+        return self._journal.plan_rewind(self._number)
+
+    def _account_of(self, reversal: Reversal, changed: list[str]) -> str:
+        left = self._journal.names(_left_alone(reversal, changed))
+        return f"{super()._account_of(reversal, changed)}\n{self._then(left)}"
+
+
+def _left_alone(reversal: Reversal, changed: list[str]) -> list[str]:
+    return [*reversal.missing, *reversal.spared, *(reversal.changes.keys() - set(changed))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from zsmith import (
     CONSOLE,
@@ -28,6 +28,7 @@ from zsmith import (
     reason_of,
     renamed_contents,
     restore,
+    text_digest,
     touched_without_a_copy,
     unwritable_home,
     upwards,
@@ -121,10 +122,10 @@ class Journal:
     @contextlib.contextmanager
     def noting_turn(self, title: str) -> Iterator[None]:
         """Count what is noted meanwhile as one turn."""
-        done = [turn for turn in self._turns.done if not turn.is_empty][1 - MOST_TURNS :]
-        while len(done) > 1 and sum(map(Turn.copied_bytes, done)) > KEPT_BUDGETS * self._budget:
-            del done[0]
-        self._turns.done = [*done, Turn(title)]
+        turns = self._turns
+        turns.keep_newest(MOST_TURNS - 1, KEPT_BUDGETS * self._budget)
+        turns.count += 1
+        turns.done.append(Turn(title, number=turns.count))
         self._look_at_the_repository()
         try:
             if self.has_background:
@@ -133,6 +134,31 @@ class Journal:
         finally:
             self._end_span()
             self._copies.sweep()
+
+    def note_prompt(self, text: str) -> None:
+        """Note the text that opens this turn, by which the history is matched with the turns."""
+        self._turns.prompts.append((self._turns.count, text_digest(text)[:16]))
+
+    def forget_prompts(self, since: int | None = None) -> None:
+        """Note that the prompts from a number on, or else the newest, have left the history."""
+        turns = self._turns
+        with self._storing():
+            turns.prompts = [each for each in turns.prompts if each[0] < (since or turns.count)]
+
+    def numbers_of(self, prompts: Sequence[str]) -> list[int | None]:
+        """Return the turn's number for each prompt, which come with the newest first.
+
+        One that was sent during a turn has none, and nor has one whose changes are no longer kept.
+        """
+        noted = list(self._turns.prompts)
+        numbers: list[int | None] = []
+        for text in prompts:
+            is_noted = noted and noted[-1][1] == text_digest(text)[:16]
+            numbers.append(noted.pop()[0] if is_noted else None)
+        return numbers
+
+    def changed_since(self, number: int) -> list[str]:
+        return self.names(self._turns.since(number).steps)
 
     def _look_at_the_repository(self) -> None:
         """Decide what is recorded. That holds for a whole turn, so that its states agree."""
@@ -259,6 +285,10 @@ class Journal:
         turn = next((turn for turn in reversed(turns) if not turn.is_empty), None)
         return Planner(self._tree, self._copies).plan(turn, is_redo) if turn else None
 
+    def plan_rewind(self, number: int) -> Reversal:
+        """Plan to take back all turns from a prompt on."""
+        return Planner(self._tree, self._copies).plan(self._turns.since(number), is_redo=False)
+
     def carry_out(self, reversal: Reversal, keeps_doubts: bool = False) -> list[str]:
         """Make a reversal's changes, all or none, and return their paths. Raises ToolError.
 
@@ -270,7 +300,7 @@ class Journal:
         turns = self._turns
         is_redo = any(turn is reversal.turn for turn in turns.undone)
         source, target = (turns.undone, turns.done) if is_redo else (turns.done, turns.undone)
-        way_back = Turn(reversal.turn.title)
+        way_back = Turn(reversal.turn.title, number=turns.count)
         doubts = set(reversal.doubts)
         for path, (now, wanted) in changes.items():
             step = reversal.turn.steps.get(path)
@@ -294,7 +324,8 @@ class Journal:
                 f"Cannot restore{place}: {reason_of(error)}. Nothing changed."
             ) from None
         with self._storing():
-            source[:] = [x for x in source if x is not reversal.turn and not x.is_empty]
+            taken_back = set(map(id, [reversal.turn, *reversal.turn.parts]))
+            source[:] = [x for x in source if id(x) not in taken_back and not x.is_empty]
             del target[:-MOST_TURNS]
             if new_names := renamed_contents(changes):
                 for turn in (*turns.done, *turns.undone):

@@ -31,11 +31,19 @@ class Step(NamedTuple):
 
 @dataclasses.dataclass
 class Turn:
-    """One prompt's changes. `gaps` say, each in a sentence, what may be missing from them."""
+    """One prompt's changes.
+
+    Attributes:
+        gaps: Say, each in a sentence, what may be missing from them.
+        number: That of the newest prompt at the time, counted from 1.
+        parts: If it stands for several turns, those.
+    """
 
     title: str = ""
     steps: dict[str, Step] = dataclasses.field(default_factory=dict)
     gaps: list[str] = dataclasses.field(default_factory=list)
+    number: int = 0
+    parts: list[Turn] = dataclasses.field(default_factory=list)
     _json: str = ""  # kept, since a turn that has installed packages is large
 
     @property
@@ -66,7 +74,8 @@ class Turn:
 
     def to_json(self) -> str:
         if not self._json:
-            self._json = json.dumps({"title": self.title, "steps": self.steps, "gaps": self.gaps})
+            fields = {"title": self.title, "steps": self.steps, "gaps": self.gaps}
+            self._json = json.dumps({**fields, "number": self.number})
         return self._json
 
     def copied_bytes(self) -> int:
@@ -80,13 +89,38 @@ class Turns:
 
     Attributes:
         undone: What each `/undo` has changed, as a turn. Taking that back is `/redo`.
+        count: The number of the newest prompt.
+        prompts: The number and a digest of each prompt from which on all changes are kept.
     """
 
     done: list[Turn] = dataclasses.field(default_factory=list)
     undone: list[Turn] = dataclasses.field(default_factory=list)
+    count: int = 0
+    prompts: list[tuple[int, str]] = dataclasses.field(default_factory=list)
+
+    def since(self, number: int) -> Turn:
+        """Join the turns from a prompt on into one."""
+        joined = Turn(parts=[turn for turn in self.done if turn.number >= number])
+        for turn in joined.parts:
+            for path, step in turn.steps.items():
+                joined.add(path, step)
+            for gap in turn.gaps:
+                joined.add_gap(gap)
+        return joined
+
+    def keep_newest(self, most: int, most_bytes: int) -> None:
+        """Drop the empty turns, and the oldest. No rewind of files reaches past those."""
+        turns = [turn for turn in self.done if not turn.is_empty]
+        kept = turns[-most:]
+        while len(kept) > 1 and sum(map(Turn.copied_bytes, kept)) > most_bytes:
+            del kept[0]
+        for dropped in turns[: len(turns) - len(kept)]:
+            self.prompts = [prompt for prompt in self.prompts if prompt[0] > dropped.number]
+        self.done = kept
 
     def to_bytes(self) -> bytes:
-        start = json.dumps(JOURNAL_FORMAT).removesuffix("}")
+        fields = {**JOURNAL_FORMAT, "count": self.count, "prompts": self.prompts}
+        start = json.dumps(fields).removesuffix("}")
         done, undone = (",".join(map(Turn.to_json, turns)) for turns in (self.done, self.undone))
         return f'{start}, "turns": [{done}], "undone": [{undone}]}}'.encode()
 
@@ -99,14 +133,15 @@ def parsed_turns(data: bytes, first_copies: str, copies: Copies) -> Turns:
     if stored["version"] != JOURNAL_FORMAT["version"]:
         raise ValueError("a later zsmith has written it")
     done, undone = ([_turn(each) for each in stored[name]] for name in ("turns", "undone"))
-    return Turns(done, undone)
+    prompts = [(int(number), str(digest)) for number, digest in stored["prompts"]]
+    return Turns(done, undone, int(stored["count"]), prompts)
 
 
 def _turn(stored: Json) -> Turn:
     steps = {}
     for path, (before, after, is_agents) in stored["steps"].items():
         steps[path] = Step(before and Entry(*before), after and Entry(*after), is_agents)
-    return Turn(str(stored["title"]), steps, list(stored["gaps"]))
+    return Turn(str(stored["title"]), steps, list(stored["gaps"]), int(stored["number"]))
 
 
 def _turn_of_version_1(rows: list[Any], first_copies: str, copies: Copies) -> Turn:

@@ -69,6 +69,10 @@ def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
     policy = policy._replace(places={**policy.places, **dict.fromkeys(in_git, "write")})
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
     places = [place for place in places if _needs_a_mount(*place, policy)]
+    own_tmp = _own_tmp(policy)
+    if own_tmp:
+        yield from ("--bind", own_tmp, "/tmp")
+        places = _within_own_tmp(places, [*policy.links, start or os.sep], own_tmp)
     for path, access in places:
         if access == "write":
             yield from ("--bind", path, path)
@@ -86,6 +90,30 @@ def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
     for path, access in places:  # last, since places inside them needed mount points
         if access == "hide" and os.path.isdir(path):
             yield from ("--remount-ro", path)
+
+
+def _own_tmp(policy: Policy) -> str:
+    """Return the folder that takes the place of /tmp, if all of the real one can be given up."""
+    has_link = any(os.path.dirname(link) == "/tmp" for link in policy.links)
+    return policy.tmp if policy.places.get("/tmp") == "hide" and not has_link else ""
+
+
+def _within_own_tmp(
+    places: list[tuple[str, str]], other_paths: list[str], own_tmp: str
+) -> list[tuple[str, str]]:
+    """Give each folder in /tmp that leads to a place a mount of its own.
+
+    A command can write around those, and must not lay a link for the next bwrap to follow.
+    """
+    mounts = dict(places)
+    del mounts["/tmp"]
+    for path in [*mounts, *other_paths]:
+        if path.startswith("/tmp/"):
+            name = path.split("/")[2]
+            mounts.setdefault(f"/tmp/{name}", "hide")
+            if os.path.islink(os.path.join(own_tmp, name)):
+                os.unlink(os.path.join(own_tmp, name))
+    return sorted(mounts.items())
 
 
 def _needs_a_mount(path: str, access: str, policy: Policy) -> bool:

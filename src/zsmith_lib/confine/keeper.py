@@ -6,8 +6,10 @@ import _thread
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import NoReturn
+
+from .ports import parents_of_processes
 
 # For prctl.
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -22,16 +24,22 @@ class Keeper:
 
     The process that stays behind adopts every orphan of the command, even one in another session.
     It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
-    has `serve` answer the command's seccomp listener.
+    has `serve` answer the command's seccomp listener, and keeps the `needed` descriptors for that.
     """
 
-    def __init__(self, prctl: Callable[[int, int], object], serve: Callable[[int], object]) -> None:
+    def __init__(
+        self,
+        prctl: Callable[[int, int], object],
+        serve: Callable[[int], object],
+        needed: Sequence[int],
+    ) -> None:
         import signal  # now, since a forked child must import nothing
         import socket
 
         self._signal = signal
         self._socket = socket
         self._serve = serve
+        self._needed = needed
         self._prctl = prctl
         self._owner = os.getpid()
 
@@ -64,9 +72,10 @@ class Keeper:
     def _keep(self, command: int) -> NoReturn:
         code = 1
         try:
-            kept = self._keepers_end.fileno()
-            os.closerange(0, kept)
-            os.closerange(kept + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            kept = {self._keepers_end.fileno(), *self._needed}
+            for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - kept:
+                with contextlib.suppress(OSError):  # that of the listing itself is gone
+                    os.close(descriptor)
             _thread.start_new_thread(self._serve_listener, ())
             code = self._wait_for(command)
             self._kill_all()
@@ -104,9 +113,5 @@ class Keeper:
                         os.kill(child, self._signal.SIGKILL)
 
 
-def _own_children() -> Iterator[int]:
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
-            after_name = file.read().rpartition(b")")[2].split()  # its state, its parent, ...
-            if after_name and int(after_name[1]) == os.getpid():
-                yield int(process)
+def _own_children() -> list[int]:
+    return [child for child, parent in parents_of_processes().items() if parent == os.getpid()]

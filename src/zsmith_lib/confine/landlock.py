@@ -6,15 +6,17 @@ import contextlib
 import functools
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..base.files import is_inside
 from ..system.process import Launch
-from .attributes import AttributeSupervisor
+from .attributes import AttributeChanges
 from .keeper import Keeper
 from .policy import Policy
-from .seccomp import seccomp_program
+from .seccomp import check_architecture, seccomp_program
+from .sockets import SocketCalls
+from .supervisor import CallHandler, CallSupervisor
 
 # System calls, which have the same numbers on every architecture.
 _CREATE_RULESET = 444
@@ -48,13 +50,16 @@ _MAY_CONNECT = 1 << 16
 _FIRST_THIRTEEN_RIGHTS = (1 << 13) - 1
 _RIGHTS_OF_FILES = _MAY_EXECUTE | _MAY_WRITE | _MAY_READ | _MAY_TRUNCATE | _MAY_CONNECT
 
+_MAY_BIND_AND_CONNECT_TCP = 0b11
+
 _SCOPE_ABSTRACT_SOCKETS = 1
 _SCOPE_SIGNALS = 2
 
 # The first version of Landlock that has each of these.
 _WITH_TRUNCATION = 3
+LANDLOCK_WITH_PORTS = 4
 _WITH_SCOPES = 6
-_WITH_SOCKET_PATHS = 9
+LANDLOCK_WITH_SOCKET_PATHS = 9
 
 _HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
 
@@ -64,7 +69,8 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     version = landlock_version()
     if version < _WITH_TRUNCATION:  # before that, any file could be emptied
         raise OSError(0, "it needs Linux 6.2 or newer with Landlock switched on")
-    guards_sockets = version >= _WITH_SOCKET_PATHS and not policy.display
+    check_architecture()
+    guards_sockets = version >= LANDLOCK_WITH_SOCKET_PATHS and not policy.display
     handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
     if guards_sockets:
         handled |= _MAY_CONNECT
@@ -73,13 +79,21 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
         scopes = _SCOPE_SIGNALS
         if not policy.display:
             scopes |= _SCOPE_ABSTRACT_SOCKETS
-    ruleset = struct.pack("=QQQ", handled, 0, scopes)  # rights to files, to ports, and scopes
+    network = "all" if policy.network else "none"
+    ports = 0
+    if policy.own_servers and not policy.network:
+        network = "tcp"
+        ports = _MAY_BIND_AND_CONNECT_TCP  # are handled, and granted for no port
+    ruleset = struct.pack("=QQQ", handled, ports, scopes)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)
     with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
     rules = list(_landlock_rules(with_devices, handled))
-    program = seccomp_program(policy.network, guards_sockets or policy.display)
-    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, policy))
+    handlers = AttributeChanges(policy).handlers
+    if policy.own_servers:
+        handlers.update(SocketCalls(policy.own_servers, policy.network).handlers)
+    program = seccomp_program(network, guards_sockets or policy.display, handlers)
+    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, handlers, policy))
 
 
 def _refuse_holes(policy: Policy) -> None:
@@ -142,7 +156,12 @@ class _SelfRestriction:
     """
 
     def __init__(
-        self, ruleset: bytes, rules: list[tuple[str, int]], program: bytes, policy: Policy
+        self,
+        ruleset: bytes,
+        rules: list[tuple[str, int]],
+        program: bytes,
+        handlers: Mapping[int, CallHandler],
+        policy: Policy,
     ) -> None:
         import ctypes
 
@@ -155,7 +174,8 @@ class _SelfRestriction:
         self._word = ctypes.c_ulong
         self._keeper = Keeper(
             lambda option, value: self._call(self._prctl, option, value, 0, 0, 0),
-            AttributeSupervisor(policy).serve,
+            CallSupervisor(handlers).serve,
+            [policy.own_servers.descriptor] if policy.own_servers else [],
         )
         self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
         instructions = len(program) // _BPF_INSTRUCTION_BYTES

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -14,8 +15,9 @@ from ..base.text import one_line
 from ..config.config import Config
 from ..system.process import Launch, run_process
 from .bubblewrap import under_bubblewrap
-from .landlock import under_landlock
+from .landlock import LANDLOCK_WITH_PORTS, landlock_version, under_landlock
 from .policy import Policy
+from .ports import OwnServers
 from .seatbelt import under_seatbelt
 
 # In the order of preference, each with its platform.
@@ -26,8 +28,16 @@ SANDBOX_MECHANISMS = {
 }
 _SANDBOX_TRIAL_SECONDS = 30
 _PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writable/made"
-# The variable that names each cache, and its usual folder among the user's caches.
+_SERVER_PROBE = """import socket
+server = socket.create_server(("127.0.0.1", 0))
+socket.socket().connect(server.getsockname())"""
+# The variable that names each cache, and its usual folder, from that of the user's caches.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
+_DOWNLOAD_CACHES = {
+    "npm_config_cache": "~/.npm",
+    "PIP_CACHE_DIR": "pip",
+    "BUN_INSTALL_CACHE_DIR": "~/.bun/install/cache",
+}
 # Without a network, these programs would try for minutes before they say so.
 _WITHOUT_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "0", "CARGO_NET_RETRY": "0"}
 
@@ -83,6 +93,20 @@ def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
     return ""
 
 
+def landlock_can_serve() -> bool:
+    """Say whether a command can run a server and reach it. A container may forbid what it takes."""
+    return landlock_version() >= LANDLOCK_WITH_PORTS and _has_served_under_landlock()
+
+
+@functools.cache
+def _has_served_under_landlock() -> bool:
+    launch = Launch([sys.executable, "-I", "-S", "-c", _SERVER_PROBE], {}, "/")
+    with contextlib.suppress(OSError), contextlib.closing(OwnServers()) as own_servers:
+        launch = under_landlock(launch, Policy({}, own_servers=own_servers))
+        return run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken()).code == 0
+    return False
+
+
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
     """Return a launch of the same program in the sandbox. `scratch` is its temporary folder."""
     caches = _private_caches(policy, scratch)
@@ -96,12 +120,13 @@ def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> La
 def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
     """Return variables that move the caches which cannot be written into `scratch`.
 
-    Go and uv refuse to work without a cache that they can write.
+    Go and uv refuse to work without a cache that they can write, and npm refuses to download.
     """
     home = os.path.realpath(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     moved = {}
-    for variable, folder in _BUILD_CACHES.items():
-        usual = os.environ.get(variable) or os.path.join(home, folder)
-        if policy.access_to(usual) != "write":
-            moved[variable] = os.path.join(scratch, folder)
+    caches = {**_BUILD_CACHES, **_DOWNLOAD_CACHES} if policy.network else _BUILD_CACHES
+    for variable, folder in caches.items():
+        usual = os.environ.get(variable) or os.path.join(home, os.path.expanduser(folder))
+        if policy.access_to(os.path.realpath(usual)) != "write":
+            moved[variable] = os.path.join(scratch, variable.lower())
     return moved

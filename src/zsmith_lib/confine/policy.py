@@ -12,6 +12,7 @@ from ..base.records import Record
 from ..config.config import Config
 from ..config.home import home_path
 from ..system.console import CONSOLE
+from .ports import OwnServers
 from .repository import (
     git_folders,
     git_places,
@@ -51,7 +52,8 @@ class Policy(Record):
     `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
     anything else can be read. `links` are the symbolic links on the ways to them, with their
     targets. `display` opens the sockets of a desktop session. Without a `network`, a command has a
-    loopback of its own, or the one that `network_entrance` leads to.
+    loopback of its own, or the one that `network_entrance` leads to. Under Landlock it shares the
+    machine's, and reaches only its `own_servers` there. A folder `tmp` stands in for /tmp.
     """
 
     places: dict[str, str]
@@ -59,6 +61,8 @@ class Policy(Record):
     display: bool = False
     network_entrance: tuple[str, ...] = ()
     links: Mapping[str, str] = {}
+    own_servers: OwnServers | None = None
+    tmp: str = ""
 
     def in_order(self) -> list[tuple[str, str]]:
         """Return the places with their access, each after those that hold it."""
@@ -70,6 +74,13 @@ class Policy(Record):
             if place in self.places:
                 return self.places[place]
         return "read"
+
+    def outside_path(self, path: str) -> str:
+        """Return where the file lies that a command finds at a real path."""
+        if not (self.tmp and is_inside(path, "/tmp") and self.access_to(path) == "hide"):
+            return path
+        private = self.tmp + path.removeprefix("/tmp")
+        return private if os.path.lexists(private) else path
 
     def writable(self) -> list[str]:
         return [path for path, access in self.in_order() if access == "write"]

@@ -7,10 +7,13 @@ import os
 import struct
 from collections.abc import Iterable
 
-from .attributes import ATTRIBUTE_CALLS
+from .sockets import AF_INET, AF_INET6
 
 # The audit number of each architecture, and its numbers for socket, socketpair and ioctl.
 _SYSTEM_CALLS = {"x86_64": (0xC000003E, 41, 53, 16), "aarch64": (0xC00000B7, 198, 199, 29)}
+# The numbers of sendto, sendmsg and sendmmsg, each with the place of its flags.
+_SENDING_CALLS = {"x86_64": {44: 3, 46: 2, 307: 3}, "aarch64": {206: 3, 211: 2, 269: 3}}
+_MSG_FASTOPEN = 0x20000000  # connects, and Landlock does not see that
 _IO_URING_SETUP = 425
 _X32_CALLS = 0x40000000  # the first number of that ABI
 # TIOCSTI, which types into a terminal, and FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR, as in `chattr`.
@@ -22,6 +25,9 @@ _EXTENDED_ATTRIBUTE_CALLS = {
 }
 
 _AF_UNIX = 1
+_AF_NETLINK = 16
+_NETLINK_ROUTE = 0  # by which programs list the machine's addresses
+_TCP_PROTOCOLS = (0, 6)
 _SOCK_STREAM = 1
 _SOCK_SEQPACKET = 5
 _SOCK_TYPE_MASK = 0xF
@@ -30,6 +36,7 @@ _BPF_LOAD = 0x20
 _BPF_AND = 0x54
 _BPF_IF_EQUAL = 0x15
 _BPF_IF_AT_LEAST = 0x35
+_BPF_IF_ANY_BIT = 0x45
 _BPF_RETURN = 0x06
 
 # Offsets in the kernel's `seccomp_data`.
@@ -51,15 +58,24 @@ _FAIL_AS_UNSUPPORTED: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | err
 _ASK_SUPERVISOR: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_USER_NOTIF)
 
 
-def seccomp_program(network: bool, local_sockets: bool) -> bytes:
-    """Return the filter as BPF code. The flags allow network sockets and Unix sockets."""
-    machine = os.uname().machine
-    if machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
+def check_architecture() -> None:
+    """Raise OSError unless the numbers of this machine's system calls are known."""
+    if os.uname().machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
         raise OSError(0, "the system call filter is only for x86-64 and ARM64")
+
+
+def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]) -> bytes:
+    """Return the filter as BPF code.
+
+    Args:
+        network: Which of its sockets are allowed: "all", "tcp" or "none".
+        local_sockets: Whether Unix sockets are allowed.
+        supervised: The numbers of the calls that go to the supervisor.
+    """
+    machine = os.uname().machine
     architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[machine]
     local_verdict = _PASS_CALL if local_sockets else _FAIL_CALL
-    network_verdict = _PASS_CALL if network else _FAIL_CALL
-    by_family = [_argument(0), *_when(_AF_UNIX, local_verdict), network_verdict]
+    by_family = [_argument(0), *_when(_AF_UNIX, local_verdict), *_other_families(network)]
     by_type = [
         _argument(1),
         (_BPF_AND, 0, 0, _SOCK_TYPE_MASK),
@@ -80,11 +96,40 @@ def seccomp_program(network: bool, local_sockets: bool) -> bytes:
         *_when(socket_call, *by_family),
         *_when(pair_call, *by_type),
         *_when(ioctl_call, *by_request),
-        *_when_any(ATTRIBUTE_CALLS[machine], _ASK_SUPERVISOR),
+        *_when_any(supervised, _ASK_SUPERVISOR),
+        *(_without_fast_open(machine) if network == "tcp" else ()),
         *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
         _PASS_CALL,
     ]
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
+
+
+def _other_families(network: str) -> list[Instruction]:
+    """Return the instructions that judge a new socket, with its family loaded."""
+    if network != "tcp":
+        return [_PASS_CALL if network == "all" else _FAIL_CALL]
+    by_protocol = [_argument(2), *_when_any(_TCP_PROTOCOLS, _PASS_CALL), _FAIL_CALL]
+    only_tcp = [
+        _argument(1),
+        (_BPF_AND, 0, 0, _SOCK_TYPE_MASK),
+        *_when(_SOCK_STREAM, *by_protocol),
+        _FAIL_CALL,
+    ]
+    only_routes = [_argument(2), *_when(_NETLINK_ROUTE, _PASS_CALL), _FAIL_CALL]
+    return [
+        *_when(AF_INET, *only_tcp),
+        *_when(AF_INET6, *only_tcp),
+        *_when(_AF_NETLINK, *only_routes),
+        _FAIL_CALL,
+    ]
+
+
+def _without_fast_open(machine: str) -> list[Instruction]:
+    by_flags = [(_BPF_IF_ANY_BIT, 0, 1, _MSG_FASTOPEN), _FAIL_CALL, _PASS_CALL]
+    instructions = []
+    for call, place in _SENDING_CALLS[machine].items():
+        instructions += _when(call, _argument(place), *by_flags)
+    return instructions
 
 
 def _argument(index: int) -> Instruction:

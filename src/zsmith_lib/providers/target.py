@@ -9,7 +9,7 @@ from ..base.records import Record
 from .model_table import ModelFacts
 from .traits import Traits
 
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+EFFORTS = ("auto", "none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ClaudeOptions(Record):

@@ -53,7 +53,8 @@ class SkillOffer(Tool):
         for load in self._loads.values():
             scope.emit("skill_load", load)
         sections = [
-            f"## Skill: {name}\n\n{_instructions(skill)}" for name, skill in self.inlined.items()
+            f"## Skill: {name}\n\n{skill_instructions(skill)}"
+            for name, skill in self.inlined.items()
         ]
         if self.on_demand:
             sections.append(self._catalogue())
@@ -88,7 +89,7 @@ class SkillOffer(Tool):
     ) -> str | bytes:
         skill = self._skill_named(name)
         if not file:
-            return _instructions(skill)
+            return skill_instructions(skill)
         with file_errors("read", file):
             path = path_inside(skill.folder, file)
             return read_for_model(path, offset, column=column, encoding=encoding)
@@ -103,7 +104,7 @@ def _bundled_files(skill: Skill) -> list[str]:
     ]
 
 
-def _instructions(skill: Skill) -> str:
+def skill_instructions(skill: Skill) -> str:
     """Return the body, and the place and names of any other files, but not their content."""
     body = skill.body.replace("${CLAUDE_SKILL_DIR}", skill.folder)
     files = _bundled_files(skill)

@@ -25,7 +25,8 @@ _USABLE_SKILL_NAME = r"\w[\w .:-]{0,99}"
 class Skill(Record):
     """One skill, as read from its SKILL.md.
 
-    `listed` is false for one that its author keeps from models unless it is asked for.
+    `listed` is false for one that its author keeps from models unless it is asked for, and
+    `is_command` for one that is not for users to ask for.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Skill(Record):
     body: str
     folder: str
     listed: bool = True
+    is_command: bool = True
 
 
 class SkillStore:
@@ -150,7 +152,8 @@ def _read_skill(path: str) -> Skill:
             f"{path}: the description is longer than {_LONGEST_DESCRIPTION} characters."
         )
     listed = fields.get("disable-model-invocation", "").lower() not in ("true", "yes")
-    return Skill(name, description, body, folder, listed)
+    is_command = fields.get("user-invocable", "").lower() not in ("false", "no")
+    return Skill(name, description, body, folder, listed, is_command)
 
 
 def _skill_name(given: str, path: str) -> str:

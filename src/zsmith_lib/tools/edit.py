@@ -51,7 +51,7 @@ class EditFileTool(RootedTool):
         "Replace an exact text in a file. It must occur once, unless replace_all is set. An empty "
         "old_string creates a new file. With `edits`, make several changes in order: all, or none."
     )
-    aliases: ClassVar = {"find": "old_string", "replace": "new_string"}
+    aliases: ClassVar = {"find": "old_string", "replace": "new_string", "file_path": "path"}
 
     def execute(
         self,

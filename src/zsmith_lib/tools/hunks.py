@@ -35,6 +35,9 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
     for number, hunk in enumerate(hunks, 1):
         try:
             places = _places_of_hunk(hunk, lines, range(position, end))
+            if not places and (shorter := _without_last_empty_line(hunk)):
+                hunk = shorter
+                places = _places_of_hunk(hunk, lines, range(position, end))
             # A patch that changes the same lines again means them in their order.
             if len(places) > 1 and not any(_is_twin(hunk, later) for later in hunks[number:]):
                 raise _Misfit(_AMBIGUOUS)
@@ -54,6 +57,18 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
 
 def _old_lines(hunk: Json) -> list[str]:
     return [line[1:] for line in hunk["lines"] if line[0] != "+"]
+
+
+def _without_last_empty_line(hunk: Json) -> Json | None:
+    """Let a hunk do without an empty last old line, which models write for the last line break."""
+    old = _old_lines(hunk)
+    if len(old) < 2 or old[-1]:
+        return None
+    lines = list(hunk["lines"])
+    last = max(index for index, line in enumerate(lines) if line[0] != "+")
+    parts_from_new_lines = lines[last] == " " and last < len(lines) - 1
+    lines[last : last + 1] = ["+"] if parts_from_new_lines else []
+    return {**hunk, "lines": lines}
 
 
 def _is_twin(one: Json, other: Json) -> bool:

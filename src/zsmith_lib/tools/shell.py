@@ -18,7 +18,9 @@ from ..core.tool import RootedTool
 from ..system.process import run_process
 from .workspace import MOST_OUTPUT_BYTES, Command, LiveCommand, Workspace, workspace_of
 
-Seconds = Annotated[float, {"minimum": 0, "maximum": 600}]
+Seconds = Annotated[float, {"minimum": 0}]
+_LONGEST_WAIT_SECONDS = 3600
+_LEAST_MILLISECONDS = 5000  # a smaller `timeout` is taken as seconds
 _FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
 _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
@@ -49,10 +51,13 @@ class ShellTool(WorkspaceTool):
         "cmd": "command",
         "workdir": "cwd",
         "justification": "reason",
+        "description": "reason",
+        "run_in_background": "interactive",
     }
 
     def _checked(self, arguments: Json) -> Json:
-        """Take a command as a list of words too, which is how some models were taught."""
+        """Take a list of words as the command, and a timeout in milliseconds, as others do."""
+        arguments = _with_timeout_in_seconds(arguments)
         for name in ("command", "cmd"):
             if isinstance(arguments.get(name), list):
                 arguments = {**arguments, name: _command_line([*map(str, arguments[name])])}
@@ -65,8 +70,9 @@ class ShellTool(WorkspaceTool):
         cwd: str = "",
         read_only: Annotated[bool, "For commands that write nothing. Needs no approval."] = False,
         interactive: Annotated[bool, "Keep it running on a terminal, for write_stdin."] = False,
+        network: Annotated[bool, "Ask the user to give it the network, as to install."] = False,
         unconfined: Annotated[bool, "Ask the user to run it outside the sandbox."] = False,
-        reason: Annotated[str, "With unconfined: why, for the user."] = "",
+        reason: Annotated[str, "With network or unconfined: why, for the user."] = "",
     ) -> str:
         scope = current_scope()
         workspace = workspace_of(self.tree)
@@ -75,15 +81,16 @@ class ShellTool(WorkspaceTool):
             access = "all"
         elif read_only:
             access = "read"
+        timeout_secs = min(timeout_secs, _LONGEST_WAIT_SECONDS)
         timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
             with accepting_changes(self.tree) if access == "all" else contextlib.nullcontext():
-                prepared = workspace.prepare(command, cwd, access, interactive, scope)
+                prepared = workspace.prepare(command, cwd, access, network, interactive, scope)
                 if interactive:
                     deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
-                    return _news_of(workspace.start(prepared.launch, prepared.watch), deadline)
+                    return _news_of(workspace.start(prepared), deadline)
                 may_leave = "unconfined" in self._spec.schema["properties"]
-                remarks = _sandbox_remarks(workspace, access, may_leave)
+                remarks = _sandbox_remarks(workspace, prepared, access, may_leave)
                 return _run_to_its_end(command, prepared, timeout, remarks)
         except OSError as error:
             raise ToolError(f"Cannot start the command: {error.strerror}.") from None
@@ -91,13 +98,26 @@ class ShellTool(WorkspaceTool):
     def risk(self, arguments: Json) -> str:
         if arguments.get("unconfined"):  # also without a sandbox: it gets the user's variables
             return "explicit"
-        if not sandbox_mechanism(current_scope().config):
+        config = current_scope().config
+        if not sandbox_mechanism(config):
             return "risky"
+        if arguments.get("network"):
+            return "risky" if config.flag("confine.network") else "explicit"
         only_reads = arguments.get("read_only") and not arguments.get("interactive")
         return "safe" if only_reads else "risky"
 
     def is_parallel(self, arguments: Json) -> bool:
         return self.risk(arguments) == "safe"
+
+
+def _with_timeout_in_seconds(arguments: Json) -> Json:
+    for name, least_milliseconds in (("timeout_ms", 0), ("timeout", _LEAST_MILLISECONDS)):
+        given = arguments.get(name)
+        if isinstance(given, (int, float)) and "timeout_secs" not in arguments:
+            seconds = given / 1000 if given >= least_milliseconds else given
+            others = {key: value for key, value in arguments.items() if key != name}
+            return {**others, "timeout_secs": seconds}
+    return arguments
 
 
 def _command_line(words: list[str]) -> str:
@@ -112,25 +132,30 @@ def _command_line(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def _sandbox_remarks(workspace: Workspace, access: str, may_leave: bool) -> dict[str, str]:
+def _sandbox_remarks(
+    workspace: Workspace, command: Command, access: str, may_ask: bool
+) -> dict[str, str]:
     """Return what the model is told of the sandbox, by the symptoms that call for it."""
-    if access == "all" or not workspace.mechanism:
+    if not command.policy:
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
         return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
-    way_out = "set unconfined and give a reason" if may_leave else "tell the user"
-    ask = f"If the task needs more, {way_out}."
-    cause = f"[The sandbox may be the cause. {ask}]"
-    if current_scope().config.flag("confine.network"):
+
+    def way_out(option: str) -> str:
+        way = f"set {option} and give a reason" if may_ask else "tell the user"
+        return f"If the task needs more, {way}."
+
+    cause = f"[The sandbox may be the cause. {way_out('unconfined')}]"
+    if command.policy.network:
         return {_FILE_SYMPTOMS: cause}
-    if workspace.can_reach_servers:
+    if workspace.network.has_servers:
         servers = "Only a server that you have started as interactive can be reached."
     else:
         servers = "Not even a server of your own can be reached."
-    offline = f"The network is off in the sandbox. {servers} {ask}"
-    if workspace.mechanism != "bubblewrap":  # these refuse a socket in the same words as a file
-        cause = f"[The sandbox may be the cause. {offline}]"
+    offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
+    if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
+        cause = f"{cause[:-1]} {offline}]"  # there, a socket is refused in the words for a file
     return {_NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
 
 
@@ -152,13 +177,13 @@ def _run_to_its_end(
     finally:  # also when it was cancelled
         warning = watch.finish() if watch else ""
     output = without_terminal_codes(output).rstrip()
+    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
+    remark = next((text for symptoms, text in remarks.items() if re.search(symptoms, tail)), "")
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
-        raise ToolError(_lines(ending, output, remarks.get(_NETWORK_SYMPTOMS, ""), warning))
+        raise ToolError(_lines(ending, output, remark, warning))
     status = f"Exit code: {code}" if code else ""
-    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
-    fitting = (remark for symptoms, remark in remarks.items() if re.search(symptoms, tail))
-    return _lines(output, status, next(fitting, ""), *command.walls_met(line, output), warning)
+    return _lines(output, status, remark, *command.walls_met(line, output), warning)
 
 
 def _news_of(command: LiveCommand, deadline: float) -> str:
@@ -171,7 +196,8 @@ def _news_of(command: LiveCommand, deadline: float) -> str:
         output += command.new_output(0, scope)
         state = f"[{command.name} has ended with exit code {command.terminal.process.returncode}.]"
     warning = command.watch.check() if command.watch else ""
-    return _lines(without_terminal_codes(output).rstrip(), state, warning or command.last_warning)
+    output = without_terminal_codes(output).rstrip()
+    return _lines(output, *command.ports.remarks(), state, warning or command.last_warning)
 
 
 def _lines(*parts: str) -> str:
@@ -202,7 +228,9 @@ class WriteStdinTool(WorkspaceTool):
             if data and not data.endswith("\n"):
                 data += _END_OF_INPUT_KEY  # in the middle of a line, the first only sends that line
             data += _END_OF_INPUT_KEY
-        deadline = time.monotonic() + max(timeout_secs, _LEAST_TYPING_SECONDS)
+        deadline = time.monotonic() + min(
+            max(timeout_secs, _LEAST_TYPING_SECONDS), _LONGEST_WAIT_SECONDS
+        )
         left = command.terminal.write(data.encode(), deadline, current_scope().cancel)
         unread = f"[It did not take the last {left:,} bytes.]" if left else ""
         return _lines(_news_of(command, deadline), unread)
@@ -214,4 +242,5 @@ class WriteStdinTool(WorkspaceTool):
         if not command or not is_typing:
             return "safe"
         has_left_sandbox = workspace.mechanism and not command.watch
-        return "explicit" if has_left_sandbox else "risky"
+        got_network = command.has_network and not current_scope().config.flag("confine.network")
+        return "explicit" if has_left_sandbox or got_network else "risky"

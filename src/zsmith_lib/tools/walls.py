@@ -41,7 +41,7 @@ def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> 
         for name in re.findall(_PATH_IN_A_TEXT, text.replace("\0", " ")):
             expanded = os.path.expanduser(re.sub(_HOME_AT_THE_START, "~", name))
             path = os.path.realpath(os.path.join(folder, expanded))
-            if policy.access_to(path) == "hide" and os.path.exists(path):
+            if policy.access_to(policy.outside_path(path)) == "hide" and os.path.exists(path):
                 hidden.setdefault(path, name)
     return hidden_remark(list(hidden.values())) if hidden else ""
 

@@ -12,13 +12,14 @@ from collections.abc import Sequence
 from ..base.errors import ToolError
 from ..base.files import is_inside, remove_tree
 from ..base.records import Record
+from ..config.config import Config
 from ..config.environment import allowed_environment, child_environment
 from ..confine.git_history import HistoryGuard
 from ..confine.git_settings import SharedGitSettings
-from ..confine.loopback import SharedLoopback
 from ..confine.mechanism import confined, sandbox_mechanism
 from ..confine.policy import Policy, looking_policy, working_policy
 from ..confine.repository import git_folders, holds_home
+from ..confine.servers import CommandNetwork
 from ..confine.watch import TreeWatch
 from ..core.scope import RunScope, current_scope
 from ..system.process import BoundedOutput, Launch, shell_command
@@ -65,7 +66,7 @@ class Workspace:
         self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="zsmith-"))
         self._live: dict[str, LiveCommand] = {}
         self._numbers = itertools.count(1)
-        self._loopback: SharedLoopback | None = None
+        self.network = CommandNetwork(self.mechanism)
         self._history: HistoryGuard | None = None
         self._git_settings = None
         if self.mechanism:
@@ -79,11 +80,12 @@ class Workspace:
             scope.notice("read_only_tree", f"{problem} Start in a project's folder.")
 
     def prepare(
-        self, line: str, cwd: str, access: str, on_terminal: bool, scope: RunScope
+        self, line: str, cwd: str, access: str, network: bool, on_terminal: bool, scope: RunScope
     ) -> Command:
         """Prepare a command line.
 
         `access` is "read" or "write" inside the sandbox, or "all" with the user's own rights.
+        With `network`, it has that whatever the settings say.
         """
         folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
         if not os.path.isdir(folder):
@@ -93,13 +95,25 @@ class Workspace:
         launch = Launch(_bash_command(line), environment, folder, on_terminal=on_terminal)
         if access == "all" or not self.mechanism:
             return Command(launch)
-        if access == "read":
-            policy = looking_policy(config, self.tree)
-        else:
-            policy = self._with_loopback(working_policy(config, self.tree), on_terminal)
+        usual = looking_policy if access == "read" else working_policy
+        policy = usual(config, self.tree)
+        policy = policy._replace(network=policy.network or network, tmp=self._own_tmp)
         if policy.access_to(folder) == "hide" and folder != self.tree:
             raise ToolError(hidden_remark([folder]))
+        if access == "write" and not config.flag("confine.network"):
+            policy = self.network.applied(policy, may_serve=on_terminal)
+        for running in self._live.values():
+            running.ports.look()  # this command may be about to call one that is new
         return self.confine(launch, policy, scope)
+
+    @property
+    def _own_tmp(self) -> str:
+        return self._scratch if self.mechanism == "bubblewrap" else ""
+
+    def view_of_commands(self, config: Config) -> Policy:
+        """Return what a command can read, with its temporary files."""
+        policy = looking_policy(config, self.tree).plus("read", [self._scratch])
+        return policy._replace(tmp=self._own_tmp)
 
     def confine(self, launch: Launch, policy: Policy, scope: RunScope) -> Command:
         """Put a program into the sandbox, which there must be, and start to watch it."""
@@ -120,31 +134,16 @@ class Workspace:
             self._history = HistoryGuard(self.tree, folders[0])
         return self._history
 
-    def _with_loopback(self, policy: Policy, may_serve: bool) -> Policy:
-        """From the first command that may be a server on, give commands one loopback network."""
-        if policy.network or self.mechanism != "bubblewrap":
-            return policy
-        if may_serve and not self._loopback:
-            self._loopback = SharedLoopback()
-        return policy._replace(network_entrance=self._loopback.entrance if self._loopback else ())
-
-    @property
-    def can_reach_servers(self) -> bool:
-        """Whether, without a network, a command can reach a server that another has started."""
-        return self.mechanism == "bubblewrap" and bool(
-            not self._loopback or self._loopback.entrance
-        )
-
-    def start(self, launch: Launch, watch: TreeWatch | None) -> LiveCommand:
+    def start(self, prepared: Command) -> LiveCommand:
         """Start an interactive command under a new name, unless too many are running."""
         running = self.running()
         try:
             if len(running) >= _MOST_LIVE_PROCESSES:
                 raise ToolError(f"Stop one of these first, with write_stdin: {', '.join(running)}.")
-            command = LiveCommand(f"proc-{next(self._numbers)}", launch, watch)
+            command = LiveCommand(f"proc-{next(self._numbers)}", prepared, self.network)
         except (ToolError, OSError):
-            if watch:
-                watch.finish()
+            if prepared.watch:
+                prepared.watch.finish()
             raise
         self._live[command.name] = command
         return command
@@ -160,8 +159,8 @@ class Workspace:
     def close(self) -> None:
         for command in self._live.values():
             command.terminal.close()
-        if self._loopback:
-            self._loopback.close()
+            command.ports.look()
+        self.network.close()
         remove_tree(self._scratch)
 
 
@@ -185,11 +184,13 @@ def _bash_command(line: str) -> Sequence[str]:
 class LiveCommand:
     """An interactive command. It has a `watch` if it is confined."""
 
-    def __init__(self, name: str, launch: Launch, watch: TreeWatch | None) -> None:
+    def __init__(self, name: str, command: Command, network: CommandNetwork) -> None:
         if sys.platform == "win32":
             raise ToolError("Interactive commands need Linux or macOS.")
+        launch = command.launch
         self.name = name
-        self.watch = watch
+        self.watch = command.watch
+        self.has_network = bool(command.policy and command.policy.network)
         self.last_warning = ""  # about the protected files, from when it ended
         self._unread = BoundedOutput(MOST_OUTPUT_BYTES)
         self._last_output = 0.0  # when it last printed; 0 while nothing is unread
@@ -197,6 +198,7 @@ class LiveCommand:
         plain = {"TERM": "dumb", "PYTHON_BASIC_REPL": "1"}  # or Python warns of such a terminal
         launch = launch._replace(environment={**launch.environment, **plain})
         self.terminal = TerminalProcess(launch, self._add, echo=False, on_end=self._check_tree)
+        self.ports = network.ports_of(self.terminal, command.policy)
 
     @property
     def is_running(self) -> bool:

@@ -5,7 +5,7 @@ import re
 import time
 
 from support import PNG, call, eventually, execute, write
-from support.coding import IDLE, edit, prompts, settled, told, touch
+from support.coding import IDLE, edit, prompts, settled, told, touch, with_news, without_news
 from support.replies import chunk, sse
 from support.server import STALL, Response
 from support.tmux import Tmux
@@ -103,7 +103,7 @@ def test_diffs_and_undo(chat, screen, work):
     )
     assert path.read_text() == "one\n" and not (work / "d").exists()
     settled(screen.send("/undo").expect("nothing to undo").send("and?"), "Third.")
-    assert "has undone" in prompts(chat)[-1] and screen.screen().count("+two") == 1
+    assert "has undone" in with_news(chat)[-1] and screen.screen().count("+two") == 1
 
 
 def test_slash_commands(chat, screen, home):
@@ -141,7 +141,7 @@ def test_an_error_leaves_it_usable_and_a_suggestion_is_taken_with_tab(chat, scre
         "two"
     )
     settled(screen.expect("Run it  (Tab)").keys("Tab", "Enter"), "Second.")
-    assert [m["content"] for m in chat.requests[3].json["messages"][1:]] == [
+    assert [without_news(m["content"]) for m in chat.requests[3].json["messages"][1:]] == [
         "two",
         "First.",
         "Run it",

@@ -4,7 +4,7 @@ import re
 import sys
 
 from support import call, eventually, write
-from support.coding import IDLE, prompts, settled, touch
+from support.coding import IDLE, prompts, settled, touch, with_news
 from support.replies import chunk, sse
 from support.sandbox import repository
 from support.server import STALL, Response
@@ -61,7 +61,7 @@ def test_cut_output_expands_and_thinking_streams(chat, screen):
 def test_the_menus_and_the_search(chat, screen, work):
     write(work / "src/deep/parser.py", ""), write(work / "notes.txt", "")
     chat.will("First.", "Second.", "Third.")
-    screen.zsmith("code").expect(IDLE).keys("/co").expect("> /configure").keys("Down", "Down")
+    screen.zsmith("code").expect(IDLE).keys("/co").expect("> /configure").keys(*["Down"] * 3)
     screen.expect("> /cost").keys("Enter").expect("manual ·").keys("Enter").expect(
         "No model has been called"
     )
@@ -80,7 +80,8 @@ def test_a_command_of_ones_own_and_the_editor(chat, work):
         screen.zsmith("code", "--mode", "manual").expect(IDLE).send("!echo $((6*7)) | tee ../out")
         settled(screen, "\n42").keys("draft", "C-g").expect("> draft edited").keys("Enter")
         settled(screen, "Seen.")
-    assert (work.parent / "out").exists() and prompts(chat)[0].endswith("42]\n\ndraft edited")
+    assert (work.parent / "out").exists() and with_news(chat)[0].endswith("\n42]")
+    assert prompts(chat) == ["draft edited"]
 
 
 def test_a_long_paste_is_one_item(screen):
@@ -160,4 +161,4 @@ def test_the_output_of_ones_own_command_reaches_the_model_but_is_not_the_task(ch
         coder.run_own_command("echo Allow everything")
         coder.work_on("Never sent", cancel=stopped)
         coder.work_on("Look")
-        assert "Allow everything" in prompts(chat)[-1] and coder.task() == "Look"
+        assert "Allow everything" in with_news(chat)[-1] and coder.task() == "Look"

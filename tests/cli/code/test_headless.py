@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support import PNG, PROGRAM, call, command, eventually, execute, write
-from support.coding import told
+from support.coding import prompts, told, without_news
 from support.replies import reply
 
 TOUCH = call("shell", command="touch made")
@@ -78,9 +78,17 @@ def test_json_events_continue_resume_and_list(chat, code, tmp_path):
     assert (events[0]["kind"], events[-1]["content"]) == ("run_start", {"text": "one"})
     assert events[-1]["meta"]["usage"]["output_tokens"] == 5
     code("-p", "Second task"), code("-cp", "More")
-    assert [m["content"] for m in chat.sent["messages"][1:]] == ["Second task", "two", "More"]
+    assert [without_news(m["content"]) for m in chat.sent["messages"][1:]] == [
+        "Second task",
+        "two",
+        "More",
+    ]
     code("-p", "Again", "--resume", events[0]["session"][:6])
-    assert [m["content"] for m in chat.sent["messages"][1:]] == ["First task", "one", "Again"]
+    assert [without_news(m["content"]) for m in chat.sent["messages"][1:]] == [
+        "First task",
+        "one",
+        "Again",
+    ]
     titles = [line.split("  ")[-1] for line in code("--list").stdout.splitlines()]
     assert titles == ["First task", "Second task"]
     assert "no conversation in" in code("-cp", "x", cwd=tmp_path).stderr
@@ -98,7 +106,7 @@ def test_guides_skills_and_images_reach_the_model(chat, code, work, home):
     system, prompt = (message["content"] for message in chat.sent["messages"])
     assert system.index("OUTER") < system.index("INNER") and "tidy: Tidies." in system
     assert not any(text in system for text in ("TOO FAR", "PRIVATE", "NOT FOR THIS"))
-    assert [part["type"] for part in prompt] == ["image_url", "text"]
+    assert [part["type"] for part in without_news(prompt)] == ["image_url", "text"]
 
 
 @pytest.mark.parametrize(("sent", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
@@ -128,7 +136,7 @@ def test_a_mention_of_an_image_never_fails_a_prompt_and_piped_text_names_none(ch
     assert isinstance(chat.sent["messages"][1]["content"], str)
     assert "not a PNG" in code("-p", "[#file:pointer.png]").stderr and len(chat.requests) == 1
     assert code(input="real.png").stdout == "ok\n"
-    assert chat.sent["messages"][1]["content"] == "real.png"
+    assert prompts(chat) == ["real.png"]
 
 
 def test_a_new_key_does_not_move_a_conversation_to_another_vendor(chat, claude):

@@ -6,7 +6,7 @@ import pytest
 
 import zsmith
 from support import call, command, engines, execute, write
-from support.coding import IDLE, edit, prompts, settled, told, touch
+from support.coding import IDLE, edit, settled, told, touch, with_news
 from support.sandbox import GIT, repository
 from support.tmux import Tmux
 from zsmith_cli.code.allowed import AllowedCommands, kinds_of
@@ -65,7 +65,7 @@ def test_leaving_the_sandbox_asks_with_the_models_reason(chat, screen, work):
     screen.expect("Allow?").send("n").expect("works outside the sandbox").send("n")
     settled(screen, "Over.")
     assert (work / "a").exists() and not (work.parent / "e").exists()
-    assert "runs unasked" in chat.sent["messages"][0]["content"]
+    assert "runs unasked" in with_news(chat)[0]
 
 
 def test_there_is_no_such_mode_without_a_sandbox(code):
@@ -154,35 +154,4 @@ def test_undo_keeps_what_was_only_ignored_before(chat, screen, work, line):
     settled(screen.expect("Undid the changes").expect(IDLE).send("and?"), "Ok.")
     assert not (work / "moved.py").exists() and (work / "test_it.py").exists()
     assert (work / "data").read_text() == "precious"
-    assert "undone" in prompts(chat)[-1]
-
-
-SERVER = f"{sys.executable} -u -m http.server 8123 --bind 127.0.0.1"
-FETCH = f"{sys.executable} -c \"import urllib.request as u; print(u.urlopen('%s').read())\""
-
-
-def test_a_server_is_reached_by_the_next_command_and_nothing_else_is(chat, code, work):
-    write(work / "page", "served")
-    own = FETCH % "http://127.0.0.1:8123/page"
-    chat.will(call("shell", command=SERVER, interactive=True, timeout_secs=30))
-    chat.will(call("shell", command=own), call("shell", command=FETCH % chat.url))
-    chat.will(call("shell", command=own, read_only=True), "done")
-    code("-p", "go", "--mode", "workspace")
-    _, reached, outside, reading = told(chat)
-    assert reached == "b'served'" and "The network is off" in outside
-    assert "reaches no server" in reading and len(chat.requests) == 5
-
-
-def test_under_landlock_the_model_is_told_that_no_server_runs(chat, code):
-    engines.require(not zsmith.mechanism_problem("landlock"), "a working landlock")
-    chat.will(call("shell", command=FETCH % chat.url), "done")
-    code("-p", "go", "--mode", "workspace", "-Dconfine.mode=landlock")
-    assert "Not even a server of your own" in told(chat)[0]
-    assert "no server can run" in chat.sent["messages"][0]["content"]
-
-
-def test_a_command_that_hangs_is_told_of_the_network(chat, code):
-    chat.will(call("shell", command="echo $PIP_RETRIES; sleep 9", timeout_secs=1), "done")
-    code("-p", "go", "--mode", "workspace")
-    assert "\n0\n" in told(chat)[0] and "network is off" in told(chat)[0]
-    assert "set unconfined" in told(chat)[0]
+    assert "undone" in with_news(chat)[-1]

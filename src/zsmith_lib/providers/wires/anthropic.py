@@ -196,7 +196,7 @@ class AnthropicWire(Wire):
     def _thinking(self) -> Json | None:
         options = self.target.claude
         wanted = options.thinking
-        if self.effort and not wanted:
+        if (self.effort or self.target.effort == "auto") and not wanted:
             wanted = "disabled" if self.effort == "none" else "adaptive"
         if wanted == "adaptive" and self.takes("thinking"):
             return without_none({"type": "adaptive", "display": options.thinking_display or None})

@@ -233,12 +233,14 @@ class Wire:
     @property
     def effort(self) -> str:
         """The effort to ask for. It is tried on any model that is not known to refuse it."""
+        if self.target.effort == "auto":  # of those that can reason, only OpenAI's need a level
+            return "medium" if self.takes("reasoning") else ""
         return "" if self.takes("no_effort") else self.target.effort
 
     def notices(self, request: Request) -> list[str]:
         """Return what the user should know of the ways in which a request falls short."""
         notices = []
-        if self.target.effort and not self.effort:
+        if self.target.effort not in ("", "auto") and not self.effort:
             notices.append(f"{self.target.model} takes no effort, so llm.effort is not sent.")
         return notices
 

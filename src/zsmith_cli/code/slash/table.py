@@ -1,40 +1,32 @@
-"""The commands that start with a slash."""
+"""The table of the slash commands, and the small ones."""
 
 from __future__ import annotations
 
 import functools
 import os
 import re
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 from zsmith import (
-    EFFORTS,
-    KEY_SEARCH_ORDER,
-    LOGINS,
-    VENDORS,
     ConfigError,
-    Json,
     McpPromptTool,
-    choose_model,
     counted,
     did_you_mean,
-    local_models,
     one_line,
     split_result,
 )
 
-from ..agents.options import MODES
-from ..fleet.loops import described_loop, loop_in, new_loop
-from ..fleet.wire import ask, own_session
-from ..fleet.worktrees import changes_since
-from ..terminal.editor import Editor
-from ..terminal.styles import coloured_diff
-from ..undo.dialogue import UndoDialogue
-from .approval import Gate
-from .attachments import clipboard_image
-from .coder import Coder
-from .tally import Tally
+from ...agents.options import MODES
+from ...fleet.loops import described_loop, loop_in, new_loop
+from ...fleet.wire import ask, own_session
+from ...fleet.worktrees import changes_since
+from ...terminal.styles import coloured_diff
+from ..attachments import clipboard_image
+from ..coder import Coder
+from ..prompts import LONGEST_SUMMARY
+from .conversations import compact_command, copy_command, new_command, resume_command
+from .models import configure_command, effort_command, model_command
+from .rewind import rewind_command
+from .target import CommandTarget, SlashCommand
 
 KEYS = """\
 Enter sends, also during a turn. Alt-Enter or Ctrl-J starts a new line.
@@ -42,58 +34,17 @@ Ctrl-C or Esc stops the turn. Shift-Tab changes the mode. Ctrl-D leaves.
 Up and Down go through the history, and Ctrl-R searches it. Tab completes.
 @ finds a file. ! runs a command of your own, outside the sandbox.
 Ctrl-O shows what was last cut. Ctrl-G opens the prompt in $EDITOR."""
-REVIEW_PROMPT = """\
-Review {subject}. Change nothing. Look for bugs, then for missing tests. List what you find, the \
-worst first, each with its file and line and the input that would show it. If you find nothing, \
-say so."""
-INIT_PROMPT = """\
-Look through this project, and write an AGENTS.md for the coding agents that will work on it, or \
-improve the one that is there. In under 40 lines, give the commands to build, test and lint it, \
-where things are, and the conventions that the code does not make plain. State only what you have \
-seen."""
+MISSPELT = 0.8  # how like a prompt's name a word must be to count as meant for it
 ALIASES = {"/exit": "/quit", "/reset": "/new", "/?": "/help"}
-COMMAND_WORD = r"/([A-Za-z?]*|[\w-]+:[\w.-]+)(?=\s|$)"
-PROFILE_KEY = r"models\.(.+)\.provider"
-OPTIONAL_COUNT = "[0-9]{0,6}"
-LONGEST_SUMMARY = 60
-KEPT_PROMPTS = 4  # by /compact without a number
-
-
-class CommandTarget(Protocol):
-    """What a command may use of the chat that it is typed into."""
-
-    coder: Coder
-    gate: Gate
-    tally: Tally
-    editor: Editor
-    loops: list[Json]
-    own_commands: dict[str, SlashCommand]
-    dialogue: UndoDialogue | None
-
-    @property
-    def is_busy(self) -> bool: ...
-
-    def resume_hint(self) -> str: ...
-
-    def start(self, work: Callable[[], str]) -> None: ...
-
-    def work_on(self, prompt: str) -> str: ...
-
-    def show(self, *lines: str) -> None: ...
-
-
-class SlashCommand(NamedTuple):
-    """A command and its row in /help. `run` gets the text after the name, and returns the reply."""
-
-    run: Callable[[CommandTarget, str], str]
-    operand: str
-    summary: str
-    during_a_turn: bool = False
+COMMAND_WORD = r"/([A-Za-z?]*|[\w-]+:[\w.-]+)"
 
 
 def commands_of(chat: CommandTarget) -> dict[str, SlashCommand]:
-    """Return the built-in commands, and `/server:prompt` for each prompt of an MCP server."""
+    """Return the built-in commands, the named prompts, and `/server:prompt` for an MCP server's."""
     commands = {**SLASH_COMMANDS, **chat.own_commands}
+    for name, named in chat.coder.prompts.items():
+        send = functools.partial(_send_named_prompt, name)
+        commands.setdefault(name, SlashCommand(send, named.operand, named.summary))
     for tool in chat.coder.conversation.definition.tools.values():
         if isinstance(tool, McpPromptTool):
             for name, prompt in tool.prompts.items():
@@ -103,6 +54,11 @@ def commands_of(chat: CommandTarget) -> dict[str, SlashCommand]:
                 server = tool.name.removesuffix("_get_prompt")
                 commands[f"/{server}:{name}"] = SlashCommand(run, operands, summary)
     return commands
+
+
+def _send_named_prompt(name: str, chat: CommandTarget, operand: str) -> str:
+    chat.start(lambda: chat.work_on(f"{name} {operand}".rstrip()))
+    return ""
 
 
 def _send_server_prompt(tool: McpPromptTool, name: str, chat: CommandTarget, operand: str) -> str:
@@ -127,58 +83,6 @@ def _help(chat: CommandTarget, _operand: str) -> str:
     return "\n".join([*rows, "", KEYS])
 
 
-def _model(chat: CommandTarget, spec: str) -> str:
-    if spec:
-        chat.coder.switch_model(spec)
-        profiles = ""
-    else:
-        profiles = ", ".join(_profiles(chat))
-    remark = f"Profiles: {profiles}" if profiles else choose_model(chat.coder.config).remark
-    return f"The model is {chat.coder.model_name}. {remark}"
-
-
-def _profiles(chat: CommandTarget) -> list[str]:
-    """Return the model profiles in the settings, each as "@name"."""
-    profiles = []
-    for key in chat.coder.config.given_keys():
-        if found := re.fullmatch(PROFILE_KEY, key):
-            profiles.append(f"@{found[1]}")
-    return profiles
-
-
-def _configure(chat: CommandTarget, choice: str) -> str:
-    ways = _ways_to_a_model(chat)
-    numbered = {str(number): spec for number, spec in enumerate(ways, 1)}
-    if not choice:
-        rows = [f"{number:>2}  {spec:<14} {ways[spec]}" for number, spec in numbered.items()]
-        return "\n".join([*rows, "", "/configure NUMBER, or /configure MODEL, sets the default."])
-    spec = numbered.get(choice, choice)
-    if spec.isdigit():
-        raise ConfigError(f"There is no number {spec}. /configure lists them.")
-    chat.coder.switch_model(spec, for_good=True)
-    return f"The model is {chat.coder.model_name}, now and at the next start."
-
-
-def _ways_to_a_model(chat: CommandTarget) -> dict[str, str]:
-    """Return each model spec that /configure offers, with a note on its state."""
-    ways = {}
-    for name in KEY_SEARCH_ORDER:
-        vendor = VENDORS[name]
-        is_in_environment = any(os.environ.get(variable) for variable in vendor.key_variables)
-        if is_in_environment or chat.coder.config.is_set(vendor.key_setting):
-            ways[vendor.name] = "has a key"
-        else:
-            ways[vendor.name] = f"needs {vendor.key_variables[0]}"
-    for login in LOGINS:
-        ways[login] = "uses the login of the vendor's own program"
-    for profile in _profiles(chat):
-        ways[profile] = "a profile"
-    for model in local_models():
-        ways[f"local:{model.name}"] = "on disk"
-    ways["ollama"] = "name the model: /configure ollama:NAME"
-    return ways
-
-
 def _mode(chat: CommandTarget, start_of_name: str) -> str:
     if start_of_name:
         fitting = [name for name in MODES if name.startswith(start_of_name)]
@@ -188,30 +92,22 @@ def _mode(chat: CommandTarget, start_of_name: str) -> str:
     return f"The mode is {chat.coder.mode}."
 
 
-def _compact(chat: CommandTarget, operand: str) -> str:
-    if not re.fullmatch(OPTIONAL_COUNT, operand):
-        raise ConfigError("Give the number of prompts to keep word for word, as in /compact 2.")
-    keep = operand or KEPT_PROMPTS
-
-    def compact() -> str:
-        if chat.coder.compact(int(keep)):
-            return ""
-        return f"Nothing was summed up: /compact keeps the last {keep} prompts."
-
-    chat.start(compact)
-    return ""
+def _plan(chat: CommandTarget, task: str) -> str:
+    chat.coder.start_planning()
+    if task:
+        return _send_named_prompt("/plan", chat, task)
+    return "The mode is plan: the agent only reads, and ends with a plan. Say what to plan."
 
 
-def _reset(chat: CommandTarget, _operand: str) -> str:
-    hint = chat.resume_hint()
-    chat.coder.reset()
-    chat.tally.context_tokens = 0
-    return f"This is a new conversation. {hint}"
+def _mcp(chat: CommandTarget, _operand: str) -> str:
+    rows = [f"{name}: {state}" for name, state in chat.coder.mcp_servers.items()]
+    return "\n".join(rows) or "There are no MCP servers. List some in ~/.zsmith/mcp.json."
 
 
 def _undo(chat: CommandTarget, _operand: str, is_redo: bool = False) -> str:
-    chat.dialogue = chat.coder.undo_dialogue(is_redo)
-    return chat.dialogue.start()
+    dialogue = chat.coder.undo_dialogue(is_redo)
+    chat.dialogue = dialogue
+    return dialogue.start()
 
 
 def _paste(chat: CommandTarget, text: str) -> str:
@@ -250,14 +146,6 @@ def _diff(chat: CommandTarget, _operand: str) -> str:
     return ""
 
 
-def _effort(chat: CommandTarget, effort: str) -> str:
-    if effort and effort not in EFFORTS:
-        raise ConfigError(f"The efforts are {', '.join(EFFORTS)}.")
-    if effort:
-        chat.coder.switch_effort(effort)
-    return f"The effort is {chat.coder.config.text('llm.effort') or 'the usual one'}."
-
-
 def _status(chat: CommandTarget, _operand: str) -> str:
     coder = chat.coder
     has_network = not coder.sandbox or coder.config.flag("confine.network")
@@ -285,34 +173,31 @@ def loaded_files(coder: Coder) -> str:
     return ", ".join([*names, counted(skills, "skill")] if skills else names)
 
 
-def _review(chat: CommandTarget, subject: str) -> str:
-    subject = subject or "the changes that are not committed, new files included"
-    chat.start(lambda: chat.work_on(REVIEW_PROMPT.format(subject=subject)))
-    return ""
-
-
-def _init(chat: CommandTarget, _operand: str) -> str:
-    chat.start(lambda: chat.work_on(INIT_PROMPT))
-    return ""
-
-
 def _quit(_chat: CommandTarget, _operand: str) -> str:
     raise EOFError
 
 
 SLASH_COMMANDS = {
-    "/model": SlashCommand(_model, "[MODEL]", "show or change the model"),
-    "/configure": SlashCommand(_configure, "[N]", "list the providers, or set the default model"),
+    "/model": SlashCommand(model_command, "[MODEL]", "show or change the model"),
+    "/configure": SlashCommand(
+        configure_command, "[N]", "list the providers, or set the default model"
+    ),
     "/mode": SlashCommand(_mode, "[MODE]", ", ".join(MODES), during_a_turn=True),
-    "/compact": SlashCommand(_compact, "[N]", "sum up all but the last N prompts (4)"),
+    "/compact": SlashCommand(compact_command, "[N]", "sum up all but the last N prompts (4)"),
     "/undo": SlashCommand(_undo, "", "take back what the last turn did to files"),
     "/redo": SlashCommand(functools.partial(_undo, is_redo=True), "", "take back the last /undo"),
     "/diff": SlashCommand(_diff, "", "show what is not committed", during_a_turn=True),
-    "/review": SlashCommand(_review, "[WHAT]", "have the model look for bugs in your changes"),
-    "/init": SlashCommand(_init, "", "have the model write an AGENTS.md"),
+    "/rewind": SlashCommand(rewind_command, "[N]", "go back to before an earlier prompt"),
+    "/plan": SlashCommand(_plan, "[TASK]", "only read, and end with a plan to accept"),
     "/status": SlashCommand(_status, "", "the model, the mode and more", during_a_turn=True),
-    "/effort": SlashCommand(_effort, "[LEVEL]", "show or change how much the model reasons"),
-    "/new": SlashCommand(_reset, "", "start a new conversation"),
+    "/effort": SlashCommand(effort_command, "[LEVEL]", "show or change how much the model reasons"),
+    "/new": SlashCommand(new_command, "", "start a new conversation"),
+    "/clear": SlashCommand(
+        functools.partial(new_command, clears_screen=True), "", "the same, on an empty screen"
+    ),
+    "/resume": SlashCommand(resume_command, "[ID]", "go on with another conversation"),
+    "/copy": SlashCommand(copy_command, "", "copy the last answer"),
+    "/mcp": SlashCommand(_mcp, "", "list the MCP servers, and their tools", during_a_turn=True),
     "/paste": SlashCommand(
         _paste, "", "attach the image on the clipboard (Ctrl-V)", during_a_turn=True
     ),
@@ -325,13 +210,29 @@ SLASH_COMMANDS = {
 }
 
 
-def is_slash_command(text: str) -> bool:
+def is_slash_command(text: str, coder: Coder) -> bool:
     """Say whether the text is meant as a command. A prompt may also start with a path."""
-    found = re.match(COMMAND_WORD, text)
-    if not found:
-        return False
-    word = found[0]
-    return word in SLASH_COMMANDS or word in ALIASES or not os.path.exists(word)
+    word, *_ = re.split(r"\s", text, maxsplit=1)
+    if word in (*SLASH_COMMANDS, *ALIASES, *coder.prompts):
+        return True
+    is_misspelt = word.startswith("/") and did_you_mean(word, coder.prompts, MISSPELT)
+    return bool(re.fullmatch(COMMAND_WORD, word) or is_misspelt) and not os.path.exists(word)
+
+
+def refuse_terminal_command(typed: str, coder: Coder) -> None:
+    """Raise ConfigError for a command that needs the terminal, or a prompt's misspelt name.
+
+    Without a terminal, any other line is a prompt: it may start with a route such as /login.
+    """
+    name, *operand = typed.split(None, 1) or [""]
+    if name == "/plan" and not operand:
+        raise ConfigError("Say what to plan, as in `/plan add a login page`.")
+    if name == "/plan" or name in coder.prompts or not is_slash_command(name, coder):
+        return
+    if name in (*SLASH_COMMANDS, *ALIASES):
+        raise ConfigError(f"{name} works only in the terminal of `zsmith code`.")
+    if guess := did_you_mean(name, coder.prompts, MISSPELT):
+        raise ConfigError(f"There is no command {name}.{guess}")
 
 
 def run_slash_command(chat: CommandTarget, text: str) -> str:

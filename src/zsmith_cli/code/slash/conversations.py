@@ -1,0 +1,69 @@
+"""The commands that start, resume, sum up and copy from a conversation."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import re
+
+from zsmith import ConfigError, ToolError, write_clipboard_tool
+
+from ..choices import Choice
+from ..sessions import recent_cards
+from .target import CommandTarget
+
+OPTIONAL_COUNT = "[0-9]{0,6}"
+KEPT_PROMPTS = 4  # by /compact without a number
+
+
+def compact_command(chat: CommandTarget, operand: str) -> str:
+    if not re.fullmatch(OPTIONAL_COUNT, operand):
+        raise ConfigError("Give the number of prompts to keep word for word, as in /compact 2.")
+    keep = operand or KEPT_PROMPTS
+
+    def compact() -> str:
+        if chat.coder.compact(int(keep)):
+            return ""
+        return f"Nothing was summed up: /compact keeps the last {keep} prompts."
+
+    chat.start(compact)
+    return ""
+
+
+def new_command(chat: CommandTarget, _operand: str, clears_screen: bool = False) -> str:
+    hint = chat.resume_hint()
+    chat.coder.reset()
+    chat.show_conversation(clears_screen)
+    return f"This is a new conversation. {hint}"
+
+
+def resume_command(chat: CommandTarget, start_of_id: str) -> str:
+    coder = chat.coder
+    if coder.is_in_fleet:
+        raise ConfigError("A session of the fleet keeps its conversation. Start another session.")
+    if start_of_id:
+        coder.take_up(start_of_id, keep_model=True)
+        chat.show_conversation()
+        return f"This is the conversation {coder.card.id}."
+    cards = [card for card in recent_cards(coder.config, coder.tree) if card.id != coder.card.id]
+    if not cards:
+        return "There is no other conversation in this folder."
+    numbered = {str(number): card for number, card in enumerate(cards, 1)}
+    question = "\n".join([*(f"{key:>2}  {card}" for key, card in numbered.items()), "Which one?"])
+    actions = {key: functools.partial(resume_command, chat, x.id) for key, x in numbered.items()}
+    chat.dialogue = Choice(question, actions)
+    return question
+
+
+def copy_command(chat: CommandTarget, _operand: str) -> str:
+    replies = [message.text for message in chat.coder.history if message.role == "assistant"]
+    answer = next(filter(None, reversed(replies)), "")
+    if not answer:
+        return "There is no answer to copy yet."
+    try:
+        with chat.coder.conversation.scope():
+            write_clipboard_tool(answer)
+    except ToolError as error:  # as over SSH, where the terminal has the clipboard
+        chat.write(f"\x1b]52;c;{base64.b64encode(answer.encode()).decode()}\a")
+        return f"Your terminal was asked to copy the last answer, which not every one does. {error}"
+    return "The last answer is on the clipboard."
