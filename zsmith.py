@@ -18355,6 +18355,625 @@ def _times_at(call: SupervisedCall, address: int, layout: str) -> bytes | None:
     return struct.pack("=4q", *times)
 
 
+# ======================================== confine/keeper.py
+# A process that ends all that a command has started, where no namespace does so. Linux.
+
+
+# For prctl.
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_CHILD_SUBREAPER = 36
+
+_KEEPER_GRACE_SECONDS = 0.5  # less than zsmith waits before it kills the keeper too
+_EXIT_CODE_OF_SIGNALS = 128
+
+
+class Keeper:
+    """Called between fork and exec, it forks again, and returns only in the new child.
+
+    The process that stays behind adopts every orphan of the command, even one in another session.
+    It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
+    has `serve` answer the command's seccomp listener, and keeps the `needed` descriptors for that.
+    """
+
+    def __init__(
+        self,
+        prctl: Callable[[int, int], object],
+        serve: Callable[[int], object],
+        needed: Sequence[int],
+    ) -> None:
+        import signal  # now, since a forked child must import nothing
+        import socket
+
+        self._signal = signal
+        self._socket = socket
+        self._serve = serve
+        self._needed = needed
+        self._prctl = prctl
+        self._owner = os.getpid()
+
+    def __call__(self) -> None:
+        signal = self._signal
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        self._prctl(_SET_CHILD_SUBREAPER, 1)
+        self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGHUP)
+        if os.getppid() != self._owner:
+            os._exit(1)
+        self._keepers_end, self._commands_end = self._socket.socketpair()
+        command = os.fork()
+        if command:
+            self._keep(command)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def hand_over(self, listener: int) -> None:
+        """In the new child, pass its seccomp listener to the keeper."""
+        self._socket.send_fds(self._commands_end, [b"."], [listener])
+        os.close(listener)
+
+    def _serve_listener(self) -> None:
+        _, listeners, _, _ = self._socket.recv_fds(self._keepers_end, 1, 1)
+        for listener in listeners:
+            try:
+                self._serve(listener)
+            finally:  # from here on the calls fail, rather than wait for ever
+                os.close(listener)
+
+    def _keep(self, command: int) -> NoReturn:
+        code = 1
+        try:
+            kept = {self._keepers_end.fileno(), *self._needed}
+            for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - kept:
+                with contextlib.suppress(OSError):  # that of the listing itself is gone
+                    os.close(descriptor)
+            _thread.start_new_thread(self._serve_listener, ())
+            code = self._wait_for(command)
+            self._kill_all()
+        finally:
+            os._exit(code)
+
+    def _wait_for(self, command: int) -> int:
+        """Reap children until the command has ended or has to, and return its exit code."""
+        signal = self._signal
+        awaited = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP}
+        deadline = None
+        while True:
+            child, status = os.waitpid(-1, os.WNOHANG)
+            if child == command:
+                code = os.waitstatus_to_exitcode(status)
+                return code if code >= 0 else _EXIT_CODE_OF_SIGNALS - code
+            if child:
+                continue
+            if deadline is None:
+                received = signal.sigwait(awaited)
+            else:
+                arrived = signal.sigtimedwait(awaited, max(deadline - time.monotonic(), 0))
+                received = arrived.si_signo if arrived else signal.SIGHUP
+            if received == signal.SIGHUP:
+                return int(_EXIT_CODE_OF_SIGNALS + signal.SIGKILL)
+            if received == signal.SIGTERM and deadline is None:
+                deadline = time.monotonic() + _KEEPER_GRACE_SECONDS
+
+    def _kill_all(self) -> None:
+        """Kill the children, then theirs as they are adopted, until none is left."""
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                if not os.waitpid(-1, os.WNOHANG)[0]:
+                    for child in _own_children():
+                        os.kill(child, self._signal.SIGKILL)
+
+
+def _own_children() -> list[int]:
+    return [child for child, parent in parents_of_processes().items() if parent == os.getpid()]
+
+
+# ======================================== confine/sockets.py
+# Servers under Landlock, where commands share the machine's loopback with the user's services.
+#
+# Landlock refuses a command every TCP `bind` and `connect`. The supervisor makes them in its place,
+# on a copy of the socket and of the address, so neither can be swapped after the check. It ties each
+# socket to the loopback device, and connects only to what this conversation's commands listen on.
+
+
+# The numbers of bind, connect and listen on each architecture.
+_SOCKET_CALLS = {"x86_64": (49, 42, 50), "aarch64": (200, 203, 201)}
+_PIDFD_OPEN = 434
+_PIDFD_GETFD = 438
+
+AF_INET = 2
+AF_INET6 = 10
+_SOL_SOCKET = 1
+_SO_BINDTODEVICE = 25
+_SO_DOMAIN = 39
+_LONGEST_OPTION = 16
+_LONGEST_ADDRESS = 128
+_LOOPBACK_DEVICE = b"lo\0"
+_IPV6_LOOPBACK = bytes(15) + b"\1"
+
+
+class SocketCalls:
+    """Makes one command's calls. `handlers` has one for each call's number.
+
+    A command that has the `network` makes its own, and its servers are only noted.
+    """
+
+    def __init__(self, own_servers: OwnServers, network: bool) -> None:
+        import ctypes
+
+        self._own_servers = own_servers
+        self._ctypes = ctypes
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._process_id = re.compile(r"(?m)^Tgid:\s*(\d+)")
+        bind, connect, listen = _SOCKET_CALLS[os.uname().machine]
+        self.handlers: dict[int, CallHandler] = {listen: self._note_server}
+        if not network:
+            self.handlers = {bind: self._bind, connect: self._connect, listen: self._listen}
+
+    def _note_server(self, call: SupervisedCall) -> None:
+        with contextlib.suppress(OSError):
+            self._own_servers.add(os.fstat(self._socket_of(call)).st_ino)
+        raise LeftToTheKernel
+
+    def _bind(self, call: SupervisedCall) -> None:
+        socket = self._socket_of(call)
+        if not self._tie_to_loopback(socket):
+            raise LeftToTheKernel
+        address = _address_in(call)
+        self._call(self._libc.bind, socket, address, len(address))
+
+    def _listen(self, call: SupervisedCall) -> None:
+        """This is never left to the kernel, which would bind an unbound socket to every device."""
+        socket = self._socket_of(call)
+        if self._tie_to_loopback(socket):
+            self._own_servers.add(os.fstat(socket).st_ino)
+        self._call(self._libc.listen, socket, as_c_int(call.arguments[1]))
+
+    def _connect(self, call: SupervisedCall) -> None:
+        socket = self._socket_of(call)
+        if not self._tie_to_loopback(socket):
+            raise LeftToTheKernel
+        address = _address_in(call)
+        self._refuse_other_servers(*_host_and_port(address))
+        self._call(self._libc.connect, socket, address, len(address))
+
+    def _refuse_other_servers(self, host: bytes, port: int) -> None:
+        """Raise the error that a loopback of its own would give."""
+        is_any = host in ANY_ADDRESSES  # which stands for some address of this machine
+        if not (is_any or host == _IPV6_LOOPBACK or host.startswith(IPV4_PREFIX + b"\x7f")):
+            raise OSError(errno.ENETUNREACH, "not on the loopback")
+        fitting = [
+            listener
+            for listener in tcp_listeners()
+            if listener.port == port and (is_any or listener.address in (host, *ANY_ADDRESSES))
+        ]
+        if not (fitting and all(self._own_servers.has(each.inode) for each in fitting)):
+            raise OSError(errno.ECONNREFUSED, "no server of its own")
+
+    def _socket_of(self, call: SupervisedCall) -> int:
+        """Return our copy of the descriptor that is a call's first argument."""
+        process = self._process_id.search(small_text(call.folder, "status"))
+        if not process:
+            raise OSError(errno.ESRCH, "the caller has gone")
+        handle = call.held(self._system_call(_PIDFD_OPEN, int(process[1]), 0))
+        return call.held(self._system_call(_PIDFD_GETFD, handle, as_c_int(call.arguments[0]), 0))
+
+    def _tie_to_loopback(self, socket: int) -> bool:
+        """Say whether a socket is one of the internet's. That then uses no other device, ever."""
+        (domain,) = struct.unpack("=i", self._option(socket, _SO_DOMAIN))
+        if domain not in (AF_INET, AF_INET6):
+            return False
+        if self._option(socket, _SO_BINDTODEVICE) != _LOOPBACK_DEVICE:
+            device = _LOOPBACK_DEVICE, len(_LOOPBACK_DEVICE)
+            self._call(self._libc.setsockopt, socket, _SOL_SOCKET, _SO_BINDTODEVICE, *device)
+        return True
+
+    def _option(self, socket: int, option: int) -> bytes:
+        ctypes = self._ctypes
+        value = ctypes.create_string_buffer(_LONGEST_OPTION)
+        size = ctypes.c_uint(_LONGEST_OPTION)
+        self._call(self._libc.getsockopt, socket, _SOL_SOCKET, option, value, ctypes.byref(size))
+        return bytes(value)[: size.value]
+
+    def _system_call(self, *arguments: int) -> int:
+        return self._call(self._libc.syscall, *map(self._ctypes.c_long, arguments))
+
+    def _call(self, function: Any, *arguments: object) -> int:
+        result = int(function(*arguments))
+        if result < 0:
+            raise OSError(self._ctypes.get_errno(), "the kernel refused")
+        return result
+
+
+def _address_in(call: SupervisedCall) -> bytes:
+    _, place, size, *_ = call.arguments
+    if not 0 < as_c_int(size) <= _LONGEST_ADDRESS:
+        raise OSError(errno.EINVAL, "no address has that size")
+    return call.read(place, as_c_int(size))
+
+
+def _host_and_port(address: bytes) -> tuple[bytes, int]:
+    """Read a `sockaddr_in` or a `sockaddr_in6`."""
+    (family,) = struct.unpack_from("=H", address)
+    if family == AF_INET:
+        port, host = struct.unpack_from("!2xH4s", address)
+        return IPV4_PREFIX + host, port
+    if family == AF_INET6:
+        port, host = struct.unpack_from("!2xH4x16s", address)
+        return host, port
+    raise OSError(errno.EAFNOSUPPORT, "no address of the internet")
+
+
+# ======================================== confine/seccomp.py
+# A seccomp filter for what Landlock leaves open: sockets, files' attributes and terminals.
+
+
+# The audit number of each architecture, and its numbers for socket, socketpair and ioctl.
+_SYSTEM_CALLS = {"x86_64": (0xC000003E, 41, 53, 16), "aarch64": (0xC00000B7, 198, 199, 29)}
+# The numbers of sendto, sendmsg and sendmmsg, each with the place of its flags.
+_SENDING_CALLS = {"x86_64": {44: 3, 46: 2, 307: 3}, "aarch64": {206: 3, 211: 2, 269: 3}}
+_MSG_FASTOPEN = 0x20000000  # connects, and Landlock does not see that
+_IO_URING_SETUP = 425
+_X32_CALLS = 0x40000000  # the first number of that ABI
+# TIOCSTI, which types into a terminal, and FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR, as in `chattr`.
+_REFUSED_REQUESTS = (0x5412, 0x40086602, 0x401C5820)
+# The calls that set or remove extended attributes, through which a mode can be changed too.
+_EXTENDED_ATTRIBUTE_CALLS = {
+    "x86_64": (188, 189, 190, 197, 198, 199, 463, 466, 469),
+    "aarch64": (5, 6, 7, 14, 15, 16, 463, 466, 469),
+}
+
+_AF_UNIX = 1
+_AF_NETLINK = 16
+_NETLINK_ROUTE = 0  # by which programs list the machine's addresses
+_TCP_PROTOCOLS = (0, 6)
+_SOCK_STREAM = 1
+_SOCK_SEQPACKET = 5
+_SOCK_TYPE_MASK = 0xF
+
+_BPF_LOAD = 0x20
+_BPF_AND = 0x54
+_BPF_IF_EQUAL = 0x15
+_BPF_IF_AT_LEAST = 0x35
+_BPF_IF_ANY_BIT = 0x45
+_BPF_RETURN = 0x06
+
+# Offsets in the kernel's `seccomp_data`.
+_SECCOMP_CALL_OFFSET = 0
+_SECCOMP_ARCHITECTURE_OFFSET = 4
+_SECCOMP_ARGUMENTS_OFFSET = 16
+_SECCOMP_ARGUMENT_BYTES = 8
+
+_SECCOMP_RET_ALLOW = 0x7FFF0000
+_SECCOMP_RET_USER_NOTIF = 0x7FC00000
+_SECCOMP_RET_ERRNO = 0x00050000
+
+# An operation, how many to skip if it holds, how many if not, and its operand.
+Instruction = tuple[int, int, int, int]
+_PASS_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ALLOW)
+_FAIL_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EACCES)
+# Programs that copy files go on without extended attributes where a disk has none.
+_FAIL_AS_UNSUPPORTED: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EOPNOTSUPP)
+_ASK_SUPERVISOR: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_USER_NOTIF)
+
+
+def check_architecture() -> None:
+    """Raise OSError unless the numbers of this machine's system calls are known."""
+    if os.uname().machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
+        raise OSError(0, "the system call filter is only for x86-64 and ARM64")
+
+
+def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]) -> bytes:
+    """Return the filter as BPF code.
+
+    Args:
+        network: Which of its sockets are allowed: "all", "tcp" or "none".
+        local_sockets: Whether Unix sockets are allowed.
+        supervised: The numbers of the calls that go to the supervisor.
+    """
+    machine = os.uname().machine
+    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[machine]
+    local_verdict = _PASS_CALL if local_sockets else _FAIL_CALL
+    by_family = [_argument(0), *_when(_AF_UNIX, local_verdict), *_other_families(network)]
+    by_type = [
+        _argument(1),
+        (_BPF_AND, 0, 0, _SOCK_TYPE_MASK),
+        *_when(_SOCK_STREAM, _PASS_CALL),
+        *_when(_SOCK_SEQPACKET, _PASS_CALL),
+        local_verdict,  # a pair of datagram sockets could still send to any path
+    ]
+    by_request = [_argument(1), *_when_any(_REFUSED_REQUESTS, _FAIL_CALL), _PASS_CALL]
+    program = [
+        # Another architecture or ABI has other numbers for the same calls.
+        (_BPF_LOAD, 0, 0, _SECCOMP_ARCHITECTURE_OFFSET),
+        (_BPF_IF_EQUAL, 1, 0, architecture),
+        _FAIL_CALL,
+        (_BPF_LOAD, 0, 0, _SECCOMP_CALL_OFFSET),
+        (_BPF_IF_AT_LEAST, 0, 1, _X32_CALLS),
+        _FAIL_CALL,
+        *_when(_IO_URING_SETUP, _FAIL_CALL),  # it opens sockets past any filter
+        *_when(socket_call, *by_family),
+        *_when(pair_call, *by_type),
+        *_when(ioctl_call, *by_request),
+        *_when_any(supervised, _ASK_SUPERVISOR),
+        *(_without_fast_open(machine) if network == "tcp" else ()),
+        *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
+        _PASS_CALL,
+    ]
+    return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
+
+
+def _other_families(network: str) -> list[Instruction]:
+    """Return the instructions that judge a new socket, with its family loaded."""
+    if network != "tcp":
+        return [_PASS_CALL if network == "all" else _FAIL_CALL]
+    by_protocol = [_argument(2), *_when_any(_TCP_PROTOCOLS, _PASS_CALL), _FAIL_CALL]
+    only_tcp = [
+        _argument(1),
+        (_BPF_AND, 0, 0, _SOCK_TYPE_MASK),
+        *_when(_SOCK_STREAM, *by_protocol),
+        _FAIL_CALL,
+    ]
+    only_routes = [_argument(2), *_when(_NETLINK_ROUTE, _PASS_CALL), _FAIL_CALL]
+    return [
+        *_when(AF_INET, *only_tcp),
+        *_when(AF_INET6, *only_tcp),
+        *_when(_AF_NETLINK, *only_routes),
+        _FAIL_CALL,
+    ]
+
+
+def _without_fast_open(machine: str) -> list[Instruction]:
+    by_flags = [(_BPF_IF_ANY_BIT, 0, 1, _MSG_FASTOPEN), _FAIL_CALL, _PASS_CALL]
+    instructions = []
+    for call, place in _SENDING_CALLS[machine].items():
+        instructions += _when(call, _argument(place), *by_flags)
+    return instructions
+
+
+def _argument(index: int) -> Instruction:
+    """Return the instruction that loads one argument of the system call."""
+    return (_BPF_LOAD, 0, 0, _SECCOMP_ARGUMENTS_OFFSET + _SECCOMP_ARGUMENT_BYTES * index)
+
+
+def _when(value: int, *then: Instruction) -> list[Instruction]:
+    """Return instructions that skip `then` unless the loaded word equals `value`."""
+    return [(_BPF_IF_EQUAL, 0, len(then), value), *then]
+
+
+def _when_any(values: Iterable[int], verdict: Instruction) -> list[Instruction]:
+    """Return instructions that give a verdict if the loaded word is one of `values`."""
+    return [instruction for value in values for instruction in _when(value, verdict)]
+
+
+# ======================================== confine/landlock.py
+# Confinement by Landlock and seccomp, which are in the kernel and need nothing installed.
+
+
+# System calls, which have the same numbers on every architecture.
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
+_ASK_LANDLOCK_VERSION = 1
+_RULE_PATH_BENEATH = 1
+
+# For prctl.
+_SET_NO_NEW_PRIVILEGES = 38
+
+# For the seccomp call.
+_SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
+_SECCOMP_SET_FILTER = 1
+_WITH_LISTENER = 1 << 3 | 1 << 5  # and once the listener has a call, no signal interrupts it
+_BPF_INSTRUCTION_BYTES = 8
+
+# For capset.
+_CAPABILITY_VERSION_3 = 0x20080522
+_CAP_DAC_OVERRIDE = 1 << 1
+
+# Landlock's access rights.
+_MAY_EXECUTE = 1 << 0
+_MAY_WRITE = 1 << 1
+_MAY_READ = 1 << 2
+_MAY_LIST = 1 << 3
+_MAY_MAKE_DEVICES = 1 << 6 | 1 << 11
+_MAY_MOVE = 1 << 13
+_MAY_TRUNCATE = 1 << 14
+_MAY_CONNECT = 1 << 16
+_FIRST_THIRTEEN_RIGHTS = (1 << 13) - 1
+_RIGHTS_OF_FILES = _MAY_EXECUTE | _MAY_WRITE | _MAY_READ | _MAY_TRUNCATE | _MAY_CONNECT
+
+_MAY_BIND_AND_CONNECT_TCP = 0b11
+
+_SCOPE_ABSTRACT_SOCKETS = 1
+_SCOPE_SIGNALS = 2
+
+# The first version of Landlock that has each of these.
+_WITH_TRUNCATION = 3
+LANDLOCK_WITH_PORTS = 4
+_WITH_SCOPES = 6
+LANDLOCK_WITH_SOCKET_PATHS = 9
+
+_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
+
+
+def under_landlock(launch: Launch, policy: Policy) -> Launch:
+    """Return a launch that restricts itself before it starts. Raises OSError if it could not."""
+    version = landlock_version()
+    if version < _WITH_TRUNCATION:  # before that, any file could be emptied
+        raise OSError(0, "it needs Linux 6.2 or newer with Landlock switched on")
+    check_architecture()
+    guards_sockets = version >= LANDLOCK_WITH_SOCKET_PATHS and not policy.display
+    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
+    if guards_sockets:
+        handled |= _MAY_CONNECT
+    scopes = 0
+    if version >= _WITH_SCOPES:
+        scopes = _SCOPE_SIGNALS
+        if not policy.display:
+            scopes |= _SCOPE_ABSTRACT_SOCKETS
+    network = "all" if policy.network else "none"
+    ports = 0
+    if policy.own_servers and not policy.network:
+        network = "tcp"
+        ports = _MAY_BIND_AND_CONNECT_TCP  # are handled, and granted for no port
+    ruleset = struct.pack("=QQQ", handled, ports, scopes)
+    devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
+    _refuse_holes(policy)
+    with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
+    rules = list(_landlock_rules(with_devices, handled))
+    handlers = AttributeChanges(policy).handlers
+    if policy.own_servers:
+        handlers.update(SocketCalls(policy.own_servers, policy.network).handlers)
+    program = seccomp_program(network, guards_sockets or policy.display, handlers)
+    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, handlers, policy))
+
+
+def abstract_socket_guard() -> Callable[[], None] | None:
+    """Return what keeps a new process from others' abstract sockets, if this kernel can.
+
+    Those belong to a network and not to a folder, and the desktop's X server listens on one.
+    """
+    import ctypes
+
+    if landlock_version() < _WITH_SCOPES:
+        return None
+    ruleset = struct.pack("=QQQ", 0, 0, _SCOPE_ABSTRACT_SOCKETS)
+    system_call, prctl = _libc().syscall, _libc().prctl
+    zero = ctypes.c_ulong(0)
+
+    def guard() -> None:
+        made = system_call(_CREATE_RULESET, ruleset, ctypes.c_ulong(len(ruleset)), zero)
+        prctl(_SET_NO_NEW_PRIVILEGES, ctypes.c_ulong(1), zero, zero, zero)
+        if system_call(_RESTRICT_SELF, made, zero) < 0:
+            raise OSError(0, "the kernel refused")
+
+    return guard
+
+
+def _refuse_holes(policy: Policy) -> None:
+    """Raise OSError if the policy hides something inside a writable folder.
+
+    Around a hidden file, Landlock could grant only what is there now, and no new file.
+    """
+    for hole, access in policy.in_order():
+        is_hole = access == "hide" and os.path.lexists(hole)
+        if is_hole and policy.access_to(os.path.dirname(hole)) == "write":
+            advice = "Move it out of there, or install bubblewrap"
+            raise OSError(0, f"Landlock cannot hide {hole} inside a writable folder. {advice}")
+
+
+@functools.cache
+def _libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None)
+
+
+def landlock_version() -> int:
+    """Return the version of the kernel's Landlock, or a negative number if it has none."""
+    return int(_libc().syscall(_CREATE_RULESET, None, 0, _ASK_LANDLOCK_VERSION))
+
+
+def _landlock_rules(policy: Policy, handled: int) -> Iterator[tuple[str, int]]:
+    """Yield each path to grant, with its rights.
+
+    Landlock only grants, and a grant covers all below it: "read" inside "write" is lost.
+    """
+    rights = {"read": _MAY_EXECUTE | _MAY_READ, "write": handled & ~_MAY_MAKE_DEVICES}
+    hidden = [path for path, access in policy.in_order() if access == "hide"]
+    hidden = list(filter(os.path.lexists, hidden))
+    yield "/", _MAY_LIST
+    for place, access in [("/", "read"), *policy.in_order()]:
+        if access == "hide":
+            continue
+        for path in _all_but(place, hidden):
+            applicable = handled if os.path.isdir(path) else _RIGHTS_OF_FILES
+            yield path, rights[access] & applicable
+
+
+def _all_but(path: str, holes: Sequence[str]) -> Iterator[str]:
+    """Yield the fewest paths that cover `path` without the holes in it."""
+    holes = [hole for hole in holes if is_inside(hole, path)]
+    if not holes:
+        yield path
+    elif path not in holes:
+        with contextlib.suppress(OSError), os.scandir(path) as entries:
+            for entry in entries:
+                if not entry.is_symlink():
+                    yield from _all_but(entry.path, holes)
+
+
+class _SelfRestriction:
+    """Confines the process that calls it.
+
+    It runs between fork and exec, so all that could take a lock is done beforehand.
+    """
+
+    def __init__(
+        self,
+        ruleset: bytes,
+        rules: list[tuple[str, int]],
+        program: bytes,
+        handlers: Mapping[int, CallHandler],
+        policy: Policy,
+    ) -> None:
+        import ctypes
+
+        libc = _libc()
+        self._ruleset = ruleset
+        self._rules = rules
+        self._syscall = libc.syscall
+        self._prctl = libc.prctl
+        self._capset = libc.capset
+        self._word = ctypes.c_ulong
+        self._keeper = Keeper(
+            lambda option, value: self._call(self._prctl, option, value, 0, 0, 0),
+            CallSupervisor(handlers).serve,
+            [policy.own_servers.descriptor] if policy.own_servers else [],
+        )
+        self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
+        instructions = len(program) // _BPF_INSTRUCTION_BYTES
+        self._filter = struct.pack("HP", instructions, ctypes.addressof(self._program))
+
+    def __call__(self) -> None:
+        if os.geteuid() == 0:  # for the keeper too, since it acts on the command's behalf
+            self._drop_capabilities()
+        self._keeper()  # before the rest, so that it is beyond the command's reach
+        ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
+        for path, rights in self._rules:
+            with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed
+                place = os.open(path, getattr(os, "O_PATH", 0) | os.O_NOFOLLOW)
+                with contextlib.suppress(OSError):
+                    rule = struct.pack("=Qi", rights, place)
+                    self._call(self._syscall, _ADD_RULE, ruleset, _RULE_PATH_BENEATH, rule, 0)
+                os.close(place)
+        self._call(self._prctl, _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+        self._call(self._syscall, _RESTRICT_SELF, ruleset, 0)
+        self._install_filter()
+
+    def _install_filter(self) -> None:
+        call = self._syscall, _SECCOMP_CALL[os.uname().machine], _SECCOMP_SET_FILTER
+        try:
+            listener = self._call(*call, _WITH_LISTENER, self._filter)
+        except OSError:  # a sandbox around us has the only one. Then no attribute can be changed
+            self._call(*call, 0, self._filter)
+        else:
+            self._keeper.hand_over(listener)
+
+    def _drop_capabilities(self) -> None:
+        """Drop all but CAP_DAC_OVERRIDE, which root needs for a tree that another user owns."""
+        header = struct.pack("=Ii", _CAPABILITY_VERSION_3, 0)
+        # Effective, permitted and inheritable: the low words, and then the high ones.
+        kept = struct.pack("=6I", _CAP_DAC_OVERRIDE, _CAP_DAC_OVERRIDE, 0, 0, 0, 0)
+        if self._capset(header, kept) < 0:  # it does not have even that one
+            self._call(self._capset, header, bytes(len(kept)))
+
+    def _call(self, function: Any, *arguments: int | bytes) -> int:
+        """Call a C function with integers as whole machine words. Raises OSError if it fails."""
+        words = [self._word(value) if isinstance(value, int) else value for value in arguments]
+        result = int(function(*words))
+        if result < 0:
+            raise OSError(0, "the kernel refused")
+        return result
+
+
 # ======================================== confine/bubblewrap.py
 # Confinement by bubblewrap: a view of the files of its own, and no other process or network.
 
@@ -18407,7 +19026,11 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
             return under_bubblewrap(launch, policy)
         return None
 
-    return launch._replace(command=[*outside, *inside], renewed=renewed)
+    confined = launch._replace(command=[*outside, *inside], renewed=renewed)
+    is_setuid = os.stat(program).st_mode & stat.S_ISUID  # which the guard would undo
+    if policy.network and not (policy.display or is_setuid):
+        return confined._replace(prepare=abstract_socket_guard())
+    return confined
 
 
 def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
@@ -19820,603 +20443,6 @@ def _size_of(folder: str) -> int:
     return size
 
 
-# ======================================== confine/keeper.py
-# A process that ends all that a command has started, where no namespace does so. Linux.
-
-
-# For prctl.
-_SET_PARENT_DEATH_SIGNAL = 1
-_SET_CHILD_SUBREAPER = 36
-
-_KEEPER_GRACE_SECONDS = 0.5  # less than zsmith waits before it kills the keeper too
-_EXIT_CODE_OF_SIGNALS = 128
-
-
-class Keeper:
-    """Called between fork and exec, it forks again, and returns only in the new child.
-
-    The process that stays behind adopts every orphan of the command, even one in another session.
-    It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
-    has `serve` answer the command's seccomp listener, and keeps the `needed` descriptors for that.
-    """
-
-    def __init__(
-        self,
-        prctl: Callable[[int, int], object],
-        serve: Callable[[int], object],
-        needed: Sequence[int],
-    ) -> None:
-        import signal  # now, since a forked child must import nothing
-        import socket
-
-        self._signal = signal
-        self._socket = socket
-        self._serve = serve
-        self._needed = needed
-        self._prctl = prctl
-        self._owner = os.getpid()
-
-    def __call__(self) -> None:
-        signal = self._signal
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        self._prctl(_SET_CHILD_SUBREAPER, 1)
-        self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGHUP)
-        if os.getppid() != self._owner:
-            os._exit(1)
-        self._keepers_end, self._commands_end = self._socket.socketpair()
-        command = os.fork()
-        if command:
-            self._keep(command)
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-    def hand_over(self, listener: int) -> None:
-        """In the new child, pass its seccomp listener to the keeper."""
-        self._socket.send_fds(self._commands_end, [b"."], [listener])
-        os.close(listener)
-
-    def _serve_listener(self) -> None:
-        _, listeners, _, _ = self._socket.recv_fds(self._keepers_end, 1, 1)
-        for listener in listeners:
-            try:
-                self._serve(listener)
-            finally:  # from here on the calls fail, rather than wait for ever
-                os.close(listener)
-
-    def _keep(self, command: int) -> NoReturn:
-        code = 1
-        try:
-            kept = {self._keepers_end.fileno(), *self._needed}
-            for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - kept:
-                with contextlib.suppress(OSError):  # that of the listing itself is gone
-                    os.close(descriptor)
-            _thread.start_new_thread(self._serve_listener, ())
-            code = self._wait_for(command)
-            self._kill_all()
-        finally:
-            os._exit(code)
-
-    def _wait_for(self, command: int) -> int:
-        """Reap children until the command has ended or has to, and return its exit code."""
-        signal = self._signal
-        awaited = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP}
-        deadline = None
-        while True:
-            child, status = os.waitpid(-1, os.WNOHANG)
-            if child == command:
-                code = os.waitstatus_to_exitcode(status)
-                return code if code >= 0 else _EXIT_CODE_OF_SIGNALS - code
-            if child:
-                continue
-            if deadline is None:
-                received = signal.sigwait(awaited)
-            else:
-                arrived = signal.sigtimedwait(awaited, max(deadline - time.monotonic(), 0))
-                received = arrived.si_signo if arrived else signal.SIGHUP
-            if received == signal.SIGHUP:
-                return int(_EXIT_CODE_OF_SIGNALS + signal.SIGKILL)
-            if received == signal.SIGTERM and deadline is None:
-                deadline = time.monotonic() + _KEEPER_GRACE_SECONDS
-
-    def _kill_all(self) -> None:
-        """Kill the children, then theirs as they are adopted, until none is left."""
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                if not os.waitpid(-1, os.WNOHANG)[0]:
-                    for child in _own_children():
-                        os.kill(child, self._signal.SIGKILL)
-
-
-def _own_children() -> list[int]:
-    return [child for child, parent in parents_of_processes().items() if parent == os.getpid()]
-
-
-# ======================================== confine/sockets.py
-# Servers under Landlock, where commands share the machine's loopback with the user's services.
-#
-# Landlock refuses a command every TCP `bind` and `connect`. The supervisor makes them in its place,
-# on a copy of the socket and of the address, so neither can be swapped after the check. It ties each
-# socket to the loopback device, and connects only to what this conversation's commands listen on.
-
-
-# The numbers of bind, connect and listen on each architecture.
-_SOCKET_CALLS = {"x86_64": (49, 42, 50), "aarch64": (200, 203, 201)}
-_PIDFD_OPEN = 434
-_PIDFD_GETFD = 438
-
-AF_INET = 2
-AF_INET6 = 10
-_SOL_SOCKET = 1
-_SO_BINDTODEVICE = 25
-_SO_DOMAIN = 39
-_LONGEST_OPTION = 16
-_LONGEST_ADDRESS = 128
-_LOOPBACK_DEVICE = b"lo\0"
-_IPV6_LOOPBACK = bytes(15) + b"\1"
-
-
-class SocketCalls:
-    """Makes one command's calls. `handlers` has one for each call's number.
-
-    A command that has the `network` makes its own, and its servers are only noted.
-    """
-
-    def __init__(self, own_servers: OwnServers, network: bool) -> None:
-        import ctypes
-
-        self._own_servers = own_servers
-        self._ctypes = ctypes
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        self._process_id = re.compile(r"(?m)^Tgid:\s*(\d+)")
-        bind, connect, listen = _SOCKET_CALLS[os.uname().machine]
-        self.handlers: dict[int, CallHandler] = {listen: self._note_server}
-        if not network:
-            self.handlers = {bind: self._bind, connect: self._connect, listen: self._listen}
-
-    def _note_server(self, call: SupervisedCall) -> None:
-        with contextlib.suppress(OSError):
-            self._own_servers.add(os.fstat(self._socket_of(call)).st_ino)
-        raise LeftToTheKernel
-
-    def _bind(self, call: SupervisedCall) -> None:
-        socket = self._socket_of(call)
-        if not self._tie_to_loopback(socket):
-            raise LeftToTheKernel
-        address = _address_in(call)
-        self._call(self._libc.bind, socket, address, len(address))
-
-    def _listen(self, call: SupervisedCall) -> None:
-        """This is never left to the kernel, which would bind an unbound socket to every device."""
-        socket = self._socket_of(call)
-        if self._tie_to_loopback(socket):
-            self._own_servers.add(os.fstat(socket).st_ino)
-        self._call(self._libc.listen, socket, as_c_int(call.arguments[1]))
-
-    def _connect(self, call: SupervisedCall) -> None:
-        socket = self._socket_of(call)
-        if not self._tie_to_loopback(socket):
-            raise LeftToTheKernel
-        address = _address_in(call)
-        self._refuse_other_servers(*_host_and_port(address))
-        self._call(self._libc.connect, socket, address, len(address))
-
-    def _refuse_other_servers(self, host: bytes, port: int) -> None:
-        """Raise the error that a loopback of its own would give."""
-        is_any = host in ANY_ADDRESSES  # which stands for some address of this machine
-        if not (is_any or host == _IPV6_LOOPBACK or host.startswith(IPV4_PREFIX + b"\x7f")):
-            raise OSError(errno.ENETUNREACH, "not on the loopback")
-        fitting = [
-            listener
-            for listener in tcp_listeners()
-            if listener.port == port and (is_any or listener.address in (host, *ANY_ADDRESSES))
-        ]
-        if not (fitting and all(self._own_servers.has(each.inode) for each in fitting)):
-            raise OSError(errno.ECONNREFUSED, "no server of its own")
-
-    def _socket_of(self, call: SupervisedCall) -> int:
-        """Return our copy of the descriptor that is a call's first argument."""
-        process = self._process_id.search(small_text(call.folder, "status"))
-        if not process:
-            raise OSError(errno.ESRCH, "the caller has gone")
-        handle = call.held(self._system_call(_PIDFD_OPEN, int(process[1]), 0))
-        return call.held(self._system_call(_PIDFD_GETFD, handle, as_c_int(call.arguments[0]), 0))
-
-    def _tie_to_loopback(self, socket: int) -> bool:
-        """Say whether a socket is one of the internet's. That then uses no other device, ever."""
-        (domain,) = struct.unpack("=i", self._option(socket, _SO_DOMAIN))
-        if domain not in (AF_INET, AF_INET6):
-            return False
-        if self._option(socket, _SO_BINDTODEVICE) != _LOOPBACK_DEVICE:
-            device = _LOOPBACK_DEVICE, len(_LOOPBACK_DEVICE)
-            self._call(self._libc.setsockopt, socket, _SOL_SOCKET, _SO_BINDTODEVICE, *device)
-        return True
-
-    def _option(self, socket: int, option: int) -> bytes:
-        ctypes = self._ctypes
-        value = ctypes.create_string_buffer(_LONGEST_OPTION)
-        size = ctypes.c_uint(_LONGEST_OPTION)
-        self._call(self._libc.getsockopt, socket, _SOL_SOCKET, option, value, ctypes.byref(size))
-        return bytes(value)[: size.value]
-
-    def _system_call(self, *arguments: int) -> int:
-        return self._call(self._libc.syscall, *map(self._ctypes.c_long, arguments))
-
-    def _call(self, function: Any, *arguments: object) -> int:
-        result = int(function(*arguments))
-        if result < 0:
-            raise OSError(self._ctypes.get_errno(), "the kernel refused")
-        return result
-
-
-def _address_in(call: SupervisedCall) -> bytes:
-    _, place, size, *_ = call.arguments
-    if not 0 < as_c_int(size) <= _LONGEST_ADDRESS:
-        raise OSError(errno.EINVAL, "no address has that size")
-    return call.read(place, as_c_int(size))
-
-
-def _host_and_port(address: bytes) -> tuple[bytes, int]:
-    """Read a `sockaddr_in` or a `sockaddr_in6`."""
-    (family,) = struct.unpack_from("=H", address)
-    if family == AF_INET:
-        port, host = struct.unpack_from("!2xH4s", address)
-        return IPV4_PREFIX + host, port
-    if family == AF_INET6:
-        port, host = struct.unpack_from("!2xH4x16s", address)
-        return host, port
-    raise OSError(errno.EAFNOSUPPORT, "no address of the internet")
-
-
-# ======================================== confine/seccomp.py
-# A seccomp filter for what Landlock leaves open: sockets, files' attributes and terminals.
-
-
-# The audit number of each architecture, and its numbers for socket, socketpair and ioctl.
-_SYSTEM_CALLS = {"x86_64": (0xC000003E, 41, 53, 16), "aarch64": (0xC00000B7, 198, 199, 29)}
-# The numbers of sendto, sendmsg and sendmmsg, each with the place of its flags.
-_SENDING_CALLS = {"x86_64": {44: 3, 46: 2, 307: 3}, "aarch64": {206: 3, 211: 2, 269: 3}}
-_MSG_FASTOPEN = 0x20000000  # connects, and Landlock does not see that
-_IO_URING_SETUP = 425
-_X32_CALLS = 0x40000000  # the first number of that ABI
-# TIOCSTI, which types into a terminal, and FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR, as in `chattr`.
-_REFUSED_REQUESTS = (0x5412, 0x40086602, 0x401C5820)
-# The calls that set or remove extended attributes, through which a mode can be changed too.
-_EXTENDED_ATTRIBUTE_CALLS = {
-    "x86_64": (188, 189, 190, 197, 198, 199, 463, 466, 469),
-    "aarch64": (5, 6, 7, 14, 15, 16, 463, 466, 469),
-}
-
-_AF_UNIX = 1
-_AF_NETLINK = 16
-_NETLINK_ROUTE = 0  # by which programs list the machine's addresses
-_TCP_PROTOCOLS = (0, 6)
-_SOCK_STREAM = 1
-_SOCK_SEQPACKET = 5
-_SOCK_TYPE_MASK = 0xF
-
-_BPF_LOAD = 0x20
-_BPF_AND = 0x54
-_BPF_IF_EQUAL = 0x15
-_BPF_IF_AT_LEAST = 0x35
-_BPF_IF_ANY_BIT = 0x45
-_BPF_RETURN = 0x06
-
-# Offsets in the kernel's `seccomp_data`.
-_SECCOMP_CALL_OFFSET = 0
-_SECCOMP_ARCHITECTURE_OFFSET = 4
-_SECCOMP_ARGUMENTS_OFFSET = 16
-_SECCOMP_ARGUMENT_BYTES = 8
-
-_SECCOMP_RET_ALLOW = 0x7FFF0000
-_SECCOMP_RET_USER_NOTIF = 0x7FC00000
-_SECCOMP_RET_ERRNO = 0x00050000
-
-# An operation, how many to skip if it holds, how many if not, and its operand.
-Instruction = tuple[int, int, int, int]
-_PASS_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ALLOW)
-_FAIL_CALL: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EACCES)
-# Programs that copy files go on without extended attributes where a disk has none.
-_FAIL_AS_UNSUPPORTED: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EOPNOTSUPP)
-_ASK_SUPERVISOR: Instruction = (_BPF_RETURN, 0, 0, _SECCOMP_RET_USER_NOTIF)
-
-
-def check_architecture() -> None:
-    """Raise OSError unless the numbers of this machine's system calls are known."""
-    if os.uname().machine not in _SYSTEM_CALLS or struct.calcsize("P") != 8:
-        raise OSError(0, "the system call filter is only for x86-64 and ARM64")
-
-
-def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]) -> bytes:
-    """Return the filter as BPF code.
-
-    Args:
-        network: Which of its sockets are allowed: "all", "tcp" or "none".
-        local_sockets: Whether Unix sockets are allowed.
-        supervised: The numbers of the calls that go to the supervisor.
-    """
-    machine = os.uname().machine
-    architecture, socket_call, pair_call, ioctl_call = _SYSTEM_CALLS[machine]
-    local_verdict = _PASS_CALL if local_sockets else _FAIL_CALL
-    by_family = [_argument(0), *_when(_AF_UNIX, local_verdict), *_other_families(network)]
-    by_type = [
-        _argument(1),
-        (_BPF_AND, 0, 0, _SOCK_TYPE_MASK),
-        *_when(_SOCK_STREAM, _PASS_CALL),
-        *_when(_SOCK_SEQPACKET, _PASS_CALL),
-        local_verdict,  # a pair of datagram sockets could still send to any path
-    ]
-    by_request = [_argument(1), *_when_any(_REFUSED_REQUESTS, _FAIL_CALL), _PASS_CALL]
-    program = [
-        # Another architecture or ABI has other numbers for the same calls.
-        (_BPF_LOAD, 0, 0, _SECCOMP_ARCHITECTURE_OFFSET),
-        (_BPF_IF_EQUAL, 1, 0, architecture),
-        _FAIL_CALL,
-        (_BPF_LOAD, 0, 0, _SECCOMP_CALL_OFFSET),
-        (_BPF_IF_AT_LEAST, 0, 1, _X32_CALLS),
-        _FAIL_CALL,
-        *_when(_IO_URING_SETUP, _FAIL_CALL),  # it opens sockets past any filter
-        *_when(socket_call, *by_family),
-        *_when(pair_call, *by_type),
-        *_when(ioctl_call, *by_request),
-        *_when_any(supervised, _ASK_SUPERVISOR),
-        *(_without_fast_open(machine) if network == "tcp" else ()),
-        *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
-        _PASS_CALL,
-    ]
-    return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
-
-
-def _other_families(network: str) -> list[Instruction]:
-    """Return the instructions that judge a new socket, with its family loaded."""
-    if network != "tcp":
-        return [_PASS_CALL if network == "all" else _FAIL_CALL]
-    by_protocol = [_argument(2), *_when_any(_TCP_PROTOCOLS, _PASS_CALL), _FAIL_CALL]
-    only_tcp = [
-        _argument(1),
-        (_BPF_AND, 0, 0, _SOCK_TYPE_MASK),
-        *_when(_SOCK_STREAM, *by_protocol),
-        _FAIL_CALL,
-    ]
-    only_routes = [_argument(2), *_when(_NETLINK_ROUTE, _PASS_CALL), _FAIL_CALL]
-    return [
-        *_when(AF_INET, *only_tcp),
-        *_when(AF_INET6, *only_tcp),
-        *_when(_AF_NETLINK, *only_routes),
-        _FAIL_CALL,
-    ]
-
-
-def _without_fast_open(machine: str) -> list[Instruction]:
-    by_flags = [(_BPF_IF_ANY_BIT, 0, 1, _MSG_FASTOPEN), _FAIL_CALL, _PASS_CALL]
-    instructions = []
-    for call, place in _SENDING_CALLS[machine].items():
-        instructions += _when(call, _argument(place), *by_flags)
-    return instructions
-
-
-def _argument(index: int) -> Instruction:
-    """Return the instruction that loads one argument of the system call."""
-    return (_BPF_LOAD, 0, 0, _SECCOMP_ARGUMENTS_OFFSET + _SECCOMP_ARGUMENT_BYTES * index)
-
-
-def _when(value: int, *then: Instruction) -> list[Instruction]:
-    """Return instructions that skip `then` unless the loaded word equals `value`."""
-    return [(_BPF_IF_EQUAL, 0, len(then), value), *then]
-
-
-def _when_any(values: Iterable[int], verdict: Instruction) -> list[Instruction]:
-    """Return instructions that give a verdict if the loaded word is one of `values`."""
-    return [instruction for value in values for instruction in _when(value, verdict)]
-
-
-# ======================================== confine/landlock.py
-# Confinement by Landlock and seccomp, which are in the kernel and need nothing installed.
-
-
-# System calls, which have the same numbers on every architecture.
-_CREATE_RULESET = 444
-_ADD_RULE = 445
-_RESTRICT_SELF = 446
-_ASK_LANDLOCK_VERSION = 1
-_RULE_PATH_BENEATH = 1
-
-# For prctl.
-_SET_NO_NEW_PRIVILEGES = 38
-
-# For the seccomp call.
-_SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
-_SECCOMP_SET_FILTER = 1
-_WITH_LISTENER = 1 << 3 | 1 << 5  # and once the listener has a call, no signal interrupts it
-_BPF_INSTRUCTION_BYTES = 8
-
-# For capset.
-_CAPABILITY_VERSION_3 = 0x20080522
-_CAP_DAC_OVERRIDE = 1 << 1
-
-# Landlock's access rights.
-_MAY_EXECUTE = 1 << 0
-_MAY_WRITE = 1 << 1
-_MAY_READ = 1 << 2
-_MAY_LIST = 1 << 3
-_MAY_MAKE_DEVICES = 1 << 6 | 1 << 11
-_MAY_MOVE = 1 << 13
-_MAY_TRUNCATE = 1 << 14
-_MAY_CONNECT = 1 << 16
-_FIRST_THIRTEEN_RIGHTS = (1 << 13) - 1
-_RIGHTS_OF_FILES = _MAY_EXECUTE | _MAY_WRITE | _MAY_READ | _MAY_TRUNCATE | _MAY_CONNECT
-
-_MAY_BIND_AND_CONNECT_TCP = 0b11
-
-_SCOPE_ABSTRACT_SOCKETS = 1
-_SCOPE_SIGNALS = 2
-
-# The first version of Landlock that has each of these.
-_WITH_TRUNCATION = 3
-LANDLOCK_WITH_PORTS = 4
-_WITH_SCOPES = 6
-LANDLOCK_WITH_SOCKET_PATHS = 9
-
-_HARMLESS_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
-
-
-def under_landlock(launch: Launch, policy: Policy) -> Launch:
-    """Return a launch that restricts itself before it starts. Raises OSError if it could not."""
-    version = landlock_version()
-    if version < _WITH_TRUNCATION:  # before that, any file could be emptied
-        raise OSError(0, "it needs Linux 6.2 or newer with Landlock switched on")
-    check_architecture()
-    guards_sockets = version >= LANDLOCK_WITH_SOCKET_PATHS and not policy.display
-    handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
-    if guards_sockets:
-        handled |= _MAY_CONNECT
-    scopes = 0
-    if version >= _WITH_SCOPES:
-        scopes = _SCOPE_SIGNALS
-        if not policy.display:
-            scopes |= _SCOPE_ABSTRACT_SOCKETS
-    network = "all" if policy.network else "none"
-    ports = 0
-    if policy.own_servers and not policy.network:
-        network = "tcp"
-        ports = _MAY_BIND_AND_CONNECT_TCP  # are handled, and granted for no port
-    ruleset = struct.pack("=QQQ", handled, ports, scopes)
-    devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
-    _refuse_holes(policy)
-    with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
-    rules = list(_landlock_rules(with_devices, handled))
-    handlers = AttributeChanges(policy).handlers
-    if policy.own_servers:
-        handlers.update(SocketCalls(policy.own_servers, policy.network).handlers)
-    program = seccomp_program(network, guards_sockets or policy.display, handlers)
-    return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, handlers, policy))
-
-
-def _refuse_holes(policy: Policy) -> None:
-    """Raise OSError if the policy hides something inside a writable folder.
-
-    Around a hidden file, Landlock could grant only what is there now, and no new file.
-    """
-    for hole, access in policy.in_order():
-        is_hole = access == "hide" and os.path.lexists(hole)
-        if is_hole and policy.access_to(os.path.dirname(hole)) == "write":
-            advice = "Move it out of there, or install bubblewrap"
-            raise OSError(0, f"Landlock cannot hide {hole} inside a writable folder. {advice}")
-
-
-@functools.cache
-def _libc() -> Any:
-    import ctypes
-
-    return ctypes.CDLL(None)
-
-
-def landlock_version() -> int:
-    """Return the version of the kernel's Landlock, or a negative number if it has none."""
-    return int(_libc().syscall(_CREATE_RULESET, None, 0, _ASK_LANDLOCK_VERSION))
-
-
-def _landlock_rules(policy: Policy, handled: int) -> Iterator[tuple[str, int]]:
-    """Yield each path to grant, with its rights.
-
-    Landlock only grants, and a grant covers all below it: "read" inside "write" is lost.
-    """
-    rights = {"read": _MAY_EXECUTE | _MAY_READ, "write": handled & ~_MAY_MAKE_DEVICES}
-    hidden = [path for path, access in policy.in_order() if access == "hide"]
-    hidden = list(filter(os.path.lexists, hidden))
-    yield "/", _MAY_LIST
-    for place, access in [("/", "read"), *policy.in_order()]:
-        if access == "hide":
-            continue
-        for path in _all_but(place, hidden):
-            applicable = handled if os.path.isdir(path) else _RIGHTS_OF_FILES
-            yield path, rights[access] & applicable
-
-
-def _all_but(path: str, holes: Sequence[str]) -> Iterator[str]:
-    """Yield the fewest paths that cover `path` without the holes in it."""
-    holes = [hole for hole in holes if is_inside(hole, path)]
-    if not holes:
-        yield path
-    elif path not in holes:
-        with contextlib.suppress(OSError), os.scandir(path) as entries:
-            for entry in entries:
-                if not entry.is_symlink():
-                    yield from _all_but(entry.path, holes)
-
-
-class _SelfRestriction:
-    """Confines the process that calls it.
-
-    It runs between fork and exec, so all that could take a lock is done beforehand.
-    """
-
-    def __init__(
-        self,
-        ruleset: bytes,
-        rules: list[tuple[str, int]],
-        program: bytes,
-        handlers: Mapping[int, CallHandler],
-        policy: Policy,
-    ) -> None:
-        import ctypes
-
-        libc = _libc()
-        self._ruleset = ruleset
-        self._rules = rules
-        self._syscall = libc.syscall
-        self._prctl = libc.prctl
-        self._capset = libc.capset
-        self._word = ctypes.c_ulong
-        self._keeper = Keeper(
-            lambda option, value: self._call(self._prctl, option, value, 0, 0, 0),
-            CallSupervisor(handlers).serve,
-            [policy.own_servers.descriptor] if policy.own_servers else [],
-        )
-        self._program = ctypes.create_string_buffer(program)  # kept, since the filter points to it
-        instructions = len(program) // _BPF_INSTRUCTION_BYTES
-        self._filter = struct.pack("HP", instructions, ctypes.addressof(self._program))
-
-    def __call__(self) -> None:
-        if os.geteuid() == 0:  # for the keeper too, since it acts on the command's behalf
-            self._drop_capabilities()
-        self._keeper()  # before the rest, so that it is beyond the command's reach
-        ruleset = self._call(self._syscall, _CREATE_RULESET, self._ruleset, len(self._ruleset), 0)
-        for path, rights in self._rules:
-            with contextlib.suppress(OSError):  # what is gone, or beyond our reach, stays closed
-                place = os.open(path, getattr(os, "O_PATH", 0) | os.O_NOFOLLOW)
-                with contextlib.suppress(OSError):
-                    rule = struct.pack("=Qi", rights, place)
-                    self._call(self._syscall, _ADD_RULE, ruleset, _RULE_PATH_BENEATH, rule, 0)
-                os.close(place)
-        self._call(self._prctl, _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-        self._call(self._syscall, _RESTRICT_SELF, ruleset, 0)
-        self._install_filter()
-
-    def _install_filter(self) -> None:
-        call = self._syscall, _SECCOMP_CALL[os.uname().machine], _SECCOMP_SET_FILTER
-        try:
-            listener = self._call(*call, _WITH_LISTENER, self._filter)
-        except OSError:  # a sandbox around us has the only one. Then no attribute can be changed
-            self._call(*call, 0, self._filter)
-        else:
-            self._keeper.hand_over(listener)
-
-    def _drop_capabilities(self) -> None:
-        """Drop all but CAP_DAC_OVERRIDE, which root needs for a tree that another user owns."""
-        header = struct.pack("=Ii", _CAPABILITY_VERSION_3, 0)
-        # Effective, permitted and inheritable: the low words, and then the high ones.
-        kept = struct.pack("=6I", _CAP_DAC_OVERRIDE, _CAP_DAC_OVERRIDE, 0, 0, 0, 0)
-        if self._capset(header, kept) < 0:  # it does not have even that one
-            self._call(self._capset, header, bytes(len(kept)))
-
-    def _call(self, function: Any, *arguments: int | bytes) -> int:
-        """Call a C function with integers as whole machine words. Raises OSError if it fails."""
-        words = [self._word(value) if isinstance(value, int) else value for value in arguments]
-        result = int(function(*words))
-        if result < 0:
-            raise OSError(0, "the kernel refused")
-        return result
-
-
 # ======================================== confine/loopback.py
 # One private loopback network for several commands under bubblewrap.
 
@@ -20836,8 +20862,8 @@ class CommandNetwork:
         return policy
 
     def ports_of(self, command: TerminalProcess, policy: Policy | None) -> ServedPorts:
-        """Follow the servers of a command. One without a policy runs outside the sandbox."""
-        loopback = self._loopback if self._loopback and self._loopback.entrance else None
+        """Follow a command's servers. Those of one without a policy count as the user's."""
+        loopback = self._loopback if policy and self._loopback and self._loopback.entrance else None
         return ServedPorts(command, loopback, bool(policy and policy.network_entrance))
 
     def close(self) -> None:
@@ -37710,6 +37736,7 @@ Seconds = Annotated[float, {"minimum": 0}]
 _LONGEST_WAIT_SECONDS = 3600
 _LEAST_MILLISECONDS = 5000  # a smaller `timeout` is taken as seconds
 _FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
+_TMP_SYMPTOMS = r"(?i)/tmp/[^/\s]+: permission denied|permission denied.*'/tmp/[^/\s]+'"
 _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
     r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
@@ -37835,8 +37862,9 @@ def _sandbox_remarks(
         return f"If the task needs more, {way}."
 
     cause = f"[The sandbox may be the cause. {way_out('unconfined')}]"
+    of_tmp = {} if command.policy.tmp else {_TMP_SYMPTOMS: "[Use $TMPDIR, and not /tmp.]"}
     if command.policy.network:
-        return {_FILE_SYMPTOMS: cause}
+        return {**of_tmp, _FILE_SYMPTOMS: cause}
     if workspace.network.has_servers:
         servers = "Only a server that you have started as interactive can be reached."
     else:
@@ -37844,7 +37872,7 @@ def _sandbox_remarks(
     offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
     if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
         cause = f"{cause[:-1]} {offline}]"  # there, a socket is refused in the words for a file
-    return {_NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
+    return {**of_tmp, _NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
 
 
 def _run_to_its_end(

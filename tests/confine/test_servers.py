@@ -171,3 +171,28 @@ def test_a_timeout_is_only_a_timeout_and_other_agents_names_are_taken(mechanism)
     assert shell("sleep 9", timeout_secs=0.2) == shell("sleep 9", timeout_ms=200) == stopped
     for arguments in {"timeout": 120000}, {"timeout": 30}, {"timeout_secs": 1200}:
         assert shell("sleep 0.1; echo ok", description="Wait", **arguments) == "ok"
+
+
+@pytest.mark.parametrize("mechanism", ["landlock"], indirect=True)
+def test_where_tmp_cannot_be_private_the_model_is_told_what_to_use(mechanism):
+    assert shell(f"echo x > /tmp/{os.urandom(8).hex()}").endswith("[Use $TMPDIR, and not /tmp.]")
+
+
+@serving
+def test_the_server_of_an_unconfined_command_is_the_users(session):
+    port = free_port()
+    start(session, free_port())
+    start(session, port, unconfined=True)
+    assert fetched(port) == b"served" and "Exit code" in session(FETCH.format(f"localhost:{port}"))
+
+
+@serving
+def test_the_network_does_not_bring_the_desktops_abstract_sockets(mechanism, work):
+    if zsmith.landlock_version() < 6:
+        pytest.skip("needs Linux 6.12")
+    name = f"\0zsmith-test-{os.urandom(8).hex()}"
+    code = f"import socket; socket.socket(socket.AF_UNIX).connect({name!r})"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(name), listener.listen()
+        line = f"{PYTHON} {write(work / 'try.py', code)}"
+        assert "PermissionError" in shell(line, User("yes"), network=True)

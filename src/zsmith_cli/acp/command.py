@@ -176,9 +176,7 @@ class EditorService:
         coder = self._session(parameters).agent
         if not isinstance(coder, Coder) or parameters["modeId"] not in coder.modes:
             raise RpcError("There is no such mode here.", INVALID_PARAMETERS)
-        if parameters["modeId"] == "plan":
-            coder.start_planning()
-        coder.mode = parameters["modeId"]
+        coder.switch_mode(parameters["modeId"])
         return Answer({})
 
     def close(self) -> None:

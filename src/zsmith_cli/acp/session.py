@@ -92,10 +92,10 @@ class Session:
             return conversation.run(task, Control(cancel))
         refuse_terminal_command(prompt.typed, agent)
         if prompt.typed.split()[:1] == ["/plan"]:
-            agent.start_planning()
+            agent.switch_mode("plan")
             self._update("current_mode_update", currentModeId=agent.mode)
         typed = prompt.typed if is_slash_command(prompt.typed, agent) else ""
-        result = agent.work_on(prompt.text, typed, prompt.files, cancel)
+        result = agent.work_on(prompt.text, typed, prompt.files, cancel, may_be_named=True)
         has_a_plan = agent.mode == "plan" and result.stop_reason == "end_turn"
         if has_a_plan and self._accepts_plan(agent, result, cancel):
             return agent.work_on(PLAN_ACCEPTED, cancel=cancel)

@@ -26,13 +26,23 @@ RUN_ANYTHING = (
     r"|python[\d.]*|node|npx|perl|ruby|run|.*=.*"
     r"|if|then|elif|else|while|until|for|do|case|select|function|coproc|builtin|trap|[.!{]"
 )
+PACKAGE_MANAGER = (
+    r"(\S*/)?(npm|pnpm|yarn|bun|pip[\d.]*|python[\d.]* -m pip|uv|poetry|cargo|go|bundle|composer"
+    r"|mvn|gradle|dotnet)( |$)"
+)
 # They open no connection and start no program, so in a pipe they need no word of their own.
 FILTERS = ("head", "tail", "grep", "wc", "cat", "echo", "true")
 
 
 def network_kinds_of(line: str) -> list[str]:
-    """Return the kinds under which a line may have the network. They allow nothing without it."""
-    return [f"{kind} with the network" for kind in kinds_of(line) if kind not in FILTERS]
+    """Return the kinds under which a line may have the network, or none if it is always asked.
+
+    The kind of `curl` or `git push` would not say where it sends what.
+    """
+    kinds = [kind for kind in kinds_of(line) if kind not in FILTERS]
+    if not all(re.match(PACKAGE_MANAGER, kind) for kind in kinds):
+        return []
+    return [f"{kind} with the network" for kind in kinds]
 
 
 def kinds_of_url(url: str) -> list[str]:

@@ -236,6 +236,7 @@ class Chat:
     def _switch_mode(self) -> None:
         modes = self.coder.modes
         self.coder.mode = modes[(modes.index(self.coder.mode) + 1) % len(modes)]
+        self.coder.mode_after_planning = "manual"  # the modes on the way were not chosen
 
     def _edit_outside(self) -> None:
         with self._loop.lent():
@@ -375,11 +376,11 @@ class Chat:
         self._worker = threading.Thread(target=perform, daemon=True)
         self._worker.start()
 
-    def work_on(self, prompt: str) -> str:
+    def work_on(self, prompt: str, may_be_named: bool = False) -> str:
         """Work on a prompt, and return a warning, or "" if the turn ended well."""
         before = self.coder.last_content
         try:
-            result = self.coder.work_on(prompt)
+            result = self.coder.work_on(prompt, may_be_named=may_be_named)
         except NoModelError:
             return NO_MODEL
         finally:

@@ -38,6 +38,7 @@ from zsmith import (
     git_folders,
     is_guided,
     is_inside,
+    is_user_prompt,
     new_task,
     one_line,
     permission_for,
@@ -52,12 +53,13 @@ from ..agents.options import MODES
 from ..undo.dialogue import UndoDialogue
 from ..undo.journal import Journal
 from .attachments import images_for
-from .guides import guides_in, read_guides, subfolders_touched
+from .guides import read_guides
 from .news import as_news, asked_in, date_news, git_news, mode_news, news_in
 from .planning import refuse_changes
 from .prompts import filled_prompt, read_prompts
 from .sessions import Card, find_card, new_card, store_card
-from .tools import NotedEditTool, NotedShellTool, edit_in, paths_in_call
+from .subfolders import SubfolderGuides
+from .tools import NotedEditTool, NotedShellTool, edit_in
 from .toolset import brief_and_tools
 
 DEFAULTS = {
@@ -105,13 +107,15 @@ class Coder(Agent):
         self.card = new_card(self.tree)
         self.is_in_fleet = False
         self.mcp_servers: dict[str, str] = {}  # how each has fared
-        self._news = ""  # what the model is told with the next prompt
+        self.news = ""  # what the model is told with the next prompt
         self.shell = NotedShellTool(self.editor, self.journal)
+        self.shell.only_reads = lambda: self.mode == "plan"
+        self._is_git_slow = False
         self._fitted_tools: list[Tool] = [self.shell, self.editor]  # they depend on the model
         self._fits_results = not config.is_set("tools.result.max.chars")
         self.with_tools(self._fitted_tools).with_hook("before_tool", self._refuse_changes_in_a_plan)
         if config.flag("code.guide"):
-            self.with_listener(self._send_guides_of_subfolders)
+            self.with_listener(SubfolderGuides(self))
         self._skills: list[Skill] = []
         if config.flag("code.skills"):
             store = default_skills(config, *self._other_programs_skills())
@@ -165,12 +169,9 @@ class Coder(Agent):
             raise ConfigError(
                 f"The mode {mode} needs a sandbox, and there is none. See `zsmith doctor --test`."
             )
-        self.mode = mode
-
-    def start_planning(self) -> None:
-        if self.mode != "plan":
+        if mode == "plan" and self.mode != "plan":
             self.mode_after_planning = self.mode
-        self.mode = "plan"
+        self.mode = mode
 
     def switch_effort(self, effort: str) -> None:
         """Change how much the model reasons. If that cannot be, all stays as it was."""
@@ -201,7 +202,7 @@ class Coder(Agent):
         card = find_card(self.config, self.tree, start_of_id)
         self.with_session(card.id)
         self.conversation.resources.close()
-        self._news = ""
+        self.news = ""
         self.card = card
         self.journal.open(card.id)
         if card.folder not in ("", self.tree):
@@ -229,7 +230,7 @@ class Coder(Agent):
 
         The old one stays on disk, except in the fleet: there the id must stay, so it is emptied.
         """
-        self._news = ""
+        self.news = ""
         if self.is_in_fleet:
             self.conversation.resources.close()
             self.clear_memory()
@@ -244,42 +245,53 @@ class Coder(Agent):
         typed: str | None = None,
         files: Sequence[bytes] = (),
         cancel: CancelToken | None = None,
+        may_be_named: bool = False,
     ) -> Result:
         """Run one turn.
 
         Args:
             typed: The part of the prompt that the user has typed, if it is not all. Only that can
-                call a prompt by its name, or name images.
+                name images.
             files: Images and documents to send along.
+            may_be_named: Whether `typed` may call a prompt by its name. What another agent or a
+                server has written may not.
         """
         if typed is None:
             typed = prompt
-        control = Control(cancel or CancelToken(), self._note_prompt)
+        control = Control(cancel or CancelToken(), self._note_opening_prompt)
         title = one_line(prompt, TITLE_CHARS)
         named = images_for(typed, self.conversation.open_model(), self.config)
         try:
-            prompt = prompt.replace(typed.strip(), self._spelt_out(typed.strip(), control), 1)
+            if may_be_named:
+                prompt = prompt.replace(typed.strip(), self._spelt_out(typed.strip(), control), 1)
             self._store_conversation(title)
             self._fit_to_model()
-            news = self._situation(control) + self._news
+            news = [text_block(x.rstrip()) for x in (self._situation(control), self.news) if x]
         except Cancelled:
             return result_without_a_run("cancelled")
         task = new_task(self.conversation.definition, prompt, images=named, files=files)
-        if news:
-            task = task._replace(prompt=[*task.prompt, text_block(news.rstrip())])
-        before = self.last_content
+        earlier = list(self.history)
         try:
             with self.journal.noting_turn(title):
-                return self.conversation.run(task, control)
+                return self.conversation.run(task._replace(prompt=task.prompt + news), control)
         finally:
-            if self.last_content is before:  # the prompt was withdrawn, with the news
-                self.journal.forget_prompts()
-            else:
-                self._news = ""
+            self._note_other_prompts(earlier)
 
-    def _note_prompt(self, event: Event) -> None:
+    def _note_opening_prompt(self, event: Event) -> None:
         if event.kind == "run_start" and not event.depth:
-            self.journal.note_prompt(event.text)
+            self.journal.note_prompt(event.text, opens_the_turn=True)
+
+    def _note_other_prompts(self, earlier: list[Message]) -> None:
+        """After a turn, note the prompts that have joined it, or that its own was withdrawn."""
+        known = {id(message.content) for message in earlier}
+        new = [message for message in self.history if id(message.content) not in known]
+        prompts = list(filter(None, map(asked_in, filter(is_user_prompt, new))))
+        if not prompts:
+            self.journal.forget_prompts()
+            return
+        self.news = ""
+        for text in prompts[1:]:
+            self.journal.note_prompt(text, opens_the_turn=False)
 
     def _store_conversation(self, first_title: str) -> None:
         title = self.card.title or first_title
@@ -293,7 +305,7 @@ class Coder(Agent):
         name, *rest = typed.split(None, 1) or [""]
         arguments = "".join(rest)
         if name == "/plan" and arguments:
-            self.start_planning()
+            self.switch_mode("plan")
             return arguments
         if name in self.prompts:
             self.prompts = read_prompts(self.tree, self._skills, self.config)  # as it is by now
@@ -324,24 +336,15 @@ class Coder(Agent):
     def _git_state(self, cancel: CancelToken) -> str:
         """Ask git in the sandbox: a repository's own settings can name programs for it to run."""
         may_run = permission_for(self.shell, "safe", self.config) == "allow"
-        if not (self.sandbox and may_run and git_folders(self.tree)):
+        if self._is_git_slow or not (self.sandbox and may_run and git_folders(self.tree)):
             return ""
-        with contextlib.suppress(ToolError), self.conversation.scope(Control(cancel)):
-            state = ShellTool(self.tree).execute(GIT_STATE, GIT_STATE_SECONDS, read_only=True)
-            return elide(state, GIT_STATE_CHARS, "") if state.startswith("## ") else ""
-        return ""
-
-    def _send_guides_of_subfolders(self, event: Event) -> None:
-        """When a call first touches a folder that has a guide, let that follow its result."""
-        if event.kind != "tool_start" or event.depth:
-            return
-        paths = paths_in_call(event.meta["tool"], event.content["arguments"], self.tree)
-        for folder in subfolders_touched(paths, self.tree):
-            heading = f"instructions for work in {os.path.relpath(folder, self.tree)}/:"
-            guides = [each for each in guides_in(folder, self.config) if each not in self.guides]
-            waiting = "".join(self.conversation.history.steering)
-            if guides and heading not in news_in(self.history) + waiting:
-                self.steer(as_news("\n\n".join([heading, *(guide.text for guide in guides)])))
+        try:
+            with self.conversation.scope(Control(cancel)):
+                state = ShellTool(self.tree).execute(GIT_STATE, GIT_STATE_SECONDS, read_only=True)
+        except ToolError:
+            self._is_git_slow = True
+            return ""
+        return elide(state, GIT_STATE_CHARS, "") if state.startswith("## ") else ""
 
     def _refuse_changes_in_a_plan(self, tool: str, arguments: Json) -> None:
         if self.mode == "plan":
@@ -378,7 +381,7 @@ class Coder(Agent):
 
     def tell_of(self, what_the_user_has_done: str) -> None:
         """Have the next prompt tell the model of something."""
-        self._news += as_news(what_the_user_has_done)
+        self.news += as_news(what_the_user_has_done)
 
     def _model_to_resume(self) -> str:
         """Return the model to note on the card.

@@ -132,7 +132,7 @@ def run_headless(coder: Coder, options: argparse.Namespace) -> int:
     refuse_terminal_command(typed, coder)
     gate = Gate(coder, nobody_there)
     add_fleet_tools(coder)
-    result = coder.with_user(gate).work_on(prompt, typed)
+    result = coder.with_user(gate).work_on(prompt, typed, may_be_named=True)
     if options.json:
         result = result._replace(text="")  # the events have carried it
     return report_result(result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from zsmith import (
@@ -17,7 +17,6 @@ from zsmith import (
     holds_home,
     home_path,
     is_inside,
-    is_installed,
     may_read_from,
     open_regular_file,
     reason_of,
@@ -68,14 +67,6 @@ def guides_in(folder: str, config: Config) -> list[Guide]:
     if not (path and may_read_from(folder, path)):
         return []
     return _with_imports(path, working_tree(folder), config)
-
-
-def subfolders_touched(paths: Iterable[str], tree: str) -> list[str]:
-    """List the folders below the tree that hold some paths, or are those, the outer ones first."""
-    real = {os.path.realpath(path) for path in paths}
-    folders = {folder for path in real for folder in upwards(path) if is_inside(folder, tree)}
-    own = (folder for folder in folders - {tree} if not is_installed(os.path.relpath(folder, tree)))
-    return sorted(filter(os.path.isdir, own))
 
 
 def _with_imports(path: str, root: str, config: Config) -> list[Guide]:

@@ -44,6 +44,15 @@ def news_in(history: Sequence[Message]) -> str:
     return "".join(filter(_is_news, texts))
 
 
+def deeds_in(prompt: Message) -> str:
+    """Return the news of what the user had done before a prompt, such as an undo."""
+    situation = tuple(NEWS_START + topic for topic in (_MODE, _DATE, _GIT))
+    texts = (block["text"] for block in prompt.blocks("text"))
+    return "".join(
+        f"{text}\n" for text in texts if _is_news(text) and not text.startswith(situation)
+    )
+
+
 def mode_news(told: str, mode: str, is_small: bool) -> str:
     """Tell the mode if it has changed. A small model hears only of planning, and of its end."""
     if is_small and mode != "plan" and NEWS_START + _MODE not in told:

@@ -17,10 +17,7 @@ def refuse_changes(tool: Tool, arguments: Json, tree: str) -> None:
     with contextlib.suppress(*MALFORMED):  # the arguments may not fit the tool
         if _only_reads(tool, arguments, tree):
             return
-    raise Denied(
-        "Not run: in the mode plan you can only read, so a command must be read_only. "
-        "Put this step into your plan."
-    )
+    raise Denied("Not run: in the mode plan you can only read. Put this step into your plan.")
 
 
 def _only_reads(tool: Tool, arguments: Json, tree: str) -> bool:
@@ -28,6 +25,6 @@ def _only_reads(tool: Tool, arguments: Json, tree: str) -> bool:
         return False
     if tool.name == "write_stdin":
         return not any(map(arguments.get, ("data", "eof", "stop")))
-    if tool.name == "shell" and tool.risk(arguments) == "risky":
+    if tool.name == "shell" and tool.risk(arguments) == "risky":  # as without a sandbox
         return is_routine_call(arguments, tree, is_confined=False)
     return tool.name in ("fetch_url", "read_file", "view_image") or tool.risk(arguments) == "safe"

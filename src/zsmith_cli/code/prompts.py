@@ -76,19 +76,25 @@ BUILT_IN_PROMPTS = {
 
 
 def read_prompts(tree: str, skills: Iterable[Skill], config: Config) -> dict[str, PromptCommand]:
-    """Return all by their names. The project's come before the user's, and those before skills."""
-    prompts = dict(BUILT_IN_PROMPTS)
+    """Return all by their names.
+
+    The project's replace the user's and ours, but only in a trusted folder. Skills replace none.
+    """
+    prompts = {}
     for skill in skills:
         if skill.is_command:
             summary = one_line(skill.description, LONGEST_SUMMARY)
             name = "/" + skill.name.replace(" ", "-")
             prompts[name] = PromptCommand(skill_instructions(skill), summary, skill.folder)
+    prompts.update(BUILT_IN_PROMPTS)
     own = [*map(absolute_path, OTHER_PROGRAMS_FOLDERS), home_path("commands")]
     root = working_tree(tree)
     local = [os.path.join(start, name) for start in (root, tree) for name in PROJECT_FOLDERS]
     for folder in dict.fromkeys([*own, *local]):
         for name, path in _prompt_files(folder):
-            if folder in own or may_read_from(root, path):
+            if folder not in own and name in prompts and not config.trusts_folder:
+                CONSOLE.warn_once(f"{path} does not replace {name} until you run `zsmith trust`.")
+            elif folder in own or may_read_from(root, path):
                 prompts.update(_prompt_in(path, name))
     return {
         f"/own:{name[1:]}" if name in TERMINAL_COMMANDS.split() else name: prompt

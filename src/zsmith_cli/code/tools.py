@@ -141,6 +141,7 @@ class NotedShellTool(ShellTool):
 
     def __init__(self, editor: NotedEditTool, journal: Journal) -> None:
         super().__init__(editor.tree)
+        self.only_reads: Callable[[], bool] = lambda: False  # whatever a call says
         self._editor = editor
         self._journal = journal
 
@@ -148,6 +149,7 @@ class NotedShellTool(ShellTool):
     def execute(self, **arguments: Any) -> str:  # type: ignore[override]
         if edit := edit_in(self.name, arguments):
             return self._editor.carry_out(edit)
+        arguments = self._as_it_runs(arguments)
         if self.risk(arguments) == "safe":
             return super().execute(**arguments)
         with _noting_command(self, self._journal, bool(arguments.get("unconfined"))):
@@ -155,7 +157,12 @@ class NotedShellTool(ShellTool):
 
     def risk(self, arguments: Json) -> str:
         edit = edit_in(self.name, arguments)
-        return self._editor.risk_of_patch(edit) if edit else super().risk(arguments)
+        return (
+            self._editor.risk_of_patch(edit) if edit else super().risk(self._as_it_runs(arguments))
+        )
+
+    def _as_it_runs(self, arguments: Json) -> Json:
+        return {**arguments, "read_only": True} if self.only_reads() else arguments
 
     def is_parallel(self, arguments: Json) -> bool:
         return not edit_in(self.name, arguments) and super().is_parallel(arguments)

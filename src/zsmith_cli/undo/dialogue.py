@@ -112,7 +112,8 @@ class UndoDialogue:
             names = self._listed(changed)
             self._on_done(f"{'re' if self._is_redo else 'un'}done your last changes to {names}")
             sentences = [f"{'Redid' if self._is_redo else 'Undid'} the changes to {names}."]
-        if left := _left_alone(reversal, changed):
+        left = [*reversal.missing, *reversal.spared, *(reversal.changes.keys() - set(changed))]
+        if left:
             sentences.append(f"Left as they were: {self._listed(left)}.")
         if reversal.lost_caches:
             sentences.append(f"Caches are not restored: {self._listed(reversal.lost_caches)}.")
@@ -124,8 +125,8 @@ class UndoDialogue:
 class RewindDialogue(UndoDialogue):
     """Takes back all turns from one prompt on.
 
-    `then` is called once that is done, with the names of what has been left. Its text is added
-    to the report.
+    `then` is called once that is done, with the names of what has been restored. Its text is
+    added to the report.
     """
 
     def __init__(self, journal: Journal, number: int, then: Callable[[list[str]], str]) -> None:
@@ -138,9 +139,5 @@ class RewindDialogue(UndoDialogue):
         return self._journal.plan_rewind(self._number)
 
     def _account_of(self, reversal: Reversal, changed: list[str]) -> str:
-        left = self._journal.names(_left_alone(reversal, changed))
-        return f"{super()._account_of(reversal, changed)}\n{self._then(left)}"
-
-
-def _left_alone(reversal: Reversal, changed: list[str]) -> list[str]:
-    return [*reversal.missing, *reversal.spared, *(reversal.changes.keys() - set(changed))]
+        report = super()._account_of(reversal, changed)
+        return f"{report}\n{self._then(self._journal.names(changed))}"

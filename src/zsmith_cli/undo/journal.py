@@ -37,7 +37,7 @@ from zsmith import (
 
 from .git_files import LOCK, GitFiles
 from .reversal import Planner, Reversal
-from .turns import Step, Turn, Turns, parsed_turns, remove_old_copies
+from .turns import NotedPrompt, Step, Turn, Turns, parsed_turns, remove_old_copies
 
 MOST_TURNS = 20
 KEPT_BUDGETS = 3  # older turns go once the copies of all take this many times the budget
@@ -135,15 +135,16 @@ class Journal:
             self._end_span()
             self._copies.sweep()
 
-    def note_prompt(self, text: str) -> None:
-        """Note the text that opens this turn, by which the history is matched with the turns."""
-        self._turns.prompts.append((self._turns.count, text_digest(text)[:16]))
+    def note_prompt(self, text: str, opens_the_turn: bool) -> None:
+        with self._storing():
+            noted = NotedPrompt(self._turns.count, _digest_of(text), opens_the_turn)
+            self._turns.prompts.append(noted)
 
     def forget_prompts(self, since: int | None = None) -> None:
         """Note that the prompts from a number on, or else the newest, have left the history."""
         turns = self._turns
         with self._storing():
-            turns.prompts = [each for each in turns.prompts if each[0] < (since or turns.count)]
+            turns.prompts = [x for x in turns.prompts if x.number < (since or turns.count)]
 
     def numbers_of(self, prompts: Sequence[str]) -> list[int | None]:
         """Return the turn's number for each prompt, which come with the newest first.
@@ -153,12 +154,14 @@ class Journal:
         noted = list(self._turns.prompts)
         numbers: list[int | None] = []
         for text in prompts:
-            is_noted = noted and noted[-1][1] == text_digest(text)[:16]
-            numbers.append(noted.pop()[0] if is_noted else None)
+            match = noted.pop() if noted and noted[-1].digest == _digest_of(text) else None
+            numbers.append(match.number if match and match.opens_the_turn else None)
         return numbers
 
-    def changed_since(self, number: int) -> list[str]:
-        return self.names(self._turns.since(number).steps)
+    def changed_since(self, number: int) -> tuple[list[str], list[str]]:
+        """Name what the turns from a prompt on have changed, and list the gaps in their record."""
+        joined = self._turns.since(number)
+        return self.names(joined.steps), joined.gaps
 
     def _look_at_the_repository(self) -> None:
         """Decide what is recorded. That holds for a whole turn, so that its states agree."""
@@ -331,3 +334,7 @@ class Journal:
                 for turn in (*turns.done, *turns.undone):
                     turn.rename_contents(new_names)
         return list(changes)
+
+
+def _digest_of(prompt: str) -> str:
+    return text_digest(prompt)[:16]

@@ -29,6 +29,14 @@ class Step(NamedTuple):
     is_agents: bool
 
 
+class NotedPrompt(NamedTuple):
+    """A prompt, by which a conversation's history is matched with its turns."""
+
+    number: int  # of its turn
+    digest: str
+    opens_the_turn: bool
+
+
 @dataclasses.dataclass
 class Turn:
     """One prompt's changes.
@@ -90,13 +98,13 @@ class Turns:
     Attributes:
         undone: What each `/undo` has changed, as a turn. Taking that back is `/redo`.
         count: The number of the newest prompt.
-        prompts: The number and a digest of each prompt from which on all changes are kept.
+        prompts: Those from which on all changes are kept.
     """
 
     done: list[Turn] = dataclasses.field(default_factory=list)
     undone: list[Turn] = dataclasses.field(default_factory=list)
     count: int = 0
-    prompts: list[tuple[int, str]] = dataclasses.field(default_factory=list)
+    prompts: list[NotedPrompt] = dataclasses.field(default_factory=list)
 
     def since(self, number: int) -> Turn:
         """Join the turns from a prompt on into one."""
@@ -115,7 +123,7 @@ class Turns:
         while len(kept) > 1 and sum(map(Turn.copied_bytes, kept)) > most_bytes:
             del kept[0]
         for dropped in turns[: len(turns) - len(kept)]:
-            self.prompts = [prompt for prompt in self.prompts if prompt[0] > dropped.number]
+            self.prompts = [prompt for prompt in self.prompts if prompt.number > dropped.number]
         self.done = kept
 
     def to_bytes(self) -> bytes:
@@ -133,15 +141,15 @@ def parsed_turns(data: bytes, first_copies: str, copies: Copies) -> Turns:
     if stored["version"] != JOURNAL_FORMAT["version"]:
         raise ValueError("a later zsmith has written it")
     done, undone = ([_turn(each) for each in stored[name]] for name in ("turns", "undone"))
-    prompts = [(int(number), str(digest)) for number, digest in stored["prompts"]]
-    return Turns(done, undone, int(stored["count"]), prompts)
+    prompts = [NotedPrompt(*each) for each in stored.get("prompts", ())]
+    return Turns(done, undone, int(stored.get("count", 0)), prompts)
 
 
 def _turn(stored: Json) -> Turn:
     steps = {}
     for path, (before, after, is_agents) in stored["steps"].items():
         steps[path] = Step(before and Entry(*before), after and Entry(*after), is_agents)
-    return Turn(str(stored["title"]), steps, list(stored["gaps"]), int(stored["number"]))
+    return Turn(str(stored["title"]), steps, list(stored["gaps"]), int(stored.get("number", 0)))
 
 
 def _turn_of_version_1(rows: list[Any], first_copies: str, copies: Copies) -> Turn:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from ..system.process import Launch
+from .landlock import abstract_socket_guard
 from .policy import Policy
 
 # Not the user's PATH, which may lead through a folder that confined commands can write to.
@@ -59,7 +60,11 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
             return under_bubblewrap(launch, policy)
         return None
 
-    return launch._replace(command=[*outside, *inside], renewed=renewed)
+    confined = launch._replace(command=[*outside, *inside], renewed=renewed)
+    is_setuid = os.stat(program).st_mode & stat.S_ISUID  # which the guard would undo
+    if policy.network and not (policy.display or is_setuid):
+        return confined._replace(prepare=abstract_socket_guard())
+    return confined
 
 
 def _mounts(policy: Policy, start: str | None) -> Iterator[str]:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..base.files import is_inside
@@ -94,6 +94,28 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
         handlers.update(SocketCalls(policy.own_servers, policy.network).handlers)
     program = seccomp_program(network, guards_sockets or policy.display, handlers)
     return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, handlers, policy))
+
+
+def abstract_socket_guard() -> Callable[[], None] | None:
+    """Return what keeps a new process from others' abstract sockets, if this kernel can.
+
+    Those belong to a network and not to a folder, and the desktop's X server listens on one.
+    """
+    import ctypes
+
+    if landlock_version() < _WITH_SCOPES:
+        return None
+    ruleset = struct.pack("=QQQ", 0, 0, _SCOPE_ABSTRACT_SOCKETS)
+    system_call, prctl = _libc().syscall, _libc().prctl
+    zero = ctypes.c_ulong(0)
+
+    def guard() -> None:
+        made = system_call(_CREATE_RULESET, ruleset, ctypes.c_ulong(len(ruleset)), zero)
+        prctl(_SET_NO_NEW_PRIVILEGES, ctypes.c_ulong(1), zero, zero, zero)
+        if system_call(_RESTRICT_SELF, made, zero) < 0:
+            raise OSError(0, "the kernel refused")
+
+    return guard
 
 
 def _refuse_holes(policy: Policy) -> None:

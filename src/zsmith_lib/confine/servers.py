@@ -49,8 +49,8 @@ class CommandNetwork:
         return policy
 
     def ports_of(self, command: TerminalProcess, policy: Policy | None) -> ServedPorts:
-        """Follow the servers of a command. One without a policy runs outside the sandbox."""
-        loopback = self._loopback if self._loopback and self._loopback.entrance else None
+        """Follow a command's servers. Those of one without a policy count as the user's."""
+        loopback = self._loopback if policy and self._loopback and self._loopback.entrance else None
         return ServedPorts(command, loopback, bool(policy and policy.network_entrance))
 
     def close(self) -> None:

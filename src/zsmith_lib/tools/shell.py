@@ -22,6 +22,7 @@ Seconds = Annotated[float, {"minimum": 0}]
 _LONGEST_WAIT_SECONDS = 3600
 _LEAST_MILLISECONDS = 5000  # a smaller `timeout` is taken as seconds
 _FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
+_TMP_SYMPTOMS = r"(?i)/tmp/[^/\s]+: permission denied|permission denied.*'/tmp/[^/\s]+'"
 _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
     r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
@@ -147,8 +148,9 @@ def _sandbox_remarks(
         return f"If the task needs more, {way}."
 
     cause = f"[The sandbox may be the cause. {way_out('unconfined')}]"
+    of_tmp = {} if command.policy.tmp else {_TMP_SYMPTOMS: "[Use $TMPDIR, and not /tmp.]"}
     if command.policy.network:
-        return {_FILE_SYMPTOMS: cause}
+        return {**of_tmp, _FILE_SYMPTOMS: cause}
     if workspace.network.has_servers:
         servers = "Only a server that you have started as interactive can be reached."
     else:
@@ -156,7 +158,7 @@ def _sandbox_remarks(
     offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
     if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
         cause = f"{cause[:-1]} {offline}]"  # there, a socket is refused in the words for a file
-    return {_NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
+    return {**of_tmp, _NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
 
 
 def _run_to_its_end(

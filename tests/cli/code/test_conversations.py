@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import PROGRAM, execute, write
+from support import PROGRAM, call, execute, write
 from support.coding import IDLE, edit, prompts, settled, with_news
 from support.tmux import Tmux
 
@@ -30,7 +30,7 @@ def test_a_rewind_takes_back_several_turns_and_loses_nothing(three_turns, chat, 
     settled(screen.send(" slowly"), "Anew.")
     assert prompts(chat) == ["go on slowly"]
 
-    copy = re.search(r"/resume (\w+) has", screen.screen())[1]
+    copy = re.search(r"kept as (\w+)", screen.screen())[1]
     screen.send("/redo").expect("Redid").send(f"/resume {copy}").expect(f"conversation {copy}")
     settled(screen.send("and?"), "Still.")
     assert three_turns.read_text() == "2" and prompts(chat) == ["go on", "why?", "go on", "and?"]
@@ -40,7 +40,7 @@ def test_a_rewind_can_leave_the_files_and_works_after_a_restart(three_turns, cha
     screen.send("/rewind 1").expect("[c]onversation").send("c").expect("back before that prompt")
     chat.will("Seen.")
     settled(screen.keys("Enter"), "Seen.")
-    assert three_turns.read_text() == "2" and "a.txt, b.txt stay" in with_news(chat)[-1]
+    assert three_turns.read_text() == "2" and "Files keep any later changes" in with_news(chat)[-1]
 
     screen.send("/quit").expect("To go back").zsmith("code", "-c").expect("Seen.", 2)
     three_turns.write_text("mine")
@@ -49,6 +49,18 @@ def test_a_rewind_can_leave_the_files_and_works_after_a_restart(three_turns, cha
     assert three_turns.read_text() == "mine"
     screen.send("f").expect("have changed since", 2).send("y").expect("back before that prompt", 2)
     assert three_turns.read_text() == "1"
+
+
+def test_a_prompt_that_joined_a_turn_is_not_taken_for_its_start(chat, screen, work):
+    path = write(work / "a.txt", "0")
+    wait = call("shell", command="until [ -e go ]; do sleep 0.05; done")
+    chat.will(edit("0", "1"), "Over.", edit("1", "2"), wait, "Over.")
+    settled(screen.zsmith("code", "--mode", "workspace", "more"), "Over.").send("more")
+    screen.expect("until").send("more").expect("queued: more")
+    write(work / "go", "")
+    settled(screen, "Over.", 2).send("/rewind 2").expect("[c]onversation").send("f")
+    screen.expect("Go on?").send("y").expect("back before that prompt")
+    assert path.read_text() == "1"
 
 
 def test_clear_and_resume(chat, screen):

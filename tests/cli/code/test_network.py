@@ -8,6 +8,7 @@ import zsmith
 from support import call, engines, write
 from support.coding import settled, told
 from support.server import Response
+from zsmith_cli.code.allowed import network_kinds_of
 
 
 @pytest.fixture
@@ -16,20 +17,22 @@ def get(server, work):
     server.answer = lambda _: Response("a package")
     request = f"'{server.url}', headers={{'User-Agent': 'test'}}"
     fetch = f"import urllib.request as u; print(u.urlopen(u.Request({request})).read())"
-    write(work / "get", f"#!{sys.executable}\n{fetch}").chmod(0o755)
+    write(work / "pip", f"#!{sys.executable}\n{fetch}").chmod(0o755)
     return lambda line, **more: call("shell", command=line, network=True, **more)
 
 
 def test_the_network_is_allowed_once_or_for_a_kind_of_command(chat, screen, code, get):
-    chat.will(get("./get a", reason="To install."), get("./get b 2>&1 | tail -1"))
-    chat.will(get("./get c"), get("./get && ls"), get("./get", unconfined=True), "Over.")
+    chat.will(get("./pip a", reason="To install."), get("./pip b 2>&1 | tail -1"))
+    chat.will(get("./pip c"), get("./pip && ls"), get("./pip", unconfined=True), "Over.")
     screen.zsmith("code", "--mode", "workspace", "go").expect("The model says: To")
-    screen.expect("[p] always ./get with the network").send("y").expect("./get b").send("p")
-    screen.expect("ls with the network").send("n").expect("past the sandbox").send("n")
+    screen.expect("[p] always ./pip with the network").send("y").expect("./pip b").send("p")
+    screen.expect("./pip && ls").expect("Allow?")
+    assert "[p]" not in screen.screen()
+    screen.send("n").expect("past the sandbox").send("n")
     settled(screen, "Over.")
     assert ["a package" in text for text in told(chat)] == [True, True, True, False, False]
 
-    chat.will(get("./get d"), call("shell", command="./get"), "Over.")
+    chat.will(get("./pip d"), call("shell", command="./pip"), "Over.")
     code("-p", "go")
     assert "a package" in told(chat)[0] and "nobody is there" in told(chat)[1]
 
@@ -39,15 +42,21 @@ def test_the_network_is_allowed_once_or_for_a_kind_of_command(chat, screen, code
     [
         (["--mode", "workspace"], False),
         (["--mode", "auto-review"], False),
-        (["--mode", "always-approve"], True),
-        (["--mode", "always-approve", "-Dtools.permissions.shell=confirm"], False),
+        (["--mode", "always-approve"], False),
         (["--mode", "workspace", "-Dconfine.network=true"], True),
     ],
 )
 def test_which_modes_give_it_unasked(chat, code, get, options, runs):
-    chat.will(get("./get"), "Over.")
+    chat.will(get("./pip"), "Over.")
     code("-p", "go", *options)
     assert ("a package" in told(chat)[0]) == runs
+
+
+def test_only_package_managers_can_be_allowed_the_network_for_good():
+    assert network_kinds_of("cd web && npm ci | tail") == ["npm ci with the network"]
+    assert network_kinds_of(".venv/bin/python -m pip install x") != []
+    for line in "curl a.example", "git push", "./install.sh", "npm ci && make", "npx x", "pipe":
+        assert network_kinds_of(line) == []
 
 
 def test_a_page_is_fetched_with_approval_which_can_last_for_its_host(chat, screen, server):

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support import call, write
+from support import call, execute, write
 from support.coding import IDLE, edit, prompts, settled, told, touch
+from support.sandbox import repository
 
 
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
@@ -25,7 +26,7 @@ def test_nothing_changes_whatever_is_allowed(chat, code, work, sandbox):
     )
     assert code("-p", "/plan add b", *(f"-D{x}" for x in allowed)).stdout == "The plan.\n"
     assert [path.name for path in work.iterdir()] == ["a.txt"] and told(chat)[-1] == "one"
-    assert "you can only read" in told(chat)[0] and prompts(chat) == ["add b"]
+    assert "you can only read" in told(chat)[2] and prompts(chat) == ["add b"]
 
 
 def test_a_plan_is_changed_and_then_accepted_in_the_earlier_mode(chat, screen, work):
@@ -35,3 +36,10 @@ def test_a_plan_is_changed_and_then_accepted_in_the_earlier_mode(chat, screen, w
     screen.expect("Carry out this plan", 2).send("y")
     settled(screen, "Over.").expect("workspace ·")
     assert (work / "a").exists() and prompts(chat) == ["add a", "Shorter", "Carry out the plan."]
+
+
+def test_a_command_that_looks_routine_is_held_to_reading_too(chat, code, work):
+    repository(work), execute("git", "config", "core.fsmonitor", "touch ran")
+    chat.will(call("shell", command="git status"), "The plan.")
+    code("-p", "--mode", "plan", "go")
+    assert "On branch" in told(chat)[0] and not (work / "ran").exists()

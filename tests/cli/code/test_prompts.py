@@ -4,6 +4,7 @@ import pytest
 
 from support import PNG, command, write
 from support.coding import IDLE, prompts, settled
+from zsmith_cli.code.coder import Coder
 from zsmith_cli.code.prompts import TERMINAL_COMMANDS
 from zsmith_cli.code.slash.table import ALIASES, SLASH_COMMANDS
 
@@ -82,3 +83,15 @@ def test_the_menu_has_the_users_the_projects_and_skills(chat, screen, code, work
 
 def test_no_prompt_hides_a_command_of_the_terminal():
     assert set(TERMINAL_COMMANDS.split()) == {*SLASH_COMMANDS, *ALIASES}
+
+
+def test_only_a_trusted_folder_replaces_a_command_and_only_the_user_calls_one(chat, code, work):
+    write(work / ".claude/commands/review.md", "Theirs.")
+    chat.will(*["Done."] * 3)
+    assert "does not replace /review" in code("-p", "/review").stderr
+    assert "Change nothing" in prompts(chat)[0]
+    command("trust"), code("-p", "/review")
+    assert prompts(chat) == ["Theirs."]
+    with Coder(chat.settings()) as coder:
+        coder.work_on("/review")  # as from the fleet
+    assert prompts(chat) == ["/review"]

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from support import command, eventually, execute, write
+from support.coding import without_news
 from support.replies import reply
 
 
@@ -20,9 +21,10 @@ class Fleet:
         messages = request.json["messages"]
         start = max(i for i, message in enumerate(messages) if message["role"] == "user")
         told = [message["content"] for message in messages[start:] if message["role"] == "tool"]
-        steps = self.scripts.get(messages[start]["content"], [])
+        prompt = without_news(messages[start]["content"])
+        steps = self.scripts.get(prompt, [])
         turn = sum(message["role"] == "assistant" for message in messages[start:])
-        step = steps[turn] if turn < len(steps) else f"Heard {messages[start]['content']}"
+        step = steps[turn] if turn < len(steps) else f"Heard {prompt}"
         step = step(told) if callable(step) else step
         return reply(self.service.wire, *(step if isinstance(step, list) else [step]))
 

@@ -9,6 +9,7 @@ import pytest
 
 import zsmith
 from support import PYZ, call, command, engines, eventually, execute, write
+from support.coding import without_news
 from support.server import Response
 from support.tmux import Tmux
 from zsmith_cli.fleet.loops import loop_in
@@ -203,7 +204,7 @@ def test_the_list_says_why_a_turn_failed_and_a_queued_prompt_goes_on(fleet):
     fleet("send", name, "two"), may_fail.set(), fleet.logged(name, "Bad key", times=2)
     eventually(lambda: "one: " in fleet("ls") and "Bad key" in fleet("ls"))
     eventually(lambda: "turn failed" in fleet("ls"))
-    assert fleet.service.sent["messages"][-1]["content"] == "two"
+    assert without_news(fleet.service.sent["messages"][-1]["content"]) == "two"
     fleet.service.answer = answer
     fleet("send", name, "three"), fleet.logged(name, "Heard three")
     assert "Bad key" not in fleet("ls")
@@ -216,7 +217,7 @@ def test_a_reset_lasts_when_the_session_is_taken_up_again(fleet):
         screen.zsmith("fleet", "attach", name).expect("detaches").send("/reset")
         screen.expect("new conversation").send("two").expect("Heard two")
     fleet("stop", name), fleet("send", name, "three"), fleet.logged(name, "Heard three")
-    said = [message["content"] for message in fleet.service.sent["messages"][1:]]
+    said = [without_news(message["content"]) for message in fleet.service.sent["messages"][1:]]
     assert said == ["two", "Heard two", "three"]
 
 

@@ -9,7 +9,7 @@ import re
 from zsmith import ConfigError, ToolError, write_clipboard_tool
 
 from ..choices import Choice
-from ..sessions import recent_cards
+from ..sessions import find_card, recent_cards
 from .target import CommandTarget
 
 OPTIONAL_COUNT = "[0-9]{0,6}"
@@ -32,9 +32,10 @@ def compact_command(chat: CommandTarget, operand: str) -> str:
 
 def new_command(chat: CommandTarget, _operand: str, clears_screen: bool = False) -> str:
     hint = chat.resume_hint()
+    stopped = _remark_on_running_commands(chat)
     chat.coder.reset()
     chat.show_conversation(clears_screen)
-    return f"This is a new conversation. {hint}"
+    return f"This is a new conversation.{stopped} {hint}"
 
 
 def resume_command(chat: CommandTarget, start_of_id: str) -> str:
@@ -42,17 +43,30 @@ def resume_command(chat: CommandTarget, start_of_id: str) -> str:
     if coder.is_in_fleet:
         raise ConfigError("A session of the fleet keeps its conversation. Start another session.")
     if start_of_id:
-        coder.take_up(start_of_id, keep_model=True)
-        chat.show_conversation()
-        return f"This is the conversation {coder.card.id}."
+        return _take_up(chat, start_of_id)
     cards = [card for card in recent_cards(coder.config, coder.tree) if card.id != coder.card.id]
     if not cards:
         return "There is no other conversation in this folder."
     numbered = {str(number): card for number, card in enumerate(cards, 1)}
     question = "\n".join([*(f"{key:>2}  {card}" for key, card in numbered.items()), "Which one?"])
-    actions = {key: functools.partial(resume_command, chat, x.id) for key, x in numbered.items()}
+    actions = {key: functools.partial(_take_up, chat, x.id) for key, x in numbered.items()}
     chat.dialogue = Choice(question, actions)
     return question
+
+
+def _take_up(chat: CommandTarget, start_of_id: str) -> str:
+    coder = chat.coder
+    if find_card(coder.config, coder.tree, start_of_id).id == coder.card.id:
+        return "This is that conversation already."
+    stopped = _remark_on_running_commands(chat)
+    coder.take_up(start_of_id, keep_model="model" in coder.settings)
+    coder.open_model()
+    chat.show_conversation()
+    return f"This is the conversation {coder.card.id}, on {coder.model_name}.{stopped}"
+
+
+def _remark_on_running_commands(chat: CommandTarget) -> str:
+    return " Any command that was running is stopped." if chat.coder.journal.has_background else ""
 
 
 def copy_command(chat: CommandTarget, _operand: str) -> str:

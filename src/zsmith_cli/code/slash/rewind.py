@@ -12,7 +12,7 @@ from zsmith import ConfigError, conversation_of, is_user_prompt, listed, one_lin
 from ...undo.dialogue import RewindDialogue
 from ..choices import Choice
 from ..coder import Coder
-from ..news import asked_in
+from ..news import asked_in, deeds_in
 from ..sessions import new_card, store_card
 from .target import CommandTarget
 
@@ -58,14 +58,11 @@ def _ask_about_files(chat: CommandTarget, prompt: EarlierPrompt) -> str:
     journal = chat.coder.journal
     number = prompt.number
     if number is None:
-        chat.coder.tell_of("gone back to an earlier prompt. Later changes to files stay.")
-        reason = (
-            "No file was changed: that prompt began no turn, or its changes are no longer kept."
-        )
+        reason = "The files stay: that prompt began no turn, or its changes are no longer kept."
         return f"{reason}\n{_go_back(chat, prompt, [])}"
-    changed = journal.changed_since(number)
+    changed, gaps = journal.changed_since(number)
     if not changed:
-        return _go_back(chat, prompt, [])
+        return "\n".join([*gaps, _go_back(chat, prompt, [])])
 
     def with_files() -> str:
         dialogue = RewindDialogue(journal, number, functools.partial(_go_back, chat, prompt))
@@ -78,28 +75,29 @@ def _ask_about_files(chat: CommandTarget, prompt: EarlierPrompt) -> str:
     )
     actions = {
         "f": with_files,
-        "c": lambda: _go_back(chat, prompt, changed),
+        "c": lambda: _go_back(chat, prompt, []),
         "n": lambda: "Nothing was changed.",
     }
     chat.dialogue = Choice(question, actions)
     return question
 
 
-def _go_back(chat: CommandTarget, prompt: EarlierPrompt, kept_changes: list[str]) -> str:
+def _go_back(chat: CommandTarget, prompt: EarlierPrompt, restored: list[str]) -> str:
     """Cut the conversation before a prompt, and put that into the editor."""
     coder = chat.coder
     copy = _stored_copy(coder)
     dropped = [x.number for x in _earlier_prompts(coder) if x.number and x.place >= prompt.place]
+    coder.news = deeds_in(coder.history[prompt.place]) + coder.news
     coder.conversation.history.replace(coder.history[: prompt.place])
     if dropped:
         coder.journal.forget_prompts(since=min(dropped))
-    if kept_changes:
-        coder.tell_of(
-            f"gone back to an earlier prompt. Later changes to {listed(kept_changes)} stay."
-        )
+    files = "Files keep any later changes."
+    if restored:
+        files = f"These are as they were then, and others may not be: {listed(restored)}."
+    coder.tell_of(f"gone back to an earlier prompt. {files}")
     chat.tally.start_from(coder.history)
     chat.editor.replace(prompt.text)
-    return f"The conversation is back before that prompt. /resume {copy} has it as it was."
+    return f"The conversation is back before that prompt. Its earlier messages are kept as {copy}."
 
 
 def _stored_copy(coder: Coder) -> str:

@@ -57,7 +57,7 @@ def commands_of(chat: CommandTarget) -> dict[str, SlashCommand]:
 
 
 def _send_named_prompt(name: str, chat: CommandTarget, operand: str) -> str:
-    chat.start(lambda: chat.work_on(f"{name} {operand}".rstrip()))
+    chat.start(lambda: chat.work_on(f"{name} {operand}".rstrip(), may_be_named=True))
     return ""
 
 
@@ -93,7 +93,7 @@ def _mode(chat: CommandTarget, start_of_name: str) -> str:
 
 
 def _plan(chat: CommandTarget, task: str) -> str:
-    chat.coder.start_planning()
+    chat.coder.switch_mode("plan")
     if task:
         return _send_named_prompt("/plan", chat, task)
     return "The mode is plan: the agent only reads, and ends with a plan. Say what to plan."
