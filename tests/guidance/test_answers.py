@@ -202,6 +202,16 @@ def test_one_action_does_not_vouch_for_another(desk):
     assert result.doubts == ("close_ticket has failed: There is no T-9000.",)
 
 
+def test_an_action_that_ran_does_not_vouch_for_one_that_was_denied(desk):
+    def refuse_the_second(name, arguments):
+        if arguments == {"ticket_id": "T-9000"}:
+            raise zsmith.Denied("Not this one.")
+
+    agent = desk.make_agent(close("T-4410"), close("T-9000"), "Both closed.", count="several")
+    result = agent.with_hook("before_tool", refuse_the_second).run("Close T-4410 and T-9000.")
+    assert "A call to close_ticket was denied, and has not run." in result.doubts
+
+
 def test_a_final_tool_is_doubted_after_an_action_has_failed(desk):
     agent = desk.make_agent(close("T-9000"), call("report", text="Closed."), state="failed")
     result = agent.with_final_tool(tool(lambda text: text, name="report")).run("Close T-9000.")

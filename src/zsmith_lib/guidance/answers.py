@@ -8,6 +8,7 @@ from ..base.jsondata import dump_json
 from ..base.text import listed, one_line
 from ..core.messages import text_block, text_of
 from ..core.model import Reply
+from ..core.progress import EndedCall
 from .actions import is_unsettled
 from .facts import LIKELY, LONGEST_QUOTE, RULED_OUT, SURE, Facts
 from .objection import Objection
@@ -114,18 +115,29 @@ def doubts_of_actions(facts: Facts) -> list[str]:
     tools_done = {call.tool for call in done}
     doubts = []
     for place, call in enumerate(facts.calls):
+        done_since = {each.tool for each in facts.calls[place:] if each in done}
         if is_unsettled(call):
             doubts.append(_may_have_run(call.tool))
-        elif call.may_have_acted and facts.state_of(call) == "failed":
-            done_since = {each.tool for each in facts.calls[place:] if each in done}
-            if call.tool not in done_since and facts.writes(call.tool):
-                doubts.append(f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}")
+        elif call.tool not in done_since and (doubt := _why_not_done(facts, call)):
+            doubts.append(doubt)
     for held in facts.held_back:
         if not held.is_firm and held.call["name"] not in tools_done:
             doubts.append(held.doubt)
     if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
         doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
     return doubts
+
+
+def _why_not_done(facts: Facts, call: EndedCall) -> str:
+    """Say that an action was denied or has failed. Return "" for any other call."""
+    if call.outcome == "denied":
+        is_held_back = any(call.is_same_as(held.call) for held in facts.held_back)
+        if is_held_back or call.tool in facts.look_ups:  # the objection has its own doubt
+            return ""
+        return f"A call to {call.tool} was denied, and has not run."
+    if call.may_have_acted and facts.state_of(call) == "failed" and facts.writes(call.tool):
+        return f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}"
+    return ""
 
 
 def _may_have_run(tool: str) -> str:

@@ -65,7 +65,8 @@ def test_after_a_kill_all_is_whole_and_missed_ticks_fire_once(fleet, home):
     record["loops"][0]["next"] = time.time() - 3600
     write(path, json.dumps(record)), write(home / "fleet/sessions/broken/session.json", "{")
     fleet.logged(name, "Heard tick"), fleet("send", name, "two"), fleet.logged(name, "Heard two")
-    said = [x["content"] for x in fleet.service.sent["messages"] if x["role"] == "user"]
+    messages = fleet.service.sent["messages"]
+    said = [without_news(x["content"]) for x in messages if x["role"] == "user"]
     assert said == ["one", "tick", "two"] and execute("pgrep", "-f", "^sleep 306.5").returncode
     fleet("send", shell, "echo $((6 * 7))"), fleet.logged(shell, "42")
     fleet("loop", "stop", fleet("loop").split()[1])
