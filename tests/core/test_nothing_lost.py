@@ -24,7 +24,7 @@ def use(agent, tool, **arguments):
 agent = Agent(config={"tools.permissions.default": "allow", "log.sink": "none"})
 agent.with_coding_tools().with_mcp([sys.executable, sys.argv[1]])
 def state():
-    return use(agent, "shell", command="ls $TMPDIR"), use(agent, "pid")
+    return use(agent, "shell", command="cd $TMPDIR && ls kept"), use(agent, "pid")
 use(agent, "shell", command="touch $TMPDIR/kept; echo up; sleep 300", interactive=True)
 before = state()
 for action in (agent.close, lambda: None, lambda: print("child", state() != before)):
