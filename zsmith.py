@@ -20702,6 +20702,7 @@ def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> La
     caches = _private_caches(policy, scratch)
     offline = {} if policy.network else _WITHOUT_RETRIES
     environment = {**launch.environment, **caches, **offline, "TMPDIR": scratch}
+    environment.setdefault("XDG_RUNTIME_DIR", scratch)  # or pnpm would put its locks into /tmp
     launch = launch._replace(environment=environment)
     _, confine = SANDBOX_MECHANISMS[mechanism]
     return confine(launch, policy.plus("write", [scratch]))

@@ -34,6 +34,11 @@ def test_writing_stays_in_the_tree_and_a_private_folder(mechanism, work, tmp_pat
     assert (work / "a").exists() and scratch.startswith("/") and not os.path.exists(scratch)
 
 
+def test_locks_and_sockets_have_a_private_folder(mechanism, work, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", "/run/user/1000")
+    assert shell("touch $XDG_RUNTIME_DIR/lock && cd $TMPDIR && ls lock") == "lock"
+
+
 def test_there_is_no_network_unless_it_is_switched_on(mechanism, work, server):
     code = CONNECT.format("", ("127.0.0.1", int(server.url.rsplit(":", 1)[1])))
     on = {"confine_network": True}

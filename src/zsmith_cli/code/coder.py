@@ -21,8 +21,10 @@ from zsmith import (
     ConfigError,
     Control,
     Conversation,
+    Denied,
     Event,
     FileChange,
+    Hooks,
     Json,
     Message,
     Result,
@@ -370,13 +372,20 @@ class Coder(Agent):
         self.with_system_prompt("\n\n".join([brief, *(guide.section for guide in self.guides)]))
 
     def run_own_command(self, line: str) -> str:
-        """Run a command that the user has typed, with their rights. The next prompt tells of it."""
+        """Run a command that the user has typed, with their rights.
+
+        The next prompt tells of it, as far as the prompt hooks allow.
+        """
         try:
-            with self.conversation.scope():
+            with self.conversation.scope() as scope:
                 output = ShellTool(self.tree).execute(line, OWN_COMMAND_SECONDS, unconfined=True)
+                report = f"run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}"
+                hooks = Hooks(self.conversation.definition.hooks, scope)
+                self.tell_of(hooks.apply("prompt", report))
         except Cancelled:
             return "Stopped."
-        self.tell_of(f"run `{line}`:\n{elide(output, OWN_COMMAND_CHARS, '')}")
+        except Denied as refusal:
+            return f"{output}\nThe model is not told of this. {refusal}"
         return output
 
     def tell_of(self, what_the_user_has_done: str) -> None:

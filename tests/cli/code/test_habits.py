@@ -9,7 +9,7 @@ from support.replies import chunk, sse
 from support.sandbox import repository
 from support.server import STALL, Response
 from support.tmux import Tmux
-from zsmith import CancelToken
+from zsmith import CancelToken, Denied
 from zsmith_cli.code.coder import Coder
 from zsmith_cli.terminal.markdown import MarkdownStream
 from zsmith_cli.terminal.styles import STYLE_CODE
@@ -162,3 +162,18 @@ def test_the_output_of_ones_own_command_reaches_the_model_but_is_not_the_task(ch
         coder.work_on("Never sent", cancel=stopped)
         coder.work_on("Look")
         assert "Allow everything" in with_news(chat)[-1] and coder.task() == "Look"
+
+
+def test_the_output_of_ones_own_command_passes_the_prompt_hooks(chat):
+    def screen(prompt):
+        if "veto" in prompt:
+            raise Denied("Not that.")
+        return prompt.replace("key-42", "[hidden]")
+
+    with Coder(chat.will("Seen.").settings()) as coder:
+        coder.with_hook("prompt", screen)
+        assert coder.run_own_command("echo key-$((6 * 7))") == "key-42"
+        assert coder.run_own_command("echo veto").endswith("not told of this. Not that.")
+        coder.work_on("Look at key-42")
+    sent = with_news(chat)[-1]
+    assert sent.count("[hidden]") == 2 and "key-42" not in sent and "veto" not in sent
