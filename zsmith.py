@@ -18812,7 +18812,7 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     ports = 0
     if policy.own_servers and not policy.network:
         network = "tcp"
-        ports = _MAY_BIND_AND_CONNECT_TCP  # are handled, and granted for no port
+        ports = _MAY_BIND_AND_CONNECT_TCP  # refused on every port: the supervisor does both
     ruleset = struct.pack("=QQQ", handled, ports, scopes)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)
@@ -20876,8 +20876,8 @@ class CommandNetwork:
 class ServedPorts:
     """The ports that one command listens on, for as long as it runs.
 
-    Where commands have a `loopback` of their own, each is relayed from the other network: the
-    machine's if the command `is_inside`, and else the commands'.
+    Under bubblewrap there are two networks: the machine's, and the commands' own `loopback`. The
+    command runs in the latter if it `is_inside`. Each of its ports is opened in the other one too.
     """
 
     def __init__(
@@ -22806,8 +22806,8 @@ def doubts_of_actions(facts: Facts) -> list[str]:
 def _why_not_done(facts: Facts, call: EndedCall) -> str:
     """Say that an action was denied or has failed. Return "" for any other call."""
     if call.outcome == "denied":
-        is_held_back = any(call.is_same_as(held.call) for held in facts.held_back)
-        if is_held_back or call.tool in facts.look_ups:  # the objection has its own doubt
+        has_its_own_doubt = any(call.is_same_as(held.call) for held in facts.held_back)
+        if has_its_own_doubt or call.tool in facts.look_ups:
             return ""
         return f"A call to {call.tool} was denied, and has not run."
     if call.may_have_acted and facts.state_of(call) == "failed" and facts.writes(call.tool):
@@ -37956,9 +37956,8 @@ class WriteStdinTool(WorkspaceTool):
             if data and not data.endswith("\n"):
                 data += _END_OF_INPUT_KEY  # in the middle of a line, the first only sends that line
             data += _END_OF_INPUT_KEY
-        deadline = time.monotonic() + min(
-            max(timeout_secs, _LEAST_TYPING_SECONDS), _LONGEST_WAIT_SECONDS
-        )
+        seconds = min(max(timeout_secs, _LEAST_TYPING_SECONDS), _LONGEST_WAIT_SECONDS)
+        deadline = time.monotonic() + seconds
         left = command.terminal.write(data.encode(), deadline, current_scope().cancel)
         unread = f"[It did not take the last {left:,} bytes.]" if left else ""
         return _lines(_news_of(command, deadline), unread)

@@ -18,7 +18,7 @@ from zsmith import (
 )
 
 from ..code.coder import Coder
-from ..code.slash.models import ways_to_a_model
+from ..code.slash.models import model_menu
 
 LOGIN_METHOD = {
     "id": "login",
@@ -33,10 +33,9 @@ def log_in(settings: Mapping[str, object]) -> int:
     """Ask for a model and its key, and store both."""
     if not is_terminal(sys.stdin):
         raise ConfigError("--login needs a terminal. Or set a key such as ANTHROPIC_API_KEY.")
-    ways = ways_to_a_model(Config("code", settings))
-    numbered = {str(number): spec for number, spec in enumerate(ways, 1)}
-    for number, spec in numbered.items():
-        CONSOLE.note(f"{number:>2}  {spec:<14} {ways[spec]}")
+    numbered, rows = model_menu(Config("code", settings))
+    for row in rows:
+        CONSOLE.note(row)
     answer = CONSOLE.read_line("Give a number, or a model: ", CancelToken()) or ""
     spec = numbered.get(answer, answer)
     if not spec or spec.isdigit():

@@ -71,15 +71,13 @@ class Chat:
         self._view = TurnView(lambda: self._loop.screen.size[0])
         self._worker: threading.Thread | None = None
         self.question: Question | None = None
-        self.dialogue: Dialogue | None = (
-            None  # such as the last /undo, which may wait for an answer
-        )
+        self.dialogue: Dialogue | None = None  # such as an /undo that waits for an answer
         self._suggestion: Suggestion | None = None
         self.queued: list[str] = []
         self._started = 0.0
         self._last_typed = 0.0
         self._is_stopping = False
-        self._has_a_plan = False  # the last work was a turn in that mode
+        self._has_a_plan = False  # the last turn ran in the mode plan
         self._hint = ""  # shown in place of the status until the next key
         self._taken_back = ""  # a prompt that came to nothing, and returns to the editor
         self.post = self._loop.post

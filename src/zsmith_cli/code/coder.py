@@ -14,7 +14,6 @@ from zsmith import (
     PERMISSION_PREFIX,
     Agent,
     Approval,
-    CallPipeline,
     Cancelled,
     CancelToken,
     Config,
@@ -31,19 +30,15 @@ from zsmith import (
     ShellTool,
     Skill,
     Tool,
-    ToolError,
     absolute_path,
     choose_model,
     conversation_of,
     default_skills,
     elide,
-    git_folders,
-    is_guided,
     is_inside,
     is_user_prompt,
     new_task,
     one_line,
-    permission_for,
     result_without_a_run,
     sandbox_mechanism,
     text_block,
@@ -56,10 +51,12 @@ from ..undo.dialogue import UndoDialogue
 from ..undo.journal import Journal
 from .attachments import images_for
 from .guides import read_guides
-from .news import as_news, asked_in, date_news, git_news, mode_news, news_in
+from .named import spelt_out
+from .news import as_news, asked_in
 from .planning import refuse_changes
-from .prompts import filled_prompt, read_prompts
+from .prompts import read_prompts
 from .sessions import Card, find_card, new_card, store_card
+from .situation import Situation
 from .subfolders import SubfolderGuides
 from .tools import NotedEditTool, NotedShellTool, edit_in
 from .toolset import brief_and_tools
@@ -73,9 +70,6 @@ DEFAULTS = {
 # A result has as many characters as the window has tokens, so it fills about a quarter.
 MOST_RESULT_CHARS = 60_000
 LEAST_RESULT_CHARS = 8192
-GIT_STATE = "exec 2>/dev/null; git status --short --branch | head -n 20; git log --oneline -5; true"
-GIT_STATE_SECONDS = 5
-GIT_STATE_CHARS = 1200
 OWN_COMMAND_CHARS = 8000  # what the model is told of the output of a user's command
 OWN_COMMAND_SECONDS = 600
 TITLE_CHARS = 60
@@ -112,7 +106,7 @@ class Coder(Agent):
         self.news = ""  # what the model is told with the next prompt
         self.shell = NotedShellTool(self.editor, self.journal)
         self.shell.only_reads = lambda: self.mode == "plan"
-        self._is_git_slow = False
+        self._situation = Situation(self)
         self._fitted_tools: list[Tool] = [self.shell, self.editor]  # they depend on the model
         self._fits_results = not config.is_set("tools.result.max.chars")
         self.with_tools(self._fitted_tools).with_hook("before_tool", self._refuse_changes_in_a_plan)
@@ -255,23 +249,25 @@ class Coder(Agent):
             typed: The part of the prompt that the user has typed, if it is not all. Only that can
                 name images.
             files: Images and documents to send along.
-            may_be_named: Whether `typed` may call a prompt by its name. What another agent or a
-                server has written may not.
+            may_be_named: Whether `typed` may be a command such as `/fix 12`. Text from another
+                agent or from a server must never be.
         """
         if typed is None:
             typed = prompt
-        control = Control(cancel or CancelToken(), self._note_opening_prompt)
+        cancel = cancel or CancelToken()
         title = one_line(prompt, TITLE_CHARS)
         named = images_for(typed, self.conversation.open_model(), self.config)
         try:
             if may_be_named:
-                prompt = prompt.replace(typed.strip(), self._spelt_out(typed.strip(), control), 1)
+                prompt = prompt.replace(typed.strip(), spelt_out(self, typed.strip(), cancel), 1)
             self._store_conversation(title)
             self._fit_to_model()
-            news = [text_block(x.rstrip()) for x in (self._situation(control), self.news) if x]
+            situation = self._situation.news(cancel)
         except Cancelled:
             return result_without_a_run("cancelled")
         task = new_task(self.conversation.definition, prompt, images=named, files=files)
+        news = [text_block(each.rstrip()) for each in (situation, self.news) if each]
+        control = Control(cancel, self._note_opening_prompt)
         earlier = list(self.history)
         try:
             with self.journal.noting_turn(title):
@@ -284,7 +280,10 @@ class Coder(Agent):
             self.journal.note_prompt(event.text, opens_the_turn=True)
 
     def _note_other_prompts(self, earlier: list[Message]) -> None:
-        """After a turn, note the prompts that have joined it, or that its own was withdrawn."""
+        """Keep the journal's list of prompts in step with the history, for /rewind.
+
+        The user may have sent more during the turn, or the turn's own may have been withdrawn.
+        """
         known = {id(message.content) for message in earlier}
         new = [message for message in self.history if id(message.content) not in known]
         prompts = list(filter(None, map(asked_in, filter(is_user_prompt, new))))
@@ -302,51 +301,8 @@ class Coder(Agent):
         self.journal.open(self.card.id)
         self.with_session(self.card.id)
 
-    def _spelt_out(self, typed: str, control: Control) -> str:
-        """Return the prompt that a line such as `/fix 12` stands for, or else the line."""
-        name, *rest = typed.split(None, 1) or [""]
-        arguments = "".join(rest)
-        if name == "/plan" and arguments:
-            self.switch_mode("plan")
-            return arguments
-        if name in self.prompts:
-            self.prompts = read_prompts(self.tree, self._skills, self.config)  # as it is by now
-        if name not in self.prompts:
-            return typed
-
-        def run(line: str) -> str:
-            tools = {"shell": ShellTool(self.tree)}  # a small model's has no `read_only`
-            definition = self.conversation.definition._replace(tools=tools)
-            with self.conversation.scope(Control(control.cancel)) as scope:
-                call = {"command": line, "read_only": True}
-                outcome = CallPipeline(definition, scope).call("shell", call)
-            if outcome.error:
-                raise ConfigError(f"{name} was not sent, since `{line}` failed. {outcome.problem}")
-            return elide(outcome.value, self.config.integer("tools.result.max.chars"), "")
-
-        return filled_prompt(self.prompts[name], arguments, self.tree, self.config, run)
-
-    def _situation(self, control: Control) -> str:
-        """Return what the model does not know yet of the mode, the date and git."""
-        told = news_in(self.history)
-        is_small = is_guided(self.conversation.open_model(), self.config)
-        news = mode_news(told, self.mode, is_small)
-        if is_small:
-            return news
-        return news + date_news(told) + git_news(told, lambda: self._git_state(control.cancel))
-
-    def _git_state(self, cancel: CancelToken) -> str:
-        """Ask git in the sandbox: a repository's own settings can name programs for it to run."""
-        may_run = permission_for(self.shell, "safe", self.config) == "allow"
-        if self._is_git_slow or not (self.sandbox and may_run and git_folders(self.tree)):
-            return ""
-        try:
-            with self.conversation.scope(Control(cancel)):
-                state = ShellTool(self.tree).execute(GIT_STATE, GIT_STATE_SECONDS, read_only=True)
-        except ToolError:
-            self._is_git_slow = True
-            return ""
-        return elide(state, GIT_STATE_CHARS, "") if state.startswith("## ") else ""
+    def reread_prompts(self) -> None:
+        self.prompts = read_prompts(self.tree, self._skills, self.config)
 
     def _refuse_changes_in_a_plan(self, tool: str, arguments: Json) -> None:
         if self.mode == "plan":

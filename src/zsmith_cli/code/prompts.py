@@ -164,7 +164,7 @@ def filled_prompt(
 class _Arguments:
     """What was typed after a command's name, and which of it the template has taken.
 
-    `$1` is the first word. In a template that has a `$0`, that is, as Claude Code now counts.
+    `$1` is the first word. If the template has a `$0`, the count starts there, as in Claude Code.
     """
 
     def __init__(self, text: str, template: str) -> None:

@@ -26,7 +26,7 @@ MODE_OFFER = """\
 Edits and commands can run without asking, as long as they stay inside the
 sandbox: in this folder, with no network. /undo takes them back.
 Work in this mode, `workspace`? Shift-Tab changes it later.
-[y]es / [n]o, which is what Enter alone means: """
+[y]es / [n]o (Enter means no): """
 
 
 def picked_conversation(coder: Coder) -> str:

@@ -141,7 +141,7 @@ class NotedShellTool(ShellTool):
 
     def __init__(self, editor: NotedEditTool, journal: Journal) -> None:
         super().__init__(editor.tree)
-        self.only_reads: Callable[[], bool] = lambda: False  # whatever a call says
+        self.only_reads: Callable[[], bool] = lambda: False  # if so, every call is `read_only`
         self._editor = editor
         self._journal = journal
 
@@ -156,10 +156,9 @@ class NotedShellTool(ShellTool):
             return super().execute(**arguments)
 
     def risk(self, arguments: Json) -> str:
-        edit = edit_in(self.name, arguments)
-        return (
-            self._editor.risk_of_patch(edit) if edit else super().risk(self._as_it_runs(arguments))
-        )
+        if edit := edit_in(self.name, arguments):
+            return self._editor.risk_of_patch(edit)
+        return super().risk(self._as_it_runs(arguments))
 
     def _as_it_runs(self, arguments: Json) -> Json:
         return {**arguments, "read_only": True} if self.only_reads() else arguments

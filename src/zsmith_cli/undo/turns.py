@@ -43,8 +43,8 @@ class Turn:
 
     Attributes:
         gaps: Say, each in a sentence, what may be missing from them.
-        number: That of the newest prompt at the time, counted from 1.
-        parts: If it stands for several turns, those.
+        number: The number of the prompt that began it, or that came last before it.
+        parts: The turns that were joined into this one, for a rewind.
     """
 
     title: str = ""
@@ -98,7 +98,7 @@ class Turns:
     Attributes:
         undone: What each `/undo` has changed, as a turn. Taking that back is `/redo`.
         count: The number of the newest prompt.
-        prompts: Those from which on all changes are kept.
+        prompts: The prompts to which files can be rewound, since all later changes are kept.
     """
 
     done: list[Turn] = dataclasses.field(default_factory=list)

@@ -83,7 +83,7 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     ports = 0
     if policy.own_servers and not policy.network:
         network = "tcp"
-        ports = _MAY_BIND_AND_CONNECT_TCP  # are handled, and granted for no port
+        ports = _MAY_BIND_AND_CONNECT_TCP  # refused on every port: the supervisor does both
     ruleset = struct.pack("=QQQ", handled, ports, scopes)
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)

@@ -62,8 +62,8 @@ class CommandNetwork:
 class ServedPorts:
     """The ports that one command listens on, for as long as it runs.
 
-    Where commands have a `loopback` of their own, each is relayed from the other network: the
-    machine's if the command `is_inside`, and else the commands'.
+    Under bubblewrap there are two networks: the machine's, and the commands' own `loopback`. The
+    command runs in the latter if it `is_inside`. Each of its ports is opened in the other one too.
     """
 
     def __init__(

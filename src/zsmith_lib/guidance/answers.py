@@ -131,8 +131,8 @@ def doubts_of_actions(facts: Facts) -> list[str]:
 def _why_not_done(facts: Facts, call: EndedCall) -> str:
     """Say that an action was denied or has failed. Return "" for any other call."""
     if call.outcome == "denied":
-        is_held_back = any(call.is_same_as(held.call) for held in facts.held_back)
-        if is_held_back or call.tool in facts.look_ups:  # the objection has its own doubt
+        has_its_own_doubt = any(call.is_same_as(held.call) for held in facts.held_back)
+        if has_its_own_doubt or call.tool in facts.look_ups:
             return ""
         return f"A call to {call.tool} was denied, and has not run."
     if call.may_have_acted and facts.state_of(call) == "failed" and facts.writes(call.tool):

@@ -230,9 +230,8 @@ class WriteStdinTool(WorkspaceTool):
             if data and not data.endswith("\n"):
                 data += _END_OF_INPUT_KEY  # in the middle of a line, the first only sends that line
             data += _END_OF_INPUT_KEY
-        deadline = time.monotonic() + min(
-            max(timeout_secs, _LEAST_TYPING_SECONDS), _LONGEST_WAIT_SECONDS
-        )
+        seconds = min(max(timeout_secs, _LEAST_TYPING_SECONDS), _LONGEST_WAIT_SECONDS)
+        deadline = time.monotonic() + seconds
         left = command.terminal.write(data.encode(), deadline, current_scope().cancel)
         unread = f"[It did not take the last {left:,} bytes.]" if left else ""
         return _lines(_news_of(command, deadline), unread)

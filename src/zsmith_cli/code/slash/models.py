@@ -41,10 +41,8 @@ def _profiles(config: Config) -> list[str]:
 
 
 def configure_command(chat: CommandTarget, choice: str) -> str:
-    ways = ways_to_a_model(chat.coder.config)
-    numbered = {str(number): spec for number, spec in enumerate(ways, 1)}
+    numbered, rows = model_menu(chat.coder.config)
     if not choice:
-        rows = [f"{number:>2}  {spec:<14} {ways[spec]}" for number, spec in numbered.items()]
         return "\n".join([*rows, "", "/configure NUMBER, or /configure MODEL, sets the default."])
     spec = numbered.get(choice, choice)
     if spec.isdigit():
@@ -53,7 +51,15 @@ def configure_command(chat: CommandTarget, choice: str) -> str:
     return f"The model is {chat.coder.model_name}, now and at the next start."
 
 
-def ways_to_a_model(config: Config) -> dict[str, str]:
+def model_menu(config: Config) -> tuple[dict[str, str], list[str]]:
+    """Return the model specs to choose from, by their numbers, and the rows that list them."""
+    ways = _ways_to_a_model(config)
+    numbered = {str(number): spec for number, spec in enumerate(ways, 1)}
+    rows = [f"{number:>2}  {spec:<14} {ways[spec]}" for number, spec in numbered.items()]
+    return numbered, rows
+
+
+def _ways_to_a_model(config: Config) -> dict[str, str]:
     """Return each model spec that /configure offers, with a note on its state."""
     ways = {}
     for name in KEY_SEARCH_ORDER:
