@@ -5306,7 +5306,7 @@ class Message:
             must no longer be sent.
     """
 
-    __slots__ = ("content", "encoded", "encoded_for", "origin", "role")
+    __slots__ = ("content", "encoded", "encoded_for", "origin", "refused", "role")
 
     def __init__(self, role: str, content: list[Json], origin: str = "") -> None:
         self.role = role
@@ -5314,6 +5314,7 @@ class Message:
         self.origin = origin
         self.encoded = b""  # a wire keeps its bytes here, so that each message is encoded once
         self.encoded_for: object = None
+        self.refused: tuple[tuple[str, str], ...] = ()  # who has refused which kind of its blocks
 
     def blocks(self, kind: str) -> list[Json]:
         """List the blocks of one type.
@@ -5372,16 +5373,26 @@ def typed_text(content: Iterable[Json]) -> str:
 
 def typed_prompt(message: Message) -> str:
     """Return a message's own text, without attachments and the request for a schema."""
-    return next(filter(None, (typed_text([block]) for block in message.content)), "")
+    for block in message.content:
+        if text := typed_text([block]):
+            return text
+    return ""
 
 
 def images_of(content: str | Iterable[Json]) -> list[Json]:
-    return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
+    if isinstance(content, str):
+        return []
+    return [block for block in content if block["type"] == "image"]
 
 
 def has_attachments(messages: Iterable[Message]) -> bool:
-    blocks = [block for message in messages for block in message.content]
-    return any(block["type"] == "image" or "file" in block for block in blocks)
+    return any(block["type"] == "image" or "file" in block for block in all_blocks(messages))
+
+
+def all_blocks(messages: Iterable[Message]) -> Iterator[Json]:
+    """Yield the blocks of a conversation, in order."""
+    for message in messages:
+        yield from message.content
 
 
 def estimated_tokens(content: str | Sequence[Json]) -> float:
@@ -5487,20 +5498,35 @@ class Price(Record):
         return total / _TOKENS_PER_PRICE
 
 
+class Pricing(Protocol):
+    """Whatever knows the cost of a request: a `Price`, or a vendor's tariff."""
+
+    def of(self, usage: Usage) -> float: ...
+
+
 FREE = Price(0, 0, 0, 0)
 
 
+def listed_price(figures: Sequence[float]) -> Price:
+    """Make a price of two to four figures. Cached tokens cost as much as others, unless listed."""
+    sent, received, *cached = figures
+    read = cached[0] if cached else sent
+    written = cached[1] if len(cached) > 1 else sent
+    return Price(sent, received, read, written)
+
+
 def configured_price(config: Config, key: str = "llm.price") -> Price | None:
-    """Return the price that a key lists. Cached tokens cost as much as others, unless it says."""
+    """Return the price that a key lists, or None if it is not set."""
     if not config.is_set(key):
         return None
     try:
         figures = [float(item) for item in config.items(key)]
     except ValueError:
         figures = []
-    if not (2 <= len(figures) <= 4 and all(0 <= figure < math.inf for figure in figures)):
+    are_amounts = all(0 <= figure < math.inf for figure in figures)
+    if not (are_amounts and 2 <= len(figures) <= len(Price._fields)):
         config.reject(key, "the dollars for a million tokens in and out, such as 2.5,10")
-    return Price(*figures, *[figures[0]] * (4 - len(figures)))
+    return listed_price(figures)
 
 
 def added_costs(one: float | None, other: float | None) -> float | None:
@@ -5512,7 +5538,9 @@ def describe_cost(cost: float | None) -> str:
     """Return a cost such as "$0.0042" or "$1.20", or "" if it is unknown."""
     if cost is None:
         return ""
-    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
+    if 0 < cost < 1:
+        return f"${cost:.4f}"
+    return f"${cost:,.2f}"
 
 
 # ======================================== core/budget.py
@@ -6958,7 +6986,7 @@ def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
 
 
 def reported_call(
-    scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Price | None
+    scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Pricing | None
 ) -> Reply:
     """Make one attempt at a model call, count its tokens and report it, also when it fails.
 
@@ -7199,136 +7227,69 @@ def _portable_call_id(call_id: str) -> str:
 
 
 
-# ======================================== providers/model_table.py
-# The vendors' models: their limits, prices and retirement. `traits.py` adds what each takes.
-#
-# Before a release, `scripts/compare_models.py` shows where other projects' tables differ.
+# ======================================== providers/tariffs.py
+# Prices that depend on the length of the prompt, on the date and on the hour.
 
 
-MODEL_TABLE_DATE = "2026-12-26"
-# The window holds the input alone. Prices are US dollars for a million tokens, in the lowest tier:
-# input, output, and input that is read from or written to the cache. An open model has the window
-# and the price of its host, whose name stands before it.
-MODEL_TABLE = """
-name                      window  output   in  out  read write  retires    successor
-claude-fable-5-2         1000000  128000    8   40   0.2    10
-claude-mythos-5-2        1000000  128000    8   40   0.2    10
-claude-opus-5-5          1000000  128000    4   20   0.2     5
-claude-sonnet-5-5        1000000  128000    2   10   0.1   2.5
-claude-haiku-5-5         1000000  128000  0.1  0.5  0.01 0.125
-claude-fable-5-1         1000000  128000   10   50  0.25  12.5
-claude-mythos-5-1        1000000  128000   10   50  0.25  12.5
-claude-opus-5            1000000  128000    5   25   0.5  6.25
-claude-sonnet-5          1000000  128000    2   10   0.2   2.5
-claude-fable-5           1000000  128000   10   50     1  12.5
-claude-mythos-5          1000000  128000   10   50     1  12.5
-claude-opus-4-8          1000000  128000    5   25   0.5  6.25
-claude-opus-4-7          1000000  128000    5   25   0.5  6.25
-claude-opus-4-6          1000000  128000    5   25   0.5  6.25
-claude-sonnet-4-6        1000000  128000    3   15   0.3  3.75
-claude-opus-4-5           200000   64000    5   25   0.5  6.25  2027-01-22 claude-opus-5-5
-claude-sonnet-4-5         200000   64000    3   15   0.3  3.75  2026-11-30 claude-sonnet-5-5
-claude-haiku-4-5          200000   64000    1    5   0.1  1.25
-gpt-6.3-astra             922000  128000    8   40   0.4    10
-gpt-6.2-astra             922000  128000    8   40   0.4    10
-gpt-6.2-sol               922000  128000    2   10   0.1   2.5
-gpt-6.1-sol               922000  128000    2   10   0.1   2.5
-gpt-6.1-terra             922000  128000    1    5  0.05  1.25
-gpt-6-astra               922000  128000   10   50     1  12.5
-gpt-6-sol                 922000  128000    2   10   0.2   2.5
-gpt-6-luna                922000  128000  0.1  0.5  0.01 0.125
-gpt-5.6                   922000  128000    5   30   0.5  6.25
-gpt-5.6-sol               922000  128000    5   30   0.5  6.25
-gpt-5.6-terra             922000  128000    2   12   0.2   2.5
-gpt-5.6-luna              922000  128000  0.2  1.2  0.02  0.25
-gpt-5.5                   922000  128000    5   30   0.5     -
-gpt-5.4                   922000  128000  2.5   15  0.25     -
-gpt-5.4-mini              272000  128000 0.75  4.5 0.075     -
-gpt-5.4-nano              272000  128000  0.2 1.25  0.02     -  2027-04-01 gpt-6-luna
-gpt-5.3-codex             272000  128000 1.75   14 0.175     -  2027-04-01 gpt-6-sol
-gpt-5.2                   272000  128000 1.75   14 0.175     -
-gpt-5.1                   272000  128000 1.25   10 0.125     -  2027-04-01 gpt-6-sol
-gpt-5                     272000  128000 1.25   10 0.125     -  2026-12-11 gpt-6.1-sol
-gpt-5-mini                272000  128000 0.25    2 0.025     -  2026-12-11 gpt-6.1-terra
-gpt-5-nano                272000  128000 0.05  0.4 0.005     -  2026-12-11 gpt-6-luna
-gpt-4.1                  1047576   32768    2    8   0.5     -  2027-01-14 gpt-6-luna
-gpt-4.1-mini             1047576   32768  0.4  1.6   0.1     -  2027-01-14 gpt-6-luna
-gpt-4o                    128000   16384  2.5   10  1.25     -  2027-01-14 gpt-6-luna
-gpt-4o-mini               128000   16384 0.15  0.6 0.075     -  2027-01-14 gpt-6-luna
-gpt-4-turbo               128000    4096   10   30     -     -  2026-10-23 gpt-5.6-sol
-gpt-4                       8192    4096   30   60     -     -  2026-10-23 gpt-5.6-sol
-gpt-3.5-turbo              16385    4096  0.5  1.5     -     -  2026-10-23 gpt-5.6-terra
-o4-mini                   200000  100000  1.1  4.4 0.275     -  2026-10-23 gpt-5.6-terra
-o3                        200000  100000    2    8   0.5     -  2026-12-11 gpt-6.1-sol
-o3-mini                   200000  100000  1.1  4.4  0.55     -  2026-10-23 gpt-5.6-sol
-o1                        200000  100000   15   60   7.5     -  2026-10-23 gpt-5.6-sol
-gemini-4-carbon          1048576 1048576    4   20   0.2     -
-gemini-4-hydrogen        1048576 1048576  1.5  7.5 0.075     -
-gemini-4-neon            1048576 1048576    3   15  0.15     -
-gemini-3.8-flash         1048576   65536 0.75 3.75 0.075     -
-gemini-3.5-flash         1048576   65536  1.5    9  0.15     -
-gemini-3.5-flash-lite    1048576   65536  0.3  2.5  0.03     -
-gemini-3.1-pro-preview   1048576   65536    2   12   0.2     -
-gemini-2.5-pro           1048576   65536 1.25   10 0.125     -  2026-12-01 gemini-3.8-flash
-gemini-2.5-flash         1048576   65536  0.3  2.5  0.03     -  2026-12-01 gemini-3.5-flash-lite
-grok-4.7                  500000  500000    2    6   0.5     -
-grok-4.6                  500000  500000    2    6   0.5     -
-grok-4.5                  500000  500000    2    6   0.3     -
-grok-4.3                 1000000 1000000 1.25  2.5   0.2     -
-deepseek-v4-pro          1000000  393216 1.32 3.96 0.044     -
-deepseek-v4-flash        1000000  393216  0.3  1.2 0.006     -
-deepseek-flash           1000000  393216  0.3  1.2 0.006     -
-deepseek-chat             131072    8192 0.28 0.42 0.028     -  2026-07-24 deepseek-flash
-deepseek-reasoner         131072   65536 0.28 0.42 0.028     -  2026-07-24 deepseek-flash
-muse-spark-1.3           1048576  131072 1.25 4.25  0.15     -
-muse-spark-1.2           1048576  131072 1.25 4.25  0.15     -
-muse-spark-1.1           1048576  131072 1.25 4.25  0.15     -
-groq/openai/gpt-oss-120b  131072   65536 0.33 0.71 0.165     -
-groq/openai/gpt-oss-20b   131072   65536 0.17 0.36  0.09     -
-groq/qwen/qwen3.8-27b     131072   16384  0.8    4     -     -
-"""
-_HOSTED_PREFIX = r"^((us|eu|apac|global)\.)?(anthropic|openai|google)\."
-_SNAPSHOT_SUFFIX = r"([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d(:\d)?)?$"
+_SATURDAY = 5  # as `tm_wday` counts
+_HOUR_CACHE_FACTOR = 2  # of the input price
 
 
-class ModelFacts(Record):
-    """One row of the table. What is not known is 0, None or empty."""
+class LongPrompts(Record):
+    """A higher tier. It holds for the whole of a request with more input tokens than `above`."""
 
-    window: int = 0
-    output_limit: int = 0
-    price: Price | None = None
-    retires: str = ""
-    successor: str = ""
+    above: int
+    input_factor: float
+    output_factor: float
 
 
-def plain_model_name(model: str) -> str:
-    """Return a model's name without what gateways and clouds put before it."""
-    name = re.sub(_HOSTED_PREFIX, "", model.lower().rpartition("/")[2])
-    return name.replace(".", "-") if name.startswith("claude") else name
+class Tariff(Record):
+    """What a model's tokens cost."""
+
+    price: Price
+    long_prompts: LongPrompts | None = None
+    peak_hours: tuple[int, ...] = ()  # Monday to Friday, in UTC; at other times the price is half
+    change: tuple[str, Price] | None = None  # a day in UTC, and the price from then on
+    caches_for_an_hour: bool = False  # Claude's longer cache costs more to write
+
+    def of(self, usage: Usage) -> float:
+        """Return the dollars for a request that is made now."""
+        return self.price_at(time.time(), usage.input_tokens).of(usage)
+
+    def price_at(self, moment: float, input_tokens: int) -> Price:
+        """Return the price for a request of some size, at a moment as `time.time` gives it."""
+        clock = time.gmtime(moment)
+        price = self.price
+        if self.change:
+            first_day, later_price = self.change
+            if time.strftime("%Y-%m-%d", clock) >= first_day:
+                price = later_price
+        if self.caches_for_an_hour:
+            price = price._replace(cache_write=price.input * _HOUR_CACHE_FACTOR)
+        tier = self.long_prompts
+        if tier and input_tokens > tier.above:
+            price = _scaled_price(price, tier.input_factor, tier.output_factor)
+        is_peak = clock.tm_wday < _SATURDAY and clock.tm_hour in self.peak_hours
+        if self.peak_hours and not is_peak:
+            price = _scaled_price(price, 0.5, 0.5)
+        return price
 
 
-def facts_of(model: str, vendor: str = "") -> ModelFacts:
-    """Return the row of a model, or of the one that it is a dated snapshot of."""
-    undated = re.sub(_SNAPSHOT_SUFFIX, "", plain_model_name(model), count=1)
-    for name in (f"{vendor}/{model.lower()}", undated):
-        start = MODEL_TABLE.find(f"\n{name} ")
-        if start > 0:  # the first line is the heading
-            return _facts_in(MODEL_TABLE[start + 1 :].partition("\n")[0])
-    return ModelFacts()
-
-
-def _facts_in(row: str) -> ModelFacts:
-    _, window, output_limit, sent, received, read, written, *retirement = row.split()
-    prices = (sent if figure == "-" else figure for figure in (sent, received, read, written))
-    return ModelFacts(int(window), int(output_limit), Price(*map(float, prices)), *retirement)
+def _scaled_price(price: Price, input_factor: float, output_factor: float) -> Price:
+    return Price(
+        price.input * input_factor,
+        price.output * output_factor,
+        price.cache_read * input_factor,
+        price.cache_write * input_factor,
+    )
 
 
 # ======================================== providers/traits.py
-# The capability table: which optional parts of a request each model takes.
-#
-# A model that is not listed takes none of them, since every model accepts that request.
+# What a model takes in a request, and where it differs from others on its wire.
 
 
+# From the least reasoning to the most.
+EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 # The words that users may add through `llm.capabilities`.
 CAPABILITIES = (
     "temperature",
@@ -7342,154 +7303,86 @@ CAPABILITIES = (
 
 
 class Traits(Record):
-    """What one model takes. `words` holds capabilities, and these quirks:
+    """What one model takes. The defaults give a request that every model accepts.
 
-    thinking_off    `thinking: disabled` is accepted
-    xhigh           effort `xhigh` is accepted
-    reasoning       an OpenAI reasoning model: `max_completion_tokens`, encrypted reasoning
-    tools_unreasoned  on Chat Completions, tools need `reasoning_effort: none`
-    echo_reasoning  every turn with calls must carry `reasoning_content`
-    signed_calls    Gemini: the first call of a turn must carry a thought signature
-    json_object     takes no schema, but can be held to JSON
-    no_replay       takes no reasoning items back
-    search          has a web search of its own
-    text_only       takes no images, unless it also has `images`
-    no_effort       refuses any effort
-    strict_turns    roles must alternate, and call ids are nine letters or digits
-    late_instructions  Responses: `instructions` would stand after the input, and not be cached
-    thinking_budget Gemini: effort is a number of tokens, not a level
-
-    A refusal can add `strict_turns`, `completion_tokens`, `blind`, `no_pdfs` and `loose:<tool>`.
+    Where a field can be None, that means "not known".
     """
 
-    words: str = ""
-    max_tokens: int = 0
-    fallback: str = ""  # answers while this model is overloaded
+    # Optional parts of a request. A temperature or a forced call that the user has asked for by
+    # name is also tried on a model of which we know nothing. So are images and an effort.
+    temperature: bool | None = None
+    forced_tool: bool | None = None
+    images: bool | None = None
+    efforts: tuple[str, ...] | None = None  # the levels that it takes
+    thinking: bool = False
+    schema: bool = False
+    schema_with_tools: bool = False  # a schema does not silence its tool calls
+    json_object: bool = False  # it takes no schema, but can be held to JSON
+    search: bool = False  # it has a web search of its own
+    pdf_wires: tuple[str, ...] = ()  # on these it reads a PDF as it is
+    max_tokens: int = 0  # the output limit to ask for, unless the user sets one
 
-    def has(self, word: str) -> bool:
-        return f" {word} " in f" {self.words} "
+    # Tools' schemas.
+    plain_property_names: bool = False  # letters, digits and `_.-` alone
+    single_types: bool = False  # no list of types, and no keyword beside a reference
+    loose_tools: tuple[str, ...] = ()  # the tools whose schemas it has refused
+
+    # The history.
+    strict_turns: bool = False  # roles must alternate, and call ids are nine letters or digits
+    echo_reasoning: bool = False  # every turn with calls must carry `reasoning_content`
+    signed_calls: bool = False  # the first call of a turn must carry a thought signature
+    no_replay: bool = False  # it takes no reasoning items back
+    ends_silently: bool = False  # it may give an empty reply once its calls have done the job
+    cache_marks: bool = False  # it caches what Claude's `cache_control` marks
+
+    # Reasoning.
+    reasoning: bool = False  # an OpenAI reasoning model, whose reasoning comes back encrypted
+    tools_unreasoned: bool = False  # on Chat Completions, tools need `reasoning_effort: none`
+    completion_tokens: bool = False  # its output limit is called `max_completion_tokens`
+    openai_chat_rules: bool = False  # no gateway spares a reasoning model the last two
+    late_instructions: bool = False  # `instructions` would follow the input, and not be cached
+    thinking_budget: bool = False  # an effort is a number of tokens, not a level
 
     @property
     def takes_images(self) -> bool:
-        return not self.has("blind") and (self.has("images") or not self.has("text_only"))
+        return self.images is not False
+
+    def filled_from(self, vendor: Traits) -> Traits:
+        """Return these traits, with a vendor's wherever they have only the default."""
+        values = []
+        for own, vendors, default in zip(self, vendor, Traits()):
+            values.append(vendors if own == default else own)
+        return Traits._make(values)
+
+    def with_capability(self, word: str) -> Traits:
+        """Return these traits with one of `CAPABILITIES` turned on."""
+        if word == "effort":
+            return self._replace(efforts=self.efforts or EFFORT_LEVELS)
+        return Traits(**{**self._asdict(), word: True})
+
+    def capabilities(self) -> list[str]:
+        """List those of `CAPABILITIES` that the model is known to have."""
+        values = {**self._asdict(), "effort": self.efforts}
+        return [word for word in CAPABILITIES if values[word]]
 
 
-_SCHEMAS = "schema schema_with_tools"
-_CLAUDE_STRICT = f"thinking effort xhigh {_SCHEMAS}"
-_CLAUDE_FORCEABLE = f"{_CLAUDE_STRICT} forced_tool thinking_off"
-_CLAUDE_4_6 = f"temperature forced_tool thinking thinking_off effort {_SCHEMAS}"
-_CLAUDE_4_5 = f"temperature forced_tool {_SCHEMAS}"
+def nearest_effort(wanted: str, levels: Sequence[str]) -> str:
+    """Return the one of `levels` that is nearest to a level. Of two, the more moderate wins."""
+    rank = EFFORT_LEVELS.index
 
-# Newest first, because a partial name means its first match.
-CLAUDE_MODELS = {
-    "opus-5-6": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-6"),
-    "sonnet-5-6": Traits(_CLAUDE_STRICT, 64000),
-    "fable-5-2": Traits(_CLAUDE_STRICT, 64000),
-    "mythos-5-2": Traits(_CLAUDE_STRICT, 64000),
-    "opus-5-5": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-5"),
-    "sonnet-5-5": Traits(_CLAUDE_STRICT, 64000),
-    "haiku-5-5": Traits(_CLAUDE_FORCEABLE, 64000),
-    "fable-5-1": Traits(_CLAUDE_STRICT, 64000),
-    "mythos-5-1": Traits(_CLAUDE_STRICT, 64000),
-    "opus-5": Traits(_CLAUDE_FORCEABLE, 64000, "claude-opus-4-8"),
-    "sonnet-5": Traits(_CLAUDE_FORCEABLE, 64000),
-    "fable-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
-    "mythos-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
-    "opus-4-8": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
-    "opus-4-7": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
-    "opus-4-6": Traits(_CLAUDE_4_6, 32000, "claude-sonnet-4-6"),
-    "sonnet-4-6": Traits(_CLAUDE_4_6, 64000),
-    "opus-4-5": Traits(f"{_CLAUDE_4_5} effort", 32000),
-    "sonnet-4-5": Traits(f"{_CLAUDE_4_5} no_effort", 64000),
-    "haiku-4-5": Traits(f"{_CLAUDE_4_5} no_effort", 64000),
-}
-_CLAUDE_ID = r"claude-([a-z]+-\d(?:-\d)?)(?:-\d{8}|-latest|-v\d|@|:|$)"
-_DOT_IN_VERSION = r"(?<=\d)\.(?=\d)"
-_HOSTED_VENDOR_PREFIX = r"^(openai|google)\."
-_OPEN_WEIGHTS = "llama|qwen|mistral|ministral|devstral|gemma|smollm|phi-?\\d|granite|hermes"
+    def distances(level: str) -> tuple[int, int]:
+        return abs(rank(level) - rank(wanted)), abs(rank(level) - rank("medium"))
 
-# The first pattern that is found in a model's name, after any `vendor/` prefix, applies.
-_MODEL_FAMILIES = (
-    (r"claude-", Traits("", 32000)),
-    (r"^gpt-6\.[23]-", Traits(f"reasoning late_instructions forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-6[.\d]*-astra|^gpt-6\.1-sol", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-(5\.[46]|6)\b", Traits(f"reasoning tools_unreasoned forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-5\b|^o[1-5]\b", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-4(o|\.1)", Traits(f"temperature forced_tool no_effort {_SCHEMAS}")),
-    (r"^gpt-(4|3\.5)\b", Traits("temperature forced_tool no_effort")),
-    (r"^gemini-2\.5", Traits("temperature forced_tool thinking thinking_budget schema")),
-    (r"^gemini-[34]\b", Traits(f"forced_tool thinking signed_calls {_SCHEMAS}")),
-    (r"^gemini-", Traits("signed_calls")),
-    (r"^grok-[34]\b", Traits(f"temperature forced_tool {_SCHEMAS}")),
-    (r"^deepseek-(v4[.\d]*-)?flash", Traits("echo_reasoning images")),
-    (r"^deepseek", Traits("echo_reasoning")),
-    (r"nemotron", Traits("temperature forced_tool", 32000)),
-    (r"gpt-oss", Traits("temperature forced_tool schema text_only")),
-    (
-        r"^(mi(ni|x)?|dev|code|magi|pix)s?tral",
-        Traits("temperature forced_tool schema strict_turns"),
-    ),
-    (_OPEN_WEIGHTS, Traits("temperature forced_tool schema")),
-)
-
-
-# For a vendor's own model that the model table lacks. An open one has its server's window.
-_CONTEXT_WINDOWS = {
-    "claude-opus-5": 1_000_000,
-    "claude-sonnet-5": 1_000_000,
-    "claude-": 200_000,
-    "gpt-5": 272_000,  # its 400,000 include the output
-    "gpt-6": 922_000,
-    "gpt-4o": 128_000,
-    "grok-4": 256_000,
-    "gemini-": 1_000_000,
-    "deepseek-v4": 1_000_000,
-    "muse-": 1_000_000,
-}
-
-
-def usual_window(model: str) -> int:
-    """Return the context window of a vendor's own model, or 0 if it is not known."""
-    name = plain_model_name(model)
-    for start, size in _CONTEXT_WINDOWS.items():
-        if name.startswith(start):
-            return size
-    return 0
-
-
-def traits_of(model: str) -> Traits:
-    """Return a model's row of the table, or an empty row if it has none."""
-    name = model.lower().rpartition("/")[2]
-    name = re.sub(_HOSTED_VENDOR_PREFIX, "", name)
-    if "claude" in name:
-        claude = re.search(_CLAUDE_ID, re.sub(_DOT_IN_VERSION, "-", name))
-        if claude and claude[1] in CLAUDE_MODELS:
-            return CLAUDE_MODELS[claude[1]]
-    for pattern, row in _MODEL_FAMILIES:
-        if re.search(pattern, name):
-            return row
-    return Traits()
-
-
-def full_claude_name(part: str) -> str | None:
-    """Return the model that `sonnet`, `opus-4.7` or `4-7` stands for."""
-    is_whole_id = re.match(r"(?i)claude-.*\d", part)  # such an id is never read as another
-    part = part.lower().replace(".", "-").removeprefix("claude-")
-    if part in CLAUDE_MODELS:
-        return "claude-" + part
-    if is_whole_id:
-        return None
-    for name in CLAUDE_MODELS:
-        if f"-{part}-" in f"-{name}-":
-            return "claude-" + name
-    return None
+    return min(levels, key=distances)
 
 
 # ======================================== providers/target.py
 # Everything that a request to one model at one endpoint depends on.
 
 
-EFFORTS = ("auto", "none", "minimal", "low", "medium", "high", "xhigh", "max")
+EFFORTS = ("auto", *EFFORT_LEVELS)  # the values of `llm.effort`
+# The kinds of block that a request can do without, if a service refuses them.
+Withheld = Literal["images", "pdfs", "thinking"]
 
 
 class ClaudeOptions(Record):
@@ -7505,33 +7398,35 @@ class ClaudeOptions(Record):
 
 
 class Target(Record):
-    """One model at one endpoint.
-
-    `url` is the wire's route. `key` is asked before each request, since logins expire, and
-    `forget_key` makes it fetch a new one. `sign` gets a URL and a body, and returns headers.
-    `own_headers` and `body` are the user's additions to each request.
-    """
+    """One model at one endpoint."""
 
     vendor: str
     wire: str
-    url: str
+    url: str  # the wire's route
     model: str
     traits: Traits = Traits()
-    key: Callable[[], str] = str
+    tariff: Tariff | None = None
+    context_window: int = 0  # as the user has set it
+    usual_window: int = 0  # as the model table has it
+    has_model_in_url: bool = False  # where its wire would put the model into the body
+
+    key: Callable[[], str] = str  # asked before each request, since logins expire
+    forget_key: Callable[[], object] | None = None  # makes `key` fetch a new one
+    sign: Callable[[str, Sequence[bytes]], dict[str, str]] | None = None  # URL and body to headers
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
     key_source: str = ""
-    key_advice: str = "Check the API key."
     headers: tuple[tuple[str, str], ...] = ()
+
     max_tokens: int = 0
-    context_window: int = 0
-    claude: ClaudeOptions = ClaudeOptions()
-    facts: ModelFacts = ModelFacts()
     effort: str = ""
-    own_headers: tuple[tuple[str, str], ...] = ()
-    body: Json | None = None
-    forget_key: Callable[[], object] | None = None
-    sign: Callable[[str, Sequence[bytes]], dict[str, str]] | None = None
+    wants_temperature: bool = False  # the user has set one
+    claude: ClaudeOptions = ClaudeOptions()
+    own_headers: tuple[tuple[str, str], ...] = ()  # the user's additions to each request
+    body: Json | None = None  # likewise
+    withheld: tuple[Withheld, ...] = ()  # from the whole history, for one more attempt
+
+    key_advice: str = "Check the API key."
     advice_if_gone: str = ""
     remark: str = ""  # added to every error: how a name was read, where that may surprise
 
@@ -7702,14 +7597,12 @@ def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError
         return AuthError, target.key_advice
     if status == 403:
         return AuthError, f"{target.key_advice} The account may also lack access to this model."
-    if target.advice_if_gone and (status == 410 or (status < 500 and says(_MODEL_IS_GONE))):
+    is_gone = status == 410 or (status < 500 and says(_MODEL_IS_GONE))
+    if is_gone and target.advice_if_gone:
         return ModelError, target.advice_if_gone
     if status == 404:
         pull = f" `ollama pull {target.model}` fetches it." if target.wire == "ollama" else ""
-        return (
-            ModelError,
-            f"{_CHECK_THE_MODEL}{pull} {target.advice_if_gone}".strip(),
-        )
+        return ModelError, f"{_CHECK_THE_MODEL}{pull} {target.advice_if_gone}".strip()
     if status == 429 or status >= 500:
         return ModelError, "Try again later, or raise http.retry.attempts."
     if target.wire == "openai-chat" and says("/v1/responses"):
@@ -7739,165 +7632,51 @@ def _retry_delay(header: Callable[[str], str], whole: str) -> float | None:
     return None
 
 
-# ======================================== providers/wires/schemas.py
-# Making a tool's schema from elsewhere fit what every service accepts.
-#
-# Only what the model is shown changes. Its arguments are still checked against the original.
+# ======================================== providers/wires/fields.py
+# A request's fields, named by dotted paths such as `reasoning.effort`.
 
 
-_COMBINING_KEYWORDS = ("anyOf", "oneOf", "allOf")
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
-_SINGLE_SCHEMAS = ("items", "not")
-_REFUSED_AT_ROOT = (*_COMBINING_KEYWORDS, "enum", "const", "not", "$ref")
-_DEFINITION_REFERENCE = r"#/(\$defs|definitions)/[^/]+"
-_ANTHROPIC_PROPERTY_NAME = r"[A-Za-z0-9_.-]{1,64}"
-_DEEPEST_INLINING = 3  # references may form a loop
+def field_at(envelope: Json, path: str) -> Any:
+    """Return the value at a dotted path, or None if the envelope has none."""
+    name, _, rest = path.partition(".")
+    value = envelope.get(name)
+    return field_at(value or {}, rest) if rest else value
 
 
-def fitted_tool(spec: ToolSpec, *, is_gemini: bool, is_claude: bool) -> ToolSpec:
-    """Return a tool whose schema is one plain object, and otherwise says as much as it can."""
-    schema = _SchemaFitter(spec.schema, is_gemini).node(_as_one_object(spec.schema))
-    properties = schema["properties"]
-    odd = [name for name in properties if not re.fullmatch(_ANTHROPIC_PROPERTY_NAME, name)]
-    if not (is_claude and odd):
-        return spec._replace(schema=schema)
-    further = {name: properties.pop(name) for name in odd}
-    schema["required"] = [name for name in schema.get("required", ()) if name in properties]
-    schema["additionalProperties"] = True
-    description = f"{spec.description}\nIt also takes these arguments: {dump_json(further)}"
-    return ToolSpec(spec.name, description, schema)
-
-
-def loose_tool(spec: ToolSpec) -> ToolSpec:
-    """Return a tool that takes any object, with its schema in its description."""
-    description = f"{spec.description}\nIts arguments, as a JSON schema: {dump_json(spec.schema)}"
-    return ToolSpec(spec.name, description, {"type": "object", "properties": {}})
-
-
-def _as_one_object(root: Json) -> Json:
-    """Merge the alternatives at a schema's root, which Anthropic and OpenAI refuse there."""
-    whole = {**resolve_reference(root, root), **root}
-    merged = {key: value for key, value in whole.items() if key not in _REFUSED_AT_ROOT}
-    properties = dict(whole.get("properties") or {})
-    required = list(_required_names(whole))
-    for keyword in _COMBINING_KEYWORDS:
-        options = [resolve_reference(option, root) for option in whole.get(keyword) or ()]
-        forms: dict[str, list[Any]] = {}
-        for option in options:
-            for name, member in (option.get("properties") or {}).items():
-                if member not in forms.setdefault(name, []):
-                    forms[name].append(member)
-        for name, members in forms.items():
-            properties.setdefault(name, members[0] if len(members) == 1 else {"anyOf": members})
-        needs = [_required_names(option) for option in options]
-        holds = any if keyword == "allOf" else all
-        if needs:
-            required += [name for name in properties if holds(name in need for need in needs)]
-    merged.update(type="object", properties=properties)
-    if required:
-        merged["required"] = list(dict.fromkeys(required))
+def with_fields(envelope: Json, added: Json) -> Json:
+    """Return a copy with another object merged in, at any depth. A null there removes a field."""
+    merged = dict(envelope)
+    for name, value in added.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
+            merged[name] = with_fields(merged[name], value)
+        else:
+            merged[name] = value
     return merged
 
 
-def _required_names(schema: Json) -> list[str]:
-    required = schema.get("required")
-    return required if isinstance(required, list) else []
+def without_fields(envelope: Json, paths: Collection[str]) -> Json:
+    """Return a copy without the dotted paths, and without a parent that they leave empty."""
+    envelope = dict(envelope)
+    for path in paths:
+        name, _, rest = path.partition(".")
+        inner = envelope.pop(name, None)
+        if rest and inner:
+            remaining = without_fields(inner, [rest])
+            if remaining:
+                envelope[name] = remaining
+    return envelope
 
 
-class _SchemaFitter:
-    def __init__(self, root: Json, is_gemini: bool) -> None:
-        self._root = root
-        self._is_gemini = is_gemini
-
-    def node(self, schema: Any, depth: int = 0) -> Json:
-        """Return a fitted copy. `depth` counts the references that were written out to get here."""
-        if not isinstance(schema, dict):  # `true`, or the list of items of an old draft
-            return {}
-        reference = schema.get("$ref")
-        if isinstance(reference, str) and not self._may_stay(schema):
-            rest = {key: value for key, value in schema.items() if key != "$ref"}
-            target = resolve_reference(schema, self._root) if depth < _DEEPEST_INLINING else {}
-            return self.node({**target, **rest}, depth + 1)
-        fitted = {key: self._value(key, value, depth) for key, value in schema.items()}
-        if "array" in declared_types(fitted):
-            fitted.setdefault("items", {})
-        if "required" in fitted:
-            known = fitted.get("properties") or {}
-            fitted["required"] = [name for name in _required_names(fitted) if name in known]
-            if not fitted["required"] and schema["required"] != []:
-                del fitted["required"]
-        # Alternatives that only required other fields are empty now, and nothing would fit them.
-        if {} in fitted.get("oneOf", ()):
-            del fitted["oneOf"]
-        if fitted.get("not") == {}:
-            del fitted["not"]
-        if self._is_gemini and isinstance(fitted.get("type"), list):
-            return _one_type_each(fitted)
-        return fitted
-
-    def _may_stay(self, schema: Json) -> bool:
-        """Say whether a reference is one that services follow: to a definition that exists."""
-        has_siblings = schema.keys() - {"$ref", "description", "default"}
-        is_definition = re.fullmatch(_DEFINITION_REFERENCE, schema["$ref"])
-        exists = resolve_reference(schema, self._root)
-        return bool(is_definition and exists) and not (self._is_gemini and has_siblings)
-
-    def _value(self, keyword: str, value: Any, depth: int) -> Any:
-        if keyword in _NAMED_SCHEMAS:
-            members = value if isinstance(value, dict) else {}  # PHP writes an empty one as []
-            return {name: self.node(member, depth) for name, member in members.items()}
-        if keyword in (*_COMBINING_KEYWORDS, "prefixItems") and isinstance(value, list):
-            return [self.node(option, depth) for option in value]
-        is_schema = keyword == "additionalProperties" and isinstance(value, dict)
-        return self.node(value, depth) if is_schema or keyword in _SINGLE_SCHEMAS else value
-
-
-def _one_type_each(schema: Json) -> Json:
-    """Spell a list of types as alternatives, since Gemini's compatible route refuses the list."""
-    notes: Json = {key: schema[key] for key in ("description", "default") if key in schema}
-    rules = {key: value for key, value in schema.items() if key not in notes}
-    options = []
-    for kind in schema["type"]:
-        option = {"type": kind} if kind == "null" else {**rules, "type": kind}
-        if kind != "array":
-            option.pop("items", None)
-        options.append(option)
-    return {**notes, "anyOf": options}
-
-
-# ======================================== providers/wires/wire.py
-# What the wires share. A wire turns requests into bytes and bytes into replies, without I/O.
+# ======================================== providers/wires/decoder.py
+# What the wires' decoders share. A decoder turns bytes into a reply, without I/O.
 
 
 # Takes "text" or "reasoning", and the new piece.
 DeltaHandler = Callable[[str, str], None]
 
-# What Gemini takes in place of a signature, on a call that another model made.
-UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
-_ITEMS_PER_PIECE = 128
-_CACHE_MARKED_TURNS = 2
-_MOST_FITTED_TOOLS = 1000
-_LARGEST_JOINED_PIECE = 4_000_000
 _IMPLAUSIBLE_TOKEN_COUNT = 1e12
-# For APIs that have only three levels.
-THREE_EFFORTS = {
-    "none": "low",
-    "minimal": "low",
-    "low": "low",
-    "medium": "medium",
-    "high": "high",
-    "xhigh": "high",
-    "max": "high",
-}
-_OPENAI_PDF_READERS = ("gpt-4o", "gpt-4.1", "gpt-5", "gpt-6")
-# For each wire, parts of the names of the models that take a PDF as it is.
-_PDF_READERS = {
-    "anthropic": ("claude",),
-    "gemini": ("gemini",),
-    "openai-chat": _OPENAI_PDF_READERS,
-    "openai-responses": _OPENAI_PDF_READERS,
-}
-IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
 
 
 class ServiceFault(Exception):
@@ -7967,7 +7746,8 @@ class Decoder:
         with contextlib.suppress(*MALFORMED):
             for each in tokens or ():  # only its bytes show a token that splits a character
                 data = bytes(each["bytes"]) if each.get("bytes") else each["token"].encode()
-                self._logprobs.append((self._token_text.decode(data), float(each.get(field, 0))))
+                text = self._token_text.decode(data)
+                self._logprobs.append((text, float(each.get(field, 0))))
 
     def read(self, content_type: str, chunks: Iterable[bytes]) -> Reply:
         """Decode a body by its content type, whichever was asked for."""
@@ -8029,6 +7809,160 @@ def _token_count(reported: object) -> int:
     return 0
 
 
+# ======================================== providers/wires/schemas.py
+# Making a tool's schema from elsewhere fit what every service accepts.
+#
+# Only what the model is shown changes. Its arguments are still checked against the original.
+
+
+_COMBINING_KEYWORDS = ("anyOf", "oneOf", "allOf")
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_SINGLE_SCHEMAS = ("items", "not")
+_REFUSED_AT_ROOT = (*_COMBINING_KEYWORDS, "enum", "const", "not", "$ref")
+_DEFINITION_REFERENCE = r"#/(\$defs|definitions)/[^/]+"
+_ANTHROPIC_PROPERTY_NAME = r"[A-Za-z0-9_.-]{1,64}"
+_DEEPEST_INLINING = 3  # references may form a loop
+
+
+def fitted_tool(spec: ToolSpec, traits: Traits) -> ToolSpec:
+    """Return a tool whose schema is one plain object, and otherwise says as much as it can."""
+    schema = _SchemaFitter(spec.schema, traits.single_types).node(_as_one_object(spec.schema))
+    properties = schema["properties"]
+    odd = [name for name in properties if not re.fullmatch(_ANTHROPIC_PROPERTY_NAME, name)]
+    if not (traits.plain_property_names and odd):
+        return spec._replace(schema=schema)
+    further = {name: properties.pop(name) for name in odd}
+    schema["required"] = [name for name in schema.get("required", ()) if name in properties]
+    schema["additionalProperties"] = True
+    description = f"{spec.description}\nIt also takes these arguments: {dump_json(further)}"
+    return ToolSpec(spec.name, description, schema)
+
+
+def loose_tool(spec: ToolSpec) -> ToolSpec:
+    """Return a tool that takes any object, with its schema in its description."""
+    description = f"{spec.description}\nIts arguments, as a JSON schema: {dump_json(spec.schema)}"
+    return ToolSpec(spec.name, description, {"type": "object", "properties": {}})
+
+
+def _as_one_object(root: Json) -> Json:
+    """Merge the alternatives at a schema's root, which Anthropic and OpenAI refuse there."""
+    whole = {**resolve_reference(root, root), **root}
+    merged = {key: value for key, value in whole.items() if key not in _REFUSED_AT_ROOT}
+    properties = dict(whole.get("properties") or {})
+    required = list(_required_names(whole))
+    for keyword in _COMBINING_KEYWORDS:
+        options = [resolve_reference(option, root) for option in whole.get(keyword) or ()]
+        if not options:
+            continue
+        for name, member in _properties_of_all(options).items():
+            properties.setdefault(name, member)
+        needs = [set(_required_names(option)) for option in options]
+        needed = set.union(*needs) if keyword == "allOf" else set.intersection(*needs)
+        required += [name for name in properties if name in needed]
+    merged.update(type="object", properties=properties)
+    if required:
+        merged["required"] = list(dict.fromkeys(required))
+    return merged
+
+
+def _properties_of_all(options: list[Json]) -> Json:
+    """Return the properties of several alternatives. One that they differ on may be any form."""
+    forms: dict[str, list[Any]] = {}
+    for option in options:
+        for name, member in (option.get("properties") or {}).items():
+            known = forms.setdefault(name, [])
+            if member not in known:
+                known.append(member)
+    properties = {}
+    for name, members in forms.items():
+        properties[name] = members[0] if len(members) == 1 else {"anyOf": members}
+    return properties
+
+
+def _required_names(schema: Json) -> list[str]:
+    required = schema.get("required")
+    return required if isinstance(required, list) else []
+
+
+class _SchemaFitter:
+    def __init__(self, root: Json, single_types: bool) -> None:
+        self._root = root
+        self._single_types = single_types
+
+    def node(self, schema: Any, depth: int = 0) -> Json:
+        """Return a fitted copy. `depth` counts the references that were written out to get here."""
+        if not isinstance(schema, dict):  # `true`, or the list of items of an old draft
+            return {}
+        reference = schema.get("$ref")
+        if isinstance(reference, str) and not self._may_stay(schema):
+            rest = {key: value for key, value in schema.items() if key != "$ref"}
+            target = resolve_reference(schema, self._root) if depth < _DEEPEST_INLINING else {}
+            return self.node({**target, **rest}, depth + 1)
+        fitted = {key: self._value(key, value, depth) for key, value in schema.items()}
+        if "array" in declared_types(fitted):
+            fitted.setdefault("items", {})
+        if "required" in fitted:
+            known = fitted.get("properties") or {}
+            fitted["required"] = [name for name in _required_names(fitted) if name in known]
+            if not fitted["required"] and schema["required"] != []:
+                del fitted["required"]
+        # Alternatives that only required other fields are empty now, and nothing would fit them.
+        if {} in fitted.get("oneOf", ()):
+            del fitted["oneOf"]
+        if fitted.get("not") == {}:
+            del fitted["not"]
+        if self._single_types and isinstance(fitted.get("type"), list):
+            return _one_type_each(fitted)
+        return fitted
+
+    def _may_stay(self, schema: Json) -> bool:
+        """Say whether a reference is one that services follow: to a definition that exists."""
+        has_siblings = schema.keys() - {"$ref", "description", "default"}
+        if self._single_types and has_siblings:
+            return False
+        if not re.fullmatch(_DEFINITION_REFERENCE, schema["$ref"]):
+            return False
+        return bool(resolve_reference(schema, self._root))
+
+    def _value(self, keyword: str, value: Any, depth: int) -> Any:
+        if keyword in _NAMED_SCHEMAS:
+            members = value if isinstance(value, dict) else {}  # PHP writes an empty one as []
+            return {name: self.node(member, depth) for name, member in members.items()}
+        if keyword in (*_COMBINING_KEYWORDS, "prefixItems") and isinstance(value, list):
+            return [self.node(option, depth) for option in value]
+        if keyword in _SINGLE_SCHEMAS:
+            return self.node(value, depth)
+        if keyword == "additionalProperties" and isinstance(value, dict):
+            return self.node(value, depth)
+        return value
+
+
+def _one_type_each(schema: Json) -> Json:
+    """Spell a list of types as alternatives, since Gemini's compatible route refuses the list."""
+    notes: Json = {key: schema[key] for key in ("description", "default") if key in schema}
+    rules = {key: value for key, value in schema.items() if key not in notes}
+    options = []
+    for kind in schema["type"]:
+        option = {"type": kind} if kind == "null" else {**rules, "type": kind}
+        if kind != "array":
+            option.pop("items", None)
+        options.append(option)
+    return {**notes, "anyOf": options}
+
+
+# ======================================== providers/wires/wire.py
+# What the wires share. A wire turns a request into bytes, without I/O.
+
+
+# What Gemini takes in place of a signature, on a call that another model made.
+UNSIGNED_GEMINI_CALL = "skip_thought_signature_validator"
+IMAGE_LEFT_OUT = "[An image was here, which this model cannot see.]"
+_ITEMS_PER_PIECE = 128
+_CACHE_MARKED_TURNS = 2
+_MOST_FITTED_TOOLS = 1000
+_LARGEST_JOINED_PIECE = 4_000_000
+
+
 class Wire:
     """One API's request format, for one target."""
 
@@ -8040,58 +7974,68 @@ class Wire:
     limit_fields: Sequence[str] = ()  # that hold the output limit
     needs_limit = False
     can_search = False
+    effort_field = ""  # the optional field that holds the effort's level
+    wire_traits = Traits()  # those that hold for every model on this wire
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.issuer = target.issuer
-        self.takes = target.traits.has
-        self.sends_images = target.traits.takes_images
-        self.sends_pdfs = self._is_known_to_take_pdfs() and not self.takes("no_pdfs")
+        self.traits = target.traits.filled_from(self.wire_traits)
+        self.sends_images = self.traits.takes_images
+        self.sends_pdfs = self.sends_images and target.wire in self.traits.pdf_wires
+        self.effort = self._effort_to_send()
         self._fitted: dict[int, tuple[ToolSpec, ToolSpec]] = {}  # by the id of the original
 
-    def _is_known_to_take_pdfs(self) -> bool:
-        model = self.target.model.rpartition("/")[2]
-        return self.sends_images and any(
-            map(model.__contains__, _PDF_READERS.get(self.target.wire, ()))
-        )
+    def _effort_to_send(self) -> str:
+        """Return the level nearest to the user's that the model takes, or "" to send none."""
+        wanted = self.target.effort
+        if wanted == "auto":  # of those that can reason, only OpenAI's need a level
+            wanted = "medium" if self.traits.reasoning else ""
+        levels = self.effort_levels()
+        return nearest_effort(wanted, levels) if wanted and levels else ""
 
-    def having(self, word: str) -> Wire:
-        """Return a wire for the same target, with one more quirk."""
-        traits = self.target.traits
-        added = traits._replace(words=f"{traits.words} {word}")
-        return type(self)(self.target._replace(traits=added))
+    def effort_levels(self) -> tuple[str, ...]:
+        """Return the levels that may be sent. Any is tried on a model of which we know nothing."""
+        return EFFORT_LEVELS if self.traits.efforts is None else self.traits.efforts
+
+    def retargeted(self, target: Target) -> Wire:
+        """Return a wire of this kind for a changed target."""
+        return type(self)(target)
+
+    def with_traits(self, traits: Traits) -> Wire:
+        """Return a wire for the same target, with other traits."""
+        return self.retargeted(self.target._replace(traits=traits))
 
     def tools(self, request: Request) -> list[ToolSpec]:
         """Return the request's tools, with schemas that this target accepts."""
         known = self._fitted
-        fitted = [known.get(id(spec)) or (spec, self._fit(spec)) for spec in request.tools]
         if len(known) > _MOST_FITTED_TOOLS:  # a server's clients bring new ones each time
             known.clear()
-        known.update((id(pair[0]), pair) for pair in fitted)
-        return [spec for _, spec in fitted]
+        tools = []
+        for spec in request.tools:
+            # The entry holds on to the original, so that no other object can get its id.
+            entry = known.get(id(spec)) or (spec, self._fit(spec))
+            known[id(spec)] = entry
+            tools.append(entry[1])
+        return tools
 
     def _fit(self, spec: ToolSpec) -> ToolSpec:
-        if self.takes(f"loose:{spec.name}"):
+        if spec.name in self.traits.loose_tools:
             return loose_tool(spec)
-        names = f"{self.target.wire} {self.target.model}".lower()
-        is_claude = "claude" in names or "anthropic" in names
         try:
-            return fitted_tool(spec, is_gemini="gemini" in names, is_claude=is_claude)
+            return fitted_tool(spec, self.traits)
         except MALFORMED:
             return loose_tool(spec)
 
-    @property
-    def effort(self) -> str:
-        """The effort to ask for. It is tried on any model that is not known to refuse it."""
-        if self.target.effort == "auto":  # of those that can reason, only OpenAI's need a level
-            return "medium" if self.takes("reasoning") else ""
-        return "" if self.takes("no_effort") else self.target.effort
-
     def notices(self, request: Request) -> list[str]:
         """Return what the user should know of the ways in which a request falls short."""
+        target = self.target
         notices = []
-        if self.target.effort not in ("", "auto") and not self.effort:
-            notices.append(f"{self.target.model} takes no effort, so llm.effort is not sent.")
+        if target.effort not in ("", "auto", self.effort):
+            notices.append(other_effort_notice(target.model, target.effort, self.effort))
+        has_temperature = target.wants_temperature and request.temperature is not None
+        if has_temperature and self.temperature(request) is None:
+            notices.append(f"{target.model} takes no temperature here, so yours is not sent.")
         return notices
 
     def url(self, stream: bool) -> str:
@@ -8178,35 +8122,50 @@ class Wire:
 
     def sendable(self, message: Message) -> list[Json]:
         """Return a message's blocks without what this target cannot take."""
-        own = message.origin == self.issuer
-        blocks = (block if own else without_issuer(block) for block in message.content)
-        return [self._in_the_form_taken(block) for block in blocks if block]
+        withheld = self.withheld_from(message)
+        is_own = message.origin == self.issuer
+        blocks = []
+        for original in message.content:
+            block = original if is_own else without_issuer(original)
+            if not block or ("thinking" in withheld and is_signed_thinking(block)):
+                continue
+            blocks.append(self._in_the_form_taken(block, withheld))
+        return blocks
 
-    def _in_the_form_taken(self, block: Json) -> Json:
+    def withheld_from(self, message: Message) -> Collection[str]:
+        """Return the kinds of block that this service has refused in a message."""
+        if not message.refused:
+            return self.target.withheld
+        refused = [kind for issuer, kind in message.refused if issuer == self.issuer]
+        return [*self.target.withheld, *refused]
+
+    def _in_the_form_taken(self, block: Json, withheld: Collection[str]) -> Json:
         """Put a PDF in the place of its text, or a note in the place of an image, where need be."""
-        if self.sends_pdfs and "data" in block.get("file", ()):
+        if self.sends_pdfs and holds_pdf(block) and "pdfs" not in withheld:
             file = block["file"]
             source = {"type": "base64", "media_type": "application/pdf", "data": file["data"]}
             return {"type": "document", "source": source, "title": file.get("name", "a.pdf")}
-        if self.sends_images:
+        if self.sends_images and "images" not in withheld:
             return block
         if isinstance(block.get("content"), list):
-            return {**block, "content": [*map(self._in_the_form_taken, block["content"])]}
+            content = [self._in_the_form_taken(inner, withheld) for inner in block["content"]]
+            return {**block, "content": content}
         return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
-        return request.temperature if self.takes("temperature") else None
+        return request.temperature if self.traits.temperature else None
 
     def asks_for_logprobs(self, request: Request) -> bool:
         """Services refuse them for models that reason."""
-        return request.wants_logprobs and not (self.takes("reasoning") or self.takes("thinking"))
+        return request.wants_logprobs and not (self.traits.reasoning or self.traits.thinking)
 
     def tool_choice(self, request: Request) -> str | None:
         """Return "any" or "none", or None to leave the choice to the model."""
         if not request.tools or request.tool_choice == "auto":
             return None
-        is_possible = request.tool_choice != "any" or self.takes("forced_tool")
-        return request.tool_choice if is_possible else None
+        if request.tool_choice == "any" and not self.traits.forced_tool:
+            return None
+        return request.tool_choice
 
     def output_schema(self, request: Request) -> Json | None:
         """Return the schema for the answer, if this request can carry it.
@@ -8214,8 +8173,26 @@ class Wire:
         On many servers a schema silences tool calls, so there it waits until tools are off.
         """
         beside_tools = request.tools and request.tool_choice != "none"
-        usable = self.takes("schema_with_tools" if beside_tools else "schema")
+        usable = self.traits.schema_with_tools if beside_tools else self.traits.schema
         return request.output_schema if usable else None
+
+
+def other_effort_notice(model: str, wanted: str, sent: str) -> str:
+    """Say what a model gets in the place of the effort that was asked for."""
+    if not sent:
+        return f"{model} takes no effort, so llm.effort is not sent."
+    return f"{model} does not take the effort {wanted}, so it gets {sent}."
+
+
+def holds_pdf(block: Json) -> bool:
+    return "data" in block.get("file", ())
+
+
+def is_signed_thinking(block: Json) -> bool:
+    """Say whether a block is reasoning that a service has signed, readable or not."""
+    if block["type"] == "opaque":
+        return bool(block["vendor"].get("type") == "redacted_thinking")
+    return block["type"] == "thinking" and bool(block.get("vendor"))
 
 
 def _encoded_items(items: list[Json], message: Message) -> bytes:
@@ -8223,10 +8200,12 @@ def _encoded_items(items: list[Json], message: Message) -> bytes:
 
 
 def _may_hold_files(message: Message) -> bool:
-    return any(
-        block["type"] == "image" or "file" in block or isinstance(block.get("content"), list)
-        for block in message.content
-    )
+    for block in message.content:
+        if block["type"] == "image" or "file" in block:
+            return True
+        if isinstance(block.get("content"), list):  # a tool's result, which may have images
+            return True
+    return False
 
 
 def encode_items(items: list[Json]) -> bytes:
@@ -8239,43 +8218,11 @@ def data_url(block: Json) -> JoinedText:
     return JoinedText(f"data:{source['media_type']};base64,", source["data"])
 
 
-def has_field(envelope: Json, path: str) -> bool:
-    """Say whether the envelope has a field at this dotted path."""
-    name, _, rest = path.partition(".")
-    return name in envelope and (not rest or has_field(envelope[name], rest))
-
-
-def with_fields(envelope: Json, added: Json) -> Json:
-    """Return a copy with another object merged in, at any depth. A null there removes a field."""
-    merged = dict(envelope)
-    for name, value in added.items():
-        if value is None:
-            merged.pop(name, None)
-        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
-            merged[name] = with_fields(merged[name], value)
-        else:
-            merged[name] = value
-    return merged
-
-
-def without_fields(envelope: Json, paths: Collection[str]) -> Json:
-    """Return a copy without the dotted paths, and without a parent that they leave empty."""
-    envelope = dict(envelope)
-    for path in paths:
-        name, _, rest = path.partition(".")
-        inner = envelope.pop(name, None)
-        if rest and inner:
-            remaining = without_fields(inner, [rest])
-            if remaining:
-                envelope[name] = remaining
-    return envelope
-
-
 # ======================================== providers/adapting.py
 # Changing a request that a service has refused, by what its complaint says.
 
 
-_REFUSING_STATUSES = (400, 404, 422)  # OpenRouter has 404 for a model that takes no images
+_REFUSING_STATUSES = (400, 404, 413, 422)  # OpenRouter has 404 for a model that takes no images
 _LEAST_USEFUL_OUTPUT = 256
 
 _WANTS_COMPLETION_TOKENS = r"max_tokens.{0,40}(not|un)\s?supported|use .?max_completion_tokens"
@@ -8289,6 +8236,8 @@ _TAKES_NO_IMAGES = (
     r"|image_url is only supported|unknown variant .image_url|support image input"
     r"|content.{0,10} must be a string|not a multimodal model"
 )
+_THINKING_IS_STALE = "bound to a different conversation"  # Claude, after what preceded it changed
+_SPEAKS_OF_EFFORT = r"effort|supported values|is not supported with the"
 _NAMES_A_PDF = r"pdf|\bdocument|\bfile|input_file"
 _BAD_IMAGE = (
     r"(process|invalid|decode|unsupported).{0,20}image|image.{0,60}(exceed|too large|invalid)"
@@ -8324,105 +8273,174 @@ def adaptation_for(
     if error.retryable or error.status not in _REFUSING_STATUSES:
         return None
     refusal = _Refusal(complaint, wire, envelope, request)
-    if isinstance(error, ContextOverflowError):
-        return refusal.with_less_output()
-    if type(error) is not ModelError:
-        return None
-    if error.status == 404:
-        return refusal.without_images()
-    return (
-        refusal.with_other_limit_name()
-        or refusal.with_strict_turns()
-        or refusal.with_pdfs_as_text()
-        or refusal.without_images()
-        or refusal.without_tool_schema()
-        or refusal.without_named_field()
-        or refusal.with_less_output()
-    )
+    for remedy in refusal.remedies(error):
+        if adaptation := remedy():
+            return adaptation
+    return None
 
 
 class _Refusal:
+    """One refused request. Each remedy returns None unless it fits the complaint."""
+
     def __init__(self, complaint: str, wire: Wire, envelope: Json, request: Request) -> None:
         self._complaint = complaint
         self._wire = wire
+        self._traits = wire.traits
         self._envelope = envelope
         self._request = request
         self._model = wire.target.model
 
+    def remedies(self, error: ModelError) -> list[Callable[[], Adaptation | None]]:
+        """List what may help against an error, in the order to try."""
+        if isinstance(error, ContextOverflowError):
+            return [self._with_less_output, self._with_pdfs_as_text]
+        if type(error) is not ModelError:
+            return []
+        if error.status == 404:
+            return [self._without_images]
+        return [
+            self._without_stale_thinking,
+            self._with_other_limit_name,
+            self._with_strict_turns,
+            self._without_named_pdfs,
+            self._without_images,
+            self._without_tool_schema,
+            self._with_other_effort,
+            self._without_named_field,
+            self._with_less_output,
+        ]
+
     def _says(self, pattern: str) -> bool:
         return bool(re.search(pattern, self._complaint, re.IGNORECASE))
 
-    def with_other_limit_name(self) -> Adaptation | None:
-        is_chat = self._wire.target.wire == "openai-chat"
-        if is_chat and "max_tokens" in self._envelope and self._says(_WANTS_COMPLETION_TOKENS):
-            notice = f"{self._model} wants `max_completion_tokens`; going on with that."
-            return Adaptation(notice, self._wire.having("completion_tokens"))
-        return None
+    def _was_sent(self, path: str) -> bool:
+        return field_at(self._envelope, path) is not None
 
-    def with_strict_turns(self) -> Adaptation | None:
-        if self._wire.takes("strict_turns") or not self._says(_WANTS_STRICT_TURNS):
+    def _sent_blocks(self, kind: Withheld) -> list[Json]:
+        """List the blocks of one kind that were not withheld from the request."""
+        withheld_from = self._wire.withheld_from
+        sent = [message for message in self._request.messages if kind not in withheld_from(message)]
+        return [block for block in all_blocks(sent) if is_of_kind(block, kind)]
+
+    def _withholding(self, kind: Withheld, notice: str) -> Adaptation:
+        target = self._wire.target
+        wire = self._wire.retargeted(target._replace(withheld=(*target.withheld, kind)))
+        return Adaptation(notice, wire)
+
+    def _without_stale_thinking(self) -> Adaptation | None:
+        if not (self._says(_THINKING_IS_STALE) and self._sent_blocks("thinking")):
+            return None
+        notice = f"{self._model} no longer takes its earlier thinking; going on without it."
+        return self._withholding("thinking", notice)
+
+    def _with_other_limit_name(self) -> Adaptation | None:
+        has_other_name = "max_completion_tokens" in self._wire.limit_fields
+        if not (has_other_name and self._was_sent("max_tokens")):
+            return None
+        if not self._says(_WANTS_COMPLETION_TOKENS):
+            return None
+        notice = f"{self._model} wants `max_completion_tokens`; going on with that."
+        wire = self._wire.with_traits(self._traits._replace(completion_tokens=True))
+        return Adaptation(notice, wire)
+
+    def _with_strict_turns(self) -> Adaptation | None:
+        if self._traits.strict_turns or not self._says(_WANTS_STRICT_TURNS):
             return None
         notice = f"{self._model} is strict about turns and call ids; the history is shaped for it."
-        return Adaptation(notice, self._wire.having("strict_turns"))
+        return Adaptation(notice, self._wire.with_traits(self._traits._replace(strict_turns=True)))
 
-    def with_pdfs_as_text(self) -> Adaptation | None:
-        if not (self._wire.sends_pdfs and self._says(_NAMES_A_PDF)):
-            return None
-        blocks = (block for message in self._request.messages for block in message.content)
-        if not any("data" in block.get("file", ()) for block in blocks):
-            return None
-        notice = f"{self._model} refused a PDF; its text is sent instead."
-        return Adaptation(notice, self._wire.having("no_pdfs"), is_lasting=False)
+    def _without_named_pdfs(self) -> Adaptation | None:
+        return self._with_pdfs_as_text() if self._says(_NAMES_A_PDF) else None
 
-    def without_images(self) -> Adaptation | None:
-        """An image in the newest prompt stays, since the question is about it."""
-        messages = self._request.messages
-        blocks = (block for message in messages for block in message.content)
-        has_images = any(
-            images_of([block]) or images_of(block.get("content", "")) for block in blocks
-        )
-        if not has_images or images_of(messages[-1].content) or not self._wire.sends_images:
+    def _with_pdfs_as_text(self) -> Adaptation | None:
+        """Send PDFs as their text, unless the newest prompt asks about one that has none."""
+        pdfs = self._sent_blocks("pdfs")
+        if not (pdfs and self._wire.sends_pdfs):
             return None
-        is_blind = self._says(_TAKES_NO_IMAGES)
-        if not (is_blind or self._says(_BAD_IMAGE)):
+        for block in self._request.messages[-1].content:
+            if holds_pdf(block) and "problem" in block["file"]:
+                return None
+        notice = f"{self._model} refused the request with its PDF; the PDF's text is sent instead."
+        for block in pdfs:
+            file = block["file"]
+            if "unread" in file:
+                notice += f" Not read in {file['name']}: {'; '.join(file['unread'])}."
+        return self._withholding("pdfs", notice)
+
+    def _without_images(self) -> Adaptation | None:
+        """Put a note in the place of each image, unless the newest prompt asks about one."""
+        if not (self._wire.sends_images and self._sent_blocks("images")):
+            return None
+        if images_of(self._request.messages[-1].content):
             return None
         notice = f"{self._model} refused an image; a note stands in the place of each."
-        return Adaptation(notice, self._wire.having("blind"), is_lasting=is_blind)
-
-    def without_tool_schema(self) -> Adaptation | None:
-        if not self._says(_NAMES_A_SCHEMA):
-            return None
-        tools = self._request.tools
-        named = [tool for tool in tools if f"function '{tool.name}'" in self._complaint]
-        indexes = re.findall(_NAMED_TOOL_INDEX, self._complaint, re.IGNORECASE)
-        if indexes and not named:
-            named = list(tools[int(indexes[-1]) :][:1])
-        if not named or self._wire.takes(f"loose:{named[0].name}"):
-            return None
-        notice = f"{self._model} refused the schema of {named[0].name}; it now gets that as text."
-        return Adaptation(notice, self._wire.having(f"loose:{named[0].name}"))
-
-    def without_named_field(self) -> Adaptation | None:
-        for path, words in self._wire.optional_fields:
-            if has_field(self._envelope, path) and self._says(words):
-                if self._says(_FORCING_FAILED):
-                    notice = f"{self._model} called no tool; it is asked again, and need not."
-                    return Adaptation(notice, self._wire, path, is_lasting=False)
-                notice = f"{self._model} does not take `{path}`; going on without it."
-                return Adaptation(notice, self._wire, path)
+        if self._says(_TAKES_NO_IMAGES):
+            return Adaptation(notice, self._wire.with_traits(self._traits._replace(images=False)))
+        if self._says(_BAD_IMAGE):
+            return self._withholding("images", notice)
         return None
 
-    def with_less_output(self) -> Adaptation | None:
+    def _without_tool_schema(self) -> Adaptation | None:
+        name = self._named_tool() if self._says(_NAMES_A_SCHEMA) else ""
+        loose_tools = self._traits.loose_tools
+        if not name or name in loose_tools:
+            return None
+        notice = f"{self._model} refused the schema of {name}; it now gets that as text."
+        traits = self._traits._replace(loose_tools=(*loose_tools, name))
+        return Adaptation(notice, self._wire.with_traits(traits))
+
+    def _named_tool(self) -> str:
+        """Return the tool that the complaint means, by its name or by its index, or ""."""
+        tools = self._request.tools
+        for tool in tools:
+            if f"function '{tool.name}'" in self._complaint:
+                return tool.name
+        indexes = re.findall(_NAMED_TOOL_INDEX, self._complaint, re.IGNORECASE)
+        if indexes and int(indexes[-1]) < len(tools):
+            return tools[int(indexes[-1])].name
+        return ""
+
+    def _with_other_effort(self) -> Adaptation | None:
+        """Go to the nearest level, if the complaint is about the level and not about the field."""
+        path = self._wire.effort_field
+        sent = field_at(self._envelope, path)
+        words = re.findall(r"\w+", self._complaint)
+        named = [level for level in EFFORT_LEVELS if level in words]
+        if not (sent and named and self._says(_SPEAKS_OF_EFFORT)):
+            return None
+        # Most complaints list the levels that would do. Some name only the one that does not.
+        candidates = self._wire.effort_levels() if named == [sent] else named
+        levels = tuple(level for level in candidates if level != sent)
+        wire = self._wire.with_traits(self._traits._replace(efforts=levels))
+        instead = field_at(wire.envelope(self._request, stream=False), path)
+        if instead in (sent, None):
+            return None
+        return Adaptation(other_effort_notice(self._model, sent, instead), wire)
+
+    def _without_named_field(self) -> Adaptation | None:
+        for path, words in self._wire.optional_fields:
+            if not (self._was_sent(path) and self._says(words)):
+                continue
+            if self._says(_FORCING_FAILED):
+                notice = f"{self._model} called no tool; it is asked again, and need not."
+                return Adaptation(notice, self._wire, path, is_lasting=False)
+            notice = f"{self._model} does not take `{path}`; going on without it."
+            return Adaptation(notice, self._wire, path)
+        return None
+
+    def _with_less_output(self) -> Adaptation | None:
         """Leave the output limit to the server, or lower it where the wire needs one."""
         wire = self._wire
-        field = next((path for path in wire.limit_fields if has_field(self._envelope, path)), "")
+        field = next(filter(self._was_sent, wire.limit_fields), "")
         if not (field and self._says(_NAMES_OUTPUT_LIMIT)):
             return None
         window = named_window(self._complaint)
         sent = re.search(_NAMED_INPUT_SIZE, self._complaint)
-        room = window - int(sent[1] or sent[2]) if window and sent else None
-        if room is not None and room < _LEAST_USEFUL_OUTPUT:
-            return None
+        room = None
+        if window and sent:
+            room = window - int(sent[1] or sent[2])
+            if room < _LEAST_USEFUL_OUTPUT:
+                return None
         notice = f"The output limit is too high for {self._model} here; going on with a lower one."
         if not wire.needs_limit:
             return Adaptation(notice, wire, field, is_lasting=not window)
@@ -8430,8 +8448,200 @@ class _Refusal:
         limit = int(most[1]) if most else room
         if not limit or limit >= self._envelope[field]:
             return None
-        lowered = type(wire)(wire.target._replace(max_tokens=limit))
+        lowered = wire.retargeted(wire.target._replace(max_tokens=limit))
         return Adaptation(notice, lowered, is_lasting=bool(most))
+
+
+def is_of_kind(block: Json, kind: Withheld) -> bool:
+    """Say whether a block is, or holds, what a request can do without."""
+    if kind == "pdfs":
+        return holds_pdf(block)
+    if kind == "thinking":
+        return is_signed_thinking(block)
+    return block["type"] == "image" or bool(images_of(block.get("content", "")))
+
+
+# ======================================== providers/attempt.py
+# One HTTP request to a model: sending it, reading the reply, and keeping the key out of sight.
+
+
+_STREAMED_REQUEST_SECONDS = 3600.0
+_SHORTEST_SECRET_KEY = 8
+_LONGEST_ERROR_PAGE = 20000
+_ERROR_PAGE_MARKUP = r"(?s)<(style|script)\b.*?</\1>|<[^<>]*>"
+
+
+class ModelTransport(Record):
+    """How the requests to one model travel."""
+
+    client: HttpClient
+    stream: bool
+    timeouts: Timeouts
+    max_reply_bytes: int
+
+
+def model_transport(config: Config, target: Target) -> ModelTransport:
+    stream = config.flag("llm.stream")
+    timeouts = _model_timeouts(config, target, stream)
+    max_reply_bytes = config.integer("http.reply.max.bytes")
+    return ModelTransport(HttpClient(config), stream, timeouts, max_reply_bytes)
+
+
+def _model_timeouts(config: Config, target: Target, stream: bool) -> Timeouts:
+    request = config.duration("http.request.timeout")
+    idle = config.duration("http.idle.timeout")
+    if not config.is_set("http.idle.timeout"):
+        # A reply in one piece is silent until it is done, and so is a local server reading a
+        # long prompt on a CPU.
+        address, _ = split_url(target.url)
+        if not stream or is_loopback(address.host):
+            idle = request
+    if stream and not config.is_set("http.request.timeout"):
+        request = _STREAMED_REQUEST_SECONDS
+    connect = config.duration("http.connect.timeout")
+    return Timeouts("http", connect, request, idle if stream else None)
+
+
+class ModelAttempt:
+    """One try at a request. After a failure, its attributes say what came of it.
+
+    Attributes:
+        envelope: The fields of the request, without the history and the user's additions.
+        size: The bytes of the request.
+        complaint: What the service said, if it refused.
+        has_slipped: Whether the fault was the model's, such as a malformed call.
+        has_shown_text: Whether a listener has seen a part of the answer.
+    """
+
+    def __init__(
+        self, transport: ModelTransport, wire: Wire, envelope: Json, scope: RunScope
+    ) -> None:
+        self.envelope = envelope
+        self.size = 0
+        self.complaint = ""
+        self.has_slipped = False
+        self.has_shown_text = False
+        self._transport = transport
+        self._wire = wire
+        self._scope = scope
+        self._secrets: list[str] = []
+
+    def send(self, request: Request, meta: Json) -> Reply:
+        """Return the reply. The status and the usage go into `meta`, also when it fails."""
+        client, stream, timeouts, _ = self._transport
+        wire = self._wire
+        log = self._scope.log
+        # The user's own fields come last, so that none of them is ever left out.
+        body = wire.body(with_fields(self.envelope, wire.target.body or {}), request)
+        self.size = sum(map(len, body))
+        url = wire.url(stream)
+        headers = self._headers(url, body)
+        if log.wants("llm"):
+            log.write("llm", f">> POST {wire.issuer} ({self.size:,} bytes)")
+        if log.wants("request"):
+            log.write("request", self._redacted(b"".join(body).decode()))
+        with client.open("POST", url, timeouts, self._scope.cancel, headers, body) as response:
+            meta["status"] = response.status
+            log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
+            decoder = wire.decoder(self._show)
+            try:
+                return self._read_reply(response, decoder)
+            except ServiceFault as fault:
+                if reply := wire.recover(fault):
+                    return reply._replace(usage=decoder.usage_so_far())
+                self.complaint = error_text(fault.payload)
+                self.has_slipped = fault.retryable
+                error = service_error(wire.target, response.status, fault.payload, response.header)
+                error.retryable = error.retryable or fault.retryable
+            finally:  # a stream that is cut or cancelled is paid for too
+                meta["usage"] = decoder.usage_so_far()
+        raise error
+
+    def _headers(self, url: str, body: list[bytes]) -> dict[str, str]:
+        target = self._wire.target
+        headers = {
+            "Content-Type": "application/json",
+            **self._wire.headers(),
+            **dict(target.headers),
+        }
+        key = target.key()
+        if key:
+            headers[target.key_header] = target.key_prefix + key.removeprefix(target.key_prefix)
+        signature = target.sign(url, body) if target.sign else {}
+        own = dict(target.own_headers)
+        self._secrets = [key, signature.get("x-amz-security-token", ""), *own.values()]
+        # A header of the user's replaces ours of the same name, in whichever case it is spelt.
+        spelling = {name.lower(): name for name in (*headers, "User-Agent")}
+        own = {spelling.get(name, name): value for name, value in own.items()}
+        return {**headers, **signature, **own}
+
+    def _read_reply(self, response: HttpResponse, decoder: Decoder) -> Reply:
+        if response.status >= 300:
+            text = b"".join(self._bounded_chunks(response)).decode(errors="replace")
+            raise ServiceFault(_json_or_text(self._redacted(text)))
+        source, _ = split_url(response.url)
+        wire = self._wire
+        try:
+            chunks = self._bounded_chunks(response)
+            try:
+                reply = decoder.read(response.header("Content-Type"), chunks)
+            finally:
+                chunks.close()
+        except UnfinishedStream:
+            raise NetworkError(f"The stream from {source} ended early. Try again.") from None
+        except ServiceFault as fault:
+            fault.payload = self._redacted_json(fault.payload)
+            raise
+        except MALFORMED as error:
+            detail = str(error) if isinstance(error, ValueError) else repr(error)
+            raise ModelError(
+                f"The reply from {source} is not what the {wire.target.wire} API sends: "
+                f"{self._redacted(detail)}. "
+                "Check the base URL and the provider; log.response=true shows the reply."
+            ) from None
+        response.drain()
+        return reply
+
+    def _bounded_chunks(self, response: HttpResponse) -> Generator[bytes, None, None]:
+        """Yield the body up to the limit on its size, and log what was read if that is wanted."""
+        log = self._scope.log
+        limit = self._transport.max_reply_bytes
+        overflow = ModelError(f"The reply passed {limit:,} bytes. Raise http.reply.max.bytes.")
+        kept: list[bytes] | None = [] if log.wants("response") else None
+        try:
+            for chunk in response.chunks_within(limit, overflow):
+                if kept is not None:
+                    kept.append(chunk)
+                yield chunk
+        finally:
+            if kept:
+                log.write("response", self._redacted(b"".join(kept).decode(errors="replace")))
+
+    def _show(self, kind: str, piece: str) -> None:
+        if self._scope.show(kind, piece) and kind == "text":
+            self.has_shown_text = True
+
+    def _redacted(self, text: str) -> str:
+        """Return the text without the key, since some gateways quote the key that they reject.
+
+        A placeholder such as `x` is no secret, and stays.
+        """
+        for value in self._secrets:
+            secret = value.rpartition(" ")[2]
+            if len(secret) >= _SHORTEST_SECRET_KEY:
+                text = text.replace(secret, "[key]")
+        return text
+
+    def _redacted_json(self, payload: object) -> object:
+        return _json_or_text(self._redacted(dump_json(payload)))
+
+
+def _json_or_text(text: str) -> object:
+    """Parse an error's body as JSON, or else return its text without any HTML."""
+    try:
+        return parse_json(text)
+    except ValueError:
+        return re.sub(_ERROR_PAGE_MARKUP, " ", text[:_LONGEST_ERROR_PAGE])
 
 
 # ======================================== providers/key_command.py
@@ -8927,10 +9137,8 @@ def _login_expiry(entry: Any) -> float:
     return parse_instant(expiry) if isinstance(expiry, str) else float(expiry)
 
 
-LOGINS = {
-    "grok-oauth": Login("grok login", _grok_login_path, _grok_tokens),
-    "kimi-oauth": Login("kimi login", _kimi_login_path, _kimi_tokens),
-}
+GROK_LOGIN = Login("grok login", _grok_login_path, _grok_tokens)
+KIMI_LOGIN = Login("kimi login", _kimi_login_path, _kimi_tokens)
 _CLAUDE_SUBSCRIPTION = (
     "A Claude subscription serves only Anthropic's own program, and zsmith does not pose as it. "
     "Use an API key (ANTHROPIC_API_KEY, model=sonnet), Bedrock (llm.provider=bedrock), or a local "
@@ -8946,17 +9154,320 @@ CLOSED_LOGINS = {
 }
 
 
+# ======================================== providers/model_table.py
+# All that we know of the vendors' models: a row for each, and a fallback for each family.
+#
+# Before a release, `scripts/compare_models.py` shows where other projects' tables differ.
+
+
+MODEL_TABLE_DATE = "2026-12-31"
+_HOSTED_PREFIX = r"^((us|eu|apac|global)\.)?(anthropic|openai|google)\."
+_SNAPSHOT_SUFFIX = r"(-\d{8}|-\d{4}-\d\d-\d\d|-latest|@\w+)?(-v\d(:\d)?)?$"
+
+
+class ModelFacts(Record):
+    """What is known of one model. What is not known is 0, None or empty."""
+
+    traits: Traits = Traits()
+    window: int = 0  # for the input alone
+    tariff: Tariff | None = None
+    retires: str = ""  # the date
+    successor: str = ""
+    stand_in: str = ""  # answers while this model is overloaded
+
+
+def _model_row(
+    traits: Traits,
+    window: int,
+    price: tuple[float, ...],
+    tier: LongPrompts | None = None,
+    *,
+    peak: tuple[int, ...] = (),
+    change: tuple[str, Price] | None = None,
+    retires: tuple[str, str] = ("", ""),
+    stand_in: str = "",
+) -> ModelFacts:
+    """Make a row.
+
+    Args:
+        price: US dollars for a million tokens: in, out, read from the cache, and written to it.
+            The last two are those of the input, unless they are given.
+        retires: The date, and the model's successor.
+    """
+    tariff = Tariff(listed_price(price), tier, peak, change, False)
+    return ModelFacts(traits, window, tariff, *retires, stand_in)
+
+
+_LOW_TO_HIGH = ("low", "medium", "high")
+_LOW_TO_MAX = (*_LOW_TO_HIGH, "xhigh", "max")
+
+_CLAUDE = Traits(
+    pdf_wires=("anthropic",),
+    max_tokens=32000,
+    plain_property_names=True,
+    ends_silently=True,
+    cache_marks=True,
+)
+_CLAUDE_4_5 = _CLAUDE._replace(
+    temperature=True, forced_tool=True, efforts=(), schema=True, schema_with_tools=True
+)
+_CLAUDE_4_6 = _CLAUDE_4_5._replace(thinking=True, efforts=("none", *_LOW_TO_HIGH, "max"))
+_OPUS_4_5 = _CLAUDE_4_5._replace(efforts=_LOW_TO_HIGH)
+_OPUS_4_7 = _CLAUDE_4_6._replace(temperature=False, efforts=("none", *_LOW_TO_MAX))
+_SONNET_4_5 = _CLAUDE_4_5._replace(max_tokens=64000)
+_SONNET_4_6 = _CLAUDE_4_6._replace(max_tokens=64000)
+_CLAUDE_5 = _OPUS_4_7._replace(max_tokens=64000)
+_FABLE_5 = _CLAUDE_5._replace(efforts=_LOW_TO_MAX)  # it always thinks
+_CLAUDE_5_5 = _FABLE_5._replace(forced_tool=False)
+
+_GPT_4 = Traits(temperature=True, forced_tool=True, efforts=())
+_GPT_4O = _GPT_4._replace(
+    schema=True, schema_with_tools=True, pdf_wires=("openai-chat", "openai-responses")
+)
+_GPT_REASONER = _GPT_4O._replace(temperature=False, efforts=None, reasoning=True, max_tokens=32000)
+_GPT_O = _GPT_REASONER._replace(efforts=_LOW_TO_HIGH, pdf_wires=())
+_GPT_5 = _GPT_REASONER._replace(efforts=("minimal", *_LOW_TO_HIGH))
+_GPT_5_1 = _GPT_REASONER._replace(efforts=("none", *_LOW_TO_HIGH))
+_GPT_5_2 = _GPT_REASONER._replace(efforts=("none", *_LOW_TO_HIGH, "xhigh"))
+_GPT_5_4 = _GPT_5_2._replace(tools_unreasoned=True)
+_GPT_6 = _GPT_5_4._replace(efforts=("none", *_LOW_TO_MAX))
+_GPT_6_ASTRA = _GPT_REASONER._replace(efforts=_LOW_TO_MAX)  # it always reasons
+_GPT_6_2 = _GPT_6_ASTRA._replace(late_instructions=True)
+
+_GEMINI = Traits(pdf_wires=("gemini",), single_types=True, signed_calls=True)
+_GEMINI_3 = _GEMINI._replace(forced_tool=True, thinking=True, schema=True, schema_with_tools=True)
+_GEMINI_2_5 = _GEMINI_3._replace(
+    temperature=True, schema_with_tools=False, signed_calls=False, thinking_budget=True
+)
+_GROK = Traits(temperature=True, forced_tool=True, schema=True, schema_with_tools=True)
+_DEEPSEEK = Traits(forced_tool=False, echo_reasoning=True)
+_DEEPSEEK_FLASH = _DEEPSEEK._replace(images=True)
+_MUSE = Traits(efforts=("minimal", *_LOW_TO_HIGH, "xhigh"))
+_MUSE_MAX = Traits(efforts=("minimal", *_LOW_TO_MAX))
+_OPEN_MODEL = Traits(temperature=True, forced_tool=True, schema=True)
+_GPT_OSS = _OPEN_MODEL._replace(images=False, efforts=_LOW_TO_HIGH)
+
+_GPT_TIER = LongPrompts(272_000, 2, 1.5)
+_TIER_AT_200K = LongPrompts(200_000, 2, 1.5)
+_HAIKU_TIER = LongPrompts(100_000, 5, 5)
+_GROK_TIER = LongPrompts(199_999, 2, 2)
+_DEEPSEEK_PEAK = (1, 2, 3, 6, 7, 8, 9)  # China's holidays are cheaper too, which we do not know
+_FLASH_RISE = ("2027-01-01", Price(1.5, 7.5, 0.15, 1.5))
+
+# Claude's models stand newest first, because a part of a name means its first match. An open model
+# has the window and the price of its host, whose name stands before it.
+# fmt: off
+MODEL_TABLE = {
+    "claude-opus-5-6":   _model_row(_CLAUDE_5_5, 1_000_000, (4, 20, 0.2, 5),
+                                    stand_in="claude-sonnet-5-6"),
+    "claude-sonnet-5-6": _model_row(_CLAUDE_5_5, 1_000_000, (2, 10, 0.1, 2.5)),
+    "claude-fable-5-2":  _model_row(_CLAUDE_5_5, 1_000_000, (8, 40, 0.2, 10)),
+    "claude-mythos-5-2": _model_row(_CLAUDE_5_5, 1_000_000, (8, 40, 0.2, 10)),
+    "claude-opus-5-5":   _model_row(_CLAUDE_5_5, 1_000_000, (4, 20, 0.2, 5),
+                                    stand_in="claude-sonnet-5-5"),
+    "claude-sonnet-5-5": _model_row(_CLAUDE_5_5, 1_000_000, (2, 10, 0.1, 2.5)),
+    "claude-haiku-5-5":  _model_row(_CLAUDE_5,   1_000_000, (0.1, 0.5, 0.01, 0.125), _HAIKU_TIER),
+    "claude-fable-5-1":  _model_row(_CLAUDE_5_5, 1_000_000, (10, 50, 0.25, 12.5)),
+    "claude-mythos-5-1": _model_row(_CLAUDE_5_5, 1_000_000, (10, 50, 0.25, 12.5)),
+    "claude-opus-5":     _model_row(_CLAUDE_5,   1_000_000, (5, 25, 0.5, 6.25),
+                                    stand_in="claude-opus-4-8"),
+    "claude-sonnet-5":   _model_row(_CLAUDE_5,   1_000_000, (2, 10, 0.2, 2.5)),
+    "claude-fable-5":    _model_row(_FABLE_5,    1_000_000, (10, 50, 1, 12.5)),
+    "claude-mythos-5":   _model_row(_FABLE_5,    1_000_000, (10, 50, 1, 12.5)),
+    "claude-opus-4-8":   _model_row(_OPUS_4_7,   1_000_000, (5, 25, 0.5, 6.25),
+                                    stand_in="claude-sonnet-4-6"),
+    "claude-opus-4-7":   _model_row(_OPUS_4_7,   1_000_000, (5, 25, 0.5, 6.25),
+                                    stand_in="claude-sonnet-4-6"),
+    "claude-opus-4-6":   _model_row(_CLAUDE_4_6, 1_000_000, (5, 25, 0.5, 6.25),
+                                    stand_in="claude-sonnet-4-6"),
+    "claude-sonnet-4-6": _model_row(_SONNET_4_6, 1_000_000, (3, 15, 0.3, 3.75)),
+    "claude-opus-4-5":   _model_row(_OPUS_4_5,     200_000, (5, 25, 0.5, 6.25),
+                                    retires=("2027-01-22", "claude-opus-5-5")),
+    "claude-sonnet-4-5": _model_row(_SONNET_4_5,   200_000, (3, 15, 0.3, 3.75), _TIER_AT_200K,
+                                    retires=("2026-11-30", "claude-sonnet-5-5")),
+    "claude-haiku-4-5":  _model_row(_SONNET_4_5,   200_000, (1, 5, 0.1, 1.25)),
+
+    "gpt-6.3-astra": _model_row(_GPT_6_2,     922_000, (8, 40, 0.4, 10), _GPT_TIER),
+    "gpt-6.2-astra": _model_row(_GPT_6_2,     922_000, (8, 40, 0.4, 10), _GPT_TIER),
+    "gpt-6.2-sol":   _model_row(_GPT_6_2,     922_000, (2, 10, 0.1, 2.5), _GPT_TIER),
+    "gpt-6.1-sol":   _model_row(_GPT_6_ASTRA, 922_000, (2, 10, 0.1, 2.5), _GPT_TIER),
+    "gpt-6.1-terra": _model_row(_GPT_6,       922_000, (1, 5, 0.05, 1.25), _GPT_TIER),
+    "gpt-6-astra":   _model_row(_GPT_6_ASTRA, 922_000, (10, 50, 1, 12.5), _GPT_TIER),
+    "gpt-6-sol":     _model_row(_GPT_6,       922_000, (2, 10, 0.2, 2.5), _GPT_TIER),
+    "gpt-6-luna":    _model_row(_GPT_6,       922_000, (0.1, 0.5, 0.01, 0.125), _GPT_TIER),
+    "gpt-5.6":       _model_row(_GPT_5_4,     922_000, (5, 30, 0.5, 6.25), _GPT_TIER),
+    "gpt-5.6-sol":   _model_row(_GPT_5_4,     922_000, (5, 30, 0.5, 6.25), _GPT_TIER),
+    "gpt-5.6-terra": _model_row(_GPT_5_4,     922_000, (2, 12, 0.2, 2.5), _GPT_TIER),
+    "gpt-5.6-luna":  _model_row(_GPT_5_4,     922_000, (0.2, 1.2, 0.02, 0.25), _GPT_TIER),
+    "gpt-5.5":       _model_row(_GPT_5_2,     922_000, (5, 30, 0.5), _GPT_TIER),
+    "gpt-5.4":       _model_row(_GPT_5_4,     922_000, (2.5, 15, 0.25), _GPT_TIER),
+    "gpt-5.4-mini":  _model_row(_GPT_5_4,     272_000, (0.75, 4.5, 0.075)),
+    "gpt-5.4-nano":  _model_row(_GPT_5_4,     272_000, (0.2, 1.25, 0.02),
+                                retires=("2027-04-01", "gpt-6-luna")),
+    "gpt-5.3-codex": _model_row(_GPT_5_2,     272_000, (1.75, 14, 0.175),
+                                retires=("2027-04-01", "gpt-6-sol")),
+    "gpt-5.2":       _model_row(_GPT_5_2,     272_000, (1.75, 14, 0.175)),
+    "gpt-5.1":       _model_row(_GPT_5_1,     272_000, (1.25, 10, 0.125),
+                                retires=("2027-04-01", "gpt-6-sol")),
+    "gpt-5":         _model_row(_GPT_5,       272_000, (1.25, 10, 0.125),
+                                retires=("2026-12-11", "gpt-6.1-sol")),
+    "gpt-5-mini":    _model_row(_GPT_5,       272_000, (0.25, 2, 0.025),
+                                retires=("2026-12-11", "gpt-6.1-terra")),
+    "gpt-5-nano":    _model_row(_GPT_5,       272_000, (0.05, 0.4, 0.005),
+                                retires=("2026-12-11", "gpt-6-luna")),
+    "gpt-4.1":       _model_row(_GPT_4O,    1_047_576, (2, 8, 0.5),
+                                retires=("2027-01-14", "gpt-6-luna")),
+    "gpt-4.1-mini":  _model_row(_GPT_4O,    1_047_576, (0.4, 1.6, 0.1),
+                                retires=("2027-01-14", "gpt-6-luna")),
+    "gpt-4o":        _model_row(_GPT_4O,      128_000, (2.5, 10, 1.25),
+                                retires=("2027-01-14", "gpt-6-luna")),
+    "gpt-4o-mini":   _model_row(_GPT_4O,      128_000, (0.15, 0.6, 0.075),
+                                retires=("2027-01-14", "gpt-6-luna")),
+    "gpt-4-turbo":   _model_row(_GPT_4,       128_000, (10, 30),
+                                retires=("2026-10-23", "gpt-5.6-sol")),
+    "gpt-4":         _model_row(_GPT_4,         8_192, (30, 60),
+                                retires=("2026-10-23", "gpt-5.6-sol")),
+    "gpt-3.5-turbo": _model_row(_GPT_4,        16_385, (0.5, 1.5),
+                                retires=("2026-10-23", "gpt-5.6-terra")),
+    "o4-mini":       _model_row(_GPT_O,       200_000, (1.1, 4.4, 0.275),
+                                retires=("2026-10-23", "gpt-5.6-terra")),
+    "o3":            _model_row(_GPT_O,       200_000, (2, 8, 0.5),
+                                retires=("2026-12-11", "gpt-6.1-sol")),
+    "o3-mini":       _model_row(_GPT_O,       200_000, (1.1, 4.4, 0.55),
+                                retires=("2026-10-23", "gpt-5.6-sol")),
+    "o1":            _model_row(_GPT_O,       200_000, (15, 60, 7.5),
+                                retires=("2026-10-23", "gpt-5.6-sol")),
+
+    "gemini-4-carbon":        _model_row(_GEMINI_3, 1_048_576, (4, 20, 0.2)),
+    "gemini-4-hydrogen":      _model_row(_GEMINI_3, 1_048_576, (1.5, 7.5, 0.075)),
+    "gemini-4-neon":          _model_row(_GEMINI_3, 1_048_576, (3, 15, 0.15)),
+    "gemini-3.8-flash":       _model_row(_GEMINI_3, 1_048_576, (0.75, 3.75, 0.075),
+                                         change=_FLASH_RISE),
+    "gemini-3.7-flash":       _model_row(_GEMINI_3, 1_048_576, (0.75, 3.75, 0.075),
+                                         change=_FLASH_RISE),
+    "gemini-3.6-flash":       _model_row(_GEMINI_3, 1_048_576, (0.75, 3.75, 0.075),
+                                         change=_FLASH_RISE),
+    "gemini-3.5-flash":       _model_row(_GEMINI_3, 1_048_576, (1.5, 9, 0.15)),
+    "gemini-3.5-flash-lite":  _model_row(_GEMINI_3, 1_048_576, (0.3, 2.5, 0.03)),
+    "gemini-3.1-pro-preview": _model_row(_GEMINI_3, 1_048_576, (2, 12, 0.2), _TIER_AT_200K),
+    "gemini-2.5-pro":         _model_row(_GEMINI_2_5, 1_048_576, (1.25, 10, 0.125), _TIER_AT_200K,
+                                         retires=("2026-12-01", "gemini-3.8-flash")),
+    "gemini-2.5-flash":       _model_row(_GEMINI_2_5, 1_048_576, (0.3, 2.5, 0.03),
+                                         retires=("2026-12-01", "gemini-3.5-flash-lite")),
+
+    "grok-4.7": _model_row(_GROK,   500_000, (2, 6, 0.5), _GROK_TIER),
+    "grok-4.6": _model_row(_GROK,   500_000, (2, 6, 0.5), _GROK_TIER),
+    "grok-4.5": _model_row(_GROK,   500_000, (2, 6, 0.3), _GROK_TIER),
+    "grok-4.3": _model_row(_GROK, 1_000_000, (1.25, 2.5, 0.2), _GROK_TIER),
+
+    "deepseek-v4-pro":   _model_row(_DEEPSEEK, 1_000_000, (1.32, 3.96, 0.044), peak=_DEEPSEEK_PEAK),
+    "deepseek-flash":    _model_row(_DEEPSEEK_FLASH, 1_000_000, (0.3, 1.2, 0.006),
+                                    peak=_DEEPSEEK_PEAK),
+    "deepseek-v4-flash": _model_row(_DEEPSEEK_FLASH, 1_000_000, (0.3, 1.2, 0.006),
+                                    peak=_DEEPSEEK_PEAK, retires=("2026-09-10", "deepseek-flash")),
+    "deepseek-chat":     _model_row(_DEEPSEEK, 131_072, (0.28, 0.42, 0.028),
+                                    retires=("2026-07-24", "deepseek-flash")),
+    "deepseek-reasoner": _model_row(_DEEPSEEK, 131_072, (0.28, 0.42, 0.028),
+                                    retires=("2026-07-24", "deepseek-flash")),
+
+    "muse-wonder-1.0": _model_row(_MUSE_MAX, 1_048_576, (4, 20, 0.2)),
+    "muse-ember-1.1":  _model_row(_MUSE_MAX, 1_048_576, (0.07, 0.35, 0.002)),
+    "muse-spark-1.3":  _model_row(_MUSE,     1_048_576, (1.25, 4.25, 0.15)),
+    "muse-spark-1.2":  _model_row(_MUSE,     1_048_576, (1.25, 4.25, 0.15)),
+    "muse-spark-1.1":  _model_row(_MUSE,     1_048_576, (1.25, 4.25, 0.15)),
+
+    "groq/openai/gpt-oss-120b": _model_row(_GPT_OSS,    131_072, (0.33, 0.71, 0.165)),
+    "groq/openai/gpt-oss-20b":  _model_row(_GPT_OSS,    131_072, (0.17, 0.36, 0.09)),
+    "groq/qwen/qwen3.8-27b":    _model_row(_OPEN_MODEL, 131_072, (0.8, 4)),
+}
+# fmt: on
+
+# For a model without a row: a pattern for its name, its traits and its window. The first that is
+# found applies. An open model has no window here, since that is its server's to say.
+_MODEL_FAMILIES = (
+    (r"^claude-[a-z]+-[5-9]\b", _CLAUDE._replace(temperature=False), 1_000_000),
+    (r"^claude", _CLAUDE, 200_000),
+    (r"^gpt-[6-9]\b", _GPT_REASONER, 922_000),
+    (r"^gpt-5\b", _GPT_REASONER, 272_000),
+    (r"^o[1-5]\b", _GPT_O, 0),
+    (r"^gpt-4(o|\.1)", _GPT_4O, 128_000),
+    (r"^gpt-(4|3\.5)\b", _GPT_4, 0),
+    (r"gpt-oss", _GPT_OSS, 0),
+    (r"^gemini-2\.5", _GEMINI_2_5, 1_000_000),
+    (r"^gemini-[3-9]\b", _GEMINI_3, 1_000_000),
+    (r"^gemini-", _GEMINI, 1_000_000),
+    (r"^grok-4\b", _GROK, 256_000),
+    (r"^grok-3\b", _GROK, 0),
+    (r"^deepseek-v4[.\d]*-flash", _DEEPSEEK_FLASH, 1_000_000),
+    (r"^deepseek-v4", _DEEPSEEK, 1_000_000),
+    (r"^deepseek", _DEEPSEEK, 0),
+    (r"^muse-", Traits(), 1_000_000),
+    (r"nemotron", _OPEN_MODEL._replace(schema=False, max_tokens=32000), 0),
+    (r"^(mi(ni|x)?|dev|code|magi|pix)s?tral", _OPEN_MODEL._replace(strict_turns=True), 0),
+    (r"llama|qwen|mistral|ministral|devstral|gemma|smollm|phi-?\d|granite|hermes", _OPEN_MODEL, 0),
+)
+
+
+def _plain_model_name(model: str) -> str:
+    """Return a model's name without what gateways and clouds put before it, and without a date."""
+    name = model.lower().rpartition("/")[2]
+    if "claude" in name:
+        name = name[name.index("claude") :].replace(".", "-")
+    name = re.sub(_HOSTED_PREFIX, "", name)
+    return re.sub(_SNAPSHOT_SUFFIX, "", name, count=1)
+
+
+def facts_of(model: str, vendor: str = "") -> ModelFacts:
+    """Return a model's row, or else the fallback of its family."""
+    for name in (f"{vendor}/{model.lower()}", model):
+        if name in MODEL_TABLE:
+            return MODEL_TABLE[name]
+    name, _, variant = _plain_model_name(model).partition(":")
+    if name not in MODEL_TABLE:
+        return family_facts(model)
+    if variant:  # such as OpenRouter's `:free`, which has a price of its own
+        return MODEL_TABLE[name]._replace(tariff=None)
+    return MODEL_TABLE[name]
+
+
+def family_facts(model: str) -> ModelFacts:
+    """Return what can be told of a model from its name alone."""
+    name = _plain_model_name(model)
+    for pattern, traits, window in _MODEL_FAMILIES:
+        if re.search(pattern, name):
+            return ModelFacts(traits, window)
+    return ModelFacts()
+
+
+def full_claude_name(part: str) -> str | None:
+    """Return the model that `sonnet`, `opus-4.7` or `4-7` stands for."""
+    spelt = part.lower().replace(".", "-")
+    short = spelt.removeprefix("claude-")
+    if "claude-" + short in MODEL_TABLE:
+        return "claude-" + short
+    is_whole_id = spelt != short and any(character.isdigit() for character in short)
+    if is_whole_id:  # such an id is never read as another
+        return None
+    for name in MODEL_TABLE:
+        if name.startswith("claude-") and f"-{short}-" in name.removeprefix("claude") + "-":
+            return name
+    return None
+
+
 # ======================================== providers/clouds.py
 # What Azure, Vertex and Bedrock add to a vendor's usual wire: routes and credentials.
 
 
 VERTEX_URL = "https://aiplatform.googleapis.com"
+# By wire: the API's version, and whose models it serves.
+_VERTEX_PUBLISHERS = {"anthropic": ("v1", "anthropic"), "gemini": ("v1beta1", "google")}
 _VERTEX_MULTI_REGIONS = ("us", "eu")
 _CLAUDE_VERSION_ON_VERTEX = "2026-10-21"  # as Anthropic's SDK sends it there
 _GCLOUD_TOKEN = "gcloud auth application-default print-access-token"
 _CLOUD_NAME = r"[a-z0-9][a-z0-9-]*"
 _VERTEX_PROJECT = r"[a-z0-9][a-z0-9.:-]*"  # older ones start with a domain
 _AZURE_API_VERSION = r"[\w-]+"
+_FIRST_AZURE_VERSION_FOR_RESPONSES = "2025-04-01"  # with summaries of the reasoning
 _MANTLE_REGION = r"//bedrock-mantle\.([a-z0-9-]+)\."
 
 
@@ -8973,17 +9484,19 @@ def _setting_or_variable(config: Config, key: str, *variables: str) -> str:
 
 
 def on_azure(target: Target, config: Config) -> Target:
-    """With an API version, use the older routes, which name the deployment."""
+    """With an API version, use the dated routes, unless the model's wire is newer than that."""
     from urllib.parse import quote
 
     version = _setting_or_variable(config, "azure.api.version", "OPENAI_API_VERSION")
     base, is_usual, route = target.url.partition("/openai/v1/")
-    if not (version and is_usual) or version in ("v1", "preview"):
+    if not is_usual or version in ("", "v1", "preview"):
         return target
     if not re.fullmatch(_AZURE_API_VERSION, version):
         config.reject("azure.api.version", "a date such as 2024-10-21, or leave it out")
     if target.wire == "openai-chat":
         route = f"deployments/{quote(target.model, safe='')}/{route}"
+    elif version < _FIRST_AZURE_VERSION_FOR_RESPONSES:
+        return target
     joint = "&" if "?" in route else "?"
     return target._replace(url=f"{base}/openai/{route}{joint}api-version={version}")
 
@@ -9004,11 +9517,9 @@ def on_vertex(target: Target, config: Config) -> Target:
     base = re.sub(r"/v1\w*/(messages|models)$", "", target.url)
     if base == VERTEX_URL:
         base = _vertex_host(location)
-    version, publisher = (
-        ("v1", "anthropic") if target.wire == "anthropic" else ("v1beta1", "google")
-    )
+    version, publisher = _VERTEX_PUBLISHERS[target.wire]
     url = f"{base}/{version}/projects/{project}/locations/{location}/publishers/{publisher}/models"
-    target = target._replace(url=url)
+    target = target._replace(url=url, has_model_in_url=True)
     if not config.is_set("anthropic.version"):
         target = target._replace(claude=target.claude._replace(version=_CLAUDE_VERSION_ON_VERTEX))
     if target.key_source:
@@ -9040,7 +9551,9 @@ def on_bedrock(target: Target, config: Config) -> Target:
         return target
     in_host = re.search(_MANTLE_REGION, target.url)
     region = in_host[1] if in_host else bedrock_region(config)
-    login = aws_login(config.text("bedrock.profile")) if re.fullmatch(_CLOUD_NAME, region) else None
+    if not re.fullmatch(_CLOUD_NAME, region):
+        return target
+    login = aws_login(config.text("bedrock.profile"))
     if not login:
         return target
 
@@ -9051,13 +9564,6 @@ def on_bedrock(target: Target, config: Config) -> Target:
     return target._replace(
         sign=sign, forget_key=login.forget, key_source=login.source, key_advice=advice
     )
-
-
-CLOUDS: dict[str, Callable[[Target, Config], Target]] = {
-    "azure": on_azure,
-    "vertex": on_vertex,
-    "bedrock": on_bedrock,
-}
 
 
 # ======================================== providers/endpoints.py
@@ -9098,7 +9604,11 @@ ENDPOINTS = {
 
 
 def _openai_wire(model: str) -> str:
-    return "openai-responses" if traits_of(model).has("reasoning") else "openai-chat"
+    return "openai-responses" if facts_of(model).traits.reasoning else "openai-chat"
+
+
+def _vertex_wire(model: str) -> str:
+    return "anthropic" if "claude" in model else "gemini"
 
 
 def _bedrock_wire(model: str) -> str:
@@ -9116,15 +9626,6 @@ def _ollama_url(host: str) -> str:
     return re.sub(r"://(0\.0\.0\.0)?(?=:|/|$)", "://127.0.0.1", host, count=1)
 
 
-class ClassicKeys(Record):
-    """The Java manual's keys that a vendor heeds. A profile heeds none of them."""
-
-    prefix: str = ""  # of `max.tokens`, and of `scheme`, `host` and `port`
-    has_address: bool = True  # whether those last three are its own
-    path: str = ""
-    auth_header: str = ""
-
-
 class Vendor(Record):
     """Where a vendor is, and how it differs from others that speak its wire."""
 
@@ -9132,26 +9633,35 @@ class Vendor(Record):
     wire: str
     base_url: str
     default_model: str = ""
-    key_variables: tuple[str, ...] = ()
-    url_variables: tuple[str, ...] = ()
     bare_names: str = ""  # the pattern of model names that need no `vendor:` prefix
-    quirks: str = ""  # words of the capability table that hold for all of its models
+    traits: Traits = Traits()  # those that hold for all of its models
+
+    # Its credentials.
+    key_variables: tuple[str, ...] = ()
     needs_key: bool = True
     key_header: tuple[str, str] | None = None  # a name and a prefix, in place of its wire's
     spare_key_setting: str = ""  # read if it has no key of its own
+    token_variable: str = ""  # holds a bearer token, which is used if there is no key
+    login: Login | None = None  # its own program's, in place of a key
     project_setting: str = ""
+
+    # Its address.
+    url_variables: tuple[str, ...] = ()
+    url_of_variable: Callable[[str], str] = str
     region_setting: str = ""  # fills `{region}` in the base URL
     region_example: str = ""
-    token_variable: str = ""  # holds a bearer token, which is used if there is no key
+    find_region: Callable[[Config], str] | None = None  # looks further than that setting
     wire_of_model: Callable[[str], str] | None = None
-    url_of_variable: Callable[[str], str] = str
-    classic: ClassicKeys = ClassicKeys()
-    serves_claude: bool = False  # it takes Claude's short names, and knows cache marks
-    caches_claude: bool = False  # it passes cache marks on to Claude
-    has_fallback: bool = False  # another model takes a turn while this one is overloaded
-    namespace: str = ""  # goes before a model's name that has none
     wire_at_own_host: str = ""
     wire_paths: Mapping[str, str] = {}  # where each wire is, below a base URL without a path
+    on_cloud: Callable[[Target, Config], Target] | None = None  # adds its routes and credentials
+
+    # Its models.
+    serves_claude: bool = False  # it takes Claude's short names
+    takes_cache_marks: bool = False
+    has_stand_ins: bool = False  # another model takes a turn while this one is overloaded
+    runs_own_copies: bool = False  # whatever its name, a model there is the user's own copy
+    namespace: str = ""  # goes before a model's name that has none
     max_tokens: Mapping[str, int] = {}  # by wire, for a model that the table does not know
 
     @property
@@ -9159,163 +9669,166 @@ class Vendor(Record):
         return f"{self.name}.api.key"
 
 
-VENDORS = {
-    row.name: row
-    for row in (
-        Vendor(
-            "anthropic",
-            "anthropic",
-            "https://api.anthropic.com/v1",
-            "claude-opus-4-8",
-            ("ANTHROPIC_API_KEY",),
-            ("ANTHROPIC_BASE_URL",),
-            r"claude-",
-            "search",
-            key_header=("x-api-key", ""),
-            classic=ClassicKeys("claude", path="claude.path", auth_header="anthropic.auth.header"),
-            serves_claude=True,
-            has_fallback=True,
-            token_variable="ANTHROPIC_AUTH_TOKEN",
-        ),
-        Vendor(
-            "openai",
-            "openai-chat",
-            "https://api.openai.com/v1",
-            "gpt-6.1-sol",
-            ("OPENAI_API_KEY",),
-            ("OPENAI_BASE_URL",),
-            r"gpt-(?!oss)|o[1-5]\b",
-            "search",
-            classic=ClassicKeys("openai"),
-            # On Chat Completions, its newer models cannot use tools while they reason.
-            wire_at_own_host="openai-responses",
-            max_tokens={"openai-chat": 4096},
-        ),
-        Vendor(
-            "gemini",
-            "gemini",
-            "https://generativelanguage.googleapis.com/v1beta",
-            "gemini-3.8-flash",
-            ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-            ("GEMINI_BASE_URL",),
-            r"gemini-",
-            "search",
-        ),
-        Vendor(
-            "meta",
-            "openai-responses",
-            "https://api.meta.ai/v1",
-            "muse-spark-1.1",
-            ("META_API_KEY", "MODEL_API_KEY"),
-            ("META_BASE_URL",),
-            quirks="no_replay",
-        ),
-        Vendor(
-            "deepseek",
-            "openai-chat",
-            "https://api.deepseek.com/v1",
-            "deepseek-v4-pro",
-            ("DEEPSEEK_API_KEY",),
-            ("DEEPSEEK_BASE_URL",),
-            r"deepseek[^:]*$",  # with a tag, as in deepseek-r1:8b, it is an Ollama name
-            "echo_reasoning json_object text_only",
-        ),
-        Vendor(
-            "openrouter",
-            "openai-chat",
-            "https://openrouter.ai/api/v1",
-            "openrouter/auto",
-            ("OPENROUTER_API_KEY",),
-            ("OPENROUTER_BASE_URL",),
-            caches_claude=True,
-        ),
-        Vendor(
-            "grok",
-            "openai-chat",
-            "https://api.x.ai/v1",
-            "grok-4.7",
-            ("GROK_API_KEY", "XAI_API_KEY"),
-            ("GROK_BASE_URL", "XAI_BASE_URL"),
-            r"grok",
-        ),
-        Vendor(
-            "groq",
-            "openai-chat",
-            "https://api.groq.com/openai/v1",
-            "openai/gpt-oss-120b",
-            ("GROQ_API_KEY",),
-            ("GROQ_BASE_URL",),
-        ),
-        Vendor(
-            "ollama",
-            "ollama",
-            "http://127.0.0.1:11434",
-            "",
-            ("OLLAMA_API_KEY",),
-            ("OLLAMA_HOST",),
-            quirks="temperature schema",
-            needs_key=False,
-            url_of_variable=_ollama_url,
-        ),
-        Vendor(
-            "bedrock",
-            "anthropic",
-            "https://bedrock-mantle.{region}.api.aws",
-            "claude-opus-4-8",
-            ("AWS_BEARER_TOKEN_BEDROCK",),
-            ("BEDROCK_BASE_URL",),
-            spare_key_setting="anthropic.api.key",
-            project_setting="bedrock.project.id",
-            region_setting="bedrock.region",
-            region_example="an AWS region, such as eu-north-1",
-            wire_of_model=_bedrock_wire,
-            # It shares a file with Anthropic's keys, whose address is not meant for it.
-            classic=ClassicKeys("claude", has_address=False),
-            serves_claude=True,
-            namespace="anthropic.",
-            wire_paths={
-                "anthropic": "/anthropic",
-                "openai-chat": "",
-                "openai-responses": "/openai",
-            },
-        ),
-        Vendor(
-            "azure",
-            "openai-chat",
-            "https://{region}.openai.azure.com",
-            "",
-            ("AZURE_OPENAI_API_KEY",),
-            ("AZURE_OPENAI_ENDPOINT",),
-            key_header=("api-key", ""),
-            region_setting="azure.resource",
-            region_example="your resource's name, or export AZURE_OPENAI_ENDPOINT",
-            token_variable="AZURE_OPENAI_AD_TOKEN",
-            wire_of_model=_openai_wire,
-            wire_paths={"openai-chat": "/openai", "openai-responses": "/openai"},
-        ),
-        Vendor(
-            "vertex",
-            "gemini",
-            VERTEX_URL,
-            "gemini-3.8-flash",
-            (),
-            ("VERTEX_BASE_URL",),
-            key_header=BEARER,
-            serves_claude=True,
-            wire_of_model=lambda model: "anthropic" if "claude" in model else "gemini",
-        ),
-        Vendor(
-            "kimi-oauth",
-            "anthropic",
-            "https://api.kimi.com/coding/v1",
-            "k3",
-            (),
-            ("KIMI_BASE_URL",),
-        ),
-    )
-}
+_VENDOR_ROWS = (
+    Vendor(
+        "anthropic",
+        "anthropic",
+        "https://api.anthropic.com/v1",
+        default_model="claude-opus-4-8",
+        bare_names=r"claude-",
+        traits=Traits(search=True),
+        key_variables=("ANTHROPIC_API_KEY",),
+        key_header=("x-api-key", ""),
+        token_variable="ANTHROPIC_AUTH_TOKEN",
+        url_variables=("ANTHROPIC_BASE_URL",),
+        serves_claude=True,
+        takes_cache_marks=True,
+        has_stand_ins=True,
+    ),
+    Vendor(
+        "openai",
+        "openai-chat",
+        "https://api.openai.com/v1",
+        default_model="gpt-6.1-sol",
+        bare_names=r"gpt-(?!oss)|o[1-5]\b",
+        traits=Traits(search=True, openai_chat_rules=True),
+        key_variables=("OPENAI_API_KEY",),
+        url_variables=("OPENAI_BASE_URL",),
+        # On Chat Completions, its newer models cannot use tools while they reason.
+        wire_at_own_host="openai-responses",
+        max_tokens={"openai-chat": 4096},
+    ),
+    Vendor(
+        "gemini",
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta",
+        default_model="gemini-3.8-flash",
+        bare_names=r"gemini-",
+        traits=Traits(search=True),
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        url_variables=("GEMINI_BASE_URL",),
+    ),
+    Vendor(
+        "meta",
+        "openai-responses",
+        "https://api.meta.ai/v1",
+        default_model="muse-spark-1.1",
+        traits=Traits(no_replay=True),
+        key_variables=("META_API_KEY", "MODEL_API_KEY"),
+        url_variables=("META_BASE_URL",),
+    ),
+    Vendor(
+        "deepseek",
+        "openai-chat",
+        "https://api.deepseek.com/v1",
+        default_model="deepseek-v4-pro",
+        bare_names=r"deepseek[^:]*$",  # with a tag, as in deepseek-r1:8b, it is an Ollama name
+        traits=Traits(images=False, json_object=True, echo_reasoning=True),
+        key_variables=("DEEPSEEK_API_KEY",),
+        url_variables=("DEEPSEEK_BASE_URL",),
+    ),
+    Vendor(
+        "openrouter",
+        "openai-chat",
+        "https://openrouter.ai/api/v1",
+        default_model="openrouter/auto",
+        key_variables=("OPENROUTER_API_KEY",),
+        url_variables=("OPENROUTER_BASE_URL",),
+        takes_cache_marks=True,
+    ),
+    Vendor(
+        "grok",
+        "openai-chat",
+        "https://api.x.ai/v1",
+        default_model="grok-4.7",
+        bare_names=r"grok",
+        key_variables=("GROK_API_KEY", "XAI_API_KEY"),
+        url_variables=("GROK_BASE_URL", "XAI_BASE_URL"),
+    ),
+    Vendor(
+        "groq",
+        "openai-chat",
+        "https://api.groq.com/openai/v1",
+        default_model="openai/gpt-oss-120b",
+        key_variables=("GROQ_API_KEY",),
+        url_variables=("GROQ_BASE_URL",),
+    ),
+    Vendor(
+        "ollama",
+        "ollama",
+        "http://127.0.0.1:11434",
+        traits=Traits(temperature=True, schema=True),
+        key_variables=("OLLAMA_API_KEY",),
+        needs_key=False,
+        url_variables=("OLLAMA_HOST",),
+        url_of_variable=_ollama_url,
+        runs_own_copies=True,
+    ),
+    Vendor(
+        "bedrock",
+        "anthropic",
+        "https://bedrock-mantle.{region}.api.aws",
+        default_model="claude-opus-4-8",
+        key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+        spare_key_setting="anthropic.api.key",
+        project_setting="bedrock.project.id",
+        url_variables=("BEDROCK_BASE_URL",),
+        region_setting="bedrock.region",
+        region_example="an AWS region, such as eu-north-1",
+        find_region=bedrock_region,
+        wire_of_model=_bedrock_wire,
+        wire_paths={"anthropic": "/anthropic", "openai-chat": "", "openai-responses": "/openai"},
+        on_cloud=on_bedrock,
+        serves_claude=True,
+        takes_cache_marks=True,
+        namespace="anthropic.",
+    ),
+    Vendor(
+        "azure",
+        "openai-chat",
+        "https://{region}.openai.azure.com",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        key_header=("api-key", ""),
+        token_variable="AZURE_OPENAI_AD_TOKEN",
+        url_variables=("AZURE_OPENAI_ENDPOINT",),
+        region_setting="azure.resource",
+        region_example="your resource's name, or export AZURE_OPENAI_ENDPOINT",
+        wire_of_model=_openai_wire,
+        wire_paths={"openai-chat": "/openai", "openai-responses": "/openai"},
+        on_cloud=on_azure,
+    ),
+    Vendor(
+        "vertex",
+        "gemini",
+        VERTEX_URL,
+        default_model="gemini-3.8-flash",
+        key_header=BEARER,
+        url_variables=("VERTEX_BASE_URL",),
+        wire_of_model=_vertex_wire,
+        on_cloud=on_vertex,
+        serves_claude=True,
+        takes_cache_marks=True,
+    ),
+    Vendor(
+        "kimi-oauth",
+        "anthropic",
+        "https://api.kimi.com/coding/v1",
+        default_model="k3",
+        login=KIMI_LOGIN,
+        url_variables=("KIMI_BASE_URL",),
+    ),
+)
+# By the provider's name, as it stands before the colon in `provider:model`.
+VENDORS = {row.name: row for row in _VENDOR_ROWS}
 VENDORS["openai-responses"] = VENDORS["openai"]._replace(wire="openai-responses", bare_names="")
-VENDORS["grok-oauth"] = VENDORS["grok"]._replace(name="grok-oauth", key_variables=(), bare_names="")
+VENDORS["openai-chat"] = VENDORS["openai"]._replace(
+    default_model="gpt-6-luna",  # unlike the usual default, it takes tools on Chat Completions
+    bare_names="",
+    wire_at_own_host="",
+)
+VENDORS["grok-oauth"] = VENDORS["grok"]._replace(
+    name="grok-oauth", bare_names="", key_variables=(), login=GROK_LOGIN
+)
 # The order in which API keys are looked for when no model is named.
 KEY_SEARCH_ORDER = (
     "anthropic",
@@ -9334,16 +9847,16 @@ VENDOR_ALIASES = {"claude": "anthropic", "xai": "grok", "google": "gemini", "lig
 # Which model an agent runs on, and why. Never a silent guess.
 
 
-# The Java manual's providers, and the key that holds each one's model.
+# The key that holds a provider's model, where `llm.provider` names that provider.
 _MODEL_KEYS = {
     "anthropic": "claude.model",
-    "openai": "openai.model",
+    "openai-chat": "openai.model",
+    "openai-responses": "openai.model",
     "local": "local.model",
     "bedrock": "claude.model",
 }
-_CHAT_DEFAULT_MODEL = "gpt-6-luna"  # unlike the usual default, it takes tools on Chat Completions
 _BEDROCK_MODEL_ID = r"[a-z]+\.[a-z]"
-_PROFILE_PROVIDER_KEY = r"models\.(.+)\.provider"
+_PROFILE_PROVIDER_KEY = r"(?m)^models\.(.+)\.provider$"
 _NO_MODEL = """No model is configured. Do one of these:
   - export an API key: {variables}
   - run `zsmith pull` to fetch a local model, which needs no key
@@ -9365,8 +9878,6 @@ class Choice(Record):
     reason: str
     profile: str = ""
     remark: str = ""
-    classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
-    is_default: bool = False  # the user has not named this model
 
     def __str__(self) -> str:
         source = "@" + self.profile if self.profile else self.provider
@@ -9408,11 +9919,14 @@ def _provider_named(name: str) -> str | None:
 
 
 def _checked_provider(config: Config, key: str) -> str:
+    """Return the provider that `llm.provider`, or a profile's `provider`, names."""
+    # A login is used only when a model's prefix asks for it.
+    known = [name for name, vendor in VENDORS.items() if not vendor.login] + ["local"]
     provider = _provider_named(config.text(key))
-    if not provider or provider in LOGINS:  # a login is used only when a model's prefix asks
-        known = [name for name in (*VENDORS, "local") if name not in LOGINS]
+    if not provider or provider not in known:
         config.reject(key, "one of " + ", ".join(known))
-    return provider
+    # As in the Java version, `openai` means Chat Completions under these keys.
+    return "openai-chat" if provider == "openai" else provider
 
 
 def _named_model(config: Config) -> Choice | None:
@@ -9440,7 +9954,8 @@ def _bare_name(config: Config, name: str, reason: str) -> Choice:
     if on_bedrock and re.match(_BEDROCK_MODEL_ID, name):
         return Choice("bedrock", name, reason)
     for vendor in VENDORS.values():
-        if vendor.bare_names and "/" not in name and re.match(vendor.bare_names, name.lower()):
+        is_claimed = vendor.bare_names and re.match(vendor.bare_names, name.lower())
+        if is_claimed and "/" not in name:
             return Choice(vendor.name, name, reason)
     remark = (
         f"The name {name!r} was read as an Ollama model, since no other provider claims it; "
@@ -9452,14 +9967,13 @@ def _bare_name(config: Config, name: str, reason: str) -> Choice:
 def _profile(config: Config, name: str, model: str, reason: str) -> Choice:
     key = f"models.{name}.provider"
     if not config.is_set(key):
-        matches = (re.fullmatch(_PROFILE_PROVIDER_KEY, given) for given in config.given_keys())
-        known = [match[1] for match in matches if match]
+        known = re.findall(_PROFILE_PROVIDER_KEY, "\n".join(config.given_keys()))
         raise ConfigError(
             f"There is no profile @{name} (defined: {', '.join(known) or 'none'}). "
             f"Set {key} and models.{name}.model."
         )
     model = model.strip() or config.text(f"models.{name}.model")
-    return Choice(_checked_provider(config, key), model, reason, name, classic=True)
+    return Choice(_checked_provider(config, key), model, reason, name)
 
 
 def _file_beside_script(config: Config) -> Choice | None:
@@ -9467,28 +9981,26 @@ def _file_beside_script(config: Config) -> Choice | None:
     files = gguf_files(os.path.dirname(script)) if script else []
     if len(files) > 1 and not config.is_set("local.model"):
         CONSOLE.warn_once("Several .gguf files lie beside the script, so none is used. Set model.")
-    return Choice("local", files[0], "it lies beside the script") if len(files) == 1 else None
+    if len(files) != 1:
+        return None
+    return Choice("local", files[0], "it lies beside the script")
 
 
 def _named_provider(config: Config) -> Choice | None:
+    """Choose by `llm.provider`, or else by the first provider whose own key names a model."""
     if config.is_set("llm.provider"):
-        key = "llm.provider"
-        provider = _checked_provider(config, key)
-    else:
-        named = ((name, setting) for name, setting in _MODEL_KEYS.items() if config.is_set(setting))
-        provider, key = next(named, ("", ""))
-    if not provider:
-        return None
-    model_key = _MODEL_KEYS.get(provider.removesuffix("-responses"))
-    model = config.text(model_key) if model_key else ""
-    choice = Choice(provider, model, _because(config, key), classic=True)
-    if provider == "openai" and not model:
-        return choice._replace(model=_CHAT_DEFAULT_MODEL, is_default=True)
-    return choice
+        provider = _checked_provider(config, "llm.provider")
+        model = config.text(_MODEL_KEYS[provider]) if provider in _MODEL_KEYS else ""
+        return Choice(provider, model, _because(config, "llm.provider"))
+    for provider, key in _MODEL_KEYS.items():
+        if config.is_set(key):
+            return Choice(provider, config.text(key), _because(config, key))
+    return None
 
 
 def _first_key(config: Config) -> Choice | None:
-    for vendor in (VENDORS[name] for name in KEY_SEARCH_ORDER):
+    for name in KEY_SEARCH_ORDER:
+        vendor = VENDORS[name]
         if config.is_set(vendor.key_setting):
             return Choice(vendor.name, "", _because(config, vendor.key_setting))
         for variable in filter(None, (*vendor.key_variables, vendor.token_variable)):
@@ -9500,7 +10012,7 @@ def _first_key(config: Config) -> Choice | None:
 def _named_host(config: Config) -> Choice | None:
     """Choose Claude if `claude.host` is set.
 
-    Claude is the Java manual's default provider, and a server of one's own needs no key.
+    Claude is the Java version's default provider, and a server of one's own needs no key.
     """
     if not config.is_set("claude.host"):
         return None
@@ -9510,6 +10022,305 @@ def _named_host(config: Config) -> Choice | None:
 def _pulled_model(_config: Config) -> Choice | None:
     path = last_pulled_model()
     return Choice("local", path, "it was pulled last") if path else None
+
+
+# ======================================== providers/model_settings.py
+# The settings for one chosen model, whichever keys they were given under.
+#
+# A profile has keys of its own, and the Java version has others for Claude and OpenAI. They are
+# translated here, once, so that the code which opens a model knows only `ModelSettings`.
+
+
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "accept-encoding", "host")
+_HEADER_NAME_SETTING = r"[A-Za-z0-9_-]+"
+_REGION_NAME = r"[a-z0-9-]+"
+_CLAUDE_LONG_CONTEXT = 1_000_000
+
+
+class _JavaKeys(Record):
+    """Those of the Java version's keys that one vendor heeds."""
+
+    max_tokens: str = ""
+    address: str = ""  # the prefix of `scheme`, `host` and `port`
+    path: str = ""
+    key_header: str = ""
+
+
+_JAVA_KEYS = {
+    "anthropic": _JavaKeys("claude.max.tokens", "claude", "claude.path", "anthropic.auth.header"),
+    "openai": _JavaKeys("openai.max.tokens", "openai"),
+    # It shares a file with Anthropic's keys, whose address is not meant for it.
+    "bedrock": _JavaKeys("claude.max.tokens"),
+}
+
+
+class ModelSettings:
+    """What the user has set for one chosen model.
+
+    A profile ignores the vendor's URL variables and the Java version's keys.
+
+    Attributes:
+        base_url: Where the model is. It has been checked.
+        route_path: A path that replaces the wire's whole route, or "".
+        key_header: The name of the header that carries the key, or "" for the usual one.
+        max_tokens: The output limit, or 0.
+    """
+
+    def __init__(self, choice: Choice, config: Config) -> None:
+        self.config = config
+        self.profile = choice.profile
+        self.vendor = VENDORS[choice.provider]
+        self._java = _JavaKeys()
+        if not choice.profile:
+            self._java = _JAVA_KEYS.get(self.vendor.name, self._java)
+        self.base_url = self._checked_base_url()
+        self.route_path = self._given_text(self._java.path)
+        self.key_header = self._given_text(self._java.key_header)
+        if self.key_header and not re.fullmatch(_HEADER_NAME_SETTING, self.key_header):
+            config.reject(self._java.key_header, "a header's name, such as Authorization")
+        self.max_tokens = config.integer(self.key_of("max_tokens", "llm.max.tokens"))
+        if self._java.max_tokens and not self.max_tokens:
+            self.max_tokens = config.integer(self._java.max_tokens)
+
+    def key_of(self, profile_option: str, general_key: str) -> str:
+        """Name the profile's own key where it is set, else the general one."""
+        if self.profile_value(profile_option):
+            return f"models.{self.profile}.{profile_option}"
+        return general_key
+
+    def profile_value(self, option: str) -> str:
+        """Return one of the profile's own settings, or "" if there is no profile."""
+        if not self.profile:
+            return ""
+        return self.config.text(f"models.{self.profile}.{option}")
+
+    def _given_text(self, key: str) -> str:
+        """Return a key's value if the user has set it, and never its default."""
+        return self.config.text(key) if key and self.config.is_set(key) else ""
+
+    def _checked_base_url(self) -> str:
+        url, source = self._given_base_url()
+        try:
+            split_url(url)
+            if "@" in url.split("/")[2]:
+                raise ValueError("a login belongs in the API key, not in the URL")
+        except ValueError as error:
+            raise ConfigError(f"The URL from {source} cannot be used: {error}.") from None
+        return url
+
+    def _given_base_url(self) -> tuple[str, str]:
+        """Return the base URL, and the name of the setting or variable that it is from."""
+        if self.profile:
+            url = self.profile_value("base_url") or self._vendors_url()
+            return url, f"models.{self.profile}.base_url"
+        if prefix := self._java.address:
+            keys = [f"{prefix}.{part}" for part in ("scheme", "host", "port")]
+            if any(map(self.config.is_set, keys)):
+                return self._url_in_parts(prefix), f"{prefix}.host and {prefix}.port"
+        url, variable = first_variable(self.vendor.url_variables)
+        if url:
+            return self.vendor.url_of_variable(url), variable
+        return self._vendors_url(), "the vendor's table"
+
+    def _vendors_url(self) -> str:
+        vendor = self.vendor
+        if not vendor.region_setting:
+            return vendor.base_url
+        if vendor.find_region:
+            region = vendor.find_region(self.config)
+        else:
+            region = self.config.text(vendor.region_setting)
+        if not re.fullmatch(_REGION_NAME, region):
+            self.config.reject(vendor.region_setting, vendor.region_example)
+        return vendor.base_url.format(region=region)
+
+    def _url_in_parts(self, prefix: str) -> str:
+        """Put a URL together from the keys `scheme`, `host` and `port` under a prefix."""
+        config = self.config
+        host = config.text(f"{prefix}.host")
+        if not host:
+            address, _ = split_url(self._vendors_url())
+            host = address.host
+        if "/" in host:
+            config.reject(f"{prefix}.host", f"a host name alone, and use {prefix}.scheme and .port")
+        is_bare_ipv6 = host.count(":") > 1 and "[" not in host
+        if is_bare_ipv6:
+            host = f"[{host}]"
+        scheme = config.choice(f"{prefix}.scheme", ("https", "http")) or "https"
+        port = config.integer(f"{prefix}.port")
+        return f"{scheme}://{host}:{port}" if port else f"{scheme}://{host}"
+
+    def is_at_vendor(self) -> bool:
+        """Say whether the base URL is the vendor's own host, in any of its regions."""
+        own_address, _ = split_url(self.vendor.base_url.format(region="region"))
+        address, _ = split_url(self.base_url)
+        before, _, after = str(own_address).partition("region")
+        if not after:
+            return address == own_address
+        in_any_region = f"{re.escape(before)}[^.]+{re.escape(after)}"
+        return bool(re.fullmatch(in_any_region, str(address)))
+
+    def account_headers(self, endpoint: Endpoint) -> tuple[tuple[str, str], ...]:
+        """Return the header that names a workspace or a project, if one is set."""
+        value = ""
+        if any(self._java):
+            value = self._header_value(endpoint.account_setting)
+        if self.vendor.project_setting and not value:
+            value = self._header_value(self.vendor.project_setting)
+        return ((endpoint.account_header, value),) if value else ()
+
+    def _header_value(self, key: str) -> str:
+        """Return a setting's text, and reject it if a header cannot carry it."""
+        value = self.config.text(key)
+        if not fits_a_header(value):
+            self.config.reject(key, "plain ASCII text on one line")
+        return value
+
+    def own_headers(self) -> tuple[tuple[str, str], ...]:
+        """Return the headers that the user adds. A profile's replace the general ones."""
+        prefixes = ["llm.headers."]
+        if self.profile:
+            prefixes.append(f"models.{self.profile}.headers.")
+        headers = {}
+        for prefix in prefixes:
+            for name in self.config.names_under(prefix):
+                value = self.config.text(prefix + name)
+                if not re.fullmatch(_HEADER_NAME_SETTING, name) or name in _FRAMING_HEADERS:
+                    raise ConfigError(f"{prefix}{name} names no header that can be set. Remove it.")
+                if not fits_a_header(value):  # it is not quoted, since it may be a secret
+                    raise ConfigError(f"Set {prefix}{name} to plain ASCII text on one line.")
+                headers[name] = value
+        return tuple((name, value) for name, value in headers.items() if value)
+
+    def own_body(self, history_field: str) -> Json | None:
+        """Return the fields that the user adds to each request."""
+        key = self.key_of("body", "llm.body")
+        try:
+            body = parse_json(self.config.text(key) or "{}")
+        except ValueError:
+            body = None
+        if not isinstance(body, dict) or body.keys() & {"stream", history_field}:
+            example = '{"top_p": 0.9}'
+            self.config.reject(key, f"a JSON object such as {example}, without stream or messages")
+        return body or None
+
+    def context_window(self, endpoint: Endpoint) -> int:
+        """Return the window that the user has set, also by asking for Claude's long one, or 0."""
+        general = self.key_of("context_window", "llm.context.window")
+        if given := self.config.integer(self.key_of("anthropic_context_window_tokens", general)):
+            return given
+        betas = self.config.text(self.key_of("anthropic_betas", "claude.betas"))
+        if endpoint.takes_claude_options and "context-1m" in betas:
+            return _CLAUDE_LONG_CONTEXT
+        return 0
+
+    def claude_options(self, caches_by_default: bool) -> ClaudeOptions:
+        config = self.config
+        betas_key = self.key_of("anthropic_betas", "claude.betas")
+        self._header_value(betas_key)  # only for its check
+        cache_key = self.key_of("anthropic_cache_control", "claude.cache")
+        return ClaudeOptions(
+            version=self._header_value("anthropic.version"),
+            cache=config.flag(cache_key, caches_by_default or config.is_set("claude.cache.ttl")),
+            cache_ttl=config.text("claude.cache.ttl"),
+            thinking=config.choice("claude.thinking", ("adaptive", "disabled")),
+            thinking_display=config.text("claude.thinking.display"),
+            effort=config.choice("claude.effort", ("low", "medium", "high", "xhigh", "max")),
+            betas=tuple(config.items(betas_key)),
+        )
+
+
+def fits_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
+
+
+# ======================================== providers/credentials.py
+# Finding a model's API key, and how it is sent.
+
+
+_PLAUSIBLE_VARIABLE_NAME = r"[A-Z0-9_]+"
+
+
+def with_api_key(target: Target, settings: ModelSettings) -> Target:
+    """Add how to get the key and send it. `key_source` stays empty if there is none.
+
+    A profile takes the vendor's key if it has none of its own.
+    """
+    vendor = settings.vendor
+    if login := vendor.login:
+        target = _with_key_header(target, settings, is_token=False)
+        return target._replace(
+            key=login.current_token, key_source=login.path(), key_advice=login.advice
+        )
+    command_setting = settings.key_of("api_key_command", f"{vendor.name}.api_key_command")
+    if _uses_key_command(settings, command_setting):
+        command = KeyCommand(settings.config.text(command_setting), command_setting)
+        return _with_key_header(target, settings, is_token=True)._replace(
+            key=command.token,
+            forget_key=command.forget,
+            key_source=command_setting,
+            key_advice=f"Check what {command_setting} prints.",
+        )
+    key, source = _given_api_key(settings)
+    is_token = False
+    if vendor.token_variable and not source:
+        key, source = first_variable([vendor.token_variable])
+        is_token = bool(key)
+    target = _with_key_header(target, settings, is_token)
+    if not key:
+        variables = " or ".join(vendor.key_variables) or command_setting
+        place = f"{vendor.key_setting} in {home_path('app.properties')}"
+        return target._replace(key_advice=f"Set {variables}, or {place}.")
+    if not fits_a_header(key):
+        raise AuthError(f"The key in {source} has a character that no key has. Copy it again.")
+    advice = f"Check the key in {source}."
+    return target._replace(key=lambda: key, key_source=source, key_advice=advice)
+
+
+def _uses_key_command(settings: ModelSettings, command_setting: str) -> bool:
+    """Say whether a command gives the key. A profile's own key outranks the vendor's command."""
+    if settings.profile_value("api_key_command"):
+        return True
+    if settings.profile_value("api_key") or settings.profile_value("api_key_env"):
+        return False
+    return settings.config.is_set(command_setting)
+
+
+def _with_key_header(target: Target, settings: ModelSettings, is_token: bool) -> Target:
+    """Name the header that carries the key. A vendor that takes tokens gets one as a bearer."""
+    if settings.key_header:
+        header, prefix = settings.key_header, ""
+    elif is_token and settings.vendor.token_variable:
+        header, prefix = BEARER
+    else:
+        header, prefix = settings.vendor.key_header or ENDPOINTS[target.wire].key_header
+    return target._replace(key_header=header, key_prefix=prefix)
+
+
+def _given_api_key(settings: ModelSettings) -> tuple[str, str]:
+    """Return the API key, which may be empty, and the name of the place that it is from."""
+    vendor = settings.vendor
+    if variable := settings.profile_value("api_key_env"):
+        return _key_in_variable(variable, f"models.{settings.profile}.api_key_env"), f"${variable}"
+    setting = settings.key_of("api_key", vendor.key_setting)
+    if found := settings.config.find(setting):
+        key, _ = found
+        # A blank key says "send none", which only a server of one's own can mean.
+        if key or not settings.is_at_vendor():
+            return key, setting
+    key, source = first_variable(vendor.key_variables)
+    if vendor.spare_key_setting and not key:
+        return settings.config.text(vendor.spare_key_setting), vendor.spare_key_setting
+    return key, source
+
+
+def _key_in_variable(variable: str, setting: str) -> str:
+    if key := os.environ.get(variable, "").strip():
+        return key
+    # It is not quoted unless it looks like a name: people put the key itself there.
+    is_name = re.fullmatch(_PLAUSIBLE_VARIABLE_NAME, variable)
+    shown = f"${variable}" if is_name else "The variable"
+    raise AuthError(f"{shown}, named in {setting}, is not set. Export it.")
 
 
 # ======================================== providers/local/chat/rules.py
@@ -15021,6 +15832,77 @@ def _named_template(name: str) -> str:
     return source
 
 
+# ======================================== providers/refusals.py
+# Remembering what a service has refused, so that later requests need not be refused again.
+
+
+class RefusalMemory:
+    """What each model at each host has turned down, for the life of the process."""
+
+    def __init__(self) -> None:
+        self._fields: dict[str, frozenset[str]] = {}
+        self._efforts: dict[str, tuple[str, ...] | None] = {}
+
+    def applied_to(self, target: Target) -> Target:
+        """Return a target with the levels of effort that it has turned out to take."""
+        if target.issuer not in self._efforts:
+            return target
+        return target._replace(traits=target.traits._replace(efforts=self._efforts[target.issuer]))
+
+    def refused_fields(self, wire: Wire, request: Request) -> set[str]:
+        """Return the optional fields to leave out of a request."""
+        refused: set[str] = set()
+        if self._fields:
+            for field in ("", *wire.schema_fields):
+                refused.update(self._fields.get(_refusal_key(field, wire, request), ()))
+        return refused
+
+    def learn(self, changes: Sequence[Adaptation], wire: Wire, request: Request) -> Wire:
+        """Keep the changes that got a request through, and return the wire for later requests.
+
+        Args:
+            changes: In the order in which they were made. Each builds on the one before.
+            wire: The one that the request was first sent on.
+        """
+        for change in changes:
+            if change.left_out and change.is_lasting:
+                key = _refusal_key(change.left_out, wire, request)
+                self._fields[key] = self._fields.get(key, frozenset()) | {change.left_out}
+        _mark_withheld(changes[-1].wire.target, request)
+        lasting = wire.target
+        for change in changes:
+            if change.left_out:
+                continue
+            if not change.is_lasting:
+                break
+            lasting = change.wire.target._replace(withheld=())
+        if lasting.traits.efforts != wire.traits.efforts:
+            self._efforts[wire.issuer] = lasting.traits.efforts
+        return wire if lasting == wire.target else wire.retargeted(lasting)
+
+
+REFUSALS = RefusalMemory()
+
+
+def _refusal_key(field: str, wire: Wire, request: Request) -> str:
+    """Name what a field's refusal holds for: the model, or the model with this one schema."""
+    if field in wire.schema_fields:
+        return f"{wire.issuer} {dump_json(request.output_schema)}"
+    return wire.issuer
+
+
+def _mark_withheld(target: Target, request: Request) -> None:
+    """Note in each message what was withheld from it, so that it is sent like that from now on.
+
+    Later attachments are still tried. What the model thinks next fits the history as it was sent.
+    """
+    for kind in target.withheld:
+        for message in request.messages:
+            if any(is_of_kind(block, kind) for block in message.content):
+                message.refused += ((target.issuer, kind),)
+                message.encoded_for = None
+
+
 # ======================================== providers/wires/strict.py
 # Output schemas in the narrow form that providers can enforce.
 
@@ -15223,13 +16105,17 @@ class AnthropicWire(Wire):
         ("output_config.format", "output_config|output format|schema"),
         ("thinking", r"^(?!.*messages\.\d).*thinking"),
     )
-
+    effort_field = "output_config.effort"
     schema_fields = ("output_config.format",)
     limit_fields = ("max_tokens",)
     needs_limit = True
+    wire_traits = Traits(plain_property_names=True)
+
+    def effort_levels(self) -> tuple[str, ...]:
+        return tuple(level for level in super().effort_levels() if level != "minimal")
 
     def url(self, stream: bool) -> str:
-        if self.target.vendor != "vertex":
+        if not self.target.has_model_in_url:
             return self.target.url
         from urllib.parse import quote
 
@@ -15241,6 +16127,11 @@ class AnthropicWire(Wire):
         choice = super().tool_choice(request)
         return None if choice == "any" and self._is_thinking() else choice
 
+    def temperature(self, request: Request) -> float | None:
+        if self.target.claude.version >= _VERSION_WITHOUT_SAMPLING or self._is_thinking():
+            return None
+        return super().temperature(request)
+
     def headers(self) -> dict[str, str]:
         options = self.target.claude
         headers = {"anthropic-version": options.version}
@@ -15250,9 +16141,10 @@ class AnthropicWire(Wire):
 
     def envelope(self, request: Request, stream: bool) -> Json:
         choice = self.tool_choice(request)
-        on_vertex = self.target.vendor == "vertex"
-        may_sample = self.target.claude.version < _VERSION_WITHOUT_SAMPLING
-        may_sample = may_sample and not self._is_thinking()
+        if self.target.has_model_in_url:
+            address = {"anthropic_version": self.target.claude.version}
+        else:
+            address = {"model": self.target.model}
         tools: list[Json] = [
             without_none({"name": name, "description": about or None, "input_schema": schema})
             for name, about, schema in self.tools(request)
@@ -15262,49 +16154,57 @@ class AnthropicWire(Wire):
         system = [self.marked(text_block(request.system))] if request.system.strip() else None
         return without_none(
             {
-                "model": None if on_vertex else self.target.model,
-                "anthropic_version": self.target.claude.version if on_vertex else None,
+                **address,
                 "max_tokens": self.target.max_tokens or _ANTHROPIC_DEFAULT_MAX_TOKENS,
                 "stream": stream or None,
-                "temperature": self.temperature(request) if may_sample else None,
+                "temperature": self.temperature(request),
                 "thinking": self._thinking(),
                 "output_config": self._output_config(request) or None,
-                "tool_choice": choice and {"type": choice},
+                "tool_choice": {"type": choice} if choice else None,
                 "tools": tools or None,
                 "system": system,
             }
         )
 
     def _thinking(self) -> Json | None:
+        """Return the `thinking` field: as `claude.thinking` says, or else as the effort implies."""
         options = self.target.claude
         wanted = options.thinking
-        if (self.effort or self.target.effort == "auto") and not wanted:
-            wanted = "disabled" if self.effort == "none" else "adaptive"
-        if wanted == "adaptive" and self.takes("thinking"):
+        if not wanted and self.effort == "none":
+            wanted = "disabled"
+        elif not wanted and self.target.effort:
+            wanted = "adaptive"
+        if wanted == "adaptive" and self.traits.thinking:
             return without_none({"type": "adaptive", "display": options.thinking_display or None})
-        may_stop = self.takes("thinking_off") and self._effort_level() not in ("xhigh", "max")
-        return {"type": "disabled"} if wanted == "disabled" and may_stop else None
+        if wanted == "disabled" and self._can_stop_thinking():
+            return {"type": "disabled"}
+        return None
+
+    def _can_stop_thinking(self) -> bool:
+        if "none" not in (self.traits.efforts or ()):
+            return False
+        return self._effort_level() not in ("xhigh", "max")
 
     def _is_thinking(self) -> bool:
         thinking = self._thinking()
         return bool(thinking and thinking["type"] != "disabled")
 
     def _effort_level(self) -> str:
-        if self.effort:
-            return "low" if self.effort in ("none", "minimal") else self.effort
-        return self.target.claude.effort if self.takes("effort") else ""
+        """Return the level for `output_config`, which has no "none"."""
+        level = self.effort
+        # `claude.effort` goes only to a model that is known to take one.
+        if not level and self.target.claude.effort and self.traits.efforts:
+            level = nearest_effort(self.target.claude.effort, self.effort_levels())
+        return "low" if level == "none" else level
 
     def _output_config(self, request: Request) -> Json:
-        effort = self._effort_level()
-        if effort == "xhigh" and not self.takes("xhigh"):
-            effort = "high"
         schema = self.output_schema(request)
         output_format = None
         if schema and "$defs" not in schema:
             strict = strict_schema(schema, all_required=False)
             if strict:
                 output_format = {"type": "json_schema", "schema": strict}
-        return without_none({"effort": effort or None, "format": output_format})
+        return without_none({"effort": self._effort_level() or None, "format": output_format})
 
     def with_cache_mark(self, item: Json) -> Json:
         *earlier, last = item["content"]
@@ -15434,6 +16334,11 @@ class GeminiWire(Wire):
     )
     schema_fields = ("generationConfig.responseJsonSchema",)
     limit_fields = ("generationConfig.maxOutputTokens",)
+    wire_traits = Traits(single_types=True)
+
+    def effort_levels(self) -> tuple[str, ...]:
+        """Return the three levels that every Gemini takes."""
+        return tuple(_THINKING_BUDGETS)
 
     def url(self, stream: bool) -> str:
         from urllib.parse import quote
@@ -15450,16 +16355,17 @@ class GeminiWire(Wire):
     def envelope(self, request: Request, stream: bool) -> Json:
         schema = self.output_schema(request)
         choice = self.tool_choice(request)
-        generation = {
+        generation: Json = {
             "maxOutputTokens": self.target.max_tokens or None,
             "temperature": self.temperature(request),
             "thinkingConfig": self._thinking() or None,
-            "responseMimeType": schema and "application/json",
-            "responseJsonSchema": schema and _gemini_schema(schema),
             "responseLogprobs": self.asks_for_logprobs(request) or None,
         }
+        if schema:
+            generation["responseMimeType"] = "application/json"
+            generation["responseJsonSchema"] = _gemini_schema(schema)
         # Before Gemini 3, a schema rules out even declaring functions.
-        declared = () if schema and not self.takes("schema_with_tools") else self.tools(request)
+        declared = () if schema and not self.traits.schema_with_tools else self.tools(request)
         functions = [
             {
                 "name": name,
@@ -15483,23 +16389,24 @@ class GeminiWire(Wire):
         )
 
     def _thinking(self) -> Json:
-        thinking: Json = {"includeThoughts": True} if self.takes("thinking") else {}
-        if self.effort and self.takes("thinking_budget"):
-            thinking["thinkingBudget"] = _THINKING_BUDGETS[THREE_EFFORTS[self.effort]]
+        thinking: Json = {"includeThoughts": True} if self.traits.thinking else {}
+        if self.effort and self.traits.thinking_budget:
+            thinking["thinkingBudget"] = _THINKING_BUDGETS[self.effort]
         elif self.effort:
-            thinking["thinkingLevel"] = THREE_EFFORTS[self.effort].upper()
+            thinking["thinkingLevel"] = self.effort.upper()
         return thinking
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
         own = message.origin == self.issuer
-        parts = [part for block in blocks if (part := _to_gemini(block, own))]
+        converted = [_to_gemini(block, own) for block in blocks]
+        parts = [part for part in converted if part]
         for block in blocks:
             for image in images_of(block.get("content", "")):
                 parts.append(_to_gemini(image, own))
-        first_call = next((part for part in parts if "functionCall" in part), None)
-        if first_call and self.takes("signed_calls"):
-            first_call.setdefault("thoughtSignature", UNSIGNED_GEMINI_CALL)
+        calls = [part for part in parts if "functionCall" in part]
+        if calls and self.traits.signed_calls:
+            calls[0].setdefault("thoughtSignature", UNSIGNED_GEMINI_CALL)
         role = "model" if message.role == "assistant" else "user"
         return [{"role": role, "parts": parts}] if parts else []
 
@@ -15742,7 +16649,7 @@ class ChatDecoder(Decoder):
         calls = self._calls.blocks()
         if re.search(_CHAT_ABORTS, self._finish_reason):
             raise ServiceFault(f"the reply ended with {self._finish_reason}", retryable=True)
-        if not (self._finish_reason or text or reasoning or refusal or calls):
+        if not any([self._finish_reason, text, reasoning, refusal, calls]):
             raise ServiceFault(
                 "an empty reply, as LM Studio's is when its context size has been exceeded"
             )
@@ -15816,12 +16723,13 @@ class ChatWire(Wire):
         ("reasoning_effort", "reasoning.effort"),
         ("logprobs", "logprobs"),
     )
+    effort_field = "reasoning_effort"
     schema_fields = ("response_format",)
     limit_fields = ("max_tokens", "max_completion_tokens")
 
     def envelope(self, request: Request, stream: bool) -> Json:
         # Other servers silently ignore the newer name.
-        has_newer_name = self._is_openai_reasoner() or self.takes("completion_tokens")
+        has_newer_name = self._is_openai_reasoner() or self.traits.completion_tokens
         limit = "max_completion_tokens" if has_newer_name else "max_tokens"
         system = system_messages(request)
         if self.target.claude.cache:
@@ -15830,6 +16738,7 @@ class ChatWire(Wire):
             {"type": "function", "function": function_declaration(spec)}
             for spec in self.tools(request)
         ]
+        effort = "none" if self._must_not_reason(request) else self.effort
         return without_none(
             {
                 "model": self.target.model,
@@ -15837,9 +16746,7 @@ class ChatWire(Wire):
                 "stream": stream or None,
                 "stream_options": {"include_usage": True} if stream else None,
                 "temperature": self.temperature(request),
-                "reasoning_effort": "none"
-                if self._must_not_reason(request)
-                else self.effort or None,
+                "reasoning_effort": effort or None,
                 "response_format": self._response_format(request),
                 "logprobs": self.asks_for_logprobs(request) or None,
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
@@ -15849,10 +16756,12 @@ class ChatWire(Wire):
         )
 
     def _is_openai_reasoner(self) -> bool:
-        return self.takes("reasoning") and self.target.vendor == "openai"
+        return self.traits.reasoning and self.traits.openai_chat_rules
 
     def _must_not_reason(self, request: Request) -> bool:
-        return bool(request.tools) and self._is_openai_reasoner() and self.takes("tools_unreasoned")
+        if not request.tools:
+            return False
+        return self._is_openai_reasoner() and self.traits.tools_unreasoned
 
     def notices(self, request: Request) -> list[str]:
         notices = super().notices(request)
@@ -15871,29 +16780,31 @@ class ChatWire(Wire):
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Encode the messages. Where roles must alternate, a filler stands between two alike."""
         encoded = super().history(messages)
-        if not self.takes("strict_turns"):
+        if not self.traits.strict_turns:
             return encoded
         alternating = []
         last_role = ""
         for message, entry in zip(messages, encoded):
-            if entry and message.role == last_role:
+            if not entry:
+                continue
+            if message.role == last_role:
                 other = "user" if last_role == "assistant" else "assistant"
                 alternating.append(encode_items([_FILLER_TURNS[other]]))
-            if entry:
-                alternating.append(entry)
-                last_role = message.role
+            alternating.append(entry)
+            last_role = message.role
         return alternating
 
     def _response_format(self, request: Request) -> Json | None:
         if schema := self.output_schema(request):
             return {"type": "json_schema", "json_schema": openai_schema_format(schema)}
-        tools_off = not request.tools or request.tool_choice == "none"
-        plain_json = request.output_schema and tools_off and self.takes("json_object")
-        return {"type": "json_object"} if plain_json else None
+        if not (request.output_schema and self.traits.json_object):
+            return None
+        tools_are_off = not request.tools or request.tool_choice == "none"
+        return {"type": "json_object"} if tools_are_off else None
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
-        is_strict = self.takes("strict_turns")
+        is_strict = self.traits.strict_turns
         if is_strict:
             blocks = [_with_strict_id(block) for block in blocks]
         if message.role == "assistant":
@@ -15909,12 +16820,12 @@ class ChatWire(Wire):
         calls = [_chat_call(block) for block in blocks if block["type"] == "tool_use"]
         if calls:
             item["tool_calls"] = calls
-            if self.takes("echo_reasoning"):
+            if self.traits.echo_reasoning:
                 item["reasoning_content"] = ""
         for block in blocks:
             if block["type"] == "thinking":
                 item.update(block["vendor"])
-        if calls and self.takes("signed_calls"):
+        if calls and self.traits.signed_calls:
             is_signed = "extra_content" in item or "extra_content" in calls[0]
             if not is_signed:
                 calls[0]["extra_content"] = {"google": {"thought_signature": UNSIGNED_GEMINI_CALL}}
@@ -16064,9 +16975,8 @@ class OllamaWire(Wire):
         """Most models only turn their thinking on or off. gpt-oss has levels, and no off."""
         if not self.effort:
             return None
-        return (
-            THREE_EFFORTS[self.effort] if "gpt-oss" in self.target.model else self.effort != "none"
-        )
+        has_levels = "none" not in self.effort_levels()
+        return self.effort if has_levels else self.effort != "none"
 
     def _context(self, request: Request) -> int:
         return self.target.context_window or _ollama_context_for(request)
@@ -16112,12 +17022,11 @@ def _ollama_content(content: str | list[Json]) -> Json:
 
 
 def _prompt_bytes(request: Request) -> int:
-    blocks = (block for message in request.messages for block in message.content)
-    texts = (
-        block.get("text") or text_of(block.get("content", "")) or dump_json(block.get("input"))
-        for block in blocks
-    )
-    return sum(len(text.encode()) for text in (request.system, *texts))
+    size = len(request.system.encode())
+    for block in all_blocks(request.messages):
+        text = block.get("text") or text_of(block.get("content", ""))
+        size += len((text or dump_json(block.get("input"))).encode())
+    return size
 
 
 def _ollama_context_for(request: Request) -> int:
@@ -16177,7 +17086,10 @@ class ResponsesDecoder(Decoder):
         if status in ("failed", "cancelled"):
             raise ServiceFault({"error": response.get("error") or f"the response was {status}"})
         items = self._items or response.get("output") or []
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        parts = []
+        for item in items:
+            if item["type"] == "message":
+                parts += item["content"]
         refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
         reason = (response.get("incomplete_details") or {}).get("reason")
         if refusal or reason == "content_filter":
@@ -16186,9 +17098,10 @@ class ResponsesDecoder(Decoder):
             stop = "max_tokens"
         else:
             stop = "end_turn"
+        notes: list[Json] = []
         for part in parts:
             self.take_logprobs(part.get("logprobs"))
-        notes = [note for part in parts for note in part.get("annotations") or ()]
+            notes += part.get("annotations") or ()
         return Reply(
             [_from_responses(item) for item in items],
             stop,
@@ -16228,6 +17141,7 @@ class ResponsesWire(Wire):
         ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
         ("text", r"text\.format|response.format|json.schema"),
     )
+    effort_field = "reasoning.effort"
     schema_fields = ("text",)
     limit_fields = ("max_output_tokens",)
 
@@ -16238,13 +17152,6 @@ class ResponsesWire(Wire):
         ]
         if request.web_search:
             tools.append({"type": "web_search"})
-        schema = self.output_schema(request)
-        reasons = self.takes("reasoning")
-        reasoning = {"summary": "auto" if reasons else None, "effort": self.effort or None}
-        as_input = request.system and self.takes("late_instructions")
-        leading = [{"type": "message", "role": "developer", "content": request.system}]
-        form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
-        logprobs = ["message.output_text.logprobs"] if self.asks_for_logprobs(request) else None
         return without_none(
             {
                 "model": self.target.model,
@@ -16252,15 +17159,43 @@ class ResponsesWire(Wire):
                 "stream": stream or None,
                 "max_output_tokens": self.target.max_tokens or None,
                 "temperature": self.temperature(request),
-                "reasoning": without_none(reasoning) or None,
-                "include": ["reasoning.encrypted_content"] if reasons else logprobs,
-                "text": form,
+                "reasoning": self._reasoning() or None,
+                "include": self._included(request) or None,
+                "text": self._text_format(request),
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "instructions": None if as_input else request.system or None,
-                "input": leading if as_input else None,
+                **self._system_fields(request.system),
             }
         )
+
+    def _reasoning(self) -> Json:
+        reasoning = {}
+        if self.traits.reasoning:
+            reasoning["summary"] = "auto"
+        if self.effort:
+            reasoning["effort"] = self.effort
+        return reasoning
+
+    def _included(self, request: Request) -> list[str]:
+        """List what the reply should hold beyond the usual."""
+        if self.traits.reasoning:
+            return ["reasoning.encrypted_content"]
+        if self.asks_for_logprobs(request):
+            return ["message.output_text.logprobs"]
+        return []
+
+    def _text_format(self, request: Request) -> Json | None:
+        schema = self.output_schema(request)
+        if not schema:
+            return None
+        return {"format": {"type": "json_schema", **openai_schema_format(schema)}}
+
+    def _system_fields(self, system: str) -> Json:
+        if not system:
+            return {}
+        if self.traits.late_instructions:
+            return {"input": [{"type": "message", "role": "developer", "content": system}]}
+        return {"instructions": system}
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
@@ -16278,7 +17213,7 @@ class ResponsesWire(Wire):
 
     def _can_replay(self, reasoning: Json) -> bool:
         has_state = reasoning.get("encrypted_content") or reasoning.get("content")
-        return bool(has_state) and not self.takes("no_replay")
+        return bool(has_state) and not self.traits.no_replay
 
 
 def _responses_user_items(blocks: list[Json]) -> list[Json]:
@@ -16330,9 +17265,9 @@ WIRES: dict[str, type[Wire]] = {
     "gemini": GeminiWire,
     "ollama": OllamaWire,
 }
-_LONGEST_RETRY_WAIT = 120.0
-_STREAMED_REQUEST_SECONDS = 3600.0
+_RATE_LIMITED = 429
 _OVERLOADED = 529
+_LONGEST_RETRY_WAIT = 120.0
 _MOST_CONTINUATIONS = 50
 _MOST_ADAPTATIONS = 12
 _FIRST_BACKOFF_SECONDS = 0.5
@@ -16340,12 +17275,7 @@ _MOST_BACKOFF_DOUBLINGS = 4
 # Together with the usual attempts, these outlast a limit that counts by the minute.
 _MOST_PATIENT_PAUSES = 5
 _PATIENT_BACKOFF_FACTOR = 4
-_SHORTEST_SECRET_KEY = 8
 _SMALLEST_OVERFLOW_BYTES = 8000  # a smaller request fits any window
-_LONGEST_ERROR_PAGE = 20000
-_ERROR_PAGE_MARKUP = r"(?s)<(style|script)\b.*?</\1>|<[^<>]*>"
-# The optional fields that each issuer has turned down, for the life of the process.
-_REJECTED_FIELDS: dict[str, frozenset[str]] = {}
 
 
 class RemoteModel(Model):
@@ -16358,26 +17288,20 @@ class RemoteModel(Model):
         self.name = target.model
         self.target = target
         self.config = config
-        self.wire = WIRES[target.wire](target)
-        self.fallback_wire = WIRES[fallback.wire](fallback) if fallback else None
-        self.takes_images = target.traits.takes_images
+        self.wire = _wire_for(target)
+        self.fallback_wire = _wire_for(fallback) if fallback else None
+        self.takes_images = self.wire.sends_images
         self.takes_pdfs = self.wire.sends_pdfs
-        self.can_search = self.wire.can_search and target.traits.has("search")
-        self.client = HttpClient(config)
+        self.can_search = self.wire.can_search and target.traits.search
+        self.transport = model_transport(config, target)
+        self.max_attempts = config.integer("http.retry.attempts")
+        self.is_patient = config.flag("http.retry.patient")
         self.paused_until = 0.0
         self.largest_request = 0  # in bytes, of those that have worked
         self._told: set[str] = set()
-        self.stream = config.flag("llm.stream")
-        self.timeouts = _model_timeouts(config, target, self.stream)
-        self.max_attempts = config.integer("http.retry.attempts")
-        self.is_patient = config.flag("http.retry.patient")
-        self.max_reply_bytes = config.integer("http.reply.max.bytes")
-        wants_temperature = config.is_set("agent.temperature")
-        self._unsent_temperature = wants_temperature and not self.wire.takes("temperature")
 
     def context_window(self, scope: RunScope) -> int:
-        target = self.target
-        return target.context_window or target.facts.window or usual_window(target.model)
+        return self.target.context_window or self.target.usual_window
 
     def notify_once(self, scope: RunScope, topic: str, text: str) -> None:
         if text not in self._told:
@@ -16385,9 +17309,6 @@ class RemoteModel(Model):
             scope.notice(topic, text)
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
-        if self._unsent_temperature:
-            self._unsent_temperature = False
-            scope.log.write("info", f"{self.name} is not known to take a temperature; none is sent")
         for notice in self.wire.notices(request):
             self.notify_once(scope, "not_sent", notice)
         reply = _RemoteCall(self, request, scope, {}).run()
@@ -16407,56 +17328,39 @@ class RemoteModel(Model):
         return reply._replace(stop="max_tokens") if reply.continuation else reply
 
     def close(self) -> None:
-        self.client.close()
+        self.transport.client.close()
 
 
-def _model_timeouts(config: Config, target: Target, stream: bool) -> Timeouts:
-    request = config.duration("http.request.timeout")
-    idle = config.duration("http.idle.timeout")
-    if not config.is_set("http.idle.timeout"):
-        # A reply in one piece is silent until it is done, and so is a local server reading a
-        # long prompt on a CPU.
-        address, _ = split_url(target.url)
-        if not stream or is_loopback(address.host):
-            idle = request
-    if stream and not config.is_set("http.request.timeout"):
-        request = _STREAMED_REQUEST_SECONDS
-    connect = config.duration("http.connect.timeout")
-    return Timeouts("http", connect, request, idle if stream else None)
+def _wire_for(target: Target) -> Wire:
+    return WIRES[target.wire](REFUSALS.applied_to(target))
 
 
 class _RemoteCall:
     """One request, tried until it succeeds or another attempt is of no use."""
 
+    _attempt: ModelAttempt  # the latest
+
     def __init__(self, model: RemoteModel, request: Request, scope: RunScope, extra: Json) -> None:
-        self._extra_fields = extra
-        self._attempts_left = model.max_attempts
         self._model = model
         self._request = request
         self._scope = scope
+        self._extra_fields = extra
+        self._first_wire = model.wire
         self._wire = model.wire
-        self._envelope: Json = {}
-        self._size = 0  # of the last request, in bytes
-        self._complaint = ""  # what the service said of it
-        self._secrets: list[str] = []
-        self._has_renewed_key = False
-        self._has_fallen_back = False
         self._changes: list[Adaptation] = []
+        self._attempts_left = model.max_attempts
         self._failures = 0
         self._waited_until = 0.0
-        self._text_was_seen = False
+        self._has_renewed_key = False
+        self._has_fallen_back = False
 
     def run(self) -> Reply:
-        attempt = 0
+        number = 0
         while True:
-            attempt += 1
+            number += 1
             self._join_pause()
-            target = self._wire.target
-            meta = {"provider": target.vendor, "model": target.model, "attempt": attempt}
             try:
-                attempt_call = functools.partial(self._attempt, meta)
-                reply = reported_call(self._scope, meta, attempt_call, target.facts.price)
-                self._refuse_emptiness(reply)
+                reply = self._try_once(number)
             except (ModelError, NetworkError) as error:
                 if not self._prepare_retry(error):
                     raise self._final_error(error).with_traceback(None) from None
@@ -16465,40 +17369,52 @@ class _RemoteCall:
                 self._learn_from_success()
                 return reply._replace(origin=self._wire.issuer)
 
-    def _refuse_emptiness(self, reply: Reply) -> None:
-        """Raise for a reply with nothing in it, unless the model has just had its say."""
-        if reply.stop != "end_turn" or reply.continuation or self._extra_fields:
-            return
-        if _says_something(reply.content, any_call=True):
-            return
-        messages = self._request.messages
-        answers_calls = len(messages) > 1 and messages[-1].content[-1]["type"] == "tool_result"
-        # Claude is known to end a turn in this way, once its calls have done the job.
-        is_claude = "claude" in self._wire.target.model
-        has_spoken = answers_calls and (
-            is_claude or _says_something(messages[-2].content, any_call=False)
-        )
-        if not has_spoken:
-            problem = f"{self._wire.target.model} gave an empty reply."
+    def _try_once(self, number: int) -> Reply:
+        transport = self._model.transport
+        wire = self._wire
+        unwanted = REFUSALS.refused_fields(wire, self._request)
+        unwanted.update(change.left_out for change in self._changes if change.left_out)
+        envelope = {**wire.envelope(self._request, transport.stream), **self._extra_fields}
+        envelope = without_fields(envelope, unwanted)
+        self._attempt = ModelAttempt(transport, wire, envelope, self._scope)
+        meta = {"provider": wire.target.vendor, "model": wire.target.model, "attempt": number}
+        send = functools.partial(self._attempt.send, self._request, meta)
+        reply = reported_call(self._scope, meta, send, wire.target.tariff)
+        if self._is_empty(reply):
+            problem = f"{wire.target.model} gave an empty reply."
             raise ModelError(f"{problem} Try again, or choose another model.", retryable=True)
+        return reply
+
+    def _is_empty(self, reply: Reply) -> bool:
+        """Say whether a reply has nothing in it, although the model has not just had its say."""
+        if reply.stop != "end_turn":
+            return False
+        if reply.continuation or self._extra_fields:
+            return False
+        if any(block["type"] == "tool_use" or _is_spoken(block) for block in reply.content):
+            return False
+        return not self._has_had_its_say(self._request.messages)
+
+    def _has_had_its_say(self, messages: Sequence[Message]) -> bool:
+        """Say whether the history ends in the results of calls that needed no further word."""
+        if len(messages) < 2 or messages[-1].content[-1]["type"] != "tool_result":
+            return False
+        return self._wire.traits.ends_silently or any(map(_is_spoken, messages[-2].content))
 
     def _learn_from_success(self) -> None:
         """Keep the changes that the service has asked for. Only now is it known that they help."""
         model = self._model
-        model.largest_request = max(model.largest_request, self._size)
-        for change in self._changes:
-            if change.left_out and change.is_lasting:
-                key = self._rejection_key(change.left_out)
-                _REJECTED_FIELDS[key] = _REJECTED_FIELDS.get(key, frozenset()) | {change.left_out}
-        rewired = [change for change in self._changes if not change.left_out]
-        lasting = list(itertools.takewhile(lambda change: change.is_lasting, rewired))
-        if lasting and lasting[-1].wire.issuer == model.wire.issuer:
-            model.wire = lasting[-1].wire
+        model.largest_request = max(model.largest_request, self._attempt.size)
+        if not self._changes:
+            return
+        wire = REFUSALS.learn(self._changes, self._first_wire, self._request)
+        if wire is not self._first_wire and not self._has_fallen_back:
+            model.wire = wire
 
     def _final_error(self, error: ModelError | NetworkError) -> ModelError | NetworkError:
-        is_largest = self._size > max(self._model.largest_request, _SMALLEST_OVERFLOW_BYTES)
+        is_largest = self._attempt.size > max(self._model.largest_request, _SMALLEST_OVERFLOW_BYTES)
         if is_largest and isinstance(error, ModelError):
-            error = possible_overflow(error, self._complaint)
+            error = possible_overflow(error, self._attempt.complaint)
         error.args = (f"{error} {self._wire.target.remark}".strip(),)
         return error
 
@@ -16508,55 +17424,56 @@ class _RemoteCall:
             self._waited_until = until
             self._scope.cancel.sleep(until - time.monotonic())
 
-    def _rejection_key(self, field: str) -> str:
-        """Name what a field's refusal holds for: the model, or the model with this one schema."""
-        if field in self._wire.schema_fields:
-            return f"{self._wire.issuer} {dump_json(self._request.output_schema)}"
-        return self._wire.issuer
-
-    def _unwanted_fields(self) -> set[str]:
-        unwanted = {change.left_out for change in self._changes if change.left_out}
-        if _REJECTED_FIELDS:
-            for field in ("", *self._wire.schema_fields):
-                unwanted.update(_REJECTED_FIELDS.get(self._rejection_key(field), ()))
-        return unwanted
-
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
         is_patient = self._model.is_patient
-        if self._text_was_seen and not is_patient:  # a listener would get the answer's start twice
-            return False
-        if isinstance(error, ModelError) and (self._renew_key(error) or self._adapt(error)):
+        if self._attempt.has_shown_text and not is_patient:
+            return False  # a listener would get the answer's start twice
+        if self._renew_key(error) or self._adapt(error):
             return True
+        if self._attempt.has_slipped:  # which is worth one more try, and no more
+            self._attempts_left = min(self._attempts_left, 2)
         self._failures += 1
-        if not (is_patient and status == 429 and self._failures < _MOST_PATIENT_PAUSES):
+        waits_out_a_limit = is_patient and status == _RATE_LIMITED
+        if not waits_out_a_limit or self._failures >= _MOST_PATIENT_PAUSES:
             self._attempts_left -= 1
         if not error.retryable:
             return False
-        fallback = self._model.fallback_wire
-        if status == _OVERLOADED and fallback and not self._has_fallen_back:
-            text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
-            self._scope.notice("fallback", text)
-            self._wire = fallback
-            self._changes.clear()  # what the other model refused says nothing of this one
-            self._has_fallen_back = True
+        if status == _OVERLOADED and self._fall_back():
             return True
         return self._attempts_left > 0 and self._wait(error)
 
-    def _renew_key(self, error: ModelError) -> bool:
+    def _fall_back(self) -> bool:
+        """Let the model's stand-in take this turn, once, and say whether it has one."""
+        fallback = self._model.fallback_wire
+        if not fallback or self._has_fallen_back:
+            return False
+        text = f"{self._model.name} is overloaded; {fallback.target.model} takes this turn."
+        self._scope.notice("fallback", text)
+        self._first_wire = self._wire = fallback
+        self._changes.clear()  # what the other model refused says nothing of this one
+        self._has_fallen_back = True
+        return True
+
+    def _renew_key(self, error: ModelError | NetworkError) -> bool:
         """Fetch a short-lived key anew after it was rejected, once."""
         forget = self._wire.target.forget_key
-        if not (forget and isinstance(error, AuthError) and error.status) or self._has_renewed_key:
+        if not forget or self._has_renewed_key:
+            return False
+        if not (isinstance(error, AuthError) and error.status):
             return False
         self._has_renewed_key = True
         forget()
         return True
 
-    def _adapt(self, error: ModelError) -> bool:
+    def _adapt(self, error: ModelError | NetworkError) -> bool:
         """Change what an error complains of, and say whether there was such a thing."""
-        change = adaptation_for(error, self._complaint, self._wire, self._envelope, self._request)
-        if not change or len(self._changes) == _MOST_ADAPTATIONS:
+        if not isinstance(error, ModelError) or len(self._changes) == _MOST_ADAPTATIONS:
+            return False
+        sent = self._attempt
+        change = adaptation_for(error, sent.complaint, self._wire, sent.envelope, self._request)
+        if not change:
             return False
         self._changes.append(change)
         self._wire = change.wire
@@ -16572,7 +17489,7 @@ class _RemoteCall:
             jitter = 1 - os.urandom(1)[0] / 1024  # up to a quarter less
             doublings = min(self._failures - 1, _MOST_BACKOFF_DOUBLINGS)
             delay = _FIRST_BACKOFF_SECONDS * 2**doublings * jitter
-            if self._model.is_patient and getattr(error, "status", None) == 429:
+            if self._model.is_patient and getattr(error, "status", None) == _RATE_LIMITED:
                 delay *= _PATIENT_BACKOFF_FACTOR
         if delay > _LONGEST_RETRY_WAIT:
             error.args = (f"{error} The service asks for a pause of {delay:.0f} s.",)
@@ -16581,140 +17498,18 @@ class _RemoteCall:
         cause = str(error).partition(". ")[0].rstrip(".")
         text = f"{cause}. Trying again in {delay:.1f} s."
         self._scope.emit("notice", {"topic": "retry", "seconds": delay}, {"text": text})
-        if getattr(error, "status", None) == 429:
+        if getattr(error, "status", None) == _RATE_LIMITED:
             self._waited_until = time.monotonic() + delay
             self._model.paused_until = max(self._model.paused_until, self._waited_until)
         self._scope.cancel.sleep(delay)
         return True
 
-    def _attempt(self, meta: Json) -> Reply:
-        model = self._model
-        wire = self._wire
-        log = self._scope.log
-        envelope = {**wire.envelope(self._request, model.stream), **self._extra_fields}
-        self._envelope = without_fields(envelope, self._unwanted_fields())
-        # The user's own fields come last, so that none of them is ever left out.
-        body = wire.body(with_fields(self._envelope, wire.target.body or {}), self._request)
-        self._size = sum(map(len, body))
-        url = wire.url(model.stream)
-        headers = self._headers(url, body)
-        if log.wants("llm"):
-            log.write("llm", f">> POST {wire.issuer} ({self._size:,} bytes)")
-        if log.wants("request"):
-            log.write("request", self._redacted(b"".join(body).decode()))
-        cancel = self._scope.cancel
-        with model.client.open("POST", url, model.timeouts, cancel, headers, body) as response:
-            meta["status"] = response.status
-            log.write("llm", f"<< {response.status} {response.header('Content-Type')}")
-            decoder = wire.decoder(self._show)
-            try:
-                return self._read_reply(response, decoder)
-            except ServiceFault as fault:
-                if reply := wire.recover(fault):
-                    return reply._replace(usage=decoder.usage_so_far())
-                self._complaint = error_text(fault.payload)
-                error = service_error(wire.target, response.status, fault.payload, response.header)
-                if fault.retryable:  # the model slipped, which is worth one more try
-                    error.retryable = True
-                    self._attempts_left = min(self._attempts_left, 2)
-            finally:  # a stream that is cut or cancelled is paid for too
-                meta["usage"] = decoder.usage_so_far()
-        raise error
 
-    def _headers(self, url: str, body: list[bytes]) -> dict[str, str]:
-        target = self._wire.target
-        headers = {
-            "Content-Type": "application/json",
-            **self._wire.headers(),
-            **dict(target.headers),
-        }
-        key = target.key()
-        if key:
-            headers[target.key_header] = target.key_prefix + key.removeprefix(target.key_prefix)
-        signature = target.sign(url, body) if target.sign else {}
-        own = dict(target.own_headers)
-        self._secrets = [key, signature.get("x-amz-security-token", ""), *own.values()]
-        spelling = {name.lower(): name for name in (*headers, "User-Agent")}
-        own = {spelling.get(name, name): value for name, value in own.items()}
-        return {**headers, **signature, **own}
-
-    def _read_reply(self, response: HttpResponse, decoder: Decoder) -> Reply:
-        if response.status >= 300:
-            text = b"".join(self._bounded_chunks(response)).decode(errors="replace")
-            raise ServiceFault(_json_or_text(self._redacted(text)))
-        source, _ = split_url(response.url)
-        wire = self._wire
-        try:
-            chunks = self._bounded_chunks(response)
-            try:
-                reply = decoder.read(response.header("Content-Type"), chunks)
-            finally:
-                chunks.close()
-        except UnfinishedStream:
-            raise NetworkError(f"The stream from {source} ended early. Try again.") from None
-        except ServiceFault as fault:
-            fault.payload = self._redacted_json(fault.payload)
-            raise
-        except MALFORMED as error:
-            detail = str(error) if isinstance(error, ValueError) else repr(error)
-            raise ModelError(
-                f"The reply from {source} is not what the {wire.target.wire} API sends: "
-                f"{self._redacted(detail)}. "
-                "Check the base URL and the provider; log.response=true shows the reply."
-            ) from None
-        response.drain()
-        return reply
-
-    def _bounded_chunks(self, response: HttpResponse) -> Generator[bytes, None, None]:
-        """Yield the body up to the limit on its size, and log what was read if that is wanted."""
-        log = self._scope.log
-        limit = self._model.max_reply_bytes
-        overflow = ModelError(f"The reply passed {limit:,} bytes. Raise http.reply.max.bytes.")
-        kept: list[bytes] | None = [] if log.wants("response") else None
-        try:
-            for chunk in response.chunks_within(limit, overflow):
-                if kept is not None:
-                    kept.append(chunk)
-                yield chunk
-        finally:
-            if kept:
-                log.write("response", self._redacted(b"".join(kept).decode(errors="replace")))
-
-    def _show(self, kind: str, piece: str) -> None:
-        if self._scope.show(kind, piece) and kind == "text":
-            self._text_was_seen = True
-
-    def _redacted(self, text: str) -> str:
-        """Return the text without the key, since some gateways quote the key that they reject.
-
-        A placeholder such as `x` is no secret, and stays.
-        """
-        for value in self._secrets:
-            secret = value.rpartition(" ")[2]
-            if len(secret) >= _SHORTEST_SECRET_KEY:
-                text = text.replace(secret, "[key]")
-        return text
-
-    def _redacted_json(self, payload: object) -> object:
-        return _json_or_text(self._redacted(dump_json(payload)))
-
-
-def _says_something(content: list[Json], any_call: bool) -> bool:
-    """Say whether blocks hold text, or a call: any, or else one that speaks to the user."""
-    for block in content:
-        if block["type"] == "text" and block["text"].strip():
-            return True
-        if block["type"] == "tool_use" and (any_call or block["name"] == "user_message"):
-            return True
-    return False
-
-
-def _json_or_text(text: str) -> object:
-    """Parse an error's body as JSON, or else return its text without any HTML."""
-    try:
-        return parse_json(text)
-    except ValueError:
-        return re.sub(_ERROR_PAGE_MARKUP, " ", text[:_LONGEST_ERROR_PAGE])
+def _is_spoken(block: Json) -> bool:
+    """Say whether a block speaks to the user: as text, or through the tool for that."""
+    if block["type"] == "text":
+        return bool(block["text"].strip())
+    return bool(block["type"] == "tool_use" and block["name"] == "user_message")
 
 
 # ======================================== providers/connect.py
@@ -16722,12 +17517,7 @@ def _json_or_text(text: str) -> object:
 
 
 BUILT_IN_MODELS = (RemoteModel, LocalModel)
-_FRAMING_HEADERS = ("content-length", "transfer-encoding", "accept-encoding", "host")
-_REGION_NAME = r"[a-z0-9-]+"
 _ENDS_IN_API_VERSION = r"/v\d\w*$"
-_PLAUSIBLE_VARIABLE_NAME = r"[A-Z0-9_]+"
-_KEY_HEADER_NAME = r"[A-Za-z0-9_-]+"
-_CLAUDE_LONG_CONTEXT = 1_000_000
 _MODEL_SETTING = (
     r"(anthropic|claude|openai|bedrock|azure|vertex|local|models|http|llm(?!\.require))\."
     r"|.*\.api(\.key|_key_command)"
@@ -16735,19 +17525,19 @@ _MODEL_SETTING = (
 
 
 def open_model(choice: Choice, config: Config) -> Model:
-    """Make the chosen model, with its fallback for overloads if it has one."""
+    """Make the chosen model, with its stand-in for overloads if it has one."""
     if choice.provider == "local":
         return LocalModel(choice.model, config)
-    target = _TargetBuilder(choice, config).build()
-    spare = config.text("claude.fallback") or target.traits.fallback
-    if not VENDORS[choice.provider].has_fallback or spare.lower() in ("", "none"):
-        return RemoteModel(target, config)
-    fallback = _TargetBuilder(choice._replace(model=spare), config).build()
-    return RemoteModel(target, config, fallback)
+    builder = _TargetBuilder(choice, config)
+    target = builder.build()
+    if stand_in := builder.stand_in():
+        fallback = _TargetBuilder(choice._replace(model=stand_in), config).build()
+        return RemoteModel(target, config, fallback)
+    return RemoteModel(target, config)
 
 
 def inherited_model(model: Model, config: Config) -> Model:
-    """Return a caller's model for its sub-agent, with whatever that sets for itself, as a key."""
+    """Return a caller's model for its sub-agent, with the sub-agent's own settings applied."""
     own = [key for key in config.own_keys() if re.match(_MODEL_SETTING, key)]
     if not (own and isinstance(model, BUILT_IN_MODELS)):
         return model
@@ -16758,110 +17548,60 @@ def inherited_model(model: Model, config: Config) -> Model:
 
 
 class _TargetBuilder:
-    """Works out a `Target` from a choice and the settings.
-
-    A profile ignores the vendor's URL variables and classic keys. It takes the vendor's API key
-    if it has none of its own.
-    """
+    """Works out a `Target` from a choice, the vendor's row, the model's row and the settings."""
 
     def __init__(self, choice: Choice, config: Config) -> None:
         self._choice = choice
         self._config = config
-        self._vendor = VENDORS[choice.provider]
-        self._classic = ClassicKeys() if choice.profile else self._vendor.classic
+        self._settings = ModelSettings(choice, config)
+        self._vendor = self._settings.vendor
+        self._at_vendor = self._settings.is_at_vendor()
         self._model = self._model_name()
-        self._base_url = self._checked_base_url()
-        self._at_vendor = self._is_vendors_host()
+        self._facts = self._known_facts()
         self._wire = self._wire_name()
         self._endpoint = ENDPOINTS[self._wire]
 
     def build(self) -> Target:
+        settings = self._settings
+        vendor = self._vendor
         traits = self._traits()
-        facts = self._facts()
+        claude = self._claude_options(traits)
+        usual_max_tokens = traits.max_tokens or vendor.max_tokens.get(self._wire, 0)
         target = Target(
-            vendor=self._vendor.name,
+            vendor=vendor.name,
             wire=self._wire,
             url=self._route(),
             model=self._model,
             traits=traits,
-            facts=facts,
-            headers=self._account_headers(),
-            own_headers=self._own_headers(),
-            body=self._own_body(),
-            effort=self._config.choice(self._key_of("effort", "llm.effort"), EFFORTS),
-            max_tokens=self._max_tokens(traits),
-            context_window=self._context_window(),
-            claude=self._claude_options(),
-            advice_if_gone=self._advice_if_gone(facts),
+            tariff=self._tariff(claude),
+            context_window=settings.context_window(self._endpoint),
+            usual_window=self._facts.window,
+            headers=settings.account_headers(self._endpoint),
+            max_tokens=settings.max_tokens or usual_max_tokens,
+            effort=self._config.choice(settings.key_of("effort", "llm.effort"), EFFORTS),
+            wants_temperature=self._config.is_set("agent.temperature"),
+            claude=claude,
+            own_headers=settings.own_headers(),
+            body=settings.own_body(WIRES[self._wire].history_field),
+            advice_if_gone=self._advice_if_gone(),
             remark=self._choice.remark,
         )
-        target = self._with_key(target)
-        if on_cloud := CLOUDS.get(self._vendor.name):
-            target = on_cloud(target, self._config)
+        target = with_api_key(target, settings)
+        if vendor.on_cloud:
+            target = vendor.on_cloud(target, self._config)
+        needs_key = self._at_vendor and vendor.needs_key
         has_way_in = target.key_source or target.own_headers
-        if self._at_vendor and self._vendor.needs_key and not has_way_in:
-            name = f"{self._vendor.name}:{self._model}"
+        if needs_key and not has_way_in:
+            name = f"{vendor.name}:{self._model}"
             raise AuthError(f"There is no API key for {name}. {target.key_advice}")
         return target
 
-    def _facts(self) -> ModelFacts:
-        facts = facts_of(self._model, self._vendor.name)
-        if self._vendor.name == "ollama":  # whatever its name, the model is the user's own copy
-            is_own = self._at_vendor and not self._model.endswith("cloud")
-            facts = ModelFacts(price=FREE if is_own else None)
-        price = configured_price(self._config, self._key_of("price", "llm.price"))
-        return facts._replace(price=price or facts.price)
-
-    def _advice_if_gone(self, facts: ModelFacts) -> str:
-        choice = self._choice
-        if facts.successor:
-            publisher, slash, _ = self._model.rpartition("/")  # as a gateway names its models
-            successor = choice._replace(model=publisher + slash + facts.successor)
-            return (
-                f"Its retirement date is {facts.retires}. For its successor, set model={successor}."
-            )
-        if choice.is_default or not choice.model:
-            current = choice._replace(model="NAME")
-            return (
-                f"That was zsmith's default on {MODEL_TABLE_DATE}. Name a current model with "
-                f"model={current}, or upgrade zsmith."
-            )
-        return ""
-
-    def _own_headers(self) -> tuple[tuple[str, str], ...]:
-        prefixes = ["llm.headers."]
-        if self._choice.profile:
-            prefixes.append(f"models.{self._choice.profile}.headers.")
-        headers = {}
-        for prefix in prefixes:
-            for name in self._config.names_under(prefix):
-                value = self._config.text(prefix + name)
-                if not re.fullmatch(_KEY_HEADER_NAME, name) or name in _FRAMING_HEADERS:
-                    raise ConfigError(f"{prefix}{name} names no header that can be set. Remove it.")
-                if not (value.isascii() and value.isprintable()):  # not quoted: it may be a secret
-                    raise ConfigError(f"Set {prefix}{name} to plain ASCII text on one line.")
-                headers[name] = value
-        return tuple((name, value) for name, value in headers.items() if value)
-
-    def _own_body(self) -> Json | None:
-        key = self._key_of("body", "llm.body")
-        try:
-            body = parse_json(self._config.text(key) or "{}")
-        except ValueError:
-            body = None
-        if not isinstance(body, dict) or body.keys() & {"stream", WIRES[self._wire].history_field}:
-            example = '{"top_p": 0.9}'
-            self._config.reject(key, f"a JSON object such as {example}, without stream or messages")
-        return body or None
-
-    def _key_of(self, profile_option: str, general_key: str) -> str:
-        """Name the profile's own key where it is set, else the general one."""
-        own = f"models.{self._choice.profile}.{profile_option}"
-        return own if self._choice.profile and self._config.is_set(own) else general_key
-
-    def _profile_value(self, option: str) -> str:
-        profile = self._choice.profile
-        return self._config.text(f"models.{profile}.{option}") if profile else ""
+    def stand_in(self) -> str:
+        """Name the model that takes a turn while this one is overloaded, or return ""."""
+        if not self._vendor.has_stand_ins:
+            return ""
+        name = self._config.text("claude.fallback") or self._facts.stand_in
+        return "" if name.lower() == "none" else name
 
     def _model_name(self) -> str:
         name = self._choice.model or self._vendor.default_model
@@ -16871,82 +17611,56 @@ class _TargetBuilder:
             name = full_claude_name(name) or name
         return name if "." in name else self._vendor.namespace + name
 
-    def _vendor_url(self) -> str:
-        vendor = self._vendor
-        if not vendor.region_setting:
-            return vendor.base_url
-        region = self._config.text(vendor.region_setting)
-        if vendor.name == "bedrock":
-            region = bedrock_region(self._config)
-        if not re.fullmatch(_REGION_NAME, region):
-            self._config.reject(vendor.region_setting, vendor.region_example)
-        return vendor.base_url.format(region=region)
+    def _known_facts(self) -> ModelFacts:
+        if not self._vendor.runs_own_copies:
+            return facts_of(self._model, self._vendor.name)
+        is_free = self._at_vendor and not self._model.endswith("cloud")
+        return family_facts(self._model)._replace(tariff=Tariff(FREE) if is_free else None)
 
-    def _is_vendors_host(self) -> bool:
-        own_address, _ = split_url(self._vendor.base_url.format(region="region"))
-        address, _ = split_url(self._base_url)
-        in_any_region = re.escape(str(own_address)).replace("region", "[^.]+")
-        return bool(re.fullmatch(in_any_region, str(address)))
+    def _tariff(self, claude: ClaudeOptions) -> Tariff | None:
+        if price := configured_price(self._config, self._settings.key_of("price", "llm.price")):
+            return Tariff(price)
+        tariff = self._facts.tariff
+        if tariff and claude.cache_ttl == "1h":
+            return tariff._replace(caches_for_an_hour=True)
+        return tariff
 
-    def _checked_base_url(self) -> str:
-        url, source = self._configured_base_url()
-        try:
-            split_url(url)
-            if "@" in url.split("/")[2]:
-                raise ValueError("a login belongs in the API key, not in the URL")
-        except ValueError as error:
-            raise ConfigError(f"The URL from {source} cannot be used: {error}.") from None
-        return url
-
-    def _configured_base_url(self) -> tuple[str, str]:
-        """Return the base URL, and the name of the setting or variable that it is from."""
-        if url := self._profile_value("base_url"):
-            return url, f"models.{self._choice.profile}.base_url"
-        prefix = self._classic.prefix
-        if prefix and self._classic.has_address:
-            keys = (f"{prefix}.{part}" for part in ("scheme", "host", "port"))
-            if any(map(self._config.is_set, keys)):
-                return self._classic_url(prefix), f"{prefix}.host and {prefix}.port"
-        variables = () if self._choice.profile else self._vendor.url_variables
-        url, source = first_variable(variables)
-        if url:
-            return self._vendor.url_of_variable(url), source
-        return self._vendor_url(), source
-
-    def _classic_url(self, prefix: str) -> str:
-        config = self._config
-        host = config.text(f"{prefix}.host")
-        if not host:
-            address, _ = split_url(self._vendor_url())
-            host = address.host
-        if "/" in host:
-            config.reject(f"{prefix}.host", f"a host name alone, and use {prefix}.scheme and .port")
-        is_bare_ipv6 = host.count(":") > 1 and "[" not in host
-        if is_bare_ipv6:
-            host = f"[{host}]"
-        scheme = config.choice(f"{prefix}.scheme", ("https", "http")) or "https"
-        port = config.integer(f"{prefix}.port")
-        return f"{scheme}://{host}:{port}" if port else f"{scheme}://{host}"
+    def _advice_if_gone(self) -> str:
+        choice = self._choice
+        facts = self._facts
+        if facts.successor:
+            publisher, slash, _ = self._model.rpartition("/")  # as a gateway names its models
+            successor = choice._replace(model=publisher + slash + facts.successor)
+            return (
+                f"Its retirement date is {facts.retires}. For its successor, set model={successor}."
+            )
+        if choice.model:
+            return ""
+        current = choice._replace(model="NAME")
+        return (
+            f"That was zsmith's default on {MODEL_TABLE_DATE}. Name a current model with "
+            f"model={current}, or upgrade zsmith."
+        )
 
     def _wire_name(self) -> str:
         vendor = self._vendor
         if vendor.wire_of_model:
             return vendor.wire_of_model(self._model)
-        if vendor.wire_at_own_host and self._at_vendor and not self._choice.classic:
+        if vendor.wire_at_own_host and self._at_vendor:
             return vendor.wire_at_own_host
         return vendor.wire
 
     def _route(self) -> str:
         """Return the wire's full URL, from a base URL that may or may not hold parts of it."""
         endpoint = self._endpoint
-        base, mark, query = self._base_url.partition("?")
+        base, mark, query = self._settings.base_url.partition("?")
         base = base.rstrip("/").removesuffix(endpoint.route)
         address, path = split_url(base)
         if path == "/" and self._wire in self._vendor.wire_paths:
             base += self._vendor.wire_paths[self._wire] + endpoint.version
             return base + endpoint.route + mark + query
-        if self._classic.path and self._config.is_set(self._classic.path):
-            return f"{address}/{self._config.text(self._classic.path).lstrip('/')}"
+        if self._settings.route_path:
+            return f"{address}/{self._settings.route_path.lstrip('/')}"
         for suffix in endpoint.stray_suffixes:
             base = base.removesuffix(suffix)
         is_complete = endpoint.takes_any_base_path or re.search(_ENDS_IN_API_VERSION, path)
@@ -16955,129 +17669,26 @@ class _TargetBuilder:
         return base + endpoint.route + mark + query
 
     def _traits(self) -> Traits:
-        key = self._key_of("capabilities", "llm.capabilities")
-        added = [word.lower() for word in self._config.items(key)]
-        if not set(added) <= set(CAPABILITIES):
-            self._config.reject(key, "a list of " + ", ".join(CAPABILITIES))
-        row = traits_of(self._model)
-        force = "llm.require.first.tool.call"
-        if not row.words and self._config.is_set(force) and self._config.flag(force):
-            added.append("forced_tool")  # asked for by name, of a model that we know nothing about
-        return row._replace(words=" ".join([row.words, self._vendor.quirks, *added]))
-
-    def _with_key(self, target: Target) -> Target:
-        """Add how to get the key and send it. `key_source` stays empty if there is none."""
-        header, prefix = self._key_header()
-        target = target._replace(key_header=header, key_prefix=prefix)
-        if login := LOGINS.get(self._vendor.name):
-            return target._replace(
-                key=login.current_token, key_source=login.path(), key_advice=login.advice
-            )
-        as_bearer = target
-        if self._vendor.token_variable and not self._config.is_set("anthropic.auth.header"):
-            as_bearer = target._replace(key_header=BEARER[0], key_prefix=BEARER[1])
-        setting = self._key_of("api_key_command", f"{self._vendor.name}.api_key_command")
-        has_own_key = self._profile_value("api_key") or self._profile_value("api_key_env")
-        if self._config.is_set(setting) and (setting.startswith("models.") or not has_own_key):
-            command = KeyCommand(self._config.text(setting), setting)
-            return as_bearer._replace(
-                key=command.token,
-                forget_key=command.forget,
-                key_source=setting,
-                key_advice=f"Check what {setting} prints.",
-            )
-        key, source = self._find_key()
-        if not source and self._vendor.token_variable:
-            key, source = first_variable([self._vendor.token_variable])
-            target = as_bearer if key else target
-        if not key:
-            variables = " or ".join(self._vendor.key_variables) or setting
-            place = f"{self._vendor.key_setting} in {home_path('app.properties')}"
-            return target._replace(key_advice=f"Set {variables}, or {place}.")
-        if not (key.isascii() and key.isprintable()):
-            raise AuthError(f"The key in {source} has a character that no key has. Copy it again.")
-        advice = f"Check the key in {source}."
-        return target._replace(key=lambda: key, key_source=source, key_advice=advice)
-
-    def _find_key(self) -> tuple[str, str]:
-        """Return the API key, which may be empty, and the name of the place that it is from."""
-        if variable := self._profile_value("api_key_env"):
-            if not os.environ.get(variable, "").strip():
-                # Not quoted unless it looks like a name: people put the key itself there.
-                is_name = re.fullmatch(_PLAUSIBLE_VARIABLE_NAME, variable)
-                shown = f"${variable}" if is_name else "The variable"
-                setting = f"models.{self._choice.profile}.api_key_env"
-                raise AuthError(f"{shown}, named in {setting}, is not set. Export it.")
-            return os.environ[variable].strip(), f"${variable}"
-        setting = self._key_of("api_key", self._vendor.key_setting)
-        found = self._config.find(setting)
-        # A blank key says "send none", which only a server of one's own can mean.
-        if found and (found[0] or not self._at_vendor):
-            return found[0], setting
-        key, source = first_variable(self._vendor.key_variables)
-        spare = self._vendor.spare_key_setting
-        if spare and not key:
-            return self._config.text(spare), spare
-        return key, source
-
-    def _key_header(self) -> tuple[str, str]:
-        """Return the header that carries the key, and what stands before the key in it."""
-        setting = self._classic.auth_header
-        if not setting:
-            return self._vendor.key_header or self._endpoint.key_header
-        header = self._config.text(setting)
-        if not re.fullmatch(_KEY_HEADER_NAME, header):
-            self._config.reject(setting, "a header's name, such as Authorization")
-        return header, ""
-
-    def _account_headers(self) -> tuple[tuple[str, str], ...]:
-        value = self._header_value(self._endpoint.account_setting) if self._classic.prefix else ""
-        if not value and self._vendor.project_setting:
-            value = self._header_value(self._vendor.project_setting)
-        return ((self._endpoint.account_header, value),) if value else ()
-
-    def _header_value(self, key: str) -> str:
-        """Return a setting's text, and reject it if a header cannot carry it."""
-        value = self._config.text(key)
-        if not (value.isascii() and value.isprintable()):
-            self._config.reject(key, "plain ASCII text on one line")
-        return value
-
-    def _max_tokens(self, traits: Traits) -> int:
         config = self._config
-        prefix = self._classic.prefix
-        general = config.integer(self._key_of("max_tokens", "llm.max.tokens"))
-        classic = config.integer(f"{prefix}.max.tokens") if prefix else 0
-        usual = self._vendor.max_tokens.get(self._wire, 0)
-        return general or classic or traits.max_tokens or usual
+        traits = self._facts.traits.filled_from(self._vendor.traits)
+        key = self._settings.key_of("capabilities", "llm.capabilities")
+        for word in config.items(key):
+            if word.lower() not in CAPABILITIES:
+                config.reject(key, "a list of " + ", ".join(CAPABILITIES))
+            traits = traits.with_capability(word.lower())
+        # What the user asks for by name is tried on a model that is not known to refuse it.
+        if traits.temperature is None and config.is_set("agent.temperature"):
+            traits = traits._replace(temperature=True)
+        if traits.forced_tool is None and config.is_set("llm.require.first.tool.call"):
+            traits = traits._replace(forced_tool=config.flag("llm.require.first.tool.call"))
+        return traits
 
-    def _context_window(self) -> int:
-        general = self._key_of("context_window", "llm.context.window")
-        given = self._config.integer(self._key_of("anthropic_context_window_tokens", general))
-        betas = self._config.text(self._key_of("anthropic_betas", "claude.betas"))
-        has_long_context = self._endpoint.takes_claude_options and "context-1m" in betas
-        if has_long_context and not given:
-            return _CLAUDE_LONG_CONTEXT
-        return given
-
-    def _claude_options(self) -> ClaudeOptions:
-        if not (self._endpoint.takes_claude_options or "claude" in self._model.lower()):
+    def _claude_options(self, traits: Traits) -> ClaudeOptions:
+        if not (self._endpoint.takes_claude_options or traits.cache_marks):
             return ClaudeOptions()
-        config = self._config
-        betas = self._key_of("anthropic_betas", "claude.betas")
-        self._header_value(betas)  # only for its check
         # A gateway may not know cache marks, so there they are opt-in.
-        caches = self._at_vendor and (self._vendor.serves_claude or self._vendor.caches_claude)
-        caches = caches or config.is_set("claude.cache.ttl")
-        return ClaudeOptions(
-            version=self._header_value("anthropic.version"),
-            cache=config.flag(self._key_of("anthropic_cache_control", "claude.cache"), caches),
-            cache_ttl=config.text("claude.cache.ttl"),
-            thinking=config.choice("claude.thinking", ("adaptive", "disabled")),
-            thinking_display=config.text("claude.thinking.display"),
-            effort=config.choice("claude.effort", ("low", "medium", "high", "xhigh", "max")),
-            betas=tuple(config.items(betas)),
-        )
+        caches_by_default = self._at_vendor and self._vendor.takes_cache_marks
+        return self._settings.claude_options(caches_by_default)
 
 
 # ======================================== providers/local/__init__.py
@@ -17355,11 +17966,28 @@ _SHOWN_BEFORE_DIFFERENCE = 40
 _SHOWN_OF_DIFFERENCE = 120
 
 
+class _ReplayedCall(Model):
+    """One row of a recording, as a model that gives its reply at its price."""
+
+    name = "recorded"
+    provider = "recorded"
+
+    def __init__(self, row: Json) -> None:
+        usage = Usage(**row["reply"]["usage"])
+        self._reply = Reply(**{**row["reply"], "usage": usage})
+        if row.get("price"):
+            self.price = Price(*row["price"])
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        return self._reply
+
+
 class RecordedModel(Model):
     """Records a real model's replies if its file does not exist yet, and else replays them.
 
     A replay needs no key and no network. It fails on a request that was not recorded, so a changed
-    prompt or tool is noticed. To record again, delete the file.
+    prompt, tool or `model` is noticed. It costs what the recorded run did, so a budget ends it at
+    the same point. To record again, delete the file.
 
     Args:
         path: A JSON Lines file. It holds the requests and replies in full, but no key.
@@ -17369,14 +17997,15 @@ class RecordedModel(Model):
     name = "recorded"
     provider = "recorded"
     takes_images = True
+    reports_attempts = True  # the real model's calls are reported, or else the replayed ones
 
     def __init__(self, path: str | os.PathLike[str], model: str | Model | None = None) -> None:
         self._path = absolute_path(path)
         self._real = model
         self._lock = threading.Lock()
         self._is_recording = not os.path.exists(self._path)
-        self.reports_attempts = self._is_recording  # the real model's calls are reported
-        self._unplayed: dict[str, collections.deque[Reply]] = {}
+        self._named = model.name if isinstance(model, Model) else model
+        self._unplayed: dict[str, collections.deque[_ReplayedCall]] = {}
         if not self._is_recording:
             self._load()
 
@@ -17387,13 +18016,18 @@ class RecordedModel(Model):
                     raise ValueError("it is no recording of replies")
                 for line in filter(bytes.strip, file):
                     row = parse_json(line.decode())
-                    reply = Reply(**row["reply"])
+                    self._check_model(row)
                     key = _replay_key(row["request"])
-                    replies = self._unplayed.setdefault(key, collections.deque())
-                    replies.append(reply._replace(usage=Usage(**row["reply"]["usage"])))
+                    self._unplayed.setdefault(key, collections.deque()).append(_ReplayedCall(row))
         except (OSError, *MALFORMED) as error:
             problem = f"Cannot replay {self._path}: {reason_of(error)}."
             raise ConfigError(f"{problem} Delete it to record again.") from None
+
+    def _check_model(self, row: Json) -> None:
+        """Raise ValueError if a row names another model than the one that was given."""
+        recorded = row.get("model")
+        if self._named and recorded and recorded != self._named:
+            raise ValueError(f"it was recorded with {recorded}, and not with {self._named}")
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         """Return the recorded reply to a request, or the real model's while recording.
@@ -17402,29 +18036,37 @@ class RecordedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run that asks.
         """
-        asked = _recorded_form(request)
         if self._is_recording:
-            reply = ask_of(self._real_model(scope), request, scope)
-            self._store(
-                {"request": asked, "reply": {**reply._asdict(), "usage": reply.usage.to_dict()}}
-            )
-            return reply
-        key = _replay_key(asked)
+            return self._record(request, scope)
+        key = _replay_key(_recorded_form(request))
         with self._lock:
             replies = self._unplayed.get(key)
-            if replies:
-                return replies.popleft()
-            raise ModelError(
-                f"{self._path} has no reply to this request. {self._difference(key)} "
-                "If the change is meant, delete the file to record again."
-            )
+            if not replies:
+                raise ModelError(
+                    f"{self._path} has no reply to this request. {self._difference(key)} "
+                    "If the change is meant, delete the file to record again."
+                )
+            replayed = replies.popleft()
+        return ask_of(replayed, request, scope)
+
+    def _record(self, request: Request, scope: RunScope) -> Reply:
+        model = self._real_model(scope)
+        reply = ask_of(model, request, scope)
+        row = {
+            "request": _recorded_form(request),
+            "reply": {**reply._asdict(), "usage": reply.usage.to_dict()},
+            "model": self._named or model.name,
+            "price": _price_paid(model, reply.usage, scope.config),
+        }
+        self._store(row)
+        return reply
 
     def _real_model(self, scope: RunScope) -> Model:
         with self._lock:
             if not isinstance(self._real, Model):
-                config = (
-                    scope.config.overridden("model", self._real) if self._real else scope.config
-                )
+                config = scope.config
+                if self._real:
+                    config = config.overridden("model", self._real)
                 self._real = open_model(choose_model(config), config)
             return self._real
 
@@ -17438,10 +18080,23 @@ class RecordedModel(Model):
         left = [recorded for recorded, replies in self._unplayed.items() if replies]
         if not left:
             return "All of its replies have been given."
-        shared, nearest = max((len(os.path.commonprefix([asked, each])), each) for each in left)  # noqa: RUF071
-        start = max(shared - _SHOWN_BEFORE_DIFFERENCE, 0)
-        now, before = (one_line(text[start:], _SHOWN_OF_DIFFERENCE) for text in (asked, nearest))
+
+        def shared_length(recorded: str) -> int:
+            return len(os.path.commonprefix([asked, recorded]))  # noqa: RUF071
+
+        nearest = max(left, key=shared_length)
+        start = max(shared_length(nearest) - _SHOWN_BEFORE_DIFFERENCE, 0)
+        now = one_line(asked[start:], _SHOWN_OF_DIFFERENCE)
+        before = one_line(nearest[start:], _SHOWN_OF_DIFFERENCE)
         return f"It has `{now}` where the recording has `{before}`."
+
+
+def _price_paid(model: Model, usage: Usage, config: Config) -> Price | None:
+    """Return the price of the request that a model has just answered, if it is known."""
+    if not isinstance(model, RemoteModel):
+        return configured_price(config) or model.price
+    tariff = model.target.tariff
+    return tariff.price_at(time.time(), usage.input_tokens) if tariff else None
 
 
 def _replay_key(asked: Json) -> str:

@@ -61,7 +61,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setattr("sys.stdin", io.StringIO())
     monkeypatch.setattr(zsmith.CONSOLE, "_warned", set())
-    monkeypatch.setattr(zsmith, "_REJECTED_FIELDS", {})
+    monkeypatch.setattr(zsmith, "REFUSALS", zsmith.RefusalMemory())
     return tmp_path / "home" / ".zsmith"
 
 

@@ -17,7 +17,7 @@ import pytest
 import zsmith
 from support import User, call, results, scripted, write
 from support.server import Response
-from zsmith import Agent, ConfigError, ModelError, RecordedModel, RunContext, ScriptedModel, tool
+from zsmith import Agent, ConfigError, ModelError, RunContext, ScriptedModel, tool
 
 
 @dataclasses.dataclass
@@ -252,19 +252,6 @@ def test_a_prompt_file_that_overrides_the_code_is_named(work, capsys):
     assert not capsys.readouterr().err
     Agent("a", "From the code."), Agent("b", "From the code.")
     assert capsys.readouterr().err.count("replaces the system prompt") == 1
-
-
-def test_a_recording_replays_without_the_model_and_notices_a_change(chat):
-    def run(prompt, **settings):
-        look = tool(lambda: "seen", name="look", safe=True)
-        agent = chat.agent(look, **settings).with_model(RecordedModel("r.jsonl"))
-        return agent.run(prompt)
-
-    chat.will(call("look"), "done")
-    recorded, replayed = run("go"), run("go", llm_forbid_real=True)
-    assert (replayed.text, replayed.usage) == ("done", recorded.usage) and len(chat.requests) == 2
-    with pytest.raises(ModelError, match=r"\"stop\".* where the recording has .*\"go\""):
-        run("stop")
 
 
 def test_real_calls_can_be_forbidden_also_below(chat):

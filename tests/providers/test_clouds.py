@@ -254,3 +254,13 @@ def test_bedrock_is_signed_as_botocore_does(server, home, work, monkeypatch, sou
 def test_a_cloud_says_what_it_lacks(model, settings, advice):
     with pytest.raises(zsmith.ZsmithError, match=advice):
         target_of(model, **settings)
+
+
+def test_azure_keeps_responses_off_a_version_that_is_too_old_for_it(server, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "made-up")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url)
+    monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+    server.will(reply("openai-responses", "Hi"))
+    assert Agent(model="azure:gpt-5").chat("Hello") == "Hi"
+    assert server.requests[0].path == "/openai/v1/responses"
+    assert target_of("azure:gpt-4o").url.endswith("/chat/completions?api-version=2024-10-21")

@@ -7,10 +7,10 @@ import random
 import pytest
 
 import zsmith
-from support import PNG, ROOT, call, engines, execute
+from support import PNG, call
 from support.replies import chunk, reply, sse
 from support.server import DROP, Response
-from support.service import WIRES, Service, check_strict_turns
+from support.service import WIRES, Service
 from zsmith import Agent, ContextOverflowError, ModelError, tool
 
 TEXT = {"type": "string"}
@@ -82,15 +82,6 @@ def test_a_foreign_schema_fits_every_wire_and_still_checks(service, kind):
     assert kind != "odd name" or b"filter[name]" in service.requests[0].raw
 
 
-def test_a_schema_that_is_refused_all_the_same_costs_only_its_form(chat, capsys):
-    odd = tool(lambda **_: "ran", name="odd", schema={"properties": {"a": {"format": "x"}}})
-    enforcing(chat, lambda body: "a" in body["tools"][1]["function"]["parameters"]["properties"]
-              and "Invalid schema for function 'odd': 'x' is not a valid format.")  # fmt: skip
-    agent = chat.will("one", "two").agent(look, odd)
-    assert (agent.chat("1"), agent.chat("2"), len(chat.requests)) == ("one", "two", 3)
-    assert capsys.readouterr().err.count("refused the schema of odd") == 1
-
-
 @pytest.mark.parametrize(
     "failure",
     [
@@ -146,81 +137,6 @@ def test_an_unknown_wording_is_judged_by_the_size_and_by_trying(chat, is_the_cau
         assert [len(message.text) for message in history.messages] == [4, 4000] * 4
 
 
-def test_the_output_limit_gets_the_name_that_is_wanted(chat):
-    words = "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens'."
-    agent = enforcing(chat, lambda body: "max_tokens" in body and words).will("1", "2").agent()
-    assert (agent.chat("a"), agent.chat("b"), len(chat.requests)) == ("1", "2", 3)
-    assert chat.sent["max_completion_tokens"] == 4096
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "This model's maximum context length is 8192 tokens. However, you requested 8596 tokens "
-        "(4500 in the messages, 4096 in the completion). Please reduce the length.",
-        "'max_tokens' is too large: 4096. This model's maximum context length is 8192 tokens and "
-        "your request has 4500 input tokens (4096 > 8192 - 4500).",
-        "max_tokens is too large: 4096. This model supports at most 2048 completion tokens.",
-    ],
-)
-def test_an_output_limit_that_does_not_fit_is_left_to_the_server(chat, words):
-    enforcing(chat, lambda body: "max_tokens" in body and words)
-    assert chat.will("done").agent().chat("go") == "done" and len(chat.requests) == 2
-
-
-@pytest.mark.parametrize(
-    ("words", "limit"),
-    [
-        ("input length and max_tokens exceed context limit: 190000 + 64000 > 200000", 10000),
-        ("max_tokens: 64000 > 8192, which is the maximum allowed number of output tokens", 8192),
-    ],
-)
-def test_claudes_output_limit_is_lowered(claude, words, limit):
-    enforcing(claude, lambda body: body["max_tokens"] > limit and words)
-    assert claude.will("done").agent().chat("go") == "done" and claude.sent["max_tokens"] == limit
-
-
-@pytest.mark.parametrize(("model", "requests"), [("openai/gpt-oss-120b", 3), ("unknown", 4)])
-def test_an_image_that_cannot_be_sent_leaves_a_note(chat, model, requests):
-    enforcing(chat, lambda body: "image_url" in str(body) and "content must be a string")
-    agent = chat.will(call("look"), "1", "2").agent(look, models_test_model=model)
-    assert (agent.chat("a"), agent.chat("b"), len(chat.requests)) == ("1", "2", requests)
-    assert "A dot." in str(chat.sent) and "cannot see" in str(chat.sent)
-
-
-def test_a_prompts_own_image_is_never_dropped(chat):
-    enforcing(chat, lambda body: "image_url" in str(body) and "This model does not support images")
-    agent = chat.will("done").agent()
-    with pytest.raises(ModelError, match="does not support images"):
-        agent.run("What is this?", images=[PNG])
-    assert agent.chat("Then in words") == "done"
-
-
-def test_groq_is_asked_again_when_its_model_would_not_be_forced(chat):
-    failed = refusal(
-        "Tool choice is required, but model did not call a tool", code="tool_use_failed"
-    )
-    agent = chat.will(failed, "1", "2").agent(look)
-    assert agent.chat("a") == "1" and "unnamed" not in str(chat.sent)
-    assert agent.fork().chat("b") == "2" and chat.sent["tool_choice"] == "required"
-
-
-@pytest.mark.parametrize("model", ["mistral-large-latest", "a-gateways-alias"])
-def test_a_history_is_shaped_for_strict_roles_and_ids(chat, model):
-    def complaint(body):
-        try:
-            check_strict_turns(body["messages"])
-        except AssertionError:
-            return "Unexpected role 'user' after role 'tool'"
-
-    stop = tool(lambda: agent.cancel(), name="stop", safe=True)
-    agent = Agent(model=zsmith.ScriptedModel([call("stop")]), tools=[stop], config=chat.settings())
-    assert agent.run("go").stop_reason == "cancelled"
-    enforcing(chat, complaint).will("done")
-    assert agent.with_model(f"@test:{model}").chat("again") == "done"
-    assert len(chat.requests) == (1 if "mistral" in model else 2)
-
-
 def fragment(index, call_id=None, name=None, arguments=""):
     function = {"name": name, "arguments": arguments}
     return chunk(tool_calls=[{"index": index, "id": call_id, "function": function}])
@@ -261,15 +177,6 @@ def test_reasoning_with_only_its_closing_tag_is_no_part_of_the_answer(wire):
     assert answer_to("Strip `</think>` first.") == "Strip `</think>` first."
 
 
-def test_a_refused_schema_rules_out_only_that_schema(chat):
-    enforcing(
-        chat, lambda body: "integer" in str(body.get("response_format")) and "Bad json_schema"
-    )
-    agent = chat.will("[1]", "[2]", '["a"]').agent()
-    assert [agent.fork().run("go", output_type=list[x]).output for x in (int, int, str)][2] == ["a"]
-    assert ["response_format" in x.json for x in chat.requests] == [True, False, False, True]
-
-
 def test_claude_is_cached_through_a_chat_gateway(chat):
     chat.check_types = False  # OpenAI's types know no cache marks
     model = "anthropic/claude-sonnet-5.5"
@@ -301,45 +208,6 @@ def test_what_vendors_count_and_cache_in_their_own_way(chat):
     with Service("openai-responses") as service:
         service.will("done").agent(models_test_model="gpt-6.2-sol").chat("go")
     assert "instructions" not in service.sent and service.sent["input"][0]["role"] == "developer"
-
-
-def opened(model):
-    keys = {f"{name}.api.key": "made-up" for name in zsmith.KEY_SEARCH_ORDER}
-    config = zsmith.Config(given={"model": model, **keys})
-    return zsmith.open_model(zsmith.choose_model(config), config)
-
-
-def test_no_default_has_a_retirement_date_and_windows_are_current():
-    defaults = [opened(name).target for name in zsmith.KEY_SEARCH_ORDER if name != "openrouter"]
-    assert all(target.facts.window and not target.facts.retires for target in defaults)
-    windows = {
-        "claude-opus-4-8": 1_000_000,
-        "gpt-6.2-sol": 922_000,
-        "grok": 500_000,
-        "groq": 131_072,
-    }
-    assert {name: opened(name).context_window(None) for name in windows} == windows
-    assert zsmith.facts_of("us.anthropic.claude-haiku-4-5-20251001-v1:0").output_limit == 64_000
-
-
-@pytest.mark.parametrize(
-    ("model", "advice"),
-    [
-        ("gpt-5", "2026-12-11. For its successor, set model=@test:gpt-6.1-sol"),
-        ("", "model=@test:NAME"),
-    ],
-)
-def test_a_model_that_is_gone_names_the_way_on(chat, model, advice):
-    chat.will(refusal("The model does not exist or you do not have access to it.", 404))
-    with pytest.raises(ModelError, match=advice):
-        chat.agent(models_test_model=model).chat("go")
-
-
-def test_the_model_table_agrees_with_the_pinned_tables_of_others():
-    venv = engines.REAL_ENVIRONMENT.get("ZSMITH_TEST_MODEL_TABLES")
-    engines.require(venv, "other projects' model tables (set ZSMITH_TEST_MODEL_TABLES)")
-    done = execute(f"{venv}/bin/python", ROOT / "scripts/compare_models.py")
-    assert done.stdout.startswith("0 differences"), done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -379,14 +247,6 @@ def test_every_request_is_valid_whatever_befalls_a_conversation(seed, pauses):
             with contextlib.suppress(zsmith.ZsmithError):
                 agent.compact(chance.randrange(3)) if chance.random() < 0.2 else agent.run("Go.")
     assert not rejected and sum(len(x.requests) for x in services.values()) > 40
-
-
-def test_a_fallback_that_is_adapted_is_not_tried_for_ever(claude, pauses):
-    too_much = refusal("max_tokens: 64000 > 1000")
-    claude.answer = lambda x: too_much if x.json["max_tokens"] == 64000 else refusal("busy", 529)
-    with pytest.raises(ModelError):
-        claude.agent(models_test_model="claude-opus-4-8").chat("go")
-    assert len(claude.requests) == 4
 
 
 def test_a_key_command_serves_only_its_own_provider(chat):

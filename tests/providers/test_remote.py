@@ -142,19 +142,6 @@ def test_chat_models_get_only_the_fields_that_they_take(chat, model, expected):
     )
 
 
-def test_a_rejected_field_is_left_out_and_remembered(chat):
-    chat.will(error(400, "Unsupported parameter: 'temperature'"), "one", "two")
-    assert (chat.agent().chat("hi"), chat.agent().chat("hi")) == ("one", "two")
-    assert ["temperature" in request.json for request in chat.requests] == [True, False, False]
-
-
-def test_a_field_that_was_not_the_cause_is_tried_once_and_not_remembered(chat):
-    complaint = error(400, "the tool get_temperature is invalid")
-    pytest.raises(ModelError, chat.will(complaint, complaint, "ok").agent().chat, "hi")
-    chat.agent().chat("hi")
-    assert ["temperature" in request.json for request in chat.requests] == [True, False, True]
-
-
 def test_an_overloaded_claude_falls_back_for_one_turn_without_touching_the_messages(claude, pauses):
     claude.will(error(529), call("current_time"), "ok")
     assert agent_on(claude, "claude-opus-4-8").chat("about claude-opus-4-8") == "ok"

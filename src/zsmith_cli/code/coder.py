@@ -355,9 +355,7 @@ class Coder(Agent):
         to another vendor.
         """
         choice = choose_model(self.config)
-        if named := self.config.text("model"):
-            return named
-        return "" if choice.classic else str(choice)
+        return self.config.text("model") or str(choice)
 
     def undo_dialogue(self, is_redo: bool) -> UndoDialogue:
         """Begin to take back the last turn, or the last undo. The next prompt tells of it."""

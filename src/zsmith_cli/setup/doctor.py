@@ -120,8 +120,7 @@ def model(config: Config) -> Iterator[str]:
         target = opened.target
         yield f"{target.model} over {target.wire} at {target.url.partition('?')[0]}"
         yield f"key: from {target.key_source}" if target.key() else "key: none is sent"
-        words = sorted(set(target.traits.words.split()))
-        yield f"capabilities: {' '.join(words) or 'none known'}"
+        yield f"capabilities: {' '.join(target.traits.capabilities()) or 'none known'}"
         proxy = proxy_for(split_url(target.url)[0])
         yield f"proxy: {proxy.address if proxy else 'none, the connection is direct'}"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..base.jsondata import Json, dump_json, parse_json, well_formed_json
@@ -50,7 +50,7 @@ class Message:
             must no longer be sent.
     """
 
-    __slots__ = ("content", "encoded", "encoded_for", "origin", "role")
+    __slots__ = ("content", "encoded", "encoded_for", "origin", "refused", "role")
 
     def __init__(self, role: str, content: list[Json], origin: str = "") -> None:
         self.role = role
@@ -58,6 +58,7 @@ class Message:
         self.origin = origin
         self.encoded = b""  # a wire keeps its bytes here, so that each message is encoded once
         self.encoded_for: object = None
+        self.refused: tuple[tuple[str, str], ...] = ()  # who has refused which kind of its blocks
 
     def blocks(self, kind: str) -> list[Json]:
         """List the blocks of one type.
@@ -116,16 +117,26 @@ def typed_text(content: Iterable[Json]) -> str:
 
 def typed_prompt(message: Message) -> str:
     """Return a message's own text, without attachments and the request for a schema."""
-    return next(filter(None, (typed_text([block]) for block in message.content)), "")
+    for block in message.content:
+        if text := typed_text([block]):
+            return text
+    return ""
 
 
 def images_of(content: str | Iterable[Json]) -> list[Json]:
-    return [] if isinstance(content, str) else [b for b in content if b["type"] == "image"]
+    if isinstance(content, str):
+        return []
+    return [block for block in content if block["type"] == "image"]
 
 
 def has_attachments(messages: Iterable[Message]) -> bool:
-    blocks = [block for message in messages for block in message.content]
-    return any(block["type"] == "image" or "file" in block for block in blocks)
+    return any(block["type"] == "image" or "file" in block for block in all_blocks(messages))
+
+
+def all_blocks(messages: Iterable[Message]) -> Iterator[Json]:
+    """Yield the blocks of a conversation, in order."""
+    for message in messages:
+        yield from message.content
 
 
 def estimated_tokens(content: str | Sequence[Json]) -> float:

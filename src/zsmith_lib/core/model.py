@@ -10,7 +10,7 @@ from ..base.errors import MALFORMED, ConfigError, ModelError, RealCallForbidden,
 from ..base.jsondata import Json, well_formed_json
 from ..base.records import Record
 from .messages import Message, Usage, call_block, checked_block, estimated_tokens, text_of
-from .prices import Price, configured_price
+from .prices import Price, Pricing, configured_price
 from .scope import RunScope
 from .sources import Source
 from .tool import ToolSpec
@@ -238,7 +238,7 @@ def _estimated_usage(request: Request, reply: Reply, scope: RunScope) -> Usage:
 
 
 def reported_call(
-    scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Price | None
+    scope: RunScope, meta: Json, attempt: Callable[[], Reply], price: Pricing | None
 ) -> Reply:
     """Make one attempt at a model call, count its tokens and report it, also when it fails.
 

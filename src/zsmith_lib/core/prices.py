@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Protocol
 
 from ..base.records import Record
 from ..config.config import Config
@@ -39,20 +41,35 @@ class Price(Record):
         return total / _TOKENS_PER_PRICE
 
 
+class Pricing(Protocol):
+    """Whatever knows the cost of a request: a `Price`, or a vendor's tariff."""
+
+    def of(self, usage: Usage) -> float: ...
+
+
 FREE = Price(0, 0, 0, 0)
 
 
+def listed_price(figures: Sequence[float]) -> Price:
+    """Make a price of two to four figures. Cached tokens cost as much as others, unless listed."""
+    sent, received, *cached = figures
+    read = cached[0] if cached else sent
+    written = cached[1] if len(cached) > 1 else sent
+    return Price(sent, received, read, written)
+
+
 def configured_price(config: Config, key: str = "llm.price") -> Price | None:
-    """Return the price that a key lists. Cached tokens cost as much as others, unless it says."""
+    """Return the price that a key lists, or None if it is not set."""
     if not config.is_set(key):
         return None
     try:
         figures = [float(item) for item in config.items(key)]
     except ValueError:
         figures = []
-    if not (2 <= len(figures) <= 4 and all(0 <= figure < math.inf for figure in figures)):
+    are_amounts = all(0 <= figure < math.inf for figure in figures)
+    if not (are_amounts and 2 <= len(figures) <= len(Price._fields)):
         config.reject(key, "the dollars for a million tokens in and out, such as 2.5,10")
-    return Price(*figures, *[figures[0]] * (4 - len(figures)))
+    return listed_price(figures)
 
 
 def added_costs(one: float | None, other: float | None) -> float | None:
@@ -64,4 +81,6 @@ def describe_cost(cost: float | None) -> str:
     """Return a cost such as "$0.0042" or "$1.20", or "" if it is unknown."""
     if cost is None:
         return ""
-    return f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
+    if 0 < cost < 1:
+        return f"${cost:.4f}"
+    return f"${cost:,.2f}"

@@ -12,20 +12,20 @@ from ..config.trust import running_script
 from ..system.console import CONSOLE
 from .local.engine.gguf import gguf_files
 from .local.find.store import last_pulled_model
-from .logins import CLOSED_LOGINS, LOGINS
-from .traits import full_claude_name
+from .logins import CLOSED_LOGINS
+from .model_table import full_claude_name
 from .vendors import KEY_SEARCH_ORDER, VENDOR_ALIASES, VENDORS
 
-# The Java manual's providers, and the key that holds each one's model.
+# The key that holds a provider's model, where `llm.provider` names that provider.
 _MODEL_KEYS = {
     "anthropic": "claude.model",
-    "openai": "openai.model",
+    "openai-chat": "openai.model",
+    "openai-responses": "openai.model",
     "local": "local.model",
     "bedrock": "claude.model",
 }
-_CHAT_DEFAULT_MODEL = "gpt-6-luna"  # unlike the usual default, it takes tools on Chat Completions
 _BEDROCK_MODEL_ID = r"[a-z]+\.[a-z]"
-_PROFILE_PROVIDER_KEY = r"models\.(.+)\.provider"
+_PROFILE_PROVIDER_KEY = r"(?m)^models\.(.+)\.provider$"
 _NO_MODEL = """No model is configured. Do one of these:
   - export an API key: {variables}
   - run `zsmith pull` to fetch a local model, which needs no key
@@ -47,8 +47,6 @@ class Choice(Record):
     reason: str
     profile: str = ""
     remark: str = ""
-    classic: bool = False  # chosen by the Java manual's keys, where `openai` means Chat
-    is_default: bool = False  # the user has not named this model
 
     def __str__(self) -> str:
         source = "@" + self.profile if self.profile else self.provider
@@ -90,11 +88,14 @@ def _provider_named(name: str) -> str | None:
 
 
 def _checked_provider(config: Config, key: str) -> str:
+    """Return the provider that `llm.provider`, or a profile's `provider`, names."""
+    # A login is used only when a model's prefix asks for it.
+    known = [name for name, vendor in VENDORS.items() if not vendor.login] + ["local"]
     provider = _provider_named(config.text(key))
-    if not provider or provider in LOGINS:  # a login is used only when a model's prefix asks
-        known = [name for name in (*VENDORS, "local") if name not in LOGINS]
+    if not provider or provider not in known:
         config.reject(key, "one of " + ", ".join(known))
-    return provider
+    # As in the Java version, `openai` means Chat Completions under these keys.
+    return "openai-chat" if provider == "openai" else provider
 
 
 def _named_model(config: Config) -> Choice | None:
@@ -122,7 +123,8 @@ def _bare_name(config: Config, name: str, reason: str) -> Choice:
     if on_bedrock and re.match(_BEDROCK_MODEL_ID, name):
         return Choice("bedrock", name, reason)
     for vendor in VENDORS.values():
-        if vendor.bare_names and "/" not in name and re.match(vendor.bare_names, name.lower()):
+        is_claimed = vendor.bare_names and re.match(vendor.bare_names, name.lower())
+        if is_claimed and "/" not in name:
             return Choice(vendor.name, name, reason)
     remark = (
         f"The name {name!r} was read as an Ollama model, since no other provider claims it; "
@@ -134,14 +136,13 @@ def _bare_name(config: Config, name: str, reason: str) -> Choice:
 def _profile(config: Config, name: str, model: str, reason: str) -> Choice:
     key = f"models.{name}.provider"
     if not config.is_set(key):
-        matches = (re.fullmatch(_PROFILE_PROVIDER_KEY, given) for given in config.given_keys())
-        known = [match[1] for match in matches if match]
+        known = re.findall(_PROFILE_PROVIDER_KEY, "\n".join(config.given_keys()))
         raise ConfigError(
             f"There is no profile @{name} (defined: {', '.join(known) or 'none'}). "
             f"Set {key} and models.{name}.model."
         )
     model = model.strip() or config.text(f"models.{name}.model")
-    return Choice(_checked_provider(config, key), model, reason, name, classic=True)
+    return Choice(_checked_provider(config, key), model, reason, name)
 
 
 def _file_beside_script(config: Config) -> Choice | None:
@@ -149,28 +150,26 @@ def _file_beside_script(config: Config) -> Choice | None:
     files = gguf_files(os.path.dirname(script)) if script else []
     if len(files) > 1 and not config.is_set("local.model"):
         CONSOLE.warn_once("Several .gguf files lie beside the script, so none is used. Set model.")
-    return Choice("local", files[0], "it lies beside the script") if len(files) == 1 else None
+    if len(files) != 1:
+        return None
+    return Choice("local", files[0], "it lies beside the script")
 
 
 def _named_provider(config: Config) -> Choice | None:
+    """Choose by `llm.provider`, or else by the first provider whose own key names a model."""
     if config.is_set("llm.provider"):
-        key = "llm.provider"
-        provider = _checked_provider(config, key)
-    else:
-        named = ((name, setting) for name, setting in _MODEL_KEYS.items() if config.is_set(setting))
-        provider, key = next(named, ("", ""))
-    if not provider:
-        return None
-    model_key = _MODEL_KEYS.get(provider.removesuffix("-responses"))
-    model = config.text(model_key) if model_key else ""
-    choice = Choice(provider, model, _because(config, key), classic=True)
-    if provider == "openai" and not model:
-        return choice._replace(model=_CHAT_DEFAULT_MODEL, is_default=True)
-    return choice
+        provider = _checked_provider(config, "llm.provider")
+        model = config.text(_MODEL_KEYS[provider]) if provider in _MODEL_KEYS else ""
+        return Choice(provider, model, _because(config, "llm.provider"))
+    for provider, key in _MODEL_KEYS.items():
+        if config.is_set(key):
+            return Choice(provider, config.text(key), _because(config, key))
+    return None
 
 
 def _first_key(config: Config) -> Choice | None:
-    for vendor in (VENDORS[name] for name in KEY_SEARCH_ORDER):
+    for name in KEY_SEARCH_ORDER:
+        vendor = VENDORS[name]
         if config.is_set(vendor.key_setting):
             return Choice(vendor.name, "", _because(config, vendor.key_setting))
         for variable in filter(None, (*vendor.key_variables, vendor.token_variable)):
@@ -182,7 +181,7 @@ def _first_key(config: Config) -> Choice | None:
 def _named_host(config: Config) -> Choice | None:
     """Choose Claude if `claude.host` is set.
 
-    Claude is the Java manual's default provider, and a server of one's own needs no key.
+    Claude is the Java version's default provider, and a server of one's own needs no key.
     """
     if not config.is_set("claude.host"):
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..config.config import Config
 from .aws import aws_login, aws_profile, signature_headers
@@ -12,12 +12,15 @@ from .key_command import KeyCommand
 from .target import Target
 
 VERTEX_URL = "https://aiplatform.googleapis.com"
+# By wire: the API's version, and whose models it serves.
+_VERTEX_PUBLISHERS = {"anthropic": ("v1", "anthropic"), "gemini": ("v1beta1", "google")}
 _VERTEX_MULTI_REGIONS = ("us", "eu")
 _CLAUDE_VERSION_ON_VERTEX = "2026-10-21"  # as Anthropic's SDK sends it there
 _GCLOUD_TOKEN = "gcloud auth application-default print-access-token"
 _CLOUD_NAME = r"[a-z0-9][a-z0-9-]*"
 _VERTEX_PROJECT = r"[a-z0-9][a-z0-9.:-]*"  # older ones start with a domain
 _AZURE_API_VERSION = r"[\w-]+"
+_FIRST_AZURE_VERSION_FOR_RESPONSES = "2025-04-01"  # with summaries of the reasoning
 _MANTLE_REGION = r"//bedrock-mantle\.([a-z0-9-]+)\."
 
 
@@ -34,17 +37,19 @@ def _setting_or_variable(config: Config, key: str, *variables: str) -> str:
 
 
 def on_azure(target: Target, config: Config) -> Target:
-    """With an API version, use the older routes, which name the deployment."""
+    """With an API version, use the dated routes, unless the model's wire is newer than that."""
     from urllib.parse import quote
 
     version = _setting_or_variable(config, "azure.api.version", "OPENAI_API_VERSION")
     base, is_usual, route = target.url.partition("/openai/v1/")
-    if not (version and is_usual) or version in ("v1", "preview"):
+    if not is_usual or version in ("", "v1", "preview"):
         return target
     if not re.fullmatch(_AZURE_API_VERSION, version):
         config.reject("azure.api.version", "a date such as 2024-10-21, or leave it out")
     if target.wire == "openai-chat":
         route = f"deployments/{quote(target.model, safe='')}/{route}"
+    elif version < _FIRST_AZURE_VERSION_FOR_RESPONSES:
+        return target
     joint = "&" if "?" in route else "?"
     return target._replace(url=f"{base}/openai/{route}{joint}api-version={version}")
 
@@ -65,11 +70,9 @@ def on_vertex(target: Target, config: Config) -> Target:
     base = re.sub(r"/v1\w*/(messages|models)$", "", target.url)
     if base == VERTEX_URL:
         base = _vertex_host(location)
-    version, publisher = (
-        ("v1", "anthropic") if target.wire == "anthropic" else ("v1beta1", "google")
-    )
+    version, publisher = _VERTEX_PUBLISHERS[target.wire]
     url = f"{base}/{version}/projects/{project}/locations/{location}/publishers/{publisher}/models"
-    target = target._replace(url=url)
+    target = target._replace(url=url, has_model_in_url=True)
     if not config.is_set("anthropic.version"):
         target = target._replace(claude=target.claude._replace(version=_CLAUDE_VERSION_ON_VERTEX))
     if target.key_source:
@@ -101,7 +104,9 @@ def on_bedrock(target: Target, config: Config) -> Target:
         return target
     in_host = re.search(_MANTLE_REGION, target.url)
     region = in_host[1] if in_host else bedrock_region(config)
-    login = aws_login(config.text("bedrock.profile")) if re.fullmatch(_CLOUD_NAME, region) else None
+    if not re.fullmatch(_CLOUD_NAME, region):
+        return target
+    login = aws_login(config.text("bedrock.profile"))
     if not login:
         return target
 
@@ -112,10 +117,3 @@ def on_bedrock(target: Target, config: Config) -> Target:
     return target._replace(
         sign=sign, forget_key=login.forget, key_source=login.source, key_advice=advice
     )
-
-
-CLOUDS: dict[str, Callable[[Target, Config], Target]] = {
-    "azure": on_azure,
-    "vertex": on_vertex,
-    "bedrock": on_bedrock,
-}

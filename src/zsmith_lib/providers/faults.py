@@ -169,14 +169,12 @@ def _diagnosis(target: Target, status: int, whole: str) -> tuple[type[ModelError
         return AuthError, target.key_advice
     if status == 403:
         return AuthError, f"{target.key_advice} The account may also lack access to this model."
-    if target.advice_if_gone and (status == 410 or (status < 500 and says(_MODEL_IS_GONE))):
+    is_gone = status == 410 or (status < 500 and says(_MODEL_IS_GONE))
+    if is_gone and target.advice_if_gone:
         return ModelError, target.advice_if_gone
     if status == 404:
         pull = f" `ollama pull {target.model}` fetches it." if target.wire == "ollama" else ""
-        return (
-            ModelError,
-            f"{_CHECK_THE_MODEL}{pull} {target.advice_if_gone}".strip(),
-        )
+        return ModelError, f"{_CHECK_THE_MODEL}{pull} {target.advice_if_gone}".strip()
     if status == 429 or status >= 500:
         return ModelError, "Try again later, or raise http.retry.attempts."
     if target.wire == "openai-chat" and says("/v1/responses"):

@@ -71,10 +71,8 @@ def _login_expiry(entry: Any) -> float:
     return parse_instant(expiry) if isinstance(expiry, str) else float(expiry)
 
 
-LOGINS = {
-    "grok-oauth": Login("grok login", _grok_login_path, _grok_tokens),
-    "kimi-oauth": Login("kimi login", _kimi_login_path, _kimi_tokens),
-}
+GROK_LOGIN = Login("grok login", _grok_login_path, _grok_tokens)
+KIMI_LOGIN = Login("kimi login", _kimi_login_path, _kimi_tokens)
 _CLAUDE_SUBSCRIPTION = (
     "A Claude subscription serves only Anthropic's own program, and zsmith does not pose as it. "
     "Use an API key (ANTHROPIC_API_KEY, model=sonnet), Bedrock (llm.provider=bedrock), or a local "

@@ -5,30 +5,51 @@ from __future__ import annotations
 import collections
 import os
 import threading
+import time
 from typing import Any
 
 from ..base.errors import MALFORMED, ConfigError, ModelError, reason_of
 from ..base.files import absolute_path, open_for_append, open_regular_file
 from ..base.jsondata import Json, dump_json, parse_json
 from ..base.text import one_line
+from ..config.config import Config
 from ..core.messages import Usage
 from ..core.model import Model, Reply, Request, ask_of
 from ..core.portable import portable_messages
+from ..core.prices import Price, configured_price
 from ..core.scope import RunScope
 from ..system.formats import has_format
 from .choice import choose_model
 from .connect import open_model
+from .remote import RemoteModel
 
 _REPLIES_FORMAT = {"format": "zsmith-replies", "version": 1}
 _SHOWN_BEFORE_DIFFERENCE = 40
 _SHOWN_OF_DIFFERENCE = 120
 
 
+class _ReplayedCall(Model):
+    """One row of a recording, as a model that gives its reply at its price."""
+
+    name = "recorded"
+    provider = "recorded"
+
+    def __init__(self, row: Json) -> None:
+        usage = Usage(**row["reply"]["usage"])
+        self._reply = Reply(**{**row["reply"], "usage": usage})
+        if row.get("price"):
+            self.price = Price(*row["price"])
+
+    def complete(self, request: Request, scope: RunScope) -> Reply:
+        return self._reply
+
+
 class RecordedModel(Model):
     """Records a real model's replies if its file does not exist yet, and else replays them.
 
     A replay needs no key and no network. It fails on a request that was not recorded, so a changed
-    prompt or tool is noticed. To record again, delete the file.
+    prompt, tool or `model` is noticed. It costs what the recorded run did, so a budget ends it at
+    the same point. To record again, delete the file.
 
     Args:
         path: A JSON Lines file. It holds the requests and replies in full, but no key.
@@ -38,14 +59,15 @@ class RecordedModel(Model):
     name = "recorded"
     provider = "recorded"
     takes_images = True
+    reports_attempts = True  # the real model's calls are reported, or else the replayed ones
 
     def __init__(self, path: str | os.PathLike[str], model: str | Model | None = None) -> None:
         self._path = absolute_path(path)
         self._real = model
         self._lock = threading.Lock()
         self._is_recording = not os.path.exists(self._path)
-        self.reports_attempts = self._is_recording  # the real model's calls are reported
-        self._unplayed: dict[str, collections.deque[Reply]] = {}
+        self._named = model.name if isinstance(model, Model) else model
+        self._unplayed: dict[str, collections.deque[_ReplayedCall]] = {}
         if not self._is_recording:
             self._load()
 
@@ -56,13 +78,18 @@ class RecordedModel(Model):
                     raise ValueError("it is no recording of replies")
                 for line in filter(bytes.strip, file):
                     row = parse_json(line.decode())
-                    reply = Reply(**row["reply"])
+                    self._check_model(row)
                     key = _replay_key(row["request"])
-                    replies = self._unplayed.setdefault(key, collections.deque())
-                    replies.append(reply._replace(usage=Usage(**row["reply"]["usage"])))
+                    self._unplayed.setdefault(key, collections.deque()).append(_ReplayedCall(row))
         except (OSError, *MALFORMED) as error:
             problem = f"Cannot replay {self._path}: {reason_of(error)}."
             raise ConfigError(f"{problem} Delete it to record again.") from None
+
+    def _check_model(self, row: Json) -> None:
+        """Raise ValueError if a row names another model than the one that was given."""
+        recorded = row.get("model")
+        if self._named and recorded and recorded != self._named:
+            raise ValueError(f"it was recorded with {recorded}, and not with {self._named}")
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         """Return the recorded reply to a request, or the real model's while recording.
@@ -71,29 +98,37 @@ class RecordedModel(Model):
             request: The system prompt, the conversation and the tools.
             scope: The run that asks.
         """
-        asked = _recorded_form(request)
         if self._is_recording:
-            reply = ask_of(self._real_model(scope), request, scope)
-            self._store(
-                {"request": asked, "reply": {**reply._asdict(), "usage": reply.usage.to_dict()}}
-            )
-            return reply
-        key = _replay_key(asked)
+            return self._record(request, scope)
+        key = _replay_key(_recorded_form(request))
         with self._lock:
             replies = self._unplayed.get(key)
-            if replies:
-                return replies.popleft()
-            raise ModelError(
-                f"{self._path} has no reply to this request. {self._difference(key)} "
-                "If the change is meant, delete the file to record again."
-            )
+            if not replies:
+                raise ModelError(
+                    f"{self._path} has no reply to this request. {self._difference(key)} "
+                    "If the change is meant, delete the file to record again."
+                )
+            replayed = replies.popleft()
+        return ask_of(replayed, request, scope)
+
+    def _record(self, request: Request, scope: RunScope) -> Reply:
+        model = self._real_model(scope)
+        reply = ask_of(model, request, scope)
+        row = {
+            "request": _recorded_form(request),
+            "reply": {**reply._asdict(), "usage": reply.usage.to_dict()},
+            "model": self._named or model.name,
+            "price": _price_paid(model, reply.usage, scope.config),
+        }
+        self._store(row)
+        return reply
 
     def _real_model(self, scope: RunScope) -> Model:
         with self._lock:
             if not isinstance(self._real, Model):
-                config = (
-                    scope.config.overridden("model", self._real) if self._real else scope.config
-                )
+                config = scope.config
+                if self._real:
+                    config = config.overridden("model", self._real)
                 self._real = open_model(choose_model(config), config)
             return self._real
 
@@ -107,10 +142,23 @@ class RecordedModel(Model):
         left = [recorded for recorded, replies in self._unplayed.items() if replies]
         if not left:
             return "All of its replies have been given."
-        shared, nearest = max((len(os.path.commonprefix([asked, each])), each) for each in left)  # noqa: RUF071
-        start = max(shared - _SHOWN_BEFORE_DIFFERENCE, 0)
-        now, before = (one_line(text[start:], _SHOWN_OF_DIFFERENCE) for text in (asked, nearest))
+
+        def shared_length(recorded: str) -> int:
+            return len(os.path.commonprefix([asked, recorded]))  # noqa: RUF071
+
+        nearest = max(left, key=shared_length)
+        start = max(shared_length(nearest) - _SHOWN_BEFORE_DIFFERENCE, 0)
+        now = one_line(asked[start:], _SHOWN_OF_DIFFERENCE)
+        before = one_line(nearest[start:], _SHOWN_OF_DIFFERENCE)
         return f"It has `{now}` where the recording has `{before}`."
+
+
+def _price_paid(model: Model, usage: Usage, config: Config) -> Price | None:
+    """Return the price of the request that a model has just answered, if it is known."""
+    if not isinstance(model, RemoteModel):
+        return configured_price(config) or model.price
+    tariff = model.target.tariff
+    return tariff.price_at(time.time(), usage.input_tokens) if tariff else None
 
 
 def _replay_key(asked: Json) -> str:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from ..base.jsondata import Json
 from ..base.records import Record
-from .model_table import ModelFacts
-from .traits import Traits
+from .tariffs import Tariff
+from .traits import EFFORT_LEVELS, Traits
 
-EFFORTS = ("auto", "none", "minimal", "low", "medium", "high", "xhigh", "max")
+EFFORTS = ("auto", *EFFORT_LEVELS)  # the values of `llm.effort`
+# The kinds of block that a request can do without, if a service refuses them.
+Withheld = Literal["images", "pdfs", "thinking"]
 
 
 class ClaudeOptions(Record):
@@ -25,33 +28,35 @@ class ClaudeOptions(Record):
 
 
 class Target(Record):
-    """One model at one endpoint.
-
-    `url` is the wire's route. `key` is asked before each request, since logins expire, and
-    `forget_key` makes it fetch a new one. `sign` gets a URL and a body, and returns headers.
-    `own_headers` and `body` are the user's additions to each request.
-    """
+    """One model at one endpoint."""
 
     vendor: str
     wire: str
-    url: str
+    url: str  # the wire's route
     model: str
     traits: Traits = Traits()
-    key: Callable[[], str] = str
+    tariff: Tariff | None = None
+    context_window: int = 0  # as the user has set it
+    usual_window: int = 0  # as the model table has it
+    has_model_in_url: bool = False  # where its wire would put the model into the body
+
+    key: Callable[[], str] = str  # asked before each request, since logins expire
+    forget_key: Callable[[], object] | None = None  # makes `key` fetch a new one
+    sign: Callable[[str, Sequence[bytes]], dict[str, str]] | None = None  # URL and body to headers
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
     key_source: str = ""
-    key_advice: str = "Check the API key."
     headers: tuple[tuple[str, str], ...] = ()
+
     max_tokens: int = 0
-    context_window: int = 0
-    claude: ClaudeOptions = ClaudeOptions()
-    facts: ModelFacts = ModelFacts()
     effort: str = ""
-    own_headers: tuple[tuple[str, str], ...] = ()
-    body: Json | None = None
-    forget_key: Callable[[], object] | None = None
-    sign: Callable[[str, Sequence[bytes]], dict[str, str]] | None = None
+    wants_temperature: bool = False  # the user has set one
+    claude: ClaudeOptions = ClaudeOptions()
+    own_headers: tuple[tuple[str, str], ...] = ()  # the user's additions to each request
+    body: Json | None = None  # likewise
+    withheld: tuple[Withheld, ...] = ()  # from the whole history, for one more attempt
+
+    key_advice: str = "Check the API key."
     advice_if_gone: str = ""
     remark: str = ""  # added to every error: how a name was read, where that may surprise
 

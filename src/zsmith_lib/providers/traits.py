@@ -1,15 +1,13 @@
-"""The capability table: which optional parts of a request each model takes.
-
-A model that is not listed takes none of them, since every model accepts that request.
-"""
+"""What a model takes in a request, and where it differs from others on its wire."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 
 from ..base.records import Record
-from .model_table import plain_model_name
 
+# From the least reasoning to the most.
+EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 # The words that users may add through `llm.capabilities`.
 CAPABILITIES = (
     "temperature",
@@ -23,144 +21,74 @@ CAPABILITIES = (
 
 
 class Traits(Record):
-    """What one model takes. `words` holds capabilities, and these quirks:
+    """What one model takes. The defaults give a request that every model accepts.
 
-    thinking_off    `thinking: disabled` is accepted
-    xhigh           effort `xhigh` is accepted
-    reasoning       an OpenAI reasoning model: `max_completion_tokens`, encrypted reasoning
-    tools_unreasoned  on Chat Completions, tools need `reasoning_effort: none`
-    echo_reasoning  every turn with calls must carry `reasoning_content`
-    signed_calls    Gemini: the first call of a turn must carry a thought signature
-    json_object     takes no schema, but can be held to JSON
-    no_replay       takes no reasoning items back
-    search          has a web search of its own
-    text_only       takes no images, unless it also has `images`
-    no_effort       refuses any effort
-    strict_turns    roles must alternate, and call ids are nine letters or digits
-    late_instructions  Responses: `instructions` would stand after the input, and not be cached
-    thinking_budget Gemini: effort is a number of tokens, not a level
-
-    A refusal can add `strict_turns`, `completion_tokens`, `blind`, `no_pdfs` and `loose:<tool>`.
+    Where a field can be None, that means "not known".
     """
 
-    words: str = ""
-    max_tokens: int = 0
-    fallback: str = ""  # answers while this model is overloaded
+    # Optional parts of a request. A temperature or a forced call that the user has asked for by
+    # name is also tried on a model of which we know nothing. So are images and an effort.
+    temperature: bool | None = None
+    forced_tool: bool | None = None
+    images: bool | None = None
+    efforts: tuple[str, ...] | None = None  # the levels that it takes
+    thinking: bool = False
+    schema: bool = False
+    schema_with_tools: bool = False  # a schema does not silence its tool calls
+    json_object: bool = False  # it takes no schema, but can be held to JSON
+    search: bool = False  # it has a web search of its own
+    pdf_wires: tuple[str, ...] = ()  # on these it reads a PDF as it is
+    max_tokens: int = 0  # the output limit to ask for, unless the user sets one
 
-    def has(self, word: str) -> bool:
-        return f" {word} " in f" {self.words} "
+    # Tools' schemas.
+    plain_property_names: bool = False  # letters, digits and `_.-` alone
+    single_types: bool = False  # no list of types, and no keyword beside a reference
+    loose_tools: tuple[str, ...] = ()  # the tools whose schemas it has refused
+
+    # The history.
+    strict_turns: bool = False  # roles must alternate, and call ids are nine letters or digits
+    echo_reasoning: bool = False  # every turn with calls must carry `reasoning_content`
+    signed_calls: bool = False  # the first call of a turn must carry a thought signature
+    no_replay: bool = False  # it takes no reasoning items back
+    ends_silently: bool = False  # it may give an empty reply once its calls have done the job
+    cache_marks: bool = False  # it caches what Claude's `cache_control` marks
+
+    # Reasoning.
+    reasoning: bool = False  # an OpenAI reasoning model, whose reasoning comes back encrypted
+    tools_unreasoned: bool = False  # on Chat Completions, tools need `reasoning_effort: none`
+    completion_tokens: bool = False  # its output limit is called `max_completion_tokens`
+    openai_chat_rules: bool = False  # no gateway spares a reasoning model the last two
+    late_instructions: bool = False  # `instructions` would follow the input, and not be cached
+    thinking_budget: bool = False  # an effort is a number of tokens, not a level
 
     @property
     def takes_images(self) -> bool:
-        return not self.has("blind") and (self.has("images") or not self.has("text_only"))
+        return self.images is not False
+
+    def filled_from(self, vendor: Traits) -> Traits:
+        """Return these traits, with a vendor's wherever they have only the default."""
+        values = []
+        for own, vendors, default in zip(self, vendor, Traits()):
+            values.append(vendors if own == default else own)
+        return Traits._make(values)
+
+    def with_capability(self, word: str) -> Traits:
+        """Return these traits with one of `CAPABILITIES` turned on."""
+        if word == "effort":
+            return self._replace(efforts=self.efforts or EFFORT_LEVELS)
+        return Traits(**{**self._asdict(), word: True})
+
+    def capabilities(self) -> list[str]:
+        """List those of `CAPABILITIES` that the model is known to have."""
+        values = {**self._asdict(), "effort": self.efforts}
+        return [word for word in CAPABILITIES if values[word]]
 
 
-_SCHEMAS = "schema schema_with_tools"
-_CLAUDE_STRICT = f"thinking effort xhigh {_SCHEMAS}"
-_CLAUDE_FORCEABLE = f"{_CLAUDE_STRICT} forced_tool thinking_off"
-_CLAUDE_4_6 = f"temperature forced_tool thinking thinking_off effort {_SCHEMAS}"
-_CLAUDE_4_5 = f"temperature forced_tool {_SCHEMAS}"
+def nearest_effort(wanted: str, levels: Sequence[str]) -> str:
+    """Return the one of `levels` that is nearest to a level. Of two, the more moderate wins."""
+    rank = EFFORT_LEVELS.index
 
-# Newest first, because a partial name means its first match.
-CLAUDE_MODELS = {
-    "opus-5-6": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-6"),
-    "sonnet-5-6": Traits(_CLAUDE_STRICT, 64000),
-    "fable-5-2": Traits(_CLAUDE_STRICT, 64000),
-    "mythos-5-2": Traits(_CLAUDE_STRICT, 64000),
-    "opus-5-5": Traits(_CLAUDE_STRICT, 64000, "claude-sonnet-5-5"),
-    "sonnet-5-5": Traits(_CLAUDE_STRICT, 64000),
-    "haiku-5-5": Traits(_CLAUDE_FORCEABLE, 64000),
-    "fable-5-1": Traits(_CLAUDE_STRICT, 64000),
-    "mythos-5-1": Traits(_CLAUDE_STRICT, 64000),
-    "opus-5": Traits(_CLAUDE_FORCEABLE, 64000, "claude-opus-4-8"),
-    "sonnet-5": Traits(_CLAUDE_FORCEABLE, 64000),
-    "fable-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
-    "mythos-5": Traits(f"{_CLAUDE_STRICT} forced_tool", 64000),
-    "opus-4-8": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
-    "opus-4-7": Traits(_CLAUDE_FORCEABLE, 32000, "claude-sonnet-4-6"),
-    "opus-4-6": Traits(_CLAUDE_4_6, 32000, "claude-sonnet-4-6"),
-    "sonnet-4-6": Traits(_CLAUDE_4_6, 64000),
-    "opus-4-5": Traits(f"{_CLAUDE_4_5} effort", 32000),
-    "sonnet-4-5": Traits(f"{_CLAUDE_4_5} no_effort", 64000),
-    "haiku-4-5": Traits(f"{_CLAUDE_4_5} no_effort", 64000),
-}
-_CLAUDE_ID = r"claude-([a-z]+-\d(?:-\d)?)(?:-\d{8}|-latest|-v\d|@|:|$)"
-_DOT_IN_VERSION = r"(?<=\d)\.(?=\d)"
-_HOSTED_VENDOR_PREFIX = r"^(openai|google)\."
-_OPEN_WEIGHTS = "llama|qwen|mistral|ministral|devstral|gemma|smollm|phi-?\\d|granite|hermes"
+    def distances(level: str) -> tuple[int, int]:
+        return abs(rank(level) - rank(wanted)), abs(rank(level) - rank("medium"))
 
-# The first pattern that is found in a model's name, after any `vendor/` prefix, applies.
-_MODEL_FAMILIES = (
-    (r"claude-", Traits("", 32000)),
-    (r"^gpt-6\.[23]-", Traits(f"reasoning late_instructions forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-6[.\d]*-astra|^gpt-6\.1-sol", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-(5\.[46]|6)\b", Traits(f"reasoning tools_unreasoned forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-5\b|^o[1-5]\b", Traits(f"reasoning forced_tool {_SCHEMAS}", 32000)),
-    (r"^gpt-4(o|\.1)", Traits(f"temperature forced_tool no_effort {_SCHEMAS}")),
-    (r"^gpt-(4|3\.5)\b", Traits("temperature forced_tool no_effort")),
-    (r"^gemini-2\.5", Traits("temperature forced_tool thinking thinking_budget schema")),
-    (r"^gemini-[34]\b", Traits(f"forced_tool thinking signed_calls {_SCHEMAS}")),
-    (r"^gemini-", Traits("signed_calls")),
-    (r"^grok-[34]\b", Traits(f"temperature forced_tool {_SCHEMAS}")),
-    (r"^deepseek-(v4[.\d]*-)?flash", Traits("echo_reasoning images")),
-    (r"^deepseek", Traits("echo_reasoning")),
-    (r"nemotron", Traits("temperature forced_tool", 32000)),
-    (r"gpt-oss", Traits("temperature forced_tool schema text_only")),
-    (
-        r"^(mi(ni|x)?|dev|code|magi|pix)s?tral",
-        Traits("temperature forced_tool schema strict_turns"),
-    ),
-    (_OPEN_WEIGHTS, Traits("temperature forced_tool schema")),
-)
-
-
-# For a vendor's own model that the model table lacks. An open one has its server's window.
-_CONTEXT_WINDOWS = {
-    "claude-opus-5": 1_000_000,
-    "claude-sonnet-5": 1_000_000,
-    "claude-": 200_000,
-    "gpt-5": 272_000,  # its 400,000 include the output
-    "gpt-6": 922_000,
-    "gpt-4o": 128_000,
-    "grok-4": 256_000,
-    "gemini-": 1_000_000,
-    "deepseek-v4": 1_000_000,
-    "muse-": 1_000_000,
-}
-
-
-def usual_window(model: str) -> int:
-    """Return the context window of a vendor's own model, or 0 if it is not known."""
-    name = plain_model_name(model)
-    for start, size in _CONTEXT_WINDOWS.items():
-        if name.startswith(start):
-            return size
-    return 0
-
-
-def traits_of(model: str) -> Traits:
-    """Return a model's row of the table, or an empty row if it has none."""
-    name = model.lower().rpartition("/")[2]
-    name = re.sub(_HOSTED_VENDOR_PREFIX, "", name)
-    if "claude" in name:
-        claude = re.search(_CLAUDE_ID, re.sub(_DOT_IN_VERSION, "-", name))
-        if claude and claude[1] in CLAUDE_MODELS:
-            return CLAUDE_MODELS[claude[1]]
-    for pattern, row in _MODEL_FAMILIES:
-        if re.search(pattern, name):
-            return row
-    return Traits()
-
-
-def full_claude_name(part: str) -> str | None:
-    """Return the model that `sonnet`, `opus-4.7` or `4-7` stands for."""
-    is_whole_id = re.match(r"(?i)claude-.*\d", part)  # such an id is never read as another
-    part = part.lower().replace(".", "-").removeprefix("claude-")
-    if part in CLAUDE_MODELS:
-        return "claude-" + part
-    if is_whole_id:
-        return None
-    for name in CLAUDE_MODELS:
-        if f"-{part}-" in f"-{name}-":
-            return "claude-" + name
-    return None
+    return min(levels, key=distances)

@@ -8,7 +8,6 @@ import re
 from zsmith import (
     EFFORTS,
     KEY_SEARCH_ORDER,
-    LOGINS,
     VENDORS,
     Config,
     ConfigError,
@@ -69,8 +68,9 @@ def _ways_to_a_model(config: Config) -> dict[str, str]:
             ways[vendor.name] = "has a key"
         else:
             ways[vendor.name] = f"needs {vendor.key_variables[0]}"
-    for login in LOGINS:
-        ways[login] = "uses the login of the vendor's own program"
+    for name, vendor in VENDORS.items():
+        if vendor.login:
+            ways[name] = "uses the login of the vendor's own program"
     for profile in _profiles(config):
         ways[profile] = "a profile"
     for model in local_models():

@@ -7,8 +7,10 @@ from ...base.text import well_formed
 from ...core.messages import Message, Usage, call_block, text_block
 from ...core.model import Reply, Request
 from ...core.portable import anthropic_blocks
+from ..traits import Traits, nearest_effort
+from .decoder import Decoder, DeltaHandler, ServiceFault
 from .strict import strict_schema
-from .wire import Decoder, DeltaHandler, ServiceFault, Wire
+from .wire import Wire
 
 _VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _ANTHROPIC_DEFAULT_MAX_TOKENS = 8192
@@ -141,13 +143,17 @@ class AnthropicWire(Wire):
         ("output_config.format", "output_config|output format|schema"),
         ("thinking", r"^(?!.*messages\.\d).*thinking"),
     )
-
+    effort_field = "output_config.effort"
     schema_fields = ("output_config.format",)
     limit_fields = ("max_tokens",)
     needs_limit = True
+    wire_traits = Traits(plain_property_names=True)
+
+    def effort_levels(self) -> tuple[str, ...]:
+        return tuple(level for level in super().effort_levels() if level != "minimal")
 
     def url(self, stream: bool) -> str:
-        if self.target.vendor != "vertex":
+        if not self.target.has_model_in_url:
             return self.target.url
         from urllib.parse import quote
 
@@ -159,6 +165,11 @@ class AnthropicWire(Wire):
         choice = super().tool_choice(request)
         return None if choice == "any" and self._is_thinking() else choice
 
+    def temperature(self, request: Request) -> float | None:
+        if self.target.claude.version >= _VERSION_WITHOUT_SAMPLING or self._is_thinking():
+            return None
+        return super().temperature(request)
+
     def headers(self) -> dict[str, str]:
         options = self.target.claude
         headers = {"anthropic-version": options.version}
@@ -168,9 +179,10 @@ class AnthropicWire(Wire):
 
     def envelope(self, request: Request, stream: bool) -> Json:
         choice = self.tool_choice(request)
-        on_vertex = self.target.vendor == "vertex"
-        may_sample = self.target.claude.version < _VERSION_WITHOUT_SAMPLING
-        may_sample = may_sample and not self._is_thinking()
+        if self.target.has_model_in_url:
+            address = {"anthropic_version": self.target.claude.version}
+        else:
+            address = {"model": self.target.model}
         tools: list[Json] = [
             without_none({"name": name, "description": about or None, "input_schema": schema})
             for name, about, schema in self.tools(request)
@@ -180,49 +192,57 @@ class AnthropicWire(Wire):
         system = [self.marked(text_block(request.system))] if request.system.strip() else None
         return without_none(
             {
-                "model": None if on_vertex else self.target.model,
-                "anthropic_version": self.target.claude.version if on_vertex else None,
+                **address,
                 "max_tokens": self.target.max_tokens or _ANTHROPIC_DEFAULT_MAX_TOKENS,
                 "stream": stream or None,
-                "temperature": self.temperature(request) if may_sample else None,
+                "temperature": self.temperature(request),
                 "thinking": self._thinking(),
                 "output_config": self._output_config(request) or None,
-                "tool_choice": choice and {"type": choice},
+                "tool_choice": {"type": choice} if choice else None,
                 "tools": tools or None,
                 "system": system,
             }
         )
 
     def _thinking(self) -> Json | None:
+        """Return the `thinking` field: as `claude.thinking` says, or else as the effort implies."""
         options = self.target.claude
         wanted = options.thinking
-        if (self.effort or self.target.effort == "auto") and not wanted:
-            wanted = "disabled" if self.effort == "none" else "adaptive"
-        if wanted == "adaptive" and self.takes("thinking"):
+        if not wanted and self.effort == "none":
+            wanted = "disabled"
+        elif not wanted and self.target.effort:
+            wanted = "adaptive"
+        if wanted == "adaptive" and self.traits.thinking:
             return without_none({"type": "adaptive", "display": options.thinking_display or None})
-        may_stop = self.takes("thinking_off") and self._effort_level() not in ("xhigh", "max")
-        return {"type": "disabled"} if wanted == "disabled" and may_stop else None
+        if wanted == "disabled" and self._can_stop_thinking():
+            return {"type": "disabled"}
+        return None
+
+    def _can_stop_thinking(self) -> bool:
+        if "none" not in (self.traits.efforts or ()):
+            return False
+        return self._effort_level() not in ("xhigh", "max")
 
     def _is_thinking(self) -> bool:
         thinking = self._thinking()
         return bool(thinking and thinking["type"] != "disabled")
 
     def _effort_level(self) -> str:
-        if self.effort:
-            return "low" if self.effort in ("none", "minimal") else self.effort
-        return self.target.claude.effort if self.takes("effort") else ""
+        """Return the level for `output_config`, which has no "none"."""
+        level = self.effort
+        # `claude.effort` goes only to a model that is known to take one.
+        if not level and self.target.claude.effort and self.traits.efforts:
+            level = nearest_effort(self.target.claude.effort, self.effort_levels())
+        return "low" if level == "none" else level
 
     def _output_config(self, request: Request) -> Json:
-        effort = self._effort_level()
-        if effort == "xhigh" and not self.takes("xhigh"):
-            effort = "high"
         schema = self.output_schema(request)
         output_format = None
         if schema and "$defs" not in schema:
             strict = strict_schema(schema, all_required=False)
             if strict:
                 output_format = {"type": "json_schema", "schema": strict}
-        return without_none({"effort": effort or None, "format": output_format})
+        return without_none({"effort": self._effort_level() or None, "format": output_format})
 
     def with_cache_mark(self, item: Json) -> Json:
         *earlier, last = item["content"]

@@ -16,7 +16,9 @@ from ...core.messages import (
     text_of,
 )
 from ...core.model import Reply, Request
-from .wire import THREE_EFFORTS, UNSIGNED_GEMINI_CALL, Decoder, DeltaHandler, ServiceFault, Wire
+from ..traits import Traits
+from .decoder import Decoder, DeltaHandler, ServiceFault
+from .wire import UNSIGNED_GEMINI_CALL, Wire
 
 _GEMINI_STOPS = {
     "STOP": "end_turn",
@@ -133,6 +135,11 @@ class GeminiWire(Wire):
     )
     schema_fields = ("generationConfig.responseJsonSchema",)
     limit_fields = ("generationConfig.maxOutputTokens",)
+    wire_traits = Traits(single_types=True)
+
+    def effort_levels(self) -> tuple[str, ...]:
+        """Return the three levels that every Gemini takes."""
+        return tuple(_THINKING_BUDGETS)
 
     def url(self, stream: bool) -> str:
         from urllib.parse import quote
@@ -149,16 +156,17 @@ class GeminiWire(Wire):
     def envelope(self, request: Request, stream: bool) -> Json:
         schema = self.output_schema(request)
         choice = self.tool_choice(request)
-        generation = {
+        generation: Json = {
             "maxOutputTokens": self.target.max_tokens or None,
             "temperature": self.temperature(request),
             "thinkingConfig": self._thinking() or None,
-            "responseMimeType": schema and "application/json",
-            "responseJsonSchema": schema and _gemini_schema(schema),
             "responseLogprobs": self.asks_for_logprobs(request) or None,
         }
+        if schema:
+            generation["responseMimeType"] = "application/json"
+            generation["responseJsonSchema"] = _gemini_schema(schema)
         # Before Gemini 3, a schema rules out even declaring functions.
-        declared = () if schema and not self.takes("schema_with_tools") else self.tools(request)
+        declared = () if schema and not self.traits.schema_with_tools else self.tools(request)
         functions = [
             {
                 "name": name,
@@ -182,23 +190,24 @@ class GeminiWire(Wire):
         )
 
     def _thinking(self) -> Json:
-        thinking: Json = {"includeThoughts": True} if self.takes("thinking") else {}
-        if self.effort and self.takes("thinking_budget"):
-            thinking["thinkingBudget"] = _THINKING_BUDGETS[THREE_EFFORTS[self.effort]]
+        thinking: Json = {"includeThoughts": True} if self.traits.thinking else {}
+        if self.effort and self.traits.thinking_budget:
+            thinking["thinkingBudget"] = _THINKING_BUDGETS[self.effort]
         elif self.effort:
-            thinking["thinkingLevel"] = THREE_EFFORTS[self.effort].upper()
+            thinking["thinkingLevel"] = self.effort.upper()
         return thinking
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
         own = message.origin == self.issuer
-        parts = [part for block in blocks if (part := _to_gemini(block, own))]
+        converted = [_to_gemini(block, own) for block in blocks]
+        parts = [part for part in converted if part]
         for block in blocks:
             for image in images_of(block.get("content", "")):
                 parts.append(_to_gemini(image, own))
-        first_call = next((part for part in parts if "functionCall" in part), None)
-        if first_call and self.takes("signed_calls"):
-            first_call.setdefault("thoughtSignature", UNSIGNED_GEMINI_CALL)
+        calls = [part for part in parts if "functionCall" in part]
+        if calls and self.traits.signed_calls:
+            calls[0].setdefault("thoughtSignature", UNSIGNED_GEMINI_CALL)
         role = "model" if message.role == "assistant" else "user"
         return [{"role": role, "parts": parts}] if parts else []
 

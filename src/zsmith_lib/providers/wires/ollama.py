@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from ...base.jsondata import Json, dump_json, without_none
 from ...base.text import well_formed
-from ...core.messages import Message, Usage, call_block, images_of, text_block, text_of
+from ...core.messages import Message, Usage, all_blocks, call_block, images_of, text_block, text_of
 from ...core.model import Reply, Request
+from .decoder import Decoder, DeltaHandler
 from .openai_chat import function_declaration, system_messages
 from .think import ThinkSplitter, parted_at_stray_end
-from .wire import THREE_EFFORTS, Decoder, DeltaHandler, Wire
+from .wire import Wire
 
 _FIRST_OLLAMA_CONTEXT = 16384
 _LARGEST_OLLAMA_CONTEXT = 262144
@@ -93,9 +94,8 @@ class OllamaWire(Wire):
         """Most models only turn their thinking on or off. gpt-oss has levels, and no off."""
         if not self.effort:
             return None
-        return (
-            THREE_EFFORTS[self.effort] if "gpt-oss" in self.target.model else self.effort != "none"
-        )
+        has_levels = "none" not in self.effort_levels()
+        return self.effort if has_levels else self.effort != "none"
 
     def _context(self, request: Request) -> int:
         return self.target.context_window or _ollama_context_for(request)
@@ -141,12 +141,11 @@ def _ollama_content(content: str | list[Json]) -> Json:
 
 
 def _prompt_bytes(request: Request) -> int:
-    blocks = (block for message in request.messages for block in message.content)
-    texts = (
-        block.get("text") or text_of(block.get("content", "")) or dump_json(block.get("input"))
-        for block in blocks
-    )
-    return sum(len(text.encode()) for text in (request.system, *texts))
+    size = len(request.system.encode())
+    for block in all_blocks(request.messages):
+        text = block.get("text") or text_of(block.get("content", ""))
+        size += len((text or dump_json(block.get("input"))).encode())
+    return size
 
 
 def _ollama_context_for(request: Request) -> int:

@@ -12,18 +12,11 @@ from ...base.text import one_line, text_digest, well_formed
 from ...core.messages import Message, Usage, call_block, images_of, text_block, text_of
 from ...core.model import Reply, Request
 from ...core.tool import ToolSpec
+from .decoder import Decoder, DeltaHandler, ServiceFault
 from .fragments import CallAssembler
 from .strict import openai_schema_format
 from .think import ThinkSplitter, parted_at_stray_end
-from .wire import (
-    UNSIGNED_GEMINI_CALL,
-    Decoder,
-    DeltaHandler,
-    ServiceFault,
-    Wire,
-    data_url,
-    encode_items,
-)
+from .wire import UNSIGNED_GEMINI_CALL, Wire, data_url, encode_items
 
 _CHAT_STOPS = {
     "length": "max_tokens",
@@ -108,7 +101,7 @@ class ChatDecoder(Decoder):
         calls = self._calls.blocks()
         if re.search(_CHAT_ABORTS, self._finish_reason):
             raise ServiceFault(f"the reply ended with {self._finish_reason}", retryable=True)
-        if not (self._finish_reason or text or reasoning or refusal or calls):
+        if not any([self._finish_reason, text, reasoning, refusal, calls]):
             raise ServiceFault(
                 "an empty reply, as LM Studio's is when its context size has been exceeded"
             )
@@ -182,12 +175,13 @@ class ChatWire(Wire):
         ("reasoning_effort", "reasoning.effort"),
         ("logprobs", "logprobs"),
     )
+    effort_field = "reasoning_effort"
     schema_fields = ("response_format",)
     limit_fields = ("max_tokens", "max_completion_tokens")
 
     def envelope(self, request: Request, stream: bool) -> Json:
         # Other servers silently ignore the newer name.
-        has_newer_name = self._is_openai_reasoner() or self.takes("completion_tokens")
+        has_newer_name = self._is_openai_reasoner() or self.traits.completion_tokens
         limit = "max_completion_tokens" if has_newer_name else "max_tokens"
         system = system_messages(request)
         if self.target.claude.cache:
@@ -196,6 +190,7 @@ class ChatWire(Wire):
             {"type": "function", "function": function_declaration(spec)}
             for spec in self.tools(request)
         ]
+        effort = "none" if self._must_not_reason(request) else self.effort
         return without_none(
             {
                 "model": self.target.model,
@@ -203,9 +198,7 @@ class ChatWire(Wire):
                 "stream": stream or None,
                 "stream_options": {"include_usage": True} if stream else None,
                 "temperature": self.temperature(request),
-                "reasoning_effort": "none"
-                if self._must_not_reason(request)
-                else self.effort or None,
+                "reasoning_effort": effort or None,
                 "response_format": self._response_format(request),
                 "logprobs": self.asks_for_logprobs(request) or None,
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
@@ -215,10 +208,12 @@ class ChatWire(Wire):
         )
 
     def _is_openai_reasoner(self) -> bool:
-        return self.takes("reasoning") and self.target.vendor == "openai"
+        return self.traits.reasoning and self.traits.openai_chat_rules
 
     def _must_not_reason(self, request: Request) -> bool:
-        return bool(request.tools) and self._is_openai_reasoner() and self.takes("tools_unreasoned")
+        if not request.tools:
+            return False
+        return self._is_openai_reasoner() and self.traits.tools_unreasoned
 
     def notices(self, request: Request) -> list[str]:
         notices = super().notices(request)
@@ -237,29 +232,31 @@ class ChatWire(Wire):
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Encode the messages. Where roles must alternate, a filler stands between two alike."""
         encoded = super().history(messages)
-        if not self.takes("strict_turns"):
+        if not self.traits.strict_turns:
             return encoded
         alternating = []
         last_role = ""
         for message, entry in zip(messages, encoded):
-            if entry and message.role == last_role:
+            if not entry:
+                continue
+            if message.role == last_role:
                 other = "user" if last_role == "assistant" else "assistant"
                 alternating.append(encode_items([_FILLER_TURNS[other]]))
-            if entry:
-                alternating.append(entry)
-                last_role = message.role
+            alternating.append(entry)
+            last_role = message.role
         return alternating
 
     def _response_format(self, request: Request) -> Json | None:
         if schema := self.output_schema(request):
             return {"type": "json_schema", "json_schema": openai_schema_format(schema)}
-        tools_off = not request.tools or request.tool_choice == "none"
-        plain_json = request.output_schema and tools_off and self.takes("json_object")
-        return {"type": "json_object"} if plain_json else None
+        if not (request.output_schema and self.traits.json_object):
+            return None
+        tools_are_off = not request.tools or request.tool_choice == "none"
+        return {"type": "json_object"} if tools_are_off else None
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
-        is_strict = self.takes("strict_turns")
+        is_strict = self.traits.strict_turns
         if is_strict:
             blocks = [_with_strict_id(block) for block in blocks]
         if message.role == "assistant":
@@ -275,12 +272,12 @@ class ChatWire(Wire):
         calls = [_chat_call(block) for block in blocks if block["type"] == "tool_use"]
         if calls:
             item["tool_calls"] = calls
-            if self.takes("echo_reasoning"):
+            if self.traits.echo_reasoning:
                 item["reasoning_content"] = ""
         for block in blocks:
             if block["type"] == "thinking":
                 item.update(block["vendor"])
-        if calls and self.takes("signed_calls"):
+        if calls and self.traits.signed_calls:
             is_signed = "extra_content" in item or "extra_content" in calls[0]
             if not is_signed:
                 calls[0]["extra_content"] = {"google": {"thought_signature": UNSIGNED_GEMINI_CALL}}

@@ -6,9 +6,10 @@ from ...base.jsondata import Json, dump_json, without_none
 from ...base.text import well_formed
 from ...core.messages import Message, Usage, call_block, images_of, text_block, text_of
 from ...core.model import Reply, Request
+from .decoder import Decoder, DeltaHandler, ServiceFault
 from .openai_chat import OPENAI_TOOL_CHOICES, function_declaration, openai_usage
 from .strict import openai_schema_format
-from .wire import Decoder, DeltaHandler, ServiceFault, Wire, data_url
+from .wire import Wire, data_url
 
 _RESPONSE_DELTAS = {
     "response.output_text.delta": "text",
@@ -50,7 +51,10 @@ class ResponsesDecoder(Decoder):
         if status in ("failed", "cancelled"):
             raise ServiceFault({"error": response.get("error") or f"the response was {status}"})
         items = self._items or response.get("output") or []
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        parts = []
+        for item in items:
+            if item["type"] == "message":
+                parts += item["content"]
         refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
         reason = (response.get("incomplete_details") or {}).get("reason")
         if refusal or reason == "content_filter":
@@ -59,9 +63,10 @@ class ResponsesDecoder(Decoder):
             stop = "max_tokens"
         else:
             stop = "end_turn"
+        notes: list[Json] = []
         for part in parts:
             self.take_logprobs(part.get("logprobs"))
-        notes = [note for part in parts for note in part.get("annotations") or ()]
+            notes += part.get("annotations") or ()
         return Reply(
             [_from_responses(item) for item in items],
             stop,
@@ -101,6 +106,7 @@ class ResponsesWire(Wire):
         ("reasoning", r"reasoning\.summary|reasoning summar|'reasoning' is not"),
         ("text", r"text\.format|response.format|json.schema"),
     )
+    effort_field = "reasoning.effort"
     schema_fields = ("text",)
     limit_fields = ("max_output_tokens",)
 
@@ -111,13 +117,6 @@ class ResponsesWire(Wire):
         ]
         if request.web_search:
             tools.append({"type": "web_search"})
-        schema = self.output_schema(request)
-        reasons = self.takes("reasoning")
-        reasoning = {"summary": "auto" if reasons else None, "effort": self.effort or None}
-        as_input = request.system and self.takes("late_instructions")
-        leading = [{"type": "message", "role": "developer", "content": request.system}]
-        form = schema and {"format": {"type": "json_schema", **openai_schema_format(schema)}}
-        logprobs = ["message.output_text.logprobs"] if self.asks_for_logprobs(request) else None
         return without_none(
             {
                 "model": self.target.model,
@@ -125,15 +124,43 @@ class ResponsesWire(Wire):
                 "stream": stream or None,
                 "max_output_tokens": self.target.max_tokens or None,
                 "temperature": self.temperature(request),
-                "reasoning": without_none(reasoning) or None,
-                "include": ["reasoning.encrypted_content"] if reasons else logprobs,
-                "text": form,
+                "reasoning": self._reasoning() or None,
+                "include": self._included(request) or None,
+                "text": self._text_format(request),
                 "tool_choice": OPENAI_TOOL_CHOICES[self.tool_choice(request)],
                 "tools": tools or None,
-                "instructions": None if as_input else request.system or None,
-                "input": leading if as_input else None,
+                **self._system_fields(request.system),
             }
         )
+
+    def _reasoning(self) -> Json:
+        reasoning = {}
+        if self.traits.reasoning:
+            reasoning["summary"] = "auto"
+        if self.effort:
+            reasoning["effort"] = self.effort
+        return reasoning
+
+    def _included(self, request: Request) -> list[str]:
+        """List what the reply should hold beyond the usual."""
+        if self.traits.reasoning:
+            return ["reasoning.encrypted_content"]
+        if self.asks_for_logprobs(request):
+            return ["message.output_text.logprobs"]
+        return []
+
+    def _text_format(self, request: Request) -> Json | None:
+        schema = self.output_schema(request)
+        if not schema:
+            return None
+        return {"format": {"type": "json_schema", **openai_schema_format(schema)}}
+
+    def _system_fields(self, system: str) -> Json:
+        if not system:
+            return {}
+        if self.traits.late_instructions:
+            return {"input": [{"type": "message", "role": "developer", "content": system}]}
+        return {"instructions": system}
 
     def items(self, message: Message) -> list[Json]:
         blocks = self.sendable(message)
@@ -151,7 +178,7 @@ class ResponsesWire(Wire):
 
     def _can_replay(self, reasoning: Json) -> bool:
         has_state = reasoning.get("encrypted_content") or reasoning.get("content")
-        return bool(has_state) and not self.takes("no_replay")
+        return bool(has_state) and not self.traits.no_replay
 
 
 def _responses_user_items(blocks: list[Json]) -> list[Json]:

@@ -11,6 +11,7 @@ from typing import Any
 from ...base.jsondata import Json, dump_json
 from ...core.tool import ToolSpec
 from ...schema.conform import declared_types, resolve_reference
+from ..traits import Traits
 
 _COMBINING_KEYWORDS = ("anyOf", "oneOf", "allOf")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
@@ -21,12 +22,12 @@ _ANTHROPIC_PROPERTY_NAME = r"[A-Za-z0-9_.-]{1,64}"
 _DEEPEST_INLINING = 3  # references may form a loop
 
 
-def fitted_tool(spec: ToolSpec, *, is_gemini: bool, is_claude: bool) -> ToolSpec:
+def fitted_tool(spec: ToolSpec, traits: Traits) -> ToolSpec:
     """Return a tool whose schema is one plain object, and otherwise says as much as it can."""
-    schema = _SchemaFitter(spec.schema, is_gemini).node(_as_one_object(spec.schema))
+    schema = _SchemaFitter(spec.schema, traits.single_types).node(_as_one_object(spec.schema))
     properties = schema["properties"]
     odd = [name for name in properties if not re.fullmatch(_ANTHROPIC_PROPERTY_NAME, name)]
-    if not (is_claude and odd):
+    if not (traits.plain_property_names and odd):
         return spec._replace(schema=schema)
     further = {name: properties.pop(name) for name in odd}
     schema["required"] = [name for name in schema.get("required", ()) if name in properties]
@@ -49,21 +50,31 @@ def _as_one_object(root: Json) -> Json:
     required = list(_required_names(whole))
     for keyword in _COMBINING_KEYWORDS:
         options = [resolve_reference(option, root) for option in whole.get(keyword) or ()]
-        forms: dict[str, list[Any]] = {}
-        for option in options:
-            for name, member in (option.get("properties") or {}).items():
-                if member not in forms.setdefault(name, []):
-                    forms[name].append(member)
-        for name, members in forms.items():
-            properties.setdefault(name, members[0] if len(members) == 1 else {"anyOf": members})
-        needs = [_required_names(option) for option in options]
-        holds = any if keyword == "allOf" else all
-        if needs:
-            required += [name for name in properties if holds(name in need for need in needs)]
+        if not options:
+            continue
+        for name, member in _properties_of_all(options).items():
+            properties.setdefault(name, member)
+        needs = [set(_required_names(option)) for option in options]
+        needed = set.union(*needs) if keyword == "allOf" else set.intersection(*needs)
+        required += [name for name in properties if name in needed]
     merged.update(type="object", properties=properties)
     if required:
         merged["required"] = list(dict.fromkeys(required))
     return merged
+
+
+def _properties_of_all(options: list[Json]) -> Json:
+    """Return the properties of several alternatives. One that they differ on may be any form."""
+    forms: dict[str, list[Any]] = {}
+    for option in options:
+        for name, member in (option.get("properties") or {}).items():
+            known = forms.setdefault(name, [])
+            if member not in known:
+                known.append(member)
+    properties = {}
+    for name, members in forms.items():
+        properties[name] = members[0] if len(members) == 1 else {"anyOf": members}
+    return properties
 
 
 def _required_names(schema: Json) -> list[str]:
@@ -72,9 +83,9 @@ def _required_names(schema: Json) -> list[str]:
 
 
 class _SchemaFitter:
-    def __init__(self, root: Json, is_gemini: bool) -> None:
+    def __init__(self, root: Json, single_types: bool) -> None:
         self._root = root
-        self._is_gemini = is_gemini
+        self._single_types = single_types
 
     def node(self, schema: Any, depth: int = 0) -> Json:
         """Return a fitted copy. `depth` counts the references that were written out to get here."""
@@ -98,16 +109,18 @@ class _SchemaFitter:
             del fitted["oneOf"]
         if fitted.get("not") == {}:
             del fitted["not"]
-        if self._is_gemini and isinstance(fitted.get("type"), list):
+        if self._single_types and isinstance(fitted.get("type"), list):
             return _one_type_each(fitted)
         return fitted
 
     def _may_stay(self, schema: Json) -> bool:
         """Say whether a reference is one that services follow: to a definition that exists."""
         has_siblings = schema.keys() - {"$ref", "description", "default"}
-        is_definition = re.fullmatch(_DEFINITION_REFERENCE, schema["$ref"])
-        exists = resolve_reference(schema, self._root)
-        return bool(is_definition and exists) and not (self._is_gemini and has_siblings)
+        if self._single_types and has_siblings:
+            return False
+        if not re.fullmatch(_DEFINITION_REFERENCE, schema["$ref"]):
+            return False
+        return bool(resolve_reference(schema, self._root))
 
     def _value(self, keyword: str, value: Any, depth: int) -> Any:
         if keyword in _NAMED_SCHEMAS:
@@ -115,8 +128,11 @@ class _SchemaFitter:
             return {name: self.node(member, depth) for name, member in members.items()}
         if keyword in (*_COMBINING_KEYWORDS, "prefixItems") and isinstance(value, list):
             return [self.node(option, depth) for option in value]
-        is_schema = keyword == "additionalProperties" and isinstance(value, dict)
-        return self.node(value, depth) if is_schema or keyword in _SINGLE_SCHEMAS else value
+        if keyword in _SINGLE_SCHEMAS:
+            return self.node(value, depth)
+        if keyword == "additionalProperties" and isinstance(value, dict):
+            return self.node(value, depth)
+        return value
 
 
 def _one_type_each(schema: Json) -> Json:

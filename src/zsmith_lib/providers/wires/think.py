@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .wire import DeltaHandler
+from .decoder import DeltaHandler
 
 _STRAY_THINK_END = r"""(?<![`'" ])</think>(?![`'"])\s*"""  # an answer may also quote the tag
 
