@@ -1078,298 +1078,49 @@ __version__ = "0.3.0"
 
 
 
-# ======================================== schema/conform.py
-# Checking a model's JSON against a schema, and converting what it plainly meant.
-
-
-_JSON_TYPES = {
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    LongNumber: "number",
-    str: "string",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
-_NUMBER_BOUNDS = (
-    ("minimum", operator.ge, "at least"),
-    ("maximum", operator.le, "at most"),
-    ("exclusiveMinimum", operator.gt, "more than"),
-    ("exclusiveMaximum", operator.lt, "less than"),
-)
-_SIZE_BOUNDS: dict[type, tuple[str, str]] = {
-    str: ("Length", "characters"),
-    list: ("Items", "items"),
-    dict: ("Properties", "fields"),
-}
-_MAX_REFERENCE_HOPS = 32  # references may form a loop
-_MULTIPLE_OF_TOLERANCE = 1e-9
-_NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"
-
-
-class Mismatch(ValueError):
-    """A value does not fit its schema. The message tells the model where and how."""
-
-    def __init__(self, path: str, problem: str) -> None:
-        super().__init__(f"{path}: {problem}" if path else problem)
-        self.path = path
-
-
-def conform(value: Any, schema: Json) -> Any:
-    """Return the value as the schema declares it, such as 3 for "3". Raises Mismatch."""
-    return _Conformer(schema, converting=True).check(value, schema, "")
-
-
-def fits_exactly(value: Any, schema: Json, root: Json) -> bool:
-    """Say whether a value fits a schema without any conversion."""
-    try:
-        _Conformer(root, converting=False).check(value, schema, "")
-    except Mismatch:
-        return False
-    return True
-
-
-def resolve_reference(schema: Any, root: Json) -> Json:
-    """Follow local `$ref`s. One that leads nowhere, like a schema of `true`, allows anything."""
-    for _ in range(_MAX_REFERENCE_HOPS):
-        if not isinstance(schema, dict):
-            break
-        if not isinstance(schema.get("$ref"), str):
-            return schema
-        steps = schema["$ref"].split("/")[1:]
-        schema = root
-        for step in steps:
-            step = step.replace("~1", "/").replace("~0", "~")
-            schema = schema.get(step) if isinstance(schema, dict) else None
-    return {}
-
-
-def declared_types(schema: Json) -> list[str]:
-    """Return a schema's `type` as a list, which is empty if it names none."""
-    declared = schema.get("type") or []
-    return [declared] if isinstance(declared, str) else list(declared)
-
-
-class _Conformer:
-    """Checks values against the parts of one schema, `root`, and converts them if `converting`."""
-
-    def __init__(self, root: Json, converting: bool) -> None:
-        self._root = root
-        self._converting = converting
-
-    def check(self, value: Any, schema: Any, path: str) -> Any:
-        """Return the value as it fits. `path` says where it is, for a Mismatch."""
-        schema = resolve_reference(schema, self._root)
-        for part in schema.get("allOf", ()):
-            value = self.check(value, part, path)
-        options = schema.get("anyOf") or schema.get("oneOf")
-        if options:
-            value = self._first_fit(value, options, path)
-        value = self._typed(value, declared_types(schema), path)
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
-        if choices:
-            value = self._chosen(value, choices, path)
-        _check_bounds(value, schema, path)
-        _check_form(value, schema, path)
-        if isinstance(value, dict):
-            return self._members(value, schema, path)
-        if isinstance(value, list):
-            return self._items(value, schema, path)
-        return value
-
-    def _first_fit(self, value: Any, options: list[Json], path: str) -> Any:
-        """Return the value under the first option that it fits, or raise the deepest Mismatch.
-
-        An option that fits as it is beats one that needs a conversion.
-        """
-        if isinstance(value, LongNumber) and any(map(_is_any_text, options)):
-            value = value.digits  # Pydantic's Decimal takes both, and only a text keeps them all
-        problems: list[Mismatch] = []
-        rounds = (False, True) if self._converting else (False,)
-        for converting in rounds:
-            problems = []
-            for option in options:
-                try:
-                    return _Conformer(self._root, converting).check(value, option, path)
-                except Mismatch as problem:
-                    problems.append(problem)
-        raise max(problems, key=lambda problem: len(problem.path))
-
-    def _typed(self, value: Any, types: list[str], path: str) -> Any:
-        """Return the value as one of `types`."""
-        actual = _JSON_TYPES.get(type(value))
-        if not types or actual in types or (actual == "integer" and "number" in types):
-            return value
-        if self._converting:
-            for wanted in types:
-                try:
-                    return _convert_json(value, wanted)
-                except ValueError:
-                    continue
-        raise Mismatch(path, f"expected {' or '.join(types)}, got {_shown(value)}")
-
-    def _chosen(self, value: Any, choices: list[Any], path: str) -> Any:
-        """Return the choice that a value is or, when converting, the only one spelt like it."""
-        for choice in choices:
-            if choice == value and isinstance(choice, bool) == isinstance(value, bool):
-                return choice
-        alike = [choice for choice in choices if _spelling(choice) == _spelling(value)]
-        if self._converting and len(alike) == 1:
-            return alike[0]
-        raise Mismatch(path, f"expected one of {dump_json(choices)}, got {_shown(value)}")
-
-    def _members(self, value: Json, schema: Json, path: str) -> Json:
-        known = schema.get("properties") or {}
-        required = schema["required"] if isinstance(schema.get("required"), list) else ()
-        others = schema.get("additionalProperties", True)
-        members = {}
-        for name, member in value.items():
-            if name not in known and others is False and "patternProperties" not in schema:
-                valid = ", ".join(known) or "none"
-                raise Mismatch(path, f"unknown field {_shown(name)}; valid fields: {valid}")
-            try:
-                place = f"{path}.{name}" if path else name
-                members[name] = self.check(member, known.get(name, others), place)
-            except Mismatch:
-                # Models write null for an optional field that they mean to leave out.
-                if member is not None or name in required or name not in known:
-                    raise
-        missing = [name for name in required if name not in members]
-        if missing:
-            raise Mismatch(path, "missing required " + ", ".join(missing))
-        return members
-
-    def _items(self, value: list[Any], schema: Json, path: str) -> list[Any]:
-        leading = schema.get("prefixItems", ())
-        rest = schema.get("items")
-        items = []
-        for index, item in enumerate(value):
-            item_schema = leading[index] if index < len(leading) else rest
-            items.append(self.check(item, item_schema, f"{path}[{index}]"))
-        return items
-
-
-def _convert_json(value: Any, wanted: str) -> Any:
-    """Convert a value to a JSON type, or raise ValueError if that would be a guess."""
-    if wanted == "string" and _is_number(value):
-        return _as_written(value)
-    if isinstance(value, str):
-        text = value.strip()
-        is_word = wanted in ("boolean", "null")
-        text = text.lower() if is_word else _plain_number(text)
-        value = well_formed_json(parse_json(text))
-    actual = _JSON_TYPES.get(type(value))
-    if actual == wanted or (actual == "integer" and wanted == "number"):
-        return value
-    if actual == "number" and wanted == "integer":
-        return _whole(value)
-    if actual == "integer" and wanted == "boolean" and value in (0, 1):
-        return bool(value)
-    raise ValueError
-
-
-def _is_any_text(schema: Any) -> bool:
-    return isinstance(schema, dict) and schema.get("type") == "string" and "enum" not in schema
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float, LongNumber)
-
-
-def _as_written(number: float) -> str:
-    return number.digits if isinstance(number, LongNumber) else str(number)
-
-
-def _whole(number: float) -> int:
-    """Return the integer that a number's digits spell. Raises ValueError if it has a fraction."""
-    from decimal import Decimal
-
-    exact = Decimal(_as_written(number))
-    if exact != int(exact):
-        raise ValueError
-    return int(exact)
-
-
-def _plain_number(text: str) -> str:
-    """Drop a leading plus and zeros. JSON has neither, but "+7" and "007" leave no doubt."""
-    return re.sub(_NUMBER_PADDING, r"\1", text)
-
-
-def _check_bounds(value: Any, schema: Json, path: str) -> None:
-    """Raise Mismatch for a number or a size that is out of range."""
-    if _is_number(value):
-        for keyword, holds, words in _NUMBER_BOUNDS:
-            limit = schema.get(keyword)
-            if type(limit) in (int, float) and not holds(value, schema[keyword]):
-                raise Mismatch(path, f"must be {words} {limit}, got {value}")
-    elif type(value) in _SIZE_BOUNDS:
-        suffix, unit = _SIZE_BOUNDS[type(value)]
-        least = schema.get("min" + suffix, 0)
-        most = schema.get("max" + suffix, math.inf)
-        if not least <= len(value) <= most:
-            bound = f"at least {least}" if len(value) < least else f"at most {most}"
-            raise Mismatch(path, f"must have {bound} {unit}, got {len(value)}")
-
-
-def _check_form(value: Any, schema: Json, path: str) -> None:
-    """Raise Mismatch for a value that breaks `pattern`, `multipleOf` or `uniqueItems`."""
-    pattern = schema.get("pattern")
-    step = schema.get("multipleOf")
-    if isinstance(value, str) and isinstance(pattern, str):
-        with contextlib.suppress(re.error):  # it is in JavaScript's dialect
-            if not re.search(pattern, value):
-                raise Mismatch(path, f"must match {pattern}, got {_shown(value)}")
-    elif _is_number(value) and type(step) in (int, float) and step:
-        rest = abs(value % step) if type(step) is int else abs(math.remainder(value, step))
-        if rest > abs(step) * _MULTIPLE_OF_TOLERANCE:
-            raise Mismatch(path, f"must be a multiple of {step}, got {value}")
-    elif isinstance(value, list) and schema.get("uniqueItems"):
-        distinct = {dump_json(item) for item in value}
-        if len(distinct) < len(value):
-            raise Mismatch(path, "must not have an item twice")
-
-
-def _spelling(value: Any) -> str:
-    """Return a value as text, without its case and the spaces around it."""
-    text = value if isinstance(value, str) else dump_json(value)
-    return text.strip().casefold()
-
-
-def _shown(value: Any) -> str:
-    return one_line(dump_json(value), 80)
-
-
 # ======================================== schema/docstrings.py
 # A tool's description and its parameters', from a Google, NumPy or Sphinx docstring.
 
 
 _DOC_SECTIONS = ("Args", "Arguments", "Parameters", "Params", "Attributes", "Keyword Args")
-_DOC_FIELD = r":param\s+(?:[^:]*\s)?(\w+):\s*(.*)"
+_DOC_FIELD = r":param\s+(?:[^:]*\s)?(\w+):\s*(.*)"  # ":param str city: Where to look."
 _NUMPY_DOC_UNDERLINE = r"\s*-{3,}\s*"
 # Each gives a name, and the start of its description. NumPy's starts on the next line.
+# Samples: "city : str" (NumPy) and "city (str): Where to look." (Google).
 _NUMPY_DOC_ENTRY = r"\s*\*{0,2}(\w+)\s*(?::.*)?()$"
 _GOOGLE_DOC_ENTRY = r"\s*\*{0,2}(\w+)\s*(?:\(.*?\))?\s*:(.*)"
 
 
 def parse_docstring(docstring: str | None, names: Container[str]) -> tuple[str, dict[str, str]]:
     """Return the text without its parameter entries, and each named parameter's description."""
-    first, *rest = (docstring or " ").expandtabs().splitlines()
-    margin = min((indent_of(line) for line in rest if line.strip()), default=0)
-    lines = [first.lstrip(), *(line[margin:] for line in rest)]
+    if not docstring:
+        return "", {}
+    lines = _dedented_doc_lines(docstring)
     kept: list[str] = []
     described: dict[str, str] = {}
     while lines:
         line = lines.pop(0)
-        field = re.match(_DOC_FIELD, line.strip()) if ":param" in line else None
-        if line.strip().removesuffix(":") in _DOC_SECTIONS:
+        stripped = line.strip()
+        field = None
+        if ":param" in line:  # spares most docstrings the pattern's compilation
+            field = re.match(_DOC_FIELD, stripped)
+        if stripped.removesuffix(":") in _DOC_SECTIONS:
             described.update(_read_doc_section(lines, names))
         elif field:
             name, opening = field.groups()
-            described[name] = " ".join([opening, *_take_deeper(lines, line)]).strip()
-        elif not line.strip().startswith((":type ", ":rtype:")):
+            described[name] = _take_description(opening, line, lines)
+        elif not stripped.startswith((":type ", ":rtype:")):
             kept.append(line)
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip(), described
+    text = re.sub(r"\n{3,}", "\n\n", "\n".join(kept))
+    return text.strip(), described
+
+
+def _dedented_doc_lines(docstring: str) -> list[str]:
+    """Split a docstring as `inspect.cleandoc` would, without that module's import time."""
+    first, *rest = docstring.expandtabs().splitlines()
+    indents = [indent_of(line) for line in rest if line.strip()]
+    margin = min(indents, default=0)
+    return [first.lstrip()] + [line[margin:] for line in rest]
 
 
 def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]:
@@ -1391,69 +1142,19 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         if is_next_section:
             break
         line = lines.pop(0)
-        described[name] = " ".join([opening.strip(), *_take_deeper(lines, line)]).strip()
+        described[name] = _take_description(opening.strip(), line, lines)
     return described
 
 
-def _take_deeper(lines: list[str], than: str) -> list[str]:
-    """Take the continuation lines, which are indented further than their entry."""
-    taken = []
-    while lines and lines[0].strip() and indent_of(lines[0]) > indent_of(than):
-        taken.append(lines.pop(0).strip())
-    return taken
-
-
-# ======================================== schema/free_values.py
-# The values of a call that its schema leaves to the caller.
-
-
-_DEEPEST_OPTIONS = 8
-
-
-class ArgumentValue(Record):
-    """One text or number in a call."""
-
-    parameter: str
-    value: str | float
-
-
-def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
-    """Yield each text and number of a call, but for those that its schema offers as choices."""
-
-    def walk(value: Any, part: Any, parameter: str) -> Iterator[ArgumentValue]:
-        options = list(_schema_options(part, schema))
-        if any(_is_offered(value, option) for option in options):
-            return
-        if isinstance(value, dict):
-            for name, item in value.items():
-                members = [option.get("properties", {}).get(name) for option in options]
-                yield from walk(item, {"anyOf": members}, name)
-        elif isinstance(value, list):
-            items = {"anyOf": [option.get("items") for option in options]}
-            for item in value:
-                yield from walk(item, items, parameter)
-        elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
-            yield ArgumentValue(parameter, value)
-
-    return walk(arguments, schema, "")
-
-
-def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
-    """Yield a schema and all its alternatives. A foreign one may be malformed."""
-    if not isinstance(part, dict) or depth == _DEEPEST_OPTIONS:
-        return
-    part = resolve_reference(part, root)
-    shapes = {"properties": dict, "enum": list}
-    yield {key: item for key, item in part.items() if isinstance(item, shapes.get(key, object))}
-    for key in ("anyOf", "oneOf", "allOf"):
-        if isinstance(part.get(key), list):
-            for option in part[key]:
-                yield from _schema_options(option, root, depth + 1)
-
-
-def _is_offered(value: Any, schema: Json) -> bool:
-    named = [schema[key] for key in ("const", "default") if key in schema]
-    return value in [*named, *schema.get("enum", ())]
+def _take_description(opening: str, entry: str, lines: list[str]) -> str:
+    """Join an entry's opening words with its continuation lines, which are taken off `lines`."""
+    parts = [opening]
+    while lines:
+        is_continuation = lines[0].strip() and indent_of(lines[0]) > indent_of(entry)
+        if not is_continuation:
+            break
+        parts.append(lines.pop(0).strip())
+    return " ".join(parts).strip()
 
 
 # ======================================== schema/hints.py
@@ -1468,12 +1169,13 @@ class AnyOf:
 
 
 def evaluate_hint(hint: Any, names: Json) -> Any:
-    """Return the type that a hint stands for, one level deep; nested strings wait their turn."""
+    """Return the type that a hint stands for, if it is a string. Strings inside that type stay."""
     while isinstance(hint, (str, typing.ForwardRef)):
         source = hint if isinstance(hint, str) else hint.__forward_arg__
-        home = sys.modules.get(getattr(hint, "__forward_module__", None) or "")
-        if home:  # an inherited key of a TypedDict
-            names = {**names, **vars(home)}
+        # An inherited key of a TypedDict says in which module it was written.
+        module_name = getattr(hint, "__forward_module__", None)
+        if module_name and sys.modules.get(module_name):
+            names = {**names, **vars(sys.modules[module_name])}
         try:
             code = _with_unions_spelt_out(source) if "|" in source else source.strip()
             hint = eval(code, {**names, "__union__": AnyOf})
@@ -1507,8 +1209,11 @@ def _with_unions_spelt_out(source: str) -> types.CodeType:
 
 def module_names(owner: Any) -> Json:
     """Return the globals that a function's or a class's annotations were written among."""
+    function_globals = getattr(owner, "__globals__", None)
+    if function_globals:
+        return dict(function_globals)
     module = sys.modules.get(getattr(owner, "__module__", ""))
-    return dict(getattr(owner, "__globals__", None) or getattr(module, "__dict__", {}))
+    return dict(getattr(module, "__dict__", {}))
 
 
 def local_types(owner: Any) -> Json:
@@ -1516,7 +1221,8 @@ def local_types(owner: Any) -> Json:
 
     A postponed annotation is only text, so nothing else leads to a class defined beside it.
     """
-    enclosing = getattr(owner, "__qualname__", "").split(".<locals>.")[:-1]
+    # "Shop.open.<locals>.City" was defined by a function whose code is named "open".
+    *enclosing, _own_name = getattr(owner, "__qualname__", "").split(".<locals>.")
     wanted = {name.rpartition(".")[2] for name in enclosing}
     found: Json = {}
     frame: types.FrameType | None = sys._getframe(1)
@@ -1525,7 +1231,7 @@ def local_types(owner: Any) -> Json:
             visible = {
                 name: value for name, value in frame.f_locals.items() if _may_be_in_hint(value)
             }
-            found = {**visible, **found}
+            found = {**visible, **found}  # the inner function's names win
         frame = frame.f_back
     return found
 
@@ -1533,17 +1239,20 @@ def local_types(owner: Any) -> Json:
 def hinted_names(owner: Any, known: Json) -> Json:
     """Return the names in `known` that `owner`'s postponed annotations use, at any depth.
 
-    A function that is sent by value loses them.
+    A function that is pickled by value loses them, so they must be sent along.
     """
     found: Json = {}
     waiting = [owner]
     while waiting:
         hints = getattr(waiting.pop(), "__annotations__", "")
         for word in re.findall(r"\w+", str(hints)):
-            if word in known and word not in found and _may_be_in_hint(known[word]):
-                found[word] = known[word]
-                if isinstance(known[word], type):
-                    waiting.append(known[word])
+            if word in found or word not in known:
+                continue
+            value = known[word]
+            if _may_be_in_hint(value):
+                found[word] = value
+            if isinstance(value, type):
+                waiting.append(value)
     return found
 
 
@@ -1562,8 +1271,22 @@ def portable_name(value: Any) -> Any:
 
 
 def _may_be_in_hint(value: Any) -> bool:
-    from_typing = type(value).__module__ in ("typing", "typing_extensions")
-    return from_typing or isinstance(value, (type, types.ModuleType)) or hasattr(value, "__args__")
+    """Say whether a value is something that an annotation could name."""
+    if _is_from_typing(value) or isinstance(value, (type, types.ModuleType)):
+        return True
+    return hasattr(value, "__args__")  # an alias, such as `list[int]`
+
+
+def _is_from_typing(value: Any) -> bool:
+    return type(value).__module__ in ("typing", "typing_extensions")
+
+
+def special_form_name(form: Any) -> str:
+    """Return the name of a special form, such as "Literal", or "" for anything else.
+
+    The name is the same in `typing` and in `typing_extensions`, while the objects may differ.
+    """
+    return str(getattr(form, "_name", "")) if _is_from_typing(form) else ""
 
 
 def first_class(hint: Any) -> Any:
@@ -1572,80 +1295,6 @@ def first_class(hint: Any) -> Any:
         if argument not in (str, int, float, bool, type(None), Ellipsis):
             return first_class(argument)
     return hint
-
-
-# ======================================== schema/lookalikes.py
-# Telling apart the classes of a union whose values look alike in JSON.
-
-
-def class_tag(schemas: list[Json]) -> tuple[str, bool]:
-    """Return the name of a field that must say which class is meant, or "" if values show that.
-
-    Also return whether the field is required, which it is if two classes have the same fields.
-    """
-    pairs = [(one, other) for index, one in enumerate(schemas) for other in schemas[:index]]
-    alike = [pair for pair in pairs if _can_be_confused(*pair)]
-    if not alike:
-        return "", False
-    name = "kind"
-    while any(name in schema["properties"] for schema in schemas):
-        name += "_"
-    are_twins = any(one["properties"].keys() == other["properties"].keys() for one, other in alike)
-    return name, are_twins
-
-
-def tagged_schema(schema: Json, tag: str, class_name: str, is_required: bool) -> Json:
-    """Return an object's schema with the tag as its first field, which a model writes first."""
-    properties = {tag: {"type": "string", "enum": [class_name]}, **schema["properties"]}
-    required = [tag] if is_required else []
-    return {**schema, "properties": properties, "required": required + schema.get("required", [])}
-
-
-def _can_be_confused(one: Json, other: Json) -> bool:
-    """Say whether some value fits both objects' schemas."""
-    needed = {*one.get("required", ()), *other.get("required", ())}
-    if not needed <= one["properties"].keys() & other["properties"].keys():
-        return False
-    shared = one["properties"].keys() & other["properties"].keys()
-    fields = {name: (one["properties"][name], other["properties"][name]) for name in shared}
-    if any(_have_no_choice_in_common(*pair) for pair in fields.values()):
-        return False
-    return all(_json_kind(fields[name][0]) == _json_kind(fields[name][1]) for name in needed)
-
-
-def _have_no_choice_in_common(one: Json, other: Json) -> bool:
-    first, second = (
-        [field["const"]] if "const" in field else field.get("enum") for field in (one, other)
-    )
-    return bool(first and second and not any(choice in second for choice in first))
-
-
-def _json_kind(field: Json) -> object:
-    return "number" if field.get("type") == "integer" else field.get("type")
-
-
-# ======================================== schema/loose_json.py
-# Finding the JSON in a model's text.
-
-
-_JSON_CODE_FENCE = r"(?s)```(?:json)?\s*(.*?)```"
-
-
-def json_in(text: str) -> Any:
-    """Parse the text as JSON; else its last code fence, or what its outermost brackets hold."""
-    last_fence = re.findall(_JSON_CODE_FENCE, text)[-1:]
-    brackets = []
-    for opening, closing in (("{", "}"), ("[", "]")):
-        if opening in text:
-            brackets.append((text.find(opening), text.rfind(closing)))
-    spans = [text[start : end + 1] for start, end in sorted(brackets)]
-    problem = ""
-    for candidate in (text, *last_fence, *spans):
-        try:
-            return well_formed_json(parse_json(candidate.strip()))
-        except ValueError as error:
-            problem = problem or str(error)
-    raise Mismatch("", f"it is not valid JSON ({problem})")
 
 
 # ======================================== schema/members.py
@@ -1666,6 +1315,7 @@ class Member(Record):
 
 
 def dataclass_members(cls: Any) -> list[Member]:
+    """Return the fields that a dataclass's constructor takes."""
     import dataclasses
 
     members = []
@@ -1675,7 +1325,7 @@ def dataclass_members(cls: Any) -> list[Member]:
         if field.default is not dataclasses.MISSING:
             default = field.default
         elif field.default_factory is not dataclasses.MISSING:
-            default = None
+            default = None  # it is optional, but the schema shows no default
         else:
             default = NO_DEFAULT
         description = field.metadata.get("description", "")
@@ -1685,7 +1335,7 @@ def dataclass_members(cls: Any) -> list[Member]:
 
 
 def _declaring_dataclass(cls: Any, field: Any) -> Any:
-    """Return the base class from which a dataclass has a field, or else that class itself."""
+    """Return the class that declares a field: one of the bases of `cls`, or `cls` itself."""
     for base in reversed(cls.__mro__):
         if getattr(base, "__dataclass_fields__", {}).get(field.name) is field:
             return base
@@ -1698,6 +1348,22 @@ def named_tuple_members(cls: Any) -> list[Member]:
     return [
         Member(name, hints.get(name, Any), defaults.get(name, NO_DEFAULT)) for name in cls._fields
     ]
+
+
+def typed_dict_member(cls: Any, name: str, hint: Any) -> Member:
+    """Describe one key of a TypedDict, given its evaluated hint.
+
+    `__required_keys__` cannot see Required and NotRequired in a postponed annotation.
+    """
+    bare = hint
+    while hasattr(bare, "__metadata__"):  # Annotated[...]
+        bare = bare.__origin__
+    mark = special_form_name(typing.get_origin(bare))
+    if mark in ("Required", "NotRequired"):
+        is_required = mark == "Required"
+    else:
+        is_required = name in cls.__required_keys__
+    return Member(name, hint, NO_DEFAULT if is_required else None)
 
 
 # ======================================== schema/parameters.py
@@ -1727,16 +1393,20 @@ def innermost_function(function: Any) -> Any:
 
 def is_async(function: Any) -> bool:
     """Say whether a function, or any wrapper around it, is an `async def`."""
-    layers = [*_layers(function), innermost_function(function)]
-    codes = [getattr(layer, "__code__", None) for layer in layers]
-    return any(isinstance(x, types.CodeType) and x.co_flags & _IS_COROUTINE for x in codes)
+    for layer in [*_layers(function), innermost_function(function)]:
+        code = getattr(layer, "__code__", None)
+        if isinstance(code, types.CodeType) and code.co_flags & _IS_COROUTINE:
+            return True
+    return False
 
 
 def parameters_of(function: Any) -> tuple[list[Member], bool]:
     """Return the parameters that a model may set, and whether it may add keywords of its own."""
     # What a partial has fixed is the script's decision, not the model's.
     partials = [layer for layer in _layers(function) if isinstance(layer, functools.partial)]
-    fixed = {key for partial in partials for key in partial.keywords}
+    fixed: set[str] = set()
+    for partial in partials:
+        fixed.update(partial.keywords)
     fixes_only_keywords = partials == [function] and not function.args
     bare = function.func if fixes_only_keywords else function
     try:
@@ -1775,6 +1445,7 @@ def _plain_parameters(function: Any) -> tuple[list[Member], bool] | None:
 
 
 def _inspected_parameters(function: Any) -> tuple[list[Member], bool]:
+    """Read the parameters of any callable, and whether it takes other keywords too."""
     import inspect
 
     members = []
@@ -1798,8 +1469,316 @@ def _parameter(name: str, hint: Any, default: Any) -> Member:
     return Member(name, hint, default)
 
 
+# ======================================== schema/conform.py
+# Checking a model's JSON against a schema, and converting what it plainly meant.
+
+
+_JSON_TYPES = {
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    LongNumber: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+_NUMBER_BOUNDS = (
+    ("minimum", operator.ge, "at least"),
+    ("maximum", operator.le, "at most"),
+    ("exclusiveMinimum", operator.gt, "more than"),
+    ("exclusiveMaximum", operator.lt, "less than"),
+)
+# For each type with a size: how the keywords of its bounds end, as in "minLength", and its unit.
+_SIZE_BOUNDS: dict[type, tuple[str, str]] = {
+    str: ("Length", "characters"),
+    list: ("Items", "items"),
+    dict: ("Properties", "fields"),
+}
+_MAX_REFERENCE_HOPS = 32  # references may form a loop
+_MULTIPLE_OF_TOLERANCE = 1e-9
+_NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"  # the "+" of "+7" and the zeros of "-007", around any minus
+
+
+class Mismatch(ValueError):
+    """A value does not fit its schema. The message tells the model where and how."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path}: {problem}" if path else problem)
+        self.path = path
+
+
+def conform(value: Any, schema: Json) -> Any:
+    """Return the value as the schema declares it, such as 3 for "3". Raises Mismatch."""
+    return _Conformer(schema, converting=True).check(value, schema, "")
+
+
+def fits_exactly(value: Any, schema: Json, root: Json) -> bool:
+    """Say whether a value fits a schema without any conversion."""
+    try:
+        _Conformer(root, converting=False).check(value, schema, "")
+    except Mismatch:
+        return False
+    return True
+
+
+def resolve_reference(schema: Any, root: Json) -> Json:
+    """Follow local `$ref`s. One that leads nowhere, like a schema of `true`, allows anything."""
+    for _ in range(_MAX_REFERENCE_HOPS):
+        if not isinstance(schema, dict):
+            break
+        reference = schema.get("$ref")
+        if not isinstance(reference, str):
+            return schema
+        schema = _referenced_part(reference, root)
+    return {}
+
+
+def _referenced_part(reference: str, root: Json) -> Any:
+    """Return the part of `root` that a pointer such as "#/$defs/City" names, or None."""
+    _document, *steps = reference.split("/")
+    part: Any = root
+    for step in steps:
+        if not isinstance(part, dict):
+            return None
+        key = step.replace("~1", "/").replace("~0", "~")  # the escapes of JSON Pointer
+        part = part.get(key)
+    return part
+
+
+def declared_types(schema: Json) -> list[str]:
+    """Return a schema's `type` as a list, which is empty if it names none."""
+    declared = schema.get("type") or []
+    return [declared] if isinstance(declared, str) else list(declared)
+
+
+def const_or_enum(schema: Json) -> list[Any] | None:
+    """Return the only values that a schema allows, or None if it does not list them."""
+    if "const" in schema:
+        return [schema["const"]]
+    return schema.get("enum")
+
+
+class _Conformer:
+    """Checks values against the parts of one schema, `root`, and converts them if `converting`."""
+
+    def __init__(self, root: Json, converting: bool) -> None:
+        self._root = root
+        self._converting = converting
+
+    def check(self, value: Any, schema: Any, path: str) -> Any:
+        """Return the value as it fits. `path` says where it is, for a Mismatch."""
+        schema = resolve_reference(schema, self._root)
+        for part in schema.get("allOf", ()):
+            value = self.check(value, part, path)
+        options = schema.get("anyOf") or schema.get("oneOf")
+        if options:
+            value = self._first_fit(value, options, path)
+        value = self._typed(value, declared_types(schema), path)
+        choices = const_or_enum(schema)
+        if choices:
+            value = self._chosen(value, choices, path)
+        _check_bounds(value, schema, path)
+        _check_form(value, schema, path)
+        if isinstance(value, dict):
+            return self._members(value, schema, path)
+        if isinstance(value, list):
+            return self._items(value, schema, path)
+        return value
+
+    def _first_fit(self, value: Any, options: list[Json], path: str) -> Any:
+        """Return the value under the first option that it fits, or raise the deepest Mismatch.
+
+        An option that fits as it is beats one that needs a conversion.
+        """
+        if isinstance(value, LongNumber) and any(map(_is_any_text, options)):
+            value = value.digits  # Pydantic's Decimal takes both, and only a text keeps them all
+        problems: list[Mismatch] = []
+        rounds = (False, True) if self._converting else (False,)
+        for converting in rounds:
+            problems = []
+            for option in options:
+                try:
+                    return _Conformer(self._root, converting).check(value, option, path)
+                except Mismatch as problem:
+                    problems.append(problem)
+        raise max(problems, key=lambda problem: len(problem.path))
+
+    def _typed(self, value: Any, types: list[str], path: str) -> Any:
+        """Return the value as one of `types`."""
+        actual = _JSON_TYPES.get(type(value))
+        if not types or actual in types:
+            return value
+        if actual == "integer" and "number" in types:
+            return value
+        if self._converting:
+            for wanted in types:
+                try:
+                    return _convert_json(value, wanted)
+                except ValueError:
+                    continue
+        raise Mismatch(path, f"expected {' or '.join(types)}, got {_shown(value)}")
+
+    def _chosen(self, value: Any, choices: list[Any], path: str) -> Any:
+        """Return the choice that a value is or, when converting, the only one spelt like it."""
+        for choice in choices:
+            # To Python, True equals 1. To JSON it does not.
+            if choice == value and isinstance(choice, bool) == isinstance(value, bool):
+                return choice
+        alike = [choice for choice in choices if _spelling(choice) == _spelling(value)]
+        if self._converting and len(alike) == 1:
+            return alike[0]
+        raise Mismatch(path, f"expected one of {dump_json(choices)}, got {_shown(value)}")
+
+    def _members(self, value: Json, schema: Json, path: str) -> Json:
+        """Check an object: each field that it has, and that it has all the required ones."""
+        known = schema.get("properties") or {}
+        required = schema.get("required")
+        if not isinstance(required, list):
+            required = []
+        others = schema.get("additionalProperties", True)
+        is_closed = others is False and "patternProperties" not in schema
+        members = {}
+        for name, member in value.items():
+            if is_closed and name not in known:
+                valid = ", ".join(known) or "none"
+                raise Mismatch(path, f"unknown field {_shown(name)}; valid fields: {valid}")
+            place = f"{path}.{name}" if path else name
+            try:
+                members[name] = self.check(member, known.get(name, others), place)
+            except Mismatch:
+                # Models write null for an optional field that they mean to leave out.
+                is_optional = name in known and name not in required
+                if member is not None or not is_optional:
+                    raise
+        missing = [name for name in required if name not in members]
+        if missing:
+            raise Mismatch(path, "missing required " + ", ".join(missing))
+        return members
+
+    def _items(self, value: list[Any], schema: Json, path: str) -> list[Any]:
+        """Check each item of an array."""
+        leading = schema.get("prefixItems", ())
+        rest = schema.get("items")
+        items = []
+        for index, item in enumerate(value):
+            item_schema = leading[index] if index < len(leading) else rest
+            items.append(self.check(item, item_schema, f"{path}[{index}]"))
+        return items
+
+
+def _convert_json(value: Any, wanted: str) -> Any:
+    """Convert a value to a JSON type, or raise ValueError if that would be a guess."""
+    if wanted == "string" and _is_number(value):
+        return _as_written(value)
+    if isinstance(value, str):
+        text = value.strip()
+        is_keyword = wanted in ("boolean", "null")  # a model may write "True" or "NULL"
+        text = text.lower() if is_keyword else _plain_number(text)
+        value = well_formed_json(parse_json(text))
+    actual = _JSON_TYPES.get(type(value))
+    if actual == wanted:
+        return value
+    if actual == "number" and wanted == "integer":
+        return _whole(value)
+    if actual == "integer":
+        if wanted == "number":
+            return value
+        if wanted == "boolean" and value in (0, 1):
+            return bool(value)
+    raise ValueError
+
+
+def _is_any_text(schema: Any) -> bool:
+    """Say whether a schema takes free text, and not only a few choices."""
+    if not isinstance(schema, dict):
+        return False
+    return schema.get("type") == "string" and "enum" not in schema
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float, LongNumber)
+
+
+def _as_written(number: float) -> str:
+    """Return a number's digits, with those that a float has no room for."""
+    return number.digits if isinstance(number, LongNumber) else str(number)
+
+
+def _whole(number: float) -> int:
+    """Return the integer that a number's digits spell. Raises ValueError if it has a fraction."""
+    from decimal import Decimal
+
+    exact = Decimal(_as_written(number))
+    if exact != int(exact):
+        raise ValueError
+    return int(exact)
+
+
+def _plain_number(text: str) -> str:
+    """Drop a leading plus and zeros. JSON has neither, but "+7" and "007" leave no doubt."""
+    return re.sub(_NUMBER_PADDING, r"\1", text)
+
+
+def _check_bounds(value: Any, schema: Json, path: str) -> None:
+    """Raise Mismatch for a number or a size that is out of range."""
+    if _is_number(value):
+        for keyword, holds, words in _NUMBER_BOUNDS:
+            limit = schema.get(keyword)
+            if type(limit) in (int, float) and not holds(value, schema[keyword]):
+                raise Mismatch(path, f"must be {words} {limit}, got {value}")
+    elif type(value) in _SIZE_BOUNDS:
+        suffix, unit = _SIZE_BOUNDS[type(value)]
+        least = schema.get("min" + suffix, 0)
+        most = schema.get("max" + suffix, math.inf)
+        if len(value) < least:
+            raise Mismatch(path, f"must have at least {least} {unit}, got {len(value)}")
+        if len(value) > most:
+            raise Mismatch(path, f"must have at most {most} {unit}, got {len(value)}")
+
+
+def _check_form(value: Any, schema: Json, path: str) -> None:
+    """Raise Mismatch for a value that breaks `pattern`, `multipleOf` or `uniqueItems`."""
+    if isinstance(value, str):
+        _check_schema_pattern(value, schema.get("pattern"), path)
+    elif _is_number(value):
+        _check_multiple_of(value, schema.get("multipleOf"), path)
+    elif isinstance(value, list) and schema.get("uniqueItems"):
+        distinct = {dump_json(item) for item in value}
+        if len(distinct) < len(value):
+            raise Mismatch(path, "must not have an item twice")
+
+
+def _check_schema_pattern(text: str, pattern: Any, path: str) -> None:
+    if not isinstance(pattern, str):
+        return
+    with contextlib.suppress(re.error):  # it is in JavaScript's dialect, which `re` may not read
+        if not re.search(pattern, text):
+            raise Mismatch(path, f"must match {pattern}, got {_shown(text)}")
+
+
+def _check_multiple_of(number: float, step: Any, path: str) -> None:
+    if type(step) not in (int, float) or step == 0:
+        return
+    # For a float, the distance to the nearest multiple: 0.3 % 0.1 is almost 0.1.
+    rest = number % step if type(step) is int else math.remainder(number, step)
+    if abs(rest) > abs(step) * _MULTIPLE_OF_TOLERANCE:
+        raise Mismatch(path, f"must be a multiple of {step}, got {number}")
+
+
+def _spelling(value: Any) -> str:
+    """Return a value as text, without its case and the spaces around it."""
+    text = value if isinstance(value, str) else dump_json(value)
+    return text.strip().casefold()
+
+
+def _shown(value: Any) -> str:
+    """Return the start of a value's JSON, for a message."""
+    return one_line(dump_json(value), 80)
+
+
 # ======================================== schema/pydantic_types.py
-# Pydantic's constraints, validators and types, which only a program that has imported it uses.
+# Support for Pydantic's constraints, validators and types, in a program that has imported it.
 
 
 _CONSTRAINT_PACKAGES = ("pydantic", "annotated_types")
@@ -1808,7 +1787,7 @@ _NOT_CONSTRAINTS = ("FieldInfo", "Strict")
 
 
 def pydantic_check(hint: Any, metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
-    """Return what applies the constraints and validators among a hint's metadata, if it has any."""
+    """Return a function that applies the checks in a hint's metadata, or None if it has none."""
     checks = [item for item in metadata if _is_pydantic_check(item)]
     if not checks or "pydantic" not in sys.modules:
         return None
@@ -1822,14 +1801,18 @@ def pydantic_check(hint: Any, metadata: Iterable[Any]) -> Callable[[Any], Any] |
 
 
 def _checked_by(adapter: Any, value: Any) -> Any:
-    return None if value is None else pydantic_validated(adapter.validate_python, value)
+    if value is None:
+        return None
+    return pydantic_validated(adapter.validate_python, value)
 
 
 def _is_pydantic_check(item: Any) -> bool:
+    """Say whether an item of a hint's metadata is a constraint or a validator."""
     kind = type(item)
-    is_theirs = kind.__module__.partition(".")[0] in _CONSTRAINT_PACKAGES
-    is_check = is_theirs or hasattr(kind, "__get_pydantic_core_schema__")
-    return is_check and kind.__name__ not in _NOT_CONSTRAINTS
+    if kind.__name__ in _NOT_CONSTRAINTS:
+        return False
+    package = kind.__module__.partition(".")[0]
+    return package in _CONSTRAINT_PACKAGES or hasattr(kind, "__get_pydantic_core_schema__")
 
 
 def pydantic_adapter(hint: Any) -> Any:
@@ -1845,41 +1828,284 @@ def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
     except ValueError as error:
         if not hasattr(error, "errors"):
             raise
-        problems = [
-            f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
-            for problem in error.errors()
-        ]
+        problems = []
+        for problem in error.errors():
+            place = ".".join(map(str, problem["loc"]))
+            reason = problem["msg"]
+            problems.append(f"{place}: {reason}" if place else reason)
         raise ValueError("; ".join(problems)) from None
 
 
 def refuse_dropped_fields(built: Any, given: Any) -> None:
-    """Raise ValueError where a model has its default for a value given under another of its names.
+    """Raise ValueError if Pydantic has ignored a value in `given` while it made `built`.
 
-    Pydantic ignores a field's own name where it expects an alias.
+    Where it expects an alias, it ignores the field's own name and silently takes the default.
     """
     if isinstance(given, list) and isinstance(built, (list, tuple)):
-        for pair in zip(built, given):
-            refuse_dropped_fields(*pair)
+        for built_item, given_item in zip(built, given):
+            refuse_dropped_fields(built_item, given_item)
     elif isinstance(given, dict) and isinstance(built, dict):
-        for pair in zip(built.values(), given.values()):
-            refuse_dropped_fields(*pair)
+        for built_item, given_item in zip(built.values(), given.values()):
+            refuse_dropped_fields(built_item, given_item)
     elif isinstance(given, dict) and hasattr(built, "model_fields_set"):
         _refuse_dropped_members(built, given)
 
 
 def _refuse_dropped_members(built: Any, given: dict[str, Any]) -> None:
     fields = type(built).model_fields
-    expected = {}
+    expected = {}  # for each field, the key under which Pydantic looks for it
     for name, field in fields.items():
         alias = field.validation_alias
         expected[name] = alias if isinstance(alias, str) else name
     for name, field in fields.items():
         if name in built.model_fields_set:
-            refuse_dropped_fields(getattr(built, name), given.get(expected[name], given.get(name)))
+            given_value = given.get(expected[name], given.get(name))
+            refuse_dropped_fields(getattr(built, name), given_value)
             continue
         for other_name in (name, field.serialization_alias):
             if other_name in given and other_name not in expected.values():
                 raise ValueError(f"write {other_name} as {expected[name]}")
+
+
+# ======================================== schema/lookalikes.py
+# Telling apart the classes of a union whose values look alike in JSON.
+
+
+def class_tag(schemas: list[Json]) -> tuple[str, bool]:
+    """Return the name of a field that must say which class is meant, or "" if values show that.
+
+    Also return whether the field is required, which it is if two classes have the same fields.
+    """
+    pairs = itertools.combinations(schemas, 2)
+    alike = [(one, other) for one, other in pairs if _can_be_confused(one, other)]
+    if not alike:
+        return "", False
+    name = "kind"
+    while any(name in schema["properties"] for schema in schemas):
+        name += "_"
+    are_twins = any(one["properties"].keys() == other["properties"].keys() for one, other in alike)
+    return name, are_twins
+
+
+def tagged_schema(schema: Json, tag: str, class_name: str, is_required: bool) -> Json:
+    """Return an object's schema with the tag as its first field, which a model writes first."""
+    properties = {tag: {"type": "string", "enum": [class_name]}, **schema["properties"]}
+    required = list(schema.get("required", []))
+    if is_required:
+        required.insert(0, tag)
+    return {**schema, "properties": properties, "required": required}
+
+
+def _can_be_confused(one: Json, other: Json) -> bool:
+    """Say whether some value fits both objects' schemas."""
+    fields = one["properties"]
+    other_fields = other["properties"]
+    shared = fields.keys() & other_fields.keys()
+    needed = {*one.get("required", ()), *other.get("required", ())}
+    if not needed <= shared:
+        return False
+    for name in shared:
+        if _have_no_choice_in_common(fields[name], other_fields[name]):
+            return False
+    return all(_json_kind(fields[name]) == _json_kind(other_fields[name]) for name in needed)
+
+
+def _have_no_choice_in_common(one: Json, other: Json) -> bool:
+    """Say whether two fields each allow only a few values, and none of the same."""
+    choices = const_or_enum(one)
+    other_choices = const_or_enum(other)
+    if not choices or not other_choices:
+        return False
+    return not any(choice in other_choices for choice in choices)
+
+
+def _json_kind(field: Json) -> object:
+    """Return a field's type, with "number" for an integer, since a number may be whole too."""
+    kind = field.get("type")
+    return "number" if kind == "integer" else kind
+
+
+# ======================================== schema/shapes.py
+# Shapes: a type's JSON schema, together with how to build the type from JSON that fits it.
+
+
+SCALAR_JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    type(None): "null",
+}
+# Bounds as Pydantic and annotated-types name them.
+_BOUND_KEYWORDS = {
+    "ge": "minimum",
+    "le": "maximum",
+    "gt": "exclusiveMinimum",
+    "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
+}
+
+
+class Shape(Record):
+    """A type's schema, and how to build the type from JSON that conforms to it."""
+
+    schema: Json
+    build: Callable[[Any], Any] = lambda value: value
+    class_name: str = ""  # of a class that is built from an object
+
+
+def member_schema(schema: Json, member: Member) -> Json:
+    """Return a schema with a member's description, and its default if that is a plain value."""
+    schema = dict(schema)
+    if member.description:
+        schema.setdefault("description", member.description)
+    default = member.default
+    if isinstance(default, enum.Enum):
+        default = default.value
+    is_finite_float = isinstance(default, float) and math.isfinite(default)
+    if is_finite_float or isinstance(default, (str, int)):
+        schema["default"] = default
+    return schema
+
+
+def annotated_shape(shape: Shape, hint: Any, metadata: tuple[Any, ...]) -> Shape:
+    """Return a shape with the keywords and checks that `Annotated[hint, *metadata]` adds."""
+    items = []
+    for outer in metadata:
+        items.append(outer)
+        items.extend(getattr(outer, "metadata", ()))  # where Pydantic's Field keeps its bounds
+    schema = dict(shape.schema)
+    is_array = schema.get("type") == "array"
+    for item in items:
+        schema.update(_metadata_keywords(item, is_array))
+    check = pydantic_check(hint, items)
+    if not check:
+        return Shape(schema, shape.build)
+    return Shape(schema, lambda value: check(shape.build(value)))
+
+
+def _metadata_keywords(item: Any, is_array: bool) -> Json:
+    """Return the schema keywords that one item of `Annotated` stands for.
+
+    A text is the description, a dict holds keywords, and other objects may have bounds.
+    """
+    keywords: Json = {}
+    size = "Items" if is_array else "Length"
+    bounds = {**_BOUND_KEYWORDS, "min_length": "min" + size, "max_length": "max" + size}
+    for attribute, keyword in bounds.items():
+        bound = getattr(item, attribute, None)
+        if isinstance(bound, (int, float)):
+            keywords[keyword] = bound
+    pattern = getattr(item, "pattern", None)
+    if isinstance(pattern, str) and not isinstance(item, re.Pattern):
+        keywords["pattern"] = pattern
+    description = item if isinstance(item, str) else getattr(item, "description", None)
+    if isinstance(description, str):
+        keywords["description"] = description
+    elif isinstance(item, dict):
+        keywords.update(item)
+    return keywords
+
+
+def union_shape(options: list[Shape], root: Json) -> Shape:
+    """Return the shape of a union. `root` has the `$defs` that its options may refer to."""
+
+    def build(value: Any) -> Any:
+        problems = []
+        for option in options:
+            if not fits_exactly(value, option.schema, root):
+                continue
+            try:  # a date and a plain text look alike until they are built
+                return option.build(value)
+            except ValueError as problem:
+                problems.append(problem)
+        raise problems[0]
+
+    schemas = []
+    for option in options:
+        is_bare_union = list(option.schema) == ["anyOf"]
+        if is_bare_union:
+            schemas.extend(option.schema["anyOf"])
+        else:
+            schemas.append(option.schema)
+    return Shape({"anyOf": schemas}, build)
+
+
+def told_apart_shapes(options: list[Shape]) -> list[Shape]:
+    """Give the classes of a union a field with their name, if their values could be confused."""
+    class_schemas = [option.schema for option in options if _is_class_shape(option)]
+    tag, is_required = class_tag(class_schemas)
+    if not tag:
+        return options
+    return [_tagged_shape(option, tag, is_required) for option in options]
+
+
+def _is_class_shape(shape: Shape) -> bool:
+    """Say whether a shape is that of a class, with its fields written in place."""
+    return bool(shape.class_name) and "properties" in shape.schema
+
+
+def _tagged_shape(shape: Shape, tag: str, is_required: bool) -> Shape:
+    """Add the field `tag`, which names the class, to a class's shape. Leave any other as it is."""
+    if not _is_class_shape(shape):
+        return shape
+
+    def build(value: Json) -> Any:
+        fields = {name: item for name, item in value.items() if name != tag}
+        return shape.build(fields)
+
+    return Shape(tagged_schema(shape.schema, tag, shape.class_name, is_required), build)
+
+
+def choice_shape(choices: tuple[Any, ...]) -> Shape:
+    """Return the shape of Literal values or Enum members."""
+    spelt = [_choice_in_json(choice) for choice in choices]
+    if not spelt or any(type(value) not in SCALAR_JSON_TYPES for value in spelt):
+        raise ConfigError(f"the choices {choices!r} have no JSON form. Use texts or numbers")
+    kinds = {SCALAR_JSON_TYPES[type(value)] for value in spelt}
+    schema: Json = {}
+    if len(kinds) == 1:
+        schema["type"] = kinds.pop()
+    schema["enum"] = spelt
+    # Looked up by their JSON, since True and 1 would be the same key.
+    by_json = {dump_json(value): choice for value, choice in zip(spelt, choices)}
+    return Shape(schema, lambda value: by_json[dump_json(value)])
+
+
+def _choice_in_json(choice: Any) -> Any:
+    """Return a choice as JSON has it. An Enum member is its value if possible, else its name."""
+    if not isinstance(choice, enum.Enum):
+        return choice
+    return choice.value if type(choice.value) in SCALAR_JSON_TYPES else choice.name
+
+
+def fixed_tuple_shape(parts: list[Shape]) -> Shape:
+    """Return the shape of a tuple with one item for each part, such as `tuple[str, int]`."""
+
+    def build(items: list[Any]) -> tuple[Any, ...]:
+        return tuple(part.build(item) for part, item in zip(parts, items))
+
+    schema = {
+        "type": "array",
+        "prefixItems": [part.schema for part in parts],
+        "items": {},  # OpenAI rejects an array without it, even beside `prefixItems`
+        "minItems": len(parts),
+        "maxItems": len(parts),
+    }
+    return Shape(schema, build)
+
+
+def mapping_shape(key: Shape, item: Shape) -> Shape:
+    """Return the shape of a dict. JSON's keys are texts, so each is converted on its own."""
+
+    def build(value: Json) -> dict[Any, Any]:
+        built = {}
+        for name, given in value.items():
+            built_key = key.build(conform(name, key.schema))
+            built[built_key] = item.build(given)
+        return built
+
+    return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
 
 
 # ======================================== schema/text_types.py
@@ -1895,11 +2121,11 @@ _TEXT_TYPES = {
     "uuid.UUID": ("uuid", "a UUID"),
     "decimal.Decimal": ("", "a decimal number in digits, with a point and no other marks"),
 }
-_FRACTION_OF_A_SECOND = r"(?<=:\d\d:\d\d)\.(\d+)"
+_FRACTION_OF_A_SECOND = r"(?<=:\d\d:\d\d)\.(\d+)"  # the ".25" of "12:30:00.25"
 
 
 def text_type(cls: Any) -> tuple[Json, Callable[[str], Any]] | None:
-    """Return such a type's schema and what reads it from a text, or None for any other type."""
+    """Return such a type's schema and a function that parses it, or None for any other type."""
     if "pathlib" in sys.modules and issubclass(cls, sys.modules["pathlib"].PurePath):
         return {"type": "string"}, cls
     name = f"{cls.__module__}.{cls.__name__}"
@@ -1922,7 +2148,7 @@ def _from_text(cls: Any, text: str) -> Any:
     if hasattr(cls, "fromisoformat"):
         return cls.fromisoformat(_as_python_writes(text))
     value = cls(text)
-    if hasattr(value, "is_finite") and not value.is_finite():
+    if hasattr(value, "is_finite") and not value.is_finite():  # Decimal takes "NaN" and "Infinity"
         raise ValueError(text)
     return value
 
@@ -1939,26 +2165,18 @@ def _as_python_writes(instant: str) -> str:
     return re.sub(_FRACTION_OF_A_SECOND, six_digits, instant.replace("Z", "+00:00"))
 
 
-# ======================================== schema/shapes.py
-# From type hints to a JSON schema, and from checked JSON to values of those types.
+# ======================================== schema/shape_reader.py
+# Reading type hints into shapes.
 
 
-_PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _UNION_FORMS = (AnyOf, typing.Union, getattr(types, "UnionType", typing.Union))
-# The classes of hints that stand for another one (NewType is a function on 3.9), and where.
+# Hints that only stand for another one: the name of their class, and the attribute that holds the
+# other. On Python 3.9, a NewType is a function.
 _WRAPPING_FORMS = {
     "NewType": "__supertype__",
     "function": "__supertype__",
     "TypeAliasType": "__value__",
     "InitVar": "type",
-}
-# Bounds as Pydantic and annotated-types name them.
-_BOUND_KEYWORDS = {
-    "ge": "minimum",
-    "le": "maximum",
-    "gt": "exclusiveMinimum",
-    "lt": "exclusiveMaximum",
-    "multiple_of": "multipleOf",
 }
 _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
     list: list,
@@ -1976,14 +2194,6 @@ _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
 _RECORD_CLASS_MARKS = ("__dataclass_fields__", "__total__", "_fields")
 
 
-class Shape(Record):
-    """A type's schema, and how to build the type from JSON that conforms to it."""
-
-    schema: Json
-    build: Callable[[Any], Any] = lambda value: value
-    class_name: str = ""  # of a class that is built from an object
-
-
 class ShapeReader:
     """Reads the hints of one tool or one output type, which share their `$defs`."""
 
@@ -1991,7 +2201,7 @@ class ShapeReader:
         self._local_names = local_names
         self._root: Json = {"$defs": {}}
         self._records: dict[type, Shape | None] = {}  # None while its fields are being read
-        self._type_arguments: dict[Any, Shape] = {}
+        self._type_arguments: dict[Any, Shape] = {}  # by type variable, inside a generic class
         self._recursive: set[type] = set()
 
     def finish(self, shape: Shape) -> Shape:
@@ -1999,6 +2209,7 @@ class ShapeReader:
         definitions = self._root["$defs"]
         if not definitions:
             return shape
+        # If the type itself is recursive, its definition takes the place of the reference.
         referred_name = shape.schema.get("$ref", "").rpartition("/")[2]
         schema = definitions.get(referred_name, shape.schema)
         return Shape({**schema, "$defs": definitions}, shape.build)
@@ -2010,18 +2221,18 @@ class ShapeReader:
         required = []
         pydantic_fields = {}
         for member in members:
+            declared_in = member.owner or owner
             try:
-                shape = self.read(member.hint, member.owner or owner)
+                shape = self.read(member.hint, declared_in)
             except ConfigError as error:
                 raise ConfigError(f"{member.name}: {error}") from None
             if hasattr(member.default, "get_default"):  # Pydantic's Field(...)
                 field = member.default
-                shape = _with_metadata(
-                    shape, self.evaluate(member.hint, member.owner or owner), (field,)
-                )
+                hint = self.evaluate(member.hint, declared_in)
+                shape = annotated_shape(shape, hint, (field,))
                 member = member._replace(default=NO_DEFAULT if field.is_required() else None)
                 pydantic_fields[member.name] = field
-            properties[member.name] = _annotated_schema(shape.schema, member)
+            properties[member.name] = member_schema(shape.schema, member)
             builders[member.name] = shape.build
             if member.default is NO_DEFAULT:
                 required.append(member.name)
@@ -2063,27 +2274,34 @@ class ShapeReader:
         arguments = typing.get_args(hint)
         if hint in (Any, object) or isinstance(hint, typing.TypeVar):
             return self._type_arguments.get(hint, Shape({}))
-        if hasattr(hint, "__metadata__"):
+        if hasattr(hint, "__metadata__"):  # Annotated[...]
             bare = hint.__origin__
-            return _with_metadata(self.read(bare, owner), bare, hint.__metadata__)
-        if _form_name(form) in ("Required", "NotRequired", "ReadOnly", "Final"):
+            return annotated_shape(self.read(bare, owner), bare, hint.__metadata__)
+        form_name = special_form_name(form)
+        if form_name in ("Required", "NotRequired", "ReadOnly", "Final"):
             return self.read(arguments[0], owner)
-        if _form_name(form) == "Literal":
-            return _choice_shape(arguments)
+        if form_name == "Literal":
+            return choice_shape(arguments)
         if form in _UNION_FORMS:
-            return self._union(_told_apart([self.read(member, owner) for member in arguments]))
+            options = self._read_each(arguments, owner)
+            return self._union(told_apart_shapes(options))
         inner_attribute = _WRAPPING_FORMS.get(type(hint).__name__)
         if inner_attribute:
             return self.read(getattr(hint, inner_attribute, hint.__class__), owner)
         if form in (dict, abc.Mapping, abc.MutableMapping):
-            key_and_item = [self.read(argument, owner) for argument in arguments or (str, Any)]
-            return _mapping_shape(*key_and_item)
+            key_and_item = self._read_each(arguments or (str, Any), owner)
+            return mapping_shape(*key_and_item)
         if isinstance(form, type) and form in _LIST_BUILDERS:
             return self._collection(form, arguments, owner)
-        return self._generic_class(type(None) if hint is None else form, arguments, owner)
+        if hint is None:
+            return self._class(type(None))
+        return self._generic_class(form, arguments, owner)
+
+    def _read_each(self, hints: tuple[Any, ...], owner: Any) -> list[Shape]:
+        return [self.read(hint, owner) for hint in hints]
 
     def _generic_class(self, cls: Any, arguments: tuple[Any, ...], owner: Any) -> Shape:
-        """Read a class with its type variables set: for `Page[Item]`, that of Page is Item."""
+        """Read a class with its type arguments filled in, such as `Item` in `Page[Item]`."""
         variables = getattr(cls, "__parameters__", ()) if isinstance(cls, type) else ()
         given = {
             variable: self.read(argument, owner) for variable, argument in zip(variables, arguments)
@@ -2092,62 +2310,52 @@ class ShapeReader:
         self._type_arguments = given or outer
         shape = self._class(cls)
         self._type_arguments = outer
-        if given and cls not in self._recursive and self._records.get(cls):
+        is_written_in_place = self._records.get(cls) and cls not in self._recursive
+        if given and is_written_in_place:
             del self._records[cls]  # its next use may have other arguments
         return shape
 
     def _union(self, options: list[Shape]) -> Shape:
-        def build(value: Any) -> Any:
-            problems = []
-            for option in options:
-                if not fits_exactly(value, option.schema, self._root):
-                    continue
-                try:  # a date and a plain text look alike until they are built
-                    return option.build(value)
-                except ValueError as problem:
-                    problems.append(problem)
-            raise problems[0]
-
-        schemas = []
-        for option in options:
-            is_bare_union = list(option.schema) == ["anyOf"]
-            if is_bare_union:
-                schemas.extend(option.schema["anyOf"])
-            else:
-                schemas.append(option.schema)
-        return Shape({"anyOf": schemas}, build)
+        """Return the shape of a union. A subclass may treat its options differently."""
+        return union_shape(options, self._root)
 
     def _collection(self, form: type, arguments: tuple[Any, ...], owner: Any) -> Shape:
-        if form is tuple and arguments and arguments[-1] is not Ellipsis:
-            return _fixed_tuple_shape([self.read(argument, owner) for argument in arguments])
-        item = self.read(arguments[0] if arguments else Any, owner)
+        """Return the shape of a list, a set or a tuple."""
+        if not arguments:
+            arguments = (Any,)
+        elif form is tuple and arguments[-1] is not Ellipsis:
+            return fixed_tuple_shape(self._read_each(arguments, owner))
+        item = self.read(arguments[0], owner)
         collect = _LIST_BUILDERS[form]
         schema = {"type": "array", "items": item.schema}
         return Shape(schema, lambda items: collect(map(item.build, items)))
 
     def _class(self, cls: Any) -> Shape:
-        if isinstance(cls, type):
-            if cls in _PLAIN_TYPES:
-                schema = {"type": _PLAIN_TYPES[cls]}
-                return Shape(schema, float) if cls is float else Shape(schema)
-            if issubclass(cls, enum.Enum):
-                return _choice_shape(tuple(cls))
-            if hasattr(cls, "model_json_schema"):
-                model: Any = cls
-                return self._pydantic(cls, model.model_json_schema(), model.model_validate_json)
-            if any(hasattr(cls, mark) for mark in _RECORD_CLASS_MARKS):
-                return self._record(cls)
-            if schema_and_reader := text_type(cls):
-                return Shape(*schema_and_reader)
-            if hasattr(cls, "__get_pydantic_core_schema__"):  # such as HttpUrl or SecretStr
-                adapter = pydantic_adapter(cls)
-                return self._pydantic(cls, adapter.json_schema(), adapter.validate_json)
-        raise ConfigError(
-            f"{getattr(cls, '__name__', cls)} has no JSON form. Use str, int, float, bool, a "
-            "Literal, an Enum, a list, a dict, a dataclass or a TypedDict"
-        )
+        """Return the shape of a class that is no container. Raises ConfigError if it has none."""
+        if not isinstance(cls, type):
+            raise _no_json_form(cls)
+        if cls is float:
+            return Shape({"type": "number"}, float)  # the model may write 3 for 3.0
+        if cls in SCALAR_JSON_TYPES:
+            return Shape({"type": SCALAR_JSON_TYPES[cls]})
+        if issubclass(cls, enum.Enum):
+            return choice_shape(tuple(cls))
+        if hasattr(cls, "model_json_schema"):
+            model: Any = cls
+            return self._pydantic(cls, model.model_json_schema(), model.model_validate_json)
+        if any(hasattr(cls, mark) for mark in _RECORD_CLASS_MARKS):
+            return self._record(cls)
+        if as_text := text_type(cls):
+            schema, parse = as_text
+            return Shape(schema, parse)
+        if hasattr(cls, "__get_pydantic_core_schema__"):  # such as HttpUrl or SecretStr
+            adapter = pydantic_adapter(cls)
+            return self._pydantic(cls, adapter.json_schema(), adapter.validate_json)
+        raise _no_json_form(cls)
 
     def _pydantic(self, cls: type, schema: Json, validate: Callable[[str], Any]) -> Shape:
+        """Return the shape of a class that Pydantic describes and builds."""
+
         def build(value: Any) -> Any:
             built = pydantic_validated(validate, dump_json(value))
             refuse_dropped_fields(built, value)
@@ -2170,7 +2378,7 @@ class ShapeReader:
                 fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
             )
         shape = self._records[cls]
-        if shape is None:
+        if shape is None:  # it is met again among its own fields
             self._recursive.add(cls)
             return Shape(reference, lambda value: self._record(cls).build(value))
         if cls not in self._recursive:
@@ -2179,40 +2387,27 @@ class ShapeReader:
         return Shape(reference, shape.build)
 
     def _fields(self, cls: Any) -> list[Member]:
+        """Return a record class's fields, each with any description from the class's docstring."""
         if hasattr(cls, "__dataclass_fields__"):
             fields = dataclass_members(cls)
         elif hasattr(cls, "_fields"):
             fields = named_tuple_members(cls)
         else:
-            hints = cls.__annotations__
-            fields = [self._typed_dict_key(cls, name, hint) for name, hint in hints.items()]
+            fields = []
+            for name, hint in cls.__annotations__.items():
+                fields.append(typed_dict_member(cls, name, self.evaluate(hint, cls)))
         _, described = parse_docstring(cls.__doc__, [field.name for field in fields])
         return [
             field._replace(description=field.description or described.get(field.name, ""))
             for field in fields
         ]
 
-    def _typed_dict_key(self, cls: Any, name: str, hint: Any) -> Member:
-        """Describe one key of a TypedDict.
 
-        `__required_keys__` cannot see Required and NotRequired in a postponed annotation.
-        """
-        hint = self.evaluate(hint, cls)
-        bare = hint
-        while hasattr(bare, "__metadata__"):
-            bare = bare.__origin__
-        mark = _form_name(typing.get_origin(bare))
-        if mark in ("Required", "NotRequired"):
-            required = mark == "Required"
-        else:
-            required = name in cls.__required_keys__
-        return Member(name, hint, NO_DEFAULT if required else None)
-
-
-def _form_name(form: Any) -> str:
-    """Return the name of a special form, be it from `typing` or from `typing_extensions`."""
-    from_typing = type(form).__module__ in ("typing", "typing_extensions")
-    return str(getattr(form, "_name", "")) if from_typing else ""
+def _no_json_form(hint: Any) -> ConfigError:
+    return ConfigError(
+        f"{getattr(hint, '__name__', hint)} has no JSON form. Use str, int, float, bool, a "
+        "Literal, an Enum, a list, a dict, a dataclass or a TypedDict"
+    )
 
 
 def _build_member(name: str, build: Callable[[Any], Any] | None, value: Any) -> Any:
@@ -2223,98 +2418,145 @@ def _build_member(name: str, build: Callable[[Any], Any] | None, value: Any) -> 
         raise Mismatch(name, str(error)) from None
 
 
-def _annotated_schema(schema: Json, member: Member) -> Json:
-    """Return a schema with a member's description, and its default if that is a plain value."""
-    schema = dict(schema)
-    if member.description:
-        schema.setdefault("description", member.description)
-    default = member.default.value if isinstance(member.default, enum.Enum) else member.default
-    if isinstance(default, (str, int)) or (isinstance(default, float) and math.isfinite(default)):
-        schema["default"] = default
-    return schema
+# ======================================== schema/arguments.py
+# A tool's arguments: their schema, from a function or from the user, and their other names.
 
 
-def _with_metadata(shape: Shape, hint: Any, metadata: tuple[Any, ...]) -> Shape:
-    """Add what `Annotated` holds: a text is the description, and a dict has more keywords."""
-    schema = dict(shape.schema)
-    size = "Items" if schema.get("type") == "array" else "Length"
-    bounds = {**_BOUND_KEYWORDS, "min_length": "min" + size, "max_length": "max" + size}
-    items = []
-    for outer in metadata:
-        items.append(outer)
-        items.extend(getattr(outer, "metadata", ()))  # where Pydantic's Field keeps its bounds
-    for item in items:
-        for attribute, keyword in bounds.items():
-            bound = getattr(item, attribute, None)
-            if isinstance(bound, (int, float)):
-                schema[keyword] = bound
-        pattern = getattr(item, "pattern", None)
-        if isinstance(pattern, str) and not isinstance(item, re.Pattern):
-            schema["pattern"] = pattern
-        description = item if isinstance(item, str) else getattr(item, "description", None)
-        if isinstance(description, str):
-            schema["description"] = description
-        elif isinstance(item, dict):
-            schema.update(item)
-    check = pydantic_check(hint, items)
-    return Shape(schema, (lambda value: check(shape.build(value))) if check else shape.build)
+def describe_function(
+    function: Callable[..., Any], docstring: str | None, reader: ShapeReader, hidden: list[str]
+) -> tuple[str, Shape]:
+    """Return a function's description, and the shape of its arguments except the `hidden` ones."""
+    members, is_open = parameters_of(function)
+    description, described = parse_docstring(docstring, [member.name for member in members])
+    shown = []
+    for member in members:
+        if member.name not in hidden:
+            shown.append(member._replace(description=described.get(member.name, "")))
+    shape = reader.members(shown, innermost_function(function))
+    shape.schema["additionalProperties"] = is_open
+    return description, reader.finish(shape)
 
 
-def _told_apart(options: list[Shape]) -> list[Shape]:
-    """Give the classes of a union a field with their name, if their values could be confused."""
-    classes = [option for option in options if option.class_name and "properties" in option.schema]
-    tag, is_required = class_tag([option.schema for option in classes])
-
-    def tagged(option: Shape) -> Shape:
-        def build(value: Json) -> Any:
-            return option.build({name: item for name, item in value.items() if name != tag})
-
-        return Shape(tagged_schema(option.schema, tag, option.class_name, is_required), build)
-
-    return [tagged(option) if tag and option in classes else option for option in options]
+def checked_arguments_schema(schema: Json) -> Json:
+    """Return a copy of a schema that the user wrote, which must describe an object."""
+    try:
+        copy = parse_json(schema if isinstance(schema, str) else dump_json(schema))
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"schema: it is not JSON ({error})") from None
+    if not isinstance(copy, dict) or copy.get("type", "object") != "object":
+        raise ConfigError('schema: it must describe an object, with "type": "object"')
+    return {"type": "object", "properties": {}, **copy}
 
 
-def _choice_shape(choices: tuple[Any, ...]) -> Shape:
-    """Return the shape of Literal values or Enum members."""
-    spelt = [_choice_in_json(choice) for choice in choices]
-    if not spelt or any(type(value) not in _PLAIN_TYPES for value in spelt):
-        raise ConfigError(f"the choices {choices!r} have no JSON form. Use texts or numbers")
-    kinds = {_PLAIN_TYPES[type(value)] for value in spelt}
-    schema: Json = {"type": kinds.pop()} if len(kinds) == 1 else {}
-    by_json = {dump_json(value): choice for value, choice in zip(spelt, choices)}
-    return Shape({**schema, "enum": spelt}, lambda value: by_json[dump_json(value)])
+def with_aliases_replaced(value: Any, aliases: Mapping[str, str]) -> Any:
+    """Replace the keys that are aliases, at any depth.
 
-
-def _choice_in_json(choice: Any) -> Any:
-    """Return what stands for a choice: of an Enum member, its value if JSON has it, or its name."""
-    if not isinstance(choice, enum.Enum):
-        return choice
-    return choice.value if type(choice.value) in _PLAIN_TYPES else choice.name
-
-
-def _fixed_tuple_shape(parts: list[Shape]) -> Shape:
-    def build(items: list[Any]) -> tuple[Any, ...]:
-        return tuple(part.build(item) for part, item in zip(parts, items))
-
-    schema = {
-        "type": "array",
-        "prefixItems": [part.schema for part in parts],
-        "items": {},  # OpenAI rejects an array without it, even beside `prefixItems`
-        "minItems": len(parts),
-        "maxItems": len(parts),
+    An alias beside the proper name stays, and so is reported as unknown.
+    """
+    if isinstance(value, list):
+        return [with_aliases_replaced(item, aliases) for item in value]
+    if not isinstance(value, dict):
+        return value
+    usable = {alias: name for alias, name in aliases.items() if name not in value}
+    return {
+        usable.get(key, key): with_aliases_replaced(item, aliases) for key, item in value.items()
     }
-    return Shape(schema, build)
 
 
-def _mapping_shape(key: Shape, item: Shape) -> Shape:
-    """Return the shape of a dict. JSON's keys are texts, so each is converted on its own."""
+# ======================================== schema/free_values.py
+# Finding the values in a call that the model wrote itself, and did not pick from the schema.
 
-    def build(value: Json) -> dict[Any, Any]:
-        return {
-            key.build(conform(name, key.schema)): item.build(given) for name, given in value.items()
-        }
 
-    return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
+_DEEPEST_OPTIONS = 8  # alternatives may refer to each other in a loop
+_KEYWORD_TYPES = {"properties": dict, "enum": list}
+
+
+class ArgumentValue(Record):
+    """One text or number in a call."""
+
+    parameter: str
+    value: str | float
+
+
+def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
+    """Yield each text and number of a call, except those that its schema offers as choices."""
+
+    def walk(value: Any, part: Any, parameter: str) -> Iterator[ArgumentValue]:
+        options = list(_schema_options(part, schema))
+        if any(_is_offered(value, option) for option in options):
+            return
+        if isinstance(value, dict):
+            for name, item in value.items():
+                members = [option.get("properties", {}).get(name) for option in options]
+                yield from walk(item, {"anyOf": members}, name)
+        elif isinstance(value, list):
+            items = {"anyOf": [option.get("items") for option in options]}
+            for item in value:
+                yield from walk(item, items, parameter)
+        elif isinstance(value, (str, int, float)) and not isinstance(value, bool):
+            yield ArgumentValue(parameter, value)
+
+    return walk(arguments, schema, "")
+
+
+def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
+    """Yield a schema and all its alternatives.
+
+    A schema from elsewhere may be malformed, so keywords of the wrong type are left out.
+    """
+    if not isinstance(part, dict) or depth == _DEEPEST_OPTIONS:
+        return
+    part = resolve_reference(part, root)
+    usable = dict(part)
+    for key, wanted in _KEYWORD_TYPES.items():
+        if key in part and not isinstance(part[key], wanted):
+            del usable[key]
+    yield usable
+    for key in ("anyOf", "oneOf", "allOf"):
+        if isinstance(part.get(key), list):
+            for option in part[key]:
+                yield from _schema_options(option, root, depth + 1)
+
+
+def _is_offered(value: Any, schema: Json) -> bool:
+    """Say whether a schema names a value: as its constant, its default or one of its choices."""
+    for key in ("const", "default"):
+        if key in schema and schema[key] == value:
+            return True
+    return value in schema.get("enum", ())
+
+
+# ======================================== schema/loose_json.py
+# Finding the JSON in a model's text.
+
+
+_JSON_CODE_FENCE = r"(?s)```(?:json)?\s*(.*?)```"
+
+
+def json_in(text: str) -> Any:
+    """Parse the text as JSON; else its last code fence, or what its outermost brackets hold."""
+    problem = ""
+    for candidate in _json_candidates(text):
+        try:
+            return well_formed_json(parse_json(candidate.strip()))
+        except ValueError as error:
+            problem = problem or str(error)
+    raise Mismatch("", f"it is not valid JSON ({problem})")
+
+
+def _json_candidates(text: str) -> list[str]:
+    """List the parts of a text that may be its JSON, in the order in which to try them."""
+    candidates = [text]
+    fences = re.findall(_JSON_CODE_FENCE, text)
+    if fences:
+        candidates.append(fences[-1])
+    spans = []
+    for opening, closing in (("{", "}"), ("[", "]")):
+        if opening in text:
+            spans.append((text.find(opening), text.rfind(closing)))
+    for start, end in sorted(spans):
+        candidates.append(text[start : end + 1])
+    return candidates
 
 
 # ======================================== system/__init__.py
@@ -5579,9 +5821,9 @@ class Budget:
         self.cost: float | None = 0.0
         self.turns = 0
         self.earlier = Spent()
-        self._most_cost = (
-            config.number("agent.budget.cost") if config.is_set("agent.budget.cost") else 0
-        )
+        self._most_cost = 0.0  # zero is no limit, here as for tokens
+        if config.is_set("agent.budget.cost"):
+            self._most_cost = config.number("agent.budget.cost")
         self._most_tokens = config.integer("agent.budget.tokens")
         self._most_seconds = config.duration("agent.budget.duration")
         self._started = time.monotonic()
@@ -5601,16 +5843,17 @@ class Budget:
     def total(self) -> Spent:
         """What the whole run has spent, across its pauses."""
         earlier = self.earlier
-        return Spent(
-            earlier.usage + self.usage,
-            added_costs(earlier.cost, self.cost),
-            earlier.seconds + time.monotonic() - self._started,
-            earlier.turns + self.turns,
-        )
+        usage = earlier.usage + self.usage
+        cost = added_costs(earlier.cost, self.cost)
+        seconds = earlier.seconds + time.monotonic() - self._started
+        return Spent(usage, cost, seconds, earlier.turns + self.turns)
 
     @property
     def limits_cost(self) -> bool:
-        return bool(self._most_cost or (self._parent and self._parent.limits_cost))
+        """Whether this run, or one above it, has a limit in dollars."""
+        if self._most_cost:
+            return True
+        return self._parent is not None and self._parent.limits_cost
 
     def check(self) -> None:
         """End the runs, from this one up, that have spent their budget. Raises Cancelled."""
@@ -5618,17 +5861,23 @@ class Budget:
         self._cancel.check()
 
     def _cancel_if_spent(self) -> None:
-        if self._most_tokens or self._most_cost:
-            total = self.total
-            tokens = total.usage.input_tokens + total.usage.output_tokens
-            if 0 < self._most_tokens <= tokens or 0 < self._most_cost <= (total.cost or 0):
-                self._cancel.cancel("budget")
+        has_limit = self._most_tokens or self._most_cost
+        if has_limit and self._is_spent():
+            self._cancel.cancel("budget")
         if self._parent:
             self._parent._cancel_if_spent()
 
+    def _is_spent(self) -> bool:
+        total = self.total
+        tokens = total.usage.input_tokens + total.usage.output_tokens
+        cost = total.cost or 0
+        has_spent_tokens = 0 < self._most_tokens <= tokens
+        has_spent_dollars = 0 < self._most_cost <= cost
+        return has_spent_tokens or has_spent_dollars
+
     @contextlib.contextmanager
     def time_limit(self) -> Iterator[None]:
-        """Cancel the run if it is still inside when its time is up. Its clock starts here."""
+        """Start the run's clock, and cancel the run if its time is up before the block ends."""
         self._started = time.monotonic()
         if not self._most_seconds:
             yield
@@ -5674,7 +5923,7 @@ class Event(NamedTuple):
         agent: The name of the agent.
         run_id: The run that it happened in.
         depth: 0 for the run that you started, 1 for its sub-agents, and so on.
-        time: Seconds since the epoch.
+        time: When it happened, in seconds since the epoch.
         meta: Names, counts and outcomes. These may be recorded.
         content: What the user, the model or a tool said. This is never recorded.
     """
@@ -5689,11 +5938,11 @@ class Event(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The event's prompt, piece of text, tool result, answer or notice."""
+        """The event's prompt, piece of text, tool result, answer or notice. Otherwise empty."""
         return str(self.content.get("text", ""))
 
     def to_dict(self) -> Json:
-        """Return the event by its fields' names, ready for JSON."""
+        """Return the event as a dict of its fields, which can be written as JSON."""
         meta = dict(self.meta)
         if "usage" in meta:
             meta["usage"] = meta["usage"].to_dict()
@@ -5758,17 +6007,19 @@ class Audience:
 
 
 # ======================================== core/evidence.py
-# What an extracted value rests on.
+# The evidence for an extracted value.
 
 
 class FieldEvidence(Record):
-    """What one value of `Agent.extract` rests on.
+    """The evidence for one value that `Agent.extract` has found.
 
     Args:
-        quote: The source's own words for it. A choice and an empty value have none.
-        place: Where those stand, such as "page 2" or "line 14".
-        confidence: How likely the model was to write it, from 0 to 1; None if it does not say.
-        doubt: Why a person should check it, or "".
+        quote: The words of the source that give the value. It is empty for a value that was
+            picked from fixed choices, and for an empty value.
+        place: Where in the source the quote is, such as "page 2" or "line 14".
+        confidence: How likely the model was to write the value, from 0 to 1. It is None if the
+            model reports no probabilities.
+        doubt: Why a person should check the value, or "" if nothing speaks against it.
     """
 
     quote: str = ""
@@ -5801,7 +6052,7 @@ def file_errors(verb: str, shown: str) -> Iterator[None]:
 
 def history_problem(messages: Sequence[Message]) -> str | None:
     """Return the first reason why a provider would reject a history, or None."""
-    waiting: list[str] = []
+    waiting: list[str] = []  # the ids of the calls in the message before
     used: set[str] = set()
     for index, message in enumerate(messages):
         texts = [block["text"] for block in message.blocks("text")]
@@ -5809,14 +6060,20 @@ def history_problem(messages: Sequence[Message]) -> str | None:
             return f"message {index} is empty or has a blank text block"
         if _has_lone_surrogate(message.content):
             return f"message {index} holds a lone surrogate"
-        leading = [block.get("tool_use_id") for block in message.content[: len(waiting)]]
-        if leading != waiting or len(message.blocks("tool_result")) != len(waiting):
+        if not _starts_with_results_for(waiting, message):
             return f"message {index} must start with one result for each call before it"
         waiting = [block["id"] for block in message.blocks("tool_use")]
         if used.intersection(waiting) or len(set(waiting)) < len(waiting):
             return f"message {index} repeats a call id"
         used.update(waiting)
     return "the last calls have no results" if waiting else None
+
+
+def _starts_with_results_for(call_ids: list[str], message: Message) -> bool:
+    """Say whether a message starts with the results of these calls, in order, and has no others."""
+    leading = message.content[: len(call_ids)]
+    answered = [block.get("tool_use_id") for block in leading]
+    return answered == call_ids and len(message.blocks("tool_result")) == len(call_ids)
 
 
 def _has_lone_surrogate(value: Any) -> bool:
@@ -5835,6 +6092,8 @@ def _has_lone_surrogate(value: Any) -> bool:
 
 # A file's path, or its bytes.
 ImageSource = Union[str, os.PathLike[str], bytes]
+
+_URL_START_CHARACTERS = 10  # enough for "https://"
 
 
 def image_type(data: bytes) -> str | None:
@@ -5882,7 +6141,8 @@ def _image_block(source: ImageSource, limit: int) -> Json:
 
 def _read_image(source: object, limit: int) -> tuple[str, bytes]:
     """Return a file's absolute path, and enough of its bytes to tell whether it passes `limit`."""
-    if not isinstance(source, (str, os.PathLike)) or "://" in str(source)[:10]:
+    is_url = "://" in str(source)[:_URL_START_CHARACTERS]
+    if is_url or not isinstance(source, (str, os.PathLike)):
         raise ConfigError(f"{source!r:.80} is no image. Give a file's path, or its bytes.")
     path = absolute_path(source)
     try:
@@ -5898,6 +6158,7 @@ def _read_image(source: object, limit: int) -> tuple[str, bytes]:
 
 
 CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
+_PRINTED_TAIL_SIZE = 4000
 
 # Gets each piece of a streamed text, and returns what may be shown so far.
 Screen = Callable[[str], str]
@@ -5918,7 +6179,7 @@ class ReplyStream:
 
     @contextlib.contextmanager
     def behind(self, screen: Screen) -> Iterator[None]:
-        """Pass the text through a screen meanwhile, and then through those that stood before."""
+        """Inside the block, pass each piece through this screen before the earlier screens."""
         self._screens.append(screen)
         try:
             yield
@@ -5983,7 +6244,9 @@ class CallLedger:
     def printed_by(self, call_id: str) -> str:
         """Return the end of what a running call's program has printed."""
         output = self.outputs.get(call_id)
-        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
+        if not output:
+            return ""
+        return without_terminal_codes(output.last(_PRINTED_TAIL_SIZE)).rstrip()
 
 
 class Pauses:
@@ -6012,7 +6275,8 @@ class InputEstimate:
     def of(self, prefix: object, messages: Sequence[Message]) -> float:
         """Return the tokens of the system prompt and tools in `prefix`, and of the messages."""
         messages = list(messages)
-        if messages[: len(self._counted)] != self._counted:
+        has_only_grown = messages[: len(self._counted)] == self._counted
+        if not has_only_grown:
             self._counted = []
             self._tokens = 0.0
         added = messages[len(self._counted) :]
@@ -6046,14 +6310,14 @@ class Resources:
         self._lock = threading.RLock()
         self._process = os.getpid()
 
-    def _leave_inherited(self) -> None:
+    def _forget_if_forked(self) -> None:
         """In a forked child, let go of what is the parent's without closing it."""
         if self._process != os.getpid():
             self._start_empty()
 
     def get(self, key: object, make: Callable[[], Held]) -> Held:
         """Return what is held under a key. The first time, `make` creates it."""
-        self._leave_inherited()
+        self._forget_if_forked()
         with self._lock:
             if key not in self._held:
                 self._held[key] = make()
@@ -6063,7 +6327,7 @@ class Resources:
 
     def close(self) -> None:
         """Close all that is held, the newest first."""
-        self._leave_inherited()
+        self._forget_if_forked()
         with self._lock:
             _close_all(self._held)
 
@@ -6090,16 +6354,17 @@ _HELD_USERS: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar(
 
 
 class Approval(NamedTuple):
-    """A tool call that waits for the user's word.
+    """A tool call that needs the user's approval before it runs.
 
     Args:
         agent: The name of the agent that wants to make it.
         tool: The name of the tool.
-        arguments: What the tool will get, after the check and the hooks.
-        explicit: No setting can approve it in advance, so "always" counts as "yes".
-        call_id: Names the call, for `Agent.resume`.
-        doubt: Why the call may be a mistake, if it is asked about for that. Show it to the user.
-            No setting approves such a call either, and the answer holds for it alone.
+        arguments: What the tool will get, after the schema's check and the hooks.
+        explicit: Whether the call must be approved each time. No setting can then approve it in
+            advance, and "always" counts as "yes".
+        call_id: The call's id, which `Agent.resume` takes.
+        doubt: Why the call may be a mistake, or "". Show it to the user. No setting approves a
+            doubted call either, and the answer holds for that call alone.
     """
 
     agent: str
@@ -6120,7 +6385,12 @@ class UserInterface(Protocol):
         """Return the user's answer, or None if nobody is there."""
 
     def approve(self, request: Approval) -> str | bool | None:
-        """Return "yes", "conversation", "always", "no", "never" or a bool; None for nobody."""
+        """Ask whether a tool call may run, and return the answer, or None if nobody is there.
+
+        "yes", "no" or a bool decides this call, and "conversation" allows the tool for the rest of
+        the conversation. "always" and "never" allow or deny it for the conversation too: only the
+        terminal's own interface saves those in the settings.
+        """
 
 
 class AnyUserInterface(Protocol):
@@ -6197,9 +6467,14 @@ class RunScope:
     ) -> None:
         self.run_id = _new_run_id()
         self.parent = parent
-        self.parent_call = CALL_IN_PROGRESS.get() if parent else ""
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.context: Any = parent.context if parent and context is None else context
+        self.parent_call = ""  # the id of the parent's call that has started this run
+        self.depth: int = 0
+        self.context: Any = context
+        if parent:
+            self.parent_call = CALL_IN_PROGRESS.get()
+            self.depth = parent.depth + 1
+            if context is None:
+                self.context = parent.context
         self.config = config
         self.user = user
         self.resources = resources
@@ -6214,8 +6489,8 @@ class RunScope:
         self.pauses = Pauses()
         self.input_estimate = InputEstimate()
         self.doubts: list[str] = []  # for the result
-        self.event_loop = event_loop  # awaits this run
-        self.blocked_loop = running_loop()  # cannot turn until this run returns
+        self.event_loop = event_loop  # the loop on which the caller awaits this run
+        self.blocked_loop = running_loop()  # the loop that stands still until this run returns
         self._open_model = open_model
         self._model: Model | None = None
 
@@ -6267,11 +6542,11 @@ class RunScope:
         return _MUTED_SCOPE.get() is self
 
     def muted(self) -> contextlib.AbstractContextManager[None]:
-        """Keep what a model says meanwhile, on this thread, out of the run's answer."""
+        """Inside the block, do not stream what a model says on this thread as the run's answer."""
         return set_for_now(_MUTED_SCOPE, self)
 
     def with_the_user(self) -> contextlib.AbstractContextManager[UserInterface]:
-        """Get the user's undivided attention, so that parallel tools never ask at once."""
+        """Hold the user interface inside the block, so that parallel tools never ask at once."""
         return undivided_attention(self.user, self.cancel)
 
     @contextlib.contextmanager
@@ -6294,7 +6569,9 @@ def enclosing_scope() -> RunScope | None:
     """
     scope = ACTIVE_SCOPE.get()
     call_id = CALL_IN_PROGRESS.get()
-    while scope and scope.has_ended and call_id not in scope.calls.at_work:
+    while scope and scope.has_ended:
+        if call_id in scope.calls.at_work:
+            break
         call_id = scope.parent_call
         scope = scope.parent
     return scope
@@ -6309,13 +6586,18 @@ def current_scope() -> RunScope:
 
 
 def check_cancelled() -> None:
-    """Leave a long-running tool now if its run was cancelled. Outside a run it does nothing."""
+    """Stop the current tool if its run has been cancelled.
+
+    Call it now and then in a tool that takes long. It raises an exception that `except Exception`
+    does not catch, and that ends the run. Outside a run it does nothing.
+    """
     scope = ACTIVE_SCOPE.get()
     if scope:
         scope.cancel.check()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
+    """Return this thread's running event loop, if it has one, without importing asyncio."""
     with contextlib.suppress(KeyError, AttributeError, RuntimeError):
         return sys.modules["asyncio"].get_running_loop()  # type: ignore[no-any-return]
     return None
@@ -6329,17 +6611,17 @@ def _new_run_id() -> str:
 
 
 # ======================================== core/sources.py
-# What an answer rests on.
+# The passages that an answer cites.
 
 
 class Source(Record):
-    """A passage of a document that an answer rests on.
+    """A passage of a document that supports an answer.
 
     Args:
         file: The document's name, as the document tools show it.
-        place: Where in it, such as "page 3" or a heading. It is empty for a short text, and for
-            figures from a table it is the query.
-        quote: Words that zsmith has found there, or the rows that the query gave.
+        place: Where in the document the passage is, such as "page 3" or a heading. It is empty for
+            a short text. For figures from a table, it is the query that gave them.
+        quote: Words that zsmith has found in the passage, or the rows that the query gave.
     """
 
     file: str
@@ -6360,12 +6642,15 @@ else:
 
 
 class RunContext(Record, Generic[Context]):
-    """A tool's parameter of this type is filled in by zsmith, and hidden from the model.
+    """What a tool, or a function that gives the system prompt, is told about the current run.
+
+    Annotate a tool's parameter with this type: zsmith fills it in, and hides it from the model.
 
     Args:
-        context: What was given as `run(..., context=...)`, also to the agent that delegated.
-        run_id: Names the run in events and results.
-        call_id: Names this call of the tool. It is empty for a system prompt.
+        context: The value that was given as `run(..., context=...)`. A sub-agent gets that of the
+            agent which delegated to it.
+        run_id: The run's id, as in events and results.
+        call_id: The id of this call of the tool. It is empty for a system prompt.
     """
 
     context: Context
@@ -6374,12 +6659,14 @@ class RunContext(Record, Generic[Context]):
 
 
 def run_context(scope: RunScope, in_call: bool = True) -> RunContext:
-    return RunContext(scope.context, scope.run_id, CALL_IN_PROGRESS.get() if in_call else "")
+    """Return a run's context: for the tool that is being called, or else for a system prompt."""
+    call_id = CALL_IN_PROGRESS.get() if in_call else ""
+    return RunContext(scope.context, scope.run_id, call_id)
 
 
 def is_run_context(hint: Any) -> bool:
     """Say whether an evaluated hint is `RunContext`, with an argument or in a union with None."""
-    if (typing.get_origin(hint) or hint) is RunContext:
+    if hint is RunContext or typing.get_origin(hint) is RunContext:
         return True
     members = typing.get_args(hint)
     return type(None) in members and any(map(is_run_context, members))
@@ -6391,7 +6678,8 @@ def is_run_context(hint: Any) -> bool:
 
 TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
 _LONGEST_TOOL_NAME = 64
-# Characters that a name cannot have, and the start of one that is empty or cannot begin so.
+# Matches characters that a name cannot have, and the start of a name that is empty or begins with
+# a digit or "-". With "_" in those places, "2 cities" becomes "_2_cities".
 _UNFIT_IN_TOOL_NAME = r"[^A-Za-z0-9_-]+|^(?=[0-9-]|$)"
 _TOOL_OPTION_NAMES = ("name", "description", "schema", "safe", "parallel")
 
@@ -6417,7 +6705,9 @@ class ToolSpec(Record):
 
 
 class Tool:
-    """A tool with state: subclass it, set `name` and write `execute`.
+    """The base class of tools. For a tool with state, subclass it, set `name` and write `execute`.
+
+    A plain function needs no class: pass it as it is, or through `tool` to give it options.
 
     Attributes:
         name: What the model calls it: up to 64 ASCII letters, digits, '_' and '-', starting with
@@ -6463,54 +6753,69 @@ class Tool:
     def _read_signature(self) -> tuple[str, Shape]:
         """Return the description that the docstring gives, and the shape of the arguments."""
         function = innermost_function(self.execute)
-        # A callable object or a subclass may be described by its class instead.
         is_callable_object = getattr(function, "__name__", "") == "__call__"
+        is_subclass = not isinstance(self, FunctionTool)
         docstring = function.__doc__
-        if not docstring and (is_callable_object or not isinstance(self, FunctionTool)):
-            docstring = self.__doc__
+        if is_callable_object or is_subclass:  # these may be described by their class instead
+            docstring = docstring or self.__doc__
         if self.schema is not None:
             description, _ = parse_docstring(docstring, ())
-            return description, Shape(_object_schema(self.schema))
-        names = getattr(self, "_local_types", None) or local_types(function)
-        return _parameter_shape(
-            self.execute, docstring, ShapeReader(names), self._context_parameters
-        )
+            return description, Shape(checked_arguments_schema(self.schema))
+        reader = _hint_reader(self, function)
+        return describe_function(self.execute, docstring, reader, self._context_parameters)
 
     @property
     def _spec(self) -> ToolSpec:
-        return self._signature[0]
+        spec, _ = self._signature
+        return spec
 
     def _bind(self, arguments: Json) -> Callable[[], Any]:
-        """Make a call of checked arguments, as the declared types. Their own checks may raise."""
+        """Return the call, ready to run, with checked arguments built as their declared types.
+
+        Those types' own checks may raise.
+        """
         _, shape = self._signature
         call = functools.partial(self.execute, **shape.build(arguments))
         names = self._context_parameters
         if not names:
             return call
-        return lambda: call(**dict.fromkeys(names, run_context(current_scope())))
+
+        def call_with_context() -> Any:
+            context = run_context(current_scope())
+            return call(**dict.fromkeys(names, context))
+
+        return call_with_context
 
     @functools.cached_property
     def _context_parameters(self) -> list[str]:
         """The parameters that are annotated `RunContext`."""
         function = innermost_function(self.execute)
-        reader = ShapeReader(getattr(self, "_local_types", None) or local_types(function))
+        reader = _hint_reader(self, function)
+        # Errors are let pass, since a tool with its own schema needs no readable hints.
+        try:
+            members, _ = parameters_of(self.execute)
+        except ConfigError:
+            return []
         names = []
-        with contextlib.suppress(ConfigError):  # a tool with its own schema needs no hints
-            for member in parameters_of(self.execute)[0]:
-                with contextlib.suppress(ConfigError):
-                    if is_run_context(reader.evaluate(member.hint, function)):
-                        names.append(member.name)
+        for member in members:
+            with contextlib.suppress(ConfigError):
+                if is_run_context(reader.evaluate(member.hint, function)):
+                    names.append(member.name)
         return names
 
     def _checked(self, arguments: Json) -> Json:
         """Return the arguments as the schema wants them: `true` for "true". Raises Mismatch."""
         if self.aliases:
-            arguments = _renamed(arguments, self.aliases)
+            arguments = with_aliases_replaced(arguments, self.aliases)
         _, shape = self._signature
         return dict(conform(arguments, shape.schema))
 
     def risk(self, arguments: Json) -> str:
-        """Rate one call as "safe", "risky" or "explicit". No setting approves the last in advance.
+        """Return how risky one call is. Override it if that depends on the arguments.
+
+        A "safe" call runs without confirmation, and a "risky" one needs it, unless the settings say
+        otherwise. An "explicit" one needs it even where they allow the tool. By default a call is
+        "safe" if the attribute `safe` is set, and else "risky".
 
         Args:
             arguments: The call's arguments, which fit the schema.
@@ -6522,7 +6827,7 @@ class Tool:
         return None
 
     def is_parallel(self, arguments: Json) -> bool:
-        """Say whether one call may overlap with others.
+        """Say whether one call may overlap with others. By default, `parallel` decides.
 
         Args:
             arguments: The call's arguments, which fit the schema.
@@ -6530,23 +6835,18 @@ class Tool:
         return self.parallel
 
     def __getstate__(self) -> Json:
-        return {name: value for name, value in vars(self).items() if name != "_signature"}
+        state = dict(vars(self))
+        state.pop("_signature", None)  # it holds closures, which pickle does not take
+        return state
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
 
-def _renamed(value: Any, aliases: Mapping[str, str]) -> Any:
-    """Replace the keys that are aliases, at any depth.
-
-    An alias beside the proper name stays, and so is reported as unknown.
-    """
-    if isinstance(value, list):
-        return [_renamed(item, aliases) for item in value]
-    if not isinstance(value, dict):
-        return value
-    usable = {alias: name for alias, name in aliases.items() if name not in value}
-    return {usable.get(key, key): _renamed(item, aliases) for key, item in value.items()}
+def _hint_reader(made: Tool, function: Any) -> ShapeReader:
+    """Return a reader for a tool's hints, which knows the types defined beside its function."""
+    names = getattr(made, "_local_types", None) or local_types(function)
+    return ShapeReader(names)
 
 
 class FunctionTool(Tool):
@@ -6585,7 +6885,9 @@ class FunctionTool(Tool):
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """Bind a decorated method, as a tool of the instance that it is read from."""
-        if instance is None or self._is_static or not hasattr(self.execute, "__get__"):
+        if instance is None or self._is_static:
+            return self
+        if not hasattr(self.execute, "__get__"):  # it is no function, so there is nothing to bind
             return self
         bound = FunctionTool(self.execute.__get__(instance, owner))
         for option in (*_TOOL_OPTION_NAMES, "_local_types"):
@@ -6671,7 +6973,10 @@ def tool(
     safe: bool | None = None,
     parallel: bool | None = None,
 ) -> Any:
-    """Make a function, sync or async, into a tool with options. Also a decorator.
+    """Make a function, sync or async, into a tool with options, and return that tool.
+
+    It also works as a decorator: `@tool` or `@tool(safe=True)`. The tool can still be called like
+    the function.
 
     Args:
         fn: The function, or a tool, which keeps the options that are not given here. Without it,
@@ -6691,7 +6996,8 @@ def tool(
         made = FunctionTool(getattr(old, "execute", plain))
         made._local_types = {**made._local_types, **getattr(old, "_local_types", {})}
         made._is_static = plain is not function
-        made.name = name or old.name or made.name
+        default_name = old.name or made.name
+        made.name = name or default_name
         made.description = description or _description_of(old)
         made.schema = old.schema if schema is None else schema
         made.safe = old.safe if safe is None else safe
@@ -6703,12 +7009,14 @@ def tool(
 
 
 def _description_of(made: Tool) -> str:
-    """Return what a tool tells the model, or nothing if it is no whole tool yet, as a lambda is."""
-    return made._spec.description if re.fullmatch(TOOL_NAME, made.name) else made.description
+    """Return the description that a tool gives the model."""
+    if not re.fullmatch(TOOL_NAME, made.name):  # as for a lambda: it can have no spec yet
+        return made.description
+    return made._spec.description
 
 
 def _own_rules(made: Tool) -> Json:
-    """Return what a subclass has decided about its calls, which holds under another name too."""
+    """Return the rules for its calls that a tool overrides, so that a renamed copy keeps them."""
     rules = {}
     for name in ("risk", "is_parallel", "aliases", "_state_of_targets"):
         is_overridden = getattr(type(made), name) is not getattr(Tool, name)
@@ -6719,7 +7027,9 @@ def _own_rules(made: Tool) -> Json:
 
 def same_tool(one: Tool, other: Tool) -> bool:
     """Say whether two tools are the same: adding a function or a built-in twice is no clash."""
-    return one is other or (_work_of(one) == _work_of(other) and one._spec == other._spec)
+    if one is other:
+        return True
+    return _work_of(one) == _work_of(other) and one._spec == other._spec
 
 
 def _work_of(made: Tool) -> object:
@@ -6730,33 +7040,6 @@ def _work_of(made: Tool) -> object:
     if isinstance(work, functools.partial):
         return work.func, work.args, work.keywords
     return work
-
-
-def _object_schema(schema: Json) -> Json:
-    """Return a copy of a schema that the user wrote, which must describe an object."""
-    try:
-        copy = parse_json(schema if isinstance(schema, str) else dump_json(schema))
-    except (TypeError, ValueError) as error:
-        raise ConfigError(f"schema: it is not JSON ({error})") from None
-    if not isinstance(copy, dict) or copy.get("type", "object") != "object":
-        raise ConfigError('schema: it must describe an object, with "type": "object"')
-    return {"type": "object", "properties": {}, **copy}
-
-
-def _parameter_shape(
-    function: Callable[..., Any], docstring: str | None, reader: ShapeReader, hidden: list[str]
-) -> tuple[str, Shape]:
-    """Return a function's description, and the shape of its arguments."""
-    members, is_open = parameters_of(function)
-    description, described = parse_docstring(docstring, [member.name for member in members])
-    members = [
-        member._replace(description=described.get(member.name, ""))
-        for member in members
-        if member.name not in hidden
-    ]
-    shape = reader.members(members, innermost_function(function))
-    shape.schema["additionalProperties"] = is_open
-    return description, reader.finish(shape)
 
 
 # ======================================== core/model.py
@@ -7039,7 +7322,7 @@ class Question(Record):
 
 
 class Judge:
-    """Puts questions to one run's model, each case once."""
+    """Puts questions to one run's model, and remembers the replies so that none is asked twice."""
 
     def __init__(self, model: Model, scope: RunScope) -> None:
         self._model = model
@@ -7051,10 +7334,13 @@ class Judge:
         reply = self._reply(question, case)
         if reply.probabilities:
             return dict(zip(question.options, reply.probabilities))
+        # Without probabilities, the first option that the model names counts as certain.
         options = {option.casefold(): option for option in question.options}
         for word in re.findall(r"\w+", text_of(reply.content).casefold()):
             if word in options:
-                return {option: float(option == options[word]) for option in question.options}
+                chances = dict.fromkeys(question.options, 0.0)
+                chances[options[word]] = 1.0
+                return chances
         if reply.content:
             self._doubt("did not answer it")
         return {}
@@ -7068,7 +7354,7 @@ class Judge:
         key = question.brief, text
         if key not in self._replies:
             try:
-                self._replies[key] = self._asked(question, text)
+                self._replies[key] = self._ask(question, text)
             except ContextOverflowError:  # a shorter history would not help
                 self._replies[key] = Reply([])
                 self._doubt("has too small a context for it")
@@ -7077,7 +7363,8 @@ class Judge:
     def _doubt(self, cause: str) -> None:
         self._scope.doubts.append(f"A check was skipped: {self._model.name} {cause}.")
 
-    def _asked(self, question: Question, text: str) -> Reply:
+    def _ask(self, question: Question, text: str) -> Reply:
+        """Send the samples as earlier turns, and then the text of the real case."""
         messages = []
         for *case, answer in question.samples:
             messages.append(Message("user", [text_block(question.form.format(*case))]))
@@ -7093,7 +7380,8 @@ class Judge:
         self._scope.budget.check()
         with self._scope.muted():
             reply = ask_of(self._model, request, self._scope)
-            if reply.stop == "max_tokens" and not text_of(reply.content):  # it thinks first
+            # A model that thinks first has spent the limit on that, so ask again without one.
+            if reply.stop == "max_tokens" and not text_of(reply.content):
                 reply = ask_of(self._model, request._replace(max_tokens=0), self._scope)
         return reply
 
@@ -7103,6 +7391,7 @@ class Judge:
 
 
 _ARRAY_METHODS = ("to_dicts", "to_pylist", "to_list", "tolist")  # polars, Arrow, and NumPy's kin
+_NUMPY_TIME_KINDS = ("M", "m")  # datetime64 and timedelta64
 
 
 def plain_value(value: Any, by_alias: bool = False) -> Any:
@@ -7114,32 +7403,47 @@ def plain_value(value: Any, by_alias: bool = False) -> Any:
         return plain_value(value.value, by_alias)
     if value is None or isinstance(value, (str, int, float)):
         return value
-    if hasattr(value, "model_dump") and not isinstance(value, type):
+    is_class = isinstance(value, type)  # it has its instances' methods, but cannot call them
+    if hasattr(value, "model_dump") and not is_class:
         return value.model_dump(mode="json", by_alias=by_alias)
     if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
         return type(value).__pydantic_serializer__.to_python(value, mode="json", by_alias=by_alias)
-    if not isinstance(value, type) and (data := _table_data(value)) is not None:
-        return plain_value(data, by_alias)
-    fields = None if isinstance(value, type) else _fields_of(value)
-    if fields is not None:
-        return {str(plain_value(key)): plain_value(item, by_alias) for key, item in fields.items()}
-    classes_below_object = type(value).__mro__[:-1]
-    has_own_text = any("__str__" in vars(cls) for cls in classes_below_object)
-    if isinstance(value, Iterable) and not has_own_text:
+    if not is_class:
+        data = _table_data(value)
+        if data is not None:
+            return plain_value(data, by_alias)
+        fields = _fields_of(value)
+        if fields is not None:
+            return {
+                str(plain_value(key)): plain_value(item, by_alias) for key, item in fields.items()
+            }
+    if isinstance(value, Iterable) and not _has_own_str(value):
         return [plain_value(item, by_alias) for item in value]
     return str(value)
 
 
+def _has_own_str(value: Any) -> bool:
+    classes_below_object = type(value).__mro__[:-1]
+    return any("__str__" in vars(cls) for cls in classes_below_object)
+
+
 def _table_data(value: Any) -> Any:
-    """Return all of a table or an array, whose own text leaves most of it out; else None."""
+    """Return the whole content of a table or an array, or None for any other value.
+
+    Their `str` would leave most of it out.
+    """
     if hasattr(type(value), "to_csv") and hasattr(value, "iloc"):  # pandas' frames and series
         only_counts_rows = value.index.name is None and list(value.index) == list(range(len(value)))
         return value.to_csv(index=not only_counts_rows).replace(os.linesep, "\n")
-    if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m"):
+    dtype = getattr(value, "dtype", None)
+    if getattr(dtype, "kind", "") in _NUMPY_TIME_KINDS:
         value = value.astype(str)  # `tolist` would turn these times into bare numbers
-    method = next((name for name in _ARRAY_METHODS if hasattr(type(value), name)), None)
-    data = getattr(value, method)() if method else None
-    return None if type(data) is type(value) else data
+    for method in _ARRAY_METHODS:
+        if hasattr(type(value), method):
+            data = getattr(value, method)()
+            # A value that gives its own type again would be converted without end.
+            return None if type(data) is type(value) else data
+    return None
 
 
 def _fields_of(value: Any) -> Any:
@@ -7158,6 +7462,7 @@ def _fields_of(value: Any) -> Any:
 
 
 _PORTABLE_CALL_ID = r"[A-Za-z0-9_-]{1,40}"  # what every provider accepts
+_CALL_ID_DIGEST_DIGITS = 24
 
 
 def portable_messages(messages: Sequence[Message]) -> list[Json]:
@@ -7198,16 +7503,18 @@ def _block_to_anthropic(block: Json) -> Json | None:
         return None
     if kind in ("image", "document"):
         return block
-    return vendor
+    return vendor  # of a thinking or an opaque block, it holds the whole as the API sent it
 
 
 def without_issuer(block: Json) -> Json | None:
     """Return a block as any model can take it, or None if only its own model can read it."""
     if block["type"] in ("thinking", "opaque"):
         return None
-    block = {key: value for key, value in block.items() if key != "vendor"}
-    for key in block.keys() & {"id", "tool_use_id"}:
-        block[key] = _portable_call_id(block[key])
+    block = dict(block)
+    block.pop("vendor", None)
+    for key in ("id", "tool_use_id"):
+        if key in block:
+            block[key] = _portable_call_id(block[key])
     return block
 
 
@@ -7217,7 +7524,8 @@ def _portable_call_id(call_id: str) -> str:
         return call_id
     import hashlib
 
-    return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
+    digest = hashlib.sha256(call_id.encode(errors="replace")).hexdigest()
+    return "call_" + digest[:_CALL_ID_DIGEST_DIGITS]
 
 
 # ======================================== providers/__init__.py
@@ -39808,6 +40116,9 @@ class Definition(Record):
 # Typed answers: the schema that is asked for, and reading the model's text as that type.
 
 
+_MARKS_AROUND_A_CHOICE = "`*'."  # as in "**Yes**."
+
+
 class OutputType:
     """The type that a run's answer must have, with its JSON schema."""
 
@@ -39848,12 +40159,23 @@ class OutputType:
         if self._wrapper != "value":
             return None
         schema = self.schema["properties"]["value"]
-        choices = [each for part in schema.get("anyOf", [schema]) for each in part.get("enum", ())]
-        texts = [each for each in choices if isinstance(each, str)]
-        bare = text.strip().strip("`*'.").casefold()
-        fitting = [each for each in texts if each == text.strip()]
-        fitting = fitting or [each for each in texts if each.casefold() == bare]
-        return {"value": fitting[0]} if len(fitting) == 1 else None
+        choices = _text_choices(schema)
+        answer = text.strip()
+        fitting = [choice for choice in choices if choice == answer]
+        if not fitting:
+            bare = answer.strip(_MARKS_AROUND_A_CHOICE).casefold()
+            fitting = [choice for choice in choices if choice.casefold() == bare]
+        if len(fitting) != 1:
+            return None
+        return {"value": fitting[0]}
+
+
+def _text_choices(schema: Json) -> list[str]:
+    """List the texts in a schema's `enum`, or in those of its alternatives."""
+    choices = []
+    for option in schema.get("anyOf", [schema]):
+        choices += option.get("enum", ())
+    return [choice for choice in choices if isinstance(choice, str)]
 
 
 def schema_instruction(schema: Json) -> str:

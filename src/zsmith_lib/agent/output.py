@@ -11,7 +11,9 @@ from ..schema.conform import Mismatch, conform
 from ..schema.hints import first_class, local_types
 from ..schema.loose_json import json_in
 from ..schema.members import Member
-from ..schema.shapes import ShapeReader
+from ..schema.shape_reader import ShapeReader
+
+_MARKS_AROUND_A_CHOICE = "`*'."  # as in "**Yes**."
 
 
 class OutputType:
@@ -54,12 +56,23 @@ class OutputType:
         if self._wrapper != "value":
             return None
         schema = self.schema["properties"]["value"]
-        choices = [each for part in schema.get("anyOf", [schema]) for each in part.get("enum", ())]
-        texts = [each for each in choices if isinstance(each, str)]
-        bare = text.strip().strip("`*'.").casefold()
-        fitting = [each for each in texts if each == text.strip()]
-        fitting = fitting or [each for each in texts if each.casefold() == bare]
-        return {"value": fitting[0]} if len(fitting) == 1 else None
+        choices = _text_choices(schema)
+        answer = text.strip()
+        fitting = [choice for choice in choices if choice == answer]
+        if not fitting:
+            bare = answer.strip(_MARKS_AROUND_A_CHOICE).casefold()
+            fitting = [choice for choice in choices if choice.casefold() == bare]
+        if len(fitting) != 1:
+            return None
+        return {"value": fitting[0]}
+
+
+def _text_choices(schema: Json) -> list[str]:
+    """List the texts in a schema's `enum`, or in those of its alternatives."""
+    choices = []
+    for option in schema.get("anyOf", [schema]):
+        choices += option.get("enum", ())
+    return [choice for choice in choices if isinstance(choice, str)]
 
 
 def schema_instruction(schema: Json) -> str:

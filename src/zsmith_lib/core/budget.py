@@ -47,9 +47,9 @@ class Budget:
         self.cost: float | None = 0.0
         self.turns = 0
         self.earlier = Spent()
-        self._most_cost = (
-            config.number("agent.budget.cost") if config.is_set("agent.budget.cost") else 0
-        )
+        self._most_cost = 0.0  # zero is no limit, here as for tokens
+        if config.is_set("agent.budget.cost"):
+            self._most_cost = config.number("agent.budget.cost")
         self._most_tokens = config.integer("agent.budget.tokens")
         self._most_seconds = config.duration("agent.budget.duration")
         self._started = time.monotonic()
@@ -69,16 +69,17 @@ class Budget:
     def total(self) -> Spent:
         """What the whole run has spent, across its pauses."""
         earlier = self.earlier
-        return Spent(
-            earlier.usage + self.usage,
-            added_costs(earlier.cost, self.cost),
-            earlier.seconds + time.monotonic() - self._started,
-            earlier.turns + self.turns,
-        )
+        usage = earlier.usage + self.usage
+        cost = added_costs(earlier.cost, self.cost)
+        seconds = earlier.seconds + time.monotonic() - self._started
+        return Spent(usage, cost, seconds, earlier.turns + self.turns)
 
     @property
     def limits_cost(self) -> bool:
-        return bool(self._most_cost or (self._parent and self._parent.limits_cost))
+        """Whether this run, or one above it, has a limit in dollars."""
+        if self._most_cost:
+            return True
+        return self._parent is not None and self._parent.limits_cost
 
     def check(self) -> None:
         """End the runs, from this one up, that have spent their budget. Raises Cancelled."""
@@ -86,17 +87,23 @@ class Budget:
         self._cancel.check()
 
     def _cancel_if_spent(self) -> None:
-        if self._most_tokens or self._most_cost:
-            total = self.total
-            tokens = total.usage.input_tokens + total.usage.output_tokens
-            if 0 < self._most_tokens <= tokens or 0 < self._most_cost <= (total.cost or 0):
-                self._cancel.cancel("budget")
+        has_limit = self._most_tokens or self._most_cost
+        if has_limit and self._is_spent():
+            self._cancel.cancel("budget")
         if self._parent:
             self._parent._cancel_if_spent()
 
+    def _is_spent(self) -> bool:
+        total = self.total
+        tokens = total.usage.input_tokens + total.usage.output_tokens
+        cost = total.cost or 0
+        has_spent_tokens = 0 < self._most_tokens <= tokens
+        has_spent_dollars = 0 < self._most_cost <= cost
+        return has_spent_tokens or has_spent_dollars
+
     @contextlib.contextmanager
     def time_limit(self) -> Iterator[None]:
-        """Cancel the run if it is still inside when its time is up. Its clock starts here."""
+        """Start the run's clock, and cancel the run if its time is up before the block ends."""
         self._started = time.monotonic()
         if not self._most_seconds:
             yield

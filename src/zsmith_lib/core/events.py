@@ -38,7 +38,7 @@ class Event(NamedTuple):
         agent: The name of the agent.
         run_id: The run that it happened in.
         depth: 0 for the run that you started, 1 for its sub-agents, and so on.
-        time: Seconds since the epoch.
+        time: When it happened, in seconds since the epoch.
         meta: Names, counts and outcomes. These may be recorded.
         content: What the user, the model or a tool said. This is never recorded.
     """
@@ -53,11 +53,11 @@ class Event(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The event's prompt, piece of text, tool result, answer or notice."""
+        """The event's prompt, piece of text, tool result, answer or notice. Otherwise empty."""
         return str(self.content.get("text", ""))
 
     def to_dict(self) -> Json:
-        """Return the event by its fields' names, ready for JSON."""
+        """Return the event as a dict of its fields, which can be written as JSON."""
         meta = dict(self.meta)
         if "usage" in meta:
             meta["usage"] = meta["usage"].to_dict()

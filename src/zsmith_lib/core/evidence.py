@@ -1,4 +1,4 @@
-"""What an extracted value rests on."""
+"""The evidence for an extracted value."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from ..base.records import Record
 
 
 class FieldEvidence(Record):
-    """What one value of `Agent.extract` rests on.
+    """The evidence for one value that `Agent.extract` has found.
 
     Args:
-        quote: The source's own words for it. A choice and an empty value have none.
-        place: Where those stand, such as "page 2" or "line 14".
-        confidence: How likely the model was to write it, from 0 to 1; None if it does not say.
-        doubt: Why a person should check it, or "".
+        quote: The words of the source that give the value. It is empty for a value that was
+            picked from fixed choices, and for an empty value.
+        place: Where in the source the quote is, such as "page 2" or "line 14".
+        confidence: How likely the model was to write the value, from 0 to 1. It is None if the
+            model reports no probabilities.
+        doubt: Why a person should check the value, or "" if nothing speaks against it.
     """
 
     quote: str = ""

@@ -11,7 +11,7 @@ from .messages import Message
 
 def history_problem(messages: Sequence[Message]) -> str | None:
     """Return the first reason why a provider would reject a history, or None."""
-    waiting: list[str] = []
+    waiting: list[str] = []  # the ids of the calls in the message before
     used: set[str] = set()
     for index, message in enumerate(messages):
         texts = [block["text"] for block in message.blocks("text")]
@@ -19,14 +19,20 @@ def history_problem(messages: Sequence[Message]) -> str | None:
             return f"message {index} is empty or has a blank text block"
         if _has_lone_surrogate(message.content):
             return f"message {index} holds a lone surrogate"
-        leading = [block.get("tool_use_id") for block in message.content[: len(waiting)]]
-        if leading != waiting or len(message.blocks("tool_result")) != len(waiting):
+        if not _starts_with_results_for(waiting, message):
             return f"message {index} must start with one result for each call before it"
         waiting = [block["id"] for block in message.blocks("tool_use")]
         if used.intersection(waiting) or len(set(waiting)) < len(waiting):
             return f"message {index} repeats a call id"
         used.update(waiting)
     return "the last calls have no results" if waiting else None
+
+
+def _starts_with_results_for(call_ids: list[str], message: Message) -> bool:
+    """Say whether a message starts with the results of these calls, in order, and has no others."""
+    leading = message.content[: len(call_ids)]
+    answered = [block.get("tool_use_id") for block in leading]
+    return answered == call_ids and len(message.blocks("tool_result")) == len(call_ids)
 
 
 def _has_lone_surrogate(value: Any) -> bool:

@@ -15,6 +15,8 @@ from ..config.config import Config
 # A file's path, or its bytes.
 ImageSource = Union[str, os.PathLike[str], bytes]
 
+_URL_START_CHARACTERS = 10  # enough for "https://"
+
 
 def image_type(data: bytes) -> str | None:
     """Return the media type by content, since providers reject a wrong one and file names lie."""
@@ -61,7 +63,8 @@ def _image_block(source: ImageSource, limit: int) -> Json:
 
 def _read_image(source: object, limit: int) -> tuple[str, bytes]:
     """Return a file's absolute path, and enough of its bytes to tell whether it passes `limit`."""
-    if not isinstance(source, (str, os.PathLike)) or "://" in str(source)[:10]:
+    is_url = "://" in str(source)[:_URL_START_CHARACTERS]
+    if is_url or not isinstance(source, (str, os.PathLike)):
         raise ConfigError(f"{source!r:.80} is no image. Give a file's path, or its bytes.")
     path = absolute_path(source)
     try:

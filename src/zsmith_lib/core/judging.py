@@ -31,7 +31,7 @@ class Question(Record):
 
 
 class Judge:
-    """Puts questions to one run's model, each case once."""
+    """Puts questions to one run's model, and remembers the replies so that none is asked twice."""
 
     def __init__(self, model: Model, scope: RunScope) -> None:
         self._model = model
@@ -43,10 +43,13 @@ class Judge:
         reply = self._reply(question, case)
         if reply.probabilities:
             return dict(zip(question.options, reply.probabilities))
+        # Without probabilities, the first option that the model names counts as certain.
         options = {option.casefold(): option for option in question.options}
         for word in re.findall(r"\w+", text_of(reply.content).casefold()):
             if word in options:
-                return {option: float(option == options[word]) for option in question.options}
+                chances = dict.fromkeys(question.options, 0.0)
+                chances[options[word]] = 1.0
+                return chances
         if reply.content:
             self._doubt("did not answer it")
         return {}
@@ -60,7 +63,7 @@ class Judge:
         key = question.brief, text
         if key not in self._replies:
             try:
-                self._replies[key] = self._asked(question, text)
+                self._replies[key] = self._ask(question, text)
             except ContextOverflowError:  # a shorter history would not help
                 self._replies[key] = Reply([])
                 self._doubt("has too small a context for it")
@@ -69,7 +72,8 @@ class Judge:
     def _doubt(self, cause: str) -> None:
         self._scope.doubts.append(f"A check was skipped: {self._model.name} {cause}.")
 
-    def _asked(self, question: Question, text: str) -> Reply:
+    def _ask(self, question: Question, text: str) -> Reply:
+        """Send the samples as earlier turns, and then the text of the real case."""
         messages = []
         for *case, answer in question.samples:
             messages.append(Message("user", [text_block(question.form.format(*case))]))
@@ -85,6 +89,7 @@ class Judge:
         self._scope.budget.check()
         with self._scope.muted():
             reply = ask_of(self._model, request, self._scope)
-            if reply.stop == "max_tokens" and not text_of(reply.content):  # it thinks first
+            # A model that thinks first has spent the limit on that, so ask again without one.
+            if reply.stop == "max_tokens" and not text_of(reply.content):
                 reply = ask_of(self._model, request._replace(max_tokens=0), self._scope)
         return reply

@@ -9,6 +9,7 @@ from ..base.jsondata import Json
 from .messages import Message
 
 _PORTABLE_CALL_ID = r"[A-Za-z0-9_-]{1,40}"  # what every provider accepts
+_CALL_ID_DIGEST_DIGITS = 24
 
 
 def portable_messages(messages: Sequence[Message]) -> list[Json]:
@@ -49,16 +50,18 @@ def _block_to_anthropic(block: Json) -> Json | None:
         return None
     if kind in ("image", "document"):
         return block
-    return vendor
+    return vendor  # of a thinking or an opaque block, it holds the whole as the API sent it
 
 
 def without_issuer(block: Json) -> Json | None:
     """Return a block as any model can take it, or None if only its own model can read it."""
     if block["type"] in ("thinking", "opaque"):
         return None
-    block = {key: value for key, value in block.items() if key != "vendor"}
-    for key in block.keys() & {"id", "tool_use_id"}:
-        block[key] = _portable_call_id(block[key])
+    block = dict(block)
+    block.pop("vendor", None)
+    for key in ("id", "tool_use_id"):
+        if key in block:
+            block[key] = _portable_call_id(block[key])
     return block
 
 
@@ -68,4 +71,5 @@ def _portable_call_id(call_id: str) -> str:
         return call_id
     import hashlib
 
-    return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
+    digest = hashlib.sha256(call_id.encode(errors="replace")).hexdigest()
+    return "call_" + digest[:_CALL_ID_DIGEST_DIGITS]

@@ -13,6 +13,7 @@ from ..system.process import BoundedOutput
 from .messages import Message, estimated_tokens
 
 CALL_IN_PROGRESS = contextvars.ContextVar("zsmith_call", default="")  # its `tool_use_id`
+_PRINTED_TAIL_SIZE = 4000
 
 # Gets each piece of a streamed text, and returns what may be shown so far.
 Screen = Callable[[str], str]
@@ -33,7 +34,7 @@ class ReplyStream:
 
     @contextlib.contextmanager
     def behind(self, screen: Screen) -> Iterator[None]:
-        """Pass the text through a screen meanwhile, and then through those that stood before."""
+        """Inside the block, pass each piece through this screen before the earlier screens."""
         self._screens.append(screen)
         try:
             yield
@@ -98,7 +99,9 @@ class CallLedger:
     def printed_by(self, call_id: str) -> str:
         """Return the end of what a running call's program has printed."""
         output = self.outputs.get(call_id)
-        return without_terminal_codes(output.last(4000)).rstrip() if output else ""
+        if not output:
+            return ""
+        return without_terminal_codes(output.last(_PRINTED_TAIL_SIZE)).rstrip()
 
 
 class Pauses:
@@ -127,7 +130,8 @@ class InputEstimate:
     def of(self, prefix: object, messages: Sequence[Message]) -> float:
         """Return the tokens of the system prompt and tools in `prefix`, and of the messages."""
         messages = list(messages)
-        if messages[: len(self._counted)] != self._counted:
+        has_only_grown = messages[: len(self._counted)] == self._counted
+        if not has_only_grown:
             self._counted = []
             self._tokens = 0.0
         added = messages[len(self._counted) :]

@@ -33,14 +33,14 @@ class Resources:
         self._lock = threading.RLock()
         self._process = os.getpid()
 
-    def _leave_inherited(self) -> None:
+    def _forget_if_forked(self) -> None:
         """In a forked child, let go of what is the parent's without closing it."""
         if self._process != os.getpid():
             self._start_empty()
 
     def get(self, key: object, make: Callable[[], Held]) -> Held:
         """Return what is held under a key. The first time, `make` creates it."""
-        self._leave_inherited()
+        self._forget_if_forked()
         with self._lock:
             if key not in self._held:
                 self._held[key] = make()
@@ -50,7 +50,7 @@ class Resources:
 
     def close(self) -> None:
         """Close all that is held, the newest first."""
-        self._leave_inherited()
+        self._forget_if_forked()
         with self._lock:
             _close_all(self._held)
 

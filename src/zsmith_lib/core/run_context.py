@@ -18,12 +18,15 @@ else:
 
 
 class RunContext(Record, Generic[Context]):
-    """A tool's parameter of this type is filled in by zsmith, and hidden from the model.
+    """What a tool, or a function that gives the system prompt, is told about the current run.
+
+    Annotate a tool's parameter with this type: zsmith fills it in, and hides it from the model.
 
     Args:
-        context: What was given as `run(..., context=...)`, also to the agent that delegated.
-        run_id: Names the run in events and results.
-        call_id: Names this call of the tool. It is empty for a system prompt.
+        context: The value that was given as `run(..., context=...)`. A sub-agent gets that of the
+            agent which delegated to it.
+        run_id: The run's id, as in events and results.
+        call_id: The id of this call of the tool. It is empty for a system prompt.
     """
 
     context: Context
@@ -32,12 +35,14 @@ class RunContext(Record, Generic[Context]):
 
 
 def run_context(scope: RunScope, in_call: bool = True) -> RunContext:
-    return RunContext(scope.context, scope.run_id, CALL_IN_PROGRESS.get() if in_call else "")
+    """Return a run's context: for the tool that is being called, or else for a system prompt."""
+    call_id = CALL_IN_PROGRESS.get() if in_call else ""
+    return RunContext(scope.context, scope.run_id, call_id)
 
 
 def is_run_context(hint: Any) -> bool:
     """Say whether an evaluated hint is `RunContext`, with an argument or in a union with None."""
-    if (typing.get_origin(hint) or hint) is RunContext:
+    if hint is RunContext or typing.get_origin(hint) is RunContext:
         return True
     members = typing.get_args(hint)
     return type(None) in members and any(map(is_run_context, members))

@@ -57,9 +57,14 @@ class RunScope:
     ) -> None:
         self.run_id = _new_run_id()
         self.parent = parent
-        self.parent_call = CALL_IN_PROGRESS.get() if parent else ""
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.context: Any = parent.context if parent and context is None else context
+        self.parent_call = ""  # the id of the parent's call that has started this run
+        self.depth: int = 0
+        self.context: Any = context
+        if parent:
+            self.parent_call = CALL_IN_PROGRESS.get()
+            self.depth = parent.depth + 1
+            if context is None:
+                self.context = parent.context
         self.config = config
         self.user = user
         self.resources = resources
@@ -74,8 +79,8 @@ class RunScope:
         self.pauses = Pauses()
         self.input_estimate = InputEstimate()
         self.doubts: list[str] = []  # for the result
-        self.event_loop = event_loop  # awaits this run
-        self.blocked_loop = running_loop()  # cannot turn until this run returns
+        self.event_loop = event_loop  # the loop on which the caller awaits this run
+        self.blocked_loop = running_loop()  # the loop that stands still until this run returns
         self._open_model = open_model
         self._model: Model | None = None
 
@@ -127,11 +132,11 @@ class RunScope:
         return _MUTED_SCOPE.get() is self
 
     def muted(self) -> contextlib.AbstractContextManager[None]:
-        """Keep what a model says meanwhile, on this thread, out of the run's answer."""
+        """Inside the block, do not stream what a model says on this thread as the run's answer."""
         return set_for_now(_MUTED_SCOPE, self)
 
     def with_the_user(self) -> contextlib.AbstractContextManager[UserInterface]:
-        """Get the user's undivided attention, so that parallel tools never ask at once."""
+        """Hold the user interface inside the block, so that parallel tools never ask at once."""
         return undivided_attention(self.user, self.cancel)
 
     @contextlib.contextmanager
@@ -154,7 +159,9 @@ def enclosing_scope() -> RunScope | None:
     """
     scope = ACTIVE_SCOPE.get()
     call_id = CALL_IN_PROGRESS.get()
-    while scope and scope.has_ended and call_id not in scope.calls.at_work:
+    while scope and scope.has_ended:
+        if call_id in scope.calls.at_work:
+            break
         call_id = scope.parent_call
         scope = scope.parent
     return scope
@@ -169,13 +176,18 @@ def current_scope() -> RunScope:
 
 
 def check_cancelled() -> None:
-    """Leave a long-running tool now if its run was cancelled. Outside a run it does nothing."""
+    """Stop the current tool if its run has been cancelled.
+
+    Call it now and then in a tool that takes long. It raises an exception that `except Exception`
+    does not catch, and that ends the run. Outside a run it does nothing.
+    """
     scope = ACTIVE_SCOPE.get()
     if scope:
         scope.cancel.check()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
+    """Return this thread's running event loop, if it has one, without importing asyncio."""
     with contextlib.suppress(KeyError, AttributeError, RuntimeError):
         return sys.modules["asyncio"].get_running_loop()  # type: ignore[no-any-return]
     return None

@@ -10,19 +10,22 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, overload
 
 from ..base.errors import ConfigError
-from ..base.jsondata import Json, dump_json, parse_json
+from ..base.jsondata import Json
 from ..base.records import Record
+from ..schema.arguments import checked_arguments_schema, describe_function, with_aliases_replaced
 from ..schema.conform import conform
 from ..schema.docstrings import parse_docstring
 from ..schema.hints import hinted_names, local_types, module_names, portable_name
 from ..schema.parameters import innermost_function, parameters_of
-from ..schema.shapes import Shape, ShapeReader
+from ..schema.shape_reader import ShapeReader
+from ..schema.shapes import Shape
 from .run_context import is_run_context, run_context
 from .scope import current_scope
 
 TOOL_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"  # what every provider accepts
 _LONGEST_TOOL_NAME = 64
-# Characters that a name cannot have, and the start of one that is empty or cannot begin so.
+# Matches characters that a name cannot have, and the start of a name that is empty or begins with
+# a digit or "-". With "_" in those places, "2 cities" becomes "_2_cities".
 _UNFIT_IN_TOOL_NAME = r"[^A-Za-z0-9_-]+|^(?=[0-9-]|$)"
 _TOOL_OPTION_NAMES = ("name", "description", "schema", "safe", "parallel")
 
@@ -48,7 +51,9 @@ class ToolSpec(Record):
 
 
 class Tool:
-    """A tool with state: subclass it, set `name` and write `execute`.
+    """The base class of tools. For a tool with state, subclass it, set `name` and write `execute`.
+
+    A plain function needs no class: pass it as it is, or through `tool` to give it options.
 
     Attributes:
         name: What the model calls it: up to 64 ASCII letters, digits, '_' and '-', starting with
@@ -94,54 +99,69 @@ class Tool:
     def _read_signature(self) -> tuple[str, Shape]:
         """Return the description that the docstring gives, and the shape of the arguments."""
         function = innermost_function(self.execute)
-        # A callable object or a subclass may be described by its class instead.
         is_callable_object = getattr(function, "__name__", "") == "__call__"
+        is_subclass = not isinstance(self, FunctionTool)
         docstring = function.__doc__
-        if not docstring and (is_callable_object or not isinstance(self, FunctionTool)):
-            docstring = self.__doc__
+        if is_callable_object or is_subclass:  # these may be described by their class instead
+            docstring = docstring or self.__doc__
         if self.schema is not None:
             description, _ = parse_docstring(docstring, ())
-            return description, Shape(_object_schema(self.schema))
-        names = getattr(self, "_local_types", None) or local_types(function)
-        return _parameter_shape(
-            self.execute, docstring, ShapeReader(names), self._context_parameters
-        )
+            return description, Shape(checked_arguments_schema(self.schema))
+        reader = _hint_reader(self, function)
+        return describe_function(self.execute, docstring, reader, self._context_parameters)
 
     @property
     def _spec(self) -> ToolSpec:
-        return self._signature[0]
+        spec, _ = self._signature
+        return spec
 
     def _bind(self, arguments: Json) -> Callable[[], Any]:
-        """Make a call of checked arguments, as the declared types. Their own checks may raise."""
+        """Return the call, ready to run, with checked arguments built as their declared types.
+
+        Those types' own checks may raise.
+        """
         _, shape = self._signature
         call = functools.partial(self.execute, **shape.build(arguments))
         names = self._context_parameters
         if not names:
             return call
-        return lambda: call(**dict.fromkeys(names, run_context(current_scope())))
+
+        def call_with_context() -> Any:
+            context = run_context(current_scope())
+            return call(**dict.fromkeys(names, context))
+
+        return call_with_context
 
     @functools.cached_property
     def _context_parameters(self) -> list[str]:
         """The parameters that are annotated `RunContext`."""
         function = innermost_function(self.execute)
-        reader = ShapeReader(getattr(self, "_local_types", None) or local_types(function))
+        reader = _hint_reader(self, function)
+        # Errors are let pass, since a tool with its own schema needs no readable hints.
+        try:
+            members, _ = parameters_of(self.execute)
+        except ConfigError:
+            return []
         names = []
-        with contextlib.suppress(ConfigError):  # a tool with its own schema needs no hints
-            for member in parameters_of(self.execute)[0]:
-                with contextlib.suppress(ConfigError):
-                    if is_run_context(reader.evaluate(member.hint, function)):
-                        names.append(member.name)
+        for member in members:
+            with contextlib.suppress(ConfigError):
+                if is_run_context(reader.evaluate(member.hint, function)):
+                    names.append(member.name)
         return names
 
     def _checked(self, arguments: Json) -> Json:
         """Return the arguments as the schema wants them: `true` for "true". Raises Mismatch."""
         if self.aliases:
-            arguments = _renamed(arguments, self.aliases)
+            arguments = with_aliases_replaced(arguments, self.aliases)
         _, shape = self._signature
         return dict(conform(arguments, shape.schema))
 
     def risk(self, arguments: Json) -> str:
-        """Rate one call as "safe", "risky" or "explicit". No setting approves the last in advance.
+        """Return how risky one call is. Override it if that depends on the arguments.
+
+        A "safe" call runs without confirmation, and a "risky" one needs it, unless the settings say
+        otherwise. An "explicit" one needs it even where they allow the tool. By default a call is
+        "safe" if the attribute `safe` is set, and else "risky".
 
         Args:
             arguments: The call's arguments, which fit the schema.
@@ -153,7 +173,7 @@ class Tool:
         return None
 
     def is_parallel(self, arguments: Json) -> bool:
-        """Say whether one call may overlap with others.
+        """Say whether one call may overlap with others. By default, `parallel` decides.
 
         Args:
             arguments: The call's arguments, which fit the schema.
@@ -161,23 +181,18 @@ class Tool:
         return self.parallel
 
     def __getstate__(self) -> Json:
-        return {name: value for name, value in vars(self).items() if name != "_signature"}
+        state = dict(vars(self))
+        state.pop("_signature", None)  # it holds closures, which pickle does not take
+        return state
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
 
-def _renamed(value: Any, aliases: Mapping[str, str]) -> Any:
-    """Replace the keys that are aliases, at any depth.
-
-    An alias beside the proper name stays, and so is reported as unknown.
-    """
-    if isinstance(value, list):
-        return [_renamed(item, aliases) for item in value]
-    if not isinstance(value, dict):
-        return value
-    usable = {alias: name for alias, name in aliases.items() if name not in value}
-    return {usable.get(key, key): _renamed(item, aliases) for key, item in value.items()}
+def _hint_reader(made: Tool, function: Any) -> ShapeReader:
+    """Return a reader for a tool's hints, which knows the types defined beside its function."""
+    names = getattr(made, "_local_types", None) or local_types(function)
+    return ShapeReader(names)
 
 
 class FunctionTool(Tool):
@@ -216,7 +231,9 @@ class FunctionTool(Tool):
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """Bind a decorated method, as a tool of the instance that it is read from."""
-        if instance is None or self._is_static or not hasattr(self.execute, "__get__"):
+        if instance is None or self._is_static:
+            return self
+        if not hasattr(self.execute, "__get__"):  # it is no function, so there is nothing to bind
             return self
         bound = FunctionTool(self.execute.__get__(instance, owner))
         for option in (*_TOOL_OPTION_NAMES, "_local_types"):
@@ -302,7 +319,10 @@ def tool(
     safe: bool | None = None,
     parallel: bool | None = None,
 ) -> Any:
-    """Make a function, sync or async, into a tool with options. Also a decorator.
+    """Make a function, sync or async, into a tool with options, and return that tool.
+
+    It also works as a decorator: `@tool` or `@tool(safe=True)`. The tool can still be called like
+    the function.
 
     Args:
         fn: The function, or a tool, which keeps the options that are not given here. Without it,
@@ -322,7 +342,8 @@ def tool(
         made = FunctionTool(getattr(old, "execute", plain))
         made._local_types = {**made._local_types, **getattr(old, "_local_types", {})}
         made._is_static = plain is not function
-        made.name = name or old.name or made.name
+        default_name = old.name or made.name
+        made.name = name or default_name
         made.description = description or _description_of(old)
         made.schema = old.schema if schema is None else schema
         made.safe = old.safe if safe is None else safe
@@ -334,12 +355,14 @@ def tool(
 
 
 def _description_of(made: Tool) -> str:
-    """Return what a tool tells the model, or nothing if it is no whole tool yet, as a lambda is."""
-    return made._spec.description if re.fullmatch(TOOL_NAME, made.name) else made.description
+    """Return the description that a tool gives the model."""
+    if not re.fullmatch(TOOL_NAME, made.name):  # as for a lambda: it can have no spec yet
+        return made.description
+    return made._spec.description
 
 
 def _own_rules(made: Tool) -> Json:
-    """Return what a subclass has decided about its calls, which holds under another name too."""
+    """Return the rules for its calls that a tool overrides, so that a renamed copy keeps them."""
     rules = {}
     for name in ("risk", "is_parallel", "aliases", "_state_of_targets"):
         is_overridden = getattr(type(made), name) is not getattr(Tool, name)
@@ -350,7 +373,9 @@ def _own_rules(made: Tool) -> Json:
 
 def same_tool(one: Tool, other: Tool) -> bool:
     """Say whether two tools are the same: adding a function or a built-in twice is no clash."""
-    return one is other or (_work_of(one) == _work_of(other) and one._spec == other._spec)
+    if one is other:
+        return True
+    return _work_of(one) == _work_of(other) and one._spec == other._spec
 
 
 def _work_of(made: Tool) -> object:
@@ -361,30 +386,3 @@ def _work_of(made: Tool) -> object:
     if isinstance(work, functools.partial):
         return work.func, work.args, work.keywords
     return work
-
-
-def _object_schema(schema: Json) -> Json:
-    """Return a copy of a schema that the user wrote, which must describe an object."""
-    try:
-        copy = parse_json(schema if isinstance(schema, str) else dump_json(schema))
-    except (TypeError, ValueError) as error:
-        raise ConfigError(f"schema: it is not JSON ({error})") from None
-    if not isinstance(copy, dict) or copy.get("type", "object") != "object":
-        raise ConfigError('schema: it must describe an object, with "type": "object"')
-    return {"type": "object", "properties": {}, **copy}
-
-
-def _parameter_shape(
-    function: Callable[..., Any], docstring: str | None, reader: ShapeReader, hidden: list[str]
-) -> tuple[str, Shape]:
-    """Return a function's description, and the shape of its arguments."""
-    members, is_open = parameters_of(function)
-    description, described = parse_docstring(docstring, [member.name for member in members])
-    members = [
-        member._replace(description=described.get(member.name, ""))
-        for member in members
-        if member.name not in hidden
-    ]
-    shape = reader.members(members, innermost_function(function))
-    shape.schema["additionalProperties"] = is_open
-    return description, reader.finish(shape)

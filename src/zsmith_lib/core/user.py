@@ -25,16 +25,17 @@ _HELD_USERS: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar(
 
 
 class Approval(NamedTuple):
-    """A tool call that waits for the user's word.
+    """A tool call that needs the user's approval before it runs.
 
     Args:
         agent: The name of the agent that wants to make it.
         tool: The name of the tool.
-        arguments: What the tool will get, after the check and the hooks.
-        explicit: No setting can approve it in advance, so "always" counts as "yes".
-        call_id: Names the call, for `Agent.resume`.
-        doubt: Why the call may be a mistake, if it is asked about for that. Show it to the user.
-            No setting approves such a call either, and the answer holds for it alone.
+        arguments: What the tool will get, after the schema's check and the hooks.
+        explicit: Whether the call must be approved each time. No setting can then approve it in
+            advance, and "always" counts as "yes".
+        call_id: The call's id, which `Agent.resume` takes.
+        doubt: Why the call may be a mistake, or "". Show it to the user. No setting approves a
+            doubted call either, and the answer holds for that call alone.
     """
 
     agent: str
@@ -55,7 +56,12 @@ class UserInterface(Protocol):
         """Return the user's answer, or None if nobody is there."""
 
     def approve(self, request: Approval) -> str | bool | None:
-        """Return "yes", "conversation", "always", "no", "never" or a bool; None for nobody."""
+        """Ask whether a tool call may run, and return the answer, or None if nobody is there.
+
+        "yes", "no" or a bool decides this call, and "conversation" allows the tool for the rest of
+        the conversation. "always" and "never" allow or deny it for the conversation too: only the
+        terminal's own interface saves those in the settings.
+        """
 
 
 class AnyUserInterface(Protocol):

@@ -10,7 +10,8 @@ from ..base.errors import ConfigError, OutputError, described_error
 from ..base.jsondata import Json
 from ..schema.hints import first_class, local_types
 from ..schema.members import Member
-from ..schema.shapes import Shape, ShapeReader
+from ..schema.shape_reader import ShapeReader
+from ..schema.shapes import Shape
 from .fields import WantedField, fields_in_schema
 from .short_form import FIELDS_EXAMPLE, schema_of_short_form
 

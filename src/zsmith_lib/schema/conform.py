@@ -27,6 +27,7 @@ _NUMBER_BOUNDS = (
     ("exclusiveMinimum", operator.gt, "more than"),
     ("exclusiveMaximum", operator.lt, "less than"),
 )
+# For each type with a size: how the keywords of its bounds end, as in "minLength", and its unit.
 _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     str: ("Length", "characters"),
     list: ("Items", "items"),
@@ -34,7 +35,7 @@ _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
 }
 _MAX_REFERENCE_HOPS = 32  # references may form a loop
 _MULTIPLE_OF_TOLERANCE = 1e-9
-_NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"
+_NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"  # the "+" of "+7" and the zeros of "-007", around any minus
 
 
 class Mismatch(ValueError):
@@ -64,20 +65,36 @@ def resolve_reference(schema: Any, root: Json) -> Json:
     for _ in range(_MAX_REFERENCE_HOPS):
         if not isinstance(schema, dict):
             break
-        if not isinstance(schema.get("$ref"), str):
+        reference = schema.get("$ref")
+        if not isinstance(reference, str):
             return schema
-        steps = schema["$ref"].split("/")[1:]
-        schema = root
-        for step in steps:
-            step = step.replace("~1", "/").replace("~0", "~")
-            schema = schema.get(step) if isinstance(schema, dict) else None
+        schema = _referenced_part(reference, root)
     return {}
+
+
+def _referenced_part(reference: str, root: Json) -> Any:
+    """Return the part of `root` that a pointer such as "#/$defs/City" names, or None."""
+    _document, *steps = reference.split("/")
+    part: Any = root
+    for step in steps:
+        if not isinstance(part, dict):
+            return None
+        key = step.replace("~1", "/").replace("~0", "~")  # the escapes of JSON Pointer
+        part = part.get(key)
+    return part
 
 
 def declared_types(schema: Json) -> list[str]:
     """Return a schema's `type` as a list, which is empty if it names none."""
     declared = schema.get("type") or []
     return [declared] if isinstance(declared, str) else list(declared)
+
+
+def const_or_enum(schema: Json) -> list[Any] | None:
+    """Return the only values that a schema allows, or None if it does not list them."""
+    if "const" in schema:
+        return [schema["const"]]
+    return schema.get("enum")
 
 
 class _Conformer:
@@ -96,7 +113,7 @@ class _Conformer:
         if options:
             value = self._first_fit(value, options, path)
         value = self._typed(value, declared_types(schema), path)
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
+        choices = const_or_enum(schema)
         if choices:
             value = self._chosen(value, choices, path)
         _check_bounds(value, schema, path)
@@ -128,7 +145,9 @@ class _Conformer:
     def _typed(self, value: Any, types: list[str], path: str) -> Any:
         """Return the value as one of `types`."""
         actual = _JSON_TYPES.get(type(value))
-        if not types or actual in types or (actual == "integer" and "number" in types):
+        if not types or actual in types:
+            return value
+        if actual == "integer" and "number" in types:
             return value
         if self._converting:
             for wanted in types:
@@ -141,6 +160,7 @@ class _Conformer:
     def _chosen(self, value: Any, choices: list[Any], path: str) -> Any:
         """Return the choice that a value is or, when converting, the only one spelt like it."""
         for choice in choices:
+            # To Python, True equals 1. To JSON it does not.
             if choice == value and isinstance(choice, bool) == isinstance(value, bool):
                 return choice
         alike = [choice for choice in choices if _spelling(choice) == _spelling(value)]
@@ -149,20 +169,25 @@ class _Conformer:
         raise Mismatch(path, f"expected one of {dump_json(choices)}, got {_shown(value)}")
 
     def _members(self, value: Json, schema: Json, path: str) -> Json:
+        """Check an object: each field that it has, and that it has all the required ones."""
         known = schema.get("properties") or {}
-        required = schema["required"] if isinstance(schema.get("required"), list) else ()
+        required = schema.get("required")
+        if not isinstance(required, list):
+            required = []
         others = schema.get("additionalProperties", True)
+        is_closed = others is False and "patternProperties" not in schema
         members = {}
         for name, member in value.items():
-            if name not in known and others is False and "patternProperties" not in schema:
+            if is_closed and name not in known:
                 valid = ", ".join(known) or "none"
                 raise Mismatch(path, f"unknown field {_shown(name)}; valid fields: {valid}")
+            place = f"{path}.{name}" if path else name
             try:
-                place = f"{path}.{name}" if path else name
                 members[name] = self.check(member, known.get(name, others), place)
             except Mismatch:
                 # Models write null for an optional field that they mean to leave out.
-                if member is not None or name in required or name not in known:
+                is_optional = name in known and name not in required
+                if member is not None or not is_optional:
                     raise
         missing = [name for name in required if name not in members]
         if missing:
@@ -170,6 +195,7 @@ class _Conformer:
         return members
 
     def _items(self, value: list[Any], schema: Json, path: str) -> list[Any]:
+        """Check each item of an array."""
         leading = schema.get("prefixItems", ())
         rest = schema.get("items")
         items = []
@@ -185,21 +211,27 @@ def _convert_json(value: Any, wanted: str) -> Any:
         return _as_written(value)
     if isinstance(value, str):
         text = value.strip()
-        is_word = wanted in ("boolean", "null")
-        text = text.lower() if is_word else _plain_number(text)
+        is_keyword = wanted in ("boolean", "null")  # a model may write "True" or "NULL"
+        text = text.lower() if is_keyword else _plain_number(text)
         value = well_formed_json(parse_json(text))
     actual = _JSON_TYPES.get(type(value))
-    if actual == wanted or (actual == "integer" and wanted == "number"):
+    if actual == wanted:
         return value
     if actual == "number" and wanted == "integer":
         return _whole(value)
-    if actual == "integer" and wanted == "boolean" and value in (0, 1):
-        return bool(value)
+    if actual == "integer":
+        if wanted == "number":
+            return value
+        if wanted == "boolean" and value in (0, 1):
+            return bool(value)
     raise ValueError
 
 
 def _is_any_text(schema: Any) -> bool:
-    return isinstance(schema, dict) and schema.get("type") == "string" and "enum" not in schema
+    """Say whether a schema takes free text, and not only a few choices."""
+    if not isinstance(schema, dict):
+        return False
+    return schema.get("type") == "string" and "enum" not in schema
 
 
 def _is_number(value: Any) -> bool:
@@ -207,6 +239,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _as_written(number: float) -> str:
+    """Return a number's digits, with those that a float has no room for."""
     return number.digits if isinstance(number, LongNumber) else str(number)
 
 
@@ -236,27 +269,39 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
         suffix, unit = _SIZE_BOUNDS[type(value)]
         least = schema.get("min" + suffix, 0)
         most = schema.get("max" + suffix, math.inf)
-        if not least <= len(value) <= most:
-            bound = f"at least {least}" if len(value) < least else f"at most {most}"
-            raise Mismatch(path, f"must have {bound} {unit}, got {len(value)}")
+        if len(value) < least:
+            raise Mismatch(path, f"must have at least {least} {unit}, got {len(value)}")
+        if len(value) > most:
+            raise Mismatch(path, f"must have at most {most} {unit}, got {len(value)}")
 
 
 def _check_form(value: Any, schema: Json, path: str) -> None:
     """Raise Mismatch for a value that breaks `pattern`, `multipleOf` or `uniqueItems`."""
-    pattern = schema.get("pattern")
-    step = schema.get("multipleOf")
-    if isinstance(value, str) and isinstance(pattern, str):
-        with contextlib.suppress(re.error):  # it is in JavaScript's dialect
-            if not re.search(pattern, value):
-                raise Mismatch(path, f"must match {pattern}, got {_shown(value)}")
-    elif _is_number(value) and type(step) in (int, float) and step:
-        rest = abs(value % step) if type(step) is int else abs(math.remainder(value, step))
-        if rest > abs(step) * _MULTIPLE_OF_TOLERANCE:
-            raise Mismatch(path, f"must be a multiple of {step}, got {value}")
+    if isinstance(value, str):
+        _check_schema_pattern(value, schema.get("pattern"), path)
+    elif _is_number(value):
+        _check_multiple_of(value, schema.get("multipleOf"), path)
     elif isinstance(value, list) and schema.get("uniqueItems"):
         distinct = {dump_json(item) for item in value}
         if len(distinct) < len(value):
             raise Mismatch(path, "must not have an item twice")
+
+
+def _check_schema_pattern(text: str, pattern: Any, path: str) -> None:
+    if not isinstance(pattern, str):
+        return
+    with contextlib.suppress(re.error):  # it is in JavaScript's dialect, which `re` may not read
+        if not re.search(pattern, text):
+            raise Mismatch(path, f"must match {pattern}, got {_shown(text)}")
+
+
+def _check_multiple_of(number: float, step: Any, path: str) -> None:
+    if type(step) not in (int, float) or step == 0:
+        return
+    # For a float, the distance to the nearest multiple: 0.3 % 0.1 is almost 0.1.
+    rest = number % step if type(step) is int else math.remainder(number, step)
+    if abs(rest) > abs(step) * _MULTIPLE_OF_TOLERANCE:
+        raise Mismatch(path, f"must be a multiple of {step}, got {number}")
 
 
 def _spelling(value: Any) -> str:
@@ -266,4 +311,5 @@ def _spelling(value: Any) -> str:
 
 
 def _shown(value: Any) -> str:
+    """Return the start of a value's JSON, for a message."""
     return one_line(dump_json(value), 80)

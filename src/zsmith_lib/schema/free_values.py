@@ -1,4 +1,4 @@
-"""The values of a call that its schema leaves to the caller."""
+"""Finding the values in a call that the model wrote itself, and did not pick from the schema."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from ..base.jsondata import Json
 from ..base.records import Record
 from .conform import resolve_reference
 
-_DEEPEST_OPTIONS = 8
+_DEEPEST_OPTIONS = 8  # alternatives may refer to each other in a loop
+_KEYWORD_TYPES = {"properties": dict, "enum": list}
 
 
 class ArgumentValue(Record):
@@ -20,7 +21,7 @@ class ArgumentValue(Record):
 
 
 def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
-    """Yield each text and number of a call, but for those that its schema offers as choices."""
+    """Yield each text and number of a call, except those that its schema offers as choices."""
 
     def walk(value: Any, part: Any, parameter: str) -> Iterator[ArgumentValue]:
         options = list(_schema_options(part, schema))
@@ -41,12 +42,18 @@ def argument_values(arguments: Json, schema: Json) -> Iterator[ArgumentValue]:
 
 
 def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
-    """Yield a schema and all its alternatives. A foreign one may be malformed."""
+    """Yield a schema and all its alternatives.
+
+    A schema from elsewhere may be malformed, so keywords of the wrong type are left out.
+    """
     if not isinstance(part, dict) or depth == _DEEPEST_OPTIONS:
         return
     part = resolve_reference(part, root)
-    shapes = {"properties": dict, "enum": list}
-    yield {key: item for key, item in part.items() if isinstance(item, shapes.get(key, object))}
+    usable = dict(part)
+    for key, wanted in _KEYWORD_TYPES.items():
+        if key in part and not isinstance(part[key], wanted):
+            del usable[key]
+    yield usable
     for key in ("anyOf", "oneOf", "allOf"):
         if isinstance(part.get(key), list):
             for option in part[key]:
@@ -54,5 +61,8 @@ def _schema_options(part: Any, root: Json, depth: int = 0) -> Iterator[Json]:
 
 
 def _is_offered(value: Any, schema: Json) -> bool:
-    named = [schema[key] for key in ("const", "default") if key in schema]
-    return value in [*named, *schema.get("enum", ())]
+    """Say whether a schema names a value: as its constant, its default or one of its choices."""
+    for key in ("const", "default"):
+        if key in schema and schema[key] == value:
+            return True
+    return value in schema.get("enum", ())

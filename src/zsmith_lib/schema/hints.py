@@ -20,12 +20,13 @@ class AnyOf:
 
 
 def evaluate_hint(hint: Any, names: Json) -> Any:
-    """Return the type that a hint stands for, one level deep; nested strings wait their turn."""
+    """Return the type that a hint stands for, if it is a string. Strings inside that type stay."""
     while isinstance(hint, (str, typing.ForwardRef)):
         source = hint if isinstance(hint, str) else hint.__forward_arg__
-        home = sys.modules.get(getattr(hint, "__forward_module__", None) or "")
-        if home:  # an inherited key of a TypedDict
-            names = {**names, **vars(home)}
+        # An inherited key of a TypedDict says in which module it was written.
+        module_name = getattr(hint, "__forward_module__", None)
+        if module_name and sys.modules.get(module_name):
+            names = {**names, **vars(sys.modules[module_name])}
         try:
             code = _with_unions_spelt_out(source) if "|" in source else source.strip()
             hint = eval(code, {**names, "__union__": AnyOf})
@@ -59,8 +60,11 @@ def _with_unions_spelt_out(source: str) -> types.CodeType:
 
 def module_names(owner: Any) -> Json:
     """Return the globals that a function's or a class's annotations were written among."""
+    function_globals = getattr(owner, "__globals__", None)
+    if function_globals:
+        return dict(function_globals)
     module = sys.modules.get(getattr(owner, "__module__", ""))
-    return dict(getattr(owner, "__globals__", None) or getattr(module, "__dict__", {}))
+    return dict(getattr(module, "__dict__", {}))
 
 
 def local_types(owner: Any) -> Json:
@@ -68,7 +72,8 @@ def local_types(owner: Any) -> Json:
 
     A postponed annotation is only text, so nothing else leads to a class defined beside it.
     """
-    enclosing = getattr(owner, "__qualname__", "").split(".<locals>.")[:-1]
+    # "Shop.open.<locals>.City" was defined by a function whose code is named "open".
+    *enclosing, _own_name = getattr(owner, "__qualname__", "").split(".<locals>.")
     wanted = {name.rpartition(".")[2] for name in enclosing}
     found: Json = {}
     frame: types.FrameType | None = sys._getframe(1)
@@ -77,7 +82,7 @@ def local_types(owner: Any) -> Json:
             visible = {
                 name: value for name, value in frame.f_locals.items() if _may_be_in_hint(value)
             }
-            found = {**visible, **found}
+            found = {**visible, **found}  # the inner function's names win
         frame = frame.f_back
     return found
 
@@ -85,17 +90,20 @@ def local_types(owner: Any) -> Json:
 def hinted_names(owner: Any, known: Json) -> Json:
     """Return the names in `known` that `owner`'s postponed annotations use, at any depth.
 
-    A function that is sent by value loses them.
+    A function that is pickled by value loses them, so they must be sent along.
     """
     found: Json = {}
     waiting = [owner]
     while waiting:
         hints = getattr(waiting.pop(), "__annotations__", "")
         for word in re.findall(r"\w+", str(hints)):
-            if word in known and word not in found and _may_be_in_hint(known[word]):
-                found[word] = known[word]
-                if isinstance(known[word], type):
-                    waiting.append(known[word])
+            if word in found or word not in known:
+                continue
+            value = known[word]
+            if _may_be_in_hint(value):
+                found[word] = value
+            if isinstance(value, type):
+                waiting.append(value)
     return found
 
 
@@ -114,8 +122,22 @@ def portable_name(value: Any) -> Any:
 
 
 def _may_be_in_hint(value: Any) -> bool:
-    from_typing = type(value).__module__ in ("typing", "typing_extensions")
-    return from_typing or isinstance(value, (type, types.ModuleType)) or hasattr(value, "__args__")
+    """Say whether a value is something that an annotation could name."""
+    if _is_from_typing(value) or isinstance(value, (type, types.ModuleType)):
+        return True
+    return hasattr(value, "__args__")  # an alias, such as `list[int]`
+
+
+def _is_from_typing(value: Any) -> bool:
+    return type(value).__module__ in ("typing", "typing_extensions")
+
+
+def special_form_name(form: Any) -> str:
+    """Return the name of a special form, such as "Literal", or "" for anything else.
+
+    The name is the same in `typing` and in `typing_extensions`, while the objects may differ.
+    """
+    return str(getattr(form, "_name", "")) if _is_from_typing(form) else ""
 
 
 def first_class(hint: Any) -> Any:

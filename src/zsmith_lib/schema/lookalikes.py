@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+
 from ..base.jsondata import Json
+from .conform import const_or_enum
 
 
 def class_tag(schemas: list[Json]) -> tuple[str, bool]:
@@ -10,8 +13,8 @@ def class_tag(schemas: list[Json]) -> tuple[str, bool]:
 
     Also return whether the field is required, which it is if two classes have the same fields.
     """
-    pairs = [(one, other) for index, one in enumerate(schemas) for other in schemas[:index]]
-    alike = [pair for pair in pairs if _can_be_confused(*pair)]
+    pairs = itertools.combinations(schemas, 2)
+    alike = [(one, other) for one, other in pairs if _can_be_confused(one, other)]
     if not alike:
         return "", False
     name = "kind"
@@ -24,28 +27,36 @@ def class_tag(schemas: list[Json]) -> tuple[str, bool]:
 def tagged_schema(schema: Json, tag: str, class_name: str, is_required: bool) -> Json:
     """Return an object's schema with the tag as its first field, which a model writes first."""
     properties = {tag: {"type": "string", "enum": [class_name]}, **schema["properties"]}
-    required = [tag] if is_required else []
-    return {**schema, "properties": properties, "required": required + schema.get("required", [])}
+    required = list(schema.get("required", []))
+    if is_required:
+        required.insert(0, tag)
+    return {**schema, "properties": properties, "required": required}
 
 
 def _can_be_confused(one: Json, other: Json) -> bool:
     """Say whether some value fits both objects' schemas."""
+    fields = one["properties"]
+    other_fields = other["properties"]
+    shared = fields.keys() & other_fields.keys()
     needed = {*one.get("required", ()), *other.get("required", ())}
-    if not needed <= one["properties"].keys() & other["properties"].keys():
+    if not needed <= shared:
         return False
-    shared = one["properties"].keys() & other["properties"].keys()
-    fields = {name: (one["properties"][name], other["properties"][name]) for name in shared}
-    if any(_have_no_choice_in_common(*pair) for pair in fields.values()):
-        return False
-    return all(_json_kind(fields[name][0]) == _json_kind(fields[name][1]) for name in needed)
+    for name in shared:
+        if _have_no_choice_in_common(fields[name], other_fields[name]):
+            return False
+    return all(_json_kind(fields[name]) == _json_kind(other_fields[name]) for name in needed)
 
 
 def _have_no_choice_in_common(one: Json, other: Json) -> bool:
-    first, second = (
-        [field["const"]] if "const" in field else field.get("enum") for field in (one, other)
-    )
-    return bool(first and second and not any(choice in second for choice in first))
+    """Say whether two fields each allow only a few values, and none of the same."""
+    choices = const_or_enum(one)
+    other_choices = const_or_enum(other)
+    if not choices or not other_choices:
+        return False
+    return not any(choice in other_choices for choice in choices)
 
 
 def _json_kind(field: Json) -> object:
-    return "number" if field.get("type") == "integer" else field.get("type")
+    """Return a field's type, with "number" for an integer, since a number may be whole too."""
+    kind = field.get("type")
+    return "number" if kind == "integer" else kind

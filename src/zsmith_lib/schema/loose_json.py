@@ -13,16 +13,25 @@ _JSON_CODE_FENCE = r"(?s)```(?:json)?\s*(.*?)```"
 
 def json_in(text: str) -> Any:
     """Parse the text as JSON; else its last code fence, or what its outermost brackets hold."""
-    last_fence = re.findall(_JSON_CODE_FENCE, text)[-1:]
-    brackets = []
-    for opening, closing in (("{", "}"), ("[", "]")):
-        if opening in text:
-            brackets.append((text.find(opening), text.rfind(closing)))
-    spans = [text[start : end + 1] for start, end in sorted(brackets)]
     problem = ""
-    for candidate in (text, *last_fence, *spans):
+    for candidate in _json_candidates(text):
         try:
             return well_formed_json(parse_json(candidate.strip()))
         except ValueError as error:
             problem = problem or str(error)
     raise Mismatch("", f"it is not valid JSON ({problem})")
+
+
+def _json_candidates(text: str) -> list[str]:
+    """List the parts of a text that may be its JSON, in the order in which to try them."""
+    candidates = [text]
+    fences = re.findall(_JSON_CODE_FENCE, text)
+    if fences:
+        candidates.append(fences[-1])
+    spans = []
+    for opening, closing in (("{", "}"), ("[", "]")):
+        if opening in text:
+            spans.append((text.find(opening), text.rfind(closing)))
+    for start, end in sorted(spans):
+        candidates.append(text[start : end + 1])
+    return candidates

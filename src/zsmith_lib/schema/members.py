@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import typing
 from typing import Any
 
 from ..base.records import Record
+from .hints import special_form_name
 
 NO_DEFAULT: Any = object()
 
@@ -20,6 +22,7 @@ class Member(Record):
 
 
 def dataclass_members(cls: Any) -> list[Member]:
+    """Return the fields that a dataclass's constructor takes."""
     import dataclasses
 
     members = []
@@ -29,7 +32,7 @@ def dataclass_members(cls: Any) -> list[Member]:
         if field.default is not dataclasses.MISSING:
             default = field.default
         elif field.default_factory is not dataclasses.MISSING:
-            default = None
+            default = None  # it is optional, but the schema shows no default
         else:
             default = NO_DEFAULT
         description = field.metadata.get("description", "")
@@ -39,7 +42,7 @@ def dataclass_members(cls: Any) -> list[Member]:
 
 
 def _declaring_dataclass(cls: Any, field: Any) -> Any:
-    """Return the base class from which a dataclass has a field, or else that class itself."""
+    """Return the class that declares a field: one of the bases of `cls`, or `cls` itself."""
     for base in reversed(cls.__mro__):
         if getattr(base, "__dataclass_fields__", {}).get(field.name) is field:
             return base
@@ -52,3 +55,19 @@ def named_tuple_members(cls: Any) -> list[Member]:
     return [
         Member(name, hints.get(name, Any), defaults.get(name, NO_DEFAULT)) for name in cls._fields
     ]
+
+
+def typed_dict_member(cls: Any, name: str, hint: Any) -> Member:
+    """Describe one key of a TypedDict, given its evaluated hint.
+
+    `__required_keys__` cannot see Required and NotRequired in a postponed annotation.
+    """
+    bare = hint
+    while hasattr(bare, "__metadata__"):  # Annotated[...]
+        bare = bare.__origin__
+    mark = special_form_name(typing.get_origin(bare))
+    if mark in ("Required", "NotRequired"):
+        is_required = mark == "Required"
+    else:
+        is_required = name in cls.__required_keys__
+    return Member(name, hint, NO_DEFAULT if is_required else None)

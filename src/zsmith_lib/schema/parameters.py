@@ -32,16 +32,20 @@ def innermost_function(function: Any) -> Any:
 
 def is_async(function: Any) -> bool:
     """Say whether a function, or any wrapper around it, is an `async def`."""
-    layers = [*_layers(function), innermost_function(function)]
-    codes = [getattr(layer, "__code__", None) for layer in layers]
-    return any(isinstance(x, types.CodeType) and x.co_flags & _IS_COROUTINE for x in codes)
+    for layer in [*_layers(function), innermost_function(function)]:
+        code = getattr(layer, "__code__", None)
+        if isinstance(code, types.CodeType) and code.co_flags & _IS_COROUTINE:
+            return True
+    return False
 
 
 def parameters_of(function: Any) -> tuple[list[Member], bool]:
     """Return the parameters that a model may set, and whether it may add keywords of its own."""
     # What a partial has fixed is the script's decision, not the model's.
     partials = [layer for layer in _layers(function) if isinstance(layer, functools.partial)]
-    fixed = {key for partial in partials for key in partial.keywords}
+    fixed: set[str] = set()
+    for partial in partials:
+        fixed.update(partial.keywords)
     fixes_only_keywords = partials == [function] and not function.args
     bare = function.func if fixes_only_keywords else function
     try:
@@ -80,6 +84,7 @@ def _plain_parameters(function: Any) -> tuple[list[Member], bool] | None:
 
 
 def _inspected_parameters(function: Any) -> tuple[list[Member], bool]:
+    """Read the parameters of any callable, and whether it takes other keywords too."""
     import inspect
 
     members = []

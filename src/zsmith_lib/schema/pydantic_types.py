@@ -1,4 +1,4 @@
-"""Pydantic's constraints, validators and types, which only a program that has imported it uses."""
+"""Support for Pydantic's constraints, validators and types, in a program that has imported it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _NOT_CONSTRAINTS = ("FieldInfo", "Strict")
 
 
 def pydantic_check(hint: Any, metadata: Iterable[Any]) -> Callable[[Any], Any] | None:
-    """Return what applies the constraints and validators among a hint's metadata, if it has any."""
+    """Return a function that applies the checks in a hint's metadata, or None if it has none."""
     checks = [item for item in metadata if _is_pydantic_check(item)]
     if not checks or "pydantic" not in sys.modules:
         return None
@@ -28,14 +28,18 @@ def pydantic_check(hint: Any, metadata: Iterable[Any]) -> Callable[[Any], Any] |
 
 
 def _checked_by(adapter: Any, value: Any) -> Any:
-    return None if value is None else pydantic_validated(adapter.validate_python, value)
+    if value is None:
+        return None
+    return pydantic_validated(adapter.validate_python, value)
 
 
 def _is_pydantic_check(item: Any) -> bool:
+    """Say whether an item of a hint's metadata is a constraint or a validator."""
     kind = type(item)
-    is_theirs = kind.__module__.partition(".")[0] in _CONSTRAINT_PACKAGES
-    is_check = is_theirs or hasattr(kind, "__get_pydantic_core_schema__")
-    return is_check and kind.__name__ not in _NOT_CONSTRAINTS
+    if kind.__name__ in _NOT_CONSTRAINTS:
+        return False
+    package = kind.__module__.partition(".")[0]
+    return package in _CONSTRAINT_PACKAGES or hasattr(kind, "__get_pydantic_core_schema__")
 
 
 def pydantic_adapter(hint: Any) -> Any:
@@ -51,37 +55,39 @@ def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
     except ValueError as error:
         if not hasattr(error, "errors"):
             raise
-        problems = [
-            f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
-            for problem in error.errors()
-        ]
+        problems = []
+        for problem in error.errors():
+            place = ".".join(map(str, problem["loc"]))
+            reason = problem["msg"]
+            problems.append(f"{place}: {reason}" if place else reason)
         raise ValueError("; ".join(problems)) from None
 
 
 def refuse_dropped_fields(built: Any, given: Any) -> None:
-    """Raise ValueError where a model has its default for a value given under another of its names.
+    """Raise ValueError if Pydantic has ignored a value in `given` while it made `built`.
 
-    Pydantic ignores a field's own name where it expects an alias.
+    Where it expects an alias, it ignores the field's own name and silently takes the default.
     """
     if isinstance(given, list) and isinstance(built, (list, tuple)):
-        for pair in zip(built, given):
-            refuse_dropped_fields(*pair)
+        for built_item, given_item in zip(built, given):
+            refuse_dropped_fields(built_item, given_item)
     elif isinstance(given, dict) and isinstance(built, dict):
-        for pair in zip(built.values(), given.values()):
-            refuse_dropped_fields(*pair)
+        for built_item, given_item in zip(built.values(), given.values()):
+            refuse_dropped_fields(built_item, given_item)
     elif isinstance(given, dict) and hasattr(built, "model_fields_set"):
         _refuse_dropped_members(built, given)
 
 
 def _refuse_dropped_members(built: Any, given: dict[str, Any]) -> None:
     fields = type(built).model_fields
-    expected = {}
+    expected = {}  # for each field, the key under which Pydantic looks for it
     for name, field in fields.items():
         alias = field.validation_alias
         expected[name] = alias if isinstance(alias, str) else name
     for name, field in fields.items():
         if name in built.model_fields_set:
-            refuse_dropped_fields(getattr(built, name), given.get(expected[name], given.get(name)))
+            given_value = given.get(expected[name], given.get(name))
+            refuse_dropped_fields(getattr(built, name), given_value)
             continue
         for other_name in (name, field.serialization_alias):
             if other_name in given and other_name not in expected.values():

@@ -19,11 +19,11 @@ _TEXT_TYPES = {
     "uuid.UUID": ("uuid", "a UUID"),
     "decimal.Decimal": ("", "a decimal number in digits, with a point and no other marks"),
 }
-_FRACTION_OF_A_SECOND = r"(?<=:\d\d:\d\d)\.(\d+)"
+_FRACTION_OF_A_SECOND = r"(?<=:\d\d:\d\d)\.(\d+)"  # the ".25" of "12:30:00.25"
 
 
 def text_type(cls: Any) -> tuple[Json, Callable[[str], Any]] | None:
-    """Return such a type's schema and what reads it from a text, or None for any other type."""
+    """Return such a type's schema and a function that parses it, or None for any other type."""
     if "pathlib" in sys.modules and issubclass(cls, sys.modules["pathlib"].PurePath):
         return {"type": "string"}, cls
     name = f"{cls.__module__}.{cls.__name__}"
@@ -46,7 +46,7 @@ def _from_text(cls: Any, text: str) -> Any:
     if hasattr(cls, "fromisoformat"):
         return cls.fromisoformat(_as_python_writes(text))
     value = cls(text)
-    if hasattr(value, "is_finite") and not value.is_finite():
+    if hasattr(value, "is_finite") and not value.is_finite():  # Decimal takes "NaN" and "Infinity"
         raise ValueError(text)
     return value
 
