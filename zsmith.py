@@ -38969,12 +38969,16 @@ def attachment_blocks(
 
 
 def _as_sources(sources: Any) -> list[Attachment]:
-    return [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
+    """Return the attachments as a list. The caller may also give a single one."""
+    if isinstance(sources, (str, bytes, os.PathLike)):
+        return [sources]
+    return list(sources)
 
 
 def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
     if isinstance(source, bytes):
-        return "attachment.pdf" if is_pdf(source) else "attachment", source
+        name = "attachment.pdf" if is_pdf(source) else "attachment"
+        return name, source
     if not isinstance(source, (str, os.PathLike)):
         raise ConfigError(f"{source!r:.80} is no file. Give a path, or bytes.")
     path = absolute_path(source)
@@ -38991,10 +38995,12 @@ def _document_block(path: str, data: bytes, config: Config) -> Json:
         encoded = binascii.b2a_base64(data, newline=False).decode()
         file.update(media_type="application/pdf", data=encoded)
     # A scan takes seconds for each page, and the model may be one that can look at it.
-    return _block_with_text(file, data, Reading(path, config, reads_scans="data" not in file))
+    reading = Reading(path, config, reads_scans="data" not in file)
+    return _block_with_text(file, data, reading)
 
 
 def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
+    """Read a document into a text block, and note in its `file` what could not be read."""
     name = file["name"]
     try:
         document = read_document(data, reading)
@@ -39006,7 +39012,8 @@ def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
         if "data" not in file:
             raise ConfigError(file["problem"]) from None
         text = f"(It cannot be shown: {error}.)"
-    return {**text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n"), "file": file}
+    block = text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n")
+    return {**block, "file": file}
 
 
 def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
@@ -39020,20 +39027,27 @@ def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
     blocks = []
     for block in prompt:
         file = block.get("file", {})
-        if "data" not in file or not model.takes_pdfs:
-            if "data" in file and ("problem" in file or "unread" in file):
-                block = _with_its_scans(file, scope.config)
-            _report_gaps(block.get("file", {}), scope)
+        is_pdf_block = "data" in file
+        if is_pdf_block and model.takes_pdfs:
+            blocks.append(block)
+            continue
+        has_gaps = "problem" in file or "unread" in file
+        if is_pdf_block and has_gaps:
+            block = _with_its_scans(file, scope.config)
+        _report_gaps(block.get("file", {}), scope)
         blocks.append(block)
     return blocks
 
 
 def _with_its_scans(file: Json, config: Config) -> Json:
+    """Read an attached PDF again, this time with its scanned pages."""
     bare = {key: file[key] for key in ("name", "media_type", "data")}
-    return _block_with_text(bare, binascii.a2b_base64(file["data"]), Reading(file["name"], config))
+    data = binascii.a2b_base64(file["data"])
+    return _block_with_text(bare, data, Reading(file["name"], config))
 
 
 def _report_gaps(file: Json, scope: RunScope) -> None:
+    """Raise ModelError for a file without any text, and give notice of parts that were not read."""
     if "problem" in file:
         raise ModelError(f"{file['problem']} {scope.model.name} takes a PDF only as text.")
     if "unread" in file:
@@ -39058,6 +39072,8 @@ _PIPED_APPROVALS = ("y", "yes", "always")
 
 
 class ConsoleUser:
+    """The `UserInterface` that prints to the terminal and reads its answers from there."""
+
     def tell(self, message: str) -> None:
         CONSOLE.answer(message)
 
@@ -39066,26 +39082,31 @@ class ConsoleUser:
 
     def approve(self, request: Approval) -> str | None:
         """Ask whether a call may run. Return None if nobody is there to answer."""
-        arguments = ""
-        for name, value in request.arguments.items():
-            escaped_name = dump_json(name)[1:-1]  # without its quotes
-            arguments += f"  {escaped_name}: {_shown_value(value)}\n"
-        question = "Allow? [y]es / [a]lways / [n]o / never / for this [c]onversation: "
-        if request.explicit:
-            question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
-        elif request.doubt:
-            question = "Allow it? [y]es / [n]o: "
-        if request.doubt:
-            question = f"{request.doubt} {question}"
-        answer, was_typed = CONSOLE.read_approval(
-            f"{request.agent} wants to run {request.tool}\n{arguments}{question}",
-            current_scope().cancel,
-        )
-        if answer is None or (request.doubt and not was_typed):  # a pipe has not read the doubt
+        answer, was_typed = CONSOLE.read_approval(_approval_prompt(request), current_scope().cancel)
+        if answer is None:
+            return None
+        if request.doubt and not was_typed:  # a pipe has not read the doubt
             return None
         if not was_typed:  # piped data may be anything, so it decides no more than this call
             return "yes" if answer.lower() in _PIPED_APPROVALS else "no"
         return _APPROVAL_WORDS.get(answer.lower(), "no")
+
+
+def _approval_prompt(request: Approval) -> str:
+    """Return the call with each of its arguments on a line, and then the question."""
+    lines = [f"{request.agent} wants to run {request.tool}"]
+    for name, value in request.arguments.items():
+        escaped_name = dump_json(name)[1:-1]  # without its quotes
+        lines.append(f"  {escaped_name}: {_shown_value(value)}")
+    if request.explicit:
+        question = "This reaches past the sandbox. Allow it? [y]es / [n]o: "
+    elif request.doubt:
+        question = "Allow it? [y]es / [n]o: "
+    else:
+        question = "Allow? [y]es / [a]lways / [n]o / never / for this [c]onversation: "
+    if request.doubt:
+        question = f"{request.doubt} {question}"
+    return "\n".join([*lines, question])
 
 
 def _shown_value(value: object) -> str:
@@ -39150,7 +39171,9 @@ class TokenMeter:
 
 
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
-_SESSION_ID = r"\w[\w.@-]{0,127}"
+_SESSION_ID = r"\w[\w.@-]{0,127}"  # an id that can be a file's name as it is
+_READABLE_ID_CHARACTERS = 40
+_ID_DIGEST_DIGITS = 32
 _LONGEST_SESSION_ID = 1000
 _LONGEST_SESSION_HEADER = 1000
 _FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that is still needed
@@ -39158,18 +39181,29 @@ _FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that 
 
 def session_path(config: Config, session_id: object) -> str:
     """Return a session's file. An id that is no plain name becomes one, with a digest."""
-    is_number = isinstance(session_id, int) and not isinstance(session_id, bool)
-    is_id = is_number or isinstance(session_id, str) or type(session_id).__name__ == "UUID"
-    name = str(session_id)
-    if not (is_id and name.strip() and name.isprintable() and len(name) <= _LONGEST_SESSION_ID):
+    if not _is_session_id(session_id):
         raise ConfigError(
             f"{session_id!r:.80} cannot be a session's id. Give a number, a UUID, or a text on one "
             "line of up to 1,000 characters."
         )
+    name = str(session_id)
     if not re.fullmatch(_SESSION_ID, name, re.ASCII):
-        readable_part = re.sub(r"[^A-Za-z0-9]", "_", name[:40])
-        name = f"{readable_part}~{text_digest(name)[:32]}"
+        readable_part = re.sub(r"[^A-Za-z0-9]", "_", name[:_READABLE_ID_CHARACTERS])
+        digest = text_digest(name)[:_ID_DIGEST_DIGITS]
+        name = f"{readable_part}~{digest}"
     return config.agent_path("sessions", name + ".jsonl")
+
+
+def _is_session_id(value: object) -> bool:
+    if isinstance(value, bool):
+        return False
+    is_uuid = type(value).__name__ == "UUID"  # by name, to spare importing its module
+    if not is_uuid and not isinstance(value, (int, str)):
+        return False
+    text = str(value)
+    if not text.strip() or len(text) > _LONGEST_SESSION_ID:
+        return False
+    return text.isprintable()
 
 
 class SessionFile:
@@ -39214,6 +39248,7 @@ class SessionFile:
                 raise ConfigError(f"{self._path} is not a session. Move it, or choose another id.")
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
+        """Replay the steps from the last fresh start on, and warn of any that are damaged."""
         damaged = 0
         if end := _replay_fresh_start(self._path, replay):
             file.seek(end)
@@ -39265,10 +39300,11 @@ def _replay_fresh_start(path: str, replay: Callable[[Json], None]) -> int:
         start = len(data)
         while (start := data.rfind(_FRESH_START, 0, start)) >= 0:
             end = data.find(b"\n", start + 1)
+            if end < 0:  # the file was cut off within this step
+                continue
             with contextlib.suppress(*MALFORMED):
-                if end >= 0:
-                    replay(_stored_step(data[start:end]))
-                    return end + 1
+                replay(_stored_step(data[start:end]))
+                return end + 1
     return 0
 
 
@@ -39290,7 +39326,7 @@ INTERRUPTED = "Interrupted before it finished. It may have had effects."
 
 
 class History:
-    """Each call gets exactly one result, in the very next message.
+    """A conversation's messages, in which each call has exactly one result in the next message.
 
     Every change is a step, which `_apply` makes. With a session, the step is stored first, and
     applying the stored steps again gives the same history.
@@ -39304,11 +39340,11 @@ class History:
         self.meter = TokenMeter()
         self.steering: collections.deque[str] = collections.deque()  # waits for the next step
         self._sections: dict[PromptSection, str] = {}
-        self._prefix: object = None
+        self._prefix: object = None  # the checksum of the system prompt and the tools
         self._call_ids: set[str] = set()
-        self._open_calls: list[Json] = []
-        self._results: dict[str, Json] = {}
-        self._held: dict[str, Json] = {}
+        self._open_calls: list[Json] = []  # of the last reply, until their results are appended
+        self._results: dict[str, Json] = {}  # of those calls, by id
+        self._held: dict[str, Json] = {}  # those of them that are held, by id
         self._session = SessionFile(session_path, self._replay) if session_path else None
         self.close_calls()
 
@@ -39320,11 +39356,12 @@ class History:
         self, base: str, sections: Mapping[str, PromptSection], scope: RunScope
     ) -> str:
         """Join the system prompt. A section is written once, as a change would void the cache."""
+        parts = [base]
         for section in sections.values():
             if section not in self._sections:
                 self._sections[section] = section(scope)
-        written = [self._sections[section] for section in sections.values()]
-        return "\n\n".join(filter(None, [base, *written]))
+            parts.append(self._sections[section])
+        return "\n\n".join(part for part in parts if part)
 
     def continue_under(self, prefix: object) -> None:
         """Note the system prompt and the tools that the next replies will follow."""
@@ -39337,15 +39374,20 @@ class History:
         return self.messages[-1]
 
     def add_reply(self, reply: Reply) -> Message:
-        """Keep what can be sent again, and return it. Its calls are then open."""
-        admitted = (self._admitted(block, reply.stop) for block in reply.content)
-        content = [block for block in admitted if block]
+        """Add the parts of a reply that can be sent again, and return them. Its calls are open."""
+        content = []
+        for block in reply.content:
+            if kept := self._block_to_keep(block, reply.stop):
+                content.append(kept)
         message = Message("assistant", content, reply.origin)
-        if message.blocks("tool_use") or message.text or (content and reply.stop == "pause"):
+        says_something = message.blocks("tool_use") or message.text
+        is_first_part = content and reply.stop == "pause"
+        if says_something or is_first_part:
             self._step({"step": "message", **_stored(message)})
         return message
 
-    def _admitted(self, block: Json, stop: str) -> Json | None:
+    def _block_to_keep(self, block: Json, stop: str) -> Json | None:
+        """Return a reply's block as the history keeps it, or None if it is left out."""
         if block["type"] != "tool_use":
             return None if _is_blank(block) else block
         if stop == "refusal":
@@ -39353,7 +39395,9 @@ class History:
         if block["id"] in self._call_ids:  # some servers number their calls anew each turn
             block = {**block, "id": new_call_id()}
         self._call_ids.add(block["id"])
-        return {**block, "fault": CALL_WAS_CUT} if stop == "max_tokens" else block
+        if stop == "max_tokens":
+            return {**block, "fault": CALL_WAS_CUT}
+        return block
 
     def hold_call(self, call: Json) -> None:
         """Keep a call of the last reply open, with these very arguments, until it is answered."""
@@ -39361,6 +39405,7 @@ class History:
 
     @property
     def held_calls(self) -> list[Json]:
+        """The calls of the last reply that are held, in the reply's order."""
         return [self._held[call["id"]] for call in self._open_calls if call["id"] in self._held]
 
     @property
@@ -39381,7 +39426,9 @@ class History:
         self._step({"step": "result", "result": result_block(call, INTERRUPTED, is_error=True)})
 
     def answer_call(self, result: Json) -> None:
-        self._results[result["tool_use_id"]] = result  # first: it is true even on a full disk
+        """Give a call of the last reply its result."""
+        # Kept before it is stored: the call has run, even if the disk is full.
+        self._results[result["tool_use_id"]] = result
         self._step({"step": "result", "result": result})
 
     def close_calls(self) -> None:
@@ -39392,10 +39439,10 @@ class History:
     def _append_results(self) -> None:
         """Give each open call its result, in call order: real, interrupted, or not run."""
         if self._open_calls and self.messages[-1].role == "assistant":
-            results = [
-                self._results.get(call["id"]) or result_block(call, NOT_RUN, is_error=True)
-                for call in self._open_calls
-            ]
+            results = []
+            for call in self._open_calls:
+                result = self._results.get(call["id"])
+                results.append(result or result_block(call, NOT_RUN, is_error=True))
             self.messages.append(Message("user", results, self.messages[-1].origin))
         self._open_calls = []
         self._held = {}
@@ -39403,15 +39450,21 @@ class History:
     def withdraw_if_unanswered(self, prompt: Message) -> None:
         """Take back a prompt that came to nothing: it may be what the model cannot accept."""
         if self.messages and self.messages[-1].content is prompt.content:
-            self._step({"step": "withdraw", "messages": len(self.messages)})
+            self._withdraw_last()
 
     def withdraw_from(self, prompt: Message) -> None:
         """Take back a prompt and all that has followed it, unless a tool has run since."""
-        places = [i for i, message in enumerate(self.messages) if message.content is prompt.content]
-        tail = self.messages[places[0] :] if places else []
-        if not any(message.blocks("tool_use") for message in tail):
+        tail = []
+        for index, message in enumerate(self.messages):
+            if message.content is prompt.content:
+                tail = self.messages[index:]
+                break
+        if not blocks_in_messages(tail, "tool_use"):
             for _ in tail:
-                self._step({"step": "withdraw", "messages": len(self.messages)})
+                self._withdraw_last()
+
+    def _withdraw_last(self) -> None:
+        self._step({"step": "withdraw", "messages": len(self.messages)})
 
     def replace(self, messages: list[Message]) -> None:
         """Start over from these messages, in which every call has its result."""
@@ -39450,9 +39503,9 @@ class History:
             rows = step["messages"]
             self.messages = _unbound([Message(row["role"], row["content"]) for row in rows])
             self._prefix = step.get("checksum", self._prefix)
-            calls = (call for message in self.messages for call in message.blocks("tool_use"))
+            calls = blocks_in_messages(self.messages, "tool_use")
             self._call_ids.update(call["id"] for call in calls)
-        else:
+        else:  # "prefix"
             self.close_calls()
             self._prefix = step["checksum"]
             self.messages = _unbound(self.messages)
@@ -39480,7 +39533,16 @@ class History:
         self._apply(step)
 
 
+def blocks_in_messages(messages: Iterable[Message], kind: str) -> list[Json]:
+    """List the blocks of one type in all these messages, in order."""
+    blocks = []
+    for message in messages:
+        blocks += message.blocks(kind)
+    return blocks
+
+
 def _check_stored_message(message: Json) -> None:
+    """Raise one of `MALFORMED` if a message from a session's file is damaged."""
     blocks = [checked_block(block) for block in message["content"]]
     is_whole = blocks and not any(map(_is_blank, blocks))
     if message["role"] not in ("user", "assistant") or not is_whole:
@@ -39489,7 +39551,9 @@ def _check_stored_message(message: Json) -> None:
 
 def _is_blank(block: Json) -> bool:
     """Say whether a block is an empty text, which services reject unless it carries their state."""
-    return block["type"] == "text" and not (block["text"].strip() or block.get("vendor"))
+    if block["type"] != "text":
+        return False
+    return not block["text"].strip() and not block.get("vendor")
 
 
 def _stored(message: Message) -> Json:
@@ -39525,7 +39589,9 @@ def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
     """Turn a result into a text of about `limit` characters, or into blocks if it has images."""
     text, images = split_result(value)
     text = shortened(well_formed(text), limit, "by tools.result.max.chars", scope)
-    return [text_block(text), *image_blocks(images, scope.config)] if images else text
+    if not images:
+        return text
+    return [text_block(text), *image_blocks(images, scope.config)]
 
 
 def shortened(text: str, limit: int, why: str, scope: RunScope) -> str:
@@ -39538,11 +39604,16 @@ def shortened(text: str, limit: int, why: str, scope: RunScope) -> str:
         write_atomically(path, text.encode())
     except OSError:
         return elide(text, limit, f" {why}")
-    kept = [name for name in names_in(folder) if name[0].isdigit()]
-    for old in kept[:-_MOST_KEPT_OUTPUTS]:
+    _delete_old_outputs(folder)
+    return elide(text, limit, f" {why}; the whole is in {path}")
+
+
+def _delete_old_outputs(folder: str) -> None:
+    """Keep only the newest outputs. Their names start with the time, so they sort by age."""
+    outputs = [name for name in names_in(folder) if name[0].isdigit()]
+    for old in outputs[:-_MOST_KEPT_OUTPUTS]:
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(folder, old))
-    return elide(text, limit, f" {why}; the whole is in {path}")
 
 
 def _is_image(value: Any) -> bool:
@@ -39585,11 +39656,13 @@ def summarize(
     for excerpt in _excerpts(messages, room - longest_notes):
         text = f"Notes so far:\n{notes or '(none)'}\n\nExcerpt:\n{excerpt}"
         scope.budget.check()
+        request = Request(brief, [Message("user", [text_block(text)])])
         with scope.muted():
-            reply = ask_model(Request(brief, [Message("user", [text_block(text)])]), scope)
-        if reply.stop == "refusal" or not text_of(reply.content).strip():
+            reply = ask_model(request, scope)
+        written = text_of(reply.content).strip()
+        if reply.stop == "refusal" or not written:
             raise ModelError("The model wrote no summary.")
-        notes = elide(text_of(reply.content).strip(), longest_notes, "")
+        notes = elide(written, longest_notes, "")
     return notes
 
 
@@ -39616,16 +39689,21 @@ def _excerpts(messages: Sequence[Message], size: int) -> Iterator[str]:
 def _excerpt_line(role: str, block: Json, longest: int) -> str:
     """Return a block, cut to `longest`, or "" for one that a summary has no use for."""
     if block["type"] == "tool_use":
-        return f"call {block['name']}: {elide(dump_json(block['input']), longest, '')}"
-    if block["type"] == "tool_result":
+        label = f"call {block['name']}"
+        text = dump_json(block["input"])
+    elif block["type"] == "tool_result":
         kind = "failure" if block["is_error"] else "result"
-        return f"{kind} of {block['name']}: {elide(text_of(block['content']), longest, '')}"
-    text = ""
-    if block["type"] == "text":
-        text = block.get("text", "")
+        label = f"{kind} of {block['name']}"
+        text = text_of(block["content"])
     elif block["type"] == "image":
+        label = role
         text = "(an image)"
-    return f"{role}: {elide(text, longest, '')}" if text else ""
+    elif block["type"] == "text" and block.get("text"):
+        label = role
+        text = block["text"]
+    else:
+        return ""
+    return f"{label}: {elide(text, longest, '')}"
 
 
 # ======================================== agent/context.py
@@ -39708,14 +39786,15 @@ class ContextKeeper:
         if not window or count < window * threshold:
             return
         # Beside a large task, that share alone would be reached again on every turn.
-        if window - count <= self._free(window) * (1 - _WORTH_SHRINKING):
+        room_left = window - count
+        if room_left <= self._free(window) * (1 - _WORTH_SHRINKING):
             self._shrink(window, may_prune=count >= window * _PRUNE_AT)
 
     def recover_from(self, error: ContextOverflowError) -> bool:
         """Learn the limit, shrink, and say whether the request is worth sending again."""
         model = self._scope.model
         count = self._count()
-        too_large = min(count, self._window or count)
+        too_large = min(count, self._window or count)  # the least size that is known not to fit
         window = error.limit or int(too_large * _GUESSED_WINDOW_SHARE)
         self._meter.anchor(max(count, window * _LEAST_OVERFLOW))
         has_shrunk = self._shrink(window, may_prune=True)
@@ -39728,7 +39807,7 @@ class ContextKeeper:
     def compact(self, keep: int) -> bool:
         """Sum up all but the last `keep` prompts and what followed them."""
         messages = self._history.messages
-        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
+        starts = user_prompt_indexes(messages)
         kept = min(keep, len(starts))
         cut = starts[-kept] if kept else len(messages)
         self._may_summarize = True
@@ -39749,18 +39828,15 @@ class ContextKeeper:
         if cut is None:
             cut = self._first_kept(messages, room)
 
-        in_task = {id(message.content) for message in self._task}
-        task = [message for message in messages[:cut] if id(message.content) in in_task]
-        older = [message for message in messages[:cut] if id(message.content) not in in_task]
-        notes = ""
+        task, older = self._task_and_others(messages[:cut])
+        earlier_summary = ""
         if older and _is_summary(older[0]):
-            notes = older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
-        method = "elide"
-        notes, _, skills = notes.partition(_SKILLS_NOTE)
+            earlier_summary = older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
+        notes, _, earlier_skills = earlier_summary.partition(_SKILLS_NOTE)
+        method = "elide"  # with no older messages, only the newest results can be shortened
         if older:
             notes, method = self._notes_for(older, notes.strip(), window)
-        if skills := ", ".join(dict.fromkeys([*split_list(skills), *_loaded_skills(older)])):
-            notes = f"{notes.strip()}\n{_SKILLS_NOTE}{skills}"
+        notes = _with_skills_note(notes, split_list(earlier_skills) + _loaded_skills(older))
 
         tail = self._with_fitting_results(messages[cut:], room)
         if method == "prune" and not may_prune:
@@ -39768,8 +39844,10 @@ class ContextKeeper:
         if not older and tail == messages[cut:]:
             return False
 
-        summary = [Message("user", [text_block(f"{SUMMARY_MARK}\n{notes}")])] if notes else []
-        self._history.replace([*summary, *task, *tail])
+        kept = task + tail
+        if notes:
+            kept.insert(0, Message("user", [text_block(f"{SUMMARY_MARK}\n{notes}")]))
+        self._history.replace(kept)
         meta = {
             "method": method,
             "window": window,
@@ -39781,6 +39859,19 @@ class ContextKeeper:
         self._scope.emit("compaction", meta, {"text": notes})
         return True
 
+    def _task_and_others(self, messages: list[Message]) -> tuple[list[Message], list[Message]]:
+        """Split messages into the task's prompts and all others."""
+        # By their content, which stays the same object when the history rebuilds its messages.
+        in_task = {id(message.content) for message in self._task}
+        task = []
+        others = []
+        for message in messages:
+            if id(message.content) in in_task:
+                task.append(message)
+            else:
+                others.append(message)
+        return task, others
+
     def _first_kept(self, messages: list[Message], room: float) -> int:
         """Return the index from which the newest messages fit `room`.
 
@@ -39789,7 +39880,8 @@ class ContextKeeper:
         cut = len(messages)
         for index in reversed(range(len(messages))):
             room -= self._size([messages[index]])
-            if room < 0 and cut < len(messages):
+            keeps_any = cut < len(messages)
+            if room < 0 and keeps_any:
                 break
             if not messages[index].blocks("tool_result"):
                 cut = index
@@ -39798,16 +39890,10 @@ class ContextKeeper:
     def _notes_for(self, older: list[Message], notes: str, window: int) -> tuple[str, str]:
         """Return the notes that stand for `older`, and how they were made: "summary" or "prune"."""
         if self._may_summarize:
-            bytes_per_token = BYTES_PER_TOKEN / self._meter.scale
-            room = int(window * _SUMMARY_REQUEST * bytes_per_token)
-            room = max(room, _SMALLEST_SUMMARY_REQUEST)
-            longest = int(self._free(window) * _LONGEST_NOTES * bytes_per_token)
-            longest = min(max(longest, _LOWEST_NOTES_LIMIT), _HIGHEST_NOTES_LIMIT)
-            messages = [*self._task[:1], *older]
             try:
-                return summarize(messages, notes, longest, room, self._scope), "summary"
+                return self._summary_of(older, notes, window), "summary"
             except ModelError as error:
-                # The next request would fail too: lose nothing to that.
+                # The next request would fail too, so pruning would lose messages for nothing.
                 if error.retryable or isinstance(error, (AuthError, QuotaError)):
                     raise
                 self._scope.notice(
@@ -39816,16 +39902,31 @@ class ContextKeeper:
         earlier_notes = notes.removesuffix(_PRUNED_NOTE).strip()
         return f"{earlier_notes}\n{_PRUNED_NOTE}".strip(), "prune"
 
+    def _summary_of(self, older: list[Message], notes: str, window: int) -> str:
+        """Have the model merge `older` into the notes, in requests that fit the window."""
+        bytes_per_token = BYTES_PER_TOKEN / self._meter.scale
+        room = int(window * _SUMMARY_REQUEST * bytes_per_token)
+        room = max(room, _SMALLEST_SUMMARY_REQUEST)
+        longest = int(self._free(window) * _LONGEST_NOTES * bytes_per_token)
+        longest = min(max(longest, _LOWEST_NOTES_LIMIT), _HIGHEST_NOTES_LIMIT)
+        if self._task:  # its first prompt tells the model what matters
+            older = [self._task[0], *older]
+        return summarize(older, notes, longest, room, self._scope)
+
     def _with_fitting_results(self, tail: list[Message], room: float) -> list[Message]:
         """Cut the middle out of the newest results, if they alone are too large for `room`."""
-        results = tail[-1].blocks("tool_result") if tail else []
-        if not results or self._size(tail[-1:]) <= room:
+        if not tail:
+            return tail
+        *earlier, newest = tail
+        results = newest.blocks("tool_result")
+        if not results or self._size([newest]) <= room:
             return tail
         share = room / self._meter.scale / len(results)
         fitted = [self._fitted(result, share) for result in results]
         if fitted == results:
             return tail
-        return [*tail[:-1], Message("user", [*fitted, *tail[-1].content[len(results) :]])]
+        after_results = newest.content[len(results) :]
+        return [*earlier, Message("user", fitted + after_results)]
 
     def _fitted(self, result: Json, tokens: float) -> Json:
         """Return a tool result that is shortened to about this many tokens."""
@@ -39842,14 +39943,32 @@ class ContextKeeper:
 
 
 def _loaded_skills(messages: Sequence[Message]) -> list[str]:
-    calls = (call for message in messages for call in message.blocks("tool_use"))
-    loads = [call["input"] for call in calls if call["name"] == SkillOffer.name]
-    return [str(load["name"]) for load in loads if "name" in load]
+    """List the names of the skills that the model has loaded in these messages."""
+    names = []
+    for call in blocks_in_messages(messages, "tool_use"):
+        if call["name"] == SkillOffer.name and "name" in call["input"]:
+            names.append(str(call["input"]["name"]))
+    return names
+
+
+def _with_skills_note(notes: str, skills: list[str]) -> str:
+    """Return the notes with a last line that names each skill whose text has been dropped."""
+    distinct = dict.fromkeys(skills)
+    names = ", ".join(distinct)
+    if not names:
+        return notes
+    return f"{notes.strip()}\n{_SKILLS_NOTE}{names}"
 
 
 def is_user_prompt(message: Message) -> bool:
     """Say whether the user wrote a message. Summaries and tool results have that role too."""
-    return message.role == "user" and not _is_summary(message) and not message.blocks("tool_result")
+    if message.role != "user" or _is_summary(message):
+        return False
+    return not message.blocks("tool_result")
+
+
+def user_prompt_indexes(messages: Sequence[Message]) -> list[int]:
+    return [index for index, message in enumerate(messages) if is_user_prompt(message)]
 
 
 def _is_summary(message: Message) -> bool:
@@ -39860,8 +39979,8 @@ def _is_summary(message: Message) -> bool:
 # Running a coroutine for synchronous code.
 
 
-# One loop for the process (by its id, for forks), since clients and pools stay bound to the
-# loop that they were first used on.
+# Our own loops, by process id because of forks. They are reused, since clients and pools stay
+# bound to the loop that they were first used on.
 _TOOL_LOOPS: dict[int, list[asyncio.AbstractEventLoop]] = {}
 _CLEAN_UP_SECONDS = 0.9  # for a cancelled tool's `finally`
 _TOOL_LOOP_START = threading.Lock()
@@ -39956,29 +40075,36 @@ class Hooks:
             self._hooks[event] = hooks
 
     def of(self, event: str) -> list[Callable[..., Any]]:
+        """List an event's hooks, in the order in which they run."""
         return self._hooks[event]
 
     def apply(self, event: str, *given: Any) -> Any:
-        """Return the last of `given`, as all the hooks leave it. Raises Denied for a veto."""
+        """Run an event's hooks, and return the value as they leave it. Raises Denied for a veto.
+
+        `given` are the event's `HOOK_FIELDS`, of which the last is that value.
+        """
         *context, value = given
         for hook in self._hooks[event]:
             value = self.apply_one(hook, event, *context, value)
         return value
 
     def apply_one(self, hook: Callable[..., Any], event: str, *given: Any) -> Any:
-        """Return the hook's replacement, or else the last of `given` itself."""
+        """Run one hook, and return its replacement, or else the very object that was given last."""
         try:
             # Copies, so that only what a hook returns has any effect, and the history none.
             changed = hook(*well_formed_json(list(given)))
             if hasattr(changed, "__await__"):
                 changed = await_in_run(changed, self._scope)
-            return given[-1] if changed is None else _checked_replacement(event, changed)
+            if changed is None:
+                return given[-1]
+            return _checked_replacement(event, changed)
         except Denied:
             raise
         except Exception as error:  # a guard that crashed has checked nothing
             raise self._failure(event, error) from error
 
     def _failure(self, event: str, error: Exception) -> Denied:
+        """Return the refusal that stands for a hook which has crashed."""
         problem = f"The {event} hook failed: {described_error(error)}"
         if event != "after_tool":
             return Denied(problem)
@@ -39994,7 +40120,8 @@ def _checked_replacement(event: str, value: Any) -> Any:
             return parse_json(dump_json(value))
         wanted = "a dict"
     else:
-        if isinstance(value, str) and (value.strip() or event != "prompt"):
+        may_be_blank = event != "prompt"
+        if isinstance(value, str) and (may_be_blank or value.strip()):
             return value
         wanted = "a text"
     raise ConfigError(f"it returned {value!r:.40}. Return None, or {wanted} to use instead.")
@@ -40032,21 +40159,26 @@ class _CommandHook:
         reason = one_line(errors + output, _HOOK_REASON_CHARACTERS)
         if code == _VETO_CODE:
             raise Denied(f"{key} refused this: {reason or 'it gave no reason'}")
+        if code is None:
+            raise ConfigError(f"it passed hooks.timeout. {reason}".strip())
         if code != 0:
-            ending = "passed hooks.timeout" if code is None else f"ended with exit code {code}"
-            raise ConfigError(f"it {ending}. {reason}".strip())
-        return _printed_value(output, fields[-1]) if output.strip() else None
+            raise ConfigError(f"it ended with exit code {code}. {reason}".strip())
+        return _printed_value(output, fields[-1])
 
 
 def _printed_value(output: str, field: str) -> Any:
-    """Return the replacement that a command printed, or None if it printed `{}`.
+    """Return the replacement that a command printed, or None if it printed nothing or `{}`.
 
     This is strict, since a replacement that went unnoticed would let the original through.
     """
+    if not output.strip():
+        return None
     with contextlib.suppress(ValueError):
         printed = parse_json(output)
-        if isinstance(printed, dict) and (field in printed or not printed):
-            return printed.get(field)
+        if printed == {}:
+            return None
+        if isinstance(printed, dict) and field in printed:
+            return printed[field]
     raise ConfigError(f'it must print nothing or {{"{field}": ...}}. Send its log to stderr.')
 
 
@@ -40058,15 +40190,17 @@ SystemPrompt = Union[str, Callable[["RunContext[Any]"], str]]
 
 
 class FinalTool(Record):
+    """The tool whose return ends a run."""
+
     name: str
     after: tuple[str, ...]  # the tools that must have succeeded before it
 
 
 class Definition(Record):
-    """An immutable record. Each `with_` method replaces it, and forks share it.
+    """An agent's settings, prompt, tools and hooks. Each `with_` method replaces it.
 
-    Its mappings are never changed either. Only `config` is: it keeps a user's "always" for all
-    conversations that share it.
+    Forks share it, so neither it nor its mappings ever change. Only `config` does: it keeps a
+    user's "always" for all conversations that share it.
     """
 
     config: Config
@@ -40097,7 +40231,7 @@ class Definition(Record):
         return [tool._spec for tool in self.tools.values()]
 
     def for_another_process(self) -> Definition:
-        """Leave out what cannot travel or must not: listeners, the user, and a model with a key."""
+        """Return a copy to pickle, without listeners, the user, or a model that holds a key."""
         model = None if isinstance(self.model, BUILT_IN_MODELS) else self.model
         return self._replace(listeners=(), user=NOBODY, model=model)
 
@@ -40210,8 +40344,12 @@ class Deferred(Denied):
         self.inner = inner
 
     def held(self, call: Json) -> Json:
-        held = {**call, "pending": [approval._asdict() for approval in self.approvals]}
-        return {**held, "inner": self.inner} if self.inner else held
+        """Return a `tool_use` block as a held call, which waits for these approvals."""
+        pending = [approval._asdict() for approval in self.approvals]
+        held = {**call, "pending": pending}
+        if self.inner:
+            held["inner"] = self.inner
+        return held
 
 
 def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
@@ -40228,13 +40366,18 @@ def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
 
 def spent_before(held_calls: Sequence[Json]) -> Spent:
     """Return what a run had used up when it was paused at these calls."""
-    stored = held_calls[0].get("spent") if held_calls else None
+    if not held_calls:
+        return Spent()
+    stored = held_calls[0].get("spent")
     return Spent.from_json(stored) if stored else Spent()
 
 
 def prompts_before(held_calls: Sequence[Json]) -> int:
     """Return how many prompts a run had when it was paused at these calls."""
-    return max(int(held_calls[0].get("prompts", 1)), 1) if held_calls else 1
+    if not held_calls:
+        return 1
+    stored = int(held_calls[0].get("prompts", 1))
+    return max(stored, 1)
 
 
 def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:
@@ -40291,9 +40434,13 @@ class _Answered(dict[str, str]):
         self.clear()
 
 
+def _answered_levels(resources: Resources) -> _Answered:
+    return resources.get(_Answered, _Answered)
+
+
 def revoke_grants(resources: Resources) -> None:
     """Forget what the user has answered for one conversation, since another takes its place."""
-    resources.get(_Answered, _Answered).clear()
+    _answered_levels(resources).clear()
 
 
 def authorize(
@@ -40309,33 +40456,42 @@ def authorize(
     With a `doubt`, the user is asked whatever they have allowed in advance.
     """
     risk = tool.risk(arguments)
-    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id, doubt)
-
-    def level() -> str:
-        found = permission_for(tool, "explicit" if doubt else risk, scope.config)
-        if found != "confirm":
-            return found
-        if is_approved:
-            return "allow"
-        answered = scope.resources.get(_Answered, _Answered).get(tool.name, found)
-        if request.explicit or (doubt and answered == "allow"):
-            return found
-        return answered
-
-    found = level()
-    if found == "confirm" and scope.pauses.defers:
-        raise Deferred([request])
-    if found == "confirm":
+    is_explicit = risk == "explicit"
+    request = Approval(scope.config.agent, tool.name, arguments, is_explicit, call_id, doubt)
+    level = _level_of_request(request, tool, risk, is_approved, scope)
+    if level == "confirm":
+        if scope.pauses.defers:
+            raise Deferred([request])
         with scope.with_the_user() as user:
-            found = level()  # "always" may have come meanwhile
-            if found == "confirm":
+            # An "always" may have come while this call waited for the user.
+            level = _level_of_request(request, tool, risk, is_approved, scope)
+            if level == "confirm":
                 targets = tool._state_of_targets(arguments)
                 _follow_answer(user.approve(request), request, scope)
                 if tool._state_of_targets(arguments) != targets:
                     raise ToolError(CHANGED_WHILE_ASKING)
-    if found == "deny":
+    if level == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
     return risk
+
+
+def _level_of_request(
+    request: Approval, tool: Tool, risk: str, is_approved: bool, scope: RunScope
+) -> str:
+    """Return "allow", "confirm" or "deny", by the settings and then the user's earlier answers."""
+    if request.doubt:
+        risk = "explicit"
+    level = permission_for(tool, risk, scope.config)
+    if level != "confirm":
+        return level
+    if is_approved:
+        return "allow"
+    if request.explicit:
+        return "confirm"
+    answered = _answered_levels(scope.resources).get(tool.name, "confirm")
+    if request.doubt and answered == "allow":
+        return "confirm"
+    return answered
 
 
 def declined(tool_name: str) -> Denied:
@@ -40352,7 +40508,8 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
         problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
-    if answer in _LASTING_ANSWERS and not (request.explicit or request.doubt):
+    holds_for_one_call = request.explicit or request.doubt
+    if answer in _LASTING_ANSWERS and not holds_for_one_call:
         _keep_answer(request.tool, str(answer), scope)
     if answer not in (True, "yes", "always", "conversation"):
         raise declined(request.tool)
@@ -40365,7 +40522,7 @@ def _keep_answer(tool_name: str, answer: str, scope: RunScope) -> None:
     """
     level = _LASTING_ANSWERS[answer]
     if answer == "conversation" or scope.user is not CONSOLE_USER:
-        scope.resources.get(_Answered, _Answered)[tool_name] = level
+        _answered_levels(scope.resources)[tool_name] = level
         return
     key = permission_key(tool_name)
     try:
@@ -40473,7 +40630,8 @@ class CallPipeline:
         if not tool:
             return call
         try:
-            call = call if call.was_held else self._after_hooks(call, tool)
+            if not call.was_held:
+                call = self._after_hooks(call, tool)
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
@@ -40485,7 +40643,10 @@ class CallPipeline:
         return call._replace(work=work, acts=risk != "safe")
 
     def _after_hooks(self, call: PreparedCall, tool: Tool) -> PreparedCall:
-        """Check a call again whenever a hook changes it. A hook may also repair a faulty one."""
+        """Run the `before_tool` hooks, and check the call again whenever one changes it.
+
+        A hook may also repair a faulty call.
+        """
         hooks = self.hooks.of("before_tool")
         for index, hook in enumerate(hooks):
             changed = self.hooks.apply_one(hook, "before_tool", call.name, call.arguments)
@@ -40493,13 +40654,22 @@ class CallPipeline:
                 continue
             fault = call.refusal
             call = _with_arguments(call, tool, changed)
-            if fault and not call.refusal and call.arguments != changed:
-                # The hooks so far saw other spellings. The repair holds if they let these pass.
-                for earlier in hooks[: index + 1]:
-                    again = self.hooks.apply_one(earlier, "before_tool", call.name, call.arguments)
-                    if again != call.arguments:
-                        return call._replace(refusal=fault)
+            is_repaired = fault and not call.refusal
+            if not is_repaired or call.arguments == changed:
+                continue
+            # The check has converted the arguments, so the hooks so far saw other spellings.
+            # The repair holds only if they let these pass too.
+            if not self._leave_unchanged(hooks[: index + 1], call):
+                return call._replace(refusal=fault)
         return call
+
+    def _leave_unchanged(self, hooks: list[Callable[..., Any]], call: PreparedCall) -> bool:
+        """Say whether all these `before_tool` hooks leave a call's arguments as they are."""
+        for hook in hooks:
+            again = self.hooks.apply_one(hook, "before_tool", call.name, call.arguments)
+            if again != call.arguments:
+                return False
+        return True
 
     def run(self, call: PreparedCall) -> CallOutcome:
         """Run an admitted call, and let the hooks see what it gave. Any other is refused."""
@@ -40517,9 +40687,11 @@ class CallPipeline:
         if revised is text and isinstance(outcome.value, str):
             return outcome
         value = [revised, *images] if images else revised
-        return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
+        returned = outcome.value if revised == text else value
+        return CallOutcome(value, outcome.error, returned)
 
     def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
+        """Call the tool itself, and await it if it is async."""
         self._scope.calls.at_work.add(call.id)
         try:
             value = work()
@@ -40537,10 +40709,12 @@ class CallPipeline:
         return CallOutcome(value, returned=value)
 
     def _raises_bugs(self) -> bool:
+        """Say whether a tool's unexpected exception ends the run instead of going to the model."""
         return any(run.config.flag("tools.errors.raise") for run in self._scope.lineage())
 
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
+    """Return the call with these arguments, checked. If they do not fit, it has a refusal."""
     try:
         return call._replace(arguments=tool._checked(arguments), tool=tool, refusal=None)
     except Exception as error:
@@ -40617,7 +40791,8 @@ def new_task(
             "out, and give that tool's parameters the types."
         )
     output = OutputType(output_type)
-    return Task(definition, [*content, text_block(output.instruction())], "free", output)
+    content.append(text_block(output.instruction()))
+    return Task(definition, content, "free", output)
 
 
 def driving_task(
@@ -40632,14 +40807,18 @@ def driving_task(
 
 
 def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
+    """Make the task of going on with a paused run."""
     output = None if output_type is None else OutputType(output_type)
-    return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
+    if decisions is None:  # to a Task, None would mean that it resumes nothing
+        decisions = {}
+    return Task(definition, [], output=output, decisions=decisions)
 
 
 def _first_call(definition: Definition, is_told_to_act: bool) -> str:
-    """Say whether the model must open with a call.
+    """Return `Task.first_call`, which says whether the model must open with a call.
 
-    Where every tool acts, that would turn a greeting into an action, so it takes the user's word.
+    Where no tool is safe, that would turn a greeting into an action. So there it is forced only
+    if the agent is told to act, or the user has set the key.
     """
     config = definition.config
     if not config.flag("llm.require.first.tool.call"):
@@ -40650,28 +40829,29 @@ def _first_call(definition: Definition, is_told_to_act: bool) -> str:
         needless.add("load_skill")
     useful = [tool for name, tool in definition.tools.items() if name not in needless]
     is_demanded = config.is_set("llm.require.first.tool.call")
-    if not any(tool.safe or is_told_to_act or is_demanded for tool in useful):
+    may_act = is_told_to_act or is_demanded
+    if not any(tool.safe or may_act for tool in useful):
         return "free"
     can_ask = not QUESTION_TOOLS.isdisjoint(definition.tools)
     return "needed" if is_demanded or can_ask else "usual"
 
 
 def checked_text(text: object, what: str) -> str:
-    """Return a caller's text in a form that can be sent, or say that it is no text."""
+    """Return a caller's text in a form that can be sent. Raises ConfigError if it is no str."""
     if not isinstance(text, str):
         raise ConfigError(f"The {what} must be a str, not {type(text).__name__}.")
     return well_formed(text)
 
 
 class ToolCall(Record):
-    """A call that a run has made.
+    """A tool call that a run has made, as listed in `Result.calls`.
 
     Args:
         tool: The tool's name.
-        arguments: What the tool got.
-        result: The text that the model read.
+        arguments: The arguments that the tool got, after the schema's check and the hooks.
+        result: The result or the error, as the text that the model read.
         outcome: "success", "error", "denied", "not_available" or "cancelled".
-        call_id: Names it in the messages and in events.
+        call_id: The call's id, as in the messages and in events.
     """
 
     tool: str
@@ -40686,28 +40866,28 @@ def tool_call_of(call: EndedCall) -> ToolCall:
 
 
 class Result(Record, Generic[Output]):
-    """How a run ended.
+    """What a run has given: its answer, why it stopped, and what it used.
 
     Args:
         text: The answer, or what there was of it when the run stopped.
         output: The answer as the `output_type`, if one was given, or what the final tool returned;
             else None.
-        run_id: Names the run in events, recordings and transcripts.
-        usage: Its tokens, with those of the runs that it delegated to, and those from before any
-            pause.
+        run_id: The run's id, as in events, recordings and transcripts.
+        usage: The run's tokens, including those of its sub-agents and those from before any pause.
         stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
             "budget" or "cancelled". In a batch, a run that raised has "error".
-        error: The refusal, or in a batch what was raised; else None.
+        error: A `RefusalError` if the model declined, or in a batch what the run raised; else None.
         pending: The approvals that a paused run waits for.
         model: The name of the model that gave the last reply.
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
         doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
-            model, answers from documents and `extract` are checked, so otherwise this says nothing.
+            model, answers from documents and `extract` are checked. Any other result has no doubts,
+            whether it is right or not.
         sources: The passages of the agent's documents that the answer rests on.
         source: In `extract`, the file or the row that was read.
-        evidence: In `extract`, what each value rests on, by names such as "lines[0].price".
+        evidence: In `extract`, each value's `FieldEvidence`, by names such as "lines[0].price".
         row: In `extract`, the cells of that row by their headings.
     """
 
@@ -40729,19 +40909,27 @@ class Result(Record, Generic[Output]):
     row: Mapping[str, Any] = {}
 
     def to_dict(self) -> Json:
-        """Return the result by its fields' names, ready for JSON."""
+        """Return the result as a dict of its fields, which can be written as JSON."""
         error = str(self.error) if self.error else None
         fields = plain_value({**self._asdict(), "error": error})
-        return dict(json.loads(json.dumps(fields), parse_constant=str))  # JSON has no NaN
+        # JSON has no NaN or Infinity, so the round trip turns them into texts.
+        return dict(json.loads(json.dumps(fields), parse_constant=str))
 
 
 def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> Result:
     """Make the result of a run that never began, or that has left only an error to report."""
-    run_id = error.run_id if error else ""
-    usage = (error and error.usage) or Usage()
-    cost = error.cost if error else None
-    text = error.text if error else ""
-    return Result(text, None, run_id, usage, cast("StopReason", stop_reason), error, cost=cost)
+    reason = cast("StopReason", stop_reason)
+    if error is None:
+        return Result(text="", output=None, run_id="", usage=Usage(), stop_reason=reason)
+    return Result(
+        text=error.text,
+        output=None,
+        run_id=error.run_id,
+        usage=error.usage or Usage(),
+        stop_reason=reason,
+        error=error,
+        cost=error.cost,
+    )
 
 
 STOP_WARNINGS = {
@@ -40761,13 +40949,16 @@ def stop_warning(result: Result) -> str:
 
 
 def doubt_lines(result: Result) -> list[str]:
-    """Put a result's doubts as they are shown beside its text."""
+    """Return a line for each of a result's doubts, to show beside its text."""
     return [f"Unsure: {doubt}" for doubt in result.doubts]
 
 
 def text_with_doubts(result: Result) -> str:
     """Return a result's text and its doubts, for a reader who gets nothing but one text."""
-    return "\n\n".join(filter(None, [result.text, "\n".join(doubt_lines(result))]))
+    doubts = "\n".join(doubt_lines(result))
+    if result.text and doubts:
+        return f"{result.text}\n\n{doubts}"
+    return result.text or doubts
 
 
 def warn_about(result: Result) -> None:
@@ -40783,7 +40974,9 @@ def warn_about(result: Result) -> None:
 
 
 class Ending:
-    """Follows one run, and decides whether a reply or a call ends it. This one takes any prose.
+    """Follows one run, and decides whether a reply or a call ends it.
+
+    This base class lets any answer in prose end the run.
 
     Attributes:
         tool: The name of the tool whose return ends the run, if there is one.
@@ -40816,7 +41009,7 @@ class Ending:
         """Take note of what a tool has returned."""
 
     def note_earlier(self, missing: Iterable[str], results: Iterable[Json]) -> None:
-        """Count the tools that had succeeded before the run was paused."""
+        """Restore `missing` after a pause: those named, except any that `results` show done."""
         succeeded = {result["name"] for result in results if not result["is_error"]}
         self.missing = [name for name in missing if name not in succeeded]
 
@@ -40841,7 +41034,7 @@ class TypedEnding(Ending):
         self._problem = ""
 
     def tool_choice(self) -> str:
-        """With tools off, more servers can enforce the schema."""
+        """Turn tools off after a wrong answer, since more servers can then enforce the schema."""
         return "none" if self.corrections else "auto"
 
     def correction_for(self, answer: str) -> str:
@@ -40867,7 +41060,8 @@ class FinalToolEnding(Ending):
     def __init__(self, definition: Definition) -> None:
         super().__init__()
         assert definition.final
-        self.tool, after = definition.final
+        self.tool = definition.final.name
+        after = definition.final.after
         for name in after:
             if name not in definition.tools or name == self.tool:
                 others = ", ".join(sorted(definition.tools.keys() - {self.tool})) or "none"
@@ -40883,7 +41077,8 @@ class FinalToolEnding(Ending):
     def checked(self, call: PreparedCall) -> PreparedCall:
         if call.name != self.tool or not self.missing:
             return call
-        problem = f"Not run: call {' and '.join(self.missing)} first, and {self.tool} after that."
+        missing = " and ".join(self.missing)
+        problem = f"Not run: call {missing} first, and {self.tool} after that."
         return call._replace(tool=None, refusal=ToolError(problem))
 
     def note_success(self, name: str, value: Any, text: str) -> None:
@@ -40894,14 +41089,19 @@ class FinalToolEnding(Ending):
             self.returned = text
 
     def correction_for(self, answer: str) -> str:
-        steps = ", then ".join(filter(None, [" and ".join(self.missing), self.tool]))
+        steps = self.tool
+        if self.missing:
+            steps = " and ".join(self.missing) + f", then {self.tool}"
         return f"A reply in text does not finish this task. Call {steps}."
 
 
 def ending_of(task: Task) -> Ending:
+    """Return the kind of ending that a task asks for."""
     if task.definition.final:
         return FinalToolEnding(task.definition)
-    return TypedEnding(task.output) if task.output else Ending()
+    if task.output:
+        return TypedEnding(task.output)
+    return Ending()
 
 
 # ======================================== agent/escalation.py
@@ -40915,8 +41115,9 @@ class Escalation:
         self._scope = scope
         self._first = scope.model
         self._second: Model | None = None
-        self._actions: list[EndedCall] = []  # those that the first model has had run
-        if name := scope.config.text("agent.escalate"):  # a missing key fails before any action
+        self._actions: list[EndedCall] = []  # the first model's calls that may have had effects
+        name = scope.config.text("agent.escalate")
+        if name:  # opened now, so that a missing key fails before any action
             config = scope.config.overridden("model", name)
             key = Escalation, name
             self._second = scope.resources.get(
@@ -40929,6 +41130,7 @@ class Escalation:
         return self._second is not None
 
     def hand_over(self, reason: str) -> None:
+        """Let the second model go on with the run."""
         assert self._second
         scope = self._scope
         text = f"{self._second.name} takes over from {self._first.name}. {reason}"
@@ -40949,8 +41151,11 @@ class Escalation:
         return reply._replace(content=[self._unless_made(block) for block in reply.content])
 
     def _unless_made(self, block: Json) -> Json:
+        """Return a block, with a fault if it is a call that has already been made."""
+        if block["type"] != "tool_use":
+            return block
         for action in self._actions:
-            if block["type"] == "tool_use" and action.is_same_as(block):
+            if action.is_same_as(block):
                 return {**block, "fault": f"Not run again. This call has given: {action.result}"}
         return block
 
@@ -40994,16 +41199,19 @@ class Asker:
         base = definition.prompt_for(self._scope)
         self._system = history.system_prompt(base, definition.sections, self._scope)
         history.continue_under((self._system, self._specs, *example_texts(definition.examples)))
-        self._take_model([*history.messages, Message("user", prompt)])
+        self._wrap_model([*history.messages, Message("user", prompt)])
 
-    def _take_model(self, messages: list[Message]) -> None:
+    def _wrap_model(self, messages: list[Message]) -> None:
+        """Wrap the run's current model, and start keeping the history within its window."""
         definition = self._task.definition
         model: Model = self._scope.model
-        shown = Request(self._system, messages, self._specs)
+        shown = Request(self._system, messages, self._specs)  # as the model will get it
         if definition.examples:
             model = TaughtModel(model, definition.examples)
         if self._is_guided:
-            required = [*self._ending.missing, self._ending.tool] if self._ending.tool else []
+            required = []
+            if self._ending.tool:
+                required = [*self._ending.missing, self._ending.tool]
             assignment = Assignment(definition.tools, self.prompts, required, self._task.is_driven)
             model = GuidedModel(model, assignment, self._scope)
             shown = model.shown(shown)
@@ -41014,7 +41222,7 @@ class Asker:
         self.context = ContextKeeper(self._history, prefix, self.prompts, self._scope)
 
     def ask(self) -> Reply:
-        """Return the next reply. One that is stuck or doubted is the second model's to give."""
+        """Return the next reply. If it is stuck or doubted, any second model is asked instead."""
         scope = self._scope
         if not self._escalation.is_open:
             return self._escalation.without_repeated_actions(self._ask_within_the_window())
@@ -41027,7 +41235,7 @@ class Asker:
             except (ModelError, NetworkError) as error:
                 scope.notice("not_escalated", f"{scope.model.name} could not take over. {error}")
                 self._escalation.take_back()
-                self._take_model(self._history.messages)
+                self._wrap_model(self._history.messages)
         scope.show("text", text_of(reply.content))
         return reply
 
@@ -41037,10 +41245,11 @@ class Asker:
             return False
         self._escalation.hand_over(reason)
         self._ending.corrections = 0
-        self._take_model(self._history.messages)
+        self._wrap_model(self._history.messages)
         return True
 
     def _ask_within_the_window(self) -> Reply:
+        """Ask, and shorten the history first if it is nearly too long or proves to be."""
         self.context.make_room()
         for _ in range(_MOST_OVERFLOWS):
             try:
@@ -41067,21 +41276,27 @@ class Asker:
             raise
 
     def _ask_once(self) -> Reply:
+        tool_choice = "any" if self._must_open_with_a_call() else self._ending.tool_choice()
         request = Request(
             system=self._system,
             messages=self._history.messages,
             tools=self._specs,
-            tool_choice="any" if self._must_open_with_a_call() else self._ending.tool_choice(),
+            tool_choice=tool_choice,
             temperature=self._temperature,
             output_schema=self._ending.schema,
         )
         return ask_of(self._model, request, self._scope)
 
     def _must_open_with_a_call(self) -> bool:
-        """Only the opening turn is forced: forcing each would leave the loop no way to end."""
-        if not (self._specs and self._is_opening and self._scope.budget.turns == 1):
+        """Say whether this request must force a tool call.
+
+        Only the opening turn is forced: forcing each would leave the loop no way to end.
+        """
+        is_first_turn = self._is_opening and self._scope.budget.turns == 1
+        if not is_first_turn or not self._specs:
             return False
-        # There each step is a choice, and a forced call would spoil a question that needs none.
+        # A model under constraints chooses at each step whether to call, and a forced call would
+        # spoil a question that needs none.
         if self._is_guided and self._scope.model.takes_constraints:
             return self._task.first_call == "needed"
         return self._task.first_call != "free"
@@ -41099,9 +41314,10 @@ _FAILED_OUTCOMES: dict[type, str] = {
 
 
 class CallRunner:
-    """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
+    """Runs the tool calls of one run's replies, and puts their results into the history.
 
-    A call that runs alone runs on the caller's thread, where the script's own objects live.
+    Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place, and on
+    the caller's thread, where the script's own objects live.
 
     Attributes:
         has_paused: Whether a call is held until an approval comes.
@@ -41127,79 +41343,97 @@ class CallRunner:
 
     def prepared(self, blocks: list[Json], doubts: Sequence[str]) -> list[PreparedCall]:
         """Prepare the calls of one reply. With `doubts`, each needs confirmation."""
-        calls = (self._ending.checked(self._pipeline.prepare(block)) for block in blocks)
-        return [call._replace(doubt=" ".join(doubts)) for call in calls]
+        calls = []
+        for block in blocks:
+            call = self._ending.checked(self._pipeline.prepare(block))
+            if doubts:
+                call = call._replace(doubt=" ".join(doubts))
+            calls.append(call)
+        return calls
 
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
         try:
             for wave in _waves(calls, self._ending.tool):
-                if self._ending.returned is not None:
+                if self._ending.returned is not None:  # the final tool has ended the run
                     for held in self._history.held_calls:
                         self._history.answer_call(result_block(held, NOT_RUN, is_error=True))
                     return
-                admitted = self._not_held([self._pipeline.admit(call) for call in wave])
-                # A hook may have changed what a call does.
-                if len(admitted) > 1 and all(call.is_parallel for call in admitted):
-                    self._run_together(admitted)
-                else:
-                    for call in admitted:
-                        self._perform(call)
+                self._run_wave(wave)
         finally:
             for call, _ in list(self._running.values()):
                 self._finish(call, self._interruption_report(call), "cancelled")
             self._history.close_calls()
 
+    def _run_wave(self, wave: list[PreparedCall]) -> None:
+        admitted = [self._pipeline.admit(call) for call in wave]
+        calls = self._hold_waiting(admitted)
+        # Asked again, since a hook may have changed what a call does.
+        if len(calls) > 1 and all(call.is_parallel for call in calls):
+            self._run_together(calls)
+        else:
+            for call in calls:
+                self._perform(call)
+
     def resume(self, decisions: Mapping[str, bool], messages: Sequence[Message]) -> None:
-        """Go on with the held calls of the last of a run's messages."""
+        """Go on with the held calls. `messages` are those of the run that was paused."""
         self._scope.calls.before_the_pause = self._answered_in(messages)
-        calls = []
-        for held in self._history.held_calls:
-            own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
-            is_approved = bool(own) or held.get("is_approved") is True
-            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
-            if "final_waits_for" in held:
-                self._ending.note_earlier(held["final_waits_for"], self._history.results_so_far)
-            if "inner" in held:
-                self._scope.pauses.resumed[call.id] = held["inner"], own
-            elif not all(own.values()):
-                call = call._replace(refusal=declined(call.name))
-            calls.append(call)
-        self.run(calls)
+        self.run([self._resumed_call(held, decisions) for held in self._history.held_calls])
+
+    def _resumed_call(self, held: Json, decisions: Mapping[str, bool]) -> PreparedCall:
+        """Prepare a held call again, with the decisions on the approvals that it waits for."""
+        awaited_ids = [approval["call_id"] for approval in held.get("pending", ())]
+        own = {call_id: decisions[call_id] for call_id in awaited_ids}
+        is_approved = bool(own) or held.get("is_approved") is True
+        call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
+        if "final_waits_for" in held:
+            self._ending.note_earlier(held["final_waits_for"], self._history.results_so_far)
+        if "inner" in held:  # a delegation: the decisions are for the sub-agent's calls
+            self._scope.pauses.resumed[call.id] = held["inner"], own
+        elif not all(own.values()):
+            call = call._replace(refusal=declined(call.name))
+        return call
 
     def _answered_in(self, messages: Sequence[Message]) -> list[EndedCall]:
-        """Read calls back from the history, which does not know why one has failed."""
-        calls = {call["id"]: call for message in messages for call in message.blocks("tool_use")}
-        results = [result for message in messages for result in message.blocks("tool_result")]
+        """Read the ended calls back from the history, which does not know why one has failed."""
+        calls = {call["id"]: call for call in blocks_in_messages(messages, "tool_use")}
+        results = blocks_in_messages(messages, "tool_result") + self._history.results_so_far
         ended = []
-        for result in [*results, *self._history.results_so_far]:
+        for result in results:
             call = calls[result["tool_use_id"]]
             tool = self._pipeline.tools.get(call["name"])
+            has_succeeded = not result["is_error"]
             ended.append(
                 EndedCall(
                     tool=call["name"],
                     arguments=call["input"],
                     result=text_of(result["content"]),
-                    outcome="error" if result["is_error"] else "success",
+                    outcome="success" if has_succeeded else "error",
                     call_id=call["id"],
-                    may_have_acted=bool(tool and not tool.safe and not result["is_error"]),
+                    may_have_acted=has_succeeded and _is_unsafe_tool(tool),
                 )
             )
         return ended
 
-    def _not_held(self, calls: list[PreparedCall]) -> list[PreparedCall]:
-        """Hold each call that waits for an approval, and those after it, which may build on it."""
+    def _hold_waiting(self, calls: list[PreparedCall]) -> list[PreparedCall]:
+        """Hold the calls that must wait, and return the others.
+
+        A call waits for its approval. So do the admitted ones after it, which may build on it.
+        """
         free = []
         for call in calls:
             if isinstance(call.refusal, Deferred):
                 self._hold(call.refusal.held(call.block))
-            elif not (self.has_paused and call.work):
+            elif self.has_paused and call.work:
+                # A delegation that was to go on stays held as it was, and is asked about again.
+                if call.id not in self._scope.pauses.resumed:
+                    self._hold({**call.block, "is_approved": call.is_approved})
+            else:
                 free.append(call)
-            elif call.id not in self._scope.pauses.resumed:  # else it is asked about again
-                self._hold({**call.block, "is_approved": call.is_approved})
         return free
 
     def _hold(self, call: Json) -> None:
+        """Keep a call open in the history, and so pause the run."""
         self.has_paused = True
         if self._ending.tool:
             call = {**call, "final_waits_for": self._ending.missing}
@@ -41213,6 +41447,7 @@ class CallRunner:
         return f"{INTERRUPTED} The end of its output:\n{printed}"
 
     def _run_together(self, calls: list[PreparedCall]) -> None:
+        """Run calls on several threads, and wait until all have ended or one has raised."""
         waiting = collections.deque(calls)
         ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         workers = min(len(calls), self._most_threads)
@@ -41238,6 +41473,7 @@ class CallRunner:
         waiting: collections.deque[PreparedCall],
         ended: queue.SimpleQueue[BaseException | None],
     ) -> None:
+        """Run waiting calls until none is left. Then put None into `ended`, or what was raised."""
         try:
             for call in _drained(waiting):
                 self._perform(call)
@@ -41247,6 +41483,7 @@ class CallRunner:
             ended.put(None)
 
     def _perform(self, call: PreparedCall) -> None:
+        """Run one call, and report its start and its end."""
         scope = self._scope
         scope.cancel.check()
         self._running[call.id] = call, time.monotonic()
@@ -41264,20 +41501,29 @@ class CallRunner:
             self.unconfirmed = str(error)
             scope.doubts.append(call.doubt)
         if error:
-            self._finish(call, content, _FAILED_OUTCOMES.get(type(error), "error"), type(error))
-        else:
-            lines = outcome.value.count("\n") + 1 if isinstance(outcome.value, str) else 0
-            self._finish(call, content, "success", lines=lines)
-            self._ending.note_success(call.name, outcome.returned, text_of(content))
+            verdict = _FAILED_OUTCOMES.get(type(error), "error")
+            self._finish(call, content, verdict, type(error))
+            return
+        lines = 0
+        if isinstance(outcome.value, str):
+            lines = outcome.value.count("\n") + 1
+        self._finish(call, content, "success", lines=lines)
+        self._ending.note_success(call.name, outcome.returned, text_of(content))
 
     def _limit_for(self, call: PreparedCall) -> int:
-        """A skill with its middle left out would be followed all the same, so it comes whole."""
+        """Return how many characters a call's result may have.
+
+        A skill with its middle left out would be followed all the same, so it comes whole.
+        """
         return sys.maxsize if isinstance(call.tool, SkillOffer) else self._result_limit
 
     def _content_of(
         self, outcome: CallOutcome, limit: int
     ) -> tuple[str | list[Json], Exception | None]:
-        """Put an outcome into the form that the model reads. Having no such form is a failure."""
+        """Return an outcome in the form that the model reads, and its error if it has one.
+
+        A value that cannot be put into that form is an error too.
+        """
         model = self._scope.model
         try:
             content = result_content(outcome.value, limit, self._scope)
@@ -41290,7 +41536,7 @@ class CallRunner:
         return content, outcome.error
 
     def _names_of(self, call: PreparedCall) -> Json:
-        """Name a call in an event's metadata. A name that the model made up is content."""
+        """Name a call for an event's `meta`. That is recorded, so a made-up name stays out."""
         name = call.name if call.name in self._pipeline.tools else "(unknown)"
         return {"tool": name, "tool_use_id": call.id}
 
@@ -41309,16 +41555,18 @@ class CallRunner:
             return
         _, started = entry
         if content is not None:
-            self._history.answer_call(result_block(call.block, content, verdict != "success"))
+            result = result_block(call.block, content, is_error=verdict != "success")
+            self._history.answer_call(result)
         text = text_of(content or "")
         if verdict != "paused":
+            was_admitted = call.work is not None
             ended = EndedCall(
                 tool=call.name,
                 arguments=call.arguments,
                 result=text,
                 outcome=verdict,
                 call_id=call.id,
-                may_have_acted=bool(call.work and call.tool and not call.tool.safe),
+                may_have_acted=was_admitted and _is_unsafe_tool(call.tool),
                 error=error,
                 as_written=call.as_written,
             )
@@ -41334,8 +41582,15 @@ class CallRunner:
         self._scope.emit("tool_end", meta, {"text": text})
 
 
+def _is_unsafe_tool(tool: Tool | None) -> bool:
+    return tool is not None and not tool.safe
+
+
 def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[PreparedCall]]:
-    """Group the calls as they come up, since a sub-agent turns parallel after its first run."""
+    """Yield the calls in groups: neighbours that may overlap, or else one call alone.
+
+    A group is formed only when it is due, since a sub-agent turns parallel after its first run.
+    """
 
     def may_overlap(call: PreparedCall) -> bool:
         return call.is_parallel and call.name != final_tool
@@ -41349,6 +41604,7 @@ def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[Prepared
 
 
 def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]:
+    """Take calls off a queue that other threads take from too, until it is empty."""
     with contextlib.suppress(IndexError):
         while True:
             yield waiting.popleft()
@@ -41358,7 +41614,13 @@ def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]
 # What every kind of run tells its listeners, and leaves on its error.
 
 
+_CACHE_TTL_FORM = r"([0-9]{1,6})([smh])"  # such as "5m" or "1h"
+_CACHE_TTL_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_USUAL_CACHE_SECONDS = 300
+
+
 def announce_run(scope: RunScope, prompt: str) -> None:
+    """Send the `run_start` event."""
     meta = {
         "model": scope.model.name,
         "cache_ttl": _cache_seconds(scope.config),
@@ -41371,6 +41633,7 @@ def announce_run(scope: RunScope, prompt: str) -> None:
 def announce_end(
     scope: RunScope, stop_reason: str, error_type: str, duration: float, answer: str
 ) -> None:
+    """Send the `run_end` event."""
     meta = {
         "stop_reason": stop_reason,
         "error_type": error_type,
@@ -41393,8 +41656,11 @@ def note_run_on(error: ZsmithError, scope: RunScope, answer: str) -> None:
 
 def _cache_seconds(config: Config) -> int:
     """Say how long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
-    ttl = re.fullmatch(r"([0-9]{1,6})([smh])", config.text("claude.cache.ttl").lower())
-    return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
+    ttl = re.fullmatch(_CACHE_TTL_FORM, config.text("claude.cache.ttl").lower())
+    if not ttl:
+        return _USUAL_CACHE_SECONDS
+    amount, unit = ttl.groups()
+    return int(amount) * _CACHE_TTL_UNIT_SECONDS[unit]
 
 
 # ======================================== agent/loop.py
@@ -41418,6 +41684,7 @@ class _Answer:
         self._goes_on = False  # the last reply was only a first part
 
     def take(self, reply: Reply, has_calls: bool, model: str) -> None:
+        """Take in the next reply. A blank one keeps the earlier text, unless it is the answer."""
         text = text_of(reply.content)
         is_answer = reply.stop in ("end_turn", "stuck") and not has_calls
         if self._goes_on:
@@ -41427,7 +41694,10 @@ class _Answer:
         self._goes_on = reply.stop == "pause"
         self.doubts = () if has_calls else reply.doubts
         self.sources = reply.citations
-        self.cut_replies = self.cut_replies + 1 if reply.stop == "max_tokens" else 0
+        if reply.stop == "max_tokens":
+            self.cut_replies += 1
+        else:
+            self.cut_replies = 0
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
             self.refusal = RefusalError(f"{model} declined to answer{reason}")
@@ -41458,6 +41728,7 @@ class Run:
         self._answer = _Answer()
 
     def execute(self) -> Result:
+        """Run until the loop stops, and return the result. A cancellation is a result too."""
         scope = self._scope
         started = time.monotonic()
         stop_reason = "error"
@@ -41484,6 +41755,7 @@ class Run:
     def _result(self, stop_reason: str) -> Result:
         scope = self._scope
         total = scope.budget.total
+        distinct_doubts = dict.fromkeys([*scope.doubts, *self._answer.doubts])
         return Result(
             text=self._answer.text,
             output=self._ending.output,
@@ -41496,7 +41768,7 @@ class Run:
             cost=total.cost,
             calls=tuple(map(tool_call_of, scope.calls.ended)),
             duration=total.seconds,
-            doubts=tuple(dict.fromkeys([*scope.doubts, *self._answer.doubts])),
+            doubts=tuple(distinct_doubts),
             sources=tuple(self._answer.sources),
         )
 
@@ -41506,7 +41778,7 @@ class Run:
         return budget.earlier.turns + budget.turns < self._max_iterations
 
     def _store_what_was_spent(self) -> None:
-        """If the run is paused, leave its account for whichever process resumes it."""
+        """If the run is paused, store what it has used up for whichever process resumes it."""
         if held := self._history.held_calls:
             account = {
                 "spent": self._scope.budget.total.to_json(),
@@ -41522,6 +41794,7 @@ class Run:
             self._history.add_reply(Reply([text_block(streamed + _STOPPED_MARK)]))
 
     def _open(self) -> None:
+        """Pass the typed prompt through the hooks, announce the run, and add it to the history."""
         content = list(self._task.prompt)
         is_typed = [block["type"] == "text" and "file" not in block for block in content]
         place = is_typed.index(True)
@@ -41537,15 +41810,18 @@ class Run:
     def _resume(self, decisions: Mapping[str, bool]) -> str | None:
         """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
         messages = self._history.messages
-        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
-        starts = starts[-prompts_before(self._history.held_calls) :] or [0]
+        # The run's own prompts are the last few. If none is left, it began with the first message.
+        count = prompts_before(self._history.held_calls)
+        indexes = user_prompt_indexes(messages)[-count:] or [0]
+        start = indexes[0]
         announce_run(self._scope, "")
-        self._asker.set_up(messages[starts[0]].content)
-        self._asker.prompts += [messages[start] for start in starts]
-        self._calls.resume(decisions, messages[starts[0] :])
+        self._asker.set_up(messages[start].content)
+        self._asker.prompts += [messages[index] for index in indexes]
+        self._calls.resume(decisions, messages[start:])
         return self._verdict("end_turn", has_calls=True)
 
     def _close(self, stop_reason: str, error_type: str, duration: float) -> None:
+        """Leave the history ready for the next prompt, and announce the run's end."""
         scope = self._scope
         history = self._history
         history.close_calls()
@@ -41559,19 +41835,24 @@ class Run:
         announce_end(scope, stop_reason, error_type, duration, self._answer.text)
 
     def _withdraw_what_came_to_nothing(self, stop_reason: str) -> None:
-        """A demand for corrected JSON would otherwise bear on the next prompt."""
+        """Take back the prompts that got no reply, and the corrections of a run that has failed.
+
+        A demand for corrected JSON would otherwise bear on the next prompt.
+        """
         if self._corrections and stop_reason not in ("end_turn", "paused"):
             self._history.withdraw_from(self._corrections[0])
         for message in reversed([*self._asker.prompts, *self._corrections]):
             self._history.withdraw_if_unanswered(message)
 
     def _abandon(self, error: BaseException) -> str:
+        """Stop what is left of a run that has raised, and return its stop reason."""
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
         if isinstance(error, ZsmithError):
             note_run_on(error, self._scope, self._answer.text)
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
+        """Take turns until one ends the run, and return the stop reason."""
         while self._has_turns_left:
             self._scope.budget.check()
             if stop_reason := self._turn():
@@ -41591,7 +41872,8 @@ class Run:
         try:
             self._join_steering()
             reply = self._asker.ask()
-            calls = self._calls.prepared(self._record(reply), reply.doubts)
+            blocks = self._record(reply)
+            calls = self._calls.prepared(blocks, reply.doubts)
             if calls:
                 scope.budget.check()
                 self._calls.run(calls)
@@ -41612,7 +41894,7 @@ class Run:
             scope.emit("turn_end", meta)
 
     def _join_steering(self) -> bool:
-        """Add the messages that wait, and say whether any passed the hooks."""
+        """Add the messages that `steer` has left, and say whether any passed the hooks."""
         steering = self._history.steering
         prompts = self._asker.prompts
         before = len(prompts)
@@ -41634,7 +41916,7 @@ class Run:
         return calls
 
     def _verdict(self, stop: str, has_calls: bool) -> str | None:
-        """Return the stop reason if the run ends with a reply that has this stop."""
+        """Return the run's stop reason after a reply with this `stop`, or None if it goes on."""
         ending = self._ending
         if self._calls.has_paused:
             return "paused"
@@ -41645,14 +41927,19 @@ class Run:
         if ending.returned is not None:
             self._answer.text = ending.returned
             ending.returned = None
-            return None if self._is_steered() else "end_turn"
-        if stop == "pause" or (has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES):
+            return None if self._goes_on_with_steering() else "end_turn"
+        if stop == "pause":  # the model has more to say
+            return None
+        if has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES:
             return None
         if stop != "end_turn":
             return stop
-        return None if self._is_steered() else self._verdict_on_the_answer()
+        if self._goes_on_with_steering():
+            return None
+        return self._verdict_on_the_answer()
 
-    def _is_steered(self) -> bool:
+    def _goes_on_with_steering(self) -> bool:
+        """Add any steering that there is a turn left to answer, and say whether there was some."""
         return self._has_turns_left and self._join_steering()
 
     def _verdict_on_the_answer(self) -> str | None:
@@ -41801,7 +42088,7 @@ _CLOSING_SESSIONS: set[str] = set()  # the paths of those that wait for a run to
 
 
 class Control(Record):
-    """A caller's hold on one run."""
+    """What a caller gives one run: a token to cancel it, and a listener of its own."""
 
     cancel: CancelToken
     listener: Listener | None = None
@@ -41901,7 +42188,9 @@ class Conversation:
         if self.definition.model:
             return self.definition.model
         opened = self._opened
-        return opened.model if opened and opened.config is self.definition.config else None
+        if opened and opened.config is self.definition.config:
+            return opened.model
+        return None
 
     def open_model(self) -> Model:
         """Return the model, and open it if need be. Raises if the settings give none."""
@@ -41933,8 +42222,9 @@ class Conversation:
             history = self.history
             if history.held_calls:
                 return False
+            # Only the system prompt's size matters here, so a function is not called for it.
             base = definition.system_prompt if isinstance(definition.system_prompt, str) else ""
-            system = history.system_prompt(base, definition.sections, scope)  # only for its size
+            system = history.system_prompt(base, definition.sections, scope)
             prefix = system, definition.tool_specs()
             return ContextKeeper(history, prefix, [], scope).compact(keep)
         return False
@@ -41943,7 +42233,7 @@ class Conversation:
     def scope(
         self, control: Control | None = None, *, takes_turn: bool = True, context: Any = None
     ) -> Iterator[RunScope]:
-        """Be inside a run of this conversation: to call its tools or its model, or for the loop.
+        """Enter a new run's scope, in which to call this conversation's tools, model or loop.
 
         Without `takes_turn` it may overlap with others, and must leave the history alone. Raises
         Cancelled if it is cancelled before its turn comes.
@@ -41952,17 +42242,22 @@ class Conversation:
         if takes_turn:
             self._refuse_to_wait_for_itself("Call agent.fork() in its tools.")
         scope = self._new_scope(control or Control(CancelToken()), parent, context)
-        with scope.active(), self._turn_for(scope) if takes_turn else contextlib.nullcontext():
+        turn = self._turn_for(scope) if takes_turn else contextlib.nullcontext()
+        with scope.active(), turn:
             yield scope
 
     def _refuse_to_wait_for_itself(self, advice: str) -> None:
+        """Raise ConfigError if the caller is inside the very run that it would wait for."""
         enclosing = enclosing_scope()
         if enclosing and any(run is self.running for run in enclosing.lineage()):
             raise ConfigError(f"{self.definition.config.agent} would wait for itself. {advice}")
 
     def _refuse_to_block_its_loop(self) -> None:
+        """Raise ConfigError if the caller is on the event loop that awaits the current run."""
         scope = self.running
-        if scope and scope.event_loop and scope.event_loop is running_loop():
+        if not scope or not scope.event_loop:
+            return
+        if scope.event_loop is running_loop():
             raise ConfigError(
                 "close(wait=True) would block the event loop that the run needs to end. Write "
                 "await asyncio.to_thread(agent.close, wait=True)."
@@ -41970,20 +42265,13 @@ class Conversation:
 
     def _new_scope(self, control: Control, parent: RunScope | None, context: Any) -> RunScope:
         definition = self.definition
-        config = definition.config
-        above = parent.audience if parent and not IN_LISTENER.get() else None
-        audience = Audience(
-            log=parent.log if parent else RunLog(config),
-            listeners=[*definition.listeners, *filter(None, [control.listener])],
-            observers=observers_for(config, above.observers if above else []),
-            above=above,
-        )
+        default_user = parent.user if parent else CONSOLE_USER
         return RunScope(
-            config=config,
-            user=definition.user or (parent.user if parent else CONSOLE_USER),
+            config=definition.config,
+            user=definition.user or default_user,
             open_model=self.open_model,
             resources=self.resources,
-            audience=audience,
+            audience=_audience_of_run(definition, control, parent),
             cancel=control.cancel,
             parent=parent,
             event_loop=control.event_loop,
@@ -41993,6 +42281,7 @@ class Conversation:
 
     @contextlib.contextmanager
     def _turn_for(self, scope: RunScope) -> Iterator[None]:
+        """Wait until no other run is in progress. Afterwards, do what has waited for this one."""
         try:
             with scope.cancel.holding(self._turn):
                 self.running = scope
@@ -42049,12 +42338,16 @@ class Conversation:
         self._do_deferred()
 
     def _do_deferred(self) -> None:
-        """Do all that waits, unless a run is in progress. One that fails holds no other up."""
+        """Do the deferred actions, unless a run is in progress.
+
+        If one fails, the others are still done, and then the first error is raised.
+        """
         errors = []
         while self._deferred and self._turn.acquire(blocking=False):
             try:
                 while self._deferred:
-                    self._deferred.popleft()()
+                    action = self._deferred.popleft()
+                    action()
             except Exception as error:
                 errors.append(error)
             finally:
@@ -42063,7 +42356,22 @@ class Conversation:
             raise errors[0]
 
 
+def _audience_of_run(definition: Definition, control: Control, parent: RunScope | None) -> Audience:
+    """Gather everyone who is told of a new run's events."""
+    log = parent.log if parent else RunLog(definition.config)
+    listeners = list(definition.listeners)
+    if control.listener:
+        listeners.append(control.listener)
+    above = None
+    if parent and not IN_LISTENER.get():  # a listener must not hear of a run that it has started
+        above = parent.audience
+    inherited_observers = above.observers if above else []
+    observers = observers_for(definition.config, inherited_observers)
+    return Audience(log, listeners, observers, above)
+
+
 def _stored_history(path: str) -> History:
+    """Open a session's history, with a plainer error if a closed agent's run still holds it."""
     try:
         return History(path)
     except ConfigError:
@@ -42119,7 +42427,8 @@ async def _items_awaited(
             if not isinstance(item, Event):
                 loop.call_soon_threadsafe(ended.set_result, None)
 
-    control = Control(cancel, deliver if with_events else None, loop)
+    listener = deliver if with_events else None
+    control = Control(cancel, listener, loop)
     _start_thread(start, control, deliver)
     try:
         while isinstance(item := await inbox.get(), Event):
@@ -42139,7 +42448,8 @@ def _result_of(outcome: Result | BaseException) -> Result:
 
 async def run_awaited(start: Starter) -> Result:
     """Return a run's result, without blocking the caller's event loop."""
-    (result,) = [item async for item in _items_awaited(start, CancelToken(), with_events=False)]
+    items = _items_awaited(start, CancelToken(), with_events=False)
+    (result,) = [item async for item in items]  # without events, the result is the only item
     assert isinstance(result, Result)
     return result
 
@@ -42169,7 +42479,10 @@ def _items_polled(
 class EventStream(Generic[Output]):
     """A run's events as they happen, for `for` and `async for`. Leaving early cancels the run.
 
-    Once they are exhausted, `result` is set.
+    The run starts with the iteration, and can be iterated only once.
+
+    Attributes:
+        result: The run's `Result` once the events are exhausted, and None until then.
     """
 
     def __init__(self, start: Starter) -> None:
@@ -42233,16 +42546,16 @@ class Delegate(Protocol):
 
 
 class SubAgentTool(Tool):
-    """Hands a task to another agent, which starts each one with a history of its own.
+    """A tool that hands a task to another agent, and returns that agent's answer.
 
-    Calls run in parallel once that agent has finished one run, so that its first permission
-    prompts come in a plain order.
+    The agent starts each task with an empty history. Calls run in parallel only once it has
+    finished one run, so that its first requests for permission come one after the other.
 
     Args:
         agent: The agent that gets the tasks.
-        name: The tool's name; by default `delegate_to_` and the agent's.
-        description: Tells the model when to use it.
-        max_depth: How long a chain of delegations may get.
+        name: The tool's name. By default, `delegate_to_` followed by the agent's name.
+        description: Tells the model when to use it. By default, a sentence that names the agent.
+        max_depth: How long a chain of delegations may get. A call beyond that fails.
         parallel: Whether several tasks may run at once.
     """
 
@@ -42297,28 +42610,34 @@ class SubAgentTool(Tool):
             "task_size": len(task),
             "mode": "parallel" if self.parallel else "sequential",
         }
-        outcome = "missing_task" if not task.strip() else "error"
-        if scope.depth >= self._max_depth:
-            outcome = "depth_exceeded"
+        outcome = "error"
         try:
-            if outcome != "error":
-                raise ToolError(_REFUSED_DELEGATIONS[outcome].format(self._max_depth))
+            if scope.depth >= self._max_depth:
+                outcome = "depth_exceeded"
+                raise ToolError(
+                    f"Delegation ends at a depth of {self._max_depth}. Do this task yourself."
+                )
+            if not task.strip():
+                outcome = "missing_task"
+                raise ToolError("The task is empty.")
             answer = self._answer(task, scope)
             outcome = "success"
         except Deferred:
             outcome = "paused"
             raise
         finally:
-            scope.emit(
-                "delegation", {**meta, "outcome": outcome, "duration": time.monotonic() - started}
-            )
+            duration = time.monotonic() - started
+            scope.emit("delegation", {**meta, "outcome": outcome, "duration": duration})
         return answer
 
     def _answer(self, task: str, scope: RunScope) -> str:
-        # Its callers may themselves run in parallel. Inside one of its own runs it cannot wait.
+        """Return the agent's answer with its doubts. Raises ToolError if it does not finish."""
+        # A sequential agent needs the lock, since its callers may themselves run in parallel.
+        # Inside one of its own runs it would wait for itself.
         is_inside = any(above.config.agent == self._agent.name for above in scope.lineage())
         may_start = self._may_overlap or is_inside
-        with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
+        turn = contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time)
+        with turn:
             result = _run_delegated(self._agent, task, scope)
         scope.cancel.check()
         scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
@@ -42337,7 +42656,7 @@ class SubAgentTool(Tool):
 def with_sub_agents(conversation: Conversation) -> list[Conversation]:
     """Return a conversation, and those of all the agents that it can delegate to, at any depth."""
     found = [conversation]
-    for caller in found:
+    for caller in found:  # it grows meanwhile
         for tool in caller.definition.tools.values():
             if isinstance(tool, SubAgentTool) and tool._agent._conversation not in found:
                 found.append(tool._agent._conversation)
@@ -42363,13 +42682,15 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     conversation = fork._conversation
     definition = conversation.definition._replace(model=model, defers=caller.pauses.defers)
     conversation.definition = definition
-    prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
+    delegation_id = CALL_IN_PROGRESS.get()
+    prefix = delegation_id + "/"  # keeps apart the ids of several sub-agents' calls
     with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
-        if resumed := caller.pauses.resumed.pop(CALL_IN_PROGRESS.get(), None):
+        if resumed := caller.pauses.resumed.pop(delegation_id, None):
             rows, decisions = resumed
             conversation.take_rows(rows)
             own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
-            result = conversation.run(resuming_task(definition, own, None), Control(CancelToken()))
+            resumption = resuming_task(definition, own, output_type=None)
+            result = conversation.run(resumption, Control(CancelToken()))
         else:
             result = fork.run(task)
     if result.stop_reason == "paused":
@@ -42388,18 +42709,13 @@ def _naming_calls_on_failure(conversation: Conversation) -> Iterator[None]:
     try:
         yield
     except (ModelError, NetworkError) as error:
-        messages = conversation.history.messages
-        results = [block for message in messages for block in message.blocks("tool_result")]
-        done = dict.fromkeys(result["name"] for result in results if not result["is_error"])
+        done = []
+        for result in blocks_in_messages(conversation.history.messages, "tool_result"):
+            if not result["is_error"] and result["name"] not in done:
+                done.append(result["name"])
         if done:
             error.args = (f"{error} Before that, it had run: {', '.join(done)}.",)
         raise
-
-
-_REFUSED_DELEGATIONS = {
-    "missing_task": "The task is empty.",
-    "depth_exceeded": "Delegation ends at a depth of {}. Do this task yourself.",
-}
 
 
 # ======================================== agent/batches/progress.py
@@ -43415,7 +43731,10 @@ class AwaitedUser:
 
 
 def _settled(value: Any) -> Any:
-    return await_in_run(value, current_scope()) if hasattr(value, "__await__") else value
+    """Await a value if it is awaitable, and otherwise return it as it is."""
+    if hasattr(value, "__await__"):
+        return await_in_run(value, current_scope())
+    return value
 
 
 # ======================================== agent/examples.py
@@ -43437,7 +43756,8 @@ def read_examples(source: ExampleSource, tools: Mapping[str, Tool]) -> tuple[Exa
     examples = []
     for number, (place, rows) in enumerate(conversations.items()):
         try:
-            examples.append(Example(_with_own_ids(_checked_example(rows, tools), number)))
+            messages = _checked_example(rows, tools)
+            examples.append(Example(_with_own_ids(messages, number)))
         except (ValueError, ConfigError) as error:
             raise ConfigError(f"{place}: {str(error).removesuffix('.')}.") from None
     return tuple(examples)
@@ -43454,10 +43774,11 @@ def conversations_in(path: str) -> dict[str, Any]:
         raise ConfigError(f"Cannot read the examples in {path}: {reason_of(error)}.") from None
     conversations = {}
     for number, line in enumerate(split_lines(text), 1):
+        if not line.strip():
+            continue
         place = f"{path}, line {number}"
         try:
-            if line.strip():
-                conversations[place] = parse_json(line)
+            conversations[place] = parse_json(line)
         except ValueError as error:
             raise ConfigError(
                 f"{place}: it is not JSON ({error}). Put one conversation on each line."
@@ -43468,6 +43789,7 @@ def conversations_in(path: str) -> dict[str, Any]:
 
 
 def _checked_example(rows: Any, tools: Mapping[str, Tool]) -> list[Message]:
+    """Return one example's messages. Raises ValueError or ConfigError if it is no finished run."""
     if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Mapping) for row in rows):
         raise ValueError(_EXAMPLE_FORM)
     stored = read_rows(rows)
@@ -43513,7 +43835,8 @@ def _with_own_ids(messages: list[Message], number: int) -> list[Message]:
         if block["type"] not in ("tool_use", "tool_result"):
             return block
         field = "id" if block["type"] == "tool_use" else "tool_use_id"
-        return {**block, field: ids.setdefault(block[field], f"example_{number}_{len(ids)}")}
+        new_id = ids.setdefault(block[field], f"example_{number}_{len(ids)}")
+        return {**block, field: new_id}
 
     return [Message(each.role, list(map(renamed, each.content))) for each in messages]
 

@@ -55,16 +55,19 @@ class Asker:
         base = definition.prompt_for(self._scope)
         self._system = history.system_prompt(base, definition.sections, self._scope)
         history.continue_under((self._system, self._specs, *example_texts(definition.examples)))
-        self._take_model([*history.messages, Message("user", prompt)])
+        self._wrap_model([*history.messages, Message("user", prompt)])
 
-    def _take_model(self, messages: list[Message]) -> None:
+    def _wrap_model(self, messages: list[Message]) -> None:
+        """Wrap the run's current model, and start keeping the history within its window."""
         definition = self._task.definition
         model: Model = self._scope.model
-        shown = Request(self._system, messages, self._specs)
+        shown = Request(self._system, messages, self._specs)  # as the model will get it
         if definition.examples:
             model = TaughtModel(model, definition.examples)
         if self._is_guided:
-            required = [*self._ending.missing, self._ending.tool] if self._ending.tool else []
+            required = []
+            if self._ending.tool:
+                required = [*self._ending.missing, self._ending.tool]
             assignment = Assignment(definition.tools, self.prompts, required, self._task.is_driven)
             model = GuidedModel(model, assignment, self._scope)
             shown = model.shown(shown)
@@ -75,7 +78,7 @@ class Asker:
         self.context = ContextKeeper(self._history, prefix, self.prompts, self._scope)
 
     def ask(self) -> Reply:
-        """Return the next reply. One that is stuck or doubted is the second model's to give."""
+        """Return the next reply. If it is stuck or doubted, any second model is asked instead."""
         scope = self._scope
         if not self._escalation.is_open:
             return self._escalation.without_repeated_actions(self._ask_within_the_window())
@@ -88,7 +91,7 @@ class Asker:
             except (ModelError, NetworkError) as error:
                 scope.notice("not_escalated", f"{scope.model.name} could not take over. {error}")
                 self._escalation.take_back()
-                self._take_model(self._history.messages)
+                self._wrap_model(self._history.messages)
         scope.show("text", text_of(reply.content))
         return reply
 
@@ -98,10 +101,11 @@ class Asker:
             return False
         self._escalation.hand_over(reason)
         self._ending.corrections = 0
-        self._take_model(self._history.messages)
+        self._wrap_model(self._history.messages)
         return True
 
     def _ask_within_the_window(self) -> Reply:
+        """Ask, and shorten the history first if it is nearly too long or proves to be."""
         self.context.make_room()
         for _ in range(_MOST_OVERFLOWS):
             try:
@@ -128,21 +132,27 @@ class Asker:
             raise
 
     def _ask_once(self) -> Reply:
+        tool_choice = "any" if self._must_open_with_a_call() else self._ending.tool_choice()
         request = Request(
             system=self._system,
             messages=self._history.messages,
             tools=self._specs,
-            tool_choice="any" if self._must_open_with_a_call() else self._ending.tool_choice(),
+            tool_choice=tool_choice,
             temperature=self._temperature,
             output_schema=self._ending.schema,
         )
         return ask_of(self._model, request, self._scope)
 
     def _must_open_with_a_call(self) -> bool:
-        """Only the opening turn is forced: forcing each would leave the loop no way to end."""
-        if not (self._specs and self._is_opening and self._scope.budget.turns == 1):
+        """Say whether this request must force a tool call.
+
+        Only the opening turn is forced: forcing each would leave the loop no way to end.
+        """
+        is_first_turn = self._is_opening and self._scope.budget.turns == 1
+        if not is_first_turn or not self._specs:
             return False
-        # There each step is a choice, and a forced call would spoil a question that needs none.
+        # A model under constraints chooses at each step whether to call, and a forced call would
+        # spoil a question that needs none.
         if self._is_guided and self._scope.model.takes_constraints:
             return self._task.first_call == "needed"
         return self._task.first_call != "free"

@@ -40,12 +40,16 @@ def attachment_blocks(
 
 
 def _as_sources(sources: Any) -> list[Attachment]:
-    return [sources] if isinstance(sources, (str, bytes, os.PathLike)) else list(sources)
+    """Return the attachments as a list. The caller may also give a single one."""
+    if isinstance(sources, (str, bytes, os.PathLike)):
+        return [sources]
+    return list(sources)
 
 
 def _name_and_bytes(source: Attachment, config: Config) -> tuple[str, bytes]:
     if isinstance(source, bytes):
-        return "attachment.pdf" if is_pdf(source) else "attachment", source
+        name = "attachment.pdf" if is_pdf(source) else "attachment"
+        return name, source
     if not isinstance(source, (str, os.PathLike)):
         raise ConfigError(f"{source!r:.80} is no file. Give a path, or bytes.")
     path = absolute_path(source)
@@ -62,10 +66,12 @@ def _document_block(path: str, data: bytes, config: Config) -> Json:
         encoded = binascii.b2a_base64(data, newline=False).decode()
         file.update(media_type="application/pdf", data=encoded)
     # A scan takes seconds for each page, and the model may be one that can look at it.
-    return _block_with_text(file, data, Reading(path, config, reads_scans="data" not in file))
+    reading = Reading(path, config, reads_scans="data" not in file)
+    return _block_with_text(file, data, reading)
 
 
 def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
+    """Read a document into a text block, and note in its `file` what could not be read."""
     name = file["name"]
     try:
         document = read_document(data, reading)
@@ -77,7 +83,8 @@ def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
         if "data" not in file:
             raise ConfigError(file["problem"]) from None
         text = f"(It cannot be shown: {error}.)"
-    return {**text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n"), "file": file}
+    block = text_block(f"[The file {name}:]\n{text}\n[The end of {name}.]\n\n")
+    return {**block, "file": file}
 
 
 def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
@@ -91,20 +98,27 @@ def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
     blocks = []
     for block in prompt:
         file = block.get("file", {})
-        if "data" not in file or not model.takes_pdfs:
-            if "data" in file and ("problem" in file or "unread" in file):
-                block = _with_its_scans(file, scope.config)
-            _report_gaps(block.get("file", {}), scope)
+        is_pdf_block = "data" in file
+        if is_pdf_block and model.takes_pdfs:
+            blocks.append(block)
+            continue
+        has_gaps = "problem" in file or "unread" in file
+        if is_pdf_block and has_gaps:
+            block = _with_its_scans(file, scope.config)
+        _report_gaps(block.get("file", {}), scope)
         blocks.append(block)
     return blocks
 
 
 def _with_its_scans(file: Json, config: Config) -> Json:
+    """Read an attached PDF again, this time with its scanned pages."""
     bare = {key: file[key] for key in ("name", "media_type", "data")}
-    return _block_with_text(bare, binascii.a2b_base64(file["data"]), Reading(file["name"], config))
+    data = binascii.a2b_base64(file["data"])
+    return _block_with_text(bare, data, Reading(file["name"], config))
 
 
 def _report_gaps(file: Json, scope: RunScope) -> None:
+    """Raise ModelError for a file without any text, and give notice of parts that were not read."""
     if "problem" in file:
         raise ModelError(f"{file['problem']} {scope.model.name} takes a PDF only as text.")
     if "unread" in file:

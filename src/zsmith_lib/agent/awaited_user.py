@@ -26,4 +26,7 @@ class AwaitedUser:
 
 
 def _settled(value: Any) -> Any:
-    return await_in_run(value, current_scope()) if hasattr(value, "__await__") else value
+    """Await a value if it is awaitable, and otherwise return it as it is."""
+    if hasattr(value, "__await__"):
+        return await_in_run(value, current_scope())
+    return value

@@ -13,8 +13,8 @@ from ..core.scope import RunScope
 if TYPE_CHECKING:
     import asyncio
 
-# One loop for the process (by its id, for forks), since clients and pools stay bound to the
-# loop that they were first used on.
+# Our own loops, by process id because of forks. They are reused, since clients and pools stay
+# bound to the loop that they were first used on.
 _TOOL_LOOPS: dict[int, list[asyncio.AbstractEventLoop]] = {}
 _CLEAN_UP_SECONDS = 0.9  # for a cancelled tool's `finally`
 _TOOL_LOOP_START = threading.Lock()

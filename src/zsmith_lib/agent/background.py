@@ -57,7 +57,8 @@ async def _items_awaited(
             if not isinstance(item, Event):
                 loop.call_soon_threadsafe(ended.set_result, None)
 
-    control = Control(cancel, deliver if with_events else None, loop)
+    listener = deliver if with_events else None
+    control = Control(cancel, listener, loop)
     _start_thread(start, control, deliver)
     try:
         while isinstance(item := await inbox.get(), Event):
@@ -77,7 +78,8 @@ def _result_of(outcome: Result | BaseException) -> Result:
 
 async def run_awaited(start: Starter) -> Result:
     """Return a run's result, without blocking the caller's event loop."""
-    (result,) = [item async for item in _items_awaited(start, CancelToken(), with_events=False)]
+    items = _items_awaited(start, CancelToken(), with_events=False)
+    (result,) = [item async for item in items]  # without events, the result is the only item
     assert isinstance(result, Result)
     return result
 
@@ -107,7 +109,10 @@ def _items_polled(
 class EventStream(Generic[Output]):
     """A run's events as they happen, for `for` and `async for`. Leaving early cancels the run.
 
-    Once they are exhausted, `result` is set.
+    The run starts with the iteration, and can be iterated only once.
+
+    Attributes:
+        result: The run's `Result` once the events are exhausted, and None until then.
     """
 
     def __init__(self, start: Starter) -> None:

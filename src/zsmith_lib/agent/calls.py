@@ -19,9 +19,10 @@ from ..base.jsondata import Json
 from ..core.messages import Message, images_of, result_block, text_of
 from ..core.progress import CALL_IN_PROGRESS, EndedCall
 from ..core.scope import RunScope
+from ..core.tool import Tool
 from ..skills.offer import SkillOffer
 from .ending import Ending
-from .history import INTERRUPTED, NOT_RUN, History
+from .history import INTERRUPTED, NOT_RUN, History, blocks_in_messages
 from .pausing import Deferred
 from .permissions import Unconfirmed, declined
 from .pipeline import CallOutcome, CallPipeline, PreparedCall, UnknownTool, failed_outcome
@@ -35,9 +36,10 @@ _FAILED_OUTCOMES: dict[type, str] = {
 
 
 class CallRunner:
-    """Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place.
+    """Runs the tool calls of one run's replies, and puts their results into the history.
 
-    A call that runs alone runs on the caller's thread, where the script's own objects live.
+    Neighbouring calls to parallel tools overlap. Any other call runs alone, in its place, and on
+    the caller's thread, where the script's own objects live.
 
     Attributes:
         has_paused: Whether a call is held until an approval comes.
@@ -63,79 +65,97 @@ class CallRunner:
 
     def prepared(self, blocks: list[Json], doubts: Sequence[str]) -> list[PreparedCall]:
         """Prepare the calls of one reply. With `doubts`, each needs confirmation."""
-        calls = (self._ending.checked(self._pipeline.prepare(block)) for block in blocks)
-        return [call._replace(doubt=" ".join(doubts)) for call in calls]
+        calls = []
+        for block in blocks:
+            call = self._ending.checked(self._pipeline.prepare(block))
+            if doubts:
+                call = call._replace(doubt=" ".join(doubts))
+            calls.append(call)
+        return calls
 
     def run(self, calls: list[PreparedCall]) -> None:
         """Run the calls. However that ends, each has a result in the history afterwards."""
         try:
             for wave in _waves(calls, self._ending.tool):
-                if self._ending.returned is not None:
+                if self._ending.returned is not None:  # the final tool has ended the run
                     for held in self._history.held_calls:
                         self._history.answer_call(result_block(held, NOT_RUN, is_error=True))
                     return
-                admitted = self._not_held([self._pipeline.admit(call) for call in wave])
-                # A hook may have changed what a call does.
-                if len(admitted) > 1 and all(call.is_parallel for call in admitted):
-                    self._run_together(admitted)
-                else:
-                    for call in admitted:
-                        self._perform(call)
+                self._run_wave(wave)
         finally:
             for call, _ in list(self._running.values()):
                 self._finish(call, self._interruption_report(call), "cancelled")
             self._history.close_calls()
 
+    def _run_wave(self, wave: list[PreparedCall]) -> None:
+        admitted = [self._pipeline.admit(call) for call in wave]
+        calls = self._hold_waiting(admitted)
+        # Asked again, since a hook may have changed what a call does.
+        if len(calls) > 1 and all(call.is_parallel for call in calls):
+            self._run_together(calls)
+        else:
+            for call in calls:
+                self._perform(call)
+
     def resume(self, decisions: Mapping[str, bool], messages: Sequence[Message]) -> None:
-        """Go on with the held calls of the last of a run's messages."""
+        """Go on with the held calls. `messages` are those of the run that was paused."""
         self._scope.calls.before_the_pause = self._answered_in(messages)
-        calls = []
-        for held in self._history.held_calls:
-            own = {each["call_id"]: decisions[each["call_id"]] for each in held.get("pending", ())}
-            is_approved = bool(own) or held.get("is_approved") is True
-            call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
-            if "final_waits_for" in held:
-                self._ending.note_earlier(held["final_waits_for"], self._history.results_so_far)
-            if "inner" in held:
-                self._scope.pauses.resumed[call.id] = held["inner"], own
-            elif not all(own.values()):
-                call = call._replace(refusal=declined(call.name))
-            calls.append(call)
-        self.run(calls)
+        self.run([self._resumed_call(held, decisions) for held in self._history.held_calls])
+
+    def _resumed_call(self, held: Json, decisions: Mapping[str, bool]) -> PreparedCall:
+        """Prepare a held call again, with the decisions on the approvals that it waits for."""
+        awaited_ids = [approval["call_id"] for approval in held.get("pending", ())]
+        own = {call_id: decisions[call_id] for call_id in awaited_ids}
+        is_approved = bool(own) or held.get("is_approved") is True
+        call = self._pipeline.prepare(held)._replace(was_held=True, is_approved=is_approved)
+        if "final_waits_for" in held:
+            self._ending.note_earlier(held["final_waits_for"], self._history.results_so_far)
+        if "inner" in held:  # a delegation: the decisions are for the sub-agent's calls
+            self._scope.pauses.resumed[call.id] = held["inner"], own
+        elif not all(own.values()):
+            call = call._replace(refusal=declined(call.name))
+        return call
 
     def _answered_in(self, messages: Sequence[Message]) -> list[EndedCall]:
-        """Read calls back from the history, which does not know why one has failed."""
-        calls = {call["id"]: call for message in messages for call in message.blocks("tool_use")}
-        results = [result for message in messages for result in message.blocks("tool_result")]
+        """Read the ended calls back from the history, which does not know why one has failed."""
+        calls = {call["id"]: call for call in blocks_in_messages(messages, "tool_use")}
+        results = blocks_in_messages(messages, "tool_result") + self._history.results_so_far
         ended = []
-        for result in [*results, *self._history.results_so_far]:
+        for result in results:
             call = calls[result["tool_use_id"]]
             tool = self._pipeline.tools.get(call["name"])
+            has_succeeded = not result["is_error"]
             ended.append(
                 EndedCall(
                     tool=call["name"],
                     arguments=call["input"],
                     result=text_of(result["content"]),
-                    outcome="error" if result["is_error"] else "success",
+                    outcome="success" if has_succeeded else "error",
                     call_id=call["id"],
-                    may_have_acted=bool(tool and not tool.safe and not result["is_error"]),
+                    may_have_acted=has_succeeded and _is_unsafe_tool(tool),
                 )
             )
         return ended
 
-    def _not_held(self, calls: list[PreparedCall]) -> list[PreparedCall]:
-        """Hold each call that waits for an approval, and those after it, which may build on it."""
+    def _hold_waiting(self, calls: list[PreparedCall]) -> list[PreparedCall]:
+        """Hold the calls that must wait, and return the others.
+
+        A call waits for its approval. So do the admitted ones after it, which may build on it.
+        """
         free = []
         for call in calls:
             if isinstance(call.refusal, Deferred):
                 self._hold(call.refusal.held(call.block))
-            elif not (self.has_paused and call.work):
+            elif self.has_paused and call.work:
+                # A delegation that was to go on stays held as it was, and is asked about again.
+                if call.id not in self._scope.pauses.resumed:
+                    self._hold({**call.block, "is_approved": call.is_approved})
+            else:
                 free.append(call)
-            elif call.id not in self._scope.pauses.resumed:  # else it is asked about again
-                self._hold({**call.block, "is_approved": call.is_approved})
         return free
 
     def _hold(self, call: Json) -> None:
+        """Keep a call open in the history, and so pause the run."""
         self.has_paused = True
         if self._ending.tool:
             call = {**call, "final_waits_for": self._ending.missing}
@@ -149,6 +169,7 @@ class CallRunner:
         return f"{INTERRUPTED} The end of its output:\n{printed}"
 
     def _run_together(self, calls: list[PreparedCall]) -> None:
+        """Run calls on several threads, and wait until all have ended or one has raised."""
         waiting = collections.deque(calls)
         ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         workers = min(len(calls), self._most_threads)
@@ -174,6 +195,7 @@ class CallRunner:
         waiting: collections.deque[PreparedCall],
         ended: queue.SimpleQueue[BaseException | None],
     ) -> None:
+        """Run waiting calls until none is left. Then put None into `ended`, or what was raised."""
         try:
             for call in _drained(waiting):
                 self._perform(call)
@@ -183,6 +205,7 @@ class CallRunner:
             ended.put(None)
 
     def _perform(self, call: PreparedCall) -> None:
+        """Run one call, and report its start and its end."""
         scope = self._scope
         scope.cancel.check()
         self._running[call.id] = call, time.monotonic()
@@ -200,20 +223,29 @@ class CallRunner:
             self.unconfirmed = str(error)
             scope.doubts.append(call.doubt)
         if error:
-            self._finish(call, content, _FAILED_OUTCOMES.get(type(error), "error"), type(error))
-        else:
-            lines = outcome.value.count("\n") + 1 if isinstance(outcome.value, str) else 0
-            self._finish(call, content, "success", lines=lines)
-            self._ending.note_success(call.name, outcome.returned, text_of(content))
+            verdict = _FAILED_OUTCOMES.get(type(error), "error")
+            self._finish(call, content, verdict, type(error))
+            return
+        lines = 0
+        if isinstance(outcome.value, str):
+            lines = outcome.value.count("\n") + 1
+        self._finish(call, content, "success", lines=lines)
+        self._ending.note_success(call.name, outcome.returned, text_of(content))
 
     def _limit_for(self, call: PreparedCall) -> int:
-        """A skill with its middle left out would be followed all the same, so it comes whole."""
+        """Return how many characters a call's result may have.
+
+        A skill with its middle left out would be followed all the same, so it comes whole.
+        """
         return sys.maxsize if isinstance(call.tool, SkillOffer) else self._result_limit
 
     def _content_of(
         self, outcome: CallOutcome, limit: int
     ) -> tuple[str | list[Json], Exception | None]:
-        """Put an outcome into the form that the model reads. Having no such form is a failure."""
+        """Return an outcome in the form that the model reads, and its error if it has one.
+
+        A value that cannot be put into that form is an error too.
+        """
         model = self._scope.model
         try:
             content = result_content(outcome.value, limit, self._scope)
@@ -226,7 +258,7 @@ class CallRunner:
         return content, outcome.error
 
     def _names_of(self, call: PreparedCall) -> Json:
-        """Name a call in an event's metadata. A name that the model made up is content."""
+        """Name a call for an event's `meta`. That is recorded, so a made-up name stays out."""
         name = call.name if call.name in self._pipeline.tools else "(unknown)"
         return {"tool": name, "tool_use_id": call.id}
 
@@ -245,16 +277,18 @@ class CallRunner:
             return
         _, started = entry
         if content is not None:
-            self._history.answer_call(result_block(call.block, content, verdict != "success"))
+            result = result_block(call.block, content, is_error=verdict != "success")
+            self._history.answer_call(result)
         text = text_of(content or "")
         if verdict != "paused":
+            was_admitted = call.work is not None
             ended = EndedCall(
                 tool=call.name,
                 arguments=call.arguments,
                 result=text,
                 outcome=verdict,
                 call_id=call.id,
-                may_have_acted=bool(call.work and call.tool and not call.tool.safe),
+                may_have_acted=was_admitted and _is_unsafe_tool(call.tool),
                 error=error,
                 as_written=call.as_written,
             )
@@ -270,8 +304,15 @@ class CallRunner:
         self._scope.emit("tool_end", meta, {"text": text})
 
 
+def _is_unsafe_tool(tool: Tool | None) -> bool:
+    return tool is not None and not tool.safe
+
+
 def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[PreparedCall]]:
-    """Group the calls as they come up, since a sub-agent turns parallel after its first run."""
+    """Yield the calls in groups: neighbours that may overlap, or else one call alone.
+
+    A group is formed only when it is due, since a sub-agent turns parallel after its first run.
+    """
 
     def may_overlap(call: PreparedCall) -> bool:
         return call.is_parallel and call.name != final_tool
@@ -285,6 +326,7 @@ def _waves(calls: list[PreparedCall], final_tool: str) -> Iterator[list[Prepared
 
 
 def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]:
+    """Take calls off a queue that other threads take from too, until it is empty."""
     with contextlib.suppress(IndexError):
         while True:
             yield waiting.popleft()

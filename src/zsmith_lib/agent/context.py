@@ -11,7 +11,7 @@ from ..config.properties import split_list
 from ..core.messages import BYTES_PER_TOKEN, Message, Usage, estimated_tokens, text_block, text_of
 from ..core.scope import RunScope
 from ..skills.offer import SkillOffer
-from .history import History
+from .history import History, blocks_in_messages
 from .results import shortened
 from .summary import SUMMARY_MARK, summarize
 
@@ -91,14 +91,15 @@ class ContextKeeper:
         if not window or count < window * threshold:
             return
         # Beside a large task, that share alone would be reached again on every turn.
-        if window - count <= self._free(window) * (1 - _WORTH_SHRINKING):
+        room_left = window - count
+        if room_left <= self._free(window) * (1 - _WORTH_SHRINKING):
             self._shrink(window, may_prune=count >= window * _PRUNE_AT)
 
     def recover_from(self, error: ContextOverflowError) -> bool:
         """Learn the limit, shrink, and say whether the request is worth sending again."""
         model = self._scope.model
         count = self._count()
-        too_large = min(count, self._window or count)
+        too_large = min(count, self._window or count)  # the least size that is known not to fit
         window = error.limit or int(too_large * _GUESSED_WINDOW_SHARE)
         self._meter.anchor(max(count, window * _LEAST_OVERFLOW))
         has_shrunk = self._shrink(window, may_prune=True)
@@ -111,7 +112,7 @@ class ContextKeeper:
     def compact(self, keep: int) -> bool:
         """Sum up all but the last `keep` prompts and what followed them."""
         messages = self._history.messages
-        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
+        starts = user_prompt_indexes(messages)
         kept = min(keep, len(starts))
         cut = starts[-kept] if kept else len(messages)
         self._may_summarize = True
@@ -132,18 +133,15 @@ class ContextKeeper:
         if cut is None:
             cut = self._first_kept(messages, room)
 
-        in_task = {id(message.content) for message in self._task}
-        task = [message for message in messages[:cut] if id(message.content) in in_task]
-        older = [message for message in messages[:cut] if id(message.content) not in in_task]
-        notes = ""
+        task, older = self._task_and_others(messages[:cut])
+        earlier_summary = ""
         if older and _is_summary(older[0]):
-            notes = older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
-        method = "elide"
-        notes, _, skills = notes.partition(_SKILLS_NOTE)
+            earlier_summary = older.pop(0).text.removeprefix(SUMMARY_MARK).strip()
+        notes, _, earlier_skills = earlier_summary.partition(_SKILLS_NOTE)
+        method = "elide"  # with no older messages, only the newest results can be shortened
         if older:
             notes, method = self._notes_for(older, notes.strip(), window)
-        if skills := ", ".join(dict.fromkeys([*split_list(skills), *_loaded_skills(older)])):
-            notes = f"{notes.strip()}\n{_SKILLS_NOTE}{skills}"
+        notes = _with_skills_note(notes, split_list(earlier_skills) + _loaded_skills(older))
 
         tail = self._with_fitting_results(messages[cut:], room)
         if method == "prune" and not may_prune:
@@ -151,8 +149,10 @@ class ContextKeeper:
         if not older and tail == messages[cut:]:
             return False
 
-        summary = [Message("user", [text_block(f"{SUMMARY_MARK}\n{notes}")])] if notes else []
-        self._history.replace([*summary, *task, *tail])
+        kept = task + tail
+        if notes:
+            kept.insert(0, Message("user", [text_block(f"{SUMMARY_MARK}\n{notes}")]))
+        self._history.replace(kept)
         meta = {
             "method": method,
             "window": window,
@@ -164,6 +164,19 @@ class ContextKeeper:
         self._scope.emit("compaction", meta, {"text": notes})
         return True
 
+    def _task_and_others(self, messages: list[Message]) -> tuple[list[Message], list[Message]]:
+        """Split messages into the task's prompts and all others."""
+        # By their content, which stays the same object when the history rebuilds its messages.
+        in_task = {id(message.content) for message in self._task}
+        task = []
+        others = []
+        for message in messages:
+            if id(message.content) in in_task:
+                task.append(message)
+            else:
+                others.append(message)
+        return task, others
+
     def _first_kept(self, messages: list[Message], room: float) -> int:
         """Return the index from which the newest messages fit `room`.
 
@@ -172,7 +185,8 @@ class ContextKeeper:
         cut = len(messages)
         for index in reversed(range(len(messages))):
             room -= self._size([messages[index]])
-            if room < 0 and cut < len(messages):
+            keeps_any = cut < len(messages)
+            if room < 0 and keeps_any:
                 break
             if not messages[index].blocks("tool_result"):
                 cut = index
@@ -181,16 +195,10 @@ class ContextKeeper:
     def _notes_for(self, older: list[Message], notes: str, window: int) -> tuple[str, str]:
         """Return the notes that stand for `older`, and how they were made: "summary" or "prune"."""
         if self._may_summarize:
-            bytes_per_token = BYTES_PER_TOKEN / self._meter.scale
-            room = int(window * _SUMMARY_REQUEST * bytes_per_token)
-            room = max(room, _SMALLEST_SUMMARY_REQUEST)
-            longest = int(self._free(window) * _LONGEST_NOTES * bytes_per_token)
-            longest = min(max(longest, _LOWEST_NOTES_LIMIT), _HIGHEST_NOTES_LIMIT)
-            messages = [*self._task[:1], *older]
             try:
-                return summarize(messages, notes, longest, room, self._scope), "summary"
+                return self._summary_of(older, notes, window), "summary"
             except ModelError as error:
-                # The next request would fail too: lose nothing to that.
+                # The next request would fail too, so pruning would lose messages for nothing.
                 if error.retryable or isinstance(error, (AuthError, QuotaError)):
                     raise
                 self._scope.notice(
@@ -199,16 +207,31 @@ class ContextKeeper:
         earlier_notes = notes.removesuffix(_PRUNED_NOTE).strip()
         return f"{earlier_notes}\n{_PRUNED_NOTE}".strip(), "prune"
 
+    def _summary_of(self, older: list[Message], notes: str, window: int) -> str:
+        """Have the model merge `older` into the notes, in requests that fit the window."""
+        bytes_per_token = BYTES_PER_TOKEN / self._meter.scale
+        room = int(window * _SUMMARY_REQUEST * bytes_per_token)
+        room = max(room, _SMALLEST_SUMMARY_REQUEST)
+        longest = int(self._free(window) * _LONGEST_NOTES * bytes_per_token)
+        longest = min(max(longest, _LOWEST_NOTES_LIMIT), _HIGHEST_NOTES_LIMIT)
+        if self._task:  # its first prompt tells the model what matters
+            older = [self._task[0], *older]
+        return summarize(older, notes, longest, room, self._scope)
+
     def _with_fitting_results(self, tail: list[Message], room: float) -> list[Message]:
         """Cut the middle out of the newest results, if they alone are too large for `room`."""
-        results = tail[-1].blocks("tool_result") if tail else []
-        if not results or self._size(tail[-1:]) <= room:
+        if not tail:
+            return tail
+        *earlier, newest = tail
+        results = newest.blocks("tool_result")
+        if not results or self._size([newest]) <= room:
             return tail
         share = room / self._meter.scale / len(results)
         fitted = [self._fitted(result, share) for result in results]
         if fitted == results:
             return tail
-        return [*tail[:-1], Message("user", [*fitted, *tail[-1].content[len(results) :]])]
+        after_results = newest.content[len(results) :]
+        return [*earlier, Message("user", fitted + after_results)]
 
     def _fitted(self, result: Json, tokens: float) -> Json:
         """Return a tool result that is shortened to about this many tokens."""
@@ -225,14 +248,32 @@ class ContextKeeper:
 
 
 def _loaded_skills(messages: Sequence[Message]) -> list[str]:
-    calls = (call for message in messages for call in message.blocks("tool_use"))
-    loads = [call["input"] for call in calls if call["name"] == SkillOffer.name]
-    return [str(load["name"]) for load in loads if "name" in load]
+    """List the names of the skills that the model has loaded in these messages."""
+    names = []
+    for call in blocks_in_messages(messages, "tool_use"):
+        if call["name"] == SkillOffer.name and "name" in call["input"]:
+            names.append(str(call["input"]["name"]))
+    return names
+
+
+def _with_skills_note(notes: str, skills: list[str]) -> str:
+    """Return the notes with a last line that names each skill whose text has been dropped."""
+    distinct = dict.fromkeys(skills)
+    names = ", ".join(distinct)
+    if not names:
+        return notes
+    return f"{notes.strip()}\n{_SKILLS_NOTE}{names}"
 
 
 def is_user_prompt(message: Message) -> bool:
     """Say whether the user wrote a message. Summaries and tool results have that role too."""
-    return message.role == "user" and not _is_summary(message) and not message.blocks("tool_result")
+    if message.role != "user" or _is_summary(message):
+        return False
+    return not message.blocks("tool_result")
+
+
+def user_prompt_indexes(messages: Sequence[Message]) -> list[int]:
+    return [index for index, message in enumerate(messages) if is_user_prompt(message)]
 
 
 def _is_summary(message: Message) -> bool:

@@ -38,7 +38,7 @@ _CLOSING_SESSIONS: set[str] = set()  # the paths of those that wait for a run to
 
 
 class Control(Record):
-    """A caller's hold on one run."""
+    """What a caller gives one run: a token to cancel it, and a listener of its own."""
 
     cancel: CancelToken
     listener: Listener | None = None
@@ -138,7 +138,9 @@ class Conversation:
         if self.definition.model:
             return self.definition.model
         opened = self._opened
-        return opened.model if opened and opened.config is self.definition.config else None
+        if opened and opened.config is self.definition.config:
+            return opened.model
+        return None
 
     def open_model(self) -> Model:
         """Return the model, and open it if need be. Raises if the settings give none."""
@@ -170,8 +172,9 @@ class Conversation:
             history = self.history
             if history.held_calls:
                 return False
+            # Only the system prompt's size matters here, so a function is not called for it.
             base = definition.system_prompt if isinstance(definition.system_prompt, str) else ""
-            system = history.system_prompt(base, definition.sections, scope)  # only for its size
+            system = history.system_prompt(base, definition.sections, scope)
             prefix = system, definition.tool_specs()
             return ContextKeeper(history, prefix, [], scope).compact(keep)
         return False
@@ -180,7 +183,7 @@ class Conversation:
     def scope(
         self, control: Control | None = None, *, takes_turn: bool = True, context: Any = None
     ) -> Iterator[RunScope]:
-        """Be inside a run of this conversation: to call its tools or its model, or for the loop.
+        """Enter a new run's scope, in which to call this conversation's tools, model or loop.
 
         Without `takes_turn` it may overlap with others, and must leave the history alone. Raises
         Cancelled if it is cancelled before its turn comes.
@@ -189,17 +192,22 @@ class Conversation:
         if takes_turn:
             self._refuse_to_wait_for_itself("Call agent.fork() in its tools.")
         scope = self._new_scope(control or Control(CancelToken()), parent, context)
-        with scope.active(), self._turn_for(scope) if takes_turn else contextlib.nullcontext():
+        turn = self._turn_for(scope) if takes_turn else contextlib.nullcontext()
+        with scope.active(), turn:
             yield scope
 
     def _refuse_to_wait_for_itself(self, advice: str) -> None:
+        """Raise ConfigError if the caller is inside the very run that it would wait for."""
         enclosing = enclosing_scope()
         if enclosing and any(run is self.running for run in enclosing.lineage()):
             raise ConfigError(f"{self.definition.config.agent} would wait for itself. {advice}")
 
     def _refuse_to_block_its_loop(self) -> None:
+        """Raise ConfigError if the caller is on the event loop that awaits the current run."""
         scope = self.running
-        if scope and scope.event_loop and scope.event_loop is running_loop():
+        if not scope or not scope.event_loop:
+            return
+        if scope.event_loop is running_loop():
             raise ConfigError(
                 "close(wait=True) would block the event loop that the run needs to end. Write "
                 "await asyncio.to_thread(agent.close, wait=True)."
@@ -207,20 +215,13 @@ class Conversation:
 
     def _new_scope(self, control: Control, parent: RunScope | None, context: Any) -> RunScope:
         definition = self.definition
-        config = definition.config
-        above = parent.audience if parent and not IN_LISTENER.get() else None
-        audience = Audience(
-            log=parent.log if parent else RunLog(config),
-            listeners=[*definition.listeners, *filter(None, [control.listener])],
-            observers=observers_for(config, above.observers if above else []),
-            above=above,
-        )
+        default_user = parent.user if parent else CONSOLE_USER
         return RunScope(
-            config=config,
-            user=definition.user or (parent.user if parent else CONSOLE_USER),
+            config=definition.config,
+            user=definition.user or default_user,
             open_model=self.open_model,
             resources=self.resources,
-            audience=audience,
+            audience=_audience_of_run(definition, control, parent),
             cancel=control.cancel,
             parent=parent,
             event_loop=control.event_loop,
@@ -230,6 +231,7 @@ class Conversation:
 
     @contextlib.contextmanager
     def _turn_for(self, scope: RunScope) -> Iterator[None]:
+        """Wait until no other run is in progress. Afterwards, do what has waited for this one."""
         try:
             with scope.cancel.holding(self._turn):
                 self.running = scope
@@ -286,12 +288,16 @@ class Conversation:
         self._do_deferred()
 
     def _do_deferred(self) -> None:
-        """Do all that waits, unless a run is in progress. One that fails holds no other up."""
+        """Do the deferred actions, unless a run is in progress.
+
+        If one fails, the others are still done, and then the first error is raised.
+        """
         errors = []
         while self._deferred and self._turn.acquire(blocking=False):
             try:
                 while self._deferred:
-                    self._deferred.popleft()()
+                    action = self._deferred.popleft()
+                    action()
             except Exception as error:
                 errors.append(error)
             finally:
@@ -300,7 +306,22 @@ class Conversation:
             raise errors[0]
 
 
+def _audience_of_run(definition: Definition, control: Control, parent: RunScope | None) -> Audience:
+    """Gather everyone who is told of a new run's events."""
+    log = parent.log if parent else RunLog(definition.config)
+    listeners = list(definition.listeners)
+    if control.listener:
+        listeners.append(control.listener)
+    above = None
+    if parent and not IN_LISTENER.get():  # a listener must not hear of a run that it has started
+        above = parent.audience
+    inherited_observers = above.observers if above else []
+    observers = observers_for(definition.config, inherited_observers)
+    return Audience(log, listeners, observers, above)
+
+
 def _stored_history(path: str) -> History:
+    """Open a session's history, with a plainer error if a closed agent's run still holds it."""
     try:
         return History(path)
     except ConfigError:

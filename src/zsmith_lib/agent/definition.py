@@ -25,15 +25,17 @@ SystemPrompt = Union[str, Callable[["RunContext[Any]"], str]]
 
 
 class FinalTool(Record):
+    """The tool whose return ends a run."""
+
     name: str
     after: tuple[str, ...]  # the tools that must have succeeded before it
 
 
 class Definition(Record):
-    """An immutable record. Each `with_` method replaces it, and forks share it.
+    """An agent's settings, prompt, tools and hooks. Each `with_` method replaces it.
 
-    Its mappings are never changed either. Only `config` is: it keeps a user's "always" for all
-    conversations that share it.
+    Forks share it, so neither it nor its mappings ever change. Only `config` does: it keeps a
+    user's "always" for all conversations that share it.
     """
 
     config: Config
@@ -64,7 +66,7 @@ class Definition(Record):
         return [tool._spec for tool in self.tools.values()]
 
     def for_another_process(self) -> Definition:
-        """Leave out what cannot travel or must not: listeners, the user, and a model with a key."""
+        """Return a copy to pickle, without listeners, the user, or a model that holds a key."""
         model = None if isinstance(self.model, BUILT_IN_MODELS) else self.model
         return self._replace(listeners=(), user=NOBODY, model=model)
 

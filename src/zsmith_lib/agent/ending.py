@@ -15,7 +15,9 @@ from .task import Task
 
 
 class Ending:
-    """Follows one run, and decides whether a reply or a call ends it. This one takes any prose.
+    """Follows one run, and decides whether a reply or a call ends it.
+
+    This base class lets any answer in prose end the run.
 
     Attributes:
         tool: The name of the tool whose return ends the run, if there is one.
@@ -48,7 +50,7 @@ class Ending:
         """Take note of what a tool has returned."""
 
     def note_earlier(self, missing: Iterable[str], results: Iterable[Json]) -> None:
-        """Count the tools that had succeeded before the run was paused."""
+        """Restore `missing` after a pause: those named, except any that `results` show done."""
         succeeded = {result["name"] for result in results if not result["is_error"]}
         self.missing = [name for name in missing if name not in succeeded]
 
@@ -73,7 +75,7 @@ class TypedEnding(Ending):
         self._problem = ""
 
     def tool_choice(self) -> str:
-        """With tools off, more servers can enforce the schema."""
+        """Turn tools off after a wrong answer, since more servers can then enforce the schema."""
         return "none" if self.corrections else "auto"
 
     def correction_for(self, answer: str) -> str:
@@ -99,7 +101,8 @@ class FinalToolEnding(Ending):
     def __init__(self, definition: Definition) -> None:
         super().__init__()
         assert definition.final
-        self.tool, after = definition.final
+        self.tool = definition.final.name
+        after = definition.final.after
         for name in after:
             if name not in definition.tools or name == self.tool:
                 others = ", ".join(sorted(definition.tools.keys() - {self.tool})) or "none"
@@ -115,7 +118,8 @@ class FinalToolEnding(Ending):
     def checked(self, call: PreparedCall) -> PreparedCall:
         if call.name != self.tool or not self.missing:
             return call
-        problem = f"Not run: call {' and '.join(self.missing)} first, and {self.tool} after that."
+        missing = " and ".join(self.missing)
+        problem = f"Not run: call {missing} first, and {self.tool} after that."
         return call._replace(tool=None, refusal=ToolError(problem))
 
     def note_success(self, name: str, value: Any, text: str) -> None:
@@ -126,11 +130,16 @@ class FinalToolEnding(Ending):
             self.returned = text
 
     def correction_for(self, answer: str) -> str:
-        steps = ", then ".join(filter(None, [" and ".join(self.missing), self.tool]))
+        steps = self.tool
+        if self.missing:
+            steps = " and ".join(self.missing) + f", then {self.tool}"
         return f"A reply in text does not finish this task. Call {steps}."
 
 
 def ending_of(task: Task) -> Ending:
+    """Return the kind of ending that a task asks for."""
     if task.definition.final:
         return FinalToolEnding(task.definition)
-    return TypedEnding(task.output) if task.output else Ending()
+    if task.output:
+        return TypedEnding(task.output)
+    return Ending()

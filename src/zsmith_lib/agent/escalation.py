@@ -17,8 +17,9 @@ class Escalation:
         self._scope = scope
         self._first = scope.model
         self._second: Model | None = None
-        self._actions: list[EndedCall] = []  # those that the first model has had run
-        if name := scope.config.text("agent.escalate"):  # a missing key fails before any action
+        self._actions: list[EndedCall] = []  # the first model's calls that may have had effects
+        name = scope.config.text("agent.escalate")
+        if name:  # opened now, so that a missing key fails before any action
             config = scope.config.overridden("model", name)
             key = Escalation, name
             self._second = scope.resources.get(
@@ -31,6 +32,7 @@ class Escalation:
         return self._second is not None
 
     def hand_over(self, reason: str) -> None:
+        """Let the second model go on with the run."""
         assert self._second
         scope = self._scope
         text = f"{self._second.name} takes over from {self._first.name}. {reason}"
@@ -51,7 +53,10 @@ class Escalation:
         return reply._replace(content=[self._unless_made(block) for block in reply.content])
 
     def _unless_made(self, block: Json) -> Json:
+        """Return a block, with a fault if it is a call that has already been made."""
+        if block["type"] != "tool_use":
+            return block
         for action in self._actions:
-            if block["type"] == "tool_use" and action.is_same_as(block):
+            if action.is_same_as(block):
                 return {**block, "fault": f"Not run again. This call has given: {action.result}"}
         return block

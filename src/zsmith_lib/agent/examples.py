@@ -32,7 +32,8 @@ def read_examples(source: ExampleSource, tools: Mapping[str, Tool]) -> tuple[Exa
     examples = []
     for number, (place, rows) in enumerate(conversations.items()):
         try:
-            examples.append(Example(_with_own_ids(_checked_example(rows, tools), number)))
+            messages = _checked_example(rows, tools)
+            examples.append(Example(_with_own_ids(messages, number)))
         except (ValueError, ConfigError) as error:
             raise ConfigError(f"{place}: {str(error).removesuffix('.')}.") from None
     return tuple(examples)
@@ -49,10 +50,11 @@ def conversations_in(path: str) -> dict[str, Any]:
         raise ConfigError(f"Cannot read the examples in {path}: {reason_of(error)}.") from None
     conversations = {}
     for number, line in enumerate(split_lines(text), 1):
+        if not line.strip():
+            continue
         place = f"{path}, line {number}"
         try:
-            if line.strip():
-                conversations[place] = parse_json(line)
+            conversations[place] = parse_json(line)
         except ValueError as error:
             raise ConfigError(
                 f"{place}: it is not JSON ({error}). Put one conversation on each line."
@@ -63,6 +65,7 @@ def conversations_in(path: str) -> dict[str, Any]:
 
 
 def _checked_example(rows: Any, tools: Mapping[str, Tool]) -> list[Message]:
+    """Return one example's messages. Raises ValueError or ConfigError if it is no finished run."""
     if not isinstance(rows, (list, tuple)) or not all(isinstance(row, Mapping) for row in rows):
         raise ValueError(_EXAMPLE_FORM)
     stored = read_rows(rows)
@@ -108,6 +111,7 @@ def _with_own_ids(messages: list[Message], number: int) -> list[Message]:
         if block["type"] not in ("tool_use", "tool_result"):
             return block
         field = "id" if block["type"] == "tool_use" else "tool_use_id"
-        return {**block, field: ids.setdefault(block[field], f"example_{number}_{len(ids)}")}
+        new_id = ids.setdefault(block[field], f"example_{number}_{len(ids)}")
+        return {**block, field: new_id}
 
     return [Message(each.role, list(map(renamed, each.content))) for each in messages]

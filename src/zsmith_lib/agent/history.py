@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import binascii
 import collections
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ..base.jsondata import Json, dump_json
 from ..core.messages import (
@@ -28,7 +28,7 @@ INTERRUPTED = "Interrupted before it finished. It may have had effects."
 
 
 class History:
-    """Each call gets exactly one result, in the very next message.
+    """A conversation's messages, in which each call has exactly one result in the next message.
 
     Every change is a step, which `_apply` makes. With a session, the step is stored first, and
     applying the stored steps again gives the same history.
@@ -42,11 +42,11 @@ class History:
         self.meter = TokenMeter()
         self.steering: collections.deque[str] = collections.deque()  # waits for the next step
         self._sections: dict[PromptSection, str] = {}
-        self._prefix: object = None
+        self._prefix: object = None  # the checksum of the system prompt and the tools
         self._call_ids: set[str] = set()
-        self._open_calls: list[Json] = []
-        self._results: dict[str, Json] = {}
-        self._held: dict[str, Json] = {}
+        self._open_calls: list[Json] = []  # of the last reply, until their results are appended
+        self._results: dict[str, Json] = {}  # of those calls, by id
+        self._held: dict[str, Json] = {}  # those of them that are held, by id
         self._session = SessionFile(session_path, self._replay) if session_path else None
         self.close_calls()
 
@@ -58,11 +58,12 @@ class History:
         self, base: str, sections: Mapping[str, PromptSection], scope: RunScope
     ) -> str:
         """Join the system prompt. A section is written once, as a change would void the cache."""
+        parts = [base]
         for section in sections.values():
             if section not in self._sections:
                 self._sections[section] = section(scope)
-        written = [self._sections[section] for section in sections.values()]
-        return "\n\n".join(filter(None, [base, *written]))
+            parts.append(self._sections[section])
+        return "\n\n".join(part for part in parts if part)
 
     def continue_under(self, prefix: object) -> None:
         """Note the system prompt and the tools that the next replies will follow."""
@@ -75,15 +76,20 @@ class History:
         return self.messages[-1]
 
     def add_reply(self, reply: Reply) -> Message:
-        """Keep what can be sent again, and return it. Its calls are then open."""
-        admitted = (self._admitted(block, reply.stop) for block in reply.content)
-        content = [block for block in admitted if block]
+        """Add the parts of a reply that can be sent again, and return them. Its calls are open."""
+        content = []
+        for block in reply.content:
+            if kept := self._block_to_keep(block, reply.stop):
+                content.append(kept)
         message = Message("assistant", content, reply.origin)
-        if message.blocks("tool_use") or message.text or (content and reply.stop == "pause"):
+        says_something = message.blocks("tool_use") or message.text
+        is_first_part = content and reply.stop == "pause"
+        if says_something or is_first_part:
             self._step({"step": "message", **_stored(message)})
         return message
 
-    def _admitted(self, block: Json, stop: str) -> Json | None:
+    def _block_to_keep(self, block: Json, stop: str) -> Json | None:
+        """Return a reply's block as the history keeps it, or None if it is left out."""
         if block["type"] != "tool_use":
             return None if _is_blank(block) else block
         if stop == "refusal":
@@ -91,7 +97,9 @@ class History:
         if block["id"] in self._call_ids:  # some servers number their calls anew each turn
             block = {**block, "id": new_call_id()}
         self._call_ids.add(block["id"])
-        return {**block, "fault": CALL_WAS_CUT} if stop == "max_tokens" else block
+        if stop == "max_tokens":
+            return {**block, "fault": CALL_WAS_CUT}
+        return block
 
     def hold_call(self, call: Json) -> None:
         """Keep a call of the last reply open, with these very arguments, until it is answered."""
@@ -99,6 +107,7 @@ class History:
 
     @property
     def held_calls(self) -> list[Json]:
+        """The calls of the last reply that are held, in the reply's order."""
         return [self._held[call["id"]] for call in self._open_calls if call["id"] in self._held]
 
     @property
@@ -119,7 +128,9 @@ class History:
         self._step({"step": "result", "result": result_block(call, INTERRUPTED, is_error=True)})
 
     def answer_call(self, result: Json) -> None:
-        self._results[result["tool_use_id"]] = result  # first: it is true even on a full disk
+        """Give a call of the last reply its result."""
+        # Kept before it is stored: the call has run, even if the disk is full.
+        self._results[result["tool_use_id"]] = result
         self._step({"step": "result", "result": result})
 
     def close_calls(self) -> None:
@@ -130,10 +141,10 @@ class History:
     def _append_results(self) -> None:
         """Give each open call its result, in call order: real, interrupted, or not run."""
         if self._open_calls and self.messages[-1].role == "assistant":
-            results = [
-                self._results.get(call["id"]) or result_block(call, NOT_RUN, is_error=True)
-                for call in self._open_calls
-            ]
+            results = []
+            for call in self._open_calls:
+                result = self._results.get(call["id"])
+                results.append(result or result_block(call, NOT_RUN, is_error=True))
             self.messages.append(Message("user", results, self.messages[-1].origin))
         self._open_calls = []
         self._held = {}
@@ -141,15 +152,21 @@ class History:
     def withdraw_if_unanswered(self, prompt: Message) -> None:
         """Take back a prompt that came to nothing: it may be what the model cannot accept."""
         if self.messages and self.messages[-1].content is prompt.content:
-            self._step({"step": "withdraw", "messages": len(self.messages)})
+            self._withdraw_last()
 
     def withdraw_from(self, prompt: Message) -> None:
         """Take back a prompt and all that has followed it, unless a tool has run since."""
-        places = [i for i, message in enumerate(self.messages) if message.content is prompt.content]
-        tail = self.messages[places[0] :] if places else []
-        if not any(message.blocks("tool_use") for message in tail):
+        tail = []
+        for index, message in enumerate(self.messages):
+            if message.content is prompt.content:
+                tail = self.messages[index:]
+                break
+        if not blocks_in_messages(tail, "tool_use"):
             for _ in tail:
-                self._step({"step": "withdraw", "messages": len(self.messages)})
+                self._withdraw_last()
+
+    def _withdraw_last(self) -> None:
+        self._step({"step": "withdraw", "messages": len(self.messages)})
 
     def replace(self, messages: list[Message]) -> None:
         """Start over from these messages, in which every call has its result."""
@@ -188,9 +205,9 @@ class History:
             rows = step["messages"]
             self.messages = _unbound([Message(row["role"], row["content"]) for row in rows])
             self._prefix = step.get("checksum", self._prefix)
-            calls = (call for message in self.messages for call in message.blocks("tool_use"))
+            calls = blocks_in_messages(self.messages, "tool_use")
             self._call_ids.update(call["id"] for call in calls)
-        else:
+        else:  # "prefix"
             self.close_calls()
             self._prefix = step["checksum"]
             self.messages = _unbound(self.messages)
@@ -218,7 +235,16 @@ class History:
         self._apply(step)
 
 
+def blocks_in_messages(messages: Iterable[Message], kind: str) -> list[Json]:
+    """List the blocks of one type in all these messages, in order."""
+    blocks = []
+    for message in messages:
+        blocks += message.blocks(kind)
+    return blocks
+
+
 def _check_stored_message(message: Json) -> None:
+    """Raise one of `MALFORMED` if a message from a session's file is damaged."""
     blocks = [checked_block(block) for block in message["content"]]
     is_whole = blocks and not any(map(_is_blank, blocks))
     if message["role"] not in ("user", "assistant") or not is_whole:
@@ -227,7 +253,9 @@ def _check_stored_message(message: Json) -> None:
 
 def _is_blank(block: Json) -> bool:
     """Say whether a block is an empty text, which services reject unless it carries their state."""
-    return block["type"] == "text" and not (block["text"].strip() or block.get("vendor"))
+    if block["type"] != "text":
+        return False
+    return not block["text"].strip() and not block.get("vendor")
 
 
 def _stored(message: Message) -> Json:

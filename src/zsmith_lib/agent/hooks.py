@@ -42,29 +42,36 @@ class Hooks:
             self._hooks[event] = hooks
 
     def of(self, event: str) -> list[Callable[..., Any]]:
+        """List an event's hooks, in the order in which they run."""
         return self._hooks[event]
 
     def apply(self, event: str, *given: Any) -> Any:
-        """Return the last of `given`, as all the hooks leave it. Raises Denied for a veto."""
+        """Run an event's hooks, and return the value as they leave it. Raises Denied for a veto.
+
+        `given` are the event's `HOOK_FIELDS`, of which the last is that value.
+        """
         *context, value = given
         for hook in self._hooks[event]:
             value = self.apply_one(hook, event, *context, value)
         return value
 
     def apply_one(self, hook: Callable[..., Any], event: str, *given: Any) -> Any:
-        """Return the hook's replacement, or else the last of `given` itself."""
+        """Run one hook, and return its replacement, or else the very object that was given last."""
         try:
             # Copies, so that only what a hook returns has any effect, and the history none.
             changed = hook(*well_formed_json(list(given)))
             if hasattr(changed, "__await__"):
                 changed = await_in_run(changed, self._scope)
-            return given[-1] if changed is None else _checked_replacement(event, changed)
+            if changed is None:
+                return given[-1]
+            return _checked_replacement(event, changed)
         except Denied:
             raise
         except Exception as error:  # a guard that crashed has checked nothing
             raise self._failure(event, error) from error
 
     def _failure(self, event: str, error: Exception) -> Denied:
+        """Return the refusal that stands for a hook which has crashed."""
         problem = f"The {event} hook failed: {described_error(error)}"
         if event != "after_tool":
             return Denied(problem)
@@ -80,7 +87,8 @@ def _checked_replacement(event: str, value: Any) -> Any:
             return parse_json(dump_json(value))
         wanted = "a dict"
     else:
-        if isinstance(value, str) and (value.strip() or event != "prompt"):
+        may_be_blank = event != "prompt"
+        if isinstance(value, str) and (may_be_blank or value.strip()):
             return value
         wanted = "a text"
     raise ConfigError(f"it returned {value!r:.40}. Return None, or {wanted} to use instead.")
@@ -118,19 +126,24 @@ class _CommandHook:
         reason = one_line(errors + output, _HOOK_REASON_CHARACTERS)
         if code == _VETO_CODE:
             raise Denied(f"{key} refused this: {reason or 'it gave no reason'}")
+        if code is None:
+            raise ConfigError(f"it passed hooks.timeout. {reason}".strip())
         if code != 0:
-            ending = "passed hooks.timeout" if code is None else f"ended with exit code {code}"
-            raise ConfigError(f"it {ending}. {reason}".strip())
-        return _printed_value(output, fields[-1]) if output.strip() else None
+            raise ConfigError(f"it ended with exit code {code}. {reason}".strip())
+        return _printed_value(output, fields[-1])
 
 
 def _printed_value(output: str, field: str) -> Any:
-    """Return the replacement that a command printed, or None if it printed `{}`.
+    """Return the replacement that a command printed, or None if it printed nothing or `{}`.
 
     This is strict, since a replacement that went unnoticed would let the original through.
     """
+    if not output.strip():
+        return None
     with contextlib.suppress(ValueError):
         printed = parse_json(output)
-        if isinstance(printed, dict) and (field in printed or not printed):
-            return printed.get(field)
+        if printed == {}:
+            return None
+        if isinstance(printed, dict) and field in printed:
+            return printed[field]
     raise ConfigError(f'it must print nothing or {{"{field}": ...}}. Send its log to stderr.')

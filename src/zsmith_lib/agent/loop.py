@@ -17,7 +17,7 @@ from ..memory.transcripts import save_transcript
 from .asking import Asker
 from .attachments import prompt_for_model
 from .calls import CallRunner
-from .context import is_user_prompt
+from .context import user_prompt_indexes
 from .ending import ending_of
 from .history import History
 from .pausing import approvals_in, check_decisions, prompts_before, spent_before
@@ -42,6 +42,7 @@ class _Answer:
         self._goes_on = False  # the last reply was only a first part
 
     def take(self, reply: Reply, has_calls: bool, model: str) -> None:
+        """Take in the next reply. A blank one keeps the earlier text, unless it is the answer."""
         text = text_of(reply.content)
         is_answer = reply.stop in ("end_turn", "stuck") and not has_calls
         if self._goes_on:
@@ -51,7 +52,10 @@ class _Answer:
         self._goes_on = reply.stop == "pause"
         self.doubts = () if has_calls else reply.doubts
         self.sources = reply.citations
-        self.cut_replies = self.cut_replies + 1 if reply.stop == "max_tokens" else 0
+        if reply.stop == "max_tokens":
+            self.cut_replies += 1
+        else:
+            self.cut_replies = 0
         if reply.stop == "refusal":
             reason = f": {reply.refusal}" if reply.refusal else "."
             self.refusal = RefusalError(f"{model} declined to answer{reason}")
@@ -82,6 +86,7 @@ class Run:
         self._answer = _Answer()
 
     def execute(self) -> Result:
+        """Run until the loop stops, and return the result. A cancellation is a result too."""
         scope = self._scope
         started = time.monotonic()
         stop_reason = "error"
@@ -108,6 +113,7 @@ class Run:
     def _result(self, stop_reason: str) -> Result:
         scope = self._scope
         total = scope.budget.total
+        distinct_doubts = dict.fromkeys([*scope.doubts, *self._answer.doubts])
         return Result(
             text=self._answer.text,
             output=self._ending.output,
@@ -120,7 +126,7 @@ class Run:
             cost=total.cost,
             calls=tuple(map(tool_call_of, scope.calls.ended)),
             duration=total.seconds,
-            doubts=tuple(dict.fromkeys([*scope.doubts, *self._answer.doubts])),
+            doubts=tuple(distinct_doubts),
             sources=tuple(self._answer.sources),
         )
 
@@ -130,7 +136,7 @@ class Run:
         return budget.earlier.turns + budget.turns < self._max_iterations
 
     def _store_what_was_spent(self) -> None:
-        """If the run is paused, leave its account for whichever process resumes it."""
+        """If the run is paused, store what it has used up for whichever process resumes it."""
         if held := self._history.held_calls:
             account = {
                 "spent": self._scope.budget.total.to_json(),
@@ -146,6 +152,7 @@ class Run:
             self._history.add_reply(Reply([text_block(streamed + _STOPPED_MARK)]))
 
     def _open(self) -> None:
+        """Pass the typed prompt through the hooks, announce the run, and add it to the history."""
         content = list(self._task.prompt)
         is_typed = [block["type"] == "text" and "file" not in block for block in content]
         place = is_typed.index(True)
@@ -161,15 +168,18 @@ class Run:
     def _resume(self, decisions: Mapping[str, bool]) -> str | None:
         """Finish the step at which a run was paused. Returns a stop reason if this one is over."""
         messages = self._history.messages
-        starts = [index for index, message in enumerate(messages) if is_user_prompt(message)]
-        starts = starts[-prompts_before(self._history.held_calls) :] or [0]
+        # The run's own prompts are the last few. If none is left, it began with the first message.
+        count = prompts_before(self._history.held_calls)
+        indexes = user_prompt_indexes(messages)[-count:] or [0]
+        start = indexes[0]
         announce_run(self._scope, "")
-        self._asker.set_up(messages[starts[0]].content)
-        self._asker.prompts += [messages[start] for start in starts]
-        self._calls.resume(decisions, messages[starts[0] :])
+        self._asker.set_up(messages[start].content)
+        self._asker.prompts += [messages[index] for index in indexes]
+        self._calls.resume(decisions, messages[start:])
         return self._verdict("end_turn", has_calls=True)
 
     def _close(self, stop_reason: str, error_type: str, duration: float) -> None:
+        """Leave the history ready for the next prompt, and announce the run's end."""
         scope = self._scope
         history = self._history
         history.close_calls()
@@ -183,19 +193,24 @@ class Run:
         announce_end(scope, stop_reason, error_type, duration, self._answer.text)
 
     def _withdraw_what_came_to_nothing(self, stop_reason: str) -> None:
-        """A demand for corrected JSON would otherwise bear on the next prompt."""
+        """Take back the prompts that got no reply, and the corrections of a run that has failed.
+
+        A demand for corrected JSON would otherwise bear on the next prompt.
+        """
         if self._corrections and stop_reason not in ("end_turn", "paused"):
             self._history.withdraw_from(self._corrections[0])
         for message in reversed([*self._asker.prompts, *self._corrections]):
             self._history.withdraw_if_unanswered(message)
 
     def _abandon(self, error: BaseException) -> str:
+        """Stop what is left of a run that has raised, and return its stop reason."""
         self._scope.cancel.cancel()  # parallel tools and sub-agents may still be at work
         if isinstance(error, ZsmithError):
             note_run_on(error, self._scope, self._answer.text)
         return "cancelled" if isinstance(error, KeyboardInterrupt) else "error"
 
     def _loop(self) -> str:
+        """Take turns until one ends the run, and return the stop reason."""
         while self._has_turns_left:
             self._scope.budget.check()
             if stop_reason := self._turn():
@@ -215,7 +230,8 @@ class Run:
         try:
             self._join_steering()
             reply = self._asker.ask()
-            calls = self._calls.prepared(self._record(reply), reply.doubts)
+            blocks = self._record(reply)
+            calls = self._calls.prepared(blocks, reply.doubts)
             if calls:
                 scope.budget.check()
                 self._calls.run(calls)
@@ -236,7 +252,7 @@ class Run:
             scope.emit("turn_end", meta)
 
     def _join_steering(self) -> bool:
-        """Add the messages that wait, and say whether any passed the hooks."""
+        """Add the messages that `steer` has left, and say whether any passed the hooks."""
         steering = self._history.steering
         prompts = self._asker.prompts
         before = len(prompts)
@@ -258,7 +274,7 @@ class Run:
         return calls
 
     def _verdict(self, stop: str, has_calls: bool) -> str | None:
-        """Return the stop reason if the run ends with a reply that has this stop."""
+        """Return the run's stop reason after a reply with this `stop`, or None if it goes on."""
         ending = self._ending
         if self._calls.has_paused:
             return "paused"
@@ -269,14 +285,19 @@ class Run:
         if ending.returned is not None:
             self._answer.text = ending.returned
             ending.returned = None
-            return None if self._is_steered() else "end_turn"
-        if stop == "pause" or (has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES):
+            return None if self._goes_on_with_steering() else "end_turn"
+        if stop == "pause":  # the model has more to say
+            return None
+        if has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES:
             return None
         if stop != "end_turn":
             return stop
-        return None if self._is_steered() else self._verdict_on_the_answer()
+        if self._goes_on_with_steering():
+            return None
+        return self._verdict_on_the_answer()
 
-    def _is_steered(self) -> bool:
+    def _goes_on_with_steering(self) -> bool:
+        """Add any steering that there is a turn left to answer, and say whether there was some."""
         return self._has_turns_left and self._join_steering()
 
     def _verdict_on_the_answer(self) -> str | None:

@@ -25,8 +25,12 @@ class Deferred(Denied):
         self.inner = inner
 
     def held(self, call: Json) -> Json:
-        held = {**call, "pending": [approval._asdict() for approval in self.approvals]}
-        return {**held, "inner": self.inner} if self.inner else held
+        """Return a `tool_use` block as a held call, which waits for these approvals."""
+        pending = [approval._asdict() for approval in self.approvals]
+        held = {**call, "pending": pending}
+        if self.inner:
+            held["inner"] = self.inner
+        return held
 
 
 def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
@@ -43,13 +47,18 @@ def approvals_in(held_calls: Iterable[Json]) -> tuple[Approval, ...]:
 
 def spent_before(held_calls: Sequence[Json]) -> Spent:
     """Return what a run had used up when it was paused at these calls."""
-    stored = held_calls[0].get("spent") if held_calls else None
+    if not held_calls:
+        return Spent()
+    stored = held_calls[0].get("spent")
     return Spent.from_json(stored) if stored else Spent()
 
 
 def prompts_before(held_calls: Sequence[Json]) -> int:
     """Return how many prompts a run had when it was paused at these calls."""
-    return max(int(held_calls[0].get("prompts", 1)), 1) if held_calls else 1
+    if not held_calls:
+        return 1
+    stored = int(held_calls[0].get("prompts", 1))
+    return max(stored, 1)
 
 
 def check_decisions(decisions: Mapping[str, bool], held_calls: Sequence[Json]) -> None:

@@ -46,9 +46,13 @@ class _Answered(dict[str, str]):
         self.clear()
 
 
+def _answered_levels(resources: Resources) -> _Answered:
+    return resources.get(_Answered, _Answered)
+
+
 def revoke_grants(resources: Resources) -> None:
     """Forget what the user has answered for one conversation, since another takes its place."""
-    resources.get(_Answered, _Answered).clear()
+    _answered_levels(resources).clear()
 
 
 def authorize(
@@ -64,33 +68,42 @@ def authorize(
     With a `doubt`, the user is asked whatever they have allowed in advance.
     """
     risk = tool.risk(arguments)
-    request = Approval(scope.config.agent, tool.name, arguments, risk == "explicit", call_id, doubt)
-
-    def level() -> str:
-        found = permission_for(tool, "explicit" if doubt else risk, scope.config)
-        if found != "confirm":
-            return found
-        if is_approved:
-            return "allow"
-        answered = scope.resources.get(_Answered, _Answered).get(tool.name, found)
-        if request.explicit or (doubt and answered == "allow"):
-            return found
-        return answered
-
-    found = level()
-    if found == "confirm" and scope.pauses.defers:
-        raise Deferred([request])
-    if found == "confirm":
+    is_explicit = risk == "explicit"
+    request = Approval(scope.config.agent, tool.name, arguments, is_explicit, call_id, doubt)
+    level = _level_of_request(request, tool, risk, is_approved, scope)
+    if level == "confirm":
+        if scope.pauses.defers:
+            raise Deferred([request])
         with scope.with_the_user() as user:
-            found = level()  # "always" may have come meanwhile
-            if found == "confirm":
+            # An "always" may have come while this call waited for the user.
+            level = _level_of_request(request, tool, risk, is_approved, scope)
+            if level == "confirm":
                 targets = tool._state_of_targets(arguments)
                 _follow_answer(user.approve(request), request, scope)
                 if tool._state_of_targets(arguments) != targets:
                     raise ToolError(CHANGED_WHILE_ASKING)
-    if found == "deny":
+    if level == "deny":
         raise Denied(f"The user's settings do not permit {tool.name}. Do not call it again.")
     return risk
+
+
+def _level_of_request(
+    request: Approval, tool: Tool, risk: str, is_approved: bool, scope: RunScope
+) -> str:
+    """Return "allow", "confirm" or "deny", by the settings and then the user's earlier answers."""
+    if request.doubt:
+        risk = "explicit"
+    level = permission_for(tool, risk, scope.config)
+    if level != "confirm":
+        return level
+    if is_approved:
+        return "allow"
+    if request.explicit:
+        return "confirm"
+    answered = _answered_levels(scope.resources).get(tool.name, "confirm")
+    if request.doubt and answered == "allow":
+        return "confirm"
+    return answered
 
 
 def declined(tool_name: str) -> Denied:
@@ -107,7 +120,8 @@ def _follow_answer(answer: str | bool | None, request: Approval, scope: RunScope
         problem = f"{request.tool} needs confirmation and nobody is there. {remedy}"
         scope.notice("unconfirmed", problem)
         raise Denied(problem)
-    if answer in _LASTING_ANSWERS and not (request.explicit or request.doubt):
+    holds_for_one_call = request.explicit or request.doubt
+    if answer in _LASTING_ANSWERS and not holds_for_one_call:
         _keep_answer(request.tool, str(answer), scope)
     if answer not in (True, "yes", "always", "conversation"):
         raise declined(request.tool)
@@ -120,7 +134,7 @@ def _keep_answer(tool_name: str, answer: str, scope: RunScope) -> None:
     """
     level = _LASTING_ANSWERS[answer]
     if answer == "conversation" or scope.user is not CONSOLE_USER:
-        scope.resources.get(_Answered, _Answered)[tool_name] = level
+        _answered_levels(scope.resources)[tool_name] = level
         return
     key = permission_key(tool_name)
     try:

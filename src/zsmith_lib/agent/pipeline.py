@@ -117,7 +117,8 @@ class CallPipeline:
         if not tool:
             return call
         try:
-            call = call if call.was_held else self._after_hooks(call, tool)
+            if not call.was_held:
+                call = self._after_hooks(call, tool)
             if call.refusal:
                 return call
             work = _bound_call(tool, call.arguments)
@@ -129,7 +130,10 @@ class CallPipeline:
         return call._replace(work=work, acts=risk != "safe")
 
     def _after_hooks(self, call: PreparedCall, tool: Tool) -> PreparedCall:
-        """Check a call again whenever a hook changes it. A hook may also repair a faulty one."""
+        """Run the `before_tool` hooks, and check the call again whenever one changes it.
+
+        A hook may also repair a faulty call.
+        """
         hooks = self.hooks.of("before_tool")
         for index, hook in enumerate(hooks):
             changed = self.hooks.apply_one(hook, "before_tool", call.name, call.arguments)
@@ -137,13 +141,22 @@ class CallPipeline:
                 continue
             fault = call.refusal
             call = _with_arguments(call, tool, changed)
-            if fault and not call.refusal and call.arguments != changed:
-                # The hooks so far saw other spellings. The repair holds if they let these pass.
-                for earlier in hooks[: index + 1]:
-                    again = self.hooks.apply_one(earlier, "before_tool", call.name, call.arguments)
-                    if again != call.arguments:
-                        return call._replace(refusal=fault)
+            is_repaired = fault and not call.refusal
+            if not is_repaired or call.arguments == changed:
+                continue
+            # The check has converted the arguments, so the hooks so far saw other spellings.
+            # The repair holds only if they let these pass too.
+            if not self._leave_unchanged(hooks[: index + 1], call):
+                return call._replace(refusal=fault)
         return call
+
+    def _leave_unchanged(self, hooks: list[Callable[..., Any]], call: PreparedCall) -> bool:
+        """Say whether all these `before_tool` hooks leave a call's arguments as they are."""
+        for hook in hooks:
+            again = self.hooks.apply_one(hook, "before_tool", call.name, call.arguments)
+            if again != call.arguments:
+                return False
+        return True
 
     def run(self, call: PreparedCall) -> CallOutcome:
         """Run an admitted call, and let the hooks see what it gave. Any other is refused."""
@@ -161,9 +174,11 @@ class CallPipeline:
         if revised is text and isinstance(outcome.value, str):
             return outcome
         value = [revised, *images] if images else revised
-        return CallOutcome(value, outcome.error, outcome.value if revised == text else value)
+        returned = outcome.value if revised == text else value
+        return CallOutcome(value, outcome.error, returned)
 
     def _perform(self, call: PreparedCall, work: Callable[[], Any]) -> CallOutcome:
+        """Call the tool itself, and await it if it is async."""
         self._scope.calls.at_work.add(call.id)
         try:
             value = work()
@@ -181,10 +196,12 @@ class CallPipeline:
         return CallOutcome(value, returned=value)
 
     def _raises_bugs(self) -> bool:
+        """Say whether a tool's unexpected exception ends the run instead of going to the model."""
         return any(run.config.flag("tools.errors.raise") for run in self._scope.lineage())
 
 
 def _with_arguments(call: PreparedCall, tool: Tool, arguments: Json) -> PreparedCall:
+    """Return the call with these arguments, checked. If they do not fit, it has a refusal."""
     try:
         return call._replace(arguments=tool._checked(arguments), tool=tool, refusal=None)
     except Exception as error:

@@ -33,7 +33,9 @@ def result_content(value: Any, limit: int, scope: RunScope) -> str | list[Json]:
     """Turn a result into a text of about `limit` characters, or into blocks if it has images."""
     text, images = split_result(value)
     text = shortened(well_formed(text), limit, "by tools.result.max.chars", scope)
-    return [text_block(text), *image_blocks(images, scope.config)] if images else text
+    if not images:
+        return text
+    return [text_block(text), *image_blocks(images, scope.config)]
 
 
 def shortened(text: str, limit: int, why: str, scope: RunScope) -> str:
@@ -46,11 +48,16 @@ def shortened(text: str, limit: int, why: str, scope: RunScope) -> str:
         write_atomically(path, text.encode())
     except OSError:
         return elide(text, limit, f" {why}")
-    kept = [name for name in names_in(folder) if name[0].isdigit()]
-    for old in kept[:-_MOST_KEPT_OUTPUTS]:
+    _delete_old_outputs(folder)
+    return elide(text, limit, f" {why}; the whole is in {path}")
+
+
+def _delete_old_outputs(folder: str) -> None:
+    """Keep only the newest outputs. Their names start with the time, so they sort by age."""
+    outputs = [name for name in names_in(folder) if name[0].isdigit()]
+    for old in outputs[:-_MOST_KEPT_OUTPUTS]:
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(folder, old))
-    return elide(text, limit, f" {why}; the whole is in {path}")
 
 
 def _is_image(value: Any) -> bool:

@@ -8,8 +8,13 @@ from ..base.errors import ZsmithError
 from ..config.config import Config
 from ..core.scope import RunScope
 
+_CACHE_TTL_FORM = r"([0-9]{1,6})([smh])"  # such as "5m" or "1h"
+_CACHE_TTL_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_USUAL_CACHE_SECONDS = 300
+
 
 def announce_run(scope: RunScope, prompt: str) -> None:
+    """Send the `run_start` event."""
     meta = {
         "model": scope.model.name,
         "cache_ttl": _cache_seconds(scope.config),
@@ -22,6 +27,7 @@ def announce_run(scope: RunScope, prompt: str) -> None:
 def announce_end(
     scope: RunScope, stop_reason: str, error_type: str, duration: float, answer: str
 ) -> None:
+    """Send the `run_end` event."""
     meta = {
         "stop_reason": stop_reason,
         "error_type": error_type,
@@ -44,5 +50,8 @@ def note_run_on(error: ZsmithError, scope: RunScope, answer: str) -> None:
 
 def _cache_seconds(config: Config) -> int:
     """Say how long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
-    ttl = re.fullmatch(r"([0-9]{1,6})([smh])", config.text("claude.cache.ttl").lower())
-    return int(ttl[1]) * {"s": 1, "m": 60, "h": 3600}[ttl[2]] if ttl else 300
+    ttl = re.fullmatch(_CACHE_TTL_FORM, config.text("claude.cache.ttl").lower())
+    if not ttl:
+        return _USUAL_CACHE_SECONDS
+    amount, unit = ttl.groups()
+    return int(amount) * _CACHE_TTL_UNIT_SECONDS[unit]

@@ -18,7 +18,9 @@ from ..config.config import Config
 from ..system.formats import has_format, warn_of_damage
 
 SESSION_FORMAT = {"format": "zsmith-session", "version": 1}
-_SESSION_ID = r"\w[\w.@-]{0,127}"
+_SESSION_ID = r"\w[\w.@-]{0,127}"  # an id that can be a file's name as it is
+_READABLE_ID_CHARACTERS = 40
+_ID_DIGEST_DIGITS = 32
 _LONGEST_SESSION_ID = 1000
 _LONGEST_SESSION_HEADER = 1000
 _FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that is still needed
@@ -26,18 +28,29 @@ _FRESH_START = b'\n{"step":"replace","checksum":'  # such a step holds all that 
 
 def session_path(config: Config, session_id: object) -> str:
     """Return a session's file. An id that is no plain name becomes one, with a digest."""
-    is_number = isinstance(session_id, int) and not isinstance(session_id, bool)
-    is_id = is_number or isinstance(session_id, str) or type(session_id).__name__ == "UUID"
-    name = str(session_id)
-    if not (is_id and name.strip() and name.isprintable() and len(name) <= _LONGEST_SESSION_ID):
+    if not _is_session_id(session_id):
         raise ConfigError(
             f"{session_id!r:.80} cannot be a session's id. Give a number, a UUID, or a text on one "
             "line of up to 1,000 characters."
         )
+    name = str(session_id)
     if not re.fullmatch(_SESSION_ID, name, re.ASCII):
-        readable_part = re.sub(r"[^A-Za-z0-9]", "_", name[:40])
-        name = f"{readable_part}~{text_digest(name)[:32]}"
+        readable_part = re.sub(r"[^A-Za-z0-9]", "_", name[:_READABLE_ID_CHARACTERS])
+        digest = text_digest(name)[:_ID_DIGEST_DIGITS]
+        name = f"{readable_part}~{digest}"
     return config.agent_path("sessions", name + ".jsonl")
+
+
+def _is_session_id(value: object) -> bool:
+    if isinstance(value, bool):
+        return False
+    is_uuid = type(value).__name__ == "UUID"  # by name, to spare importing its module
+    if not is_uuid and not isinstance(value, (int, str)):
+        return False
+    text = str(value)
+    if not text.strip() or len(text) > _LONGEST_SESSION_ID:
+        return False
+    return text.isprintable()
 
 
 class SessionFile:
@@ -82,6 +95,7 @@ class SessionFile:
                 raise ConfigError(f"{self._path} is not a session. Move it, or choose another id.")
 
     def _replay(self, file: BinaryIO, replay: Callable[[Json], None]) -> None:
+        """Replay the steps from the last fresh start on, and warn of any that are damaged."""
         damaged = 0
         if end := _replay_fresh_start(self._path, replay):
             file.seek(end)
@@ -133,10 +147,11 @@ def _replay_fresh_start(path: str, replay: Callable[[Json], None]) -> int:
         start = len(data)
         while (start := data.rfind(_FRESH_START, 0, start)) >= 0:
             end = data.find(b"\n", start + 1)
+            if end < 0:  # the file was cut off within this step
+                continue
             with contextlib.suppress(*MALFORMED):
-                if end >= 0:
-                    replay(_stored_step(data[start:end]))
-                    return end + 1
+                replay(_stored_step(data[start:end]))
+                return end + 1
     return 0
 
 

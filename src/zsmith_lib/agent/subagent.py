@@ -21,6 +21,7 @@ from ..providers.choice import names_own_model
 from ..providers.connect import inherited_model
 from .conversation import Control, Conversation
 from .definition import Definition
+from .history import blocks_in_messages
 from .pausing import Deferred
 from .rows import rows_of
 from .task import Result, resuming_task, stop_warning, text_with_doubts
@@ -43,16 +44,16 @@ class Delegate(Protocol):
 
 
 class SubAgentTool(Tool):
-    """Hands a task to another agent, which starts each one with a history of its own.
+    """A tool that hands a task to another agent, and returns that agent's answer.
 
-    Calls run in parallel once that agent has finished one run, so that its first permission
-    prompts come in a plain order.
+    The agent starts each task with an empty history. Calls run in parallel only once it has
+    finished one run, so that its first requests for permission come one after the other.
 
     Args:
         agent: The agent that gets the tasks.
-        name: The tool's name; by default `delegate_to_` and the agent's.
-        description: Tells the model when to use it.
-        max_depth: How long a chain of delegations may get.
+        name: The tool's name. By default, `delegate_to_` followed by the agent's name.
+        description: Tells the model when to use it. By default, a sentence that names the agent.
+        max_depth: How long a chain of delegations may get. A call beyond that fails.
         parallel: Whether several tasks may run at once.
     """
 
@@ -107,28 +108,34 @@ class SubAgentTool(Tool):
             "task_size": len(task),
             "mode": "parallel" if self.parallel else "sequential",
         }
-        outcome = "missing_task" if not task.strip() else "error"
-        if scope.depth >= self._max_depth:
-            outcome = "depth_exceeded"
+        outcome = "error"
         try:
-            if outcome != "error":
-                raise ToolError(_REFUSED_DELEGATIONS[outcome].format(self._max_depth))
+            if scope.depth >= self._max_depth:
+                outcome = "depth_exceeded"
+                raise ToolError(
+                    f"Delegation ends at a depth of {self._max_depth}. Do this task yourself."
+                )
+            if not task.strip():
+                outcome = "missing_task"
+                raise ToolError("The task is empty.")
             answer = self._answer(task, scope)
             outcome = "success"
         except Deferred:
             outcome = "paused"
             raise
         finally:
-            scope.emit(
-                "delegation", {**meta, "outcome": outcome, "duration": time.monotonic() - started}
-            )
+            duration = time.monotonic() - started
+            scope.emit("delegation", {**meta, "outcome": outcome, "duration": duration})
         return answer
 
     def _answer(self, task: str, scope: RunScope) -> str:
-        # Its callers may themselves run in parallel. Inside one of its own runs it cannot wait.
+        """Return the agent's answer with its doubts. Raises ToolError if it does not finish."""
+        # A sequential agent needs the lock, since its callers may themselves run in parallel.
+        # Inside one of its own runs it would wait for itself.
         is_inside = any(above.config.agent == self._agent.name for above in scope.lineage())
         may_start = self._may_overlap or is_inside
-        with contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time):
+        turn = contextlib.nullcontext() if may_start else scope.cancel.holding(self._one_at_a_time)
+        with turn:
             result = _run_delegated(self._agent, task, scope)
         scope.cancel.check()
         scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
@@ -147,7 +154,7 @@ class SubAgentTool(Tool):
 def with_sub_agents(conversation: Conversation) -> list[Conversation]:
     """Return a conversation, and those of all the agents that it can delegate to, at any depth."""
     found = [conversation]
-    for caller in found:
+    for caller in found:  # it grows meanwhile
         for tool in caller.definition.tools.values():
             if isinstance(tool, SubAgentTool) and tool._agent._conversation not in found:
                 found.append(tool._agent._conversation)
@@ -173,13 +180,15 @@ def _run_delegated(agent: Delegate, task: str, caller: RunScope) -> Result:
     conversation = fork._conversation
     definition = conversation.definition._replace(model=model, defers=caller.pauses.defers)
     conversation.definition = definition
-    prefix = CALL_IN_PROGRESS.get() + "/"  # keeps apart the ids of several sub-agents' calls
+    delegation_id = CALL_IN_PROGRESS.get()
+    prefix = delegation_id + "/"  # keeps apart the ids of several sub-agents' calls
     with contextlib.closing(conversation), _naming_calls_on_failure(conversation):
-        if resumed := caller.pauses.resumed.pop(CALL_IN_PROGRESS.get(), None):
+        if resumed := caller.pauses.resumed.pop(delegation_id, None):
             rows, decisions = resumed
             conversation.take_rows(rows)
             own = {call_id.removeprefix(prefix): value for call_id, value in decisions.items()}
-            result = conversation.run(resuming_task(definition, own, None), Control(CancelToken()))
+            resumption = resuming_task(definition, own, output_type=None)
+            result = conversation.run(resumption, Control(CancelToken()))
         else:
             result = fork.run(task)
     if result.stop_reason == "paused":
@@ -198,15 +207,10 @@ def _naming_calls_on_failure(conversation: Conversation) -> Iterator[None]:
     try:
         yield
     except (ModelError, NetworkError) as error:
-        messages = conversation.history.messages
-        results = [block for message in messages for block in message.blocks("tool_result")]
-        done = dict.fromkeys(result["name"] for result in results if not result["is_error"])
+        done = []
+        for result in blocks_in_messages(conversation.history.messages, "tool_result"):
+            if not result["is_error"] and result["name"] not in done:
+                done.append(result["name"])
         if done:
             error.args = (f"{error} Before that, it had run: {', '.join(done)}.",)
         raise
-
-
-_REFUSED_DELEGATIONS = {
-    "missing_task": "The task is empty.",
-    "depth_exceeded": "Delegation ends at a depth of {}. Do this task yourself.",
-}

@@ -29,11 +29,13 @@ def summarize(
     for excerpt in _excerpts(messages, room - longest_notes):
         text = f"Notes so far:\n{notes or '(none)'}\n\nExcerpt:\n{excerpt}"
         scope.budget.check()
+        request = Request(brief, [Message("user", [text_block(text)])])
         with scope.muted():
-            reply = ask_model(Request(brief, [Message("user", [text_block(text)])]), scope)
-        if reply.stop == "refusal" or not text_of(reply.content).strip():
+            reply = ask_model(request, scope)
+        written = text_of(reply.content).strip()
+        if reply.stop == "refusal" or not written:
             raise ModelError("The model wrote no summary.")
-        notes = elide(text_of(reply.content).strip(), longest_notes, "")
+        notes = elide(written, longest_notes, "")
     return notes
 
 
@@ -60,13 +62,18 @@ def _excerpts(messages: Sequence[Message], size: int) -> Iterator[str]:
 def _excerpt_line(role: str, block: Json, longest: int) -> str:
     """Return a block, cut to `longest`, or "" for one that a summary has no use for."""
     if block["type"] == "tool_use":
-        return f"call {block['name']}: {elide(dump_json(block['input']), longest, '')}"
-    if block["type"] == "tool_result":
+        label = f"call {block['name']}"
+        text = dump_json(block["input"])
+    elif block["type"] == "tool_result":
         kind = "failure" if block["is_error"] else "result"
-        return f"{kind} of {block['name']}: {elide(text_of(block['content']), longest, '')}"
-    text = ""
-    if block["type"] == "text":
-        text = block.get("text", "")
+        label = f"{kind} of {block['name']}"
+        text = text_of(block["content"])
     elif block["type"] == "image":
+        label = role
         text = "(an image)"
-    return f"{role}: {elide(text, longest, '')}" if text else ""
+    elif block["type"] == "text" and block.get("text"):
+        label = role
+        text = block["text"]
+    else:
+        return ""
+    return f"{label}: {elide(text, longest, '')}"

@@ -75,7 +75,8 @@ def new_task(
             "out, and give that tool's parameters the types."
         )
     output = OutputType(output_type)
-    return Task(definition, [*content, text_block(output.instruction())], "free", output)
+    content.append(text_block(output.instruction()))
+    return Task(definition, content, "free", output)
 
 
 def driving_task(
@@ -90,14 +91,18 @@ def driving_task(
 
 
 def resuming_task(definition: Definition, decisions: Mapping[str, bool], output_type: Any) -> Task:
+    """Make the task of going on with a paused run."""
     output = None if output_type is None else OutputType(output_type)
-    return Task(definition, [], output=output, decisions={} if decisions is None else decisions)
+    if decisions is None:  # to a Task, None would mean that it resumes nothing
+        decisions = {}
+    return Task(definition, [], output=output, decisions=decisions)
 
 
 def _first_call(definition: Definition, is_told_to_act: bool) -> str:
-    """Say whether the model must open with a call.
+    """Return `Task.first_call`, which says whether the model must open with a call.
 
-    Where every tool acts, that would turn a greeting into an action, so it takes the user's word.
+    Where no tool is safe, that would turn a greeting into an action. So there it is forced only
+    if the agent is told to act, or the user has set the key.
     """
     config = definition.config
     if not config.flag("llm.require.first.tool.call"):
@@ -108,28 +113,29 @@ def _first_call(definition: Definition, is_told_to_act: bool) -> str:
         needless.add("load_skill")
     useful = [tool for name, tool in definition.tools.items() if name not in needless]
     is_demanded = config.is_set("llm.require.first.tool.call")
-    if not any(tool.safe or is_told_to_act or is_demanded for tool in useful):
+    may_act = is_told_to_act or is_demanded
+    if not any(tool.safe or may_act for tool in useful):
         return "free"
     can_ask = not QUESTION_TOOLS.isdisjoint(definition.tools)
     return "needed" if is_demanded or can_ask else "usual"
 
 
 def checked_text(text: object, what: str) -> str:
-    """Return a caller's text in a form that can be sent, or say that it is no text."""
+    """Return a caller's text in a form that can be sent. Raises ConfigError if it is no str."""
     if not isinstance(text, str):
         raise ConfigError(f"The {what} must be a str, not {type(text).__name__}.")
     return well_formed(text)
 
 
 class ToolCall(Record):
-    """A call that a run has made.
+    """A tool call that a run has made, as listed in `Result.calls`.
 
     Args:
         tool: The tool's name.
-        arguments: What the tool got.
-        result: The text that the model read.
+        arguments: The arguments that the tool got, after the schema's check and the hooks.
+        result: The result or the error, as the text that the model read.
         outcome: "success", "error", "denied", "not_available" or "cancelled".
-        call_id: Names it in the messages and in events.
+        call_id: The call's id, as in the messages and in events.
     """
 
     tool: str
@@ -144,28 +150,28 @@ def tool_call_of(call: EndedCall) -> ToolCall:
 
 
 class Result(Record, Generic[Output]):
-    """How a run ended.
+    """What a run has given: its answer, why it stopped, and what it used.
 
     Args:
         text: The answer, or what there was of it when the run stopped.
         output: The answer as the `output_type`, if one was given, or what the final tool returned;
             else None.
-        run_id: Names the run in events, recordings and transcripts.
-        usage: Its tokens, with those of the runs that it delegated to, and those from before any
-            pause.
+        run_id: The run's id, as in events, recordings and transcripts.
+        usage: The run's tokens, including those of its sub-agents and those from before any pause.
         stop_reason: "end_turn", "paused", "max_tokens", "refusal", "max_iterations", "stuck",
             "budget" or "cancelled". In a batch, a run that raised has "error".
-        error: The refusal, or in a batch what was raised; else None.
+        error: A `RefusalError` if the model declined, or in a batch what the run raised; else None.
         pending: The approvals that a paused run waits for.
         model: The name of the model that gave the last reply.
         cost: The US dollars for `usage`, or None if a price is unknown.
         calls: The tool calls that this agent made, in the order in which they ended.
         duration: How many seconds it took, without its pauses.
         doubts: What zsmith could not confirm about this result, each as a sentence. Only a guided
-            model, answers from documents and `extract` are checked, so otherwise this says nothing.
+            model, answers from documents and `extract` are checked. Any other result has no doubts,
+            whether it is right or not.
         sources: The passages of the agent's documents that the answer rests on.
         source: In `extract`, the file or the row that was read.
-        evidence: In `extract`, what each value rests on, by names such as "lines[0].price".
+        evidence: In `extract`, each value's `FieldEvidence`, by names such as "lines[0].price".
         row: In `extract`, the cells of that row by their headings.
     """
 
@@ -187,19 +193,27 @@ class Result(Record, Generic[Output]):
     row: Mapping[str, Any] = {}
 
     def to_dict(self) -> Json:
-        """Return the result by its fields' names, ready for JSON."""
+        """Return the result as a dict of its fields, which can be written as JSON."""
         error = str(self.error) if self.error else None
         fields = plain_value({**self._asdict(), "error": error})
-        return dict(json.loads(json.dumps(fields), parse_constant=str))  # JSON has no NaN
+        # JSON has no NaN or Infinity, so the round trip turns them into texts.
+        return dict(json.loads(json.dumps(fields), parse_constant=str))
 
 
 def result_without_a_run(stop_reason: str, error: ZsmithError | None = None) -> Result:
     """Make the result of a run that never began, or that has left only an error to report."""
-    run_id = error.run_id if error else ""
-    usage = (error and error.usage) or Usage()
-    cost = error.cost if error else None
-    text = error.text if error else ""
-    return Result(text, None, run_id, usage, cast("StopReason", stop_reason), error, cost=cost)
+    reason = cast("StopReason", stop_reason)
+    if error is None:
+        return Result(text="", output=None, run_id="", usage=Usage(), stop_reason=reason)
+    return Result(
+        text=error.text,
+        output=None,
+        run_id=error.run_id,
+        usage=error.usage or Usage(),
+        stop_reason=reason,
+        error=error,
+        cost=error.cost,
+    )
 
 
 STOP_WARNINGS = {
@@ -219,13 +233,16 @@ def stop_warning(result: Result) -> str:
 
 
 def doubt_lines(result: Result) -> list[str]:
-    """Put a result's doubts as they are shown beside its text."""
+    """Return a line for each of a result's doubts, to show beside its text."""
     return [f"Unsure: {doubt}" for doubt in result.doubts]
 
 
 def text_with_doubts(result: Result) -> str:
     """Return a result's text and its doubts, for a reader who gets nothing but one text."""
-    return "\n\n".join(filter(None, [result.text, "\n".join(doubt_lines(result))]))
+    doubts = "\n".join(doubt_lines(result))
+    if result.text and doubts:
+        return f"{result.text}\n\n{doubts}"
+    return result.text or doubts
 
 
 def warn_about(result: Result) -> None:
