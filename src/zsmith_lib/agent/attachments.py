@@ -77,7 +77,7 @@ def _block_with_text(file: Json, data: bytes, reading: Reading) -> Json:
         document = read_document(data, reading)
         text = document.text + document.remark
         if document.unread:
-            file["unread"] = list(document.unread)
+            file["unread"] = "; ".join(document.unread)  # a stored `file` may hold only texts
     except UnreadableDocument as error:
         file["problem"] = f"Cannot attach {name}: {error}."
         if "data" not in file:
@@ -122,5 +122,4 @@ def _report_gaps(file: Json, scope: RunScope) -> None:
     if "problem" in file:
         raise ModelError(f"{file['problem']} {scope.model.name} takes a PDF only as text.")
     if "unread" in file:
-        unread = "; ".join(file["unread"])
-        scope.notice("documents_skipped", f"Not read in {file['name']}: {unread}.")
+        scope.notice("documents_skipped", f"Not read in {file['name']}: {file['unread']}.")
