@@ -62,7 +62,7 @@ class PreparedCall(Record):
     @property
     def is_parallel(self) -> bool:
         """Whether it may overlap with its neighbours now. A faulty call is refused in its turn."""
-        if not self.tool or isinstance(self.refusal, InvalidArguments):
+        if self.tool is None or isinstance(self.refusal, InvalidArguments):
             return False
         try:
             return bool(self.tool.is_parallel(self.arguments))
@@ -114,7 +114,7 @@ class CallPipeline:
         """Let the hooks, and then the settings or the user, decide whether a call may run."""
         self._scope.cancel.check()
         tool = call.tool
-        if not tool:
+        if tool is None:
             return call
         try:
             if not call.was_held:
