@@ -24262,7 +24262,7 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
 
 
 _DELIMITERS = "\t;|,"  # of two that fit alike, the first is less likely to be part of a value
-_STATED_DELIMITER = r'"?sep=(.)"?\n'  # Excel's convention
+_STATED_DELIMITER = r'"?sep=(.)"?\n'  # Excel's convention: a first line such as sep=;
 _LONGEST_CSV_CELL = 2**31 - 1
 _SAMPLED_ROWS = 200
 SAMPLED_CHARACTERS = 200_000
@@ -24283,10 +24283,10 @@ def delimiter_of(text: str) -> str:
     if stated := re.match(_STATED_DELIMITER, text):
         return stated[1]
     sample = text[:SAMPLED_CHARACTERS].replace("\0", "")
-    return max(_DELIMITERS, key=lambda delimiter: _fit_of(delimiter, sample))
+    return max(_DELIMITERS, key=lambda delimiter: _delimiter_fit(delimiter, sample))
 
 
-def _fit_of(delimiter: str, sample: str) -> int:
+def _delimiter_fit(delimiter: str, sample: str) -> int:
     """Count the rows that have the usual number of cells, if that is more than one."""
     rows = itertools.islice(_csv_reader(io.StringIO(sample), delimiter), _SAMPLED_ROWS)
     widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
@@ -24302,7 +24302,7 @@ def _csv_reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with its number. Raises UnreadableDocument if a stray quote swallows rows."""
-    taken: list[str] = []
+    taken: list[str] = []  # the lines of the current row
 
     def noted_lines() -> Iterator[str]:
         for line in lines:
@@ -24313,50 +24313,36 @@ def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, 
 
     for number, cells in enumerate(_csv_reader(noted_lines(), delimiter), 1):
         check_cancelled()
-        if len(taken) > 1:
-            written = "".join(taken)
-            quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells if "\n" in cell)
-            if not all(cell in written for cell in quoted):
-                raise UnreadableDocument(
-                    f"row {number} has a quote that is not closed; close it, or double it"
-                )
-        if number > 1 or not re.match(_STATED_DELIMITER, taken[0]):
+        if len(taken) > 1 and _has_stray_quote(cells, "".join(taken)):
+            raise UnreadableDocument(
+                f"row {number} has a quote that is not closed; close it, or double it"
+            )
+        states_the_delimiter = number == 1 and re.match(_STATED_DELIMITER, taken[0])
+        if not states_the_delimiter:
             yield number, cells
         taken.clear()
 
 
-# ======================================== documents/readers/html.py
-# A web page as readable text: headings, lists, tables and links, without the machinery.
+def _has_stray_quote(cells: list[str], written: str) -> bool:
+    """Say whether a cell spans lines, but is not properly quoted in the row as it is `written`."""
+    for cell in cells:
+        if "\n" in cell:
+            escaped = cell.replace('"', '""')
+            if f'"{escaped}"' not in written:
+                return True
+    return False
 
 
-_UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
-_HEADING_ELEMENTS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_PARAGRAPH_ELEMENTS = ("p", "ul", "ol", "dl", "blockquote", "hr", "title")
-_LINE_ELEMENTS = "div section article header footer nav main dt dd figure figcaption form aside"
-# What an element starts and ends with.
-_ELEMENT_MARKS = {
-    **dict.fromkeys(_PARAGRAPH_ELEMENTS, ("\n\n", "\n\n")),
-    **dict.fromkeys((*_LINE_ELEMENTS.split(), "summary", "caption", "address"), ("\n", "\n")),
-    **{tag: (f"\n\n{'#' * int(tag[1])} ", "\n\n") for tag in _HEADING_ELEMENTS},
-    **dict.fromkeys(("s", "del", "strike"), ("~~", "~~")),
-    **dict.fromkeys(("td", "th"), (" ", " ")),  # outside a table
-    "tr": ("\n", "\n"),
-    "li": ("\n- ", "\n"),
-    "br": ("\n", ""),
-    "sup": ("^", ""),
-    "pre": ("\n\n```\n", "\n```\n\n"),
-}
-_NO_ELEMENT_MARKS = ("", "")
-_EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
-_HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
-_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
-_HTML_CHUNK_CHARACTERS = 256 * 1024
+# ======================================== documents/readers/html_blocks.py
+# The text and the tables of a web page, as they grow while it is parsed.
+
+
 _WIDEST_CELL = 1000  # columns; the limits that browsers have
-_HIGHEST_CELL = 65534
-_DEEPEST_TABLES = 32
+HIGHEST_HTML_CELL = 65534
+_HEADING_IN_CELL = r"(?m)^#+ .*\n\n"  # with more text under it
 
 
-class _Flow:
+class HtmlFlow:
     """A text that grows piece by piece: the page's own, or a cell's."""
 
     def __init__(self) -> None:
@@ -24376,24 +24362,25 @@ class _Flow:
         present = len(self.ending) - len(self.ending.rstrip("\n"))
         if self._follows_a_bullet:  # it keeps its line
             present = breaks
-        if mark != " " or not self.ending[-1].isspace():
+        is_second_space = mark == " " and self.ending[-1].isspace()
+        if not is_second_space:
             self.add(mark[min(breaks, present) :])
-        if mark.endswith(("- ", ". ")):
+        if mark.endswith(("- ", ". ")):  # a bullet, or an item's number
             self._follows_a_bullet = True
 
 
 class _HtmlCell(Record):
-    flow: _Flow
+    flow: HtmlFlow
     width: int
     height: int
 
 
-class _HtmlTable:
+class HtmlTable:
     """A table that is open. Pages also use tables only to arrange their parts."""
 
     def __init__(self, is_layout: bool) -> None:
         self.rows: list[list[_HtmlCell]] = []
-        self.cell: _Flow | None = None
+        self.cell: HtmlFlow | None = None  # the one that is open
         self.is_layout = is_layout
         self.has_headings = False
         self.holds_a_table = False
@@ -24405,30 +24392,75 @@ class _HtmlTable:
     def start_cell(self, attributes: dict[str, str | None]) -> None:
         if not self.rows:
             self.start_row()
-        self.cell = _Flow()
-        width = _span_of(attributes.get("colspan"), _WIDEST_CELL)
-        height = _span_of(attributes.get("rowspan"), _HIGHEST_CELL)
+        self.cell = HtmlFlow()
+        width = html_count(attributes.get("colspan"), _WIDEST_CELL)
+        height = html_count(attributes.get("rowspan"), HIGHEST_HTML_CELL)
         self.rows[-1].append(_HtmlCell(self.cell, width, height))
 
     def text(self) -> str:
+        """Return it as a table, or as a paragraph for each cell if it only arranges the page."""
         builder = TableBuilder()
         blocks = []
         for row in self.rows:
             builder.start_row()
-            for flow, width, height in row:
-                blocks.append("".join(flow.pieces).strip())
-                builder.add_cell(blocks[-1], width, height)
+            for cell in row:
+                text = "".join(cell.flow.pieces).strip()
+                blocks.append(text)
+                builder.add_cell(text, cell.width, cell.height)
         table = builder.table()
-        has_chapters = any(re.search(r"(?m)^#+ .*\n\n", block) for block in blocks)
-        has_page_parts = self.holds_a_table or has_chapters
-        if self.is_layout or table.width < 2 or (has_page_parts and not self.has_headings):
+        if table.width < 2 or self._only_arranges(blocks):
             return "\n\n".join(filter(None, blocks))
         return table.text
 
+    def _only_arranges(self, cells: list[str]) -> bool:
+        """Say whether it holds the parts of a page, and no data."""
+        if self.is_layout:
+            return True
+        if self.has_headings:
+            return False
+        return self.holds_a_table or any(re.search(_HEADING_IN_CELL, cell) for cell in cells)
 
-def _span_of(attribute: str | None, most: int) -> int:
+
+def html_count(attribute: str | None, most: int) -> int:
+    """Read an attribute such as `colspan` as a number from 1 to `most`."""
     digits = re.match(r"\s*([0-9]{1,6})", attribute or "")
-    return min(max(int(digits[1]), 1), most) if digits else 1
+    if not digits:
+        return 1
+    return min(max(int(digits[1]), 1), most)
+
+
+# ======================================== documents/readers/html.py
+# A web page as readable text: headings, lists, tables and links, without the machinery.
+
+
+_UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
+_HEADING_ELEMENTS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_PARAGRAPH_ELEMENTS = ("p", "ul", "ol", "dl", "blockquote", "hr", "title")
+_LINE_ELEMENTS = (
+    "div section article header footer nav main dt dd figure figcaption form aside summary caption "
+    "address tr"
+)
+# What an element starts and ends with.
+_ELEMENT_MARKS = {
+    **{tag: (f"\n\n{'#' * level} ", "\n\n") for level, tag in enumerate(_HEADING_ELEMENTS, 1)},
+    **dict.fromkeys(_PARAGRAPH_ELEMENTS, ("\n\n", "\n\n")),
+    **dict.fromkeys(_LINE_ELEMENTS.split(), ("\n", "\n")),
+    "s": ("~~", "~~"),
+    "del": ("~~", "~~"),
+    "strike": ("~~", "~~"),
+    "td": (" ", " "),  # outside a table
+    "th": (" ", " "),
+    "li": ("\n- ", "\n"),
+    "br": ("\n", ""),
+    "sup": ("^", ""),
+    "pre": ("\n\n```\n", "\n```\n\n"),
+}
+_NO_ELEMENT_MARKS = ("", "")
+_EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
+_HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
+_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
+_HTML_CHUNK_CHARACTERS = 256 * 1024
+_DEEPEST_TABLES = 32
 
 
 def _is_hidden_element(tag: str, attributes: dict[str, str | None]) -> bool:
@@ -24442,10 +24474,10 @@ class _PageText:
     """Collects a page's text from the events of an HTML parser."""
 
     def __init__(self, url: str) -> None:
-        self.unread: dict[str, None] = {}
+        self.unread: list[str] = []
         self._url = url
-        self._page = _Flow()
-        self._tables: list[_HtmlTable] = []
+        self._page = HtmlFlow()
+        self._tables: list[HtmlTable] = []
         self._next_items: list[int | None] = []  # for each open list; None if it has bullets
         self._unseen = ""  # the element whose content is being skipped
         self._hidden: list[str] = []  # an element that is not shown, and those like it within
@@ -24457,7 +24489,7 @@ class _PageText:
         self._positions: dict[str, int] = {}
 
     @property
-    def _flow(self) -> _Flow:
+    def _flow(self) -> HtmlFlow:
         """What stands in a table but in no cell comes before the table, as browsers show it."""
         for table in reversed(self._tables):
             if table.cell:
@@ -24470,14 +24502,27 @@ class _PageText:
         if tag in _UNSEEN_ELEMENTS:
             self._unseen = tag
             if tag in _UNREAD_ELEMENTS:
-                self.unread[_UNREAD_ELEMENTS[tag]] = None
+                self._note_unread(_UNREAD_ELEMENTS[tag])
             return
         attributes = dict(pairs)
         self._positions.setdefault(tag, len(self._page.pieces))
-        if tag in self._hidden or (not self._hidden and _is_hidden_element(tag, attributes)):
+        self._start_hidden(tag, attributes)
+        if not self._start_in_table(tag, attributes):
+            self._start_in_flow(tag, attributes)
+
+    def _note_unread(self, what: str) -> None:
+        if what not in self.unread:
+            self.unread.append(what)
+
+    def _start_hidden(self, tag: str, attributes: dict[str, str | None]) -> None:
+        """Follow a hidden element. Those of its name within it are counted, to find its end."""
+        if self._hidden:
+            if tag in self._hidden:
+                self._hidden.append(tag)
+        elif _is_hidden_element(tag, attributes):
             self._hidden.append(tag)
-        if self._start_in_table(tag, attributes):
-            return
+
+    def _start_in_flow(self, tag: str, attributes: dict[str, str | None]) -> None:
         self._flow.mark(self._opening(tag, attributes))
         if tag == "pre":
             self._in_pre = True
@@ -24485,33 +24530,41 @@ class _PageText:
             self._link_target = attributes.get("href") or ""
             self._link_has_text = False
         elif tag == "base":
-            self._url = self._resolved(attributes.get("href") or "") or self._url
+            base = attributes.get("href") or ""
+            self._url = self._resolved(base) or self._url
         elif tag == "img":
-            self.unread["pictures"] = None
-            self.data(f" {attributes.get('alt')} " if attributes.get("alt") else "")
+            self._note_unread("pictures")
+            if description := attributes.get("alt"):
+                self.data(f" {description} ")
         elif tag == "input" and attributes.get("type") in ("checkbox", "radio"):
             self.data(" [x] " if "checked" in attributes else " [ ] ")
 
     def _opening(self, tag: str, attributes: dict[str, str | None]) -> str:
-        if tag in ("ul", "ol"):
-            first = _span_of(attributes.get("start"), _HIGHEST_CELL)
-            self._next_items.append(first if tag == "ol" else None)
-        elif tag == "li" and self._next_items and (number := self._next_items[-1]):
-            self._next_items[-1] = number + 1
-            return f"\n{number}. "
-        return _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)[0]
+        """Return the mark that an element starts with, and count the items of numbered lists."""
+        if tag == "ul":
+            self._next_items.append(None)
+        elif tag == "ol":
+            self._next_items.append(html_count(attributes.get("start"), HIGHEST_HTML_CELL))
+        elif tag == "li" and self._next_items:
+            number = self._next_items[-1]
+            if number is not None:
+                self._next_items[-1] = number + 1
+                return f"\n{number}. "
+        opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        return opening
 
     def _start_in_table(self, tag: str, attributes: dict[str, str | None]) -> bool:
-        """Say whether the element is a part of a table, which needs nothing else."""
+        """Start a table, a row or a cell. Return False for any other element."""
         table = self._tables[-1] if self._tables else None
         if table and tag == "table":
             table.holds_a_table = True
         if tag == "table" and len(self._tables) < _DEEPEST_TABLES:
-            self._tables.append(_HtmlTable(attributes.get("role") == "presentation"))
+            self._tables.append(HtmlTable(is_layout=attributes.get("role") == "presentation"))
         elif table and tag == "tr":
             table.start_row()
         elif table and tag in ("td", "th"):
-            table.has_headings |= tag == "th"
+            if tag == "th":
+                table.has_headings = True
             table.start_cell(attributes)
         else:
             return False
@@ -24532,14 +24585,18 @@ class _PageText:
         elif self._tables and tag in ("td", "th", "tr"):
             self._tables[-1].cell = None
         else:
-            if tag == "pre":
-                self._in_pre = False
-            elif tag == "a":
-                self._close_link()
-            elif tag in ("ul", "ol"):
-                del self._next_items[-1:]
-            self._flow.mark(_ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)[1])
+            self._end_in_flow(tag)
         self._positions["/" + tag] = len(self._page.pieces)
+
+    def _end_in_flow(self, tag: str) -> None:
+        if tag == "pre":
+            self._in_pre = False
+        elif tag == "a":
+            self._close_link()
+        elif tag in ("ul", "ol") and self._next_items:
+            self._next_items.pop()
+        _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        self._flow.mark(closing)
 
     def _close_table(self) -> None:
         text = self._tables.pop().text()
@@ -24555,10 +24612,12 @@ class _PageText:
             text = re.sub(r"\s+", " ", text)
             if flow.ending[-1].isspace():
                 text = text.lstrip()
-        if self._hidden and text.strip() and not self._hidden_has_text:
+        lacks_hidden_mark = self._hidden and not self._hidden_has_text
+        if lacks_hidden_mark and text.strip():
             self._hidden_has_text = True
             text = f"(hidden: {text}"
-        self._link_has_text |= bool(text)
+        if text:
+            self._link_has_text = True
         flow.add(text)
 
     def _resolved(self, target: str) -> str:
@@ -24573,7 +24632,9 @@ class _PageText:
         """Put a link's URL after its text, if it has text and leads to another web page."""
         target = self._link_target
         self._link_target = ""
-        if not self._link_has_text or self._in_pre or not target or target.startswith("#"):
+        if not self._link_has_text or self._in_pre:
+            return
+        if not target or target.startswith("#"):
             return
         url = self._resolved(target)
         if url.startswith(("http:", "https:")):
@@ -24606,7 +24667,7 @@ def html_to_text(markup: str, url: str) -> str:
 
 def read_html(markup: str) -> Document:
     page = _parsed_page(markup, "")
-    return Document(sections_by_heading(page.text(whole=True)), list(page.unread))
+    return Document(sections_by_heading(page.text(whole=True)), page.unread)
 
 
 def _parsed_page(markup: str, url: str) -> _PageText:
@@ -24646,7 +24707,10 @@ def helper_path(name: str) -> str:
     import shutil
 
     places = _LIBREOFFICE_PLACES if name == "soffice" else [name]
-    return next(filter(None, map(shutil.which, places)), "")
+    for place in places:
+        if path := shutil.which(place):
+            return path
+    return ""
 
 
 def helper_launch(config: Config, name: str, *arguments: str) -> Launch:
@@ -24658,11 +24722,12 @@ def run_helper(config: Config, name: str, launch: Launch) -> Finished:
     scope = ACTIVE_SCOPE.get()
     limit = config.integer("documents.max.bytes")
     seconds = config.duration("documents.helper.timeout")
+    cancel = scope.cancel if scope else CancelToken()
     try:
         finished = run_process(
             launch,
             seconds,
-            scope.cancel if scope else CancelToken(),
+            cancel,
             limit=limit,
             errors_apart=True,
             end_leftovers=True,
@@ -24695,10 +24760,15 @@ OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has i
 RTF_SIGNATURE = b"{\\rtf"
 # For each ending, the one that it is saved with.
 NEWER_ENDINGS = {
-    **dict.fromkeys((".doc", ".rtf", ".odt"), ".docx"),
-    **dict.fromkeys((".xls", ".ods"), ".xlsx"),
-    **dict.fromkeys((".ppt", ".odp"), ".pptx"),
+    ".doc": ".docx",
+    ".rtf": ".docx",
+    ".odt": ".docx",
+    ".xls": ".xlsx",
+    ".ods": ".xlsx",
+    ".ppt": ".pptx",
+    ".odp": ".pptx",
 }
+# The name of the stream that holds an old file's content tells its format.
 _OLD_OFFICE_STREAMS = (
     ("WordDocument", ".doc"),
     ("PowerPoint Document", ".ppt"),
@@ -24736,7 +24806,10 @@ def older_ending(data: bytes, name: str) -> str:
     endings = [ending for stream, ending in _OLD_OFFICE_STREAMS if _has_stream(data, stream)]
     if not endings:
         raise UnreadableDocument("it is damaged, or in an old Office format that cannot be read")
-    return next((ending for ending in endings if name.lower().endswith(ending)), endings[0])
+    for ending in endings:
+        if name.lower().endswith(ending):
+            return ending
+    return endings[0]
 
 
 def _has_stream(data: bytes, name: str) -> bool:
@@ -24744,6 +24817,7 @@ def _has_stream(data: bytes, name: str) -> bool:
 
 
 def open_document_ending(media_type: bytes) -> str:
+    """Return the ending for an OpenDocument media type, or "" for any other."""
     found = re.match(_OPEN_DOCUMENT_TYPE, media_type)
     return _OPEN_DOCUMENT_ENDINGS[found[1]] if found else ""
 
@@ -24761,20 +24835,23 @@ def in_newer_format(data: bytes, ending: str, config: Config) -> bytes:
             with open(path.removesuffix(ending) + newer, "rb") as file:
                 return file.read()
         except FileNotFoundError:
-            said = one_line(finished.errors.strip().rpartition("\n")[2], 100)
+            last_line = finished.errors.strip().rpartition("\n")[2]
+            said = one_line(last_line, 100)
             raise UnreadableDocument(
                 f"it is encrypted or damaged, or this LibreOffice cannot open {ending} ({said})"
             ) from None
 
 
 def _conversion(path: str, newer: str, config: Config) -> Launch:
+    """Write a profile beside a file, and return the launch that saves it with a `newer` ending."""
     import pathlib
 
     folder = os.path.dirname(path)
     profile = pathlib.Path(folder, "profile")
-    items = (
-        _SETTING.format(*key.rsplit("/", 1), value) for key, value in _LIBREOFFICE_SETTINGS.items()
-    )
+    items = []
+    for key, value in _LIBREOFFICE_SETTINGS.items():
+        group, _, name = key.rpartition("/")
+        items.append(_SETTING.format(group, name, value))
     settings = _SETTINGS_FILE.format("".join(items))
     write_atomically(str(profile / "user" / "registrymodifications.xcu"), settings.encode())
     options = ["--headless", "--norestore", f"-env:UserInstallation={profile.as_uri()}"]
@@ -24796,11 +24873,12 @@ def _conversion(path: str, newer: str, config: Config) -> Launch:
 AttachmentReader = Callable[[bytes, str, str], Document]
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+# In a mailbox, a line such as "From ann@a.test Thu Mar  5 14:30:00 2026".
 _MESSAGE_START = rb"(?m)^From \S+ .*\d:\d\d.*\n"
-_QUOTED_FROM = rb"(?m)^>(>*From )"
+_QUOTED_FROM = rb"(?m)^>(>*From )"  # a mailbox escapes such a line within a text by ">"
 _SIGNATURE_TYPE = r"application/(x-)?(pgp|pkcs7)-signature"
 _ENCRYPTED_TYPE = r"multipart/encrypted|application/(x-)?pkcs7-mime"
-# Mail programs write the second under the name of the first.
+# For each encoding that a mail may state, the larger one that mail programs really use.
 _SUPERSETS = {"us-ascii": "utf-8", "iso-8859-1": "cp1252", "gb2312": "gb18030"}
 _LARGEST_LOGO = 20_000  # bytes of a picture inside the text that is not worth reading
 
@@ -24819,7 +24897,8 @@ def read_mailbox(data: bytes, read_attachment: AttachmentReader) -> Document:
         try:
             message = _parsed_message(re.sub(_QUOTED_FROM, rb"\1", written))
             subject = one_line(_header_of(message, "Subject"), LONGEST_PLACE // 2)
-            reader.add_message(message, f"message {number} ({subject})".removesuffix(" ()"))
+            place = f"message {number} ({subject})".removesuffix(" ()")
+            reader.add_message(message, place)
         except MALFORMED:
             reader.unread.append(f"message {number}, which is damaged")
     return reader.document()
@@ -24829,19 +24908,34 @@ def _parsed_message(data: bytes) -> EmailMessage:
     import email
     import email.policy
 
-    return email.message_from_bytes(data.lstrip(b"\xef\xbb\xbf\r\n"), policy=email.policy.default)
+    data = data.lstrip(b"\xef\xbb\xbf\r\n")  # a byte order mark, and blank lines
+    return email.message_from_bytes(data, policy=email.policy.default)
 
 
 def _header_of(message: EmailMessage, name: str) -> str:
     """Return a header's decoded text. One that is not well formed stays as it was written."""
     import email.policy
 
-    values = (value for key, value in message.raw_items() if key.lower() == name.lower())
-    # As free text, since the parsers for addresses and dates drop what they do not understand.
-    return ", ".join(str(email.policy.default.header_fetch_parse("Subject", x)) for x in values)
+    texts = []
+    for key, value in message.raw_items():
+        if key.lower() == name.lower():
+            # Parsed as a subject, which is free text, since the parsers for addresses and dates
+            # drop what they do not understand.
+            texts.append(str(email.policy.default.header_fetch_parse("Subject", value)))
+    return ", ".join(texts)
+
+
+def _shown_headers(message: EmailMessage) -> str:
+    lines = []
+    for name in _SHOWN_HEADERS:
+        if value := _header_of(message, name):
+            lines.append(f"{name}: {value}")
+    return "\n".join(lines)
 
 
 class _MailReader:
+    """Collects messages and their attachments into one document."""
+
     def __init__(self, read_attachment: AttachmentReader) -> None:
         self.unread: list[str] = []
         self._read_attachment = read_attachment
@@ -24849,41 +24943,50 @@ class _MailReader:
         self._sheets: list[Sheet] = []
 
     def document(self) -> Document:
-        return Document(self._sections, list(dict.fromkeys(self.unread)), self._sheets)
+        distinct_unread = list(dict.fromkeys(self.unread))
+        return Document(self._sections, distinct_unread, self._sheets)
 
     def add_message(self, message: EmailMessage, place: str) -> None:
-        headers = {name: _header_of(message, name) for name in _SHOWN_HEADERS}
-        texts = ["\n".join(f"{name}: {value}" for name, value in headers.items() if value)]
+        headers = _shown_headers(message)
+        bodies = []
         attached = []
         for part in self._shown_parts(message):
             if _is_body(part):
-                texts.append(self._body_text(part))
+                bodies.append(self._body_text(part))
             else:
                 attached.append(part)
-        if names := list(filter(None, (part.get_filename() for part in attached))):
-            texts[0] += f"\nAttached: {', '.join(names)}"
-        self._sections.append(Section(place, "\n\n".join(filter(None, texts))))
+        names = [part.get_filename() for part in attached]
+        if any(names):
+            headers += "\nAttached: " + ", ".join(filter(None, names))
+        text = "\n\n".join(filter(None, [headers, *bodies]))
+        self._sections.append(Section(place, text))
         for part in attached:
             self._add_attachment(part, place)
 
     def _shown_parts(self, part: Any) -> Iterator[EmailMessage]:
-        """Yield the parts that a mail program shows. Of several forms of one text, that is one."""
+        """Yield the parts that a mail program shows."""
         kind = part.get_content_type()
         if re.fullmatch(_ENCRYPTED_TYPE, kind):
             self.unread.append("encrypted or sealed mail")
         elif kind == "multipart/alternative" and part.is_multipart():
-            forms = [list(self._shown_parts(form)) for form in part.iter_parts()]
-            with_text = [form for form in forms if any(map(self._has_text, form))]
-            # The last is the richest, and keeps tables. The rest may hold an invitation or a file.
-            yield from with_text[-1] if with_text else ()
-            for form in forms:
-                if not with_text or form is not with_text[-1]:
-                    yield from (each for each in form if not _is_body(each))
+            yield from self._shown_alternative(part)
         elif part.get_content_maintype() == "multipart" and part.is_multipart():
             for inner in part.iter_parts():
                 yield from self._shown_parts(inner)
         elif not re.fullmatch(_SIGNATURE_TYPE, kind):
             yield part
+
+    def _shown_alternative(self, part: Any) -> Iterator[EmailMessage]:
+        """Yield the parts of one of a text's several forms, and the other forms' attachments."""
+        forms = [list(self._shown_parts(form)) for form in part.iter_parts()]
+        richest: list[EmailMessage] = []
+        for form in forms:
+            if any(map(self._has_text, form)):
+                richest = form  # the last is the richest, and keeps tables
+        yield from richest
+        for form in forms:
+            if form is not richest:  # it may hold an invitation or a file
+                yield from (each for each in form if not _is_body(each))
 
     def _has_text(self, part: EmailMessage) -> bool:
         return _is_body(part) and bool(self._body_text(part))
@@ -24915,7 +25018,10 @@ class _MailReader:
         if is_inline_picture and len(data) <= _LARGEST_LOGO:
             self.unread.append("pictures")
             return
-        name = part.get_filename() or "unnamed" + (mimetypes.guess_extension(kind) or "")
+        name = part.get_filename()
+        if not name:
+            ending = mimetypes.guess_extension(kind) or ""
+            name = "unnamed" + ending
         label = f"attachment {one_line(name, LONGEST_PLACE)}"
         place = joined_places(place, label)
         charset = part.get_content_charset("")
@@ -24924,21 +25030,27 @@ class _MailReader:
         except UnreadableDocument as error:
             self.unread.append(f"{place}, since {error}")
             return
+        self._add_attached_document(document, name, place)
+
+    def _add_attached_document(self, document: Document, name: str, place: str) -> None:
         self.unread += [f"in {place}: {lost}" for lost in document.unread]
         for section in document.sections:
             inner = joined_places(place, section.place)
             self._sections.append(section._replace(place=inner, is_heading=False))
+        stem = name.rpartition(".")[0]
         for sheet in document.sheets:
             inner = joined_places(place, sheet.place)
-            own = f"{name.rpartition('.')[0]} {sheet.name}".strip()
-            self._sheets.append(sheet._replace(place=inner, name=own))
+            sheet_name = f"{stem} {sheet.name}".strip()
+            self._sheets.append(sheet._replace(place=inner, name=sheet_name))
 
 
 def _is_body(part: EmailMessage) -> bool:
+    """Say whether a part is text of the message itself, and no attachment."""
     if part.get_content_maintype() == "multipart":  # its borders are missing, so it is one text
         return not part.is_multipart()
-    is_text = part.get_content_type() in ("text/plain", "text/html")
-    return is_text and not (part.is_attachment() or part.get_filename())
+    if part.get_content_type() not in ("text/plain", "text/html"):
+        return False
+    return not part.is_attachment() and not part.get_filename()
 
 
 def _payload_of(part: EmailMessage) -> bytes:
@@ -24946,25 +25058,19 @@ def _payload_of(part: EmailMessage) -> bytes:
     return data if isinstance(data, bytes) else b""
 
 
-# ======================================== documents/readers/layout.py
-# Reading order, from where the words stand on a page.
-#
-# Prose in columns is read one column after the other, and what stands beside a paragraph, such as a
-# note in the margin, is kept out of its sentences. Everything else is read row by row, with its
-# spacing, so that a table's values stay in their rows.
+# ======================================== documents/readers/boxes.py
+# Words, and blocks of them, with the boxes that they take on a page.
 
 
 _LEAST_PROSE_CHARACTERS = 22  # in a full line
 _FULL_LINE = 0.8  # of its block's width
-_LEAST_COLUMN_LINES = 4
-_LEAST_TABLE_ROWS = 3
-_MOST_BLOCKS = 1500  # a page with more is a drawing or a table
-_WIDEST_INDENT = 300  # characters
-_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
-_WIDE_CHARACTER = "[\u2e80-\ud7af]"
+_LONGEST_NARROW_WORD = 3  # characters; a word such as "ill" is high and narrow when upright too
+_WIDE_CHARACTER = "[\u2e80-\ud7af]"  # Chinese, Japanese and Korean ones, which count as two
 
 
 class Box(Record):
+    """A rectangle, measured from the top left corner of its page."""
+
     left: float
     top: float
     right: float
@@ -24978,6 +25084,11 @@ class Box(Record):
     def height(self) -> float:
         return self.bottom - self.top
 
+    @property
+    def middle(self) -> float:
+        """Halfway between its top and its bottom."""
+        return (self.top + self.bottom) / 2
+
 
 class PlacedWord(Record):
     text: str
@@ -24989,39 +25100,204 @@ def box_around(boxes: Iterable[Box]) -> Box:
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
 
+def placed_line_box(line: Sequence[PlacedWord]) -> Box:
+    """Return a line's box with the height of its longest word, which is no raised number."""
+    longest = max(line, key=lambda word: len(word.text))
+    box = box_around(word.box for word in line)
+    return box._replace(top=longest.box.top, bottom=longest.box.bottom)
+
+
 class PlacedBlock:
-    """Lines that belong together, such as a paragraph or a table's cell."""
+    """Lines that belong together, such as a paragraph or a table's cell.
+
+    Attributes:
+        is_turned: Whether it stands sideways or on its head.
+        prose_lines: How many full lines of prose it has, or 0 if it is not mostly prose.
+    """
 
     def __init__(self, lines: Sequence[Sequence[PlacedWord]]) -> None:
         self.lines = lines
-        boxes = [box_around(word.box for word in line) for line in lines]
+        boxes = []
+        texts = []
+        for line in lines:
+            boxes.append(box_around(word.box for word in line))
+            texts.append(" ".join(word.text for word in line))
         self.box = box_around(boxes)
-        self.text = "\n".join(" ".join(word.text for word in line) for line in lines)
+        self.text = "\n".join(texts)
         self.is_turned = all(map(_is_turned, lines))
-        full = [line for line, box in zip(lines, boxes) if box.width > _FULL_LINE * self.box.width]
-        prose_lines = sum(map(_is_prose, full))
-        self.prose_lines = prose_lines if len(lines) > 1 and 2 * prose_lines >= len(lines) else 0
+        prose_lines = 0
+        for text, box in zip(texts, boxes):
+            if box.width > _FULL_LINE * self.box.width and _is_prose(text):
+                prose_lines += 1
+        is_mostly_prose = len(lines) > 1 and prose_lines >= len(lines) / 2
+        self.prose_lines = prose_lines if is_mostly_prose else 0
 
     @property
     def is_paragraph(self) -> bool:
         """Whether its sentences run on from line to line, as the cells of a column do not."""
-        starts = [line[0].text[0] for line in self.lines[1:]]
-        run_on = sum(start.isalpha() and not start.isupper() for start in starts)
-        return self.prose_lines > 0 and 2 * run_on >= len(starts)
+        if not self.prose_lines:
+            return False
+        later_lines = self.lines[1:]
+        running_on = 0
+        for line in later_lines:
+            initial = line[0].text[0]
+            if initial.isalpha() and not initial.isupper():
+                running_on += 1
+        return running_on >= len(later_lines) / 2
+
+
+def runs_off_level(line: Sequence[PlacedWord]) -> bool:
+    """Say whether a line's last word is further above or below its first than to the right."""
+    first = line[0].box
+    last = line[-1].box
+    return abs(last.top - first.top) > last.left - first.left
 
 
 def _is_turned(line: Sequence[PlacedWord]) -> bool:
     """Say whether a line runs up or down the page, or stands on its head."""
-    first, last = line[0].box, line[-1].box
-    if len(line) == 1:
-        return len(line[0].text) > 3 and first.height > 2 * first.width
-    return abs(last.top - first.top) > last.left - first.left
+    if len(line) > 1:
+        return runs_off_level(line)
+    word = line[0]
+    return len(word.text) > _LONGEST_NARROW_WORD and word.box.height > 2 * word.box.width
 
 
-def _is_prose(line: Sequence[PlacedWord]) -> bool:
-    text = " ".join(word.text for word in line)
-    length = len(text) + len(re.findall(_WIDE_CHARACTER, text))
-    return length >= _LEAST_PROSE_CHARACTERS and 2 * sum(map(str.isalpha, text)) > len(text)
+def _is_prose(line: str) -> bool:
+    """Say whether a line is long, and is mostly letters."""
+    length = len(line) + len(re.findall(_WIDE_CHARACTER, line))
+    if length < _LEAST_PROSE_CHARACTERS:
+        return False
+    letters = sum(map(str.isalpha, line))
+    return letters > len(line) / 2
+
+
+# ======================================== documents/readers/placed_text.py
+# Writing the words of a page row by row, with spaces that keep each word in its place.
+
+
+_WIDEST_INDENT = 300  # characters
+# A gap parts two columns if it is wider than both of these.
+_COLUMN_GAP_IN_HEIGHTS = 1.2
+_COLUMN_GAP_IN_CHARACTERS = 2.5
+_SPACES_PER_HEIGHT = 12  # a gap narrower than a twelfth of a word's height is no space
+
+
+class _PageScale(Record):
+    """Where the text starts, and the usual height of a word and width of a character."""
+
+    left: float
+    height: float
+    character: float
+
+
+def text_in_place(parts: list[list[PlacedBlock]]) -> str:
+    """Write each part row by row. A wide gap becomes the spaces that keep the next word in place.
+
+    The parts have one scale, so that a value stays under its heading in another part.
+    """
+    import statistics
+
+    scale = _page_scale(parts)
+    lines: list[str] = []
+    bottom = math.inf  # of the row above
+    for part in parts:
+        for row in _rows_of_words(part):
+            top = statistics.median(word.box.top for word in row)
+            if top - bottom > scale.height:
+                lines.append("")
+            bottom = statistics.median(word.box.bottom for word in row)
+            lines.append(_spaced_row(row, scale))
+        bottom = -math.inf  # a blank line parts it from the next
+    return "\n".join(lines)
+
+
+def _page_scale(parts: list[list[PlacedBlock]]) -> _PageScale:
+    import statistics
+
+    words: list[PlacedWord] = []
+    for part in parts:
+        for line in _lines_of_blocks(part):
+            words += line
+    left = min(word.box.left for word in words)
+    height = statistics.median(word.box.height for word in words)
+    character = statistics.median(word.box.width / len(word.text) for word in words)
+    return _PageScale(left, height, character or 1)
+
+
+def _spaced_row(row: list[PlacedWord], scale: _PageScale) -> str:
+    column_gap = max(
+        _COLUMN_GAP_IN_HEIGHTS * scale.height, _COLUMN_GAP_IN_CHARACTERS * scale.character
+    )
+    line = ""
+    end = scale.left  # of the word before
+    for word in row:
+        gap = word.box.left - end
+        if gap > column_gap:
+            position = round((word.box.left - scale.left) / scale.character)
+            line = f"{line}  ".ljust(min(position, _WIDEST_INDENT))
+        elif line and not _is_one_word(line, word, gap):
+            line += " "
+        line += word.text
+        end = word.box.right
+    return line
+
+
+def _is_one_word(line: str, word: PlacedWord, gap: float) -> bool:
+    """Say whether a word only goes on in another font, as after the first of small capitals."""
+    are_capitals = line[-1].isupper() and word.text.isupper()
+    return are_capitals and abs(gap) < word.box.height / _SPACES_PER_HEIGHT
+
+
+def _lines_of_blocks(blocks: list[PlacedBlock]) -> list[Sequence[PlacedWord]]:
+    lines: list[Sequence[PlacedWord]] = []
+    for block in blocks:
+        lines += block.lines
+    return lines
+
+
+def _rows_of_words(blocks: list[PlacedBlock]) -> list[list[PlacedWord]]:
+    """Join the lines that stand side by side into rows, from top to bottom."""
+    rows: list[list[PlacedWord]] = []
+    boxes: list[Box] = []  # of the lines in the last row
+    boxed_lines = [(placed_line_box(line), line) for line in _lines_of_blocks(blocks)]
+    for box, line in sorted(boxed_lines, key=lambda boxed: boxed[0].middle):
+        if not boxes or not _fits_beside(boxes, box):
+            rows.append([])
+            boxes = []
+        rows[-1] += line
+        boxes.append(box)
+    return [sorted(row, key=lambda word: word.box.left) for row in rows]
+
+
+def _fits_beside(row: list[Box], box: Box) -> bool:
+    """Say whether a line is level with the first of a row, and hardly overlaps any of them."""
+    first = row[0]
+    shared_height = min(first.bottom, box.bottom) - max(first.top, box.top)
+    if shared_height <= min(first.height, box.height) / 2:
+        return False
+    for other in row:
+        shared_width = min(other.right, box.right) - max(other.left, box.left)
+        if shared_width >= box.height:
+            return False
+    return True
+
+
+# ======================================== documents/readers/layout.py
+# Reading order, from where the words stand on a page.
+#
+# Prose in columns is read one column after the other, and what stands beside a paragraph, such as a
+# note in the margin, is kept out of its sentences. Everything else is read row by row, with its
+# spacing, so that a table's values stay in their rows.
+
+
+_LEAST_COLUMN_LINES = 4  # of prose, in the longer of two columns
+_LEAST_SHORT_COLUMN_LINES = 2
+_LEAST_TABLE_ROWS = 3
+_MOST_BLOCKS = 1500  # a page with more is a drawing or a table
+# Two tops, or two baselines, are level if they differ by less. In points, or a scan's pixels.
+_LEVEL_TOPS = 2
+_LEVEL_BASELINES = 1
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"  # such as Hebrew and Arabic letters
+_RIGHT_TO_LEFT_ONE_IN = 20  # one such letter in so many characters makes a page run that way
 
 
 def is_plainly_written(blocks: Sequence[PlacedBlock]) -> bool:
@@ -25029,52 +25305,63 @@ def is_plainly_written(blocks: Sequence[PlacedBlock]) -> bool:
     size = sum(len(block.text) for block in blocks)
     turned = sum(len(block.text) for block in blocks if block.is_turned)
     leftward = sum(len(re.findall(_RIGHT_TO_LEFT, block.text)) for block in blocks)
-    return turned < size / 2 and leftward < size / 20
+    return turned < size / 2 and leftward < size / _RIGHT_TO_LEFT_ONE_IN
 
 
 def has_prose_columns(blocks: Sequence[PlacedBlock]) -> bool:
-    return len(_regions_of([block for block in blocks if not block.is_turned])) > 1
+    return len(_regions_of(_upright_blocks(blocks))) > 1
 
 
 def has_asides(blocks: Sequence[PlacedBlock]) -> bool:
-    return len(_parts_of([block for block in blocks if not block.is_turned])) > 1
+    return len(_parts_of(_upright_blocks(blocks))) > 1
 
 
 def page_text(blocks: Sequence[PlacedBlock]) -> str:
     """Return a page's text in reading order. What is turned, as in a margin, comes last."""
-    upright = [block for block in blocks if not block.is_turned]
     text = ""
-    for region in _regions_of(upright):
-        part = _spaced_text(_parts_of(region))
-        goes_on = part[:1].islower() and not text.endswith((".", ":", "?", "!"))
-        text += ("\n" if goes_on else "\n\n") + part
-    return "\n\n".join([text, *(block.text for block in blocks if block.is_turned)]).strip("\n")
+    for region in _regions_of(_upright_blocks(blocks)):
+        part = text_in_place(_parts_of(region))
+        continues_a_sentence = part[:1].islower() and not text.endswith((".", ":", "?", "!"))
+        separator = "\n" if continues_a_sentence else "\n\n"
+        text += separator + part
+    turned = [block.text for block in blocks if block.is_turned]
+    return "\n\n".join([text, *turned]).strip("\n")
+
+
+def _upright_blocks(blocks: Sequence[PlacedBlock]) -> list[PlacedBlock]:
+    return [block for block in blocks if not block.is_turned]
 
 
 def _regions_of(blocks: list[PlacedBlock]) -> list[list[PlacedBlock]]:
     """Split blocks, in reading order, into groups that have no columns of prose."""
-    gutter = _best_gutter(blocks) if len(blocks) <= _MOST_BLOCKS else None
+    if not blocks:
+        return []
+    if len(blocks) > _MOST_BLOCKS:
+        return [blocks]
+    gutter = _best_gutter(blocks)
     if gutter is None:
-        return [blocks] if blocks else []
+        return [blocks]
     regions = []
     for is_crossed, band in _bands_at(gutter, blocks):
         left, right = _sides_of(gutter, band)
         if is_crossed or not _are_columns(left, right):
             regions += _regions_of(band)
         else:
-            regions += [*_regions_of(left), *_regions_of(right)]
+            regions += _regions_of(left) + _regions_of(right)
     return regions
 
 
 def _best_gutter(blocks: list[PlacedBlock]) -> float | None:
-    """Find the place across the page that has the most prose on its two sides."""
+    """Find the gap between columns: the place with the most prose on its two sides."""
+    # A gutter lies just left of some prose.
+    candidates = {round(block.box.left) - 1.0 for block in blocks if block.prose_lines}
     best = None
     most_lines = 0
-    for gutter in sorted({round(block.box.left) - 1.0 for block in blocks if block.prose_lines}):
+    for gutter in sorted(candidates):
         lines = 0
         for is_crossed, band in _bands_at(gutter, blocks):
             if not is_crossed and _are_columns(*_sides_of(gutter, band)):
-                lines += sum(block.prose_lines for block in band)
+                lines += _count_prose_lines(band)
         if lines > most_lines:
             best = gutter
             most_lines = lines
@@ -25087,7 +25374,9 @@ def _bands_at(gutter: float, blocks: list[PlacedBlock]) -> Iterator[tuple[bool, 
     crossing += _tables_across(gutter, blocks)
 
     def is_crossed(block: PlacedBlock) -> bool:
-        return any(box.top <= block.box.top and _middle(block) <= box.bottom for box in crossing)
+        top = block.box.top
+        middle = block.box.middle
+        return any(box.top <= top and middle <= box.bottom for box in crossing)
 
     for crosses, band in itertools.groupby(sorted(blocks, key=_top), is_crossed):
         yield crosses, list(band)
@@ -25096,9 +25385,13 @@ def _bands_at(gutter: float, blocks: list[PlacedBlock]) -> Iterator[tuple[bool, 
 def _tables_across(gutter: float, blocks: list[PlacedBlock]) -> Iterator[Box]:
     """Find the stretches without prose that have several lines on both sides of a gutter."""
     for has_prose, group in itertools.groupby(_strips_of(blocks), _has_prose):
-        cells = [block for strip in group for block in strip]
-        lines = [sum(len(block.lines) for block in side) for side in _sides_of(gutter, cells)]
-        if not has_prose and min(lines) > 1:
+        if has_prose:
+            continue
+        cells = list(itertools.chain.from_iterable(group))
+        left, right = _sides_of(gutter, cells)
+        left_lines = sum(len(block.lines) for block in left)
+        right_lines = sum(len(block.lines) for block in right)
+        if left_lines > 1 and right_lines > 1:
             yield box_around(block.box for block in cells)
 
 
@@ -25122,28 +25415,38 @@ def _top(block: PlacedBlock) -> float:
     return block.box.top
 
 
-def _middle(block: PlacedBlock) -> float:
-    return (block.box.top + block.box.bottom) / 2
+def _count_prose_lines(blocks: list[PlacedBlock]) -> int:
+    return sum(block.prose_lines for block in blocks)
 
 
 def _sides_of(
     gutter: float, band: list[PlacedBlock]
 ) -> tuple[list[PlacedBlock], list[PlacedBlock]]:
     left = [block for block in band if block.box.left < gutter]
-    return left, [block for block in band if block.box.left >= gutter]
+    right = [block for block in band if block.box.left >= gutter]
+    return left, right
 
 
 def _are_columns(left: list[PlacedBlock], right: list[PlacedBlock]) -> bool:
     """Say whether two sides are columns of prose, and not a table whose cells have prose."""
-    lines = [sum(block.prose_lines for block in side) for side in (left, right)]
-    if min(lines) < 2 or max(lines) < _LEAST_COLUMN_LINES:
+    fewer, more = sorted([_count_prose_lines(left), _count_prose_lines(right)])
+    if fewer < _LEAST_SHORT_COLUMN_LINES or more < _LEAST_COLUMN_LINES:
         return False
-    # In a table, every cell starts level with one on the other side.
-    tops = [[block.box.top for block in side if block.prose_lines] for side in (left, right)]
-    level = sum(any(abs(top - block.box.top) < 2 for block in right) for top in tops[0])
-    level += sum(any(abs(top - block.box.top) < 2 for block in left) for top in tops[1])
-    is_table = min(map(len, tops)) >= _LEAST_TABLE_ROWS and level == len(tops[0]) + len(tops[1])
+    is_table = _are_cells_beside(left, right) and _are_cells_beside(right, left)
     return not is_table
+
+
+def _are_cells_beside(side: list[PlacedBlock], other: list[PlacedBlock]) -> bool:
+    """Say whether a side has several blocks of prose, which all start level with one opposite."""
+    tops = [block.box.top for block in side if block.prose_lines]
+    if len(tops) < _LEAST_TABLE_ROWS:
+        return False
+    other_tops = [block.box.top for block in other]
+    return all(_is_level_with(top, other_tops, _LEVEL_TOPS) for top in tops)
+
+
+def _is_level_with(position: float, others: list[float], tolerance: float) -> bool:
+    return any(abs(position - other) < tolerance for other in others)
 
 
 def _parts_of(region: list[PlacedBlock]) -> list[list[PlacedBlock]]:
@@ -25153,7 +25456,8 @@ def _parts_of(region: list[PlacedBlock]) -> list[list[PlacedBlock]]:
     parts: list[list[PlacedBlock]] = [[]]
     for strip in _strips_of(region):
         if sides := _split_at_aside(strip):
-            parts += [part for side in sides for part in _parts_of(side)]
+            for side in sides:
+                parts += _parts_of(side)
             parts.append([])
         else:
             parts[-1] += strip
@@ -25162,7 +25466,8 @@ def _parts_of(region: list[PlacedBlock]) -> list[list[PlacedBlock]]:
 
 def _split_at_aside(strip: list[PlacedBlock]) -> list[list[PlacedBlock]]:
     """Return a strip's two sides if one is an aside to a paragraph in the other, or else []."""
-    for paragraph in sorted(strip, key=lambda block: -len(block.text)):
+    longest_first = sorted(strip, key=lambda block: len(block.text), reverse=True)
+    for paragraph in longest_first:
         if not paragraph.is_paragraph:
             continue
         left = [block for block in strip if block.box.right <= paragraph.box.left]
@@ -25177,94 +25482,43 @@ def _split_at_aside(strip: list[PlacedBlock]) -> list[list[PlacedBlock]]:
 def _is_aside(side: list[PlacedBlock], paragraph: PlacedBlock, rest: list[PlacedBlock]) -> bool:
     """Say whether a side interrupts a paragraph, without being in a table's rows with the rest."""
     box = paragraph.box
-    if not any(each.box.top < box.bottom and each.box.bottom > box.top for each in side):
+    is_beside = any(block.box.top < box.bottom and block.box.bottom > box.top for block in side)
+    if not is_beside:
         return False
-    if any(each.is_paragraph for each in side):
+    if any(block.is_paragraph for block in side):
         return True
-    baselines = [_line_box(line).bottom for each in rest for line in each.lines]
-    level = [
-        (each, line)
-        for each in side
-        for line in each.lines
-        if any(abs(_line_box(line).bottom - baseline) < 1 for baseline in baselines)
-    ]
-    if len({each for each, _ in level}) > 1 or len(level) >= len(paragraph.lines):
+    baselines = []
+    for block in rest:
+        baselines += [placed_line_box(line).bottom for line in block.lines]
+    # The lines that share a baseline with the rest, as a table's cells do, and their blocks.
+    level_lines = []
+    level_blocks = set()
+    for block in side:
+        for line in block.lines:
+            if _is_level_with(placed_line_box(line).bottom, baselines, _LEVEL_BASELINES):
+                level_lines.append(line)
+                level_blocks.add(block)
+    if len(level_blocks) > 1 or len(level_lines) >= len(paragraph.lines):
         return False
-    is_label_or_value = len(level) == 1 and abs(level[0][1][0].box.top - box.top) < 2
+    if len(level_lines) != 1:
+        return True
+    first_word = level_lines[0][0]
+    is_label_or_value = abs(first_word.box.top - box.top) < _LEVEL_TOPS
     return not is_label_or_value
-
-
-def _spaced_text(parts: list[list[PlacedBlock]]) -> str:
-    """Write each part row by row. A wide gap becomes the spaces that keep the next word in place.
-
-    The parts have one scale, so that a value stays under its heading in another part.
-    """
-    import statistics
-
-    words = [word for part in parts for block in part for line in block.lines for word in line]
-    left = min(word.box.left for word in words)
-    height = statistics.median(word.box.height for word in words)
-    character = statistics.median(word.box.width / len(word.text) for word in words) or 1
-    lines: list[str] = []
-    bottom = math.inf
-    for part in parts:
-        for row in _rows_of([line for block in part for line in block.lines]):
-            if statistics.median(word.box.top for word in row) - bottom > height:
-                lines.append("")
-            bottom = statistics.median(word.box.bottom for word in row)
-            line = ""
-            end = left
-            for word in row:
-                if word.box.left - end > max(1.2 * height, 2.5 * character):
-                    position = min(round((word.box.left - left) / character), _WIDEST_INDENT)
-                    line = f"{line}  ".ljust(position)
-                elif line and not _is_one_word(line, word, gap=word.box.left - end):
-                    line += " "
-                line += word.text
-                end = word.box.right
-            lines.append(line)
-        bottom = -math.inf  # a blank line parts it from the next
-    return "\n".join(lines)
-
-
-def _is_one_word(line: str, word: PlacedWord, gap: float) -> bool:
-    """Say whether a word only goes on in another font, as after the first of small capitals."""
-    return abs(gap) < word.box.height / 12 and line[-1].isupper() and word.text.isupper()
-
-
-def _rows_of(lines: list[Sequence[PlacedWord]]) -> list[list[PlacedWord]]:
-    """Join the lines that stand side by side."""
-    rows: list[list[PlacedWord]] = []
-    boxes: list[Box] = []  # of the lines in the last row
-    boxed = [(_line_box(line), line) for line in lines]
-    for box, line in sorted(boxed, key=lambda each: each[0].top + each[0].bottom):
-        if not boxes or not _fits_beside(boxes, box):
-            rows.append([])
-            boxes = []
-        rows[-1] += line
-        boxes.append(box)
-    return [sorted(row, key=lambda word: word.box.left) for row in rows]
-
-
-def _line_box(line: Sequence[PlacedWord]) -> Box:
-    """Return a line's box with the height of its longest word, which is no raised number."""
-    usual = max(line, key=lambda word: len(word.text)).box
-    return box_around(word.box for word in line)._replace(top=usual.top, bottom=usual.bottom)
-
-
-def _fits_beside(row: list[Box], box: Box) -> bool:
-    first = row[0]
-    if min(first.bottom, box.bottom) - max(first.top, box.top) <= min(first.height, box.height) / 2:
-        return False
-    return all(min(each.right, box.right) - max(each.left, box.left) < box.height for each in row)
 
 
 # ======================================== documents/readers/spacing.py
 # Tidying a page whose columns are only spaces: tables get borders, and split words are joined.
 
 
-_SPACED_CELL = r"\S+(?: \S+)*"
-_SPLIT_WORD = r"(?<!\w)([^\W\d]{2,})[-\u00ad\u2010]\n( *)([^\W\d]{2,})(\S*) ?"
+_SPACED_CELL = r"\S+(?: \S+)*"  # words with single spaces between them
+_COLUMN_GAP = r"\S  +\S"
+_GAP_OR_BORDER = rf"{_COLUMN_GAP}| \|"
+# Such as "agree-\n  ment, ".
+_SPLIT_WORD = (
+    r"(?<!\w)(?P<start>[^\W\d]{2,})[-\u00ad\u2010]\n"
+    r"(?P<indent> *)(?P<end>[^\W\d]{2,})(?P<rest>\S*) ?"
+)
 _WORD_WITH_HYPHENS = r"[^\W\d]+(?:-[^\W\d]+)?"
 _LEAST_ROWS = 3
 _LEAST_COLUMNS = 3
@@ -25272,8 +25526,14 @@ _SHORTEST_OWN_WORD = 4
 
 
 def tidied_pages(pages: Sequence[str]) -> list[str]:
-    words = set(re.findall(_WORD_WITH_HYPHENS, re.sub(_SPLIT_WORD, " ", "\n".join(pages)).lower()))
-    return [_with_whole_words(_with_borders(_without_margins(page)), words) for page in pages]
+    """Return the pages without margins, with borders in their tables, and with whole words."""
+    unsplit = re.sub(_SPLIT_WORD, " ", "\n".join(pages))
+    words = set(re.findall(_WORD_WITH_HYPHENS, unsplit.lower()))
+    tidied = []
+    for page in pages:
+        bordered = _with_borders(_without_margins(page))
+        tidied.append(_with_whole_words(bordered, words))
+    return tidied
 
 
 def _without_margins(page: str) -> str:
@@ -25289,17 +25549,30 @@ def _with_whole_words(page: str, words: set[str]) -> str:
     def joined(found: re.Match[str]) -> str:
         start, indent, end, rest = found.groups()
         line_start = page.rfind("\n", 0, found.start()) + 1
-        lines = page[line_start:].split("\n", 2)[:2]
-        if any(re.search(r"\S  +\S| \|", line) for line in lines):  # it may be another cell's
-            return found[0]
-        halves = start.lower(), end.lower()
-        are_words = all(len(half) >= _SHORTEST_OWN_WORD and half in words for half in halves)
-        keeps_hyphen = "-".join(halves) in words or (are_words and "".join(halves) not in words)
-        hyphen = "-" if keeps_hyphen or (end[0].isupper() and not start.isupper()) else ""
-        line_break = "" if page[found.end() : found.end() + 1] in ("\n", "") else "\n" + indent
-        return f"{start}{hyphen}{end}{rest}{line_break}"
+        both_lines = page[line_start:].split("\n", 2)[:2]
+        if any(re.search(_GAP_OR_BORDER, line) for line in both_lines):
+            return found[0]  # in a table, the second half may be another cell's
+        hyphen = "-" if _keeps_its_hyphen(start, end, words) else ""
+        word = f"{start}{hyphen}{end}{rest}"
+        ends_its_line = found.end() == len(page) or page[found.end()] == "\n"
+        return word if ends_its_line else f"{word}\n{indent}"
 
     return re.sub(_SPLIT_WORD, joined, page)
+
+
+def _keeps_its_hyphen(start: str, end: str, words: set[str]) -> bool:
+    """Say whether the hyphen between two halves is a part of the word, as in "long-term"."""
+    if end[0].isupper() and not start.isupper():  # as in "non-European"
+        return True
+    start = start.lower()
+    end = end.lower()
+    if f"{start}-{end}" in words:
+        return True
+    if start + end in words:
+        return False
+    if min(len(start), len(end)) < _SHORTEST_OWN_WORD:
+        return False
+    return start in words and end in words
 
 
 def _with_borders(page: str) -> str:
@@ -25308,16 +25581,20 @@ def _with_borders(page: str) -> str:
     paragraphs = page.split("\n\n")
     for has_columns, group in itertools.groupby(paragraphs, _has_columns):
         text = "\n\n".join(group)
-        parts.append((has_columns and _bordered_table(text)) or text)
+        if has_columns:
+            text = _bordered_table(text) or text
+        parts.append(text)
     return "\n\n".join(parts)
 
 
 def _has_columns(paragraph: str) -> bool:
-    return bool(re.search(r"\S  +\S", paragraph))
+    return bool(re.search(_COLUMN_GAP, paragraph))
 
 
 def _bordered_table(text: str) -> str:
     """Return the text as a table, or "" unless each cell stands in just one column."""
+    import bisect
+
     lines = [line for line in text.split("\n") if line]
     above = list(itertools.takewhile(lambda line: not _has_columns(line), lines))
     if any(line.startswith("    ") for line in above):  # it may be a heading over some columns
@@ -25326,14 +25603,13 @@ def _bordered_table(text: str) -> str:
     starts = _column_starts(rows)
     if len(rows) < _LEAST_ROWS or len(starts) < _LEAST_COLUMNS:
         return ""
-    placed = [
-        {sum(start <= cell.start() for start in starts): cell[0] for cell in row} for row in rows
-    ]
-    if any(len(cells) < len(row) for cells, row in zip(placed, rows)):
-        return ""
-    # A heading that does not stand right over its values would get a column of its own.
-    columns_with_values = set().union(*placed[1:])
-    if placed[0].keys() | {1} != columns_with_values | {1}:
+    placed = []  # each row's texts by their column, from 1
+    for row in rows:
+        cells = {bisect.bisect_right(starts, cell.start()): cell[0] for cell in row}
+        if len(cells) < len(row):  # two stand in one column
+            return ""
+        placed.append(cells)
+    if not _headings_match_columns(placed):
         return ""
     builder = TableBuilder()
     for cells in placed:
@@ -25343,11 +25619,26 @@ def _bordered_table(text: str) -> str:
     return "\n".join([*above, builder.table().text])
 
 
+def _headings_match_columns(rows: list[dict[int, str]]) -> bool:
+    """Say whether the first row fills the same columns as the rest, apart from the first column.
+
+    A heading that does not stand right over its values would get a column of its own.
+    """
+    with_headings = set(rows[0])
+    with_values: set[int] = set()
+    for cells in rows[1:]:
+        with_values.update(cells)
+    return with_headings - {1} == with_values - {1}
+
+
 def _column_starts(rows: list[list[re.Match[str]]]) -> list[int]:
     """Return where the columns start: after each gap that runs through all rows."""
+    spans = []
+    for row in rows:
+        spans += [cell.span() for cell in row]
     starts = []
     covered = -1
-    for start, end in sorted(cell.span() for row in rows for cell in row):
+    for start, end in sorted(spans):
         if start > covered:
             starts.append(start)
         covered = max(covered, end)
@@ -25363,7 +25654,7 @@ IS_ILLEGIBLE = "too unclear to read, or in a language that tesseract lacks"
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*")
 _MOST_LANGUAGES = 3  # each makes it slower
 _ORIENTATION_MODEL = "osd"
-_TSV_FIELDS = 12
+_TESSERACT_LANGUAGE = r"(?m)^[\w/]+(?=\r?$)"  # a line such as "eng" or "script/Latin"
 _LEGIBLE = 55  # a word's confidence, of 100
 _SURE = 85
 _LEAST_LEGIBLE_SHARE = 0.5
@@ -25376,6 +25667,30 @@ class ScannedPage(Record):
     text: str
     is_whole: bool
     unsure_words: Sequence[str] = ()
+
+
+class _TesseractRow(Record):
+    """A line of tesseract's table: a word, or a larger part of a page, which has no text."""
+
+    level: str
+    page: str
+    block: str
+    paragraph: str
+    line: str
+    word: str
+    left: str
+    top: str
+    width: str
+    height: str
+    confidence: str
+    text: str
+
+    @property
+    def placed_word(self) -> PlacedWord:
+        left = float(self.left)
+        top = float(self.top)
+        box = Box(left, top, left + float(self.width), top + float(self.height))
+        return PlacedWord(self.text.strip(), box)
 
 
 def is_picture(data: bytes) -> bool:
@@ -25392,36 +25707,50 @@ def read_picture(data: bytes, config: Config) -> Document:
     if not any(page.text for page in pages):
         raise UnreadableDocument("it is an image without legible text")
     texts = tidied_pages([page.text for page in pages])
-    sections = [
-        Section(f"page {number} (scan)" if len(pages) > 1 else "scan", text)
-        for number, text in enumerate(texts, 1)
-    ]
+    if len(texts) == 1:
+        sections = [Section("scan", texts[0])]
+    else:
+        sections = [Section(f"page {number} (scan)", text) for number, text in enumerate(texts, 1)]
     unclear = [number for number, page in enumerate(pages, 1) if not page.is_whole]
-    unsure = [word for page in pages for word in page.unsure_words]
-    return Document(sections, [unclear_pages(unclear)] if unclear else [], unsure_words=unsure)
+    unread = [unclear_pages(unclear)] if unclear else []
+    return Document(sections, unread, unsure_words=unsure_words_on(pages))
+
+
+def unsure_words_on(pages: Iterable[ScannedPage]) -> list[str]:
+    words: list[str] = []
+    for page in pages:
+        words += page.unsure_words
+    return words
 
 
 def unclear_pages(numbers: list[int]) -> str:
+    """Return the phrase for a document's `unread` that names pages with illegible words."""
     return f"words on {named_pages(numbers)}, which are {IS_ILLEGIBLE}"
 
 
 def installed_languages(config: Config) -> list[str]:
     listing = run_helper(config, "tesseract", helper_launch(config, "tesseract", "--list-langs"))
-    return re.findall(r"(?m)^[\w/]+(?=\r?$)", listing.output + listing.errors)
+    return re.findall(_TESSERACT_LANGUAGE, listing.output + listing.errors)
 
 
 def ocr_languages(config: Config, installed: list[str]) -> list[str]:
     """Return the languages that are set, or else the few that are installed, or else English."""
-    languages = sorted(
-        set(installed) - {_ORIENTATION_MODEL}, key=lambda name: (name != "eng", name)
-    )
     wanted = config.items("documents.ocr.languages")
-    if missing := [name for name in wanted if name not in installed]:
+    missing = [name for name in wanted if name not in installed]
+    if missing:
         raise UnreadableDocument(
             f"tesseract lacks the language {missing[0]:.40}; install it, or correct "
             "documents.ocr.languages"
         )
-    return wanted or (languages if len(languages) <= _MOST_LANGUAGES else languages[:1])
+    if wanted:
+        return wanted
+    languages = sorted(set(installed) - {_ORIENTATION_MODEL})
+    if "eng" in languages:
+        languages.remove("eng")
+        languages.insert(0, "eng")
+    if len(languages) > _MOST_LANGUAGES:
+        return [languages[0]]
+    return languages
 
 
 class Recogniser:
@@ -25441,42 +25770,50 @@ class Recogniser:
         finished = run_helper(self._config, "tesseract", launch)
         if finished.code:
             raise UnreadableDocument(f"tesseract cannot read it ({one_line(finished.errors, 100)})")
-        pages: dict[str, list[list[str]]] = {}
-        for line in finished.output.splitlines()[1:]:
+        pages: dict[str, list[_TesseractRow]] = {}
+        for line in finished.output.splitlines()[1:]:  # the first has the headings
             fields = line.split("\t")
-            if len(fields) == _TSV_FIELDS:
-                words = pages.setdefault(fields[1], [])
-                if fields[-1].strip():
-                    words.append(fields)
+            if len(fields) != len(_TesseractRow._fields):
+                continue
+            row = _TesseractRow(*fields)
+            words = pages.setdefault(row.page, [])
+            if row.text.strip():
+                words.append(row)
         return [_scanned_page(words) for words in pages.values()]
 
 
-def _scanned_page(rows: list[list[str]]) -> ScannedPage:
-    """Make a page of tesseract's words. In a photograph it finds some, and is sure of few."""
-    paragraphs: dict[tuple[str, str], dict[str, list[PlacedWord]]] = {}
-    size = legible = 0
-    for _, _, block, paragraph, line, _, *place, confidence, text in rows:
-        left, top, width, height = map(float, place)
-        word = PlacedWord(text.strip(), Box(left, top, left + width, top + height))
-        paragraphs.setdefault((block, paragraph), {}).setdefault(line, []).append(word)
-        size += len(text)
-        legible += len(text) if float(confidence) >= _LEGIBLE else 0
+def _scanned_page(words: list[_TesseractRow]) -> ScannedPage:
+    """Make a page of tesseract's words."""
+    size = sum(len(word.text) for word in words)
+    legible = sum(len(word.text) for word in words if float(word.confidence) >= _LEGIBLE)
+    # In a photograph it finds some words, and is sure of few.
     if legible <= _LEAST_LEGIBLE_SHARE * size:
-        return ScannedPage("", is_whole=not size)
-    blocks = [PlacedBlock(list(map(_levelled, lines.values()))) for lines in paragraphs.values()]
+        return ScannedPage("", is_whole=not words)
+    blocks = _scanned_paragraphs(words)
     is_whole = size - legible <= _MOST_ILLEGIBLE_SHARE * size
-    unsure = [text.strip() for *_, confidence, text in rows if float(confidence) < _SURE]
+    unsure = [word.text.strip() for word in words if float(word.confidence) < _SURE]
     if is_plainly_written(blocks):
         return ScannedPage(page_text(blocks), is_whole, unsure)
     return ScannedPage("\n\n".join(block.text for block in blocks), is_whole, unsure)
+
+
+def _scanned_paragraphs(words: list[_TesseractRow]) -> list[PlacedBlock]:
+    paragraphs: dict[tuple[str, str], dict[str, list[PlacedWord]]] = {}
+    for word in words:
+        lines = paragraphs.setdefault((word.block, word.paragraph), {})
+        lines.setdefault(word.line, []).append(word.placed_word)
+    blocks = []
+    for lines in paragraphs.values():
+        levelled = [_levelled(line) for line in lines.values()]
+        blocks.append(PlacedBlock(levelled))
+    return blocks
 
 
 def _levelled(line: list[PlacedWord]) -> list[PlacedWord]:
     """Give the words of an upright line one height, since a scan is seldom quite straight."""
     import statistics
 
-    first, last = line[0].box, line[-1].box
-    if abs(last.top - first.top) > last.left - first.left:
+    if runs_off_level(line):
         return line
     top = statistics.median(word.box.top for word in line)
     bottom = statistics.median(word.box.bottom for word in line)
@@ -25500,20 +25837,28 @@ def local_name(name: str) -> str:
 
 def xml_attribute(element: Element | None, name: str) -> str:
     """Return an attribute of any namespace, or "" if it or the element is missing."""
-    pairs = () if element is None else element.items()
-    return next((value for key, value in pairs if local_name(key) == name), "")
+    if element is None:
+        return ""
+    for key, value in element.items():
+        if local_name(key) == name:
+            return value
+    return ""
 
 
 def child_value(element: Element | None, *path: str) -> str:
     """Return the `val` of the element at the end of a path of names, or ""."""
     if element is None:
         return ""
-    return xml_attribute(element.find("/".join("{*}" + name for name in path)), "val")
+    child = element.find("/".join("{*}" + name for name in path))
+    return xml_attribute(child, "val")
 
 
 def relation_id(element: Element) -> str:
     """Return `r:id`, beside which there may be a plain `id`."""
-    return next((value for key, value in element.items() if key.endswith("}id")), "")
+    for key, value in element.items():
+        if key.endswith("}id"):
+            return value
+    return ""
 
 
 class _Relation(Record):
@@ -25523,7 +25868,7 @@ class _Relation(Record):
 
 
 class OfficePackage:
-    """Reads parts, while together they stay within a limit.
+    """Reads the parts of an Office file, up to a limit on their total unpacked size.
 
     Attributes:
         unread: What its readers have met and could not read.
@@ -25555,39 +25900,46 @@ class OfficePackage:
 
     def main_part(self) -> str:
         """Return the name of the part that holds the document, or "" if there is none in XML."""
-        candidates = [*self.related("", "officeDocument").values(), *_USUAL_MAIN_PARTS]
-        return next((part for part in candidates if part.endswith(".xml") and self.has(part)), "")
+        candidates = [*self.related("", "officeDocument"), *_USUAL_MAIN_PARTS]
+        for part in candidates:
+            if part.endswith(".xml") and self.has(part):
+                return part
+        return ""
 
     def root_name(self, part: str) -> str:
+        """Return the name of a part's root element."""
         with self._archive.open(self._checked_entry(part)) as file:
             return _first_element(file.read(self._limit))
 
-    def related(self, part: str, kind: str) -> dict[str, str]:
-        """Return the parts of one kind that a part refers to, by id. "" is the package itself."""
-        return {
-            key: relation.target
-            for key, relation in self._relations_of(part).items()
-            if relation.kind == kind and self.has(relation.target)
-        }
+    def related(self, part: str, kind: str) -> list[str]:
+        """Return the parts of one kind that a part refers to. "" is the package itself."""
+        relations = self._relations_of(part).values()
+        targets = [relation.target for relation in relations if relation.kind == kind]
+        return [target for target in targets if self.has(target)]
 
     def target(self, part: str, key: str) -> str:
         """Return the part that another refers to by an id, or ""."""
         relation = self._relations_of(part).get(key)
-        return relation.target if relation and not relation.is_external else ""
+        if relation is None or relation.is_external:
+            return ""
+        return relation.target
 
     def link(self, part: str, key: str) -> str:
         """Return the URL that a part refers to by an id, or ""."""
         relation = self._relations_of(part).get(key)
-        return relation.target if relation and relation.is_external else ""
+        if relation is None or not relation.is_external:
+            return ""
+        return relation.target
 
     def _relations_of(self, part: str) -> dict[str, _Relation]:
         if part not in self._relations:
             folder, name = posixpath.split(part)
             listing = posixpath.join(folder, "_rels", name + ".rels")
-            entries = self.tree(listing) if self.has(listing) else ()
-            self._relations[part] = {
-                each.get("Id", ""): _relation(each, folder) for each in entries
-            }
+            relations = {}
+            if self.has(listing):
+                for entry in self.tree(listing):
+                    relations[entry.get("Id", "")] = _relation(entry, folder)
+            self._relations[part] = relations
         return self._relations[part]
 
     def tree(self, part: str) -> Element:
@@ -25623,11 +25975,12 @@ class OfficePackage:
         self._unpacked += entry.file_size
         with self._archive.open(entry) as file:
             data = file.read(entry.file_size)  # which bounds it, if the stated size is a lie
-        _first_element(data)
+        _first_element(data)  # which refuses a DOCTYPE
         return data
 
 
 def _part_key(name: str) -> str:
+    """Return a part's name in one form, since programs differ in slashes and case."""
     return name.replace("\\", "/").lstrip("/").lower()
 
 
@@ -25654,7 +26007,8 @@ def _first_element(data: bytes) -> str:
     start = 0
     while start < len(data) and not begun:
         end = 2 * start + _PROLOG_CHUNK_BYTES
-        parser.Parse(data[start:end], end >= len(data))  # newer expats put work off until the end
+        is_final = end >= len(data)  # newer expats put work off until the end
+        parser.Parse(data[start:end], is_final)
         start = end
     return begun[0] if begun else ""
 
@@ -25666,13 +26020,19 @@ def _first_element(data: bytes) -> str:
 _PAGES_AT_ONCE = 100  # a page's boxes take 20 times the room of its text
 _PAGE_SIZE = r' width="([\d.]+)" height="([\d.]+)"'
 _BOXED_WORD = r'<word xMin="(.*?)" yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">([^<]+)</word>'
-# In the list of pdfimages: the page, the size in pixels, and the pixels to an inch.
-_LISTED_IMAGE = r"(?m)^ *(\d+) +\d+ +(?:image|stencil) +(\d+) +(\d+) .* (\d+) +(\d+) +\S+ +\S+$"
+# A line in the list of pdfimages.
+_LISTED_IMAGE = (
+    r"(?m)^ *(\d+) +\d+ +(?:image|stencil)"  # the page
+    r" +(\d+) +(\d+)"  # the width and the height in pixels
+    r" .* (\d+) +(\d+) +\S+ +\S+$"  # the pixels to an inch, across and down
+)
 # In the list of pdffonts: the encoding, and as the third flag whether it maps to Unicode.
 _FONT_WITHOUT_LETTERS = r"Identity-[HV] +\w+ +\w+ +no "
+_PDF_STICKY_NOTE = rb"/Subtype\s*/Text\b"
 _POINTS_PER_INCH = 72
 _USUAL_PAGE = 595.0, 842.0  # points
 _SCAN_PIXELS = "3300"  # along the longer side, which is 300 to an inch on a letter
+# What pdftotext complains of when it has left out some text.
 _DAMAGE_REPORT = r"(?i)couldn't find a font|no font in show|unknown font tag|bad .* stream|xref"
 
 
@@ -25686,10 +26046,13 @@ class PdfPage(Record):
 @contextlib.contextmanager
 def opened_by_poppler(data: bytes, config: Config) -> Iterator[Poppler]:
     with scratch_copy(data, "document.pdf") as path:
-        yield Poppler(path, config, has_notes=bool(re.search(rb"/Subtype\s*/Text\b", data)))
+        has_notes = bool(re.search(_PDF_STICKY_NOTE, data))
+        yield Poppler(path, config, has_notes)
 
 
 class Poppler:
+    """Runs poppler's programs on one PDF."""
+
     def __init__(self, path: str, config: Config, has_notes: bool) -> None:
         self._path = path
         self._config = config
@@ -25700,35 +26063,39 @@ class Poppler:
         return run_helper(self._config, program, helper_launch(self._config, program, *arguments))
 
     def _listing(self, program: str, *options: str) -> str:
-        return self._run(program, *options, self._path).output if helper_path(program) else ""
+        """Return what a program lists about the PDF, or "" if it is not installed."""
+        if not helper_path(program):
+            return ""
+        return self._run(program, *options, self._path).output
 
     def _text(self, *options: str) -> Finished:
         return self._run("pdftotext", *options, "-enc", "UTF-8", "-eol", "unix", self._path, "-")
 
     def pages(self) -> list[PdfPage]:
         # Without -layout, a table comes column by column, and its numbers lose their rows.
-        output, code, self._complaints = self._text("-layout")
-        if code and "password" in self._complaints.lower():
-            raise UnreadableDocument(IS_ENCRYPTED)
-        if code:
+        finished = self._text("-layout")
+        self._complaints = finished.errors
+        if finished.code:
+            if "password" in self._complaints.lower():
+                raise UnreadableDocument(IS_ENCRYPTED)
             raise UnreadableDocument(f"it is damaged ({one_line(self._complaints, 100)})")
-        texts = output.removesuffix("\f").split("\f")
+        texts = finished.output.removesuffix("\f").split("\f")
         picture_areas = self._picture_areas()
         boxed_pages = self._boxed_pages(len(texts))
         pages = []
         for number, text in enumerate(texts, 1):
             boxed = next(boxed_pages, "")
-            size = re.match(_PAGE_SIZE, boxed)
-            width, height = map(float, size.groups()) if size else _USUAL_PAGE
             text = self._in_reading_order(number, _blocks_in(boxed)) or text
-            pages.append(PdfPage(text, picture_areas[number] / max(width * height, 1)))
+            coverage = picture_areas[number] / _pdf_page_area(boxed)
+            pages.append(PdfPage(text, coverage))
         return pages
 
     def _in_reading_order(self, number: int, blocks: list[PlacedBlock]) -> str:
         """Return the text of a page that has columns of prose or asides, and "" for any other."""
         if is_plainly_written(blocks):
-            return page_text(blocks) if has_prose_columns(blocks) or has_asides(blocks) else ""
-        if has_prose_columns(blocks):  # poppler's own order knows the other directions
+            if has_prose_columns(blocks) or has_asides(blocks):
+                return page_text(blocks)
+        elif has_prose_columns(blocks):  # poppler's own order knows the other directions
             return self._text("-f", str(number), "-l", str(number)).output.removesuffix("\f")
         return ""
 
@@ -25739,7 +26106,8 @@ class Poppler:
             finished = self._text("-bbox-layout", "-f", str(first), "-l", str(last))
             if finished.code:
                 return
-            yield from finished.output.partition("<doc>")[2].split("<page")[1:]
+            _, _, document = finished.output.partition("<doc>")
+            yield from _after_start_tags(document, "page")
 
     def _picture_areas(self) -> dict[int, float]:
         """Return the square points that pictures take on each page."""
@@ -25771,22 +26139,37 @@ class Poppler:
             unread.append("comments")
         if re.search(_FONT_WITHOUT_LETTERS, self._listing("pdffonts")):
             unread.append("perhaps some text, since a font does not say which letters it has")
-        if re.match("[1-9]", self._listing("pdfdetach", "-list")):
+        if re.match("[1-9]", self._listing("pdfdetach", "-list")):  # as in "2 embedded files"
             unread.append("embedded files")
         return unread
 
 
+def _after_start_tags(markup: str, tag: str) -> list[str]:
+    """Return the markup from each start tag of a name up to the next, without "<" and the name."""
+    return markup.split(f"<{tag}")[1:]
+
+
+def _pdf_page_area(page: str) -> float:
+    """Return the square points of a page, from its XHTML."""
+    width, height = _USUAL_PAGE
+    if size := re.match(_PAGE_SIZE, page):
+        width = float(size[1])
+        height = float(size[2])
+    return max(width * height, 1)
+
+
 def _blocks_in(page: str) -> list[PlacedBlock]:
+    """Return the blocks of words in a page's XHTML."""
     import html
 
     blocks = []
-    for block in page.split("<block")[1:]:
+    for block in _after_start_tags(page, "block"):
         lines = []
-        for line in block.split("<line")[1:]:
-            words = [
-                PlacedWord(html.unescape(text), Box(*map(float, corners)))
-                for *corners, text in re.findall(_BOXED_WORD, line)
-            ]
+        for line in _after_start_tags(block, "line"):
+            words = []
+            for left, top, right, bottom, text in re.findall(_BOXED_WORD, line):
+                box = Box(float(left), float(top), float(right), float(bottom))
+                words.append(PlacedWord(html.unescape(text), box))
             if words:
                 lines.append(words)
         if lines:
@@ -25800,8 +26183,9 @@ def _blocks_in(page: str) -> list[PlacedBlock]:
 
 NEEDS_POPPLER = "poppler (the package poppler-utils, or poppler on macOS)"
 _LONGEST_STAMP = 200  # characters that a scanner or a fax adds to a page
-_SCAN_COVERAGE = 0.3
+_SCAN_COVERAGE = 0.3  # the share of a page that pictures cover
 _PICTURE_COVERAGE = 0.03  # less is a logo or an ornament
+# What a font gives that does not say which letters it has: control codes and private characters.
 _UNMAPPED_CHARACTER = "[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]"
 _MOST_UNMAPPED_SHARE = 0.2
 _MOST_SCANS_AT_ONCE = 4
@@ -25811,7 +26195,9 @@ def pdf_reader() -> str:
     """Return the path of `pdftotext`, or "pypdf", or "" if neither is installed."""
     import importlib.util
 
-    return helper_path("pdftotext") or ("pypdf" if importlib.util.find_spec("pypdf") else "")
+    if path := helper_path("pdftotext"):
+        return path
+    return "pypdf" if importlib.util.find_spec("pypdf") else ""
 
 
 def read_pdf(data: bytes, name: str, config: Config, reads_scans: bool) -> Document:
@@ -25820,30 +26206,36 @@ def read_pdf(data: bytes, name: str, config: Config, reads_scans: bool) -> Docum
     if not reader:
         raise UnreadableDocument(f"reading a PDF needs {NEEDS_POPPLER} or `pip install pypdf`")
     if reader == "pypdf":
-        pages = _pypdf_pages(data)
-        return _pdf_document(
-            pages, {}, [], f"install tesseract and {NEEDS_POPPLER} to have it read"
-        )
+        advice = f"install tesseract and {NEEDS_POPPLER} to have it read"
+        return _pdf_document(_pypdf_pages(data), scans={}, unread=[], advice=advice)
     with opened_by_poppler(data, config) as poppler:
         pages = poppler.pages()
         scans = {}
-        if reads_scans and helper_path("tesseract") and helper_path("pdftoppm"):
+        if reads_scans and _can_read_pdf_scans():
             numbers = [number for number, page in enumerate(pages, 1) if _lacks_text(page)]
             scans = _scanned_pages(poppler, numbers, name, config)
         return _pdf_document(pages, scans, poppler.unread(), NEEDS_TESSERACT)
 
 
+def _can_read_pdf_scans() -> bool:
+    return bool(helper_path("tesseract") and helper_path("pdftoppm"))
+
+
 def _lacks_text(page: PdfPage) -> bool:
     """Say whether a page is blank, a scan with at most a stamp, or in a font without letters."""
     text = "".join(page.text.split())
-    if not text or (len(text) < _LONGEST_STAMP and page.coverage > _SCAN_COVERAGE):
+    if not text:
         return True
-    return len(re.findall(_UNMAPPED_CHARACTER, text)) > _MOST_UNMAPPED_SHARE * len(text)
+    if len(text) < _LONGEST_STAMP and page.coverage > _SCAN_COVERAGE:
+        return True
+    unmapped = re.findall(_UNMAPPED_CHARACTER, text)
+    return len(unmapped) > _MOST_UNMAPPED_SHARE * len(text)
 
 
 def _scanned_pages(
     poppler: Poppler, numbers: list[int], name: str, config: Config
 ) -> dict[int, ScannedPage]:
+    """Recognise the pages of these numbers, several at once."""
     from concurrent.futures import ThreadPoolExecutor
 
     if not numbers:
@@ -25852,10 +26244,12 @@ def _scanned_pages(
 
     def read_page(number: int) -> ScannedPage:
         with poppler.picture_of(number) as path:
-            return next(iter(recogniser.pages_of(path)), ScannedPage("", is_whole=False))
+            pages = recogniser.pages_of(path)
+        return pages[0] if pages else ScannedPage("", is_whole=False)
 
     scans: dict[int, ScannedPage] = {}
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_SCANS_AT_ONCE))
+    cores = os.cpu_count() or 1
+    pool = ThreadPoolExecutor(min(cores, _MOST_SCANS_AT_ONCE))
     try:
         reads = [pool.submit(contextvars.copy_context().run, read_page, each) for each in numbers]
         for number, read in zip(numbers, reads):
@@ -25876,7 +26270,10 @@ class _ReadPage(Record):
 def _pdf_document(
     pages: Sequence[PdfPage], scans: dict[int, ScannedPage], unread: list[str], advice: str
 ) -> Document:
-    """Join the pages' own text and what was recognised, and name what neither has."""
+    """Make a document of the pages' own text and of their `scans`, and add to what is `unread`.
+
+    `advice` tells the user how to have a page without text read.
+    """
     read = []
     textless = []
     with_pictures = []
@@ -25896,21 +26293,25 @@ def _pdf_document(
         raise UnreadableDocument(f"it has no text, as with a scan; {advice}")
     if textless:
         unread.append(f"{named_pages(textless)}, without real text, as in a scan; {advice}")
-    if unclear := [number for number, scan in scans.items() if not scan.is_whole]:
+    unclear = [number for number, scan in scans.items() if not scan.is_whole]
+    if unclear:
         unread.append(unclear_pages(unclear))
     if with_pictures:
         unread.append("pictures")
     texts = tidied_pages([page.text for page in read])
     sections = [Section(page.place, text) for page, text in zip(read, texts)]
-    unsure = [word for scan in scans.values() for word in scan.unsure_words]
-    return Document(sections, unread, unsure_words=unsure)
+    return Document(sections, unread, unsure_words=unsure_words_on(scans.values()))
 
 
 def _with_own_lines(recognised: str, own: str) -> str:
     """Add those lines of a page's own text that recognition has missed or misread."""
     words = set(recognised.split())
-    lines = (line.strip() for line in own.split("\n") if not re.search(_UNMAPPED_CHARACTER, line))
-    missed = [line for line in lines if not words.issuperset(line.split())]
+    missed = []
+    for line in own.split("\n"):
+        if re.search(_UNMAPPED_CHARACTER, line):
+            continue
+        if not words.issuperset(line.split()):
+            missed.append(line.strip())
     return "\n\n".join([recognised, *missed])
 
 
@@ -25920,8 +26321,10 @@ def _pypdf_pages(data: bytes) -> list[PdfPage]:
     try:
         for page in pypdf.PdfReader(io.BytesIO(data)).pages:
             check_cancelled()
+            text = page.extract_text()
             # It does not say how large a picture is, so any may be a scan.
-            pages.append(PdfPage(page.extract_text(), coverage=float(len(page.images) > 0)))
+            coverage = 1.0 if len(page.images) > 0 else 0.0
+            pages.append(PdfPage(text, coverage))
     except pypdf.errors.FileNotDecryptedError:
         raise UnreadableDocument(IS_ENCRYPTED) from None
     except Exception as error:  # a damaged file can make it raise anything
@@ -25936,12 +26339,17 @@ def _pypdf_pages(data: bytes) -> list[PdfPage]:
 # The codes are those of ECMA-376, part 1, 18.8.31. Separators and names are the English ones.
 
 
-# A date whose form depends on the reader's country is written as in ISO 8601, which all read alike.
+# By their ids. A date whose form depends on the reader's country is written as in ISO 8601, which
+# all read alike.
+_LOCAL_DATE_FORMATS = (14, 27, 28, 29, 30, 31, 36, 50, 51, 52, 53, 54, 55, 56, 57, 58)
+_LOCAL_TIME_FORMATS = (21, 32, 33, 34, 35)
+_WHOLE_MONEY_FORMATS = (5, 6, 37, 38, 41, 42)
+_MONEY_FORMATS = (7, 8, 39, 40, 43, 44)
 BUILT_IN_NUMBER_FORMATS = {
-    **dict.fromkeys((14, *range(27, 32), 36, *range(50, 59)), "yyyy-mm-dd"),
-    **dict.fromkeys((21, 32, 33, 34, 35), "h:mm:ss"),
-    **dict.fromkeys((5, 6, 37, 38, 41, 42), "#,##0;(#,##0)"),
-    **dict.fromkeys((7, 8, 39, 40, 43, 44), "#,##0.00;(#,##0.00)"),
+    **dict.fromkeys(_LOCAL_DATE_FORMATS, "yyyy-mm-dd"),
+    **dict.fromkeys(_LOCAL_TIME_FORMATS, "h:mm:ss"),
+    **dict.fromkeys(_WHOLE_MONEY_FORMATS, "#,##0;(#,##0)"),
+    **dict.fromkeys(_MONEY_FORMATS, "#,##0.00;(#,##0.00)"),
     1: "0",
     2: "0.00",
     3: "#,##0",
@@ -25964,15 +26372,25 @@ BUILT_IN_NUMBER_FORMATS = {
     48: "##0.0E+0",
 }
 _FORMAT_TOKEN = (
-    r'(?is)"[^"]*"|\\.|[_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]0+|y+|m+|d+|h+|s+'
-    r"|(?:[#0]+ +)?[?#0]+/(?:[1-9]\d*|[?#0]+)|[#0?][#0?,]*(?:\.[#0?]*,*)?|\.[#0?]+,*|."
+    r'(?is)"[^"]*"|\\.'  # a text, or an escaped character
+    r"|[_*]."  # padding
+    r"|\[[^\]]*\]"  # a colour, a condition, a currency or a duration
+    r"|general|am/pm|a/p"
+    r"|e[+-]0+"  # an exponent
+    r"|y+|m+|d+|h+|s+"
+    r"|(?:[#0]+ +)?[?#0]+/(?:[1-9]\d*|[?#0]+)"  # a fraction, such as # ?/8
+    r"|[#0?][#0?,]*(?:\.[#0?]*,*)?|\.[#0?]+,*"  # digits, such as #,##0.00 or .0
+    r"|."
 )
 _DATE_TOKEN = r"(?i)y+|m+|d+|h+|s+|\[(h+|m+|s+)\]"
-_DIGITS_TOKEN = r"[#0?.][#0?,.]*(?<!^\.)"
-_FRACTION_TOKEN = r"([#0]+ +)?[?#0]+/(.+)"
-_SPACE_BEFORE_FRACTION = r'(?:\\ |" ")(?=[?#0]+/)'
-_YEAR_OF_AN_ERA = r"(?i)g+|e"
-_FORMAT_CONDITION = r"\[([<>=]+)(-?[\d.]+)\]"
+_DIGITS_TOKEN = r"[#0?.][#0?,.]*(?<!^\.)"  # but not a lone point
+_FRACTION_TOKEN = r"(?P<whole>[#0]+ +)?[?#0]+/(?P<denominator>.+)"
+_EXPONENT_TOKEN = r"(?i)e[+-]0+"
+_SPLIT_SECOND_TOKEN = r"\.0+"
+_SPACE_BEFORE_FRACTION = r'(?:\\ |" ")(?=[?#0]+/)'  # an escaped or a quoted one
+_YEAR_OF_AN_ERA = r"(?i)g+|e"  # as in the Japanese calendar
+_FORMAT_CONDITION = r"\[(?P<operator>[<>=]+)(?P<limit>-?[\d.]+)\]"  # such as [>=1000]
+_BETWEEN_THOUSANDS = r"(?<=\d)(?=(\d{3})+$)"
 _COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -25988,19 +26406,24 @@ _MONTH_NAMES = (
 _DAY_NAMES = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _DAY_THAT_NEVER_WAS = 60  # spreadsheets count a 29 February 1900
 _LONGEST_FORMAT = 255
+_NUMBER_SECTIONS = 3  # for positive numbers, negative ones and zero; a fourth is for texts
 
 
 def shown_number(value: float, code: str, counts_from_1904: bool = False) -> str:
+    """Return the text that a cell with this value and format code shows."""
     if code == "General":  # most cells have it, and it needs no parsing
-        return f"{value:.15g}".upper()
-    tokens, needs_sign = _section_for(value, _format_sections(code[:_LONGEST_FORMAT]))
+        return _in_general_format(value)
+    sections = _format_sections(code[:_LONGEST_FORMAT])
+    tokens, needs_sign = _section_for(value, sections)
     if any(re.fullmatch(_DATE_TOKEN, token) for token in tokens):
         if any(re.fullmatch(_YEAR_OF_AN_ERA, token) for token in tokens):
             tokens = ["yyyy", "-", "mm", "-", "dd"]
         return _shown_date(value, tokens, counts_from_1904)
     amount = _shown_amount(abs(value), tokens).strip()
-    is_zero = amount == _shown_amount(0, tokens).strip() if needs_sign else False
-    return f"-{amount}" if needs_sign and not is_zero else amount
+    if not needs_sign:
+        return amount
+    rounds_to_zero = amount == _shown_amount(0, tokens).strip()
+    return amount if rounds_to_zero else f"-{amount}"
 
 
 def exact_value(value: float, code: str, counts_from_1904: bool = False) -> float | str:
@@ -26014,23 +26437,40 @@ def exact_value(value: float, code: str, counts_from_1904: bool = False) -> floa
     return shown_number(value, form, counts_from_1904)
 
 
+def _in_general_format(value: float) -> str:
+    """Write a number with the 15 digits that a spreadsheet keeps."""
+    return f"{value:.15g}".upper()
+
+
 @functools.lru_cache(maxsize=256)
 def _date_units(code: str) -> set[str]:
     """Return the first letter of each unit of time that a code shows, with "n" for minutes."""
     tokens = _format_sections(code)[0]
-    keys = zip(tokens, _with_minutes_as_n(tokens))
-    return {key.lstrip("[")[0] for token, key in keys if re.fullmatch(_DATE_TOKEN, token)}
+    units = set()
+    for token, key in zip(tokens, _with_minutes_as_n(tokens)):
+        if re.fullmatch(_DATE_TOKEN, token):
+            units.add(_unit_letter(key))
+    return units
+
+
+def _unit_letter(key: str) -> str:
+    """Return "h" for "hh" and for "[h]"."""
+    return key.lstrip("[")[0]
 
 
 @functools.lru_cache(maxsize=256)
 def _format_sections(code: str) -> list[list[str]]:
+    """Split a code at its semicolons, and return the tokens of each part that is for numbers."""
+    code = re.sub(_SPACE_BEFORE_FRACTION, " ", code) or "General"
     sections: list[list[str]] = [[]]
-    for token in re.findall(_FORMAT_TOKEN, re.sub(_SPACE_BEFORE_FRACTION, " ", code) or "General"):
+    for token in re.findall(_FORMAT_TOKEN, code):
         if token == ";":
             sections.append([])
         else:
             sections[-1].append(token)
-    return [tokens for tokens in sections[:3] if "@" not in tokens] or [["General"]]
+    # An "@" stands for a cell's text.
+    for_numbers = [tokens for tokens in sections[:_NUMBER_SECTIONS] if "@" not in tokens]
+    return for_numbers or [["General"]]
 
 
 def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
@@ -26038,14 +26478,25 @@ def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bo
     conditions = [re.search(_FORMAT_CONDITION, "".join(tokens)) for tokens in sections]
     if conditions[0]:
         for tokens, condition in zip(sections, conditions):
-            compare = _COMPARISONS.get(condition[1] if condition else "")
-            if not (condition and compare) or compare(value, float(condition[2])):
-                return tokens, value < 0 and "-" not in map(_literal_of, tokens[:3])
+            if _meets_format_condition(value, condition):
+                # A minus of its own may follow a colour and the condition.
+                has_own_minus = "-" in map(_literal_of, tokens[:3])
+                return tokens, value < 0 and not has_own_minus
         return ["General"], value < 0
     if value < 0 and len(sections) > 1:
         # Where only a colour marks it as negative, a text needs the sign.
         return sections[1], _marks_of(sections[1]) == _marks_of(sections[0])
-    return sections[2 if value == 0 and len(sections) > 2 else 0], value < 0
+    if value == 0 and len(sections) > 2:
+        return sections[2], False
+    return sections[0], value < 0
+
+
+def _meets_format_condition(value: float, condition: re.Match[str] | None) -> bool:
+    """Say whether a part applies to a value. One without a valid condition takes any."""
+    if not condition or condition["operator"] not in _COMPARISONS:
+        return True
+    compare = _COMPARISONS[condition["operator"]]
+    return bool(compare(value, float(condition["limit"])))
 
 
 def _marks_of(tokens: list[str]) -> str:
@@ -26066,31 +26517,48 @@ def _literal_of(token: str) -> str:
 
 
 def _shown_amount(value: float, tokens: list[str]) -> str:
+    """Write a number that is not negative and no date."""
     value *= 100 ** tokens.count("%")
     places = [index for index, token in enumerate(tokens) if re.fullmatch(_DIGITS_TOKEN, token)]
     shown = [_literal_of(token) for token in tokens]
     for index, token in enumerate(tokens):
         if token.lower() == "general":
-            shown[index] = f"{value:.15g}".upper()
+            shown[index] = _in_general_format(value)
         elif fraction := re.fullmatch(_FRACTION_TOKEN, token):
-            shown[index] = _shown_fraction(value, bool(fraction[1]), fraction[2])
-        elif re.fullmatch(r"(?i)e[+-]0+", token) and places:
+            shown[index] = _shown_fraction(value, bool(fraction["whole"]), fraction["denominator"])
+        elif re.fullmatch(_EXPONENT_TOKEN, token) and places:
             value, power = _mantissa_and_power(value, tokens[places[0]])
-            sign = "-" if power < 0 else token[1].strip("-")
-            shown[index] = f"{token[0]}{sign}{abs(power):0{len(token) - 2}}"
-    digits = _shown_digits(value, "".join(tokens[index] for index in places)) if places else ""
-    for index in reversed(places):  # as in 000-0000, each group takes its share from the right
-        share = len(digits) if index == places[0] else len(tokens[index])
-        shown[index] = digits[-share:] if share else ""
+            shown[index] = _shown_exponent(power, token)
+    if not places:
+        return "".join(shown)
+    pattern = "".join(tokens[index] for index in places)
+    digits = _shown_digits(value, pattern)
+    # As in 000-0000, each group takes its share from the right, and the first takes the rest.
+    for index in reversed(places[1:]):
+        share = len(tokens[index])
+        shown[index] = digits[-share:]
         digits = digits[:-share]
+    shown[places[0]] = digits
     return "".join(shown)
 
 
 def _mantissa_and_power(value: float, pattern: str) -> tuple[float, int]:
+    """Split a number for an exponent. With a pattern such as `##0.0`, that is a multiple of 3."""
     whole, _, decimals = pattern.partition(".")
-    power = int(f"{value:.{len(decimals)}e}".partition("e")[2])
+    scientific = f"{value:.{len(decimals)}e}"
+    power = int(scientific.partition("e")[2])
     power -= power % max(len(whole), 1)
     return value / 10.0**power, power
+
+
+def _shown_exponent(power: int, token: str) -> str:
+    """Write an exponent by a token such as `E+00`. With `E-00`, a positive one has no sign."""
+    letter = token[0]
+    digits = str(abs(power)).zfill(token.count("0"))
+    if power < 0:
+        return f"{letter}-{digits}"
+    sign = "+" if "+" in token else ""
+    return f"{letter}{sign}{digits}"
 
 
 def _shown_digits(value: float, pattern: str) -> str:
@@ -26100,16 +26568,20 @@ def _shown_digits(value: float, pattern: str) -> str:
     thousands = len(pattern) - len(pattern.rstrip(","))
     whole, point, decimals = pattern.rstrip(",").partition(".")
     exact = decimal.Decimal(f"{value:.15g}") / 1000**thousands
-    rounded = exact.quantize(decimal.Decimal(10) ** -len(decimals), decimal.ROUND_HALF_UP)
+    last_place = decimal.Decimal(10) ** -len(decimals)
+    rounded = exact.quantize(last_place, decimal.ROUND_HALF_UP)
     before, _, after = f"{rounded:f}".partition(".")
-    before = before.lstrip("0").zfill(len(whole.replace(",", "").lstrip("#?")))
+    # A "0" always shows a digit. A "#" or a "?" shows none that is a needless zero.
+    least_digits = len(whole.replace(",", "").lstrip("#?"))
+    before = before.lstrip("0").zfill(least_digits)
     if "," in whole:
-        before = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", before)
+        before = re.sub(_BETWEEN_THOUSANDS, ",", before)
     after = after.rstrip("0").ljust(decimals.count("0"), "0")
     return before + point + after if after else before
 
 
 def _shown_fraction(value: float, is_mixed: bool, denominator: str) -> str:
+    """Write "7/4", or "1 3/4" if it `is_mixed`. The denominator is fixed, or a pattern: "??"."""
     import fractions
 
     if denominator[0] in "?#0":
@@ -26121,26 +26593,32 @@ def _shown_fraction(value: float, is_mixed: bool, denominator: str) -> str:
     if not is_mixed:
         return f"{count}/{parts}"
     whole, rest = divmod(count, parts)
-    return f"{whole or ''} {rest}/{parts}".strip() if rest else str(whole)
+    if not rest:
+        return str(whole)
+    if not whole:
+        return f"{rest}/{parts}"
+    return f"{whole} {rest}/{parts}"
 
 
 def _shown_date(days: float, tokens: list[str], counts_from_1904: bool) -> str:
+    """Write a date, a time or a duration, which a spreadsheet holds as a number of days."""
     import datetime
 
-    if days < 0 and any(token.lower() in ("[h]", "[hh]", "[m]", "[mm]") for token in tokens):
+    keys = _with_minutes_as_n(tokens)
+    if days < 0 and any(key in ("[h]", "[hh]", "[m]", "[mm]") for key in keys):
         return "-" + _shown_date(-days, tokens, counts_from_1904)
     if counts_from_1904:
         start = datetime.datetime(1904, 1, 1)
+    elif 0 <= days < _DAY_THAT_NEVER_WAS:
+        start = datetime.datetime(1899, 12, 31)
     else:
-        start = datetime.datetime(1899, 12, 31 if 0 <= days < _DAY_THAT_NEVER_WAS else 30)
-    decimals = sum(len(token) - 1 for token in tokens if re.fullmatch(r"\.0+", token))
+        start = datetime.datetime(1899, 12, 30)
+    decimals = sum(key.count("0") for key in keys if re.fullmatch(_SPLIT_SECOND_TOKEN, key))
     seconds = round(days * _SECONDS_OF["d"], decimals)
     moment = start + datetime.timedelta(seconds=seconds)
-    has_half_days = any(token.lower() in ("am/pm", "a/p") for token in tokens)
-    month = _MONTH_NAMES.split()[moment.month - 1]
-    day = _DAY_NAMES.split()[moment.weekday()]
-    half = "AM" if moment.hour < 12 else "PM"
-    hour = (moment.hour % 12 or 12) if has_half_days else moment.hour
+    hour = moment.hour
+    if "am/pm" in keys or "a/p" in keys:
+        hour = hour % 12 or 12
     numbers = {
         "m": moment.month,
         "d": moment.day,
@@ -26148,20 +26626,34 @@ def _shown_date(days: float, tokens: list[str], counts_from_1904: bool) -> str:
         "n": moment.minute,
         "s": moment.second,
     }
-    words = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": day[:3], "dddd": day}
-    words.update({"am/pm": half, "a/p": half[0], "yy": f"{moment.year % 100:02}"})
+    month = _MONTH_NAMES.split()[moment.month - 1]
+    weekday = _DAY_NAMES.split()[moment.weekday()]
+    half = "AM" if moment.hour < 12 else "PM"
+    words = {
+        "yy": f"{moment.year % 100:02}",
+        "mmm": month[:3],
+        "mmmm": month,
+        "mmmmm": month[0],
+        "ddd": weekday[:3],
+        "dddd": weekday,
+        "am/pm": half,
+        "a/p": half[0],
+    }
     shown = []
-    for token, key in zip(tokens, _with_minutes_as_n(tokens)):
+    for token, key in zip(tokens, keys):
         if key in words:
             shown.append(words[key])
-        elif re.fullmatch(r"\.0+", key):
+        elif re.fullmatch(_SPLIT_SECOND_TOKEN, key):
             shown.append(f".{moment.microsecond:06}"[: len(key)])
         elif not re.fullmatch(_DATE_TOKEN, token):
             shown.append(_literal_of(token))
         elif key[0] == "[":  # a duration, which does not start again after a day
-            shown.append(f"{int(seconds // _SECONDS_OF[key[1]]):0{len(key) - 2}}")
+            letters = key.strip("[]")
+            count = int(seconds // _SECONDS_OF[letters[0]])
+            shown.append(str(count).zfill(len(letters)))
         else:
-            shown.append(f"{numbers.get(key[0], moment.year):0{min(len(key), 2)}}")
+            number = numbers.get(key[0], moment.year)
+            shown.append(str(number).zfill(min(len(key), 2)))
     return "".join(shown)
 
 
@@ -26169,10 +26661,13 @@ def _with_minutes_as_n(tokens: list[str]) -> list[str]:
     """Return the tokens in lower case. An `m` after hours or before seconds is minutes: an `n`."""
     keys = [token.lower() for token in tokens]
     places = [index for index, key in enumerate(keys) if re.fullmatch(_DATE_TOKEN, key)]
-    units = ["", *(keys[index].lstrip("[")[0] for index in places), ""]
-    for before, index, after in zip(units, places, units[2:]):
-        if keys[index] in ("m", "mm") and (before == "h" or after == "s"):
-            keys[index] = "n" * len(keys[index])
+    units = [_unit_letter(keys[index]) for index in places]
+    units_before = ["", *units]
+    units_after = [*units[1:], ""]
+    for index, before, after in zip(places, units_before, units_after):
+        is_beside_a_time = before == "h" or after == "s"
+        if keys[index] in ("m", "mm") and is_beside_a_time:
+            keys[index] = keys[index].replace("m", "n")
     return keys
 
 
@@ -26182,6 +26677,7 @@ def _with_minutes_as_n(tokens: list[str]) -> list[str]:
 
 def chart_text(chart: Element) -> str:
     """Return a chart's titles, and a column for each series. It is "" if the file has no values."""
+    # The series that have the same labels share a table.
     tables: dict[tuple[tuple[int, str], ...], list[Element]] = {}
     for series in chart.iterfind(".//{*}ser"):
         labels = _chart_points(series, "cat") or _chart_points(series, "xVal")
@@ -26191,7 +26687,8 @@ def chart_text(chart: Element) -> str:
         return ""
     titles = (_chart_title(title) for title in chart.iterfind(".//{*}title"))
     caption = "; ".join(filter(None, titles))
-    return f"Chart: {caption}".rstrip() + "\n" + "\n\n".join(filter(None, texts))
+    heading = f"Chart: {caption}".rstrip()
+    return heading + "\n" + "\n\n".join(filter(None, texts))
 
 
 def _chart_title(title: Element) -> str:
@@ -26204,15 +26701,20 @@ def _series_table(labels: dict[int, str], series: list[Element]) -> str:
     if not any(columns):
         return ""
     builder = TableBuilder()
-    builder.add_row(["", *(each.findtext("{*}tx//{*}v", "") for each in series)])
-    for index in sorted({index for column in columns for index in column}):
+    names = [each.findtext("{*}tx//{*}v", "") for each in series]
+    builder.add_row(["", *names])
+    indexes: set[int] = set()
+    for column in columns:
+        indexes.update(column)
+    for index in sorted(indexes):
         label = labels.get(index, str(index + 1))
-        builder.add_row([label, *(column.get(index, "") for column in columns)])
+        values = [column.get(index, "") for column in columns]
+        builder.add_row([label, *values])
     return builder.table().text
 
 
 def _chart_points(series: Element, kind: str) -> dict[int, str]:
-    """Return the labels or values that the file keeps beside its references to cells."""
+    """Return a series' labels or values by index, from the copy that the chart keeps of them."""
     code = series.findtext(f"{{*}}{kind}//{{*}}formatCode", "")
     points: dict[int, str] = {}
     for point in series.iterfind(f"{{*}}{kind}//{{*}}pt"):
@@ -26228,7 +26730,9 @@ def _chart_points(series: Element, kind: str) -> dict[int, str]:
 # An equation in an Office file, written on one line as in `(x+a)^n`.
 
 
-_SINGLE_TERM = r"\d+(\.\d+)?|.|\([^()]*\)"
+_SINGLE_TERM = r"\d+(\.\d+)?|.|\([^()]*\)"  # a number, one character, or something in brackets
+_ACCENT_MARKS = {"acc": "\u0302", "bar": "\u0305"}  # unless one is stated: a hat, and a line above
+# Between a matrix's rows, the cells of such a row, and the equations of an array.
 _LIST_SEPARATORS = {"m": "; ", "mr": ", ", "eqArr": "; "}
 
 
@@ -26241,7 +26745,8 @@ def equation_text(element: Element | None) -> str:
     if name == "del":
         return ""
     if name in _LIST_SEPARATORS:
-        text = _LIST_SEPARATORS[name].join(filter(None, map(equation_text, element)))
+        items = [equation_text(child) for child in element]
+        text = _LIST_SEPARATORS[name].join(filter(None, items))
         return f"[{text}]" if name == "m" else text
     return _structure_text(element, name) or "".join(map(equation_text, element))
 
@@ -26256,38 +26761,48 @@ def _structure_text(element: Element, name: str) -> str:
         found = element.find(f"{{*}}{name}Pr/{{*}}{child}")
         return default if found is None else xml_attribute(found, "val")
 
-    if name == "f":
+    if name == "f":  # a fraction
         bar = " choose " if setting("type", "bar") == "noBar" else "/"
         return _as_one_term(part("num")) + bar + _as_one_term(part("den"))
-    if name in ("sSup", "sSub", "sSubSup"):
-        base = part("e")
-        return (base if base.isalpha() else _as_one_term(base)) + _limits_of(element) + " "
-    if name == "sPre":
+    if name in ("sSup", "sSub", "sSubSup"):  # a power, an index or both
+        return f"{_as_base(part('e'))}{_limits_of(element)} "
+    if name == "sPre":  # the same before the base
         return f"{_limits_of(element)} {part('e')}"
-    if name == "d":
+    if name == "d":  # brackets
         inner = setting("sepChr", "|").join(map(equation_text, element.iterfind("{*}e")))
         return setting("begChr", "(") + inner.strip() + setting("endChr", ")")
-    if name == "rad":
+    if name == "rad":  # a root
         return f"{_marked('^', part('deg'))}√({part('e').strip()})"
-    if name == "nary":
+    if name == "nary":  # an integral, a sum or a product
         return f"{setting('chr', '∫')}{_limits_of(element)} {part('e')}"
     if name == "func":
         return f"{part('fName')} {_as_one_term(part('e'))}"
     if name in ("limLow", "limUpp"):
-        return part("e") + _marked("_" if name == "limLow" else "^", part("lim"))
-    if name in ("acc", "bar"):
-        return _as_one_term(part("e")) + setting("chr", "\u0302" if name == "acc" else "\u0305")
+        mark = "_" if name == "limLow" else "^"
+        return part("e") + _marked(mark, part("lim"))
+    if name in _ACCENT_MARKS:
+        return _as_one_term(part("e")) + setting("chr", _ACCENT_MARKS[name])
     return ""
 
 
 def _limits_of(element: Element) -> str:
-    below, above = (equation_text(element.find("{*}" + name)) for name in ("sub", "sup"))
+    """Write what stands below and above an element, as in `_0^n`."""
+    below = equation_text(element.find("{*}sub"))
+    above = equation_text(element.find("{*}sup"))
     return _marked("_", below) + _marked("^", above)
 
 
+def _as_base(text: str) -> str:
+    """Write the base of a power. A name such as `sin` needs no brackets."""
+    return text if text.isalpha() else _as_one_term(text)
+
+
 def _as_one_term(text: str) -> str:
+    """Put a text in brackets, unless it is one term already."""
     text = text.strip()
-    return text if not text or re.fullmatch(_SINGLE_TERM, text) else f"({text})"
+    if not text or re.fullmatch(_SINGLE_TERM, text):
+        return text
+    return f"({text})"
 
 
 def _marked(mark: str, text: str) -> str:
@@ -26324,45 +26839,54 @@ def counter_text(number: int, form: str) -> str:
         return ""
     if form == "decimalzero":
         return f"{number:02}"
-    if not (form.endswith(("roman", "letter")) and 0 < number <= _LARGEST_IN_LETTERS):
+    if not 0 < number <= _LARGEST_IN_LETTERS:
         return str(number)
-    if form.endswith("letter"):
+    if form.endswith("letter"):  # after Z come AA and BB
         rounds, letter = divmod(number - 1, _LETTERS_IN_LISTS)
         text = chr(ord("A") + letter) * (rounds + 1)
-    else:
+    elif form.endswith("roman"):
         text = ""
         for numeral, value in _ROMAN_NUMERALS.items():
             times, number = divmod(number, value)
             text += numeral * times
+    else:
+        return str(number)
     return text.lower() if form.startswith("lower") else text
 
 
 class _ListLevel(Record):
+    """How the items at one depth of a list are numbered."""
+
     start: int = 1
     form: str = "bullet"
     template: str = ""  # such as "%1.%2"
     style: str = ""
     is_legal: bool = False  # the levels above it are written in digits too
-    restarts: bool = True
+    restarts: bool = True  # after an item of a level above it
 
 
-def _list_levels(elements: Iterable[Element]) -> Iterator[tuple[int, _ListLevel]]:
+def _list_levels(elements: Iterable[Element]) -> dict[int, _ListLevel]:
+    """Return a list's levels by their depth. A later one overrides an earlier one."""
+    levels = {}
     for element in elements:
         level = _ListLevel(
-            int(child_value(element, "start") or 0),
-            xml_attribute(element.find(".//{*}numFmt"), "val") or "decimal",
-            child_value(element, "lvlText"),
-            child_value(element, "pStyle"),
-            element.find("{*}isLgl") is not None,
-            child_value(element, "lvlRestart") != "0",
+            start=int(child_value(element, "start") or 0),
+            form=xml_attribute(element.find(".//{*}numFmt"), "val") or "decimal",
+            template=child_value(element, "lvlText"),
+            style=child_value(element, "pStyle"),
+            is_legal=element.find("{*}isLgl") is not None,
+            restarts=child_value(element, "lvlRestart") != "0",
         )
-        yield int(xml_attribute(element, "ilvl") or 0), level
+        depth = int(xml_attribute(element, "ilvl") or 0)
+        levels[depth] = level
+    return levels
 
 
 class ListCounters:
     """Counts a document's numbered paragraphs. Lists of one definition share their counts."""
 
     def __init__(self, roots: Iterable[Element]) -> None:
+        # Each is keyed by a list's number, and then by depth.
         self._levels: dict[str, dict[int, _ListLevel]] = {}
         self._counts: dict[str, dict[int, int]] = {}
         self._restarts: dict[tuple[str, int], int] = {}  # each holds when its level is first used
@@ -26384,26 +26908,30 @@ class ListCounters:
             definition = by_style.get(child_value(own, "numStyleLink"), own)
             number = xml_attribute(entry, "numId")
             levels = [*definition.iterfind("{*}lvl"), *entry.iterfind("{*}lvlOverride/{*}lvl")]
-            self._levels[number] = dict(_list_levels(levels))
+            self._levels[number] = _list_levels(levels)
             self._counts[number] = counts.setdefault(definition, {})
             for override in entry.iterfind("{*}lvlOverride"):
                 if start := child_value(override, "startOverride"):
-                    self._restarts[number, int(xml_attribute(override, "ilvl"))] = int(start)
+                    depth = int(xml_attribute(override, "ilvl"))
+                    self._restarts[number, depth] = int(start)
 
     def depth_of_style(self, number: str, style: str) -> int:
-        levels = self._levels.get(number, {})
-        return next((depth for depth, level in levels.items() if level.style == style != ""), 0)
+        """Return the depth that a list ties to a paragraph style, or else 0."""
+        for depth, level in self._levels.get(number, {}).items():
+            if style and level.style == style:
+                return depth
+        return 0
 
     def next_label(self, number: str, depth: int) -> str:
         """Count an item of a list, and return what stands before it, such as "4.2" or "-"."""
         levels = self._levels.get(number, {})
         level = levels.get(depth, _ListLevel())
         counts = self._counts.get(number, {})
-        for above in levels:
-            if above < depth:
-                counts.setdefault(above, levels[above].start)
-            elif above > depth and levels[above].restarts:
-                counts.pop(above, None)
+        for other_depth, other in levels.items():
+            if other_depth < depth:
+                counts.setdefault(other_depth, other.start)
+            elif other_depth > depth and other.restarts:
+                counts.pop(other_depth, None)
         following = counts[depth] + 1 if depth in counts else level.start
         counts[depth] = self._restarts.pop((number, depth), following)
         if level.form == "bullet":
@@ -26425,16 +26953,42 @@ _OFFICE_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBrea
 # Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
 _UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
 _UNREAD_OFFICE_ELEMENTS = {
-    **dict.fromkeys(("blip", "imagedata"), "pictures"),
-    **dict.fromkeys(("OLEObject", "oleObj", "altChunk", "subDoc"), "embedded files"),
-    **dict.fromkeys(("videoFile", "audioFile"), "sound or video"),
+    "blip": "pictures",
+    "imagedata": "pictures",
+    "OLEObject": "embedded files",
+    "oleObj": "embedded files",
+    "altChunk": "embedded files",
+    "subDoc": "embedded files",
+    "videoFile": "sound or video",
+    "audioFile": "sound or video",
     "contentPart": "handwriting",
 }
 _NOTE_MARKS = {"footnoteReference": "[^{}]", "endnoteReference": "[^e{}]"}
-# The font Symbol has these in the place of letters. Any other symbol reads as unknown.
-_SYMBOL_FONT = dict(zip(b"-m\xb0\xb1\xb4\xb3\xa3abDpW\xb7\xae", "-µ°±\u00d7≥≤\u03b1βΔπΩ•→"))
+# What the font Symbol shows for a character's code. Any other symbol reads as unknown.
+_SYMBOL_FONT = {
+    0x2D: "-",
+    0x44: "Δ",
+    0x57: "Ω",
+    0x61: "\u03b1",
+    0x62: "β",
+    0x6D: "µ",
+    0x70: "π",
+    0xA3: "≤",
+    0xAE: "→",
+    0xB0: "°",
+    0xB1: "±",
+    0xB3: "≥",
+    0xB4: "\u00d7",
+    0xB7: "•",
+}
 _LINK_FIELD = r'\s*HYPERLINK\s+"([^"]+)"'
-_SLIDE_NUMBERING = r"(alpha|roman)(Lc|Uc)"
+# By how a slide's numbering starts, as "alphaLcPeriod" does, the name that Word has for it.
+_SLIDE_NUMBERINGS = {
+    "alphaLc": "lowerLetter",
+    "alphaUc": "upperLetter",
+    "romanLc": "lowerRoman",
+    "romanUc": "upperRoman",
+}
 _WIDEST_OFFICE_CELL = 1000
 
 
@@ -26461,6 +27015,7 @@ class PartReader:
         return "\n".join(block.text for block in self.blocks(element)).strip("\n")
 
     def blocks(self, element: Element) -> Iterator[TextBlock]:
+        """Yield the paragraphs, tables and drawings below an element."""
         for child in element:
             name = local_name(child.tag)
             if name == "tbl":
@@ -26472,28 +27027,29 @@ class PartReader:
             elif drawn := self._drawn_text(child, name):
                 yield TextBlock(drawn + "\n")
             elif name not in _UNSEEN_OFFICE_ELEMENTS:
-                if name == "txBody":
+                if name == "txBody":  # each text box counts its items anew
                     self._item_counts.clear()
                 yield from self.blocks(child)
 
     def paragraph(self, paragraph: Element) -> TextBlock:
         text = self.inline_text(paragraph).strip()
-        return TextBlock(self._item_number(paragraph) + text if text else "")
+        if not text:
+            return TextBlock("")
+        return TextBlock(self._item_number(paragraph) + text)
 
     def _item_number(self, paragraph: Element) -> str:
         """Return the number before an item of a slide's list."""
         depth = int(xml_attribute(paragraph.find("{*}pPr"), "lvl") or 0)
         numbering = paragraph.find("{*}pPr/{*}buAutoNum")
         counts = self._item_counts
+        # Any paragraph ends the lists at its own depth and deeper, unless it goes on with one.
         self._item_counts = {above: count for above, count in counts.items() if above < depth}
         if numbering is None:
             return ""
-        number = counts.get(depth, int(numbering.get("startAt", 1)) - 1) + 1
+        first = int(numbering.get("startAt", 1))
+        number = counts[depth] + 1 if depth in counts else first
         self._item_counts[depth] = number
-        form = "decimal"
-        if scheme := re.match(_SLIDE_NUMBERING, numbering.get("type", "")):
-            case = "lower" if scheme[2] == "Lc" else "upper"
-            form = case + scheme[1].replace("alpha", "letter")
+        form = _slide_number_form(numbering.get("type", ""))
         return counter_text(number, form) + ". "
 
     def _table_text(self, table: Element) -> str:
@@ -26508,18 +27064,22 @@ class PartReader:
         return builder.table().text
 
     def _add_cell(self, builder: TableBuilder, cell: Element) -> None:
-        """Word leaves out the cells that another spans to the right. A slide lists them all."""
+        """Add a cell, and note how it is merged.
+
+        Word leaves out the cells that another spans to the right. A slide lists them all.
+        """
         merged_down = cell.find("{*}tcPr/{*}vMerge")
         if merged_down is not None and xml_attribute(merged_down, "val") != "restart":
-            builder.merge(builder.row - 1, builder.column, 2, 1)
+            builder.merge(builder.row - 1, builder.column, height=2, width=1)
         if "gridSpan" in cell.attrib or "rowSpan" in cell.attrib:
-            size = int(cell.get("rowSpan", 1)), int(cell.get("gridSpan", 1))
-            builder.merge(builder.row, builder.column, *size)
+            rows = int(cell.get("rowSpan", 1))
+            columns = int(cell.get("gridSpan", 1))
+            builder.merge(builder.row, builder.column, height=rows, width=columns)
         width = int(child_value(cell, "tcPr", "gridSpan") or 1)
         builder.add_cell(self.text(cell).strip(), min(width, _WIDEST_OFFICE_CELL))
 
     def _drawn_text(self, element: Element, name: str) -> str:
-        """Return the text of a chart, a diagram or a picture's description. Note what is unread."""
+        """Return the text of a chart, a diagram or a watermark, or "". Note what is unread."""
         package = self._package
         if name in _UNREAD_OFFICE_ELEMENTS:
             package.note_unread(_UNREAD_OFFICE_ELEMENTS[name])
@@ -26529,7 +27089,7 @@ class PartReader:
             if not text:
                 package.note_unread("charts")
             return text
-        elif name == "relIds":
+        elif name == "relIds":  # a diagram, whose text is in a part of its own
             part = package.target(self._part, xml_attribute(element, "dm"))
             return PartReader(package, part).text() if package.has(part) else ""
         elif name == "textpath":  # a watermark, such as "Draft"
@@ -26537,13 +27097,14 @@ class PartReader:
         return ""
 
     def inline_text(self, element: Element) -> str:
+        """Return the text within a paragraph, or within a piece of one."""
         return "".join(map(self._piece_text, element))
 
     def _piece_text(self, element: Element) -> str:
         name = local_name(element.tag)
         if name == "t":
             return element.text or ""
-        if name == "r":
+        if name == "r":  # a run of text in one format
             text = _formatted_run(element, self.inline_text(element))
             return text + self._link_after(text, element.find("{*}rPr/{*}hlinkClick"))
         if name == "hyperlink":
@@ -26553,7 +27114,7 @@ class PartReader:
             return ""
         if name == "oMath":
             return " ".join(equation_text(element).split())
-        if name == "txbxContent":
+        if name == "txbxContent":  # a text box
             return f"\n{self.text(element)}\n"
         if drawn := self._drawn_text(element, name):
             return f"\n{drawn}\n"
@@ -26572,9 +27133,19 @@ class PartReader:
         return text
 
     def _link_after(self, text: str, link: Element | None) -> str:
+        """Return the target to put after a link's text, or "" if the text already shows it."""
         target = self._package.link(self._part, xml_attribute(link, "id"))
         is_shown = target.removeprefix("mailto:").rstrip("/") in text
-        return f" ({target})" if text and not is_shown else ""
+        if is_shown or not text:
+            return ""
+        return f" ({target})"
+
+
+def _slide_number_form(scheme: str) -> str:
+    for start, form in _SLIDE_NUMBERINGS.items():
+        if scheme.startswith(start):
+            return form
+    return "decimal"
 
 
 def _descendants_named(element: Element, name: str) -> Iterator[Element]:
@@ -26587,15 +27158,18 @@ def _descendants_named(element: Element, name: str) -> Iterator[Element]:
 
 
 def _character_of(element: Element, name: str) -> str:
+    """Return what a symbol, a form control, a note's mark or a break shows, or else ""."""
     if name == "sym":
-        is_known = xml_attribute(element, "font") == "Symbol"
-        code = int(xml_attribute(element, "char")[-2:], 16) if is_known else 0
+        if xml_attribute(element, "font") != "Symbol":
+            return "\ufffd"
+        code = int(xml_attribute(element, "char")[-2:], 16)  # "F0B0" stands for 0xB0
         return _SYMBOL_FONT.get(code, "\ufffd")
     if name == "checkBox":
         state = "checked" if element.find("{*}checked") is not None else "default"
         return "[x]" if _is_on(element, state) else "[ ]"
-    if name == "ddList":
-        entries = element.findall("{*}listEntry")[int(child_value(element, "result") or 0) :]
+    if name == "ddList":  # a drop-down list
+        chosen = int(child_value(element, "result") or 0)
+        entries = element.findall("{*}listEntry")[chosen:]
         return xml_attribute(entries[0], "val") if entries else ""
     if name in _NOTE_MARKS:
         return note_mark(name, element)
@@ -26614,14 +27188,26 @@ def _formatted_run(run: Element, text: str) -> str:
         return text
     if _is_on(settings, "vanish"):
         return ""
-    is_struck_on_a_slide = settings.get("strike", "noStrike") != "noStrike"
-    if is_struck_on_a_slide or _is_on(settings, "strike") or _is_on(settings, "dstrike"):
+    if _is_struck_run(settings):
         return f"~~{text}~~"
-    is_raised_on_a_slide = settings.get("baseline", "0")[0] not in "-0"
-    is_raised = is_raised_on_a_slide or child_value(settings, "vertAlign") == "superscript"
-    if is_raised and not (text.strip().isalpha() or text.startswith("[^")):
-        return f"^{text}"
-    return text
+    if not _is_raised_run(settings):
+        return text
+    if text.strip().isalpha() or text.startswith("[^"):  # the "th" of "4th", or a note's mark
+        return text
+    return f"^{text}"
+
+
+def _is_struck_run(settings: Element) -> bool:
+    if settings.get("strike", "noStrike") != "noStrike":  # on a slide
+        return True
+    return _is_on(settings, "strike") or _is_on(settings, "dstrike")
+
+
+def _is_raised_run(settings: Element) -> bool:
+    offset = settings.get("baseline", "0")  # on a slide
+    if offset[0] not in "-0":
+        return True
+    return child_value(settings, "vertAlign") == "superscript"
 
 
 def _is_on(settings: Element, name: str) -> bool:
@@ -26636,19 +27222,23 @@ def _is_on(settings: Element, name: str) -> bool:
 def read_slides(package: OfficePackage, main: str) -> Document:
     """Return each slide's text, with the speaker's notes and the comments."""
     sections = []
-    for number, entry in enumerate(package.tree(main).iterfind("{*}sldIdLst/{*}sldId"), 1):
+    entries = package.tree(main).iterfind("{*}sldIdLst/{*}sldId")
+    for number, entry in enumerate(entries, 1):
         part = package.target(main, relation_id(entry))
         slide = package.tree(part)
         texts = [PartReader(package, part).text(slide)]
-        for notes in package.related(part, "notesSlide").values():
+        for notes in package.related(part, "notesSlide"):
             texts.append(PartReader(package, notes).text())
-        for comments in package.related(part, "comments").values():
+        for comments in package.related(part, "comments"):
             root = package.tree(comments)
+            # Older files have a comment as plain text, and newer ones as paragraphs.
             texts += [f"Comment: {each.text}" for each in root.iterfind("{*}cm/{*}text")]
-            if newer_form := PartReader(package, comments).text(root):
-                texts.append(f"Comment: {newer_form}")
-        hidden = " (hidden)" if slide.get("show") in ("0", "false") else ""
-        sections.append(Section(f"slide {number}{hidden}", "\n".join(filter(None, texts))))
+            if paragraphs := PartReader(package, comments).text(root):
+                texts.append(f"Comment: {paragraphs}")
+        place = f"slide {number}"
+        if slide.get("show") in ("0", "false"):
+            place += " (hidden)"
+        sections.append(Section(place, "\n".join(filter(None, texts))))
     return Document(sections, package.unread)
 
 
@@ -26666,43 +27256,48 @@ def read_word(package: OfficePackage, main: str) -> Document:
     styles = _WordStyles(package, main)
     body = HeadedParts()
     for block in _WordPartReader(package, main, styles).blocks(package.tree(main)):
-        body.add(*block)
+        body.add(block.text, block.heading)
     sections = body.sections()
     for kind in ("footnotes", "endnotes", "comments", "header", "footer"):
         texts = []
-        for part in package.related(main, kind).values():
+        for part in package.related(main, kind):
             reader = _WordPartReader(package, part, styles)
             if kind.endswith("notes"):
                 texts.append("\n".join(_notes_in(package.tree(part), kind, reader)))
             else:
                 texts.append(reader.text())
-        sections += [Section(kind, text) for text in dict.fromkeys(texts) if text]
+        distinct = dict.fromkeys(texts)  # several headers often have one text
+        sections += [Section(kind, text) for text in distinct if text]
     return Document(sections, package.unread)
 
 
 def _notes_in(root: Element, kind: str, reader: PartReader) -> Iterator[str]:
+    """Yield each of the "footnotes" or "endnotes" with its mark, as in "[^2]: Until May"."""
+    reference = "footnoteReference" if kind == "footnotes" else "endnoteReference"
     for note in root:
         if text := reader.text(note):
-            yield f"{note_mark(kind.removesuffix('s') + 'Reference', note)}: {text}"
+            yield f"{note_mark(reference, note)}: {text}"
 
 
 class _WordStyles:
     """What a paragraph's style says of it. A style's id is in the writer's language."""
 
     def __init__(self, package: OfficePackage, main: str) -> None:
-        self._styles = {
-            xml_attribute(style, "styleId"): style
-            for part in package.related(main, "styles").values()
-            for style in package.tree(part).iterfind("{*}style")
-        }
-        self._counters = ListCounters(
-            map(package.tree, package.related(main, "numbering").values())
-        )
+        self._styles: dict[str, Element] = {}
+        for part in package.related(main, "styles"):
+            for style in package.tree(part).iterfind("{*}style"):
+                self._styles[xml_attribute(style, "styleId")] = style
+        numbering_parts = package.related(main, "numbering")
+        self._counters = ListCounters(map(package.tree, numbering_parts))
 
     def heading_level(self, paragraph: Element) -> int:
+        """Return a heading's level, from 1, or 0 for any other paragraph."""
         style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
         heading = re.fullmatch(_HEADING_STYLE, child_value(style, "name"))
-        return min(int(heading[1] or 1), _DEEPEST_HEADING) if heading else 0
+        if not heading:
+            return 0
+        level = int(heading[1] or 1)  # a title has no number
+        return min(level, _DEEPEST_HEADING)
 
     def next_label(self, paragraph: Element) -> str:
         """Count a paragraph, and return its number or bullet if it has one."""
@@ -26714,6 +27309,7 @@ class _WordStyles:
         return self._counters.next_label(number, int(depth))
 
     def _inherited(self, paragraph: Element, setting: str) -> str:
+        """Return a numbering setting of a paragraph, or else of the nearest style that has it."""
         value = child_value(paragraph, "pPr", "numPr", setting)
         style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
         for _ in range(_DEEPEST_STYLES):
@@ -26746,8 +27342,8 @@ class _WordPartReader(PartReader):
 # The text of an Excel file: each sheet as rows of the values that it shows.
 
 
-_ESCAPED_IN_CELL = r"_x([0-9A-Fa-f]{4})_"
-_CELL_REFERENCE = r"\$?([A-Za-z]{1,3})\$?([0-9]+)"
+_ESCAPED_IN_CELL = r"_x([0-9A-Fa-f]{4})_"  # such as "_x000D_" for a carriage return
+_CELL_REFERENCE = r"\$?([A-Za-z]{1,3})\$?([0-9]+)"  # such as "B7" or "$B$7"
 _PRINT_CODE = r'&"[^"]*"|&K.{6}|&[0-9]+|&[^&]'  # a font, a colour, a size, a page number
 _LETTERS = 26
 _SHEET_ELEMENTS = ("row", "col", "mergeCell", "hyperlink", "oddHeader", "oddFooter", "oleObject")
@@ -26765,17 +27361,15 @@ class _WorkbookReader:
         self._workbook = package.tree(main)
         settings = self._workbook.find("{*}workbookPr")
         self._counts_from_1904 = xml_attribute(settings, "date1904") in _TRUE_IN_XML
-        self._strings = [
-            _cell_string(item)
-            for part in package.related(main, "sharedStrings").values()
-            for item in package.elements(part, ["si"])
-        ]
+        self._strings: list[str] = []
+        for part in package.related(main, "sharedStrings"):
+            self._strings += [_cell_string(item) for item in package.elements(part, ["si"])]
         self._formats = dict(enumerate(self._style_formats()))
         self._size = 0  # of the text so far: one shared string can fill a million cells
 
     def _style_formats(self) -> list[str]:
         """Return the number format of each cell style."""
-        for part in self._package.related(self._main, "styles").values():
+        for part in self._package.related(self._main, "styles"):
             styles = self._package.tree(part)
             codes = dict(BUILT_IN_NUMBER_FORMATS)
             for own in styles.iterfind("{*}numFmts/{*}numFmt"):
@@ -26797,12 +27391,16 @@ class _WorkbookReader:
             elif not package.has(part):
                 package.note_unread(f"sheet {name}, which is missing from the file")
             else:
-                place = f"sheet {name}" if state == "visible" else f"sheet {name} (hidden)"
+                place = f"sheet {name}"
+                if state != "visible":
+                    place += " (hidden)"
                 table, extras = self._read_sheet(part)
-                sheets.append(Sheet(place, name, table))
-                sections.append(sheets[-1].section)
+                sheet = Sheet(place, name, table)
+                sheets.append(sheet)
+                sections.append(sheet.section)
                 for kind, lines in extras.items():
-                    if text := "\n".join(filter(None, lines)):
+                    text = "\n".join(filter(None, lines))
+                    if text:
                         sections.append(Section(f"{kind} on {place}", text))
         return Document(sections, package.unread, sheets)
 
@@ -26817,17 +27415,21 @@ class _WorkbookReader:
             if name == "row":
                 self._add_row(builder, element)
             elif name == "col" and element.get("hidden") in _TRUE_IN_XML:
-                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                first = int(element.attrib["min"])
+                last = int(element.attrib["max"])
                 builder.hidden_columns.append(range(first, last + 1))
             elif name == "mergeCell":
                 _merge_cells(builder, element.get("ref", ""))
-            elif name == "hyperlink" and (url := package.link(part, xml_attribute(element, "id"))):
-                links.append(f"{element.get('ref')}: {url}")
+            elif name == "hyperlink":
+                url = package.link(part, xml_attribute(element, "id"))
+                if url:
+                    links.append(f"{element.get('ref')}: {url}")
             elif name in ("oddHeader", "oddFooter"):
-                margins.append(" ".join(re.sub(_PRINT_CODE, " ", element.text or "").split()))
+                text = re.sub(_PRINT_CODE, " ", element.text or "")
+                margins.append(" ".join(text.split()))
             elif name == "oleObject":
                 package.note_unread("embedded files")
-        drawings = package.related(part, "drawing").values()
+        drawings = package.related(part, "drawing")
         return builder.table(), {
             "comments": list(self._comments_on(part)),
             "drawings": [PartReader(package, drawing).text() for drawing in drawings],
@@ -26836,7 +27438,7 @@ class _WorkbookReader:
         }
 
     def _comments_on(self, sheet: str) -> Iterator[str]:
-        for part in self._package.related(sheet, "comments").values():
+        for part in self._package.related(sheet, "comments"):
             for comment in self._package.elements(part, ["comment"]):
                 text = "".join(map(_cell_string, comment.iterfind("{*}text")))
                 yield f"{comment.get('ref')}: {text}"
@@ -26858,13 +27460,16 @@ class _WorkbookReader:
             builder.hidden_rows.add(builder.row)
 
     def _shown(self, cell: Element) -> str:
+        """Return the text that a cell shows."""
+        # Its type is a number (n), a shared string (s), a boolean (b), an error (e), a formula's
+        # text (str) or a text within the cell (inlineStr).
         kind = cell.get("t") or "n"
         if kind == "inlineStr":
             return "".join(map(_cell_string, cell.iterfind("{*}is"))).strip()
         value = cell.findtext("{*}v", "").strip()
         if not value:
-            formula = cell.findtext("{*}f") if kind != "str" else None
-            if formula is None:
+            formula = cell.findtext("{*}f")
+            if formula is None or kind == "str":  # an empty text is a result too
                 return ""
             self._package.note_unread("the results of formulas; open the file and save it again")
             return f"={formula}"
@@ -26873,8 +27478,9 @@ class _WorkbookReader:
         if kind == "b":
             return "TRUE" if value in _TRUE_IN_XML else "FALSE"
         if kind == "n":
-            return self._shown_number(value, self._formats.get(int(cell.get("s") or 0), "General"))
-        if kind == "e" and cell.get("vm"):  # the error only stands in for it
+            style = int(cell.get("s") or 0)
+            return self._shown_number(value, self._formats.get(style, "General"))
+        if kind == "e" and cell.get("vm"):  # the error stands in for a picture in the cell
             self._package.note_unread("pictures")
         return value
 
@@ -26887,11 +27493,14 @@ class _WorkbookReader:
 
 
 def _merge_cells(builder: TableBuilder, area: str) -> None:
+    """Merge an area such as "A1:C2"."""
     corners = re.fullmatch(f"{_CELL_REFERENCE}:{_CELL_REFERENCE}", area)
     if corners:
-        left, right = _column_number(corners[1]), _column_number(corners[3])
-        top, bottom = int(corners[2]), int(corners[4])
-        builder.merge(top, left, bottom - top + 1, right - left + 1)
+        left = _column_number(corners[1])
+        top = int(corners[2])
+        right = _column_number(corners[3])
+        bottom = int(corners[4])
+        builder.merge(top, left, height=bottom - top + 1, width=right - left + 1)
 
 
 def _cell_string(item: Element) -> str:
@@ -26915,8 +27524,10 @@ def _column_number(letters: str) -> int:
 
 _OFFICE_ENDINGS = (".docx", ".xlsx", ".pptx")
 PACKED_ENDINGS = (".pdf", *_OFFICE_ENDINGS, *NEWER_ENDINGS)
+SIGNATURE_BYTES = 16  # so much of a file's start tells whether it `is_packed`
 _PDF_SIGNATURE = b"%PDF-"
 _LONGEST_PDF_PREAMBLE = 1024  # bytes that some programs write before the signature
+_HTML_SAMPLE_BYTES = 2000  # searched for a web page that is named like an Office file
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _UNKNOWN_TYPE = "it is binary, of a type that cannot be read; save it as PDF, docx, xlsx or UTF-8"
 # By the name of the first element in a package's main part.
@@ -26941,7 +27552,7 @@ class Reading(Record):
 
     Attributes:
         name: Its path, if it has one.
-        encoding: Comes before what the settings state.
+        encoding: If given, it overrides the encoding in the settings.
         is_found: It was found in a folder or in a mail, so it is refused unless it is a document.
         reads_scans: Whether a PDF's pages without text go to tesseract.
         depth: How many mails it lies within.
@@ -26960,7 +27571,7 @@ class Reading(Record):
 
 
 def is_pdf(data: bytes) -> bool:
-    return data[:16].lstrip().startswith(_PDF_SIGNATURE)
+    return data[:SIGNATURE_BYTES].lstrip().startswith(_PDF_SIGNATURE)
 
 
 def is_packed(data: bytes) -> bool:
@@ -26989,19 +27600,22 @@ def read_document(data: bytes, reading: Reading) -> Document:
         problem = one_line(described_error(error), 100)
         raise UnreadableDocument(f"it is damaged ({problem})") from None
     if not any(section.text.strip() for section in document.sections):
-        only = f", only {'; '.join(document.unread)}" if document.unread else ""
-        raise UnreadableDocument(f"it has no text{only}")
+        if document.unread:
+            raise UnreadableDocument(f"it has no text, only {'; '.join(document.unread)}")
+        raise UnreadableDocument("it has no text")
     sections = [
         section._replace(place=well_formed(section.place), text=well_formed(section.text))
         for section in document.sections
     ]
-    return document._replace(sections=sections, unread=list(map(well_formed, document.unread)))
+    unread = [well_formed(phrase) for phrase in document.unread]
+    return document._replace(sections=sections, unread=unread)
 
 
 class _LastRead:
     """The document that a conversation has read last, since a long one is read in many parts."""
 
     def __init__(self) -> None:
+        # Its key and itself, in one value, since tools may run side by side.
         self.entry: tuple[object, Document] | None = None
 
     def close(self) -> None:
@@ -27009,23 +27623,30 @@ class _LastRead:
 
 
 def remembered_document(name: str, key: object, read: Callable[[], Document]) -> Document:
-    """Read a document in a tool, and tell the user what is unread. The last one is read once."""
+    """Read a document for a tool, and tell the user what could not be read.
+
+    If `key` is that of the conversation's last document, that one is returned without reading.
+    """
     scope = current_scope()
     last = scope.resources.get(_LastRead, _LastRead)
     entry = last.entry
-    if not entry or entry[0] != key:
-        entry = key, read()._replace(sheets=())
-        last.entry = entry
-        if unread := entry[1].unread:
-            scope.notice("documents_skipped", f"Not read in {name}: {'; '.join(unread)}.")
-    return entry[1]
+    if entry:
+        last_key, document = entry
+        if last_key == key:
+            return document
+    document = read()._replace(sheets=())
+    last.entry = key, document
+    if document.unread:
+        scope.notice("documents_skipped", f"Not read in {name}: {'; '.join(document.unread)}.")
+    return document
 
 
 def _read_by_format(data: bytes, reading: Reading) -> Document:
     config = reading.config
-    if is_pdf(data) or (
+    is_pdf_with_preamble = (
         reading.ending == ".pdf" and _PDF_SIGNATURE in data[:_LONGEST_PDF_PREAMBLE]
-    ):
+    )
+    if is_pdf(data) or is_pdf_with_preamble:
         return read_pdf(data, reading.name, config, reading.reads_scans)
     if is_picture(data):
         return read_picture(data, config)
@@ -27034,7 +27655,8 @@ def _read_by_format(data: bytes, reading: Reading) -> Document:
     if data.startswith(_ZIP_SIGNATURE):
         return _read_package(data, config)
     if reading.ending in _MAIL_READERS:
-        return _MAIL_READERS[reading.ending](data, functools.partial(_read_attached, reading))
+        read_attachment = functools.partial(_read_attached, reading)
+        return _MAIL_READERS[reading.ending](data, read_attachment)
     return _read_text(data, reading)
 
 
@@ -27054,17 +27676,19 @@ def _read_package(data: bytes, config: Config) -> Document:
     if ending := open_document_ending(package.media_type()):
         return _read_package(in_newer_format(data, ending, config), config)
     main = package.main_part()
-    read = _OFFICE_READERS.get(local_name(package.root_name(main))) if main else None
-    if not read:
+    if not main:
         raise UnreadableDocument(_UNKNOWN_TYPE)
-    return read(package, main)
+    root = local_name(package.root_name(main))
+    if root not in _OFFICE_READERS:
+        raise UnreadableDocument(_UNKNOWN_TYPE)
+    return _OFFICE_READERS[root](package, main)
 
 
 def _read_text(data: bytes, reading: Reading) -> Document:
     ending = reading.ending
     if ending in PACKED_ENDINGS and not data:
         raise UnreadableDocument("it is empty")
-    if ending in (".xls", ".doc") and re.search(rb"(?i)<(html|table)\b", data[:2000]):
+    if ending in (".xls", ".doc") and re.search(rb"(?i)<(html|table)\b", data[:_HTML_SAMPLE_BYTES]):
         ending = ".html"  # as many web programs export them
     elif ending in PACKED_ENDINGS:
         raise UnreadableDocument(f"it is damaged, or not a {ending} file")
@@ -27085,11 +27709,14 @@ def _read_text(data: bytes, reading: Reading) -> Document:
 def _is_named_like_a_document(reading: Reading) -> bool:
     if re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(reading.name)):
         return True
-    return any(ends_like(reading.name, each) for each in reading.config.items("documents.patterns"))
+    patterns = reading.config.items("documents.patterns")
+    return any(ends_like(reading.name, pattern) for pattern in patterns)
 
 
 def _decoded_document(data: bytes, reading: Reading) -> str:
-    encoding = reading.encoding or unless_utf8(data, stated_encoding(reading.config, reading.name))
+    encoding = reading.encoding
+    if not encoding:
+        encoding = unless_utf8(data, stated_encoding(reading.config, reading.name))
     try:
         text = decode_text(data, encoding)
     except BinaryData:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 def chart_text(chart: Element) -> str:
     """Return a chart's titles, and a column for each series. It is "" if the file has no values."""
+    # The series that have the same labels share a table.
     tables: dict[tuple[tuple[int, str], ...], list[Element]] = {}
     for series in chart.iterfind(".//{*}ser"):
         labels = _chart_points(series, "cat") or _chart_points(series, "xVal")
@@ -23,7 +24,8 @@ def chart_text(chart: Element) -> str:
         return ""
     titles = (_chart_title(title) for title in chart.iterfind(".//{*}title"))
     caption = "; ".join(filter(None, titles))
-    return f"Chart: {caption}".rstrip() + "\n" + "\n\n".join(filter(None, texts))
+    heading = f"Chart: {caption}".rstrip()
+    return heading + "\n" + "\n\n".join(filter(None, texts))
 
 
 def _chart_title(title: Element) -> str:
@@ -36,15 +38,20 @@ def _series_table(labels: dict[int, str], series: list[Element]) -> str:
     if not any(columns):
         return ""
     builder = TableBuilder()
-    builder.add_row(["", *(each.findtext("{*}tx//{*}v", "") for each in series)])
-    for index in sorted({index for column in columns for index in column}):
+    names = [each.findtext("{*}tx//{*}v", "") for each in series]
+    builder.add_row(["", *names])
+    indexes: set[int] = set()
+    for column in columns:
+        indexes.update(column)
+    for index in sorted(indexes):
         label = labels.get(index, str(index + 1))
-        builder.add_row([label, *(column.get(index, "") for column in columns)])
+        values = [column.get(index, "") for column in columns]
+        builder.add_row([label, *values])
     return builder.table().text
 
 
 def _chart_points(series: Element, kind: str) -> dict[int, str]:
-    """Return the labels or values that the file keeps beside its references to cells."""
+    """Return a series' labels or values by index, from the copy that the chart keeps of them."""
     code = series.findtext(f"{{*}}{kind}//{{*}}formatCode", "")
     points: dict[int, str] = {}
     for point in series.iterfind(f"{{*}}{kind}//{{*}}pt"):

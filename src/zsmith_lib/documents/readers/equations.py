@@ -10,7 +10,9 @@ from .package import local_name, xml_attribute
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-_SINGLE_TERM = r"\d+(\.\d+)?|.|\([^()]*\)"
+_SINGLE_TERM = r"\d+(\.\d+)?|.|\([^()]*\)"  # a number, one character, or something in brackets
+_ACCENT_MARKS = {"acc": "\u0302", "bar": "\u0305"}  # unless one is stated: a hat, and a line above
+# Between a matrix's rows, the cells of such a row, and the equations of an array.
 _LIST_SEPARATORS = {"m": "; ", "mr": ", ", "eqArr": "; "}
 
 
@@ -23,7 +25,8 @@ def equation_text(element: Element | None) -> str:
     if name == "del":
         return ""
     if name in _LIST_SEPARATORS:
-        text = _LIST_SEPARATORS[name].join(filter(None, map(equation_text, element)))
+        items = [equation_text(child) for child in element]
+        text = _LIST_SEPARATORS[name].join(filter(None, items))
         return f"[{text}]" if name == "m" else text
     return _structure_text(element, name) or "".join(map(equation_text, element))
 
@@ -38,38 +41,48 @@ def _structure_text(element: Element, name: str) -> str:
         found = element.find(f"{{*}}{name}Pr/{{*}}{child}")
         return default if found is None else xml_attribute(found, "val")
 
-    if name == "f":
+    if name == "f":  # a fraction
         bar = " choose " if setting("type", "bar") == "noBar" else "/"
         return _as_one_term(part("num")) + bar + _as_one_term(part("den"))
-    if name in ("sSup", "sSub", "sSubSup"):
-        base = part("e")
-        return (base if base.isalpha() else _as_one_term(base)) + _limits_of(element) + " "
-    if name == "sPre":
+    if name in ("sSup", "sSub", "sSubSup"):  # a power, an index or both
+        return f"{_as_base(part('e'))}{_limits_of(element)} "
+    if name == "sPre":  # the same before the base
         return f"{_limits_of(element)} {part('e')}"
-    if name == "d":
+    if name == "d":  # brackets
         inner = setting("sepChr", "|").join(map(equation_text, element.iterfind("{*}e")))
         return setting("begChr", "(") + inner.strip() + setting("endChr", ")")
-    if name == "rad":
+    if name == "rad":  # a root
         return f"{_marked('^', part('deg'))}√({part('e').strip()})"
-    if name == "nary":
+    if name == "nary":  # an integral, a sum or a product
         return f"{setting('chr', '∫')}{_limits_of(element)} {part('e')}"
     if name == "func":
         return f"{part('fName')} {_as_one_term(part('e'))}"
     if name in ("limLow", "limUpp"):
-        return part("e") + _marked("_" if name == "limLow" else "^", part("lim"))
-    if name in ("acc", "bar"):
-        return _as_one_term(part("e")) + setting("chr", "\u0302" if name == "acc" else "\u0305")
+        mark = "_" if name == "limLow" else "^"
+        return part("e") + _marked(mark, part("lim"))
+    if name in _ACCENT_MARKS:
+        return _as_one_term(part("e")) + setting("chr", _ACCENT_MARKS[name])
     return ""
 
 
 def _limits_of(element: Element) -> str:
-    below, above = (equation_text(element.find("{*}" + name)) for name in ("sub", "sup"))
+    """Write what stands below and above an element, as in `_0^n`."""
+    below = equation_text(element.find("{*}sub"))
+    above = equation_text(element.find("{*}sup"))
     return _marked("_", below) + _marked("^", above)
 
 
+def _as_base(text: str) -> str:
+    """Write the base of a power. A name such as `sin` needs no brackets."""
+    return text if text.isalpha() else _as_one_term(text)
+
+
 def _as_one_term(text: str) -> str:
+    """Put a text in brackets, unless it is one term already."""
     text = text.strip()
-    return text if not text or re.fullmatch(_SINGLE_TERM, text) else f"({text})"
+    if not text or re.fullmatch(_SINGLE_TERM, text):
+        return text
+    return f"({text})"
 
 
 def _marked(mark: str, text: str) -> str:

@@ -44,8 +44,10 @@ from .workbooks import read_workbook
 
 _OFFICE_ENDINGS = (".docx", ".xlsx", ".pptx")
 PACKED_ENDINGS = (".pdf", *_OFFICE_ENDINGS, *NEWER_ENDINGS)
+SIGNATURE_BYTES = 16  # so much of a file's start tells whether it `is_packed`
 _PDF_SIGNATURE = b"%PDF-"
 _LONGEST_PDF_PREAMBLE = 1024  # bytes that some programs write before the signature
+_HTML_SAMPLE_BYTES = 2000  # searched for a web page that is named like an Office file
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _UNKNOWN_TYPE = "it is binary, of a type that cannot be read; save it as PDF, docx, xlsx or UTF-8"
 # By the name of the first element in a package's main part.
@@ -70,7 +72,7 @@ class Reading(Record):
 
     Attributes:
         name: Its path, if it has one.
-        encoding: Comes before what the settings state.
+        encoding: If given, it overrides the encoding in the settings.
         is_found: It was found in a folder or in a mail, so it is refused unless it is a document.
         reads_scans: Whether a PDF's pages without text go to tesseract.
         depth: How many mails it lies within.
@@ -89,7 +91,7 @@ class Reading(Record):
 
 
 def is_pdf(data: bytes) -> bool:
-    return data[:16].lstrip().startswith(_PDF_SIGNATURE)
+    return data[:SIGNATURE_BYTES].lstrip().startswith(_PDF_SIGNATURE)
 
 
 def is_packed(data: bytes) -> bool:
@@ -118,19 +120,22 @@ def read_document(data: bytes, reading: Reading) -> Document:
         problem = one_line(described_error(error), 100)
         raise UnreadableDocument(f"it is damaged ({problem})") from None
     if not any(section.text.strip() for section in document.sections):
-        only = f", only {'; '.join(document.unread)}" if document.unread else ""
-        raise UnreadableDocument(f"it has no text{only}")
+        if document.unread:
+            raise UnreadableDocument(f"it has no text, only {'; '.join(document.unread)}")
+        raise UnreadableDocument("it has no text")
     sections = [
         section._replace(place=well_formed(section.place), text=well_formed(section.text))
         for section in document.sections
     ]
-    return document._replace(sections=sections, unread=list(map(well_formed, document.unread)))
+    unread = [well_formed(phrase) for phrase in document.unread]
+    return document._replace(sections=sections, unread=unread)
 
 
 class _LastRead:
     """The document that a conversation has read last, since a long one is read in many parts."""
 
     def __init__(self) -> None:
+        # Its key and itself, in one value, since tools may run side by side.
         self.entry: tuple[object, Document] | None = None
 
     def close(self) -> None:
@@ -138,23 +143,30 @@ class _LastRead:
 
 
 def remembered_document(name: str, key: object, read: Callable[[], Document]) -> Document:
-    """Read a document in a tool, and tell the user what is unread. The last one is read once."""
+    """Read a document for a tool, and tell the user what could not be read.
+
+    If `key` is that of the conversation's last document, that one is returned without reading.
+    """
     scope = current_scope()
     last = scope.resources.get(_LastRead, _LastRead)
     entry = last.entry
-    if not entry or entry[0] != key:
-        entry = key, read()._replace(sheets=())
-        last.entry = entry
-        if unread := entry[1].unread:
-            scope.notice("documents_skipped", f"Not read in {name}: {'; '.join(unread)}.")
-    return entry[1]
+    if entry:
+        last_key, document = entry
+        if last_key == key:
+            return document
+    document = read()._replace(sheets=())
+    last.entry = key, document
+    if document.unread:
+        scope.notice("documents_skipped", f"Not read in {name}: {'; '.join(document.unread)}.")
+    return document
 
 
 def _read_by_format(data: bytes, reading: Reading) -> Document:
     config = reading.config
-    if is_pdf(data) or (
+    is_pdf_with_preamble = (
         reading.ending == ".pdf" and _PDF_SIGNATURE in data[:_LONGEST_PDF_PREAMBLE]
-    ):
+    )
+    if is_pdf(data) or is_pdf_with_preamble:
         return read_pdf(data, reading.name, config, reading.reads_scans)
     if is_picture(data):
         return read_picture(data, config)
@@ -163,7 +175,8 @@ def _read_by_format(data: bytes, reading: Reading) -> Document:
     if data.startswith(_ZIP_SIGNATURE):
         return _read_package(data, config)
     if reading.ending in _MAIL_READERS:
-        return _MAIL_READERS[reading.ending](data, functools.partial(_read_attached, reading))
+        read_attachment = functools.partial(_read_attached, reading)
+        return _MAIL_READERS[reading.ending](data, read_attachment)
     return _read_text(data, reading)
 
 
@@ -183,17 +196,19 @@ def _read_package(data: bytes, config: Config) -> Document:
     if ending := open_document_ending(package.media_type()):
         return _read_package(in_newer_format(data, ending, config), config)
     main = package.main_part()
-    read = _OFFICE_READERS.get(local_name(package.root_name(main))) if main else None
-    if not read:
+    if not main:
         raise UnreadableDocument(_UNKNOWN_TYPE)
-    return read(package, main)
+    root = local_name(package.root_name(main))
+    if root not in _OFFICE_READERS:
+        raise UnreadableDocument(_UNKNOWN_TYPE)
+    return _OFFICE_READERS[root](package, main)
 
 
 def _read_text(data: bytes, reading: Reading) -> Document:
     ending = reading.ending
     if ending in PACKED_ENDINGS and not data:
         raise UnreadableDocument("it is empty")
-    if ending in (".xls", ".doc") and re.search(rb"(?i)<(html|table)\b", data[:2000]):
+    if ending in (".xls", ".doc") and re.search(rb"(?i)<(html|table)\b", data[:_HTML_SAMPLE_BYTES]):
         ending = ".html"  # as many web programs export them
     elif ending in PACKED_ENDINGS:
         raise UnreadableDocument(f"it is damaged, or not a {ending} file")
@@ -214,11 +229,14 @@ def _read_text(data: bytes, reading: Reading) -> Document:
 def _is_named_like_a_document(reading: Reading) -> bool:
     if re.fullmatch(_TEXT_DOCUMENT_NAME, os.path.basename(reading.name)):
         return True
-    return any(ends_like(reading.name, each) for each in reading.config.items("documents.patterns"))
+    patterns = reading.config.items("documents.patterns")
+    return any(ends_like(reading.name, pattern) for pattern in patterns)
 
 
 def _decoded_document(data: bytes, reading: Reading) -> str:
-    encoding = reading.encoding or unless_utf8(data, stated_encoding(reading.config, reading.name))
+    encoding = reading.encoding
+    if not encoding:
+        encoding = unless_utf8(data, stated_encoding(reading.config, reading.name))
     try:
         text = decode_text(data, encoding)
     except BinaryData:

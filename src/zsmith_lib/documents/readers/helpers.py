@@ -31,7 +31,10 @@ def helper_path(name: str) -> str:
     import shutil
 
     places = _LIBREOFFICE_PLACES if name == "soffice" else [name]
-    return next(filter(None, map(shutil.which, places)), "")
+    for place in places:
+        if path := shutil.which(place):
+            return path
+    return ""
 
 
 def helper_launch(config: Config, name: str, *arguments: str) -> Launch:
@@ -43,11 +46,12 @@ def run_helper(config: Config, name: str, launch: Launch) -> Finished:
     scope = ACTIVE_SCOPE.get()
     limit = config.integer("documents.max.bytes")
     seconds = config.duration("documents.helper.timeout")
+    cancel = scope.cancel if scope else CancelToken()
     try:
         finished = run_process(
             launch,
             seconds,
-            scope.cancel if scope else CancelToken(),
+            cancel,
             limit=limit,
             errors_apart=True,
             end_leftovers=True,

@@ -5,23 +5,27 @@ from __future__ import annotations
 import contextlib
 import re
 
-from ...base.records import Record
 from ...core.scope import check_cancelled
 from ..sections import Document, sections_by_heading
-from ..tables import TableBuilder
+from .html_blocks import HIGHEST_HTML_CELL, HtmlFlow, HtmlTable, html_count
 
 _UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
 _HEADING_ELEMENTS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _PARAGRAPH_ELEMENTS = ("p", "ul", "ol", "dl", "blockquote", "hr", "title")
-_LINE_ELEMENTS = "div section article header footer nav main dt dd figure figcaption form aside"
+_LINE_ELEMENTS = (
+    "div section article header footer nav main dt dd figure figcaption form aside summary caption "
+    "address tr"
+)
 # What an element starts and ends with.
 _ELEMENT_MARKS = {
+    **{tag: (f"\n\n{'#' * level} ", "\n\n") for level, tag in enumerate(_HEADING_ELEMENTS, 1)},
     **dict.fromkeys(_PARAGRAPH_ELEMENTS, ("\n\n", "\n\n")),
-    **dict.fromkeys((*_LINE_ELEMENTS.split(), "summary", "caption", "address"), ("\n", "\n")),
-    **{tag: (f"\n\n{'#' * int(tag[1])} ", "\n\n") for tag in _HEADING_ELEMENTS},
-    **dict.fromkeys(("s", "del", "strike"), ("~~", "~~")),
-    **dict.fromkeys(("td", "th"), (" ", " ")),  # outside a table
-    "tr": ("\n", "\n"),
+    **dict.fromkeys(_LINE_ELEMENTS.split(), ("\n", "\n")),
+    "s": ("~~", "~~"),
+    "del": ("~~", "~~"),
+    "strike": ("~~", "~~"),
+    "td": (" ", " "),  # outside a table
+    "th": (" ", " "),
     "li": ("\n- ", "\n"),
     "br": ("\n", ""),
     "sup": ("^", ""),
@@ -32,84 +36,7 @@ _EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
 _HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
 _UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
-_WIDEST_CELL = 1000  # columns; the limits that browsers have
-_HIGHEST_CELL = 65534
 _DEEPEST_TABLES = 32
-
-
-class _Flow:
-    """A text that grows piece by piece: the page's own, or a cell's."""
-
-    def __init__(self) -> None:
-        self.pieces: list[str] = []
-        self.ending = "\n\n"  # the last two characters so far
-        self._follows_a_bullet = False
-
-    def add(self, text: str) -> None:
-        if text:
-            self.pieces.append(text)
-            self.ending = (self.ending + text)[-2:]
-            self._follows_a_bullet = False
-
-    def mark(self, mark: str) -> None:
-        """Add an element's mark, without the line breaks that the text already ends with."""
-        breaks = len(mark) - len(mark.lstrip("\n"))
-        present = len(self.ending) - len(self.ending.rstrip("\n"))
-        if self._follows_a_bullet:  # it keeps its line
-            present = breaks
-        if mark != " " or not self.ending[-1].isspace():
-            self.add(mark[min(breaks, present) :])
-        if mark.endswith(("- ", ". ")):
-            self._follows_a_bullet = True
-
-
-class _HtmlCell(Record):
-    flow: _Flow
-    width: int
-    height: int
-
-
-class _HtmlTable:
-    """A table that is open. Pages also use tables only to arrange their parts."""
-
-    def __init__(self, is_layout: bool) -> None:
-        self.rows: list[list[_HtmlCell]] = []
-        self.cell: _Flow | None = None
-        self.is_layout = is_layout
-        self.has_headings = False
-        self.holds_a_table = False
-
-    def start_row(self) -> None:
-        self.rows.append([])
-        self.cell = None
-
-    def start_cell(self, attributes: dict[str, str | None]) -> None:
-        if not self.rows:
-            self.start_row()
-        self.cell = _Flow()
-        width = _span_of(attributes.get("colspan"), _WIDEST_CELL)
-        height = _span_of(attributes.get("rowspan"), _HIGHEST_CELL)
-        self.rows[-1].append(_HtmlCell(self.cell, width, height))
-
-    def text(self) -> str:
-        builder = TableBuilder()
-        blocks = []
-        for row in self.rows:
-            builder.start_row()
-            for flow, width, height in row:
-                blocks.append("".join(flow.pieces).strip())
-                builder.add_cell(blocks[-1], width, height)
-        table = builder.table()
-        has_chapters = any(re.search(r"(?m)^#+ .*\n\n", block) for block in blocks)
-        has_page_parts = self.holds_a_table or has_chapters
-        if self.is_layout or table.width < 2 or (has_page_parts and not self.has_headings):
-            return "\n\n".join(filter(None, blocks))
-        return table.text
-
-
-def _span_of(attribute: str | None, most: int) -> int:
-    digits = re.match(r"\s*([0-9]{1,6})", attribute or "")
-    return min(max(int(digits[1]), 1), most) if digits else 1
 
 
 def _is_hidden_element(tag: str, attributes: dict[str, str | None]) -> bool:
@@ -123,10 +50,10 @@ class _PageText:
     """Collects a page's text from the events of an HTML parser."""
 
     def __init__(self, url: str) -> None:
-        self.unread: dict[str, None] = {}
+        self.unread: list[str] = []
         self._url = url
-        self._page = _Flow()
-        self._tables: list[_HtmlTable] = []
+        self._page = HtmlFlow()
+        self._tables: list[HtmlTable] = []
         self._next_items: list[int | None] = []  # for each open list; None if it has bullets
         self._unseen = ""  # the element whose content is being skipped
         self._hidden: list[str] = []  # an element that is not shown, and those like it within
@@ -138,7 +65,7 @@ class _PageText:
         self._positions: dict[str, int] = {}
 
     @property
-    def _flow(self) -> _Flow:
+    def _flow(self) -> HtmlFlow:
         """What stands in a table but in no cell comes before the table, as browsers show it."""
         for table in reversed(self._tables):
             if table.cell:
@@ -151,14 +78,27 @@ class _PageText:
         if tag in _UNSEEN_ELEMENTS:
             self._unseen = tag
             if tag in _UNREAD_ELEMENTS:
-                self.unread[_UNREAD_ELEMENTS[tag]] = None
+                self._note_unread(_UNREAD_ELEMENTS[tag])
             return
         attributes = dict(pairs)
         self._positions.setdefault(tag, len(self._page.pieces))
-        if tag in self._hidden or (not self._hidden and _is_hidden_element(tag, attributes)):
+        self._start_hidden(tag, attributes)
+        if not self._start_in_table(tag, attributes):
+            self._start_in_flow(tag, attributes)
+
+    def _note_unread(self, what: str) -> None:
+        if what not in self.unread:
+            self.unread.append(what)
+
+    def _start_hidden(self, tag: str, attributes: dict[str, str | None]) -> None:
+        """Follow a hidden element. Those of its name within it are counted, to find its end."""
+        if self._hidden:
+            if tag in self._hidden:
+                self._hidden.append(tag)
+        elif _is_hidden_element(tag, attributes):
             self._hidden.append(tag)
-        if self._start_in_table(tag, attributes):
-            return
+
+    def _start_in_flow(self, tag: str, attributes: dict[str, str | None]) -> None:
         self._flow.mark(self._opening(tag, attributes))
         if tag == "pre":
             self._in_pre = True
@@ -166,33 +106,41 @@ class _PageText:
             self._link_target = attributes.get("href") or ""
             self._link_has_text = False
         elif tag == "base":
-            self._url = self._resolved(attributes.get("href") or "") or self._url
+            base = attributes.get("href") or ""
+            self._url = self._resolved(base) or self._url
         elif tag == "img":
-            self.unread["pictures"] = None
-            self.data(f" {attributes.get('alt')} " if attributes.get("alt") else "")
+            self._note_unread("pictures")
+            if description := attributes.get("alt"):
+                self.data(f" {description} ")
         elif tag == "input" and attributes.get("type") in ("checkbox", "radio"):
             self.data(" [x] " if "checked" in attributes else " [ ] ")
 
     def _opening(self, tag: str, attributes: dict[str, str | None]) -> str:
-        if tag in ("ul", "ol"):
-            first = _span_of(attributes.get("start"), _HIGHEST_CELL)
-            self._next_items.append(first if tag == "ol" else None)
-        elif tag == "li" and self._next_items and (number := self._next_items[-1]):
-            self._next_items[-1] = number + 1
-            return f"\n{number}. "
-        return _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)[0]
+        """Return the mark that an element starts with, and count the items of numbered lists."""
+        if tag == "ul":
+            self._next_items.append(None)
+        elif tag == "ol":
+            self._next_items.append(html_count(attributes.get("start"), HIGHEST_HTML_CELL))
+        elif tag == "li" and self._next_items:
+            number = self._next_items[-1]
+            if number is not None:
+                self._next_items[-1] = number + 1
+                return f"\n{number}. "
+        opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        return opening
 
     def _start_in_table(self, tag: str, attributes: dict[str, str | None]) -> bool:
-        """Say whether the element is a part of a table, which needs nothing else."""
+        """Start a table, a row or a cell. Return False for any other element."""
         table = self._tables[-1] if self._tables else None
         if table and tag == "table":
             table.holds_a_table = True
         if tag == "table" and len(self._tables) < _DEEPEST_TABLES:
-            self._tables.append(_HtmlTable(attributes.get("role") == "presentation"))
+            self._tables.append(HtmlTable(is_layout=attributes.get("role") == "presentation"))
         elif table and tag == "tr":
             table.start_row()
         elif table and tag in ("td", "th"):
-            table.has_headings |= tag == "th"
+            if tag == "th":
+                table.has_headings = True
             table.start_cell(attributes)
         else:
             return False
@@ -213,14 +161,18 @@ class _PageText:
         elif self._tables and tag in ("td", "th", "tr"):
             self._tables[-1].cell = None
         else:
-            if tag == "pre":
-                self._in_pre = False
-            elif tag == "a":
-                self._close_link()
-            elif tag in ("ul", "ol"):
-                del self._next_items[-1:]
-            self._flow.mark(_ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)[1])
+            self._end_in_flow(tag)
         self._positions["/" + tag] = len(self._page.pieces)
+
+    def _end_in_flow(self, tag: str) -> None:
+        if tag == "pre":
+            self._in_pre = False
+        elif tag == "a":
+            self._close_link()
+        elif tag in ("ul", "ol") and self._next_items:
+            self._next_items.pop()
+        _, closing = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
+        self._flow.mark(closing)
 
     def _close_table(self) -> None:
         text = self._tables.pop().text()
@@ -236,10 +188,12 @@ class _PageText:
             text = re.sub(r"\s+", " ", text)
             if flow.ending[-1].isspace():
                 text = text.lstrip()
-        if self._hidden and text.strip() and not self._hidden_has_text:
+        lacks_hidden_mark = self._hidden and not self._hidden_has_text
+        if lacks_hidden_mark and text.strip():
             self._hidden_has_text = True
             text = f"(hidden: {text}"
-        self._link_has_text |= bool(text)
+        if text:
+            self._link_has_text = True
         flow.add(text)
 
     def _resolved(self, target: str) -> str:
@@ -254,7 +208,9 @@ class _PageText:
         """Put a link's URL after its text, if it has text and leads to another web page."""
         target = self._link_target
         self._link_target = ""
-        if not self._link_has_text or self._in_pre or not target or target.startswith("#"):
+        if not self._link_has_text or self._in_pre:
+            return
+        if not target or target.startswith("#"):
             return
         url = self._resolved(target)
         if url.startswith(("http:", "https:")):
@@ -287,7 +243,7 @@ def html_to_text(markup: str, url: str) -> str:
 
 def read_html(markup: str) -> Document:
     page = _parsed_page(markup, "")
-    return Document(sections_by_heading(page.text(whole=True)), list(page.unread))
+    return Document(sections_by_heading(page.text(whole=True)), page.unread)
 
 
 def _parsed_page(markup: str, url: str) -> _PageText:

@@ -18,10 +18,15 @@ OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # an encrypted file of today's has i
 RTF_SIGNATURE = b"{\\rtf"
 # For each ending, the one that it is saved with.
 NEWER_ENDINGS = {
-    **dict.fromkeys((".doc", ".rtf", ".odt"), ".docx"),
-    **dict.fromkeys((".xls", ".ods"), ".xlsx"),
-    **dict.fromkeys((".ppt", ".odp"), ".pptx"),
+    ".doc": ".docx",
+    ".rtf": ".docx",
+    ".odt": ".docx",
+    ".xls": ".xlsx",
+    ".ods": ".xlsx",
+    ".ppt": ".pptx",
+    ".odp": ".pptx",
 }
+# The name of the stream that holds an old file's content tells its format.
 _OLD_OFFICE_STREAMS = (
     ("WordDocument", ".doc"),
     ("PowerPoint Document", ".ppt"),
@@ -59,7 +64,10 @@ def older_ending(data: bytes, name: str) -> str:
     endings = [ending for stream, ending in _OLD_OFFICE_STREAMS if _has_stream(data, stream)]
     if not endings:
         raise UnreadableDocument("it is damaged, or in an old Office format that cannot be read")
-    return next((ending for ending in endings if name.lower().endswith(ending)), endings[0])
+    for ending in endings:
+        if name.lower().endswith(ending):
+            return ending
+    return endings[0]
 
 
 def _has_stream(data: bytes, name: str) -> bool:
@@ -67,6 +75,7 @@ def _has_stream(data: bytes, name: str) -> bool:
 
 
 def open_document_ending(media_type: bytes) -> str:
+    """Return the ending for an OpenDocument media type, or "" for any other."""
     found = re.match(_OPEN_DOCUMENT_TYPE, media_type)
     return _OPEN_DOCUMENT_ENDINGS[found[1]] if found else ""
 
@@ -84,20 +93,23 @@ def in_newer_format(data: bytes, ending: str, config: Config) -> bytes:
             with open(path.removesuffix(ending) + newer, "rb") as file:
                 return file.read()
         except FileNotFoundError:
-            said = one_line(finished.errors.strip().rpartition("\n")[2], 100)
+            last_line = finished.errors.strip().rpartition("\n")[2]
+            said = one_line(last_line, 100)
             raise UnreadableDocument(
                 f"it is encrypted or damaged, or this LibreOffice cannot open {ending} ({said})"
             ) from None
 
 
 def _conversion(path: str, newer: str, config: Config) -> Launch:
+    """Write a profile beside a file, and return the launch that saves it with a `newer` ending."""
     import pathlib
 
     folder = os.path.dirname(path)
     profile = pathlib.Path(folder, "profile")
-    items = (
-        _SETTING.format(*key.rsplit("/", 1), value) for key, value in _LIBREOFFICE_SETTINGS.items()
-    )
+    items = []
+    for key, value in _LIBREOFFICE_SETTINGS.items():
+        group, _, name = key.rpartition("/")
+        items.append(_SETTING.format(group, name, value))
     settings = _SETTINGS_FILE.format("".join(items))
     write_atomically(str(profile / "user" / "registrymodifications.xcu"), settings.encode())
     options = ["--headless", "--norestore", f"-env:UserInstallation={profile.as_uri()}"]

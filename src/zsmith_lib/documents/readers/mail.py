@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 AttachmentReader = Callable[[bytes, str, str], Document]
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+# In a mailbox, a line such as "From ann@a.test Thu Mar  5 14:30:00 2026".
 _MESSAGE_START = rb"(?m)^From \S+ .*\d:\d\d.*\n"
-_QUOTED_FROM = rb"(?m)^>(>*From )"
+_QUOTED_FROM = rb"(?m)^>(>*From )"  # a mailbox escapes such a line within a text by ">"
 _SIGNATURE_TYPE = r"application/(x-)?(pgp|pkcs7)-signature"
 _ENCRYPTED_TYPE = r"multipart/encrypted|application/(x-)?pkcs7-mime"
-# Mail programs write the second under the name of the first.
+# For each encoding that a mail may state, the larger one that mail programs really use.
 _SUPERSETS = {"us-ascii": "utf-8", "iso-8859-1": "cp1252", "gb2312": "gb18030"}
 _LARGEST_LOGO = 20_000  # bytes of a picture inside the text that is not worth reading
 
@@ -42,7 +43,8 @@ def read_mailbox(data: bytes, read_attachment: AttachmentReader) -> Document:
         try:
             message = _parsed_message(re.sub(_QUOTED_FROM, rb"\1", written))
             subject = one_line(_header_of(message, "Subject"), LONGEST_PLACE // 2)
-            reader.add_message(message, f"message {number} ({subject})".removesuffix(" ()"))
+            place = f"message {number} ({subject})".removesuffix(" ()")
+            reader.add_message(message, place)
         except MALFORMED:
             reader.unread.append(f"message {number}, which is damaged")
     return reader.document()
@@ -52,19 +54,34 @@ def _parsed_message(data: bytes) -> EmailMessage:
     import email
     import email.policy
 
-    return email.message_from_bytes(data.lstrip(b"\xef\xbb\xbf\r\n"), policy=email.policy.default)
+    data = data.lstrip(b"\xef\xbb\xbf\r\n")  # a byte order mark, and blank lines
+    return email.message_from_bytes(data, policy=email.policy.default)
 
 
 def _header_of(message: EmailMessage, name: str) -> str:
     """Return a header's decoded text. One that is not well formed stays as it was written."""
     import email.policy
 
-    values = (value for key, value in message.raw_items() if key.lower() == name.lower())
-    # As free text, since the parsers for addresses and dates drop what they do not understand.
-    return ", ".join(str(email.policy.default.header_fetch_parse("Subject", x)) for x in values)
+    texts = []
+    for key, value in message.raw_items():
+        if key.lower() == name.lower():
+            # Parsed as a subject, which is free text, since the parsers for addresses and dates
+            # drop what they do not understand.
+            texts.append(str(email.policy.default.header_fetch_parse("Subject", value)))
+    return ", ".join(texts)
+
+
+def _shown_headers(message: EmailMessage) -> str:
+    lines = []
+    for name in _SHOWN_HEADERS:
+        if value := _header_of(message, name):
+            lines.append(f"{name}: {value}")
+    return "\n".join(lines)
 
 
 class _MailReader:
+    """Collects messages and their attachments into one document."""
+
     def __init__(self, read_attachment: AttachmentReader) -> None:
         self.unread: list[str] = []
         self._read_attachment = read_attachment
@@ -72,41 +89,50 @@ class _MailReader:
         self._sheets: list[Sheet] = []
 
     def document(self) -> Document:
-        return Document(self._sections, list(dict.fromkeys(self.unread)), self._sheets)
+        distinct_unread = list(dict.fromkeys(self.unread))
+        return Document(self._sections, distinct_unread, self._sheets)
 
     def add_message(self, message: EmailMessage, place: str) -> None:
-        headers = {name: _header_of(message, name) for name in _SHOWN_HEADERS}
-        texts = ["\n".join(f"{name}: {value}" for name, value in headers.items() if value)]
+        headers = _shown_headers(message)
+        bodies = []
         attached = []
         for part in self._shown_parts(message):
             if _is_body(part):
-                texts.append(self._body_text(part))
+                bodies.append(self._body_text(part))
             else:
                 attached.append(part)
-        if names := list(filter(None, (part.get_filename() for part in attached))):
-            texts[0] += f"\nAttached: {', '.join(names)}"
-        self._sections.append(Section(place, "\n\n".join(filter(None, texts))))
+        names = [part.get_filename() for part in attached]
+        if any(names):
+            headers += "\nAttached: " + ", ".join(filter(None, names))
+        text = "\n\n".join(filter(None, [headers, *bodies]))
+        self._sections.append(Section(place, text))
         for part in attached:
             self._add_attachment(part, place)
 
     def _shown_parts(self, part: Any) -> Iterator[EmailMessage]:
-        """Yield the parts that a mail program shows. Of several forms of one text, that is one."""
+        """Yield the parts that a mail program shows."""
         kind = part.get_content_type()
         if re.fullmatch(_ENCRYPTED_TYPE, kind):
             self.unread.append("encrypted or sealed mail")
         elif kind == "multipart/alternative" and part.is_multipart():
-            forms = [list(self._shown_parts(form)) for form in part.iter_parts()]
-            with_text = [form for form in forms if any(map(self._has_text, form))]
-            # The last is the richest, and keeps tables. The rest may hold an invitation or a file.
-            yield from with_text[-1] if with_text else ()
-            for form in forms:
-                if not with_text or form is not with_text[-1]:
-                    yield from (each for each in form if not _is_body(each))
+            yield from self._shown_alternative(part)
         elif part.get_content_maintype() == "multipart" and part.is_multipart():
             for inner in part.iter_parts():
                 yield from self._shown_parts(inner)
         elif not re.fullmatch(_SIGNATURE_TYPE, kind):
             yield part
+
+    def _shown_alternative(self, part: Any) -> Iterator[EmailMessage]:
+        """Yield the parts of one of a text's several forms, and the other forms' attachments."""
+        forms = [list(self._shown_parts(form)) for form in part.iter_parts()]
+        richest: list[EmailMessage] = []
+        for form in forms:
+            if any(map(self._has_text, form)):
+                richest = form  # the last is the richest, and keeps tables
+        yield from richest
+        for form in forms:
+            if form is not richest:  # it may hold an invitation or a file
+                yield from (each for each in form if not _is_body(each))
 
     def _has_text(self, part: EmailMessage) -> bool:
         return _is_body(part) and bool(self._body_text(part))
@@ -138,7 +164,10 @@ class _MailReader:
         if is_inline_picture and len(data) <= _LARGEST_LOGO:
             self.unread.append("pictures")
             return
-        name = part.get_filename() or "unnamed" + (mimetypes.guess_extension(kind) or "")
+        name = part.get_filename()
+        if not name:
+            ending = mimetypes.guess_extension(kind) or ""
+            name = "unnamed" + ending
         label = f"attachment {one_line(name, LONGEST_PLACE)}"
         place = joined_places(place, label)
         charset = part.get_content_charset("")
@@ -147,21 +176,27 @@ class _MailReader:
         except UnreadableDocument as error:
             self.unread.append(f"{place}, since {error}")
             return
+        self._add_attached_document(document, name, place)
+
+    def _add_attached_document(self, document: Document, name: str, place: str) -> None:
         self.unread += [f"in {place}: {lost}" for lost in document.unread]
         for section in document.sections:
             inner = joined_places(place, section.place)
             self._sections.append(section._replace(place=inner, is_heading=False))
+        stem = name.rpartition(".")[0]
         for sheet in document.sheets:
             inner = joined_places(place, sheet.place)
-            own = f"{name.rpartition('.')[0]} {sheet.name}".strip()
-            self._sheets.append(sheet._replace(place=inner, name=own))
+            sheet_name = f"{stem} {sheet.name}".strip()
+            self._sheets.append(sheet._replace(place=inner, name=sheet_name))
 
 
 def _is_body(part: EmailMessage) -> bool:
+    """Say whether a part is text of the message itself, and no attachment."""
     if part.get_content_maintype() == "multipart":  # its borders are missing, so it is one text
         return not part.is_multipart()
-    is_text = part.get_content_type() in ("text/plain", "text/html")
-    return is_text and not (part.is_attachment() or part.get_filename())
+    if part.get_content_type() not in ("text/plain", "text/html"):
+        return False
+    return not part.is_attachment() and not part.get_filename()
 
 
 def _payload_of(part: EmailMessage) -> bytes:

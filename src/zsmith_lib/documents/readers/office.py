@@ -20,16 +20,42 @@ _OFFICE_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBrea
 # Settings, text that a tracked change has removed, reading aids, and a second form of a drawing.
 _UNSEEN_OFFICE_ELEMENTS = ("pPr", "rPr", "del", "moveFrom", "rt", "Fallback")
 _UNREAD_OFFICE_ELEMENTS = {
-    **dict.fromkeys(("blip", "imagedata"), "pictures"),
-    **dict.fromkeys(("OLEObject", "oleObj", "altChunk", "subDoc"), "embedded files"),
-    **dict.fromkeys(("videoFile", "audioFile"), "sound or video"),
+    "blip": "pictures",
+    "imagedata": "pictures",
+    "OLEObject": "embedded files",
+    "oleObj": "embedded files",
+    "altChunk": "embedded files",
+    "subDoc": "embedded files",
+    "videoFile": "sound or video",
+    "audioFile": "sound or video",
     "contentPart": "handwriting",
 }
 _NOTE_MARKS = {"footnoteReference": "[^{}]", "endnoteReference": "[^e{}]"}
-# The font Symbol has these in the place of letters. Any other symbol reads as unknown.
-_SYMBOL_FONT = dict(zip(b"-m\xb0\xb1\xb4\xb3\xa3abDpW\xb7\xae", "-µ°±\u00d7≥≤\u03b1βΔπΩ•→"))
+# What the font Symbol shows for a character's code. Any other symbol reads as unknown.
+_SYMBOL_FONT = {
+    0x2D: "-",
+    0x44: "Δ",
+    0x57: "Ω",
+    0x61: "\u03b1",
+    0x62: "β",
+    0x6D: "µ",
+    0x70: "π",
+    0xA3: "≤",
+    0xAE: "→",
+    0xB0: "°",
+    0xB1: "±",
+    0xB3: "≥",
+    0xB4: "\u00d7",
+    0xB7: "•",
+}
 _LINK_FIELD = r'\s*HYPERLINK\s+"([^"]+)"'
-_SLIDE_NUMBERING = r"(alpha|roman)(Lc|Uc)"
+# By how a slide's numbering starts, as "alphaLcPeriod" does, the name that Word has for it.
+_SLIDE_NUMBERINGS = {
+    "alphaLc": "lowerLetter",
+    "alphaUc": "upperLetter",
+    "romanLc": "lowerRoman",
+    "romanUc": "upperRoman",
+}
 _WIDEST_OFFICE_CELL = 1000
 
 
@@ -56,6 +82,7 @@ class PartReader:
         return "\n".join(block.text for block in self.blocks(element)).strip("\n")
 
     def blocks(self, element: Element) -> Iterator[TextBlock]:
+        """Yield the paragraphs, tables and drawings below an element."""
         for child in element:
             name = local_name(child.tag)
             if name == "tbl":
@@ -67,28 +94,29 @@ class PartReader:
             elif drawn := self._drawn_text(child, name):
                 yield TextBlock(drawn + "\n")
             elif name not in _UNSEEN_OFFICE_ELEMENTS:
-                if name == "txBody":
+                if name == "txBody":  # each text box counts its items anew
                     self._item_counts.clear()
                 yield from self.blocks(child)
 
     def paragraph(self, paragraph: Element) -> TextBlock:
         text = self.inline_text(paragraph).strip()
-        return TextBlock(self._item_number(paragraph) + text if text else "")
+        if not text:
+            return TextBlock("")
+        return TextBlock(self._item_number(paragraph) + text)
 
     def _item_number(self, paragraph: Element) -> str:
         """Return the number before an item of a slide's list."""
         depth = int(xml_attribute(paragraph.find("{*}pPr"), "lvl") or 0)
         numbering = paragraph.find("{*}pPr/{*}buAutoNum")
         counts = self._item_counts
+        # Any paragraph ends the lists at its own depth and deeper, unless it goes on with one.
         self._item_counts = {above: count for above, count in counts.items() if above < depth}
         if numbering is None:
             return ""
-        number = counts.get(depth, int(numbering.get("startAt", 1)) - 1) + 1
+        first = int(numbering.get("startAt", 1))
+        number = counts[depth] + 1 if depth in counts else first
         self._item_counts[depth] = number
-        form = "decimal"
-        if scheme := re.match(_SLIDE_NUMBERING, numbering.get("type", "")):
-            case = "lower" if scheme[2] == "Lc" else "upper"
-            form = case + scheme[1].replace("alpha", "letter")
+        form = _slide_number_form(numbering.get("type", ""))
         return counter_text(number, form) + ". "
 
     def _table_text(self, table: Element) -> str:
@@ -103,18 +131,22 @@ class PartReader:
         return builder.table().text
 
     def _add_cell(self, builder: TableBuilder, cell: Element) -> None:
-        """Word leaves out the cells that another spans to the right. A slide lists them all."""
+        """Add a cell, and note how it is merged.
+
+        Word leaves out the cells that another spans to the right. A slide lists them all.
+        """
         merged_down = cell.find("{*}tcPr/{*}vMerge")
         if merged_down is not None and xml_attribute(merged_down, "val") != "restart":
-            builder.merge(builder.row - 1, builder.column, 2, 1)
+            builder.merge(builder.row - 1, builder.column, height=2, width=1)
         if "gridSpan" in cell.attrib or "rowSpan" in cell.attrib:
-            size = int(cell.get("rowSpan", 1)), int(cell.get("gridSpan", 1))
-            builder.merge(builder.row, builder.column, *size)
+            rows = int(cell.get("rowSpan", 1))
+            columns = int(cell.get("gridSpan", 1))
+            builder.merge(builder.row, builder.column, height=rows, width=columns)
         width = int(child_value(cell, "tcPr", "gridSpan") or 1)
         builder.add_cell(self.text(cell).strip(), min(width, _WIDEST_OFFICE_CELL))
 
     def _drawn_text(self, element: Element, name: str) -> str:
-        """Return the text of a chart, a diagram or a picture's description. Note what is unread."""
+        """Return the text of a chart, a diagram or a watermark, or "". Note what is unread."""
         package = self._package
         if name in _UNREAD_OFFICE_ELEMENTS:
             package.note_unread(_UNREAD_OFFICE_ELEMENTS[name])
@@ -124,7 +156,7 @@ class PartReader:
             if not text:
                 package.note_unread("charts")
             return text
-        elif name == "relIds":
+        elif name == "relIds":  # a diagram, whose text is in a part of its own
             part = package.target(self._part, xml_attribute(element, "dm"))
             return PartReader(package, part).text() if package.has(part) else ""
         elif name == "textpath":  # a watermark, such as "Draft"
@@ -132,13 +164,14 @@ class PartReader:
         return ""
 
     def inline_text(self, element: Element) -> str:
+        """Return the text within a paragraph, or within a piece of one."""
         return "".join(map(self._piece_text, element))
 
     def _piece_text(self, element: Element) -> str:
         name = local_name(element.tag)
         if name == "t":
             return element.text or ""
-        if name == "r":
+        if name == "r":  # a run of text in one format
             text = _formatted_run(element, self.inline_text(element))
             return text + self._link_after(text, element.find("{*}rPr/{*}hlinkClick"))
         if name == "hyperlink":
@@ -148,7 +181,7 @@ class PartReader:
             return ""
         if name == "oMath":
             return " ".join(equation_text(element).split())
-        if name == "txbxContent":
+        if name == "txbxContent":  # a text box
             return f"\n{self.text(element)}\n"
         if drawn := self._drawn_text(element, name):
             return f"\n{drawn}\n"
@@ -167,9 +200,19 @@ class PartReader:
         return text
 
     def _link_after(self, text: str, link: Element | None) -> str:
+        """Return the target to put after a link's text, or "" if the text already shows it."""
         target = self._package.link(self._part, xml_attribute(link, "id"))
         is_shown = target.removeprefix("mailto:").rstrip("/") in text
-        return f" ({target})" if text and not is_shown else ""
+        if is_shown or not text:
+            return ""
+        return f" ({target})"
+
+
+def _slide_number_form(scheme: str) -> str:
+    for start, form in _SLIDE_NUMBERINGS.items():
+        if scheme.startswith(start):
+            return form
+    return "decimal"
 
 
 def _descendants_named(element: Element, name: str) -> Iterator[Element]:
@@ -182,15 +225,18 @@ def _descendants_named(element: Element, name: str) -> Iterator[Element]:
 
 
 def _character_of(element: Element, name: str) -> str:
+    """Return what a symbol, a form control, a note's mark or a break shows, or else ""."""
     if name == "sym":
-        is_known = xml_attribute(element, "font") == "Symbol"
-        code = int(xml_attribute(element, "char")[-2:], 16) if is_known else 0
+        if xml_attribute(element, "font") != "Symbol":
+            return "\ufffd"
+        code = int(xml_attribute(element, "char")[-2:], 16)  # "F0B0" stands for 0xB0
         return _SYMBOL_FONT.get(code, "\ufffd")
     if name == "checkBox":
         state = "checked" if element.find("{*}checked") is not None else "default"
         return "[x]" if _is_on(element, state) else "[ ]"
-    if name == "ddList":
-        entries = element.findall("{*}listEntry")[int(child_value(element, "result") or 0) :]
+    if name == "ddList":  # a drop-down list
+        chosen = int(child_value(element, "result") or 0)
+        entries = element.findall("{*}listEntry")[chosen:]
         return xml_attribute(entries[0], "val") if entries else ""
     if name in _NOTE_MARKS:
         return note_mark(name, element)
@@ -209,14 +255,26 @@ def _formatted_run(run: Element, text: str) -> str:
         return text
     if _is_on(settings, "vanish"):
         return ""
-    is_struck_on_a_slide = settings.get("strike", "noStrike") != "noStrike"
-    if is_struck_on_a_slide or _is_on(settings, "strike") or _is_on(settings, "dstrike"):
+    if _is_struck_run(settings):
         return f"~~{text}~~"
-    is_raised_on_a_slide = settings.get("baseline", "0")[0] not in "-0"
-    is_raised = is_raised_on_a_slide or child_value(settings, "vertAlign") == "superscript"
-    if is_raised and not (text.strip().isalpha() or text.startswith("[^")):
-        return f"^{text}"
-    return text
+    if not _is_raised_run(settings):
+        return text
+    if text.strip().isalpha() or text.startswith("[^"):  # the "th" of "4th", or a note's mark
+        return text
+    return f"^{text}"
+
+
+def _is_struck_run(settings: Element) -> bool:
+    if settings.get("strike", "noStrike") != "noStrike":  # on a slide
+        return True
+    return _is_on(settings, "strike") or _is_on(settings, "dstrike")
+
+
+def _is_raised_run(settings: Element) -> bool:
+    offset = settings.get("baseline", "0")  # on a slide
+    if offset[0] not in "-0":
+        return True
+    return child_value(settings, "vertAlign") == "superscript"
 
 
 def _is_on(settings: Element, name: str) -> bool:

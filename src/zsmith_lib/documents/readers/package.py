@@ -28,20 +28,28 @@ def local_name(name: str) -> str:
 
 def xml_attribute(element: Element | None, name: str) -> str:
     """Return an attribute of any namespace, or "" if it or the element is missing."""
-    pairs = () if element is None else element.items()
-    return next((value for key, value in pairs if local_name(key) == name), "")
+    if element is None:
+        return ""
+    for key, value in element.items():
+        if local_name(key) == name:
+            return value
+    return ""
 
 
 def child_value(element: Element | None, *path: str) -> str:
     """Return the `val` of the element at the end of a path of names, or ""."""
     if element is None:
         return ""
-    return xml_attribute(element.find("/".join("{*}" + name for name in path)), "val")
+    child = element.find("/".join("{*}" + name for name in path))
+    return xml_attribute(child, "val")
 
 
 def relation_id(element: Element) -> str:
     """Return `r:id`, beside which there may be a plain `id`."""
-    return next((value for key, value in element.items() if key.endswith("}id")), "")
+    for key, value in element.items():
+        if key.endswith("}id"):
+            return value
+    return ""
 
 
 class _Relation(Record):
@@ -51,7 +59,7 @@ class _Relation(Record):
 
 
 class OfficePackage:
-    """Reads parts, while together they stay within a limit.
+    """Reads the parts of an Office file, up to a limit on their total unpacked size.
 
     Attributes:
         unread: What its readers have met and could not read.
@@ -83,39 +91,46 @@ class OfficePackage:
 
     def main_part(self) -> str:
         """Return the name of the part that holds the document, or "" if there is none in XML."""
-        candidates = [*self.related("", "officeDocument").values(), *_USUAL_MAIN_PARTS]
-        return next((part for part in candidates if part.endswith(".xml") and self.has(part)), "")
+        candidates = [*self.related("", "officeDocument"), *_USUAL_MAIN_PARTS]
+        for part in candidates:
+            if part.endswith(".xml") and self.has(part):
+                return part
+        return ""
 
     def root_name(self, part: str) -> str:
+        """Return the name of a part's root element."""
         with self._archive.open(self._checked_entry(part)) as file:
             return _first_element(file.read(self._limit))
 
-    def related(self, part: str, kind: str) -> dict[str, str]:
-        """Return the parts of one kind that a part refers to, by id. "" is the package itself."""
-        return {
-            key: relation.target
-            for key, relation in self._relations_of(part).items()
-            if relation.kind == kind and self.has(relation.target)
-        }
+    def related(self, part: str, kind: str) -> list[str]:
+        """Return the parts of one kind that a part refers to. "" is the package itself."""
+        relations = self._relations_of(part).values()
+        targets = [relation.target for relation in relations if relation.kind == kind]
+        return [target for target in targets if self.has(target)]
 
     def target(self, part: str, key: str) -> str:
         """Return the part that another refers to by an id, or ""."""
         relation = self._relations_of(part).get(key)
-        return relation.target if relation and not relation.is_external else ""
+        if relation is None or relation.is_external:
+            return ""
+        return relation.target
 
     def link(self, part: str, key: str) -> str:
         """Return the URL that a part refers to by an id, or ""."""
         relation = self._relations_of(part).get(key)
-        return relation.target if relation and relation.is_external else ""
+        if relation is None or not relation.is_external:
+            return ""
+        return relation.target
 
     def _relations_of(self, part: str) -> dict[str, _Relation]:
         if part not in self._relations:
             folder, name = posixpath.split(part)
             listing = posixpath.join(folder, "_rels", name + ".rels")
-            entries = self.tree(listing) if self.has(listing) else ()
-            self._relations[part] = {
-                each.get("Id", ""): _relation(each, folder) for each in entries
-            }
+            relations = {}
+            if self.has(listing):
+                for entry in self.tree(listing):
+                    relations[entry.get("Id", "")] = _relation(entry, folder)
+            self._relations[part] = relations
         return self._relations[part]
 
     def tree(self, part: str) -> Element:
@@ -151,11 +166,12 @@ class OfficePackage:
         self._unpacked += entry.file_size
         with self._archive.open(entry) as file:
             data = file.read(entry.file_size)  # which bounds it, if the stated size is a lie
-        _first_element(data)
+        _first_element(data)  # which refuses a DOCTYPE
         return data
 
 
 def _part_key(name: str) -> str:
+    """Return a part's name in one form, since programs differ in slashes and case."""
     return name.replace("\\", "/").lstrip("/").lower()
 
 
@@ -182,6 +198,7 @@ def _first_element(data: bytes) -> str:
     start = 0
     while start < len(data) and not begun:
         end = 2 * start + _PROLOG_CHUNK_BYTES
-        parser.Parse(data[start:end], end >= len(data))  # newer expats put work off until the end
+        is_final = end >= len(data)  # newer expats put work off until the end
+        parser.Parse(data[start:end], is_final)
         start = end
     return begun[0] if begun else ""

@@ -17,14 +17,15 @@ from ...core.scope import check_cancelled
 from ...system.console import report_progress
 from ..sections import IS_ENCRYPTED, Document, Section, UnreadableDocument, named_pages
 from .helpers import helper_path
-from .ocr import NEEDS_TESSERACT, Recogniser, ScannedPage, unclear_pages
+from .ocr import NEEDS_TESSERACT, Recogniser, ScannedPage, unclear_pages, unsure_words_on
 from .poppler import PdfPage, Poppler, opened_by_poppler
 from .spacing import tidied_pages
 
 NEEDS_POPPLER = "poppler (the package poppler-utils, or poppler on macOS)"
 _LONGEST_STAMP = 200  # characters that a scanner or a fax adds to a page
-_SCAN_COVERAGE = 0.3
+_SCAN_COVERAGE = 0.3  # the share of a page that pictures cover
 _PICTURE_COVERAGE = 0.03  # less is a logo or an ornament
+# What a font gives that does not say which letters it has: control codes and private characters.
 _UNMAPPED_CHARACTER = "[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]"
 _MOST_UNMAPPED_SHARE = 0.2
 _MOST_SCANS_AT_ONCE = 4
@@ -34,7 +35,9 @@ def pdf_reader() -> str:
     """Return the path of `pdftotext`, or "pypdf", or "" if neither is installed."""
     import importlib.util
 
-    return helper_path("pdftotext") or ("pypdf" if importlib.util.find_spec("pypdf") else "")
+    if path := helper_path("pdftotext"):
+        return path
+    return "pypdf" if importlib.util.find_spec("pypdf") else ""
 
 
 def read_pdf(data: bytes, name: str, config: Config, reads_scans: bool) -> Document:
@@ -43,30 +46,36 @@ def read_pdf(data: bytes, name: str, config: Config, reads_scans: bool) -> Docum
     if not reader:
         raise UnreadableDocument(f"reading a PDF needs {NEEDS_POPPLER} or `pip install pypdf`")
     if reader == "pypdf":
-        pages = _pypdf_pages(data)
-        return _pdf_document(
-            pages, {}, [], f"install tesseract and {NEEDS_POPPLER} to have it read"
-        )
+        advice = f"install tesseract and {NEEDS_POPPLER} to have it read"
+        return _pdf_document(_pypdf_pages(data), scans={}, unread=[], advice=advice)
     with opened_by_poppler(data, config) as poppler:
         pages = poppler.pages()
         scans = {}
-        if reads_scans and helper_path("tesseract") and helper_path("pdftoppm"):
+        if reads_scans and _can_read_pdf_scans():
             numbers = [number for number, page in enumerate(pages, 1) if _lacks_text(page)]
             scans = _scanned_pages(poppler, numbers, name, config)
         return _pdf_document(pages, scans, poppler.unread(), NEEDS_TESSERACT)
 
 
+def _can_read_pdf_scans() -> bool:
+    return bool(helper_path("tesseract") and helper_path("pdftoppm"))
+
+
 def _lacks_text(page: PdfPage) -> bool:
     """Say whether a page is blank, a scan with at most a stamp, or in a font without letters."""
     text = "".join(page.text.split())
-    if not text or (len(text) < _LONGEST_STAMP and page.coverage > _SCAN_COVERAGE):
+    if not text:
         return True
-    return len(re.findall(_UNMAPPED_CHARACTER, text)) > _MOST_UNMAPPED_SHARE * len(text)
+    if len(text) < _LONGEST_STAMP and page.coverage > _SCAN_COVERAGE:
+        return True
+    unmapped = re.findall(_UNMAPPED_CHARACTER, text)
+    return len(unmapped) > _MOST_UNMAPPED_SHARE * len(text)
 
 
 def _scanned_pages(
     poppler: Poppler, numbers: list[int], name: str, config: Config
 ) -> dict[int, ScannedPage]:
+    """Recognise the pages of these numbers, several at once."""
     from concurrent.futures import ThreadPoolExecutor
 
     if not numbers:
@@ -75,10 +84,12 @@ def _scanned_pages(
 
     def read_page(number: int) -> ScannedPage:
         with poppler.picture_of(number) as path:
-            return next(iter(recogniser.pages_of(path)), ScannedPage("", is_whole=False))
+            pages = recogniser.pages_of(path)
+        return pages[0] if pages else ScannedPage("", is_whole=False)
 
     scans: dict[int, ScannedPage] = {}
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_SCANS_AT_ONCE))
+    cores = os.cpu_count() or 1
+    pool = ThreadPoolExecutor(min(cores, _MOST_SCANS_AT_ONCE))
     try:
         reads = [pool.submit(contextvars.copy_context().run, read_page, each) for each in numbers]
         for number, read in zip(numbers, reads):
@@ -99,7 +110,10 @@ class _ReadPage(Record):
 def _pdf_document(
     pages: Sequence[PdfPage], scans: dict[int, ScannedPage], unread: list[str], advice: str
 ) -> Document:
-    """Join the pages' own text and what was recognised, and name what neither has."""
+    """Make a document of the pages' own text and of their `scans`, and add to what is `unread`.
+
+    `advice` tells the user how to have a page without text read.
+    """
     read = []
     textless = []
     with_pictures = []
@@ -119,21 +133,25 @@ def _pdf_document(
         raise UnreadableDocument(f"it has no text, as with a scan; {advice}")
     if textless:
         unread.append(f"{named_pages(textless)}, without real text, as in a scan; {advice}")
-    if unclear := [number for number, scan in scans.items() if not scan.is_whole]:
+    unclear = [number for number, scan in scans.items() if not scan.is_whole]
+    if unclear:
         unread.append(unclear_pages(unclear))
     if with_pictures:
         unread.append("pictures")
     texts = tidied_pages([page.text for page in read])
     sections = [Section(page.place, text) for page, text in zip(read, texts)]
-    unsure = [word for scan in scans.values() for word in scan.unsure_words]
-    return Document(sections, unread, unsure_words=unsure)
+    return Document(sections, unread, unsure_words=unsure_words_on(scans.values()))
 
 
 def _with_own_lines(recognised: str, own: str) -> str:
     """Add those lines of a page's own text that recognition has missed or misread."""
     words = set(recognised.split())
-    lines = (line.strip() for line in own.split("\n") if not re.search(_UNMAPPED_CHARACTER, line))
-    missed = [line for line in lines if not words.issuperset(line.split())]
+    missed = []
+    for line in own.split("\n"):
+        if re.search(_UNMAPPED_CHARACTER, line):
+            continue
+        if not words.issuperset(line.split()):
+            missed.append(line.strip())
     return "\n\n".join([recognised, *missed])
 
 
@@ -143,8 +161,10 @@ def _pypdf_pages(data: bytes) -> list[PdfPage]:
     try:
         for page in pypdf.PdfReader(io.BytesIO(data)).pages:
             check_cancelled()
+            text = page.extract_text()
             # It does not say how large a picture is, so any may be a scan.
-            pages.append(PdfPage(page.extract_text(), coverage=float(len(page.images) > 0)))
+            coverage = 1.0 if len(page.images) > 0 else 0.0
+            pages.append(PdfPage(text, coverage))
     except pypdf.errors.FileNotDecryptedError:
         raise UnreadableDocument(IS_ENCRYPTED) from None
     except Exception as error:  # a damaged file can make it raise anything

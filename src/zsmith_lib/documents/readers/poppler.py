@@ -13,27 +13,26 @@ from ...base.text import one_line
 from ...config.config import Config
 from ...system.process import Finished
 from ..sections import IS_ENCRYPTED, UnreadableDocument
+from .boxes import Box, PlacedBlock, PlacedWord
 from .helpers import helper_launch, helper_path, run_helper, scratch_copy
-from .layout import (
-    Box,
-    PlacedBlock,
-    PlacedWord,
-    has_asides,
-    has_prose_columns,
-    is_plainly_written,
-    page_text,
-)
+from .layout import has_asides, has_prose_columns, is_plainly_written, page_text
 
 _PAGES_AT_ONCE = 100  # a page's boxes take 20 times the room of its text
 _PAGE_SIZE = r' width="([\d.]+)" height="([\d.]+)"'
 _BOXED_WORD = r'<word xMin="(.*?)" yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">([^<]+)</word>'
-# In the list of pdfimages: the page, the size in pixels, and the pixels to an inch.
-_LISTED_IMAGE = r"(?m)^ *(\d+) +\d+ +(?:image|stencil) +(\d+) +(\d+) .* (\d+) +(\d+) +\S+ +\S+$"
+# A line in the list of pdfimages.
+_LISTED_IMAGE = (
+    r"(?m)^ *(\d+) +\d+ +(?:image|stencil)"  # the page
+    r" +(\d+) +(\d+)"  # the width and the height in pixels
+    r" .* (\d+) +(\d+) +\S+ +\S+$"  # the pixels to an inch, across and down
+)
 # In the list of pdffonts: the encoding, and as the third flag whether it maps to Unicode.
 _FONT_WITHOUT_LETTERS = r"Identity-[HV] +\w+ +\w+ +no "
+_PDF_STICKY_NOTE = rb"/Subtype\s*/Text\b"
 _POINTS_PER_INCH = 72
 _USUAL_PAGE = 595.0, 842.0  # points
 _SCAN_PIXELS = "3300"  # along the longer side, which is 300 to an inch on a letter
+# What pdftotext complains of when it has left out some text.
 _DAMAGE_REPORT = r"(?i)couldn't find a font|no font in show|unknown font tag|bad .* stream|xref"
 
 
@@ -47,10 +46,13 @@ class PdfPage(Record):
 @contextlib.contextmanager
 def opened_by_poppler(data: bytes, config: Config) -> Iterator[Poppler]:
     with scratch_copy(data, "document.pdf") as path:
-        yield Poppler(path, config, has_notes=bool(re.search(rb"/Subtype\s*/Text\b", data)))
+        has_notes = bool(re.search(_PDF_STICKY_NOTE, data))
+        yield Poppler(path, config, has_notes)
 
 
 class Poppler:
+    """Runs poppler's programs on one PDF."""
+
     def __init__(self, path: str, config: Config, has_notes: bool) -> None:
         self._path = path
         self._config = config
@@ -61,35 +63,39 @@ class Poppler:
         return run_helper(self._config, program, helper_launch(self._config, program, *arguments))
 
     def _listing(self, program: str, *options: str) -> str:
-        return self._run(program, *options, self._path).output if helper_path(program) else ""
+        """Return what a program lists about the PDF, or "" if it is not installed."""
+        if not helper_path(program):
+            return ""
+        return self._run(program, *options, self._path).output
 
     def _text(self, *options: str) -> Finished:
         return self._run("pdftotext", *options, "-enc", "UTF-8", "-eol", "unix", self._path, "-")
 
     def pages(self) -> list[PdfPage]:
         # Without -layout, a table comes column by column, and its numbers lose their rows.
-        output, code, self._complaints = self._text("-layout")
-        if code and "password" in self._complaints.lower():
-            raise UnreadableDocument(IS_ENCRYPTED)
-        if code:
+        finished = self._text("-layout")
+        self._complaints = finished.errors
+        if finished.code:
+            if "password" in self._complaints.lower():
+                raise UnreadableDocument(IS_ENCRYPTED)
             raise UnreadableDocument(f"it is damaged ({one_line(self._complaints, 100)})")
-        texts = output.removesuffix("\f").split("\f")
+        texts = finished.output.removesuffix("\f").split("\f")
         picture_areas = self._picture_areas()
         boxed_pages = self._boxed_pages(len(texts))
         pages = []
         for number, text in enumerate(texts, 1):
             boxed = next(boxed_pages, "")
-            size = re.match(_PAGE_SIZE, boxed)
-            width, height = map(float, size.groups()) if size else _USUAL_PAGE
             text = self._in_reading_order(number, _blocks_in(boxed)) or text
-            pages.append(PdfPage(text, picture_areas[number] / max(width * height, 1)))
+            coverage = picture_areas[number] / _pdf_page_area(boxed)
+            pages.append(PdfPage(text, coverage))
         return pages
 
     def _in_reading_order(self, number: int, blocks: list[PlacedBlock]) -> str:
         """Return the text of a page that has columns of prose or asides, and "" for any other."""
         if is_plainly_written(blocks):
-            return page_text(blocks) if has_prose_columns(blocks) or has_asides(blocks) else ""
-        if has_prose_columns(blocks):  # poppler's own order knows the other directions
+            if has_prose_columns(blocks) or has_asides(blocks):
+                return page_text(blocks)
+        elif has_prose_columns(blocks):  # poppler's own order knows the other directions
             return self._text("-f", str(number), "-l", str(number)).output.removesuffix("\f")
         return ""
 
@@ -100,7 +106,8 @@ class Poppler:
             finished = self._text("-bbox-layout", "-f", str(first), "-l", str(last))
             if finished.code:
                 return
-            yield from finished.output.partition("<doc>")[2].split("<page")[1:]
+            _, _, document = finished.output.partition("<doc>")
+            yield from _after_start_tags(document, "page")
 
     def _picture_areas(self) -> dict[int, float]:
         """Return the square points that pictures take on each page."""
@@ -132,22 +139,37 @@ class Poppler:
             unread.append("comments")
         if re.search(_FONT_WITHOUT_LETTERS, self._listing("pdffonts")):
             unread.append("perhaps some text, since a font does not say which letters it has")
-        if re.match("[1-9]", self._listing("pdfdetach", "-list")):
+        if re.match("[1-9]", self._listing("pdfdetach", "-list")):  # as in "2 embedded files"
             unread.append("embedded files")
         return unread
 
 
+def _after_start_tags(markup: str, tag: str) -> list[str]:
+    """Return the markup from each start tag of a name up to the next, without "<" and the name."""
+    return markup.split(f"<{tag}")[1:]
+
+
+def _pdf_page_area(page: str) -> float:
+    """Return the square points of a page, from its XHTML."""
+    width, height = _USUAL_PAGE
+    if size := re.match(_PAGE_SIZE, page):
+        width = float(size[1])
+        height = float(size[2])
+    return max(width * height, 1)
+
+
 def _blocks_in(page: str) -> list[PlacedBlock]:
+    """Return the blocks of words in a page's XHTML."""
     import html
 
     blocks = []
-    for block in page.split("<block")[1:]:
+    for block in _after_start_tags(page, "block"):
         lines = []
-        for line in block.split("<line")[1:]:
-            words = [
-                PlacedWord(html.unescape(text), Box(*map(float, corners)))
-                for *corners, text in re.findall(_BOXED_WORD, line)
-            ]
+        for line in _after_start_tags(block, "line"):
+            words = []
+            for left, top, right, bottom, text in re.findall(_BOXED_WORD, line):
+                box = Box(float(left), float(top), float(right), float(bottom))
+                words.append(PlacedWord(html.unescape(text), box))
             if words:
                 lines.append(words)
         if lines:

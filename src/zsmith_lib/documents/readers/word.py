@@ -24,43 +24,48 @@ def read_word(package: OfficePackage, main: str) -> Document:
     styles = _WordStyles(package, main)
     body = HeadedParts()
     for block in _WordPartReader(package, main, styles).blocks(package.tree(main)):
-        body.add(*block)
+        body.add(block.text, block.heading)
     sections = body.sections()
     for kind in ("footnotes", "endnotes", "comments", "header", "footer"):
         texts = []
-        for part in package.related(main, kind).values():
+        for part in package.related(main, kind):
             reader = _WordPartReader(package, part, styles)
             if kind.endswith("notes"):
                 texts.append("\n".join(_notes_in(package.tree(part), kind, reader)))
             else:
                 texts.append(reader.text())
-        sections += [Section(kind, text) for text in dict.fromkeys(texts) if text]
+        distinct = dict.fromkeys(texts)  # several headers often have one text
+        sections += [Section(kind, text) for text in distinct if text]
     return Document(sections, package.unread)
 
 
 def _notes_in(root: Element, kind: str, reader: PartReader) -> Iterator[str]:
+    """Yield each of the "footnotes" or "endnotes" with its mark, as in "[^2]: Until May"."""
+    reference = "footnoteReference" if kind == "footnotes" else "endnoteReference"
     for note in root:
         if text := reader.text(note):
-            yield f"{note_mark(kind.removesuffix('s') + 'Reference', note)}: {text}"
+            yield f"{note_mark(reference, note)}: {text}"
 
 
 class _WordStyles:
     """What a paragraph's style says of it. A style's id is in the writer's language."""
 
     def __init__(self, package: OfficePackage, main: str) -> None:
-        self._styles = {
-            xml_attribute(style, "styleId"): style
-            for part in package.related(main, "styles").values()
-            for style in package.tree(part).iterfind("{*}style")
-        }
-        self._counters = ListCounters(
-            map(package.tree, package.related(main, "numbering").values())
-        )
+        self._styles: dict[str, Element] = {}
+        for part in package.related(main, "styles"):
+            for style in package.tree(part).iterfind("{*}style"):
+                self._styles[xml_attribute(style, "styleId")] = style
+        numbering_parts = package.related(main, "numbering")
+        self._counters = ListCounters(map(package.tree, numbering_parts))
 
     def heading_level(self, paragraph: Element) -> int:
+        """Return a heading's level, from 1, or 0 for any other paragraph."""
         style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
         heading = re.fullmatch(_HEADING_STYLE, child_value(style, "name"))
-        return min(int(heading[1] or 1), _DEEPEST_HEADING) if heading else 0
+        if not heading:
+            return 0
+        level = int(heading[1] or 1)  # a title has no number
+        return min(level, _DEEPEST_HEADING)
 
     def next_label(self, paragraph: Element) -> str:
         """Count a paragraph, and return its number or bullet if it has one."""
@@ -72,6 +77,7 @@ class _WordStyles:
         return self._counters.next_label(number, int(depth))
 
     def _inherited(self, paragraph: Element, setting: str) -> str:
+        """Return a numbering setting of a paragraph, or else of the nearest style that has it."""
         value = child_value(paragraph, "pPr", "numPr", setting)
         style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
         for _ in range(_DEEPEST_STYLES):

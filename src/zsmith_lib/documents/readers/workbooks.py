@@ -16,8 +16,8 @@ from .package import OfficePackage, local_name, relation_id, xml_attribute
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-_ESCAPED_IN_CELL = r"_x([0-9A-Fa-f]{4})_"
-_CELL_REFERENCE = r"\$?([A-Za-z]{1,3})\$?([0-9]+)"
+_ESCAPED_IN_CELL = r"_x([0-9A-Fa-f]{4})_"  # such as "_x000D_" for a carriage return
+_CELL_REFERENCE = r"\$?([A-Za-z]{1,3})\$?([0-9]+)"  # such as "B7" or "$B$7"
 _PRINT_CODE = r'&"[^"]*"|&K.{6}|&[0-9]+|&[^&]'  # a font, a colour, a size, a page number
 _LETTERS = 26
 _SHEET_ELEMENTS = ("row", "col", "mergeCell", "hyperlink", "oddHeader", "oddFooter", "oleObject")
@@ -35,17 +35,15 @@ class _WorkbookReader:
         self._workbook = package.tree(main)
         settings = self._workbook.find("{*}workbookPr")
         self._counts_from_1904 = xml_attribute(settings, "date1904") in _TRUE_IN_XML
-        self._strings = [
-            _cell_string(item)
-            for part in package.related(main, "sharedStrings").values()
-            for item in package.elements(part, ["si"])
-        ]
+        self._strings: list[str] = []
+        for part in package.related(main, "sharedStrings"):
+            self._strings += [_cell_string(item) for item in package.elements(part, ["si"])]
         self._formats = dict(enumerate(self._style_formats()))
         self._size = 0  # of the text so far: one shared string can fill a million cells
 
     def _style_formats(self) -> list[str]:
         """Return the number format of each cell style."""
-        for part in self._package.related(self._main, "styles").values():
+        for part in self._package.related(self._main, "styles"):
             styles = self._package.tree(part)
             codes = dict(BUILT_IN_NUMBER_FORMATS)
             for own in styles.iterfind("{*}numFmts/{*}numFmt"):
@@ -67,12 +65,16 @@ class _WorkbookReader:
             elif not package.has(part):
                 package.note_unread(f"sheet {name}, which is missing from the file")
             else:
-                place = f"sheet {name}" if state == "visible" else f"sheet {name} (hidden)"
+                place = f"sheet {name}"
+                if state != "visible":
+                    place += " (hidden)"
                 table, extras = self._read_sheet(part)
-                sheets.append(Sheet(place, name, table))
-                sections.append(sheets[-1].section)
+                sheet = Sheet(place, name, table)
+                sheets.append(sheet)
+                sections.append(sheet.section)
                 for kind, lines in extras.items():
-                    if text := "\n".join(filter(None, lines)):
+                    text = "\n".join(filter(None, lines))
+                    if text:
                         sections.append(Section(f"{kind} on {place}", text))
         return Document(sections, package.unread, sheets)
 
@@ -87,17 +89,21 @@ class _WorkbookReader:
             if name == "row":
                 self._add_row(builder, element)
             elif name == "col" and element.get("hidden") in _TRUE_IN_XML:
-                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                first = int(element.attrib["min"])
+                last = int(element.attrib["max"])
                 builder.hidden_columns.append(range(first, last + 1))
             elif name == "mergeCell":
                 _merge_cells(builder, element.get("ref", ""))
-            elif name == "hyperlink" and (url := package.link(part, xml_attribute(element, "id"))):
-                links.append(f"{element.get('ref')}: {url}")
+            elif name == "hyperlink":
+                url = package.link(part, xml_attribute(element, "id"))
+                if url:
+                    links.append(f"{element.get('ref')}: {url}")
             elif name in ("oddHeader", "oddFooter"):
-                margins.append(" ".join(re.sub(_PRINT_CODE, " ", element.text or "").split()))
+                text = re.sub(_PRINT_CODE, " ", element.text or "")
+                margins.append(" ".join(text.split()))
             elif name == "oleObject":
                 package.note_unread("embedded files")
-        drawings = package.related(part, "drawing").values()
+        drawings = package.related(part, "drawing")
         return builder.table(), {
             "comments": list(self._comments_on(part)),
             "drawings": [PartReader(package, drawing).text() for drawing in drawings],
@@ -106,7 +112,7 @@ class _WorkbookReader:
         }
 
     def _comments_on(self, sheet: str) -> Iterator[str]:
-        for part in self._package.related(sheet, "comments").values():
+        for part in self._package.related(sheet, "comments"):
             for comment in self._package.elements(part, ["comment"]):
                 text = "".join(map(_cell_string, comment.iterfind("{*}text")))
                 yield f"{comment.get('ref')}: {text}"
@@ -128,13 +134,16 @@ class _WorkbookReader:
             builder.hidden_rows.add(builder.row)
 
     def _shown(self, cell: Element) -> str:
+        """Return the text that a cell shows."""
+        # Its type is a number (n), a shared string (s), a boolean (b), an error (e), a formula's
+        # text (str) or a text within the cell (inlineStr).
         kind = cell.get("t") or "n"
         if kind == "inlineStr":
             return "".join(map(_cell_string, cell.iterfind("{*}is"))).strip()
         value = cell.findtext("{*}v", "").strip()
         if not value:
-            formula = cell.findtext("{*}f") if kind != "str" else None
-            if formula is None:
+            formula = cell.findtext("{*}f")
+            if formula is None or kind == "str":  # an empty text is a result too
                 return ""
             self._package.note_unread("the results of formulas; open the file and save it again")
             return f"={formula}"
@@ -143,8 +152,9 @@ class _WorkbookReader:
         if kind == "b":
             return "TRUE" if value in _TRUE_IN_XML else "FALSE"
         if kind == "n":
-            return self._shown_number(value, self._formats.get(int(cell.get("s") or 0), "General"))
-        if kind == "e" and cell.get("vm"):  # the error only stands in for it
+            style = int(cell.get("s") or 0)
+            return self._shown_number(value, self._formats.get(style, "General"))
+        if kind == "e" and cell.get("vm"):  # the error stands in for a picture in the cell
             self._package.note_unread("pictures")
         return value
 
@@ -157,11 +167,14 @@ class _WorkbookReader:
 
 
 def _merge_cells(builder: TableBuilder, area: str) -> None:
+    """Merge an area such as "A1:C2"."""
     corners = re.fullmatch(f"{_CELL_REFERENCE}:{_CELL_REFERENCE}", area)
     if corners:
-        left, right = _column_number(corners[1]), _column_number(corners[3])
-        top, bottom = int(corners[2]), int(corners[4])
-        builder.merge(top, left, bottom - top + 1, right - left + 1)
+        left = _column_number(corners[1])
+        top = int(corners[2])
+        right = _column_number(corners[3])
+        bottom = int(corners[4])
+        builder.merge(top, left, height=bottom - top + 1, width=right - left + 1)
 
 
 def _cell_string(item: Element) -> str:
