@@ -22867,11 +22867,12 @@ def _quotable(*texts: str) -> str:
 
 CELL_BORDER = " | "
 TOP_ROWS = 20  # the headings are among these
-_TOP_ROWS_WITH_GROUPS = 5
+_TOP_ROWS_WITH_GROUPS = 5  # a merged cell further down is no heading over several columns
 _LONGEST_REPEATED_CELL = 200
 _MOST_CELLS = 30_000_000  # empty ones count, since a few far cells can stand for a vast table
-_AMOUNT = r"\W*\d[\d\W]*"
+_AMOUNT = r"\W*\d[\d\W]*"  # such as "$1,200.50" or "(12%)"
 _YEAR = r"(19|20)\d\d"
+_UNESCAPED_BAR = r"(?<!\\)\|"
 
 
 class TableTooLarge(ValueError):
@@ -22887,6 +22888,7 @@ class ShownValue(str):
 
 
 def shown_value(text: str, value: float | str) -> ShownValue:
+    """Return a cell that reads as `text` and holds `value`."""
     cell = ShownValue(text)
     cell.value = value
     return cell
@@ -22913,33 +22915,38 @@ class Table(Record):
 
     @property
     def text(self) -> str:
-        """A line for each row. In a table of several columns, every line has a border."""
+        """Write a line for each row. In a table of several columns, every line has a border."""
         has_columns = self.width > 1
+        # A hidden column is marked once, in its first filled cell from the headings down.
         unmarked = set(self.hidden_columns)
         first_marked = heading_rows(self.rows, self.numbers).start if unmarked else 0
         lines = []
         for index, row in enumerate(self.rows):
             cells = [_on_one_line(cell) for cell in row]
             if unmarked and index >= first_marked:
-                for column in [each for each in unmarked if each < len(row) and row[each]]:
+                filled = {column for column, cell in enumerate(row) if cell}
+                for column in unmarked & filled:
                     cells[column] += " (hidden column)"
                     unmarked.remove(column)
             if self.numbers[index] in self.hidden_rows:
                 cells[-1] += " (hidden row)"
             line = CELL_BORDER.join(cells)
-            lines.append(f"{line} |" if has_columns and len(cells) == 1 else line)
+            if has_columns and len(cells) == 1:
+                line += " |"
+            lines.append(line)
         return "\n".join(lines)
 
 
 def _on_one_line(cell: str) -> str:
     if not cell.isprintable():
-        cell = " / ".join(filter(None, map(str.strip, cell.splitlines())))
+        lines = [line.strip() for line in cell.splitlines()]
+        cell = " / ".join(filter(None, lines))
     return cell.replace("|", "\\|")
 
 
 def cells_of(line: str) -> list[str]:
     """Split a line of a table's text. Any other line gives one cell."""
-    return [cell.strip() for cell in re.split(r"(?<!\\)\|", line)]
+    return [cell.strip() for cell in re.split(_UNESCAPED_BAR, line)]
 
 
 def heading_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()) -> range:
@@ -22948,28 +22955,51 @@ def heading_rows(rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()) -> 
     The rows' `numbers` show where a blank row sets a title apart.
     """
     top = rows[:TOP_ROWS]
-    lengths = collections.Counter(map(len, top))
-    usual = max(lengths, key=lambda length: (lengths[length], length), default=0)
+    usual_length = _usual_row_length(top)
     has_passed_data = False
     for index, row in enumerate(top):
-        if len(row) < usual or _filled(row) < min(usual, 2) or _is_title(index, rows, numbers):
+        is_sparse = len(row) < usual_length or count_filled_cells(row) < min(usual_length, 2)
+        if is_sparse or _is_title(index, rows, numbers):
             continue
         if any(map(is_amount, row)):
             has_passed_data = True
-        elif has_passed_data and not _follows_a_blank(index, numbers):
+        elif has_passed_data and not follows_a_blank_row(index, numbers):
             break
+        elif _groups_the_next(index, rows):
+            return range(index, index + 2)
         else:
-            return range(index, index + 1 + _groups_the_next(index, rows))
-    first = next((index for index, row in enumerate(top) if _filled(row) > 1), 0)
-    return range(first, first + 1)
+            return range(index, index + 1)
+    # No row looks like headings, so take the first that has several cells.
+    for index, row in enumerate(top):
+        if count_filled_cells(row) > 1:
+            return range(index, index + 1)
+    return range(1)
 
 
-def _filled(row: Sequence[str]) -> int:
-    return sum(map(bool, row))
+def column_headings(rows: Iterable[Sequence[str]]) -> list[str]:
+    """Join the rows of headings into one heading for each column, such as "2025 Net"."""
+    headings = []
+    for cells in itertools.zip_longest(*rows, fillvalue=""):
+        distinct = dict.fromkeys(cells)  # a merged cell is repeated in each of its rows
+        headings.append(" ".join(distinct))
+    return headings
 
 
-def _follows_a_blank(index: int, numbers: Sequence[int]) -> bool:
-    return 0 < index < len(numbers) and numbers[index] > numbers[index - 1] + 1
+def count_filled_cells(row: Sequence[str]) -> int:
+    return len(row) - row.count("")
+
+
+def follows_a_blank_row(index: int, numbers: Sequence[int]) -> bool:
+    """Say whether the row numbers skip one before `index`, since blank rows are left out."""
+    if not 0 < index < len(numbers):
+        return False
+    return numbers[index] > numbers[index - 1] + 1
+
+
+def _usual_row_length(rows: Sequence[Sequence[str]]) -> int:
+    """Return the most common number of cells. Of two that are as common, the larger wins."""
+    counts = collections.Counter(map(len, rows))
+    return max(counts, key=lambda length: (counts[length], length), default=0)
 
 
 def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int]) -> bool:
@@ -22977,27 +23007,44 @@ def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int])
     if index + 2 >= len(rows):
         return False
     row, following, third = rows[index : index + 3]
-    if _filled(following) < _filled(row) or any(map(is_amount, following)):
+    filled = count_filled_cells(row)
+    filled_below = count_filled_cells(following)
+    if filled_below < filled or any(map(is_amount, following)):
         return False
-    is_apart = _follows_a_blank(index + 1, numbers)
+    is_apart = follows_a_blank_row(index + 1, numbers)
     stands_over_digits = any(cell[:1].isdigit() or is_amount(cell) for cell in third)
-    if _filled(following) == _filled(row):
-        return is_apart and stands_over_digits and not re.search(r"\d", "".join(following))
-    return is_apart or stands_over_digits
+    if filled_below > filled:
+        return is_apart or stands_over_digits
+    # The two rows are equally full, so every sign must point to the next one.
+    if re.search(r"\d", "".join(following)):
+        return False
+    return is_apart and stands_over_digits
 
 
 def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
     """Say whether a heading stands over several columns, which the next row tells apart."""
-    if index + 2 >= len(rows) or any(map(is_amount, rows[index + 1])):
+    if index + 2 >= len(rows):
         return False
-    row, following = rows[index : index + 2]
-    pairs = (column for column in range(1, len(row)) if row[column] == row[column - 1] != "")
-    return any(_filled(following[column - 1 : column + 1]) == 2 for column in pairs)
+    row = rows[index]
+    following = rows[index + 1]
+    if any(map(is_amount, following)):
+        return False
+    for left in range(min(len(row), len(following)) - 1):
+        right = left + 1
+        if not row[left] or row[left] != row[right]:
+            continue
+        if following[left] and following[right]:
+            return True
+    return False
 
 
 def is_amount(cell: str) -> bool:
     """Say whether a cell has only digits and signs, and is no year, which may be a heading."""
-    return bool(re.fullmatch(_AMOUNT, cell)) and not re.fullmatch(_YEAR, cell)
+    return bool(re.fullmatch(_AMOUNT, cell)) and not looks_like_a_year(cell)
+
+
+def looks_like_a_year(cell: str) -> bool:
+    return bool(re.fullmatch(_YEAR, cell))
 
 
 class _Span(Record):
@@ -23010,7 +23057,7 @@ class _Span(Record):
 
 
 class TableBuilder:
-    """Takes a table's cells as its file lists them.
+    """Builds a table from its cells, in the order in which its file lists them.
 
     A merged cell's text is repeated in each of its rows, and a heading's over each of its columns.
     An amount is not repeated, since it would be counted twice.
@@ -23021,12 +23068,13 @@ class TableBuilder:
         self.hidden_columns: list[range] = []
         self.row = 0
         self.column = 0  # where the next cell goes
-        self._rows: dict[int, dict[int, str]] = {}
+        self._rows: dict[int, dict[int, str]] = {}  # the texts, by row number and column
         self._spans: list[_Span] = []
         self._covered_until: dict[int, int] = {}  # by column, the last row of a cell from above
         self._cells_left = _MOST_CELLS
 
     def start_row(self, number: int = 0) -> None:
+        """Move to the row of this number, or without one to the next row."""
         self.row = number or self.row + 1
         self.column = 0
 
@@ -23045,11 +23093,13 @@ class TableBuilder:
         if width > 1 or height > 1:
             self.merge(self.row, self.column, height, width)
         if height > 1:
-            covered = range(self.column, self.column + width)
-            self._covered_until.update(dict.fromkeys(covered, self.row + height - 1))
+            last_row = self.row + height - 1
+            for column in range(self.column, self.column + width):
+                self._covered_until[column] = last_row
         self.column += width
 
     def put(self, column: int, text: str) -> None:
+        """Set a cell of the current row."""
         if text:
             self._rows.setdefault(self.row, {})[column] = text
 
@@ -23057,6 +23107,7 @@ class TableBuilder:
         self._spans.append(_Span(row, column, height, width))
 
     def _count(self, cells: int) -> None:
+        """Count cells against the limit on a table's size."""
         self._cells_left -= cells
         if self._cells_left < 0:
             raise TableTooLarge
@@ -23064,7 +23115,10 @@ class TableBuilder:
     def table(self) -> Table:
         numbers = sorted(self._rows)
         self._repeat_merged_cells(numbers)
-        columns = sorted({column for cells in self._rows.values() for column in cells})
+        filled_columns: set[int] = set()
+        for cells in self._rows.values():
+            filled_columns.update(cells)
+        columns = sorted(filled_columns)
         positions = {column: position for position, column in enumerate(columns)}
         rows = []
         for number in numbers:
@@ -23072,12 +23126,11 @@ class TableBuilder:
             length = positions[max(cells)] + 1
             self._count(length)
             rows.append([cells.get(column, "") for column in columns[:length]])
-        hidden = [
-            position
-            for column, position in positions.items()
-            if any(column in each for each in self.hidden_columns)
-        ]
+        hidden = [positions[column] for column in columns if self._is_hidden(column)]
         return Table(rows, numbers, self.hidden_rows, hidden)
+
+    def _is_hidden(self, column: int) -> bool:
+        return any(column in hidden for hidden in self.hidden_columns)
 
     def _repeat_merged_cells(self, numbers: list[int]) -> None:
         import bisect
@@ -23085,8 +23138,10 @@ class TableBuilder:
         first_column = min(map(min, self._rows.values()), default=0)
         for span in self._spans:
             text = self._rows.get(span.row, {}).get(span.column, "")
+            if not text or len(text) > _LONGEST_REPEATED_CELL:
+                continue
             is_key = span.column == first_column  # such as an order's number
-            if not text or len(text) > _LONGEST_REPEATED_CELL or (is_amount(text) and not is_key):
+            if is_amount(text) and not is_key:
                 continue
             first = bisect.bisect_left(numbers, span.row)
             end = bisect.bisect_left(numbers, span.row + span.height)
@@ -23094,10 +23149,13 @@ class TableBuilder:
             for number in numbers[first + 1 : end]:
                 self._rows[number].setdefault(span.column, text)
             is_title = is_key and len(self._rows[span.row]) == 1
-            if not is_title and first < _TOP_ROWS_WITH_GROUPS and end < len(numbers):
+            if is_title or first >= _TOP_ROWS_WITH_GROUPS:
+                continue
+            if end < len(numbers):
                 self._repeat_heading(span, text, self._rows[numbers[end]])
 
     def _repeat_heading(self, span: _Span, text: str, below: dict[int, str]) -> None:
+        """Repeat a merged heading over each column that the row `below` fills under it."""
         cells = self._rows[span.row]
         self._count(len(below))
         grouped = [each for each in below if span.column <= each < span.column + span.width]
@@ -23112,7 +23170,7 @@ class TableBuilder:
 
 LONGEST_PLACE = 100
 IS_ENCRYPTED = "it is encrypted; save a copy without the password"
-_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"
+_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"  # "```python" or "~~~", but not "```code```"
 _MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
 
 
@@ -23136,13 +23194,14 @@ class Section(Record):
 
     @property
     def labelled(self) -> str:
+        """The text under a line such as "[page 3]", unless it starts with its place."""
         if self.place and not self.is_heading:
             return f"[{self.place}]\n{self.text}"
         return self.text
 
 
 class Sheet(Record):
-    """A CSV file's table, or one of a workbook's. `delimiter` hints at how numbers are written."""
+    """A table of a CSV file or a workbook. `delimiter` hints at how its numbers are written."""
 
     place: str
     name: str
@@ -23158,8 +23217,8 @@ class Document(Record):
     """What has been read of a file.
 
     Attributes:
-        unread: What else it holds, each as a phrase such as "pictures".
-        unsure_words: Those of a scan that may well have been misread.
+        unread: What it holds that could not be read, each as a phrase such as "pictures".
+        unsure_words: The words of a scan that may well have been misread.
     """
 
     sections: Sequence[Section]
@@ -23178,6 +23237,7 @@ class Document(Record):
 
 
 def joined_places(*places: str) -> str:
+    """Return a place such as "sheet May, row 2", without the parts that are empty."""
     return ", ".join(filter(None, places))
 
 
@@ -23189,13 +23249,16 @@ def named_pages(numbers: Iterable[int]) -> str:
 
 
 def sections_by_heading(text: str) -> list[Section]:
-    """Split Markdown at its headings. One with nothing under it stays with the next."""
+    """Split Markdown at its headings. A heading with no text under it joins the next section."""
     parts = HeadedParts()
     fence = ""
     for line in text.split("\n"):
         fence = _fence_after(line.strip(), fence)
-        heading = None if fence else re.match(_MARKDOWN_HEADING, line)
-        parts.add(line, heading[1] if heading else "")
+        heading = re.match(_MARKDOWN_HEADING, line)
+        if heading and not fence:
+            parts.add(line, heading[1])
+        else:
+            parts.add(line)
     return parts.sections()
 
 
@@ -23203,23 +23266,30 @@ class HeadedParts:
     """Collects lines into a section for each heading."""
 
     def __init__(self) -> None:
-        self._parts: list[tuple[str, list[str]]] = [("", [])]
+        self._finished: list[Section] = []
+        # The section that is being collected:
+        self._place = ""
+        self._lines: list[str] = []
         self._has_body = False
 
     def add(self, line: str, heading: str = "") -> None:
+        """Add a line. If it is a heading, `heading` is its text without the marks."""
         if heading:
-            earlier = [] if self._has_body else self._parts.pop()[1]
-            self._parts.append((" ".join(heading.split())[:LONGEST_PLACE], earlier))
+            if self._has_body:
+                self._finished.append(self._current_section())
+                self._lines = []
+            self._place = " ".join(heading.split())[:LONGEST_PLACE]
             self._has_body = False
         elif line.strip():
             self._has_body = True
-        self._parts[-1][1].append(line)
+        self._lines.append(line)
 
     def sections(self) -> list[Section]:
-        return [
-            Section(place, "\n".join(lines).strip("\n"), is_heading=True)
-            for place, lines in self._parts
-        ]
+        return [*self._finished, self._current_section()]
+
+    def _current_section(self) -> Section:
+        text = "\n".join(self._lines).strip("\n")
+        return Section(self._place, text, is_heading=True)
 
 
 def _fence_after(line: str, fence: str) -> str:
@@ -27954,18 +28024,32 @@ def _is_row(line: str) -> bool:
 # Dates as people write them.
 
 
+# It may follow any date, as in "T14:30:00Z" or " at 2:30 pm".
 _TIME_OF_DAY = (
-    r"(?:[T ,]+(?:at |um |à )?(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?"
-    r"(?:Z|[-+]00:?00)?)?"
+    r"(?:[T ,]+(?:at |um |à )?"
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d)(?:\.\d+)?)?"
+    r" ?(?P<half>[AaPp][Mm])?"
+    r"(?:Z|[-+]00:?00)?)?"  # of the time zones, only UTC
 )
-_DATE_IN_DIGITS = r"(\d{4}|\d{1,2})([-./])(\d{1,2})\2(\d{4}|\d{1,2})"
+# Such as "2026-03-05", "5.3.26" or "3/5/2026".
+_DATE_IN_DIGITS = (
+    r"(?P<first>\d{4}|\d{1,2})(?P<mark>[-./])(?P<middle>\d{1,2})(?P=mark)(?P<last>\d{4}|\d{1,2})"
+)
+# Such as "5th of March 2026", "5-Mar-26" or "5 de marzo de 2026".
 _DAY_BEFORE_NAME = (
-    r"(\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?([^\W\d]{3,})\.?,?(?:[-/ ]| de )?"
-    r"(\d{4}|\d\d)"
+    r"(?P<day>\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?"
+    r"(?P<month>[^\W\d]{3,})\.?,?(?:[-/ ]| de )?"
+    r"(?P<year>\d{4}|\d\d)"
 )
-_EAST_ASIAN_DATE = r"(\d{4}) ?[年년] ?(\d{1,2}) ?[月월] ?(\d{1,2}) ?[日일]"
-_DAY_AFTER_NAME = r"([^\W\d]{3,})\.? (\d{1,2})(?:st|nd|rd|th)?,? (\d{4})"
-_WEEKDAY = r"(?:[^\W\d]+, )?"
+# Such as "March 5th, 2026".
+_DAY_AFTER_NAME = r"(?P<month>[^\W\d]{3,})\.? (?P<day>\d{1,2})(?:st|nd|rd|th)?,? (?P<year>\d{4})"
+# Such as "2026年3月5日".
+_EAST_ASIAN_DATE = r"(?P<year>\d{4}) ?[年년] ?(?P<month>\d{1,2}) ?[月월] ?(?P<day>\d{1,2}) ?[日일]"
+_WEEKDAY = r"(?:[^\W\d]+, )?"  # any word with a comma, such as "Thursday, "
+# Within a text, a date is no part of a longer number, such as a version.
+_NO_NUMBER_BEFORE_DATE = r"(?<!\d)(?<!\d[./])"
+_NO_NUMBER_AFTER_DATE = r"(?![./:]?\d)"
 # In English, German, French and Spanish. Any start of three letters or more names one too.
 _MONTHS_IN_LANGUAGES = (
     "january januar janvier enero",
@@ -27985,7 +28069,7 @@ _LAST_YEAR_OF_THIS_CENTURY = 68  # of two digits, as POSIX has it
 
 
 class WrittenDate(Record):
-    """What a text means if its day comes first, and if its month does. None if it cannot.
+    """A text's date if the day comes first, and if the month does. Each is None if invalid.
 
     Each is as in ISO 8601: "2026-03-05", or "2026-03-05 14:30:00".
     """
@@ -27995,37 +28079,20 @@ class WrittenDate(Record):
 
 
 def written_date(text: str) -> WrittenDate | None:
+    """Read a whole text as a date. Return None if it is no date."""
     if found := re.fullmatch(_DATE_IN_DIGITS + _TIME_OF_DAY, text):
-        first, mark, second, third, *time = found.groups()
-        if len(first) == 4:
-            date = _unambiguous(_iso_date(first, int(second), third, time))
-        elif len(third) == 1:  # such as a version
-            return None
-        elif mark == ".":  # nobody puts the month first with points
-            date = _unambiguous(_iso_date(third, int(second), first, time))
-        else:
-            date = WrittenDate(
-                _iso_date(third, int(second), first, time),
-                _iso_date(third, int(first), second, time),
-            )
-    elif found := re.fullmatch(_WEEKDAY + _DAY_BEFORE_NAME + _TIME_OF_DAY, text):
-        day, month, year, *time = found.groups()
-        date = _unambiguous(_iso_date(year, _month_number(month), day, time))
-    elif found := re.fullmatch(_WEEKDAY + _DAY_AFTER_NAME + _TIME_OF_DAY, text):
-        month, day, year, *time = found.groups()
-        date = _unambiguous(_iso_date(year, _month_number(month), day, time))
-    elif found := re.fullmatch(_EAST_ASIAN_DATE + _TIME_OF_DAY, text):
-        year, month, day, *time = found.groups()
-        date = _unambiguous(_iso_date(year, int(month), day, time))
-    else:
-        return None
-    return date if any(date) else None
+        return _date_in_digits(found)
+    for form in _WEEKDAY + _DAY_BEFORE_NAME, _WEEKDAY + _DAY_AFTER_NAME, _EAST_ASIAN_DATE:
+        if found := re.fullmatch(form + _TIME_OF_DAY, text):
+            return _unambiguous(_iso_date(found["year"], found["month"], found["day"], found))
+    return None
 
 
 def dates_in(text: str) -> Iterator[tuple[str, WrittenDate]]:
-    """Yield each date in a text, with its words. It has the time of day if that follows."""
+    """Yield the words of each date in a text, with any time of day that follows, and the date."""
     for form in _DATE_IN_DIGITS, _DAY_BEFORE_NAME, _DAY_AFTER_NAME, _EAST_ASIAN_DATE:
-        for found in re.finditer(rf"(?<!\d)(?<!\d[./]){form}{_TIME_OF_DAY}(?![./:]?\d)", text):
+        pattern = _NO_NUMBER_BEFORE_DATE + form + _TIME_OF_DAY + _NO_NUMBER_AFTER_DATE
+        for found in re.finditer(pattern, text):
             if date := written_date(found[0]):
                 yield found[0], date
 
@@ -28034,33 +28101,57 @@ def without_time_of_day(words: str) -> str:
     return re.sub(_TIME_OF_DAY + r"\Z", "", words)
 
 
-def _unambiguous(date: str | None) -> WrittenDate:
-    return WrittenDate(date, date)
+def _date_in_digits(found: re.Match[str]) -> WrittenDate | None:
+    """Read a match of `_DATE_IN_DIGITS`, in each order that its numbers may have."""
+    first, middle, last = found.group("first", "middle", "last")
+    if len(first) == 4:
+        return _unambiguous(_iso_date(year=first, month=middle, day=last, time=found))
+    if len(last) == 1:  # such as a version
+        return None
+    day_first = _iso_date(year=last, month=middle, day=first, time=found)
+    if found["mark"] == ".":  # nobody puts the month first with points
+        return _unambiguous(day_first)
+    month_first = _iso_date(year=last, month=first, day=middle, time=found)
+    if day_first is None and month_first is None:
+        return None
+    return WrittenDate(day_first, month_first)
 
 
-def _month_number(name: str) -> int:
-    """Return 0 for a word that names no month, or several."""
-    numbers = [
-        number
-        for number, names in enumerate(_MONTHS_IN_LANGUAGES, 1)
-        if any(each.startswith(name.lower()) for each in names.split())
-    ]
+def _unambiguous(date: str | None) -> WrittenDate | None:
+    return WrittenDate(date, date) if date else None
+
+
+def _month_number(month: str) -> int:
+    """Return the number of a month in digits or words. It is 0 unless a word names just one."""
+    if month.isdecimal():
+        return int(month)
+    start = month.lower()
+    numbers = []
+    for number, names in enumerate(_MONTHS_IN_LANGUAGES, 1):
+        if any(name.startswith(start) for name in names.split()):
+            numbers.append(number)
     return numbers[0] if len(numbers) == 1 else 0
 
 
-def _iso_date(year: str, month: int, day: str, time: list[str]) -> str | None:
+def _iso_date(year: str, month: str, day: str, time: re.Match[str]) -> str | None:
+    """Write a date as in ISO 8601, or return None if there is no such date.
+
+    `time` is a match that has the groups of `_TIME_OF_DAY`.
+    """
     import datetime
 
     full_year = int(year)
     if len(year) == 2:
         full_year += 2000 if full_year <= _LAST_YEAR_OF_THIS_CENTURY else 1900
-    hours, minutes, seconds, half = time
-    hour = int(hours or 0)
-    if half:
-        hour = hour % 12 + (12 if half.lower() == "pm" else 0)
+    hour = int(time["hour"] or 0)
+    minute = int(time["minute"] or 0)
+    second = int(time["second"] or 0)
+    if time["half"]:
+        hour %= 12
+        if time["half"].lower() == "pm":
+            hour += 12
     try:
-        clock = hour, int(minutes or 0), int(seconds or 0)
-        moment = datetime.datetime(full_year, month, int(day), *clock)
+        moment = datetime.datetime(full_year, _month_number(month), int(day), hour, minute, second)
     except ValueError:
         return None
     return moment.isoformat(" ").removesuffix(" 00:00:00")
@@ -28075,21 +28166,32 @@ CURRENCY = (
     r"|HUF|IDR|ILS|INR|JPY|KRW|MXN|MYR|NOK|NZD|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|UAH|USD|ZAR"
 )
 _UNIT = rf"{CURRENCY}|%|kg|km|kWh|lbs?|pcs|h"
-_MINUS = "[-\u2212\u2013]"
-_SPACE = "[ \u00a0\u202f\u2009]"
+_MINUS = "[-\u2212\u2013]"  # a hyphen, a minus sign or an en dash
+_SPACE = "[ \u00a0\u202f\u2009]"  # also the no-break and the thin ones
+# Such as "-$1,200.50", "(12.5%)", "1 200,50 EUR" or "1.5e3".
 _WRITTEN_NUMBER = (
-    rf"(?P<open>\()?(?P<sign>{_MINUS}|\+)?{_SPACE}?(?P<before>{CURRENCY})?{_SPACE}*"
-    rf"(?P<inner>{_MINUS}|\()?(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|{_SPACE}(?=[0-9]))*)"
-    rf"(?P<power>[eE][-+]?[0-9]{{1,2}})?(?P<last>{_MINUS})?\)?{_SPACE}?(?P<after>{_UNIT})?\)?"
+    r"(?P<open>\()?"  # accountants put a negative amount in brackets
+    rf"(?P<sign>{_MINUS}|\+)?{_SPACE}?"
+    rf"(?P<before>{CURRENCY})?{_SPACE}*"
+    rf"(?P<inner>{_MINUS}|\()?"  # as in "$-5" or "$(5)"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019]|{_SPACE}(?=[0-9]))*)"
+    r"(?P<power>[eE][-+]?[0-9]{1,2})?"
+    rf"(?P<last>{_MINUS})?"  # as in "5-"
+    rf"\)?{_SPACE}?(?P<after>{_UNIT})?\)?"
 )
-_PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,12})(\.[0-9]{1,2})?"
+_PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,12})(\.[0-9]{1,2})?"  # such as "12" or "-3.50"
 _GROUP_MARK = rf"['\u2019]|{_SPACE}"
-_GROUPED_DIGITS = r"[0-9]*|[1-9][0-9]{0,2}(_[0-9]{3})+|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"
+# The digits before the decimal mark, with "_" for each group mark.
+_GROUPED_DIGITS = (
+    r"[0-9]*"  # 1234567
+    r"|[1-9][0-9]{0,2}(_[0-9]{3})+"  # 1_234_567
+    r"|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"  # 12_34_567, as in India
+)
 _MOST_EXACT_DIGITS = 15
 
 
 class WrittenNumber(Record):
-    """What a text means with a decimal point, and with a decimal comma. None if it cannot."""
+    """A text's value with a decimal point, and with a decimal comma. Each is None if invalid."""
 
     with_point: float | None
     with_comma: float | None
@@ -28101,32 +28203,48 @@ class WrittenNumber(Record):
 
 @functools.lru_cache(maxsize=4096)
 def written_number(text: str) -> WrittenNumber | None:
-    """Read a number. A code such as 00501, or one of too many digits to be exact, is none."""
+    """Read a text as a number. Return None if it is no number, or a code such as 00501."""
     if re.fullmatch(_PLAIN_NUMBER, text):  # most are, and the rest of this is slow
-        return WrittenNumber(float(text), None if "." in text else float(text))
+        value = float(text)
+        with_comma = None if "." in text else value
+        return WrittenNumber(value, with_comma)
     found = re.fullmatch(_WRITTEN_NUMBER, text)
     if not found or text.count("(") != text.count(")"):
         return None
+    has_two_units = found["before"] and found["after"]
+    if has_two_units or _is_numeric_code(found):
+        return None
+    with_point = _number_value(found, decimal_mark=".", group_mark=",")
+    with_comma = _number_value(found, decimal_mark=",", group_mark=".")
+    if with_point is None and with_comma is None:
+        return None
+    unit = found["before"] or found["after"]
+    return WrittenNumber(with_point, with_comma, unit or "")
+
+
+def _is_numeric_code(found: re.Match[str]) -> bool:
+    """Say whether what matches `_WRITTEN_NUMBER` is a code, such as an account's number."""
     digits = found["digits"]
-    has_bare_power = (found["power"] or "").isalnum()  # as in the code 12E3
-    is_code = digits.isdigit() and (len(digits) > _MOST_EXACT_DIGITS or has_bare_power)
-    if is_code or re.match("0[0-9]", digits) or (found["before"] and found["after"]):
+    if re.match("0[0-9]", digits):  # as in 00501
+        return True
+    if not digits.isdigit():
+        return False
+    power = found["power"] or ""
+    has_bare_power = power.isalnum()  # as in 12E3
+    return has_bare_power or len(digits) > _MOST_EXACT_DIGITS
+
+
+def _number_value(found: re.Match[str], decimal_mark: str, group_mark: str) -> float | None:
+    """Return the value of a match of `_WRITTEN_NUMBER`, or None if these marks do not fit it."""
+    whole, _, decimals = found["digits"].partition(decimal_mark)
+    grouped = re.sub(_GROUP_MARK, "_", whole.replace(group_mark, "_"))
+    if not re.fullmatch(_GROUPED_DIGITS, grouped) or not re.fullmatch("[0-9]*", decimals):
         return None
-    is_negative = (
-        found["open"] or found["inner"] or found["last"] or found["sign"] not in (None, "+")
-    )
-    readings: list[float | None] = []
-    for decimal_mark, group_mark in (".", ","), (",", "."):
-        whole, _, decimals = digits.partition(decimal_mark)
-        grouped = re.sub(_GROUP_MARK, "_", whole.replace(group_mark, "_"))
-        if re.fullmatch(_GROUPED_DIGITS, grouped) and re.fullmatch("[0-9]*", decimals):
-            value = float(f"{grouped or 0}.{decimals}{found['power'] or ''}")
-            readings.append(-value if is_negative else value)
-        else:
-            readings.append(None)
-    if readings == [None, None]:
-        return None
-    return WrittenNumber(readings[0], readings[1], found["before"] or found["after"] or "")
+    power = found["power"] or ""
+    value = float(f"{grouped or 0}.{decimals}{power}")
+    has_minus_first = found["sign"] not in (None, "+")
+    is_negative = has_minus_first or any(found.group("open", "inner", "last"))
+    return -value if is_negative else value
 
 
 # ======================================== documents/sheets/rows.py
@@ -28137,13 +28255,16 @@ _TOTAL_WORD = (
     r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|totale|totaal|suma|razem|итого"
     r"|всего)\b|合計|合计|总计|小計|小计|합계"
 )
-_ROUNDING = 0.011
+_ROUNDING = 0.011  # a total may be off by a cent
+_MOST_TOTAL_LABEL_WORDS = 3
+_ROWS_SAMPLED_UNDER_HEADINGS = 5
 
 
 class DataRows:
     """A table's headings and its rows of data.
 
     Attributes:
+        numbers: Each row's number in its file.
         notes: What was left out, and why.
         doubts: Why a sum over the rest may still be wrong.
     """
@@ -28164,21 +28285,23 @@ class DataRows:
         self._doubt_a_second_table()
         self._leave_out(self._totals(), "is a total")
 
-    def _follows_a_gap(self, index: int) -> bool:
-        return 0 < index < len(self.rows) and self.numbers[index] > self.numbers[index - 1] + 1
-
     def _remarks(self) -> list[int]:
         """Find the last rows that have only a text, if a blank row sets them apart."""
-        end = len(self.rows)
-        while end and len(self.headings) > 1 and _is_a_label(self.rows[end - 1]):
-            end -= 1
-        return list(range(end, len(self.rows))) if self._follows_a_gap(end) else []
+        if len(self.headings) <= 1:
+            return []
+        start = len(self.rows)
+        while start > 0 and _is_a_label(self.rows[start - 1]):
+            start -= 1
+        if not follows_a_blank_row(start, self.numbers):
+            return []
+        return list(range(start, len(self.rows)))
 
     def _doubt_a_second_table(self) -> None:
-        for index in filter(self._follows_a_gap, range(len(self.rows))):
-            if any(map(_is_data, self.rows[index - 1])) and not any(
-                map(_is_data, self.rows[index])
-            ):
+        """Note the first row that looks like new headings: only texts, after data and a blank."""
+        for index, row in enumerate(self.rows):
+            if not follows_a_blank_row(index, self.numbers):
+                continue
+            if _has_number_or_date(self.rows[index - 1]) and not _has_number_or_date(row):
                 number = self.numbers[index]
                 self.doubts.append(f"Row {number} may start another table, whose rows count too.")
                 return
@@ -28187,16 +28310,11 @@ class DataRows:
         """Find the rows that add others up. A label alone is not enough: a firm may be "Total"."""
         sums = _ColumnSums(self.rows)
         totals: list[int] = []
-        for index, row in enumerate(self.rows):
-            is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
-            is_last = index == len(self.rows) - 1
-            if not (is_labelled or is_last or not row[0]):
-                continue
-            matching, amounts = sums.matches(index, totals, least_rows=1 if is_labelled else 2)
-            is_sum = 0 < matching == amounts
-            if (is_labelled and matching) or (is_sum and self._lacks_a_name(index, totals)):
+        for index in range(len(self.rows)):
+            verdict = self._total_verdict(index, totals, sums)
+            if verdict == "total":
                 totals.append(index)
-            elif amounts and (_is_bare_total(row) or (is_sum and is_last)):
+            elif verdict == "unsure":
                 self.doubts.append(f"Row {self.numbers[index]} may be a total, and counts too.")
         if totals and totals[-1] + 1 < len(self.rows):
             self.doubts.append(
@@ -28204,13 +28322,35 @@ class DataRows:
             )
         return totals
 
+    def _total_verdict(self, index: int, totals: list[int], sums: _ColumnSums) -> str:
+        """Judge a row as "total", "unsure" or "data". `totals` are the indexes of those above."""
+        row = self.rows[index]
+        is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
+        is_last = index == len(self.rows) - 1
+        is_ordinary = row[0] and not is_labelled
+        if is_ordinary and not is_last:
+            return "data"
+        least_rows = 1 if is_labelled else 2
+        matching, amounts = sums.matches(index, totals, least_rows)
+        if not amounts:
+            return "data"
+        if is_labelled and matching:
+            return "total"
+        if matching == amounts:
+            if self._lacks_a_name(index, totals):
+                return "total"
+            if is_last:
+                return "unsure"
+        return "unsure" if _is_bare_total(row) else "data"
+
     def _lacks_a_name(self, index: int, totals: list[int]) -> bool:
         """Say whether a row has fewer cells than each of those that it adds up."""
-        start = totals[-1] + 1 if totals else 0
-        filled = [sum(map(bool, row)) for row in self.rows[start : index + 1]]
-        return all(filled[-1] < count for count in filled[:-1])
+        filled = count_filled_cells(self.rows[index])
+        added_up = self.rows[_row_after_totals(totals) : index]
+        return all(filled < count_filled_cells(row) for row in added_up)
 
     def _leave_out(self, indexes: list[int], reason: str) -> None:
+        """Remove rows, and add a note that gives the reason."""
         if not indexes:
             return
         numbers = [str(self.numbers[index]) for index in indexes]
@@ -28232,37 +28372,62 @@ class _ColumnSums:
         self._running: dict[tuple[int, int], list[float]] = {}
 
     def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[int, int]:
-        """Count a row's amounts that are the sum of the latest rows or of all, and its amounts."""
+        """Return how many of a row's amounts are sums, and how many amounts it has.
+
+        A sum adds up the rows since the last of the `totals`, or all rows above. It takes at least
+        `least_rows` rows to make one.
+        """
         row = self._rows[index]
         columns = [column for column, cell in enumerate(row) if _readings(cell)]
         if index - len(totals) < least_rows:
             return 0, len(columns)
-        start = totals[-1] + 1 if totals else 0
+        start = _row_after_totals(totals)
         matching = 0
         for column in columns:
             for mark, amount in enumerate(_readings(row[column])):
                 sums = self._sums_of(column, mark)
-                recent = sums[index] - sums[start] if index - start >= least_rows else 0
+                recent = 0.0
+                if index - start >= least_rows:
+                    recent = sums[index] - sums[start]
                 # Each earlier total has been counted once in its rows and once by itself.
                 whole = sums[start] / 2 + recent
-                if amount and min(abs(amount - recent), abs(amount - whole)) < _ROUNDING:
+                if not amount:
+                    continue
+                difference = min(abs(amount - recent), abs(amount - whole))
+                if difference < _ROUNDING:
                     matching += 1
                     break
         return matching, len(columns)
 
     def _sums_of(self, column: int, mark: int) -> list[float]:
+        """Return the sum above each row of a column. `mark` is an index into a cell's readings."""
         if (column, mark) not in self._running:
-            cells = [row[column] if column < len(row) else "" for row in self._rows]
-            readings = map(_readings, cells)
-            values = ((each[mark] or 0.0) if each else 0.0 for each in readings)
-            self._running[column, mark] = [0.0, *itertools.accumulate(values)]
+            total = 0.0
+            sums = [total]
+            for row in self._rows:
+                readings = _readings(_cell_in_column(row, column))
+                if readings:
+                    total += readings[mark] or 0.0
+                sums.append(total)
+            self._running[column, mark] = sums
         return self._running[column, mark]
+
+
+def _row_after_totals(totals: list[int]) -> int:
+    """Return the index of the first row that the next total would add up."""
+    return totals[-1] + 1 if totals else 0
+
+
+def _cell_in_column(row: list[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
 
 
 def _readings(cell: str) -> list[float | None]:
     """Return what a cell means with a decimal point and with a comma, if it is a number."""
     if isinstance(cell, ShownValue):
-        return [] if isinstance(cell.value, str) else [cell.value, cell.value]
+        if isinstance(cell.value, str):  # a date
+            return []
+        return [cell.value, cell.value]
     number = written_number(cell)
     return [number.with_point, number.with_comma] if number else []
 
@@ -28270,15 +28435,24 @@ def _readings(cell: str) -> list[float | None]:
 def _is_bare_total(row: list[str]) -> bool:
     """Say whether a row has nothing but amounts and a short label such as "Total net"."""
     texts = [cell for cell in row if cell and not _readings(cell)]
-    return len(texts) == 1 and bool(re.search(_TOTAL_WORD, texts[0])) and len(texts[0].split()) <= 3
+    if len(texts) != 1:
+        return False
+    label = texts[0]
+    return bool(re.search(_TOTAL_WORD, label)) and len(label.split()) <= _MOST_TOTAL_LABEL_WORDS
 
 
 def _is_a_label(row: list[str]) -> bool:
-    return len(row) == 1 and not _is_data(row[0])
+    return len(row) == 1 and not _is_number_or_date(row[0])
 
 
-def _is_data(cell: str) -> bool:
-    return bool(isinstance(cell, ShownValue) or written_number(cell) or written_date(cell))
+def _is_number_or_date(cell: str) -> bool:
+    if isinstance(cell, ShownValue):
+        return True
+    return bool(written_number(cell) or written_date(cell))
+
+
+def _has_number_or_date(row: list[str]) -> bool:
+    return any(map(_is_number_or_date, row))
 
 
 def _headings_of(table: Table) -> tuple[list[str], int]:
@@ -28286,24 +28460,30 @@ def _headings_of(table: Table) -> tuple[list[str], int]:
     rows = table.rows
     span = heading_rows(rows, table.numbers)
     first = rows[span.start]
-    if any(map(_is_data, first)) and not _are_periods(first, rows[span.stop : span.stop + 5]):
+    below = rows[span.stop : span.stop + _ROWS_SAMPLED_UNDER_HEADINGS]
+    if not _can_be_headings(first, below):
         return [], span.start
-    levels = itertools.zip_longest(*rows[span.start : span.stop], fillvalue="")
-    return [" ".join(dict.fromkeys(level)) for level in levels], span.stop
+    return column_headings(rows[span.start : span.stop]), span.stop
 
 
-def _are_periods(row: list[str], below: list[list[str]]) -> bool:
-    """Say whether a row's numbers and dates are headings, such as years over amounts."""
+def _can_be_headings(row: list[str], below: list[list[str]]) -> bool:
+    """Say whether a row has no numbers or dates but periods, such as years over amounts."""
     for column, cell in enumerate(row):
-        under = [each[column] for each in below if column < len(each) and each[column]]
-        if _is_data(cell) and (not _is_period(cell) or all(map(_is_period, under))):
+        if not _is_number_or_date(cell):
+            continue
+        if not _is_period(cell):
+            return False
+        under = [_cell_in_column(each, column) for each in below]
+        if all(_is_period(each) for each in under if each):  # it is the first of a column of them
             return False
     return True
 
 
 def _is_period(cell: str) -> bool:
-    is_date = isinstance(getattr(cell, "value", None), str) or written_date(cell)
-    return bool(is_date or re.fullmatch(r"(19|20)\d\d", cell))
+    """Say whether a cell is a date or a year."""
+    if isinstance(cell, ShownValue) and isinstance(cell.value, str):
+        return True
+    return bool(written_date(cell)) or looks_like_a_year(cell)
 
 
 # ======================================== documents/sheets/shapes.py
@@ -28339,13 +28519,22 @@ class ColumnShape(Record):
 
 
 class SheetShape(Record):
+    """A typed sheet, without its rows.
+
+    Attributes:
+        name: The sheet's own name in its workbook.
+        notes: Sentences on which rows count as data.
+        doubts: Sentences on why a sum may be wrong.
+        problem: Why no query can be trusted, or "".
+    """
+
     place: str
-    name: str  # its own in the workbook
+    name: str
     row_count: int
     columns: Sequence[ColumnShape]
-    notes: Sequence[str]  # each a sentence
+    notes: Sequence[str]
     doubts: Sequence[str]
-    problem: str = ""  # why no query can be trusted
+    problem: str = ""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> SheetShape:
@@ -28363,40 +28552,48 @@ class StoredSheet(Record):
 
     @property
     def description(self) -> str:
-        columns = [
-            f"{column.name} {column.kind} ({column.remark})".removesuffix(" ()")
-            for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]
-        ]
-        if more := len(self.shape.columns) - len(columns):
+        """A line such as "sales, 12 rows: region text ('North', 'South'), net number"."""
+        columns = []
+        for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]:
+            remark = f" ({column.remark})" if column.remark else ""
+            columns.append(f"{column.name} {column.kind}{remark}")
+        more = len(self.shape.columns) - len(columns)
+        if more:
             columns.append(f"and {more:,} more")
         return f"{self.table}, {counted(self.shape.row_count, 'row')}: {', '.join(columns)}"
 
 
 def named_sheets(sheets: Iterable[StoredSheet]) -> list[StoredSheet]:
-    """Name each table after its file, with its folder and its sheet where it needs those."""
+    """Name each table after its file, with its folder and its sheet where it needs those.
+
+    The sheets of one file must follow each other.
+    """
     sheets = list(sheets)
     files = [sheet.file for sheet in sheets]
-    with_several = {file for file, following in zip(files, files[1:]) if file == following}
-    stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
-    counts = collections.Counter(dict(zip(files, stems)).values())
-    paths = (os.path.splitext(file)[0] for file in files)
-    stems = [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths)]
-    titles = [
-        f"{stem} {sheet.shape.name}" if sheet.file in with_several else stem
-        for stem, sheet in zip(stems, sheets)
-    ]
+    with_several_sheets = {file for file, following in zip(files, files[1:]) if file == following}
+    stems = {file: os.path.splitext(os.path.basename(file))[0] for file in files}
+    files_per_stem = collections.Counter(stems.values())
+    titles = []
+    for sheet in sheets:
+        title = stems[sheet.file]
+        if files_per_stem[title] > 1:
+            title = os.path.splitext(sheet.file)[0]
+        if sheet.file in with_several_sheets:
+            title += f" {sheet.shape.name}"
+        titles.append(title)
     names = sql_names(titles, "table")
     return [sheet._replace(table=name) for sheet, name in zip(sheets, names)]
 
 
 def sql_names(titles: Iterable[str], kind: str) -> list[str]:
-    """Make titles into names that differ, and that need no quotes."""
+    """Turn titles into distinct SQL names that need no quotes. `kind` is "table" or "column"."""
     import unicodedata
 
     keywords = _SQL_KEYWORDS.split()
-    taken: dict[str, int] = {}
+    taken: dict[str, int] = {}  # each name, with the last number that was tried after it
     for position, title in enumerate(titles, 1):
-        words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", well_formed(title)).lower())
+        normalized = unicodedata.normalize("NFC", well_formed(title)).lower()
+        words = re.findall(r"[^\W_]+", normalized)  # runs of letters and digits
         name = "_".join(words)[:_LONGEST_SQL_NAME] or f"{kind}_{position}"
         if name[0].isdigit() or name.startswith("sqlite_"):
             name = f"{kind}_{name}"
@@ -28416,9 +28613,12 @@ def sql_names(titles: Iterable[str], kind: str) -> list[str]:
 # Nothing is guessed. A column that could be read in two ways stays text, and says why.
 
 
+# What people write for a missing value, such as "", "-" or "n/a".
 _NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
 _MEASURE = r"\W{0,2}\d[\d.,: ]*[^\W\d]{0,3}\.?"  # such as "$1.2M", "7:30" or "50.00 DR"
 _MOST_LISTED_VALUES = 12
+_SAMPLES_OF_MANY_VALUES = 2
+_TEXTS_PER_STRAY_VALUE = 4  # with so many texts for each number or date, a column is plain text
 _LONGEST_SAMPLE = 30
 _MOST_SHEET_DOUBTS = 3
 
@@ -28438,7 +28638,7 @@ class _Cells:
         self._row_numbers = row_numbers
         self.numbers: dict[str, WrittenNumber] = {}
         self.dates: dict[str, WrittenDate] = {}
-        self.others: set[str] = set()
+        self.others: set[str] = set()  # the texts that are no number, no date and not missing
         for text in {text for text in texts if not isinstance(text, ShownValue)}:
             if number := written_number(text):
                 self.numbers[text] = number
@@ -28464,7 +28664,7 @@ class _Cells:
         return f'row {self._row_numbers[index]} has "{one_line(self.texts[index], 40)}"'
 
     def decimal_marks(self) -> set[str]:
-        """Return the marks that some number here can only be read with."""
+        """Return each decimal mark, "." or ",", without which some number here is invalid."""
         marks = set()
         for number in self.numbers.values():
             if number.with_comma is None:
@@ -28473,43 +28673,72 @@ class _Cells:
                 marks.add(",")
         return marks
 
-    def date_orders(self) -> set[int]:
-        """Return 0 if some date here must have its day first, and 1 if one must have its month."""
-        return {int(date.day_first is None) for date in self.dates.values() if None in date}
+    def date_orders(self) -> set[str]:
+        """Return each order, "day first" or "month first", without which some date is invalid."""
+        orders = set()
+        for date in self.dates.values():
+            if date.month_first is None:
+                orders.add("day first")
+            elif date.day_first is None:
+                orders.add("month first")
+        return orders
 
 
 def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
     """Return a sheet's shape, and its rows with numbers, ISO dates, texts and None."""
-    table = sheet.table
-    data = DataRows(table)
-    headings = data.headings
-    width = max([len(headings), *map(len, data.rows)])
-    names = sql_names([*headings, *[""] * (width - len(headings))], "column")
-    by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
-    by_column += [("",) * len(data.rows)] * (width - len(by_column))
-    cells = [_Cells(name, list(texts), data.numbers) for name, texts in zip(names, by_column)]
-
-    marks = set().union(*(each.decimal_marks() for each in cells if not each.others))
-    if not marks and sheet.delimiter == ",":  # such a file comes from where the point is usual
-        marks = {"."}
-    orders = set().union(*(each.date_orders() for each in cells))
-    columns = [_typed_column(each, marks, orders) for each in cells]
-    columns = [part for column in columns for part in _with_time_apart(column, names)]
-
+    data = DataRows(sheet.table)
+    columns = _typed_columns(_cells_by_column(data), sheet.delimiter)
     notes = data.notes
-    doubts = data.doubts[:_MOST_SHEET_DOUBTS]
-    if hidden := sum(number in table.hidden_rows for number in data.numbers):
-        notes.append(f"The table has {counted(hidden, 'hidden row')}, and those count too.")
-    shapes = [column.shape for column in columns]
-    problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
-    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, doubts, problem)
-    return shape, list(zip(*(column.values for column in columns)))
+    hidden = [number for number in data.numbers if number in sheet.table.hidden_rows]
+    if hidden:
+        notes.append(f"The table has {counted(len(hidden), 'hidden row')}, and those count too.")
+    problem = ""
+    if sheet.delimiter and data.headings:
+        problem = _shifted_row(data)
+    shape = SheetShape(
+        place=sheet.place,
+        name=sheet.name,
+        row_count=len(data.rows),
+        columns=[column.shape for column in columns],
+        notes=notes,
+        doubts=data.doubts[:_MOST_SHEET_DOUBTS],
+        problem=problem,
+    )
+    values_by_column = [column.values for column in columns]
+    return shape, list(zip(*values_by_column))
 
 
-def _shifted_row(data: DataRows, width: int) -> str:
+def _cells_by_column(data: DataRows) -> list[_Cells]:
+    """Return the columns under their SQL names. One may lack a heading, or have nothing else."""
+    by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
+    while len(by_column) < len(data.headings):
+        by_column.append(("",) * len(data.rows))
+    missing_headings = [""] * (len(by_column) - len(data.headings))
+    names = sql_names(data.headings + missing_headings, "column")
+    return [_Cells(name, list(texts), data.numbers) for name, texts in zip(names, by_column)]
+
+
+def _typed_columns(columns: list[_Cells], delimiter: str) -> list[_TypedColumn]:
+    """Give each column a type. One that could be read in two ways follows the rest of the sheet."""
+    marks: set[str] = set()
+    orders: set[str] = set()
+    for cells in columns:
+        if not cells.others:
+            marks |= cells.decimal_marks()
+        orders |= cells.date_orders()
+    if not marks and delimiter == ",":  # such a file comes from where the point is usual
+        marks = {"."}
+    names = [cells.name for cells in columns]
+    typed = []
+    for cells in columns:
+        typed += _with_time_apart(_typed_column(cells, marks, orders), names)
+    return typed
+
+
+def _shifted_row(data: DataRows) -> str:
     """Name a row that is longer than the headings, as when a value has an unquoted delimiter."""
     for row, number in zip(data.rows, data.numbers):
-        if len(row) > width:
+        if len(row) > len(data.headings):
             return (
                 f"row {number} has more cells than there are headings; put values with the "
                 "delimiter in quotes, or add a heading"
@@ -28517,12 +28746,12 @@ def _shifted_row(data: DataRows, width: int) -> str:
     return ""
 
 
-def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedColumn:
+def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedColumn:
+    """Choose a column's type. `marks` and `orders` are what the whole sheet calls for."""
     kinds = collections.Counter(map(cells.kind_of, cells.texts))
     del kinds[""]
-    if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
-        are_measures = cells.others and all(re.fullmatch(_MEASURE, each) for each in cells.others)
-        if are_measures and not all(map(str.isdigit, cells.others)):
+    if kinds["number"] + kinds["date"] <= kinds["text"] / _TEXTS_PER_STRAY_VALUE:
+        if _are_measures(cells.others):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
     kind = "date" if kinds["date"] > kinds["number"] else "number"
@@ -28534,15 +28763,25 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedCol
     return _number_column(cells, cells.decimal_marks() or marks)
 
 
+def _are_measures(texts: set[str]) -> bool:
+    """Say whether texts look like quantities, which a model might try to calculate with."""
+    if all(text.isdigit() for text in texts):  # codes such as 00501, or no texts at all
+        return False
+    return all(re.fullmatch(_MEASURE, text) for text in texts)
+
+
 def _text_column(cells: _Cells, problem: str = "") -> _TypedColumn:
-    distinct = list(dict.fromkeys(filter(None, cells.texts)))
-    is_listed = len(distinct) <= _MOST_LISTED_VALUES
-    samples = ", ".join(
-        f"'{one_line(text, _LONGEST_SAMPLE)}'" for text in (distinct if is_listed else distinct[:2])
-    )
-    remark = samples if is_listed else f"such as {samples}"
+    distinct = [text for text in dict.fromkeys(cells.texts) if text]
+    if len(distinct) <= _MOST_LISTED_VALUES:
+        remark = _quoted_samples(distinct)
+    else:
+        remark = "such as " + _quoted_samples(distinct[:_SAMPLES_OF_MANY_VALUES])
     values = [str(text) or None for text in cells.texts]
     return _TypedColumn(ColumnShape(cells.name, "text", remark, problem), values)
+
+
+def _quoted_samples(texts: list[str]) -> str:
+    return ", ".join(f"'{one_line(text, _LONGEST_SAMPLE)}'" for text in texts)
 
 
 def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
@@ -28550,8 +28789,10 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     units = sorted({number.unit for number in numbers.values()} - {""})
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
-    if units == ["%"] and any(each.with_point and not each.unit for each in numbers.values()):
-        return _text_column(cells, "it mixes percentages with plain numbers")
+    if units == ["%"]:
+        plain = [number for number in numbers.values() if not number.unit]
+        if any(number.with_point for number in plain):  # a zero is the same in both
+            return _text_column(cells, "it mixes percentages with plain numbers")
     mark = min(marks, default=".")
     if len(marks) != 1:
         unclear = [text for text, each in numbers.items() if each.with_point != each.with_comma]
@@ -28564,17 +28805,18 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
             values.append(text.value)
         elif text in numbers:
             value = numbers[text].read_with(mark)
-            values.append(value / 100 if value and numbers[text].unit == "%" else value)
+            if value and numbers[text].unit == "%":
+                value /= 100
+            values.append(value)
         else:
             values.append(None)
-    shown = next(text for text in cells.texts if cells.kind_of(text))
-    remark = "0.05 means 5%" if shown.endswith("%") else "".join(units)
+    first_number = next(text for text in cells.texts if cells.kind_of(text))
+    remark = "0.05 means 5%" if first_number.endswith("%") else "".join(units)
     return _TypedColumn(ColumnShape(cells.name, "number", remark), values)
 
 
-def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
+def _date_column(cells: _Cells, orders: set[str]) -> _TypedColumn:
     dates = cells.dates
-    order = min(orders, default=0)
     if len(orders) != 1:
         unclear = [text for text, date in dates.items() if date.day_first != date.month_first]
         if unclear:
@@ -28584,20 +28826,34 @@ def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
     for text in cells.texts:
         if isinstance(text, ShownValue):
             values.append(str(text.value).removesuffix(" 00:00:00"))
+        elif text not in dates:
+            values.append(None)
+        elif "month first" in orders:
+            values.append(dates[text].month_first)
         else:
-            values.append(dates[text][order] if text in dates else None)
-    known = [value.partition(" ")[0] for value in values if value]
-    shape = ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'")
+            values.append(dates[text].day_first)
+    days = [value.partition(" ")[0] for value in values if value]
+    shape = ColumnShape(cells.name, "date", f"'{min(days)}' to '{max(days)}'")
     return _TypedColumn(shape, values)
 
 
 def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColumn]:
     """Give the times of day a column of their own, or a range of dates would miss its last day."""
-    if column.shape.kind != "date" or not any(" " in value for value in column.values if value):
+    if column.shape.kind != "date":
+        return [column]
+    has_times = any(" " in value for value in column.values if value)
+    if not has_times:
         return [column]
     name = sql_names([*names, f"{column.shape.name} time"], "column")[-1]
-    days = [value and value[:10] for value in column.values]
-    times = [value and (value[11:] or "00:00:00") for value in column.values]
+    days: list[str | None] = []
+    times: list[str | None] = []
+    for value in column.values:
+        if value:
+            days.append(value[: len("2026-03-05")])
+            times.append(value[len("2026-03-05 ") :] or "00:00:00")
+        else:
+            days.append(None)
+            times.append(None)
     shape = ColumnShape(name, "text", "such as '14:30:00'")
     return [column._replace(values=days), _TypedColumn(shape, times)]
 
@@ -29440,7 +29696,12 @@ NO_ROWS = "No row fits the query."
 MOST_RESULT_ROWS = 200
 _MOST_DESCRIBED_TABLES = 10
 _SQL_TYPES = {"number": "NUMERIC", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
-_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|/\*[\s\S]*?\*/|"((?:[^"]|"")*)"|/"""
+_SQL_TEXT = r"'(?:[^']|'')*'"
+_SQL_COMMENT = r"--.*|/\*[\s\S]*?\*/"
+_SQL_QUOTED_NAME = r'"(?P<name>(?:[^"]|"")*)"'
+_SQL_NAME_QUOTE = r'[`"\[\]]'
+# What `_strict_sql` changes, and the texts and comments within which it must not.
+_SQL_TOKEN = f"{_SQL_TEXT}|{_SQL_COMMENT}|{_SQL_QUOTED_NAME}|/"
 _LONGEST_SQL_VALUE = 1_000_000  # bytes
 _STEPS_BETWEEN_CHECKS = 10_000
 _SQLITE_RECURSIVE = 33  # older Pythons have no name for it
@@ -29448,19 +29709,21 @@ _SQLITE_FUNCTION = 31
 _MOST_FLOAT_DIGITS = 16
 _FORBIDDEN_FUNCTIONS = ("load_extension", "fts3_tokenizer", "zeroblob", "randomblob")
 _SIGNIFICANT_DIGITS = 13  # a sum of many floats is off in the digits after these
-# Uses of a column, whose name stands for the braces: as a number, and by its order.
+# Patterns for how a query uses a column. Its name takes the place of the braces.
 _USES_AS_NUMBER = (
-    r"\b(sum|avg|total|round|abs|cast)\s*\(\s*(distinct\s+)?{}",
-    r"[-+*/]\s*{}",
-    r"{}\s*[-+*/]",
+    r"\b(sum|avg|total|round|abs|cast)\s*\(\s*(distinct\s+)?{}",  # sum(price)
+    r"[-+*/]\s*{}",  # 2 * price
+    r"{}\s*[-+*/]",  # price * 2
 )
 _USES_BY_ORDER = (
-    r"(?<!count)\(\s*{}",
-    r"[<>]=?\s*{}",
-    r"{}\s*([<>]|between\b)",
-    r"\b(then|else)\s+{}",
+    r"(?<!count)\(\s*{}",  # max(price), but not count(price)
+    r"[<>]=?\s*{}",  # 5 < price
+    r"{}\s*([<>]|between\b)",  # price > 5
+    r"\b(then|else)\s+{}",  # case when paid then price
     r"order\s+by\s.*{}",
 )
+# After these, a name is only tested for its text, or is a function's.
+_NO_TEST_OR_CALL_FOLLOWS = r"(?!\s*(=|is\b|like\b|in\b|\())"
 
 
 class NoSuchTable(ToolError):
@@ -29477,8 +29740,10 @@ class QueryResult(Record):
 
 
 def described_tables(sheets: Sequence[StoredSheet]) -> str:
+    """Return a line for each of the first tables, and count the rest."""
     lines = [sheet.description for sheet in sheets[:_MOST_DESCRIBED_TABLES]]
-    if more := len(sheets) - len(lines):
+    more = len(sheets) - len(lines)
+    if more:
         lines.append(f"And {more:,} more, which list_documents shows.")
     return "\n".join(lines)
 
@@ -29513,10 +29778,11 @@ def run_query(
         headings = [column[0] for column in cursor.description or ()]
     read = [sheet for sheet in named if sheet.table in guard.columns_read]
     notes: list[str] = []
+    doubts: list[str] = []
     for sheet in read:
         notes += sheet.shape.notes
         notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
-    doubts = [f"{sheet.file}: {doubt}" for sheet in read for doubt in sheet.shape.doubts]
+        doubts += [f"{sheet.file}: {doubt}" for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
         doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
     text = _result_table(headings, rows[:MOST_RESULT_ROWS])
@@ -29525,7 +29791,8 @@ def run_query(
 
 def is_empty_result(text: str) -> bool:
     """Say whether a query has found no row, or has counted none."""
-    return text == NO_ROWS or text.partition("\n")[2] == "0"
+    _, _, below_headings = text.partition("\n")
+    return text == NO_ROWS or below_headings == "0"
 
 
 def _load_sheet(
@@ -29537,17 +29804,22 @@ def _load_sheet(
         raise ToolError(f"{sheet.file} has changed meanwhile. Ask again.")
     shape = sheet.shape
     columns = ", ".join(f"`{column.name}` {_SQL_TYPES[column.kind]}" for column in shape.columns)
-    marks = ", ".join("?" * len(shape.columns))
+    placeholders = ", ".join("?" for _ in shape.columns)
     try:
         if shape.problem:
             raise ValueError(shape.problem)
-        if not all(cell.isascii() for row in rows for cell in row if isinstance(cell, str)):
-            database.create_collation("NOCASE", _without_case)  # its own knows only A to Z
+        if not _are_ascii_rows(rows):
+            database.create_collation("NOCASE", _compare_without_case)  # its own knows only A to Z
         database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
-        database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({marks})", rows)
+        database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({placeholders})", rows)
     except (sqlite3.Error, ValueError) as error:
         raise ToolError(f"{sheet.file} cannot be queried: {error}.") from None
     database.commit()
+
+
+def _are_ascii_rows(rows: list[list[Any]]) -> bool:
+    cells = itertools.chain.from_iterable(rows)
+    return all(cell.isascii() for cell in cells if isinstance(cell, str))
 
 
 def _strict_sql(sql: str) -> str:
@@ -29557,16 +29829,20 @@ def _strict_sql(sql: str) -> str:
     """
 
     def strict(token: re.Match[str]) -> str:
-        if token[1] is not None:
-            return f"`{token[1].replace('`', '``')}`"
+        if token["name"] is not None:
+            escaped = token["name"].replace("`", "``")
+            return f"`{escaped}`"
         return "*1.0/" if token[0] == "/" else token[0]
 
     return re.sub(_SQL_TOKEN, strict, sql)
 
 
-def _without_case(one: str, other: str) -> int:
-    one, other = one.casefold(), other.casefold()
-    return (one > other) - (one < other)
+def _compare_without_case(one: str, other: str) -> int:
+    one = one.casefold()
+    other = other.casefold()
+    if one == other:
+        return 0
+    return -1 if one < other else 1
 
 
 class _QueryGuard:
@@ -29589,6 +29865,7 @@ class _QueryGuard:
         database.set_progress_handler(self._must_stop, _STEPS_BETWEEN_CHECKS)
 
     def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
+        """Allow or deny a step. `first` is the table read, and `second` the column or function."""
         import sqlite3
 
         if action == sqlite3.SQLITE_READ:
@@ -29616,13 +29893,20 @@ def _query_advice(error: Exception, named: Sequence[StoredSheet]) -> str:
 
 
 def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
-    """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
+    """Return a note for each column read that looks like numbers or dates, but is text.
+
+    Raises ToolError if the query calculates with a column that is not of numbers, or if it relies
+    on the order of one with such a note.
+    """
     notes = []
     for column in sheet.shape.columns:
-        has_values = bool(column.remark)
-        if column.name not in read or column.kind == "number" or not has_values:
+        if column.name not in read or column.kind == "number":
             continue
-        wrong_uses = (*_USES_AS_NUMBER, *_USES_BY_ORDER) if column.problem else _USES_AS_NUMBER
+        if not column.remark:  # it has no values
+            continue
+        wrong_uses = list(_USES_AS_NUMBER)
+        if column.problem:
+            wrong_uses += _USES_BY_ORDER
         if _is_used(column, wrong_uses, sql):
             cause = column.problem or f"it holds {column.kind}s ({column.remark})"
             raise ToolError(f"Cannot calculate with {column.name} in {sheet.file}: {cause}.")
@@ -29632,18 +29916,20 @@ def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
 
 
 def _is_used(column: ColumnShape, uses: Sequence[str], sql: str) -> bool:
-    bare = re.sub(r"'(?:[^']|'')*'|[`\"\[\]]", "", sql).lower()
-    name = rf"(\w+\.)?\b{column.name}\b(?!\s*(=|is\b|like\b|in\b|\())"
+    """Say whether a query uses a column in one of these ways, with or without its table's name."""
+    bare = re.sub(f"{_SQL_TEXT}|{_SQL_NAME_QUOTE}", "", sql).lower()
+    name = rf"(\w+\.)?\b{column.name}\b{_NO_TEST_OR_CALL_FOLLOWS}"
     return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in uses)
 
 
 def _result_table(headings: list[str], rows: list[tuple[Any, ...]]) -> str:
-    if all(value is None for row in rows for value in row):
+    values = itertools.chain.from_iterable(rows)
+    if all(value is None for value in values):
         return NO_ROWS
     builder = TableBuilder()
     builder.add_row(headings)
     for row in rows:
-        builder.add_row(list(map(_result_cell, row)))
+        builder.add_row([_result_cell(value) for value in row])
     return builder.table().text
 
 
@@ -29651,10 +29937,10 @@ def _result_cell(value: object) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, float):
-        digits = max(
-            _SIGNIFICANT_DIGITS, len(f"{abs(value):.2f}") - 1
-        )  # cents stay, however large it is
-        return f"{value:.{min(digits, _MOST_FLOAT_DIGITS)}g}"
+        digits_with_cents = len(f"{abs(value):.2f}") - len(".")
+        digits = max(_SIGNIFICANT_DIGITS, digits_with_cents)  # cents stay, however large it is
+        digits = min(digits, _MOST_FLOAT_DIGITS)
+        return f"{value:.{digits}g}"
     return str(value)
 
 
@@ -30766,12 +31052,13 @@ def file_ending(path: str) -> str:
 
 
 def record_tables(path: str, config: Config, wanted: Collection[str] = ()) -> Iterator[RecordTable]:
-    """Read a file by its ending. Raises OSError or UnreadableDocument, also among the rows.
+    """Yield a file's tables: one for each sheet of a workbook, and one for any other file.
 
-    Headings below a title are found by the `wanted` ones, if there are any.
+    A row near the top that has all the `wanted` headings is taken for the headings, whatever
+    stands above it. Raises OSError or UnreadableDocument, also while the rows are read.
     """
     with open_regular_file(path) as file:
-        is_workbook = file_ending(path) in WORKBOOK_ENDINGS or is_packed(file.read(16))
+        is_workbook = file_ending(path) in WORKBOOK_ENDINGS or is_packed(file.read(SIGNATURE_BYTES))
     if is_workbook:
         yield from _workbook_tables(path, config, wanted)
         return
@@ -30794,7 +31081,7 @@ def text_lines(
         file.seek(0)
         try:
             decode_text(start, encoding, is_whole=False)
-            del start
+            del start  # it may be the whole file, and would live as long as this generator
             with io.TextIOWrapper(file, encoding) as lines:
                 yield next(lines, "").removeprefix("\ufeff")
                 yield from lines
@@ -30805,7 +31092,7 @@ def text_lines(
 def _undecodable_records(
     opened: Callable[[], BinaryIO], name: str, encoding: str
 ) -> UnreadableDocument:
-    """Decode the whole, whose error names the line."""
+    """Return the error for a file that does not decode. It is read again to find the line."""
     try:
         with opened() as file:
             decode_text(file.read(), encoding)
@@ -30817,12 +31104,13 @@ def _undecodable_records(
 
 
 def json_records(lines: Iterable[str]) -> Iterator[DataRecord]:
-    """Read JSON Lines, or one array."""
+    """Yield a record for each line of JSON Lines, or for each item of one JSON array."""
     numbered = enumerate(lines, 1)
     is_first = True
     for number, line in numbered:
         if is_first and line.lstrip().startswith("["):
-            items = _parsed_record(line + "".join(rest for _, rest in numbered), number)
+            rest = "".join(later for _, later in numbered)
+            items = _parsed_record(line + rest, number)
             for position, item in enumerate(items, 1):
                 yield DataRecord(position, f"item {position}", item)
         elif line.strip():
@@ -30840,6 +31128,7 @@ def _parsed_record(text: str, first_line: int) -> Any:
 
 
 def delimited_table(lines: Iterator[str], wanted: Collection[str] = ()) -> RecordTable:
+    """Read the lines of a CSV file, whose delimiter is detected from its start."""
     sample = []
     size = 0
     for line in lines:
@@ -30847,12 +31136,17 @@ def delimited_table(lines: Iterator[str], wanted: Collection[str] = ()) -> Recor
         size += len(line)
         if size > SAMPLED_CHARACTERS:
             break
-    is_one_column = bool(sample) and _folded_heading(sample[0]).strip('"') in map(
-        _folded_heading, wanted
-    )
-    delimiter = "," if is_one_column else delimiter_of("".join(sample))
+    if sample and _is_wanted_heading(sample[0], wanted):
+        delimiter = ","  # there is one column, whose texts may be full of other delimiters
+    else:
+        delimiter = delimiter_of("".join(sample))
     rows = delimited_rows(itertools.chain(sample, lines), delimiter)
     return _record_table("", rows, wanted, delimiter)
+
+
+def _is_wanted_heading(line: str, wanted: Collection[str]) -> bool:
+    heading = _folded_heading(line).strip('"')
+    return any(heading == _folded_heading(name) for name in wanted)
 
 
 def _workbook_tables(path: str, config: Config, wanted: Collection[str]) -> Iterator[RecordTable]:
@@ -30861,38 +31155,44 @@ def _workbook_tables(path: str, config: Config, wanted: Collection[str]) -> Iter
         raise UnreadableDocument("it has no sheet; save it as xlsx or CSV")
     for sheet in document.sheets:
         rows = zip(sheet.table.numbers, sheet.table.rows)
-        yield _record_table(sheet.place if len(document.sheets) > 1 else "", rows, wanted, "")
+        name = sheet.place if len(document.sheets) > 1 else ""
+        yield _record_table(name, rows, wanted, delimiter="")
 
 
 def _record_table(
     name: str, rows: Iterable[_NumberedCells], wanted: Collection[str], delimiter: str
 ) -> RecordTable:
-    filled = (each for each in rows if any(map(str.strip, each[1])))
+    filled = ((number, cells) for number, cells in rows if _has_a_filled_cell(cells))
     top = list(itertools.islice(filled, TOP_ROWS))
     if not top:
         return RecordTable(name, (), iter(()), delimiter)
     span = _heading_span(top, wanted)
-    levels = itertools.zip_longest(*(top[index][1] for index in span), fillvalue="")
-    headings = [" ".join(" ".join(dict.fromkeys(level)).split()) for level in levels]
-    below = itertools.chain(top[span.stop :], filled)
-    headings = _distinct_headings(headings)
-    records = (
-        DataRecord(
-            number,
-            joined_places(name, f"row {number}"),
-            _under_headings(headings, cells, number, may_be_shifted=bool(delimiter)),
-        )
-        for number, cells in below
-    )
-    return RecordTable(name, [each for each in headings if each], records, delimiter)
+    joined = column_headings(cells for _, cells in top[span.start : span.stop])
+    headings = _distinct_headings([" ".join(heading.split()) for heading in joined])
+
+    def records() -> Iterator[DataRecord]:
+        for number, cells in itertools.chain(top[span.stop :], filled):
+            place = joined_places(name, f"row {number}")
+            values = _under_headings(headings, cells, number, may_be_shifted=bool(delimiter))
+            yield DataRecord(number, place, values)
+
+    return RecordTable(name, [each for each in headings if each], records(), delimiter)
+
+
+def _has_a_filled_cell(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells))
 
 
 def _heading_span(top: list[_NumberedCells], wanted: Collection[str]) -> range:
-    for index, (_, cells) in enumerate(top):
-        if wanted and set(map(_folded_heading, wanted)) <= set(map(_folded_heading, cells)):
-            return range(index, index + 1)
+    """Return the indexes of the rows that hold the headings."""
+    if wanted:
+        folded = {_folded_heading(name) for name in wanted}
+        for index, (_, cells) in enumerate(top):
+            if folded.issubset(map(_folded_heading, cells)):
+                return range(index, index + 1)
     rows = [_up_to_the_last_value(cells) for _, cells in top]
-    return heading_rows(rows, [number for number, _ in top])
+    numbers = [number for number, _ in top]
+    return heading_rows(rows, numbers)
 
 
 def _up_to_the_last_value(cells: Sequence[str]) -> list[str]:
@@ -30903,32 +31203,42 @@ def _up_to_the_last_value(cells: Sequence[str]) -> list[str]:
 
 
 def _distinct_headings(headings: list[str]) -> list[str]:
-    """Number a heading that comes again."""
+    """Number the headings that repeat an earlier one, as in "Total (2)"."""
     counts: collections.Counter[str] = collections.Counter()
     distinct = []
     for heading in headings:
         counts[heading] += 1
-        is_repeated = heading and counts[heading] > 1
-        distinct.append(f"{heading} ({counts[heading]})" if is_repeated else heading)
+        if heading and counts[heading] > 1:
+            distinct.append(f"{heading} ({counts[heading]})")
+        else:
+            distinct.append(heading)
     return distinct
 
 
 def _under_headings(
     headings: list[str], cells: Sequence[str], number: int, may_be_shifted: bool
 ) -> Json:
-    if may_be_shifted and any(map(str.strip, cells[len(headings) :])):
+    """Return a row's cells by their headings.
+
+    A CSV row `may_be_shifted` by a delimiter within a text, so a surplus cell is an error there.
+    """
+    if may_be_shifted and _has_a_filled_cell(cells[len(headings) :]):
         raise UnreadableDocument(
             f"row {number} has a cell under no heading; put a text that has the delimiter in "
             "quotes, or add a heading"
         )
     values = {}
-    for position, (heading, cell) in enumerate(itertools.zip_longest(headings, cells), 1):
-        if heading or (cell or "").strip():
-            values[heading or f"column {position}"] = str(cell or "")
+    pairs = itertools.zip_longest(headings, cells, fillvalue="")
+    for position, (heading, cell) in enumerate(pairs, 1):
+        if heading:
+            values[heading] = str(cell)
+        elif cell.strip():
+            values[f"column {position}"] = str(cell)
     return values
 
 
 def _folded_heading(heading: str) -> str:
+    """Return a heading in a form that ignores case and spacing."""
     import unicodedata
 
     return " ".join(unicodedata.normalize("NFC", heading).split()).casefold()
@@ -30937,7 +31247,9 @@ def _folded_heading(heading: str) -> str:
 def heading_like(name: str, headings: Iterable[str]) -> str | None:
     """Return the heading that is this name, or else that differs only in case and spaces."""
     alike = [heading for heading in headings if _folded_heading(heading) == _folded_heading(name)]
-    return name if name in alike else next(iter(alike), None)
+    if name in alike:
+        return name
+    return alike[0] if alike else None
 
 
 # ======================================== documents/search/__init__.py

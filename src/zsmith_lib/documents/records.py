@@ -20,9 +20,9 @@ from ..base.text import BinaryData, UndecodableText, decode_text, text_encoding,
 from ..config.config import Config
 from ..config.encodings import encoding_advice, stated_encoding
 from .readers.delimited import SAMPLED_CHARACTERS, delimited_rows, delimiter_of
-from .readers.formats import Reading, document_bytes, is_packed, read_document
+from .readers.formats import SIGNATURE_BYTES, Reading, document_bytes, is_packed, read_document
 from .sections import UnreadableDocument, joined_places
-from .tables import TOP_ROWS, heading_rows
+from .tables import TOP_ROWS, column_headings, heading_rows
 
 CSV_ENDINGS = (".csv", ".tsv")
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -52,12 +52,13 @@ def file_ending(path: str) -> str:
 
 
 def record_tables(path: str, config: Config, wanted: Collection[str] = ()) -> Iterator[RecordTable]:
-    """Read a file by its ending. Raises OSError or UnreadableDocument, also among the rows.
+    """Yield a file's tables: one for each sheet of a workbook, and one for any other file.
 
-    Headings below a title are found by the `wanted` ones, if there are any.
+    A row near the top that has all the `wanted` headings is taken for the headings, whatever
+    stands above it. Raises OSError or UnreadableDocument, also while the rows are read.
     """
     with open_regular_file(path) as file:
-        is_workbook = file_ending(path) in WORKBOOK_ENDINGS or is_packed(file.read(16))
+        is_workbook = file_ending(path) in WORKBOOK_ENDINGS or is_packed(file.read(SIGNATURE_BYTES))
     if is_workbook:
         yield from _workbook_tables(path, config, wanted)
         return
@@ -80,7 +81,7 @@ def text_lines(
         file.seek(0)
         try:
             decode_text(start, encoding, is_whole=False)
-            del start
+            del start  # it may be the whole file, and would live as long as this generator
             with io.TextIOWrapper(file, encoding) as lines:
                 yield next(lines, "").removeprefix("\ufeff")
                 yield from lines
@@ -91,7 +92,7 @@ def text_lines(
 def _undecodable_records(
     opened: Callable[[], BinaryIO], name: str, encoding: str
 ) -> UnreadableDocument:
-    """Decode the whole, whose error names the line."""
+    """Return the error for a file that does not decode. It is read again to find the line."""
     try:
         with opened() as file:
             decode_text(file.read(), encoding)
@@ -103,12 +104,13 @@ def _undecodable_records(
 
 
 def json_records(lines: Iterable[str]) -> Iterator[DataRecord]:
-    """Read JSON Lines, or one array."""
+    """Yield a record for each line of JSON Lines, or for each item of one JSON array."""
     numbered = enumerate(lines, 1)
     is_first = True
     for number, line in numbered:
         if is_first and line.lstrip().startswith("["):
-            items = _parsed_record(line + "".join(rest for _, rest in numbered), number)
+            rest = "".join(later for _, later in numbered)
+            items = _parsed_record(line + rest, number)
             for position, item in enumerate(items, 1):
                 yield DataRecord(position, f"item {position}", item)
         elif line.strip():
@@ -126,6 +128,7 @@ def _parsed_record(text: str, first_line: int) -> Any:
 
 
 def delimited_table(lines: Iterator[str], wanted: Collection[str] = ()) -> RecordTable:
+    """Read the lines of a CSV file, whose delimiter is detected from its start."""
     sample = []
     size = 0
     for line in lines:
@@ -133,12 +136,17 @@ def delimited_table(lines: Iterator[str], wanted: Collection[str] = ()) -> Recor
         size += len(line)
         if size > SAMPLED_CHARACTERS:
             break
-    is_one_column = bool(sample) and _folded_heading(sample[0]).strip('"') in map(
-        _folded_heading, wanted
-    )
-    delimiter = "," if is_one_column else delimiter_of("".join(sample))
+    if sample and _is_wanted_heading(sample[0], wanted):
+        delimiter = ","  # there is one column, whose texts may be full of other delimiters
+    else:
+        delimiter = delimiter_of("".join(sample))
     rows = delimited_rows(itertools.chain(sample, lines), delimiter)
     return _record_table("", rows, wanted, delimiter)
+
+
+def _is_wanted_heading(line: str, wanted: Collection[str]) -> bool:
+    heading = _folded_heading(line).strip('"')
+    return any(heading == _folded_heading(name) for name in wanted)
 
 
 def _workbook_tables(path: str, config: Config, wanted: Collection[str]) -> Iterator[RecordTable]:
@@ -147,38 +155,44 @@ def _workbook_tables(path: str, config: Config, wanted: Collection[str]) -> Iter
         raise UnreadableDocument("it has no sheet; save it as xlsx or CSV")
     for sheet in document.sheets:
         rows = zip(sheet.table.numbers, sheet.table.rows)
-        yield _record_table(sheet.place if len(document.sheets) > 1 else "", rows, wanted, "")
+        name = sheet.place if len(document.sheets) > 1 else ""
+        yield _record_table(name, rows, wanted, delimiter="")
 
 
 def _record_table(
     name: str, rows: Iterable[_NumberedCells], wanted: Collection[str], delimiter: str
 ) -> RecordTable:
-    filled = (each for each in rows if any(map(str.strip, each[1])))
+    filled = ((number, cells) for number, cells in rows if _has_a_filled_cell(cells))
     top = list(itertools.islice(filled, TOP_ROWS))
     if not top:
         return RecordTable(name, (), iter(()), delimiter)
     span = _heading_span(top, wanted)
-    levels = itertools.zip_longest(*(top[index][1] for index in span), fillvalue="")
-    headings = [" ".join(" ".join(dict.fromkeys(level)).split()) for level in levels]
-    below = itertools.chain(top[span.stop :], filled)
-    headings = _distinct_headings(headings)
-    records = (
-        DataRecord(
-            number,
-            joined_places(name, f"row {number}"),
-            _under_headings(headings, cells, number, may_be_shifted=bool(delimiter)),
-        )
-        for number, cells in below
-    )
-    return RecordTable(name, [each for each in headings if each], records, delimiter)
+    joined = column_headings(cells for _, cells in top[span.start : span.stop])
+    headings = _distinct_headings([" ".join(heading.split()) for heading in joined])
+
+    def records() -> Iterator[DataRecord]:
+        for number, cells in itertools.chain(top[span.stop :], filled):
+            place = joined_places(name, f"row {number}")
+            values = _under_headings(headings, cells, number, may_be_shifted=bool(delimiter))
+            yield DataRecord(number, place, values)
+
+    return RecordTable(name, [each for each in headings if each], records(), delimiter)
+
+
+def _has_a_filled_cell(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells))
 
 
 def _heading_span(top: list[_NumberedCells], wanted: Collection[str]) -> range:
-    for index, (_, cells) in enumerate(top):
-        if wanted and set(map(_folded_heading, wanted)) <= set(map(_folded_heading, cells)):
-            return range(index, index + 1)
+    """Return the indexes of the rows that hold the headings."""
+    if wanted:
+        folded = {_folded_heading(name) for name in wanted}
+        for index, (_, cells) in enumerate(top):
+            if folded.issubset(map(_folded_heading, cells)):
+                return range(index, index + 1)
     rows = [_up_to_the_last_value(cells) for _, cells in top]
-    return heading_rows(rows, [number for number, _ in top])
+    numbers = [number for number, _ in top]
+    return heading_rows(rows, numbers)
 
 
 def _up_to_the_last_value(cells: Sequence[str]) -> list[str]:
@@ -189,32 +203,42 @@ def _up_to_the_last_value(cells: Sequence[str]) -> list[str]:
 
 
 def _distinct_headings(headings: list[str]) -> list[str]:
-    """Number a heading that comes again."""
+    """Number the headings that repeat an earlier one, as in "Total (2)"."""
     counts: collections.Counter[str] = collections.Counter()
     distinct = []
     for heading in headings:
         counts[heading] += 1
-        is_repeated = heading and counts[heading] > 1
-        distinct.append(f"{heading} ({counts[heading]})" if is_repeated else heading)
+        if heading and counts[heading] > 1:
+            distinct.append(f"{heading} ({counts[heading]})")
+        else:
+            distinct.append(heading)
     return distinct
 
 
 def _under_headings(
     headings: list[str], cells: Sequence[str], number: int, may_be_shifted: bool
 ) -> Json:
-    if may_be_shifted and any(map(str.strip, cells[len(headings) :])):
+    """Return a row's cells by their headings.
+
+    A CSV row `may_be_shifted` by a delimiter within a text, so a surplus cell is an error there.
+    """
+    if may_be_shifted and _has_a_filled_cell(cells[len(headings) :]):
         raise UnreadableDocument(
             f"row {number} has a cell under no heading; put a text that has the delimiter in "
             "quotes, or add a heading"
         )
     values = {}
-    for position, (heading, cell) in enumerate(itertools.zip_longest(headings, cells), 1):
-        if heading or (cell or "").strip():
-            values[heading or f"column {position}"] = str(cell or "")
+    pairs = itertools.zip_longest(headings, cells, fillvalue="")
+    for position, (heading, cell) in enumerate(pairs, 1):
+        if heading:
+            values[heading] = str(cell)
+        elif cell.strip():
+            values[f"column {position}"] = str(cell)
     return values
 
 
 def _folded_heading(heading: str) -> str:
+    """Return a heading in a form that ignores case and spacing."""
     import unicodedata
 
     return " ".join(unicodedata.normalize("NFC", heading).split()).casefold()
@@ -223,4 +247,6 @@ def _folded_heading(heading: str) -> str:
 def heading_like(name: str, headings: Iterable[str]) -> str | None:
     """Return the heading that is this name, or else that differs only in case and spaces."""
     alike = [heading for heading in headings if _folded_heading(heading) == _folded_heading(name)]
-    return name if name in alike else next(iter(alike), None)
+    if name in alike:
+        return name
+    return alike[0] if alike else None

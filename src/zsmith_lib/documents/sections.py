@@ -11,7 +11,7 @@ from .tables import Table
 
 LONGEST_PLACE = 100
 IS_ENCRYPTED = "it is encrypted; save a copy without the password"
-_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"
+_CODE_FENCE_START = "`{3,}(?=[^`]*$)|~{3,}"  # "```python" or "~~~", but not "```code```"
 _MARKDOWN_HEADING = r"#{1,6} +(\S.*)"
 
 
@@ -35,13 +35,14 @@ class Section(Record):
 
     @property
     def labelled(self) -> str:
+        """The text under a line such as "[page 3]", unless it starts with its place."""
         if self.place and not self.is_heading:
             return f"[{self.place}]\n{self.text}"
         return self.text
 
 
 class Sheet(Record):
-    """A CSV file's table, or one of a workbook's. `delimiter` hints at how numbers are written."""
+    """A table of a CSV file or a workbook. `delimiter` hints at how its numbers are written."""
 
     place: str
     name: str
@@ -57,8 +58,8 @@ class Document(Record):
     """What has been read of a file.
 
     Attributes:
-        unread: What else it holds, each as a phrase such as "pictures".
-        unsure_words: Those of a scan that may well have been misread.
+        unread: What it holds that could not be read, each as a phrase such as "pictures".
+        unsure_words: The words of a scan that may well have been misread.
     """
 
     sections: Sequence[Section]
@@ -77,6 +78,7 @@ class Document(Record):
 
 
 def joined_places(*places: str) -> str:
+    """Return a place such as "sheet May, row 2", without the parts that are empty."""
     return ", ".join(filter(None, places))
 
 
@@ -88,13 +90,16 @@ def named_pages(numbers: Iterable[int]) -> str:
 
 
 def sections_by_heading(text: str) -> list[Section]:
-    """Split Markdown at its headings. One with nothing under it stays with the next."""
+    """Split Markdown at its headings. A heading with no text under it joins the next section."""
     parts = HeadedParts()
     fence = ""
     for line in text.split("\n"):
         fence = _fence_after(line.strip(), fence)
-        heading = None if fence else re.match(_MARKDOWN_HEADING, line)
-        parts.add(line, heading[1] if heading else "")
+        heading = re.match(_MARKDOWN_HEADING, line)
+        if heading and not fence:
+            parts.add(line, heading[1])
+        else:
+            parts.add(line)
     return parts.sections()
 
 
@@ -102,23 +107,30 @@ class HeadedParts:
     """Collects lines into a section for each heading."""
 
     def __init__(self) -> None:
-        self._parts: list[tuple[str, list[str]]] = [("", [])]
+        self._finished: list[Section] = []
+        # The section that is being collected:
+        self._place = ""
+        self._lines: list[str] = []
         self._has_body = False
 
     def add(self, line: str, heading: str = "") -> None:
+        """Add a line. If it is a heading, `heading` is its text without the marks."""
         if heading:
-            earlier = [] if self._has_body else self._parts.pop()[1]
-            self._parts.append((" ".join(heading.split())[:LONGEST_PLACE], earlier))
+            if self._has_body:
+                self._finished.append(self._current_section())
+                self._lines = []
+            self._place = " ".join(heading.split())[:LONGEST_PLACE]
             self._has_body = False
         elif line.strip():
             self._has_body = True
-        self._parts[-1][1].append(line)
+        self._lines.append(line)
 
     def sections(self) -> list[Section]:
-        return [
-            Section(place, "\n".join(lines).strip("\n"), is_heading=True)
-            for place, lines in self._parts
-        ]
+        return [*self._finished, self._current_section()]
+
+    def _current_section(self) -> Section:
+        text = "\n".join(self._lines).strip("\n")
+        return Section(self._place, text, is_heading=True)
 
 
 def _fence_after(line: str, fence: str) -> str:

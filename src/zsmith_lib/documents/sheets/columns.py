@@ -21,9 +21,12 @@ from .numbers import WrittenNumber, written_number
 from .rows import DataRows
 from .shapes import ColumnShape, SheetShape, sql_names
 
+# What people write for a missing value, such as "", "-" or "n/a".
 _NO_VALUE = r"(?i)[-\u2013\u2014]*|n/?a|n\.a\.|null|none|nan|\\N"
 _MEASURE = r"\W{0,2}\d[\d.,: ]*[^\W\d]{0,3}\.?"  # such as "$1.2M", "7:30" or "50.00 DR"
 _MOST_LISTED_VALUES = 12
+_SAMPLES_OF_MANY_VALUES = 2
+_TEXTS_PER_STRAY_VALUE = 4  # with so many texts for each number or date, a column is plain text
 _LONGEST_SAMPLE = 30
 _MOST_SHEET_DOUBTS = 3
 
@@ -43,7 +46,7 @@ class _Cells:
         self._row_numbers = row_numbers
         self.numbers: dict[str, WrittenNumber] = {}
         self.dates: dict[str, WrittenDate] = {}
-        self.others: set[str] = set()
+        self.others: set[str] = set()  # the texts that are no number, no date and not missing
         for text in {text for text in texts if not isinstance(text, ShownValue)}:
             if number := written_number(text):
                 self.numbers[text] = number
@@ -69,7 +72,7 @@ class _Cells:
         return f'row {self._row_numbers[index]} has "{one_line(self.texts[index], 40)}"'
 
     def decimal_marks(self) -> set[str]:
-        """Return the marks that some number here can only be read with."""
+        """Return each decimal mark, "." or ",", without which some number here is invalid."""
         marks = set()
         for number in self.numbers.values():
             if number.with_comma is None:
@@ -78,43 +81,72 @@ class _Cells:
                 marks.add(",")
         return marks
 
-    def date_orders(self) -> set[int]:
-        """Return 0 if some date here must have its day first, and 1 if one must have its month."""
-        return {int(date.day_first is None) for date in self.dates.values() if None in date}
+    def date_orders(self) -> set[str]:
+        """Return each order, "day first" or "month first", without which some date is invalid."""
+        orders = set()
+        for date in self.dates.values():
+            if date.month_first is None:
+                orders.add("day first")
+            elif date.day_first is None:
+                orders.add("month first")
+        return orders
 
 
 def typed_sheet(sheet: Sheet) -> tuple[SheetShape, list[tuple[Any, ...]]]:
     """Return a sheet's shape, and its rows with numbers, ISO dates, texts and None."""
-    table = sheet.table
-    data = DataRows(table)
-    headings = data.headings
-    width = max([len(headings), *map(len, data.rows)])
-    names = sql_names([*headings, *[""] * (width - len(headings))], "column")
-    by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
-    by_column += [("",) * len(data.rows)] * (width - len(by_column))
-    cells = [_Cells(name, list(texts), data.numbers) for name, texts in zip(names, by_column)]
-
-    marks = set().union(*(each.decimal_marks() for each in cells if not each.others))
-    if not marks and sheet.delimiter == ",":  # such a file comes from where the point is usual
-        marks = {"."}
-    orders = set().union(*(each.date_orders() for each in cells))
-    columns = [_typed_column(each, marks, orders) for each in cells]
-    columns = [part for column in columns for part in _with_time_apart(column, names)]
-
+    data = DataRows(sheet.table)
+    columns = _typed_columns(_cells_by_column(data), sheet.delimiter)
     notes = data.notes
-    doubts = data.doubts[:_MOST_SHEET_DOUBTS]
-    if hidden := sum(number in table.hidden_rows for number in data.numbers):
-        notes.append(f"The table has {counted(hidden, 'hidden row')}, and those count too.")
-    shapes = [column.shape for column in columns]
-    problem = _shifted_row(data, len(headings)) if sheet.delimiter and headings else ""
-    shape = SheetShape(sheet.place, sheet.name, len(data.rows), shapes, notes, doubts, problem)
-    return shape, list(zip(*(column.values for column in columns)))
+    hidden = [number for number in data.numbers if number in sheet.table.hidden_rows]
+    if hidden:
+        notes.append(f"The table has {counted(len(hidden), 'hidden row')}, and those count too.")
+    problem = ""
+    if sheet.delimiter and data.headings:
+        problem = _shifted_row(data)
+    shape = SheetShape(
+        place=sheet.place,
+        name=sheet.name,
+        row_count=len(data.rows),
+        columns=[column.shape for column in columns],
+        notes=notes,
+        doubts=data.doubts[:_MOST_SHEET_DOUBTS],
+        problem=problem,
+    )
+    values_by_column = [column.values for column in columns]
+    return shape, list(zip(*values_by_column))
 
 
-def _shifted_row(data: DataRows, width: int) -> str:
+def _cells_by_column(data: DataRows) -> list[_Cells]:
+    """Return the columns under their SQL names. One may lack a heading, or have nothing else."""
+    by_column = list(itertools.zip_longest(*data.rows, fillvalue=""))
+    while len(by_column) < len(data.headings):
+        by_column.append(("",) * len(data.rows))
+    missing_headings = [""] * (len(by_column) - len(data.headings))
+    names = sql_names(data.headings + missing_headings, "column")
+    return [_Cells(name, list(texts), data.numbers) for name, texts in zip(names, by_column)]
+
+
+def _typed_columns(columns: list[_Cells], delimiter: str) -> list[_TypedColumn]:
+    """Give each column a type. One that could be read in two ways follows the rest of the sheet."""
+    marks: set[str] = set()
+    orders: set[str] = set()
+    for cells in columns:
+        if not cells.others:
+            marks |= cells.decimal_marks()
+        orders |= cells.date_orders()
+    if not marks and delimiter == ",":  # such a file comes from where the point is usual
+        marks = {"."}
+    names = [cells.name for cells in columns]
+    typed = []
+    for cells in columns:
+        typed += _with_time_apart(_typed_column(cells, marks, orders), names)
+    return typed
+
+
+def _shifted_row(data: DataRows) -> str:
     """Name a row that is longer than the headings, as when a value has an unquoted delimiter."""
     for row, number in zip(data.rows, data.numbers):
-        if len(row) > width:
+        if len(row) > len(data.headings):
             return (
                 f"row {number} has more cells than there are headings; put values with the "
                 "delimiter in quotes, or add a heading"
@@ -122,12 +154,12 @@ def _shifted_row(data: DataRows, width: int) -> str:
     return ""
 
 
-def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedColumn:
+def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedColumn:
+    """Choose a column's type. `marks` and `orders` are what the whole sheet calls for."""
     kinds = collections.Counter(map(cells.kind_of, cells.texts))
     del kinds[""]
-    if kinds["number"] + kinds["date"] <= kinds["text"] / 4:
-        are_measures = cells.others and all(re.fullmatch(_MEASURE, each) for each in cells.others)
-        if are_measures and not all(map(str.isdigit, cells.others)):
+    if kinds["number"] + kinds["date"] <= kinds["text"] / _TEXTS_PER_STRAY_VALUE:
+        if _are_measures(cells.others):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
     kind = "date" if kinds["date"] > kinds["number"] else "number"
@@ -139,15 +171,25 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[int]) -> _TypedCol
     return _number_column(cells, cells.decimal_marks() or marks)
 
 
+def _are_measures(texts: set[str]) -> bool:
+    """Say whether texts look like quantities, which a model might try to calculate with."""
+    if all(text.isdigit() for text in texts):  # codes such as 00501, or no texts at all
+        return False
+    return all(re.fullmatch(_MEASURE, text) for text in texts)
+
+
 def _text_column(cells: _Cells, problem: str = "") -> _TypedColumn:
-    distinct = list(dict.fromkeys(filter(None, cells.texts)))
-    is_listed = len(distinct) <= _MOST_LISTED_VALUES
-    samples = ", ".join(
-        f"'{one_line(text, _LONGEST_SAMPLE)}'" for text in (distinct if is_listed else distinct[:2])
-    )
-    remark = samples if is_listed else f"such as {samples}"
+    distinct = [text for text in dict.fromkeys(cells.texts) if text]
+    if len(distinct) <= _MOST_LISTED_VALUES:
+        remark = _quoted_samples(distinct)
+    else:
+        remark = "such as " + _quoted_samples(distinct[:_SAMPLES_OF_MANY_VALUES])
     values = [str(text) or None for text in cells.texts]
     return _TypedColumn(ColumnShape(cells.name, "text", remark, problem), values)
+
+
+def _quoted_samples(texts: list[str]) -> str:
+    return ", ".join(f"'{one_line(text, _LONGEST_SAMPLE)}'" for text in texts)
 
 
 def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
@@ -155,8 +197,10 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     units = sorted({number.unit for number in numbers.values()} - {""})
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
-    if units == ["%"] and any(each.with_point and not each.unit for each in numbers.values()):
-        return _text_column(cells, "it mixes percentages with plain numbers")
+    if units == ["%"]:
+        plain = [number for number in numbers.values() if not number.unit]
+        if any(number.with_point for number in plain):  # a zero is the same in both
+            return _text_column(cells, "it mixes percentages with plain numbers")
     mark = min(marks, default=".")
     if len(marks) != 1:
         unclear = [text for text, each in numbers.items() if each.with_point != each.with_comma]
@@ -169,17 +213,18 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
             values.append(text.value)
         elif text in numbers:
             value = numbers[text].read_with(mark)
-            values.append(value / 100 if value and numbers[text].unit == "%" else value)
+            if value and numbers[text].unit == "%":
+                value /= 100
+            values.append(value)
         else:
             values.append(None)
-    shown = next(text for text in cells.texts if cells.kind_of(text))
-    remark = "0.05 means 5%" if shown.endswith("%") else "".join(units)
+    first_number = next(text for text in cells.texts if cells.kind_of(text))
+    remark = "0.05 means 5%" if first_number.endswith("%") else "".join(units)
     return _TypedColumn(ColumnShape(cells.name, "number", remark), values)
 
 
-def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
+def _date_column(cells: _Cells, orders: set[str]) -> _TypedColumn:
     dates = cells.dates
-    order = min(orders, default=0)
     if len(orders) != 1:
         unclear = [text for text, date in dates.items() if date.day_first != date.month_first]
         if unclear:
@@ -189,19 +234,33 @@ def _date_column(cells: _Cells, orders: set[int]) -> _TypedColumn:
     for text in cells.texts:
         if isinstance(text, ShownValue):
             values.append(str(text.value).removesuffix(" 00:00:00"))
+        elif text not in dates:
+            values.append(None)
+        elif "month first" in orders:
+            values.append(dates[text].month_first)
         else:
-            values.append(dates[text][order] if text in dates else None)
-    known = [value.partition(" ")[0] for value in values if value]
-    shape = ColumnShape(cells.name, "date", f"'{min(known)}' to '{max(known)}'")
+            values.append(dates[text].day_first)
+    days = [value.partition(" ")[0] for value in values if value]
+    shape = ColumnShape(cells.name, "date", f"'{min(days)}' to '{max(days)}'")
     return _TypedColumn(shape, values)
 
 
 def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColumn]:
     """Give the times of day a column of their own, or a range of dates would miss its last day."""
-    if column.shape.kind != "date" or not any(" " in value for value in column.values if value):
+    if column.shape.kind != "date":
+        return [column]
+    has_times = any(" " in value for value in column.values if value)
+    if not has_times:
         return [column]
     name = sql_names([*names, f"{column.shape.name} time"], "column")[-1]
-    days = [value and value[:10] for value in column.values]
-    times = [value and (value[11:] or "00:00:00") for value in column.values]
+    days: list[str | None] = []
+    times: list[str | None] = []
+    for value in column.values:
+        if value:
+            days.append(value[: len("2026-03-05")])
+            times.append(value[len("2026-03-05 ") :] or "00:00:00")
+        else:
+            days.append(None)
+            times.append(None)
     shape = ColumnShape(name, "text", "such as '14:30:00'")
     return [column._replace(values=days), _TypedColumn(shape, times)]

@@ -7,18 +7,32 @@ from collections.abc import Iterator
 
 from ...base.records import Record
 
+# It may follow any date, as in "T14:30:00Z" or " at 2:30 pm".
 _TIME_OF_DAY = (
-    r"(?:[T ,]+(?:at |um |à )?(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AaPp][Mm])?"
-    r"(?:Z|[-+]00:?00)?)?"
+    r"(?:[T ,]+(?:at |um |à )?"
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d)(?:\.\d+)?)?"
+    r" ?(?P<half>[AaPp][Mm])?"
+    r"(?:Z|[-+]00:?00)?)?"  # of the time zones, only UTC
 )
-_DATE_IN_DIGITS = r"(\d{4}|\d{1,2})([-./])(\d{1,2})\2(\d{4}|\d{1,2})"
+# Such as "2026-03-05", "5.3.26" or "3/5/2026".
+_DATE_IN_DIGITS = (
+    r"(?P<first>\d{4}|\d{1,2})(?P<mark>[-./])(?P<middle>\d{1,2})(?P=mark)(?P<last>\d{4}|\d{1,2})"
+)
+# Such as "5th of March 2026", "5-Mar-26" or "5 de marzo de 2026".
 _DAY_BEFORE_NAME = (
-    r"(\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?([^\W\d]{3,})\.?,?(?:[-/ ]| de )?"
-    r"(\d{4}|\d\d)"
+    r"(?P<day>\d{1,2})(?:st|nd|rd|th|er|\.)?(?:[-/ ]| de | of )?"
+    r"(?P<month>[^\W\d]{3,})\.?,?(?:[-/ ]| de )?"
+    r"(?P<year>\d{4}|\d\d)"
 )
-_EAST_ASIAN_DATE = r"(\d{4}) ?[年년] ?(\d{1,2}) ?[月월] ?(\d{1,2}) ?[日일]"
-_DAY_AFTER_NAME = r"([^\W\d]{3,})\.? (\d{1,2})(?:st|nd|rd|th)?,? (\d{4})"
-_WEEKDAY = r"(?:[^\W\d]+, )?"
+# Such as "March 5th, 2026".
+_DAY_AFTER_NAME = r"(?P<month>[^\W\d]{3,})\.? (?P<day>\d{1,2})(?:st|nd|rd|th)?,? (?P<year>\d{4})"
+# Such as "2026年3月5日".
+_EAST_ASIAN_DATE = r"(?P<year>\d{4}) ?[年년] ?(?P<month>\d{1,2}) ?[月월] ?(?P<day>\d{1,2}) ?[日일]"
+_WEEKDAY = r"(?:[^\W\d]+, )?"  # any word with a comma, such as "Thursday, "
+# Within a text, a date is no part of a longer number, such as a version.
+_NO_NUMBER_BEFORE_DATE = r"(?<!\d)(?<!\d[./])"
+_NO_NUMBER_AFTER_DATE = r"(?![./:]?\d)"
 # In English, German, French and Spanish. Any start of three letters or more names one too.
 _MONTHS_IN_LANGUAGES = (
     "january januar janvier enero",
@@ -38,7 +52,7 @@ _LAST_YEAR_OF_THIS_CENTURY = 68  # of two digits, as POSIX has it
 
 
 class WrittenDate(Record):
-    """What a text means if its day comes first, and if its month does. None if it cannot.
+    """A text's date if the day comes first, and if the month does. Each is None if invalid.
 
     Each is as in ISO 8601: "2026-03-05", or "2026-03-05 14:30:00".
     """
@@ -48,37 +62,20 @@ class WrittenDate(Record):
 
 
 def written_date(text: str) -> WrittenDate | None:
+    """Read a whole text as a date. Return None if it is no date."""
     if found := re.fullmatch(_DATE_IN_DIGITS + _TIME_OF_DAY, text):
-        first, mark, second, third, *time = found.groups()
-        if len(first) == 4:
-            date = _unambiguous(_iso_date(first, int(second), third, time))
-        elif len(third) == 1:  # such as a version
-            return None
-        elif mark == ".":  # nobody puts the month first with points
-            date = _unambiguous(_iso_date(third, int(second), first, time))
-        else:
-            date = WrittenDate(
-                _iso_date(third, int(second), first, time),
-                _iso_date(third, int(first), second, time),
-            )
-    elif found := re.fullmatch(_WEEKDAY + _DAY_BEFORE_NAME + _TIME_OF_DAY, text):
-        day, month, year, *time = found.groups()
-        date = _unambiguous(_iso_date(year, _month_number(month), day, time))
-    elif found := re.fullmatch(_WEEKDAY + _DAY_AFTER_NAME + _TIME_OF_DAY, text):
-        month, day, year, *time = found.groups()
-        date = _unambiguous(_iso_date(year, _month_number(month), day, time))
-    elif found := re.fullmatch(_EAST_ASIAN_DATE + _TIME_OF_DAY, text):
-        year, month, day, *time = found.groups()
-        date = _unambiguous(_iso_date(year, int(month), day, time))
-    else:
-        return None
-    return date if any(date) else None
+        return _date_in_digits(found)
+    for form in _WEEKDAY + _DAY_BEFORE_NAME, _WEEKDAY + _DAY_AFTER_NAME, _EAST_ASIAN_DATE:
+        if found := re.fullmatch(form + _TIME_OF_DAY, text):
+            return _unambiguous(_iso_date(found["year"], found["month"], found["day"], found))
+    return None
 
 
 def dates_in(text: str) -> Iterator[tuple[str, WrittenDate]]:
-    """Yield each date in a text, with its words. It has the time of day if that follows."""
+    """Yield the words of each date in a text, with any time of day that follows, and the date."""
     for form in _DATE_IN_DIGITS, _DAY_BEFORE_NAME, _DAY_AFTER_NAME, _EAST_ASIAN_DATE:
-        for found in re.finditer(rf"(?<!\d)(?<!\d[./]){form}{_TIME_OF_DAY}(?![./:]?\d)", text):
+        pattern = _NO_NUMBER_BEFORE_DATE + form + _TIME_OF_DAY + _NO_NUMBER_AFTER_DATE
+        for found in re.finditer(pattern, text):
             if date := written_date(found[0]):
                 yield found[0], date
 
@@ -87,33 +84,57 @@ def without_time_of_day(words: str) -> str:
     return re.sub(_TIME_OF_DAY + r"\Z", "", words)
 
 
-def _unambiguous(date: str | None) -> WrittenDate:
-    return WrittenDate(date, date)
+def _date_in_digits(found: re.Match[str]) -> WrittenDate | None:
+    """Read a match of `_DATE_IN_DIGITS`, in each order that its numbers may have."""
+    first, middle, last = found.group("first", "middle", "last")
+    if len(first) == 4:
+        return _unambiguous(_iso_date(year=first, month=middle, day=last, time=found))
+    if len(last) == 1:  # such as a version
+        return None
+    day_first = _iso_date(year=last, month=middle, day=first, time=found)
+    if found["mark"] == ".":  # nobody puts the month first with points
+        return _unambiguous(day_first)
+    month_first = _iso_date(year=last, month=first, day=middle, time=found)
+    if day_first is None and month_first is None:
+        return None
+    return WrittenDate(day_first, month_first)
 
 
-def _month_number(name: str) -> int:
-    """Return 0 for a word that names no month, or several."""
-    numbers = [
-        number
-        for number, names in enumerate(_MONTHS_IN_LANGUAGES, 1)
-        if any(each.startswith(name.lower()) for each in names.split())
-    ]
+def _unambiguous(date: str | None) -> WrittenDate | None:
+    return WrittenDate(date, date) if date else None
+
+
+def _month_number(month: str) -> int:
+    """Return the number of a month in digits or words. It is 0 unless a word names just one."""
+    if month.isdecimal():
+        return int(month)
+    start = month.lower()
+    numbers = []
+    for number, names in enumerate(_MONTHS_IN_LANGUAGES, 1):
+        if any(name.startswith(start) for name in names.split()):
+            numbers.append(number)
     return numbers[0] if len(numbers) == 1 else 0
 
 
-def _iso_date(year: str, month: int, day: str, time: list[str]) -> str | None:
+def _iso_date(year: str, month: str, day: str, time: re.Match[str]) -> str | None:
+    """Write a date as in ISO 8601, or return None if there is no such date.
+
+    `time` is a match that has the groups of `_TIME_OF_DAY`.
+    """
     import datetime
 
     full_year = int(year)
     if len(year) == 2:
         full_year += 2000 if full_year <= _LAST_YEAR_OF_THIS_CENTURY else 1900
-    hours, minutes, seconds, half = time
-    hour = int(hours or 0)
-    if half:
-        hour = hour % 12 + (12 if half.lower() == "pm" else 0)
+    hour = int(time["hour"] or 0)
+    minute = int(time["minute"] or 0)
+    second = int(time["second"] or 0)
+    if time["half"]:
+        hour %= 12
+        if time["half"].lower() == "pm":
+            hour += 12
     try:
-        clock = hour, int(minutes or 0), int(seconds or 0)
-        moment = datetime.datetime(full_year, month, int(day), *clock)
+        moment = datetime.datetime(full_year, _month_number(month), int(day), hour, minute, second)
     except ValueError:
         return None
     return moment.isoformat(" ").removesuffix(" 00:00:00")

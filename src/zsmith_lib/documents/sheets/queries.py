@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -22,7 +23,12 @@ NO_ROWS = "No row fits the query."
 MOST_RESULT_ROWS = 200
 _MOST_DESCRIBED_TABLES = 10
 _SQL_TYPES = {"number": "NUMERIC", "date": "TEXT", "text": "TEXT COLLATE NOCASE"}
-_SQL_TOKEN = r"""'(?:[^']|'')*'|--.*|/\*[\s\S]*?\*/|"((?:[^"]|"")*)"|/"""
+_SQL_TEXT = r"'(?:[^']|'')*'"
+_SQL_COMMENT = r"--.*|/\*[\s\S]*?\*/"
+_SQL_QUOTED_NAME = r'"(?P<name>(?:[^"]|"")*)"'
+_SQL_NAME_QUOTE = r'[`"\[\]]'
+# What `_strict_sql` changes, and the texts and comments within which it must not.
+_SQL_TOKEN = f"{_SQL_TEXT}|{_SQL_COMMENT}|{_SQL_QUOTED_NAME}|/"
 _LONGEST_SQL_VALUE = 1_000_000  # bytes
 _STEPS_BETWEEN_CHECKS = 10_000
 _SQLITE_RECURSIVE = 33  # older Pythons have no name for it
@@ -30,19 +36,21 @@ _SQLITE_FUNCTION = 31
 _MOST_FLOAT_DIGITS = 16
 _FORBIDDEN_FUNCTIONS = ("load_extension", "fts3_tokenizer", "zeroblob", "randomblob")
 _SIGNIFICANT_DIGITS = 13  # a sum of many floats is off in the digits after these
-# Uses of a column, whose name stands for the braces: as a number, and by its order.
+# Patterns for how a query uses a column. Its name takes the place of the braces.
 _USES_AS_NUMBER = (
-    r"\b(sum|avg|total|round|abs|cast)\s*\(\s*(distinct\s+)?{}",
-    r"[-+*/]\s*{}",
-    r"{}\s*[-+*/]",
+    r"\b(sum|avg|total|round|abs|cast)\s*\(\s*(distinct\s+)?{}",  # sum(price)
+    r"[-+*/]\s*{}",  # 2 * price
+    r"{}\s*[-+*/]",  # price * 2
 )
 _USES_BY_ORDER = (
-    r"(?<!count)\(\s*{}",
-    r"[<>]=?\s*{}",
-    r"{}\s*([<>]|between\b)",
-    r"\b(then|else)\s+{}",
+    r"(?<!count)\(\s*{}",  # max(price), but not count(price)
+    r"[<>]=?\s*{}",  # 5 < price
+    r"{}\s*([<>]|between\b)",  # price > 5
+    r"\b(then|else)\s+{}",  # case when paid then price
     r"order\s+by\s.*{}",
 )
+# After these, a name is only tested for its text, or is a function's.
+_NO_TEST_OR_CALL_FOLLOWS = r"(?!\s*(=|is\b|like\b|in\b|\())"
 
 
 class NoSuchTable(ToolError):
@@ -59,8 +67,10 @@ class QueryResult(Record):
 
 
 def described_tables(sheets: Sequence[StoredSheet]) -> str:
+    """Return a line for each of the first tables, and count the rest."""
     lines = [sheet.description for sheet in sheets[:_MOST_DESCRIBED_TABLES]]
-    if more := len(sheets) - len(lines):
+    more = len(sheets) - len(lines)
+    if more:
         lines.append(f"And {more:,} more, which list_documents shows.")
     return "\n".join(lines)
 
@@ -95,10 +105,11 @@ def run_query(
         headings = [column[0] for column in cursor.description or ()]
     read = [sheet for sheet in named if sheet.table in guard.columns_read]
     notes: list[str] = []
+    doubts: list[str] = []
     for sheet in read:
         notes += sheet.shape.notes
         notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
-    doubts = [f"{sheet.file}: {doubt}" for sheet in read for doubt in sheet.shape.doubts]
+        doubts += [f"{sheet.file}: {doubt}" for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
         doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
     text = _result_table(headings, rows[:MOST_RESULT_ROWS])
@@ -107,7 +118,8 @@ def run_query(
 
 def is_empty_result(text: str) -> bool:
     """Say whether a query has found no row, or has counted none."""
-    return text == NO_ROWS or text.partition("\n")[2] == "0"
+    _, _, below_headings = text.partition("\n")
+    return text == NO_ROWS or below_headings == "0"
 
 
 def _load_sheet(
@@ -119,17 +131,22 @@ def _load_sheet(
         raise ToolError(f"{sheet.file} has changed meanwhile. Ask again.")
     shape = sheet.shape
     columns = ", ".join(f"`{column.name}` {_SQL_TYPES[column.kind]}" for column in shape.columns)
-    marks = ", ".join("?" * len(shape.columns))
+    placeholders = ", ".join("?" for _ in shape.columns)
     try:
         if shape.problem:
             raise ValueError(shape.problem)
-        if not all(cell.isascii() for row in rows for cell in row if isinstance(cell, str)):
-            database.create_collation("NOCASE", _without_case)  # its own knows only A to Z
+        if not _are_ascii_rows(rows):
+            database.create_collation("NOCASE", _compare_without_case)  # its own knows only A to Z
         database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
-        database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({marks})", rows)
+        database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({placeholders})", rows)
     except (sqlite3.Error, ValueError) as error:
         raise ToolError(f"{sheet.file} cannot be queried: {error}.") from None
     database.commit()
+
+
+def _are_ascii_rows(rows: list[list[Any]]) -> bool:
+    cells = itertools.chain.from_iterable(rows)
+    return all(cell.isascii() for cell in cells if isinstance(cell, str))
 
 
 def _strict_sql(sql: str) -> str:
@@ -139,16 +156,20 @@ def _strict_sql(sql: str) -> str:
     """
 
     def strict(token: re.Match[str]) -> str:
-        if token[1] is not None:
-            return f"`{token[1].replace('`', '``')}`"
+        if token["name"] is not None:
+            escaped = token["name"].replace("`", "``")
+            return f"`{escaped}`"
         return "*1.0/" if token[0] == "/" else token[0]
 
     return re.sub(_SQL_TOKEN, strict, sql)
 
 
-def _without_case(one: str, other: str) -> int:
-    one, other = one.casefold(), other.casefold()
-    return (one > other) - (one < other)
+def _compare_without_case(one: str, other: str) -> int:
+    one = one.casefold()
+    other = other.casefold()
+    if one == other:
+        return 0
+    return -1 if one < other else 1
 
 
 class _QueryGuard:
@@ -171,6 +192,7 @@ class _QueryGuard:
         database.set_progress_handler(self._must_stop, _STEPS_BETWEEN_CHECKS)
 
     def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
+        """Allow or deny a step. `first` is the table read, and `second` the column or function."""
         import sqlite3
 
         if action == sqlite3.SQLITE_READ:
@@ -198,13 +220,20 @@ def _query_advice(error: Exception, named: Sequence[StoredSheet]) -> str:
 
 
 def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
-    """Warn of the columns that are text against their looks. Raises if the query would go wrong."""
+    """Return a note for each column read that looks like numbers or dates, but is text.
+
+    Raises ToolError if the query calculates with a column that is not of numbers, or if it relies
+    on the order of one with such a note.
+    """
     notes = []
     for column in sheet.shape.columns:
-        has_values = bool(column.remark)
-        if column.name not in read or column.kind == "number" or not has_values:
+        if column.name not in read or column.kind == "number":
             continue
-        wrong_uses = (*_USES_AS_NUMBER, *_USES_BY_ORDER) if column.problem else _USES_AS_NUMBER
+        if not column.remark:  # it has no values
+            continue
+        wrong_uses = list(_USES_AS_NUMBER)
+        if column.problem:
+            wrong_uses += _USES_BY_ORDER
         if _is_used(column, wrong_uses, sql):
             cause = column.problem or f"it holds {column.kind}s ({column.remark})"
             raise ToolError(f"Cannot calculate with {column.name} in {sheet.file}: {cause}.")
@@ -214,18 +243,20 @@ def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
 
 
 def _is_used(column: ColumnShape, uses: Sequence[str], sql: str) -> bool:
-    bare = re.sub(r"'(?:[^']|'')*'|[`\"\[\]]", "", sql).lower()
-    name = rf"(\w+\.)?\b{column.name}\b(?!\s*(=|is\b|like\b|in\b|\())"
+    """Say whether a query uses a column in one of these ways, with or without its table's name."""
+    bare = re.sub(f"{_SQL_TEXT}|{_SQL_NAME_QUOTE}", "", sql).lower()
+    name = rf"(\w+\.)?\b{column.name}\b{_NO_TEST_OR_CALL_FOLLOWS}"
     return any(re.search(use.replace("{}", name), bare, re.DOTALL) for use in uses)
 
 
 def _result_table(headings: list[str], rows: list[tuple[Any, ...]]) -> str:
-    if all(value is None for row in rows for value in row):
+    values = itertools.chain.from_iterable(rows)
+    if all(value is None for value in values):
         return NO_ROWS
     builder = TableBuilder()
     builder.add_row(headings)
     for row in rows:
-        builder.add_row(list(map(_result_cell, row)))
+        builder.add_row([_result_cell(value) for value in row])
     return builder.table().text
 
 
@@ -233,8 +264,8 @@ def _result_cell(value: object) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, float):
-        digits = max(
-            _SIGNIFICANT_DIGITS, len(f"{abs(value):.2f}") - 1
-        )  # cents stay, however large it is
-        return f"{value:.{min(digits, _MOST_FLOAT_DIGITS)}g}"
+        digits_with_cents = len(f"{abs(value):.2f}") - len(".")
+        digits = max(_SIGNIFICANT_DIGITS, digits_with_cents)  # cents stay, however large it is
+        digits = min(digits, _MOST_FLOAT_DIGITS)
+        return f"{value:.{digits}g}"
     return str(value)

@@ -6,7 +6,15 @@ import itertools
 import re
 
 from ...base.text import listed
-from ..tables import ShownValue, Table, heading_rows
+from ..tables import (
+    ShownValue,
+    Table,
+    column_headings,
+    count_filled_cells,
+    follows_a_blank_row,
+    heading_rows,
+    looks_like_a_year,
+)
 from .dates import written_date
 from .numbers import written_number
 
@@ -14,13 +22,16 @@ _TOTAL_WORD = (
     r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|totale|totaal|suma|razem|итого"
     r"|всего)\b|合計|合计|总计|小計|小计|합계"
 )
-_ROUNDING = 0.011
+_ROUNDING = 0.011  # a total may be off by a cent
+_MOST_TOTAL_LABEL_WORDS = 3
+_ROWS_SAMPLED_UNDER_HEADINGS = 5
 
 
 class DataRows:
     """A table's headings and its rows of data.
 
     Attributes:
+        numbers: Each row's number in its file.
         notes: What was left out, and why.
         doubts: Why a sum over the rest may still be wrong.
     """
@@ -41,21 +52,23 @@ class DataRows:
         self._doubt_a_second_table()
         self._leave_out(self._totals(), "is a total")
 
-    def _follows_a_gap(self, index: int) -> bool:
-        return 0 < index < len(self.rows) and self.numbers[index] > self.numbers[index - 1] + 1
-
     def _remarks(self) -> list[int]:
         """Find the last rows that have only a text, if a blank row sets them apart."""
-        end = len(self.rows)
-        while end and len(self.headings) > 1 and _is_a_label(self.rows[end - 1]):
-            end -= 1
-        return list(range(end, len(self.rows))) if self._follows_a_gap(end) else []
+        if len(self.headings) <= 1:
+            return []
+        start = len(self.rows)
+        while start > 0 and _is_a_label(self.rows[start - 1]):
+            start -= 1
+        if not follows_a_blank_row(start, self.numbers):
+            return []
+        return list(range(start, len(self.rows)))
 
     def _doubt_a_second_table(self) -> None:
-        for index in filter(self._follows_a_gap, range(len(self.rows))):
-            if any(map(_is_data, self.rows[index - 1])) and not any(
-                map(_is_data, self.rows[index])
-            ):
+        """Note the first row that looks like new headings: only texts, after data and a blank."""
+        for index, row in enumerate(self.rows):
+            if not follows_a_blank_row(index, self.numbers):
+                continue
+            if _has_number_or_date(self.rows[index - 1]) and not _has_number_or_date(row):
                 number = self.numbers[index]
                 self.doubts.append(f"Row {number} may start another table, whose rows count too.")
                 return
@@ -64,16 +77,11 @@ class DataRows:
         """Find the rows that add others up. A label alone is not enough: a firm may be "Total"."""
         sums = _ColumnSums(self.rows)
         totals: list[int] = []
-        for index, row in enumerate(self.rows):
-            is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
-            is_last = index == len(self.rows) - 1
-            if not (is_labelled or is_last or not row[0]):
-                continue
-            matching, amounts = sums.matches(index, totals, least_rows=1 if is_labelled else 2)
-            is_sum = 0 < matching == amounts
-            if (is_labelled and matching) or (is_sum and self._lacks_a_name(index, totals)):
+        for index in range(len(self.rows)):
+            verdict = self._total_verdict(index, totals, sums)
+            if verdict == "total":
                 totals.append(index)
-            elif amounts and (_is_bare_total(row) or (is_sum and is_last)):
+            elif verdict == "unsure":
                 self.doubts.append(f"Row {self.numbers[index]} may be a total, and counts too.")
         if totals and totals[-1] + 1 < len(self.rows):
             self.doubts.append(
@@ -81,13 +89,35 @@ class DataRows:
             )
         return totals
 
+    def _total_verdict(self, index: int, totals: list[int], sums: _ColumnSums) -> str:
+        """Judge a row as "total", "unsure" or "data". `totals` are the indexes of those above."""
+        row = self.rows[index]
+        is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
+        is_last = index == len(self.rows) - 1
+        is_ordinary = row[0] and not is_labelled
+        if is_ordinary and not is_last:
+            return "data"
+        least_rows = 1 if is_labelled else 2
+        matching, amounts = sums.matches(index, totals, least_rows)
+        if not amounts:
+            return "data"
+        if is_labelled and matching:
+            return "total"
+        if matching == amounts:
+            if self._lacks_a_name(index, totals):
+                return "total"
+            if is_last:
+                return "unsure"
+        return "unsure" if _is_bare_total(row) else "data"
+
     def _lacks_a_name(self, index: int, totals: list[int]) -> bool:
         """Say whether a row has fewer cells than each of those that it adds up."""
-        start = totals[-1] + 1 if totals else 0
-        filled = [sum(map(bool, row)) for row in self.rows[start : index + 1]]
-        return all(filled[-1] < count for count in filled[:-1])
+        filled = count_filled_cells(self.rows[index])
+        added_up = self.rows[_row_after_totals(totals) : index]
+        return all(filled < count_filled_cells(row) for row in added_up)
 
     def _leave_out(self, indexes: list[int], reason: str) -> None:
+        """Remove rows, and add a note that gives the reason."""
         if not indexes:
             return
         numbers = [str(self.numbers[index]) for index in indexes]
@@ -109,37 +139,62 @@ class _ColumnSums:
         self._running: dict[tuple[int, int], list[float]] = {}
 
     def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[int, int]:
-        """Count a row's amounts that are the sum of the latest rows or of all, and its amounts."""
+        """Return how many of a row's amounts are sums, and how many amounts it has.
+
+        A sum adds up the rows since the last of the `totals`, or all rows above. It takes at least
+        `least_rows` rows to make one.
+        """
         row = self._rows[index]
         columns = [column for column, cell in enumerate(row) if _readings(cell)]
         if index - len(totals) < least_rows:
             return 0, len(columns)
-        start = totals[-1] + 1 if totals else 0
+        start = _row_after_totals(totals)
         matching = 0
         for column in columns:
             for mark, amount in enumerate(_readings(row[column])):
                 sums = self._sums_of(column, mark)
-                recent = sums[index] - sums[start] if index - start >= least_rows else 0
+                recent = 0.0
+                if index - start >= least_rows:
+                    recent = sums[index] - sums[start]
                 # Each earlier total has been counted once in its rows and once by itself.
                 whole = sums[start] / 2 + recent
-                if amount and min(abs(amount - recent), abs(amount - whole)) < _ROUNDING:
+                if not amount:
+                    continue
+                difference = min(abs(amount - recent), abs(amount - whole))
+                if difference < _ROUNDING:
                     matching += 1
                     break
         return matching, len(columns)
 
     def _sums_of(self, column: int, mark: int) -> list[float]:
+        """Return the sum above each row of a column. `mark` is an index into a cell's readings."""
         if (column, mark) not in self._running:
-            cells = [row[column] if column < len(row) else "" for row in self._rows]
-            readings = map(_readings, cells)
-            values = ((each[mark] or 0.0) if each else 0.0 for each in readings)
-            self._running[column, mark] = [0.0, *itertools.accumulate(values)]
+            total = 0.0
+            sums = [total]
+            for row in self._rows:
+                readings = _readings(_cell_in_column(row, column))
+                if readings:
+                    total += readings[mark] or 0.0
+                sums.append(total)
+            self._running[column, mark] = sums
         return self._running[column, mark]
+
+
+def _row_after_totals(totals: list[int]) -> int:
+    """Return the index of the first row that the next total would add up."""
+    return totals[-1] + 1 if totals else 0
+
+
+def _cell_in_column(row: list[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
 
 
 def _readings(cell: str) -> list[float | None]:
     """Return what a cell means with a decimal point and with a comma, if it is a number."""
     if isinstance(cell, ShownValue):
-        return [] if isinstance(cell.value, str) else [cell.value, cell.value]
+        if isinstance(cell.value, str):  # a date
+            return []
+        return [cell.value, cell.value]
     number = written_number(cell)
     return [number.with_point, number.with_comma] if number else []
 
@@ -147,15 +202,24 @@ def _readings(cell: str) -> list[float | None]:
 def _is_bare_total(row: list[str]) -> bool:
     """Say whether a row has nothing but amounts and a short label such as "Total net"."""
     texts = [cell for cell in row if cell and not _readings(cell)]
-    return len(texts) == 1 and bool(re.search(_TOTAL_WORD, texts[0])) and len(texts[0].split()) <= 3
+    if len(texts) != 1:
+        return False
+    label = texts[0]
+    return bool(re.search(_TOTAL_WORD, label)) and len(label.split()) <= _MOST_TOTAL_LABEL_WORDS
 
 
 def _is_a_label(row: list[str]) -> bool:
-    return len(row) == 1 and not _is_data(row[0])
+    return len(row) == 1 and not _is_number_or_date(row[0])
 
 
-def _is_data(cell: str) -> bool:
-    return bool(isinstance(cell, ShownValue) or written_number(cell) or written_date(cell))
+def _is_number_or_date(cell: str) -> bool:
+    if isinstance(cell, ShownValue):
+        return True
+    return bool(written_number(cell) or written_date(cell))
+
+
+def _has_number_or_date(row: list[str]) -> bool:
+    return any(map(_is_number_or_date, row))
 
 
 def _headings_of(table: Table) -> tuple[list[str], int]:
@@ -163,21 +227,27 @@ def _headings_of(table: Table) -> tuple[list[str], int]:
     rows = table.rows
     span = heading_rows(rows, table.numbers)
     first = rows[span.start]
-    if any(map(_is_data, first)) and not _are_periods(first, rows[span.stop : span.stop + 5]):
+    below = rows[span.stop : span.stop + _ROWS_SAMPLED_UNDER_HEADINGS]
+    if not _can_be_headings(first, below):
         return [], span.start
-    levels = itertools.zip_longest(*rows[span.start : span.stop], fillvalue="")
-    return [" ".join(dict.fromkeys(level)) for level in levels], span.stop
+    return column_headings(rows[span.start : span.stop]), span.stop
 
 
-def _are_periods(row: list[str], below: list[list[str]]) -> bool:
-    """Say whether a row's numbers and dates are headings, such as years over amounts."""
+def _can_be_headings(row: list[str], below: list[list[str]]) -> bool:
+    """Say whether a row has no numbers or dates but periods, such as years over amounts."""
     for column, cell in enumerate(row):
-        under = [each[column] for each in below if column < len(each) and each[column]]
-        if _is_data(cell) and (not _is_period(cell) or all(map(_is_period, under))):
+        if not _is_number_or_date(cell):
+            continue
+        if not _is_period(cell):
+            return False
+        under = [_cell_in_column(each, column) for each in below]
+        if all(_is_period(each) for each in under if each):  # it is the first of a column of them
             return False
     return True
 
 
 def _is_period(cell: str) -> bool:
-    is_date = isinstance(getattr(cell, "value", None), str) or written_date(cell)
-    return bool(is_date or re.fullmatch(r"(19|20)\d\d", cell))
+    """Say whether a cell is a date or a year."""
+    if isinstance(cell, ShownValue) and isinstance(cell.value, str):
+        return True
+    return bool(written_date(cell)) or looks_like_a_year(cell)

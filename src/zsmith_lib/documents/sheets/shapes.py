@@ -40,13 +40,22 @@ class ColumnShape(Record):
 
 
 class SheetShape(Record):
+    """A typed sheet, without its rows.
+
+    Attributes:
+        name: The sheet's own name in its workbook.
+        notes: Sentences on which rows count as data.
+        doubts: Sentences on why a sum may be wrong.
+        problem: Why no query can be trusted, or "".
+    """
+
     place: str
-    name: str  # its own in the workbook
+    name: str
     row_count: int
     columns: Sequence[ColumnShape]
-    notes: Sequence[str]  # each a sentence
+    notes: Sequence[str]
     doubts: Sequence[str]
-    problem: str = ""  # why no query can be trusted
+    problem: str = ""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> SheetShape:
@@ -64,40 +73,48 @@ class StoredSheet(Record):
 
     @property
     def description(self) -> str:
-        columns = [
-            f"{column.name} {column.kind} ({column.remark})".removesuffix(" ()")
-            for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]
-        ]
-        if more := len(self.shape.columns) - len(columns):
+        """A line such as "sales, 12 rows: region text ('North', 'South'), net number"."""
+        columns = []
+        for column in self.shape.columns[:_MOST_DESCRIBED_COLUMNS]:
+            remark = f" ({column.remark})" if column.remark else ""
+            columns.append(f"{column.name} {column.kind}{remark}")
+        more = len(self.shape.columns) - len(columns)
+        if more:
             columns.append(f"and {more:,} more")
         return f"{self.table}, {counted(self.shape.row_count, 'row')}: {', '.join(columns)}"
 
 
 def named_sheets(sheets: Iterable[StoredSheet]) -> list[StoredSheet]:
-    """Name each table after its file, with its folder and its sheet where it needs those."""
+    """Name each table after its file, with its folder and its sheet where it needs those.
+
+    The sheets of one file must follow each other.
+    """
     sheets = list(sheets)
     files = [sheet.file for sheet in sheets]
-    with_several = {file for file, following in zip(files, files[1:]) if file == following}
-    stems = [os.path.splitext(os.path.basename(file))[0] for file in files]
-    counts = collections.Counter(dict(zip(files, stems)).values())
-    paths = (os.path.splitext(file)[0] for file in files)
-    stems = [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths)]
-    titles = [
-        f"{stem} {sheet.shape.name}" if sheet.file in with_several else stem
-        for stem, sheet in zip(stems, sheets)
-    ]
+    with_several_sheets = {file for file, following in zip(files, files[1:]) if file == following}
+    stems = {file: os.path.splitext(os.path.basename(file))[0] for file in files}
+    files_per_stem = collections.Counter(stems.values())
+    titles = []
+    for sheet in sheets:
+        title = stems[sheet.file]
+        if files_per_stem[title] > 1:
+            title = os.path.splitext(sheet.file)[0]
+        if sheet.file in with_several_sheets:
+            title += f" {sheet.shape.name}"
+        titles.append(title)
     names = sql_names(titles, "table")
     return [sheet._replace(table=name) for sheet, name in zip(sheets, names)]
 
 
 def sql_names(titles: Iterable[str], kind: str) -> list[str]:
-    """Make titles into names that differ, and that need no quotes."""
+    """Turn titles into distinct SQL names that need no quotes. `kind` is "table" or "column"."""
     import unicodedata
 
     keywords = _SQL_KEYWORDS.split()
-    taken: dict[str, int] = {}
+    taken: dict[str, int] = {}  # each name, with the last number that was tried after it
     for position, title in enumerate(titles, 1):
-        words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", well_formed(title)).lower())
+        normalized = unicodedata.normalize("NFC", well_formed(title)).lower()
+        words = re.findall(r"[^\W_]+", normalized)  # runs of letters and digits
         name = "_".join(words)[:_LONGEST_SQL_NAME] or f"{kind}_{position}"
         if name[0].isdigit() or name.startswith("sqlite_"):
             name = f"{kind}_{name}"
