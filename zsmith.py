@@ -44,7 +44,7 @@ import typing
 import weakref
 from collections import abc
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Container, Generator, Iterable, Iterator, Mapping, Sequence, Sized
-from typing import Annotated, Any, BinaryIO, ClassVar, Generic, Literal, NamedTuple, NoReturn, Optional, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, cast, overload, runtime_checkable
+from typing import Annotated, Any, BinaryIO, ClassVar, Generic, IO, Literal, NamedTuple, NoReturn, Optional, Protocol, TYPE_CHECKING, TextIO, TypeVar, TypedDict, Union, cast, overload, runtime_checkable
 
 if TYPE_CHECKING:
     import argparse
@@ -5496,6 +5496,182 @@ def _redirect_target(response: HttpResponse, has_body: bool) -> tuple[str, bool]
     return url, target == source
 
 
+# ======================================== net/jsonrpc.py
+# JSON-RPC 2.0, as MCP and the Agent Client Protocol use it: one message at a time, in no batch.
+
+
+_RPC_VERSION = {"jsonrpc": "2.0"}
+_LONGEST_RPC_ERROR = 1000
+
+
+class RpcError(ToolError):
+    """A JSON-RPC error: one that was received, or one to send."""
+
+    PARSE_ERROR = -32700
+    INVALID_REQUEST = -32600
+    NO_SUCH_METHOD = -32601
+    INVALID_PARAMS = -32602
+    INTERNAL_ERROR = -32603
+
+    def __init__(self, message: str, code: int = INVALID_PARAMS, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+    def answer_to(self, request_id: Any) -> Json:
+        """Return the message that answers a request with this error."""
+        error = {"code": self.code, "message": str(self)}
+        if self.data:
+            error["data"] = self.data
+        return {**_RPC_VERSION, "id": request_id, "error": error}
+
+
+class RpcMessage:
+    """A request, a notification or an answer, as it was received. Raises RpcError if it is none.
+
+    Attributes:
+        id: Its id, or None.
+        method: The method that it calls, or "" if it is an answer.
+        is_request: Whether it must be answered.
+    """
+
+    def __init__(self, data: str | bytes) -> None:
+        try:
+            fields = parse_json(data if isinstance(data, str) else data.decode("utf-8-sig"))
+        except ValueError:
+            raise RpcError("Parse error: send one JSON message", RpcError.PARSE_ERROR) from None
+        if not isinstance(fields, dict) or fields.keys().isdisjoint({"method", "result", "error"}):
+            raise RpcError("Invalid request", RpcError.INVALID_REQUEST)
+        self._fields: Json = well_formed_json(fields)
+        self.id = self._fields.get("id")
+        self.method = str(self._fields.get("method") or "")
+        self.is_request = bool(self.method) and "id" in fields
+
+    @staticmethod
+    def request(request_id: int, method: str, parameters: Json) -> Json:
+        """Make a request to send."""
+        return {**_RPC_VERSION, "id": request_id, "method": method, "params": parameters}
+
+    @staticmethod
+    def notification(method: str, parameters: Json | None = None) -> Json:
+        """Make a message to send that gets no answer."""
+        message: Json = {**_RPC_VERSION, "method": method}
+        if parameters is not None:
+            message["params"] = parameters
+        return message
+
+    def answer(self, result: Json) -> Json:
+        """Make the message that answers this request."""
+        return {**_RPC_VERSION, "id": self.id, "result": result}
+
+    def parameters(self) -> Json:
+        """Return the parameters of a call. Raises RpcError if they are no object."""
+        parameters = self._fields.get("params") or {}
+        if not isinstance(parameters, dict):
+            raise RpcError("params must be an object")
+        return parameters
+
+    @property
+    def is_error(self) -> bool:
+        return isinstance(self._fields.get("error"), dict)
+
+    def result(self) -> Json:
+        """Return the result of an answer, or raise its error as an RpcError."""
+        result = self._fields.get("result")
+        if isinstance(result, dict):
+            return result
+        error = self._fields.get("error")
+        problem = error.get("message") if isinstance(error, dict) else error
+        raise RpcError(str(problem or "it sent no result")[:_LONGEST_RPC_ERROR])
+
+
+class RpcPipe:
+    """A peer at the other end of two pipes, with one message on each line. Any thread may send."""
+
+    def __init__(self, source: IO[bytes], output: IO[bytes], longest_line: int) -> None:
+        self._source = source
+        self._output = output
+        self._longest_line = longest_line
+        self._writing = threading.Lock()
+        self._inboxes: dict[str, queue.SimpleQueue[RpcMessage | None]] = {}
+        self._has_ended = False
+
+    def lines(self) -> Iterator[bytes | None]:
+        """Yield each line that is not blank, and None for one that is too long."""
+        while line := self._source.readline(self._longest_line + 1):
+            if len(line) > self._longest_line:
+                yield None
+                while line and not line.endswith(b"\n"):
+                    line = self._source.readline(self._longest_line)
+            elif line.strip():
+                yield line
+
+    def calls(self) -> Iterator[RpcMessage]:
+        """Yield the peer's requests and notifications, until its input ends.
+
+        An answer goes to whoever waits for it, and a line that is no message gets an error.
+        """
+        for line in self.lines():
+            try:
+                if line is None:
+                    problem = f"Parse error: a message may have {self._longest_line:,} bytes"
+                    raise RpcError(problem, RpcError.PARSE_ERROR)
+                message = RpcMessage(line)
+            except RpcError as error:
+                self.send(error.answer_to(None))
+                continue
+            if message.method:
+                yield message
+            else:
+                self.deliver(message)
+
+    def send(self, message: Json) -> None:
+        """Write a message. If the peer has gone, that shows when its input ends."""
+        with self._writing, contextlib.suppress(OSError):
+            self._output.write(dump_json(message).encode() + b"\n")
+            self._output.flush()
+
+    def deliver(self, answer: RpcMessage) -> None:
+        """Pass an answer to the thread that waits for it, if one still does."""
+        if inbox := self._inboxes.get(repr(answer.id)):
+            inbox.put(answer)
+
+    def stop_waiting(self) -> None:
+        """Make every wait for an answer end in EOFError, now and later."""
+        self._has_ended = True
+        for inbox in list(self._inboxes.values()):
+            inbox.put(None)
+
+    def ask(
+        self,
+        request: Json,
+        cancel: CancelToken,
+        timeout: float | None = None,
+        send: Callable[[Json], None] | None = None,
+    ) -> RpcMessage:
+        """Send a request, and return its answer. Raises Cancelled, TimeoutError or EOFError.
+
+        `send` takes the place of this pipe's own, which blocks while the peer does not read.
+        """
+        key = repr(request["id"])
+        inbox = self._inboxes[key] = queue.SimpleQueue()
+        if self._has_ended:
+            inbox.put(None)
+        deadline = time.monotonic() + (timeout or float("inf"))
+        try:
+            (send or self.send)(request)
+            while time.monotonic() < deadline:
+                cancel.check()
+                with contextlib.suppress(queue.Empty):
+                    answer = inbox.get(timeout=POLL_SECONDS)
+                    if answer is None:
+                        raise EOFError
+                    return answer
+            raise TimeoutError
+        finally:
+            del self._inboxes[key]
+
+
 # ======================================== core/__init__.py
 # The contracts between the parts: messages, models, tools, events, users and scopes.
 
@@ -8672,7 +8848,7 @@ class _Refusal:
         for block in pdfs:
             file = block["file"]
             if "unread" in file:
-                notice += f" Not read in {file['name']}: {'; '.join(file['unread'])}."
+                notice += f" Not read in {file['name']}: {file['unread']}."
         return self._withholding("pdfs", notice)
 
     def _without_images(self) -> Adaptation | None:
@@ -34658,32 +34834,14 @@ MCP_HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MCP_STATELESS = "2026-07-28"
 MCP_META = "io.modelcontextprotocol/"
 MCP_IDENTITY = {"name": "zsmith", "version": __version__}
-NO_SUCH_METHOD = -32601
-_RPC_INVALID_PARAMS = -32602
 _ENCODED_HEADER = r"=\?base64\?(.*)\?="
 
 
-class RpcError(ToolError):
-    """A JSON-RPC error: one that was received, or one to send."""
-
-    def __init__(self, message: str, code: int = _RPC_INVALID_PARAMS, data: Any = None) -> None:
-        super().__init__(message)
-        self.code = code
-        self.data = data
-
-    def answer_to(self, request_id: Any) -> Json:
-        """Return the message that answers a request with this error."""
-        error = {"code": self.code, "message": str(self)}
-        if self.data:
-            error["data"] = self.data
-        return {"jsonrpc": "2.0", "id": request_id, "error": error}
-
-
-def answer_for_server(request: Json) -> Json:
+def answer_for_server(request: RpcMessage) -> Json:
     """Return our answer to a server's request. We offer it nothing but a sign of life."""
-    if request["method"] == "ping":
-        return {"jsonrpc": "2.0", "id": request["id"], "result": {}}
-    return RpcError("Method not found", NO_SUCH_METHOD).answer_to(request["id"])
+    if request.method == "ping":
+        return request.answer({})
+    return RpcError("Method not found", RpcError.NO_SUCH_METHOD).answer_to(request.id)
 
 
 def mcp_header(text: str) -> str:
@@ -34716,10 +34874,8 @@ class PipeChannel:
         import shutil
         import subprocess
 
-        self._limit = limit
         self._ending = ""  # why the channel has ended, once it has
         self._log = b""
-        self._waiting: dict[Any, queue.SimpleQueue[Json]] = {}
         self._outbox: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
         usual = {name: os.environ[name] for name in _PASSED_VARIABLES.split() if name in os.environ}
         environment = {**usual, **variables}
@@ -34729,6 +34885,8 @@ class PipeChannel:
             self._process = launch.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
         except OSError as error:
             raise NetworkError(f"it cannot be started ({error.strerror})") from None
+        assert self._process.stdout and self._process.stdin
+        self._pipe = RpcPipe(self._process.stdout, self._process.stdin, limit)
         self._logger = threading.Thread(target=self._keep_log, name="zsmith-mcp", daemon=True)
         self._logger.start()
         for work in (self._read, self._write):
@@ -34743,53 +34901,42 @@ class PipeChannel:
 
     def exchange(
         self, message: Json, headers: Json, timeout: float | None, cancel: CancelToken
-    ) -> Json:
+    ) -> RpcMessage:
         """Send a request, and return its answer. Raises TimeoutError. A pipe has no `headers`."""
-        inbox: queue.SimpleQueue[Json] = queue.SimpleQueue()
-        self._waiting[message["id"]] = inbox
-        deadline = time.monotonic() + (timeout or float("inf"))
         try:
-            self._outbox.put(message)
-            while time.monotonic() < deadline:
-                cancel.check()
-                ending = self._ending  # read first, so that a last answer is not missed
-                with contextlib.suppress(queue.Empty):
-                    return inbox.get(timeout=POLL_SECONDS)
-                if ending:
-                    self._logger.join(_MCP_LAST_WORDS_SECONDS)
-                    log = one_line(self._log.decode(errors="replace"), _MCP_LOG_TAIL_BYTES)
-                    raise NetworkError(f"{ending}. {log}".strip(". "))
-            raise TimeoutError
-        finally:
-            del self._waiting[message["id"]]
+            return self._pipe.ask(message, cancel, timeout, send=self._outbox.put)
+        except EOFError:
+            self._logger.join(_MCP_LAST_WORDS_SECONDS)
+            log = one_line(self._log.decode(errors="replace"), _MCP_LOG_TAIL_BYTES)
+            raise NetworkError(f"{self._ending}. {log}".strip(". ")) from None
 
     def _write(self) -> None:
         """Send what is in the outbox, on a thread of its own: a server that hangs stops reading."""
         assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin as pipe:
+        with contextlib.suppress(OSError), self._process.stdin:
             while message := self._outbox.get():
-                pipe.write(dump_json(message).encode() + b"\n")
-                pipe.flush()
+                self._pipe.send(message)
 
     def _read(self) -> None:
         """Take the server's messages until it ends or sends an overlong one, and then close."""
         assert self._process.stdout
-        with self._process.stdout as pipe:
-            while line := pipe.readline(self._limit + 1):
-                if len(line) > self._limit:
+        ending = "it has ended"
+        with self._process.stdout:
+            for line in self._pipe.lines():
+                if line is None:
+                    ending = "it sent more than mcp.message.max.bytes"
                     break
-                # Whatever is no message is the server's noise.
-                with contextlib.suppress(*MALFORMED):
-                    self._take(parse_json(line.decode(errors="replace")))
-            self._ending = "it sent more than mcp.message.max.bytes" if line else "it has ended"
+                with contextlib.suppress(RpcError):  # whatever is no message is the server's noise
+                    self._take(RpcMessage(line.decode(errors="replace")))
+            self._ending = ending
         self.close()
 
-    def _take(self, message: Json) -> None:
+    def _take(self, message: RpcMessage) -> None:
         """Answer a request of the server's, or pass an answer to the thread that waits for it."""
-        if "method" in message:
+        if message.is_request:
             self._outbox.put(answer_for_server(message))
-        else:
-            self._waiting[message["id"]].put(message)
+        elif not message.method:
+            self._pipe.deliver(message)
 
     def _keep_log(self) -> None:
         assert self._process.stderr
@@ -34802,6 +34949,7 @@ class PipeChannel:
         import subprocess
 
         self._ending = self._ending or "it was closed"
+        self._pipe.stop_waiting()
         self._outbox.put(None)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_MCP_EXIT_SECONDS)
@@ -34835,14 +34983,11 @@ class HttpChannel:
         self._headers = {"Accept": "application/json, text/event-stream", **headers}
         self._headers["Content-Type"] = "application/json"
 
-    def notify(self, message: Json | None) -> None:
-        """Send a message that needs no answer, and ignore a failure. None ends the session."""
-        if message:
-            method = "POST"
-            body = [dump_json(message).encode()]
-        else:
-            method = "DELETE"
-            body = []
+    def notify(self, message: Json) -> None:
+        """Send a message that needs no answer."""
+        self._send_and_forget("POST", [dump_json(message).encode()])
+
+    def _send_and_forget(self, method: str, body: list[bytes]) -> None:
         limits = Timeouts("mcp", _MCP_NOTIFY_SECONDS, _MCP_NOTIFY_SECONDS)
         with (
             contextlib.suppress(NetworkError),
@@ -34854,7 +34999,7 @@ class HttpChannel:
 
     def exchange(
         self, message: Json, headers: Json, timeout: float | None, cancel: CancelToken
-    ) -> Json:
+    ) -> RpcMessage:
         """Send a request, and return its answer. Raises SessionLost if the session has ended."""
         sent = {**self._headers, **headers}
         body = [dump_json(message).encode()]
@@ -34865,14 +35010,14 @@ class HttpChannel:
                 raise SessionLost("it has ended the session")
             answer = self._answer(response, message["id"])
             response.drain()
-        if message["method"] == "initialize" and "result" in answer:
-            self._headers["MCP-Protocol-Version"] = str(answer["result"].get("protocolVersion"))
+        if message["method"] == "initialize" and not answer.is_error:
+            self._headers["MCP-Protocol-Version"] = str(answer.result().get("protocolVersion"))
             session = response.header("Mcp-Session-Id")
             if session:
                 self._headers["Mcp-Session-Id"] = session
         return answer
 
-    def _answer(self, response: HttpResponse, request_id: int) -> Json:
+    def _answer(self, response: HttpResponse, request_id: int) -> RpcMessage:
         """Return the answer in a response, and reply to the server's own requests on the way."""
         overflow = NetworkError("it sent more than mcp.message.max.bytes")
         chunks = response.chunks_within(self._limit, overflow)
@@ -34882,12 +35027,14 @@ class HttpChannel:
             events = iter([("", b"".join(chunks).decode(errors="replace"))])
         text = ""
         for _, text in events:
-            with contextlib.suppress(*MALFORMED):
-                message = parse_json(text)
-                if "method" in message:
-                    self.notify(answer_for_server(message))
-                elif message.get("id") == request_id or isinstance(message["error"], dict):
-                    return dict(message)
+            try:
+                message = RpcMessage(text)
+            except RpcError:
+                continue
+            if message.is_request:
+                self.notify(answer_for_server(message))
+            elif message.id == request_id or message.is_error:  # an error may lack the id
+                return message
         advice = " Check its headers." if response.status in (401, 403) else ""
         if response.status == 405 or (response.status == 404 and "/sse" in self._url):
             advice = _OLD_TRANSPORT_ADVICE
@@ -34895,7 +35042,7 @@ class HttpChannel:
 
     def close(self) -> None:
         if self.is_open and "Mcp-Session-Id" in self._headers:
-            self.notify(None)
+            self._send_and_forget("DELETE", [])
         self.is_open = False
         self._client.close()
 
@@ -34965,8 +35112,10 @@ class McpClient:
     def resources(self, cancel: CancelToken) -> list[Json]:
         """Return the descriptions of its resources and their templates."""
         listed = self._if_offered("resources", "resources/list", "resources", cancel)
-        templates = "resources/templates/list", "resourceTemplates"
-        return listed + self._if_offered("resources", *templates, cancel)
+        templates = self._if_offered(
+            "resources", "resources/templates/list", "resourceTemplates", cancel
+        )
+        return listed + templates
 
     def prompts(self) -> list[Json]:
         return self._if_offered("prompts", "prompts/list", "prompts", CancelToken())
@@ -35069,7 +35218,7 @@ class McpClient:
         if version not in MCP_HANDSHAKES:
             raise NetworkError(f"it speaks only the revision {version!r:.20}")
         self._take_description(agreed, agreed.get("serverInfo", {}))
-        channel.notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        channel.notify(RpcMessage.notification("notifications/initialized"))
 
     def _send(
         self,
@@ -35081,11 +35230,11 @@ class McpClient:
         timeout: float = 0,
     ) -> Json:
         """Exchange one request for its result. Raises RpcError if the server sends none."""
-        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": parameters}
         routing = {}
         if self._is_stateless:
-            message["params"] = {**parameters, "_meta": _STATELESS_META}
             routing = _routing_headers(method, parameters, headers or {})
+            parameters = {**parameters, "_meta": _STATELESS_META}
+        message = RpcMessage.request(next(self._ids), method, parameters)
         try:
             limit = timeout or self._config.duration("mcp.timeout")
             answer = channel.exchange(message, routing, limit, cancel)
@@ -35093,18 +35242,10 @@ class McpClient:
             # Without a session, closing the request's connection has cancelled it.
             is_cancelled = bool(routing) and isinstance(channel, HttpChannel)
             if method == "tools/call" and not is_cancelled:
-                notice = {
-                    "jsonrpc": "2.0",
-                    "method": "notifications/cancelled",
-                    "params": {"requestId": message["id"]},
-                }
-                channel.notify(notice)
+                about = {"requestId": message["id"]}
+                channel.notify(RpcMessage.notification("notifications/cancelled", about))
             raise
-        if not isinstance(answer.get("result"), dict):
-            error = answer.get("error")
-            problem = error.get("message") if isinstance(error, dict) else error
-            raise RpcError(f"{problem or 'it sent no result'!s:.1000}")
-        return dict(well_formed_json(answer["result"]))
+        return answer.result()
 
     def _end_if_stuck(self) -> None:
         """Close the channel if the server does not even answer a ping, so that it is started anew.
@@ -35175,10 +35316,13 @@ def _is_repeated(data: Any, texts: list[str]) -> bool:
     for text in texts:
         with contextlib.suppress(ValueError):
             values.append(parse_json(text))
-    forms = [*texts, *values, texts, values]
-    if isinstance(data, dict) and len(data) == 1 and texts and next(iter(data.values())) in forms:
+    if data in values:
         return True
-    return data in values
+    is_wrapper = isinstance(data, dict) and len(data) == 1
+    if not (is_wrapper and texts):
+        return False
+    [wrapped] = data.values()
+    return wrapped in [*texts, *values, texts, values]
 
 
 def joined_parts(parts: list[str | bytes]) -> list[str | bytes] | str:

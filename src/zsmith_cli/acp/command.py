@@ -11,12 +11,12 @@ from collections.abc import Callable, Mapping
 from zsmith import (
     CONSOLE,
     MALFORMED,
-    NO_SUCH_METHOD,
     Agent,
     CancelToken,
     ConfigError,
     Json,
     RpcError,
+    RpcMessage,
     __version__,
     add_model_option,
     add_settings_option,
@@ -30,7 +30,7 @@ from ..agents.options import MODES
 from ..code.coder import Coder
 from ..serve.mcp_command import taken_stdio
 from ..serve.script import served_agent
-from .connection import INVALID_PARAMETERS, Answer, Connection
+from .connection import Answer, Connection
 from .login import LOGIN_METHOD, log_in
 from .session import Session
 
@@ -77,20 +77,20 @@ class EditorService:
     ) -> None:
         self._connection = connection
         self._settings = settings
-        self._script = script and os.path.abspath(script)
+        self._script = os.path.abspath(script) if script else None
         self._scripts_agent: Agent | None = None
         self._sessions: dict[str, Session] = {}
         self._opening = threading.Lock()
 
-    def accept(self, method: str, parameters: Json) -> Callable[[], Answer]:
+    def accept(self, message: RpcMessage) -> Callable[[], Answer]:
         """Give each prompt its token as it arrives, so that a cancel reaches all before it."""
         cancel = CancelToken()
-        with contextlib.suppress(*MALFORMED):  # a request's own answer says what is wrong
-            if method == "session/cancel":
-                self._sessions[parameters["sessionId"]].cancel_prompts()
-            elif method == "session/prompt":
-                self._sessions[parameters["sessionId"]].prompts_in_flight.add(cancel)
-        return lambda: self._handle(method, parameters, cancel)
+        with contextlib.suppress(RpcError, *MALFORMED):  # a request's answer says what is wrong
+            if message.method == "session/cancel":
+                self._session(message.parameters()).cancel_prompts()
+            elif message.method == "session/prompt":
+                self._session(message.parameters()).prompts_in_flight.add(cancel)
+        return lambda: self._handle(message.method, message.parameters(), cancel)
 
     def _handle(self, method: str, parameters: Json, cancel: CancelToken) -> Answer:
         if method == "session/prompt":
@@ -103,12 +103,12 @@ class EditorService:
             "session/set_mode": self._set_mode,
         }
         if method not in handlers:
-            raise RpcError(f"There is no method {method!s:.80}.", NO_SUCH_METHOD)
+            raise RpcError(f"There is no method {method:.80}.", RpcError.NO_SUCH_METHOD)
         return handlers[method](parameters)
 
     def _session(self, parameters: Json) -> Session:
         if parameters["sessionId"] not in self._sessions:
-            raise RpcError("That session is not open. Load it first.", INVALID_PARAMETERS)
+            raise RpcError("That session is not open. Load it first.")
         return self._sessions[parameters["sessionId"]]
 
     def _initialize(self, parameters: Json) -> Answer:
@@ -175,7 +175,7 @@ class EditorService:
     def _set_mode(self, parameters: Json) -> Answer:
         coder = self._session(parameters).agent
         if not isinstance(coder, Coder) or parameters["modeId"] not in coder.modes:
-            raise RpcError("There is no such mode here.", INVALID_PARAMETERS)
+            raise RpcError("There is no such mode here.")
         coder.switch_mode(parameters["modeId"])
         return Answer({})
 
@@ -198,9 +198,8 @@ def _modes_of(session: Session) -> Json:
 
 def _connect(agent: Agent, server: Json) -> None:
     """Add one of the client's MCP servers. A failure costs only its tools."""
-    extras = {
-        pair["name"]: pair["value"] for pair in server.get("env") or server.get("headers") or ()
-    }
+    pairs = server.get("env") or server.get("headers") or ()
+    extras = {pair["name"]: pair["value"] for pair in pairs}
     try:
         address = server.get("url") or [server["command"], *server.get("args", ())]
         agent.with_mcp(address, name=server["name"], env=extras, headers=extras)

@@ -9,8 +9,6 @@ from urllib.parse import unquote, urlsplit
 
 from zsmith import Json, RpcError
 
-from .connection import INVALID_PARAMETERS
-
 
 class EditorPrompt(NamedTuple):
     """`typed` has the words and the files' places. `text` adds the embedded texts to that."""
@@ -38,7 +36,7 @@ def prompt_in(blocks: list[Json]) -> EditorPrompt:
             elif "blob" in resource:
                 files.append(base64.b64decode(resource["blob"]))
         else:
-            raise RpcError(f"A prompt cannot hold {block['type']!r:.40}.", INVALID_PARAMETERS)
+            raise RpcError(f"A prompt cannot hold {block['type']!r:.40}.")
     typed = " ".join(words)
     return EditorPrompt(typed, typed + "".join(embedded) or "See the image.", files)
 

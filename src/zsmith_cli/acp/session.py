@@ -15,6 +15,7 @@ from zsmith import (
     FileChange,
     Json,
     Result,
+    RpcError,
     conversation_of,
     current_scope,
     doubt_lines,
@@ -189,18 +190,21 @@ class Session:
             content.append({"type": "content", "content": text_block(request.reason)})
         call: Json = {"toolCallId": approval.call_id, "content": content}
         if len(request.edits) > 1:  # the answer holds for all of them
-            verbs = {True: "delete", False: "edit"}
-            named = (f"{verbs[each.after is None]} {each.shown}" for each in request.changes)
-            call["title"] = ", ".join(dict.fromkeys(named))
+            call["title"] = _title_of(request.changes)
         return self._chosen(call, options, current_scope().cancel)
 
     def _chosen(self, call: Json, options: list[Json], cancel: CancelToken) -> str:
         """Return the option that the user chooses. Anything else counts as "n"."""
         asked = {"sessionId": self.id, "toolCall": call, "options": options}
-        answer = self._connection.ask("session/request_permission", asked, cancel)
-        outcome = (answer.get("result") or {}).get("outcome") or {}
-        chosen = outcome.get("optionId") if outcome.get("outcome") == "selected" else "n"
-        return next((each["optionId"] for each in options if each["optionId"] == chosen), "n")
+        try:
+            result = self._connection.ask("session/request_permission", asked, cancel)
+        except RpcError:
+            return "n"
+        outcome = result.get("outcome") or {}
+        offered = [option["optionId"] for option in options]
+        if outcome.get("outcome") == "selected" and outcome.get("optionId") in offered:
+            return str(outcome["optionId"])
+        return "n"
 
     # For a script's agent, the session itself is the user interface.
 
@@ -220,6 +224,17 @@ class Session:
 
 def _option(answer: str, name: str, kind: str) -> Json:
     return {"optionId": answer, "name": name, "kind": kind}
+
+
+def _title_of(changes: Sequence[FileChange]) -> str:
+    """Name what is done to each file, as in "edit a.py, delete b.py"."""
+    actions = []
+    for change in changes:
+        verb = "delete" if change.after is None else "edit"
+        action = f"{verb} {change.shown}"
+        if action not in actions:
+            actions.append(action)
+    return ", ".join(actions)
 
 
 def _diffs_of(changes: Sequence[FileChange]) -> list[Json]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import functools
 import os
 import sys
@@ -12,7 +11,6 @@ from typing import Annotated, BinaryIO
 
 from zsmith import (
     MCP_HANDSHAKES,
-    NO_SUCH_METHOD,
     NOBODY,
     PERMISSION_PREFIX,
     Agent,
@@ -20,15 +18,15 @@ from zsmith import (
     Config,
     Json,
     RpcError,
+    RpcMessage,
+    RpcPipe,
     Tool,
     ToolError,
     add_model_option,
     add_settings_option,
     check_cancelled,
     conversation_of,
-    dump_json,
     mcp_header,
-    parse_json,
     settings_of,
     stop_warning,
     text_with_doubts,
@@ -41,18 +39,12 @@ from ..agents.toolsets import add_tools_option, named_tools
 from .exchange import Exchange
 from .mcp_service import (
     HEADER_MISMATCH,
-    INVALID_REQUEST,
-    PARSE_ERROR,
     SERVER_BUSY,
     McpService,
     stateless_version,
 )
 from .script import served_agent
 from .server import Server
-
-UNREADABLE = RpcError(
-    "Parse error: send one JSON message, within serve.body.max.bytes", PARSE_ERROR
-)
 
 
 class AgentTool(Tool):
@@ -93,8 +85,8 @@ def main(options: argparse.Namespace) -> int:
             host.with_tool(AgentTool(served_agent(options.script, settings_of(options))))
         service = McpService(host)
         if pipes:
-            source, output = pipes
-            PipeServer(service, output, config).serve(source)
+            pipe = RpcPipe(*pipes, config.integer("serve.body.max.bytes"))
+            PipeServer(service, pipe, config).serve()
         else:
             routes = {"/mcp": {"POST": functools.partial(answer_post, service)}}
             server = Server(options.host, options.port, routes, config)
@@ -115,25 +107,22 @@ def taken_stdio() -> tuple[BinaryIO, BinaryIO]:
 
 
 class PipeServer:
-    """MCP over stdio: one message a line, and a thread for each tool call."""
+    """MCP over stdio, with a thread for each tool call."""
 
-    def __init__(self, service: McpService, output: BinaryIO, config: Config) -> None:
+    def __init__(self, service: McpService, pipe: RpcPipe, config: Config) -> None:
         self._service = service
-        self._output = output
-        self._limit = config.integer("serve.body.max.bytes")
+        self._pipe = pipe
         self._most = config.integer("serve.max.requests")
         self._calls: dict[threading.Thread, CancelToken] = {}
-        self._writing = threading.Lock()
 
-    def serve(self, source: BinaryIO) -> None:
+    def serve(self) -> None:
         """Answer messages until the input ends, and then cancel the calls that still run."""
         try:
-            while line := source.readline(self._limit):
-                # Read a line that is too long to its end. The "?" keeps its tail from parsing.
-                while len(line) == self._limit and not line.endswith(b"\n"):
-                    line = b"?" + source.readline(self._limit - 1)
-                if line.strip():
-                    self._take(line)
+            for message in self._pipe.calls():
+                if message.method == "tools/call":
+                    self._start_call(message)
+                else:
+                    self._answer(message, CancelToken())
             for thread in self._calls:  # a quick call that came through a shell's pipe
                 thread.join(1 / len(self._calls))
         finally:
@@ -141,38 +130,22 @@ class PipeServer:
                 cancel.cancel()
                 thread.join(1)
 
-    def _take(self, line: bytes) -> None:
-        try:
-            message = parse_json(line.decode("utf-8-sig"))
-        except ValueError:
-            self._send(UNREADABLE.answer_to(None))
-            return
-        if isinstance(message, dict) and message.get("method") == "tools/call":
-            self._start_call(message)
-        else:
-            self._answer(message, CancelToken())
-
-    def _start_call(self, message: Json) -> None:
+    def _start_call(self, message: RpcMessage) -> None:
         self._calls = {
             thread: cancel for thread, cancel in self._calls.items() if thread.is_alive()
         }
         if len(self._calls) >= self._most:
             busy = RpcError("Too many calls at once", SERVER_BUSY)
-            self._send(busy.answer_to(message.get("id")))
+            self._pipe.send(busy.answer_to(message.id))
             return
         cancel = CancelToken()
         thread = threading.Thread(target=self._answer, args=[message, cancel], daemon=True)
         self._calls[thread] = cancel
         thread.start()
 
-    def _answer(self, message: object, cancel: CancelToken) -> None:
-        self._send(self._service.answer(message, cancel))
-
-    def _send(self, message: Json | None) -> None:
-        with self._writing, contextlib.suppress(OSError):
-            if message:
-                self._output.write(dump_json(message).encode() + b"\n")
-                self._output.flush()
+    def _answer(self, message: RpcMessage, cancel: CancelToken) -> None:
+        if answer := self._service.answer(message, cancel):
+            self._pipe.send(answer)
 
 
 def answer_post(service: McpService, exchange: Exchange) -> None:
@@ -180,44 +153,41 @@ def answer_post(service: McpService, exchange: Exchange) -> None:
 
     A session's id only keeps one client from cancelling another's request.
     """
+    request_id = None
     try:
-        message = parse_json(exchange.text())
-    except ValueError:
-        return exchange.answer(UNREADABLE.answer_to(None), 400)
-    fields = message if isinstance(message, dict) else {}
-    if problem := _header_problem(exchange, fields):
-        return exchange.answer(problem.answer_to(fields.get("id")), 400)
-    if fields.get("method") == "initialize":
+        message = RpcMessage(exchange.text())
+        request_id = message.id
+        _check_headers(exchange, message)
+    except RpcError as error:
+        return exchange.answer(error.answer_to(request_id), 400)
+    if message.method == "initialize":
         exchange.answer_headers["Mcp-Session-Id"] = os.urandom(16).hex()
     client = exchange.header("Mcp-Session-Id") or os.urandom(8).hex()
     answer = service.answer(message, exchange.cancel, client)
     if not answer:
         return exchange.answer("", 202)
-    return exchange.answer(answer, _http_status(answer, fields))
+    return exchange.answer(answer, _http_status(answer, message))
 
 
-def _http_status(answer: Json, request: Json) -> int:
-    """Return an answer's status. Most errors show in it only in the stateless revision."""
-    code = answer.get("error", {}).get("code")
-    if code == INVALID_REQUEST:
-        return 400
-    if code and stateless_version(request.get("params")):
-        return 404 if code == NO_SUCH_METHOD else 400
-    return 200
+def _http_status(answer: Json, request: RpcMessage) -> int:
+    """Return an answer's status. An error shows in it only in the stateless revision."""
+    if "error" not in answer or not stateless_version(request.parameters()):
+        return 200
+    return 404 if answer["error"]["code"] == RpcError.NO_SUCH_METHOD else 400
 
 
-def _header_problem(exchange: Exchange, message: Json) -> RpcError | None:
-    """Return the error for a request whose headers and body disagree, or None."""
-    version = stateless_version(message.get("params"))
+def _check_headers(exchange: Exchange, message: RpcMessage) -> None:
+    """Raise RpcError for a request whose headers and body disagree."""
+    parameters = message.parameters()
+    version = stateless_version(parameters)
     if not version:
         is_known = exchange.header("MCP-Protocol-Version") in ("", *MCP_HANDSHAKES)
-        if is_known or "id" not in message:
-            return None
-        return RpcError("params._meta is missing")
-    expected = {"MCP-Protocol-Version": version, "Mcp-Method": message.get("method")}
-    if "name" in message["params"]:
-        expected["Mcp-Name"] = message["params"]["name"]
+        if message.is_request and not is_known:
+            raise RpcError("params._meta is missing")
+        return
+    expected = {"MCP-Protocol-Version": version, "Mcp-Method": message.method}
+    if "name" in parameters:
+        expected["Mcp-Name"] = parameters["name"]
     for name, value in expected.items():
         if exchange.header(name) != mcp_header(str(value)):
-            return RpcError(f"The header {name} does not match the body", HEADER_MISMATCH)
-    return None
+            raise RpcError(f"The header {name} does not match the body", HEADER_MISMATCH)

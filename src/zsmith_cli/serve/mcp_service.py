@@ -11,7 +11,6 @@ from zsmith import (
     MCP_IDENTITY,
     MCP_META,
     MCP_STATELESS,
-    NO_SUCH_METHOD,
     Agent,
     CallPipeline,
     Cancelled,
@@ -19,16 +18,14 @@ from zsmith import (
     Control,
     Json,
     RpcError,
+    RpcMessage,
     conversation_of,
     described_error,
     result_content,
     text_block,
-    well_formed_json,
 )
 
-# The error codes of JSON-RPC and of MCP.
-PARSE_ERROR = -32700
-INVALID_REQUEST = -32600
+# The error codes that MCP adds to those of JSON-RPC.
 SERVER_BUSY = -32000
 HEADER_MISMATCH = -32020
 UNSUPPORTED_VERSION = -32022
@@ -44,28 +41,24 @@ class McpService:
         self._host = conversation_of(host)
         self._running: dict[tuple[str, str], CancelToken] = {}  # by client and request id
 
-    def answer(self, message: Any, cancel: CancelToken, client: str = "") -> Json | None:
-        """Return the answer to a message; None for a notification, or a cancelled request."""
-        if not isinstance(message, dict) or not {"method", "result", "error"} & message.keys():
-            return RpcError("Invalid request", INVALID_REQUEST).answer_to(None)
-        method = message.get("method")
-        given = well_formed_json(message.get("params") or {})
-        if not isinstance(given, dict):
-            return RpcError("params must be an object").answer_to(message.get("id"))
-        if method == "notifications/cancelled":
-            running = self._running.get((client, repr(given.get("requestId"))))
-            if running is not None:
-                running.cancel()
-        if "id" not in message or method is None:
-            return None
+    def answer(self, message: RpcMessage, cancel: CancelToken, client: str = "") -> Json | None:
+        """Return the answer to a message; None if it is no request, or was cancelled."""
         try:
-            with self._cancellable((client, repr(message["id"])), cancel):
-                result = self._result(str(method), given, cancel)
+            if message.method == "notifications/cancelled":
+                self._cancel((client, repr(message.parameters().get("requestId"))))
+            if not message.is_request:
+                return None
+            with self._cancellable((client, repr(message.id)), cancel):
+                return message.answer(self._result(message.method, message.parameters(), cancel))
         except RpcError as error:
-            return error.answer_to(message["id"])
+            return error.answer_to(message.id)
         except Cancelled:
             return None
-        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    def _cancel(self, key: tuple[str, str]) -> None:
+        running = self._running.get(key)
+        if running is not None:
+            running.cancel()
 
     @contextlib.contextmanager
     def _cancellable(self, key: tuple[str, str], cancel: CancelToken) -> Iterator[None]:
@@ -96,7 +89,7 @@ class McpService:
         elif method == "ping":
             result = {}
         else:
-            raise RpcError("Method not found", NO_SUCH_METHOD)
+            raise RpcError("Method not found", RpcError.NO_SUCH_METHOD)
         return _stateless_result(result) if version else result
 
     def _listed(self) -> Iterator[Json]:
@@ -107,7 +100,7 @@ class McpService:
         definition = self._host.definition
         tool = definition.tools.get(str(given.get("name")))
         arguments = given.get("arguments") or {}
-        if not tool or not isinstance(arguments, dict):
+        if tool is None or not isinstance(arguments, dict):
             raise RpcError(f"Give arguments as an object, to one of: {', '.join(definition.tools)}")
         try:
             with self._host.scope(Control(cancel), takes_turn=not tool.parallel) as scope:
@@ -121,10 +114,8 @@ class McpService:
         return {"content": list(map(_mcp_block, blocks)), "isError": bool(outcome.error)}
 
 
-def stateless_version(parameters: Any) -> Any:
+def stateless_version(parameters: Json) -> Any:
     """Return the protocol version that a stateless request names, or None for any other."""
-    if not isinstance(parameters, dict):
-        return None
     meta = parameters.get("_meta")
     if not isinstance(meta, dict):
         return None

@@ -13,13 +13,14 @@ from typing import Any
 
 from ..base.cancel import CancelToken
 from ..base.errors import ConfigError, NetworkError, ToolError
-from ..base.jsondata import Json, well_formed_json
+from ..base.jsondata import Json
 from ..base.ownership import finalizer
 from ..base.records import Record
 from ..config.config import Config
+from ..net.jsonrpc import RpcError, RpcMessage
 from ..net.routes import split_url
 from .pipes import PipeChannel
-from .protocol import MCP_HANDSHAKES, MCP_IDENTITY, MCP_META, MCP_STATELESS, RpcError, mcp_header
+from .protocol import MCP_HANDSHAKES, MCP_IDENTITY, MCP_META, MCP_STATELESS, mcp_header
 from .streamable import HttpChannel, SessionLost
 
 _MOST_LISTED_PAGES = 100
@@ -83,8 +84,10 @@ class McpClient:
     def resources(self, cancel: CancelToken) -> list[Json]:
         """Return the descriptions of its resources and their templates."""
         listed = self._if_offered("resources", "resources/list", "resources", cancel)
-        templates = "resources/templates/list", "resourceTemplates"
-        return listed + self._if_offered("resources", *templates, cancel)
+        templates = self._if_offered(
+            "resources", "resources/templates/list", "resourceTemplates", cancel
+        )
+        return listed + templates
 
     def prompts(self) -> list[Json]:
         return self._if_offered("prompts", "prompts/list", "prompts", CancelToken())
@@ -187,7 +190,7 @@ class McpClient:
         if version not in MCP_HANDSHAKES:
             raise NetworkError(f"it speaks only the revision {version!r:.20}")
         self._take_description(agreed, agreed.get("serverInfo", {}))
-        channel.notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        channel.notify(RpcMessage.notification("notifications/initialized"))
 
     def _send(
         self,
@@ -199,11 +202,11 @@ class McpClient:
         timeout: float = 0,
     ) -> Json:
         """Exchange one request for its result. Raises RpcError if the server sends none."""
-        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": parameters}
         routing = {}
         if self._is_stateless:
-            message["params"] = {**parameters, "_meta": _STATELESS_META}
             routing = _routing_headers(method, parameters, headers or {})
+            parameters = {**parameters, "_meta": _STATELESS_META}
+        message = RpcMessage.request(next(self._ids), method, parameters)
         try:
             limit = timeout or self._config.duration("mcp.timeout")
             answer = channel.exchange(message, routing, limit, cancel)
@@ -211,18 +214,10 @@ class McpClient:
             # Without a session, closing the request's connection has cancelled it.
             is_cancelled = bool(routing) and isinstance(channel, HttpChannel)
             if method == "tools/call" and not is_cancelled:
-                notice = {
-                    "jsonrpc": "2.0",
-                    "method": "notifications/cancelled",
-                    "params": {"requestId": message["id"]},
-                }
-                channel.notify(notice)
+                about = {"requestId": message["id"]}
+                channel.notify(RpcMessage.notification("notifications/cancelled", about))
             raise
-        if not isinstance(answer.get("result"), dict):
-            error = answer.get("error")
-            problem = error.get("message") if isinstance(error, dict) else error
-            raise RpcError(f"{problem or 'it sent no result'!s:.1000}")
-        return dict(well_formed_json(answer["result"]))
+        return answer.result()
 
     def _end_if_stuck(self) -> None:
         """Close the channel if the server does not even answer a ping, so that it is started anew.

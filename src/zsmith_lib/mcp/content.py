@@ -31,10 +31,13 @@ def _is_repeated(data: Any, texts: list[str]) -> bool:
     for text in texts:
         with contextlib.suppress(ValueError):
             values.append(parse_json(text))
-    forms = [*texts, *values, texts, values]
-    if isinstance(data, dict) and len(data) == 1 and texts and next(iter(data.values())) in forms:
+    if data in values:
         return True
-    return data in values
+    is_wrapper = isinstance(data, dict) and len(data) == 1
+    if not (is_wrapper and texts):
+        return False
+    [wrapped] = data.values()
+    return wrapped in [*texts, *values, texts, values]
 
 
 def joined_parts(parts: list[str | bytes]) -> list[str | bytes] | str:

@@ -6,14 +6,13 @@ import contextlib
 import os
 import queue
 import threading
-import time
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ..base.cancel import POLL_SECONDS, CancelToken
-from ..base.errors import MALFORMED, NetworkError
-from ..base.jsondata import Json, dump_json, parse_json
+from ..base.cancel import CancelToken
+from ..base.errors import NetworkError
+from ..base.jsondata import Json
 from ..base.text import one_line
+from ..net.jsonrpc import RpcError, RpcMessage, RpcPipe
 from ..system.process import Launch, end_process_group
 from .protocol import answer_for_server
 
@@ -34,10 +33,8 @@ class PipeChannel:
         import shutil
         import subprocess
 
-        self._limit = limit
         self._ending = ""  # why the channel has ended, once it has
         self._log = b""
-        self._waiting: dict[Any, queue.SimpleQueue[Json]] = {}
         self._outbox: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
         usual = {name: os.environ[name] for name in _PASSED_VARIABLES.split() if name in os.environ}
         environment = {**usual, **variables}
@@ -47,6 +44,8 @@ class PipeChannel:
             self._process = launch.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
         except OSError as error:
             raise NetworkError(f"it cannot be started ({error.strerror})") from None
+        assert self._process.stdout and self._process.stdin
+        self._pipe = RpcPipe(self._process.stdout, self._process.stdin, limit)
         self._logger = threading.Thread(target=self._keep_log, name="zsmith-mcp", daemon=True)
         self._logger.start()
         for work in (self._read, self._write):
@@ -61,53 +60,42 @@ class PipeChannel:
 
     def exchange(
         self, message: Json, headers: Json, timeout: float | None, cancel: CancelToken
-    ) -> Json:
+    ) -> RpcMessage:
         """Send a request, and return its answer. Raises TimeoutError. A pipe has no `headers`."""
-        inbox: queue.SimpleQueue[Json] = queue.SimpleQueue()
-        self._waiting[message["id"]] = inbox
-        deadline = time.monotonic() + (timeout or float("inf"))
         try:
-            self._outbox.put(message)
-            while time.monotonic() < deadline:
-                cancel.check()
-                ending = self._ending  # read first, so that a last answer is not missed
-                with contextlib.suppress(queue.Empty):
-                    return inbox.get(timeout=POLL_SECONDS)
-                if ending:
-                    self._logger.join(_MCP_LAST_WORDS_SECONDS)
-                    log = one_line(self._log.decode(errors="replace"), _MCP_LOG_TAIL_BYTES)
-                    raise NetworkError(f"{ending}. {log}".strip(". "))
-            raise TimeoutError
-        finally:
-            del self._waiting[message["id"]]
+            return self._pipe.ask(message, cancel, timeout, send=self._outbox.put)
+        except EOFError:
+            self._logger.join(_MCP_LAST_WORDS_SECONDS)
+            log = one_line(self._log.decode(errors="replace"), _MCP_LOG_TAIL_BYTES)
+            raise NetworkError(f"{self._ending}. {log}".strip(". ")) from None
 
     def _write(self) -> None:
         """Send what is in the outbox, on a thread of its own: a server that hangs stops reading."""
         assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin as pipe:
+        with contextlib.suppress(OSError), self._process.stdin:
             while message := self._outbox.get():
-                pipe.write(dump_json(message).encode() + b"\n")
-                pipe.flush()
+                self._pipe.send(message)
 
     def _read(self) -> None:
         """Take the server's messages until it ends or sends an overlong one, and then close."""
         assert self._process.stdout
-        with self._process.stdout as pipe:
-            while line := pipe.readline(self._limit + 1):
-                if len(line) > self._limit:
+        ending = "it has ended"
+        with self._process.stdout:
+            for line in self._pipe.lines():
+                if line is None:
+                    ending = "it sent more than mcp.message.max.bytes"
                     break
-                # Whatever is no message is the server's noise.
-                with contextlib.suppress(*MALFORMED):
-                    self._take(parse_json(line.decode(errors="replace")))
-            self._ending = "it sent more than mcp.message.max.bytes" if line else "it has ended"
+                with contextlib.suppress(RpcError):  # whatever is no message is the server's noise
+                    self._take(RpcMessage(line.decode(errors="replace")))
+            self._ending = ending
         self.close()
 
-    def _take(self, message: Json) -> None:
+    def _take(self, message: RpcMessage) -> None:
         """Answer a request of the server's, or pass an answer to the thread that waits for it."""
-        if "method" in message:
+        if message.is_request:
             self._outbox.put(answer_for_server(message))
-        else:
-            self._waiting[message["id"]].put(message)
+        elif not message.method:
+            self._pipe.deliver(message)
 
     def _keep_log(self) -> None:
         assert self._process.stderr
@@ -120,6 +108,7 @@ class PipeChannel:
         import subprocess
 
         self._ending = self._ending or "it was closed"
+        self._pipe.stop_waiting()
         self._outbox.put(None)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_MCP_EXIT_SECONDS)

@@ -6,13 +6,14 @@ import contextlib
 from collections.abc import Mapping
 
 from ..base.cancel import CancelToken
-from ..base.errors import MALFORMED, NetworkError
-from ..base.jsondata import Json, dump_json, parse_json
+from ..base.errors import NetworkError
+from ..base.jsondata import Json, dump_json
 from ..base.text import one_line
 from ..config.config import Config
 from ..net.framing import sse_events, stream_lines
 from ..net.http import HttpClient, HttpResponse, Timeouts
-from .protocol import RpcError, answer_for_server
+from ..net.jsonrpc import RpcError, RpcMessage
+from .protocol import answer_for_server
 
 _MCP_CONNECT_SECONDS = 10
 _MCP_NOTIFY_SECONDS = 2
@@ -37,14 +38,11 @@ class HttpChannel:
         self._headers = {"Accept": "application/json, text/event-stream", **headers}
         self._headers["Content-Type"] = "application/json"
 
-    def notify(self, message: Json | None) -> None:
-        """Send a message that needs no answer, and ignore a failure. None ends the session."""
-        if message:
-            method = "POST"
-            body = [dump_json(message).encode()]
-        else:
-            method = "DELETE"
-            body = []
+    def notify(self, message: Json) -> None:
+        """Send a message that needs no answer."""
+        self._send_and_forget("POST", [dump_json(message).encode()])
+
+    def _send_and_forget(self, method: str, body: list[bytes]) -> None:
         limits = Timeouts("mcp", _MCP_NOTIFY_SECONDS, _MCP_NOTIFY_SECONDS)
         with (
             contextlib.suppress(NetworkError),
@@ -56,7 +54,7 @@ class HttpChannel:
 
     def exchange(
         self, message: Json, headers: Json, timeout: float | None, cancel: CancelToken
-    ) -> Json:
+    ) -> RpcMessage:
         """Send a request, and return its answer. Raises SessionLost if the session has ended."""
         sent = {**self._headers, **headers}
         body = [dump_json(message).encode()]
@@ -67,14 +65,14 @@ class HttpChannel:
                 raise SessionLost("it has ended the session")
             answer = self._answer(response, message["id"])
             response.drain()
-        if message["method"] == "initialize" and "result" in answer:
-            self._headers["MCP-Protocol-Version"] = str(answer["result"].get("protocolVersion"))
+        if message["method"] == "initialize" and not answer.is_error:
+            self._headers["MCP-Protocol-Version"] = str(answer.result().get("protocolVersion"))
             session = response.header("Mcp-Session-Id")
             if session:
                 self._headers["Mcp-Session-Id"] = session
         return answer
 
-    def _answer(self, response: HttpResponse, request_id: int) -> Json:
+    def _answer(self, response: HttpResponse, request_id: int) -> RpcMessage:
         """Return the answer in a response, and reply to the server's own requests on the way."""
         overflow = NetworkError("it sent more than mcp.message.max.bytes")
         chunks = response.chunks_within(self._limit, overflow)
@@ -84,12 +82,14 @@ class HttpChannel:
             events = iter([("", b"".join(chunks).decode(errors="replace"))])
         text = ""
         for _, text in events:
-            with contextlib.suppress(*MALFORMED):
-                message = parse_json(text)
-                if "method" in message:
-                    self.notify(answer_for_server(message))
-                elif message.get("id") == request_id or isinstance(message["error"], dict):
-                    return dict(message)
+            try:
+                message = RpcMessage(text)
+            except RpcError:
+                continue
+            if message.is_request:
+                self.notify(answer_for_server(message))
+            elif message.id == request_id or message.is_error:  # an error may lack the id
+                return message
         advice = " Check its headers." if response.status in (401, 403) else ""
         if response.status == 405 or (response.status == 404 and "/sse" in self._url):
             advice = _OLD_TRANSPORT_ADVICE
@@ -97,6 +97,6 @@ class HttpChannel:
 
     def close(self) -> None:
         if self.is_open and "Mcp-Session-Id" in self._headers:
-            self.notify(None)
+            self._send_and_forget("DELETE", [])
         self.is_open = False
         self._client.close()

@@ -158,7 +158,7 @@ class _Refusal:
         for block in pdfs:
             file = block["file"]
             if "unread" in file:
-                notice += f" Not read in {file['name']}: {'; '.join(file['unread'])}."
+                notice += f" Not read in {file['name']}: {file['unread']}."
         return self._withholding("pdfs", notice)
 
     def _without_images(self) -> Adaptation | None:
