@@ -91,3 +91,9 @@ __all__ = [
     "check_cancelled",
     "tool",
 ]
+
+if __name__ == "__main__":
+    raise SystemExit(
+        "zsmith.py is the library, for `import zsmith`. For the command, run `python3 zsmith.pyz`, "
+        "or install it with `zsinstall` and run `zsmith`."
+    )

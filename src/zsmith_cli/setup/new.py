@@ -5,11 +5,19 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+import shutil
+import subprocess
+import sys
 
+import zsmith
 from zsmith import CONSOLE, ConfigError, checked_agent_name
 
+USUAL_INTERPRETER = "/usr/bin/env python3"
+LONGEST_INTERPRETER = 120  # of a first line that every system reads
+FINDS_ZSMITH = "import importlib.util as u, sys; sys.exit(not u.find_spec('zsmith'))"
+
 SCRIPT = '''\
-#!/usr/bin/env python3
+#!{interpreter}
 """Answers questions about a text. Try: count the words in "one two three"."""
 
 from zsmith import Agent, tool
@@ -37,11 +45,38 @@ def main(options: argparse.Namespace) -> int:
     name = checked_agent_name(os.path.basename(path).removesuffix(".py"))
     if os.path.basename(path) == "zsmith.py":
         raise ConfigError("A script named zsmith.py would import itself. Choose another name.")
+    library = os.path.join(os.path.dirname(path), "zsmith.py")
+    interpreter = USUAL_INTERPRETER if os.path.exists(library) else _interpreter_with_zsmith()
+    script = SCRIPT.format(name=name, interpreter=interpreter or USUAL_INTERPRETER)
     try:
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o777)) as file:
-            file.write(SCRIPT.format(name=name).encode())
+            file.write(script.encode())
     except FileExistsError:
         raise ConfigError(f"{path} exists already. Choose another name.") from None
+    if not interpreter:
+        shutil.copyfile(zsmith.__file__, library)
+        CONSOLE.answer(f"Wrote {library} for it to import, since no Python here has zsmith.")
     command = shlex.quote(os.path.join(".", path))
     CONSOLE.answer(f"Wrote {path}. Try:\n  {command} 'Count the words in: one two three'")
     return 0
+
+
+def _interpreter_with_zsmith() -> str:
+    """Return what a first line can name to get a Python that has zsmith, or "" if none has.
+
+    After `uv tool install` or pipx, only the command's own Python has it.
+    """
+    if _has_zsmith(shutil.which("python3")):
+        return USUAL_INTERPRETER
+    fits_a_first_line = " " not in sys.executable and len(sys.executable) < LONGEST_INTERPRETER
+    if fits_a_first_line and _has_zsmith(sys.executable):
+        return sys.executable
+    return ""
+
+
+def _has_zsmith(python: str | None) -> bool:
+    if not python:
+        return False
+    # `-c` looks in the working folder too, which the script will not.
+    done = subprocess.run([python, "-c", FINDS_ZSMITH], cwd=os.sep, capture_output=True)
+    return done.returncode == 0

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -32,6 +34,13 @@ from .task import QUESTION_TOOLS, Result, driving_task, new_task, warn_about
 if TYPE_CHECKING:
     import argparse
 
+_WORDS_FOR_LEAVING = ("exit", "quit", "/exit", "/quit")
+_CHAT_HELP = """\
+/clear  forget the conversation
+/help   show this
+/exit   leave, as `exit` and Ctrl-D do
+Ctrl-C stops an answer. Anything else goes to the model."""
+
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="*", help="what to ask")
@@ -59,6 +68,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     """Read a script's arguments, do what they ask, and return the exit code."""
     import argparse
 
+    gc.freeze()  # what was imported need not be scanned again, here or when Python exits
     parser = argparse.ArgumentParser(
         prog=script_name(),
         description=sys.modules["__main__"].__doc__,
@@ -159,20 +169,35 @@ def _converse(agent: AgentBuilder, options: argparse.Namespace) -> None:
         import readline  # noqa: F401  (it gives input() editing and history)
 
     conversation_of(agent).open_model()  # a missing one fails now
-    CONSOLE.note("Ctrl-C stops an answer, and Ctrl-D leaves.", "dim")
+    CONSOLE.note("Ctrl-C stops an answer, /help lists the commands, and Ctrl-D leaves.", "dim")
     while True:
         try:
             prompt = input("> ")
         except EOFError:
             CONSOLE.note("")
             return
+        typed = prompt.strip().lower()
+        if typed in _WORDS_FOR_LEAVING:
+            return
         try:
-            if prompt.strip():
+            if re.fullmatch(r"/[a-z?]+", typed):
+                _obey_chat_command(agent, typed)
+            elif typed:
                 _answer_once(agent, prompt, options)
         except KeyboardInterrupt:
             CONSOLE.note("\nStopped.", "warning")
         except ZsmithError as error:
             CONSOLE.note(str(error), "error")
+
+
+def _obey_chat_command(agent: AgentBuilder, command: str) -> None:
+    if command == "/clear":
+        conversation_of(agent).clear()
+        CONSOLE.note("The conversation is forgotten.", "dim")
+        return
+    if command not in ("/help", "/?"):
+        CONSOLE.note(f"There is no command {command}.", "warning")
+    CONSOLE.note(_CHAT_HELP)
 
 
 def report_result(result: Result, as_json: bool = False) -> int:
