@@ -22717,8 +22717,14 @@ _VALUE_START = r"(?<![a-z0-9])"
 _VALUE_END = r"(?![a-z0-9])"
 _GAP = r"[ _-]?"  # as in a number that is read out in groups
 EMAIL_ADDRESS = r"[\w.+-]+@[\w.-]*\w"
-ADDRESS = rf"{EMAIL_ADDRESS}|\w+://\S*[\w/]"
+ADDRESS = rf"{EMAIL_ADDRESS}|\w+://\S*[\w/]"  # or a URL
 _CODE = r"\b[a-z][a-z_-]*\d[\w-]*\w"  # letters and then digits, as in "T-4410" and not in "10am"
+WRITTEN_NUMBER = r"[0-9](?:[.,]?[0-9])*"  # such as 7, 1,250.50 or 31.12.2026
+_NUMBER_OF_SEVERAL_DIGITS = r"[0-9](?:[.,]?[0-9])+"
+_SIGN_OF_ADDRESS_OR_FILE = r"[@/\\]|\.\w"
+WORD_OF_LETTERS = r"[^\W\d_]{2,}"
+# Semicolons and line breaks part the records of a list in prose. After the last, commas do.
+_RECORD_SEPARATOR = r"[;\n]|, (?!.*[;\n])"
 
 
 class SeenValues:
@@ -22732,16 +22738,19 @@ class SeenValues:
         if not isinstance(value, str):
             return abs(value) in self._numbers or self.holds(str(abs(value)))
         characters = re.sub(_GAP, "", _folded(value).removeprefix("./"))
+        if not characters:
+            return True
         pattern = _VALUE_START + _GAP.join(map(re.escape, characters)) + _VALUE_END
-        return not characters or bool(re.search(pattern, self._text))
+        return bool(re.search(pattern, self._text))
 
     def holds_number(self, written: str) -> bool:
+        """Say whether a number is there as it is written, or in another notation."""
         return self.holds(written) or not self._numbers.isdisjoint(readings_of(written))
 
 
 def numbers_written_in(text: str) -> list[str]:
     """List a text's numbers of two or more digits."""
-    return re.findall(r"[0-9](?:[.,]?[0-9])+", _folded(text))
+    return re.findall(_NUMBER_OF_SEVERAL_DIGITS, _folded(text))
 
 
 def codes_in(text: str) -> list[str]:
@@ -22751,13 +22760,15 @@ def codes_in(text: str) -> list[str]:
 
 def is_a_description(value: str | float, request: str) -> bool:
     """Say whether a value is several words, or a request's words that were joined like an id."""
-    if not isinstance(value, str) or re.search(r"[@/\\]|\.\w", value):  # an address or a file
+    if not isinstance(value, str) or re.search(_SIGN_OF_ADDRESS_OR_FILE, value):
         return False
-    has_words = len(re.findall(r"[^\W\d_]{2,}", value)) > 1
-    return has_words and (" " in value or _folded(value) not in _folded(request))
+    if len(re.findall(WORD_OF_LETTERS, value)) < 2:
+        return False
+    return " " in value or _folded(value) not in _folded(request)
 
 
 def _folded(text: str) -> str:
+    """Give each character one form and one case, for comparing."""
     import unicodedata
 
     text = re.sub(r"\\[nt]", " ", text)  # in JSON, a line's first word follows an "n"
@@ -22765,7 +22776,7 @@ def _folded(text: str) -> str:
 
 
 def _numbers_in(text: str) -> Iterator[float]:
-    for written in re.findall(r"[0-9](?:[.,]?[0-9])*", text):
+    for written in re.findall(WRITTEN_NUMBER, text):
         yield from readings_of(written)
         yield from map(float, re.split(r"[.,]", written))  # it may be a list, or a date
 
@@ -22773,42 +22784,48 @@ def _numbers_in(text: str) -> Iterator[float]:
 def readings_of(written: str) -> Iterator[float]:
     """Yield what a number means with a decimal point, and with a decimal comma."""
     for decimal_mark, group_mark in (".", ","), (",", "."):
-        is_grouped_right = not re.search(rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))", written)
-        if is_grouped_right and written.count(decimal_mark) <= 1:
-            yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
+        mark_without_three_digits = rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))"
+        if re.search(mark_without_three_digits, written) or written.count(decimal_mark) > 1:
+            continue
+        yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
 
 
 def unnamed_pick(value: str | float, result: str, request: str) -> str:
     """Return the record that a value was picked from, if nothing in the request points to it.
 
-    That is so where a result lists several, and this one has no word of the request to itself.
+    That is so where a result lists several records, and no word that only this one has is in the
+    request. In any other case, return "".
     """
-    parts = re.split(r"[{}]" if "{" in result else r"[;\n]|, (?!.*[;\n])", result)
+    separator = r"[{}]" if "{" in result else _RECORD_SEPARATOR
+    parts = re.split(separator, result)
     records = [part.strip(" ,[]") for part in parts if len(word_stems(part)) > 1]
-    picked = [record for record in records if SeenValues([record]).holds(value)]
-    if len(picked) != 1 or len(records) < 2:
+    holders = [record for record in records if SeenValues([record]).holds(value)]
+    if len(holders) != 1 or len(records) < 2:
         return ""
-    others = {stem for record in records if record not in picked for stem in word_stems(record)}
-    own = set(word_stems(picked[0])) - others
-    return picked[0] if own.isdisjoint(word_stems(request)) else ""
+    picked = holders[0]
+    own_stems = set(word_stems(picked))
+    for record in records:
+        if record != picked:
+            own_stems.difference_update(word_stems(record))
+    return picked if own_stems.isdisjoint(word_stems(request)) else ""
 
 
 # ======================================== guidance/facts.py
 # What the rules know of a run: what was asked, what has happened, and where values were seen.
 
 
-# Chances.
+# Thresholds for the chance that the model gives to an answer, from 0 to 1.
 RULED_OUT = 0.2
 UNLIKELY = 0.3
 LIKELY = 0.5
 PROBABLE = 0.7
 SURE = 0.8
 _SURE_TO_HAVE_FAILED = 0.9  # an action that is wrongly taken to have failed may be repeated
-# In characters, of what a question quotes. Each 200 take a second on two cores.
+# How many characters a question may quote. Each 200 take a second on two cores.
 LONGEST_QUOTE = 400
-_LONGEST_WORDS = 1200
+_LONGEST_WORDS = 1200  # of the user's request
 _MOST_NAME_WORDS = 3  # a longer value is a text that the model has written
-_ID_PARAMETER = r"(^|_)ids?$|[a-z]I[dD]s?$"
+_ID_PARAMETER = r"(^|_)ids?$|[a-z]I[dD]s?$"  # such as id, ticket_ids or userID
 
 
 class Assignment(Record):
@@ -22828,7 +22845,7 @@ class Assignment(Record):
 
 
 class HeldBack(Record):
-    """An action that has gone back to the model, and why."""
+    """An action that was sent back to the model and not run, with the objection's doubt."""
 
     call: Json
     doubt: str
@@ -22836,8 +22853,31 @@ class HeldBack(Record):
     successes: int  # how many calls had succeeded by then
 
 
+class SeenResult(Record):
+    """The values in a tool's result.
+
+    Args:
+        text: What the result says.
+        echoed: The call's own arguments, if it may have failed. An error often repeats them, which
+            does not make them right.
+    """
+
+    text: SeenValues
+    echoed: SeenValues
+
+
 class Facts:
-    """The facts at one step. The model's judgement is asked for only when a rule needs it."""
+    """The facts at one step of a run.
+
+    Many methods put a question to the model, which takes time. So a rule calls them only once it
+    needs the answer.
+
+    Attributes:
+        calls: The calls that have ended in this run.
+        successes: Those of them whose tool has returned, although maybe with an error in words.
+        look_ups: The names of the tools that are safe.
+        words: The user's request, short enough to quote. It never holds a tool's result.
+    """
 
     def __init__(
         self,
@@ -22856,37 +22896,52 @@ class Facts:
         self.required = assignment.required
         self.look_ups = [name for name, tool in self.tools.items() if tool.safe]
         self._prompts = assignment.prompts
-        typed = [request.system] if assignment.is_driven else []
-        self.words = _quotable(*typed, *map(typed_prompt, self._prompts))  # never a tool's result
+        typed = [typed_prompt(prompt) for prompt in self._prompts]
+        if assignment.is_driven:
+            typed.insert(0, request.system)
+        self.words = _quotable(*typed)
 
     def wish(self, *kinds: str, words: str = "") -> float:
-        """Return the chance that the user's words are of these kinds. It is 0 if unknown."""
+        """Return the chance that the user's words have one of these labels, or 0 if unknown."""
         chances = self.judge.chances(WISH, words or self.words)
         return sum(chances.get(kind, 0) for kind in kinds)
 
     def need_of(self, name: str, words: str = "") -> float:
         """Return the chance that the user's words call for a tool. It is 1 if unknown."""
-        return self.judge.chances(NEED, words or self.words, self._described(name)).get("A", 1)
+        chances = self.judge.chances(NEED, words or self.words, self._described(name))
+        return chances.get("A", 1)
+
+    def chance_of_several_actions(self, if_unknown: float) -> float:
+        """Return the chance that the user asks for more than one action."""
+        return self.judge.chances(COUNT, self.words).get("several", if_unknown)
 
     def is_ordered_elsewhere(self, name: str) -> bool:
         """Say whether the agent's author asks for a tool, or the user has agreed to it before."""
         if name in self.required:
             return True
-        is_question = self.wish("question") > LIKELY
-        sources = [] if is_question else [self._with_the_last_exchange()]
-        if self.request.system != SETTINGS["agent.system.prompt"]:
-            sources.append(_quotable(self.request.system))
-        least = SURE if is_question else LIKELY
-        for words in filter(None, sources):
-            is_order = self.wish("action", "conditional", words=words) > least
-            if is_order and self.need_of(name, words) > least:
+        if self.wish("question") > LIKELY:
+            threshold = SURE
+        else:
+            threshold = LIKELY
+            exchange = self._with_the_last_exchange()
+            if self._asks_for(name, exchange, threshold):
                 return True
-        return False
+        if self.request.system == SETTINGS["agent.system.prompt"]:
+            return False
+        return self._asks_for(name, _quotable(self.request.system), threshold)
+
+    def _asks_for(self, name: str, words: str, threshold: float) -> bool:
+        """Say whether some words order an action, and call for this tool."""
+        if not words:
+            return False
+        is_order = self.wish("action", "conditional", words=words) > threshold
+        return is_order and self.need_of(name, words) > threshold
 
     def _with_the_last_exchange(self) -> str:
-        """Return the user's words after the prompt and the answer before, which "yes" needs.
+        """Return the previous prompt, its answer and the user's words, since those may be "yes".
 
-        An exchange in which an action has run has used its mandate up.
+        Return "" if there is no such exchange, or if an action has run in it: that has used up
+        what the user asked for.
         """
         exchange: list[Message] = []
         for message in self.request.messages:
@@ -22895,16 +22950,22 @@ class Facts:
             if message.role == "user" and message.text:
                 exchange = []
             exchange.append(message)
-        results = [result for message in exchange for result in message.blocks("tool_result")]
-        has_acted = any(not (each["is_error"] or each["name"] in self.look_ups) for each in results)
-        if has_acted or not exchange:
+        if not exchange:
             return ""
+        for message in exchange:
+            for result in message.blocks("tool_result"):
+                if not result["is_error"] and result["name"] not in self.look_ups:
+                    return ""
         return _quotable(typed_prompt(exchange[0]), exchange[-1].text, self.words)
 
     def _described(self, name: str) -> str:
         return one_line(f"{name}: {self.tools[name]._spec.description}", LONGEST_QUOTE // 2)
 
+    def is_final_tool(self, name: str) -> bool:
+        return bool(self.required) and name == self.required[-1]
+
     def is_safe(self, call: Json) -> bool:
+        """Say whether a call's tool rates it as safe, with these arguments."""
         try:
             tool = self.tools[call["name"]]
             return tool.risk(tool._checked(call["input"])) == "safe"
@@ -22913,25 +22974,40 @@ class Facts:
 
     def is_general(self, name: str) -> bool:
         """Say whether a tool rates each call by itself, as a shell does: one job may need many."""
-        return getattr(self.tools[name].risk, "__func__", None) is not Tool.risk
+        risk_method = getattr(self.tools[name].risk, "__func__", None)
+        return risk_method is not Tool.risk
 
     def writes(self, name: str) -> bool:
         """Say whether a tool changes anything. Its `safe` is often unset, so the model is asked."""
         chances = self.judge.chances(EFFECT, self._described(name))
-        return chances["write"] > LIKELY if chances else not self.tools[name].safe
+        if not chances:
+            return not self.tools[name].safe
+        return chances["write"] > LIKELY
 
     def state_of(self, call: EndedCall) -> str:
-        """Return "ok", "failed", "waiting", or "" if unknown. Many tools return their errors."""
+        """Return how a call went: "ok", "failed", "waiting", or "" if unknown.
+
+        Many tools return their errors and raise none, so the model reads each short result.
+        """
         if call.outcome != "success":
             return "failed"
         if len(call.result) > LONGEST_QUOTE:
             return "ok"
         chances = self.judge.chances(STATE, call.tool, one_line(call.result, LONGEST_QUOTE))
-        if chances.get("failed", 0) > _SURE_TO_HAVE_FAILED:
-            return "failed"
         if not chances:
             return ""
-        return "waiting" if chances["waiting"] > UNLIKELY else "ok"
+        if chances["failed"] > _SURE_TO_HAVE_FAILED:
+            return "failed"
+        if chances["waiting"] > UNLIKELY:
+            return "waiting"
+        return "ok"
+
+    def has_failed(self, call: EndedCall) -> bool:
+        return self.state_of(call) == "failed"
+
+    def has_looked(self) -> bool:
+        """Say whether a look-up has been tried in this run."""
+        return any(call.tool in self.look_ups for call in self.calls)
 
     def has_acted(self) -> bool:
         """Say whether an action has run and worked."""
@@ -22943,83 +23019,92 @@ class Facts:
         """List the calls that have worked, of those tools that are not safe and may write."""
         done = []
         for call in self.successes:
-            if call.may_have_acted and self.state_of(call) != "failed":
+            if call.may_have_acted and not self.has_failed(call):
                 chances = self.judge.chances(EFFECT, self._described(call.tool))
                 if chances.get("write", 1) > RULED_OUT:
                     done.append(call)
         return done
 
     def values_of(self, name: str, arguments: Json) -> list[ArgumentValue]:
-        """List the values that the model has filled in. A long text names no thing."""
+        """List the values that the model has filled in, except long texts, which are no ids."""
         values = argument_values(arguments, self.tools[name]._spec.schema)
         return [each for each in values if len(str(each.value)) <= LONGEST_QUOTE]
 
     def unseen_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
         """List the values of a call that come neither from the user nor from a good result."""
         if any(images_of(message.content) for message in self.request.messages):
-            return []  # they may hold anything
+            return []  # an image may hold any value
         unseen = []
         for argument in self.values_of(name, arguments):
-            if not (self.is_told(argument.value) or self._is_confirmed(argument.value)):
+            if not self.is_told(argument.value) and not self._has_worked_with(argument.value):
                 unseen.append(argument)
         return unseen
 
     def guesses_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
         """List the values that have no source, and descriptions that have failed as ids."""
         described = self.described_in(name, arguments)
-        failed = [argument for argument in described if self._has_failed_on(argument.value)]
+        failed = [argument for argument in described if self._has_failed_with(argument.value)]
         return self.unseen_in(name, arguments) + failed
 
     def described_in(self, name: str, arguments: Json) -> list[ArgumentValue]:
         """List the values that stand where an id is wanted, but only describe the thing."""
-        return [
-            argument
-            for argument in self.values_of(name, arguments)
-            if re.search(_ID_PARAMETER, argument.parameter)
-            and is_a_description(argument.value, self.words)
-            and not self._is_in_a_result(argument.value)
-        ]
+        described = []
+        for argument in self.values_of(name, arguments):
+            parameter, value = argument
+            if not re.search(_ID_PARAMETER, parameter):
+                continue
+            if is_a_description(value, self.words) and not self._is_in_a_result(value):
+                described.append(argument)
+        return described
 
     def kinds_of(self, name: str, argument: ArgumentValue) -> dict[str, float]:
-        """Return how likely a value is an id, a text and so on. It is empty if unknown."""
+        """Return the chances that a value is an id, a text and so on, or {} if unknown."""
         parameter, value = argument
-        if len(str(value).split()) > _MOST_NAME_WORDS and not re.search(_ID_PARAMETER, parameter):
+        is_long = len(str(value).split()) > _MOST_NAME_WORDS
+        if is_long and not re.search(_ID_PARAMETER, parameter):
             return {"id": 0, "text": 1}
         return self.judge.chances(VALUE, name, f"{parameter}={dump_json(value)}")
 
-    def _has_failed_on(self, value: str | float) -> bool:
-        return any(self.state_of(call) == "failed" for call in self._calls_with(value))
+    def _has_failed_with(self, value: str | float) -> bool:
+        """Say whether a call with this value has failed."""
+        return any(self.has_failed(call) for call in self._calls_with(value))
+
+    def _has_worked_with(self, value: str | float) -> bool:
+        """Say whether a call with this value has worked."""
+        return any(not self.has_failed(call) for call in self._calls_with(value))
 
     def _calls_with(self, value: str | float) -> Iterator[EndedCall]:
         for call in self.calls:
             if any(value == each.value for each in argument_values(call.arguments, {})):
                 yield call
 
-    def has_looked(self) -> bool:
-        return any(call.tool in self.look_ups for call in self.calls)
-
-    def _is_confirmed(self, value: str | float) -> bool:
-        """Say whether a call with this value has worked."""
-        return any(self.state_of(call) != "failed" for call in self._calls_with(value))
-
     def wrong_pick_in(self, name: str, arguments: Json) -> str:
-        """Return a value that was picked from a list, where the user means another. Else ""."""
+        """Return a value that was picked from a list where the user means another, or ""."""
         for _, value in self.values_of(name, arguments):
             if SeenValues([self.words]).holds(value):
                 continue
-            sources = (call.result for call in self.successes if call.arguments != arguments)
-            for record in filter(None, (unnamed_pick(value, each, self.words) for each in sources)):
-                chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
-                if chances.get("different", 0) > SURE:
+            for call in self.successes:
+                if call.arguments == arguments:
+                    continue
+                record = unnamed_pick(value, call.result, self.words)
+                if record and self._is_another_record(record):
                     return str(value)
         return ""
 
+    def _is_another_record(self, record: str) -> bool:
+        """Say whether the model is sure that the user does not mean this record."""
+        chances = self.judge.chances(RECORD, self.words, one_line(record, LONGEST_QUOTE))
+        return chances.get("different", 0) > SURE
+
     def is_told(self, value: str | float) -> bool:
-        """Say whether the user or a result has given a value. One that is only echoed is not."""
+        """Say whether the user or a result has given a value. A mere echo does not count."""
         return self.typed.holds(value) or self._is_in_a_result(value)
 
     def _is_in_a_result(self, value: str | float) -> bool:
-        return any(text.holds(value) and not echo.holds(value) for text, echo in self.results)
+        for result in self.results:
+            if result.text.holds(value) and not result.echoed.holds(value):
+                return True
+        return False
 
     @functools.cached_property
     def typed(self) -> SeenValues:
@@ -23028,26 +23113,33 @@ class Facts:
         return SeenValues([self.request.system, *prompts])
 
     @functools.cached_property
-    def results(self) -> list[tuple[SeenValues, SeenValues]]:
-        """Each result, with the arguments that it may quote from a failed guess."""
+    def results(self) -> list[SeenResult]:
+        """Each tool result in the conversation, also those of earlier runs."""
+        # A short result may be an error in words, and the model is not asked about it here.
+        short_results = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
+        arguments_by_id: dict[str, Json] = {}
         results = []
-        calls: dict[str, Json] = {}
-        unjudged = {call.call_id for call in self.calls if len(call.result) <= LONGEST_QUOTE}
         for message in self.request.messages:
-            calls.update((call["id"], call["input"]) for call in message.blocks("tool_use"))
+            for call in message.blocks("tool_use"):
+                arguments_by_id[call["id"]] = call["input"]
             for result in message.blocks("tool_result"):
-                may_have_failed = result["is_error"] or result["tool_use_id"] in unjudged
-                passed = (
-                    argument_values(calls[result["tool_use_id"]], {}) if may_have_failed else ()
-                )
-                echo = SeenValues(str(argument.value) for argument in passed)
-                results.append((SeenValues([text_of(result["content"])]), echo))
+                call_id = result["tool_use_id"]
+                echoed = []
+                if result["is_error"] or call_id in short_results:
+                    passed = argument_values(arguments_by_id[call_id], {})
+                    echoed = [str(argument.value) for argument in passed]
+                text = text_of(result["content"])
+                results.append(SeenResult(SeenValues([text]), SeenValues(echoed)))
         return results
 
 
 def _quotable(*texts: str) -> str:
-    """Keep the start and the end, since a request may stand before or after a pasted text."""
-    return " ".join(elide(" ".join(texts), _LONGEST_WORDS, "").split())
+    """Join texts into one line that is short enough for a question to the model.
+
+    Both the start and the end are kept, since a request may stand before or after a pasted text.
+    """
+    shortened = elide(" ".join(texts), _LONGEST_WORDS, "")
+    return " ".join(shortened.split())
 
 
 # ======================================== documents/tables.py
@@ -23574,231 +23666,149 @@ class Objection(Record):
     rule: str = ""
 
     def is_followed_by(self, call: Json) -> bool:
-        """Say whether the next try passes the value that it was meant to."""
+        """Say whether the model's next try passes one of the values in `only_with`, if any."""
         if not self.only_with:
             return True
         return any(value in self.only_with for value in call["input"].values())
 
 
-# ======================================== guidance/actions.py
-# The rules that judge a call before it runs. They read facts, and no list of words.
+# ======================================== guidance/conditions.py
+# The rule for requests such as "If the tank is below 20%, order oil".
 
 
-_MOST_RETRIES = 3
-_MOST_POLLS = 30
 _MOST_RESULTS_QUOTED = 3
 _UNMET = "The request's condition does not seem to hold."
-_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"  # a longer one is random, and so names nothing by chance
-_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "
+_COMPARISON = r" (-?\d+(?:\.\d+)?) ([<>]=?) (-?\d+(?:\.\d+)?) is "  # as in " 35 < 20 is false"
 _OPERATOR_OF_SIGN = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def _mandate(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to an action that the user's words do not ask for."""
-    name = call["name"]
-    wants_no_action = facts.wish("question", "general") > PROBABLE
-    if not wants_no_action and _is_needed(facts, name):
-        return None
-    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
-        return None
-    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
-    if facts.is_general(name):  # a question may well need a command, so the user decides
-        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
-    if wants_no_action:
-        doubt = f"The request does not ask for an action such as {name}."
-        return Objection(advice, doubt, [name], is_firm=facts.wish("question", "general") > SURE)
-    doubt = f"{name} does not seem to do what the request asks for."
-    return Objection(advice, doubt, [name], is_firm=facts.need_of(name) < RULED_OUT)
-
-
-def _is_needed(facts: Facts, name: str) -> bool:
-    """Say whether a tool fits the request. A model is less sure of one that does only a part."""
-    need = facts.need_of(name)
-    if need > PROBABLE:
-        return True
-    return need >= UNLIKELY and facts.judge.chances(COUNT, facts.words).get("several", 1) > LIKELY
-
-
-def _condition(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+def condition_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
     """Object to a first action whose condition has not been checked, or does not hold."""
     name = call["name"]
-    if facts.wish("conditional") < LIKELY or not facts.writes(name) or facts.has_acted():
+    if facts.wish("conditional") < LIKELY:
         return None
-    results = [one_line(each.result, LONGEST_QUOTE) for each in facts.successes]
-    quoted = " ".join(results[-_MOST_RESULTS_QUOTED:])
-    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
-    has_polled = len({(x.tool, dump_json(x.arguments)) for x in facts.successes}) < len(results)
-    if not has_polled and any(held.doubt == _UNMET for held in facts.held_back):
-        holds: bool | None = False
-    else:
-        holds = _finding_in(facts.judge.line(CONDITION, facts.words, quoted)) if results else None
-    if holds or not (results or facts.look_ups):
+    if not facts.writes(name) or facts.has_acted():
+        return None
+    if not facts.successes and not facts.look_ups:  # there is no way to check it
+        return None
+
+    holds = _condition_holds(facts)
+    if holds:
         return None
     if holds is None:
         advice = "Not run: first look up whether the user's condition holds."
         doubt = f"The request has a condition, which was not checked before {name}."
         return Objection(advice, doubt, wanted=facts.look_ups)
     advice = "Not run: the user's condition does not hold."
-    return Objection(advice, _UNMET, [name], is_firm=True)
+    return Objection(advice, _UNMET, barred=[name], is_firm=True)
 
 
-def _finding_in(line: str) -> bool | None:
-    """Read the model's check of a condition, or None if unknown. We compare numbers ourselves."""
-    if comparison := re.search(_COMPARISON, line):
+def _condition_holds(facts: Facts) -> bool | None:
+    """Say whether the latest results meet the request's condition. Return None if unknown."""
+    # Once found false, it is judged again only after a poll. Each new try is a chance to err.
+    was_found_false = any(held.doubt == _UNMET for held in facts.held_back)
+    if was_found_false and not _has_polled(facts):
+        return False
+    if not facts.successes:
+        return None
+    latest = facts.successes[-_MOST_RESULTS_QUOTED:]
+    results = " ".join(one_line(call.result, LONGEST_QUOTE) for call in latest)
+    return _finding_in(facts.judge.line(CONDITION, facts.words, results))
+
+
+def _has_polled(facts: Facts) -> bool:
+    """Say whether the same call has succeeded more than once."""
+    distinct = {(call.tool, dump_json(call.arguments)) for call in facts.successes}
+    return len(distinct) < len(facts.successes)
+
+
+def _finding_in(check: str) -> bool | None:
+    """Read the model's written check of a condition. Return None if it says "unknown"."""
+    comparison = re.search(_COMPARISON, check)
+    if comparison:  # the model's own verdict on two numbers is not trusted
         left, sign, right = comparison.groups()
-        return bool(_OPERATOR_OF_SIGN[sign](float(left), float(right)))
-    findings = re.findall(r"\b(?:true|false|unknown)\b", line.partition("\n")[0])[-1:]
-    return None if findings == ["unknown"] else findings == ["true"]
+        compare = _OPERATOR_OF_SIGN[sign]
+        return bool(compare(float(left), float(right)))
+    first_line = check.partition("\n")[0]
+    findings: list[str] = re.findall(r"\b(?:true|false|unknown)\b", first_line)
+    if not findings:
+        return False
+    if findings[-1] == "unknown":
+        return None
+    return findings[-1] == "true"
 
 
-def _extra(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a further action, where the user has asked for one."""
+# ======================================== guidance/repeats.py
+# The rule against making the same call again.
+
+
+_MOST_RETRIES = 3
+_MOST_POLLS = 30
+_LARGE_COUNT = r"\b\d{2,3}\b"  # as in "Ring the bell 12 times"
+
+
+def repeat_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
     name = call["name"]
-    planned = [each for each in before if not _is_sibling(facts, call, each)]
-    others = [each["name"] for each in planned if not facts.is_safe(each)]
-    for each in facts.calls:
-        if each.may_have_acted and not (each.tool == name and facts.state_of(each) == "failed"):
-            others.append(each.tool)
-    if not others or facts.is_general(name) or _times_made(facts, call, before):
-        return None
-    several = facts.judge.chances(COUNT, facts.words).get("several", 1)
-    is_among_several = several * facts.need_of(name)  # both must hold
-    if is_among_several > UNLIKELY or facts.is_ordered_elsewhere(name):
-        return None
-    if not (facts.writes(name) and any(map(facts.writes, others))):
-        return None
-    advice = "Not run: the user has asked for only one action. Tell them how it went."
-    doubt = f"The request does not seem to ask for {name} as well."
-    return Objection(advice, doubt, [name], is_firm=several < RULED_OUT)
-
-
-def _substitute(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to acting on another thing than the one that the user means."""
-    name = call["name"]
-    value = _replacement_in(facts, call) or _other_address_in(facts, call)
-    value = value or facts.wrong_pick_in(name, call["input"])
-    if not (value and facts.writes(name)):
-        return None
-    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
-    return Objection(advice, f"{value} does not seem to be what the request means.")
-
-
-def _replacement_in(facts: Facts, call: Json) -> str:
-    """Return a value that stands where the user's own has failed, and does not follow from it."""
-    typed = SeenValues([facts.words])
-    values = dict(facts.values_of(call["name"], call["input"]))
-    for earlier in facts.calls:
-        if earlier.tool not in facts.tools:
-            continue
-        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
-            value = values.get(parameter, named)
-            if typed.holds(value) or not typed.holds(named):
-                continue
-            if not _follows_from(facts, value, named) and facts.state_of(earlier) == "failed":
-                return str(value)
-    return ""
-
-
-def _other_address_in(facts: Facts, call: Json) -> str:
-    """Return an address that was picked from a result, where that lists the user's one too."""
-    passed = SeenValues(map(dump_json, [call["input"], *(each.arguments for each in facts.calls)]))
-    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
-    if any(map(passed.holds, named)):
-        return ""
-    results = (SeenValues([each.result]) for each in facts.successes)
-    lists = [result for result in results if any(map(result.holds, named))]
-    for _, value in facts.values_of(call["name"], call["input"]):
-        if re.fullmatch(EMAIL_ADDRESS, str(value)) and any(each.holds(value) for each in lists):
-            return str(value)
-    return ""
-
-
-def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
-    """Say whether a value is the full form of one that the user has named, or was found by it."""
-    if SeenValues([str(value)]).holds(named):
-        return True
-    for call in facts.calls:
-        was_asked_for = SeenValues([dump_json(call.arguments)]).holds(named)
-        if was_asked_for and call.outcome == "success" and SeenValues([call.result]).holds(value):
-            return True
-    return False
-
-
-def _invention(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to acting on a thing that neither the user nor a good result has named."""
-    name = call["name"]
-    for argument in facts.guesses_in(name, call["input"]):
-        if _is_a_guess(facts, name, argument) and facts.writes(name):
-            quoted = f"{argument.parameter} {dump_json(argument.value)}"
-            return Objection(
-                f"Not run: the {quoted} is a guess. Look the right one up with another tool.",
-                f"For {name}, {quoted} comes neither from the request nor from a result.",
-                wanted=() if facts.has_looked() else facts.look_ups,
-            )
+    tries = [ended for ended in facts.calls if ended.is_same_as(call)]
+    made = times_made(facts, call, before)
+    may_have_run = tries and is_unsettled(tries[-1])
+    if may_have_run and facts.writes(name):
+        advice = "Not run: the first try may have worked. Check that, or tell the user."
+        doubt = f"{name} gave no answer, so it may have run already."
+        return Objection(advice, doubt, barred=[name])
+    if made and _is_particular_action(facts, call):
+        return _objection_to_acting_again(facts, call, tries, made)
+    if tries:
+        return _objection_to_trying_again(facts, call, tries, made)
+    if made:  # earlier in the same reply
+        return Objection("Not run: you have just made this call.")
     return None
 
 
-def _description(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to passing the user's words for a thing, where a look-up could give its id."""
-    name = call["name"]
-    if not facts.look_ups or facts.has_looked() or facts.is_general(name):
-        return None
-    described = facts.described_in(name, call["input"])
-    if not (described and facts.writes(name)):
-        return None
-    parameter, value = described[0]
-    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
-    return Objection(advice, wanted=facts.look_ups, is_once=True)
-
-
-def _is_a_guess(facts: Facts, name: str, argument: ArgumentValue) -> bool:
-    """Say whether a value that has no source names an existing thing."""
-    text = str(argument.value)
-    if re.match(ADDRESS, text) and " " not in text:
-        return True
-    kinds = facts.kinds_of(name, argument)
-    if not kinds:
-        return bool(re.fullmatch(_ID_SHAPE, text)) and name not in facts.required[-1:]
-    if kinds["id"] < UNLIKELY:
+def _is_particular_action(facts: Facts, call: Json) -> bool:
+    """Say whether a call changes something, with a tool that is made for just that job."""
+    if facts.is_safe(call) or facts.is_general(call["name"]):
         return False
-    return not text.isdigit() or facts.judge.chances(NUMBER, facts.words, text).get("yes", 0) < SURE
+    return facts.writes(call["name"])
 
 
-def _repeat(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a call that has been made, unless it is a retry or a poll, or was asked for."""
+def _objection_to_acting_again(
+    facts: Facts, call: Json, tries: list[EndedCall], made: int
+) -> Objection | None:
+    """Object to doing an action more often than the user has asked for."""
     name = call["name"]
-    same = [each for each in facts.calls if each.is_same_as(call)]
-    made = _times_made(facts, call, before)
-    if same and is_unsettled(same[-1]) and facts.writes(name):
-        advice = "Not run: the first try may have worked. Check that, or tell the user."
-        return Objection(advice, f"{name} gave no answer, so it may have run already.", [name])
-    if made and not (facts.is_safe(call) or facts.is_general(name)) and facts.writes(name):
-        asked = _times_asked(facts, call)
-        if made < asked or not (asked or same):  # unless we know better, one reply is one plan
-            return None
-        doubt = f"{name} has already run with these values."
-        return Objection("Not run: you have done this already.", doubt, [name], is_firm=asked > 0)
-    if not same:
-        return Objection("Not run: you have just made this call.") if made else None
-    last = same[-1]
-    since = facts.calls[facts.calls.index(last) + 1 :]
-    if any(each.may_have_acted and facts.state_of(each) != "failed" for each in since):
+    asked = _times_asked(facts, call)
+    if made < asked:
         return None
-    tries = sum(each.result == last.result for each in same)
-    if tries < _most_tries(facts, last) or (made and tries < _times_asked(facts, call)):
+    if not asked and not tries:  # unless we know better, the repeats in one reply are meant
+        return None
+    advice = "Not run: you have done this already."
+    doubt = f"{name} has already run with these values."
+    return Objection(advice, doubt, barred=[name], is_firm=asked > 0)
+
+
+def _objection_to_trying_again(
+    facts: Facts, call: Json, tries: list[EndedCall], made: int
+) -> Objection | None:
+    """Object to a call that would only give its last result once more."""
+    last = tries[-1]
+    calls_since = facts.calls[facts.calls.index(last) + 1 :]
+    for ended in calls_since:
+        if ended.may_have_acted and not facts.has_failed(ended):  # the result may have changed
+            return None
+    same_results = sum(ended.result == last.result for ended in tries)
+    if same_results < _most_tries(facts, last):
+        return None
+    if made and same_results < _times_asked(facts, call):
         return None
     result = one_line(last.result, LONGEST_QUOTE)
-    return Objection(f"Not run: you have made this call, and it gave: {result}", barred=[name])
-
-
-def is_unsettled(call: EndedCall) -> bool:
-    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
-    has_lost_it = call.error and issubclass(call.error, (TimeoutError, ConnectionResetError))
-    return call.may_have_acted and bool(has_lost_it)
+    advice = f"Not run: you have made this call, and it gave: {result}"
+    return Objection(advice, barred=[call["name"]])
 
 
 def _most_tries(facts: Facts, call: EndedCall) -> int:
-    """Say how often a call may give this very result."""
+    """Return how often a call may give this very result."""
     state = facts.state_of(call)
     if call.outcome == "denied" or state == "ok":
         return 1
@@ -23809,114 +23819,349 @@ def _most_tries(facts: Facts, call: EndedCall) -> int:
     return 1 + _MOST_RETRIES
 
 
-def _times_made(facts: Facts, call: Json, before: list[Json]) -> int:
-    """Count the equal calls that have worked, and those that stand before it in its reply."""
-    worked = [each for each in facts.calls if each.is_same_as(call)]
-    worked = [each for each in worked if facts.state_of(each) != "failed"]
-    return len(worked) + sum(is_same_call(call, other) for other in before)
-
-
 def _times_asked(facts: Facts, call: Json) -> int:
     """Return how often the user wants a call to be made, or 0 if the model cannot tell."""
-    chances = facts.judge.chances(TIMES, facts.words, call_text(call))
-    times = int(max(chances, key=chances.__getitem__, default=0))
+    arguments = one_line(dump_json(call["input"]), LONGEST_QUOTE)
+    chances = facts.judge.chances(TIMES, facts.words, f"{call['name']} {arguments}")
+    if not chances:
+        return 0
+    times = int(max(chances, key=lambda digit: chances[digit]))
     if times < len(TIMES.options):
         return times
-    return max([times, *map(int, re.findall(r"\b\d{2,3}\b", facts.words))])
+    # The last option stands for any larger count, which the request may have in digits.
+    counts = [int(count) for count in re.findall(_LARGE_COUNT, facts.words)]
+    return max([times, *counts])
 
 
-def _relevance(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to opening a run with a tool that has nothing to do with the request."""
-    name = call["name"]
-    is_expected = facts.tools[name].safe and facts.wish("general") < LIKELY
-    if facts.calls or before or is_expected or facts.tools[name]._comes_first:
-        return None
-    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
-        return None
-    return Objection(f"Not run: {name} is not for this request.", barred=[name])
+def times_made(facts: Facts, call: Json, before: list[Json]) -> int:
+    """Count the equal calls that have worked, and those that stand before it in its reply."""
+    count = sum(is_same_call(call, other) for other in before)
+    for ended in facts.calls:
+        if ended.is_same_as(call) and not facts.has_failed(ended):
+            count += 1
+    return count
 
 
-def _order(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
-    """Object to a later call of a reply that may need the results of those before it."""
-    if not before or any(is_same_call(call, other) for other in before):
-        return None
-    later = Objection("Left for later, since it may need a result.")
-    if surely_waits(facts, call, before):
-        return later
-    if facts.is_safe(call) and all(other["name"] != call["name"] for other in before):
-        return None
-    if any(_is_sibling(facts, call, other) for other in before):
-        return None
-    if chances := facts.judge.chances(ORDER, facts.words):
-        return later if chances["chained"] > SURE else None
-    return later if facts.unseen_in(call["name"], call["input"]) else None
-
-
-def _is_sibling(facts: Facts, call: Json, other: Json) -> bool:
-    """Say whether a call does the same as another, for other things that the user has named."""
-    name = call["name"]
-    if other["name"] != name:
+def is_unsettled(call: EndedCall) -> bool:
+    """Say whether an action has lost its answer, so that nobody knows whether it took place."""
+    if not call.may_have_acted or not call.error:
         return False
-    values = facts.values_of(name, call["input"])
-    theirs = facts.values_of(name, other["input"])
-    free = {each.parameter for each in values}
-    choices = {key: value for key, value in call["input"].items() if key not in free}
-    if any(other["input"].get(key, value) != value for key, value in choices.items()):
-        return False
-    typed = SeenValues([facts.words])
-    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
-    reworded = {each.parameter for each in theirs if not typed.holds(each.value)}
-    own = [each for each in values if each not in theirs]
-    is_named = [typed.holds(each.value) for each in own if each.parameter not in reworded]
-    return any(is_named) and all(is_named)
-
-
-def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
-    """Say whether a call needs the results of other tools in its reply. This asks no model."""
-    others = [other for other in before if other["name"] != call["name"]]
-    if not facts.is_safe(call) and any(map(facts.is_safe, others)):
-        return True
-    values = facts.values_of(call["name"], call["input"]) if others else []
-    return not all(facts.is_told(each.value) for each in values)
+    return issubclass(call.error, (TimeoutError, ConnectionResetError))
 
 
 def is_same_call(call: Json, other: Json) -> bool:
     return (call["name"], call["input"]) == (other["name"], other["input"])
 
 
-def call_text(call: Json) -> str:
-    return f"{call['name']} {one_line(dump_json(call['input']), LONGEST_QUOTE)}"
+# ======================================== guidance/ordering.py
+# The rule for replies with several calls, of which a later one may need an earlier result.
+
+
+def order_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a later call of a reply that may need the results of those before it."""
+    if not before or any(is_same_call(call, other) for other in before):
+        return None
+    if surely_waits(facts, call, before) or _probably_waits(facts, call, before):
+        return Objection("Left for later, since it may need a result.")
+    return None
+
+
+def surely_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
+    """Say whether a call needs the results of other tools in its reply. This asks no model."""
+    others = [other for other in before if other["name"] != call["name"]]
+    if not others:
+        return False
+    if not facts.is_safe(call) and any(map(facts.is_safe, others)):  # an action after a look-up
+        return True
+    values = facts.values_of(call["name"], call["input"])
+    return not all(facts.is_told(argument.value) for argument in values)
+
+
+def _probably_waits(facts: Facts, call: Json, before: list[Json]) -> bool:
+    """Say whether a call seems to be the next step of a chain. This may ask the model."""
+    name = call["name"]
+    tools_before = {other["name"] for other in before}
+    if facts.is_safe(call) and name not in tools_before:
+        return False
+    if any(is_sibling_call(facts, call, other) for other in before):
+        return False
+    chances = facts.judge.chances(ORDER, facts.words)
+    if chances:
+        return chances["chained"] > SURE
+    return bool(facts.unseen_in(name, call["input"]))
+
+
+def is_sibling_call(facts: Facts, call: Json, other: Json) -> bool:
+    """Say whether a call does the same as another, for other things that the user has named."""
+    name = call["name"]
+    if other["name"] != name:
+        return False
+    values = facts.values_of(name, call["input"])
+    other_values = facts.values_of(name, other["input"])
+
+    # The two must agree in all else, such as flags and choices from a list.
+    free_parameters = {argument.parameter for argument in values}
+    for parameter, choice in call["input"].items():
+        if parameter not in free_parameters and other["input"].get(parameter, choice) != choice:
+            return False
+
+    typed = SeenValues([facts.words])
+    # Where the other call has had to reword a value, such as "5%" as 0.05, so may this one.
+    reworded = {argument.parameter for argument in other_values if not typed.holds(argument.value)}
+    differing = []
+    for argument in values:
+        if argument not in other_values and argument.parameter not in reworded:
+            differing.append(argument.value)
+    return bool(differing) and all(map(typed.holds, differing))
+
+
+# ======================================== guidance/mandate.py
+# The rules against calls that the user has not asked for.
+
+
+def mandate_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to an action that the user's words do not ask for."""
+    name = call["name"]
+    chance_of_no_action = facts.wish("question", "general")
+    wants_no_action = chance_of_no_action > PROBABLE
+    if not wants_no_action and _fits_the_request(facts, name):
+        return None
+    if not facts.writes(name) or facts.is_ordered_elsewhere(name):
+        return None
+
+    advice = f"Not run: the user has not asked for {name}. Do only what was asked."
+    if facts.is_general(name):  # a question may well need a command, so the user decides
+        return Objection(advice, f"The request does not seem to ask for this call to {name}.")
+    if wants_no_action:
+        doubt = f"The request does not ask for an action such as {name}."
+        return Objection(advice, doubt, barred=[name], is_firm=chance_of_no_action > SURE)
+    doubt = f"{name} does not seem to do what the request asks for."
+    return Objection(advice, doubt, barred=[name], is_firm=facts.need_of(name) < RULED_OUT)
+
+
+def _fits_the_request(facts: Facts, name: str) -> bool:
+    """Say whether a tool does what the user asks for."""
+    need = facts.need_of(name)
+    if need > PROBABLE:
+        return True
+    if need < UNLIKELY:
+        return False
+    # A model is less sure of a tool that does only one part of the request.
+    return facts.chance_of_several_actions(if_unknown=1) > LIKELY
+
+
+def extra_action_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to a further action, where the user has asked for only one."""
+    name = call["name"]
+    others = _other_actions(facts, call, before)
+    if not others or facts.is_general(name):
+        return None
+    if times_made(facts, call, before):  # that is for the rule about repeats to judge
+        return None
+    several = facts.chance_of_several_actions(if_unknown=1)
+    one_of_several = several * facts.need_of(name)  # the chance that both hold
+    if one_of_several > UNLIKELY or facts.is_ordered_elsewhere(name):
+        return None
+    if not facts.writes(name):
+        return None
+    if not any(map(facts.writes, others)):
+        return None
+
+    advice = "Not run: the user has asked for only one action. Tell them how it went."
+    doubt = f"The request does not seem to ask for {name} as well."
+    return Objection(advice, doubt, barred=[name], is_firm=several < RULED_OUT)
+
+
+def _other_actions(facts: Facts, call: Json, before: list[Json]) -> list[str]:
+    """Name the tools of the actions that are planned before a call, or have been started."""
+    tools = []
+    for planned in before:
+        if not is_sibling_call(facts, call, planned) and not facts.is_safe(planned):
+            tools.append(planned["name"])
+    for ended in facts.calls:
+        if not ended.may_have_acted:
+            continue
+        is_being_retried = ended.tool == call["name"] and facts.has_failed(ended)
+        if not is_being_retried:
+            tools.append(ended.tool)
+    return tools
+
+
+def relevance_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to opening a run with a tool that has nothing to do with the request."""
+    name = call["name"]
+    tool = facts.tools[name]
+    if tool.safe and facts.wish("general") < LIKELY:  # such a request may need any look-up
+        return None
+    if facts.calls or before:  # it does not open the run
+        return None
+    if tool._comes_first:
+        return None
+    if facts.need_of(name) > RULED_OUT or facts.is_ordered_elsewhere(name):
+        return None
+    return Objection(f"Not run: {name} is not for this request.", barred=[name])
+
+
+# ======================================== guidance/targets.py
+# The rules against acting on the wrong thing: a substitute, a guess or a mere description.
+
+
+# Two digits, or 3 to 24 characters with a digit among them. A longer value is random, and so
+# names nothing by chance.
+_ID_SHAPE = r"\d\d|(?=.*\d).{3,24}"
+
+
+def substitute_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on another thing than the one that the user means."""
+    name = call["name"]
+    value = _replacement_in(facts, call)
+    if not value:
+        value = _other_address_in(facts, call)
+    if not value:
+        value = facts.wrong_pick_in(name, call["input"])
+    if not value or not facts.writes(name):
+        return None
+    advice = f"Not run: {value} is not what the user means. If that does not exist, tell them."
+    return Objection(advice, f"{value} does not seem to be what the request means.")
+
+
+def _replacement_in(facts: Facts, call: Json) -> str:
+    """Return an unrelated value that a call passes after the user's own has failed, or ""."""
+    typed = SeenValues([facts.words])
+    values = dict(facts.values_of(call["name"], call["input"]))
+    for earlier in facts.calls:
+        if earlier.tool not in facts.tools:
+            continue
+        for parameter, named in facts.values_of(earlier.tool, earlier.arguments):
+            value = values.get(parameter, named)
+            is_replaced = typed.holds(named) and not typed.holds(value)
+            if not is_replaced or _follows_from(facts, value, named):
+                continue
+            if facts.has_failed(earlier):
+                return str(value)
+    return ""
+
+
+def _follows_from(facts: Facts, value: str | float, named: str | float) -> bool:
+    """Say whether a value is the full form of one that the user has named, or was found by it."""
+    if SeenValues([str(value)]).holds(named):
+        return True
+    for call in facts.successes:
+        was_looked_up = SeenValues([dump_json(call.arguments)]).holds(named)
+        if was_looked_up and SeenValues([call.result]).holds(value):
+            return True
+    return False
+
+
+def _other_address_in(facts: Facts, call: Json) -> str:
+    """Return an e-mail address that a call passes in place of the user's, or "".
+
+    It counts only if one result lists both, so that the model has picked the wrong one.
+    """
+    arguments = [call["input"]] + [earlier.arguments for earlier in facts.calls]
+    passed = SeenValues(map(dump_json, arguments))
+    named = re.findall(EMAIL_ADDRESS, facts.words, re.ASCII)
+    if any(map(passed.holds, named)):
+        return ""
+    listings = []
+    for earlier in facts.successes:
+        result = SeenValues([earlier.result])
+        if any(map(result.holds, named)):
+            listings.append(result)
+    for _, value in facts.values_of(call["name"], call["input"]):
+        is_address = re.fullmatch(EMAIL_ADDRESS, str(value))
+        if is_address and any(listing.holds(value) for listing in listings):
+            return str(value)
+    return ""
+
+
+def invention_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to acting on a thing that neither the user nor a good result has named."""
+    name = call["name"]
+    for argument in facts.guesses_in(name, call["input"]):
+        if _is_a_guessed_id(facts, name, argument) and facts.writes(name):
+            quoted = f"{argument.parameter} {dump_json(argument.value)}"
+            advice = f"Not run: the {quoted} is a guess. Look the right one up with another tool."
+            doubt = f"For {name}, {quoted} comes neither from the request nor from a result."
+            wanted = () if facts.has_looked() else facts.look_ups
+            return Objection(advice, doubt, wanted=wanted)
+    return None
+
+
+def _is_a_guessed_id(facts: Facts, name: str, argument: ArgumentValue) -> bool:
+    """Say whether a value that has no source is meant to name an existing thing."""
+    text = str(argument.value)
+    if re.match(ADDRESS, text) and " " not in text:
+        return True
+    kinds = facts.kinds_of(name, argument)
+    if not kinds:  # the model cannot tell, so the value's shape decides
+        return bool(re.fullmatch(_ID_SHAPE, text)) and not facts.is_final_tool(name)
+    if kinds["id"] < UNLIKELY:
+        return False
+    if not text.isdigit():
+        return True
+    chance_it_was_spelt_out = facts.judge.chances(NUMBER, facts.words, text).get("yes", 0)
+    return chance_it_was_spelt_out < SURE
+
+
+def description_rule(facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+    """Object to passing the user's words for a thing, where a look-up could give its id."""
+    name = call["name"]
+    can_look_it_up = facts.look_ups and not facts.has_looked()
+    if not can_look_it_up or facts.is_general(name):
+        return None
+    described = facts.described_in(name, call["input"])
+    if not described or not facts.writes(name):
+        return None
+    parameter, value = described[0]
+    advice = f"Not run: {dump_json(value)} is no {parameter}. Look it up with another tool."
+    return Objection(advice, wanted=facts.look_ups, is_once=True)
+
+
+# ======================================== guidance/actions.py
+# The table of rules that judge a call before it runs.
+#
+# A rule reads the facts of the run. It never matches a list of words, so it works in any language.
 
 
 class CallRule(Record):
-    """`judge` gets a call, and those before it in its reply."""
+    """One rule about calls.
+
+    Args:
+        judge: Gets the facts, a call, and the calls that stand before it in the same reply.
+            Returns an objection, or None if the call may run.
+        is_for_actions: Whether the rule is skipped for a call that is safe.
+    """
 
     judge: Callable[[Facts, Json, list[Json]], Objection | None]
-    is_for_actions: bool = True  # a call that is safe passes it
+    is_for_actions: bool = True
 
 
-# The first objection counts.
+# The rules are tried in this order, and the first objection counts.
 CALL_RULES = {
-    "order": CallRule(_order, is_for_actions=False),
-    "extra": CallRule(_extra),
-    "mandate": CallRule(_mandate),
-    "relevance": CallRule(_relevance, is_for_actions=False),
-    "repeat": CallRule(_repeat, is_for_actions=False),
-    "condition": CallRule(_condition),
-    "invention": CallRule(_invention),
-    "description": CallRule(_description),
-    "substitute": CallRule(_substitute),
+    "order": CallRule(order_rule, is_for_actions=False),
+    "extra": CallRule(extra_action_rule),
+    "mandate": CallRule(mandate_rule),
+    "relevance": CallRule(relevance_rule, is_for_actions=False),
+    "repeat": CallRule(repeat_rule, is_for_actions=False),
+    "condition": CallRule(condition_rule),
+    "invention": CallRule(invention_rule),
+    "description": CallRule(description_rule),
+    "substitute": CallRule(substitute_rule),
 }
 
 
 # ======================================== guidance/answers.py
-# The rules that judge an answer: whether it comes too early, and whether it fits what happened.
+# The rules that send a model back to its tools when it wants to answer too early.
 
 
-def _retry(facts: Facts) -> Objection | None:
+def _retry_rule(facts: Facts) -> Objection | None:
     """Object to giving up on a look-up whose exception says that another try may work."""
     last = facts.calls[-1]
-    if sum(each.result == last.result for each in facts.calls) > 1 or not last.error:
+    if not last.error:
+        return None
+    has_happened_before = any(call.result == last.result for call in facts.calls[:-1])
+    if has_happened_before:
         return None
     if issubclass(last.error, (TimeoutError, ConnectionError)):
         return Objection(f"That fault may have passed. Call {last.tool} again.", wanted=[last.tool])
@@ -23926,113 +24171,298 @@ def _retry(facts: Facts) -> Objection | None:
     return None
 
 
-def _wrong_guess(facts: Facts) -> Objection | None:
+def _wrong_guess_rule(facts: Facts) -> Objection | None:
     """Object to reporting that a thing is missing, where the model has made its name up."""
-    last = facts.calls[-1]
-    others = [name for name in facts.look_ups if name != last.tool]
-    guess = _failed_guess(facts) if others else ""
+    others = _other_look_ups(facts)
+    if not others:
+        return None
+    guess = failed_guess(facts)
     if not guess:
         return None
     return Objection(f"{guess} was a guess. Find the right one with another tool.", wanted=others)
 
 
-def _failed_guess(facts: Facts) -> str:
-    """Quote a made-up value on which the last call has failed, or return ""."""
+def _mix_up_rule(facts: Facts) -> Objection | None:
+    """Object to giving up on the first look-up, since its value may be meant for another tool."""
     last = facts.calls[-1]
-    guesses = facts.guesses_in(last.tool, last.arguments)
-    return dump_json(guesses[0].value) if guesses else ""
+    if len(facts.calls) > 1 or last.outcome == "success":
+        return None
+    others = _other_look_ups(facts)
+    if not others or not last.arguments:
+        return None
+    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
+    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
 
 
-def _overlooked(facts: Facts) -> Objection | None:
+def _overlooked_rule(facts: Facts) -> Objection | None:
     """Object to answering a question about a thing that no look-up was about."""
-    code = _overlooked_code(facts)
+    code = overlooked_code(facts)
     if not code:
         return None
     advice = f"You have not looked {code} up yet. Do that now."
     return Objection(advice, wanted=facts.look_ups, only_with=[code], is_once=True)
 
 
-def _overlooked_code(facts: Facts) -> str:
-    """Return an id or an address in a question, if no call and no result has had any of them."""
+# They are tried in this order when a model wants to answer right after a look-up, unless a call
+# has been denied.
+ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
+    "retry": _retry_rule,
+    "wrong-guess": _wrong_guess_rule,
+    "mix-up": _mix_up_rule,
+    "overlooked": _overlooked_rule,
+}
+
+
+def _other_look_ups(facts: Facts) -> list[str]:
+    """Name the safe tools, except the one that was called last."""
+    return [name for name in facts.look_ups if name != facts.calls[-1].tool]
+
+
+def failed_guess(facts: Facts) -> str:
+    """Quote a made-up value on which the last call has failed, or return ""."""
+    last = facts.calls[-1]
+    guesses = facts.guesses_in(last.tool, last.arguments)
+    return dump_json(guesses[0].value) if guesses else ""
+
+
+def overlooked_code(facts: Facts) -> str:
+    """Return the first id or address in a question if no call or result has had any, or else ""."""
     codes = codes_in(facts.words)
-    met = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
-    if not codes or any(map(met.holds, codes)) or facts.wish("question") < LIKELY:
+    if not codes:
+        return ""
+    seen = SeenValues(f"{dump_json(call.arguments)} {call.result}" for call in facts.calls)
+    if any(map(seen.holds, codes)) or facts.wish("question") < LIKELY:
         return ""
     return codes[0]
 
 
-def _mix_up(facts: Facts) -> Objection | None:
-    """Object to giving up on the first look-up, since its value may be meant for another tool."""
-    last = facts.calls[-1]
-    others = [name for name in facts.look_ups if name != last.tool]
-    if len(facts.calls) > 1 or last.outcome == "success" or not (others and last.arguments):
-        return None
-    advice = f"{last.tool} may be the wrong tool for that value. Try it with another tool."
-    return Objection(advice, wanted=others, only_with=list(last.arguments.values()))
+# ======================================== guidance/shortlist.py
+# Choosing the few tools that fit a conversation, out of more than a small model should read.
 
 
-# Each may send a model back that wants to answer after a look-up, unless a call has been denied.
-ANSWER_RULES: dict[str, Callable[[Facts], Objection | None]] = {
-    "retry": _retry,
-    "wrong-guess": _wrong_guess,
-    "mix-up": _mix_up,
-    "overlooked": _overlooked,
+_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
+_TOOLS_FOR_A_PROMPT = 6
+_TOOLS_FOR_A_SEARCH = 4
+_PROMPTS_CONSIDERED = 3
+_LONGEST_NAME_LIST = 1200  # characters
+# How much a word counts in the ranking, where one of a description or a prompt counts 1.
+_NAME_WEIGHT = 3  # in a tool's name
+_BACKGROUND_WEIGHT = 0.3  # in the system prompt
+_SEARCH_SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}},
+    "required": ["query"],
 }
+
+
+class ToolShortlist:
+    """The tools of one run that are on offer, and the search that adds to them."""
+
+    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
+        specs = [tools[name]._spec for name in sorted(tools)]
+        self._specs = specs
+        self._search_name = search_name
+        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
+        self._stems: dict[str, dict[str, float]] = {}  # stays empty if all tools can be shown
+        if is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT:
+            self._stems = {spec.name: _tool_stems(spec) for spec in specs}
+        self._added: list[str] = []
+
+    def offered(self, request: Request) -> list[ToolSpec]:
+        """List the tools to show. They change rarely, since each change voids the prompt cache."""
+        if not self._stems:
+            return list(self._specs)
+        names = set(self._added)
+        prompts = []
+        for message in request.messages:
+            names.update(call["name"] for call in message.blocks("tool_use"))
+            if message.role == "user" and message.text:
+                prompts.append(message.text)
+        for prompt in prompts[-_PROMPTS_CONSIDERED:]:
+            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
+
+        shown = [spec for spec in self._specs if spec.name in names]
+        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
+        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
+        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
+
+    def add(self, names: Sequence[str]) -> None:
+        """Keep these tools on offer for the rest of the run."""
+        self._added += names
+
+    def is_search(self, call: Json) -> bool:
+        return bool(self._stems) and call["name"] == self._search_name
+
+    def search(self, call: Json) -> str:
+        """Put the tools that fit a call's query on offer, and return what to tell the model."""
+        query = str(call["input"].get("query", ""))
+        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
+        distinct = list(dict.fromkeys(named + self._ranked(query)))
+        found = distinct[:_TOOLS_FOR_A_SEARCH]
+        if not found:
+            return "No tool fits that."
+        self.add(found)
+        return f"You can now call: {', '.join(found)}."
+
+    def _ranked(self, text: str, background: str = "") -> list[str]:
+        """Name the tools that share words with a text, the best first."""
+        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
+        wanted.update(dict.fromkeys(word_stems(text), 1.0))
+        scores = overlap_scores(wanted, self._stems)
+        fitting = [name for name, score in scores.items() if score]
+        return sorted(fitting, key=lambda name: -scores[name])
+
+
+def _tool_stems(spec: ToolSpec) -> dict[str, float]:
+    """Weigh the stems of a tool's name, description and parameters."""
+    parameters = " ".join(spec.schema.get("properties") or ())
+    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
+    for stem in word_stems(spec.name):
+        stems[stem] = _NAME_WEIGHT
+    return stems
+
+
+# ======================================== guidance/constraints.py
+# Limiting which tools a model may call, where a grammar can hold it to that.
+
+
+def futile_tools(facts: Facts, shortlist: ToolShortlist) -> set[str]:
+    """Name the tools that a rule would turn down anyway, which saves writing their calls."""
+    futile = set()
+    if facts.required:
+        *preceding, final = facts.required
+        succeeded = {call.tool for call in facts.successes}
+        if not succeeded.issuperset(preceding):
+            futile.add(final)
+
+    for held in facts.held_back:
+        nothing_has_changed = held.successes == len(facts.successes)
+        if held.is_firm and nothing_has_changed:
+            futile.add(held.call["name"])
+
+    # One action was turned down and the request is surely a question, so the others would be too.
+    if facts.held_back and facts.wish("question") > SURE:
+        offered = {spec.name for spec in shortlist.offered(facts.request)}
+        actions = set(facts.tools) - set(facts.look_ups) - set(facts.required)
+        for name in sorted(offered & actions):
+            if not facts.is_general(name) and facts.writes(name):
+                futile.add(name)
+    return futile
+
+
+def constrained_request(
+    request: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str], answer_tool: str
+) -> Request:
+    """Return a request that says which of its tools may be called.
+
+    Args:
+        barred: The tools that may not.
+        wanted: If any of these is left, the model must call one of them.
+        answer_tool: The name of the tool that stands for answering, or "".
+    """
+    allowed = [spec.name for spec in request.tools if spec.name not in barred]
+    if not allowed:
+        return request._replace(tool_choice="none")
+    if request.tool_choice == "any" and not barred:  # a real call is asked for
+        allowed = [name for name in allowed if name != answer_tool]
+
+    tool_choice = request.tool_choice
+    if answer_tool or facts.required:
+        tool_choice = "any"
+    allowed_and_wanted = [name for name in allowed if name in wanted]
+    if allowed_and_wanted:
+        allowed = allowed_and_wanted
+        tool_choice = "any"
+    constraints = Constraints(allowed, functools.partial(_is_last_useful_call, facts))
+    return request._replace(tool_choice=tool_choice, constraints=constraints)
+
+
+def _is_last_useful_call(facts: Facts, calls: list[Json]) -> bool:
+    """Say whether a reply can end after these calls, since no later one could run.
+
+    The model is still writing that reply, so no question can be put to it.
+    """
+    *before, call = calls
+    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
+        return True
+    if facts.tools[call["name"]]._comes_first and not facts.calls:
+        return True  # no other tool is allowed yet, so it would go on with this one at random
+    return surely_waits(facts, call, before)
+
+
+# ======================================== guidance/doubts.py
+# Checking an answer against what has happened in its run, and wording the doubts.
 
 
 def lacks_an_action(facts: Facts) -> bool:
     """Say whether an action was asked for or tried, and none has run."""
-    has_tried = any(call.tool not in facts.look_ups for call in facts.calls)
-    may_be_wanted = facts.wish("question", "general") < LIKELY
-    is_wanted = facts.wish("action", "conditional") > LIKELY or (has_tried and may_be_wanted)
-    return (is_wanted or bool(facts.held_back)) and not facts.has_acted()
+    return _expects_an_action(facts) and not facts.has_acted()
+
+
+def _expects_an_action(facts: Facts) -> bool:
+    """Say whether the user has asked for an action, or the model has set out to do one."""
+    if facts.wish("action", "conditional") > LIKELY or facts.held_back:
+        return True
+    has_tried_one = any(call.tool not in facts.look_ups for call in facts.calls)
+    return has_tried_one and facts.wish("question", "general") < LIKELY
 
 
 def checked_answer(facts: Facts, reply: Reply) -> Reply:
     """Return an answer with its doubts. One that reports an action which never ran is replaced."""
     text = text_of(reply.content)
     if not lacks_an_action(facts):
-        return reply._replace(doubts=[*doubts_of_actions(facts), *_doubts_of_sources(facts, text)])
-    doubts = [] if facts.wish("action") > LIKELY else _doubts_of_sources(facts, text)
+        return reply._replace(doubts=doubts_of_actions(facts) + _doubts_of_sources(facts, text))
+
+    is_order = facts.wish("action") > LIKELY
+    doubts = [] if is_order else _doubts_of_sources(facts, text)
     claim = facts.judge.chances(CLAIM, one_line(text, 2 * LONGEST_QUOTE))
     if claim.get("done", 0) > RULED_OUT and not facts.request.output_schema:
         doubt = "The model reported an action that failed or never ran, so its answer is left out."
-        return reply._replace(content=[text_block(_account(facts))], doubts=[doubt], origin="")
+        account = text_block(_account_of_calls(facts))
+        return reply._replace(content=[account], doubts=[doubt], origin="")
+
     doubts += [_may_have_run(call.tool) for call in facts.calls if is_unsettled(call)]
-    if not claim or facts.wish("action") > LIKELY:
-        doubts += [each.doubt for each in facts.held_back[-1:] if not each.is_firm]
-        if claim.get("unable", 0) < LIKELY:
+    if is_order or not claim:
+        if facts.held_back and not facts.held_back[-1].is_firm:
+            doubts.append(facts.held_back[-1].doubt)
+        if claim.get("unable", 0) < LIKELY:  # the answer does not admit it
             doubts.append("The request seems to ask for an action, and none has succeeded.")
     return reply._replace(doubts=doubts)
 
 
 def doubts_of_actions(facts: Facts) -> list[str]:
-    """List the actions that a report of success would pass over."""
+    """List a doubt for each action that a report of success would pass over."""
     done = facts.actions_done()
-    tools_done = {call.tool for call in done}
     doubts = []
     for place, call in enumerate(facts.calls):
-        done_since = {each.tool for each in facts.calls[place:] if each in done}
         if is_unsettled(call):
             doubts.append(_may_have_run(call.tool))
-        elif call.tool not in done_since and (doubt := _why_not_done(facts, call)):
+            continue
+        tools_done_since = {later.tool for later in facts.calls[place:] if later in done}
+        if call.tool in tools_done_since:
+            continue
+        if doubt := _why_not_done(facts, call):
             doubts.append(doubt)
+
+    tools_done = {call.tool for call in done}
     for held in facts.held_back:
         if not held.is_firm and held.call["name"] not in tools_done:
             doubts.append(held.doubt)
-    if len(done) == 1 and facts.judge.chances(COUNT, facts.words).get("several", 0) > SURE:
+    if len(done) == 1 and facts.chance_of_several_actions(if_unknown=0) > SURE:
         doubts.append(f"The request seems to ask for several actions, and only {done[0].tool} ran.")
     return doubts
 
 
 def _why_not_done(facts: Facts, call: EndedCall) -> str:
-    """Say that an action was denied or has failed. Return "" for any other call."""
+    """Return the doubt about an action that was denied or has failed, or "" for any other call."""
     if call.outcome == "denied":
         has_its_own_doubt = any(call.is_same_as(held.call) for held in facts.held_back)
         if has_its_own_doubt or call.tool in facts.look_ups:
             return ""
         return f"A call to {call.tool} was denied, and has not run."
-    if call.may_have_acted and facts.state_of(call) == "failed" and facts.writes(call.tool):
+    if not call.may_have_acted:
+        return ""
+    if facts.has_failed(call) and facts.writes(call.tool):
         return f"{call.tool} has failed: {one_line(call.result, LONGEST_QUOTE)}"
     return ""
 
@@ -24041,41 +24471,53 @@ def _may_have_run(tool: str) -> str:
     return f"{tool} gave no answer, so it may or may not have run."
 
 
-def _account(facts: Facts) -> str:
-    """Say what has happened, from the calls alone."""
-    tried = [call for call in facts.calls if call.may_have_acted]
-    sentences = [] if tried else ["No action has run for this request."]
-    for call in (tried or facts.calls)[-1:]:
-        sentences.append(f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}")
-    return " ".join(sentences)
+def _account_of_calls(facts: Facts) -> str:
+    """Say what has happened from the calls alone, to stand in for a false answer."""
+    actions = [call for call in facts.calls if call.may_have_acted]
+    if actions:
+        return _what_it_gave(actions[-1])
+    account = "No action has run for this request."
+    if facts.calls:
+        account += " " + _what_it_gave(facts.calls[-1])
+    return account
+
+
+def _what_it_gave(call: EndedCall) -> str:
+    return f"{call.tool} gave: {one_line(call.result, LONGEST_QUOTE)}"
 
 
 def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
-    """List what an answer cannot have from the look-ups that were made."""
+    """List the doubts about whether an answer follows from the look-ups that were made."""
     if not facts.calls:
         is_from_memory = facts.look_ups and len(facts.request.messages) == 1
-        is_doubted = is_from_memory and facts.wish("question") > SURE
-        return ["The answer rests on no look-up."] if is_doubted else []
+        if is_from_memory and facts.wish("question") > SURE:
+            return ["The answer rests on no look-up."]
+        return []
+
     doubts = []
-    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
-    known = [passed, facts.typed, *(result for result, _ in facts.results)]
-    numbers = [
-        number
-        for number in numbers_written_in(text)
-        if not any(source.holds_number(number) for source in known)
-    ]
-    if numbers:
-        doubts.append(f"The answer has {listed(sorted(set(numbers)))}, which no tool has given.")
+    if numbers := _numbers_without_source(facts, text):
+        doubts.append(f"The answer has {listed(numbers)}, which no tool has given.")
     last = facts.calls[-1]
     if last.tool not in facts.look_ups:
         return doubts
-    if guess := _failed_guess(facts):
+    if guess := failed_guess(facts):
         doubts.append(f"The last look-up failed on {guess}, which was a guess.")
-    if code := _overlooked_code(facts):
+    if code := overlooked_code(facts):
         doubts.append(f"No look-up was about {code}.")
     if value := facts.wrong_pick_in(last.tool, last.arguments):
         doubts.append(f"The answer rests on {value}, which may not be what the request means.")
     return doubts
+
+
+def _numbers_without_source(facts: Facts, text: str) -> list[str]:
+    """List the numbers of a text that are in no call, no prompt and no result."""
+    passed = SeenValues(dump_json(call.arguments) for call in facts.calls)
+    sources = [passed, facts.typed] + [result.text for result in facts.results]
+    numbers = set()
+    for number in numbers_written_in(text):
+        if not any(source.holds_number(number) for source in sources):
+            numbers.add(number)
+    return sorted(numbers)
 
 
 # ======================================== guidance/markup.py
@@ -24083,27 +24525,43 @@ def _doubts_of_sources(facts: Facts, text: str) -> list[str]:
 
 
 _CALL_TAG = r"<tool_call>|<\|tool_call\w*\|?>|<function[= ]|<\|python_tag\|>|\[TOOL_CALLS\]"
-_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"  # long enough for a fence and a tool's name
+# The end of a text that may grow into a call. It is long enough for a fence and a tool's name.
+_POSSIBLE_START = r"(?s)[<\[{`].{0,100}\Z"
 
 
 class WrittenCall(Record):
+    """Where in a text a call starts, and the tool that it names."""
+
     start: int
     tool: str
 
 
 def written_call(text: str, request: Request) -> WrittenCall | None:
-    """Find the first call to one of a request's tools. A tag by itself may be a text's subject."""
-    name = "(" + "|".join(re.escape(spec.name) for spec in request.tools) + r")(?![\w-])"
+    """Find the first call to one of a request's tools that is written in a text.
+
+    A tag without a tool's name is no call, since a text may be about such tags.
+    """
+    if not request.tools:
+        return None
+    names = "|".join(re.escape(spec.name) for spec in request.tools)
+    name = rf"({names})(?![\w-])"
+    # <tool_call>{"name": "get_van"  or  <function=get_van
     tagged = rf'(?:{_CALL_TAG})[\s\[{{]*(?:"?name"?\s*[:=]\s*")?{name}'
-    as_json = rf'\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
-    found = re.search(rf"(?:```\w*\s*)?(?:{tagged}|(?=\S){as_json})", text)
-    if not (found and request.tools):
+    # [{"name": "get_van", "arguments"
+    as_json = rf'(?=\S)\[?\s*\{{\s*"name":\s*"{name}",\s*"(?:arguments|parameters)"'
+    code_fence = r"```\w*\s*"
+    found = re.search(rf"(?:{code_fence})?(?:{tagged}|{as_json})", text)
+    if not found:
         return None
     return WrittenCall(found.start(), found[1] or found[2])
 
 
 class MarkupScreen:
-    """Passes a streamed text on, up to the place where it starts to write a call."""
+    """Passes a streamed text on, up to the place where it starts to write a call.
+
+    Attributes:
+        held: The end of the text so far, which may yet turn out to start a call.
+    """
 
     def __init__(self, request: Request) -> None:
         self.held = ""
@@ -24125,86 +24583,12 @@ class MarkupScreen:
         return text[:end]
 
 
-# ======================================== guidance/shortlist.py
-# Choosing the few tools that fit a conversation, out of more than a small model should read.
-
-
-_MOST_TOOL_TOKENS = 3000  # over a minute and a half of prompt on two cores
-_TOOLS_FOR_A_PROMPT = 6
-_TOOLS_FOR_A_SEARCH = 4
-_PROMPTS_CONSIDERED = 3
-_LONGEST_NAME_LIST = 1200  # characters
-_NAME_WEIGHT = 3
-_BACKGROUND_WEIGHT = 0.3
-_SEARCH_SCHEMA = {
-    "type": "object",
-    "properties": {"query": {"type": "string"}},
-    "required": ["query"],
-}
-
-
-class ToolShortlist:
-    """The tools of one run that are on offer, and the search that adds to them."""
-
-    def __init__(self, tools: Mapping[str, Tool], search_name: str) -> None:
-        specs = [tools[name]._spec for name in sorted(tools)]
-        self._specs = specs
-        self._search_name = search_name
-        is_large = estimated_tokens(dump_json(specs)) > _MOST_TOOL_TOKENS
-        is_needed = is_large and len(specs) > 2 * _TOOLS_FOR_A_PROMPT
-        self._stems = {spec.name: _tool_stems(spec) for spec in specs if is_needed}
-        self._added: list[str] = []
-
-    def offered(self, request: Request) -> list[ToolSpec]:
-        """List the tools to show. They change rarely, since each change voids the prompt cache."""
-        if not self._stems:
-            return list(self._specs)
-        prompts = [message.text for message in request.messages if message.role == "user"]
-        names = set(self._added)
-        for prompt in list(filter(None, prompts))[-_PROMPTS_CONSIDERED:]:
-            names.update(self._ranked(prompt, request.system)[:_TOOLS_FOR_A_PROMPT])
-        for message in request.messages:
-            names.update(call["name"] for call in message.blocks("tool_use"))
-        shown = [spec for spec in self._specs if spec.name in names]
-        others = ", ".join(spec.name for spec in self._specs if spec.name not in names)
-        about = f"Get more tools, by name or by purpose: {one_line(others, _LONGEST_NAME_LIST)}"
-        return [*shown, ToolSpec(self._search_name, about, _SEARCH_SCHEMA)]
-
-    def add(self, names: Sequence[str]) -> None:
-        self._added += names
-
-    def is_search(self, call: Json) -> bool:
-        return bool(self._stems) and call["name"] == self._search_name
-
-    def search(self, call: Json) -> str:
-        """Put the tools that fit a call's query on offer, and tell the model."""
-        query = str(call["input"].get("query", ""))
-        named = [name for name in re.findall(r"[\w-]+", query) if name in self._stems]
-        found = list(dict.fromkeys([*named, *self._ranked(query)]))[:_TOOLS_FOR_A_SEARCH]
-        self.add(found)
-        return f"You can now call: {', '.join(found)}." if found else "No tool fits that."
-
-    def _ranked(self, text: str, background: str = "") -> list[str]:
-        """Name the tools that share words with a text, the best first."""
-        wanted = dict.fromkeys(word_stems(background), _BACKGROUND_WEIGHT)
-        wanted.update(dict.fromkeys(word_stems(text), 1.0))
-        scores = overlap_scores(wanted, self._stems)
-        return sorted(filter(scores.get, scores), key=lambda name: -scores[name])
-
-
-def _tool_stems(spec: ToolSpec) -> dict[str, float]:
-    """Weigh the stems of a tool's name, description and parameters."""
-    parameters = " ".join(spec.schema.get("properties") or ())
-    stems = dict.fromkeys(word_stems(f"{spec.description} {parameters}"), 1.0)
-    return {**stems, **dict.fromkeys(word_stems(spec.name), _NAME_WEIGHT)}
-
-
 # ======================================== guidance/guide.py
 # A wrapper around a small model, which asks again where a step would go wrong.
 
 
 _MOST_OBJECTIONS = 4  # in one step
-_MOST_URGINGS = 3  # to go on where the model would answer, in one run
+_MOST_URGINGS = 3  # how often in one run a model that would answer is told to go on
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _WORKING_METHOD = (
     "Work step by step, with one tool after another. Use only ids and values that the user or a "
@@ -24242,20 +24626,21 @@ class GuidedModel(Model):
         self._assignment = assignment
         self._scope = scope
         self._judge = Judge(scope.model, scope)
-        self._first = [name for name, tool in tools.items() if tool._comes_first]
+        self._opening_tools = [name for name, tool in tools.items() if tool._comes_first]
         self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
-        self._shortlist.add([*assignment.required, *self._first])
-        # A model that thinks would think once for the choice, and again for the answer.
+        self._shortlist.add([*assignment.required, *self._opening_tools])
+        # Under a grammar, answering is one more tool to choose. But a model that thinks would
+        # think once for the choice, and again for the answer.
         can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
         may_answer = can_choose and not assignment.required
         self._answer_tool = _unused_name("answer", tools) if may_answer else ""
         self._held_back: list[HeldBack] = []
         self._urgings = 0
-        self._spent_rules: set[str] = set()
+        self._spent_rules: set[str] = set()  # those that object only once, and have done so
         self._has_shown_text = False  # of the last reply
 
     def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
-        """Make a request as the model sees it."""
+        """Return a request as the model sees it, with the shortlist of tools and the aside."""
         tools = self._shortlist.offered(request)
         if self._answer_tool:
             parameters = _output_fields(request) or _NO_PARAMETERS
@@ -24267,12 +24652,14 @@ class GuidedModel(Model):
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
         facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
         reply = self._sound_reply(facts)
-        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
+        calls = _calls_of(reply)
+        if any(facts.is_final_tool(call["name"]) for call in calls):
             scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
         if self._has_shown_text:
             return reply
-        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
-            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
+        has_text_beside_calls = calls and text_of(reply.content)
+        if has_text_beside_calls and lacks_an_action(facts):  # the text may claim too much
+            reply = reply._replace(content=calls, origin="")
         scope.show("text", text_of(reply.content))
         return reply
 
@@ -24280,37 +24667,62 @@ class GuidedModel(Model):
         """Ask until no rule objects. Each try must follow the objection to the one before."""
         barred: set[str] = set()
         aside: list[Message] = []
-        has_material = facts.calls or has_attachments(self._assignment.prompts)
-        objection = Objection("", wanted=() if has_material else self._first)
-        for _ in range(_MOST_OBJECTIONS + 1):
-            barred |= {*objection.barred, *self._futile_tools(facts)}
-            shown = self.shown(facts.request, aside)
-            asked = self._constrained(shown, facts, barred, objection.wanted)
-            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
-            if aside:  # signed thinking holds only after the very messages that it was written for
-                reply = reply._replace(origin="")
-            call = next(iter(_calls_of(reply)), None)
-            if reply.stop == "max_tokens" and not call:
-                return self._checked(facts, reply)
-            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
-                return reply
+        objection = Objection("")
+        if not facts.calls and not has_attachments(self._assignment.prompts):
+            objection = Objection("", wanted=self._opening_tools)  # it has nothing to go on yet
 
-            if call and not objection.is_followed_by(call):
-                return self._checked(facts, self._written_answer(facts))
-            if call and call["name"] != self._answer_tool:
-                verdict = self._verdict_on_calls(facts, reply)
-            else:
-                verdict = self._verdict_on_answering(facts, reply, aside, barred)
+        for _ in range(_MOST_OBJECTIONS + 1):
+            barred.update(objection.barred, futile_tools(facts, self._shortlist))
+            reply = self._next_try(facts, aside, barred, objection.wanted)
+            verdict = self._verdict_on(facts, reply, objection, aside, barred)
             if isinstance(verdict, Reply):
                 return verdict
             objection = verdict
+            call = _first_call_of(reply)
             self._report(objection, call)
             if objection.is_once:
                 self._spent_rules.add(objection.rule)
-            aside += _exchange(call, objection.advice, len(aside))
+            aside += _advice_messages(call, objection.advice, len(aside))
         return self._give_up(facts)
 
+    def _next_try(
+        self, facts: Facts, aside: Sequence[Message], barred: Collection[str], wanted: Sequence[str]
+    ) -> Reply:
+        """Ask the model once, with the aside so far."""
+        request = self.shown(facts.request, aside)
+        if self._model.takes_constraints and request.tool_choice != "none":
+            request = constrained_request(request, facts, barred, wanted, self._answer_tool)
+        reply = self._ask(request, is_shown=self._would_take_prose(request, facts, aside))
+        if aside:  # signed thinking holds only after the very messages that it was written for
+            reply = reply._replace(origin="")
+        return reply
+
+    def _verdict_on(
+        self,
+        facts: Facts,
+        reply: Reply,
+        last_objection: Objection,
+        aside: Sequence[Message],
+        barred: Collection[str],
+    ) -> Reply | Objection:
+        """Return the reply that the run goes on with, or the objection that sends it back."""
+        call = _first_call_of(reply)
+        if not call:
+            if reply.stop == "end_turn":
+                return self._verdict_on_answering(facts, reply, aside, barred)
+            if reply.stop == "max_tokens":
+                return self._checked(facts, reply)
+            return reply
+        if reply.stop not in ("end_turn", "pause"):
+            return reply
+        if not last_objection.is_followed_by(call):
+            return self._checked(facts, self._written_answer(facts))
+        if call["name"] == self._answer_tool:
+            return self._verdict_on_answering(facts, reply, aside, barred)
+        return self._verdict_on_calls(facts, reply)
+
     def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
+        """Judge a reply by its first call. If the model insists on that, the user decides."""
         call = _calls_of(reply)[0]
         objection = self._objection_to(facts, call, [])
         if not objection:
@@ -24325,6 +24737,7 @@ class GuidedModel(Model):
     def _verdict_on_answering(
         self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
     ) -> Reply | Objection:
+        """Return the checked answer, or an objection to answering now."""
         objection = self._reason_to_go_on(facts, aside)
         if not objection:
             reply = self._answer(facts, reply)
@@ -24338,40 +24751,8 @@ class GuidedModel(Model):
         """Say whether an action has gone back to the model before, for this very reason."""
         if objection.is_firm and self._model.takes_constraints:
             return False
-        same = (each for each in self._held_back if is_same_call(call, each.call))
-        return any(each.doubt == objection.doubt for each in same)
-
-    def _futile_tools(self, facts: Facts) -> set[str]:
-        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
-        done = {call.tool for call in facts.successes}
-        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
-        for held in self._held_back:
-            if held.is_firm and held.successes == len(facts.successes):
-                barred.add(held.call["name"])
-        if self._held_back and facts.wish("question") > SURE:
-            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
-            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
-            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
-            barred.update(filter(facts.writes, particular))
-        return barred
-
-    def _constrained(
-        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
-    ) -> Request:
-        """Say which tools may be called, with answering as one of them."""
-        if shown.tool_choice == "none" or not self._model.takes_constraints:
-            return shown
-        names = [spec.name for spec in shown.tools if spec.name not in barred]
-        if not names:
-            return shown._replace(tool_choice="none")
-        if shown.tool_choice == "any" and not barred:
-            names = [name for name in names if name != self._answer_tool]
-        wanted = [name for name in names if name in wanted]
-        must_call = wanted or self._answer_tool or facts.required
-        return shown._replace(
-            tool_choice="any" if must_call else shown.tool_choice,
-            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
-        )
+        doubts = [held.doubt for held in self._held_back if is_same_call(call, held.call)]
+        return objection.doubt in doubts
 
     def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
         """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
@@ -24380,28 +24761,35 @@ class GuidedModel(Model):
         can_act = len(facts.look_ups) < len(facts.tools)
         if can_act and not any(call.may_have_acted for call in facts.successes):
             return False  # the text may report a call that follows it, and is then turned down
-        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
+        if self._reason_to_go_on(facts, aside):
+            return False
+        return not lacks_an_action(facts)
 
     def _ask(self, request: Request, is_shown: bool) -> Reply:
         """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
         screen = MarkupScreen(request)
-        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
+        text_filter = screen.passed if is_shown else hide_all
+        with self._scope.reply.behind(text_filter):
             reply = ask_of(self._model, request, self._scope)
         self._scope.show("text", screen.held)
         self._has_shown_text = is_shown
-        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
-            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
+        calls = _calls_of(reply)
+        if reply.stop == "max_tokens" and len(calls) > 1:  # it went round in a circle
+            return reply._replace(content=[calls[0]], stop="end_turn", origin="")
         return reply
 
     def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+        """Return the first objection to a call. A search for tools is answered by one, too."""
         if self._shortlist.is_search(call):
             return Objection(self._shortlist.search(call), rule="search")
         if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
             return None
-        for name, (rule, is_for_actions) in CALL_RULES.items():
-            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
+        for name, rule in CALL_RULES.items():
+            if name in self._spent_rules:
                 continue
-            if objection := rule(facts, call, before):
+            if rule.is_for_actions and facts.is_safe(call):
+                continue
+            if objection := rule.judge(facts, call, before):
                 return objection._replace(rule=name)
         return None
 
@@ -24419,95 +24807,121 @@ class GuidedModel(Model):
         return reply
 
     def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
-        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
-        was_denied = any(call.outcome == "denied" for call in facts.calls)
-        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
-        if has_just_looked and may_urge and not (was_denied or aside):
-            for name, rule in ANSWER_RULES.items():
-                if name not in self._spent_rules and (objection := rule(facts)):
-                    return objection._replace(rule=name)
+        """Return the first objection of the rules against answering now, if there is one."""
+        if aside or not self._may_urge(facts):
+            return None
+        for name, rule in ANSWER_RULES.items():
+            if name in self._spent_rules:
+                continue
+            if objection := rule(facts):
+                return objection._replace(rule=name)
         return None
+
+    def _may_urge(self, facts: Facts) -> bool:
+        """Say whether a model that wants to answer may be sent back to its tools."""
+        if self._urgings >= _MOST_URGINGS or facts.request.tool_choice == "none":
+            return False
+        if any(call.outcome == "denied" for call in facts.calls):
+            return False
+        return bool(facts.calls) and facts.calls[-1].tool in facts.look_ups
 
     def _objection_to_markup(
         self, facts: Facts, reply: Reply, barred: Collection[str]
     ) -> Objection | None:
+        """Object to an answer that has a call written into its text."""
         found = written_call(text_of(reply.content), self.shown(facts.request))
-        is_settled = self._answer_tool and (barred or self._held_back)
-        if not found or found.tool not in facts.tools or is_settled:
+        if not found or found.tool not in facts.tools:
+            return None
+        was_turned_down = barred or self._held_back
+        if self._answer_tool and was_turned_down:  # it has since chosen to answer
             return None
         advice = "A call written into your text does not run. Make a tool call, or leave it out."
         return Objection(advice, wanted=[found.tool], rule="markup")
 
     def _answer(self, facts: Facts, choice: Reply) -> Reply:
-        """Get the answer that the model has chosen to give. A typed one is in its choice."""
-        request = facts.request
-        if not _calls_of(choice):
+        """Get the answer, once the model has chosen to give one in prose or by the answer tool."""
+        call = _first_call_of(choice)
+        if not call:
             return choice
-        if _output_fields(request):
-            call = _calls_of(choice)[0]
-            text = "" if "fault" in call else dump_json(call["input"])
-            return choice._replace(content=[text_block(text)])
-        return self._written_answer(facts)
+        if not _output_fields(facts.request):
+            return self._written_answer(facts)
+        # A typed answer is the arguments of that call.
+        text = "" if "fault" in call else dump_json(call["input"])
+        return choice._replace(content=[text_block(text)])
 
     def _written_answer(self, facts: Facts) -> Reply:
+        """Ask for the answer in prose, with no calls allowed."""
         request = facts.request
-        lacks_action = lacks_an_action(facts)
+        is_shown = not lacks_an_action(facts)
         if len(request.messages) == 1 and facts.wish("general") > LIKELY:
             # Beside its tools, a small model declines what none of them is for.
-            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
+            return self._ask(request._replace(tools=[], tool_choice="auto"), is_shown)
         aside = []
-        has_tried = any(call.may_have_acted for call in facts.calls)
-        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
-            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
+        if note := _note_before_answering(facts):
             aside.append(Message("user", [text_block(note)]))
-        elif len(facts.calls) > 1 and not request.output_schema:
-            # Some models get results as the user's turns, and forget which one was the request.
-            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
-        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
+        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), is_shown)
 
     def _checked(self, facts: Facts, reply: Reply) -> Reply:
+        """Cut an answer off before any call in its text, and add its doubts."""
         text = text_of(reply.content)
         if found := written_call(text, self.shown(facts.request)):
             reply = reply._replace(content=[text_block(text[: found.start])])
         return checked_answer(facts, reply)
 
     def _give_up(self, facts: Facts) -> Reply:
+        """Have the model say how far it has got, and end the run as "stuck"."""
         shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
         reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
         prose = reply._replace(content=[text_block(text_of(reply.content))])
         return self._checked(facts, prose)._replace(stop="stuck", origin="")
 
     def _report(self, objection: Objection, call: Json | None) -> None:
-        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
-        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
+        content = {"text": objection.advice}
+        if call:
+            content["tool"] = call["name"]
+            content["arguments"] = call["input"]
+        self._scope.emit("guidance", {"rule": objection.rule}, content)
 
 
-def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
-    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
-    *before, call = calls
-    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
-        return True
-    if facts.tools[call["name"]]._comes_first and not facts.calls:
-        return True  # no other tool is allowed yet, so it would go on with this one at random
-    return surely_waits(facts, call, before)
+def _note_before_answering(facts: Facts) -> str:
+    """Return what a model must be reminded of before it answers, or ""."""
+    has_tried_an_action = any(call.may_have_acted for call in facts.calls)
+    all_were_held_back = facts.held_back and not has_tried_an_action
+    if all_were_held_back and facts.wish("question") < LIKELY:
+        return _NOT_DONE.format(reason=facts.held_back[-1].doubt, request=facts.words)
+    if len(facts.calls) > 1 and not facts.request.output_schema:
+        # Some models get results as the user's turns, and forget which one was the request.
+        return _REMINDER.format(request=facts.words)
+    return ""
 
 
 def _output_fields(request: Request) -> Json | None:
-    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
+    """Return the output's schema if it is an object's, and so can be the answer tool's parameters.
+
+    Asked for bare JSON instead, a model mixes that up with a call.
+    """
     schema = request.output_schema
-    return schema if schema and schema.get("type") == "object" else None
+    if schema and schema.get("type") == "object":
+        return schema
+    return None
 
 
 def _calls_of(reply: Reply) -> list[Json]:
     return [block for block in reply.content if block["type"] == "tool_use"]
 
 
-def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
+def _first_call_of(reply: Reply) -> Json | None:
+    calls = _calls_of(reply)
+    return calls[0] if calls else None
+
+
+def _advice_messages(call: Json | None, advice: str, number: int) -> list[Message]:
     """Make the messages that show a model its call, and the advice as the result."""
     if not call:
         return [Message("user", [text_block(advice)])]
     call = {**call, "id": f"aside{number:04}"}
-    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
+    result = result_block(call, advice, is_error=True)
+    return [Message("assistant", [call]), Message("user", [result])]
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

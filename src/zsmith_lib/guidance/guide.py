@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Sequence
 
 from ..base.jsondata import Json, dump_json
 from ..config.config import Config
 from ..core.judging import Judge
 from ..core.messages import Message, has_attachments, result_block, text_block, text_of
-from ..core.model import Constraints, Model, Reply, Request, ask_of
+from ..core.model import Model, Reply, Request, ask_of
 from ..core.progress import hide_all
 from ..core.scope import RunScope
 from ..core.tool import ToolSpec
-from .actions import CALL_RULES, is_same_call, surely_waits
-from .answers import ANSWER_RULES, checked_answer, doubts_of_actions, lacks_an_action
-from .facts import LIKELY, SURE, Assignment, Facts, HeldBack
+from .actions import CALL_RULES
+from .answers import ANSWER_RULES
+from .constraints import constrained_request, futile_tools
+from .doubts import checked_answer, doubts_of_actions, lacks_an_action
+from .facts import LIKELY, Assignment, Facts, HeldBack
 from .markup import MarkupScreen, written_call
 from .objection import Objection
+from .repeats import is_same_call
 from .shortlist import ToolShortlist
 
 _MOST_OBJECTIONS = 4  # in one step
-_MOST_URGINGS = 3  # to go on where the model would answer, in one run
+_MOST_URGINGS = 3  # how often in one run a model that would answer is told to go on
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _WORKING_METHOD = (
     "Work step by step, with one tool after another. Use only ids and values that the user or a "
@@ -59,20 +61,21 @@ class GuidedModel(Model):
         self._assignment = assignment
         self._scope = scope
         self._judge = Judge(scope.model, scope)
-        self._first = [name for name, tool in tools.items() if tool._comes_first]
+        self._opening_tools = [name for name, tool in tools.items() if tool._comes_first]
         self._shortlist = ToolShortlist(tools, _unused_name("find_tools", tools))
-        self._shortlist.add([*assignment.required, *self._first])
-        # A model that thinks would think once for the choice, and again for the answer.
+        self._shortlist.add([*assignment.required, *self._opening_tools])
+        # Under a grammar, answering is one more tool to choose. But a model that thinks would
+        # think once for the choice, and again for the answer.
         can_choose = model.takes_constraints and not scope.config.flag("local.thinking")
         may_answer = can_choose and not assignment.required
         self._answer_tool = _unused_name("answer", tools) if may_answer else ""
         self._held_back: list[HeldBack] = []
         self._urgings = 0
-        self._spent_rules: set[str] = set()
+        self._spent_rules: set[str] = set()  # those that object only once, and have done so
         self._has_shown_text = False  # of the last reply
 
     def shown(self, request: Request, aside: Sequence[Message] = ()) -> Request:
-        """Make a request as the model sees it."""
+        """Return a request as the model sees it, with the shortlist of tools and the aside."""
         tools = self._shortlist.offered(request)
         if self._answer_tool:
             parameters = _output_fields(request) or _NO_PARAMETERS
@@ -84,12 +87,14 @@ class GuidedModel(Model):
         """Return the next reply. Its stop is "stuck" if the model has found no way on."""
         facts = Facts(request, self._assignment, scope.calls.so_far, self._held_back, self._judge)
         reply = self._sound_reply(facts)
-        if any(call["name"] in facts.required[-1:] for call in _calls_of(reply)):
+        calls = _calls_of(reply)
+        if any(facts.is_final_tool(call["name"]) for call in calls):
             scope.doubts += doubts_of_actions(facts)  # the final tool stands for the answer
         if self._has_shown_text:
             return reply
-        if _calls_of(reply) and text_of(reply.content) and lacks_an_action(facts):
-            reply = reply._replace(content=_calls_of(reply), origin="")  # it may claim too much
+        has_text_beside_calls = calls and text_of(reply.content)
+        if has_text_beside_calls and lacks_an_action(facts):  # the text may claim too much
+            reply = reply._replace(content=calls, origin="")
         scope.show("text", text_of(reply.content))
         return reply
 
@@ -97,37 +102,62 @@ class GuidedModel(Model):
         """Ask until no rule objects. Each try must follow the objection to the one before."""
         barred: set[str] = set()
         aside: list[Message] = []
-        has_material = facts.calls or has_attachments(self._assignment.prompts)
-        objection = Objection("", wanted=() if has_material else self._first)
-        for _ in range(_MOST_OBJECTIONS + 1):
-            barred |= {*objection.barred, *self._futile_tools(facts)}
-            shown = self.shown(facts.request, aside)
-            asked = self._constrained(shown, facts, barred, objection.wanted)
-            reply = self._ask(asked, is_shown=self._would_take_prose(asked, facts, aside))
-            if aside:  # signed thinking holds only after the very messages that it was written for
-                reply = reply._replace(origin="")
-            call = next(iter(_calls_of(reply)), None)
-            if reply.stop == "max_tokens" and not call:
-                return self._checked(facts, reply)
-            if reply.stop != "end_turn" and not (call and reply.stop == "pause"):
-                return reply
+        objection = Objection("")
+        if not facts.calls and not has_attachments(self._assignment.prompts):
+            objection = Objection("", wanted=self._opening_tools)  # it has nothing to go on yet
 
-            if call and not objection.is_followed_by(call):
-                return self._checked(facts, self._written_answer(facts))
-            if call and call["name"] != self._answer_tool:
-                verdict = self._verdict_on_calls(facts, reply)
-            else:
-                verdict = self._verdict_on_answering(facts, reply, aside, barred)
+        for _ in range(_MOST_OBJECTIONS + 1):
+            barred.update(objection.barred, futile_tools(facts, self._shortlist))
+            reply = self._next_try(facts, aside, barred, objection.wanted)
+            verdict = self._verdict_on(facts, reply, objection, aside, barred)
             if isinstance(verdict, Reply):
                 return verdict
             objection = verdict
+            call = _first_call_of(reply)
             self._report(objection, call)
             if objection.is_once:
                 self._spent_rules.add(objection.rule)
-            aside += _exchange(call, objection.advice, len(aside))
+            aside += _advice_messages(call, objection.advice, len(aside))
         return self._give_up(facts)
 
+    def _next_try(
+        self, facts: Facts, aside: Sequence[Message], barred: Collection[str], wanted: Sequence[str]
+    ) -> Reply:
+        """Ask the model once, with the aside so far."""
+        request = self.shown(facts.request, aside)
+        if self._model.takes_constraints and request.tool_choice != "none":
+            request = constrained_request(request, facts, barred, wanted, self._answer_tool)
+        reply = self._ask(request, is_shown=self._would_take_prose(request, facts, aside))
+        if aside:  # signed thinking holds only after the very messages that it was written for
+            reply = reply._replace(origin="")
+        return reply
+
+    def _verdict_on(
+        self,
+        facts: Facts,
+        reply: Reply,
+        last_objection: Objection,
+        aside: Sequence[Message],
+        barred: Collection[str],
+    ) -> Reply | Objection:
+        """Return the reply that the run goes on with, or the objection that sends it back."""
+        call = _first_call_of(reply)
+        if not call:
+            if reply.stop == "end_turn":
+                return self._verdict_on_answering(facts, reply, aside, barred)
+            if reply.stop == "max_tokens":
+                return self._checked(facts, reply)
+            return reply
+        if reply.stop not in ("end_turn", "pause"):
+            return reply
+        if not last_objection.is_followed_by(call):
+            return self._checked(facts, self._written_answer(facts))
+        if call["name"] == self._answer_tool:
+            return self._verdict_on_answering(facts, reply, aside, barred)
+        return self._verdict_on_calls(facts, reply)
+
     def _verdict_on_calls(self, facts: Facts, reply: Reply) -> Reply | Objection:
+        """Judge a reply by its first call. If the model insists on that, the user decides."""
         call = _calls_of(reply)[0]
         objection = self._objection_to(facts, call, [])
         if not objection:
@@ -142,6 +172,7 @@ class GuidedModel(Model):
     def _verdict_on_answering(
         self, facts: Facts, reply: Reply, aside: Sequence[Message], barred: Collection[str]
     ) -> Reply | Objection:
+        """Return the checked answer, or an objection to answering now."""
         objection = self._reason_to_go_on(facts, aside)
         if not objection:
             reply = self._answer(facts, reply)
@@ -155,40 +186,8 @@ class GuidedModel(Model):
         """Say whether an action has gone back to the model before, for this very reason."""
         if objection.is_firm and self._model.takes_constraints:
             return False
-        same = (each for each in self._held_back if is_same_call(call, each.call))
-        return any(each.doubt == objection.doubt for each in same)
-
-    def _futile_tools(self, facts: Facts) -> set[str]:
-        """Name the tools that a rule would turn down anyway, which saves writing their calls."""
-        done = {call.tool for call in facts.successes}
-        barred = set() if done.issuperset(facts.required[:-1]) else {facts.required[-1]}
-        for held in self._held_back:
-            if held.is_firm and held.successes == len(facts.successes):
-                barred.add(held.call["name"])
-        if self._held_back and facts.wish("question") > SURE:
-            offered = {spec.name for spec in self._shortlist.offered(facts.request)}
-            unsafe = offered & facts.tools.keys() - {*facts.look_ups, *facts.required}
-            particular = (name for name in sorted(unsafe) if not facts.is_general(name))
-            barred.update(filter(facts.writes, particular))
-        return barred
-
-    def _constrained(
-        self, shown: Request, facts: Facts, barred: Collection[str], wanted: Sequence[str]
-    ) -> Request:
-        """Say which tools may be called, with answering as one of them."""
-        if shown.tool_choice == "none" or not self._model.takes_constraints:
-            return shown
-        names = [spec.name for spec in shown.tools if spec.name not in barred]
-        if not names:
-            return shown._replace(tool_choice="none")
-        if shown.tool_choice == "any" and not barred:
-            names = [name for name in names if name != self._answer_tool]
-        wanted = [name for name in names if name in wanted]
-        must_call = wanted or self._answer_tool or facts.required
-        return shown._replace(
-            tool_choice="any" if must_call else shown.tool_choice,
-            constraints=Constraints(wanted or names, functools.partial(_is_last_of_use, facts)),
-        )
+        doubts = [held.doubt for held in self._held_back if is_same_call(call, held.call)]
+        return objection.doubt in doubts
 
     def _would_take_prose(self, asked: Request, facts: Facts, aside: Sequence[Message]) -> bool:
         """Say whether an answer would stand as it is written. If not, nobody should read it yet."""
@@ -197,28 +196,35 @@ class GuidedModel(Model):
         can_act = len(facts.look_ups) < len(facts.tools)
         if can_act and not any(call.may_have_acted for call in facts.successes):
             return False  # the text may report a call that follows it, and is then turned down
-        return not (self._reason_to_go_on(facts, aside) or lacks_an_action(facts))
+        if self._reason_to_go_on(facts, aside):
+            return False
+        return not lacks_an_action(facts)
 
     def _ask(self, request: Request, is_shown: bool) -> Reply:
         """Get a reply. If it `is_shown`, its text is streamed up to any call markup."""
         screen = MarkupScreen(request)
-        with self._scope.reply.behind(screen.passed if is_shown else hide_all):
+        text_filter = screen.passed if is_shown else hide_all
+        with self._scope.reply.behind(text_filter):
             reply = ask_of(self._model, request, self._scope)
         self._scope.show("text", screen.held)
         self._has_shown_text = is_shown
-        if reply.stop == "max_tokens" and len(_calls_of(reply)) > 1:  # it went round in a circle
-            return reply._replace(content=_calls_of(reply)[:1], stop="end_turn", origin="")
+        calls = _calls_of(reply)
+        if reply.stop == "max_tokens" and len(calls) > 1:  # it went round in a circle
+            return reply._replace(content=[calls[0]], stop="end_turn", origin="")
         return reply
 
     def _objection_to(self, facts: Facts, call: Json, before: list[Json]) -> Objection | None:
+        """Return the first objection to a call. A search for tools is answered by one, too."""
         if self._shortlist.is_search(call):
             return Objection(self._shortlist.search(call), rule="search")
         if call["name"] not in facts.tools or "fault" in call:  # the loop reports these
             return None
-        for name, (rule, is_for_actions) in CALL_RULES.items():
-            if name in self._spent_rules or (is_for_actions and facts.is_safe(call)):
+        for name, rule in CALL_RULES.items():
+            if name in self._spent_rules:
                 continue
-            if objection := rule(facts, call, before):
+            if rule.is_for_actions and facts.is_safe(call):
+                continue
+            if objection := rule.judge(facts, call, before):
                 return objection._replace(rule=name)
         return None
 
@@ -236,95 +242,121 @@ class GuidedModel(Model):
         return reply
 
     def _reason_to_go_on(self, facts: Facts, aside: Sequence[Message]) -> Objection | None:
-        has_just_looked = facts.calls and facts.calls[-1].tool in facts.look_ups
-        was_denied = any(call.outcome == "denied" for call in facts.calls)
-        may_urge = self._urgings < _MOST_URGINGS and facts.request.tool_choice != "none"
-        if has_just_looked and may_urge and not (was_denied or aside):
-            for name, rule in ANSWER_RULES.items():
-                if name not in self._spent_rules and (objection := rule(facts)):
-                    return objection._replace(rule=name)
+        """Return the first objection of the rules against answering now, if there is one."""
+        if aside or not self._may_urge(facts):
+            return None
+        for name, rule in ANSWER_RULES.items():
+            if name in self._spent_rules:
+                continue
+            if objection := rule(facts):
+                return objection._replace(rule=name)
         return None
+
+    def _may_urge(self, facts: Facts) -> bool:
+        """Say whether a model that wants to answer may be sent back to its tools."""
+        if self._urgings >= _MOST_URGINGS or facts.request.tool_choice == "none":
+            return False
+        if any(call.outcome == "denied" for call in facts.calls):
+            return False
+        return bool(facts.calls) and facts.calls[-1].tool in facts.look_ups
 
     def _objection_to_markup(
         self, facts: Facts, reply: Reply, barred: Collection[str]
     ) -> Objection | None:
+        """Object to an answer that has a call written into its text."""
         found = written_call(text_of(reply.content), self.shown(facts.request))
-        is_settled = self._answer_tool and (barred or self._held_back)
-        if not found or found.tool not in facts.tools or is_settled:
+        if not found or found.tool not in facts.tools:
+            return None
+        was_turned_down = barred or self._held_back
+        if self._answer_tool and was_turned_down:  # it has since chosen to answer
             return None
         advice = "A call written into your text does not run. Make a tool call, or leave it out."
         return Objection(advice, wanted=[found.tool], rule="markup")
 
     def _answer(self, facts: Facts, choice: Reply) -> Reply:
-        """Get the answer that the model has chosen to give. A typed one is in its choice."""
-        request = facts.request
-        if not _calls_of(choice):
+        """Get the answer, once the model has chosen to give one in prose or by the answer tool."""
+        call = _first_call_of(choice)
+        if not call:
             return choice
-        if _output_fields(request):
-            call = _calls_of(choice)[0]
-            text = "" if "fault" in call else dump_json(call["input"])
-            return choice._replace(content=[text_block(text)])
-        return self._written_answer(facts)
+        if not _output_fields(facts.request):
+            return self._written_answer(facts)
+        # A typed answer is the arguments of that call.
+        text = "" if "fault" in call else dump_json(call["input"])
+        return choice._replace(content=[text_block(text)])
 
     def _written_answer(self, facts: Facts) -> Reply:
+        """Ask for the answer in prose, with no calls allowed."""
         request = facts.request
-        lacks_action = lacks_an_action(facts)
+        is_shown = not lacks_an_action(facts)
         if len(request.messages) == 1 and facts.wish("general") > LIKELY:
             # Beside its tools, a small model declines what none of them is for.
-            return self._ask(request._replace(tools=[], tool_choice="auto"), not lacks_action)
+            return self._ask(request._replace(tools=[], tool_choice="auto"), is_shown)
         aside = []
-        has_tried = any(call.may_have_acted for call in facts.calls)
-        if self._held_back and not has_tried and facts.wish("question") < LIKELY:
-            note = _NOT_DONE.format(reason=self._held_back[-1].doubt, request=facts.words)
+        if note := _note_before_answering(facts):
             aside.append(Message("user", [text_block(note)]))
-        elif len(facts.calls) > 1 and not request.output_schema:
-            # Some models get results as the user's turns, and forget which one was the request.
-            aside.append(Message("user", [text_block(_REMINDER.format(request=facts.words))]))
-        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), not lacks_action)
+        return self._ask(self.shown(request, aside)._replace(tool_choice="none"), is_shown)
 
     def _checked(self, facts: Facts, reply: Reply) -> Reply:
+        """Cut an answer off before any call in its text, and add its doubts."""
         text = text_of(reply.content)
         if found := written_call(text, self.shown(facts.request)):
             reply = reply._replace(content=[text_block(text[: found.start])])
         return checked_answer(facts, reply)
 
     def _give_up(self, facts: Facts) -> Reply:
+        """Have the model say how far it has got, and end the run as "stuck"."""
         shown = self.shown(facts.request, [Message("user", [text_block(_GIVE_UP)])])
         reply = self._ask(shown._replace(tool_choice="none", output_schema=None), is_shown=False)
         prose = reply._replace(content=[text_block(text_of(reply.content))])
         return self._checked(facts, prose)._replace(stop="stuck", origin="")
 
     def _report(self, objection: Objection, call: Json | None) -> None:
-        named = {"tool": call["name"], "arguments": call["input"]} if call else {}
-        self._scope.emit("guidance", {"rule": objection.rule}, {"text": objection.advice, **named})
+        content = {"text": objection.advice}
+        if call:
+            content["tool"] = call["name"]
+            content["arguments"] = call["input"]
+        self._scope.emit("guidance", {"rule": objection.rule}, content)
 
 
-def _is_last_of_use(facts: Facts, calls: list[Json]) -> bool:
-    """Say whether no later call of a reply could run. The model is busy, so it is not asked."""
-    *before, call = calls
-    if call["name"] not in facts.tools or any(is_same_call(call, other) for other in before):
-        return True
-    if facts.tools[call["name"]]._comes_first and not facts.calls:
-        return True  # no other tool is allowed yet, so it would go on with this one at random
-    return surely_waits(facts, call, before)
+def _note_before_answering(facts: Facts) -> str:
+    """Return what a model must be reminded of before it answers, or ""."""
+    has_tried_an_action = any(call.may_have_acted for call in facts.calls)
+    all_were_held_back = facts.held_back and not has_tried_an_action
+    if all_were_held_back and facts.wish("question") < LIKELY:
+        return _NOT_DONE.format(reason=facts.held_back[-1].doubt, request=facts.words)
+    if len(facts.calls) > 1 and not facts.request.output_schema:
+        # Some models get results as the user's turns, and forget which one was the request.
+        return _REMINDER.format(request=facts.words)
+    return ""
 
 
 def _output_fields(request: Request) -> Json | None:
-    """Return the output's schema, if a tool can have it. A model mixes bare JSON up with a call."""
+    """Return the output's schema if it is an object's, and so can be the answer tool's parameters.
+
+    Asked for bare JSON instead, a model mixes that up with a call.
+    """
     schema = request.output_schema
-    return schema if schema and schema.get("type") == "object" else None
+    if schema and schema.get("type") == "object":
+        return schema
+    return None
 
 
 def _calls_of(reply: Reply) -> list[Json]:
     return [block for block in reply.content if block["type"] == "tool_use"]
 
 
-def _exchange(call: Json | None, advice: str, number: int) -> list[Message]:
+def _first_call_of(reply: Reply) -> Json | None:
+    calls = _calls_of(reply)
+    return calls[0] if calls else None
+
+
+def _advice_messages(call: Json | None, advice: str, number: int) -> list[Message]:
     """Make the messages that show a model its call, and the advice as the result."""
     if not call:
         return [Message("user", [text_block(advice)])]
     call = {**call, "id": f"aside{number:04}"}
-    return [Message("assistant", [call]), Message("user", [result_block(call, advice, True)])]
+    result = result_block(call, advice, is_error=True)
+    return [Message("assistant", [call]), Message("user", [result])]
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

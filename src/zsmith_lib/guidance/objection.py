@@ -32,7 +32,7 @@ class Objection(Record):
     rule: str = ""
 
     def is_followed_by(self, call: Json) -> bool:
-        """Say whether the next try passes the value that it was meant to."""
+        """Say whether the model's next try passes one of the values in `only_with`, if any."""
         if not self.only_with:
             return True
         return any(value in self.only_with for value in call["input"].values())
