@@ -37989,14 +37989,19 @@ def observers_for(config: Config, inherited: list[Listener]) -> list[Listener]:
 # The top-level texts of a Markdown file's YAML header, read as leniently as people write them.
 
 
-_YAML_KEY = r"""["']?(\w[\w .-]*?)["']?[ \t]*:(.*)"""
+_YAML_KEY = r"""["']?(\w[\w .-]*?)["']?[ \t]*:(.*)"""  # the key may be quoted
 _YAML_KEY_REACH = 100  # how far into a line a key's colon is looked for
-_YAML_BLOCK_STYLE = r"([|>])[-+0-9]{0,2}\s*(?:#.*)?"
+_YAML_BLOCK_STYLE = r"([|>])[-+0-9]{0,2}\s*(?:#.*)?"  # such as "|" or ">-"
 _YAML_COMMENT = r"(?m)(?:^|[ \t])#(?: .*)?$"
 _YAML_BACKSLASH_PAIR = r"(?s)\\(.)"
+# A backslash with a character's number in hex, or with one character.
 _YAML_ESCAPE = r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)"
 _YAML_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "_": "\xa0"}
-_QUOTED_VALUE = r"""(?s)(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)')\s*(?:#[^\n]*(?:\n\s*|\Z))*"""
+_QUOTED_VALUE = (
+    r'(?s)(?:"((?:[^"\\]|\\.)*)"'  # in double quotes, with escapes
+    r"|'((?:[^']|'')*)')"  # or in single ones, where two stand for one
+    r"\s*(?:#[^\n]*(?:\n\s*|\Z))*"  # and then only comments
+)
 
 
 def split_frontmatter(text: str) -> tuple[dict[str, str] | None, str]:
@@ -38015,8 +38020,7 @@ def split_frontmatter(text: str) -> tuple[dict[str, str] | None, str]:
 
 
 def _header_fields(lines: list[str]) -> dict[str, str]:
-    content_lines = [line for line in lines if line.strip() and not _is_yaml_comment(line)]
-    margin = min(map(indent_of, content_lines), default=0)
+    margin = _least_yaml_indent([line for line in lines if not _is_yaml_comment(line)])
     entries: dict[str, list[str]] = {}
     value_lines: list[str] = []
     for line in lines:
@@ -38032,6 +38036,12 @@ def _header_fields(lines: list[str]) -> dict[str, str]:
     return {key: well_formed(_yaml_text(value)).strip() for key, value in entries.items()}
 
 
+def _least_yaml_indent(lines: list[str]) -> int:
+    """Return the smallest indent among the lines that are not blank."""
+    indents = [indent_of(line) for line in lines if line.strip()]
+    return min(indents, default=0)
+
+
 def _is_yaml_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
@@ -38040,7 +38050,7 @@ def _yaml_text(lines: list[str]) -> str:
     """Return the text of one value, whether it is a block, plain or quoted."""
     style = re.fullmatch(_YAML_BLOCK_STYLE, lines[0])
     if style:
-        depth = min((indent_of(line) for line in lines[1:] if line.strip()), default=0)
+        depth = _least_yaml_indent(lines[1:])
         block = "\n".join(line[depth:].rstrip() for line in lines[1:])
         return block if style[1] == "|" else _fold_lines(block)
     text = "\n".join(line.strip() for line in lines).strip()
@@ -38083,8 +38093,9 @@ _USABLE_SKILL_NAME = r"\w[\w .:-]{0,99}"
 class Skill(Record):
     """One skill, as read from its SKILL.md.
 
-    `listed` is false for one that its author keeps from models unless it is asked for, and
-    `is_command` for one that is not for users to ask for.
+    Args:
+        listed: Whether models are told of it. If not, they get it only when it is asked for.
+        is_command: Whether a user may ask for it.
     """
 
     name: str
@@ -38139,11 +38150,14 @@ class SkillStore:
         by_name = {os.path.basename(skill.folder).lower(): skill for skill in self.skills.values()}
         for name, skill in self.skills.items():  # a skill's own name wins over a folder's
             by_name[name.lower()] = skill
+        skills = []
         for name in names:
-            if name.lower() not in by_name:
+            if name.lower() in by_name:
+                skills.append(by_name[name.lower()])
+            else:
                 known = ", ".join(sorted(self.skills)) or "none"
                 CONSOLE.warn_once(f"There is no skill {name!r}. The skills are: {known}.")
-        return [by_name[name.lower()] for name in names if name.lower() in by_name]
+        return skills
 
 
 def default_skills(config: Config, *lowest: str) -> SkillStore:
@@ -38176,11 +38190,14 @@ def _skill_files(directory: str, depth: int = _DEEPEST_SKILL_FOLDER) -> list[str
     own_file = _skill_file_in(directory)
     if own_file:
         return [own_file]
+    if not depth:
+        return []
     paths = []
-    for name in names_in(directory) if depth else ():
+    for name in names_in(directory):
         # A hidden folder may be a skill, but those below it are a program's own.
         is_apart = name.startswith(".") or name == "node_modules"
-        paths += _skill_files(os.path.join(directory, name), 0 if is_apart else depth - 1)
+        depth_below = 0 if is_apart else depth - 1
+        paths += _skill_files(os.path.join(directory, name), depth_below)
     return paths
 
 
@@ -38268,10 +38285,9 @@ class SkillOffer(Tool):
         """Return the inlined skills and a catalogue of the rest, and report what was read."""
         for load in self._loads.values():
             scope.emit("skill_load", load)
-        sections = [
-            f"## Skill: {name}\n\n{skill_instructions(skill)}"
-            for name, skill in self.inlined.items()
-        ]
+        sections = []
+        for name, skill in self.inlined.items():
+            sections.append(f"## Skill: {name}\n\n{skill_instructions(skill)}")
         if self.on_demand:
             sections.append(self._catalogue())
         return "\n\n".join(sections)
@@ -38312,12 +38328,13 @@ class SkillOffer(Tool):
 
 
 def _bundled_files(skill: Skill) -> list[str]:
-    paths = files_under(skill.folder, (".git", "__pycache__", "node_modules"))
-    return [
-        path
-        for path in paths
-        if path.lower() != "skill.md" and not os.path.basename(path).startswith(".")
-    ]
+    """List the files that come with a skill, except hidden ones and SKILL.md itself."""
+    files = []
+    for path in files_under(skill.folder, (".git", "__pycache__", "node_modules")):
+        is_hidden = os.path.basename(path).startswith(".")
+        if not is_hidden and path.lower() != "skill.md":
+            files.append(path)
+    return files
 
 
 def skill_instructions(skill: Skill) -> str:
@@ -38352,7 +38369,7 @@ _SHORTEST_VALUE = 3  # characters; "2" or "on" would turn up in any answer
 
 
 class Example:
-    """Its messages start with a prompt, and each call in them has its result."""
+    """One worked run. Its messages start with a prompt, and each call in them has its result."""
 
     def __init__(self, messages: list[Message]) -> None:
         self.messages = messages
@@ -38369,10 +38386,11 @@ class Example:
 
     @functools.cached_property
     def arguments(self) -> set[str]:
-        """The values that its calls pass, and the numbers in its results, as texts."""
-        calls = (call for message in self.messages for call in message.blocks("tool_use"))
-        passed = {str(value) for call in calls for value in leaves_of(call["input"])}
-        return passed | set(re.findall(r"\d+", " ".join(self._texts())))
+        """The values that its calls pass, and the numbers in its prompts and results, as texts."""
+        found = set(re.findall(r"\d+", " ".join(self._texts())))
+        for message in self.messages:
+            found.update(passed_values(message.content))
+        return found
 
     @functools.cached_property
     def values(self) -> set[str]:
@@ -38380,33 +38398,43 @@ class Example:
         found = set()
         for text in self._texts():
             found.update(re.findall(_IDENTIFIER, text))
-        for value in [*self.arguments, *self._texts_in_results()]:
+        texts_in_results = {value for value in self._result_values() if isinstance(value, str)}
+        for value in self.arguments | texts_in_results:
             is_plain_word = value.isalpha() and value.islower()  # such as "open"
             if not is_plain_word:
                 found.add(value)
         found = {value for value in found if len(value) >= _SHORTEST_VALUE}
-        # A name or a short number in a prose result shows itself by turning up in the answer.
-        answers = " ".join(message.text for message in self.messages if message.role != "user")
-        in_results = set(re.findall(r"\w+", " ".join(self._results())))
-        for word in in_results.intersection(re.findall(r"\w\w+", answers)):
-            if word.isdigit() or word[0].isupper():
-                found.add(word)
-        return found
+        return found | self._repeated_from_results()
 
-    def _results(self) -> list[str]:
-        results = (result for message in self.messages for result in message.blocks("tool_result"))
-        return [text_of(result["content"]) for result in results]
+    def _repeated_from_results(self) -> set[str]:
+        """Return the names and numbers that its answers take from its results.
+
+        In a result that is prose, nothing else tells a name or a short number from other words.
+        """
+        answers = " ".join(message.text for message in self.messages if message.role != "user")
+        in_answers = set(re.findall(r"\w\w+", answers))
+        in_results = set(re.findall(r"\w+", " ".join(self._results())))
+        repeated = set()
+        for word in in_answers & in_results:
+            if word.isdigit() or word[0].isupper():
+                repeated.add(word)
+        return repeated
+
+    def _results(self) -> Iterator[str]:
+        for message in self.messages:
+            for result in message.blocks("tool_result"):
+                yield text_of(result["content"])
 
     def _texts(self) -> Iterator[str]:
-        """Yield its prompts and the values of its results. A result's keys come in any run."""
-        yield from (message.text for message in self.messages if message.role == "user")
-        for result in self._results():
-            yield from map(str, leaves_of(_parsed_or_text(result)))
+        """Yield its prompts and the values of its results, but not the keys, which any run has."""
+        for message in self.messages:
+            if message.role == "user":
+                yield message.text
+        yield from map(str, self._result_values())
 
-    def _texts_in_results(self) -> Iterator[str]:
+    def _result_values(self) -> Iterator[str | float]:
         for result in self._results():
-            data = _parsed_or_text(result)
-            yield from (leaf for leaf in leaves_of(data) if isinstance(leaf, str))
+            yield from leaves_of(_parsed_or_text(result))
 
 
 def _parsed_or_text(result: str) -> Any:
@@ -38415,10 +38443,20 @@ def _parsed_or_text(result: str) -> Any:
     return result
 
 
+def passed_values(content: list[Json]) -> list[str]:
+    """List the texts and numbers that the calls among some blocks pass, all as texts."""
+    values: list[str] = []
+    for block in content:
+        if block["type"] == "tool_use":
+            values += map(str, leaves_of(block["input"]))
+    return values
+
+
 def leaves_of(data: Any) -> Iterator[str | float]:
     """Yield each text and number in JSON data."""
     if isinstance(data, (dict, list)):
-        for item in data.values() if isinstance(data, dict) else data:
+        items = data.values() if isinstance(data, dict) else data
+        for item in items:
             yield from leaves_of(item)
     elif data is not None and not isinstance(data, bool):
         yield data
@@ -38429,8 +38467,8 @@ def leaves_of(data: Any) -> Iterator[str | float]:
 
 
 _MOST_SHOWN = 2  # more have been found to confuse a small model
-_WHOLE_SENTENCES = r"(?s).*(?:[.!?]\s|[\n\u3002])"
-_LONGEST_NUMBER_TO_CHOOSE = 1  # digits
+_WHOLE_SENTENCES = r"(?s).*(?:[.!?]\s|[\n\u3002])"  # all up to the last end of a sentence
+_LONGEST_NUMBER_TO_CHOOSE = 1  # digits; a model may pick such a number by itself
 
 
 class TaughtModel(Model):
@@ -38448,10 +38486,12 @@ class TaughtModel(Model):
         self._examples = examples
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
-        if request.options:
+        if request.options:  # a short question beside the conversation
             return ask_of(self._model, request, scope)
         shown = fitting_examples(self._examples, request.messages)
-        earlier = [message for example in shown for message in example.messages]
+        earlier: list[Message] = []
+        for example in shown:
+            earlier += example.messages
         taught = request._replace(
             messages=[*earlier, *request.messages], fixed_messages=len(earlier)
         )
@@ -38472,7 +38512,8 @@ class TaughtModel(Model):
 def fitting_examples(examples: Sequence[Example], messages: Sequence[Message]) -> list[Example]:
     """Choose the examples for a conversation, in their given order.
 
-    A change voids the prompt cache. So a later prompt changes them only if its best is not shown.
+    A change voids the prompt cache. So a later prompt changes the choice only if some other example
+    fits it better than all that are shown.
     """
     stems = {place: example.stems for place, example in enumerate(examples)}
     shown = list(stems)[:_MOST_SHOWN]
@@ -38480,14 +38521,18 @@ def fitting_examples(examples: Sequence[Example], messages: Sequence[Message]) -
     for number, prompt in enumerate(filter(None, prompts)):
         scores = overlap_scores(dict.fromkeys(word_stems(prompt), 1.0), stems)
         ranked = sorted(scores, key=lambda place: -scores[place])
-        if number == 0 or scores[ranked[0]] > max(scores[place] for place in shown):
+        best_shown = max((scores[place] for place in shown), default=0)
+        if number == 0 or scores[ranked[0]] > best_shown:
             shown = ranked[:_MOST_SHOWN]
     return [examples[place] for place in sorted(shown)]
 
 
 def example_texts(examples: Sequence[Example]) -> list[str]:
-    """Return the most that examples can add to a request, as texts."""
-    texts = [dump_json([message.content for message in each.messages]) for each in examples]
+    """Return the longest examples as JSON, as many as are shown at once, to reserve their room."""
+    texts = []
+    for example in examples:
+        contents = [message.content for message in example.messages]
+        texts.append(dump_json(contents))
     return sorted(texts, key=len)[-_MOST_SHOWN:]
 
 
@@ -38503,11 +38548,15 @@ class LeakScreen:
         self.held = ""
         self.has_passed_text = False
         self._request = request
-        self._values = {value for example in examples for value in example.values}
-        self._arguments = {value for example in examples for value in example.arguments}
+        self._values: set[str] = set()
+        self._arguments: set[str] = set()
+        for example in examples:
+            self._values |= example.values
+            self._arguments |= example.arguments
         self._has_leaked = False
 
     def passed(self, piece: str) -> str:
+        """Take a piece of the stream, and return the whole sentences that may be shown now."""
         self.held += piece
         sentences = re.match(_WHOLE_SENTENCES, self.held)
         if not sentences or self._has_leaked:
@@ -38521,8 +38570,7 @@ class LeakScreen:
 
     def value_in(self, reply: Reply) -> str:
         """Return a value that a reply can only have from an example, or ""."""
-        calls = [block for block in reply.content if block["type"] == "tool_use"]
-        passed = [str(value) for call in calls for value in leaves_of(call["input"])]
+        passed = passed_values(reply.content)
         for value in passed:
             is_copied = value in self._arguments and len(value) > _LONGEST_NUMBER_TO_CHOOSE
             if is_copied and not self._is_in_the_request(value):
@@ -38537,15 +38585,19 @@ class LeakScreen:
 
     def _is_in_the_request(self, value: str) -> bool:
         request = self._request
-        data: list[object] = [request.system, list(map(list, request.tools)), request.output_schema]
+        tools = [list(spec) for spec in request.tools]
+        data: list[object] = [request.system, tools, request.output_schema]
         data += [message.content for message in request.messages]
         return any(_mentions(str(leaf), value) for leaf in leaves_of(data))
 
 
 def _mentions(text: str, value: str) -> bool:
+    """Say whether a text has a value as a whole word, in any case. 12.0 is found as 12."""
     if len(value) > len(text) + len(".0"):
         return False
-    pattern = rf"(?<![^\W_]){re.escape(value.removesuffix('.0'))}(?![^\W_])"
+    letter_or_digit = r"[^\W_]"
+    escaped = re.escape(value.removesuffix(".0"))
+    pattern = f"(?<!{letter_or_digit}){escaped}(?!{letter_or_digit})"
     return bool(re.search(pattern, text, re.IGNORECASE | re.ASCII))
 
 

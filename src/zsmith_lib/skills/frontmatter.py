@@ -6,14 +6,19 @@ import re
 
 from ..base.text import indent_of, split_lines, well_formed
 
-_YAML_KEY = r"""["']?(\w[\w .-]*?)["']?[ \t]*:(.*)"""
+_YAML_KEY = r"""["']?(\w[\w .-]*?)["']?[ \t]*:(.*)"""  # the key may be quoted
 _YAML_KEY_REACH = 100  # how far into a line a key's colon is looked for
-_YAML_BLOCK_STYLE = r"([|>])[-+0-9]{0,2}\s*(?:#.*)?"
+_YAML_BLOCK_STYLE = r"([|>])[-+0-9]{0,2}\s*(?:#.*)?"  # such as "|" or ">-"
 _YAML_COMMENT = r"(?m)(?:^|[ \t])#(?: .*)?$"
 _YAML_BACKSLASH_PAIR = r"(?s)\\(.)"
+# A backslash with a character's number in hex, or with one character.
 _YAML_ESCAPE = r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)"
 _YAML_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "_": "\xa0"}
-_QUOTED_VALUE = r"""(?s)(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)')\s*(?:#[^\n]*(?:\n\s*|\Z))*"""
+_QUOTED_VALUE = (
+    r'(?s)(?:"((?:[^"\\]|\\.)*)"'  # in double quotes, with escapes
+    r"|'((?:[^']|'')*)')"  # or in single ones, where two stand for one
+    r"\s*(?:#[^\n]*(?:\n\s*|\Z))*"  # and then only comments
+)
 
 
 def split_frontmatter(text: str) -> tuple[dict[str, str] | None, str]:
@@ -32,8 +37,7 @@ def split_frontmatter(text: str) -> tuple[dict[str, str] | None, str]:
 
 
 def _header_fields(lines: list[str]) -> dict[str, str]:
-    content_lines = [line for line in lines if line.strip() and not _is_yaml_comment(line)]
-    margin = min(map(indent_of, content_lines), default=0)
+    margin = _least_yaml_indent([line for line in lines if not _is_yaml_comment(line)])
     entries: dict[str, list[str]] = {}
     value_lines: list[str] = []
     for line in lines:
@@ -49,6 +53,12 @@ def _header_fields(lines: list[str]) -> dict[str, str]:
     return {key: well_formed(_yaml_text(value)).strip() for key, value in entries.items()}
 
 
+def _least_yaml_indent(lines: list[str]) -> int:
+    """Return the smallest indent among the lines that are not blank."""
+    indents = [indent_of(line) for line in lines if line.strip()]
+    return min(indents, default=0)
+
+
 def _is_yaml_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
@@ -57,7 +67,7 @@ def _yaml_text(lines: list[str]) -> str:
     """Return the text of one value, whether it is a block, plain or quoted."""
     style = re.fullmatch(_YAML_BLOCK_STYLE, lines[0])
     if style:
-        depth = min((indent_of(line) for line in lines[1:] if line.strip()), default=0)
+        depth = _least_yaml_indent(lines[1:])
         block = "\n".join(line[depth:].rstrip() for line in lines[1:])
         return block if style[1] == "|" else _fold_lines(block)
     text = "\n".join(line.strip() for line in lines).strip()

@@ -52,10 +52,9 @@ class SkillOffer(Tool):
         """Return the inlined skills and a catalogue of the rest, and report what was read."""
         for load in self._loads.values():
             scope.emit("skill_load", load)
-        sections = [
-            f"## Skill: {name}\n\n{skill_instructions(skill)}"
-            for name, skill in self.inlined.items()
-        ]
+        sections = []
+        for name, skill in self.inlined.items():
+            sections.append(f"## Skill: {name}\n\n{skill_instructions(skill)}")
         if self.on_demand:
             sections.append(self._catalogue())
         return "\n\n".join(sections)
@@ -96,12 +95,13 @@ class SkillOffer(Tool):
 
 
 def _bundled_files(skill: Skill) -> list[str]:
-    paths = files_under(skill.folder, (".git", "__pycache__", "node_modules"))
-    return [
-        path
-        for path in paths
-        if path.lower() != "skill.md" and not os.path.basename(path).startswith(".")
-    ]
+    """List the files that come with a skill, except hidden ones and SKILL.md itself."""
+    files = []
+    for path in files_under(skill.folder, (".git", "__pycache__", "node_modules")):
+        is_hidden = os.path.basename(path).startswith(".")
+        if not is_hidden and path.lower() != "skill.md":
+            files.append(path)
+    return files
 
 
 def skill_instructions(skill: Skill) -> str:

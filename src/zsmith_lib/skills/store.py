@@ -25,8 +25,9 @@ _USABLE_SKILL_NAME = r"\w[\w .:-]{0,99}"
 class Skill(Record):
     """One skill, as read from its SKILL.md.
 
-    `listed` is false for one that its author keeps from models unless it is asked for, and
-    `is_command` for one that is not for users to ask for.
+    Args:
+        listed: Whether models are told of it. If not, they get it only when it is asked for.
+        is_command: Whether a user may ask for it.
     """
 
     name: str
@@ -81,11 +82,14 @@ class SkillStore:
         by_name = {os.path.basename(skill.folder).lower(): skill for skill in self.skills.values()}
         for name, skill in self.skills.items():  # a skill's own name wins over a folder's
             by_name[name.lower()] = skill
+        skills = []
         for name in names:
-            if name.lower() not in by_name:
+            if name.lower() in by_name:
+                skills.append(by_name[name.lower()])
+            else:
                 known = ", ".join(sorted(self.skills)) or "none"
                 CONSOLE.warn_once(f"There is no skill {name!r}. The skills are: {known}.")
-        return [by_name[name.lower()] for name in names if name.lower() in by_name]
+        return skills
 
 
 def default_skills(config: Config, *lowest: str) -> SkillStore:
@@ -118,11 +122,14 @@ def _skill_files(directory: str, depth: int = _DEEPEST_SKILL_FOLDER) -> list[str
     own_file = _skill_file_in(directory)
     if own_file:
         return [own_file]
+    if not depth:
+        return []
     paths = []
-    for name in names_in(directory) if depth else ():
+    for name in names_in(directory):
         # A hidden folder may be a skill, but those below it are a program's own.
         is_apart = name.startswith(".") or name == "node_modules"
-        paths += _skill_files(os.path.join(directory, name), 0 if is_apart else depth - 1)
+        depth_below = 0 if is_apart else depth - 1
+        paths += _skill_files(os.path.join(directory, name), depth_below)
     return paths
 
 

@@ -10,11 +10,11 @@ from ..base.ranking import overlap_scores, word_stems
 from ..core.messages import Message, text_of, typed_text
 from ..core.model import Model, Reply, Request, ask_of
 from ..core.scope import RunScope
-from .example import Example, leaves_of
+from .example import Example, leaves_of, passed_values
 
 _MOST_SHOWN = 2  # more have been found to confuse a small model
-_WHOLE_SENTENCES = r"(?s).*(?:[.!?]\s|[\n\u3002])"
-_LONGEST_NUMBER_TO_CHOOSE = 1  # digits
+_WHOLE_SENTENCES = r"(?s).*(?:[.!?]\s|[\n\u3002])"  # all up to the last end of a sentence
+_LONGEST_NUMBER_TO_CHOOSE = 1  # digits; a model may pick such a number by itself
 
 
 class TaughtModel(Model):
@@ -32,10 +32,12 @@ class TaughtModel(Model):
         self._examples = examples
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
-        if request.options:
+        if request.options:  # a short question beside the conversation
             return ask_of(self._model, request, scope)
         shown = fitting_examples(self._examples, request.messages)
-        earlier = [message for example in shown for message in example.messages]
+        earlier: list[Message] = []
+        for example in shown:
+            earlier += example.messages
         taught = request._replace(
             messages=[*earlier, *request.messages], fixed_messages=len(earlier)
         )
@@ -56,7 +58,8 @@ class TaughtModel(Model):
 def fitting_examples(examples: Sequence[Example], messages: Sequence[Message]) -> list[Example]:
     """Choose the examples for a conversation, in their given order.
 
-    A change voids the prompt cache. So a later prompt changes them only if its best is not shown.
+    A change voids the prompt cache. So a later prompt changes the choice only if some other example
+    fits it better than all that are shown.
     """
     stems = {place: example.stems for place, example in enumerate(examples)}
     shown = list(stems)[:_MOST_SHOWN]
@@ -64,14 +67,18 @@ def fitting_examples(examples: Sequence[Example], messages: Sequence[Message]) -
     for number, prompt in enumerate(filter(None, prompts)):
         scores = overlap_scores(dict.fromkeys(word_stems(prompt), 1.0), stems)
         ranked = sorted(scores, key=lambda place: -scores[place])
-        if number == 0 or scores[ranked[0]] > max(scores[place] for place in shown):
+        best_shown = max((scores[place] for place in shown), default=0)
+        if number == 0 or scores[ranked[0]] > best_shown:
             shown = ranked[:_MOST_SHOWN]
     return [examples[place] for place in sorted(shown)]
 
 
 def example_texts(examples: Sequence[Example]) -> list[str]:
-    """Return the most that examples can add to a request, as texts."""
-    texts = [dump_json([message.content for message in each.messages]) for each in examples]
+    """Return the longest examples as JSON, as many as are shown at once, to reserve their room."""
+    texts = []
+    for example in examples:
+        contents = [message.content for message in example.messages]
+        texts.append(dump_json(contents))
     return sorted(texts, key=len)[-_MOST_SHOWN:]
 
 
@@ -87,11 +94,15 @@ class LeakScreen:
         self.held = ""
         self.has_passed_text = False
         self._request = request
-        self._values = {value for example in examples for value in example.values}
-        self._arguments = {value for example in examples for value in example.arguments}
+        self._values: set[str] = set()
+        self._arguments: set[str] = set()
+        for example in examples:
+            self._values |= example.values
+            self._arguments |= example.arguments
         self._has_leaked = False
 
     def passed(self, piece: str) -> str:
+        """Take a piece of the stream, and return the whole sentences that may be shown now."""
         self.held += piece
         sentences = re.match(_WHOLE_SENTENCES, self.held)
         if not sentences or self._has_leaked:
@@ -105,8 +116,7 @@ class LeakScreen:
 
     def value_in(self, reply: Reply) -> str:
         """Return a value that a reply can only have from an example, or ""."""
-        calls = [block for block in reply.content if block["type"] == "tool_use"]
-        passed = [str(value) for call in calls for value in leaves_of(call["input"])]
+        passed = passed_values(reply.content)
         for value in passed:
             is_copied = value in self._arguments and len(value) > _LONGEST_NUMBER_TO_CHOOSE
             if is_copied and not self._is_in_the_request(value):
@@ -121,13 +131,17 @@ class LeakScreen:
 
     def _is_in_the_request(self, value: str) -> bool:
         request = self._request
-        data: list[object] = [request.system, list(map(list, request.tools)), request.output_schema]
+        tools = [list(spec) for spec in request.tools]
+        data: list[object] = [request.system, tools, request.output_schema]
         data += [message.content for message in request.messages]
         return any(_mentions(str(leaf), value) for leaf in leaves_of(data))
 
 
 def _mentions(text: str, value: str) -> bool:
+    """Say whether a text has a value as a whole word, in any case. 12.0 is found as 12."""
     if len(value) > len(text) + len(".0"):
         return False
-    pattern = rf"(?<![^\W_]){re.escape(value.removesuffix('.0'))}(?![^\W_])"
+    letter_or_digit = r"[^\W_]"
+    escaped = re.escape(value.removesuffix(".0"))
+    pattern = f"(?<!{letter_or_digit}){escaped}(?!{letter_or_digit})"
     return bool(re.search(pattern, text, re.IGNORECASE | re.ASCII))
