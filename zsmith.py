@@ -30794,20 +30794,33 @@ def documents_of(tools: Mapping[str, Tool]) -> DocumentCollection | None:
 # The names and numbers in an answer, and whether some texts have them.
 
 
-_SENTENCE = r"\S.*?(?:[.!?](?<![A-Z]\.)[\"')\u201d]*(?= +[^a-z0-9 ])|[\u3002\uff01\uff1f]|$)"
-_LIST_MARK = r"^(?:[-*>#]+ +|\d{1,2}[.)] +)+"
-_CLAIMED_NUMBER = r"[0-9](?:[.,]?[0-9])*"
+_SENTENCE = (
+    r"\S.*?(?:"
+    r"[.!?](?<![A-Z]\.)[\"')\u201d]*"  # a stop that ends no initial, and any closing marks,
+    r"(?= +[^a-z0-9 ])"  # unless a small letter or a digit follows
+    r"|[\u3002\uff01\uff1f]"  # a Chinese or Japanese stop
+    r"|$)"
+)
+_LIST_MARK = r"^(?:[-*>#]+ +|\d{1,2}[.)] +)+"  # such as "- ", "## " or "2) "
 _CLAIMED_FILE = r"[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|txt|md|csv|eml|html?)\b"
-_SPACED_NUMBER = r"[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?"
+_ENDS_WITHIN_A_CLAUSE = r"\w[^:|]*$"  # a colon or a table's cell starts a new one
+_SPACED_NUMBER = r"[0-9]{1,3}(?:[\s'\u2019][0-9]{3})+(?:[.,][0-9]+)?"  # 1 250 000 or 1'250.50
 _SCALE_WORD = r" ?(k|m|bn|mio|mrd|thousand|tausend|[mb]illi\w+)\b"
 _SCALES = (1e3, 1e6, 1e9)
-_LEAST_ROUNDED_TO_WHOLE = 100
+_LEAST_ROUNDED_TO_WHOLE = 100  # a smaller whole number must be there exactly
 _LONGEST_INFLECTION = 3  # letters by which two forms of a word differ
-_SHORTEST_INFLECTED = 4
+_SHORTEST_INFLECTED = 4  # letters that they share
 
 
 class Claim(Record):
-    """A "number", a "file", a "name", or an "opener", whose capital may only start a sentence."""
+    """A word or number of an answer that its sources should have.
+
+    Args:
+        kind: "number", "file", "name", or "opener" for a word that may have its capital only
+            because it starts a sentence.
+        text: The word or number.
+        sentence: The sentence that it stands in.
+    """
 
     kind: str
     text: str
@@ -30820,16 +30833,24 @@ def sentences_of(text: str) -> list[str]:
 
 
 def claims_in(text: str) -> Iterator[Claim]:
+    """Yield the file names, numbers and capitalised words of a text."""
     for line in text.split("\n"):
-        for sentence in sentences_of(re.sub(_LIST_MARK, "", line.strip())):
-            for file in re.findall(_CLAIMED_FILE, sentence):
-                yield Claim("file", file, sentence)
-            for number in re.findall(_CLAIMED_NUMBER, sentence):
-                yield Claim("number", number, sentence)
-            for word in re.finditer(r"[^\W\d_]{2,}", sentence):
-                if word[0][0].isupper():
-                    is_first = not re.search(r"\w[^:|]*$", sentence[: word.start()])
-                    yield Claim("opener" if is_first else "name", word[0], sentence)
+        prose = re.sub(_LIST_MARK, "", line.strip())
+        for sentence in sentences_of(prose):
+            yield from _claims_in_sentence(sentence)
+
+
+def _claims_in_sentence(sentence: str) -> Iterator[Claim]:
+    for file in re.findall(_CLAIMED_FILE, sentence):
+        yield Claim("file", file, sentence)
+    for number in re.findall(WRITTEN_NUMBER, sentence):
+        yield Claim("number", number, sentence)
+    for found in re.finditer(WORD_OF_LETTERS, sentence):
+        word = found[0]
+        if word[0].isupper():
+            preceding = sentence[: found.start()]
+            kind = "name" if re.search(_ENDS_WITHIN_A_CLAUSE, preceding) else "opener"
+            yield Claim(kind, word, sentence)
 
 
 class KnownText:
@@ -30839,14 +30860,19 @@ class KnownText:
         whole = "\n".join(texts)
         self._values = SeenValues([whole])
         self._words = set(words_in(searchable(whole)))
-        self._stems = {stem for word in self._words for stem in _stems_of(word)}
-        self._written = set(re.findall(_CLAIMED_NUMBER, whole))
+        self._stems: set[str] = set()
+        for word in self._words:
+            self._stems.update(_stems_of(word))
+        self._written = set(re.findall(WRITTEN_NUMBER, whole))
         self._numbers: set[float] = set()
         for written in self._written:
-            parts = map(float, re.split("[.,]", written))  # of a list or a date, if it is no number
-            self._numbers.update(list(readings_of(written)) or parts)
+            readings = list(readings_of(written))
+            if not readings:  # it is a list or a date, so each part is a number
+                readings = [float(part) for part in re.split("[.,]", written)]
+            self._numbers.update(readings)
         for grouped in re.findall(_SPACED_NUMBER, whole):
-            self._numbers.update(readings_of(re.sub(r"[^0-9.,]", "", grouped)))
+            ungrouped = re.sub(r"[^0-9.,]", "", grouped)
+            self._numbers.update(readings_of(ungrouped))
 
     def has(self, claim: Claim) -> bool:
         if claim.kind == "file":
@@ -30862,95 +30888,136 @@ class KnownText:
         """Say whether a number stands for a large one, as in "2.5 million"."""
         if not re.search(re.escape(claim.text) + _SCALE_WORD, claim.sentence, re.IGNORECASE):
             return False
-        scaled = [each / scale for each in self._numbers for scale in _SCALES if each >= scale]
+        scaled = []
+        for scale in _SCALES:
+            scaled += [number / scale for number in self._numbers if number >= scale]
         return any(_is_rounded_from(number, scaled) for number in readings_of(claim.text))
 
     def _has_number(self, written: str) -> bool:
-        """Unlike a word, a number is not found within another: 25 is not in 1,250 or in 2.25."""
+        """Say whether the texts have a number, or one that rounds to it.
+
+        Unlike a word, a number is not found within another: 25 is not in 1,250 or in 2.25.
+        """
         if written in self._written:  # such as a date or a clause's number
             return True
         for number in readings_of(written):
             if number in self._numbers:
                 return True
-            is_exact_enough = number % 1 or number >= _LEAST_ROUNDED_TO_WHOLE
+            has_decimals = number % 1 != 0
+            is_exact_enough = has_decimals or number >= _LEAST_ROUNDED_TO_WHOLE
             if is_exact_enough and _is_rounded_from(number, self._numbers):
                 return True
         return False
 
 
 def _is_rounded_from(number: float, exact: Iterable[float]) -> bool:
+    """Say whether any of the exact numbers gives this one, when rounded to as many decimals."""
     decimals = len(f"{number:.15g}".partition(".")[2])
     return any(round(each, decimals) == number for each in exact)
 
 
 def _stems_of(word: str) -> list[str]:
+    """List a word, and what is left of it without each ending that it may have."""
     shortest = max(len(word) - _LONGEST_INFLECTION, _SHORTEST_INFLECTED)
-    return [word, *(word[:length] for length in range(shortest, len(word)))]
+    shortened = [word[:length] for length in range(shortest, len(word))]
+    return [word, *shortened]
 
 
 # ======================================== documents/answers/citing.py
 # Finding the words that an answer rests on, and writing its list of sources.
 
 
+# What a model writes of its sources. A quote may lack its end, and a label may be bold.
 _QUOTE = r"(?s)<quote>(.*?)(?:</quote>|\Z)"
-_LAST_QUOTES = r"(?s)(?:\s*<quote>(?:(?!</?quote>).)*(?:</quote>)?)+\s*\Z"
+_LAST_QUOTES = r"(?s)(?:\s*<quote>(?:(?!</?quote>).)*(?:</quote>)?)+\s*\Z"  # those that end a text
 CITATION_START = r"<quote>|[\n(][*_]*Sources?[*_]*:"
-_ONE_SOURCE = r"\n+[*_]*Source[*_]*:.*| ?\(Sources?: [^()]*\)"
-_SOURCE_LIST = r"\n+[*_]*Sources[*_]*:.*(?:\n(?:[-*]|\d+\.) .*)*"
-_NAMES_A_DOCUMENT = r"\w\.[a-z]{2,4}\b|\b(page|p\.|slide|line) ?\d"
+_ONE_SOURCE = r"\n+[*_]*Source[*_]*:.*| ?\(Sources?: [^()]*\)"  # on a line, or in brackets
+_SOURCE_LIST = r"\n+[*_]*Sources[*_]*:.*(?:\n(?:[-*]|\d+\.) .*)*"  # with its items
+_NAMES_A_DOCUMENT = r"\w\.[a-z]{2,4}\b|\b(page|p\.|slide|line) ?\d"  # "rules.pdf" or "page 3"
+
+_QUOTE_GAP = r"\.\.\.|…"
+_QUOTED_WORD = r"(?:\w|(?<=\d)[.,](?=\d))+"  # 1,250.50 is one word
+# The pattern in the braces, but not within a longer word or number, and a mark that follows it.
 _WHOLE_WORDS = r"(?<![a-z0-9])(?<!\d[.,]){}(?![a-z0-9]|[.,]\d)[.!?%]?"
+# An empty line, or the line break before a list's item, a heading or a table's row.
+_BLOCK_BREAK = r"\n\n+|\n(?=[-#] |.* \|)"
+_ADDED_WORD_WEIGHT = 2  # against 1 for a word of the question
 _STEM_LETTERS = 6
 _LEAST_SHARED_WORDS = 0.5  # of those that an answer's sentence adds to the question
 _MOST_SOURCES = 8
 
 
-def without_citations(answer: str) -> tuple[str, list[str]]:
-    """Return an answer without its own sources and the quotes at its end, and all its quotes.
+class _QuotablePart(Record):
+    """A sentence or a row of a passage, and the stems of its words."""
 
-    A list stays unless it names documents, since the question may be about sources of water.
+    source: Source
+    stems: set[str]
+
+
+def without_citations(answer: str) -> tuple[str, list[str]]:
+    """Split an answer into its text and its quotes.
+
+    The text loses the sources that the model has named, and the quotes at its end. A list of
+    sources stays unless it names documents, since the question may be about sources of water.
     """
 
     def unless_documents(found: re.Match[str]) -> str:
         return "" if re.search(_NAMES_A_DOCUMENT, found[0]) else found[0]
 
     quotes = [quote.strip() for quote in re.findall(_QUOTE, answer)]
-    text = re.sub(_SOURCE_LIST, unless_documents, re.sub(_ONE_SOURCE, "", answer))
-    text = re.sub(_LAST_QUOTES, "", text) or text
-    return re.sub(_QUOTE, r'"\1"', text), list(filter(None, quotes))
+    text = re.sub(_ONE_SOURCE, "", answer)
+    text = re.sub(_SOURCE_LIST, unless_documents, text)
+    text = re.sub(_LAST_QUOTES, "", text) or text  # an answer may be nothing but quotes
+    text = re.sub(_QUOTE, r'"\1"', text)
+    return text, [quote for quote in quotes if quote]
 
 
 def citation_lines(sources: Iterable[Source]) -> str:
-    """Return what follows an answer: a line for each place."""
-    places = dict.fromkeys(joined_places(source.file, source.place) for source in sources)
-    lines = "".join(f"\nSource: {place}" for place in places)
-    return "\n" + lines if lines else ""
+    """Return the text to append to an answer: a "Source:" line for each distinct place."""
+    lines = []
+    for source in sources:
+        line = f"Source: {joined_places(source.file, source.place)}"
+        if line not in lines:
+            lines.append(line)
+    if not lines:
+        return ""
+    return "\n\n" + "\n".join(lines)
 
 
 def located_quote(quote: str, excerpts: Sequence[Excerpt]) -> Source | None:
     """Find a quote's words in their order, and return them as the document writes them."""
-    parts = [
-        re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+", part) for part in re.split(r"\.\.\.|…", quote)
-    ]
-    pattern = ".*?".join(r"\W+".join(map(re.escape, words)) for words in parts if words)
-    for excerpt in excerpts if pattern else ():
-        found = re.search(_WHOLE_WORDS.format(pattern), excerpt.text, re.IGNORECASE | re.DOTALL)
+    stretches = []
+    for stretch in re.split(_QUOTE_GAP, quote):
+        words = re.findall(_QUOTED_WORD, stretch)
+        if words:
+            stretches.append(r"\W+".join(map(re.escape, words)))
+    if not stretches:
+        return None
+    pattern = _WHOLE_WORDS.format(".*?".join(stretches))
+    for excerpt in excerpts:
+        found = re.search(pattern, excerpt.text, re.IGNORECASE | re.DOTALL)
         if found:
             return Source(excerpt.file, excerpt.place, found[0])
     return None
 
 
 def _stems_in(text: str) -> set[str]:
-    words = telling_words(words_in(text))
-    return {word[:_STEM_LETTERS] if word.isalpha() else word for word in words}
+    """Return the start of each telling word, and each number or code in full."""
+    stems = set()
+    for word in telling_words(words_in(text)):
+        stems.add(word[:_STEM_LETTERS] if word.isalpha() else word)
+    return stems
 
 
 def _quotable_parts(text: str) -> list[str]:
     """Split a passage into its rows and sentences. In a PDF, a sentence runs over lines."""
     parts = []
-    for paragraph in re.split(r"\n\n+|\n(?=[-#] |.* \|)", text):
-        start = 0
+    for paragraph in re.split(_BLOCK_BREAK, text):
         flat = paragraph.replace("\n", " ")
-        for sentence in [flat.strip()] if " |" in flat else sentences_of(flat):
+        is_row = " |" in flat
+        sentences = [flat.strip()] if is_row else sentences_of(flat)
+        start = 0
+        for sentence in sentences:  # each is taken from the original, with its line breaks
             start = flat.index(sentence, start)
             parts.append(paragraph[start : start + len(sentence)])
     return parts
@@ -30963,30 +31030,50 @@ def sources_by_words(
 
     If it `needs_one`, the answer gets a source even where it shares few words, or none.
     """
-    asked = _stems_in(question)
-    candidates = [
-        (Source(excerpt.file, excerpt.place, part), _stems_in(part))
-        for excerpt in excerpts
-        for part in _quotable_parts(excerpt.text)
-    ]
-    if not candidates:
+    parts = []
+    for excerpt in excerpts:
+        for text in _quotable_parts(excerpt.text):
+            source = Source(excerpt.file, excerpt.place, text)
+            parts.append(_QuotablePart(source, _stems_in(text)))
+    if not parts:
         return []
 
-    def best_for(added: set[str]) -> tuple[Source, set[str]]:
-        return max(candidates, key=lambda each: 2 * len(each[1] & added) + len(each[1] & asked))
-
+    asked = _stems_in(question)
     sources = []
     for sentence in sentences_of(answer):
         added = _stems_in(sentence) - asked
-        source, stems = best_for(added)
-        has_its_number = any(stem.isdigit() for stem in stems & added) and stems & asked
-        if added and (has_its_number or len(stems & added) >= _LEAST_SHARED_WORDS * len(added)):
-            sources.append(source)
-    if needs_one and not sources:
-        added = _stems_in(answer) - asked
-        source, stems = best_for(added)
-        sources = [source if stems & (added | asked) else Source(*excerpts[0])]
-    return list(dict.fromkeys(sources))[:_MOST_SOURCES]
+        best = _closest_part(parts, asked, added)
+        if _backs_sentence(best, asked, added) and best.source not in sources:
+            sources.append(best.source)
+    if sources or not needs_one:
+        return sources[:_MOST_SOURCES]
+
+    added = _stems_in(answer) - asked
+    best = _closest_part(parts, asked, added)
+    if best.stems & (added | asked):
+        return [best.source]
+    first = excerpts[0]
+    return [Source(first.file, first.place, first.text)]
+
+
+def _closest_part(parts: list[_QuotablePart], asked: set[str], added: set[str]) -> _QuotablePart:
+    """Return the part with the most stems of the question, and of what an answer adds to it."""
+
+    def score(part: _QuotablePart) -> int:
+        return _ADDED_WORD_WEIGHT * len(part.stems & added) + len(part.stems & asked)
+
+    return max(parts, key=score)
+
+
+def _backs_sentence(part: _QuotablePart, asked: set[str], added: set[str]) -> bool:
+    """Say whether a part has enough of what a sentence adds to the question to be its source."""
+    if not added:
+        return False
+    shared = part.stems & added
+    has_its_number = any(stem.isdigit() for stem in shared)
+    if has_its_number and part.stems & asked:
+        return True
+    return len(shared) >= _LEAST_SHARED_WORDS * len(added)
 
 
 # ======================================== documents/answers/evidence.py
@@ -30995,6 +31082,7 @@ def sources_by_words(
 
 POSITION = r"(?i)\b(page|line|row|slide|message) \d+"
 PASSAGE_TOOLS = (SearchDocumentsTool.name, ReadDocumentTool.name)
+_EXCERPT_TOOLS = (*PASSAGE_TOOLS, QueryTablesTool.name)  # they put headers above what they show
 DOCUMENT_TOOLS = (*PASSAGE_TOOLS, ListDocumentsTool.name, QueryTablesTool.name)
 
 
@@ -31012,14 +31100,13 @@ class ToolEvidence:
     ) -> None:
         self.messages = messages
         self._files = files
-        first = prompts[0].content if prompts else None
-        starts = (index for index, message in enumerate(messages) if message.content is first)
-        self.start = next(starts, 0)  # a summary may have taken the prompt's place
-        self.results = list(_results_in(messages[self.start :]))
+        self.start = _start_of_run(messages, prompts)
+        self.results = _results_in(messages[self.start :])
         self.question = " ".join(map(typed_prompt, prompts))
 
     def succeeded(self, *tools: str) -> list[Json]:
-        return [each for each in self.results if each["name"] in tools and not each["is_error"]]
+        """List the results of some tools in this run, without the errors."""
+        return [result for result in self.results if is_success_of(result, tools)]
 
     def has_tried(self, *tools: str) -> bool:
         return any(result["name"] in tools for result in self.results)
@@ -31033,7 +31120,10 @@ class ToolEvidence:
 
     def excerpts(self, *tools: str) -> list[Excerpt]:
         """List what some tools have shown in this run."""
-        return [each for result in self.succeeded(*tools) for each in self.excerpts_of(result)]
+        excerpts = []
+        for result in self.succeeded(*tools):
+            excerpts += self.excerpts_of(result)
+        return excerpts
 
     def has_rows(self) -> bool:
         """Say whether a query has found something in this run."""
@@ -31041,11 +31131,14 @@ class ToolEvidence:
 
     def earlier_excerpts(self) -> list[Excerpt]:
         """List the passages of the runs before, the latest first."""
-        results = list(_results_in(self.messages[: self.start]))
-        shown = [each for each in results if each["name"] in PASSAGE_TOOLS and not each["is_error"]]
-        return [each for result in reversed(shown) for each in self.excerpts_of(result)]
+        excerpts = []
+        for result in reversed(_results_in(self.messages[: self.start])):
+            if is_success_of(result, PASSAGE_TOOLS):
+                excerpts += self.excerpts_of(result)
+        return excerpts
 
     def earlier_question(self) -> str:
+        """Return the prompt of the run before, or ""."""
         for message in reversed(self.messages[: self.start]):
             if message.role == "user" and message.text:
                 return typed_prompt(message)
@@ -31063,26 +31156,30 @@ class ToolEvidence:
                 if call["name"] not in DOCUMENT_TOOLS:
                     yield dump_json(call["input"])
             for result in message.blocks("tool_result"):
-                if result["is_error"] or result["name"] not in (
-                    *PASSAGE_TOOLS,
-                    QueryTablesTool.name,
-                ):
-                    yield text_of(result["content"])
-                    continue
-                for file, place, text in self.excerpts_of(result):
-                    heading = re.sub(POSITION, "", place) if result["name"] in PASSAGE_TOOLS else ""
-                    yield from (file, heading, text)
+                yield from self._texts_in(result)
+
+    def _texts_in(self, result: Json) -> Iterator[str]:
+        if not is_success_of(result, _EXCERPT_TOOLS):
+            yield text_of(result["content"])
+            return
+        for excerpt in self.excerpts_of(result):
+            heading = ""
+            if result["name"] in PASSAGE_TOOLS:  # the place of a query's rows is the query
+                heading = re.sub(POSITION, "", excerpt.place)
+            yield from (excerpt.file, heading, excerpt.text)
 
     def doubts_of_queries(self) -> list[str]:
-        """List what the last query is unsure of. A wrong filter, too, finds nothing."""
+        """List the doubts about the last query: its error, its remarks, or that it has no rows."""
         queries = [each for each in self.results if each["name"] == QueryTablesTool.name]
         if not queries:
             return []
-        text = text_of(queries[-1]["content"])
-        if queries[-1]["is_error"]:
-            return [text.partition("\n")[0].removeprefix("Error: ")]
+        last = queries[-1]
+        text = text_of(last["content"])
+        if last["is_error"]:
+            first_line = text.partition("\n")[0]
+            return [first_line.removeprefix("Error: ")]
         doubts: list[str] = re.findall(rf"(?m)^\[{UNSURE_REMARK}(.*)\]$", text)
-        if all(is_empty_result(each.text) for each in self.excerpts_of(queries[-1])):
+        if all(is_empty_result(each.text) for each in self.excerpts_of(last)):
             doubts.append("The query has found no row, so its filter may be wrong.")
         return doubts
 
@@ -31093,9 +31190,25 @@ class ToolEvidence:
             return False
 
 
-def _results_in(messages: Sequence[Message]) -> Iterator[Json]:
+def is_success_of(result: Json, tools: Sequence[str]) -> bool:
+    """Say whether a `tool_result` block is from one of these tools, and is no error."""
+    return result["name"] in tools and not result["is_error"]
+
+
+def _start_of_run(messages: Sequence[Message], prompts: Sequence[Message]) -> int:
+    """Return the index of a run's first prompt, or 0 if a summary has taken its place."""
+    if prompts:
+        for index, message in enumerate(messages):
+            if message.content is prompts[0].content:
+                return index
+    return 0
+
+
+def _results_in(messages: Sequence[Message]) -> list[Json]:
+    results = []
     for message in messages:
-        yield from message.blocks("tool_result")
+        results += message.blocks("tool_result")
+    return results
 
 
 # ======================================== documents/answers/questions.py
@@ -31120,7 +31233,7 @@ PURPOSE = Question(
     ),
 )
 
-# These two have no samples, with which a small model says "no" to much that fits.
+# SUPPORT and TABLE have no samples, since those make a small model say "no" to much that fits.
 SUPPORT = Question(
     "You read texts carefully, and use nothing but the text.",
     ("Yes", "No"),
@@ -31187,9 +31300,11 @@ _SEND_BACK = (
     "Your answer has {}, which its sources do not have. Answer again, briefly and with only what "
     "they say: {}"
 )
+# The space after a stop that follows no digit, or the end of a line.
 _SENTENCE_END = r"(?<=[^\d\s][.!?]) |(?<=\S)\n"
 _MOST_JUDGED_CLAIMS = 6  # in one answer; of any more, only the numbers count
 _LARGEST_NUMBER_IN_WORDS = 2  # digits
+_LONGEST_MISSING_QUOTE = 60  # characters that are repeated of a quote that was not found
 
 
 class _AnswerScreen:
@@ -31202,6 +31317,7 @@ class _AnswerScreen:
         self._is_closed = False
 
     def passed(self, piece: str) -> str:
+        """Take a piece of the stream, and return the whole sentences that may be shown now."""
         if self._is_closed:
             return ""
         self._held += piece
@@ -31224,7 +31340,7 @@ class _AnswerScreen:
 
 
 class AnswerChecker:
-    """Follows one run, in which one answer may be sent back."""
+    """Checks the answers of one run. Once in that run, it may send one back to the model."""
 
     def __init__(self, model: Model, judge: Judge, is_small: bool, scope: RunScope) -> None:
         self._model = model
@@ -31236,7 +31352,12 @@ class AnswerChecker:
     def reply(
         self, request: Request, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
     ) -> Reply:
-        """Get the next reply. An answer may rest on these passages, and on this run's queries."""
+        """Get the model's next reply. If it is an answer, check it and add its sources.
+
+        Args:
+            passages: What an answer may rest on, beside this run's queries.
+            are_chosen: Whether the model has picked them as those that answer the question.
+        """
         scope = self._scope
         known = KnownText([request.system, *evidence.known_texts(request.messages)])
         screen = _AnswerScreen(lambda text: not self._unknown_claims(text, known, passages))
@@ -31249,22 +31370,30 @@ class AnswerChecker:
             missing = self._missing(reply, known, evidence, passages)
         if is_answer(reply):
             sources = self._sources(reply, evidence, passages, are_chosen)
-            rows = evidence.excerpts(QueryTablesTool.name)[-1:] if self._is_small else []
             if not request.output_schema:
-                reply = _with_citations(reply, sources, rows)
+                reply = _with_citations(reply, sources, self._rows_to_show(evidence))
             reply = reply._replace(citations=sources)
             reply = doubted(reply, *evidence.doubts_of_queries())
-            if self._is_small and (files := [x.file for x in sources if is_in_rows(x.place)]):
-                reply = doubted(reply, f"The model has seen only some rows of {files[0]}.")
+            sheets = [source.file for source in sources if is_in_rows(source.place)]
+            if self._is_small and sheets:
+                reply = doubted(reply, f"The model has seen only some rows of {sheets[0]}.")
         if missing:
             reply = doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
         if text := text_of(reply.content):
             scope.show("text", screen.rest_of(text))
         return reply
 
+    def _rows_to_show(self, evidence: ToolEvidence) -> Excerpt | None:
+        """Return the last query's rows if the model is small, and so may leave some out."""
+        if not self._is_small:
+            return None
+        queries = evidence.excerpts(QueryTablesTool.name)
+        return queries[-1] if queries else None
+
     def _second_try(
         self, request: Request, reply: Reply, missing: list[str], question: str
     ) -> Reply:
+        """Tell the model what its answer has made up, and get another."""
         advice = _SEND_BACK.format(listed(missing), one_line(question, LONGEST_QUOTE))
         self._scope.emit("guidance", {"rule": "sources"}, {"text": advice})
         first = Message("assistant", [text_block(text_of(reply.content))])
@@ -31275,75 +31404,108 @@ class AnswerChecker:
         return again._replace(origin="")
 
     def _unknown_claims(self, text: str, known: KnownText, passages: list[Excerpt]) -> list[Claim]:
-        """List what may be invented. A place such as "page 3" is no claim, if it was shown."""
-        shown = {found[0] for each in passages for found in re.finditer(POSITION, each.place)}
-        text = re.sub(POSITION, lambda found: "it" if found[0].lower() in shown else found[0], text)
-        # A large model's first words are trusted, or nearly every answer would need a check.
-        claims = (claim for claim in claims_in(text) if self._is_small or claim.kind != "opener")
-        return list({claim.text: claim for claim in claims if not known.has(claim)}.values())
+        """List the claims of a text that may be invented, each once."""
+        unknown: dict[str, Claim] = {}
+        for claim in claims_in(_without_shown_positions(text, passages)):
+            # A large model's first words are trusted, or nearly every answer would need a check.
+            if claim.kind == "opener" and not self._is_small:
+                continue
+            if not known.has(claim):
+                unknown[claim.text] = claim
+        return list(unknown.values())
 
     def _missing(
         self, reply: Reply, known: KnownText, evidence: ToolEvidence, passages: list[Excerpt]
     ) -> list[str]:
         """List an answer's names, numbers and quotes that nothing in the conversation has."""
-        if not (is_answer(reply) and evidence.has_tried(*DOCUMENT_TOOLS)):
+        if not is_answer(reply) or not evidence.has_tried(*DOCUMENT_TOOLS):
             return []
         text, quotes = without_citations(text_of(reply.content))
         claims = self._unknown_claims(text, known, passages)
-        judged = [claim for claim in claims[:_MOST_JUDGED_CLAIMS] if self._counts(claim, passages)]
-        unjudged = [claim for claim in claims[_MOST_JUDGED_CLAIMS:] if claim.kind == "number"]
-        quotable = [*passages, *evidence.excerpts(QueryTablesTool.name)]
-        invented = [quote for quote in quotes if not located_quote(quote, quotable)]
-        return [
-            *(claim.text for claim in [*judged, *unjudged]),
-            *(f'the quote "{one_line(quote, 60)}"' for quote in invented),
-        ]
+        missing = []
+        for claim in claims[:_MOST_JUDGED_CLAIMS]:
+            if self._is_really_missing(claim, passages):
+                missing.append(claim.text)
+        for claim in claims[_MOST_JUDGED_CLAIMS:]:
+            if claim.kind == "number":
+                missing.append(claim.text)
+        quotable = passages + evidence.excerpts(QueryTablesTool.name)
+        for quote in quotes:
+            if not located_quote(quote, quotable):
+                missing.append(f'the quote "{one_line(quote, _LONGEST_MISSING_QUOTE)}"')
+        return missing
 
-    def _counts(self, claim: Claim, passages: list[Excerpt]) -> bool:
-        """Say whether a claim is missing after all. A word may be no name, or a number in words."""
+    def _is_really_missing(self, claim: Claim, passages: list[Excerpt]) -> bool:
+        """Ask the model about an unknown claim: a word may be no name, or a number spelt out."""
         if claim.kind in ("name", "opener"):
             sentence = one_line(claim.sentence, LONGEST_QUOTE)
             chances = self._judge.chances(NAME, sentence, claim.text)
-            return chances.get("yes", float(claim.kind == "name")) > LIKELY
+            if not chances:
+                return claim.kind == "name"
+            return chances["yes"] > LIKELY
         if claim.kind == "number" and len(claim.text) <= _LARGEST_NUMBER_IN_WORDS:
-            for source in sources_by_words(claim.sentence, "", passages, needs_one=True):
-                quote = one_line(source.quote, LONGEST_QUOTE)
-                return self._judge.chances(NUMBER, quote, claim.text).get("yes", 0) <= LIKELY
+            sources = sources_by_words(claim.sentence, "", passages, needs_one=True)
+            if sources:
+                quote = one_line(sources[0].quote, LONGEST_QUOTE)
+                chances = self._judge.chances(NUMBER, quote, claim.text)
+                return chances.get("yes", 0) <= LIKELY
         return True
 
     def _sources(
         self, reply: Reply, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
     ) -> list[Source]:
-        """Take the quotes that can be found, or else the sentences that have the answer's words."""
+        """List what an answer rests on: sentences of the passages, and this run's queries.
+
+        The sentences are its quotes that can be found, or else those that have its words.
+        """
         text, quotes = without_citations(text_of(reply.content))
         queries = evidence.excerpts(QueryTablesTool.name)
-        sources = list(filter(None, (located_quote(quote, passages) for quote in quotes)))
-        if not sources and (are_chosen or not queries):
+        sources = []
+        for quote in quotes:
+            if source := located_quote(quote, passages):
+                sources.append(source)
+        may_go_by_words = are_chosen or not queries
+        if not sources and may_go_by_words:
             sources = sources_by_words(text, evidence.question, passages)
-        if not sources and are_chosen and passages and not self._is_a_refusal(text):
+        lacks_its_chosen_passage = are_chosen and passages and not sources
+        if lacks_its_chosen_passage and not self._is_a_refusal(text):
             sources = sources_by_words(text, evidence.question, passages, needs_one=True)
-        sources += [
-            Source(*each) for each in queries if not (sources and is_empty_result(each.text))
-        ]
-        return list(dict.fromkeys(sources))
+        if sources:  # then the answer does not rest on a query that has found nothing
+            queries = [query for query in queries if not is_empty_result(query.text)]
+        sources += [Source(query.file, query.place, query.text) for query in queries]
+        return list(dict.fromkeys(sources))  # each once
 
     def _is_a_refusal(self, text: str) -> bool:
         chances = self._judge.chances(CLAIM, one_line(text, LONGEST_QUOTE))
         return chances.get("unable", 0) > LIKELY
 
 
-def _with_citations(reply: Reply, sources: list[Source], rows: list[Excerpt]) -> Reply:
+def _without_shown_positions(text: str, passages: list[Excerpt]) -> str:
+    """Replace each place such as "page 3" that the model was shown, since it is no claim."""
+    shown = set()
+    for passage in passages:
+        for position in re.finditer(POSITION, passage.place):
+            shown.add(position[0])
+
+    def unless_shown(position: re.Match[str]) -> str:
+        return "it" if position[0].lower() in shown else position[0]
+
+    return re.sub(POSITION, unless_shown, text)
+
+
+def _with_citations(reply: Reply, sources: list[Source], rows: Excerpt | None) -> Reply:
     """Replace what the model has written of its sources with those that were found.
 
     A query's `rows` are added if the answer leaves any out: the user cannot see "the table above".
     """
     written = text_of(reply.content)
     text, _ = without_citations(written)
-    for table in rows:
-        values = table.text.partition("\n")[2]
+    if rows:
+        values = rows.text.partition("\n")[2]  # without the headings
+        has_several_rows = "\n" in values
         said = KnownText([text])
-        if "\n" in values and not all(map(said.has, claims_in(values))):
-            text = f"{text.rstrip()}\n\n{table.text}"
+        if has_several_rows and not all(map(said.has, claims_in(values))):
+            text = f"{text.rstrip()}\n\n{rows.text}"
     if sources:
         text = text.rstrip() + citation_lines(sources)
     if text == written:
@@ -31358,6 +31520,7 @@ def is_answer(reply: Reply) -> bool:
 
 
 def doubted(reply: Reply, *doubts: str) -> Reply:
+    """Return a reply with these doubts added."""
     return reply._replace(doubts=[*reply.doubts, *doubts])
 
 
@@ -31366,8 +31529,10 @@ def doubted(reply: Reply, *doubts: str) -> Reply:
 
 
 _LONGEST_QUESTION = 600  # characters; a longer prompt brings its own material
-_LEAST_SUPPORT_OF_THE_FIRST = 0.3  # the search speaks for that one too
+_LEAST_SUPPORT_OF_THE_FIRST = 0.3  # lower than for the rest, since the search has ranked it first
 _SURE_SUPPORT = 0.6
+# A query up to a semicolon, the end of a code block or an empty line.
+_WRITTEN_QUERY = r"(?is)\b(SELECT|WITH)\b.*?(?=;|```|\n\n|\Z)"
 _NO_PASSAGE = "No passage here answers the question."
 _EARLIER_PASSAGES = "(These passages are no longer shown.)"
 
@@ -31383,7 +31548,7 @@ class Chooser:
             self._question += f" (Asked after: {earlier[:_LONGEST_QUESTION]})"
 
     def purpose(self) -> str:
-        """Return "question", "overview", or "other", which it also is if the model cannot tell."""
+        """Label the prompt "question", "overview" or "other". It is "other" if unknown."""
         evidence = self._evidence
         if has_attachments(evidence.messages) or len(evidence.question) > _LONGEST_QUESTION:
             return "other"
@@ -31394,11 +31559,13 @@ class Chooser:
 
     def passages(self) -> list[Excerpt]:
         """List the passages of this run that answer the question."""
-        results = self._evidence.succeeded(*PASSAGE_TOOLS)
-        return [passage for result in results for passage in self._passages_in(result)]
+        passages = []
+        for result in self._evidence.succeeded(*PASSAGE_TOOLS):
+            passages += self._passages_in(result)
+        return passages
 
     def _passages_in(self, result: Json) -> list[Excerpt]:
-        """Go through a result in its order, up to the first that fails after one that has passed.
+        """Return the first unbroken row of passages in a result that answer the question.
 
         So a second passage that says otherwise is seen too, and the rest cost no time.
         """
@@ -31415,6 +31582,7 @@ class Chooser:
         return chosen
 
     def is_sure_of(self, passages: list[Excerpt]) -> bool:
+        """Say whether the model is sure that one of some passages answers the question."""
         return any(self._support_of(passage) > _SURE_SUPPORT for passage in passages)
 
     def _support_of(self, passage: Excerpt) -> float:
@@ -31426,47 +31594,55 @@ class Chooser:
 
         Where a table `is_best_match` of the search, the model need not be as sure.
         """
-        fits = [
-            self._judge.chances(TABLE, sheet.description, self._question).get("Yes", 0)
-            for sheet in sheets
-        ]
-        if max(fits, default=0) <= (_LEAST_SUPPORT_OF_THE_FIRST if is_best_match else SURE):
+        fits = []
+        for sheet in sheets:
+            chances = self._judge.chances(TABLE, sheet.description, self._question)
+            fits.append(chances.get("Yes", 0))
+        best_fit = max(fits, default=0)
+        threshold = _LEAST_SUPPORT_OF_THE_FIRST if is_best_match else SURE
+        if best_fit <= threshold:
             return ""
-        best = sheets[fits.index(max(fits))]
+        best = sheets[fits.index(best_fit)]
         written = self._judge.line(SQL, best.description, self._question)
-        found = re.search(r"(?is)\b(SELECT|WITH)\b.*?(?=;|```|\n\n|\Z)", written)
+        found = re.search(_WRITTEN_QUERY, written)
         return found[0].strip() if found else ""
 
     def shown_messages(self, chosen: list[Excerpt] | None) -> list[Message]:
         """Return the conversation without earlier passages and sources, which would mislead.
 
-        Of this run's passages only the `chosen` are left, unless that is None.
+        Of this run's passages only the `chosen` are left. With None, all of them are.
         """
         evidence = self._evidence
         messages = []
         for index, message in enumerate(evidence.messages):
             is_earlier = index < evidence.start
-            content = [self._shown_block(block, is_earlier, chosen) for block in message.content]
             if message.role == "assistant" and is_earlier:
                 content = _without_sources(message)
-            is_same = content == message.content
-            messages.append(message if is_same else Message(message.role, content))
+            else:
+                content = [self._shown_block(each, is_earlier, chosen) for each in message.content]
+            if content == message.content:
+                messages.append(message)
+            else:
+                messages.append(Message(message.role, content))
         return messages
 
     def _shown_block(self, block: Json, is_earlier: bool, chosen: list[Excerpt] | None) -> Json:
-        has_passages = block["type"] == "tool_result" and block["name"] in PASSAGE_TOOLS
-        if not has_passages or block["is_error"]:
+        if block["type"] != "tool_result" or not is_success_of(block, PASSAGE_TOOLS):
             return block
         if is_earlier:
             return {**block, "content": _EARLIER_PASSAGES}
         if chosen is None:
             return block
-        own = self._evidence.excerpts_of(block)
-        kept = [each for each in chosen if any(each.text in excerpt.text for excerpt in own)]
-        return {**block, "content": "\n\n".join(each.shown() for each in kept) or _NO_PASSAGE}
+        excerpts = self._evidence.excerpts_of(block)
+        kept = []
+        for passage in chosen:
+            if any(passage.text in excerpt.text for excerpt in excerpts):
+                kept.append(passage.shown())
+        return {**block, "content": "\n\n".join(kept) or _NO_PASSAGE}
 
 
 def _without_sources(message: Message) -> list[Json]:
+    """Return the blocks of an earlier answer, without its list of sources."""
     text, _ = without_citations(message.text)
     if text == message.text or message.blocks("tool_use"):
         return message.content
@@ -31484,10 +31660,10 @@ _WEAK_SUPPORT = "The passage that the answer rests on may not be about just this
 
 
 class GroundedModel(Model):
-    """Follows one run of an agent that has documents.
+    """Holds a model to the documents, for one run.
 
-    A small model first chooses the passages that answer a question, and sees only those. Any other
-    quotes them after its answer.
+    A small model first chooses the passages that answer a question, and sees only those. A large
+    one sees them all, and quotes those that it has used after its answer.
     """
 
     reports_attempts = True
@@ -31514,53 +31690,73 @@ class GroundedModel(Model):
         evidence = ToolEvidence(request.messages, self._prompts, self._collection)
         if self._is_small:  # it sees a changed history, to which no signed thinking may be bound
             return self._small_models_reply(request, evidence)._replace(origin="")
-        passages = [*evidence.excerpts(*PASSAGE_TOOLS), *evidence.earlier_excerpts()]
-        if not (passages or evidence.has_tried(*DOCUMENT_TOOLS)):
+        passages = evidence.excerpts(*PASSAGE_TOOLS) + evidence.earlier_excerpts()
+        if not passages and not evidence.has_tried(*DOCUMENT_TOOLS):
             return ask_of(self._model, request, scope)
         return self._checker.reply(request, evidence, passages, are_chosen=False)
 
     def _small_models_reply(self, request: Request, evidence: ToolEvidence) -> Reply:
         chooser = Chooser(self._judge, evidence)
         purpose = chooser.purpose()
-        may_call = purpose != "other" and request.tool_choice != "none"
-        if may_call and (call := self._next_call(evidence, chooser)):
-            return call
-        has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
-        if has_only_documents and evidence.has_rows() and purpose != "other":
-            shown = request._replace(messages=chooser.shown_messages([]))
-            asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
-            return self._checker.reply(asked, evidence, [], are_chosen=True)
-        if has_only_documents and purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
-            return self._answer_to_a_question(request, evidence, chooser)
+        if purpose == "other":
+            return self._free_reply(request, evidence, chooser, purpose)
+        if request.tool_choice != "none":
+            call = self._next_call(evidence, chooser)
+            if call:
+                return Reply([call])
+
+        has_only_document_tools = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
+        if has_only_document_tools:
+            if evidence.has_rows():
+                shown = request._replace(messages=chooser.shown_messages([]))
+                asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
+                return self._checker.reply(asked, evidence, [], are_chosen=True)
+            if purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
+                return self._answer_to_a_question(request, evidence, chooser)
         return self._free_reply(request, evidence, chooser, purpose)
 
-    def _next_call(self, evidence: ToolEvidence, chooser: Chooser) -> Reply | None:
-        """Search for a first question as it was put, and then query a table that it is about."""
+    def _next_call(self, evidence: ToolEvidence, chooser: Chooser) -> Json | None:
+        """Return a call to make for the model, if one is due.
+
+        A first question is searched for as it was put. A query may follow a run's first search.
+        """
         if not evidence.results and not evidence.earlier_question():
-            return Reply([call_block(None, SearchDocumentsTool.name, {"query": evidence.question})])
+            return call_block(None, SearchDocumentsTool.name, {"query": evidence.question})
         if len(evidence.results) != 1 or not evidence.succeeded(SearchDocumentsTool.name):
             return None
-        found = evidence.excerpts(SearchDocumentsTool.name)
-        every = self._documents.index(self._scope).sheets()
-        sheets = tables_for([excerpt.file for excerpt in found], every)
-        is_table_first = any(sheet.file == each.file for each in found[:1] for sheet in sheets)
-        if not sheets or (not is_table_first and chooser.is_sure_of(found[:1])):
+        sql = self._query_after_search(evidence.excerpts(SearchDocumentsTool.name), chooser)
+        if not sql:
             return None
-        sql = chooser.query_on(sheets, is_table_first)
-        return Reply([call_block(None, QueryTablesTool.name, {"sql": sql})]) if sql else None
+        return call_block(None, QueryTablesTool.name, {"sql": sql})
+
+    def _query_after_search(self, found: list[Excerpt], chooser: Chooser) -> str:
+        """Return SQL if a table answers the question better than what was found, or else ""."""
+        all_sheets = self._documents.index(self._scope).sheets()
+        sheets = tables_for([excerpt.file for excerpt in found], all_sheets)
+        if not sheets:
+            return ""
+        if not found:
+            return chooser.query_on(sheets, is_best_match=False)
+        best = found[0]
+        is_from_a_table = any(sheet.file == best.file for sheet in sheets)
+        if not is_from_a_table and chooser.is_sure_of([best]):
+            return ""
+        return chooser.query_on(sheets, is_best_match=is_from_a_table)
 
     def _answer_to_a_question(
         self, request: Request, evidence: ToolEvidence, chooser: Chooser
     ) -> Reply:
+        """Answer from the passages that the model picks. Without any, search again or decline."""
         has_queried = evidence.has_tried(QueryTablesTool.name)
-        has_failed = has_queried and evidence.results[-1]["is_error"]
-        chosen = [] if has_failed else chooser.passages()
+        has_just_failed = has_queried and evidence.results[-1]["is_error"]
+        chosen = [] if has_just_failed else chooser.passages()
         shown = request._replace(messages=chooser.shown_messages(chosen))
         if chosen:
             asked = _to_answer_now(shown, _ANSWER_FROM_PASSAGES.format(evidence.question))
             reply = self._checker.reply(asked, evidence, chosen, are_chosen=True)
-            is_weak = reply.citations and not chooser.is_sure_of(chosen)
-            return doubted(reply, _WEAK_SUPPORT) if is_weak else reply
+            if reply.citations and not chooser.is_sure_of(chosen):
+                return doubted(reply, _WEAK_SUPPORT)
+            return reply
         if has_queried:  # it may correct its query, or say what is wrong
             return self._checker.reply(shown, evidence, [], are_chosen=True)
 
@@ -31578,16 +31774,21 @@ class GroundedModel(Model):
     def _free_reply(
         self, request: Request, evidence: ToolEvidence, chooser: Chooser, purpose: str
     ) -> Reply:
-        """Show every passage, since a summary or another tool may need any. Judge them later."""
+        """Let the model go on with all passages, since a summary or another tool may need any.
+
+        Whether they answer the question is judged afterwards.
+        """
         shown = request._replace(messages=chooser.shown_messages(None))
         passages = evidence.excerpts(*PASSAGE_TOOLS)
         has_searched = bool(evidence.succeeded(*PASSAGE_TOOLS))
-        if purpose == "other" or not (has_searched and evidence.has_only_passages()):
+        rests_on_passages = has_searched and evidence.has_only_passages()
+        if purpose == "other" or not rests_on_passages:
             return self._checker.reply(shown, evidence, passages, are_chosen=False)
         with self._scope.reply.behind(hide_all):  # it may yet be dropped
             reply = self._checker.reply(shown, evidence, passages, are_chosen=False)
         if is_answer(reply):
-            if purpose == "question" and not request.output_schema and not chooser.passages():
+            may_decline = purpose == "question" and not request.output_schema
+            if may_decline and not chooser.passages():
                 return self._declined()
             if not reply.citations:
                 reply = doubted(reply, "No passage was found that says this.")
@@ -31595,6 +31796,7 @@ class GroundedModel(Model):
         return reply
 
     def _declined(self) -> Reply:
+        """Answer that the documents do not say, with a doubt for what the search has missed."""
         gaps = self._documents.gaps
         doubts = []
         if names := [*gaps.skipped, *gaps.partial]:
@@ -31607,7 +31809,10 @@ class GroundedModel(Model):
 
 
 def _to_answer_now(request: Request, reminder: str) -> Request:
-    """Repeat the question, or a small model retells the passage. A typed answer needs no help."""
+    """End a request with a reminder of the question, and allow no more calls.
+
+    Without it, a small model retells the passage. A typed answer needs no such help.
+    """
     if request.output_schema:
         return request
     messages = [*request.messages, Message("user", [text_block(reminder)])]

@@ -33,9 +33,11 @@ _SEND_BACK = (
     "Your answer has {}, which its sources do not have. Answer again, briefly and with only what "
     "they say: {}"
 )
+# The space after a stop that follows no digit, or the end of a line.
 _SENTENCE_END = r"(?<=[^\d\s][.!?]) |(?<=\S)\n"
 _MOST_JUDGED_CLAIMS = 6  # in one answer; of any more, only the numbers count
 _LARGEST_NUMBER_IN_WORDS = 2  # digits
+_LONGEST_MISSING_QUOTE = 60  # characters that are repeated of a quote that was not found
 
 
 class _AnswerScreen:
@@ -48,6 +50,7 @@ class _AnswerScreen:
         self._is_closed = False
 
     def passed(self, piece: str) -> str:
+        """Take a piece of the stream, and return the whole sentences that may be shown now."""
         if self._is_closed:
             return ""
         self._held += piece
@@ -70,7 +73,7 @@ class _AnswerScreen:
 
 
 class AnswerChecker:
-    """Follows one run, in which one answer may be sent back."""
+    """Checks the answers of one run. Once in that run, it may send one back to the model."""
 
     def __init__(self, model: Model, judge: Judge, is_small: bool, scope: RunScope) -> None:
         self._model = model
@@ -82,7 +85,12 @@ class AnswerChecker:
     def reply(
         self, request: Request, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
     ) -> Reply:
-        """Get the next reply. An answer may rest on these passages, and on this run's queries."""
+        """Get the model's next reply. If it is an answer, check it and add its sources.
+
+        Args:
+            passages: What an answer may rest on, beside this run's queries.
+            are_chosen: Whether the model has picked them as those that answer the question.
+        """
         scope = self._scope
         known = KnownText([request.system, *evidence.known_texts(request.messages)])
         screen = _AnswerScreen(lambda text: not self._unknown_claims(text, known, passages))
@@ -95,22 +103,30 @@ class AnswerChecker:
             missing = self._missing(reply, known, evidence, passages)
         if is_answer(reply):
             sources = self._sources(reply, evidence, passages, are_chosen)
-            rows = evidence.excerpts(QueryTablesTool.name)[-1:] if self._is_small else []
             if not request.output_schema:
-                reply = _with_citations(reply, sources, rows)
+                reply = _with_citations(reply, sources, self._rows_to_show(evidence))
             reply = reply._replace(citations=sources)
             reply = doubted(reply, *evidence.doubts_of_queries())
-            if self._is_small and (files := [x.file for x in sources if is_in_rows(x.place)]):
-                reply = doubted(reply, f"The model has seen only some rows of {files[0]}.")
+            sheets = [source.file for source in sources if is_in_rows(source.place)]
+            if self._is_small and sheets:
+                reply = doubted(reply, f"The model has seen only some rows of {sheets[0]}.")
         if missing:
             reply = doubted(reply, f"The answer has {listed(missing)}, which its sources lack.")
         if text := text_of(reply.content):
             scope.show("text", screen.rest_of(text))
         return reply
 
+    def _rows_to_show(self, evidence: ToolEvidence) -> Excerpt | None:
+        """Return the last query's rows if the model is small, and so may leave some out."""
+        if not self._is_small:
+            return None
+        queries = evidence.excerpts(QueryTablesTool.name)
+        return queries[-1] if queries else None
+
     def _second_try(
         self, request: Request, reply: Reply, missing: list[str], question: str
     ) -> Reply:
+        """Tell the model what its answer has made up, and get another."""
         advice = _SEND_BACK.format(listed(missing), one_line(question, LONGEST_QUOTE))
         self._scope.emit("guidance", {"rule": "sources"}, {"text": advice})
         first = Message("assistant", [text_block(text_of(reply.content))])
@@ -121,75 +137,108 @@ class AnswerChecker:
         return again._replace(origin="")
 
     def _unknown_claims(self, text: str, known: KnownText, passages: list[Excerpt]) -> list[Claim]:
-        """List what may be invented. A place such as "page 3" is no claim, if it was shown."""
-        shown = {found[0] for each in passages for found in re.finditer(POSITION, each.place)}
-        text = re.sub(POSITION, lambda found: "it" if found[0].lower() in shown else found[0], text)
-        # A large model's first words are trusted, or nearly every answer would need a check.
-        claims = (claim for claim in claims_in(text) if self._is_small or claim.kind != "opener")
-        return list({claim.text: claim for claim in claims if not known.has(claim)}.values())
+        """List the claims of a text that may be invented, each once."""
+        unknown: dict[str, Claim] = {}
+        for claim in claims_in(_without_shown_positions(text, passages)):
+            # A large model's first words are trusted, or nearly every answer would need a check.
+            if claim.kind == "opener" and not self._is_small:
+                continue
+            if not known.has(claim):
+                unknown[claim.text] = claim
+        return list(unknown.values())
 
     def _missing(
         self, reply: Reply, known: KnownText, evidence: ToolEvidence, passages: list[Excerpt]
     ) -> list[str]:
         """List an answer's names, numbers and quotes that nothing in the conversation has."""
-        if not (is_answer(reply) and evidence.has_tried(*DOCUMENT_TOOLS)):
+        if not is_answer(reply) or not evidence.has_tried(*DOCUMENT_TOOLS):
             return []
         text, quotes = without_citations(text_of(reply.content))
         claims = self._unknown_claims(text, known, passages)
-        judged = [claim for claim in claims[:_MOST_JUDGED_CLAIMS] if self._counts(claim, passages)]
-        unjudged = [claim for claim in claims[_MOST_JUDGED_CLAIMS:] if claim.kind == "number"]
-        quotable = [*passages, *evidence.excerpts(QueryTablesTool.name)]
-        invented = [quote for quote in quotes if not located_quote(quote, quotable)]
-        return [
-            *(claim.text for claim in [*judged, *unjudged]),
-            *(f'the quote "{one_line(quote, 60)}"' for quote in invented),
-        ]
+        missing = []
+        for claim in claims[:_MOST_JUDGED_CLAIMS]:
+            if self._is_really_missing(claim, passages):
+                missing.append(claim.text)
+        for claim in claims[_MOST_JUDGED_CLAIMS:]:
+            if claim.kind == "number":
+                missing.append(claim.text)
+        quotable = passages + evidence.excerpts(QueryTablesTool.name)
+        for quote in quotes:
+            if not located_quote(quote, quotable):
+                missing.append(f'the quote "{one_line(quote, _LONGEST_MISSING_QUOTE)}"')
+        return missing
 
-    def _counts(self, claim: Claim, passages: list[Excerpt]) -> bool:
-        """Say whether a claim is missing after all. A word may be no name, or a number in words."""
+    def _is_really_missing(self, claim: Claim, passages: list[Excerpt]) -> bool:
+        """Ask the model about an unknown claim: a word may be no name, or a number spelt out."""
         if claim.kind in ("name", "opener"):
             sentence = one_line(claim.sentence, LONGEST_QUOTE)
             chances = self._judge.chances(NAME, sentence, claim.text)
-            return chances.get("yes", float(claim.kind == "name")) > LIKELY
+            if not chances:
+                return claim.kind == "name"
+            return chances["yes"] > LIKELY
         if claim.kind == "number" and len(claim.text) <= _LARGEST_NUMBER_IN_WORDS:
-            for source in sources_by_words(claim.sentence, "", passages, needs_one=True):
-                quote = one_line(source.quote, LONGEST_QUOTE)
-                return self._judge.chances(NUMBER, quote, claim.text).get("yes", 0) <= LIKELY
+            sources = sources_by_words(claim.sentence, "", passages, needs_one=True)
+            if sources:
+                quote = one_line(sources[0].quote, LONGEST_QUOTE)
+                chances = self._judge.chances(NUMBER, quote, claim.text)
+                return chances.get("yes", 0) <= LIKELY
         return True
 
     def _sources(
         self, reply: Reply, evidence: ToolEvidence, passages: list[Excerpt], are_chosen: bool
     ) -> list[Source]:
-        """Take the quotes that can be found, or else the sentences that have the answer's words."""
+        """List what an answer rests on: sentences of the passages, and this run's queries.
+
+        The sentences are its quotes that can be found, or else those that have its words.
+        """
         text, quotes = without_citations(text_of(reply.content))
         queries = evidence.excerpts(QueryTablesTool.name)
-        sources = list(filter(None, (located_quote(quote, passages) for quote in quotes)))
-        if not sources and (are_chosen or not queries):
+        sources = []
+        for quote in quotes:
+            if source := located_quote(quote, passages):
+                sources.append(source)
+        may_go_by_words = are_chosen or not queries
+        if not sources and may_go_by_words:
             sources = sources_by_words(text, evidence.question, passages)
-        if not sources and are_chosen and passages and not self._is_a_refusal(text):
+        lacks_its_chosen_passage = are_chosen and passages and not sources
+        if lacks_its_chosen_passage and not self._is_a_refusal(text):
             sources = sources_by_words(text, evidence.question, passages, needs_one=True)
-        sources += [
-            Source(*each) for each in queries if not (sources and is_empty_result(each.text))
-        ]
-        return list(dict.fromkeys(sources))
+        if sources:  # then the answer does not rest on a query that has found nothing
+            queries = [query for query in queries if not is_empty_result(query.text)]
+        sources += [Source(query.file, query.place, query.text) for query in queries]
+        return list(dict.fromkeys(sources))  # each once
 
     def _is_a_refusal(self, text: str) -> bool:
         chances = self._judge.chances(CLAIM, one_line(text, LONGEST_QUOTE))
         return chances.get("unable", 0) > LIKELY
 
 
-def _with_citations(reply: Reply, sources: list[Source], rows: list[Excerpt]) -> Reply:
+def _without_shown_positions(text: str, passages: list[Excerpt]) -> str:
+    """Replace each place such as "page 3" that the model was shown, since it is no claim."""
+    shown = set()
+    for passage in passages:
+        for position in re.finditer(POSITION, passage.place):
+            shown.add(position[0])
+
+    def unless_shown(position: re.Match[str]) -> str:
+        return "it" if position[0].lower() in shown else position[0]
+
+    return re.sub(POSITION, unless_shown, text)
+
+
+def _with_citations(reply: Reply, sources: list[Source], rows: Excerpt | None) -> Reply:
     """Replace what the model has written of its sources with those that were found.
 
     A query's `rows` are added if the answer leaves any out: the user cannot see "the table above".
     """
     written = text_of(reply.content)
     text, _ = without_citations(written)
-    for table in rows:
-        values = table.text.partition("\n")[2]
+    if rows:
+        values = rows.text.partition("\n")[2]  # without the headings
+        has_several_rows = "\n" in values
         said = KnownText([text])
-        if "\n" in values and not all(map(said.has, claims_in(values))):
-            text = f"{text.rstrip()}\n\n{table.text}"
+        if has_several_rows and not all(map(said.has, claims_in(values))):
+            text = f"{text.rstrip()}\n\n{rows.text}"
     if sources:
         text = text.rstrip() + citation_lines(sources)
     if text == written:
@@ -204,4 +253,5 @@ def is_answer(reply: Reply) -> bool:
 
 
 def doubted(reply: Reply, *doubts: str) -> Reply:
+    """Return a reply with these doubts added."""
     return reply._replace(doubts=[*reply.doubts, *doubts])

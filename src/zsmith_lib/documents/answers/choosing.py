@@ -12,12 +12,14 @@ from ..excerpts import Excerpt
 from ..passages import cuts_of
 from ..sheets.shapes import StoredSheet
 from .citing import without_citations
-from .evidence import PASSAGE_TOOLS, ToolEvidence
+from .evidence import PASSAGE_TOOLS, ToolEvidence, is_success_of
 from .questions import PURPOSE, SQL, SUPPORT, TABLE
 
 _LONGEST_QUESTION = 600  # characters; a longer prompt brings its own material
-_LEAST_SUPPORT_OF_THE_FIRST = 0.3  # the search speaks for that one too
+_LEAST_SUPPORT_OF_THE_FIRST = 0.3  # lower than for the rest, since the search has ranked it first
 _SURE_SUPPORT = 0.6
+# A query up to a semicolon, the end of a code block or an empty line.
+_WRITTEN_QUERY = r"(?is)\b(SELECT|WITH)\b.*?(?=;|```|\n\n|\Z)"
 _NO_PASSAGE = "No passage here answers the question."
 _EARLIER_PASSAGES = "(These passages are no longer shown.)"
 
@@ -33,7 +35,7 @@ class Chooser:
             self._question += f" (Asked after: {earlier[:_LONGEST_QUESTION]})"
 
     def purpose(self) -> str:
-        """Return "question", "overview", or "other", which it also is if the model cannot tell."""
+        """Label the prompt "question", "overview" or "other". It is "other" if unknown."""
         evidence = self._evidence
         if has_attachments(evidence.messages) or len(evidence.question) > _LONGEST_QUESTION:
             return "other"
@@ -44,11 +46,13 @@ class Chooser:
 
     def passages(self) -> list[Excerpt]:
         """List the passages of this run that answer the question."""
-        results = self._evidence.succeeded(*PASSAGE_TOOLS)
-        return [passage for result in results for passage in self._passages_in(result)]
+        passages = []
+        for result in self._evidence.succeeded(*PASSAGE_TOOLS):
+            passages += self._passages_in(result)
+        return passages
 
     def _passages_in(self, result: Json) -> list[Excerpt]:
-        """Go through a result in its order, up to the first that fails after one that has passed.
+        """Return the first unbroken row of passages in a result that answer the question.
 
         So a second passage that says otherwise is seen too, and the rest cost no time.
         """
@@ -65,6 +69,7 @@ class Chooser:
         return chosen
 
     def is_sure_of(self, passages: list[Excerpt]) -> bool:
+        """Say whether the model is sure that one of some passages answers the question."""
         return any(self._support_of(passage) > _SURE_SUPPORT for passage in passages)
 
     def _support_of(self, passage: Excerpt) -> float:
@@ -76,47 +81,55 @@ class Chooser:
 
         Where a table `is_best_match` of the search, the model need not be as sure.
         """
-        fits = [
-            self._judge.chances(TABLE, sheet.description, self._question).get("Yes", 0)
-            for sheet in sheets
-        ]
-        if max(fits, default=0) <= (_LEAST_SUPPORT_OF_THE_FIRST if is_best_match else SURE):
+        fits = []
+        for sheet in sheets:
+            chances = self._judge.chances(TABLE, sheet.description, self._question)
+            fits.append(chances.get("Yes", 0))
+        best_fit = max(fits, default=0)
+        threshold = _LEAST_SUPPORT_OF_THE_FIRST if is_best_match else SURE
+        if best_fit <= threshold:
             return ""
-        best = sheets[fits.index(max(fits))]
+        best = sheets[fits.index(best_fit)]
         written = self._judge.line(SQL, best.description, self._question)
-        found = re.search(r"(?is)\b(SELECT|WITH)\b.*?(?=;|```|\n\n|\Z)", written)
+        found = re.search(_WRITTEN_QUERY, written)
         return found[0].strip() if found else ""
 
     def shown_messages(self, chosen: list[Excerpt] | None) -> list[Message]:
         """Return the conversation without earlier passages and sources, which would mislead.
 
-        Of this run's passages only the `chosen` are left, unless that is None.
+        Of this run's passages only the `chosen` are left. With None, all of them are.
         """
         evidence = self._evidence
         messages = []
         for index, message in enumerate(evidence.messages):
             is_earlier = index < evidence.start
-            content = [self._shown_block(block, is_earlier, chosen) for block in message.content]
             if message.role == "assistant" and is_earlier:
                 content = _without_sources(message)
-            is_same = content == message.content
-            messages.append(message if is_same else Message(message.role, content))
+            else:
+                content = [self._shown_block(each, is_earlier, chosen) for each in message.content]
+            if content == message.content:
+                messages.append(message)
+            else:
+                messages.append(Message(message.role, content))
         return messages
 
     def _shown_block(self, block: Json, is_earlier: bool, chosen: list[Excerpt] | None) -> Json:
-        has_passages = block["type"] == "tool_result" and block["name"] in PASSAGE_TOOLS
-        if not has_passages or block["is_error"]:
+        if block["type"] != "tool_result" or not is_success_of(block, PASSAGE_TOOLS):
             return block
         if is_earlier:
             return {**block, "content": _EARLIER_PASSAGES}
         if chosen is None:
             return block
-        own = self._evidence.excerpts_of(block)
-        kept = [each for each in chosen if any(each.text in excerpt.text for excerpt in own)]
-        return {**block, "content": "\n\n".join(each.shown() for each in kept) or _NO_PASSAGE}
+        excerpts = self._evidence.excerpts_of(block)
+        kept = []
+        for passage in chosen:
+            if any(passage.text in excerpt.text for excerpt in excerpts):
+                kept.append(passage.shown())
+        return {**block, "content": "\n\n".join(kept) or _NO_PASSAGE}
 
 
 def _without_sources(message: Message) -> list[Json]:
+    """Return the blocks of an earlier answer, without its list of sources."""
     text, _ = without_citations(message.text)
     if text == message.text or message.blocks("tool_use"):
         return message.content

@@ -14,6 +14,7 @@ from ..sheets.queries import is_empty_result
 
 POSITION = r"(?i)\b(page|line|row|slide|message) \d+"
 PASSAGE_TOOLS = (SearchDocumentsTool.name, ReadDocumentTool.name)
+_EXCERPT_TOOLS = (*PASSAGE_TOOLS, QueryTablesTool.name)  # they put headers above what they show
 DOCUMENT_TOOLS = (*PASSAGE_TOOLS, ListDocumentsTool.name, QueryTablesTool.name)
 
 
@@ -31,14 +32,13 @@ class ToolEvidence:
     ) -> None:
         self.messages = messages
         self._files = files
-        first = prompts[0].content if prompts else None
-        starts = (index for index, message in enumerate(messages) if message.content is first)
-        self.start = next(starts, 0)  # a summary may have taken the prompt's place
-        self.results = list(_results_in(messages[self.start :]))
+        self.start = _start_of_run(messages, prompts)
+        self.results = _results_in(messages[self.start :])
         self.question = " ".join(map(typed_prompt, prompts))
 
     def succeeded(self, *tools: str) -> list[Json]:
-        return [each for each in self.results if each["name"] in tools and not each["is_error"]]
+        """List the results of some tools in this run, without the errors."""
+        return [result for result in self.results if is_success_of(result, tools)]
 
     def has_tried(self, *tools: str) -> bool:
         return any(result["name"] in tools for result in self.results)
@@ -52,7 +52,10 @@ class ToolEvidence:
 
     def excerpts(self, *tools: str) -> list[Excerpt]:
         """List what some tools have shown in this run."""
-        return [each for result in self.succeeded(*tools) for each in self.excerpts_of(result)]
+        excerpts = []
+        for result in self.succeeded(*tools):
+            excerpts += self.excerpts_of(result)
+        return excerpts
 
     def has_rows(self) -> bool:
         """Say whether a query has found something in this run."""
@@ -60,11 +63,14 @@ class ToolEvidence:
 
     def earlier_excerpts(self) -> list[Excerpt]:
         """List the passages of the runs before, the latest first."""
-        results = list(_results_in(self.messages[: self.start]))
-        shown = [each for each in results if each["name"] in PASSAGE_TOOLS and not each["is_error"]]
-        return [each for result in reversed(shown) for each in self.excerpts_of(result)]
+        excerpts = []
+        for result in reversed(_results_in(self.messages[: self.start])):
+            if is_success_of(result, PASSAGE_TOOLS):
+                excerpts += self.excerpts_of(result)
+        return excerpts
 
     def earlier_question(self) -> str:
+        """Return the prompt of the run before, or ""."""
         for message in reversed(self.messages[: self.start]):
             if message.role == "user" and message.text:
                 return typed_prompt(message)
@@ -82,26 +88,30 @@ class ToolEvidence:
                 if call["name"] not in DOCUMENT_TOOLS:
                     yield dump_json(call["input"])
             for result in message.blocks("tool_result"):
-                if result["is_error"] or result["name"] not in (
-                    *PASSAGE_TOOLS,
-                    QueryTablesTool.name,
-                ):
-                    yield text_of(result["content"])
-                    continue
-                for file, place, text in self.excerpts_of(result):
-                    heading = re.sub(POSITION, "", place) if result["name"] in PASSAGE_TOOLS else ""
-                    yield from (file, heading, text)
+                yield from self._texts_in(result)
+
+    def _texts_in(self, result: Json) -> Iterator[str]:
+        if not is_success_of(result, _EXCERPT_TOOLS):
+            yield text_of(result["content"])
+            return
+        for excerpt in self.excerpts_of(result):
+            heading = ""
+            if result["name"] in PASSAGE_TOOLS:  # the place of a query's rows is the query
+                heading = re.sub(POSITION, "", excerpt.place)
+            yield from (excerpt.file, heading, excerpt.text)
 
     def doubts_of_queries(self) -> list[str]:
-        """List what the last query is unsure of. A wrong filter, too, finds nothing."""
+        """List the doubts about the last query: its error, its remarks, or that it has no rows."""
         queries = [each for each in self.results if each["name"] == QueryTablesTool.name]
         if not queries:
             return []
-        text = text_of(queries[-1]["content"])
-        if queries[-1]["is_error"]:
-            return [text.partition("\n")[0].removeprefix("Error: ")]
+        last = queries[-1]
+        text = text_of(last["content"])
+        if last["is_error"]:
+            first_line = text.partition("\n")[0]
+            return [first_line.removeprefix("Error: ")]
         doubts: list[str] = re.findall(rf"(?m)^\[{UNSURE_REMARK}(.*)\]$", text)
-        if all(is_empty_result(each.text) for each in self.excerpts_of(queries[-1])):
+        if all(is_empty_result(each.text) for each in self.excerpts_of(last)):
             doubts.append("The query has found no row, so its filter may be wrong.")
         return doubts
 
@@ -112,6 +122,22 @@ class ToolEvidence:
             return False
 
 
-def _results_in(messages: Sequence[Message]) -> Iterator[Json]:
+def is_success_of(result: Json, tools: Sequence[str]) -> bool:
+    """Say whether a `tool_result` block is from one of these tools, and is no error."""
+    return result["name"] in tools and not result["is_error"]
+
+
+def _start_of_run(messages: Sequence[Message], prompts: Sequence[Message]) -> int:
+    """Return the index of a run's first prompt, or 0 if a summary has taken its place."""
+    if prompts:
+        for index, message in enumerate(messages):
+            if message.content is prompts[0].content:
+                return index
+    return 0
+
+
+def _results_in(messages: Sequence[Message]) -> list[Json]:
+    results = []
     for message in messages:
-        yield from message.blocks("tool_result")
+        results += message.blocks("tool_result")
+    return results

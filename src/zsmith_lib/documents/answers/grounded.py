@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...base.jsondata import Json
 from ...base.text import counted, listed
 from ...core.judging import Judge
 from ...core.messages import Message, call_block, text_block, text_of
@@ -11,6 +12,7 @@ from ...core.model import Model, Reply, Request, ask_of
 from ...core.progress import hide_all
 from ...core.scope import RunScope
 from ..collection import DocumentCollection
+from ..excerpts import Excerpt
 from ..offer import QueryTablesTool, SearchDocumentsTool, tables_for
 from ..session import open_documents
 from .checking import AnswerChecker, doubted, is_answer
@@ -24,10 +26,10 @@ _WEAK_SUPPORT = "The passage that the answer rests on may not be about just this
 
 
 class GroundedModel(Model):
-    """Follows one run of an agent that has documents.
+    """Holds a model to the documents, for one run.
 
-    A small model first chooses the passages that answer a question, and sees only those. Any other
-    quotes them after its answer.
+    A small model first chooses the passages that answer a question, and sees only those. A large
+    one sees them all, and quotes those that it has used after its answer.
     """
 
     reports_attempts = True
@@ -54,53 +56,73 @@ class GroundedModel(Model):
         evidence = ToolEvidence(request.messages, self._prompts, self._collection)
         if self._is_small:  # it sees a changed history, to which no signed thinking may be bound
             return self._small_models_reply(request, evidence)._replace(origin="")
-        passages = [*evidence.excerpts(*PASSAGE_TOOLS), *evidence.earlier_excerpts()]
-        if not (passages or evidence.has_tried(*DOCUMENT_TOOLS)):
+        passages = evidence.excerpts(*PASSAGE_TOOLS) + evidence.earlier_excerpts()
+        if not passages and not evidence.has_tried(*DOCUMENT_TOOLS):
             return ask_of(self._model, request, scope)
         return self._checker.reply(request, evidence, passages, are_chosen=False)
 
     def _small_models_reply(self, request: Request, evidence: ToolEvidence) -> Reply:
         chooser = Chooser(self._judge, evidence)
         purpose = chooser.purpose()
-        may_call = purpose != "other" and request.tool_choice != "none"
-        if may_call and (call := self._next_call(evidence, chooser)):
-            return call
-        has_only_documents = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
-        if has_only_documents and evidence.has_rows() and purpose != "other":
-            shown = request._replace(messages=chooser.shown_messages([]))
-            asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
-            return self._checker.reply(asked, evidence, [], are_chosen=True)
-        if has_only_documents and purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
-            return self._answer_to_a_question(request, evidence, chooser)
+        if purpose == "other":
+            return self._free_reply(request, evidence, chooser, purpose)
+        if request.tool_choice != "none":
+            call = self._next_call(evidence, chooser)
+            if call:
+                return Reply([call])
+
+        has_only_document_tools = all(spec.name in DOCUMENT_TOOLS for spec in request.tools)
+        if has_only_document_tools:
+            if evidence.has_rows():
+                shown = request._replace(messages=chooser.shown_messages([]))
+                asked = _to_answer_now(shown, _ANSWER_FROM_ROWS.format(evidence.question))
+                return self._checker.reply(asked, evidence, [], are_chosen=True)
+            if purpose == "question" and evidence.succeeded(*PASSAGE_TOOLS):
+                return self._answer_to_a_question(request, evidence, chooser)
         return self._free_reply(request, evidence, chooser, purpose)
 
-    def _next_call(self, evidence: ToolEvidence, chooser: Chooser) -> Reply | None:
-        """Search for a first question as it was put, and then query a table that it is about."""
+    def _next_call(self, evidence: ToolEvidence, chooser: Chooser) -> Json | None:
+        """Return a call to make for the model, if one is due.
+
+        A first question is searched for as it was put. A query may follow a run's first search.
+        """
         if not evidence.results and not evidence.earlier_question():
-            return Reply([call_block(None, SearchDocumentsTool.name, {"query": evidence.question})])
+            return call_block(None, SearchDocumentsTool.name, {"query": evidence.question})
         if len(evidence.results) != 1 or not evidence.succeeded(SearchDocumentsTool.name):
             return None
-        found = evidence.excerpts(SearchDocumentsTool.name)
-        every = self._documents.index(self._scope).sheets()
-        sheets = tables_for([excerpt.file for excerpt in found], every)
-        is_table_first = any(sheet.file == each.file for each in found[:1] for sheet in sheets)
-        if not sheets or (not is_table_first and chooser.is_sure_of(found[:1])):
+        sql = self._query_after_search(evidence.excerpts(SearchDocumentsTool.name), chooser)
+        if not sql:
             return None
-        sql = chooser.query_on(sheets, is_table_first)
-        return Reply([call_block(None, QueryTablesTool.name, {"sql": sql})]) if sql else None
+        return call_block(None, QueryTablesTool.name, {"sql": sql})
+
+    def _query_after_search(self, found: list[Excerpt], chooser: Chooser) -> str:
+        """Return SQL if a table answers the question better than what was found, or else ""."""
+        all_sheets = self._documents.index(self._scope).sheets()
+        sheets = tables_for([excerpt.file for excerpt in found], all_sheets)
+        if not sheets:
+            return ""
+        if not found:
+            return chooser.query_on(sheets, is_best_match=False)
+        best = found[0]
+        is_from_a_table = any(sheet.file == best.file for sheet in sheets)
+        if not is_from_a_table and chooser.is_sure_of([best]):
+            return ""
+        return chooser.query_on(sheets, is_best_match=is_from_a_table)
 
     def _answer_to_a_question(
         self, request: Request, evidence: ToolEvidence, chooser: Chooser
     ) -> Reply:
+        """Answer from the passages that the model picks. Without any, search again or decline."""
         has_queried = evidence.has_tried(QueryTablesTool.name)
-        has_failed = has_queried and evidence.results[-1]["is_error"]
-        chosen = [] if has_failed else chooser.passages()
+        has_just_failed = has_queried and evidence.results[-1]["is_error"]
+        chosen = [] if has_just_failed else chooser.passages()
         shown = request._replace(messages=chooser.shown_messages(chosen))
         if chosen:
             asked = _to_answer_now(shown, _ANSWER_FROM_PASSAGES.format(evidence.question))
             reply = self._checker.reply(asked, evidence, chosen, are_chosen=True)
-            is_weak = reply.citations and not chooser.is_sure_of(chosen)
-            return doubted(reply, _WEAK_SUPPORT) if is_weak else reply
+            if reply.citations and not chooser.is_sure_of(chosen):
+                return doubted(reply, _WEAK_SUPPORT)
+            return reply
         if has_queried:  # it may correct its query, or say what is wrong
             return self._checker.reply(shown, evidence, [], are_chosen=True)
 
@@ -118,16 +140,21 @@ class GroundedModel(Model):
     def _free_reply(
         self, request: Request, evidence: ToolEvidence, chooser: Chooser, purpose: str
     ) -> Reply:
-        """Show every passage, since a summary or another tool may need any. Judge them later."""
+        """Let the model go on with all passages, since a summary or another tool may need any.
+
+        Whether they answer the question is judged afterwards.
+        """
         shown = request._replace(messages=chooser.shown_messages(None))
         passages = evidence.excerpts(*PASSAGE_TOOLS)
         has_searched = bool(evidence.succeeded(*PASSAGE_TOOLS))
-        if purpose == "other" or not (has_searched and evidence.has_only_passages()):
+        rests_on_passages = has_searched and evidence.has_only_passages()
+        if purpose == "other" or not rests_on_passages:
             return self._checker.reply(shown, evidence, passages, are_chosen=False)
         with self._scope.reply.behind(hide_all):  # it may yet be dropped
             reply = self._checker.reply(shown, evidence, passages, are_chosen=False)
         if is_answer(reply):
-            if purpose == "question" and not request.output_schema and not chooser.passages():
+            may_decline = purpose == "question" and not request.output_schema
+            if may_decline and not chooser.passages():
                 return self._declined()
             if not reply.citations:
                 reply = doubted(reply, "No passage was found that says this.")
@@ -135,6 +162,7 @@ class GroundedModel(Model):
         return reply
 
     def _declined(self) -> Reply:
+        """Answer that the documents do not say, with a doubt for what the search has missed."""
         gaps = self._documents.gaps
         doubts = []
         if names := [*gaps.skipped, *gaps.partial]:
@@ -147,7 +175,10 @@ class GroundedModel(Model):
 
 
 def _to_answer_now(request: Request, reminder: str) -> Request:
-    """Repeat the question, or a small model retells the passage. A typed answer needs no help."""
+    """End a request with a reminder of the question, and allow no more calls.
+
+    Without it, a small model retells the passage. A typed answer needs no such help.
+    """
     if request.output_schema:
         return request
     messages = [*request.messages, Message("user", [text_block(reminder)])]

@@ -22,7 +22,7 @@ PURPOSE = Question(
     ),
 )
 
-# These two have no samples, with which a small model says "no" to much that fits.
+# SUPPORT and TABLE have no samples, since those make a small model say "no" to much that fits.
 SUPPORT = Question(
     "You read texts carefully, and use nothing but the text.",
     ("Yes", "No"),
