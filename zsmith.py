@@ -23589,12 +23589,14 @@ def _fence_after(line: str, fence: str) -> str:
 
 
 UNSURE_REMARK = "Unsure: "
-_HEADER_LINE = r"\[(.*)\](?: \(offset \d+\))?"
+_HEADER_LINE = r"\[(.*)\](?: \(offset \d+\))?"  # such as "[rules.pdf, page 3] (offset 1200)"
 # The remarks that end a passage. The last marks a gap, where a long result was shortened.
 _REMARK_STARTS = ("Matches: ", "Read on with ", "Not read: ", "Note: ", UNSURE_REMARK, "... ")
 
 
 class Excerpt(Record):
+    """A passage or a query's rows, with the file and the place that they are from."""
+
     file: str
     place: str
     text: str
@@ -23604,7 +23606,7 @@ class Excerpt(Record):
         return " ".join(f"[{joined_places(self.file, self.place)}]".splitlines())
 
     def shown(self, offset: int = 0) -> str:
-        """Put the header above the text. A line of the text that looks like one is indented."""
+        """Return the text under its header. A line that looks like a header is indented."""
         where = f" (offset {offset})" if offset else ""
         text = re.sub(f"(?m)^(?={_HEADER_LINE}$)", " ", self.text)
         return f"{self.header}{where}\n{text}"
@@ -23615,27 +23617,48 @@ def excerpts_in(result: str, is_file: Callable[[str], bool]) -> list[Excerpt]:
     excerpts = []
     headers: list[str] = []
     lines: list[str] = []
-    for line in [*result.split("\n"), f"[{_REMARK_STARTS[0]}]"]:
-        header = re.fullmatch(_HEADER_LINE, line)
-        if not header:
+    for line in result.split("\n"):
+        bracketed = re.fullmatch(_HEADER_LINE, line)
+        if not bracketed:
             lines.append(line)
             continue
         if lines:
-            text = "\n".join(lines).strip("\n")
-            excerpts += [Excerpt(*_file_and_place(each, is_file), text) for each in headers]
+            excerpts += _excerpts_under(headers, lines, is_file)
             headers = []
             lines = []
-        if not header[1].startswith(_REMARK_STARTS) or is_file(header[1].partition(", ")[0]):
-            headers.append(header[1])
-    return [excerpt for excerpt in excerpts if excerpt.text.strip()]
+        if not _is_remark(bracketed[1], is_file):
+            headers.append(bracketed[1])
+    return excerpts + _excerpts_under(headers, lines, is_file)
+
+
+def _is_remark(bracketed: str, is_file: Callable[[str], bool]) -> bool:
+    """Say whether a line in brackets is a remark. A file's name may start like one."""
+    return bracketed.startswith(_REMARK_STARTS) and not is_file(bracketed.partition(", ")[0])
+
+
+def _excerpts_under(
+    headers: list[str], lines: list[str], is_file: Callable[[str], bool]
+) -> list[Excerpt]:
+    """Make an excerpt of some lines for each of their headers, unless they are blank."""
+    text = "\n".join(lines).strip("\n")
+    if not text.strip():
+        return []
+    excerpts = []
+    for header in headers:
+        file, place = _file_and_place(header, is_file)
+        excerpts.append(Excerpt(file, place, text))
+    return excerpts
 
 
 def _file_and_place(header: str, is_file: Callable[[str], bool]) -> tuple[str, str]:
-    """Split a header. Both parts may have commas."""
+    """Split a header at the first comma that ends a file's name. Both parts may have commas."""
     parts = header.split(", ")
-    lengths = range(1, len(parts) + 1)
-    length = next((each for each in lengths if is_file(", ".join(parts[:each]))), 1)
-    return ", ".join(parts[:length]), ", ".join(parts[length:])
+    for length in range(1, len(parts) + 1):
+        file = ", ".join(parts[:length])
+        if is_file(file):
+            return file, ", ".join(parts[length:])
+    file, _, place = header.partition(", ")
+    return file, place
 
 
 # ======================================== guidance/objection.py
@@ -28414,11 +28437,22 @@ _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
 FoundFile = tuple[str, str, str]
 
 
+class _HiddenPlaces(Record):
+    """The paths that are hidden under one value of `confine.hidden`."""
+
+    setting: str
+    places: list[str]
+
+
 class DocumentCollection:
-    """With one folder, names are relative to it. With several, each starts with its folder's."""
+    """Finds, names and reads the documents under some paths.
+
+    With one folder, a document's name is relative to it. With several, it starts with its folder's.
+    """
 
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
-        self.roots = list(dict.fromkeys(os.path.realpath(absolute_path(path)) for path in paths))
+        real_paths = [os.path.realpath(absolute_path(path)) for path in paths]
+        self.roots = list(dict.fromkeys(real_paths))  # each once
         if not self.roots:
             raise ConfigError('Name the documents, as in with_documents("~/Documents").')
         for root in self.roots:
@@ -28427,18 +28461,19 @@ class DocumentCollection:
         names = [os.path.basename(root) for root in self.roots]
         if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
             names = [""]
-        elif len(set(names)) < len(names):
+        elif len(set(names)) < len(names):  # only their whole paths tell them apart
             names = self.roots
         self._named_roots = dict(zip(names, self.roots))
-        self._hidden: tuple[str | None, list[str]] = None, []  # by the setting, until the next look
+        self._hidden: _HiddenPlaces | None = None  # kept until the files are listed again
 
     def files(self) -> dict[str, FoundFile]:
         """Return each file by its name."""
-        self._hidden = None, []
+        self._hidden = None
         found: dict[str, FoundFile] = {}
         for name, root in self._named_roots.items():
             if os.path.isdir(root):
-                found.update(self._files_in(root, f"{name}/" if name else ""))
+                prefix = f"{name}/" if name else ""
+                found.update(self._files_in(root, prefix))
             else:
                 found[name] = found_file(root)
         return found
@@ -28462,7 +28497,10 @@ class DocumentCollection:
                 yield name, (entry.path, "", "it is a link that leads elsewhere")
 
     def read(self, path: str, config: Config, encoding: str = "") -> Document:
-        """Raises OSError, or UnreadableDocument, also for a file that the model must not see."""
+        """Read a document.
+
+        Raises OSError or UnreadableDocument, the latter also for a file that is hidden from models.
+        """
         is_found = path not in self.roots  # else the user has named this very file
         if is_found and any(is_inside(path, place) for place in self._hidden_places(config)):
             raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
@@ -28471,13 +28509,20 @@ class DocumentCollection:
 
     def _hidden_places(self, config: Config) -> list[str]:
         """Return what is hidden from commands too, unless the user has named a folder in it."""
-        if self._hidden[0] != config.text("confine.hidden"):
-            places = [place for root in self.roots for place in hidden_by_name(config, root)]
-            wanted = [x for x in places if not any(is_inside(root, x) for root in self.roots)]
-            self._hidden = config.text("confine.hidden"), wanted
-        return self._hidden[1]
+        setting = config.text("confine.hidden")
+        known = self._hidden
+        if known and known.setting == setting:
+            return known.places
+        places = []
+        for root in self.roots:
+            for place in hidden_by_name(config, root):
+                if not any(is_inside(named, place) for named in self.roots):
+                    places.append(place)
+        self._hidden = _HiddenPlaces(setting, places)
+        return places
 
     def _holds(self, real_path: str) -> bool:
+        """Say whether a path is under a root, with no hidden file or folder on the way."""
         for root in self.roots:
             parts = real_path[len(root) :].split(os.sep)
             is_hidden = any(part.startswith(_HIDDEN_STARTS) for part in parts)
@@ -28490,18 +28535,29 @@ class DocumentCollection:
         import unicodedata
 
         # An accent may be spelt in two ways, which look the same.
-        spellings = [given, *(unicodedata.normalize(form, given) for form in ("NFD", "NFC"))]
-        for name, (start, root) in itertools.product(spellings, self._named_roots.items()):
-            if start and not f"{name}/".startswith(f"{start}/"):
-                continue
-            within = name[len(start) + 1 :] if start else name
-            path = os.path.realpath(os.path.join(root, within))
-            if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
-                return path
+        spellings = [given] + [unicodedata.normalize(form, given) for form in ("NFD", "NFC")]
+        for name in spellings:
+            for root_name, root in self._named_roots.items():
+                if not root_name:
+                    within = name
+                elif f"{name}/".startswith(f"{root_name}/"):
+                    within = name[len(root_name) + 1 :]
+                else:
+                    continue
+                path = os.path.realpath(os.path.join(root, within))
+                if self._is_document(path):
+                    return path
         raise ValueError("there is no such document; give a name that search_documents has shown")
+
+    def _is_document(self, path: str) -> bool:
+        """Say whether a resolved path is a file of the collection, with no link left in it."""
+        if not self._holds(path) or not os.path.isfile(path):
+            return False
+        return os.path.realpath(path) == path
 
 
 def found_file(path: str) -> FoundFile:
+    """Return a file's path with its stamp, or with the reason why it has none."""
     try:
         facts = os.stat(path)
     except OSError as error:
@@ -28530,7 +28586,7 @@ class Passage(Record):
 
 
 def is_in_rows(place: str) -> bool:
-    """Say whether a place is only a part of a sheet."""
+    """Say whether a place is only a part of a sheet, as "Sales, row 40" is."""
     return bool(re.search(r"(^|, )row \d+$", place))
 
 
@@ -28579,17 +28635,18 @@ def cuts_of(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _passage_end(text: str, start: int) -> int:
-    """Keep paragraphs whole where they fit, and leave no mere scrap for the last passage."""
+    """Return where the passage that begins at `start` ends. Paragraphs stay whole if they fit."""
     usual = start + _PASSAGE_CHARACTERS
+    latest = start + _LONGEST_PASSAGE
     if len(text) <= usual:
         return len(text)
-    last = len(text) - _SHORTEST_PARAGRAPHS // 2
-    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last))
+    last_cut = len(text) - _SHORTEST_PARAGRAPHS // 2  # a later one would leave a mere scrap
+    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last_cut))
     if found < 0:
-        found = text.find(_PARAGRAPH_END, usual - 1, min(start + _LONGEST_PASSAGE, last))
+        found = text.find(_PARAGRAPH_END, usual - 1, min(latest, last_cut))
     if found >= 0:
         return found + len(_PARAGRAPH_END)
-    if len(text) <= start + _LONGEST_PASSAGE:
+    if len(text) <= latest:
         return len(text)
     for mark in _OTHER_ENDS:
         found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, usual)
@@ -28599,7 +28656,7 @@ def _passage_end(text: str, start: int) -> int:
 
 
 class _TableHeadings:
-    """Follows a text, and knows the headings of the table that it has got to."""
+    """Reads a text piece by piece, and keeps the top rows of the table that it is in."""
 
     def __init__(self) -> None:
         self._top: list[str] = []
@@ -28612,11 +28669,13 @@ class _TableHeadings:
                 self._top.append(line)
 
     def above(self, piece: str) -> str:
-        """Return the lines to put before the next piece."""
-        if not (self._top and _is_row(piece.partition("\n")[0])):
+        """Return the headings to put before the next piece, if that continues the table."""
+        first_line = piece.partition("\n")[0]
+        if not self._top or not _is_row(first_line):
             return ""
         rows = heading_rows([cells_of(line.removesuffix(" |")) for line in self._top])
-        return "\n".join(self._top[rows.start : rows.stop])[:_LONGEST_TABLE_HEADINGS] + "\n"
+        headings = "\n".join(self._top[rows.start : rows.stop])
+        return headings[:_LONGEST_TABLE_HEADINGS] + "\n"
 
 
 def _is_row(line: str) -> bool:
@@ -29488,7 +29547,10 @@ _INDEX_BUSY_SECONDS = 60
 
 
 class IndexFile:
-    """Any thread or process may use it: each operation has a connection of its own."""
+    """The database of one index.
+
+    Any thread or process may use it, since each operation has a connection of its own.
+    """
 
     def __init__(self, folder: str, rebuild: Callable[[sqlite3.Connection], object]) -> None:
         self.folder = folder
@@ -29496,7 +29558,7 @@ class IndexFile:
         self._rebuild = rebuild
 
     def remove_earlier_layouts(self) -> None:
-        """Remove them, since they may hold the words of files that are no longer read."""
+        """Remove index files of older versions, which may hold words that are no longer read."""
         for name in names_in(self.folder):
             if name.startswith("index-") and name < _INDEX_FILE:
                 os.unlink(os.path.join(self.folder, name))
@@ -29513,7 +29575,8 @@ class IndexFile:
                     return work(database)
             except sqlite3.DatabaseError as error:
                 is_lost = re.match(_INDEX_IS_LOST, str(error))
-                if not (is_lost or type(error) is sqlite3.DatabaseError):  # such as a full disk
+                is_corrupt = type(error) is sqlite3.DatabaseError
+                if not is_lost and not is_corrupt:  # such as a full disk
                     raise
             os.unlink(self.path)
             with self._connected() as database:
@@ -29540,6 +29603,7 @@ class IndexFile:
 
 
 def index_fact(database: sqlite3.Connection, key: str) -> str | None:
+    """Return a value that the index keeps about itself, or None."""
     row = database.execute("SELECT value FROM facts WHERE key = ?", [key]).fetchone()
     return str(row[0]) if row else None
 
@@ -29560,8 +29624,13 @@ _EMBEDDING_LABELS = (
     ("embeddinggemma", "task: search result | query: ", "title: none | text: "),
 )
 _PASSAGES_AT_ONCE = 16
+# A passage's turn to be embedded, as the index stores it.
+_NO_TURN = 0
+_FIRST_TURN = 1
+_LAST_TURN = 2
 _LACKS_A_VECTOR = "FROM passages WHERE turn > 0 AND id NOT IN (SELECT id FROM vectors)"
 _WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY turn, id"
+_NUMBERED_PLACE = r"(page|line|row|slide) \d"
 _MOST_DIGITS = 0.15  # of the characters in rows that have a meaning
 _LAST_MATRIX: dict[str, VectorMatrix] = {}  # by the version of its vectors
 
@@ -29585,18 +29654,21 @@ def embedding_model(config: Config) -> str:
 
 
 def embedding_turn(passage: Passage, is_first: bool) -> int:
-    """Say when a passage is embedded: 1 for most, 2 for a long sheet's rows, and 0 for never.
+    """Say when a passage is embedded: most go first, and a long sheet's rows last or never.
 
     A sheet's first passage stands for the whole. The rest are many. If they are largely figures,
     only their words can find them anyway.
     """
     if not is_in_rows(passage.place) or is_first:
-        return 1
+        return _FIRST_TURN
     digits = len(re.findall("[0-9]", passage.text))
-    return 0 if digits > _MOST_DIGITS * len(passage.text) else 2
+    if digits > _MOST_DIGITS * len(passage.text):
+        return _NO_TURN
+    return _LAST_TURN
 
 
 def mark_vectors_changed(database: sqlite3.Connection) -> None:
+    """Give the vectors a new version, so that each process loads them again."""
     set_index_fact(database, "vectors", os.urandom(16).hex())
 
 
@@ -29610,8 +29682,7 @@ class MeaningSearch:
         self._embedder = shared_embedder(find_libllama(config), path, threads, cancel)
         name = model_name(path)
         self._identity = well_formed(f"{name} {os.path.getsize(path)}")
-        fitting = (labels for family, *labels in _EMBEDDING_LABELS if re.search(family, name, re.I))
-        self._query_label, self._passage_label = next(fitting, ("", ""))
+        self._query_label, self._passage_label = _embedding_labels(name)
 
     def embed_waiting(self, database: sqlite3.Connection, seconds: float | None) -> int:
         """Embed passages until none is left or the time is up, and return how many are left."""
@@ -29643,12 +29714,16 @@ class MeaningSearch:
         rows = database.execute(statement).fetchall()
         if not rows:
             return
-        texts = [self._passage_label + _titled(*passage) for _, *passage in rows]
+        numbers = []
+        texts = []
+        for number, name, place, text in rows:
+            numbers.append(number)
+            texts.append(self._passage_label + _titled(name, place, text))
         vectors = self._embedder.vectors_of(texts)
         # Another process may have removed a passage meanwhile, or have changed the model.
         self._forget_another_models_vectors(database)
         storing = "INSERT OR REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ?"
-        for (number, *_), vector in zip(rows, vectors):
+        for number, vector in zip(numbers, vectors):
             database.execute(storing, (packed_vector(vector), number))
         mark_vectors_changed(database)
         database.commit()
@@ -29681,11 +29756,22 @@ class MeaningSearch:
             database.rollback()
 
 
+def _embedding_labels(name: str) -> tuple[str, str]:
+    """Return what a model expects before a query, and before a passage."""
+    for family, query_label, passage_label in _EMBEDDING_LABELS:
+        if re.search(family, name, re.IGNORECASE):
+            return query_label, passage_label
+    return "", ""
+
+
 def _titled(name: bytes, place: str, text: str) -> str:
     """Put the words of its file's name and of its heading before a passage."""
-    stem = os.path.splitext(os.path.basename(name.decode(errors="replace")))[0]
-    heading = "" if re.match(r"(page|line|row|slide) \d", place) or place in text else place
-    title = " ".join(re.findall(r"[^\W\d_]+", f"{stem} {heading}"))
+    file_name = os.path.basename(name.decode(errors="replace"))
+    stem, _ = os.path.splitext(file_name)
+    heading = place
+    if re.match(_NUMBERED_PLACE, place) or place in text:
+        heading = ""
+    title = " ".join(re.findall(r"[^\W\d_]+", f"{stem} {heading}"))  # only the letters
     return f"{title}\n{text}".lstrip()
 
 
@@ -29695,16 +29781,18 @@ def _titled(name: bytes, place: str, text: str) -> str:
 
 # Thai, Chinese, Japanese and Korean, where spaces do not part the words.
 _UNSPACED_RUN = "[\u0e01-\u0e4e\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+"
+# All but white space, and the punctuation of ASCII, of typography, and of Chinese and Japanese.
 _QUERY_WORD = r"[^\s\x00-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u303f]+"
 _WORD_OVER_TWO_LINES = r"\b(\w+)-\n *(\w+)"
-_GROUPED_NUMBER = r"(?<![\d,])\d{1,3}(?:,\d{3})+(?![\d,]\d|\d)"
+_GROUPED_NUMBER = r"(?<![\d,])\d{1,3}(?:,\d{3})+(?![\d,]\d|\d)"  # such as 1,250,000
 _ACCENTS = "[\u00ad\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]"  # with the soft hyphen and vowel marks
 _PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "\u0131": "i", "œ": "oe", "æ": "ae"})
 # How these are written where a keyboard lacks them.
 _SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _WORD_TO_SPELL_OUT = r"\b\w*[äöüøå]\w*"
 _MOST_QUERY_WORDS = 64
-_SHORTEST_CODE = 5
+_SHORTEST_CODE = 5  # letters and digits
+_WORDS_BEFORE_A_YEAR = 2  # as in "3 March 2026"
 _STOP_WORDS = """
 a about an and any are as at be been by can could did do does for from had has have how i if in into
 is it its many me much my of on or our s should so such than that the their them then there these
@@ -29713,14 +29801,15 @@ they this those to us was we were what when where which who why will with would 
 
 
 def searchable(text: str) -> str:
-    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters.
+    """Return a text as it is indexed: in one form, followed by its words' second spellings.
 
-    A word's second spelling follows the text. FTS5 then takes off English endings.
+    FTS5 then takes off English endings.
     """
     return f"{_in_one_form(text)} {_in_one_form(_second_spellings(text))}"
 
 
 def _in_one_form(text: str) -> str:
+    """Give numbers and letters one form each, and write unspaced scripts as pairs of characters."""
     if "-\n" in text:  # it may be one word or two
         text = re.sub(_WORD_OVER_TWO_LINES, r"\1 \2 \1\2", text)
     if "," in text:
@@ -29732,13 +29821,16 @@ def _in_one_form(text: str) -> str:
     apart = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
     bare = re.sub(_ACCENTS, "", apart).translate(_PLAIN_LETTERS)
     folded = unicodedata.normalize("NFC", bare)
-    return re.sub(_UNSPACED_RUN, lambda run: f" {' '.join(_character_pairs(run[0]))} ", folded)
+    return re.sub(_UNSPACED_RUN, _as_character_pairs, folded)
 
 
 def _second_spellings(text: str) -> str:
     """Return "mueller" for "Müller", and "120 450" for "120,450", which may be a list."""
-    numbers = re.findall(_GROUPED_NUMBER, text) if "," in text else []
-    spellings = [number.replace(",", " ") for number in numbers if not number.endswith("000")]
+    spellings = []
+    if "," in text:
+        for number in re.findall(_GROUPED_NUMBER, text):
+            if not number.endswith("000"):
+                spellings.append(number.replace(",", " "))
     if not text.isascii():
         import unicodedata
 
@@ -29747,9 +29839,11 @@ def _second_spellings(text: str) -> str:
     return " ".join(spellings)
 
 
-def _character_pairs(run: str) -> list[str]:
-    """Return "ab", "bc" and "c" for "abc", so that each character starts one."""
-    return [run[start : start + 2] for start in range(len(run))]
+def _as_character_pairs(found: re.Match[str]) -> str:
+    """Return " ab bc c " for "abc", so that each character starts a word."""
+    run = found[0]
+    pairs = [run[start : start + 2] for start in range(len(run))]
+    return f" {' '.join(pairs)} "
 
 
 def words_in(text: str) -> list[str]:
@@ -29760,13 +29854,16 @@ def words_in(text: str) -> list[str]:
 def query_words(query: str) -> list[str]:
     """Return the words to look for."""
     spellings = [word for word in words_in(_second_spellings(query)) if not word.isdigit()]
-    words = list(dict.fromkeys([*words_in(query), *spellings]))
-    return (telling_words(words) or words)[:_MOST_QUERY_WORDS]
+    words = list(dict.fromkeys(words_in(query) + spellings))  # each once
+    wanted = telling_words(words) or words
+    return wanted[:_MOST_QUERY_WORDS]
 
 
 def telling_words(words: list[str]) -> list[str]:
+    """Leave out the stop words, and each lone character that only ends a pair."""
     common = _STOP_WORDS.split()
-    return [word for word in words if word not in common and not _ends_a_pair(word, words)]
+    uncommon = [word for word in words if word not in common]
+    return [word for word in uncommon if not _ends_a_pair(word, words)]
 
 
 def exact_phrases(query: str) -> list[str]:
@@ -29781,8 +29878,10 @@ def exact_phrases(query: str) -> list[str]:
         if re.search(r"\d", piece) and len("".join(words)) >= _SHORTEST_CODE:
             phrases.append(" ".join(words))
         elif re.fullmatch(r"\d{4}\W*", piece):  # a year may end a date in words
-            date = words_in(" ".join(pieces[max(index - 2, 0) : index + 1]))
-            if sum(word.isdigit() for word in date) > 1:
+            start = max(index - _WORDS_BEFORE_A_YEAR, 0)
+            date = words_in(" ".join(pieces[start : index + 1]))
+            numbers = [word for word in date if word.isdigit()]
+            if len(numbers) > 1:  # a day as well as the year
                 phrases.append(" ".join(date))
     return list(dict.fromkeys(phrases))
 
@@ -29792,7 +29891,9 @@ def _ends_a_pair(word: str, words: list[str]) -> bool:
 
 
 def is_one_unspaced_character(word: str) -> bool:
-    return len(word) == 1 and not word.isascii() and bool(re.match(_UNSPACED_RUN, word))
+    if len(word) != 1 or word.isascii():
+        return False
+    return bool(re.match(_UNSPACED_RUN, word))
 
 
 # ======================================== documents/search/words.py
@@ -29801,11 +29902,12 @@ def is_one_unspaced_character(word: str) -> bool:
 
 _BEST_PASSAGES = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words) LIMIT ?"
 _SOME_PASSAGES = "SELECT rowid FROM words WHERE words MATCH ? LIMIT ?"
+_PASSAGE_COUNT = "SELECT count(*) FROM words WHERE words MATCH ?"
 _LONG_WORDS = "SELECT term FROM vocabulary WHERE length(term) > 6 AND term NOT GLOB '*[0-9]*'"
 _RARE = 5  # passages at most
-_SHORTEST_STEM = 4
-_LONGEST_WORD_ENDING = 2
-_LONGEST_STEMMED_ENDING = 3
+_SHORTEST_STEM = 4  # letters
+_LONGEST_WORD_ENDING = 2  # letters that are dropped from a word that no passage has
+_LONGEST_STEMMED_ENDING = 3  # letters that FTS5 may have dropped from a compound
 _SHORTEST_FIRST_PART = 3  # of a compound
 _MOST_COMPOUNDS = 8
 
@@ -29829,13 +29931,18 @@ def _indexed_words(name: str, place: str, text: str) -> tuple[str, str]:
 
 
 def list_long_words(database: sqlite3.Connection) -> None:
-    """Keep the words that may be compounds in one text: FTS5 finds a word only by its start."""
+    """Store the words that may be compounds as one text, with a word on each line.
+
+    FTS5 finds a word only by its start, so the end of a compound is looked for in that text.
+    """
     if index_fact(database, "long words") is None:
         terms = (term for (term,) in database.execute(_LONG_WORDS))
         set_index_fact(database, "long words", "\n".join(["", *terms, ""]))
 
 
 class WordQuery:
+    """One query's words, as terms for FTS5."""
+
     def __init__(self, database: sqlite3.Connection, query: str) -> None:
         self._database = database
         self._query = query
@@ -29850,24 +29957,33 @@ class WordQuery:
         """Return the passages that have one of the exact phrases, where those are few."""
         ids = []
         for phrase in exact_phrases(self._query):
-            if self._count_up_to(f'"{phrase}"', _RARE + 1) <= _RARE:
-                ids += self._ids(_BEST_PASSAGES, f'"{phrase}"', _RARE)
+            term = f'"{phrase}"'
+            if self._count_up_to(term, _RARE + 1) <= _RARE:
+                ids += self._ids(_BEST_PASSAGES, term, _RARE)
         return ids
 
     def count(self, joint: str) -> int:
         """Count the passages that have any of the words, with "OR", or all of them, with "AND"."""
-        counting = "SELECT count(*) FROM words WHERE words MATCH ? LIMIT ?"
-        return sum(self._ids(counting, f" {joint} ".join(self._terms), 1))
+        if not self._terms:
+            return 0
+        match = f" {joint} ".join(self._terms)
+        (count,) = self._database.execute(_PASSAGE_COUNT, [match]).fetchone()
+        return int(count)
 
     def _ids(self, statement: str, match: str, most: int) -> list[int]:
-        rows = self._database.execute(statement, (match, most)) if match else ()
+        if not match:
+            return []
+        rows = self._database.execute(statement, (match, most))
         return [number for (number,) in rows]
 
     def _count_up_to(self, match: str, most: int) -> int:
         return len(self._ids(_SOME_PASSAGES, match, most))
 
     def _term_for(self, word: str) -> str:
-        """Quote a word. FTS5 knows only English endings, so a rare word gets other forms too."""
+        """Return the FTS5 term for a word.
+
+        FTS5 knows only English endings, so a rare word is looked for in other forms too.
+        """
         term = f'"{word}"'
         if is_one_unspaced_character(word):
             return term + "*"
@@ -29877,27 +29993,101 @@ class WordQuery:
         if count == _RARE:
             return term
         if not count:
-            term = f'"{word[: max(len(word) - _LONGEST_WORD_ENDING, _SHORTEST_STEM)]}"*'
-        compounds = (f'"{compound}"*' for compound in self._compounds_ending_in(word))
-        return f"({' OR '.join([term, *compounds])})"
+            term = f'"{_without_word_ending(word, _LONGEST_WORD_ENDING)}"*'
+        forms = [term] + [f'"{compound}"*' for compound in self._compounds_ending_in(word)]
+        return f"({' OR '.join(forms)})"
 
     def _compounds_ending_in(self, word: str) -> list[str]:
-        """Find "mietkaut", which is what FTS5 keeps of "Mietkaution", for "kaution"."""
+        """List the indexed compounds that end in a word, the shortest first.
+
+        For "kaution" that is "mietkaut", which is what FTS5 keeps of "Mietkaution".
+        """
         if self._long_words is None:
             self._long_words = index_fact(self._database, "long words") or ""
         words = self._long_words
-        stem = word[: max(len(word) - _LONGEST_STEMMED_ENDING, _SHORTEST_STEM)]
+        stem = _without_word_ending(word, _LONGEST_STEMMED_ENDING)
         compounds = []
         for found in re.finditer(re.escape(stem) + ".*", words):
             start = words.rfind("\n", 0, found.start()) + 1
-            is_the_word = word.startswith(found[0]) or found[0].startswith(word)
+            last_part = found[0]
+            is_the_word = word.startswith(last_part) or last_part.startswith(word)
             if is_the_word and found.start() - start >= _SHORTEST_FIRST_PART:
                 compounds.append(words[start : found.end()])
         return sorted(compounds, key=len)[:_MOST_COMPOUNDS]
 
 
-# ======================================== documents/search/index.py
-# The index of a collection: keeping it up to date, and searching it.
+def _without_word_ending(word: str, letters: int) -> str:
+    return word[: max(len(word) - letters, _SHORTEST_STEM)]
+
+
+# ======================================== documents/search/matches.py
+# Finding the best passages for a query, by merging the searches by words and by meaning.
+
+
+_FUSED_PASSAGES = 50  # of each ranking
+_EMBEDDED_AT_ONCE = 20  # of the best by words, while others still wait
+_RANK_OFFSET = 10  # the larger, the less a first place counts against two middling ones
+_MOST_HITS_IN_ROWS = 2  # of one file
+
+
+class Hit(Record):
+    """A passage that was found, and the name of its file."""
+
+    name: str
+    passage: Passage
+
+
+class Matches(Record):
+    """The best passages, and how many have some and all of the query's words."""
+
+    hits: list[Hit]
+    with_some_words: int
+    with_all_words: int
+
+
+def best_matches(
+    database: sqlite3.Connection, query: str, most: int, meaning: MeaningSearch | None
+) -> Matches:
+    """Find the passages that fit a query best. Those with an exact phrase of it come first."""
+    words = WordQuery(database, query)
+    ranking = words.best(_FUSED_PASSAGES)
+    if meaning and query.strip():
+        # Without their vectors, these would lose against worse passages that have theirs.
+        meaning.embed(database, ranking[:_EMBEDDED_AT_ONCE])
+        ranking = _fused(ranking, meaning.nearest(database, query, _FUSED_PASSAGES))
+    ids = dict.fromkeys(words.exact() + ranking)  # each once
+    hits = _first_hits(database, ids, most)
+    return Matches(hits, words.count("OR"), words.count("AND"))
+
+
+def _fused(*rankings: list[int]) -> list[int]:
+    """Merge rankings by the sum of each passage's reciprocal ranks."""
+    scores: dict[int, float] = collections.defaultdict(float)
+    for ranking in rankings:
+        for rank, number in enumerate(ranking, 1):
+            scores[number] += 1 / (_RANK_OFFSET + rank)
+    return sorted(scores, key=lambda number: scores[number], reverse=True)
+
+
+def _first_hits(database: sqlite3.Connection, ids: Iterable[int], most: int) -> list[Hit]:
+    """Fetch passages in their order. One long sheet must not crowd all else out."""
+    hits: list[Hit] = []
+    in_rows: collections.Counter[bytes] = collections.Counter()
+    statement = "SELECT name, place, start, text FROM passages WHERE id = ?"
+    for number in ids:
+        for name, place, offset, text in database.execute(statement, [number]):
+            if is_in_rows(place):
+                in_rows[name] += 1
+                if in_rows[name] > _MOST_HITS_IN_ROWS:
+                    continue
+            hits.append(Hit(os.fsdecode(name), Passage(place, offset, text)))
+        if len(hits) == most:
+            break
+    return hits
+
+
+# ======================================== documents/search/stamps.py
+# Stamps, which tell whether a file's entry in the index is still up to date.
 
 
 _KEYS_OF_WHAT_IS_READ = (
@@ -29916,34 +30106,71 @@ _LANGUAGE_FOLDERS = (
     "/opt/homebrew/share/tessdata",
     "/usr/local/share/tessdata",
 )
+
+
+class IndexStamps:
+    """Extends a file's own stamp by whatever else its entry in the index depends on."""
+
+    def __init__(self, config: Config) -> None:
+        settings = " ".join(map(config.text, _KEYS_OF_WHAT_IS_READ))
+        self._when_whole = well_formed(f" {settings}")
+        self._when_partial = f"{self._when_whole} {_digest_of_reading_means(config)}"
+        self._when_failed = self._when_partial + time.strftime(" %Y-%m-%d")
+
+    def whole(self, file_stamp: str) -> str:
+        """Stamp a file that was read whole. It is read again if the settings change."""
+        return file_stamp + self._when_whole
+
+    def partial(self, file_stamp: str) -> str:
+        """Stamp a file that was not. It is read again also after a change of helpers or limits."""
+        return file_stamp + self._when_partial
+
+    def failed(self, file_stamp: str) -> str:
+        """Stamp a file whose helper has failed. It is read again also on another day."""
+        return file_stamp + self._when_failed
+
+    def is_current(self, stored: str | None, file_stamp: str) -> bool:
+        """Say whether a stored stamp is one that the file could get now."""
+        return stored in (
+            file_stamp + self._when_whole,
+            file_stamp + self._when_partial,
+            file_stamp + self._when_failed,
+        )
+
+
+def _digest_of_reading_means(config: Config) -> str:
+    """Return a digest of the helpers, their languages and the limits on reading."""
+    import glob
+
+    means = [pdf_reader(), helper_path("tesseract"), helper_path("soffice")]
+    means += map(config.text, _KEYS_OF_LIMITS)
+    for pattern in _LANGUAGE_FOLDERS:
+        means += [str(os.path.getmtime(folder)) for folder in glob.glob(pattern)]
+    return text_digest(ascii(means))[:16]
+
+
+# ======================================== documents/search/index.py
+# The index of a collection: keeping it up to date, and searching it.
+
+
 _INDEX_COMMIT_SECONDS = 2  # what a stopped indexing loses at most
-_FUSED_PASSAGES = 50  # of each ranking
-_EMBEDDED_AT_ONCE = 20  # of the best by words, while others still wait
-_RANK_OFFSET = 10  # the larger, the less a first place counts against two middling ones
-_MOST_HITS_IN_ROWS = 2  # of one file
-
-
-class Hit(Record):
-    name: str
-    passage: Passage
-
-
-class Matches(Record):
-    """The best passages, and how many have some and all of the query's words."""
-
-    hits: list[Hit]
-    with_some_words: int
-    with_all_words: int
 
 
 class Gaps(Record):
-    """By a file's name: why it was not read at all, or what of it was not."""
+    """What could not be read, by the file's name.
+
+    Args:
+        skipped: Why a file was not read at all.
+        partial: Which parts of a file were not read.
+    """
 
     skipped: dict[str, str]
     partial: dict[str, list[str]]
 
 
 class DocumentIndex:
+    """The stored passages, texts and tables of a collection's files."""
+
     def __init__(self, collection: DocumentCollection, config: Config) -> None:
         self._collection = collection
         self._config = config
@@ -29964,7 +30191,7 @@ class DocumentIndex:
     def search(self, query: str, most: int, meaning: MeaningSearch | None = None) -> Matches:
         """Find the passages that fit best, as of the last `refresh`."""
         query = well_formed(query)
-        return self._file.use(lambda database: _fused_matches(database, query, most, meaning))
+        return self._file.use(lambda database: best_matches(database, query, most, meaning))
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
         return self._file.use(lambda database: database.execute(statement, values).fetchall())
@@ -29973,14 +30200,16 @@ class DocumentIndex:
         return sorted(os.fsdecode(name) for (name,) in self._rows("SELECT name FROM files"))
 
     def passage_count(self) -> int:
-        return int(self._rows("SELECT count(*) FROM passages")[0][0])
+        [(count,)] = self._rows("SELECT count(*) FROM passages")
+        return int(count)
 
     def sheets(self) -> list[StoredSheet]:
         rows = self._rows("SELECT id, name, shape FROM sheets ORDER BY name, id")
-        return named_sheets(
-            StoredSheet(number, os.fsdecode(name), SheetShape.from_json(json.loads(shape)))
-            for number, name, shape in rows
-        )
+        sheets = []
+        for number, name, stored_shape in rows:
+            shape = SheetShape.from_json(json.loads(stored_shape))
+            sheets.append(StoredSheet(number, os.fsdecode(name), shape))
+        return named_sheets(sheets)
 
     def rows_of(self, sheet: StoredSheet) -> list[list[Any]] | None:
         """Return a sheet's typed rows, or None if its file has changed meanwhile."""
@@ -29990,43 +30219,36 @@ class DocumentIndex:
 
     def stored_document(self, name: str, stamp: str) -> Document | None:
         """Return a file's text as it was indexed, unless the file or the settings have changed."""
-        # One that another thread is just making must not be taken for damaged, and removed.
+        # An index that another thread is just making must not be taken for damaged, and removed.
         is_set_up = "SELECT 1 FROM sqlite_master WHERE name = 'texts'"
-        if not (os.path.exists(self.path) and self._rows(is_set_up)):
+        if not os.path.exists(self.path) or not self._rows(is_set_up):
             return None
         statement = (
             "SELECT stamp, sections, unread FROM files JOIN texts USING (name) WHERE name = ?"
         )
-        for stored_stamp, sections, unread in self._rows(statement, os.fsencode(name)):
-            if stored_stamp in self._stamps().valid(stamp):
-                return Document(
-                    [Section(*each) for each in _unpacked_json(sections)], json.loads(unread)
-                )
-        return None
-
-    def _stamps(self) -> _Stamps:
-        import glob
-
-        config = self._config
-        means = [pdf_reader(), helper_path("tesseract"), helper_path("soffice")]
-        means += map(config.text, _KEYS_OF_LIMITS)
-        for pattern in _LANGUAGE_FOLDERS:
-            means += [str(os.path.getmtime(folder)) for folder in glob.glob(pattern)]
-        rules = " ".join(map(config.text, _KEYS_OF_WHAT_IS_READ))
-        return _Stamps(well_formed(f" {rules}"), f" {text_digest(ascii(means))[:16]}")
+        found = self._rows(statement, os.fsencode(name))
+        if not found:
+            return None
+        stored_stamp, packed_sections, unread = found[0]
+        if not IndexStamps(self._config).is_current(stored_stamp, stamp):
+            return None
+        sections = [Section(*fields) for fields in _unpacked_json(packed_sections)]
+        return Document(sections, json.loads(unread))
 
     def _refresh(self, database: sqlite3.Connection) -> Gaps:
         database.executescript(INDEX_TABLES)
         found = self._collection.files()
         rows = database.execute("SELECT name, stamp FROM files")
         known = {os.fsdecode(name): stamp for name, stamp in rows}
-        stamps = self._stamps()
-        changed = [
-            name
-            for name, (_, stamp, _) in found.items()
-            if known.get(name) not in stamps.valid(stamp)
-        ]
-        _forget_files(database, (known.keys() - found.keys()) | (known.keys() & set(changed)))
+        stamps = IndexStamps(self._config)
+        changed = []  # or new
+        for name, (_, file_stamp, _) in found.items():
+            if not stamps.is_current(known.get(name), file_stamp):
+                changed.append(name)
+        removed = known.keys() - found.keys()
+        outdated = known.keys() & set(changed)
+        _forget_files(database, removed | outdated)
+
         committed = time.monotonic()
         try:
             for done, name in enumerate(changed):
@@ -30043,21 +30265,22 @@ class DocumentIndex:
         return _gaps_in(database)
 
     def _add_file(
-        self, database: sqlite3.Connection, name: str, found: FoundFile, stamps: _Stamps
+        self, database: sqlite3.Connection, name: str, found: FoundFile, stamps: IndexStamps
     ) -> None:
-        path, stamp, problem = found
-        whole, partial, failed = stamps.valid(stamp)
+        """Index a file, or store why it cannot be read. Its stamp says when to try again."""
+        path, file_stamp, problem = found
         unread: Sequence[str] = ()
-        stamp = partial
+        stamp = stamps.partial(file_stamp)
         try:
             if not problem:
                 document = self._collection.read(path, self._config)
                 _add_document(database, name, document)
                 unread = document.unread
-                stamp = partial if unread else whole
+                if not unread:
+                    stamp = stamps.whole(file_stamp)
         except HelperFailed as error:
             problem = str(error)
-            stamp = failed
+            stamp = stamps.failed(file_stamp)
         except UnreadableDocument as error:
             problem = str(error)
         except OSError as error:  # it may be locked, or on a disk that is not there now
@@ -30065,22 +30288,6 @@ class DocumentIndex:
             stamp = ""
         row = (os.fsencode(name), stamp, well_formed(problem), json.dumps(unread))
         database.execute("INSERT INTO files VALUES (?, ?, ?, ?)", row)
-
-
-class _Stamps:
-    """What an entry of the index depends on, beside its file."""
-
-    def __init__(self, rules: str, means: str) -> None:
-        self._rules = rules
-        self._means = rules + means
-        self._today = self._means + time.strftime(" %Y-%m-%d")
-
-    def valid(self, stamp: str) -> tuple[str, str, str]:
-        """Return the stamps of a file that was read whole, that was not, and whose helper failed.
-
-        So the second is read again once a helper is installed, and the third also on another day.
-        """
-        return stamp + self._rules, stamp + self._means, stamp + self._today
 
 
 def _gaps_in(database: sqlite3.Connection) -> Gaps:
@@ -30098,9 +30305,10 @@ def _add_document(database: sqlite3.Connection, name: str, document: Document) -
     key = os.fsencode(name)
     database.execute("DELETE FROM facts WHERE key = 'long words'")
     database.execute("INSERT INTO texts VALUES (?, ?)", (key, _packed_json(document.sections)))
-    starts = {start for _, start, _ in placed_sections(document.sections)}
+    section_starts = {start for _, start, _ in placed_sections(document.sections)}
     for passage in passages_of(document.sections):
-        fields = (key, *passage, embedding_turn(passage, is_first=passage.offset in starts))
+        turn = embedding_turn(passage, is_first=passage.offset in section_starts)
+        fields = (key, passage.place, passage.offset, passage.text, turn)
         added = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", fields)
         add_words(database, added.lastrowid or 0, name, passage.place, passage.text)
     for sheet in document.sheets:
@@ -30144,46 +30352,6 @@ def _unpacked_json(packed: bytes) -> list[Any]:
         raise sqlite3.DatabaseError(error) from None
 
 
-def _fused_matches(
-    database: sqlite3.Connection, query: str, most: int, meaning: MeaningSearch | None
-) -> Matches:
-    words = WordQuery(database, query)
-    ranking = words.best(_FUSED_PASSAGES)
-    if meaning and query.strip():
-        # Without their vectors, these would lose against worse passages that have theirs.
-        meaning.embed(database, ranking[:_EMBEDDED_AT_ONCE])
-        ranking = _fused(ranking, meaning.nearest(database, query, _FUSED_PASSAGES))
-    hits = _first_hits(database, dict.fromkeys([*words.exact(), *ranking]), most)
-    return Matches(hits, words.count("OR"), words.count("AND"))
-
-
-def _fused(*rankings: list[int]) -> list[int]:
-    """Merge rankings by the sum of each passage's reciprocal ranks."""
-    scores: dict[int, float] = collections.defaultdict(float)
-    for ranking in rankings:
-        for rank, number in enumerate(ranking, 1):
-            scores[number] += 1 / (_RANK_OFFSET + rank)
-    return sorted(scores, key=scores.__getitem__, reverse=True)
-
-
-def _first_hits(database: sqlite3.Connection, ids: Iterable[int], most: int) -> list[Hit]:
-    """Fetch passages in their order. One long sheet must not crowd all else out."""
-    hits: list[Hit] = []
-    in_rows: collections.Counter[bytes] = collections.Counter()
-    statement = "SELECT name, place, start, text FROM passages WHERE id = ?"
-    for number in ids:
-        for name, *fields in database.execute(statement, [number]):
-            passage = Passage(*fields)
-            if is_in_rows(passage.place):
-                in_rows[name] += 1
-                if in_rows[name] > _MOST_HITS_IN_ROWS:
-                    continue
-            hits.append(Hit(os.fsdecode(name), passage))
-        if len(hits) == most:
-            break
-    return hits
-
-
 # ======================================== documents/session.py
 # What one conversation knows of its documents: the index, and what could not be read.
 
@@ -30204,12 +30372,13 @@ class OpenDocuments:
         self.waiting = 0
         self._collection = collection
         self._lock = threading.Lock()
-        self._indexed_in = ""  # a run's id
-        self._embedded_in = ""
+        self._indexed_in = ""  # the id of the last run that has refreshed the index
+        self._embedded_in = ""  # and of the last that has embedded passages
         self._meaning: MeaningSearch | None = None
         self._told: set[object] = set()
 
     def index(self, scope: RunScope) -> DocumentIndex:
+        """Return the index. A run's first call brings it up to date."""
         index = DocumentIndex(self._collection, scope.config)
         with self._lock:
             if self._indexed_in != scope.run_id:
@@ -30219,12 +30388,18 @@ class OpenDocuments:
         return index
 
     def _tell_of_gaps(self, scope: RunScope) -> None:
-        skipped = {name: why for name, why in self.gaps.skipped.items() if self._is_news(name, why)}
-        partial = {name: it for name, it in self.gaps.partial.items() if self._is_news(name, *it)}
-        if lines := gap_lines(Gaps(skipped, partial), _MOST_GAPS_TOLD):
+        new_gaps = Gaps({}, {})
+        for name, reason in self.gaps.skipped.items():
+            if self._is_news(name, reason):
+                new_gaps.skipped[name] = reason
+        for name, unread in self.gaps.partial.items():
+            if self._is_news(name, *unread):
+                new_gaps.partial[name] = unread
+        if lines := gap_lines(new_gaps, _MOST_GAPS_TOLD):
             scope.notice("documents_skipped", "\n".join(lines))
 
     def _is_news(self, *matter: str) -> bool:
+        """Say whether the user has not been told of something yet, and note it as told."""
         is_news = matter not in self._told
         self._told.add(matter)
         return is_news
@@ -30239,6 +30414,7 @@ class OpenDocuments:
             return self._meaning
 
     def _embedded(self, index: DocumentIndex, scope: RunScope) -> MeaningSearch | None:
+        """Load the embedding model, and embed passages for as long as a run may."""
         config = scope.config
         seconds = config.duration("documents.embedding.duration")
         self.waiting = 0
@@ -30265,28 +30441,39 @@ class OpenDocuments:
 
 
 def open_documents(collection: DocumentCollection, scope: RunScope) -> OpenDocuments:
+    """Return the conversation's state for a collection, which the first call makes."""
     key = OpenDocuments, *collection.roots
     return scope.resources.get(key, lambda: OpenDocuments(collection))
 
 
 def gap_lines(gaps: Gaps, most: int) -> list[str]:
-    """Name what was not read, with a line for each reason. Of both, `most` are named."""
-    partial = [(name, what) for name, unread in gaps.partial.items() for what in unread]
-    return [
-        *_by_reason("Not searched:", gaps.skipped.items(), most),
-        *_by_reason("Not read in", partial, most),
-    ]
+    """Describe what was not read, with a line for each reason.
+
+    At most `most` reasons are given, and as many files for each. The rest are counted.
+    """
+    partial = []
+    for name, unread in gaps.partial.items():
+        partial += [(name, what) for what in unread]
+    lines = _lines_by_reason("Not searched:", gaps.skipped.items(), most)
+    return lines + _lines_by_reason("Not read in", partial, most)
 
 
-def _by_reason(lead: str, reasons: Iterable[tuple[str, str]], most: int) -> list[str]:
-    groups: dict[str, list[str]] = {}
-    for name, reason in reasons:
-        groups.setdefault(reason, []).append(" ".join(name.splitlines()))
-    lines = []
-    for reason, names in list(groups.items())[:most]:
-        more = f" and {len(names) - most:,} more" if len(names) > most else ""
-        lines.append(f"{lead} {', '.join(names[:most])}{more}: {reason}.")
-    if others := {name for names in list(groups.values())[most:] for name in names}:
+def _lines_by_reason(lead: str, gaps: Iterable[tuple[str, str]], most: int) -> list[str]:
+    """Group pairs of a file's name and a reason into lines that start with `lead`."""
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in gaps:
+        names_by_reason.setdefault(reason, []).append(" ".join(name.splitlines()))
+    lines: list[str] = []
+    others: set[str] = set()
+    for reason, names in names_by_reason.items():
+        if len(lines) >= most:
+            others.update(names)
+            continue
+        listing = ", ".join(names[:most])
+        if len(names) > most:
+            listing += f" and {len(names) - most:,} more"
+        lines.append(f"{lead} {listing}: {reason}.")
+    if others:
         lines.append(f"{lead} {len(others):,} more, for other reasons.")
     return lines
 
@@ -30565,11 +30752,12 @@ _MOST_PASSAGES = 5
 _MOST_TABLES_OFFERED = 3
 _MATCHED_WORD_START = 5  # characters, so that its ending does not matter
 _MOST_GAPS_NAMED = 5  # to the model; the user is told of more
-_ROOM_FOR_DOCUMENT_NOTES = 200
+_ROOM_FOR_DOCUMENT_NOTES = 200  # characters, like all room here
 _LEAST_DOCUMENT_ROOM = 300
 
 
 def documents_brief(scope: RunScope) -> str:
+    """Return what the system prompt says about the documents."""
     if is_guided(scope.model, scope.config):
         return _DOCUMENTS_BRIEF
     return _DOCUMENTS_BRIEF + _QUOTES_BRIEF
@@ -30580,7 +30768,7 @@ def _room_for_documents() -> int:
     scope = current_scope()
     limit = scope.config.integer("tools.result.max.chars")
     window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
-    if window:
+    if window:  # in tokens, of about 3.5 characters
         limit = min(limit, window // 2)
     return max(limit - _ROOM_FOR_DOCUMENT_NOTES, _LEAST_DOCUMENT_ROOM)
 
@@ -30606,23 +30794,27 @@ class SearchDocumentsTool(DocumentTool):
         matches = index.search(query, _MOST_PASSAGES, documents.meaning(scope))
         room = _room_for_documents()
         files = [hit.name for hit in matches.hits]
-        remarks = gap_lines(_first_those_of(files, documents.gaps), _MOST_GAPS_NAMED)
+        remarks = gap_lines(_with_files_first(files, documents.gaps), _MOST_GAPS_NAMED)
         if tables := tables_for(files, index.sheets()):
             remarks.insert(0, f"Tables for query_tables:\n{described_tables(tables)}")
         remark = _whole_lines("\n".join(remarks), room // 3)
         shown = _passages_within(room - len(remark), matches.hits, query)
-        return "\n\n".join([*shown, f"{_match_counts(matches, len(shown))}\n{remark}"]).rstrip()
+        footer = f"{_match_counts(matches, len(shown))}\n{remark}"
+        return "\n\n".join([*shown, footer]).rstrip()
 
 
 def tables_for(files: Sequence[str], sheets: list[StoredSheet]) -> list[StoredSheet]:
     """Choose the tables of the files that a search has found, or all if there are only a few."""
-    found = [sheet for file in dict.fromkeys(files) for sheet in sheets if sheet.file == file]
+    found = []
+    for file in dict.fromkeys(files):  # each once
+        found += [sheet for sheet in sheets if sheet.file == file]
     if len(sheets) <= _MOST_TABLES_OFFERED:
         found += [sheet for sheet in sheets if sheet not in found]
     return found[:_MOST_TABLES_OFFERED]
 
 
-def _first_those_of(files: list[str], gaps: Gaps) -> Gaps:
+def _with_files_first(files: list[str], gaps: Gaps) -> Gaps:
+    """Move the gaps of these files to the front, since only the first few are named."""
     found = {name: gaps.partial[name] for name in files if name in gaps.partial}
     return gaps._replace(partial={**found, **gaps.partial})
 
@@ -30631,7 +30823,8 @@ def _whole_lines(text: str, room: int) -> str:
     """Return the start of a text that fits, up to the end of a line if there is one."""
     if len(text) <= room:
         return text
-    return text[:room].rpartition("\n")[0] or text[:room]
+    start = text[:room]
+    return start.rpartition("\n")[0] or start
 
 
 def _match_counts(matches: Matches, shown: int) -> str:
@@ -30644,13 +30837,15 @@ def _match_counts(matches: Matches, shown: int) -> str:
 
 
 def _passages_within(room: int, hits: list[Hit], query: str) -> list[str]:
+    """Show as many hits as fit. The first is always shown, and is shortened if it must be."""
     shown: list[str] = []
-    for name, (place, offset, text) in hits:
-        excerpt = Excerpt(name, place, text)
+    for hit in hits:
+        place, offset, text = hit.passage
+        excerpt = Excerpt(hit.name, place, text)
         excess = len(excerpt.shown(offset)) - room
-        if excess > 0 and shown:
-            break
         if excess > 0:
+            if shown:
+                break
             excerpt = excerpt._replace(text=_cut_around(query, text, len(text) - excess))
         shown.append(excerpt.shown(offset))
         room -= len(shown[-1]) + len("\n\n")
@@ -30660,10 +30855,14 @@ def _passages_within(room: int, hits: list[Hit], query: str) -> list[str]:
 def _cut_around(query: str, text: str, room: int) -> str:
     """Shorten a passage to the part with the query's longest word."""
     room = max(room, _LEAST_DOCUMENT_ROOM // 2)
-    words = sorted(query_words(query), key=len, reverse=True)
-    places = (text.lower().find(word[:_MATCHED_WORD_START]) for word in words)
-    middle = next((place for place in places if place >= 0), 0)
-    start = max(min(middle - room // 2, len(text) - room), 0)
+    middle = 0
+    for word in sorted(query_words(query), key=len, reverse=True):
+        place = text.lower().find(word[:_MATCHED_WORD_START])
+        if place >= 0:
+            middle = place
+            break
+    latest_start = len(text) - room
+    start = max(min(middle - room // 2, latest_start), 0)
     return f"... {text[start : start + room]} ..."
 
 
@@ -30685,8 +30884,10 @@ class ReadDocumentTool(DocumentTool):
             raise ToolError(f"{path} has only {len(text):,} characters.")
         room = _room_for_documents() - len(document.remark)
         parts, end = _parts_from(offset, document, path, max(room, _LEAST_DOCUMENT_ROOM))
-        rest = f"\n[Read on with offset={end}, of {len(text)}.]" if end < len(text) else ""
-        return "\n\n".join(parts) + rest + document.remark
+        shown = "\n\n".join(parts)
+        if end < len(text):
+            shown += f"\n[Read on with offset={end}, of {len(text)}.]"
+        return shown + document.remark
 
     def _document(self, name: str, encoding: str) -> Document:
         """Take the text from the index if that has it: a scan or a long sheet reads slowly."""
@@ -30703,22 +30904,29 @@ class ReadDocumentTool(DocumentTool):
 
 
 def _parts_from(offset: int, document: Document, name: str, room: int) -> tuple[list[str], int]:
-    """Return each section's part that fits, under its place, and the offset of what follows."""
+    """Return the text from `offset` onwards that fits, and the offset of what follows it.
+
+    The text comes in one part for each section, under a header that names its place.
+    """
     parts: list[str] = []
     end = offset
     for section, label_start, text_start in placed_sections(document.sections):
         text = section.text
         start = max(offset - text_start, 0)
-        if start >= len(text):
+        if start >= len(text):  # nothing of it is left to show
             end = max(end, text_start + len(text))
             continue
-        place = place_of_line(section, text.count("\n", 0, start)) if start else section.place
-        room -= len(name) + len(place) + len("[, ]\n\n\n")
+        place = section.place
+        if start:
+            place = place_of_line(section, text.count("\n", 0, start))
+        room -= len(name) + len(place) + len("[, ]\n\n\n")  # the header, and the line breaks
         if parts and room < min(len(text), _LEAST_DOCUMENT_ROOM):
             return parts, label_start
         stop = start + max(room, 1)
         if stop < len(text):
-            stop = text.rfind("\n", (start + stop) // 2, stop) + 1 or stop
+            line_break = text.rfind("\n", (start + stop) // 2, stop)  # in the second half
+            if line_break >= 0:
+                stop = line_break + 1
         parts.append(Excerpt(name, place, text[start:stop].rstrip()).shown())
         end = text_start + min(stop, len(text))
         if stop < len(text):
@@ -30737,21 +30945,29 @@ class ListDocumentsTool(DocumentTool):
         documents = open_documents(self.collection, scope)
         index = documents.index(scope)
         names = [name for name in index.names() if ends_like(name, f"*{pattern}*")]
-        remarks = {name: [f"not read: {why}"] for name, why in documents.gaps.skipped.items()}
-        for name, unread in documents.gaps.partial.items():
-            remarks[name] = [f"not read in it: {'; '.join(unread)}"]
-        for sheet in index.sheets():
-            remarks.setdefault(sheet.file, []).append(f"table {sheet.description}")
+        remarks = _remarks_by_file(documents.gaps, index.sheets())
         lines = [f"{counted(len(names), 'file')}:"]
         room = _room_for_documents()
         for done, name in enumerate(names):
-            entry = "\n  ".join([" ".join(name.splitlines()), *remarks.get(name, ())])
+            entry = " ".join(name.splitlines())
+            for remark in remarks.get(name, ()):
+                entry += f"\n  {remark}"
             if done and len(entry) > room:
                 lines.append(f"And {len(names) - done:,} more. Give a pattern to see them.")
                 break
             lines.append(_whole_lines(entry, room))
             room -= len(entry) + 1
         return "\n".join(lines)
+
+
+def _remarks_by_file(gaps: Gaps, sheets: list[StoredSheet]) -> dict[str, list[str]]:
+    """Return the lines to list under each file's name: what was not read, and its tables."""
+    remarks = {name: [f"not read: {reason}"] for name, reason in gaps.skipped.items()}
+    for name, unread in gaps.partial.items():
+        remarks[name] = [f"not read in it: {'; '.join(unread)}"]
+    for sheet in sheets:
+        remarks.setdefault(sheet.file, []).append(f"table {sheet.description}")
+    return remarks
 
 
 class QueryTablesTool(DocumentTool):
@@ -30771,12 +30987,15 @@ class QueryTablesTool(DocumentTool):
             raise ToolError("\n".join([str(error), *skipped])) from None
         remarks = [f"[Note: {note}]" for note in result.notes]
         remarks += [f"[{UNSURE_REMARK}{doubt}]" for doubt in result.doubts]
-        rows = _whole_lines(result.text, _room_for_documents() - len(sql) - len("".join(remarks)))
+        room = _room_for_documents() - len(sql) - len("".join(remarks))
+        rows = _whole_lines(result.text, room)
         if rows != result.text:
             remarks.append(f"[{UNSURE_REMARK}The query has more rows than fit here.]")
         place = " ".join(sql.split())
+        # Each table of the query gets a header, and they share the rows below the last.
         *others, last = [Excerpt(sheet.file, place, rows) for sheet in result.sheets]
-        return "\n".join([*(excerpt.header for excerpt in others), last.shown(), *remarks])
+        headers = [excerpt.header for excerpt in others]
+        return "\n".join([*headers, last.shown(), *remarks])
 
 
 def document_tools(collection: DocumentCollection) -> list[DocumentTool]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 
 from ..base.errors import ConfigError, reason_of
 from ..base.files import absolute_path, is_inside
+from ..base.records import Record
 from ..config.config import Config
 from ..confine.policy import hidden_by_name
 from ..core.scope import check_cancelled
@@ -23,11 +23,22 @@ _HIDDEN_STARTS = (".", "~$")  # the second is Office's lock file
 FoundFile = tuple[str, str, str]
 
 
+class _HiddenPlaces(Record):
+    """The paths that are hidden under one value of `confine.hidden`."""
+
+    setting: str
+    places: list[str]
+
+
 class DocumentCollection:
-    """With one folder, names are relative to it. With several, each starts with its folder's."""
+    """Finds, names and reads the documents under some paths.
+
+    With one folder, a document's name is relative to it. With several, it starts with its folder's.
+    """
 
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
-        self.roots = list(dict.fromkeys(os.path.realpath(absolute_path(path)) for path in paths))
+        real_paths = [os.path.realpath(absolute_path(path)) for path in paths]
+        self.roots = list(dict.fromkeys(real_paths))  # each once
         if not self.roots:
             raise ConfigError('Name the documents, as in with_documents("~/Documents").')
         for root in self.roots:
@@ -36,18 +47,19 @@ class DocumentCollection:
         names = [os.path.basename(root) for root in self.roots]
         if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
             names = [""]
-        elif len(set(names)) < len(names):
+        elif len(set(names)) < len(names):  # only their whole paths tell them apart
             names = self.roots
         self._named_roots = dict(zip(names, self.roots))
-        self._hidden: tuple[str | None, list[str]] = None, []  # by the setting, until the next look
+        self._hidden: _HiddenPlaces | None = None  # kept until the files are listed again
 
     def files(self) -> dict[str, FoundFile]:
         """Return each file by its name."""
-        self._hidden = None, []
+        self._hidden = None
         found: dict[str, FoundFile] = {}
         for name, root in self._named_roots.items():
             if os.path.isdir(root):
-                found.update(self._files_in(root, f"{name}/" if name else ""))
+                prefix = f"{name}/" if name else ""
+                found.update(self._files_in(root, prefix))
             else:
                 found[name] = found_file(root)
         return found
@@ -71,7 +83,10 @@ class DocumentCollection:
                 yield name, (entry.path, "", "it is a link that leads elsewhere")
 
     def read(self, path: str, config: Config, encoding: str = "") -> Document:
-        """Raises OSError, or UnreadableDocument, also for a file that the model must not see."""
+        """Read a document.
+
+        Raises OSError or UnreadableDocument, the latter also for a file that is hidden from models.
+        """
         is_found = path not in self.roots  # else the user has named this very file
         if is_found and any(is_inside(path, place) for place in self._hidden_places(config)):
             raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
@@ -80,13 +95,20 @@ class DocumentCollection:
 
     def _hidden_places(self, config: Config) -> list[str]:
         """Return what is hidden from commands too, unless the user has named a folder in it."""
-        if self._hidden[0] != config.text("confine.hidden"):
-            places = [place for root in self.roots for place in hidden_by_name(config, root)]
-            wanted = [x for x in places if not any(is_inside(root, x) for root in self.roots)]
-            self._hidden = config.text("confine.hidden"), wanted
-        return self._hidden[1]
+        setting = config.text("confine.hidden")
+        known = self._hidden
+        if known and known.setting == setting:
+            return known.places
+        places = []
+        for root in self.roots:
+            for place in hidden_by_name(config, root):
+                if not any(is_inside(named, place) for named in self.roots):
+                    places.append(place)
+        self._hidden = _HiddenPlaces(setting, places)
+        return places
 
     def _holds(self, real_path: str) -> bool:
+        """Say whether a path is under a root, with no hidden file or folder on the way."""
         for root in self.roots:
             parts = real_path[len(root) :].split(os.sep)
             is_hidden = any(part.startswith(_HIDDEN_STARTS) for part in parts)
@@ -99,18 +121,29 @@ class DocumentCollection:
         import unicodedata
 
         # An accent may be spelt in two ways, which look the same.
-        spellings = [given, *(unicodedata.normalize(form, given) for form in ("NFD", "NFC"))]
-        for name, (start, root) in itertools.product(spellings, self._named_roots.items()):
-            if start and not f"{name}/".startswith(f"{start}/"):
-                continue
-            within = name[len(start) + 1 :] if start else name
-            path = os.path.realpath(os.path.join(root, within))
-            if self._holds(path) and os.path.isfile(path) and os.path.realpath(path) == path:
-                return path
+        spellings = [given] + [unicodedata.normalize(form, given) for form in ("NFD", "NFC")]
+        for name in spellings:
+            for root_name, root in self._named_roots.items():
+                if not root_name:
+                    within = name
+                elif f"{name}/".startswith(f"{root_name}/"):
+                    within = name[len(root_name) + 1 :]
+                else:
+                    continue
+                path = os.path.realpath(os.path.join(root, within))
+                if self._is_document(path):
+                    return path
         raise ValueError("there is no such document; give a name that search_documents has shown")
+
+    def _is_document(self, path: str) -> bool:
+        """Say whether a resolved path is a file of the collection, with no link left in it."""
+        if not self._holds(path) or not os.path.isfile(path):
+            return False
+        return os.path.realpath(path) == path
 
 
 def found_file(path: str) -> FoundFile:
+    """Return a file's path with its stamp, or with the reason why it has none."""
     try:
         facts = os.stat(path)
     except OSError as error:

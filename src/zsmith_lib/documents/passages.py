@@ -26,7 +26,7 @@ class Passage(Record):
 
 
 def is_in_rows(place: str) -> bool:
-    """Say whether a place is only a part of a sheet."""
+    """Say whether a place is only a part of a sheet, as "Sales, row 40" is."""
     return bool(re.search(r"(^|, )row \d+$", place))
 
 
@@ -75,17 +75,18 @@ def cuts_of(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _passage_end(text: str, start: int) -> int:
-    """Keep paragraphs whole where they fit, and leave no mere scrap for the last passage."""
+    """Return where the passage that begins at `start` ends. Paragraphs stay whole if they fit."""
     usual = start + _PASSAGE_CHARACTERS
+    latest = start + _LONGEST_PASSAGE
     if len(text) <= usual:
         return len(text)
-    last = len(text) - _SHORTEST_PARAGRAPHS // 2
-    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last))
+    last_cut = len(text) - _SHORTEST_PARAGRAPHS // 2  # a later one would leave a mere scrap
+    found = text.rfind(_PARAGRAPH_END, start + _SHORTEST_PARAGRAPHS, min(usual, last_cut))
     if found < 0:
-        found = text.find(_PARAGRAPH_END, usual - 1, min(start + _LONGEST_PASSAGE, last))
+        found = text.find(_PARAGRAPH_END, usual - 1, min(latest, last_cut))
     if found >= 0:
         return found + len(_PARAGRAPH_END)
-    if len(text) <= start + _LONGEST_PASSAGE:
+    if len(text) <= latest:
         return len(text)
     for mark in _OTHER_ENDS:
         found = text.rfind(mark, start + _PASSAGE_CHARACTERS // 2, usual)
@@ -95,7 +96,7 @@ def _passage_end(text: str, start: int) -> int:
 
 
 class _TableHeadings:
-    """Follows a text, and knows the headings of the table that it has got to."""
+    """Reads a text piece by piece, and keeps the top rows of the table that it is in."""
 
     def __init__(self) -> None:
         self._top: list[str] = []
@@ -108,11 +109,13 @@ class _TableHeadings:
                 self._top.append(line)
 
     def above(self, piece: str) -> str:
-        """Return the lines to put before the next piece."""
-        if not (self._top and _is_row(piece.partition("\n")[0])):
+        """Return the headings to put before the next piece, if that continues the table."""
+        first_line = piece.partition("\n")[0]
+        if not self._top or not _is_row(first_line):
             return ""
         rows = heading_rows([cells_of(line.removesuffix(" |")) for line in self._top])
-        return "\n".join(self._top[rows.start : rows.stop])[:_LONGEST_TABLE_HEADINGS] + "\n"
+        headings = "\n".join(self._top[rows.start : rows.stop])
+        return headings[:_LONGEST_TABLE_HEADINGS] + "\n"
 
 
 def _is_row(line: str) -> bool:

@@ -27,12 +27,13 @@ class OpenDocuments:
         self.waiting = 0
         self._collection = collection
         self._lock = threading.Lock()
-        self._indexed_in = ""  # a run's id
-        self._embedded_in = ""
+        self._indexed_in = ""  # the id of the last run that has refreshed the index
+        self._embedded_in = ""  # and of the last that has embedded passages
         self._meaning: MeaningSearch | None = None
         self._told: set[object] = set()
 
     def index(self, scope: RunScope) -> DocumentIndex:
+        """Return the index. A run's first call brings it up to date."""
         index = DocumentIndex(self._collection, scope.config)
         with self._lock:
             if self._indexed_in != scope.run_id:
@@ -42,12 +43,18 @@ class OpenDocuments:
         return index
 
     def _tell_of_gaps(self, scope: RunScope) -> None:
-        skipped = {name: why for name, why in self.gaps.skipped.items() if self._is_news(name, why)}
-        partial = {name: it for name, it in self.gaps.partial.items() if self._is_news(name, *it)}
-        if lines := gap_lines(Gaps(skipped, partial), _MOST_GAPS_TOLD):
+        new_gaps = Gaps({}, {})
+        for name, reason in self.gaps.skipped.items():
+            if self._is_news(name, reason):
+                new_gaps.skipped[name] = reason
+        for name, unread in self.gaps.partial.items():
+            if self._is_news(name, *unread):
+                new_gaps.partial[name] = unread
+        if lines := gap_lines(new_gaps, _MOST_GAPS_TOLD):
             scope.notice("documents_skipped", "\n".join(lines))
 
     def _is_news(self, *matter: str) -> bool:
+        """Say whether the user has not been told of something yet, and note it as told."""
         is_news = matter not in self._told
         self._told.add(matter)
         return is_news
@@ -62,6 +69,7 @@ class OpenDocuments:
             return self._meaning
 
     def _embedded(self, index: DocumentIndex, scope: RunScope) -> MeaningSearch | None:
+        """Load the embedding model, and embed passages for as long as a run may."""
         config = scope.config
         seconds = config.duration("documents.embedding.duration")
         self.waiting = 0
@@ -88,27 +96,38 @@ class OpenDocuments:
 
 
 def open_documents(collection: DocumentCollection, scope: RunScope) -> OpenDocuments:
+    """Return the conversation's state for a collection, which the first call makes."""
     key = OpenDocuments, *collection.roots
     return scope.resources.get(key, lambda: OpenDocuments(collection))
 
 
 def gap_lines(gaps: Gaps, most: int) -> list[str]:
-    """Name what was not read, with a line for each reason. Of both, `most` are named."""
-    partial = [(name, what) for name, unread in gaps.partial.items() for what in unread]
-    return [
-        *_by_reason("Not searched:", gaps.skipped.items(), most),
-        *_by_reason("Not read in", partial, most),
-    ]
+    """Describe what was not read, with a line for each reason.
+
+    At most `most` reasons are given, and as many files for each. The rest are counted.
+    """
+    partial = []
+    for name, unread in gaps.partial.items():
+        partial += [(name, what) for what in unread]
+    lines = _lines_by_reason("Not searched:", gaps.skipped.items(), most)
+    return lines + _lines_by_reason("Not read in", partial, most)
 
 
-def _by_reason(lead: str, reasons: Iterable[tuple[str, str]], most: int) -> list[str]:
-    groups: dict[str, list[str]] = {}
-    for name, reason in reasons:
-        groups.setdefault(reason, []).append(" ".join(name.splitlines()))
-    lines = []
-    for reason, names in list(groups.items())[:most]:
-        more = f" and {len(names) - most:,} more" if len(names) > most else ""
-        lines.append(f"{lead} {', '.join(names[:most])}{more}: {reason}.")
-    if others := {name for names in list(groups.values())[most:] for name in names}:
+def _lines_by_reason(lead: str, gaps: Iterable[tuple[str, str]], most: int) -> list[str]:
+    """Group pairs of a file's name and a reason into lines that start with `lead`."""
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in gaps:
+        names_by_reason.setdefault(reason, []).append(" ".join(name.splitlines()))
+    lines: list[str] = []
+    others: set[str] = set()
+    for reason, names in names_by_reason.items():
+        if len(lines) >= most:
+            others.update(names)
+            continue
+        listing = ", ".join(names[:most])
+        if len(names) > most:
+            listing += f" and {len(names) - most:,} more"
+        lines.append(f"{lead} {listing}: {reason}.")
+    if others:
         lines.append(f"{lead} {len(others):,} more, for other reasons.")
     return lines

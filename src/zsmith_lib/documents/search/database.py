@@ -37,7 +37,10 @@ _INDEX_BUSY_SECONDS = 60
 
 
 class IndexFile:
-    """Any thread or process may use it: each operation has a connection of its own."""
+    """The database of one index.
+
+    Any thread or process may use it, since each operation has a connection of its own.
+    """
 
     def __init__(self, folder: str, rebuild: Callable[[sqlite3.Connection], object]) -> None:
         self.folder = folder
@@ -45,7 +48,7 @@ class IndexFile:
         self._rebuild = rebuild
 
     def remove_earlier_layouts(self) -> None:
-        """Remove them, since they may hold the words of files that are no longer read."""
+        """Remove index files of older versions, which may hold words that are no longer read."""
         for name in names_in(self.folder):
             if name.startswith("index-") and name < _INDEX_FILE:
                 os.unlink(os.path.join(self.folder, name))
@@ -62,7 +65,8 @@ class IndexFile:
                     return work(database)
             except sqlite3.DatabaseError as error:
                 is_lost = re.match(_INDEX_IS_LOST, str(error))
-                if not (is_lost or type(error) is sqlite3.DatabaseError):  # such as a full disk
+                is_corrupt = type(error) is sqlite3.DatabaseError
+                if not is_lost and not is_corrupt:  # such as a full disk
                     raise
             os.unlink(self.path)
             with self._connected() as database:
@@ -89,6 +93,7 @@ class IndexFile:
 
 
 def index_fact(database: sqlite3.Connection, key: str) -> str | None:
+    """Return a value that the index keeps about itself, or None."""
     row = database.execute("SELECT value FROM facts WHERE key = ?", [key]).fetchone()
     return str(row[0]) if row else None
 

@@ -34,8 +34,13 @@ _EMBEDDING_LABELS = (
     ("embeddinggemma", "task: search result | query: ", "title: none | text: "),
 )
 _PASSAGES_AT_ONCE = 16
+# A passage's turn to be embedded, as the index stores it.
+_NO_TURN = 0
+_FIRST_TURN = 1
+_LAST_TURN = 2
 _LACKS_A_VECTOR = "FROM passages WHERE turn > 0 AND id NOT IN (SELECT id FROM vectors)"
 _WAITING_PASSAGES = f"SELECT id {_LACKS_A_VECTOR} ORDER BY turn, id"
+_NUMBERED_PLACE = r"(page|line|row|slide) \d"
 _MOST_DIGITS = 0.15  # of the characters in rows that have a meaning
 _LAST_MATRIX: dict[str, VectorMatrix] = {}  # by the version of its vectors
 
@@ -59,18 +64,21 @@ def embedding_model(config: Config) -> str:
 
 
 def embedding_turn(passage: Passage, is_first: bool) -> int:
-    """Say when a passage is embedded: 1 for most, 2 for a long sheet's rows, and 0 for never.
+    """Say when a passage is embedded: most go first, and a long sheet's rows last or never.
 
     A sheet's first passage stands for the whole. The rest are many. If they are largely figures,
     only their words can find them anyway.
     """
     if not is_in_rows(passage.place) or is_first:
-        return 1
+        return _FIRST_TURN
     digits = len(re.findall("[0-9]", passage.text))
-    return 0 if digits > _MOST_DIGITS * len(passage.text) else 2
+    if digits > _MOST_DIGITS * len(passage.text):
+        return _NO_TURN
+    return _LAST_TURN
 
 
 def mark_vectors_changed(database: sqlite3.Connection) -> None:
+    """Give the vectors a new version, so that each process loads them again."""
     set_index_fact(database, "vectors", os.urandom(16).hex())
 
 
@@ -84,8 +92,7 @@ class MeaningSearch:
         self._embedder = shared_embedder(find_libllama(config), path, threads, cancel)
         name = model_name(path)
         self._identity = well_formed(f"{name} {os.path.getsize(path)}")
-        fitting = (labels for family, *labels in _EMBEDDING_LABELS if re.search(family, name, re.I))
-        self._query_label, self._passage_label = next(fitting, ("", ""))
+        self._query_label, self._passage_label = _embedding_labels(name)
 
     def embed_waiting(self, database: sqlite3.Connection, seconds: float | None) -> int:
         """Embed passages until none is left or the time is up, and return how many are left."""
@@ -117,12 +124,16 @@ class MeaningSearch:
         rows = database.execute(statement).fetchall()
         if not rows:
             return
-        texts = [self._passage_label + _titled(*passage) for _, *passage in rows]
+        numbers = []
+        texts = []
+        for number, name, place, text in rows:
+            numbers.append(number)
+            texts.append(self._passage_label + _titled(name, place, text))
         vectors = self._embedder.vectors_of(texts)
         # Another process may have removed a passage meanwhile, or have changed the model.
         self._forget_another_models_vectors(database)
         storing = "INSERT OR REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ?"
-        for (number, *_), vector in zip(rows, vectors):
+        for number, vector in zip(numbers, vectors):
             database.execute(storing, (packed_vector(vector), number))
         mark_vectors_changed(database)
         database.commit()
@@ -155,9 +166,20 @@ class MeaningSearch:
             database.rollback()
 
 
+def _embedding_labels(name: str) -> tuple[str, str]:
+    """Return what a model expects before a query, and before a passage."""
+    for family, query_label, passage_label in _EMBEDDING_LABELS:
+        if re.search(family, name, re.IGNORECASE):
+            return query_label, passage_label
+    return "", ""
+
+
 def _titled(name: bytes, place: str, text: str) -> str:
     """Put the words of its file's name and of its heading before a passage."""
-    stem = os.path.splitext(os.path.basename(name.decode(errors="replace")))[0]
-    heading = "" if re.match(r"(page|line|row|slide) \d", place) or place in text else place
-    title = " ".join(re.findall(r"[^\W\d_]+", f"{stem} {heading}"))
+    file_name = os.path.basename(name.decode(errors="replace"))
+    stem, _ = os.path.splitext(file_name)
+    heading = place
+    if re.match(_NUMBERED_PLACE, place) or place in text:
+        heading = ""
+    title = " ".join(re.findall(r"[^\W\d_]+", f"{stem} {heading}"))  # only the letters
     return f"{title}\n{text}".lstrip()
