@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import zsmith
-from support import call
+from support import call, scripted
 from support.server import Response
 from zsmith import (
     Agent,
@@ -212,3 +212,14 @@ def test_the_summary_is_made_from_the_whole_of_a_result():
         agent.compact(keep=0)
         and f"result of run_tests: {log}" in model.requests[-1].messages[0].text
     )
+
+
+def test_compaction_keeps_a_text_that_follows_a_large_result():
+    use = {"type": "tool_use", "id": "c", "name": "t", "input": {}}
+    large = {"type": "tool_result", "tool_use_id": "c", "content": "word " * 9000}
+    contents = ["go", [use], [large, zsmith.text_block("And this.")]]
+    rows = [{"role": r, "content": c} for r, c in zip(["user", "assistant", "user"], contents)]
+    agent, _ = scripted("notes", "notes", llm_context_window=2000)
+    agent.with_messages(rows).compact()
+    cut, text = agent.messages[-1]["content"]
+    assert len(cut["content"]) < 9000 and text["text"] == "And this."

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 import pytest
 
 from support import call, scripted
-from zsmith import ConfigError, OutputError, Tools
+from zsmith import ConfigError, ModelError, OutputError, Tools
 
 
 @dataclass
@@ -95,3 +95,17 @@ def test_a_schema_with_open_keys_is_not_sent_as_strict(chat, claude):
 def test_a_type_without_a_json_form_fails_before_the_request():
     with pytest.raises(ConfigError, match="output_type: complex has no JSON form"):
         scripted()[0].run("hi", output_type=complex)
+
+
+@pytest.mark.parametrize("ending", [[ModelError("down")], ["still bad", "worse"]])
+def test_the_corrections_of_a_failed_typed_run_are_withdrawn(ending):
+    agent, _ = scripted("bad", *ending)
+    with agent.with_session("s"), pytest.raises(ModelError):
+        agent.run("A city?", output_type=City)
+    later, model = scripted("Hello.")
+    later.with_session("s").chat("Hello?")
+    assert [message.text[:6] for message in model.requests[0].messages] == [
+        "A city",
+        "bad",
+        "Hello?",
+    ]

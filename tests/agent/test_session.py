@@ -4,12 +4,20 @@ import random
 import subprocess
 import sys
 import time
+import uuid
 
 import pytest
 
 import zsmith
 from support import PNG, ROOT, call, python, scripted, write
-from zsmith import ConfigError, ModelError, Tools, ZsmithError, tool
+from zsmith import (
+    Agent,
+    ConfigError,
+    ModelError,
+    Tools,
+    ZsmithError,
+    tool,
+)
 
 TIME = call("current_time")
 WORKER = """
@@ -228,3 +236,29 @@ def test_a_lone_surrogate_is_neither_stored_nor_printed(home, capsys):
     stored = (home / "zsmith/sessions/s.jsonl").read_text(encoding="utf-8")
     assert "a \ufffd \ufffd" in stored and "ud83d" not in stored
     assert capsys.readouterr().out == "b \ufffd\n"
+
+
+def test_a_session_opens_at_its_last_whole_summary(home, monkeypatch):
+    agent, _ = scripted("one", "two", "three")
+    with agent.with_session("s"):
+        history = zsmith.conversation_of(agent).history
+        agent.chat("1"), agent.chat("2")
+        history.replace(history.messages[2:])
+        agent.chat("3")
+    with (home / "zsmith/sessions/s.jsonl").open("a") as file:
+        file.write('{"step":"replace","checksum":1,"messages":[{"ro\n')
+    replayed = []
+    apply = zsmith.History._apply
+    monkeypatch.setattr(zsmith.History, "_apply", lambda *x: (replayed.append(x[1]), apply(*x)))
+    reopened = zsmith.History(str(home / "zsmith/sessions/s.jsonl"))
+    assert [message.text for message in reopened.messages] == ["2", "two", "3", "three"]
+    assert len(replayed) == 3 and reopened._prefix == history._prefix
+
+
+def test_session_ids_as_people_have_them(home):
+    ids = [12, uuid.UUID(int=1), "auth0|123", "auth0_123", "auth0/123", "../up", "Zoë", "x" * 300]
+    for each in ids:
+        with scripted("ok")[0].with_session(each) as agent:
+            agent.chat(str(each))
+    assert len(list((home / "zsmith/sessions").iterdir())) == len(ids)
+    assert Agent().with_session("12").messages[0]["content"][0]["text"] == "12"

@@ -157,3 +157,11 @@ def test_on_its_parents_model_a_child_keeps_its_own_key_and_limits(claude):
     claude.agent(tools_permissions_default="allow").with_sub_agent(child).chat("hi")
     sent = [(x.headers["x-api-key"], x.json["max_tokens"]) for x in claude.requests]
     assert sent[1] == ("the-childs-key", 500) and sent[0] == sent[2] != sent[1]
+
+
+def test_a_sub_agent_that_fails_says_what_it_had_done():
+    model = ScriptedModel([call("pay"), ModelError("503.")])
+    child = Agent("child", model=model, tools=[tool(lambda: 1, name="pay", safe=True)])
+    agent, _ = scripted(call("delegate_to_child", task="t"), "ok")
+    [made] = agent.with_sub_agent(child).with_user(User("yes")).run("go").calls
+    assert made.result.endswith("it had run: pay.")

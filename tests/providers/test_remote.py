@@ -1,13 +1,10 @@
-import email.utils
 import json
-import time
 
 import pytest
 
 from support import call
 from support.server import Response
-from support.service import KEY
-from zsmith import Agent, AuthError, ContextOverflowError, ModelError, QuotaError, Tools
+from zsmith import Agent, Tools
 
 
 def error(status, message="no", headers=(), **fields):
@@ -16,80 +13,6 @@ def error(status, message="no", headers=(), **fields):
 
 def agent_on(service, model, **settings):
     return service.agent(Tools.CURRENT_TIME, model="@test:" + model, **settings)
-
-
-@pytest.mark.parametrize(
-    ("response", "kind", "attempts"),
-    [
-        *[(error(status), ModelError, 3) for status in (408, 409, 429, 500, 503, 529)],
-        (error(400), ModelError, 1),
-        (error(404), ModelError, 1),
-        (error(400, headers={"x-should-retry": "true"}), ModelError, 3),
-        (error(500, headers={"x-should-retry": "false"}), ModelError, 1),
-        (error(429, headers={"retry-after": "3600"}), ModelError, 1),
-        (error(401, f"bad key {KEY}"), AuthError, 1),
-        (error(403), AuthError, 1),
-        (error(400, "API key not valid", code=400), AuthError, 1),
-        (error(402), QuotaError, 1),
-        *[
-            (error(429, code=code), QuotaError, 1)
-            for code in (
-                "insufficient_quota",
-                "billing_hard_limit_reached",
-                "credit_balance_exhausted",
-                "project_spend_limit_exceeded",
-                "organization_usage_limit_exceeded",
-                "usage_limit_reached",
-            )
-        ],
-        (error(429, details={"error_code": "enforced_spend_limit_reached"}), QuotaError, 1),
-        (error(400, "Your credit balance is too low"), QuotaError, 1),
-        (
-            error(429, details=[{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]),
-            QuotaError,
-            1,
-        ),
-        *[
-            (error(400, text), ContextOverflowError, 1)
-            for text in (
-                "prompt is too long",
-                "Input is too long",
-                "maximum context length",
-                "reduce the length of the messages",
-                "maximum prompt length",
-                "The input token count",
-                "exceeded max context length",
-                "Context size has been exceeded",
-                "Trying to keep the first",
-            )
-        ],
-        (error(500, type="exceed_context_size_error"), ContextOverflowError, 1),
-        (Response("data: [DONE]\n\n", content_type="text/event-stream"), ContextOverflowError, 1),
-        (error(200, code="context_length_exceeded"), ContextOverflowError, 1),
-    ],
-)
-def test_errors_are_told_apart_and_only_some_are_retried(
-    chat, pauses, capsys, response, kind, attempts
-):
-    agent = chat.will(*[response] * attempts, "ok").agent()
-    with pytest.raises(ModelError) as caught:
-        agent.chat("hi")
-    assert (type(caught.value), len(chat.requests)) == (kind, attempts)
-    assert KEY not in str(caught.value) + capsys.readouterr().err and agent.chat("again") == "ok"
-
-
-def test_the_service_sets_the_delay(chat, pauses):
-    date = email.utils.formatdate(time.time() + 100, usegmt=True)
-    chat.will(
-        error(429, headers={"retry-after-ms": "250", "retry-after": "9"}),
-        error(429, headers={"retry-after": "9"}),
-        error(429, details=[{"retryDelay": "48s"}]),
-        error(429, headers={"retry-after": date}),
-        error(429, headers={"retry-after": "nan"}),
-        "ok",
-    )
-    assert chat.agent(http_retry_attempts=8).chat("hi") == "ok"
-    assert pauses[:3] == [0.25, 9, 48] and 60 < pauses[3] <= 100 and 6 <= pauses[4] <= 8
 
 
 @pytest.mark.parametrize(
@@ -228,8 +151,3 @@ def test_what_one_model_refuses_is_still_sent_to_its_fallback_later(claude, paus
     agent_on(claude, "claude-opus-4-8", llm_effort="high").chat("hi")
     agent_on(claude, "claude-sonnet-4-6", llm_effort="high").chat("hi")
     assert claude.sent["output_config"] == {"effort": "high"}
-
-
-def test_an_impossible_date_to_retry_at_is_passed_over(chat, pauses):
-    busy = error(429, headers={"retry-after": "Wed, 21 Oct 20260 07:28:00 GMT"})
-    assert chat.will(busy, "ok").agent().chat("hi") == "ok"

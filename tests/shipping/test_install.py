@@ -1,5 +1,6 @@
 """Every way to get zsmith, each ending with an agent that runs outside the checkout."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,9 @@ model = ScriptedModel([sum, lambda r: r.messages[-1].content[0]["content"]])
 Agent(model=model, tools=[Tools.CALCULATOR]).act()
 """
 PYTHON = Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))  # outside any venv
+PLAIN_PATH = {"PATH": f"{PYTHON.parent}:/usr/bin:/bin"}
+
+WHEEL = next(PYZ.parent.glob("*.whl"))
 
 
 def runs_an_agent(*python, **options):
@@ -69,10 +73,11 @@ def test_the_pyz_keeps_the_layout_that_released_installers_read():
     assert files[b"zsmith_cli/main.py"] == (ROOT / "src/zsmith_cli/main.py").read_bytes()
 
 
-def test_curl_piped_into_python(server, tmp_path, home):
+@pytest.mark.parametrize("reader", [f"{PYTHON} -", "sh", "bash"])
+def test_curl_piped_into_python_or_a_shell(server, tmp_path, home, reader):
     build(tmp_path / "dist", server.url)
     server.answer = lambda request: Response((tmp_path / "dist" / request.path[1:]).read_bytes())
-    done = execute("sh", "-c", f"curl -fsS {server.url}/zsinstall | {PYTHON} -")
+    done = execute("sh", "-c", f"curl -fsS {server.url}/zsinstall | {reader}", env=PLAIN_PATH)
     assert (
         done.returncode == 0
         and runs_an_agent(PYTHON)
@@ -179,3 +184,45 @@ def test_a_venv_neither_takes_over_nor_removes_the_users_command(venv, home):
     assert has_command(command) and runs_an_agent(PYTHON)
     install("--uninstall")
     assert not command.exists() and all(path.exists() for path in foreign)
+
+
+def test_it_works_vendored_inside_a_package(chat, work):
+    execute(sys.executable, ROOT / "dist/zsinstall", "--vendor", "myapp/_vendor")
+    code = "import pickle\nfrom myapp._vendor.zsmith import Agent\n"
+    code += "pickle.loads(pickle.dumps(Agent())).main()"
+    done = execute(sys.executable, "-c", code, "hi", env=chat.will("Hello.").environment())
+    assert done.stdout == "Hello.\n", done.stderr
+
+
+def test_uv_runs_a_script_that_names_the_wheel(chat, work):
+    pytest.importorskip("uv")
+    header = re.search(r"(?s)# /// script.*?# ///\n", (ROOT / "docs/installing.md").read_text())[0]
+    shutil.copy(WHEEL, work)
+    write(work / "helper.py", header + "import zsmith\nzsmith.Agent().main()")
+    uv = [sys.executable, "-m", "uv", "run", "--offline", "--python", sys.executable]
+    done = execute(*uv, "helper.py", "hi", env=chat.will("Hello.").environment())
+    assert done.stdout == "Hello.\n", done.stderr
+
+
+@pytest.mark.parametrize("way", ["uv tool", "pyz", "zsinstall"])
+def test_a_new_script_runs_however_zsmith_was_installed(way, chat, home, work):
+    program = home.parent / ".local/bin/zsmith"
+    if way == "uv tool":
+        pytest.importorskip("uv")
+        execute(sys.executable, "-m", "uv", "tool", "install", "--offline", "-p", PYTHON, WHEEL)
+    elif way == "zsinstall":
+        install()
+    else:
+        program = PYZ
+    made = execute(program, "new", "helper", env=PLAIN_PATH)
+    done = execute("./helper", "hi", env={**chat.will("Hello.").environment(), **PLAIN_PATH})
+    assert done.stdout == "Hello.\n", made.stderr + done.stderr
+    assert (work / "zsmith.py").exists() == (way == "pyz") == ("zsmith.py" in made.stdout)
+    is_portable = (work / "helper").read_text().startswith("#!/usr/bin/env python3\n")
+    assert is_portable == (way != "uv tool")
+
+
+def test_the_library_says_that_it_is_no_command():
+    done = execute(sys.executable, ROOT / "zsmith.py", "run", "hi")
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1 and "zsmith.pyz" in line

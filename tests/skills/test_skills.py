@@ -1,7 +1,8 @@
 import pytest
 
-from support import PNG, ROOT, scripted, use, write
+from support import PNG, ROOT, call, execute, scripted, use, write
 from zsmith import Agent, ConfigError, SkillStore, split_frontmatter
+from zsmith_cli.code.coder import Coder
 
 
 def skill(folder, description="Does things.", body="Body.", header=""):
@@ -168,3 +169,28 @@ def test_a_line_longer_than_a_page_can_be_read_on(work):
     )
     agent = Agent().with_skills("skills")
     assert use("load_skill", agent=agent, name="s", file="a.json", column=90_000).endswith("xEND")
+
+
+def test_a_grouped_skill_comes_whole_and_is_recalled_after_compaction(work):
+    body = "Step. " * 4000 + "The end."
+    write(work / "skills/group/deep/big/SKILL.md", f"---\ndescription: Big.\n---\n{body}")
+    replies = [call("load_skill", name="big"), "1", "Notes.", "2", "Newer notes.", "3"]
+    agent, model = scripted(*replies, tools_result_max_chars=8192)
+    agent.with_skills().chat("go")
+    assert model.requests[1].messages[-1].content[0]["content"] == body
+    for _ in range(2):
+        agent.compact(0), agent.chat("more")
+        assert (
+            model.requests[-1]
+            .messages[0]
+            .text.endswith("load_skill again before you follow one: big")
+        )
+
+
+def test_code_finds_other_programs_skills_up_to_the_repositorys_root(chat, work, monkeypatch):
+    execute("git", "init", "-q")
+    for place in (".claude", ".codex", "pkg/.agents"):
+        write(work / place / f"skills/{place[-5:]}/SKILL.md", "Do it.")
+    monkeypatch.chdir(work / "pkg")
+    skills = Coder(chat.settings()).conversation.definition.skills
+    assert sorted(skills.on_demand) == ["codex", "gents", "laude"]

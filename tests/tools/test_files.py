@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import re
@@ -5,7 +6,12 @@ import re
 import pytest
 
 import zsmith
-from support import PNG, use, write
+from support import (
+    PNG,
+    scripted,
+    use,
+    write,
+)
 from zsmith import Agent, ConfigError, SandboxTools, conversation_of
 
 ALLOW = {"tools.permissions.default": "allow"}
@@ -291,3 +297,22 @@ def test_utf16_without_a_mark_is_edited_only_once_it_is_named(do, root):
     assert "give utf-16-le" in do("edit_file", path="f", old_string="b", new_string="é")
     do("edit_file", path="f", old_string="b", new_string="é", encoding="utf-16-le")
     assert path.read_bytes() == "a é c".encode("utf-16-le")
+
+
+def allowed(*tools, **settings):
+    return scripted(tools=tools, tools_permissions_default="allow", **settings)[0]
+
+
+def test_one_long_line_comes_in_pages(work):
+    line = json.dumps(list(range(30_000)))
+    write(work / "a.json", line + "\nend")
+    agent = allowed().with_sandbox(work)
+    place = {}
+    parts = []
+    while True:
+        _, *shown, last = use("read_file", agent=agent, path="a.json", **place).split("\n")
+        parts += shown
+        if last == "end":
+            break
+        place = dict(x.split("=") for x in last[len("[Read on with ") : -2].split(", "))
+    assert "".join(parts) == line and len(parts) == 4

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import PNG, call, command, engines, eventually
+from support import PNG, call, command, engines, eventually, write
 from support.server import Response
 from support.serving import Serving
 
@@ -212,3 +212,16 @@ def test_an_image_in_a_tools_result_reaches_the_model(claude):
     with Serving("serve", "--model", "@test", env=claude.will("A dot.").environment()) as server:
         server.ask("/v1/messages", json.dumps({"messages": messages, "tools": tools}))
     assert claude.sent["messages"][-1]["content"][0]["content"][0]["source"] == source
+
+
+def test_serve_pauses_when_its_script_asks(chat, work):
+    script = "import zsmith\ndef pay(): return 'paid'\nagent = zsmith.Agent(tools=[pay])"
+    write(work / "bot.py", script + ".with_deferred_approval()")
+    chat.will(call("pay"), "Done.")
+    with Serving("serve", "bot.py", env=chat.environment()) as serving:
+        paused = serving.ask("/chat", "Pay.", X_Session_Id="auth0|1")
+    decisions = json.dumps({x["call_id"]: True for x in json.loads(paused.text)["pending"]})
+    with Serving("serve", "bot.py", env=chat.environment()) as serving:
+        first, again = (serving.ask("/resume", decisions, X_Session_Id="auth0|1") for _ in "12")
+    assert (paused.status, first.text, again.status) == (202, "Done.", 409)
+    assert chat.sent["messages"][-1]["content"] == "paid"
