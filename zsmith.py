@@ -32300,165 +32300,24 @@ def heading_like(name: str, headings: Iterable[str]) -> str | None:
 
 
 
-# ======================================== extraction/fields.py
-# The fields to extract, as a JSON schema describes them.
-
-
-NUMBER_KINDS = ("integer", "decimal", "float")
-DATE_KINDS = ("date", "datetime")
-COPIED_KINDS = ("text", "time", *NUMBER_KINDS, *DATE_KINDS)
-_KINDS_BY_FORMAT = {
-    "date": "date",
-    "date-time": "datetime",
-    "time": "time",
-    "decimal": "decimal",
-    "prose": "prose",
-}
-_KINDS_BY_TYPE = {"integer": "integer", "number": "float", "boolean": "boolean", "string": "text"}
-_DEEPEST_FIELD = 8
-
-
-class WantedField(Record):
-    """One value, or a list. The members of nested objects are fields of their own.
-
-    Attributes:
-        path: The keys that lead to it. The item of a plain list has none.
-        kind: One of `COPIED_KINDS`, "choice", "boolean", "prose" or "list".
-        schema: Its own, without the option of null.
-        is_optional: Whether a source may well lack it.
-        members: The fields of each of a list's items.
-    """
-
-    path: tuple[str, ...]
-    kind: str
-    schema: Json
-    is_optional: bool = False
-    members: Sequence[WantedField] = ()
-
-    @property
-    def name(self) -> str:
-        return ".".join(self.path)
-
-    @property
-    def description(self) -> str:
-        return str(self.schema.get("description", ""))
-
-    @property
-    def label_key(self) -> str:
-        """Where the model first copies the words that label a number or a date, or "".
-
-        Among many amounts it then finds the right one more often. A list's items have none.
-        """
-        return f"{self.name} (label)" if self.kind in (*NUMBER_KINDS, *DATE_KINDS) else ""
-
-    @property
-    def is_plain_list(self) -> bool:
-        return bool(self.members) and not self.members[0].path
-
-    def name_of(self, member: WantedField, index: int | None = None) -> str:
-        """Name a list's column, as "lines.price", or one of its values, as "lines[0].price"."""
-        return ".".join([self.name if index is None else f"{self.name}[{index}]", *member.path])
-
-
-def fields_in_schema(schema: Json) -> list[WantedField]:
-    """Raises ConfigError for a schema that is not of an object, or that a table cannot hold."""
-    try:
-        if not _without_null(schema, schema)[0].get("properties"):
-            raise ConfigError(
-                'The schema names no fields. Give one of an object with "properties".'
-            )
-        return list(_fields_under(schema, schema, (), is_optional=False, in_list=False))
-    except (TypeError, AttributeError) as error:
-        raise ConfigError(f"That is no valid JSON schema ({error}). Correct it.") from None
-
-
-def _fields_under(
-    node: Any, root: Json, path: tuple[str, ...], is_optional: bool, in_list: bool
-) -> Iterator[WantedField]:
-    schema, takes_null = _without_null(node, root)
-    is_optional = is_optional or takes_null
-    name = ".".join(path) or "an item of a list"
-    if len(path) > _DEEPEST_FIELD:
-        raise ConfigError(f"The field {path[0]} contains itself. Give fields that end.")
-    if isinstance(schema.get("properties"), dict) and schema["properties"]:
-        required = schema.get("required")
-        for key, member in schema["properties"].items():
-            may_lack = is_optional or (isinstance(required, list) and key not in required)
-            yield from _fields_under(member, root, (*path, key), may_lack, in_list)
-    elif "array" in declared_types(schema) and not (in_list or "prefixItems" in schema):
-        items = _fields_under(schema.get("items"), root, (), is_optional=False, in_list=True)
-        yield WantedField(path, "list", schema, is_optional, list(items))
-    elif kind := _kind_in_schema(schema):
-        yield WantedField(path, kind, schema, is_optional)
-    else:
-        raise ConfigError(
-            f"A table cannot hold {name}. Make it a text, a number, a date, a choice or a "
-            "boolean, an object of those, or a list that has no list in it."
-        )
-
-
-def _without_null(node: Any, root: Json) -> tuple[Json, bool]:
-    """Return a schema without its references and the option of null, and whether it had that."""
-    schema = dict(resolve_reference(node, root))
-    if isinstance(node, dict) and "description" in node:
-        schema["description"] = node["description"]
-    options = schema.pop("anyOf", None) or schema.pop("oneOf", None) or schema.pop("allOf", [])
-    others = [resolve_reference(each, root) for each in options]
-    others = [each for each in others if each.get("type") != "null"]
-    takes_null = len(others) < len(options) or "null" in declared_types(schema)
-    if [each.get("type") for each in others] == ["number", "string"]:  # Pydantic's Decimal
-        others = [{"type": "string", "format": "decimal"}]
-    elif others and all("enum" in each or "const" in each for each in others):
-        others = [{"enum": [choice for each in others for choice in _choices_in(each)]}]
-    if len(others) > 1:
-        return {"type": "object"}, takes_null  # which no field can be
-    schema = {**(others[0] if others else {}), **schema}
-    if choices := _choices_in(schema):
-        takes_null = takes_null or None in choices
-        schema["enum"] = [choice for choice in choices if choice is not None]
-    return schema, takes_null
-
-
-def _choices_in(schema: Json) -> list[Any]:
-    return [schema["const"]] if "const" in schema else list(schema.get("enum") or ())
-
-
-def _kind_in_schema(schema: Json) -> str:
-    if schema.get("enum"):
-        return "choice"
-    types = [each for each in declared_types(schema) if each != "null"] or ["string"]
-    if types == ["string"] and schema.get("format") in _KINDS_BY_FORMAT:
-        return _KINDS_BY_FORMAT[schema["format"]]
-    return _KINDS_BY_TYPE.get(types[0], "") if len(types) == 1 else ""
-
-
-def value_at(values: Any, field: WantedField) -> Any:
-    """Return a field's value, under its dotted name or in nested objects. Raises LookupError."""
-    if field.path and isinstance(values, dict) and field.name in values:
-        return values[field.name]
-    for key in field.path:
-        if values is None:
-            break
-        if not isinstance(values, dict):
-            raise KeyError(key)
-        values = values[key]
-    return values
-
-
 # ======================================== extraction/text.py
 # Finding a quote in a document, whatever its case, its spacing and its kind of quotation marks.
 
 
-# Each keeps the length of a text, so that an offset means the same in both forms.
+# Curly quotes, dashes and the dotted capital I, whose lower case is two characters. Each becomes
+# one character, so that an offset means the same in the text and in its comparable form.
 _LOOKALIKES = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u0130", "''\"\"-----i"
 )
 _LONGEST_LABEL = 50  # characters
+_WORD_OF_A_LABEL = r"[^\W\d]{3}"
 _IN_A_NUMBER = "[.,'\u2019]"
+# Any letter but those of Thai, Lao, Chinese, Japanese and Korean, where a value may adjoin a word.
 _SPACED_LETTER = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
 _INSIDE_A_WORD = (
-    rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?={_IN_A_NUMBER}?\d)"
-    rf"|(?<=\d{_IN_A_NUMBER})(?=\d)"
+    rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})"  # between two letters
+    rf"|(?<=\d)(?={_IN_A_NUMBER}?\d)"  # after the 1 of 12, or of 1.5
+    rf"|(?<=\d{_IN_A_NUMBER})(?=\d)"  # before the 5 of 1.5
 )
 
 
@@ -32482,8 +32341,8 @@ class SourceText:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self._starts: list[int] = []
-        self._lines: list[tuple[Section, int]] = []
+        self._starts: list[int] = []  # the offset in `text` of each line that is not empty
+        self._lines: list[tuple[Section, int]] = []  # the section of each, and its number there
         pieces = []
         size = 0
         for section in document.sections:
@@ -32498,14 +32357,20 @@ class SourceText:
         self._is_inside_a_word = re.compile(_INSIDE_A_WORD).match
 
     def spans_of(self, quote: str, is_whole: bool = True) -> Iterator[TextSpan]:
-        """Find a quote, or the start of one. It cannot start or end inside a word or a number."""
+        """Yield each place of a quote, unless it starts or ends inside a word or a number there.
+
+        A quote that is not whole is still being written, so it may end anywhere.
+        """
         wanted = _comparable_text(single_spaced(quote))
         wanted = wanted.strip() if is_whole else wanted.lstrip()
         start = self._comparable.find(wanted)
         while start >= 0:
-            ends = (start, start + len(wanted)) if is_whole else (start,)
-            if not any(self._is_inside_a_word(self.text, offset) for offset in ends):
-                yield TextSpan(start, start + len(wanted))
+            end = start + len(wanted)
+            cuts_a_word = self._is_inside_a_word(self.text, start)
+            if is_whole and not cuts_a_word:
+                cuts_a_word = self._is_inside_a_word(self.text, end)
+            if not cuts_a_word:
+                yield TextSpan(start, end)
             start = self._comparable.find(wanted, start + 1)
 
     def has(self, quote: str, is_whole: bool = True) -> bool:
@@ -32515,17 +32380,20 @@ class SourceText:
         return self.text[span.start : span.end]
 
     def place_of(self, span: TextSpan) -> str:
-        return place_of_line(*self._lines[self.line_at(span.start)]) or "before any heading"
+        section, number = self._lines[self.line_at(span.start)]
+        return place_of_line(section, number) or "before any heading"
 
     def before(self, span: TextSpan, lines_above: int = 0) -> str:
-        """Return what precedes a span on its line."""
-        return self.text[self._starts[max(self.line_at(span.start) - lines_above, 0)] : span.start]
+        """Return what precedes a span on its line, and on so many lines above."""
+        first_line = max(self.line_at(span.start) - lines_above, 0)
+        return self.text[self._starts[first_line] : span.start]
 
     def after(self, span: TextSpan) -> str:
         """Return what follows a span on its line."""
-        following = self.line_at(span.end - 1) + 1
-        end = self._starts[following] - 1 if following < len(self._starts) else len(self.text)
-        return self.text[span.end : end]
+        next_line = self.line_at(span.end - 1) + 1
+        if next_line == len(self._starts):
+            return self.text[span.end :]
+        return self.text[span.end : self._starts[next_line] - 1]
 
     def labelled(self, spans: list[TextSpan], label: str) -> list[TextSpan]:
         """Return those of some spans that come right after a label, as on the line below it."""
@@ -32538,8 +32406,11 @@ class SourceText:
         """Return the words before a span: on its line, or else on the line above."""
         for lines_above in 0, 1:
             words = self.before(span, lines_above)[-_LONGEST_LABEL:]
-            if re.search(r"[^\W\d]{3}", words):
-                return (words.partition(" ")[2] if len(words) == _LONGEST_LABEL else words).strip()
+            if not re.search(_WORD_OF_A_LABEL, words):
+                continue
+            if len(words) == _LONGEST_LABEL:  # its first word may have been cut
+                _, _, words = words.partition(" ")
+            return words.strip()
         return ""
 
     def named(self, spans: list[TextSpan], name: str) -> list[TextSpan]:
@@ -32562,7 +32433,10 @@ class SourceText:
             return ""
         start = self.text.rfind(" ", 0, span.start) + 1
         end = (self.text + " ").find(" ", span.end)
-        return next((word for word in self.text[start:end].split() if word in unsure), "")
+        for word in self.text[start:end].split():
+            if word in unsure:
+                return word
+        return ""
 
 
 def plain_source(text: str) -> SourceText:
@@ -32570,48 +32444,507 @@ def plain_source(text: str) -> SourceText:
 
 
 def text_to_show(document: Document) -> str:
-    sections = document.sections
-    return (sections[0].text if len(sections) == 1 else document.text).strip()
+    """Return a document's text for the model. A sole section needs no heading."""
+    if len(document.sections) == 1:
+        return document.sections[0].text.strip()
+    return document.text.strip()
 
 
-# ======================================== extraction/quotes.py
-# From a quote to a date or a number, by the conventions of its document.
+# ======================================== extraction/values.py
+# The outcome of reading a quote as a value.
+
+
+class ReadValue(Record):
+    """What a quote means.
+
+    Attributes:
+        value: As JSON has it, or None.
+        doubt: Why a person should check it, or "".
+        is_misreading: Whether the doubt is one that another model may settle.
+    """
+
+    value: Any
+    doubt: str = ""
+    is_misreading: bool = False
+
+
+def unreadable_quote(quote: str, what: str) -> ReadValue:
+    return ReadValue(None, f'"{quote:.60}" cannot be read as one {what}', is_misreading=True)
+
+
+# ======================================== extraction/dates.py
+# Reading a quote as a date or a time, by the conventions of its document.
 
 
 DATE_ORDERS = ("day-first", "month-first")
-_NUMBER_IN_TEXT = (
-    r"(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?![.,]?\d)"
-    r"|(?:(?<![\w.,])[.,])?\d+(?:[.,'\u2019]\d+)*"
+HALF_OF_THE_DAY = r"(?i) ?[ap]\.?m\b"  # " PM", "a.m"
+_TIME_ZONE = r" ?(?:[-+]\d\d:?\d\d|[A-Z]{1,3}[CT]\b)"  # "+02:00", " UTC", " CEST"
+_POINT_IN_AM_OR_PM = r"(?i)(?<=[apm])\."
+_MOST_YEARS_AHEAD = 10  # for which a year of two digits is taken to be of this century
+
+
+class _DateForm(Record):
+    """How a date is written. Dates of one form are taken to have day and month in one order."""
+
+    separators: str
+    has_full_year: bool
+
+
+class QuotedDates:
+    """Reads the dates of one document.
+
+    Args:
+        source: The document.
+        usual_order: One of `DATE_ORDERS` for where the document does not show its own, or "".
+    """
+
+    def __init__(self, source: SourceText, usual_order: str) -> None:
+        self._source = source
+        self._usual_order = usual_order
+
+    def read(self, kind: str, span: TextSpan) -> ReadValue:
+        quote = self._source.at(span)
+        words_by_date = {date: words for words, date in dates_in(quote)}
+        if len(words_by_date) != 1:
+            return unreadable_quote(quote, "date")
+        date, words = words_by_date.popitem()
+        readings = readings_of_date(date, kind)
+        value = readings[0]
+        if len(readings) > 1:
+            order = self._order_of(words)
+            if not order:
+                return ReadValue(value, f"it may be {readings[0]} or {readings[1]}")
+            value = readings[DATE_ORDERS.index(order)]
+        _, _, rest_of_quote = quote.partition(words)
+        after = rest_of_quote + self._source.after(span)
+        return ReadValue(value, _doubt_of_date(value, words, after))
+
+    def _order_of(self, words: str) -> str:
+        """Return the order of the document's dates of the same form, or "" if they disagree."""
+        orders = self._orders_by_form.get(_form_of_date(words))
+        if not orders:
+            return self._usual_order
+        if len(orders) > 1:
+            return ""
+        [order] = orders
+        return order
+
+    @functools.cached_property
+    def _orders_by_form(self) -> dict[_DateForm, set[str]]:
+        """The orders shown by dates that can be read in only one way, such as 25/12/2026."""
+        orders: dict[_DateForm, set[str]] = {}
+        for words, date in dates_in(self._source.text):
+            if date.day_first and date.month_first:
+                continue
+            order = "day-first" if date.day_first else "month-first"
+            orders.setdefault(_form_of_date(words), set()).add(order)
+        return orders
+
+
+def _form_of_date(words: str) -> _DateForm:
+    bare = without_time_of_day(words)
+    return _DateForm(re.sub(r"\d", "", bare), bool(re.search(r"\d{4}", bare)))
+
+
+def _doubt_of_date(value: str, words: str, after: str) -> str:
+    """Say what is unclear about the ISO `value` that was read from `words`, or return ""."""
+    year = value[:4]
+    if year not in words and int(year) > time.localtime().tm_year + _MOST_YEARS_AHEAD:
+        return "its century is not written"
+    if "T" not in value:  # no time was asked for
+        return ""
+    if words == without_time_of_day(words):
+        return "no time follows its date"
+    if more := re.match(f"{HALF_OF_THE_DAY}|(?-i:{_TIME_ZONE})", after):
+        return f'"{more[0].strip()}" follows it'
+    return ""
+
+
+def readings_of_date(date: WrittenDate, kind: str) -> list[str]:
+    """Return the one or two things that a date may mean, in ISO form. Day-first comes first."""
+    readings = []
+    for moment in filter(None, date):
+        reading = _iso_moment(moment, kind)
+        if reading not in readings:
+            readings.append(reading)
+    return readings
+
+
+def possible_dates_in(text: str, kind: str) -> set[str]:
+    """Return all that the dates in a text may mean, each as an ISO "date" or "datetime"."""
+    readings: set[str] = set()
+    for _, date in dates_in(text):
+        readings.update(readings_of_date(date, kind))
+    return readings
+
+
+def _iso_moment(moment: str, kind: str) -> str:
+    """Write what `written_date` gives as a "date" or a "datetime"."""
+    day, _, clock = moment.partition(" ")
+    if kind == "date":
+        return day
+    return f"{day}T{clock or '00:00:00'}"
+
+
+def read_time_of_day(quote: str) -> ReadValue:
+    """Read a time such as "7:30 p.m.". Only dates can be parsed, so it is put after one."""
+    moment = written_date("2000-01-01 " + re.sub(_POINT_IN_AM_OR_PM, "", quote))
+    if not moment or not moment.day_first:
+        return unreadable_quote(quote, "time")
+    _, _, clock = _iso_moment(moment.day_first, "datetime").partition("T")
+    return ReadValue(clock)
+
+
+# ======================================== extraction/fields.py
+# The fields to extract, as a JSON schema describes them.
+
+
+NUMBER_KINDS = ("integer", "decimal", "float")
+DATE_KINDS = ("date", "datetime")
+COPIED_KINDS = ("text", "time", *NUMBER_KINDS, *DATE_KINDS)
+_KINDS_BY_FORMAT = {
+    "date": "date",
+    "date-time": "datetime",
+    "time": "time",
+    "decimal": "decimal",
+    "prose": "prose",
+}
+_KINDS_BY_TYPE = {"integer": "integer", "number": "float", "boolean": "boolean", "string": "text"}
+_DEEPEST_FIELD = 8  # a deeper one is taken to come from a recursive schema
+
+
+class WantedField(Record):
+    """One value, or a list. The members of nested objects are fields of their own.
+
+    Attributes:
+        path: The keys that lead to it. The item of a plain list has none.
+        kind: One of `COPIED_KINDS`, "choice", "boolean", "prose" or "list".
+        schema: The schema of its value, without the option of null.
+        is_optional: Whether a source may well lack it.
+        members: The fields of each of a list's items.
+    """
+
+    path: tuple[str, ...]
+    kind: str
+    schema: Json
+    is_optional: bool = False
+    members: Sequence[WantedField] = ()
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def description(self) -> str:
+        return str(self.schema.get("description", ""))
+
+    @property
+    def label_key(self) -> str:
+        """The answer's key for the words that label a number or a date. Other kinds have "".
+
+        A model that copies the label first finds the right one of many amounts more often. The
+        items of a list are given without labels.
+        """
+        return f"{self.name} (label)" if self.kind in (*NUMBER_KINDS, *DATE_KINDS) else ""
+
+    @property
+    def is_plain_list(self) -> bool:
+        """Whether it is a list of single values, and not of objects."""
+        return bool(self.members) and not self.members[0].path
+
+    def name_of(self, member: WantedField, index: int | None = None) -> str:
+        """Name a list's column, as "lines.price", or one of its values, as "lines[0].price"."""
+        item = self.name if index is None else f"{self.name}[{index}]"
+        return ".".join([item, *member.path])
+
+
+def has_list_field(fields: Sequence[WantedField]) -> bool:
+    return any(field.members for field in fields)
+
+
+def fields_in_schema(schema: Json) -> list[WantedField]:
+    """Return the fields of an object's schema. Raises ConfigError if a table cannot hold them."""
+    try:
+        resolved, _ = _without_null(schema, schema)
+        if not resolved.get("properties"):
+            raise ConfigError(
+                'The schema names no fields. Give one of an object with "properties".'
+            )
+        return list(_fields_under(schema, schema, (), is_optional=False, in_list=False))
+    except (TypeError, AttributeError) as error:
+        raise ConfigError(f"That is no valid JSON schema ({error}). Correct it.") from None
+
+
+def _fields_under(
+    node: Any, root: Json, path: tuple[str, ...], is_optional: bool, in_list: bool
+) -> Iterator[WantedField]:
+    schema, takes_null = _without_null(node, root)
+    is_optional = is_optional or takes_null
+    if len(path) > _DEEPEST_FIELD:
+        raise ConfigError(f"The field {path[0]} contains itself. Give fields that end.")
+    properties = schema.get("properties")
+    if isinstance(properties, dict) and properties:
+        required = schema.get("required")
+        if not isinstance(required, list):
+            required = list(properties)
+        for key, member in properties.items():
+            may_be_absent = is_optional or key not in required
+            yield from _fields_under(member, root, (*path, key), may_be_absent, in_list)
+    elif _is_list_schema(schema) and not in_list:
+        items = _fields_under(schema.get("items"), root, (), is_optional=False, in_list=True)
+        yield WantedField(path, "list", schema, is_optional, list(items))
+    elif kind := _kind_in_schema(schema):
+        yield WantedField(path, kind, schema, is_optional)
+    else:
+        name = ".".join(path) or "an item of a list"
+        raise ConfigError(
+            f"A table cannot hold {name}. Make it a text, a number, a date, a choice or a "
+            "boolean, an object of those, or a list that has no list in it."
+        )
+
+
+def _is_list_schema(schema: Json) -> bool:
+    is_tuple = "prefixItems" in schema
+    return "array" in declared_types(schema) and not is_tuple
+
+
+def _without_null(node: Any, root: Json) -> tuple[Json, bool]:
+    """Return a schema without its references and the option of null, and whether it had that."""
+    schema = dict(resolve_reference(node, root))
+    if isinstance(node, dict) and "description" in node:
+        schema["description"] = node["description"]
+    options = schema.pop("anyOf", None) or schema.pop("oneOf", None) or schema.pop("allOf", [])
+    others = [resolve_reference(each, root) for each in options]
+    others = [each for each in others if each.get("type") != "null"]
+    takes_null = len(others) < len(options) or "null" in declared_types(schema)
+    others = _merged_options(others)
+    if len(others) > 1:
+        return {"type": "object"}, takes_null  # which no field can be
+    if others:
+        schema = {**others[0], **schema}
+    if choices := _choices_in(schema):
+        takes_null = takes_null or None in choices
+        schema["enum"] = [choice for choice in choices if choice is not None]
+    return schema, takes_null
+
+
+def _merged_options(options: list[Json]) -> list[Json]:
+    """Replace the options of a union by a single one, if one field can stand for them all."""
+    if not options:
+        return options
+    types = [option.get("type") for option in options]
+    if types == ["number", "string"]:  # Pydantic's Decimal
+        return [{"type": "string", "format": "decimal"}]
+    if not all("enum" in option or "const" in option for option in options):
+        return options
+    choices = []
+    for option in options:
+        choices += _choices_in(option)
+    return [{"enum": choices}]
+
+
+def _choices_in(schema: Json) -> list[Any]:
+    if "const" in schema:
+        return [schema["const"]]
+    return list(schema.get("enum") or ())
+
+
+def _kind_in_schema(schema: Json) -> str:
+    """Return the kind of a single value, or "" if the schema describes something else."""
+    if schema.get("enum"):
+        return "choice"
+    types = [each for each in declared_types(schema) if each != "null"]
+    if len(types) > 1:
+        return ""
+    json_type = types[0] if types else "string"
+    if json_type == "string" and schema.get("format") in _KINDS_BY_FORMAT:
+        return _KINDS_BY_FORMAT[schema["format"]]
+    return _KINDS_BY_TYPE.get(json_type, "")
+
+
+def value_at(values: Any, field: WantedField) -> Any:
+    """Return a field's value, under its dotted name or in nested objects. Raises LookupError."""
+    if not field.path:
+        return values
+    if isinstance(values, dict) and field.name in values:
+        return values[field.name]
+    for key in field.path:
+        if values is None:
+            break
+        if not isinstance(values, dict):
+            raise KeyError(key)
+        values = values[key]
+    return values
+
+
+# ======================================== extraction/numbers.py
+# Reading a quote as a number, by the conventions of its document.
+
+
+NUMBER_IN_A_SOURCE = (
+    r"(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?![.,]?\d)"  # 1 234,50
+    r"|(?:(?<![\w.,])[.,])?\d+(?:[.,'\u2019]\d+)*"  # 1,234.50 or 1'234 or .5
 )
-_MINUS_BEFORE = rf"(?:(?<![\w-])|(?:{CURRENCY}))[-\u2212\u2013](?:(?:{CURRENCY}) ?)?\Z"
-_MINUS_AFTER = r"[-\u2212](?![\w-])"
-_CURRENCY_BEFORE = rf"(?:(?:{CURRENCY}) ?)?\Z"
-_DASH_BEFORE = rf"(?<!\d)(?<!\d )[-\u2212\u2013\u2014] ?{_CURRENCY_BEFORE}"
-_SIGN_AFTER = rf"(?: ?(?:{CURRENCY}))?(?:[-\u2212](?![\w-])| ?[CD][Rr]\b)"
+# 12.50 or 1.234,50, but not a time such as "12.30 Uhr"
+_AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
+_LEADING_ZEROS = r"^0+(?=\d)"
+
+# These match the text just before or just after a number's digits.
+_CURRENCY_BEFORE = rf"(?:(?:{CURRENCY}) ?)?\Z"  # which may be absent
+# -12, -$12 or $-12, but not 5-12
+_MINUS_BEFORE = rf"(?:(?<![\w-])|(?:{CURRENCY}))[-\u2212\u2013]{_CURRENCY_BEFORE}"
+_MINUS_AFTER = r"[-\u2212](?![\w-])"  # 12,00-
+_DASH_BEFORE = rf"(?<!\d)(?<!\d )[-\u2212\u2013\u2014] ?{_CURRENCY_BEFORE}"  # "Discount - 12"
+_SIGN_AFTER = rf"(?: ?(?:{CURRENCY}))?(?:{_MINUS_AFTER}| ?[CD][Rr]\b)"  # "12 €-" or "12 CR"
 _BRACKET_BEFORE = rf"\( ?{_CURRENCY_BEFORE}"
 _BRACKET_AFTER = r"[^()\d]*\)"
+_DOLLAR_OR_POUND_BEFORE = r"[$£]\Z"
 _POWERS_OF_TEN = {
     "thousand|tausend|tsd": 3,
     "millions?|millionen|millones|mio|mn": 6,
     "billions?|bn|milliards?|milliarden?|mrd": 9,
 }
+# 12k, 12e3, 12 lakh, 12 MM, 12 1/2, 12万 or 12½
 _UNCLEAR_SCALE = (
     r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|trillion|lakhs?|crores?))| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
     r"| ?[万億亿千¼-¾⅐-⅞]"
 )
-_AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
-_HALF_OF_THE_DAY = r"(?i) ?[ap]\.?m\b"
-_TIME_ZONE = r" ?(?:[-+]\d\d:?\d\d|[A-Z]{1,3}[CT]\b)"
-_MOST_YEARS_AHEAD = 10  # for which a year of two digits is taken to be of this century
-_LONGEST_CONTEXT = 16  # characters
+_LONGEST_CONTEXT = 16  # characters on either side
 
 
-class ReadValue(Record):
-    """A value as JSON has it, or None. A doubt `is_misreading` if another model may do better."""
+class QuotedNumbers:
+    """Reads the numbers of one document."""
 
-    value: Any
-    doubt: str = ""
-    is_misreading: bool = False
+    def __init__(self, source: SourceText) -> None:
+        self._source = source
+
+    def read(self, kind: str, span: TextSpan) -> ReadValue:
+        """Read the number in a quote, with the sign and the scale that stand around it."""
+        quote = self._source.at(span)
+        matches = list(re.finditer(NUMBER_IN_A_SOURCE, quote))
+        if len(matches) != 1:
+            return unreadable_quote(quote, "number")
+        [found] = matches
+        digits = found[0]
+        readings = number_readings(digits)
+        if not readings:
+            return unreadable_quote(quote, "number")
+
+        digits_span = TextSpan(span.start + found.start(), span.start + found.end())
+        before = self._source.before(digits_span)[-_LONGEST_CONTEXT:]
+        after = self._source.after(digits_span)[:_LONGEST_CONTEXT]
+        power = _power_named(after)
+        readings = {mark: value.scaleb(power) for mark, value in readings.items()}
+        if kind == "integer":
+            readings = {mark: value for mark, value in readings.items() if value == int(value)}
+            if not readings:
+                return unreadable_quote(quote, "whole number")
+
+        doubt = _doubt_of_size(digits, before, after)
+        if _has_minus_sign(digits, before, after):
+            readings = {mark: -value for mark, value in readings.items()}
+        elif not doubt:
+            doubt = _doubt_of_sign(before, after)
+
+        numbers = list(readings.values())
+        if len(set(numbers)) == 1:
+            number = numbers[0]
+        elif mark := self._decimal_mark_after(before):
+            number = readings[mark]
+        else:
+            smaller, number = sorted(numbers, key=abs)
+            doubt = f"it may be {number:f} or {smaller:f}"
+        return ReadValue(_json_number(number, kind), doubt)
+
+    def _decimal_mark_after(self, before: str) -> str:
+        """Return the decimal mark of a number that follows `before`, or "" if nothing shows it."""
+        if self._decimal_mark:
+            return self._decimal_mark
+        return "." if re.search(_DOLLAR_OR_POUND_BEFORE, before) else ""
+
+    @functools.cached_property
+    def _decimal_mark(self) -> str:
+        """The mark that the document's amounts show, if they agree."""
+        marks: set[str] = set()
+        for amount in re.findall(_AMOUNT_WITH_CENTS, self._source.text):
+            marks.update(number_readings(amount))
+        return marks.pop() if len(marks) == 1 else ""
+
+
+def _power_named(after: str) -> int:
+    """Return the power of ten that a word such as "million" gives, or 0."""
+    for words, power in _POWERS_OF_TEN.items():
+        if re.match(rf"(?i) ?(?:{words})\b", after):
+            return power
+    return 0
+
+
+def _has_minus_sign(digits: str, before: str, after: str) -> bool:
+    if re.search(_MINUS_BEFORE, before):
+        return True
+    has_decimals = not digits.isdigit()
+    return has_decimals and bool(re.match(_MINUS_AFTER, after))
+
+
+def _doubt_of_sign(before: str, after: str) -> str:
+    if re.search(_BRACKET_BEFORE, before) and re.match(_BRACKET_AFTER, after):
+        return "its brackets may mean that it is negative"
+    mark = re.search(_DASH_BEFORE, before) or re.match(_SIGN_AFTER, after)
+    if mark:
+        return f'"{mark[0].strip()}" may mean that it is negative'
+    return ""
+
+
+def _doubt_of_size(digits: str, before: str, after: str) -> str:
+    if scale := re.match(_UNCLEAR_SCALE, after):
+        return f'"{scale[0].strip()}" follows it'
+    # The model may have quoted only the "234,50", or only the "1", of "1 234,50".
+    is_last_group = re.fullmatch(r"\d{3}(,\d+)?", digits) and re.search(r"(^| )\d{1,3} \Z", before)
+    is_first_group = re.fullmatch(r"\d{1,3}", digits) and re.match(r" \d{3}(?![.\d])", after)
+    if is_last_group or is_first_group:
+        return "it may be a part of a longer number"
+    return ""
+
+
+def number_readings(digits: str) -> dict[str, Decimal]:
+    """Return the exact value of some digits under each decimal mark that can apply.
+
+    So "1,234" gives 1234 for ".", and 1.234 for ",".
+    """
+    from decimal import Decimal
+
+    number = written_number(re.sub(_LEADING_ZEROS, "", digits))
+    if not number:
+        return {}
+    readings = {}
+    for mark in ".,":
+        if number.read_with(mark) is not None:
+            ungrouped = re.sub(rf"[^\d{mark}]", "", digits)
+            readings[mark] = Decimal(ungrouped.replace(",", "."))
+    return readings
+
+
+def possible_numbers_in(text: str) -> set[float]:
+    """Return what the one number in a text may mean. With none or several, the set is empty."""
+    found = re.findall(NUMBER_IN_A_SOURCE, text)
+    if len(found) != 1:
+        return set()
+    sign = -1 if re.match(r"\D*-", text) else 1
+    return {float(sign * number) for number in number_readings(found[0]).values()}
+
+
+def _json_number(number: Decimal, kind: str) -> str | int | float:
+    """Convert a number for JSON. A decimal becomes a string, so that it stays exact."""
+    if kind == "decimal":
+        return f"{number:f}"
+    return int(number) if kind == "integer" else float(number)
+
+
+# ======================================== extraction/quotes.py
+# From a quote to its value, and from a value back to the quotes that may give it.
+
+
+_TIME_IN_A_SOURCE = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?"  # 14:30:00 or 2:30 pm
 
 
 class QuoteReader:
@@ -32622,134 +32955,22 @@ class QuoteReader:
         date_order: One of `DATE_ORDERS` for where the document does not show its own, or "".
     """
 
-    def __init__(self, source: SourceText, date_order: str = "") -> None:
+    def __init__(self, source: SourceText, date_order: str) -> None:
         self._source = source
-        self._usual_date_order = date_order
+        self._dates = QuotedDates(source, date_order)
+        self._numbers = QuotedNumbers(source)
 
     def read(self, kind: str, span: TextSpan) -> ReadValue:
-        quote = self._source.at(span)
         if kind in DATE_KINDS:
-            return self._date(span, kind)
+            return self._dates.read(kind, span)
         if kind in NUMBER_KINDS:
-            return self._number(span, kind)
+            return self._numbers.read(kind, span)
+        quote = self._source.at(span)
         if kind != "time":
             return ReadValue(quote)
-        half = re.match(_HALF_OF_THE_DAY, self._source.after(span))
-        return _time_of_day(quote + half[0] if half else quote)
-
-    def candidates(self, kind: str) -> Iterator[TextSpan]:
-        """Find all that could be a value of this kind."""
-        text = self._source.text
-        if kind in NUMBER_KINDS:
-            yield from (TextSpan(*found.span()) for found in re.finditer(_NUMBER_IN_TEXT, text))
-        elif kind in DATE_KINDS:
-            for words in dict(dates_in(text)):
-                bare = without_time_of_day(words) if kind == "date" else words
-                yield from self._source.spans_of(bare)
-        elif kind == "time":
-            times = re.finditer(r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?", text)
-            yield from (TextSpan(*found.span()) for found in times)
-
-    def _date(self, span: TextSpan, kind: str) -> ReadValue:
-        quote = self._source.at(span)
-        dates = {date: words for words, date in dates_in(quote)}
-        if len(dates) != 1:
-            return _unreadable_quote(quote, "date")
-        [(date, words)] = dates.items()
-        readings = list(dict.fromkeys(iso_moment(each, kind) for each in date if each))
-        if len(readings) > 1 and (order := self._date_order(words)):
-            readings = [readings[DATE_ORDERS.index(order)]]
-        if len(readings) > 1:
-            return ReadValue(readings[0], f"it may be {readings[0]} or {readings[1]}")
-        rest = quote.partition(words)[2] + self._source.after(span)
-        return ReadValue(readings[0], _doubt_of_date(readings[0], words, rest))
-
-    def _date_order(self, words: str) -> str:
-        """Return the order that the document's dates of the same form show, or the usual one."""
-        orders = self._orders_by_form.get(_form_of_date(words), set())
-        if len(orders) > 1:
-            return ""
-        return next(iter(orders), self._usual_date_order)
-
-    @functools.cached_property
-    def _orders_by_form(self) -> dict[tuple[str, bool], set[str]]:
-        orders: dict[tuple[str, bool], set[str]] = {}
-        for words, date in dates_in(self._source.text):
-            if None in date:
-                order = DATE_ORDERS[date.day_first is None]
-                orders.setdefault(_form_of_date(words), set()).add(order)
-        return orders
-
-    def _number(self, span: TextSpan, kind: str) -> ReadValue:
-        quote = self._source.at(span)
-        found = list(re.finditer(_NUMBER_IN_TEXT, quote))
-        readings = number_readings(found[0][0]) if len(found) == 1 else {}
-        if not readings:
-            return _unreadable_quote(quote, "number")
-        digits = TextSpan(span.start + found[0].start(), span.start + found[0].end())
-        before = self._source.before(digits)[-_LONGEST_CONTEXT:]
-        after = self._source.after(digits)[:_LONGEST_CONTEXT]
-        power = _power_named(after)
-        values = {mark: value.scaleb(power) for mark, value in readings.items()}
-        if kind == "integer":
-            values = {mark: value for mark, value in values.items() if value == int(value)}
-            if not values:
-                return _unreadable_quote(quote, "whole number")
-        doubt = _doubt_of_size(found[0][0], before, after)
-        has_decimals = not found[0][0].isdigit()
-        if re.search(_MINUS_BEFORE, before) or (has_decimals and re.match(_MINUS_AFTER, after)):
-            values = {mark: -value for mark, value in values.items()}
-        else:
-            doubt = doubt or _doubt_of_sign(before, after)
-        number = next(iter(values.values()))
-        if len(set(values.values())) > 1:
-            if mark := self._decimal_mark or ("." if re.search(r"[$£]\Z", before) else ""):
-                number = values[mark]
-            else:
-                other, number = sorted(values.values(), key=abs)
-                doubt = f"it may be {number:f} or {other:f}"
-        return ReadValue(json_number(number, kind), doubt)
-
-    @functools.cached_property
-    def _decimal_mark(self) -> str:
-        """The mark that the document's amounts show, if they agree."""
-        amounts = re.findall(_AMOUNT_WITH_CENTS, self._source.text)
-        marks = {mark for amount in amounts for mark in number_readings(amount)}
-        return marks.pop() if len(marks) == 1 else ""
-
-
-def _doubt_of_sign(before: str, after: str) -> str:
-    if re.search(_BRACKET_BEFORE, before) and re.match(_BRACKET_AFTER, after):
-        return "its brackets may mean that it is negative"
-    if mark := re.search(_DASH_BEFORE, before) or re.match(_SIGN_AFTER, after):
-        return f'"{mark[0].strip()}" may mean that it is negative'
-    return ""
-
-
-def _doubt_of_size(digits: str, before: str, after: str) -> str:
-    if scale := re.match(_UNCLEAR_SCALE, after):
-        return f'"{scale[0].strip()}" follows it'
-    is_last_group = re.fullmatch(r"\d{3}(,\d+)?", digits) and re.search(r"(^| )\d{1,3} \Z", before)
-    is_first_group = re.fullmatch(r"\d{1,3}", digits) and re.match(r" \d{3}(?![.\d])", after)
-    return "it may be a part of a longer number" if is_last_group or is_first_group else ""
-
-
-def _form_of_date(words: str) -> tuple[str, bool]:
-    """Return a date's separators, and whether its year is written out."""
-    bare = without_time_of_day(words)
-    return re.sub(r"\d", "", bare), bool(re.search(r"\d{4}", bare))
-
-
-def _doubt_of_date(value: str, words: str, after: str) -> str:
-    if value[:4] not in words and int(value[:4]) > time.localtime().tm_year + _MOST_YEARS_AHEAD:
-        return "its century is not written"
-    if "T" not in value:
-        return ""
-    if words == without_time_of_day(words):
-        return "no time follows its date"
-    if more := re.match(f"{_HALF_OF_THE_DAY}|(?-i:{_TIME_ZONE})", after):
-        return f'"{more[0].strip()}" follows it'
-    return ""
+        if half := re.match(HALF_OF_THE_DAY, self._source.after(span)):
+            quote += half[0]
+        return read_time_of_day(quote)
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:
@@ -32758,88 +32979,63 @@ def decisive_part(kind: str, quote: str) -> TextSpan | None:
         for words, _ in dates_in(quote):
             start = quote.index(words)
             return TextSpan(start, start + len(without_time_of_day(words)))
-    if kind in NUMBER_KINDS and (found := re.search(f"-?(?:{_NUMBER_IN_TEXT})", quote)):
-        might_go_on = found[0].isdigit()  # so what follows it has decided too
-        return TextSpan(found.start(), found.end() + might_go_on)
-    return None
-
-
-def number_readings(digits: str) -> dict[str, Decimal]:
-    """Return what digits mean, exactly, by each decimal mark with which they are a number."""
-    from decimal import Decimal
-
-    number = written_number(re.sub(r"^0+(?=\d)", "", digits))
-    return {
-        mark: Decimal(re.sub(rf"[^\d{mark}]", "", digits).replace(",", "."))
-        for mark in ".,"
-        if number and number.read_with(mark) is not None
-    }
-
-
-def json_number(number: Decimal, kind: str) -> str | int | float:
-    if kind == "decimal":
-        return f"{number:f}"
-    return int(number) if kind == "integer" else float(number)
-
-
-def iso_moment(moment: str, kind: str) -> str:
-    """Write what `written_date` gives as a "date" or a "datetime"."""
-    day, _, clock = moment.partition(" ")
-    return day if kind == "date" else f"{day}T{clock or '00:00:00'}"
-
-
-def _power_named(after: str) -> int:
-    for words, power in _POWERS_OF_TEN.items():
-        if re.match(rf"(?i) ?(?:{words})\b", after):
-            return power
-    return 0
-
-
-def _time_of_day(quote: str) -> ReadValue:
-    moment = written_date("2000-01-01 " + re.sub(r"(?i)(?<=[apm])\.", "", quote))
-    if not (moment and moment.day_first):
-        return _unreadable_quote(quote, "time")
-    return ReadValue(iso_moment(moment.day_first, "datetime").partition("T")[2])
-
-
-def _unreadable_quote(quote: str, what: str) -> ReadValue:
-    return ReadValue(None, f'"{quote:.60}" cannot be read as one {what}', is_misreading=True)
+    if kind not in NUMBER_KINDS:
+        return None
+    found = re.search(f"-?(?:{NUMBER_IN_A_SOURCE})", quote)
+    if not found:
+        return None
+    if found[0].isdigit():  # it might have gone on, so the next character has decided too
+        return TextSpan(found.start(), found.end() + 1)
+    return TextSpan(found.start(), found.end())
 
 
 def spans_with_value(source: SourceText, kind: str, written: str) -> list[TextSpan]:
     """Find where a source has a value, in whatever way each of the two is written."""
+    wanted: Collection[object]
     if kind in NUMBER_KINDS:
-        found = re.findall(_NUMBER_IN_TEXT, written)
-        numbers = number_readings(found[0]).values() if len(found) == 1 else ()
-        sign = -1 if re.match(r"\D*-", written) else 1
-        wanted = {json_number(sign * number, "float") for number in numbers}
+        wanted = possible_numbers_in(written)
         kind = "float"
     elif kind in DATE_KINDS:
-        wanted = {iso_moment(each, kind) for _, date in dates_in(written) for each in date if each}
+        wanted = possible_dates_in(written, kind)
     elif kind == "time":
-        wanted = {_time_of_day(written).value} - {None}
+        wanted = {read_time_of_day(written).value} - {None}
     else:
         return list(source.spans_of(written))
     readers = [QuoteReader(source, order) for order in DATE_ORDERS]
-    return [
-        span
-        for span in readers[0].candidates(kind)
-        if any(reader.read(kind, span).value in wanted for reader in readers)
-    ]
+    spans = []
+    for span in _candidate_spans(source, kind):
+        if any(reader.read(kind, span).value in wanted for reader in readers):
+            spans.append(span)
+    return spans
+
+
+def _candidate_spans(source: SourceText, kind: str) -> Iterator[TextSpan]:
+    """Find all that could be a date, a time or a number, according to `kind`."""
+    if kind in DATE_KINDS:
+        distinct_dates = dict(dates_in(source.text))
+        for words in distinct_dates:
+            quote = without_time_of_day(words) if kind == "date" else words
+            yield from source.spans_of(quote)
+        return
+    pattern = _TIME_IN_A_SOURCE if kind == "time" else NUMBER_IN_A_SOURCE
+    for found in re.finditer(pattern, source.text):
+        yield TextSpan(found.start(), found.end())
 
 
 # ======================================== extraction/answers.py
-# A model's JSON answer, also while it is being written: where its values are, and how likely.
+# Locating the values in a model's JSON answer, whole or unfinished, and rating each of them.
 
 
-AnswerPath = tuple[Union[str, int], ...]
+AnswerPath = tuple[Union[str, int], ...]  # keys and list indexes, as ("lines", 0, "price")
+# A string up to its closing quote, or up to where the answer breaks off.
 _STRING_START = r'"(?P<inner>(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*)'
+# A string, a bracket, a comma, or a bare word such as 12.5 or null. Colons are skipped.
 _ANSWER_TOKEN = rf'{_STRING_START}(?P<close>")?|[{{}}\[\],]|[^\s"{{}}\[\],:]+'
-_HALF_A_PAIR = r"[\ud800-\udbff]\Z"
+_UNFINISHED_SURROGATE_PAIR = r"[\ud800-\udbff]\Z"
 
 
 class AnswerValue(Record):
-    """A string, a number or a word in an answer. The bracket that ends a list stands for that."""
+    """A string, a number or a word in an answer. A list is represented by its closing bracket."""
 
     path: AnswerPath
     start: int
@@ -32849,10 +33045,11 @@ class AnswerValue(Record):
 
 
 def values_in_answer(text: str) -> Iterator[AnswerValue]:
-    """Scan a JSON object, or the start of one."""
+    """Yield the values in a JSON object, or in the start of one."""
     path: list[str | int] = []
     awaits_key = False
-    for token in re.compile(_ANSWER_TOKEN).finditer(text, max(text.find("{"), 0)):
+    object_start = max(text.find("{"), 0)
+    for token in re.compile(_ANSWER_TOKEN).finditer(text, object_start):
         word = token[0]
         if word in ("{", "["):
             awaits_key = word == "{"
@@ -32878,22 +33075,25 @@ def values_in_answer(text: str) -> Iterator[AnswerValue]:
 
 
 def unescaped_string(string: str) -> str:
+    """Decode the inside of a JSON string. One with invalid escapes is returned as it is."""
     try:
-        return re.sub(_HALF_A_PAIR, "", json.loads(f'"{string}"', strict=False))
+        return re.sub(_UNFINISHED_SURROGATE_PAIR, "", json.loads(f'"{string}"', strict=False))
     except ValueError:
         return string
 
 
 class AnswerWeights:
-    """How likely each value of an answer was, if the model has said so."""
+    """How likely each value of an answer was, if the model has given log probabilities."""
 
     def __init__(self, answer: str, logprobs: Sequence[tuple[str, float]]) -> None:
-        self._tokens: list[tuple[int, int, float]] = []
+        self._tokens: list[tuple[int, int, float]] = []  # start and end in the answer, and logprob
         self._values: dict[AnswerPath, AnswerValue] = {}
-        offset = -"".join(piece for piece, _ in logprobs).rfind(answer)  # thoughts may come first
-        if offset > 0:
+        generated = "".join(piece for piece, _ in logprobs)
+        answer_start = generated.rfind(answer)  # thoughts may come first
+        if answer_start < 0:
             return
         self._values = {value.path: value for value in values_in_answer(answer)}
+        offset = -answer_start
         for piece, logprob in logprobs:
             size = max(len(piece), 1)  # an empty one is a part of the next character
             self._tokens.append((offset, offset + size, logprob))
@@ -32904,18 +33104,20 @@ class AnswerWeights:
         value = self._values.get(path)
         if not value:
             return None
-        first, last = value.start, value.end
         opening = value.start
+        decisive_start = value.start
+        decisive_end = value.end
         if part := decisive_part(kind, value.string or ""):
             opening -= 1  # after a bare space the model meant a number, and the quote was forced
-            first, last = (value.start + 1 + offset for offset in part)
-        return math.exp(
-            sum(
-                logprob
-                for start, end, logprob in self._tokens
-                if start <= opening < end or (start < last and end > first)
-            )
-        )
+            after_quote = value.start + 1
+            decisive_start = after_quote + part.start
+            decisive_end = after_quote + part.end
+        logprobs = []
+        for start, end, logprob in self._tokens:
+            is_decisive = start < decisive_end and end > decisive_start
+            if is_decisive or start <= opening < end:
+                logprobs.append(logprob)
+        return math.exp(sum(logprobs))
 
 
 # ======================================== extraction/findings.py
@@ -32926,6 +33128,7 @@ NOT_FOUND = "it was not found"
 # A model that wants to invent a text, and is held to the source, copies just anything.
 _LEAST_CONFIDENCE_IN_A_TEXT = 0.05
 _MOST_OCCURRENCES = 200  # of a quote, among which its place is chosen
+_MINUS_OR_DASH = "[-\u2212\u2013]"
 
 
 class FieldFinding(Record):
@@ -32946,11 +33149,12 @@ class FieldFinding(Record):
 
     @property
     def needs_another_reading(self) -> bool:
-        items = self.value if isinstance(self.value, list) else []
-        return self.is_misreading or any(x.is_misreading for item in items for x in item.values())
+        if self.is_misreading:
+            return True
+        return isinstance(self.value, list) and any(map(has_misreading, self.value))
 
     def doubted(self, doubt: str, is_misreading: bool = True) -> FieldFinding:
-        """Add a doubt. One that is there already says more, and stays."""
+        """Return a copy with a doubt. An earlier doubt is more specific, so that one is kept."""
         evidence = self.evidence._replace(doubt=self.evidence.doubt or doubt)
         return FieldFinding(self.value, evidence, self.is_misreading or is_misreading)
 
@@ -32962,22 +33166,35 @@ def empty_finding(field: WantedField) -> FieldFinding:
     return FieldFinding([] if field.kind == "list" else None)
 
 
+def has_misreading(findings: FieldFindings) -> bool:
+    return any(finding.is_misreading for finding in findings.values())
+
+
 def values_found(findings: FieldFindings) -> Json:
-    return {
-        name: list(map(values_found, each.value)) if isinstance(each.value, list) else each.value
-        for name, each in findings.items()
-    }
+    """Return the JSON of each field, without the evidence."""
+    values = {}
+    for name, finding in findings.items():
+        if isinstance(finding.value, list):
+            values[name] = [values_found(item) for item in finding.value]
+        else:
+            values[name] = finding.value
+    return values
 
 
 def evidence_found(
     fields: Sequence[WantedField], findings: FieldFindings
-) -> Iterator[tuple[str, FieldEvidence]]:
+) -> dict[str, FieldEvidence]:
+    """Return the evidence of each value by its name, such as "total" or "lines[0].price"."""
+    evidence = {}
     for field in fields:
         finding = findings[field.name]
-        yield field.name, finding.evidence
-        for index, item in enumerate(finding.value if field.members else ()):
+        evidence[field.name] = finding.evidence
+        if not field.members:
+            continue
+        for index, item in enumerate(finding.value):
             for member in field.members:
-                yield field.name_of(member, index), item[member.name].evidence
+                evidence[field.name_of(member, index)] = item[member.name].evidence
+    return evidence
 
 
 class AnswerCheck:
@@ -33001,51 +33218,56 @@ class AnswerCheck:
         self._reader = QuoteReader(source, date_order)
         self._weights = weights
         self._least_confidence = least_confidence
-        self._anchor: TextSpan | None = None  # of the list's item that is being checked
-        self._anchored_lines: set[int] = set()  # of all its items
+        self._anchor: TextSpan | None = None  # where the list item under check is in the source
+        self._anchored_lines: set[int] = set()  # the lines of all items of that list
 
     def findings(self, fields: Sequence[WantedField], answer: Json) -> FieldFindings:
-        """Raises Mismatch for an answer of another form. A missing field is not doubted here."""
+        """Return a finding for each field. One that is missing is not doubted here.
+
+        Raises Mismatch for an answer of another form.
+        """
         if not any(field.name in answer or field.path[0] in answer for field in fields):
             raise Mismatch("", "it has none of the fields")
         return {field.name: self._finding(field, answer, ()) for field in fields}
 
-    def _finding(self, field: WantedField, values: Any, above: AnswerPath) -> FieldFinding:
-        path = (*above, field.name) if field.path else above
-        try:
-            written = value_at(values, field)
-        except LookupError:
-            written = None
-        if written is None or (isinstance(written, str) and not written.strip()):
+    def _finding(self, field: WantedField, values: Any, item_path: AnswerPath) -> FieldFinding:
+        """Check one field of `values`: the whole answer, or the list item at `item_path`."""
+        in_list = bool(item_path)
+        path = (*item_path, field.name) if field.path else item_path
+        written = _written_value(field, values)
+        if written is None:
             finding = empty_finding(field)
-        elif isinstance(written, list) != (field.kind == "list") or isinstance(written, dict):
-            raise Mismatch(field.name, "expected " + ("a list" if field.members else "one value"))
         elif field.members:
             finding = self._list(field, written, path)
-        elif field.kind in COPIED_KINDS:
-            text = written if isinstance(written, str) else dump_json(written)
-            label = "" if above else str(values.get(field.label_key) or "")
-            finding = self._copied(field, text, label, in_list=bool(above))
-        else:
+        elif field.kind not in COPIED_KINDS:
             finding = _judged_finding(field, written)
-        if above and finding.is_empty and not field.is_optional:
+        else:
+            quote = written if isinstance(written, str) else dump_json(written)
+            if in_list:
+                finding = self._copied(field, quote, label="", anchor=self._anchor)
+            else:
+                label = str(values.get(field.label_key) or "")
+                finding = self._copied(field, quote, label, anchor=None)
+        is_required_in_item = in_list and not field.is_optional
+        if is_required_in_item and finding.is_empty:
             finding = finding.doubted(NOT_FOUND)
         finding = self._weighed(finding, self._weights.confidence(path, field.kind))
-        confidence = finding.evidence.confidence
-        is_forced = confidence is not None and confidence < _LEAST_CONFIDENCE_IN_A_TEXT
-        if field.kind == "text" and is_forced and finding.evidence.doubt:
+        if field.kind == "text" and _is_forced_quote(finding.evidence):
             return finding._replace(value=None)
         return finding
 
     def _weighed(self, finding: FieldFinding, confidence: float | None) -> FieldFinding:
+        """Note the model's confidence in a finding, and doubt it if that is too low."""
         if confidence is None:
             return finding
         confidence = round(confidence, 4)
         finding = finding._replace(evidence=finding.evidence._replace(confidence=confidence))
         if confidence >= self._least_confidence:
             return finding
-        about = " that the list is whole" if isinstance(finding.value, list) else ""
-        return finding.doubted(f"the model was only {int(confidence * 100)}% sure{about}")
+        doubt = f"the model was only {int(confidence * 100)}% sure"
+        if isinstance(finding.value, list):
+            doubt += " that the list is whole"
+        return finding.doubted(doubt)
 
     def _list(self, field: WantedField, written: list[Any], path: AnswerPath) -> FieldFinding:
         anchors = list(self._anchors(written))
@@ -33054,9 +33276,8 @@ class AnswerCheck:
         counts: collections.Counter[str] = collections.Counter()
         for index, values in enumerate(written):
             self._anchor = anchors[index]
-            item = {
-                each.name: self._finding(each, values, (*path, index)) for each in field.members
-            }
+            item_path = (*path, index)
+            item = {each.name: self._finding(each, values, item_path) for each in field.members}
             key = dump_json(values)
             counts[key] += 1
             if counts[key] > 1:
@@ -33065,69 +33286,118 @@ class AnswerCheck:
         return FieldFinding(items)
 
     def _anchors(self, items: list[Any]) -> Iterator[TextSpan | None]:
-        """Place each item by its rarest quote: behind the item before it, if it stands there."""
+        """Yield where each item is in the source: after the item before it, if possible."""
         offset = 0
         for item in items:
-            quotes = item.values() if isinstance(item, dict) else [item]
-            places = [
-                list(self._source.spans_of(x)) for x in quotes if isinstance(x, str) and x.strip()
-            ]
-            spans = min(filter(None, places), key=len, default=[])
-            anchor = next((span for span in spans if span.start >= offset), next(iter(spans), None))
-            offset = anchor.end if anchor else offset
+            spans = self._spans_of_rarest_quote(item)
+            if not spans:
+                yield None
+                continue
+            later = [span for span in spans if span.start >= offset]
+            anchor = later[0] if later else spans[0]
+            offset = anchor.end
             yield anchor
 
+    def _spans_of_rarest_quote(self, item: Any) -> list[TextSpan]:
+        quotes = item.values() if isinstance(item, dict) else [item]
+        found = []
+        for quote in quotes:
+            if not isinstance(quote, str) or not quote.strip():
+                continue
+            if spans := list(self._source.spans_of(quote)):
+                found.append(spans)
+        return min(found, key=len, default=[])
+
     def _repeated(self, finding: FieldFinding, times: int) -> FieldFinding:
+        """Doubt a value that the model has given more often than the source has it."""
         quote = finding.evidence.quote
         if quote and len(list(self._source.spans_of(quote))) < times:
             return finding.doubted("the source does not have it so often")
         return finding
 
-    def _copied(self, field: WantedField, written: str, label: str, in_list: bool) -> FieldFinding:
+    def _copied(
+        self, field: WantedField, written: str, label: str, anchor: TextSpan | None
+    ) -> FieldFinding:
+        """Find a quote in the source, and read the value from there."""
         source = self._source
         spans = list(source.spans_of(written)) or spans_with_value(source, field.kind, written)
         if not spans:
             doubt = f'the model wrote "{written:.60}", which is not in the source'
             return FieldFinding(None).doubted(doubt)
-        anchor = self._anchor if in_list else None
-        if anchor:
-            spans = [min(spans, key=lambda span: source.distance(anchor, span))]
-        else:
-            spans = spans[:_MOST_OCCURRENCES]
-            spans = source.labelled(spans, label) or source.named(spans, field.name) or spans
+        spans = self._likeliest(spans, field, label, anchor)
         span = spans[0]
         read = self._read_at(field, spans)
         doubt = read.doubt or _misfit_of(field, read.value)
-        if not doubt and anchor and self._is_in_another_item(span, anchor):
-            read = read._replace(is_misreading=True)
-            doubt = "it stands in the line of another item"
-        if not doubt and anchor and _lacks_its_sign(field, written, read.value):
-            doubt = "the model wrote it without a minus"
+        is_misreading = read.is_misreading
+        if anchor and not doubt:
+            if self._is_in_another_item(span, anchor):
+                doubt = "it stands in the line of another item"
+                is_misreading = True
+            elif _lacks_its_sign(field, written, read.value):
+                doubt = "the model wrote it without a minus"
         if not doubt and (word := source.unsure_word_in(span)):
             doubt = f'"{word}" is unclear in the scan'
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)
-        return FieldFinding(read.value, evidence, read.is_misreading)
+        return FieldFinding(read.value, evidence, is_misreading)
+
+    def _likeliest(
+        self, spans: list[TextSpan], field: WantedField, label: str, anchor: TextSpan | None
+    ) -> list[TextSpan]:
+        """Narrow a quote's places down: by its list item, its label, or else its field's name."""
+        source = self._source
+        if anchor:
+            return [min(spans, key=lambda span: source.distance(anchor, span))]
+        spans = spans[:_MOST_OCCURRENCES]
+        if labelled := source.labelled(spans, label):
+            return labelled
+        return source.named(spans, field.name) or spans
 
     def _is_in_another_item(self, span: TextSpan, anchor: TextSpan) -> bool:
         line = self._source.line_at(span.start)
         return line != self._source.line_at(anchor.start) and line in self._anchored_lines
 
     def _read_at(self, field: WantedField, spans: list[TextSpan]) -> ReadValue:
-        """Read the first place. Another one that gives another number or date is a doubt."""
+        """Read the value at the first span. Doubt it if another gives another number or date."""
         read = self._reader.read(field.kind, spans[0])
-        for span in spans[1:] if field.kind != "text" else ():
+        if field.kind == "text" or read.doubt:
+            return read
+        for span in spans[1:]:
             other = self._reader.read(field.kind, span).value
-            if other != read.value and not read.doubt:
-                read = read._replace(doubt=f"it may be {read.value} or {other}")
+            if other != read.value:
+                return read._replace(doubt=f"it may be {read.value} or {other}")
         return read
+
+
+def _written_value(field: WantedField, values: Any) -> Any:
+    """Return what the model wrote for a field, or None. Raises Mismatch for the wrong form."""
+    try:
+        written = value_at(values, field)
+    except LookupError:
+        return None
+    is_blank = isinstance(written, str) and not written.strip()
+    if written is None or is_blank:
+        return None
+    if field.kind == "list":
+        if not isinstance(written, list):
+            raise Mismatch(field.name, "expected a list")
+    elif isinstance(written, (list, dict)):
+        raise Mismatch(field.name, "expected one value")
+    return written
+
+
+def _is_forced_quote(evidence: FieldEvidence) -> bool:
+    if evidence.confidence is None or not evidence.doubt:
+        return False
+    return evidence.confidence < _LEAST_CONFIDENCE_IN_A_TEXT
 
 
 def _lacks_its_sign(field: WantedField, written: str, value: Any) -> bool:
     is_negative = field.kind in NUMBER_KINDS and str(value).startswith("-")
-    return is_negative and not re.search("[-\u2212\u2013]", written)
+    return is_negative and not re.search(_MINUS_OR_DASH, written)
 
 
 def _judged_finding(field: WantedField, written: Any) -> FieldFinding:
+    """Check a choice, a boolean or prose, which have no quote, against the field's schema."""
     try:
         finding = FieldFinding(conform(written, field.schema))
     except Mismatch as problem:
@@ -33153,52 +33423,72 @@ def _misfit_of(field: WantedField, value: Any) -> str:
 # Models rewrite dates whatever they are told. Refusing that would push them to another date.
 _USUAL_DATE_FORMS = ("{year}-{month}-{day}", "{day}/{month}/{year}")
 _LONGEST_GAP = 40  # any run of spaces matches one, so a model could write them for ever
+_UNFINISHED_CHARACTER = r"[\udc80-\udcff]+\Z"  # its first bytes, as surrogateescape has them
+_CLOCK_TIME = r"\d\d?:\d\d"
 
 
 class QuoteHold:
-    """For `Constraints.admits`: a copied value can only go on as the source does."""
+    """For `Constraints.admits`: accepts a token only if each copied value stays in the source."""
 
     def __init__(self, fields: Sequence[WantedField], source: SourceText) -> None:
         self._source = source
+        # By the keys that lead to a value in the answer, without the indexes of lists.
         self._kinds: dict[tuple[str, ...], str] = {(field.name,): field.kind for field in fields}
         for field in fields:
-            self._kinds[field.label_key,] = "text"
+            self._kinds[(field.label_key,)] = "text"
             for member in field.members:
                 keys = (field.name, member.name) if member.path else (field.name,)
                 self._kinds[keys] = member.kind
 
     def __call__(self, answer: str, piece: str) -> bool:
-        values = values_in_answer(answer + piece)
-        return all(self._admits(each) for each in values if each.string and each.end > len(answer))
+        for value in values_in_answer(answer + piece):
+            if value.end <= len(answer):  # it has been admitted already
+                continue
+            if value.string and not self._admits(value):
+                return False
+        return True
 
     def _admits(self, value: AnswerValue) -> bool:
-        kind = self._kinds.get(tuple(key for key in value.path if isinstance(key, str)))
+        keys = tuple(key for key in value.path if isinstance(key, str))
+        kind = self._kinds.get(keys)
         if kind not in COPIED_KINDS:
             return True
         quote = unescaped_string(value.string or "")
-        if quote[-_LONGEST_GAP:].isspace() and len(quote) >= _LONGEST_GAP:
+        if len(quote) >= _LONGEST_GAP and quote[-_LONGEST_GAP:].isspace():
             return False
-        if unfinished := re.search(r"[\udc80-\udcff]+\Z", quote):
-            start = unfinished[0].encode(errors="surrogateescape")
-            spans = self._source.spans_of(quote[: unfinished.start()], is_whole=False)
-            following = (self._source.text[span.end : span.end + 1] for span in spans)
-            return any(each.encode().startswith(start) for each in following)
-        if kind != "date" or not quote.strip():
-            return self._source.has(quote, value.is_whole)
-        dates = self._spellings_of_dates
-        if quote in dates or (not value.is_whole and any(x.startswith(quote) for x in dates)):
+        if unfinished := re.search(_UNFINISHED_CHARACTER, quote):
+            first_bytes = unfinished[0].encode(errors="surrogateescape")
+            return self._goes_on_with(quote[: unfinished.start()], first_bytes)
+        if kind == "date" and quote.strip():
+            return self._admits_date(quote, value.is_whole)
+        return self._source.has(quote, value.is_whole)
+
+    def _goes_on_with(self, quote: str, first_bytes: bytes) -> bool:
+        """Say whether the source has a quote before a character that starts with these bytes."""
+        for span in self._source.spans_of(quote, is_whole=False):
+            following = self._source.text[span.end : span.end + 1]
+            if following.encode().startswith(first_bytes):
+                return True
+        return False
+
+    def _admits_date(self, quote: str, is_whole: bool) -> bool:
+        """Accept a usual form of one of the source's dates, or any quote that is not a time."""
+        spellings = self._spellings_of_dates
+        if quote in spellings:
             return True
-        spans = self._source.spans_of(quote, value.is_whole)
-        is_a_time = re.compile(r"\d\d?:\d\d").match
-        return any(not is_a_time(self._source.text, span.start) for span in spans)
+        if not is_whole and any(spelling.startswith(quote) for spelling in spellings):
+            return True
+        clock_time = re.compile(_CLOCK_TIME)
+        spans = self._source.spans_of(quote, is_whole)
+        return any(not clock_time.match(self._source.text, span.start) for span in spans)
 
     @functools.cached_property
     def _spellings_of_dates(self) -> set[str]:
-        spellings: set[str] = set()
-        for _, date in dates_in(self._source.text):
-            for reading in filter(None, date):
-                parts = dict(zip(("year", "month", "day"), reading[:10].split("-")))
-                spellings.update(form.format(**parts) for form in _USUAL_DATE_FORMS)
+        spellings = set()
+        for date in possible_dates_in(self._source.text, "date"):
+            year, month, day = date.split("-")
+            for form in _USUAL_DATE_FORMS:
+                spellings.add(form.format(year=year, month=month, day=day))
         return spellings
 
 
@@ -33229,14 +33519,20 @@ _WORDS_FOR_KINDS = {
 
 
 def extraction_brief(fields: Sequence[WantedField]) -> str:
-    leaves = [leaf for field in fields for leaf in field.members or [field]]
-    copies = any(leaf.kind in COPIED_KINDS for leaf in leaves)
-    rules = [_EXTRACTION_BRIEF, *([_COPYING_RULE] if copies else []), _ABSENCE_RULE]
+    """Return the part of the system prompt that has the rules and lists the fields."""
+    rules = [_EXTRACTION_BRIEF]
+    if any(map(_has_copied_values, fields)):
+        rules.append(_COPYING_RULE)
+    rules.append(_ABSENCE_RULE)
     return " ".join(rules) + "\n\n" + "\n".join(_field_lines(fields))
 
 
+def _has_copied_values(field: WantedField) -> bool:
+    return field.kind in COPIED_KINDS or any(map(_has_copied_values, field.members))
+
+
 def closing_question(fields: Sequence[WantedField]) -> str:
-    """Return what follows each document. Choices do without, where it would only cost time."""
+    """Return the question that follows each document. For choices it would only cost time."""
     if all(field.kind in ("choice", "boolean") for field in fields):
         return ""
     return f"\n\nFrom this document, give: {', '.join(field.name for field in fields)}."
@@ -33254,7 +33550,8 @@ def _field_line(field: WantedField, indent: str) -> str:
     line = f"{indent}- {dump_json(field.name)}{about}: {_kind_in_words(field, indent)}"
     if field.is_plain_list:
         return line
-    return "\n".join([line, *(_field_line(member, "  ") for member in field.members)])
+    member_lines = [_field_line(member, "  ") for member in field.members]
+    return "\n".join([line, *member_lines])
 
 
 def _kind_in_words(field: WantedField, indent: str) -> str:
@@ -33269,14 +33566,18 @@ def _kind_in_words(field: WantedField, indent: str) -> str:
 
 
 def answer_schema(fields: Sequence[WantedField], has_labels: bool = True) -> Json:
-    """Each copied value is a string, which is its quote, and any value may be null."""
+    """Return the schema of an answer. Any value may be null, and a copied one is a string."""
     properties: Json = {}
     for field in fields:
         if field.label_key and has_labels:
             properties[field.label_key] = {"anyOf": [{"type": "string"}, {"type": "null"}]}
         properties[field.name] = _answer_schema_of(field)
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
 
 
 def _answer_schema_of(field: WantedField) -> Json:
@@ -33288,15 +33589,18 @@ def _answer_schema_of(field: WantedField) -> Json:
 
 
 def _value_schema(field: WantedField) -> Json:
+    if field.kind == "boolean":
+        return {"type": "boolean"}
     if field.kind != "choice":
-        return {"type": "boolean" if field.kind == "boolean" else "string"}
+        return {"type": "string"}
     choices = field.schema["enum"]
-    are_texts = all(isinstance(choice, str) for choice in choices)
-    return {"type": "string", "enum": choices} if are_texts else {"enum": choices}
+    if all(isinstance(choice, str) for choice in choices):
+        return {"type": "string", "enum": choices}
+    return {"enum": choices}
 
 
 # ======================================== extraction/lessons.py
-# Examples: sources with their right values, as the messages that would have given those.
+# Turning examples, which are sources with their right values, into messages for the model.
 
 
 # Examples are read once and then cached, but they take their share of every request's window.
@@ -33307,7 +33611,7 @@ _MOST_EXAMPLES_READ = 100
 
 
 class ExtractionExample(Record):
-    """A source's name, what gives its text or raises OSError or ValueError, and its values."""
+    """A source with its right values. `read` returns its text, or raises OSError or ValueError."""
 
     name: str
     read: Callable[[], str]
@@ -33315,7 +33619,12 @@ class ExtractionExample(Record):
 
 
 class Lessons(Record):
-    """`date_order` is how the examples' ambiguous dates were meant, or ""."""
+    """What examples teach.
+
+    Attributes:
+        messages: A question and its answer for each example.
+        date_order: How their ambiguous dates were meant, or "".
+    """
 
     messages: Sequence[Message] = ()
     date_order: str = ""
@@ -33337,7 +33646,8 @@ def lessons_from(examples: Iterable[ExtractionExample], fields: Sequence[WantedF
         orders |= writer.date_orders
         text = writer.shortened() + closing_question(fields)
         room -= len(text) + len(answer)
-        if messages and (room < 0 or len(messages) == 2 * _MOST_SHOWN_EXAMPLES):
+        is_full = room < 0 or len(messages) == 2 * _MOST_SHOWN_EXAMPLES
+        if is_full and messages:  # the first is shown however long it is
             break
         messages += [
             Message("user", [text_block(text)]),
@@ -33347,20 +33657,27 @@ def lessons_from(examples: Iterable[ExtractionExample], fields: Sequence[WantedF
         raise ConfigError(f"No example can be used: {listed(problems)}. Correct them.")
     if problems:
         CONSOLE.warn(f"Left out {counted(len(problems), 'example')}: {listed(problems)}.")
-    return Lessons(messages, orders.pop() if len(orders) == 1 else "")
+    date_order = orders.pop() if len(orders) == 1 else ""
+    return Lessons(messages, date_order)
 
 
 def _spread_over_choices(
     examples: Iterable[ExtractionExample], fields: Sequence[WantedField]
 ) -> Iterator[ExtractionExample]:
-    """Let each choice have its turn, or the model would learn to prefer the most common one."""
-    choice = next((field for field in fields if field.kind == "choice"), None)
+    """Yield examples so that the values of the first choice field take turns.
+
+    Otherwise the model would learn to prefer the most common one.
+    """
+    choice_fields = [field for field in fields if field.kind == "choice"]
     groups: dict[str, list[ExtractionExample]] = collections.defaultdict(list)
     for example in examples:
-        group = groups[str(example.values.get(choice.name)) if choice else ""]
-        if len(group) < _MOST_EXAMPLES_READ:
-            group.append(example)
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups.values())))
+        choice = ""
+        if choice_fields:
+            choice = str(example.values.get(choice_fields[0].name))
+        if len(groups[choice]) < _MOST_EXAMPLES_READ:
+            groups[choice].append(example)
+    for one_of_each in itertools.zip_longest(*groups.values()):
+        yield from filter(None, one_of_each)
 
 
 class _ExampleAnswer:
@@ -33374,7 +33691,7 @@ class _ExampleAnswer:
         self.date_orders: set[str] = set()
 
     def answer(self, fields: Sequence[WantedField], values: Any, has_labels: bool = True) -> Any:
-        """Raises ValueError for a value that the model could not have given."""
+        """Return the model's answer. Raises ValueError for a value it could not have given."""
         answer = {}
         for field in fields:
             try:
@@ -33388,12 +33705,15 @@ class _ExampleAnswer:
             if field.label_key and has_labels:
                 answer[field.label_key] = self._label or None
             answer[field.name] = written
-        return answer.get("", answer)
+        if "" in answer:  # the item of a plain list has no name, and is not put into an object
+            return answer[""]
+        return answer
 
     def _written(self, field: WantedField, value: Any) -> Any:
         if field.kind == "list":
-            return [self.answer(field.members, item, has_labels=False) for item in value or ()]
-        text = (value if isinstance(value, str) else dump_json(value)).strip()
+            items = value or ()
+            return [self.answer(field.members, item, has_labels=False) for item in items]
+        text = value.strip() if isinstance(value, str) else dump_json(value)
         if value is None or not text:
             return None
         if field.kind not in COPIED_KINDS:
@@ -33401,6 +33721,10 @@ class _ExampleAnswer:
                 return conform(value, field.schema)
             except Mismatch as problem:
                 raise ValueError(f"{field.name}: {problem}") from None
+        return self._quote_for(field, text)
+
+    def _quote_for(self, field: WantedField, text: str) -> str:
+        """Return the source's words for a value, and note their label and their date order."""
         spans = self._spans_of(field, text)
         if not spans:
             raise ValueError(f'its {field.name or "item"} "{text:.40}" is not in its text')
@@ -33414,33 +33738,41 @@ class _ExampleAnswer:
         return quote
 
     def _spans_of(self, field: WantedField, text: str) -> list[TextSpan]:
-        """The user may have added a sign that was unclear, and spreadsheets drop leading zeros."""
+        """Find a value in the source, also if the user's spelling differs a little."""
         spellings = [text]
-        if field.kind in NUMBER_KINDS:
+        if field.kind in NUMBER_KINDS:  # the user may have added a sign that was unclear
             spellings.append(text.lstrip("-"))
-        elif text.isdigit():
+        elif text.isdigit():  # spreadsheets drop leading zeros
             spellings += re.findall(f"0+{text}", self._source.text)
-        found = (spans_with_value(self._source, field.kind, each) for each in spellings)
-        return next(filter(None, found), [])
+        for spelling in spellings:
+            if spans := spans_with_value(self._source, field.kind, spelling):
+                return spans
+        return []
 
     def _learn_date_order(self, quote: str, value: str) -> None:
-        meant = {each[:10] for _, date in dates_in(value) for each in date if each}
+        """Note which way an ambiguous quote was meant, if its right value shows that."""
+        meant = possible_dates_in(value, "date")
+        if len(meant) != 1:
+            return
         for _, date in dates_in(quote):
-            days = [each[:10] for each in date if each]
-            if len(set(days)) == 2 and len(meant) == 1:
-                self.date_orders.add(DATE_ORDERS[days[1] in meant])
+            readings = readings_of_date(date, "date")
+            if len(readings) == 2:
+                _, month_first = readings
+                self.date_orders.add("month-first" if month_first in meant else "day-first")
 
     def shortened(self) -> str:
-        """Return the text; of a long one, the first passage and the first with each quote."""
+        """Return the text, cut if it is long to the first passage and the first with each quote."""
         if len(self._text) <= _LONGEST_EXAMPLE:
             return self._text
         passages = [each.text for each in passages_of([Section("", self._text)])]
-        sources = list(map(plain_source, passages))
-        needed = {
-            next((index for index, each in enumerate(sources) if each.has(quote)), 0)
-            for quote in self._quotes
-        }
-        return "\n\n".join(passages[index] for index in sorted({0, *needed}))
+        sources = [plain_source(passage) for passage in passages]
+        needed = {0}
+        for quote in self._quotes:
+            for index, source in enumerate(sources):
+                if source.has(quote):
+                    needed.add(index)
+                    break
+        return "\n\n".join(passages[index] for index in sorted(needed))
 
 
 # ======================================== memory/bm25.py
@@ -33476,11 +33808,11 @@ def bm25_scores(query: str, texts: Sequence[str]) -> list[float]:
 
 
 # ======================================== extraction/parts.py
-# Cutting a document that is too long for the window into parts, those that matter first.
+# Cutting a document that is too long for the window into parts, the most relevant first.
 
 
 class DocumentPart(Record):
-    """What is shown in one request, with the names of the fields whose words it has."""
+    """The text for one request. `mentions` names the fields whose words occur in it."""
 
     text: str
     mentions: frozenset[str] = frozenset()
@@ -33491,18 +33823,21 @@ def parts_of(document: Document, fields: Sequence[WantedField], size: int) -> li
     whole = text_to_show(document)
     if len(whole.encode()) <= size:
         return [DocumentPart(whole)]
-    passages = list(passages_of(document.sections))
-    texts = [passage.text for passage in passages]
+    texts = [passage.text for passage in passages_of(document.sections)]
     scores = {field.name: bm25_scores(_words_for(field), texts) for field in fields}
-    has_list = any(field.members for field in fields)
-    order = range(len(passages)) if has_list else _by_relevance(scores.values(), len(passages))
-    return [
-        DocumentPart(
-            "\n\n".join(texts[index] for index in sorted(group)),
-            frozenset(name for name, each in scores.items() if any(each[x] for x in group)),
-        )
-        for group in _packed_passages(order, passages, size)
-    ]
+    if has_list_field(fields):
+        order = list(range(len(texts)))
+    else:
+        order = _by_relevance(scores.values(), len(texts))
+    parts = []
+    for group in _packed_passages(order, texts, size):
+        text = "\n\n".join(texts[index] for index in sorted(group))
+        mentions = set()
+        for name, field_scores in scores.items():
+            if any(field_scores[index] for index in group):
+                mentions.add(name)
+        parts.append(DocumentPart(text, frozenset(mentions)))
+    return parts
 
 
 def _words_for(field: WantedField) -> str:
@@ -33510,23 +33845,29 @@ def _words_for(field: WantedField) -> str:
 
 
 def _by_relevance(scores: Iterable[list[float]], count: int) -> list[int]:
-    """Take the first passage, each field's best, the last, each field's second best, and so on."""
-    rankings = [
-        [index for index in sorted(range(count), key=each.__getitem__, reverse=True) if each[index]]
-        for each in scores
-    ]
-    in_turns = itertools.chain.from_iterable(itertools.zip_longest(*rankings, [count - 1]))
-    ranked = [index for index in in_turns if index is not None]
-    return list(dict.fromkeys([0, *ranked, *range(count)]))
+    """Order the indexes of `count` passages, given each field's scores for them.
+
+    The first passage leads. Then come each field's best, the last passage, each field's second
+    best, and so on. Passages that match no field come at the end.
+    """
+    rankings = []
+    for field_scores in scores:
+        matching = [index for index in range(count) if field_scores[index]]
+        rankings.append(sorted(matching, key=field_scores.__getitem__, reverse=True))
+    rankings.append([count - 1])
+    order = [0]
+    for one_of_each in itertools.zip_longest(*rankings):
+        order += [index for index in one_of_each if index is not None]
+    order += range(count)
+    return list(dict.fromkeys(order))  # each where it comes first
 
 
-def _packed_passages(
-    order: Iterable[int], passages: list[Passage], size: int
-) -> Iterator[list[int]]:
+def _packed_passages(order: Iterable[int], texts: list[str], size: int) -> Iterator[list[int]]:
+    """Yield groups of indexes whose texts fit `size` bytes. A longer text is a group by itself."""
     group: list[int] = []
     used = 0
     for index in order:
-        length = len(passages[index].text.encode())
+        length = len(texts[index].encode())
         if group and used + length > size:
             yield group
             group = []
@@ -33564,7 +33905,7 @@ class FieldReader:
     Args:
         plan: What to look for.
         system: The agent's own instructions.
-        screen: Gives what the model may see of a text.
+        screen: Passes a text through the hooks, and returns what the model may see of it.
         scope: The run. Its model is asked.
 
     Attributes:
@@ -33585,32 +33926,41 @@ class FieldReader:
             config.choice("extract.date.order", DATE_ORDERS) or plan.lessons.date_order
         )
         self._least_confidence = config.number("extract.confidence")
-        is_wanted = config.is_set("agent.temperature")
-        self._temperature = config.number("agent.temperature") if is_wanted else 0.0
+        self._temperature = 0.0
+        if config.is_set("agent.temperature"):
+            self._temperature = config.number("agent.temperature")
 
     def read(self, document: Document) -> FieldFindings:
-        """Raises what the model raises, and OutputError for an answer that cannot be used."""
+        """Return a finding for each field.
+
+        Raises what the model raises, and OutputError for an answer that cannot be used.
+        """
         source = SourceText(document)
         if not source.text:
             return {
                 field.name: empty_finding(field).doubted("there is no text", is_misreading=False)
                 for field in self._fields
             }
-        size = self._room()
-        while True:
-            parts = parts_of(document, self._fields, size)
-            try:
-                findings = self._read_parts(parts, source)
-                break
-            except (ContextOverflowError, _CutAnswer) as error:
-                size = min(size, len(text_to_show(document).encode())) // 2
-                has_list = any(field.members for field in self._fields)
-                if size < _SMALLEST_PART or (isinstance(error, _CutAnswer) and not has_list):
-                    raise
+        findings = self._read_in_fitting_parts(source)
         return {
             field.name: _with_gaps_doubted(field, findings[field.name], document)
             for field in self._fields
         }
+
+    def _read_in_fitting_parts(self, source: SourceText) -> FieldFindings:
+        """Read a document, and halve its parts whenever a request or an answer does not fit."""
+        size = self._room()
+        while True:
+            parts = parts_of(source.document, self._fields, size)
+            try:
+                return self._read_parts(parts, source)
+            except (ContextOverflowError, _CutAnswer) as error:
+                if isinstance(error, _CutAnswer) and not has_list_field(self._fields):
+                    raise  # only a list gets shorter with its part
+                whole_size = len(text_to_show(source.document).encode())
+                size = min(size, whole_size) // 2
+                if size < _SMALLEST_PART:
+                    raise
 
     def _room(self) -> int:
         """Estimate how many bytes of the document fit one request."""
@@ -33618,8 +33968,7 @@ class FieldReader:
         window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
         texts = [self._system, *(text_of(message.content) for message in self._examples)]
         free = (window or _USUAL_WINDOW) - sum(map(estimated_tokens, texts))
-        has_list = any(field.members for field in self._fields)
-        share = _SHARE_BESIDE_A_LIST if has_list else _SHARE_FOR_THE_DOCUMENT
+        share = _SHARE_BESIDE_A_LIST if has_list_field(self._fields) else _SHARE_FOR_THE_DOCUMENT
         return max(int(free * share * _BYTES_PER_DOCUMENT_TOKEN), _SMALLEST_PART)
 
     def _read_parts(self, parts: list[DocumentPart], source: SourceText) -> FieldFindings:
@@ -33632,13 +33981,12 @@ class FieldReader:
         return findings
 
     def _ask(self, text: str, source: SourceText) -> FieldFindings:
+        """Ask about one part. After an answer of the wrong form, ask once more."""
         shown = self._screen(text)
+        question = Message("user", [text_block(shown + closing_question(self._fields))])
         request = Request(
             self._system,
-            [
-                *self._examples,
-                Message("user", [text_block(shown + closing_question(self._fields))]),
-            ],
+            [*self._examples, question],
             temperature=self._temperature,
             output_schema=answer_schema(self._fields),
             fixed_messages=len(self._examples),
@@ -33685,8 +34033,10 @@ class FieldReader:
 
 
 def _may_change(field: WantedField, finding: FieldFinding, part: DocumentPart) -> bool:
-    is_open = finding.is_empty or finding.is_misreading
-    return is_open or field.kind not in COPIED_KINDS or field.name in part.mentions
+    """Say whether reading another part could change what has been found for a field."""
+    if finding.is_empty or finding.is_misreading:
+        return True
+    return field.kind not in COPIED_KINDS or field.name in part.mentions
 
 
 def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding:
@@ -33694,16 +34044,18 @@ def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding
     if isinstance(earlier.value, list):
         doubted = earlier if earlier.evidence.doubt else later
         return doubted._replace(value=earlier.value + later.value)
-    if later.is_empty:
-        return later if earlier.is_empty and later.evidence.doubt else earlier
+    if earlier.is_empty and later.is_empty:
+        return later if later.evidence.doubt else earlier
     if earlier.is_empty:
         return later
-    is_later_better = earlier.is_misreading and not later.is_misreading
-    kept, other = (later, earlier) if is_later_better else (earlier, later)
-    if other.value == kept.value or other.is_misreading:
-        return kept
-    place = other.evidence.place or "another part"
-    return kept.doubted(f'{place} gives "{other.value!s:.60}"', is_misreading=False)
+    if later.is_empty or later.is_misreading:
+        return earlier
+    if earlier.is_misreading:
+        return later
+    if later.value == earlier.value:
+        return earlier
+    place = later.evidence.place or "another part"
+    return earlier.doubted(f'{place} gives "{later.value!s:.60}"', is_misreading=False)
 
 
 def _with_gaps_doubted(
@@ -33713,7 +34065,8 @@ def _with_gaps_doubted(
     unread = "; ".join(document.unread)
     if finding.is_empty and not field.is_optional:
         return finding.doubted(NOT_FOUND)
-    if unread and (finding.is_empty or field.members):
+    may_be_incomplete = finding.is_empty or field.kind == "list"
+    if unread and may_be_incomplete:
         return finding.doubted(f"not read: {unread}", is_misreading=False)
     return finding
 
@@ -33743,10 +34096,14 @@ _OTHER_NAMES_OF_KINDS = {
 }
 _FIELD_NAME = r"\w[\w /#%'-]*"
 _CHOICE_OR_KIND = r"[^,|()\[\]:\n]+"
+_FIELD_DESCRIPTION = r"\((?:[^()]|\([^()]*\))*\)"  # in round brackets, with one more level inside
+_SOLE_LIST_ENTRY = r"([^,:()\[\]]+)\]"  # after a `[`, as in "date]" or "red|green]"
+# A name that ends in one of these lacks a colon. "due date" or "order number" is a proper name.
+_KINDS_THAT_END_NO_NAME = ("int", "str", "bool", "float", "decimal", "integer")
 
 
 def schema_of_short_form(text: str) -> Json:
-    """Raises ConfigError, with an example."""
+    """Return the JSON schema for fields in one line. Raises ConfigError, with an example."""
     parser = _ShortFormParser(text)
     schema = parser.members(in_list=False)
     if parser.rest:
@@ -33755,6 +34112,8 @@ def schema_of_short_form(text: str) -> Json:
 
 
 class _ShortFormParser:
+    """A recursive-descent parser. `rest` is the text that it has not yet consumed."""
+
     def __init__(self, text: str) -> None:
         self.rest = text.strip()
 
@@ -33768,39 +34127,57 @@ class _ShortFormParser:
         )
 
     def _take(self, pattern: str) -> str:
+        """Consume a match and the spaces after it. Return "" only if there is no match."""
         found = re.match(pattern, self.rest)
         if not found:
             return ""
         self.rest = self.rest[found.end() :].lstrip(" \t\r")
         return found[0].strip() or found[0]
 
+    def _expect(self, pattern: str, problem: str) -> str:
+        found = self._take(pattern)
+        if not found:
+            self.refuse(problem)
+        return found
+
     def members(self, in_list: bool) -> Json:
+        """Parse fields up to the end or to a `]`, and return the schema of their object."""
         properties: Json = {}
         required = []
         self._take(r"\s+")
         while True:
-            name = self._take(_FIELD_NAME) or self.refuse("a name was expected")
+            name = self._expect(_FIELD_NAME, "a name was expected")
             self._check_name(name, properties)
             if not self._take(r"\?"):
                 required.append(name)
-            description = self._description()
-            schema = self._kind(in_list) if self._take(":") else _SCHEMAS_OF_KINDS["text"]
-            description = description or self._description()
-            properties[name] = {**schema, "description": description} if description else schema
-            if not self._take(r"[,\n]\s*") or self.rest[:1] in ("", "]"):
+            properties[name] = self._member_schema(in_list)
+            has_separator = self._take(r"[,\n]\s*")
+            is_at_the_end = not self.rest or self.rest.startswith("]")
+            if is_at_the_end or not has_separator:
                 return {"type": "object", "properties": properties, "required": required}
+
+    def _member_schema(self, in_list: bool) -> Json:
+        """Parse what follows a name. The description may come before or after the type."""
+        description = self._description()
+        schema = _SCHEMAS_OF_KINDS["text"]
+        if self._take(":"):
+            schema = self._kind(in_list)
+        description = description or self._description()
+        if description:
+            return {**schema, "description": description}
+        return schema
 
     def _check_name(self, name: str, earlier: Json) -> None:
         if name.casefold() in map(str.casefold, earlier):
             self._fail(f"`{name}` comes twice.")
         start, _, last = name.rpartition(" ")
-        if start and last in ("int", "str", "bool", "float", "decimal", "integer"):
+        if start and last in _KINDS_THAT_END_NO_NAME:
             self._fail(f"a colon is missing in `{name}`.")
 
     def _description(self) -> str:
         if not self.rest.startswith("("):
             return ""
-        found = self._take(r"\((?:[^()]|\([^()]*\))*\)") or self.refuse("a `)` is missing")
+        found = self._expect(_FIELD_DESCRIPTION, "a `)` is missing")
         return " ".join(found[1:-1].split())
 
     def _kind(self, in_list: bool) -> Json:
@@ -33808,9 +34185,9 @@ class _ShortFormParser:
             if in_list:
                 self.refuse("a table cannot hold a list in a list")
             return {"type": "array", "items": self._items()}
-        words = [self._take(_CHOICE_OR_KIND) or self.refuse("a type was expected")]
+        words = [self._expect(_CHOICE_OR_KIND, "a type was expected")]
         while self._take(r"\|"):
-            words.append(self._take(_CHOICE_OR_KIND) or self.refuse("a choice was expected"))
+            words.append(self._expect(_CHOICE_OR_KIND, "a choice was expected"))
         if words[-1].endswith("?"):
             self._fail("the `?` of an optional field belongs after its name.")
         if len(words) > 1:
@@ -33825,12 +34202,19 @@ class _ShortFormParser:
 
     def _items(self) -> Json:
         """Read what follows a `[`: one type, or the fields of each item."""
-        only = re.match(r"([^,:()\[\]]+)\]", self.rest)
-        is_plain = only and ("|" in only[1] or _kind_named(only[1].strip()))
-        items = self._kind(in_list=True) if is_plain else self.members(in_list=True)
-        if not self._take(r"\]"):
-            self.refuse("a `]` was expected")
+        if self._is_at_a_sole_type():
+            items = self._kind(in_list=True)
+        else:
+            items = self.members(in_list=True)
+        self._expect(r"\]", "a `]` was expected")
         return items
+
+    def _is_at_a_sole_type(self) -> bool:
+        found = re.match(_SOLE_LIST_ENTRY, self.rest)
+        if not found:
+            return False
+        entry = found[1].strip()
+        return "|" in entry or bool(_kind_named(entry))
 
 
 def _kind_named(word: str) -> str:
@@ -33865,7 +34249,7 @@ class SourceItem(Record):
     problem: str = ""
 
     def document(self, config: Config) -> Document:
-        """Raises UnreadableDocument."""
+        """Read the file, or make a section of each shown cell. Raises UnreadableDocument."""
         if self.problem:
             raise UnreadableDocument(self.problem)
         if self.root:
@@ -33873,8 +34257,12 @@ class SourceItem(Record):
                 return DocumentCollection([self.root]).read(self.path, config)
             except (OSError, ConfigError) as error:
                 raise UnreadableDocument(reason_of(error)) from None
-        cells = {name: _cell_as_text(cell) for name, cell in self.shown.items()}
-        return Document([Section(name, text) for name, text in cells.items() if text.strip()])
+        sections = []
+        for heading, cell in self.shown.items():
+            text = _cell_as_text(cell)
+            if text.strip():
+                sections.append(Section(heading, text))
+        return Document(sections)
 
     def digest(self) -> str:
         """Return a digest of what the model would read, or "" if that cannot be had."""
@@ -33895,7 +34283,9 @@ def _cell_as_text(cell: Any) -> str:
 
 
 class ExtractionSources:
-    """Yields each item, and holds none. Raises ConfigError at once for a wrong path or column.
+    """Yields the items of some sources, without keeping them in memory.
+
+    Raises ConfigError at once for a wrong path or column.
 
     Args:
         sources: Paths and rows, or one of those.
@@ -33906,7 +34296,7 @@ class ExtractionSources:
 
     Attributes:
         total: How many items there are, unless the sources can be gone through only once.
-        headings: Those of all rows, in their order, if `total` is known.
+        headings: The keys are the headings of all rows, in their order, if `total` is known.
     """
 
     def __init__(
@@ -33926,7 +34316,7 @@ class ExtractionSources:
         self._config = config
         self._as_documents = as_documents
         self._is_excluded = is_excluded
-        self._problems: dict[str, str] = {}  # of each sheet that has been gone through
+        self._problems: dict[str, str] = {}  # by the path of each sheet that has been checked
         self.total: int | None = None
         self.headings: dict[str, None] = {}
         if not isinstance(sources, Iterator):
@@ -33946,29 +34336,37 @@ class ExtractionSources:
                 raise ConfigError(f"A source is a path or a dict, not {type(source).__name__}.")
 
     def _items_at(self, given: str, seen: set[str]) -> Iterator[SourceItem]:
-        root = os.path.realpath(absolute_path(given)) if given and "\0" not in given else ""
-        if not os.path.exists(root):
-            is_prose = " " in given and not file_ending(given)[1:]
-            advice = ' In Python, give a text as a row: {"text": ...}.' if is_prose else ""
-            raise ConfigError(f"There is no file or folder {given!r:.80}. Check the path.{advice}")
+        """Yield the files of a folder, the rows of a sheet, or else the one file."""
+        root = _existing_source_path(given)
         if os.path.isdir(root):
-            found = sorted(DocumentCollection([root]).files().items())
-            files = [
-                SourceItem(well_formed(os.path.join(given, name)), path, root, problem=problem)
-                for name, (path, _, problem) in found
-                if not self._is_excluded(path)
-            ]
+            files = self._files_in(given, root)
         else:
             files = [SourceItem(well_formed(given), root, root)]
+        gives_rows = file_ending(given) in _ENDINGS_OF_ROWS and not self._as_documents
         for file in files:
             if file.path in seen:
                 continue
             seen.add(file.path)
-            is_sheet = file.path == root and file_ending(given) in _ENDINGS_OF_ROWS
-            yield from self._rows_of(file) if is_sheet and not self._as_documents else [file]
+            if gives_rows and file.path == root:
+                yield from self._rows_of(file)
+            else:
+                yield file
+
+    def _files_in(self, given: str, root: str) -> list[SourceItem]:
+        files = []
+        found = DocumentCollection([root]).files()
+        for name in sorted(found):
+            path, _, problem = found[name]
+            if not self._is_excluded(path):
+                shown_name = well_formed(os.path.join(given, name))
+                files.append(SourceItem(shown_name, path, root, problem=problem))
+        return files
 
     def _rows_of(self, file: SourceItem) -> Iterator[SourceItem]:
-        """A sheet that breaks off is one failed item, so that none of it passes for the whole."""
+        """Yield the rows of a sheet, or one failed item if it cannot be read to its end.
+
+        So a part of a sheet never passes for the whole.
+        """
         if file.path not in self._problems:
             self._problems[file.path] = ""
             try:
@@ -33985,38 +34383,62 @@ class ExtractionSources:
             yield file._replace(problem=reason_of(error))
 
     def _read_rows(self, file: SourceItem, warns: bool) -> Iterator[SourceItem]:
-        headings: dict[str, None] = {}
+        """Yield the rows of each table with the wanted columns. Raises ConfigError if none has."""
+        headings: dict[str, None] = {}  # an ordered set
         passed_over = []
-        has_rows = False
+        has_columns = False
         for table in record_tables(file.path, self._config, self._columns):
-            if table.headings and self._lacking(table.headings):
-                headings.update(dict.fromkeys(table.headings))
-                passed_over.append(table.name)
-                continue
-            has_rows = has_rows or bool(table.headings)
+            if table.headings:
+                if self._lacking(table.headings):
+                    headings.update(dict.fromkeys(table.headings))
+                    passed_over.append(table.name)
+                    continue
+                has_columns = True
             for record in table.records:
                 row = record.values if isinstance(record.values, dict) else {"text": record.values}
                 headings.update(dict.fromkeys(row))
-                has_rows = has_rows or not self._lacking(row)
+                has_columns = has_columns or not self._lacking(row)
                 name = joined_places(file.name, record.place)
                 yield SourceItem(name, file.path, row=row, shown=self._shown_cells(row))
-        if headings and not has_rows:
+        if headings and not has_columns:
             raise _missing_column(file.name, self._lacking(headings) or self._columns[0], headings)
         if passed_over and warns:
             CONSOLE.warn(f"Not read in {file.name}, for lack of the column: {listed(passed_over)}.")
 
     def row_item(self, name: str, row: Json) -> SourceItem:
+        """Make the item for one row. Raises ConfigError if it lacks a wanted column."""
         if lacking := self._lacking(row):
             raise _missing_column(name, lacking, row)
         return SourceItem(name, row=row, shown=self._shown_cells(row))
 
     def _lacking(self, headings: Collection[str]) -> str:
-        return next((name for name in self._columns if not heading_like(name, headings)), "")
+        """Return the first wanted column that is not among some headings, or ""."""
+        for name in self._columns:
+            if not heading_like(name, headings):
+                return name
+        return ""
 
     def _shown_cells(self, row: Json) -> Json:
         if not self._columns:
             return row
-        return {name: row.get(heading_like(name, row) or name) for name in self._columns}
+        cells = {}
+        for name in self._columns:
+            heading = heading_like(name, row) or name
+            cells[name] = row.get(heading)
+        return cells
+
+
+def _existing_source_path(given: str) -> str:
+    """Return the real path of a file or a folder. Raises ConfigError if there is none."""
+    if given and "\0" not in given:
+        path = os.path.realpath(absolute_path(given))
+        if os.path.exists(path):
+            return path
+    message = f"There is no file or folder {given!r:.80}. Check the path."
+    is_prose = " " in given and file_ending(given) in ("", ".")
+    if is_prose:
+        message += ' In Python, give a text as a row: {"text": ...}.'
+    raise ConfigError(message)
 
 
 def _missing_column(where: str, name: str, headings: Collection[str]) -> ConfigError:
@@ -34040,7 +34462,9 @@ class ExtractionTarget:
         elif isinstance(output_type, dict):
             self._schema = output_type
         else:
-            self._schema, self._build, _ = _shape_with_gaps(output_type)
+            shape = _shape_with_gaps(output_type)
+            self._schema = shape.schema
+            self._build = shape.build
         self.fields = fields_in_schema(self._schema)
 
     def fields_of(self, output: Any) -> Json:
@@ -34084,6 +34508,7 @@ def _built_unless_none(build: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _shape_with_gaps(hint: Any) -> Shape:
+    """Read a type in which any value may be None. A type that is no object is wrapped in one."""
     owner = first_class(hint)
     reader = _ReaderWithGaps(local_types(owner))
     try:
@@ -34098,6 +34523,7 @@ def _shape_with_gaps(hint: Any) -> Shape:
 
 
 def _nested_values(fields: Sequence[WantedField], values: Json, as_python: bool) -> Any:
+    """Turn values by dotted names into nested objects. `as_python` makes dates and Decimals."""
     nested: Json = {}
     for field in fields:
         value = values[field.name]
@@ -34105,12 +34531,13 @@ def _nested_values(fields: Sequence[WantedField], values: Json, as_python: bool)
             value = [_nested_values(field.members, item, as_python) for item in value]
         elif as_python and value is not None:
             value = _python_value(field.kind, value)
-        if not field.path:
+        if not field.path:  # the item of a plain list
             return value
+        *outer_keys, last_key = field.path
         inner = nested
-        for key in field.path[:-1]:
+        for key in outer_keys:
             inner = inner.setdefault(key, {})
-        inner[field.path[-1]] = value
+        inner[last_key] = value
     return nested
 
 
@@ -34125,22 +34552,27 @@ def _python_value(kind: str, value: Any) -> Any:
 
 def _without_gaps(value: Any, schema: Json) -> Any:
     """Leave out what is empty and has a default, and make an empty optional object None."""
-    if "anyOf" in schema and isinstance(value, dict) and _is_all_gaps(value):
-        return None
-    schema = next(iter(schema.get("anyOf", ())), schema)
+    if "anyOf" in schema:
+        if isinstance(value, dict) and _is_all_gaps(value):
+            return None
+        schema = schema["anyOf"][0]
     if isinstance(value, list):
         return [_without_gaps(item, schema.get("items", {})) for item in value]
-    if not (isinstance(value, dict) and "properties" in schema):
+    if not isinstance(value, dict) or "properties" not in schema:
         return value
-    return {
-        key: _without_gaps(member, schema["properties"][key])
-        for key, member in value.items()
-        if key in schema.get("required", ()) or not _is_all_gaps(member)
-    }
+    required = schema.get("required", ())
+    members = {}
+    for key, member in value.items():
+        if key in required or not _is_all_gaps(member):
+            members[key] = _without_gaps(member, schema["properties"][key])
+    return members
 
 
 def _is_all_gaps(value: Any) -> bool:
-    return all(map(_is_all_gaps, value.values())) if isinstance(value, dict) else value is None
+    """Say whether a value is None, or an object with nothing but None in it."""
+    if isinstance(value, dict):
+        return all(map(_is_all_gaps, value.values()))
+    return value is None
 
 
 # ======================================== forged/__init__.py
@@ -43957,6 +44389,7 @@ class StoredConversation(Record):
     results: list[Json]
 
     def put_into(self, history: History) -> None:
+        """Replace all that a history has."""
         if not self.held:
             history.replace(self.messages)
             return
@@ -43973,16 +44406,18 @@ def rows_of(history: History) -> list[Json]:
             rows.append({"role": message.role, "content": content, "version": _ROWS_VERSION})
     if history.held_calls:
         rows[-1]["paused"] = {"held": history.held_calls, "results": history.results_so_far}
-    return list(parse_json(dump_json(rows)))
+    return list(parse_json(dump_json(rows)))  # a deep copy
 
 
 def _public_blocks(blocks: Iterable[Json]) -> list[Json]:
-    public = [
-        {key: value for key, value in block.items() if key != "vendor"}
-        for block in blocks
-        if block["type"] not in ("thinking", "opaque")
-    ]
-    return [block for block in public if block["type"] != "text" or block["text"].strip()]
+    """Return the blocks without thoughts, a vendor's own data and empty texts."""
+    visible = [block for block in blocks if block["type"] not in ("thinking", "opaque")]
+    public = []
+    for block in visible:
+        if block["type"] == "text" and not block["text"].strip():
+            continue
+        public.append({key: value for key, value in block.items() if key != "vendor"})
+    return public
 
 
 def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
@@ -43995,21 +44430,25 @@ def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
     for index, given in enumerate(rows):
         try:
             row = well_formed_json(parse_json(dump_json(dict(given))))
-            dropped = [result_block(call, NOT_RUN, True) for call in held]
-            _add_row(messages, row, [*dropped, *results])
+            # If the row before was paused, the conversation has gone on without its held calls.
+            not_run = [result_block(call, NOT_RUN, True) for call in held]
+            _add_row(messages, row, [*not_run, *results])
             held, results = _pause_in(row, messages)
         except MALFORMED as error:
-            problem = f"it lacks {error}" if isinstance(error, KeyError) else described_error(error)
-            problem = problem.removeprefix("ValueError: ")
+            problem = described_error(error).removeprefix("ValueError: ")
+            if isinstance(error, KeyError):
+                problem = f"it lacks {error}"
             raise ConfigError(f"Row {index} of the messages cannot be used: {problem}.") from None
-    closing = _answers(messages, [], results)
-    whole = [*messages, Message("user", closing)] if closing else messages
-    if flaw := history_problem(whole):
+    answered = list(messages)
+    if last_results := _results_of_last_calls(messages, results):
+        answered.append(Message("user", last_results))
+    if flaw := history_problem(answered):
         raise ConfigError(f"The messages cannot be used: {flaw}.")
-    return StoredConversation(messages if held else whole, held, results)
+    return StoredConversation(messages if held else answered, held, results)
 
 
 def _add_row(messages: list[Message], row: Json, earlier_results: list[Json]) -> None:
+    """Append a row's message, after the results of the calls before it."""
     if row.get("version", _ROWS_VERSION) != _ROWS_VERSION:
         raise ValueError(f"it has the format version {row['version']!r:.20}; upgrade zsmith")
     role = row["role"]
@@ -44018,34 +44457,38 @@ def _add_row(messages: list[Message], row: Json, earlier_results: list[Json]) ->
     if role not in ("user", "assistant") or row.get("tool_calls"):
         raise ValueError('a row is the "user"\'s or the "assistant"\'s, with calls in its content')
     content = row["content"]
-    blocks = _public_blocks([text_block(content)] if isinstance(content, str) else content)
-    given = [block for block in blocks if block["type"] == "tool_result"]
+    if isinstance(content, str):
+        content = [text_block(content)]
+    blocks = _public_blocks(content)
+    given_results = [block for block in blocks if block["type"] == "tool_result"]
     others = [checked_block(block) for block in blocks if block["type"] != "tool_result"]
     if role == "user" and any(block["type"] == "tool_use" for block in others):
         raise ValueError("only the assistant can call a tool")
-    answers = _answers(messages, given, earlier_results)
+    results = _results_of_last_calls(messages, [*earlier_results, *given_results])
     if role == "user":
-        others = answers + others
-    elif answers:
-        messages.append(Message("user", answers))
-    elif others and not messages:
+        others = results + others
+    elif results:
+        messages.append(Message("user", results))
+    elif others and not messages:  # the user must speak first
         messages.append(Message("user", [text_block("(The conversation begins.)")]))
     if others:
         messages.append(Message(role, others))
 
 
-def _answers(messages: list[Message], given: list[Json], earlier: list[Json]) -> list[Json]:
+def _results_of_last_calls(messages: list[Message], given: list[Json]) -> list[Json]:
     """Return a result for each call of the last message. A missing one counts as interrupted."""
     calls = messages[-1].blocks("tool_use") if messages else []
-    by_id = {result["tool_use_id"]: result for result in [*earlier, *given]}
-    if strays := by_id.keys() - {call["id"] for call in calls}:
+    by_id = {result["tool_use_id"]: result for result in given}
+    strays = by_id.keys() - {call["id"] for call in calls}
+    if strays:
         raise ValueError(f"no call before it has the id {min(strays)!r:.60}")
-    answers = []
+    results = []
     for call in calls:
-        result = by_id.get(call["id"]) or {"content": INTERRUPTED, "is_error": True}
-        block = result_block(call, result["content"] or "(no output)", bool(result.get("is_error")))
-        answers.append(checked_block(block))
-    return answers
+        result = by_id.get(call["id"], {"content": INTERRUPTED, "is_error": True})
+        content = result["content"] or "(no output)"
+        is_error = bool(result.get("is_error"))
+        results.append(checked_block(result_block(call, content, is_error)))
+    return results
 
 
 def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json]]:
@@ -44054,13 +44497,14 @@ def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json
         return [], []
     held = [checked_block(call) for call in row["paused"]["held"]]
     results = [checked_block(result) for result in row["paused"]["results"]]
-    approvals_in(held)  # these three only for their checks
+    # These four are called only because they raise for what is malformed.
+    approvals_in(held)
     spent_before(held)
     prompts_before(held)
-    _answers(messages, results, [])
-    if not {call["id"] for call in held} <= {
-        call["id"] for call in messages[-1].blocks("tool_use")
-    }:
+    _results_of_last_calls(messages, results)
+    held_ids = {call["id"] for call in held}
+    made_ids = {call["id"] for call in messages[-1].blocks("tool_use")}
+    if not held_ids.issubset(made_ids):
         raise ValueError("it holds a call that it does not make")
     return held, results
 
@@ -44712,6 +45156,8 @@ _SECONDS_BETWEEN_SHOWINGS = 0.1
 
 
 class BatchProgress:
+    """Counts results, and shows a bar with an estimate of the time that is left."""
+
     def __init__(self, total: int | None) -> None:
         self._total = total
         self._done = 0
@@ -44724,8 +45170,10 @@ class BatchProgress:
 
     def count(self, result: Result, is_new: bool) -> None:
         self._done += 1
-        self._flagged += bool(result.doubts)
-        self._failed += result.stop_reason == "error"
+        if result.doubts:
+            self._flagged += 1
+        if result.stop_reason == "error":
+            self._failed += 1
         if is_new:
             self._new += 1
             self._last_result = time.monotonic()
@@ -44740,15 +45188,17 @@ class BatchProgress:
         if self._failed:
             parts.append(f"{self._failed:,} failed")
         if self._total and self._new:
-            each = (self._last_result - self._started) / self._new
-            seconds = max(round(each * (self._total - self._done)), 1)
-            parts.append(f"about {describe_seconds(seconds).replace('.0s', 's')} left")
+            seconds_per_job = (self._last_result - self._started) / self._new
+            seconds_left = round(seconds_per_job * (self._total - self._done))
+            time_left = describe_seconds(max(seconds_left, 1)).replace(".0s", "s")
+            parts.append(f"about {time_left} left")
         CONSOLE.progress(", ".join(parts))
 
     def _bar(self) -> str:
         if not self._total:
             return f"{self._done:,} done"
-        bar = ("#" * (_BAR_WIDTH * self._done // self._total)).ljust(_BAR_WIDTH, ".")
+        filled = _BAR_WIDTH * self._done // self._total
+        bar = ("#" * filled).ljust(_BAR_WIDTH, ".")
         return f"[{bar}] {self._done:,} of {self._total:,}"
 
 
@@ -44761,7 +45211,7 @@ _ERRORS_OF_ONE_JOB = (OutputError, ContextOverflowError, Denied)
 
 
 class StopRules:
-    """Follows the results of one batch."""
+    """Follows the results of one batch, and says when it should stop. A limit of 0 is none."""
 
     def __init__(self, config: Config, has_succeeded: bool) -> None:
         has_cost_limit = config.is_set("batch.budget.cost")
@@ -44778,15 +45228,18 @@ class StopRules:
         self._fatal: ZsmithError | None = None
 
     def note_stored(self) -> None:
-        """A stored result shows that this setup can work."""
+        """Note a result from an earlier time, which shows that this setup can work."""
         self._has_succeeded = True
 
     def note(self, result: Result) -> None:
+        """Count what a new result has cost, and its error."""
         tokens = result.usage.input_tokens + result.usage.output_tokens
         self._tokens += tokens
         self._cost += result.cost or 0
-        self._paid_jobs += bool(tokens)
-        if self._most_cost and tokens and result.cost is None:
+        if tokens:
+            self._paid_jobs += 1
+        is_unpriced = tokens and result.cost is None
+        if self._most_cost and is_unpriced:
             self._fatal = ConfigError("batch.budget.cost needs the model's price. Set llm.price.")
         if result.stop_reason != "error":
             self._has_succeeded = True
@@ -44797,10 +45250,14 @@ class StopRules:
     def _note_error(self, error: ZsmithError) -> None:
         if isinstance(error, (AuthError, QuotaError)):
             self._fatal = self._fatal or error
-        if isinstance(error, _ERRORS_OF_ONE_JOB) or not error.run_id:  # without a run, its input's
+        # An error that came before any run is about the job's own input.
+        if isinstance(error, _ERRORS_OF_ONE_JOB) or not error.run_id:
             return
-        self._equal_errors = self._equal_errors + 1 if str(error) == self._last_error else 1
-        self._last_error = str(error)
+        if str(error) == self._last_error:
+            self._equal_errors += 1
+        else:
+            self._last_error = str(error)
+            self._equal_errors = 1
         may_be_general = not self._has_succeeded or isinstance(error, NetworkError)
         if may_be_general and self._equal_errors >= _MOST_EQUAL_ERRORS:
             self._fatal = self._fatal or error
@@ -44819,9 +45276,9 @@ class StopRules:
         if not self._paid_jobs:
             return jobs == 1
         growth = 1 + jobs / self._paid_jobs
-        if 0 < self._most_tokens < self._tokens * growth:
-            return False
-        return not 0 < self._most_cost < self._cost * growth
+        exceeds_tokens = 0 < self._most_tokens < self._tokens * growth
+        exceeds_cost = 0 < self._most_cost < self._cost * growth
+        return not (exceeds_tokens or exceeds_cost)
 
     def verdict(self) -> Result | None:
         """Return the result for the jobs that have not started, if none of them should."""
@@ -44837,7 +45294,7 @@ class StopRules:
 
 
 class _Job(Protocol):
-    """It gets a token that stops it. For an executor with other processes, it must pickle."""
+    """One piece of work, which `cancel` stops. To run in another process, it must pickle."""
 
     def __call__(self, cancel: CancelToken, /) -> Result: ...
 
@@ -44845,7 +45302,7 @@ class _Job(Protocol):
 BatchJob = TypeVar("BatchJob", bound=_Job)
 _SharedValue = TypeVar("_SharedValue")
 
-_MOST_ON_AN_EXECUTOR = 1000
+_MOST_ON_AN_EXECUTOR = 1000  # jobs that are pending at once
 _SHARED_IN_THIS_WORKER: dict[bytes, SharedByJobs[Any]] = {}
 
 
@@ -44861,9 +45318,11 @@ class SharedByJobs(Generic[_SharedValue]):
 
 
 def _workers_copy(shared_id: bytes, value: object) -> SharedByJobs[Any]:
+    """Unpickle a shared value as the copy that this process has. Only the newest is kept."""
     shared = _SHARED_IN_THIS_WORKER.setdefault(shared_id, SharedByJobs(value))
-    for old in list(_SHARED_IN_THIS_WORKER)[:-1]:
-        _SHARED_IN_THIS_WORKER.pop(old, None)
+    older_ids = list(_SHARED_IN_THIS_WORKER)[:-1]
+    for older_id in older_ids:
+        _SHARED_IN_THIS_WORKER.pop(older_id, None)
     return shared
 
 
@@ -44884,14 +45343,16 @@ class _SubmittedJob:
             with linked, set_for_now(HAS_OWN_PROGRESS, True):
                 return self._job(own)
         except Cancelled:
-            return result_without_a_run(own.reason or self._batch.reason or "cancelled")
+            reason = own.reason or self._batch.reason
+            return result_without_a_run(reason or "cancelled")
         except Exception as error:
-            return failed_result(error)
+            return _failed_job_result(error)
 
 
-def failed_result(error: BaseException) -> Result:
-    typed = error if isinstance(error, ZsmithError) else ZsmithError(described_error(error))
-    return result_without_a_run("error", typed)
+def _failed_job_result(error: BaseException) -> Result:
+    if isinstance(error, ZsmithError):
+        return result_without_a_run("error", error)
+    return result_without_a_run("error", ZsmithError(described_error(error)))
 
 
 class Batch:
@@ -44905,6 +45366,7 @@ class Batch:
 
     Attributes:
         while_waiting: Is called often, on the caller's thread, while jobs are awaited.
+        stopped: If the batch has stopped early, the result for each job that was not started.
     """
 
     def __init__(
@@ -44919,8 +45381,8 @@ class Batch:
         self._parallel = config.integer("agent.map.parallel")
         self._rules = StopRules(config, has_succeeded)
         self._successes = 0
-        self.while_waiting: Callable[[], None] = lambda: None
-        self.stopped: Result | None = None  # stands for each job that was not started
+        self.while_waiting: Callable[[], None] = do_nothing
+        self.stopped: Result | None = None
 
     def results(
         self,
@@ -44947,22 +45409,25 @@ class Batch:
                     progress.count(result, is_new=False)
                     progress.show()
                     yield job, result
-                    yield from self._ended(pending, progress, lambda count: False)
+                    yield from self._ended(pending, progress, must_wait=lambda count: False)
                     continue
-                yield from self._ended(pending, progress, self._must_wait)
+                yield from self._ended(pending, progress, must_wait=self._is_full)
                 self.stopped = self._reason_to_stop()
                 if self.stopped:
                     break
                 pending.add(job)
-            yield from self._ended(pending, progress, bool)
+            yield from self._ended(pending, progress, must_wait=lambda count: count > 0)
 
     def _reason_to_stop(self) -> Result | None:
         if self._cancel.cancelled:
             return result_without_a_run(self._cancel.reason)
         return self._rules.verdict()
 
-    def _must_wait(self, pending: int) -> bool:
-        """Start with few jobs, and go further ahead with each success."""
+    def _is_full(self, pending: int) -> bool:
+        """Say whether a job must end before the next is added.
+
+        A batch starts with few jobs, and goes further ahead with each success.
+        """
         most = _MOST_ON_AN_EXECUTOR if self._executor else 2 * self._parallel
         if pending >= min(self._parallel + self._successes, most):
             return True
@@ -44978,18 +45443,21 @@ class Batch:
         while pending.has_ended_jobs or must_wait(len(pending)):
             if self._rules.is_out_of_time:
                 self._cancel.cancel("budget")
-            if stop := self._reason_to_stop():
+            stop = self._reason_to_stop()
+            if stop:
                 pending.withdraw()
             progress.show()
-            if not (ended := pending.next_ended()):
+            ended = pending.next_ended()
+            if not ended:
                 self.while_waiting()
                 continue
             job, result = ended
-            if not result:
+            if not result:  # it was withdrawn
                 self.stopped = stop or result_without_a_run("cancelled")
                 continue
             self._rules.note(result)
-            self._successes += result.stop_reason == "end_turn"
+            if result.stop_reason == "end_turn":
+                self._successes += 1
             progress.count(result, is_new=True)
             yield job, result
 
@@ -45034,8 +45502,9 @@ class _PendingJobs(Generic[BatchJob]):
         job = self._jobs.pop(future)
         if future.cancelled():
             return job, None
-        error = future.exception()  # of the executor itself, such as a worker that died
-        return job, failed_result(error) if error else future.result()
+        if error := future.exception():  # of the executor itself, such as a worker that died
+            return job, _failed_job_result(error)
+        return job, future.result()
 
     def withdraw(self) -> None:
         """Take back the jobs that have not started."""
@@ -45069,12 +45538,16 @@ def why_stopped(stopped: Result) -> str:
 
 
 class ExtractionSetup(Record):
+    """What all jobs of one extraction share."""
+
     conversation: Conversation
     plan: ExtractionPlan
 
 
 class ExtractionJob:
-    """The `output` of its result is the JSON of each field. No tool is offered, so none can act.
+    """Extracts the fields of one source. No tool is offered, so none can act.
+
+    The `output` of its result is the JSON of each field.
 
     Attributes:
         number: Its place among the sources.
@@ -45105,6 +45578,7 @@ class ExtractionJob:
 def _extraction_run(
     reader: FieldReader, plan: ExtractionPlan, document: Document, scope: RunScope
 ) -> Result:
+    """Read a document, with the events and the budget of a run."""
     started = time.monotonic()
     findings: FieldFindings = {}
     stop_reason = "error"
@@ -45122,10 +45596,15 @@ def _extraction_run(
         raise
     finally:
         announce_end(scope, stop_reason, error_type, time.monotonic() - started, reader.answer)
+    output = None  # if it was stopped
+    evidence = {}
+    if findings:
+        output = values_found(findings)
+        evidence = evidence_found(plan.fields, findings)
     total = scope.budget.total
     result = Result(
         reader.answer,
-        values_found(findings) if findings else None,
+        output,
         scope.run_id,
         total.usage,
         cast("StopReason", stop_reason),
@@ -45133,10 +45612,11 @@ def _extraction_run(
         cost=total.cost,
         duration=total.seconds,
     )
-    return with_evidence(result, dict(evidence_found(plan.fields, findings)) if findings else {})
+    return with_evidence(result, evidence)
 
 
 def with_evidence(result: Result, evidence: dict[str, FieldEvidence]) -> Result:
+    """Return a result with its evidence, and with the doubts in that as sentences."""
     doubts = (f"{name}: {each.doubt}." for name, each in evidence.items() if each.doubt)
     return result._replace(evidence=evidence, doubts=tuple(doubts))
 
@@ -45155,7 +45635,7 @@ def _escalated_findings(reader: FieldReader, document: Document, scope: RunScope
         escalation.hand_over(str(error))
         return reader.read(document)
     doubted = [name for name, finding in first.items() if finding.needs_another_reading]
-    if not (doubted and escalation.is_open):
+    if not doubted or not escalation.is_open:
         return first
     escalation.hand_over(f"It is unsure of {', '.join(doubted)}.")
     try:
@@ -45173,13 +45653,15 @@ def _escalated_findings(reader: FieldReader, document: Document, scope: RunScope
 
 
 def _second_opinion(first: FieldFinding, second: FieldFinding) -> FieldFinding:
-    """Take the second model's finding. That it has found less settles nothing."""
+    """Prefer the second model's finding, but do not trust it where it has found less."""
     if isinstance(first.value, list):
-        items = first.value
-        found = sum(not any(each.is_misreading for each in item.values()) for item in items)
-        is_shorter = len(second.value) < found
-        return second.doubted(f"the first model found {found} items") if is_shorter else second
-    return first if second.is_empty and not first.is_empty else second
+        found = sum(not has_misreading(item) for item in first.value)
+        if len(second.value) < found:
+            return second.doubted(f"the first model found {found} items")
+        return second
+    if second.is_empty and not first.is_empty:
+        return first
+    return second
 
 
 # ======================================== agent/batches/journal.py
@@ -45232,13 +45714,14 @@ class BatchStore:
         self.run("PRAGMA journal_mode = WAL")
         self.run("PRAGMA synchronous = NORMAL")
         with self.transaction():
-            for statement in tables if is_new else ():
-                self.run(statement)
+            if is_new:
+                for statement in tables:
+                    self.run(statement)
             self.run(f"PRAGMA application_id = {kind}")
             self.run(f"PRAGMA user_version = {_STORE_VERSION}")
 
     def rows(self, statement: str, *values: object) -> Iterator[tuple[Any, ...]]:
-        """Run a statement as its rows are taken. Raises ConfigError."""
+        """Run a statement lazily, and yield its rows. Raises ConfigError."""
         import sqlite3
 
         try:
@@ -45251,6 +45734,7 @@ class BatchStore:
             ) from None
 
     def run(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run a statement to its end, and return its rows."""
         return list(self.rows(statement, *values))
 
     def first(self, statement: str, *values: object) -> Any:
@@ -45265,14 +45749,14 @@ class BatchStore:
             yield
             self.run("COMMIT")
         finally:
-            self._database.rollback()
+            self._database.rollback()  # which does nothing after a commit
 
     def close(self) -> None:
         self._database.close()
 
 
 class ResultJournal(BatchStore):
-    """Results by a digest of all that has produced them."""
+    """Stores each result under a digest of all that has produced it."""
 
     def __init__(self, path: str) -> None:
         table = "CREATE TABLE results (digest TEXT PRIMARY KEY, result TEXT NOT NULL)"
@@ -45287,10 +45771,10 @@ class ResultJournal(BatchStore):
 
 
 # ======================================== agent/batches/provenance.py
-# Digests of all that produces a result, so that a stored one is used again only if it is due.
+# Digests of all that produces a result. A stored one is reused only while they stay the same.
 
 
-SETUP_DIGEST_CHARS = 12
+_SETUP_DIGEST_CHARS = 12
 # These change how a run is carried out or reported, and not what it gives. The model counts by
 # what it is, whichever name has chosen it.
 _KEYS_WITHOUT_EFFECT = (
@@ -45304,7 +45788,8 @@ _KEYS_OF_RUN_LIMITS = r"agent\.(budget\..*|max\.iterations)|.*\.max\.tokens"
 def setup_digest(main: Conversation, with_limits: bool, sources: str = "") -> str:
     """Return a digest of an agent's model, prompts, tools, documents and settings.
 
-    Its sub-agents count too, and so does `sources`, which is a digest of its code.
+    Its sub-agents count too, and so does `sources`, which is a digest of its code. `with_limits`
+    adds the settings that only decide whether a run finishes.
     """
     _, *helpers = with_sub_agents(main)
     facts: list[object] = [__version__, sources, _model_facts(main.open_model())]
@@ -45313,7 +45798,7 @@ def setup_digest(main: Conversation, with_limits: bool, sources: str = "") -> st
     for helper in helpers:
         if has_own_model(helper.definition):
             facts.append(_model_facts(helper.open_model()))
-    return text_digest(ascii(facts))[:SETUP_DIGEST_CHARS]
+    return text_digest(ascii(facts))[:_SETUP_DIGEST_CHARS]
 
 
 def _model_facts(model: Model) -> list[object]:
@@ -45336,11 +45821,12 @@ def _definition_facts(conversation: Conversation, with_limits: bool) -> Iterator
     yield definition.tool_specs()
     for example in definition.examples:
         yield [message.content for message in example.messages]
-    yield [_what_it_rests_on(tool) for tool in definition.tools.values()]
+    yield [_tool_facts(tool) for tool in definition.tools.values()]
     yield _effective_settings(definition.config, with_limits)
 
 
-def _what_it_rests_on(tool: Tool) -> object:
+def _tool_facts(tool: Tool) -> object:
+    """Return the documents or the code that a tool's results depend on, if they are known."""
     if isinstance(tool, SearchDocumentsTool):
         return sorted(tool.collection.files().items())
     if isinstance(tool, ForgedTool):
@@ -45351,11 +45837,9 @@ def _what_it_rests_on(tool: Tool) -> object:
 def _effective_settings(config: Config, with_limits: bool) -> dict[str, str]:
     values = {}
     for key in sorted({*SETTINGS, *config.given_keys()}):
-        if (
-            setting_of(key) not in SETTINGS
-            or is_secret_key(key)
-            or re.fullmatch(_KEYS_WITHOUT_EFFECT, key)
-        ):
+        if setting_of(key) not in SETTINGS or is_secret_key(key):
+            continue
+        if re.fullmatch(_KEYS_WITHOUT_EFFECT, key):
             continue
         if not with_limits and re.fullmatch(_KEYS_OF_RUN_LIMITS, key):
             continue
@@ -45367,7 +45851,9 @@ def _effective_settings(config: Config, with_limits: bool) -> dict[str, str]:
 def script_digest() -> str:
     """Return a digest of the running script and of the user's own modules."""
     script = getattr(sys.modules["__main__"], "__file__", "")
-    return digest_of_files([script, *helper_modules(script)]) if os.path.isfile(script) else ""
+    if not os.path.isfile(script):
+        return ""
+    return digest_of_files([script, *helper_modules(script)])
 
 
 def helper_modules(script: str) -> list[str]:
@@ -45376,14 +45862,16 @@ def helper_modules(script: str) -> list[str]:
     folder = os.path.dirname(os.path.realpath(script))
     for name in _imported_names(script):
         paths.add(os.path.join(folder, *name.split(".")) + ".py")
-    command = getattr(sys.modules.get("zsmith_cli"), "__path__", ())
-    installed = [sys.prefix, sys.base_prefix, *command, __file__, script]
-    installed = [os.path.realpath(path) for path in installed]
-    own = set()
-    for path in map(os.path.realpath, filter(os.path.isfile, paths)):
-        is_installed = "site-packages" in path or any(is_inside(path, each) for each in installed)
-        if not is_installed and os.path.basename(path) != "__main__.py":
-            own.add(path)
+    files = {os.path.realpath(path) for path in paths if os.path.isfile(path)}
+    command_folders = getattr(sys.modules.get("zsmith_cli"), "__path__", ())
+    excluded = [sys.prefix, sys.base_prefix, *command_folders, __file__, script]
+    excluded = [os.path.realpath(path) for path in excluded]
+    own = []
+    for path in files:
+        if "site-packages" in path or os.path.basename(path) == "__main__.py":
+            continue
+        if not any(is_inside(path, each) for each in excluded):
+            own.append(path)
     return sorted(own)
 
 
@@ -45403,6 +45891,7 @@ def _source_bytes(path: str) -> bytes:
 
 
 def digest_of_files(paths: list[str]) -> str:
+    """Return one digest of the content of all files. One that cannot be read is skipped."""
     import hashlib
 
     digest = hashlib.sha256()
@@ -45453,17 +45942,18 @@ class Extraction:
 
     @property
     def stopped(self) -> Result | None:
-        """Stands for each source that was not read, once the batch has stopped early."""
+        """If the batch has stopped early, the result for each source that was not read."""
         return self._batch.stopped
 
     def while_waiting(self, action: Callable[[], None]) -> None:
+        """Have an action called often, on the caller's thread, while results are awaited."""
         self._batch.while_waiting = action
 
     def results(
         self,
         sources: Iterable[SourceItem],
         total: int | None,
-        journal: ResultJournal | None,
+        journal: str | None,
         with_unread: bool,
     ) -> Generator[tuple[ExtractionJob, Result], None, None]:
         """Yield each job with its result, whose `output` is the JSON of each field.
@@ -45471,58 +45961,80 @@ class Extraction:
         Args:
             sources: What to read.
             total: How many sources there are, if that is known.
-            journal: Has the results from earlier times, and gets each new one at once.
+            journal: The path of a file that has earlier results, and gets each new one at once.
             with_unread: Whether to go on to the last source if the batch stops early.
         """
+        if not journal:
+            yield from self._results_in_order(sources, total, None, with_unread)
+            return
+        with contextlib.closing(ResultJournal(journal)) as opened:
+            yield from self._results_in_order(sources, total, opened, with_unread)
+
+    def _results_in_order(
+        self,
+        sources: Iterable[SourceItem],
+        total: int | None,
+        journal: ResultJournal | None,
+        with_unread: bool,
+    ) -> Generator[tuple[ExtractionJob, Result], None, None]:
         setup = self._setup_digest() if journal else ""
         shared = SharedByJobs(ExtractionSetup(self._conversation, self._plan))
-        waiting: collections.deque[ExtractionJob] = collections.deque()
-        ended: dict[int, Result] = {}
+        waiting: collections.deque[ExtractionJob] = collections.deque()  # made, but not yielded
+        ended: dict[int, Result] = {}  # by the numbers of waiting jobs
         items = enumerate(sources)
 
         def jobs() -> Iterator[ExtractionJob]:
             for number, item in items:
-                waiting.append(
-                    ExtractionJob(shared, number, item, item.digest() if journal else "")
-                )
-                yield waiting[-1]
+                digest = item.digest() if journal else ""
+                job = ExtractionJob(shared, number, item, digest)
+                waiting.append(job)
+                yield job
 
         def stored(job: ExtractionJob) -> Result | None:
-            found = journal.get(setup + job.digest) if journal and job.digest else None
-            return _stored_extraction(found) if found else None
+            return _stored_extraction(journal, setup, job) if journal else None
 
         with contextlib.closing(self._batch.results(jobs(), total, stored)) as results:
             for job, result in results:
-                if journal and job.digest and result.stop_reason == "end_turn" and result.duration:
-                    journal.put(setup + job.digest, _extraction_to_store(result))
+                if journal:
+                    _store_extraction(journal, setup, job, result)
                 self._warn_if_unweighed(result)
                 ended[job.number] = result
                 while waiting and waiting[0].number in ended:
                     first = waiting.popleft()
                     yield first, ended.pop(first.number)
+
+        # Only a batch that has stopped early has jobs or sources left.
+        unread = self.stopped if with_unread else None
         for job in waiting:
-            if known := ended.get(job.number, self.stopped if with_unread else None):
+            if known := ended.get(job.number, unread):
                 yield job, known
-        if with_unread and self.stopped:
+        if unread:
             for number, item in items:
-                yield ExtractionJob(shared, number, item, ""), self.stopped
+                yield ExtractionJob(shared, number, item, ""), unread
 
     def _setup_digest(self) -> str:
+        """Return a digest of all that a result depends on, apart from its source."""
         definition = self._conversation.definition
-        has_code = definition.hooks or not isinstance(definition.system_prompt, str)
         lessons = self._plan.lessons
         shown = [message.content for message in lessons.messages]
-        facts = ascii([self._plan.fields, shown, lessons.date_order, has_code and script_digest()])
+        runs_users_code = definition.hooks or not isinstance(definition.system_prompt, str)
+        code = script_digest() if runs_users_code else False  # as stored digests have it
+        facts = ascii([self._plan.fields, shown, lessons.date_order, code])
         return setup_digest(self._conversation, with_limits=False, sources=text_digest(facts))
 
     def _warn_if_unweighed(self, result: Result) -> None:
-        if result.model and all(each.confidence is None for each in result.evidence.values()):
-            unchecked = f" Nothing checks {', '.join(self._judged)}." if self._judged else ""
-            self.warning = (
-                f"{result.model} does not say how sure it is, so a copied value is only checked "
-                f"against its source.{unchecked}"
-            )
-            CONSOLE.warn_once(self.warning)
+        """Warn once if the model gives no confidence for its values."""
+        has_confidence = any(each.confidence is not None for each in result.evidence.values())
+        if has_confidence or not result.model:
+            return
+        warning = (
+            f"{result.model} does not say how sure it is, so a copied value is only checked "
+            "against its source."
+        )
+        if self._judged:
+            warning += f" Nothing checks {', '.join(self._judged)}."
+        self.warning = warning
+        CONSOLE.warn_once(warning)
 
 
 def _screened_lessons(
@@ -45530,12 +46042,13 @@ def _screened_lessons(
     examples: Iterable[tuple[SourceItem, Json]],
     fields: Sequence[WantedField],
 ) -> Lessons:
-    """The model sees the examples too, so they pass the hooks."""
+    """Prepare the examples. The model sees their text too, so that passes the prompt hooks."""
     with conversation.scope(takes_turn=False) as scope:
         hooks = Hooks(conversation.definition.hooks, scope)
 
         def shown(item: SourceItem) -> str:
-            if not (text := text_to_show(item.document(scope.config))):
+            text = text_to_show(item.document(scope.config))
+            if not text:
                 raise ValueError("it has no text")
             return str(hooks.apply("prompt", text))
 
@@ -45546,18 +46059,30 @@ def _screened_lessons(
         return lessons_from(readable, fields)
 
 
-def _extraction_to_store(result: Result) -> Json:
-    return {
+def _store_extraction(
+    journal: ResultJournal, setup: str, job: ExtractionJob, result: Result
+) -> None:
+    """Put a result into the journal, if it is a new success."""
+    is_new_success = result.stop_reason == "end_turn" and result.duration  # a stored one has none
+    if not job.digest or not is_new_success:
+        return
+    stored = {
         "text": result.text,
         "values": result.output,
         "run_id": result.run_id,
         "model": result.model,
         "evidence": {name: each._asdict() for name, each in result.evidence.items()},
     }
+    journal.put(setup + job.digest, stored)
 
 
-def _stored_extraction(stored: Json) -> Result:
-    """It has no usage and no duration, since it costs nothing now."""
+def _stored_extraction(journal: ResultJournal, setup: str, job: ExtractionJob) -> Result | None:
+    """Return a job's earlier result. It has no usage and no duration, as it costs nothing now."""
+    if not job.digest:
+        return None
+    stored = journal.get(setup + job.digest)
+    if not stored:
+        return None
     evidence = {name: FieldEvidence(**each) for name, each in stored["evidence"].items()}
     result = Result(stored["text"], stored["values"], stored["run_id"], Usage(), "end_turn")
     return with_evidence(result._replace(model=stored["model"], cost=0.0), evidence)
@@ -45576,18 +46101,18 @@ def extracted_results(
     conversation = agent._conversation
     config = conversation.definition.config
     target = ExtractionTarget(output_type)
-    columns = [column] if isinstance(column, str) else list(column or ())
-    path = os.path.realpath(absolute_path(resume)) if resume else ""
+    if isinstance(column, str):
+        column = [column]
+    columns = list(column or ())
+    journal = os.path.realpath(absolute_path(resume)) if resume else ""
+    journal_files = {journal, f"{journal}-wal"}
     items = ExtractionSources(
-        sources, columns, config, is_excluded={path, f"{path}-wal"}.__contains__
+        sources, columns, config, is_excluded=lambda path: path in journal_files
     )
-    taught = [
-        (
-            _example_item(source, columns, conversation),
-            target.fields_of(plain_value(values, by_alias=True)),
-        )
-        for source, values in examples or ()
-    ]
+    taught = []
+    for source, values in examples or ():
+        item = _example_item(source, columns, conversation)
+        taught.append((item, target.fields_of(plain_value(values, by_alias=True))))
     if executor is None:
         conversation.open_model()  # for the fork too
     fork = agent.fork()  # a subclass may add its guards there
@@ -45595,13 +46120,11 @@ def extracted_results(
     extraction = Extraction(fork._conversation, target.fields, taught, executor, cancel)
 
     def results() -> Iterator[Result]:
-        with contextlib.closing(fork), contextlib.ExitStack() as stack:
-            journal = stack.enter_context(contextlib.closing(ResultJournal(path))) if path else None
-            ended = extraction.results(items, items.total, journal, with_unread=True)
-            for job, result in stack.enter_context(contextlib.closing(ended)):
-                yield _typed_extraction(
-                    result._replace(source=job.item.name, row=job.item.row), target
-                )
+        ended = extraction.results(items, items.total, journal, with_unread=True)
+        with contextlib.closing(fork), contextlib.closing(ended):
+            for job, result in ended:
+                named = result._replace(source=job.item.name, row=job.item.row)
+                yield _typed_extraction(named, target)
         if extraction.stopped and extraction.stopped.stop_reason != "cancelled":
             CONSOLE.warn(why_stopped(extraction.stopped))
 
@@ -46259,7 +46782,7 @@ _FORMATS_BY_ENDING = {
     **dict.fromkeys(WORKBOOK_ENDINGS, "workbook"),
 }
 _PROMPT_COLUMNS = ("prompt", "system", "id")
-_PROMPT_HEADING = r'(?i)(^|[,;\t]) *"?prompt"? *([,;\t]|$)'
+_PROMPT_HEADING = r'(?i)(^|[,;\t]) *"?prompt"? *([,;\t]|$)'  # as in `id,"Prompt",system`
 
 
 def read_prompts(path: str, config: Config, given_format: str = "") -> dict[int, Json]:
@@ -46298,20 +46821,24 @@ def _prompt_records(path: str, config: Config, form: str) -> Iterable[DataRecord
 
 def _evident_format(lines: list[str]) -> str:
     """Name the format of input that has no ending. Raises if it could be read in two ways."""
-    first = next(filter(None, map(str.strip, lines)), "")
     try:
         if all(isinstance(record.values, (str, dict)) for record in json_records(lines)):
             return "json"
     except UnreadableDocument:
         pass
-    if first.startswith(("{", '["', "[{")) or first == "[" or re.search(_PROMPT_HEADING, first):
+    first = next((line.strip() for line in lines if line.strip()), "")
+    looks_like_json = first == "[" or first.startswith(("{", '["', "[{"))
+    if looks_like_json or re.search(_PROMPT_HEADING, first):
         raise UnreadableDocument("its format is not clear; add --format lines, json or csv")
     return "lines"
 
 
 def _prompts_in_table(tables: list[RecordTable]) -> Iterator[DataRecord]:
+    """Yield the rows of the one table that has prompts, with our spelling of our columns."""
     fitting = [table for table in tables if heading_like("prompt", table.headings)]
-    headings = [heading for table in tables for heading in table.headings]
+    headings: list[str] = []
+    for table in tables:
+        headings += table.headings
     if len(fitting) > 1:
         raise UnreadableDocument("several of its sheets have prompts; save the one that you mean")
     if headings and not fitting:
@@ -46327,11 +46854,11 @@ def _prompts_in_table(tables: list[RecordTable]) -> Iterator[DataRecord]:
 
 def _checked_prompt(record: DataRecord) -> Json:
     fields = {"prompt": record.values} if isinstance(record.values, str) else record.values
-    if not (isinstance(fields, dict) and isinstance(fields.get("prompt"), str)):
-        has = f". It has: {', '.join(fields):.200}" if isinstance(fields, dict) else ""
-        raise UnreadableDocument(
-            f'{record.place} must be a text, or have a "prompt" that is one{has}'
-        )
+    problem = f'{record.place} must be a text, or have a "prompt" that is one'
+    if not isinstance(fields, dict):
+        raise UnreadableDocument(problem)
+    if not isinstance(fields.get("prompt"), str):
+        raise UnreadableDocument(f"{problem}. It has: {', '.join(fields):.200}")
     if not isinstance(fields.get("system") or "", str):
         raise UnreadableDocument(f'the "system" of {record.place} must be a text')
     return fields
@@ -46341,9 +46868,18 @@ def _checked_prompt(record: DataRecord) -> Json:
 # A batch's file of results: which of them still hold, and what has been done for each prompt.
 
 
-SETTLED_STOP_REASONS = ("end_turn", "refusal")  # any other result is tried again
+_SETTLED_STOP_REASONS = ("end_turn", "refusal")  # any other result is tried again
 INTERRUPTED_ROW = "interrupted"  # the stop reason of a row that was written while its tools acted
-RESULT_FIELDS = ("text", "stop_reason", "error", "usage", "calls", "digest", "setup", "asked")
+_BATCH_RESULT_FIELDS = (
+    "text",
+    "stop_reason",
+    "error",
+    "usage",
+    "calls",
+    "digest",
+    "setup",
+    "asked",
+)
 ROW_START = '{"line":'
 _ENTRY_DIGEST_CHARS = 12
 
@@ -46363,9 +46899,8 @@ class ResultsFile:
         self._is_in_order = False
         self._file = opened_for_results(path)
         try:
-            self.rows, self._outdated = _matched_results(
-                latest_results(read_results(path)), prompts, path
-            )
+            stored = latest_results(read_results(path))
+            self.rows, self._outdated = _matched_results(stored, prompts, path)
             self._recall_actions()
         except BaseException:
             self.close()
@@ -46383,10 +46918,11 @@ class ResultsFile:
             earlier = read_results(self._path + ".old")
         acted = {row.get("asked"): row for row in [*earlier, *self._outdated] if has_acted(row)}
         for number, entry in self._prompts.items():
-            row = acted.get(_prompt_digest({"prompt": entry["prompt"]}))
+            row = acted.get(_digest_of_prompt_alone(entry))
             if row and number not in self.rows:
-                fields = {name: row[name] for name in RESULT_FIELDS if name in row}
-                self.rows[number] = _result_row(number, entry, {**fields, "setup": "another"})
+                fields = _result_fields_of(row)
+                fields["setup"] = "another"  # which equals no digest
+                self.rows[number] = _result_row(number, entry, fields)
                 self._outdated = [each for each in self._outdated if each is not row]
 
     def start_again(self, numbers: list[int]) -> None:
@@ -46399,11 +46935,11 @@ class ResultsFile:
     def add(self, number: int, fields: Json) -> None:
         """Store a prompt's result, or what there is of it so far. Any thread may call it."""
         entry = self._prompts[number]
-        row = _result_row(
-            number, entry, {**fields, "digest": _prompt_digest(entry), "setup": self._setup}
-        )
+        row = _result_row(number, entry, fields)
+        row["digest"] = _prompt_digest(entry)
+        row["setup"] = self._setup
         if has_acted(row):
-            row["asked"] = _prompt_digest({"prompt": entry["prompt"]})
+            row["asked"] = _digest_of_prompt_alone(entry)
         with self._lock:
             if not self._file.closed:
                 self.rows[number] = row
@@ -46416,9 +46952,8 @@ class ResultsFile:
                 return
             if sys.platform == "win32":  # it cannot replace an open file
                 self._file.close()
-            write_atomically(
-                self._path, _result_lines([row for _, row in sorted(self.rows.items())])
-            )
+            rows = [self.rows[number] for number in sorted(self.rows)]
+            write_atomically(self._path, _result_lines(rows))
             self._file.close()
             self._is_in_order = True
 
@@ -46435,13 +46970,14 @@ class ResultsFile:
 
 
 def is_settled_row(row: Json) -> bool:
-    return row["stop_reason"] in SETTLED_STOP_REASONS
+    return row["stop_reason"] in _SETTLED_STOP_REASONS
 
 
 def has_acted(row: Json) -> bool:
     """Say whether a tool that is not safe has run for a row."""
-    calls = row.get("calls") if "setup" in row else None  # before that, it was the input's column
-    return any(call.get("acts") for call in calls or ())
+    if "setup" not in row:  # in such an old row, "calls" can only be a column of the input
+        return False
+    return any(call.get("acts") for call in row.get("calls") or ())
 
 
 def read_results(path: str) -> list[Json]:
@@ -46467,32 +47003,36 @@ def read_results(path: str) -> list[Json]:
 
 def latest_results(rows: Iterable[Json]) -> list[Json]:
     """Drop each row that a later one for the same prompt has replaced, as a kill leaves them."""
-    return list({(dump_json(row.get("line")), row["digest"]): row for row in rows}.values())
+    latest = {}
+    for row in rows:
+        line = dump_json(row.get("line"))  # an edited file may have any value there
+        latest[line, row["digest"]] = row
+    return list(latest.values())
 
 
 def _matched_results(
     stored: list[Json], prompts: dict[int, Json], path: str
 ) -> tuple[dict[int, Json], list[Json]]:
-    """Give each prompt its row, wherever its line has moved. Return the rows that are left too."""
-    waiting: dict[str, list[Json]] = collections.defaultdict(list)
+    """Return each prompt's row, wherever its line has moved, and the rows that are left over.
+
+    Raises ConfigError if all rows belong to other prompts.
+    """
+    unmatched: dict[str, list[Json]] = collections.defaultdict(list)
     for row in stored:
         if is_settled_row(row) or has_acted(row):
-            waiting[row["digest"]].append(row)
+            unmatched[row["digest"]].append(row)
     rows = {}
     for number, entry in reversed(prompts.items()):  # from the end, where the newest rows are
-        if found := waiting.get(_prompt_digest(entry)):
-            row = found.pop()
-            rows[number] = _result_row(
-                number, entry, {x: row[x] for x in RESULT_FIELDS if x in row}
-            )
-    outdated = [row for found in waiting.values() for row in found]
-    asked = {_prompt_digest({"prompt": entry["prompt"]}) for entry in prompts.values()}
-    if (
-        outdated
-        and not rows
-        and asked.isdisjoint(row.get("asked", row["digest"]) for row in stored)
-    ):
-        raise ConfigError(f"{path} holds no result of these prompts, but others. Choose --out.")
+        if candidates := unmatched.get(_prompt_digest(entry)):
+            rows[number] = _result_row(number, entry, _result_fields_of(candidates.pop()))
+    outdated = []
+    for candidates in unmatched.values():
+        outdated += candidates
+    if outdated and not rows:
+        asked_now = {_digest_of_prompt_alone(entry) for entry in prompts.values()}
+        asked_before = (row.get("asked", row["digest"]) for row in stored)
+        if asked_now.isdisjoint(asked_before):
+            raise ConfigError(f"{path} holds no result of these prompts, but others. Choose --out.")
     return rows, outdated
 
 
@@ -46501,22 +47041,34 @@ def _result_lines(rows: list[Json]) -> bytes:
 
 
 def _prompt_digest(entry: Json) -> str:
-    """Return the fingerprint that ties a result to what was asked."""
-    asked = [entry["system"], entry["prompt"]] if entry.get("system") else entry["prompt"]
-    return text_digest(dump_json(asked))[:_ENTRY_DIGEST_CHARS]
+    """Return the digest that ties a result to its prompt and its system prompt."""
+    if not entry.get("system"):
+        return _digest_of_prompt_alone(entry)
+    return text_digest(dump_json([entry["system"], entry["prompt"]]))[:_ENTRY_DIGEST_CHARS]
+
+
+def _digest_of_prompt_alone(entry: Json) -> str:
+    return text_digest(dump_json(entry["prompt"]))[:_ENTRY_DIGEST_CHARS]
+
+
+def _result_fields_of(row: Json) -> Json:
+    """Return a row without the fields that came from the input."""
+    return {name: row[name] for name in _BATCH_RESULT_FIELDS if name in row}
 
 
 def _result_row(number: int, entry: Json, result_fields: Json) -> Json:
     """Put an entry's other fields before its result's. One with a name of ours is renamed."""
     row: Json = {"line": number}  # first, for ROW_START
     for name, value in entry.items():
-        if name != "prompt":
-            row[f"input_{name}" if name in ("line", *RESULT_FIELDS) else name] = value
+        if name == "line" or name in _BATCH_RESULT_FIELDS:
+            row[f"input_{name}"] = value
+        elif name != "prompt":
+            row[name] = value
     return {**row, **result_fields}
 
 
 # ======================================== agent/batches/result_tables.py
-# A batch's results as CSV. The rows that it goes on from lie beside that, in a hidden file.
+# A batch's results as CSV. It resumes from a hidden file of JSON Lines beside the table.
 
 
 _SHOWN_RESULT_FIELDS = ("text", "stop_reason", "error", "doubts")
@@ -46525,7 +47077,7 @@ _HIDDEN_RESULT_FIELDS = ("usage", "digest", "setup", "asked")
 
 @contextlib.contextmanager
 def opened_results(path: str, prompts: dict[int, Json], setup: str) -> Iterator[ResultsFile]:
-    """Open the file of results that a path stands for. A table is written when it is left."""
+    """Open the results for `--out`. If that names a table, it is written when the block ends."""
     if file_ending(path) not in CSV_ENDINGS:
         with contextlib.closing(ResultsFile(path, prompts, setup)) as results:
             yield results
@@ -46544,33 +47096,49 @@ def opened_results(path: str, prompts: dict[int, Json], setup: str) -> Iterator[
 
 
 def _check_result_table(path: str, rows_path: str) -> None:
-    """Raise ConfigError if the table has anything that could not be written again."""
+    """Raise ConfigError if writing the table anew from its rows would lose anything."""
     try:
         with open_regular_file(path) as file:
             table = file.read()
     except FileNotFoundError:
         return
-    has_rows = os.path.exists(rows_path)
-    if table.startswith(ROW_START.encode()) and not has_rows:  # 0.2 wrote JSON Lines there
+    if not table:
+        return
+    if os.path.exists(rows_path):
+        if table == _results_as_csv(path, read_results(rows_path)):
+            return
+    elif table.startswith(ROW_START.encode()):  # 0.2 wrote JSON Lines there
         replace_file(path, rows_path)
-    elif table and not (has_rows and table == _results_as_csv(path, read_results(rows_path))):
-        raise ConfigError(f"{path} is not as a batch has left it. Rename it, or choose --out.")
+        return
+    raise ConfigError(f"{path} is not as a batch has left it. Rename it, or choose --out.")
 
 
 def _results_as_csv(path: str, stored: Iterable[Json]) -> bytes:
-    rows = [{**row, "doubts": " ".join(row.get("doubts", ()))} for row in latest_results(stored)]
-    own = (*_SHOWN_RESULT_FIELDS, *_HIDDEN_RESULT_FIELDS, "calls")
-    columns = list(dict.fromkeys(name for row in rows for name in row if name not in own))
-    columns += _SHOWN_RESULT_FIELDS
-    if any("calls" in row for row in rows):
-        columns.append("calls")
-    cells = ([cell_text(row.get(name)) for name in columns] for row in rows)
+    rows = latest_results(stored)
+    columns = _result_table_columns(rows)
+    lines = [[cell_text(name) for name in columns]]
+    for row in rows:
+        shown = {**row, "doubts": " ".join(row.get("doubts", ()))}
+        lines.append([cell_text(shown.get(name)) for name in columns])
     delimiter = "\t" if file_ending(path) == ".tsv" else ","
-    return b"".join(csv_lines([map(cell_text, columns), *cells], delimiter))
+    return b"".join(csv_lines(lines, delimiter))
+
+
+def _result_table_columns(rows: list[Json]) -> list[str]:
+    """Return the columns of the input in their order, and then those of the result."""
+    names: Json = {}  # only its keys are used
+    for row in rows:
+        names.update(row)
+    own = (*_SHOWN_RESULT_FIELDS, *_HIDDEN_RESULT_FIELDS, "calls")
+    columns = [name for name in names if name not in own]
+    columns += _SHOWN_RESULT_FIELDS
+    if "calls" in names:
+        columns.append("calls")
+    return columns
 
 
 # ======================================== agent/batches/command.py
-# `--batch`: a file of prompts, and a file of results that it can go on from.
+# `--batch`: runs a file of prompts into a file of results, from which it can resume.
 
 
 def add_batch_options(parser: argparse.ArgumentParser) -> None:
@@ -46587,11 +47155,15 @@ def add_batch_options(parser: argparse.ArgumentParser) -> None:
 
 
 def check_batch_options(options: argparse.Namespace) -> None:
-    has_single_task = options.prompt or options.image or options.file or options.session
-    is_half_a_batch = bool(options.batch) != bool(options.out)
-    if is_half_a_batch or (options.batch and has_single_task):
-        options.parser.error("--batch goes with --out, and with no prompt, attachment or session")
-    if not options.batch and (options.format or options.repeat_actions):
+    """Exit with a usage error if the options of a batch are incomplete or mixed with others."""
+    if options.batch or options.out:
+        is_complete = options.batch and options.out
+        has_single_task = any([options.prompt, options.image, options.file, options.session])
+        if has_single_task or not is_complete:
+            options.parser.error(
+                "--batch goes with --out, and with no prompt, attachment or session"
+            )
+    elif options.format or options.repeat_actions:
         options.parser.error("--format and --repeat-actions go with --batch")
 
 
@@ -46605,24 +47177,28 @@ class RowRun:
         self._calls: dict[str, Json] = {}
 
     def __call__(self, cancel: CancelToken) -> Result:
-        briefed = self._original
+        agent = self._original
         if system := self._entry.get("system"):
-            briefed = briefed.fork()
-            conversation = briefed._conversation
+            agent = agent.fork()
+            conversation = agent._conversation
             conversation.definition = conversation.definition._replace(system_prompt=system)
-        return run_in_a_fork(briefed, self._entry["prompt"], None, cancel, self._listen)
+        return run_in_a_fork(agent, self._entry["prompt"], None, cancel, self._listen)
 
     def _listen(self, event: Event) -> None:
         meta = event.meta
         if event.kind == "tool_start":
-            call = {"tool": meta["tool"], "arguments": event.content["arguments"]}
-            self._calls[meta["tool_use_id"]] = {**call, "acts": meta["acts"]}
+            self._calls[meta["tool_use_id"]] = {
+                "tool": meta["tool"],
+                "arguments": event.content["arguments"],
+                "acts": meta["acts"],
+            }
             if meta["acts"]:
-                self._store({"text": "", "stop_reason": INTERRUPTED_ROW, "calls": self._listed()})
+                calls = self._copied_calls()
+                self._store({"text": "", "stop_reason": INTERRUPTED_ROW, "calls": calls})
         elif event.kind == "tool_end":
             self._calls[meta["tool_use_id"]]["outcome"] = meta["outcome"]
 
-    def _listed(self) -> list[Json]:
+    def _copied_calls(self) -> list[Json]:
         return [dict(call) for call in list(self._calls.values())]
 
     def finish(self, result: Result) -> None:
@@ -46633,12 +47209,12 @@ class RowRun:
             fields["doubts"] = list(result.doubts)
         fields["usage"] = result.usage.to_dict()
         if self._calls:
-            fields["calls"] = self._listed()
+            fields["calls"] = self._copied_calls()
         self._store(fields)
 
 
 def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> int:
-    """Run each prompt that has no result that holds, and return the exit code.
+    """Run each prompt that has no valid result yet, and return the exit code.
 
     `code` is a digest of the script, if there is one.
     """
@@ -46648,23 +47224,26 @@ def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> i
     prompts = read_prompts(options.batch, config, options.format)
     setup = setup_digest(conversation, with_limits=False, sources=code)
     with opened_results(options.out, prompts, setup) as results:
-        holding = _results_that_hold(results, setup, options)
-        acted = [number for number, row in results.rows.items() if has_acted(row)]
-        withheld = set() if options.repeat_actions else set(acted) - holding
-        todo = sorted(prompts.keys() - holding - withheld)
+        reused = _reusable_results(results, setup, options)
+        withheld = set()  # the prompts whose actions would be repeated
+        if not options.repeat_actions:
+            acted = {number for number, row in results.rows.items() if has_acted(row)}
+            withheld = acted - reused
+        todo = sorted(prompts.keys() - reused - withheld)
         results.start_again(todo)
-        _run_rows(agent, prompts, todo, results, has_succeeded=bool(holding))
+        _run_rows(agent, prompts, todo, results, has_succeeded=bool(reused))
         results.put_in_order()
     if withheld:
+        lines = listed([str(number) for number in sorted(withheld)])
         CONSOLE.warn(
-            f"Not run again, since tools have already acted for them: the prompts of line "
-            f"{listed([str(number) for number in sorted(withheld)])}. They did not finish, or ran "
-            f"with another setup. Read their calls in {options.out}, or add --repeat-actions."
+            f"Not run again, since tools have already acted for them: the prompts of line {lines}. "
+            f"They did not finish, or ran with another setup. Read their calls in {options.out}, "
+            "or add --repeat-actions."
         )
     rows = [row for number, row in results.rows.items() if number not in withheld]
     finished = sum(row["stop_reason"] == "end_turn" for row in rows)
     CONSOLE.note(
-        f"{counted(len(results.rows), 'result')} in {options.out}, {len(holding):,} of them from "
+        f"{counted(len(results.rows), 'result')} in {options.out}, {len(reused):,} of them from "
         f"before; {len(prompts) - finished:,} did not finish."
     )
     if doubted := sum("doubts" in row for row in rows):
@@ -46672,24 +47251,36 @@ def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> i
     return 0 if finished == len(prompts) else 1
 
 
-def _results_that_hold(results: ResultsFile, setup: str, options: argparse.Namespace) -> set[int]:
+def _reusable_results(results: ResultsFile, setup: str, options: argparse.Namespace) -> set[int]:
     """Return the numbers of the prompts that were settled under this very setup.
 
-    A row without a setup is believed only by a command that asks for none in particular.
+    A row that records no setup is believed only by a command that asks for none in particular.
     """
-    settled = {number: row for number, row in results.rows.items() if is_settled_row(row)}
-    holding = {number for number, row in settled.items() if row.get("setup") == setup}
-    unknown = {number for number, row in settled.items() if "setup" not in row}
-    has_tools = vars(options).get("tools", True)  # a script has its own
-    has_additions = has_tools or options.documents or options.examples
-    if settings_of(options) or options.system is not None or has_additions:
-        return holding
-    if unknown:
+    same_setup = set()
+    unknown_setup = set()
+    for number, row in results.rows.items():
+        if not is_settled_row(row):
+            continue
+        if "setup" not in row:
+            unknown_setup.add(number)
+        elif row["setup"] == setup:
+            same_setup.add(number)
+    if _asks_for_a_setup(options):
+        return same_setup
+    if unknown_setup:
         CONSOLE.warn(
-            f"Keeping {counted(len(unknown), 'result')} whose model and settings {options.out} "
-            "does not record. To run those prompts again, name the model with --model."
+            f"Keeping {counted(len(unknown_setup), 'result')} whose model and settings "
+            f"{options.out} does not record. To run those prompts again, name the model with "
+            "--model."
         )
-    return holding | unknown
+    return same_setup | unknown_setup
+
+
+def _asks_for_a_setup(options: argparse.Namespace) -> bool:
+    if settings_of(options) or options.system is not None:
+        return True
+    tools = getattr(options, "tools", True)  # a script lacks that option, and has its own tools
+    return any([tools, options.documents, options.examples])
 
 
 def _run_rows(
@@ -46710,7 +47301,8 @@ def _run_rows(
     if batch.stopped:
         CONSOLE.warn(why_stopped(batch.stopped))
     elif errors:
-        CONSOLE.warn(f"The most common error: {errors.most_common(1)[0][0]}")
+        [(error, _)] = errors.most_common(1)
+        CONSOLE.warn(f"The most common error: {error}")
 
 
 # ======================================== agent/command.py

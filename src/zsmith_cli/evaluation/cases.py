@@ -32,7 +32,7 @@ EXAMPLE = '{"prompt": "What is 6 * 7?", "contains": "42"}'
 
 
 class CallPattern(NamedTuple):
-    """Fits a call to `tool` that has these arguments, and maybe others. No tool fits any.
+    """Fits a call to `tool` that has these arguments, and maybe others. A tool of "" fits all.
 
     An expected call must also end with the `outcome`. A forbidden one counts however it ends.
     """
@@ -43,6 +43,8 @@ class CallPattern(NamedTuple):
 
 
 class Case(NamedTuple):
+    """One checked line of the file, with the script's names looked up."""
+
     id: str
     place: str  # its file and line
     fields: Json  # as the line has them
@@ -72,8 +74,9 @@ def read_cases(path: str, names: Mapping[str, Any]) -> list[Case]:
             continue
         try:
             case = _case(_fields(line), path, number, names)
-            if cases.setdefault(case.id, case) is not case:
+            if case.id in cases:
                 raise ValueError(f'an earlier case has the id "{case.id}". Give it another')
+            cases[case.id] = case
         except ValueError as error:
             ending = "" if str(error).endswith((".", "?")) else "."
             raise ConfigError(f"{path}, line {number}: {error}{ending}") from None
@@ -94,15 +97,16 @@ def _fields(line: str) -> Json:
         if name not in FIELDS:
             known = f"The fields are: {', '.join(FIELDS)}"
             raise ValueError(f'there is no field "{name}".{did_you_mean(name, FIELDS)} {known}')
-    if not (isinstance(fields.get("prompt"), str) and fields["prompt"].strip()):
+    prompt = fields.get("prompt")
+    if not isinstance(prompt, str) or not prompt.strip():
         raise ValueError('it needs a "prompt", which is a text')
-    if "output" not in fields and not any(map(fields.get, EXPECTATIONS)):
+    has_expectation = any(fields.get(name) for name in EXPECTATIONS)
+    if not has_expectation and "output" not in fields:  # an output may well be 0, false or null
         raise ValueError(f"nothing must hold, so it cannot fail. Add {', '.join(EXPECTATIONS)}")
     return fields
 
 
 def _case(fields: Json, path: str, line: int, names: Mapping[str, Any]) -> Case:
-    no_calls = fields.get("no_calls")
     return Case(
         id=str(fields.get("id", f"line {line}")),
         place=f"{path}, line {line}",
@@ -113,12 +117,13 @@ def _case(fields: Json, path: str, line: int, names: Mapping[str, Any]) -> Case:
         excludes=_texts(fields, "excludes"),
         patterns=[_pattern(text) for text in _texts(fields, "matches")],
         calls=_call_patterns(fields, "calls"),
-        no_calls=[CallPattern("", {})] if no_calls is True else _call_patterns(fields, "no_calls"),
+        no_calls=_forbidden_calls(fields),
         checks={name: _function(name, names) for name in _texts(fields, "check")},
     )
 
 
 def _listed(fields: Json, name: str) -> list[Any]:
+    """Return a field as a list, since a single value may be written without one."""
     value = fields.get(name, [])
     return value if isinstance(value, list) else [value]
 
@@ -143,16 +148,24 @@ def _call_patterns(fields: Json, name: str) -> list[CallPattern]:
         parts = item if isinstance(item, dict) else {"tool": item}
         tool = parts.get("tool")
         arguments = parts.get("arguments", {})
-        is_whole = tool and isinstance(tool, str) and isinstance(arguments, dict)
-        if not is_whole or parts.keys() - CallPattern._fields:
+        has_name = isinstance(tool, str) and tool != ""
+        has_unknown_keys = bool(parts.keys() - CallPattern._fields)
+        if not has_name or not isinstance(arguments, dict) or has_unknown_keys:
             raise ValueError(
                 f'"{name}" lists tools by name, or as {{"tool": ..., "arguments": {{}}}}'
             )
         outcome = parts.get("outcome", "success")
-        if outcome not in OUTCOMES or (name == "no_calls" and "outcome" in parts):
+        is_misplaced = name == "no_calls" and "outcome" in parts
+        if is_misplaced or outcome not in OUTCOMES:
             raise ValueError(f'only "calls" take an "outcome": {", ".join(OUTCOMES)}')
         patterns.append(CallPattern(str(tool), arguments, outcome))
     return patterns
+
+
+def _forbidden_calls(fields: Json) -> list[CallPattern]:
+    if fields.get("no_calls") is True:
+        return [CallPattern(tool="", arguments={})]
+    return _call_patterns(fields, "no_calls")
 
 
 def check_calls(case: Case, agent: Agent) -> None:
@@ -186,7 +199,9 @@ def _argument_problem(arguments: Json, schema: Json) -> str:
         converted = conform(arguments, partial)
     except Mismatch as problem:
         return str(problem)
-    return "" if converted == arguments else f"write the arguments as {dump_json(converted)}"
+    if converted != arguments:
+        return f"write the arguments as {dump_json(converted)}"
+    return ""
 
 
 def _without_required(schema: Any) -> Any:
@@ -215,7 +230,9 @@ def _agent(name: object, names: Mapping[str, Any]) -> Any:
 
 
 def _output_type(name: object, names: Mapping[str, Any]) -> Any:
-    return None if name is None else _defined(name, {**PLAIN_TYPES, **names})
+    if name is None:
+        return None
+    return _defined(name, {**PLAIN_TYPES, **names})
 
 
 def _function(name: str, names: Mapping[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import sys
 from typing import Any
 
@@ -58,7 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _count(text: str) -> int:
-    if not (text.isdecimal() and int(text)):
+    if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError("give a whole number, 1 or more")
     return int(text)
 
@@ -79,14 +80,10 @@ def main(options: argparse.Namespace) -> int:
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # what scripts and tools print
         cases = read_cases(options.cases, _defined_names(options, stack))
         saved = ExamplesFile(options.save_examples, cases) if options.save_examples else None
-        source = _script_source(options.script)
+        script_digest = _script_digest(options.script)
         helpers = helper_modules(options.script) if options.script else []
-        variants = [
-            Variant(model, system, settings, digest_of_files(helpers), options.examples)
-            for model in dict.fromkeys(options.model or [settings.get("model")])
-            for system in dict.fromkeys(options.system or [None])
-        ]
-        plans = [_trials(cases, variant, source, options) for variant in variants]
+        variants = _variants(options, settings, digest_of_files(helpers))
+        plans = [_trials(cases, variant, script_digest, options) for variant in variants]
         stored = stack.enter_context(contextlib.closing(StoredResults(options.out)))
         config = Config(given=settings)
         has_other_inputs = bool(helpers or config.prompt_file() or options.examples)
@@ -94,16 +91,21 @@ def main(options: argparse.Namespace) -> int:
         if saved:
             _forget_passes_without_messages(stored)
         _run_missing(plans, stored, config, keeps_messages=bool(saved))
-    groups = [[stored.rows[trial.digest] for trial in trials] for trials in plans]
-    scores = [score_of(rows) for rows in groups]
-    all_rows = [row for rows in groups for row in rows]
+    scores = []
+    all_rows = []
+    for trials in plans:
+        rows = [stored.rows[trial.digest] for trial in trials]
+        scores.append(score_of(rows))
+        all_rows += rows
     _print_report(scores, all_rows, options)
     if saved:
         saved.add(all_rows)
-    return 0 if all(score["pass_rate"] >= options.threshold for score in scores) else 1
+    has_passed = all(score["pass_rate"] >= options.threshold for score in scores)
+    return 0 if has_passed else 1
 
 
 def _defined_names(options: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, Any]:
+    """Return what the script defines. Without a script, that is a plain `agent`."""
     if options.script:
         return vars(load_script(options.script))
     agent = stack.enter_context(Agent(tools=named_tools(options), config=dict(options.settings)))
@@ -111,27 +113,37 @@ def _defined_names(options: argparse.Namespace, stack: contextlib.ExitStack) -> 
     return {"agent": agent}
 
 
-def _script_source(path: str | None) -> str:
+def _script_digest(path: str | None) -> str:
     if not path:
         return ""
     with open_regular_file(path) as file:
         return text_digest(file.read().hex())
 
 
+def _variants(options: argparse.Namespace, settings: Json, helpers_digest: str) -> list[Variant]:
+    """Combine each model with each system prompt. One that is given twice counts once."""
+    models = dict.fromkeys(options.model or [settings.get("model")])
+    systems = dict.fromkeys(options.system or [None])
+    return [
+        Variant(model, system, settings, helpers_digest, options.examples)
+        for model, system in itertools.product(models, systems)
+    ]
+
+
 def _trials(
-    cases: list[Case], variant: Variant, source: str, options: argparse.Namespace
+    cases: list[Case], variant: Variant, script_digest: str, options: argparse.Namespace
 ) -> list[Trial]:
     """List a variant's trials, each with a digest of its case and its setup."""
-    setup = [source, options.tools, variant.model, variant.system, sorted(variant.settings.items())]
+    settings = sorted(variant.settings.items())
+    setup = [script_digest, options.tools, variant.model, variant.system, settings]
     for case in cases:
         variant.prepare(case)
     variant.inspect(cases)
     trials = []
     for run in range(1, options.runs + 1):
         for case in cases:
-            digest = text_digest(
-                dump_json([setup, variant.model_of(case), case.id, case.fields, run])
-            )
+            facts = [setup, variant.model_of(case), case.id, case.fields, run]
+            digest = text_digest(dump_json(facts))
             trials.append(Trial(case, variant, run, digest, RunTrace()))
     return trials
 
@@ -141,7 +153,8 @@ def _forget_outdated(
 ) -> None:
     """Drop the stored results that another setup has produced.
 
-    One without a setup is believed only if its digest covers all that there is: the script alone.
+    A row that records no setup has only its digest, which covers the script and the options. So
+    it is kept only if there are no other inputs.
     """
     for trials in plans:
         for trial in trials:
@@ -155,6 +168,7 @@ def _forget_outdated(
 
 
 def _forget_passes_without_messages(stored: StoredResults) -> None:
+    """Drop the passed runs that cannot become examples, so that they run again."""
     for digest, row in list(stored.rows.items()):
         if is_exemplary(row) and "messages" not in row:
             del stored.rows[digest]
@@ -164,7 +178,8 @@ def _run_missing(
     plans: list[list[Trial]], stored: StoredResults, config: Config, keeps_messages: bool
 ) -> None:
     """Run one variant after another, so that none slows another down."""
-    if known := sum(trial.digest in stored.rows for trials in plans for trial in trials):
+    known = sum(trial.digest in stored.rows for trial in itertools.chain.from_iterable(plans))
+    if known:
         CONSOLE.note(f"Going on from {counted(known, 'stored result')}.")
     batch = Batch(config, has_succeeded=bool(known))
     for trials in plans:
@@ -185,5 +200,6 @@ def _print_report(scores: list[Json], rows: list[Json], options: argparse.Namesp
         return
     for row in rows:
         if not row["passed"]:
-            CONSOLE.answer("\n".join([*failure_lines(row, options.runs > 1), ""]))
+            lines = failure_lines(row, has_several_runs=options.runs > 1)
+            CONSOLE.answer("\n".join(lines) + "\n")
     CONSOLE.answer("\n".join(score_table(scores)))

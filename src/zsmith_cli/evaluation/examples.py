@@ -22,7 +22,7 @@ from .cases import Case
 
 
 class ExamplesFile:
-    """The examples that it has stay. It gains one for each prompt that has none yet."""
+    """The file of `--save-examples`. It keeps its examples, and gains one for each new prompt."""
 
     def __init__(self, path: str, cases: list[Case]) -> None:
         if len({case.agent for case in cases}) > 1:
@@ -33,8 +33,11 @@ class ExamplesFile:
         self._path = path
         self._examples: list[list[Json]] = []
         self._prompts: set[str] = set()
-        has_examples = os.path.exists(path) and os.path.getsize(path) > 0
-        for place, messages in conversations_in(path).items() if has_examples else ():
+        if os.path.exists(path) and os.path.getsize(path) > 0:
+            self._read()
+
+    def _read(self) -> None:
+        for place, messages in conversations_in(self._path).items():
             try:
                 self._prompts.add(_prompt_of(messages))
             except (ConfigError, *MALFORMED):
@@ -63,6 +66,7 @@ class ExamplesFile:
 
 
 def is_exemplary(row: Json) -> bool:
+    """Say whether a run is fit to be followed: it has passed, and without doubts."""
     return bool(row["passed"] and not row.get("doubts"))
 
 

@@ -37,33 +37,36 @@ def score_of(rows: list[Json]) -> Json:
 
 def score_table(scores: list[Json]) -> list[str]:
     has_costs = any(score["cost"] for score in scores)
-    rows = [
-        {
-            "MODEL": score["model"],
-            **_system_cell(score),
-            "PASSED": f"{score['passed']:,} of {score['runs']:,}",
-            "RATE": f"{score['pass_rate']:.1%}",
-            "TURNS": f"{score['turns']:.1f}",
-            "TOKENS IN": f"{score['input_tokens']:,.0f}",
-            "TOKENS OUT": f"{score['output_tokens']:,.0f}",
-            **({"COST": describe_cost(score["cost"]) or "?"} if has_costs else {}),
-            "TIME": f"{score['seconds']:.1f} s",
-        }
-        for score in scores
-    ]
-    return aligned([list(rows[0]), *(list(row.values()) for row in rows)])
+    rows = [_score_cells(score, has_costs) for score in scores]
+    table = [list(rows[0])]  # the headings
+    table += [list(row.values()) for row in rows]
+    return aligned(table)
 
 
-def _system_cell(row: Json) -> dict[str, str]:
-    return {} if row["system"] is None else {"SYSTEM": one_line(row["system"], LONGEST_SYSTEM)}
+def _score_cells(score: Json, has_costs: bool) -> dict[str, str]:
+    cells = {"MODEL": score["model"]}
+    if score["system"] is not None:
+        cells["SYSTEM"] = one_line(score["system"], LONGEST_SYSTEM)
+    cells["PASSED"] = f"{score['passed']:,} of {score['runs']:,}"
+    cells["RATE"] = f"{score['pass_rate']:.1%}"
+    cells["TURNS"] = f"{score['turns']:.1f}"
+    cells["TOKENS IN"] = f"{score['input_tokens']:,.0f}"
+    cells["TOKENS OUT"] = f"{score['output_tokens']:,.0f}"
+    if has_costs:
+        cells["COST"] = describe_cost(score["cost"]) or "?"
+    cells["TIME"] = f"{score['seconds']:.1f} s"
+    return cells
 
 
 def failure_lines(row: Json, has_several_runs: bool) -> Iterator[str]:
     """Say why a run failed, what it called and what it answered."""
-    labels = [row["model"], *_system_cell(row).values()]
+    labels = [row["model"]]
+    if row["system"] is not None:
+        labels.append(one_line(row["system"], LONGEST_SYSTEM))
     if has_several_runs:
         labels.append(f"run {row['run']}")
-    yield printable(f"FAILED {row['case']} ({', '.join(filter(None, labels)) or 'not run'})")
+    about = ", ".join(filter(None, labels)) or "not run"
+    yield printable(f"FAILED {row['case']} ({about})")
     details = list(row["problems"])
     calls = row["calls"]
     for call in calls[:MOST_CALLS_SHOWN]:

@@ -49,7 +49,7 @@ class StoredResults:
         header, *lines = data.splitlines()
         if header != HEADER:
             raise ConfigError(f"{path} holds no results of `zsmith eval`. Choose another --out.")
-        if not data.endswith(b"\n"):  # a kill has cut the last line
+        if not data.endswith(b"\n"):  # a kill has cut the last line, so end it
             self._write(b"")
         for number, line in enumerate(lines, 2):
             try:

@@ -19,7 +19,7 @@ from zsmith import (
     ZsmithError,
     choose_model,
     conversation_of,
-    failed_result,
+    described_error,
     open_model,
     run_in_a_fork,
     setup_digest,
@@ -30,7 +30,15 @@ from .verdicts import problems_of
 
 
 class Variant:
-    """One line of the table. A model or a system prompt that is None stays the agent's own."""
+    """A model and a system prompt under which all cases run: one line of the table of scores.
+
+    Args:
+        model: None leaves each agent its own.
+        system: Likewise.
+        settings: They override those of each agent.
+        sources: A digest of the modules that the script imports.
+        examples: The path of worked runs for the model to follow.
+    """
 
     def __init__(
         self,
@@ -38,14 +46,14 @@ class Variant:
         system: str | None,
         settings: Mapping[str, object],
         sources: str,
-        examples: str | None = None,
+        examples: str | None,
     ) -> None:
         self.model = model
         self.system = system
         self.settings = settings
         self._sources = sources
         self._examples = examples
-        self._shared: dict[Agent, Agent] = {}
+        self._shared: dict[Agent, Agent] = {}  # the adapted copy of each of the script's agents
         self._setups: dict[object, str] = {}  # by the agent, or by the function that makes it
 
     def prepare(self, case: Case) -> None:
@@ -62,7 +70,9 @@ class Variant:
             with contextlib.ExitStack() as stack:
                 try:
                     agent = stack.enter_context(self.agent_for(own_cases[0]))
-                    self._setups[source] = setup_digest(conversation_of(agent), True, self._sources)
+                    self._setups[source] = setup_digest(
+                        conversation_of(agent), with_limits=True, sources=self._sources
+                    )
                 except (Exception, SystemExit):  # from the script: each of its runs will report it
                     continue
                 for case in own_cases:
@@ -95,6 +105,7 @@ class Variant:
             yield agent
 
     def _adapted(self, original: Agent) -> Agent:
+        """Return a fork with this variant's settings, in which no user is asked by default."""
         agent = original.fork()
         conversation = conversation_of(agent)
         definition = conversation.definition
@@ -141,6 +152,8 @@ class RunTrace:
 
 
 class Trial(NamedTuple):
+    """One run of a case under a variant, as a job for a batch."""
+
     case: Case
     variant: Variant
     run: int
@@ -161,8 +174,8 @@ class Trial(NamedTuple):
                     trace.listen,
                     trace.messages,
                 )
-        except (Exception, SystemExit) as error:  # from the script's function
-            return failed_result(error)
+        except SystemExit as error:  # from the script's function; it must fail only this job
+            raise ZsmithError(described_error(error)) from None
 
     def row(self, result: Result) -> Json:
         """Judge the result, and return all that is reported and stored of it."""

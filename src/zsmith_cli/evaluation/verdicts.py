@@ -46,20 +46,22 @@ def _call_problems(case: Case, calls: list[Json]) -> Iterator[str]:
         if not made:
             arguments = f" with {shown(pattern.arguments)}" if pattern.arguments else ""
             yield f"it did not call {pattern.tool}{arguments}"
-        elif all(call.get("outcome") != pattern.outcome for call in made):
-            last = made[-1]
-            if last.get("outcome") == "denied":
-                yield f"its call to {pattern.tool} was denied"
-            else:
-                ending = f"{last.get('outcome')}, not {pattern.outcome}"
-                yield f"its call to {pattern.tool} ended in {ending}: {shown(last['result'])}"
+            continue
+        outcomes = [call.get("outcome") for call in made]
+        if pattern.outcome in outcomes:
+            continue
+        if outcomes[-1] == "denied":
+            yield f"its call to {pattern.tool} was denied"
+        else:
+            ending = f"{outcomes[-1]}, not {pattern.outcome}"
+            yield f"its call to {pattern.tool} ended in {ending}: {shown(made[-1]['result'])}"
     for call in calls:
         if any(_is_call(call, pattern) for pattern in case.no_calls):
             yield f"it called {call['tool']} with {shown(call['arguments'])}"
 
 
 def _check_problems(case: Case, result: Result, calls: list[Json]) -> Iterator[str]:
-    """A check passes by returning True, or nothing after its assertions."""
+    """Run the script's checks. One passes by returning True, or nothing after its assertions."""
     for name, check in case.checks.items():
         try:
             verdict = check(result, calls)
@@ -82,7 +84,9 @@ def _fits(value: Any, expected: Any) -> bool:
         return all(key in value and _fits(value[key], item) for key, item in expected.items())
     if isinstance(value, list) and isinstance(expected, list):
         return len(value) == len(expected) and all(map(_fits, value, expected))
-    return bool(value == expected) and isinstance(value, bool) == isinstance(expected, bool)
+    if isinstance(value, bool) != isinstance(expected, bool):  # in Python, True equals 1
+        return False
+    return bool(value == expected)
 
 
 def shown(value: Any) -> str:

@@ -22,7 +22,6 @@ from zsmith import (
     ExtractionSources,
     ExtractionTarget,
     Json,
-    ResultJournal,
     add_encoding_option,
     add_model_option,
     add_settings_option,
@@ -80,13 +79,21 @@ def main(options: argparse.Namespace) -> int:
 
 def _given_fields(text: str) -> str | Json:
     """Return the short form, or the JSON schema that is given or named."""
-    if text.lower().endswith(".json") and not text.lstrip().startswith("{"):
-        name = text
-        text = read_config_file(os.path.abspath(name)) or ""
-        if not text.lstrip().startswith("{"):
-            raise ConfigError(f"There is no JSON schema in {name}. Check the path.")
-    if not text.lstrip().startswith("{"):
+    if _starts_an_object(text):
+        return _parsed_schema(text)
+    if not text.lower().endswith(".json"):
         return text
+    content = read_config_file(os.path.abspath(text)) or ""
+    if not _starts_an_object(content):
+        raise ConfigError(f"There is no JSON schema in {text}. Check the path.")
+    return _parsed_schema(content)
+
+
+def _starts_an_object(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
+def _parsed_schema(text: str) -> Json:
     try:
         return dict(parse_json(text))
     except ValueError as error:
@@ -106,40 +113,45 @@ def _extract(
         table = stack.enter_context(contextlib.closing(ExtractedTable(file)))
         table.restores = options.restore_deleted
         table.corrected_sources()  # a table that cannot be read must stop the job before it starts
-        examples = options.examples and examples_in(
-            options.examples, table, layout, sources, config
-        )
+        examples = None
+        if options.examples:
+            examples = examples_in(options.examples, table, layout, sources, config)
         extraction = Extraction(conversation, target.fields, examples)
-        results_path = os.path.join(state_folder(options.out), "results.sqlite")
-        journal = stack.enter_context(contextlib.closing(ResultJournal(results_path)))
+        journal = os.path.join(state_folder(options.out), "results.sqlite")
         writer = TableWriter(table, layout)
         stack.callback(writer.finish)  # also on Ctrl-C
         extraction.while_waiting(writer.save_if_due)
         results = extraction.results(sources, sources.total, journal, with_unread=False)
         for job, result in stack.enter_context(contextlib.closing(results)):
-            writer.add(job, result)
+            writer.add(job.item, job.digest, result)
         if extraction.stopped:
             CONSOLE.warn(why_stopped(extraction.stopped))
         else:
             writer.complete()
-    return 1 if extraction.stopped or writer.first_error else 0
+    has_failed = extraction.stopped or writer.first_error
+    return 1 if has_failed else 0
 
 
 def _checked_sources(conversation: Conversation, options: argparse.Namespace) -> ExtractionSources:
-    written = [os.path.realpath(path) for path in (options.out, evidence_path(options.out))]
+    """Return the sources without our own files. Raises ConfigError if they cannot be used."""
+    written = {os.path.realpath(options.out), os.path.realpath(evidence_path(options.out))}
     if any(os.path.realpath(source) in written for source in options.sources):
         raise ConfigError(f"{options.out} is also a source. Choose another --out.")
-    named = {*written, os.path.realpath(options.examples or options.out)}
+    excluded = set(written)
+    if options.examples:
+        excluded.add(os.path.realpath(options.examples))
 
     def passed_over(path: str) -> bool:
         """Say whether a file in a folder is one of our tables, or the evidence of one."""
-        table = re.sub(r"\.evidence(?=\.\w+$)", "", path)
-        return path in named or os.path.isdir(state_folder(table))
+        table = re.sub(r"\.evidence(?=\.\w+$)", "", path)  # a.evidence.csv belongs to a.csv
+        return path in excluded or os.path.isdir(state_folder(table))
 
     config = conversation.definition.config
     sources = ExtractionSources(options.sources, options.column, config, options.whole, passed_over)
     if not sources.total:
         raise ConfigError(f"There are no files or rows in {listed(options.sources)}. Name others.")
-    if options.column and all(item.root and not item.problem for item in sources):
-        raise ConfigError("--column is for the rows of a sheet. Name the sheet's file itself.")
+    if options.column:
+        has_only_files = all(item.root and not item.problem for item in sources)
+        if has_only_files:
+            raise ConfigError("--column is for the rows of a sheet. Name the sheet's file itself.")
     return sources

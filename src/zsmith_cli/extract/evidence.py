@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import os
+from collections.abc import Iterable, Iterator
 
 from zsmith import CONSOLE, cell_text, csv_lines, file_digest, replace_file, without_formula_guard
 
 from .layout import EVIDENCE_COLUMNS
+from .state import TableState
 from .table import ExtractedTable, write_staged
 
 
@@ -17,22 +18,25 @@ def evidence_path(table: str) -> str:
 
 
 def save_evidence(table: ExtractedTable) -> bool:
-    """Write it, and say whether that was done. One that is not as we left it stays as it is."""
+    """Write the evidence, and say whether that was done. A file that the user has changed stays."""
     state = table.state
     path = evidence_path(table.file.path)
-    old = file_digest(path) if os.path.lexists(path) else ""
-    if old and old not in (state.fact("evidence digests") or ()):
+    old_digest = file_digest(path) if os.path.lexists(path) else ""
+    our_digests = state.fact("evidence digests") or []
+    if old_digest and old_digest not in our_digests:
         CONSOLE.warn(f"{path} is not as zsmith left it. Rename it to have the evidence written.")
         return False
-    entries = state.entries("written WHERE label IS NOT NULL ORDER BY rowid")
-    rows = (
-        map(cell_text, [without_formula_guard(entry.label), *row])
-        for entry in entries
-        for row in entry.evidence
-    )
-    lines = csv_lines(itertools.chain([EVIDENCE_COLUMNS], rows), table.file.delimiter)
     staged = f"{state.staged_path}-evidence"
-    write_staged(staged, lines, path)
-    state.set_fact("evidence digests", [old, file_digest(staged)])  # a kill may come in between
+    write_staged(staged, csv_lines(_evidence_lines(state), table.file.delimiter), path)
+    # Both count as ours, since a kill may come before the file is replaced.
+    state.set_fact("evidence digests", [old_digest, file_digest(staged)])
     replace_file(staged, path)
     return True
+
+
+def _evidence_lines(state: TableState) -> Iterator[Iterable[str]]:
+    yield EVIDENCE_COLUMNS
+    for entry in state.entries("written WHERE label IS NOT NULL ORDER BY rowid"):
+        source = without_formula_guard(entry.label)
+        for row in entry.evidence:
+            yield map(cell_text, [source, *row])

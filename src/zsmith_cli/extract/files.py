@@ -30,7 +30,10 @@ from zsmith import (
 from .layout import SOURCE
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": "", ".ndjson": ""}
-_REPEATED = "\0"  # parts a heading that is empty or comes again from its position
+# The column of an empty or repeated heading is named by that heading, this mark and its position.
+_POSITION_MARK = "\0"
+_START_OF_A_SHORT_DATE = r"\d\d?[-/]\d"  # as in 3/5/2026
+_NUMBER = r"(?P<sign>-?)(?P<digits>\d[\d.,]*)"
 
 
 def is_table_name(path: str) -> bool:
@@ -38,7 +41,7 @@ def is_table_name(path: str) -> bool:
 
 
 class TableFile:
-    """Raises ConfigError for a name with another ending.
+    """Reads and formats a table. Raises ConfigError for a name with another ending.
 
     Attributes:
         columns: Those that `read` has met.
@@ -52,21 +55,25 @@ class TableFile:
         self.delimiter = _DELIMITERS[file_ending(path)]
         self.is_json = not self.delimiter
         self._config = config
-        self._date_orders: set[int] = set()  # the readings of a `WrittenDate` that the file shows
+        self._date_orders: set[str] = set()  # "day-first" and "month-first", as the file shows
 
     def as_written(self, row: Json) -> Json:
+        """Return a row as `read` would give it back."""
         if self.is_json:
             return row
         return {column: cell_text(value) for column, value in row.items()}
 
     def read(self) -> Iterator[Json]:
-        """Raises ConfigError if the file is no longer a table of sources."""
+        """Yield each row. Raises ConfigError if the file is no longer a table of sources."""
         self.columns = []
         self._date_orders = set()
         lines = text_lines(lambda: open_regular_file(self.path), self.path, self._config)
         try:
             with contextlib.closing(lines):
-                yield from self._objects(lines) if self.is_json else self._delimited(lines)
+                if self.is_json:
+                    yield from self._objects(lines)
+                else:
+                    yield from self._delimited(lines)
         except UnreadableDocument as error:
             raise ConfigError(f"Cannot go on with {self.path}: {error}. It is unchanged.") from None
 
@@ -80,55 +87,85 @@ class TableFile:
     def _delimited(self, lines: Iterator[str]) -> Iterator[Json]:
         first = next(lines, "")
         self.delimiter = delimiter_of(first)  # a spreadsheet may have saved it with another
-        rows = (
-            cells for _, cells in delimited_rows(itertools.chain([first], lines), self.delimiter)
-        )
+        all_lines = itertools.chain([first], lines)
+        rows = (cells for _, cells in delimited_rows(all_lines, self.delimiter))
         for heading in next(rows, []):
             self._add_column(without_formula_guard(heading))
         if SOURCE not in self.columns:
             raise UnreadableDocument(
                 f"its first row lacks the heading `{SOURCE}`; put that back, or choose --out"
             )
-        for cells in filter(any, rows):
+        for cells in rows:
+            if not any(cells):
+                continue
             while len(self.columns) < len(cells):
                 self._add_column("")
-            dates = (written_date(cell) for cell in cells if re.match(r"\d\d?[-/]\d", cell))
-            self._date_orders.update(not x.day_first for x in dates if x and not all(x))
+            self._note_date_orders(cells)
             yield dict(zip(self.columns, cells))
 
     def _add_column(self, heading: str) -> None:
-        is_distinct = heading and heading not in self.columns
-        self.columns.append(heading if is_distinct else f"{heading}{_REPEATED}{len(self.columns)}")
+        if heading and heading not in self.columns:
+            self.columns.append(heading)
+        else:
+            self.columns.append(f"{heading}{_POSITION_MARK}{len(self.columns)}")
+
+    def _note_date_orders(self, cells: list[str]) -> None:
+        """Learn from the dates that can be read in only one way, such as 25/12/2026."""
+        for cell in cells:
+            if not re.match(_START_OF_A_SHORT_DATE, cell):
+                continue
+            date = written_date(cell)
+            if not date:
+                continue
+            if not date.month_first:
+                self._date_orders.add("day-first")
+            elif not date.day_first:
+                self._date_orders.add("month-first")
 
     def means_the_same(self, written: Any, found: Any) -> bool:
         """Say whether a cell differs only as a spreadsheet rewrites it, such as 12.5 for 12.50.
 
         One that can be read in two ways may be a correction, and counts as that.
         """
-        if written == found or (is_blank(written) and is_blank(found)):
+        if written == found:
+            return True
+        if is_blank(written) and is_blank(found):
             return True
         if not (isinstance(written, str) and isinstance(found, str)):
             return False
         return self._meaning(written) == self._meaning(found)
 
     def _meaning(self, cell: str) -> object:
+        """Return something that is equal for all spellings of one number, date or text."""
         text = " ".join(without_formula_guard(cell).split())
-        if number := re.fullmatch(r"(-?)(\d[\d.,]*)", text):
-            values = set(number_readings(number[2]).values())
+        if number := re.fullmatch(_NUMBER, text):
+            values = set(number_readings(number["digits"]).values())
             if len(values) == 1:
-                return number[1], values
+                return number["sign"], values
         if date := written_date(text):
-            orders = self._date_orders if all(date) and self._date_orders else (0, 1)
-            return {date[order] for order in orders} - {None}
+            readings = {"day-first": date.day_first, "month-first": date.month_first}
+            if all(readings.values()) and self._date_orders:
+                return {readings[order] for order in self._date_orders}
+            return set(readings.values()) - {None}
         return text.lower() if text in ("TRUE", "FALSE") else text
 
     def lines(self, columns: Sequence[str], rows: Iterable[Json]) -> Iterator[bytes]:
+        """Return the content of a file with these columns, a row at a time."""
         if self.is_json:
-            objects = ({name: row[name] for name in columns if name in row} for row in rows)
-            return (f"{dump_json(each)}\n".encode() for each in objects)
-        headings = [cell_text(column.partition(_REPEATED)[0]) for column in columns]
-        cells = ([row.get(column, "") for column in columns] for row in rows)
-        return csv_lines(itertools.chain([headings], cells), self.delimiter)
+            return _json_lines(columns, rows)
+        return csv_lines(_headings_and_cells(columns, rows), self.delimiter)
+
+
+def _json_lines(columns: Sequence[str], rows: Iterable[Json]) -> Iterator[bytes]:
+    for row in rows:
+        shown = {name: row[name] for name in columns if name in row}
+        yield f"{dump_json(shown)}\n".encode()
+
+
+def _headings_and_cells(columns: Sequence[str], rows: Iterable[Json]) -> Iterator[list[str]]:
+    yield [cell_text(column.partition(_POSITION_MARK)[0]) for column in columns]
+    for row in rows:
+        yield [row.get(column, "") for column in columns]
 
 
 def is_blank(cell: Any) -> bool:

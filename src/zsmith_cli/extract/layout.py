@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from zsmith import ConfigError, FieldEvidence, Json, Result, WantedField, stop_warning
 
@@ -14,16 +14,23 @@ FAILED = "failed: "  # starts the check of a source that has no values
 EVIDENCE_COLUMNS = (SOURCE, "field", "value", "quote", "place", "confidence", "doubt")
 
 
+class _Cell(NamedTuple):
+    name: str  # of its evidence, such as "lines[0].price"
+    value: Any
+
+
 class Layout:
-    """A source has one row, or one for each item of its lists.
+    """The columns of a table. A source has one row, or one for each item of its lists.
 
     Args:
         fields: What is extracted.
-        headings: The columns of the input, which go through.
+        headings: The columns of the input, which are passed through to the table.
         is_json: Whether a row is an object, which also holds its evidence.
 
     Attributes:
-        passed: The column in the table for each of the input's.
+        passed: The column in the table for each heading of the input.
+        extracted: The columns of the fields.
+        columns: All of them, in their order.
     """
 
     def __init__(
@@ -31,19 +38,21 @@ class Layout:
     ) -> None:
         self.fields = fields
         self._is_json = is_json
-        self._extracted = [name for field in fields for name in columns_of(field)]
+        self.extracted: list[str] = []
+        for field in fields:
+            self.extracted += _columns_of(field)
         last = [CHECK, EVIDENCE] if is_json else [CHECK]
-        for name in self._extracted:
+        for name in self.extracted:
             if name.casefold() in (SOURCE, *last):
                 raise ConfigError(f"The table has its own column `{name}`. Rename that field.")
-        taken = {name.casefold() for name in (SOURCE, *last, *self._extracted)}
+        taken = {name.casefold() for name in (SOURCE, *last, *self.extracted)}
         self.passed: dict[str, str] = {}
         for heading in headings:
             column = heading
             while column.casefold() in taken or column in self.passed.values():
                 column = f"input_{column}"
             self.passed[heading] = column
-        self.columns = [SOURCE, *self.passed.values(), *self._extracted, *last]
+        self.columns = [SOURCE, *self.passed.values(), *self.extracted, *last]
 
     def rows(self, result: Result) -> list[Json]:
         rows = []
@@ -55,52 +64,64 @@ class Layout:
 
     def rows_with_evidence(self, result: Result) -> Iterator[tuple[Json, dict[str, FieldEvidence]]]:
         """Yield each row, and the evidence by the names that its `check` can have."""
-        start: Json = dict.fromkeys(self.columns)
-        start[SOURCE] = result.source
-        start.update({self.passed[x]: cell for x, cell in result.row.items() if x in self.passed})
+        base: Json = dict.fromkeys(self.columns)
+        base[SOURCE] = result.source
+        for heading, value in result.row.items():
+            if heading in self.passed:
+                base[self.passed[heading]] = value
         if result.output is None:
-            yield {**start, CHECK: FAILED + stop_warning(result)}, {}
+            base[CHECK] = FAILED + stop_warning(result)
+            yield base, {}
             return
         for cells in self._cells_of_rows(result.output):
-            evidence = {column: result.evidence[name] for column, (name, _) in cells.items()}
-            row = {**start, **{x: value for x, (_, value) in cells.items() if x in start}}
+            row = dict(base)
+            evidence = {}
+            for column, cell in cells.items():
+                evidence[column] = result.evidence[cell.name]
+                if column in row:  # a list as a whole has evidence, but no column
+                    row[column] = cell.value
             row[CHECK] = ", ".join(column for column, each in evidence.items() if each.doubt)
             yield row, evidence
 
     def evidence_rows(self, result: Result) -> list[list[Any]]:
         """Return a row for each value, with `EVIDENCE_COLUMNS` but the first."""
-        rows = self._cells_of_rows(result.output) if result.output else ()
-        values = dict(named for cells in rows for named in cells.values())
+        values = {}
+        if result.output:
+            for cells in self._cells_of_rows(result.output):
+                for cell in cells.values():
+                    values[cell.name] = cell.value
         return [[name, values[name], *each] for name, each in result.evidence.items()]
 
-    def _cells_of_rows(self, values: Json) -> Iterator[dict[str, tuple[str, Any]]]:
-        """Yield each row's values by column, with their names in the evidence.
+    def _cells_of_rows(self, values: Json) -> list[dict[str, _Cell]]:
+        """Return each row's cells by column.
 
         The items of two lists never share a row, where they would seem to belong together.
         """
-        common = {field.name: (field.name, self._cell(field, values)) for field in self.fields}
-        items = [
-            (field, index, item)
-            for field in self.fields
-            if field.members
-            for index, item in enumerate(values[field.name])
-        ]
-        if not items:
-            yield common
-        for field, index, item in items:
-            own = {
-                field.name_of(member): (field.name_of(member, index), self._cell(member, item))
-                for member in field.members
-            }
-            if field.is_plain_list:  # its own evidence would share the column of its items'
-                own[f"all {field.name}"] = common[field.name]
-            yield {**common, **own}
+        common = {each.name: _Cell(each.name, self._value(each, values)) for each in self.fields}
+        rows = []
+        for field in self.fields:
+            if not field.members:
+                continue
+            for index, item in enumerate(values[field.name]):
+                cells = dict(common)
+                for member in field.members:
+                    name = field.name_of(member, index)
+                    cells[field.name_of(member)] = _Cell(name, self._value(member, item))
+                if field.is_plain_list:  # the item has taken the column of the list's own evidence
+                    cells[f"all {field.name}"] = common[field.name]
+                rows.append(cells)
+        return rows or [common]
 
-    def _cell(self, field: WantedField, values: Json) -> Any:
-        value = None if field.members else values[field.name]
-        is_number = self._is_json and field.kind == "decimal" and value is not None
-        return float(value or 0) if is_number else value
+    def _value(self, field: WantedField, values: Json) -> Any:
+        """Return what a field's cell holds. In JSON a decimal is a number, and not a string."""
+        if field.members or values[field.name] is None:
+            return None
+        if self._is_json and field.kind == "decimal":
+            return float(values[field.name])
+        return values[field.name]
 
 
-def columns_of(field: WantedField) -> list[str]:
-    return [field.name_of(member) for member in field.members] or [field.name]
+def _columns_of(field: WantedField) -> list[str]:
+    if not field.members:
+        return [field.name]
+    return [field.name_of(member) for member in field.members]

@@ -1,4 +1,7 @@
-"""What becomes of one source's rows, given what was written, what is there now and what is new."""
+"""A three-way merge of one source's rows.
+
+Its sides are what zsmith has `written`, what is `found` in the file now, and the `new` result.
+"""
 
 from __future__ import annotations
 
@@ -38,51 +41,70 @@ def has_been_changed(written: Entry, found: list[Json], file: TableFile) -> bool
     """Say whether the user has changed what we wrote. A column that is gone does not count."""
     if written.is_corrected or len(written.rows) != len(found):
         return True
-    return not all(
-        file.means_the_same(cell, theirs.get(column))
-        for ours, theirs in zip(written.rows, found)
-        for column, cell in ours.items()
-        if column in file.columns
-    )
+    for ours, theirs in zip(written.rows, found):
+        for column, cell in ours.items():
+            if column in file.columns and not file.means_the_same(cell, theirs.get(column)):
+                return True
+    return False
 
 
-def own_columns(written: Entry, found: list[Json]) -> set[str]:
+def users_columns(written: Entry, found: list[Json]) -> set[str]:
     """Return the columns that the user has added, and has filled for this source."""
-    filled = {column for row in found for column, cell in row.items() if not is_blank(cell)}
+    filled: set[str] = set()
+    for row in found:
+        filled.update(column for column, cell in row.items() if not is_blank(cell))
     return filled - written.rows[0].keys()
 
 
 def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[Json]]:
-    """Return the entry to remember and the rows to write. `written` knows if it was corrected."""
-    if not new.evidence and written.evidence and new.content == written.content:
+    """Return the entry to remember and the rows to write.
+
+    `written.is_corrected` must already say whether the user has changed the rows.
+    """
+    has_only_now_failed = written.evidence and not new.evidence
+    if has_only_now_failed and new.content == written.content:
         new = _despite_failure(written, new)
-    own = own_columns(written, found)
-    notes_would_move = bool(own) and max(len(found), len(new.rows)) > 1
-    if written.is_corrected or not own.isdisjoint(new.rows[0]):
-        return _with_new_columns(written._replace(is_corrected=True), found, new)
-    if notes_would_move and new.rows != relabelled(written, new.label).rows:
+    if written.is_corrected or _would_disturb_users_columns(written, found, new):
         return _with_new_columns(written._replace(is_corrected=True), found, new)
     if len(found) != len(new.rows):
         return new, new.rows
-    rows = [
-        {**theirs, **{x: cell for x, cell in ours.items() if x not in old or cell != old[x]}}
-        for old, theirs, ours in zip(written.rows, found, new.rows)
-    ]
-    known = [{**old, **ours} for old, ours in zip(written.rows, new.rows)]  # with former fields
-    return new._replace(rows=known), rows
+    rows = []
+    remembered = []
+    for old, theirs, ours in zip(written.rows, found, new.rows):
+        row = dict(theirs)  # an unchanged cell stays as a spreadsheet may have rewritten it
+        for column, cell in ours.items():
+            if column not in old or cell != old[column]:
+                row[column] = cell
+        rows.append(row)
+        remembered.append({**old, **ours})  # with the columns of former fields
+    return new._replace(rows=remembered), rows
+
+
+def _would_disturb_users_columns(written: Entry, found: list[Json], new: Entry) -> bool:
+    """Say whether the new rows would overwrite a user's note, or put it beside another item."""
+    columns = users_columns(written, found)
+    if not columns:
+        return False
+    if not columns.isdisjoint(new.rows[0]):
+        return True
+    has_several_rows = len(found) > 1 or len(new.rows) > 1
+    return has_several_rows and new.rows != relabelled(written, new.label).rows
 
 
 def _despite_failure(written: Entry, failed: Entry) -> Entry:
     """Keep the values of a source that is unchanged. If that leaves a gap, say that it failed."""
     kept = relabelled(written, failed.label)._replace(key=failed.key)
-    gaps = {x: cell for x, cell in failed.rows[0].items() if x not in written.rows[0]}
+    failed_row = failed.rows[0]
+    gaps = {column: cell for column, cell in failed_row.items() if column not in written.rows[0]}
     if not gaps:
         return kept
-    return kept._replace(rows=[{**row, **gaps, CHECK: failed.rows[0][CHECK]} for row in kept.rows])
+    return kept._replace(rows=[{**row, **gaps, CHECK: failed_row[CHECK]} for row in kept.rows])
 
 
-def with_check(rows: list[Json], remark: str) -> list[Json]:
-    return [{**row, CHECK: ", ".join(filter(None, [row.get(CHECK), remark]))} for row in rows]
+def with_check(row: Json, remark: str) -> Json:
+    """Return a row with a remark added to its `check`."""
+    remarks = filter(None, [row.get(CHECK), remark])
+    return {**row, CHECK: ", ".join(remarks)}
 
 
 def relabelled(entry: Entry, label: str) -> Entry:
@@ -91,18 +113,37 @@ def relabelled(entry: Entry, label: str) -> Entry:
 
 def _with_new_columns(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[Json]]:
     """Keep the user's rows, and fill only the empty cells of columns that they did not have."""
-    added = [column for column in new.rows[0] if column not in written.rows[0] and new.evidence]
-    if len(found) != len(new.rows):  # then only what holds for the whole source has its place
-        added = [x for x in added if all(row[x] == new.rows[0][x] for row in new.rows)]
+    added = _columns_to_fill(written, found, new)
     rows = []
     for index, theirs in enumerate(found):
         ours = new.rows[min(index, len(new.rows) - 1)]
         filled = {column: ours[column] for column in added if is_blank(theirs.get(column))}
         row = {**theirs, **filled, SOURCE: new.label}
-        if flagged := [column for column in ours[CHECK].split(", ") if column in filled]:
-            [row] = with_check([row], ", ".join(flagged))
+        flagged = [column for column in ours[CHECK].split(", ") if column in filled]
+        if flagged:
+            row = with_check(row, ", ".join(flagged))
         rows.append(row)
-    known = [{**row, **dict.fromkeys(added)} for row in written.rows]
-    evidence = [each for each in new.evidence if each[0] in added]
-    entry = written._replace(key=new.key, rows=known, evidence=written.evidence + evidence)
+    empty_cells = dict.fromkeys(added)
+    remembered = [{**row, **empty_cells} for row in written.rows]
+    evidence = list(written.evidence)
+    for name, *rest in new.evidence:
+        if name in added:
+            evidence.append([name, *rest])
+    entry = written._replace(key=new.key, rows=remembered, evidence=evidence)
     return relabelled(entry, new.label), rows
+
+
+def _columns_to_fill(written: Entry, found: list[Json], new: Entry) -> list[str]:
+    """Return the columns that only the new result has, as far as they fit the user's rows."""
+    if not new.evidence:  # it has failed
+        return []
+    first_row = new.rows[0]
+    added = [column for column in first_row if column not in written.rows[0]]
+    if len(found) == len(new.rows):
+        return added
+    # The rows cannot be paired, so only what holds for the whole source has its place.
+    common = []
+    for column in added:
+        if all(row[column] == first_row[column] for row in new.rows):
+            common.append(column)
+    return common

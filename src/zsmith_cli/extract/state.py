@@ -5,21 +5,24 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from zsmith import BatchStore, Json, dump_json, parse_json
 
+from .layout import SOURCE
 from .merging import Entry
 
 _TABLE_STATE_ID = 0x7A737462  # SQLite's `application_id`
-_ENTRIES = ("written", "staged", "new")
+_ENTRY_COLUMNS = "(key TEXT UNIQUE, label TEXT, content TEXT, entry TEXT)"
 _TABLES = [
-    *(
-        f"CREATE TABLE {x} (key TEXT UNIQUE, label TEXT, content TEXT, entry TEXT)"
-        for x in _ENTRIES
-    ),
-    *(f"CREATE INDEX {x}_labels ON {x} (label)" for x in _ENTRIES),
-    *(f"CREATE INDEX {x}_contents ON {x} (content)" for x in ("written", "new")),
+    f"CREATE TABLE written {_ENTRY_COLUMNS}",
+    f"CREATE TABLE staged {_ENTRY_COLUMNS}",
+    f"CREATE TABLE new {_ENTRY_COLUMNS}",
+    "CREATE INDEX written_labels ON written (label)",
+    "CREATE INDEX staged_labels ON staged (label)",
+    "CREATE INDEX new_labels ON new (label)",
+    "CREATE INDEX written_contents ON written (content)",
+    "CREATE INDEX new_contents ON new (content)",
     "CREATE TABLE found (label TEXT, cells TEXT)",
     "CREATE INDEX found_labels ON found (label)",
     "CREATE TABLE output (position INTEGER, cells TEXT)",
@@ -33,8 +36,16 @@ def state_folder(table: str) -> str:
     return os.path.join(folder, f".{name}.zsmith")
 
 
+class FoundSource(NamedTuple):
+    """The rows in the file that have one label, and their positions there."""
+
+    label: str
+    positions: list[int]
+    rows: list[Json]
+
+
 class TableState(BatchStore):
-    """All is on disk, so a table's size costs no memory.
+    """The database behind a table. All is on disk, so a table's size costs no memory.
 
     `written` has the entries of the file as zsmith left it, and `staged` those of the file that is
     about to replace it. One without a label was deleted by the user. `new` has this job's results,
@@ -48,9 +59,13 @@ class TableState(BatchStore):
         self.settle()
 
     def settle(self) -> None:
-        """After a kill too, the staged entries count if and only if their file has been moved."""
+        """Finish or drop a save, also after a kill.
+
+        The staged entries become the written ones if and only if their file has been moved.
+        """
         with self.transaction():
-            if (columns := self.fact("staged columns")) and not os.path.exists(self.staged_path):
+            columns = self.fact("staged columns")
+            if columns and not os.path.exists(self.staged_path):
                 self.clear("written")
                 self.run("INSERT INTO written SELECT * FROM staged")
                 self.set_fact("columns", columns)
@@ -62,7 +77,8 @@ class TableState(BatchStore):
             self.run(f"DELETE FROM {table}")
 
     def fact(self, name: str) -> Any:
-        return parse_json(self.first("SELECT value FROM facts WHERE name = ?", name) or "null")
+        stored = self.first("SELECT value FROM facts WHERE name = ?", name)
+        return parse_json(stored) if stored else None
 
     def set_fact(self, name: str, value: object) -> None:
         self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, dump_json(value))
@@ -76,20 +92,25 @@ class TableState(BatchStore):
         return Entry(**parse_json(stored)) if stored else None
 
     def entries(self, clauses: str) -> Iterator[Entry]:
+        """Yield the entries that some SQL selects. `clauses` is all that follows FROM."""
         for (stored,) in self.rows(f"SELECT entry FROM {clauses}"):
             yield Entry(**parse_json(stored))
 
-    def take_found(self, rows: Iterable[tuple[str | None, Json]]) -> None:
+    def set_found(self, rows: Iterable[Json]) -> None:
+        """Store the rows that are in the file now."""
         self.clear("found")
-        for label, row in rows:
+        for row in rows:
+            label = str(row.get(SOURCE) or "")
             self.run("INSERT INTO found VALUES (?, ?)", label, dump_json(row))
 
-    def found_sources(self) -> Iterator[tuple[str, list[int], list[Json]]]:
-        """Yield each label in the file, with the positions and the cells of its rows."""
-        rows = self.rows("SELECT label, rowid, cells FROM found WHERE label != '' ORDER BY 1, 2")
-        for label, group in itertools.groupby(rows, key=lambda row: row[0]):
-            _, positions, cells = zip(*group)
-            yield label, list(positions), list(map(parse_json, cells))
+    def found_sources(self) -> Iterator[FoundSource]:
+        query = "SELECT label, rowid, cells FROM found WHERE label != '' ORDER BY label, rowid"
+        for label, group in itertools.groupby(self.rows(query), key=lambda row: row[0]):
+            source = FoundSource(label, positions=[], rows=[])
+            for _, position, cells in group:
+                source.positions.append(position)
+                source.rows.append(parse_json(cells))
+            yield source
 
     def add_output(self, position: int, row: Json) -> None:
         self.run("INSERT INTO output VALUES (?, ?)", position, dump_json(row))

@@ -8,8 +8,8 @@ import time
 
 from zsmith import (
     CONSOLE,
-    ExtractionJob,
     Result,
+    SourceItem,
     counted,
     listed,
     stop_warning,
@@ -44,18 +44,19 @@ class TableWriter:
         self._is_saved = True
         self._awaits_the_end = False  # sources have moved or changed, and only the end shows which
 
-    def add(self, job: ExtractionJob, result: Result) -> None:
+    def add(self, item: SourceItem, content_digest: str, result: Result) -> None:
         if result.stop_reason == "cancelled":
             return
-        item = job.item
         result = result._replace(source=item.name, row=item.row)
         path = _key_of_file(item.path, self._folder)
+        identity = text_digest(ascii([path, sorted(item.row.items())]))
+        written_name = self._table.file.as_written({SOURCE: item.name})
         entry = Entry(
-            key=self._table.unused_key(text_digest(ascii([path, sorted(item.row.items())]))),
-            label=self._table.file.as_written({SOURCE: item.name})[SOURCE],
+            key=self._table.unused_key(identity),
+            label=written_name[SOURCE],
             origin=_key_of_file(item.root, self._folder) if item.root else path,
             is_row=not item.root,
-            content=job.digest,
+            content=content_digest,
             rows=self._layout.rows(result),
             evidence=self._layout.evidence_rows(result),
         )
@@ -71,12 +72,15 @@ class TableWriter:
 
     def save_if_due(self) -> None:
         started = time.monotonic()
-        if self._is_saved or self._awaits_the_end or started < self._next_save:
+        if self._is_saved or self._awaits_the_end:
+            return
+        if started < self._next_save:
             return
         self._is_saved = True
         with contextlib.suppress(PermissionError):  # on Windows, while a spreadsheet has it open
             self._table.save(self._layout.columns)
-        pause = max(_WORK_PER_SAVE * (time.monotonic() - started), _LEAST_SECONDS_BETWEEN_SAVES)
+        seconds_to_save = time.monotonic() - started
+        pause = max(_WORK_PER_SAVE * seconds_to_save, _LEAST_SECONDS_BETWEEN_SAVES)
         self._next_save = time.monotonic() + pause
 
     def complete(self) -> None:
@@ -85,11 +89,14 @@ class TableWriter:
         self._table.finished_origins = self._origins
 
     def finish(self) -> None:
+        """Save the table and its evidence, and report on them."""
         if not self._has_results:
             return
         table = self._table
         table.save(self._layout.columns)
-        has_evidence = not table.file.is_json and save_evidence(table)
+        has_evidence = False
+        if not table.file.is_json:  # whose rows hold their own evidence
+            has_evidence = save_evidence(table)
         if self.first_error:
             CONSOLE.warn(f"The first failure: {self.first_error}")
         _report(table.tally, table.file.path, has_evidence)
@@ -107,12 +114,18 @@ def _key_of_file(path: str, folder: str) -> str:
 
 def _report(tally: Tally, path: str, has_evidence: bool) -> None:
     counts = tally.counts
-    deleted = [counted(counts["deleted"], "source")] if counts["deleted"] else []
+    deleted = []
+    if counts["deleted"]:
+        deleted.append(counted(counts["deleted"], "source"))
     deleted += [f"the column {name}" for name in tally.removed_columns]
     if deleted:
         CONSOLE.note(f"Left out, as you deleted them: {listed(deleted)}. See --restore-deleted.")
     if counts["corrected"]:
         CONSOLE.note(f"Kept your changes for {counted(counts['corrected'], 'source')}.")
-    summary = f"{path}: {counts['done']:,} done, {counts['flagged']:,} of them flagged"
-    where = f" The evidence is in {evidence_path(path)}." if has_evidence else ""
-    CONSOLE.note(f"{summary}; {counts['failed']:,} failed.{where}")
+    summary = (
+        f"{path}: {counts['done']:,} done, {counts['flagged']:,} of them flagged; "
+        f"{counts['failed']:,} failed."
+    )
+    if has_evidence:
+        summary += f" The evidence is in {evidence_path(path)}."
+    CONSOLE.note(summary)

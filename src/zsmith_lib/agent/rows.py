@@ -24,6 +24,7 @@ class StoredConversation(Record):
     results: list[Json]
 
     def put_into(self, history: History) -> None:
+        """Replace all that a history has."""
         if not self.held:
             history.replace(self.messages)
             return
@@ -40,16 +41,18 @@ def rows_of(history: History) -> list[Json]:
             rows.append({"role": message.role, "content": content, "version": _ROWS_VERSION})
     if history.held_calls:
         rows[-1]["paused"] = {"held": history.held_calls, "results": history.results_so_far}
-    return list(parse_json(dump_json(rows)))
+    return list(parse_json(dump_json(rows)))  # a deep copy
 
 
 def _public_blocks(blocks: Iterable[Json]) -> list[Json]:
-    public = [
-        {key: value for key, value in block.items() if key != "vendor"}
-        for block in blocks
-        if block["type"] not in ("thinking", "opaque")
-    ]
-    return [block for block in public if block["type"] != "text" or block["text"].strip()]
+    """Return the blocks without thoughts, a vendor's own data and empty texts."""
+    visible = [block for block in blocks if block["type"] not in ("thinking", "opaque")]
+    public = []
+    for block in visible:
+        if block["type"] == "text" and not block["text"].strip():
+            continue
+        public.append({key: value for key, value in block.items() if key != "vendor"})
+    return public
 
 
 def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
@@ -62,21 +65,25 @@ def read_rows(rows: Iterable[Mapping[str, Any]]) -> StoredConversation:
     for index, given in enumerate(rows):
         try:
             row = well_formed_json(parse_json(dump_json(dict(given))))
-            dropped = [result_block(call, NOT_RUN, True) for call in held]
-            _add_row(messages, row, [*dropped, *results])
+            # If the row before was paused, the conversation has gone on without its held calls.
+            not_run = [result_block(call, NOT_RUN, True) for call in held]
+            _add_row(messages, row, [*not_run, *results])
             held, results = _pause_in(row, messages)
         except MALFORMED as error:
-            problem = f"it lacks {error}" if isinstance(error, KeyError) else described_error(error)
-            problem = problem.removeprefix("ValueError: ")
+            problem = described_error(error).removeprefix("ValueError: ")
+            if isinstance(error, KeyError):
+                problem = f"it lacks {error}"
             raise ConfigError(f"Row {index} of the messages cannot be used: {problem}.") from None
-    closing = _answers(messages, [], results)
-    whole = [*messages, Message("user", closing)] if closing else messages
-    if flaw := history_problem(whole):
+    answered = list(messages)
+    if last_results := _results_of_last_calls(messages, results):
+        answered.append(Message("user", last_results))
+    if flaw := history_problem(answered):
         raise ConfigError(f"The messages cannot be used: {flaw}.")
-    return StoredConversation(messages if held else whole, held, results)
+    return StoredConversation(messages if held else answered, held, results)
 
 
 def _add_row(messages: list[Message], row: Json, earlier_results: list[Json]) -> None:
+    """Append a row's message, after the results of the calls before it."""
     if row.get("version", _ROWS_VERSION) != _ROWS_VERSION:
         raise ValueError(f"it has the format version {row['version']!r:.20}; upgrade zsmith")
     role = row["role"]
@@ -85,34 +92,38 @@ def _add_row(messages: list[Message], row: Json, earlier_results: list[Json]) ->
     if role not in ("user", "assistant") or row.get("tool_calls"):
         raise ValueError('a row is the "user"\'s or the "assistant"\'s, with calls in its content')
     content = row["content"]
-    blocks = _public_blocks([text_block(content)] if isinstance(content, str) else content)
-    given = [block for block in blocks if block["type"] == "tool_result"]
+    if isinstance(content, str):
+        content = [text_block(content)]
+    blocks = _public_blocks(content)
+    given_results = [block for block in blocks if block["type"] == "tool_result"]
     others = [checked_block(block) for block in blocks if block["type"] != "tool_result"]
     if role == "user" and any(block["type"] == "tool_use" for block in others):
         raise ValueError("only the assistant can call a tool")
-    answers = _answers(messages, given, earlier_results)
+    results = _results_of_last_calls(messages, [*earlier_results, *given_results])
     if role == "user":
-        others = answers + others
-    elif answers:
-        messages.append(Message("user", answers))
-    elif others and not messages:
+        others = results + others
+    elif results:
+        messages.append(Message("user", results))
+    elif others and not messages:  # the user must speak first
         messages.append(Message("user", [text_block("(The conversation begins.)")]))
     if others:
         messages.append(Message(role, others))
 
 
-def _answers(messages: list[Message], given: list[Json], earlier: list[Json]) -> list[Json]:
+def _results_of_last_calls(messages: list[Message], given: list[Json]) -> list[Json]:
     """Return a result for each call of the last message. A missing one counts as interrupted."""
     calls = messages[-1].blocks("tool_use") if messages else []
-    by_id = {result["tool_use_id"]: result for result in [*earlier, *given]}
-    if strays := by_id.keys() - {call["id"] for call in calls}:
+    by_id = {result["tool_use_id"]: result for result in given}
+    strays = by_id.keys() - {call["id"] for call in calls}
+    if strays:
         raise ValueError(f"no call before it has the id {min(strays)!r:.60}")
-    answers = []
+    results = []
     for call in calls:
-        result = by_id.get(call["id"]) or {"content": INTERRUPTED, "is_error": True}
-        block = result_block(call, result["content"] or "(no output)", bool(result.get("is_error")))
-        answers.append(checked_block(block))
-    return answers
+        result = by_id.get(call["id"], {"content": INTERRUPTED, "is_error": True})
+        content = result["content"] or "(no output)"
+        is_error = bool(result.get("is_error"))
+        results.append(checked_block(result_block(call, content, is_error)))
+    return results
 
 
 def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json]]:
@@ -121,12 +132,13 @@ def _pause_in(row: Json, messages: list[Message]) -> tuple[list[Json], list[Json
         return [], []
     held = [checked_block(call) for call in row["paused"]["held"]]
     results = [checked_block(result) for result in row["paused"]["results"]]
-    approvals_in(held)  # these three only for their checks
+    # These four are called only because they raise for what is malformed.
+    approvals_in(held)
     spent_before(held)
     prompts_before(held)
-    _answers(messages, results, [])
-    if not {call["id"] for call in held} <= {
-        call["id"] for call in messages[-1].blocks("tool_use")
-    }:
+    _results_of_last_calls(messages, results)
+    held_ids = {call["id"] for call in held}
+    made_ids = {call["id"] for call in messages[-1].blocks("tool_use")}
+    if not held_ids.issubset(made_ids):
         raise ValueError("it holds a call that it does not make")
     return held, results

@@ -1,4 +1,4 @@
-"""A model's JSON answer, also while it is being written: where its values are, and how likely."""
+"""Locating the values in a model's JSON answer, whole or unfinished, and rating each of them."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from typing import Union
 from ..base.records import Record
 from .quotes import decisive_part
 
-AnswerPath = tuple[Union[str, int], ...]
+AnswerPath = tuple[Union[str, int], ...]  # keys and list indexes, as ("lines", 0, "price")
+# A string up to its closing quote, or up to where the answer breaks off.
 _STRING_START = r'"(?P<inner>(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*)'
+# A string, a bracket, a comma, or a bare word such as 12.5 or null. Colons are skipped.
 _ANSWER_TOKEN = rf'{_STRING_START}(?P<close>")?|[{{}}\[\],]|[^\s"{{}}\[\],:]+'
-_HALF_A_PAIR = r"[\ud800-\udbff]\Z"
+_UNFINISHED_SURROGATE_PAIR = r"[\ud800-\udbff]\Z"
 
 
 class AnswerValue(Record):
-    """A string, a number or a word in an answer. The bracket that ends a list stands for that."""
+    """A string, a number or a word in an answer. A list is represented by its closing bracket."""
 
     path: AnswerPath
     start: int
@@ -28,10 +30,11 @@ class AnswerValue(Record):
 
 
 def values_in_answer(text: str) -> Iterator[AnswerValue]:
-    """Scan a JSON object, or the start of one."""
+    """Yield the values in a JSON object, or in the start of one."""
     path: list[str | int] = []
     awaits_key = False
-    for token in re.compile(_ANSWER_TOKEN).finditer(text, max(text.find("{"), 0)):
+    object_start = max(text.find("{"), 0)
+    for token in re.compile(_ANSWER_TOKEN).finditer(text, object_start):
         word = token[0]
         if word in ("{", "["):
             awaits_key = word == "{"
@@ -57,22 +60,25 @@ def values_in_answer(text: str) -> Iterator[AnswerValue]:
 
 
 def unescaped_string(string: str) -> str:
+    """Decode the inside of a JSON string. One with invalid escapes is returned as it is."""
     try:
-        return re.sub(_HALF_A_PAIR, "", json.loads(f'"{string}"', strict=False))
+        return re.sub(_UNFINISHED_SURROGATE_PAIR, "", json.loads(f'"{string}"', strict=False))
     except ValueError:
         return string
 
 
 class AnswerWeights:
-    """How likely each value of an answer was, if the model has said so."""
+    """How likely each value of an answer was, if the model has given log probabilities."""
 
     def __init__(self, answer: str, logprobs: Sequence[tuple[str, float]]) -> None:
-        self._tokens: list[tuple[int, int, float]] = []
+        self._tokens: list[tuple[int, int, float]] = []  # start and end in the answer, and logprob
         self._values: dict[AnswerPath, AnswerValue] = {}
-        offset = -"".join(piece for piece, _ in logprobs).rfind(answer)  # thoughts may come first
-        if offset > 0:
+        generated = "".join(piece for piece, _ in logprobs)
+        answer_start = generated.rfind(answer)  # thoughts may come first
+        if answer_start < 0:
             return
         self._values = {value.path: value for value in values_in_answer(answer)}
+        offset = -answer_start
         for piece, logprob in logprobs:
             size = max(len(piece), 1)  # an empty one is a part of the next character
             self._tokens.append((offset, offset + size, logprob))
@@ -83,15 +89,17 @@ class AnswerWeights:
         value = self._values.get(path)
         if not value:
             return None
-        first, last = value.start, value.end
         opening = value.start
+        decisive_start = value.start
+        decisive_end = value.end
         if part := decisive_part(kind, value.string or ""):
             opening -= 1  # after a bare space the model meant a number, and the quote was forced
-            first, last = (value.start + 1 + offset for offset in part)
-        return math.exp(
-            sum(
-                logprob
-                for start, end, logprob in self._tokens
-                if start <= opening < end or (start < last and end > first)
-            )
-        )
+            after_quote = value.start + 1
+            decisive_start = after_quote + part.start
+            decisive_end = after_quote + part.end
+        logprobs = []
+        for start, end, logprob in self._tokens:
+            is_decisive = start < decisive_end and end > decisive_start
+            if is_decisive or start <= opening < end:
+                logprobs.append(logprob)
+        return math.exp(sum(logprobs))

@@ -21,7 +21,7 @@ _KINDS_BY_FORMAT = {
     "prose": "prose",
 }
 _KINDS_BY_TYPE = {"integer": "integer", "number": "float", "boolean": "boolean", "string": "text"}
-_DEEPEST_FIELD = 8
+_DEEPEST_FIELD = 8  # a deeper one is taken to come from a recursive schema
 
 
 class WantedField(Record):
@@ -30,7 +30,7 @@ class WantedField(Record):
     Attributes:
         path: The keys that lead to it. The item of a plain list has none.
         kind: One of `COPIED_KINDS`, "choice", "boolean", "prose" or "list".
-        schema: Its own, without the option of null.
+        schema: The schema of its value, without the option of null.
         is_optional: Whether a source may well lack it.
         members: The fields of each of a list's items.
     """
@@ -51,25 +51,33 @@ class WantedField(Record):
 
     @property
     def label_key(self) -> str:
-        """Where the model first copies the words that label a number or a date, or "".
+        """The answer's key for the words that label a number or a date. Other kinds have "".
 
-        Among many amounts it then finds the right one more often. A list's items have none.
+        A model that copies the label first finds the right one of many amounts more often. The
+        items of a list are given without labels.
         """
         return f"{self.name} (label)" if self.kind in (*NUMBER_KINDS, *DATE_KINDS) else ""
 
     @property
     def is_plain_list(self) -> bool:
+        """Whether it is a list of single values, and not of objects."""
         return bool(self.members) and not self.members[0].path
 
     def name_of(self, member: WantedField, index: int | None = None) -> str:
         """Name a list's column, as "lines.price", or one of its values, as "lines[0].price"."""
-        return ".".join([self.name if index is None else f"{self.name}[{index}]", *member.path])
+        item = self.name if index is None else f"{self.name}[{index}]"
+        return ".".join([item, *member.path])
+
+
+def has_list_field(fields: Sequence[WantedField]) -> bool:
+    return any(field.members for field in fields)
 
 
 def fields_in_schema(schema: Json) -> list[WantedField]:
-    """Raises ConfigError for a schema that is not of an object, or that a table cannot hold."""
+    """Return the fields of an object's schema. Raises ConfigError if a table cannot hold them."""
     try:
-        if not _without_null(schema, schema)[0].get("properties"):
+        resolved, _ = _without_null(schema, schema)
+        if not resolved.get("properties"):
             raise ConfigError(
                 'The schema names no fields. Give one of an object with "properties".'
             )
@@ -83,24 +91,32 @@ def _fields_under(
 ) -> Iterator[WantedField]:
     schema, takes_null = _without_null(node, root)
     is_optional = is_optional or takes_null
-    name = ".".join(path) or "an item of a list"
     if len(path) > _DEEPEST_FIELD:
         raise ConfigError(f"The field {path[0]} contains itself. Give fields that end.")
-    if isinstance(schema.get("properties"), dict) and schema["properties"]:
+    properties = schema.get("properties")
+    if isinstance(properties, dict) and properties:
         required = schema.get("required")
-        for key, member in schema["properties"].items():
-            may_lack = is_optional or (isinstance(required, list) and key not in required)
-            yield from _fields_under(member, root, (*path, key), may_lack, in_list)
-    elif "array" in declared_types(schema) and not (in_list or "prefixItems" in schema):
+        if not isinstance(required, list):
+            required = list(properties)
+        for key, member in properties.items():
+            may_be_absent = is_optional or key not in required
+            yield from _fields_under(member, root, (*path, key), may_be_absent, in_list)
+    elif _is_list_schema(schema) and not in_list:
         items = _fields_under(schema.get("items"), root, (), is_optional=False, in_list=True)
         yield WantedField(path, "list", schema, is_optional, list(items))
     elif kind := _kind_in_schema(schema):
         yield WantedField(path, kind, schema, is_optional)
     else:
+        name = ".".join(path) or "an item of a list"
         raise ConfigError(
             f"A table cannot hold {name}. Make it a text, a number, a date, a choice or a "
             "boolean, an object of those, or a list that has no list in it."
         )
+
+
+def _is_list_schema(schema: Json) -> bool:
+    is_tuple = "prefixItems" in schema
+    return "array" in declared_types(schema) and not is_tuple
 
 
 def _without_null(node: Any, root: Json) -> tuple[Json, bool]:
@@ -112,35 +128,56 @@ def _without_null(node: Any, root: Json) -> tuple[Json, bool]:
     others = [resolve_reference(each, root) for each in options]
     others = [each for each in others if each.get("type") != "null"]
     takes_null = len(others) < len(options) or "null" in declared_types(schema)
-    if [each.get("type") for each in others] == ["number", "string"]:  # Pydantic's Decimal
-        others = [{"type": "string", "format": "decimal"}]
-    elif others and all("enum" in each or "const" in each for each in others):
-        others = [{"enum": [choice for each in others for choice in _choices_in(each)]}]
+    others = _merged_options(others)
     if len(others) > 1:
         return {"type": "object"}, takes_null  # which no field can be
-    schema = {**(others[0] if others else {}), **schema}
+    if others:
+        schema = {**others[0], **schema}
     if choices := _choices_in(schema):
         takes_null = takes_null or None in choices
         schema["enum"] = [choice for choice in choices if choice is not None]
     return schema, takes_null
 
 
+def _merged_options(options: list[Json]) -> list[Json]:
+    """Replace the options of a union by a single one, if one field can stand for them all."""
+    if not options:
+        return options
+    types = [option.get("type") for option in options]
+    if types == ["number", "string"]:  # Pydantic's Decimal
+        return [{"type": "string", "format": "decimal"}]
+    if not all("enum" in option or "const" in option for option in options):
+        return options
+    choices = []
+    for option in options:
+        choices += _choices_in(option)
+    return [{"enum": choices}]
+
+
 def _choices_in(schema: Json) -> list[Any]:
-    return [schema["const"]] if "const" in schema else list(schema.get("enum") or ())
+    if "const" in schema:
+        return [schema["const"]]
+    return list(schema.get("enum") or ())
 
 
 def _kind_in_schema(schema: Json) -> str:
+    """Return the kind of a single value, or "" if the schema describes something else."""
     if schema.get("enum"):
         return "choice"
-    types = [each for each in declared_types(schema) if each != "null"] or ["string"]
-    if types == ["string"] and schema.get("format") in _KINDS_BY_FORMAT:
+    types = [each for each in declared_types(schema) if each != "null"]
+    if len(types) > 1:
+        return ""
+    json_type = types[0] if types else "string"
+    if json_type == "string" and schema.get("format") in _KINDS_BY_FORMAT:
         return _KINDS_BY_FORMAT[schema["format"]]
-    return _KINDS_BY_TYPE.get(types[0], "") if len(types) == 1 else ""
+    return _KINDS_BY_TYPE.get(json_type, "")
 
 
 def value_at(values: Any, field: WantedField) -> Any:
     """Return a field's value, under its dotted name or in nested objects. Raises LookupError."""
-    if field.path and isinstance(values, dict) and field.name in values:
+    if not field.path:
+        return values
+    if isinstance(values, dict) and field.name in values:
         return values[field.name]
     for key in field.path:
         if values is None:

@@ -13,13 +13,15 @@ from ..core.evidence import FieldEvidence
 from ..schema.conform import Mismatch, conform
 from .answers import AnswerPath, AnswerWeights
 from .fields import COPIED_KINDS, NUMBER_KINDS, WantedField, value_at
-from .quotes import QuoteReader, ReadValue, spans_with_value
+from .quotes import QuoteReader, spans_with_value
 from .text import SourceText, TextSpan
+from .values import ReadValue
 
 NOT_FOUND = "it was not found"
 # A model that wants to invent a text, and is held to the source, copies just anything.
 _LEAST_CONFIDENCE_IN_A_TEXT = 0.05
 _MOST_OCCURRENCES = 200  # of a quote, among which its place is chosen
+_MINUS_OR_DASH = "[-\u2212\u2013]"
 
 
 class FieldFinding(Record):
@@ -40,11 +42,12 @@ class FieldFinding(Record):
 
     @property
     def needs_another_reading(self) -> bool:
-        items = self.value if isinstance(self.value, list) else []
-        return self.is_misreading or any(x.is_misreading for item in items for x in item.values())
+        if self.is_misreading:
+            return True
+        return isinstance(self.value, list) and any(map(has_misreading, self.value))
 
     def doubted(self, doubt: str, is_misreading: bool = True) -> FieldFinding:
-        """Add a doubt. One that is there already says more, and stays."""
+        """Return a copy with a doubt. An earlier doubt is more specific, so that one is kept."""
         evidence = self.evidence._replace(doubt=self.evidence.doubt or doubt)
         return FieldFinding(self.value, evidence, self.is_misreading or is_misreading)
 
@@ -56,22 +59,35 @@ def empty_finding(field: WantedField) -> FieldFinding:
     return FieldFinding([] if field.kind == "list" else None)
 
 
+def has_misreading(findings: FieldFindings) -> bool:
+    return any(finding.is_misreading for finding in findings.values())
+
+
 def values_found(findings: FieldFindings) -> Json:
-    return {
-        name: list(map(values_found, each.value)) if isinstance(each.value, list) else each.value
-        for name, each in findings.items()
-    }
+    """Return the JSON of each field, without the evidence."""
+    values = {}
+    for name, finding in findings.items():
+        if isinstance(finding.value, list):
+            values[name] = [values_found(item) for item in finding.value]
+        else:
+            values[name] = finding.value
+    return values
 
 
 def evidence_found(
     fields: Sequence[WantedField], findings: FieldFindings
-) -> Iterator[tuple[str, FieldEvidence]]:
+) -> dict[str, FieldEvidence]:
+    """Return the evidence of each value by its name, such as "total" or "lines[0].price"."""
+    evidence = {}
     for field in fields:
         finding = findings[field.name]
-        yield field.name, finding.evidence
-        for index, item in enumerate(finding.value if field.members else ()):
+        evidence[field.name] = finding.evidence
+        if not field.members:
+            continue
+        for index, item in enumerate(finding.value):
             for member in field.members:
-                yield field.name_of(member, index), item[member.name].evidence
+                evidence[field.name_of(member, index)] = item[member.name].evidence
+    return evidence
 
 
 class AnswerCheck:
@@ -95,51 +111,56 @@ class AnswerCheck:
         self._reader = QuoteReader(source, date_order)
         self._weights = weights
         self._least_confidence = least_confidence
-        self._anchor: TextSpan | None = None  # of the list's item that is being checked
-        self._anchored_lines: set[int] = set()  # of all its items
+        self._anchor: TextSpan | None = None  # where the list item under check is in the source
+        self._anchored_lines: set[int] = set()  # the lines of all items of that list
 
     def findings(self, fields: Sequence[WantedField], answer: Json) -> FieldFindings:
-        """Raises Mismatch for an answer of another form. A missing field is not doubted here."""
+        """Return a finding for each field. One that is missing is not doubted here.
+
+        Raises Mismatch for an answer of another form.
+        """
         if not any(field.name in answer or field.path[0] in answer for field in fields):
             raise Mismatch("", "it has none of the fields")
         return {field.name: self._finding(field, answer, ()) for field in fields}
 
-    def _finding(self, field: WantedField, values: Any, above: AnswerPath) -> FieldFinding:
-        path = (*above, field.name) if field.path else above
-        try:
-            written = value_at(values, field)
-        except LookupError:
-            written = None
-        if written is None or (isinstance(written, str) and not written.strip()):
+    def _finding(self, field: WantedField, values: Any, item_path: AnswerPath) -> FieldFinding:
+        """Check one field of `values`: the whole answer, or the list item at `item_path`."""
+        in_list = bool(item_path)
+        path = (*item_path, field.name) if field.path else item_path
+        written = _written_value(field, values)
+        if written is None:
             finding = empty_finding(field)
-        elif isinstance(written, list) != (field.kind == "list") or isinstance(written, dict):
-            raise Mismatch(field.name, "expected " + ("a list" if field.members else "one value"))
         elif field.members:
             finding = self._list(field, written, path)
-        elif field.kind in COPIED_KINDS:
-            text = written if isinstance(written, str) else dump_json(written)
-            label = "" if above else str(values.get(field.label_key) or "")
-            finding = self._copied(field, text, label, in_list=bool(above))
-        else:
+        elif field.kind not in COPIED_KINDS:
             finding = _judged_finding(field, written)
-        if above and finding.is_empty and not field.is_optional:
+        else:
+            quote = written if isinstance(written, str) else dump_json(written)
+            if in_list:
+                finding = self._copied(field, quote, label="", anchor=self._anchor)
+            else:
+                label = str(values.get(field.label_key) or "")
+                finding = self._copied(field, quote, label, anchor=None)
+        is_required_in_item = in_list and not field.is_optional
+        if is_required_in_item and finding.is_empty:
             finding = finding.doubted(NOT_FOUND)
         finding = self._weighed(finding, self._weights.confidence(path, field.kind))
-        confidence = finding.evidence.confidence
-        is_forced = confidence is not None and confidence < _LEAST_CONFIDENCE_IN_A_TEXT
-        if field.kind == "text" and is_forced and finding.evidence.doubt:
+        if field.kind == "text" and _is_forced_quote(finding.evidence):
             return finding._replace(value=None)
         return finding
 
     def _weighed(self, finding: FieldFinding, confidence: float | None) -> FieldFinding:
+        """Note the model's confidence in a finding, and doubt it if that is too low."""
         if confidence is None:
             return finding
         confidence = round(confidence, 4)
         finding = finding._replace(evidence=finding.evidence._replace(confidence=confidence))
         if confidence >= self._least_confidence:
             return finding
-        about = " that the list is whole" if isinstance(finding.value, list) else ""
-        return finding.doubted(f"the model was only {int(confidence * 100)}% sure{about}")
+        doubt = f"the model was only {int(confidence * 100)}% sure"
+        if isinstance(finding.value, list):
+            doubt += " that the list is whole"
+        return finding.doubted(doubt)
 
     def _list(self, field: WantedField, written: list[Any], path: AnswerPath) -> FieldFinding:
         anchors = list(self._anchors(written))
@@ -148,9 +169,8 @@ class AnswerCheck:
         counts: collections.Counter[str] = collections.Counter()
         for index, values in enumerate(written):
             self._anchor = anchors[index]
-            item = {
-                each.name: self._finding(each, values, (*path, index)) for each in field.members
-            }
+            item_path = (*path, index)
+            item = {each.name: self._finding(each, values, item_path) for each in field.members}
             key = dump_json(values)
             counts[key] += 1
             if counts[key] > 1:
@@ -159,69 +179,118 @@ class AnswerCheck:
         return FieldFinding(items)
 
     def _anchors(self, items: list[Any]) -> Iterator[TextSpan | None]:
-        """Place each item by its rarest quote: behind the item before it, if it stands there."""
+        """Yield where each item is in the source: after the item before it, if possible."""
         offset = 0
         for item in items:
-            quotes = item.values() if isinstance(item, dict) else [item]
-            places = [
-                list(self._source.spans_of(x)) for x in quotes if isinstance(x, str) and x.strip()
-            ]
-            spans = min(filter(None, places), key=len, default=[])
-            anchor = next((span for span in spans if span.start >= offset), next(iter(spans), None))
-            offset = anchor.end if anchor else offset
+            spans = self._spans_of_rarest_quote(item)
+            if not spans:
+                yield None
+                continue
+            later = [span for span in spans if span.start >= offset]
+            anchor = later[0] if later else spans[0]
+            offset = anchor.end
             yield anchor
 
+    def _spans_of_rarest_quote(self, item: Any) -> list[TextSpan]:
+        quotes = item.values() if isinstance(item, dict) else [item]
+        found = []
+        for quote in quotes:
+            if not isinstance(quote, str) or not quote.strip():
+                continue
+            if spans := list(self._source.spans_of(quote)):
+                found.append(spans)
+        return min(found, key=len, default=[])
+
     def _repeated(self, finding: FieldFinding, times: int) -> FieldFinding:
+        """Doubt a value that the model has given more often than the source has it."""
         quote = finding.evidence.quote
         if quote and len(list(self._source.spans_of(quote))) < times:
             return finding.doubted("the source does not have it so often")
         return finding
 
-    def _copied(self, field: WantedField, written: str, label: str, in_list: bool) -> FieldFinding:
+    def _copied(
+        self, field: WantedField, written: str, label: str, anchor: TextSpan | None
+    ) -> FieldFinding:
+        """Find a quote in the source, and read the value from there."""
         source = self._source
         spans = list(source.spans_of(written)) or spans_with_value(source, field.kind, written)
         if not spans:
             doubt = f'the model wrote "{written:.60}", which is not in the source'
             return FieldFinding(None).doubted(doubt)
-        anchor = self._anchor if in_list else None
-        if anchor:
-            spans = [min(spans, key=lambda span: source.distance(anchor, span))]
-        else:
-            spans = spans[:_MOST_OCCURRENCES]
-            spans = source.labelled(spans, label) or source.named(spans, field.name) or spans
+        spans = self._likeliest(spans, field, label, anchor)
         span = spans[0]
         read = self._read_at(field, spans)
         doubt = read.doubt or _misfit_of(field, read.value)
-        if not doubt and anchor and self._is_in_another_item(span, anchor):
-            read = read._replace(is_misreading=True)
-            doubt = "it stands in the line of another item"
-        if not doubt and anchor and _lacks_its_sign(field, written, read.value):
-            doubt = "the model wrote it without a minus"
+        is_misreading = read.is_misreading
+        if anchor and not doubt:
+            if self._is_in_another_item(span, anchor):
+                doubt = "it stands in the line of another item"
+                is_misreading = True
+            elif _lacks_its_sign(field, written, read.value):
+                doubt = "the model wrote it without a minus"
         if not doubt and (word := source.unsure_word_in(span)):
             doubt = f'"{word}" is unclear in the scan'
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)
-        return FieldFinding(read.value, evidence, read.is_misreading)
+        return FieldFinding(read.value, evidence, is_misreading)
+
+    def _likeliest(
+        self, spans: list[TextSpan], field: WantedField, label: str, anchor: TextSpan | None
+    ) -> list[TextSpan]:
+        """Narrow a quote's places down: by its list item, its label, or else its field's name."""
+        source = self._source
+        if anchor:
+            return [min(spans, key=lambda span: source.distance(anchor, span))]
+        spans = spans[:_MOST_OCCURRENCES]
+        if labelled := source.labelled(spans, label):
+            return labelled
+        return source.named(spans, field.name) or spans
 
     def _is_in_another_item(self, span: TextSpan, anchor: TextSpan) -> bool:
         line = self._source.line_at(span.start)
         return line != self._source.line_at(anchor.start) and line in self._anchored_lines
 
     def _read_at(self, field: WantedField, spans: list[TextSpan]) -> ReadValue:
-        """Read the first place. Another one that gives another number or date is a doubt."""
+        """Read the value at the first span. Doubt it if another gives another number or date."""
         read = self._reader.read(field.kind, spans[0])
-        for span in spans[1:] if field.kind != "text" else ():
+        if field.kind == "text" or read.doubt:
+            return read
+        for span in spans[1:]:
             other = self._reader.read(field.kind, span).value
-            if other != read.value and not read.doubt:
-                read = read._replace(doubt=f"it may be {read.value} or {other}")
+            if other != read.value:
+                return read._replace(doubt=f"it may be {read.value} or {other}")
         return read
+
+
+def _written_value(field: WantedField, values: Any) -> Any:
+    """Return what the model wrote for a field, or None. Raises Mismatch for the wrong form."""
+    try:
+        written = value_at(values, field)
+    except LookupError:
+        return None
+    is_blank = isinstance(written, str) and not written.strip()
+    if written is None or is_blank:
+        return None
+    if field.kind == "list":
+        if not isinstance(written, list):
+            raise Mismatch(field.name, "expected a list")
+    elif isinstance(written, (list, dict)):
+        raise Mismatch(field.name, "expected one value")
+    return written
+
+
+def _is_forced_quote(evidence: FieldEvidence) -> bool:
+    if evidence.confidence is None or not evidence.doubt:
+        return False
+    return evidence.confidence < _LEAST_CONFIDENCE_IN_A_TEXT
 
 
 def _lacks_its_sign(field: WantedField, written: str, value: Any) -> bool:
     is_negative = field.kind in NUMBER_KINDS and str(value).startswith("-")
-    return is_negative and not re.search("[-\u2212\u2013]", written)
+    return is_negative and not re.search(_MINUS_OR_DASH, written)
 
 
 def _judged_finding(field: WantedField, written: Any) -> FieldFinding:
+    """Check a choice, a boolean or prose, which have no quote, against the field's schema."""
     try:
         finding = FieldFinding(conform(written, field.schema))
     except Mismatch as problem:

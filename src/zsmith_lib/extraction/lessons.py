@@ -1,4 +1,4 @@
-"""Examples: sources with their right values, as the messages that would have given those."""
+"""Turning examples, which are sources with their right values, into messages for the model."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ from ..documents.sections import Section
 from ..documents.sheets.dates import dates_in
 from ..schema.conform import Mismatch, conform
 from ..system.console import CONSOLE
+from .dates import possible_dates_in, readings_of_date
 from .fields import COPIED_KINDS, DATE_KINDS, NUMBER_KINDS, WantedField, value_at
 from .prompting import closing_question
-from .quotes import DATE_ORDERS, spans_with_value
+from .quotes import spans_with_value
 from .text import TextSpan, plain_source
 
 # Examples are read once and then cached, but they take their share of every request's window.
@@ -32,7 +33,7 @@ _MOST_EXAMPLES_READ = 100
 
 
 class ExtractionExample(Record):
-    """A source's name, what gives its text or raises OSError or ValueError, and its values."""
+    """A source with its right values. `read` returns its text, or raises OSError or ValueError."""
 
     name: str
     read: Callable[[], str]
@@ -40,7 +41,12 @@ class ExtractionExample(Record):
 
 
 class Lessons(Record):
-    """`date_order` is how the examples' ambiguous dates were meant, or ""."""
+    """What examples teach.
+
+    Attributes:
+        messages: A question and its answer for each example.
+        date_order: How their ambiguous dates were meant, or "".
+    """
 
     messages: Sequence[Message] = ()
     date_order: str = ""
@@ -62,7 +68,8 @@ def lessons_from(examples: Iterable[ExtractionExample], fields: Sequence[WantedF
         orders |= writer.date_orders
         text = writer.shortened() + closing_question(fields)
         room -= len(text) + len(answer)
-        if messages and (room < 0 or len(messages) == 2 * _MOST_SHOWN_EXAMPLES):
+        is_full = room < 0 or len(messages) == 2 * _MOST_SHOWN_EXAMPLES
+        if is_full and messages:  # the first is shown however long it is
             break
         messages += [
             Message("user", [text_block(text)]),
@@ -72,20 +79,27 @@ def lessons_from(examples: Iterable[ExtractionExample], fields: Sequence[WantedF
         raise ConfigError(f"No example can be used: {listed(problems)}. Correct them.")
     if problems:
         CONSOLE.warn(f"Left out {counted(len(problems), 'example')}: {listed(problems)}.")
-    return Lessons(messages, orders.pop() if len(orders) == 1 else "")
+    date_order = orders.pop() if len(orders) == 1 else ""
+    return Lessons(messages, date_order)
 
 
 def _spread_over_choices(
     examples: Iterable[ExtractionExample], fields: Sequence[WantedField]
 ) -> Iterator[ExtractionExample]:
-    """Let each choice have its turn, or the model would learn to prefer the most common one."""
-    choice = next((field for field in fields if field.kind == "choice"), None)
+    """Yield examples so that the values of the first choice field take turns.
+
+    Otherwise the model would learn to prefer the most common one.
+    """
+    choice_fields = [field for field in fields if field.kind == "choice"]
     groups: dict[str, list[ExtractionExample]] = collections.defaultdict(list)
     for example in examples:
-        group = groups[str(example.values.get(choice.name)) if choice else ""]
-        if len(group) < _MOST_EXAMPLES_READ:
-            group.append(example)
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups.values())))
+        choice = ""
+        if choice_fields:
+            choice = str(example.values.get(choice_fields[0].name))
+        if len(groups[choice]) < _MOST_EXAMPLES_READ:
+            groups[choice].append(example)
+    for one_of_each in itertools.zip_longest(*groups.values()):
+        yield from filter(None, one_of_each)
 
 
 class _ExampleAnswer:
@@ -99,7 +113,7 @@ class _ExampleAnswer:
         self.date_orders: set[str] = set()
 
     def answer(self, fields: Sequence[WantedField], values: Any, has_labels: bool = True) -> Any:
-        """Raises ValueError for a value that the model could not have given."""
+        """Return the model's answer. Raises ValueError for a value it could not have given."""
         answer = {}
         for field in fields:
             try:
@@ -113,12 +127,15 @@ class _ExampleAnswer:
             if field.label_key and has_labels:
                 answer[field.label_key] = self._label or None
             answer[field.name] = written
-        return answer.get("", answer)
+        if "" in answer:  # the item of a plain list has no name, and is not put into an object
+            return answer[""]
+        return answer
 
     def _written(self, field: WantedField, value: Any) -> Any:
         if field.kind == "list":
-            return [self.answer(field.members, item, has_labels=False) for item in value or ()]
-        text = (value if isinstance(value, str) else dump_json(value)).strip()
+            items = value or ()
+            return [self.answer(field.members, item, has_labels=False) for item in items]
+        text = value.strip() if isinstance(value, str) else dump_json(value)
         if value is None or not text:
             return None
         if field.kind not in COPIED_KINDS:
@@ -126,6 +143,10 @@ class _ExampleAnswer:
                 return conform(value, field.schema)
             except Mismatch as problem:
                 raise ValueError(f"{field.name}: {problem}") from None
+        return self._quote_for(field, text)
+
+    def _quote_for(self, field: WantedField, text: str) -> str:
+        """Return the source's words for a value, and note their label and their date order."""
         spans = self._spans_of(field, text)
         if not spans:
             raise ValueError(f'its {field.name or "item"} "{text:.40}" is not in its text')
@@ -139,30 +160,38 @@ class _ExampleAnswer:
         return quote
 
     def _spans_of(self, field: WantedField, text: str) -> list[TextSpan]:
-        """The user may have added a sign that was unclear, and spreadsheets drop leading zeros."""
+        """Find a value in the source, also if the user's spelling differs a little."""
         spellings = [text]
-        if field.kind in NUMBER_KINDS:
+        if field.kind in NUMBER_KINDS:  # the user may have added a sign that was unclear
             spellings.append(text.lstrip("-"))
-        elif text.isdigit():
+        elif text.isdigit():  # spreadsheets drop leading zeros
             spellings += re.findall(f"0+{text}", self._source.text)
-        found = (spans_with_value(self._source, field.kind, each) for each in spellings)
-        return next(filter(None, found), [])
+        for spelling in spellings:
+            if spans := spans_with_value(self._source, field.kind, spelling):
+                return spans
+        return []
 
     def _learn_date_order(self, quote: str, value: str) -> None:
-        meant = {each[:10] for _, date in dates_in(value) for each in date if each}
+        """Note which way an ambiguous quote was meant, if its right value shows that."""
+        meant = possible_dates_in(value, "date")
+        if len(meant) != 1:
+            return
         for _, date in dates_in(quote):
-            days = [each[:10] for each in date if each]
-            if len(set(days)) == 2 and len(meant) == 1:
-                self.date_orders.add(DATE_ORDERS[days[1] in meant])
+            readings = readings_of_date(date, "date")
+            if len(readings) == 2:
+                _, month_first = readings
+                self.date_orders.add("month-first" if month_first in meant else "day-first")
 
     def shortened(self) -> str:
-        """Return the text; of a long one, the first passage and the first with each quote."""
+        """Return the text, cut if it is long to the first passage and the first with each quote."""
         if len(self._text) <= _LONGEST_EXAMPLE:
             return self._text
         passages = [each.text for each in passages_of([Section("", self._text)])]
-        sources = list(map(plain_source, passages))
-        needed = {
-            next((index for index, each in enumerate(sources) if each.has(quote)), 0)
-            for quote in self._quotes
-        }
-        return "\n\n".join(passages[index] for index in sorted({0, *needed}))
+        sources = [plain_source(passage) for passage in passages]
+        needed = {0}
+        for quote in self._quotes:
+            for index, source in enumerate(sources):
+                if source.has(quote):
+                    needed.add(index)
+                    break
+        return "\n\n".join(passages[index] for index in sorted(needed))

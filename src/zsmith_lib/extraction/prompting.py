@@ -30,14 +30,20 @@ _WORDS_FOR_KINDS = {
 
 
 def extraction_brief(fields: Sequence[WantedField]) -> str:
-    leaves = [leaf for field in fields for leaf in field.members or [field]]
-    copies = any(leaf.kind in COPIED_KINDS for leaf in leaves)
-    rules = [_EXTRACTION_BRIEF, *([_COPYING_RULE] if copies else []), _ABSENCE_RULE]
+    """Return the part of the system prompt that has the rules and lists the fields."""
+    rules = [_EXTRACTION_BRIEF]
+    if any(map(_has_copied_values, fields)):
+        rules.append(_COPYING_RULE)
+    rules.append(_ABSENCE_RULE)
     return " ".join(rules) + "\n\n" + "\n".join(_field_lines(fields))
 
 
+def _has_copied_values(field: WantedField) -> bool:
+    return field.kind in COPIED_KINDS or any(map(_has_copied_values, field.members))
+
+
 def closing_question(fields: Sequence[WantedField]) -> str:
-    """Return what follows each document. Choices do without, where it would only cost time."""
+    """Return the question that follows each document. For choices it would only cost time."""
     if all(field.kind in ("choice", "boolean") for field in fields):
         return ""
     return f"\n\nFrom this document, give: {', '.join(field.name for field in fields)}."
@@ -55,7 +61,8 @@ def _field_line(field: WantedField, indent: str) -> str:
     line = f"{indent}- {dump_json(field.name)}{about}: {_kind_in_words(field, indent)}"
     if field.is_plain_list:
         return line
-    return "\n".join([line, *(_field_line(member, "  ") for member in field.members)])
+    member_lines = [_field_line(member, "  ") for member in field.members]
+    return "\n".join([line, *member_lines])
 
 
 def _kind_in_words(field: WantedField, indent: str) -> str:
@@ -70,14 +77,18 @@ def _kind_in_words(field: WantedField, indent: str) -> str:
 
 
 def answer_schema(fields: Sequence[WantedField], has_labels: bool = True) -> Json:
-    """Each copied value is a string, which is its quote, and any value may be null."""
+    """Return the schema of an answer. Any value may be null, and a copied one is a string."""
     properties: Json = {}
     for field in fields:
         if field.label_key and has_labels:
             properties[field.label_key] = {"anyOf": [{"type": "string"}, {"type": "null"}]}
         properties[field.name] = _answer_schema_of(field)
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
 
 
 def _answer_schema_of(field: WantedField) -> Json:
@@ -89,8 +100,11 @@ def _answer_schema_of(field: WantedField) -> Json:
 
 
 def _value_schema(field: WantedField) -> Json:
+    if field.kind == "boolean":
+        return {"type": "boolean"}
     if field.kind != "choice":
-        return {"type": "boolean" if field.kind == "boolean" else "string"}
+        return {"type": "string"}
     choices = field.schema["enum"]
-    are_texts = all(isinstance(choice, str) for choice in choices)
-    return {"type": "string", "enum": choices} if are_texts else {"enum": choices}
+    if all(isinstance(choice, str) for choice in choices):
+        return {"type": "string", "enum": choices}
+    return {"enum": choices}

@@ -13,13 +13,13 @@ from ..documents.sections import Document
 from ..schema.conform import Mismatch
 from ..schema.loose_json import json_in
 from .answers import AnswerWeights
-from .fields import COPIED_KINDS, WantedField
+from .dates import DATE_ORDERS
+from .fields import COPIED_KINDS, WantedField, has_list_field
 from .findings import NOT_FOUND, AnswerCheck, FieldFinding, FieldFindings, empty_finding
 from .hold import QuoteHold
 from .lessons import Lessons
 from .parts import DocumentPart, parts_of
 from .prompting import answer_schema, closing_question, extraction_brief
-from .quotes import DATE_ORDERS
 from .text import SourceText, plain_source, text_to_show
 
 _USUAL_WINDOW = 128_000  # tokens, while the model's is not known
@@ -46,7 +46,7 @@ class FieldReader:
     Args:
         plan: What to look for.
         system: The agent's own instructions.
-        screen: Gives what the model may see of a text.
+        screen: Passes a text through the hooks, and returns what the model may see of it.
         scope: The run. Its model is asked.
 
     Attributes:
@@ -67,32 +67,41 @@ class FieldReader:
             config.choice("extract.date.order", DATE_ORDERS) or plan.lessons.date_order
         )
         self._least_confidence = config.number("extract.confidence")
-        is_wanted = config.is_set("agent.temperature")
-        self._temperature = config.number("agent.temperature") if is_wanted else 0.0
+        self._temperature = 0.0
+        if config.is_set("agent.temperature"):
+            self._temperature = config.number("agent.temperature")
 
     def read(self, document: Document) -> FieldFindings:
-        """Raises what the model raises, and OutputError for an answer that cannot be used."""
+        """Return a finding for each field.
+
+        Raises what the model raises, and OutputError for an answer that cannot be used.
+        """
         source = SourceText(document)
         if not source.text:
             return {
                 field.name: empty_finding(field).doubted("there is no text", is_misreading=False)
                 for field in self._fields
             }
-        size = self._room()
-        while True:
-            parts = parts_of(document, self._fields, size)
-            try:
-                findings = self._read_parts(parts, source)
-                break
-            except (ContextOverflowError, _CutAnswer) as error:
-                size = min(size, len(text_to_show(document).encode())) // 2
-                has_list = any(field.members for field in self._fields)
-                if size < _SMALLEST_PART or (isinstance(error, _CutAnswer) and not has_list):
-                    raise
+        findings = self._read_in_fitting_parts(source)
         return {
             field.name: _with_gaps_doubted(field, findings[field.name], document)
             for field in self._fields
         }
+
+    def _read_in_fitting_parts(self, source: SourceText) -> FieldFindings:
+        """Read a document, and halve its parts whenever a request or an answer does not fit."""
+        size = self._room()
+        while True:
+            parts = parts_of(source.document, self._fields, size)
+            try:
+                return self._read_parts(parts, source)
+            except (ContextOverflowError, _CutAnswer) as error:
+                if isinstance(error, _CutAnswer) and not has_list_field(self._fields):
+                    raise  # only a list gets shorter with its part
+                whole_size = len(text_to_show(source.document).encode())
+                size = min(size, whole_size) // 2
+                if size < _SMALLEST_PART:
+                    raise
 
     def _room(self) -> int:
         """Estimate how many bytes of the document fit one request."""
@@ -100,8 +109,7 @@ class FieldReader:
         window = scope.model.context_window(scope) or scope.config.integer("llm.context.window")
         texts = [self._system, *(text_of(message.content) for message in self._examples)]
         free = (window or _USUAL_WINDOW) - sum(map(estimated_tokens, texts))
-        has_list = any(field.members for field in self._fields)
-        share = _SHARE_BESIDE_A_LIST if has_list else _SHARE_FOR_THE_DOCUMENT
+        share = _SHARE_BESIDE_A_LIST if has_list_field(self._fields) else _SHARE_FOR_THE_DOCUMENT
         return max(int(free * share * _BYTES_PER_DOCUMENT_TOKEN), _SMALLEST_PART)
 
     def _read_parts(self, parts: list[DocumentPart], source: SourceText) -> FieldFindings:
@@ -114,13 +122,12 @@ class FieldReader:
         return findings
 
     def _ask(self, text: str, source: SourceText) -> FieldFindings:
+        """Ask about one part. After an answer of the wrong form, ask once more."""
         shown = self._screen(text)
+        question = Message("user", [text_block(shown + closing_question(self._fields))])
         request = Request(
             self._system,
-            [
-                *self._examples,
-                Message("user", [text_block(shown + closing_question(self._fields))]),
-            ],
+            [*self._examples, question],
             temperature=self._temperature,
             output_schema=answer_schema(self._fields),
             fixed_messages=len(self._examples),
@@ -167,8 +174,10 @@ class FieldReader:
 
 
 def _may_change(field: WantedField, finding: FieldFinding, part: DocumentPart) -> bool:
-    is_open = finding.is_empty or finding.is_misreading
-    return is_open or field.kind not in COPIED_KINDS or field.name in part.mentions
+    """Say whether reading another part could change what has been found for a field."""
+    if finding.is_empty or finding.is_misreading:
+        return True
+    return field.kind not in COPIED_KINDS or field.name in part.mentions
 
 
 def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding:
@@ -176,16 +185,18 @@ def _joined_findings(earlier: FieldFinding, later: FieldFinding) -> FieldFinding
     if isinstance(earlier.value, list):
         doubted = earlier if earlier.evidence.doubt else later
         return doubted._replace(value=earlier.value + later.value)
-    if later.is_empty:
-        return later if earlier.is_empty and later.evidence.doubt else earlier
+    if earlier.is_empty and later.is_empty:
+        return later if later.evidence.doubt else earlier
     if earlier.is_empty:
         return later
-    is_later_better = earlier.is_misreading and not later.is_misreading
-    kept, other = (later, earlier) if is_later_better else (earlier, later)
-    if other.value == kept.value or other.is_misreading:
-        return kept
-    place = other.evidence.place or "another part"
-    return kept.doubted(f'{place} gives "{other.value!s:.60}"', is_misreading=False)
+    if later.is_empty or later.is_misreading:
+        return earlier
+    if earlier.is_misreading:
+        return later
+    if later.value == earlier.value:
+        return earlier
+    place = later.evidence.place or "another part"
+    return earlier.doubted(f'{place} gives "{later.value!s:.60}"', is_misreading=False)
 
 
 def _with_gaps_doubted(
@@ -195,6 +206,7 @@ def _with_gaps_doubted(
     unread = "; ".join(document.unread)
     if finding.is_empty and not field.is_optional:
         return finding.doubted(NOT_FOUND)
-    if unread and (finding.is_empty or field.members):
+    may_be_incomplete = finding.is_empty or field.kind == "list"
+    if unread and may_be_incomplete:
         return finding.doubted(f"not read: {unread}", is_misreading=False)
     return finding

@@ -48,7 +48,7 @@ class SourceItem(Record):
     problem: str = ""
 
     def document(self, config: Config) -> Document:
-        """Raises UnreadableDocument."""
+        """Read the file, or make a section of each shown cell. Raises UnreadableDocument."""
         if self.problem:
             raise UnreadableDocument(self.problem)
         if self.root:
@@ -56,8 +56,12 @@ class SourceItem(Record):
                 return DocumentCollection([self.root]).read(self.path, config)
             except (OSError, ConfigError) as error:
                 raise UnreadableDocument(reason_of(error)) from None
-        cells = {name: _cell_as_text(cell) for name, cell in self.shown.items()}
-        return Document([Section(name, text) for name, text in cells.items() if text.strip()])
+        sections = []
+        for heading, cell in self.shown.items():
+            text = _cell_as_text(cell)
+            if text.strip():
+                sections.append(Section(heading, text))
+        return Document(sections)
 
     def digest(self) -> str:
         """Return a digest of what the model would read, or "" if that cannot be had."""
@@ -78,7 +82,9 @@ def _cell_as_text(cell: Any) -> str:
 
 
 class ExtractionSources:
-    """Yields each item, and holds none. Raises ConfigError at once for a wrong path or column.
+    """Yields the items of some sources, without keeping them in memory.
+
+    Raises ConfigError at once for a wrong path or column.
 
     Args:
         sources: Paths and rows, or one of those.
@@ -89,7 +95,7 @@ class ExtractionSources:
 
     Attributes:
         total: How many items there are, unless the sources can be gone through only once.
-        headings: Those of all rows, in their order, if `total` is known.
+        headings: The keys are the headings of all rows, in their order, if `total` is known.
     """
 
     def __init__(
@@ -109,7 +115,7 @@ class ExtractionSources:
         self._config = config
         self._as_documents = as_documents
         self._is_excluded = is_excluded
-        self._problems: dict[str, str] = {}  # of each sheet that has been gone through
+        self._problems: dict[str, str] = {}  # by the path of each sheet that has been checked
         self.total: int | None = None
         self.headings: dict[str, None] = {}
         if not isinstance(sources, Iterator):
@@ -129,29 +135,37 @@ class ExtractionSources:
                 raise ConfigError(f"A source is a path or a dict, not {type(source).__name__}.")
 
     def _items_at(self, given: str, seen: set[str]) -> Iterator[SourceItem]:
-        root = os.path.realpath(absolute_path(given)) if given and "\0" not in given else ""
-        if not os.path.exists(root):
-            is_prose = " " in given and not file_ending(given)[1:]
-            advice = ' In Python, give a text as a row: {"text": ...}.' if is_prose else ""
-            raise ConfigError(f"There is no file or folder {given!r:.80}. Check the path.{advice}")
+        """Yield the files of a folder, the rows of a sheet, or else the one file."""
+        root = _existing_source_path(given)
         if os.path.isdir(root):
-            found = sorted(DocumentCollection([root]).files().items())
-            files = [
-                SourceItem(well_formed(os.path.join(given, name)), path, root, problem=problem)
-                for name, (path, _, problem) in found
-                if not self._is_excluded(path)
-            ]
+            files = self._files_in(given, root)
         else:
             files = [SourceItem(well_formed(given), root, root)]
+        gives_rows = file_ending(given) in _ENDINGS_OF_ROWS and not self._as_documents
         for file in files:
             if file.path in seen:
                 continue
             seen.add(file.path)
-            is_sheet = file.path == root and file_ending(given) in _ENDINGS_OF_ROWS
-            yield from self._rows_of(file) if is_sheet and not self._as_documents else [file]
+            if gives_rows and file.path == root:
+                yield from self._rows_of(file)
+            else:
+                yield file
+
+    def _files_in(self, given: str, root: str) -> list[SourceItem]:
+        files = []
+        found = DocumentCollection([root]).files()
+        for name in sorted(found):
+            path, _, problem = found[name]
+            if not self._is_excluded(path):
+                shown_name = well_formed(os.path.join(given, name))
+                files.append(SourceItem(shown_name, path, root, problem=problem))
+        return files
 
     def _rows_of(self, file: SourceItem) -> Iterator[SourceItem]:
-        """A sheet that breaks off is one failed item, so that none of it passes for the whole."""
+        """Yield the rows of a sheet, or one failed item if it cannot be read to its end.
+
+        So a part of a sheet never passes for the whole.
+        """
         if file.path not in self._problems:
             self._problems[file.path] = ""
             try:
@@ -168,38 +182,62 @@ class ExtractionSources:
             yield file._replace(problem=reason_of(error))
 
     def _read_rows(self, file: SourceItem, warns: bool) -> Iterator[SourceItem]:
-        headings: dict[str, None] = {}
+        """Yield the rows of each table with the wanted columns. Raises ConfigError if none has."""
+        headings: dict[str, None] = {}  # an ordered set
         passed_over = []
-        has_rows = False
+        has_columns = False
         for table in record_tables(file.path, self._config, self._columns):
-            if table.headings and self._lacking(table.headings):
-                headings.update(dict.fromkeys(table.headings))
-                passed_over.append(table.name)
-                continue
-            has_rows = has_rows or bool(table.headings)
+            if table.headings:
+                if self._lacking(table.headings):
+                    headings.update(dict.fromkeys(table.headings))
+                    passed_over.append(table.name)
+                    continue
+                has_columns = True
             for record in table.records:
                 row = record.values if isinstance(record.values, dict) else {"text": record.values}
                 headings.update(dict.fromkeys(row))
-                has_rows = has_rows or not self._lacking(row)
+                has_columns = has_columns or not self._lacking(row)
                 name = joined_places(file.name, record.place)
                 yield SourceItem(name, file.path, row=row, shown=self._shown_cells(row))
-        if headings and not has_rows:
+        if headings and not has_columns:
             raise _missing_column(file.name, self._lacking(headings) or self._columns[0], headings)
         if passed_over and warns:
             CONSOLE.warn(f"Not read in {file.name}, for lack of the column: {listed(passed_over)}.")
 
     def row_item(self, name: str, row: Json) -> SourceItem:
+        """Make the item for one row. Raises ConfigError if it lacks a wanted column."""
         if lacking := self._lacking(row):
             raise _missing_column(name, lacking, row)
         return SourceItem(name, row=row, shown=self._shown_cells(row))
 
     def _lacking(self, headings: Collection[str]) -> str:
-        return next((name for name in self._columns if not heading_like(name, headings)), "")
+        """Return the first wanted column that is not among some headings, or ""."""
+        for name in self._columns:
+            if not heading_like(name, headings):
+                return name
+        return ""
 
     def _shown_cells(self, row: Json) -> Json:
         if not self._columns:
             return row
-        return {name: row.get(heading_like(name, row) or name) for name in self._columns}
+        cells = {}
+        for name in self._columns:
+            heading = heading_like(name, row) or name
+            cells[name] = row.get(heading)
+        return cells
+
+
+def _existing_source_path(given: str) -> str:
+    """Return the real path of a file or a folder. Raises ConfigError if there is none."""
+    if given and "\0" not in given:
+        path = os.path.realpath(absolute_path(given))
+        if os.path.exists(path):
+            return path
+    message = f"There is no file or folder {given!r:.80}. Check the path."
+    is_prose = " " in given and file_ending(given) in ("", ".")
+    if is_prose:
+        message += ' In Python, give a text as a row: {"text": ...}.'
+    raise ConfigError(message)
 
 
 def _missing_column(where: str, name: str, headings: Collection[str]) -> ConfigError:

@@ -26,7 +26,9 @@ class ExtractionTarget:
         elif isinstance(output_type, dict):
             self._schema = output_type
         else:
-            self._schema, self._build, _ = _shape_with_gaps(output_type)
+            shape = _shape_with_gaps(output_type)
+            self._schema = shape.schema
+            self._build = shape.build
         self.fields = fields_in_schema(self._schema)
 
     def fields_of(self, output: Any) -> Json:
@@ -70,6 +72,7 @@ def _built_unless_none(build: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _shape_with_gaps(hint: Any) -> Shape:
+    """Read a type in which any value may be None. A type that is no object is wrapped in one."""
     owner = first_class(hint)
     reader = _ReaderWithGaps(local_types(owner))
     try:
@@ -84,6 +87,7 @@ def _shape_with_gaps(hint: Any) -> Shape:
 
 
 def _nested_values(fields: Sequence[WantedField], values: Json, as_python: bool) -> Any:
+    """Turn values by dotted names into nested objects. `as_python` makes dates and Decimals."""
     nested: Json = {}
     for field in fields:
         value = values[field.name]
@@ -91,12 +95,13 @@ def _nested_values(fields: Sequence[WantedField], values: Json, as_python: bool)
             value = [_nested_values(field.members, item, as_python) for item in value]
         elif as_python and value is not None:
             value = _python_value(field.kind, value)
-        if not field.path:
+        if not field.path:  # the item of a plain list
             return value
+        *outer_keys, last_key = field.path
         inner = nested
-        for key in field.path[:-1]:
+        for key in outer_keys:
             inner = inner.setdefault(key, {})
-        inner[field.path[-1]] = value
+        inner[last_key] = value
     return nested
 
 
@@ -111,19 +116,24 @@ def _python_value(kind: str, value: Any) -> Any:
 
 def _without_gaps(value: Any, schema: Json) -> Any:
     """Leave out what is empty and has a default, and make an empty optional object None."""
-    if "anyOf" in schema and isinstance(value, dict) and _is_all_gaps(value):
-        return None
-    schema = next(iter(schema.get("anyOf", ())), schema)
+    if "anyOf" in schema:
+        if isinstance(value, dict) and _is_all_gaps(value):
+            return None
+        schema = schema["anyOf"][0]
     if isinstance(value, list):
         return [_without_gaps(item, schema.get("items", {})) for item in value]
-    if not (isinstance(value, dict) and "properties" in schema):
+    if not isinstance(value, dict) or "properties" not in schema:
         return value
-    return {
-        key: _without_gaps(member, schema["properties"][key])
-        for key, member in value.items()
-        if key in schema.get("required", ()) or not _is_all_gaps(member)
-    }
+    required = schema.get("required", ())
+    members = {}
+    for key, member in value.items():
+        if key in required or not _is_all_gaps(member):
+            members[key] = _without_gaps(member, schema["properties"][key])
+    return members
 
 
 def _is_all_gaps(value: Any) -> bool:
-    return all(map(_is_all_gaps, value.values())) if isinstance(value, dict) else value is None
+    """Say whether a value is None, or an object with nothing but None in it."""
+    if isinstance(value, dict):
+        return all(map(_is_all_gaps, value.values()))
+    return value is None

@@ -11,16 +11,20 @@ from ..base.records import Record
 from ..documents.passages import place_of_line
 from ..documents.sections import Document, Section
 
-# Each keeps the length of a text, so that an offset means the same in both forms.
+# Curly quotes, dashes and the dotted capital I, whose lower case is two characters. Each becomes
+# one character, so that an offset means the same in the text and in its comparable form.
 _LOOKALIKES = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014\u2212\u0130", "''\"\"-----i"
 )
 _LONGEST_LABEL = 50  # characters
+_WORD_OF_A_LABEL = r"[^\W\d]{3}"
 _IN_A_NUMBER = "[.,'\u2019]"
+# Any letter but those of Thai, Lao, Chinese, Japanese and Korean, where a value may adjoin a word.
 _SPACED_LETTER = r"[^\W\d_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
 _INSIDE_A_WORD = (
-    rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})|(?<=\d)(?={_IN_A_NUMBER}?\d)"
-    rf"|(?<=\d{_IN_A_NUMBER})(?=\d)"
+    rf"(?<={_SPACED_LETTER})(?={_SPACED_LETTER})"  # between two letters
+    rf"|(?<=\d)(?={_IN_A_NUMBER}?\d)"  # after the 1 of 12, or of 1.5
+    rf"|(?<=\d{_IN_A_NUMBER})(?=\d)"  # before the 5 of 1.5
 )
 
 
@@ -44,8 +48,8 @@ class SourceText:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self._starts: list[int] = []
-        self._lines: list[tuple[Section, int]] = []
+        self._starts: list[int] = []  # the offset in `text` of each line that is not empty
+        self._lines: list[tuple[Section, int]] = []  # the section of each, and its number there
         pieces = []
         size = 0
         for section in document.sections:
@@ -60,14 +64,20 @@ class SourceText:
         self._is_inside_a_word = re.compile(_INSIDE_A_WORD).match
 
     def spans_of(self, quote: str, is_whole: bool = True) -> Iterator[TextSpan]:
-        """Find a quote, or the start of one. It cannot start or end inside a word or a number."""
+        """Yield each place of a quote, unless it starts or ends inside a word or a number there.
+
+        A quote that is not whole is still being written, so it may end anywhere.
+        """
         wanted = _comparable_text(single_spaced(quote))
         wanted = wanted.strip() if is_whole else wanted.lstrip()
         start = self._comparable.find(wanted)
         while start >= 0:
-            ends = (start, start + len(wanted)) if is_whole else (start,)
-            if not any(self._is_inside_a_word(self.text, offset) for offset in ends):
-                yield TextSpan(start, start + len(wanted))
+            end = start + len(wanted)
+            cuts_a_word = self._is_inside_a_word(self.text, start)
+            if is_whole and not cuts_a_word:
+                cuts_a_word = self._is_inside_a_word(self.text, end)
+            if not cuts_a_word:
+                yield TextSpan(start, end)
             start = self._comparable.find(wanted, start + 1)
 
     def has(self, quote: str, is_whole: bool = True) -> bool:
@@ -77,17 +87,20 @@ class SourceText:
         return self.text[span.start : span.end]
 
     def place_of(self, span: TextSpan) -> str:
-        return place_of_line(*self._lines[self.line_at(span.start)]) or "before any heading"
+        section, number = self._lines[self.line_at(span.start)]
+        return place_of_line(section, number) or "before any heading"
 
     def before(self, span: TextSpan, lines_above: int = 0) -> str:
-        """Return what precedes a span on its line."""
-        return self.text[self._starts[max(self.line_at(span.start) - lines_above, 0)] : span.start]
+        """Return what precedes a span on its line, and on so many lines above."""
+        first_line = max(self.line_at(span.start) - lines_above, 0)
+        return self.text[self._starts[first_line] : span.start]
 
     def after(self, span: TextSpan) -> str:
         """Return what follows a span on its line."""
-        following = self.line_at(span.end - 1) + 1
-        end = self._starts[following] - 1 if following < len(self._starts) else len(self.text)
-        return self.text[span.end : end]
+        next_line = self.line_at(span.end - 1) + 1
+        if next_line == len(self._starts):
+            return self.text[span.end :]
+        return self.text[span.end : self._starts[next_line] - 1]
 
     def labelled(self, spans: list[TextSpan], label: str) -> list[TextSpan]:
         """Return those of some spans that come right after a label, as on the line below it."""
@@ -100,8 +113,11 @@ class SourceText:
         """Return the words before a span: on its line, or else on the line above."""
         for lines_above in 0, 1:
             words = self.before(span, lines_above)[-_LONGEST_LABEL:]
-            if re.search(r"[^\W\d]{3}", words):
-                return (words.partition(" ")[2] if len(words) == _LONGEST_LABEL else words).strip()
+            if not re.search(_WORD_OF_A_LABEL, words):
+                continue
+            if len(words) == _LONGEST_LABEL:  # its first word may have been cut
+                _, _, words = words.partition(" ")
+            return words.strip()
         return ""
 
     def named(self, spans: list[TextSpan], name: str) -> list[TextSpan]:
@@ -124,7 +140,10 @@ class SourceText:
             return ""
         start = self.text.rfind(" ", 0, span.start) + 1
         end = (self.text + " ").find(" ", span.end)
-        return next((word for word in self.text[start:end].split() if word in unsure), "")
+        for word in self.text[start:end].split():
+            if word in unsure:
+                return word
+        return ""
 
 
 def plain_source(text: str) -> SourceText:
@@ -132,5 +151,7 @@ def plain_source(text: str) -> SourceText:
 
 
 def text_to_show(document: Document) -> str:
-    sections = document.sections
-    return (sections[0].text if len(sections) == 1 else document.text).strip()
+    """Return a document's text for the model. A sole section needs no heading."""
+    if len(document.sections) == 1:
+        return document.sections[0].text.strip()
+    return document.text.strip()

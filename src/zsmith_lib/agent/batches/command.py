@@ -1,4 +1,4 @@
-"""`--batch`: a file of prompts, and a file of results that it can go on from."""
+"""`--batch`: runs a file of prompts into a file of results, from which it can resume."""
 
 from __future__ import annotations
 
@@ -41,11 +41,15 @@ def add_batch_options(parser: argparse.ArgumentParser) -> None:
 
 
 def check_batch_options(options: argparse.Namespace) -> None:
-    has_single_task = options.prompt or options.image or options.file or options.session
-    is_half_a_batch = bool(options.batch) != bool(options.out)
-    if is_half_a_batch or (options.batch and has_single_task):
-        options.parser.error("--batch goes with --out, and with no prompt, attachment or session")
-    if not options.batch and (options.format or options.repeat_actions):
+    """Exit with a usage error if the options of a batch are incomplete or mixed with others."""
+    if options.batch or options.out:
+        is_complete = options.batch and options.out
+        has_single_task = any([options.prompt, options.image, options.file, options.session])
+        if has_single_task or not is_complete:
+            options.parser.error(
+                "--batch goes with --out, and with no prompt, attachment or session"
+            )
+    elif options.format or options.repeat_actions:
         options.parser.error("--format and --repeat-actions go with --batch")
 
 
@@ -59,24 +63,28 @@ class RowRun:
         self._calls: dict[str, Json] = {}
 
     def __call__(self, cancel: CancelToken) -> Result:
-        briefed = self._original
+        agent = self._original
         if system := self._entry.get("system"):
-            briefed = briefed.fork()
-            conversation = briefed._conversation
+            agent = agent.fork()
+            conversation = agent._conversation
             conversation.definition = conversation.definition._replace(system_prompt=system)
-        return run_in_a_fork(briefed, self._entry["prompt"], None, cancel, self._listen)
+        return run_in_a_fork(agent, self._entry["prompt"], None, cancel, self._listen)
 
     def _listen(self, event: Event) -> None:
         meta = event.meta
         if event.kind == "tool_start":
-            call = {"tool": meta["tool"], "arguments": event.content["arguments"]}
-            self._calls[meta["tool_use_id"]] = {**call, "acts": meta["acts"]}
+            self._calls[meta["tool_use_id"]] = {
+                "tool": meta["tool"],
+                "arguments": event.content["arguments"],
+                "acts": meta["acts"],
+            }
             if meta["acts"]:
-                self._store({"text": "", "stop_reason": INTERRUPTED_ROW, "calls": self._listed()})
+                calls = self._copied_calls()
+                self._store({"text": "", "stop_reason": INTERRUPTED_ROW, "calls": calls})
         elif event.kind == "tool_end":
             self._calls[meta["tool_use_id"]]["outcome"] = meta["outcome"]
 
-    def _listed(self) -> list[Json]:
+    def _copied_calls(self) -> list[Json]:
         return [dict(call) for call in list(self._calls.values())]
 
     def finish(self, result: Result) -> None:
@@ -87,12 +95,12 @@ class RowRun:
             fields["doubts"] = list(result.doubts)
         fields["usage"] = result.usage.to_dict()
         if self._calls:
-            fields["calls"] = self._listed()
+            fields["calls"] = self._copied_calls()
         self._store(fields)
 
 
 def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> int:
-    """Run each prompt that has no result that holds, and return the exit code.
+    """Run each prompt that has no valid result yet, and return the exit code.
 
     `code` is a digest of the script, if there is one.
     """
@@ -102,23 +110,26 @@ def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> i
     prompts = read_prompts(options.batch, config, options.format)
     setup = setup_digest(conversation, with_limits=False, sources=code)
     with opened_results(options.out, prompts, setup) as results:
-        holding = _results_that_hold(results, setup, options)
-        acted = [number for number, row in results.rows.items() if has_acted(row)]
-        withheld = set() if options.repeat_actions else set(acted) - holding
-        todo = sorted(prompts.keys() - holding - withheld)
+        reused = _reusable_results(results, setup, options)
+        withheld = set()  # the prompts whose actions would be repeated
+        if not options.repeat_actions:
+            acted = {number for number, row in results.rows.items() if has_acted(row)}
+            withheld = acted - reused
+        todo = sorted(prompts.keys() - reused - withheld)
         results.start_again(todo)
-        _run_rows(agent, prompts, todo, results, has_succeeded=bool(holding))
+        _run_rows(agent, prompts, todo, results, has_succeeded=bool(reused))
         results.put_in_order()
     if withheld:
+        lines = listed([str(number) for number in sorted(withheld)])
         CONSOLE.warn(
-            f"Not run again, since tools have already acted for them: the prompts of line "
-            f"{listed([str(number) for number in sorted(withheld)])}. They did not finish, or ran "
-            f"with another setup. Read their calls in {options.out}, or add --repeat-actions."
+            f"Not run again, since tools have already acted for them: the prompts of line {lines}. "
+            f"They did not finish, or ran with another setup. Read their calls in {options.out}, "
+            "or add --repeat-actions."
         )
     rows = [row for number, row in results.rows.items() if number not in withheld]
     finished = sum(row["stop_reason"] == "end_turn" for row in rows)
     CONSOLE.note(
-        f"{counted(len(results.rows), 'result')} in {options.out}, {len(holding):,} of them from "
+        f"{counted(len(results.rows), 'result')} in {options.out}, {len(reused):,} of them from "
         f"before; {len(prompts) - finished:,} did not finish."
     )
     if doubted := sum("doubts" in row for row in rows):
@@ -126,24 +137,36 @@ def run_batch(agent: Delegate, options: argparse.Namespace, code: str = "") -> i
     return 0 if finished == len(prompts) else 1
 
 
-def _results_that_hold(results: ResultsFile, setup: str, options: argparse.Namespace) -> set[int]:
+def _reusable_results(results: ResultsFile, setup: str, options: argparse.Namespace) -> set[int]:
     """Return the numbers of the prompts that were settled under this very setup.
 
-    A row without a setup is believed only by a command that asks for none in particular.
+    A row that records no setup is believed only by a command that asks for none in particular.
     """
-    settled = {number: row for number, row in results.rows.items() if is_settled_row(row)}
-    holding = {number for number, row in settled.items() if row.get("setup") == setup}
-    unknown = {number for number, row in settled.items() if "setup" not in row}
-    has_tools = vars(options).get("tools", True)  # a script has its own
-    has_additions = has_tools or options.documents or options.examples
-    if settings_of(options) or options.system is not None or has_additions:
-        return holding
-    if unknown:
+    same_setup = set()
+    unknown_setup = set()
+    for number, row in results.rows.items():
+        if not is_settled_row(row):
+            continue
+        if "setup" not in row:
+            unknown_setup.add(number)
+        elif row["setup"] == setup:
+            same_setup.add(number)
+    if _asks_for_a_setup(options):
+        return same_setup
+    if unknown_setup:
         CONSOLE.warn(
-            f"Keeping {counted(len(unknown), 'result')} whose model and settings {options.out} "
-            "does not record. To run those prompts again, name the model with --model."
+            f"Keeping {counted(len(unknown_setup), 'result')} whose model and settings "
+            f"{options.out} does not record. To run those prompts again, name the model with "
+            "--model."
         )
-    return holding | unknown
+    return same_setup | unknown_setup
+
+
+def _asks_for_a_setup(options: argparse.Namespace) -> bool:
+    if settings_of(options) or options.system is not None:
+        return True
+    tools = getattr(options, "tools", True)  # a script lacks that option, and has its own tools
+    return any([tools, options.documents, options.examples])
 
 
 def _run_rows(
@@ -164,4 +187,5 @@ def _run_rows(
     if batch.stopped:
         CONSOLE.warn(why_stopped(batch.stopped))
     elif errors:
-        CONSOLE.warn(f"The most common error: {errors.most_common(1)[0][0]}")
+        [(error, _)] = errors.most_common(1)
+        CONSOLE.warn(f"The most common error: {error}")

@@ -9,7 +9,7 @@ import queue
 from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from ...base.cancel import POLL_SECONDS, CancelToken
+from ...base.cancel import POLL_SECONDS, CancelToken, do_nothing
 from ...base.context import set_for_now
 from ...base.errors import Cancelled, ZsmithError, described_error
 from ...config.config import Config
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class _Job(Protocol):
-    """It gets a token that stops it. For an executor with other processes, it must pickle."""
+    """One piece of work, which `cancel` stops. To run in another process, it must pickle."""
 
     def __call__(self, cancel: CancelToken, /) -> Result: ...
 
@@ -32,7 +32,7 @@ class _Job(Protocol):
 BatchJob = TypeVar("BatchJob", bound=_Job)
 _SharedValue = TypeVar("_SharedValue")
 
-_MOST_ON_AN_EXECUTOR = 1000
+_MOST_ON_AN_EXECUTOR = 1000  # jobs that are pending at once
 _SHARED_IN_THIS_WORKER: dict[bytes, SharedByJobs[Any]] = {}
 
 
@@ -48,9 +48,11 @@ class SharedByJobs(Generic[_SharedValue]):
 
 
 def _workers_copy(shared_id: bytes, value: object) -> SharedByJobs[Any]:
+    """Unpickle a shared value as the copy that this process has. Only the newest is kept."""
     shared = _SHARED_IN_THIS_WORKER.setdefault(shared_id, SharedByJobs(value))
-    for old in list(_SHARED_IN_THIS_WORKER)[:-1]:
-        _SHARED_IN_THIS_WORKER.pop(old, None)
+    older_ids = list(_SHARED_IN_THIS_WORKER)[:-1]
+    for older_id in older_ids:
+        _SHARED_IN_THIS_WORKER.pop(older_id, None)
     return shared
 
 
@@ -71,14 +73,16 @@ class _SubmittedJob:
             with linked, set_for_now(HAS_OWN_PROGRESS, True):
                 return self._job(own)
         except Cancelled:
-            return result_without_a_run(own.reason or self._batch.reason or "cancelled")
+            reason = own.reason or self._batch.reason
+            return result_without_a_run(reason or "cancelled")
         except Exception as error:
-            return failed_result(error)
+            return _failed_job_result(error)
 
 
-def failed_result(error: BaseException) -> Result:
-    typed = error if isinstance(error, ZsmithError) else ZsmithError(described_error(error))
-    return result_without_a_run("error", typed)
+def _failed_job_result(error: BaseException) -> Result:
+    if isinstance(error, ZsmithError):
+        return result_without_a_run("error", error)
+    return result_without_a_run("error", ZsmithError(described_error(error)))
 
 
 class Batch:
@@ -92,6 +96,7 @@ class Batch:
 
     Attributes:
         while_waiting: Is called often, on the caller's thread, while jobs are awaited.
+        stopped: If the batch has stopped early, the result for each job that was not started.
     """
 
     def __init__(
@@ -106,8 +111,8 @@ class Batch:
         self._parallel = config.integer("agent.map.parallel")
         self._rules = StopRules(config, has_succeeded)
         self._successes = 0
-        self.while_waiting: Callable[[], None] = lambda: None
-        self.stopped: Result | None = None  # stands for each job that was not started
+        self.while_waiting: Callable[[], None] = do_nothing
+        self.stopped: Result | None = None
 
     def results(
         self,
@@ -134,22 +139,25 @@ class Batch:
                     progress.count(result, is_new=False)
                     progress.show()
                     yield job, result
-                    yield from self._ended(pending, progress, lambda count: False)
+                    yield from self._ended(pending, progress, must_wait=lambda count: False)
                     continue
-                yield from self._ended(pending, progress, self._must_wait)
+                yield from self._ended(pending, progress, must_wait=self._is_full)
                 self.stopped = self._reason_to_stop()
                 if self.stopped:
                     break
                 pending.add(job)
-            yield from self._ended(pending, progress, bool)
+            yield from self._ended(pending, progress, must_wait=lambda count: count > 0)
 
     def _reason_to_stop(self) -> Result | None:
         if self._cancel.cancelled:
             return result_without_a_run(self._cancel.reason)
         return self._rules.verdict()
 
-    def _must_wait(self, pending: int) -> bool:
-        """Start with few jobs, and go further ahead with each success."""
+    def _is_full(self, pending: int) -> bool:
+        """Say whether a job must end before the next is added.
+
+        A batch starts with few jobs, and goes further ahead with each success.
+        """
         most = _MOST_ON_AN_EXECUTOR if self._executor else 2 * self._parallel
         if pending >= min(self._parallel + self._successes, most):
             return True
@@ -165,18 +173,21 @@ class Batch:
         while pending.has_ended_jobs or must_wait(len(pending)):
             if self._rules.is_out_of_time:
                 self._cancel.cancel("budget")
-            if stop := self._reason_to_stop():
+            stop = self._reason_to_stop()
+            if stop:
                 pending.withdraw()
             progress.show()
-            if not (ended := pending.next_ended()):
+            ended = pending.next_ended()
+            if not ended:
                 self.while_waiting()
                 continue
             job, result = ended
-            if not result:
+            if not result:  # it was withdrawn
                 self.stopped = stop or result_without_a_run("cancelled")
                 continue
             self._rules.note(result)
-            self._successes += result.stop_reason == "end_turn"
+            if result.stop_reason == "end_turn":
+                self._successes += 1
             progress.count(result, is_new=True)
             yield job, result
 
@@ -221,8 +232,9 @@ class _PendingJobs(Generic[BatchJob]):
         job = self._jobs.pop(future)
         if future.cancelled():
             return job, None
-        error = future.exception()  # of the executor itself, such as a worker that died
-        return job, failed_result(error) if error else future.result()
+        if error := future.exception():  # of the executor itself, such as a worker that died
+            return job, _failed_job_result(error)
+        return job, future.result()
 
     def withdraw(self) -> None:
         """Take back the jobs that have not started."""

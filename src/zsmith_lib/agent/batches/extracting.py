@@ -17,9 +17,9 @@ from ...base.text import text_digest
 from ...core.evidence import FieldEvidence
 from ...core.messages import Usage
 from ...core.plain import plain_value
+from ...extraction.dates import DATE_ORDERS
 from ...extraction.fields import COPIED_KINDS, WantedField
 from ...extraction.lessons import ExtractionExample, Lessons, lessons_from
-from ...extraction.quotes import DATE_ORDERS
 from ...extraction.reading import ExtractionPlan
 from ...extraction.sources import ExtractionSources, SourceItem
 from ...extraction.targets import ExtractionTarget
@@ -75,17 +75,18 @@ class Extraction:
 
     @property
     def stopped(self) -> Result | None:
-        """Stands for each source that was not read, once the batch has stopped early."""
+        """If the batch has stopped early, the result for each source that was not read."""
         return self._batch.stopped
 
     def while_waiting(self, action: Callable[[], None]) -> None:
+        """Have an action called often, on the caller's thread, while results are awaited."""
         self._batch.while_waiting = action
 
     def results(
         self,
         sources: Iterable[SourceItem],
         total: int | None,
-        journal: ResultJournal | None,
+        journal: str | None,
         with_unread: bool,
     ) -> Generator[tuple[ExtractionJob, Result], None, None]:
         """Yield each job with its result, whose `output` is the JSON of each field.
@@ -93,58 +94,80 @@ class Extraction:
         Args:
             sources: What to read.
             total: How many sources there are, if that is known.
-            journal: Has the results from earlier times, and gets each new one at once.
+            journal: The path of a file that has earlier results, and gets each new one at once.
             with_unread: Whether to go on to the last source if the batch stops early.
         """
+        if not journal:
+            yield from self._results_in_order(sources, total, None, with_unread)
+            return
+        with contextlib.closing(ResultJournal(journal)) as opened:
+            yield from self._results_in_order(sources, total, opened, with_unread)
+
+    def _results_in_order(
+        self,
+        sources: Iterable[SourceItem],
+        total: int | None,
+        journal: ResultJournal | None,
+        with_unread: bool,
+    ) -> Generator[tuple[ExtractionJob, Result], None, None]:
         setup = self._setup_digest() if journal else ""
         shared = SharedByJobs(ExtractionSetup(self._conversation, self._plan))
-        waiting: collections.deque[ExtractionJob] = collections.deque()
-        ended: dict[int, Result] = {}
+        waiting: collections.deque[ExtractionJob] = collections.deque()  # made, but not yielded
+        ended: dict[int, Result] = {}  # by the numbers of waiting jobs
         items = enumerate(sources)
 
         def jobs() -> Iterator[ExtractionJob]:
             for number, item in items:
-                waiting.append(
-                    ExtractionJob(shared, number, item, item.digest() if journal else "")
-                )
-                yield waiting[-1]
+                digest = item.digest() if journal else ""
+                job = ExtractionJob(shared, number, item, digest)
+                waiting.append(job)
+                yield job
 
         def stored(job: ExtractionJob) -> Result | None:
-            found = journal.get(setup + job.digest) if journal and job.digest else None
-            return _stored_extraction(found) if found else None
+            return _stored_extraction(journal, setup, job) if journal else None
 
         with contextlib.closing(self._batch.results(jobs(), total, stored)) as results:
             for job, result in results:
-                if journal and job.digest and result.stop_reason == "end_turn" and result.duration:
-                    journal.put(setup + job.digest, _extraction_to_store(result))
+                if journal:
+                    _store_extraction(journal, setup, job, result)
                 self._warn_if_unweighed(result)
                 ended[job.number] = result
                 while waiting and waiting[0].number in ended:
                     first = waiting.popleft()
                     yield first, ended.pop(first.number)
+
+        # Only a batch that has stopped early has jobs or sources left.
+        unread = self.stopped if with_unread else None
         for job in waiting:
-            if known := ended.get(job.number, self.stopped if with_unread else None):
+            if known := ended.get(job.number, unread):
                 yield job, known
-        if with_unread and self.stopped:
+        if unread:
             for number, item in items:
-                yield ExtractionJob(shared, number, item, ""), self.stopped
+                yield ExtractionJob(shared, number, item, ""), unread
 
     def _setup_digest(self) -> str:
+        """Return a digest of all that a result depends on, apart from its source."""
         definition = self._conversation.definition
-        has_code = definition.hooks or not isinstance(definition.system_prompt, str)
         lessons = self._plan.lessons
         shown = [message.content for message in lessons.messages]
-        facts = ascii([self._plan.fields, shown, lessons.date_order, has_code and script_digest()])
+        runs_users_code = definition.hooks or not isinstance(definition.system_prompt, str)
+        code = script_digest() if runs_users_code else False  # as stored digests have it
+        facts = ascii([self._plan.fields, shown, lessons.date_order, code])
         return setup_digest(self._conversation, with_limits=False, sources=text_digest(facts))
 
     def _warn_if_unweighed(self, result: Result) -> None:
-        if result.model and all(each.confidence is None for each in result.evidence.values()):
-            unchecked = f" Nothing checks {', '.join(self._judged)}." if self._judged else ""
-            self.warning = (
-                f"{result.model} does not say how sure it is, so a copied value is only checked "
-                f"against its source.{unchecked}"
-            )
-            CONSOLE.warn_once(self.warning)
+        """Warn once if the model gives no confidence for its values."""
+        has_confidence = any(each.confidence is not None for each in result.evidence.values())
+        if has_confidence or not result.model:
+            return
+        warning = (
+            f"{result.model} does not say how sure it is, so a copied value is only checked "
+            "against its source."
+        )
+        if self._judged:
+            warning += f" Nothing checks {', '.join(self._judged)}."
+        self.warning = warning
+        CONSOLE.warn_once(warning)
 
 
 def _screened_lessons(
@@ -152,12 +175,13 @@ def _screened_lessons(
     examples: Iterable[tuple[SourceItem, Json]],
     fields: Sequence[WantedField],
 ) -> Lessons:
-    """The model sees the examples too, so they pass the hooks."""
+    """Prepare the examples. The model sees their text too, so that passes the prompt hooks."""
     with conversation.scope(takes_turn=False) as scope:
         hooks = Hooks(conversation.definition.hooks, scope)
 
         def shown(item: SourceItem) -> str:
-            if not (text := text_to_show(item.document(scope.config))):
+            text = text_to_show(item.document(scope.config))
+            if not text:
                 raise ValueError("it has no text")
             return str(hooks.apply("prompt", text))
 
@@ -168,18 +192,30 @@ def _screened_lessons(
         return lessons_from(readable, fields)
 
 
-def _extraction_to_store(result: Result) -> Json:
-    return {
+def _store_extraction(
+    journal: ResultJournal, setup: str, job: ExtractionJob, result: Result
+) -> None:
+    """Put a result into the journal, if it is a new success."""
+    is_new_success = result.stop_reason == "end_turn" and result.duration  # a stored one has none
+    if not job.digest or not is_new_success:
+        return
+    stored = {
         "text": result.text,
         "values": result.output,
         "run_id": result.run_id,
         "model": result.model,
         "evidence": {name: each._asdict() for name, each in result.evidence.items()},
     }
+    journal.put(setup + job.digest, stored)
 
 
-def _stored_extraction(stored: Json) -> Result:
-    """It has no usage and no duration, since it costs nothing now."""
+def _stored_extraction(journal: ResultJournal, setup: str, job: ExtractionJob) -> Result | None:
+    """Return a job's earlier result. It has no usage and no duration, as it costs nothing now."""
+    if not job.digest:
+        return None
+    stored = journal.get(setup + job.digest)
+    if not stored:
+        return None
     evidence = {name: FieldEvidence(**each) for name, each in stored["evidence"].items()}
     result = Result(stored["text"], stored["values"], stored["run_id"], Usage(), "end_turn")
     return with_evidence(result._replace(model=stored["model"], cost=0.0), evidence)
@@ -198,18 +234,18 @@ def extracted_results(
     conversation = agent._conversation
     config = conversation.definition.config
     target = ExtractionTarget(output_type)
-    columns = [column] if isinstance(column, str) else list(column or ())
-    path = os.path.realpath(absolute_path(resume)) if resume else ""
+    if isinstance(column, str):
+        column = [column]
+    columns = list(column or ())
+    journal = os.path.realpath(absolute_path(resume)) if resume else ""
+    journal_files = {journal, f"{journal}-wal"}
     items = ExtractionSources(
-        sources, columns, config, is_excluded={path, f"{path}-wal"}.__contains__
+        sources, columns, config, is_excluded=lambda path: path in journal_files
     )
-    taught = [
-        (
-            _example_item(source, columns, conversation),
-            target.fields_of(plain_value(values, by_alias=True)),
-        )
-        for source, values in examples or ()
-    ]
+    taught = []
+    for source, values in examples or ():
+        item = _example_item(source, columns, conversation)
+        taught.append((item, target.fields_of(plain_value(values, by_alias=True))))
     if executor is None:
         conversation.open_model()  # for the fork too
     fork = agent.fork()  # a subclass may add its guards there
@@ -217,13 +253,11 @@ def extracted_results(
     extraction = Extraction(fork._conversation, target.fields, taught, executor, cancel)
 
     def results() -> Iterator[Result]:
-        with contextlib.closing(fork), contextlib.ExitStack() as stack:
-            journal = stack.enter_context(contextlib.closing(ResultJournal(path))) if path else None
-            ended = extraction.results(items, items.total, journal, with_unread=True)
-            for job, result in stack.enter_context(contextlib.closing(ended)):
-                yield _typed_extraction(
-                    result._replace(source=job.item.name, row=job.item.row), target
-                )
+        ended = extraction.results(items, items.total, journal, with_unread=True)
+        with contextlib.closing(fork), contextlib.closing(ended):
+            for job, result in ended:
+                named = result._replace(source=job.item.name, row=job.item.row)
+                yield _typed_extraction(named, target)
         if extraction.stopped and extraction.stopped.stop_reason != "cancelled":
             CONSOLE.warn(why_stopped(extraction.stopped))
 

@@ -12,7 +12,13 @@ from ...base.records import Record
 from ...core.evidence import FieldEvidence
 from ...core.scope import RunScope
 from ...documents.sections import Document, UnreadableDocument
-from ...extraction.findings import FieldFinding, FieldFindings, evidence_found, values_found
+from ...extraction.findings import (
+    FieldFinding,
+    FieldFindings,
+    evidence_found,
+    has_misreading,
+    values_found,
+)
 from ...extraction.reading import ExtractionPlan, FieldReader
 from ...extraction.sources import SourceItem
 from ..conversation import Control, Conversation
@@ -24,12 +30,16 @@ from .engine import SharedByJobs
 
 
 class ExtractionSetup(Record):
+    """What all jobs of one extraction share."""
+
     conversation: Conversation
     plan: ExtractionPlan
 
 
 class ExtractionJob:
-    """The `output` of its result is the JSON of each field. No tool is offered, so none can act.
+    """Extracts the fields of one source. No tool is offered, so none can act.
+
+    The `output` of its result is the JSON of each field.
 
     Attributes:
         number: Its place among the sources.
@@ -60,6 +70,7 @@ class ExtractionJob:
 def _extraction_run(
     reader: FieldReader, plan: ExtractionPlan, document: Document, scope: RunScope
 ) -> Result:
+    """Read a document, with the events and the budget of a run."""
     started = time.monotonic()
     findings: FieldFindings = {}
     stop_reason = "error"
@@ -77,10 +88,15 @@ def _extraction_run(
         raise
     finally:
         announce_end(scope, stop_reason, error_type, time.monotonic() - started, reader.answer)
+    output = None  # if it was stopped
+    evidence = {}
+    if findings:
+        output = values_found(findings)
+        evidence = evidence_found(plan.fields, findings)
     total = scope.budget.total
     result = Result(
         reader.answer,
-        values_found(findings) if findings else None,
+        output,
         scope.run_id,
         total.usage,
         cast("StopReason", stop_reason),
@@ -88,10 +104,11 @@ def _extraction_run(
         cost=total.cost,
         duration=total.seconds,
     )
-    return with_evidence(result, dict(evidence_found(plan.fields, findings)) if findings else {})
+    return with_evidence(result, evidence)
 
 
 def with_evidence(result: Result, evidence: dict[str, FieldEvidence]) -> Result:
+    """Return a result with its evidence, and with the doubts in that as sentences."""
     doubts = (f"{name}: {each.doubt}." for name, each in evidence.items() if each.doubt)
     return result._replace(evidence=evidence, doubts=tuple(doubts))
 
@@ -110,7 +127,7 @@ def _escalated_findings(reader: FieldReader, document: Document, scope: RunScope
         escalation.hand_over(str(error))
         return reader.read(document)
     doubted = [name for name, finding in first.items() if finding.needs_another_reading]
-    if not (doubted and escalation.is_open):
+    if not doubted or not escalation.is_open:
         return first
     escalation.hand_over(f"It is unsure of {', '.join(doubted)}.")
     try:
@@ -128,10 +145,12 @@ def _escalated_findings(reader: FieldReader, document: Document, scope: RunScope
 
 
 def _second_opinion(first: FieldFinding, second: FieldFinding) -> FieldFinding:
-    """Take the second model's finding. That it has found less settles nothing."""
+    """Prefer the second model's finding, but do not trust it where it has found less."""
     if isinstance(first.value, list):
-        items = first.value
-        found = sum(not any(each.is_misreading for each in item.values()) for item in items)
-        is_shorter = len(second.value) < found
-        return second.doubted(f"the first model found {found} items") if is_shorter else second
-    return first if second.is_empty and not first.is_empty else second
+        found = sum(not has_misreading(item) for item in first.value)
+        if len(second.value) < found:
+            return second.doubted(f"the first model found {found} items")
+        return second
+    if second.is_empty and not first.is_empty:
+        return first
+    return second

@@ -57,13 +57,14 @@ class BatchStore:
         self.run("PRAGMA journal_mode = WAL")
         self.run("PRAGMA synchronous = NORMAL")
         with self.transaction():
-            for statement in tables if is_new else ():
-                self.run(statement)
+            if is_new:
+                for statement in tables:
+                    self.run(statement)
             self.run(f"PRAGMA application_id = {kind}")
             self.run(f"PRAGMA user_version = {_STORE_VERSION}")
 
     def rows(self, statement: str, *values: object) -> Iterator[tuple[Any, ...]]:
-        """Run a statement as its rows are taken. Raises ConfigError."""
+        """Run a statement lazily, and yield its rows. Raises ConfigError."""
         import sqlite3
 
         try:
@@ -76,6 +77,7 @@ class BatchStore:
             ) from None
 
     def run(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run a statement to its end, and return its rows."""
         return list(self.rows(statement, *values))
 
     def first(self, statement: str, *values: object) -> Any:
@@ -90,14 +92,14 @@ class BatchStore:
             yield
             self.run("COMMIT")
         finally:
-            self._database.rollback()
+            self._database.rollback()  # which does nothing after a commit
 
     def close(self) -> None:
         self._database.close()
 
 
 class ResultJournal(BatchStore):
-    """Results by a digest of all that has produced them."""
+    """Stores each result under a digest of all that has produced it."""
 
     def __init__(self, path: str) -> None:
         table = "CREATE TABLE results (digest TEXT PRIMARY KEY, result TEXT NOT NULL)"

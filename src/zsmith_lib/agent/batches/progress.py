@@ -13,6 +13,8 @@ _SECONDS_BETWEEN_SHOWINGS = 0.1
 
 
 class BatchProgress:
+    """Counts results, and shows a bar with an estimate of the time that is left."""
+
     def __init__(self, total: int | None) -> None:
         self._total = total
         self._done = 0
@@ -25,8 +27,10 @@ class BatchProgress:
 
     def count(self, result: Result, is_new: bool) -> None:
         self._done += 1
-        self._flagged += bool(result.doubts)
-        self._failed += result.stop_reason == "error"
+        if result.doubts:
+            self._flagged += 1
+        if result.stop_reason == "error":
+            self._failed += 1
         if is_new:
             self._new += 1
             self._last_result = time.monotonic()
@@ -41,13 +45,15 @@ class BatchProgress:
         if self._failed:
             parts.append(f"{self._failed:,} failed")
         if self._total and self._new:
-            each = (self._last_result - self._started) / self._new
-            seconds = max(round(each * (self._total - self._done)), 1)
-            parts.append(f"about {describe_seconds(seconds).replace('.0s', 's')} left")
+            seconds_per_job = (self._last_result - self._started) / self._new
+            seconds_left = round(seconds_per_job * (self._total - self._done))
+            time_left = describe_seconds(max(seconds_left, 1)).replace(".0s", "s")
+            parts.append(f"about {time_left} left")
         CONSOLE.progress(", ".join(parts))
 
     def _bar(self) -> str:
         if not self._total:
             return f"{self._done:,} done"
-        bar = ("#" * (_BAR_WIDTH * self._done // self._total)).ljust(_BAR_WIDTH, ".")
+        filled = _BAR_WIDTH * self._done // self._total
+        bar = ("#" * filled).ljust(_BAR_WIDTH, ".")
         return f"[{bar}] {self._done:,} of {self._total:,}"

@@ -37,7 +37,7 @@ _FORMATS_BY_ENDING = {
     **dict.fromkeys(WORKBOOK_ENDINGS, "workbook"),
 }
 _PROMPT_COLUMNS = ("prompt", "system", "id")
-_PROMPT_HEADING = r'(?i)(^|[,;\t]) *"?prompt"? *([,;\t]|$)'
+_PROMPT_HEADING = r'(?i)(^|[,;\t]) *"?prompt"? *([,;\t]|$)'  # as in `id,"Prompt",system`
 
 
 def read_prompts(path: str, config: Config, given_format: str = "") -> dict[int, Json]:
@@ -76,20 +76,24 @@ def _prompt_records(path: str, config: Config, form: str) -> Iterable[DataRecord
 
 def _evident_format(lines: list[str]) -> str:
     """Name the format of input that has no ending. Raises if it could be read in two ways."""
-    first = next(filter(None, map(str.strip, lines)), "")
     try:
         if all(isinstance(record.values, (str, dict)) for record in json_records(lines)):
             return "json"
     except UnreadableDocument:
         pass
-    if first.startswith(("{", '["', "[{")) or first == "[" or re.search(_PROMPT_HEADING, first):
+    first = next((line.strip() for line in lines if line.strip()), "")
+    looks_like_json = first == "[" or first.startswith(("{", '["', "[{"))
+    if looks_like_json or re.search(_PROMPT_HEADING, first):
         raise UnreadableDocument("its format is not clear; add --format lines, json or csv")
     return "lines"
 
 
 def _prompts_in_table(tables: list[RecordTable]) -> Iterator[DataRecord]:
+    """Yield the rows of the one table that has prompts, with our spelling of our columns."""
     fitting = [table for table in tables if heading_like("prompt", table.headings)]
-    headings = [heading for table in tables for heading in table.headings]
+    headings: list[str] = []
+    for table in tables:
+        headings += table.headings
     if len(fitting) > 1:
         raise UnreadableDocument("several of its sheets have prompts; save the one that you mean")
     if headings and not fitting:
@@ -105,11 +109,11 @@ def _prompts_in_table(tables: list[RecordTable]) -> Iterator[DataRecord]:
 
 def _checked_prompt(record: DataRecord) -> Json:
     fields = {"prompt": record.values} if isinstance(record.values, str) else record.values
-    if not (isinstance(fields, dict) and isinstance(fields.get("prompt"), str)):
-        has = f". It has: {', '.join(fields):.200}" if isinstance(fields, dict) else ""
-        raise UnreadableDocument(
-            f'{record.place} must be a text, or have a "prompt" that is one{has}'
-        )
+    problem = f'{record.place} must be a text, or have a "prompt" that is one'
+    if not isinstance(fields, dict):
+        raise UnreadableDocument(problem)
+    if not isinstance(fields.get("prompt"), str):
+        raise UnreadableDocument(f"{problem}. It has: {', '.join(fields):.200}")
     if not isinstance(fields.get("system") or "", str):
         raise UnreadableDocument(f'the "system" of {record.place} must be a text')
     return fields

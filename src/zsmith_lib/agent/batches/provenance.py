@@ -1,4 +1,4 @@
-"""Digests of all that produces a result, so that a stored one is used again only if it is due."""
+"""Digests of all that produces a result. A stored one is reused only while they stay the same."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ...providers.remote import RemoteModel
 from ..conversation import Conversation
 from ..subagent import has_own_model, with_sub_agents
 
-SETUP_DIGEST_CHARS = 12
+_SETUP_DIGEST_CHARS = 12
 # These change how a run is carried out or reported, and not what it gives. The model counts by
 # what it is, whichever name has chosen it.
 _KEYS_WITHOUT_EFFECT = (
@@ -37,7 +37,8 @@ _KEYS_OF_RUN_LIMITS = r"agent\.(budget\..*|max\.iterations)|.*\.max\.tokens"
 def setup_digest(main: Conversation, with_limits: bool, sources: str = "") -> str:
     """Return a digest of an agent's model, prompts, tools, documents and settings.
 
-    Its sub-agents count too, and so does `sources`, which is a digest of its code.
+    Its sub-agents count too, and so does `sources`, which is a digest of its code. `with_limits`
+    adds the settings that only decide whether a run finishes.
     """
     _, *helpers = with_sub_agents(main)
     facts: list[object] = [__version__, sources, _model_facts(main.open_model())]
@@ -46,7 +47,7 @@ def setup_digest(main: Conversation, with_limits: bool, sources: str = "") -> st
     for helper in helpers:
         if has_own_model(helper.definition):
             facts.append(_model_facts(helper.open_model()))
-    return text_digest(ascii(facts))[:SETUP_DIGEST_CHARS]
+    return text_digest(ascii(facts))[:_SETUP_DIGEST_CHARS]
 
 
 def _model_facts(model: Model) -> list[object]:
@@ -69,11 +70,12 @@ def _definition_facts(conversation: Conversation, with_limits: bool) -> Iterator
     yield definition.tool_specs()
     for example in definition.examples:
         yield [message.content for message in example.messages]
-    yield [_what_it_rests_on(tool) for tool in definition.tools.values()]
+    yield [_tool_facts(tool) for tool in definition.tools.values()]
     yield _effective_settings(definition.config, with_limits)
 
 
-def _what_it_rests_on(tool: Tool) -> object:
+def _tool_facts(tool: Tool) -> object:
+    """Return the documents or the code that a tool's results depend on, if they are known."""
     if isinstance(tool, SearchDocumentsTool):
         return sorted(tool.collection.files().items())
     if isinstance(tool, ForgedTool):
@@ -84,11 +86,9 @@ def _what_it_rests_on(tool: Tool) -> object:
 def _effective_settings(config: Config, with_limits: bool) -> dict[str, str]:
     values = {}
     for key in sorted({*SETTINGS, *config.given_keys()}):
-        if (
-            setting_of(key) not in SETTINGS
-            or is_secret_key(key)
-            or re.fullmatch(_KEYS_WITHOUT_EFFECT, key)
-        ):
+        if setting_of(key) not in SETTINGS or is_secret_key(key):
+            continue
+        if re.fullmatch(_KEYS_WITHOUT_EFFECT, key):
             continue
         if not with_limits and re.fullmatch(_KEYS_OF_RUN_LIMITS, key):
             continue
@@ -100,7 +100,9 @@ def _effective_settings(config: Config, with_limits: bool) -> dict[str, str]:
 def script_digest() -> str:
     """Return a digest of the running script and of the user's own modules."""
     script = getattr(sys.modules["__main__"], "__file__", "")
-    return digest_of_files([script, *helper_modules(script)]) if os.path.isfile(script) else ""
+    if not os.path.isfile(script):
+        return ""
+    return digest_of_files([script, *helper_modules(script)])
 
 
 def helper_modules(script: str) -> list[str]:
@@ -109,14 +111,16 @@ def helper_modules(script: str) -> list[str]:
     folder = os.path.dirname(os.path.realpath(script))
     for name in _imported_names(script):
         paths.add(os.path.join(folder, *name.split(".")) + ".py")
-    command = getattr(sys.modules.get("zsmith_cli"), "__path__", ())
-    installed = [sys.prefix, sys.base_prefix, *command, __file__, script]
-    installed = [os.path.realpath(path) for path in installed]
-    own = set()
-    for path in map(os.path.realpath, filter(os.path.isfile, paths)):
-        is_installed = "site-packages" in path or any(is_inside(path, each) for each in installed)
-        if not is_installed and os.path.basename(path) != "__main__.py":
-            own.add(path)
+    files = {os.path.realpath(path) for path in paths if os.path.isfile(path)}
+    command_folders = getattr(sys.modules.get("zsmith_cli"), "__path__", ())
+    excluded = [sys.prefix, sys.base_prefix, *command_folders, __file__, script]
+    excluded = [os.path.realpath(path) for path in excluded]
+    own = []
+    for path in files:
+        if "site-packages" in path or os.path.basename(path) == "__main__.py":
+            continue
+        if not any(is_inside(path, each) for each in excluded):
+            own.append(path)
     return sorted(own)
 
 
@@ -136,6 +140,7 @@ def _source_bytes(path: str) -> bytes:
 
 
 def digest_of_files(paths: list[str]) -> str:
+    """Return one digest of the content of all files. One that cannot be read is skipped."""
     import hashlib
 
     digest = hashlib.sha256()

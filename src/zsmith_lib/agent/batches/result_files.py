@@ -16,9 +16,18 @@ from ...base.text import counted, shown_text, split_lines, text_digest
 from ...system.console import CONSOLE
 from .journal import opened_for_results
 
-SETTLED_STOP_REASONS = ("end_turn", "refusal")  # any other result is tried again
+_SETTLED_STOP_REASONS = ("end_turn", "refusal")  # any other result is tried again
 INTERRUPTED_ROW = "interrupted"  # the stop reason of a row that was written while its tools acted
-RESULT_FIELDS = ("text", "stop_reason", "error", "usage", "calls", "digest", "setup", "asked")
+_BATCH_RESULT_FIELDS = (
+    "text",
+    "stop_reason",
+    "error",
+    "usage",
+    "calls",
+    "digest",
+    "setup",
+    "asked",
+)
 ROW_START = '{"line":'
 _ENTRY_DIGEST_CHARS = 12
 
@@ -38,9 +47,8 @@ class ResultsFile:
         self._is_in_order = False
         self._file = opened_for_results(path)
         try:
-            self.rows, self._outdated = _matched_results(
-                latest_results(read_results(path)), prompts, path
-            )
+            stored = latest_results(read_results(path))
+            self.rows, self._outdated = _matched_results(stored, prompts, path)
             self._recall_actions()
         except BaseException:
             self.close()
@@ -58,10 +66,11 @@ class ResultsFile:
             earlier = read_results(self._path + ".old")
         acted = {row.get("asked"): row for row in [*earlier, *self._outdated] if has_acted(row)}
         for number, entry in self._prompts.items():
-            row = acted.get(_prompt_digest({"prompt": entry["prompt"]}))
+            row = acted.get(_digest_of_prompt_alone(entry))
             if row and number not in self.rows:
-                fields = {name: row[name] for name in RESULT_FIELDS if name in row}
-                self.rows[number] = _result_row(number, entry, {**fields, "setup": "another"})
+                fields = _result_fields_of(row)
+                fields["setup"] = "another"  # which equals no digest
+                self.rows[number] = _result_row(number, entry, fields)
                 self._outdated = [each for each in self._outdated if each is not row]
 
     def start_again(self, numbers: list[int]) -> None:
@@ -74,11 +83,11 @@ class ResultsFile:
     def add(self, number: int, fields: Json) -> None:
         """Store a prompt's result, or what there is of it so far. Any thread may call it."""
         entry = self._prompts[number]
-        row = _result_row(
-            number, entry, {**fields, "digest": _prompt_digest(entry), "setup": self._setup}
-        )
+        row = _result_row(number, entry, fields)
+        row["digest"] = _prompt_digest(entry)
+        row["setup"] = self._setup
         if has_acted(row):
-            row["asked"] = _prompt_digest({"prompt": entry["prompt"]})
+            row["asked"] = _digest_of_prompt_alone(entry)
         with self._lock:
             if not self._file.closed:
                 self.rows[number] = row
@@ -91,9 +100,8 @@ class ResultsFile:
                 return
             if sys.platform == "win32":  # it cannot replace an open file
                 self._file.close()
-            write_atomically(
-                self._path, _result_lines([row for _, row in sorted(self.rows.items())])
-            )
+            rows = [self.rows[number] for number in sorted(self.rows)]
+            write_atomically(self._path, _result_lines(rows))
             self._file.close()
             self._is_in_order = True
 
@@ -110,13 +118,14 @@ class ResultsFile:
 
 
 def is_settled_row(row: Json) -> bool:
-    return row["stop_reason"] in SETTLED_STOP_REASONS
+    return row["stop_reason"] in _SETTLED_STOP_REASONS
 
 
 def has_acted(row: Json) -> bool:
     """Say whether a tool that is not safe has run for a row."""
-    calls = row.get("calls") if "setup" in row else None  # before that, it was the input's column
-    return any(call.get("acts") for call in calls or ())
+    if "setup" not in row:  # in such an old row, "calls" can only be a column of the input
+        return False
+    return any(call.get("acts") for call in row.get("calls") or ())
 
 
 def read_results(path: str) -> list[Json]:
@@ -142,32 +151,36 @@ def read_results(path: str) -> list[Json]:
 
 def latest_results(rows: Iterable[Json]) -> list[Json]:
     """Drop each row that a later one for the same prompt has replaced, as a kill leaves them."""
-    return list({(dump_json(row.get("line")), row["digest"]): row for row in rows}.values())
+    latest = {}
+    for row in rows:
+        line = dump_json(row.get("line"))  # an edited file may have any value there
+        latest[line, row["digest"]] = row
+    return list(latest.values())
 
 
 def _matched_results(
     stored: list[Json], prompts: dict[int, Json], path: str
 ) -> tuple[dict[int, Json], list[Json]]:
-    """Give each prompt its row, wherever its line has moved. Return the rows that are left too."""
-    waiting: dict[str, list[Json]] = collections.defaultdict(list)
+    """Return each prompt's row, wherever its line has moved, and the rows that are left over.
+
+    Raises ConfigError if all rows belong to other prompts.
+    """
+    unmatched: dict[str, list[Json]] = collections.defaultdict(list)
     for row in stored:
         if is_settled_row(row) or has_acted(row):
-            waiting[row["digest"]].append(row)
+            unmatched[row["digest"]].append(row)
     rows = {}
     for number, entry in reversed(prompts.items()):  # from the end, where the newest rows are
-        if found := waiting.get(_prompt_digest(entry)):
-            row = found.pop()
-            rows[number] = _result_row(
-                number, entry, {x: row[x] for x in RESULT_FIELDS if x in row}
-            )
-    outdated = [row for found in waiting.values() for row in found]
-    asked = {_prompt_digest({"prompt": entry["prompt"]}) for entry in prompts.values()}
-    if (
-        outdated
-        and not rows
-        and asked.isdisjoint(row.get("asked", row["digest"]) for row in stored)
-    ):
-        raise ConfigError(f"{path} holds no result of these prompts, but others. Choose --out.")
+        if candidates := unmatched.get(_prompt_digest(entry)):
+            rows[number] = _result_row(number, entry, _result_fields_of(candidates.pop()))
+    outdated = []
+    for candidates in unmatched.values():
+        outdated += candidates
+    if outdated and not rows:
+        asked_now = {_digest_of_prompt_alone(entry) for entry in prompts.values()}
+        asked_before = (row.get("asked", row["digest"]) for row in stored)
+        if asked_now.isdisjoint(asked_before):
+            raise ConfigError(f"{path} holds no result of these prompts, but others. Choose --out.")
     return rows, outdated
 
 
@@ -176,15 +189,27 @@ def _result_lines(rows: list[Json]) -> bytes:
 
 
 def _prompt_digest(entry: Json) -> str:
-    """Return the fingerprint that ties a result to what was asked."""
-    asked = [entry["system"], entry["prompt"]] if entry.get("system") else entry["prompt"]
-    return text_digest(dump_json(asked))[:_ENTRY_DIGEST_CHARS]
+    """Return the digest that ties a result to its prompt and its system prompt."""
+    if not entry.get("system"):
+        return _digest_of_prompt_alone(entry)
+    return text_digest(dump_json([entry["system"], entry["prompt"]]))[:_ENTRY_DIGEST_CHARS]
+
+
+def _digest_of_prompt_alone(entry: Json) -> str:
+    return text_digest(dump_json(entry["prompt"]))[:_ENTRY_DIGEST_CHARS]
+
+
+def _result_fields_of(row: Json) -> Json:
+    """Return a row without the fields that came from the input."""
+    return {name: row[name] for name in _BATCH_RESULT_FIELDS if name in row}
 
 
 def _result_row(number: int, entry: Json, result_fields: Json) -> Json:
     """Put an entry's other fields before its result's. One with a name of ours is renamed."""
     row: Json = {"line": number}  # first, for ROW_START
     for name, value in entry.items():
-        if name != "prompt":
-            row[f"input_{name}" if name in ("line", *RESULT_FIELDS) else name] = value
+        if name == "line" or name in _BATCH_RESULT_FIELDS:
+            row[f"input_{name}"] = value
+        elif name != "prompt":
+            row[name] = value
     return {**row, **result_fields}

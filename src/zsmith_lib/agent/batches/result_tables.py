@@ -1,4 +1,4 @@
-"""A batch's results as CSV. The rows that it goes on from lie beside that, in a hidden file."""
+"""A batch's results as CSV. It resumes from a hidden file of JSON Lines beside the table."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _HIDDEN_RESULT_FIELDS = ("usage", "digest", "setup", "asked")
 
 @contextlib.contextmanager
 def opened_results(path: str, prompts: dict[int, Json], setup: str) -> Iterator[ResultsFile]:
-    """Open the file of results that a path stands for. A table is written when it is left."""
+    """Open the results for `--out`. If that names a table, it is written when the block ends."""
     if file_ending(path) not in CSV_ENDINGS:
         with contextlib.closing(ResultsFile(path, prompts, setup)) as results:
             yield results
@@ -38,26 +38,42 @@ def opened_results(path: str, prompts: dict[int, Json], setup: str) -> Iterator[
 
 
 def _check_result_table(path: str, rows_path: str) -> None:
-    """Raise ConfigError if the table has anything that could not be written again."""
+    """Raise ConfigError if writing the table anew from its rows would lose anything."""
     try:
         with open_regular_file(path) as file:
             table = file.read()
     except FileNotFoundError:
         return
-    has_rows = os.path.exists(rows_path)
-    if table.startswith(ROW_START.encode()) and not has_rows:  # 0.2 wrote JSON Lines there
+    if not table:
+        return
+    if os.path.exists(rows_path):
+        if table == _results_as_csv(path, read_results(rows_path)):
+            return
+    elif table.startswith(ROW_START.encode()):  # 0.2 wrote JSON Lines there
         replace_file(path, rows_path)
-    elif table and not (has_rows and table == _results_as_csv(path, read_results(rows_path))):
-        raise ConfigError(f"{path} is not as a batch has left it. Rename it, or choose --out.")
+        return
+    raise ConfigError(f"{path} is not as a batch has left it. Rename it, or choose --out.")
 
 
 def _results_as_csv(path: str, stored: Iterable[Json]) -> bytes:
-    rows = [{**row, "doubts": " ".join(row.get("doubts", ()))} for row in latest_results(stored)]
-    own = (*_SHOWN_RESULT_FIELDS, *_HIDDEN_RESULT_FIELDS, "calls")
-    columns = list(dict.fromkeys(name for row in rows for name in row if name not in own))
-    columns += _SHOWN_RESULT_FIELDS
-    if any("calls" in row for row in rows):
-        columns.append("calls")
-    cells = ([cell_text(row.get(name)) for name in columns] for row in rows)
+    rows = latest_results(stored)
+    columns = _result_table_columns(rows)
+    lines = [[cell_text(name) for name in columns]]
+    for row in rows:
+        shown = {**row, "doubts": " ".join(row.get("doubts", ()))}
+        lines.append([cell_text(shown.get(name)) for name in columns])
     delimiter = "\t" if file_ending(path) == ".tsv" else ","
-    return b"".join(csv_lines([map(cell_text, columns), *cells], delimiter))
+    return b"".join(csv_lines(lines, delimiter))
+
+
+def _result_table_columns(rows: list[Json]) -> list[str]:
+    """Return the columns of the input in their order, and then those of the result."""
+    names: Json = {}  # only its keys are used
+    for row in rows:
+        names.update(row)
+    own = (*_SHOWN_RESULT_FIELDS, *_HIDDEN_RESULT_FIELDS, "calls")
+    columns = [name for name in names if name not in own]
+    columns += _SHOWN_RESULT_FIELDS
+    if "calls" in names:
+        columns.append("calls")
+    return columns

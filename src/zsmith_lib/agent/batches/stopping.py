@@ -22,7 +22,7 @@ _ERRORS_OF_ONE_JOB = (OutputError, ContextOverflowError, Denied)
 
 
 class StopRules:
-    """Follows the results of one batch."""
+    """Follows the results of one batch, and says when it should stop. A limit of 0 is none."""
 
     def __init__(self, config: Config, has_succeeded: bool) -> None:
         has_cost_limit = config.is_set("batch.budget.cost")
@@ -39,15 +39,18 @@ class StopRules:
         self._fatal: ZsmithError | None = None
 
     def note_stored(self) -> None:
-        """A stored result shows that this setup can work."""
+        """Note a result from an earlier time, which shows that this setup can work."""
         self._has_succeeded = True
 
     def note(self, result: Result) -> None:
+        """Count what a new result has cost, and its error."""
         tokens = result.usage.input_tokens + result.usage.output_tokens
         self._tokens += tokens
         self._cost += result.cost or 0
-        self._paid_jobs += bool(tokens)
-        if self._most_cost and tokens and result.cost is None:
+        if tokens:
+            self._paid_jobs += 1
+        is_unpriced = tokens and result.cost is None
+        if self._most_cost and is_unpriced:
             self._fatal = ConfigError("batch.budget.cost needs the model's price. Set llm.price.")
         if result.stop_reason != "error":
             self._has_succeeded = True
@@ -58,10 +61,14 @@ class StopRules:
     def _note_error(self, error: ZsmithError) -> None:
         if isinstance(error, (AuthError, QuotaError)):
             self._fatal = self._fatal or error
-        if isinstance(error, _ERRORS_OF_ONE_JOB) or not error.run_id:  # without a run, its input's
+        # An error that came before any run is about the job's own input.
+        if isinstance(error, _ERRORS_OF_ONE_JOB) or not error.run_id:
             return
-        self._equal_errors = self._equal_errors + 1 if str(error) == self._last_error else 1
-        self._last_error = str(error)
+        if str(error) == self._last_error:
+            self._equal_errors += 1
+        else:
+            self._last_error = str(error)
+            self._equal_errors = 1
         may_be_general = not self._has_succeeded or isinstance(error, NetworkError)
         if may_be_general and self._equal_errors >= _MOST_EQUAL_ERRORS:
             self._fatal = self._fatal or error
@@ -80,9 +87,9 @@ class StopRules:
         if not self._paid_jobs:
             return jobs == 1
         growth = 1 + jobs / self._paid_jobs
-        if 0 < self._most_tokens < self._tokens * growth:
-            return False
-        return not 0 < self._most_cost < self._cost * growth
+        exceeds_tokens = 0 < self._most_tokens < self._tokens * growth
+        exceeds_cost = 0 < self._most_cost < self._cost * growth
+        return not (exceeds_tokens or exceeds_cost)
 
     def verdict(self) -> Result | None:
         """Return the result for the jobs that have not started, if none of them should."""
