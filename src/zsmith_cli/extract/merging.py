@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from zsmith import Json
+from zsmith import Json, dump_json
 
 from .files import TableFile, is_blank
 from .layout import CHECK, SOURCE
@@ -103,8 +103,12 @@ def _despite_failure(written: Entry, failed: Entry) -> Entry:
 
 def with_check(row: Json, remark: str) -> Json:
     """Return a row with a remark added to its `check`."""
-    remarks = filter(None, [row.get(CHECK), remark])
-    return {**row, CHECK: ", ".join(remarks)}
+    check = row.get(CHECK)
+    if not check:
+        return {**row, CHECK: remark}
+    if not isinstance(check, str):  # in JSON Lines, the user may have put any value there
+        check = dump_json(check)
+    return {**row, CHECK: f"{check}, {remark}"}
 
 
 def relabelled(entry: Entry, label: str) -> Entry:
