@@ -9331,14 +9331,20 @@ _LARGEST_HEADER = 256_000_000
 _MOST_ENTRIES = 100_000
 _MOST_TEXTS = 5_000_000
 _LONGEST_NAME = 1024
-_HIDDEN_OR_LATER_PART = r"^\.|-(?!00001)\d{5}-of-\d{5}\.gguf$"
+# A split model has the files NAME-00001-of-00003.gguf, NAME-00002-of-00003.gguf and so on.
+_FIRST_GGUF_PART = r"(?s)(?P<name>.*)-00001-of-(?P<count>\d{5})\.gguf"
+_LATER_GGUF_PART = r"-(?!00001)\d{5}-of-\d{5}\.gguf$"
 
 
 def gguf_files(folder: str) -> list[str]:
     """Return the paths of the models in a folder. One that is split goes by its first part."""
-    names = (name for name in names_in(folder) if name.lower().endswith(".gguf"))
-    models = (name for name in names if not re.search(_HIDDEN_OR_LATER_PART, name))
-    return [os.path.join(folder, name) for name in models]
+    paths = []
+    for name in names_in(folder):
+        if name.startswith(".") or re.search(_LATER_GGUF_PART, name):
+            continue
+        if name.lower().endswith(".gguf"):
+            paths.append(os.path.join(folder, name))
+    return paths
 
 
 def model_name(path: str) -> str:
@@ -9347,14 +9353,17 @@ def model_name(path: str) -> str:
 
 def model_parts(path: str) -> list[str]:
     """List the files of a model that may be split, given its first."""
-    split = re.fullmatch(r"(?s)(.*)-00001(-of-(\d{5})\.gguf)", path)
+    split = re.fullmatch(_FIRST_GGUF_PART, path)
     if not split:
         return [path]
-    parts = (f"{split[1]}-{number:05}{split[2]}" for number in range(1, int(split[3]) + 1))
+    name, count = split.groups()
+    parts = (f"{name}-{number:05}-of-{count}.gguf" for number in range(1, int(count) + 1))
     return [part for part in parts if os.path.exists(part)]
 
 
 class GgufHeader:
+    """Reads the header of an open file, and trusts none of the sizes that it states."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._end = min(os.fstat(file.fileno()).st_size, _LARGEST_HEADER)
@@ -9379,8 +9388,9 @@ class GgufHeader:
             self._skip(_GGUF_UINT64, dimensions)
             _, offset = self._numbers("<IQ")
             names[offset] = name
+        data_size = os.fstat(self._file.fileno()).st_size - self._file.tell()
         starts = sorted(names)
-        ends = [*starts[1:], os.fstat(self._file.fileno()).st_size - self._file.tell()]
+        ends = [*starts[1:], data_size]  # each tensor ends where the next starts
         return {names[start]: end - start for start, end in zip(starts, ends)}
 
     def _text(self) -> bytes:
@@ -9391,16 +9401,24 @@ class GgufHeader:
 
     def _skip(self, kind: int, count: int = 1) -> None:
         """Move past `count` values of one type."""
-        is_text = kind == _GGUF_TEXT
-        if is_text:
-            self._texts_left -= count
-        if self._texts_left < 0 or not (is_text or kind in _GGUF_SIZES):
+        if kind == _GGUF_TEXT:
+            self._skip_texts(count)
+        elif kind in _GGUF_SIZES:
+            self._skip_bytes(_GGUF_SIZES[kind] * count)
+        else:
             raise ValueError("its header is damaged")
-        steps = count if is_text else 1  # each text has a length of its own
-        for _ in range(steps):
-            size = self._numbers("<Q")[0] if is_text else _GGUF_SIZES[kind] * count
-            if size > self._end or self._file.seek(size, os.SEEK_CUR) > self._end:
-                raise ValueError("its header claims more than the file holds")
+
+    def _skip_texts(self, count: int) -> None:
+        self._texts_left -= count
+        if self._texts_left < 0:
+            raise ValueError("its header is damaged")
+        for _ in range(count):
+            (size,) = self._numbers("<Q")
+            self._skip_bytes(size)
+
+    def _skip_bytes(self, size: int) -> None:
+        if size > self._end or self._file.seek(size, os.SEEK_CUR) > self._end:
+            raise ValueError("its header claims more than the file holds")
 
     def _numbers(self, layout: str) -> tuple[int, ...]:
         try:
@@ -9433,14 +9451,21 @@ def models_of_other_programs() -> Iterator[tuple[str, str, str]]:
 def _gguf_files_under(root: str) -> Iterator[str]:
     for folder, subfolders, _ in os.walk(root):
         subfolders.sort()
-        # A projector is the vision half of another file's model.
-        yield from (path for path in gguf_files(folder) if "mmproj" not in model_name(path).lower())
+        for path in gguf_files(folder):
+            # A projector is the vision half of another file's model.
+            is_projector = "mmproj" in model_name(path).lower()
+            if not is_projector:
+                yield path
 
 
 def _ollama_models() -> Iterator[tuple[str, str]]:
-    """Read the manifests, which lie in HOST/OWNER/MODEL/TAG and name the weights by their hash."""
+    """Yield the name and the path of each of Ollama's models.
+
+    Its manifests lie in HOST/OWNER/MODEL/TAG, and name the weights by their hash.
+    """
     named = os.environ.get("OLLAMA_MODELS")
-    for store in map(absolute_path, [named] if named else _OLLAMA_STORES):
+    stores = [named] if named else _OLLAMA_STORES
+    for store in map(absolute_path, stores):
         manifests = os.path.join(store, "manifests")
         for folder, _, tags in sorted(os.walk(manifests)):
             model = os.path.relpath(folder, manifests).replace(os.sep, "/")
@@ -9474,11 +9499,12 @@ def _hugging_face_snapshots() -> Iterator[str]:
     home = os.environ.get("HF_HOME") or os.path.join(cache_home, "huggingface")
     cache = absolute_path(os.environ.get("HF_HUB_CACHE") or os.path.join(home, "hub"))
     for repository in names_in(cache):
-        if repository.startswith("models--"):
-            snapshots = os.path.join(cache, repository, "snapshots")
-            main = small_text(cache, repository, "refs", "main")
-            for revision in sorted(names_in(snapshots), key=main.__ne__):
-                yield os.path.join(snapshots, revision)
+        if not repository.startswith("models--"):
+            continue
+        snapshots = os.path.join(cache, repository, "snapshots")
+        main = small_text(cache, repository, "refs", "main")
+        for revision in sorted(names_in(snapshots), key=lambda name: name != main):
+            yield os.path.join(snapshots, revision)
 
 
 # ======================================== providers/local/find/store.py
@@ -9486,6 +9512,7 @@ def _hugging_face_snapshots() -> Iterator[str]:
 
 
 LAST_PULLED_FILE = "last-pulled"
+_NUMBER_OF_GGUF_PART = r"-\d{5}(?=-of-\d{5}\.gguf$)"  # the -00002 of NAME-00002-of-00003.gguf
 
 
 class ModelFile(Record):
@@ -9495,9 +9522,13 @@ class ModelFile(Record):
 
 
 def last_pulled_model() -> str | None:
-    name = (read_config_file(home_path("models", LAST_PULLED_FILE)) or "").strip()
+    """Return the path of the model that was pulled last, if it is still there."""
+    noted = read_config_file(home_path("models", LAST_PULLED_FILE)) or ""
+    name = noted.strip()
     path = home_path("models", os.path.basename(name))
-    return path if name and os.path.isfile(path) else None
+    if name and os.path.isfile(path):
+        return path
+    return None
 
 
 def pulled_models() -> list[ModelFile]:
@@ -9520,10 +9551,11 @@ def local_models() -> list[ModelFile]:
 def find_local_model(wanted: str) -> ModelFile:
     """Find a model by its path, its name, a part of its name, or its repository's name."""
     path = absolute_path(wanted)
-    if is_model_path(wanted) and os.path.exists(path):
-        return _checked_gguf(ModelFile(model_name(path), path))
-    if is_model_path(wanted) and os.path.dirname(wanted):
-        raise ConfigError(f"There is no file {path}. Correct the model's path.")
+    if is_model_path(wanted):
+        if os.path.exists(path):
+            return _checked_gguf(ModelFile(model_name(path), path))
+        if os.path.dirname(wanted):
+            raise ConfigError(f"There is no file {path}. Correct the model's path.")
     if not wanted and (last := last_pulled_model()):
         return _checked_gguf(ModelFile(model_name(last), last))
     matches = _models_named(wanted, pulled_models())
@@ -9545,10 +9577,13 @@ def find_local_model(wanted: str) -> ModelFile:
 
 
 def _models_named(wanted: str, models: list[ModelFile]) -> list[ModelFile]:
+    """List the models with exactly this name, or else those whose names contain it."""
     part = model_name(wanted).lower().removesuffix("-gguf")
     whole_names = wanted.lower(), wanted.lower() + ":latest", part
     exact = [model for model in models if model.name.lower() in whole_names]
-    return exact or [model for model in models if part in model.name.lower()]
+    if exact:
+        return exact
+    return [model for model in models if part in model.name.lower()]
 
 
 def _names_of_models(models: list[ModelFile]) -> str:
@@ -9568,7 +9603,7 @@ def _checked_gguf(model: ModelFile) -> ModelFile:
             f"{path} is not a GGUF model; a failed download or a Git LFS pointer looks like this. "
             "Fetch it again with `zsmith pull`."
         )
-    first_part, is_split = re.subn(r"-\d{5}(?=-of-\d{5}\.gguf$)", "-00001", path)
+    first_part, is_split = re.subn(_NUMBER_OF_GGUF_PART, "-00001", path)
     if is_split and os.path.exists(first_part):  # llama.cpp finds the others by their names
         return model._replace(path=first_part)
     return model._replace(path=os.path.realpath(path))
@@ -10832,15 +10867,18 @@ _Remainder = tuple[Any, ...]
 _LONGEST_FIXED_TEXT = 400
 
 
+def _as_form(part: Form | str) -> Form:
+    return ("text", part) if isinstance(part, str) else part
+
+
 def all_of(*parts: Form | str) -> Form:
     """Return the form of these parts, one after another. A string stands for itself."""
-    return "all", tuple(("text", part) if isinstance(part, str) else part for part in parts)
+    return "all", tuple(map(_as_form, parts))
 
 
 def any_of(options: Iterable[Form | str]) -> Form:
     """Return the form of one of these options. A string stands for itself."""
-    forms = (("text", option) if isinstance(option, str) else option for option in options)
-    return "any", tuple(forms)
+    return "any", tuple(map(_as_form, options))
 
 
 def repeated(part: Form | str, least: int = 0, most: int | None = None) -> Form:
@@ -10857,10 +10895,14 @@ def separated(item: Form, separator: str, least: int = 0, most: int | None = Non
 
 
 def _escaped_characters(text: str) -> str:
-    return "".join(
-        character if character.isalnum() and character.isascii() else f"\\U{ord(character):08x}"
-        for character in text
-    )
+    """Escape all but ASCII's letters and digits, in a way that both GBNF and `re` read."""
+    escaped = []
+    for character in text:
+        if character.isalnum() and character.isascii():
+            escaped.append(character)
+        else:
+            escaped.append(f"\\U{ord(character):08x}")
+    return "".join(escaped)
 
 
 def _overlap(text: str, mark: str) -> int:
@@ -10899,18 +10941,19 @@ class Rules:
 
         def make() -> Form:
             steps = {}  # for each character that leaves a part of the mark seen, how much
-            for character in dict.fromkeys(mark):
+            for character in mark:
                 if overlap := _overlap(mark[:seen] + character, mark):
                     steps[character] = overlap
             others: Form = ("class", "^" + _escaped_characters("\0" + "".join(steps)))
-            onward = (
-                all_of(character, self.up_to(mark, overlap)) for character, overlap in steps.items()
-            )
-            return any_of([all_of(others, self.up_to(mark)), *onward])
+            options = [all_of(others, self.up_to(mark))]
+            for character, overlap in steps.items():
+                options.append(all_of(character, self.up_to(mark, overlap)))
+            return any_of(options)
 
         return self.once((mark, seen), make)
 
     def gbnf(self, root: Form) -> str:
+        """Write the grammar in llama.cpp's notation, with this form as its root."""
         forms = {"root": root, **self.forms}
         return "".join(f"{name} ::= {_gbnf(form)}\n" for name, form in forms.items())
 
@@ -10930,11 +10973,26 @@ def _gbnf(form: Form) -> str:
         bounds = f"{least},{most or ''}"
         return f"({_gbnf(body)}){{{bounds}}}"
     parts = list(map(_gbnf, body)) or ['""']
-    return " ".join(parts) if kind == "all" else f"({' | '.join(parts)})"
+    if kind == "all":
+        return " ".join(parts)
+    return f"({' | '.join(parts)})"
+
+
+def _only_next_character(places: list[_Remainder]) -> str:
+    """Return the character that every place needs next, or "" if there is a choice."""
+    characters = set()
+    for place in places:
+        if not place:
+            return ""
+        (kind, body), _ = place
+        if kind != "text":
+            return ""
+        characters.add(body[0])
+    return characters.pop() if len(characters) == 1 else ""
 
 
 class Follower:
-    """Where in a form some text has led. It is false once the text has left the form."""
+    """Follows a text through a form. It is false once the text no longer fits the form."""
 
     def __init__(self, rules: Rules, form: Form) -> None:
         self._rules = rules
@@ -10966,15 +11024,16 @@ class Follower:
         """Return what must come next, and whether nothing can come after that."""
         text = ""
         places = self._places
-        while places and all(place and place[0][0] == "text" for place in places):
-            first = {literal[0] for (_, literal), _ in places}
-            if len(first) > 1 or len(text) == _LONGEST_FIXED_TEXT:
+        while len(text) < _LONGEST_FIXED_TEXT:
+            character = _only_next_character(places)
+            if not character:
                 break
-            text += first.pop()
-            places = self._after(places, text[-1])
+            text += character
+            places = self._after(places, character)
         return text, places == [()]
 
     def _after(self, places: list[_Remainder], character: str) -> list[_Remainder]:
+        """Return the places that one more character leads to."""
         moved: list[_Remainder] = []
         for (kind, body), rest in filter(None, places):
             if kind == "text" and body[0] == character:
@@ -10993,7 +11052,9 @@ class Follower:
             place = waiting.pop()
             if place:
                 form, rest = place
-                needs_character = form[0] == "class" or (form[0] == "text" and form[1])
+                kind = form[0]
+                is_text_left = kind == "text" and form[1]
+                needs_character = is_text_left or kind == "class"
                 if not needs_character:
                     waiting += self._unfolded(form, rest)
                     continue
@@ -11010,10 +11071,14 @@ class Follower:
             return [(option, rest) for option in body]
         if kind == "repeat":
             least, most = form[2:]
-            most_later = most - 1 if most else most
-            later = ("repeat", body, max(least - 1, 0), most_later)
-            again: list[_Remainder] = [] if most == 0 else [(body, (later, rest))]
-            return again if least else [*again, rest]
+            places: list[_Remainder] = []
+            if most != 0:  # it may come once more
+                most_later = None if most is None else most - 1
+                later = ("repeat", body, max(least - 1, 0), most_later)
+                places.append((body, (later, rest)))
+            if not least:  # it may end here
+                places.append(rest)
+            return places
         for part in reversed(body):
             rest = (part, rest)
         return [rest]
@@ -11039,6 +11104,13 @@ _ANY_TYPE = ("string", "number", "boolean", "null", "array", "object")
 def spaced_json(value: Any) -> str:
     """Write JSON as templates do: with a space after `,` and `:`, and nothing escaped to ASCII."""
     return json.dumps(value, ensure_ascii=False)
+
+
+def enumerated_values(schema: Json) -> Any:
+    """Return the values that a schema's `const` or `enum` allows, or None if it has neither."""
+    if "const" in schema:
+        return [schema["const"]]
+    return schema.get("enum")
 
 
 class JsonGrammar:
@@ -11089,16 +11161,21 @@ class JsonGrammar:
 
         `inside` has the references that led here with no character between.
         """
+        if not (schema and isinstance(schema, dict)):
+            return self._any_value()
         try:
-            if isinstance(schema, dict) and "$ref" in schema and schema["$ref"] not in inside:
-                reference = schema["$ref"]
+            if "$ref" not in schema:
+                return self._described(self.flattened(schema), inside)
+            reference = schema["$ref"]
+            if reference not in inside:
                 key = (id(self._root), reference)
                 target = resolve_reference(schema, self._root)
                 return self.rules.once(key, lambda: self.value(target, (*inside, reference)))
-            if schema and isinstance(schema, dict) and "$ref" not in schema:
-                return self._described(self.flattened(schema), inside)
         except (TypeError, AttributeError, RecursionError):  # the schema is malformed
             pass
+        return self._any_value()
+
+    def _any_value(self) -> Form:
         return self.rules.once(type(self), lambda: self._described({}, ()))
 
     def flattened(self, schema: Any, depth: int = 0) -> Json:
@@ -11114,28 +11191,31 @@ class JsonGrammar:
         return merged
 
     def _described(self, schema: Json, inside: tuple[str, ...]) -> Form:
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
-        if choices:
+        """Return the form of the values of a schema that is already flattened."""
+        if choices := enumerated_values(schema):
             return any_of(map(self.choice, choices))
         options = schema.get("anyOf") or schema.get("oneOf")
         if options and not schema.get("properties"):
             return any_of([self.value(option, inside) for option in options])
         implied_types = ["object"] if schema.get("properties") else _ANY_TYPE
-        types = declared_types(schema) or implied_types
-        nullable = ["null"] if schema.get("nullable") else []
-        return any_of([self._typed(kind, schema) for kind in (*types, *nullable)])
+        types = list(declared_types(schema) or implied_types)
+        if schema.get("nullable"):
+            types.append("null")
+        return any_of([self._typed(kind, schema) for kind in types])
 
     def _typed(self, kind: str, schema: Json) -> Form:
         if kind in ("integer", "number"):
             sign = all_of() if schema.get("minimum", -1) >= 0 else repeated("-", 0, 1)
-            more = [_FRACTION, repeated(_EXPONENT, 0, 1)] if kind == "number" else []
-            return all_of(sign, self.rules.once(kind, lambda: all_of(_WHOLE_NUMBER, *more)))
+            digits = [_WHOLE_NUMBER]
+            if kind == "number":
+                digits += [_FRACTION, repeated(_EXPONENT, 0, 1)]
+            return all_of(sign, self.rules.once(kind, lambda: all_of(*digits)))
         if kind == "boolean":
             return any_of([self.choice(True), self.choice(False)])
         if kind == "null":
             return any_of([self.choice(None)])
         makers = {"string": self.string, "array": self._array, "object": self._object}
-        return makers[kind](schema) if kind in makers else self.value(None)
+        return makers[kind](schema) if kind in makers else self._any_value()
 
     def _array(self, schema: Json) -> Form:
         leading = schema.get("prefixItems") or schema.get("items")
@@ -11151,7 +11231,8 @@ class JsonGrammar:
 
     def _object(self, schema: Json) -> Form:
         others = schema.get("additionalProperties", True)
-        if not self.members(schema) and (others is not False or "patternProperties" in schema):
+        is_open = others is not False or "patternProperties" in schema
+        if not self.members(schema) and is_open:
             pair = self.rules.add(all_of(self.key(None), self.colon, self.value(others)))
             return all_of("{", separated(pair, self.comma), "}")
 
@@ -11205,14 +11286,26 @@ _PYTHON_ESCAPE = any_of(
         all_of("u", repeated(_HEX_DIGIT, 4, 4)),
     ]
 )
-_PYTHON_TOKEN = r"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.+-]+|[^"']"""
+_PYTHON_TOKEN = r"""(?sx)
+      " (?: [^"\\] | \\. )* "
+    | ' (?: [^'\\] | \\. )* '
+    | [\w.+-]+   # a number or a word
+    | [^"']      # punctuation or a space
+"""
+_JSON_ESCAPES_FOR_PYTHON = {'"': '\\"', "\\'": "'", "\\x": "\\u00"}
 _JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 class PythonGrammar(JsonGrammar):
+    """Makes forms that take each value as Python writes it, and as JSON does."""
+
     def choice(self, value: Any) -> Form:
-        return any_of(dict.fromkeys([spaced_json(value), repr(value)]))
+        as_json = spaced_json(value)
+        as_python = repr(value)
+        if as_json == as_python:
+            return any_of([as_json])
+        return any_of([as_json, as_python])
 
     def string(self, schema: Json) -> Form:
         return any_of([self._quoted(quote, schema) for quote in "\"'"])
@@ -11246,7 +11339,7 @@ def _token_as_json(token: str) -> str:
 
 
 def _escape_as_json(found: re.Match[str]) -> str:
-    return {'"': '\\"', "\\'": "'", "\\x": "\\u00"}.get(found[0], found[0])
+    return _JSON_ESCAPES_FOR_PYTHON.get(found[0], found[0])
 
 
 # ======================================== providers/local/chat/turns.py
@@ -11256,8 +11349,9 @@ def _escape_as_json(found: re.Match[str]) -> str:
 # Control tokens start with one of these. In content they travel as noncharacters, so that only
 # the template can write one.
 _MASKS = {"<": "\ufdd0", "[": "\ufdd1"}
-_MASKING = str.maketrans({**_MASKS, **dict.fromkeys(_MASKS.values(), "\ufffd")})
-_LONGEST_ROW = 2000  # characters
+# A mask that the content itself has is replaced, or it would be unmasked later.
+_MASKING = str.maketrans({**_MASKS, "\ufdd0": "\ufffd", "\ufdd1": "\ufffd"})
+_LONGEST_SHORT_PROMPT = 2000  # characters
 _TOOL_GUIDE = """You can call these tools:
 <tools>{tools}</tools>
 
@@ -11282,10 +11376,12 @@ def unmasked(text: str) -> str:
 
 
 def template_tools(request: Request) -> list[Json]:
-    return [
-        masked({"name": name, "description": about, "parameters": _without_noise(schema)})
-        for name, about, schema in request.tools
-    ]
+    """Return a request's tools, masked, in the shape that templates take."""
+    tools = []
+    for name, description, schema in request.tools:
+        tool = {"name": name, "description": description, "parameters": _without_noise(schema)}
+        tools.append(masked(tool))
+    return tools
 
 
 def _without_noise(schema: Any) -> Any:
@@ -11309,8 +11405,8 @@ def with_schema_in_the_system_prompt(request: Request) -> Request:
     if request.tools or len(request.messages) != 1:
         return request
     *prompt, last = request.messages[0].content
-    is_row = 0 < len(text_of(prompt)) < _LONGEST_ROW
-    if not (is_row and last.get("text", "").startswith(SCHEMA_REQUEST)):
+    is_short = 0 < len(text_of(prompt)) < _LONGEST_SHORT_PROMPT
+    if not (is_short and last.get("text", "").startswith(SCHEMA_REQUEST)):
         return request
     system = f"{request.system}\n{last['text']}".lstrip()
     return request._replace(system=system, messages=[Message("user", prompt)])
@@ -11331,8 +11427,8 @@ def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
         entry: Json = {"role": message.role, "content": _plain_text(message.content)}
         if calls := message.blocks("tool_use"):
             entry["tool_calls"] = [_native_call(call) for call in calls]
-        thoughts = message.blocks("thinking") if message.origin == origin else []
-        if thoughts:
+        thoughts = message.blocks("thinking")
+        if thoughts and message.origin == origin:
             entry["reasoning_content"] = thoughts[0]["thinking"]
         if entry["content"] or calls:
             made.append(entry)
@@ -11352,9 +11448,8 @@ def _short_id(call_id: str) -> str:
 def _plain_text(content: str | list[Json]) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(
-        block.get("text", IMAGE_LEFT_OUT) for block in content if block["type"] in ("text", "image")
-    )
+    shown = [block for block in content if block["type"] in ("text", "image")]
+    return "\n".join(block.get("text", IMAGE_LEFT_OUT) for block in shown)
 
 
 def joined_turns(messages: list[Json]) -> list[Json]:
@@ -11362,7 +11457,8 @@ def joined_turns(messages: list[Json]) -> list[Json]:
     joined: list[Json] = []
     for message in messages:
         role = message["role"]
-        if joined and joined[-1]["role"] == role and role != "tool":
+        repeats_role = joined and joined[-1]["role"] == role
+        if repeats_role and role != "tool":
             earlier = joined.pop()["content"]
             message = {**message, "content": f"{earlier}\n\n{message['content']}"}
         joined.append(message)
@@ -11374,7 +11470,10 @@ def one_call_a_turn(messages: list[Json]) -> list[Json]:
 
     Another model may have made several, where this one's template takes one.
     """
-    calls = {call["id"]: call for message in messages for call in message.get("tool_calls", ())}
+    calls = {}
+    for message in messages:
+        for call in message.get("tool_calls", ()):
+            calls[call["id"]] = call
     turns = []
     for message in messages:
         if message["role"] == "tool":
@@ -11416,6 +11515,11 @@ _DEEPEST_XML_OPTIONS = 3
 _GEMMA_QUOTE = '<|"|>'
 _GEMMA_KEY = r"[^:,{}<\[\]]+"
 _NINE_CHARACTER_ID = repeated(("class", "a-zA-Z0-9"), 9, 9)
+
+
+def cut_call_block(name: str) -> Json:
+    """Return the block for a call that was cut off before its arguments were complete."""
+    return {**call_block(None, name, {}), "fault": CALL_WAS_CUT}
 
 
 class Dialect:
@@ -11464,14 +11568,16 @@ class Dialect:
         """Yield a block for each call in the text. The grammar leaves one fault: being cut off."""
         schemas = {tool.name: tool.schema for tool in tools}
         place = 0
-        head = re.compile(re.escape(self.head.format("NAME")).replace("NAME", r"([\w-]+)"))
+        escaped_head = re.escape(self.head.format("NAME"))
+        head = re.compile(escaped_head.replace("NAME", r"([\w-]+)"))
         while found := head.search(text, place):
+            name = found[1]
             try:
-                arguments, place = self._arguments(text, found.end(), schemas[found[1]])
+                arguments, place = self._arguments(text, found.end(), schemas[name])
             except (ValueError, LookupError, RecursionError):
-                yield {**call_block(None, found[1], {}), "fault": CALL_WAS_CUT}
+                yield cut_call_block(name)
                 return
-            yield call_block(None, found[1], arguments)
+            yield call_block(None, name, arguments)
 
     def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
         """Return the arguments that follow a head, as an object or as JSON, and where they end."""
@@ -11568,19 +11674,19 @@ class _XmlDialect(Dialect):
         options = flat.get("anyOf") or flat.get("oneOf")
         if options and depth < _DEEPEST_XML_OPTIONS:
             return any_of([self._value(grammar, option, root, depth + 1) for option in options])
-        choices = [flat["const"]] if "const" in flat else flat.get("enum")
-        if choices:
-            texts = (
-                choice if isinstance(choice, str) else grammar.choice(choice) for choice in choices
-            )
-            return all_of(any_of(texts), self.value_end)
+        if choices := enumerated_values(flat):
+            spellings: list[Form | str] = []
+            for choice in choices:
+                spellings.append(choice if isinstance(choice, str) else grammar.choice(choice))
+            return all_of(any_of(spellings), self.value_end)
         implied_type = "object" if "properties" in flat else "string"
         if "string" in flat.get("type", implied_type):
             return self._any_text(grammar.rules)
-        words = (
-            word for word, value in self._PYTHON_WORDS.items() if fits_exactly(value, flat, root)
-        )
-        return all_of(any_of([grammar.value(part), *words]), self.value_end)
+        spellings = [grammar.value(part)]
+        for word, value in self._PYTHON_WORDS.items():
+            if fits_exactly(value, flat, root):
+                spellings.append(word)
+        return all_of(any_of(spellings), self.value_end)
 
     def _any_text(self, rules: Rules) -> Form:
         return rules.up_to(self.value_end)
@@ -11603,16 +11709,22 @@ class _XmlDialect(Dialect):
 
         Where a text would fit too, only the word for nothing is read as something else.
         """
+        fits = functools.partial(fits_exactly, schema=part, root=root)
         with contextlib.suppress(ValueError):
             value = self._parsed(text)
-            fits = functools.partial(fits_exactly, schema=part, root=root)
-            is_plain = fits(text) and fits("") and value is not None and not fits([])
-            if fits(value) and not (is_plain or isinstance(value, str)):
+            takes_any_text = fits(text) and fits("")
+            # A schema that also takes a list takes anything, and so does not ask for a text.
+            is_meant_as_text = takes_any_text and value is not None and not fits([])
+            if not fits(value) or is_meant_as_text:
+                return text
+            if not isinstance(value, str):
                 return value
         return text
 
     def _parsed(self, text: str) -> Any:
-        return self._PYTHON_WORDS[text] if text in self._PYTHON_WORDS else parse_json(text)
+        if text in self._PYTHON_WORDS:
+            return self._PYTHON_WORDS[text]
+        return parse_json(text)
 
 
 class _MiniCpmDialect(_XmlDialect):
@@ -11647,8 +11759,10 @@ class _MiniCpmDialect(_XmlDialect):
 
         The template wraps a text with `<`, `&` or a line break, but sees no masked `<`.
         """
-        is_missed = isinstance(argument, str) and not re.search("[&\n]", argument)
-        if is_missed and masked("<") in argument:
+        if not isinstance(argument, str):
+            return argument
+        is_wrapped_anyway = "&" in argument or "\n" in argument
+        if masked("<") in argument and not is_wrapped_anyway:
             return masked("<![CDATA[") + argument + "]]>"
         return argument
 
@@ -11676,21 +11790,23 @@ class _LfmDialect(Dialect):
 
     def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
         arguments = {}
-        keyword = re.compile(r"(?:, )?([^=)][^=]*)=")
+        keyword = re.compile(r"(?:, )?(?P<name>[^=)][^=]*)=")  # `city=` or `, city=`
         while found := keyword.match(text, start):
-            arguments[found[1]], start = read_python_literal(text, found.end())
+            value, start = read_python_literal(text, found.end())
+            arguments[found["name"]] = value
         if not text.startswith(")", start):
             raise ValueError
         return arguments, start
 
     def written(self, calls: list[Json]) -> str:
-        return f"<|tool_call_start|>[{', '.join(map(self._written_call, calls))}{self.closing}"
+        joined = ", ".join(map(self._written_call, calls))
+        return f"<|tool_call_start|>[{joined}{self.closing}"
 
     def _written_call(self, call: Json) -> str:
-        keywords = (
-            f"{name}={spaced_json(value) if isinstance(value, (str, dict)) else repr(value)}"
-            for name, value in call["arguments"].items()
-        )
+        keywords = []
+        for name, value in call["arguments"].items():
+            literal = spaced_json(value) if isinstance(value, (str, dict)) else repr(value)
+            keywords.append(f"{name}={literal}")
         return f"{call['name']}({', '.join(keywords)})"
 
 
@@ -11713,7 +11829,9 @@ class _GemmaGrammar(JsonGrammar):
     def key(self, name: str | None) -> Form:
         if name is None:
             return repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
-        return all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
+        if re.fullmatch(_GEMMA_KEY, name):
+            return all_of(name)
+        return all_of(self.literal(name))
 
     def string(self, schema: Json) -> Form:
         return all_of(_GEMMA_QUOTE, self.rules.up_to(_GEMMA_QUOTE))
@@ -11739,11 +11857,19 @@ class _GemmaDialect(Dialect):
         quote = re.escape(_GEMMA_QUOTE)
         depth = 0
         pieces: list[str] = []
-        pattern = re.compile(rf"(?s){quote}(.*?){quote}|({_GEMMA_KEY})(?=:)|{_GEMMA_KEY}|[^<]")
+        pattern = re.compile(
+            rf"(?s){quote}(?P<string>.*?){quote}"
+            rf"|(?P<key>{_GEMMA_KEY})(?=:)"
+            rf"|{_GEMMA_KEY}"  # a number, true, false or null
+            r"|[^<]"  # punctuation
+        )
         while found := pattern.match(text, start):
-            quoted, key = found.groups()
-            string = quoted if key is None else key
-            pieces.append(found[0] if string is None else spaced_json(string))
+            if found["key"] is not None:
+                pieces.append(spaced_json(found["key"]))
+            elif found["string"] is not None:
+                pieces.append(spaced_json(found["string"]))
+            else:
+                pieces.append(found[0])
             start = found.end()
             if found[0] == "{":
                 depth += 1
@@ -11771,7 +11897,7 @@ DIALECTS = (
 
 
 # ======================================== providers/local/chat/jinja/values.py
-# What a chat template can hold and do with it: plain data, and work that is paid for.
+# The values of a chat template, which are plain data, and the fuel that work on them costs.
 
 
 STEP_COST = 50
@@ -11854,7 +11980,7 @@ class Fuel:
     def weigh(self, value: Any, depth: int = 1) -> Any:
         """Pay for a value and all that it holds, and return it.
 
-        A list can hold another twice, and so on, at no cost so far.
+        A list can hold another twice, and so on, so a value that was cheap to make may be huge.
         """
         if isinstance(value, (list, tuple, dict)):
             self.spend(STEP_COST * (len(value) + 1) * depth)
@@ -11868,10 +11994,14 @@ class Fuel:
     def scan(self, text: Any, other: Any) -> None:
         """Pay for searching a text or a collection for `other`."""
         if isinstance(text, str):
-            passes = 1 + len(other) / 16 if isinstance(other, str) else 1
+            passes = 1.0
+            if isinstance(other, str):
+                passes += len(other) / 16
             self.spend(len(text) * passes / 8)
+        elif isinstance(text, dict):
+            self.weigh(list(text))
         else:
-            self.weigh(list(text) if isinstance(text, dict) else text)
+            self.weigh(text)
 
     def text(self, value: Any) -> str:
         """Return a value as a template prints it."""
@@ -11880,13 +12010,17 @@ class Fuel:
         return value if isinstance(value, str) else str(self.weigh(value))
 
     def compare(self, symbol: str, left: Any, right: Any) -> Any:
-        is_membership = symbol.endswith("in")
-        if is_membership or type(left) is type(right):
-            self.scan(right if is_membership else left, left)
+        """Pay for a comparison such as `==` or `in`, and return its result."""
+        if symbol.endswith("in"):
+            self.scan(right, left)
+            self.scan(left, "")
+        elif type(left) is type(right):
+            self.scan(left, left)
             self.scan(left, "")
         return COMPARISONS[symbol](left, right)
 
     def calculate(self, symbol: str, left: Any, right: Any) -> Any:
+        """Pay for an arithmetic operator or for `~`, and return its result."""
         if symbol == "~":
             return self.made(self.text(left) + self.text(right))
         if symbol == "%" and isinstance(left, str):
@@ -11898,6 +12032,7 @@ class Fuel:
         return self.made(_TEMPLATE_ARITHMETIC[symbol](left, right))
 
     def call_method(self, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
+        """Pay for a method of a string, a list or a dict before calling it, and for its result."""
         if isinstance(owner, str):
             self.scan(owner, arguments[0] if arguments else "")
             if "split" in name:
@@ -11911,7 +12046,9 @@ class Fuel:
         result = getattr(owner, name)(*arguments, **keywords)
         if name in ("get", "pop"):
             return result
-        return self.made(list(result) if isinstance(owner, dict) else result)
+        if isinstance(owner, dict):  # its keys, values or items
+            result = list(result)
+        return self.made(result)
 
     def attribute(self, owner: Any, name: str) -> Any:
         """Look up `owner.name`. As in Jinja, `a.b` prefers a method and `a["b"]` an item."""
@@ -11927,6 +12064,7 @@ class Fuel:
         return self.made("".join(texts) + last)
 
     def item(self, owner: Any, key: Any) -> Any:
+        """Look up `owner[key]`. What is missing is UNDEFINED."""
         if owner is UNDEFINED:
             raise TemplateError(f"it reads {self.text(key):.40} of something undefined")
         container = owner.fields if isinstance(owner, TemplateObject) else owner
@@ -12004,7 +12142,12 @@ def apply_filter(fuel: Fuel, name: str, value: Any, /, *arguments: Any, **keywor
 
 
 def _or_default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
-    return default_value if value is UNDEFINED or (boolean and not value) else value
+    """Apply `default`. With `boolean`, any false value gives way to the default too."""
+    if value is UNDEFINED:
+        return default_value
+    if boolean and not value:
+        return default_value
+    return value
 
 
 def _at_path(fuel: Fuel, value: Any, path: Any) -> Any:
@@ -12035,6 +12178,7 @@ def _selected(fuel: Fuel, name: str, values: Any, arguments: list[Any]) -> list[
 
 
 def _mapped(fuel: Fuel, values: Any, *arguments: Any, **keywords: Any) -> list[Any]:
+    """Apply `map`, with a filter's name and arguments, or else with `attribute`."""
     items = _listed(fuel, values or ())
     if arguments:
         name, *rest = arguments
@@ -12052,7 +12196,9 @@ def _sorted_values(
 ) -> list[Any]:
     def key(item: Any) -> Any:
         value = fuel.weigh(_at_path(fuel, item, attribute))
-        return value.lower() if isinstance(value, str) and not case_sensitive else value
+        if isinstance(value, str) and not case_sensitive:
+            return value.lower()
+        return value
 
     return sorted(_listed(fuel, values), key=key, reverse=reverse)
 
@@ -12060,7 +12206,8 @@ def _sorted_values(
 def _unique_values(fuel: Fuel, values: Any) -> list[Any]:
     first: dict[Any, Any] = {}
     for value in fuel.weigh(_listed(fuel, values)):
-        first.setdefault(value.lower() if isinstance(value, str) else value, value)
+        key = value.lower() if isinstance(value, str) else value
+        first.setdefault(key, value)
     return list(first.values())
 
 
@@ -12085,7 +12232,9 @@ def _indented(
     margin = fuel.calculate("*", " ", width)
     lines = []
     for index, line in enumerate(fuel.call_method(text + "\n", "splitlines")):
-        is_indented = first if index == 0 else (line or blank)
+        is_indented = bool(line) or blank
+        if index == 0:
+            is_indented = first
         lines.append(fuel.made(margin + line) if is_indented else line)
     return "\n".join(lines)
 
@@ -12149,12 +12298,14 @@ def template_functions(fuel: Fuel) -> dict[str, Any]:
 
 # A token is ("text", it), ("value", a constant) or ("word", a name, an operator or a delimiter).
 TemplateToken = tuple[str, Any]
-_TAG_OPENING = r"\{([{%#])([-+]?)"
-_TEMPLATE_ESCAPE = r"""(?s)\\([\\'"\nabfnrtvxuU0-7])|\\"""
-_IN_TAG = (
-    r"""(?s)\s*(?:(?P<end>[-+]?(?:%\}|\}\}))|(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-    r"|(?P<number>(?<!\.)\d{1,30}\.\d+|\d{1,30})|(?P<word>\w+|[=!<>]=|//|[-+*/%~<>=|.,:()\[\]{}]))"
-)
+_TAG_OPENING = r"\{([{%#])([-+]?)"  # `{{`, `{%` or `{#`, and how it trims the text before it
+_TEMPLATE_ESCAPE = r"""(?s)\\([\\'"\nabfnrtvxuU0-7])|\\"""  # a known escape, or a lone backslash
+_IN_TAG = r"""(?sx) \s* (?:
+      (?P<end>    [-+]? (?: %\} | \}\} ) )
+    | (?P<text>   ' (?: [^'\\] | \\. )* '  |  " (?: [^"\\] | \\. )* " )
+    | (?P<number> (?<!\.) \d{1,30} \. \d+  |  \d{1,30} )   # `a.0.1` has two indexes, not a float
+    | (?P<word>   \w+ | [=!<>]= | // | [-+*/%~<>=|.,:()\[\]{}] )
+)"""
 
 
 def template_tokens(source: str) -> Iterator[TemplateToken]:
@@ -12165,10 +12316,13 @@ def template_tokens(source: str) -> Iterator[TemplateToken]:
         kind, trimming = tag.groups()
         text = source[place : tag.start()]
         head, newline, indent = text.rpartition("\n")
-        starts_line = bool(newline) or place == 0 or source[place - 1] == "\n"
+        is_after_line_break = place == 0 or source[place - 1] == "\n"
+        indent_starts_line = bool(newline) or is_after_line_break
+        is_first_on_line = indent_starts_line and not indent.strip()
+        strips_indent = kind != "{" and not trimming
         if trimming == "-":
             text = text.rstrip()
-        elif not trimming and kind != "{" and starts_line and not indent.strip():
+        elif strips_indent and is_first_on_line:
             text = head + newline
         yield "text", text
         if kind == "#":
@@ -12196,7 +12350,8 @@ def _after_trimming(source: str, place: int) -> int:
             place += 1
         return place
     is_block = source[place - 2] != "}"
-    if is_block and trimming != "+" and source.startswith("\n", place):
+    drops_line_break = is_block and trimming != "+"
+    if drops_line_break and source.startswith("\n", place):
         return place + 1
     return place
 
@@ -12218,11 +12373,15 @@ def _tag_tokens(source: str, place: int) -> tuple[list[TemplateToken], int]:
             open_braces += 1
         elif word == "}":
             open_braces -= 1
-        tokens.append(("word", word) if word else ("value", _constant(found)))
+        if word:
+            tokens.append(("word", word))
+        else:
+            tokens.append(("value", _constant(found)))
     raise TemplateError(f"it cannot be read at {source[place : place + 30]!r}")
 
 
 def _constant(found: re.Match[str]) -> Any:
+    """Return the value of a number or a string."""
     if number := found["number"]:
         return float(number) if "." in number else int(number)
     # Python warns about an unknown escape, and keeps it.
@@ -12241,7 +12400,14 @@ def _kept_escape(found: re.Match[str]) -> str:
 
 Variables = dict[str, Any]
 Expression = Callable[[Variables, Fuel], Any]
-_TEMPLATE_CONSTANTS = {"true": True, "false": False, "none": None}
+_TEMPLATE_CONSTANTS = {
+    "true": True,
+    "True": True,
+    "false": False,
+    "False": False,
+    "none": None,
+    "None": None,
+}
 _BINARY_LEVELS = (("+", "-"), ("~",), ("*", "/", "//", "%"))
 # Words that continue the expression, and so are not the argument of a test before them.
 _AFTER_A_TEST = ("and", "or", "else", "if", "is", "in", "not")
@@ -12254,6 +12420,10 @@ def _combined(work: Callable[..., Any], *parts: Expression) -> Expression:
 
 def _fixed(value: Any) -> Expression:
     return lambda names, fuel: value
+
+
+def _call_value(_fuel: Fuel, callee: Any, /, *given: Any, **named: Any) -> Any:
+    return callee(*given, **named)
 
 
 def _negated(operand: Expression) -> Expression:
@@ -12279,10 +12449,12 @@ class ExpressionReader:
         return str(word)
 
     def need(self, word: str) -> None:
+        """Consume this word, or raise TemplateError."""
         if not self.take(word):
             raise TemplateError(f"it has {self.peek()[1]!r:.40} where {word} should be")
 
     def name(self) -> str:
+        """Consume and return an identifier, or raise TemplateError."""
         kind, word = self.peek()
         if kind != "word" or not word.isidentifier():
             raise TemplateError(f"it has {word!r:.40} where a name should be")
@@ -12311,6 +12483,7 @@ class ExpressionReader:
         return conditional
 
     def either(self) -> Expression:
+        """Read `a or b`, or anything that binds more tightly."""
         left = self._both()
         if not self.take("or"):
             return left
@@ -12325,6 +12498,7 @@ class ExpressionReader:
         return lambda names, fuel: left(names, fuel) and right(names, fuel)
 
     def _negation(self) -> Expression:
+        """Read `not a`, a comparison, or anything that binds more tightly."""
         if self.take("not"):
             return _negated(self._negation())
         left = self._binary(0)
@@ -12352,12 +12526,10 @@ class ExpressionReader:
         value = self._primary()
         while opening := self.take(".", "[", "("):
             if opening == "(":
-                value = self._called(
-                    lambda _, callee, /, *given, **named: callee(*given, **named), value
-                )
+                value = self._called(_call_value, value)
             elif opening == "[":
                 value = _combined(Fuel.item, value, self._subscript())
-            elif self.peek()[0] == "value":
+            elif self.peek()[0] == "value":  # as in `messages.0`
                 value = _combined(Fuel.item, value, self._primary())
             else:
                 value = _combined(Fuel.attribute, value, _fixed(self.name()))
@@ -12369,12 +12541,9 @@ class ExpressionReader:
             is_negated = word == "is" and self.take("not")
             work = apply_filter if word == "|" else apply_test
             name = _fixed(self.name())
-            kind, following = self.peek()
-            is_word = kind == "word" and following.isidentifier()
-            is_argument = (kind == "value" or is_word) and following not in _AFTER_A_TEST
             if self.take("("):
                 value = self._called(work, name, value)
-            elif word == "is" and is_argument:
+            elif word == "is" and self._has_bare_argument():
                 value = _combined(work, name, value, self._signed())
             else:
                 value = _combined(work, name, value)
@@ -12382,16 +12551,31 @@ class ExpressionReader:
                 value = _negated(value)
         return value
 
+    def _has_bare_argument(self) -> bool:
+        """Say whether a test's argument follows without parentheses, as in `is equalto 1`."""
+        kind, following = self.peek()
+        if following in _AFTER_A_TEST:
+            return False
+        if kind == "word":
+            return bool(following.isidentifier())
+        return kind == "value"
+
     def _called(self, work: Callable[..., Any], *leading: Expression) -> Expression:
         """Read a call's arguments. `work` gets them after the fuel and the `leading` values."""
-        arguments = self.several(")", self._argument)
-        given = [*leading, *(value for name, value in arguments if not name)]
-        named = {name: value for name, value in arguments if name}
-        return lambda names, fuel: work(
-            fuel,
-            *[value(names, fuel) for value in given],
-            **{name: value(names, fuel) for name, value in named.items()},
-        )
+        given = list(leading)
+        named = {}
+        for name, value in self.several(")", self._argument):
+            if name:
+                named[name] = value
+            else:
+                given.append(value)
+
+        def call(names: Variables, fuel: Fuel) -> Any:
+            arguments = [value(names, fuel) for value in given]
+            keywords = {name: value(names, fuel) for name, value in named.items()}
+            return work(fuel, *arguments, **keywords)
+
+        return call
 
     def _argument(self) -> tuple[str, Expression]:
         """Read one argument. Its name is empty if it is positional."""
@@ -12409,9 +12593,13 @@ class ExpressionReader:
         return _combined(lambda _, *bounds: slice(*bounds), *parts)
 
     def _bound(self) -> Expression:
-        return _fixed(None) if self.peek() in (("word", ":"), ("word", "]")) else self.expression()
+        """Read an index, or a slice's bound, which is None if it is left out."""
+        if self.peek() in (("word", ":"), ("word", "]")):
+            return _fixed(None)
+        return self.expression()
 
     def _primary(self) -> Expression:
+        """Read a constant, a list, a dict, something in parentheses, or a variable."""
         kind, value = self.peek()
         if kind == "value":
             self.place += 1
@@ -12425,12 +12613,13 @@ class ExpressionReader:
             pairs = self.several("}", self._pair)
             return _combined(lambda _, *items: dict(items), *pairs)
         if self.take("("):
-            items = self.several(")", self.expression)
-            is_tuple = len(items) != 1 or self.peek(-2) == ("word", ",")
-            return _combined(lambda _, *values: values, *items) if is_tuple else items[0]
+            items: list[Expression] = self.several(")", self.expression)
+            if len(items) == 1 and self.peek(-2) != ("word", ","):
+                return items[0]
+            return _combined(lambda _, *values: values, *items)
         name = self.name()
-        if name in (name.lower(), name.capitalize()) and name.lower() in _TEMPLATE_CONSTANTS:
-            return _fixed(_TEMPLATE_CONSTANTS[name.lower()])
+        if name in _TEMPLATE_CONSTANTS:
+            return _fixed(_TEMPLATE_CONSTANTS[name])
         return functools.partial(_variable, name)
 
     def _pair(self) -> Expression:
@@ -12450,6 +12639,7 @@ def _variable(name: str, names: Variables, _fuel: Fuel) -> Any:
 
 # Adds to the output, and may return "break" or "continue".
 Statement = Callable[[Variables, Fuel, list[str]], Any]
+RENDERING_EFFORT = 400_000_000  # the fuel for one prompt
 _LONGEST_TEMPLATE = 200_000
 _TEMPLATE_TOKEN_COST = STEP_COST // 5
 
@@ -12462,9 +12652,10 @@ class ChatTemplate:
             raise TemplateError(f"it is longer than {_LONGEST_TEMPLATE:,} characters")
         self.source = source
         with _as_template_error():
-            self._body = _StatementReader(list(template_tokens(source))).block()[0]
+            reader = _StatementReader(list(template_tokens(source)))
+            self._body, _ = reader.block()
 
-    def render(self, variables: Mapping[str, Any], effort: int = 400_000_000) -> str:
+    def render(self, variables: Mapping[str, Any], effort: int = RENDERING_EFFORT) -> str:
         """Return the template's text for these variables, with `effort` as its fuel."""
         fuel = Fuel(effort)
         names = {**template_functions(fuel), **variables}
@@ -12488,6 +12679,7 @@ def _captured(body: Statement, names: Variables, fuel: Fuel) -> str:
 
 
 def _assign(targets: list[str], value: Any, names: Variables) -> None:
+    """Give a value to one name, or unpack it into several."""
     if len(targets) <= 1:
         values = [value]
     elif len(value) == len(targets):
@@ -12497,7 +12689,23 @@ def _assign(targets: list[str], value: Any, names: Variables) -> None:
     names.update(zip(targets, values))
 
 
+def _text_statement(text: str) -> Statement:
+    return lambda names, fuel, output: output.append(fuel.made(text))
+
+
+def _output_statement(value: Expression) -> Statement:
+    """Return a statement that writes an expression's value."""
+
+    def write(names: Variables, fuel: Fuel, output: list[str]) -> None:
+        text = fuel.text(value(names, fuel))
+        output.append(fuel.made(text))
+
+    return write
+
+
 class _StatementReader(ExpressionReader):
+    """Reads statements, with one method for each tag."""
+
     _nested = 0  # the tokens of the blocks within the current one, which pay for themselves
 
     def block(self, *endings: str) -> tuple[Statement, str]:
@@ -12515,9 +12723,10 @@ class _StatementReader(ExpressionReader):
             self.place += 1
             if kind == "text":
                 if text:
-                    statements.append(self._output(text))
+                    statements.append(_text_statement(text))
             elif text == "{{":
-                statements.append(self._output(None))
+                statements.append(_output_statement(self.expression()))
+                self.need("}}")
             else:
                 ending = self.take(*endings)
                 if not ending:
@@ -12538,18 +12747,11 @@ class _StatementReader(ExpressionReader):
         return run, ending
 
     def _body(self, ending: str) -> Statement:
+        """Read the end of the current tag, the statements after it, and the tag `ending`."""
         self.need("%}")
-        body = self.block(ending)[0]
+        body, _ = self.block(ending)
         self.need("%}")
         return body
-
-    def _output(self, text: str | None) -> Statement:
-        """Return a statement that writes `text`, or for None the expression that comes next."""
-        if text is not None:
-            return lambda names, fuel, output: output.append(fuel.made(text))
-        value = self.expression()
-        self.need("}}")
-        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
 
     def _statement(self) -> Statement:
         name = self.name()
@@ -12582,6 +12784,7 @@ class _StatementReader(ExpressionReader):
         return run
 
     def _else(self, ending: str, last: str) -> Statement:
+        """Read an `else` branch up to the tag `last`. Without one, return an empty statement."""
         if ending == "else":
             return self._body(last)
         self.need("%}")
@@ -12615,13 +12818,18 @@ class _StatementReader(ExpressionReader):
         def run(names: Variables, fuel: Fuel, output: list[str]) -> Any:
             given = source(names, fuel)
             fuel.spend(len(given) * STEP_COST)
-            items = [item for item in given if not test or test(inside(item, names, fuel), fuel)]
+            if test:
+                items = [item for item in given if test(inside(item, names, fuel), fuel)]
+            else:
+                items = list(given)
+            if not items:
+                return if_empty(dict(names), fuel, output)
             for index, item in enumerate(items):
                 inner = inside(item, names, fuel)
                 inner["loop"] = _loop_state(items, index)
                 if body(inner, fuel, output) == "break":
                     break
-            return None if items else if_empty(dict(names), fuel, output)
+            return None
 
         return run
 
@@ -12644,14 +12852,18 @@ class _StatementReader(ExpressionReader):
 
     def _filtered_body(self, ending: str) -> Expression:
         """Read filters and then a body, into an expression for the body's filtered text."""
-        value = self.filtered(lambda names, fuel: _captured(body, fuel.made(dict(names)), fuel))
+
+        def body_text(names: Variables, fuel: Fuel) -> str:
+            return _captured(body, fuel.made(dict(names)), fuel)
+
+        value = self.filtered(body_text)
         body = self._body(ending)
         return value
 
     def _filter(self) -> Statement:
-        self._tokens.insert(self.place, ("word", "|"))
+        self._tokens.insert(self.place, ("word", "|"))  # the tag's first filter has none
         value = self._filtered_body("endfilter")
-        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
+        return _output_statement(value)
 
     def _macro(self) -> Statement:
         name = self.name()
@@ -12717,8 +12929,8 @@ _THINKING_MARKS = (
     ("<|channel>thought", "<channel|>"),
     ("<ifm|think>", "</ifm|think>"),
 )
-_PROBE_EFFORT = 20_000_000
-_SPELLED_OUT_MASK = r"(?<!\\)\\u(fdd[01])"
+_PROBE_EFFORT = 20_000_000  # the fuel for a trial rendering
+_SPELLED_OUT_MASK = r"(?<!\\)\\u(fdd[01])"  # \ufdd0, unless its backslash is escaped
 _PROBE_SCHEMA = {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}
 
 
@@ -12753,9 +12965,9 @@ class ChatFormat:
         brief = {"role": "system", "content": "BRIEF"}
         self._takes_system = "BRIEF" in self._probed([brief, *question])
         self.dialect, self._renders_calls = self._found_dialect()
-        used_marks = [marks for marks in _THINKING_MARKS if any(each in source for each in marks)]
-        self.thinking = [*used_marks, _THINKING_MARKS[0]][0]
-        self.knows_thoughts = bool(used_marks)
+        used_marks = _thinking_marks_in(source)
+        self.thinking = used_marks or _THINKING_MARKS[0]
+        self.knows_thoughts = used_marks is not None
 
     def _probed(self, messages: list[Json], tools: list[Json] | None = None) -> str:
         """Return what the template makes of trial messages, or "" if it fails."""
@@ -12793,17 +13005,14 @@ class ChatFormat:
         messages = native_messages(request.messages, self._origin)
         system = masked(request.system)
         tools = template_tools(request)
-        for message in messages:
-            for call in message.get("tool_calls", ()):
-                arguments = call["function"]["arguments"]
-                for name, value in arguments.items():
-                    arguments[name] = dialect.for_template(value)
+        _adapt_call_arguments(messages, dialect)
         if dialect.most_calls == 1:
             messages = one_call_a_turn(messages)
         if not (natively and self._renders_calls):
             # A template that has a known dialect was seen to render results, in its own way.
-            keeps_role = dialect.has_tool_role or (native_dialect and not self._wraps_results)
-            messages = with_calls_as_text(messages, dialect.written, bool(keeps_role))
+            template_writes_results = native_dialect is not None and not self._wraps_results
+            keeps_role = dialect.has_tool_role or template_writes_results
+            messages = with_calls_as_text(messages, dialect.written, keeps_role)
         if not native_dialect:
             system = "\n\n".join(filter(None, (system, tool_guide(tools))))
             tools = []
@@ -12812,33 +13021,150 @@ class ChatFormat:
             messages.insert(0, {"role": role, "content": system})
         return Rendered(self._text(joined_turns(messages), tools), dialect)
 
-    def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
+    def _text(self, messages: list[Json], tools: list[Json], effort: int = RENDERING_EFFORT) -> str:
+        """Run the template on messages and tools that are already in its shape."""
         if self._wants_reasoning:
             messages = [{"reasoning_content": "", **message} for message in messages]
-        wrapped = [{"type": "function", "function": tool} for tool in tools]
-        given = {"tools": wrapped, "xml_tools": tools} if tools else {"tools": None}
         variables = {
             **self._variables,
-            **given,
+            "tools": None,
             "messages": messages,
             "add_generation_prompt": True,
         }
-        text = self.template.render(variables, *effort)
+        if tools:
+            variables["tools"] = [{"type": "function", "function": tool} for tool in tools]
+            variables["xml_tools"] = tools
+        text = self.template.render(variables, effort)
         # A template may write JSON in ASCII, and so spell a mask out.
         return re.sub(_SPELLED_OUT_MASK, lambda found: chr(int(found[1], 16)), text)
 
 
-# ======================================== providers/local/engine/abi.py
-# The ctypes shim to libllama.
+def _thinking_marks_in(source: str) -> tuple[str, str] | None:
+    """Return the marks that a template puts around a thought, if it has any."""
+    for opening, closing in _THINKING_MARKS:
+        if opening in source or closing in source:
+            return opening, closing
+    return None
+
+
+def _adapt_call_arguments(messages: list[Json], dialect: Dialect) -> None:
+    """Change the arguments of earlier calls, in place, to what the dialect's template needs."""
+    for message in messages:
+        for call in message.get("tool_calls", ()):
+            arguments = call["function"]["arguments"]
+            for name, value in arguments.items():
+                arguments[name] = dialect.for_template(value)
+
+
+# ======================================== providers/local/engine/layout.py
+# Finding the fields of llama.cpp's parameter structs by the default values around them.
 #
-# llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
-# copied from a header. Each struct is an oversized block of 32-bit words, taken from the library's
-# own defaults, and a field is found by the default values around it.
+# llama.cpp passes these structs by value and adds fields in their middle, so no layout is copied
+# from a header. Each struct is an oversized block of 32-bit words, filled with the library's own
+# defaults.
 
 
-# A result, then the arguments. p pointer, s bytes, i int32, u uint32, l int64, f float, b bool,
-# z size_t, v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params,
-# G ggml_init_params.
+STRUCT_WORD_BYTES = 4
+_POINTER_WORDS = 2
+_MODEL_PARAMS_WORDS = 24  # how many of each struct's words are searched
+_CONTEXT_PARAMS_WORDS = 20
+_DEFAULT_GPU_LAYERS = (0, 999, -1)  # none in older builds, then 999, then "all"
+_DEFAULT_THREAD_COUNTS = [4, 4]  # n_threads and n_threads_batch
+# no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
+_FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
+# vocab_only; in older builds use_mmap, maybe use_direct_io, and use_mlock; check_tensors; and then
+# use_extra_bufts, which is on.
+_FLAGS_UP_TO_REPACKING = rb"\x00(\x01[\x00\x01]?\x00)?\x00\x01"
+
+
+class Layout(Record):
+    """Where each field that we write lies, in 32-bit words from the start of its struct."""
+
+    n_gpu_layers: int
+    n_threads: int
+    n_threads_batch: int
+    kv_unified: int  # in bytes; 0 if it was not found
+    progress_callback: int  # 0 if it was not found
+    use_extra_bufts: int  # in bytes; 0 if it was not found
+    devices: int = 0
+    n_ctx: int = 0
+    n_batch: int = 1
+    n_ubatch: int = 2
+    n_seq_max: int = 3
+    quantize_nthread: int = 0
+    quantize_ftype: int = 1
+
+
+def params_layout(model_params: Any, context_params: Any) -> Layout:
+    """Find the fields in a library's default parameters. Raises ValueError if that fails."""
+    n_gpu_layers = _gpu_layers_word(model_params)
+    n_threads = _threads_word(context_params)
+    progress_callback, use_extra_bufts = _callback_and_repacking(model_params, n_gpu_layers)
+    return Layout(
+        n_gpu_layers=n_gpu_layers,
+        n_threads=n_threads,
+        n_threads_batch=n_threads + 1,
+        kv_unified=_kv_unified_byte(context_params),
+        progress_callback=progress_callback,
+        use_extra_bufts=use_extra_bufts,
+    )
+
+
+def _gpu_layers_word(model_params: Any) -> int:
+    """Find n_gpu_layers. It lies between some null pointers and split_mode, which is 1."""
+    words = list(model_params.words[:12])
+    if 1 in words:
+        place = words.index(1) - 1
+        fits_pointers = place >= _POINTER_WORDS and place % _POINTER_WORDS == 0
+        follows_null_pointers = fits_pointers and not any(words[:place])
+        if follows_null_pointers and words[place] in _DEFAULT_GPU_LAYERS:
+            return place
+    raise ValueError("its model parameters have an unknown layout")
+
+
+def _threads_word(context_params: Any) -> int:
+    """Find the two thread counts, somewhere after the four sizes that the struct starts with."""
+    words = list(context_params.words[:_CONTEXT_PARAMS_WORDS])
+    n_ctx, n_batch, n_ubatch, n_seq_max = words[:4]
+    batches_fit = n_batch >= n_ubatch >= 32
+    sizes_fit = n_ctx % 256 == 0 and n_seq_max == 1
+    places = []
+    for place in range(4, len(words) - 1):
+        if words[place : place + 2] == _DEFAULT_THREAD_COUNTS:
+            places.append(place)
+    if not (batches_fit and sizes_fit) or len(places) != 1:
+        raise ValueError("its context parameters have an unknown layout")
+    return places[0]
+
+
+def _kv_unified_byte(context_params: Any) -> int:
+    flags = bytes(context_params).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
+    if flags <= 0:
+        return 0
+    return flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1
+
+
+def _callback_and_repacking(model_params: Any, n_gpu_layers: int) -> tuple[int, int]:
+    """Find the word of progress_callback and the byte of use_extra_bufts, or return zeros.
+
+    The callback is the first of three null pointers, and the flags follow those.
+    """
+    for flags_word in range(n_gpu_layers + 8, _MODEL_PARAMS_WORDS, _POINTER_WORDS):
+        if not model_params.words[flags_word]:
+            continue
+        flags_byte = flags_word * STRUCT_WORD_BYTES
+        flags = re.match(_FLAGS_UP_TO_REPACKING, bytes(model_params)[flags_byte:])
+        if not flags:
+            break
+        return flags_word - 3 * _POINTER_WORDS, flags_byte + flags.end() - 1
+    return 0, 0
+
+
+# ======================================== providers/local/engine/abi.py
+# The ctypes shim to libllama: its functions, its structs and its log.
+
+
+# A signature has a letter for the result, then one for each argument: see `_signature_types`.
 _LLAMA_FUNCTIONS = {
     "backend_init": "v",
     "log_set": "vpp",
@@ -12922,32 +13248,12 @@ _GGML_FUNCTIONS = {
     "backend_dev_memory": "vppp",
 }
 _LOG_LEVEL_ERROR = 4
-# no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
-_FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
-# vocab_only; in older builds use_mmap, maybe use_direct_io, and use_mlock; check_tensors; and then
-# use_extra_bufts, which is on.
-_FLAGS_UP_TO_REPACKING = rb"\x00(\x01[\x00\x01]?\x00)?\x00\x01"
 _FAILED_ALLOCATION = r"(?i)out of (device |host )?memory|(failed|unable) to alloc|bad_alloc"
-
-
-class Layout(Record):
-    """Where each field that we write lies, in 32-bit words from the start of its struct."""
-
-    n_gpu_layers: int
-    n_threads: int  # n_threads_batch follows
-    kv_unified: int  # in bytes; 0 if it was not found
-    progress_callback: int = 0  # 0 if it was not found
-    use_extra_bufts: int = 0  # in bytes; 0 if it was not found
-    devices: int = 0
-    n_ctx: int = 0
-    n_batch: int = 1
-    n_seq_max: int = 3
-    quantize_nthread: int = 0
-    quantize_ftype: int = 1
 
 
 @functools.cache
 def llama_structs() -> types.SimpleNamespace:
+    """Return the ctypes of the library's structs. `params` stands for every parameter struct."""
     import ctypes as c
 
     def struct(name: str, **fields: Any) -> Any:
@@ -12982,6 +13288,28 @@ def llama_structs() -> types.SimpleNamespace:
     )
 
 
+def _signature_types() -> dict[str, Any]:
+    """Return the ctype that each letter of a signature stands for."""
+    import ctypes
+
+    structs = llama_structs()
+    return {
+        "v": None,
+        "p": ctypes.c_void_p,
+        "s": ctypes.c_char_p,
+        "i": ctypes.c_int32,
+        "u": ctypes.c_uint32,
+        "l": ctypes.c_int64,
+        "z": ctypes.c_size_t,
+        "f": ctypes.c_float,
+        "b": ctypes.c_bool,
+        "P": structs.params,
+        "B": structs.batch,
+        "C": structs.chain_params,
+        "G": structs.ggml_init_params,
+    }
+
+
 class Llama:
     """One loaded library. `api` and `ggml` have its functions, without their prefixes."""
 
@@ -13006,26 +13334,24 @@ class Llama:
         self.api.log_set(ctypes.cast(self._log_callback, ctypes.c_void_p), None)
 
     def _find(self, name: str) -> Any:
-        return next((getattr(file, name) for file in self._libraries if hasattr(file, name)), None)
+        """Return the function of this name, or None if the library has none."""
+        for library in self._libraries:
+            if hasattr(library, name):
+                return getattr(library, name)
+        return None
 
     def _signatures(self) -> dict[str, str]:
-        optional = {
-            name: signature
-            for name, signature in _OPTIONAL_LLAMA_FUNCTIONS.items()
-            if self._find("llama_" + name)
-        }
-        batches = _BATCH_EXT_FUNCTIONS if self.has_batch_ext else _BATCH_FUNCTIONS
-        return {**_LLAMA_FUNCTIONS, **optional, **batches}
+        """Return the signatures of the functions that we use from this build of the library."""
+        signatures = dict(_LLAMA_FUNCTIONS)
+        for name, signature in _OPTIONAL_LLAMA_FUNCTIONS.items():
+            if self._find("llama_" + name):
+                signatures[name] = signature
+        signatures.update(_BATCH_EXT_FUNCTIONS if self.has_batch_ext else _BATCH_FUNCTIONS)
+        return signatures
 
     def bind(self, prefix: str, signatures: Mapping[str, str]) -> types.SimpleNamespace:
         """Look functions up, and give each the types that its signature spells."""
-        import ctypes as c
-
-        structs = llama_structs()
-        kinds: dict[str, Any] = dict(p=c.c_void_p, s=c.c_char_p, i=c.c_int32, u=c.c_uint32)
-        kinds.update(l=c.c_int64, f=c.c_float, b=c.c_bool, z=c.c_size_t, v=None)
-        kinds.update(P=structs.params, B=structs.batch, C=structs.chain_params)
-        kinds.update(G=structs.ggml_init_params)
+        kinds = _signature_types()
         functions = types.SimpleNamespace()
         for name, signature in signatures.items():
             function = self._find(prefix + name)
@@ -13037,28 +13363,10 @@ class Llama:
         return functions
 
     def _find_layout(self) -> Layout:
-        model_defaults = self.api.model_default_params()
-        model = list(model_defaults.words[:24])
-        defaults = self.api.context_default_params()
-        context = list(defaults.words[:20])
-        # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
-        layers = model.index(1) - 1 if 1 in model[:12] else -1
-        if layers < 2 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
-            raise unusable_library(self.path, "its model parameters have an unknown layout")
-        # n_ctx, n_batch, n_ubatch and n_seq_max, and somewhere after them two thread counts of 4.
-        threads = [i for i in range(4, len(context) - 1) if context[i : i + 2] == [4, 4]]
-        sizes_fit = context[0] % 256 == 0 and context[1] >= context[2] >= 32 and context[3] == 1
-        if len(threads) != 1 or not sizes_fit:
-            raise unusable_library(self.path, "its context parameters have an unknown layout")
-        flags = bytes(defaults).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
-        kv_unified = flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1 if flags > 0 else 0
-        # Three null pointers, of which the progress callback is the first, and then the flags.
-        model_flags = next((word for word in range(layers + 8, 24, 2) if model[word]), 0)
-        known = re.match(_FLAGS_UP_TO_REPACKING, bytes(model_defaults)[4 * model_flags :])
-        if not (model_flags and known):
-            return Layout(layers, threads[0], kv_unified)
-        repacking = 4 * model_flags + known.end() - 1
-        return Layout(layers, threads[0], kv_unified, model_flags - 6, repacking)
+        try:
+            return params_layout(self.api.model_default_params(), self.api.context_default_params())
+        except ValueError as error:
+            raise unusable_library(self.path, str(error)) from None
 
     def start(self, backend_files: Sequence[str] = ()) -> None:
         """Load these back ends, and make the library ready."""
@@ -13071,7 +13379,7 @@ class Llama:
                     self.ggml.backend_load(os.fsencode(file))
             else:
                 self.ggml.backend_load(os.fsencode(file))
-        for file in sorted({*backend_files} - {*self.backend_files}):
+        for file in sorted(set(backend_files) - set(self.backend_files)):
             CONSOLE.warn_once(f"Going on without the back end {file}. Run `zsmith doctor`.")
         # Without a back end, llama.cpp would look for one in the working folder.
         if not self.ggml.backend_dev_count():
@@ -13081,13 +13389,16 @@ class Llama:
         self.api.backend_init()
 
     def _read_log(self, level: int, text: bytes | None, _user_data: object) -> None:
-        if level == _LOG_LEVEL_ERROR and text:
+        """Note the errors and the loaded back ends that a line of the library's log names."""
+        if not text:
+            return
+        if level == _LOG_LEVEL_ERROR:
             error = text.decode(errors="replace").strip()
             self._errors.append(error)
             self.on_error(error)
             if "failed to initialize" in error:
                 self.failed_start = error.partition(": ")[2]
-        elif loaded := re.search(rb"loaded \S+ backend from (.+)", text or b""):
+        elif loaded := re.search(rb"loaded \S+ backend from (.+)", text):
             self.backend_files.append(os.path.abspath(os.fsdecode(loaded[1])))
 
     def has_lacked_memory(self) -> bool:
@@ -13098,15 +13409,20 @@ class Llama:
         """Say why the last call failed, in the library's words, and forget it."""
         errors = list(self._errors)
         self._errors.clear()
-        return errors[0].partition(": ")[2] if errors else "no reason given"
+        if not errors:
+            return "no reason given"
+        _function, _, reason = errors[0].partition(": ")
+        return reason
 
     def quantize(self, source: str, target: str, file_type: int) -> bool:
+        """Write a quantized copy of a GGUF, and say whether that has worked."""
         import ctypes
 
         params = self.api.model_quantize_default_params()
         # nthread 0, a file type, then two tensor types that both default to "none".
         threads, default_type, output, embedding = params.words[:4]
-        if threads or not 0 < default_type < 64 or output != embedding:
+        starts_as_known = threads == 0 and 0 < default_type < 64
+        if not starts_as_known or output != embedding:
             raise unusable_library(self.path, "its quantize parameters have an unknown layout")
         params.words[self.layout.quantize_nthread] = os.cpu_count() or 1
         params.words[self.layout.quantize_ftype] = file_type
@@ -13116,8 +13432,11 @@ class Llama:
 
 def _library_files(path: str) -> list[str]:
     """List the files to look functions up in. A DLL does not pass on those of the DLLs it uses."""
-    ggml_files = ("ggml.dll", "ggml-base.dll") if sys.platform == "win32" else ()
-    return [path, *(os.path.join(os.path.dirname(path), name) for name in ggml_files)]
+    files = [path]
+    if sys.platform == "win32":
+        folder = os.path.dirname(path)
+        files += [os.path.join(folder, "ggml.dll"), os.path.join(folder, "ggml-base.dll")]
+    return files
 
 
 class OutOfMemory(ModelError):
@@ -13164,7 +13483,9 @@ _NVIDIA_GPUS = "/proc/driver/nvidia/gpus"
 @functools.cache
 def _linux_cpu_flags() -> str:
     with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="latin-1") as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+        for line in lines:
+            if line.startswith(("flags", "Features")):
+                return line
     return ""
 
 
@@ -13215,7 +13536,8 @@ def machine_identity() -> str:
     """Describe the hardware and its drivers, so that no trial outlives them."""
     visible = [os.environ.get(name) for name in _GPU_VARIABLES]
     drivers = [*_cuda_driver_files(), "/usr/share/vulkan/icd.d"]
-    gpus = gpu_interfaces(), visible, [*map(file_identity, drivers)], names_in(_NVIDIA_GPUS)
+    driver_identities = [file_identity(path) for path in drivers]
+    gpus = gpu_interfaces(), visible, driver_identities, names_in(_NVIDIA_GPUS)
     return f"{cpu_kernels()} {_linux_cpu_flags()} {gpus} {small_text(_NVIDIA_VERSION)}"
 
 
@@ -13229,8 +13551,10 @@ def file_identity(path: str) -> str:
 
 def default_threads() -> int:
     """Count the cores to use. Past four, half are taken to be hyperthreads or slow cores."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    count = len(affinity(0)) if affinity else os.cpu_count() or 4
+    if hasattr(os, "sched_getaffinity"):
+        count = len(os.sched_getaffinity(0))
+    else:
+        count = os.cpu_count() or 4
     return count if count <= 4 else max(4, count // 2)
 
 
@@ -13286,22 +13610,24 @@ def releasing_pages(params: Any, callback_word: int, paths: Sequence[str]) -> It
         return True
 
     if sys.platform == "linux" and callback_word:
-        field = ctypes.c_void_p.from_buffer(params, 4 * callback_word)
+        field = ctypes.c_void_p.from_buffer(params, STRUCT_WORD_BYTES * callback_word)
         field.value = ctypes.cast(on_progress, ctypes.c_void_p).value
     yield
 
 
 def _release_pages(paths: Sequence[str]) -> None:
+    """Tell the kernel that this process no longer needs its mapped pages of these files."""
     import ctypes
 
     endings = tuple(b" %s\n" % os.fsencode(os.path.realpath(path)) for path in paths)
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         for line in maps:
+            # 7f2c40000000-7f2c48000000 r--s 00000000 08:01 1234    /models/a.gguf
             span, permissions = line.split()[:2]
             if line.endswith(endings) and permissions == b"r--s":  # it has no changes to lose
                 start, end = (int(address, 16) for address in span.split(b"-"))
-                advice = ctypes.c_void_p(start), ctypes.c_size_t(end - start), _DO_NOT_NEED
-                ctypes.CDLL(None).madvise(*advice)
+                size = ctypes.c_size_t(end - start)
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, _DO_NOT_NEED)
 
 
 # ======================================== providers/local/engine/batches.py
@@ -13353,12 +13679,13 @@ class ClassicBatch:
         count = len(entries)
         integers = ctypes.c_int32 * count
         tokens, positions, sequences, wants_logits = zip(*entries)
+        sequence_counts = [1] * count
         sequence_lists = [ctypes.pointer(ctypes.c_int32(sequence)) for sequence in sequences]
         batch = llama_structs().batch(
             n_tokens=count,
             token=integers(*tokens),
             pos=integers(*positions),
-            n_seq_id=integers(*[1] * count),
+            n_seq_id=integers(*sequence_counts),
             seq_id=(ctypes.POINTER(ctypes.c_int32) * count)(*sequence_lists),
             logits=(ctypes.c_int8 * count)(*wants_logits),
         )
@@ -13369,7 +13696,9 @@ class ClassicBatch:
 
 
 def open_batch(llama: Llama, context: int) -> ExtendedBatch | ClassicBatch:
-    return (ExtendedBatch if llama.has_batch_ext else ClassicBatch)(llama.api, context)
+    if llama.has_batch_ext:
+        return ExtendedBatch(llama.api, context)
+    return ClassicBatch(llama.api, context)
 
 
 # ======================================== providers/local/engine/slots.py
@@ -13383,6 +13712,7 @@ NO_ROOM_IN_CACHE = 1
 BATCH_ABORTED = 2
 _FIRST_CAPACITY = 1024  # tokens
 _GROWTH = 4
+_MOST_ROUNDING = 256  # llama.cpp rounds a context's length up by as many tokens
 
 
 class SlotInput(Record):
@@ -13416,14 +13746,21 @@ class LlamaContext:
         self.slots = [Slot(self, number) for number in range(slot_count)]
         self.window: int = api.model_n_swa(model)
         is_hybrid = hasattr(api, "model_is_hybrid") and api.model_is_hybrid(model)
+        is_recurrent = is_hybrid or api.model_is_recurrent(model)
         # A recurrent model, or a sliding window, forgets early positions.
-        self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
+        self.can_rewind = not (self.window or is_recurrent)
         self._stop_flag = ctypes.create_string_buffer(2)
         self.scales_positions = self._has_scaled_positions()
-        can_grow = options.grows and not (self.is_on_gpu or self.scales_positions)
-        first = max(_FIRST_CAPACITY, self.batch_size)
-        self.capacity = first if can_grow and first * _GROWTH <= self.length else self.length
+        self.capacity = self._first_capacity()
         self._adopt(self._open(self.capacity))
+
+    def _first_capacity(self) -> int:
+        """Return a small size for a cache that can grow, and the full length for any other."""
+        has_fixed_size = self.is_on_gpu or self.scales_positions
+        if has_fixed_size or not self._options.grows:
+            return self.length
+        small = max(_FIRST_CAPACITY, self.batch_size)
+        return small if small * _GROWTH <= self.length else self.length
 
     def _has_scaled_positions(self) -> bool:
         """Say whether the context's size may decide how positions are encoded, as in Phi-3."""
@@ -13436,6 +13773,7 @@ class LlamaContext:
         return bool(read(self._model, key, text, len(text)) >= 0)
 
     def _open(self, capacity: int) -> int:
+        """Make a context of llama.cpp for so many tokens, check it, and return its handle."""
         api = self.api
         options = self._options
         layout = self.llama.layout
@@ -13443,18 +13781,20 @@ class LlamaContext:
         params.words[layout.n_ctx] = capacity
         params.words[layout.n_batch] = self.batch_size
         params.words[layout.n_seq_max] = len(self.slots)
-        params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
+        params.words[layout.n_threads] = options.threads
+        params.words[layout.n_threads_batch] = options.threads
         if len(self.slots) > 1:
             memoryview(params).cast("B")[layout.kv_unified] = True
         handle: int = api.init_from_model(self._model, params)
         if not handle:
-            raise (OutOfMemory if self.llama.has_lacked_memory() else ModelError)(
+            error_type = OutOfMemory if self.llama.has_lacked_memory() else ModelError
+            raise error_type(
                 f"Cannot make a context of {capacity:,} tokens for {options.model}: "
                 f"{self.llama.take_error()}. Lower local.context.length, local.parallel or "
                 "local.gpu.layers."
             )
         slot_length = getattr(api, "n_ctx_seq", api.n_ctx)(handle)
-        is_rounded_up = 0 <= slot_length - capacity <= 256
+        is_rounded_up = 0 <= slot_length - capacity <= _MOST_ROUNDING
         if not is_rounded_up or api.n_threads(handle) != options.threads:
             api.free(handle)
             raise unusable_library(options.library, "it did not take the parameters as we set them")
@@ -13464,6 +13804,7 @@ class LlamaContext:
         return handle
 
     def _adopt(self, handle: int) -> None:
+        """Use this context of llama.cpp from now on."""
         import ctypes
 
         self.handle = handle
@@ -13501,11 +13842,11 @@ class LlamaContext:
 
     def evaluate(self, inputs: Sequence[SlotInput]) -> int:
         """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
-        entries: list[BatchEntry] = [
-            (token, len(slot.tokens) + index, slot.number, index in outputs)
-            for slot, tokens, outputs in inputs
-            for index, token in enumerate(tokens)
-        ]
+        entries: list[BatchEntry] = []
+        for slot, tokens, outputs in inputs:
+            start = len(slot.tokens)
+            for index, token in enumerate(tokens):
+                entries.append((token, start + index, slot.number, index in outputs))
         code = self._batch.evaluate(entries)
         self.api.synchronize(self.handle)  # a GPU goes on computing after the call returns
         for slot, tokens, _ in inputs:
@@ -13526,8 +13867,12 @@ class LlamaContext:
         return ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
 
     def notice_forgetting(self, slot: Slot) -> None:
-        """Tell a hybrid model by its lost positions, since older builds do not name one."""
-        self.can_rewind &= slot.first_position() <= 0
+        """Stop rewinding if a slot has lost its first positions.
+
+        That shows a hybrid model, which older builds have no function to name.
+        """
+        if slot.first_position() > 0:
+            self.can_rewind = False
 
     def interrupt(self, must_stop: bool) -> None:
         """Make the running batch stop, and every later one until this is taken back."""
@@ -13552,7 +13897,10 @@ class Slot:
         return int(self._api.memory_seq_pos_min(self._context.memory, self.number))
 
     def rewind(self, length: int) -> int:
-        """Keep the first tokens, or else none. Returns how many are left."""
+        """Keep only the first `length` tokens, or none if the model cannot go back that far.
+
+        Returns how many are left.
+        """
         first_needed = max(length - self._context.window, 0)
         is_lost = length < len(self.tokens) and self.first_position() > first_needed
         del self.tokens[length:]
@@ -13565,7 +13913,7 @@ class Slot:
         return bool(self._api.memory_seq_rm(self._context.memory, self.number, position, -1))
 
     def share(self, other: Slot, length: int) -> None:
-        """Become the first tokens of another slot. Both use the same cells, so none is copied."""
+        """Take over the first tokens of another slot. Both use the same cells, without a copy."""
         self.rewind(0)
         self._api.memory_seq_cp(self._context.memory, other.number, self.number, 0, length)
         self.tokens = other.tokens[:length]
@@ -13583,8 +13931,8 @@ class Slot:
         context = self._context
         self.rewind(0)
         most_cells = len(tokens) + sum(len(slot.tokens) for slot in context.slots)
-        given = _buffer_of(data), len(data), self.number
-        while not self._api.state_seq_set_data(context.handle, *given):
+        buffer = _buffer_of(data)
+        while not self._api.state_seq_set_data(context.handle, buffer, len(data), self.number):
             context.llama.take_error()
             self.rewind(0)
             if most_cells <= context.capacity or not context.grow():
@@ -13604,11 +13952,18 @@ def _buffer_of(data: bytearray) -> Any:
 # A loaded model: its vocabulary, its chat template and its context.
 
 
-_SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
+# A token's attributes.
+CONTROL_ATTRIBUTE = 1 << 3
+_USER_DEFINED_ATTRIBUTE = 1 << 4
+STRIPS_AFTER_ATTRIBUTE = 1 << 8  # the tokenizer drops the white space that follows it
+_SPECIAL_TOKEN = CONTROL_ATTRIBUTE | _USER_DEFINED_ATTRIBUTE
 
 
 class Engine:
-    """Any thread may ask about tokens. `context` belongs to the engine's own thread."""
+    """A model that llama.cpp has loaded.
+
+    Any thread may ask about tokens. `context` belongs to the engine's own thread.
+    """
 
     def __init__(self, llama: Llama, options: EngineOptions) -> None:
         self.llama = llama
@@ -13622,18 +13977,24 @@ class Engine:
             api.model_free(self.model)
             raise
         self.context_length = self.context.length
-        files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        # A fitted length changes with the free memory, and most models' states do not.
-        length = self.context_length if self.context.scales_positions else 0
-        self.identity = f"{' '.join(files)} {options._replace(context_length=length, grows=True)}"
+        self.identity = self._identity(options)
         self._in_use = threading.RLock()
         self._is_closed = False
         self.piece = functools.cache(self._read_piece)
         self.attributes = functools.cache(lambda token: int(self._ask(api.vocab_get_attr, token)))
         self.ends_reply = functools.cache(lambda token: bool(self._ask(api.vocab_is_eog, token)))
 
+    def _identity(self, options: EngineOptions) -> str:
+        """Describe all that a saved state depends on: the files and the options."""
+        paths = [options.library, *self.llama.backend_files, options.model]
+        files = " ".join(map(file_identity, paths))
+        # A fitted length changes with the free memory, and most models' states do not.
+        length = self.context_length if self.context.scales_positions else 0
+        return f"{files} {options._replace(context_length=length, grows=True)}"
+
     @contextlib.contextmanager
     def _kept_open(self) -> Iterator[None]:
+        """Keep `close` from freeing the model. Raises Cancelled if it already has."""
         with self._in_use:
             if self._is_closed:  # Python is exiting
                 raise Cancelled
@@ -13668,24 +14029,28 @@ class Engine:
 
     def first_token(self) -> int | None:
         """Return the token that must start every prompt, if the model has one."""
-        return self._ask(self.api.vocab_bos) if self._ask(self.api.vocab_get_add_bos) else None
+        if not self._ask(self.api.vocab_get_add_bos):
+            return None
+        return int(self._ask(self.api.vocab_bos))
 
     def named_tokens(self) -> dict[str, str]:
         """Return the variables `bos_token` and `eos_token` for a chat template."""
-        named = {}
-        for name, function in (("bos", self.api.vocab_bos), ("eos", self.api.vocab_eos)):
-            token = self._ask(function)
-            named[f"{name}_token"] = (
-                self.piece(token).decode(errors="replace") if token >= 0 else ""
-            )
-        return named
+        return {
+            "bos_token": self._token_text(self._ask(self.api.vocab_bos)),
+            "eos_token": self._token_text(self._ask(self.api.vocab_eos)),
+        }
+
+    def _token_text(self, token: int) -> str:
+        if token < 0:  # the vocabulary has no such token
+            return ""
+        return self.piece(token).decode(errors="replace")
 
     def chat_template(self) -> str:
         """Return the GGUF's template for tools, or else its ordinary one."""
         with self._kept_open():
             template = self.api.model_chat_template
-            found = template(self.model, b"tool_use") or template(self.model, None) or b""
-        return found.decode(errors="replace")
+            found: bytes | None = template(self.model, b"tool_use") or template(self.model, None)
+        return found.decode(errors="replace") if found else ""
 
     def close(self) -> None:
         """Free the model as Python exits. The run of a thread that still wants it is cancelled."""
@@ -13696,13 +14061,14 @@ class Engine:
 
 
 def load_model(llama: Llama, options: EngineOptions) -> int:
+    """Load a model's weights, and return its handle."""
     import ctypes
 
     params = llama.api.model_default_params()
     params.words[llama.layout.n_gpu_layers] = options.gpu_layers
     no_devices = ctypes.c_void_p()
     if not options.gpu_layers:  # or llama.cpp would still send large batches to the GPU
-        devices = ctypes.c_void_p.from_buffer(params, 4 * llama.layout.devices)
+        devices = ctypes.c_void_p.from_buffer(params, STRUCT_WORD_BYTES * llama.layout.devices)
         devices.value = ctypes.addressof(no_devices)
     if llama.layout.use_extra_bufts:
         memoryview(params).cast("B")[llama.layout.use_extra_bufts] = options.repacks
@@ -13819,7 +14185,7 @@ class ReplyText:
         self._as_calls: Follower | None = None
 
     def decide_by(self, as_calls: Follower | None) -> None:
-        """Note that a grammar now holds the text, which is calls as long as it fits `as_calls`."""
+        """Note that a grammar now holds the text. It counts as calls while it fits `as_calls`."""
         self.part = "undecided"
         self.held = ""
         self._as_calls = as_calls
@@ -13833,14 +14199,19 @@ class ReplyText:
             return None
         for trigger in dialect.triggers:
             start = text.find(trigger)
-            is_late = dialect.opens_only_at_start and (self.prose + text[:start]).strip()
-            if start >= 0 and not is_late:
-                return trigger, piece[: start + len(trigger) - len(self.held)]
+            if start < 0:
+                continue
+            if dialect.opens_only_at_start and (self.prose + text[:start]).strip():
+                continue
+            end_in_piece = start + len(trigger) - len(self.held)
+            return trigger, piece[:end_in_piece]
         return None
 
     def feed(self, piece: str) -> None:
+        """Take the reply's next piece, and show all that is now known to be thinking or prose."""
         if opening := self.opening_in(piece):
-            before, trigger, after = (self.held + piece).partition(opening[0])
+            trigger, _ = opening
+            before, _, after = (self.held + piece).partition(trigger)
             self._pass_on("text", before)
             self.part = "calls"
             self.held = trigger + after
@@ -13852,15 +14223,25 @@ class ReplyText:
             self._start()
         if self.part == "thinking":
             self._think()
-        if self.part in ("answer", "undecided") and self.held.strip() and not self._as_calls:
+        may_turn_to_prose = self.part in ("answer", "undecided") and not self._as_calls
+        if may_turn_to_prose and self.held.strip():
             self.part = "prose"
             self.held = self.held.lstrip("\n")
         if self.part == "prose":
-            triggers = self._dialect.triggers if self._dialect else ()
-            trigger_starts = (hold_back(self.held, trigger)[1] for trigger in triggers)
-            self._release("text", max(trigger_starts, key=len, default=""))
+            self._release("text", kept=self._start_of_trigger())
+
+    def _start_of_trigger(self) -> str:
+        """Return the longest end of the held text that could still become a trigger."""
+        longest = ""
+        if self._dialect:
+            for trigger in self._dialect.triggers:
+                _, start = hold_back(self.held, trigger)
+                if len(start) > len(longest):
+                    longest = start
+        return longest
 
     def _start(self) -> None:
+        """Decide whether the reply opens with a thought, as soon as its text shows that."""
         text = self.held.lstrip()
         if text.startswith(self._thinking_start):
             self.part = "thinking"
@@ -13869,6 +14250,7 @@ class ReplyText:
             self.part = "answer"
 
     def _think(self) -> None:
+        """Pass on the thought so far, and notice its end."""
         thought, closed, rest = self.held.partition(self._thinking_end)
         if closed:
             self._pass_on("reasoning", thought)
@@ -13895,14 +14277,18 @@ class ReplyText:
     @property
     def calls(self) -> str:
         """The text of the calls so far."""
-        has_calls = self.part == "calls" or (self.part == "undecided" and self._as_calls)
-        return self.held if has_calls else ""
+        if self.part == "calls":
+            return self.held
+        if self.part == "undecided" and self._as_calls:
+            return self.held
+        return ""
 
     def finish(self) -> str:
         """Return the text of the calls. If there are none, pass on what is still held."""
         if self.calls:
             return self.calls
-        self._release("reasoning" if self.part == "thinking" else "text", "")
+        kind = "reasoning" if self.part == "thinking" else "text"
+        self._release(kind, kept="")
         return ""
 
 
@@ -13921,6 +14307,7 @@ _LONGEST_EARLIER_CALL = 256  # tokens
 _CHANCE_IN_PROSE = {1: 0.1, 2: 0.25, 3: 0.4, 4: 0.55, 6: 0.75, 12: 0.9}
 _CHANCE_UNDER_GRAMMAR = {0: 0.9, 1: 0.55, 2: 0.7, 3: 0.8, 4: 0.85, 6: 0.9, 12: 0.95}
 _LEARNING_RATE = 0.12
+_BEFORE_A_VALUE = (b'"', b"'", b"=", b">", b":", b"[")
 
 
 class Evidence(Record):
@@ -13957,6 +14344,7 @@ class DraftMemory:
         self._chances: dict[Evidence, float] = {}
 
     def chance(self, evidence: Evidence) -> float:
+        """Estimate how likely a guess with this evidence is to be right."""
         if evidence in self._chances:
             return self._chances[evidence]
         chances = _CHANCE_UNDER_GRAMMAR if evidence.is_under_grammar else _CHANCE_IN_PROSE
@@ -13969,7 +14357,8 @@ class DraftMemory:
 
     def learn(self, evidence: Evidence, was_right: bool) -> None:
         chance = self.chance(evidence)
-        self._chances[evidence] = chance + _LEARNING_RATE * (was_right - chance)
+        outcome = 1.0 if was_right else 0.0
+        self._chances[evidence] = chance + _LEARNING_RATE * (outcome - chance)
 
 
 class Drafter:
@@ -13994,31 +14383,33 @@ class Drafter:
         if text.rfind(text[-1], 0, -1) < 0:  # then no longer ending has a match either
             return None
         for length in _MATCH_LENGTHS:
-            places = [
-                place
-                for place in _continuations(text, length)
-                if self._is_plausible(ord(text[place]))
-                and (allows is None or allows(ord(text[place])))
-            ]
-            if places:
-                tokens = [ord(text[place]) for place in places]
-                token = max(tokens, key=tokens.count)
-                is_disputed = len(set(tokens)) > 1
-                if allows is None:
-                    return Guess(token, Evidence(length, is_disputed, is_under_grammar=False))
-                is_choice = self._is_word(token) and self._opens_value(ord(text[-1]))
-                return Guess(token, Evidence(length, is_disputed, True, is_choice))
+            tokens = []
+            for token in _continuations(text, length):
+                if not self._is_plausible(token):
+                    continue
+                if allows is None or allows(token):
+                    tokens.append(token)
+            if not tokens:
+                continue
+            commonest = max(tokens, key=tokens.count)
+            is_disputed = len(set(tokens)) > 1
+            is_under_grammar = allows is not None
+            is_choice = is_under_grammar and self._is_choice(commonest, before=ord(text[-1]))
+            return Guess(commonest, Evidence(length, is_disputed, is_under_grammar, is_choice))
         return None
 
     def _is_word(self, token: int) -> bool:
         return self._piece(token).strip().isalnum()
 
-    def _opens_value(self, token: int) -> bool:
-        piece = self._piece(token)
-        return not piece.strip() or piece.endswith((b'"', b"'", b"=", b">", b":", b"["))
+    def _is_choice(self, token: int, before: int) -> bool:
+        """Say whether a token is a word at a place where a call's value may start."""
+        if not self._is_word(token):
+            return False
+        piece = self._piece(before)
+        return not piece.strip() or piece.endswith(_BEFORE_A_VALUE)
 
     def _is_plausible(self, token: int) -> bool:
-        """Take only punctuation from an earlier call, unless this prompt has the word too."""
+        """Say whether a token may be guessed: a word only if this prompt or reply has it too."""
         return not self._is_word(token) or self._text.find(chr(token), self._prompt_start) >= 0
 
     def remember_call(self) -> None:
@@ -14028,14 +14419,75 @@ class Drafter:
 
 
 def _continuations(text: str, length: int) -> list[int]:
-    """List the places that follow earlier occurrences of the text's end, the latest first."""
+    """List the tokens that follow earlier occurrences of the text's end, the latest first."""
     ending = text[-length:]
-    places: list[int] = []
+    tokens: list[int] = []
     end = len(text) - 1
-    while len(places) < _MOST_MATCHES and (start := text.rfind(ending, 0, end)) >= 0:
-        places.append(start + len(ending))
-        end = places[-1] - 1
-    return places
+    while len(tokens) < _MOST_MATCHES:
+        start = text.rfind(ending, 0, end)
+        if start < 0:
+            break
+        following = start + len(ending)
+        tokens.append(ord(text[following]))
+        end = following - 1
+    return tokens
+
+
+# ======================================== providers/local/engine/fixed_text.py
+# The tokens of text that a grammar fixes. They are taken without being sampled.
+
+
+# The end of a text, as far as a tokenizer could join it to whatever comes next.
+_LAST_WORD = r"""(?x)
+    (?: [\W_]? [^\W_]+      # a word, with the one character before it
+      | [ ]? [^\w\s]+ \s*   # punctuation, with the space around it
+      | _+
+      | \s+
+    ) \Z
+"""
+_TOKENIZER_LOOKBACK = 64  # bytes
+
+
+class FixedTokens(Record):
+    """The tokens that the grammar leaves no choice about, and the likely one after them."""
+
+    sure: Sequence[int]
+    likely: int | None
+
+
+NO_FIXED_TOKENS = FixedTokens((), None)
+
+
+def fixed_tokens(engine: Engine, follower: Follower, written: bytes) -> FixedTokens:
+    """Tokenize the grammar's fixed text as the tokenizer would after what is written."""
+    text, is_last = follower.fixed_text()
+    if not text:
+        return NO_FIXED_TOKENS
+    tokens = tokens_in_place(engine, written, text)
+    settled = text
+    if not is_last and (last_word := re.search(_LAST_WORD, text)):
+        settled = text[: last_word.start()]
+    settled_size = len(settled.encode())
+    sure_count = 0
+    size = 0
+    for count, token in enumerate(tokens, 1):
+        size += len(engine.piece(token))
+        if size <= settled_size or engine.is_special(token):
+            sure_count = count
+    likely = tokens[sure_count] if sure_count < len(tokens) else None
+    return FixedTokens(tokens[:sure_count], likely)
+
+
+def tokens_in_place(engine: Engine, written: bytes, text: str) -> list[int]:
+    """Tokenize a text as it follows what is written. Returns [] if a token would span both."""
+    before = written[-_TOKENIZER_LOOKBACK:].decode(errors="ignore")
+    tokens = engine.tokenize(before + text, control_tokens=True)
+    missing = len(text.encode())
+    start = len(tokens)
+    while start and missing > 0:
+        start -= 1
+        missing -= len(engine.piece(tokens[start]))
+    return [] if missing else tokens[start:]
 
 
 # ======================================== providers/local/engine/sampler.py
@@ -14055,7 +14507,11 @@ class Sampling(Record):
 
 
 class Sampler:
-    """llama.cpp's samplers: a free chain, one behind the grammar's mask, and one that ranks."""
+    """Samples tokens through llama.cpp.
+
+    It holds three of its samplers: `_free` ignores the grammar, `_masked` draws only what the
+    grammar allows, and `_greedy` ranks tokens.
+    """
 
     def __init__(self, engine: Engine, sampling: Sampling) -> None:
         self.engine = engine
@@ -14100,7 +14556,7 @@ class Sampler:
         self._grammar = compiled
 
     def propose(self, row: int) -> int:
-        """Return the model's own choice after this token of the batch. No grammar has seen it."""
+        """Sample the token that follows a row of the batch, without regard to the grammar."""
         return int(self._api.sampler_sample(self._free, self.engine.context.handle, row))
 
     def accept(self, token: int) -> bool:
@@ -14129,7 +14585,8 @@ class Sampler:
     def ranked(self, row: int) -> Generator[tuple[int, float], None, None]:
         """Yield the likeliest tokens with their logits. Close it before the row is used again."""
         context = self.engine.context
-        self._greedy = self._greedy or self._api.sampler_init_greedy()
+        if not self._greedy:
+            self._greedy = self._api.sampler_init_greedy()
         logits = context.logits(row)
         drawn: dict[int, float] = {}
         try:
@@ -14145,6 +14602,7 @@ class Sampler:
                 logits[token] = logit
 
     def allows(self, token: int) -> bool:
+        """Say whether the grammar allows a token next, without moving past it."""
         import ctypes
 
         structs = llama_structs()
@@ -14154,8 +14612,9 @@ class Sampler:
         return bool(candidate.logit > -math.inf)
 
     def close(self) -> None:
-        for chain in filter(None, (self._free, self._masked, self._greedy)):
-            self._api.sampler_free(chain)
+        for chain in (self._free, self._masked, self._greedy):
+            if chain:
+                self._api.sampler_free(chain)
 
 
 # ======================================== providers/local/engine/weighing.py
@@ -14163,6 +14622,7 @@ class Sampler:
 
 
 _NEGLIGIBLE_LOGITS = 6.0  # a token so far below the chosen one has a quarter of a percent of it
+_LEAST_LOG_WEIGHT = -100  # so that no weight is zero, which has no logarithm
 
 
 class WeighedToken(Record):
@@ -14178,7 +14638,8 @@ def weighed_choice(
 ) -> WeighedToken | None:
     """Return the best token that is admitted, or None if there is none among them.
 
-    What the model would rather have written counts against it.
+    Its logprob is its share among all the ranked tokens, so it is low if the model would rather
+    have written one that is not admitted.
 
     Args:
         ranked: Tokens with their logits, the highest first.
@@ -14193,12 +14654,15 @@ def weighed_choice(
     for token, logit in ranked:
         if logit < lowest:
             break
-        highest = logit if highest is None else highest
+        if highest is None:
+            highest = logit
         spelt = spelling(token)
-        if spelt is not None and spelt not in weights and admits(spelt):
+        is_new = spelt not in weights
+        if is_new and spelt is not None and admits(spelt):
             admitted.append(spelt)
             lowest = max(lowest, logit - _NEGLIGIBLE_LOGITS)
-        weights[spelt] = weights.get(spelt, 0.0) + math.exp(max(logit - highest, -100))
+        weight = math.exp(max(logit - highest, _LEAST_LOG_WEIGHT))
+        weights[spelt] = weights.get(spelt, 0.0) + weight
     if not admitted:
         return None
     best = max(admitted, key=weights.__getitem__)
@@ -14208,19 +14672,21 @@ def weighed_choice(
 
 def _agree(one: bytes, other: bytes) -> bool:
     """Say whether two tokens are alike up to a quotation mark with which one of them ends."""
+    if one == other:
+        return True
     shorter, longer = sorted((one, other), key=len)
-    return one == other or (shorter.endswith(b'"') and longer.startswith(shorter))
+    return shorter.endswith(b'"') and longer.startswith(shorter)
 
 
 # ======================================== providers/local/engine/generation.py
 # One reply. The model writes freely until it opens a call; from there a grammar holds it.
 
 
+# A text that starts with neither white space nor `<`, `[` or `{`, which could open a call.
 _PROSE_ONLY = all_of(("class", "^<\\x5b{\\x00-\\x20"), repeated(("class", "^\\x00")))
-# The end of a text, as far as a tokenizer could join it to whatever comes next.
-_LAST_WORD = r"(?:[\W_]?[^\W_]+| ?[^\w\s]+\s*|_+|\s+)\Z"
-_TOKENIZER_LOOKBACK = 64  # bytes
 _LEAST_DRAFT_CHANCE = 0.1
+_SHORTEST_TRUSTED_MATCH = 3  # tokens; the grammar's likely token beats a shorter one
+_ECHO_BYTES = 20  # how far into a reply an echoed result can start
 _UNRANKED_LOGPROB = -20.0  # of a token that was not among the likeliest
 
 
@@ -14241,12 +14707,17 @@ class ReplyPlan(Record):
     can_think: bool  # the template knows thoughts, or the user wants them
     option_tokens: Sequence[int] = ()  # with them nothing is written, and they are only weighed
 
+    @property
+    def starts_in_thought(self) -> bool:
+        """Whether the template has opened a thought at the prompt's end."""
+        opening_mark, _ = self.thinking_marks
+        return self.rendered.text.rstrip().endswith(opening_mark)
 
-class _FixedTokens(Record):
-    """The tokens that the grammar leaves no choice about, and the likely one after them."""
-
-    sure: Sequence[int] = ()
-    likely: int | None = None
+    @property
+    def starts_after_thought(self) -> bool:
+        """Whether the template has closed a thought at the prompt's end."""
+        _, closing_mark = self.thinking_marks
+        return self.rendered.text.rstrip().endswith(closing_mark)
 
 
 class Generation:
@@ -14264,35 +14735,43 @@ class Generation:
         show: Callable[[str, str], object],
     ) -> None:
         request = plan.request
-        marks = plan.thinking_marks
         self.tokens = list(plan.prompt)
         self.written = b""
         self.reply: Reply | None = None
         self._engine = engine
         self._plan = plan
+        self._sampler = Sampler(engine, plan.sampling)
+        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
+
         self._dialect = plan.rendered.dialect
         self._constraints = request.constraints or Constraints()
         allowed = [spec for spec in request.tools if spec.name in self._constraints.tools]
         self._tools = allowed or request.tools
         self._calls_judged = 0
-        self._sampler = Sampler(engine, plan.sampling)
-        self._drafter = Drafter(memory, plan.prompt, engine.piece)
         self._may_call = bool(request.tools) and request.tool_choice != "none"
-        self._is_forced = self._may_call and request.tool_choice == "any"
-        is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
-        has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = plan.can_think and not (is_thinking or has_thought)
-        self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
+        self._must_call = self._may_call and request.tool_choice == "any"
         must_not_call = bool(request.tools) and not self._may_call
-        self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
+
+        is_thinking = plan.starts_in_thought
+        is_thought_decided = is_thinking or plan.starts_after_thought
+        self._may_think = plan.can_think and not is_thought_decided
+        dialect = self._dialect if self._may_call else None
+        self._text = ReplyText(plan.thinking_marks, dialect, is_thinking, show)
+
         self._rules = Rules()
-        self._follower: Follower | None = None
+        self._follower: Follower | None = None  # from when the grammar starts
         self._is_weighed = bool(request.wants_logprobs or self._constraints.admits)
         self._logprobs: list[tuple[str, float]] = []  # of what was written under the grammar
-        self._likely: int | None = None
-        self._guessed: tuple[int, Guess | None] = 0, None  # with the count of tokens before it
-        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        if self._needs_opening and not (is_thinking or self._may_think):
+
+        self._drafter = Drafter(memory, plan.prompt, engine.piece)
+        self._likely: int | None = None  # the next token, as the grammar's fixed text suggests
+        self._guessed: Guess | None = None
+        self._guessed_at = 0  # the count of tokens before that guess
+
+        # Such a reply is held to a grammar from its start, or from the end of its thought.
+        self._needs_opening = bool(request.output_schema) or self._must_call or must_not_call
+        thought_may_come_first = is_thinking or self._may_think
+        if self._needs_opening and not thought_may_come_first:
             self._constrain(self._opening())  # its fixed start joins the prompt's batch
             self._take_fixed_text()
 
@@ -14310,11 +14789,15 @@ class Generation:
             return
         start = len(self.tokens)
         taken: list[int] = []
-        while not self.reply and len(taken) in rows and taken == draft[: len(taken)]:
+        while not self.reply:
+            is_foreseen = len(taken) in rows and taken == draft[: len(taken)]
+            if not is_foreseen:
+                return
             self._sample(rows[len(taken)])
             taken = self.tokens[start:]
 
     def _weigh_options(self, row: int) -> None:
+        """End with no text, and with each option's probability as the first token."""
         all_logits = self._engine.context.logits(row)
         logits = [all_logits[token] for token in self._plan.option_tokens]
         weights = [math.exp(logit - max(logits)) for logit in logits]
@@ -14322,13 +14805,15 @@ class Generation:
         self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
 
     def _sample(self, row: int) -> None:
+        """Choose the token that follows a row of the batch, and take it or end the reply."""
         guess = self._next_guess() if self._plan.most_drafted else None
         token, logprob = self._next_token(row)
         if guess:  # also where nothing was drafted, so that learning costs no batch
             self._drafter.memory.learn(guess.evidence, guess.token == token)
-        if token is None or self._engine.ends_reply(token):
-            if token is not None:
-                self._drafter.extend(token)
+        if token is None:
+            self._finish("end_turn", untaken=1)
+        elif self._engine.ends_reply(token):
+            self._drafter.extend(token)
             self._finish("end_turn", untaken=1)
         elif self._echoes_a_result(token):
             self.reply = Reply([], "end_turn", self._usage(untaken=1))
@@ -14337,15 +14822,18 @@ class Generation:
             self._take_fixed_text()
 
     def _echoes_a_result(self, token: int) -> bool:
-        """Say whether it starts `<tool_response>`. That looked like a call, and was not shown."""
-        start = self.written[:20] + self._engine.piece(token)
+        """Say whether the reply starts with `<tool_response>`, as if it were a tool's result.
+
+        None of it has been shown, since so far it looked like the start of a call.
+        """
+        start = self.written[:_ECHO_BYTES] + self._engine.piece(token)
         return self._may_call and start.lstrip().startswith(b"<tool_r")
 
     def _next_token(self, row: int) -> tuple[int | None, float]:
-        """Return the token to take, and its logprob if tokens are weighed."""
+        """Return the token to take, or None to end the reply, and its logprob if it was weighed."""
         if self._follower is None:
             token = self._sampler.propose(row)
-            self._constrain_at(self._piece_text(token))
+            self._constrain_at(self._piece_text(token))  # this may start the grammar
         elif not self._is_weighed:
             token = self._sampler.propose(row)
         if self._follower and self._is_weighed:
@@ -14356,15 +14844,19 @@ class Generation:
         if self._sampler.accept(token):
             return token, _UNRANKED_LOGPROB
         # A family may end its calls with a token that llama.cpp does not count as an end.
-        is_complete = self._follower and self._follower.may_end
-        return None if is_complete else self._sampler.best_allowed(row, token), _UNRANKED_LOGPROB
+        if self._follower and self._follower.may_end:
+            return None, _UNRANKED_LOGPROB
+        return self._sampler.best_allowed(row, token), _UNRANKED_LOGPROB
 
     def _weighed_token(self, row: int) -> WeighedToken | None:
-        admits = self._constraints.admits or (lambda answer, piece: True)
+        """Choose the likeliest token that both the grammar and the request's constraints admit."""
+        admits = self._constraints.admits
         answer = "".join(text for text, _ in self._logprobs)
-        unfinished = self._characters.getstate()[0]
+        unfinished = self._unfinished_character()
 
         def admits_token(token: int) -> bool:
+            if not admits:
+                return True
             piece = unfinished + self._engine.piece(token)
             return admits(answer, piece.decode(errors="surrogateescape"))
 
@@ -14373,35 +14865,51 @@ class Generation:
         if best:
             return best
         # Past a token that is not admitted nothing would hold the string, so it ends here.
-        ends = filter(self._sampler.allows, self._tokens_after(b"\n", '"'))
-        return next((WeighedToken(token, _UNRANKED_LOGPROB) for token in ends), None)
+        for quote in tokens_in_place(self._engine, b"\n", '"'):
+            if self._sampler.allows(quote):
+                return WeighedToken(quote, _UNRANKED_LOGPROB)
+        return None
 
     def _allowed_spelling(self, token: int) -> int | None:
         """Return the token if the grammar allows it, or one that lacks only its line break."""
         if self._sampler.allows(token):
             return token
         piece = self._piece_text(token)
-        bare = self._tokens_after(b"\n", piece.rstrip()) if piece.endswith("\n") else []
-        return bare[0] if len(bare) == 1 and self._sampler.allows(bare[0]) else None
+        if not piece.endswith("\n"):
+            return None
+        bare = tokens_in_place(self._engine, b"\n", piece.rstrip())
+        if len(bare) == 1 and self._sampler.allows(bare[0]):
+            return bare[0]
+        return None
+
+    def _unfinished_character(self) -> bytes:
+        """Return the last bytes that were written, if they are only a part of a character."""
+        return self._characters.getstate()[0]
 
     def _piece_text(self, token: int) -> str:
         return self._engine.piece(token).decode(errors="ignore")
 
     def _constrain_at(self, piece: str) -> None:
         """Start the grammar if this token calls for one, so that the token is checked too."""
-        text = self._text
         if self._needs_opening:
-            opened = text.held + piece if text.part == "start" else ""
-            thought_mark = self._plan.thinking_marks[0]
-            opens_thought = self._may_think and len(opened) > 2 and thought_mark.startswith(opened)
-            if text.part != "thinking" and not opens_thought:
+            if not self._belongs_to_thought(piece):
                 self._constrain(self._opening())
-        elif opening := text.opening_in(piece):
+        elif opening := self._text.opening_in(piece):
             trigger, lead = opening
             calls = self._dialect.calls(self._rules, self._tools)
             if self._dialect is GENERIC_DIALECT:  # its way to say that no tool fits
                 calls = any_of([calls, self._dialect.closing])
             self._constrain(all_of(lead, self._dialect.triggers[trigger], calls))
+
+    def _belongs_to_thought(self, piece: str) -> bool:
+        """Say whether a piece lies within a thought, or within the mark that opens one."""
+        if self._text.part == "thinking":
+            return True
+        if self._text.part != "start" or not self._may_think:
+            return False
+        start = self._text.held + piece
+        opening_mark, _ = self._plan.thinking_marks
+        return len(start) > 2 and opening_mark.startswith(start)
 
     def _opening(self) -> Form:
         """Return the grammar of a reply that must be calls, an output or prose from its start."""
@@ -14412,9 +14920,10 @@ class Generation:
         space = repeated(("class", " \\n"), 0, 3) if self.written else all_of()
         if self._may_call:
             triggers = [trigger + rest for trigger, rest in self._dialect.triggers.items()]
-            options.append(all_of(any_of(triggers), self._dialect.calls(rules, self._tools)))
-            as_calls = Follower(rules, all_of(space, options[0]))
-        if request.output_schema and not self._is_forced:
+            calls = all_of(any_of(triggers), self._dialect.calls(rules, self._tools))
+            options.append(calls)
+            as_calls = Follower(rules, all_of(space, calls))
+        if request.output_schema and not self._must_call:
             options.append(JsonGrammar(rules, request.output_schema).value(request.output_schema))
         self._text.decide_by(as_calls)
         return all_of(space, any_of(options or [_PROSE_ONLY]))
@@ -14424,6 +14933,7 @@ class Generation:
         self._follower = Follower(self._rules, form)
 
     def _take(self, token: int, logprob: float = 0.0) -> None:
+        """Add a token to the reply. The sampler's grammar has already accepted it."""
         piece = self._engine.piece(token)
         self.tokens.append(token)
         self.written += piece
@@ -14437,8 +14947,10 @@ class Generation:
 
     def _take_fixed_text(self) -> None:
         """Take what the grammar fixes, and end the reply if nothing more can follow."""
-        is_inside_a_character = bool(self._characters.getstate()[0])
-        fixed = self._fixed_tokens(None if is_inside_a_character else self._follower, self.written)
+        if self._unfinished_character():
+            fixed = NO_FIXED_TOKENS
+        else:
+            fixed = self._fixed_tokens(self._follower, self.written)
         self._likely = fixed.likely
         for token in fixed.sure:
             if not self._tokens_left or not self._sampler.accept(token):
@@ -14462,37 +14974,13 @@ class Generation:
         self._calls_judged = len(calls)
         return is_new and ends_after(calls)
 
-    def _fixed_tokens(self, follower: Follower | None, written: bytes) -> _FixedTokens:
-        """Tokenize the grammar's fixed text as the tokenizer would after what is written."""
-        if not (follower and self._plan.batches_fixed_text):
-            return _FixedTokens()
-        text, is_last = follower.fixed_text()
-        if not text:
-            return _FixedTokens()
-        tokens = self._tokens_after(written, text)
-        open_end = None if is_last else re.search(_LAST_WORD, text)
-        settled_size = len((text[: open_end.start()] if open_end else text).encode())
-        sure = 0
-        size = 0
-        for count, token in enumerate(tokens, 1):
-            size += len(self._engine.piece(token))
-            if size <= settled_size or self._engine.is_special(token):
-                sure = count
-        return _FixedTokens(tokens[:sure], tokens[sure] if sure < len(tokens) else None)
-
-    def _tokens_after(self, written: bytes, text: str) -> list[int]:
-        """Tokenize a text in its place. Returns none if a token would span its start."""
-        before = written[-_TOKENIZER_LOOKBACK:].decode(errors="ignore")
-        tokens = self._engine.tokenize(before + text, control_tokens=True)
-        missing = len(text.encode())
-        start = len(tokens)
-        while start and missing > 0:
-            start -= 1
-            missing -= len(self._engine.piece(tokens[start]))
-        return [] if missing else tokens[start:]
+    def _fixed_tokens(self, follower: Follower | None, written: bytes) -> FixedTokens:
+        if follower and self._plan.batches_fixed_text:
+            return fixed_tokens(self._engine, follower, written)
+        return NO_FIXED_TOKENS
 
     def draft(self) -> list[DraftedToken]:
-        """Foresee how the reply goes on: guesses, each followed by what the grammar then fixes."""
+        """Guess how the reply goes on. Each guess is followed by what the grammar then fixes."""
         if self._plan.option_tokens:
             return []
         most = min(self._plan.most_drafted, self._tokens_left - 1)
@@ -14502,19 +14990,23 @@ class Generation:
         draft: list[DraftedToken] = []
         chance = 1.0
         while len(draft) < most:
-            drafted = [each.token for each in draft]
-            guess = self._guess(drafted, follower, likely) if draft else self._next_guess()
+            if draft:
+                guess = self._guess([each.token for each in draft], follower, likely)
+            else:
+                guess = self._next_guess()
             if not guess or self._engine.ends_reply(guess.token):
                 break
             chance *= self._drafter.memory.chance(guess.evidence)
             if chance < _LEAST_DRAFT_CHANCE:
                 break
             written += self._engine.piece(guess.token)
-            follower = follower and follower.after(self._piece_text(guess.token))
+            if follower:
+                follower = follower.after(self._piece_text(guess.token))
             sure, likely = self._fixed_tokens(follower, written)
             fixed_text = b"".join(map(self._engine.piece, sure))
             written += fixed_text
-            follower = follower and follower.after(fixed_text.decode(errors="ignore"))
+            if follower:
+                follower = follower.after(fixed_text.decode(errors="ignore"))
             if follower and follower.must_end:
                 break
             draft.append(DraftedToken(guess.token, chance))
@@ -14522,10 +15014,11 @@ class Generation:
         return draft[:most]
 
     def _next_guess(self) -> Guess | None:
-        """Guess the next token, once for both the draft and the lesson from what is sampled."""
-        if self._guessed[0] != len(self.tokens):
-            self._guessed = len(self.tokens), self._guess([], self._follower, self._likely)
-        return self._guessed[1]
+        """Guess the next token. The guess is cached, since drafting and learning both need it."""
+        if self._guessed_at != len(self.tokens):
+            self._guessed = self._guess([], self._follower, self._likely)
+            self._guessed_at = len(self.tokens)
+        return self._guessed
 
     def _guess(
         self, drafted: list[int], follower: Follower | None, likely: int | None
@@ -14533,9 +15026,11 @@ class Generation:
         """Prefer a long match in earlier text, then the grammar's likely token, then any match."""
         allows = functools.partial(self._grammar_allows, follower) if follower else None
         guess = self._drafter.guess(drafted, allows)
-        if likely is not None and (not guess or guess.evidence.match_length < 3):
-            return Guess(likely, Evidence(0, is_disputed=False, is_under_grammar=True))
-        return guess
+        if likely is None:
+            return guess
+        if guess and guess.evidence.match_length >= _SHORTEST_TRUSTED_MATCH:
+            return guess
+        return Guess(likely, Evidence(0, is_disputed=False, is_under_grammar=True))
 
     def _grammar_allows(self, follower: Follower, token: int) -> bool:
         if self._engine.ends_reply(token):
@@ -14548,15 +15043,18 @@ class Generation:
         return Usage(input_tokens=len(self._plan.prompt), output_tokens=written + untaken)
 
     def _finish(self, stop: str, untaken: int = 0) -> None:
+        """Make the reply from the thought, the prose and the calls that were written."""
         text = self._text
-        written = text.finish()
-        thought = text.thinking.strip()
-        content = [{"type": "thinking", "thinking": thought}] if thought else []
+        calls_text = text.finish()
+        content = []
+        if thought := text.thinking.strip():
+            content.append({"type": "thinking", "thinking": thought})
         if text.prose.strip():
             content.append(text_block(text.prose))
-        calls = list(self._dialect.read(written, self._plan.request.tools))
-        if written and not calls and stop == "max_tokens":
-            calls = [{**call_block(None, "", {}), "fault": CALL_WAS_CUT}]
+        calls = list(self._dialect.read(calls_text, self._plan.request.tools))
+        has_unread_call = calls_text and not calls
+        if has_unread_call and stop == "max_tokens":
+            calls = [cut_call_block("")]
         if self._follower is not None:
             self._drafter.remember_call()
         self.reply = Reply(content + calls, stop, self._usage(untaken), logprobs=self._logprobs)
@@ -14567,11 +15065,6 @@ class Generation:
 
 # ======================================== providers/local/engine/prompt.py
 # From a rendered prompt to tokens. Only the template makes control tokens; content never does.
-
-
-# A token's attributes.
-_CONTROL = 1 << 3
-_STRIPS_AFTER = 1 << 8
 
 
 def prompt_tokens(engine: Engine, text: str, template: str) -> list[int]:
@@ -14588,7 +15081,7 @@ def prompt_tokens(engine: Engine, text: str, template: str) -> list[int]:
         tokens += _content_tokens(engine, text[start:found], template)
         tokens.append(token)
         start = found + len(mark)
-        if engine.attributes(token) & _STRIPS_AFTER:
+        if engine.attributes(token) & STRIPS_AFTER_ATTRIBUTE:
             while text[start : start + 1].isspace():
                 start += 1
     tokens += _content_tokens(engine, text[start:], template)
@@ -14603,14 +15096,18 @@ def is_markup(engine: Engine, token: int, template: str) -> bool:
 
     Some families mark calls and thoughts with user-defined tokens, not control tokens.
     """
-    attributes = engine.attributes(token)
     if not engine.is_special(token):
         return False
     mark = engine.piece(token).decode(errors="replace")
-    is_control = bool(attributes & _CONTROL)
-    if mark.startswith(("<", "[")):
-        return is_control or mark in template or mark.replace('"', '\\"') in template
-    return is_control and bool(mark.strip()) and mark in template
+    is_tag = mark.startswith(("<", "["))
+    is_control = bool(engine.attributes(token) & CONTROL_ATTRIBUTE)
+    if is_tag and is_control:
+        return True
+    if is_tag:
+        return mark in template or mark.replace('"', '\\"') in template
+    if is_control:
+        return bool(mark.strip()) and mark in template
+    return False
 
 
 def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:
@@ -14650,25 +15147,27 @@ def typical_cpu_cost(size: int) -> float:
 
 
 def typical_gpu_cost(size: int) -> float:
-    """A GPU spends a small batch's time on reading the weights, however many tokens it has."""
+    """Estimate a batch's cost on a GPU, where a small one's time goes into reading the weights."""
     return 0.92 + 0.08 * size
 
 
 class BatchCosts:
-    """Recent timings. With none, it gives the typical costs."""
+    """The cost of each batch size, from recent timings or else from the typical costs."""
 
     def __init__(self, typical: Callable[[int], float] = typical_cpu_cost) -> None:
         self._typical = typical
         self._timings: dict[int, collections.deque[float]] = {}
         self._best: dict[int, float] = {}  # noise only ever adds time
         self._unit = 1.0  # the least that a single token may cost, to judge by the timings
-        self._last_timed: dict[int, int] = {}
-        self._count = 0
+        self._count = 0  # of all batches so far
+        self._last_timed: dict[int, int] = {}  # for each size, that count at its last timing
 
     def untimed(self) -> BatchCosts:
+        """Return costs that ignore the timings, and so choose the same sizes in every run."""
         return BatchCosts(self._typical)
 
     def record(self, size: int, seconds: float) -> None:
+        """Note how long a batch took, and forget the sizes that were last timed long ago."""
         self._count += 1
         if size <= _LARGEST_TIMED_BATCH:
             timings = self._timings.setdefault(size, collections.deque(maxlen=_TIMINGS_KEPT))
@@ -14678,7 +15177,8 @@ class BatchCosts:
                 self._best[size] = min(timings)
         for known, when in list(self._last_timed.items()):
             if self._count - when > _TIMING_LIFE:
-                del self._timings[known], self._last_timed[known]
+                del self._timings[known]
+                del self._last_timed[known]
                 self._best.pop(known, None)
         units = (best / self._typical(known) for known, best in self._best.items())
         self._unit = min(units, default=1.0)
@@ -14688,22 +15188,30 @@ class BatchCosts:
         if size in self._best:
             return self._best[size]
         estimate = self._typical(size) * self._unit
-        if size == _WIDE_KERNEL:
-            nearby = (self._best.get(other) for other in range(size - MOST_PADDING, size))
-            return min([estimate, *(best * _WORTH_A_TRY for best in filter(None, nearby))])
-        smaller = (self._best.get(other, 0) for other in range(0, size, _KERNEL_WIDTH))
-        return max(estimate, *smaller)
+        if size == _WIDE_KERNEL:  # it may beat the sizes that could be padded up to it
+            for timing in self._best_timings(range(size - MOST_PADDING, size)):
+                estimate = min(estimate, timing * _WORTH_A_TRY)
+            return estimate
+        for smaller in range(0, size, _KERNEL_WIDTH):
+            timing = self._best.get(smaller, 0.0)
+            if timing > estimate:
+                estimate = timing
+        return estimate
+
+    def _best_timings(self, sizes: range) -> list[float]:
+        """List the best timing of each of these sizes that has one."""
+        return [self._best[size] for size in sizes if self._best.get(size)]
 
     def first_part(self, size: int) -> int:
         """Say how many of so many tokens to evaluate now. Two batches may cost less than one."""
-        timed = [self._best.get(size + padding) for padding in range(MOST_PADDING + 1)]
-        if size > _LONGEST_TIMED_START or not timed[0]:
+        if size > _LONGEST_TIMED_START or not self._best.get(size):
             return size
 
         def hoped(part: int) -> float:
             return self._best.get(part) or self.cost(part) * _WORTH_A_TRY
 
-        costs = {size: min(filter(None, timed)) * _WORTH_A_SPLIT}
+        with_padding = range(size, size + MOST_PADDING + 1)
+        costs = {size: min(self._best_timings(with_padding)) * _WORTH_A_SPLIT}
         for part in range(_KERNEL_WIDTH, size, _KERNEL_WIDTH):
             costs[part] = hoped(part) + hoped(size - part)
         return min(costs, key=costs.__getitem__)
@@ -14745,6 +15253,7 @@ WORTH_KEEPING = 32  # tokens
 _MOST_SNAPSHOTS = 32
 # The next turn's prompt may differ in the last few tokens of this one, which open the reply.
 _UNSETTLED_TOKENS = 8
+_STATE_CHECKSUM_BYTES = 4
 
 
 class _Snapshot(Record):
@@ -14761,9 +15270,10 @@ def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
 
 
 class PromptCache:
-    """For the engine's thread alone. `most_bytes` holds for memory and disk alike.
+    """Keeps the states of evaluated prompts, and restores them. For the engine's thread alone.
 
-    A prompt's `opening` counts its first tokens, which are the system prompt and the tools.
+    `most_bytes` limits the states in memory, and again those on disk. A prompt's `opening` counts
+    its first tokens, which are the system prompt and the tools.
     """
 
     def __init__(self, engine: Engine, most_bytes: int) -> None:
@@ -14783,7 +15293,7 @@ class PromptCache:
         slot.rewind(shared_length(slot.tokens, prompt))
         self._share_from_slots(slot, prompt)
         # Cells in use slow a CPU's attention down, for all. A GPU loses more by copying them out.
-        if len(idle) == len(self._context.slots) and not self._context.is_all_on_gpu:
+        if self._nothing_runs(idle) and not self._context.is_all_on_gpu:
             for other in idle:
                 if other is not slot:
                     self.vacate(other, prompt)
@@ -14801,10 +15311,9 @@ class PromptCache:
 
     def reached(self, slot: Slot, opening: int) -> None:
         """Save the state of a slot that has just been evaluated up to a checkpoint."""
-        is_opening = len(slot.tokens) == opening
-        if is_opening and not self._is_stored(opening):
-            return
-        if is_opening:
+        if len(slot.tokens) == opening:
+            if not self._is_stored(opening):
+                return
             self._store(slot)
         if not self._context.can_rewind:
             self._keep(slot)
@@ -14815,22 +15324,30 @@ class PromptCache:
             self._keep(slot)
         slot.rewind(0)
 
+    def _nothing_runs(self, idle: Sequence[Slot]) -> bool:
+        return len(idle) == len(self._context.slots)
+
     def _unfitness(self, slot: Slot, prompt: list[int]) -> tuple[bool, int]:
-        return self._holds_other_work(slot, prompt), -self._use(slot.tokens, prompt)
+        """Rank a slot for a prompt. The lowest holds no other work, and spares the most tokens."""
+        return self._holds_other_work(slot, prompt), -self._spared(slot.tokens, prompt)
 
     def _holds_other_work(self, slot: Slot, prompt: Sequence[int]) -> bool:
+        """Say whether a slot has tokens that are worth keeping, and that this prompt lacks."""
         of_use = slot.tokens[: slot.spent_from]
         return len(of_use) - shared_length(of_use, prompt) > WORTH_KEEPING
 
-    def _use(self, tokens: list[int], prompt: list[int]) -> int:
+    def _spared(self, tokens: list[int], prompt: list[int]) -> int:
         """Count the prompt's tokens that a state with these tokens would spare."""
         shared = shared_length(tokens, prompt)
-        return shared if self._context.can_rewind or shared == len(tokens) else 0
+        if shared < len(tokens) and not self._context.can_rewind:
+            return 0
+        return shared
 
     def _share_from_slots(self, slot: Slot, prompt: list[int]) -> None:
+        """Share the cells of another slot, if that has more of the prompt."""
         if self._context.can_rewind:
-            best = max(self._context.slots, key=lambda other: self._use(other.tokens, prompt))
-            length = self._use(best.tokens, prompt)
+            best = max(self._context.slots, key=lambda other: self._spared(other.tokens, prompt))
+            length = self._spared(best.tokens, prompt)
             if length > len(slot.tokens):
                 slot.share(best, length)
 
@@ -14843,12 +15360,13 @@ class PromptCache:
         return slot.restore(*saved)
 
     def _restore_from_memory(self, slot: Slot, prompt: list[int], idle: Sequence[Slot]) -> None:
+        """Restore the snapshot that has the most of the prompt, if the slot has less."""
         if not self._snapshots:
             return
         can_rewind = self._context.can_rewind
-        best = max(reversed(self._snapshots), key=lambda saved: self._use(saved.tokens, prompt))
+        best = max(reversed(self._snapshots), key=lambda saved: self._spared(saved.tokens, prompt))
         margin = _UNSETTLED_TOKENS if can_rewind else 0
-        if self._use(best.tokens, prompt) <= len(slot.tokens) + margin:
+        if self._spared(best.tokens, prompt) <= len(slot.tokens) + margin:
             return
         if not self._restore(slot, best, idle):
             self._share_from_slots(slot, prompt)
@@ -14860,15 +15378,19 @@ class PromptCache:
             self._snapshots.append(best)
 
     def _keep(self, slot: Slot) -> None:
+        """Copy a slot's state into memory. The oldest snapshots give way."""
         size = slot.state_size()
+        if size > self._most_bytes:
+            return
         snapshots = self._snapshots
-        if size <= self._most_bytes:
-            while sum(len(saved.data) for saved in snapshots) + size > self._most_bytes:
-                del snapshots[0]
-            snapshots.append(_Snapshot(list(slot.tokens), slot.state()))
-            del snapshots[:-_MOST_SNAPSHOTS]
+        while sum(len(saved.data) for saved in snapshots) + size > self._most_bytes:
+            del snapshots[0]
+        snapshots.append(_Snapshot(list(slot.tokens), slot.state()))
+        if len(snapshots) > _MOST_SNAPSHOTS:
+            del snapshots[0]
 
     def _is_stored(self, opening: int) -> bool:
+        """Say whether the state after an opening of this length goes to the disk."""
         return self._most_bytes > 0 and opening >= WORTH_KEEPING
 
     def _key_and_path(self, tokens: list[int]) -> tuple[bytes, str]:
@@ -14881,17 +15403,19 @@ class PromptCache:
         """Load a file: its key, a checksum, and the data, which llama.cpp takes on trust."""
         key, path = self._key_and_path(tokens)
         with contextlib.suppress(OSError), open_regular_file(path) as file:
-            head = file.read(len(key) + 4)
+            head = file.read(len(key) + _STATE_CHECKSUM_BYTES)
             size = os.fstat(file.fileno()).st_size
             data = bytearray(min(size - len(head), self._most_bytes))
             file.readinto(data)  # type: ignore[attr-defined]
-            is_whole = head == key + _checksum(data)
-            if is_whole and self._restore(slot, _Snapshot(tokens, data), idle):
+            if head != key + _checksum(data):
+                os.unlink(path)
+            elif self._restore(slot, _Snapshot(tokens, data), idle):
                 os.utime(path)
-            elif not is_whole or len(idle) == len(self._context.slots):  # else it may lack room
+            elif self._nothing_runs(idle):  # else it may only have lacked room
                 os.unlink(path)
 
     def _store(self, slot: Slot) -> None:
+        """Start writing a slot's state to the disk, unless it is there or is too large."""
         key, path = self._key_and_path(slot.tokens)
         is_there = path in self._being_written or os.path.exists(path)
         if is_there or slot.state_size() > self._most_bytes:
@@ -14914,7 +15438,7 @@ class PromptCache:
 
 
 def _checksum(data: bytearray) -> bytes:
-    return binascii.crc32(data).to_bytes(4, "little")
+    return binascii.crc32(data).to_bytes(_STATE_CHECKSUM_BYTES, "little")
 
 
 # ======================================== providers/local/engine/jobs.py
@@ -14927,7 +15451,11 @@ class WrittenReply(Record):
 
 
 class ReplyJob:
-    """The asking thread reads `output`: (kind, piece) to show, and last a reply or an error."""
+    """One request for a reply, shared by the asking thread and the engine's.
+
+    The asking thread reads `output`: pairs of a kind and a piece to show, and last a reply or an
+    error.
+    """
 
     def __init__(self, plan: ReplyPlan, cache: PromptCache) -> None:
         self.plan = plan
@@ -14982,7 +15510,8 @@ class BatchShare:
         if not self.is_complete:
             return []
         real = [drafted for drafted in self.draft if not drafted.is_padding]
-        return [count for count, drafted in enumerate(real) if not drafted.is_fixed] + [len(real)]
+        before_guesses = [count for count, drafted in enumerate(real) if not drafted.is_fixed]
+        return [*before_guesses, len(real)]
 
     def slot_input(self) -> SlotInput:
         tokens = self.needed + [drafted.token for drafted in self.draft]
@@ -14990,7 +15519,7 @@ class BatchShare:
         return SlotInput(self.running.slot, tokens, outputs)
 
     def take_logits(self, first_row: int) -> None:
-        """Go on after the batch, in which this share began at `first_row`."""
+        """Sample from the evaluated batch, in which this share began at `first_row`."""
         job, generation, slot = self.running
         job.last_turn = time.perf_counter()
         if self._ends_at_checkpoint:
@@ -15000,7 +15529,8 @@ class BatchShare:
         start = len(generation.tokens)
         draft = [drafted.token for drafted in self.draft]
         last_needed = first_row + len(self.needed) - 1
-        generation.advance(draft, {count: last_needed + count for count in self._logit_counts()})
+        rows = {count: last_needed + count for count in self._logit_counts()}
+        generation.advance(draft, rows)
         if draft:
             # The last token stays to be evaluated, even if it was drafted: its logits are needed.
             slot.rewind(start + shared_length(draft, generation.tokens[start:-1]))
@@ -15017,11 +15547,14 @@ def planned_batch(
     replies = [one for one in running if not one.is_reading_prompt]
     if len(replies) > room:
         replies.sort(key=lambda one: one.job.last_turn)
+    prompts = [one for one in running if one.is_reading_prompt]
     shares = []
-    for one in [*replies, *(one for one in running if one.is_reading_prompt)]:
-        if room:
-            shares.append(BatchShare(one, room))
-            room -= len(shares[-1])
+    for one in replies + prompts:
+        if not room:
+            break
+        share = BatchShare(one, room)
+        shares.append(share)
+        room -= len(share)
     if context.can_rewind:  # or a wrong guess could not be taken back
         _add_drafts(shares, context, costs)
     return shares
@@ -15033,13 +15566,17 @@ def _add_drafts(shares: list[BatchShare], context: LlamaContext, costs: BatchCos
     drafting = [share for share in complete if share.running.job.plan.most_drafted]
     if not drafting:
         return
-    offers = [(share, token) for share in drafting for token in share.running.generation.draft()]
+    offers = []
+    for share in drafting:
+        for token in share.running.generation.draft():
+            offers.append((share, token))
     offers.sort(key=lambda offer: offer[1].chance, reverse=True)  # each draft keeps its order
     padding = DraftedToken(drafting[0].needed[-1], chance=0.0, is_padding=True)
     offers += [(drafting[0], padding)] * MOST_PADDING
     certain = sum(map(len, shares))
     longest = max(len(share.running.generation.tokens) for share in drafting)
-    del offers[min(context.batch_size - certain, context.length - longest) :]
+    room = min(context.batch_size - certain, context.length - longest)
+    del offers[room:]
     count = costs.worth_trying(certain, len(complete), [token for _, token in offers])
     for share, token in offers[:count]:
         share.draft.append(token)
@@ -15073,6 +15610,8 @@ _BUFFER_FUNCTIONS = {
 }
 WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
 _GRAPH_BYTES = 4_000_000
+_GGML_ALIGNMENT = 64  # bytes
+_TRIAL_MATRIX_WIDTH = 256
 _UNKNOWN_MEMORY = 2**60
 
 
@@ -15088,7 +15627,8 @@ def devices_of(llama: Llama) -> dict[str, bool]:
 
 
 def _all_devices(llama: Llama) -> list[int]:
-    return list(map(llama.ggml.backend_dev_get, range(llama.ggml.backend_dev_count())))
+    ggml = llama.ggml
+    return [ggml.backend_dev_get(index) for index in range(ggml.backend_dev_count())]
 
 
 def _is_gpu(llama: Llama, device: int) -> bool:
@@ -15100,28 +15640,47 @@ def _is_gpu(llama: Llama, device: int) -> bool:
 def _gpus_in_use(llama: Llama) -> list[int]:
     """List the GPUs that llama.cpp takes. An integrated one counts only where it is alone."""
     gpus = [device for device in _all_devices(llama) if _is_gpu(llama, device)]
-    return [gpu for gpu in gpus if llama.ggml.backend_dev_type(gpu) == _GPU_DEVICE] or gpus
+    discrete = [gpu for gpu in gpus if llama.ggml.backend_dev_type(gpu) == _GPU_DEVICE]
+    return discrete or gpus
 
 
 def _free_and_total(llama: Llama, device: int) -> tuple[int, int]:
     import ctypes
 
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    free = ctypes.c_size_t()
+    total = ctypes.c_size_t()
     llama.ggml.backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
-    return (free.value, total.value) if total.value else (_UNKNOWN_MEMORY, _UNKNOWN_MEMORY)
+    if not total.value:
+        return _UNKNOWN_MEMORY, _UNKNOWN_MEMORY
+    return free.value, total.value
 
 
 def free_on_gpus(llama: Llama) -> list[int]:
+    """List the free bytes of each GPU that llama.cpp takes."""
     return [_free_and_total(llama, gpu)[0] for gpu in _gpus_in_use(llama)]
 
 
 def main_memory(llama: Llama) -> int:
     """Return the bytes of memory that this machine has, or that its container may use."""
-    cpus = (each for each in _all_devices(llama) if llama.ggml.backend_dev_name(each) == b"CPU")
-    limits = [_free_and_total(llama, cpu)[1] for cpu in cpus]
-    if (limit := small_text("/sys/fs/cgroup/memory.max")).isdigit():
-        limits.append(int(limit))
+    limits = []
+    for device in _all_devices(llama):
+        if llama.ggml.backend_dev_name(device) == b"CPU":
+            _, total = _free_and_total(llama, device)
+            limits.append(total)
+    container_limit = small_text("/sys/fs/cgroup/memory.max")
+    if container_limit.isdigit():
+        limits.append(int(container_limit))
     return min(limits, default=_UNKNOWN_MEMORY)
+
+
+def ggml_context_in(ggml: Any, memory: Any) -> int:
+    """Make a ggml context whose tensors lie in a ctypes buffer, which must outlive them."""
+    import ctypes
+
+    start = ctypes.addressof(memory)
+    start += -start % _GGML_ALIGNMENT  # ggml insists on it
+    params = llama_structs().ggml_init_params(len(memory) - _GGML_ALIGNMENT, start, False)
+    return int(ggml.init(params))
 
 
 def try_cpu_kernels(llama: Llama) -> None:
@@ -15133,11 +15692,12 @@ def try_cpu_kernels(llama: Llama) -> None:
     if not backend:
         raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
     memory = ctypes.create_string_buffer(_GRAPH_BYTES)
-    start = ctypes.addressof(memory)
-    start += -start % 64  # ggml insists on alignment
-    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in WEIGHT_TYPES.values()]
-    weights += filter(None, [_weights_for_amx(llama, backend)])
+    context = ggml_context_in(ggml, memory)
+    weights = []
+    for kind in WEIGHT_TYPES.values():
+        weights.append(ggml.new_tensor_2d(context, kind, _TRIAL_MATRIX_WIDTH, 16))
+    if for_amx := _weights_for_amx(llama, backend):
+        weights.append(for_amx)
     ggml.backend_graph_compute(backend, _products_with(llama, context, weights))
 
 
@@ -15146,10 +15706,12 @@ def try_gpu_kernels(llama: Llama) -> str:
     ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
     for gpu in _gpus_in_use(llama):
         context = ggml.init(llama_structs().ggml_init_params(_GRAPH_BYTES, None, True))
-        weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 16)
+        weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], _TRIAL_MATRIX_WIDTH, 16)
         graph = _products_with(llama, context, [weights])
         backend = ggml.backend_dev_init(gpu, None)
-        buffer = backend and ggml.backend_alloc_ctx_tensors(context, backend)
+        if not backend:
+            return llama.take_error()
+        buffer = ggml.backend_alloc_ctx_tensors(context, backend)
         if not buffer:
             return llama.take_error()
         ggml.backend_buffer_clear(buffer, 0)
@@ -15159,12 +15721,15 @@ def try_gpu_kernels(llama: Llama) -> str:
 
 
 def _products_with(llama: Llama, context: int, matrices: list[int]) -> int:
-    """Make a graph. One token and a batch have kernels of their own."""
+    """Make a graph that multiplies each matrix with one token and with a batch.
+
+    Each of the two has kernels of its own.
+    """
     ggml = llama.bind("ggml_", GRAPH_FUNCTIONS)
     graph = ggml.new_graph(context)
     for weights in matrices:
         for tokens in (1, 8):
-            inputs = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], 256, tokens)
+            inputs = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], _TRIAL_MATRIX_WIDTH, tokens)
             ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
     return int(graph)
 
@@ -15184,8 +15749,9 @@ def _weights_for_amx(llama: Llama, backend: int) -> int | None:
     if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
         return None
     context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 32)
-    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
+    weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], _TRIAL_MATRIX_WIDTH, 32)
+    buffer = ggml.backend_alloc_ctx_tensors_from_buft(context, preferred)
+    ggml.backend_buffer_clear(buffer, 0)
     return int(weights)
 
 
@@ -15215,6 +15781,7 @@ class ModelSize(Record):
     slot_bytes: int  # what each conversation takes besides, in a recurrent model
 
     def bytes_for(self, length: int, slots: int) -> int:
+        """Return the memory that the model needs with a context of this length."""
         return self.weights + length * self.token_bytes + slots * self.slot_bytes
 
 
@@ -15225,24 +15792,27 @@ def fitted(
     wanted = wanted_length(options, size.trained_length)
     least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
     logits = size.vocabulary * min(options.batch_size, _LARGEST_STEP) * _LOGIT_BYTES
-    on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
-    longest = _longest_context(size, options, on_gpus + size.embeddings)
+    gpu_room = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
+
+    # At best, the GPUs take the whole model.
+    longest = _longest_context(size, options, gpu_room + size.embeddings)
     if options.gpu_layers > size.layers and longest >= least:
         return options._replace(context_length=min(wanted, longest))
 
-    def layers_beside(length: int) -> int:
-        """Count the layers that fit on the GPUs, each with its share of such a context."""
-        layer = (size.bytes_for(length, options.slots) - size.head - size.embeddings) / size.layers
-        return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
-
-    if layers_beside(least) - layers_beside(wanted) > size.layers * _LAYERS_WORTH_THE_CONTEXT:
+    # Else they take some layers, and the context gives way if that makes room for many more.
+    layers = _layers_on_gpus(size, options, gpu_room, wanted)
+    most_layers = _layers_on_gpus(size, options, gpu_room, least)
+    if most_layers - layers > size.layers * _LAYERS_WORTH_THE_CONTEXT:
         wanted = least
-    layers = layers_beside(wanted)
+        layers = most_layers
+
+    # The rest must fit the main memory.
     offloaded = size.bytes_for(least, options.slots) * layers // (size.layers + 1)
     room = memory + offloaded - _SPARE_BYTES
     longest = _longest_context(size, options, room)
     # Weights that do not fit are read from the disk again and again. A user may want that.
-    runs_from_disk = options.context_length and not longest and room > least * size.token_bytes
+    only_the_cache_fits = not longest and room > least * size.token_bytes
+    runs_from_disk = options.context_length and only_the_cache_fits
     if longest < least and not runs_from_disk:
         raise _too_little_memory(options, size, least, longest, memory)
     length = max(least, min(wanted, longest))
@@ -15254,7 +15824,16 @@ def fitted(
     )
 
 
+def _layers_on_gpus(size: ModelSize, options: EngineOptions, room: int, length: int) -> int:
+    """Count the layers that fit `room` bytes, each with its share of a context of this length."""
+    all_layers = size.bytes_for(length, options.slots) - size.head - size.embeddings
+    one_layer = all_layers / size.layers
+    fitting = int((room - size.head) // one_layer)
+    return max(0, min(options.gpu_layers, size.layers, fitting))
+
+
 def _longest_context(size: ModelSize, options: EngineOptions, room: int) -> int:
+    """Return the longest context that fits `room` bytes together with the weights, or 0."""
     tokens = (room - size.bytes_for(0, options.slots)) // max(size.token_bytes, 1)
     return max(0, tokens - tokens % _CONTEXT_STEP)
 
@@ -15263,8 +15842,9 @@ def _too_little_memory(
     options: EngineOptions, size: ModelSize, length: int, longest: int, memory: int
 ) -> ModelError:
     needed = readable_size(size.bytes_for(length, options.slots) + _SPARE_BYTES)
-    fix = f"Set local.context.length to {longest} or less, or choose a smaller model."
-    if not longest:
+    if longest:
+        fix = f"Set local.context.length to {longest} or less, or choose a smaller model."
+    else:
         fix = "Choose a smaller model, or set local.context.length to run it slowly from the disk."
     return ModelError(
         f"{options.model} needs {needed} of memory with a context of {length:,} tokens, and this "
@@ -15278,8 +15858,9 @@ def described_fit(options: EngineOptions, fit: EngineOptions, size: ModelSize) -
     wanted = wanted_length(options, size.trained_length)
     if fit.context_length < wanted:
         changes.append(f"has a context of {fit.context_length:,} tokens instead of {wanted:,}")
-    if fit.gpu_layers < min(options.gpu_layers, size.layers + 1):
-        changes.append(f"runs {fit.gpu_layers} of its {size.layers + 1} layers on the GPU")
+    all_layers = size.layers + 1  # llama.cpp counts the head as one
+    if fit.gpu_layers < min(options.gpu_layers, all_layers):
+        changes.append(f"runs {fit.gpu_layers} of its {all_layers} layers on the GPU")
     if not changes:
         return ""
     needed = readable_size(size.bytes_for(wanted, options.slots) + _SPARE_BYTES)
@@ -15319,6 +15900,11 @@ class ChildOutcome(Record):
     error: str = ""  # the message of the ZsmithError that it raised
     crash: str = ""  # how the child ended without an answer
 
+    @property
+    def failure(self) -> str:
+        """The error or the crash, whichever there was."""
+        return self.error or self.crash
+
 
 def call_in_child(
     function: Callable[..., Any],
@@ -15332,7 +15918,8 @@ def call_in_child(
     The child works in the library's folder, since ggml loads back ends from the working folder.
     Returns None where no child can import this module, as in a frozen or embedded Python.
     """
-    if not sys.executable or getattr(sys, "frozen", False) or "__file__" not in globals():
+    has_interpreter = sys.executable and not getattr(sys, "frozen", False)
+    if not has_interpreter or "__file__" not in globals():
         return None
     folder, file_name = os.path.split(os.path.abspath(__file__))
     module = os.path.splitext(file_name)[0]
@@ -15348,14 +15935,23 @@ def call_in_child(
     _, has_answered, answer = finished.output.rpartition(_OUTCOME_MARK)
     if has_answered:
         return ChildOutcome(**json.loads(answer.splitlines()[0]))
-    if finished.code is None:
-        return ChildOutcome(crash="loading it hangs")
-    if finished.code in _ILLEGAL_INSTRUCTION_CODES:
-        return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
-    exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
-    logged = finished.errors.partition(_ERROR_MARK)[2].partition("\n")[0]
-    cause = one_line(exception or logged, 200) or f"code {finished.code}"
-    return ChildOutcome(crash=f"loading it crashes ({cause})")
+    return ChildOutcome(crash=_described_crash(finished.code, finished.errors))
+
+
+def _described_crash(code: int | None, errors: str) -> str:
+    """Say how a child has died, from its exit code and its standard error."""
+    if code is None:
+        return "loading it hangs"
+    if code in _ILLEGAL_INSTRUCTION_CODES:
+        return BUILT_FOR_ANOTHER_CPU
+    reason = ""
+    if code == 1:  # Python's code for an exception, which the last line names
+        _, _, reason = errors.strip().rpartition("\n")
+    if not reason:
+        _, _, logged = errors.partition(_ERROR_MARK)
+        reason, _, _ = logged.partition("\n")
+    cause = one_line(reason, 200) or f"code {code}"
+    return f"loading it crashes ({cause})"
 
 
 def tell_parent(error: str) -> None:
@@ -15364,7 +15960,7 @@ def tell_parent(error: str) -> None:
 
 
 def _answer_parent(function: str, arguments: str) -> None:
-    """Be the child of `call_in_child`."""
+    """Call the function that `call_in_child` has named, print its outcome, and exit."""
     os.write(1, _START_MARK.encode())
     try:
         outcome = {"value": globals()[function](*json.loads(arguments))}
@@ -15387,9 +15983,10 @@ class TrialRecord:
         """Return the result, or None if the trial must run again."""
         with contextlib.suppress(OSError, *MALFORMED):
             record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
+            if record["format"] != 1 or record["key"] != self._key:
+                return None
             is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
-            is_valid = is_unchanged and time.time() < record.get("until", math.inf)
-            if record["format"] == 1 and record["key"] == self._key and is_valid:
+            if is_unchanged and time.time() < record.get("until", math.inf):
                 return record["result"]
         return None
 
@@ -15435,12 +16032,24 @@ class LibraryReport(Record):
     @property
     def vector_kernels(self) -> list[str]:
         """List its kernels that matter most to speed."""
-        return [kernel for kernel in cpu_kernels() if kernel in self.kernels] or ["generic kernels"]
+        kernels = [kernel for kernel in cpu_kernels() if kernel in self.kernels]
+        return kernels or ["generic kernels"]
+
+    @property
+    def error(self) -> UnusableLibrary:
+        """The error for a library that has a `problem`, with the way to a better one."""
+        return unusable_library(self.path, self.problem)
+
+    @property
+    def misses_a_gpu(self) -> bool:
+        """Whether this machine seems to have a GPU, and the library uses none."""
+        return bool(gpu_interfaces()) and not self.gpus
 
     @property
     def rank(self) -> tuple[bool, bool, int, bool]:
-        """Order libraries: the higher, the better."""
-        return not self.problem, bool(self.gpus), -len(self.missing_kernels), self.is_recent
+        """A key to sort libraries by: the higher, the better."""
+        works = not self.problem
+        return works, bool(self.gpus), -len(self.missing_kernels), self.is_recent
 
     @property
     def slowness(self) -> str:
@@ -15463,8 +16072,10 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
     outcome = call_in_child(_probe_library, path, [], _PROBE_SECONDS, cancel)
     if not outcome:
         return LibraryReport(path)
-    found = outcome.value or {"problem": outcome.error or outcome.crash}
-    report = LibraryReport(path, **found)
+    if outcome.value:
+        report = LibraryReport(path, **outcome.value)
+    else:
+        report = LibraryReport(path, problem=outcome.failure)
     if report.gpus and (problem := _problem_with_gpus(report, cancel)):
         report = report._replace(gpus=(), gpu_problem=problem)
     files = [path, *report.backend_files]
@@ -15473,14 +16084,22 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
     return report
 
 
+def fresh_library_report(path: str) -> LibraryReport:
+    """Probe a library again, whatever an earlier probe has found."""
+    return library_report(path, CancelToken(), afresh=True)
+
+
 def _problem_with_gpus(report: LibraryReport, cancel: CancelToken) -> str:
     """Probe the GPUs in a child of their own, since the CPU is still of use if that crashes."""
     arguments = [report.backend_files]
     outcome = call_in_child(_probe_gpus, report.path, arguments, _PROBE_SECONDS, cancel)
-    return (outcome.value or outcome.error or outcome.crash) if outcome else ""
+    if not outcome:
+        return ""
+    return outcome.value or outcome.failure
 
 
 def _probe_gpus(path: str, backend_files: Sequence[str]) -> str:
+    """Run the kernels of each GPU, and say why that failed. Only a child may call this."""
     llama = started_llama(path, tuple(backend_files))
     llama.on_error = tell_parent
     return try_gpu_kernels(llama)
@@ -15492,7 +16111,7 @@ def working_library(path: str, cancel: CancelToken) -> LibraryReport:
     if report.problem:  # it may have been mended since, by installing what it needs
         report = library_report(path, cancel, afresh=True)
     if report.problem:
-        raise unusable_library(path, report.problem)
+        raise report.error
     return report
 
 
@@ -15508,7 +16127,8 @@ def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
 
 def load_llama(path: str) -> Llama:
     """Probe a library, and load it into this process."""
-    return started_llama(path, tuple(working_library(path, CancelToken()).backend_files))
+    report = working_library(path, CancelToken())
+    return started_llama(path, tuple(report.backend_files))
 
 
 def _probe_library(path: str) -> Json:
@@ -15527,19 +16147,33 @@ def _describe_library(llama: Llama) -> Json:
         llama.ggml.backend_load_all()
     llama.start()
     try_cpu_kernels(llama)
-    features = llama.api.print_system_info().decode(errors="replace")
-    cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
+    kernels = _cpu_kernels_of(llama)
     devices = devices_of(llama)
-    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and "capable device" in llama.failed_start
-    has_missed_a_gpu = gpu_interfaces() and not (any(devices.values()) or is_hidden)
+    gpus = [name for name, is_gpu in devices.items() if is_gpu]
     return {
         "backend_files": llama.backend_files,
         "devices": list(devices),
-        "gpus": [name for name, is_gpu in devices.items() if is_gpu],
-        "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
+        "gpus": gpus,
+        "kernels": kernels,
         "is_recent": llama.has_batch_ext,
-        "gpu_problem": llama.failed_start if has_missed_a_gpu else "",
+        "gpu_problem": "" if gpus else _why_no_gpu_was_found(llama),
     }
+
+
+def _cpu_kernels_of(llama: Llama) -> list[str]:
+    """List a library's CPU kernels, from a text like "CUDA : ... | CPU : AVX = 1 | AVX2 = 1 |"."""
+    features = llama.api.print_system_info().decode(errors="replace")
+    _, _, from_the_cpu_on = features.partition("CPU : ")
+    cpu_features, _, _ = from_the_cpu_on.partition(" : ")
+    return re.findall(r"(\w+) = 1\b", cpu_features)
+
+
+def _why_no_gpu_was_found(llama: Llama) -> str:
+    """Return a back end's complaint, unless there is no GPU or the user has hidden it."""
+    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and "capable device" in llama.failed_start
+    if is_hidden or not gpu_interfaces():
+        return ""
+    return llama.failed_start
 
 
 def _load_backends_beside(llama: Llama) -> None:
@@ -15615,9 +16249,10 @@ def _warn_of_the_cpu(problem: str) -> None:
 def _measured_model(
     options: EngineOptions, report: LibraryReport, memory: int, cancel: CancelToken
 ) -> ModelSize | None:
-    """Raise if the model would end our process, as llama.cpp does at many an impossible value.
+    """Measure a model in a child process, or recall its size. Raises if it crashes the child.
 
-    Returns None where no child process can be started.
+    llama.cpp ends the process at many an impossible value, so a child must load the model first.
+    Returns None where no child can be started, or where it reports an error.
     """
     record = TrialRecord(f"size {options.model} {options.library}")
     if recalled := record.read():
@@ -15642,6 +16277,7 @@ def _measured_model(
 
 
 def _measured_weights(path: str) -> dict[str, int]:
+    """Read the fields `weights`, `head` and `embeddings` of a ModelSize from a model's headers."""
     sizes = {}
     for part in model_parts(path):
         try:
@@ -15650,14 +16286,18 @@ def _measured_weights(path: str) -> dict[str, int]:
         except ValueError as error:
             raise unloadable_model(part, str(error)) from None
     head = b"output.weight" if b"output.weight" in sizes else b"token_embd.weight"
-    embeddings = (size for name, size in sizes.items() if b"token_embd" in name and name != head)
-    return dict(weights=sum(sizes.values()), head=sizes.get(head, 0), embeddings=sum(embeddings))
+    embeddings = 0
+    for name, size in sizes.items():
+        if b"token_embd" in name and name != head:
+            embeddings += size
+    return {"weights": sum(sizes.values()), "head": sizes.get(head, 0), "embeddings": embeddings}
 
 
 def _crash_on_the_gpu(fit: EngineOptions, report: LibraryReport, cancel: CancelToken) -> str:
     """Try a model on the GPU, unless that has been done. Says how it crashed, if it did."""
     record = TrialRecord(f"gpu {fit.model} {fit.library}")
-    if (recalled := record.read()) is not None:
+    recalled = record.read()
+    if recalled is not None:
         return str(recalled)
     arguments = [report.backend_files, fit._replace(context_length=_TRIAL_CONTEXT_LENGTH)]
     outcome = call_in_child(_try_model, fit.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
@@ -15674,18 +16314,22 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
     llama.on_error = tell_parent
     engine = Engine(llama, EngineOptions(*options))
     slot = engine.context.slots[0]
-    states = []
-    for count in (1, 4):  # a single token and a block of four have kernels of their own
-        if engine.context.evaluate([SlotInput(slot, [0] * count, [count - 1])]):
+
+    def state_size_after(count: int) -> int:
+        """Evaluate so many more tokens, and return the bytes of the slot's state."""
+        if engine.context.evaluate([SlotInput(slot, tokens=[0] * count, outputs=[count - 1])]):
             raise ModelError(llama.take_error())
-        states.append(slot.state_size())
-    token_bytes = (states[1] - states[0]) // 4
+        return slot.state_size()
+
+    # A single token and a block of four have kernels of their own.
+    first_size = state_size_after(1)
+    token_bytes = (state_size_after(4) - first_size) // 4
     return {
         "layers": llama.api.model_n_layer(engine.model),
         "vocabulary": llama.api.vocab_n_tokens(engine.vocab),
         "trained_length": llama.api.model_n_ctx_train(engine.model),
         "token_bytes": token_bytes,
-        "slot_bytes": states[0] - token_bytes,
+        "slot_bytes": first_size - token_bytes,
     }
 
 
@@ -15719,16 +16363,17 @@ class ThreadCount:
         """Return the count for a batch that starts at this time."""
         if self._count < self._most and now >= self._pause_ends:
             self._count = self._most
-            self._seconds = self._cpu_seconds = 0.0
+            self._start_measure()
         return self._count
 
     def record(self, started: float, ended: float, cpu_seconds: float) -> None:
+        """Note a batch's times, and use fewer threads for a while if they lack cores."""
         self._seconds += ended - started
         self._cpu_seconds += cpu_seconds
         if self._seconds < _SHORTEST_MEASURE:
             return
         cores = self._cpu_seconds / self._seconds
-        self._seconds = self._cpu_seconds = 0.0
+        self._start_measure()
         if self._count > 1 and cores < self._count * _FAIR_SHARE:
             # Waiting for the disk looks the same, so one measure takes away half at most.
             self._count = max(round(cores), self._count // 2)
@@ -15736,6 +16381,10 @@ class ThreadCount:
             self._pause = min(4 * self._pause, _LONGEST_PAUSE)
         elif self._count == self._most:
             self._pause = _FIRST_PAUSE
+
+    def _start_measure(self) -> None:
+        self._seconds = 0.0
+        self._cpu_seconds = 0.0
 
 
 # ======================================== providers/local/engine/scheduler.py
@@ -15847,6 +16496,7 @@ class Scheduler:
             self.engine.close()
 
     def _work(self) -> None:
+        """Run the engine's thread: load the model, then evaluate batches until exit."""
         try:
             with _ENGINE_LOADING:
                 self.engine = load_engine(self._options, self._closing)
@@ -15878,7 +16528,8 @@ class Scheduler:
         return False
 
     def _drop_withdrawn(self) -> None:
-        for job in [*self._waiting, *(running.job for running in self._running)]:
+        running_jobs = [running.job for running in self._running]
+        for job in self._waiting + running_jobs:
             if job.is_withdrawn:
                 self._end(job, None)
 
@@ -15895,27 +16546,32 @@ class Scheduler:
 
     def _end_if_written(self, running: RunningJob) -> None:
         job, generation, slot = running
-        if reply := generation.reply:
-            if job.plan.is_last and not any(block["type"] == "tool_use" for block in reply.content):
-                slot.spent_from = job.plan.opening if self.engine.context.can_rewind else 0
-            usage = reply.usage._replace(cache_read_tokens=job.reused_tokens)
-            text = generation.written.decode(errors="replace")
-            self._end(job, WrittenReply(reply._replace(usage=usage), text))
+        reply = generation.reply
+        if not reply:
+            return
+        has_call = any(block["type"] == "tool_use" for block in reply.content)
+        if job.plan.is_last and not has_call:
+            slot.spent_from = job.plan.opening if self.engine.context.can_rewind else 0
+        usage = reply.usage._replace(cache_read_tokens=job.reused_tokens)
+        text = generation.written.decode(errors="replace")
+        self._end(job, WrittenReply(reply._replace(usage=usage), text))
 
     def _idle_slots(self) -> list[Slot]:
         busy = [running.slot for running in self._running]
         return [slot for slot in self.engine.context.slots if slot not in busy]
 
     def _admit(self) -> None:
+        """Start waiting jobs, the oldest first, while there are idle slots."""
         for job in list(self._waiting):
             idle = self._idle_slots()
             if self._is_crowded or not idle:
                 return
-            if not any(_will_evaluate_start_of(running, job) for running in self._running):
-                try:
-                    self._start(job, idle)
-                except Exception as error:
-                    self._end(job, error)
+            if any(_will_evaluate_start_of(running, job) for running in self._running):
+                continue
+            try:
+                self._start(job, idle)
+            except Exception as error:
+                self._end(job, error)
 
     def _start(self, job: ReplyJob, idle: list[Slot]) -> None:
         """Give a slot to a new job, or to one that had to give its own up."""
@@ -15925,10 +16581,12 @@ class Scheduler:
             memory = DraftMemory() if job.plan.is_repeatable else self._draft_memory
             job.generation = Generation(self.engine, job.plan, memory, job.show)
         self._waiting.remove(job)
-        self._running.append(RunningJob(job, job.generation, slot))
-        self._end_if_written(self._running[-1])  # a grammar may fix the whole reply
+        running = RunningJob(job, job.generation, slot)
+        self._running.append(running)
+        self._end_if_written(running)  # a grammar may fix the whole reply
 
     def _step(self) -> None:
+        """Evaluate one batch, and let each job in it sample from its logits."""
         context = self.engine.context
         # The count of threads can change the last digits of the logits.
         is_repeatable = any(running.job.plan.is_repeatable for running in self._running)
@@ -15937,9 +16595,12 @@ class Scheduler:
         if threads not in self._costs:
             typical = typical_gpu_cost if context.is_all_on_gpu else typical_cpu_cost
             self._costs[threads] = BatchCosts(typical)
-        shares = planned_batch(self._running, context, self._costs[threads])
-        code = self._evaluate(shares, self._costs[threads])
-        if code == BATCH_ABORTED or (code == NO_ROOM_IN_CACHE and self._make_room()):
+        costs = self._costs[threads]
+        shares = planned_batch(self._running, context, costs)
+        code = self._evaluate(shares, costs)
+        if code == BATCH_ABORTED:
+            return
+        if code == NO_ROOM_IN_CACHE and self._make_room():
             return
         if code:
             raise ModelError(
@@ -15956,6 +16617,7 @@ class Scheduler:
             first_row += len(share)
 
     def _evaluate(self, shares: list[BatchShare], costs: BatchCosts) -> int:
+        """Evaluate and time a batch, and return llama.cpp's code."""
         with self._batch_change:
             self._batch = shares
         self._interrupt_if_unwanted()
@@ -15974,7 +16636,11 @@ class Scheduler:
         return code
 
     def _make_room(self) -> bool:
-        """Get cells: new ones, those of idle slots, or those of the youngest job, which waits."""
+        """Make room in the cache, in the cheapest way that is left. Returns False if none is.
+
+        It drops an ended conversation, grows the cache, vacates an idle slot, or at last sends the
+        youngest job back to wait.
+        """
         self.engine.llama.take_error()
         idle = self._idle_slots()
         for slot in idle:
@@ -15984,7 +16650,8 @@ class Scheduler:
         if self.engine.context.grow():
             return True
         youngest = self._running[-1]
-        if used := [slot for slot in idle if slot.tokens]:
+        used = [slot for slot in idle if slot.tokens]
+        if used:
             youngest.job.cache.vacate(max(used, key=lambda slot: len(slot.tokens)))
             return True
         if len(self._running) == 1:
@@ -16053,14 +16720,22 @@ def find_libllama(config: Config) -> str:
             "`zsmith engine` or `zsinstall --local`, or set local.library to its path."
         )
     best = reports[0]
-    if not config.integer("local.gpu.layers", minimum=0):
+    if not config.integer("local.gpu.layers", minimum=0):  # then a GPU counts for nothing
         best = max(reports, key=lambda report: report._replace(gpus=()).rank)
     if best.problem:
-        raise unusable_library(best.path, best.problem)
+        raise best.error
     return best.path
 
 
+def probe_libllama_candidates(config: Config) -> list[LibraryReport]:
+    """Probe afresh the library that the user has named, or else all here, the best first."""
+    if named := named_libllama(config):
+        return [fresh_library_report(named)]
+    return installed_libraries(afresh=True)
+
+
 def named_libllama(config: Config) -> str | None:
+    """Return the library that the user has named, if any. Raises ConfigError if it is missing."""
     named = config.text("local.library") or os.environ.get("LIGHTMETAL_LIB")
     if not named:
         return None
@@ -16083,11 +16758,14 @@ def installed_libraries(*, afresh: bool = False) -> list[LibraryReport]:
 
 
 def _library_prefixes() -> Iterator[str]:
+    """Yield the folders under which a libllama may be installed, our own first."""
     import sysconfig
 
     yield home_path("engine")
     # llama-cpp-python. `python -m` puts the working folder itself on the path.
-    yield from (os.path.join(entry, "llama_cpp") for entry in sys.path if not _is_here(entry))
+    for entry in sys.path:
+        if not _is_here(entry):
+            yield os.path.join(entry, "llama_cpp")
     yield os.environ.get("HOMEBREW_PREFIX", "")
     yield from _HOMEBREW_PREFIXES
     yield os.environ.get("CONDA_PREFIX", "")
@@ -16108,8 +16786,9 @@ def _is_here(folder: str) -> bool:
 
 def _ollama_folders() -> Iterator[str]:
     """List where Ollama keeps its libraries: near its program, or in the usual places."""
+    name = "ollama.exe" if os.name == "nt" else "ollama"
     for folder in filter(os.path.isabs, os.get_exec_path()):
-        program = os.path.join(folder, "ollama.exe" if os.name == "nt" else "ollama")
+        program = os.path.join(folder, name)
         if os.path.isfile(program):
             beside = os.path.dirname(os.path.realpath(program))
             yield os.path.join(beside, "lib", "ollama")
@@ -16121,7 +16800,9 @@ def library_under(prefix: str) -> str | None:
     """Find libllama in a folder, or in a usual subfolder of it."""
     for subfolder in _LIBRARY_SUBFOLDERS:
         folder = os.path.join(prefix, subfolder)
-        for name in _LIBRARY_NAMES if os.path.isdir(folder) else ():
+        if not os.path.isdir(folder):
+            continue
+        for name in _LIBRARY_NAMES:
             path = os.path.join(folder, name)
             if os.path.isfile(path):
                 return os.path.normpath(path)
@@ -16163,7 +16844,10 @@ def with_lightmetal_defaults(config: Config) -> Config:
 # A GGUF model that runs in this process.
 
 
-_ROOM_TO_ANSWER = 16
+_ROOM_TO_ANSWER = 16  # tokens
+_RANDOM_LLAMA_SEED = 2**32 - 1  # asks llama.cpp to choose a seed itself
+_LARGEST_TOP_K = 2**31 - 1
+_DUMMY_QUESTION = "\u2bd1"  # a character that no real question is likely to start with
 _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 
 
@@ -16180,13 +16864,13 @@ class LocalModel(Model):
         self.name = found.name
         self.max_tokens = config.integer("llm.max.tokens") or config.integer("local.max.tokens")
         self.options = EngineOptions(
-            find_libllama(config),
-            found.path,
-            config.integer("local.context.length", minimum=64),
-            config.integer("local.threads", default_threads()),
-            config.integer("local.gpu.layers", minimum=0),
-            config.integer("local.batch.size", minimum=32),
-            config.integer("local.parallel"),
+            library=find_libllama(config),
+            model=found.path,
+            context_length=config.integer("local.context.length", minimum=64),
+            threads=config.integer("local.threads", default_threads()),
+            gpu_layers=config.integer("local.gpu.layers", minimum=0),
+            batch_size=config.integer("local.batch.size", minimum=32),
+            slots=config.integer("local.parallel"),
         )
         if self.options.slots > _MOST_SLOTS:
             config.reject("local.parallel", f"a whole number from 1 to {_MOST_SLOTS}")
@@ -16220,8 +16904,11 @@ class LocalModel(Model):
         CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
 
     def _rendered(self, form: ChatFormat, request: Request) -> Rendered:
-        is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
-        if request.tools and not form.dialect and not is_expected:
+        """Render a request. Where the template fails, fall back to generic calls, then ChatML."""
+        source = form.template.source
+        is_meant_for_generic_calls = source == CHATML or "SmolLM" in source
+        has_tool_format = form.dialect or is_meant_for_generic_calls
+        if request.tools and not has_tool_format:
             self._warn("has no tool format that zsmith knows", "the generic one")
         try:
             return form.render(request)
@@ -16240,14 +16927,16 @@ class LocalModel(Model):
             return self._write(scheduler, plan._replace(option_tokens=tokens), scope)
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
-        if request.tools and spent != request.max_tokens and _is_empty(reply):
+        has_tokens_left = spent != request.max_tokens
+        if request.tools and has_tokens_left and _is_empty(reply):
+            # It has neither called nor answered, so it is asked again with calls ruled out.
             without_tools = plan._replace(request=request._replace(tool_choice="none"))
             if request.max_tokens:
                 left = min(plan.most_tokens, request.max_tokens - spent)
                 without_tools = without_tools._replace(most_tokens=left)
             again = self._write(scheduler, without_tools, scope)
-            spent += again.usage.output_tokens
-            reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
+            usage = reply.usage._replace(output_tokens=spent + again.usage.output_tokens)
+            reply = again._replace(usage=usage)
         return reply._replace(origin=self._origin)
 
     def _option_tokens(self, engine: Engine, plan: ReplyPlan) -> list[int]:
@@ -16255,9 +16944,11 @@ class LocalModel(Model):
 
         A template that opens a thought leaves no place for them either.
         """
-        starts_thought = plan.rendered.text.rstrip().endswith(plan.thinking_marks[0])
         tokens = [engine.tokenize(option)[0] for option in plan.request.options]
-        return [] if starts_thought or len(set(tokens)) < len(tokens) else tokens
+        has_duplicates = len(set(tokens)) < len(tokens)
+        if has_duplicates or plan.starts_in_thought:
+            return []
+        return tokens
 
     def _write(self, scheduler: Scheduler, plan: ReplyPlan, scope: RunScope) -> Reply:
         cache_bytes = self.config.integer("local.cache.max.bytes", minimum=0)
@@ -16296,32 +16987,38 @@ class LocalModel(Model):
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        question = Message("user", [text_block("\u2bd1")])
+        question = Message("user", [text_block(_DUMMY_QUESTION)])
         other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
-        return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
+        rendered = self._rendered(form, other)
+        return prompt_tokens(engine, rendered.text, form.template.source)
 
     def _sampling(self, request: Request) -> Sampling:
         config = self.config
         temperature = request.temperature or 0.0
         if config.is_set("local.temperature"):
             temperature = config.number("local.temperature")
-        seed = config.integer("local.seed", int.from_bytes(os.urandom(3), "little"), minimum=0)
+        random_seed = int.from_bytes(os.urandom(3), "little")
+        seed = config.integer("local.seed", random_seed, minimum=0)
         return Sampling(
-            temperature,
-            seed % (2**32 - 1),
-            min(config.integer("local.top.k", minimum=0), 2**31 - 1),
-            config.number("local.top.p"),
-            config.number("local.min.p"),
+            temperature=temperature,
+            seed=seed % _RANDOM_LLAMA_SEED,
+            top_k=min(config.integer("local.top.k", minimum=0), _LARGEST_TOP_K),
+            top_p=config.number("local.top.p"),
+            min_p=config.number("local.min.p"),
         )
 
 
 def _is_empty(reply: Reply) -> bool:
+    """Say whether the model has ended its turn with neither text nor a call."""
     has_only_thoughts = all(block["type"] == "thinking" for block in reply.content)
     return has_only_thoughts and reply.stop == "end_turn"
 
 
 def _named_template(name: str) -> str:
-    source = CHATML if name.lower() == "chatml" else read_config_file(absolute_path(name))
+    """Return the source of the template that local.template names."""
+    if name.lower() == "chatml":
+        return CHATML
+    source = read_config_file(absolute_path(name))
     if source is None:
         raise ConfigError(
             f"There is no file {name}. Set local.template to a Jinja file, or chatml."
@@ -18217,7 +18914,7 @@ class _TargetBuilder:
 
 
 # ======================================== providers/local/engine/embedding.py
-# Texts as vectors, from an embedding model on the CPU, and finding the nearest of many.
+# Texts as vectors, from an embedding model on the CPU.
 
 
 _EMBEDDING_FUNCTIONS = {
@@ -18226,21 +18923,10 @@ _EMBEDDING_FUNCTIONS = {
     "model_n_embd": "ip",
     "get_embeddings_seq": "ppi",
 }
-_MATRIX_FUNCTIONS = {
-    "get_data": "pp",
-    "free": "vp",
-    "backend_free": "vp",
-    "backend_get_device": "pp",
-    "backend_dev_backend_reg": "pp",
-    "backend_reg_get_proc_address": "pps",
-}
 _POOLINGS = (1, 2, 3)  # the mean, the first token or the last; a chat model has none
 _MOST_EMBEDDED_TOKENS = 512
 _POSITIONS_KEPT_BACK = 2  # RoBERTa's first two are not for tokens
 _EMBEDDING_TRIAL_SECONDS = 120
-_BLOCK_VALUES = 32  # in ggml's type Q8_0, they share a scale
-_BLOCK_LAYOUT = f"<e{_BLOCK_VALUES}b"
-_MATRIX_OVERHEAD = 1_000_000
 
 
 class Embedder:
@@ -18260,8 +18946,10 @@ class Embedder:
 
         params = api.context_default_params()
         # A text must be evaluated in one piece, so the batch and its parts are as large as it.
-        params.words[layout.n_ctx : layout.n_batch + 2] = [_MOST_EMBEDDED_TOKENS] * 3
-        params.words[layout.n_threads : layout.n_threads + 2] = [threads] * 2
+        for field in (layout.n_ctx, layout.n_batch, layout.n_ubatch):
+            params.words[field] = _MOST_EMBEDDED_TOKENS
+        params.words[layout.n_threads] = threads
+        params.words[layout.n_threads_batch] = threads
         self._context = api.init_from_model(model, params)
         if not self._context:
             raise unloadable_model(path, llama.take_error())
@@ -18290,8 +18978,9 @@ class Embedder:
         if memory := api.get_memory(self._context):
             api.memory_seq_rm(memory, 0, -1, -1)
         entries = [(token, position, 0, True) for position, token in enumerate(self._tokens(text))]
-        has_failed = self._batch.evaluate(entries)
-        address = None if has_failed else self._functions.get_embeddings_seq(self._context, 0)
+        address = None
+        if self._batch.evaluate(entries) == 0:
+            address = self._functions.get_embeddings_seq(self._context, 0)
         if not address:
             raise ModelError(f"A text cannot be embedded: {self.llama.take_error()}.")
         vector = (ctypes.c_float * self.dimensions).from_address(address)[:]
@@ -18309,8 +18998,8 @@ class Embedder:
         count = self.llama.api.tokenize(
             self._vocab, data, len(data), found, len(found), True, False
         )
-        tokens: list[int] = found[: max(count, 1)]
-        return [*tokens[:-1][: self._most_tokens - 1], tokens[-1]]
+        *tokens, last_mark = found[: max(count, 1)]
+        return [*tokens[: self._most_tokens - 1], last_mark]
 
 
 _EMBEDDERS_LOAD = threading.Lock()
@@ -18346,6 +19035,57 @@ def _try_embedder(library: str, backend_files: Sequence[str], path: str) -> None
     Embedder(llama, path, threads=1).vectors_of(["A first text."])
 
 
+# ======================================== providers/local/engine/quantize.py
+# Quantizing a GGUF, in a child process: that takes minutes, and Ctrl-C can end a child.
+
+
+def quantize_model(library: str, source: str, target: str, file_type: int) -> None:
+    """Write a quantized copy of a GGUF. `file_type` is llama.cpp's number for the quantization."""
+    cancel = CancelToken()
+    backend_files = working_library(library, cancel).backend_files
+    arguments = [backend_files, source, target, file_type]
+    outcome = call_in_child(_quantize_here, library, arguments, None, cancel)
+    if not outcome:
+        _quantize_here(library, backend_files, source, target, file_type)
+    elif outcome.error:
+        raise ModelError(outcome.error)
+    elif outcome.crash:
+        raise _quantizing_failed(outcome.crash)
+
+
+def _quantizing_failed(problem: str) -> ModelError:
+    return ModelError(
+        f"Quantizing failed: {problem}. Check the free space and memory, and pull again; the "
+        "download is kept."
+    )
+
+
+def _quantize_here(
+    library: str, backend_files: Sequence[str], source: str, target: str, file_type: int
+) -> None:
+    llama = started_llama(library, tuple(backend_files))
+    if not llama.quantize(source, target, file_type):
+        raise _quantizing_failed(llama.take_error())
+
+
+# ======================================== providers/local/engine/vectors.py
+# Storing vectors compactly, and finding those that are nearest to a query.
+
+
+_MATRIX_FUNCTIONS = {
+    "get_data": "pp",
+    "free": "vp",
+    "backend_free": "vp",
+    "backend_get_device": "pp",
+    "backend_dev_backend_reg": "pp",
+    "backend_reg_get_proc_address": "pps",
+}
+_BLOCK_VALUES = 32  # in ggml's type Q8_0, they share a scale
+_BLOCK_LAYOUT = f"<e{_BLOCK_VALUES}b"
+_MATRIX_OVERHEAD = 1_000_000
+_SCORE_BYTES = 4
+
+
 def packed_vector(vector: Sequence[float]) -> bytes:
     """Store a vector in about a byte for each value, as ggml's type Q8_0 does."""
     blocks = []
@@ -18353,7 +19093,8 @@ def packed_vector(vector: Sequence[float]) -> bytes:
         values = list(vector[start : start + _BLOCK_VALUES])
         values += [0.0] * (_BLOCK_VALUES - len(values))
         scale = max(map(abs, values)) / 127 or 1.0
-        blocks.append(struct.pack(_BLOCK_LAYOUT, scale, *[round(each / scale) for each in values]))
+        quantized = [round(value / scale) for value in values]
+        blocks.append(struct.pack(_BLOCK_LAYOUT, scale, *quantized))
     return b"".join(blocks)
 
 
@@ -18367,14 +19108,14 @@ class VectorMatrix:
         import array
         import ctypes
 
-        self._ggml = ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_MATRIX_FUNCTIONS})
+        ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_MATRIX_FUNCTIONS})
+        self._ggml = ggml
         self._lock = threading.Lock()
         blocks = math.ceil(dimensions / _BLOCK_VALUES)
         row_bytes = blocks * struct.calcsize(_BLOCK_LAYOUT)
-        self._memory = ctypes.create_string_buffer(count * (row_bytes + 4) + _MATRIX_OVERHEAD)
-        start = ctypes.addressof(self._memory)
-        start += -start % 64  # ggml insists on alignment
-        context = ggml.init(llama_structs().ggml_init_params(len(self._memory) - 64, start, False))
+        size = count * (row_bytes + _SCORE_BYTES) + _MATRIX_OVERHEAD
+        self._memory = ctypes.create_string_buffer(size)
+        context = ggml_context_in(ggml, self._memory)
         width = blocks * _BLOCK_VALUES
         matrix = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], width, count)
         query = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], width, 1)
@@ -18403,48 +19144,20 @@ class VectorMatrix:
         return [self._ids[row] for row in best]
 
     def _multiply(self) -> None:
-        """Use one thread: the memory's speed is the limit, and so OpenMP starts no workers."""
+        """Compute each row's score, on one thread.
+
+        The memory's speed is the limit anyway, and this way OpenMP starts no workers.
+        """
         import ctypes
 
         ggml = self._ggml
         backend = ggml.backend_init_by_type(CPU_DEVICE, None)
         registry = ggml.backend_dev_backend_reg(ggml.backend_get_device(backend))
         address = ggml.backend_reg_get_proc_address(registry, b"ggml_backend_set_n_threads")
-        ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(address)(backend, 1)
+        set_threads = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(address)
+        set_threads(backend, 1)
         ggml.backend_graph_compute(backend, self._graph)
         ggml.backend_free(backend)
-
-
-# ======================================== providers/local/engine/quantize.py
-# Quantizing a GGUF, in a child process: that takes minutes, and Ctrl-C can end a child.
-
-
-def quantize_model(library: str, source: str, target: str, file_type: int) -> None:
-    cancel = CancelToken()
-    backend_files = working_library(library, cancel).backend_files
-    arguments = [backend_files, source, target, file_type]
-    outcome = call_in_child(_quantize_here, library, arguments, None, cancel)
-    if not outcome:
-        _quantize_here(library, backend_files, source, target, file_type)
-    elif outcome.error:
-        raise ModelError(outcome.error)
-    elif outcome.crash:
-        raise _quantizing_failed(outcome.crash)
-
-
-def _quantizing_failed(problem: str) -> ModelError:
-    return ModelError(
-        f"Quantizing failed: {problem}. Check the free space and memory, and pull again; the "
-        "download is kept."
-    )
-
-
-def _quantize_here(
-    library: str, backend_files: Sequence[str], source: str, target: str, file_type: int
-) -> None:
-    llama = started_llama(library, tuple(backend_files))
-    if not llama.quantize(source, target, file_type):
-        raise _quantizing_failed(llama.take_error())
 
 
 # ======================================== providers/local/find/__init__.py

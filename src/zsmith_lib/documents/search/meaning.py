@@ -15,9 +15,10 @@ from ...base.text import well_formed
 from ...config.config import Config
 from ...config.home import home_path
 from ...core.scope import ACTIVE_SCOPE, check_cancelled
-from ...providers.local.engine.embedding import VectorMatrix, packed_vector, shared_embedder
+from ...providers.local.engine.embedding import shared_embedder
 from ...providers.local.engine.gguf import gguf_files, model_name
 from ...providers.local.engine.machine import default_threads
+from ...providers.local.engine.vectors import VectorMatrix, packed_vector
 from ...providers.local.find.library import find_libllama
 from ...system.console import report_progress
 from ..passages import Passage, is_in_rows

@@ -27,7 +27,10 @@ from .find.library import find_libllama
 from .find.lightmetal import with_lightmetal_defaults
 from .find.store import find_local_model
 
-_ROOM_TO_ANSWER = 16
+_ROOM_TO_ANSWER = 16  # tokens
+_RANDOM_LLAMA_SEED = 2**32 - 1  # asks llama.cpp to choose a seed itself
+_LARGEST_TOP_K = 2**31 - 1
+_DUMMY_QUESTION = "\u2bd1"  # a character that no real question is likely to start with
 _MOST_SLOTS = 64  # the limit of older builds of llama.cpp
 
 
@@ -44,13 +47,13 @@ class LocalModel(Model):
         self.name = found.name
         self.max_tokens = config.integer("llm.max.tokens") or config.integer("local.max.tokens")
         self.options = EngineOptions(
-            find_libllama(config),
-            found.path,
-            config.integer("local.context.length", minimum=64),
-            config.integer("local.threads", default_threads()),
-            config.integer("local.gpu.layers", minimum=0),
-            config.integer("local.batch.size", minimum=32),
-            config.integer("local.parallel"),
+            library=find_libllama(config),
+            model=found.path,
+            context_length=config.integer("local.context.length", minimum=64),
+            threads=config.integer("local.threads", default_threads()),
+            gpu_layers=config.integer("local.gpu.layers", minimum=0),
+            batch_size=config.integer("local.batch.size", minimum=32),
+            slots=config.integer("local.parallel"),
         )
         if self.options.slots > _MOST_SLOTS:
             config.reject("local.parallel", f"a whole number from 1 to {_MOST_SLOTS}")
@@ -84,8 +87,11 @@ class LocalModel(Model):
         CONSOLE.warn_once(f"The chat template of {self.name} {problem}; using {remedy}.")
 
     def _rendered(self, form: ChatFormat, request: Request) -> Rendered:
-        is_expected = form.template.source == CHATML or "SmolLM" in form.template.source
-        if request.tools and not form.dialect and not is_expected:
+        """Render a request. Where the template fails, fall back to generic calls, then ChatML."""
+        source = form.template.source
+        is_meant_for_generic_calls = source == CHATML or "SmolLM" in source
+        has_tool_format = form.dialect or is_meant_for_generic_calls
+        if request.tools and not has_tool_format:
             self._warn("has no tool format that zsmith knows", "the generic one")
         try:
             return form.render(request)
@@ -104,14 +110,16 @@ class LocalModel(Model):
             return self._write(scheduler, plan._replace(option_tokens=tokens), scope)
         reply = self._write(scheduler, plan, scope)
         spent = reply.usage.output_tokens
-        if request.tools and spent != request.max_tokens and _is_empty(reply):
+        has_tokens_left = spent != request.max_tokens
+        if request.tools and has_tokens_left and _is_empty(reply):
+            # It has neither called nor answered, so it is asked again with calls ruled out.
             without_tools = plan._replace(request=request._replace(tool_choice="none"))
             if request.max_tokens:
                 left = min(plan.most_tokens, request.max_tokens - spent)
                 without_tools = without_tools._replace(most_tokens=left)
             again = self._write(scheduler, without_tools, scope)
-            spent += again.usage.output_tokens
-            reply = again._replace(usage=reply.usage._replace(output_tokens=spent))
+            usage = reply.usage._replace(output_tokens=spent + again.usage.output_tokens)
+            reply = again._replace(usage=usage)
         return reply._replace(origin=self._origin)
 
     def _option_tokens(self, engine: Engine, plan: ReplyPlan) -> list[int]:
@@ -119,9 +127,11 @@ class LocalModel(Model):
 
         A template that opens a thought leaves no place for them either.
         """
-        starts_thought = plan.rendered.text.rstrip().endswith(plan.thinking_marks[0])
         tokens = [engine.tokenize(option)[0] for option in plan.request.options]
-        return [] if starts_thought or len(set(tokens)) < len(tokens) else tokens
+        has_duplicates = len(set(tokens)) < len(tokens)
+        if has_duplicates or plan.starts_in_thought:
+            return []
+        return tokens
 
     def _write(self, scheduler: Scheduler, plan: ReplyPlan, scope: RunScope) -> Reply:
         cache_bytes = self.config.integer("local.cache.max.bytes", minimum=0)
@@ -160,32 +170,38 @@ class LocalModel(Model):
 
     def _dummy_prompt(self, engine: Engine, form: ChatFormat, request: Request) -> list[int]:
         """Render a dummy question, to find the tokens that this agent's prompts start with."""
-        question = Message("user", [text_block("\u2bd1")])
+        question = Message("user", [text_block(_DUMMY_QUESTION)])
         other = request._replace(messages=[*request.messages[: request.fixed_messages], question])
-        return prompt_tokens(engine, self._rendered(form, other).text, form.template.source)
+        rendered = self._rendered(form, other)
+        return prompt_tokens(engine, rendered.text, form.template.source)
 
     def _sampling(self, request: Request) -> Sampling:
         config = self.config
         temperature = request.temperature or 0.0
         if config.is_set("local.temperature"):
             temperature = config.number("local.temperature")
-        seed = config.integer("local.seed", int.from_bytes(os.urandom(3), "little"), minimum=0)
+        random_seed = int.from_bytes(os.urandom(3), "little")
+        seed = config.integer("local.seed", random_seed, minimum=0)
         return Sampling(
-            temperature,
-            seed % (2**32 - 1),
-            min(config.integer("local.top.k", minimum=0), 2**31 - 1),
-            config.number("local.top.p"),
-            config.number("local.min.p"),
+            temperature=temperature,
+            seed=seed % _RANDOM_LLAMA_SEED,
+            top_k=min(config.integer("local.top.k", minimum=0), _LARGEST_TOP_K),
+            top_p=config.number("local.top.p"),
+            min_p=config.number("local.min.p"),
         )
 
 
 def _is_empty(reply: Reply) -> bool:
+    """Say whether the model has ended its turn with neither text nor a call."""
     has_only_thoughts = all(block["type"] == "thinking" for block in reply.content)
     return has_only_thoughts and reply.stop == "end_turn"
 
 
 def _named_template(name: str) -> str:
-    source = CHATML if name.lower() == "chatml" else read_config_file(absolute_path(name))
+    """Return the source of the template that local.template names."""
+    if name.lower() == "chatml":
+        return CHATML
+    source = read_config_file(absolute_path(name))
     if source is None:
         raise ConfigError(
             f"There is no file {name}. Set local.template to a Jinja file, or chatml."

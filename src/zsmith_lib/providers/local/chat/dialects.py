@@ -13,7 +13,7 @@ from ....base.jsondata import Json, parse_json
 from ....core.messages import CALL_WAS_CUT, call_block
 from ....core.tool import ToolSpec
 from ....schema.conform import fits_exactly
-from .grammar import JsonGrammar, spaced_json
+from .grammar import JsonGrammar, enumerated_values, spaced_json
 from .python_literals import PythonGrammar, read_python_literal
 from .rules import Form, Rules, all_of, any_of, repeated, separated
 from .turns import masked
@@ -23,6 +23,11 @@ _DEEPEST_XML_OPTIONS = 3
 _GEMMA_QUOTE = '<|"|>'
 _GEMMA_KEY = r"[^:,{}<\[\]]+"
 _NINE_CHARACTER_ID = repeated(("class", "a-zA-Z0-9"), 9, 9)
+
+
+def cut_call_block(name: str) -> Json:
+    """Return the block for a call that was cut off before its arguments were complete."""
+    return {**call_block(None, name, {}), "fault": CALL_WAS_CUT}
 
 
 class Dialect:
@@ -71,14 +76,16 @@ class Dialect:
         """Yield a block for each call in the text. The grammar leaves one fault: being cut off."""
         schemas = {tool.name: tool.schema for tool in tools}
         place = 0
-        head = re.compile(re.escape(self.head.format("NAME")).replace("NAME", r"([\w-]+)"))
+        escaped_head = re.escape(self.head.format("NAME"))
+        head = re.compile(escaped_head.replace("NAME", r"([\w-]+)"))
         while found := head.search(text, place):
+            name = found[1]
             try:
-                arguments, place = self._arguments(text, found.end(), schemas[found[1]])
+                arguments, place = self._arguments(text, found.end(), schemas[name])
             except (ValueError, LookupError, RecursionError):
-                yield {**call_block(None, found[1], {}), "fault": CALL_WAS_CUT}
+                yield cut_call_block(name)
                 return
-            yield call_block(None, found[1], arguments)
+            yield call_block(None, name, arguments)
 
     def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
         """Return the arguments that follow a head, as an object or as JSON, and where they end."""
@@ -175,19 +182,19 @@ class _XmlDialect(Dialect):
         options = flat.get("anyOf") or flat.get("oneOf")
         if options and depth < _DEEPEST_XML_OPTIONS:
             return any_of([self._value(grammar, option, root, depth + 1) for option in options])
-        choices = [flat["const"]] if "const" in flat else flat.get("enum")
-        if choices:
-            texts = (
-                choice if isinstance(choice, str) else grammar.choice(choice) for choice in choices
-            )
-            return all_of(any_of(texts), self.value_end)
+        if choices := enumerated_values(flat):
+            spellings: list[Form | str] = []
+            for choice in choices:
+                spellings.append(choice if isinstance(choice, str) else grammar.choice(choice))
+            return all_of(any_of(spellings), self.value_end)
         implied_type = "object" if "properties" in flat else "string"
         if "string" in flat.get("type", implied_type):
             return self._any_text(grammar.rules)
-        words = (
-            word for word, value in self._PYTHON_WORDS.items() if fits_exactly(value, flat, root)
-        )
-        return all_of(any_of([grammar.value(part), *words]), self.value_end)
+        spellings = [grammar.value(part)]
+        for word, value in self._PYTHON_WORDS.items():
+            if fits_exactly(value, flat, root):
+                spellings.append(word)
+        return all_of(any_of(spellings), self.value_end)
 
     def _any_text(self, rules: Rules) -> Form:
         return rules.up_to(self.value_end)
@@ -210,16 +217,22 @@ class _XmlDialect(Dialect):
 
         Where a text would fit too, only the word for nothing is read as something else.
         """
+        fits = functools.partial(fits_exactly, schema=part, root=root)
         with contextlib.suppress(ValueError):
             value = self._parsed(text)
-            fits = functools.partial(fits_exactly, schema=part, root=root)
-            is_plain = fits(text) and fits("") and value is not None and not fits([])
-            if fits(value) and not (is_plain or isinstance(value, str)):
+            takes_any_text = fits(text) and fits("")
+            # A schema that also takes a list takes anything, and so does not ask for a text.
+            is_meant_as_text = takes_any_text and value is not None and not fits([])
+            if not fits(value) or is_meant_as_text:
+                return text
+            if not isinstance(value, str):
                 return value
         return text
 
     def _parsed(self, text: str) -> Any:
-        return self._PYTHON_WORDS[text] if text in self._PYTHON_WORDS else parse_json(text)
+        if text in self._PYTHON_WORDS:
+            return self._PYTHON_WORDS[text]
+        return parse_json(text)
 
 
 class _MiniCpmDialect(_XmlDialect):
@@ -254,8 +267,10 @@ class _MiniCpmDialect(_XmlDialect):
 
         The template wraps a text with `<`, `&` or a line break, but sees no masked `<`.
         """
-        is_missed = isinstance(argument, str) and not re.search("[&\n]", argument)
-        if is_missed and masked("<") in argument:
+        if not isinstance(argument, str):
+            return argument
+        is_wrapped_anyway = "&" in argument or "\n" in argument
+        if masked("<") in argument and not is_wrapped_anyway:
             return masked("<![CDATA[") + argument + "]]>"
         return argument
 
@@ -283,21 +298,23 @@ class _LfmDialect(Dialect):
 
     def _arguments(self, text: str, start: int, schema: Json) -> tuple[Any, int]:
         arguments = {}
-        keyword = re.compile(r"(?:, )?([^=)][^=]*)=")
+        keyword = re.compile(r"(?:, )?(?P<name>[^=)][^=]*)=")  # `city=` or `, city=`
         while found := keyword.match(text, start):
-            arguments[found[1]], start = read_python_literal(text, found.end())
+            value, start = read_python_literal(text, found.end())
+            arguments[found["name"]] = value
         if not text.startswith(")", start):
             raise ValueError
         return arguments, start
 
     def written(self, calls: list[Json]) -> str:
-        return f"<|tool_call_start|>[{', '.join(map(self._written_call, calls))}{self.closing}"
+        joined = ", ".join(map(self._written_call, calls))
+        return f"<|tool_call_start|>[{joined}{self.closing}"
 
     def _written_call(self, call: Json) -> str:
-        keywords = (
-            f"{name}={spaced_json(value) if isinstance(value, (str, dict)) else repr(value)}"
-            for name, value in call["arguments"].items()
-        )
+        keywords = []
+        for name, value in call["arguments"].items():
+            literal = spaced_json(value) if isinstance(value, (str, dict)) else repr(value)
+            keywords.append(f"{name}={literal}")
         return f"{call['name']}({', '.join(keywords)})"
 
 
@@ -320,7 +337,9 @@ class _GemmaGrammar(JsonGrammar):
     def key(self, name: str | None) -> Form:
         if name is None:
             return repeated(("class", "^:,{}<\\x5b\\x5d\\x00-\\x1f"), 1)
-        return all_of(name if re.fullmatch(_GEMMA_KEY, name) else self.literal(name))
+        if re.fullmatch(_GEMMA_KEY, name):
+            return all_of(name)
+        return all_of(self.literal(name))
 
     def string(self, schema: Json) -> Form:
         return all_of(_GEMMA_QUOTE, self.rules.up_to(_GEMMA_QUOTE))
@@ -346,11 +365,19 @@ class _GemmaDialect(Dialect):
         quote = re.escape(_GEMMA_QUOTE)
         depth = 0
         pieces: list[str] = []
-        pattern = re.compile(rf"(?s){quote}(.*?){quote}|({_GEMMA_KEY})(?=:)|{_GEMMA_KEY}|[^<]")
+        pattern = re.compile(
+            rf"(?s){quote}(?P<string>.*?){quote}"
+            rf"|(?P<key>{_GEMMA_KEY})(?=:)"
+            rf"|{_GEMMA_KEY}"  # a number, true, false or null
+            r"|[^<]"  # punctuation
+        )
         while found := pattern.match(text, start):
-            quoted, key = found.groups()
-            string = quoted if key is None else key
-            pieces.append(found[0] if string is None else spaced_json(string))
+            if found["key"] is not None:
+                pieces.append(spaced_json(found["key"]))
+            elif found["string"] is not None:
+                pieces.append(spaced_json(found["string"]))
+            else:
+                pieces.append(found[0])
             start = found.end()
             if found[0] == "{":
                 depth += 1

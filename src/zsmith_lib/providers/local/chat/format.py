@@ -11,7 +11,7 @@ from ....core.messages import Message, call_block, result_block, text_block
 from ....core.model import Request
 from ....core.tool import ToolSpec
 from .dialects import DIALECTS, GENERIC_DIALECT, HINTED_DIALECTS, Dialect
-from .jinja.template import ChatTemplate
+from .jinja.template import RENDERING_EFFORT, ChatTemplate
 from .jinja.values import TemplateError
 from .turns import (
     joined_turns,
@@ -33,8 +33,8 @@ _THINKING_MARKS = (
     ("<|channel>thought", "<channel|>"),
     ("<ifm|think>", "</ifm|think>"),
 )
-_PROBE_EFFORT = 20_000_000
-_SPELLED_OUT_MASK = r"(?<!\\)\\u(fdd[01])"
+_PROBE_EFFORT = 20_000_000  # the fuel for a trial rendering
+_SPELLED_OUT_MASK = r"(?<!\\)\\u(fdd[01])"  # \ufdd0, unless its backslash is escaped
 _PROBE_SCHEMA = {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}}
 
 
@@ -69,9 +69,9 @@ class ChatFormat:
         brief = {"role": "system", "content": "BRIEF"}
         self._takes_system = "BRIEF" in self._probed([brief, *question])
         self.dialect, self._renders_calls = self._found_dialect()
-        used_marks = [marks for marks in _THINKING_MARKS if any(each in source for each in marks)]
-        self.thinking = [*used_marks, _THINKING_MARKS[0]][0]
-        self.knows_thoughts = bool(used_marks)
+        used_marks = _thinking_marks_in(source)
+        self.thinking = used_marks or _THINKING_MARKS[0]
+        self.knows_thoughts = used_marks is not None
 
     def _probed(self, messages: list[Json], tools: list[Json] | None = None) -> str:
         """Return what the template makes of trial messages, or "" if it fails."""
@@ -109,17 +109,14 @@ class ChatFormat:
         messages = native_messages(request.messages, self._origin)
         system = masked(request.system)
         tools = template_tools(request)
-        for message in messages:
-            for call in message.get("tool_calls", ()):
-                arguments = call["function"]["arguments"]
-                for name, value in arguments.items():
-                    arguments[name] = dialect.for_template(value)
+        _adapt_call_arguments(messages, dialect)
         if dialect.most_calls == 1:
             messages = one_call_a_turn(messages)
         if not (natively and self._renders_calls):
             # A template that has a known dialect was seen to render results, in its own way.
-            keeps_role = dialect.has_tool_role or (native_dialect and not self._wraps_results)
-            messages = with_calls_as_text(messages, dialect.written, bool(keeps_role))
+            template_writes_results = native_dialect is not None and not self._wraps_results
+            keeps_role = dialect.has_tool_role or template_writes_results
+            messages = with_calls_as_text(messages, dialect.written, keeps_role)
         if not native_dialect:
             system = "\n\n".join(filter(None, (system, tool_guide(tools))))
             tools = []
@@ -128,17 +125,36 @@ class ChatFormat:
             messages.insert(0, {"role": role, "content": system})
         return Rendered(self._text(joined_turns(messages), tools), dialect)
 
-    def _text(self, messages: list[Json], tools: list[Json], *effort: int) -> str:
+    def _text(self, messages: list[Json], tools: list[Json], effort: int = RENDERING_EFFORT) -> str:
+        """Run the template on messages and tools that are already in its shape."""
         if self._wants_reasoning:
             messages = [{"reasoning_content": "", **message} for message in messages]
-        wrapped = [{"type": "function", "function": tool} for tool in tools]
-        given = {"tools": wrapped, "xml_tools": tools} if tools else {"tools": None}
         variables = {
             **self._variables,
-            **given,
+            "tools": None,
             "messages": messages,
             "add_generation_prompt": True,
         }
-        text = self.template.render(variables, *effort)
+        if tools:
+            variables["tools"] = [{"type": "function", "function": tool} for tool in tools]
+            variables["xml_tools"] = tools
+        text = self.template.render(variables, effort)
         # A template may write JSON in ASCII, and so spell a mask out.
         return re.sub(_SPELLED_OUT_MASK, lambda found: chr(int(found[1], 16)), text)
+
+
+def _thinking_marks_in(source: str) -> tuple[str, str] | None:
+    """Return the marks that a template puts around a thought, if it has any."""
+    for opening, closing in _THINKING_MARKS:
+        if opening in source or closing in source:
+            return opening, closing
+    return None
+
+
+def _adapt_call_arguments(messages: list[Json], dialect: Dialect) -> None:
+    """Change the arguments of earlier calls, in place, to what the dialect's template needs."""
+    for message in messages:
+        for call in message.get("tool_calls", ()):
+            arguments = call["function"]["arguments"]
+            for name, value in arguments.items():
+                arguments[name] = dialect.for_template(value)

@@ -28,6 +28,13 @@ def spaced_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def enumerated_values(schema: Json) -> Any:
+    """Return the values that a schema's `const` or `enum` allows, or None if it has neither."""
+    if "const" in schema:
+        return [schema["const"]]
+    return schema.get("enum")
+
+
 class JsonGrammar:
     """Makes the forms for the values of one root schema.
 
@@ -76,16 +83,21 @@ class JsonGrammar:
 
         `inside` has the references that led here with no character between.
         """
+        if not (schema and isinstance(schema, dict)):
+            return self._any_value()
         try:
-            if isinstance(schema, dict) and "$ref" in schema and schema["$ref"] not in inside:
-                reference = schema["$ref"]
+            if "$ref" not in schema:
+                return self._described(self.flattened(schema), inside)
+            reference = schema["$ref"]
+            if reference not in inside:
                 key = (id(self._root), reference)
                 target = resolve_reference(schema, self._root)
                 return self.rules.once(key, lambda: self.value(target, (*inside, reference)))
-            if schema and isinstance(schema, dict) and "$ref" not in schema:
-                return self._described(self.flattened(schema), inside)
         except (TypeError, AttributeError, RecursionError):  # the schema is malformed
             pass
+        return self._any_value()
+
+    def _any_value(self) -> Form:
         return self.rules.once(type(self), lambda: self._described({}, ()))
 
     def flattened(self, schema: Any, depth: int = 0) -> Json:
@@ -101,28 +113,31 @@ class JsonGrammar:
         return merged
 
     def _described(self, schema: Json, inside: tuple[str, ...]) -> Form:
-        choices = [schema["const"]] if "const" in schema else schema.get("enum")
-        if choices:
+        """Return the form of the values of a schema that is already flattened."""
+        if choices := enumerated_values(schema):
             return any_of(map(self.choice, choices))
         options = schema.get("anyOf") or schema.get("oneOf")
         if options and not schema.get("properties"):
             return any_of([self.value(option, inside) for option in options])
         implied_types = ["object"] if schema.get("properties") else _ANY_TYPE
-        types = declared_types(schema) or implied_types
-        nullable = ["null"] if schema.get("nullable") else []
-        return any_of([self._typed(kind, schema) for kind in (*types, *nullable)])
+        types = list(declared_types(schema) or implied_types)
+        if schema.get("nullable"):
+            types.append("null")
+        return any_of([self._typed(kind, schema) for kind in types])
 
     def _typed(self, kind: str, schema: Json) -> Form:
         if kind in ("integer", "number"):
             sign = all_of() if schema.get("minimum", -1) >= 0 else repeated("-", 0, 1)
-            more = [_FRACTION, repeated(_EXPONENT, 0, 1)] if kind == "number" else []
-            return all_of(sign, self.rules.once(kind, lambda: all_of(_WHOLE_NUMBER, *more)))
+            digits = [_WHOLE_NUMBER]
+            if kind == "number":
+                digits += [_FRACTION, repeated(_EXPONENT, 0, 1)]
+            return all_of(sign, self.rules.once(kind, lambda: all_of(*digits)))
         if kind == "boolean":
             return any_of([self.choice(True), self.choice(False)])
         if kind == "null":
             return any_of([self.choice(None)])
         makers = {"string": self.string, "array": self._array, "object": self._object}
-        return makers[kind](schema) if kind in makers else self.value(None)
+        return makers[kind](schema) if kind in makers else self._any_value()
 
     def _array(self, schema: Json) -> Form:
         leading = schema.get("prefixItems") or schema.get("items")
@@ -138,7 +153,8 @@ class JsonGrammar:
 
     def _object(self, schema: Json) -> Form:
         others = schema.get("additionalProperties", True)
-        if not self.members(schema) and (others is not False or "patternProperties" in schema):
+        is_open = others is not False or "patternProperties" in schema
+        if not self.members(schema) and is_open:
             pair = self.rules.add(all_of(self.key(None), self.colon, self.value(others)))
             return all_of("{", separated(pair, self.comma), "}")
 

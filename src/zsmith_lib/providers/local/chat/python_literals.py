@@ -21,14 +21,26 @@ _PYTHON_ESCAPE = any_of(
         all_of("u", repeated(_HEX_DIGIT, 4, 4)),
     ]
 )
-_PYTHON_TOKEN = r"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.+-]+|[^"']"""
+_PYTHON_TOKEN = r"""(?sx)
+      " (?: [^"\\] | \\. )* "
+    | ' (?: [^'\\] | \\. )* '
+    | [\w.+-]+   # a number or a word
+    | [^"']      # punctuation or a space
+"""
+_JSON_ESCAPES_FOR_PYTHON = {'"': '\\"', "\\'": "'", "\\x": "\\u00"}
 _JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 class PythonGrammar(JsonGrammar):
+    """Makes forms that take each value as Python writes it, and as JSON does."""
+
     def choice(self, value: Any) -> Form:
-        return any_of(dict.fromkeys([spaced_json(value), repr(value)]))
+        as_json = spaced_json(value)
+        as_python = repr(value)
+        if as_json == as_python:
+            return any_of([as_json])
+        return any_of([as_json, as_python])
 
     def string(self, schema: Json) -> Form:
         return any_of([self._quoted(quote, schema) for quote in "\"'"])
@@ -62,4 +74,4 @@ def _token_as_json(token: str) -> str:
 
 
 def _escape_as_json(found: re.Match[str]) -> str:
-    return {'"': '\\"', "\\'": "'", "\\x": "\\u00"}.get(found[0], found[0])
+    return _JSON_ESCAPES_FOR_PYTHON.get(found[0], found[0])

@@ -34,7 +34,7 @@ class ReplyText:
         self._as_calls: Follower | None = None
 
     def decide_by(self, as_calls: Follower | None) -> None:
-        """Note that a grammar now holds the text, which is calls as long as it fits `as_calls`."""
+        """Note that a grammar now holds the text. It counts as calls while it fits `as_calls`."""
         self.part = "undecided"
         self.held = ""
         self._as_calls = as_calls
@@ -48,14 +48,19 @@ class ReplyText:
             return None
         for trigger in dialect.triggers:
             start = text.find(trigger)
-            is_late = dialect.opens_only_at_start and (self.prose + text[:start]).strip()
-            if start >= 0 and not is_late:
-                return trigger, piece[: start + len(trigger) - len(self.held)]
+            if start < 0:
+                continue
+            if dialect.opens_only_at_start and (self.prose + text[:start]).strip():
+                continue
+            end_in_piece = start + len(trigger) - len(self.held)
+            return trigger, piece[:end_in_piece]
         return None
 
     def feed(self, piece: str) -> None:
+        """Take the reply's next piece, and show all that is now known to be thinking or prose."""
         if opening := self.opening_in(piece):
-            before, trigger, after = (self.held + piece).partition(opening[0])
+            trigger, _ = opening
+            before, _, after = (self.held + piece).partition(trigger)
             self._pass_on("text", before)
             self.part = "calls"
             self.held = trigger + after
@@ -67,15 +72,25 @@ class ReplyText:
             self._start()
         if self.part == "thinking":
             self._think()
-        if self.part in ("answer", "undecided") and self.held.strip() and not self._as_calls:
+        may_turn_to_prose = self.part in ("answer", "undecided") and not self._as_calls
+        if may_turn_to_prose and self.held.strip():
             self.part = "prose"
             self.held = self.held.lstrip("\n")
         if self.part == "prose":
-            triggers = self._dialect.triggers if self._dialect else ()
-            trigger_starts = (hold_back(self.held, trigger)[1] for trigger in triggers)
-            self._release("text", max(trigger_starts, key=len, default=""))
+            self._release("text", kept=self._start_of_trigger())
+
+    def _start_of_trigger(self) -> str:
+        """Return the longest end of the held text that could still become a trigger."""
+        longest = ""
+        if self._dialect:
+            for trigger in self._dialect.triggers:
+                _, start = hold_back(self.held, trigger)
+                if len(start) > len(longest):
+                    longest = start
+        return longest
 
     def _start(self) -> None:
+        """Decide whether the reply opens with a thought, as soon as its text shows that."""
         text = self.held.lstrip()
         if text.startswith(self._thinking_start):
             self.part = "thinking"
@@ -84,6 +99,7 @@ class ReplyText:
             self.part = "answer"
 
     def _think(self) -> None:
+        """Pass on the thought so far, and notice its end."""
         thought, closed, rest = self.held.partition(self._thinking_end)
         if closed:
             self._pass_on("reasoning", thought)
@@ -110,12 +126,16 @@ class ReplyText:
     @property
     def calls(self) -> str:
         """The text of the calls so far."""
-        has_calls = self.part == "calls" or (self.part == "undecided" and self._as_calls)
-        return self.held if has_calls else ""
+        if self.part == "calls":
+            return self.held
+        if self.part == "undecided" and self._as_calls:
+            return self.held
+        return ""
 
     def finish(self) -> str:
         """Return the text of the calls. If there are none, pass on what is still held."""
         if self.calls:
             return self.calls
-        self._release("reasoning" if self.part == "thinking" else "text", "")
+        kind = "reasoning" if self.part == "thinking" else "text"
+        self._release(kind, kept="")
         return ""

@@ -14,15 +14,18 @@ _Remainder = tuple[Any, ...]
 _LONGEST_FIXED_TEXT = 400
 
 
+def _as_form(part: Form | str) -> Form:
+    return ("text", part) if isinstance(part, str) else part
+
+
 def all_of(*parts: Form | str) -> Form:
     """Return the form of these parts, one after another. A string stands for itself."""
-    return "all", tuple(("text", part) if isinstance(part, str) else part for part in parts)
+    return "all", tuple(map(_as_form, parts))
 
 
 def any_of(options: Iterable[Form | str]) -> Form:
     """Return the form of one of these options. A string stands for itself."""
-    forms = (("text", option) if isinstance(option, str) else option for option in options)
-    return "any", tuple(forms)
+    return "any", tuple(map(_as_form, options))
 
 
 def repeated(part: Form | str, least: int = 0, most: int | None = None) -> Form:
@@ -39,10 +42,14 @@ def separated(item: Form, separator: str, least: int = 0, most: int | None = Non
 
 
 def _escaped_characters(text: str) -> str:
-    return "".join(
-        character if character.isalnum() and character.isascii() else f"\\U{ord(character):08x}"
-        for character in text
-    )
+    """Escape all but ASCII's letters and digits, in a way that both GBNF and `re` read."""
+    escaped = []
+    for character in text:
+        if character.isalnum() and character.isascii():
+            escaped.append(character)
+        else:
+            escaped.append(f"\\U{ord(character):08x}")
+    return "".join(escaped)
 
 
 def _overlap(text: str, mark: str) -> int:
@@ -81,18 +88,19 @@ class Rules:
 
         def make() -> Form:
             steps = {}  # for each character that leaves a part of the mark seen, how much
-            for character in dict.fromkeys(mark):
+            for character in mark:
                 if overlap := _overlap(mark[:seen] + character, mark):
                     steps[character] = overlap
             others: Form = ("class", "^" + _escaped_characters("\0" + "".join(steps)))
-            onward = (
-                all_of(character, self.up_to(mark, overlap)) for character, overlap in steps.items()
-            )
-            return any_of([all_of(others, self.up_to(mark)), *onward])
+            options = [all_of(others, self.up_to(mark))]
+            for character, overlap in steps.items():
+                options.append(all_of(character, self.up_to(mark, overlap)))
+            return any_of(options)
 
         return self.once((mark, seen), make)
 
     def gbnf(self, root: Form) -> str:
+        """Write the grammar in llama.cpp's notation, with this form as its root."""
         forms = {"root": root, **self.forms}
         return "".join(f"{name} ::= {_gbnf(form)}\n" for name, form in forms.items())
 
@@ -112,11 +120,26 @@ def _gbnf(form: Form) -> str:
         bounds = f"{least},{most or ''}"
         return f"({_gbnf(body)}){{{bounds}}}"
     parts = list(map(_gbnf, body)) or ['""']
-    return " ".join(parts) if kind == "all" else f"({' | '.join(parts)})"
+    if kind == "all":
+        return " ".join(parts)
+    return f"({' | '.join(parts)})"
+
+
+def _only_next_character(places: list[_Remainder]) -> str:
+    """Return the character that every place needs next, or "" if there is a choice."""
+    characters = set()
+    for place in places:
+        if not place:
+            return ""
+        (kind, body), _ = place
+        if kind != "text":
+            return ""
+        characters.add(body[0])
+    return characters.pop() if len(characters) == 1 else ""
 
 
 class Follower:
-    """Where in a form some text has led. It is false once the text has left the form."""
+    """Follows a text through a form. It is false once the text no longer fits the form."""
 
     def __init__(self, rules: Rules, form: Form) -> None:
         self._rules = rules
@@ -148,15 +171,16 @@ class Follower:
         """Return what must come next, and whether nothing can come after that."""
         text = ""
         places = self._places
-        while places and all(place and place[0][0] == "text" for place in places):
-            first = {literal[0] for (_, literal), _ in places}
-            if len(first) > 1 or len(text) == _LONGEST_FIXED_TEXT:
+        while len(text) < _LONGEST_FIXED_TEXT:
+            character = _only_next_character(places)
+            if not character:
                 break
-            text += first.pop()
-            places = self._after(places, text[-1])
+            text += character
+            places = self._after(places, character)
         return text, places == [()]
 
     def _after(self, places: list[_Remainder], character: str) -> list[_Remainder]:
+        """Return the places that one more character leads to."""
         moved: list[_Remainder] = []
         for (kind, body), rest in filter(None, places):
             if kind == "text" and body[0] == character:
@@ -175,7 +199,9 @@ class Follower:
             place = waiting.pop()
             if place:
                 form, rest = place
-                needs_character = form[0] == "class" or (form[0] == "text" and form[1])
+                kind = form[0]
+                is_text_left = kind == "text" and form[1]
+                needs_character = is_text_left or kind == "class"
                 if not needs_character:
                     waiting += self._unfolded(form, rest)
                     continue
@@ -192,10 +218,14 @@ class Follower:
             return [(option, rest) for option in body]
         if kind == "repeat":
             least, most = form[2:]
-            most_later = most - 1 if most else most
-            later = ("repeat", body, max(least - 1, 0), most_later)
-            again: list[_Remainder] = [] if most == 0 else [(body, (later, rest))]
-            return again if least else [*again, rest]
+            places: list[_Remainder] = []
+            if most != 0:  # it may come once more
+                most_later = None if most is None else most - 1
+                later = ("repeat", body, max(least - 1, 0), most_later)
+                places.append((body, (later, rest)))
+            if not least:  # it may end here
+                places.append(rest)
+            return places
         for part in reversed(body):
             rest = (part, rest)
         return [rest]

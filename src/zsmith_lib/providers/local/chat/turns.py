@@ -15,8 +15,9 @@ from .grammar import spaced_json
 # Control tokens start with one of these. In content they travel as noncharacters, so that only
 # the template can write one.
 _MASKS = {"<": "\ufdd0", "[": "\ufdd1"}
-_MASKING = str.maketrans({**_MASKS, **dict.fromkeys(_MASKS.values(), "\ufffd")})
-_LONGEST_ROW = 2000  # characters
+# A mask that the content itself has is replaced, or it would be unmasked later.
+_MASKING = str.maketrans({**_MASKS, "\ufdd0": "\ufffd", "\ufdd1": "\ufffd"})
+_LONGEST_SHORT_PROMPT = 2000  # characters
 _TOOL_GUIDE = """You can call these tools:
 <tools>{tools}</tools>
 
@@ -41,10 +42,12 @@ def unmasked(text: str) -> str:
 
 
 def template_tools(request: Request) -> list[Json]:
-    return [
-        masked({"name": name, "description": about, "parameters": _without_noise(schema)})
-        for name, about, schema in request.tools
-    ]
+    """Return a request's tools, masked, in the shape that templates take."""
+    tools = []
+    for name, description, schema in request.tools:
+        tool = {"name": name, "description": description, "parameters": _without_noise(schema)}
+        tools.append(masked(tool))
+    return tools
 
 
 def _without_noise(schema: Any) -> Any:
@@ -68,8 +71,8 @@ def with_schema_in_the_system_prompt(request: Request) -> Request:
     if request.tools or len(request.messages) != 1:
         return request
     *prompt, last = request.messages[0].content
-    is_row = 0 < len(text_of(prompt)) < _LONGEST_ROW
-    if not (is_row and last.get("text", "").startswith(SCHEMA_REQUEST)):
+    is_short = 0 < len(text_of(prompt)) < _LONGEST_SHORT_PROMPT
+    if not (is_short and last.get("text", "").startswith(SCHEMA_REQUEST)):
         return request
     system = f"{request.system}\n{last['text']}".lstrip()
     return request._replace(system=system, messages=[Message("user", prompt)])
@@ -90,8 +93,8 @@ def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
         entry: Json = {"role": message.role, "content": _plain_text(message.content)}
         if calls := message.blocks("tool_use"):
             entry["tool_calls"] = [_native_call(call) for call in calls]
-        thoughts = message.blocks("thinking") if message.origin == origin else []
-        if thoughts:
+        thoughts = message.blocks("thinking")
+        if thoughts and message.origin == origin:
             entry["reasoning_content"] = thoughts[0]["thinking"]
         if entry["content"] or calls:
             made.append(entry)
@@ -111,9 +114,8 @@ def _short_id(call_id: str) -> str:
 def _plain_text(content: str | list[Json]) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(
-        block.get("text", IMAGE_LEFT_OUT) for block in content if block["type"] in ("text", "image")
-    )
+    shown = [block for block in content if block["type"] in ("text", "image")]
+    return "\n".join(block.get("text", IMAGE_LEFT_OUT) for block in shown)
 
 
 def joined_turns(messages: list[Json]) -> list[Json]:
@@ -121,7 +123,8 @@ def joined_turns(messages: list[Json]) -> list[Json]:
     joined: list[Json] = []
     for message in messages:
         role = message["role"]
-        if joined and joined[-1]["role"] == role and role != "tool":
+        repeats_role = joined and joined[-1]["role"] == role
+        if repeats_role and role != "tool":
             earlier = joined.pop()["content"]
             message = {**message, "content": f"{earlier}\n\n{message['content']}"}
         joined.append(message)
@@ -133,7 +136,10 @@ def one_call_a_turn(messages: list[Json]) -> list[Json]:
 
     Another model may have made several, where this one's template takes one.
     """
-    calls = {call["id"]: call for message in messages for call in message.get("tool_calls", ())}
+    calls = {}
+    for message in messages:
+        for call in message.get("tool_calls", ()):
+            calls[call["id"]] = call
     turns = []
     for message in messages:
         if message["role"] == "tool":

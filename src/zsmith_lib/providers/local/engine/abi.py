@@ -1,9 +1,4 @@
-"""The ctypes shim to libllama.
-
-llama.cpp passes its parameter structs by value and adds fields in their middle, so no layout is
-copied from a header. Each struct is an oversized block of 32-bit words, taken from the library's
-own defaults, and a field is found by the default values around it.
-"""
+"""The ctypes shim to libllama: its functions, its structs and its log."""
 
 from __future__ import annotations
 
@@ -18,12 +13,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ....base.errors import ConfigError, ModelError
-from ....base.records import Record
 from ....system.console import CONSOLE
+from .layout import Layout, params_layout
 
-# A result, then the arguments. p pointer, s bytes, i int32, u uint32, l int64, f float, b bool,
-# z size_t, v void, P a parameter struct, B llama_batch, C llama_sampler_chain_params,
-# G ggml_init_params.
+# A signature has a letter for the result, then one for each argument: see `_signature_types`.
 _LLAMA_FUNCTIONS = {
     "backend_init": "v",
     "log_set": "vpp",
@@ -107,32 +100,12 @@ _GGML_FUNCTIONS = {
     "backend_dev_memory": "vppp",
 }
 _LOG_LEVEL_ERROR = 4
-# no_perf, op_offload and swa_full are on by default, and kv_unified, which follows them, is off.
-_FLAGS_UP_TO_KV_UNIFIED = b"\1\1\1\0"
-# vocab_only; in older builds use_mmap, maybe use_direct_io, and use_mlock; check_tensors; and then
-# use_extra_bufts, which is on.
-_FLAGS_UP_TO_REPACKING = rb"\x00(\x01[\x00\x01]?\x00)?\x00\x01"
 _FAILED_ALLOCATION = r"(?i)out of (device |host )?memory|(failed|unable) to alloc|bad_alloc"
-
-
-class Layout(Record):
-    """Where each field that we write lies, in 32-bit words from the start of its struct."""
-
-    n_gpu_layers: int
-    n_threads: int  # n_threads_batch follows
-    kv_unified: int  # in bytes; 0 if it was not found
-    progress_callback: int = 0  # 0 if it was not found
-    use_extra_bufts: int = 0  # in bytes; 0 if it was not found
-    devices: int = 0
-    n_ctx: int = 0
-    n_batch: int = 1
-    n_seq_max: int = 3
-    quantize_nthread: int = 0
-    quantize_ftype: int = 1
 
 
 @functools.cache
 def llama_structs() -> types.SimpleNamespace:
+    """Return the ctypes of the library's structs. `params` stands for every parameter struct."""
     import ctypes as c
 
     def struct(name: str, **fields: Any) -> Any:
@@ -167,6 +140,28 @@ def llama_structs() -> types.SimpleNamespace:
     )
 
 
+def _signature_types() -> dict[str, Any]:
+    """Return the ctype that each letter of a signature stands for."""
+    import ctypes
+
+    structs = llama_structs()
+    return {
+        "v": None,
+        "p": ctypes.c_void_p,
+        "s": ctypes.c_char_p,
+        "i": ctypes.c_int32,
+        "u": ctypes.c_uint32,
+        "l": ctypes.c_int64,
+        "z": ctypes.c_size_t,
+        "f": ctypes.c_float,
+        "b": ctypes.c_bool,
+        "P": structs.params,
+        "B": structs.batch,
+        "C": structs.chain_params,
+        "G": structs.ggml_init_params,
+    }
+
+
 class Llama:
     """One loaded library. `api` and `ggml` have its functions, without their prefixes."""
 
@@ -191,26 +186,24 @@ class Llama:
         self.api.log_set(ctypes.cast(self._log_callback, ctypes.c_void_p), None)
 
     def _find(self, name: str) -> Any:
-        return next((getattr(file, name) for file in self._libraries if hasattr(file, name)), None)
+        """Return the function of this name, or None if the library has none."""
+        for library in self._libraries:
+            if hasattr(library, name):
+                return getattr(library, name)
+        return None
 
     def _signatures(self) -> dict[str, str]:
-        optional = {
-            name: signature
-            for name, signature in _OPTIONAL_LLAMA_FUNCTIONS.items()
-            if self._find("llama_" + name)
-        }
-        batches = _BATCH_EXT_FUNCTIONS if self.has_batch_ext else _BATCH_FUNCTIONS
-        return {**_LLAMA_FUNCTIONS, **optional, **batches}
+        """Return the signatures of the functions that we use from this build of the library."""
+        signatures = dict(_LLAMA_FUNCTIONS)
+        for name, signature in _OPTIONAL_LLAMA_FUNCTIONS.items():
+            if self._find("llama_" + name):
+                signatures[name] = signature
+        signatures.update(_BATCH_EXT_FUNCTIONS if self.has_batch_ext else _BATCH_FUNCTIONS)
+        return signatures
 
     def bind(self, prefix: str, signatures: Mapping[str, str]) -> types.SimpleNamespace:
         """Look functions up, and give each the types that its signature spells."""
-        import ctypes as c
-
-        structs = llama_structs()
-        kinds: dict[str, Any] = dict(p=c.c_void_p, s=c.c_char_p, i=c.c_int32, u=c.c_uint32)
-        kinds.update(l=c.c_int64, f=c.c_float, b=c.c_bool, z=c.c_size_t, v=None)
-        kinds.update(P=structs.params, B=structs.batch, C=structs.chain_params)
-        kinds.update(G=structs.ggml_init_params)
+        kinds = _signature_types()
         functions = types.SimpleNamespace()
         for name, signature in signatures.items():
             function = self._find(prefix + name)
@@ -222,28 +215,10 @@ class Llama:
         return functions
 
     def _find_layout(self) -> Layout:
-        model_defaults = self.api.model_default_params()
-        model = list(model_defaults.words[:24])
-        defaults = self.api.context_default_params()
-        context = list(defaults.words[:20])
-        # Null pointers, n_gpu_layers (none, 999 or "all"), then split_mode, which is 1.
-        layers = model.index(1) - 1 if 1 in model[:12] else -1
-        if layers < 2 or layers % 2 or any(model[:layers]) or model[layers] not in (-1, 0, 999):
-            raise unusable_library(self.path, "its model parameters have an unknown layout")
-        # n_ctx, n_batch, n_ubatch and n_seq_max, and somewhere after them two thread counts of 4.
-        threads = [i for i in range(4, len(context) - 1) if context[i : i + 2] == [4, 4]]
-        sizes_fit = context[0] % 256 == 0 and context[1] >= context[2] >= 32 and context[3] == 1
-        if len(threads) != 1 or not sizes_fit:
-            raise unusable_library(self.path, "its context parameters have an unknown layout")
-        flags = bytes(defaults).find(_FLAGS_UP_TO_KV_UNIFIED, 0, 256)
-        kv_unified = flags + len(_FLAGS_UP_TO_KV_UNIFIED) - 1 if flags > 0 else 0
-        # Three null pointers, of which the progress callback is the first, and then the flags.
-        model_flags = next((word for word in range(layers + 8, 24, 2) if model[word]), 0)
-        known = re.match(_FLAGS_UP_TO_REPACKING, bytes(model_defaults)[4 * model_flags :])
-        if not (model_flags and known):
-            return Layout(layers, threads[0], kv_unified)
-        repacking = 4 * model_flags + known.end() - 1
-        return Layout(layers, threads[0], kv_unified, model_flags - 6, repacking)
+        try:
+            return params_layout(self.api.model_default_params(), self.api.context_default_params())
+        except ValueError as error:
+            raise unusable_library(self.path, str(error)) from None
 
     def start(self, backend_files: Sequence[str] = ()) -> None:
         """Load these back ends, and make the library ready."""
@@ -256,7 +231,7 @@ class Llama:
                     self.ggml.backend_load(os.fsencode(file))
             else:
                 self.ggml.backend_load(os.fsencode(file))
-        for file in sorted({*backend_files} - {*self.backend_files}):
+        for file in sorted(set(backend_files) - set(self.backend_files)):
             CONSOLE.warn_once(f"Going on without the back end {file}. Run `zsmith doctor`.")
         # Without a back end, llama.cpp would look for one in the working folder.
         if not self.ggml.backend_dev_count():
@@ -266,13 +241,16 @@ class Llama:
         self.api.backend_init()
 
     def _read_log(self, level: int, text: bytes | None, _user_data: object) -> None:
-        if level == _LOG_LEVEL_ERROR and text:
+        """Note the errors and the loaded back ends that a line of the library's log names."""
+        if not text:
+            return
+        if level == _LOG_LEVEL_ERROR:
             error = text.decode(errors="replace").strip()
             self._errors.append(error)
             self.on_error(error)
             if "failed to initialize" in error:
                 self.failed_start = error.partition(": ")[2]
-        elif loaded := re.search(rb"loaded \S+ backend from (.+)", text or b""):
+        elif loaded := re.search(rb"loaded \S+ backend from (.+)", text):
             self.backend_files.append(os.path.abspath(os.fsdecode(loaded[1])))
 
     def has_lacked_memory(self) -> bool:
@@ -283,15 +261,20 @@ class Llama:
         """Say why the last call failed, in the library's words, and forget it."""
         errors = list(self._errors)
         self._errors.clear()
-        return errors[0].partition(": ")[2] if errors else "no reason given"
+        if not errors:
+            return "no reason given"
+        _function, _, reason = errors[0].partition(": ")
+        return reason
 
     def quantize(self, source: str, target: str, file_type: int) -> bool:
+        """Write a quantized copy of a GGUF, and say whether that has worked."""
         import ctypes
 
         params = self.api.model_quantize_default_params()
         # nthread 0, a file type, then two tensor types that both default to "none".
         threads, default_type, output, embedding = params.words[:4]
-        if threads or not 0 < default_type < 64 or output != embedding:
+        starts_as_known = threads == 0 and 0 < default_type < 64
+        if not starts_as_known or output != embedding:
             raise unusable_library(self.path, "its quantize parameters have an unknown layout")
         params.words[self.layout.quantize_nthread] = os.cpu_count() or 1
         params.words[self.layout.quantize_ftype] = file_type
@@ -301,8 +284,11 @@ class Llama:
 
 def _library_files(path: str) -> list[str]:
     """List the files to look functions up in. A DLL does not pass on those of the DLLs it uses."""
-    ggml_files = ("ggml.dll", "ggml-base.dll") if sys.platform == "win32" else ()
-    return [path, *(os.path.join(os.path.dirname(path), name) for name in ggml_files)]
+    files = [path]
+    if sys.platform == "win32":
+        folder = os.path.dirname(path)
+        files += [os.path.join(folder, "ggml.dll"), os.path.join(folder, "ggml-base.dll")]
+    return files
 
 
 class OutOfMemory(ModelError):

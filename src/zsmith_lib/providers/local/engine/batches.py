@@ -52,12 +52,13 @@ class ClassicBatch:
         count = len(entries)
         integers = ctypes.c_int32 * count
         tokens, positions, sequences, wants_logits = zip(*entries)
+        sequence_counts = [1] * count
         sequence_lists = [ctypes.pointer(ctypes.c_int32(sequence)) for sequence in sequences]
         batch = llama_structs().batch(
             n_tokens=count,
             token=integers(*tokens),
             pos=integers(*positions),
-            n_seq_id=integers(*[1] * count),
+            n_seq_id=integers(*sequence_counts),
             seq_id=(ctypes.POINTER(ctypes.c_int32) * count)(*sequence_lists),
             logits=(ctypes.c_int8 * count)(*wants_logits),
         )
@@ -68,4 +69,6 @@ class ClassicBatch:
 
 
 def open_batch(llama: Llama, context: int) -> ExtendedBatch | ClassicBatch:
-    return (ExtendedBatch if llama.has_batch_ext else ClassicBatch)(llama.api, context)
+    if llama.has_batch_ext:
+        return ExtendedBatch(llama.api, context)
+    return ClassicBatch(llama.api, context)

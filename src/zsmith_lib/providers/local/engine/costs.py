@@ -25,25 +25,27 @@ def typical_cpu_cost(size: int) -> float:
 
 
 def typical_gpu_cost(size: int) -> float:
-    """A GPU spends a small batch's time on reading the weights, however many tokens it has."""
+    """Estimate a batch's cost on a GPU, where a small one's time goes into reading the weights."""
     return 0.92 + 0.08 * size
 
 
 class BatchCosts:
-    """Recent timings. With none, it gives the typical costs."""
+    """The cost of each batch size, from recent timings or else from the typical costs."""
 
     def __init__(self, typical: Callable[[int], float] = typical_cpu_cost) -> None:
         self._typical = typical
         self._timings: dict[int, collections.deque[float]] = {}
         self._best: dict[int, float] = {}  # noise only ever adds time
         self._unit = 1.0  # the least that a single token may cost, to judge by the timings
-        self._last_timed: dict[int, int] = {}
-        self._count = 0
+        self._count = 0  # of all batches so far
+        self._last_timed: dict[int, int] = {}  # for each size, that count at its last timing
 
     def untimed(self) -> BatchCosts:
+        """Return costs that ignore the timings, and so choose the same sizes in every run."""
         return BatchCosts(self._typical)
 
     def record(self, size: int, seconds: float) -> None:
+        """Note how long a batch took, and forget the sizes that were last timed long ago."""
         self._count += 1
         if size <= _LARGEST_TIMED_BATCH:
             timings = self._timings.setdefault(size, collections.deque(maxlen=_TIMINGS_KEPT))
@@ -53,7 +55,8 @@ class BatchCosts:
                 self._best[size] = min(timings)
         for known, when in list(self._last_timed.items()):
             if self._count - when > _TIMING_LIFE:
-                del self._timings[known], self._last_timed[known]
+                del self._timings[known]
+                del self._last_timed[known]
                 self._best.pop(known, None)
         units = (best / self._typical(known) for known, best in self._best.items())
         self._unit = min(units, default=1.0)
@@ -63,22 +66,30 @@ class BatchCosts:
         if size in self._best:
             return self._best[size]
         estimate = self._typical(size) * self._unit
-        if size == _WIDE_KERNEL:
-            nearby = (self._best.get(other) for other in range(size - MOST_PADDING, size))
-            return min([estimate, *(best * _WORTH_A_TRY for best in filter(None, nearby))])
-        smaller = (self._best.get(other, 0) for other in range(0, size, _KERNEL_WIDTH))
-        return max(estimate, *smaller)
+        if size == _WIDE_KERNEL:  # it may beat the sizes that could be padded up to it
+            for timing in self._best_timings(range(size - MOST_PADDING, size)):
+                estimate = min(estimate, timing * _WORTH_A_TRY)
+            return estimate
+        for smaller in range(0, size, _KERNEL_WIDTH):
+            timing = self._best.get(smaller, 0.0)
+            if timing > estimate:
+                estimate = timing
+        return estimate
+
+    def _best_timings(self, sizes: range) -> list[float]:
+        """List the best timing of each of these sizes that has one."""
+        return [self._best[size] for size in sizes if self._best.get(size)]
 
     def first_part(self, size: int) -> int:
         """Say how many of so many tokens to evaluate now. Two batches may cost less than one."""
-        timed = [self._best.get(size + padding) for padding in range(MOST_PADDING + 1)]
-        if size > _LONGEST_TIMED_START or not timed[0]:
+        if size > _LONGEST_TIMED_START or not self._best.get(size):
             return size
 
         def hoped(part: int) -> float:
             return self._best.get(part) or self.cost(part) * _WORTH_A_TRY
 
-        costs = {size: min(filter(None, timed)) * _WORTH_A_SPLIT}
+        with_padding = range(size, size + MOST_PADDING + 1)
+        costs = {size: min(self._best_timings(with_padding)) * _WORTH_A_SPLIT}
         for part in range(_KERNEL_WIDTH, size, _KERNEL_WIDTH):
             costs[part] = hoped(part) + hoped(size - part)
         return min(costs, key=costs.__getitem__)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ....base.files import small_text
 from .abi import Llama, llama_structs, unusable_library
 
@@ -29,6 +31,8 @@ _BUFFER_FUNCTIONS = {
 }
 WEIGHT_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 8, "Q4_K": 12, "BF16": 30}
 _GRAPH_BYTES = 4_000_000
+_GGML_ALIGNMENT = 64  # bytes
+_TRIAL_MATRIX_WIDTH = 256
 _UNKNOWN_MEMORY = 2**60
 
 
@@ -44,7 +48,8 @@ def devices_of(llama: Llama) -> dict[str, bool]:
 
 
 def _all_devices(llama: Llama) -> list[int]:
-    return list(map(llama.ggml.backend_dev_get, range(llama.ggml.backend_dev_count())))
+    ggml = llama.ggml
+    return [ggml.backend_dev_get(index) for index in range(ggml.backend_dev_count())]
 
 
 def _is_gpu(llama: Llama, device: int) -> bool:
@@ -56,28 +61,47 @@ def _is_gpu(llama: Llama, device: int) -> bool:
 def _gpus_in_use(llama: Llama) -> list[int]:
     """List the GPUs that llama.cpp takes. An integrated one counts only where it is alone."""
     gpus = [device for device in _all_devices(llama) if _is_gpu(llama, device)]
-    return [gpu for gpu in gpus if llama.ggml.backend_dev_type(gpu) == _GPU_DEVICE] or gpus
+    discrete = [gpu for gpu in gpus if llama.ggml.backend_dev_type(gpu) == _GPU_DEVICE]
+    return discrete or gpus
 
 
 def _free_and_total(llama: Llama, device: int) -> tuple[int, int]:
     import ctypes
 
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    free = ctypes.c_size_t()
+    total = ctypes.c_size_t()
     llama.ggml.backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
-    return (free.value, total.value) if total.value else (_UNKNOWN_MEMORY, _UNKNOWN_MEMORY)
+    if not total.value:
+        return _UNKNOWN_MEMORY, _UNKNOWN_MEMORY
+    return free.value, total.value
 
 
 def free_on_gpus(llama: Llama) -> list[int]:
+    """List the free bytes of each GPU that llama.cpp takes."""
     return [_free_and_total(llama, gpu)[0] for gpu in _gpus_in_use(llama)]
 
 
 def main_memory(llama: Llama) -> int:
     """Return the bytes of memory that this machine has, or that its container may use."""
-    cpus = (each for each in _all_devices(llama) if llama.ggml.backend_dev_name(each) == b"CPU")
-    limits = [_free_and_total(llama, cpu)[1] for cpu in cpus]
-    if (limit := small_text("/sys/fs/cgroup/memory.max")).isdigit():
-        limits.append(int(limit))
+    limits = []
+    for device in _all_devices(llama):
+        if llama.ggml.backend_dev_name(device) == b"CPU":
+            _, total = _free_and_total(llama, device)
+            limits.append(total)
+    container_limit = small_text("/sys/fs/cgroup/memory.max")
+    if container_limit.isdigit():
+        limits.append(int(container_limit))
     return min(limits, default=_UNKNOWN_MEMORY)
+
+
+def ggml_context_in(ggml: Any, memory: Any) -> int:
+    """Make a ggml context whose tensors lie in a ctypes buffer, which must outlive them."""
+    import ctypes
+
+    start = ctypes.addressof(memory)
+    start += -start % _GGML_ALIGNMENT  # ggml insists on it
+    params = llama_structs().ggml_init_params(len(memory) - _GGML_ALIGNMENT, start, False)
+    return int(ggml.init(params))
 
 
 def try_cpu_kernels(llama: Llama) -> None:
@@ -89,11 +113,12 @@ def try_cpu_kernels(llama: Llama) -> None:
     if not backend:
         raise unusable_library(llama.path, "none of its CPU back ends runs on this CPU")
     memory = ctypes.create_string_buffer(_GRAPH_BYTES)
-    start = ctypes.addressof(memory)
-    start += -start % 64  # ggml insists on alignment
-    context = ggml.init(llama_structs().ggml_init_params(len(memory) - 64, start, False))
-    weights = [ggml.new_tensor_2d(context, kind, 256, 16) for kind in WEIGHT_TYPES.values()]
-    weights += filter(None, [_weights_for_amx(llama, backend)])
+    context = ggml_context_in(ggml, memory)
+    weights = []
+    for kind in WEIGHT_TYPES.values():
+        weights.append(ggml.new_tensor_2d(context, kind, _TRIAL_MATRIX_WIDTH, 16))
+    if for_amx := _weights_for_amx(llama, backend):
+        weights.append(for_amx)
     ggml.backend_graph_compute(backend, _products_with(llama, context, weights))
 
 
@@ -102,10 +127,12 @@ def try_gpu_kernels(llama: Llama) -> str:
     ggml = llama.bind("ggml_", {**GRAPH_FUNCTIONS, **_BUFFER_FUNCTIONS})
     for gpu in _gpus_in_use(llama):
         context = ggml.init(llama_structs().ggml_init_params(_GRAPH_BYTES, None, True))
-        weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 16)
+        weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], _TRIAL_MATRIX_WIDTH, 16)
         graph = _products_with(llama, context, [weights])
         backend = ggml.backend_dev_init(gpu, None)
-        buffer = backend and ggml.backend_alloc_ctx_tensors(context, backend)
+        if not backend:
+            return llama.take_error()
+        buffer = ggml.backend_alloc_ctx_tensors(context, backend)
         if not buffer:
             return llama.take_error()
         ggml.backend_buffer_clear(buffer, 0)
@@ -115,12 +142,15 @@ def try_gpu_kernels(llama: Llama) -> str:
 
 
 def _products_with(llama: Llama, context: int, matrices: list[int]) -> int:
-    """Make a graph. One token and a batch have kernels of their own."""
+    """Make a graph that multiplies each matrix with one token and with a batch.
+
+    Each of the two has kernels of its own.
+    """
     ggml = llama.bind("ggml_", GRAPH_FUNCTIONS)
     graph = ggml.new_graph(context)
     for weights in matrices:
         for tokens in (1, 8):
-            inputs = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], 256, tokens)
+            inputs = ggml.new_tensor_2d(context, WEIGHT_TYPES["F32"], _TRIAL_MATRIX_WIDTH, tokens)
             ggml.build_forward_expand(graph, ggml.mul_mat(context, weights, inputs))
     return int(graph)
 
@@ -140,6 +170,7 @@ def _weights_for_amx(llama: Llama, backend: int) -> int | None:
     if not preferred or ggml.backend_buft_name(preferred) != b"AMX":
         return None
     context = ggml.init(llama_structs().ggml_init_params(4096, None, True))
-    weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], 256, 32)
-    ggml.backend_buffer_clear(ggml.backend_alloc_ctx_tensors_from_buft(context, preferred), 0)
+    weights = ggml.new_tensor_2d(context, WEIGHT_TYPES["Q8_0"], _TRIAL_MATRIX_WIDTH, 32)
+    buffer = ggml.backend_alloc_ctx_tensors_from_buft(context, preferred)
+    ggml.backend_buffer_clear(buffer, 0)
     return int(weights)

@@ -19,6 +19,7 @@ _LONGEST_EARLIER_CALL = 256  # tokens
 _CHANCE_IN_PROSE = {1: 0.1, 2: 0.25, 3: 0.4, 4: 0.55, 6: 0.75, 12: 0.9}
 _CHANCE_UNDER_GRAMMAR = {0: 0.9, 1: 0.55, 2: 0.7, 3: 0.8, 4: 0.85, 6: 0.9, 12: 0.95}
 _LEARNING_RATE = 0.12
+_BEFORE_A_VALUE = (b'"', b"'", b"=", b">", b":", b"[")
 
 
 class Evidence(Record):
@@ -55,6 +56,7 @@ class DraftMemory:
         self._chances: dict[Evidence, float] = {}
 
     def chance(self, evidence: Evidence) -> float:
+        """Estimate how likely a guess with this evidence is to be right."""
         if evidence in self._chances:
             return self._chances[evidence]
         chances = _CHANCE_UNDER_GRAMMAR if evidence.is_under_grammar else _CHANCE_IN_PROSE
@@ -67,7 +69,8 @@ class DraftMemory:
 
     def learn(self, evidence: Evidence, was_right: bool) -> None:
         chance = self.chance(evidence)
-        self._chances[evidence] = chance + _LEARNING_RATE * (was_right - chance)
+        outcome = 1.0 if was_right else 0.0
+        self._chances[evidence] = chance + _LEARNING_RATE * (outcome - chance)
 
 
 class Drafter:
@@ -92,31 +95,33 @@ class Drafter:
         if text.rfind(text[-1], 0, -1) < 0:  # then no longer ending has a match either
             return None
         for length in _MATCH_LENGTHS:
-            places = [
-                place
-                for place in _continuations(text, length)
-                if self._is_plausible(ord(text[place]))
-                and (allows is None or allows(ord(text[place])))
-            ]
-            if places:
-                tokens = [ord(text[place]) for place in places]
-                token = max(tokens, key=tokens.count)
-                is_disputed = len(set(tokens)) > 1
-                if allows is None:
-                    return Guess(token, Evidence(length, is_disputed, is_under_grammar=False))
-                is_choice = self._is_word(token) and self._opens_value(ord(text[-1]))
-                return Guess(token, Evidence(length, is_disputed, True, is_choice))
+            tokens = []
+            for token in _continuations(text, length):
+                if not self._is_plausible(token):
+                    continue
+                if allows is None or allows(token):
+                    tokens.append(token)
+            if not tokens:
+                continue
+            commonest = max(tokens, key=tokens.count)
+            is_disputed = len(set(tokens)) > 1
+            is_under_grammar = allows is not None
+            is_choice = is_under_grammar and self._is_choice(commonest, before=ord(text[-1]))
+            return Guess(commonest, Evidence(length, is_disputed, is_under_grammar, is_choice))
         return None
 
     def _is_word(self, token: int) -> bool:
         return self._piece(token).strip().isalnum()
 
-    def _opens_value(self, token: int) -> bool:
-        piece = self._piece(token)
-        return not piece.strip() or piece.endswith((b'"', b"'", b"=", b">", b":", b"["))
+    def _is_choice(self, token: int, before: int) -> bool:
+        """Say whether a token is a word at a place where a call's value may start."""
+        if not self._is_word(token):
+            return False
+        piece = self._piece(before)
+        return not piece.strip() or piece.endswith(_BEFORE_A_VALUE)
 
     def _is_plausible(self, token: int) -> bool:
-        """Take only punctuation from an earlier call, unless this prompt has the word too."""
+        """Say whether a token may be guessed: a word only if this prompt or reply has it too."""
         return not self._is_word(token) or self._text.find(chr(token), self._prompt_start) >= 0
 
     def remember_call(self) -> None:
@@ -126,11 +131,15 @@ class Drafter:
 
 
 def _continuations(text: str, length: int) -> list[int]:
-    """List the places that follow earlier occurrences of the text's end, the latest first."""
+    """List the tokens that follow earlier occurrences of the text's end, the latest first."""
     ending = text[-length:]
-    places: list[int] = []
+    tokens: list[int] = []
     end = len(text) - 1
-    while len(places) < _MOST_MATCHES and (start := text.rfind(ending, 0, end)) >= 0:
-        places.append(start + len(ending))
-        end = places[-1] - 1
-    return places
+    while len(tokens) < _MOST_MATCHES:
+        start = text.rfind(ending, 0, end)
+        if start < 0:
+            break
+        following = start + len(ending)
+        tokens.append(ord(text[following]))
+        end = following - 1
+    return tokens

@@ -13,16 +13,24 @@ from ....base.errors import Cancelled, ModelError
 from ....base.text import readable_size
 from .abi import Llama, OutOfMemory
 from .gguf import model_parts
+from .layout import STRUCT_WORD_BYTES
 from .machine import file_identity
 from .options import EngineOptions
 from .pages import releasing_pages
 from .slots import LlamaContext
 
-_SPECIAL_TOKEN = 1 << 3 | 1 << 4  # a control token, or a user-defined one
+# A token's attributes.
+CONTROL_ATTRIBUTE = 1 << 3
+_USER_DEFINED_ATTRIBUTE = 1 << 4
+STRIPS_AFTER_ATTRIBUTE = 1 << 8  # the tokenizer drops the white space that follows it
+_SPECIAL_TOKEN = CONTROL_ATTRIBUTE | _USER_DEFINED_ATTRIBUTE
 
 
 class Engine:
-    """Any thread may ask about tokens. `context` belongs to the engine's own thread."""
+    """A model that llama.cpp has loaded.
+
+    Any thread may ask about tokens. `context` belongs to the engine's own thread.
+    """
 
     def __init__(self, llama: Llama, options: EngineOptions) -> None:
         self.llama = llama
@@ -36,18 +44,24 @@ class Engine:
             api.model_free(self.model)
             raise
         self.context_length = self.context.length
-        files = map(file_identity, (options.library, *llama.backend_files, options.model))
-        # A fitted length changes with the free memory, and most models' states do not.
-        length = self.context_length if self.context.scales_positions else 0
-        self.identity = f"{' '.join(files)} {options._replace(context_length=length, grows=True)}"
+        self.identity = self._identity(options)
         self._in_use = threading.RLock()
         self._is_closed = False
         self.piece = functools.cache(self._read_piece)
         self.attributes = functools.cache(lambda token: int(self._ask(api.vocab_get_attr, token)))
         self.ends_reply = functools.cache(lambda token: bool(self._ask(api.vocab_is_eog, token)))
 
+    def _identity(self, options: EngineOptions) -> str:
+        """Describe all that a saved state depends on: the files and the options."""
+        paths = [options.library, *self.llama.backend_files, options.model]
+        files = " ".join(map(file_identity, paths))
+        # A fitted length changes with the free memory, and most models' states do not.
+        length = self.context_length if self.context.scales_positions else 0
+        return f"{files} {options._replace(context_length=length, grows=True)}"
+
     @contextlib.contextmanager
     def _kept_open(self) -> Iterator[None]:
+        """Keep `close` from freeing the model. Raises Cancelled if it already has."""
         with self._in_use:
             if self._is_closed:  # Python is exiting
                 raise Cancelled
@@ -82,24 +96,28 @@ class Engine:
 
     def first_token(self) -> int | None:
         """Return the token that must start every prompt, if the model has one."""
-        return self._ask(self.api.vocab_bos) if self._ask(self.api.vocab_get_add_bos) else None
+        if not self._ask(self.api.vocab_get_add_bos):
+            return None
+        return int(self._ask(self.api.vocab_bos))
 
     def named_tokens(self) -> dict[str, str]:
         """Return the variables `bos_token` and `eos_token` for a chat template."""
-        named = {}
-        for name, function in (("bos", self.api.vocab_bos), ("eos", self.api.vocab_eos)):
-            token = self._ask(function)
-            named[f"{name}_token"] = (
-                self.piece(token).decode(errors="replace") if token >= 0 else ""
-            )
-        return named
+        return {
+            "bos_token": self._token_text(self._ask(self.api.vocab_bos)),
+            "eos_token": self._token_text(self._ask(self.api.vocab_eos)),
+        }
+
+    def _token_text(self, token: int) -> str:
+        if token < 0:  # the vocabulary has no such token
+            return ""
+        return self.piece(token).decode(errors="replace")
 
     def chat_template(self) -> str:
         """Return the GGUF's template for tools, or else its ordinary one."""
         with self._kept_open():
             template = self.api.model_chat_template
-            found = template(self.model, b"tool_use") or template(self.model, None) or b""
-        return found.decode(errors="replace")
+            found: bytes | None = template(self.model, b"tool_use") or template(self.model, None)
+        return found.decode(errors="replace") if found else ""
 
     def close(self) -> None:
         """Free the model as Python exits. The run of a thread that still wants it is cancelled."""
@@ -110,13 +128,14 @@ class Engine:
 
 
 def load_model(llama: Llama, options: EngineOptions) -> int:
+    """Load a model's weights, and return its handle."""
     import ctypes
 
     params = llama.api.model_default_params()
     params.words[llama.layout.n_gpu_layers] = options.gpu_layers
     no_devices = ctypes.c_void_p()
     if not options.gpu_layers:  # or llama.cpp would still send large batches to the GPU
-        devices = ctypes.c_void_p.from_buffer(params, 4 * llama.layout.devices)
+        devices = ctypes.c_void_p.from_buffer(params, STRUCT_WORD_BYTES * llama.layout.devices)
         devices.value = ctypes.addressof(no_devices)
     if llama.layout.use_extra_bufts:
         memoryview(params).cast("B")[llama.layout.use_extra_bufts] = options.repacks

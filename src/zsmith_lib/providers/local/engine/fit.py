@@ -31,6 +31,7 @@ class ModelSize(Record):
     slot_bytes: int  # what each conversation takes besides, in a recurrent model
 
     def bytes_for(self, length: int, slots: int) -> int:
+        """Return the memory that the model needs with a context of this length."""
         return self.weights + length * self.token_bytes + slots * self.slot_bytes
 
 
@@ -41,24 +42,27 @@ def fitted(
     wanted = wanted_length(options, size.trained_length)
     least = options.context_length or min(wanted, _LEAST_FITTED_CONTEXT)
     logits = size.vocabulary * min(options.batch_size, _LARGEST_STEP) * _LOGIT_BYTES
-    on_gpus = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
-    longest = _longest_context(size, options, on_gpus + size.embeddings)
+    gpu_room = sum(max(0, free - _SPARE_BYTES) for free in free_on_gpus) - logits
+
+    # At best, the GPUs take the whole model.
+    longest = _longest_context(size, options, gpu_room + size.embeddings)
     if options.gpu_layers > size.layers and longest >= least:
         return options._replace(context_length=min(wanted, longest))
 
-    def layers_beside(length: int) -> int:
-        """Count the layers that fit on the GPUs, each with its share of such a context."""
-        layer = (size.bytes_for(length, options.slots) - size.head - size.embeddings) / size.layers
-        return max(0, min(options.gpu_layers, size.layers, int((on_gpus - size.head) // layer)))
-
-    if layers_beside(least) - layers_beside(wanted) > size.layers * _LAYERS_WORTH_THE_CONTEXT:
+    # Else they take some layers, and the context gives way if that makes room for many more.
+    layers = _layers_on_gpus(size, options, gpu_room, wanted)
+    most_layers = _layers_on_gpus(size, options, gpu_room, least)
+    if most_layers - layers > size.layers * _LAYERS_WORTH_THE_CONTEXT:
         wanted = least
-    layers = layers_beside(wanted)
+        layers = most_layers
+
+    # The rest must fit the main memory.
     offloaded = size.bytes_for(least, options.slots) * layers // (size.layers + 1)
     room = memory + offloaded - _SPARE_BYTES
     longest = _longest_context(size, options, room)
     # Weights that do not fit are read from the disk again and again. A user may want that.
-    runs_from_disk = options.context_length and not longest and room > least * size.token_bytes
+    only_the_cache_fits = not longest and room > least * size.token_bytes
+    runs_from_disk = options.context_length and only_the_cache_fits
     if longest < least and not runs_from_disk:
         raise _too_little_memory(options, size, least, longest, memory)
     length = max(least, min(wanted, longest))
@@ -70,7 +74,16 @@ def fitted(
     )
 
 
+def _layers_on_gpus(size: ModelSize, options: EngineOptions, room: int, length: int) -> int:
+    """Count the layers that fit `room` bytes, each with its share of a context of this length."""
+    all_layers = size.bytes_for(length, options.slots) - size.head - size.embeddings
+    one_layer = all_layers / size.layers
+    fitting = int((room - size.head) // one_layer)
+    return max(0, min(options.gpu_layers, size.layers, fitting))
+
+
 def _longest_context(size: ModelSize, options: EngineOptions, room: int) -> int:
+    """Return the longest context that fits `room` bytes together with the weights, or 0."""
     tokens = (room - size.bytes_for(0, options.slots)) // max(size.token_bytes, 1)
     return max(0, tokens - tokens % _CONTEXT_STEP)
 
@@ -79,8 +92,9 @@ def _too_little_memory(
     options: EngineOptions, size: ModelSize, length: int, longest: int, memory: int
 ) -> ModelError:
     needed = readable_size(size.bytes_for(length, options.slots) + _SPARE_BYTES)
-    fix = f"Set local.context.length to {longest} or less, or choose a smaller model."
-    if not longest:
+    if longest:
+        fix = f"Set local.context.length to {longest} or less, or choose a smaller model."
+    else:
         fix = "Choose a smaller model, or set local.context.length to run it slowly from the disk."
     return ModelError(
         f"{options.model} needs {needed} of memory with a context of {length:,} tokens, and this "
@@ -94,8 +108,9 @@ def described_fit(options: EngineOptions, fit: EngineOptions, size: ModelSize) -
     wanted = wanted_length(options, size.trained_length)
     if fit.context_length < wanted:
         changes.append(f"has a context of {fit.context_length:,} tokens instead of {wanted:,}")
-    if fit.gpu_layers < min(options.gpu_layers, size.layers + 1):
-        changes.append(f"runs {fit.gpu_layers} of its {size.layers + 1} layers on the GPU")
+    all_layers = size.layers + 1  # llama.cpp counts the head as one
+    if fit.gpu_layers < min(options.gpu_layers, all_layers):
+        changes.append(f"runs {fit.gpu_layers} of its {all_layers} layers on the GPU")
     if not changes:
         return ""
     needed = readable_size(size.bytes_for(wanted, options.slots) + _SPARE_BYTES)

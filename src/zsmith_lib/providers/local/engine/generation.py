@@ -6,27 +6,27 @@ import codecs
 import contextlib
 import functools
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 
 from ....base.records import Record
-from ....core.messages import CALL_WAS_CUT, Usage, call_block, text_block
+from ....core.messages import Usage, text_block
 from ....core.model import Constraints, Reply, Request
-from ..chat.dialects import GENERIC_DIALECT
+from ..chat.dialects import GENERIC_DIALECT, cut_call_block
 from ..chat.format import Rendered
 from ..chat.grammar import JsonGrammar
 from ..chat.reading import ReplyText
 from ..chat.rules import Follower, Form, Rules, all_of, any_of, repeated
 from .drafting import DraftedToken, Drafter, DraftMemory, Evidence, Guess
 from .engine import Engine
+from .fixed_text import NO_FIXED_TOKENS, FixedTokens, fixed_tokens, tokens_in_place
 from .sampler import Sampler, Sampling
 from .weighing import WeighedToken, weighed_choice
 
+# A text that starts with neither white space nor `<`, `[` or `{`, which could open a call.
 _PROSE_ONLY = all_of(("class", "^<\\x5b{\\x00-\\x20"), repeated(("class", "^\\x00")))
-# The end of a text, as far as a tokenizer could join it to whatever comes next.
-_LAST_WORD = r"(?:[\W_]?[^\W_]+| ?[^\w\s]+\s*|_+|\s+)\Z"
-_TOKENIZER_LOOKBACK = 64  # bytes
 _LEAST_DRAFT_CHANCE = 0.1
+_SHORTEST_TRUSTED_MATCH = 3  # tokens; the grammar's likely token beats a shorter one
+_ECHO_BYTES = 20  # how far into a reply an echoed result can start
 _UNRANKED_LOGPROB = -20.0  # of a token that was not among the likeliest
 
 
@@ -47,12 +47,17 @@ class ReplyPlan(Record):
     can_think: bool  # the template knows thoughts, or the user wants them
     option_tokens: Sequence[int] = ()  # with them nothing is written, and they are only weighed
 
+    @property
+    def starts_in_thought(self) -> bool:
+        """Whether the template has opened a thought at the prompt's end."""
+        opening_mark, _ = self.thinking_marks
+        return self.rendered.text.rstrip().endswith(opening_mark)
 
-class _FixedTokens(Record):
-    """The tokens that the grammar leaves no choice about, and the likely one after them."""
-
-    sure: Sequence[int] = ()
-    likely: int | None = None
+    @property
+    def starts_after_thought(self) -> bool:
+        """Whether the template has closed a thought at the prompt's end."""
+        _, closing_mark = self.thinking_marks
+        return self.rendered.text.rstrip().endswith(closing_mark)
 
 
 class Generation:
@@ -70,35 +75,43 @@ class Generation:
         show: Callable[[str, str], object],
     ) -> None:
         request = plan.request
-        marks = plan.thinking_marks
         self.tokens = list(plan.prompt)
         self.written = b""
         self.reply: Reply | None = None
         self._engine = engine
         self._plan = plan
+        self._sampler = Sampler(engine, plan.sampling)
+        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
+
         self._dialect = plan.rendered.dialect
         self._constraints = request.constraints or Constraints()
         allowed = [spec for spec in request.tools if spec.name in self._constraints.tools]
         self._tools = allowed or request.tools
         self._calls_judged = 0
-        self._sampler = Sampler(engine, plan.sampling)
-        self._drafter = Drafter(memory, plan.prompt, engine.piece)
         self._may_call = bool(request.tools) and request.tool_choice != "none"
-        self._is_forced = self._may_call and request.tool_choice == "any"
-        is_thinking = plan.rendered.text.rstrip().endswith(marks[0])
-        has_thought = plan.rendered.text.rstrip().endswith(marks[1])
-        self._may_think = plan.can_think and not (is_thinking or has_thought)
-        self._text = ReplyText(marks, self._dialect if self._may_call else None, is_thinking, show)
+        self._must_call = self._may_call and request.tool_choice == "any"
         must_not_call = bool(request.tools) and not self._may_call
-        self._needs_opening = bool(request.output_schema) or self._is_forced or must_not_call
+
+        is_thinking = plan.starts_in_thought
+        is_thought_decided = is_thinking or plan.starts_after_thought
+        self._may_think = plan.can_think and not is_thought_decided
+        dialect = self._dialect if self._may_call else None
+        self._text = ReplyText(plan.thinking_marks, dialect, is_thinking, show)
+
         self._rules = Rules()
-        self._follower: Follower | None = None
+        self._follower: Follower | None = None  # from when the grammar starts
         self._is_weighed = bool(request.wants_logprobs or self._constraints.admits)
         self._logprobs: list[tuple[str, float]] = []  # of what was written under the grammar
-        self._likely: int | None = None
-        self._guessed: tuple[int, Guess | None] = 0, None  # with the count of tokens before it
-        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        if self._needs_opening and not (is_thinking or self._may_think):
+
+        self._drafter = Drafter(memory, plan.prompt, engine.piece)
+        self._likely: int | None = None  # the next token, as the grammar's fixed text suggests
+        self._guessed: Guess | None = None
+        self._guessed_at = 0  # the count of tokens before that guess
+
+        # Such a reply is held to a grammar from its start, or from the end of its thought.
+        self._needs_opening = bool(request.output_schema) or self._must_call or must_not_call
+        thought_may_come_first = is_thinking or self._may_think
+        if self._needs_opening and not thought_may_come_first:
             self._constrain(self._opening())  # its fixed start joins the prompt's batch
             self._take_fixed_text()
 
@@ -116,11 +129,15 @@ class Generation:
             return
         start = len(self.tokens)
         taken: list[int] = []
-        while not self.reply and len(taken) in rows and taken == draft[: len(taken)]:
+        while not self.reply:
+            is_foreseen = len(taken) in rows and taken == draft[: len(taken)]
+            if not is_foreseen:
+                return
             self._sample(rows[len(taken)])
             taken = self.tokens[start:]
 
     def _weigh_options(self, row: int) -> None:
+        """End with no text, and with each option's probability as the first token."""
         all_logits = self._engine.context.logits(row)
         logits = [all_logits[token] for token in self._plan.option_tokens]
         weights = [math.exp(logit - max(logits)) for logit in logits]
@@ -128,13 +145,15 @@ class Generation:
         self.reply = Reply([], usage=self._usage(untaken=0), probabilities=probabilities)
 
     def _sample(self, row: int) -> None:
+        """Choose the token that follows a row of the batch, and take it or end the reply."""
         guess = self._next_guess() if self._plan.most_drafted else None
         token, logprob = self._next_token(row)
         if guess:  # also where nothing was drafted, so that learning costs no batch
             self._drafter.memory.learn(guess.evidence, guess.token == token)
-        if token is None or self._engine.ends_reply(token):
-            if token is not None:
-                self._drafter.extend(token)
+        if token is None:
+            self._finish("end_turn", untaken=1)
+        elif self._engine.ends_reply(token):
+            self._drafter.extend(token)
             self._finish("end_turn", untaken=1)
         elif self._echoes_a_result(token):
             self.reply = Reply([], "end_turn", self._usage(untaken=1))
@@ -143,15 +162,18 @@ class Generation:
             self._take_fixed_text()
 
     def _echoes_a_result(self, token: int) -> bool:
-        """Say whether it starts `<tool_response>`. That looked like a call, and was not shown."""
-        start = self.written[:20] + self._engine.piece(token)
+        """Say whether the reply starts with `<tool_response>`, as if it were a tool's result.
+
+        None of it has been shown, since so far it looked like the start of a call.
+        """
+        start = self.written[:_ECHO_BYTES] + self._engine.piece(token)
         return self._may_call and start.lstrip().startswith(b"<tool_r")
 
     def _next_token(self, row: int) -> tuple[int | None, float]:
-        """Return the token to take, and its logprob if tokens are weighed."""
+        """Return the token to take, or None to end the reply, and its logprob if it was weighed."""
         if self._follower is None:
             token = self._sampler.propose(row)
-            self._constrain_at(self._piece_text(token))
+            self._constrain_at(self._piece_text(token))  # this may start the grammar
         elif not self._is_weighed:
             token = self._sampler.propose(row)
         if self._follower and self._is_weighed:
@@ -162,15 +184,19 @@ class Generation:
         if self._sampler.accept(token):
             return token, _UNRANKED_LOGPROB
         # A family may end its calls with a token that llama.cpp does not count as an end.
-        is_complete = self._follower and self._follower.may_end
-        return None if is_complete else self._sampler.best_allowed(row, token), _UNRANKED_LOGPROB
+        if self._follower and self._follower.may_end:
+            return None, _UNRANKED_LOGPROB
+        return self._sampler.best_allowed(row, token), _UNRANKED_LOGPROB
 
     def _weighed_token(self, row: int) -> WeighedToken | None:
-        admits = self._constraints.admits or (lambda answer, piece: True)
+        """Choose the likeliest token that both the grammar and the request's constraints admit."""
+        admits = self._constraints.admits
         answer = "".join(text for text, _ in self._logprobs)
-        unfinished = self._characters.getstate()[0]
+        unfinished = self._unfinished_character()
 
         def admits_token(token: int) -> bool:
+            if not admits:
+                return True
             piece = unfinished + self._engine.piece(token)
             return admits(answer, piece.decode(errors="surrogateescape"))
 
@@ -179,35 +205,51 @@ class Generation:
         if best:
             return best
         # Past a token that is not admitted nothing would hold the string, so it ends here.
-        ends = filter(self._sampler.allows, self._tokens_after(b"\n", '"'))
-        return next((WeighedToken(token, _UNRANKED_LOGPROB) for token in ends), None)
+        for quote in tokens_in_place(self._engine, b"\n", '"'):
+            if self._sampler.allows(quote):
+                return WeighedToken(quote, _UNRANKED_LOGPROB)
+        return None
 
     def _allowed_spelling(self, token: int) -> int | None:
         """Return the token if the grammar allows it, or one that lacks only its line break."""
         if self._sampler.allows(token):
             return token
         piece = self._piece_text(token)
-        bare = self._tokens_after(b"\n", piece.rstrip()) if piece.endswith("\n") else []
-        return bare[0] if len(bare) == 1 and self._sampler.allows(bare[0]) else None
+        if not piece.endswith("\n"):
+            return None
+        bare = tokens_in_place(self._engine, b"\n", piece.rstrip())
+        if len(bare) == 1 and self._sampler.allows(bare[0]):
+            return bare[0]
+        return None
+
+    def _unfinished_character(self) -> bytes:
+        """Return the last bytes that were written, if they are only a part of a character."""
+        return self._characters.getstate()[0]
 
     def _piece_text(self, token: int) -> str:
         return self._engine.piece(token).decode(errors="ignore")
 
     def _constrain_at(self, piece: str) -> None:
         """Start the grammar if this token calls for one, so that the token is checked too."""
-        text = self._text
         if self._needs_opening:
-            opened = text.held + piece if text.part == "start" else ""
-            thought_mark = self._plan.thinking_marks[0]
-            opens_thought = self._may_think and len(opened) > 2 and thought_mark.startswith(opened)
-            if text.part != "thinking" and not opens_thought:
+            if not self._belongs_to_thought(piece):
                 self._constrain(self._opening())
-        elif opening := text.opening_in(piece):
+        elif opening := self._text.opening_in(piece):
             trigger, lead = opening
             calls = self._dialect.calls(self._rules, self._tools)
             if self._dialect is GENERIC_DIALECT:  # its way to say that no tool fits
                 calls = any_of([calls, self._dialect.closing])
             self._constrain(all_of(lead, self._dialect.triggers[trigger], calls))
+
+    def _belongs_to_thought(self, piece: str) -> bool:
+        """Say whether a piece lies within a thought, or within the mark that opens one."""
+        if self._text.part == "thinking":
+            return True
+        if self._text.part != "start" or not self._may_think:
+            return False
+        start = self._text.held + piece
+        opening_mark, _ = self._plan.thinking_marks
+        return len(start) > 2 and opening_mark.startswith(start)
 
     def _opening(self) -> Form:
         """Return the grammar of a reply that must be calls, an output or prose from its start."""
@@ -218,9 +260,10 @@ class Generation:
         space = repeated(("class", " \\n"), 0, 3) if self.written else all_of()
         if self._may_call:
             triggers = [trigger + rest for trigger, rest in self._dialect.triggers.items()]
-            options.append(all_of(any_of(triggers), self._dialect.calls(rules, self._tools)))
-            as_calls = Follower(rules, all_of(space, options[0]))
-        if request.output_schema and not self._is_forced:
+            calls = all_of(any_of(triggers), self._dialect.calls(rules, self._tools))
+            options.append(calls)
+            as_calls = Follower(rules, all_of(space, calls))
+        if request.output_schema and not self._must_call:
             options.append(JsonGrammar(rules, request.output_schema).value(request.output_schema))
         self._text.decide_by(as_calls)
         return all_of(space, any_of(options or [_PROSE_ONLY]))
@@ -230,6 +273,7 @@ class Generation:
         self._follower = Follower(self._rules, form)
 
     def _take(self, token: int, logprob: float = 0.0) -> None:
+        """Add a token to the reply. The sampler's grammar has already accepted it."""
         piece = self._engine.piece(token)
         self.tokens.append(token)
         self.written += piece
@@ -243,8 +287,10 @@ class Generation:
 
     def _take_fixed_text(self) -> None:
         """Take what the grammar fixes, and end the reply if nothing more can follow."""
-        is_inside_a_character = bool(self._characters.getstate()[0])
-        fixed = self._fixed_tokens(None if is_inside_a_character else self._follower, self.written)
+        if self._unfinished_character():
+            fixed = NO_FIXED_TOKENS
+        else:
+            fixed = self._fixed_tokens(self._follower, self.written)
         self._likely = fixed.likely
         for token in fixed.sure:
             if not self._tokens_left or not self._sampler.accept(token):
@@ -268,37 +314,13 @@ class Generation:
         self._calls_judged = len(calls)
         return is_new and ends_after(calls)
 
-    def _fixed_tokens(self, follower: Follower | None, written: bytes) -> _FixedTokens:
-        """Tokenize the grammar's fixed text as the tokenizer would after what is written."""
-        if not (follower and self._plan.batches_fixed_text):
-            return _FixedTokens()
-        text, is_last = follower.fixed_text()
-        if not text:
-            return _FixedTokens()
-        tokens = self._tokens_after(written, text)
-        open_end = None if is_last else re.search(_LAST_WORD, text)
-        settled_size = len((text[: open_end.start()] if open_end else text).encode())
-        sure = 0
-        size = 0
-        for count, token in enumerate(tokens, 1):
-            size += len(self._engine.piece(token))
-            if size <= settled_size or self._engine.is_special(token):
-                sure = count
-        return _FixedTokens(tokens[:sure], tokens[sure] if sure < len(tokens) else None)
-
-    def _tokens_after(self, written: bytes, text: str) -> list[int]:
-        """Tokenize a text in its place. Returns none if a token would span its start."""
-        before = written[-_TOKENIZER_LOOKBACK:].decode(errors="ignore")
-        tokens = self._engine.tokenize(before + text, control_tokens=True)
-        missing = len(text.encode())
-        start = len(tokens)
-        while start and missing > 0:
-            start -= 1
-            missing -= len(self._engine.piece(tokens[start]))
-        return [] if missing else tokens[start:]
+    def _fixed_tokens(self, follower: Follower | None, written: bytes) -> FixedTokens:
+        if follower and self._plan.batches_fixed_text:
+            return fixed_tokens(self._engine, follower, written)
+        return NO_FIXED_TOKENS
 
     def draft(self) -> list[DraftedToken]:
-        """Foresee how the reply goes on: guesses, each followed by what the grammar then fixes."""
+        """Guess how the reply goes on. Each guess is followed by what the grammar then fixes."""
         if self._plan.option_tokens:
             return []
         most = min(self._plan.most_drafted, self._tokens_left - 1)
@@ -308,19 +330,23 @@ class Generation:
         draft: list[DraftedToken] = []
         chance = 1.0
         while len(draft) < most:
-            drafted = [each.token for each in draft]
-            guess = self._guess(drafted, follower, likely) if draft else self._next_guess()
+            if draft:
+                guess = self._guess([each.token for each in draft], follower, likely)
+            else:
+                guess = self._next_guess()
             if not guess or self._engine.ends_reply(guess.token):
                 break
             chance *= self._drafter.memory.chance(guess.evidence)
             if chance < _LEAST_DRAFT_CHANCE:
                 break
             written += self._engine.piece(guess.token)
-            follower = follower and follower.after(self._piece_text(guess.token))
+            if follower:
+                follower = follower.after(self._piece_text(guess.token))
             sure, likely = self._fixed_tokens(follower, written)
             fixed_text = b"".join(map(self._engine.piece, sure))
             written += fixed_text
-            follower = follower and follower.after(fixed_text.decode(errors="ignore"))
+            if follower:
+                follower = follower.after(fixed_text.decode(errors="ignore"))
             if follower and follower.must_end:
                 break
             draft.append(DraftedToken(guess.token, chance))
@@ -328,10 +354,11 @@ class Generation:
         return draft[:most]
 
     def _next_guess(self) -> Guess | None:
-        """Guess the next token, once for both the draft and the lesson from what is sampled."""
-        if self._guessed[0] != len(self.tokens):
-            self._guessed = len(self.tokens), self._guess([], self._follower, self._likely)
-        return self._guessed[1]
+        """Guess the next token. The guess is cached, since drafting and learning both need it."""
+        if self._guessed_at != len(self.tokens):
+            self._guessed = self._guess([], self._follower, self._likely)
+            self._guessed_at = len(self.tokens)
+        return self._guessed
 
     def _guess(
         self, drafted: list[int], follower: Follower | None, likely: int | None
@@ -339,9 +366,11 @@ class Generation:
         """Prefer a long match in earlier text, then the grammar's likely token, then any match."""
         allows = functools.partial(self._grammar_allows, follower) if follower else None
         guess = self._drafter.guess(drafted, allows)
-        if likely is not None and (not guess or guess.evidence.match_length < 3):
-            return Guess(likely, Evidence(0, is_disputed=False, is_under_grammar=True))
-        return guess
+        if likely is None:
+            return guess
+        if guess and guess.evidence.match_length >= _SHORTEST_TRUSTED_MATCH:
+            return guess
+        return Guess(likely, Evidence(0, is_disputed=False, is_under_grammar=True))
 
     def _grammar_allows(self, follower: Follower, token: int) -> bool:
         if self._engine.ends_reply(token):
@@ -354,15 +383,18 @@ class Generation:
         return Usage(input_tokens=len(self._plan.prompt), output_tokens=written + untaken)
 
     def _finish(self, stop: str, untaken: int = 0) -> None:
+        """Make the reply from the thought, the prose and the calls that were written."""
         text = self._text
-        written = text.finish()
-        thought = text.thinking.strip()
-        content = [{"type": "thinking", "thinking": thought}] if thought else []
+        calls_text = text.finish()
+        content = []
+        if thought := text.thinking.strip():
+            content.append({"type": "thinking", "thinking": thought})
         if text.prose.strip():
             content.append(text_block(text.prose))
-        calls = list(self._dialect.read(written, self._plan.request.tools))
-        if written and not calls and stop == "max_tokens":
-            calls = [{**call_block(None, "", {}), "fault": CALL_WAS_CUT}]
+        calls = list(self._dialect.read(calls_text, self._plan.request.tools))
+        has_unread_call = calls_text and not calls
+        if has_unread_call and stop == "max_tokens":
+            calls = [cut_call_block("")]
         if self._follower is not None:
             self._drafter.remember_call()
         self.reply = Reply(content + calls, stop, self._usage(untaken), logprobs=self._logprobs)

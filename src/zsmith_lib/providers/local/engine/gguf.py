@@ -18,14 +18,20 @@ _LARGEST_HEADER = 256_000_000
 _MOST_ENTRIES = 100_000
 _MOST_TEXTS = 5_000_000
 _LONGEST_NAME = 1024
-_HIDDEN_OR_LATER_PART = r"^\.|-(?!00001)\d{5}-of-\d{5}\.gguf$"
+# A split model has the files NAME-00001-of-00003.gguf, NAME-00002-of-00003.gguf and so on.
+_FIRST_GGUF_PART = r"(?s)(?P<name>.*)-00001-of-(?P<count>\d{5})\.gguf"
+_LATER_GGUF_PART = r"-(?!00001)\d{5}-of-\d{5}\.gguf$"
 
 
 def gguf_files(folder: str) -> list[str]:
     """Return the paths of the models in a folder. One that is split goes by its first part."""
-    names = (name for name in names_in(folder) if name.lower().endswith(".gguf"))
-    models = (name for name in names if not re.search(_HIDDEN_OR_LATER_PART, name))
-    return [os.path.join(folder, name) for name in models]
+    paths = []
+    for name in names_in(folder):
+        if name.startswith(".") or re.search(_LATER_GGUF_PART, name):
+            continue
+        if name.lower().endswith(".gguf"):
+            paths.append(os.path.join(folder, name))
+    return paths
 
 
 def model_name(path: str) -> str:
@@ -34,14 +40,17 @@ def model_name(path: str) -> str:
 
 def model_parts(path: str) -> list[str]:
     """List the files of a model that may be split, given its first."""
-    split = re.fullmatch(r"(?s)(.*)-00001(-of-(\d{5})\.gguf)", path)
+    split = re.fullmatch(_FIRST_GGUF_PART, path)
     if not split:
         return [path]
-    parts = (f"{split[1]}-{number:05}{split[2]}" for number in range(1, int(split[3]) + 1))
+    name, count = split.groups()
+    parts = (f"{name}-{number:05}-of-{count}.gguf" for number in range(1, int(count) + 1))
     return [part for part in parts if os.path.exists(part)]
 
 
 class GgufHeader:
+    """Reads the header of an open file, and trusts none of the sizes that it states."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._end = min(os.fstat(file.fileno()).st_size, _LARGEST_HEADER)
@@ -66,8 +75,9 @@ class GgufHeader:
             self._skip(_GGUF_UINT64, dimensions)
             _, offset = self._numbers("<IQ")
             names[offset] = name
+        data_size = os.fstat(self._file.fileno()).st_size - self._file.tell()
         starts = sorted(names)
-        ends = [*starts[1:], os.fstat(self._file.fileno()).st_size - self._file.tell()]
+        ends = [*starts[1:], data_size]  # each tensor ends where the next starts
         return {names[start]: end - start for start, end in zip(starts, ends)}
 
     def _text(self) -> bytes:
@@ -78,16 +88,24 @@ class GgufHeader:
 
     def _skip(self, kind: int, count: int = 1) -> None:
         """Move past `count` values of one type."""
-        is_text = kind == _GGUF_TEXT
-        if is_text:
-            self._texts_left -= count
-        if self._texts_left < 0 or not (is_text or kind in _GGUF_SIZES):
+        if kind == _GGUF_TEXT:
+            self._skip_texts(count)
+        elif kind in _GGUF_SIZES:
+            self._skip_bytes(_GGUF_SIZES[kind] * count)
+        else:
             raise ValueError("its header is damaged")
-        steps = count if is_text else 1  # each text has a length of its own
-        for _ in range(steps):
-            size = self._numbers("<Q")[0] if is_text else _GGUF_SIZES[kind] * count
-            if size > self._end or self._file.seek(size, os.SEEK_CUR) > self._end:
-                raise ValueError("its header claims more than the file holds")
+
+    def _skip_texts(self, count: int) -> None:
+        self._texts_left -= count
+        if self._texts_left < 0:
+            raise ValueError("its header is damaged")
+        for _ in range(count):
+            (size,) = self._numbers("<Q")
+            self._skip_bytes(size)
+
+    def _skip_bytes(self, size: int) -> None:
+        if size > self._end or self._file.seek(size, os.SEEK_CUR) > self._end:
+            raise ValueError("its header claims more than the file holds")
 
     def _numbers(self, layout: str) -> tuple[int, ...]:
         try:

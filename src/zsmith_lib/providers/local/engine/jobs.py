@@ -22,7 +22,11 @@ class WrittenReply(Record):
 
 
 class ReplyJob:
-    """The asking thread reads `output`: (kind, piece) to show, and last a reply or an error."""
+    """One request for a reply, shared by the asking thread and the engine's.
+
+    The asking thread reads `output`: pairs of a kind and a piece to show, and last a reply or an
+    error.
+    """
 
     def __init__(self, plan: ReplyPlan, cache: PromptCache) -> None:
         self.plan = plan
@@ -77,7 +81,8 @@ class BatchShare:
         if not self.is_complete:
             return []
         real = [drafted for drafted in self.draft if not drafted.is_padding]
-        return [count for count, drafted in enumerate(real) if not drafted.is_fixed] + [len(real)]
+        before_guesses = [count for count, drafted in enumerate(real) if not drafted.is_fixed]
+        return [*before_guesses, len(real)]
 
     def slot_input(self) -> SlotInput:
         tokens = self.needed + [drafted.token for drafted in self.draft]
@@ -85,7 +90,7 @@ class BatchShare:
         return SlotInput(self.running.slot, tokens, outputs)
 
     def take_logits(self, first_row: int) -> None:
-        """Go on after the batch, in which this share began at `first_row`."""
+        """Sample from the evaluated batch, in which this share began at `first_row`."""
         job, generation, slot = self.running
         job.last_turn = time.perf_counter()
         if self._ends_at_checkpoint:
@@ -95,7 +100,8 @@ class BatchShare:
         start = len(generation.tokens)
         draft = [drafted.token for drafted in self.draft]
         last_needed = first_row + len(self.needed) - 1
-        generation.advance(draft, {count: last_needed + count for count in self._logit_counts()})
+        rows = {count: last_needed + count for count in self._logit_counts()}
+        generation.advance(draft, rows)
         if draft:
             # The last token stays to be evaluated, even if it was drafted: its logits are needed.
             slot.rewind(start + shared_length(draft, generation.tokens[start:-1]))
@@ -112,11 +118,14 @@ def planned_batch(
     replies = [one for one in running if not one.is_reading_prompt]
     if len(replies) > room:
         replies.sort(key=lambda one: one.job.last_turn)
+    prompts = [one for one in running if one.is_reading_prompt]
     shares = []
-    for one in [*replies, *(one for one in running if one.is_reading_prompt)]:
-        if room:
-            shares.append(BatchShare(one, room))
-            room -= len(shares[-1])
+    for one in replies + prompts:
+        if not room:
+            break
+        share = BatchShare(one, room)
+        shares.append(share)
+        room -= len(share)
     if context.can_rewind:  # or a wrong guess could not be taken back
         _add_drafts(shares, context, costs)
     return shares
@@ -128,13 +137,17 @@ def _add_drafts(shares: list[BatchShare], context: LlamaContext, costs: BatchCos
     drafting = [share for share in complete if share.running.job.plan.most_drafted]
     if not drafting:
         return
-    offers = [(share, token) for share in drafting for token in share.running.generation.draft()]
+    offers = []
+    for share in drafting:
+        for token in share.running.generation.draft():
+            offers.append((share, token))
     offers.sort(key=lambda offer: offer[1].chance, reverse=True)  # each draft keeps its order
     padding = DraftedToken(drafting[0].needed[-1], chance=0.0, is_padding=True)
     offers += [(drafting[0], padding)] * MOST_PADDING
     certain = sum(map(len, shares))
     longest = max(len(share.running.generation.tokens) for share in drafting)
-    del offers[min(context.batch_size - certain, context.length - longest) :]
+    room = min(context.batch_size - certain, context.length - longest)
+    del offers[room:]
     count = costs.worth_trying(certain, len(complete), [token for _, token in offers])
     for share, token in offers[:count]:
         share.draft.append(token)

@@ -76,9 +76,10 @@ def _warn_of_the_cpu(problem: str) -> None:
 def _measured_model(
     options: EngineOptions, report: LibraryReport, memory: int, cancel: CancelToken
 ) -> ModelSize | None:
-    """Raise if the model would end our process, as llama.cpp does at many an impossible value.
+    """Measure a model in a child process, or recall its size. Raises if it crashes the child.
 
-    Returns None where no child process can be started.
+    llama.cpp ends the process at many an impossible value, so a child must load the model first.
+    Returns None where no child can be started, or where it reports an error.
     """
     record = TrialRecord(f"size {options.model} {options.library}")
     if recalled := record.read():
@@ -103,6 +104,7 @@ def _measured_model(
 
 
 def _measured_weights(path: str) -> dict[str, int]:
+    """Read the fields `weights`, `head` and `embeddings` of a ModelSize from a model's headers."""
     sizes = {}
     for part in model_parts(path):
         try:
@@ -111,14 +113,18 @@ def _measured_weights(path: str) -> dict[str, int]:
         except ValueError as error:
             raise unloadable_model(part, str(error)) from None
     head = b"output.weight" if b"output.weight" in sizes else b"token_embd.weight"
-    embeddings = (size for name, size in sizes.items() if b"token_embd" in name and name != head)
-    return dict(weights=sum(sizes.values()), head=sizes.get(head, 0), embeddings=sum(embeddings))
+    embeddings = 0
+    for name, size in sizes.items():
+        if b"token_embd" in name and name != head:
+            embeddings += size
+    return {"weights": sum(sizes.values()), "head": sizes.get(head, 0), "embeddings": embeddings}
 
 
 def _crash_on_the_gpu(fit: EngineOptions, report: LibraryReport, cancel: CancelToken) -> str:
     """Try a model on the GPU, unless that has been done. Says how it crashed, if it did."""
     record = TrialRecord(f"gpu {fit.model} {fit.library}")
-    if (recalled := record.read()) is not None:
+    recalled = record.read()
+    if recalled is not None:
         return str(recalled)
     arguments = [report.backend_files, fit._replace(context_length=_TRIAL_CONTEXT_LENGTH)]
     outcome = call_in_child(_try_model, fit.library, arguments, _MODEL_TRIAL_SECONDS, cancel)
@@ -135,16 +141,20 @@ def _try_model(library: str, backend_files: Sequence[str], options: Sequence[Any
     llama.on_error = tell_parent
     engine = Engine(llama, EngineOptions(*options))
     slot = engine.context.slots[0]
-    states = []
-    for count in (1, 4):  # a single token and a block of four have kernels of their own
-        if engine.context.evaluate([SlotInput(slot, [0] * count, [count - 1])]):
+
+    def state_size_after(count: int) -> int:
+        """Evaluate so many more tokens, and return the bytes of the slot's state."""
+        if engine.context.evaluate([SlotInput(slot, tokens=[0] * count, outputs=[count - 1])]):
             raise ModelError(llama.take_error())
-        states.append(slot.state_size())
-    token_bytes = (states[1] - states[0]) // 4
+        return slot.state_size()
+
+    # A single token and a block of four have kernels of their own.
+    first_size = state_size_after(1)
+    token_bytes = (state_size_after(4) - first_size) // 4
     return {
         "layers": llama.api.model_n_layer(engine.model),
         "vocabulary": llama.api.vocab_n_tokens(engine.vocab),
         "trained_length": llama.api.model_n_ctx_train(engine.model),
         "token_bytes": token_bytes,
-        "slot_bytes": states[0] - token_bytes,
+        "slot_bytes": first_size - token_bytes,
     }

@@ -32,7 +32,9 @@ _NVIDIA_GPUS = "/proc/driver/nvidia/gpus"
 @functools.cache
 def _linux_cpu_flags() -> str:
     with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="latin-1") as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+        for line in lines:
+            if line.startswith(("flags", "Features")):
+                return line
     return ""
 
 
@@ -83,7 +85,8 @@ def machine_identity() -> str:
     """Describe the hardware and its drivers, so that no trial outlives them."""
     visible = [os.environ.get(name) for name in _GPU_VARIABLES]
     drivers = [*_cuda_driver_files(), "/usr/share/vulkan/icd.d"]
-    gpus = gpu_interfaces(), visible, [*map(file_identity, drivers)], names_in(_NVIDIA_GPUS)
+    driver_identities = [file_identity(path) for path in drivers]
+    gpus = gpu_interfaces(), visible, driver_identities, names_in(_NVIDIA_GPUS)
     return f"{cpu_kernels()} {_linux_cpu_flags()} {gpus} {small_text(_NVIDIA_VERSION)}"
 
 
@@ -97,6 +100,8 @@ def file_identity(path: str) -> str:
 
 def default_threads() -> int:
     """Count the cores to use. Past four, half are taken to be hyperthreads or slow cores."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    count = len(affinity(0)) if affinity else os.cpu_count() or 4
+    if hasattr(os, "sched_getaffinity"):
+        count = len(os.sched_getaffinity(0))
+    else:
+        count = os.cpu_count() or 4
     return count if count <= 4 else max(4, count // 2)

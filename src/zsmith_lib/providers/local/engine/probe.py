@@ -41,12 +41,24 @@ class LibraryReport(Record):
     @property
     def vector_kernels(self) -> list[str]:
         """List its kernels that matter most to speed."""
-        return [kernel for kernel in cpu_kernels() if kernel in self.kernels] or ["generic kernels"]
+        kernels = [kernel for kernel in cpu_kernels() if kernel in self.kernels]
+        return kernels or ["generic kernels"]
+
+    @property
+    def error(self) -> UnusableLibrary:
+        """The error for a library that has a `problem`, with the way to a better one."""
+        return unusable_library(self.path, self.problem)
+
+    @property
+    def misses_a_gpu(self) -> bool:
+        """Whether this machine seems to have a GPU, and the library uses none."""
+        return bool(gpu_interfaces()) and not self.gpus
 
     @property
     def rank(self) -> tuple[bool, bool, int, bool]:
-        """Order libraries: the higher, the better."""
-        return not self.problem, bool(self.gpus), -len(self.missing_kernels), self.is_recent
+        """A key to sort libraries by: the higher, the better."""
+        works = not self.problem
+        return works, bool(self.gpus), -len(self.missing_kernels), self.is_recent
 
     @property
     def slowness(self) -> str:
@@ -69,8 +81,10 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
     outcome = call_in_child(_probe_library, path, [], _PROBE_SECONDS, cancel)
     if not outcome:
         return LibraryReport(path)
-    found = outcome.value or {"problem": outcome.error or outcome.crash}
-    report = LibraryReport(path, **found)
+    if outcome.value:
+        report = LibraryReport(path, **outcome.value)
+    else:
+        report = LibraryReport(path, problem=outcome.failure)
     if report.gpus and (problem := _problem_with_gpus(report, cancel)):
         report = report._replace(gpus=(), gpu_problem=problem)
     files = [path, *report.backend_files]
@@ -79,14 +93,22 @@ def library_report(path: str, cancel: CancelToken, *, afresh: bool = False) -> L
     return report
 
 
+def fresh_library_report(path: str) -> LibraryReport:
+    """Probe a library again, whatever an earlier probe has found."""
+    return library_report(path, CancelToken(), afresh=True)
+
+
 def _problem_with_gpus(report: LibraryReport, cancel: CancelToken) -> str:
     """Probe the GPUs in a child of their own, since the CPU is still of use if that crashes."""
     arguments = [report.backend_files]
     outcome = call_in_child(_probe_gpus, report.path, arguments, _PROBE_SECONDS, cancel)
-    return (outcome.value or outcome.error or outcome.crash) if outcome else ""
+    if not outcome:
+        return ""
+    return outcome.value or outcome.failure
 
 
 def _probe_gpus(path: str, backend_files: Sequence[str]) -> str:
+    """Run the kernels of each GPU, and say why that failed. Only a child may call this."""
     llama = started_llama(path, tuple(backend_files))
     llama.on_error = tell_parent
     return try_gpu_kernels(llama)
@@ -98,7 +120,7 @@ def working_library(path: str, cancel: CancelToken) -> LibraryReport:
     if report.problem:  # it may have been mended since, by installing what it needs
         report = library_report(path, cancel, afresh=True)
     if report.problem:
-        raise unusable_library(path, report.problem)
+        raise report.error
     return report
 
 
@@ -114,7 +136,8 @@ def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
 
 def load_llama(path: str) -> Llama:
     """Probe a library, and load it into this process."""
-    return started_llama(path, tuple(working_library(path, CancelToken()).backend_files))
+    report = working_library(path, CancelToken())
+    return started_llama(path, tuple(report.backend_files))
 
 
 def _probe_library(path: str) -> Json:
@@ -133,19 +156,33 @@ def _describe_library(llama: Llama) -> Json:
         llama.ggml.backend_load_all()
     llama.start()
     try_cpu_kernels(llama)
-    features = llama.api.print_system_info().decode(errors="replace")
-    cpu_features = features.partition("CPU : ")[2].partition(" : ")[0]
+    kernels = _cpu_kernels_of(llama)
     devices = devices_of(llama)
-    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and "capable device" in llama.failed_start
-    has_missed_a_gpu = gpu_interfaces() and not (any(devices.values()) or is_hidden)
+    gpus = [name for name, is_gpu in devices.items() if is_gpu]
     return {
         "backend_files": llama.backend_files,
         "devices": list(devices),
-        "gpus": [name for name, is_gpu in devices.items() if is_gpu],
-        "kernels": re.findall(r"(\w+) = 1\b", cpu_features),
+        "gpus": gpus,
+        "kernels": kernels,
         "is_recent": llama.has_batch_ext,
-        "gpu_problem": llama.failed_start if has_missed_a_gpu else "",
+        "gpu_problem": "" if gpus else _why_no_gpu_was_found(llama),
     }
+
+
+def _cpu_kernels_of(llama: Llama) -> list[str]:
+    """List a library's CPU kernels, from a text like "CUDA : ... | CPU : AVX = 1 | AVX2 = 1 |"."""
+    features = llama.api.print_system_info().decode(errors="replace")
+    _, _, from_the_cpu_on = features.partition("CPU : ")
+    cpu_features, _, _ = from_the_cpu_on.partition(" : ")
+    return re.findall(r"(\w+) = 1\b", cpu_features)
+
+
+def _why_no_gpu_was_found(llama: Llama) -> str:
+    """Return a back end's complaint, unless there is no GPU or the user has hidden it."""
+    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and "capable device" in llama.failed_start
+    if is_hidden or not gpu_interfaces():
+        return ""
+    return llama.failed_start
 
 
 def _load_backends_beside(llama: Llama) -> None:

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from ..chat.turns import unmasked
-from .engine import Engine
-
-# A token's attributes.
-_CONTROL = 1 << 3
-_STRIPS_AFTER = 1 << 8
+from .engine import CONTROL_ATTRIBUTE, STRIPS_AFTER_ATTRIBUTE, Engine
 
 
 def prompt_tokens(engine: Engine, text: str, template: str) -> list[int]:
@@ -24,7 +20,7 @@ def prompt_tokens(engine: Engine, text: str, template: str) -> list[int]:
         tokens += _content_tokens(engine, text[start:found], template)
         tokens.append(token)
         start = found + len(mark)
-        if engine.attributes(token) & _STRIPS_AFTER:
+        if engine.attributes(token) & STRIPS_AFTER_ATTRIBUTE:
             while text[start : start + 1].isspace():
                 start += 1
     tokens += _content_tokens(engine, text[start:], template)
@@ -39,14 +35,18 @@ def is_markup(engine: Engine, token: int, template: str) -> bool:
 
     Some families mark calls and thoughts with user-defined tokens, not control tokens.
     """
-    attributes = engine.attributes(token)
     if not engine.is_special(token):
         return False
     mark = engine.piece(token).decode(errors="replace")
-    is_control = bool(attributes & _CONTROL)
-    if mark.startswith(("<", "[")):
-        return is_control or mark in template or mark.replace('"', '\\"') in template
-    return is_control and bool(mark.strip()) and mark in template
+    is_tag = mark.startswith(("<", "["))
+    is_control = bool(engine.attributes(token) & CONTROL_ATTRIBUTE)
+    if is_tag and is_control:
+        return True
+    if is_tag:
+        return mark in template or mark.replace('"', '\\"') in template
+    if is_control:
+        return bool(mark.strip()) and mark in template
+    return False
 
 
 def _content_tokens(engine: Engine, text: str, template: str) -> list[int]:

@@ -11,6 +11,7 @@ from .trials import call_in_child
 
 
 def quantize_model(library: str, source: str, target: str, file_type: int) -> None:
+    """Write a quantized copy of a GGUF. `file_type` is llama.cpp's number for the quantization."""
     cancel = CancelToken()
     backend_files = working_library(library, cancel).backend_files
     arguments = [backend_files, source, target, file_type]

@@ -23,7 +23,11 @@ class Sampling(Record):
 
 
 class Sampler:
-    """llama.cpp's samplers: a free chain, one behind the grammar's mask, and one that ranks."""
+    """Samples tokens through llama.cpp.
+
+    It holds three of its samplers: `_free` ignores the grammar, `_masked` draws only what the
+    grammar allows, and `_greedy` ranks tokens.
+    """
 
     def __init__(self, engine: Engine, sampling: Sampling) -> None:
         self.engine = engine
@@ -68,7 +72,7 @@ class Sampler:
         self._grammar = compiled
 
     def propose(self, row: int) -> int:
-        """Return the model's own choice after this token of the batch. No grammar has seen it."""
+        """Sample the token that follows a row of the batch, without regard to the grammar."""
         return int(self._api.sampler_sample(self._free, self.engine.context.handle, row))
 
     def accept(self, token: int) -> bool:
@@ -97,7 +101,8 @@ class Sampler:
     def ranked(self, row: int) -> Generator[tuple[int, float], None, None]:
         """Yield the likeliest tokens with their logits. Close it before the row is used again."""
         context = self.engine.context
-        self._greedy = self._greedy or self._api.sampler_init_greedy()
+        if not self._greedy:
+            self._greedy = self._api.sampler_init_greedy()
         logits = context.logits(row)
         drawn: dict[int, float] = {}
         try:
@@ -113,6 +118,7 @@ class Sampler:
                 logits[token] = logit
 
     def allows(self, token: int) -> bool:
+        """Say whether the grammar allows a token next, without moving past it."""
         import ctypes
 
         structs = llama_structs()
@@ -122,5 +128,6 @@ class Sampler:
         return bool(candidate.logit > -math.inf)
 
     def close(self) -> None:
-        for chain in filter(None, (self._free, self._masked, self._greedy)):
-            self._api.sampler_free(chain)
+        for chain in (self._free, self._masked, self._greedy):
+            if chain:
+                self._api.sampler_free(chain)

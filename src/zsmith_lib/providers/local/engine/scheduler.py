@@ -130,6 +130,7 @@ class Scheduler:
             self.engine.close()
 
     def _work(self) -> None:
+        """Run the engine's thread: load the model, then evaluate batches until exit."""
         try:
             with _ENGINE_LOADING:
                 self.engine = load_engine(self._options, self._closing)
@@ -161,7 +162,8 @@ class Scheduler:
         return False
 
     def _drop_withdrawn(self) -> None:
-        for job in [*self._waiting, *(running.job for running in self._running)]:
+        running_jobs = [running.job for running in self._running]
+        for job in self._waiting + running_jobs:
             if job.is_withdrawn:
                 self._end(job, None)
 
@@ -178,27 +180,32 @@ class Scheduler:
 
     def _end_if_written(self, running: RunningJob) -> None:
         job, generation, slot = running
-        if reply := generation.reply:
-            if job.plan.is_last and not any(block["type"] == "tool_use" for block in reply.content):
-                slot.spent_from = job.plan.opening if self.engine.context.can_rewind else 0
-            usage = reply.usage._replace(cache_read_tokens=job.reused_tokens)
-            text = generation.written.decode(errors="replace")
-            self._end(job, WrittenReply(reply._replace(usage=usage), text))
+        reply = generation.reply
+        if not reply:
+            return
+        has_call = any(block["type"] == "tool_use" for block in reply.content)
+        if job.plan.is_last and not has_call:
+            slot.spent_from = job.plan.opening if self.engine.context.can_rewind else 0
+        usage = reply.usage._replace(cache_read_tokens=job.reused_tokens)
+        text = generation.written.decode(errors="replace")
+        self._end(job, WrittenReply(reply._replace(usage=usage), text))
 
     def _idle_slots(self) -> list[Slot]:
         busy = [running.slot for running in self._running]
         return [slot for slot in self.engine.context.slots if slot not in busy]
 
     def _admit(self) -> None:
+        """Start waiting jobs, the oldest first, while there are idle slots."""
         for job in list(self._waiting):
             idle = self._idle_slots()
             if self._is_crowded or not idle:
                 return
-            if not any(_will_evaluate_start_of(running, job) for running in self._running):
-                try:
-                    self._start(job, idle)
-                except Exception as error:
-                    self._end(job, error)
+            if any(_will_evaluate_start_of(running, job) for running in self._running):
+                continue
+            try:
+                self._start(job, idle)
+            except Exception as error:
+                self._end(job, error)
 
     def _start(self, job: ReplyJob, idle: list[Slot]) -> None:
         """Give a slot to a new job, or to one that had to give its own up."""
@@ -208,10 +215,12 @@ class Scheduler:
             memory = DraftMemory() if job.plan.is_repeatable else self._draft_memory
             job.generation = Generation(self.engine, job.plan, memory, job.show)
         self._waiting.remove(job)
-        self._running.append(RunningJob(job, job.generation, slot))
-        self._end_if_written(self._running[-1])  # a grammar may fix the whole reply
+        running = RunningJob(job, job.generation, slot)
+        self._running.append(running)
+        self._end_if_written(running)  # a grammar may fix the whole reply
 
     def _step(self) -> None:
+        """Evaluate one batch, and let each job in it sample from its logits."""
         context = self.engine.context
         # The count of threads can change the last digits of the logits.
         is_repeatable = any(running.job.plan.is_repeatable for running in self._running)
@@ -220,9 +229,12 @@ class Scheduler:
         if threads not in self._costs:
             typical = typical_gpu_cost if context.is_all_on_gpu else typical_cpu_cost
             self._costs[threads] = BatchCosts(typical)
-        shares = planned_batch(self._running, context, self._costs[threads])
-        code = self._evaluate(shares, self._costs[threads])
-        if code == BATCH_ABORTED or (code == NO_ROOM_IN_CACHE and self._make_room()):
+        costs = self._costs[threads]
+        shares = planned_batch(self._running, context, costs)
+        code = self._evaluate(shares, costs)
+        if code == BATCH_ABORTED:
+            return
+        if code == NO_ROOM_IN_CACHE and self._make_room():
             return
         if code:
             raise ModelError(
@@ -239,6 +251,7 @@ class Scheduler:
             first_row += len(share)
 
     def _evaluate(self, shares: list[BatchShare], costs: BatchCosts) -> int:
+        """Evaluate and time a batch, and return llama.cpp's code."""
         with self._batch_change:
             self._batch = shares
         self._interrupt_if_unwanted()
@@ -257,7 +270,11 @@ class Scheduler:
         return code
 
     def _make_room(self) -> bool:
-        """Get cells: new ones, those of idle slots, or those of the youngest job, which waits."""
+        """Make room in the cache, in the cheapest way that is left. Returns False if none is.
+
+        It drops an ended conversation, grows the cache, vacates an idle slot, or at last sends the
+        youngest job back to wait.
+        """
         self.engine.llama.take_error()
         idle = self._idle_slots()
         for slot in idle:
@@ -267,7 +284,8 @@ class Scheduler:
         if self.engine.context.grow():
             return True
         youngest = self._running[-1]
-        if used := [slot for slot in idle if slot.tokens]:
+        used = [slot for slot in idle if slot.tokens]
+        if used:
             youngest.job.cache.vacate(max(used, key=lambda slot: len(slot.tokens)))
             return True
         if len(self._running) == 1:

@@ -20,6 +20,7 @@ NO_ROOM_IN_CACHE = 1
 BATCH_ABORTED = 2
 _FIRST_CAPACITY = 1024  # tokens
 _GROWTH = 4
+_MOST_ROUNDING = 256  # llama.cpp rounds a context's length up by as many tokens
 
 
 class SlotInput(Record):
@@ -53,14 +54,21 @@ class LlamaContext:
         self.slots = [Slot(self, number) for number in range(slot_count)]
         self.window: int = api.model_n_swa(model)
         is_hybrid = hasattr(api, "model_is_hybrid") and api.model_is_hybrid(model)
+        is_recurrent = is_hybrid or api.model_is_recurrent(model)
         # A recurrent model, or a sliding window, forgets early positions.
-        self.can_rewind = not (self.window or is_hybrid or api.model_is_recurrent(model))
+        self.can_rewind = not (self.window or is_recurrent)
         self._stop_flag = ctypes.create_string_buffer(2)
         self.scales_positions = self._has_scaled_positions()
-        can_grow = options.grows and not (self.is_on_gpu or self.scales_positions)
-        first = max(_FIRST_CAPACITY, self.batch_size)
-        self.capacity = first if can_grow and first * _GROWTH <= self.length else self.length
+        self.capacity = self._first_capacity()
         self._adopt(self._open(self.capacity))
+
+    def _first_capacity(self) -> int:
+        """Return a small size for a cache that can grow, and the full length for any other."""
+        has_fixed_size = self.is_on_gpu or self.scales_positions
+        if has_fixed_size or not self._options.grows:
+            return self.length
+        small = max(_FIRST_CAPACITY, self.batch_size)
+        return small if small * _GROWTH <= self.length else self.length
 
     def _has_scaled_positions(self) -> bool:
         """Say whether the context's size may decide how positions are encoded, as in Phi-3."""
@@ -73,6 +81,7 @@ class LlamaContext:
         return bool(read(self._model, key, text, len(text)) >= 0)
 
     def _open(self, capacity: int) -> int:
+        """Make a context of llama.cpp for so many tokens, check it, and return its handle."""
         api = self.api
         options = self._options
         layout = self.llama.layout
@@ -80,18 +89,20 @@ class LlamaContext:
         params.words[layout.n_ctx] = capacity
         params.words[layout.n_batch] = self.batch_size
         params.words[layout.n_seq_max] = len(self.slots)
-        params.words[layout.n_threads : layout.n_threads + 2] = [options.threads] * 2
+        params.words[layout.n_threads] = options.threads
+        params.words[layout.n_threads_batch] = options.threads
         if len(self.slots) > 1:
             memoryview(params).cast("B")[layout.kv_unified] = True
         handle: int = api.init_from_model(self._model, params)
         if not handle:
-            raise (OutOfMemory if self.llama.has_lacked_memory() else ModelError)(
+            error_type = OutOfMemory if self.llama.has_lacked_memory() else ModelError
+            raise error_type(
                 f"Cannot make a context of {capacity:,} tokens for {options.model}: "
                 f"{self.llama.take_error()}. Lower local.context.length, local.parallel or "
                 "local.gpu.layers."
             )
         slot_length = getattr(api, "n_ctx_seq", api.n_ctx)(handle)
-        is_rounded_up = 0 <= slot_length - capacity <= 256
+        is_rounded_up = 0 <= slot_length - capacity <= _MOST_ROUNDING
         if not is_rounded_up or api.n_threads(handle) != options.threads:
             api.free(handle)
             raise unusable_library(options.library, "it did not take the parameters as we set them")
@@ -101,6 +112,7 @@ class LlamaContext:
         return handle
 
     def _adopt(self, handle: int) -> None:
+        """Use this context of llama.cpp from now on."""
         import ctypes
 
         self.handle = handle
@@ -138,11 +150,11 @@ class LlamaContext:
 
     def evaluate(self, inputs: Sequence[SlotInput]) -> int:
         """Evaluate the inputs as one batch, in their order, and return llama.cpp's code."""
-        entries: list[BatchEntry] = [
-            (token, len(slot.tokens) + index, slot.number, index in outputs)
-            for slot, tokens, outputs in inputs
-            for index, token in enumerate(tokens)
-        ]
+        entries: list[BatchEntry] = []
+        for slot, tokens, outputs in inputs:
+            start = len(slot.tokens)
+            for index, token in enumerate(tokens):
+                entries.append((token, start + index, slot.number, index in outputs))
         code = self._batch.evaluate(entries)
         self.api.synchronize(self.handle)  # a GPU goes on computing after the call returns
         for slot, tokens, _ in inputs:
@@ -163,8 +175,12 @@ class LlamaContext:
         return ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
 
     def notice_forgetting(self, slot: Slot) -> None:
-        """Tell a hybrid model by its lost positions, since older builds do not name one."""
-        self.can_rewind &= slot.first_position() <= 0
+        """Stop rewinding if a slot has lost its first positions.
+
+        That shows a hybrid model, which older builds have no function to name.
+        """
+        if slot.first_position() > 0:
+            self.can_rewind = False
 
     def interrupt(self, must_stop: bool) -> None:
         """Make the running batch stop, and every later one until this is taken back."""
@@ -189,7 +205,10 @@ class Slot:
         return int(self._api.memory_seq_pos_min(self._context.memory, self.number))
 
     def rewind(self, length: int) -> int:
-        """Keep the first tokens, or else none. Returns how many are left."""
+        """Keep only the first `length` tokens, or none if the model cannot go back that far.
+
+        Returns how many are left.
+        """
         first_needed = max(length - self._context.window, 0)
         is_lost = length < len(self.tokens) and self.first_position() > first_needed
         del self.tokens[length:]
@@ -202,7 +221,7 @@ class Slot:
         return bool(self._api.memory_seq_rm(self._context.memory, self.number, position, -1))
 
     def share(self, other: Slot, length: int) -> None:
-        """Become the first tokens of another slot. Both use the same cells, so none is copied."""
+        """Take over the first tokens of another slot. Both use the same cells, without a copy."""
         self.rewind(0)
         self._api.memory_seq_cp(self._context.memory, other.number, self.number, 0, length)
         self.tokens = other.tokens[:length]
@@ -220,8 +239,8 @@ class Slot:
         context = self._context
         self.rewind(0)
         most_cells = len(tokens) + sum(len(slot.tokens) for slot in context.slots)
-        given = _buffer_of(data), len(data), self.number
-        while not self._api.state_seq_set_data(context.handle, *given):
+        buffer = _buffer_of(data)
+        while not self._api.state_seq_set_data(context.handle, buffer, len(data), self.number):
             context.llama.take_error()
             self.rewind(0)
             if most_cells <= context.capacity or not context.grow():

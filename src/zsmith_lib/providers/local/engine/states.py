@@ -18,6 +18,7 @@ WORTH_KEEPING = 32  # tokens
 _MOST_SNAPSHOTS = 32
 # The next turn's prompt may differ in the last few tokens of this one, which open the reply.
 _UNSETTLED_TOKENS = 8
+_STATE_CHECKSUM_BYTES = 4
 
 
 class _Snapshot(Record):
@@ -34,9 +35,10 @@ def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
 
 
 class PromptCache:
-    """For the engine's thread alone. `most_bytes` holds for memory and disk alike.
+    """Keeps the states of evaluated prompts, and restores them. For the engine's thread alone.
 
-    A prompt's `opening` counts its first tokens, which are the system prompt and the tools.
+    `most_bytes` limits the states in memory, and again those on disk. A prompt's `opening` counts
+    its first tokens, which are the system prompt and the tools.
     """
 
     def __init__(self, engine: Engine, most_bytes: int) -> None:
@@ -56,7 +58,7 @@ class PromptCache:
         slot.rewind(shared_length(slot.tokens, prompt))
         self._share_from_slots(slot, prompt)
         # Cells in use slow a CPU's attention down, for all. A GPU loses more by copying them out.
-        if len(idle) == len(self._context.slots) and not self._context.is_all_on_gpu:
+        if self._nothing_runs(idle) and not self._context.is_all_on_gpu:
             for other in idle:
                 if other is not slot:
                     self.vacate(other, prompt)
@@ -74,10 +76,9 @@ class PromptCache:
 
     def reached(self, slot: Slot, opening: int) -> None:
         """Save the state of a slot that has just been evaluated up to a checkpoint."""
-        is_opening = len(slot.tokens) == opening
-        if is_opening and not self._is_stored(opening):
-            return
-        if is_opening:
+        if len(slot.tokens) == opening:
+            if not self._is_stored(opening):
+                return
             self._store(slot)
         if not self._context.can_rewind:
             self._keep(slot)
@@ -88,22 +89,30 @@ class PromptCache:
             self._keep(slot)
         slot.rewind(0)
 
+    def _nothing_runs(self, idle: Sequence[Slot]) -> bool:
+        return len(idle) == len(self._context.slots)
+
     def _unfitness(self, slot: Slot, prompt: list[int]) -> tuple[bool, int]:
-        return self._holds_other_work(slot, prompt), -self._use(slot.tokens, prompt)
+        """Rank a slot for a prompt. The lowest holds no other work, and spares the most tokens."""
+        return self._holds_other_work(slot, prompt), -self._spared(slot.tokens, prompt)
 
     def _holds_other_work(self, slot: Slot, prompt: Sequence[int]) -> bool:
+        """Say whether a slot has tokens that are worth keeping, and that this prompt lacks."""
         of_use = slot.tokens[: slot.spent_from]
         return len(of_use) - shared_length(of_use, prompt) > WORTH_KEEPING
 
-    def _use(self, tokens: list[int], prompt: list[int]) -> int:
+    def _spared(self, tokens: list[int], prompt: list[int]) -> int:
         """Count the prompt's tokens that a state with these tokens would spare."""
         shared = shared_length(tokens, prompt)
-        return shared if self._context.can_rewind or shared == len(tokens) else 0
+        if shared < len(tokens) and not self._context.can_rewind:
+            return 0
+        return shared
 
     def _share_from_slots(self, slot: Slot, prompt: list[int]) -> None:
+        """Share the cells of another slot, if that has more of the prompt."""
         if self._context.can_rewind:
-            best = max(self._context.slots, key=lambda other: self._use(other.tokens, prompt))
-            length = self._use(best.tokens, prompt)
+            best = max(self._context.slots, key=lambda other: self._spared(other.tokens, prompt))
+            length = self._spared(best.tokens, prompt)
             if length > len(slot.tokens):
                 slot.share(best, length)
 
@@ -116,12 +125,13 @@ class PromptCache:
         return slot.restore(*saved)
 
     def _restore_from_memory(self, slot: Slot, prompt: list[int], idle: Sequence[Slot]) -> None:
+        """Restore the snapshot that has the most of the prompt, if the slot has less."""
         if not self._snapshots:
             return
         can_rewind = self._context.can_rewind
-        best = max(reversed(self._snapshots), key=lambda saved: self._use(saved.tokens, prompt))
+        best = max(reversed(self._snapshots), key=lambda saved: self._spared(saved.tokens, prompt))
         margin = _UNSETTLED_TOKENS if can_rewind else 0
-        if self._use(best.tokens, prompt) <= len(slot.tokens) + margin:
+        if self._spared(best.tokens, prompt) <= len(slot.tokens) + margin:
             return
         if not self._restore(slot, best, idle):
             self._share_from_slots(slot, prompt)
@@ -133,15 +143,19 @@ class PromptCache:
             self._snapshots.append(best)
 
     def _keep(self, slot: Slot) -> None:
+        """Copy a slot's state into memory. The oldest snapshots give way."""
         size = slot.state_size()
+        if size > self._most_bytes:
+            return
         snapshots = self._snapshots
-        if size <= self._most_bytes:
-            while sum(len(saved.data) for saved in snapshots) + size > self._most_bytes:
-                del snapshots[0]
-            snapshots.append(_Snapshot(list(slot.tokens), slot.state()))
-            del snapshots[:-_MOST_SNAPSHOTS]
+        while sum(len(saved.data) for saved in snapshots) + size > self._most_bytes:
+            del snapshots[0]
+        snapshots.append(_Snapshot(list(slot.tokens), slot.state()))
+        if len(snapshots) > _MOST_SNAPSHOTS:
+            del snapshots[0]
 
     def _is_stored(self, opening: int) -> bool:
+        """Say whether the state after an opening of this length goes to the disk."""
         return self._most_bytes > 0 and opening >= WORTH_KEEPING
 
     def _key_and_path(self, tokens: list[int]) -> tuple[bytes, str]:
@@ -154,17 +168,19 @@ class PromptCache:
         """Load a file: its key, a checksum, and the data, which llama.cpp takes on trust."""
         key, path = self._key_and_path(tokens)
         with contextlib.suppress(OSError), open_regular_file(path) as file:
-            head = file.read(len(key) + 4)
+            head = file.read(len(key) + _STATE_CHECKSUM_BYTES)
             size = os.fstat(file.fileno()).st_size
             data = bytearray(min(size - len(head), self._most_bytes))
             file.readinto(data)  # type: ignore[attr-defined]
-            is_whole = head == key + _checksum(data)
-            if is_whole and self._restore(slot, _Snapshot(tokens, data), idle):
+            if head != key + _checksum(data):
+                os.unlink(path)
+            elif self._restore(slot, _Snapshot(tokens, data), idle):
                 os.utime(path)
-            elif not is_whole or len(idle) == len(self._context.slots):  # else it may lack room
+            elif self._nothing_runs(idle):  # else it may only have lacked room
                 os.unlink(path)
 
     def _store(self, slot: Slot) -> None:
+        """Start writing a slot's state to the disk, unless it is there or is too large."""
         key, path = self._key_and_path(slot.tokens)
         is_there = path in self._being_written or os.path.exists(path)
         if is_there or slot.state_size() > self._most_bytes:
@@ -187,4 +203,4 @@ class PromptCache:
 
 
 def _checksum(data: bytearray) -> bytes:
-    return binascii.crc32(data).to_bytes(4, "little")
+    return binascii.crc32(data).to_bytes(_STATE_CHECKSUM_BYTES, "little")

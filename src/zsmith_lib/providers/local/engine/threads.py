@@ -29,16 +29,17 @@ class ThreadCount:
         """Return the count for a batch that starts at this time."""
         if self._count < self._most and now >= self._pause_ends:
             self._count = self._most
-            self._seconds = self._cpu_seconds = 0.0
+            self._start_measure()
         return self._count
 
     def record(self, started: float, ended: float, cpu_seconds: float) -> None:
+        """Note a batch's times, and use fewer threads for a while if they lack cores."""
         self._seconds += ended - started
         self._cpu_seconds += cpu_seconds
         if self._seconds < _SHORTEST_MEASURE:
             return
         cores = self._cpu_seconds / self._seconds
-        self._seconds = self._cpu_seconds = 0.0
+        self._start_measure()
         if self._count > 1 and cores < self._count * _FAIR_SHARE:
             # Waiting for the disk looks the same, so one measure takes away half at most.
             self._count = max(round(cores), self._count // 2)
@@ -46,3 +47,7 @@ class ThreadCount:
             self._pause = min(4 * self._pause, _LONGEST_PAUSE)
         elif self._count == self._most:
             self._pause = _FIRST_PAUSE
+
+    def _start_measure(self) -> None:
+        self._seconds = 0.0
+        self._cpu_seconds = 0.0

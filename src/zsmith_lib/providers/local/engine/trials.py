@@ -50,6 +50,11 @@ class ChildOutcome(Record):
     error: str = ""  # the message of the ZsmithError that it raised
     crash: str = ""  # how the child ended without an answer
 
+    @property
+    def failure(self) -> str:
+        """The error or the crash, whichever there was."""
+        return self.error or self.crash
+
 
 def call_in_child(
     function: Callable[..., Any],
@@ -63,7 +68,8 @@ def call_in_child(
     The child works in the library's folder, since ggml loads back ends from the working folder.
     Returns None where no child can import this module, as in a frozen or embedded Python.
     """
-    if not sys.executable or getattr(sys, "frozen", False) or "__file__" not in globals():
+    has_interpreter = sys.executable and not getattr(sys, "frozen", False)
+    if not has_interpreter or "__file__" not in globals():
         return None
     folder, file_name = os.path.split(os.path.abspath(__file__))
     module = os.path.splitext(file_name)[0]
@@ -79,14 +85,23 @@ def call_in_child(
     _, has_answered, answer = finished.output.rpartition(_OUTCOME_MARK)
     if has_answered:
         return ChildOutcome(**json.loads(answer.splitlines()[0]))
-    if finished.code is None:
-        return ChildOutcome(crash="loading it hangs")
-    if finished.code in _ILLEGAL_INSTRUCTION_CODES:
-        return ChildOutcome(crash=BUILT_FOR_ANOTHER_CPU)
-    exception = finished.errors.strip().rpartition("\n")[2] if finished.code == 1 else ""
-    logged = finished.errors.partition(_ERROR_MARK)[2].partition("\n")[0]
-    cause = one_line(exception or logged, 200) or f"code {finished.code}"
-    return ChildOutcome(crash=f"loading it crashes ({cause})")
+    return ChildOutcome(crash=_described_crash(finished.code, finished.errors))
+
+
+def _described_crash(code: int | None, errors: str) -> str:
+    """Say how a child has died, from its exit code and its standard error."""
+    if code is None:
+        return "loading it hangs"
+    if code in _ILLEGAL_INSTRUCTION_CODES:
+        return BUILT_FOR_ANOTHER_CPU
+    reason = ""
+    if code == 1:  # Python's code for an exception, which the last line names
+        _, _, reason = errors.strip().rpartition("\n")
+    if not reason:
+        _, _, logged = errors.partition(_ERROR_MARK)
+        reason, _, _ = logged.partition("\n")
+    cause = one_line(reason, 200) or f"code {code}"
+    return f"loading it crashes ({cause})"
 
 
 def tell_parent(error: str) -> None:
@@ -95,7 +110,7 @@ def tell_parent(error: str) -> None:
 
 
 def _answer_parent(function: str, arguments: str) -> None:
-    """Be the child of `call_in_child`."""
+    """Call the function that `call_in_child` has named, print its outcome, and exit."""
     os.write(1, _START_MARK.encode())
     try:
         outcome = {"value": globals()[function](*json.loads(arguments))}
@@ -118,9 +133,10 @@ class TrialRecord:
         """Return the result, or None if the trial must run again."""
         with contextlib.suppress(OSError, *MALFORMED):
             record = _UNSTORED_TRIALS.get(self._path) or json.loads(small_text(self._path))
+            if record["format"] != 1 or record["key"] != self._key:
+                return None
             is_unchanged = all(file_identity(path) == was for path, was in record["files"].items())
-            is_valid = is_unchanged and time.time() < record.get("until", math.inf)
-            if record["format"] == 1 and record["key"] == self._key and is_valid:
+            if is_unchanged and time.time() < record.get("until", math.inf):
                 return record["result"]
         return None
 

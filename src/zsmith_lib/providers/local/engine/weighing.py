@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from ....base.records import Record
 
 _NEGLIGIBLE_LOGITS = 6.0  # a token so far below the chosen one has a quarter of a percent of it
+_LEAST_LOG_WEIGHT = -100  # so that no weight is zero, which has no logarithm
 
 
 class WeighedToken(Record):
@@ -23,7 +24,8 @@ def weighed_choice(
 ) -> WeighedToken | None:
     """Return the best token that is admitted, or None if there is none among them.
 
-    What the model would rather have written counts against it.
+    Its logprob is its share among all the ranked tokens, so it is low if the model would rather
+    have written one that is not admitted.
 
     Args:
         ranked: Tokens with their logits, the highest first.
@@ -38,12 +40,15 @@ def weighed_choice(
     for token, logit in ranked:
         if logit < lowest:
             break
-        highest = logit if highest is None else highest
+        if highest is None:
+            highest = logit
         spelt = spelling(token)
-        if spelt is not None and spelt not in weights and admits(spelt):
+        is_new = spelt not in weights
+        if is_new and spelt is not None and admits(spelt):
             admitted.append(spelt)
             lowest = max(lowest, logit - _NEGLIGIBLE_LOGITS)
-        weights[spelt] = weights.get(spelt, 0.0) + math.exp(max(logit - highest, -100))
+        weight = math.exp(max(logit - highest, _LEAST_LOG_WEIGHT))
+        weights[spelt] = weights.get(spelt, 0.0) + weight
     if not admitted:
         return None
     best = max(admitted, key=weights.__getitem__)
@@ -53,5 +58,7 @@ def weighed_choice(
 
 def _agree(one: bytes, other: bytes) -> bool:
     """Say whether two tokens are alike up to a quotation mark with which one of them ends."""
+    if one == other:
+        return True
     shorter, longer = sorted((one, other), key=len)
-    return one == other or (shorter.endswith(b'"') and longer.startswith(shorter))
+    return shorter.endswith(b'"') and longer.startswith(shorter)

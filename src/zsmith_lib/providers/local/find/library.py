@@ -11,8 +11,7 @@ from ....base.errors import ConfigError
 from ....base.files import absolute_path
 from ....config.config import Config
 from ....config.home import home_path
-from ..engine.abi import unusable_library
-from ..engine.probe import LibraryReport, library_report
+from ..engine.probe import LibraryReport, fresh_library_report, library_report
 
 _LIBRARY_NAMES = (
     "libllama.so",
@@ -44,14 +43,22 @@ def find_libllama(config: Config) -> str:
             "`zsmith engine` or `zsinstall --local`, or set local.library to its path."
         )
     best = reports[0]
-    if not config.integer("local.gpu.layers", minimum=0):
+    if not config.integer("local.gpu.layers", minimum=0):  # then a GPU counts for nothing
         best = max(reports, key=lambda report: report._replace(gpus=()).rank)
     if best.problem:
-        raise unusable_library(best.path, best.problem)
+        raise best.error
     return best.path
 
 
+def probe_libllama_candidates(config: Config) -> list[LibraryReport]:
+    """Probe afresh the library that the user has named, or else all here, the best first."""
+    if named := named_libllama(config):
+        return [fresh_library_report(named)]
+    return installed_libraries(afresh=True)
+
+
 def named_libllama(config: Config) -> str | None:
+    """Return the library that the user has named, if any. Raises ConfigError if it is missing."""
     named = config.text("local.library") or os.environ.get("LIGHTMETAL_LIB")
     if not named:
         return None
@@ -74,11 +81,14 @@ def installed_libraries(*, afresh: bool = False) -> list[LibraryReport]:
 
 
 def _library_prefixes() -> Iterator[str]:
+    """Yield the folders under which a libllama may be installed, our own first."""
     import sysconfig
 
     yield home_path("engine")
     # llama-cpp-python. `python -m` puts the working folder itself on the path.
-    yield from (os.path.join(entry, "llama_cpp") for entry in sys.path if not _is_here(entry))
+    for entry in sys.path:
+        if not _is_here(entry):
+            yield os.path.join(entry, "llama_cpp")
     yield os.environ.get("HOMEBREW_PREFIX", "")
     yield from _HOMEBREW_PREFIXES
     yield os.environ.get("CONDA_PREFIX", "")
@@ -99,8 +109,9 @@ def _is_here(folder: str) -> bool:
 
 def _ollama_folders() -> Iterator[str]:
     """List where Ollama keeps its libraries: near its program, or in the usual places."""
+    name = "ollama.exe" if os.name == "nt" else "ollama"
     for folder in filter(os.path.isabs, os.get_exec_path()):
-        program = os.path.join(folder, "ollama.exe" if os.name == "nt" else "ollama")
+        program = os.path.join(folder, name)
         if os.path.isfile(program):
             beside = os.path.dirname(os.path.realpath(program))
             yield os.path.join(beside, "lib", "ollama")
@@ -112,7 +123,9 @@ def library_under(prefix: str) -> str | None:
     """Find libllama in a folder, or in a usual subfolder of it."""
     for subfolder in _LIBRARY_SUBFOLDERS:
         folder = os.path.join(prefix, subfolder)
-        for name in _LIBRARY_NAMES if os.path.isdir(folder) else ():
+        if not os.path.isdir(folder):
+            continue
+        for name in _LIBRARY_NAMES:
             path = os.path.join(folder, name)
             if os.path.isfile(path):
                 return os.path.normpath(path)

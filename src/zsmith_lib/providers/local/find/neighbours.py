@@ -31,14 +31,21 @@ def models_of_other_programs() -> Iterator[tuple[str, str, str]]:
 def _gguf_files_under(root: str) -> Iterator[str]:
     for folder, subfolders, _ in os.walk(root):
         subfolders.sort()
-        # A projector is the vision half of another file's model.
-        yield from (path for path in gguf_files(folder) if "mmproj" not in model_name(path).lower())
+        for path in gguf_files(folder):
+            # A projector is the vision half of another file's model.
+            is_projector = "mmproj" in model_name(path).lower()
+            if not is_projector:
+                yield path
 
 
 def _ollama_models() -> Iterator[tuple[str, str]]:
-    """Read the manifests, which lie in HOST/OWNER/MODEL/TAG and name the weights by their hash."""
+    """Yield the name and the path of each of Ollama's models.
+
+    Its manifests lie in HOST/OWNER/MODEL/TAG, and name the weights by their hash.
+    """
     named = os.environ.get("OLLAMA_MODELS")
-    for store in map(absolute_path, [named] if named else _OLLAMA_STORES):
+    stores = [named] if named else _OLLAMA_STORES
+    for store in map(absolute_path, stores):
         manifests = os.path.join(store, "manifests")
         for folder, _, tags in sorted(os.walk(manifests)):
             model = os.path.relpath(folder, manifests).replace(os.sep, "/")
@@ -72,8 +79,9 @@ def _hugging_face_snapshots() -> Iterator[str]:
     home = os.environ.get("HF_HOME") or os.path.join(cache_home, "huggingface")
     cache = absolute_path(os.environ.get("HF_HUB_CACHE") or os.path.join(home, "hub"))
     for repository in names_in(cache):
-        if repository.startswith("models--"):
-            snapshots = os.path.join(cache, repository, "snapshots")
-            main = small_text(cache, repository, "refs", "main")
-            for revision in sorted(names_in(snapshots), key=main.__ne__):
-                yield os.path.join(snapshots, revision)
+        if not repository.startswith("models--"):
+            continue
+        snapshots = os.path.join(cache, repository, "snapshots")
+        main = small_text(cache, repository, "refs", "main")
+        for revision in sorted(names_in(snapshots), key=lambda name: name != main):
+            yield os.path.join(snapshots, revision)

@@ -14,6 +14,7 @@ from ..engine.gguf import gguf_files, model_name
 from .neighbours import models_of_other_programs
 
 LAST_PULLED_FILE = "last-pulled"
+_NUMBER_OF_GGUF_PART = r"-\d{5}(?=-of-\d{5}\.gguf$)"  # the -00002 of NAME-00002-of-00003.gguf
 
 
 class ModelFile(Record):
@@ -23,9 +24,13 @@ class ModelFile(Record):
 
 
 def last_pulled_model() -> str | None:
-    name = (read_config_file(home_path("models", LAST_PULLED_FILE)) or "").strip()
+    """Return the path of the model that was pulled last, if it is still there."""
+    noted = read_config_file(home_path("models", LAST_PULLED_FILE)) or ""
+    name = noted.strip()
     path = home_path("models", os.path.basename(name))
-    return path if name and os.path.isfile(path) else None
+    if name and os.path.isfile(path):
+        return path
+    return None
 
 
 def pulled_models() -> list[ModelFile]:
@@ -48,10 +53,11 @@ def local_models() -> list[ModelFile]:
 def find_local_model(wanted: str) -> ModelFile:
     """Find a model by its path, its name, a part of its name, or its repository's name."""
     path = absolute_path(wanted)
-    if is_model_path(wanted) and os.path.exists(path):
-        return _checked_gguf(ModelFile(model_name(path), path))
-    if is_model_path(wanted) and os.path.dirname(wanted):
-        raise ConfigError(f"There is no file {path}. Correct the model's path.")
+    if is_model_path(wanted):
+        if os.path.exists(path):
+            return _checked_gguf(ModelFile(model_name(path), path))
+        if os.path.dirname(wanted):
+            raise ConfigError(f"There is no file {path}. Correct the model's path.")
     if not wanted and (last := last_pulled_model()):
         return _checked_gguf(ModelFile(model_name(last), last))
     matches = _models_named(wanted, pulled_models())
@@ -73,10 +79,13 @@ def find_local_model(wanted: str) -> ModelFile:
 
 
 def _models_named(wanted: str, models: list[ModelFile]) -> list[ModelFile]:
+    """List the models with exactly this name, or else those whose names contain it."""
     part = model_name(wanted).lower().removesuffix("-gguf")
     whole_names = wanted.lower(), wanted.lower() + ":latest", part
     exact = [model for model in models if model.name.lower() in whole_names]
-    return exact or [model for model in models if part in model.name.lower()]
+    if exact:
+        return exact
+    return [model for model in models if part in model.name.lower()]
 
 
 def _names_of_models(models: list[ModelFile]) -> str:
@@ -96,7 +105,7 @@ def _checked_gguf(model: ModelFile) -> ModelFile:
             f"{path} is not a GGUF model; a failed download or a Git LFS pointer looks like this. "
             "Fetch it again with `zsmith pull`."
         )
-    first_part, is_split = re.subn(r"-\d{5}(?=-of-\d{5}\.gguf$)", "-00001", path)
+    first_part, is_split = re.subn(_NUMBER_OF_GGUF_PART, "-00001", path)
     if is_split and os.path.exists(first_part):  # llama.cpp finds the others by their names
         return model._replace(path=first_part)
     return model._replace(path=os.path.realpath(path))

@@ -12,7 +12,14 @@ from .values import COMPARISONS, UNDEFINED, Fuel, TemplateError
 
 Variables = dict[str, Any]
 Expression = Callable[[Variables, Fuel], Any]
-_TEMPLATE_CONSTANTS = {"true": True, "false": False, "none": None}
+_TEMPLATE_CONSTANTS = {
+    "true": True,
+    "True": True,
+    "false": False,
+    "False": False,
+    "none": None,
+    "None": None,
+}
 _BINARY_LEVELS = (("+", "-"), ("~",), ("*", "/", "//", "%"))
 # Words that continue the expression, and so are not the argument of a test before them.
 _AFTER_A_TEST = ("and", "or", "else", "if", "is", "in", "not")
@@ -25,6 +32,10 @@ def _combined(work: Callable[..., Any], *parts: Expression) -> Expression:
 
 def _fixed(value: Any) -> Expression:
     return lambda names, fuel: value
+
+
+def _call_value(_fuel: Fuel, callee: Any, /, *given: Any, **named: Any) -> Any:
+    return callee(*given, **named)
 
 
 def _negated(operand: Expression) -> Expression:
@@ -50,10 +61,12 @@ class ExpressionReader:
         return str(word)
 
     def need(self, word: str) -> None:
+        """Consume this word, or raise TemplateError."""
         if not self.take(word):
             raise TemplateError(f"it has {self.peek()[1]!r:.40} where {word} should be")
 
     def name(self) -> str:
+        """Consume and return an identifier, or raise TemplateError."""
         kind, word = self.peek()
         if kind != "word" or not word.isidentifier():
             raise TemplateError(f"it has {word!r:.40} where a name should be")
@@ -82,6 +95,7 @@ class ExpressionReader:
         return conditional
 
     def either(self) -> Expression:
+        """Read `a or b`, or anything that binds more tightly."""
         left = self._both()
         if not self.take("or"):
             return left
@@ -96,6 +110,7 @@ class ExpressionReader:
         return lambda names, fuel: left(names, fuel) and right(names, fuel)
 
     def _negation(self) -> Expression:
+        """Read `not a`, a comparison, or anything that binds more tightly."""
         if self.take("not"):
             return _negated(self._negation())
         left = self._binary(0)
@@ -123,12 +138,10 @@ class ExpressionReader:
         value = self._primary()
         while opening := self.take(".", "[", "("):
             if opening == "(":
-                value = self._called(
-                    lambda _, callee, /, *given, **named: callee(*given, **named), value
-                )
+                value = self._called(_call_value, value)
             elif opening == "[":
                 value = _combined(Fuel.item, value, self._subscript())
-            elif self.peek()[0] == "value":
+            elif self.peek()[0] == "value":  # as in `messages.0`
                 value = _combined(Fuel.item, value, self._primary())
             else:
                 value = _combined(Fuel.attribute, value, _fixed(self.name()))
@@ -140,12 +153,9 @@ class ExpressionReader:
             is_negated = word == "is" and self.take("not")
             work = apply_filter if word == "|" else apply_test
             name = _fixed(self.name())
-            kind, following = self.peek()
-            is_word = kind == "word" and following.isidentifier()
-            is_argument = (kind == "value" or is_word) and following not in _AFTER_A_TEST
             if self.take("("):
                 value = self._called(work, name, value)
-            elif word == "is" and is_argument:
+            elif word == "is" and self._has_bare_argument():
                 value = _combined(work, name, value, self._signed())
             else:
                 value = _combined(work, name, value)
@@ -153,16 +163,31 @@ class ExpressionReader:
                 value = _negated(value)
         return value
 
+    def _has_bare_argument(self) -> bool:
+        """Say whether a test's argument follows without parentheses, as in `is equalto 1`."""
+        kind, following = self.peek()
+        if following in _AFTER_A_TEST:
+            return False
+        if kind == "word":
+            return bool(following.isidentifier())
+        return kind == "value"
+
     def _called(self, work: Callable[..., Any], *leading: Expression) -> Expression:
         """Read a call's arguments. `work` gets them after the fuel and the `leading` values."""
-        arguments = self.several(")", self._argument)
-        given = [*leading, *(value for name, value in arguments if not name)]
-        named = {name: value for name, value in arguments if name}
-        return lambda names, fuel: work(
-            fuel,
-            *[value(names, fuel) for value in given],
-            **{name: value(names, fuel) for name, value in named.items()},
-        )
+        given = list(leading)
+        named = {}
+        for name, value in self.several(")", self._argument):
+            if name:
+                named[name] = value
+            else:
+                given.append(value)
+
+        def call(names: Variables, fuel: Fuel) -> Any:
+            arguments = [value(names, fuel) for value in given]
+            keywords = {name: value(names, fuel) for name, value in named.items()}
+            return work(fuel, *arguments, **keywords)
+
+        return call
 
     def _argument(self) -> tuple[str, Expression]:
         """Read one argument. Its name is empty if it is positional."""
@@ -180,9 +205,13 @@ class ExpressionReader:
         return _combined(lambda _, *bounds: slice(*bounds), *parts)
 
     def _bound(self) -> Expression:
-        return _fixed(None) if self.peek() in (("word", ":"), ("word", "]")) else self.expression()
+        """Read an index, or a slice's bound, which is None if it is left out."""
+        if self.peek() in (("word", ":"), ("word", "]")):
+            return _fixed(None)
+        return self.expression()
 
     def _primary(self) -> Expression:
+        """Read a constant, a list, a dict, something in parentheses, or a variable."""
         kind, value = self.peek()
         if kind == "value":
             self.place += 1
@@ -196,12 +225,13 @@ class ExpressionReader:
             pairs = self.several("}", self._pair)
             return _combined(lambda _, *items: dict(items), *pairs)
         if self.take("("):
-            items = self.several(")", self.expression)
-            is_tuple = len(items) != 1 or self.peek(-2) == ("word", ",")
-            return _combined(lambda _, *values: values, *items) if is_tuple else items[0]
+            items: list[Expression] = self.several(")", self.expression)
+            if len(items) == 1 and self.peek(-2) != ("word", ","):
+                return items[0]
+            return _combined(lambda _, *values: values, *items)
         name = self.name()
-        if name in (name.lower(), name.capitalize()) and name.lower() in _TEMPLATE_CONSTANTS:
-            return _fixed(_TEMPLATE_CONSTANTS[name.lower()])
+        if name in _TEMPLATE_CONSTANTS:
+            return _fixed(_TEMPLATE_CONSTANTS[name])
         return functools.partial(_variable, name)
 
     def _pair(self) -> Expression:

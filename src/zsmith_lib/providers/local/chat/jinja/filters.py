@@ -73,7 +73,12 @@ def apply_filter(fuel: Fuel, name: str, value: Any, /, *arguments: Any, **keywor
 
 
 def _or_default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
-    return default_value if value is UNDEFINED or (boolean and not value) else value
+    """Apply `default`. With `boolean`, any false value gives way to the default too."""
+    if value is UNDEFINED:
+        return default_value
+    if boolean and not value:
+        return default_value
+    return value
 
 
 def _at_path(fuel: Fuel, value: Any, path: Any) -> Any:
@@ -104,6 +109,7 @@ def _selected(fuel: Fuel, name: str, values: Any, arguments: list[Any]) -> list[
 
 
 def _mapped(fuel: Fuel, values: Any, *arguments: Any, **keywords: Any) -> list[Any]:
+    """Apply `map`, with a filter's name and arguments, or else with `attribute`."""
     items = _listed(fuel, values or ())
     if arguments:
         name, *rest = arguments
@@ -121,7 +127,9 @@ def _sorted_values(
 ) -> list[Any]:
     def key(item: Any) -> Any:
         value = fuel.weigh(_at_path(fuel, item, attribute))
-        return value.lower() if isinstance(value, str) and not case_sensitive else value
+        if isinstance(value, str) and not case_sensitive:
+            return value.lower()
+        return value
 
     return sorted(_listed(fuel, values), key=key, reverse=reverse)
 
@@ -129,7 +137,8 @@ def _sorted_values(
 def _unique_values(fuel: Fuel, values: Any) -> list[Any]:
     first: dict[Any, Any] = {}
     for value in fuel.weigh(_listed(fuel, values)):
-        first.setdefault(value.lower() if isinstance(value, str) else value, value)
+        key = value.lower() if isinstance(value, str) else value
+        first.setdefault(key, value)
     return list(first.values())
 
 
@@ -154,7 +163,9 @@ def _indented(
     margin = fuel.calculate("*", " ", width)
     lines = []
     for index, line in enumerate(fuel.call_method(text + "\n", "splitlines")):
-        is_indented = first if index == 0 else (line or blank)
+        is_indented = bool(line) or blank
+        if index == 0:
+            is_indented = first
         lines.append(fuel.made(margin + line) if is_indented else line)
     return "\n".join(lines)
 

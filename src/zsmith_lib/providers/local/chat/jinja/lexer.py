@@ -10,12 +10,14 @@ from .values import TemplateError
 
 # A token is ("text", it), ("value", a constant) or ("word", a name, an operator or a delimiter).
 TemplateToken = tuple[str, Any]
-_TAG_OPENING = r"\{([{%#])([-+]?)"
-_TEMPLATE_ESCAPE = r"""(?s)\\([\\'"\nabfnrtvxuU0-7])|\\"""
-_IN_TAG = (
-    r"""(?s)\s*(?:(?P<end>[-+]?(?:%\}|\}\}))|(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-    r"|(?P<number>(?<!\.)\d{1,30}\.\d+|\d{1,30})|(?P<word>\w+|[=!<>]=|//|[-+*/%~<>=|.,:()\[\]{}]))"
-)
+_TAG_OPENING = r"\{([{%#])([-+]?)"  # `{{`, `{%` or `{#`, and how it trims the text before it
+_TEMPLATE_ESCAPE = r"""(?s)\\([\\'"\nabfnrtvxuU0-7])|\\"""  # a known escape, or a lone backslash
+_IN_TAG = r"""(?sx) \s* (?:
+      (?P<end>    [-+]? (?: %\} | \}\} ) )
+    | (?P<text>   ' (?: [^'\\] | \\. )* '  |  " (?: [^"\\] | \\. )* " )
+    | (?P<number> (?<!\.) \d{1,30} \. \d+  |  \d{1,30} )   # `a.0.1` has two indexes, not a float
+    | (?P<word>   \w+ | [=!<>]= | // | [-+*/%~<>=|.,:()\[\]{}] )
+)"""
 
 
 def template_tokens(source: str) -> Iterator[TemplateToken]:
@@ -26,10 +28,13 @@ def template_tokens(source: str) -> Iterator[TemplateToken]:
         kind, trimming = tag.groups()
         text = source[place : tag.start()]
         head, newline, indent = text.rpartition("\n")
-        starts_line = bool(newline) or place == 0 or source[place - 1] == "\n"
+        is_after_line_break = place == 0 or source[place - 1] == "\n"
+        indent_starts_line = bool(newline) or is_after_line_break
+        is_first_on_line = indent_starts_line and not indent.strip()
+        strips_indent = kind != "{" and not trimming
         if trimming == "-":
             text = text.rstrip()
-        elif not trimming and kind != "{" and starts_line and not indent.strip():
+        elif strips_indent and is_first_on_line:
             text = head + newline
         yield "text", text
         if kind == "#":
@@ -57,7 +62,8 @@ def _after_trimming(source: str, place: int) -> int:
             place += 1
         return place
     is_block = source[place - 2] != "}"
-    if is_block and trimming != "+" and source.startswith("\n", place):
+    drops_line_break = is_block and trimming != "+"
+    if drops_line_break and source.startswith("\n", place):
         return place + 1
     return place
 
@@ -79,11 +85,15 @@ def _tag_tokens(source: str, place: int) -> tuple[list[TemplateToken], int]:
             open_braces += 1
         elif word == "}":
             open_braces -= 1
-        tokens.append(("word", word) if word else ("value", _constant(found)))
+        if word:
+            tokens.append(("word", word))
+        else:
+            tokens.append(("value", _constant(found)))
     raise TemplateError(f"it cannot be read at {source[place : place + 30]!r}")
 
 
 def _constant(found: re.Match[str]) -> Any:
+    """Return the value of a number or a string."""
     if number := found["number"]:
         return float(number) if "." in number else int(number)
     # Python warns about an unknown escape, and keeps it.

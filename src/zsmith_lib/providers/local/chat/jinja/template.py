@@ -14,6 +14,7 @@ from .values import STEP_COST, UNDEFINED, Fuel, TemplateError, TemplateObject
 
 # Adds to the output, and may return "break" or "continue".
 Statement = Callable[[Variables, Fuel, list[str]], Any]
+RENDERING_EFFORT = 400_000_000  # the fuel for one prompt
 _LONGEST_TEMPLATE = 200_000
 _TEMPLATE_TOKEN_COST = STEP_COST // 5
 
@@ -26,9 +27,10 @@ class ChatTemplate:
             raise TemplateError(f"it is longer than {_LONGEST_TEMPLATE:,} characters")
         self.source = source
         with _as_template_error():
-            self._body = _StatementReader(list(template_tokens(source))).block()[0]
+            reader = _StatementReader(list(template_tokens(source)))
+            self._body, _ = reader.block()
 
-    def render(self, variables: Mapping[str, Any], effort: int = 400_000_000) -> str:
+    def render(self, variables: Mapping[str, Any], effort: int = RENDERING_EFFORT) -> str:
         """Return the template's text for these variables, with `effort` as its fuel."""
         fuel = Fuel(effort)
         names = {**template_functions(fuel), **variables}
@@ -52,6 +54,7 @@ def _captured(body: Statement, names: Variables, fuel: Fuel) -> str:
 
 
 def _assign(targets: list[str], value: Any, names: Variables) -> None:
+    """Give a value to one name, or unpack it into several."""
     if len(targets) <= 1:
         values = [value]
     elif len(value) == len(targets):
@@ -61,7 +64,23 @@ def _assign(targets: list[str], value: Any, names: Variables) -> None:
     names.update(zip(targets, values))
 
 
+def _text_statement(text: str) -> Statement:
+    return lambda names, fuel, output: output.append(fuel.made(text))
+
+
+def _output_statement(value: Expression) -> Statement:
+    """Return a statement that writes an expression's value."""
+
+    def write(names: Variables, fuel: Fuel, output: list[str]) -> None:
+        text = fuel.text(value(names, fuel))
+        output.append(fuel.made(text))
+
+    return write
+
+
 class _StatementReader(ExpressionReader):
+    """Reads statements, with one method for each tag."""
+
     _nested = 0  # the tokens of the blocks within the current one, which pay for themselves
 
     def block(self, *endings: str) -> tuple[Statement, str]:
@@ -79,9 +98,10 @@ class _StatementReader(ExpressionReader):
             self.place += 1
             if kind == "text":
                 if text:
-                    statements.append(self._output(text))
+                    statements.append(_text_statement(text))
             elif text == "{{":
-                statements.append(self._output(None))
+                statements.append(_output_statement(self.expression()))
+                self.need("}}")
             else:
                 ending = self.take(*endings)
                 if not ending:
@@ -102,18 +122,11 @@ class _StatementReader(ExpressionReader):
         return run, ending
 
     def _body(self, ending: str) -> Statement:
+        """Read the end of the current tag, the statements after it, and the tag `ending`."""
         self.need("%}")
-        body = self.block(ending)[0]
+        body, _ = self.block(ending)
         self.need("%}")
         return body
-
-    def _output(self, text: str | None) -> Statement:
-        """Return a statement that writes `text`, or for None the expression that comes next."""
-        if text is not None:
-            return lambda names, fuel, output: output.append(fuel.made(text))
-        value = self.expression()
-        self.need("}}")
-        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
 
     def _statement(self) -> Statement:
         name = self.name()
@@ -146,6 +159,7 @@ class _StatementReader(ExpressionReader):
         return run
 
     def _else(self, ending: str, last: str) -> Statement:
+        """Read an `else` branch up to the tag `last`. Without one, return an empty statement."""
         if ending == "else":
             return self._body(last)
         self.need("%}")
@@ -179,13 +193,18 @@ class _StatementReader(ExpressionReader):
         def run(names: Variables, fuel: Fuel, output: list[str]) -> Any:
             given = source(names, fuel)
             fuel.spend(len(given) * STEP_COST)
-            items = [item for item in given if not test or test(inside(item, names, fuel), fuel)]
+            if test:
+                items = [item for item in given if test(inside(item, names, fuel), fuel)]
+            else:
+                items = list(given)
+            if not items:
+                return if_empty(dict(names), fuel, output)
             for index, item in enumerate(items):
                 inner = inside(item, names, fuel)
                 inner["loop"] = _loop_state(items, index)
                 if body(inner, fuel, output) == "break":
                     break
-            return None if items else if_empty(dict(names), fuel, output)
+            return None
 
         return run
 
@@ -208,14 +227,18 @@ class _StatementReader(ExpressionReader):
 
     def _filtered_body(self, ending: str) -> Expression:
         """Read filters and then a body, into an expression for the body's filtered text."""
-        value = self.filtered(lambda names, fuel: _captured(body, fuel.made(dict(names)), fuel))
+
+        def body_text(names: Variables, fuel: Fuel) -> str:
+            return _captured(body, fuel.made(dict(names)), fuel)
+
+        value = self.filtered(body_text)
         body = self._body(ending)
         return value
 
     def _filter(self) -> Statement:
-        self._tokens.insert(self.place, ("word", "|"))
+        self._tokens.insert(self.place, ("word", "|"))  # the tag's first filter has none
         value = self._filtered_body("endfilter")
-        return lambda names, fuel, output: output.append(fuel.made(fuel.text(value(names, fuel))))
+        return _output_statement(value)
 
     def _macro(self) -> Statement:
         name = self.name()

@@ -1,4 +1,4 @@
-"""What a chat template can hold and do with it: plain data, and work that is paid for."""
+"""The values of a chat template, which are plain data, and the fuel that work on them costs."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class Fuel:
     def weigh(self, value: Any, depth: int = 1) -> Any:
         """Pay for a value and all that it holds, and return it.
 
-        A list can hold another twice, and so on, at no cost so far.
+        A list can hold another twice, and so on, so a value that was cheap to make may be huge.
         """
         if isinstance(value, (list, tuple, dict)):
             self.spend(STEP_COST * (len(value) + 1) * depth)
@@ -100,10 +100,14 @@ class Fuel:
     def scan(self, text: Any, other: Any) -> None:
         """Pay for searching a text or a collection for `other`."""
         if isinstance(text, str):
-            passes = 1 + len(other) / 16 if isinstance(other, str) else 1
+            passes = 1.0
+            if isinstance(other, str):
+                passes += len(other) / 16
             self.spend(len(text) * passes / 8)
+        elif isinstance(text, dict):
+            self.weigh(list(text))
         else:
-            self.weigh(list(text) if isinstance(text, dict) else text)
+            self.weigh(text)
 
     def text(self, value: Any) -> str:
         """Return a value as a template prints it."""
@@ -112,13 +116,17 @@ class Fuel:
         return value if isinstance(value, str) else str(self.weigh(value))
 
     def compare(self, symbol: str, left: Any, right: Any) -> Any:
-        is_membership = symbol.endswith("in")
-        if is_membership or type(left) is type(right):
-            self.scan(right if is_membership else left, left)
+        """Pay for a comparison such as `==` or `in`, and return its result."""
+        if symbol.endswith("in"):
+            self.scan(right, left)
+            self.scan(left, "")
+        elif type(left) is type(right):
+            self.scan(left, left)
             self.scan(left, "")
         return COMPARISONS[symbol](left, right)
 
     def calculate(self, symbol: str, left: Any, right: Any) -> Any:
+        """Pay for an arithmetic operator or for `~`, and return its result."""
         if symbol == "~":
             return self.made(self.text(left) + self.text(right))
         if symbol == "%" and isinstance(left, str):
@@ -130,6 +138,7 @@ class Fuel:
         return self.made(_TEMPLATE_ARITHMETIC[symbol](left, right))
 
     def call_method(self, owner: Any, name: str, *arguments: Any, **keywords: Any) -> Any:
+        """Pay for a method of a string, a list or a dict before calling it, and for its result."""
         if isinstance(owner, str):
             self.scan(owner, arguments[0] if arguments else "")
             if "split" in name:
@@ -143,7 +152,9 @@ class Fuel:
         result = getattr(owner, name)(*arguments, **keywords)
         if name in ("get", "pop"):
             return result
-        return self.made(list(result) if isinstance(owner, dict) else result)
+        if isinstance(owner, dict):  # its keys, values or items
+            result = list(result)
+        return self.made(result)
 
     def attribute(self, owner: Any, name: str) -> Any:
         """Look up `owner.name`. As in Jinja, `a.b` prefers a method and `a["b"]` an item."""
@@ -159,6 +170,7 @@ class Fuel:
         return self.made("".join(texts) + last)
 
     def item(self, owner: Any, key: Any) -> Any:
+        """Look up `owner[key]`. What is missing is UNDEFINED."""
         if owner is UNDEFINED:
             raise TemplateError(f"it reads {self.text(key):.40} of something undefined")
         container = owner.fields if isinstance(owner, TemplateObject) else owner
